@@ -1,7 +1,7 @@
 //! What the modules that alter existing objects have in common.
 
 use super::hidden::Hidden;
-use super::manage::{MOST_DRY_RUNS, homeless};
+use super::manage::homeless;
 use super::options::{filled, goal, labels};
 use super::step::Step;
 use super::survey::{Survey, wait};
@@ -34,24 +34,20 @@ pub(super) async fn named_object(args: &Args, cluster: &Reader, resource: Resour
 }
 
 pub(super) async fn existing(cluster: &Reader, address: &Address) -> Result<Json> {
-    cluster.get(address).await?.ok_or_else(|| Error::new(format!("{address} does not exist")).field("status", 404))
+    cluster.get(address).await?.ok_or_else(|| missing(address))
+}
+
+fn missing(address: &Address) -> Error {
+    Error::new(format!("{address} does not exist")).field("status", 404)
 }
 
 /// The step for that action, with the server's forecast unless it is sure to change nothing.
-pub(super) async fn foreseen(cluster: &Reader, address: &Address, action: Action, mut live: Json) -> Result<Step> {
-    let (write, mut dry_runs) = (Write::new(address, action), 0);
-    loop {
-        let is_idle = write.is_idle(&live);
-        let mut step = Step::new(write.clone(), Some(live));
-        if !is_idle {
-            step.forecast = Some(cluster.foresee(&write, step.live.as_ref()).await?);
-        }
-        dry_runs += 1;
-        if dry_runs == MOST_DRY_RUNS || !step.is_overtaken() {
-            return Ok(step);
-        }
-        live = existing(cluster, address).await?;
-    }
+pub(super) async fn foreseen(cluster: &Reader, address: &Address, action: Action, live: Json) -> Result<Step> {
+    let write = Write::new(address, action);
+    let propose = |live: Option<Json>| Ok(Step::new(write.clone(), Some(live.ok_or_else(|| missing(address))?)));
+    let may_change = |step: &Step| step.live.as_ref().is_some_and(|live| !step.write.is_idle(live));
+    let (step, refusal) = Step::foreseen(cluster, Some(live), propose, may_change).await?;
+    refusal.map_or(Ok(step), Err)
 }
 
 pub(super) fn survey_of(cluster: &Reader, steps: impl IntoIterator<Item = Step>) -> Survey {

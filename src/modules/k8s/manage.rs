@@ -21,8 +21,6 @@ use crate::map;
 use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 
 const DOCUMENTS_AT_ONCE: usize = 8;
-/// How often a dry run is made afresh when the object changes under it.
-pub(super) const MOST_DRY_RUNS: usize = 3;
 
 const OPTIONS: &[Param] = &[
     Param::new("state", Kind::Choice(&["present", "absent", "patched"]), "`patched` changes only objects that exist.")
@@ -277,29 +275,14 @@ impl Look<'_> {
         if address.lacks_namespace() {
             return Err(homeless(&address));
         }
-        let mut live = if is_generated || resource.write_only { None } else { self.cluster.get(&address).await? };
+        let live = if is_generated || resource.write_only { None } else { self.cluster.get(&address).await? };
         if only_patches && live.is_none() {
             self.context.warn(format!("{address} does not exist, and `state: patched` does not create it"));
             return Ok(Finding::Nothing(Map::new()));
         }
-        let mut dry_runs = 0;
-        loop {
-            let mut step = Step { is_generated, ..Step::towards(self.args, &address, wanted.clone(), live) };
-            if !step.needs_dry_run() {
-                return Ok(step.into());
-            }
-            dry_runs += 1;
-            match self.cluster.foresee(&step.write, step.live.as_ref()).await {
-                Ok(forecast) => step.forecast = Some(forecast),
-                Err(failure) if is_about_access(&failure) => return Err(failure),
-                // It may only miss what an earlier document brings.
-                Err(_) => step.is_doubtful = true,
-            }
-            if dry_runs == MOST_DRY_RUNS || !step.is_overtaken() {
-                return Ok(step.into());
-            }
-            live = self.cluster.get(&address).await?;
-        }
+        let propose = |live| Ok(Step { is_generated, ..Step::towards(self.args, &address, wanted.clone(), live) });
+        let (step, _) = Step::foreseen(&self.cluster, live, propose, Step::needs_dry_run).await?;
+        Ok(step.into())
     }
 
     async fn to_delete(&self, address: Address) -> Result<Vec<Finding>> {

@@ -5,10 +5,14 @@ use serde_json::json;
 use super::diff::Difference;
 use super::hidden::Hidden;
 use crate::cluster::{
-    Action, Address, Json, PatchType, Validation, Write, essence, owned_fields, reversal, text, three_way,
+    Action, Address, Json, PatchType, Reader, Validation, Write, essence, is_about_access, owned_fields, reversal,
+    text, three_way,
 };
-use crate::data::Value;
+use crate::data::{Error, Result, Value};
 use crate::modules::{Args, Change, Subject};
+
+/// How often a dry run is made afresh when the object changes under it.
+const MOST_DRY_RUNS: usize = 3;
 
 pub(super) struct Step {
     pub live: Option<Json>,
@@ -53,6 +57,33 @@ impl Step {
         Self::new(Write::new(address, Action::Delete(options)), live)
     }
 
+    /// The step that `propose` makes of the live object, with the server's forecast if it `needs_dry_run`.
+    /// A refusal comes with a doubtful step, since the write may only miss what an earlier one brings.
+    pub async fn foreseen(
+        cluster: &Reader,
+        mut live: Option<Json>,
+        propose: impl Fn(Option<Json>) -> Result<Self>,
+        needs_dry_run: fn(&Self) -> bool,
+    ) -> Result<(Self, Option<Error>)> {
+        let mut dry_runs = 0;
+        loop {
+            let mut step = propose(live)?;
+            if !needs_dry_run(&step) {
+                return Ok((step, None));
+            }
+            match cluster.foresee(&step.write, step.live.as_ref()).await {
+                Ok(forecast) => step.forecast = Some(forecast),
+                Err(failure) if is_about_access(&failure) => return Err(failure),
+                Err(refusal) => return Ok((Self { is_doubtful: true, ..step }, Some(refusal))),
+            }
+            dry_runs += 1;
+            if dry_runs == MOST_DRY_RUNS || !step.is_overtaken() {
+                return Ok((step, None));
+            }
+            live = cluster.get(step.address()).await?;
+        }
+    }
+
     pub fn address(&self) -> &Address {
         &self.write.address
     }
@@ -63,10 +94,10 @@ impl Step {
     }
 
     /// Whether someone wrote between the read and the dry run, whose change would pass for ours.
-    pub fn is_overtaken(&self) -> bool {
+    fn is_overtaken(&self) -> bool {
         let (Some(live), Some(forecast)) = (&self.live, &self.forecast) else { return false };
         let version = &forecast["metadata"]["resourceVersion"];
-        !self.is_doubtful && !version.is_null() && *version != live["metadata"]["resourceVersion"] && self.is_change()
+        !version.is_null() && *version != live["metadata"]["resourceVersion"] && self.is_change()
     }
 
     pub fn is_change(&self) -> bool {

@@ -17,7 +17,6 @@ use crate::cluster::{
 };
 use crate::data::{Error, Result};
 use crate::modules::Args;
-use crate::modules::k8s::manage::MOST_DRY_RUNS;
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::step::{Step, generated_name};
 
@@ -249,26 +248,13 @@ impl Look<'_> {
 
     /// Also whether the server refuses it because it changes what cannot be changed.
     async fn update(&self, address: &Address, wanted: &Json, live: Json) -> Result<(Step, bool)> {
-        let (mut live, mut dry_runs) = (Some(live), 0);
-        loop {
+        let propose = |live: Option<Json>| {
             let mut wanted = wanted.clone();
             leave_to_others(self.args, address, &mut wanted, live.as_ref())?;
-            let mut step = Step::new(apply(address, wanted), live);
-            match self.cluster.foresee(&step.write, step.live.as_ref()).await {
-                Ok(forecast) => step.forecast = Some(forecast),
-                Err(failure) if is_about_access(&failure) => return Err(failure),
-                // It may only miss what an earlier wave brings.
-                Err(failure) => {
-                    let is_immutable =
-                        ["field is immutable", "Forbidden: updates to"].iter().any(|it| failure.message.contains(it));
-                    return Ok((Step { is_doubtful: true, ..step }, is_immutable));
-                }
-            }
-            dry_runs += 1;
-            if dry_runs == MOST_DRY_RUNS || !step.is_overtaken() {
-                return Ok((step, false));
-            }
-            live = self.cluster.get(address).await?;
-        }
+            Ok(Step::new(apply(address, wanted), live))
+        };
+        let (step, refusal) = Step::foreseen(self.cluster, Some(live), propose, |_| true).await?;
+        let says = |words| refusal.as_ref().is_some_and(|refusal| refusal.message.contains(words));
+        Ok((step, says("field is immutable") || says("Forbidden: updates to")))
     }
 }
