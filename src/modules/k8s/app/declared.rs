@@ -125,3 +125,8 @@ pub(super) fn protection(object: &Json, is_removal: bool) -> Option<&'static str
     let is_kept = words(object, "helm.sh/resource-policy").any(|word| word == "keep");
     marks.into_iter().find(|mark| has_sync_option(object, mark)).or(is_kept.then_some("helm.sh/resource-policy: keep"))
 }
+
+/// Whether it may be deleted to make way for its successor.
+pub(super) fn is_replaceable(resource: &Resource, object: &Json) -> bool {
+    !is_precious(resource) && protection(object, false).is_none()
+}

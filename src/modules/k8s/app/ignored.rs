@@ -1,5 +1,7 @@
 //! `ignore_differences`: fields that are set when an object is made, and are then left to others.
 
+use json_patch::jsonptr::PointerBuf;
+
 use crate::cluster::{Address, Json};
 use crate::data::{Error, Result, Value};
 use crate::modules::{Args, Kind, Param};
@@ -14,8 +16,8 @@ pub(super) const RULE: &[Param] = &[
         .required(),
 ];
 
-/// Gives each such field its live value. To leave it out would delete it, if nobody else has set it yet.
-pub(super) fn leave_to_others(args: &Args, address: &Address, wanted: &mut Json, live: Option<&Json>) -> Result<()> {
+/// The fields of that object that the rules name.
+pub(super) fn ignored_fields(args: &Args, address: &Address) -> Result<Vec<PointerBuf>> {
     let facts = [
         ("kind", address.resource.kind.as_str()),
         ("group", address.resource.group()),
@@ -26,16 +28,22 @@ pub(super) fn leave_to_others(args: &Args, address: &Address, wanted: &mut Json,
         facts.iter().all(|(key, fact)| rule.get(key).and_then(Value::as_str).is_none_or(|it| it == "*" || it == *fact))
     };
     let rules = args.list("ignore_differences").iter().filter(applies);
-    for pointer in rules.filter_map(|rule| rule.get("json_pointers")).flat_map(Value::as_items).map(Value::to_string) {
-        let parsed = json_patch::jsonptr::Pointer::parse(&pointer).map_err(|_| {
+    let parse = |pointer: &Value| {
+        PointerBuf::parse(pointer.to_string()).map_err(|_| {
             Error::new(format!("`{pointer}` is not a JSON pointer, such as `/spec/replicas`"))
                 .at(args.place("ignore_differences"))
-        })?;
-        match (wanted.pointer_mut(&pointer), live.map(|live| live.pointer(&pointer))) {
-            (Some(field), Some(Some(value))) => field.clone_from(value),
-            (Some(_), Some(None)) => drop(parsed.delete(wanted)),
-            _ => {}
+        })
+    };
+    rules.filter_map(|rule| rule.get("json_pointers")).flat_map(Value::as_items).map(parse).collect()
+}
+
+/// Gives each field its live value. To leave it out would delete it, if nobody else has set it yet.
+pub(super) fn leave_to_others(fields: &[PointerBuf], wanted: &mut Json, live: &Json) {
+    for pointer in fields {
+        match (wanted.pointer_mut(pointer.as_str()), live.pointer(pointer.as_str())) {
+            (Some(field), Some(value)) => field.clone_from(value),
+            (Some(_), None) => drop(pointer.delete(wanted)),
+            (None, _) => {}
         }
     }
-    Ok(())
 }

@@ -1,14 +1,16 @@
 //! Holds the source against the cluster: what is to be made, changed, run and pruned.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
+use itertools::Itertools;
+use json_patch::jsonptr::PointerBuf;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::declared::{Hook, Role, has_sync_option, is_precious, protection, rank, role, wave};
-use super::ignored::leave_to_others;
+use super::declared::{Hook, Role, has_sync_option, is_replaceable, rank, role, wave};
+use super::ignored::{ignored_fields, leave_to_others};
 use super::prune::{Leftover, leftovers};
 use super::record::{ApplySet, Record, apply, group_kind};
 use super::source::Rendered;
@@ -16,9 +18,9 @@ use crate::cluster::{
     Action, Address, Json, Reader, Resource, Selection, Write, essence, fold_string_data, is_about_access, text,
 };
 use crate::data::{Error, Result};
-use crate::modules::Args;
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::step::{Step, generated_name};
+use crate::modules::{Args, Change};
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
 
@@ -38,6 +40,9 @@ pub(super) struct Survey {
 pub(super) struct Item {
     pub step: Step,
     pub differs: bool,
+    /// The step as a change, from when it is announced until it is made.
+    pub announced: Option<Change<Write>>,
+    pub ignored: Vec<PointerBuf>,
     pub hook: Option<Hook>,
     /// A hook that this sync has made.
     pub has_run: bool,
@@ -49,10 +54,10 @@ pub(super) struct Item {
 }
 
 /// The same in every version of an object's API.
-pub(super) type Key = (String, Option<String>, String);
+type Key = (String, Option<String>, String);
 type Members = IndexMap<Key, (Address, Json)>;
 
-pub(super) fn key(address: &Address) -> Key {
+fn key(address: &Address) -> Key {
     (group_kind(&address.resource), address.namespace.clone(), address.name.clone())
 }
 
@@ -86,7 +91,7 @@ impl Survey {
         let hooks = rendered.documents.iter().filter(|it| matches!(role(&it.body), Ok(Role::Hook(_))));
         let hooks: String = hooks.map(|it| it.body.to_string()).collect();
         let hooks_digest = if hooks.is_empty() { hooks } else { hex::encode(Sha256::digest(hooks)) };
-        let wanted: std::collections::HashSet<_> = items.iter().map(|item| key(item.step.address())).collect();
+        let wanted: HashSet<_> = items.iter().map(|item| key(item.step.address())).collect();
         let generated: Vec<_> = items.iter().filter(|item| item.step.is_generated).collect();
         members.retain(|key, member| !wanted.contains(key) && !generated.iter().any(|it| is_run_of(&it.step, member)));
         let leftovers =
@@ -103,8 +108,7 @@ impl Survey {
 }
 
 fn refuse_twins(items: &[Item]) -> Result<()> {
-    let mut seen = std::collections::HashSet::new();
-    let twin = items.iter().map(|item| item.step.address()).find(|address| !seen.insert(key(address)));
+    let twin = items.iter().map(|item| item.step.address()).duplicates_by(|address| key(address)).next();
     twin.map_or(Ok(()), |address| Err(Error::new(format!("{address} is in the source twice"))))
 }
 
@@ -203,21 +207,22 @@ impl Look<'_> {
             _ => self.cluster.get(&address).await?,
         };
         live.iter().try_for_each(|live| self.set.refuse_if_anothers(&address, live))?;
-        let may_go = |old: &Json| !is_precious(&resource) && protection(old, false).is_none();
+        let ignored = ignored_fields(self.args, &address)?;
         let anew = |live: Option<Json>| {
             let step = Step { is_generated, ..Step::new(apply(&address, wanted.clone()), None) };
             (step, Vec::from_iter(live.map(|live| (address.clone(), live))))
         };
         let (step, mut predecessors) = match &live {
-            Some(old) if hook.is_some() && may_go(old) => {
+            Some(old) if hook.is_some() && is_replaceable(&resource, old) => {
                 if !self.set.owns(&address, old) && !matches!(role(old), Ok(Role::Hook(_))) {
                     return Err(Error::new(format!("the hook {address} would replace an object that is no hook")));
                 }
                 anew(live.clone())
             }
             Some(old) if old["metadata"]["deletionTimestamp"].is_null() => {
-                let (step, is_immutable) = self.update(&address, &wanted, old.clone()).await?;
-                let is_replaced = is_immutable && has_sync_option(&wanted, "Force=true") && may_go(old);
+                let (step, is_immutable) = self.update(&address, &wanted, &ignored, old.clone()).await?;
+                let is_replaced =
+                    is_immutable && has_sync_option(&wanted, "Force=true") && is_replaceable(&resource, old);
                 if is_replaced { anew(live.clone()) } else { (step, Vec::new()) }
             }
             _ => anew(live.clone()),
@@ -225,10 +230,20 @@ impl Look<'_> {
         if is_generated && hook.as_ref().is_some_and(|hook| hook.goes_before_creation) {
             predecessors.extend(self.members.values().filter(|member| is_run_of(&step, member)).cloned());
         }
-        leave_to_others(self.args, &address, &mut wanted, None)?;
         let [before, after] = [&step.live, &step.forecast].map(|side| side.as_ref().map(|it| essence(&resource, it)));
         let differs = step.is_doubtful || before != after;
-        Ok(Some(Item { step, differs, hook, has_run: false, wave: wave(&wanted)?, predecessors, current: live }))
+        let wave = wave(&wanted)?;
+        Ok(Some(Item {
+            step,
+            differs,
+            announced: None,
+            ignored,
+            hook,
+            has_run: false,
+            wave,
+            predecessors,
+            current: live,
+        }))
     }
 
     fn manifest(&self, resource: &Resource, document: &Document) -> Json {
@@ -242,15 +257,20 @@ impl Look<'_> {
         if resource.is_secret() {
             fold_string_data(&mut body);
         }
-
         body
     }
 
     /// Also whether the server refuses it because it changes what cannot be changed.
-    async fn update(&self, address: &Address, wanted: &Json, live: Json) -> Result<(Step, bool)> {
+    async fn update(
+        &self,
+        address: &Address,
+        wanted: &Json,
+        ignored: &[PointerBuf],
+        live: Json,
+    ) -> Result<(Step, bool)> {
         let propose = |live: Option<Json>| {
             let mut wanted = wanted.clone();
-            leave_to_others(self.args, address, &mut wanted, live.as_ref())?;
+            live.iter().for_each(|live| leave_to_others(ignored, &mut wanted, live));
             Ok(Step::new(apply(address, wanted), live))
         };
         let (step, refusal) = Step::foreseen(self.cluster, Some(live), propose, |_| true).await?;

@@ -1,10 +1,10 @@
 //! Carries a survey out: the record, then each phase wave by wave, then the pruning.
 
-use futures::{FutureExt, StreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::declared::{Hook, Phase, is_precious, protection};
+use super::declared::{Hook, Phase, is_replaceable};
 use super::ignored::leave_to_others;
 use super::is_removal;
 use super::prune::{Reprieve, holds};
@@ -18,6 +18,9 @@ use crate::modules::k8s::options::patience;
 use crate::modules::k8s::step::Step;
 use crate::modules::k8s::target::Cluster;
 use crate::modules::{Args, Change};
+
+/// The phases of a sync that goes well.
+const PHASES: [Phase; 3] = [Phase::PreSync, Phase::Sync, Phase::PostSync];
 
 struct Sync<'a> {
     args: &'a Args,
@@ -36,31 +39,32 @@ struct Frame {
     closing: Vec<Change<Write>>,
 }
 
+/// When an object is made. A new namespace or definition comes before the first thing that needs it.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    BeforeRecord,
+    BeforePhases,
+    InItsWave,
+}
+
 pub(super) async fn sync(args: &Args, changer: &Changer<'_, Cluster>, survey: &mut Survey) -> Result<()> {
     let runs_hooks = survey.needs_sync();
     let sync = Sync { args, changer, patience: patience(args), hidden: Hidden::of(args), runs_hooks };
     let frame = sync.frame(survey);
     let namespace = survey.namespace.as_ref().and_then(|step| sync.change(step));
-    let is_planned =
-        |item: &&Item| [Phase::PreSync, Phase::Sync, Phase::PostSync].iter().any(|it| sync.is_in(item, *it));
-    let own = survey.items.iter().filter(is_planned).flat_map(|item| sync.changes_to(item)).collect_vec();
+    namespace.iter().chain(&frame.opening).try_for_each(|change| changer.announce(change))?;
+    survey.items.iter_mut().try_for_each(|item| sync.announce(item))?;
     let pruning = frame.pruning.iter().flatten().map(|(change, _)| change);
-    let mut all = namespace.iter().chain(&frame.opening).chain(&own).chain(pruning).chain(&frame.closing);
-    all.try_for_each(|change| changer.announce(change))?;
+    pruning.chain(&frame.closing).try_for_each(|change| changer.announce(change))?;
 
-    // The record needs its namespace.
-    let is_home = |item: &&mut Item| {
-        let address = item.step.address();
-        address.resource.is("", "Namespace") && address.name == survey.set.namespace && item.step.live.is_none()
-    };
-    sync.apply(survey.items.iter_mut().filter(is_home).collect()).await?;
+    let turns = survey.items.iter().map(|item| turn(item, survey)).collect_vec();
+    sync.apply(in_turn(&mut survey.items, &turns, Turn::BeforeRecord)).await?;
     for change in namespace.iter().chain(&frame.opening) {
         let homeless =
             |error: Error| if is_not_found(&error) { error.hint("set `create_namespace: true`") } else { error };
         sync.make(change).await.map_err(homeless)?;
     }
-    let needed_early = rooms_needed_early(&survey.items);
-    sync.apply(survey.items.iter_mut().zip(needed_early).filter_map(|(item, is)| is.then_some(item)).collect()).await?;
+    sync.apply(in_turn(&mut survey.items, &turns, Turn::BeforePhases)).await?;
     if let Err(failure) = sync.phases(&mut survey.items).await {
         return Err(sync.after_failure(&mut survey.items, failure).await);
     }
@@ -85,13 +89,23 @@ pub(super) async fn sync(args: &Args, changer: &Changer<'_, Cluster>, survey: &m
     Ok(())
 }
 
-/// For each item, whether it is a new namespace or definition that something before it needs.
-fn rooms_needed_early(items: &[Item]) -> Vec<bool> {
-    let is_needed = |room: &Item| {
-        let comes_before = |item: &&Item| item.hook.is_some() || item.wave < room.wave;
-        items.iter().filter(comes_before).any(|item| holds(room.step.address(), item.step.address()))
-    };
-    items.iter().map(|it| it.order().1 == 0 && it.hook.is_none() && it.step.live.is_none() && is_needed(it)).collect()
+fn turn(item: &Item, survey: &Survey) -> Turn {
+    let room = item.step.address();
+    if item.order().1 > 0 || item.step.live.is_some() {
+        return Turn::InItsWave;
+    }
+    let mut earlier = survey.items.iter().filter(|other| other.hook.is_some() || other.wave < item.wave);
+    if room.resource.is("", "Namespace") && holds(room, &survey.set.parent) {
+        Turn::BeforeRecord
+    } else if item.hook.is_none() && earlier.any(|other| holds(room, other.step.address())) {
+        Turn::BeforePhases
+    } else {
+        Turn::InItsWave
+    }
+}
+
+fn in_turn<'a>(items: &'a mut [Item], turns: &[Turn], now: Turn) -> Vec<&'a mut Item> {
+    items.iter_mut().zip(turns).filter(|(_, turn)| **turn == now).map(|(item, _)| item).collect()
 }
 
 /// Only that very object: another of its name may be a stranger's.
@@ -108,10 +122,14 @@ impl Sync<'_> {
         step.change(self.changer.reader().server(), &self.hidden)
     }
 
-    fn changes_to(&self, item: &Item) -> Vec<Change<Write>> {
+    fn announce(&self, item: &mut Item) -> Result<()> {
+        if !item.differs || !PHASES.iter().any(|phase| self.is_in(item, *phase)) {
+            return Ok(());
+        }
+        item.announced = self.change(&item.step);
         let replaced = item.predecessors.iter().filter(|_| item.hook.is_none());
-        let deletions = replaced.filter_map(|(address, live)| self.change(&deletion(address, live)));
-        deletions.chain(self.change(&item.step).filter(|_| item.differs)).collect()
+        let deletions = replaced.filter_map(|(address, live)| self.change(&deletion(address, live))).collect_vec();
+        deletions.iter().chain(&item.announced).try_for_each(|change| self.changer.announce(change))
     }
 
     fn is_in(&self, item: &Item, phase: Phase) -> bool {
@@ -136,15 +154,10 @@ impl Sync<'_> {
         }
         let (mut secret, before) = stored.clone().unzip();
         let revision = before.as_ref().filter(|_| !self.runs_hooks).map_or(&survey.revision, |it| &it.revision).clone();
-        let mut last = Record { revision, hooks: survey.hooks_digest.clone(), ..Record::default() };
-        last.cover(&set.parent);
-        last.kinds.clear();
-        survey
-            .items
-            .iter()
-            .map(|it| it.step.address())
-            .chain(staying.iter().map(|it| &it.address))
-            .for_each(|it| last.cover(it));
+        let namespaces = [set.namespace.clone()].into();
+        let mut last = Record { revision, namespaces, hooks: survey.hooks_digest.clone(), ..Record::default() };
+        let own = survey.items.iter().map(|it| it.step.address());
+        own.chain(staying.iter().map(|it| &it.address)).for_each(|it| last.cover(it));
         let mut first = last.clone();
         leftovers.iter().for_each(|it| first.cover(&it.address));
         if self.runs_hooks && !last.hooks.is_empty() {
@@ -193,31 +206,36 @@ impl Sync<'_> {
         self.wait_until_gone(objects).await
     }
 
+    /// Reads the ignored fields again: an earlier wave may have taken minutes, in which an autoscaler went on.
+    async fn catch_up(&self, item: &mut Item) -> Result<()> {
+        if let Write { address, action: Action::Apply { object, .. }, .. } = &mut item.step.write
+            && let Some(live) = self.changer.reader().get(address).await?
+        {
+            leave_to_others(&item.ignored, object, &live);
+            item.announced = None;
+        }
+        Ok(())
+    }
+
     async fn apply(&self, mut items: Vec<&mut Item>) -> Result<()> {
         items.retain(|item| item.differs);
         for item in &mut items {
             self.clear(std::mem::take(&mut item.predecessors), item.hook.is_some()).await?;
-            // An earlier wave may have taken minutes, in which an autoscaler went on.
-            if let Write { address, action: Action::Apply { object, .. }, .. } = &mut item.step.write
-                && item.step.live.is_some()
-                && !self.args.list("ignore_differences").is_empty()
-            {
-                leave_to_others(self.args, address, object, self.changer.reader().get(address).await?.as_ref())?;
-            }
         }
-        let (items, changes): (Vec<_>, Vec<_>) =
-            items.into_iter().filter_map(|item| self.change(&item.step).map(|change| (item, change))).unzip();
+        let shared = items.iter_mut().filter(|item| item.step.live.is_some() && !item.ignored.is_empty());
+        let reads = shared.map(|item| self.catch_up(item).boxed()).collect_vec();
+        stream::iter(reads).buffered(REQUESTS_AT_ONCE).try_collect::<()>().await?;
+        let (items, changes): (Vec<_>, Vec<_>) = items
+            .into_iter()
+            .filter_map(|item| item.announced.take().or_else(|| self.change(&item.step)).map(|change| (item, change)))
+            .unzip();
         let made = self.make_all(&changes.iter().collect_vec()).await;
         let mut first_failure = Ok(());
         for (item, stored) in items.into_iter().zip(made) {
             let address = item.step.address().clone();
             match stored {
                 // In another phase, it runs again.
-                Ok(stored)
-                    if item.hook.is_some()
-                        && !is_precious(&address.resource)
-                        && protection(&stored, false).is_none() =>
-                {
+                Ok(stored) if item.hook.is_some() && is_replaceable(&address.resource, &stored) => {
                     item.has_run = true;
                     (item.predecessors, item.current) = (vec![(address, stored.clone())], Some(stored));
                 }
@@ -230,7 +248,7 @@ impl Sync<'_> {
 
     async fn phases(&self, items: &mut [Item]) -> Result<()> {
         let waits_to_the_end = self.args.flag("wait") || items.iter().any(|item| self.is_in(item, Phase::PostSync));
-        for phase in [Phase::PreSync, Phase::Sync, Phase::PostSync] {
+        for phase in PHASES {
             self.phase(items, phase, waits_to_the_end).await?;
         }
         self.clear_spent_hooks(items, |hook| hook.goes_after_success).await
