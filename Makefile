@@ -14,7 +14,7 @@ helm_4_cases := PATH="$(abspath $(tools))/helm4/bin:$$PATH" $(cases) tests/confo
 can_mount = $(shell test -x "$(tools)/busybox" && unshare --map-root-user --mount echo yes 2>/dev/null)
 scripts := .ci/run scripts/dist $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
 
-.PHONY: help demo lab lab-down test lint dist build install-lab
+.PHONY: help demo lab lab-down test lint reference dist build install-lab
 .NOTPARALLEL:
 
 help:
@@ -46,6 +46,10 @@ lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	"$(tools)/lint/bin/ruff" format --check
 	"$(tools)/lint/bin/ruff" check
 	"$(tools)/lint/bin/mypy"
+
+reference: build ## rewrite docs/modules from the modules' declarations
+	rm -f docs/modules/*.md
+	"$(runbook)" doc --markdown docs/modules
 
 profile ?= release
 dist: ## an archive of the binary, man pages and completions, with its checksum, in target/dist

@@ -1,13 +1,16 @@
 //! `runbook doc`.
 
+use std::path::{Path, PathBuf};
+
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
 use super::setup::Setup;
+use super::streams::Stream;
 use super::{Exit, finish};
 use crate::data::{Error, Result};
-use crate::modules;
-use crate::report::manual;
+use crate::modules::{self, short};
+use crate::report::{manual, reference};
 use crate::template::PluginKind;
 
 #[derive(Args)]
@@ -20,6 +23,9 @@ pub(super) struct Doc {
     /// List them all
     #[arg(short, long, conflicts_with = "name")]
     list: bool,
+    /// Write the reference of all modules to this folder
+    #[arg(long, value_name = "FOLDER", exclusive = true, hide = true)]
+    markdown: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,6 +39,9 @@ enum Topic {
 impl Doc {
     pub fn run(self) -> Exit {
         finish(Setup::without_vault(&[]), |setup| {
+            if let Some(folder) = &self.markdown {
+                return write_reference(folder);
+            }
             let text = match self.topic {
                 Topic::Module => self.modules(),
                 Topic::Filter => self.plugins(PluginKind::Filter, setup),
@@ -62,6 +71,6 @@ impl Doc {
     }
 }
 
-fn short(name: &str) -> &str {
-    name.rsplit_once('.').map_or(name, |(_, short)| short)
+fn write_reference(folder: &Path) -> Result<()> {
+    reference::files().try_for_each(|(name, text)| Stream::File(folder.join(name)).publish(text.as_bytes()))
 }

@@ -16,16 +16,12 @@ mod steps;
 mod way_back;
 
 mod control;
-
 mod fleet;
 mod foreign;
 mod gather_facts;
 mod helm;
-
 mod host;
-
 mod k8s;
-
 mod net;
 
 pub use args::Args;
@@ -38,6 +34,7 @@ pub use k8s::K8S_LOOKUP;
 pub use outcome::{Directive, Outcome, Printed, Reach};
 pub use oversight::{Approval, Halt, Ledger, Oversight, Ticket};
 pub use registry::{Entry, all, find};
+pub(crate) use registry::{FAMILIES, Family};
 pub use spec::{FileUse, FreeForm, Kind, Param, Rule, Spec, short};
 pub use standing::{Health, Standing};
 pub use way_back::{Fate, Route, TargetKind, Undoing, WayBack};

@@ -8,18 +8,25 @@ use super::{Args, Context, Module, Outcome, Query, Spec, foreign};
 use crate::data::{Error, ErrorKind, Map, Result};
 use crate::map;
 
-const FAMILIES: &[&[Entry]] = &[
-    super::control::MODULES,
-    super::gather_facts::MODULES,
-    super::helm::MODULES,
-    super::host::MODULES,
-    super::host::FILE_MODULES,
-    super::host::SYSTEM_MODULES,
-    super::k8s::MODULES,
-    super::net::MODULES,
-    super::net::RESOURCE_MODULES,
-    super::net::facts::MODULES,
+pub(crate) const FAMILIES: &[Family] = &[
+    Family { name: "Control", lists: &[super::control::MODULES, super::gather_facts::MODULES] },
+    Family { name: "Helm", lists: &[super::helm::MODULES] },
+    Family { name: "Host", lists: &[super::host::MODULES, super::host::FILE_MODULES, super::host::SYSTEM_MODULES] },
+    Family { name: "Kubernetes", lists: &[super::k8s::MODULES] },
+    Family { name: "Network", lists: &[super::net::MODULES, super::net::RESOURCE_MODULES, super::net::facts::MODULES] },
 ];
+
+/// The modules for one kind of target.
+pub(crate) struct Family {
+    pub name: &'static str,
+    lists: &'static [&'static [Entry]],
+}
+
+impl Family {
+    pub fn entries(&self) -> impl Iterator<Item = &'static Entry> + use<> {
+        self.lists.iter().copied().flatten()
+    }
+}
 
 /// A module, whatever its target.
 pub struct Entry {
@@ -82,7 +89,7 @@ impl Entry {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Entry> {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().flat_map(Family::entries)
 }
 
 /// The module with that short or fully qualified name.

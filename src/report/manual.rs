@@ -19,7 +19,7 @@ pub fn page(spec: &Spec) -> String {
         ("Also named", names.map(str::to_owned).collect()),
         ("Options", options(supported)),
         ("Not supported", options(refused)),
-        ("Rules", spec.rules.iter().map(rule).chain(remarks(spec)).collect()),
+        ("Rules", rules(spec).collect()),
         ("Results", spec.returns.iter().flat_map(|(name, help)| [(*name).into(), format!("    {help}")]).collect()),
     ];
     let sections = sections.iter().filter(|(_, lines)| !lines.is_empty());
@@ -28,6 +28,13 @@ pub fn page(spec: &Spec) -> String {
 }
 
 fn option(param: &Param) -> Vec<String> {
+    let inner = inner_options(&param.kind).iter().flat_map(option);
+    let below = [param.help.to_owned()].into_iter().chain(inner).map(|line| format!("    {line}"));
+    [format!("{} ({})", param.name, facts(param))].into_iter().chain(below).collect()
+}
+
+/// An option's type, default and the like.
+pub(super) fn facts(param: &Param) -> String {
     let facts = [
         Some(kind(&param.kind)),
         param.required.then(|| "required".into()),
@@ -35,12 +42,10 @@ fn option(param: &Param) -> Vec<String> {
         (!param.aliases.is_empty()).then(|| format!("aliases: {}", quoted(param.aliases))),
         param.secret.then(|| "hidden in output".into()),
     ];
-    let inner = inner_options(&param.kind).iter().flat_map(option);
-    let below = [param.help.to_owned()].into_iter().chain(inner).map(|line| format!("    {line}"));
-    [format!("{} ({})", param.name, facts.iter().flatten().join("; "))].into_iter().chain(below).collect()
+    facts.iter().flatten().join("; ")
 }
 
-fn inner_options(kind: &Kind) -> &'static [Param] {
+pub(super) fn inner_options(kind: &Kind) -> &'static [Param] {
     match kind {
         Kind::Options(params) => params,
         Kind::List(item) => inner_options(item),
@@ -71,7 +76,7 @@ fn rule(rule: &Rule) -> String {
     }
 }
 
-fn remarks(spec: &Spec) -> impl Iterator<Item = String> {
+pub(super) fn rules(spec: &Spec) -> impl Iterator<Item = String> {
     let free_form = match spec.free_form {
         FreeForm::Nothing => None,
         FreeForm::Words(name) => Some(format!("Words that are not `key=value` are the value of `{name}`.")),
@@ -79,9 +84,9 @@ fn remarks(spec: &Spec) -> impl Iterator<Item = String> {
     };
     let once = spec.once_per_task.then(|| "It runs for the first host only.".to_owned());
     let groups = spec.groups.iter().map(|group| format!("It takes the `module_defaults` of `group/{group}`."));
-    free_form.into_iter().chain(once).chain(groups)
+    spec.rules.iter().map(rule).chain(free_form).chain(once).chain(groups)
 }
 
-fn quoted(names: &[&str]) -> String {
+pub(super) fn quoted(names: &[&str]) -> String {
     names.iter().map(|name| format!("`{name}`")).join(", ")
 }

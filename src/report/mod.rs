@@ -11,6 +11,7 @@ pub mod manual;
 mod minimal;
 mod plain;
 pub mod plan;
+pub(crate) mod reference;
 mod secret_data;
 mod status;
 pub mod variables;

@@ -6,6 +6,7 @@ mod cluster_login;
 mod cluster_server;
 mod commands;
 mod device;
+mod docs;
 mod files;
 mod filters;
 mod init;
