@@ -3,31 +3,17 @@
 //! `docs/architecture.md` maps the modules and says what each must not know.
 
 pub mod cli;
-
 pub mod cluster;
-
 pub mod data;
-
-pub mod engine;
-
 pub mod device;
-
+pub mod engine;
 pub mod inventory;
-
 pub mod journal;
-
 pub mod modules;
-
 pub mod playbook;
-
 pub mod python;
-
 pub mod report;
-
 pub mod shell;
-
 pub mod ssh;
-
 pub mod template;
-
 pub mod terraform;

@@ -10,12 +10,12 @@ use super::play::{Pass, PlayFlags};
 use super::records::{ReportFlags, StateFlag};
 use super::setup::Setup;
 use super::signals::Signals;
-use super::{Exit, fail, rollback};
+use super::{Exit, fail_all, rollback};
 use crate::data::{Error, Result};
 use crate::engine::Options;
 use crate::journal::{Recorder, SavedPlan};
 use crate::modules::{Approval, Oversight};
-use crate::report::{self, Console, Detail};
+use crate::report::{self, Detail};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -47,13 +47,10 @@ pub(super) struct Push {
 }
 
 impl Apply {
-    pub async fn run(self) -> Exit {
-        let (setup, mut signals) = match self.push.play.setup().and_then(|setup| Ok((setup, Signals::listen()?))) {
-            Ok(ready) => ready,
-            Err(error) => return fail(&Console::default(), &error),
-        };
+    pub async fn run(self) -> Result<Exit> {
+        let (setup, mut signals) = self.push.play.start()?;
         if self.lists.any() {
-            return self.list(&setup);
+            return Ok(self.list(&setup));
         }
         let approval = match &self.plan {
             Some(file) => self.approval(file, &setup, &mut signals).await.map(Some),
@@ -63,15 +60,14 @@ impl Apply {
             Ok(approval) => self.push.run(&setup, approval, Detail::All, &mut signals).await,
             Err(refused) => *refused,
         };
-        self.push.reports.write(&setup, pass)
+        Ok(self.push.reports.write(&setup, pass))
     }
 
     fn list(&self, setup: &Setup) -> Exit {
         let listed = self.push.play.stage(setup, Options::default(), Arc::new(Vec::new()), None).and_then(|staged| {
             listing::print(&self.lists, &staged.playbooks, &staged.engine, setup).map_err(|error| vec![error])
         });
-        let exits: Vec<_> = listed.err().iter().flatten().map(|fault| fail(&setup.console, fault)).collect();
-        exits.first().copied().unwrap_or(Exit::Success)
+        listed.map_or_else(|faults| fail_all(&setup.console, &faults), |()| Exit::Success)
     }
 
     /// Plans again, before anything is written.

@@ -107,18 +107,18 @@ pub fn run() -> Exit {
             exit.unwrap_or(Exit::Error)
         },
     );
-    finished.unwrap_or_else(|cause| fail(&Console::default(), &Error::new(format!("cannot start: {cause}"))))
+    finished.unwrap_or_else(|cause| fail_to_start(Error::new(format!("cannot start: {cause}"))))
 }
 
 impl Command {
     async fn run(self) -> Exit {
         match self {
-            Self::Plan(plan) => plan.run().await,
-            Self::Apply(apply) => apply.run().await,
+            Self::Plan(plan) => plan.run().await.unwrap_or_else(fail_to_start),
+            Self::Apply(apply) => apply.run().await.unwrap_or_else(fail_to_start),
             Self::Rollback(rollback) => rollback.run().await,
-            Self::Status(status) => status.run().await,
+            Self::Status(status) => status.run().await.unwrap_or_else(fail_to_start),
             Self::History(history) => history.run(),
-            Self::Watch(watch) => watch.run().await,
+            Self::Watch(watch) => watch.run().await.unwrap_or_else(fail_to_start),
             Self::Run(run) => run.run().await,
             Self::Vars(vars) => vars.run(),
             Self::Inventory(inventory) => inventory.run(),
@@ -145,7 +145,7 @@ fn arguments() -> Vec<OsString> {
 fn finish(setup: Result<Setup>, work: impl FnOnce(&Setup) -> Result<()>) -> Exit {
     match setup {
         Ok(setup) => work(&setup).map_or_else(|error| fail(&setup.console, &error), |()| Exit::Success),
-        Err(error) => fail(&Console::default(), &error),
+        Err(error) => fail_to_start(error),
     }
 }
 
@@ -156,6 +156,16 @@ fn fail(console: &Console, error: &Error) -> Exit {
         ErrorKind::Syntax | ErrorKind::Unreachable => Exit::UnreachableOrUnparsable,
         _ => Exit::Error,
     }
+}
+
+/// As [`fail`], where the first of them decides.
+fn fail_all(console: &Console, faults: &[Error]) -> Exit {
+    faults.iter().map(|fault| fail(console, fault)).reduce(|first, _| first).unwrap_or(Exit::Error)
+}
+
+/// As [`fail`], before the settings that shape the console are known.
+fn fail_to_start(error: Error) -> Exit {
+    fail(&Console::default(), &error)
 }
 
 impl From<Verdict> for Exit {

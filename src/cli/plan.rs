@@ -2,15 +2,16 @@
 
 use clap::Args;
 
+use super::Exit;
 use super::play::{Pass, PlayFlags};
 use super::records::{ReportFlags, StateFlag};
 use super::setup::Setup;
 use super::signals::Signals;
 use super::streams::Stream;
-use super::{Exit, fail};
+use crate::data::Result;
 use crate::engine::Options;
 use crate::journal::SavedPlan;
-use crate::report::{self, Console, Detail};
+use crate::report::{self, Detail};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -31,11 +32,8 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub async fn run(self) -> Exit {
-        let (setup, mut signals) = match self.play.setup().and_then(|setup| Ok((setup, Signals::listen()?))) {
-            Ok(ready) => ready,
-            Err(error) => return fail(&Console::default(), &error),
-        };
+    pub async fn run(self) -> Result<Exit> {
+        let (setup, mut signals) = self.play.start()?;
         let detail = if self.play.project.verbose > 0 { Detail::All } else { Detail::Failures };
         let mut pass = self.play.plan(&setup, detail, &mut signals).await;
         if pass.transcript.errors.is_empty() && pass.exit != Exit::Interrupted {
@@ -49,7 +47,7 @@ impl Plan {
         if self.exit_code && pass.exit == Exit::Success && pass.transcript.has_known_change() {
             pass.exit = Exit::ChangesPending;
         }
-        self.reports.write(&setup, pass)
+        Ok(self.reports.write(&setup, pass))
     }
 }
 

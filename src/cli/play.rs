@@ -78,8 +78,8 @@ pub(super) struct Pass {
 }
 
 impl PlayFlags {
-    pub fn setup(&self) -> Result<Setup> {
-        Setup::new(&[self], &self.project.vault)
+    pub fn start(&self) -> Result<(Setup, Signals)> {
+        Ok((Setup::new(&[self], &self.project.vault)?, Signals::listen()?))
     }
 
     pub fn invocation(&self) -> Invocation {

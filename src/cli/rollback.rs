@@ -10,12 +10,12 @@ use super::flags::{ProjectFlags, RunFlags};
 use super::play::Staged;
 use super::records::StateFlag;
 use super::setup::{Setup, surroundings};
-use super::{Exit, fail};
+use super::{Exit, fail, fail_to_start};
 use crate::data::{Error, Map, Result, config};
 use crate::engine::Options;
 use crate::journal::{self, Invocation, Journal, Verdict};
 use crate::modules::{Context, Ticket};
-use crate::report::{Console, history};
+use crate::report::history;
 
 #[derive(Args)]
 #[command(args_override_self = true)]
@@ -56,7 +56,7 @@ impl Rollback {
                     &error.hint("`runbook history` lists the runs; `--state-dir` names another folder of journals"),
                 )
             }
-            Err(error) => fail(&Console::default(), &error),
+            Err(error) => fail_to_start(error),
         }
     }
 

@@ -8,12 +8,12 @@ use clap::Args;
 use super::flags::{FolderFlag, Overrides, ProjectFlags, RunFlags};
 use super::setup::Setup;
 use super::signals::Signals;
-use super::{Exit, fail};
+use super::{Exit, fail, fail_to_start};
 use crate::data::config::{self, Setting};
 use crate::data::{Controller, Error, Map, Place, Result, Source, Text, Value, yaml};
 use crate::engine::Options;
 use crate::map;
-use crate::report::{Console, Layout, Minimal};
+use crate::report::{Layout, Minimal};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -66,7 +66,7 @@ impl Run {
         let setup = Setup::new(&[&self, &self.folder, &self.project, &self.running], &self.project.vault);
         match setup {
             Ok(setup) => self.run_with(&setup).await.unwrap_or_else(|error| fail(&setup.console, &error)),
-            Err(error) => fail(&Console::default(), &error),
+            Err(error) => fail_to_start(error),
         }
     }
 

@@ -6,10 +6,10 @@ use clap::Args;
 
 use super::play::PlayFlags;
 use super::records::StateFlag;
-use super::signals::Signals;
-use super::{Exit, fail};
+use super::{Exit, fail, fail_all};
+use crate::data::Result;
 use crate::engine::Options;
-use crate::report::{Console, Roll};
+use crate::report::Roll;
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -28,24 +28,19 @@ pub(super) struct Status {
 }
 
 impl Status {
-    pub async fn run(self) -> Exit {
-        let (setup, mut signals) = match self.play.setup().and_then(|setup| Ok((setup, Signals::listen()?))) {
-            Ok(ready) => ready,
-            Err(error) => return fail(&Console::default(), &error),
-        };
+    pub async fn run(self) -> Result<Exit> {
+        let (setup, mut signals) = self.play.start()?;
         let (console, roll) = (&setup.console, Arc::new(Roll::default()));
         let options = Options { plans: true, writes_nothing: true, ..Options::default() };
         let staged = match self.play.stage(&setup, options, roll.clone(), None) {
             Ok(staged) => staged,
-            Err(faults) => {
-                return faults.iter().map(|it| fail(console, it)).reduce(|first, _| first).unwrap_or(Exit::Error);
-            }
+            Err(faults) => return Ok(fail_all(console, &faults)),
         };
         let ended = signals.oversee(&staged.engine, &staged.playbooks, console).await;
         roll.print(console, self.json);
-        match ended.unwrap_or_else(|error| fail(console, &error)) {
+        Ok(match ended.unwrap_or_else(|error| fail(console, &error)) {
             Exit::Success if self.exit_code && !roll.is_all_well() => Exit::ChangesPending,
             exit => exit,
-        }
+        })
     }
 }

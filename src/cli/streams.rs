@@ -5,9 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
-use crate::data::{Error, Result};
+use crate::data::{Error, Result, replace_file};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Stream {
@@ -55,21 +53,15 @@ impl Stream {
     }
 }
 
+/// Also keeps the file's owner, and waits for the disk.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A link stays a link, and what it points to is replaced.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    std::fs::create_dir_all(folder)?;
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    if let Ok(old) = path.metadata() {
-        // Only root may give a file away, but anyone may keep its group if they are in it.
-        let _ = fchown(&file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(&file, None, Some(old.gid())));
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.as_file().sync_all()?;
-    file.persist(&path)?;
-    Ok(())
+    replace_file(path, bytes, |draft| {
+        if let Ok(old) = path.metadata() {
+            // Only root may give a file away, but anyone may keep its group if they are in it.
+            let _ = fchown(draft, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(draft, None, Some(old.gid())));
+        }
+        draft.sync_all()
+    })
 }
 
 impl fmt::Display for Stream {

@@ -6,10 +6,9 @@ use clap::Args;
 
 use super::flags::{Offline, ProjectFlags};
 use super::setup::Setup;
-use super::{Exit, fail};
+use super::{Exit, fail, fail_to_start};
 use crate::data::Result;
 use crate::engine::Options;
-use crate::report::Console;
 
 #[derive(Args)]
 pub(super) struct Validate {
@@ -24,7 +23,7 @@ impl Validate {
     pub fn run(self) -> Exit {
         match Setup::new(&[&self.project, &Offline], &self.project.vault) {
             Ok(setup) => self.run_with(&setup).unwrap_or_else(|error| fail(&setup.console, &error)),
-            Err(error) => fail(&Console::default(), &error),
+            Err(error) => fail_to_start(error),
         }
     }
 

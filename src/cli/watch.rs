@@ -5,11 +5,10 @@ use std::time::Duration;
 
 use clap::Args;
 
+use super::Exit;
 use super::apply::Push;
-use super::signals::Signals;
-use super::{Exit, fail};
 use crate::data::{Error, Result};
-use crate::report::{Console, Detail};
+use crate::report::Detail;
 
 /// After failures the interval doubles, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
@@ -34,17 +33,14 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Watch {
-    pub async fn run(self) -> Exit {
-        let (setup, mut signals) = match self.push.play.setup().and_then(|setup| Ok((setup, Signals::listen()?))) {
-            Ok(ready) => ready,
-            Err(error) => return fail(&Console::default(), &error),
-        };
+    pub async fn run(self) -> Result<Exit> {
+        let (setup, mut signals) = self.push.play.start()?;
         let mut pause = self.interval;
         loop {
             let pulled = tokio::select! {
                 pulled = pull(), if self.pull => pulled,
                 () = std::future::ready(()), if !self.pull => Ok(()),
-                () = signals.next() => return Exit::Success,
+                () = signals.next() => return Ok(Exit::Success),
             };
             // What is checked out is still the last word that is known, so it is applied all the same.
             if let Err(error) = &pulled {
@@ -52,7 +48,7 @@ impl Watch {
             }
             let pass = self.push.run(&setup, None, Detail::Changes, &mut signals).await;
             pause = match self.push.reports.write(&setup, pass) {
-                Exit::Interrupted => return Exit::Success,
+                Exit::Interrupted => return Ok(Exit::Success),
                 Exit::Success => self.interval,
                 _ => {
                     let longer = pause.saturating_mul(2).min(LONGEST_BACK_OFF.max(self.interval));
@@ -62,7 +58,7 @@ impl Watch {
             };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                () = signals.next() => return Exit::Success,
+                () = signals.next() => return Ok(Exit::Success),
             }
         }
     }

@@ -1,7 +1,10 @@
-//! Listing folders.
+//! Listing and replacing the controller's files.
 
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::NamedTempFile;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{Error, Result};
@@ -23,4 +26,20 @@ fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, wal
     let files =
         walk.into_iter().filter_entry(is_visible).filter(|it| it.as_ref().map_or(true, |it| it.file_type().is_file()));
     files.map(|entry| entry.map(DirEntry::into_path))
+}
+
+/// Replaces a file in one step. It keeps its mode, and a new one is private. `finish` gets the draft once it is written.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    // A link stays a link, and what it points to is replaced.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    std::fs::create_dir_all(folder)?;
+    let mut draft = NamedTempFile::new_in(folder)?;
+    draft.write_all(bytes)?;
+    finish(draft.as_file())?;
+    if let Ok(old) = path.metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.persist(&path)?;
+    Ok(())
 }

@@ -27,6 +27,7 @@ pub mod yaml;
 pub use config::Config;
 pub use controller::{Controller, Warning};
 pub use error::{Error, ErrorKind, Result, closest};
+pub(crate) use files::replace_file;
 pub use files::{all_files_under, files_under};
 pub use map::Map;
 pub use name::variable_name;

@@ -28,6 +28,8 @@ struct Forms {
 
 impl Secrets {
     pub const MASK: &str = "********";
+    /// In place of what a `no_log` task would show.
+    pub(crate) const NO_LOG: &str = "(hidden by no_log)";
 
     pub fn add(&self, secret: &str) {
         let trimmed = secret.trim();

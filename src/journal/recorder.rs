@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::format::{Correction, Details, FORMAT, Header, Invocation, Line};
 use super::seal::Key;
 use super::store::{Store, fault};
-use crate::data::{Controller, Map, Result};
+use crate::data::{Controller, Map, Result, Secrets};
 use crate::engine::Origin;
 use crate::modules::{Args, Context, Diff, Effect, Ledger, Subject, Ticket, WayBack};
 
@@ -122,7 +122,7 @@ impl Ledger for Recorder {
     ) -> Result<Ticket> {
         let (args, context) = task;
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
-        let name = if context.no_log { "(hidden by no_log)".into() } else { hide(&subject.name) };
+        let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
         let origin = Origin { task: hide(&context.task), ..Origin::of(context) };
         let can_be_undone = way_back.is_some();
         let details = Details {

@@ -29,7 +29,9 @@ impl Store {
     pub fn locate(chosen: Option<&Path>, controller: &Controller) -> Result<Self> {
         let usual = || {
             let xdg = controller.env("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-            Some(xdg.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("runbook"))
+            // Without `HOME`, the user database says where it is.
+            let home = || controller.env("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+            Some(xdg.or_else(|| Some(home()?.join(".local/state")))?.join("runbook"))
         };
         let root = chosen.map(|path| controller.absolute(path)).or_else(usual);
         let root = root.ok_or_else(|| Error::new("there is no home folder to keep the journal in").hint(ELSEWHERE))?;

@@ -7,13 +7,12 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Controller, Place};
+use crate::data::{Controller, Place, Secrets};
 use crate::engine::{Event, Foresight, Reporter, Stats, Status, TaskResult, Title};
 use crate::modules::{Approval, Diff, Effect, Reach, Subject};
 
 const FORMAT: u32 = 1;
 const CONTEXT_LINES: usize = 3;
-const HIDDEN: &str = "(hidden by no_log)";
 
 #[derive(Default, Serialize)]
 pub struct Transcript {
@@ -157,12 +156,12 @@ impl Scribe {
         let so_far =
             draft.running.entry((result.title.id, result.host.into())).or_insert_with(|| self.begin(result.host));
         if matches!(result.status, Status::Failed | Status::Unreachable) && so_far.message.is_none() {
-            so_far.message = Some(if result.no_log { HIDDEN.into() } else { result.failure_text() });
+            so_far.message = Some(if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() });
         }
         let remark = |kind, text: &str| Change {
             kind,
             target: result.delegate.unwrap_or(result.host).into(),
-            subject: if result.no_log { HIDDEN } else { text }.into(),
+            subject: if result.no_log { Secrets::NO_LOG } else { text }.into(),
             diff: String::new(),
             commands: Vec::new(),
         };
@@ -198,7 +197,7 @@ impl Scribe {
             Effect::Known(diff) if !result.no_log => diff.masked(&self.controller.secrets),
             _ => Diff::default(),
         };
-        let name = if result.no_log { HIDDEN.into() } else { subject.name.clone() };
+        let name = if result.no_log { Secrets::NO_LOG.into() } else { subject.name.clone() };
         Change {
             kind,
             target: subject.target.clone(),

@@ -7,12 +7,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Console;
-use crate::data::{Error, Warning};
+use crate::data::{Error, Secrets, Warning};
 use crate::engine::{Event, Foresight, Reporter, Status};
 use crate::modules::{Health, Standing};
 
 const FORMAT: u32 = 1;
-const HIDDEN: &str = "(hidden by no_log)";
 
 #[derive(Default)]
 pub struct Roll(Mutex<Heard>);
@@ -41,13 +40,13 @@ impl Reporter for Roll {
         let heard = &mut *self.0.lock();
         for mut app in result.outcome.apps.iter().cloned() {
             if result.no_log && !app.problems.is_empty() {
-                app.problems = vec![HIDDEN.into()];
+                app.problems = vec![Secrets::NO_LOG.into()];
             }
             heard.apps.push(Row { host: result.host.into(), app });
         }
         let tells_of_its_failure = result.outcome.apps.iter().any(|app| !app.problems.is_empty());
         if matches!(result.status, Status::Failed | Status::Unreachable) && !result.ignored && !tells_of_its_failure {
-            let why = if result.no_log { HIDDEN.into() } else { result.failure_text() };
+            let why = if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() };
             let failure = Error::new(format!("`{}` failed on {}: {why}", result.title.name, result.host));
             heard.failures.push(failure.at(&result.title.place));
         }

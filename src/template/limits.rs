@@ -6,9 +6,9 @@ use std::fmt;
 use crate::data::{Error, Result};
 
 /// Bytes in one piece of rendered text.
-const LONGEST_TEXT: usize = 64 << 20;
+pub(super) const LONGEST_TEXT: usize = 64 << 20;
 /// Items in one list that a template makes, by `range`, repetition or otherwise.
-const LONGEST_LIST: usize = 1_000_000;
+pub(super) const LONGEST_LIST: usize = 1_000_000;
 /// Loop turns and macro calls in one template.
 const MOST_STEPS: usize = 10_000_000;
 /// The rough size in bytes of one value, with each shared part counted as often as it appears.

@@ -1,12 +1,8 @@
 //! How filters, tests and lookups are declared and called.
 
 use super::Scope;
+use super::limits::{LONGEST_LIST, LONGEST_TEXT};
 use crate::data::{Error, Map, Result, Value};
-
-/// The most items that a filter or lookup makes out of a number or by combining lists.
-const MOST_ITEMS: usize = 1_000_000;
-/// The longest text that a filter makes by padding or repeating.
-const LONGEST_TEXT: usize = 64 << 20;
 
 /// A filter (`T` is [`Value`]) or a test (`T` is `bool`) whose input and arguments are fully rendered.
 pub struct Function<T> {
@@ -121,8 +117,8 @@ fn wrong_kind(name: &str, wanted: &str, given: &Value) -> Error {
 
 /// Refuses a list that is too long, before it is made.
 pub(super) fn limit_items(count: usize) -> Result<usize> {
-    if count > MOST_ITEMS {
-        return Err(Error::new(format!("the result would be longer than the limit of {MOST_ITEMS} items")));
+    if count > LONGEST_LIST {
+        return Err(Error::new(format!("the result would be longer than the limit of {LONGEST_LIST} items")));
     }
     Ok(count)
 }

@@ -14,9 +14,8 @@ use self::keys::{Keys, SealFlags};
 use super::flags::VaultFlags;
 use super::setup::Setup;
 use super::streams::Stream;
-use super::{Exit, fail};
+use super::{Exit, fail, fail_to_start};
 use crate::data::{Controller, Error, Result, vault};
-use crate::report::Console;
 
 #[derive(Subcommand)]
 pub(super) enum Vault {
@@ -111,7 +110,7 @@ impl Vault {
     pub async fn run(self) -> Exit {
         let setup = match Setup::without_vault(&[]) {
             Ok(setup) => setup,
-            Err(error) => return fail(&Console::default(), &error),
+            Err(error) => return fail_to_start(error),
         };
         let controller = &setup.controller;
         let done = match self {

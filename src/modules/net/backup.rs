@@ -1,10 +1,9 @@
 //! Copies of a running configuration, in files on the controller.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::target::{Operation, Reader};
-use crate::data::{Error, Map, Result, Value};
+use crate::data::{Error, Map, Result, Value, replace_file};
 use crate::device::Store;
 use crate::map;
 use crate::modules::{Args, Change, Context, Effect, Kind, Param, Plan, Subject};
@@ -98,17 +97,6 @@ impl Backup {
 
 /// Replaces the file in one step. A new one is private, since a configuration holds secrets.
 pub fn write(path: &Path, text: &str) -> Result<()> {
-    let replace = || {
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().unwrap_or(&path);
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(text.as_bytes())?;
-        if let Ok(old) = path.metadata() {
-            file.as_file().set_permissions(old.permissions())?;
-        }
-        file.persist(&path)?;
-        Ok(())
-    };
-    replace().map_err(|cause: std::io::Error| Error::new(format!("cannot write `{}`: {cause}", path.display())))
+    replace_file(path, text.as_bytes(), |_| Ok(()))
+        .map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))
 }
