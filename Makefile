@@ -35,7 +35,7 @@ lab-down: ## stop the lab
 test: install-lab build ## cargo test, the conformance cases, and the tests that need the lab
 	@$(lab) install-ansible
 	BUSYBOX="$(abspath $(tools))/busybox" cargo test --locked -- $(if $(can_mount),--include-ignored)
-	@$(lab) with sh -c '$(cases) && $(helm_4_cases) && $(convergence) && $(owned) && $(round_trip) && $(apps) && $(guides) && $(site) check "$(runbook)" apply'
+	@$(lab) with sh -c '$(cases) && $(helm_4_cases) && $(convergence) && $(owned) && $(round_trip) && $(apps) && "$(tools)/py/bin/python" -B tests/lab/faults.py "$(runbook)" && $(guides) && $(site) check "$(runbook)" apply'
 
 lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	@$(lab) install-linters
