@@ -136,21 +136,28 @@ def files_are_few(project: Project) -> None:
     project.hosts = {name: ssh_host() | {"top": there} for name in names[:logins]}
     project.hosts |= {name: it.variables for name, it in switches.items()}
     project.hosts |= {name: LOCAL | {"top": str(local)} for name in names[260:]}
-    tasks = [
+    # A push costs as much as a login, so most switches are only read.
+    read = set(switches) - set(list(switches)[::10])
+    for name, host in project.hosts.items():
+        host |= {"is_read": name in read, "ansible_timeout": PATIENCE, "ansible_connect_timeout": PATIENCE}
+    push = {"net_config": {"content": "vlan 10\n name {{ inventory_hostname }}"}}
+    tasks: list[Json] = [
         {"file": {"path": "{{ top }}/{{ inventory_hostname }}", "state": "directory"}, "when": "top is defined"},
-        {"net_config": {"content": "vlan 10\n name {{ inventory_hostname }}"}, "when": "top is undefined"},
+        push | {"when": "top is undefined and not is_read"},
+        {"cli_command": {"command": "show clock"}, "when": "is_read"},
     ]
     project.plays(("all", tasks), (",".join(names[at] for at in {0, logins, 260}), tasks))
+    wanted = set(names) - read
 
     def held() -> set[str]:
         return {*files(here), *files(local), *(name for it in switches.values() for name in it.items())}
 
     limited = ["prlimit", "--nofile=256:256"]
     run = project.start(limited).ends(0)
-    same(held(), set(names), "the targets")
-    same(run.statuses().count("changed"), len(names), "the count of changed tasks")
-    run.accounts_for(set(names))
-    project.converges(held, set(names), limited)
+    same(held(), wanted, "the targets")
+    same(run.statuses().count("changed"), len(wanted), "the count of changed tasks")
+    run.accounts_for(wanted)
+    project.converges(held, wanted, limited)
 
 
 SCENARIOS = {
