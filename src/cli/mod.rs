@@ -10,6 +10,7 @@ mod init;
 mod inventory;
 mod listing;
 mod man;
+mod open_files;
 mod passwords;
 mod plan;
 mod play;

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::flags::{Overrides, ProjectFlags, VaultFlags};
 use super::terminal::Keyboard;
-use super::{config_file, passwords};
+use super::{config_file, open_files, passwords};
 use crate::data::{Controller, Error, Map, Place, Result, Source, Text, Value, config, words, yaml};
 use crate::engine::{Engine, Options, Reporter};
 use crate::inventory::Inventory;
@@ -46,12 +46,15 @@ impl Setup {
         for (setting, value) in overrides.into_iter().filter(|(_, value)| !value.is_null()) {
             controller.config.set(setting, value);
         }
+        controller.open_files = *open_files::RAISED;
+        let fewer_forks = open_files::bound_forks(&mut controller);
         let console = Console::new(&controller);
         controller.on_warning({
             let console = console.clone();
             move |warning| console.warning(warning)
         });
         remarks.iter().for_each(|remark| controller.warn(&remark.message, remark.place.as_ref()));
+        fewer_forks.into_iter().for_each(|message| controller.warn(message, None));
         if let Some(vault) = vault {
             controller.keyring = passwords::keyring(vault, &controller)?;
         }

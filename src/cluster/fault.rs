@@ -42,6 +42,11 @@ pub(super) fn is_broken_connection(error: &kube::Error) -> bool {
     })
 }
 
+/// Whether nothing was sent.
+pub(super) fn is_refused_connection(error: &kube::Error) -> bool {
+    chain(error).filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|it| it.kind() == ErrorKind::ConnectionRefused)
+}
+
 /// The causes under the wrappers of the HTTP stack, each said once.
 pub(super) fn causes(error: &kube::Error) -> String {
     let is_wrapper = |cause: &&(dyn StdError + 'static)| {

@@ -56,6 +56,8 @@ pub struct Access {
     /// For the user's credential plugin; empty without one.
     pub(super) environment: Environment,
     pub(super) time_limit: Duration,
+    /// Each takes a connection of its own, since the client speaks HTTP/1.1.
+    pub(super) requests_at_once: usize,
     /// The remote host that the connections come from.
     #[serde(skip)]
     pub(super) route: Option<Shell>,
@@ -123,6 +125,7 @@ impl Login {
             proxy_headers: self.proxy_headers,
             environment,
             time_limit,
+            requests_at_once: controller.open_files.requests_to_a_cluster(),
             route: None,
         }
     }

@@ -4,6 +4,7 @@
 
 mod address;
 mod catalogue;
+mod claim;
 mod compare;
 mod connect;
 mod contexts;
@@ -18,8 +19,10 @@ pub mod helm;
 mod login;
 mod merge;
 mod occupants;
+mod outage;
 mod pending;
 mod pod;
+mod prefetch;
 mod reader;
 mod remote;
 mod secret;
@@ -32,6 +35,7 @@ mod write;
 mod writer;
 
 pub use address::{Address, Resource};
+pub use claim::Claim;
 pub use compare::{LAST_APPLIED, essence, owned_fields, reversal};
 pub use contexts::{KubeContext, contexts};
 pub use download::download;
@@ -42,6 +46,7 @@ pub use login::{Access, Environment, KubeconfigSource, Login};
 pub use merge::{PatchType, three_way};
 pub use occupants::{is_bound_claim, is_controller, managers};
 pub use pod::{Container, Output};
+pub use prefetch::Prefetch;
 pub use reader::{Client, Reader, Warn};
 pub use secret::{fold_string_data, mask_secret};
 pub use selector::{Labels, Selection};

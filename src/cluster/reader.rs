@@ -9,10 +9,10 @@ use super::discovery::Discovery;
 use super::fault::{NO_ANSWER, status};
 use super::pending::Pending;
 use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport};
-use super::{Access, Action, Address, Json, Resource, Selection, Write, text};
+use super::{Access, Action, Address, Json, Prefetch, Resource, Selection, Write, text};
 use crate::data::{Error, Result};
 
-const PAGE_SIZE: &str = "500";
+const PAGE_SIZE: usize = 500;
 
 /// Where the server's warnings go.
 pub type Warn = Arc<dyn Fn(String) + Send + Sync>;
@@ -32,31 +32,37 @@ impl Client {
 }
 
 /// A handle that cannot change the cluster.
+#[derive(Clone)]
 pub struct Reader {
     pub(super) client: Arc<Client>,
     pub(super) warn: Warn,
     pending: Arc<Mutex<Pending>>,
+    prefetch: Option<Arc<Prefetch>>,
 }
 
 impl Reader {
     /// Sees the cluster as it is.
     pub fn live(client: &Arc<Client>, warn: Warn) -> Self {
-        Self { client: client.clone(), warn, pending: Arc::default() }
+        Self { client: client.clone(), warn, pending: Arc::default(), prefetch: None }
     }
 
     /// Sees the cluster as it would be after the writes that readers like this one have assumed.
     pub fn checking(client: &Arc<Client>, warn: Warn) -> Self {
-        Self { client: client.clone(), warn, pending: client.unmade.clone() }
+        Self { client: client.clone(), warn, pending: client.unmade.clone(), prefetch: None }
     }
 
     /// Sees what this one sees, and keeps to itself what it is told to suppose.
     pub fn draft(&self) -> Self {
-        let pending = Arc::new(Mutex::new(self.pending.lock().clone()));
-        Self { client: self.client.clone(), warn: self.warn.clone(), pending }
+        Self { pending: Arc::new(Mutex::new(self.pending.lock().clone())), ..self.clone() }
+    }
+
+    /// Its first read of an object may be answered from a list.
+    pub fn prefetching(&self, prefetch: Arc<Prefetch>) -> Self {
+        Self { prefetch: Some(prefetch), ..self.clone() }
     }
 
     pub(super) fn without_warnings(&self) -> Self {
-        Self { client: self.client.clone(), warn: Arc::new(drop), pending: self.pending.clone() }
+        Self { warn: Arc::new(drop), ..self.clone() }
     }
 
     pub fn server(&self) -> &str {
@@ -100,6 +106,11 @@ impl Reader {
         if let Some(supposed) = self.pending.lock().object(address) {
             return Ok(supposed);
         }
+        if let Some(prefetch) = &self.prefetch
+            && let Some(listed) = prefetch.take(self, address).await
+        {
+            return Ok(listed);
+        }
         let read = async {
             let reply = self.send(&Request::get(address.path())).await?;
             if reply.is_missing_object() || self.is_unserved_yet(&address.resource, &reply) {
@@ -125,7 +136,7 @@ impl Reader {
     pub(super) async fn list(&self, selection: &Selection) -> Result<(Vec<Json>, String)> {
         let mut attempt = 1;
         loop {
-            match self.pages(selection).await {
+            match self.pages(selection, usize::MAX).await.map(|(all, version)| (all, version.unwrap_or_default())) {
                 // The server has dropped the state that the first page came from.
                 Err(error) if status(&error) == Some(410) && attempt < ATTEMPTS => attempt += 1,
                 listed => return listed.map_err(|error| error.context(format!("cannot list {selection}"))),
@@ -133,23 +144,21 @@ impl Reader {
         }
     }
 
-    async fn pages(&self, selection: &Selection) -> Result<(Vec<Json>, String)> {
+    /// There is no version if it stopped at `most` objects, before the end.
+    pub(super) async fn pages(&self, selection: &Selection, most: usize) -> Result<(Vec<Json>, Option<String>)> {
         let (mut objects, mut next) = (Vec::new(), String::new());
         loop {
-            let request = listing(selection).with("limit", PAGE_SIZE).with("continue", &next);
+            let request = listing(selection).with("limit", &most.min(PAGE_SIZE).to_string()).with("continue", &next);
             let mut page = self.send(&request).await?.json()?;
             let found = match page.get_mut("items").map(Json::take) {
                 Some(Json::Array(found)) => found,
                 Some(Json::Null) => Vec::new(),
                 _ => return Err(Error::new("the answer is not a list")),
             };
-            for mut object in found.into_iter().filter(Json::is_object) {
-                object["apiVersion"] = selection.resource.api_version.as_str().into();
-                object["kind"] = selection.resource.kind.as_str().into();
-                objects.push(object);
-            }
+            objects.extend(found.into_iter().filter_map(|object| as_read_alone(object, &selection.resource)));
             match text(&page["metadata"]["continue"]) {
-                "" => return Ok((objects, text(&page["metadata"]["resourceVersion"]).into())),
+                "" => return Ok((objects, Some(text(&page["metadata"]["resourceVersion"]).into()))),
+                _ if objects.len() >= most => return Ok((objects, None)),
                 token if token == next => return Err(Error::new("the server sends the same page again")),
                 token => next = token.into(),
             }
@@ -209,6 +218,17 @@ impl Reader {
             && !reply.is_missing_object()
             && self.pending.lock().resource(&resource.api_version, &resource.kind).is_some()
     }
+}
+
+/// The items of a list of a built-in kind lack the two fields with which a single object starts.
+fn as_read_alone(mut object: Json, resource: &Resource) -> Option<Json> {
+    let fields = object.as_object_mut()?;
+    for (name, value) in [("apiVersion", &resource.api_version), ("kind", &resource.kind)] {
+        if !fields.contains_key(name) {
+            fields.shift_insert(0, name.into(), value.as_str().into());
+        }
+    }
+    Some(object)
 }
 
 pub(super) fn listing(selection: &Selection) -> Request {

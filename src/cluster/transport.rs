@@ -8,9 +8,11 @@ use http::{HeaderMap, Method, StatusCode};
 use jiff::{SignedDuration, Timestamp};
 use kube::client::Body;
 use tokio::sync::{Mutex, Semaphore};
+use tokio::time::Instant;
 
 use super::address::escape;
-use super::fault::{NO_ANSWER, causes, is_broken_connection};
+use super::fault::{NO_ANSWER, causes, is_broken_connection, is_refused_connection};
+use super::outage::Outages;
 use super::writer::Permit;
 use super::{Access, Json, connect, credential, text};
 use crate::data::{Error, Result};
@@ -18,8 +20,6 @@ use crate::data::{Error, Result};
 pub(super) const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// Each takes a connection of its own, since the client speaks HTTP/1.1.
-const REQUESTS_AT_ONCE: usize = 16;
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_secs(10);
 
 /// Whether a write is for real. That takes a [`Permit`], which only a writer has.
@@ -141,11 +141,13 @@ pub(super) struct Transport {
     access: Access,
     session: Mutex<Option<(kube::Client, Option<Timestamp>)>>,
     turns: Semaphore,
+    outages: Outages,
 }
 
 impl Transport {
     pub fn new(access: Access) -> Self {
-        Self { access, session: Mutex::default(), turns: Semaphore::new(REQUESTS_AT_ONCE) }
+        let turns = Semaphore::new(access.requests_at_once);
+        Self { access, session: Mutex::default(), turns, outages: Outages::default() }
     }
 
     pub fn server(&self) -> &str {
@@ -155,35 +157,57 @@ impl Transport {
     /// The server's last word, whatever its status. An error means that there was none.
     pub async fn send(&self, request: &Request) -> Result<Reply> {
         let _turn = self.turns.acquire().await;
-        let (mut attempt, mut repeated) = (0, false);
+        let (started, outages) = (Instant::now(), self.outages.count());
+        let (mut attempt, mut repeated, mut has_waited) = (0, false, false);
         loop {
             attempt += 1;
-            let may_retry = attempt < ATTEMPTS;
-            let (client, built) = (self.client().await?, request.build()?);
-            let exchange = async {
-                let (head, body) = client.send(built).await?.into_parts();
-                let body = body.collect_bytes().await?;
-                Ok(Reply { status: head.status, headers: head.headers, body, repeated, met: None })
-            };
-            let mut asked_pause = None;
-            match self.in_time(exchange).await? {
-                Ok(reply) => {
-                    tracing::debug!("{} {}{}: {}", request.method, self.server(), request.target, reply.status);
-                    match reply.status.as_u16() {
-                        401 if attempt == 1 && self.access.user.exec.is_some() => *self.session.lock().await = None,
-                        500 | 502..=504 if !request.is_repeatable => return Ok(reply),
-                        429 | 500 | 502..=504 if may_retry => {
-                            repeated |= reply.status.is_server_error();
-                            asked_pause = reply.retry_after();
-                        }
-                        _ => return Ok(reply),
-                    }
-                }
-                Err(cause) if may_retry && request.is_repeatable && is_broken_connection(&cause) => repeated = true,
-                Err(cause) => return Err(self.unreachable(&cause)),
+            let answer = self.exchange(request, repeated).await?;
+            let (status, asked_pause) = answer.as_ref().map_or((0, None), |it| (it.status.as_u16(), it.retry_after()));
+            let is_refused = answer.as_ref().is_err_and(is_refused_connection);
+            let is_in_doubt = !is_refused && answer.as_ref().is_err_and(is_broken_connection);
+            let is_in_doubt = is_in_doubt || matches!(status, 500 | 502..=504);
+            let is_stale_login = status == 401 && attempt == 1 && self.access.user.exec.is_some();
+            let may_pass = is_refused || is_stale_login || status == 429 || (is_in_doubt && request.is_repeatable);
+            if !may_pass {
+                return answer.map_err(|cause| self.unreachable(&cause));
             }
-            tokio::time::sleep(asked_pause.unwrap_or(pause_after(attempt)).min(LONGEST_PAUSE)).await;
+            repeated |= is_in_doubt;
+            if is_stale_login {
+                *self.session.lock().await = None;
+            }
+            // An eviction that a budget forbids is a 429 too, and names no pause.
+            let is_throttled = status == 429 && asked_pause.is_some() && started.elapsed() < self.access.time_limit;
+            let may_be_away = is_refused || (is_in_doubt && attempt >= ATTEMPTS);
+            if may_be_away && !has_waited && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await
+            {
+                has_waited = true;
+            } else if attempt < ATTEMPTS || is_throttled {
+                let least = if attempt < ATTEMPTS { Duration::ZERO } else { FIRST_PAUSE };
+                tokio::time::sleep(asked_pause.unwrap_or(pause_after(attempt)).clamp(least, LONGEST_PAUSE)).await;
+            } else {
+                return answer.map_err(|cause| self.unreachable(&cause));
+            }
         }
+    }
+
+    async fn exchange(&self, request: &Request, repeated: bool) -> Result<kube::Result<Reply>> {
+        let (client, built) = (self.client().await?, request.build()?);
+        let exchange = async {
+            let (head, body) = client.send(built).await?.into_parts();
+            tracing::debug!("{} {}{}: {}", request.method, self.server(), request.target, head.status);
+            let body = body.collect_bytes().await?;
+            if head.status.is_success() {
+                self.outages.note_answer();
+            }
+            Ok(Reply { status: head.status, headers: head.headers, body, repeated, met: None })
+        };
+        self.in_time(exchange).await
+    }
+
+    /// A server that is starting listens before it has read its roles, and until then forbids even this.
+    async fn is_ready(&self) -> bool {
+        let answer = self.exchange(&Request::get("/readyz".into()), false).await;
+        matches!(answer, Ok(Ok(reply)) if !reply.status.is_server_error() && reply.status != StatusCode::FORBIDDEN)
     }
 
     /// A reply whose body is still to come. The caller limits how long it reads.

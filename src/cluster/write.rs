@@ -7,7 +7,7 @@ use serde_json::json;
 use super::merge::{Defaults, Merger};
 use super::secret::scrub;
 use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport, pause_after};
-use super::{Address, Json, PatchType, Retaint, essence, text};
+use super::{Address, Json, PatchType, Retaint, essence, items, text};
 use crate::data::{Error, Result};
 
 const JSON: &str = "application/json";
@@ -130,11 +130,11 @@ impl Write {
                     return Ok(reply);
                 }
                 // Our own first attempt made it, or a controller did just now, as with a namespace's default account.
-                // Only a generated name shows that it is ours.
                 let met = match is_generated {
                     true => None,
                     false => Some(transport.send(&Request::get(path())).await?.json().unwrap_or_default()),
                 };
+                let met = met.filter(|met| !(reply.repeated && is_made_by_runbook(met)));
                 let reply = self.patch(transport, mode, &[PatchType::Strategic, PatchType::Merge], object).await?;
                 return Ok(Reply { met, ..reply });
             }
@@ -276,6 +276,12 @@ impl Write {
             Action::Scale { .. } | Action::Delete(_) | Action::Evict(_) | Action::Retaint(_) => &Json::Null,
         }
     }
+}
+
+/// The server names a manager after the client, unless the client names one.
+fn is_made_by_runbook(object: &Json) -> bool {
+    let writers = items(&object["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
+    writers.min_by_key(|entry| (text(&entry["time"]), entry["manager"] != "runbook")).is_some_and(|it| it["manager"] == "runbook")
 }
 
 fn merged(object: &Json, patch: &Json) -> Json {

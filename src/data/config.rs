@@ -93,7 +93,7 @@ settings! {
     // Running
     DEFAULT_MODULE_NAME: Text, [], ["defaults.module_name"], "command";
     DEFAULT_MODULE_ARGS: Text, ["ANSIBLE_MODULE_ARGS"], ["defaults.module_args"], "";
-    DEFAULT_FORKS: Number, ["ANSIBLE_FORKS"], ["defaults.forks"], "5";
+    DEFAULT_FORKS: Number, ["ANSIBLE_FORKS"], ["defaults.forks"], "64";
     DEFAULT_STRATEGY: Text, ["ANSIBLE_STRATEGY"], ["defaults.strategy"], "linear";
     DEFAULT_GATHERING: Choice(&["implicit", "explicit", "smart"]), ["ANSIBLE_GATHERING"], ["defaults.gathering"], "implicit";
     DEFAULT_FORCE_HANDLERS: Flag, ["ANSIBLE_FORCE_HANDLERS"], ["defaults.force_handlers"], "no";

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::unwritten::Unwritten;
 use super::vault::{self, Keyring};
-use super::{Config, Error, Map, Place, Result, Secrets, Source, Value, yaml};
+use super::{Config, Error, Map, OpenFiles, Place, Result, Secrets, Source, Value, yaml};
 
 /// The largest file that is read whole: playbooks, variables, templates, manifests.
 const LARGEST_FILE: u64 = 64 << 20;
@@ -35,6 +35,7 @@ pub struct Controller {
     pub keyring: Keyring,
     pub secrets: Arc<Secrets>,
     pub unwritten: Unwritten,
+    pub open_files: OpenFiles,
     on_warning: Option<Box<dyn Fn(Warning) + Send + Sync>>,
     warned: Mutex<HashSet<String>>,
     project_folders: Mutex<IndexSet<PathBuf>>,

@@ -146,6 +146,9 @@ impl Job {
         let given = arguments::of_module(&self.task, entry.spec, &context.scope)?;
         let topics = self.topics(scope)?;
         let mut outcome = self.until_it_holds(entry, &given, &context, variables).await?;
+        if let Some(delegate) = &details.delegate {
+            context.shared.release(delegate).await;
+        }
         // A `rescue` reads `msg`, also where only `failed_when` or `until` made the task fail.
         if outcome.result.holds("failed") {
             outcome.result.entry("msg".into()).or_insert("a condition on its result made the task fail".into());
@@ -209,6 +212,7 @@ impl Job {
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
             place: self.title.place.clone(),
+            turn: variables.turn.clone(),
             shared: run.shared.clone(),
         };
         context.aimed_at_own_cluster()

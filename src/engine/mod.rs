@@ -16,6 +16,7 @@ mod meta;
 mod play;
 mod prompt;
 mod record;
+mod repeat;
 mod revisit;
 mod run;
 mod selection;

@@ -79,6 +79,7 @@ impl Engine {
             diff_mode: false,
             no_log: false,
             place: None,
+            turn: None,
             shared: run.shared.clone(),
         };
         Ok((options, context.aimed_at_own_cluster()?))

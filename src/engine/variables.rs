@@ -10,8 +10,9 @@ use super::magic::{self, PlayHosts};
 use super::run::Run;
 use crate::data::{Error, ErrorKind, Map, Result, Text, Value, config};
 use crate::inventory::{HostId, Layers};
+use crate::modules::Turn;
 use crate::playbook::{Inherited, Role};
-use crate::template::{Hosts, Scope, Variable, Variables};
+use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
 
 /// What a play adds to the variables of all its tasks.
 pub(super) struct PlayView {
@@ -70,6 +71,10 @@ pub(super) struct TaskVariables {
     pub local: Option<Arc<Map>>,
     /// The variables of the host that the task is delegated to.
     pub delegate: Option<Scope>,
+    /// The item's turn, if the items of the loop overlap.
+    pub turn: Option<Arc<Turn>>,
+    /// In such a loop, the name under which the item before this one will register its result.
+    pub unready: Option<Text>,
     /// Whether `set_fact` and its kin are in view. The names of `vars_files` do not see them.
     sees_stored: bool,
 }
@@ -90,6 +95,8 @@ impl TaskVariables {
             pending: None,
             local: None,
             delegate: None,
+            turn: None,
+            unready: None,
             sees_stored: true,
         }
     }
@@ -233,6 +240,11 @@ impl Variables for TaskVariables {
         if let Err(error) = &self.inventory {
             return Some(Variable::Unreadable(error.clone()));
         }
+        if self.unready.as_deref() == Some(name)
+            && let Err(error) = Lookahead::spoil_current()
+        {
+            return Some(Variable::Unreadable(error));
+        }
         if name == "hostvars" {
             return Some(Variable::Hosts(Arc::new(HostVariables(self.run.clone()))));
         }
@@ -244,6 +256,9 @@ impl Variables for TaskVariables {
     }
 
     fn names(&self) -> Vec<Text> {
+        if self.unready.is_some() {
+            let _ = Lookahead::spoil_current();
+        }
         let mut layers = Vec::new();
         let _ = self.each_layer::<()>(&mut |_, layer| {
             layers.push(layer.keys().filter_map(Value::as_text).cloned().collect_vec());

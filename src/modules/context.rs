@@ -1,14 +1,14 @@
 //! What a module may know about its task and its run.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{Connection, ConnectionKeywords, Oversight, Passwords};
+use super::{Connection, ConnectionKeywords, Oversight, Passwords, Turn};
 use crate::data::{Controller, Map, Place, Result, Text};
 use crate::template::Scope;
 
@@ -36,6 +36,8 @@ pub struct Context {
     pub diff_mode: bool,
     pub no_log: bool,
     pub place: Option<Place>,
+    /// If earlier items of the loop may still be running.
+    pub turn: Option<Arc<Turn>>,
     pub shared: Arc<Shared>,
 }
 
@@ -54,6 +56,25 @@ impl Context {
 
     pub fn connection(&self) -> Result<Connection> {
         Connection::resolve(self)
+    }
+
+    /// As [`Turn::alone`].
+    pub(super) async fn alone(&self) -> Result<()> {
+        match &self.turn {
+            Some(turn) => turn.alone().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Counts a new way to `host` against the limit on open files. Beyond it, the host is left after each task.
+    pub(super) fn count_connection(&self, settings: &crate::ssh::Settings) {
+        // A proxy that is a program takes its pipes and its process.
+        let files = if settings.way().is_empty() { 1 } else { 4 };
+        let mut connections = self.shared.connections.lock();
+        connections.files += files;
+        if connections.files > self.controller().open_files.for_idle_connections() {
+            connections.passing.insert(self.host.to_string());
+        }
     }
 
     /// As [`Terminal::note`].
@@ -105,6 +126,14 @@ pub struct Shared {
     pub(super) ssh: crate::ssh::Client,
     terminal: Option<Arc<dyn Terminal>>,
     pools: Mutex<HashMap<TypeId, Arc<dyn Pool>>>,
+    connections: Mutex<Connections>,
+}
+
+#[derive(Default)]
+struct Connections {
+    files: usize,
+    /// The hosts for whose connections there is no room between tasks.
+    passing: HashSet<String>,
 }
 
 impl Shared {
@@ -134,6 +163,13 @@ impl Shared {
     pub async fn reset(&self, host: &str) {
         for pool in self.pools() {
             pool.reset(host).await;
+        }
+    }
+
+    /// For when a task is done with that host.
+    pub async fn release(&self, host: &str) {
+        if self.connections.lock().passing.contains(host) {
+            self.reset(host).await;
         }
     }
 

@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
 use super::{Applied, Args, Change, Context, Outcome, Spec, WayBack};
+use crate::cluster::Claim;
 use crate::data::{Error, Map, Result};
 
 /// A cluster, a device or a host. Modules are given only its reader; the writing is done here.
@@ -23,6 +24,11 @@ pub trait Target: Sized + Send + Sync {
 
     /// Check mode's `apply`: writes nothing, and keeps the change for later observations in check mode to see.
     fn assume(&self, change: &Change<Self::Operation>) -> impl Future<Output = Result<Applied>> + Send;
+
+    /// What the change touches, for a module whose loop items overlap.
+    fn claim(_change: &Change<Self::Operation>) -> Option<Claim> {
+        None
+    }
 
     /// What a later run needs to take the change back, if that can be done. It is asked before the change is made.
     fn way_back(

@@ -13,6 +13,7 @@ mod registry;
 mod spec;
 mod standing;
 mod steps;
+mod turn;
 mod way_back;
 
 mod control;
@@ -37,4 +38,5 @@ pub use registry::{Entry, all, find};
 pub(crate) use registry::{FAMILIES, Family};
 pub use spec::{FileUse, FreeForm, Kind, Param, Rule, Spec, short};
 pub use standing::{Health, Standing};
+pub use turn::{Turn, Turns};
 pub use way_back::{Fate, Route, TargetKind, Undoing, WayBack};

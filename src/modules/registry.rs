@@ -71,6 +71,7 @@ impl Entry {
                 outcome => return outcome,
             },
         };
+        context.alone().await?;
         Box::pin(foreign::stand_in(self.spec, given, refusal, context)).await
     }
 

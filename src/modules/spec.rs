@@ -21,6 +21,8 @@ pub struct Spec {
     pub once_per_task: bool,
     /// Under `async` it runs as a job on the host. Any other module can only be waited for.
     pub detaches: bool,
+    /// It keeps to a [`Turn`](super::Turn), so the items of its loop may run at the same time.
+    pub overlaps: bool,
 }
 
 /// What a module takes besides its declared options.
@@ -47,6 +49,7 @@ impl Spec {
         free_form: FreeForm::Nothing,
         once_per_task: false,
         detaches: false,
+        overlaps: false,
     };
 
     pub fn name(&self) -> &'static str {

@@ -45,11 +45,16 @@ async fn run_steps<M: Module>(args: &Args, context: &Context, outcome: &mut Outc
         changes.iter().try_for_each(|change| oversight.approve(context, &change.subject))?;
     }
     let mut applied = Vec::with_capacity(changes.len());
+    context.turn.iter().for_each(|turn| turn.narrow(changes.iter().filter_map(M::Target::claim).collect()));
     for change in changes {
+        if let Some(turn) = &context.turn {
+            turn.await_write().await;
+        }
         let made = match context.check_mode {
             true => target.assume(&change).await.inspect(|it| outcome.is_unforeseen |= !it.is_foreseen),
             false => make(&target, &change, args, context, outcome).await,
         };
+        context.turn.iter().for_each(|turn| turn.note_write());
         applied.push(match made {
             Ok(mut done) => {
                 outcome.changes.push((change.subject, done.effect.take().unwrap_or(change.effect)));

@@ -9,7 +9,7 @@ use super::{Input, Link, Login, Output, Script};
 use crate::data::{Error, Result};
 
 /// What runbook's own scripts rely on, whatever the task's environment says.
-const OWN_SETTINGS: &str = "export LC_ALL=C PATH=\"$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin\"\n";
+const OWN_SETTINGS: &str = "export LC_ALL=C PATH=\"$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin\"";
 
 /// Runs scripts on one host, as one user and with one task's environment.
 #[derive(Clone)]
@@ -40,16 +40,16 @@ impl Shell {
 
     /// As [`Shell::feed`]. If the script runs for long, the listener hears its output as it comes, in whole lines.
     pub async fn watch(&self, script: &Script, input: Input<'_>, listener: Option<Listener<'_>>) -> Result<Output> {
-        let mut text: String =
+        let exports: String =
             self.added.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();
-        text += if script.is_supervised { "" } else { OWN_SETTINGS };
-        text += &script.text();
-        if text.contains('\0') {
+        let settings = if script.is_supervised { "" } else { OWN_SETTINGS };
+        let pieces: Vec<_> = [(exports.as_str(), settings)].into_iter().chain(script.pieces()).collect();
+        if pieces.iter().any(|(values, _)| values.contains('\0')) {
             return Err(Error::new("a name, argument or environment variable cannot hold a NUL character"));
         }
         // If this future is dropped, so is the process, and the host sees its input end.
         let mut process = self.link.take(&self.login).await?;
-        let output = process.run(&text, script.is_supervised, input, listener).await;
+        let output = process.run(&pieces, script.is_supervised, input, listener).await;
         self.link.put_back(&self.login, process);
         output
     }

@@ -24,6 +24,9 @@ pub(super) struct Pipes {
 impl Pipes {
     pub fn local(folder: &Path, controller: &Controller) -> Result<Self> {
         let mut command = tokio::process::Command::new(SHELL);
+        if let Some(limit) = controller.open_files.inherited {
+            command.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
+        }
         command.env_clear().envs(&controller.environment).current_dir(folder);
         // Ctrl-C is for runbook to act on.
         command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

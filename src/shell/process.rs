@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use indexmap::IndexSet;
 use itertools::Itertools;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 
@@ -59,6 +60,8 @@ pub(super) struct Process {
     pipes: Pipes,
     pub environment: Arc<BTreeMap<String, String>>,
     is_in_step: bool,
+    /// The code that the shell holds, each piece in a variable that is numbered by its place here.
+    known: IndexSet<&'static str>,
 }
 
 impl Process {
@@ -79,7 +82,7 @@ impl Process {
         let entries = String::from_utf8_lossy(reply.stdout_after_first_mark());
         let entries = entries.split('\0').filter_map(|entry| entry.split_once('='));
         let environment = Arc::new(entries.map(|(name, value)| (name.into(), value.into())).collect());
-        Ok(Self { pipes, environment, is_in_step: true })
+        Ok(Self { pipes, environment, is_in_step: true, known: IndexSet::new() })
     }
 
     pub fn is_ready(&mut self) -> bool {
@@ -88,14 +91,15 @@ impl Process {
 
     pub async fn run(
         &mut self,
-        script: &str,
+        script: &[(&str, &'static str)],
         is_supervised: bool,
         input: Input<'_>,
         listener: Option<Listener<'_>>,
     ) -> Result<Output> {
         let (size, source) = open(input).await?;
         let (marker, function) = (marker(), if is_supervised { "rb_supervise" } else { "rb_run" });
-        let request = format!("{function} {marker} {size} {}\n", quote(script).replace('\n', r#"'"$rb_newline"'"#));
+        let (lessons, script) = self.abridge(script);
+        let request = format!("{lessons}{function} {marker} {size} {script}\n");
         self.is_in_step = false;
         let Pipes { input: sink, output } = &mut self.pipes;
         let send = async {
@@ -109,6 +113,21 @@ impl Process {
         let ((), reply) = tokio::try_join!(send, receive(output, &marker, listener))?;
         self.is_in_step = reply.ends() > 0;
         Ok(reply.into_output())
+    }
+
+    /// The assignments of the code that is new to the shell, and the script as one word that refers to them.
+    /// A shell reads its requests a byte at a time, so code is sent only once.
+    fn abridge(&mut self, script: &[(&str, &'static str)]) -> (String, String) {
+        let on_one_line = |text| quote(text).replace('\n', r#"'"$rb_nl"'"#);
+        let (mut lessons, mut word) = (String::new(), String::new());
+        for (values, code) in script {
+            let (number, is_new) = self.known.insert_full(code);
+            if is_new {
+                lessons += &format!("rb_{number}={}$rb_nl; ", on_one_line(code));
+            }
+            word += &format!("{}\"$rb_{number}\"", on_one_line(values));
+        }
+        (lessons, word)
     }
 }
 

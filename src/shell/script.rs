@@ -9,7 +9,8 @@ use std::path::Path;
 /// behind, and is left to finish if its task is given up. For anything else, see [`Script::supervised`].
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    /// The assignments that the last piece of code reads come just before it.
+    /// Each piece of code, after the assignments that it reads.
+    earlier: Vec<(String, &'static str)>,
     head: String,
     last: &'static str,
     pub(super) is_supervised: bool,
@@ -50,8 +51,9 @@ impl Script {
 
     /// Goes on with `next`, in the same subshell.
     pub fn then(mut self, next: Self) -> Self {
-        self.head.extend([self.last, "\n", &next.head]);
-        Self { head: self.head, last: next.last, is_supervised: self.is_supervised || next.is_supervised }
+        self.earlier.push((self.head, self.last));
+        self.earlier.extend(next.earlier);
+        Self { earlier: self.earlier, is_supervised: self.is_supervised || next.is_supervised, ..next }
     }
 
     /// For a script that starts the user's own programs. It gets exactly the task's environment, and a process group
@@ -60,8 +62,8 @@ impl Script {
         Self { is_supervised: true, ..self }
     }
 
-    pub(super) fn text(&self) -> String {
-        format!("{}{}\n", self.head, self.last)
+    pub(super) fn pieces(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.earlier.iter().map(|(values, code)| (values.as_str(), *code)).chain([(self.head.as_str(), self.last)])
     }
 }
 

@@ -1,12 +1,17 @@
 # Each request is one line that calls rb_run or rb_supervise with a marker, the size of the input that follows, and a
 # script. Both streams then carry the output, "MARKER CODE" when the script has exited, and "MARKER end".
-rb_newline='
+rb_nl='
 '
 rb_setsid=$(command -v setsid)
 
 rb_mark() {
   echo "$1 $2"
   echo "$1 $2" >&2
+}
+
+# Reads what is left of an input of that size. For a small one, `read` is quicker than starting a program.
+rb_drain() {
+  if [ "$1" -gt 65536 ]; then cat >/dev/null; else while read -r rb_left; do :; done; fi
 }
 
 rb_run() {
@@ -16,12 +21,11 @@ rb_run() {
     head -c "$2" | {
       (eval "set --; $3")
       rb_code=$?
-      cat >/dev/null
+      rb_drain "$2"
       exit "$rb_code"
     }
   fi
-  rb_mark "$1" "$?"
-  rb_mark "$1" end
+  rb_mark "$1" "$?$rb_nl$1 end"
 }
 
 # The output passes through pipes of its own, so "end" comes only when nothing is left that could write to them.
@@ -36,19 +40,23 @@ rb_supervise() {
 
 # Reports events on 8. The script travels in the environment, where other users cannot see it.
 rb_start() {
-  {
-    [ "$1" = 0 ] || head -c "$1"
-    echo fed >&8
-  } | {
-    (
-      export rb_script="$2"
-      exec $rb_setsid /bin/sh -c 'echo "pid $$" >&8; exec 8>&-; eval "unset rb_script; $rb_script"' \
-        >&6 2>&7 3<&- 4>&- 6>&- 7>&-
-    )
-    rb_code=$?
-    [ "$1" = 0 ] || cat >/dev/null
-    echo "code $rb_code"
-  }
+  if [ "$1" = 0 ]; then
+    echo fed
+    rb_launch "$@" </dev/null
+  else
+    { head -c "$1"; echo fed >&8; } | rb_launch "$@"
+  fi
+}
+
+rb_launch() {
+  (
+    export rb_script="$2"
+    exec $rb_setsid /bin/sh -c 'echo "pid $$" >&8; exec 8>&-; eval "unset rb_script; $rb_script"' \
+      >&6 2>&7 3<&- 4>&- 6>&- 7>&-
+  )
+  rb_code=$?
+  rb_drain "$1"
+  echo "code $rb_code"
 }
 
 # Nothing is sent while a script runs, so a read from 3 returns only when the other side has gone.
@@ -84,5 +92,7 @@ rb_kill() {
 rb_serve() {
   rb_mark "$1" end
   rb_run "$1" 0 'env -0 2>/dev/null || env | tr "\n" "\0"'
+  # Neither changes while the shell lives, and every look at a file needs both.
+  rb_umask=$(umask) rb_id=$(LC_ALL=C PATH="$PATH:/usr/bin:/bin" exec id 2>/dev/null </dev/null)
   while IFS= read -r rb_request; do eval "$rb_request"; done
 }

@@ -7,6 +7,7 @@ mod file;
 mod filters;
 mod foreign;
 mod limits;
+mod lookahead;
 mod lookups;
 mod plugin;
 mod python;
@@ -19,6 +20,7 @@ mod tests;
 
 pub use file::FileOptions;
 pub use filters::kubernetes::content_hash;
+pub use lookahead::Lookahead;
 pub use plugin::{Call, Function, Lookup};
 pub use registry::Kind as PluginKind;
 pub use scope::{Hosts, Scope, Variable, Variables};

@@ -87,11 +87,12 @@ fn retries_are_bounded() {
     let server = Server::start(|_| Answer::Reply(503, "Retry-After: 0", "down for repairs".into()));
     server
         .project(LIST)
+        .env("RUNBOOK_CLUSTER_TIMEOUT", "1")
         .run(APPLY)
         .exits(2)
         .says("`down for repairs` (503 Service Unavailable)")
         .never_says("TASK [debug]");
-    assert_eq!(server.lines().len(), 1 + 5);
+    assert_eq!(server.lines().iter().filter(|line| line.contains(MAPS)).count(), 6);
 }
 
 #[test]

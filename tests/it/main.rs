@@ -12,6 +12,7 @@ mod filters;
 mod init;
 mod journal;
 mod output;
+mod overlap;
 mod python;
 mod reports;
 mod shards;

@@ -42,6 +42,7 @@ pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
     let machines = context.shared.pool::<Machines>();
     let machine = Arc::clone(machines.0.lock().entry(address).or_insert_with_key(|address| {
         let ssh = address.as_ref().map(|(_, settings)| settings.clone());
+        ssh.iter().for_each(|settings| context.count_connection(settings));
         Arc::new(Machine {
             link: Arc::new(Link::new(ssh, context.controller().clone())),
             pending: Pending::default(),

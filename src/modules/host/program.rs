@@ -14,17 +14,15 @@ use crate::shell::{Input, Output, Script, Shell};
 /// folder, and with the `errno` for the program.
 pub const LAUNCH: &str = r#"[ -z "$1" ] || CDPATH= cd -P -- "$1" || exit 1
 shift
-(
-  code=2 IFS=:
-  set -f
-  case $1 in */*) PATH=. ;; esac
-  for folder in $PATH; do
-    case $1 in /*) file=$1 ;; *) file=${folder:-.}/$1 ;; esac
-    [ -f "$file" ] && [ -x "$file" ] && exit 0
-    [ -e "$file" ] && code=13
-  done
-  exit $code
-) || exit
+rb_code=2 rb_folders=$PATH:
+case $1 in */*) rb_folders=.: ;; esac
+while [ "$rb_folders" ]; do
+  rb_file=${rb_folders%%:*} rb_folders=${rb_folders#*:}
+  case $1 in /*) rb_file=$1 ;; *) rb_file=${rb_file:-.}/$1 ;; esac
+  [ -f "$rb_file" ] && [ -x "$rb_file" ] && rb_code= && break
+  [ -e "$rb_file" ] && rb_code=13
+done
+[ -z "$rb_code" ] || exit "$rb_code"
 printf +
 exec "$@""#;
 

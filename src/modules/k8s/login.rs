@@ -51,6 +51,7 @@ pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<Login>
 /// The task's way to its cluster. On a remote host, the files and the environment are that host's.
 pub(super) async fn access(args: &Args, context: &Context) -> Result<Access> {
     let Some(host) = remote_shell(context)? else { return login(args, context)?.resolve(context.controller()) };
+    context.alone().await?;
     if args.get("local_path").is_some() {
         return Err(Error::of_kind(ErrorKind::Unsupported, "runbook does not run `k8s_cp` on a remote host"));
     }

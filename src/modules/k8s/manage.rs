@@ -1,6 +1,7 @@
 //! `k8s`: makes objects what their manifests say, or deletes them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 
@@ -14,13 +15,13 @@ use super::step::{Step, generated_name};
 use super::survey::{Finding, Report, Survey, is_tolerated, wait};
 use super::target::Cluster;
 use crate::cluster::{
-    Action, Address, Goal, Json, Labels, Reader, Resource, Selection, Write, fold_string_data, is_about_access, text,
+    Action, Address, Claim, Goal, Json, Labels, Reader, Resource, Selection, Write, fold_string_data, is_about_access, text,
 };
 use crate::data::{Error, Map, Result, Value};
 use crate::map;
 use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 
-const DOCUMENTS_AT_ONCE: usize = 8;
+const DOCUMENTS_AT_ONCE: usize = 32;
 
 const OPTIONS: &[Param] = &[
     Param::new("state", Kind::Choice(&["present", "absent", "patched"]), "`patched` changes only objects that exist.")
@@ -99,13 +100,29 @@ impl Module for Manage {
             ("error", "With `continue_on_error`, the `msg` and `reason` of a failure."),
         ],
         groups: &[GROUPS[0], GROUPS[1], GROUPS[2], "community.okd.okd", "redhat.openshift.openshift"],
+        overlaps: true,
         ..Spec::BASE
     };
     type Target = Cluster;
     type Observation = Survey;
 
     async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
-        Self::survey(args, context, cluster, &documents(args, context).await?).await
+        if is_deletion(args) || args.flag("wait") || args.flag("append_hash") {
+            context.alone().await?;
+        }
+        let documents = documents(args, context).await?;
+        let prefetch = context.turn.as_ref().map_or_else(Arc::default, |turn| turn.prefetch.clone());
+        documents.iter().for_each(|document| prefetch.expect(&document.body));
+        let hurried = cluster.prefetching(prefetch);
+        let Some(turn) = &context.turn else { return Self::survey(args, context, &hurried, &documents).await };
+        turn.claim(documents.iter().map(|document| Claim::of_manifest(&document.body)).collect()).await?;
+        let survey = Self::survey(args, context, &hurried, &documents).await?;
+        if !survey.met_a_refusal() {
+            return Ok(survey);
+        }
+        // An earlier item may bring what is missing, such as a permission.
+        turn.alone().await?;
+        Self::survey(args, context, cluster, &documents).await
     }
 
     fn plan(args: &Args, survey: &Survey) -> Result<Plan<Write>> {
@@ -144,9 +161,12 @@ impl Module for Manage {
 
 impl Manage {
     pub async fn survey(args: &Args, context: &Context, cluster: &Reader, documents: &[Document]) -> Result<Survey> {
-        let look = Look { args, context, cluster: cluster.draft(), labels: labels(args)? };
+        let batches = independent_batches(documents);
+        // A draft copies all that is pending, and only a later batch needs one.
+        let draft = (batches.len() > 1).then(|| cluster.draft());
+        let look = Look { args, context, cluster: draft.as_ref().unwrap_or(cluster), labels: labels(args)? };
         let mut survey = Survey::new(cluster);
-        for batch in independent_batches(documents) {
+        for batch in batches {
             let start = survey.findings.len();
             let looks: Vec<_> = batch.iter().map(|document| look.at(document).boxed()).collect();
             let mut found = stream::iter(looks).buffered(DOCUMENTS_AT_ONCE);
@@ -157,9 +177,9 @@ impl Manage {
             }
             for finding in &survey.findings[start..] {
                 if let Finding::Step(step) = finding
-                    && step.is_change()
+                    && let Some(draft) = draft.as_ref().filter(|_| step.is_change())
                 {
-                    look.cluster.suppose(step.address(), step.live.as_ref(), step.forecast.clone());
+                    draft.suppose(step.address(), step.live.as_ref(), step.forecast.clone());
                 }
             }
         }
@@ -221,7 +241,7 @@ struct Look<'a> {
     args: &'a Args,
     context: &'a Context,
     /// The cluster as the task's earlier documents will have left it.
-    cluster: Reader,
+    cluster: &'a Reader,
     labels: Labels,
 }
 
@@ -281,7 +301,7 @@ impl Look<'_> {
             return Ok(Finding::Nothing(Map::new()));
         }
         let propose = |live| Ok(Step { is_generated, ..Step::towards(self.args, &address, wanted.clone(), live) });
-        let (step, _) = Step::foreseen(&self.cluster, live, propose, Step::needs_dry_run).await?;
+        let (step, _) = Step::foreseen(self.cluster, live, propose, Step::needs_dry_run).await?;
         Ok(step.into())
     }
 

@@ -54,6 +54,15 @@ impl Survey {
         goes_on
     }
 
+    /// Whether the server, which could be reached, refused a read or a dry run.
+    pub fn met_a_refusal(&self) -> bool {
+        self.findings.iter().any(|finding| match finding {
+            Finding::Step(step) => step.is_doubtful,
+            Finding::Nothing(_) => false,
+            Finding::Failure(failure) => !is_about_access(failure),
+        })
+    }
+
     pub fn plan(&self, args: &Args) -> Plan<Write> {
         let hidden = Hidden::of(args);
         let changes = self.findings.iter().filter_map(|finding| match finding {

@@ -11,7 +11,7 @@ use super::hidden::Hidden;
 use super::login::{LOGIN, access};
 use super::step::Step;
 use super::way_back::{Trace, lost_for_good};
-use crate::cluster::{Access, Action, Client, Json, Reader, Warn, Write, Writer, Written};
+use crate::cluster::{Access, Action, Address, Claim, Client, Json, Reader, Warn, Write, Writer, Written};
 use crate::data::{Error, Result};
 use crate::modules::{Applied, Args, Change, Context, Effect, Pool, Target, TargetKind, WayBack};
 
@@ -59,6 +59,11 @@ impl Target for Cluster {
             is_foreseen: true,
             ..Applied::default()
         })
+    }
+
+    fn claim(change: &Change<Write>) -> Option<Claim> {
+        let Address { resource, namespace, name } = &change.operation.address;
+        Some(Claim::new(resource, namespace.as_deref().unwrap_or_default(), name, change.operation.body()))
     }
 
     async fn way_back(&self, change: &Change<Write>, args: &Args, context: &Context) -> Result<Option<WayBack>> {

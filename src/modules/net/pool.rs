@@ -8,7 +8,7 @@ use tokio::sync::Mutex;
 
 use crate::data::Place;
 use crate::device::{Device, Platform};
-use crate::modules::Pool;
+use crate::modules::{Context, Pool};
 use crate::ssh;
 
 pub struct Attended {
@@ -29,12 +29,15 @@ struct Known {
 pub struct Devices(parking_lot::Mutex<HashMap<Identity, Known>>);
 
 impl Devices {
-    pub fn device(&self, host: &str, ssh: &ssh::Settings, platform: &'static Platform) -> Arc<Mutex<Attended>> {
+    pub fn device(&self, context: &Context, ssh: &ssh::Settings, platform: &'static Platform) -> Arc<Mutex<Attended>> {
         let attended = || Arc::new(Mutex::new(Attended { device: Device::new(platform), task: None }));
         let mut devices = self.0.lock();
         let known = devices.entry((ssh.address.clone(), ssh.port, ssh.user.clone(), ssh.way(), platform.name));
-        let known = known.or_insert_with(|| Known { hosts: HashSet::new(), attended: attended() });
-        known.hosts.insert(host.into());
+        let known = known.or_insert_with(|| {
+            context.count_connection(ssh);
+            Known { hosts: HashSet::new(), attended: attended() }
+        });
+        known.hosts.insert(context.host.to_string());
         known.attended.clone()
     }
 

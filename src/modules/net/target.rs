@@ -156,7 +156,7 @@ impl Target for Network {
         let platform = platform(&connection, context)?;
         let timer = revert_timer(platform, context)?;
         let access = connection.access(context)?;
-        let device = context.shared.pool::<Devices>().device(&context.host, &access.ssh, platform);
+        let device = context.shared.pool::<Devices>().device(context, &access.ssh, platform);
         let mut attended = device.lock_owned().await;
         let sessions = plugin_setting(context, "ansible_eos_use_sessions")?;
         attended.device.uses_sessions = sessions.is_none_or(|it| it.to_flag() != Some(false));

@@ -29,14 +29,19 @@ pub(super) async fn survey_and_run(
     extra: Option<Script>,
 ) -> Result<(Survey, String)> {
     let name = |given: Option<&str>| given.filter(|name| name.parse::<u32>().is_err()).unwrap_or_default().to_owned();
-    let mut script = Script::new(include_str!("probe.sh"))
-        .with("format", FORMAT)
-        .with("user", name(user))
-        .with("group", name(group));
     let mut paths = Vec::with_capacity(looks.len());
     for look in looks {
         let mut path = PathBuf::from(shell.expand(&look.written).await?);
         path.extend(&look.rest);
+        paths.push(path);
+    }
+    let roams = extra.is_none() && paths.iter().all(|path| path.is_absolute());
+    let mut script = Script::new(include_str!("probe.sh"))
+        .with("format", FORMAT)
+        .with("roams", if roams { "yes" } else { "" })
+        .with("user", name(user))
+        .with("group", name(group));
+    for (look, path) in looks.iter().zip(&paths) {
         let arguments = [
             if look.sums { "yes" } else { "" },
             &look.read_limit.map(|limit| limit.to_string()).unwrap_or_default(),
@@ -53,7 +58,6 @@ pub(super) async fn survey_and_run(
             false => r#"look "$@""#,
         };
         script = script.then(Script::new(code).paths([path.as_path()].into_iter().chain(arguments.map(Path::new))));
-        paths.push(path);
     }
     let printed = shell.run(&extra.into_iter().fold(script, Script::then)).await?.success()?;
     let tail = String::from_utf8_lossy(printed.rsplit(|byte| *byte == 0).next().unwrap_or_default()).into_owned();

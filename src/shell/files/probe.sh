@@ -1,4 +1,5 @@
 # Prints records of a tag and a value, each ended by a NUL. `format` is that of `stat`.
+# `roams` is set if nothing depends on the working folder.
 unset CDPATH QUOTING_STYLE
 
 say() { printf '%s\0%s\0' "$1" "$2"; }
@@ -73,11 +74,13 @@ locate() {
   until [ -d "$folder/" ] || [ "$folder" = . ]; do
     rest=${folder##*/}/$rest folder=${folder%/*}
   done
-  say rest "$rest"
+  printf '%s\0' spot '' rest "$rest"
   case $rest in */*) if [ -e "$folder/${rest%%/*}" ] || [ -h "$folder/${rest%%/*}" ]; then say blocked; fi ;; esac
   if [ -g "$folder/" ]; then from inherited stat -c %g/%G "$folder/"; fi
-  (cd -P "$folder/" 2>/dev/null && say anchor "$PWD")
+  if [ "$roams" ]; then enter; else (enter); fi
 }
+
+enter() { cd -P "$folder/" 2>/dev/null && say anchor "$PWD"; }
 
 # PATH SUMS LIMIT KNOWN DEPTH THROUGH HOPS LISTER
 look() {
@@ -86,7 +89,6 @@ look() {
   while :; do
     case $path in /*) ;; *) path=./$path ;; esac
     while [ "$path" != / ] && [ "$path" != "${path%/}" ]; do path=${path%/}; done
-    say spot
     locate && { [ -h "$path" ] || [ -e "$path" ]; } || return 0
     found=$(stat -c "$format" "$path") || exit
     say stat "$found"
@@ -117,10 +119,8 @@ look_in_home() {
   case $home in /*) look "${home%/}/$rest" "$@" && say asked "${home%/}/$rest" ;; *) look_nowhere ;; esac
 }
 
-from umask umask
-from id id
 account=
 [ -z "$user" ] || account=$(entry passwd "$user")
-say account "$account"
+printf '%s\0' umask "${rb_umask:-$(umask)}" id "${rb_id:-$(id)}" account "$account"
 [ -z "$user" ] || [ "$account" ] || say user "$(id -u -- "$user" 2>/dev/null)"
 [ -z "$group" ] || say group "$(entry group "$group")"

@@ -38,6 +38,21 @@ pub(super) const ALL: &[&[Lookup]] = &[
     variables::LOOKUPS,
 ];
 
+/// Whether it reads only variables and the controller's files, and so cannot see a change to a cluster.
+pub(super) fn keeps_to_the_project(lookup: &Lookup) -> bool {
+    const TOPICS: &[&[Lookup]] = &[
+        files::LOOKUPS,
+        kustomize::LOOKUPS,
+        lists::LOOKUPS,
+        passwords::LOOKUPS,
+        search::LOOKUPS,
+        sequence::LOOKUPS,
+        tables::LOOKUPS,
+        variables::LOOKUPS,
+    ];
+    lookup.names == ["ansible.builtin.env"] || TOPICS.iter().copied().flatten().any(|it| it.names == lookup.names)
+}
+
 /// One result for each term, which must be text.
 fn each_term<T: Into<Value>>(call: &Call, look_up: impl Fn(&str) -> Result<T>) -> Result<Vec<Value>> {
     call.rest.iter().map(|term| look_up(input::text(term)?).map(Into::into)).collect()

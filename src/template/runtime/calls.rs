@@ -159,6 +159,9 @@ impl Run {
 pub fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: Arguments) -> Outcome<Vec<Value>> {
     let _level = Nesting::Variables.enter()?;
     let name = short_name(lookup.names[0]);
+    if !crate::template::lookups::keeps_to_the_project(lookup) {
+        crate::template::Lookahead::spoil_current()?;
+    }
     let is_known = |keyword: &str| lookup.options.iter().any(|option| [keyword, "**"].contains(option));
     if let Some((unknown, _)) = arguments.keywords.iter().find(|(keyword, _)| !is_known(keyword)) {
         let error = Error::new(format!("the lookup `{name}` has no option `{unknown}`"));

@@ -1,0 +1,229 @@
+//! A task's loop on one host.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesOrdered;
+
+use super::attempt::{Attempt, all_hold};
+use super::job::Job;
+use super::variables::TaskVariables;
+use super::{Event, Status};
+use crate::data::{Error, ErrorKind, Map, Result, Value, config};
+use crate::map;
+use crate::modules::{Outcome, Turns};
+use crate::playbook::{Loop, Runner};
+use crate::template::Scope;
+
+const ITEMS_AT_ONCE: usize = 64;
+
+struct Looping<'a> {
+    job: &'a Job,
+    repeat: &'a Loop,
+    control: Control,
+    items: Value,
+    done: &'a mut Vec<Attempt>,
+}
+
+impl Job {
+    pub async fn run_loop(&self, repeat: &Loop, scope: &Scope, done: &mut Vec<Attempt>) -> Result<Outcome> {
+        let items = match loop_items(repeat, &self.task.action.name, scope) {
+            Ok(items) => items,
+            // `when: list is defined` guards a loop over that list.
+            Err(error) if error.kind == ErrorKind::Undefined => return self.skipped(scope).ok().flatten().ok_or(error),
+            Err(error) => return Err(error),
+        };
+        let mut looping = Looping { job: self, repeat, control: Control::read(&repeat.control, scope)?, items, done };
+        let has_ended = looping.may_overlap() && Box::pin(looping.overlapping()).await?;
+        if !has_ended {
+            looping.in_order().await?;
+        }
+        Ok(summary(done).into())
+    }
+}
+
+impl Looping<'_> {
+    /// Whether the module allows it, and no keyword paces the items or looks at the world between two of them.
+    fn may_overlap(&self) -> bool {
+        let (task, config) = (&self.job.task, &self.job.batch.run.controller.config);
+        let is_fixed = |keyword| task.list(keyword).iter().all(|it| it.as_bool().is_some());
+        matches!(task.action.runner, Runner::Native(entry) if entry.spec.overlaps)
+            && ["until", "retries", "async"].iter().all(|keyword| !task.fields.contains_key(*keyword))
+            && ["timeout", "throttle"].iter().all(|keyword| task.inherited.written(keyword).is_none())
+            && ["changed_when", "failed_when"].into_iter().all(is_fixed)
+            && !self.repeat.control.contains_key("break_when")
+            && self.control.pause.is_zero()
+            && config.number(config::TASK_TIMEOUT) == 0
+    }
+
+    /// Runs items at the same time, up to the first that must not. Says whether the loop was ended early.
+    async fn overlapping(&mut self) -> Result<bool> {
+        let (job, count) = (self.job, self.items.as_items().len());
+        let (mut turns, mut running, mut has_ended) = (Turns::new(count), FuturesOrdered::new(), false);
+        for at in 0..count {
+            let (turn, own) = (turns.take(), Arc::new(self.control.variables(&self.items, at)));
+            let mut variables = job.variables.clone();
+            (variables.local, variables.turn) = (Some(own.clone()), Some(turn.clone()));
+            variables.unready.clone_from(&job.task.register);
+            let item = turn.clone();
+            running.push_back(async move { Some((item.run(job.attempt(variables)).await?, own)) });
+            let next_may_start = loop {
+                tokio::select! {
+                    biased;
+                    Some(finished) = running.next() => has_ended |= self.keep_overlapped(finished, has_ended)?,
+                    may = turn.lets_next_start(), if running.len() < ITEMS_AT_ONCE => break may,
+                }
+            };
+            if has_ended || !next_may_start {
+                break;
+            }
+        }
+        while let Some(finished) = running.next().await {
+            has_ended |= self.keep_overlapped(finished, has_ended)?;
+        }
+        Ok(has_ended)
+    }
+
+    /// An item that was in flight when the loop ended counts only if it changed something.
+    fn keep_overlapped(&mut self, finished: Option<(Attempt, Arc<Map>)>, has_ended: bool) -> Result<bool> {
+        let counts = |(attempt, _): &(Attempt, _)| !has_ended || !attempt.outcome.changes.is_empty();
+        let Some((attempt, own)) = finished.filter(counts) else { return Ok(false) };
+        let mut variables = self.job.variables.clone();
+        variables.local = Some(own.clone());
+        self.keep(attempt, own, &mut variables)
+    }
+
+    async fn in_order(&mut self) -> Result<()> {
+        let mut variables = self.job.variables.clone();
+        for at in self.done.len()..self.items.as_items().len() {
+            if at > 0 && !self.control.pause.is_zero() {
+                tokio::time::sleep(self.control.pause).await;
+            }
+            let own = Arc::new(self.control.variables(&self.items, at));
+            let mut local = own.clone();
+            // An item sees what the one before it registered.
+            if let Some((name, last)) = self.job.task.register.as_ref().zip(self.done.last()) {
+                Arc::make_mut(&mut local).insert(name, last.outcome.result.clone());
+            }
+            variables.local = Some(local);
+            let attempt = self.job.attempt(variables.clone()).await;
+            if self.keep(attempt, own, &mut variables)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reports an item and adds it to those that are done. Says whether the loop ends with it.
+    fn keep(&mut self, mut attempt: Attempt, own: Arc<Map>, variables: &mut TaskVariables) -> Result<bool> {
+        let (job, control) = (self.job, &self.repeat.control);
+        attempt.outcome.result.overlay(&own);
+        keep_facts(&attempt, variables);
+        let scope = job.with_result(variables, &attempt.outcome.result);
+        let label = control.get("label").map(|label| scope.render(label).unwrap_or_else(|it| it.as_marker(1).into()));
+        attempt.label = label.or_else(|| own.get(&self.control.item_name).cloned());
+        attempt.loop_variables = own;
+        if attempt.include.is_none() {
+            job.batch.run.reporter.report(Event::ItemDone(attempt.report(&job.title, &job.host_name)));
+        }
+        let is_unreachable = attempt.status() == Status::Unreachable && attempt.ignored != Some(true);
+        self.done.push(attempt);
+        let break_when = control.get("break_when").map_or(&[][..], Value::as_items);
+        Ok(is_unreachable || job.batch.run.is_halting() || (!break_when.is_empty() && all_hold(break_when, &scope)?))
+    }
+}
+
+fn loop_items(repeat: &Loop, action: &str, scope: &Scope) -> Result<Value> {
+    if let Some(lookup) = &repeat.lookup {
+        let items = scope.loop_items(lookup, &repeat.items, action);
+        return items.map(Value::from).map_err(|error| error.at(lookup.place()));
+    }
+    let items = scope.render(&repeat.items)?;
+    let hint = match items {
+        Value::List(_) => return Ok(items),
+        Value::Map(_) => "to loop over a mapping, pass it through `dict2items`",
+        _ => "write a variable as `\"{{ name }}\"`, and a lookup as `query(...)`",
+    };
+    Err(Error::new(format!("`loop` needs a list, not {}", items.kind())).at(repeat.items.place()).hint(hint))
+}
+
+/// Lets the later items of a loop see the facts that this one set.
+fn keep_facts(attempt: &Attempt, variables: &mut TaskVariables) {
+    let facts = attempt.outcome.result.get("ansible_facts").and_then(Value::as_map);
+    if let Some(facts) = facts.filter(|_| attempt.status().is_success() && attempt.facts_for.is_none()) {
+        Arc::make_mut(variables.pending.get_or_insert_default()).overlay(facts);
+    }
+}
+
+fn summary(items: &[Attempt]) -> Map {
+    let any = |status| items.iter().any(|item| item.status() == status);
+    let mut result = map! {
+        "results" => Value::from_iter(items.iter().map(|item| item.outcome.result.clone())),
+        "skipped" => items.iter().all(|item| item.status() == Status::Skipped),
+        "changed" => items.iter().any(|item| item.outcome.result.holds("changed")),
+    };
+    if items.is_empty() {
+        result.insert("skipped_reason", "No items in the list");
+    } else if any(Status::Failed) {
+        result.overlay(&map! { "failed" => true, "msg" => "One or more items failed" });
+    } else {
+        result.insert("msg", if result.holds("skipped") { "All items skipped" } else { "All items completed" });
+    }
+    if any(Status::Unreachable) {
+        result.insert("unreachable", true);
+    }
+    result
+}
+
+/// `loop_control`, as far as it is the same for every item.
+struct Control {
+    item_name: Value,
+    index_name: Option<Value>,
+    extended: bool,
+    all_items: bool,
+    pause: Duration,
+}
+
+impl Control {
+    fn read(written: &Map, scope: &Scope) -> Result<Self> {
+        let value = |name: &str| written.get(name).filter(|it| !it.is_null()).map(|it| scope.render(it)).transpose();
+        let wrong = |name: &str, wanted| Error::new(format!("`{name}` must be {wanted}")).at(written.place_of(name));
+        let flag = |name| value(name)?.map(|it| it.to_flag().ok_or_else(|| wrong(name, "true or false"))).transpose();
+        let seconds = |pause: Value| Duration::try_from_secs_f64(pause.to_number()?).ok();
+        let pause = value("pause")?.map(|pause| seconds(pause).ok_or_else(|| wrong("pause", "a number of seconds")));
+        Ok(Self {
+            item_name: value("loop_var")?.unwrap_or_else(|| "item".into()),
+            index_name: value("index_var")?,
+            extended: flag("extended")?.unwrap_or(false),
+            all_items: flag("extended_allitems")?.unwrap_or(true),
+            pause: pause.transpose()?.unwrap_or_default(),
+        })
+    }
+
+    fn variables(&self, all: &Value, at: usize) -> Map {
+        let items = all.as_items();
+        let mut variables = map! { &self.item_name => &items[at], "ansible_loop_var" => &self.item_name };
+        if let Some(name) = &self.index_name {
+            variables.overlay(&map! { name => at, "ansible_index_var" => name });
+        }
+        if self.extended {
+            let left = items.len() - at;
+            let mut details = map! {
+                "index" => at + 1,
+                "index0" => at,
+                "first" => at == 0,
+                "last" => left == 1,
+                "length" => items.len(),
+                "revindex" => left,
+                "revindex0" => left - 1,
+            };
+            let previous = at.checked_sub(1).and_then(|at| items.get(at));
+            let optional =
+                [("allitems", self.all_items.then_some(all)), ("nextitem", items.get(at + 1)), ("previtem", previous)];
+            details.extend(optional.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))));
+            variables.insert("ansible_loop", details);
+        }
+        variables
+    }
+}
