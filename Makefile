@@ -11,10 +11,12 @@ round_trip := "$(tools)/py/bin/python" -B tests/lab/round_trip.py "$(runbook)"
 apps := "$(tools)/py/bin/python" tests/lab/apps.py "$(runbook)"
 cases := tests/conformance/run --jobs 4 --tool "$(runbook) apply" --without "$$LAB_LEFT_OUT"
 helm_4_cases := PATH="$(abspath $(tools))/helm4/bin:$$PATH" $(cases) tests/conformance/cases/k8s/helm-*.case
+bench := LAB_TOOLS="$(abspath $(tools))" "$(tools)/py/bin/python" -B
+benched := "$(CARGO_TARGET_DIR)/release/runbook"
 can_mount = $(shell test -x "$(tools)/busybox" && unshare --map-root-user --mount echo yes 2>/dev/null)
 scripts := .ci/run scripts/dist $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
 
-.PHONY: help demo lab lab-down test lint reference dist build install-lab
+.PHONY: help demo lab lab-down test bench fuzz lint reference dist build install-lab
 .NOTPARALLEL:
 
 help:
@@ -36,6 +38,11 @@ test: install-lab build ## cargo test, the conformance cases, and the tests that
 	@$(lab) install-ansible
 	BUSYBOX="$(abspath $(tools))/busybox" cargo test --locked -- $(if $(can_mount),--include-ignored)
 	@$(lab) with sh -c '$(cases) && $(helm_4_cases) && $(convergence) && $(owned) && $(round_trip) && $(apps) && "$(tools)/py/bin/python" -B tests/lab/faults.py "$(runbook)" && $(guides) && $(site) check "$(runbook)" apply'
+
+bench: install-lab ## time a release build beside its peers and at ten times the size; needs root
+	@$(lab) install-peers
+	cargo build --locked --release
+	@$(lab) with sh -c '$(bench) benches/peers.py $(benched) --chart docs/performance.svg; $(bench) benches/scale.py $(benched)'
 
 lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	@$(lab) install-linters

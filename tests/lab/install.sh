@@ -46,6 +46,12 @@ install_ansible() {
   rm -r "$TOOLS/unpacked"
 }
 
+install_peers() {
+  install_ansible
+  python_env netmiko "$here/../../benches/requirements/netmiko.txt"
+  python_env pyinfra "$here/../../benches/requirements/pyinfra.txt"
+}
+
 require_prerequisites() {
   local line missing=()
   [[ $OSTYPE == linux* ]] || die "the lab needs Linux; \`cargo test\` runs what needs no lab"
