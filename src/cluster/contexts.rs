@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 
 use super::helm::split_login;
-use super::login::parse_kubeconfig;
+use super::kubeconfig::parse_kubeconfig;
 use crate::data::{Controller, Result};
 
 pub struct KubeContext {

@@ -5,9 +5,10 @@ use http::header::LOCATION;
 
 use super::transport::{Request, Transport};
 use super::{Environment, Login};
+use crate::data::url::join;
 use crate::data::{Controller, Error, Result};
 
-const MOST_REDIRECTS: usize = 5;
+const MOST_REDIRECTS: usize = 10;
 
 /// The text at that URL. No credentials are sent.
 pub async fn download(url: &str, environment: &Environment, controller: &Controller) -> Result<String> {
@@ -24,13 +25,12 @@ pub async fn download(url: &str, environment: &Environment, controller: &Control
         let login = Login { environment: environment.clone(), ..Login::default() };
         let transport = Transport::new(login.access(&origin, Default::default(), Default::default(), controller));
         let reply = transport.send(&Request::get(path.to_string())).await?;
-        let next = reply.headers.get(LOCATION).and_then(|next| next.to_str().ok());
+        let next = reply.headers.get(LOCATION).and_then(|next| join(&url, next.to_str().ok()?));
         url = match next.filter(|_| reply.status.is_redirection()) {
-            Some(next) if next.starts_with('/') => format!("{origin}{next}"),
             Some(next) if scheme.as_str() == "https" && !next.starts_with("https://") => {
                 return Err(Error::new("it redirects to an address that is not `https`"));
             }
-            Some(next) => next.to_owned(),
+            Some(next) => next,
             None if reply.status.is_success() => {
                 return Ok(encoding_rs::UTF_8.decode(&reply.body).0.into_owned());
             }

@@ -45,7 +45,7 @@ impl Reader {
         let resource = Resource::core("Event", "events");
         let events = Selection { resource, namespace: address.namespace.clone(), fields, ..Selection::default() };
         let found = self.select(&events).await.unwrap_or_default();
-        let latest = found.iter().sorted_by_key(|event| text(&event["lastTimestamp"])).tail(MOST_EVENTS);
+        let latest = found.iter().sorted_by_key(|event| last_seen(event)).tail(MOST_EVENTS);
         latest.map(|event| format!("event {}", reason_and_message(event))).collect()
     }
 
@@ -85,4 +85,25 @@ fn conditions(object: &Json) -> Vec<String> {
 
 fn reason_and_message(about: &Json) -> String {
     ["reason", "message"].iter().map(|key| text(&about[key]).trim()).filter(|part| !part.is_empty()).join(": ")
+}
+
+/// An event that was written through `events.k8s.io`, as the scheduler's are, has no `lastTimestamp`.
+fn last_seen(event: &Json) -> Option<jiff::Timestamp> {
+    let times = [&event["series"]["lastObservedTime"], &event["lastTimestamp"], &event["eventTime"]];
+    times.into_iter().find_map(|time| text(time).parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    #[test]
+    fn events_of_both_apis_are_ordered_together() {
+        let events = [
+            json!({"lastTimestamp": "2025-01-01T00:00:01Z"}),
+            json!({"eventTime": "2025-01-01T00:00:01.500000Z"}),
+            json!({"eventTime": "2025-01-01T00:00:00Z", "series": {"lastObservedTime": "2025-01-01T00:00:02Z"}}),
+        ];
+        assert!(events.is_sorted_by_key(super::last_seen));
+    }
 }

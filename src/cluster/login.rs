@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,7 +9,8 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde::Serialize;
 
 use super::Json;
-use crate::data::{Controller, Error, Place, Result, Source, config};
+use super::kubeconfig::{malformed, parse_kubeconfig, shown, without_blanks};
+use crate::data::{Controller, Error, Result, config};
 use crate::shell::Shell;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -179,7 +179,8 @@ impl Login {
             return Ok(Default::default());
         }
         if let Some(KubeconfigSource::Inline(json)) = &self.kubeconfig {
-            return self.select(serde_json::from_value(json.clone()).map_err(|cause| malformed(&cause))?);
+            return self
+                .select(without_blanks(serde_json::from_value(json.clone()).map_err(|cause| malformed(&cause))?)?);
         }
         let present = files.iter().filter_map(|file| read(file)).collect::<Result<Vec<_>>>()?;
         if present.is_empty() {
@@ -207,8 +208,7 @@ impl Login {
     }
 
     fn select(&self, kubeconfig: Kubeconfig) -> Result<(Cluster, AuthInfo)> {
-        let current = kubeconfig.current_context.filter(|name| !name.is_empty());
-        let Some(name) = self.context.clone().or(current) else {
+        let Some(name) = self.context.clone().or(kubeconfig.current_context) else {
             return Err(Error::new("the kubeconfig has no current context").hint("choose one with `context`"));
         };
         let context = named("context", &name, kubeconfig.contexts.into_iter().map(|it| (it.name, it.context)))?;
@@ -264,41 +264,4 @@ fn named<T: Default>(what: &str, name: &str, entries: impl Iterator<Item = (Stri
     let mut entries: BTreeMap<_, _> = entries.collect();
     let missing = Error::new(format!("the kubeconfig has no {what} `{name}`")).suggest(name, entries.keys());
     entries.remove(name).map(Option::unwrap_or_default).ok_or(missing)
-}
-
-/// A kubeconfig file, whose paths count from its own folder.
-pub(super) fn parse_kubeconfig(file: &Path, text: &str) -> Result<Kubeconfig> {
-    let parsed = serde_yaml::from_str::<Option<Kubeconfig>>(text).map_err(|cause| {
-        let hidden = Arc::new(Source { path: file.into(), text: String::new(), confidential: true });
-        let place = cause.location().map(|at| Place::new(&hidden, at.line(), at.column()));
-        malformed(&cause).context(format!("`{}`", file.display())).at(&place)
-    });
-    let mut kubeconfig = parsed?.unwrap_or_default();
-    let anchor = |path: &mut Option<String>| {
-        let folder = file.parent().unwrap_or(file);
-        *path = path.take().filter(|path| !path.is_empty()).map(|path| shown(&folder.join(path)));
-    };
-    for cluster in kubeconfig.clusters.iter_mut().filter_map(|it| it.cluster.as_mut()) {
-        anchor(&mut cluster.certificate_authority);
-    }
-    for user in kubeconfig.auth_infos.iter_mut().filter_map(|it| it.auth_info.as_mut()) {
-        let command = user.exec.as_mut().map(|exec| &mut exec.command);
-        let command = command.filter(|command| command.as_ref().is_some_and(|command| command.contains('/')));
-        let files = [&mut user.client_certificate, &mut user.client_key, &mut user.token_file];
-        files.into_iter().chain(command).for_each(anchor);
-    }
-    Ok(kubeconfig)
-}
-
-/// The parser quotes the value that it did not expect, which may be a credential.
-fn malformed(cause: &dyn std::fmt::Display) -> Error {
-    let mut cause = cause.to_string();
-    if let (Some(first), Some(last)) = (cause.find(" \""), cause.rfind('"')) {
-        cause.replace_range(first..=last, "");
-    }
-    Error::new(format!("the kubeconfig is not valid: {cause}"))
-}
-
-fn shown(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
 }

@@ -16,6 +16,7 @@ mod fault;
 mod files;
 mod health;
 pub mod helm;
+mod kubeconfig;
 mod login;
 mod merge;
 mod occupants;

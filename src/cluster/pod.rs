@@ -1,9 +1,13 @@
 //! A pod's containers: their logs, and programs that run in them.
 
 use std::fmt;
+use std::time::Duration;
 
-use futures::{SinkExt, StreamExt};
+use bytes::Bytes;
+use futures::{Sink, SinkExt, Stream, StreamExt};
 use serde::{Deserialize, Serialize};
+use tokio::time::{sleep, timeout};
+use tungstenite::Message;
 
 use super::address::escape;
 use super::transport::{Request, Transport};
@@ -16,6 +20,9 @@ const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
 const VERDICT: u8 = 3;
 const MESSAGE_SIZE: usize = 32 << 10;
+/// Load balancers drop a connection on which a quiet program sends nothing, many of them after a minute.
+const PING_PERIOD: Duration = Duration::from_secs(10);
+const MOST_LOST_PINGS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
@@ -47,31 +54,47 @@ impl Container {
         let (path, name, stdin) = (self.pod.path(), escape(&self.name).to_string(), !input.is_empty());
         let target = format!("{path}/exec?container={name}&stdin={stdin}&stdout=true&stderr=true{command}");
         let failed = |error: Error| error.context(format!("cannot run a command in {self}"));
-        let (mut sink, mut stream) = transport.socket(&target).await.map_err(failed)?.into_stream().split();
-        let feeding = async {
-            for piece in input.chunks(MESSAGE_SIZE) {
-                // A program that stops reading says why in its verdict.
-                if sink.send([&[STDIN], piece].concat().into()).await.is_err() {
-                    break;
-                }
+        let (sink, stream) = transport.socket(&target).await.map_err(failed)?.into_stream().split();
+        converse(sink, stream, input, PING_PERIOD).await.map_err(failed)
+    }
+}
+
+async fn converse(
+    mut sink: impl Sink<Message> + Unpin,
+    mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
+    input: &[u8],
+    ping_period: Duration,
+) -> Result<Output> {
+    let feeding = async {
+        for piece in input.chunks(MESSAGE_SIZE) {
+            // A program that stops reading says why in its verdict.
+            if sink.send([&[STDIN], piece].concat().into()).await.is_err() {
+                break;
             }
-            std::future::pending().await
-        };
-        let reading = async {
-            let (mut output, mut verdict) = (Output::default(), Vec::new());
-            while let Some(Ok(message)) = stream.next().await {
-                let data = if message.is_binary() { message.into_data() } else { continue };
-                match data.split_first() {
+        }
+        loop {
+            sleep(ping_period).await;
+            sink.send(Message::Ping(Bytes::new())).await.ok();
+        }
+    };
+    let reading = async {
+        let (mut output, mut verdict, mut longest_silence) = (Output::default(), Vec::new(), Duration::MAX);
+        while let Ok(Some(Ok(message))) = timeout(longest_silence, stream.next()).await {
+            match message {
+                // Silence says something only of a server that is known to answer.
+                Message::Pong(_) => longest_silence = ping_period * MOST_LOST_PINGS,
+                Message::Binary(data) => match data.split_first() {
                     Some((&STDOUT, piece)) => output.stdout.extend_from_slice(piece),
                     Some((&STDERR, piece)) => output.stderr.extend_from_slice(piece),
                     Some((&VERDICT, piece)) => verdict.extend_from_slice(piece),
                     _ => {}
-                }
+                },
+                _ => {}
             }
-            Ok(Output { code: exit_code(&verdict).map_err(failed)?, ..output })
-        };
-        tokio::select! { ended = reading => ended, never = feeding => never }
-    }
+        }
+        Ok(Output { code: exit_code(&verdict)?, ..output })
+    };
+    tokio::select! { ended = reading => ended, never = feeding => never }
 }
 
 fn exit_code(verdict: &[u8]) -> Result<i64> {
@@ -105,7 +128,18 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
-    use super::exit_code;
+    use super::{Duration, Message, StreamExt, converse, exit_code};
+
+    #[tokio::test]
+    async fn a_quiet_connection_is_pinged_and_given_up_when_the_answers_stop() {
+        let (sink, sent) = futures::channel::mpsc::unbounded::<Message>();
+        let pongs = sent.take(2).map(|ping| {
+            assert!(ping.is_ping());
+            Ok(Message::Pong(ping.into_data()))
+        });
+        let ended = converse(sink, pongs.chain(futures::stream::pending()), &[], Duration::from_millis(1)).await;
+        assert_eq!(ended.err().unwrap().message, "the connection ended before the command did");
+    }
 
     #[test]
     fn only_a_verdict_gives_an_exit_code() {

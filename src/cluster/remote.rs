@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::login::{KubeconfigSource, parse_kubeconfig};
+use super::kubeconfig::parse_kubeconfig;
+use super::login::KubeconfigSource;
 use super::{Access, Login};
 use crate::data::{Controller, Error, ErrorKind, Result};
 use crate::shell::Shell;

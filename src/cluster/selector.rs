@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use kube::core::{Expression, Selector, SelectorExt};
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::{Address, Json, Resource, text};
 use crate::data::{Error, Result};
@@ -17,6 +17,11 @@ static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let test = format!(r" *(?<op>==|!=|=) *(?<value>{word})| +(?<set_op>in|notin) *\((?<set>[A-Za-z0-9_., -]*)\)");
     Regex::new(&format!("^(?:! *(?<absent>{key})|(?<key>{key})(?:{test})?) *(?:,|$)")).expect("a valid pattern")
 });
+
+/// One requirement of a field selector. In its value, a backslash stands before `\`, `,` and `=`.
+static FIELD_TEST: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?<path>[^,!=]+)(?<op>!=|==?)(?<value>(?:\\.|[^,])*)").expect("a valid pattern"));
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(.)").expect("a valid pattern"));
 
 /// A label selector. The default one picks everything.
 #[derive(Clone, Debug, Default)]
@@ -102,21 +107,23 @@ impl Selection {
     }
 
     pub(super) fn field_selector(&self) -> String {
-        self.name.iter().map(|name| format!("metadata.name={name}")).chain(self.fields.iter().cloned()).join(",")
+        // The name of a role or a group may be like `cn=admins,ou=groups`.
+        let escaped = |name: &String| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+        let named = self.name.iter().map(|name| format!("metadata.name={}", escaped(name)));
+        named.chain(self.fields.iter().cloned()).join(",")
     }
 
     /// Whether the server would list an object of this kind.
     pub(super) fn picks(&self, object: &Json) -> bool {
-        let field = |path: &str| plain(path.trim().split('.').fold(object, |inner, key| &inner[key]));
-        let holds = |test: &str| match (test.split_once("!="), test.split_once('=')) {
-            (Some((path, value)), _) => field(path) != value.trim(),
-            (_, Some((path, value))) => field(path) == value.trim_start_matches('=').trim(),
-            _ => test.trim().is_empty(),
+        let holds = |test: Captures| {
+            (field(object, test["path"].trim()) == ESCAPE.replace_all(test["value"].trim(), "$1"))
+                != (&test["op"] == "!=")
         };
         let namespace = self.namespace.as_deref().filter(|_| self.resource.namespaced);
         namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
             && self.labels.picks(object)
-            && self.field_selector().split(',').all(holds)
+            && FIELD_TEST.captures_iter(&self.field_selector()).all(holds)
+            && self.fields.iter().all(|tests| tests.contains('=') || tests.trim().is_empty())
     }
 }
 
@@ -138,6 +145,14 @@ impl fmt::Display for Selection {
     }
 }
 
+/// As the server compares it. It leaves a false flag out of the object, but selects by it.
+fn field(object: &Json, path: &str) -> String {
+    match path.split('.').fold(object, |inner, key| &inner[key]) {
+        Json::Null if matches!(path, "spec.unschedulable" | "spec.hostNetwork") => "false".into(),
+        value => plain(value),
+    }
+}
+
 fn plain(value: &Json) -> String {
     if value.is_string() || value.is_null() { text(value).to_owned() } else { value.to_string() }
 }
@@ -146,7 +161,27 @@ fn plain(value: &Json) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::Labels;
+    use super::{Labels, Selection};
+
+    #[test]
+    fn fields_pick_as_the_server_does() {
+        let named = |test: &str| Selection {
+            name: Some(r"cn=a,ou=b\c".into()),
+            fields: vec![test.into()],
+            ..Selection::default()
+        };
+        assert_eq!(named("a=b").field_selector(), r"metadata.name=cn\=a\,ou\=b\\c,a=b");
+        let object = json!({"metadata": {"name": r"cn=a,ou=b\c"}, "status": {"phase": "Running"}});
+        for (test, picks) in [
+            ("", true),
+            ("status.phase==Running,spec.nodeName=", true),
+            ("status.phase!=Running", false),
+            ("spec.unschedulable=false", true),
+            ("status.phase", false),
+        ] {
+            assert_eq!(named(test).picks(&object), picks, "{test}");
+        }
+    }
 
     #[test]
     fn every_form_picks_as_the_server_does() {

@@ -6,10 +6,10 @@ use futures::future::{join_all, try_join_all};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::fault::{may_pass, status};
+use super::fault::{is_not_found, may_pass, status};
 use super::reader::listing;
 use super::transport::pause_after;
-use super::{Address, Goal, Json, Reader, Selection};
+use super::{Address, Goal, Json, Reader, Resource, Selection};
 use crate::data::{Error, Result};
 
 /// A watch is started afresh this often, since a connection that died in silence looks like a quiet one.
@@ -48,7 +48,12 @@ impl Reader {
             if is_there(std::slice::from_ref(object)) {
                 return Ok(None);
             }
-            let mut found = self.follow(&Selection::from(&*address), patience, &is_there).await?;
+            let mut found = match self.follow(&Selection::from(&*address), patience, &is_there).await {
+                Err(error) if matches!(goal, Goal::Gone) && self.lacks_definition(&address.resource, &error).await => {
+                    Vec::new()
+                }
+                found => found?,
+            };
             let (arrived, last) = (is_there(&found), found.pop());
             if let Some(last) = &last {
                 object.clone_from(last);
@@ -57,6 +62,17 @@ impl Reader {
         });
         let late: Vec<_> = try_join_all(waits).await?.into_iter().flatten().collect();
         self.time_out(&late, goal, patience).await
+    }
+
+    /// Whether a read failed because the kind has gone with its definition. Then the 404 names no object.
+    async fn lacks_definition(&self, kind: &Resource, error: &Error) -> bool {
+        let resource = Resource {
+            api_version: "apiextensions.k8s.io/v1".into(),
+            namespaced: false,
+            ..Resource::core("CustomResourceDefinition", "customresourcedefinitions")
+        };
+        let definition = Address { resource, namespace: None, name: format!("{}.{}", kind.plural, kind.group()) };
+        is_not_found(error) && !kind.is_built_in() && matches!(self.get(&definition).await, Ok(None))
     }
 
     /// Waits until the selection picks something, and all that it picks has reached the goal.

@@ -19,6 +19,7 @@ mod text;
 pub mod textfsm;
 mod timestamp;
 mod unwritten;
+pub(crate) mod url;
 mod value;
 pub mod vault;
 mod versions;

@@ -218,6 +218,23 @@ fn a_wait_outlives_a_watch_that_drops_or_expires() {
 }
 
 #[test]
+fn an_object_has_gone_when_its_definition_has() {
+    for (is_defined, code) in [(false, 0), (true, 2)] {
+        let basket = json!({"metadata": {"name": "b", "namespace": "shop", "uid": "1"}});
+        let server = Server::start(move |request| match request.target.as_str() {
+            "/apis/shop.io/v1" => resources(&["Basket"]),
+            path if path.ends_with("/baskets.shop.io") && !is_defined => missing(),
+            _ if request.earlier == 0 => ok(basket.clone()),
+            _ => Answer::Reply(404, "", "404 page not found".into()),
+        });
+        let task =
+            "{k8s: {api_version: shop.io/v1, kind: Basket, name: b, namespace: shop, state: absent, wait: true}}";
+        server.project(task).run(APPLY).exits(code);
+        assert!(server.lines().last().is_some_and(|line| line.ends_with("/baskets.shop.io")));
+    }
+}
+
+#[test]
 fn a_user_who_may_not_list_can_still_wait() {
     let server = Server::start(|request| match request.target.ends_with("/p") {
         true => ok(pod(request.earlier > 2)),
@@ -277,7 +294,7 @@ fn a_selector_that_picks_nothing_says_so() {
 #[test]
 fn src_may_be_a_url_that_gets_no_credentials() {
     let files = Server::start(|request| match request.target.as_str() {
-        "/latest.yml" => Answer::Reply(302, "Location: /v2.yml", String::new()),
+        "/latest.yml" => Answer::Reply(302, "Location: v2.yml", String::new()),
         _ => ok(config_map("a", "small")),
     });
     let server = Server::start(|_| ok(config_map("a", "small")));

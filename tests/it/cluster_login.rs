@@ -67,6 +67,18 @@ fn kubeconfigs_are_merged_and_one_play_reaches_two_clusters() {
 }
 
 #[test]
+fn empty_text_in_a_kubeconfig_is_a_field_that_is_not_set() {
+    let server = server();
+    let user = "{token: '', username: '', password: '', as: '', client-key-data: '', tokenFile: token}";
+    let project = project_for(&server.url, user, LIST);
+    project.write(".kube/token", "from-file");
+    project.write("first", "current-context: ''");
+    project.env("KUBECONFIG", "first:.kube/config").run(APPLY).exits(0);
+    assert_eq!(tokens(&server), ["from-file"]);
+    assert!(!server.requests()[0].headers.contains("impersonate"));
+}
+
+#[test]
 fn a_plugin_runs_once_with_the_tasks_environment() {
     let server = server();
     let task = "{k8s_info: {kind: Pod}, environment: {PROFILE: prod}}";

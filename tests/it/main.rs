@@ -14,6 +14,7 @@ mod journal;
 mod output;
 mod overlap;
 mod python;
+mod registry;
 mod reports;
 mod shards;
 mod ssh_login;

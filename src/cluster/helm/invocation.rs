@@ -85,7 +85,7 @@ impl Invocation {
     pub(super) fn spelled_out(&self, folder: &Path) -> std::io::Result<(Vec<String>, Vec<NamedTempFile>)> {
         let write = |layer: &Json| {
             let mut file = NamedTempFile::new_in(folder)?;
-            file.write_all(layer.to_string().as_bytes())?;
+            file.write_all(as_yaml(layer).as_bytes())?;
             Ok(file)
         };
         let files: Vec<_> = self.values.iter().map(write).collect::<std::io::Result<_>>()?;
@@ -99,6 +99,19 @@ impl Invocation {
         let divider = self.operands.iter().any(|word| word.starts_with('-')).then(|| "--".into());
         self.verb.iter().cloned().chain(flags).chain(divider).chain(self.operands.iter().cloned()).collect()
     }
+}
+
+/// Helm reads the file as YAML, which refuses some characters that JSON leaves as they are, or takes them for line ends.
+fn as_yaml(layer: &Json) -> String {
+    layer.to_string().chars().fold(String::new(), |mut text, character| {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                text += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => text.push(character),
+        }
+        text
+    })
 }
 
 impl fmt::Display for Invocation {
@@ -123,14 +136,17 @@ mod tests {
 
     #[test]
     fn secrets_stay_out_of_the_words_and_text_stays_text() -> std::io::Result<()> {
-        let call = Invocation::new(&["install"]).operand("--evil").operand("my chart").values(json!({"pin": "walnut"}));
+        let call = Invocation::new(&["install"])
+            .operand("--evil")
+            .operand("my chart")
+            .values(json!({"pin": "walnut\u{7f}\u{85}"}));
         let call = call.credentials(Some("ann"), Some("hazelnut"));
         let shown = "install --username=ann --password-stdin --values=PRIVATE_FILE -- --evil 'my chart'";
         assert_eq!(call.to_string(), shown);
         let folder = tempfile::tempdir()?;
         let (words, files) = call.spelled_out(folder.path())?;
         assert!(!words.concat().contains("nut"), "{words:?}");
-        assert_eq!(std::fs::read_to_string(files[0].path())?, r#"{"pin":"walnut"}"#);
+        assert_eq!(std::fs::read_to_string(files[0].path())?, r#"{"pin":"walnut\u007f\u0085"}"#);
         Ok(())
     }
 }

@@ -4,17 +4,16 @@ mod chart;
 mod draft;
 mod invocation;
 mod login;
+mod process;
 mod release;
 mod values;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::OnceCell;
 
 pub use self::chart::copy_chart;
@@ -63,6 +62,10 @@ impl Helm {
     pub fn log_in(&mut self, access: &Access) -> Result<()> {
         let mut cluster = access.cluster.clone();
         cluster.server = Some(access.server.clone());
+        if cluster.insecure_skip_tls_verify == Some(true) {
+            // Helm refuses a CA that it is not to use.
+            (cluster.certificate_authority, cluster.certificate_authority_data) = (None, None);
+        }
         // Helm reads the environment's proxy itself, and then heeds `NO_PROXY`.
         let is_proxy = |name: &str| name.to_uppercase().ends_with("_PROXY");
         cluster.proxy_url.take_if(|url| self.environment.iter().any(|(name, value)| is_proxy(name) && value == url));
@@ -160,13 +163,8 @@ impl Helm {
                 .map_err(|cause| Error::new(format!("cannot remove `{}`: {cause}", folder.display())))?;
         }
         let mut command = tokio::process::Command::new(&self.program);
-        command.args(words).env_clear().envs(&self.environment).current_dir(&self.folder).kill_on_drop(true);
-        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(fault)?;
-        let stdin = child.stdin.take();
-        // A program that does not read its input says why in its own output.
-        let feed = async { stdin?.write_all(invocation.input.as_bytes()).await.ok() };
-        let ended = tokio::join!(feed, child.wait_with_output()).1.map_err(fault)?;
+        command.args(words).env_clear().envs(&self.environment).current_dir(&self.folder);
+        let ended = process::run(&mut command, &invocation.input).await.map_err(fault)?;
         let output = Output {
             command: self.shown(invocation),
             stdout: String::from_utf8_lossy(&ended.stdout).into_owned(),

@@ -44,6 +44,10 @@ pub fn settings_layer(
     ordered.sort_by_key(|(kind, _)| *kind);
     let (mut layer, mut typed_paths) = (json!({}), Vec::new());
     for (kind, line) in ordered {
+        if *kind == Setting::Json && line.trim_start().starts_with('{') {
+            lay_over(&mut layer, serde_json::from_str(line).map_err(not_json)?);
+            continue;
+        }
         let mut rest = line.as_str();
         while !rest.is_empty() {
             let path = take_path(&mut rest)?;
@@ -53,6 +57,20 @@ pub fn settings_layer(
     }
     let numbers = typed_paths.iter().flat_map(|path| large_numbers(&layer, path)).unique().collect();
     Ok(Settings { layer, numbers })
+}
+
+/// Unlike a merge patch, it keeps a null, with which Helm takes a chart's default away.
+fn lay_over(slot: &mut Json, value: Json) {
+    match (slot, value) {
+        (Json::Object(below), Json::Object(above)) => {
+            above.into_iter().for_each(|(key, value)| lay_over(below.entry(key).or_insert(Json::Null), value));
+        }
+        (slot, value) => *slot = value,
+    }
+}
+
+fn not_json(cause: serde_json::Error) -> Error {
+    Error::new(format!("a value is not JSON: {cause}"))
 }
 
 fn large_numbers(layer: &Json, path: &[Step]) -> Vec<String> {
@@ -110,7 +128,7 @@ fn take_value(rest: &mut &str, kind: Setting, read_file: &dyn Fn(&str) -> Result
     };
     let value = if kind == Setting::Json {
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Json>();
-        let value = stream.next().transpose().map_err(|cause| Error::new(format!("a value is not JSON: {cause}")))?;
+        let value = stream.next().transpose().map_err(not_json)?;
         *rest = rest[stream.byte_offset()..].trim_start();
         value.unwrap_or_default()
     } else if let Some(inside) = rest.strip_prefix('{') {
@@ -178,6 +196,7 @@ mod tests {
             (Setting::Typed, "hosts[0].port=2", json!({"hosts": [{"name": "a", "port": 2}, "b"]})),
             (Setting::Text, "a[1][0]=1", json!({"a": [null, ["1"]]})),
             (Setting::Json, r#"a={"b":[1,2]},c=3,d="x""#, json!({"a": {"b": [1, 2]}, "c": 3, "d": "x"})),
+            (Setting::Json, r#" {"a": {"b": null}}"#, json!({"a": {"b": null}})),
             (Setting::File, "a=motd", json!({"a": "in motd"})),
         ] {
             assert_eq!(layer(kind, line)?, wanted, "{line}");

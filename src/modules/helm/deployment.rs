@@ -22,6 +22,17 @@ pub(super) fn with_patience(call: Invocation, args: &Args) -> Invocation {
     call.switch("wait", args.flag("wait")).options("timeout", limit.map(with_unit))
 }
 
+/// As with Helm 3, the chart overrules edits by hand.
+fn overrules(args: &Args) -> bool {
+    args.get("force_conflicts").and_then(Value::to_flag).unwrap_or(true)
+}
+
+/// The way back to that revision. Helm applies it as it was applied then, and by itself keeps only ten revisions.
+pub(super) fn rollback(args: &Args, listed: &Listed, release: &Release) -> Invocation {
+    let call = listed.about(&["rollback"]).operand(&listed.revision).options("history-max", args.int("history_max"));
+    call.switch("force-conflicts", release.is_applied_on_server() && overrules(args))
+}
+
 pub(super) fn content(chart: &str, app_version: &str, release: &Release) -> Result<Content> {
     let chart = format!("{chart} {app_version}").trim_end().into();
     Ok(Content { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
@@ -69,14 +80,12 @@ pub(super) async fn deployment(
         (None, Some((_, release))) => release.is_applied_on_server(),
         (None, None) => is_4 || args.flag("force_conflicts"),
     };
-    // As with Helm 3, the chart overrules edits by hand.
-    let overrules = is_on_server && args.get("force_conflicts").and_then(Value::to_flag).unwrap_or(true);
     let call = with_patience(base.clone(), args)
         .switch("create-namespace", args.flag("create_namespace"))
         .switch(if is_4 { "rollback-on-failure" } else { "atomic" }, args.flag("atomic"))
         .switch(if is_4 { "force-replace" } else { "force" }, is_forced)
         .options("server-side", server_side)
-        .switch("force-conflicts", overrules);
+        .switch("force-conflicts", is_on_server && overrules(args));
 
     let deployed = stored.filter(|(listed, _)| listed.status == "deployed");
     if deployed.is_none() && !context.check_mode && !context.diff_mode {

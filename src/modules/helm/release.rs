@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::compare::{Content, diff};
-use super::deployment::{aimed, content, deployment, with_patience};
+use super::deployment::{aimed, content, deployment, rollback, with_patience};
 use super::errand::report_output;
 use super::options::{
     CHART_REF, COMMAND, GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING, STDERR, STDOUT, switch,
@@ -89,7 +89,7 @@ impl Module for Manage {
         let undo = match &seen.stored {
             None => Some(aimed(&["uninstall"], args)),
             Some(_) if is_removal(args) && args.flag("purge") => None,
-            Some((listed, _)) => Some(listed.about(&["rollback"]).operand(&listed.revision)),
+            Some((listed, release)) => Some(rollback(args, listed, release)),
         };
         let change = seen.effect.clone().map(|effect| Change {
             subject: Subject { target: seen.server.clone(), name: format!("Helm release {namespace}/{name}") },

@@ -154,7 +154,7 @@ impl Reader {
     /// The release that the task names with its content, if it is in one of these states.
     pub async fn release(&self, args: &Args, states: &[&str]) -> Result<Option<(Listed, Release)>> {
         let Some(listed) = self.listed(args, states).await? else { return Ok(None) };
-        let release = self.helm.release(&listed).await?;
+        let release = self.revision(&listed).await?;
         Ok(Some((listed, release)))
     }
 
@@ -167,7 +167,13 @@ impl Reader {
     }
 
     pub async fn revision(&self, listed: &Listed) -> Result<Release> {
-        self.helm.release(listed).await
+        match (self.helm.release(listed).await, &self.cluster) {
+            // Helm 4 also looks the objects up, and so fails if the definition of one has gone.
+            (Err(failure), Some(cluster)) if failure.message.contains("no matches for kind") => {
+                listed.with_chart(cluster).await.ok_or(failure)
+            }
+            (answer, _) => answer,
+        }
     }
 
     /// A release's values with those of its chart.
@@ -177,7 +183,13 @@ impl Reader {
 
     /// What an install or an upgrade would store.
     pub async fn rehearse(&self, call: Invocation) -> Result<Release> {
-        self.helm.ask(call.option("dry-run", "server")).await
+        match self.helm.ask(call.clone().option("dry-run", "server")).await {
+            // Before Helm 3.13 the flag takes no value, and a chart's `lookup` finds nothing in a dry run.
+            Err(failure) if failure.message.contains(r#"invalid argument "server""#) => {
+                self.helm.ask(call.switch("dry-run", true)).await
+            }
+            answer => answer,
+        }
     }
 
     pub async fn template(&self, complete: impl FnOnce(Invocation) -> Result<Invocation>) -> Result<Output> {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
+use crate::data::url::UNSAFE;
+pub use crate::data::url::join;
 use crate::data::{Error, ErrorKind, Result};
 use crate::modules::host::patience::seconds;
 use crate::modules::{Args, Context, Kind, Param};
@@ -29,9 +31,6 @@ pub const OPTIONS: &[Param] = &[
         .refused(),
     Param::new("use_gssapi", Kind::Bool, "runbook has no Kerberos").default("false").refused(),
 ];
-
-/// What no URL may hold as it is.
-const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Request {
@@ -121,21 +120,6 @@ pub fn parse(url: &str) -> Result<http::Uri> {
     let has_sound_port = |url: &http::Uri| url.port().is_some() || url.authority().map(|it| it.as_str()) == url.host();
     let parsed = parsed.filter(|url| matches!(scheme.as_str(), "http" | "https") && has_sound_port(url));
     parsed.ok_or_else(|| Error::new("the address is not a valid `http` or `https` URL"))
-}
-
-/// Where a `Location` leads.
-pub fn join(base: &str, location: &str) -> Option<String> {
-    const STRICT: &AsciiSet = &UNSAFE.add(b'{').add(b'}').add(b'|').add(b'^').add(b'\\');
-    if location.starts_with("http://") || location.starts_with("https://") {
-        return Some(location.into());
-    }
-    let strict = |url: &str| {
-        let (start, rest) = url.split_at(url.find('?').unwrap_or(url.len()));
-        utf8_percent_encode(&(start.to_owned() + &rest.replace('[', "%5B").replace(']', "%5D")), STRICT).to_string()
-    };
-    let (base, location) = (strict(base.split('#').next()?), strict(location));
-    let base = iri_string::types::UriAbsoluteStr::new(&base).ok()?;
-    Some(iri_string::types::UriReferenceStr::new(&location).ok()?.resolve_against(base).to_string())
 }
 
 /// The last part of the URL's path.

@@ -2,6 +2,7 @@
 
 mod choice;
 mod credentials;
+mod exchange;
 mod image;
 mod registry;
 

@@ -1,27 +1,27 @@
 //! One repository, through the OCI distribution API.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use http::header::{ACCEPT, AUTHORIZATION, LINK, WWW_AUTHENTICATE};
+use http::header::{ACCEPT, AUTHORIZATION, LINK, LOCATION, WARNING, WWW_AUTHENTICATE};
 use http::{Method, Request, StatusCode};
 use http_auth::ChallengeRef;
-use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
-use ureq::{Agent, Body};
+use ureq::Agent;
 
 use super::credentials::{self, Credentials};
+use super::exchange::{Response, body, complaint, failed, json, origin, patiently};
 use super::image::{Image, is_word};
+use crate::data::url::join;
 use crate::data::{Error, Result};
 use crate::template::Call;
-use crate::template::lookups::url::{LARGEST_BODY, agent};
-
-type Response = http::Response<Body>;
+use crate::template::lookups::url::agent;
 
 /// With the indexes among them, the digest is that of all platforms.
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 const MOST_PAGES: usize = 10_000;
+const MOST_REDIRECTS: usize = 10;
 
 pub(super) struct Registry<'a> {
     call: &'a Call<'a>,
@@ -30,7 +30,8 @@ pub(super) struct Registry<'a> {
     is_plain: bool,
     /// The scheme and the host, with a `/` after them.
     root: String,
-    authorization: Option<String>,
+    /// By origin, so that none reaches another server.
+    authorizations: HashMap<Option<String>, String>,
     has_login: bool,
 }
 
@@ -38,7 +39,7 @@ impl<'a> Registry<'a> {
     pub fn new(image: &'a Image<'a>, call: &'a Call<'a>) -> Result<Self> {
         let is_plain = call.switch("plain_http", false)?;
         let root = format!("{}://{}/", if is_plain { "http" } else { "https" }, image.host);
-        Ok(Self { call, image, agent: agent(call)?, is_plain, root, authorization: None, has_login: false })
+        Ok(Self { call, image, agent: agent(call)?, is_plain, root, authorizations: HashMap::new(), has_login: false })
     }
 
     pub fn tags(&mut self) -> Result<Vec<String>> {
@@ -47,7 +48,7 @@ impl<'a> Registry<'a> {
             if !seen.insert(url.clone()) || seen.len() > MOST_PAGES {
                 return Err(Error::new("the registry's list of tags does not end"));
             }
-            let response = self.request(Method::GET, &url, "application/json")?;
+            let (url, response) = self.request(Method::GET, &url, "application/json")?;
             next = self.next_page(&url, &response)?;
             let page = json(response)?;
             let listed = page["tags"].as_array().into_iter().flatten().filter_map(Json::as_str);
@@ -59,12 +60,12 @@ impl<'a> Registry<'a> {
     /// `HEAD` does not count as a pull, but not every registry answers it with the digest.
     pub fn digest(&mut self, tag: &str) -> Result<String> {
         let url = self.url(&format!("manifests/{tag}"));
-        let response = self.request(Method::HEAD, &url, MANIFESTS)?;
+        let (_, response) = self.request(Method::HEAD, &url, MANIFESTS)?;
         let stated = response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
         if let Some(digest) = stated.filter(|it| it.split_once(':').is_some_and(|(a, b)| is_word(a) && is_word(b))) {
             return Ok(digest.into());
         }
-        let manifest = body(self.request(Method::GET, &url, MANIFESTS)?)?;
+        let manifest = body(self.request(Method::GET, &url, MANIFESTS)?.1)?;
         Ok(format!("sha256:{}", hex::encode(Sha256::digest(manifest))))
     }
 
@@ -72,41 +73,61 @@ impl<'a> Registry<'a> {
         format!("{}v2/{}/{rest}", self.root, self.image.repository)
     }
 
-    /// The login goes with each page, so each must be on the same server.
+    /// It must be on the server that answered, or on the registry itself.
     fn next_page(&self, url: &str, response: &Response) -> Result<Option<String>> {
         let headers = response.headers().get_all(LINK).into_iter().filter_map(|value| value.to_str().ok());
         let mut links = headers.flat_map(|header| header.split('<')).filter_map(|link| link.split_once('>'));
         let is_next = |parameters: &str| parameters.replace(['"', ' '], "").contains("rel=next");
         let Some((link, _)) = links.find(|(_, parameters)| is_next(parameters)) else { return Ok(None) };
-        let parts = UriReferenceStr::new(link).ok().zip(UriAbsoluteStr::new(url).ok());
-        let next = parts.map(|(link, base)| link.resolve_against(base).to_string());
         let elsewhere = || Error::new(format!("the next page of tags is not at `{}`", self.root));
-        next.filter(|next| next.starts_with(&self.root)).map(Some).ok_or_else(elsewhere)
+        let is_near = |next: &String| [origin(url), origin(&self.root)].contains(&origin(next));
+        join(url, link).filter(is_near).map(Some).ok_or_else(elsewhere)
     }
 
-    /// Logs in when the registry asks for it, which it does again when a token has run out.
-    fn request(&mut self, method: Method, url: &str, accepted: &str) -> Result<Response> {
-        let send = |registry: &Self| {
-            let mut request = Request::builder().method(&method).uri(url).header(ACCEPT, accepted);
-            if let Some(authorization) = &registry.authorization {
-                request = request.header(AUTHORIZATION, authorization);
+    /// The answer, and the URL that gave it. Logs in when a server asks for it, as it does again when a token runs out.
+    fn request(&mut self, method: Method, url: &str, accepted: &str) -> Result<(String, Response)> {
+        let mut url = url.to_owned();
+        for _ in 0..=MOST_REDIRECTS {
+            let mut response = patiently(|| self.send(&method, &url, accepted))?;
+            if response.status() == StatusCode::UNAUTHORIZED
+                && let Some(authorization) = self.answer(&url, &response)?
+            {
+                self.authorizations.insert(origin(&url), authorization);
+                response = patiently(|| self.send(&method, &url, accepted))?;
             }
-            registry.agent.run(request.body(()).map_err(failed)?).map_err(|cause| {
-                failed(cause).hint("a private CA needs `ca_path`, and a registry without TLS needs `plain_http`")
-            })
-        };
-        let mut response = send(self)?;
-        if response.status() == StatusCode::UNAUTHORIZED {
-            self.authorization = self.answer(&response)?;
-            response = send(self)?;
+            let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+            url = match location.and_then(|location| join(&url, location.to_str().ok()?)) {
+                Some(next) if self.is_plain || next.starts_with("https://") => next,
+                Some(_) => return Err(Error::new("the registry redirects to an address that has no TLS")),
+                None => return Ok((url, self.accepted("the registry", response)?)),
+            };
         }
-        self.accepted("the registry", response)
+        Err(Error::new(format!("the registry redirects more than {MOST_REDIRECTS} times")))
+    }
+
+    /// ureq is not left to follow a redirect: it would drop the login even on the same server.
+    fn send(&self, method: &Method, url: &str, accepted: &str) -> Result<Response> {
+        let mut request = Request::builder().method(method).uri(url).header(ACCEPT, accepted);
+        if let Some(authorization) = self.authorizations.get(&origin(url)) {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        let request = self.agent.configure_request(request.body(()).map_err(failed)?).max_redirects(0).build();
+        self.agent.run(request).map_err(|cause| {
+            failed(cause).hint("a private CA needs `ca_path`, and a registry without TLS needs `plain_http`")
+        })
     }
 
     fn accepted(&self, who: &str, response: Response) -> Result<Response> {
-        let error = Error::new(format!("{who} answered {}", response.status()));
-        match response.status().as_u16() {
-            200..300 => Ok(response),
+        let warnings = response.headers().get_all(WARNING).into_iter();
+        for warning in warnings.filter_map(|value| value.to_str().ok()?.strip_prefix("299 - ")) {
+            self.call.scope.controller().warn(format!("{} says {warning}", self.image.host), None);
+        }
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let error = Error::new(format!("{who} answered {}", complaint(response)));
+        match status.as_u16() {
             401 | 403 if self.has_login => Err(error.hint("check the login, and that it may read this repository")),
             401 | 403 => Err(error.hint("run `docker login`, or give `username` and `password`")),
             404 => Err(error.hint("check the repository's name, and the tag")),
@@ -114,9 +135,10 @@ impl<'a> Registry<'a> {
         }
     }
 
-    /// The `Authorization` header for the registry's challenge.
-    fn answer(&mut self, refusal: &Response) -> Result<Option<String>> {
-        let credentials = credentials::find(self.image.host, self.call)?;
+    /// The `Authorization` header for a challenge. A server that the registry redirects to gets no login.
+    fn answer(&mut self, url: &str, refusal: &Response) -> Result<Option<String>> {
+        let is_own = origin(url) == origin(&self.root);
+        let credentials = if is_own { credentials::find(self.image.host, self.call)? } else { None };
         self.has_login = credentials.is_some();
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).into_iter().filter_map(|value| value.to_str().ok());
         let mut challenges = headers.filter_map(|header| http_auth::parse_challenges(header).ok()).flatten();
@@ -136,34 +158,24 @@ impl<'a> Registry<'a> {
             return Err(Error::new(format!("the registry's token service, `{realm}`, has no TLS")));
         }
         let scope = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
-        let mut fields = vec![("scope", scope)];
-        fields.extend(parameter("service").map(|service| ("service", service)));
-        let response = match credentials {
+        let service = parameter("service");
+        let service = service.as_deref().map(|service| ("service", service));
+        // A query has a parameter for each scope, and a form has one for all.
+        let get = || self.agent.get(&realm).query_pairs(scope.split(' ').map(|it| ("scope", it)).chain(service));
+        let ask = || match &credentials {
             Some(Credentials::Refresh(token)) => {
-                let grant = [("grant_type", "refresh_token".into()), ("client_id", "runbook".into())];
-                self.agent.post(&realm).send_form(fields.into_iter().chain(grant).chain([("refresh_token", token)]))
+                let grant =
+                    [("grant_type", "refresh_token"), ("client_id", "runbook"), ("refresh_token", token.as_str())];
+                self.agent.post(&realm).send_form(grant.into_iter().chain([("scope", scope.as_str())]).chain(service))
             }
-            Some(Credentials::Password(password)) => {
-                let login = format!("Basic {}", password.encoded());
-                self.agent.get(&realm).query_pairs(fields).header(AUTHORIZATION, login).call()
+            Some(Credentials::Password(login)) => {
+                get().header(AUTHORIZATION, format!("Basic {}", login.encoded())).call()
             }
-            None => self.agent.get(&realm).query_pairs(fields).call(),
+            None => get().call(),
         };
-        let response = response.map_err(|cause| failed(cause).context("the token service"))?;
+        let response = patiently(|| ask().map_err(|cause| failed(cause).context("the token service")))?;
         let answer = json(self.accepted("the token service", response)?)?;
         let token = ["token", "access_token"].iter().find_map(|name| answer[name].as_str().filter(|it| !it.is_empty()));
         token.map(str::to_owned).ok_or_else(|| Error::new("the token service gave no token"))
     }
-}
-
-fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::new(cause.to_string())
-}
-
-fn body(mut response: Response) -> Result<Vec<u8>> {
-    response.body_mut().with_config().limit(LARGEST_BODY).read_to_vec().map_err(failed)
-}
-
-fn json(response: Response) -> Result<Json> {
-    serde_json::from_slice(&body(response)?).map_err(|cause| failed(cause).context("the answer is not JSON"))
 }
