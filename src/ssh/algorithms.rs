@@ -27,7 +27,7 @@ const KEY_EXCHANGES: [kex::Name; 9] = [
 
 pub const RSA_SHA1: Algorithm = Algorithm::Rsa { hash: None };
 /// Keys on a hardware token, which only an agent can sign with.
-const ON_TOKENS: [Algorithm; 2] = [Algorithm::SkEd25519, Algorithm::SkEcdsaSha2NistP256];
+pub const ON_TOKENS: [Algorithm; 2] = [Algorithm::SkEd25519, Algorithm::SkEcdsaSha2NistP256];
 
 /// The server is asked first for the types of key that are on record for it.
 pub fn offered(options: &Options, known: &KnownHosts) -> Result<Preferred> {

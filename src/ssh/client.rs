@@ -1,13 +1,19 @@
-//! What the connections of one run share: jump hosts, unlocked keys and the person at the keyboard.
+//! What the connections of one run share: jump hosts, files, keys, agents and the person at the keyboard.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::identity::Unlocked;
+use super::agent::Agent;
+use super::config_file;
+use super::crowd::Crowds;
+use super::identity::{KeyFile, Unlocked};
+use super::known_hosts::Listing;
 use super::options::Options;
+use super::parsed::Parsed;
 use super::route::Jumps;
 use crate::data::{Error, Result};
 
@@ -21,6 +27,13 @@ pub struct Client(pub(super) Arc<Parts>);
 #[derive(Default)]
 pub(super) struct Parts {
     pub jumps: Jumps,
+    pub crowds: Crowds,
+    pub config_files: Parsed<Vec<config_file::Line>>,
+    pub known_hosts: Parsed<Listing>,
+    pub key_files: Parsed<KeyFile>,
+    /// The keys that variables hold, by their text.
+    pub given_keys: parking_lot::Mutex<HashMap<String, Arc<KeyFile>>>,
+    agents: parking_lot::Mutex<HashMap<PathBuf, Arc<Agent>>>,
     /// By the key's text and the passphrase that was given for it.
     pub unlocked: Mutex<HashMap<(String, Option<String>), Unlocked>>,
     keyboard: Mutex<Option<Arc<Ask>>>,
@@ -29,6 +42,10 @@ pub(super) struct Parts {
 impl Client {
     pub fn asking(ask: impl Fn(&str, bool) -> Result<Option<String>> + Send + Sync + 'static) -> Self {
         Self(Arc::new(Parts { keyboard: Mutex::new(Some(Arc::new(ask))), ..Parts::default() }))
+    }
+
+    pub(super) fn agent(&self, socket: &Path) -> Arc<Agent> {
+        self.0.agents.lock().entry(socket.into()).or_insert_with(|| Arc::new(Agent::new(socket.into()))).clone()
     }
 
     /// One question at a time, however many hosts connect.

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use super::options::Options;
-use super::{pattern, tokens};
+use super::{Client, pattern, tokens};
 use crate::data::{Controller, Error, Result};
 
 const DEEPEST_INCLUDE: usize = 16;
@@ -12,7 +12,7 @@ const DEEPEST_INCLUDE: usize = 16;
 const USUAL_FILES: [(&str, &str); 2] = [("~/.ssh/config", "~/.ssh"), ("/etc/ssh/ssh_config", "/etc/ssh")];
 
 /// Adds what applies to the host, from the file that `-F` names or else from the user's and the machine's.
-pub fn apply(options: &mut Options, controller: &Controller) -> Result<()> {
+pub fn apply(options: &mut Options, client: &Client, controller: &Controller) -> Result<()> {
     let files: Vec<_> = match options.config_file.as_deref() {
         Some("none") => Vec::new(),
         Some(named) => vec![(controller.absolute(named), "~/.ssh")],
@@ -21,7 +21,7 @@ pub fn apply(options: &mut Options, controller: &Controller) -> Result<()> {
             usual.filter(|(file, _)| file.exists()).collect()
         }
     };
-    let mut reader = Reader { options, controller, is_final: false, wants_final: false };
+    let mut reader = Reader { options, client, controller, is_final: false, wants_final: false };
     files.iter().try_for_each(|(file, folder)| reader.read(file, folder, 0))?;
     if reader.wants_final {
         reader.is_final = true;
@@ -37,8 +37,32 @@ pub fn split_option(option: &str) -> (&str, &str) {
     (keyword, value.trim_start_matches(is_separator))
 }
 
+pub struct Line {
+    number: usize,
+    /// In lower case.
+    keyword: String,
+    value: String,
+    /// None if a quote is not closed.
+    words: Option<Vec<String>>,
+}
+
+fn parse(text: &str) -> Vec<Line> {
+    let line = |(line, number): (&str, usize)| {
+        let (keyword, value) = split_option(line.trim_start_matches('\u{feff}'));
+        let is_option = !keyword.is_empty() && !keyword.starts_with('#');
+        is_option.then(|| Line {
+            number,
+            keyword: keyword.to_ascii_lowercase(),
+            value: value.into(),
+            words: shlex::split(value),
+        })
+    };
+    text.lines().zip(1..).filter_map(line).collect()
+}
+
 struct Reader<'a> {
     options: &'a mut Options,
+    client: &'a Client,
     controller: &'a Controller,
     /// `Match final` asks for a second pass, in which the host has the name that the first one gave it.
     wants_final: bool,
@@ -51,16 +75,16 @@ impl Reader<'_> {
             return Err(Error::new(format!("`{}` includes itself", path.display())));
         }
         let mut applies = true;
-        for (at, line) in String::from_utf8_lossy(&self.controller.read(path)?.0).lines().enumerate() {
-            let here = |error: Error| error.context(format!("`{}:{}`", path.display(), at + 1));
-            let (keyword, value) = split_option(line.trim_start_matches('\u{feff}'));
-            let words = || shlex::split(value).ok_or_else(|| here(Error::new("a quote is not closed")));
-            match keyword.to_ascii_lowercase().as_str() {
+        let lines = self.client.0.config_files.get(path, self.controller, parse)?;
+        for Line { number, keyword, value, words } in lines.iter() {
+            let here = |error: Error| error.context(format!("`{}:{number}`", path.display()));
+            let words = || words.as_deref().ok_or_else(|| here(Error::new("a quote is not closed")));
+            match keyword.as_str() {
                 "host" => {
                     let name = if self.is_final { self.options.host() } else { self.options.alias.clone() };
                     applies = pattern::list_matches(words()?.iter().map(String::as_str), &name);
                 }
-                "match" => applies = self.matches(&words()?).map_err(here)?,
+                "match" => applies = self.matches(words()?).map_err(here)?,
                 _ if !applies => {}
                 "include" => words()?.iter().try_for_each(|name| self.include(name, folder, depth + 1))?,
                 "proxycommand" => self.options.add(keyword, value),

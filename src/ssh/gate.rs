@@ -1,18 +1,23 @@
 //! What a server may do: show a key that is trusted, and use the agent if that is forwarded.
 
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use russh::client::{self, Msg};
 use russh::keys::PublicKeyOrCertificate;
-use tokio::net::UnixStream;
+use russh::keys::agent::AgentSessionBinding;
 
-use super::algorithms;
+use super::crowd::Rebuff;
 use super::known_hosts::KnownHosts;
+use super::{agent, algorithms};
 use crate::data::Error;
 
+#[derive(Clone)]
 pub struct Gate {
     pub known: KnownHosts,
     pub forwarded_agent: Option<PathBuf>,
+    /// Known once the server has greeted.
+    pub binding: Arc<OnceLock<AgentSessionBinding>>,
 }
 
 /// Why a server was not greeted.
@@ -21,17 +26,18 @@ pub struct Refusal {
     pub error: Error,
     /// Another attempt would end in the same way.
     pub is_lasting: bool,
+    pub rebuff: Option<Rebuff>,
 }
 
 impl From<russh::Error> for Refusal {
     fn from(error: russh::Error) -> Self {
-        Self { is_lasting: matches!(error, russh::Error::NoCommonAlgo { .. }), error: explain(error) }
+        Self { is_lasting: matches!(error, russh::Error::NoCommonAlgo { .. }), error: explain(error), rebuff: None }
     }
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        Self { error, is_lasting: false }
+        Self { error, is_lasting: false, rebuff: None }
     }
 }
 
@@ -43,7 +49,7 @@ impl client::Handler for Gate {
             PublicKeyOrCertificate::PublicKey { key, .. } => self.known.check(key),
             PublicKeyOrCertificate::Certificate(certificate) => self.known.check_certificate(certificate),
         };
-        verdict.map(|()| true).map_err(|error| Refusal { error, is_lasting: true })
+        verdict.map(|()| true).map_err(|error| Refusal { error, is_lasting: true, rebuff: None })
     }
 
     async fn server_channel_open_agent_forward(
@@ -53,12 +59,12 @@ impl client::Handler for Gate {
         _: &mut client::Session,
     ) -> Result<(), Refusal> {
         // A reply that is dropped says no.
-        if let Some(socket) = &self.forwarded_agent
-            && let Ok(mut agent) = UnixStream::connect(socket).await
-        {
+        let (Some(socket), binding) = (self.forwarded_agent.clone(), self.binding.clone()) else { return Ok(()) };
+        tokio::spawn(async move {
+            let mut agent = agent::connect(&socket, binding.get(), true).await.ok()?;
             reply.accept().await;
-            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut agent).await });
-        }
+            tokio::io::copy_bidirectional(&mut channel.into_stream(), &mut agent).await.ok()
+        });
         Ok(())
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 use russh::keys::{self, Certificate, PrivateKey, PublicKey};
 
+use super::Client;
+use super::algorithms::ON_TOKENS;
 use super::route::Stop;
 use crate::data::{Controller, Error, Result};
 
@@ -33,6 +35,39 @@ pub struct Key {
     pub open: Option<Arc<PrivateKey>>,
 }
 
+/// It may hold a private key, a certificate, or the public half of a key in the agent.
+#[derive(Default)]
+pub struct KeyFile {
+    text: String,
+    public: Option<PublicKey>,
+    certificate: Option<Certificate>,
+    /// The key, unless it needs a passphrase, or else why it cannot be read.
+    private: Option<Result<Option<Arc<PrivateKey>>, String>>,
+}
+
+impl KeyFile {
+    fn parse(text: &str) -> Self {
+        if let Ok(certificate) = Certificate::from_openssh(text.trim()) {
+            let public = Some(certificate.public_key().clone().into());
+            return Self { public, certificate: Some(certificate), ..Self::default() };
+        }
+        if let Ok(public) = PublicKey::from_openssh(text.trim()) {
+            return Self { public: Some(public), ..Self::default() };
+        }
+        // A passphrase does not hide the public half.
+        let public = PrivateKey::from_openssh(text).ok().map(|key| key.public_key().clone());
+        if public.as_ref().is_some_and(|key| ON_TOKENS.contains(&key.algorithm())) {
+            return Self { public, ..Self::default() };
+        }
+        let private = match keys::decode_secret_key(text, None) {
+            Ok(key) => Ok(Some(Arc::new(key))),
+            Err(cause) if matches!(cause, keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED") => Ok(None),
+            Err(cause) => Err(cause.to_string()),
+        };
+        Self { text: text.into(), public, certificate: None, private: Some(private) }
+    }
+}
+
 impl Identities {
     pub fn gather(Stop { settings, options, .. }: &Stop, controller: &Controller) -> Result<Self> {
         let mut files: Vec<PathBuf> = settings.private_key_file.iter().cloned().collect();
@@ -42,45 +77,40 @@ impl Identities {
             files.extend(USUAL_FILES.iter().map(|path| controller.absolute(path)).filter(|path| path.exists()));
         }
         let mut this = Self { are_named, ..Self::default() };
-        settings.private_key.iter().for_each(|text| this.add_key("ansible_private_key", text));
+        if let Some(text) = &settings.private_key {
+            let mut given = settings.client.0.given_keys.lock();
+            this.add("ansible_private_key", given.entry(text.clone()).or_insert_with(|| KeyFile::parse(text).into()));
+        }
         for file in options.each_file("CertificateFile", controller)?.iter().unique() {
             match keys::load_openssh_certificate(file) {
                 Ok(certificate) => this.certificates.push(certificate),
                 Err(cause) => this.faults.push(format!("cannot read the certificate `{}`: {cause}", file.display())),
             }
         }
-        files.iter().unique().for_each(|file| this.add_file(file, controller));
+        files.iter().unique().for_each(|file| this.add_file(file, &settings.client, controller));
         Ok(this)
     }
 
-    /// It may hold a private key, a certificate, or the public half of a key in the agent.
-    fn add_file(&mut self, file: &Path, controller: &Controller) {
+    fn add_file(&mut self, file: &Path, client: &Client, controller: &Controller) {
         let name = file.display().to_string();
-        self.certificates.extend(keys::load_openssh_certificate(format!("{name}-cert.pub")));
-        self.public.extend(keys::load_public_key(format!("{name}.pub")));
-        let text = match controller.read(file) {
-            Ok((bytes, _)) => String::from_utf8_lossy(&bytes).into_owned(),
-            Err(error) => return self.faults.push(error.message.clone()),
-        };
-        if let Ok(certificate) = Certificate::from_openssh(text.trim()) {
-            self.public.push(certificate.public_key().clone().into());
-            self.certificates.push(certificate);
-        } else if let Ok(public) = PublicKey::from_openssh(text.trim()) {
-            self.public.push(public);
-        } else {
-            self.add_key(&name, &text);
+        let read =
+            |ending: &str| client.0.key_files.get(Path::new(&format!("{name}{ending}")), controller, KeyFile::parse);
+        self.certificates.extend(read("-cert.pub").ok().and_then(|file| file.certificate.clone()));
+        self.public.extend(read(".pub").ok().and_then(|file| file.public.clone()));
+        match read("") {
+            Ok(file) => self.add(&name, &file),
+            Err(error) => self.faults.push(error.message.clone()),
         }
     }
 
-    fn add_key(&mut self, name: &str, text: &str) {
-        // A passphrase does not hide the public half.
-        self.public.extend(PrivateKey::from_openssh(text).map(|key| key.public_key().clone()));
-        let open = match keys::decode_secret_key(text, None) {
-            Ok(key) => Some(Arc::new(key)),
-            Err(cause) if matches!(cause, keys::Error::KeyIsEncrypted) || text.contains("ENCRYPTED") => None,
-            Err(cause) => return self.faults.push(format!("cannot read the key `{name}`: {cause}")),
-        };
-        self.keys.push(Key { name: name.into(), text: text.into(), open });
+    fn add(&mut self, name: &str, file: &KeyFile) {
+        self.public.extend(file.public.clone());
+        self.certificates.extend(file.certificate.clone());
+        match &file.private {
+            Some(Ok(open)) => self.keys.push(Key { name: name.into(), text: file.text.clone(), open: open.clone() }),
+            Some(Err(cause)) => self.faults.push(format!("cannot read the key `{name}`: {cause}")),
+            None => {}
+        }
     }
 
     pub fn certificates_of(&self, key: &PublicKey) -> Vec<Certificate> {

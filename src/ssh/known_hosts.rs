@@ -1,15 +1,22 @@
 //! Whether a server's key is the one on record.
 
+mod listing;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hmac::{Hmac, KeyInit, Mac};
+use itertools::Itertools;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, parse_public_key_base64};
 
-use super::options::{Options, USUAL_PORT};
+use self::listing::{Line, Marker, hashed};
+pub use self::listing::{Listing, names};
+use super::options::USUAL_PORT;
 use super::pattern;
+use super::route::Stop;
 use crate::data::{Controller, Error, Result};
+
+/// Held while a first key is added: hosts that share an address connect at the same time.
+static ADDING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 /// The values of `StrictHostKeyChecking`. Nobody is asked, so `ask` is `Strict`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,13 +24,6 @@ enum Policy {
     Strict,
     AcceptNew,
     AcceptAny,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-enum Marker {
-    Plain,
-    Revoked,
-    Authority,
 }
 
 #[derive(Clone)]
@@ -49,7 +49,7 @@ pub struct KnownHosts {
 }
 
 impl KnownHosts {
-    pub fn read(host: &str, port: u16, options: &Options, controller: &Controller) -> Result<Self> {
+    pub fn read(Stop { settings, options, host, port, .. }: &Stop, controller: &Controller) -> Result<Self> {
         let policy = match options.get("StrictHostKeyChecking").unwrap_or("yes").to_ascii_lowercase().as_str() {
             "yes" | "true" | "ask" => Policy::Strict,
             "accept-new" => Policy::AcceptNew,
@@ -60,14 +60,15 @@ impl KnownHosts {
                 )));
             }
         };
-        let (host, port) = options.get("HostKeyAlias").map_or((host, port), |alias| (alias, USUAL_PORT));
+        let (host, port) = options.get("HostKeyAlias").map_or((host.as_str(), *port), |alias| (alias, USUAL_PORT));
         let own = options.files("UserKnownHostsFile", "~/.ssh/known_hosts ~/.ssh/known_hosts2", controller)?;
-        let global = options.files("GlobalKnownHostsFile", "/etc/ssh/ssh_known_hosts", controller)?;
+        let global = "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2";
+        let global = options.files("GlobalKnownHostsFile", global, controller)?;
         let file = own.first().cloned().unwrap_or_else(|| "/dev/null".into());
         let hashes_names = options.is("HashKnownHosts", "yes");
         let mut known = Self { host: host.to_ascii_lowercase(), port, policy, file, hashes_names, records: Vec::new() };
         for file in own.iter().chain(&global).filter(|file| file.exists()) {
-            known.add(file, &String::from_utf8_lossy(&controller.read(file)?.0));
+            known.add(file, &*settings.client.0.known_hosts.get(file, controller, Listing::parse)?);
         }
         Ok(known)
     }
@@ -76,22 +77,15 @@ impl KnownHosts {
         if self.port == USUAL_PORT { self.host.clone() } else { format!("[{}]:{}", self.host, self.port) }
     }
 
-    /// Lines that cannot be read are passed over, as OpenSSH does.
-    fn add(&mut self, file: &Path, text: &str) {
-        let (name, host) = (self.name(), &self.host);
-        let record = |(at, line): (usize, &str)| {
-            let mut words = line.split_whitespace();
-            let (marker, hosts) = match words.next().filter(|first| !first.starts_with('#'))? {
-                "@revoked" => (Marker::Revoked, words.next()?),
-                "@cert-authority" => (Marker::Authority, words.next()?),
-                hosts => (Marker::Plain, hosts),
-            };
-            let lacks_port = !names(hosts, &name);
-            let key = words.nth(1).filter(|_| !lacks_port || (*host != name && names(hosts, host)))?;
-            let key = parse_public_key_base64(key).ok()?;
-            Some(Record { marker, key, file: file.to_owned(), line: at + 1, lacks_port })
+    fn add(&mut self, file: &Path, listing: &Listing) {
+        let name = self.name();
+        let portless = (self.host != name).then(|| listing.naming(&self.host)).into_iter().flatten();
+        let lines = listing.naming(&name).map(|line| (line, false)).chain(portless.map(|line| (line, true)));
+        let record = |(line, lacks_port): (&Line, bool)| {
+            let key = parse_public_key_base64(&line.key).ok()?;
+            Some(Record { marker: line.marker, key, file: file.to_owned(), line: line.number, lacks_port })
         };
-        self.records.extend(text.trim_start_matches('\u{feff}').lines().enumerate().filter_map(record));
+        self.records.extend(lines.unique_by(|(line, _)| line.number).filter_map(record));
     }
 
     fn marked(&self, marker: Marker) -> impl Iterator<Item = &Record> {
@@ -156,9 +150,7 @@ impl KnownHosts {
                 .hint(format!("if the host was given a new key, remove the old one with `{remove}`")));
         }
         if self.policy == Policy::AcceptNew {
-            let unwritable =
-                |cause| Error::new(format!("cannot add its host key to `{}`: {cause}", self.file.display()));
-            return self.remember(key).map_err(unwritable);
+            return self.accept_first(key);
         }
         let scan = shell(&["ssh-keyscan", "-p", &self.port.to_string(), &self.host]);
         let file = shell(&[&self.file.to_string_lossy()]);
@@ -167,13 +159,24 @@ impl KnownHosts {
             .hint("to trust each host's first key, add `-o StrictHostKeyChecking=accept-new` to `ansible_ssh_common_args`"))
     }
 
-    fn remember(&self, key: &PublicKey) -> std::io::Result<()> {
+    fn accept_first(&self, key: &PublicKey) -> Result<()> {
+        let _alone = ADDING.lock();
+        let text = std::fs::read(&self.file).unwrap_or_default();
+        let mut now = Self { policy: Policy::Strict, records: Vec::new(), ..self.clone() };
+        now.add(&self.file, &Listing::parse(&String::from_utf8_lossy(&text)));
+        if now.marked(Marker::Plain).any(|record| !record.lacks_port) {
+            return now.check(key);
+        }
+        let unwritable = |cause| Error::new(format!("cannot add its host key to `{}`: {cause}", self.file.display()));
+        self.remember(key, text.last().is_some_and(|last| *last != b'\n')).map_err(unwritable)
+    }
+
+    fn remember(&self, key: &PublicKey, unfinished: bool) -> std::io::Result<()> {
         self.file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let unfinished = std::fs::read(&self.file).is_ok_and(|text| text.last().is_some_and(|last| *last != b'\n'));
         let key = key.to_openssh().map_err(std::io::Error::other)?;
         let name = if self.hashes_names { hashed(&self.name(), &rand::random::<[u8; 20]>()) } else { self.name() };
         let line = format!("{}{name} {key}\n", if unfinished { "\n" } else { "" });
-        // One write, so that the lines of hosts that connect at the same time do not mix.
+        // One write, so that it does not mix with the line of another program.
         std::fs::File::options().create(true).append(true).open(&self.file)?.write_all(line.as_bytes())
     }
 }
@@ -188,19 +191,6 @@ fn seconds_since_1970() -> u64 {
 
 fn shell(words: &[&str]) -> String {
     shlex::try_join(words.iter().copied()).unwrap_or_default()
-}
-
-/// Whether a line's first field, a hash or a list of patterns, stands for that name.
-pub fn names(field: &str, name: &str) -> bool {
-    let Some(rest) = field.strip_prefix("|1|") else { return pattern::list_matches(field.split(','), name) };
-    let salt = rest.split_once('|').and_then(|(salt, _)| BASE64_STANDARD.decode(salt).ok());
-    salt.is_some_and(|salt| hashed(name, &salt) == field)
-}
-
-fn hashed(name: &str, salt: &[u8]) -> String {
-    let mac = Hmac::<sha1::Sha1>::new_from_slice(salt).expect("HMAC takes a key of any length");
-    let hash = mac.chain_update(name).finalize().into_bytes();
-    format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(hash))
 }
 
 #[cfg(test)]
@@ -223,7 +213,7 @@ mod tests {
             hashes_names: true,
             records: vec![],
         };
-        known.add(Path::new("hosts"), &text);
+        known.add(Path::new("hosts"), &Listing::parse(&text));
         known
     }
 
@@ -260,10 +250,12 @@ mod tests {
     }
 
     #[test]
-    fn a_new_key_gets_a_line_of_its_own() {
+    fn the_first_key_gets_one_line_of_its_own() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "# no final newline").unwrap();
-        KnownHosts { file: file.path().into(), ..known("", Policy::AcceptNew) }.check(&key(1)).unwrap();
-        assert_eq!(verdict(&std::fs::read_to_string(&file).unwrap(), Policy::Strict), "accepted");
+        let known = KnownHosts { file: file.path().into(), ..known("", Policy::AcceptNew) };
+        assert_eq!([1, 1, 2].map(|byte| known.check(&key(byte)).is_ok()), [true, true, false]);
+        let text = std::fs::read_to_string(&file).unwrap();
+        assert_eq!((verdict(&text, Policy::Strict).as_str(), text.lines().count()), ("accepted", 2));
     }
 }

@@ -3,10 +3,11 @@
 mod keys;
 mod password;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use russh::MethodKind;
 use russh::client::{AuthResult, Handle};
+use russh::keys::ssh_key::public::KeyData;
 
 use super::gate::{Gate, explain};
 use super::identity::Identities;
@@ -17,19 +18,28 @@ use crate::data::{Controller, Error, Result};
 /// A server may ask for several proofs, but not for ever.
 const MOST_PROOFS: usize = 4;
 
-pub async fn log_in(handle: &mut Handle<Gate>, stop: &Stop, timeout: Duration, controller: &Controller) -> Result<()> {
+pub async fn log_in(
+    handle: &mut Handle<Gate>,
+    stop: &Stop,
+    began: Instant,
+    timeout: Duration,
+    controller: &Controller,
+) -> Result<()> {
     let user = stop.options.user(controller)?;
     let identities = Identities::gather(stop, controller)?;
     let mut login = Login {
         handle,
         user,
         stop,
+        began,
         timeout,
         unsent_password: stop.settings.password.as_deref(),
         offered: None,
         proofs: Vec::new(),
         refused: Vec::new(),
+        shown_keys: Vec::new(),
         hints: identities.faults.clone(),
+        has_tried_no_proof: false,
         is_in: false,
         is_abandoned: false,
     };
@@ -46,6 +56,8 @@ struct Login<'a> {
     handle: &'a mut Handle<Gate>,
     user: &'a str,
     stop: &'a Stop,
+    /// When the connection was first asked for.
+    began: Instant,
     timeout: Duration,
     /// It is sent once, and one way only: each failure counts towards locking the account.
     unsent_password: Option<&'a str>,
@@ -54,7 +66,10 @@ struct Login<'a> {
     /// What the server took, though it wanted more.
     proofs: Vec<String>,
     refused: Vec<String>,
+    /// A key that is in a file and in the agent must not use up two of the few attempts that a server allows.
+    shown_keys: Vec<KeyData>,
     hints: Vec<String>,
+    has_tried_no_proof: bool,
     is_in: bool,
     is_abandoned: bool,
 }
@@ -62,7 +77,22 @@ struct Login<'a> {
 impl Login<'_> {
     async fn prove(&mut self, identities: &Identities, controller: &Controller) -> Result<()> {
         while !self.is_in && self.proofs.len() < MOST_PROOFS && self.one_proof(identities, controller).await? {}
+        // Some servers want no proof: they know the caller by its network, or ask for a name on the terminal.
+        let is_settled = self.is_in || self.has_tried_no_proof || self.is_abandoned || !self.proofs.is_empty();
+        if !is_settled && !self.handle.is_closed() {
+            self.no_proof().await?;
+        }
         Ok(())
+    }
+
+    /// If the server does not take that, it says what it would.
+    async fn no_proof(&mut self) -> Result<bool> {
+        self.has_tried_no_proof = true;
+        match reply(self.timeout, self.handle.authenticate_none(self.user)).await? {
+            AuthResult::Failure { remaining_methods, .. } => self.offered = Some(remaining_methods.to_vec()),
+            _ => self.is_in = true,
+        }
+        Ok(self.is_in)
     }
 
     /// What was given for this host goes first, since servers allow only a few attempts. What needs a person goes last.
@@ -100,6 +130,9 @@ impl Login<'_> {
             self.is_in = true;
             return true;
         };
+        if remaining_methods.is_empty() {
+            self.hint("the server hung up: if that was after too many keys, name one and set `IdentitiesOnly=yes`");
+        }
         self.offered = Some(remaining_methods.to_vec());
         if partial_success { &mut self.proofs } else { &mut self.refused }.push(proof);
         partial_success

@@ -2,19 +2,24 @@
 //!
 //! Every error from here is [`ErrorKind::Unreachable`](crate::data::ErrorKind::Unreachable).
 
+mod agent;
 mod algorithms;
 mod arguments;
 mod client;
 mod config_file;
+mod crowd;
 mod gate;
+mod greeting;
 mod identity;
 mod known_hosts;
 mod login;
 mod options;
+mod parsed;
 mod pattern;
 mod route;
 mod session;
 mod tokens;
+mod watch;
 mod wire;
 
 pub use client::Client;

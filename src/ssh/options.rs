@@ -41,6 +41,8 @@ pub struct Settings {
     pub timeout: Duration,
     /// Further attempts to reach a server that does not greet.
     pub retries: u32,
+    /// Its command line is what is wanted, and its SSH server may be far from OpenSSH.
+    pub is_device: bool,
     pub client: Client,
 }
 
@@ -76,7 +78,7 @@ impl Options {
         if !settings.host_key_checking {
             options.add("StrictHostKeyChecking", "no");
         }
-        config_file::apply(&mut options, controller)?;
+        config_file::apply(&mut options, &settings.client, controller)?;
         let is_on = |keyword: &&str| options.all(keyword).next().is_some_and(|value| !is_off(value));
         if let Some(keyword) = REFUSED_IN_FILES.into_iter().find(is_on) {
             let hint = format!("to connect without it, add `-o {keyword}=no` to `ansible_ssh_common_args`");

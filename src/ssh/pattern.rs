@@ -1,5 +1,8 @@
 //! OpenSSH's patterns, as `known_hosts` and `ssh_config` have them.
 
+use glob::{MatchOptions, Pattern};
+use itertools::Itertools;
+
 /// Whether one of the patterns matches the name, and none of those that start with `!` does.
 pub fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, name: &str) -> bool {
     let mut found = false;
@@ -18,6 +21,23 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern.eq_ignore_ascii_case(name);
     }
-    let expression = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
-    regex::Regex::new(&format!("(?i)^{expression}$")).is_ok_and(|expression| expression.is_match(name))
+    let single_stars: String = pattern.chars().dedup_by(|one, next| *one == '*' && *next == '*').collect();
+    let options = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
+    Pattern::new(&single_stars.replace('[', "[[]")).is_ok_and(|pattern| pattern.matches_with(name, options))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_stars_and_question_marks_are_special() {
+        for (pattern, name, expected) in [
+            ("[WEB?.*]:22*", "[web1.lab]:2222", true),
+            ("[ab]*", "a1", false),
+            ("a**b***", "a/.b", true),
+            ("*", "", true),
+            ("*a*a*a*a*a*a*a*a*a*a*a*a*b", &"a".repeat(60), false),
+        ] {
+            assert_eq!(super::matches(pattern, name), expected, "{pattern}");
+        }
+    }
 }

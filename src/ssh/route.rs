@@ -74,6 +74,7 @@ impl Stop {
             password_prompt: None,
             private_key_file: None,
             private_key: None,
+            is_device: false,
             ..self.settings.clone()
         };
         Self::new(settings, true, controller).map(Some)

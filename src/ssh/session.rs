@@ -2,28 +2,24 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use futures::{Stream, stream};
 use russh::ChannelOpenFailure::{AdministrativelyProhibited, ConnectFailed};
-use russh::client::{self, Handle, Msg};
+use russh::client::{Handle, Msg};
 use russh::{ChannelMsg, ChannelReadHalf, ChannelStream, ChannelWriteHalf};
 use tokio::io::AsyncWrite;
 use tokio::sync::oneshot;
 
-use super::gate::{Gate, Refusal, explain};
+use super::gate::{Gate, explain};
+use super::greeting::Greeting;
 use super::known_hosts::KnownHosts;
+use super::login;
 use super::options::Settings;
 use super::route::{self, Stop};
-use super::wire::{self, Carrier};
-use super::{algorithms, login};
+use super::wire::Carrier;
 use crate::data::{Controller, Error, ErrorKind, Result};
-
-/// A jump host has a channel for each host behind it.
-const MOST_CHANNELS: usize = 1 << 16;
-/// Between attempts to connect. The pause starts at a second and doubles.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// A connection that is logged in.
 pub struct Session {
@@ -47,39 +43,19 @@ impl Session {
 
     /// A login that was refused is never tried again: that could lock the account.
     pub(super) async fn establish(stop: &Stop, via: Option<Arc<Self>>, controller: &Controller) -> Result<Self> {
-        let options = &stop.options;
+        let (options, began) = (&stop.options, Instant::now());
         let timeout = options.time("ConnectTimeout")?.unwrap_or(stop.settings.timeout);
-        let known = KnownHosts::read(&stop.host, stop.port, options, controller)?;
+        let known = KnownHosts::read(stop, controller)?;
         let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| !stop.is_jump);
-        let mut config = client::Config::default();
-        config.preferred = algorithms::offered(options, &known)?;
-        config.gex = client::GexParams::new(2048, 3072, 8192).map_err(explain)?;
-        config.keepalive_interval = options.time("ServerAliveInterval")?;
-        config.keepalive_max = options.number("ServerAliveCountMax")?.unwrap_or(config.keepalive_max);
-        config.max_channels = MOST_CHANNELS;
-        let config = Arc::new(config);
-        let attempts = options.number::<u32>("ConnectionAttempts")?.unwrap_or(1);
-        let (mut retries, mut pause) = (stop.settings.retries.max(attempts.saturating_sub(1)), Duration::from_secs(1));
-        let (mut handle, carrier) = loop {
-            let attempt = async {
-                let (wire, carrier) = wire::open(stop, via.clone(), timeout, controller).await?;
-                let gate = Gate { known: known.clone(), forwarded_agent: forwarded_agent.clone() };
-                let greeting = within(timeout, "no SSH greeting", client::connect_stream(config.clone(), wire, gate));
-                match greeting.await.map_err(Refusal::from).flatten() {
-                    Ok(handle) => Ok((handle, carrier)),
-                    Err(refusal) if refusal.is_lasting => Err(refusal),
-                    Err(refusal) => Err(carrier.explain(refusal.error).await.into()),
-                }
-            };
-            match attempt.await {
-                Ok(greeted) => break greeted,
-                Err(Refusal { error, is_lasting }) if is_lasting || retries == 0 => return Err(error),
-                Err(_) => tokio::time::sleep(pause).await,
-            }
-            (retries, pause) = (retries - 1, LONGEST_PAUSE.min(pause * 2));
-        };
-        login::log_in(&mut handle, stop, timeout, controller).await?;
-        Ok(Self { handle, timeout, forwards_agent: forwarded_agent.is_some(), _carrier: carrier })
+        let forwards_agent = forwarded_agent.is_some();
+        let gate = Gate { known, forwarded_agent, binding: Arc::default() };
+        let greeting = Greeting { stop, via, gate, timeout, controller };
+        let (mut handle, carrier, _visit) = greeting.exchange().await?;
+        if let Some(binding) = handle.agent_session_binding() {
+            greeting.gate.binding.get_or_init(|| binding.clone());
+        }
+        login::log_in(&mut handle, stop, began, timeout, controller).await?;
+        Ok(Self { handle, timeout, forwards_agent, _carrier: carrier })
     }
 
     pub(super) fn is_open(&self) -> bool {

@@ -6,9 +6,11 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use russh::ChannelStream;
+use russh::client::Msg;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader, Join};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 
 use super::options::Proxy;
@@ -20,9 +22,23 @@ use crate::data::{Controller, Error, Result};
 /// How long a proxy command that has failed gets to say why.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
-pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Wire: AsyncRead + AsyncWrite + Send + Unpin {
+    /// Tells the other end at once what has arrived.
+    fn acknowledge(&self) {}
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Wire for T {}
+impl Wire for TcpStream {
+    /// Until it runs a command, sshd holds a short packet back while its last is not acknowledged, which takes 40 ms.
+    #[cfg(target_os = "linux")]
+    fn acknowledge(&self) {
+        // Without it the connection is only slower.
+        let _ = self.set_quickack(true);
+    }
+}
+
+impl Wire for ChannelStream<Msg> {}
+
+impl Wire for Join<ChildStdout, ChildStdin> {}
 
 /// What must last as long as the connection does.
 pub enum Carrier {
@@ -45,19 +61,21 @@ pub async fn open(
     if let Some(Proxy::Command(command)) = stop.options.proxy() {
         return start(command, stop, controller).map_err(|error| error.context("`ProxyCommand`"));
     }
-    let socket = within(timeout, "no answer", dial(stop)).await?.map_err(|cause| {
-        Error::new(cause.to_string()).hint("check `ansible_host` and `ansible_port`, and that the host is up")
-    })?;
-    Ok((Box::new(socket), Carrier::Socket))
+    Ok((Box::new(dial(stop, timeout).await?), Carrier::Socket))
 }
 
-async fn dial(Stop { host, port, options, .. }: &Stop) -> io::Result<TcpStream> {
+/// Each of the host's addresses gets the whole time limit, as with OpenSSH: one that is dead must not hide the next.
+async fn dial(Stop { host, port, options, .. }: &Stop, timeout: Duration) -> Result<TcpStream> {
+    let failed = |cause: io::Error| {
+        Error::new(cause.to_string()).hint("check `ansible_host` and `ansible_port`, and that the host is up")
+    };
     let source = options.get("BindAddress").map(str::parse::<IpAddr>).transpose();
-    let source = source.map_err(|_| io::Error::other("`BindAddress` must be an IP address"))?;
+    let source = source.map_err(|_| Error::new("`BindAddress` must be an IP address"))?;
     let is_ruled_out =
         |address: &SocketAddr| options.is("AddressFamily", if address.is_ipv4() { "inet6" } else { "inet" });
-    let mut failure = io::Error::other("it has no address in that `AddressFamily`");
-    for address in lookup_host((host.as_str(), *port)).await?.filter(|address| !is_ruled_out(address)) {
+    let mut failure = Error::new("it has no address in that `AddressFamily`");
+    let addresses = within(timeout, "no address for its name", lookup_host((host.as_str(), *port))).await?;
+    for address in addresses.map_err(failed)?.filter(|address| !is_ruled_out(address)) {
         let attempt = async {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
             socket.set_keepalive(!options.is("TCPKeepAlive", "no"))?;
@@ -65,7 +83,7 @@ async fn dial(Stop { host, port, options, .. }: &Stop) -> io::Result<TcpStream> 
             source.map_or(Ok(()), |source| socket.bind((source, 0).into()))?;
             socket.connect(address).await
         };
-        match attempt.await {
+        match within(timeout, "no answer", attempt).await.and_then(|socket| socket.map_err(failed)) {
             Ok(stream) => return Ok(stream),
             Err(cause) => failure = cause,
         }
@@ -95,14 +113,19 @@ fn start(command: &str, stop: &Stop, controller: &Controller) -> Result<(Box<dyn
 
 impl Carrier {
     /// Adds what a proxy command has to say about a server that did not greet. The command itself may hold a secret.
-    pub async fn explain(self, error: Error) -> Error {
-        let Self::Command { mut child, complaint } = self else { return error };
+    ///
+    /// Also tells whether it names another cause than a server that hung up.
+    pub async fn explain(self, error: Error) -> (Error, bool) {
+        let Self::Command { mut child, complaint } = self else { return (error, false) };
         if tokio::time::timeout(LAST_WORDS, child.wait()).await.is_err() {
             drop(child);
         }
         match tokio::time::timeout(LAST_WORDS, complaint).await {
-            Ok(Ok(said)) if !said.is_empty() => error.context(format!("`ProxyCommand` said `{said}`")),
-            _ => error.context("through `ProxyCommand`"),
+            Ok(Ok(said)) if !said.is_empty() => {
+                let is_hang_up = ["Connection closed", "Connection reset"].iter().any(|words| said.contains(words));
+                (error.context(format!("`ProxyCommand` said `{said}`")), !is_hang_up)
+            }
+            _ => (error.context("through `ProxyCommand`"), false),
         }
     }
 }

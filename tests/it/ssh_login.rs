@@ -6,6 +6,9 @@ use parking_lot::Mutex;
 use russh::MethodKind;
 use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::server::{Auth, Config, Handler, Response, run_stream};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
 
 use crate::support::{Project, Run};
 
@@ -41,32 +44,62 @@ impl Handler for Inquirer {
     }
 }
 
-/// The server hangs up on its first `rebuffed` callers.
-fn log_in(questions: &'static [(&'static str, bool)], rebuffed: usize, variables: &str) -> (Run, Vec<String>) {
-    let runtime = tokio::runtime::Runtime::new().expect("a runtime");
-    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).expect("a free port");
+/// Lets everyone in, with no proof.
+#[derive(Clone)]
+struct Trusting;
+
+impl Handler for Trusting {
+    type Error = russh::Error;
+
+    async fn auth_none(&mut self, _: &str) -> Result<Auth, Self::Error> {
+        Ok(Auth::Accept)
+    }
+}
+
+/// What the server does with a caller in place of greeting it.
+#[derive(Clone, Copy)]
+enum Rebuff {
+    HangsUp(&'static str),
+    StaysSilent,
+}
+
+/// Runs a command on the hosts that the pattern stands for, all on one server that rebuffs its first callers.
+fn call<H>(handler: H, rebuffs: Vec<Rebuff>, hosts: &str, variables: &str) -> Run
+where
+    H: Handler<Error = russh::Error> + Clone + Send + 'static,
+{
+    let runtime = Runtime::new().expect("a runtime");
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
     let port = listener.local_addr().expect("a bound socket").port();
-    let inquirer = Inquirer { questions, answers: Arc::default() };
-    let answers = inquirer.answers.clone();
     let mut config = Config::default();
     config.keys = vec![Ed25519Keypair::from_seed(&[7; 32]).into()];
     config.methods = [MethodKind::KeyboardInteractive][..].into();
     config.auth_rejection_time = std::time::Duration::ZERO;
     runtime.spawn(async move {
-        for _ in 0..rebuffed {
-            listener.accept().await?;
+        let (config, mut kept_waiting) = (Arc::new(config), Vec::new());
+        for rebuff in rebuffs {
+            let (mut socket, _) = listener.accept().await?;
+            match rebuff {
+                Rebuff::HangsUp(words) => socket.write_all(words.as_bytes()).await?,
+                Rebuff::StaysSilent => kept_waiting.push(socket),
+            }
         }
-        let config = Arc::new(config);
         while let Ok((socket, _)) = listener.accept().await {
-            tokio::spawn(run_stream(config.clone(), socket, inquirer.clone()).await?);
+            tokio::spawn(run_stream(config.clone(), socket, handler.clone()).await?);
         }
         Ok::<_, russh::Error>(())
     });
     let inventory = format!(
-        "web ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no {variables}"
+        "{hosts} ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no {variables}"
     );
-    let run = Project::new(&[("hosts.ini", &inventory)]).run("run web -i hosts.ini -a true");
-    let answers = answers.lock().clone();
+    let module = if variables.contains("network_cli") { "-m cli_command -a command=show" } else { "-a true" };
+    Project::new(&[("hosts.ini", &inventory)]).run(&format!("run all -i hosts.ini -f 50 {module}"))
+}
+
+fn log_in(questions: &'static [(&'static str, bool)], rebuffed: usize, variables: &str) -> (Run, Vec<String>) {
+    let inquirer = Inquirer { questions, answers: Arc::default() };
+    let run = call(inquirer.clone(), vec![Rebuff::HangsUp(""); rebuffed], "web", variables);
+    let answers = inquirer.answers.lock().clone();
     (run, answers)
 }
 
@@ -94,4 +127,28 @@ fn retries_are_for_a_server_that_does_not_greet_and_not_for_a_refused_login() {
     let (run, answers) = log_in(&[("Password: ", false)], 1, "ansible_password=wrong ansible_ssh_retries=5");
     run.exits(4).says("the login as `ops` was refused, with the password");
     assert_eq!(answers, ["wrong"]);
+}
+
+#[test]
+fn a_device_that_takes_no_password_as_such_gets_it_as_an_answer() {
+    let device = "ansible_connection=network_cli ansible_network_os=ios ansible_password=right-password";
+    let (run, answers) = log_in(&[("Password: ", false)], 0, device);
+    run.says("cannot start a shell");
+    assert_eq!(answers, ["right-password"]);
+}
+
+#[test]
+fn those_that_a_crowded_server_turns_away_come_again_and_a_silent_connection_holds_up_none() {
+    let rebuffs = [vec![Rebuff::StaysSilent], vec![Rebuff::HangsUp(""); 5]].concat();
+    let run = call(Trusting, rebuffs, "web[1:8]", "ansible_timeout=3");
+    let count = |text| run.output.lines().filter(|line| line.contains("\"msg\"") && line.contains(text)).count();
+    assert_eq!([count(LOGGED_IN), count("no SSH greeting")], [7, 1], "{}", run.output);
+}
+
+#[test]
+fn a_lone_caller_comes_again_only_if_the_server_says_that_it_is_busy() {
+    let busy = ["Exceeded MaxStartups\r\n", "Not allowed at this time\r\n"].map(Rebuff::HangsUp);
+    call(Trusting, busy.into(), "web", "").says(LOGGED_IN);
+    call(Trusting, vec![Rebuff::HangsUp("")], "web", "").exits(4).never_says(LOGGED_IN);
+    call(Trusting, vec![busy[1]; 50], "web", "ansible_timeout=0.5").exits(4).says("`PerSourcePenalties`");
 }

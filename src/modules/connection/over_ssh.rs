@@ -35,6 +35,7 @@ impl Sources<'_> {
             password_prompt: self
                 .variable(&["ansible_libssh_password_prompt", "ansible_sshpass_prompt"])?
                 .filter(|prompt| !prompt.is_empty()),
+            is_device: *transport == Transport::NetworkCli,
             client: self.0.shared.ssh.clone(),
             ..Settings::default()
         })

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use russh::MethodKind;
+use russh::client::AuthResult;
 use russh::keys::agent::AgentIdentity;
-use russh::keys::agent::client::AgentClient;
 use russh::keys::{Algorithm, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKey};
+use russh::{AgentAuthError, MethodKind};
+use tokio::sync::watch;
 
 use super::{Login, reply};
 use crate::data::{Controller, Error, Result};
+use crate::ssh::agent::{Agent, Signing};
 use crate::ssh::algorithms;
 use crate::ssh::identity::Identities;
-use crate::ssh::session::within;
 
 impl Login<'_> {
     pub(super) async fn open_keys(&mut self, identities: &Identities) -> Result<bool> {
@@ -49,11 +50,12 @@ impl Login<'_> {
                 Some(certificate) => format!("the certificate `{}`", certificate.key_id()),
                 None => format!("the key `{name}`"),
             };
-            let Some(hash) = self.signature(&proof, key.public_key()).await? else { continue };
+            let Some(hash) = self.signature(&proof, key.public_key(), certificate.is_none()).await? else { continue };
             let key = PrivateKeyWithHashAlg::new(key.clone(), hash);
             let result = match certificate {
                 Some(it) => reply(self.timeout, self.handle.authenticate_openssh_cert(self.user, key, it)).await?,
-                None => reply(self.timeout, self.handle.authenticate_publickey(self.user, key)).await?,
+                // Signed at once: asking first whether the key would do costs a round trip.
+                None => reply(self.timeout, self.handle.authenticate_publickey_direct(self.user, key)).await?,
             };
             if self.took(proof, result) {
                 return Ok(true);
@@ -64,11 +66,8 @@ impl Login<'_> {
 
     pub(super) async fn agent(&mut self, identities: &Identities, controller: &Controller) -> Result<bool> {
         let Some(socket) = self.stop.options.agent(controller)?.filter(|_| self.takes_keys()) else { return Ok(false) };
-        let listing = async {
-            let mut agent = AgentClient::connect_uds(&socket).await?;
-            agent.request_identities().await.map(|held| (agent, held))
-        };
-        let Ok(Ok((mut agent, held))) = tokio::time::timeout(self.timeout, listing).await else {
+        let agent = self.stop.settings.client.agent(&socket);
+        let Some(held) = agent.identities(self.began, self.timeout).await else {
             self.hint(format!("the ssh-agent at `{}` does not answer", socket.display()));
             return Ok(false);
         };
@@ -78,22 +77,53 @@ impl Login<'_> {
                 AgentIdentity::Certificate { certificate, .. } => format!("the certificate `{}`", certificate.key_id()),
                 _ => format!("the agent's key `{}` ({})", identity.comment(), key.fingerprint(HashAlg::Sha256)),
             };
-            let Some(hash) = self.signature(&proof, &key).await? else { continue };
-            let (handle, user) = (&mut *self.handle, self.user);
-            let signed = async {
-                match identity {
-                    AgentIdentity::Certificate { certificate, .. } => {
-                        handle.authenticate_certificate_with(user, certificate, hash, &mut agent).await
+            let is_bare = !matches!(identity, AgentIdentity::Certificate { .. });
+            let Some(hash) = self.signature(&proof, &key, is_bare).await? else { continue };
+            match self.through_agent(&agent, identity, hash).await? {
+                Ok(result) => {
+                    if self.took(proof, result) {
+                        return Ok(true);
                     }
-                    _ => handle.authenticate_publickey_with(user, key, hash, &mut agent).await,
                 }
-            };
-            let result = within(self.timeout, "no answer to the login by ssh-agent", signed).await?;
-            if self.took(proof, result.map_err(|cause| Error::new(format!("ssh-agent did not sign: {cause}")))?) {
-                return Ok(true);
+                Err(cause) => {
+                    // The same key in a file may still sign.
+                    self.shown_keys.retain(|shown| shown != key.key_data());
+                    self.hint(format!("ssh-agent did not sign with {proof}: {cause}"));
+                }
             }
         }
         Ok(false)
+    }
+
+    /// The wait for a turn at the agent does not count against the server.
+    async fn through_agent(
+        &mut self,
+        agent: &Agent,
+        identity: AgentIdentity,
+        hash: Option<HashAlg>,
+    ) -> Result<Result<AuthResult, AgentAuthError>> {
+        let (handle, user, timeout) = (&mut *self.handle, self.user, self.timeout);
+        let (is_busy, mut agent_is_busy) = watch::channel(false);
+        let mut signing = Signing { agent, binding: handle.agent_session_binding().cloned(), timeout, is_busy };
+        let signed = async {
+            match identity {
+                AgentIdentity::Certificate { certificate, .. } => {
+                    handle.authenticate_certificate_with(user, certificate, hash, &mut signing).await
+                }
+                _ => {
+                    handle
+                        .authenticate_publickey_with(user, identity.public_key().into_owned(), hash, &mut signing)
+                        .await
+                }
+            }
+        };
+        let silence = async {
+            while tokio::time::timeout(timeout, agent_is_busy.changed()).await.is_ok() || *agent_is_busy.borrow() {}
+        };
+        tokio::select! {
+            result = signed => Ok(result),
+            () = silence => Err(Error::new(format!("no answer to the login within {timeout:?}"))),
+        }
     }
 
     /// The agent's keys, each after the certificates that files hold for it. Those that were named go first.
@@ -111,10 +141,11 @@ impl Login<'_> {
     }
 
     /// The hash with which the key signs, if it is to be tried.
-    async fn signature(&mut self, proof: &String, key: &PublicKey) -> Result<Option<Option<HashAlg>>> {
-        if !self.takes_keys() || !self.is_untried(proof) {
+    async fn signature(&mut self, proof: &String, key: &PublicKey, is_bare: bool) -> Result<Option<Option<HashAlg>>> {
+        if !self.takes_keys() || !self.is_untried(proof) || (is_bare && self.shown_keys.contains(key.key_data())) {
             return Ok(None);
         }
+        self.shown_keys.extend(is_bare.then(|| key.key_data().clone()));
         let allowed = algorithms::signatures(&self.stop.options, "PubkeyAcceptedAlgorithms")?;
         let wanted = if key.algorithm().is_rsa() {
             let best = reply(self.timeout, self.handle.best_supported_rsa_hash()).await?.flatten();

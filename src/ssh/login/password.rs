@@ -12,16 +12,17 @@ const MOST_CHALLENGES: usize = 8;
 impl Login<'_> {
     /// With no password left to send, the person at the keyboard is asked.
     pub(super) async fn password(&mut self) -> Result<bool> {
-        if self.offered.is_none() {
-            match reply(self.timeout, self.handle.authenticate_none(self.user)).await? {
-                AuthResult::Failure { remaining_methods, .. } => self.offered = Some(remaining_methods.to_vec()),
-                success => return Ok(self.took(String::new(), success)),
-            }
+        // Asking what the server takes costs a round trip, and nearly every device takes a password.
+        let is_guess = self.offered.is_none()
+            && self.stop.settings.is_device
+            && self.unsent_password.is_some()
+            && self.password_method() == Some(MethodKind::Password);
+        if self.offered.is_none() && !is_guess && self.no_proof().await? {
+            return Ok(true);
         }
         let was_given = self.unsent_password.is_some();
-        let methods = [MethodKind::Password, MethodKind::KeyboardInteractive].into_iter();
-        let result = match methods.filter_map(|it| Some((self.rank(it)?, it))).min_by_key(|(rank, _)| *rank) {
-            Some((_, MethodKind::Password)) => self.send_password().await?,
+        let result = match self.password_method() {
+            Some(MethodKind::Password) => self.send_password().await?,
             Some(_) => self.answer_challenges().await?,
             None if was_given => {
                 self.hint("the password was not tried: the server or an ssh option rules passwords out");
@@ -30,11 +31,26 @@ impl Login<'_> {
             None => None,
         };
         let Some(result) = result else { return Ok(false) };
+        if is_guess
+            && let AuthResult::Failure { remaining_methods, partial_success: false } = &result
+            && !remaining_methods.is_empty()
+            && !remaining_methods.contains(&MethodKind::Password)
+        {
+            // It was the method that the server refused, and not the password.
+            self.offered = Some(remaining_methods.to_vec());
+            self.unsent_password = self.stop.settings.password.as_deref();
+            return Box::pin(self.password()).await;
+        }
         let took = self.took(if was_given { "the password" } else { "what was typed" }.into(), result);
         if !took && was_given {
             self.hint("check `ansible_user` and `ansible_password`");
         }
         Ok(took)
+    }
+
+    fn password_method(&self) -> Option<MethodKind> {
+        let methods = [MethodKind::Password, MethodKind::KeyboardInteractive].into_iter();
+        methods.filter(|it| self.rank(*it).is_some()).min_by_key(|it| self.rank(*it))
     }
 
     async fn send_password(&mut self) -> Result<Option<AuthResult>> {
