@@ -58,7 +58,8 @@ pub(super) fn edit(mode: &Mode, present: &[Entry], wanted: &[Entry]) -> Vec<Stri
     let (mut stale, mut fresh) = (Vec::new(), Vec::new());
     if mode.remarks_share_numbers {
         // Removing an entry takes its remarks along.
-        let is_lost = |remark: &Numbered| outgoing.iter().any(|(number, _)| *number == remark.0);
+        let freed: HashSet<_> = outgoing.iter().map(|(number, _)| *number).collect();
+        let is_lost = |remark: &Numbered| freed.contains(&remark.0);
         let had = remarks(present, present.iter().filter(has_own_number).flat_map(|entry| entry.number));
         let (lost, kept): (Vec<_>, Vec<_>) = had.into_iter().partition(is_lost);
         let needed = remarks(wanted, new.iter().map(|(number, _)| *number));
@@ -116,20 +117,26 @@ fn number<'a>(old: &[Numbered], wanted: &[Entry<'a>]) -> Vec<Numbered<'a>> {
             (0..len).for_each(|at| kept[new_index + at] = Some(old[old_index + at].0));
         }
     }
-    let taken: HashSet<_> = old.iter().map(|(number, _)| *number).collect();
-    let next = |(at, entry): (usize, &Entry<'a>)| {
+    // For each number that is taken, the next that is not.
+    let mut free_after = HashMap::new();
+    for (number, _) in old.iter().rev() {
+        let next = number.saturating_add(1);
+        free_after.insert(*number, free_after.get(&next).copied().unwrap_or(next));
+    }
+    let mut staying = (0_u32..).zip(kept).filter_map(|(at, number)| Some((at, number?))).peekable();
+    let next = |(at, entry): (u32, &Entry<'a>)| {
         // An entry that leaves no room for those before it has to move.
-        let has_room = |(before, number): (u32, &Option<u32>)| Some((before, number.filter(|it| *it > last + before)?));
-        last = match (0..).zip(&kept[at..]).find_map(has_room).unwrap_or((1, u32::MAX)) {
+        while staying.next_if(|(place, number)| *place < at || *number <= last.saturating_add(place - at)).is_some() {}
+        last = match staying.peek().map_or((1, u32::MAX), |(place, number)| (place - at, *number)) {
             (0, own) => own,
             (before, bound) => {
                 let even = last + STEP.min((bound - last) / (before + 1));
-                (even..=bound - before).find(|number| !taken.contains(number)).unwrap_or(even)
+                free_after.get(&even).copied().filter(|free| *free <= bound - before).unwrap_or(even)
             }
         };
         (last, *entry)
     };
-    wanted.iter().enumerate().map(next).collect()
+    (0..).zip(wanted).map(next).collect()
 }
 
 enum Step<'a> {

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use itertools::Itertools;
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, groups};
 use crate::device::regexp::Regexp;
 
 /// A larger range is taken as a line like any other.
@@ -43,7 +43,7 @@ impl Grammar {
 }
 
 pub(super) fn with_prefix_length(pattern: &Regexp, text: &str) -> Option<String> {
-    let found = pattern.captures(text)?.get(1)?;
+    let found = groups(pattern, text)?.get(1)?;
     let mask: Ipv4Addr = found.as_str().trim().parse().ok()?;
     let length = ipnet::ipv4_mask_to_prefix(mask).or_else(|_| ipnet::ipv4_mask_to_prefix(!mask)).ok()?;
     Some(format!("{}/{length}{}", &text[..found.start()], &text[found.end()..]))

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, groups};
 use crate::data::Error;
 use crate::device::regexp::Regexp;
 
@@ -87,7 +87,7 @@ impl Grammar {
     }
 
     pub(super) fn banner_opening<'a>(&'a self, line: &'a str) -> Option<Opening<'a>> {
-        let found = self.banner.as_ref()?.opens.captures(line)?;
+        let found = groups(&self.banner.as_ref()?.opens, line)?;
         let end = self.banner_last_line().or(found.get(2).map(|it| it.as_str()))?;
         Some(Opening { grammar: self, name: found.get(1)?.as_str(), end, rest: &line[found[0].len()..] })
     }

@@ -3,17 +3,19 @@
 //! What is new is made before what is old is removed, unless the old stands in its way. A name is defined before it is
 //! used, and is removed after its last use.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
 
 use ipnet::Ipv4Net;
 use itertools::{Either, Itertools};
 
 use super::access_list::{self, Entry};
-use super::grammar::Grammar;
+use super::grammar::{Grammar, Meaning};
 use super::intent::definitions_first;
 use super::mode::{Mode, Role};
+use super::obstacles::{Incoming, Subnets, subnets};
 use super::outline::Statement;
-use super::tree::{Config, Node, flatten};
+use super::tree::{Config, Node, flatten, starts};
 use crate::device::Platform;
 
 /// Statements, each with whether it is sent even if it seems to hold.
@@ -29,8 +31,9 @@ impl Config {
         let claims = Claims::of(grammar, grammar.top(), &wanted);
 
         let mut script = self.obstacles(&wanted, &claims, &is_owned);
-        let cleared = self.after(&script.iter().map(|(statement, _)| statement.clone()).collect_vec());
-        let owned = cleared.lines.iter().filter(|node| is_owned(node)).collect_vec();
+        let removals = script.iter().map(|(statement, _)| statement.clone()).collect_vec();
+        let cleared = (!removals.is_empty()).then(|| self.after(&removals));
+        let owned = cleared.as_ref().unwrap_or(self).lines.iter().filter(|node| is_owned(node)).collect_vec();
         let by_text: HashMap<_, _> = owned.iter().map(|node| (&node.meaning.text, *node)).collect();
         for node in definitions_first(grammar, &wanted.iter().collect_vec()) {
             match by_text.get(&node.meaning.text).filter(|present| present.meaning == node.meaning) {
@@ -49,22 +52,22 @@ impl Config {
     /// The removals that have to come first.
     fn obstacles(&self, wanted: &[Node], claims: &Claims, is_owned: &dyn Fn(&Node) -> bool) -> Script {
         let (editor, grammar) = (Editor(self.platform), &self.platform.grammar);
-        let present = Claims::of(grammar, grammar.top(), &self.lines);
-        let incoming = wanted.iter().filter(|node| !node.meaning.negated && present.same(node).is_none()).collect_vec();
-        let moving_in = wanted.iter().flat_map(|port| subnets(grammar, port).map(|(_, it)| (&port.meaning.text, it)));
-        let moving_in = moving_in.collect_vec();
+        let incoming = LazyCell::new(|| {
+            let present = Claims::of(grammar, grammar.top(), &self.lines);
+            let is_new = |node: &&Node| !node.meaning.negated && present.same(node).is_none();
+            Incoming::of(grammar, wanted.iter().filter(is_new).collect())
+        });
+        let moving_in = LazyCell::new(|| Subnets::of(grammar, wanted));
         let mut script = Script::new();
         for node in self.lines.iter().rev().filter(|node| is_owned(node)) {
             let kept = claims.same(node);
-            if kept.is_none() && incoming.iter().any(|new| is_in_the_way(grammar, node, new)) {
+            if kept.is_none() && incoming.is_hindered_by(node) {
                 script.extend(editor.removal(node, 0));
                 continue;
             }
-            let is_needed_elsewhere = |(line, old): &(&Node, Ipv4Net)| {
-                let overlaps = |new: &Ipv4Net| new.contains(old) || old.contains(new);
-                !kept.is_some_and(|kept| kept.children.iter().any(|it| it.meaning == line.meaning))
-                    && moving_in.iter().any(|(port, new)| **port != node.meaning.text && overlaps(new))
-            };
+            let staying = LazyCell::new(|| meanings(kept.map_or(&[][..], |kept| &kept.children)));
+            let is_needed_elsewhere =
+                |(line, old): &(&Node, Ipv4Net)| !staying.contains(&line.meaning) && moving_in.overlap(*old, node);
             let lines = subnets(grammar, node).filter(is_needed_elsewhere).collect_vec();
             script.extend(editor.under(
                 node,
@@ -76,23 +79,8 @@ impl Config {
     }
 }
 
-fn is_in_the_way(grammar: &Grammar, old: &Node, new: &Node) -> bool {
-    // Nothing is known of such a line: `no` before it may as well remove the one that took its place.
-    let is_doubtful = old.meaning.role == Role::Unknown && old.children.is_empty();
-    grammar.clash(&old.meaning.text, &new.meaning.text)
-        || (old.meaning.key() != new.meaning.key()
-            && (new.extends(old)
-                || old.extends(new)
-                || (is_doubtful && old.meaning.words().first() == new.meaning.words().first())))
-}
-
-/// The lines of a section that claim a subnet which no other port may overlap.
-fn subnets<'a>(grammar: &'a Grammar, section: &'a Node) -> impl Iterator<Item = (&'a Node, Ipv4Net)> {
-    section.children.iter().filter(|node| !node.meaning.negated).filter_map(|node| {
-        let (_, [address, size]) = grammar.subnet.as_ref()?.captures(&node.meaning.text)?.extract();
-        let length = size.parse().ok().or_else(|| ipnet::ipv4_mask_to_prefix(size.parse().ok()?).ok())?;
-        Some((node, Ipv4Net::new(address.parse().ok()?, length).ok()?))
-    })
+fn meanings(lines: &[Node]) -> HashSet<&Meaning> {
+    lines.iter().map(|node| &node.meaning).collect()
 }
 
 /// The wanted lines of one section, for telling which of the present ones are extra.
@@ -100,18 +88,18 @@ struct Claims<'a> {
     grammar: &'a Grammar,
     mode: &'a Mode,
     by_key: HashMap<&'a str, Vec<&'a Node>>,
-    negations: Vec<&'a Node>,
+    negations: HashSet<&'a str>,
 }
 
 impl<'a> Claims<'a> {
     fn of(grammar: &'a Grammar, mode: &'a Mode, wanted: &'a [Node]) -> Self {
-        let negations =
-            wanted.iter().filter(|node| node.meaning.negated && !grammar.stands_alone(&node.meaning)).collect();
+        let negations = wanted.iter().filter(|node| node.meaning.negated && !grammar.stands_alone(&node.meaning));
+        let negations = negations.map(|node| node.meaning.text.as_str()).collect();
         Self { grammar, mode, by_key: wanted.iter().into_group_map_by(|node| node.meaning.key()), negations }
     }
 
     fn rivals(&self, node: &Node) -> impl Iterator<Item = &'a Node> {
-        self.by_key.get(node.meaning.key()).cloned().into_iter().flatten()
+        self.by_key.get(node.meaning.key()).into_iter().flatten().copied()
     }
 
     /// The line that says the same.
@@ -124,7 +112,7 @@ impl<'a> Claims<'a> {
     fn cover(&self, node: &Node) -> bool {
         self.same(node).is_some()
             || self.rivals(node).any(|it| !self.grammar.clash(&node.meaning.text, &it.meaning.text))
-            || self.negations.iter().any(|it| node.extends(it))
+            || starts(&node.meaning.text).any(|start| start != node.meaning.text && self.negations.contains(start))
     }
 }
 
@@ -166,7 +154,8 @@ impl Editor {
             .into_iter()
             .partition(|(it, _)| it.depth == 1 && it.command.line == "no shutdown");
         // What was wiped is back at its default, which `no shutdown` could override.
-        let is_new = |node: &&Node| !old.iter().any(|it| it.meaning == node.meaning);
+        let had = meanings(&old);
+        let is_new = |node: &&Node| !had.contains(&node.meaning);
         let changed = first
             .iter()
             .map(|(it, _)| it.command.line.clone())
@@ -174,10 +163,10 @@ impl Editor {
         let wipes_it = |line: String| {
             self.0.grammar.wipes.iter().any(|(by, what)| by.is_match(&line) && what.is_match("shutdown"))
         };
-        let last = if { changed }.any(wipes_it) { Script::new() } else { last };
+        let last = if last.is_empty() || { changed }.any(wipes_it) { Script::new() } else { last };
         let edits =
             access_list::edit(mode, &old_entries, &new_entries).into_iter().map(|it| (self.statement(1, it), true));
-        [vec![(self.opening(wanted, 0), false)], first, edits.collect(), self.additions(&new, 1), last].concat()
+        itertools::chain!([(self.opening(wanted, 0), false)], first, edits, self.additions(&new, 1), last).collect()
     }
 
     /// The latest first, since a line may depend on those before it.

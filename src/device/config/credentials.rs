@@ -13,6 +13,19 @@ use sha2::{Digest, Sha256};
 use crate::data::crypt;
 
 const KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string", "authentication-key", "md5"];
+const KINDS: [&str; 5] = ["5", "7", "8", "9", "sha512"];
+
+/// Each stored form of the line starts with one of these runs of words.
+pub fn stored_starts(typed: &str) -> impl Iterator<Item = String> {
+    let after_keyword = move |(at, _): (usize, &str)| {
+        let (start, clear) = (&typed[..at], &typed[at + 1..]);
+        start.rsplit(' ').next().filter(|word| KEYWORDS.contains(word))?;
+        let clear = clear.strip_prefix("0 ").unwrap_or(clear);
+        let stored = KINDS.iter().map(move |kind| format!("{start} {kind}"));
+        Some(stored.chain([format!("{start} {clear}"), format!("{start} 0 {clear}")]))
+    };
+    typed.match_indices(' ').filter_map(after_keyword).flatten()
+}
 
 /// Whether the lines differ only in that the first has the stored form of the second's clear text.
 pub fn is_stored_form(shown: &str, typed: &str) -> bool {
@@ -29,8 +42,7 @@ pub fn is_stored_form(shown: &str, typed: &str) -> bool {
     let (hash, rest) = stored.split_at(stored.find(' ').unwrap_or(stored.len()));
     typed.strip_suffix(rest).is_some_and(|clear| match kind {
         "7" => unveiled(hash).is_some_and(|text| text == clear.as_bytes()),
-        "5" | "8" | "9" | "sha512" => is_hash_of(hash, clear),
-        _ => false,
+        _ => KINDS.contains(&kind) && is_hash_of(hash, clear),
     })
 }
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -10,14 +9,13 @@ use serde::Deserialize;
 use super::arguments::{members, with_prefix_length};
 use super::banner::BannerSyntax;
 use super::implied::Implied;
+use super::memo::Memo;
 use super::mode::{Mode, Role};
 use super::outline::Statement;
 use super::vlans::ListEdit;
 use crate::data::{Error, Result, Secrets};
 use crate::device::command::LITERAL_QUESTION_MARK;
 use crate::device::regexp::Regexp;
-
-static UNKNOWN_MODE: LazyLock<Mode> = LazyLock::new(Mode::default);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -53,7 +51,7 @@ pub struct Grammar {
     pub(super) implied: Vec<Implied>,
     /// Sections that a device may store as several.
     #[serde(default)]
-    pub(super) splits: HashMap<String, Vec<String>>,
+    splits: HashMap<String, Vec<String>>,
     #[serde(default)]
     pub(super) doubts: Vec<Doubt>,
     /// Settings whose value is a list of VLANs, which `add`, `remove` and `except` edit.
@@ -90,6 +88,11 @@ pub struct Grammar {
     /// Sections whose access lists decide who may log in.
     pub(super) management: Option<Regexp>,
     modes: HashMap<String, Mode>,
+    #[serde(skip)]
+    unknown_mode: Mode,
+    /// Where in each line its secret starts and ends.
+    #[serde(skip)]
+    secret_places: Memo<Option<(usize, usize)>>,
 }
 
 /// A line that stands for several. The first group of `line` is their list.
@@ -109,7 +112,7 @@ pub(super) struct Doubt {
     pub unless_shown: Option<Regexp>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Meaning {
     /// As the device would show it, without a leading `no`.
     pub text: String,
@@ -141,16 +144,24 @@ impl Meaning {
 
 impl Grammar {
     pub(super) fn top(&self) -> &Mode {
-        self.modes.get("top").unwrap_or(&UNKNOWN_MODE)
+        self.modes.get("top").unwrap_or(&self.unknown_mode)
     }
 
     /// The mode of the lines under that one.
     pub(super) fn inside(&self, meaning: &Meaning) -> &Mode {
-        let Role::Section(name) = meaning.role else { return &UNKNOWN_MODE };
-        self.modes.get(name).unwrap_or(&UNKNOWN_MODE)
+        let Role::Section(name) = meaning.role else { return &self.unknown_mode };
+        self.modes.get(name).unwrap_or(&self.unknown_mode)
+    }
+
+    pub(super) fn parts_of(&self, section: &Meaning) -> Option<&[String]> {
+        self.splits.get(&section.text).filter(|_| !section.negated).map(Vec::as_slice)
     }
 
     pub(super) fn read(&self, mode: &'static Mode, line: &str) -> Meaning {
+        mode.meanings.get(line, || self.read_afresh(mode, line))
+    }
+
+    fn read_afresh(&self, mode: &'static Mode, line: &str) -> Meaning {
         let line = line.replace(LITERAL_QUESTION_MARK, "?");
         let typed = line.split_whitespace().collect_vec();
         let negated = typed.len() > 1 && typed[0].eq_ignore_ascii_case("no");
@@ -167,8 +178,8 @@ impl Grammar {
             text = format!("{text} {rest}");
         }
         for (spelling, shown) in &self.spellings {
-            if let Cow::Owned(respelt) = spelling.replace(&text, shown) {
-                text = respelt;
+            if spelling.is_match(&text) {
+                text = spelling.replace(&text, shown).into_owned();
             }
         }
         while let Some(shorter) = self.masks.iter().find_map(|mask| with_prefix_length(mask, &text)) {
@@ -187,7 +198,7 @@ impl Grammar {
     pub(super) fn read_all(&self, mode: &'static Mode, line: &str) -> Vec<Meaning> {
         let meaning = self.read(mode, line);
         let members = self.ranges.iter().find_map(|range| {
-            let members = members(range.line.captures(&meaning.text)?.get(1)?.as_str())?;
+            let members = members(groups(&range.line, &meaning.text)?.get(1)?.as_str())?;
             let read =
                 |member| Meaning { negated: meaning.negated, ..self.read(mode, &format!("{}{member}", range.each)) };
             Some(members.iter().map(read).collect())
@@ -195,11 +206,16 @@ impl Grammar {
         members.unwrap_or_else(|| vec![meaning])
     }
 
+    /// What the line claims for itself alone. Two lines can clash only if they share one of these.
+    pub(super) fn stakes(&self, line: &str) -> Vec<(usize, String)> {
+        let merged = self.merges.as_ref().and_then(|it| Some(groups(it, line)?.get(1)?.as_str().to_owned()));
+        let stakes = self.clashes.iter().map(|it| stake(it, line)).chain([merged]);
+        stakes.enumerate().filter_map(|(at, stake)| Some((at, stake?))).collect()
+    }
+
     pub(super) fn clash(&self, one: &str, other: &str) -> bool {
-        let groups = |found: regex::Captures| found.iter().skip(1).flatten().map(|it| it.as_str()).join("\n");
-        let agree =
-            |it: &Regexp| it.captures(one).is_some_and(|one| it.captures(other).map(groups) == Some(groups(one)));
-        let parts = |line| Some(self.merges.as_ref()?.captures(line)?.extract::<2>().1);
+        let agree = |it: &Regexp| stake(it, one).is_some_and(|one| stake(it, other) == Some(one));
+        let parts = |line| Some(groups(self.merges.as_ref()?, line)?.extract::<2>().1);
         let would_merge = parts(one).zip(parts(other)).is_some_and(|(old, new)| old[0] == new[0] && old[1] != new[1]);
         would_merge || (one != other && self.clashes.iter().any(agree))
     }
@@ -237,13 +253,18 @@ impl Grammar {
     /// Where a line's secret is. It is looked for as typed and with the keywords spelt out.
     pub fn secret_in<'a>(&self, line: &'a str) -> Option<&'a str> {
         let line = line.trim();
+        let place = |secret: &str| (offset(line, secret), offset(line, secret) + secret.len());
+        self.secret_places.get(line, || self.find_secret(line).map(place)).map(|(start, end)| &line[start..end])
+    }
+
+    fn find_secret<'a>(&self, line: &'a str) -> Option<&'a str> {
         let is_free_text = line.split(' ').next().is_some_and(|first| self.free_text.iter().any(|it| it == first));
-        let find = |line| self.secrets.iter().find_map(|secret| Some(secret.captures(line)?.get(1)?.as_str()));
+        let find = |line| self.secrets.iter().find_map(|secret| Some(groups(secret, line)?.get(1)?.as_str()));
         let abbreviated = || {
             let mut words = line.split_whitespace().collect_vec();
             self.top().spell_out(&mut words);
-            let spelt = words.join(" ");
-            let secret = self.secrets.iter().find_map(|secret| secret.captures(&spelt)?.get(1))?.as_str();
+            let spelt = Some(words.join(" ")).filter(|spelt| spelt != line)?;
+            let secret = self.secrets.iter().find_map(|secret| groups(secret, &spelt)?.get(1))?.as_str();
             line.rfind(secret).map(|at| &line[at..at + secret.len()])
         };
         if is_free_text { None } else { find(line).or_else(abbreviated) }
@@ -251,7 +272,20 @@ impl Grammar {
 
     pub fn hide_secrets<'a>(&self, line: &'a str) -> Cow<'a, str> {
         let Some(secret) = self.secret_in(line) else { return line.into() };
-        let start = secret.as_ptr().addr() - line.as_ptr().addr();
+        let start = offset(line, secret);
         [&line[..start], Secrets::MASK, &line[start + secret.len()..]].concat().into()
     }
+}
+
+/// Few lines match, and telling that is far quicker than looking for the groups.
+pub(super) fn groups<'a>(pattern: &Regexp, line: &'a str) -> Option<regex::Captures<'a>> {
+    pattern.is_match(line).then(|| pattern.captures(line)).flatten()
+}
+
+fn stake(pattern: &Regexp, line: &str) -> Option<String> {
+    Some(groups(pattern, line)?.iter().skip(1).flatten().map(|it| it.as_str()).join("\n"))
+}
+
+fn offset(line: &str, part: &str) -> usize {
+    part.as_ptr().addr() - line.as_ptr().addr()
 }

@@ -26,7 +26,7 @@ pub(super) enum Unshown {
     NotKnown,
 }
 
-impl Section<'_> {
+impl Section<'_, '_> {
     /// `None` for a line whose default is the same everywhere.
     pub(super) fn unshown(&self, meaning: &Meaning) -> Option<Unshown> {
         let about = |it: &&Implied| it.line.strip_prefix("no ").unwrap_or(&it.line) == meaning.text;
@@ -45,8 +45,8 @@ impl Section<'_> {
     }
 
     pub(super) fn is_in_force(&self, meaning: &Meaning) -> bool {
-        match self.lines.iter().find(|node| node.meaning.text == meaning.text) {
-            Some(shown) => shown.meaning.negated == meaning.negated,
+        match self.lines.first(&meaning.text, |node| node.meaning.text == meaning.text) {
+            Some((_, shown)) => shown.meaning.negated == meaning.negated,
             None => self.unshown(meaning) == Some(Unshown::ThisForm),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::grammar::Grammar;
+use super::grammar::{Grammar, groups};
 use super::tree::{Config, Node, flatten};
 
 /// The distance at which a device numbers the lines of a prefix list.
@@ -17,7 +17,7 @@ impl Config {
         let mut lines: Vec<Node> = Vec::with_capacity(self.lines.len());
         for node in &self.lines {
             let text = &node.meaning.text;
-            let nest = grammar.nests.iter().find_map(|(line, section)| Some((line.captures(text)?, section)));
+            let nest = grammar.nests.iter().find_map(|(line, section)| Some((groups(line, text)?, section)));
             let Some((found, section)) = nest else {
                 lines.push(node.clone());
                 continue;
@@ -55,7 +55,7 @@ impl Config {
 }
 
 fn sequenced(grammar: &'static Grammar, node: &Node, last_numbers: &mut HashMap<String, u32>) -> Option<Node> {
-    let found = grammar.sequenced.as_ref()?.captures(&node.meaning.text)?;
+    let found = groups(grammar.sequenced.as_ref()?, &node.meaning.text)?;
     let last = last_numbers.entry(found["list"].to_owned()).or_default();
     if let Some(given) = found.name("number") {
         *last = given.as_str().parse().map_or(*last, |given: u32| given.max(*last));
@@ -82,14 +82,17 @@ fn merged(lines: Vec<Node>, is_meant: &dyn Fn(&Node) -> bool) -> Vec<Node> {
 
 /// In the given order, but what defines a name (a list, a route map, a VRF) comes before the first line that uses it.
 pub(super) fn definitions_first<'a>(grammar: &Grammar, lines: &[&'a Node]) -> Vec<&'a Node> {
-    let defined = |node: &'a Node| grammar.definitions.iter().find_map(|it| it.captures(&node.meaning.text)?.get(1));
+    let defined = |node: &'a Node| grammar.definitions.iter().find_map(|it| groups(it, &node.meaning.text)?.get(1));
     let names = lines.iter().map(|node| defined(node).map(|name| name.as_str())).collect_vec();
     let mut definers = names.iter().enumerate().filter_map(|(at, name)| Some(((*name)?, at))).into_group_map();
+    if definers.is_empty() {
+        return lines.to_vec();
+    }
     let (mut ordered, mut is_placed) = (Vec::with_capacity(lines.len()), vec![false; lines.len()]);
     let mut stack = (0..lines.len()).rev().collect_vec();
     while let Some(at) = stack.pop() {
         let in_force = flatten(std::slice::from_ref(lines[at])).into_iter().filter(|(_, it)| !it.meaning.negated);
-        let used = in_force.flat_map(|(_, node)| node.meaning.words()).filter(|word| Some(*word) != names[at]);
+        let used = in_force.flat_map(|(_, node)| node.meaning.text.split_whitespace()).filter(|word| Some(*word) != names[at]);
         let needed = used.filter_map(|word| definers.remove(word)).flatten().collect_vec();
         if !needed.is_empty() {
             stack.extend([at].into_iter().chain(needed.into_iter().rev()));

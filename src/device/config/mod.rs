@@ -8,10 +8,13 @@ mod banner;
 mod converge;
 mod credentials;
 mod diff;
+mod draft;
 mod grammar;
 mod implied;
 mod intent;
+mod memo;
 mod mode;
+mod obstacles;
 mod outline;
 mod ownership;
 mod reversal;
@@ -22,6 +25,7 @@ mod vlans;
 
 pub use diff::{Comparison, Matching};
 pub use grammar::Grammar;
+pub(crate) use memo::Memo;
 pub use outline::{Outline, Statement};
 pub use reversal::{Revision, Standing};
 pub use tree::Config;
@@ -29,6 +33,8 @@ pub use vlans::Vlans;
 
 #[cfg(test)]
 mod converge_tests;
+#[cfg(test)]
+mod scale_tests;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! What an intent owns, and that removing the rest takes none of the intent along.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use itertools::{Either, Itertools};
 
@@ -8,14 +8,22 @@ use super::access_list::Entry;
 use super::grammar::Grammar;
 use super::mode::Role;
 use super::outline::Statement;
-use super::tree::{Config, Node, extends};
+use super::tree::{Config, Node, starts};
 
 impl Config {
     /// As [`Config::converge`], for an intent and patterns as people write them.
     pub fn pursue(&self, intent: &Self, owns: &dyn Fn(&str) -> bool) -> Vec<Statement> {
         let grammar = &self.platform.grammar;
-        let (lines, renewed): (Vec<_>, Vec<_>) = intent.lines.iter().enumerate().partition_map(|(at, node)| {
-            renewed(grammar, node, &intent.lines[at + 1..]).map_or_else(|| Either::Left(node.clone()), Either::Right)
+        let cleared = intent.lines.iter().map(|node| cleared(grammar, node)).collect_vec();
+        let mut last_made: HashMap<_, _> = cleared.iter().flatten().map(|name| (*name, 0)).collect();
+        for (at, node) in intent.lines.iter().enumerate().filter(|(_, node)| !node.meaning.negated) {
+            for start in starts(&node.meaning.text) {
+                last_made.entry(start).and_modify(|last| *last = at);
+            }
+        }
+        // To clear something only for later lines to make it anew is a template's way to own it.
+        let (lines, renewed): (Vec<_>, HashSet<_>) = intent.lines.iter().enumerate().partition_map(|(at, node)| {
+            cleared[at].filter(|name| last_made[name] > at).map_or_else(|| Either::Left(node.clone()), Either::Right)
         });
         // A pattern may fit the intent's spelling of a line and not the device's.
         let mut named = HashSet::new();
@@ -26,7 +34,7 @@ impl Config {
         let is_owned = |line: &str| {
             owns(line)
                 || named.contains(line)
-                || renewed.iter().any(|name| is_part_of(line, name))
+                || starts(line).any(|start| renewed.contains(start))
                 || unnested(grammar, line).is_some_and(|start| owns(&start) || owns(&format!("{start} ")))
         };
         self.converge(&intent.with(lines), &is_owned)
@@ -44,17 +52,12 @@ impl Config {
     }
 }
 
-/// The name of what this line clears only for the `later` ones to make it anew, which is a template's way to own it.
-fn renewed<'a>(grammar: &Grammar, node: &'a Node, later: &[Node]) -> Option<&'a str> {
+/// The name of what this line clears as a whole.
+fn cleared<'a>(grammar: &Grammar, node: &'a Node) -> Option<&'a str> {
     let text = node.meaning.text.as_str();
     let is_whole =
         || matches!(node.meaning.role, Role::Section(_)) || grammar.definitions.iter().any(|it| it.is_match(text));
-    let name = if node.meaning.negated { is_whole().then_some(text) } else { node.meaning.defaulted() }?;
-    later.iter().any(|it| !it.meaning.negated && is_part_of(&it.meaning.text, name)).then_some(name)
-}
-
-fn is_part_of(line: &str, name: &str) -> bool {
-    line == name || extends(line, name)
+    if node.meaning.negated { is_whole().then_some(text) } else { node.meaning.defaulted() }
 }
 
 /// How the lines start for which [`Config::in_sections`] has this section.
@@ -66,12 +69,17 @@ fn unnested(grammar: &Grammar, section: &str) -> Option<String> {
 
 /// The lines that were sent and meant to stay. An entry of an access list can come back only to a number that is free.
 fn resendable(sent: &[Node], expected: &[Node], now: &[Node]) -> Vec<Node> {
-    let is_free = |number| now.iter().filter_map(Entry::of).all(|it| it.number.is_some_and(|it| it != number));
+    if sent.is_empty() {
+        return Vec::new();
+    }
+    let taken: HashSet<_> = now.iter().filter_map(Entry::of).map(|entry| entry.number).collect();
+    let is_free = |number| !taken.contains(&None) && !taken.contains(&Some(number));
     let has_place = |node: &&Node| Entry::of(node).is_none_or(|entry| entry.number.is_some_and(is_free));
+    let [expected, now] = [expected, now]
+        .map(|lines| lines.iter().rev().map(|it| ((&it.meaning, &it.banner), &it.children[..])).collect::<HashMap<_, _>>());
     let staying = |node: &Node| {
-        let [expected, now] = [expected, now].map(|lines| lines.iter().find(|it| it.is_like(node)));
-        let children = resendable(&node.children, &expected?.children, now.map_or(&[], |it| &it.children));
-        Some(Node { children, ..node.clone() })
+        let [expected, now] = [&expected, &now].map(|lines| lines.get(&(&node.meaning, &node.banner)).copied());
+        Some(node.over(resendable(&node.children, expected?, now.unwrap_or_default())))
     };
     sent.iter().filter(|node| !node.meaning.negated).filter(has_place).filter_map(staying).collect()
 }

@@ -1,25 +1,29 @@
 //! Whether a line holds in a section, and what entering it does there.
 
-use super::credentials::merged_account;
+use itertools::Itertools;
+
+use super::credentials::{merged_account, stored_starts};
+use super::draft::{Draft, Place, Search};
 use super::grammar::{Grammar, Meaning};
 use super::implied::Unshown;
 use super::mode::{Mode, Role};
 use super::outline::Statement;
-use super::tree::{Node, blocks, extends, parts_of};
+use super::tree::{Node, blocks, extends, starts};
 use super::vlans::ListEdit;
+use crate::device::regexp::Regexp;
 
 /// The lines of one section, being edited as the device would edit them.
-pub(super) struct Section<'a> {
+pub(super) struct Section<'a, 'n> {
     pub grammar: &'static Grammar,
     pub mode: &'static Mode,
-    pub lines: &'a mut Vec<Node>,
+    pub lines: &'a mut Draft<'n>,
     pub is_new: bool,
     /// The line that opens it.
     pub title: &'a str,
     pub system: &'a [String],
 }
 
-impl Section<'_> {
+impl Section<'_, '_> {
     pub fn enter_all(&mut self, mut statements: &[Statement], mut effects: &mut [bool]) {
         while let Some(block) = blocks(statements).next() {
             let targets = self.targets(&block[0].command.line);
@@ -44,13 +48,14 @@ impl Section<'_> {
                     own[0] = true;
                     self.enter(&meaning, &banner, block.len() > 1);
                 }
-                match self.lines.iter_mut().find(|node| node.meaning == meaning) {
-                    Some(node) => {
-                        let mode = self.grammar.inside(&meaning);
-                        let (lines, is_new, title) = (&mut node.children, node.is_new, meaning.text.as_str());
-                        let mut inner =
-                            Section { grammar: self.grammar, mode, lines, is_new, title, system: self.system };
-                        inner.enter_all(&block[1..], &mut own[1..]);
+                if block.len() == 1 {
+                    continue;
+                }
+                let (mode, place) = (self.grammar.inside(&meaning), self.lines.places_of(&meaning).into_iter().min());
+                match place.and_then(|place| self.lines.open(place, mode.numbered)) {
+                    Some((lines, is_new)) => {
+                        let (grammar, title, system) = (self.grammar, meaning.text.as_str(), self.system);
+                        Section { grammar, mode, lines, is_new, title, system }.enter_all(&block[1..], &mut own[1..]);
                     }
                     None => own[1..].fill(true),
                 }
@@ -60,26 +65,26 @@ impl Section<'_> {
 
     fn targets(&self, line: &str) -> Vec<Meaning> {
         let meanings = self.grammar.read_all(self.mode, line);
-        let parts = parts_of(self.grammar, self.lines, &meanings[0]);
+        let parts = self.grammar.parts_of(&meanings[0]).filter(|_| self.lines.places_of(&meanings[0]).is_empty());
         parts.map_or(meanings, |parts| parts.iter().map(|part| self.grammar.read(self.mode, part)).collect())
     }
 
     /// The line that the device makes of this one and the one of that name that it has.
     fn merged(&self, new: &Meaning) -> Option<Meaning> {
         self.grammar.merges.as_ref().filter(|merges| !new.negated && merges.is_match(&new.text))?;
-        let old = self.lines.iter().find(|node| !node.meaning.negated && node.meaning.key() == new.key());
-        let text = merged_account(old.map_or(&new.text, |old| &old.meaning.text), &new.text)?;
+        let old = self.lines.first(new.key(), |node| !node.meaning.negated && node.meaning.key() == new.key());
+        let text = merged_account(old.map_or(&new.text, |(_, old)| &old.meaning.text), &new.text)?;
         Some(Meaning { text, ..new.clone() })
     }
 
     /// The whole list that a line leaves if it edits one, and how many of the `following` lines go on with that list.
     fn vlan_list(&self, first: &Meaning, following: &[Statement]) -> Option<(Meaning, usize)> {
-        let read = |text| ListEdit::read(&self.grammar.vlan_lists, text);
-        let edit = read(&first.text).filter(|_| !first.negated)?;
-        let present =
-            self.lines.iter().filter(|node| !node.meaning.negated).filter_map(|node| read(&node.meaning.text));
-        let mut list =
-            self.grammar.read(self.mode, &edit.line_after({ present }.find(|it| it.setting == edit.setting).as_ref()));
+        let settings = &self.grammar.vlan_lists;
+        let edit = ListEdit::read(settings, &first.text).filter(|_| !first.negated)?;
+        let is_list = |node: &Node| !node.meaning.negated && ListEdit::read(settings, &node.meaning.text).is_some();
+        let present = edit.is_relative().then(|| self.lines.first(edit.setting, is_list)).flatten();
+        let present = present.and_then(|(_, node)| ListEdit::read(settings, &node.meaning.text));
+        let mut list = self.grammar.read(self.mode, &edit.line_after(present.as_ref()));
         let mut count = 0;
         for next in following.iter().take_while(|_| !edit.is_relative()) {
             let Some(longer) =
@@ -92,9 +97,20 @@ impl Section<'_> {
         Some((list, count))
     }
 
+    /// Among these are all the lines that say it.
+    fn saying<'s>(&'s self, meaning: &'s Meaning) -> impl Iterator<Item = (Place, &'s Node)> {
+        let stored = stored_starts(&meaning.text).flat_map(move |start| self.lines.named(start.into(), true));
+        self.lines.named(meaning.text.as_str().into(), false).chain(stored)
+    }
+
+    /// Among these are all the lines that it replaces or removes.
+    fn rivals<'s>(&'s self, meaning: &'s Meaning) -> impl Iterator<Item = (Place, &'s Node)> {
+        self.lines.named(meaning.key().into(), true).chain(self.saying(meaning))
+    }
+
     fn holds(&self, meaning: &Meaning, banner: &Option<String>) -> bool {
         let is_it = |node: &Node| node.meaning.negated == meaning.negated && node.says(meaning, self.mode);
-        if self.lines.iter().any(|node| is_it(node) && node.banner == *banner) {
+        if self.saying(meaning).any(|(_, node)| is_it(node) && node.banner == *banner) {
             return true;
         }
         if self.is_new || meaning.is_action || self.is_doubtful(meaning) {
@@ -105,11 +121,12 @@ impl Section<'_> {
         }
         if !meaning.negated {
             return self.mode.is_default(&meaning.words())
-                && self.lines.iter().all(|it| it.meaning.key() != meaning.key());
+                && self.rivals(meaning).all(|(_, it)| it.meaning.key() != meaning.key());
         }
-        let is_touched =
-            |node: &Node| node.is_removed_by(meaning, self.mode) || extends(&meaning.text, &node.meaning.text);
-        self.is_shown_when_set(meaning) && !self.lines.iter().any(|node| !node.meaning.negated && is_touched(node))
+        let is_touched = |node: &Node| node.is_removed_by(meaning, self.mode) || extends(&meaning.text, &node.meaning.text);
+        let shorter = starts(&meaning.text).flat_map(|start| self.lines.named(start.into(), false));
+        self.is_shown_when_set(meaning)
+            && !self.rivals(meaning).chain(shorter).any(|(_, node)| !node.meaning.negated && is_touched(node))
     }
 
     fn is_shown_when_set(&self, meaning: &Meaning) -> bool {
@@ -122,61 +139,63 @@ impl Section<'_> {
 
     fn is_doubtful(&self, meaning: &Meaning) -> bool {
         let line = meaning.line();
-        let shows = |pattern: &regex::Regex| self.lines.iter().any(|node| pattern.is_match(&node.shown));
+        let shows = |pattern: &'static Regexp| self.lines.search(Search { pattern, as_shown: true }).is_some();
         self.grammar.doubts.iter().filter(|doubt| doubt.line.is_match(&line)).any(|doubt| {
-            doubt.if_shown.as_deref().is_none_or(shows) && !doubt.unless_shown.as_deref().is_some_and(shows)
+            doubt.if_shown.as_ref().is_none_or(shows) && !doubt.unless_shown.as_ref().is_some_and(shows)
         })
     }
 
     fn enter(&mut self, meaning: &Meaning, banner: &Option<String>, has_children: bool) {
-        if self.grammar.reset.as_ref() == Some(&meaning.text) {
-            self.lines.retain(|node| self.grammar.permanent.as_ref().is_some_and(|it| it.is_match(&node.meaning.text)));
-            self.lines.iter_mut().for_each(|node| node.children.clear());
+        let (grammar, mode, line) = (self.grammar, self.mode, meaning.line());
+        if grammar.reset.as_ref() == Some(&meaning.text) {
+            self.reset();
         }
-        for port in meaning.defaulted().into_iter().flat_map(|ports| self.grammar.read_all(self.mode, ports)) {
-            for node in self.lines.iter_mut().filter(|node| node.meaning == port) {
-                (node.children, node.is_new) = (Vec::new(), true);
+        for port in meaning.defaulted().into_iter().flat_map(|ports| grammar.read_all(mode, ports)) {
+            for place in self.lines.places_of(&port) {
+                self.lines.empty(place, grammar.inside(&port).numbered, true);
             }
         }
         if meaning.is_action {
             return;
         }
-        for (_, wiped) in self.grammar.wipes.iter().filter(|(line, _)| line.is_match(&meaning.line())) {
-            self.lines.retain(|node| !wiped.is_match(&node.meaning.line()));
+        for (_, pattern) in grammar.wipes.iter().filter(|(by, _)| by.is_match(&line)) {
+            while let Some(place) = self.lines.search(Search { pattern, as_shown: false }) {
+                self.lines.remove(place);
+            }
         }
-        let (count, mode) = (self.lines.len(), self.mode);
         let stands_alone = self.grammar.stands_alone(meaning);
         let is_replaced = |node: &Node| match meaning.negated {
             true if !stands_alone => node.is_removed_by(meaning, mode),
             _ => node.meaning.key() == meaning.key(),
         };
-        let place = self.lines.iter().position(is_replaced);
-        self.lines.retain(|node| !is_replaced(node));
+        let replaced = self.rivals(meaning).filter(|(_, node)| is_replaced(node)).map(|(place, _)| place).collect_vec();
+        replaced.iter().for_each(|place| self.lines.remove(*place));
         let unshown = self.unshown(meaning);
         let is_stored = match meaning.negated {
             _ if unshown.is_some() => unshown != Some(Unshown::ThisForm),
             true => {
-                meaning.role == Role::OnByDefault || (self.lines.len() == count && !self.is_shown_when_set(meaning))
+                meaning.role == Role::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(meaning))
             }
             false => has_children || !mode.is_default(&meaning.words()),
         };
         if is_stored {
-            let (shown, meaning, banner) = (meaning.line(), meaning.clone(), banner.clone());
-            let place = place.unwrap_or_else(|| self.place_for(&meaning));
-            self.lines.insert(place, Node { shown, meaning, banner, children: Vec::new(), is_new: true });
+            let node = Node { shown: line, meaning: meaning.clone(), banner: banner.clone(), children: Vec::new() };
+            self.lines.insert(node, replaced.into_iter().min());
         }
     }
 
-    /// By its sequence number, or else after the last line of its kind.
-    fn place_for(&self, meaning: &Meaning) -> usize {
-        fn first_word(meaning: &Meaning) -> &str {
-            meaning.text.split(' ').next().unwrap_or_default()
-        }
-        let number = |meaning| first_word(meaning).parse::<u32>().ok();
-        let place = match self.mode.numbered {
-            true => number(meaning).and_then(|ours| self.lines.iter().position(|it| number(&it.meaning) > Some(ours))),
-            false => self.lines.iter().rposition(|it| first_word(&it.meaning) == first_word(meaning)).map(|at| at + 1),
+    /// Leaves only the lines that cannot be removed, with nothing under them.
+    fn reset(&mut self) {
+        let grammar = self.grammar;
+        let kept = |node: &Node| {
+            let is_permanent = grammar.permanent.as_ref().is_some_and(|it| it.is_match(&node.meaning.text));
+            is_permanent.then(|| grammar.inside(&node.meaning))
         };
-        place.unwrap_or(self.lines.len())
+        for (place, kept) in self.lines.all().map(|(place, node)| (place, kept(node))).collect_vec() {
+            match kept {
+                Some(mode) => self.lines.empty(place, mode.numbered, false),
+                None => self.lines.remove(place),
+            }
+        }
     }
 }

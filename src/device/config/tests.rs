@@ -51,7 +51,7 @@ fn running() -> Config {
 }
 
 /// `;` stands for a line break.
-fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
+pub fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
     let mut outline = Outline::new(platform);
     outline.text(&text.replace(';', "\n")).unwrap();
     outline.finish()

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 
 use super::credentials;
+use super::draft::Draft;
 use super::grammar::{Grammar, Meaning};
 use super::mode::{Mode, Role};
 use super::outline::{self, Outline, Statement};
@@ -27,8 +28,6 @@ pub(super) struct Node {
     pub meaning: Meaning,
     pub banner: Option<String>,
     pub children: Vec<Node>,
-    /// The change in hand makes this section, and what a new section starts with is not known.
-    pub is_new: bool,
 }
 
 impl Node {
@@ -38,8 +37,23 @@ impl Node {
             meaning: grammar.read(mode, line),
             banner: None,
             children: Vec::new(),
-            is_new: false,
         }
+    }
+
+    /// The same line over other ones.
+    pub fn over(&self, children: Vec<Self>) -> Self {
+        Self { shown: self.shown.clone(), meaning: self.meaning.clone(), banner: self.banner.clone(), children }
+    }
+
+    /// What follows the number that it starts with.
+    pub fn unnumbered(&self) -> Option<&str> {
+        self.meaning.text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok()).map(|(_, rest)| rest)
+    }
+
+    /// What is before and after its `seq` and number.
+    pub fn unsequenced(&self) -> Option<(&str, &str)> {
+        let (list, rest) = self.meaning.text.split_once(" seq ")?;
+        Some((list, rest.split_once(' ')?.1))
     }
 
     /// Whether it is the other line and more words.
@@ -53,15 +67,14 @@ impl Node {
 
     /// An entry without a sequence number is the same as one with any.
     pub fn says(&self, meaning: &Meaning, mode: &Mode) -> bool {
-        let unnumbered = || self.meaning.text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok());
         let unsequenced = || {
-            let (list, rest) = self.meaning.text.split_once(" seq ")?;
-            Some(meaning.text.strip_prefix(list)?.strip_prefix(' ')? == rest.split_once(' ')?.1)
+            let (list, rule) = self.unsequenced()?;
+            Some(meaning.text.strip_prefix(list)?.strip_prefix(' ')? == rule)
         };
         self.meaning.text == meaning.text
             || unsequenced() == Some(true)
             || credentials::is_stored_form(&self.meaning.text, &meaning.text)
-            || (mode.numbered && unnumbered().is_some_and(|(_, rest)| rest == meaning.text))
+            || (mode.numbered && self.unnumbered() == Some(meaning.text.as_str()))
     }
 
     pub fn is_removed_by(&self, meaning: &Meaning, mode: &Mode) -> bool {
@@ -125,40 +138,44 @@ impl Config {
 
     /// The lines directly under these, each of which is under the last.
     pub fn under<'a>(&'a self, parents: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.nodes_under(parents).iter().map(|node| node.shown.as_str())
+    }
+
+    /// As [`Config::under`], each with the lines directly under it.
+    pub fn sections_under<'a>(&'a self, parents: &[&str]) -> Vec<(&'a str, Vec<&'a str>)> {
+        let section = |node: &'a Node| (node.shown.as_str(), node.children.iter().map(|it| it.shown.as_str()).collect());
+        self.nodes_under(parents).iter().map(section).collect()
+    }
+
+    fn nodes_under<'a>(&'a self, parents: &[&str]) -> &'a [Node] {
         let inside = |lines: &'a [Node], parent: &&str| {
             lines.iter().find(|node| node.shown == *parent).map_or(&[][..], |node| &node.children)
         };
-        parents.iter().fold(&self.lines[..], inside).iter().map(|node| node.shown.as_str())
+        parents.iter().fold(&self.lines[..], inside)
     }
 
+    /// The sections as which the device has stored this one, unless it has stored it whole.
     pub(super) fn parts_of(&self, section: &Meaning) -> Option<&'static [String]> {
-        parts_of(&self.platform.grammar, &self.lines, section)
+        self.platform.grammar.parts_of(section).filter(|_| !self.lines.iter().any(|node| node.meaning == *section))
     }
 
     /// The configuration that these statements are expected to leave.
     pub fn after(&self, statements: &[Statement]) -> Self {
-        fn settle(lines: &mut [Node]) {
-            for node in lines {
-                node.is_new = false;
-                settle(&mut node.children);
-            }
-        }
-        let mut lines = self.lines.clone();
-        self.section(&mut lines).enter_all(statements, &mut vec![false; statements.len()]);
-        settle(&mut lines);
-        self.with(lines)
+        self.with(self.entered(statements).0.finish())
     }
 
     /// For each statement, whether it changes anything when they are entered in turn.
     pub(in crate::device) fn effects(&self, statements: &[Statement]) -> Vec<bool> {
-        let mut effects = vec![false; statements.len()];
-        self.section(&mut self.lines.clone()).enter_all(statements, &mut effects);
-        effects
+        if statements.is_empty() { Vec::new() } else { self.entered(statements).1 }
     }
 
-    fn section<'a>(&'a self, lines: &'a mut Vec<Node>) -> Section<'a> {
-        let grammar = &self.platform.grammar;
-        Section { grammar, mode: grammar.top(), lines, is_new: false, title: "", system: &self.system }
+    /// What [`Config::after`] and [`Config::effects`] are made of.
+    pub(super) fn entered(&self, statements: &[Statement]) -> (Draft<'_>, Vec<bool>) {
+        let (grammar, mode) = (&self.platform.grammar, self.platform.grammar.top());
+        let (mut lines, mut effects) = (Draft::of(&self.lines, mode.numbered), vec![false; statements.len()]);
+        Section { grammar, mode, lines: &mut lines, is_new: false, title: "", system: &self.system }
+            .enter_all(statements, &mut effects);
+        (lines, effects)
     }
 
     /// Without the lines that `is_ignored`, and those under them.
@@ -194,11 +211,14 @@ impl PartialEq for Config {
 
 /// Each line with its depth, in the order in which they are shown.
 pub(super) fn flatten(lines: &[Node]) -> Vec<(usize, &Node)> {
-    let mut flat = Vec::with_capacity(lines.len());
-    for node in lines {
-        flat.push((0, node));
-        flat.extend(flatten(&node.children).into_iter().map(|(depth, child)| (depth + 1, child)));
+    fn walk<'a>(lines: &'a [Node], depth: usize, flat: &mut Vec<(usize, &'a Node)>) {
+        for node in lines {
+            flat.push((depth, node));
+            walk(&node.children, depth + 1, flat);
+        }
     }
+    let mut flat = Vec::with_capacity(lines.len());
+    walk(lines, 0, &mut flat);
     flat
 }
 
@@ -224,7 +244,6 @@ pub(super) fn grow(grammar: &'static Grammar, mode: &'static Mode, statements: &
             banner: block[0].banner.as_ref().map(|banner| banner.text.clone()),
             children: grow(grammar, grammar.inside(&meaning), &block[1..]),
             meaning,
-            is_new: false,
         }));
     }
     if grammar.repeats_sections { without_repeats(lines) } else { lines }
@@ -248,13 +267,13 @@ fn without_repeats(lines: Vec<Node>) -> Vec<Node> {
     single
 }
 
-/// The sections as which a device has stored this one, unless it has stored it whole.
-pub(super) fn parts_of(grammar: &'static Grammar, lines: &[Node], section: &Meaning) -> Option<&'static [String]> {
-    grammar
-        .splits
-        .get(&section.line())
-        .filter(|_| !lines.iter().any(|node| node.meaning == *section))
-        .map(Vec::as_slice)
+pub(super) fn first_word(text: &str) -> &str {
+    text.split(' ').next().unwrap_or_default()
+}
+
+/// The first word, the first two, and so on up to the whole text.
+pub(super) fn starts(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices(' ').map(move |(end, _)| &text[..end]).chain([text])
 }
 
 /// Whether `longer` is `start` and more words.

@@ -84,7 +84,8 @@ impl<'a> ListEdit<'a> {
 
     /// The line that sets the resulting list outright.
     pub fn line_after(&self, earlier: Option<&Self>) -> String {
-        let list = earlier.map_or_else(Vlans::all, |earlier| earlier.applied_to(&Vlans::all()));
+        let start = |edit: &Self| if edit.is_relative() { Vlans::all() } else { Vlans::default() };
+        let list = earlier.map_or_else(|| start(self), |earlier| earlier.applied_to(&start(earlier)));
         format!("{} {}", self.setting, self.applied_to(&list))
     }
 }
@@ -92,9 +93,13 @@ impl<'a> ListEdit<'a> {
 impl Grammar {
     /// The one line that says as much as both, if the first sets a list and the second goes on with it.
     pub(super) fn continued(&self, mode: &'static Mode, first: &Meaning, second: &Meaning) -> Option<Meaning> {
-        let [list, edit] = [first, second].map(|it| ListEdit::read(&self.vlan_lists, &it.text).filter(|_| !it.negated));
-        let (list, edit) = list.zip(edit)?;
-        let goes_on = edit.setting == list.setting && edit.is_relative() && !list.is_relative();
+        // A list is slow to read, and few lines go on with one.
+        if first.negated || second.negated || !self.vlan_lists.iter().any(|it| first.text.starts_with(it)) {
+            return None;
+        }
+        let edit = ListEdit::read(&self.vlan_lists, &second.text).filter(ListEdit::is_relative)?;
+        let list = ListEdit::read(&self.vlan_lists, &first.text)?;
+        let goes_on = edit.setting == list.setting && !list.is_relative();
         goes_on.then(|| self.read(mode, &edit.line_after(Some(&list))))
     }
 }

@@ -1,14 +1,17 @@
 //! `ios_user`.
 
+use std::collections::{HashMap, HashSet};
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use indexmap::IndexSet;
 use itertools::Itertools;
 use md5::{Digest, Md5};
 
 use super::push::Push;
 use super::target::{Network, Operation, Reader};
 use crate::data::{Error, Map, Result, Value};
-use crate::device::Store;
 use crate::device::config::{Comparison, Config, Statement};
+use crate::device::{Platform, Store};
 use crate::map;
 use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 
@@ -62,10 +65,11 @@ impl Module for IosUser {
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Push> {
         let running = device.configuration(Store::Running).await?;
         let accounts = accounts(args)?;
-        let mut wanted: Vec<_> = accounts.iter().map(|it| statements(it, &running)).flatten_ok().try_collect()?;
+        let users = Users::of(&running);
+        let mut wanted: Vec<_> = accounts.iter().map(|it| statements(it, &users)).flatten_ok().try_collect()?;
         if args.flag("purge") {
-            let is_kept = |name: &str| name == "admin" || accounts.iter().any(|it| it.required_text("name") == name);
-            wanted.extend(users(&running).filter(|name| !is_kept(name)).flat_map(|name| removal(name, &running)));
+            let kept: HashSet<_> = accounts.iter().map(|it| it.required_text("name")).chain(["admin"]).collect();
+            wanted.extend(users.names.iter().filter(|name| !kept.contains(*name)).flat_map(|name| removal(name, &users)));
         }
         Push::observe(wanted, Comparison::default(), args, context, device).await
     }
@@ -104,11 +108,21 @@ fn accounts(args: &Args) -> Result<Vec<Args>> {
     args.get("aggregate").unwrap_or(&Map::new().into()).as_items().iter().map(account).collect()
 }
 
-fn users(running: &Config) -> impl Iterator<Item = &str> {
-    running.under(&[]).filter_map(|line| line.strip_prefix("username ")?.split(' ').next()).unique()
+struct Users<'a> {
+    platform: &'static Platform,
+    names: IndexSet<&'a str>,
+    /// By the line that opens them.
+    keys: HashMap<&'a str, Vec<&'a str>>,
 }
 
-fn statements(account: &Args, running: &Config) -> Result<Vec<Statement>> {
+impl<'a> Users<'a> {
+    fn of(running: &'a Config) -> Self {
+        let names = running.under(&[]).filter_map(|line| line.strip_prefix("username ")?.split(' ').next()).collect();
+        Self { platform: running.platform(), names, keys: running.sections_under(&[KEY_CHAIN]).into_iter().collect() }
+    }
+}
+
+fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     let word = |name| match account.text(name) {
         Some(text) if text.is_empty() || text.contains(char::is_whitespace) => {
             Err(Error::new(format!("`{name}` must be one word")).at(account.place(name)))
@@ -116,9 +130,9 @@ fn statements(account: &Args, running: &Config) -> Result<Vec<Statement>> {
         text => Ok(text),
     };
     let name = word("name")?.unwrap_or_default();
-    let exists = users(running).contains(name);
+    let exists = users.names.contains(name);
     if account.text("state") == Some("absent") {
-        return Ok(if exists { removal(name, running) } else { Vec::new() });
+        return Ok(if exists { removal(name, users) } else { Vec::new() });
     }
     let privilege = account.int("privilege");
     if privilege.is_some_and(|level| !(1..=15).contains(&level)) {
@@ -144,7 +158,7 @@ fn statements(account: &Args, running: &Config) -> Result<Vec<Statement>> {
     if account.get("sshkey").is_some() {
         let keys: Vec<_> = account.texts("sshkey").iter().map(|key| key_hash(key)).try_collect()?;
         let user = format!("username {name}");
-        let stale = running.under(&[KEY_CHAIN, &user]).filter(|old| !keys.iter().any(|new| new == old));
+        let stale = users.keys.get(user.as_str()).into_iter().flatten().filter(|old| !keys.iter().any(|new| new == *old));
         let edits =
             stale.map(|old| format!("no {old}")).chain(keys.iter().cloned()).map(|line| Statement::new(2, line));
         lines.extend([Statement::new(0, KEY_CHAIN), Statement::new(1, &user)].into_iter().chain(edits));
@@ -153,13 +167,13 @@ fn statements(account: &Args, running: &Config) -> Result<Vec<Statement>> {
     Ok(lines)
 }
 
-fn removal(name: &str, running: &Config) -> Vec<Statement> {
+fn removal(name: &str, users: &Users) -> Vec<Statement> {
     let line = format!("no username {name}");
     let mut lines = Vec::new();
-    if running.under(&[KEY_CHAIN]).contains(&line["no ".len()..]) {
+    if users.keys.contains_key(&line["no ".len()..]) {
         lines.extend([Statement::new(0, KEY_CHAIN), Statement::new(1, &line), Statement::new(1, "exit")]);
     }
-    lines.push(Statement { depth: 0, command: running.platform().command(line), banner: None });
+    lines.push(Statement { depth: 0, command: users.platform.command(line), banner: None });
     lines
 }
 

@@ -1,12 +1,12 @@
 //! `net_config`: an intended configuration, with what is extra removed and a guard against lock-out.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::push;
 use super::target::{Network, Operation, Reader};
 use crate::data::{Error, Map, Result, Value};
-use crate::device::config::{Config, Statement};
+use crate::device::config::{Config, Memo, Statement};
 use crate::device::{Check, Command, Guard, Platform, Store};
 use crate::map;
 use crate::modules::{Applied, Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, Spec, Subject};
@@ -16,6 +16,8 @@ const CHECK: &[Param] = &[
     Param::new("command", Kind::Text, "A `show`, `ping` or `traceroute` command.").required(),
     Param::new("contains", Kind::Text, "Text that its output must hold.").required(),
 ];
+
+static PATTERNS: LazyLock<Memo<Result<Arc<fancy_regex::Regex>, String>>> = LazyLock::new(Memo::default);
 
 pub struct NetConfig;
 
@@ -119,7 +121,7 @@ impl Module for NetConfig {
 
 struct Intent {
     config: Config,
-    owns: Vec<fancy_regex::Regex>,
+    owns: Vec<Arc<fancy_regex::Regex>>,
 }
 
 impl Intent {
@@ -135,7 +137,7 @@ impl Intent {
             let text = pattern.as_str().filter(|text| !text.trim().is_empty());
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
-            fancy_regex::Regex::new(text)
+            PATTERNS.get(text, || fancy_regex::Regex::new(text).map(Arc::new).map_err(|cause| cause.to_string()))
                 .map_err(|cause| fault(format!("`{text}`, which is no regular expression: {cause}")))
         };
         let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;

@@ -1,5 +1,7 @@
 //! The facts of NX-OS.
 
+use std::collections::HashMap;
+
 use super::json::{memory, renamed};
 use super::text::{add_neighbor, all, first, with_all_addresses};
 use super::{DEFAULT, GATHER_SUBSET, Printed, RETURNS, Subset, Survey};
@@ -109,10 +111,10 @@ fn features(printed: &Printed) -> Map {
 
 fn interfaces(printed: &Printed) -> Map {
     let [shown, ipv6, lldp, cdp] = [PORTS, IPV6, LLDP, CDP].map(|command| printed.json(command));
-    let ipv6 = rows(&ipv6, "intf");
+    let ipv6: HashMap<_, _> = rows(&ipv6, "intf").into_iter().rev().map(|it| (text(it, "intf-name"), it)).collect();
     let port = |row: &Value| {
         let name = text(row, "interface");
-        let six = ipv6.iter().find(|it| text(it, "intf-name") == name);
+        let six = ipv6.get(name);
         let mut addresses = map! {
             "ipv4" => renamed(row, ADDRESS_FIELDS),
             "ipv6" => six.map(|it| renamed(it, &[("addr", "address"), ("prefix", "subnet")])),

@@ -1,6 +1,6 @@
 //! `ios_acls`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -56,9 +56,11 @@ impl Model for AccessLists {
         let removals = |goes: &dyn Fn(&str, &str) -> bool| {
             have.iter().filter(|((afi, name), _)| goes(afi, name)).map(|(_, list)| list.removal()).collect_vec()
         };
-        let has = |lists: &[&Map], name: &str| lists.iter().any(|list| text(list, "name") == name);
+        let keys = named.iter().flat_map(|(afi, lists)| lists.iter().map(move |it| (afi.clone(), text(it, "name"))));
+        let keys: HashSet<_> = keys.collect();
+        let has = |afi: &str, name: &str| keys.contains(&(afi.to_owned(), name.to_owned()));
         if state == State::Deleted {
-            let is_named = |afi: &str, name: &str| named.get(afi).is_some_and(|it| it.is_empty() || has(it, name));
+            let is_named = |afi: &str, name: &str| named.get(afi).is_some_and(|it| it.is_empty() || has(afi, name));
             return Ok(removals(&|afi, name| named.is_empty() || is_named(afi, name)));
         }
         let overrides = state == State::Overridden;
@@ -75,7 +77,7 @@ impl Model for AccessLists {
                     edited.map_err(|error| error.at(list.place()).context(format!("the access list `{name}`")))?,
                 );
             }
-            lines.extend(removals(&|other, name| overrides && other == afi && !has(lists, name)));
+            lines.extend(removals(&|other, name| overrides && other == afi && !has(other, name)));
         }
         Ok(lines)
     }

@@ -1,7 +1,9 @@
 //! The lists of addresses on an IOS port.
 
+use std::collections::HashSet;
 use std::net::Ipv6Addr;
 
+use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::setting::{Edit, negated};
@@ -95,19 +97,21 @@ fn edit_list(edit: &Edit, path: &str, forms: &[&str], prepare: fn(&mut Map) -> R
             prepare(&mut data).map_err(|error| error.at(item.place()))?;
             lines.extend(forms.iter().filter_map(|form| syntax::write(form.trim_start_matches('~'), &data)));
         }
-        Ok::<_, Error>(lines.into_iter().unique().collect_vec())
+        Ok::<_, Error>(lines.into_iter().collect::<IndexSet<_>>())
     };
     let (want, have) = (written(edit.want)?, written(edit.have)?);
-    let mut new = want.iter().filter(|it| !have.contains(it) && !edit.shown.contains(&it.as_str())).collect_vec();
+    let shown: HashSet<_> = edit.shown.iter().copied().collect();
+    let mut new = want.iter().filter(|it| !have.contains(*it) && !shown.contains(it.as_str())).collect_vec();
     new.sort_by_key(|line| !is_primary(line));
+    let subjects: HashSet<_> = new.iter().copied().map(|it| subject(it)).collect();
     let (mut first, mut last) = (Vec::new(), Vec::new());
-    for old in have.iter().filter(|it| !want.contains(it)) {
+    for old in have.iter().filter(|it| !want.contains(*it)) {
         let removal = Line::inner(negated(old));
         if is_primary(old) && new.iter().any(|it| is_primary(it)) {
             if edit.state != State::Merged && old.contains('.') {
                 last.push(Line { is_moot: true, ..removal });
             }
-        } else if new.iter().any(|it| subject(it) == subject(old)) {
+        } else if subjects.contains(&subject(old)) {
             // Taken back afterwards, it would take the new line with it.
             first.extend(old.contains(" address ").then_some(removal));
         } else if edit.state != State::Merged || is_turned_off(edit.want, path, old) {
@@ -136,7 +140,7 @@ fn subject(line: &str) -> Vec<&str> {
 fn is_turned_off(want: &Map, list: &str, line: &str) -> bool {
     let path = match subject(line)[..] {
         ["ipv6", "enable"] => "enable".into(),
-        [_, "address", way] => format!("{way}.enable"),
+        [_, "address", way] if !way.contains(['.', ':']) => format!("{way}.enable"),
         _ => return false,
     };
     super::items(want, list).any(|item| syntax::get(item, &path) == Some(&false.into()))

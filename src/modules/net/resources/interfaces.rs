@@ -192,7 +192,8 @@ pub const NXOS: Resource = Resource {
 
 /// A port shows its mode only where that is not the default of the whole device.
 fn nxos_default_mode(shown: &Shown) -> Map {
-    let switches = shown.output.lines().any(|line| line.trim() == "system default switchport");
+    let is_said = || shown.output.lines().any(|line| line.trim() == "system default switchport");
+    let switches = *shown.switches_by_default.get_or_init(is_said);
     map! { "mode" => if switches { "layer2" } else { "layer3" } }
 }
 

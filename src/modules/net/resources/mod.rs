@@ -81,6 +81,8 @@ struct Shown {
     tree: Option<std::sync::Arc<Config>>,
     /// In check mode, the device's own configuration, if `config` holds changes that were never made.
     unchanged: Option<String>,
+    /// On NX-OS, what `output` says of a port that shows no mode.
+    switches_by_default: std::sync::OnceLock<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -78,14 +78,17 @@ impl Model for Routes {
         let (have, named) = (present(shown), named(wanted)?);
         let removal = |route| Line::top(format!("no {}", written(route)));
         if state == State::Deleted {
-            let is_named = |key: &Key| named.is_empty() || named.iter().any(|(start, _)| key.starts_with(start));
+            let is_named = |key: &Key| named.is_empty() || (1..=key.len()).any(|length| named.contains_key(&key[..length]));
             return Ok(have.iter().filter(|(key, _)| is_named(key)).map(|(_, route)| removal(route)).collect());
         }
         let tables = named.keys().filter_map(|key| key.get(..TABLE)).unique().collect_vec();
         let extra = have.iter().filter(|(key, _)| state != State::Merged && !named.contains_key(*key));
+        let hops = named.iter().filter(|(key, _)| key.len() == IDENTITY.len());
+        let mut hops = hops.map(|(key, route)| (&key[..TABLE], (key, route))).into_group_map();
+        let mut unnamed = extra.clone().map(|(key, route)| (&key[..TABLE], route)).into_group_map();
         let mut lines = Vec::new();
         for table in &tables {
-            for (key, want) in named.iter().filter(|(key, _)| key.len() == IDENTITY.len() && key.starts_with(table)) {
+            for (key, want) in hops.remove(table).unwrap_or_default() {
                 check(want)?;
                 let mut goal = have.get(key).filter(|_| state == State::Merged).cloned().unwrap_or_default();
                 goal.merge(want);
@@ -93,9 +96,9 @@ impl Model for Routes {
                     lines.push(Line::top(written(&goal)));
                 }
             }
-            lines.extend(extra.clone().filter(|(key, _)| key.starts_with(table)).map(|(_, route)| removal(route)));
+            lines.extend(unnamed.remove(table).into_iter().flatten().map(removal));
         }
-        let elsewhere = extra.filter(|(key, _)| state == State::Overridden && !tables.contains(&&key[..TABLE]));
+        let elsewhere = extra.filter(|(key, _)| state == State::Overridden && unnamed.contains_key(&key[..TABLE]));
         lines.extend(elsewhere.map(|(_, route)| removal(route)));
         Ok(lines)
     }
