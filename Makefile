@@ -14,7 +14,7 @@ helm_4_cases := PATH="$(abspath $(tools))/helm4/bin:$$PATH" $(cases) tests/confo
 bench := LAB_TOOLS="$(abspath $(tools))" "$(tools)/py/bin/python" -B
 benched := "$(CARGO_TARGET_DIR)/release/runbook"
 can_mount = $(shell test -x "$(tools)/busybox" && unshare --map-root-user --mount echo yes 2>/dev/null)
-scripts := .ci/run scripts/dist $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
+scripts := .ci/run scripts/dist fuzz/instrument fuzz/run $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
 
 .PHONY: help demo lab lab-down test bench fuzz lint reference dist build install-lab
 .NOTPARALLEL:
@@ -47,6 +47,7 @@ bench: install-lab ## time a release build beside its peers and at ten times the
 lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	@$(lab) install-linters
 	cargo fmt --check
+	rustfmt --check --edition 2024 fuzz/src/main.rs
 	cargo clippy --locked --all-targets -- --deny warnings
 	"$(tools)/shellcheck/bin/shellcheck" $(scripts)
 	PATH="$(abspath $(tools))/shellcheck/bin:$$PATH" actionlint docs/ci/github.yml
@@ -57,6 +58,9 @@ lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 reference: build ## rewrite docs/modules from the modules' declarations
 	rm -f docs/modules/*.md
 	"$(runbook)" doc --markdown docs/modules
+
+fuzz: ## fuzz each parser for ten minutes; `seconds=60 targets=yaml` for less
+	@fuzz/run $(or $(seconds),600) $(targets)
 
 profile ?= release
 dist: ## an archive of the binary, man pages and completions, with its checksum, in target/dist

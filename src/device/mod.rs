@@ -13,6 +13,8 @@ mod state;
 mod transaction;
 
 pub use command::{Answer, Command};
+#[cfg(fuzzing)]
+pub use conversation::Conversation;
 pub use dialect::{Dialect, OnFailure};
 pub use guard::{Check, Guard};
 pub use link::Access;

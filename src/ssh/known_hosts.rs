@@ -181,6 +181,15 @@ impl KnownHosts {
     }
 }
 
+/// The strict verdict on a key, if `text` is the only file.
+#[cfg(fuzzing)]
+pub fn check_against(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
+    let (file, hashes_names, records) = Default::default();
+    let mut known = KnownHosts { host: host.into(), port, policy: Policy::Strict, file, hashes_names, records };
+    known.add(Path::new("known_hosts"), text);
+    known.check(key)
+}
+
 fn describe(key: &PublicKey) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
 }

@@ -23,6 +23,8 @@ mod watch;
 mod wire;
 
 pub use client::Client;
+#[cfg(fuzzing)]
+pub use known_hosts::check_against as check_host_key;
 pub use known_hosts::names as names_host;
 pub use options::Settings;
 pub use session::{Printed, Session};

@@ -67,6 +67,13 @@ impl Registry {
         }
     }
 
+    #[cfg(fuzzing)]
+    pub fn retain(&mut self, is_kept: fn(Kind, &str) -> bool) {
+        self.filters.entries.retain(|name, _| is_kept(Kind::Filter, short_name(name)));
+        self.tests.entries.retain(|name, _| is_kept(Kind::Test, short_name(name)));
+        self.lookups.entries.retain(|name, _| is_kept(Kind::Lookup, short_name(name)));
+    }
+
     pub fn check(&self, kind: Kind, name: &str) -> Result<()> {
         if kind == Kind::Lookup { self.lookup(name).map(|_| ()) } else { self.find(kind, name).map(|_| ()) }
     }

@@ -63,6 +63,12 @@ impl Templar {
         self.registry.names(kind)
     }
 
+    /// Forgets filters, tests and lookups by their short names.
+    #[cfg(fuzzing)]
+    pub fn retain(&mut self, is_kept: fn(Kind, &str) -> bool) {
+        self.registry.retain(is_kept);
+    }
+
     pub fn check_name(&self, kind: Kind, name: &str) -> Result<()> {
         self.registry.check(kind, name)
     }

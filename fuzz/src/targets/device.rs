@@ -1,0 +1,78 @@
+//! A device's configuration, and its prompts. The first byte chooses between them, and the platform.
+//!
+//! A `~` parts what the device shows from what is wanted of it.
+
+use runbook::device::Platform;
+use runbook::device::config::{Comparison, Config, Matching, Outline, Standing, Statement, Vlans};
+
+use super::{Target, or_shown, prompts};
+use crate::seeds;
+
+const PLATFORMS: [&str; 4] = ["ios", "nxos", "eos", "frr"];
+
+pub const TARGET: Target = Target { name: "device", check, seeds, words };
+
+fn seeds() -> Vec<String> {
+    let tests =
+        ["tests", "converge_tests", "vendor_tests"].map(|it| seeds::file(&format!("src/device/config/{it}.rs")));
+    let literals = tests.iter().flat_map(|code| code.split('"').skip(1).step_by(2));
+    let files = [seeds::case_files("net", ".cfg"), seeds::case_files("net", ".j2")].concat();
+    let texts = literals.map(|it| it.replace(';', "\n").replace("\\n", "\n")).chain(seeds::in_pieces(&files, 10));
+    let texts = Vec::from_iter(texts.filter(|text| text.contains(' ')));
+    let pairs = texts.windows(2).enumerate().map(|(at, pair)| format!("{}{}~{}", at % 4, pair[0], pair[1]));
+    pairs.chain(prompts::SEEDS.iter().flat_map(|seed| (4..8).map(move |first| format!("{first}{seed}")))).collect()
+}
+
+fn words() -> Vec<String> {
+    let tables = PLATFORMS.map(|name| seeds::file(&format!("src/device/platforms/{name}.yml"))).concat();
+    let phrases = tables.split([',', '[', ']', '\n', ':', '\'']).map(|it| it.trim_matches([' ', '-', '*', '_']));
+    let is_plain = |phrase: &&str| phrase.chars().all(|c| c.is_ascii_lowercase() || " -".contains(c));
+    let others =
+        seeds::words("^C EOF 1-4094 10.0.0.0/8 0.0.0.255 ::/0 Gi1/0/1-3 sw1# (config)# --More-- %SYS-5-X: \x1b[K");
+    phrases.filter(is_plain).map(|phrase| format!("{phrase} ")).chain(others).collect()
+}
+
+fn check(input: &[u8]) {
+    let Some((first, rest)) = input.split_first() else { return };
+    let platform = Platform::named(PLATFORMS[usize::from(first % 4)]).expect("it is known");
+    match str::from_utf8(rest) {
+        _ if first & 4 != 0 => prompts::check(platform, rest, usize::from(first / 8) + 1),
+        Ok(text) => configuration(platform, text),
+        Err(_) => {}
+    }
+}
+
+fn configuration(platform: &'static Platform, text: &str) {
+    let (shown, wanted) = text.split_once('~').unwrap_or((text, text));
+    if let Some(vlans) = Vlans::parse(wanted).filter(|vlans| !vlans.0.is_empty()) {
+        assert_eq!(Vlans::parse(&vlans.spans().join(",")).map(|again| again.0), Some(vlans.0));
+    }
+    let running = Config::shown(platform, shown.into());
+    running.display();
+    assert!(running.restoring(&running).is_empty());
+    assert!(matches!(running.standing(&running.revision_to(&running), true), Standing::Gone));
+
+    let mut outline = Outline::new(platform);
+    if or_shown(outline.text(wanted)).is_none() {
+        return;
+    }
+    let statements = outline.finish();
+    for matching in [Matching::Line, Matching::Exact] {
+        assert_nested(&running.missing(&statements, Comparison { matching, ..Comparison::default() }));
+    }
+    running.management_lists_in(&statements);
+    running.undo(&statements).inspect(|undo| assert_nested(undo));
+    let after = running.after(&statements);
+    after.standing(&running.revision_to(&after), false);
+
+    let intent = Config::written(platform, wanted).expect("it made an outline").in_sections();
+    let sent = running.in_sections().pursue(&intent, &|_| true);
+    running.lost(&sent, &after);
+    assert_nested(&sent);
+}
+
+/// No line is sent without the parents that lead to it.
+fn assert_nested(statements: &[Statement]) {
+    assert!(statements.first().is_none_or(|first| first.depth == 0), "{statements:?}");
+    assert!(statements.windows(2).all(|pair| pair[1].depth <= pair[0].depth + 1), "{statements:?}");
+}

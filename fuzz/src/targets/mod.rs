@@ -1,0 +1,66 @@
+//! One file a parser. Each asserts what must hold for any input.
+
+mod arguments;
+mod device;
+mod ini;
+mod journal;
+mod known_hosts;
+mod patterns;
+mod prompts;
+mod template;
+mod yaml;
+
+use std::sync::{Arc, LazyLock};
+
+use runbook::data::{Controller, Error, Place, Result, Source, Text, config};
+use runbook::inventory::Inventory;
+use runbook::report::Console;
+use runbook::template::Templar;
+
+pub struct Target {
+    pub name: &'static str,
+    pub check: fn(&[u8]),
+    pub seeds: fn() -> Vec<String>,
+    pub words: fn() -> Vec<String>,
+}
+
+pub static ALL: [Target; 8] = [
+    arguments::TARGET,
+    device::TARGET,
+    ini::TARGET,
+    journal::TARGET,
+    known_hosts::TARGET,
+    patterns::TARGET,
+    template::TARGET,
+    yaml::TARGET,
+];
+
+/// With no environment, and so with no Python to hand anything to.
+fn controller() -> Controller {
+    Controller::new([].into(), std::env::current_dir().expect("there is a current folder"))
+}
+
+/// Text that is the whole of one of the project's files.
+fn written(text: &str) -> Text {
+    Text::written(text, Place::new(&Source::new("play.yml", text), 1, 1))
+}
+
+/// The value, if there is one. An error must be fit to print.
+fn or_shown<T>(result: Result<T>) -> Option<T> {
+    static CONSOLE: LazyLock<Console> = LazyLock::new(|| Console::new(&controller()));
+    let show = |error: Error| {
+        assert!(error.place.iter().all(|place| place.line > 0 && place.column > 0), "{error:?}");
+        CONSOLE.error(&error);
+    };
+    result.map_err(show).ok()
+}
+
+/// The file is not executable and its name is not that of YAML, so it can be neither a script nor a plugin.
+fn inventory(text: &[u8]) -> Result<Inventory> {
+    static TEMPLAR: LazyLock<Arc<Templar>> = LazyLock::new(|| Templar::new(controller().into(), &[]));
+    std::fs::write("hosts.ini", text).expect("the folder can be written");
+    let mut controller = controller();
+    controller.config.set(config::INVENTORY_ANY_UNPARSED_IS_FAILED, true);
+    controller.config.set(config::HOST_PATTERN_MISMATCH, "ignore");
+    Inventory::load(&["hosts.ini".into()], &controller.into(), &TEMPLAR)
+}
