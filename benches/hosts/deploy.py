@@ -14,5 +14,5 @@ for n in range(10):
     )
 for n in range(5):
     files.line(path=f"{root}/env", line=f"^KEY{n}=.*", replace=f"KEY{n}=on")
-for n in range(5):
+for _ in range(5):
     server.shell(commands=[f"test -d {root}/bin"])

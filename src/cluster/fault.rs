@@ -44,7 +44,9 @@ pub(super) fn is_broken_connection(error: &kube::Error) -> bool {
 
 /// Whether nothing was sent.
 pub(super) fn is_refused_connection(error: &kube::Error) -> bool {
-    chain(error).filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|it| it.kind() == ErrorKind::ConnectionRefused)
+    chain(error)
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|it| it.kind() == ErrorKind::ConnectionRefused)
 }
 
 /// The causes under the wrappers of the HTTP stack, each said once.

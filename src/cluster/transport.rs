@@ -35,19 +35,19 @@ pub(super) struct Request {
     target: String,
     body: Option<(&'static str, Bytes)>,
     is_repeatable: bool,
+    commits: bool,
 }
 
 impl Request {
     pub fn get(path: String) -> Self {
-        Self { method: Method::GET, target: path, body: None, is_repeatable: true }
+        Self { method: Method::GET, target: path, body: None, is_repeatable: true, commits: false }
     }
 
     pub fn write(mode: Mode, method: Method, path: String, content_type: &'static str, body: &Json) -> Self {
-        let request =
-            Self { method, target: path, body: Some((content_type, body.to_string().into())), is_repeatable: true };
+        let request = Self { method, body: Some((content_type, body.to_string().into())), ..Self::get(path) };
         match mode {
             Mode::DryRun => request.with("dryRun", "All"),
-            Mode::Commit(_) => request,
+            Mode::Commit(_) => Self { commits: true, ..request },
         }
     }
 
@@ -63,6 +63,12 @@ impl Request {
             self.target += &format!("{joint}{name}={}", escape(value));
         }
         self
+    }
+
+    /// For a request that was sent, and not answered.
+    fn in_doubt(&self, mut error: Error) -> Error {
+        error.message += if self.commits { "; the change may have been made" } else { "" };
+        error
     }
 
     fn build(&self) -> Result<http::Request<Body>> {
@@ -168,24 +174,32 @@ impl Transport {
             let is_in_doubt = is_in_doubt || matches!(status, 500 | 502..=504);
             let is_stale_login = status == 401 && attempt == 1 && self.access.user.exec.is_some();
             let may_pass = is_refused || is_stale_login || status == 429 || (is_in_doubt && request.is_repeatable);
-            if !may_pass {
-                return answer.map_err(|cause| self.unreachable(&cause));
-            }
+            // A server that is starting forbids everything.
+            let is_starting = status == 403 && repeated;
             repeated |= is_in_doubt;
+            let unanswered = |cause| match self.unreachable(&cause) {
+                error if repeated => request.in_doubt(error),
+                error => error,
+            };
+            if !may_pass && !is_starting {
+                return answer.map_err(unanswered);
+            }
             if is_stale_login {
                 *self.session.lock().await = None;
             }
             // An eviction that a budget forbids is a 429 too, and names no pause.
             let is_throttled = status == 429 && asked_pause.is_some() && started.elapsed() < self.access.time_limit;
-            let may_be_away = is_refused || (is_in_doubt && attempt >= ATTEMPTS);
-            if may_be_away && !has_waited && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await
+            let may_be_away = is_refused || is_starting || (is_in_doubt && attempt >= ATTEMPTS);
+            if may_be_away
+                && !has_waited
+                && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await
             {
                 has_waited = true;
-            } else if attempt < ATTEMPTS || is_throttled {
+            } else if may_pass && (attempt < ATTEMPTS || is_throttled) {
                 let least = if attempt < ATTEMPTS { Duration::ZERO } else { FIRST_PAUSE };
                 tokio::time::sleep(asked_pause.unwrap_or(pause_after(attempt)).clamp(least, LONGEST_PAUSE)).await;
             } else {
-                return answer.map_err(|cause| self.unreachable(&cause));
+                return answer.map_err(unanswered);
             }
         }
     }
@@ -201,7 +215,7 @@ impl Transport {
             }
             Ok(Reply { status: head.status, headers: head.headers, body, repeated, met: None })
         };
-        self.in_time(exchange).await
+        self.in_time(exchange).await.map_err(|error| request.in_doubt(error))
     }
 
     /// A server that is starting listens before it has read its roles, and until then forbids even this.

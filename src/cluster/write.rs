@@ -10,6 +10,8 @@ use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport, pause_after};
 use super::{Address, Json, PatchType, Retaint, essence, items, text};
 use crate::data::{Error, Result};
 
+/// The server names a manager after the client, unless the client names one.
+const USUAL_MANAGER: &str = "runbook";
 const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
@@ -134,7 +136,7 @@ impl Write {
                     true => None,
                     false => Some(transport.send(&Request::get(path())).await?.json().unwrap_or_default()),
                 };
-                let met = met.filter(|met| !(reply.repeated && is_made_by_runbook(met)));
+                let met = met.filter(|met| !(reply.repeated && is_made_by(USUAL_MANAGER, met)));
                 let reply = self.patch(transport, mode, &[PatchType::Strategic, PatchType::Merge], object).await?;
                 return Ok(Reply { met, ..reply });
             }
@@ -278,10 +280,11 @@ impl Write {
     }
 }
 
-/// The server names a manager after the client, unless the client names one.
-fn is_made_by_runbook(object: &Json) -> bool {
+pub(super) fn is_made_by(manager: &str, object: &Json) -> bool {
     let writers = items(&object["metadata"]["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
-    writers.min_by_key(|entry| (text(&entry["time"]), entry["manager"] != "runbook")).is_some_and(|it| it["manager"] == "runbook")
+    writers
+        .min_by_key(|entry| (text(&entry["time"]), entry["manager"] != manager))
+        .is_some_and(|it| it["manager"] == manager)
 }
 
 fn merged(object: &Json, patch: &Json) -> Json {

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::transport::Mode;
+use super::write::is_made_by;
 use super::{Action, Client, Container, Goal, Json, Output, Patience, Reader, Warn, Write};
 use crate::data::Result;
 
@@ -56,7 +57,12 @@ impl Writer {
             }
             _ => {}
         }
-        let is_update = matches!(write.action, Action::Apply { .. }) && reply.status != StatusCode::CREATED;
+        let is_update = match &write.action {
+            // An attempt whose answer was lost may have made it.
+            Action::Apply { manager, .. } if reply.repeated && is_made_by(manager, &answer) => false,
+            Action::Apply { .. } => reply.status != StatusCode::CREATED,
+            _ => false,
+        };
         Ok(Written { answer, met: reply.met.or(is_update.then_some(Json::Null)) })
     }
 }

@@ -72,6 +72,11 @@ impl Device {
         self.link()?.adopt(access).await
     }
 
+    /// Some timers can be stopped only by the session that started them.
+    pub fn has_timer_running(&self) -> bool {
+        self.may_revert
+    }
+
     pub async fn disconnect(&mut self) {
         self.forget();
         if let Some(link) = self.link.take() {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
+use super::Title;
 use super::attempt::Attempt;
 use super::batch::Batch;
 use super::variables::TaskVariables;
-use super::Title;
 use crate::data::{ErrorKind, Result, Text};
 use crate::inventory::HostId;
 use crate::modules::{Directive, Outcome, Reach};

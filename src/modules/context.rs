@@ -110,6 +110,11 @@ pub trait Pool: Any + Send + Sync {
     /// Drops the connections to that host, for `meta: reset_connection`.
     fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()>;
 
+    /// Drops those of them that a later task can do without.
+    fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
+        self.reset(host)
+    }
+
     /// Ends every connection in good order.
     fn close(&self) -> BoxFuture<'_, ()>;
 }
@@ -169,7 +174,9 @@ impl Shared {
     /// For when a task is done with that host.
     pub async fn release(&self, host: &str) {
         if self.connections.lock().passing.contains(host) {
-            self.reset(host).await;
+            for pool in self.pools() {
+                pool.release(host).await;
+            }
         }
     }
 

@@ -36,7 +36,8 @@ fn store(first: impl Fn(&Request) -> Option<Answer> + Send + Sync + 'static) -> 
 }
 
 fn maps(name: &str, value: &str, items: usize, keywords: &str) -> String {
-    let options = format!("kind: ConfigMap, namespace: shop, name: \"{name}\", definition: {{data: {{v: \"{value}\"}}}}");
+    let options =
+        format!("kind: ConfigMap, namespace: shop, name: \"{name}\", definition: {{data: {{v: \"{value}\"}}}}");
     format!("{{k8s: {{{options}}}, loop: '{{{{ range({items}) | list }}}}', {keywords}}}")
 }
 

@@ -92,7 +92,8 @@ pub(super) fn definitions_first<'a>(grammar: &Grammar, lines: &[&'a Node]) -> Ve
     let mut stack = (0..lines.len()).rev().collect_vec();
     while let Some(at) = stack.pop() {
         let in_force = flatten(std::slice::from_ref(lines[at])).into_iter().filter(|(_, it)| !it.meaning.negated);
-        let used = in_force.flat_map(|(_, node)| node.meaning.text.split_whitespace()).filter(|word| Some(*word) != names[at]);
+        let used =
+            in_force.flat_map(|(_, node)| node.meaning.text.split_whitespace()).filter(|word| Some(*word) != names[at]);
         let needed = used.filter_map(|word| definers.remove(word)).flatten().collect_vec();
         if !needed.is_empty() {
             stack.extend([at].into_iter().chain(needed.into_iter().rev()));

@@ -122,8 +122,10 @@ impl Mode {
     /// By the longest pattern that fits.
     pub fn role(&self, words: &[&str]) -> Role<'_> {
         let sections = self.sections.iter().map(|(pattern, mode)| (pattern, Role::Section(mode)));
-        let settings =
-            self.settings.iter().map(|pattern| (pattern, Role::Setting(pattern.name_length.unwrap_or(pattern.words.len()))));
+        let settings = self
+            .settings
+            .iter()
+            .map(|pattern| (pattern, Role::Setting(pattern.name_length.unwrap_or(pattern.words.len()))));
         let entries = self.entries.iter().map(|pattern| (pattern, Role::Entry));
         let fitting = sections.chain(entries).chain(settings).filter(|(pattern, _)| pattern.begins(words));
         match fitting.max_by_key(|(pattern, _)| pattern.words.len()) {
@@ -139,7 +141,8 @@ impl Mode {
 
     /// Whether the words name a whole family of known commands, as `ip prefix-list NAME` does.
     pub fn names_a_family(&self, words: &[&str]) -> bool {
-        let ends_in_a_name = |pattern: &Pattern| pattern.words.len() > words.len() && pattern.takes(words.len() - 1, "*");
+        let ends_in_a_name =
+            |pattern: &Pattern| pattern.words.len() > words.len() && pattern.takes(words.len() - 1, "*");
         !words.is_empty() && self.described().any(|pattern| pattern.agrees(words) && ends_in_a_name(pattern))
     }
 

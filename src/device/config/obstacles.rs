@@ -34,9 +34,11 @@ impl<'a> Incoming<'a> {
         let longer = self.by_start.get(if is_doubtful { first_word(text) } else { text });
         let shorter = starts(text).filter_map(|start| self.by_text.get(start));
         let mut rivals = self.grammar.stakes(text).into_iter().filter_map(|stake| self.by_stake.get(&stake)).flatten();
-        shorter.chain(longer).flatten().any(|new| {
-            new.meaning.key() != old.meaning.key() && (is_doubtful || new.extends(old) || old.extends(new))
-        }) || rivals.any(|new| self.grammar.clash(text, &new.meaning.text))
+        shorter
+            .chain(longer)
+            .flatten()
+            .any(|new| new.meaning.key() != old.meaning.key() && (is_doubtful || new.extends(old) || old.extends(new)))
+            || rivals.any(|new| self.grammar.clash(text, &new.meaning.text))
     }
 }
 
@@ -57,7 +59,8 @@ impl<'a> Subnets<'a> {
     /// Whether one of another port overlaps that one.
     pub fn overlap(&self, old: Ipv4Net, port: &Node) -> bool {
         let inside = self.0.range(old.network()..=old.broadcast()).map(|(_, subnets)| subnets);
-        let around = std::iter::successors(old.supernet(), Ipv4Net::supernet).filter_map(|it| self.0.get(&it.network()));
+        let around =
+            std::iter::successors(old.supernet(), Ipv4Net::supernet).filter_map(|it| self.0.get(&it.network()));
         let mut near = inside.chain(around).flatten();
         near.any(|(new, other)| *other != port.meaning.text && (new.contains(&old) || old.contains(new)))
     }

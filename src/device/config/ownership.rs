@@ -75,8 +75,9 @@ fn resendable(sent: &[Node], expected: &[Node], now: &[Node]) -> Vec<Node> {
     let taken: HashSet<_> = now.iter().filter_map(Entry::of).map(|entry| entry.number).collect();
     let is_free = |number| !taken.contains(&None) && !taken.contains(&Some(number));
     let has_place = |node: &&Node| Entry::of(node).is_none_or(|entry| entry.number.is_some_and(is_free));
-    let [expected, now] = [expected, now]
-        .map(|lines| lines.iter().rev().map(|it| ((&it.meaning, &it.banner), &it.children[..])).collect::<HashMap<_, _>>());
+    let [expected, now] = [expected, now].map(|lines| {
+        lines.iter().rev().map(|it| ((&it.meaning, &it.banner), &it.children[..])).collect::<HashMap<_, _>>()
+    });
     let staying = |node: &Node| {
         let [expected, now] = [&expected, &now].map(|lines| lines.get(&(&node.meaning, &node.banner)).copied());
         Some(node.over(resendable(&node.children, expected?, now.unwrap_or_default())))

@@ -19,9 +19,13 @@ fn a_new_line_goes_after_its_kind_or_by_its_number() {
         ),
         "ntp server 10.0.0.1;ntp server 10.0.0.4;hostname b;vlan 5;lldp run"
     );
-    for (had, sent, left) in [("10 30", "20 5 40 15 35", "5 10 15 20 30 35 40"), ("30 10", "5 20 40", "5 20 30 10 40")] {
+    for (had, sent, left) in [("10 30", "20 5 40 15 35", "5 10 15 20 30 35 40"), ("30 10", "5 20 40", "5 20 30 10 40")]
+    {
         let list = |numbers: &str| {
-            format!("ip access-list standard A{}", numbers.split(' ').map(|it| format!("; {it} deny 10.0.0.{it}")).join(""))
+            format!(
+                "ip access-list standard A{}",
+                numbers.split(' ').map(|it| format!("; {it} deny 10.0.0.{it}")).join("")
+            )
         };
         assert_eq!(after(&list(had), &list(sent)), list(left));
     }

@@ -123,7 +123,8 @@ impl Section<'_, '_> {
             return self.mode.is_default(&meaning.words())
                 && self.rivals(meaning).all(|(_, it)| it.meaning.key() != meaning.key());
         }
-        let is_touched = |node: &Node| node.is_removed_by(meaning, self.mode) || extends(&meaning.text, &node.meaning.text);
+        let is_touched =
+            |node: &Node| node.is_removed_by(meaning, self.mode) || extends(&meaning.text, &node.meaning.text);
         let shorter = starts(&meaning.text).flat_map(|start| self.lines.named(start.into(), false));
         self.is_shown_when_set(meaning)
             && !self.rivals(meaning).chain(shorter).any(|(_, node)| !node.meaning.negated && is_touched(node))
@@ -140,9 +141,11 @@ impl Section<'_, '_> {
     fn is_doubtful(&self, meaning: &Meaning) -> bool {
         let line = meaning.line();
         let shows = |pattern: &'static Regexp| self.lines.search(Search { pattern, as_shown: true }).is_some();
-        self.grammar.doubts.iter().filter(|doubt| doubt.line.is_match(&line)).any(|doubt| {
-            doubt.if_shown.as_ref().is_none_or(shows) && !doubt.unless_shown.as_ref().is_some_and(shows)
-        })
+        self.grammar
+            .doubts
+            .iter()
+            .filter(|doubt| doubt.line.is_match(&line))
+            .any(|doubt| doubt.if_shown.as_ref().is_none_or(shows) && !doubt.unless_shown.as_ref().is_some_and(shows))
     }
 
     fn enter(&mut self, meaning: &Meaning, banner: &Option<String>, has_children: bool) {
@@ -173,9 +176,7 @@ impl Section<'_, '_> {
         let unshown = self.unshown(meaning);
         let is_stored = match meaning.negated {
             _ if unshown.is_some() => unshown != Some(Unshown::ThisForm),
-            true => {
-                meaning.role == Role::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(meaning))
-            }
+            true => meaning.role == Role::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(meaning)),
             false => has_children || !mode.is_default(&meaning.words()),
         };
         if is_stored {

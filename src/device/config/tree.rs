@@ -32,12 +32,7 @@ pub(super) struct Node {
 
 impl Node {
     pub fn of(grammar: &'static Grammar, mode: &'static Mode, line: &str) -> Self {
-        Self {
-            shown: line.into(),
-            meaning: grammar.read(mode, line),
-            banner: None,
-            children: Vec::new(),
-        }
+        Self { shown: line.into(), meaning: grammar.read(mode, line), banner: None, children: Vec::new() }
     }
 
     /// The same line over other ones.
@@ -143,7 +138,8 @@ impl Config {
 
     /// As [`Config::under`], each with the lines directly under it.
     pub fn sections_under<'a>(&'a self, parents: &[&str]) -> Vec<(&'a str, Vec<&'a str>)> {
-        let section = |node: &'a Node| (node.shown.as_str(), node.children.iter().map(|it| it.shown.as_str()).collect());
+        let section =
+            |node: &'a Node| (node.shown.as_str(), node.children.iter().map(|it| it.shown.as_str()).collect());
         self.nodes_under(parents).iter().map(section).collect()
     }
 

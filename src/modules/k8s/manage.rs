@@ -15,7 +15,8 @@ use super::step::{Step, generated_name};
 use super::survey::{Finding, Report, Survey, is_tolerated, wait};
 use super::target::Cluster;
 use crate::cluster::{
-    Action, Address, Claim, Goal, Json, Labels, Reader, Resource, Selection, Write, fold_string_data, is_about_access, text,
+    Action, Address, Claim, Goal, Json, Labels, Reader, Resource, Selection, Write, fold_string_data, is_about_access,
+    text,
 };
 use crate::data::{Error, Map, Result, Value};
 use crate::map;

@@ -69,7 +69,8 @@ impl Module for IosUser {
         let mut wanted: Vec<_> = accounts.iter().map(|it| statements(it, &users)).flatten_ok().try_collect()?;
         if args.flag("purge") {
             let kept: HashSet<_> = accounts.iter().map(|it| it.required_text("name")).chain(["admin"]).collect();
-            wanted.extend(users.names.iter().filter(|name| !kept.contains(*name)).flat_map(|name| removal(name, &users)));
+            wanted
+                .extend(users.names.iter().filter(|name| !kept.contains(*name)).flat_map(|name| removal(name, &users)));
         }
         Push::observe(wanted, Comparison::default(), args, context, device).await
     }
@@ -158,7 +159,8 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     if account.get("sshkey").is_some() {
         let keys: Vec<_> = account.texts("sshkey").iter().map(|key| key_hash(key)).try_collect()?;
         let user = format!("username {name}");
-        let stale = users.keys.get(user.as_str()).into_iter().flatten().filter(|old| !keys.iter().any(|new| new == *old));
+        let stale =
+            users.keys.get(user.as_str()).into_iter().flatten().filter(|old| !keys.iter().any(|new| new == *old));
         let edits =
             stale.map(|old| format!("no {old}")).chain(keys.iter().cloned()).map(|line| Statement::new(2, line));
         lines.extend([Statement::new(0, KEY_CHAIN), Statement::new(1, &user)].into_iter().chain(edits));

@@ -137,7 +137,8 @@ impl Intent {
             let text = pattern.as_str().filter(|text| !text.trim().is_empty());
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
-            PATTERNS.get(text, || fancy_regex::Regex::new(text).map(Arc::new).map_err(|cause| cause.to_string()))
+            PATTERNS
+                .get(text, || fancy_regex::Regex::new(text).map(Arc::new).map_err(|cause| cause.to_string()))
                 .map_err(|cause| fault(format!("`{text}`, which is no regular expression: {cause}")))
         };
         let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;

@@ -41,19 +41,28 @@ impl Devices {
         known.attended.clone()
     }
 
-    fn disconnect(&self, is_meant: impl Fn(&Known) -> bool) -> BoxFuture<'static, ()> {
+    fn disconnect(&self, is_meant: impl Fn(&Known) -> bool, is_spared: fn(&Device) -> bool) -> BoxFuture<'static, ()> {
         let devices: Vec<_> = self.0.lock().values().filter(|it| is_meant(it)).map(|it| it.attended.clone()).collect();
-        let all = join_all(devices.into_iter().map(|it| async move { it.lock().await.device.disconnect().await }));
+        let all = join_all(devices.into_iter().map(|it| async move {
+            let device = &mut it.lock().await.device;
+            if !is_spared(device) {
+                device.disconnect().await;
+            }
+        }));
         Box::pin(async { drop(all.await) })
     }
 }
 
 impl Pool for Devices {
     fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|known| known.hosts.contains(host))
+        self.disconnect(|known| known.hosts.contains(host), |_| false)
+    }
+
+    fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
+        self.disconnect(|known| known.hosts.contains(host), Device::has_timer_running)
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        self.disconnect(|_| true)
+        self.disconnect(|_| true, |_| false)
     }
 }

@@ -78,7 +78,8 @@ impl Model for Routes {
         let (have, named) = (present(shown), named(wanted)?);
         let removal = |route| Line::top(format!("no {}", written(route)));
         if state == State::Deleted {
-            let is_named = |key: &Key| named.is_empty() || (1..=key.len()).any(|length| named.contains_key(&key[..length]));
+            let is_named =
+                |key: &Key| named.is_empty() || (1..=key.len()).any(|length| named.contains_key(&key[..length]));
             return Ok(have.iter().filter(|(key, _)| is_named(key)).map(|(_, route)| removal(route)).collect());
         }
         let tables = named.keys().filter_map(|key| key.get(..TABLE)).unique().collect_vec();
