@@ -194,7 +194,7 @@ impl Transport {
                 && !has_waited
                 && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await
             {
-                has_waited = true;
+                (has_waited, attempt) = (true, 1);
             } else if may_pass && (attempt < ATTEMPTS || is_throttled) {
                 let least = if attempt < ATTEMPTS { Duration::ZERO } else { FIRST_PAUSE };
                 tokio::time::sleep(asked_pause.unwrap_or(pause_after(attempt)).clamp(least, LONGEST_PAUSE)).await;

@@ -38,10 +38,10 @@ fn long_configurations_converge() {
             (first..first + 300).map(|at| line(at, format!("10.{}.{}", at / 256, at % 256))).join("\n")
         };
         let lines = [
-            each(|at, net| format!("ip prefix-list OUT seq {at} permit {net}.0/24")),
-            each(|at, net| format!("interface Loopback{at}\n ip address {net}.1 255.255.255.0")),
             "ip access-list standard A".into(),
             each(|at, net| format!(" {at} permit {net}.1")),
+            each(|at, net| format!("ip prefix-list OUT seq {at} permit {net}.0/24")),
+            each(|at, net| format!("interface Loopback{at}\n ip address {net}.1 255.255.255.0")),
         ];
         Config::shown(ios(), lines.join("\n"))
     };

@@ -4,6 +4,7 @@ import json
 import re
 import socket
 import subprocess
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -190,12 +191,15 @@ def restarts(project: Project) -> None:
     watch = re.compile(r'apiserver_longrunning_requests{.*resource="deployments".*verb="WATCH".*} [1-9]')
     waiting.goes_on_until(lambda: watch.search(space.ask("GET", "/metrics")), "it watches")
 
+    one_look_at_a_time = threading.Lock()
+
     def kill_at_a_third(_: int) -> bool:
-        if server.returncode is None and len(space.held()) < len(names) // 3:
-            return False
-        server.kill()
-        server.wait()
-        return True
+        with one_look_at_a_time:
+            if server.returncode is None and len(space.held()) < len(names) // 3:
+                return False
+            server.kill()
+            server.wait()
+            return True
 
     # The relay ties the kill to the writes. While the server does not listen, neither does the relay.
     relay = Relay(("127.0.0.1", port), Fault.DROP, kill_at_a_third)
