@@ -42,11 +42,10 @@ pub(super) fn is_broken_connection(error: &kube::Error) -> bool {
     })
 }
 
-/// Whether nothing was sent.
+/// Whether it broke before anything was sent, as in the TLS handshake.
 pub(super) fn is_refused_connection(error: &kube::Error) -> bool {
-    chain(error)
-        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
-        .any(|it| it.kind() == ErrorKind::ConnectionRefused)
+    let mut of_client = chain(error).filter_map(|cause| cause.downcast_ref::<hyper_util::client::legacy::Error>());
+    is_broken_connection(error) && of_client.any(|cause| cause.is_connect())
 }
 
 /// The causes under the wrappers of the HTTP stack, each said once.
@@ -64,5 +63,21 @@ pub(super) fn causes(error: &kube::Error) -> String {
 }
 
 fn chain(error: &kube::Error) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-    std::iter::successors(Some(error as &(dyn StdError + 'static)), |cause| (*cause).source())
+    // `source` passes over the error that an I/O error wraps.
+    std::iter::successors(Some(error as &(dyn StdError + 'static)), |cause| {
+        let wrapped = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+        wrapped.map(|inner| inner as &(dyn StdError + 'static)).or((*cause).source())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Error, ErrorKind};
+
+    #[test]
+    fn a_reset_counts_also_when_tls_has_wrapped_it() {
+        let wrapped = |kind: ErrorKind| kube::Error::Service(Box::new(Error::other(Error::from(kind))));
+        assert!(super::is_broken_connection(&wrapped(ErrorKind::ConnectionReset)));
+        assert!(!super::is_broken_connection(&wrapped(ErrorKind::InvalidData)));
+    }
 }
