@@ -186,7 +186,7 @@ impl KnownHosts {
 pub fn check_against(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
     let (file, hashes_names, records) = Default::default();
     let mut known = KnownHosts { host: host.into(), port, policy: Policy::Strict, file, hashes_names, records };
-    known.add(Path::new("known_hosts"), text);
+    known.add(Path::new("known_hosts"), &Listing::parse(text));
     known.check(key)
 }
 
