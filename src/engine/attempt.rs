@@ -64,6 +64,16 @@ impl Job {
         Attempt { outcome, ignored, no_log, foresight, ..details }
     }
 
+    /// Lets the module note in the preview what it will look at. Any fault is met again by the attempt itself.
+    pub async fn announce(&self, entry: &Entry, variables: TaskVariables) -> Result<()> {
+        let scope = variables.clone().into_scope();
+        if self.skipped(&scope)?.is_some() {
+            return Ok(());
+        }
+        let context = self.context(&variables, &scope, &mut Attempt::default())?;
+        entry.announce(&arguments::of_module(&self.task, entry.spec, &context.scope)?, &context).await
+    }
+
     /// Spells a failure out in the result, and decides whether it is ignored and what may be shown.
     pub fn conclude(&self, mut outcome: Outcome, scope: &Scope) -> Attempt {
         let (inherited, run) = (&self.task.inherited, &self.batch.run);
@@ -213,6 +223,7 @@ impl Job {
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
             place: self.title.place.clone(),
             turn: variables.turn.clone(),
+            preview: variables.preview.clone(),
             shared: run.shared.clone(),
         };
         context.aimed_at_own_cluster()

@@ -12,11 +12,12 @@ use super::variables::TaskVariables;
 use super::{Event, Status};
 use crate::data::{Error, ErrorKind, Map, Result, Value, config};
 use crate::map;
-use crate::modules::{Outcome, Turns};
+use crate::modules::{Entry, Outcome, Preview, Turns};
 use crate::playbook::{Loop, Runner};
-use crate::template::Scope;
+use crate::template::{Lookahead, Scope};
 
 const ITEMS_AT_ONCE: usize = 64;
+const ITEMS_IN_A_PREVIEW: usize = 32;
 
 struct Looping<'a> {
     job: &'a Job,
@@ -35,7 +36,8 @@ impl Job {
             Err(error) => return Err(error),
         };
         let mut looping = Looping { job: self, repeat, control: Control::read(&repeat.control, scope)?, items, done };
-        let has_ended = looping.may_overlap() && Box::pin(looping.overlapping()).await?;
+        let overlaps = looping.hurried_module().is_some_and(|entry| entry.spec.overlaps);
+        let has_ended = overlaps && Box::pin(looping.overlapping()).await?;
         if !has_ended {
             looping.in_order().await?;
         }
@@ -44,17 +46,35 @@ impl Job {
 }
 
 impl Looping<'_> {
-    /// Whether the module allows it, and no keyword paces the items or looks at the world between two of them.
-    fn may_overlap(&self) -> bool {
+    /// The module, if no keyword paces the items or looks at the world between two of them.
+    fn hurried_module(&self) -> Option<&'static Entry> {
         let (task, config) = (&self.job.task, &self.job.batch.run.controller.config);
         let is_fixed = |keyword| task.list(keyword).iter().all(|it| it.as_bool().is_some());
-        matches!(task.action.runner, Runner::Native(entry) if entry.spec.overlaps)
-            && ["until", "retries", "async"].iter().all(|keyword| !task.fields.contains_key(*keyword))
+        let Runner::Native(entry) = task.action.runner else { return None };
+        let may_hurry = ["until", "retries", "async"].iter().all(|keyword| !task.fields.contains_key(*keyword))
             && ["timeout", "throttle"].iter().all(|keyword| task.inherited.written(keyword).is_none())
             && ["changed_when", "failed_when"].into_iter().all(is_fixed)
             && !self.repeat.control.contains_key("break_when")
             && self.control.pause.is_zero()
-            && config.number(config::TASK_TIMEOUT) == 0
+            && config.number(config::TASK_TIMEOUT) == 0;
+        may_hurry.then_some(entry)
+    }
+
+    /// Notes what the items from that one on will look at, up to the first that cannot be rendered yet.
+    async fn preview(&self, entry: &Entry, from: usize) -> Option<Arc<Preview>> {
+        let items = from..self.items.as_items().len().min(from + ITEMS_IN_A_PREVIEW);
+        let preview = (items.len() > 1).then(Arc::<Preview>::default)?;
+        for at in items {
+            let (mut variables, lookahead) = (self.job.variables.clone(), Lookahead::default());
+            variables.local = Some(Arc::new(self.control.variables(&self.items, at)));
+            (variables.preview, variables.unready) = (Some(preview.clone()), self.job.task.register.clone());
+            let _ = lookahead.watch(self.job.announce(entry, variables)).await;
+            if lookahead.is_spoilt() {
+                break;
+            }
+        }
+        preview.complete().await;
+        Some(preview)
     }
 
     /// Runs items at the same time, up to the first that must not. Says whether the loop was ended early.
@@ -96,7 +116,11 @@ impl Looping<'_> {
 
     async fn in_order(&mut self) -> Result<()> {
         let mut variables = self.job.variables.clone();
+        let previewed = self.hurried_module().filter(|entry| entry.takes_previews());
         for at in self.done.len()..self.items.as_items().len() {
+            if let Some(entry) = previewed.filter(|_| at % ITEMS_IN_A_PREVIEW == 0) {
+                variables.preview = Box::pin(self.preview(entry, at)).await;
+            }
             if at > 0 && !self.control.pause.is_zero() {
                 tokio::time::sleep(self.control.pause).await;
             }

@@ -80,6 +80,7 @@ impl Engine {
             no_log: false,
             place: None,
             turn: None,
+            preview: None,
             shared: run.shared.clone(),
         };
         Ok((options, context.aimed_at_own_cluster()?))

@@ -10,7 +10,7 @@ use super::magic::{self, PlayHosts};
 use super::run::Run;
 use crate::data::{Error, ErrorKind, Map, Result, Text, Value, config};
 use crate::inventory::{HostId, Layers};
-use crate::modules::Turn;
+use crate::modules::{Preview, Turn};
 use crate::playbook::{Inherited, Role};
 use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
 
@@ -73,7 +73,8 @@ pub(super) struct TaskVariables {
     pub delegate: Option<Scope>,
     /// The item's turn, if the items of the loop overlap.
     pub turn: Option<Arc<Turn>>,
-    /// In such a loop, the name under which the item before this one will register its result.
+    pub preview: Option<Arc<Preview>>,
+    /// While an item is rendered ahead of time, the name under which the item before this one will register its result.
     pub unready: Option<Text>,
     /// Whether `set_fact` and its kin are in view. The names of `vars_files` do not see them.
     sees_stored: bool,
@@ -96,6 +97,7 @@ impl TaskVariables {
             local: None,
             delegate: None,
             turn: None,
+            preview: None,
             unready: None,
             sees_stored: true,
         }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Connection, ConnectionKeywords, Oversight, Passwords, Turn};
 use crate::data::{Controller, Map, Place, Result, Text};
+use crate::shell::files::Preview;
 use crate::template::Scope;
 
 /// One task, or one item of its loop, on one host.
@@ -38,6 +39,8 @@ pub struct Context {
     pub place: Option<Place>,
     /// If earlier items of the loop may still be running.
     pub turn: Option<Arc<Turn>>,
+    /// If the items of the loop share a look at the host's files.
+    pub preview: Option<Arc<Preview>>,
     pub shared: Arc<Shared>,
 }
 

@@ -39,4 +39,6 @@ pub(crate) use registry::{FAMILIES, Family};
 pub use spec::{FileUse, FreeForm, Kind, Param, Rule, Spec, short};
 pub use standing::{Health, Standing};
 pub use turn::{Turn, Turns};
+
+pub use crate::shell::files::Preview;
 pub use way_back::{Fate, Route, TargetKind, Undoing, WayBack};

@@ -3,7 +3,7 @@
 use futures::future::BoxFuture;
 
 use super::spec::short;
-use super::steps::{run_module, run_query};
+use super::steps::{only_observe, run_module, run_query};
 use super::{Args, Context, Module, Outcome, Query, Spec, foreign};
 use crate::data::{Error, ErrorKind, Map, Result};
 use crate::map;
@@ -33,13 +33,25 @@ pub struct Entry {
     pub spec: &'static Spec,
     run: Run,
     may_change: bool,
+    /// Its first step alone, if that starts with a look that a preview can answer.
+    observe: Option<Run<()>>,
 }
 
-type Run = for<'a> fn(&'a Args, &'a Context) -> BoxFuture<'a, Result<Outcome>>;
+type Run<T = Outcome> = for<'a> fn(&'a Args, &'a Context) -> BoxFuture<'a, Result<T>>;
 
 impl Entry {
     pub fn may_change(&self) -> bool {
         self.may_change
+    }
+
+    pub fn takes_previews(&self) -> bool {
+        self.observe.is_some()
+    }
+
+    /// Goes as far as its first look at the host, which the context's preview notes.
+    pub async fn announce(&self, given: &Map, context: &Context) -> Result<()> {
+        let Some(observe) = self.observe else { return Ok(()) };
+        observe(&Args::new(self.spec, given)?, context).await
     }
 
     /// Runs the module. One that cannot run as a job is held to the limit of `async` from here.
@@ -77,15 +89,29 @@ impl Entry {
 
     /// A module that does its work by calling others.
     pub(super) const fn composite(spec: &'static Spec, run: Run) -> Self {
-        Self { spec, run, may_change: true }
+        Self { spec, run, may_change: true, observe: None }
     }
 
     pub(super) const fn module<M: Module + 'static>() -> Self {
-        Self { spec: M::SPEC, run: |args, context| Box::pin(run_module::<M>(args, context)), may_change: true }
+        Self {
+            spec: M::SPEC,
+            run: |args, context| Box::pin(run_module::<M>(args, context)),
+            may_change: true,
+            observe: None,
+        }
+    }
+
+    pub(super) const fn previewed<M: Module + 'static>() -> Self {
+        Self { observe: Some(|args, context| Box::pin(only_observe::<M>(args, context))), ..Self::module::<M>() }
     }
 
     pub(super) const fn query<Q: Query + 'static>() -> Self {
-        Self { spec: Q::SPEC, run: |args, context| Box::pin(run_query::<Q>(args, context)), may_change: false }
+        Self {
+            spec: Q::SPEC,
+            run: |args, context| Box::pin(run_query::<Q>(args, context)),
+            may_change: false,
+            observe: None,
+        }
     }
 }
 

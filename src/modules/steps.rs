@@ -21,6 +21,10 @@ pub(super) async fn run_query<Q: Query>(args: &Args, context: &Context) -> Resul
     Ok(Outcome { reach: reach::<Q::Target>(Reach::Reading), ..observed.await.unwrap_or_else(Outcome::from) })
 }
 
+pub(super) async fn only_observe<M: Module>(args: &Args, context: &Context) -> Result<()> {
+    M::observe(args, context, M::Target::open(args, context).await?.reader()).await.map(drop)
+}
+
 fn reach<T: Target>(reach: Reach) -> Reach {
     if T::EXISTS { reach } else { Reach::None }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::process::Listener;
 use super::script::quote;
@@ -17,6 +18,12 @@ pub struct Shell {
     pub(super) link: Arc<Link>,
     pub(super) login: Login,
     added: BTreeMap<String, String>,
+}
+
+impl PartialEq for Shell {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.link, &other.link) && self.login == other.login && self.added == other.added
+    }
 }
 
 impl Shell {
@@ -40,6 +47,23 @@ impl Shell {
 
     /// As [`Shell::feed`]. If the script runs for long, the listener hears its output as it comes, in whole lines.
     pub async fn watch(&self, script: &Script, input: Input<'_>, listener: Option<Listener<'_>>) -> Result<Output> {
+        self.link.disturbances.fetch_add(1, Ordering::SeqCst);
+        let output = self.exchange(script, input, listener).await;
+        self.link.disturbances.fetch_add(1, Ordering::SeqCst);
+        output
+    }
+
+    /// It grows whenever a script that may change the host starts or ends.
+    pub(super) fn disturbances(&self) -> u64 {
+        self.link.disturbances.load(Ordering::SeqCst)
+    }
+
+    /// As [`Shell::run`], for a script that is known to change nothing.
+    pub(super) async fn look(&self, script: &Script) -> Result<Output> {
+        self.exchange(script, Input::Bytes(&[]), None).await
+    }
+
+    async fn exchange(&self, script: &Script, input: Input<'_>, listener: Option<Listener<'_>>) -> Result<Output> {
         let exports: String =
             self.added.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();
         let settings = if script.is_supervised { "" } else { OWN_SETTINGS };

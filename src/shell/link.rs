@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use super::Escalation;
@@ -29,11 +29,13 @@ pub struct Link {
     session: tokio::sync::Mutex<Option<Arc<Session>>>,
     idle: parking_lot::Mutex<Vec<(Login, Process)>>,
     pub(super) has_forwarded: AtomicBool,
+    pub(super) disturbances: AtomicU64,
 }
 
 impl Link {
     pub fn new(ssh: Option<ssh::Settings>, controller: Arc<Controller>) -> Self {
-        Self { ssh, controller, session: Default::default(), idle: Default::default(), has_forwarded: false.into() }
+        let (session, idle, has_forwarded, disturbances) = Default::default();
+        Self { ssh, controller, session, idle, has_forwarded, disturbances }
     }
 
     /// Ends the shells and the connection. The next script starts them anew.

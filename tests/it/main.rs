@@ -13,6 +13,7 @@ mod init;
 mod journal;
 mod output;
 mod overlap;
+mod preview;
 mod python;
 mod registry;
 mod reports;

@@ -68,7 +68,7 @@ pub async fn remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>
     }
     let (machine, shell) = reach(context)?;
     if context.check_mode {
-        let files = Files { host: &context.host, shell: &shell, pending: Some(&machine.pending) };
+        let files = Files { host: &context.host, shell: &shell, pending: Some(&machine.pending), preview: None };
         let survey = files.survey(&[Look::at(path).reading(LARGEST_FORESEEN)], None, None).await?;
         if let Some(bytes) = &survey.entries[0].end().file()?.bytes {
             return Ok(Some(bytes.to_vec()));

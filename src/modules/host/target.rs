@@ -18,7 +18,7 @@ use super::way_back::{self, Trace};
 use super::web::Call;
 use crate::data::{Controller, Map, Result, Value};
 use crate::modules::{Applied, Args, Change, Context, Subject, Target, TargetKind, WayBack};
-use crate::shell::files::{Action, Edit, Files};
+use crate::shell::files::{Action, Edit, Files, Preview};
 use crate::shell::{Output, Script, Shell, Socket};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,6 +57,7 @@ pub struct Reader {
     machine: Arc<Machine>,
     shell: Shell,
     check_mode: bool,
+    preview: Option<Arc<Preview>>,
 }
 
 impl Reader {
@@ -72,7 +73,8 @@ impl Reader {
 
     /// Its files, in check mode as the changes so far would have left them.
     pub fn files(&self) -> Files<'_> {
-        Files { host: &self.host, shell: &self.shell, pending: self.check_mode.then_some(&self.machine.pending) }
+        let pending = self.check_mode.then_some(&self.machine.pending);
+        Files { host: &self.host, shell: &self.shell, pending, preview: self.preview.as_deref() }
     }
 
     /// As [`Shell::environment`].
@@ -118,8 +120,9 @@ impl Target for Host {
 
     async fn open(_: &Args, context: &Context) -> Result<Self> {
         let (machine, shell) = pool::reach(context)?;
+        let (host, check_mode, preview) = (context.host.to_string(), context.check_mode, context.preview.clone());
         Ok(Self {
-            reader: Reader { host: context.host.to_string(), machine, shell, check_mode: context.check_mode },
+            reader: Reader { host, machine, shell, check_mode, preview },
             echo: Echo::of(context),
             controller: (context.shared.plans && pool::is_here(context)?).then(|| context.controller().clone()),
         })

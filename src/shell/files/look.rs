@@ -8,7 +8,7 @@ use super::{Account, Kind, Node};
 use crate::data::{Error, Result};
 
 /// By default: the attributes of what is at the path and, if that is a link, of where it leads.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Look {
     /// The start of the path as the task gave it, with `~` and variables still in it.
     pub(super) written: String,
@@ -110,6 +110,17 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// As if only the looks at these places had been asked for.
+    pub(super) fn part(&self, places: &[usize]) -> Self {
+        Self {
+            host: self.host.clone(),
+            entries: places.iter().map(|at| self.entries[*at].clone()).collect(),
+            own_user: self.own_user.clone(),
+            own_group: self.own_group.clone(),
+            ..*self
+        }
+    }
+
     /// The user that the survey was asked for.
     pub fn user(&self, name: &str) -> Result<Account> {
         self.account("user", name, self.named_user)

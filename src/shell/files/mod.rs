@@ -5,6 +5,7 @@ mod edit;
 mod look;
 mod node;
 mod pending;
+mod preview;
 mod probe;
 mod reversal;
 mod stored;
@@ -16,6 +17,7 @@ pub use edit::{Action, Attributes, Care, Content, Data, Edit, Step, Time};
 pub use look::{Entry, Look, Spot, Survey};
 pub use node::{Account, Kind, Moment, Node};
 pub use pending::Pending;
+pub use preview::Preview;
 pub use reversal::{Left, Standing};
 pub use stored::HostPath;
 
@@ -28,12 +30,20 @@ pub struct Files<'a> {
     pub shell: &'a Shell,
     /// In check mode, the changes that were not made.
     pub pending: Option<&'a Pending>,
+    pub preview: Option<&'a Preview>,
 }
 
 impl Files<'_> {
     /// Looks at the paths, and looks up a user and a group, in one round trip.
     pub async fn survey(&self, looks: &[Look], user: Option<&str>, group: Option<&str>) -> Result<Survey> {
-        let mut survey = probe::survey(self.shell, looks, user, group).await?;
+        let previewed = match self.preview {
+            Some(preview) => preview.answer(self.shell, looks, [user, group]).await?,
+            None => None,
+        };
+        let mut survey = match previewed {
+            Some(survey) => survey,
+            None => probe::survey(self.shell, looks, user, group).await?,
+        };
         (survey.host, survey.is_rehearsal) = (self.host.to_owned(), self.pending.is_some());
         if let Some(pending) = self.pending {
             for (look, entry) in looks.iter().zip(&mut survey.entries) {

@@ -15,6 +15,9 @@ use crate::shell::{Script, Shell};
 
 /// The most links in a row that are followed, as in Linux.
 pub(super) const MOST_HOPS: usize = 40;
+/// How many paths share a `stat`, and the fewest for which that pays.
+const READ_TOGETHER: usize = 64;
+const WORTH_SHARING: usize = 3;
 
 pub(super) async fn survey(shell: &Shell, looks: &[Look], user: Option<&str>, group: Option<&str>) -> Result<Survey> {
     Ok(survey_and_run(shell, looks, user, group, None).await?.0)
@@ -41,7 +44,10 @@ pub(super) async fn survey_and_run(
         .with("roams", if roams { "yes" } else { "" })
         .with("user", name(user))
         .with("group", name(group));
-    for (look, path) in looks.iter().zip(&paths) {
+    for (at, (look, path)) in looks.iter().zip(&paths).enumerate() {
+        if at % READ_TOGETHER == 0 {
+            script = read_together(looks.iter().zip(&paths).skip(at).take(READ_TOGETHER)).fold(script, Script::then);
+        }
         let arguments = [
             if look.sums { "yes" } else { "" },
             &look.read_limit.map(|limit| limit.to_string()).unwrap_or_default(),
@@ -59,7 +65,7 @@ pub(super) async fn survey_and_run(
         };
         script = script.then(Script::new(code).paths([path.as_path()].into_iter().chain(arguments.map(Path::new))));
     }
-    let printed = shell.run(&extra.into_iter().fold(script, Script::then)).await?.success()?;
+    let printed = shell.look(&extra.into_iter().fold(script, Script::then)).await?.success()?;
     let tail = String::from_utf8_lossy(printed.rsplit(|byte| *byte == 0).next().unwrap_or_default()).into_owned();
     let records = printed.split(|byte| *byte == 0).tuples().collect_vec();
     let garbled =
@@ -77,6 +83,22 @@ pub(super) async fn survey_and_run(
         survey.entries.push(entry);
     }
     Ok((survey, tail))
+}
+
+/// Starting a program is most of what a look costs. It takes only the paths that every `sha1sum` prints as they are.
+fn read_together<'a>(looks: impl Iterator<Item = (&'a Look, &'a PathBuf)>) -> impl Iterator<Item = Script> {
+    let is_plain = |path: &str| {
+        let is_odd = |letter: char| letter.is_control() || letter == '\\';
+        path.starts_with('/') && !path.ends_with('/') && !path.contains("//") && !path.contains(is_odd)
+    };
+    let plain = looks.filter(|(look, path)| !look.is_in_home && path.to_str().is_some_and(is_plain)).collect_vec();
+    let paths =
+        |only_summed: bool| plain.iter().filter(move |(look, _)| look.sums || !only_summed).map(|it| it.1.as_path());
+    let scripts = [(r#"stat_together "$@""#, false), (r#"sum_together "$@""#, true)]
+        .into_iter()
+        .filter(|(_, only_summed)| paths(*only_summed).count() >= WORTH_SHARING)
+        .map(|(code, only_summed)| Script::new(code).paths(paths(only_summed)));
+    scripts.collect_vec().into_iter()
 }
 
 pub(super) type Record<'a> = (&'a [u8], &'a [u8]);

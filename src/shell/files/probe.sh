@@ -1,6 +1,8 @@
 # Prints records of a tag and a value, each ended by a NUL. `format` is that of `stat`.
 # `roams` is set if nothing depends on the working folder.
 unset CDPATH QUOTING_STYLE
+stats= digests= nl='
+'
 
 say() { printf '%s\0%s\0' "$1" "$2"; }
 
@@ -56,11 +58,38 @@ search() (
   done' sh {} + 2>/dev/null || :
 )
 
+# These two read ahead. A look takes the first line if that is for its path, and else asks for itself.
+stat_together() { stats=$(stat -c "%n//$format" "$@" 2>/dev/null)$nl; }
+
+sum_together() {
+  for path; do
+    shift
+    [ -h "$path" ] || [ ! -f "$path" ] || set -- "$@" "$path"
+  done
+  [ $# = 0 ] || digests=$(sha1sum "$@" 2>/dev/null)$nl
+}
+
+take_stat() {
+  found=${stats%%"$nl"*}
+  case $found in
+    "$path//"*) found=${found#"$path//"} stats=${stats#*"$nl"} ;;
+    *) found=$(stat -c "$format" "$path") ;;
+  esac
+}
+
+take_sum() {
+  sum=${digests%%"$nl"*}
+  case ${sum#*  } in
+    "$path") sum="${sum%% *}  -" digests=${digests#*"$nl"} ;;
+    *) sum=$(sha1sum <"$path") ;;
+  esac
+}
+
 contents() {
   [ -r "$path" ] || return 0
   sum=
   if [ "$sums" ]; then
-    sum=$(sha1sum <"$path") || exit
+    take_sum || exit
     say sha1 "$sum"
   fi
   if [ "$limit" ] && [ "${found%%/*}" -le "$limit" ] && [ "$sum" != "$known  -" ]; then
@@ -90,7 +119,7 @@ look() {
     case $path in /*) ;; *) path=./$path ;; esac
     while [ "$path" != / ] && [ "$path" != "${path%/}" ]; do path=${path%/}; done
     locate && { [ -h "$path" ] || [ -e "$path" ]; } || return 0
-    found=$(stat -c "$format" "$path") || exit
+    take_stat || exit
     say stat "$found"
     [ -h "$path" ] || break
     target=$(readlink "$path" && echo .) || exit

@@ -6,12 +6,14 @@ use itertools::Itertools;
 use rand::distr::{Alphanumeric, SampleString};
 
 use super::node::FORMAT;
-use super::{Action, Attributes, Data, Edit, Node, Step, Time};
+use super::{Action, Attributes, Content, Data, Edit, Node, Step, Time};
 use crate::data::{Error, Map, Result};
 use crate::shell::{Input, Output, Script, Shell};
 
 /// How many paths one command is given, to stay far below the limit on a command line's length.
 const MOST_PATHS: usize = 100;
+/// A shell reads its script a byte at a time. Up to here, that is quicker than starting programs to read an input.
+const LONGEST_IN_SCRIPT: usize = 2048;
 
 impl Edit {
     /// Takes one round trip for each file that is written. Returns `backup_file` and the fields of `describe`.
@@ -32,7 +34,7 @@ impl Edit {
                 script = script.then(describe.with("format", FORMAT).paths([path.as_path()]));
             }
             let input = match &last.action {
-                Action::Write { content, .. } => content.data.input(),
+                Action::Write { content, .. } if short_text(content).is_none() => content.data.input(),
                 Action::Unpack { archive, .. } => archive.input(),
                 _ => Input::Bytes(&[]),
             };
@@ -75,6 +77,7 @@ async fn script_for(steps: &[Step], shell: &Shell) -> Result<Script> {
             let mut script = with(attributes, receive)
                 .with("name", [draft_name.as_str()].into_iter().chain(extension).join("."))
                 .with("sha1", &content.sha1)
+                .with("text", short_text(content).unwrap_or_default())
                 .with("kept", kept.iter().flat_map(|(owner, group)| [owner.word(), group.word()]).join(":"))
                 .with("in_place", if care.may_write_in_place { "yes" } else { "" });
             if !care.validate.is_empty() {
@@ -87,6 +90,12 @@ async fn script_for(steps: &[Step], shell: &Shell) -> Result<Script> {
             script.then(Script::new(if care.backup { "back_up; install" } else { "install" }))
         }
     })
+}
+
+/// The content, if it can travel in the script.
+fn short_text(content: &Content) -> Option<&str> {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() || b" \t\n".contains(byte);
+    str::from_utf8(content.bytes().filter(|it| it.len() <= LONGEST_IN_SCRIPT && it.iter().all(is_plain))?).ok()
 }
 
 fn with(attributes: &Attributes, script: Script) -> Script {

@@ -35,11 +35,17 @@ put() {
   fi && draft=
 }
 
-# Fills a private draft from the input, and checks that all of it came.
+# Prints `text`, or else the input. `printf` does not say why it failed, and `cat` does.
+content() {
+  [ "$text" ] || exec cat
+  printf %s "$text" 2>/dev/null || printf %s "$text" | cat
+}
+
+# Fills a private draft, and checks that all of it came.
 receive() {
   draft=${path%/*}/$name
   if [ "$in_place" ] && [ ! -w "${path%/*}/" ]; then draft=${TMPDIR:-/tmp}/$name; fi
-  (umask 077 && set -C && exec cat >"$draft") || exit
+  (umask 077 && set -C && exec >"$draft" && content) || exit
   [ "$(sha1sum <"$draft")" = "$sha1  -" ] || { echo 'the content changed or was cut short on its way' >&2; exit 1; }
   [ -z "$kept" ] || chown -h "$kept" "$draft" 2>/dev/null || chown -h ":${kept#*:}" "$draft" 2>/dev/null
   if [ -e /sys/fs/selinux/enforce ] && [ -f "$path" ]; then chcon --reference="$path" "$draft" 2>/dev/null; fi

@@ -43,7 +43,7 @@ async fn stored_changes_can_be_undone() -> Result<()> {
     let shell = shell_in(folder.path(), setup).await?;
     let looks =
         ["file", "link", "empty", "new/deep/file", "plain", "tree"].map(|path| Look::at(path).reading(99).listing());
-    let survey = Files { host: "here", shell: &shell, pending: None }.survey(&looks, None, None).await?;
+    let survey = Files { host: "here", shell: &shell, pending: None, preview: None }.survey(&looks, None, None).await?;
     let [file, link, empty, new, plain, tree] = std::array::from_fn(|at| survey.entries[at].start());
 
     let (mut draft, wanted) = (Draft::new(&survey), Wanted { mode: Some(Mode::Exact(0o700)), ..Wanted::default() });
@@ -78,7 +78,7 @@ async fn an_unpacked_archive_can_be_undone() -> Result<()> {
         echo b | tee out/changed >out/was-file; ln -s same in/link; chmod 700 in/same; chmod 555 in/new/sub
         tar -cf all.tar -C in .; chmod 755 in/new/sub"#;
     let shell = shell_in(folder.path(), setup).await?;
-    let files = Files { host: "here", shell: &shell, pending: None };
+    let files = Files { host: "here", shell: &shell, pending: None, preview: None };
     let survey = files.survey(&[Look::at("out").reading(99).listing()], None, None).await?;
     let (dest, origin) = (survey.entries[0].end(), Origin::Data(files.data_at(&folder.path().join("all.tar"))));
     let archive = Archive { origin, options: Vec::new(), include: Vec::new(), exclude: Vec::new() };
