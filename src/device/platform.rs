@@ -146,17 +146,93 @@ mod tests {
 
     #[test]
     fn tells_rejections_from_remarks() {
-        let ios = Platform::named("ios").unwrap();
-        for (reply, rejects) in [
-            ("% Invalid input detected at '^' marker.", true),
-            ("ERROR: Can not have both a user password and a user secret.", true),
-            ("% 192.0.2.0 overlaps with Vlan1", true),
-            ("% Duplicate sequence number", true),
-            ("% Access VLAN does not exist. Creating vlan 20", false),
-            ("%Warning: portfast may not be wise here", false),
-            ("%IP-4-DUPADDR: Duplicate address 192.0.2.1 on Vlan1", false),
+        for (name, reply, rejects) in [
+            ("ios", "% Invalid input detected at '^' marker.", true),
+            ("ios", "ERROR: Can not have both a user password and a user secret.", true),
+            ("ios", "% 192.0.2.0 overlaps with Vlan1", true),
+            ("ios", "% Duplicate sequence number", true),
+            ("ios", "% Access VLAN does not exist. Creating vlan 20", false),
+            ("ios", "%Warning: portfast may not be wise here", false),
+            ("ios", "%IP-4-DUPADDR: Duplicate address 192.0.2.1 on Vlan1", false),
+            ("ios", "Command Rejected : Et0/1 is already part of channel-group 41", true),
+            ("ios", "BGP is already running; AS is 65001", true),
+            ("ios", "VTP VLAN configuration not allowed when device is in CLIENT mode.", true),
+            ("ios", "% Specify remote-as or peer-group commands first", true),
+            ("ios", "% VRF red not configured", true),
+            ("ios", "% Insertion failed - seq # exists", true),
+            ("ios", "% Deletion of RD in progress", true),
+            ("ios", "% Class-map VOICE is being used", true),
+            ("ios", "% VLAN [10] already in use", true),
+            ("ios", "% Configuring IP routing on a LAN subinterface is only allowed if that", true),
+            ("ios", "%Vlan10 is linked to a VRF. Enable IPv6 on that VRF first.", true),
+            ("ios", "%IP routing table red does not exist", true),
+            ("ios", "Invalid policy name, OUT does not exist", true),
+            ("ios", "192.0.2.1 / 255.255.255.255 is an invalid network.", true),
+            ("nxos", "command failed: port not compatible [speed]", true),
+            ("nxos", "password strength check: Password should contain characters", true),
+            ("nxos", "% Failure", true),
+            ("nxos", "% Aborted", true),
+            ("nxos", "WARNING: Configuration accepted because password strength check is disabled", false),
+            ("frr", "BGP is already running; AS is 65001", true),
+            ("frr", "BGP instance is already running; AS is 65001", true),
+            ("frr", "Please remove all network commands first.", true),
+            ("frr", "Please specify Router ID by A.B.C.D", true),
+            ("frr", "Must remove previous area config before changing ospf area", true),
+            ("frr", "Invalid bandwidth value", true),
+            ("frr", "Malformed community-list value", true),
+            ("frr", "% Configuration applied with notes:", false),
         ] {
-            assert_eq!(ios.rejects_configuration(reply), rejects, "{reply}");
+            assert_eq!(Platform::named(name).unwrap().rejects_configuration(reply), rejects, "{name}: {reply}");
+        }
+    }
+
+    #[test]
+    fn knows_the_refusals_outside_configuration_mode() {
+        for (name, reply, is_error) in [
+            ("ios", "Configuration mode locked exclusively by user 'ops'", true),
+            ("ios", "Configuration mode is locked by process '484' user 'NETCONF'", true),
+            ("ios", "Config mode cannot be entered during Standby initialization", true),
+            ("nxos", "Config mode cannot be entered during Standby initialization.", true),
+            ("nxos", "Configuration locked. Ascii config in progress.", true),
+            ("eos", "% Maximum number of pending sessions has been reached.", true),
+            ("eos", "Maximum number of pending sessions: 5", false),
+            ("eos", "% Unable to run this command (configuration is locked by another session)", true),
+            ("frr", "% Configuration is locked by other client", true),
+            ("frr", "% Can't enter config; candidate datastore locked by another session", true),
+            ("frr", "Can't open configuration file /etc/frr/bgpd.conf.XXXXXX.", true),
+        ] {
+            assert_eq!(Platform::named(name).unwrap().is_error(reply), is_error, "{name}: {reply}");
+        }
+    }
+
+    #[test]
+    fn a_save_on_ios_answers_both_questions_and_needs_its_ok() {
+        let ios = Platform::named("ios").unwrap();
+        assert!(ios.save.answer_all);
+        for (turn, line, asks) in [
+            (0, "Destination filename [startup-config]? ", true),
+            (0, "Overwrite the previous NVRAM configuration?[confirm]", true),
+            (1, "Overwrite the previous NVRAM configuration?[confirm]", true),
+            (1, "Warning: Attempting to overwrite an NVRAM configuration previously written", false),
+        ] {
+            assert_eq!(ios.save.answers[turn].question().unwrap().is_match(line).unwrap(), asks, "{line}");
+        }
+        for (reply, saved) in [
+            ("Compressed configuration from 10194 bytes to 5372 bytes[OK]", true),
+            ("startup-config file open failed (Device or resource busy)", false),
+        ] {
+            assert_eq!(ios.saved.as_ref().unwrap().is_match(reply), saved, "{reply}");
+        }
+    }
+
+    #[test]
+    fn forwarding_is_sent_to_an_frr_that_may_hide_its_absence() {
+        use crate::device::config::{Comparison, Config, Statement};
+
+        for (version, sent) in [("8.4.4", 0), ("10.3.4", 0), ("10.4.0", 1), ("11.0", 1)] {
+            let running = Config::shown(Platform::named("frr").unwrap(), format!("frr version {version}\n"));
+            let missing = running.missing(&[Statement::new(0, "ip forwarding")], Comparison::default());
+            assert_eq!(missing.len(), sent, "{version}");
         }
     }
 }

@@ -7,6 +7,7 @@ terminal: [terminal length 0, terminal width 512]
 enable: {enter: enable, leave: disable, question: '(?i)(pass ?(word|code|phrase)|secret|token|response)[^:]*: *$'}
 errors:
   - '(?i)^% ?(invalid|incomplete|ambiguous|unavailable|unrecognized|bad |error|access denied|authorization denied|failed|cannot|this is an unconverted)'
+  - '^% ?(Maximum number of pending sessions has been reached|Unable to run this command)'
 configuration_errors: ['^%']
 duplicate: '^% ?(Error: )?Duplicate sequence number'
 notices: '(?i)^% ?(warning|note|info|access vlan does not exist)'

@@ -9,8 +9,13 @@ errors:
   - '(?i)^% ?(\[\w+\] )?(unknown command|command incomplete|ambiguous command|configuration failed|invalid|malformed|error)'
   - '^\w+ is not running'
   - '^%.* not found'
-configuration_errors: ['^%']
-notices: '(?i)^% ?(warning|note|info)'
+  - '^% (Configuration is locked|Can.t enter config)'
+  # Where each daemon has its own file, one may fail to save while the others succeed.
+  - '^Can.t (open|chmod|unlink backup|backup old|save) configuration file'
+configuration_errors:
+  - '^%'
+  - '^(BGP (instance )?is already running|Please (specify|remove)|Must remove previous|Invalid |Malformed )'
+notices: '(?i)^% ?(warning|note|info|configuration applied with notes)'
 reads: '^sh(ow?)? '
 running: show running-config
 push: {enter: configure terminal}
@@ -34,6 +39,8 @@ grammar:
   doubts:
     # A mask is shown as a prefix length.
     - {line: '^no (network [\d.]+( |$)|aggregate-address [\d.]+ )'}
+    # From 10.4, forwarding that is off in the kernel is shown only if FRR turned it off.
+    - {line: '^ip(v6)? forwarding$', if_shown: '^frr version (10\.([4-9]|\d\d)|1[1-9]\.|[2-9]\d\.)'}
   permanent: '^(interface |address-family |hostname |frr |line vty|service integrated)'
   removals:
     - ['^((ip |ipv6 |bgp )?(prefix-list|access-list|community-list|as-path|route) .*)', 'no $1']

@@ -7,11 +7,15 @@ terminal: [terminal length 0, terminal width 512]
 enable: {enter: enable, leave: disable, question: '(?i)(pass ?(word|code|phrase)|secret|token|response)[^:]*: *$'}
 errors:
   - '(?i)^% ?(invalid|incomplete|ambiguous|unknown command|unrecognized|bad |error|access denied|authorization failed|failed)'
-  - '^(Command authorization failed|Command rejected|ERROR:)'
+  - '^(Command authorization failed|Command [Rr]ejected|ERROR:)'
+  - '^%? ?(Configuration mode (is )?locked|Config mode cannot be entered)'
   - '^%(Turn config archive on|Rollback Confirmed Change is already)'
 configuration_errors:
   - '(?i)^%.*\b(not (permitted|allowed|supported)|may not|can ?not|overlaps with|duplicate|inconsistent)\b'
-  - '^(Bad mask|Invalid address)'
+  - '^%.*\b(is being used|already in use|is only allowed if|is linked to a VRF|routing table \S+ does not exist)\b'
+  - '^% ?(Specify remote-as|VRF \S+ not configured|Insertion failed|Deletion of RD in progress)'
+  - '^(Bad mask|Invalid (address|policy name)|BGP is already running|VTP VLAN configuration not allowed)'
+  - '^\S+ / \S+ is an [Ii]nvalid network'
 duplicate: '^% ?Duplicate sequence number'
 notices: '(?i)^% ?(warning|note|info)'
 reads: '(?i)^sh(ow?)? '
@@ -21,7 +25,14 @@ running_with_defaults: show running-config all
 startup: show startup-config
 push: {enter: configure terminal}
 end: end
-save: {line: copy running-config startup-config, answers: [{prompt: 'Destination filename', reply: ''}]}
+save:
+  line: copy running-config startup-config
+  # Either question may be left out. The one about NVRAM comes after a change of image.
+  answer_all: true
+  answers:
+    - {prompt: 'Destination filename|Overwrite the previous NVRAM', reply: ''}
+    - {prompt: 'Overwrite the previous NVRAM', reply: ''}
+saved: '\[OK\]'
 timer:
   push: {enter: 'configure terminal revert timer {minutes}'}
   confirm: configure confirm

@@ -9,9 +9,11 @@ errors:
   - '(?i)^% ?(invalid|incomplete|ambiguous|unknown command|permission denied|bad |error|failed)'
   - '(?i)^(error\b|syntax error|invalid (range|interface|command|input|value)|permission denied|no such file)'
   - '(?i)^(failed\. err|(commit )?verification failed|failed to commit|configure replace failed)'
+  - '^(Configuration locked|Config mode cannot be entered)'
 configuration_errors:
   - '(?i)^%.*\b(not (permitted|allowed|supported)|can ?not|overlaps with|duplicate|already)\b'
   - '(?i)^(cannot |bgp (instance )?is already running|this sequence number already)'
+  - '(?i)^(% ?(fail|abort)|command failed|password strength check:)'
 duplicate: '(?i)^(% ?|error: )?(duplicate sequence number|this sequence number already)'
 notices: '(?i)^%? ?(warning|note|info)'
 reads: '(?i)^sh(ow?)? '
