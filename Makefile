@@ -42,7 +42,7 @@ test: install-lab build ## cargo test, the conformance cases, and the tests that
 bench: install-lab ## time a release build beside its peers and at ten times the size; needs root
 	@$(lab) install-peers
 	cargo build --locked --release
-	@$(lab) with sh -c '$(bench) benches/peers.py $(benched) --chart docs/performance.svg; $(bench) benches/scale.py $(benched)'
+	@$(lab) with sh -c '$(bench) benches/peers.py $(benched) --chart docs/performance.svg && $(bench) benches/scale.py $(benched)'
 
 lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	@$(lab) install-linters

@@ -18,12 +18,15 @@ enum Rank {
     Room,
     Definition,
     Configuration,
-    Binding,
+    /// A token is deleted if its account is not there yet.
+    Secret,
     Service,
     Workload,
-    Custom,
     /// It takes a port, an address or a host name, which an earlier write may free.
     Contested,
+    /// A permission or a volume. From here on, any later write may need it.
+    Provision,
+    Custom,
     /// It may decide how any other object is admitted. A kind that is not known here counts as one.
     Rule,
 }
@@ -46,21 +49,13 @@ impl Claim {
 
     /// Whether it must be written before `later` is.
     pub fn precedes(&self, later: &Self) -> bool {
-        let is_peer_to_wait_for = match later.rank {
-            Rank::Custom => self.kind != later.kind,
-            rank => rank >= Rank::Contested,
-        };
-        self.rank < later.rank || (self.rank == later.rank && is_peer_to_wait_for) || self.bears_on(later)
+        self.rank < later.rank || self.rank >= Rank::Provision || later.rank == Rank::Contested || self.bears_on(later)
     }
 
     /// A task gives its namespace also to objects that have none, so it tells only some kinds apart.
     fn may_be(&self, other: &Self) -> bool {
-        let has_namespace = (Rank::Configuration..=Rank::Workload).contains(&self.rank) && !self.is_cluster_role();
+        let has_namespace = (Rank::Configuration..=Rank::Workload).contains(&self.rank);
         self.kind == other.kind && self.name == other.name && (!has_namespace || self.namespace == other.namespace)
-    }
-
-    fn is_cluster_role(&self) -> bool {
-        self.kind.starts_with("ClusterRole")
     }
 
     fn governs(&self, other: &Self) -> bool {
@@ -80,14 +75,14 @@ fn rank(resource: &Resource, body: &Json) -> Rank {
         kind if !resource.is_built_in() && kind.starts_with(char::is_uppercase) => Rank::Custom,
         "Namespace" | "LimitRange" | "ResourceQuota" => Rank::Room,
         "CustomResourceDefinition" => Rank::Definition,
-        "ConfigMap" | "Secret" | "ServiceAccount" | "PersistentVolumeClaim" | "NetworkPolicy" => Rank::Configuration,
-        "Role" | "ClusterRole" => Rank::Configuration,
-        "RoleBinding" | "ClusterRoleBinding" => Rank::Binding,
+        "ConfigMap" | "ServiceAccount" | "PersistentVolumeClaim" | "NetworkPolicy" => Rank::Configuration,
+        "Secret" => Rank::Secret,
+        "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "PersistentVolume" => Rank::Provision,
         "Service" if takes_port_or_address(&body["spec"]) => Rank::Contested,
         "Service" => Rank::Service,
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob" | "Pod" => Rank::Workload,
         "HorizontalPodAutoscaler" | "PodDisruptionBudget" => Rank::Workload,
-        "Ingress" | "PersistentVolume" | "Endpoints" | "EndpointSlice" => Rank::Contested,
+        "Ingress" | "Endpoints" | "EndpointSlice" => Rank::Contested,
         _ => Rank::Rule,
     }
 }
@@ -119,7 +114,11 @@ mod tests {
             ("ConfigMap shop a", "ConfigMap bank a", "passes"),
             ("Deployment shop a", "ConfigMap shop b", "passes"),
             ("Namespace - shop", "Namespace - bank", "passes"),
-            ("x.io/Db shop a", "x.io/Db shop b", "passes"),
+            ("x.io/Db shop a", "x.io/Db shop b", "writes after"),
+            ("x.io/Project - shop", "ConfigMap shop a", "writes after"),
+            ("RoleBinding shop a", "ConfigMap shop a", "writes after"),
+            ("PersistentVolume - a", "PersistentVolumeClaim shop a", "writes after"),
+            ("ServiceAccount shop a", "Secret shop a", "writes after"),
             ("ServiceAccount shop a", "Pod shop b", "writes after"),
             ("Role shop a", "RoleBinding shop a", "writes after"),
             ("Namespace - bank", "Secret shop a", "writes after"),

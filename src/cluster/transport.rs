@@ -189,7 +189,7 @@ impl Transport {
             }
             // An eviction that a budget forbids is a 429 too, and names no pause.
             let is_throttled = status == 429 && asked_pause.is_some() && started.elapsed() < self.access.time_limit;
-            let may_be_away = is_refused || is_starting || (is_in_doubt && attempt >= ATTEMPTS);
+            let may_be_away = is_refused || is_starting || (is_in_doubt && status != 500 && attempt >= ATTEMPTS);
             if may_be_away
                 && !has_waited
                 && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await

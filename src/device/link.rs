@@ -83,6 +83,15 @@ impl Link {
         }
     }
 
+    /// After a refusal in words that are not known here, the lines would be typed as ordinary commands.
+    pub async fn enter_configuration(&mut self, command: &Command) -> Result<()> {
+        let reply = self.run(command).await?;
+        if self.is_configuring() || reply.is_empty() {
+            return Ok(());
+        }
+        Err(Error::new(format!("`{}` did not enter configuration mode: {reply}", command.line)))
+    }
+
     pub async fn leave_configuration(&mut self) -> Result<()> {
         if self.conversation.prompt.configuring && self.conversation.is_usable() {
             self.run(&Command::new(&self.platform.end)).await?;

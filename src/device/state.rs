@@ -32,6 +32,8 @@ pub struct Device {
     link: Option<Link>,
     /// Lines take effect together, where the platform can do it either way.
     pub uses_sessions: bool,
+    /// A task's own commands have run, which may have moved the session to another context.
+    pub was_typed_at: bool,
     /// When a timer that can be neither stopped nor asked about has run out.
     pub(super) unsettled_until: Option<Instant>,
     /// What has been read since the last change.
@@ -53,6 +55,7 @@ impl Device {
             platform,
             link: None,
             uses_sessions: true,
+            was_typed_at: false,
             unsettled_until: None,
             read,
             may_revert: false,
@@ -73,8 +76,8 @@ impl Device {
     }
 
     /// Some timers can be stopped only by the session that started them.
-    pub fn has_timer_running(&self) -> bool {
-        self.may_revert
+    pub fn needs_its_session(&self) -> bool {
+        self.may_revert || self.was_typed_at
     }
 
     pub async fn disconnect(&mut self) {
@@ -200,7 +203,7 @@ impl Device {
         let before = self.configuration(Store::Running).await?;
         self.leave_configuration().await?;
         let link = self.link()?;
-        link.run(&push.command(&push.transaction.enter)).await?;
+        link.enter_configuration(&push.command(&push.transaction.enter)).await?;
         let shown = async {
             for (statement, is_new) in statements.iter().zip(before.effects(statements)) {
                 link.state(statement, is_new).await?;
@@ -217,7 +220,8 @@ impl Device {
     pub(super) async fn begin(&mut self, push: &Push) -> Result<()> {
         self.require_timer_ended()?;
         self.leave_configuration().await?;
-        let entered = self.run(&push.command(&push.transaction.enter)).await.map(drop);
+        self.forget();
+        let entered = self.link()?.enter_configuration(&push.command(&push.transaction.enter)).await;
         let Some(timer) = push.timer else { return entered };
         entered.map_err(|error| error.hint(format!("nothing was sent; the revert timer needs {}", timer.lacking)))
     }

@@ -10,6 +10,7 @@ mod handlers;
 mod hosts;
 mod include;
 mod job;
+mod loop_control;
 mod magic;
 mod masking;
 mod meta;

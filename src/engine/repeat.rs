@@ -1,13 +1,14 @@
 //! A task's loop on one host.
 
+use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
 use super::attempt::{Attempt, all_hold};
 use super::job::Job;
+use super::loop_control::Control;
 use super::variables::TaskVariables;
 use super::{Event, Status};
 use crate::data::{Error, ErrorKind, Map, Result, Value, config};
@@ -61,20 +62,21 @@ impl Looping<'_> {
     }
 
     /// Notes what the items from that one on will look at, up to the first that cannot be rendered yet.
-    async fn preview(&self, entry: &Entry, from: usize) -> Option<Arc<Preview>> {
-        let items = from..self.items.as_items().len().min(from + ITEMS_IN_A_PREVIEW);
+    async fn preview(&self, entry: &Entry, from: usize) -> Option<(Arc<Preview>, Range<usize>)> {
+        let mut items = from..self.items.as_items().len().min(from + ITEMS_IN_A_PREVIEW);
         let preview = (items.len() > 1).then(Arc::<Preview>::default)?;
-        for at in items {
+        for at in items.clone() {
             let (mut variables, lookahead) = (self.job.variables.clone(), Lookahead::default());
             variables.local = Some(Arc::new(self.control.variables(&self.items, at)));
             (variables.preview, variables.unready) = (Some(preview.clone()), self.job.task.register.clone());
             let _ = lookahead.watch(self.job.announce(entry, variables)).await;
             if lookahead.is_spoilt() {
+                items.end = at;
                 break;
             }
         }
         preview.complete().await;
-        Some(preview)
+        Some((preview, items))
     }
 
     /// Runs items at the same time, up to the first that must not. Says whether the loop was ended early.
@@ -117,10 +119,12 @@ impl Looping<'_> {
     async fn in_order(&mut self) -> Result<()> {
         let mut variables = self.job.variables.clone();
         let previewed = self.hurried_module().filter(|entry| entry.takes_previews());
+        let mut preview = None;
         for at in self.done.len()..self.items.as_items().len() {
             if let Some(entry) = previewed.filter(|_| at % ITEMS_IN_A_PREVIEW == 0) {
-                variables.preview = Box::pin(self.preview(entry, at)).await;
+                preview = Box::pin(self.preview(entry, at)).await;
             }
+            variables.preview = preview.as_ref().filter(|(_, items)| items.contains(&at)).map(|it| it.0.clone());
             if at > 0 && !self.control.pause.is_zero() {
                 tokio::time::sleep(self.control.pause).await;
             }
@@ -132,6 +136,8 @@ impl Looping<'_> {
             }
             variables.local = Some(local);
             let attempt = self.job.attempt(variables.clone()).await;
+            // Items that are aimed at different hosts may still meet the same file.
+            preview.take_if(|_| !attempt.outcome.changes.is_empty() || attempt.outcome.result.holds("changed"));
             if self.keep(attempt, own, &mut variables)? {
                 break;
             }
@@ -198,56 +204,4 @@ fn summary(items: &[Attempt]) -> Map {
         result.insert("unreachable", true);
     }
     result
-}
-
-/// `loop_control`, as far as it is the same for every item.
-struct Control {
-    item_name: Value,
-    index_name: Option<Value>,
-    extended: bool,
-    all_items: bool,
-    pause: Duration,
-}
-
-impl Control {
-    fn read(written: &Map, scope: &Scope) -> Result<Self> {
-        let value = |name: &str| written.get(name).filter(|it| !it.is_null()).map(|it| scope.render(it)).transpose();
-        let wrong = |name: &str, wanted| Error::new(format!("`{name}` must be {wanted}")).at(written.place_of(name));
-        let flag = |name| value(name)?.map(|it| it.to_flag().ok_or_else(|| wrong(name, "true or false"))).transpose();
-        let seconds = |pause: Value| Duration::try_from_secs_f64(pause.to_number()?).ok();
-        let pause = value("pause")?.map(|pause| seconds(pause).ok_or_else(|| wrong("pause", "a number of seconds")));
-        Ok(Self {
-            item_name: value("loop_var")?.unwrap_or_else(|| "item".into()),
-            index_name: value("index_var")?,
-            extended: flag("extended")?.unwrap_or(false),
-            all_items: flag("extended_allitems")?.unwrap_or(true),
-            pause: pause.transpose()?.unwrap_or_default(),
-        })
-    }
-
-    fn variables(&self, all: &Value, at: usize) -> Map {
-        let items = all.as_items();
-        let mut variables = map! { &self.item_name => &items[at], "ansible_loop_var" => &self.item_name };
-        if let Some(name) = &self.index_name {
-            variables.overlay(&map! { name => at, "ansible_index_var" => name });
-        }
-        if self.extended {
-            let left = items.len() - at;
-            let mut details = map! {
-                "index" => at + 1,
-                "index0" => at,
-                "first" => at == 0,
-                "last" => left == 1,
-                "length" => items.len(),
-                "revindex" => left,
-                "revindex0" => left - 1,
-            };
-            let previous = at.checked_sub(1).and_then(|at| items.get(at));
-            let optional =
-                [("allitems", self.all_items.then_some(all)), ("nextitem", items.get(at + 1)), ("previtem", previous)];
-            details.extend(optional.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone()))));
-            variables.insert("ansible_loop", details);
-        }
-        variables
-    }
 }

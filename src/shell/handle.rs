@@ -9,8 +9,14 @@ use super::script::quote;
 use super::{Input, Link, Login, Output, Script};
 use crate::data::{Error, Result};
 
-/// What runbook's own scripts rely on, whatever the task's environment says.
-const OWN_SETTINGS: &str = "export LC_ALL=C PATH=\"$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin\"";
+/// What runbook's own scripts rely on, whatever the task's environment says. They enter other users' folders, so `PATH`
+/// must lead nowhere from there.
+const OWN_SETTINGS: &str = r#"rb_left=$PATH: PATH=
+while [ "$rb_left" ]; do
+  case $rb_left in /*) PATH=$PATH${rb_left%%:*}: ;; esac
+  rb_left=${rb_left#*:}
+done
+export LC_ALL=C PATH="$PATH/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin""#;
 
 /// Runs scripts on one host, as one user and with one task's environment.
 #[derive(Clone)]

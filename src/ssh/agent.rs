@@ -9,15 +9,14 @@ use russh::keys::agent::{AgentIdentity, AgentSessionBinding};
 use russh::keys::{self, HashAlg};
 use russh::{AgentAuthError, Signer};
 use tokio::net::UnixStream;
-use tokio::sync::{Mutex, Semaphore, watch};
+use tokio::sync::{Mutex, watch};
 
-/// An agent answers one request at a time, and slowly if the key is on a token.
-const MOST_REQUESTS: usize = 8;
 const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
 
 pub struct Agent {
     socket: PathBuf,
-    turns: Semaphore,
+    /// An agent answers one request at a time, and slowly if the key is on a token.
+    turn: Mutex<()>,
     listing: Mutex<Option<(Instant, Option<Vec<AgentIdentity>>)>>,
     last_silence: parking_lot::Mutex<Option<Instant>>,
 }
@@ -33,8 +32,7 @@ pub struct Signing<'a> {
 
 impl Agent {
     pub fn new(socket: PathBuf) -> Self {
-        let turns = Semaphore::new(MOST_REQUESTS);
-        Self { socket, turns, listing: Mutex::default(), last_silence: Default::default() }
+        Self { socket, turn: Mutex::default(), listing: Mutex::default(), last_silence: Default::default() }
     }
 
     /// Its keys, as they were at some time after `since`. None if it does not answer.
@@ -57,7 +55,7 @@ impl Agent {
         request: impl Future<Output = Result<T, keys::Error>>,
     ) -> Result<T, keys::Error> {
         let waiting_since = Instant::now();
-        let _turn = self.turns.acquire().await;
+        let _turn = self.turn.lock().await;
         if *self.last_silence.lock() < Some(waiting_since) {
             match tokio::time::timeout(timeout, request).await {
                 Ok(answer) => return answer,

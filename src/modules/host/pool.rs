@@ -132,6 +132,10 @@ impl Pool for Machines {
         self.disconnect(|address| address.as_ref().is_none_or(|(name, _)| name == host))
     }
 
+    fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
+        self.disconnect(|address| address.as_ref().is_some_and(|(name, _)| name == host))
+    }
+
     fn close(&self) -> BoxFuture<'_, ()> {
         self.disconnect(|_| true)
     }

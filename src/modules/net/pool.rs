@@ -59,7 +59,7 @@ impl Pool for Devices {
     }
 
     fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|known| known.hosts.contains(host), Device::has_timer_running)
+        self.disconnect(|known| known.hosts.contains(host), Device::needs_its_session)
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -209,7 +209,10 @@ impl Target for Network {
                 applied.undo = Some(json!(Trace::Pushed(before.revision_to(&after))));
             }
             Operation::Save => device.save().await?,
-            Operation::Run(script) => applied.stored = script.run(device).await?,
+            Operation::Run(script) => {
+                device.was_typed_at = true;
+                applied.stored = script.run(device).await?;
+            }
             Operation::Backup { path, text } => backup::write(path, text)?,
             Operation::Report => {}
         }

@@ -77,7 +77,7 @@ async fn script_for(steps: &[Step], shell: &Shell) -> Result<Script> {
             let mut script = with(attributes, receive)
                 .with("name", [draft_name.as_str()].into_iter().chain(extension).join("."))
                 .with("sha1", &content.sha1)
-                .with("text", short_text(content).unwrap_or_default())
+                .with("rb_text", short_text(content).unwrap_or_default())
                 .with("kept", kept.iter().flat_map(|(owner, group)| [owner.word(), group.word()]).join(":"))
                 .with("in_place", if care.may_write_in_place { "yes" } else { "" });
             if !care.validate.is_empty() {

@@ -35,10 +35,10 @@ put() {
   fi && draft=
 }
 
-# Prints `text`, or else the input. `printf` does not say why it failed, and `cat` does.
+# Prints `rb_text`, or else the input. `printf` does not say why it failed, and `cat` does.
 content() {
-  [ "$text" ] || exec cat
-  printf %s "$text" 2>/dev/null || printf %s "$text" | cat
+  [ "$rb_text" ] || exec cat
+  printf %s "$rb_text" 2>/dev/null || printf %s "$rb_text" | cat
 }
 
 # Fills a private draft, and checks that all of it came.

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::{Call, Lookup, blocking, each_term, playbook_folder, with_inline_options};
 use crate::data::crypt::Scheme;
 use crate::data::{Error, Result, Value};
+use crate::template::Lookahead;
 use crate::template::filters::random::Random;
 use crate::template::plugin::limit_items;
 
@@ -115,6 +116,7 @@ fn load_or_make(path: Option<&Path>, scheme: Option<Scheme>, call: &Call) -> Res
         if existing.is_some_and(|source| source.confidential) {
             return Err(Error::new(format!("cannot add a salt to `{}`, which is a vault", path.display())));
         }
+        Lookahead::spoil_current()?;
         stored.save(path).map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))?;
     }
     Ok(stored)

@@ -139,6 +139,7 @@ impl Run {
         let results = match run_lookup(scope, lookup, arguments) {
             Err(fault) if errors != "strict" && !fault.is_undefined() => {
                 if errors == "warn" {
+                    crate::template::Lookahead::spoil_current()?;
                     scope.controller().warn(fault.to_string(), &self.latest_site().place());
                 }
                 return Ok(if wants_list { Live::from_iter([] as [Live; 0]) } else { Live::NONE });
