@@ -27,7 +27,7 @@ impl Outages {
         self.ended.load(Ordering::Relaxed)
     }
 
-    /// Waits until the server is ready. Says whether it was away since [`Outages::count`] gave `known`.
+    /// Waits until the server is ready. Says whether it has been away since [`Outages::count`] gave `known`, and is back.
     pub async fn wait<F>(&self, known: usize, limit: Duration, is_ready: impl Fn() -> F) -> bool
     where
         F: Future<Output = bool>,
@@ -43,6 +43,6 @@ impl Outages {
             self.has_answered.store(is_back, Ordering::Relaxed);
             self.ended.fetch_add(1, Ordering::Relaxed);
         }
-        self.count() != known
+        self.count() != known && self.has_answered.load(Ordering::Relaxed)
     }
 }

@@ -44,7 +44,7 @@ impl Pattern {
         if let Some(pattern) = CACHE.lock().get(&key) {
             return Ok(pattern.clone());
         }
-        let regex = compile(source, flags, "$", false)
+        let regex = plain_regex(source, flags)
             .map_err(|cause| Error::new(format!("`{source}` is not a valid regular expression: {cause}")))?;
         let (for_final_newline, never_empty) = Default::default();
         let pattern = Arc::new(Self { source: source.to_owned(), flags, regex, for_final_newline, never_empty });
@@ -161,6 +161,11 @@ impl Pattern {
         Error::new(format!("the regular expression `{}` is too costly for this text: {cause}", self.source))
             .hint(format!("the limit is {MOST_BACKTRACKING} steps back; avoid a repetition inside a repetition"))
     }
+}
+
+/// The engine's own form of a pattern, for text without a final newline. The error is only the cause.
+pub fn plain_regex(source: &str, flags: Flags) -> Result<Regex, String> {
+    compile(source, flags, "$", false)
 }
 
 fn compile(source: &str, flags: Flags, dollar: &str, never_empty: bool) -> Result<Regex, String> {

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::pattern::{Flags, plain_regex};
 use crate::data::{Error, Result};
 
 /// Ctrl-V, after which a device takes `?` as text and not as a call for help.
@@ -42,7 +43,7 @@ impl Command {
 
 impl Answer {
     pub(super) fn question(&self) -> Result<fancy_regex::Regex> {
-        fancy_regex::Regex::new(&format!("(?i){}", self.prompt))
+        plain_regex(&self.prompt, Flags { ignore_case: true, ..Flags::default() })
             .map_err(|cause| Error::new(format!("the prompt `{}` is not a regular expression: {cause}", self.prompt)))
     }
 

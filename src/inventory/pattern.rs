@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::graph::{ALL, Graph};
 use super::{HostId, address};
+use crate::data::pattern::{Flags, plain_regex};
 use crate::data::{Error, Result, config};
 
 /// A pattern's terms. Commas separate them; where there is none, colons and spaces do.
@@ -113,7 +114,7 @@ type Matcher = Box<dyn Fn(&str) -> bool>;
 /// `None` for a name that matches only itself.
 fn matcher(name: &str) -> Result<Option<Matcher>> {
     if let Some(expression) = name.strip_prefix('~') {
-        let regex = fancy_regex::Regex::new(expression)
+        let regex = plain_regex(expression, Flags::default())
             .map_err(|cause| Error::new(format!("the host pattern `{name}` is not a valid expression: {cause}")))?;
         return Ok(Some(Box::new(move |name| regex.find(name).ok().flatten().is_some_and(|found| found.start() == 0))));
     }

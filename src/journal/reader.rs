@@ -77,7 +77,9 @@ impl Store {
         }
         let header = match serde_json::from_slice(first) {
             // The run was killed before its first change.
-            Err(cause) if cause.is_eof() && lines.peek().is_none() => Header { run: run.into(), ..Header::default() },
+            Err(cause) if is_cut_short(first, &cause) && lines.peek().is_none() => {
+                Header { run: run.into(), ..Header::default() }
+            }
             header => header.map_err(|cause| fault("read", &path, &cause))?,
         };
         let (mut entries, mut exit) = (IndexMap::<Ticket, Entry>::new(), None);
@@ -96,13 +98,18 @@ impl Store {
                 }
                 Ok(Line::Dismissed { change }) => _ = entries.shift_remove(&change),
                 Ok(Line::Ended { exit: code }) => exit = Some(code),
-                // It was cut short, and so what it announced was never done. Zeros are what a power cut leaves.
-                Err(cause) if cause.is_eof() || line.ends_with(&[0]) => {}
+                // It was cut short, and so what it announced was never done.
+                Err(cause) if is_cut_short(line, &cause) => {}
                 Err(cause) => return Err(fault("read", &path, &format!("its entry {} is damaged: {cause}", at + 1))),
             }
         }
         Ok(Journal { store: self.clone(), header, entries: entries.into_values().collect(), exit })
     }
+}
+
+/// Zeros are what a power cut leaves.
+fn is_cut_short(line: &[u8], cause: &serde_json::Error) -> bool {
+    cause.is_eof() || line.ends_with(&[0])
 }
 
 impl Journal {

@@ -126,3 +126,9 @@ fn settings_are_read_whatever_ends_their_lines() {
         project.run("apply play.yml").exits(0).says("\"ansible_forks\": 17").never_says("stdout_callback");
     }
 }
+
+#[test]
+fn a_host_pattern_cannot_call_itself() {
+    let run = Project::new(&[]).run(r"run '~a\g<0>|\g<0>' -i a, --list-hosts");
+    run.says(r"`\g` is not an escape that Python knows");
+}

@@ -92,7 +92,7 @@ fn retries_are_bounded() {
         .exits(2)
         .says("`down for repairs` (503 Service Unavailable)")
         .never_says("TASK [debug]");
-    assert_eq!(server.lines().iter().filter(|line| line.contains(MAPS)).count(), 6);
+    assert_eq!(server.lines().iter().filter(|line| line.contains(MAPS)).count(), 5);
 }
 
 #[test]

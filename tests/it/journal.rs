@@ -62,6 +62,14 @@ fn a_torn_last_entry_loses_nothing_before_it() {
 }
 
 #[test]
+fn a_journal_of_which_a_power_cut_left_only_zeros_hides_no_other() {
+    let project = Project::with_tasks(WRITE);
+    project.run("apply play.yml -e text=new").exits(0);
+    std::fs::write(journals(&project)[0].with_file_name("9999.journal"), [0; 512]).unwrap();
+    project.run("rollback").exits(0).says("taken_back=1");
+}
+
+#[test]
 fn a_change_that_cannot_be_journalled_is_not_made() {
     let project = Project::with_tasks(WRITE);
     project.run("apply play.yml -e text=new --state-dir play.yml").exits(2).says("--no-journal");

@@ -59,7 +59,8 @@ fn check(input: &[u8]) {
         Err(error) => return assert!(error.message.contains("run.journal"), "{error}"),
     };
     let _ = journal.details();
-    if input.contains(&0) {
+    let is_whole = |line: &[u8]| line.is_empty() || serde_json::from_slice::<serde_json::Value>(line).is_ok();
+    if !input.split(|byte| *byte == b'\n').all(is_whole) {
         return;
     }
     let cut = &input[..input.iter().map(|byte| usize::from(*byte)).sum::<usize>() % (input.len() + 1)];

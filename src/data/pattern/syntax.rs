@@ -58,7 +58,7 @@ impl Translator<'_> {
         }
         match self.rest.next().ok_or("it ends in a lone backslash")? {
             'b' if in_class => self.literal('\x08'),
-            'Z' if !in_class => self.out.push_str("\\z"),
+            'Z' | 'z' if !in_class => self.out.push_str("\\z"),
             c @ ('d' | 'D' | 's' | 'S' | 'w' | 'W') if self.ascii => {
                 let members = match c.to_ascii_lowercase() {
                     'd' => "0-9",

@@ -3,6 +3,7 @@
 use fancy_regex::Regex;
 
 use super::{Connection, Sources};
+use crate::data::pattern::{Flags, plain_regex};
 use crate::data::{Error, Result, Value, config};
 use crate::device::{Access, Answer, Dialect, OnFailure};
 use crate::modules::Context;
@@ -63,14 +64,14 @@ impl Sources<'_> {
             let flags = item.get("flags").map(Value::to_string).unwrap_or_default();
             let flags = flags.split('|').map(str::trim).filter(|flag| !flag.is_empty()).map(|flag| {
                 Ok(match flag.trim_start_matches("re.") {
-                    "I" | "IGNORECASE" => "(?i)",
-                    "M" | "MULTILINE" => "(?m)",
-                    "S" | "DOTALL" => "(?s)",
-                    "X" | "VERBOSE" => "(?x)",
+                    "I" | "IGNORECASE" => "i",
+                    "M" | "MULTILINE" => "m",
+                    "S" | "DOTALL" => "s",
+                    "X" | "VERBOSE" => "x",
                     _ => return Err(fault(format!("the flag `{flag}`, which runbook does not support"))),
                 })
             });
-            Regex::new(&(flags.collect::<Result<String>>()? + pattern))
+            plain_regex(&format!("(?{}){pattern}", flags.collect::<Result<String>>()?), Flags::default())
                 .map_err(|cause| fault(format!("`{pattern}`, which is no regular expression: {cause}")))
         };
         self.items(name)?.iter().map(compile).collect()

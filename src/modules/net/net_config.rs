@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::push;
 use super::target::{Network, Operation, Reader};
+use crate::data::pattern::{Flags, plain_regex};
 use crate::data::{Error, Map, Result, Value};
 use crate::device::config::{Config, Memo, Statement};
 use crate::device::{Check, Command, Guard, Platform, Store};
@@ -138,7 +139,7 @@ impl Intent {
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
             PATTERNS
-                .get(text, || fancy_regex::Regex::new(text).map(Arc::new).map_err(|cause| cause.to_string()))
+                .get(text, || plain_regex(text, Flags::default()).map(Arc::new))
                 .map_err(|cause| fault(format!("`{text}`, which is no regular expression: {cause}")))
         };
         let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;

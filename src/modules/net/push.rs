@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::backup::{self, Backup};
 use super::target::{Operation, Reader};
+use crate::data::pattern::{Flags, plain_regex};
 use crate::data::{Error, Map, Result, Value};
 use crate::device::Store;
 use crate::device::config::{Comparison, Config, Matching, Statement};
@@ -148,7 +149,7 @@ pub fn listed(statements: &[Statement]) -> (Value, Map) {
 /// The configuration without the lines of `diff_ignore_lines`.
 pub fn without_ignored(config: &Config, args: &Args) -> Result<Config> {
     let compile = |pattern: &String| {
-        fancy_regex::Regex::new(&format!("^(?:{pattern})")).map_err(|cause| {
+        plain_regex(&format!("^(?:{pattern})"), Flags::default()).map_err(|cause| {
             Error::new(format!("`{pattern}` is not a regular expression: {cause}")).at(args.place(IGNORED.name))
         })
     };

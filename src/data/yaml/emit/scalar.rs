@@ -176,7 +176,7 @@ impl Emitter {
                 self.fresh_line();
                 self.put(c);
                 line_is_indented = c == ' ';
-            } else if folded && c == ' ' && after != Some(' ') && self.column > self.style.width {
+            } else if folded && !line_is_indented && c == ' ' && after != Some(' ') && self.column > self.style.width {
                 self.fresh_line();
             } else {
                 self.put(c);
@@ -194,8 +194,9 @@ fn is_break(c: char) -> bool {
     matches!(c, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
 
+/// Readers of YAML 1.1 and 1.2 disagree on whether the Unicode separators end a line, so those are escaped.
 fn is_printable(c: char) -> bool {
-    matches!(c, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}') && c != '\u{feff}'
+    matches!(c, '\n' | ' '..='~' | '\u{a0}'..='\u{fffd}') && !matches!(c, '\u{feff}' | '\u{2028}' | '\u{2029}')
 }
 
 fn escape(c: char) -> String {

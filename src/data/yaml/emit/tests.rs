@@ -49,3 +49,14 @@ fn kept_blank_lines_end_the_document_with_a_marker() {
     let style = Style { quoting: Quoting::Literal, ..Style::default() };
     assert_eq!(dump(&"a\n\n".into(), &style), "|+\n  a\n\n...\n");
 }
+
+#[test]
+fn line_and_paragraph_separators_are_escaped() {
+    assert_eq!(dump(&"a\u{2028}b\u{2029}".into(), &Style::default()), "\"a\\Lb\\P\"\n");
+}
+
+#[test]
+fn an_indented_line_is_not_folded() {
+    let style = Style { quoting: Quoting::Folded, width: 10, ..Style::default() };
+    assert_eq!(dump(&"a\n indented for long".into(), &style), ">-\n  a\n   indented for long\n");
+}
