@@ -85,7 +85,10 @@ fn a_pod_waits_for_the_configuration_of_earlier_items() {
     let server = store(move |request| match request.body["kind"].as_str()? {
         // The pause before the second try gives the pod its chance to overtake.
         "ConfigMap" if !std::mem::replace(&mut *is_second.lock(), true) => Some(refusal(503, "Busy", "later")),
-        "ConfigMap" => Some(*has_map.lock() = true).and(None),
+        "ConfigMap" => {
+            *has_map.lock() = true;
+            None
+        }
         _ => (!*has_map.lock()).then(|| refusal(403, "Forbidden", "its map is missing")),
     });
     let task = "{k8s: {kind: '{{ item }}', name: a, namespace: shop}, loop: [ConfigMap, Pod]}";
@@ -96,7 +99,10 @@ fn a_pod_waits_for_the_configuration_of_earlier_items() {
 fn a_read_that_is_refused_too_early_is_made_again() {
     let is_granted = Mutex::new(false);
     let server = store(move |request| match request.method.as_str() {
-        "POST" => Some(*is_granted.lock() = true).and(None),
+        "POST" => {
+            *is_granted.lock() = true;
+            None
+        }
         _ => (request.target.ends_with("/m1") && !*is_granted.lock()).then(|| refusal(403, "Forbidden", "not yet")),
     });
     server.project(&maps("m{{ item }}", "v{{ item }}", 2, "")).run(APPLY).exits(0);
