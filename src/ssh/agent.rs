@@ -104,3 +104,23 @@ pub async fn connect(
     }
     Ok(stream)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// A request's time limit would otherwise run while the agent still works on those before it.
+    #[tokio::test]
+    async fn a_request_starts_when_the_last_has_ended() {
+        let (agent, under_way) = (Agent::new(PathBuf::new()), Cell::new(0));
+        let request = || async {
+            under_way.set(under_way.get() + 1);
+            tokio::task::yield_now().await;
+            Ok(under_way.replace(under_way.get() - 1))
+        };
+        let asked = (0..3).map(|_| agent.ask(Duration::from_secs(60), request()));
+        assert_eq!(futures::future::try_join_all(asked).await.unwrap(), [1, 1, 1]);
+    }
+}

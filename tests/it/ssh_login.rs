@@ -3,13 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use russh::MethodKind;
-use russh::keys::ssh_key::private::Ed25519Keypair;
-use russh::server::{Auth, Config, Handler, Response, run_stream};
-use tokio::io::AsyncWriteExt;
-use tokio::net::TcpListener;
-use tokio::runtime::Runtime;
+use russh::server::{Auth, Handler, Response};
 
+use crate::ssh_server::{Rebuff, serve};
 use crate::support::{Project, Run};
 
 const LOGGED_IN: &str = "cannot start a command";
@@ -56,39 +52,12 @@ impl Handler for Trusting {
     }
 }
 
-/// What the server does with a caller in place of greeting it.
-#[derive(Clone, Copy)]
-enum Rebuff {
-    HangsUp(&'static str),
-    StaysSilent,
-}
-
 /// Runs a command on the hosts that the pattern stands for, all on one server that rebuffs its first callers.
 fn call<H>(handler: H, rebuffs: Vec<Rebuff>, hosts: &str, variables: &str) -> Run
 where
     H: Handler<Error = russh::Error> + Clone + Send + 'static,
 {
-    let runtime = Runtime::new().expect("a runtime");
-    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
-    let port = listener.local_addr().expect("a bound socket").port();
-    let mut config = Config::default();
-    config.keys = vec![Ed25519Keypair::from_seed(&[7; 32]).into()];
-    config.methods = [MethodKind::KeyboardInteractive][..].into();
-    config.auth_rejection_time = std::time::Duration::ZERO;
-    runtime.spawn(async move {
-        let (config, mut kept_waiting) = (Arc::new(config), Vec::new());
-        for rebuff in rebuffs {
-            let (mut socket, _) = listener.accept().await?;
-            match rebuff {
-                Rebuff::HangsUp(words) => socket.write_all(words.as_bytes()).await?,
-                Rebuff::StaysSilent => kept_waiting.push(socket),
-            }
-        }
-        while let Ok((socket, _)) = listener.accept().await {
-            tokio::spawn(run_stream(config.clone(), socket, handler.clone()).await?);
-        }
-        Ok::<_, russh::Error>(())
-    });
+    let (_server, port) = serve(handler, rebuffs);
     let inventory = format!(
         "{hosts} ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no {variables}"
     );

@@ -1,0 +1,46 @@
+//! An SSH server on loopback, which behaves as each test's handler says.
+
+use std::sync::Arc;
+
+use russh::MethodKind;
+use russh::keys::ssh_key::private::Ed25519Keypair;
+use russh::server::{Config, Handler, run_stream};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+use tokio::runtime::Runtime;
+
+/// What the server does with a caller in place of greeting it.
+#[derive(Clone, Copy)]
+pub enum Rebuff {
+    HangsUp(&'static str),
+    StaysSilent,
+}
+
+/// Gives the port. The server rebuffs its first callers, and lasts as long as the runtime.
+pub fn serve<H>(handler: H, rebuffs: Vec<Rebuff>) -> (Runtime, u16)
+where
+    H: Handler<Error = russh::Error> + Clone + Send + 'static,
+{
+    let runtime = Runtime::new().expect("a runtime");
+    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
+    let port = listener.local_addr().expect("a bound socket").port();
+    let mut config = Config::default();
+    config.keys = vec![Ed25519Keypair::from_seed(&[7; 32]).into()];
+    config.methods = [MethodKind::KeyboardInteractive][..].into();
+    config.auth_rejection_time = std::time::Duration::ZERO;
+    runtime.spawn(async move {
+        let (config, mut kept_waiting) = (Arc::new(config), Vec::new());
+        for rebuff in rebuffs {
+            let (mut socket, _) = listener.accept().await?;
+            match rebuff {
+                Rebuff::HangsUp(words) => socket.write_all(words.as_bytes()).await?,
+                Rebuff::StaysSilent => kept_waiting.push(socket),
+            }
+        }
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(run_stream(config.clone(), socket, handler.clone()).await?);
+        }
+        Ok::<_, russh::Error>(())
+    });
+    (runtime, port)
+}
