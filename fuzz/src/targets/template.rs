@@ -83,9 +83,7 @@ fn check(input: &[u8]) {
     std::fs::write("input.j2", text).expect("the folder can be written");
     let faults = templar.file_faults(Path::new("input.j2"), &FileOptions::default());
     // minijinja reads backslashes and spaces in its own way, and knows no header.
-    // It also takes a last `not` for a variable's name.
-    let ends_in_not = text.split("not").skip(1).any(|rest| !rest.trim_start().starts_with(char::is_alphanumeric));
-    let is_plain = text.is_ascii() && !text.contains('\\') && !text.starts_with('#') && !ends_in_not;
+    let is_plain = text.is_ascii() && !text.contains('\\') && !text.starts_with('#');
     let is_from_the_parser = |message: &str| message.starts_with("syntax error in template: unexpected");
     if let Some(fault) = faults.iter().find(|fault| is_plain && is_from_the_parser(&fault.error.message)) {
         assert!(minijinja::Environment::empty().template_from_str(text).is_err(), "{}", fault.error);

@@ -150,6 +150,10 @@ impl Printer<'_> {
         let name = if let Expr::Var(variable) = root { variable.id } else { "" };
         if name.is_empty() {
             self.expression(root)?;
+        } else if name == "not" {
+            // After an operator the parser takes it for a variable's name.
+            let flaw = Flaw::new("`not` stands where a value belongs", self.offset(expression));
+            return Err(flaw.hint("put `not` and what it negates in brackets"));
         }
         if let Some(extra) = MACRO_EXTRAS.iter().position(|extra| *extra == name) {
             self.macro_uses[extra] = true;

@@ -46,6 +46,8 @@ fn each_mistake_has_its_cause_and_column() {
     for (template, cause, column) in [
         ("{% for i in l %}{% if i %}{% endfor %}", "this `if` has no `endif`", 20),
         ("a {{ n", "never closed", 3),
+        ("{{ '%s' % not is odd }}", "`not` stands where a value belongs", 11),
+        ("{{ n == not (n) }}", "`not` stands where a value belongs", 9),
         ("{% for x in 1, 2 %}{{ x | uper }}{% endfor %}", "no filter named `uper`", 27),
         ("{{ s | default(bool=1) }}", "`default` has no argument `bool`", 8),
         ("{{ s | upper(1) }}", "at most 0 arguments", 8),
