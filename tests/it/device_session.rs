@@ -1,6 +1,5 @@
 //! What reaches a device's terminal, in which mode and over which login.
 
-use std::process::Command;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -46,9 +45,8 @@ impl Switch {
         );
         let play = format!("- {{hosts: sw1, gather_facts: false, tasks: {tasks}}}");
         let project = Project::new(&[("play.yml", &play), ("hosts.ini", &inventory)]);
-        let mut limited = Command::new("/bin/sh");
+        let mut limited = project.isolated("/bin/sh");
         limited.args(["-c", r#"ulimit -n 32 && exec "$0" apply play.yml -i hosts.ini"#, env!("CARGO_BIN_EXE_runbook")]);
-        limited.current_dir(project.path()).env_clear().env("HOME", project.path());
         (limited.output().expect("the shell starts").into(), self.typed.lock().clone())
     }
 }

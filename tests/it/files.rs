@@ -6,7 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use proptest::prelude::*;
@@ -125,10 +125,9 @@ proptest! {
 /// Runs the program with mounts of its own, which `setup` makes. `then` runs afterwards, in the same mounts.
 fn run_with_mounts(project: &Project, setup: &str, arguments: &str, then: &str) -> Run {
     let script = format!("{setup} || exit 99\n\"$0\" {arguments}; code=$?\n{then}\nexit $code");
-    let mut command = Command::new("unshare");
+    let mut command = project.isolated("unshare");
     command.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_runbook")]);
-    command.env_clear().env("PATH", "/usr/bin:/bin").env("HOME", project.path());
-    command.current_dir(project.path()).output().expect("`unshare` starts").into()
+    command.env("PATH", "/usr/bin:/bin").output().expect("`unshare` starts").into()
 }
 
 #[test]

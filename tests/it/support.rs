@@ -45,12 +45,18 @@ impl Project {
         self
     }
 
-    /// The program, with none of the caller's settings, keys, kubeconfig or Ansible in reach.
-    pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_runbook"));
-        command.args(shlex::split(arguments).expect("closed quotes")).current_dir(self.path()).stdin(Stdio::null());
+    /// Any program, with none of the caller's settings, keys, kubeconfig or Ansible in reach.
+    pub fn isolated(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.path()).stdin(Stdio::null());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", self.path());
         command.env("RUNBOOK_PYTHON", "none").envs(self.environment.iter().cloned());
+        command
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = self.isolated(env!("CARGO_BIN_EXE_runbook"));
+        command.args(shlex::split(arguments).expect("closed quotes"));
         command
     }
 
