@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
@@ -84,7 +85,8 @@ impl Looping<'_> {
         let (job, count) = (self.job, self.items.as_items().len());
         let (mut turns, mut running, mut has_ended) = (Turns::new(count), FuturesOrdered::new(), false);
         for at in 0..count {
-            let (turn, own) = (turns.take(), Arc::new(self.control.variables(&self.items, at)));
+            let turn = turns.take(job.batch.run.turns_taken.fetch_add(1, Ordering::Relaxed));
+            let own = Arc::new(self.control.variables(&self.items, at));
             let mut variables = job.variables.clone();
             (variables.local, variables.turn) = (Some(own.clone()), Some(turn.clone()));
             variables.unready.clone_from(&job.task.register);

@@ -66,6 +66,7 @@ pub(super) struct Run {
     /// Whether `--step` still asks before each task.
     pub stepping: AtomicBool,
     pub tasks_started: AtomicUsize,
+    pub turns_taken: AtomicUsize,
 }
 
 impl Engine {
@@ -88,6 +89,7 @@ impl Engine {
             hosts: RwLock::default(),
             custom_stats: Mutex::default(),
             tasks_started: AtomicUsize::default(),
+            turns_taken: AtomicUsize::default(),
             controller,
             templar,
             options,

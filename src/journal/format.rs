@@ -42,6 +42,9 @@ pub(super) enum Line {
     Ahead {
         change: Ticket,
         origin: Origin,
+        /// The number of its loop item, if items overlapped. It rises throughout the run.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        turn: Option<usize>,
         can_be_undone: bool,
         sealed: String,
     },

@@ -17,7 +17,7 @@ use crate::modules::Ticket;
 pub struct Journal {
     store: Store,
     pub header: Header,
-    /// In the order in which they were made.
+    /// In the order in which they were made; those of a loop, in the order of its items.
     pub entries: Vec<Entry>,
     /// None if the run was killed, or is still going.
     pub exit: Option<u8>,
@@ -28,6 +28,7 @@ pub struct Entry {
     pub origin: Origin,
     pub can_be_undone: bool,
     pub state: State,
+    turn: Option<usize>,
     sealed: String,
     correction: Option<String>,
 }
@@ -85,9 +86,9 @@ impl Store {
         let (mut entries, mut exit) = (IndexMap::<Ticket, Entry>::new(), None);
         for (at, line) in lines.enumerate() {
             match serde_json::from_slice(line) {
-                Ok(Line::Ahead { change, origin, can_be_undone, sealed }) => {
-                    let entry =
-                        Entry { ticket: change, origin, can_be_undone, state: State::Begun, sealed, correction: None };
+                Ok(Line::Ahead { change, origin, turn, can_be_undone, sealed }) => {
+                    let state = State::Begun;
+                    let entry = Entry { ticket: change, origin, can_be_undone, state, turn, sealed, correction: None };
                     entries.insert(change, entry);
                 }
                 Ok(Line::Made { change, sealed }) => {
@@ -103,8 +104,15 @@ impl Store {
                 Err(cause) => return Err(fault("read", &path, &format!("its entry {} is damaged: {cause}", at + 1))),
             }
         }
-        Ok(Journal { store: self.clone(), header, entries: entries.into_values().collect(), exit })
+        Ok(Journal { store: self.clone(), header, entries: in_turn(entries.into_values().collect()), exit })
     }
+}
+
+/// Puts back the writes that passed one another. None moves past a change by another host, which it may depend on.
+fn in_turn(mut entries: Vec<Entry>) -> Vec<Entry> {
+    let may_swap = |one: &Entry, next: &Entry| one.turn.and(next.turn).is_some() && one.origin.host == next.origin.host;
+    entries.chunk_by_mut(may_swap).for_each(|overlapped| overlapped.sort_by_key(|entry| entry.turn));
+    entries
 }
 
 /// Zeros are what a power cut leaves.

@@ -136,6 +136,7 @@ impl Ledger for Recorder {
             Ok(Line::Ahead {
                 change,
                 origin,
+                turn: context.turn.as_ref().map(|turn| turn.number),
                 can_be_undone,
                 sealed: key.seal(&label(&self.header.run, change), &details)?,
             })

@@ -21,6 +21,8 @@ pub struct Turns {
 
 /// One item's place among them.
 pub struct Turn {
+    /// Higher than that of every earlier item in the run.
+    pub number: usize,
     earlier: Vec<watch::Receiver<Progress>>,
     own: watch::Sender<Progress>,
     lookahead: Lookahead,
@@ -35,11 +37,11 @@ impl Turns {
         Self { unfinished: Vec::new(), prefetch: Arc::new(Prefetch::for_items(items)) }
     }
 
-    pub fn take(&mut self) -> Arc<Turn> {
+    pub fn take(&mut self, number: usize) -> Arc<Turn> {
         self.unfinished.retain(|progress| progress.borrow().as_ref().is_none_or(|left| !left.is_empty()));
         let (earlier, (own, progress)) = (self.unfinished.clone(), watch::channel(None));
         self.unfinished.push(progress);
-        Arc::new(Turn { earlier, own, lookahead: Lookahead::default(), prefetch: self.prefetch.clone() })
+        Arc::new(Turn { number, earlier, own, lookahead: Lookahead::default(), prefetch: self.prefetch.clone() })
     }
 }
 
