@@ -1,5 +1,6 @@
 //! Jinja as Ansible has it.
 
+mod cache;
 mod compile;
 mod condition;
 mod fault;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use minijinja::Environment;
 use parking_lot::RwLock;
 
+use super::cache::Cache;
 use super::compile::{self, Dialect, Flaw, Form, Syntax};
 use super::fault::{Fault, Outcome};
 use super::registry::{Kind, Registry};
@@ -16,18 +17,14 @@ use super::{FileOptions, Lookup, runtime};
 use crate::data::{Controller, Error, Place, Result, Text};
 use crate::python::Python;
 
-const SHARDS: usize = 32;
-
-type Shard = RwLock<HashMap<Arc<str>, Vec<(Dialect, Result<Arc<Compiled>, Flaw>)>>>;
-
-/// Compiles each template once, whichever hosts and threads use it.
+/// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {
     pub(super) controller: Arc<Controller>,
     pub(super) registry: Registry,
     pub(super) python: Python,
     /// Each template gets a copy of this one, so that no lock is shared by all of them.
     environment: Environment<'static>,
-    compiled: [Shard; SHARDS],
+    compiled: Cache<Result<Arc<Compiled>, Flaw>>,
     /// The rewritten text of included templates, by id, for minijinja's loader.
     included: Arc<RwLock<HashMap<String, String>>>,
     next_id: AtomicU32,
@@ -53,7 +50,7 @@ impl Templar {
         let included = Arc::<RwLock<HashMap<String, String>>>::default();
         let (mut environment, sources) = (runtime::environment(), included.clone());
         environment.set_loader(move |id| Ok(sources.read().get(id).cloned()));
-        let (registry, compiled, next_id) = (Registry::new(lookups), Default::default(), 0.into());
+        let (registry, compiled, next_id) = (Registry::new(lookups), Cache::new(), 0.into());
         let python = Python::new(controller.clone());
         Arc::new(Self { controller, registry, python, environment, compiled, included, next_id })
     }
@@ -123,20 +120,7 @@ impl Templar {
     }
 
     pub(super) fn compile(&self, text: &Text, dialect: &Dialect) -> Outcome<Arc<Compiled>> {
-        let shard = &self.compiled[text.len() % SHARDS];
-        let find = |known: &Vec<(Dialect, _)>| {
-            known.iter().find(|(known, _)| known == dialect).map(|(_, found)| found).cloned()
-        };
-        let known = shard.read().get(text.as_str()).and_then(find);
-        let compiled = known.unwrap_or_else(|| {
-            let mut shard = shard.write();
-            let known = shard.entry(text.shared()).or_default();
-            find(known).unwrap_or_else(|| {
-                let compiled = self.compile_afresh(text, dialect);
-                known.push((dialect.clone(), compiled.clone()));
-                compiled
-            })
-        });
+        let compiled = self.compiled.get_or(text, dialect, || self.compile_afresh(text, dialect));
         compiled.map_err(|flaw| Fault::from(flaw.error).at(Site { template: text.clone(), offset: flaw.offset }))
     }
 
@@ -144,7 +128,7 @@ impl Templar {
         let id = self.next_id.fetch_add(1, Relaxed);
         let compile::Rewritten { source, syntax, path, plugins } = compile::rewrite(text, dialect, id)?;
         let mut environment = self.environment.clone();
-        if matches!(dialect.form, Form::Included | Form::Isolated) {
+        if dialect.form.is_included() {
             self.included.write().insert(id.to_string(), source);
         } else if path.is_none() {
             environment.add_template_owned("", source).map_err(|error| Flaw::of_parser(&error, 0))?;

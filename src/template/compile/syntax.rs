@@ -28,6 +28,12 @@ pub enum Form {
     Isolated,
 }
 
+impl Form {
+    pub fn is_included(self) -> bool {
+        matches!(self, Self::Included | Self::Isolated)
+    }
+}
+
 impl From<Form> for Dialect {
     fn from(form: Form) -> Self {
         Self { form, syntax: Syntax::default() }
