@@ -1,5 +1,6 @@
 //! The compiled templates that are kept for their next use.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use quick_cache::{Equivalent, Weighter};
@@ -20,8 +21,8 @@ impl<T: Clone> Cache<T> {
 
     pub fn get_or(&self, text: &str, dialect: &Dialect, compile: impl FnOnce() -> T) -> T {
         self.0.get(&Wanted(text, dialect)).unwrap_or_else(|| {
-            let compiled = compile();
-            self.0.insert((text.into(), dialect.clone()), compiled.clone());
+            let key: Key = (text.into(), dialect.clone());
+            let Ok(compiled) = self.0.get_or_insert_with(&key, || Ok::<_, Infallible>(compile()));
             compiled
         })
     }
@@ -49,6 +50,11 @@ impl<T> Weighter<Key, T> for Counted {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    use std::thread;
+    use std::time::Duration;
+
     use super::{Cache, MOST_KEPT};
     use crate::template::compile::Form;
 
@@ -66,5 +72,24 @@ mod tests {
         }
         assert!(is_kept("a", Form::Included));
         assert!(cache.0.len() <= MOST_KEPT + 1);
+    }
+
+    #[test]
+    fn threads_that_miss_together_compile_once() {
+        let (cache, start, compiles) = (Cache::new(), Barrier::new(4), AtomicU32::new(0));
+        let compile = || {
+            compiles.fetch_add(1, Relaxed);
+            // Leaves the others time to miss too.
+            thread::sleep(Duration::from_millis(20));
+        };
+        thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| {
+                    start.wait();
+                    cache.get_or("a", &Form::Included.into(), compile);
+                });
+            }
+        });
+        assert_eq!(compiles.into_inner(), 1);
     }
 }
