@@ -3,11 +3,10 @@
 mod replacement;
 mod syntax;
 
-use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use fancy_regex::{Regex, RegexBuilder, RegexInput};
-use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 
 use super::{Error, Result};
 use replacement::Replacement;
@@ -36,24 +35,15 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Compiles each pattern once.
+    /// A pattern stays compiled while it is in use.
     pub fn new(source: &str, flags: Flags) -> Result<Arc<Self>> {
-        type Cache = HashMap<(String, Flags), Arc<Pattern>>;
-        static CACHE: LazyLock<Mutex<Cache>> = LazyLock::new(Mutex::default);
-        let key = (source.to_owned(), flags);
-        if let Some(pattern) = CACHE.lock().get(&key) {
-            return Ok(pattern.clone());
-        }
-        let regex = plain_regex(source, flags)
-            .map_err(|cause| Error::new(format!("`{source}` is not a valid regular expression: {cause}")))?;
-        let (for_final_newline, never_empty) = Default::default();
-        let pattern = Arc::new(Self { source: source.to_owned(), flags, regex, for_final_newline, never_empty });
-        let mut cache = CACHE.lock();
-        if cache.len() >= MOST_CACHED {
-            cache.clear();
-        }
-        cache.insert(key, pattern.clone());
-        Ok(pattern)
+        static CACHE: LazyLock<Cache<(String, Flags), Arc<Pattern>>> = LazyLock::new(|| Cache::new(MOST_CACHED));
+        CACHE.get_or_insert_with(&(source.to_owned(), flags), || {
+            let regex = plain_regex(source, flags)
+                .map_err(|cause| Error::new(format!("`{source}` is not a valid regular expression: {cause}")))?;
+            let (for_final_newline, never_empty) = Default::default();
+            Ok(Arc::new(Self { source: source.to_owned(), flags, regex, for_final_newline, never_empty }))
+        })
     }
 
     /// `re.escape`.
