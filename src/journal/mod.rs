@@ -1,5 +1,7 @@
 //! What a run did or would do, as data: its transcript, a saved plan, the journal of its changes, and their rollback.
 
+#[cfg(test)]
+mod fixture_tests;
 mod format;
 mod plan;
 mod reader;

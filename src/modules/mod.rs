@@ -13,6 +13,8 @@ mod registry;
 mod spec;
 mod standing;
 mod steps;
+#[cfg(test)]
+pub(crate) mod stored_undo;
 mod turn;
 mod way_back;
 

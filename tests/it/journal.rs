@@ -7,10 +7,10 @@ use std::process::{Child, Command, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::stored_formats::STATE_KEY;
 use crate::support::Project;
 
 const WRITE: &str = "- copy: {content: \"{{ text }}\\n\", dest: motd}";
-const FIXTURE_KEY: &str = "the key of the fixtures, which is no secret";
 
 fn read(project: &Project, name: &str) -> String {
     std::fs::read_to_string(project.path().join(name)).unwrap_or_default()
@@ -123,7 +123,7 @@ fn a_plan_reads_the_files_that_earlier_tasks_would_write_and_does_not_pause() {
 
 #[test]
 fn what_the_first_release_stored_still_opens() {
-    let project = Project::with_tasks("- command: echo {{ text }}").env("RUNBOOK_STATE_KEY", FIXTURE_KEY);
+    let project = Project::with_tasks("- command: echo {{ text }}").env("RUNBOOK_STATE_KEY", STATE_KEY);
     project.write("saved", include_str!("fixtures/format-1.plan"));
     project.run("apply play.yml -e text=other --plan saved").exits(1).says("NO LONGER PENDING").says("echo stored");
     project.run("apply play.yml -e text=stored --plan saved").exits(0);
@@ -135,7 +135,7 @@ fn what_the_first_release_stored_still_opens() {
     std::fs::write(journal.with_file_name(format!("{run}.journal")), fixture).unwrap();
     project.run(&format!("history {run}")).exits(0).says("ConfigMap fixture/settings").says("+ description fixture");
     let controller = runbook::data::Controller::new(
-        [("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(),
+        [("RUNBOOK_STATE_KEY".into(), STATE_KEY.into())].into(),
         project.path().canonicalize().unwrap(),
     );
     let store = runbook::journal::Store::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();

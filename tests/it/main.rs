@@ -21,6 +21,7 @@ mod reports;
 mod shards;
 mod ssh_login;
 mod ssh_server;
+mod stored_formats;
 mod support;
 mod templates;
 mod validate;

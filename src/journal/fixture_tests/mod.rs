@@ -1,0 +1,108 @@
+//! The journals and plans that earlier releases wrote still read whole, and between them hold all of the format.
+//!
+//! `tests/it/fixtures/README.md` says how they are recorded. The names in quotes here are stored names, which a rename
+//! of the Rust items must leave as they are.
+
+mod coverage;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use itertools::Itertools;
+use serde_json::Value as Json;
+
+use self::coverage::Coverage;
+use super::format::{Correction, Details, Header, Line};
+use super::plan::SavedPlan;
+use super::seal::Key;
+use crate::modules::stored_undo;
+
+const STATE_KEY: &str = "the key of the fixtures, which is no secret";
+
+/// Variants and fields of types that an undo shares with forward writes, which no undo uses. The README of the
+/// fixtures gives the reason for each. Whatever else no fixture holds fails the test.
+const NEVER_STORED: &str =
+    "Evict HardLink Unpack Project Host describe validate assumed answers values numbers username replaced";
+
+/// The name and the text of each fixture with that extension.
+fn fixtures(extension: &str) -> Vec<(String, String)> {
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/fixtures");
+    let pattern = format!("{}/**/*.{extension}", glob::Pattern::escape(&directory.to_string_lossy()));
+    let read = |path: &Path| {
+        let name = path.strip_prefix(&directory).expect("it is in the directory").display().to_string();
+        (name, std::fs::read_to_string(path).expect("a fixture is text"))
+    };
+    let found = glob::glob(&pattern).expect("a valid pattern").flatten().map(|path| read(&path)).collect_vec();
+    assert!(!found.is_empty(), "nothing matches {pattern}");
+    found
+}
+
+fn add_journal(coverage: &mut Coverage, name: &str, text: &str) {
+    let mut lines = text.trim().lines().map(|line| serde_json::from_str::<Json>(line).expect("a line is JSON"));
+    let header = lines.next().expect("a journal has a header");
+    coverage.add::<Header>(name, &header);
+    let run = header["run"].as_str().expect("a run has a name");
+    let mut undo_records = HashMap::new();
+    for line in lines {
+        let source = format!("{name}, change {}", line["change"]);
+        coverage.add::<Line>(&source, &line);
+        let Some(sealed) = line["sealed"].as_str() else { continue };
+        let label = format!("{run}/{}", line["change"]);
+        let opened: Json = Key::new(STATE_KEY).open(&label, sealed).unwrap_or_else(|| panic!("{source} does not open"));
+        let undo_record = undo_records.entry(label).or_insert_with(|| opened["way_back"].clone());
+        if line["is"] == "ahead" {
+            coverage.add::<Details>(&source, &opened);
+        } else {
+            coverage.add::<Correction>(&source, &opened);
+            for (field, value) in opened["trace"].as_object().into_iter().flatten() {
+                undo_record["trace"][field] = value.clone();
+            }
+        }
+        let state = &undo_record["trace"];
+        match undo_record["kind"].as_str() {
+            None => {}
+            Some("cluster") => coverage.add::<stored_undo::Cluster>(&source, state),
+            Some("device" | "startup") => coverage.add::<stored_undo::Device>(&source, state),
+            Some("helm") => coverage.add::<stored_undo::Helm>(&source, state),
+            Some("host") => coverage.add::<stored_undo::Host>(&source, state),
+            Some(kind) => panic!("{source}: add the type that a target of the kind `{kind}` stores"),
+        }
+    }
+}
+
+/// Fails with all that is wrong at once, so that one compilation shows every name that a refactoring changed.
+fn assert_complete(coverage: &Coverage, never_stored: &str) {
+    let mut errors = coverage.errors.clone();
+    let mut exempt = never_stored.split_whitespace().collect_vec();
+    for (name, members) in coverage.missing() {
+        // An exemption counts once, so that it does not also cover a new member with the same name.
+        match exempt.iter().position(|exempt| *exempt == name) {
+            Some(index) => _ = exempt.remove(index),
+            None => errors.push(format!("no fixture holds `{name}`, of the type with {}", members.join(", "))),
+        }
+    }
+    errors.extend(exempt.iter().map(|name| format!("`{name}` is listed as never stored, but is stored or is gone")));
+    assert!(
+        errors.is_empty(),
+        "Keep a stored name with `#[serde(rename)]`, and record a fixture for what is new.\n{}",
+        errors.iter().unique().join("\n")
+    );
+}
+
+#[test]
+fn journals_read_whole_and_hold_every_variant_and_field() {
+    let mut coverage = Coverage::default();
+    for (name, text) in fixtures("journal") {
+        add_journal(&mut coverage, &name, &text);
+    }
+    assert_complete(&coverage, NEVER_STORED);
+}
+
+#[test]
+fn plans_read_whole_and_hold_every_variant_and_field() {
+    let mut coverage = Coverage::default();
+    for (name, text) in fixtures("plan") {
+        coverage.add::<SavedPlan>(&name, &serde_json::from_str(&text).expect("a plan is JSON"));
+    }
+    assert_complete(&coverage, "");
+}
