@@ -4,17 +4,9 @@ lab := tests/lab/lab
 tools := $(or $(LAB_TOOLS),.lab/tools)
 runbook := $(CARGO_TARGET_DIR)/debug/runbook
 site := "$(tools)/py/bin/python" -B tests/lab/sample_site.py
-convergence := "$(tools)/py/bin/python" tests/lab/convergence.py "$(runbook)" apply
-guides := "$(tools)/py/bin/python" tests/lab/guides.py "$(runbook)"
-owned := "$(tools)/py/bin/python" -B tests/lab/owned_sections.py "$(runbook)" apply
-round_trip := "$(tools)/py/bin/python" -B tests/lab/round_trip.py "$(runbook)"
-apps := "$(tools)/py/bin/python" tests/lab/apps.py "$(runbook)"
-cases := tests/conformance/run --jobs 4 --tool "$(runbook) apply" --without "$$LAB_LEFT_OUT"
-helm_4_cases := PATH="$(abspath $(tools))/helm4/bin:$$PATH" $(cases) tests/conformance/cases/k8s/helm-*.case
 bench := LAB_TOOLS="$(abspath $(tools))" "$(tools)/py/bin/python" -B
 benched := "$(CARGO_TARGET_DIR)/release/runbook"
-can_mount = $(shell test -x "$(tools)/busybox" && unshare --map-root-user --mount echo yes 2>/dev/null)
-scripts := .ci/run scripts/dist fuzz/instrument fuzz/run $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
+scripts := .ci/run scripts/dist fuzz/instrument fuzz/run tests/run $(addprefix tests/lab/,lab policy-rc.d box/init node/init *.sh)
 
 .PHONY: help demo lab lab-down test bench fuzz lint reference dist build install-lab
 .NOTPARALLEL:
@@ -34,10 +26,9 @@ lab: install-lab build ## start the lab afresh, and leave it up
 lab-down: ## stop the lab
 	@$(lab) down
 
-test: install-lab build ## cargo test, the conformance cases, and the tests that need the lab
+test: install-lab build ## every suite, then a summary; `suites=faults` or `cases=k8s` for less
 	@$(lab) install-ansible
-	BUSYBOX="$(abspath $(tools))/busybox" cargo test --locked -- $(if $(can_mount),--include-ignored)
-	@$(lab) with sh -c '$(cases) && $(helm_4_cases) && $(convergence) && $(owned) && $(round_trip) && $(apps) && "$(tools)/py/bin/python" -B tests/lab/faults.py "$(runbook)" && $(guides) && $(site) check "$(runbook)" apply'
+	@tests/run "$(runbook)" $(suites) --cases $(cases)
 
 bench: install-lab ## time a release build beside its peers and at ten times the size; needs root
 	@$(lab) install-peers
