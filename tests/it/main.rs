@@ -19,6 +19,7 @@ mod python;
 mod registry;
 mod reports;
 mod shards;
+mod snapshots;
 mod ssh_login;
 mod ssh_server;
 mod stored_formats;
