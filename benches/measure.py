@@ -16,12 +16,12 @@ class Run:
     output: str
 
 
-def timed(command: list[str], environment: dict[str, str], folder: Path) -> Run:
-    settle()
+def timed(command: list[str], environment: dict[str, str], directory: Path) -> Run:
+    wait_until_idle()
     with tempfile.TemporaryFile("w+") as out:
         start = time.perf_counter()
         process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | environment, stdin=subprocess.DEVNULL, stdout=out, stderr=out
+            command, cwd=directory, env=os.environ | environment, stdin=subprocess.DEVNULL, stdout=out, stderr=out
         )
         _, process.returncode, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
@@ -32,7 +32,7 @@ def timed(command: list[str], environment: dict[str, str], folder: Path) -> Run:
     return run
 
 
-def settle() -> None:
+def wait_until_idle() -> None:
     """Lets the cluster's controllers finish with the last writes, so that they slow no one's run."""
 
     def busy_ticks() -> int:

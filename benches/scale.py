@@ -12,16 +12,16 @@ from functools import partial
 from pathlib import Path
 
 from measure import Run, timed
-from workloads import LAB, SWITCH_LOGIN, Trial
+from workloads import LAB, SWITCH_CREDENTIALS, Trial
 
 Task = dict[str, object]
 
 
 def play(runbook: str, tasks: list[Task], host: str, expected: str, *flags: str) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "play.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
-        Path(folder, "hosts.ini").write_text(f"n0 {host}")
-        run = timed([runbook, "apply", "play.yml", "-i", "hosts.ini", *flags], {"HOME": folder}, Path(folder))
+    with tempfile.TemporaryDirectory() as directory:
+        Path(directory, "play.yml").write_text(json.dumps([{"hosts": "all", "gather_facts": False, "tasks": tasks}]))
+        Path(directory, "hosts.ini").write_text(f"n0 {host}")
+        run = timed([runbook, "apply", "play.yml", "-i", "hosts.ini", *flags], {"HOME": directory}, Path(directory))
     if expected not in run.output:
         sys.exit(f"{run.output[-2000:]}\nthe output lacks `{expected}`")
     return run
@@ -50,7 +50,7 @@ def lines_of_a_configuration(runbook: str, size: int) -> Run:
     (LAB / f"switch/{user}.seed").write_text("\n".join(["hostname n0", *routes[::2]]))
     tasks: list[Task] = [{"cli_config": {"config": "\n".join(routes)}}]
     # The simulator reads its seed at the first login.
-    check = partial(play, runbook, tasks, f"ansible_port=2222 ansible_user={user} {SWITCH_LOGIN}")
+    check = partial(play, runbook, tasks, f"ansible_port=2222 ansible_user={user} {SWITCH_CREDENTIALS}")
     check("changed=1", "--check")
     return check(f"+{routes[-1]}", "--check", "--diff")
 

@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 LAB, TOOLS = Path(os.environ["LAB"]), Path(os.environ["LAB_TOOLS"])
 SIZES = {"k8s": 50, "hosts": 10, "switches": 50, "engine": 200}
 TARGETS = {"k8s": ("127.0.0.1", 16443), "hosts": ("127.0.1.1", 2222), "switches": ("127.0.3.1", 2222)}
-SWITCH_LOGIN = (
+SWITCH_CREDENTIALS = (
     "ansible_host=127.0.3.1 ansible_password=lab ansible_connection=ansible.netcommon.network_cli"
     " ansible_network_os=cisco.ios.ios ansible_become=true ansible_become_method=enable"
     " ansible_become_password=enable-lab ansible_host_key_checking=false"
@@ -38,11 +38,11 @@ class Trial:
     def run(self, tool: str) -> tuple[Run, Run]:
         """The first run, and a second with nothing to change. `tool` is a peer's name or runbook's path."""
         self.port = self.port or TARGETS.get(self.workload, ("", 0))[1]
-        with tempfile.TemporaryDirectory() as folder:
-            scratch = Path(folder)
+        with tempfile.TemporaryDirectory() as directory:
+            scratch = Path(directory)
             (scratch / "kubeconfig").write_text((LAB / "kubeconfig").read_text().replace(":16443", f":{self.port}"))
             command = self.command(tool, scratch)
-            environment = {"KUBECONFIG": f"{scratch}/kubeconfig", "HOME": folder, "RUN": self.name}
+            environment = {"KUBECONFIG": f"{scratch}/kubeconfig", "HOME": directory, "RUN": self.name}
             environment |= TUNED_ANSIBLE if tool == "Ansible" else {}
             if self.workload == "k8s":
                 subprocess.run(["kubectl", "create", "namespace", self.name], check=True, stdout=subprocess.DEVNULL)
@@ -68,14 +68,14 @@ class Trial:
             case "netmiko":
                 return [python, "push.py", self.name, str(self.size), str(self.port)]
             case "pyinfra":
-                login = {
+                credentials = {
                     "ssh_hostname": "127.0.1.1",
                     "ssh_port": self.port,
                     "ssh_user": "deploy",
                     "ssh_key": f"{LAB}/id",
                     "ssh_known_hosts_file": f"{LAB}/known_hosts",
                 }
-                (scratch / "hosts.py").write_text(f"hosts = {[(f'n{n}', login) for n in range(self.size)]!r}\n")
+                (scratch / "hosts.py").write_text(f"hosts = {[(f'n{n}', credentials) for n in range(self.size)]!r}\n")
                 return [f"{TOOLS}/pyinfra/bin/pyinfra", "-y", f"{scratch}/hosts.py", "deploy.py"]
             case _:
                 return [tool, "apply", *play]
@@ -89,7 +89,7 @@ class Trial:
                     f" ansible_ssh_common_args='-o UserKnownHostsFile={LAB}/known_hosts'"
                 )
             case "switches":
-                return f"n{n} ansible_port={self.port} ansible_user={self.name}-n{n} {SWITCH_LOGIN}"
+                return f"n{n} ansible_port={self.port} ansible_user={self.name}-n{n} {SWITCH_CREDENTIALS}"
             case "engine":
                 return f"n{n} ansible_connection=local"
             case _:

@@ -24,7 +24,7 @@ fn an_unknown_module_stops_the_run_before_any_task() {
 }
 
 #[test]
-fn every_fault_of_a_playbook_is_shown_at_once() {
+fn every_error_of_a_playbook_is_shown_at_once() {
     let run = run_tasks("- debug:\n  wen: true\n- dbug:\n- debug:\n  msg: hello");
     run.exits(4)
         .says("did you mean `when`?")

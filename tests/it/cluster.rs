@@ -317,7 +317,7 @@ fn manifests_that_come_to_nothing_do_nothing() {
 #[test]
 fn a_bad_manifest_is_refused_with_its_place() {
     let server = Server::start(|_| ok(json!({"kind": "APIGroupList"})));
-    for (manifest, fault) in [
+    for (manifest, error) in [
         ("kind: Pod\nmetadata: [", "m.yml:"),
         ("kind: Pod\n---\nmetadata: {name: a}", "m.yml:3:1"),
         ("kind: Pod\nmetadata: a", "`metadata` must be a mapping"),
@@ -329,6 +329,6 @@ fn a_bad_manifest_is_refused_with_its_place() {
     ] {
         let project = server.project("{k8s: {src: m.yml}}");
         project.write("m.yml", manifest);
-        project.run(APPLY).exits(2).says(fault).never_says("hunter-22");
+        project.run(APPLY).exits(2).says(error).never_says("hunter-22");
     }
 }

@@ -14,10 +14,10 @@ fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// The text of each file, by its path in the folder.
-fn texts(folder: &Path) -> BTreeMap<String, String> {
-    let read = |file: PathBuf| Some((file.strip_prefix(folder).ok()?.to_str()?.into(), read_to_string(&file).ok()?));
-    files_under(folder, usize::MAX).into_iter().filter_map(read).collect()
+/// The text of each file, by its path in the directory.
+fn texts(directory: &Path) -> BTreeMap<String, String> {
+    let read = |file: PathBuf| Some((file.strip_prefix(directory).ok()?.to_str()?.into(), read_to_string(&file).ok()?));
+    files_under(directory, usize::MAX).into_iter().filter_map(read).collect()
 }
 
 #[test]
@@ -39,17 +39,17 @@ fn the_module_reference_is_up_to_date() {
 fn imports_point_down_the_table_of_the_architecture() {
     let page = read_to_string(in_checkout("docs/architecture.md")).expect("the page is there");
     let layers = page.lines().filter_map(|line| Some(line.strip_prefix("| `")?.split_once('`')?.0)).collect_vec();
-    let depth = |folder: &str| layers.iter().position(|layer| *layer == folder);
+    let depth = |directory: &str| layers.iter().position(|layer| *layer == directory);
     let import = Regex::new(r"\bcrate::(\w+|\{[^;]*)").expect("a valid pattern");
-    let mut faults = Vec::new();
+    let mut errors = Vec::new();
     for (file, code) in texts(&in_checkout("src")).iter().filter(|(file, _)| file.ends_with(".rs")) {
-        let Some((folder, _)) = file.split_once('/') else { continue };
-        let own = depth(folder).unwrap_or_else(|| panic!("`{folder}` is not in the table"));
+        let Some((directory, _)) = file.split_once('/') else { continue };
+        let own = depth(directory).unwrap_or_else(|| panic!("`{directory}` is not in the table"));
         let paths = import.captures_iter(code).map(|found| found.extract::<1>().1[0]);
         let roots = paths.flat_map(|path| path.split(',')).filter_map(|it| it.split("::").next());
         let roots = roots.map(|root| root.trim_matches(|it: char| !it.is_alphanumeric()));
-        faults
+        errors
             .extend(roots.filter(|root| depth(root).is_some_and(|it| it < own)).map(|root| format!("{file}: {root}")));
     }
-    assert!(faults.is_empty(), "these imports point up: {faults:#?}");
+    assert!(errors.is_empty(), "these imports point up: {errors:#?}");
 }

@@ -14,17 +14,17 @@ use proptest::test_runner::RngSeed;
 
 use crate::support::{Project, Run};
 
-/// The files under a folder, with what they hold.
-fn files_in(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let all = walkdir::WalkDir::new(folder).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+/// The files under a directory, with what they hold.
+fn files_in(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let all = walkdir::WalkDir::new(directory).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     all.map(|entry| {
-        let name = entry.path().strip_prefix(folder).expect("it is inside").to_owned();
+        let name = entry.path().strip_prefix(directory).expect("it is inside").to_owned();
         (name, fs::read(entry.path()).expect("it can be read"))
     })
     .collect()
 }
 
-fn verdicts(run: &Run) -> Vec<&str> {
+fn statuses(run: &Run) -> Vec<&str> {
     let statuses = run.exits(0).output.lines().filter_map(|line| line.split_once(": [localhost]"));
     statuses.map(|(status, _)| status).collect()
 }
@@ -79,7 +79,7 @@ fn awkward_project(word: &str, odd_name: &[u8], content: &[u8]) -> std::io::Resu
     pack(&project).map(|()| project)
 }
 
-/// What arrives is what was sent, check mode's verdicts are the run's, and a second run changes nothing.
+/// What arrives is what was sent, check mode's statuses are the run's, and a second run changes nothing.
 fn assert_arrives_whole(
     project: &Project,
     word: &str,
@@ -94,8 +94,8 @@ fn assert_arrives_whole(
     fs::remove_dir_all(at("fetched"))?;
     assert_eq!(files_in(project.path()), before);
     let applied = run("apply play.yml -e @vars.json --no-journal");
-    assert_eq!(verdicts(&applied), [&["changed"; 15][..], &["ok"; 6]].concat());
-    assert_eq!(verdicts(&checked), verdicts(&applied));
+    assert_eq!(statuses(&applied), [&["changed"; 15][..], &["ok"; 6]].concat());
+    assert_eq!(statuses(&checked), statuses(&applied));
 
     for copy in [&format!("out/{word}/sent"), "out/again", &format!("unpacked/{word}")] {
         assert_eq!(files_in(&at(copy)), files_in(&at("tree")), "{copy}");
@@ -104,7 +104,7 @@ fn assert_arrives_whole(
     assert_eq!(fs::read(at(&format!("{word}.txt")))?, [line.as_bytes(), content].concat());
     assert!(fs::read_to_string(at(&format!("edited/{word}.block")))?.contains(&format!("BLOCK\n{word}.\n# END")));
     assert!(files_in(&at("gone")).is_empty());
-    assert_eq!(verdicts(&run("apply play.yml -e @vars.json --no-journal")), ["ok"; 21]);
+    assert_eq!(statuses(&run("apply play.yml -e @vars.json --no-journal")), ["ok"; 21]);
     Ok(())
 }
 
@@ -136,10 +136,10 @@ fn busybox_alone_is_enough() -> std::io::Result<()> {
     let project = awkward_project("-x 'é'\n$y", b"\xff\n", b"text\0\n")?;
     fs::create_dir(project.path().join("tools"))?;
     fs::copy(std::env::var_os("BUSYBOX").expect("`BUSYBOX` is set"), project.path().join("tools/busybox"))?;
-    // Every folder of programs, and so `/bin/sh` too, has nothing else.
+    // Every directory of programs, and so `/bin/sh` too, has nothing else.
     let setup = r#"for name in $(tools/busybox --list); do [ -e "tools/$name" ] || ln -s busybox "tools/$name"; done
-        for folder in /bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin; do
-            [ ! -d $folder ] || tools/busybox mount -o bind tools $folder || exit 99
+        for directory in /bin /sbin /usr/bin /usr/sbin /usr/local/bin /usr/local/sbin; do
+            [ ! -d $directory ] || tools/busybox mount -o bind tools $directory || exit 99
         done; hash -r; ! command -v bash && ! command -v getent"#;
     let run = |arguments: &str| run_with_mounts(&project, setup, arguments, "");
     assert_arrives_whole(&project, "-x 'é'\n$y", b"text\0\n", run)
@@ -176,9 +176,9 @@ fn a_killed_run_leaves_the_old_file_and_nothing_else() -> std::io::Result<()> {
     let is_reached = wait_until(&|| project.path().join("reached").exists());
     run.kill()?;
     run.wait()?;
-    let folder = project.path().join("etc");
-    assert!(is_reached && wait_until(&|| folder.read_dir().is_ok_and(|names| names.count() == 1)));
-    assert_eq!(files_in(&folder), [("file".into(), b"old".into())].into());
+    let directory = project.path().join("etc");
+    assert!(is_reached && wait_until(&|| directory.read_dir().is_ok_and(|names| names.count() == 1)));
+    assert_eq!(files_in(&directory), [("file".into(), b"old".into())].into());
     Ok(())
 }
 
@@ -248,7 +248,7 @@ fn a_diff_shows_neither_a_vault_nor_binary_data() {
 }
 
 #[test]
-fn an_empty_path_is_not_the_working_folder() {
+fn an_empty_path_is_not_the_working_directory() {
     let project = Project::with_tasks("- file: {path: '', state: absent}\n- file: {path: '', mode: '0777'}");
     project.run("apply play.yml").exits(2).says("ok=1").says("changed=0").says("`path` is empty");
     assert!(project.path().join("play.yml").exists());

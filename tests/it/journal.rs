@@ -139,10 +139,10 @@ fn what_the_first_release_stored_still_opens() {
         project.path().canonicalize().unwrap(),
     );
     let store = runbook::journal::Store::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
-    let ways_back: Vec<_> =
+    let undo_records: Vec<_> =
         store.journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.way_back).collect();
-    ways_back.iter().for_each(|way_back| way_back.check().unwrap());
-    let kinds: Vec<_> = ways_back.iter().map(|way_back| format!("{:?}", way_back.kind)).collect();
+    undo_records.iter().for_each(|record| record.check().unwrap());
+    let kinds: Vec<_> = undo_records.iter().map(|record| format!("{:?}", record.kind)).collect();
     assert_eq!(kinds.join(" "), "Cluster Cluster Cluster Cluster Helm Host Host Host Host Host Device Startup");
 }
 
@@ -152,17 +152,17 @@ fn a_first_signal_lets_the_change_in_flight_finish_and_a_second_does_not() {
         "- shell: echo begun; read word < gate; echo $word > done\n- copy: {content: x, dest: later}",
     );
     assert!(Command::new("mkfifo").arg(project.path().join("gate")).status().unwrap().success());
-    for is_patient in [false, true] {
+    for lets_it_finish in [false, true] {
         let (mut child, mut lines) = start(project.command("apply play.yml"));
         let mut gate = std::fs::File::options().write(true).open(project.path().join("gate")).unwrap();
         project.run("rollback").exits(1).says("is still going");
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         assert!(lines.any(|line| line.contains("a second signal")));
-        match is_patient {
+        match lets_it_finish {
             true => std::io::Write::write_all(&mut gate, b"finished\n").unwrap(),
             false => kill_process(Pid::from_child(&child), Signal::INT).unwrap(),
         }
-        assert_eq!(lines.any(|line| line.contains("changed=1")), is_patient);
+        assert_eq!(lines.any(|line| line.contains("changed=1")), lets_it_finish);
         assert_eq!(child.wait().unwrap().code(), Some(99));
     }
     assert_eq!([read(&project, "done"), read(&project, "later")], ["finished\n", ""]);

@@ -2,7 +2,7 @@
 
 mod bad_input;
 mod cluster;
-mod cluster_login;
+mod cluster_credentials;
 mod cluster_server;
 mod commands;
 mod device;

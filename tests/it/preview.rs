@@ -76,7 +76,7 @@ fn no_password_is_made_and_no_warning_given_ahead_of_time() {
 }
 
 #[test]
-fn no_program_is_taken_from_the_folder_that_is_looked_at() {
+fn no_program_is_taken_from_the_directory_that_is_looked_at() {
     let task = "- copy: {content: same, dest: '{{ playbook_dir }}/theirs/file'}\n  environment: {PATH: ':.:/usr/bin'}";
     let project = Project::with_tasks(task);
     project.write("theirs/file", "same");

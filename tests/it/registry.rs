@@ -18,7 +18,7 @@ fn empty(code: u16, header: &'static str) -> Answer {
 }
 
 #[test]
-fn a_login_outlasts_a_busy_registry_and_a_redirect_within_it() {
+fn credentials_outlast_a_busy_registry_and_a_redirect_within_it() {
     let registry = Server::start(|request| match (request.target.as_str(), request.earlier) {
         _ if !request.headers.contains("authorization") => empty(401, CHALLENGE),
         ("/v2/shop/tags/list", _) => empty(307, "Location: /v2/store/tags/list"),
@@ -31,7 +31,7 @@ fn a_login_outlasts_a_busy_registry_and_a_redirect_within_it() {
 }
 
 #[test]
-fn a_mirror_gets_no_login() {
+fn a_mirror_gets_no_credentials() {
     for (is_open, said) in [(true, "newest 1.2.0"), (false, "answered 401")] {
         let mirror =
             Server::start(move |_| if is_open { ok(json!({"tags": ["1.2.0"]})) } else { empty(401, CHALLENGE) });

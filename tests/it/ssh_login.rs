@@ -5,19 +5,19 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use russh::server::{Auth, Handler, Response};
 
-use crate::ssh_server::{Rebuff, serve};
+use crate::ssh_server::{Rejection, serve};
 use crate::support::{Project, Run};
 
 const LOGGED_IN: &str = "cannot start a command";
 
 /// Asks one question a round, and keeps the answers.
 #[derive(Clone)]
-struct Inquirer {
+struct InteractiveAuth {
     questions: &'static [(&'static str, bool)],
     answers: Arc<Mutex<Vec<String>>>,
 }
 
-impl Handler for Inquirer {
+impl Handler for InteractiveAuth {
     type Error = russh::Error;
 
     async fn auth_keyboard_interactive<'a>(
@@ -42,9 +42,9 @@ impl Handler for Inquirer {
 
 /// Lets everyone in, with no proof.
 #[derive(Clone)]
-struct Trusting;
+struct NoAuth;
 
-impl Handler for Trusting {
+impl Handler for NoAuth {
     type Error = russh::Error;
 
     async fn auth_none(&mut self, _: &str) -> Result<Auth, Self::Error> {
@@ -52,12 +52,12 @@ impl Handler for Trusting {
     }
 }
 
-/// Runs a command on the hosts that the pattern stands for, all on one server that rebuffs its first callers.
-fn call<H>(handler: H, rebuffs: Vec<Rebuff>, hosts: &str, variables: &str) -> Run
+/// Runs a command on the hosts that the pattern stands for, all on one server that rejects its first clients.
+fn run_on_server<H>(handler: H, rejections: Vec<Rejection>, hosts: &str, variables: &str) -> Run
 where
     H: Handler<Error = russh::Error> + Clone + Send + 'static,
 {
-    let (_server, port) = serve(handler, rebuffs);
+    let (_server, port) = serve(handler, rejections);
     let inventory = format!(
         "{hosts} ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no {variables}"
     );
@@ -65,10 +65,10 @@ where
     Project::new(&[("hosts.ini", &inventory)]).run(&format!("run all -i hosts.ini -f 50 {module}"))
 }
 
-fn log_in(questions: &'static [(&'static str, bool)], rebuffed: usize, variables: &str) -> (Run, Vec<String>) {
-    let inquirer = Inquirer { questions, answers: Arc::default() };
-    let run = call(inquirer.clone(), vec![Rebuff::HangsUp(""); rebuffed], "web", variables);
-    let answers = inquirer.answers.lock().clone();
+fn log_in(questions: &'static [(&'static str, bool)], rejected: usize, variables: &str) -> (Run, Vec<String>) {
+    let handler = InteractiveAuth { questions, answers: Arc::default() };
+    let run = run_on_server(handler.clone(), vec![Rejection::HangsUp(""); rejected], "web", variables);
+    let answers = handler.answers.lock().clone();
     (run, answers)
 }
 
@@ -108,16 +108,16 @@ fn a_device_that_takes_no_password_as_such_gets_it_as_an_answer() {
 
 #[test]
 fn those_that_a_crowded_server_turns_away_come_again_and_a_silent_connection_holds_up_none() {
-    let rebuffs = [vec![Rebuff::StaysSilent], vec![Rebuff::HangsUp(""); 5]].concat();
-    let run = call(Trusting, rebuffs, "web[1:8]", "ansible_timeout=3");
+    let rejections = [vec![Rejection::StaysSilent], vec![Rejection::HangsUp(""); 5]].concat();
+    let run = run_on_server(NoAuth, rejections, "web[1:8]", "ansible_timeout=3");
     let count = |text| run.output.lines().filter(|line| line.contains("\"msg\"") && line.contains(text)).count();
     assert_eq!([count(LOGGED_IN), count("no SSH greeting")], [7, 1], "{}", run.output);
 }
 
 #[test]
-fn a_lone_caller_comes_again_only_if_the_server_says_that_it_is_busy() {
-    let busy = ["Exceeded MaxStartups\r\n", "Not allowed at this time\r\n"].map(Rebuff::HangsUp);
-    call(Trusting, busy.into(), "web", "").says(LOGGED_IN);
-    call(Trusting, vec![Rebuff::HangsUp("")], "web", "").exits(4).never_says(LOGGED_IN);
-    call(Trusting, vec![busy[1]; 50], "web", "ansible_timeout=0.5").exits(4).says("`PerSourcePenalties`");
+fn a_lone_client_comes_again_only_if_the_server_says_that_it_is_busy() {
+    let busy = ["Exceeded MaxStartups\r\n", "Not allowed at this time\r\n"].map(Rejection::HangsUp);
+    run_on_server(NoAuth, busy.into(), "web", "").says(LOGGED_IN);
+    run_on_server(NoAuth, vec![Rejection::HangsUp("")], "web", "").exits(4).never_says(LOGGED_IN);
+    run_on_server(NoAuth, vec![busy[1]; 50], "web", "ansible_timeout=0.5").exits(4).says("`PerSourcePenalties`");
 }

@@ -9,15 +9,15 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 
-/// What the server does with a caller in place of greeting it.
+/// What the server does with a client in place of greeting it.
 #[derive(Clone, Copy)]
-pub enum Rebuff {
+pub enum Rejection {
     HangsUp(&'static str),
     StaysSilent,
 }
 
-/// Gives the port. The server rebuffs its first callers, and lasts as long as the runtime.
-pub fn serve<H>(handler: H, rebuffs: Vec<Rebuff>) -> (Runtime, u16)
+/// Gives the port. The server rejects its first clients, and lasts as long as the runtime.
+pub fn serve<H>(handler: H, rejections: Vec<Rejection>) -> (Runtime, u16)
 where
     H: Handler<Error = russh::Error> + Clone + Send + 'static,
 {
@@ -30,11 +30,11 @@ where
     config.auth_rejection_time = std::time::Duration::ZERO;
     runtime.spawn(async move {
         let (config, mut kept_waiting) = (Arc::new(config), Vec::new());
-        for rebuff in rebuffs {
+        for rejection in rejections {
             let (mut socket, _) = listener.accept().await?;
-            match rebuff {
-                Rebuff::HangsUp(words) => socket.write_all(words.as_bytes()).await?,
-                Rebuff::StaysSilent => kept_waiting.push(socket),
+            match rejection {
+                Rejection::HangsUp(words) => socket.write_all(words.as_bytes()).await?,
+                Rejection::StaysSilent => kept_waiting.push(socket),
             }
         }
         while let Ok((socket, _)) = listener.accept().await {

@@ -1,10 +1,10 @@
-//! A project in a temporary folder, and the real binary run in it.
+//! A project in a temporary directory, and the real binary run in it.
 
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
 pub struct Project {
-    folder: tempfile::TempDir,
+    directory: tempfile::TempDir,
     environment: Vec<(String, String)>,
 }
 
@@ -17,7 +17,7 @@ pub struct Run {
 
 impl Project {
     pub fn new(files: &[(&str, &str)]) -> Self {
-        let project = Self { folder: tempfile::tempdir().expect("a temporary folder"), environment: Vec::new() };
+        let project = Self { directory: tempfile::tempdir().expect("a temporary directory"), environment: Vec::new() };
         for (name, text) in files {
             project.write(name, text);
         }
@@ -31,12 +31,12 @@ impl Project {
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.directory.path()
     }
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path().join(name);
-        std::fs::create_dir_all(path.parent().expect("a file has a folder")).expect("the folder is made");
+        std::fs::create_dir_all(path.parent().expect("a file has a directory")).expect("the directory is made");
         std::fs::write(path, content).expect("the file is written");
     }
 

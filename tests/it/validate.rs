@@ -1,9 +1,9 @@
-//! `runbook validate` lists every fault, and refuses no playbook that Ansible would run.
+//! `runbook validate` lists every error, and refuses no playbook that Ansible would run.
 
 use crate::support::Project;
 
 #[test]
-fn faults_of_every_kind_are_listed_in_one_go() {
+fn errors_of_every_kind_are_listed_in_one_go() {
     let project = Project::with_tasks(
         "- copy: {src: motd.txt, dest: /tmp/motd, force: perhaps}
 - debug: msg={{ name | uper }}
@@ -22,7 +22,7 @@ fn faults_of_every_kind_are_listed_in_one_go() {
     project.write("templates/outer.j2", "{% include 'inner.j2' %}\n");
     project.write("templates/inner.j2", "fine\n{% if %}\n");
     let run = project.run("validate play.yml");
-    for fault in [
+    for error in [
         "cannot find the file `motd.txt`",
         "`force` of `copy` must be true or false",
         "did you mean `upper`?",
@@ -36,7 +36,7 @@ fn faults_of_every_kind_are_listed_in_one_go() {
         "needs the option `dest`",
         "templates/inner.j2:2:",
     ] {
-        run.exits(1).says(fault);
+        run.exits(1).says(error);
     }
     run.says("11 faults found");
 }
@@ -67,7 +67,7 @@ fn what_ansible_would_find_is_known() {
 }
 
 #[test]
-fn what_may_be_right_at_run_time_is_no_fault() {
+fn what_may_be_right_at_run_time_is_no_error() {
     let project = Project::with_tasks(
         "- command: make built.tar
 - copy: {src: built.tar, dest: /tmp/a}

@@ -1,6 +1,6 @@
 """A seeded property test on the lab's API server: `changed` is true.
 
-Generated objects are pushed round after round in each write mode. In every round, check mode's verdict must equal the
+Generated objects are pushed round after round in each write mode. In every round, check mode's result must equal the
 run's, the run's must equal what kubectl sees happen, and a second run must change nothing.
 """
 
@@ -88,8 +88,8 @@ def widget_definition(group: str) -> Object:
     }
 
 
-def kubectl(*arguments: str, given: Object | None = None) -> str:
-    return subprocess.check_output(["kubectl", *arguments], input=json.dumps(given), text=True)
+def kubectl(*arguments: str, stdin: Object | None = None) -> str:
+    return subprocess.check_output(["kubectl", *arguments], input=json.dumps(stdin), text=True)
 
 
 def stored(namespace: str, group: str) -> dict[str, Object]:
@@ -130,9 +130,9 @@ def generate(rng: random.Random, namespace: str, group: str) -> dict[str, Object
     return tasks
 
 
-def faults_of_round(tool: list[str], tasks: dict[str, Object], namespace: str, group: str) -> list[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        playbook = Path(folder) / "play.json"
+def errors_in_round(tool: list[str], tasks: dict[str, Object], namespace: str, group: str) -> list[str]:
+    with tempfile.TemporaryDirectory() as directory:
+        playbook = Path(directory) / "play.json"
         listed = [{"name": name, "k8s": arguments} for name, arguments in tasks.items()]
         playbook.write_text(json.dumps([{"hosts": "localhost", "gather_facts": False, "tasks": listed}]))
         before = stored(namespace, group)
@@ -163,17 +163,17 @@ def main() -> int:
     rng, namespace = random.Random(args.seed), f"p{secrets.token_hex(5)}"
     group = f"{namespace}.example.com"
     kubectl("create", "namespace", namespace)
-    kubectl("create", "-f", "-", given=widget_definition(group))
+    kubectl("create", "-f", "-", stdin=widget_definition(group))
     try:
         kubectl("wait", "--for", "condition=Established", f"crd/widgets.{group}")
         rounds = [
-            faults_of_round(args.tool, generate(rng, namespace, group), namespace, group) for _ in range(args.rounds)
+            errors_in_round(args.tool, generate(rng, namespace, group), namespace, group) for _ in range(args.rounds)
         ]
     finally:
         kubectl("delete", "--wait=false", f"namespace/{namespace}", f"crd/widgets.{group}")
-    for number, faults in enumerate(rounds, 1):
-        for fault in faults:
-            print(f"seed {args.seed}, round {number}: {fault}")
+    for number, errors in enumerate(rounds, 1):
+        for error in errors:
+            print(f"seed {args.seed}, round {number}: {error}")
     failed = sum(map(bool, rounds))
     print(f"convergence: {len(rounds) - failed} passed, {failed} failed")
     return int(failed > 0)

@@ -19,7 +19,7 @@ SCENARIOS = cluster.SCENARIOS | links.SCENARIOS | shortages.SCENARIOS
 HEAVY = ["among-200", "open-files"]
 
 
-def passes(program: str, name: str, scenario: Scenario) -> bool:
+def run_scenario(program: str, name: str, scenario: Scenario) -> bool:
     started = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(program, Path(scratch))
@@ -27,7 +27,7 @@ def passes(program: str, name: str, scenario: Scenario) -> bool:
             with project.cleanup:
                 scenario.run(project)
         except Exception:
-            print(f"faults: {name} FAILED\n{traceback.format_exc()}{project.last_words()}\n", file=sys.stderr)
+            print(f"faults: {name} FAILED\n{traceback.format_exc()}{project.output_tail()}\n", file=sys.stderr)
             return False
     print(f"faults: {name} passed in {time.monotonic() - started:.1f} s", flush=True)
     return True
@@ -48,8 +48,8 @@ def main() -> None:
     with ThreadPoolExecutor(len(names)) as pool:
         for is_heavy in (False, True):
             batch = [name for name in names if name not in left_out and (name in HEAVY) == is_heavy]
-            verdicts = pool.map(lambda name: passes(args.program, name, SCENARIOS[name]), batch)
-            failed += [name for name, has_passed in zip(batch, verdicts, strict=True) if not has_passed]
+            results = pool.map(lambda name: run_scenario(args.program, name, SCENARIOS[name]), batch)
+            failed += [name for name, has_passed in zip(batch, results, strict=True) if not has_passed]
     if failed:
         sys.exit(f"faults: failed: {' '.join(failed)}")
 

@@ -57,7 +57,7 @@ def playbook(guide: str) -> str:
     return "- hosts: all\n" + textwrap.indent(sections, "  ")
 
 
-def follow(guide: str, variables: dict[str, object], program: str) -> bool:
+def run_guide(guide: str, variables: dict[str, object], program: str) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         for name, text in {"play.yml": playbook(guide), **FILES}.items():
             (Path(scratch) / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,11 +74,13 @@ def follow(guide: str, variables: dict[str, object], program: str) -> bool:
 def main(program: str) -> int:
     os.environ["PATH"] += f":{Path(sys.prefix).parent}/ansible/bin"
     left_out = os.environ.get("LAB_LEFT_OUT", "").split()
-    held = [follow(guide, variables, program) for guide, (part, variables) in GUIDES.items() if part not in left_out]
+    results = [
+        run_guide(guide, variables, program) for guide, (part, variables) in GUIDES.items() if part not in left_out
+    ]
     remove = ["kubectl", "delete", "namespace", NAME, "--wait=false", "--ignore-not-found"]
     subprocess.run(remove, stdout=subprocess.DEVNULL, check=False)
-    print(f"guides: {held.count(True)} passed, {held.count(False)} failed, {len(GUIDES) - len(held)} left out")
-    return int(not all(held))
+    print(f"guides: {results.count(True)} passed, {results.count(False)} failed, {len(GUIDES) - len(results)} left out")
+    return int(not all(results))
 
 
 if __name__ == "__main__":

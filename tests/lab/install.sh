@@ -78,7 +78,7 @@ conda_env() { # NAME PACKAGE...
   if is_installed "$name" "$*"; then return; fi
   say "installing $* into \`$TOOLS/$name\`"
   rm -rf "${TOOLS:?}/$name" "$home"
-  # Conda writes to the home folder, so it gets one of its own, with the user's settings for mirrors and proxies.
+  # Conda writes to the home directory, so it gets one of its own, with the user's settings for mirrors and proxies.
   mkdir "$home"
   for file in ~/.{condarc,mambarc,netrc,config}; do
     if [[ -e $file ]]; then ln -s "$file" "$home/"; fi

@@ -1,4 +1,4 @@
-"""Makes the keys, certificates and token of a new lab in the folder that is named."""
+"""Makes the keys, certificates and token of a new lab in the directory that is named."""
 
 import os
 import secrets

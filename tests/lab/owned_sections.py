@@ -90,8 +90,8 @@ class Device:
             "content": text_of(intent),
             "owns": self.platform.owns,
         }
-        with tempfile.TemporaryDirectory() as folder:
-            (play := Path(folder) / "play.yml").write_text(PLAY)
+        with tempfile.TemporaryDirectory() as directory:
+            (play := Path(directory) / "play.yml").write_text(PLAY)
             command = [*tool, str(play), "-i", f"{self.address},", "-e", json.dumps(variables)]
             done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode or not (found := re.search(r"=> (\{.*^\})", done.stdout, re.S | re.M)):
@@ -100,7 +100,7 @@ class Device:
         return results
 
 
-def faults_of_round(tool: list[str], device: Device, intent: Tree) -> list[str]:
+def errors_in_round(tool: list[str], device: Device, intent: Tree) -> list[str]:
     start = device.running()
     predicted, sent, again, rollback = device.push(tool, intent)
     owned, rest = device.split(device.running())
@@ -130,17 +130,17 @@ def main() -> int:
         rng = random.Random(args.seed)
         intents = [device.platform.intent(rng) for _ in range(args.rounds)]
         # The router outlives the test, so its last intent is the empty one.
-        return [faults_of_round(args.tool, device, intent) for intent in intents + [{}] * device.is_router]
+        return [errors_in_round(args.tool, device, intent) for intent in intents + [{}] * device.is_router]
 
     left_out = os.environ.get("LAB_LEFT_OUT", "").split()
     devices = [device for device in map(Device, PLATFORMS) if not (device.is_router and "router" in left_out)]
     with ThreadPoolExecutor() as pool:
         results = list(pool.map(rounds_on, devices))
     for device, rounds in zip(devices, results, strict=True):
-        for number, faults in enumerate(rounds, 1):
-            for fault in faults:
-                print(f"{device.platform.network_os}, seed {args.seed}, round {number}: {fault}")
-    failed = sum(bool(faults) for rounds in results for faults in rounds)
+        for number, errors in enumerate(rounds, 1):
+            for error in errors:
+                print(f"{device.platform.network_os}, seed {args.seed}, round {number}: {error}")
+    failed = sum(bool(errors) for rounds in results for errors in rounds)
     print(f"owned sections: {sum(map(len, results)) - failed} passed, {failed} failed")
     return int(failed > 0)
 

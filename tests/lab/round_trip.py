@@ -31,8 +31,10 @@ def cluster_task(rng: random.Random, name: str) -> Task:
     data = {key: rng.choice(COLOURS) for key in rng.sample("abc", rng.randint(1, 3))}
     kind, field = rng.choice([("ConfigMap", "data"), ("Secret", "stringData")])
     content = {field: data, "metadata": {"name": name, "labels": {rng.choice("xy"): rng.choice(COLOURS)}}}
-    manner: Task = rng.choice([{}, {}, {"apply": True}, {"force": True}, {"state": "absent"}])
-    return {"k8s": {"namespace": "{{ name }}", "definition": {"apiVersion": "v1", "kind": kind, **content}, **manner}}
+    write_mode: Task = rng.choice([{}, {}, {"apply": True}, {"force": True}, {"state": "absent"}])
+    return {
+        "k8s": {"namespace": "{{ name }}", "definition": {"apiVersion": "v1", "kind": kind, **content}, **write_mode}
+    }
 
 
 def switch_task(rng: random.Random, number: int) -> Task:
@@ -56,13 +58,13 @@ def switch_task(rng: random.Random, number: int) -> Task:
 
 
 def host_task(rng: random.Random, name: str) -> Task:
-    file, folder, mode = f"{{{{ top }}}}/{name}", f"{{{{ top }}}}/{name}.d", rng.choice(["0600", "0755"])
+    file, directory, mode = f"{{{{ top }}}}/{name}", f"{{{{ top }}}}/{name}.d", rng.choice(["0600", "0755"])
     return rng.choice(
         [
             {"copy": {"dest": file, "content": rng.choice(COLOURS), "mode": mode}},
             {"lineinfile": {"path": file, "line": rng.choice(COLOURS), "create": True}},
-            {"file": {"path": rng.choice([file, folder]), "state": "absent"}},
-            {"file": {"path": f"{folder}/deep/{rng.choice(COLOURS)}", "state": "directory", "mode": "0750"}},
+            {"file": {"path": rng.choice([file, directory]), "state": "absent"}},
+            {"file": {"path": f"{directory}/deep/{rng.choice(COLOURS)}", "state": "directory", "mode": "0750"}},
             {
                 "file": {
                     "path": f"{file}.link",
@@ -77,19 +79,19 @@ def host_task(rng: random.Random, name: str) -> Task:
 
 
 class Site:
-    """A namespace, a switch and a folder on a host, which nothing else uses."""
+    """A namespace, a switch and a directory on a host, which nothing else uses."""
 
-    def __init__(self, program: str, folder: Path, seed: int) -> None:
-        self.program, self.folder, self.rng = program, folder, random.Random(seed)
+    def __init__(self, program: str, directory: Path, seed: int) -> None:
+        self.program, self.directory, self.rng = program, directory, random.Random(seed)
         self.name = f"r{secrets.token_hex(5)}"
-        self.top = f"/tmp/{self.name}" if HAS_HOST else str(folder / "files")
-        login = {"ansible_port": 2222, "ansible_password": "lab", "ansible_host_key_checking": False}
+        self.top = f"/tmp/{self.name}" if HAS_HOST else str(directory / "files")
+        credentials = {"ansible_port": 2222, "ansible_password": "lab", "ansible_host_key_checking": False}
         switch = {"ansible_host": "127.0.3.1", "ansible_user": f"{self.name}-sw1", "ansible_network_os": "ios"}
         switch |= {"ansible_connection": "network_cli", "ansible_become_password": "enable-lab"}
         host = {"ansible_host": "127.0.1.1", "ansible_user": "deploy"} if HAS_HOST else {"ansible_connection": "local"}
         hosts = {"cluster": {"ansible_connection": "local"}, "switch": {**switch, "ansible_become": True}, "host": host}
-        inventory = {"all": {"hosts": hosts, "vars": login | {"name": self.name, "top": self.top}}}
-        (folder / "hosts.json").write_text(json.dumps(inventory))
+        inventory = {"all": {"hosts": hosts, "vars": credentials | {"name": self.name, "top": self.top}}}
+        (directory / "hosts.json").write_text(json.dumps(inventory))
         self.write(
             [{"k8s": {"kind": "Namespace", "name": self.name}}],
             [{"ios_command": {"commands": "show clock"}}],
@@ -103,7 +105,7 @@ class Site:
             for it, its in zip(("cluster", "switch", "host"), tasks, strict=True)
         ]
         self.rng.shuffle(plays)
-        (self.folder / "play.json").write_text(json.dumps(plays, indent=1))
+        (self.directory / "play.json").write_text(json.dumps(plays, indent=1))
 
     def write_random_play(self) -> None:
         rng = self.rng
@@ -114,30 +116,30 @@ class Site:
         )
 
     def start(self, *arguments: str) -> subprocess.Popen[str]:
-        env = os.environ | {"RUNBOOK_STATE_DIR": str(self.folder / "state")}
+        env = os.environ | {"RUNBOOK_STATE_DIR": str(self.directory / "state")}
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
-        return subprocess.Popen([self.program, *arguments], cwd=self.folder, env=env, text=True, **pipes)
+        return subprocess.Popen([self.program, *arguments], cwd=self.directory, env=env, text=True, **pipes)
 
     def run(self, *arguments: str) -> str:
         process = self.start(*arguments)
-        said = process.communicate(timeout=120)[0]
-        self.expect(process.returncode == 0, f"`{' '.join(arguments)}` failed:\n{said}")
-        return said
+        output = process.communicate(timeout=120)[0]
+        self.expect(process.returncode == 0, f"`{' '.join(arguments)}` failed:\n{output}")
+        return output
 
-    def expect(self, holds: bool, fault: str) -> None:
-        if not holds:
-            raise AssertionError(f"{fault}\n{(self.folder / 'play.json').read_text()}")
+    def expect(self, condition: bool, message: str) -> None:
+        if not condition:
+            raise AssertionError(f"{message}\n{(self.directory / 'play.json').read_text()}")
 
     def changes(self, command: str, *flags: str) -> list[Any]:
         self.run(command, "play.json", "-i", "hosts.json", "--report", "json=report.json", *flags)
-        tasks = json.loads((self.folder / "report.json").read_text())["tasks"]
+        tasks = json.loads((self.directory / "report.json").read_text())["tasks"]
         changes = [change for task in tasks for host in task["hosts"] for change in host["changes"]]
         return [
             (it["subject"], it["commands"], sorted(line for line in it["diff"].splitlines() if line[0] in "+-"))
             for it in changes
         ]
 
-    def held(self) -> dict[str, object]:
+    def state(self) -> dict[str, object]:
         """What the targets hold, read without the tool."""
         objects = {}
         for kind in ("configmaps", "secrets"):
@@ -159,17 +161,17 @@ class Site:
         return {"cluster": objects, "switch": sorted(sorted(part.splitlines()) for part in lines), "host": files}
 
     def roll_back_to(self, start: dict[str, object]) -> None:
-        said = self.run("rollback")
-        now = self.held()
-        self.expect(now == start, f"the rollback left another state:\n{said}\nstart: {start}\nnow:   {now}")
+        output = self.run("rollback")
+        now = self.state()
+        self.expect(now == start, f"the rollback left another state:\n{output}\nstart: {start}\nnow:   {now}")
 
     def plan_apply_and_roll_back(self) -> None:
         self.write_random_play()
-        start, planned = self.held(), self.changes("plan", "--out", "saved.plan")
-        self.expect(self.held() == start, "the plan changed something")
+        start, planned = self.state(), self.changes("plan", "--out", "saved.plan")
+        self.expect(self.state() == start, "the plan changed something")
         made = self.changes("apply", "--plan", "saved.plan")
         self.expect(made == planned, f"the run differs from the plan:\nplanned: {planned}\nmade:    {made}")
-        self.expect(bool(made) == (self.held() != start), "the changes are not what the targets show")
+        self.expect(bool(made) == (self.state() != start), "the changes are not what the targets show")
         if made:
             self.roll_back_to(start)
         # The next round starts from here.
@@ -178,17 +180,17 @@ class Site:
     def kill_and_roll_back(self) -> bool:
         """Kills the run a moment after its journal has so many lines. Says whether it was still going."""
         self.write_random_play()
-        start, earlier = self.held(), set(self.folder.glob("state/projects/*/*.journal"))
-        lines, moment = self.rng.randint(2, 9), self.rng.uniform(0, 0.02)
+        start, earlier = self.state(), set(self.directory.glob("state/projects/*/*.journal"))
+        lines, delay = self.rng.randint(2, 9), self.rng.uniform(0, 0.02)
         process = self.start("apply", "play.json", "-i", "hosts.json")
         journal = None
         while process.poll() is None and not (journal and journal.read_bytes().count(b"\n") >= lines):
-            journal = next(iter(set(self.folder.glob("state/projects/*/*.journal")) - earlier), None)
+            journal = next(iter(set(self.directory.glob("state/projects/*/*.journal")) - earlier), None)
             time.sleep(0.002)
-        time.sleep(moment)
+        time.sleep(delay)
         process.kill()
         process.communicate()
-        if set(self.folder.glob("state/projects/*/*.journal")) - earlier:
+        if set(self.directory.glob("state/projects/*/*.journal")) - earlier:
             self.roll_back_to(start)
         return process.returncode < 0
 
@@ -201,7 +203,7 @@ def host_root() -> str:
     return f"/proc/{Path(f'/proc/{starter}/task/{starter}/children').read_text().split()[0]}/root"
 
 
-def exercise(program: str, seed: int, rounds: int, kills: int) -> None:
+def run_rounds(program: str, seed: int, rounds: int, kills: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         site = Site(program, Path(scratch), seed)
         try:
@@ -224,7 +226,9 @@ def main() -> None:
     args = parser.parse_args()
     try:
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(lambda site: exercise(args.program, 2 * args.seed + site, args.rounds, args.kills), range(2)))
+            list(
+                pool.map(lambda site: run_rounds(args.program, 2 * args.seed + site, args.rounds, args.kills), range(2))
+            )
     except AssertionError as error:
         sys.exit(f"round trip: failed with seed {args.seed}: {error}")
     print(f"round trip: {2 * args.rounds} plans and {2 * args.kills} kills passed")

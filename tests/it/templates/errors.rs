@@ -65,17 +65,17 @@ fn each_mistake_has_its_cause_and_column() {
 }
 
 #[test]
-fn faults_are_listed_without_rendering() {
+fn errors_are_listed_without_rendering() {
     let templar = Templar::new(Arc::default(), &[]);
     let messages =
-        |faults: Vec<runbook::template::Finding>| faults.iter().map(|it| it.error.to_string()).collect::<Vec<_>>();
+        |findings: Vec<runbook::template::Finding>| findings.iter().map(|it| it.error.to_string()).collect::<Vec<_>>();
     let unknown =
         ["filter named `uper`", "test named `od`", "lookup named `fiel`"].map(|name| format!("there is no {name}"));
     assert_eq!(messages(templar.faults(&written("{{ a | uper | select('od') }} {{ q('fiel', b) | first }}"))), unknown);
     assert_eq!(messages(templar.expression_faults(&written("a is od"))), unknown[1..2]);
     let project = Project::new(&[("a.j2", "fine {{ nope }}\n{% if %}")]);
-    let faults = templar.file_faults(&project.path().join("a.j2"), &FileOptions::default());
-    assert_eq!(faults.iter().map(|it| places(&it.error)).collect::<Vec<_>>(), [["a.j2:2:7"]]);
+    let findings = templar.file_faults(&project.path().join("a.j2"), &FileOptions::default());
+    assert_eq!(findings.iter().map(|it| places(&it.error)).collect::<Vec<_>>(), [["a.j2:2:7"]]);
 }
 
 #[test]

@@ -11,15 +11,15 @@ use std::sync::Arc;
 use runbook::data::{Controller, Error, Place, Result, Source, Text, Value};
 use runbook::template::{Scope, Templar};
 
-/// The variables in `fixture/vars.yml`, with that folder to look for files in.
+/// The variables in `fixture/vars.yml`, with that directory to look for files in.
 fn scope() -> Scope {
     scope_of(Controller::default())
 }
 
 fn scope_of(controller: Controller) -> Scope {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/templates/fixture");
-    let variables = controller.load_variables(&folder.join("vars.yml")).expect("the variables load");
-    Scope::new(Templar::new(Arc::new(controller), &[]), variables, Arc::new([folder]))
+    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/templates/fixture");
+    let variables = controller.load_variables(&directory.join("vars.yml")).expect("the variables load");
+    Scope::new(Templar::new(Arc::new(controller), &[]), variables, Arc::new([directory]))
 }
 
 /// Text that is the whole of one of the project's files.

@@ -31,16 +31,16 @@ class Listener:
         threading.Thread(target=self.accept, daemon=True).start()
 
     def accept(self) -> None:
-        def attend(client: socket.socket) -> None:
+        def handle(client: socket.socket) -> None:
             with client, suppress(OSError):
                 client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-                self.attend(client)
+                self.handle(client)
 
         with suppress(OSError):
             while True:
-                threading.Thread(target=attend, args=[self.socket.accept()[0]], daemon=True).start()
+                threading.Thread(target=handle, args=[self.socket.accept()[0]], daemon=True).start()
 
-    def attend(self, client: socket.socket) -> None:
+    def handle(self, client: socket.socket) -> None:
         raise NotImplementedError
 
     def close(self) -> None:
@@ -56,51 +56,51 @@ class Fault(Enum):
 
 
 class Relay(Listener):
-    """Passes bytes on until `is_due`, which is asked before each piece, with the count that clients have sent.
+    """Passes bytes on until `should_trigger`, which is asked before each piece, with the count that clients have sent.
 
-    From then until `heal`, all connections have the fault.
+    From then until `restore`, all connections have the fault.
     """
 
-    def __init__(self, server: Address, fault: Fault, is_due: Callable[[int], bool], port: int = 0) -> None:
-        self.server, self.fault, self.is_due = server, fault, is_due
+    def __init__(self, server: Address, fault: Fault, should_trigger: Callable[[int], bool], port: int = 0) -> None:
+        self.server, self.fault, self.should_trigger = server, fault, should_trigger
         self.sent = 0
-        self.has_struck, self.healed = threading.Event(), threading.Event()
+        self.triggered, self.restored = threading.Event(), threading.Event()
         super().__init__(port)
 
-    def strikes(self) -> bool:
-        if self.healed.is_set() or not (
-            self.fault is Fault.SILENCE or self.has_struck.is_set() or self.is_due(self.sent)
+    def trigger_if_due(self) -> bool:
+        if self.restored.is_set() or not (
+            self.fault is Fault.SILENCE or self.triggered.is_set() or self.should_trigger(self.sent)
         ):
             return False
-        self.has_struck.set()
+        self.triggered.set()
         if self.fault is not Fault.DROP:
-            self.healed.wait()
+            self.restored.wait()
         return True
 
-    def attend(self, client: socket.socket) -> None:
-        if self.strikes():
+    def handle(self, client: socket.socket) -> None:
+        if self.trigger_if_due():
             return
         with socket.create_connection(self.server) as server:
             server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             waiting = select.poll()
-            ways = {client.fileno(): (client, server), server.fileno(): (server, client)}
-            for number in ways:
+            routes = {client.fileno(): (client, server), server.fileno(): (server, client)}
+            for number in routes:
                 waiting.register(number, select.POLLIN)
             while True:
                 for number, _ in waiting.poll():
-                    source, sink = ways[number]
+                    source, sink = routes[number]
                     piece = source.recv(1 << 16)
                     self.sent += len(piece) if source is client else 0
-                    if self.strikes() or not piece:
+                    if self.trigger_if_due() or not piece:
                         return
                     sink.sendall(piece)
 
-    def heal(self) -> None:
+    def restore(self) -> None:
         """Ends the connections that were held, and lets new ones through."""
-        self.healed.set()
+        self.restored.set()
 
     def close(self) -> None:
-        self.heal()
+        self.restore()
         super().close()
 
 
@@ -118,7 +118,7 @@ class Throttle(NamedTuple):
     retry_after: int
 
 
-Verdict = Throttle | Fault | None
+Injection = Throttle | Fault | None
 
 
 def api_connection(port: int) -> http.client.HTTPSConnection:
@@ -128,13 +128,13 @@ def api_connection(port: int) -> http.client.HTTPSConnection:
 
 
 class ApiProxy(Listener):
-    """Plain HTTP in front of an API server. `judge` may throttle a request, or drop it once the server has answered."""
+    """Plain HTTP in front of an API server. `choose_fault` may throttle a request, or drop the answer to it."""
 
-    def __init__(self, server_port: int, judge: Callable[[Request], Verdict]) -> None:
-        self.server_port, self.judge, self.turn = server_port, judge, threading.Lock()
+    def __init__(self, server_port: int, choose_fault: Callable[[Request], Injection]) -> None:
+        self.server_port, self.choose_fault, self.lock = server_port, choose_fault, threading.Lock()
         super().__init__()
 
-    def attend(self, client: socket.socket) -> None:
+    def handle(self, client: socket.socket) -> None:
         with closing(api_connection(self.server_port)) as server:
             Exchange(client, self, server)
 
@@ -148,16 +148,16 @@ class Exchange(BaseHTTPRequestHandler):
 
     def forward(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        with self.proxy.turn:
-            verdict = self.proxy.judge(Request(self.command, self.path, body.decode()))
-        if isinstance(verdict, Throttle):
+        with self.proxy.lock:
+            injection = self.proxy.choose_fault(Request(self.command, self.path, body.decode()))
+        if isinstance(injection, Throttle):
             text = b"Too many requests, please try again later.\n"
-            self.begin(429, {"Retry-After": str(verdict.retry_after), "Content-Length": str(len(text))})
+            self.begin(429, {"Retry-After": str(injection.retry_after), "Content-Length": str(len(text))})
             self.wfile.write(text)
             return
         self.upstream.request(self.command, self.path, body, dict(self.headers))
         reply = self.upstream.getresponse()
-        if verdict is Fault.DROP:
+        if injection is Fault.DROP:
             self.close_connection = True
             return
         headers = {name: value for name, value in reply.getheaders() if name.startswith("Content-")}

@@ -1,4 +1,4 @@
-"""A scenario's folder on the lab's host and its switches, as this machine sees them."""
+"""A scenario's directory on the lab's host and its switches, as this machine sees them."""
 
 import hashlib
 import shutil
@@ -26,23 +26,23 @@ def ssh_host() -> Json:
     return at(HOST_ADDRESS) | {"ansible_user": "deploy"}
 
 
-def host_folder(project: Project) -> tuple[str, Path]:
+def host_directory(project: Project) -> tuple[str, Path]:
     """Its path on the host, and here."""
-    there = f"/tmp/{project.name}"
-    here = Path(host_root() + there)
-    here.mkdir()
-    here.chmod(0o777)
-    project.cleanup.callback(shutil.rmtree, here)
-    return there, here
+    remote_path = f"/tmp/{project.name}"
+    local_path = Path(host_root() + remote_path)
+    local_path.mkdir()
+    local_path.chmod(0o777)
+    project.cleanup.callback(shutil.rmtree, local_path)
+    return remote_path, local_path
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha1(content).hexdigest()
 
 
-def files(folder: Path) -> dict[str, str]:
+def files(directory: Path) -> dict[str, str]:
     """Hidden ones too, so a temporary file shows."""
-    return {it.name: digest(it.read_bytes()) if it.is_file() else "folder" for it in folder.iterdir()}
+    return {it.name: digest(it.read_bytes()) if it.is_file() else "directory" for it in directory.iterdir()}
 
 
 class Switch:

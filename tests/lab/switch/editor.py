@@ -198,10 +198,14 @@ class Editor:
                     raise Refused(
                         "ERROR: Can not have both a user password and a user secret.\nPlease choose one or the other."
                     )
-                login = [stored_secret(k, v) if v else k for k, v in new.items() if k not in ("privilege", "view")]
-                login = login or [f"{k} {v}".strip() for k, v in old.items() if k not in ("privilege", "view")]
+                credentials = [
+                    stored_secret(k, v) if v else k for k, v in new.items() if k not in ("privilege", "view")
+                ]
+                credentials = credentials or [
+                    f"{k} {v}".strip() for k, v in old.items() if k not in ("privilege", "view")
+                ]
                 rights = [f"{k} {v}" for k in ("privilege", "view") if (v := (old | new).get(k, "1")) != "1"]
-                return " ".join([key, *rights, *login])
+                return " ".join([key, *rights, *credentials])
             case ["exec-timeout", minutes]:
                 return f"{key} {minutes} 0"
             case ["ip", "route", network, mask, *hop] if network != "vrf":

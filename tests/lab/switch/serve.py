@@ -39,7 +39,7 @@ PERSONALITIES: dict[str, tuple[type[Device], Callable[[Any, asyncssh.SSHServerPr
 }
 
 
-class Login(asyncssh.SSHServer):
+class PasswordServer(asyncssh.SSHServer):
     """asyncssh offers keyboard-interactive too, and checks its answer with `validate_password`."""
 
     def password_auth_supported(self) -> bool:
@@ -52,7 +52,7 @@ class Login(asyncssh.SSHServer):
 async def serve(host_key: Path, state: Path, port: int) -> None:
     devices: dict[str, Device] = {}
 
-    async def attend(process: asyncssh.SSHServerProcess[str]) -> None:
+    async def handle(process: asyncssh.SSHServerProcess[str]) -> None:
         user = process.get_extra_info("username")
         system = re.search(r"(?:^|-)(nxos|eos)[^-]*$", user)
         new_device, new_session = PERSONALITIES[system[1]] if system else (Device, Session)
@@ -72,9 +72,9 @@ async def serve(host_key: Path, state: Path, port: int) -> None:
     server = await asyncssh.listen(
         ADDRESS,
         port,
-        server_factory=Login,
+        server_factory=PasswordServer,
         server_host_keys=[host_key],
-        process_factory=attend,
+        process_factory=handle,
         line_editor=False,
         errors="replace",
         server_version="Cisco-1.25",

@@ -98,19 +98,19 @@ fn a_plugin_runs_again_when_its_token_has_expired_or_is_refused() {
 }
 
 #[test]
-fn a_login_that_fails_never_goes_on_as_anonymous() {
+fn failed_authentication_never_continues_as_anonymous() {
     let server = server();
     with_plugin(&server, "echo session expired >&2; exit 3", LIST).run(APPLY).exits(2).says("session expired");
     with_plugin(&server, "echo '{\"status\": {}}'", LIST).run(APPLY).exits(2).says("neither a token nor a certificate");
     let secure = server.url.replace("http:", "https:");
     project_for(&secure, "{}", LIST).run(APPLY).exits(2).says("there are no credentials");
-    for (options, fault) in [
+    for (options, error) in [
         ("context: tset", "did you mean `test`?"),
         ("kubeconfig: nowhere", "there is no kubeconfig at"),
         ("api_key: \"two\\nlines\"", "characters that no token has"),
         ("kubeconfig: play.yml", "the kubeconfig is not valid"),
     ] {
-        server.project(&format!("{{k8s_info: {{kind: Pod, {options}}}}}")).run(APPLY).exits(2).says(fault);
+        server.project(&format!("{{k8s_info: {{kind: Pod, {options}}}}}")).run(APPLY).exits(2).says(error);
     }
     assert_eq!(server.lines(), [""; 0]);
 }
@@ -132,8 +132,8 @@ fn a_proxy_is_used_unless_no_proxy_names_the_server() {
 #[test]
 fn passwords_and_groups_become_headers() {
     let (server, proxy) = (server(), Server::start(|_| Answer::Reply(407, "", String::new())));
-    let login = "username: ada, password: walnut, impersonate_user: bob, impersonate_groups: [dev, ops]";
-    server.project(&format!("{{k8s_info: {{kind: Pod, {login}}}}}")).run(APPLY).exits(0);
+    let credentials = "username: ada, password: walnut, impersonate_user: bob, impersonate_groups: [dev, ops]";
+    server.project(&format!("{{k8s_info: {{kind: Pod, {credentials}}}}}")).run(APPLY).exits(0);
     let headers = "proxy_headers: {basic_auth: 'a:b', proxy_basic_auth: 'c:d'}";
     server.project(&format!("{{k8s_info: {{kind: Pod, proxy: '{}', {headers}}}}}", proxy.url)).run(APPLY).exits(2);
     for (to, line) in [
