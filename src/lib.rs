@@ -4,9 +4,11 @@
 
 pub mod cli;
 pub mod cluster;
-pub mod data;
+pub mod contract;
+pub mod controller;
 pub mod device;
 pub mod engine;
+pub mod http;
 pub mod inventory;
 pub mod journal;
 pub mod modules;
@@ -17,3 +19,5 @@ pub mod shell;
 pub mod ssh;
 pub mod template;
 pub mod terraform;
+pub mod text;
+pub mod value;

@@ -11,11 +11,11 @@ use super::records::{ReportFlags, StateFlag};
 use super::setup::Setup;
 use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
-use crate::data::{Error, Result};
+use crate::contract::{Approval, ChangeGate};
 use crate::engine::Options;
 use crate::journal::{Recorder, SavedPlan};
-use crate::modules::{Approval, Oversight};
 use crate::report::{self, Detail};
+use crate::value::{Error, Result};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -105,11 +105,8 @@ impl Push {
             Arc::new(Recorder::new(store, setup.controller.clone(), self.play.invocation(), self.rollback_on_failure))
         };
         let recorder = store.clone().map(record);
-        let ledger = recorder.clone().map(|recorder| recorder as _);
-        let options = Options {
-            oversight: Oversight { ledger, approval: approval.map(Arc::new), ..Oversight::default() },
-            ..Options::default()
-        };
+        let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval);
+        let options = Options { gate: Arc::new(gate), ..Options::default() };
         let mut pass = self.play.pass(setup, options, detail, self.reports.any(), signals).await;
         let Some((store, recorder)) = store.zip(recorder) else { return pass };
         match recorder.finish(pass.exit as u8) {
@@ -120,13 +117,10 @@ impl Push {
         let has_failed = self.rollback_on_failure && !matches!(pass.exit, Exit::Success | Exit::Interrupted);
         if let Some((run, staged)) = pass.transcript.run.as_ref().zip(pass.staged.as_ref()).filter(|_| has_failed) {
             let undone = async {
-                rollback::take_back(setup, &store.journal(run)?, staged, at_hand, rollback::Manner::default()).await
+                let journal = store.journal(run)?;
+                rollback::take_back(setup, &journal, staged, at_hand, rollback::Manner::default(), signals).await
             };
-            let ended = tokio::select! {
-                ended = undone => ended,
-                () = signals.next() => Err(Error::new("the rollback was interrupted").hint("`runbook rollback` goes on with it")),
-            };
-            match ended {
+            match undone.await {
                 Ok(Exit::Success) => {}
                 Ok(_) => pass.fail(setup, &Error::new(format!("run {run} could not be wholly taken back"))),
                 Err(error) => pass.fail(setup, &error),

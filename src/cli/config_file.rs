@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use configparser::ini::Ini;
 
-use crate::data::config::{self, Kind, Setting};
-use crate::data::{Config, Controller, Error, Place, Result, Source};
+use crate::controller::config::{self, Kind, Setting};
+use crate::controller::{Config, Controller};
+use crate::value::{Error, Place, Result, Source};
 
 /// Keys that tune parts of Ansible which runbook does not have, so that there is nothing to honour.
 const MACHINERY: &str = "action_warnings command_warnings control_path control_path_dir cow_selection \

@@ -8,10 +8,11 @@ use itertools::Itertools;
 use super::setup::Setup;
 use super::streams::Stream;
 use super::{Exit, finish};
-use crate::data::{Error, Result};
-use crate::modules::{self, short};
+use crate::contract::short;
+use crate::modules;
 use crate::report::{manual, reference};
 use crate::template::PluginKind;
+use crate::value::{Error, Result};
 
 #[derive(Args)]
 pub(super) struct Doc {

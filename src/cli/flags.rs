@@ -4,8 +4,12 @@ use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
 
-use crate::data::config::{self, Setting};
-use crate::data::{Controller, Value};
+use crate::contract::RunMode;
+use crate::controller::Controller;
+use crate::controller::config::{self, Setting};
+use crate::engine::Options;
+use crate::modules::ConfirmTimer;
+use crate::value::Value;
 
 /// Flags that override settings.
 pub(super) trait Overrides {
@@ -166,6 +170,17 @@ struct ConnectionFlags {
 }
 
 impl RunFlags {
+    /// Adds what these flags decide to the engine's options.
+    pub fn complete(&self, mut options: Options) -> Options {
+        if self.check && options.mode == RunMode::Apply {
+            options.mode = RunMode::Check;
+        }
+        if let Some(minutes) = self.confirm {
+            options.family_options.insert(ConfirmTimer { minutes });
+        }
+        options
+    }
+
     pub fn password_files(&self) -> [Option<PathBuf>; 2] {
         [&self.connection.connection_password_file, &self.connection.become_password_file].map(Clone::clone)
     }

@@ -8,9 +8,11 @@ use super::flags::{FolderFlag, Overrides, ProjectFlags, on};
 use super::setup::Setup;
 use super::streams::Stream;
 use super::{Exit, finish};
-use crate::data::config::{self, Setting};
-use crate::data::{Controller, Error, Result, Value, json, yaml::emit};
+use crate::controller::Controller;
+use crate::controller::config::{self, Setting};
 use crate::inventory::{Export, Placement};
+use crate::value::yaml::emit;
+use crate::value::{Error, Result, Value, json};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true, group = ArgGroup::new("action").required(true))]

@@ -4,9 +4,9 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::setup::Setup;
-use crate::data::{Result, Text, Value};
 use crate::engine::{Engine, is_selected};
 use crate::playbook::{Play, Playbook};
+use crate::value::{Result, Text, Value};
 
 #[derive(Args)]
 #[command(next_help_heading = "Instead of running")]

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory};
 
 use super::{Cli, Exit, fail};
-use crate::data::Error;
 use crate::report::Console;
+use crate::value::Error;
 
 #[derive(Args)]
 pub(super) struct Man {

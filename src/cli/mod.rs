@@ -9,6 +9,7 @@ mod history;
 mod init;
 mod inventory;
 mod listing;
+mod logging;
 mod man;
 mod open_files;
 mod passwords;
@@ -33,9 +34,10 @@ use std::path::Path;
 use clap::{Parser, Subcommand};
 
 use self::setup::Setup;
-use crate::data::{Error, ErrorKind, Result};
+use crate::controller::terminate_programs;
 use crate::engine::Verdict;
 use crate::report::Console;
+use crate::value::{Error, ErrorKind, Result};
 
 /// Deep includes and templates recurse, and each stops at a stated limit that this much stack holds.
 const STACK_BYTES: usize = 32 << 20;
@@ -96,13 +98,13 @@ pub enum Exit {
 /// Runs the command that the process was given.
 pub fn run() -> Exit {
     let cli = Cli::parse_from(arguments());
-    let filter = tracing_subscriber::EnvFilter::try_from_env("RUNBOOK_LOG");
-    if let Ok(filter) = filter {
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    if let Err(error) = logging::init() {
+        return fail_to_start(error);
     }
     let finished = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build().map(
         |runtime| {
             let exit = runtime.block_on(runtime.spawn(cli.command.run()));
+            terminate_programs();
             // A prompt may still be waiting for a line that will never come.
             runtime.shutdown_background();
             exit.unwrap_or(Exit::Error)
@@ -155,6 +157,7 @@ fn fail(console: &Console, error: &Error) -> Exit {
     console.error(error);
     match error.kind {
         ErrorKind::Syntax | ErrorKind::Unreachable => Exit::UnreachableOrUnparsable,
+        ErrorKind::Stopped => Exit::Interrupted,
         _ => Exit::Error,
     }
 }

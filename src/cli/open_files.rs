@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::data::{Controller, OpenFiles, config};
+use crate::controller::{Controller, OpenFiles, config};
 
 /// What is asked for where the hard limit is higher, or there is none.
 const PLENTY: u64 = 1 << 20;

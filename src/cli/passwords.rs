@@ -2,14 +2,14 @@
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use super::flags::VaultFlags;
 use super::terminal::read_line;
-use crate::data::config::{self, Setting};
-use crate::data::vault::{DEFAULT_ID, Keyring};
-use crate::data::{Controller, Error, Result};
-use crate::modules::Passwords;
+use crate::contract::Passwords;
+use crate::controller::Controller;
+use crate::controller::config::{self, Setting};
+use crate::value::vault::{DEFAULT_ID, Keyring};
+use crate::value::{Error, Result};
 
 pub(super) fn keyring(flags: &VaultFlags, controller: &Controller) -> Result<Keyring> {
     let mut keyring = Keyring::default();
@@ -66,13 +66,9 @@ fn from_file(path: &Path, vault_id: Option<&str>, controller: &Controller) -> Re
     if !metadata.is_file() || metadata.permissions().mode() & 0o111 == 0 {
         return Ok(controller.read(path)?.0.trim_ascii().to_vec());
     }
-    let mut command = Command::new(path);
-    if let Some(id) =
-        vault_id.filter(|_| path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b"-client")))
-    {
-        command.args(["--vault-id", id]);
-    }
-    let output = command.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output();
+    let is_client = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b"-client"));
+    let arguments = vault_id.filter(|_| is_client).into_iter().flat_map(|id| ["--vault-id", id]);
+    let output = controller.program(controller.absolute(path)).args(arguments).interactive().output_blocking();
     let output = output.map_err(|cause| {
         failed(&cause).hint("it is executable, so it is run: `chmod -x` it if it holds the password")
     })?;

@@ -1,5 +1,7 @@
 //! `runbook plan`.
 
+use std::sync::Arc;
+
 use clap::Args;
 
 use super::Exit;
@@ -8,10 +10,11 @@ use super::records::{ReportFlags, StateFlag};
 use super::setup::Setup;
 use super::signals::Signals;
 use super::streams::Stream;
-use crate::data::Result;
+use crate::contract::{ChangeGate, RunMode};
 use crate::engine::Options;
 use crate::journal::SavedPlan;
 use crate::report::{self, Detail};
+use crate::value::Result;
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -53,6 +56,10 @@ impl Plan {
 
 impl PlayFlags {
     pub async fn plan(&self, setup: &Setup, detail: Detail, signals: &mut Signals) -> Pass {
-        self.pass(setup, Options { plans: true, ..Options::default() }, detail, true, signals).await
+        let gate = Arc::new(ChangeGate::default());
+        let options = Options { mode: RunMode::Plan, gate: gate.clone(), ..Options::default() };
+        let mut pass = self.pass(setup, options, detail, true, signals).await;
+        pass.transcript.approval.merge(gate.take_unlisted());
+        pass
     }
 }

@@ -8,13 +8,14 @@ use super::flags::{Overrides, ProjectFlags, RunFlags, on};
 use super::setup::Setup;
 use super::signals::Signals;
 use super::{Exit, fail};
-use crate::data::config::{self, Setting};
-use crate::data::{Controller, Error, Result, Value};
+use crate::controller::Controller;
+use crate::controller::config::{self, Setting};
 use crate::engine::{Engine, Options, Reporter, Shard};
 use crate::journal::Invocation;
 use crate::journal::transcript::{Scribe, Transcript};
 use crate::playbook::Playbook;
 use crate::report::{Detail, Live, Plain};
+use crate::value::{Error, Result, Value};
 
 #[derive(Args)]
 pub(super) struct PlayFlags {
@@ -106,12 +107,10 @@ impl PlayFlags {
         live: Option<Arc<Live>>,
     ) -> Result<Staged, Vec<Error>> {
         let options = Options {
-            check_mode: self.running.check || options.plans,
-            confirm: self.running.confirm,
             shard: self.shard,
             start_at_task: self.start_at_task.clone(),
-            step: self.step && !options.plans,
-            ..options
+            step: self.step && !options.mode.is_plan(),
+            ..self.running.complete(options)
         };
         let engine = setup.engine_with_view(&self.project, options, reporter, live).map_err(|error| vec![error])?;
         Ok(Staged { playbooks: engine.load(&self.playbooks)?, engine })
@@ -127,7 +126,7 @@ impl PlayFlags {
         signals: &mut Signals,
     ) -> Pass {
         let Setup { controller, console, .. } = setup;
-        let command = if options.plans {
+        let command = if options.mode.is_plan() {
             "plan"
         } else if self.running.check {
             "check"

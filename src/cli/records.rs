@@ -9,9 +9,10 @@ use super::Exit;
 use super::play::Pass;
 use super::setup::Setup;
 use super::streams::Stream;
-use crate::data::{Controller, Result};
+use crate::controller::Controller;
 use crate::journal::Store;
 use crate::report::files::Format;
+use crate::value::Result;
 
 #[derive(Args)]
 pub(super) struct ReportFlags {

@@ -10,12 +10,14 @@ use super::flags::{ProjectFlags, RunFlags};
 use super::play::Staged;
 use super::records::StateFlag;
 use super::setup::{Setup, surroundings};
+use super::signals::{Ending, Signals};
 use super::{Exit, fail, fail_to_start};
-use crate::data::{Error, Map, Result, config};
+use crate::contract::{ChangeGate, Context, EntryId};
+use crate::controller::config;
 use crate::engine::Options;
 use crate::journal::{self, Invocation, Journal, Verdict};
-use crate::modules::{Context, Ticket};
 use crate::report::history;
+use crate::value::{Error, ErrorKind, Map, Result};
 
 #[derive(Args)]
 #[command(args_override_self = true)]
@@ -85,12 +87,12 @@ impl Rollback {
     }
 
     async fn run_with(&self, setup: &Setup, journal: &Journal) -> Result<Exit> {
-        let options = Options { check_mode: self.running.check, confirm: self.running.confirm, ..Options::default() };
+        let options = self.running.complete(Options::default());
         let engine = setup.engine(&self.project, options, Arc::new(Vec::new()))?;
         // They only supply credentials, and the commit that broke them may be the one to take back.
         let playbooks = engine.load(&journal.header.invocation.playbooks).unwrap_or_default();
         let manner = Manner { is_check: self.running.check, is_forced: self.force };
-        take_back(setup, journal, &Staged { engine, playbooks }, HashMap::new(), manner).await
+        take_back(setup, journal, &Staged { engine, playbooks }, HashMap::new(), manner, &mut Signals::listen()?).await
     }
 }
 
@@ -98,8 +100,9 @@ pub(super) async fn take_back(
     setup: &Setup,
     journal: &Journal,
     Staged { engine, playbooks }: &Staged,
-    at_hand: HashMap<Ticket, (Map, Context)>,
+    at_hand: HashMap<EntryId, (Map, Context)>,
     Manner { is_check, is_forced }: Manner,
+    signals: &mut Signals,
 ) -> Result<Exit> {
     let console = &setup.console;
     let shows_diff = is_check || setup.controller.config.flag(config::DIFF_ALWAYS);
@@ -107,7 +110,15 @@ pub(super) async fn take_back(
     let report = &|entry: &_, details: &_, verdict: &_| {
         history::print_verdict(console, entry, details, verdict, is_check, shows_diff)
     };
-    let verdicts = journal::Rollback { engine, playbooks, at_hand, is_check, is_forced, report }.run(journal).await;
+    let gate = &ChangeGate::default();
+    let rollback = journal::Rollback { engine, playbooks, at_hand, gate, is_check, is_forced, report };
+    let verdicts = match signals.supervise(rollback.run(journal), gate.shutdown(), console).await {
+        Ending::Finished(verdicts) => verdicts,
+        Ending::Interrupted(_) | Ending::Aborted => {
+            let error = Error::of_kind(ErrorKind::Stopped, "the rollback was interrupted");
+            return Err(error.hint("`runbook rollback` goes on with it"));
+        }
+    };
     engine.close().await;
     let verdicts = verdicts?;
     history::print_summary(console, &verdicts);

@@ -9,11 +9,12 @@ use super::flags::{FolderFlag, Overrides, ProjectFlags, RunFlags};
 use super::setup::Setup;
 use super::signals::Signals;
 use super::{Exit, fail, fail_to_start};
-use crate::data::config::{self, Setting};
-use crate::data::{Controller, Error, Map, Place, Result, Source, Text, Value, yaml};
+use crate::controller::Controller;
+use crate::controller::config::{self, Setting};
 use crate::engine::Options;
 use crate::map;
 use crate::report::{Layout, Minimal};
+use crate::value::{Error, Map, Place, Result, Source, Text, Value, yaml};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -81,7 +82,7 @@ impl Run {
         let Setup { controller, console, .. } = setup;
         let layout = if self.one_line { Layout::OneLine } else { Layout::Indented };
         let reporter = Minimal::new(console.clone(), &controller.config, layout);
-        let options = Options { check_mode: self.running.check, confirm: self.running.confirm, ..Options::default() };
+        let options = self.running.complete(Options::default());
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
         let tasks = if self.list_hosts { Vec::new() } else { vec![self.task(controller)?] };
         let play = map! { "hosts" => &self.pattern, "gather_facts" => false, "tasks" => tasks };

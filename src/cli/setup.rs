@@ -5,12 +5,15 @@ use std::sync::{Arc, OnceLock};
 use super::flags::{Overrides, ProjectFlags, VaultFlags};
 use super::terminal::Keyboard;
 use super::{config_file, open_files, passwords};
-use crate::data::{Controller, Error, Map, Place, Result, Source, Text, Value, config, words, yaml};
+use crate::contract::{Passwords, RunContext};
+use crate::controller::{Controller, config};
 use crate::engine::{Engine, Options, Reporter};
 use crate::inventory::Inventory;
-use crate::modules::{K8S_LOOKUP, Passwords, Shared};
+use crate::modules::{self, K8S_LOOKUP};
 use crate::report::{Console, Live};
 use crate::template::Templar;
+use crate::text::words;
+use crate::value::{Error, Map, Place, Result, Source, Text, Value, yaml};
 
 pub(super) struct Setup {
     pub controller: Arc<Controller>,
@@ -49,9 +52,14 @@ impl Setup {
         controller.open_files = *open_files::RAISED;
         let fewer_forks = open_files::bound_forks(&mut controller);
         let console = Console::new(&controller);
+        super::logging::write_to(&console);
         controller.on_warning({
             let console = console.clone();
             move |warning| console.warning(warning)
+        });
+        controller.on_stderr({
+            let console = console.clone();
+            move |line| console.print_stderr(line)
         });
         remarks.iter().for_each(|remark| controller.warn(&remark.message, remark.place.as_ref()));
         fewer_forks.into_iter().for_each(|message| controller.warn(message, None));
@@ -79,8 +87,10 @@ impl Setup {
         let extra_vars = self.all_extra_vars(project)?;
         let options = Options { extra_vars, limit: project.limit.clone(), ..options };
         let passwords = self.passwords.get_or_init(|| passwords::for_connections(controller)).clone()?;
-        let mut shared = Shared::new(passwords, Some(Arc::new(Keyboard { console: self.console.clone(), live })));
-        (shared.confirm, shared.plans, shared.oversight) = (options.confirm, options.plans, options.oversight.clone());
+        let terminal = Arc::new(Keyboard { console: self.console.clone(), live });
+        let mut shared = RunContext::new(options.mode, options.gate.clone(), modules::EXECUTOR, Some(terminal));
+        shared.passwords = passwords;
+        shared.family_options.clone_from(&options.family_options);
         let inventory = self.inventory(project, &templar)?;
         Engine::new(templar, controller.clone(), inventory, options, Arc::new(shared), reporter)
     }

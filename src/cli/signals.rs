@@ -5,15 +5,27 @@ use std::time::Duration;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Exit;
-use crate::data::{Error, Result, Warning};
+use crate::contract::Shutdown;
+use crate::controller::Warning;
 use crate::engine::Engine;
 use crate::playbook::Playbook;
 use crate::report::Console;
+use crate::value::{Error, Result};
 
 /// How long the tasks whose changes have finished get to report them. Those that only wait are then dropped.
 const GRACE: Duration = Duration::from_millis(300);
 
 pub(super) struct Signals([Signal; 2]);
+
+/// How supervised work ended.
+pub(super) enum Ending<T> {
+    /// No signal came.
+    Finished(T),
+    /// A signal came and the writes in flight finished. The work's result is here if it ended in time.
+    Interrupted(Option<T>),
+    /// A second signal came while a write was in flight.
+    Aborted,
+}
 
 impl Signals {
     pub fn listen() -> Result<Self> {
@@ -31,27 +43,43 @@ impl Signals {
 
     /// Runs the playbooks. However they end, the recap says how far they came.
     pub async fn oversee(&mut self, engine: &Engine, playbooks: &[Playbook], console: &Console) -> Result<Exit> {
-        let (mut run, halt) = (Box::pin(engine.apply(playbooks)), engine.halt());
-        tokio::select! {
-            verdict = &mut run => return verdict.map(|verdict| if halt.is_asked() { Exit::Error } else { verdict.into() }),
-            () = self.next() => halt.ask(),
-        }
-        let message = "stopping when the changes in flight are done; a second signal stops at once".into();
-        console.warning(Warning { message, place: None });
-        let settled = async {
-            halt.reached().await;
-            tokio::time::sleep(GRACE).await;
+        let shutdown = engine.shutdown();
+        let (has_recap, message) = match self.supervise(engine.apply(playbooks), shutdown, console).await {
+            // The gate requests a shutdown when the plan does not allow a change.
+            Ending::Finished(verdict) if shutdown.is_requested() => return verdict.map(|_| Exit::Error),
+            Ending::Finished(verdict) => return verdict.map(Exit::from),
+            Ending::Interrupted(verdict) => (verdict.is_some_and(|verdict| verdict.is_ok()), "interrupted"),
+            Ending::Aborted => (false, "interrupted: a change that was in flight may be partly made"),
         };
-        let (has_recap, message) = tokio::select! {
-            verdict = &mut run => (verdict.is_ok(), "interrupted"),
-            () = settled => (false, "interrupted"),
-            () = self.next() => (false, "interrupted: a change that was in flight may be partly made"),
-        };
-        drop(run);
         if !has_recap {
             engine.recap();
         }
         console.error(&Error::new(message));
         Ok(Exit::Interrupted)
+    }
+
+    /// Runs `work`, whose writes pass a gate with this `shutdown`, until it ends or signals stop it.
+    pub async fn supervise<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+        shutdown: &Shutdown,
+        console: &Console,
+    ) -> Ending<T> {
+        let mut work = Box::pin(work);
+        tokio::select! {
+            result = &mut work => return Ending::Finished(result),
+            () = self.next() => shutdown.request(),
+        }
+        let message = "stopping when the changes in flight are done; a second signal stops at once".into();
+        console.warning(Warning { message, place: None });
+        let drained = async {
+            shutdown.drained().await;
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            result = &mut work => Ending::Interrupted(Some(result)),
+            () = drained => Ending::Interrupted(None),
+            () = self.next() => Ending::Aborted,
+        }
     }
 }

@@ -7,9 +7,10 @@ use clap::Args;
 use super::play::PlayFlags;
 use super::records::StateFlag;
 use super::{Exit, fail, fail_all};
-use crate::data::Result;
+use crate::contract::RunMode;
 use crate::engine::Options;
 use crate::report::Roll;
+use crate::value::Result;
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -31,7 +32,7 @@ impl Status {
     pub async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.start()?;
         let (console, roll) = (&setup.console, Arc::new(Roll::default()));
-        let options = Options { plans: true, writes_nothing: true, ..Options::default() };
+        let options = Options { mode: RunMode::Status, ..Options::default() };
         let staged = match self.play.stage(&setup, options, roll.clone(), None) {
             Ok(staged) => staged,
             Err(faults) => return Ok(fail_all(console, &faults)),

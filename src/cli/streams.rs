@@ -5,7 +5,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-use crate::data::{Error, Result, replace_file};
+use crate::controller::replace_file;
+use crate::value::{Error, Result};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Stream {

@@ -3,9 +3,9 @@
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
-use crate::data::{Error, Result};
-use crate::modules::Terminal;
+use crate::contract::Terminal;
 use crate::report::{Console, Live};
+use crate::value::{Error, Result};
 
 pub(super) struct Keyboard {
     pub console: Console,

@@ -7,8 +7,8 @@ use clap::Args;
 use super::flags::{Offline, ProjectFlags};
 use super::setup::Setup;
 use super::{Exit, fail, fail_to_start};
-use crate::data::Result;
 use crate::engine::Options;
+use crate::value::Result;
 
 #[derive(Args)]
 pub(super) struct Validate {

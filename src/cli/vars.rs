@@ -7,9 +7,9 @@ use clap::Args;
 use super::flags::{Offline, ProjectFlags};
 use super::setup::Setup;
 use super::{Exit, finish};
-use crate::data::{Error, Result};
 use crate::engine::Options;
 use crate::report::variables;
+use crate::value::{Error, Result};
 
 #[derive(Args)]
 #[command(args_override_self = true)]

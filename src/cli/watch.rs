@@ -1,14 +1,14 @@
 //! `runbook watch`.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::Exit;
 use super::apply::Push;
-use crate::data::{Error, Result};
+use crate::controller::Controller;
 use crate::report::Detail;
+use crate::value::{Error, Result};
 
 /// After failures the interval doubles, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(600);
@@ -38,7 +38,7 @@ impl Watch {
         let mut pause = self.interval;
         loop {
             let pulled = tokio::select! {
-                pulled = pull(), if self.pull => pulled,
+                pulled = pull(&setup.controller), if self.pull => pulled,
                 () = std::future::ready(()), if !self.pull => Ok(()),
                 () = signals.next() => return Ok(Exit::Success),
             };
@@ -64,11 +64,9 @@ impl Watch {
     }
 }
 
-async fn pull() -> Result<()> {
+async fn pull(controller: &Controller) -> Result<()> {
     let fault = |cause: &dyn std::fmt::Display| Error::new(format!("`git pull` failed: {cause}"));
-    let mut git = tokio::process::Command::new("git");
-    git.args(["pull", "--ff-only", "--quiet"]).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(PULL_TIME_LIMIT, git.output()).await.map_err(|cause| fault(&cause))?;
-    let output = output.map_err(|cause| fault(&cause))?;
-    if output.status.success() { Ok(()) } else { Err(fault(&String::from_utf8_lossy(&output.stderr).trim())) }
+    let git = controller.program("git").args(["pull", "--ff-only", "--quiet"]).envs([("GIT_TERMINAL_PROMPT", "0")]);
+    let output = git.time_limit(Some(PULL_TIME_LIMIT)).output().await.map_err(|cause| fault(&cause))?;
+    if output.status.success() { Ok(()) } else { Err(fault(&output.stderr.trim())) }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::address::api_path;
 use super::transport::Request;
 use super::{Json, Reader, Resource, items, text};
-use crate::data::Result;
+use crate::value::Result;
 
 impl Reader {
     pub async fn version(&self) -> Result<Json> {

@@ -19,7 +19,7 @@ use tower_http::decompression::DecompressionLayer;
 
 use super::Access;
 use super::fault::causes;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// For TCP, a proxy and TLS together.
 const CONNECT_TIME_LIMIT: Duration = Duration::from_secs(10);

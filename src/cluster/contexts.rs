@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::helm::split_login;
 use super::kubeconfig::parse_kubeconfig;
-use crate::data::{Controller, Result};
+use crate::controller::Controller;
+use crate::value::Result;
 
 pub struct KubeContext {
     pub name: String,

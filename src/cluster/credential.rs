@@ -1,6 +1,7 @@
 //! Credentials that have to be fetched, and fetched again when they expire.
 
-use std::process::Stdio;
+use std::io::ErrorKind;
+use std::path::Path;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,7 +10,8 @@ use kube::config::{AuthInfo, ExecAuthCluster, ExecConfig};
 use serde_json::json;
 
 use super::{Access, Json, text};
-use crate::data::{Error, Result};
+use crate::controller::Program;
+use crate::value::{Error, Result};
 
 /// Long enough for a login in the browser.
 const PLUGIN_TIME_LIMIT: Duration = Duration::from_secs(120);
@@ -59,15 +61,17 @@ async fn run(plugin: &ExecConfig, access: &Access) -> Result<Json> {
         request["spec"]["cluster"]["server"] = access.server.as_str().into();
     }
     let own_variables = plugin.env.iter().flatten().filter_map(|entry| entry.get("name").zip(entry.get("value")));
-    let mut command = tokio::process::Command::new(program);
-    command.args(plugin.args.iter().flatten()).stdin(Stdio::null()).kill_on_drop(true);
-    command.env_clear().envs(&access.environment).envs(own_variables).env("KUBERNETES_EXEC_INFO", request.to_string());
-    let output = tokio::time::timeout(PLUGIN_TIME_LIMIT, command.output())
-        .await
-        .map_err(|_| failed(format!("did not finish in {} seconds", PLUGIN_TIME_LIMIT.as_secs())))?
-        .map_err(|cause| plugin.install_hint.iter().fold(failed(format!("cannot be run: {cause}")), Error::hint))?;
+    let command = Program::new(program, &access.environment, Path::new("."))
+        .args(plugin.args.iter().flatten())
+        .envs(own_variables)
+        .envs([("KUBERNETES_EXEC_INFO", request.to_string())])
+        .time_limit(Some(PLUGIN_TIME_LIMIT));
+    let output = command.output().await.map_err(|cause| match cause.kind() {
+        ErrorKind::TimedOut => failed(format!("did not finish in {} seconds", PLUGIN_TIME_LIMIT.as_secs())),
+        _ => plugin.install_hint.iter().fold(failed(format!("cannot be run: {cause}")), Error::hint),
+    })?;
     if !output.status.success() {
-        return Err(failed(format!("failed ({}): {}", output.status, String::from_utf8_lossy(&output.stderr).trim())));
+        return Err(failed(format!("failed ({}): {}", output.status, output.stderr.trim())));
     }
     let status = serde_yaml::from_slice::<Json>(&output.stdout).unwrap_or_default()["status"].clone();
     if filled(&status["token"]).is_none() && !matches!(key_pair(&status), (Some(_), Some(_))) {

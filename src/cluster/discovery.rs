@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::address::api_path;
 use super::transport::{Request, Transport};
 use super::{Json, Resource, items, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Discovery(Mutex<Known>);

@@ -5,8 +5,9 @@ use http::header::LOCATION;
 
 use super::transport::{Request, Transport};
 use super::{Environment, Login};
-use crate::data::url::join;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::http::url::join;
+use crate::value::{Error, Result};
 
 const MOST_REDIRECTS: usize = 10;
 

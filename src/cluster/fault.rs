@@ -3,7 +3,7 @@
 use std::error::Error as StdError;
 use std::io::ErrorKind;
 
-use crate::data::{Error, Value};
+use crate::value::{Error, Value};
 
 /// The `status` of a request that got no answer, or could not be sent.
 pub(super) const NO_ANSWER: i64 = -1;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, EntryType, Header};
 
 use super::{Container, Output, Reader, Writer};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 const PACK: &str = r#"[ -d "$1" ] || exit 0; cd -- "$1" || exit; shift
 for name do shift; [ -e "./$name" ] && set -- "$@" "./$name"; done

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kube::config::Kubeconfig;
 
 use super::Json;
-use crate::data::{Error, Place, Result, Source};
+use crate::value::{Error, Place, Result, Source};
 
 /// A kubeconfig file, whose paths count from its own folder.
 pub(super) fn parse_kubeconfig(file: &Path, text: &str) -> Result<Kubeconfig> {

@@ -10,13 +10,14 @@ use serde::Serialize;
 
 use super::Json;
 use super::kubeconfig::{malformed, parse_kubeconfig, shown, without_blanks};
-use crate::data::{Controller, Error, Result, config};
+use crate::controller::{Controller, config};
 use crate::shell::Shell;
+use crate::value::{Error, Result};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The environment variables that a task sees.
-pub type Environment = BTreeMap<String, String>;
+pub use crate::controller::Environment;
 
 pub enum KubeconfigSource {
     /// Merged in order: the first to define a name wins.

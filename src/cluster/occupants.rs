@@ -3,7 +3,7 @@
 use futures::future::join_all;
 
 use super::{Address, Json, Reader, Resource, Selection, items, text};
-use crate::data::Result;
+use crate::value::Result;
 
 impl Reader {
     /// Why deleting it would take data or someone's objects along, if it would.

@@ -12,7 +12,7 @@ use tungstenite::Message;
 use super::address::escape;
 use super::transport::{Request, Transport};
 use super::{Address, Json, Reader, items, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// The first byte of each message names its channel.
 const STDIN: u8 = 0;

@@ -10,7 +10,7 @@ use super::fault::{NO_ANSWER, status};
 use super::pending::Pending;
 use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport};
 use super::{Access, Action, Address, Json, Prefetch, Resource, Selection, Write, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 const PAGE_SIZE: usize = 500;
 

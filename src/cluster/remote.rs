@@ -8,8 +8,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use super::kubeconfig::parse_kubeconfig;
 use super::login::KubeconfigSource;
 use super::{Access, Login};
-use crate::data::{Controller, Error, ErrorKind, Result};
+use crate::controller::Controller;
 use crate::shell::Shell;
+use crate::value::{Error, ErrorKind, Result};
 
 impl Login {
     /// As [`Login::resolve`], with every path on that host. Nothing of the controller's is read.

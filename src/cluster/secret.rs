@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Regex;
 
 use super::{Json, LAST_APPLIED};
-use crate::data::Secrets;
+use crate::controller::Secrets;
 
 const VALUE_FIELDS: [&str; 2] = ["data", "stringData"];
 

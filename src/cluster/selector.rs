@@ -9,7 +9,7 @@ use kube::core::{Expression, Selector, SelectorExt};
 use regex::{Captures, Regex};
 
 use super::{Address, Json, Resource, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// One requirement at the start of the text, with the comma after it.
 static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {

@@ -15,7 +15,8 @@ use super::fault::{NO_ANSWER, causes, is_broken_connection, is_refused_connectio
 use super::outage::Outages;
 use super::writer::Permit;
 use super::{Access, Json, connect, credential, text};
-use crate::data::{Error, Result};
+use crate::http::url::without_query;
+use crate::value::{Error, Result};
 
 pub(super) const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -207,9 +208,12 @@ impl Transport {
     async fn exchange(&self, request: &Request, repeated: bool) -> Result<kube::Result<Reply>> {
         let (client, built) = (self.client().await?, request.build()?);
         let exchange = async {
+            let (method, url) = (&request.method, || format!("{}{}", self.server(), request.target));
+            tracing::debug!(%method, url = url(), "sending");
+            let started = Instant::now();
             let (head, body) = client.send(built).await?.into_parts();
-            tracing::debug!("{} {}{}: {}", request.method, self.server(), request.target, head.status);
             let body = body.collect_bytes().await?;
+            tracing::debug!(%method, url = url(), status = head.status.as_u16(), elapsed = ?started.elapsed(), "answered");
             if head.status.is_success() {
                 self.outages.note_answer();
             }
@@ -227,6 +231,7 @@ impl Transport {
     /// A reply whose body is still to come. The caller limits how long it reads.
     pub async fn stream(&self, request: &Request) -> Result<http::Response<Body>> {
         let client = self.client().await?;
+        tracing::debug!(server = self.server(), path = request.target, "opening a stream");
         self.in_time(client.send(request.build()?)).await?.map_err(|cause| self.unreachable(&cause))
     }
 
@@ -235,6 +240,8 @@ impl Transport {
         let request = http::Request::get(target).body(Vec::new());
         let request = request.map_err(|cause| Error::new(format!("cannot make a request of it: {cause}")))?;
         let client = self.client().await?;
+        // The query holds the command that is to run in a pod.
+        tracing::debug!(server = self.server(), path = without_query(target), "opening a WebSocket");
         self.in_time(client.connect(request)).await?.map_err(|cause| match cause {
             kube::Error::Api(refusal) => Error::new(&refusal.message).field("status", refusal.code),
             cause => self.unreachable(&cause),
@@ -254,6 +261,7 @@ impl Transport {
         }
         let failed =
             |error: Error| error.context(format!("cannot log in to {}", self.server())).field("status", NO_ANSWER);
+        tracing::debug!(server = self.server(), "getting credentials");
         let (user, expiry) = credential::fetch(&self.access).await.map_err(failed)?;
         let client = connect::client(&self.access, user).map_err(failed)?;
         *session = Some((client.clone(), expiry));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::future::join_all;
 
 use super::{Address, Goal, Json, Labels, Patience, Reader, Resource, Selection, items, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// A container may well fail once or twice while what it needs is starting.
 const RESTARTS_OF_A_CRASH_LOOP: i64 = 3;

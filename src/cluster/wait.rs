@@ -10,7 +10,7 @@ use super::fault::{is_not_found, may_pass, status};
 use super::reader::listing;
 use super::transport::pause_after;
 use super::{Address, Goal, Json, Reader, Resource, Selection};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// A watch is started afresh this often, since a connection that died in silence looks like a quiet one.
 const WATCH_LIFE: Duration = Duration::from_secs(60);

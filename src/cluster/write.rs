@@ -8,7 +8,7 @@ use super::merge::{Defaults, Merger};
 use super::secret::scrub;
 use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport, pause_after};
 use super::{Address, Json, PatchType, Retaint, essence, items, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// The server names a manager after the client, unless the client names one.
 const USUAL_MANAGER: &str = "runbook";

@@ -8,7 +8,7 @@ use http::StatusCode;
 use super::transport::Mode;
 use super::write::is_made_by;
 use super::{Action, Client, Container, Goal, Json, Output, Patience, Reader, Warn, Write};
-use crate::data::Result;
+use crate::value::Result;
 
 const ESTABLISHING_TIME_LIMIT: Duration = Duration::from_secs(30);
 

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::pattern::{Flags, plain_regex};
-use crate::data::{Error, Result};
+use crate::text::pattern::{Flags, plain_regex};
+use crate::value::{Error, Result};
 
 /// Ctrl-V, after which a device takes `?` as text and not as a call for help.
 pub(super) const LITERAL_QUESTION_MARK: &str = "\u{16}?";

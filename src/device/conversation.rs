@@ -17,7 +17,7 @@ use self::reading::CutEcho;
 use super::command::{LITERAL_QUESTION_MARK, one_line};
 use super::screen::Screen;
 use super::{Answer, Command, Dialect, Platform};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// A device scrolls a long line sideways, so only this much of its end is sure to be echoed.
 const ECHO_TAIL: usize = 24;
@@ -196,6 +196,7 @@ impl Conversation {
     /// Types a line and reads up to its echo.
     async fn enter(&mut self, line: &str) -> Result<()> {
         one_line(line, "a command")?;
+        tracing::debug!(command = %self.platform.grammar.hide_secrets(line), "sending");
         self.renaming |= self.platform.renames.is_match(line);
         self.press(&format!("{line}\r")).await?;
         let sent = line.replace(LITERAL_QUESTION_MARK, "?");

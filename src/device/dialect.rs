@@ -6,7 +6,8 @@ use std::time::Duration;
 use fancy_regex::Regex;
 
 use super::Answer;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 #[derive(Default)]
 pub struct Dialect {

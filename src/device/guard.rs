@@ -11,7 +11,8 @@ use super::config::{Config, Statement};
 use super::link::{Access, Link};
 use super::transaction::Push;
 use super::{Command, Device, Platform, Store};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 const PAUSE: Duration = Duration::from_millis(500);
 

@@ -7,8 +7,9 @@ use super::config::Statement;
 use super::conversation::Conversation;
 use super::dialect::any_matches;
 use super::{Command, Dialect, OnFailure, Platform};
-use crate::data::{Controller, Error, Result, Secrets};
+use crate::controller::{Controller, Secrets};
 use crate::ssh::{Session, Settings};
+use crate::value::{Error, Result};
 
 /// How a task wants to be logged in.
 #[derive(Clone)]
@@ -36,6 +37,7 @@ impl Link {
     pub async fn open(platform: &'static Platform, access: &Access, controller: &Controller) -> Result<Self> {
         let session = Session::connect(&access.ssh, controller).await?;
         let terminal = Box::new(session.terminal().await?);
+        tracing::debug!("waiting for the first prompt");
         let conversation = Conversation::start(terminal, platform, access.dialect.clone(), access.patience).await;
         let conversation = conversation.map_err(|error| error.context("no prompt after the login"))?;
         Ok(Self { session, conversation, platform, settings: access.ssh.clone(), raised: false, refused: None })

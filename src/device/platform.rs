@@ -9,7 +9,7 @@ use super::config::Grammar;
 use super::regexp::Regexp;
 use super::transaction::{Timer, Transaction};
 use super::{Answer, Command};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 macro_rules! platforms {
     ($($name:literal),*) => {

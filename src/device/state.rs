@@ -10,7 +10,8 @@ use super::config::{Config, Statement};
 use super::link::{Access, Link};
 use super::transaction::Push;
 use super::{Command, Platform};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 /// Which configuration of a device is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,9 +1,10 @@
 //! Renders what a task gives to its module: arguments, their defaults, and the environment.
 
-use crate::data::{Error, ErrorKind, Map, Result, Text, Value};
-use crate::modules::{self, FreeForm, Kind, Spec, short};
+use crate::contract::{FreeForm, Kind, Spec, short};
+use crate::modules;
 use crate::playbook::Task;
 use crate::template::Scope;
+use crate::value::{Error, Map, Result, Text, Value};
 
 pub(super) fn of_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> {
     let written = &task.action.arguments;
@@ -76,7 +77,7 @@ pub(super) fn environment(task: &Task, scope: &Scope, is_gathering: bool) -> Res
     let mut environment = Map::new();
     for level in &task.inherited.environment {
         match mapping(level, "`environment`", scope) {
-            Err(error) if is_gathering && error.kind == ErrorKind::Undefined => {}
+            Err(error) if is_gathering && error.kind.is_undefined() => {}
             level => environment.overlay(&level?),
         }
     }

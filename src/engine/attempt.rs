@@ -6,12 +6,13 @@ use std::time::Duration;
 use super::job::Job;
 use super::variables::TaskVariables;
 use super::{Event, Foresight, Status, TaskResult, Title, arguments, foresight};
-use crate::data::{Error, ErrorKind, Map, Result, Text, Value, config};
+use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess};
+use crate::controller::config;
 use crate::inventory::HostId;
-use crate::map;
-use crate::modules::{self, ConnectionKeywords, Context, Entry, Outcome, Reach};
 use crate::playbook::{Loader, Runner};
 use crate::template::Scope;
+use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
+use crate::{map, modules};
 
 #[derive(Default)]
 pub(super) struct Attempt {
@@ -65,29 +66,29 @@ impl Job {
     }
 
     /// Lets the module note in the preview what it will look at. Any fault is met again by the attempt itself.
-    pub async fn announce(&self, entry: &Entry, variables: TaskVariables) -> Result<()> {
+    pub async fn announce(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
         let scope = variables.clone().into_scope();
         if self.skipped(&scope)?.is_some() {
             return Ok(());
         }
         let context = self.context(&variables, &scope, &mut Attempt::default())?;
-        entry.announce(&arguments::of_module(&self.task, entry.spec, &context.scope)?, &context).await
+        entry.collect_reads(&arguments::of_module(&self.task, entry.spec, &context.scope)?, &context).await
     }
 
     /// Spells a failure out in the result, and decides whether it is ignored and what may be shown.
     pub fn conclude(&self, mut outcome: Outcome, scope: &Scope) -> Attempt {
         let (inherited, run) = (&self.task.inherited, &self.batch.run);
-        let foresight = if run.options.plans { self.foresee(&mut outcome, scope) } else { Foresight::Plain };
+        let foresight = if run.options.mode.is_plan() { self.foresee(&mut outcome, scope) } else { Foresight::Plain };
         // What it would notify is for the plan to mark.
-        let is_unknown =
-            matches!(foresight, Foresight::Depends(_)) || (run.options.plans && outcome.reach != Reach::None);
+        let is_unknown = matches!(foresight, Foresight::Depends(_))
+            || (run.options.mode.is_plan() && outcome.access != TargetAccess::None);
         let notify = if is_unknown && outcome.result.holds("skipped") {
             self.topics(scope).unwrap_or_default()
         } else {
             Vec::new()
         };
-        if let Some(ledger) = run.shared.oversight.ledger.as_ref().filter(|_| !outcome.result.holds("changed")) {
-            outcome.commands.drain(..).for_each(|command| ledger.dismiss(command));
+        if !outcome.result.holds("changed") {
+            run.shared.gate.discard(outcome.command_entries.drain(..));
         }
         let mut flag = |keyword| {
             inherited.flag(keyword, scope).map_err(|error| outcome.failure = outcome.failure.take().or(Some(error)))
@@ -133,7 +134,7 @@ impl Job {
         if let Some(skipped) = self.skipped(scope)? {
             return Ok(skipped);
         }
-        if self.batch.run.options.plans
+        if self.batch.run.options.mode.is_plan()
             && let Some(task) =
                 self.batch.run.hosts.read().get(self.host).and_then(|it| it.doubts.handler_awaits.as_ref())
         {
@@ -157,7 +158,7 @@ impl Job {
         let topics = self.topics(scope)?;
         let mut outcome = self.until_it_holds(entry, &given, &context, variables).await?;
         if let Some(delegate) = &details.delegate {
-            context.shared.release(delegate).await;
+            context.run.release(delegate).await;
         }
         // A `rescue` reads `msg`, also where only `failed_when` or `until` made the task fail.
         if outcome.result.holds("failed") {
@@ -212,35 +213,36 @@ impl Job {
                 scope,
                 Arc::ptr_eq(&self.task, &self.batch.play.gathering),
             )?,
-            loop_variables: variables.local.clone().unwrap_or_default(),
-            job: self.asynchronous(scope)?,
-            check_mode: inherited.flag("check_mode", scope)?.unwrap_or(run.options.check_mode)
-                || run.options.writes_nothing,
-            diff_mode: details.show_diff || run.options.plans,
+            loop_item: LoopItem {
+                variables: variables.local.clone().unwrap_or_default(),
+                turn: variables.turn.clone(),
+                read_ahead: variables.read_ahead.clone(),
+            },
+            asynchronous: self.asynchronous(scope)?,
+            check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
+            diff_mode: details.show_diff || run.options.mode.is_plan(),
             no_log: inherited
                 .flag("no_log", scope)
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
             place: self.title.place.clone(),
-            turn: variables.turn.clone(),
-            preview: variables.preview.clone(),
-            shared: run.shared.clone(),
+            run: run.shared.clone(),
         };
-        context.aimed_at_own_cluster()
+        modules::select_cluster(context)
     }
 
-    fn asynchronous(&self, scope: &Scope) -> Result<Option<modules::Job>> {
+    fn asynchronous(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
         let seconds = |number: f64| Duration::from_secs(number.ceil() as u64);
         let Some(limit) = self.task.number("async", scope)?.filter(|limit| *limit > 0.0) else { return Ok(None) };
         let usual = self.batch.run.controller.config.number(config::DEFAULT_POLL_INTERVAL);
         let poll = self.task.number("poll", scope)?.unwrap_or(usual as f64);
-        Ok(Some(modules::Job { limit: seconds(limit), poll: seconds(poll) }))
+        Ok(Some(AsyncKeywords { limit: seconds(limit), poll: seconds(poll) }))
     }
 
     /// Runs the module, and again as long as `until` or `retries` ask for it.
     async fn until_it_holds(
         &self,
-        entry: &Entry,
+        entry: &ModuleEntry,
         given: &Map,
         context: &Context,
         variables: &TaskVariables,
@@ -252,7 +254,7 @@ impl Job {
         for attempt in 1.. {
             let mut outcome = self.call(entry, given, context).await?;
             outcome.changes.splice(..0, std::mem::take(&mut earlier_changes));
-            outcome.commands.append(&mut earlier_commands);
+            outcome.command_entries.append(&mut earlier_commands);
             if retries > 0 {
                 outcome.result.insert("attempts", attempt);
             }
@@ -267,7 +269,7 @@ impl Job {
             match verdict {
                 Ok(true) => {}
                 Ok(false)
-                    if context.shared.plans
+                    if context.run.mode.is_plan()
                         && context.check_mode
                         && let Some(error) = self.pending_change() =>
                 {
@@ -282,7 +284,7 @@ impl Job {
                     });
                     let delay = self.task.number("delay", &context.scope)?.unwrap_or(5.0);
                     tokio::time::sleep(Duration::try_from_secs_f64(delay).unwrap_or(Duration::from_secs(1))).await;
-                    (earlier_changes, earlier_commands) = (outcome.changes, outcome.commands);
+                    (earlier_changes, earlier_commands) = (outcome.changes, outcome.command_entries);
                     continue;
                 }
                 Ok(false) => outcome.result.overlay(&map! { "attempts" => retries, "failed" => true }),
@@ -299,17 +301,17 @@ impl Job {
         unreachable!("the attempts are counted without end")
     }
 
-    async fn call(&self, entry: &Entry, given: &Map, context: &Context) -> Result<Outcome> {
+    async fn call(&self, entry: &ModuleEntry, given: &Map, context: &Context) -> Result<Outcome> {
         let default_limit = self.batch.run.controller.config.number(config::TASK_TIMEOUT);
         let limit = self.task.inherited.count("timeout", &context.scope)?.unwrap_or(default_limit);
         let mut outcome = match limit {
-            0 => entry.call(given, context).await,
-            _ => tokio::time::timeout(Duration::from_secs(limit as u64), entry.call(given, context)).await.map_err(
-                |_| {
+            0 => modules::execute(entry, given, context).await,
+            _ => tokio::time::timeout(Duration::from_secs(limit as u64), modules::execute(entry, given, context))
+                .await
+                .map_err(|_| {
                     Error::new(format!("the task did not end within its `timeout` of {limit} s"))
                         .field("timedout", map! { "period" => limit })
-                },
-            )?,
+                })?,
         };
         spell_out(&mut outcome);
         for field in ["changed", "failed"] {

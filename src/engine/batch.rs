@@ -12,10 +12,11 @@ use super::play::Policy;
 use super::run::Run;
 use super::variables::{PlayView, TaskVariables};
 use super::{Event, Title, title};
-use crate::data::{Result, Value, config};
+use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{Play, Task};
 use crate::template::Scope;
+use crate::value::{Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Strategy {

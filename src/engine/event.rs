@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::Foresight;
-use crate::data::{Map, Place, Text, Value};
-use crate::modules::Outcome;
+use crate::contract::Outcome;
+use crate::value::{Map, Place, Text, Value};
 
 pub trait Reporter: Send + Sync {
     fn report(&self, event: Event);

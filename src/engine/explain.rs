@@ -9,10 +9,10 @@ use super::magic::{self, PlayHosts};
 use super::run::Run;
 use super::variables::{PlayView, TaskVariables};
 use super::{Engine, masking, play};
-use crate::data::{Map, Place, Result, Text, Value};
 use crate::inventory::HostId;
 use crate::playbook::{Inherited, Play, Playbook, Scopes};
 use crate::template::Variables;
+use crate::value::{Map, Place, Result, Text, Value};
 
 /// The variables of a host at one spot.
 pub struct View {

@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 use super::Status;
 use super::batch::Batch;
 use super::job::{Finished, Job};
-use crate::data::{Error, ErrorKind, Result, Text, Value};
+use crate::contract::{Directive, FreeForm, Outcome, TargetAccess};
 use crate::inventory::HostId;
 use crate::map;
-use crate::modules::{Directive, FreeForm, Outcome, Reach};
 use crate::playbook::{Runner, Task};
 use crate::template::Scope;
+use crate::value::{Error, ErrorKind, Result, Text, Value};
 
 /// What a plan makes of a task, beyond its changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -72,7 +72,7 @@ impl Job {
     pub fn foresee(&self, outcome: &mut Outcome, scope: &Scope) -> Foresight {
         let check_mode = self.task.inherited.flag("check_mode", scope).ok().flatten();
         let Some(reason) = self.dependence(outcome) else {
-            return match check_mode.filter(|_| outcome.reach != Reach::None) {
+            return match check_mode.filter(|_| outcome.access != TargetAccess::None) {
                 Some(true) => Foresight::Rehearsed,
                 Some(false) => Foresight::Ran,
                 None => Foresight::Plain,
@@ -102,15 +102,14 @@ impl Job {
         let plain = Error::new("a condition on its result does not hold");
         let failure = outcome.failure.as_ref().or(outcome.result.holds("failed").then_some(&plain))?;
         let after = |task: &String| format!("`{task}` has not run, and until then: {failure}");
-        let lacks_variable = !failure.message.contains(" has no ");
-        match (failure.kind, outcome.reach) {
+        match (failure.kind, outcome.access) {
             (ErrorKind::Pending, _) => Some(failure.message.clone()),
-            (ErrorKind::Undefined, _) if lacks_variable => (doubts.has_gaps && failure.hints.is_empty())
+            (ErrorKind::Undefined, _) => (doubts.has_gaps && !failure.is_misspelling)
                 .then(|| format!("{failure} until the earlier tasks have run")),
-            (ErrorKind::Undefined, _) | (ErrorKind::Other, Reach::None) => {
+            (ErrorKind::UndefinedAttribute, _) | (ErrorKind::Other, TargetAccess::None) => {
                 named_by(&self.task, &doubts.incomplete).map(needs)
             }
-            (ErrorKind::Other, Reach::Reading) => doubts.pending.as_ref().map(after),
+            (ErrorKind::Other, TargetAccess::Read) => doubts.pending.as_ref().map(after),
             (ErrorKind::Other | ErrorKind::Unreachable, _) => doubts.unforeseen.as_ref().map(after),
             _ => None,
         }
@@ -123,29 +122,29 @@ impl Batch {
         let attempts = || finished.attempts().iter().chain([&finished.whole]);
         let depends = attempts().any(|it| matches!(it.foresight, Foresight::Depends(_)));
         let is_unknown =
-            depends || attempts().any(|it| it.status() == Status::Skipped && it.outcome.reach != Reach::None);
+            depends || attempts().any(|it| it.status() == Status::Skipped && it.outcome.access != TargetAccess::None);
         let would_change =
             || attempts().filter(|it| it.foresight == Foresight::Plain && !it.outcome.changes.is_empty());
         let is_harmless = matches!(task.list("changed_when"), [never] if never.to_flag() == Some(false));
         let reaches_out = matches!(task.action.runner, Runner::Foreign(_) | Runner::Chosen)
             || matches!(task.action.runner, Runner::Native(entry) if entry.may_change());
-        let is_unforeseen =
-            !is_harmless && (would_change().any(|it| it.outcome.is_unforeseen) || (depends && reaches_out));
+        let has_unknown_effects =
+            !is_harmless && (would_change().any(|it| it.outcome.has_unknown_effects) || (depends && reaches_out));
         for host in sharing {
             let mut hosts = self.run.hosts.write();
             let doubts = &mut hosts.get_mut(*host).doubts;
             doubts.has_gaps |= depends && !reaches_out;
-            if is_unforeseen {
+            if has_unknown_effects {
                 doubts.unforeseen = Some(name.into());
             }
-            if is_unforeseen || (!is_harmless && would_change().next().is_some()) {
+            if has_unknown_effects || (!is_harmless && would_change().next().is_some()) {
                 doubts.pending = Some(name.into());
             }
-            let reach = attempts().map(|it| it.outcome.reach).find(|reach| *reach != Reach::None);
+            let reach = attempts().map(|it| it.outcome.access).find(|reach| *reach != TargetAccess::None);
             let is_incomplete =
                 named_by(task, &doubts.incomplete).is_some() || (reach.is_some() && doubts.pending.is_some());
             let is_unreliable = named_by(task, &doubts.unreliable).is_some()
-                || (reach == Some(Reach::Reading) && doubts.pending.is_some());
+                || (reach == Some(TargetAccess::Read) && doubts.pending.is_some());
             let facts = attempts().flat_map(|it| &it.outcome.directives).filter_map(|directive| match directive {
                 Directive::SetFacts { facts, .. } => Some(facts.keys().filter_map(Value::as_text)),
                 _ => None,

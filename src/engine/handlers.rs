@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::walk::Position;
-use crate::data::{Error, Result, Text, Value, config};
+use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::Task;
 use crate::template::Scope;
+use crate::value::{Error, Result, Text, Value};
 
 /// A handler by its list and its place in that list.
 type Slot = (usize, usize);
@@ -112,7 +113,7 @@ impl Batch {
             let Some((slot, handler, due)) = self.handlers.lock().take_next(from, &going) else { return Ok(()) };
             let step = [crate::playbook::Step::Task(handler)];
             let mark_possible = || {
-                for host in due.iter().filter(|_| self.run.options.plans) {
+                for host in due.iter().filter(|_| self.run.options.mode.is_plan()) {
                     let awaits = self.handlers.lock().possible.remove(&(slot, *host));
                     self.run.hosts.write().get_mut(*host).doubts.handler_awaits = awaits;
                 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::Stats;
 use super::foresight::Doubts;
-use crate::data::{Map, Value};
 use crate::inventory::HostId;
+use crate::value::{Map, Value};
 
 #[derive(Default)]
 pub(super) struct HostState {

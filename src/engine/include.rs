@@ -8,10 +8,10 @@ use super::batch::Batch;
 use super::job::Finished;
 use super::walk::Position;
 use super::{Event, Title};
-use crate::data::{Error, ErrorKind, Map, Result, Value};
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Loaded, Loader, Runner, Step, Task};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 struct Group<'a> {
     attempt: &'a Attempt,
@@ -75,7 +75,7 @@ impl Batch {
         for host in hosts.iter().copied() {
             let result =
                 map! { "changed" => false, "failed" => true, "msg" => &error.message, "reason" => &error.message };
-            let outcome = crate::modules::Outcome { result, ..error.clone().into() };
+            let outcome = crate::contract::Outcome { result, ..error.clone().into() };
             let whole = Attempt { outcome, ..Attempt::default() };
             self.record(
                 task,

@@ -6,10 +6,10 @@ use super::Title;
 use super::attempt::Attempt;
 use super::batch::Batch;
 use super::variables::TaskVariables;
-use crate::data::{ErrorKind, Result, Text};
+use crate::contract::{Directive, Outcome, TargetAccess};
 use crate::inventory::HostId;
-use crate::modules::{Directive, Outcome, Reach};
 use crate::playbook::Task;
+use crate::value::{ErrorKind, Result, Text};
 
 pub(super) struct Job {
     pub batch: Arc<Batch>,
@@ -68,7 +68,7 @@ impl Job {
                 whole
             }
         };
-        if std::iter::once(&whole).chain(&items).any(|attempt| attempt.outcome.reach != Reach::None) {
+        if std::iter::once(&whole).chain(&items).any(|attempt| attempt.outcome.access != TargetAccess::None) {
             self.batch.run.shared.release(&self.host_name).await;
         }
         Finished { host: self.host, host_name: self.host_name, whole, items }

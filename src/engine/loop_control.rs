@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
 use crate::template::Scope;
+use crate::value::{Error, Map, Result, Value};
 
 /// What is the same for every item.
 pub(super) struct Control {

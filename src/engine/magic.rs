@@ -7,10 +7,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::variables::{PlayView, TaskVariables};
-use crate::data::{Value, config};
+use crate::controller::config;
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Inherited, Role};
+use crate::value::Value;
 
 /// The release of ansible-core whose behaviour runbook has. Roles compare it with the least that they need.
 const ANSIBLE_VERSION: [i32; 3] = [2, 19, 15];
@@ -94,7 +95,7 @@ pub(super) fn reserved(variables: &TaskVariables, name: &str) -> Option<Value> {
     let run = &variables.run;
     let config = &run.controller.config;
     Some(match name {
-        "ansible_check_mode" => run.options.check_mode.into(),
+        "ansible_check_mode" => run.options.mode.is_check().into(),
         "ansible_config_file" => config.file.as_deref().into(),
         "ansible_diff_mode" => config.flag(config::DIFF_ALWAYS).into(),
         "ansible_facts" => return facts(variables),

@@ -7,8 +7,9 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 
 use super::variables::TaskVariables;
-use crate::data::{Error, ErrorKind, Map, Result, Secrets, Text, Value};
+use crate::controller::Secrets;
 use crate::template::{Hosts, Scope, Variable, Variables};
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// A definition as it was written. One that only names another variable gives nothing away, and stays.
 pub(super) fn written(key: &Value, value: &Value) -> Value {
@@ -30,7 +31,7 @@ pub(super) fn rendered(variables: &TaskVariables, name: &str) -> Result<Value> {
         (Some(Ok(real)), with_masks) => real.map(|real| in_common(&real, with_masks.ok().flatten().as_ref())),
         (Some(Err(_)), Err(error)) => return Err(error),
         // The message may quote a secret.
-        (Some(Err(error)), Ok(_)) if error.kind == ErrorKind::Undefined => {
+        (Some(Err(error)), Ok(_)) if error.kind.is_undefined() => {
             return Err(Error::new("a secret in it uses something that is undefined"));
         }
         (Some(Err(_)), Ok(_)) => return Err(Error::new("the reason is hidden, since it may quote a secret")),

@@ -6,10 +6,10 @@ use super::attempt::all_hold;
 use super::batch::{Batch, Stop};
 use super::walk::Position;
 use super::{Event, attempt::Attempt};
-use crate::data::{Error, Result};
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Meta, Task};
+use crate::value::{Error, Result};
 
 impl Batch {
     pub async fn meta(self: &Arc<Self>, task: &Task, action: Meta, hosts: &[HostId], at: Position) -> Result<()> {

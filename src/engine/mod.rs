@@ -22,6 +22,8 @@ mod revisit;
 mod run;
 mod selection;
 mod shard;
+#[cfg(test)]
+mod tests;
 mod title;
 mod validate;
 mod variables;

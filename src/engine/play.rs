@@ -10,10 +10,11 @@ use super::magic::PlayHosts;
 use super::run::Run;
 use super::variables::{PlayView, TaskVariables};
 use super::{Event, prompt, selection};
-use crate::data::{Error, ErrorKind, Map, Result, Value, config};
+use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::Play;
 use crate::template::Scope;
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 #[derive(PartialEq, Eq)]
 pub(super) enum Next {

@@ -1,10 +1,10 @@
 //! `vars_prompt`.
 
 use super::run::Run;
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
 use crate::playbook::Play;
 use crate::template::Scope;
+use crate::value::{Error, Map, Result, Value};
 
 const OPTIONS: &[&str] = &["name", "prompt", "default", "private", "confirm", "encrypt", "salt_size", "salt", "unsafe"];
 
@@ -26,7 +26,7 @@ pub(super) fn answers(run: &Run, play: &Play, scope: &Scope) -> Result<Map> {
             let answer = match (answer, fields.get("encrypt"), name.place()) {
                 (answer, Some(_), _) => hashed(answer, name, &fields, &scope)?,
                 (Value::Text(text), _, Some(place)) if !fields.holds("unsafe") => {
-                    crate::data::Text::written(text.shared(), place.clone()).into()
+                    crate::value::Text::written(text.shared(), place.clone()).into()
                 }
                 (answer, ..) => answer,
             };
@@ -57,7 +57,7 @@ fn ask(run: &Run, name: &str, fields: &Map) -> Result<Value> {
     }
 }
 
-fn hashed(answer: Value, name: &crate::data::Text, fields: &Map, scope: &Scope) -> Result<Value> {
+fn hashed(answer: Value, name: &crate::value::Text, fields: &Map, scope: &Scope) -> Result<Value> {
     let options: Map = ["salt", "salt_size"].iter().filter_map(|option| fields.get_key_value(*option)).collect();
     let scheme = fields.get("encrypt");
     let scope = scope.with(map! { "answer" => answer, "scheme" => scheme, "options" => options });

@@ -5,11 +5,11 @@ use super::batch::Batch;
 use super::job::Finished;
 use super::walk::Position;
 use super::{Event, Status, TaskResult, Title, title};
-use crate::data::{Map, Result, Value};
+use crate::contract::Directive;
 use crate::inventory::HostId;
 use crate::map;
-use crate::modules::Directive;
 use crate::playbook::Task;
+use crate::value::{Map, Result, Value};
 
 impl Batch {
     /// `sharing` are the hosts that get its result and its facts. Returns its status, in which an ignored failure is none.
@@ -36,7 +36,7 @@ impl Batch {
                 }
             }
         }
-        if self.run.options.plans {
+        if self.run.options.mode.is_plan() {
             self.note_doubts(task, &title.name, finished, sharing)?;
         }
         let is_include = status.is_success() && finished.attempts().iter().any(|attempt| attempt.include.is_some());

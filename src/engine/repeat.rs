@@ -12,11 +12,13 @@ use super::job::Job;
 use super::loop_control::Control;
 use super::variables::TaskVariables;
 use super::{Event, Status};
-use crate::data::{Error, ErrorKind, Map, Result, Value, config};
+use crate::contract::ReadAhead;
+use crate::contract::{ModuleEntry, Outcome, Turns};
+use crate::controller::config;
 use crate::map;
-use crate::modules::{Entry, Outcome, Preview, Turns};
 use crate::playbook::{Loop, Runner};
 use crate::template::{Lookahead, Scope};
+use crate::value::{Error, Map, Result, Value};
 
 const ITEMS_AT_ONCE: usize = 64;
 const ITEMS_IN_A_PREVIEW: usize = 32;
@@ -34,7 +36,7 @@ impl Job {
         let items = match loop_items(repeat, &self.task.action.name, scope) {
             Ok(items) => items,
             // `when: list is defined` guards a loop over that list.
-            Err(error) if error.kind == ErrorKind::Undefined => return self.skipped(scope).ok().flatten().ok_or(error),
+            Err(error) if error.kind.is_undefined() => return self.skipped(scope).ok().flatten().ok_or(error),
             Err(error) => return Err(error),
         };
         let mut looping = Looping { job: self, repeat, control: Control::read(&repeat.control, scope)?, items, done };
@@ -49,7 +51,7 @@ impl Job {
 
 impl Looping<'_> {
     /// The module, if no keyword paces the items or looks at the world between two of them.
-    fn hurried_module(&self) -> Option<&'static Entry> {
+    fn hurried_module(&self) -> Option<&'static ModuleEntry> {
         let (task, config) = (&self.job.task, &self.job.batch.run.controller.config);
         let is_fixed = |keyword| task.list(keyword).iter().all(|it| it.as_bool().is_some());
         let Runner::Native(entry) = task.action.runner else { return None };
@@ -63,32 +65,34 @@ impl Looping<'_> {
     }
 
     /// Notes what the items from that one on will look at, up to the first that cannot be rendered yet.
-    async fn preview(&self, entry: &Entry, from: usize) -> Option<(Arc<Preview>, Range<usize>)> {
+    async fn preview(&self, entry: &ModuleEntry, from: usize) -> Option<(Arc<ReadAhead>, Range<usize>)> {
         let mut items = from..self.items.as_items().len().min(from + ITEMS_IN_A_PREVIEW);
-        let preview = (items.len() > 1).then(Arc::<Preview>::default)?;
+        let preview = (items.len() > 1).then(|| Arc::new(ReadAhead::collecting(items.len())))?;
         for at in items.clone() {
             let (mut variables, lookahead) = (self.job.variables.clone(), Lookahead::default());
             variables.local = Some(Arc::new(self.control.variables(&self.items, at)));
-            (variables.preview, variables.unready) = (Some(preview.clone()), self.job.task.register.clone());
+            (variables.read_ahead, variables.unready) = (Some(preview.clone()), self.job.task.register.clone());
             let _ = lookahead.watch(self.job.announce(entry, variables)).await;
             if lookahead.is_spoilt() {
                 items.end = at;
                 break;
             }
         }
-        preview.complete().await;
+        preview.finish_collecting();
         Some((preview, items))
     }
 
     /// Runs items at the same time, up to the first that must not. Says whether the loop was ended early.
     async fn overlapping(&mut self) -> Result<bool> {
         let (job, count) = (self.job, self.items.as_items().len());
-        let (mut turns, mut running, mut has_ended) = (Turns::new(count), FuturesOrdered::new(), false);
+        let (mut turns, mut running, mut has_ended) = (Turns::default(), FuturesOrdered::new(), false);
+        let read_ahead = Arc::new(ReadAhead::new(count));
         for at in 0..count {
             let turn = turns.take(job.batch.run.turns_taken.fetch_add(1, Ordering::Relaxed));
             let own = Arc::new(self.control.variables(&self.items, at));
             let mut variables = job.variables.clone();
             (variables.local, variables.turn) = (Some(own.clone()), Some(turn.clone()));
+            variables.read_ahead = Some(read_ahead.clone());
             variables.unready.clone_from(&job.task.register);
             let item = turn.clone();
             running.push_back(async move { Some((item.run(job.attempt(variables)).await?, own)) });
@@ -120,13 +124,13 @@ impl Looping<'_> {
 
     async fn in_order(&mut self) -> Result<()> {
         let mut variables = self.job.variables.clone();
-        let previewed = self.hurried_module().filter(|entry| entry.takes_previews());
+        let previewed = self.hurried_module().filter(|entry| entry.reads_ahead());
         let mut preview = None;
         for at in self.done.len()..self.items.as_items().len() {
             if let Some(entry) = previewed.filter(|_| at % ITEMS_IN_A_PREVIEW == 0) {
                 preview = Box::pin(self.preview(entry, at)).await;
             }
-            variables.preview = preview.as_ref().filter(|(_, items)| items.contains(&at)).map(|it| it.0.clone());
+            variables.read_ahead = preview.as_ref().filter(|(_, items)| items.contains(&at)).map(|it| it.0.clone());
             if at > 0 && !self.control.pause.is_zero() {
                 tokio::time::sleep(self.control.pause).await;
             }

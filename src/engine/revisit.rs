@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use super::variables::{PlayView, TaskVariables};
 use super::{Engine, arguments};
-use crate::data::{Map, Place, Result};
-use crate::modules::{self, ConnectionKeywords, Context, Route};
+use crate::contract::{ConnectionKeywords, Context, LoopItem, TargetRef};
+use crate::modules;
 use crate::playbook::{Play, Playbook, Task};
 use crate::template::Scope;
+use crate::value::{Map, Place, Result};
 
 /// Where in a project a change was made from. It is part of the journal's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,7 +41,7 @@ impl Origin {
 
 impl Engine {
     /// The options and the context with which to open the target again. The playbooks may have changed since.
-    pub fn revisit(&self, playbooks: &[Playbook], origin: &Origin, route: &Route) -> Result<(Map, Context)> {
+    pub fn revisit(&self, playbooks: &[Playbook], origin: &Origin, route: &TargetRef) -> Result<(Map, Context)> {
         let run = &self.0;
         if let Some(folder) = origin.search_path.last() {
             run.enter_playbook_folder(folder)?;
@@ -73,17 +74,15 @@ impl Engine {
             host_scope,
             keywords: ConnectionKeywords::default(),
             environment,
-            loop_variables: Arc::default(),
-            job: None,
-            check_mode: run.options.check_mode,
+            loop_item: LoopItem::default(),
+            asynchronous: None,
+            check_mode: run.options.mode.is_check(),
             diff_mode: false,
             no_log: false,
             place: None,
-            turn: None,
-            preview: None,
-            shared: run.shared.clone(),
+            run: run.shared.clone(),
         };
-        Ok((options, context.aimed_at_own_cluster()?))
+        Ok((options, modules::select_cluster(context)?))
     }
 
     /// The task itself, or else the include that brought it: the one in that file that is nearest to its line.

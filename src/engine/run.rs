@@ -11,11 +11,12 @@ use super::hosts::HostStates;
 use super::play::{self, Next};
 use super::variables::{PlayView, TaskVariables};
 use super::{Event, Reporter, Shard, Stats};
-use crate::data::{Controller, Error, Map, Result, Text};
+use crate::contract::{ChangeGate, RunContext, RunMode, Shutdown};
+use crate::controller::Controller;
 use crate::inventory::{HostId, Inventory};
-use crate::modules::{Halt, Oversight, Shared};
 use crate::playbook::{Inherited, Loader, Play, Playbook, Role, Scopes};
 use crate::template::{Scope, Templar};
+use crate::value::{Error, Map, Result, Text};
 
 /// What the command line decides about a run, beyond the settings.
 #[derive(Default)]
@@ -24,14 +25,10 @@ pub struct Options {
     pub extra_vars: Vec<Arc<Map>>,
     pub limit: Option<String>,
     pub shard: Option<Shard>,
-    pub check_mode: bool,
-    /// A check that goes on past what it cannot know.
-    pub plans: bool,
-    /// Even a task with `check_mode: false` is only checked.
-    pub writes_nothing: bool,
-    pub oversight: Oversight,
-    /// The minutes for which each change to a device waits to be confirmed.
-    pub confirm: Option<u32>,
+    pub mode: RunMode,
+    pub gate: Arc<ChangeGate>,
+    /// See [`RunContext::family_options`].
+    pub family_options: http::Extensions,
     pub start_at_task: Option<String>,
     /// Ask before each task.
     pub step: bool,
@@ -51,7 +48,7 @@ pub(super) struct Run {
     pub controller: Arc<Controller>,
     pub templar: Arc<Templar>,
     pub options: Options,
-    pub shared: Arc<Shared>,
+    pub shared: Arc<RunContext>,
     pub reporter: Arc<dyn Reporter>,
     pub inventory: RwLock<Inventory>,
     pub hosts: RwLock<HostStates>,
@@ -75,7 +72,7 @@ impl Engine {
         controller: Arc<Controller>,
         inventory: Inventory,
         options: Options,
-        shared: Arc<Shared>,
+        shared: Arc<RunContext>,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Self> {
         let known = inventory.hosts().into_iter().map(|host| inventory.name(host).clone()).chain(["localhost".into()]);
@@ -136,8 +133,8 @@ impl Engine {
         self.0.shared.close().await;
     }
 
-    pub fn halt(&self) -> &Halt {
-        &self.0.shared.oversight.halt
+    pub fn shutdown(&self) -> &Shutdown {
+        self.0.shared.gate.shutdown()
     }
 
     async fn run_playbooks(&self, playbooks: &[Playbook]) -> Result<Verdict> {
@@ -182,7 +179,7 @@ impl Engine {
 
 impl Run {
     pub fn is_halting(&self) -> bool {
-        self.shared.oversight.halt.is_asked()
+        self.shared.gate.shutdown().is_requested()
     }
 
     /// The `group_vars` and `host_vars` beside the playbooks of that folder count from now on.

@@ -1,7 +1,8 @@
 //! Which tasks `--tags`, `--skip-tags` and `--start-at-task` leave to run.
 
-use crate::data::{Config, Text, config};
+use crate::controller::{Config, config};
 use crate::playbook::Task;
+use crate::value::Text;
 
 /// Whether a task with these tags runs.
 pub fn is_selected(tags: &[Text], config: &Config) -> bool {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use crate::data::Value;
 use crate::template::Scope;
+use crate::value::Value;
 
 /// A name never fails its task: an expression that cannot be rendered is marked as such, as Ansible does.
 pub(super) fn render(name: &Value, scope: &Scope) -> String {

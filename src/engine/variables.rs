@@ -8,11 +8,13 @@ use parking_lot::RwLock;
 
 use super::magic::{self, PlayHosts};
 use super::run::Run;
-use crate::data::{Error, ErrorKind, Map, Result, Text, Value, config};
+use crate::contract::ReadAhead;
+use crate::contract::Turn;
+use crate::controller::config;
 use crate::inventory::{HostId, Layers};
-use crate::modules::{Preview, Turn};
 use crate::playbook::{Inherited, Role};
 use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// What a play adds to the variables of all its tasks.
 pub(super) struct PlayView {
@@ -73,7 +75,7 @@ pub(super) struct TaskVariables {
     pub delegate: Option<Scope>,
     /// The item's turn, if the items of the loop overlap.
     pub turn: Option<Arc<Turn>>,
-    pub preview: Option<Arc<Preview>>,
+    pub read_ahead: Option<Arc<ReadAhead>>,
     /// While an item is rendered ahead of time, the name under which the item before this one will register its result.
     pub unready: Option<Text>,
     /// Whether `set_fact` and its kin are in view. The names of `vars_files` do not see them.
@@ -97,7 +99,7 @@ impl TaskVariables {
             local: None,
             delegate: None,
             turn: None,
-            preview: None,
+            read_ahead: None,
             unready: None,
             sees_stored: true,
         }
@@ -134,7 +136,7 @@ impl TaskVariables {
         for entry in &inherited.play.vars_files {
             let names = match (Self { sees_stored: false, ..self.clone() }).into_scope().render(entry) {
                 // It may be known for another host, or once facts are gathered.
-                Err(error) if error.kind == ErrorKind::Undefined => continue,
+                Err(error) if error.kind.is_undefined() => continue,
                 names => names?,
             };
             let folder = &inherited.play.folder;
@@ -250,7 +252,7 @@ impl Variables for TaskVariables {
         if name == "hostvars" {
             return Some(Variable::Hosts(Arc::new(HostVariables(self.run.clone()))));
         }
-        if let Some(error) = self.run.options.plans.then(|| self.why_unknown(name)).flatten() {
+        if let Some(error) = self.run.options.mode.is_plan().then(|| self.why_unknown(name)).flatten() {
             return Some(Variable::Unreadable(error));
         }
         let value = magic::reserved(self, name).or_else(|| self.layered(name)).or_else(|| magic::fallback(self, name));

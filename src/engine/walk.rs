@@ -10,9 +10,10 @@ use tokio::sync::Semaphore;
 use super::batch::Batch;
 use super::job::{Finished, Job};
 use super::{Event, Status, Title, selection};
-use crate::data::{Error, Result, config};
+use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{Block, Role, Runner, Step, Task};
+use crate::value::{Error, Result};
 
 /// Where in the play the walk is.
 #[derive(Clone, Copy, Default)]

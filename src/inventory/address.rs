@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::HostId;
 use super::graph::Graph;
-use crate::data::{Error, Result, Text};
+use crate::value::{Error, Result, Text};
 
 /// How many hosts the ranges of one name may stand for.
 const MOST_HOSTS: usize = 100_000;

@@ -7,8 +7,9 @@ use super::HostId;
 use super::graph::{Graph, identifier};
 use super::layers::{self, Layers, VariableFiles};
 use super::options::Options;
-use crate::data::{Controller, Error, ErrorKind, Map, Result, Text, Value};
+use crate::controller::Controller;
 use crate::template::{self, Scope, Templar, Variable};
+use crate::value::{Error, Map, Result, Text, Value};
 
 pub(super) const NAMES: [&str; 2] = ["constructed", "ansible.builtin.constructed"];
 
@@ -100,7 +101,7 @@ impl<'a> Rules<'a> {
     fn tolerate<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
         match outcome {
             Err(error) if !self.is_strict => {
-                if error.kind != ErrorKind::Undefined {
+                if !error.kind.is_undefined() {
                     super::warn(&self.controller, &error.context("a rule of `constructed` is skipped"));
                 }
                 Ok(None)

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::graph::{ALL, GroupId, PRIORITY};
 use super::layers::{VariableFiles, in_order};
 use super::{HostId, Inventory};
-use crate::data::{Error, Map, Result, Secrets, Value, config};
+use crate::controller::{Secrets, config};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 /// What reading an inventory defines by itself, and would define again.
 const IMPLIED: [&str; 5] =

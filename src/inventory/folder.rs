@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 pub(super) const YAML_EXTENSIONS: [&str; 3] = ["yml", "yaml", "json"];
 

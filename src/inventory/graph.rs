@@ -6,7 +6,8 @@ use std::sync::{Arc, OnceLock};
 use indexmap::{IndexMap, IndexSet};
 
 use super::HostId;
-use crate::data::{Controller, Error, Map, Result, Text, Value, config};
+use crate::controller::{Controller, config};
+use crate::value::{Error, Map, Result, Text, Value};
 
 const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
 pub(super) const PRIORITY: &str = "ansible_group_priority";

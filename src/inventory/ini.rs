@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::graph::{Graph, GroupId, UNGROUPED};
 use super::{address, literal};
-use crate::data::{Error, Map, Place, Result, Source, Text, Value};
+use crate::value::{Error, Map, Place, Result, Source, Text, Value};
 
 pub(super) fn read(graph: &mut Graph, source: &Arc<Source>) -> Result<()> {
     let (variables, awaited) = Default::default();

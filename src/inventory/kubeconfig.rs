@@ -11,9 +11,10 @@ use super::graph::Graph;
 use super::layers::VariableFiles;
 use super::options::Options;
 use crate::cluster::{self, KubeContext};
-use crate::data::{Controller, Error, Map, Result};
+use crate::controller::Controller;
 use crate::map;
 use crate::template::{Scope, Templar};
+use crate::value::{Error, Map, Result};
 
 pub(super) const NAME: &str = "kubeconfig";
 

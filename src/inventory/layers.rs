@@ -10,8 +10,9 @@ use itertools::Itertools;
 use super::HostId;
 use super::folder::{self, YAML_EXTENSIONS};
 use super::graph::{ALL, Graph, GroupId, IMPLICIT_LOCALHOST};
-use crate::data::{Controller, ErrorKind, Map, Result, Value};
+use crate::controller::Controller;
 use crate::map;
+use crate::value::{ErrorKind, Map, Result, Value};
 
 pub type Layers = Arc<[Arc<Map>]>;
 

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::data::{Map, Text, Value, words};
+use crate::text::words;
+use crate::value::{Map, Text, Value};
 
 const DEEPEST: usize = 64;
 
@@ -137,7 +138,7 @@ fn number(word: &str) -> Option<Value> {
 #[cfg(test)]
 mod tests {
     use super::read;
-    use crate::data::Value;
+    use crate::value::Value;
 
     #[test]
     fn literals_get_their_type() {

@@ -26,8 +26,9 @@ use self::graph::{ALL, Graph, GroupId, IMPLICIT_LOCALHOST};
 pub use self::kubeconfig::{KUBE_CONTEXT, KUBECONFIG};
 pub use self::layers::Layers;
 use self::layers::VariableFiles;
-use crate::data::{Controller, Error, Map, Result, Text, Value};
+use crate::controller::Controller;
 use crate::template::Templar;
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// A host's number in its inventory. Numbers are dense, and stay valid when hosts are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

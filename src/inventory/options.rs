@@ -1,7 +1,8 @@
 //! The options in the file of an inventory plugin.
 
-use crate::data::{Controller, Error, Map, Result, Value};
+use crate::controller::Controller;
 use crate::template::Scope;
+use crate::value::{Error, Map, Result, Value};
 
 #[derive(Clone, Copy)]
 pub(super) struct Options<'a>(pub &'a Map);

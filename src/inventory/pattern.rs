@@ -7,8 +7,9 @@ use itertools::Itertools;
 
 use super::graph::{ALL, Graph};
 use super::{HostId, address};
-use crate::data::pattern::{Flags, plain_regex};
-use crate::data::{Error, Result, config};
+use crate::controller::config;
+use crate::text::pattern::{Flags, plain_regex};
+use crate::value::{Error, Result};
 
 /// A pattern's terms. Commas separate them; where there is none, colons and spaces do.
 pub(super) fn terms(pattern: &str) -> Vec<&str> {

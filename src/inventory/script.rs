@@ -1,15 +1,15 @@
 //! Inventories that a program prints as JSON.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
 use super::graph::Graph;
 use super::tree;
-use crate::data::{Controller, Error, Map, Result, Source, Text, Value, yaml};
+use crate::controller::Controller;
 use crate::map;
+use crate::value::{Error, Map, Result, Source, Text, Value, yaml};
 
 pub(super) fn read(graph: &mut Graph, program: &Path) -> Result<()> {
     let controller = graph.controller.clone();
@@ -65,11 +65,9 @@ fn group(graph: &mut Graph, name: &Text, body: &Value) -> Result<Vec<Text>> {
 /// The program is one of the project's files, so what it prints may hold templates, unless marked as unsafe.
 fn ask(controller: &Controller, program: &Path, arguments: &[&str]) -> Result<Map> {
     let call = format!("`{} {}`", program.display(), arguments.join(" "));
-    let mut command = Command::new(program);
-    command.args(arguments).env_clear().envs(&controller.environment).current_dir(&controller.working_folder);
-    let output = command.stdin(Stdio::null()).output();
+    let output = controller.program(program).args(arguments).output_blocking();
     let output = output.map_err(|cause| Error::new(format!("cannot run {call}: {cause}")))?;
-    let complaint = String::from_utf8_lossy(output.stderr.trim_ascii());
+    let complaint = output.stderr.trim();
     if !output.status.success() {
         let error = Error::new(format!("{call} failed ({})", output.status));
         return Err(if complaint.is_empty() { error } else { Error::new(format!("{error}: {complaint}")) });

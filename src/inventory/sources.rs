@@ -10,10 +10,11 @@ use regex::RegexSet;
 use super::graph::{Graph, UNGROUPED};
 use super::layers::VariableFiles;
 use super::{address, constructed, folder, ini, kubeconfig, script, terraform, tree};
-use crate::data::{Controller, Error, ErrorKind, Result, Source, Value, config, yaml};
+use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
 use crate::terraform::State;
+use crate::value::{Error, ErrorKind, Result, Source, Value, yaml};
 
 /// Whether a source is a list of hosts rather than a path.
 pub(super) fn is_host_list(source: &str, controller: &Controller) -> bool {

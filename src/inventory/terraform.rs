@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::constructed;
 use super::graph::{ALL, Graph};
 use super::options::Options;
-use crate::data::{Error, Map, Result, Source, Text, Value};
 use crate::template::Templar;
 use crate::terraform::{Project, Resource, State};
+use crate::value::{Error, Map, Result, Source, Text, Value};
 
 pub(super) const NAME: &str = "cloud.terraform.terraform_provider";
 

@@ -7,9 +7,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::{HostId, Inventory};
-use crate::data::{Controller, Map, Value, config, vault};
+use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
+use crate::value::{Map, Value, vault};
 
 struct Site {
     folder: tempfile::TempDir,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::address;
 use super::graph::{Graph, GroupId};
-use crate::data::{Error, Map, Result, Text, Value, closest};
+use crate::value::{Error, Map, Result, Text, Value, closest};
 
 const KEYS: [&str; 3] = ["hosts", "vars", "children"];
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::contract::{Diff, EntryId, Subject, UndoRecord};
 use crate::engine::Origin;
-use crate::modules::{Diff, Subject, Ticket, WayBack};
 
 /// Every later release must open what this one wrote. `tests/it/fixtures` holds a journal of each format.
 pub(super) const FORMAT: u32 = 1;
@@ -40,7 +40,7 @@ pub struct Invocation {
 pub(super) enum Line {
     /// Written before the change is made. `sealed` holds its [`Details`].
     Ahead {
-        change: Ticket,
+        change: EntryId,
         origin: Origin,
         /// The number of its loop item, if items overlapped. It rises throughout the run.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,16 +50,16 @@ pub(super) enum Line {
     },
     /// `sealed` holds a [`Correction`].
     Made {
-        change: Ticket,
+        change: EntryId,
         sealed: Option<String>,
     },
     /// A command that changed nothing.
     Dismissed {
-        change: Ticket,
+        change: EntryId,
     },
     /// A rollback has dealt with it.
     TakenBack {
-        change: Ticket,
+        change: EntryId,
     },
     Ended {
         exit: u8,
@@ -71,7 +71,7 @@ pub struct Details {
     pub subject: Subject,
     /// An excerpt, without secrets.
     pub diff: Option<Diff>,
-    pub way_back: Option<WayBack>,
+    pub way_back: Option<UndoRecord>,
 }
 
 /// What turned out otherwise than it was written ahead.

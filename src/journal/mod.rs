@@ -9,6 +9,8 @@ mod recorder;
 mod rollback;
 mod seal;
 mod store;
+#[cfg(test)]
+mod tests;
 pub mod transcript;
 
 pub use format::{Details, Header, Invocation};

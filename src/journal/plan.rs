@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::transcript::{Change, Kind, Transcript};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Every later release must open what this one wrote. `tests/it/fixtures` holds a plan of each format.
 const FORMAT: u32 = 1;

@@ -10,9 +10,9 @@ use super::format::{Correction, Details, FORMAT, Header, Line};
 use super::recorder::{append, label};
 use super::seal::Key;
 use super::store::{Store, fault};
-use crate::data::{Error, Result};
+use crate::contract::EntryId;
 use crate::engine::Origin;
-use crate::modules::Ticket;
+use crate::value::{Error, Result};
 
 pub struct Journal {
     store: Store,
@@ -24,7 +24,7 @@ pub struct Journal {
 }
 
 pub struct Entry {
-    pub ticket: Ticket,
+    pub ticket: EntryId,
     pub origin: Origin,
     pub can_be_undone: bool,
     pub state: State,
@@ -83,7 +83,7 @@ impl Store {
             }
             header => header.map_err(|cause| fault("read", &path, &cause))?,
         };
-        let (mut entries, mut exit) = (IndexMap::<Ticket, Entry>::new(), None);
+        let (mut entries, mut exit) = (IndexMap::<EntryId, Entry>::new(), None);
         for (at, line) in lines.enumerate() {
             match serde_json::from_slice(line) {
                 Ok(Line::Ahead { change, origin, turn, can_be_undone, sealed }) => {
@@ -150,7 +150,7 @@ impl Journal {
 pub(super) struct Marker(File);
 
 impl Marker {
-    pub fn taken_back(&mut self, change: Ticket) -> Result<()> {
+    pub fn taken_back(&mut self, change: EntryId) -> Result<()> {
         append(&mut self.0, &Line::TakenBack { change })
             .map_err(|cause| Error::new(format!("cannot write the journal: {cause}")))
     }
@@ -165,7 +165,7 @@ impl Entry {
             details.diff = diff.or(details.diff);
             details.way_back.take_if(|_| is_final);
             if let Some((way_back, Json::Object(fields))) = details.way_back.as_mut().zip(trace) {
-                way_back.trace.as_object_mut()?.extend(fields);
+                way_back.state.as_object_mut()?.extend(fields);
             }
         }
         Some(details)

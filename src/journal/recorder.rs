@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
-use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -12,9 +11,11 @@ use serde::Serialize;
 use super::format::{Correction, Details, FORMAT, Header, Invocation, Line};
 use super::seal::Key;
 use super::store::{Store, fault};
-use crate::data::{Controller, Map, Result, Secrets};
+use crate::contract::{Args, Context, Diff, Effect, EntryId, JournalWriter, Subject, UndoRecord};
+use crate::controller::users;
+use crate::controller::{Controller, Secrets};
 use crate::engine::Origin;
-use crate::modules::{Args, Context, Diff, Effect, Ledger, Subject, Ticket, WayBack};
+use crate::value::{Map, Result};
 
 const CONTEXT_LINES: usize = 2;
 
@@ -28,10 +29,10 @@ pub struct Recorder {
 #[derive(Default)]
 struct Progress {
     open: Option<(File, Key)>,
-    written: Ticket,
+    written: EntryId,
     dismissed: usize,
     /// For a rollback within the run, what each task had at hand: its credentials are in no file.
-    at_hand: Option<HashMap<Ticket, (Map, Context)>>,
+    at_hand: Option<HashMap<EntryId, (Map, Context)>>,
 }
 
 impl Recorder {
@@ -61,7 +62,7 @@ impl Recorder {
         self.store.prune().map(|()| Some(self.header.run.clone()))
     }
 
-    pub fn take_at_hand(&self) -> HashMap<Ticket, (Map, Context)> {
+    pub fn take_at_hand(&self) -> HashMap<EntryId, (Map, Context)> {
         self.state.lock().at_hand.take().unwrap_or_default()
     }
 
@@ -71,8 +72,7 @@ impl Recorder {
             Some(open) => open,
             closed => {
                 let key = self.store.writing_key()?;
-                let (commit, user) =
-                    (self.output_of("git", &["rev-parse", "--verify", "--quiet", "HEAD"]), self.user());
+                let (commit, user) = (self.git_commit(), self.user());
                 let header = Header { key: key.id.clone(), commit, user, ..self.header.clone() };
                 let mut file = self.store.create(&header.run)?;
                 if let Err(cause) = append(&mut file, &header) {
@@ -96,14 +96,13 @@ impl Recorder {
     fn user(&self) -> String {
         let named =
             ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "SUDO_USER", "USER"].iter().find_map(|it| self.controller.env(it));
-        named.map(String::from).or_else(|| self.output_of("id", &["-un"])).unwrap_or_else(|| "unknown".into())
+        named.map(String::from).or_else(users::current_name).unwrap_or_else(|| "unknown".into())
     }
 
-    fn output_of(&self, program: &str, words: &[&str]) -> Option<String> {
-        let mut command = Command::new(program);
-        command.args(words).current_dir(&self.controller.working_folder).stdin(Stdio::null()).stderr(Stdio::null());
-        let output = command.output().ok().filter(|output| output.status.success())?;
-        Some(String::from_utf8(output.stdout).ok()?.trim().to_owned())
+    fn git_commit(&self) -> Option<String> {
+        let git = self.controller.program("git").args(["rev-parse", "--verify", "--quiet", "HEAD"]);
+        let output = git.output_blocking().ok().filter(|output| output.status.success())?;
+        Some(output.stdout_text().trim().to_owned())
     }
 
     fn excerpt(&self, effect: &Effect, context: &Context) -> Option<Diff> {
@@ -112,15 +111,15 @@ impl Recorder {
     }
 }
 
-impl Ledger for Recorder {
-    fn ahead(
+impl JournalWriter for Recorder {
+    fn begin(
         &self,
-        task: (&Args, &Context),
+        context: &Context,
         subject: &Subject,
         effect: &Effect,
-        way_back: Option<WayBack>,
-    ) -> Result<Ticket> {
-        let (args, context) = task;
+        undo: Option<(UndoRecord, &Args)>,
+    ) -> Result<EntryId> {
+        let (way_back, args) = undo.unzip();
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
         let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
         let origin = Origin { task: hide(&context.task), ..Origin::of(context) };
@@ -136,7 +135,7 @@ impl Ledger for Recorder {
             Ok(Line::Ahead {
                 change,
                 origin,
-                turn: context.turn.as_ref().map(|turn| turn.number),
+                turn: context.loop_item.turn.as_ref().map(|turn| turn.number),
                 can_be_undone,
                 sealed: key.seal(&label(&self.header.run, change), &details)?,
             })
@@ -144,15 +143,16 @@ impl Ledger for Recorder {
         self.write(&mut state, line).map_err(|error| error.context("the change was not made"))?;
         state.written += 1;
         if let Some((at_hand, way_back)) = state.at_hand.as_mut().zip(details.way_back) {
-            let mut options = way_back.route.options;
-            options
-                .extend(way_back.route.withheld.iter().filter_map(|name| Some((name.into(), args.get(name)?.clone()))));
+            let mut options = way_back.target.options;
+            options.extend(
+                way_back.target.withheld.iter().filter_map(|name| Some((name.into(), args?.get(name)?.clone()))),
+            );
             at_hand.insert(change, (options, context.clone()));
         }
         Ok(change)
     }
 
-    fn made(&self, change: Ticket, context: &Context, effect: Option<&Effect>, trace: Option<serde_json::Value>) {
+    fn commit(&self, change: EntryId, context: &Context, effect: Option<&Effect>, trace: Option<serde_json::Value>) {
         let diff = effect.and_then(|effect| self.excerpt(effect, context));
         let is_final = trace.as_ref().is_some_and(serde_json::Value::is_null);
         let correction = (diff.is_some() || trace.is_some()).then_some(Correction { diff, trace, is_final });
@@ -160,13 +160,13 @@ impl Ledger for Recorder {
         self.add(|key| Ok(Line::Made { change, sealed: correction.map(|it| key.seal(&label, &it)).transpose()? }));
     }
 
-    fn dismiss(&self, change: Ticket) {
+    fn discard(&self, change: EntryId) {
         self.add(|_| Ok(Line::Dismissed { change }));
         self.state.lock().dismissed += 1;
     }
 }
 
-pub(super) fn label(run: &str, change: Ticket) -> String {
+pub(super) fn label(run: &str, change: EntryId) -> String {
     format!("{run}/{change}")
 }
 

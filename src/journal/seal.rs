@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 pub(super) struct Key {
     cipher: LessSafeKey,

@@ -9,7 +9,8 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::seal::Key;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 /// When a project gets a further journal, those before its newest so many are removed.
 const KEPT_RUNS: usize = 100;

@@ -7,9 +7,10 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Controller, Place, Secrets};
+use crate::contract::{Approval, Diff, Effect, Subject, TargetAccess};
+use crate::controller::{Controller, Secrets};
 use crate::engine::{Event, Foresight, Reporter, Stats, Status, TaskResult, Title};
-use crate::modules::{Approval, Diff, Effect, Reach, Subject};
+use crate::value::Place;
 
 const FORMAT: u32 = 1;
 const CONTEXT_LINES: usize = 3;
@@ -172,17 +173,17 @@ impl Scribe {
             Foresight::Plain => None,
         };
         if let Some(remark) = whole_task {
-            transcript.approval.leave_open(place, result.host);
+            transcript.approval.allow_anything(place, result.host);
             so_far.changes.extend(Some(remark).filter(|it| !so_far.changes.contains(it)));
             return;
         }
         transcript.fingerprints.extend(&outcome.fingerprints);
         // A module that cannot be checked has said nothing of what it would do.
-        if result.status == Status::Skipped && outcome.reach != Reach::None {
-            transcript.approval.leave_open(place, result.host);
+        if result.status == Status::Skipped && outcome.access != TargetAccess::None {
+            transcript.approval.allow_anything(place, result.host);
         }
         for (subject, effect) in &outcome.changes {
-            transcript.approval.hold(place, result.host, subject);
+            transcript.approval.allow(place, result.host, subject);
             so_far.changes.push(self.change(result, subject, effect));
         }
     }

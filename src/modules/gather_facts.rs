@@ -1,9 +1,10 @@
 //! `gather_facts`: runs the facts module that fits the host.
 
-use super::{Args, Context, Entry, FreeForm, Kind, Outcome, Param, Spec, Transport, net};
-use crate::data::{Error, Result};
+use super::net;
+use crate::contract::{Args, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec, Transport};
+use crate::value::{Error, Result};
 
-pub const MODULES: &[Entry] = &[Entry::composite(SPEC, |args, context| Box::pin(gather(args, context)))];
+pub const MODULES: &[ModuleEntry] = &[ModuleEntry::composite(SPEC, |args, context| Box::pin(gather(args, context)))];
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.gather_facts"],
@@ -23,9 +24,9 @@ async fn gather(args: &Args, context: &Context) -> Result<Outcome> {
         // A play's keywords for hosts mean nothing to a device.
         given.retain(|name, _| !matches!(name.as_str(), Some("gather_timeout" | "fact_path" | "filter")));
         let missing = || Error::new(format!("`{}` has no `ansible_network_os`", context.host));
-        net::facts::module_for(&context.connection()?.network_os.ok_or_else(missing)?)?
+        net::facts::module_for(&context.connection()?.network_os.ok_or_else(missing)?)?.spec.name()
     } else {
-        super::find(SETUP).expect("it is built in")
+        SETUP
     };
-    module.call_with(&given, context).await
+    context.execute_module_named(module, &given).await
 }

@@ -1,9 +1,9 @@
 //! The type in which each kind of target stores an undo, for the tests of the journal's fixtures.
 
-use super::way_back::Reversible;
-use super::{helm, host, k8s, net};
+use super::{host, k8s, net};
+use crate::contract::Reversible;
 
-pub(crate) type Cluster = <k8s::Cluster as Reversible>::Trace;
-pub(crate) type Device = <net::Network as Reversible>::Trace;
-pub(crate) type Helm = <helm::Releases as Reversible>::Trace;
-pub(crate) type Host = <host::Host as Reversible>::Trace;
+pub(crate) type Cluster = <k8s::Cluster as Reversible>::UndoState;
+pub(crate) type Device = <net::Network as Reversible>::UndoState;
+pub(crate) type Helm = <k8s::helm::Releases as Reversible>::UndoState;
+pub(crate) type Host = <host::Host as Reversible>::UndoState;

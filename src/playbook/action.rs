@@ -3,8 +3,10 @@
 use super::catalog::CORE_MODULES;
 use super::keywords::Part;
 use super::{Inherited, Loader};
-use crate::data::{Error, Map, Result, Text, Value, closest, words};
-use crate::modules::{self, Entry, FreeForm};
+use crate::contract::{FreeForm, ModuleEntry};
+use crate::modules;
+use crate::text::words;
+use crate::value::{Error, Map, Result, Text, Value, closest};
 
 pub struct Action {
     /// The module's name as it was written.
@@ -15,9 +17,9 @@ pub struct Action {
 
 #[derive(Clone, Copy)]
 pub enum Runner {
-    Native(&'static Entry),
+    Native(&'static ModuleEntry),
     /// A module that Ansible's Python runs.
-    Foreign(&'static Entry),
+    Foreign(&'static ModuleEntry),
     /// The name is a template, as in `action: "{{ manager }} name=git"`.
     Chosen,
     IncludeTasks,
@@ -111,7 +113,7 @@ impl Loader<'_> {
     }
 
     /// The module that a rendered name stands for.
-    pub fn module(&self, name: &Text, inherited: &Inherited) -> Result<&'static Entry> {
+    pub fn module(&self, name: &Text, inherited: &Inherited) -> Result<&'static ModuleEntry> {
         match self.runner(name, inherited) {
             Some(Runner::Native(entry) | Runner::Foreign(entry)) => Ok(entry),
             _ => Err(unknown_module(name)),

@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use super::action::without_builtin;
 use super::locate::names_in;
 use super::{Inherited, Loader};
-use crate::data::{config, files_under};
-use crate::modules::{self, Entry};
+use crate::contract;
+use crate::contract::ModuleEntry;
+use crate::controller::{config, files_under};
+use crate::modules;
 use crate::template::PluginKind;
 
 /// The modules that ansible-core ships.
@@ -34,7 +36,7 @@ impl Loader<'_> {
     }
 
     /// The module of that short name in a `library` folder, which wins over a native one as it does over Ansible's.
-    pub(super) fn own_module(&self, name: &str, inherited: &Inherited) -> Option<&'static Entry> {
+    pub(super) fn own_module(&self, name: &str, inherited: &Inherited) -> Option<&'static ModuleEntry> {
         let bare = name.strip_prefix("ansible.legacy.").unwrap_or(name);
         let folders = self.controller.project_folders();
         let mut own = self.own_modules.borrow_mut();
@@ -48,7 +50,7 @@ impl Loader<'_> {
             let folders = MODULE_FOLDERS.into_iter().flat_map(|kind| self.project_folders(kind, inherited));
             modules::find(name).is_none() && self.modules_in(folders).contains(bare)
         };
-        (own.1.contains(bare) || is_elsewhere()).then(|| modules::foreign(name, Vec::new()))
+        (own.1.contains(bare) || is_elsewhere()).then(|| modules::fallback_entry(name, Vec::new()))
     }
 
     /// The names of the modules in these folders and in the configured ones.
@@ -64,7 +66,7 @@ impl Loader<'_> {
     }
 
     /// The module of that name in ansible-core or an installed collection.
-    pub(super) fn installed_module(&self, name: &str, inherited: &Inherited) -> Option<&'static Entry> {
+    pub(super) fn installed_module(&self, name: &str, inherited: &Inherited) -> Option<&'static ModuleEntry> {
         let bare = without_builtin(name);
         let holds = |folder: &Path, module: &str| {
             let file = |kind, extension| {
@@ -75,14 +77,14 @@ impl Loader<'_> {
         };
         let named = self.in_collections(bare, inherited).into_iter().find(|(_, folder, module)| holds(folder, module));
         if let Some((collection, folder, module)) = named {
-            return Some(modules::foreign(&format!("{collection}.{module}"), action_groups(&folder, module)));
+            return Some(modules::fallback_entry(&format!("{collection}.{module}"), action_groups(&folder, module)));
         }
         if CORE_MODULES.split_whitespace().any(|module| module == bare) {
-            return Some(modules::foreign(name, Vec::new()));
+            return Some(modules::fallback_entry(name, Vec::new()));
         }
         let (folder, module) =
             self.collections_for(bare, inherited).into_iter().find(|(folder, it)| holds(folder, it))?;
-        Some(modules::foreign(name, action_groups(&folder, module)))
+        Some(modules::fallback_entry(name, action_groups(&folder, module)))
     }
 
     /// Whether the project or an installed collection seems to hold that filter, test or lookup.
@@ -164,6 +166,6 @@ fn action_groups(collection: &Path, module: &str) -> Vec<String> {
     let text = std::fs::read_to_string(collection.join("meta/runtime.yml")).unwrap_or_default();
     let groups = serde_yaml::from_str::<Runtime>(&text).unwrap_or_default().action_groups.into_iter();
     let lists_it =
-        |members: &[serde_yaml::Value]| members.iter().any(|it| it.as_str().map(modules::short) == Some(module));
+        |members: &[serde_yaml::Value]| members.iter().any(|it| it.as_str().map(contract::short) == Some(module));
     groups.filter(|(_, members)| lists_it(members)).map(|(group, _)| group).collect()
 }

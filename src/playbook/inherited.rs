@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Role;
 use super::keywords::OVERRIDING;
-use crate::data::{Error, Map, Place, Result, Text, Value};
 use crate::template::Scope;
+use crate::value::{Error, Map, Place, Result, Text, Value};
 
 /// The part of a play that is known before its tasks are loaded.
 #[derive(Debug, Default)]

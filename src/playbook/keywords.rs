@@ -1,6 +1,6 @@
 //! Which keywords each part of a playbook takes.
 
-use crate::data::{Error, Map};
+use crate::value::{Error, Map, Result, Value};
 
 /// Handed down to every task inside, where the innermost value wins.
 pub(super) const OVERRIDING: &[&str] = &[
@@ -119,9 +119,13 @@ pub(super) fn unknown<'a>(
     owner: &'a str,
     known: impl Iterator<Item = &'static str> + Clone + 'a,
 ) -> impl Iterator<Item = Error> + 'a {
-    fields.keys().filter_map(move |key| {
-        let name = key.to_string();
-        let fault = || Error::syntax(format!("`{name}` is not a keyword of {owner}")).suggest(&name, known.clone());
-        (!known.clone().any(|keyword| keyword == name)).then(|| fault().at(key.place()))
-    })
+    fields.keys().filter_map(move |key| check_known(key, owner, known.clone()).err())
+}
+
+pub(super) fn check_known(key: &Value, owner: &str, known: impl Iterator<Item = &'static str> + Clone) -> Result<()> {
+    let name = key.to_string();
+    if known.clone().any(|keyword| keyword == name) {
+        return Ok(());
+    }
+    Err(Error::syntax(format!("`{name}` is not a keyword of {owner}")).suggest(&name, known).at(key.place()))
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Inherited, Role, Step, Task};
-use crate::data::{Controller, Error, Map, Result, Text, Value, variable_name};
+use crate::controller::Controller;
 use crate::template::Scope;
+use crate::value::{Error, Map, Result, Text, Value, variable_name};
 
 /// How deep imports, includes and role dependencies may go.
 const DEEPEST: usize = 256;

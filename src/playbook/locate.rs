@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::{Inherited, Loader};
-use crate::data::{Error, Result, Text, config};
+use crate::controller::config;
+use crate::value::{Error, Result, Text};
 
 const EXTENSIONS: [&str; 4] = [".yml", ".yaml", ".json", ""];
 
@@ -20,8 +21,8 @@ impl Loader<'_> {
     pub(super) fn collection_roots(&self, playbook_folder: &Path) -> Vec<PathBuf> {
         let controller = self.controller;
         let configured = controller.config.list(config::COLLECTIONS_PATHS).map(|root| controller.absolute(root));
-        let on_path = |variable| std::env::split_paths(controller.env(variable).unwrap_or_default());
-        let ansible = on_path("PATH").filter_map(|folder| folder.join("ansible-galaxy").canonicalize().ok());
+        let installations = which::which_in_all("ansible-galaxy", controller.env("PATH"), &controller.working_folder);
+        let ansible = installations.into_iter().flatten().filter_map(|program| program.canonicalize().ok());
         let prefixes = ansible.filter_map(|program| Some(program.parent()?.parent()?.join("lib")));
         let pythons = prefixes
             .flat_map(|lib| names_in(&lib).filter(|name| name.starts_with("python")).map(move |name| lib.join(name)));
@@ -29,7 +30,7 @@ impl Loader<'_> {
         [playbook_folder.join("collections")]
             .into_iter()
             .chain(configured)
-            .chain(on_path("PYTHONPATH"))
+            .chain(std::env::split_paths(controller.env("PYTHONPATH").unwrap_or_default()))
             .chain(packages)
             .map(|root| if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") })
             .filter(|root| root.is_dir())
@@ -120,7 +121,7 @@ pub(super) fn yaml_files(folder: &Path, name: &str) -> Vec<PathBuf> {
         let extension = path.extension().map(|it| format!(".{}", it.to_string_lossy())).unwrap_or_default();
         EXTENSIONS.contains(&extension.as_str()) && !path.to_string_lossy().ends_with('~')
     };
-    crate::data::files_under(&folder.join(name), usize::MAX).into_iter().filter(is_yaml).collect()
+    crate::controller::files_under(&folder.join(name), usize::MAX).into_iter().filter(is_yaml).collect()
 }
 
 pub(super) fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {

@@ -8,8 +8,10 @@ use super::keywords::{self, Part};
 use super::loader::{list, mapping, variables};
 use super::locate::{names_in, yaml_file};
 use super::{Inherited, Loader, PlayScope, Role, Step, Task, tasks_in};
-use crate::data::{Error, ErrorKind, Map, Result, Value, config, words};
+use crate::controller::config;
 use crate::map;
+use crate::text::words;
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 pub struct Playbook {
     /// As it was given.

@@ -8,8 +8,9 @@ use super::loader::{list, mapping, variables};
 use super::locate::{RoleHome, yaml_file, yaml_files};
 use super::steps::check_options;
 use super::{Inherited, Loader, Runner, Step, Task, tasks_in};
-use crate::data::{Error, Map, Result, Text, Value, config};
+use crate::controller::config;
 use crate::map;
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// One use of a role: the same folder with other parameters is another `Role`.
 #[derive(Debug)]

@@ -7,8 +7,8 @@ use super::action::without_builtin;
 use super::keywords::{self, Part};
 use super::loader::{list, mapping, variables};
 use super::{Inherited, Loaded, Loader, Role, Runner, Task};
-use crate::data::{Error, ErrorKind, Map, Result, Value};
 use crate::map;
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 pub enum Step {
     Task(Arc<Task>),
@@ -130,8 +130,9 @@ impl Loader<'_> {
     }
 
     fn block(&mut self, fields: &Map, outer: &Inherited) -> Result<Block> {
-        for fault in keywords::unknown(fields, "a block", Part::Block.keywords()) {
-            let is_loop = fault.message.starts_with("`loop`") || fault.message.starts_with("`with_");
+        for key in fields.keys() {
+            let Some(fault) = keywords::check_known(key, "a block", Part::Block.keywords()).err() else { continue };
+            let is_loop = key.as_str().is_some_and(|key| key == "loop" || key.starts_with("with_"));
             self.faults.push(if is_loop {
                 fault.hint("move the tasks to a file, and loop over `include_tasks`")
             } else {
@@ -162,6 +163,6 @@ pub(super) fn check_options(task: &Task, arguments: &Map, known: &[&str]) -> Res
     arguments.keys().find(is_unknown).map_or(Ok(()), |key| {
         let fault = Error::syntax(format!("`{}` has no option `{key}`", task.action.name)).at(key.place());
         let fault = fault.suggest(&key.to_string(), known);
-        Err(if fault.hints.is_empty() { fault.hint("give variables under the task's `vars`") } else { fault })
+        Err(if fault.is_misspelling { fault } else { fault.hint("give variables under the task's `vars`") })
     })
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::keywords::{self, LOOP_CONTROL, ON_INCLUDE, Part};
 use super::loader::mapping;
 use super::{Action, Inherited, Loader, Runner};
-use crate::data::{Error, Map, Place, Result, Text, Value};
 use crate::map;
 use crate::template::Scope;
+use crate::value::{Error, Map, Place, Result, Text, Value};
 
 pub struct Task {
     pub action: Action,
@@ -140,7 +140,7 @@ fn repeat(fields: &Map) -> Result<Option<Loop>> {
 
 fn register(fields: &Map) -> Result<Option<Text>> {
     let Some(name) = fields.get("register").filter(|name| !name.is_null()) else { return Ok(None) };
-    crate::data::variable_name(name).map(|name| Some(name.clone())).map_err(|fault| {
-        fault.context("`register`").with_kind(crate::data::ErrorKind::Syntax).at(fields.place_of("register"))
+    crate::value::variable_name(name).map(|name| Some(name.clone())).map_err(|fault| {
+        fault.context("`register`").with_kind(crate::value::ErrorKind::Syntax).at(fields.place_of("register"))
     })
 }

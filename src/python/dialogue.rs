@@ -6,8 +6,8 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use super::wire;
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 /// Dropping it ends the connection, which frees a thread that waits on its [`Voice`].
 pub struct Dialogue(Voice);
@@ -43,10 +43,14 @@ impl Voice {
 
     pub fn say(&self, message: Map) -> Result<Turn> {
         self.tell(message)?;
+        tracing::debug!("waiting for Python");
+        let started = std::time::Instant::now();
         // The two sides take turns, so nothing follows the line that a buffer could swallow.
         let mut line = String::new();
         BufReader::new(&*self.0).read_line(&mut line).map_err(|_| ended())?;
         let message = serde_json::from_str(&line).ok().and_then(|json| wire::unpacked(&json)).ok_or_else(ended)?;
+        let question = message.get("question").map(tracing::field::display);
+        tracing::debug!(question, elapsed = ?started.elapsed(), "Python answered");
         if let Some(kind) = message.get("question") {
             return Ok(Turn::Question(kind.to_string(), message));
         }

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 
-use crate::data::Controller;
+use crate::controller::Controller;
 
 pub const HOW_TO_INSTALL: &str = "install Ansible, as with `pipx install --include-deps ansible`, and put it on `PATH`";
 
@@ -12,7 +12,7 @@ pub fn ansible_interpreter(controller: &Controller) -> Option<PathBuf> {
     if let Some(chosen) = controller.env("RUNBOOK_PYTHON") {
         return (chosen != "none").then(|| chosen.into());
     }
-    let script = on_path(controller, "ansible-galaxy")?.canonicalize().ok()?;
+    let script = controller.find_program("ansible-galaxy")?.canonicalize().ok()?;
     let first_line = BufReader::new(std::fs::File::open(&script).ok()?.take(4096)).lines().next()?.ok()?;
     let named = first_line.strip_prefix("#!").and_then(|line| line.split_whitespace().next());
     // A wrapper script stands beside its Python, as in a virtual environment with a long path or among pyenv's shims.
@@ -21,16 +21,12 @@ pub fn ansible_interpreter(controller: &Controller) -> Option<PathBuf> {
         .filter(|it| it.contains("python"))
         .map(PathBuf::from)
         .or_else(beside)
-        .or_else(|| on_path(controller, "python3"))
+        .or_else(|| controller.find_program("python3"))
 }
 
 /// What `ansible_playbook_python` names.
 pub fn controller_interpreter(controller: &Controller) -> PathBuf {
     ansible_interpreter(controller)
-        .or_else(|| on_path(controller, "python3"))
+        .or_else(|| controller.find_program("python3"))
         .unwrap_or_else(|| "/usr/bin/python3".into())
-}
-
-fn on_path(controller: &Controller, program: &str) -> Option<PathBuf> {
-    std::env::split_paths(controller.env("PATH")?).map(|folder| folder.join(program)).find(|file| file.is_file())
 }

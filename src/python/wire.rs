@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
-use crate::data::{Map, Value, yaml};
+use crate::value::{Map, Value, yaml};
 
 pub fn packed(value: &Value) -> Json {
     match value {

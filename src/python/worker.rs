@@ -2,17 +2,17 @@
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{Dialogue, HOW_TO_INSTALL, Turn, ansible_interpreter};
-use crate::data::{Controller, Error, Map, Result, Value, config};
+use crate::controller::{Controller, config};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("worker/", $name)))),*] };
@@ -96,12 +96,10 @@ impl Python {
         let launch = || -> std::io::Result<(Child, TempDir)> {
             let folder = tempfile::Builder::new().prefix("runbook-").tempdir()?;
             FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.path().join(name), text))?;
-            let mut command = Command::new(python);
-            command.arg(folder.path().join("main.py")).current_dir(&self.controller.working_folder);
-            command.env_clear().envs(&self.controller.environment).process_group(0);
+            let worker = self.controller.program(python).args([folder.path().join("main.py")]).shielded_from_ctrl_c();
             // What plugins print has not passed the filter for secrets, so it is kept from the terminal.
             let log = std::fs::File::create(folder.path().join("log"))?;
-            Ok((command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?, folder))
+            Ok((worker.spawn_logging_to(log)?, folder))
         };
         let (mut process, folder) = launch().map_err(|cause| fault(&cause))?;
         let mut lines =

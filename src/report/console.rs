@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 
 use super::diagnostic::{self, Severity};
 use super::footer::Footer;
-use crate::data::{Controller, Error, Secrets, Warning, config};
+use crate::controller::{Controller, Secrets, Warning, config};
+use crate::value::Error;
 
 const BANNER_WIDTH: usize = 79;
 
@@ -143,6 +144,11 @@ impl Console {
     /// A failed task's diagnostic, to stand among the results on standard output.
     pub(super) fn explain(&self, error: &Error) -> String {
         diagnostic::render(self, Severity::Error, error, self.colour_out)
+    }
+
+    /// Prints a line on standard error, with its secrets hidden.
+    pub fn print_stderr(&self, line: &str) {
+        self.print_error(&self.hide(line));
     }
 
     fn print_error(&self, text: &str) {

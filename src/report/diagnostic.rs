@@ -3,7 +3,7 @@
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
 use super::Console;
-use crate::data::{Error, Place};
+use crate::value::{Error, Place};
 
 #[derive(Clone, Copy)]
 pub(super) enum Severity {

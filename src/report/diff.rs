@@ -3,7 +3,7 @@
 use anstyle::AnsiColor;
 
 use super::Console;
-use crate::modules::{Diff, Subject};
+use crate::contract::{Diff, Subject};
 
 /// The lines that differ with `context` around them, and then the commands that make the change.
 pub(super) fn render(console: &Console, subject: &Subject, diff: &Diff, context: usize) -> String {

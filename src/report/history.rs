@@ -3,8 +3,8 @@
 use anstyle::AnsiColor;
 
 use super::{Console, diff};
+use crate::contract::{Diff, UndoOutcome};
 use crate::journal::{Details, Entry, Journal, State, Verdict};
-use crate::modules::{Diff, Fate};
 
 pub fn print_list(console: &Console, journals: &[Journal]) {
     let width = journals.iter().map(|it| it.header.user.chars().count()).max().unwrap_or(0).max(3);
@@ -48,7 +48,7 @@ pub fn print_verdict(
 ) {
     let name = named(entry, details);
     match verdict {
-        Verdict::Met(Fate::TakenBack) => {
+        Verdict::Met(UndoOutcome::RolledBack) => {
             console.line(
                 &format!("{}: {name}", if is_check { "would take back" } else { "taken back" }),
                 AnsiColor::Yellow,
@@ -58,8 +58,8 @@ pub fn print_verdict(
                 console.line(&format!("no undo: {name}: {lost}"), AnsiColor::Cyan);
             }
         }
-        Verdict::Met(Fate::WasNotThere) => console.line(&format!("as it was: {name}"), AnsiColor::Green),
-        Verdict::Met(Fate::LeftAlone(why)) => console.line(&format!("left alone: {name}: {why}"), AnsiColor::Red),
+        Verdict::Met(UndoOutcome::NotNeeded) => console.line(&format!("as it was: {name}"), AnsiColor::Green),
+        Verdict::Met(UndoOutcome::Conflict(why)) => console.line(&format!("left alone: {name}: {why}"), AnsiColor::Red),
         Verdict::NoUndo => console.line(&format!("no undo: {name}"), AnsiColor::Cyan),
         Verdict::Failed(error) => {
             console.line(&format!("failed: {name}"), AnsiColor::Red);
@@ -70,12 +70,12 @@ pub fn print_verdict(
 
 pub fn print_summary(console: &Console, verdicts: &[Verdict]) {
     let count = |is_it: fn(&Verdict) -> bool| verdicts.iter().filter(|it| is_it(it)).count();
-    let left_alone = count(|it| matches!(it, Verdict::Met(Fate::LeftAlone(_))));
+    let left_alone = count(|it| matches!(it, Verdict::Met(UndoOutcome::Conflict(_))));
     console.banner("ROLLBACK RECAP");
     console.print(&format!(
         "taken_back={} as_it_was={} no_undo={} left_alone={left_alone} failed={}",
-        count(|it| matches!(it, Verdict::Met(Fate::TakenBack))),
-        count(|it| matches!(it, Verdict::Met(Fate::WasNotThere))),
+        count(|it| matches!(it, Verdict::Met(UndoOutcome::RolledBack))),
+        count(|it| matches!(it, Verdict::Met(UndoOutcome::NotNeeded))),
         count(|it| matches!(it, Verdict::NoUndo)),
         count(|it| matches!(it, Verdict::Failed(_))),
     ));

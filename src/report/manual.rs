@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::modules::{FreeForm, Kind, Param, Rule, Spec};
+use crate::contract::{FreeForm, Kind, Param, Rule, Spec};
 
 /// One line for each module.
 pub fn index(specs: impl Iterator<Item = &'static Spec>) -> String {

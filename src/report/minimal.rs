@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 
 use super::plain::CENSORED;
 use super::{Console, diff};
-use crate::data::{Config, Map, Value, config, json};
+use crate::contract::{Effect, Printed};
+use crate::controller::{Config, config};
 use crate::engine::{Event, Reporter, Status, TaskResult};
 use crate::map;
-use crate::modules::{Effect, Printed};
+use crate::value::{Map, Value, json};
 
 pub struct Minimal {
     console: Console,

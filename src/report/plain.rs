@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 
 use super::secret_data::without_secret_data;
 use super::{Console, diff};
-use crate::data::{Config, Error, Map, Text, Value, config, json};
+use crate::contract::{Effect, Printed};
+use crate::controller::{Config, config};
 use crate::engine::{Event, Reporter, Stats, Status, TaskResult, Title};
 use crate::map;
-use crate::modules::{Effect, Printed};
+use crate::value::{Error, Map, Text, Value, json};
 
 pub(super) const CENSORED: &str =
     "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
@@ -69,7 +70,7 @@ impl Reporter for Plain {
                         Map::from_iter(result.outcome.result.iter().filter(|(key, _)| key.as_str() != Some("results")));
                     self.result(
                         &TaskResult {
-                            outcome: &crate::modules::Outcome { result: summary, ..result.outcome.clone() },
+                            outcome: &crate::contract::Outcome { result: summary, ..result.outcome.clone() },
                             ..result
                         },
                         so_far,

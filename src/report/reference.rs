@@ -4,7 +4,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::manual::{facts, inner_options, quoted, rules};
-use crate::modules::{FAMILIES, Family, Param, Spec};
+use crate::contract::{Param, Spec};
+use crate::modules::{FAMILIES, Family};
 
 const NOTICE: &str = "<!-- `make reference` writes this file from the modules' declarations. -->";
 /// A link in place of fewer options would save nothing.

@@ -1,7 +1,8 @@
 //! The values of Kubernetes Secrets, which are hidden by their position wherever a result or a loop's item holds one.
 
 use crate::cluster::mask_secret;
-use crate::data::{Map, Secrets, Value};
+use crate::controller::Secrets;
+use crate::value::{Map, Value};
 
 pub(super) fn without_secret_data(value: &Value) -> Value {
     match value {

@@ -7,9 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Console;
-use crate::data::{Error, Secrets, Warning};
+use crate::contract::{AppStatus, Health};
+use crate::controller::{Secrets, Warning};
 use crate::engine::{Event, Foresight, Reporter, Status};
-use crate::modules::{Health, Standing};
+use crate::value::Error;
 
 const FORMAT: u32 = 1;
 
@@ -28,7 +29,7 @@ struct Heard {
 struct Row {
     host: String,
     #[serde(flatten)]
-    app: Standing,
+    app: AppStatus,
 }
 
 impl Reporter for Roll {

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::Console;
-use crate::data::{Map, Value, json, yaml};
 use crate::engine::{Definition, Explanation, Spot, View};
+use crate::value::{Map, Value, json, yaml};
 
 /// The most characters of a value that a list shows.
 const BRIEF: usize = 60;

@@ -7,7 +7,7 @@ use tokio::io::AsyncWriteExt;
 use super::pipes::Pipes;
 use super::reply::{Reply, marker};
 use super::script::quote;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 const SUDO_PROMPT: &str = "runbook-sudo-password:";
 

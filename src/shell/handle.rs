@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use super::process::Listener;
 use super::script::quote;
 use super::{Input, Link, Login, Output, Script};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// What runbook's own scripts rely on, whatever the task's environment says. They enter other users' folders, so `PATH`
 /// must lead nowhere from there.
@@ -79,7 +80,10 @@ impl Shell {
         }
         // If this future is dropped, so is the process, and the host sees its input end.
         let mut process = self.link.take(&self.login).await?;
+        tracing::debug!(script = script.source.map(tracing::field::display), "running");
+        let started = Instant::now();
         let output = process.run(&pieces, script.is_supervised, input, listener).await;
+        tracing::debug!(code = output.as_ref().ok().map(|output| output.code), elapsed = ?started.elapsed(), "ended");
         self.link.put_back(&self.login, process);
         output
     }

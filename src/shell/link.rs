@@ -8,8 +8,9 @@ use std::time::Duration;
 use super::Escalation;
 use super::pipes::Pipes;
 use super::process::Process;
-use crate::data::{Controller, Error, ErrorKind, Result};
+use crate::controller::Controller;
 use crate::ssh::{self, Session};
+use crate::value::{Error, ErrorKind, Result};
 
 /// What one shell of a host differs in from another.
 #[derive(Clone, PartialEq, Eq)]
@@ -54,6 +55,7 @@ impl Link {
             None => Pipes::local(&login.folder, &self.controller)?,
             Some(_) => self.on_connection(|session| async move { Pipes::remote(&session).await }).await?,
         };
+        tracing::debug!(become_user = login.escalation.as_ref().map(|escalation| &escalation.user), "starting a shell");
         let silent = || Error::new(format!("no answer from the shell within {:?}", login.timeout));
         if let Some(escalation) = &login.escalation {
             let entered = tokio::time::timeout(login.timeout, escalation.enter(&mut pipes)).await;

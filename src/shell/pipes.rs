@@ -2,7 +2,6 @@
 
 use std::path::Path;
 use std::pin::Pin;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
@@ -10,8 +9,9 @@ use futures::stream::{self, BoxStream};
 use futures::{FutureExt, Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use crate::data::{Controller, Error, Result};
+use crate::controller::{Controller, PipedChild, Program};
 use crate::ssh::{Printed, Session};
+use crate::value::{Error, Result};
 
 const SHELL: &str = "/bin/sh";
 
@@ -19,30 +19,28 @@ const SHELL: &str = "/bin/sh";
 pub(super) struct Pipes {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
     pub output: BoxStream<'static, Printed>,
+    /// `None` for a shell on the controller.
+    pub session: Option<Arc<Session>>,
 }
 
 impl Pipes {
     pub fn local(folder: &Path, controller: &Controller) -> Result<Self> {
-        let mut command = tokio::process::Command::new(SHELL);
+        let mut shell = Program::new(SHELL, &controller.environment, folder).shielded_from_ctrl_c();
         if let Some(limit) = controller.open_files.inherited {
-            command.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
+            shell = shell.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
         }
-        command.env_clear().envs(&controller.environment).current_dir(folder);
-        // Ctrl-C is for runbook to act on.
-        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let failed = |cause| Error::new(format!("cannot start `{SHELL}` in `{}`: {cause}", folder.display()));
-        let mut child = command.spawn().map_err(failed)?;
-        let streams = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((input, stdout), stderr) = streams.expect("all three are piped");
+        // The shell must outlive its pipes, because it stops the running command when its input ends.
+        let PipedChild { mut child, stdin, stdout, stderr } = shell.spawn_piped(false).map_err(failed)?;
         tokio::spawn(async move { child.wait().await });
         let output = stream::select(chunks(stdout).map(Printed::Stdout), chunks(stderr).map(Printed::Stderr));
-        Ok(Self { input: Box::pin(input), output: output.boxed() })
+        Ok(Self { input: Box::pin(stdin), output: output.boxed(), session: None })
     }
 
     /// The command is one word, so that any login shell reads it in the same way.
     pub async fn remote(session: &Arc<Session>) -> Result<Self> {
         let (input, output) = session.execute(SHELL).await?;
-        Ok(Self { input, output: output.fuse().boxed() })
+        Ok(Self { input, output: output.fuse().boxed(), session: Some(session.clone()) })
     }
 
     /// Whether it has neither ended nor printed anything since it was last read.

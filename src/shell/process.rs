@@ -9,19 +9,21 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use indexmap::IndexSet;
 use itertools::Itertools;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::pipes::Pipes;
 use super::reply::{Reply, marker};
 use super::script::quote;
-use crate::data::{Error, ErrorKind, Result};
 use crate::ssh::Printed;
+use crate::value::{Error, ErrorKind, Result};
 
 /// How long a script's output is still read after it has exited, when something that it started holds it open.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// How long a script runs before a listener hears of it. A quick one's output is in its result soon enough.
 const LONG: Duration = Duration::from_secs(1);
+
+const LARGEST_WRITE: u64 = 256 << 10;
 
 pub(super) type Listener<'a> = &'a mut (dyn FnMut(Printed) + Send);
 
@@ -101,18 +103,38 @@ impl Process {
         let (lessons, script) = self.abridge(script);
         let request = format!("{lessons}{function} {marker} {size} {script}\n");
         self.is_in_step = false;
-        let Pipes { input: sink, output } = &mut self.pipes;
-        let send = async {
-            let mut all = BufReader::with_capacity(256 << 10, request.as_bytes().chain(source.take(size)));
-            match tokio::io::copy_buf(&mut all, sink).await {
-                Ok(sent) if sent == request.len() as u64 + size => Ok(()),
-                Ok(_) => Err(Error::new("the file became shorter while it was being sent")),
-                Err(cause) => Err(ended(format!("cannot send to the host's shell: {cause}"))),
-            }
-        };
-        let ((), reply) = tokio::try_join!(send, receive(output, &marker, listener))?;
+        let reply = self
+            .exchange(request.as_bytes().chain(source.take(size)), request.len() as u64 + size, &marker, listener)
+            .await?;
         self.is_in_step = reply.ends() > 0;
         Ok(reply.into_output())
+    }
+
+    /// Sends a request of that size while it reads the reply. A lost connection gives the same error whichever of the
+    /// two notices it first.
+    async fn exchange(
+        &mut self,
+        request: impl AsyncRead + Unpin,
+        size: u64,
+        marker: &str,
+        listener: Option<Listener<'_>>,
+    ) -> Result<Reply> {
+        let Pipes { input, output, session } = &mut self.pipes;
+        let lost = || {
+            let cause = session.as_ref().and_then(|session| session.disconnect_cause());
+            let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
+            ended(format!("the connection to the host's shell was lost{cause}"))
+        };
+        let sending = async {
+            if send(request, size, input).await? {
+                return Ok(());
+            }
+            // The cause is known once the output has ended too, and then `receiving` reports it.
+            tokio::time::sleep(GRACE).await;
+            Err(lost())
+        };
+        let receiving = async { receive(output, marker, listener).await?.ok_or_else(lost) };
+        Ok(tokio::try_join!(sending, receiving)?.1)
     }
 
     /// The assignments of the code that is new to the shell, and the script as one word that refers to them.
@@ -142,16 +164,37 @@ async fn open(input: Input<'_>) -> Result<(u64, Box<dyn AsyncRead + Send + Unpin
     }
 }
 
+/// Returns false if the shell's input was closed before all of the request was written.
+async fn send(request: impl AsyncRead + Unpin, size: u64, input: &mut (impl AsyncWrite + Unpin)) -> Result<bool> {
+    let mut request = BufReader::with_capacity(size.min(LARGEST_WRITE) as usize, request);
+    let mut sent = 0;
+    while sent < size {
+        let chunk =
+            request.fill_buf().await.map_err(|cause| Error::new(format!("cannot read the file to send: {cause}")))?;
+        if chunk.is_empty() {
+            return Err(Error::new("the file became shorter while it was being sent"));
+        }
+        if input.write_all(chunk).await.is_err() {
+            return Ok(false);
+        }
+        let length = chunk.len();
+        request.consume(length);
+        sent += length as u64;
+    }
+    Ok(input.flush().await.is_ok())
+}
+
+/// Returns `None` if the shell's output ends before the script does.
 async fn receive(
     output: &mut BoxStream<'static, Printed>,
     marker: &str,
     listener: Option<Listener<'_>>,
-) -> Result<Reply> {
+) -> Result<Option<Reply>> {
     let mut reply = Reply::new(marker);
     let mut hearing = Hearing::new(listener);
     while !reply.has_exited() {
         if !hearing.read_on(output, &mut reply).await? {
-            return Err(ended("the connection to the host's shell was lost".into()));
+            return Ok(None);
         }
     }
     let deadline = tokio::time::Instant::now() + GRACE;
@@ -159,7 +202,7 @@ async fn receive(
         let Ok(Some(printed)) = tokio::time::timeout_at(deadline, output.next()).await else { break };
         reply.add(printed)?;
     }
-    Ok(reply)
+    Ok(Some(reply))
 }
 
 /// Passes a script's lines on to a listener, once it has run for long.
@@ -193,4 +236,30 @@ impl<'a> Hearing<'a> {
 
 pub(super) fn ended(message: String) -> Error {
     Error::of_kind(ErrorKind::Unreachable, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::stream;
+
+    use super::*;
+
+    async fn error_when(
+        input: impl AsyncWrite + Send + 'static,
+        output: BoxStream<'static, Printed>,
+    ) -> (ErrorKind, String) {
+        let pipes = Pipes { input: Box::pin(input), output, session: None };
+        let mut process = Process { pipes, environment: Arc::default(), is_in_step: true, known: IndexSet::new() };
+        let error = process.run(&[("", "cat")], false, Input::Bytes(b"data"), None).await.unwrap_err();
+        (error.kind, error.to_string())
+    }
+
+    #[tokio::test]
+    async fn a_lost_connection_reads_the_same_whichever_side_notices_first() {
+        let expected = (ErrorKind::Unreachable, "the connection to the host's shell was lost".to_owned());
+        let closed = tokio::io::duplex(1).0;
+        assert_eq!(error_when(closed, stream::pending().boxed()).await, expected);
+        let (stuck, _reader) = tokio::io::duplex(1);
+        assert_eq!(error_when(stuck, stream::empty().boxed()).await, expected);
+    }
 }

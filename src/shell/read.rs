@@ -1,7 +1,7 @@
 //! Small files that runbook itself needs from a host: certificates, logins, manifests.
 
 use super::{Script, Shell};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 const MISSING: i32 = 44;
 const FIRST: &str = r#"for path; do

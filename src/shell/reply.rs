@@ -4,8 +4,8 @@ use bytes::Bytes;
 use memchr::memmem::Finder;
 
 use super::Output;
-use crate::data::{Error, Result};
 use crate::ssh::Printed;
+use crate::value::{Error, Result};
 
 const LARGEST_OUTPUT: usize = 1 << 30;
 

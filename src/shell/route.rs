@@ -10,19 +10,27 @@ use futures::future::BoxFuture;
 use http::Uri;
 use hyper_util::client::legacy::connect::{Connected, Connection};
 use hyper_util::rt::TokioIo;
+use rustls::pki_types::CertificateDer;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
 
 use super::Shell;
-use crate::data::{Error, ErrorKind, Result};
+use crate::controller::Environment;
+use crate::http::url::host_and_port;
+use crate::http::{Origin, Stream, connect_directly, parse_certificates};
 use crate::ssh::Session;
+use crate::value::{Error, ErrorKind, Result};
 
-trait Duplex: AsyncRead + AsyncWrite + Send {}
-
-impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
+/// Where systems keep the certificates that they trust.
+const BUNDLES: [&str; 5] = [
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+    "/usr/local/etc/ssl/cert.pem",
+];
 
 pub struct Socket {
-    stream: Pin<Box<dyn Duplex>>,
+    stream: Pin<Box<dyn Stream>>,
     /// Keeps the connection open for as long as the stream is.
     _session: Option<Arc<Session>>,
 }
@@ -33,7 +41,7 @@ impl Shell {
         let host = host.trim_matches(['[', ']']);
         let failed = |cause: &dyn std::fmt::Display| Error::new(format!("cannot connect to `{host}:{port}`: {cause}"));
         let Some(session) = self.link.session(&self.login).await? else {
-            let stream = TcpStream::connect((host, port)).await.and_then(|it| it.set_nodelay(true).map(|()| it));
+            let stream = connect_directly(host, port).await;
             return Ok(Socket { stream: Box::pin(stream.map_err(|cause| failed(&cause))?), _session: None });
         };
         match session.tunnel(host, port).await {
@@ -53,8 +61,8 @@ impl Shell {
 
     /// As [`Shell::connect`], to the server of a URL.
     pub async fn connect_to(&self, url: &Uri) -> Result<Socket> {
-        let usual = if url.scheme_str() == Some("https") { 443 } else { 80 };
-        self.connect(url.host().unwrap_or_default(), url.port_u16().unwrap_or(usual)).await
+        let (host, port) = host_and_port(url);
+        self.connect(host, port).await
     }
 
     /// Fails if the host's server refuses to forward. Once it has forwarded, this costs nothing.
@@ -74,7 +82,31 @@ impl Shell {
     }
 }
 
-/// A shell is a connector for an HTTP client.
+impl Origin for Shell {
+    fn open<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn Stream>>> {
+        Box::pin(async { Ok(Box::new(self.connect_to(url).await?) as Box<dyn Stream>) })
+    }
+
+    fn variables(&self) -> BoxFuture<'_, Result<Environment>> {
+        Box::pin(self.environment())
+    }
+
+    fn read_file<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Vec<u8>>> {
+        Box::pin(self.read(path))
+    }
+
+    fn system_certificates(&self) -> BoxFuture<'_, Result<Vec<CertificateDer<'static>>>> {
+        Box::pin(async {
+            let own = self.environment().await?.remove("SSL_CERT_FILE");
+            let paths: Vec<_> = own.as_deref().into_iter().chain(BUNDLES).collect();
+            let missing =
+                || Error::new("the host has no CA certificates").hint("install its package `ca-certificates`");
+            parse_certificates(&self.read_first(&paths).await?.ok_or_else(missing)?, "the host's CA bundle")
+        })
+    }
+}
+
+/// A shell is also a connector for kube's client.
 impl tower::Service<Uri> for Shell {
     type Response = TokioIo<Socket>;
     type Error = Error;

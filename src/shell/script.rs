@@ -1,6 +1,7 @@
 //! Scripts, built so that text from outside never becomes code.
 
 use std::fmt::Write;
+use std::panic::Location;
 use std::path::Path;
 
 /// Code that is fixed when runbook is compiled, with values that reach it as variables and arguments.
@@ -14,11 +15,14 @@ pub struct Script {
     head: String,
     last: &'static str,
     pub(super) is_supervised: bool,
+    /// Where in runbook the last piece of code comes from. The log shows this, because the values may be secret.
+    pub(super) source: Option<&'static Location<'static>>,
 }
 
 impl Script {
+    #[track_caller]
     pub fn new(code: &'static str) -> Self {
-        Self { last: code, ..Self::default() }
+        Self { last: code, source: Some(Location::caller()), ..Self::default() }
     }
 
     /// Sets a variable for the last piece of code and those after it.

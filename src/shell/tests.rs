@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::data::Controller;
+use crate::controller::Controller;
 
 fn shell_in(folder: &Path, escalation: Option<Escalation>) -> Shell {
     let environment =

@@ -7,7 +7,8 @@ use russh::{AlgorithmKind, Preferred, cipher, kex, mac};
 use super::known_hosts::KnownHosts;
 use super::options::Options;
 use super::pattern;
-use crate::data::{Error, Result};
+use super::role::ServerRole;
+use crate::value::{Error, Result};
 
 /// Not algorithms, but signals that travel in the list of key exchanges.
 const SIGNALS: [kex::Name; 2] = [kex::EXTENSION_SUPPORT_AS_CLIENT, kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT];
@@ -94,7 +95,7 @@ fn adjusted<A: Clone + AsRef<str>>(
     }
 }
 
-pub fn none_in_common(kind: &AlgorithmKind, theirs: &[String]) -> Error {
+pub fn none_in_common(kind: &AlgorithmKind, theirs: &[String], role: ServerRole) -> Error {
     let (what, keyword, is_ours): (_, _, fn(&str) -> bool) = match kind {
         AlgorithmKind::Kex => ("key exchange", "KexAlgorithms", |name| key_exchange(name).is_some()),
         AlgorithmKind::Key => ("type of host key", "HostKeyAlgorithms", |name| signature(name).is_some()),
@@ -105,11 +106,11 @@ pub fn none_in_common(kind: &AlgorithmKind, theirs: &[String]) -> Error {
     let theirs = || theirs.iter().filter(|name| !name.starts_with("ext-info-") && !name.starts_with("kex-strict-"));
     let error = Error::new(format!("no {what} in common: the server offers `{}`", theirs().join(",")));
     match theirs().find(|name| is_ours(name) && !UNPROTECTED.contains(&name.as_str())) {
-        Some(name) => error.hint(to_allow("that", keyword, name)),
+        Some(name) => error.hint(to_allow("that", keyword, name, role)),
         None => error.hint("runbook has none of these"),
     }
 }
 
-pub fn to_allow(what: &str, keyword: &str, name: &str) -> String {
-    format!("to allow {what} for this host, add `-o {keyword}=+{name}` to its `ansible_ssh_common_args`")
+pub fn to_allow(what: &str, keyword: &str, name: &str, role: ServerRole) -> String {
+    format!("to allow {what} for this host, {}", role.how_to_set(&format!("{keyword}=+{name}")))
 }

@@ -1,7 +1,7 @@
 //! The words of an `ssh` command line, as options.
 
 use super::config_file::split_option;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 const HONOURED: &str = "AddressFamily BatchMode BindAddress CertificateFile ChallengeResponseAuthentication Ciphers \
     ConnectionAttempts ConnectTimeout ForwardAgent GlobalKnownHostsFile HashKnownHosts HostKeyAlgorithms HostKeyAlias \

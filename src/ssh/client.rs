@@ -15,7 +15,7 @@ use super::known_hosts::Listing;
 use super::options::Options;
 use super::parsed::Parsed;
 use super::route::Jumps;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Shows a question, with or without an echo of the answer. `None` when nobody is there.
 type Ask = dyn Fn(&str, bool) -> Result<Option<String>> + Send + Sync;

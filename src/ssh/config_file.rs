@@ -1,11 +1,11 @@
 //! OpenSSH's configuration files: `Host`, `Match` and `Include`.
 
 use std::path::Path;
-use std::process::Stdio;
 
 use super::options::Options;
 use super::{Client, pattern, tokens};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 const DEEPEST_INCLUDE: usize = 16;
 /// Each with the folder in which its `Include`s are looked for.
@@ -120,13 +120,15 @@ impl Reader<'_> {
                 "localuser" => names(argument()?, tokens::local_user(controller).unwrap_or_default()),
                 "tagged" => names(argument()?, options.get("Tag").unwrap_or_default()),
                 "exec" => {
-                    let mut command = tokens::command(argument()?, options, controller)?;
-                    let done = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
-                    done.map_err(|cause| Error::new(format!("cannot run `Match exec`: {cause}")))?.success()
+                    // A daemon that the command starts must not hold the pipe of its standard output open.
+                    let command = format!("exec >/dev/null; {}", argument()?);
+                    let done = tokens::command(&command, options, controller)?.output_blocking();
+                    done.map_err(|cause| Error::new(format!("cannot run `Match exec`: {cause}")))?.status.success()
                 }
                 _ => {
-                    return Err(Error::new(format!("runbook cannot evaluate `Match {criterion}`"))
-                        .hint("name a file without it with `-F` in `ansible_ssh_common_args`"));
+                    let error = Error::new(format!("runbook cannot evaluate `Match {criterion}`"));
+                    let hint = "name a file without it with `-F` in `ansible_ssh_common_args`";
+                    return Err(options.role.hint_at_variables(error, hint));
                 }
             };
             if holds == criterion.starts_with('!') {

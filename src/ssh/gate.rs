@@ -3,14 +3,17 @@
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use russh::client::{self, Msg};
+use russh::client::{self, DisconnectReason, Msg};
 use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
 
 use super::crowd::Rebuff;
 use super::known_hosts::KnownHosts;
+use super::role::ServerRole;
 use super::{agent, algorithms};
-use crate::data::Error;
+use crate::value::Error;
+
+const SILENT: &str = "the server stopped answering";
 
 #[derive(Clone)]
 pub struct Gate {
@@ -18,6 +21,8 @@ pub struct Gate {
     pub forwarded_agent: Option<PathBuf>,
     /// Known once the server has greeted.
     pub binding: Arc<OnceLock<AgentSessionBinding>>,
+    /// Why the connection ended, once it has.
+    pub disconnect_cause: Arc<OnceLock<String>>,
 }
 
 /// Why a server was not greeted.
@@ -29,9 +34,32 @@ pub struct Refusal {
     pub rebuff: Option<Rebuff>,
 }
 
-impl From<russh::Error> for Refusal {
+/// What ends russh's task for a connection.
+#[derive(Debug)]
+pub enum HandlerError {
+    Protocol(russh::Error),
+    HostKey(Error),
+}
+
+impl From<russh::Error> for HandlerError {
     fn from(error: russh::Error) -> Self {
-        Self { is_lasting: matches!(error, russh::Error::NoCommonAlgo { .. }), error: explain(error), rebuff: None }
+        Self::Protocol(error)
+    }
+}
+
+impl HandlerError {
+    pub fn into_refusal(self, role: ServerRole) -> Refusal {
+        let lasting = |error| Refusal { error, is_lasting: true, rebuff: None };
+        match self {
+            Self::HostKey(error) => lasting(error),
+            Self::Protocol(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
+                lasting(algorithms::none_in_common(&kind, &theirs, role))
+            }
+            Self::Protocol(russh::Error::Version) => {
+                role.hint_at_variables(Error::new("it does not speak SSH 2"), "check `ansible_port`").into()
+            }
+            Self::Protocol(other) => explain(other).into(),
+        }
     }
 }
 
@@ -42,14 +70,24 @@ impl From<Error> for Refusal {
 }
 
 impl client::Handler for Gate {
-    type Error = Refusal;
+    type Error = HandlerError;
 
-    async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, Refusal> {
+    async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, HandlerError> {
         let verdict = match presented {
             PublicKeyOrCertificate::PublicKey { key, .. } => self.known.check(key),
             PublicKeyOrCertificate::Certificate(certificate) => self.known.check_certificate(certificate),
         };
-        verdict.map(|()| true).map_err(|error| Refusal { error, is_lasting: true, rebuff: None })
+        verdict.map(|()| true).map_err(HandlerError::HostKey)
+    }
+
+    async fn disconnected(&mut self, reason: DisconnectReason<HandlerError>) -> Result<(), HandlerError> {
+        let cause = match reason {
+            DisconnectReason::ReceivedDisconnect(_) => explain(russh::Error::Disconnect),
+            DisconnectReason::Error(HandlerError::Protocol(error)) => explain(error),
+            DisconnectReason::Error(HandlerError::HostKey(error)) => error,
+        };
+        self.disconnect_cause.get_or_init(|| cause.to_string());
+        Ok(())
     }
 
     async fn server_channel_open_agent_forward(
@@ -57,7 +95,7 @@ impl client::Handler for Gate {
         channel: russh::Channel<Msg>,
         reply: client::ChannelOpenHandle,
         _: &mut client::Session,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), HandlerError> {
         // A reply that is dropped says no.
         let (Some(socket), binding) = (self.forwarded_agent.clone(), self.binding.clone()) else { return Ok(()) };
         tokio::spawn(async move {
@@ -71,8 +109,8 @@ impl client::Handler for Gate {
 
 pub fn explain(error: russh::Error) -> Error {
     match error {
-        russh::Error::NoCommonAlgo { kind, theirs, .. } => algorithms::none_in_common(&kind, &theirs),
-        russh::Error::Version => Error::new("it does not speak SSH 2").hint("check `ansible_port`"),
+        russh::Error::KeepaliveTimeout => Error::new(SILENT),
+        russh::Error::IO(cause) if cause.kind() == std::io::ErrorKind::TimedOut => Error::new(SILENT),
         russh::Error::Disconnect | russh::Error::HUP | russh::Error::SendError => {
             Error::new("the server closed the connection")
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use russh::client::{self, Config, Handle};
 
 use super::crowd::{Rebuff, Visit};
@@ -11,7 +12,8 @@ use super::route::Stop;
 use super::session::within;
 use super::wire::{self, Carrier};
 use super::{Session, algorithms, watch};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 /// A jump host has a channel for each host behind it.
 const MOST_CHANNELS: usize = 1 << 16;
@@ -46,6 +48,7 @@ impl Greeting<'_> {
                 Err(refusal) => refusal,
             };
             drop(visit);
+            tracing::debug!(%error, "the attempt to connect failed");
             if let Some(rebuff) = rebuff
                 && caller.wait_for_room(rebuff, self.timeout).await
             {
@@ -76,8 +79,10 @@ impl Greeting<'_> {
 
     async fn attempt(&self, config: Arc<Config>) -> Result<(Handle<Gate>, Carrier), Refusal> {
         let (wire, carrier) = wire::open(self.stop, self.via.clone(), self.timeout, self.controller).await?;
+        tracing::debug!("connected, waiting for the key exchange");
         let (wire, watcher) = watch::watch(wire, longest_silence(&config));
         let greeting = client::connect_stream(config, wire, self.gate.clone());
+        let greeting = greeting.map_err(|error| error.into_refusal(self.stop.options.role));
         let (error, rebuff) = match within(self.timeout, "no SSH greeting", greeting).await {
             Ok(Ok(handle)) => {
                 watcher.keep_wire();

@@ -9,7 +9,8 @@ use russh::keys::{self, Certificate, PrivateKey, PublicKey};
 use super::Client;
 use super::algorithms::ON_TOKENS;
 use super::route::Stop;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 const USUAL_FILES: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 const PASSPHRASE_ATTEMPTS: usize = 3;

@@ -12,8 +12,10 @@ use self::listing::{Line, Marker, hashed};
 pub use self::listing::{Listing, names};
 use super::options::USUAL_PORT;
 use super::pattern;
+use super::role::ServerRole;
 use super::route::Stop;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 /// Held while a first key is added: hosts that share an address connect at the same time.
 static ADDING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
@@ -42,6 +44,7 @@ pub struct KnownHosts {
     host: String,
     port: u16,
     policy: Policy,
+    role: ServerRole,
     /// The user's own file, to which a new key belongs.
     file: PathBuf,
     hashes_names: bool,
@@ -66,7 +69,15 @@ impl KnownHosts {
         let global = options.files("GlobalKnownHostsFile", global, controller)?;
         let file = own.first().cloned().unwrap_or_else(|| "/dev/null".into());
         let hashes_names = options.is("HashKnownHosts", "yes");
-        let mut known = Self { host: host.to_ascii_lowercase(), port, policy, file, hashes_names, records: Vec::new() };
+        let mut known = Self {
+            host: host.to_ascii_lowercase(),
+            port,
+            policy,
+            role: options.role,
+            file,
+            hashes_names,
+            records: Vec::new(),
+        };
         for file in own.iter().chain(&global).filter(|file| file.exists()) {
             known.add(file, &*settings.client.0.known_hosts.get(file, controller, Listing::parse)?);
         }
@@ -156,7 +167,10 @@ impl KnownHosts {
         let file = shell(&[&self.file.to_string_lossy()]);
         Err(Error::new(format!("its host key is unknown: {shown}"))
             .hint(format!("if that is the right key, add it with `{scan} >> {file}`"))
-            .hint("to trust each host's first key, add `-o StrictHostKeyChecking=accept-new` to `ansible_ssh_common_args`"))
+            .hint(format!(
+                "to trust each host's first key, {}",
+                self.role.how_to_set("StrictHostKeyChecking=accept-new")
+            )))
     }
 
     fn accept_first(&self, key: &PublicKey) -> Result<()> {
@@ -185,7 +199,15 @@ impl KnownHosts {
 #[cfg(fuzzing)]
 pub fn check_against(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
     let (file, hashes_names, records) = Default::default();
-    let mut known = KnownHosts { host: host.into(), port, policy: Policy::Strict, file, hashes_names, records };
+    let mut known = KnownHosts {
+        host: host.into(),
+        port,
+        policy: Policy::Strict,
+        role: ServerRole::Destination,
+        file,
+        hashes_names,
+        records,
+    };
     known.add(Path::new("known_hosts"), &Listing::parse(text));
     known.check(key)
 }
@@ -218,6 +240,7 @@ mod tests {
             host: "sw1.lab".into(),
             port: 2222,
             policy,
+            role: ServerRole::Destination,
             file: "hosts".into(),
             hashes_names: true,
             records: vec![],

@@ -11,9 +11,11 @@ use russh::keys::ssh_key::public::KeyData;
 
 use super::gate::{Gate, explain};
 use super::identity::Identities;
+use super::role::ServerRole;
 use super::route::Stop;
 use super::session::within;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 /// A server may ask for several proofs, but not for ever.
 const MOST_PROOFS: usize = 4;
@@ -104,7 +106,7 @@ impl Login<'_> {
             || self.agent(identities, controller).await?
             || self.open_keys(identities).await?
             || self.locked_keys(identities).await?
-            || ((self.stop.is_jump || !self.proofs.is_empty()) && self.password().await?))
+            || ((self.stop.options.role == ServerRole::JumpHost || !self.proofs.is_empty()) && self.password().await?))
     }
 
     /// Its place among the preferred methods, if both sides allow it.
@@ -126,6 +128,7 @@ impl Login<'_> {
     }
 
     fn took(&mut self, proof: String, result: AuthResult) -> bool {
+        tracing::debug!(accepted = result.success(), "tried {proof}");
         let AuthResult::Failure { remaining_methods, partial_success } = result else {
             self.is_in = true;
             return true;
@@ -154,8 +157,9 @@ impl Login<'_> {
             let (proofs, wanted) = (self.proofs.join(", "), wanted.join("` or `"));
             Error::new(format!("the server took {proofs} for `{user}`, but also wants `{wanted}`"))
         } else {
-            Error::new(format!("there is no password or key with which `{user}` can log in"))
-                .hint("set `ansible_password` or `ansible_ssh_private_key_file`, or add a key to ssh-agent")
+            let error = Error::new(format!("there is no password or key with which `{user}` can log in"));
+            let hint = "set `ansible_password` or `ansible_ssh_private_key_file`, or add a key to ssh-agent";
+            self.stop.options.role.hint_at_variables(error, hint)
         };
         error.hints.append(&mut self.hints);
         error

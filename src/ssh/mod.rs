@@ -1,6 +1,6 @@
 //! Connecting to an SSH server: the way there, its host key, the login, and channels.
 //!
-//! Every error from here is [`ErrorKind::Unreachable`](crate::data::ErrorKind::Unreachable).
+//! Every error from here is [`ErrorKind::Unreachable`](crate::value::ErrorKind::Unreachable).
 
 mod agent;
 mod algorithms;
@@ -16,6 +16,7 @@ mod login;
 mod options;
 mod parsed;
 mod pattern;
+mod role;
 mod route;
 mod session;
 mod tokens;

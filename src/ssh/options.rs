@@ -4,8 +4,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::arguments::{Arguments, is_among, is_off, unsupported_option};
+use super::role::ServerRole;
 use super::{Client, config_file, tokens};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 pub(super) const USUAL_PORT: u16 = 22;
 const PROXIES: &str = "ProxyCommand ProxyJump";
@@ -65,13 +67,14 @@ pub(super) struct Options {
     /// The host as it was named, before `HostName`.
     pub alias: String,
     pub config_file: Option<String>,
+    pub role: ServerRole,
     entries: Vec<(String, String)>,
 }
 
 impl Options {
-    pub fn gather(settings: &Settings, controller: &Controller) -> Result<Self> {
+    pub fn gather(settings: &Settings, role: ServerRole, controller: &Controller) -> Result<Self> {
         let Arguments { options: given, config_file } = Arguments::parse(&settings.arguments)?;
-        let mut options = Self { alias: settings.address.clone(), config_file, entries: Vec::new() };
+        let mut options = Self { alias: settings.address.clone(), config_file, role, entries: Vec::new() };
         settings.port.iter().for_each(|port| options.add("Port", &port.to_string()));
         settings.user.iter().for_each(|user| options.add("User", user));
         given.iter().for_each(|(keyword, value)| options.add(keyword, value));
@@ -81,7 +84,7 @@ impl Options {
         config_file::apply(&mut options, &settings.client, controller)?;
         let is_on = |keyword: &&str| options.all(keyword).next().is_some_and(|value| !is_off(value));
         if let Some(keyword) = REFUSED_IN_FILES.into_iter().find(is_on) {
-            let hint = format!("to connect without it, add `-o {keyword}=no` to `ansible_ssh_common_args`");
+            let hint = format!("to connect without it, {}", role.how_to_set(&format!("{keyword}=no")));
             return Err(unsupported_option(keyword).hint(hint));
         }
         for keyword in LEFT_OUT_OF_FILES.into_iter().filter(is_on) {
@@ -142,7 +145,9 @@ impl Options {
 
     pub fn user<'a>(&'a self, controller: &'a Controller) -> Result<&'a str> {
         let user = self.get("User").or(tokens::local_user(controller));
-        user.ok_or_else(|| Error::new("there is no user to log in as").hint("set `ansible_user`"))
+        user.ok_or_else(|| {
+            self.role.hint_at_variables(Error::new("there is no user to log in as"), "set `ansible_user`")
+        })
     }
 
     /// The two kinds compete: whichever comes first counts.

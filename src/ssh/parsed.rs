@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::data::{Controller, Result};
+use crate::controller::Controller;
+use crate::value::Result;
 
 /// A file's inode, size and time of change.
 type Version = (u64, u64, i64, i64);

@@ -7,8 +7,10 @@ use std::time::Instant;
 use tokio::sync::Mutex;
 
 use super::options::{Options, Proxy, Settings};
+use super::role::ServerRole;
 use super::{Session, tokens};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 const MOST_JUMPS: usize = 16;
 
@@ -18,13 +20,12 @@ pub struct Stop {
     pub options: Options,
     pub host: String,
     pub port: u16,
-    pub is_jump: bool,
 }
 
 /// The whole way is worked out before anything is dialled, so a loop is an error and not a wait.
 pub async fn connect(settings: &Settings, controller: &Controller) -> Result<Session> {
     let unplanned = |error: Error| error.context(format!("cannot connect to `{}`", settings.address));
-    let target = Stop::new(settings.clone(), false, controller).map_err(unplanned)?;
+    let target = Stop::new(settings.clone(), ServerRole::Destination, controller).map_err(unplanned)?;
     let jumps = target.jumps(controller).map_err(unplanned)?;
     let session = async {
         let mut via = None;
@@ -38,9 +39,9 @@ pub async fn connect(settings: &Settings, controller: &Controller) -> Result<Ses
 }
 
 impl Stop {
-    fn new(settings: Settings, is_jump: bool, controller: &Controller) -> Result<Self> {
-        let options = Options::gather(&settings, controller)?;
-        Ok(Self { host: options.host(), port: options.port()?, settings, options, is_jump })
+    fn new(settings: Settings, role: ServerRole, controller: &Controller) -> Result<Self> {
+        let options = Options::gather(&settings, role, controller)?;
+        Ok(Self { host: options.host(), port: options.port()?, settings, options })
     }
 
     /// The one nearest to this stop comes first.
@@ -77,15 +78,10 @@ impl Stop {
             is_device: false,
             ..self.settings.clone()
         };
-        Self::new(settings, true, controller).map(Some)
+        Self::new(settings, ServerRole::JumpHost, controller).map(Some)
     }
 
-    fn explain_as_jump(&self, mut error: Error) -> Error {
-        // The host's variables do not reach a jump host.
-        for hint in &mut error.hints {
-            *hint = hint.replace("`ansible_ssh_common_args`", "ssh configuration").replace("`-o ", "`");
-        }
-        error.hints.retain(|hint| !hint.contains("`ansible_") || hint.contains("passphrase"));
+    fn explain_as_jump(&self, error: Error) -> Error {
         let file = self.options.config_file.as_deref().unwrap_or("~/.ssh/config");
         let alias = &self.options.alias;
         error

@@ -1,7 +1,7 @@
 //! One SSH connection, from the socket to its channels.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -17,15 +17,18 @@ use super::greeting::Greeting;
 use super::known_hosts::KnownHosts;
 use super::login;
 use super::options::Settings;
+use super::role::ServerRole;
 use super::route::{self, Stop};
 use super::wire::Carrier;
-use crate::data::{Controller, Error, ErrorKind, Result};
+use crate::controller::Controller;
+use crate::value::{Error, ErrorKind, Result};
 
 /// A connection that is logged in.
 pub struct Session {
     handle: Handle<Gate>,
     timeout: Duration,
     forwards_agent: bool,
+    disconnect_cause: Arc<OnceLock<String>>,
     _carrier: Carrier,
 }
 
@@ -42,20 +45,35 @@ impl Session {
     }
 
     /// A login that was refused is never tried again: that could lock the account.
+    #[tracing::instrument(name = "ssh", level = "debug", skip_all, fields(server = %stop.host, port = stop.port))]
     pub(super) async fn establish(stop: &Stop, via: Option<Arc<Self>>, controller: &Controller) -> Result<Self> {
         let (options, began) = (&stop.options, Instant::now());
+        tracing::debug!(through_proxy = options.proxy().is_some(), "connecting");
         let timeout = options.time("ConnectTimeout")?.unwrap_or(stop.settings.timeout);
         let known = KnownHosts::read(stop, controller)?;
-        let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| !stop.is_jump);
+        let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| options.role == ServerRole::Destination);
         let forwards_agent = forwarded_agent.is_some();
-        let gate = Gate { known, forwarded_agent, binding: Arc::default() };
+        let gate = Gate { known, forwarded_agent, binding: Arc::default(), disconnect_cause: Arc::default() };
         let greeting = Greeting { stop, via, gate, timeout, controller };
         let (mut handle, carrier, _visit) = greeting.exchange().await?;
         if let Some(binding) = handle.agent_session_binding() {
             greeting.gate.binding.get_or_init(|| binding.clone());
         }
+        tracing::debug!(user = options.user(controller).ok(), elapsed = ?began.elapsed(), "host key accepted, authenticating");
         login::log_in(&mut handle, stop, began, timeout, controller).await?;
-        Ok(Self { handle, timeout, forwards_agent, _carrier: carrier })
+        tracing::debug!(elapsed = ?began.elapsed(), "authenticated");
+        Ok(Self {
+            handle,
+            timeout,
+            forwards_agent,
+            disconnect_cause: greeting.gate.disconnect_cause,
+            _carrier: carrier,
+        })
+    }
+
+    /// Why the connection ended, if it has and the cause is known.
+    pub fn disconnect_cause(&self) -> Option<&str> {
+        self.disconnect_cause.get().map(String::as_str)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -66,6 +84,7 @@ impl Session {
     ///
     /// The error is `Unsupported` if the server forbids forwarding, and `Other` if it got no connection.
     pub async fn tunnel(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
+        tracing::debug!(host, port, "opening a tunnel");
         let open = self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
         let opened = within(self.timeout, "no answer", open).await;
         let kind = match &opened {

@@ -1,12 +1,12 @@
 //! OpenSSH's `%` tokens, in the names of files and in commands.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use sha1::{Digest, Sha1};
 
 use super::options::Options;
-use crate::data::{Controller, Error, Result};
+use crate::controller::{Controller, Program};
+use crate::value::{Error, Result};
 
 pub fn local_user(controller: &Controller) -> Option<&str> {
     controller.env("USER").or(controller.env("LOGNAME"))
@@ -20,13 +20,10 @@ pub fn path(text: &str, options: &Options, controller: &Controller) -> Result<Pa
 }
 
 /// The text as a command for the shell. Names come from inventories, so one that the shell would act on is refused.
-pub fn command(text: &str, options: &Options, controller: &Controller) -> Result<Command> {
+pub fn command(text: &str, options: &Options, controller: &Controller) -> Result<Program> {
     let is_plain =
         |name: &str| !name.starts_with('-') && name.chars().all(|it| it.is_alphanumeric() || "._-:@/+=,%".contains(it));
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(expand(text, options, controller, is_plain)?);
-    command.env_clear().envs(&controller.environment).current_dir(&controller.working_folder);
-    Ok(command)
+    Ok(controller.program("/bin/sh").args(["-c", &expand(text, options, controller, is_plain)?]))
 }
 
 pub fn expand(text: &str, options: &Options, controller: &Controller, is_safe: fn(&str) -> bool) -> Result<String> {

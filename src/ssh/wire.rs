@@ -2,7 +2,6 @@
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +9,16 @@ use russh::ChannelStream;
 use russh::client::Msg;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader, Join};
 use tokio::net::{TcpSocket, TcpStream, lookup_host};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 
 use super::options::Proxy;
 use super::route::Stop;
 use super::session::within;
 use super::{Session, tokens};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::controller::PipedChild;
+use crate::value::{Error, Result};
 
 /// How long a proxy command that has failed gets to say why.
 const LAST_WORDS: Duration = Duration::from_millis(500);
@@ -67,7 +68,10 @@ pub async fn open(
 /// Each of the host's addresses gets the whole time limit, as with OpenSSH: one that is dead must not hide the next.
 async fn dial(Stop { host, port, options, .. }: &Stop, timeout: Duration) -> Result<TcpStream> {
     let failed = |cause: io::Error| {
-        Error::new(cause.to_string()).hint("check `ansible_host` and `ansible_port`, and that the host is up")
+        options.role.hint_at_variables(
+            Error::new(cause.to_string()),
+            "check `ansible_host` and `ansible_port`, and that the host is up",
+        )
     };
     let source = options.get("BindAddress").map(str::parse::<IpAddr>).transpose();
     let source = source.map_err(|_| Error::new("`BindAddress` must be an IP address"))?;
@@ -94,13 +98,10 @@ async fn dial(Stop { host, port, options, .. }: &Stop, timeout: Duration) -> Res
 fn start(command: &str, stop: &Stop, controller: &Controller) -> Result<(Box<dyn Wire>, Carrier)> {
     // It may ask on the terminal, so it stays in our process group. But Ctrl-C is for runbook to act on.
     let line = format!("trap '' INT; exec {}", command.strip_prefix("exec ").unwrap_or(command));
-    let mut command = Command::from(tokens::command(&line, &stop.options, controller)?);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().map_err(|cause| Error::new(cause.to_string()))?;
-    let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-    let ((input, output), errors) = pipes.expect("all three are piped");
+    let proxy = tokens::command(&line, &stop.options, controller)?.spawn_piped(true);
+    let PipedChild { child, stdin, stdout, stderr } = proxy.map_err(|cause| Error::new(cause.to_string()))?;
     let complaint = tokio::spawn(async {
-        let (mut lines, mut last) = (BufReader::new(errors).split(b'\n'), String::new());
+        let (mut lines, mut last) = (BufReader::new(stderr).split(b'\n'), String::new());
         while let Ok(Some(line)) = lines.next_segment().await {
             if !line.trim_ascii().is_empty() {
                 last = String::from_utf8_lossy(line.trim_ascii()).into_owned();
@@ -108,7 +109,7 @@ fn start(command: &str, stop: &Stop, controller: &Controller) -> Result<(Box<dyn
         }
         last
     });
-    Ok((Box::new(tokio::io::join(output, input)), Carrier::Command { child, complaint }))
+    Ok((Box::new(tokio::io::join(stdout, stdin)), Carrier::Command { child, complaint }))
 }
 
 impl Carrier {

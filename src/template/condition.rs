@@ -6,7 +6,8 @@ use super::Scope;
 use super::compile::Form;
 use super::python::{Export, Live};
 use super::runtime::{Frame, render};
-use crate::data::{Error, Result, Text, Value, config};
+use crate::controller::config;
+use crate::value::{Error, Result, Text, Value};
 
 impl Scope {
     /// The value of an expression written without braces, as in `debug`'s `var`.

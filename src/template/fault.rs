@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Scope;
 use super::python::{Live, Step};
 use super::site::Site;
-use crate::data::{Error, ErrorKind, Text};
+use crate::value::{Error, ErrorKind, Text};
 
 pub(super) type Outcome<T = Live> = Result<T, Fault>;
 
@@ -46,7 +46,7 @@ impl Fault {
     }
 
     pub fn is_undefined(&self) -> bool {
-        !matches!(&*self.cause, Cause::Failed(error) if error.kind != ErrorKind::Undefined)
+        !matches!(&*self.cause, Cause::Failed(error) if !error.kind.is_undefined())
     }
 
     pub fn at(mut self, site: Site) -> Self {
@@ -94,6 +94,7 @@ impl Cause {
                     format!("`{whole}` is undefined: {subject} {lacks}"),
                     format!("object of type '{}' has no attribute {}", holder.type_name(), key.repr()),
                 )
+                .with_kind(ErrorKind::UndefinedAttribute)
                 .suggest(&key.to_string(), known.iter().filter_map(|key| key.as_str()))
             }
         }

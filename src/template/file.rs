@@ -11,7 +11,9 @@ use super::compile::{Dialect, Form};
 use super::python::Live;
 use super::runtime::{Frame, render};
 use super::{Scope, Variable, Variables};
-use crate::data::{Error, Result, Text, Timestamp, Value, config};
+use crate::controller::config;
+use crate::controller::users;
+use crate::value::{Error, Result, Text, Timestamp, Value};
 
 /// How a template file is read and rendered: the options of the `template` module and lookup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -126,9 +128,7 @@ impl Variables for FileVariables {
     }
 }
 
-/// The number itself if `/etc/passwd` does not name it.
+/// The number itself if no user has it.
 fn user_name(uid: u32) -> Value {
-    let users = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-    let entry = users.lines().find(|entry| entry.split(':').nth(2).is_some_and(|id| id.parse() == Ok(uid)));
-    entry.and_then(|entry| entry.split(':').next()).map_or(uid.into(), Value::from)
+    users::name_of(uid).map_or(uid.into(), Value::from)
 }

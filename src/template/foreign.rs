@@ -8,9 +8,9 @@ use parking_lot::Mutex;
 use super::lookups::blocking;
 use super::registry::{Kind, Plugin};
 use super::{Call, Function, Lookup, Scope, Templar, Variable};
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
 use crate::python::{HOW_TO_INSTALL, Python};
+use crate::value::{Error, Map, Result, Value};
 
 const ANY_ARGUMENTS: &[&str] = &["*", "**"];
 
@@ -38,8 +38,7 @@ impl Templar {
 
     fn foreign(&self, kind: Kind, name: &str, unknown: Error) -> Result<&'static Declared> {
         if !self.python.is_installed() {
-            let is_misspelt = !unknown.hints.is_empty();
-            return Err(if is_misspelt {
+            return Err(if unknown.is_misspelling {
                 unknown
             } else {
                 unknown.hint(format!("for a Python plugin, {HOW_TO_INSTALL}"))

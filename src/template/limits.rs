@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Bytes in one piece of rendered text.
 pub(super) const LONGEST_TEXT: usize = 64 << 20;

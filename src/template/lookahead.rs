@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 tokio::task_local! {
     static CURRENT: Lookahead;

@@ -2,7 +2,7 @@
 
 use super::Scope;
 use super::limits::{LONGEST_LIST, LONGEST_TEXT};
-use crate::data::{Error, Map, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 /// A filter (`T` is [`Value`]) or a test (`T` is `bool`) whose input and arguments are fully rendered.
 pub struct Function<T> {

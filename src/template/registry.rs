@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::runtime::{Builtin, FILTERS, TESTS};
 use super::{Function, Lookup, filters, lookups, tests};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {

@@ -11,7 +11,8 @@ use super::fault::Outcome;
 use super::python::{Arguments, Dict, Live, needs_rendering};
 use super::registry::short_name;
 use super::runtime::{Frame, render, run_lookup};
-use crate::data::{Controller, Error, Map, Result, Text, Value};
+use crate::controller::Controller;
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// Variables as they were written, with their precedence already decided.
 pub trait Variables: Send + Sync {

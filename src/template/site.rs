@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::data::{Place, Text};
+use crate::value::{Place, Text};
 
 /// A byte offset in a template. Finding its [`Place`] is put off until an error is really reported.
 #[derive(Clone, Debug)]

@@ -14,8 +14,9 @@ use super::fault::{Fault, Outcome};
 use super::registry::{Kind, Registry};
 use super::site::Site;
 use super::{FileOptions, Lookup, runtime};
-use crate::data::{Controller, Error, Place, Result, Text};
+use crate::controller::Controller;
 use crate::python::Python;
+use crate::value::{Error, Place, Result, Text};
 
 /// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {

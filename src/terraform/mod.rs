@@ -3,10 +3,10 @@
 mod state;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 pub use self::state::{Resource, State};
-use crate::data::{Controller, Error, Map, Result};
+use crate::controller::{Controller, Program};
+use crate::value::{Error, Map, Result};
 
 /// Where a state is, in the options of the `cloud.terraform` collection.
 pub struct Project<'a> {
@@ -84,9 +84,7 @@ impl Project<'_> {
     }
 
     fn installed(&self) -> Option<PathBuf> {
-        let folders = || std::env::split_paths(self.controller.env("PATH").unwrap_or_default());
-        let files = ["terraform", "tofu"].into_iter().flat_map(|name| folders().map(move |folder| folder.join(name)));
-        files.map(|file| self.controller.absolute(file)).find(|file| file.is_file())
+        ["terraform", "tofu"].into_iter().find_map(|name| self.controller.find_program(name))
     }
 
     /// The file of the default backend. With another backend, such a file is a stale one.
@@ -111,14 +109,14 @@ impl Project<'_> {
 
     fn ask(&self, program: &Path, verb: &str, argument: Option<String>) -> Result<String> {
         let call = format!("`{} {verb}` in `{}`", program.display(), self.folder().display());
-        let mut command = Command::new(program);
-        command.args([verb, "-json", "-no-color"]).args(argument).current_dir(self.folder()).stdin(Stdio::null());
-        command.env_clear().envs(&self.controller.environment).envs(self.workspace.map(|it| ("TF_WORKSPACE", it)));
-        let output = command.output().map_err(|cause| Error::new(format!("cannot run {call}: {cause}")))?;
+        let program = Program::new(program, &self.controller.environment, &self.folder())
+            .args([verb, "-json", "-no-color"])
+            .args(argument)
+            .envs(self.workspace.map(|workspace| ("TF_WORKSPACE", workspace)));
+        let output = program.output_blocking().map_err(|cause| Error::new(format!("cannot run {call}: {cause}")))?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(output.stderr.trim_ascii());
-            return Err(Error::new(format!("{call} failed ({}): {said}", output.status)));
+            return Err(Error::new(format!("{call} failed ({}): {}", output.status, output.stderr.trim())));
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+        Ok(output.stdout_text())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value as Json, json};
 
-use crate::data::{Error, Map, Result, Source, Value};
+use crate::value::{Error, Map, Result, Source, Value};
 
 pub struct State {
     /// By name, each with `sensitive`, `type` and `value`, as `output -json` prints them.

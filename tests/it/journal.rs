@@ -134,16 +134,16 @@ fn what_the_first_release_stored_still_opens() {
     let run = header["run"].as_str().unwrap();
     std::fs::write(journal.with_file_name(format!("{run}.journal")), fixture).unwrap();
     project.run(&format!("history {run}")).exits(0).says("ConfigMap fixture/settings").says("+ description fixture");
-    let controller = runbook::data::Controller::new(
+    let controller = runbook::controller::Controller::new(
         [("RUNBOOK_STATE_KEY".into(), STATE_KEY.into())].into(),
         project.path().canonicalize().unwrap(),
     );
     let store = runbook::journal::Store::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
     let undo_records: Vec<_> =
         store.journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.way_back).collect();
-    undo_records.iter().for_each(|record| record.check().unwrap());
-    let kinds: Vec<_> = undo_records.iter().map(|record| format!("{:?}", record.kind)).collect();
-    assert_eq!(kinds.join(" "), "Cluster Cluster Cluster Cluster Helm Host Host Host Host Host Device Startup");
+    undo_records.iter().for_each(|record| runbook::modules::undo_kind(record).unwrap().validate(record).unwrap());
+    let kinds: Vec<_> = undo_records.iter().map(|record| record.kind.as_str()).collect();
+    assert_eq!(kinds.join(" "), "cluster cluster cluster cluster helm host host host host host device startup");
 }
 
 #[test]

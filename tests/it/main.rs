@@ -1,5 +1,7 @@
 //! The one test binary: each module runs the real program.
 
+#![expect(clippy::disallowed_methods, reason = "these tests start runbook itself, as a user does")]
+
 mod bad_input;
 mod cluster;
 mod cluster_credentials;
@@ -12,6 +14,7 @@ mod files;
 mod filters;
 mod init;
 mod journal;
+mod layers;
 mod output;
 mod overlap;
 mod preview;

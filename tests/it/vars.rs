@@ -1,6 +1,6 @@
 //! `runbook vars`.
 
-use runbook::data::vault::encrypt;
+use runbook::value::vault::encrypt;
 
 use crate::support::Project;
 

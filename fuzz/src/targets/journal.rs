@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use runbook::data::{Controller, Result};
+use runbook::controller::{Controller};
+use runbook::value::{Result};
 use runbook::journal::{Details, Journal, SavedPlan, State, Store};
 
 use super::{Target, controller};

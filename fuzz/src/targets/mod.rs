@@ -12,7 +12,8 @@ mod yaml;
 
 use std::sync::{Arc, LazyLock};
 
-use runbook::data::{Controller, Error, Place, Result, Source, Text, config};
+use runbook::controller::{Controller, config};
+use runbook::value::{Error, Place, Result, Source, Text};
 use runbook::inventory::Inventory;
 use runbook::report::Console;
 use runbook::template::Templar;

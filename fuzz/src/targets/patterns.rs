@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use runbook::data::pattern::{Flags, Pattern};
+use runbook::text::pattern::{Flags, Pattern};
 use runbook::inventory::Inventory;
 
 use super::{Target, inventory, or_shown};

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use runbook::data::Result;
+use runbook::value::{Result};
 use runbook::device::{Answer, Command, Conversation, Platform};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::runtime::{Builder, Runtime};

@@ -6,7 +6,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runbook::data::{Controller, Source, Value, yaml};
+use runbook::controller::{Controller};
+use runbook::value::{Source, Value, yaml};
 use runbook::template::{FileOptions, PluginKind, Scope, Templar};
 
 use super::{Target, controller, or_shown, written};

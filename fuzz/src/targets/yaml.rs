@@ -1,7 +1,7 @@
 //! YAML: what is loaded can be written, and loads back the same. JSON means what it means to serde_json.
 
-use runbook::data::yaml::emit::{Quoting, Style, dump};
-use runbook::data::{Source, Value, yaml};
+use runbook::value::yaml::emit::{Quoting, Style, dump};
+use runbook::value::{Source, Value, yaml};
 
 use super::{Target, or_shown};
 use crate::seeds;

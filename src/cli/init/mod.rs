@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::{Exit, fail};
-use crate::data::{Error, Result};
 use crate::report::Console;
+use crate::value::{Error, Result};
 
 const FILES: &[(&str, &str)] = &[
     ("ansible.cfg", "[defaults]\nroles_path = roles\n"),

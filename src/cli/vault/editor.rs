@@ -5,11 +5,11 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::cli::streams::Stream;
-use crate::data::{Controller, Error, Result, config};
+use crate::controller::{Controller, config};
+use crate::value::{Error, Result};
 
 /// What the editor made of `plain`. It works in a private folder, so that its swap and backup files go with it.
 pub(super) async fn edit(file: &Path, plain: &[u8], controller: &Controller) -> Result<Vec<u8>> {
@@ -31,16 +31,16 @@ pub(super) async fn edit(file: &Path, plain: &[u8], controller: &Controller) -> 
     let path = folder.path().join(file.file_name().unwrap_or("vault".as_ref()));
     let copy = Stream::File(path.clone());
     copy.write(plain)?;
-    let mut child = Command::new(program).args(arguments).arg(&path).spawn().map_err(|cause| failed(&cause))?;
+    let session = controller.program(program).args(arguments).args([&path]);
     let ended = tokio::select! {
-        status = child.wait() => Some(status.map_err(|cause| failed(&cause))?),
+        status = session.run_on_terminal() => Some(status.map_err(|cause| failed(&cause))?),
         _ = terminate.recv() => None,
         _ = hangup.recv() => None,
     };
     match ended {
         Some(status) if status.success() => copy.read(),
         Some(status) => Err(failed(&status)),
-        None => Err(child.kill().await.map_or_else(|cause| failed(&cause), |()| failed(&"interrupted"))),
+        None => Err(failed(&"interrupted")),
     }
 }
 

@@ -9,8 +9,9 @@ use crate::cli::flags::VaultFlags;
 use crate::cli::passwords::{vault_password, vault_sources};
 use crate::cli::streams::Stream;
 use crate::cli::terminal::read_line;
-use crate::data::vault::{self, DEFAULT_ID, Keyring};
-use crate::data::{Controller, Error, Result, config};
+use crate::controller::{Controller, config};
+use crate::value::vault::{self, DEFAULT_ID, Keyring};
+use crate::value::{Error, Result};
 
 /// A vault id, and the file, the script or the word `prompt` that gives its password.
 type Source<'a> = (&'a str, &'a str);

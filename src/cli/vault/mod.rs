@@ -15,7 +15,8 @@ use super::flags::VaultFlags;
 use super::setup::Setup;
 use super::streams::Stream;
 use super::{Exit, fail, fail_to_start};
-use crate::data::{Controller, Error, Result, vault};
+use crate::controller::Controller;
+use crate::value::{Error, Result, vault};
 
 #[derive(Subcommand)]
 pub(super) enum Vault {

@@ -5,7 +5,8 @@ use clap::Args;
 use super::keys::{Keys, SealFlags};
 use crate::cli::streams::Stream;
 use crate::cli::terminal::read_line;
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
+use crate::value::{Error, Result};
 
 #[derive(Args)]
 pub(in crate::cli) struct EncryptString {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Copies a chart, so that its dependencies can be fetched without touching it. `file://` ones are still found.
 pub fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {

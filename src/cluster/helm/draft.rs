@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 
 use super::{Helm, Invocation, Password, private_folder, registry_key, unwritable};
 use crate::cluster::Json;
-use crate::data::Result;
+use crate::value::Result;
 
 const REPOSITORIES: (&str, &str) = ("HELM_REPOSITORY_CONFIG", "repositories.yaml");
 const LOGINS: (&str, &str) = ("HELM_REGISTRY_CONFIG", "registries.json");

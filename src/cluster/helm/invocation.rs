@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::Settings;
 use crate::cluster::Json;
-use crate::data::Secrets;
+use crate::controller::Secrets;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Invocation {
@@ -75,6 +75,10 @@ impl Invocation {
     /// Helm unpacks a chart only where no folder of its name is.
     pub fn replacing(self, folders: Vec<PathBuf>) -> Self {
         Self { replaced: folders, ..self }
+    }
+
+    pub(super) fn changes_release(&self) -> bool {
+        matches!(self.verb().as_str(), "install" | "upgrade" | "uninstall" | "rollback")
     }
 
     pub(super) fn verb(&self) -> String {

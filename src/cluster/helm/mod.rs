@@ -4,9 +4,9 @@ mod chart;
 mod draft;
 mod invocation;
 mod login;
-mod process;
 mod release;
 mod values;
+mod version;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,6 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tempfile::TempDir;
-use tokio::sync::OnceCell;
 
 pub use self::chart::copy_chart;
 pub use self::draft::Drafts;
@@ -24,8 +23,9 @@ pub use self::release::{Listed, Release, STATES};
 pub use self::values::{Setting, Settings, settings_layer};
 use super::secret::scrub;
 use super::{Access, Environment, Json};
-use crate::data::{Error, Map, Result};
+use crate::controller::{Program, find_program};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 /// The program, with the environment and the folder that it runs in.
 pub struct Helm {
@@ -34,7 +34,6 @@ pub struct Helm {
     folder: PathBuf,
     /// Only this user can read it, and it goes when this does.
     scratch: TempDir,
-    is_4: OnceCell<bool>,
     /// The folder with the copy of its settings that it works on, in check mode.
     draft: Option<PathBuf>,
 }
@@ -53,9 +52,9 @@ impl Helm {
     pub fn new(program: &str, environment: Environment, folder: PathBuf) -> Result<Self> {
         let program = find_program(program, &environment, &folder).ok_or_else(|| {
             Error::new(format!("cannot find Helm's program `{program}`"))
-                .hint("install Helm 3 or 4 on `PATH` (https://helm.sh), or name it with `binary_path`")
+                .hint("install Helm 3.13 or later on `PATH` (https://helm.sh), or name it with `binary_path`")
         })?;
-        Ok(Self { program, environment, folder, scratch: private_folder()?, is_4: OnceCell::new(), draft: None })
+        Ok(Self { program, environment, folder, scratch: private_folder()?, draft: None })
     }
 
     /// Aims Helm at the cluster that `access` describes, through a kubeconfig of its own.
@@ -113,11 +112,7 @@ impl Helm {
 
     /// Whether this is Helm 4 or later, which has renamed some flags.
     pub async fn is_4(&self) -> Result<bool> {
-        let ask = async || {
-            let version = self.run(&Invocation::new(&["version", "--short"])).await?.stdout;
-            Ok(!version.trim_start_matches('v').starts_with("3."))
-        };
-        self.is_4.get_or_try_init(ask).await.copied()
+        Ok(version::supported(self).await?.major >= 4)
     }
 
     /// What `--post-renderer` takes for this program. Helm 4 takes only plugins, so a program is made into one.
@@ -154,21 +149,31 @@ impl Helm {
         format!("{} {invocation}", self.program.display())
     }
 
-    /// Runs it to its end. A failure holds the output in its fields.
+    /// Runs a command to its end. A failure holds the output in its fields.
     pub async fn run(&self, invocation: &Invocation) -> Result<Output> {
+        version::supported(self).await?;
+        self.run_with_any_version(invocation).await
+    }
+
+    async fn run_with_any_version(&self, invocation: &Invocation) -> Result<Output> {
         let fault = |cause| Error::new(format!("cannot run `{}`: {cause}", self.program.display()));
         let (words, _files) = invocation.spelled_out(self.scratch.path()).map_err(unwritable)?;
         for folder in &invocation.replaced {
             std::fs::remove_dir_all(folder)
                 .map_err(|cause| Error::new(format!("cannot remove `{}`: {cause}", folder.display())))?;
         }
-        let mut command = tokio::process::Command::new(&self.program);
-        command.args(words).env_clear().envs(&self.environment).current_dir(&self.folder);
-        let ended = process::run(&mut command, &invocation.input).await.map_err(fault)?;
+        let mut helm =
+            Program::new(&self.program, &self.environment, &self.folder).args(words).input(&*invocation.input);
+        if invocation.changes_release() {
+            // Helm's own `--timeout` bounds these commands. The first Ctrl-C must let them finish, like any other write.
+            helm = helm.time_limit(None).shielded_from_ctrl_c();
+        }
+        tracing::debug!("running `helm {}`", invocation.verb());
+        let ended = helm.output().await.map_err(fault)?;
         let output = Output {
             command: self.shown(invocation),
-            stdout: String::from_utf8_lossy(&ended.stdout).into_owned(),
-            stderr: scrub(&String::from_utf8_lossy(&ended.stderr), &Json::Null),
+            stdout: ended.stdout_text(),
+            stderr: scrub(&ended.stderr, &Json::Null),
             code: ended.status.code().unwrap_or(-1),
         };
         if ended.status.success() {
@@ -183,7 +188,10 @@ impl Helm {
 
     /// Runs a command that can answer in JSON.
     pub async fn ask<T: DeserializeOwned>(&self, invocation: Invocation) -> Result<T> {
-        let stdout = self.run(&invocation.clone().option("output", "json")).await?.stdout;
+        // Such a command only reads, so it need not wait for the check of Helm's version.
+        let in_json = invocation.clone().option("output", "json");
+        let (version, output) = tokio::join!(version::supported(self), self.run_with_any_version(&in_json));
+        let stdout = version.and(output)?.stdout;
         // Notes on a download may come first. The answer is one line.
         serde_json::from_str(stdout.trim_end().lines().last().unwrap_or_default()).map_err(|cause| {
             Error::new(format!("cannot read the answer of `helm {}`, at column {}", invocation.verb(), cause.column()))
@@ -206,9 +214,9 @@ impl Output {
     }
 }
 
-pub fn find_program(name: &str, environment: &Environment, folder: &Path) -> Option<PathBuf> {
-    let path = if name.contains('/') { "" } else { environment.get("PATH")? };
-    std::env::split_paths(path).map(|place| folder.join(place).join(name)).find(|file| file.is_file())
+/// What Helm printed on standard error, if this is the error of a failed Helm command.
+pub fn stderr_of(failure: &Error) -> &str {
+    failure.fields.get("stderr").and_then(Value::as_str).unwrap_or_default()
 }
 
 fn private_folder() -> Result<TempDir> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Helm, Invocation};
 use crate::cluster::{Address, Json, Reader, Resource, items, text};
-use crate::data::{Result, Source, Value, yaml};
+use crate::value::{Result, Source, Value, yaml};
 
 /// The states that `helm list` can be asked for.
 pub const STATES: &[&str] = &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::cluster::{Json, items};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Helm's own limit.
 const LARGEST_INDEX: usize = 65536;

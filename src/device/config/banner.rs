@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::grammar::{Grammar, groups};
-use crate::data::Error;
 use crate::device::regexp::Regexp;
+use crate::value::Error;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 use sha2::{Digest, Sha256};
 
-use crate::data::crypt;
+use crate::text::crypt;
 
 const KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string", "authentication-key", "md5"];
 const KINDS: [&str; 5] = ["5", "7", "8", "9", "sha512"];

@@ -13,9 +13,10 @@ use super::memo::Memo;
 use super::mode::{Mode, Role};
 use super::outline::Statement;
 use super::vlans::ListEdit;
-use crate::data::{Error, Result, Secrets};
+use crate::controller::Secrets;
 use crate::device::command::LITERAL_QUESTION_MARK;
 use crate::device::regexp::Regexp;
+use crate::value::{Error, Result};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::banner::Banner;
 use super::mode::{Mode, Role};
-use crate::data::{Error, Result};
 use crate::device::command::{LITERAL_QUESTION_MARK, one_line};
 use crate::device::{Command, Platform};
+use crate::value::{Error, Result};
 
 /// One line of configuration, or one whole banner. It belongs to the last statement that is less deep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,8 +9,8 @@ use super::grammar::{Grammar, Meaning};
 use super::mode::{Mode, Role};
 use super::outline::{self, Outline, Statement};
 use super::section::Section;
-use crate::data::Result;
 use crate::device::Platform;
+use crate::value::Result;
 
 #[derive(Clone)]
 pub struct Config {

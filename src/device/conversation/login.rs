@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::{Conversation, Stop};
-use crate::data::{Error, Result};
 use crate::device::Command;
 use crate::device::command::one_line;
 use crate::device::dialect::{OnFailure, any_matches};
+use crate::value::{Error, Result};
 
 /// A comment, which every platform echoes and none acts on.
 const PROBE: &str = "!";

@@ -6,8 +6,8 @@ use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 
 use super::{Conversation, Prompt, Stop};
-use crate::data::{Error, Result};
 use crate::device::dialect::any_matches;
+use crate::value::{Error, Result};
 
 /// A reply that never falls silent is given up after this many times the limit on silence.
 const OVERALL: u32 = 20;
@@ -139,6 +139,7 @@ impl Conversation {
     }
 
     fn arrive_at(&mut self, prompt: Prompt) {
+        tracing::debug!(lines = self.reply.len(), elapsed = ?self.typed_at.elapsed(), "at the prompt");
         self.reply.truncate(self.prompt_at.take().unwrap_or(self.reply.len()));
         self.renaming &= prompt.configuring;
         let name =

@@ -6,10 +6,10 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 
 use super::{Severity, Validator};
-use crate::data::{Error, Map, Place, Text, Value};
-use crate::modules::{FileUse, Spec};
+use crate::contract::{FileUse, Spec};
 use crate::playbook::Task;
 use crate::template::{FileOptions, Scope};
+use crate::value::{Error, Map, Place, Text, Value};
 
 /// A file that is not there now.
 pub(super) struct Missing {

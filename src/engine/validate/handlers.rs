@@ -1,12 +1,12 @@
 //! Notifications that no handler answers.
 
-use super::Reach;
-use crate::data::{Error, Value};
+use super::TargetAccess;
 use crate::engine::handlers::{self, Names};
 use crate::playbook::Task;
 use crate::template::Scope;
+use crate::value::{Error, Value};
 
-pub(super) fn unanswered(reach: &Reach, scope_of: &dyn Fn(&Task) -> Scope) -> Vec<Error> {
+pub(super) fn unanswered(reach: &TargetAccess, scope_of: &dyn Fn(&Task) -> Scope) -> Vec<Error> {
     let names: Vec<_> = reach.handlers.iter().flatten().map(|handler| Names::of(handler, &scope_of(handler))).collect();
     if reach.is_partial || names.iter().any(|names| !names.are_known) {
         return Vec::new();

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Severity, Validator, texts};
-use crate::data::{Error, Value};
 use crate::playbook::Task;
 use crate::template::Scope;
+use crate::value::{Error, Value};
 
 const CONDITIONS: &[&str] = &["changed_when", "failed_when", "until"];
 const FLAGS: &[&str] = &[

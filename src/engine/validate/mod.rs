@@ -12,11 +12,11 @@ use itertools::Itertools;
 
 use super::run::Run;
 use super::{Engine, arguments, play};
-use crate::data::{Error, ErrorKind, Map, Place, Text, Value};
-use crate::modules::{Args, FreeForm, Kind, Spec};
+use crate::contract::{Args, FreeForm, Kind, Spec};
 use crate::playbook::{Inherited, Loader, Play, Runner, Scopes, Task, tasks_in};
 use crate::python::ansible_interpreter;
 use crate::template::{Finding, Scope};
+use crate::value::{Error, ErrorKind, Map, Place, Text, Value};
 
 impl Engine {
     /// Every fault in the playbooks and in all that they name, in the order of their places.
@@ -48,7 +48,7 @@ struct Validator<'a> {
 
 /// A play's tasks and handlers, with those of every include whose name is known.
 #[derive(Default)]
-struct Reach {
+struct TargetAccess {
     tasks: Vec<Arc<Task>>,
     handlers: Vec<Vec<Arc<Task>>>,
     /// An include that was not followed may bring more handlers.
@@ -75,9 +75,9 @@ impl Validator<'_> {
         self.faults.extend(handlers::unanswered(&reach, &|task| self.run.scope(&task.inherited, &play.public_roles)));
     }
 
-    fn reach(&mut self, play: &Play) -> Reach {
+    fn reach(&mut self, play: &Play) -> TargetAccess {
         let tasks = play.tasks().chain(play.handlers.iter().flatten()).cloned().collect();
-        let mut reach = Reach { tasks, handlers: play.handlers.clone(), is_partial: false };
+        let mut reach = TargetAccess { tasks, handlers: play.handlers.clone(), is_partial: false };
         let (mut followed, mut at) = (HashSet::new(), 0);
         while let Some(task) = reach.tasks.get(at).cloned() {
             at += 1;

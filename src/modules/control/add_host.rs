@@ -1,7 +1,7 @@
-use crate::data::{Map, Result, Value};
+use crate::contract::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
 use crate::template::Variable;
+use crate::value::{Map, Result, Value};
 
 pub struct AddHost;
 

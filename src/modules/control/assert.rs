@@ -1,6 +1,6 @@
-use crate::data::{Error, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Printed, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Printed, Query, Spec};
+use crate::value::{Error, Result, Value};
 
 pub struct Assert;
 

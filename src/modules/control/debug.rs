@@ -1,6 +1,7 @@
-use crate::data::{Error, Map, Result, Secrets, Value, config};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Printed, Query, Rule, Spec};
+use crate::controller::{Secrets, config};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Printed, Query, Rule, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 pub struct Debug;
 
@@ -39,8 +40,8 @@ impl Query for Debug {
 
 /// The loop's item, which is printed beside a `var`. Nobody asked for it, so it may not give a secret away.
 fn loop_item(context: &Context) -> Map {
-    let Some(name) = context.loop_variables.get("ansible_loop_var") else { return Map::new() };
-    let item = Value::from(context.loop_variables.get(name));
+    let Some(name) = context.loop_item.variables.get("ansible_loop_var") else { return Map::new() };
+    let item = Value::from(context.loop_item.variables.get(name));
     let text = item.to_json().to_string();
     let is_secret = context.controller().secrets.hide(&text) != text;
     map! { name => if is_secret { Secrets::MASK.into() } else { item } }

@@ -1,5 +1,5 @@
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Error, Result, Value};
 
 pub struct Fail;
 

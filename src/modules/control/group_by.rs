@@ -1,6 +1,6 @@
-use crate::data::Result;
+use crate::contract::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
+use crate::value::Result;
 
 pub struct GroupBy;
 

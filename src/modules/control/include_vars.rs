@@ -2,10 +2,11 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::data::{Error, Map, Result, Value, config, files_under};
+use crate::contract::{Args, Context, Directive, FileUse, FreeForm, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::controller::{config, files_under};
 use crate::map;
-use crate::modules::{Args, Context, Directive, FileUse, FreeForm, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::template::Variable;
+use crate::value::{Error, Map, Result, Value};
 
 pub struct IncludeVars;
 

@@ -11,17 +11,17 @@ mod set_fact;
 mod set_stats;
 mod validate_argument_spec;
 
-use super::Entry;
+use crate::contract::ModuleEntry;
 
-pub(super) const MODULES: &[Entry] = &[
-    Entry::query::<add_host::AddHost>(),
-    Entry::query::<assert::Assert>(),
-    Entry::query::<debug::Debug>(),
-    Entry::query::<fail::Fail>(),
-    Entry::query::<group_by::GroupBy>(),
-    Entry::query::<include_vars::IncludeVars>(),
-    Entry::query::<pause::Pause>(),
-    Entry::query::<set_fact::SetFact>(),
-    Entry::query::<set_stats::SetStats>(),
-    Entry::query::<validate_argument_spec::ValidateArgumentSpec>(),
+pub(super) const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::query::<add_host::AddHost>(),
+    ModuleEntry::query::<assert::Assert>(),
+    ModuleEntry::query::<debug::Debug>(),
+    ModuleEntry::query::<fail::Fail>(),
+    ModuleEntry::query::<group_by::GroupBy>(),
+    ModuleEntry::query::<include_vars::IncludeVars>(),
+    ModuleEntry::query::<pause::Pause>(),
+    ModuleEntry::query::<set_fact::SetFact>(),
+    ModuleEntry::query::<set_stats::SetStats>(),
+    ModuleEntry::query::<validate_argument_spec::ValidateArgumentSpec>(),
 ];

@@ -1,8 +1,8 @@
 use std::time::{Duration, Instant};
 
-use crate::data::{Error, Result};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::value::{Error, Result};
 
 pub struct Pause;
 
@@ -36,15 +36,15 @@ impl Query for Pause {
             let time = Duration::try_from_secs_f64(seconds.trunc().max(1.0))
                 .map_err(|_| Error::new("the pause is too long"))?;
             if let Some(prompt) = args.text("prompt") {
-                context.shared.say(prompt);
+                context.run.say(prompt);
             }
             // A plan has changed nothing that needs time.
-            if !(context.shared.plans && context.check_mode) {
+            if !(context.run.mode.is_plan() && context.check_mode) {
                 tokio::time::sleep(time).await;
             }
         } else {
             let prompt = args.text("prompt").unwrap_or("Press enter to continue, Ctrl+C to interrupt");
-            match context.shared.ask(&format!("{prompt}: "), args.flag("echo"))? {
+            match context.run.ask(&format!("{prompt}: "), args.flag("echo"))? {
                 Some(typed) => answer = typed,
                 None => context.warn("there is no terminal to answer `pause`: going on"),
             }
@@ -54,7 +54,7 @@ impl Query for Pause {
         }
         let waited = started.elapsed();
         let (amount, unit) = if args.get("seconds").is_some() { (1.0, "seconds") } else { (60.0, "minutes") };
-        let rounded = crate::data::Value::from((waited.as_secs_f64() / amount * 100.0).round() / 100.0);
+        let rounded = crate::value::Value::from((waited.as_secs_f64() / amount * 100.0).round() / 100.0);
         Ok(map! {
             "rc" => 0,
             "stdout" => format!("Paused for {rounded} {unit}"),

@@ -1,6 +1,6 @@
-use crate::data::{Error, Result, variable_name};
+use crate::contract::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Error, Result, variable_name};
 
 pub struct SetFact;
 

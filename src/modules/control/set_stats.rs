@@ -1,6 +1,6 @@
-use crate::data::{Result, variable_name};
+use crate::contract::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Result, variable_name};
 
 pub struct SetStats;
 
@@ -20,7 +20,7 @@ impl Query for SetStats {
     type Target = ();
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
-        let mut data = crate::data::Map::new();
+        let mut data = crate::value::Map::new();
         for (name, value) in args.map("data").into_iter().flatten() {
             data.insert(variable_name(&context.scope.render(name)?)?, value);
         }

@@ -1,8 +1,8 @@
 use itertools::Itertools;
 
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 pub struct ValidateArgumentSpec;
 

@@ -3,9 +3,9 @@
 use super::job::{self, Status};
 use super::program;
 use super::target::{Host, Operation, Reader};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, Kind, Module, Param, Plan, Spec, Subject};
+use crate::value::{Error, Result};
 
 pub struct AsyncStatus;
 
@@ -67,7 +67,8 @@ impl Module for AsyncStatus {
         Ok(Plan { result, changes })
     }
 
-    async fn settle(_: &Args, _: &Context, _: &Reader, _: &Observed, _: &[Applied], result: &mut Map) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { result, .. } = input;
         program::verdict(result)
     }
 }

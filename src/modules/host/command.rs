@@ -4,12 +4,12 @@ use super::guard::Guard;
 use super::job::{self, Job};
 use super::program::{self, Program};
 use super::target::{Host, Operation, Reader};
-use crate::data::words::split_command;
-use crate::data::{Error, Map, Result, Value};
-use crate::map;
-use crate::modules::{
-    Applied, Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, Rule, Spec, Subject,
+use crate::contract::{
+    Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
 };
+use crate::map;
+use crate::text::words::split_command;
+use crate::value::{Error, Map, Result, Value};
 
 const COMMON: &[Param] = &[
     Param::new("cmd", Kind::Text, "What to run. It may also be written straight after the module's name."),
@@ -104,7 +104,7 @@ impl<const IN_SHELL: bool> Module for Run<IN_SHELL> {
             shown,
             program: Program { words, folder, input, keeps_ends: !args.flag("strip_empty_ends") },
             guard,
-            job: match context.job {
+            job: match context.asynchronous {
                 Some(wanted) => Some(Job::new(wanted, &job::folder(context, host).await?)),
                 None => None,
             },
@@ -144,14 +144,8 @@ impl<const IN_SHELL: bool> Module for Run<IN_SHELL> {
         Ok(Plan { result, changes: operation.map(change).into_iter().collect() })
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         program::conclude(applied, result)
     }
 }

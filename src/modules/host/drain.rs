@@ -5,9 +5,9 @@ use std::net::{IpAddr, SocketAddr};
 use itertools::Itertools;
 
 use super::target::Reader;
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 /// In the order of the kernel's numbers, from 1.
 const STATES: [&str; 6] = ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];

@@ -2,21 +2,22 @@
 
 use std::sync::Arc;
 
-use crate::data::{Result, config};
-use crate::modules::{Context, Shared};
+use crate::contract::{Context, RunContext};
+use crate::controller::config;
 use crate::shell::{Input, Output, Script, Shell};
 use crate::ssh::Printed;
+use crate::value::Result;
 
 pub struct Echo {
     host: String,
     /// None if nothing is to be shown.
-    shared: Option<Arc<Shared>>,
+    shared: Option<Arc<RunContext>>,
 }
 
 impl Echo {
     pub fn of(context: &Context) -> Self {
         let is_wanted = !context.no_log && context.controller().config.number(config::DEFAULT_VERBOSITY) > 0;
-        Self { host: context.host.to_string(), shared: is_wanted.then(|| context.shared.clone()) }
+        Self { host: context.host.to_string(), shared: is_wanted.then(|| context.run.clone()) }
     }
 
     /// Runs a script that prints one byte of its own and then starts the user's program.

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::target::Reader;
-use crate::data::Result;
-use crate::modules::{Args, Context};
+use crate::contract::{Args, Context};
 use crate::shell::Script;
 use crate::shell::files::Look;
+use crate::value::Result;
 
 /// Prints the name of the guard that stops the command, if one does.
 const GUARDS: &str = r#"[ -z "$chdir" ] || CDPATH= cd -P -- "$chdir" || exit

@@ -10,10 +10,12 @@ use tokio::time::Instant;
 
 use super::program::{self, LAUNCH, Program};
 use super::target::Reader;
-use crate::data::{Error, ErrorKind, Map, Result, Value, config};
-use crate::modules::Context;
+use crate::contract::AsyncKeywords;
+use crate::contract::Context;
+use crate::controller::config;
+use crate::map;
 use crate::shell::{Input, Output, Script, Shell};
-use crate::{map, modules};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The names are unusual because an assignment would change a variable of the program's environment.
 const START: &str = r#"job_path=$PATH PATH=$PATH:/usr/bin:/bin
@@ -71,7 +73,7 @@ pub async fn folder(context: &Context, host: &Reader) -> Result<String> {
 }
 
 impl Job {
-    pub fn new(modules::Job { limit, poll }: modules::Job, folder: &str) -> Self {
+    pub fn new(AsyncKeywords { limit, poll }: AsyncKeywords, folder: &str) -> Self {
         let id = format!("j{}.{}", rand::random_range(0..1_000_000_000_000_u64), rand::random::<u16>());
         Self { file: format!("{folder}/{id}"), id, limit, poll }
     }

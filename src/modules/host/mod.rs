@@ -18,31 +18,33 @@ mod reboot;
 mod relay;
 mod system;
 mod target;
+mod undo;
 mod wait_for;
 mod wait_for_connection;
-mod way_back;
 mod web;
 
-use super::Entry;
+use crate::contract::ModuleEntry;
 
 pub(super) use files::MODULES as FILE_MODULES;
 pub(super) use pool::{remote_file, remote_shell};
 pub(super) use relay::Relay;
 pub(super) use system::MODULES as SYSTEM_MODULES;
+#[cfg(test)]
 pub(super) use target::Host;
+pub(super) use undo::UNDO;
 
-pub(super) const MODULES: &[Entry] = &[
-    Entry::module::<async_status::AsyncStatus>(),
-    Entry::module::<command::Command>(),
-    Entry::module::<command::Shell>(),
-    Entry::module::<git::Checkout>(),
-    Entry::module::<raw::Raw>(),
-    Entry::module::<raw::SendScript>(),
-    Entry::module::<reboot::Reboot>(),
-    Entry::module::<web::GetUrl>(),
-    Entry::module::<web::Uri>(),
-    Entry::query::<wait_for::WaitFor>(),
-    Entry::query::<wait_for_connection::WaitForConnection>(),
-    Entry::query::<facts::Setup>(),
-    Entry::query::<ping::Ping>(),
+pub(super) const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::module::<async_status::AsyncStatus>(),
+    ModuleEntry::module::<command::Command>(),
+    ModuleEntry::module::<command::Shell>(),
+    ModuleEntry::module::<git::Checkout>(),
+    ModuleEntry::module::<raw::Raw>(),
+    ModuleEntry::module::<raw::SendScript>(),
+    ModuleEntry::module::<reboot::Reboot>(),
+    ModuleEntry::module::<web::GetUrl>(),
+    ModuleEntry::module::<web::Uri>(),
+    ModuleEntry::query::<wait_for::WaitFor>(),
+    ModuleEntry::query::<wait_for_connection::WaitForConnection>(),
+    ModuleEntry::query::<facts::Setup>(),
+    ModuleEntry::query::<ping::Ping>(),
 ];

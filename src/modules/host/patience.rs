@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::target::Reader;
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Param};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Param};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result};
 
 pub const PACE: &[Param] = &[
     Param::new("delay", Kind::Int, "Seconds to wait before the first try.").default("0"),
@@ -58,7 +58,7 @@ pub async fn until_answered(
     let limit = connect_timeout + context.connection()?.connect_timeout;
     loop {
         let attempt = async {
-            context.shared.reset(&context.host).await;
+            context.run.reset(&context.host).await;
             accept(&host.probe(script).await?.success()?)
         };
         let limit = limit.min(patience.left().max(connect_timeout));

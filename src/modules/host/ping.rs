@@ -1,10 +1,10 @@
 //! `ping`.
 
 use super::target::{Host, Reader};
-use crate::data::{Error, Result};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 pub struct Ping;
 

@@ -7,11 +7,11 @@ use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
 use super::system::Memory;
-use crate::data::{Error, Result};
-use crate::modules::{Become, Connection, Context, Pool, Transport};
+use crate::contract::{Become, Connection, Context, Pool, Transport};
 use crate::shell::files::{Files, Look, Pending};
 use crate::shell::{Escalation, Link, Login, Method, Shell};
 use crate::ssh;
+use crate::value::{Error, Result};
 
 /// What the run keeps about one machine. All hosts with a local connection are the same one.
 pub struct Machine {
@@ -39,7 +39,7 @@ pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
         }
     };
     let login = login(&connection, context)?;
-    let machines = context.shared.pool::<Machines>();
+    let machines = context.run.pool::<Machines>();
     let machine = Arc::clone(machines.0.lock().entry(address).or_insert_with_key(|address| {
         let ssh = address.as_ref().map(|(_, settings)| settings.clone());
         ssh.iter().for_each(|settings| context.count_connection(settings));

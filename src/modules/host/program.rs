@@ -5,10 +5,10 @@ use jiff::civil::DateTime;
 use serde::{Deserialize, Serialize};
 
 use super::echo::Echo;
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::Applied;
 use crate::map;
-use crate::modules::Applied;
 use crate::shell::{Input, Output, Script, Shell};
+use crate::value::{Error, Map, Result, Value};
 
 /// Takes a folder and the program's words. It prints `+` before it starts the program, or else exits: with 1 for the
 /// folder, and with the `errno` for the program.

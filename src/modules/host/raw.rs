@@ -6,12 +6,14 @@ use super::echo::Echo;
 use super::guard::Guard;
 use super::program::{self, LAUNCH};
 use super::target::{Host, Operation, Reader};
-use crate::data::words::split_command;
-use crate::data::{Error, Map, Result};
+use crate::contract::{
+    Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, SettleInput, Spec, Transport,
+};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, Spec, Transport};
 use crate::shell::files::Content;
 use crate::shell::{Input, Output, Script, Shell};
+use crate::text::words::split_command;
+use crate::value::{Error, Map, Result};
 
 const RAW: Spec = Spec {
     names: &["ansible.builtin.raw"],
@@ -157,14 +159,8 @@ impl<const IS_SCRIPT: bool> Module for Run<IS_SCRIPT> {
         })
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &Self::Observation,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         program::conclude(applied, result)
     }
 }

@@ -7,10 +7,12 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::patience::{Patience, seconds, until_answered};
 use super::target::{Host, Operation, Reader};
-use crate::data::{Error, ErrorKind, Map, Result};
+use crate::contract::{
+    Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject, Transport,
+};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, Kind, Module, Param, Plan, Spec, Subject, Transport};
 use crate::shell::{Script, Shell};
+use crate::value::{Error, ErrorKind, Result};
 
 /// Prints the first of the programs that is in one of the folders. BusyBox has `reboot` and no `shutdown`.
 const FIND: &str = r#"for name in "$program" $fallback; do
@@ -99,14 +101,8 @@ impl Module for Reboot {
         Ok(Plan { result: map! { "rebooted" => true, "elapsed" => 0 }, changes: vec![change] })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        host: &Reader,
-        seen: &Observed,
-        _: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: host, observed: seen, result, .. } = input;
         if context.check_mode {
             return Ok(());
         }

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::pool::{self, Machine};
-use crate::data::{Map, Result, Value, config};
+use crate::contract::{Context, Transport};
+use crate::controller::config;
 use crate::map;
-use crate::modules::{Context, Transport};
 use crate::python::controller_interpreter;
 use crate::shell::{Input, Script, Shell};
+use crate::value::{Map, Result, Value};
 
 const FIND_PYTHON: &str = r#"for name in python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 python3 python; do
   command -v "$name" && exit

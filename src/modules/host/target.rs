@@ -14,12 +14,13 @@ use super::program::Program;
 use super::raw::Line;
 use super::reboot::Restart;
 use super::system::{Manage, Memory};
-use super::way_back::{self, Trace};
+use super::undo::{self, Trace, UNDO};
 use super::web::Call;
-use crate::data::{Controller, Map, Result, Value};
-use crate::modules::{Applied, Args, Change, Context, Subject, Target, TargetKind, WayBack};
+use crate::contract::{Applied, Args, Change, Context, Subject, Target, TargetRef, UndoRecord};
+use crate::controller::Controller;
 use crate::shell::files::{Action, Edit, Files, Preview};
 use crate::shell::{Output, Script, Shell, Socket};
+use crate::value::{Map, Result, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
@@ -120,11 +121,18 @@ impl Target for Host {
 
     async fn open(_: &Args, context: &Context) -> Result<Self> {
         let (machine, shell) = pool::reach(context)?;
-        let (host, check_mode, preview) = (context.host.to_string(), context.check_mode, context.preview.clone());
+        let (host, check_mode) = (context.host.to_string(), context.check_mode);
+        let mut preview = None;
+        if let Some(reads) = &context.loop_item.read_ahead {
+            let shared = preview.insert(reads.cache(|_| Preview::default()));
+            if !reads.is_collecting() {
+                shared.complete().await;
+            }
+        }
         Ok(Self {
             reader: Reader { host, machine, shell, check_mode, preview },
             echo: Echo::of(context),
-            controller: (context.shared.plans && pool::is_here(context)?).then(|| context.controller().clone()),
+            controller: (context.run.mode.is_plan() && pool::is_here(context)?).then(|| context.controller().clone()),
         })
     }
 
@@ -145,17 +153,22 @@ impl Target for Host {
             Operation::File(edit) => edit.apply(shell).await?.into(),
             Operation::Manage(manage) => manage.apply(shell).await?.into(),
         };
-        Ok(Applied { stored, undo: way_back::learnt(change, shell).await, ..Applied::default() })
+        Ok(Applied { stored, undo: undo::learnt(change, shell).await, ..Applied::default() })
     }
 
-    async fn way_back(&self, change: &Change<Operation>, args: &Args, context: &Context) -> Result<Option<WayBack>> {
+    async fn undo_record(
+        &self,
+        change: &Change<Operation>,
+        args: &Args,
+        context: &Context,
+    ) -> Result<Option<UndoRecord>> {
         Trace::of(change, &self.reader.shell)
             .await?
-            .map(|trace| WayBack::new(TargetKind::Host, json!(trace), &[], args, context))
+            .map(|trace| Ok(UNDO.record(TargetRef::of_connection(args, context)?, json!(trace))))
             .transpose()
     }
 
-    fn undisclosed(change: &Change<Operation>) -> Json {
+    fn fingerprint_data(change: &Change<Operation>) -> Json {
         match (&change.operation, &change.undo) {
             (Operation::File(edit), Some(Operation::File(undo))) => json!([edit.sums(), undo.sums()]),
             (Operation::File(edit), _) => json!(edit.sums()),
@@ -167,13 +180,13 @@ impl Target for Host {
         }
     }
 
-    async fn assume(&self, change: &Change<Operation>) -> Result<Applied> {
+    async fn simulate(&self, change: &Change<Operation>) -> Result<Applied> {
         self.reader.system().assume(&change.operation);
         match &change.operation {
             Operation::File(edit) => {
                 let stored = self.reader.files().assume(edit).await?.into();
                 self.controller.iter().for_each(|controller| note_unwritten(edit, controller));
-                Ok(Applied { stored, is_foreseen: true, ..Applied::default() })
+                Ok(Applied { stored, is_fully_simulated: true, ..Applied::default() })
             }
             _ => Ok(Applied::default()),
         }

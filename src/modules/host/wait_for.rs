@@ -9,12 +9,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::drain::Drain;
 use super::patience::{PACE, Patience, seconds, skipped_in_check_mode};
 use super::target::{Host, Reader};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, ErrorKind, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::shell::Script;
 use crate::shell::files::Look;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// How much of what a port sends is searched.
 const LARGEST_GREETING: usize = 1 << 20;

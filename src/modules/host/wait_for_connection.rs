@@ -4,10 +4,10 @@ use tokio::time::{Instant, sleep};
 
 use super::patience::{PACE, Patience, seconds, skipped_in_check_mode, until_answered};
 use super::target::{Host, Reader};
-use crate::data::{Error, ErrorKind, Result};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec, Transport};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec, Transport};
 use crate::shell::Script;
+use crate::value::{Error, ErrorKind, Result};
 
 pub struct WaitForConnection;
 

@@ -6,9 +6,9 @@ use super::login::{LOGIN, login};
 use super::options::GROUPS;
 use super::target::Cluster;
 use crate::cluster::Reader;
-use crate::data::Result;
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::value::Result;
 
 const OPTIONS: &[Param] =
     &[Param::new("invalidate_cache", Kind::Bool, "There is no cache: the answer is always fresh.").default("true")];

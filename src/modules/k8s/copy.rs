@@ -10,9 +10,9 @@ use super::login::LOGIN;
 use super::options::{GROUPS, filled};
 use super::pod::{CONTAINER, Operation, Pod, container, pod_address, supposed_container};
 use crate::cluster::{Container, File, Reader, Tree};
-use crate::data::{Error, Result};
+use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, Rule, Spec, Subject};
 use crate::map;
-use crate::modules::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, Rule, Spec, Subject};
+use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
     Param::new("state", Kind::Choice(&["to_pod", "from_pod"]), "Which way to copy.").default("to_pod"),

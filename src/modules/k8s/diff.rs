@@ -2,8 +2,8 @@
 
 use super::hidden::Hidden;
 use crate::cluster::{Json, LAST_APPLIED, Resource, essence, mask_secret};
-use crate::data::yaml;
-use crate::modules::{Diff, Effect};
+use crate::contract::{Diff, Effect};
+use crate::value::yaml;
 
 /// The fields that differ, as they were and as they will be. Null stands for no object.
 pub(super) struct Difference {

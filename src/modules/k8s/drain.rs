@@ -13,8 +13,8 @@ use super::target::Cluster;
 use crate::cluster::{
     Action, Address, Goal, Json, Labels, PatchType, Patience, Reader, Resource, Selection, Write, items, text,
 };
-use crate::data::{Error, Map, Result, Value};
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     NAME.required(),
@@ -73,14 +73,8 @@ impl Module for Drain {
         Ok(plan)
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        cluster: &Reader,
-        survey: &Survey,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
         result.insert("result", account(args, &survey.reports(args, applied)?));
         if context.check_mode || args.required_text("state") != "drain" {
             return Ok(());

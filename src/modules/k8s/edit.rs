@@ -5,9 +5,10 @@ use super::manage::homeless;
 use super::options::{filled, goal, labels};
 use super::step::Step;
 use super::survey::{Survey, wait};
+use super::target::Cluster;
 use crate::cluster::{Action, Address, Json, Reader, Resource, Selection, Write};
-use crate::data::{Error, Map, Result};
-use crate::modules::{Applied, Args, Context};
+use crate::contract::{Args, Module, SettleInput};
+use crate::value::{Error, Map, Result};
 
 /// The kind that `api_version` and `kind` name.
 pub(super) async fn named_kind(args: &Args, cluster: &Reader) -> Result<Resource> {
@@ -55,14 +56,8 @@ pub(super) fn survey_of(cluster: &Reader, steps: impl IntoIterator<Item = Step>)
 }
 
 /// Waits if the task asks for it, and gives the result of its one object, or `results` for any other number.
-pub(super) async fn conclude(
-    args: &Args,
-    context: &Context,
-    cluster: &Reader,
-    survey: &Survey,
-    applied: &[Applied],
-    result: &mut Map,
-) -> Result<()> {
+pub(super) async fn conclude<M: SurveyModule>(input: SettleInput<'_, M>) -> Result<()> {
+    let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
     let mut reports = survey.reports(args, applied)?;
     let mut waited = Ok(());
     if args.flag("wait") {
@@ -74,25 +69,23 @@ pub(super) async fn conclude(
     waited
 }
 
-/// The parts of a [`crate::modules::Module`] that observes a [`Survey`] and settles with `$settle`.
+/// A module that changes a cluster's objects, and whose observation is a [`Survey`].
+pub(super) trait SurveyModule: Module<Target = Cluster, Observation = Survey> {}
+
+impl<M: Module<Target = Cluster, Observation = Survey>> SurveyModule for M {}
+
+/// The parts of a [`crate::contract::Module`] that observes a [`Survey`] and settles with `$settle`.
 macro_rules! surveyed {
     ($settle:path) => {
         type Target = super::target::Cluster;
         type Observation = Survey;
 
-        fn plan(args: &Args, survey: &Survey) -> Result<crate::modules::Plan<crate::cluster::Write>> {
+        fn plan(args: &Args, survey: &Survey) -> Result<crate::contract::Plan<crate::cluster::Write>> {
             Ok(survey.plan(args))
         }
 
-        async fn settle(
-            args: &Args,
-            context: &Context,
-            cluster: &Reader,
-            survey: &Survey,
-            applied: &[crate::modules::Applied],
-            result: &mut crate::data::Map,
-        ) -> Result<()> {
-            $settle(args, context, cluster, survey, applied, result).await
+        async fn settle(input: crate::contract::SettleInput<'_, Self>) -> Result<()> {
+            $settle(input).await
         }
     };
 }

@@ -4,9 +4,9 @@ use super::login::LOGIN;
 use super::options::GROUPS;
 use super::pod::{CONTAINER, Operation, Pod, container, supposed_container};
 use crate::cluster::{Container, Reader};
-use crate::data::words::split_command;
-use crate::data::{Error, Map, Result, Value};
-use crate::modules::{Applied, Args, Change, Context, Effect, Kind, Module, Param, Plan, Spec, Subject};
+use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
+use crate::text::words::split_command;
+use crate::value::{Error, Map, Result, Value};
 
 const OPTIONS: &[Param] =
     &[Param::new("command", Kind::Text, "Split into words as a shell would, and run without one.").required()];
@@ -45,14 +45,8 @@ impl Module for Exec {
         Ok(Plan { result: Map::new(), changes: vec![change] })
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &Self::Observation,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         applied.iter().filter_map(|run| run.stored.as_map()).for_each(|output| result.overlay(output));
         match result.get("rc").and_then(Value::as_int) {
             Some(0) | None => Ok(()),

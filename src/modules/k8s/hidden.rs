@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::cluster::Json;
-use crate::modules::Args;
+use crate::contract::Args;
 
 /// A key in brackets, which may hold dots, or a bare one.
 static STEP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\[([^\]]*)\]|([^.\[]+)").expect("a valid pattern"));

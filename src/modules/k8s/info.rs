@@ -9,9 +9,9 @@ use super::options::{
 };
 use super::target::Cluster;
 use crate::cluster::{Address, Reader, Selection};
-use crate::data::{Result, Value};
+use crate::contract::{Args, Context, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Outcome, Param, Query, Spec};
+use crate::value::{Result, Value};
 
 const OPTIONS: &[Param] =
     &[API_VERSION, KIND.required(), NAME, NAMESPACE, LABEL_SELECTORS, FIELD_SELECTORS, HIDDEN_FIELDS];

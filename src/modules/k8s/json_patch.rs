@@ -7,8 +7,8 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, HIDDEN_FIELDS, KIND, NAME, NAMESPACE, WAIT};
 use super::survey::Survey;
 use crate::cluster::{Action, Json, Reader};
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     API_VERSION,

@@ -5,9 +5,9 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, filled};
 use super::target::Cluster;
 use crate::cluster::{Address, Labels, Reader, Resource, Selection, is_not_found, items, text};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     API_VERSION,

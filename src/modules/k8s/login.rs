@@ -3,10 +3,14 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::cluster::{Access, Environment, KubeconfigSource, Login};
-use crate::data::{Error, ErrorKind, Result, Value};
+use crate::contract::{Args, Context, Kind, Param};
 use crate::modules::host::remote_shell;
-use crate::modules::{Args, Context, Kind, Param};
 use crate::template::Scope;
+use crate::value::{Error, ErrorKind, Result, Value};
+
+/// The variables of a task's `environment` that select its cluster. An undo record keeps them.
+pub(super) const CLUSTER_VARIABLES: &[&str] =
+    &["KUBECONFIG", "K8S_AUTH_KUBECONFIG", "K8S_AUTH_CONTEXT", "K8S_AUTH_HOST", "HELM_KUBECONTEXT"];
 
 pub(super) const LOGIN: &[Param] = &[
     Param::new(
@@ -51,7 +55,7 @@ pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<Login>
 /// The task's way to its cluster. On a remote host, the files and the environment are that host's.
 pub(super) async fn access(args: &Args, context: &Context) -> Result<Access> {
     let Some(host) = remote_shell(context)? else { return login(args, context)?.resolve(context.controller()) };
-    context.alone().await?;
+    context.loop_item.run_exclusively().await?;
     if args.get("local_path").is_some() {
         return Err(Error::of_kind(ErrorKind::Unsupported, "runbook does not run `k8s_cp` on a remote host"));
     }

@@ -9,9 +9,10 @@ use super::login::{LOGIN, login_within};
 use super::options::{API_VERSION, KIND, NAMESPACE, filled};
 use super::target::Clients;
 use crate::cluster::{Address, Json, Labels, Reader, Selection};
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Kind, Param, Rule, Spec, fleet};
+use crate::contract::{Args, Kind, Param, Rule, Spec};
+use crate::modules::k8s::fleet;
 use crate::template::{Call, Lookup, Scope};
+use crate::value::{Error, Result, Value};
 
 pub const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
 

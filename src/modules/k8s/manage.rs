@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 
+use super::edit::SurveyModule;
 use super::hidden::Hidden;
 use super::login::LOGIN;
 use super::manifests::{DEFINITION, Document, SRC, TEMPLATE, documents, has_manifests};
@@ -15,12 +16,12 @@ use super::step::{Step, generated_name};
 use super::survey::{Finding, Report, Survey, is_tolerated, wait};
 use super::target::Cluster;
 use crate::cluster::{
-    Action, Address, Claim, Goal, Json, Labels, Reader, Resource, Selection, Write, fold_string_data, is_about_access,
-    text,
+    Action, Address, Claim, Goal, Json, Labels, Prefetch, Reader, Resource, Selection, Write, fold_string_data,
+    is_about_access, text,
 };
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 const DOCUMENTS_AT_ONCE: usize = 32;
 
@@ -109,20 +110,24 @@ impl Module for Manage {
 
     async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
         if is_deletion(args) || args.flag("wait") || args.flag("append_hash") {
-            context.alone().await?;
+            context.loop_item.run_exclusively().await?;
         }
         let documents = documents(args, context).await?;
-        let prefetch = context.turn.as_ref().map_or_else(Arc::default, |turn| turn.prefetch.clone());
+        let read_ahead = context.loop_item.read_ahead.as_ref();
+        let prefetch = read_ahead.map_or_else(Arc::default, |reads| reads.cache(Prefetch::for_items));
         documents.iter().for_each(|document| prefetch.expect(&document.body));
         let hurried = cluster.prefetching(prefetch);
-        let Some(turn) = &context.turn else { return Self::survey(args, context, &hurried, &documents).await };
-        turn.claim(documents.iter().map(|document| Claim::of_manifest(&document.body)).collect()).await?;
+        let Some(turn) = &context.loop_item.turn else {
+            return Self::survey(args, context, &hurried, &documents).await;
+        };
+        turn.claim(documents.iter().map(|document| Arc::new(Claim::of_manifest(&document.body)) as _).collect())
+            .await?;
         let survey = Self::survey(args, context, &hurried, &documents).await?;
         if !survey.met_a_refusal() {
             return Ok(survey);
         }
         // An earlier item may bring what is missing, such as a permission.
-        turn.alone().await?;
+        turn.run_exclusively().await?;
         Self::survey(args, context, cluster, &documents).await
     }
 
@@ -130,33 +135,32 @@ impl Module for Manage {
         Ok(survey.plan(args))
     }
 
-    fn goes_on_after(args: &Args, failure: &Error) -> bool {
+    fn continues_after(args: &Args, failure: &Error) -> bool {
         is_tolerated(args, failure)
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        cluster: &Reader,
-        survey: &Survey,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
-        let mut reports = survey.reports(args, applied)?;
-        let mut waited = Ok(());
-        if args.flag("wait") {
-            let goal = if is_deletion(args) { Goal::Gone } else { goal(args) };
-            waited = wait(args, context, cluster, &goal, reports.iter_mut().collect()).await;
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        settle(input).await
+    }
+}
+
+/// Waits for the objects if the task asks for it, and builds the result that `k8s` returns.
+pub(super) async fn settle<M: SurveyModule>(input: SettleInput<'_, M>) -> Result<()> {
+    let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
+    let mut reports = survey.reports(args, applied)?;
+    let mut waited = Ok(());
+    if args.flag("wait") {
+        let goal = if is_deletion(args) { Goal::Gone } else { goal(args) };
+        waited = wait(args, context, cluster, &goal, reports.iter_mut().collect()).await;
+    }
+    *result = shaped(args, context, reports);
+    match waited {
+        Err(failure) if is_tolerated(args, &failure) => {
+            context.warn(&failure.message);
+            result.insert("error", map! { "msg" => &failure.message });
+            Ok(())
         }
-        *result = shaped(args, context, reports);
-        match waited {
-            Err(failure) if is_tolerated(args, &failure) => {
-                context.warn(&failure.message);
-                result.insert("error", map! { "msg" => &failure.message });
-                Ok(())
-            }
-            other => other,
-        }
+        other => other,
     }
 }
 

@@ -7,10 +7,10 @@ use serde_json::json;
 use super::login::environment;
 use super::options::filled;
 use crate::cluster::{Json, download, text};
-use crate::data::{Error, Map, Place, Result, Source, Value, yaml};
+use crate::contract::{Args, Context, FileUse, Kind, Param, Spec};
 use crate::modules::host::remote_file;
-use crate::modules::{Args, Context, FileUse, Kind, Param, Spec};
 use crate::template::FileOptions;
+use crate::value::{Error, Map, Place, Result, Source, Value, yaml};
 
 pub(super) const DEFINITION: Param =
     Param::new("resource_definition", Kind::Any, "Manifests: a mapping, YAML text, or a list of either.")

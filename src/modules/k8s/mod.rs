@@ -8,6 +8,8 @@ mod diff;
 mod drain;
 mod edit;
 mod exec;
+mod fleet;
+pub(super) mod helm;
 mod hidden;
 mod info;
 mod json_patch;
@@ -29,29 +31,32 @@ mod taint;
 mod target;
 #[cfg(test)]
 mod tests;
-mod way_back;
+mod undo;
 
 pub use lookup::LOOKUP as K8S_LOOKUP;
 
-pub(super) use self::login::{environment, login};
+pub use self::fleet::select_cluster;
+use self::login::environment;
+#[cfg(test)]
 pub(super) use self::target::Cluster;
-use super::Entry;
+pub(super) use self::undo::UNDO;
+use crate::contract::ModuleEntry;
 
-pub(super) const MODULES: &[Entry] = &[
-    Entry::module::<manage::Manage>(),
-    Entry::module::<scale::Scale>(),
-    Entry::query::<info::Info>(),
-    Entry::module::<json_patch::JsonPatch>(),
-    Entry::module::<service::Service>(),
-    Entry::module::<taint::Taint>(),
-    Entry::module::<rollback::Rollback>(),
-    Entry::module::<restart::Restart>(),
-    Entry::module::<status::Status>(),
-    Entry::module::<drain::Drain>(),
-    Entry::module::<exec::Exec>(),
-    Entry::module::<copy::CopyFiles>(),
-    Entry::query::<log::Log>(),
-    Entry::query::<cluster_info::ClusterInfo>(),
+pub(super) const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::module::<manage::Manage>(),
+    ModuleEntry::module::<scale::Scale>(),
+    ModuleEntry::query::<info::Info>(),
+    ModuleEntry::module::<json_patch::JsonPatch>(),
+    ModuleEntry::module::<service::Service>(),
+    ModuleEntry::module::<taint::Taint>(),
+    ModuleEntry::module::<rollback::Rollback>(),
+    ModuleEntry::module::<restart::Restart>(),
+    ModuleEntry::module::<status::Status>(),
+    ModuleEntry::module::<drain::Drain>(),
+    ModuleEntry::module::<exec::Exec>(),
+    ModuleEntry::module::<copy::CopyFiles>(),
+    ModuleEntry::query::<log::Log>(),
+    ModuleEntry::query::<cluster_info::ClusterInfo>(),
     app::ENTRY,
     argocd::ENTRY,
 ];

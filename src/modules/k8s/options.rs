@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::cluster::{Condition, Goal, Labels, Patience};
-use crate::data::{Result, Value};
-use crate::modules::{Args, Kind, Param};
+use crate::contract::{Args, Kind, Param};
+use crate::value::{Result, Value};
 
 pub(super) const GROUPS: &[&str] = &["kubernetes.core.k8s", "community.kubernetes.k8s", "k8s"];
 

@@ -10,9 +10,9 @@ use super::edit::existing;
 use super::options::filled;
 use super::target::Cluster;
 use crate::cluster::{Address, Container, Reader, Resource, Tree, text};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Applied, Args, Change, Context, Kind, Param, Target};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Kind, Param, Target};
+use crate::value::{Error, Result, Value};
 
 pub(super) const CONTAINER: &[Param] = &[
     Param::new("namespace", Kind::Text, "The pod's namespace.").required(),
@@ -83,7 +83,7 @@ impl Target for Pod {
         Ok(applied)
     }
 
-    async fn assume(&self, _: &Change<Operation>) -> Result<Applied> {
+    async fn simulate(&self, _: &Change<Operation>) -> Result<Applied> {
         Ok(Applied::default())
     }
 }

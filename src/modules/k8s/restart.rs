@@ -9,8 +9,8 @@ use super::rollback::workloads;
 use super::step::Step;
 use super::survey::Survey;
 use crate::cluster::{Action, Address, PatchType, Reader, Write};
-use crate::data::{Error, Result};
-use crate::modules::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
     API_VERSION.default("apps/v1"),

@@ -8,9 +8,9 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, FIELD_SELECTORS, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE};
 use super::survey::{Finding, Survey};
 use crate::cluster::{Action, Address, Json, Labels, Reader, Selection, items, text};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Module, Param, SettleInput, Spec};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Module, Param, Spec};
+use crate::value::{Error, Result};
 
 const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
 const OPTIONS: &[Param] = &[API_VERSION, KIND.required(), NAME, NAMESPACE, LABEL_SELECTORS, FIELD_SELECTORS];
@@ -102,14 +102,8 @@ fn template(object: &Json) -> Json {
     template
 }
 
-async fn report(
-    args: &Args,
-    context: &Context,
-    _: &Reader,
-    survey: &Survey,
-    applied: &[Applied],
-    result: &mut Map,
-) -> Result<()> {
+async fn report(input: SettleInput<'_, Rollback>) -> Result<()> {
+    let SettleInput { args, context, observed: survey, applied, result, .. } = input;
     let entries = survey.reports(args, applied)?.into_iter().map(|report| {
         let is_patched = report.step.is_some();
         let mut entry = report.into_result(context, &Hidden::default());

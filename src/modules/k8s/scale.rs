@@ -14,9 +14,9 @@ use super::step::Step;
 use super::survey::{Finding, Survey, is_tolerated, wait};
 use super::target::Cluster;
 use crate::cluster::{Action, Address, Goal, Json, PatchType, Reader, Resource, Selection, Write, text};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
+use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
     Param::new("replicas", Kind::Int, "The number of replicas; for a Job, its parallelism.").required(),
@@ -73,18 +73,12 @@ impl Module for Scale {
         Ok(survey.plan(args))
     }
 
-    fn goes_on_after(args: &Args, failure: &Error) -> bool {
+    fn continues_after(args: &Args, failure: &Error) -> bool {
         is_tolerated(args, failure)
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        cluster: &Reader,
-        survey: &Survey,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
         let mut reports = survey.reports(args, applied)?;
         let mut waited = Ok(());
         if args.flag("wait") {

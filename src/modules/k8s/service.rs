@@ -9,8 +9,8 @@ use super::manifests::{DEFINITION, SRC, documents};
 use super::options::{API_VERSION, GROUPS, NAME, NAMESPACE};
 use super::survey::Survey;
 use crate::cluster::Reader;
-use crate::data::Result;
-use crate::modules::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
     Param::new("state", Kind::Choice(&["present", "absent"]), "Whether the Service exists.").default("present"),
@@ -40,7 +40,7 @@ impl Module for Service {
         groups: GROUPS,
         ..Spec::BASE
     };
-    surveyed!(Manage::settle);
+    surveyed!(super::manage::settle);
 
     async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
         let mut documents = documents(args, context).await?;

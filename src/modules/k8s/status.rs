@@ -7,8 +7,8 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, KIND, NAME, NAMESPACE};
 use super::survey::Survey;
 use crate::cluster::{Action, Json, Reader, items, reversal, text};
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::value::{Error, Result, Value};
 
 const TRANSITION: &str = "lastTransitionTime";
 

@@ -8,8 +8,8 @@ use crate::cluster::{
     Action, Address, Json, PatchType, Reader, Validation, Write, essence, is_about_access, owned_fields, reversal,
     text, three_way,
 };
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Change, Subject};
+use crate::contract::{Args, Change, Subject};
+use crate::value::{Error, Result, Value};
 
 /// How often a dry run is made afresh when the object changes under it.
 const MOST_DRY_RUNS: usize = 3;
@@ -127,13 +127,18 @@ impl Step {
         difference
     }
 
-    pub fn change(&self, server: &str, hidden: &Hidden) -> Option<Change<Write>> {
+    /// The object's name in a plan. A generated name differs on each run, so its prefix stands for it.
+    pub fn subject(&self, server: &str) -> Subject {
         let mut named = self.address().clone();
         if let Some(object) = self.forecast.as_ref().filter(|_| self.is_generated) {
             named.name = format!("{}*", text(&object["metadata"]["generateName"]));
         }
+        Subject { target: server.into(), name: named.to_string() }
+    }
+
+    pub fn change(&self, server: &str, hidden: &Hidden) -> Option<Change<Write>> {
         self.is_change().then(|| Change {
-            subject: Subject { target: server.into(), name: named.to_string() },
+            subject: self.subject(server),
             effect: self.difference(hidden).effect(),
             operation: self.write.clone(),
             undo: self.undo(),

@@ -4,9 +4,9 @@ use super::hidden::Hidden;
 use super::options::patience;
 use super::step::Step;
 use crate::cluster::{Goal, Json, Reader, Write, is_about_access, is_strict_validation, mask_secret};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Applied, Args, Context, Plan};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Plan};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) enum Finding {
     Step(Box<Step>),

@@ -6,8 +6,8 @@ use super::options::{GROUPS, NAME};
 use super::step::Step;
 use super::survey::Survey;
 use crate::cluster::{Action, Json, Reader, Retaint, Write, items, text};
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     NAME.required(),

@@ -1,5 +1,6 @@
 //! A cluster as the target of a task.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
@@ -8,12 +9,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::hidden::Hidden;
-use super::login::{LOGIN, access};
+use super::login::{CLUSTER_VARIABLES, LOGIN, access};
 use super::step::Step;
-use super::way_back::{Trace, lost_for_good};
+use super::undo::{Trace, UNDO, lost_for_good};
 use crate::cluster::{Access, Action, Address, Claim, Client, Json, Reader, Warn, Write, Writer, Written};
-use crate::data::{Error, Result};
-use crate::modules::{Applied, Args, Change, Context, Effect, Pool, Target, TargetKind, WayBack};
+use crate::contract::{self, Applied, Args, Change, Context, Effect, Pool, Target, TargetRef, UndoRecord};
+use crate::value::{Error, Result};
 
 pub struct Cluster {
     reader: Reader,
@@ -34,7 +35,7 @@ impl Target for Cluster {
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         let access = access(args, context).await?;
-        let client = context.shared.pool::<Clients>().get(access);
+        let client = context.run.pool::<Clients>().get(access);
         let (controller, place) = (context.controller().clone(), context.place.clone());
         let warn: Warn = Arc::new(move |message| controller.warn(message, &place));
         let hidden = Hidden::of(args);
@@ -53,32 +54,42 @@ impl Target for Cluster {
         Ok(as_it_went(change, self.writer()?.write(&change.operation).await?, &self.hidden))
     }
 
-    async fn assume(&self, change: &Change<Write>) -> Result<Applied> {
+    async fn simulate(&self, change: &Change<Write>) -> Result<Applied> {
         Ok(Applied {
             stored: self.reader.assume(&change.operation).await?.into(),
-            is_foreseen: true,
+            is_fully_simulated: true,
             ..Applied::default()
         })
     }
 
-    fn claim(change: &Change<Write>) -> Option<Claim> {
+    fn claim(change: &Change<Write>) -> Option<Arc<dyn contract::Claim>> {
         let Address { resource, namespace, name } = &change.operation.address;
-        Some(Claim::new(resource, namespace.as_deref().unwrap_or_default(), name, change.operation.body()))
+        Some(Arc::new(Claim::new(resource, namespace.as_deref().unwrap_or_default(), name, change.operation.body())))
     }
 
-    async fn way_back(&self, change: &Change<Write>, args: &Args, context: &Context) -> Result<Option<WayBack>> {
+    async fn undo_record(&self, change: &Change<Write>, args: &Args, context: &Context) -> Result<Option<UndoRecord>> {
         let Some(trace) = Trace::of(change, None) else { return Ok(None) };
-        let way_back = WayBack::new(TargetKind::Cluster, json!(trace), &[LOGIN], args, context)?;
-        Ok(Some(WayBack { lost: lost_for_good(change).map(String::from), ..way_back }))
+        let record = UNDO.record(TargetRef::new(args, context, LOGIN, CLUSTER_VARIABLES)?, json!(trace));
+        Ok(Some(UndoRecord { lost: lost_for_good(change).map(String::from), ..record }))
     }
 
-    fn retrace(change: &Change<Write>, made: &Applied) -> Option<Json> {
+    fn amend_undo(change: &Change<Write>, made: &Applied) -> Option<Json> {
         change.undo.as_ref().map(|_| json!(Trace::of(change, Some(made))))
     }
 
-    fn undisclosed(change: &Change<Write>) -> Json {
+    fn fingerprint_data(change: &Change<Write>) -> Json {
         let values = |write: &Write| json!([write.body().get("data"), write.body().get("stringData")]);
         json!([values(&change.operation), change.undo.as_ref().map(values)])
+    }
+}
+
+impl contract::Claim for Claim {
+    fn blocks_read(&self, later: &dyn contract::Claim) -> bool {
+        (later as &dyn Any).downcast_ref().is_none_or(|later| self.bears_on(later))
+    }
+
+    fn blocks_write(&self, later: &dyn contract::Claim) -> bool {
+        (later as &dyn Any).downcast_ref().is_none_or(|later| self.precedes(later))
     }
 }
 

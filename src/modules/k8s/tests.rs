@@ -9,8 +9,8 @@ use super::step::Step;
 use super::survey::Finding;
 use super::target::as_it_went;
 use crate::cluster::{Action, Address, Json, LAST_APPLIED, Resource, Write, Written, fold_string_data, text};
-use crate::data::{Source, Value, yaml};
-use crate::modules::{Args, Change, Diff, Effect, Module, Spec};
+use crate::contract::{Args, Change, Diff, Effect, Module, Spec};
+use crate::value::{Source, Value, yaml};
 
 const DEPLOYMENT: &str = "
     apiVersion: apps/v1

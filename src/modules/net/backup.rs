@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use super::target::{Operation, Reader};
-use crate::data::{Error, Map, Result, Value, replace_file};
+use crate::contract::{Args, Change, Context, Effect, Kind, Param, Plan, Subject};
+use crate::controller::replace_file;
 use crate::device::Store;
 use crate::map;
-use crate::modules::{Args, Change, Context, Effect, Kind, Param, Plan, Subject};
+use crate::value::{Error, Map, Result, Value};
 
 pub const PLACE: &[Param] = &[
     Param::new(

@@ -2,8 +2,8 @@
 
 use super::backup::{self, Backup};
 use super::target::{Network, Operation, Reader};
-use crate::data::Result;
-use crate::modules::{Args, Context, Module, Plan, Spec};
+use crate::contract::{Args, Context, Module, Plan, Spec};
+use crate::value::Result;
 
 pub struct CliBackup;
 

@@ -2,8 +2,8 @@
 
 use super::script::{self, Observed, Script};
 use super::target::{Network, Operation, Reader};
-use crate::data::{Error, Map, Result, Value};
-use crate::modules::{Applied, Args, Context, Module, Plan, Spec};
+use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
+use crate::value::{Error, Result, Value};
 
 pub struct CliCommand;
 
@@ -26,7 +26,7 @@ impl Module for CliCommand {
 
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Observed> {
         let command = script::command(args)?;
-        if context.check_mode && !context.shared.plans && !device.platform.only_reads(&command.line) {
+        if context.check_mode && !context.run.mode.is_plan() && !device.platform.only_reads(&command.line) {
             return Err(Error::new("only `show` commands can run in check mode")
                 .at(args.place("command"))
                 .hint("skip the task with `when: not ansible_check_mode`"));
@@ -38,14 +38,8 @@ impl Module for CliCommand {
         Ok(seen.plan())
     }
 
-    async fn settle(
-        args: &Args,
-        _: &Context,
-        _: &Reader,
-        seen: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, observed: seen, applied, result, .. } = input;
         let output = seen.outputs(applied).first().and_then(Value::as_str);
         if let Some(output) = output.filter(|_| !args.flag("sendonly")) {
             result.insert("stdout", output);

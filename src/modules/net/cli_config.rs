@@ -4,9 +4,9 @@ use super::backup::{self, Backup};
 use super::delivery::Delivery;
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
 use crate::device::config::Outline;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Spec};
+use crate::value::{Error, Result};
 
 /// Options that Ansible refuses on a platform. A playbook may count on that failure.
 const UNSUPPORTED: &[(&str, &[&str])] = &[("frr", &["diff_match", "diff_replace", "diff_ignore_lines", "defaults"])];
@@ -86,14 +86,8 @@ impl Module for CliConfig {
         Ok(plan)
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        device: &Reader,
-        (push, delivery): &(Push, Delivery),
-        _: &[Applied],
-        _: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: device, observed: (push, delivery), .. } = input;
         if commits(args) && delivery.needs_reading_back() {
             push.read_back(args, context, device).await
         } else {

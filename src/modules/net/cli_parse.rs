@@ -1,10 +1,11 @@
 //! `cli_parse`: text, or a command's output, as data.
 
-use crate::data::{Error, ErrorKind, Map, Result, Value, textfsm};
+use crate::contract::{Args, Context, Kind, ModuleEntry, Outcome, Param, Rule, Spec, Transport};
 use crate::map;
-use crate::modules::{self, Args, Context, Entry, Kind, Outcome, Param, Rule, Spec, Transport};
+use crate::text::textfsm;
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub const ENTRY: Entry = Entry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const PARSER: &[Param] = &[
     Param::new("name", Kind::Text, "`ansible.utils.textfsm` or `ansible.utils.json`.").required(),
@@ -34,8 +35,7 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     if let Some(command) = args.get("command") {
         let on_device = Transport::of(context)? == Transport::NetworkCli;
         let (module, option) = if on_device { ("cli_command", "command") } else { ("shell", "cmd") };
-        let ran =
-            modules::find(module).expect("it is built in").call_with(&map! { option => command }, context).await?;
+        let ran = context.execute_module_named(module, &map! { option => command }).await?;
         if ran.failure.is_some() || ran.result.holds("skipped") {
             return Ok(ran);
         }

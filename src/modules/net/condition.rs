@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use serde_json::Value as Json;
 
-use crate::data::pattern::{Flags, plain_regex};
-use crate::data::{Error, Result, Value};
+use crate::text::pattern::{Flags, plain_regex};
+use crate::value::{Error, Result, Value};
 
 pub struct Condition {
     output: usize,

@@ -7,11 +7,11 @@ use itertools::Itertools;
 use super::push::{self, Push};
 use super::script::Script;
 use super::target::{Operation, Reader};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Change, Effect};
 use crate::device::Command;
 use crate::device::config::{Config, Statement};
 use crate::map;
-use crate::modules::{Change, Effect};
+use crate::value::{Error, Map, Result};
 
 pub enum Delivery {
     Lines {

@@ -1,7 +1,7 @@
 //! The modules of `arista.eos`.
 
 use super::{Vendor, backup, push, vendor_command, vendor_config};
-use crate::modules::{Kind, Param, Rule, Spec};
+use crate::contract::{Kind, Param, Rule, Spec};
 
 pub const GROUPS: &[&str] = &["arista.eos.eos"];
 

@@ -1,7 +1,7 @@
 //! The modules of `cisco.ios`.
 
 use super::{Vendor, vendor_command, vendor_config};
-use crate::modules::Spec;
+use crate::contract::Spec;
 
 pub const GROUPS: &[&str] = &["cisco.ios.ios"];
 

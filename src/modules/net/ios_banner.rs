@@ -2,10 +2,10 @@
 
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
-use crate::data::{Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{Comparison, Statement};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
+use crate::value::{Result, Value};
 
 pub struct IosBanner;
 
@@ -43,14 +43,8 @@ impl Module for IosBanner {
         Ok(Plan { result, changes: if missing.is_empty() { Vec::new() } else { vec![seen.change(missing)?] } })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        device: &Reader,
-        seen: &Push,
-        _: &[Applied],
-        _: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: device, observed: seen, .. } = input;
         seen.read_back(args, context, device).await
     }
 }

@@ -9,11 +9,11 @@ use md5::{Digest, Md5};
 
 use super::push::Push;
 use super::target::{Network, Operation, Reader};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{Comparison, Config, Statement};
 use crate::device::{Platform, Store};
 use crate::map;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 const HASH: &[Param] = &[
     Param::new("type", Kind::Int, "The number of its kind, such as 9.").required(),
@@ -83,14 +83,8 @@ impl Module for IosUser {
         Ok(Plan { result: map! { "commands" => commands }, changes })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        device: &Reader,
-        seen: &Push,
-        _: &[Applied],
-        _: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: device, observed: seen, .. } = input;
         seen.read_back(args, context, device).await
     }
 }

@@ -7,6 +7,7 @@ mod cli_config;
 mod cli_parse;
 mod condition;
 mod delivery;
+mod dialect;
 mod eos;
 pub(super) mod facts;
 mod ios;
@@ -20,31 +21,34 @@ mod relay;
 mod resources;
 mod script;
 mod target;
+mod undo;
 mod vendor_command;
 mod vendor_config;
-mod way_back;
 
-use super::{Entry, Spec};
+use crate::contract::{ModuleEntry, Spec};
 pub(super) use relay::Relay;
 pub(super) use resources::MODULES as RESOURCE_MODULES;
+pub use target::ConfirmTimer;
+#[cfg(test)]
 pub(super) use target::Network;
+pub(super) use undo::{RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
 use vendor_command::VendorCommand;
 use vendor_config::VendorConfig;
 
-pub(super) const MODULES: &[Entry] = &[
-    Entry::module::<cli_backup::CliBackup>(),
-    Entry::module::<cli_command::CliCommand>(),
-    Entry::module::<cli_config::CliConfig>(),
+pub(super) const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::module::<cli_backup::CliBackup>(),
+    ModuleEntry::module::<cli_command::CliCommand>(),
+    ModuleEntry::module::<cli_config::CliConfig>(),
     cli_parse::ENTRY,
-    Entry::module::<ios_banner::IosBanner>(),
-    Entry::module::<ios_user::IosUser>(),
-    Entry::module::<net_config::NetConfig>(),
-    Entry::module::<VendorCommand<ios::Ios>>(),
-    Entry::module::<VendorConfig<ios::Ios>>(),
-    Entry::module::<VendorCommand<eos::Eos>>(),
-    Entry::module::<VendorConfig<eos::Eos>>(),
-    Entry::module::<VendorCommand<nxos::Nxos>>(),
-    Entry::module::<VendorConfig<nxos::Nxos>>(),
+    ModuleEntry::module::<ios_banner::IosBanner>(),
+    ModuleEntry::module::<ios_user::IosUser>(),
+    ModuleEntry::module::<net_config::NetConfig>(),
+    ModuleEntry::module::<VendorCommand<ios::Ios>>(),
+    ModuleEntry::module::<VendorConfig<ios::Ios>>(),
+    ModuleEntry::module::<VendorCommand<eos::Eos>>(),
+    ModuleEntry::module::<VendorConfig<eos::Eos>>(),
+    ModuleEntry::module::<VendorCommand<nxos::Nxos>>(),
+    ModuleEntry::module::<VendorConfig<nxos::Nxos>>(),
 ];
 
 /// The modules that each vendor's collection has under its own names.

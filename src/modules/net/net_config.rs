@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use super::push;
 use super::target::{Network, Operation, Reader};
-use crate::data::pattern::{Flags, plain_regex};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{
+    Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
+};
 use crate::device::config::{Config, Memo, Statement};
 use crate::device::{Check, Command, Guard, Platform, Store};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, Spec, Subject};
 use crate::template::FileOptions;
+use crate::text::pattern::{Flags, plain_regex};
+use crate::value::{Error, Result, Value};
 
 const CHECK: &[Param] = &[
     Param::new("command", Kind::Text, "A `show`, `ping` or `traceroute` command.").required(),
@@ -99,14 +101,8 @@ impl Module for NetConfig {
         })
     }
 
-    async fn settle(
-        _: &Args,
-        context: &Context,
-        device: &Reader,
-        seen: &Seen,
-        _: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { context, target: device, observed: seen, result, .. } = input;
         if !seen.commands.is_empty() {
             let now = device.configuration(Store::Running).await?;
             let rollback = seen.running.restoring(&now);

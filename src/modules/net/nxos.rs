@@ -2,7 +2,7 @@
 
 use super::vendor_command::{self, RETRIES};
 use super::{Vendor, backup, push, vendor_config};
-use crate::modules::{Kind, Param, Rule, Spec};
+use crate::contract::{Kind, Param, Rule, Spec};
 
 pub const GROUPS: &[&str] = &["cisco.nxos.nxos"];
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::Mutex;
 
-use crate::data::Place;
+use crate::contract::{Context, Pool};
 use crate::device::{Device, Platform};
-use crate::modules::{Context, Pool};
 use crate::ssh;
+use crate::value::Place;
 
 pub struct Attended {
     pub device: Device,

@@ -6,11 +6,11 @@ use itertools::Itertools;
 
 use super::backup::{self, Backup};
 use super::target::{Operation, Reader};
-use crate::data::pattern::{Flags, plain_regex};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Param, Subject};
 use crate::device::Store;
 use crate::device::config::{Comparison, Config, Matching, Statement};
-use crate::modules::{Args, Change, Context, Diff, Effect, Kind, Param, Subject};
+use crate::text::pattern::{Flags, plain_regex};
+use crate::value::{Error, Map, Result, Value};
 
 pub const MATCHING: Kind = Kind::Choice(&["line", "strict", "exact", "none"]);
 pub const MATCHING_HELP: &str =

@@ -2,8 +2,8 @@
 
 use super::script::{self, Script};
 use super::target::{Network, Operation};
-use crate::data::{Map, Result, Value};
-use crate::modules::{Args, Change, Context, Effect, Spec, Target};
+use crate::contract::{Args, Change, Context, Effect, Spec, Target};
+use crate::value::{Map, Result, Value};
 
 const COMMAND: &Spec = &Spec { names: &["send"], params: &[script::COMMAND], ..Spec::BASE };
 

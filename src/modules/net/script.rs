@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::target::{Operation, Reader};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Applied, Args, Change, Context, Effect, Kind, Param, Plan, Rule, Subject};
 use crate::device::{Answer, Command, Device};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, Kind, Param, Plan, Rule, Subject};
+use crate::value::{Error, Result, Value};
 
 /// The options that describe one command.
 pub const COMMAND: &[Param] = &[

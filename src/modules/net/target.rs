@@ -9,14 +9,15 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::pool::{Attended, Devices};
 use super::script::Script;
-use super::way_back::Trace;
+use super::undo::{RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO, Trace};
 use super::{backup, push};
-use crate::data::{Controller, Error, ErrorKind, Place, Result, Value};
+use crate::contract::{
+    Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetRef, Transport, UndoRecord,
+};
+use crate::controller::Controller;
 use crate::device::config::{Config, Statement};
 use crate::device::{Access, Device, Guard, Platform, RevertTimer, Store};
-use crate::modules::{
-    Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetKind, Transport, WayBack,
-};
+use crate::value::{Error, ErrorKind, Place, Result, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
@@ -34,6 +35,12 @@ pub enum Operation {
     },
     /// Writes nothing: the difference is only reported.
     Report,
+}
+
+/// `--confirm`: a device reverts each change unless the run confirms it within this time.
+#[derive(Clone, Copy)]
+pub struct ConfirmTimer {
+    pub minutes: u32,
 }
 
 pub struct Network {
@@ -155,8 +162,8 @@ impl Target for Network {
         let connection = context.connection()?;
         let platform = platform(&connection, context)?;
         let timer = revert_timer(platform, context)?;
-        let access = connection.access(context)?;
-        let device = context.shared.pool::<Devices>().device(context, &access.ssh, platform);
+        let access = super::dialect::access(&connection, context)?;
+        let device = context.run.pool::<Devices>().device(context, &access.ssh, platform);
         let mut attended = device.lock_owned().await;
         let sessions = plugin_setting(context, "ansible_eos_use_sessions")?;
         attended.device.uses_sessions = sessions.is_none_or(|it| it.to_flag() != Some(false));
@@ -167,7 +174,11 @@ impl Target for Network {
         if std::mem::replace(&mut attended.task, context.place.clone()) != context.place {
             attended.device.leave_configuration().await?;
         }
-        let (host, check_mode, confirm) = (context.host.to_string(), context.check_mode, context.shared.confirm);
+        let (host, check_mode, confirm) = (
+            context.host.to_string(),
+            context.check_mode,
+            context.run.family_options.get::<ConfirmTimer>().map(|timer| timer.minutes),
+        );
         let reader = Reader { platform, host, check_mode, confirm, attended: Mutex::new(attended) };
         Ok(Self { reader, timer, access, controller: context.controller().clone(), place: context.place.clone() })
     }
@@ -219,23 +230,28 @@ impl Target for Network {
         Ok(applied)
     }
 
-    async fn way_back(&self, change: &Change<Operation>, args: &Args, context: &Context) -> Result<Option<WayBack>> {
+    async fn undo_record(
+        &self,
+        change: &Change<Operation>,
+        args: &Args,
+        context: &Context,
+    ) -> Result<Option<UndoRecord>> {
         let (kind, trace) = match &change.operation {
             Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
                 let before = self.reader.configuration(Store::Running).await?;
-                (TargetKind::Device, Trace::Pushed(before.revision_to(&before.after(statements))))
+                (&RUNNING_CONFIG_UNDO, Trace::Pushed(before.revision_to(&before.after(statements))))
             }
-            Operation::Save => (TargetKind::Startup, Trace::Saved),
+            Operation::Save => (&STARTUP_CONFIG_UNDO, Trace::Saved),
             Operation::Run(_) | Operation::Backup { .. } | Operation::Report => return Ok(None),
         };
-        WayBack::new(kind, json!(trace), &[], args, context).map(Some)
+        Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(trace))))
     }
 
-    fn undisclosed(change: &Change<Operation>) -> Json {
+    fn fingerprint_data(change: &Change<Operation>) -> Json {
         if matches!(change.operation, Operation::Backup { .. }) { Json::Null } else { json!(change.operation) }
     }
 
-    async fn assume(&self, change: &Change<Operation>) -> Result<Applied> {
+    async fn simulate(&self, change: &Change<Operation>) -> Result<Applied> {
         self.admit(&change.operation).await?;
         let device = &mut self.reader.attended.lock().await.device;
         match &change.operation {

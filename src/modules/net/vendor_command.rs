@@ -6,10 +6,10 @@ use std::time::Duration;
 use super::Vendor;
 use super::script::{self, Observed, Script};
 use super::target::{Network, Operation, Reader};
-use crate::data::{Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
 use crate::device::Command;
 use crate::map;
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Spec};
+use crate::value::{Result, Value};
 
 pub const PARAMS: &[Param] = &[
     Param::new("commands", Kind::List(&Kind::Any), "Each is a line, or a mapping with the options of `cli_command`.")
@@ -60,7 +60,7 @@ impl<V: Vendor> Module for VendorCommand<V> {
             let command = Args::new(if V::SPEAKS_JSON { ENTRY_WITH_FORMAT } else { ENTRY }, &options)
                 .and_then(|entry| command(&entry));
             let command = command.map_err(|error| error.at(args.place("commands")))?;
-            if context.check_mode && !context.shared.plans && !device.platform.only_reads(&command.line) {
+            if context.check_mode && !context.run.mode.is_plan() && !device.platform.only_reads(&command.line) {
                 let line = device.platform.grammar.hide_secrets(&command.line);
                 context.warn(format!("`{line}` is left out: only `show` commands run in check mode"));
             } else {
@@ -82,14 +82,8 @@ impl<V: Vendor> Module for VendorCommand<V> {
         Ok(seen.plan())
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        seen: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { observed: seen, applied, result, .. } = input;
         let data = |output: &Value| serde_json::from_str(output.as_str().filter(|_| V::SPEAKS_JSON)?).ok();
         let outputs: Vec<Value> =
             seen.outputs(applied).iter().map(|it| data(it).unwrap_or_else(|| it.clone())).collect();

@@ -8,12 +8,14 @@ use super::backup::{self, Backup};
 use super::delivery::Delivery;
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{
+    Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
+};
 use crate::device::config::{Comparison, Config, Outline, Statement};
 use crate::device::{Answer, Command, Platform, Store};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, Spec, Subject};
 use crate::template::FileOptions;
+use crate::value::{Error, Result, Value};
 
 const LINES: Kind = Kind::List(&Kind::Text);
 
@@ -169,14 +171,8 @@ impl<V: Vendor> Module for VendorConfig<V> {
         Ok(plan)
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        device: &Reader,
-        seen: &Seen,
-        _: &[Applied],
-        _: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: device, observed: seen, .. } = input;
         if seen.delivery.needs_reading_back() { seen.push.read_back(args, context, device).await } else { Ok(()) }
     }
 }

@@ -13,8 +13,8 @@ use super::probe::{Record, clean, listed, text, value};
 use super::stored::path_of;
 use super::transfer::{downloading, printed};
 use super::{Data, Files, HostPath, Kind, Node, Spot};
-use crate::data::{Error, Result};
 use crate::shell::{Input, Script, Shell};
+use crate::value::{Error, Result};
 
 const TRIAL_STAGING: &str = r#"[ -z "$file" ] || [ -e "$file" ] || exit 0; stage "$TMPDIR" /var/tmp /tmp "$dest""#;
 

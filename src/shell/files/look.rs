@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::{Account, Kind, Node};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// By default: the attributes of what is at the path and, if that is a link, of where it leads.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -22,7 +22,7 @@ pub use reversal::{Left, Standing};
 pub use stored::HostPath;
 
 use super::{Script, Shell};
-use crate::data::{Map, Result};
+use crate::value::{Map, Result};
 
 /// The files of one host, as one task sees them. Nothing here writes.
 pub struct Files<'a> {

@@ -8,8 +8,8 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Content, Data, HostPath};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 /// The fields that [`Node::parse`] reads. None of them can hold a slash, and the scripts read the first two.
 pub(super) const FORMAT: &str = "%s/%f/%u/%U/%g/%G/%i/%d/%h/%b/%o/%t/%T/%X %x/%Y %y/%Z %z";

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::probe::{self, MOST_HOPS};
 use super::{Action, Archive, Attributes, Content, Data, Entry, Files, Kind, Look, Node, Spot, Step, Unpacked};
-use crate::data::Result;
 use crate::shell::Shell;
+use crate::value::Result;
 
 #[derive(Default)]
 pub struct Pending(Mutex<Changes>);

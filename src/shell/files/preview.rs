@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 use tokio::sync::Mutex;
 
 use super::{Look, Survey, probe};
-use crate::data::{Error, ErrorKind, Result};
 use crate::shell::Shell;
+use crate::value::{Error, ErrorKind, Result};
 
 #[derive(Default)]
 pub struct Preview(Mutex<State>);

@@ -10,8 +10,8 @@ use regex::Regex;
 use super::node::{FIELDS, FORMAT};
 use super::stored::path_of;
 use super::{Account, Content, Entry, Kind, Look, Node, Spot, Survey};
-use crate::data::{Error, Result};
 use crate::shell::{Script, Shell};
+use crate::value::{Error, Result};
 
 /// The most links in a row that are followed, as in Linux.
 pub(super) const MOST_HOPS: usize = 40;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Attributes, Edit, Entry, Files, HostPath, Kind, Look, Node, Step};
-use crate::data::Result;
+use crate::value::Result;
 
 /// What an edit leaves at a path, as far as it says.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{Data, Files};
-use crate::data::{ErrorKind, Result};
 use crate::shell::{Output, Script};
+use crate::value::{ErrorKind, Result};
 
 /// With which a script says that the host lacks a program.
 const LACKING: i32 = 127;

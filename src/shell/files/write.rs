@@ -7,8 +7,8 @@ use rand::distr::{Alphanumeric, SampleString};
 
 use super::node::FORMAT;
 use super::{Action, Attributes, Content, Data, Edit, Node, Step, Time};
-use crate::data::{Error, Map, Result};
 use crate::shell::{Input, Output, Script, Shell};
+use crate::value::{Error, Map, Result};
 
 /// How many paths one command is given, to stay far below the limit on a command line's length.
 const MOST_PATHS: usize = 100;

@@ -9,10 +9,11 @@ use russh::{AgentAuthError, MethodKind};
 use tokio::sync::watch;
 
 use super::{Login, reply};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
 use crate::ssh::agent::{Agent, Signing};
 use crate::ssh::algorithms;
 use crate::ssh::identity::Identities;
+use crate::value::{Error, Result};
 
 impl Login<'_> {
     pub(super) async fn open_keys(&mut self, identities: &Identities) -> Result<bool> {
@@ -150,7 +151,12 @@ impl Login<'_> {
         let wanted = if key.algorithm().is_rsa() {
             let best = reply(self.timeout, self.handle.best_supported_rsa_hash()).await?.flatten();
             if best.is_none() && !allowed.contains(&algorithms::RSA_SHA1) {
-                self.hint(algorithms::to_allow("RSA signatures with SHA-1", "PubkeyAcceptedAlgorithms", "ssh-rsa"));
+                self.hint(algorithms::to_allow(
+                    "RSA signatures with SHA-1",
+                    "PubkeyAcceptedAlgorithms",
+                    "ssh-rsa",
+                    self.stop.options.role,
+                ));
             }
             [best, Some(HashAlg::Sha256), Some(HashAlg::Sha512), None].map(|hash| Algorithm::Rsa { hash }).to_vec()
         } else {

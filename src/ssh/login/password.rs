@@ -4,7 +4,8 @@ use russh::MethodKind;
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Challenge, Prompt};
 
 use super::{Login, reply};
-use crate::data::Result;
+use crate::ssh::role::ServerRole;
+use crate::value::Result;
 
 /// Rounds of questions in one login.
 const MOST_CHALLENGES: usize = 8;
@@ -42,7 +43,7 @@ impl Login<'_> {
             return Box::pin(self.password()).await;
         }
         let took = self.took(if was_given { "the password" } else { "what was typed" }.into(), result);
-        if !took && was_given {
+        if !took && was_given && self.stop.options.role == ServerRole::Destination {
             self.hint("check `ansible_user` and `ansible_password`");
         }
         Ok(took)

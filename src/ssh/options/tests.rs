@@ -1,4 +1,5 @@
 use super::*;
+use crate::ssh::role::ServerRole;
 
 fn gather(arguments: &str, config: &str) -> Result<(Options, Controller)> {
     let home = tempfile::tempdir().unwrap();
@@ -9,7 +10,7 @@ fn gather(arguments: &str, config: &str) -> Result<(Options, Controller)> {
     let controller = Controller::new(environment.into(), "/".into());
     let arguments = shlex::split(&format!("-F '~/.ssh/config' {arguments}")).unwrap();
     let settings = Settings { address: "edge1".into(), arguments, ..Settings::default() };
-    Ok((Options::gather(&settings, &controller)?, controller))
+    Ok((Options::gather(&settings, ServerRole::Destination, &controller)?, controller))
 }
 
 #[test]

@@ -16,7 +16,7 @@ use self::prepare::Prepared;
 pub(super) use self::syntax::{Dialect, Form, Syntax};
 use super::python::Step;
 use super::registry::Kind;
-use crate::data::Error;
+use crate::value::Error;
 
 /// What a template becomes. It depends on the text and the dialect alone, not on where the text was written.
 pub(super) struct Rewritten {

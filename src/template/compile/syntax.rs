@@ -3,8 +3,8 @@
 use minijinja::syntax::SyntaxConfig;
 
 use super::{Flaw, literal};
-use crate::data::Value;
 use crate::template::FileOptions;
+use crate::value::Value;
 
 const HEADER: &str = "#jinja2:";
 

@@ -6,8 +6,8 @@ use jiff::tz::{Offset, TimeZone};
 use super::input::{self, expected};
 use super::numbers::to_float;
 use super::{Call, Filter};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Timestamp, Value};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Timestamp, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.strftime"], &["second", "utc"], strftime),

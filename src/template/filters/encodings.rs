@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.b64encode"], &["encoding", "urlsafe"], b64encode),

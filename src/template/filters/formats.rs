@@ -6,9 +6,9 @@ use itertools::Itertools;
 
 use super::layout::indentation;
 use super::{Call, Filter, input};
-use crate::data::yaml::emit::{self, Quoting};
-use crate::data::{Error, Result, Source, Value, json, yaml};
 use crate::template::plugin::limit_text;
+use crate::value::yaml::emit::{self, Quoting};
+use crate::value::{Error, Result, Source, Value, json, yaml};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.to_yaml"], YAML, |value, call| to_yaml(value, call, 2, None)),

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Value};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.escape", "ansible.builtin.e"], &[], |value, _| Ok(escaped(value).into())),

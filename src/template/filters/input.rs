@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::data::{Error, ErrorKind, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 pub fn expected(wanted: &str, given: &Value) -> Error {
     Error::new(format!("expected {wanted}, not {}", given.kind()))
@@ -75,7 +75,9 @@ pub fn attribute<'a>(item: &'a Value, path: Option<&Value>) -> Result<&'a Value>
             (Value::List(items), Some(index)) => at(items, index),
             _ => None,
         };
-        found.ok_or_else(|| undefined(format!("{} has no attribute `{key}`", holder.kind())))
+        found.ok_or_else(|| {
+            Error::of_kind(ErrorKind::UndefinedAttribute, format!("{} has no attribute `{key}`", holder.kind()))
+        })
     };
     match path {
         None => Ok(item),

@@ -9,7 +9,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 
-use crate::data::Value;
+use crate::value::Value;
 
 /// The names of a filter: it moved from Ansible itself to `ansible.netcommon`, and from there to `ansible.utils`.
 macro_rules! names {

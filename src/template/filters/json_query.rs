@@ -6,9 +6,9 @@ use itertools::Itertools;
 use jmespath::ast::{Ast, Comparator};
 
 use super::{Call, Filter, input};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Map, Result, Value};
 use crate::template::plugin::limit_items;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["community.general.json_query"], &["expr"], json_query)];
 

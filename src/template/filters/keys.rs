@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Map, Result, Value};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.keep_keys"], TARGET, |value, call| edit(value, call, Edit::Keep, false)),

@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value, json};
 use crate::map;
+use crate::value::{Error, Result, Value, json};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["kubernetes.core.k8s_config_resource_name"], &[], hashed_name)];
 

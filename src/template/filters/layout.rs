@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Value};
 use crate::template::plugin::limit_text;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.indent"], &["width", "first", "blank"], indent),

@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::data::{Error, Result, Value};
 use crate::template::plugin::{limit_items, limit_text};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.flatten"], &["levels", "skip_nulls"], flatten),

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::lists::{elements, flattened};
 use super::{Call, Filter, input};
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.combine"], &["*", "recursive", "list_merge"], combine),

@@ -28,7 +28,7 @@ pub(super) mod versions;
 mod vlans;
 
 use super::{Call, Function};
-use crate::data::Value;
+use crate::value::Value;
 
 type Filter = Function<Value>;
 

@@ -2,7 +2,7 @@
 
 use super::input::{self, expected, number};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.bool"], &[], boolean),

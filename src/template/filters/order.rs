@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::data::{Result, Value};
+use crate::value::{Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.sort"], &["reverse", "case_sensitive", "attribute"], sort),

@@ -2,9 +2,9 @@
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::crypt::Scheme;
-use crate::data::vault::{self, Encrypted, Keyring};
-use crate::data::{Error, Result, Value};
+use crate::text::crypt::Scheme;
+use crate::value::vault::{self, Encrypted, Keyring};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(

@@ -6,8 +6,10 @@ use itertools::Itertools;
 
 use super::input::{self, text};
 use super::{Call, Filter};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Controller, Error, Result, Value};
+use crate::controller::Controller;
+use crate::controller::users;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.basename"], &[], |path, _| Ok(split(text(path)?, &['/']).1.into())),
@@ -129,9 +131,7 @@ fn expanduser(value: &Value, call: &Call) -> Result<Value> {
 }
 
 fn home_of(user: &str) -> Option<String> {
-    let accounts = std::fs::read_to_string("/etc/passwd").ok()?;
-    let account = accounts.lines().find(|line| line.split(':').next() == Some(user))?;
-    account.split(':').nth(5).map(str::to_owned)
+    Some(users::home_of(user)?.display().to_string())
 }
 
 fn expandvars(value: &Value, call: &Call) -> Result<Value> {

@@ -1,7 +1,7 @@
 //! The `pprint` filter. In Ansible it breaks up long text, and leaves collections on one line.
 
 use super::{Call, Filter};
-use crate::data::{Result, Value};
+use crate::value::{Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["ansible.builtin.pprint"], &[], pprint)];
 

@@ -5,7 +5,7 @@ use sha2::{Digest, Sha512};
 
 use super::input::{self, expected};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.random"], &["start", "step", "seed"], random),

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::pattern::{Captures, Flags, Pattern};
-use crate::data::{Error, Result, Value};
+use crate::text::pattern::{Captures, Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::lists::flattened;
 use super::{Call, Filter, input};
-use crate::data::{Result, Value};
+use crate::value::{Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.union"], &["b"], |value, call| of_two(value, call, Union)),

@@ -4,8 +4,9 @@ use configparser::ini::Ini;
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Map, Result, Value, textfsm};
+use crate::text::pattern::{Flags, Pattern};
+use crate::text::textfsm;
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.from_csv"], &["dialect", "fieldnames", "delimiter", "skipinitialspace"], from_csv),

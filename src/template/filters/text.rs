@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
 use crate::template::plugin::limit_text;
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.lower"], &[], |value, _| Ok(printed(value).to_lowercase().into())),

@@ -3,7 +3,7 @@
 use super::input::{self, expected, printed};
 use super::numbers::{to_float, truncated};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.human_readable"], &["isbits", "unit"], human_readable),

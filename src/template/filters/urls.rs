@@ -4,8 +4,8 @@ use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use super::{Call, Filter, input};
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.urlsplit"], &["query"], urlsplit),

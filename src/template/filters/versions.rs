@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::data::pattern::{Captures, Flags, Pattern};
-use crate::data::{Error, Result, Value};
+use crate::text::pattern::{Captures, Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["community.general.version_sort"], &["reverse"], version_sort)];
 

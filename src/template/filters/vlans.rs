@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::data::{Error, Result, Value};
 use crate::template::plugin::limit_items;
+use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.netcommon.vlan_parser"], &["first_line_len", "other_line_len"], to_lines),

@@ -1,9 +1,9 @@
 //! Lookups that read and render files.
 
 use super::{Call, Lookup, each_term};
-use crate::data::{Result, Value};
 use crate::template::FileOptions;
 use crate::template::filters::input;
+use crate::value::{Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.file"], &["lstrip", "rstrip"], file),

@@ -1,10 +1,12 @@
 //! The `kustomize` lookup.
 
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
-use super::{Call, Lookup, blocking, playbook_folder};
-use crate::data::{Error, Result, Value};
+use itertools::Itertools;
+
+use super::{Call, Lookup, playbook_folder};
+use crate::controller::find_program;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(
     &["kubernetes.core.kustomize", "community.kubernetes.kustomize"],
@@ -20,17 +22,19 @@ fn kustomize(call: &Call) -> Result<Vec<Value>> {
     let is_kubectl = program.file_name().is_some_and(|name| name.to_string_lossy().contains("kubectl"));
     // What is no folder may be the URL of a Git repository.
     let folder = [controller.absolute(source), playbook_folder(call).join(source)].into_iter().find(|it| it.is_dir());
-    let mut command = Command::new(&program);
-    command.arg(if is_kubectl { "kustomize" } else { "build" });
-    command.args(call.switch("enable_helm", false)?.then_some("--enable-helm"));
-    command.arg("--").arg(folder.unwrap_or_else(|| source.into()));
-    command.env_clear().envs(&controller.environment).envs(variables(call)?);
-    command.current_dir(&controller.working_folder).stdin(Stdio::null());
-    let output = blocking(|| command.output())
+    let output = controller
+        .program(&program)
+        .args([if is_kubectl { "kustomize" } else { "build" }])
+        .args(call.switch("enable_helm", false)?.then_some("--enable-helm"))
+        .args(["--".into(), folder.unwrap_or_else(|| source.into())])
+        .envs(variables(call)?)
+        .output_blocking()
         .map_err(|cause| Error::new(format!("cannot run `{}`: {cause}", program.display())))?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::new(format!("cannot build `{source}`: {}", said.trim().trim_start_matches("Error: "))));
+        return Err(Error::new(format!(
+            "cannot build `{source}`: {}",
+            output.stderr.trim().trim_start_matches("Error: ")
+        )));
     }
     Ok(vec![Value::from_bytes(output.stdout)])
 }
@@ -42,10 +46,10 @@ fn program(call: &Call) -> Result<PathBuf> {
         Some(name) => vec![name],
         None => vec!["kustomize", "kubectl"],
     };
-    let extra = call.get("opt_dirs").map_or(&[][..], Value::as_items).iter().map(|it| it.to_string().into());
-    let folders: Vec<PathBuf> = extra.chain(std::env::split_paths(controller.env("PATH").unwrap_or(""))).collect();
-    let mut files = names.iter().flat_map(|name| folders.iter().map(move |it| controller.absolute(it.join(name))));
-    files.find(|file| file.is_file()).ok_or_else(|| {
+    let extra = call.get("opt_dirs").map_or(&[][..], Value::as_items).iter();
+    let extra = extra.map(|directory| controller.absolute(directory.to_string()).display().to_string());
+    let path = [("PATH".into(), extra.chain(controller.env("PATH").map(String::from)).join(":"))].into();
+    names.iter().find_map(|name| find_program(name, &path, &controller.working_folder)).ok_or_else(|| {
         Error::new(format!("cannot find `{}`", names.join("` or `")))
             .hint("install it on `PATH`, or name it with `binary_path`")
     })

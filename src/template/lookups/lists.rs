@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::{Call, Lookup};
-use crate::data::{Error, Result, Value};
 use crate::map;
 use crate::template::filters::input;
 use crate::template::filters::lists::{Lists, cartesian, elements, flattened, with_subelements, zipped};
 use crate::template::filters::random::Random;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.list"], &[], |call| Ok(call.rest.clone())),

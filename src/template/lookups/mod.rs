@@ -20,8 +20,8 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 pub(super) use self::search::search_path_for;
 use super::filters::input;
 use super::{Call, Lookup};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Value};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const ALL: &[&[Lookup]] = &[
     files::LOOKUPS,

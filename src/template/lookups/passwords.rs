@@ -9,11 +9,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
 use super::{Call, Lookup, blocking, each_term, playbook_folder, with_inline_options};
-use crate::data::crypt::Scheme;
-use crate::data::{Error, Result, Value};
 use crate::template::Lookahead;
 use crate::template::filters::random::Random;
 use crate::template::plugin::limit_items;
+use crate::text::crypt::Scheme;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.password"], PASSWORD, |call| each_term(call, |term| password(term, call))),

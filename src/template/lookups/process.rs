@@ -1,11 +1,9 @@
 //! Lookups of the controller's environment and of what commands print there.
 
-use std::io::Read;
-use std::process::{Command, Stdio};
-
-use super::{Call, Lookup, blocking, each_term};
-use crate::data::{Error, Result, Value};
+use super::{Call, Lookup, each_term};
+use crate::controller::{Program, block_on};
 use crate::template::filters::input;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.env"], &["default"], env),
@@ -34,23 +32,11 @@ fn lines(call: &Call) -> Result<Vec<Value>> {
 /// Runs a command in the playbook's folder. What it prints as an error goes to the user's terminal.
 fn output_of(command: &Value, call: &Call) -> Result<String> {
     let (command, controller) = (input::printed(command), call.scope.controller());
-    let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", &command]).env_clear().envs(&controller.environment);
-    shell.current_dir(super::playbook_folder(call)).stdin(Stdio::null()).stdout(Stdio::piped());
-    let mut output = Vec::new();
-    let status = blocking(|| {
-        let mut child = shell.spawn()?;
-        if let Some(stdout) = child.stdout.take() {
-            stdout.take(LARGEST_OUTPUT + 1).read_to_end(&mut output)?;
-        }
-        child.wait()
-    });
-    match status {
-        _ if output.len() as u64 > LARGEST_OUTPUT => {
-            Err(Error::new(format!("`{command}` printed more than the limit of {} MiB", LARGEST_OUTPUT >> 20)))
-        }
-        Ok(status) if status.success() => Ok(String::from_utf8_lossy(&output).into_owned()),
-        Ok(status) => Err(Error::new(format!("`{command}` ended with {status}"))),
+    let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_folder(call));
+    let shell = shell.args(["-c", &command]).stdout_limit(LARGEST_OUTPUT);
+    match block_on(shell.output_streaming(&|line| controller.forward_stderr(line))).flatten() {
+        Ok(output) if output.status.success() => Ok(output.stdout_text()),
+        Ok(output) => Err(Error::new(format!("`{command}` ended with {}", output.status))),
         Err(cause) => Err(Error::new(format!("cannot run `{command}`: {cause}"))),
     }
 }

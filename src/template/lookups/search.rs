@@ -6,10 +6,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{Call, Lookup};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::input::{self, expected};
 use crate::template::filters::lists::flattened;
 use crate::template::filters::paths::{matching_files, split};
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.first_found"], &["files", "paths", "skip"], first_found),

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::{Call, Lookup, with_inline_options};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::input::printed;
 use crate::template::plugin::{limit_items, limit_text};
 use crate::template::python;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[&str] = &["start", "end", "stride", "format", "count"];
 

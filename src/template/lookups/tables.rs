@@ -4,11 +4,11 @@ use itertools::Itertools;
 
 use super::files::read_bytes;
 use super::{Call, Lookup, with_inline_options};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Map, Result, Value};
 use crate::template::filters::tables::{csv_rows, ini_sections};
 use crate::template::filters::{encodings, input};
 use crate::template::plugin::limit_text;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.ini"], INI, |call| each_key(call, INI, ini)),

@@ -1,8 +1,8 @@
 //! The `tf_output` lookup.
 
 use super::{Call, Lookup, blocking, each_term, playbook_folder};
-use crate::data::{Error, Result, Value};
 use crate::terraform::Project;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] =
     &[Lookup::new(&["cloud.terraform.tf_output"], &["project_path", "state_file", "binary_path", "workspace"], output)];

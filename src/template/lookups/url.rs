@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
-use ureq::{Agent, Proxy};
-
-use super::{Call, Lookup, blocking};
-use crate::data::{Error, Result, Value};
+use super::{Call, Lookup};
+use crate::http::url::{split_credentials, without_query};
+use crate::http::{Client, ClientOptions, Redirects, Request, TlsOptions};
 use crate::template::filters::input;
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(&["ansible.builtin.url"], OPTIONS, url)];
 
@@ -27,16 +25,15 @@ const OPTIONS: &[&str] = &[
     "ca_path",
 ];
 
-pub(super) const LARGEST_BODY: u64 = 64 << 20;
+pub(super) const LARGEST_BODY: usize = 64 << 20;
 
 fn url(call: &Call) -> Result<Vec<Value>> {
-    let (agent, mut results) = (agent(call)?, Vec::new());
+    let (client, mut results) = (client(call)?, Vec::new());
     for term in &call.rest {
         let url = input::text(term)?;
-        // Its login and its query may be secret.
-        let shown = url.split('?').next().and_then(|url| url.rsplit('@').next()).unwrap_or_default();
-        let body =
-            blocking(|| fetch(&agent, url, call)).map_err(|error| error.context(format!("cannot get `{shown}`")))?;
+        // The URL's credentials and its query may be secret.
+        let shown = without_query(url).rsplit('@').next().unwrap_or_default();
+        let body = fetch(&client, url, call).map_err(|error| error.context(format!("cannot get `{shown}`")))?;
         match Value::from_bytes(body) {
             Value::Text(text) if call.switch("split_lines", true)? => results.extend(text.lines().map(Value::from)),
             whole => results.push(whole),
@@ -45,63 +42,59 @@ fn url(call: &Call) -> Result<Vec<Value>> {
     Ok(results)
 }
 
-pub(super) fn agent(call: &Call) -> Result<Agent> {
-    let roots = match call.text("ca_path")? {
-        None => RootCerts::PlatformVerifier,
-        Some(path) => {
-            let (pem, _) = call.scope.controller().read(&call.scope.controller().absolute(path))?;
-            let certificates = parse_pem(&pem).filter_map(|item| match item {
-                Ok(PemItem::Certificate(certificate)) => Some(certificate),
-                _ => None,
-            });
-            RootCerts::new_with_certs(&certificates.collect::<Vec<_>>())
-        }
-    };
-    #[expect(deprecated, reason = "ring is the one crypto backend, though it has no post-quantum key exchange")]
-    let crypto = rustls::crypto::ring::default_provider();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(crypto.into())
-        .root_certs(roots)
-        .disable_verification(!call.switch("validate_certs", true)?);
+/// A client with the lookup's `ca_path`, `validate_certs`, `use_proxy` and `timeout`.
+pub(super) fn client<'a>(call: &'a Call) -> Result<Client<'a>> {
     let seconds = call.get("timeout").map_or(Some(10.0), Value::to_number).filter(|seconds| *seconds <= 1e9);
     let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let follows = call.choice("follow_redirects", &["urllib2", "all", "safe", "yes", "none", "no"])?;
-    let config = Agent::config_builder()
-        .tls_config(tls.build())
-        .timeout_global(Some(timeout.ok_or_else(|| Error::new("`timeout` must be a number of seconds"))?))
-        .max_redirects(if follows.starts_with("no") { 0 } else { 10 })
-        .proxy(call.switch("use_proxy", true)?.then(Proxy::try_from_env).flatten())
-        .user_agent(call.text_or("http_agent", "ansible-httpget")?)
-        .http_status_as_error(false);
-    Ok(config.build().into())
+    let options = ClientOptions {
+        tls: TlsOptions {
+            validates: call.switch("validate_certs", true)?,
+            ca: call.text("ca_path")?.map(String::from),
+            certificate: None,
+            key: None,
+        },
+        use_proxy: call.switch("use_proxy", true)?,
+        timeout: timeout.ok_or_else(|| Error::new("`timeout` must be a number of seconds"))?,
+    };
+    Ok(Client::new(&**call.scope.controller(), options))
 }
 
-/// The login goes out only when the server asks for it, unless `force_basic_auth` is on.
-fn fetch(agent: &Agent, url: &str, call: &Call) -> Result<Vec<u8>> {
-    let failed = |cause: ureq::Error| Error::new(cause.to_string());
+/// A `GET` whose own `Authorization` and `Cookie` headers do not follow a redirect.
+pub(super) fn get(url: &str, call: &Call) -> Result<Request<'static>> {
+    Ok(Request {
+        url: url.into(),
+        headers: vec![("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into())],
+        unredirected_headers: vec!["authorization".into(), "cookie".into()],
+        ..Request::default()
+    })
+}
+
+fn fetch(client: &Client, url: &str, call: &Call) -> Result<Vec<u8>> {
+    let (url, credentials_in_url) = split_credentials(url);
     let password = call.get("password").map(Value::to_string).unwrap_or_default();
-    let login =
-        call.get("username").map(|user| format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))));
-    let get = |with_login: bool| {
-        let mut request = agent.get(url);
-        for (name, value) in call.get("headers").map(input::mapping).transpose()?.into_iter().flatten() {
-            request = request.header(name.to_string(), value.to_string());
-        }
-        if call.switch("force", false)? {
-            request = request.header("Cache-Control", "no-cache");
-        }
-        if let Some(login) = login.as_ref().filter(|_| with_login) {
-            request = request.header("Authorization", login);
-        }
-        request.call().map_err(failed)
+    let mut credentials = call.get("username").map(|user| format!("{user}:{password}"));
+    let redirects = call.choice("follow_redirects", &["urllib2", "all", "safe", "yes", "none", "no"])?;
+    let mut request = Request {
+        redirects: Redirects::from_option(redirects),
+        credentials: credentials_in_url,
+        force_basic_auth: true,
+        ..get(&url, call)?
     };
-    let is_forced = call.switch("force_basic_auth", false)?;
-    let mut response = get(is_forced)?;
-    if response.status() == http::StatusCode::UNAUTHORIZED && login.is_some() && !is_forced {
-        response = get(true)?;
+    let headers = call.get("headers").map(input::mapping).transpose()?.into_iter().flatten();
+    request.headers.extend(headers.map(|(name, value)| (name.to_string(), value.to_string())));
+    if call.switch("force", false)? {
+        request.headers.push(("Cache-Control".into(), "no-cache".into()));
+    }
+    if call.switch("force_basic_auth", false)? && credentials.is_some() {
+        request.credentials = credentials.take();
+    }
+    let mut response = client.fetch_blocking(&request, LARGEST_BODY)?;
+    // Unlike `uri`, the lookup also answers a 401 that has no `WWW-Authenticate` header.
+    if response.status() == http::StatusCode::UNAUTHORIZED && credentials.is_some() {
+        response = client.fetch_blocking(&Request { credentials, ..request }, LARGEST_BODY)?;
     }
     if !response.status().is_success() {
         return Err(Error::new(format!("the server answered {}", response.status())));
     }
-    response.body_mut().with_config().limit(LARGEST_BODY).read_to_vec().map_err(failed)
+    Ok(response.into_body())
 }

@@ -3,11 +3,12 @@
 use itertools::Itertools;
 
 use super::{Call, Lookup, each_term};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, Value, config};
+use crate::controller::config;
 use crate::template::Variable;
 use crate::template::filters::lists::flattened;
 use crate::template::filters::{input, keys};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.vars"], &["default"], vars),

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::{Dict, List, Live, Object, Sequence, collection_methods, dates, text_methods};
-use crate::data::Value;
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits;
+use crate::value::Value;
 
 /// One `.name` or `[key]`. Each finds what the other would, but only after looking for its own kind.
 #[derive(Clone)]

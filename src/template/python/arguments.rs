@@ -1,8 +1,8 @@
 //! The arguments of a call, and how they are matched to parameters.
 
 use super::Live;
-use crate::data::{Error, Text};
 use crate::template::fault::{Fault, Outcome};
+use crate::value::{Error, Text};
 
 #[derive(Clone, Default)]
 pub struct Arguments {

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use super::operators::{order, position};
 use super::{Arguments, Dict, List, Live, equal};
-use crate::data::Value;
 use crate::template::fault::{Fault, Outcome};
+use crate::value::Value;
 
 pub(super) const OF_LISTS: &[&str] =
     &["append", "clear", "copy", "count", "extend", "index", "insert", "pop", "remove", "reverse", "sort"];

@@ -7,8 +7,8 @@ use jiff::{SignedDuration, ZonedDateTime};
 
 use super::operators::division_by_zero;
 use super::{Arguments, Live};
-use crate::data::{Timestamp, Value};
 use crate::template::fault::{Fault, Outcome};
+use crate::value::{Timestamp, Value};
 
 const MICROSECONDS_A_DAY: i128 = 86_400_000_000;
 const FIELDS: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "microsecond"];

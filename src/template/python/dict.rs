@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use parking_lot::Mutex;
 
 use super::{Live, Renderer};
-use crate::data::{Map, Value};
 use crate::template::runtime::Frame;
 use crate::template::{Hosts, Variable, limits};
+use crate::value::{Map, Value};
 
 type Entries = IndexMap<Value, Live>;
 

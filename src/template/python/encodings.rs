@@ -1,8 +1,8 @@
 //! Python's `str.encode` and `bytes.decode`.
 
 use super::{Arguments, Live};
-use crate::data::Value;
 use crate::template::fault::{Fault, Outcome};
+use crate::value::Value;
 
 enum Encoding {
     Utf8,

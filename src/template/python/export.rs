@@ -6,9 +6,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Weak};
 
 use super::{Dict, List, Live, Renderer, Sequence, dates};
-use crate::data::{Error, Map, Text, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits::{self, Nesting, Size};
+use crate::value::{Error, Map, Text, Value};
 
 /// How `omit` passes through a plugin. It is known by its address, so no other text can pose as it.
 static OMIT: LazyLock<Text> = LazyLock::new(|| "<<Omit>>".into());

@@ -6,9 +6,9 @@ use minijinja::formatting::{self, FormatStyle};
 use regex::{Captures, Regex};
 
 use super::{Arguments, Live, Sequence, Step, dates, follow};
-use crate::data::Value;
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits;
+use crate::value::Value;
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")

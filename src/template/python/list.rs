@@ -6,9 +6,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Live, Renderer};
-use crate::data::Value;
 use crate::template::fault::Outcome;
 use crate::template::limits;
+use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sequence {

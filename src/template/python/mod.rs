@@ -29,7 +29,7 @@ pub(super) use self::operators::{equal, negative, operate};
 use super::fault::{Fault, Outcome};
 use super::limits;
 use super::runtime::Frame;
-use crate::data::{Text, Value};
+use crate::value::{Text, Value};
 
 /// Unlike a [`Value`], its collections can be changed in place, and render their templates only when these are read.
 #[derive(Clone)]
@@ -252,4 +252,4 @@ macro_rules! scalars {
     )*};
 }
 
-scalars!(bool, i128, usize, f64, &str, String, Text, crate::data::Timestamp);
+scalars!(bool, i128, usize, f64, &str, String, Text, crate::value::Timestamp);

@@ -3,9 +3,9 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use super::{Arguments, Live, collection_methods, dates, encodings, text_methods};
-use crate::data::{Error, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::runtime::{Global, import};
+use crate::value::{Error, Value};
 
 pub enum Object {
     Function(Global),

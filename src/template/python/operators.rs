@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{List, Live, Sequence, dates, percent};
-use crate::data::{Error, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits::{self, Nesting};
+use crate::value::{Error, Value};
 
 pub fn operate(left: &Live, symbol: &str, right: &Live) -> Outcome {
     let ordered = |holds: fn(Ordering) -> bool| Ok(order(left, symbol, right)?.is_some_and(holds).into());

@@ -1,9 +1,9 @@
 //! The methods of Python's `str`. Positions count characters.
 
 use super::{Arguments, Dict, Live, encodings, format, slice};
-use crate::data::{Text, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits;
+use crate::value::{Text, Value};
 
 #[rustfmt::skip]
 pub(super) const NAMES: &[&str] = &[

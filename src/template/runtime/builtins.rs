@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::run::Run;
-use crate::data::{Error, ErrorKind, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::python::{self, Arguments, Dict, Live, Step};
 use crate::template::registry::Kind;
+use crate::value::{Error, ErrorKind, Value};
 
 pub struct Builtin {
     pub names: &'static [&'static str],

@@ -6,12 +6,12 @@ use minijinja::State;
 
 use super::hooks::{MacroArguments, export, import};
 use super::run::Run;
-use crate::data::{Error, Map, Text, Value};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits::{self, Nesting};
 use crate::template::python::{Arguments, Export, Live, Object};
 use crate::template::registry::{Kind, Plugin, short_name};
 use crate::template::{Call, Function, Lookup, Scope};
+use crate::value::{Error, Map, Text, Value};
 
 /// The filters whose results are lists of tuples in Python, which a plain value cannot say.
 const TUPLE_MAKERS: &[&str] =

@@ -6,12 +6,12 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{globals, render};
-use crate::data::vault::Encrypted;
-use crate::data::{Error, Text};
 use crate::template::compile::Form;
 use crate::template::fault::{Fault, Outcome};
 use crate::template::python::{Dict, Live, Step, follow};
 use crate::template::{Hosts, Scope, Variable};
+use crate::value::vault::Encrypted;
+use crate::value::{Error, Text};
 
 /// Renders each template in its variables at most once. Values refer to it weakly, so it must outlive them.
 pub struct Frame {

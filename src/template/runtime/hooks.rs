@@ -11,13 +11,13 @@ use minijinja::{Environment, ErrorKind, State, Value as Foreign};
 
 use super::globals;
 use super::run::{RUN, Run};
-use crate::data::{self, Error, Value};
 use crate::template::compile::Form;
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits::Nesting;
 use crate::template::python::{self, Arguments, Dict, List, Live, Object, Sequence, Step};
 use crate::template::registry::Kind;
 use crate::template::site::Site;
+use crate::value::{self, Error, Value};
 
 type Function = fn(&mut Hook) -> Outcome<Foreign>;
 
@@ -27,7 +27,7 @@ const HOOKS: &[(&str, Function)] = &[
     ("isolated_path", |hook| match hook.label(0) {
         name if hook.input.is_undefined() && !name.is_empty() => {
             let global = globals::find(name, &hook.run.frame).ok_or_else(|| {
-                Error::of_kind(data::ErrorKind::Undefined, format!("`{name}` is undefined"))
+                Error::of_kind(value::ErrorKind::Undefined, format!("`{name}` is undefined"))
                     .hint("an imported template sees the variables only if it is imported `with context`")
             });
             let start = global.unwrap_or_else(|error| Live::Fault(error.into()));
@@ -298,7 +298,7 @@ pub fn import(value: &Foreign) -> Live {
         ValueKind::Bool => value.is_true().into(),
         ValueKind::Number if value.is_integer() => i128::try_from(value.clone()).unwrap_or_default().into(),
         ValueKind::Number => f64::try_from(value.clone()).unwrap_or_default().into(),
-        ValueKind::String => data::Text::from(value.to_str().unwrap_or_default()).into(),
+        ValueKind::String => value::Text::from(value.to_str().unwrap_or_default()).into(),
         ValueKind::Seq => Live::tuple(members(value)),
         _ => Object::Foreign(value.clone()).into(),
     }

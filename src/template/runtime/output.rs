@@ -1,10 +1,10 @@
 //! Collects what a template outputs. One lone value keeps its type; anything more becomes text.
 
-use crate::data::Value;
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits;
 use crate::template::python::Live;
 use crate::template::site::Site;
+use crate::value::Value;
 
 pub struct Rendered {
     pub value: Live,

@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 
 use super::output::Output;
 use super::{Frame, Rendered};
-use crate::data::{Error, Text};
 use crate::template::compile::{Dialect, Form, split_site};
 use crate::template::fault::{Fault, Outcome};
 use crate::template::limits::{self, Level, Nesting};
 use crate::template::python::Live;
 use crate::template::site::Site;
 use crate::template::templar::Compiled;
+use crate::value::{Error, Text};
 
 /// The one name in minijinja's context, by which hooks find their run.
 pub(super) const RUN: &str = "_runbook";

@@ -1,10 +1,10 @@
 //! Tests of IP and MAC addresses, and of URLs.
 
 use super::{Call, Test};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Result, Value};
 use crate::template::filters::ip::{self, Ip};
 use crate::template::filters::{input, urls};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.utils.ip"], &[], |value, _| Ok(network(value).is_some())),

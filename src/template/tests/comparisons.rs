@@ -3,8 +3,8 @@
 use std::cmp::Ordering;
 
 use super::{Call, Test};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::input::{self, contains, equal};
+use crate::value::{Error, Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.builtin.eq", "ansible.builtin.equalto", "=="], &["b"], is_equal),

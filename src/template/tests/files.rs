@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Call, Test};
-use crate::data::{Error, Result, Value, vault};
 use crate::template::filters::input;
+use crate::value::{Error, Result, Value, vault};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.builtin.exists"], &[], |path, call| Ok(located(path, call)?.exists())),

@@ -1,7 +1,7 @@
 //! Tests of what kind a value is.
 
 use super::{Call, Test};
-use crate::data::{Result, Value};
+use crate::value::{Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.builtin.none"], &[], |value, _| Ok(value.is_null())),

@@ -1,7 +1,7 @@
 //! Tests of a task's registered result.
 
 use super::{Call, Test};
-use crate::data::{Error, Map, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.builtin.failed", "ansible.builtin.failure"], &[], |result, _| holds(result, "failed")),

@@ -1,9 +1,9 @@
 //! Tests of text.
 
 use super::{Call, Test};
-use crate::data::{Result, Value};
 use crate::template::filters::input::printed;
 use crate::template::filters::regex::compile;
+use crate::value::{Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
     Test::new(&["ansible.builtin.match"], PATTERN, |value, call| matches(value, call, "match")),

@@ -1,9 +1,9 @@
 //! The `version` test.
 
 use super::{Call, Test};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::input::printed;
 use crate::template::filters::versions::sort_key;
+use crate::value::{Error, Result, Value};
 
 pub(super) const TESTS: &[Test] = &[Test::new(
     &["ansible.builtin.version", "ansible.builtin.version_compare"],

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use runbook::data::{Controller, Error, ErrorKind, Value, config};
+use runbook::controller::{Controller, config};
 use runbook::map;
 use runbook::template::{FileOptions, Templar};
+use runbook::value::{Error, ErrorKind, Value};
 
 use super::{failure, render, scope, scope_of, written};
 use crate::support::Project;
@@ -18,7 +19,7 @@ fn places(error: &Error) -> Vec<String> {
 #[test]
 fn an_undefined_variable_is_named_by_its_whole_path() {
     let error = failure("a\n  {{ users[n - 2].nmae.first }}");
-    assert_eq!(error.kind, ErrorKind::Undefined);
+    assert_eq!(error.kind, ErrorKind::UndefinedAttribute);
     assert_eq!(
         error.message,
         "`users[1].nmae.first` is undefined: `users[1]` is a mapping that has no attribute `nmae`"

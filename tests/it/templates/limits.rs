@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use runbook::data::{Map, Value};
 use runbook::map;
+use runbook::value::{Map, Value};
 
 use super::{failure, render, scope, written};
 

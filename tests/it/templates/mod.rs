@@ -8,8 +8,9 @@ mod variables;
 use std::path::Path;
 use std::sync::Arc;
 
-use runbook::data::{Controller, Error, Place, Result, Source, Text, Value};
+use runbook::controller::Controller;
 use runbook::template::{Scope, Templar};
+use runbook::value::{Error, Place, Result, Source, Text, Value};
 
 /// The variables in `fixture/vars.yml`, with that directory to look for files in.
 fn scope() -> Scope {

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 
 use super::survey::{Survey, Topic};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 pub const DATE_TIME: Topic =
     Topic::minimal("date_time", "part date; date '+%s %z %Z %N'", |survey| date_time(survey).unwrap_or_default());

@@ -1,8 +1,8 @@
 //! Disks and their partitions.
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 /// The part `disks` has a line `PATH:VALUE` for each file, and `disk-links` one for each link with its target.
 pub const DEVICES: Topic = Topic::further(

@@ -1,8 +1,8 @@
 //! The distribution, under the names that Ansible gives it.
 
 use super::survey::{Survey, Topic};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 pub const DISTRIBUTION: Topic = Topic::minimal(
     "distribution distribution_version distribution_major_version distribution_release os_family",

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 pub const HARDWARE: Topic = Topic::further(
     "hardware processor processor_cores processor_count mounts",

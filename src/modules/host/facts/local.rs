@@ -3,8 +3,8 @@
 use configparser::ini::Ini;
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 pub const LOCAL: Topic = Topic::minimal(
     "local",

@@ -3,8 +3,8 @@
 use super::distribution::identity;
 use super::platform::uname;
 use super::survey::{Survey, Topic};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 pub const PACKAGES: Topic = Topic::minimal(
     "pkg_mgr",

@@ -21,9 +21,9 @@ use glob::Pattern;
 
 use self::survey::{Survey, Topic};
 use super::target::{Host, Reader};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 const TOPICS: &[Topic] = &[
     platform::PLATFORM,

@@ -1,8 +1,8 @@
 //! Mounted file systems, and how full they are.
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 /// Only those that have a device or a server are looked at. One that does not answer is listed without sizes.
 pub const MOUNTS: Topic = Topic::further(

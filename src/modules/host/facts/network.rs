@@ -3,8 +3,8 @@
 use ipnet::{Ipv4Net, Ipv6Net};
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 pub const NETWORK: Topic = Topic::further(
     "network interfaces default_ipv4 default_ipv6 all_ipv4_addresses all_ipv6_addresses",

@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 pub const PLATFORM: Topic = Topic::minimal(
     "platform system kernel kernel_version machine architecture machine_id",

@@ -1,8 +1,8 @@
 //! Security modules and the host's public keys.
 
 use super::survey::{Survey, Topic};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 pub const SELINUX: Topic =
     Topic::minimal("selinux", "files /sys/fs/selinux/enforce /sys/fs/selinux/policyvers /etc/selinux/config", selinux);

@@ -2,7 +2,7 @@
 
 use super::TOPICS;
 use super::survey::Topic;
-use crate::data::{Error, ErrorKind, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 /// Ansible's subsets that runbook does not gather.
 const REFUSED: &str = "caps facter fibre_channel_wwn iscsi nvme ohai system_capabilities system_capabilities_enforced";

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use crate::data::Map;
 use crate::shell::Script;
+use crate::value::Map;
 
 /// What probes are written with: `part NAME` starts a part, `files` and `found` make one for each path that exists.
 const TOOLS: &str = r#"part() { printf '\0\036%s\0' "$1"; }

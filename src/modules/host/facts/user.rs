@@ -1,8 +1,8 @@
 //! The user that tasks run as, and their environment.
 
 use super::survey::{Survey, Topic};
-use crate::data::Map;
 use crate::map;
+use crate::value::Map;
 
 pub const USER: Topic = Topic::minimal(
     "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id effective_group_ids",

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::survey::{Survey, Topic};
-use crate::data::{Map, Value};
 use crate::map;
+use crate::value::{Map, Value};
 
 pub const VIRTUAL: Topic = Topic::further(
     "virtual virtualization_type virtualization_role virtualization_tech_guest virtualization_tech_host",

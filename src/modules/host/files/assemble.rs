@@ -11,11 +11,12 @@ use super::draft::Draft;
 use super::options::{self, ATTRIBUTES, DECRYPT, WRITING, Wanted, given};
 use super::source::{Source, unreadable};
 use super::{FileModule, LARGEST_EDITED, LARGEST_KEPT, edit, survey};
-use crate::data::pattern::Flags;
-use crate::data::{Error, Map, Result, words};
+use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Spec};
 use crate::shell::files::{Entry, Look, Survey};
+use crate::text::pattern::Flags;
+use crate::text::words;
+use crate::value::{Error, Map, Result};
 
 pub(super) struct Assemble;
 

@@ -11,10 +11,10 @@ use super::encoding::Encoding;
 use super::mode::Mode;
 use super::options::{Wanted, given};
 use super::{FileModule, LARGEST_EDITED, edit};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Spec};
 use crate::shell::files::{Care, Look, Survey};
+use crate::value::{Error, Map, Result};
 
 pub(super) struct AuthorizedKey;
 

@@ -4,11 +4,11 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTES, EDITED, WRITING};
 use super::{FileModule, edit};
-use crate::data::pattern::Flags;
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::shell::files::Survey;
+use crate::text::pattern::Flags;
+use crate::value::{Map, Result};
 
 pub(super) struct BlockInFile;
 

@@ -9,11 +9,11 @@ use super::folder_copy::FolderCopy;
 use super::options::{self, ATTRIBUTES, DECRYPT, DESTINATION, WRITING, Wanted, given};
 use super::source::Source;
 use super::{FileModule, LARGEST_KEPT, survey};
-use crate::data::json::{self, Style};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::shell::files::{Entry, Look, Spot, Survey};
+use crate::value::json::{self, Style};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Copy;
 

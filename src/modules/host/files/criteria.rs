@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::edit;
 use super::encoding::Encoding;
 use super::options::{Wanted, given};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::shell::files::{Kind, Node};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Error, Result};
 
 const AGE_UNITS: &[(char, i64)] = &[('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
 const SIZE_UNITS: &[(char, i64)] = &[('b', 1), ('k', 1 << 10), ('m', 1 << 20), ('g', 1 << 30), ('t', 1 << 40)];

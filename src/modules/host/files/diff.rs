@@ -1,10 +1,10 @@
 //! Files and their attributes as the text of a diff.
 
 use super::source::Source;
-use crate::data::json::{self, Style};
-use crate::data::{Map, Value};
-use crate::modules::Diff;
+use crate::contract::Diff;
 use crate::shell::files::{Attributes, Kind, Node, Time};
+use crate::value::json::{self, Style};
+use crate::value::{Map, Value};
 
 /// The largest content that a diff shows.
 pub(super) const LARGEST_SHOWN: u64 = 128 << 10;

@@ -12,10 +12,10 @@ use super::draft::{Draft, Times};
 use super::options::{self, Wanted};
 use super::source::Source;
 use super::survey;
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Param, Plan, Pool};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Param, Plan, Pool};
 use crate::shell::files::{Look, Spot, Survey};
+use crate::value::{Map, Result};
 
 /// A task's `dest`, and what is to be put there.
 pub struct Download {
@@ -43,7 +43,7 @@ impl Download {
         let source = Source::in_project(task.1.controller(), &file, false)?;
         let mut file = Some(file);
         if task.1.check_mode {
-            task.1.shared.pool::<Rehearsed>().0.lock().extend(file.take());
+            task.1.run.pool::<Rehearsed>().0.lock().extend(file.take());
         }
         Ok(Self { _file: file, ..self.with(source, name, task).await? })
     }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use super::diff;
 use super::options::Wanted;
 use super::source::Source;
-use crate::data::{Map, Result};
+use crate::contract::{Change, Diff, Effect, Plan, Subject};
 use crate::modules::host::target::Operation;
-use crate::modules::{Change, Diff, Effect, Plan, Subject};
 use crate::shell::files::{Action, Attributes, Care, Edit, Kind, Node, Spot, Step, Survey, Time};
+use crate::value::{Map, Result};
 
 pub(super) struct Draft<'a> {
     survey: &'a Survey,

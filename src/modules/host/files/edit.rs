@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::draft::{Draft, Times};
 use super::options::{self, Wanted};
 use super::{LARGEST_EDITED, survey};
-use crate::data::Result;
-use crate::data::pattern::{Flags, Pattern};
+use crate::contract::{Args, Context};
 use crate::modules::host::target::Reader;
-use crate::modules::{Args, Context};
 use crate::shell::files::{Kind, Look, Spot, Survey};
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::Result;
 
 pub(super) async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
     survey(args, context, host, &[Look::at(options::path(args, "path")?).reading(LARGEST_EDITED)]).await
@@ -30,7 +30,7 @@ pub(super) fn bytes(spot: &Spot) -> Result<Option<&[u8]>> {
     }
 }
 
-pub(super) fn missing(spot: &Spot) -> crate::data::Error {
+pub(super) fn missing(spot: &Spot) -> crate::value::Error {
     spot.fault("does not exist").field("rc", 257)
 }
 

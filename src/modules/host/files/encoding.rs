@@ -1,6 +1,6 @@
 //! A file's bytes as text to edit, and back.
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// A byte that is not UTF-8 is edited as the private character this far above it, so that it comes back unharmed.
 const STAND_INS: u32 = 0x10_fe00;

@@ -10,13 +10,13 @@ use sha1::Sha1;
 
 use super::source::checksum;
 use super::{LARGEST_KEPT, options};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Applied, Args, Context, Effect, Kind, Outcome, Param, PendingWrite, Query, Spec, Subject};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Effect, Kind, Outcome, Param, Query, Spec, Subject};
 use crate::shell::files::{Look, Spot};
+use crate::value::{Error, Result, Value};
 
-/// It changes the controller, and only reads the host.
+/// This is a query because it only reads its target, the host. Its write to the controller passes the gate directly.
 pub(super) struct Fetch;
 
 /// How much of a large file is in memory at a time.
@@ -45,7 +45,7 @@ impl Query for Fetch {
     type Target = Host;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
-        if context.check_mode && !context.shared.plans {
+        if context.check_mode && !context.run.mode.is_plan() {
             return Ok(map! { "skipped" => true, "changed" => false, "msg" => "check mode fetches nothing" }.into());
         }
         let src = PathBuf::from(host.expand(options::path(args, "src")?).await?);
@@ -66,15 +66,22 @@ impl Query for Fetch {
         let (checksum, md5) = if known.as_ref() == Some(&sha1) {
             (sha1, sum_of::<Md5>(&dest))
         } else {
+            let subject = Subject::on_controller(dest.display().to_string());
             let expected = args.flag("validate_checksum").then_some(sha1.as_str());
             let (checksum, md5) = if context.check_mode {
                 context.controller().unwritten.add(&dest, spot.file()?.bytes.as_deref());
                 (sha1.clone(), None)
             } else {
-                receive(host, spot, &dest, expected).await.map(|(checksum, md5)| (checksum, Some(md5)))?
+                let mut sums = (String::new(), None);
+                let apply = async {
+                    let (checksum, md5) = receive(host, spot, &dest, expected).await?;
+                    sums = (checksum, Some(md5));
+                    Ok(Applied::default())
+                };
+                context.run.gate.write(context, PendingWrite::new(&subject, &Effect::Opaque, apply)).await.applied?;
+                sums
             };
             outcome.result = map! { "changed" => true, "remote_checksum" => sha1, "remote_md5sum" => Value::Null };
-            let subject = Subject { target: "localhost".into(), name: dest.display().to_string() };
             outcome.changes.push((subject, Effect::Opaque));
             (checksum, md5)
         };

@@ -7,10 +7,10 @@ use jiff::fmt::strtime;
 use super::draft::{Draft, Times};
 use super::options::{self, ATTRIBUTES, Wanted, given};
 use super::{FileModule, LARGEST_KEPT, MOST_KEPT, survey};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Spec};
 use crate::shell::files::{self, Care, Entry, Look, Spot, Survey, Time};
+use crate::value::{Error, Map, Result};
 
 pub(super) struct File;
 

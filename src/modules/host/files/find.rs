@@ -7,11 +7,11 @@ use itertools::Itertools;
 use super::criteria::Criteria;
 use super::stat::{ALGORITHM, describe};
 use super::{LARGEST_EDITED, LARGEST_KEPT, edit};
-use crate::data::{Error, ErrorKind, Map, Result};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::files::{self, Look, Node};
+use crate::value::{Error, ErrorKind, Map, Result};
 
 pub(super) struct Find;
 

@@ -10,10 +10,10 @@ use super::mode::Mode;
 use super::options::{self, Wanted};
 use super::source::{Source, unreadable};
 use super::survey;
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Plan};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Plan};
 use crate::shell::files::{Entry, Kind, Look, Survey};
+use crate::value::{Map, Result};
 
 pub(super) struct FolderCopy {
     origin: PathBuf,

@@ -6,11 +6,11 @@ use super::ini_text::{Request, Setting};
 use super::mode::Mode;
 use super::options::{self, ATTRIBUTES, BACKUP, Wanted, given};
 use super::{FileModule, edit};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::shell::files::{self, Account, Survey};
+use crate::value::{Error, Result, Value};
 
 pub(super) struct IniFile;
 

@@ -9,11 +9,11 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{Wanted, given};
 use super::{FileModule, edit};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::shell::files::{Care, Survey};
 use crate::ssh::names_host;
+use crate::value::{Error, Map, Result};
 
 pub(super) struct KnownHosts;
 

@@ -31,29 +31,29 @@ mod tests;
 mod unarchive;
 
 use super::target::{Host, Operation, Reader};
-use crate::data::{Map, Result};
-use crate::modules::{Applied, Args, Context, Entry, Module, Plan, Spec};
+use crate::contract::{Args, Context, Module, ModuleEntry, Plan, SettleInput, Spec};
 use crate::shell::files::{Look, Survey};
+use crate::value::Result;
 pub(super) use download::Download;
 use options::Wanted;
 
-pub const MODULES: &[Entry] = &[
-    Entry::module::<OnFiles<assemble::Assemble>>(),
-    Entry::module::<OnFiles<authorized_key::AuthorizedKey>>(),
-    Entry::previewed::<OnFiles<blockinfile::BlockInFile>>(),
-    Entry::previewed::<OnFiles<copy::Copy>>(),
-    Entry::previewed::<OnFiles<file::File>>(),
-    Entry::previewed::<OnFiles<ini_file::IniFile>>(),
-    Entry::module::<OnFiles<known_hosts::KnownHosts>>(),
-    Entry::previewed::<OnFiles<lineinfile::LineInFile>>(),
-    Entry::previewed::<OnFiles<replace::Replace>>(),
-    Entry::module::<OnFiles<tempfile::TempFile>>(),
-    Entry::previewed::<OnFiles<template::Template>>(),
-    Entry::module::<OnFiles<unarchive::Unarchive>>(),
-    Entry::query::<fetch::Fetch>(),
-    Entry::query::<find::Find>(),
-    Entry::query::<slurp::Slurp>(),
-    Entry::query::<stat::Stat>(),
+pub const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::module::<OnFiles<assemble::Assemble>>(),
+    ModuleEntry::module::<OnFiles<authorized_key::AuthorizedKey>>(),
+    ModuleEntry::reading_ahead::<OnFiles<blockinfile::BlockInFile>>(),
+    ModuleEntry::reading_ahead::<OnFiles<copy::Copy>>(),
+    ModuleEntry::reading_ahead::<OnFiles<file::File>>(),
+    ModuleEntry::reading_ahead::<OnFiles<ini_file::IniFile>>(),
+    ModuleEntry::module::<OnFiles<known_hosts::KnownHosts>>(),
+    ModuleEntry::reading_ahead::<OnFiles<lineinfile::LineInFile>>(),
+    ModuleEntry::reading_ahead::<OnFiles<replace::Replace>>(),
+    ModuleEntry::module::<OnFiles<tempfile::TempFile>>(),
+    ModuleEntry::reading_ahead::<OnFiles<template::Template>>(),
+    ModuleEntry::module::<OnFiles<unarchive::Unarchive>>(),
+    ModuleEntry::query::<fetch::Fetch>(),
+    ModuleEntry::query::<find::Find>(),
+    ModuleEntry::query::<slurp::Slurp>(),
+    ModuleEntry::query::<stat::Stat>(),
 ];
 
 /// The largest file whose old content is kept, so that a change to it can be undone.
@@ -90,14 +90,8 @@ impl<M: FileModule> Module for OnFiles<M> {
         M::plan(args, seen)
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &M::Seen,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         for (name, value) in applied.iter().filter_map(|done| done.stored.as_map()).flat_map(|fields| fields.iter()) {
             let name = if name.as_str() == Some("backup_file") { M::BACKUP_FIELD.into() } else { name.clone() };
             result.insert(name, value);

@@ -1,6 +1,6 @@
 //! Permissions as `mode` gives them: a number, octal digits, or `chmod`'s letters.
 
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 const ALL: u32 = 0o7777;
 /// Each class of users: its letter, the bits that belong to it, and where its `rwx` lies.

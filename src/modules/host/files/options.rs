@@ -1,9 +1,9 @@
 //! The options that the file modules share, and what they ask for.
 
 use super::mode::Mode;
-use crate::data::{Error, Result};
-use crate::modules::{Args, Kind, Param};
+use crate::contract::{Args, Kind, Param};
 use crate::shell::files::Care;
+use crate::value::{Error, Result};
 
 const NO_SELINUX: &str = "set the context with `chcon` or `restorecon` in a `command` task";
 

@@ -6,11 +6,11 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTES, EDITED, WRITING, given};
 use super::{FileModule, edit};
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Kind, Param, Plan, Spec};
 use crate::shell::files::Survey;
+use crate::text::pattern::{Flags, Pattern};
+use crate::value::{Map, Result};
 
 pub(super) struct Replace;
 
@@ -38,7 +38,7 @@ impl FileModule for Replace {
 
     fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
         let (spot, mut draft) = (seen.entries[0].end(), Draft::new(seen));
-        let at = |option| move |error: crate::data::Error| error.at(args.place(option));
+        let at = |option| move |error: crate::value::Error| error.at(args.place(option));
         let encoding = Encoding::named(args.required_text("encoding")).map_err(at("encoding"))?;
         let mut text =
             encoding.decode(edit::bytes(spot)?.ok_or_else(|| edit::missing(spot))?).map_err(at("encoding"))?;

@@ -3,11 +3,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{LARGEST_EDITED, edit, options};
-use crate::data::Result;
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::files::Look;
+use crate::value::Result;
 
 pub(super) struct Slurp;
 
@@ -26,7 +26,7 @@ impl Query for Slurp {
         let survey = host.files().survey(&[look], None, None).await?;
         let (path, spot) = (survey.entries[0].start().path.as_path(), survey.entries[0].end());
         // Plays test the message for these words.
-        let missing = || crate::data::Error::new(format!("file not found: {}", path.display()));
+        let missing = || crate::value::Error::new(format!("file not found: {}", path.display()));
         let bytes = edit::bytes(spot).and_then(|it| it.ok_or_else(missing)).map_err(|it| it.at(args.place("src")))?;
         Ok(map! { "content" => BASE64_STANDARD.encode(bytes), "source" => path, "encoding" => "base64" }.into())
     }

@@ -8,8 +8,9 @@ use std::path::Path;
 use sha1::{Digest, Sha1};
 
 use super::diff::LARGEST_SHOWN;
-use crate::data::{Controller, Error, Result, vault};
+use crate::controller::Controller;
 use crate::shell::files::{Content, Data, Spot};
+use crate::value::{Error, Result, vault};
 
 #[derive(Clone)]
 pub(super) struct Source {

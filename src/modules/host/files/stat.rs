@@ -1,11 +1,11 @@
 //! `stat`.
 
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::Script;
 use crate::shell::files::{self, Account, Look, Moment, Node};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Stat;
 

@@ -8,10 +8,10 @@ use super::draft::{Draft, Times};
 use super::mode::Mode;
 use super::options::{Wanted, given};
 use super::{FileModule, survey};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Effect, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, Effect, Kind, Param, Plan, Spec};
 use crate::shell::files::{Care, Look, Survey};
+use crate::value::{Error, Map, Result};
 
 pub(super) struct TempFile;
 

@@ -5,10 +5,11 @@ use super::copy::{Placement, RETURNS};
 use super::encoding::Encoding;
 use super::options::{self, ATTRIBUTES, DESTINATION, WRITING};
 use super::source::Source;
-use crate::data::{Error, Map, Result, words};
+use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::template::FileOptions;
+use crate::text::words;
+use crate::value::{Error, Map, Result};
 
 pub(super) struct Template;
 

@@ -8,11 +8,12 @@ use std::time::Duration;
 use super::draft::{Draft, Times};
 use super::mode::Mode;
 use super::options::Wanted;
-use crate::data::{Controller, Map, Result};
-use crate::modules::Change;
+use crate::contract::Change;
+use crate::controller::Controller;
 use crate::modules::host::target::Operation;
 use crate::shell::files::{Action, Archive, Attributes, Care, Content, Edit, Files, Look, Origin, Step};
 use crate::shell::{Link, Login, Script, Shell};
+use crate::value::{Map, Result};
 
 async fn shell_in(folder: &Path, setup: &'static str) -> Result<Shell> {
     let link = Arc::new(Link::new(None, Arc::new(Controller::default())));

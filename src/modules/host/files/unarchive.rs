@@ -7,11 +7,11 @@ use super::mode::Mode;
 use super::options::{self, ATTRIBUTES, DECRYPT, Wanted, given};
 use super::source::Source;
 use super::{FileModule, LARGEST_KEPT, MOST_KEPT, survey};
-use crate::data::{Error, ErrorKind, Result};
+use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Args, Context, FileUse, Kind, Param, Plan, Rule, Spec};
 use crate::shell::files::{self, Archive, Look, Member, Origin, Survey, Trial};
+use crate::value::{Error, ErrorKind, Result};
 
 pub(super) struct Unarchive;
 

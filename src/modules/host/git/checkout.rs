@@ -2,8 +2,8 @@
 
 use super::program::Git;
 use super::state::State;
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
+use crate::value::{Error, Result};
 
 pub struct Goal<'a> {
     version: &'a str,

@@ -12,9 +12,9 @@ use program::Git;
 use state::State;
 
 use super::target::{Host, Operation, Reader};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, Spec, Subject};
+use crate::value::{Error, Result, Value};
 
 const USE_GIT: &str = "run git itself in a `command` task";
 
@@ -123,14 +123,8 @@ impl Module for Checkout {
         Ok(Plan { result, changes: vec![change] })
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        seen: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { observed: seen, applied, result, .. } = input;
         let Some(done) = applied.first() else { return Ok(()) };
         if let Value::Text(commit) = &done.stored {
             result.insert("after", commit);

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Error, Result, Value};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::target::Reader;
 use crate::shell::{Script, Shell};
+use crate::value::{Error, Result, Value};
 
 /// Defines `here`, which runs git in the clone. The names are unusual, to leave the user's environment as it is.
 const PRELUDE: &str = r#"export LC_ALL=C GIT_TERMINAL_PROMPT=0 GIT_OPTIONAL_LOCKS=0

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::program::Git;
-use crate::data::Result;
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::target::Reader;
 use crate::shell::Script;
+use crate::value::Result;
 
 /// Prints lines of a value, a tab and a name, as `ls-remote` does.
 const LOOK: &str = r#"tell() { printf '%s\t%s\n' "$2" "$1"; }
@@ -109,7 +109,7 @@ impl State {
 
     /// The line for an address, without its login, if the address changes.
     pub fn url_shown(&self, url: &str) -> String {
-        let url = crate::modules::host::web::without_login(url).0;
+        let url = crate::http::url::split_credentials(url).0;
         if self.has_other_url() { format!("remote {url}\n") } else { String::new() }
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::*;
-use crate::data::Controller;
+use crate::controller::Controller;
 use crate::shell::{Link, Login, Script, Shell};
 
 const SETUP: &str = r#"set -e; git init -q -b main origin; cd origin

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use super::crontab::Crontab;
 use super::manage::{Step, given, plain_name, script};
 use super::reading::{Reading, warn_of_missing};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 const TIMES: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const SPECIAL_TIMES: &[&str] = &["annually", "daily", "hourly", "monthly", "reboot", "weekly", "yearly"];
@@ -133,7 +133,8 @@ impl Module for Cron {
         Ok(Plan { result, changes: vec![reading.managed(title, run("show")).change(step)] })
     }
 
-    async fn settle(args: &Args, _: &Context, _: &Reader, _: &Seen, done: &[Applied], result: &mut Map) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, applied: done, result, .. } = input;
         let copy = done.first().and_then(|done| done.stored.get("stdout_lines")?.as_items().first());
         result.extend(copy.filter(|_| args.flag("backup")).map(|path| ("backup_file".into(), path.clone())));
         Ok(())

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Error, Map, Result};
+use crate::contract::run_module;
+use crate::contract::{Applied, Args, Change, Context, Diff, Effect, Module, Outcome, Subject};
 use crate::modules::host::program::{Program, streams};
 use crate::modules::host::target::Operation;
-use crate::modules::steps::run_module;
-use crate::modules::{Applied, Args, Change, Context, Diff, Effect, Module, Outcome, Subject};
 use crate::shell::{Input, Script, Shell};
+use crate::value::{Error, Map, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manage {
@@ -121,7 +121,7 @@ pub(super) async fn after<First: Module, Then: Module>(args: &Args, context: &Co
         first.result.overlay(&then.result);
         first.changes.extend(then.changes);
         first.fingerprints.extend(then.fingerprints);
-        first.is_unforeseen |= then.is_unforeseen;
+        first.has_unknown_effects |= then.has_unknown_effects;
         first.failure = then.failure;
     }
     Ok(first)

@@ -1,9 +1,9 @@
 //! Which program manages a host's packages, or its services.
 
-use crate::data::{Error, ErrorKind, Result};
+use crate::contract::{Args, Context, Target};
 use crate::map;
 use crate::modules::host::target::Host;
-use crate::modules::{Args, Context, Target, find};
+use crate::value::{Error, ErrorKind, Result};
 
 /// The option `use`, or else the fact, which is gathered once if the play has not done so.
 pub async fn chosen(fact: &'static str, args: &Args, context: &Context) -> Result<String> {
@@ -19,7 +19,7 @@ pub async fn chosen(fact: &'static str, args: &Args, context: &Context) -> Resul
         return Ok(known.clone());
     }
     let asked = map! { "gather_subset" => vec!["!all", "!min", fact] };
-    let gathered = find("setup").expect("it is built in").call_with(&asked, context).await?.result;
+    let gathered = context.execute_module_named("setup", &asked).await?.result;
     let found = gathered.get("ansible_facts").and_then(|facts| facts.get(&format!("ansible_{fact}")));
     let found = found.map(ToString::to_string).unwrap_or_default();
     managers.lock().insert(fact, found.clone());

@@ -12,19 +12,19 @@ mod services;
 pub use manage::Manage;
 pub use reading::Memory;
 
-use crate::modules::Entry;
+use crate::contract::ModuleEntry;
 
-pub const MODULES: &[Entry] = &[
-    Entry::query::<accounts::Getent>(),
-    Entry::module::<accounts::Group>(),
-    Entry::module::<accounts::User>(),
-    Entry::module::<cron::Cron>(),
+pub const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::query::<accounts::Getent>(),
+    ModuleEntry::module::<accounts::Group>(),
+    ModuleEntry::module::<accounts::User>(),
+    ModuleEntry::module::<cron::Cron>(),
     packages::APT,
-    Entry::module::<packages::Dnf>(),
+    ModuleEntry::module::<packages::Dnf>(),
     packages::PACKAGE,
-    Entry::query::<packages::PackageFacts>(),
+    ModuleEntry::query::<packages::PackageFacts>(),
     services::SERVICE,
-    Entry::query::<services::ServiceFacts>(),
+    ModuleEntry::query::<services::ServiceFacts>(),
     services::SYSTEMD,
-    Entry::module::<services::SysVInit>(),
+    ModuleEntry::module::<services::SysVInit>(),
 ];

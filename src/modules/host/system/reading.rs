@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::manage::Managed;
-use crate::data::Result;
+use crate::contract::{Context, Subject};
 use crate::modules::host::program::Program;
 use crate::modules::host::target::{Operation, Reader};
-use crate::modules::{Context, Subject};
 use crate::shell::Script;
+use crate::value::Result;
 
 /// `part NAME` starts a part, and `has PROGRAM...` makes one for each program that exists.
 const TOOLS: &str = r#"part() { printf '\0\036%s\0' "$1"; }

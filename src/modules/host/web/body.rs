@@ -1,9 +1,9 @@
 //! What `uri` sends.
 
-use crate::data::json::{self, Style};
-use crate::data::{Error, ErrorKind, Result, Value};
+use crate::contract::{Args, Context};
 use crate::modules::host::target::Reader;
-use crate::modules::{Args, Context};
+use crate::value::json::{self, Style};
+use crate::value::{Error, ErrorKind, Result, Value};
 
 const FORM: &str = "application/x-www-form-urlencoded";
 

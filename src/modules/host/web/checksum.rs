@@ -7,11 +7,11 @@ use md5::Md5;
 use sha1::{Digest, Sha1};
 use sha2::{Sha224, Sha256, Sha384, Sha512};
 
-use super::client;
-use super::request::{self, Request};
-use crate::data::{Error, ErrorKind, Result};
+use super::request::Request;
+use crate::contract::{Args, Context};
+use crate::http::url;
 use crate::modules::host::target::Reader;
-use crate::modules::{Args, Context};
+use crate::value::{Error, ErrorKind, Result};
 
 type Summer = fn(&mut dyn Read) -> io::Result<String>;
 
@@ -39,7 +39,7 @@ impl Checksum {
             ALGORITHMS.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).ok_or_else(unknown)?;
         let value = if value.contains("://") {
             let list = list_at(value.trim(), args, context, host).await?;
-            let file = request::file_name(args.required_text("url"));
+            let file = url::file_name(args.required_text("url"));
             let missing = || Error::new(format!("Unable to find a checksum for file '{file}' in the list"));
             listed(&String::from_utf8_lossy(&list), file).ok_or_else(missing)?.into()
         } else {
@@ -68,7 +68,7 @@ async fn list_at(url: &str, args: &Args, context: &Context, host: &Reader) -> Re
     if let Some(path) = url.strip_prefix("file://") {
         return host.read(path).await;
     }
-    let mut reply = client::send(&Request::new(args, context, url)?, host.route()).await?;
+    let mut reply = Request::new(args, context, url)?.send(host.route()).await?;
     if !reply.status.is_success() {
         let refusal = Error::new(format!("cannot get the list of checksums: {}", reply.message()));
         return Err(refusal.field("status_code", reply.status.as_u16()));

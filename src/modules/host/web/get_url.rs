@@ -7,14 +7,14 @@ use http::StatusCode;
 use percent_encoding::percent_decode_str;
 
 use super::checksum::Checksum;
-use super::client;
-use super::request::{self, OPTIONS, Request};
-use crate::data::{Error, ErrorKind, Map, Result, Value};
+use super::request::{OPTIONS, Request};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::http::url;
 use crate::map;
 use crate::modules::host::files::Download;
 use crate::modules::host::program;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Spec};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 const OWN: &[Param] = &[
     Param::new("dest", Kind::Text, "The path on the host, or a folder there to put it in.").required(),
@@ -55,7 +55,7 @@ impl Module for GetUrl {
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
-        let (url, start) = (request::without_login(args.required_text("url")).0, Instant::now());
+        let (url, start) = (url::split_credentials(args.required_text("url")).0, Instant::now());
         let described = |error: Error| {
             let error = error.field("url", &url).field("dest", args.required_text("dest"));
             error.field("elapsed", start.elapsed().as_secs())
@@ -75,14 +75,8 @@ impl Module for GetUrl {
         Ok(Plan { result, changes: Vec::new() })
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         program::conclude(applied, result)
     }
 }
@@ -107,7 +101,7 @@ async fn fetch(args: &Args, context: &Context, host: &Reader) -> Result<Observed
     };
     if let Some(path) = url.strip_prefix("file://") {
         let path = percent_decode_str(path.trim_start_matches("localhost")).decode_utf8_lossy();
-        let download = download.with_original(Path::new(&*path), request::file_name(url), task).await?;
+        let download = download.with_original(Path::new(&*path), url::file_name(url), task).await?;
         if let Some(checksum) = &checksum {
             verify(checksum, checksum.there(Path::new(&*path), host).await?)?;
         }
@@ -117,7 +111,7 @@ async fn fetch(args: &Args, context: &Context, host: &Reader) -> Result<Observed
     old.filter(|_| checksum.is_none()).into_iter().for_each(|old| request.unless_as_old_as(old));
     let unanswered =
         |error: Error| if error.kind == ErrorKind::Other { error.context("Request failed") } else { error };
-    let mut reply = client::send(&request, host.route()).await.map_err(unanswered)?;
+    let mut reply = request.send(host.route()).await.map_err(unanswered)?;
     let result = map! { "msg" => reply.message(), "status_code" => reply.status.as_u16() };
     match reply.status {
         StatusCode::NOT_MODIFIED => return Ok(Observed { result, download, is_current: true }),

@@ -2,14 +2,9 @@
 
 mod body;
 mod checksum;
-mod client;
 mod get_url;
-mod netrc;
-mod reply;
 mod request;
-mod tls;
 mod uri;
 
 pub use get_url::GetUrl;
-pub use request::without_login;
 pub use uri::{Call, Uri};

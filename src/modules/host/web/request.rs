@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 
-use crate::data::url::UNSAFE;
-pub use crate::data::url::join;
-use crate::data::{Error, ErrorKind, Result};
+use crate::contract::{Args, Context, Kind, Param};
+use crate::http::url::{parse, split_credentials, without_query};
+use crate::http::{Client, ClientOptions, Redirects, Response, TlsOptions};
 use crate::modules::host::patience::seconds;
-use crate::modules::{Args, Context, Kind, Param};
+use crate::shell::Shell;
 use crate::shell::files::{Content, Node};
+use crate::value::{Error, Result};
 
 pub const OPTIONS: &[Param] = &[
     Param::new("url", Kind::Text, "The address.").required(),
@@ -49,24 +49,15 @@ pub struct Request {
     pub uses_netrc: bool,
     pub uses_proxy: bool,
     pub decompresses: bool,
-    pub tls: Tls,
+    pub tls: TlsOptions,
     /// For each step, not for the whole.
     pub timeout: Duration,
-}
-
-/// The files are on the host.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Tls {
-    pub validates: bool,
-    pub ca: Option<String>,
-    pub certificate: Option<String>,
-    pub key: Option<String>,
 }
 
 impl Request {
     pub fn new(args: &Args, context: &Context, url: &str) -> Result<Self> {
         let text = |name| args.text(name).filter(|it| !it.is_empty()).map(str::to_owned);
-        let (url, own_login) = without_login(url.trim());
+        let (url, own_login) = split_credentials(url.trim());
         own_login.iter().filter_map(|it| it.split_once(':')).for_each(|(_, it)| context.controller().secrets.add(it));
         parse(&url).map_err(|error| error.at(args.place("url")))?;
         let login = text("url_username").map(|user| format!("{user}:{}", args.required_text("url_password")));
@@ -86,7 +77,7 @@ impl Request {
             uses_netrc: args.flag("use_netrc"),
             uses_proxy: args.flag("use_proxy"),
             decompresses: args.flag("decompress"),
-            tls: Tls {
+            tls: TlsOptions {
                 validates: args.flag("validate_certs"),
                 ca: text("ca_path"),
                 certificate: text("client_cert"),
@@ -94,6 +85,24 @@ impl Request {
             },
             timeout: seconds(args, "timeout"),
         })
+    }
+
+    /// Sends the request from the shell's host.
+    pub async fn send(&self, shell: &Shell) -> Result<Response> {
+        let options = ClientOptions { tls: self.tls.clone(), use_proxy: self.uses_proxy, timeout: self.timeout };
+        let request = crate::http::Request {
+            method: self.method.parse().map_err(|_| Error::new("`method` must be a single word"))?,
+            url: self.url.clone(),
+            headers: self.headers.clone(),
+            body: self.body.as_ref().and_then(Content::bytes),
+            redirects: Redirects::from_option(&self.redirects),
+            unredirected_headers: self.unredirected.clone(),
+            credentials: self.login.clone(),
+            force_basic_auth: self.sends_login_unasked,
+            use_netrc: self.uses_netrc,
+            decompress: self.decompresses,
+        };
+        Client::new(shell, options).send(&request).await
     }
 
     /// Lets the server answer 304 if it has nothing newer than that file.
@@ -106,52 +115,6 @@ impl Request {
 
     /// Without its query, which may be secret.
     pub fn shown(&self) -> String {
-        format!("{} {}", self.method, self.url.split(['?', '#']).next().unwrap_or_default())
-    }
-}
-
-pub fn parse(url: &str) -> Result<http::Uri> {
-    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
-    if matches!(scheme.as_str(), "ftp" | "file") {
-        return Err(Error::of_kind(ErrorKind::Unsupported, format!("runbook does not support a `{scheme}` URL here")));
-    }
-    let parsed = utf8_percent_encode(url, UNSAFE).to_string().parse::<http::Uri>().ok();
-    // What is not a port would count as the usual one.
-    let has_sound_port = |url: &http::Uri| url.port().is_some() || url.authority().map(|it| it.as_str()) == url.host();
-    let parsed = parsed.filter(|url| matches!(scheme.as_str(), "http" | "https") && has_sound_port(url));
-    parsed.ok_or_else(|| Error::new("the address is not a valid `http` or `https` URL"))
-}
-
-/// The last part of the URL's path.
-pub fn file_name(url: &str) -> &str {
-    let path = url.split(['?', '#']).next().unwrap_or_default().splitn(4, '/').nth(3).unwrap_or_default();
-    path.rsplit('/').next().filter(|name| !matches!(*name, "" | "." | "..")).unwrap_or("index.html")
-}
-
-/// The URL, and the `user:password` that was in it.
-pub fn without_login(url: &str) -> (String, Option<String>) {
-    let split = url.split_once("://").and_then(|(scheme, rest)| {
-        let (login, rest) = rest.split_at(rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())].rfind('@')?);
-        let login = percent_decode_str(login).decode_utf8_lossy() + if login.contains(':') { "" } else { ":" };
-        Some((format!("{scheme}://{}", &rest[1..]), Some(login.into_owned())))
-    });
-    split.unwrap_or_else(|| (url.into(), None))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn urls_are_taken_apart_and_joined() {
-        assert_eq!(without_login("https://me:p%40@ss@a/b@c"), ("https://a/b@c".into(), Some("me:p@@ss".into())));
-        assert_eq!(join("http://a/b/c?x[]=1#f", "../d e").unwrap(), "http://a/d%20e");
-        assert_eq!(
-            ["http://a", "http://a/b/..", "http://a/b/c.tgz?d/e"].map(file_name),
-            ["index.html", "index.html", "c.tgz"]
-        );
-        for wrong in ["", "a/b", "http://", "http://a:99999/", "gopher://a"] {
-            assert!(parse(wrong).is_err(), "{wrong}");
-        }
+        format!("{} {}", self.method, without_query(&self.url))
     }
 }

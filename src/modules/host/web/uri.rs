@@ -4,18 +4,19 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::reply::{Reply, cookie_line};
-use super::request::{self, OPTIONS, Request};
-use super::{body, client};
-use crate::data::{Error, ErrorKind, Map, Result, Value};
+use super::body;
+use super::request::{OPTIONS, Request};
+use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::http::url;
+use crate::http::{Response, cookie_line};
 use crate::map;
 use crate::modules::host::files::Download;
 use crate::modules::host::guard::Guard;
 use crate::modules::host::patience::skipped_in_check_mode;
 use crate::modules::host::program;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, Spec};
 use crate::shell::Shell;
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 const OWN: &[Param] = &[
     Param::new("method", Kind::Text, "Any but `GET`, `HEAD` and `OPTIONS` is a change of unknown effect.")
@@ -126,14 +127,8 @@ impl Module for Uri {
         }
     }
 
-    async fn settle(
-        _: &Args,
-        _: &Context,
-        _: &Reader,
-        _: &Observed,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
         program::conclude(applied, result)
     }
 }
@@ -143,7 +138,7 @@ impl Call {
     pub async fn make(&self, shell: &Shell) -> Result<Map> {
         let start = Instant::now();
         let answered = async {
-            let mut reply = client::send(&self.request, shell).await?;
+            let mut reply = self.request.send(shell).await?;
             let body = reply.bytes().await?;
             Ok(self.describe(&reply, &body))
         };
@@ -158,7 +153,7 @@ impl Call {
         }
         let mut file = None;
         let answered = async {
-            let mut reply = client::send(&self.request, host.route()).await?;
+            let mut reply = self.request.send(host.route()).await?;
             let status = reply.status.as_u16().into();
             if status == 304 || !self.accepted.contains(&status) {
                 let body = reply.bytes().await?;
@@ -179,7 +174,7 @@ impl Call {
         })
     }
 
-    fn describe(&self, reply: &Reply, body: &[u8]) -> Map {
+    fn describe(&self, reply: &Response, body: &[u8]) -> Map {
         // A server must not be able to set what the engine acts on.
         let is_reserved = |name: &str| {
             matches!(name, "failed" | "changed" | "skipped" | "unreachable" | "rc" | "warnings" | "results")
@@ -187,7 +182,7 @@ impl Call {
         };
         let headers = reply.headers.keys().map(|name| (name.as_str().replace('-', "_"), reply.header(name.as_str())));
         let mut result: Map = headers.filter(|(name, _)| !is_reserved(name)).collect();
-        if let Some(location) = reply.header("location").and_then(|location| request::join(&reply.url, &location)) {
+        if let Some(location) = reply.header("location").and_then(|location| url::join(&reply.url, &location)) {
             result.insert("location", location);
         }
         result.overlay(&map! {
@@ -234,7 +229,7 @@ impl Call {
     }
 }
 
-fn is_json(reply: &Reply) -> bool {
+fn is_json(reply: &Response) -> bool {
     let kind = reply.header("content-type").unwrap_or_default().to_lowercase();
     let kind = kind.split([';', ',']).next().unwrap_or_default().trim();
     ["/json", "+json", "-json", "/javascript"].iter().any(|ending| kind.ends_with(ending))

@@ -1,7 +1,7 @@
 //! What an object's kind and annotations say about when it is applied, and whether it may be deleted.
 
 use crate::cluster::{Json, Resource, text};
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Deleting one of these takes data or other objects along.
 pub(super) const PRECIOUS_KINDS: &[&str] =

@@ -3,8 +3,8 @@
 use json_patch::jsonptr::PointerBuf;
 
 use crate::cluster::{Address, Json};
-use crate::data::{Error, Result, Value};
-use crate::modules::{Args, Kind, Param};
+use crate::contract::{Args, Kind, Param};
+use crate::value::{Error, Result, Value};
 
 pub(super) const RULE: &[Param] = &[
     Param::new("kind", Kind::Text, "The objects' kind, or `*`.").required(),

@@ -18,12 +18,12 @@ use super::login::LOGIN;
 use super::manifests::Document;
 use super::options::{GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
 use super::target::Cluster;
-use crate::data::{Error, Result, Value};
+use crate::contract::ChangeSession;
+use crate::contract::{AppStatus, Args, Context, Kind, ModuleEntry, Outcome, Param, Rule, Spec};
 use crate::map;
-use crate::modules::changer::Changer;
-use crate::modules::{Args, Context, Entry, Kind, Outcome, Param, Rule, Spec, Standing};
+use crate::value::{Error, Result, Value};
 
-pub(super) const ENTRY: Entry = Entry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const OPTIONS: &[Param] = &[
     Param::new("name", Kind::Text, "The app's name, which is one of a kind in its namespace.").required(),
@@ -83,13 +83,13 @@ pub(super) type Sieve<'a> = dyn FnMut(&mut Vec<Document>) -> bool + Send + 'a;
 
 pub(super) async fn deploy(args: &Args, context: &Context, sieve: &mut Sieve<'_>) -> Outcome {
     let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option).to_owned());
-    let mut standing = Standing { name, namespace, ..Standing::default() };
-    let mut outcome = match Changer::<Cluster>::open(args, context).await {
-        Ok(changer) => {
-            standing.cluster = changer.reader().server().into();
-            match bring_about(args, &changer, sieve, &mut standing).await {
-                Ok(false) => return changer.finish(),
-                ended => Outcome { failure: ended.err(), ..changer.finish() },
+    let mut standing = AppStatus { name, namespace, ..AppStatus::default() };
+    let mut outcome = match ChangeSession::<Cluster>::open(args, context).await {
+        Ok(session) => {
+            standing.cluster = session.reader().server().into();
+            match bring_about(args, &session, sieve, &mut standing).await {
+                Ok(false) => return session.finish(),
+                ended => Outcome { failure: ended.err(), ..session.finish() },
             }
         }
         Err(failure) => failure.into(),
@@ -104,11 +104,11 @@ pub(super) async fn deploy(args: &Args, context: &Context, sieve: &mut Sieve<'_>
 /// False if the sieve leaves nothing, and there is nothing from before to prune.
 async fn bring_about(
     args: &Args,
-    changer: &Changer<'_, Cluster>,
+    session: &ChangeSession<'_, Cluster>,
     sieve: &mut Sieve<'_>,
-    standing: &mut Standing,
+    standing: &mut AppStatus,
 ) -> Result<bool> {
-    let (cluster, context) = (changer.reader(), changer.context);
+    let (cluster, context) = (session.reader(), session.context);
     let mut rendered = source::Rendered::default();
     if !is_removal(args) {
         rendered = source::render(args, context, cluster).await?;
@@ -124,7 +124,7 @@ async fn bring_about(
     if context.check_mode {
         standing::describe(&survey, cluster, false, standing).await;
     }
-    let synced = sync::sync(args, changer, &mut survey).await;
+    let synced = sync::sync(args, session, &mut survey).await;
     if !context.check_mode && synced.is_ok() {
         standing::describe(&survey, cluster, true, standing).await;
     }

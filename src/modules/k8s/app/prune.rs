@@ -7,9 +7,9 @@ use super::is_removal;
 use super::record::ApplySet;
 use super::survey::Item;
 use crate::cluster::{Address, Json, Reader};
-use crate::data::Result;
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::k8s::manifests::Document;
+use crate::value::Result;
 
 pub(super) struct Leftover {
     pub address: Address,

@@ -8,8 +8,8 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::cluster::{Action, Address, Json, Labels, PatchType, Resource, Write, text};
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
+use crate::value::{Error, Result};
 
 const MANAGER: &str = "runbook";
 /// In place of the hooks' digest, from the start of a sync to its end.

@@ -4,10 +4,10 @@ use super::prune::Reprieve;
 use super::record::UNFINISHED;
 use super::survey::Survey;
 use crate::cluster::{Reader, ailment};
-use crate::modules::{Health, Standing};
+use crate::contract::{AppStatus, Health};
 
 /// With `is_synced`, the state after the survey's changes.
-pub(super) async fn describe(survey: &Survey, cluster: &Reader, is_synced: bool, standing: &mut Standing) {
+pub(super) async fn describe(survey: &Survey, cluster: &Reader, is_synced: bool, standing: &mut AppStatus) {
     let record = survey.stored.as_ref().map(|(_, record)| record);
     standing.revision = match is_synced && survey.needs_sync() {
         true => Some(survey.revision.clone()),

@@ -17,10 +17,10 @@ use super::source::Rendered;
 use crate::cluster::{
     Action, Address, Json, Reader, Resource, Selection, Write, essence, fold_string_data, is_about_access, text,
 };
-use crate::data::{Error, Result};
+use crate::contract::{Args, Change};
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::step::{Step, generated_name};
-use crate::modules::{Args, Change};
+use crate::value::{Error, Result};
 
 pub(super) const REQUESTS_AT_ONCE: usize = 16;
 

@@ -11,20 +11,20 @@ use super::prune::{Reprieve, holds};
 use super::record::{ApplySet, Record, UNFINISHED};
 use super::survey::{Item, REQUESTS_AT_ONCE, Survey};
 use crate::cluster::{Action, Address, Goal, Json, Patience, Write, ailment, is_not_found};
-use crate::data::{Error, ErrorKind, Result};
-use crate::modules::changer::Changer;
+use crate::contract::ChangeSession;
+use crate::contract::{Args, Change, Subject};
 use crate::modules::k8s::hidden::Hidden;
 use crate::modules::k8s::options::patience;
 use crate::modules::k8s::step::Step;
 use crate::modules::k8s::target::Cluster;
-use crate::modules::{Args, Change};
+use crate::value::{Error, ErrorKind, Result};
 
 /// The phases of a sync that goes well.
 const PHASES: [Phase; 3] = [Phase::PreSync, Phase::Sync, Phase::PostSync];
 
 struct Sync<'a> {
     args: &'a Args,
-    changer: &'a Changer<'a, Cluster>,
+    session: &'a ChangeSession<'a, Cluster>,
     patience: Patience,
     hidden: Hidden,
     runs_hooks: bool,
@@ -47,15 +47,15 @@ enum Turn {
     InItsWave,
 }
 
-pub(super) async fn sync(args: &Args, changer: &Changer<'_, Cluster>, survey: &mut Survey) -> Result<()> {
+pub(super) async fn sync(args: &Args, session: &ChangeSession<'_, Cluster>, survey: &mut Survey) -> Result<()> {
     let runs_hooks = survey.needs_sync();
-    let sync = Sync { args, changer, patience: patience(args), hidden: Hidden::of(args), runs_hooks };
+    let sync = Sync { args, session, patience: patience(args), hidden: Hidden::of(args), runs_hooks };
     let frame = sync.frame(survey);
     let namespace = survey.namespace.as_ref().and_then(|step| sync.change(step));
-    namespace.iter().chain(&frame.opening).try_for_each(|change| changer.announce(change))?;
+    namespace.iter().chain(&frame.opening).try_for_each(|change| session.announce(change))?;
     survey.items.iter_mut().try_for_each(|item| sync.announce(item))?;
     let pruning = frame.pruning.iter().flatten().map(|(change, _)| change);
-    pruning.chain(&frame.closing).try_for_each(|change| changer.announce(change))?;
+    pruning.chain(&frame.closing).try_for_each(|change| session.announce(change))?;
 
     let turns = survey.items.iter().map(|item| turn(item, survey)).collect_vec();
     sync.apply(in_turn(&mut survey.items, &turns, Turn::BeforeRecord)).await?;
@@ -83,7 +83,7 @@ pub(super) async fn sync(args: &Args, changer: &Changer<'_, Cluster>, survey: &m
     }
     for leftover in survey.leftovers.iter().filter(|_| args.flag("prune") || is_removal(args)) {
         if let Some(Reprieve::Because(why)) = &leftover.stays {
-            changer.context.warn(format!("{} is not deleted: {why}", leftover.address));
+            session.context.warn(format!("{} is not deleted: {why}", leftover.address));
         }
     }
     Ok(())
@@ -119,17 +119,26 @@ fn deletion(address: &Address, live: &Json) -> Step {
 
 impl Sync<'_> {
     fn change(&self, step: &Step) -> Option<Change<Write>> {
-        step.change(self.changer.reader().server(), &self.hidden)
+        step.change(self.session.reader().server(), &self.hidden)
+    }
+
+    fn subject(&self, item: &Item) -> Subject {
+        item.step.subject(self.session.reader().server())
     }
 
     fn announce(&self, item: &mut Item) -> Result<()> {
+        if item.hook.is_some() && self.runs_hooks {
+            // A SyncFail hook is in no plan's list of changes, because it runs only after a failure.
+            let context = self.session.context;
+            context.run.gate.declare_unlisted(context, &self.subject(item));
+        }
         if !item.differs || !PHASES.iter().any(|phase| self.is_in(item, *phase)) {
             return Ok(());
         }
         item.announced = self.change(&item.step);
         let replaced = item.predecessors.iter().filter(|_| item.hook.is_none());
         let deletions = replaced.filter_map(|(address, live)| self.change(&deletion(address, live))).collect_vec();
-        deletions.iter().chain(&item.announced).try_for_each(|change| self.changer.announce(change))
+        deletions.iter().chain(&item.announced).try_for_each(|change| self.session.announce(change))
     }
 
     fn is_in(&self, item: &Item, phase: Phase) -> bool {
@@ -179,37 +188,42 @@ impl Sync<'_> {
 
     /// Each is seen to its end, so that the report lacks none that was made.
     async fn make_all(&self, changes: &[&Change<Write>]) -> Vec<Result<Json>> {
-        let writes = changes.iter().map(|change| self.changer.make(change).boxed()).collect_vec();
+        let writes = changes.iter().map(|change| self.session.apply(change).boxed()).collect_vec();
         let made: Vec<_> = stream::iter(writes).buffered(REQUESTS_AT_ONCE).collect().await;
-        let listed = changes.iter().zip(made).map(|(change, made)| made.inspect(|it| self.changer.list(change, it)));
+        let listed = changes.iter().zip(made).map(|(change, made)| made.inspect(|it| self.session.report(change, it)));
         listed.map_ok(|made| made.stored.to_json()).collect()
     }
 
     async fn wait_until_gone(&self, mut objects: Vec<(Address, Json)>) -> Result<()> {
-        if self.changer.context.check_mode {
+        if self.session.context.check_mode {
             return Ok(());
         }
-        self.changer.wait(self.changer.reader().wait_for_all(&mut objects, &Goal::Gone, &self.patience)).await
+        self.session.wait(self.session.reader().wait_for_all(&mut objects, &Goal::Gone, &self.patience)).await
     }
 
-    /// Deletes what is in an object's way, or a hook that has had its run. A hook is listed only as made.
-    async fn clear(&self, objects: Vec<(Address, Json)>, is_hook: bool) -> Result<()> {
+    /// Deletes the objects that are in an item's way. For a hook these are its earlier runs.
+    ///
+    /// A hook's deletions are not reported, and a plan that allows the hook allows them too. They cannot be planned by
+    /// name, because a generated name differs on each run.
+    async fn delete_predecessors(&self, item: &mut Item) -> Result<Vec<(Address, Json)>> {
+        let objects = std::mem::take(&mut item.predecessors);
         for change in objects.iter().filter_map(|(address, live)| self.change(&deletion(address, live))) {
-            if is_hook {
-                // To bring one of these back would run it again.
+            if item.hook.is_some() {
+                // Restoring one of these kinds would run the hook again.
                 let runs = matches!(change.operation.address.resource.kind.as_str(), "Job" | "Pod" | "Workflow");
-                self.changer.make(&Change { undo: change.undo.clone().filter(|_| !runs), ..change }).await?;
+                let change = Change { undo: change.undo.clone().filter(|_| !runs), ..change };
+                self.session.apply_as_part_of(&change, &self.subject(item)).await?;
             } else {
                 self.make(&change).await?;
             }
         }
-        self.wait_until_gone(objects).await
+        Ok(objects)
     }
 
     /// Reads the ignored fields again: an earlier wave may have taken minutes, in which an autoscaler went on.
     async fn catch_up(&self, item: &mut Item) -> Result<()> {
         if let Write { address, action: Action::Apply { object, .. }, .. } = &mut item.step.write
-            && let Some(live) = self.changer.reader().get(address).await?
+            && let Some(live) = self.session.reader().get(address).await?
         {
             leave_to_others(&item.ignored, object, &live);
             item.announced = None;
@@ -220,7 +234,7 @@ impl Sync<'_> {
     async fn apply(&self, mut items: Vec<&mut Item>) -> Result<()> {
         items.retain(|item| item.differs);
         for item in &mut items {
-            self.clear(std::mem::take(&mut item.predecessors), item.hook.is_some()).await?;
+            self.wait_until_gone(self.delete_predecessors(item).await?).await?;
         }
         let shared = items.iter_mut().filter(|item| item.step.live.is_some() && !item.ignored.is_empty());
         let reads = shared.map(|item| self.catch_up(item).boxed()).collect_vec();
@@ -267,15 +281,15 @@ impl Sync<'_> {
         for rank in items.chunk_by_mut(|one, next| one.order() == next.order()) {
             self.apply(rank.iter_mut().map(|item| &mut **item).collect()).await?;
         }
-        if self.changer.context.check_mode {
+        if self.session.context.check_mode {
             return Ok(());
         }
         let mut awaited = items.iter_mut().filter(|item| waits_for_all || item.hook.is_some()).collect_vec();
         let seen = awaited.iter().map(|item| (item.step.address().clone(), item.current.clone().unwrap_or_default()));
         let mut seen = seen.collect_vec();
         let ailing = seen.iter().filter(|(address, object)| ailment(&address.resource, object).is_some());
-        self.changer.context.note(|| format!("waiting for {}", ailing.clone().map(|(it, _)| it).take(8).join(", ")));
-        let waited = self.changer.wait(self.changer.reader().wait_for_health(&mut seen, &self.patience)).await;
+        self.session.context.note(|| format!("waiting for {}", ailing.clone().map(|(it, _)| it).take(8).join(", ")));
+        let waited = self.session.wait(self.session.reader().wait_for_health(&mut seen, &self.patience)).await;
         awaited.iter_mut().zip(seen).for_each(|(item, (_, object))| item.current = Some(object));
         waited
     }
@@ -283,13 +297,16 @@ impl Sync<'_> {
     /// Not before the sync ends: one hook may be the account or the settings of another.
     async fn clear_spent_hooks(&self, items: &mut [Item], is_spent: impl Fn(&Hook) -> bool) -> Result<()> {
         let spent = items.iter_mut().filter(|item| item.has_run && item.hook.as_ref().is_some_and(&is_spent));
-        let runs = spent.flat_map(|item| std::mem::take(&mut item.predecessors)).collect();
-        self.clear(runs, true).await
+        let mut deleted = Vec::new();
+        for item in spent.collect_vec() {
+            deleted.extend(self.delete_predecessors(item).await?);
+        }
+        self.wait_until_gone(deleted).await
     }
 
     /// Runs the SyncFail hooks, with a time limit of their own.
     async fn after_failure(&self, items: &mut [Item], failure: Error) -> Error {
-        if failure.kind == ErrorKind::Stopped || self.changer.context.check_mode {
+        if failure.kind == ErrorKind::Stopped || self.session.context.check_mode {
             return failure;
         }
         let afresh = Sync { patience: patience(self.args), hidden: Hidden::of(self.args), ..*self };

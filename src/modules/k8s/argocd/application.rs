@@ -8,8 +8,8 @@ use serde_json::json;
 use super::fields::{only, plain, unsupported};
 use super::world::World;
 use crate::cluster::{Json, items, text};
-use crate::data::{Error, Map, Result, Source, Value, yaml};
 use crate::modules::k8s::app::{ALSO_PRUNE, WAITING};
+use crate::value::{Error, Map, Result, Source, Value, yaml};
 
 /// Tells a file that is not there from a repository that could not be read.
 const IS_MISSING: &str = "is_missing";

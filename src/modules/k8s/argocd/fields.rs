@@ -1,7 +1,7 @@
 //! Reading Argo CD's mappings so that no field is passed over in silence.
 
 use crate::cluster::Json;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// Refuses any field of `object`, which is at `path`, that is set and is not among `known`.
 pub(super) fn only(object: &Json, path: &str, known: &[&str]) -> Result<()> {

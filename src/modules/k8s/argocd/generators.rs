@@ -12,7 +12,7 @@ use super::fields::{only, plain, unsupported};
 use super::template::{Dialect, flattened, normalized};
 use super::world::World;
 use crate::cluster::{Json, Labels, items, text};
-use crate::data::{Error, Result, yaml};
+use crate::value::{Error, Result, yaml};
 
 const KINDS: [&str; 5] = ["list", "clusters", "git", "matrix", "merge"];
 
@@ -105,7 +105,8 @@ impl Generating<'_> {
 
     fn list(&self, list: &Json) -> Result<Vec<Json>> {
         only(list, "list", &["elements", "elementsYaml", "template"])?;
-        let more = yaml::load_data(&crate::data::Source::new("`elementsYaml`", text(&list["elementsYaml"])))?.to_json();
+        let more =
+            yaml::load_data(&crate::value::Source::new("`elementsYaml`", text(&list["elementsYaml"])))?.to_json();
         items(&list["elements"]).iter().chain(items(&more)).map(|element| self.mapping(element, "an element")).collect()
     }
 

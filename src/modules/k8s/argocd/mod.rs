@@ -17,10 +17,11 @@ use super::login::LOGIN;
 use super::manifests::{Document, documents_in};
 use super::options::GROUPS;
 use crate::cluster::Json;
-use crate::data::{Error, ErrorKind, Place, Result, all_files_under};
-use crate::modules::{Args, Context, Entry, FileUse, Kind, Outcome, Param, Reach, Spec};
+use crate::contract::{Args, Context, FileUse, Kind, ModuleEntry, Outcome, Param, Spec, TargetAccess};
+use crate::controller::all_files_under;
+use crate::value::{Error, ErrorKind, Place, Result};
 
-pub(super) const ENTRY: Entry = Entry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const OPTIONS: &[Param] = &[
     Param::new("src", Kind::Text, "A file or folder of Applications and ApplicationSets. It is not templated.")
@@ -67,7 +68,7 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     } else if documents.len() < found {
         context.warn(format!("`{}` also holds objects that are not Argo CD's, which are not applied", src.display()));
     }
-    let outcome = Outcome { reach: Reach::Changing, ..Outcome::default() };
+    let outcome = Outcome { access: TargetAccess::Write, ..Outcome::default() };
     let mut push = Push { world: World { args, context }, pushed: HashSet::new(), outcome };
     if let Err(failure) = push.all(documents).await {
         push.outcome.failure.get_or_insert(failure);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::fields::{plain, unsupported};
 use crate::cluster::Json;
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)(?:\s*\{\{- |\{\{)(.*?)(?: -\}\}\s*|\}\})").expect("the pattern is valid"));

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::cluster::{Json, text};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context};
 use crate::modules::k8s::app::checkout;
 use crate::modules::k8s::login::LOGIN;
-use crate::modules::{Args, Context};
+use crate::value::{Error, Map, Result, Value};
 
 const OWN_SERVER: &str = "https://kubernetes.default.svc";
 const OWN_NAME: &str = "in-cluster";

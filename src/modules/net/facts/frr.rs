@@ -2,9 +2,9 @@
 
 use super::text::{add_neighbor, addresses, first, number, paragraphs, rows, with_all_addresses};
 use super::{DEFAULT, GATHER_SUBSET, Printed, RETURNS, Subset, Survey};
-use crate::data::Map;
+use crate::contract::Spec;
 use crate::map;
-use crate::modules::Spec;
+use crate::value::Map;
 
 const VERSION: &str = "show version";
 const MEMORY: &str = "show memory";

@@ -2,10 +2,10 @@
 
 use super::text::{add_neighbor, addresses, all, first, number, paragraphs, rows, with_all_addresses};
 use super::{DEFAULT, GATHER_SUBSET, Printed, RETURNS, Subset, Survey};
-use crate::data::{Map, Value};
+use crate::contract::Spec;
 use crate::device::Platform;
 use crate::map;
-use crate::modules::Spec;
+use crate::value::{Map, Value};
 
 const VERSION: &str = "show version";
 const FILES: &str = "dir";

@@ -1,7 +1,7 @@
 //! Picking values out of what a device printed as JSON.
 
 use super::Printed;
-use crate::data::{Map, Value};
+use crate::value::{Map, Value};
 
 impl Printed {
     /// Null if it printed none.

@@ -12,16 +12,16 @@ use std::marker::PhantomData;
 
 use super::resources;
 use super::target::{Network, Reader};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, ModuleEntry, Outcome, Param, Query, Spec};
 use crate::device::{Platform, Store};
 use crate::map;
-use crate::modules::{Args, Context, Entry, Kind, Outcome, Param, Query, Spec};
+use crate::value::{Error, Map, Result};
 
-pub(in crate::modules) const MODULES: &[Entry] = &[
-    Entry::query::<Facts<frr::Frr>>(),
-    Entry::query::<Facts<ios::Ios>>(),
-    Entry::query::<Facts<eos::Eos>>(),
-    Entry::query::<Facts<nxos::Nxos>>(),
+pub(in crate::modules) const MODULES: &[ModuleEntry] = &[
+    ModuleEntry::query::<Facts<frr::Frr>>(),
+    ModuleEntry::query::<Facts<ios::Ios>>(),
+    ModuleEntry::query::<Facts<eos::Eos>>(),
+    ModuleEntry::query::<Facts<nxos::Nxos>>(),
 ];
 
 const GATHER_SUBSET: Param =
@@ -57,7 +57,7 @@ impl Printed {
 }
 
 /// The module that gathers the facts of that platform.
-pub(in crate::modules) fn module_for(network_os: &str) -> Result<&'static Entry> {
+pub(in crate::modules) fn module_for(network_os: &str) -> Result<&'static ModuleEntry> {
     let name = format!("{}_facts", Platform::named(network_os)?.name);
     MODULES.iter().find(|it| it.spec.short_name() == name).ok_or_else(|| Error::new(format!("runbook has no `{name}`")))
 }

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::json::{memory, renamed};
 use super::text::{add_neighbor, all, first, with_all_addresses};
 use super::{DEFAULT, GATHER_SUBSET, Printed, RETURNS, Subset, Survey};
-use crate::data::{Map, Value};
+use crate::contract::Spec;
 use crate::map;
-use crate::modules::Spec;
+use crate::value::{Map, Value};
 
 const VERSION: &str = "show version";
 const INVENTORY: &str = "show inventory";

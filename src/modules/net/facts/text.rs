@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use parking_lot::Mutex;
 use regex::{Regex, RegexBuilder};
 
-use crate::data::{Map, Value};
+use crate::value::{Map, Value};
 
 /// Each pattern is compiled once, and only if it is used.
 fn compiled(pattern: &'static str) -> &'static Regex {

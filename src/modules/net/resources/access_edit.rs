@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 /// The distance at which a device numbers entries itself.
 const STEP: i64 = 10;

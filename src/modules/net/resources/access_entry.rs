@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::acls_options::{IP_OPTIONS, PROTOCOLS, TYPES_OF_SERVICE};
 use super::{addresses, syntax, text};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Kind, Param};
 use crate::device::Platform;
 use crate::map;
-use crate::modules::{Kind, Param};
+use crate::value::{Error, Map, Result, Value};
 
 const ADDRESSES: &[&str] =
     &["any {any=true}", "host {host}", "object-group {object_group}", "{address:ip} [{wildcard_bits:v4}]"];

@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::access_edit::{self, Entry};
 use super::options::{self, STATES};
 use super::{Line, Model, Resource, Shown, State, access_entry, acls_options, blocks, items, syntax, text};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Kind, Spec};
 use crate::map;
-use crate::modules::{Kind, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 const HEADERS: &[&str] = &[
     "ip access-list standard {name} {afi=ipv4} {acl_type=standard}",

@@ -2,7 +2,7 @@
 
 use super::options::{choice, flag, group, int, keywords, list, text, texts};
 use super::static_routes::AFI;
-use crate::modules::{Kind, Param};
+use crate::contract::{Kind, Param};
 
 pub const CONFIG: &[Param] = &[AFI, list("acls", &Kind::Options(LIST), "Its access lists.")];
 

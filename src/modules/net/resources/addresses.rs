@@ -8,8 +8,8 @@ use itertools::Itertools;
 
 use super::setting::{Edit, negated};
 use super::{Line, State, syntax, text};
-use crate::data::{Error, Map, Result, Value};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 pub const HELPERS: &[&str] = &["ip helper-address [global {global=true}] [vrf {vrf}] {destination_ip:ip}"];
 

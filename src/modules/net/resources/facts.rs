@@ -5,9 +5,9 @@ use itertools::Itertools;
 use super::super::target::Reader;
 use super::options::{flag, texts};
 use super::{RESOURCES, Resource};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Param};
 use crate::map;
-use crate::modules::{Args, Context, Param};
+use crate::value::{Error, Map, Result, Value};
 
 const GATHER: &str = "gather_network_resources";
 const AVAILABLE: &str = "available_network_resources";

@@ -2,8 +2,8 @@
 
 use super::options::{self, STATES};
 use super::{Line, Model, Resource, Shown, State, blocks, syntax};
-use crate::data::{Map, Result, Value};
-use crate::modules::{Kind, Param, Spec};
+use crate::contract::{Kind, Param, Spec};
+use crate::value::{Map, Result, Value};
 
 const FORM: &str = "hostname {hostname}";
 /// What `no hostname` leaves.

@@ -4,9 +4,9 @@ use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int,
 use super::sections::{Sections, fill_in};
 use super::setting::{Edit, Setting, line};
 use super::{Line, Resource, Shown, ports};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Kind, Param, Spec};
 use crate::map;
-use crate::modules::{Kind, Param, Spec};
+use crate::value::{Error, Map, Result};
 
 pub const NAME: Param = text("name", "The port, in full or abbreviated.").required();
 const DESCRIPTION: Param = text("description", "What the port is for.");

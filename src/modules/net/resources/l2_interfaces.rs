@@ -8,8 +8,8 @@ use super::sections::Sections;
 use super::setting::{Setting, line};
 use super::trunk::{self, ALLOWED};
 use super::{Resource, ports, syntax};
+use crate::contract::{Kind, Param, Spec};
 use crate::device::config::Vlans;
-use crate::modules::{Kind, Param, Spec};
 
 const VLAN: Param = int("vlan", "The VLAN's number.");
 const VLAN_NAME: Param = text("vlan_name", "The VLAN's name.");

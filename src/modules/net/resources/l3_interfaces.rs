@@ -5,8 +5,8 @@ use super::options::{self, STATES, flag, group, int, keywords, list, text};
 use super::sections::{Sections, fill_in};
 use super::setting::{Setting, line};
 use super::{Resource, addresses, ports};
+use crate::contract::{Kind, Param, Spec};
 use crate::map;
-use crate::modules::{Kind, Param, Spec};
 
 const ENABLE: Param = flag("enable", "Turns it on.");
 const CLIENT_ID: &str = "The port whose address identifies it to the DHCP server.";

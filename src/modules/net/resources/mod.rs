@@ -30,10 +30,10 @@ mod tests;
 use module::ResourceModule;
 
 use super::target::Reader;
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{ModuleEntry, Spec};
 use crate::device::config::{Config, Statement};
 use crate::device::{Command, Store};
-use crate::modules::{Entry, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 const RESOURCES: [&Resource; 13] = [
     &acls::IOS,
@@ -52,10 +52,10 @@ const RESOURCES: [&Resource; 13] = [
 ];
 
 macro_rules! modules {
-    ($($index:literal)*) => { [$(Entry::module::<ResourceModule<$index>>()),*] };
+    ($($index:literal)*) => { [$(ModuleEntry::module::<ResourceModule<$index>>()),*] };
 }
 
-pub const MODULES: &[Entry; RESOURCES.len()] = &modules![0 1 2 3 4 5 6 7 8 9 10 11 12];
+pub const MODULES: &[ModuleEntry; RESOURCES.len()] = &modules![0 1 2 3 4 5 6 7 8 9 10 11 12];
 
 struct Resource {
     spec: Spec,

@@ -3,10 +3,10 @@
 use super::super::push;
 use super::super::target::{Network, Operation, Reader};
 use super::{Line, RESOURCES, Resource, Shown, State, statements};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Applied, Args, Change, Context, Module, Plan, SettleInput, Spec, Subject, Target, UndoRecord};
 use crate::device::Command;
 use crate::map;
-use crate::modules::{Applied, Args, Change, Context, Module, Plan, Spec, Subject, Target, WayBack};
+use crate::value::{Error, Map, Result, Value};
 
 /// The module of that one of [`RESOURCES`].
 pub struct ResourceModule<const INDEX: usize>;
@@ -32,14 +32,8 @@ impl<const INDEX: usize> Module for ResourceModule<INDEX> {
         Ok(Plan { result, changes })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        source: &Source,
-        seen: &Seen,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: source, observed: seen, applied, result } = input;
         let resource = RESOURCES[INDEX];
         let Some(device) = source.device().filter(|_| !applied.is_empty()) else { return Ok(()) };
         if context.check_mode {
@@ -121,11 +115,16 @@ impl Target for DeviceIfNeeded {
         self.network()?.apply(change).await
     }
 
-    async fn way_back(&self, change: &Change<Operation>, args: &Args, context: &Context) -> Result<Option<WayBack>> {
-        self.network()?.way_back(change, args, context).await
+    async fn undo_record(
+        &self,
+        change: &Change<Operation>,
+        args: &Args,
+        context: &Context,
+    ) -> Result<Option<UndoRecord>> {
+        self.network()?.undo_record(change, args, context).await
     }
 
-    async fn assume(&self, change: &Change<Operation>) -> Result<Applied> {
-        self.network()?.assume(change).await
+    async fn simulate(&self, change: &Change<Operation>) -> Result<Applied> {
+        self.network()?.simulate(change).await
     }
 }

@@ -1,6 +1,6 @@
 //! What the declarations of the resource modules share.
 
-use crate::modules::{Kind, Param, Rule, Spec};
+use crate::contract::{Kind, Param, Rule, Spec};
 
 pub const STATES: &[&str] = &["merged", "replaced", "overridden", "deleted", "gathered", "rendered", "parsed"];
 pub const STATES_WITH_PURGED: &[&str] =
@@ -64,7 +64,7 @@ pub const fn list(name: &'static str, each: &'static Kind, help: &'static str) -
 /// Flags that each stand for the keyword of that name.
 macro_rules! keywords {
     ($($name:ident)*) => {
-        &[$($crate::modules::Param::new(stringify!($name), $crate::modules::Kind::Bool, "Adds that keyword.")),*]
+        &[$($crate::contract::Param::new(stringify!($name), $crate::contract::Kind::Bool, "Adds that keyword.")),*]
     };
 }
 pub(super) use keywords;

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 
 use super::setting::{self, Edit, Setting};
 use super::{Line, Model, Shown, State, blocks, ports, statements, syntax, text};
-use crate::data::{Error, Map, Result, Value};
 use crate::device::config::{Comparison, Vlans};
 use crate::map;
+use crate::value::{Error, Map, Result, Value};
 
 pub struct Sections {
     /// The words before a section's name.

@@ -1,7 +1,7 @@
 //! One line of a section, and how it is set and taken back.
 
 use super::{Line, State, syntax};
-use crate::data::{Error, Map, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 #[derive(Clone, Copy)]
 pub struct Setting {

@@ -5,9 +5,9 @@ use itertools::Itertools;
 
 use super::options::{self, STATES, choice, flag, int, list};
 use super::{Line, Model, Resource, Shown, State, addresses, blocks, items, ports, syntax, text};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Kind, Param, Spec};
 use crate::map;
-use crate::modules::{Kind, Param, Spec};
+use crate::value::{Error, Map, Result, Value};
 
 pub const AFI: Param = choice("afi", &["ipv4", "ipv6"], "The address family.").required();
 

@@ -11,7 +11,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::Ipv4Net;
 use itertools::Itertools;
 
-use crate::data::{Map, Value};
+use crate::value::{Map, Value};
 
 enum Token<'a> {
     Word(&'a str),

@@ -7,9 +7,9 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
 use super::*;
-use crate::data::{Source, yaml};
+use crate::contract::{Args, Kind, Param};
 use crate::map;
-use crate::modules::{Args, Kind, Param};
+use crate::value::{Source, yaml};
 
 fn load(text: &str) -> Value {
     yaml::load_data(&Source::new("test", text)).unwrap()

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::setting::Edit;
 use super::{Line, State, syntax};
-use crate::data::{Error, Map, Result};
 use crate::device::config::Vlans;
+use crate::value::{Error, Map, Result};
 
 pub const ALLOWED: &str = "switchport trunk allowed vlan";
 

@@ -2,9 +2,9 @@
 
 use super::sections::Present;
 use super::syntax;
-use crate::data::{Map, Value};
 use crate::device::config::Vlans;
 use crate::map;
+use crate::value::{Map, Value};
 
 /// The output of `show vlan` on IOS.
 pub fn ios(output: &str) -> Present<'static> {

@@ -4,9 +4,9 @@ use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int,
 use super::sections::{self, Present, Sections, fill_in};
 use super::setting::{Setting, line};
 use super::{Line, Model, Resource, Shown, State, text, vlan_table};
-use crate::data::{Map, Result, Value};
+use crate::contract::{Kind, Param, Spec};
 use crate::map;
-use crate::modules::{Kind, Param, Spec};
+use crate::value::{Map, Result, Value};
 
 const ID: Param = int("vlan_id", "The VLAN's number.").required();
 const NAME: Param = options::text("name", "Its name.");

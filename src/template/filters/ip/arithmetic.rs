@@ -6,11 +6,11 @@ use ipnet::IpNet;
 use itertools::Itertools;
 
 use super::{Ip, names, two_to_the};
-use crate::data::{Error, Result, Value};
 use crate::map;
 use crate::template::filters::input::{self, printed};
 use crate::template::filters::{Call, Filter};
 use crate::template::plugin::limit_items;
+use crate::value::{Error, Result, Value};
 
 pub const FILTERS: &[Filter] = &[
     Filter::new(names!("ipsubnet"), &["query", "index"], ipsubnet),

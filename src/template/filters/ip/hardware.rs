@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::{Ip, names};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::{Call, Filter};
+use crate::value::{Error, Result, Value};
 
 pub const FILTERS: &[Filter] = &[
     Filter::new(names!("hwaddr"), &["query"], hwaddr),

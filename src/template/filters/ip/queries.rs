@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::{Ip, LOOPBACK, MAPPED, MULTICAST, SHARED, SIX_TO_FOUR, names, two_to_the, whole_number};
-use crate::data::{Error, Result, Value};
 use crate::template::filters::input::{expected, printed};
 use crate::template::filters::{Call, Filter};
+use crate::value::{Error, Result, Value};
 
 pub const FILTERS: &[Filter] = &[
     Filter::new(names!("ipaddr"), &["query", "version"], |value, call| ipaddr(value, call, call.integer("version")?)),

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use jmespath::ast::Ast;
 
 use super::evaluate;
-use crate::data::{Error, Map, Result, Value, json};
 use crate::template::filters::input::{self, expected};
 use crate::template::filters::numbers::{add, parse_integer, to_float, truncated};
+use crate::value::{Error, Map, Result, Value, json};
 
 pub(super) fn call(name: &str, arguments: &[Ast], current: &Value) -> Result<Value> {
     match (name, arguments) {

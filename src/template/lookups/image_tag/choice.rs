@@ -6,9 +6,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 use semver::{Version, VersionReq};
 
-use crate::data::pattern::{Flags, Pattern};
-use crate::data::{Error, Result, version_range};
 use crate::template::Call;
+use crate::text::pattern::{Flags, Pattern};
+use crate::text::version_range;
+use crate::value::{Error, Result};
 
 pub(super) const OPTIONS: [&str; 4] = ["semver", "pattern", "exclude", "order"];
 

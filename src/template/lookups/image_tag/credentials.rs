@@ -1,15 +1,14 @@
 //! The login for a registry: the lookup's own, or the one that Docker has stored.
 
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 use crate::cluster::helm::{Password, registry_key};
-use crate::data::{Controller, Error, Result};
+use crate::controller::Controller;
 use crate::template::Call;
+use crate::value::{Error, Result};
 
 pub(super) enum Credentials {
     Password(Password),
@@ -71,17 +70,10 @@ fn entry<'a>(entries: &'a Json, key: &str) -> Option<&'a Json> {
 
 fn from_helper(helper: &str, key: &str, controller: &Controller) -> Result<Option<Credentials>> {
     let program = format!("docker-credential-{helper}");
-    let mut command = Command::new(&program);
-    command.arg("get").env_clear().envs(&controller.environment).current_dir(&controller.working_folder);
-    let output =
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().and_then(|mut child| {
-            // A helper that ends without reading says why in its output.
-            child.stdin.take().and_then(|mut input| input.write_all(key.as_bytes()).ok());
-            child.wait_with_output()
-        });
+    let output = controller.program(&program).args(["get"]).input(key).output_blocking();
     let output = output.map_err(|cause| Error::new(format!("cannot run `{program}`: {cause}")))?;
     if !output.status.success() {
-        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
+        let said = (output.stdout_text() + &output.stderr).trim().to_owned();
         let failure = Error::new(format!("`{program}` failed ({}): {said}", output.status));
         return if said.contains("credentials not found") { Ok(None) } else { Err(failure) };
     }

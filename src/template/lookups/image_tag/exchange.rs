@@ -6,10 +6,9 @@ use http::header::RETRY_AFTER;
 use serde_json::Value as Json;
 
 use crate::cluster::{items, text};
-use crate::data::{Error, Result};
-use crate::template::lookups::url::LARGEST_BODY;
+use crate::value::{Error, Result};
 
-pub(super) type Response = http::Response<ureq::Body>;
+pub(super) type Response = http::Response<Vec<u8>>;
 
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -32,7 +31,7 @@ pub(super) fn patiently(send: impl Fn() -> Result<Response>) -> Result<Response>
 }
 
 /// The status, and the server's own words if it has any.
-pub(super) fn complaint(response: Response) -> String {
+pub(super) fn complaint(response: &Response) -> String {
     let (status, report) = (response.status(), json(response).unwrap_or_default());
     let said = items(&report["errors"]).iter().map(|error| text(&error["message"])).find(|said| !said.is_empty());
     let shown = |said: &str| said.chars().filter(|it| !it.is_control()).take(LONGEST_COMPLAINT).collect::<String>();
@@ -47,14 +46,6 @@ pub(super) fn origin(url: &str) -> Option<String> {
     Some(format!("{scheme}://{}:{port}", url.host()?.to_lowercase()))
 }
 
-pub(super) fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::new(cause.to_string())
-}
-
-pub(super) fn body(mut response: Response) -> Result<Vec<u8>> {
-    response.body_mut().with_config().limit(LARGEST_BODY).read_to_vec().map_err(failed)
-}
-
-pub(super) fn json(response: Response) -> Result<Json> {
-    serde_json::from_slice(&body(response)?).map_err(|cause| failed(cause).context("the answer is not JSON"))
+pub(super) fn json(response: &Response) -> Result<Json> {
+    serde_json::from_slice(response.body()).map_err(|cause| Error::new(format!("the answer is not JSON: {cause}")))
 }

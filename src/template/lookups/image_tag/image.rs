@@ -1,6 +1,6 @@
 //! The name of an image, read as Docker reads it.
 
-use crate::data::{Error, Result};
+use crate::value::{Error, Result};
 
 pub(super) struct Image<'a> {
     /// As it was written, without the tag.

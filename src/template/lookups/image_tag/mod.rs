@@ -10,7 +10,7 @@ use self::choice::Choice;
 use self::image::Image;
 use self::registry::Registry;
 use super::{Call, Lookup, blocking, each_term};
-use crate::data::{Error, Result, Value};
+use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(&["image_tag"], OPTIONS, image_tag)];
 

@@ -2,20 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use http::header::{ACCEPT, AUTHORIZATION, LINK, LOCATION, WARNING, WWW_AUTHENTICATE};
-use http::{Method, Request, StatusCode};
+use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK, LOCATION, WARNING, WWW_AUTHENTICATE};
+use http::{Method, StatusCode};
 use http_auth::ChallengeRef;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
-use ureq::Agent;
 
 use super::credentials::{self, Credentials};
-use super::exchange::{Response, body, complaint, failed, json, origin, patiently};
+use super::exchange::{Response, complaint, json, origin, patiently};
 use super::image::{Image, is_word};
-use crate::data::url::join;
-use crate::data::{Error, Result};
+use crate::http::url::join;
+use crate::http::{Client, Redirects, Request};
 use crate::template::Call;
-use crate::template::lookups::url::agent;
+use crate::template::lookups::url::{LARGEST_BODY, client, get};
+use crate::value::{Error, Result};
 
 /// With the indexes among them, the digest is that of all platforms.
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
@@ -26,7 +26,7 @@ const MOST_REDIRECTS: usize = 10;
 pub(super) struct Registry<'a> {
     call: &'a Call<'a>,
     image: &'a Image<'a>,
-    agent: Agent,
+    client: Client<'a>,
     is_plain: bool,
     /// The scheme and the host, with a `/` after them.
     root: String,
@@ -39,7 +39,15 @@ impl<'a> Registry<'a> {
     pub fn new(image: &'a Image<'a>, call: &'a Call<'a>) -> Result<Self> {
         let is_plain = call.switch("plain_http", false)?;
         let root = format!("{}://{}/", if is_plain { "http" } else { "https" }, image.host);
-        Ok(Self { call, image, agent: agent(call)?, is_plain, root, authorizations: HashMap::new(), has_login: false })
+        Ok(Self {
+            call,
+            image,
+            client: client(call)?,
+            is_plain,
+            root,
+            authorizations: HashMap::new(),
+            has_login: false,
+        })
     }
 
     pub fn tags(&mut self) -> Result<Vec<String>> {
@@ -50,7 +58,7 @@ impl<'a> Registry<'a> {
             }
             let (url, response) = self.request(Method::GET, &url, "application/json")?;
             next = self.next_page(&url, &response)?;
-            let page = json(response)?;
+            let page = json(&response)?;
             let listed = page["tags"].as_array().into_iter().flatten().filter_map(Json::as_str);
             tags.extend(listed.filter(|tag| is_word(tag)).map(str::to_owned));
         }
@@ -65,7 +73,7 @@ impl<'a> Registry<'a> {
         if let Some(digest) = stated.filter(|it| it.split_once(':').is_some_and(|(a, b)| is_word(a) && is_word(b))) {
             return Ok(digest.into());
         }
-        let manifest = body(self.request(Method::GET, &url, MANIFESTS)?.1)?;
+        let manifest = self.request(Method::GET, &url, MANIFESTS)?.1.into_body();
         Ok(format!("sha256:{}", hex::encode(Sha256::digest(manifest))))
     }
 
@@ -105,16 +113,16 @@ impl<'a> Registry<'a> {
         Err(Error::new(format!("the registry redirects more than {MOST_REDIRECTS} times")))
     }
 
-    /// ureq is not left to follow a redirect: it would drop the login even on the same server.
+    /// The client is not left to follow a redirect, because each server has its own authorization.
     fn send(&self, method: &Method, url: &str, accepted: &str) -> Result<Response> {
-        let mut request = Request::builder().method(method).uri(url).header(ACCEPT, accepted);
+        let mut request = Request { method: method.clone(), redirects: Redirects::None, ..get(url, self.call)? };
+        request.headers.push((ACCEPT.to_string(), accepted.into()));
         if let Some(authorization) = self.authorizations.get(&origin(url)) {
-            request = request.header(AUTHORIZATION, authorization);
+            request.headers.push((AUTHORIZATION.to_string(), authorization.clone()));
         }
-        let request = self.agent.configure_request(request.body(()).map_err(failed)?).max_redirects(0).build();
-        self.agent.run(request).map_err(|cause| {
-            failed(cause).hint("a private CA needs `ca_path`, and a registry without TLS needs `plain_http`")
-        })
+        self.client
+            .fetch_blocking(&request, LARGEST_BODY)
+            .map_err(|error| error.hint("a private CA needs `ca_path`, and a registry without TLS needs `plain_http`"))
     }
 
     fn accepted(&self, who: &str, response: Response) -> Result<Response> {
@@ -126,7 +134,7 @@ impl<'a> Registry<'a> {
         if status.is_success() {
             return Ok(response);
         }
-        let error = Error::new(format!("{who} answered {}", complaint(response)));
+        let error = Error::new(format!("{who} answered {}", complaint(&response)));
         match status.as_u16() {
             401 | 403 if self.has_login => Err(error.hint("check the login, and that it may read this repository")),
             401 | 403 => Err(error.hint("run `docker login`, or give `username` and `password`")),
@@ -160,21 +168,33 @@ impl<'a> Registry<'a> {
         let scope = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
         let service = parameter("service");
         let service = service.as_deref().map(|service| ("service", service));
-        // A query has a parameter for each scope, and a form has one for all.
-        let get = || self.agent.get(&realm).query_pairs(scope.split(' ').map(|it| ("scope", it)).chain(service));
-        let ask = || match &credentials {
-            Some(Credentials::Refresh(token)) => {
-                let grant =
-                    [("grant_type", "refresh_token"), ("client_id", "runbook"), ("refresh_token", token.as_str())];
-                self.agent.post(&realm).send_form(grant.into_iter().chain([("scope", scope.as_str())]).chain(service))
-            }
-            Some(Credentials::Password(login)) => {
-                get().header(AUTHORIZATION, format!("Basic {}", login.encoded())).call()
-            }
-            None => get().call(),
-        };
-        let response = patiently(|| ask().map_err(|cause| failed(cause).context("the token service")))?;
-        let answer = json(self.accepted("the token service", response)?)?;
+        let mut parameters = form_urlencoded::Serializer::new(String::new());
+        let form;
+        let mut request = get(&realm, self.call)?;
+        // A form has one parameter for all scopes, and a query has one for each.
+        if let Some(Credentials::Refresh(token)) = &credentials {
+            let grant = [
+                ("grant_type", "refresh_token"),
+                ("client_id", "runbook"),
+                ("refresh_token", token),
+                ("scope", &scope),
+            ];
+            form = parameters.extend_pairs(grant).extend_pairs(service).finish();
+            request.method = Method::POST;
+            request.body = Some(form.as_bytes());
+            request.headers.push((CONTENT_TYPE.to_string(), "application/x-www-form-urlencoded".into()));
+        } else {
+            let query =
+                parameters.extend_pairs(scope.split(' ').map(|scope| ("scope", scope))).extend_pairs(service).finish();
+            request.url = format!("{realm}{}{query}", if realm.contains('?') { '&' } else { '?' });
+        }
+        if let Some(Credentials::Password(password)) = &credentials {
+            request.headers.push((AUTHORIZATION.to_string(), format!("Basic {}", password.encoded())));
+        }
+        let ask =
+            || self.client.fetch_blocking(&request, LARGEST_BODY).map_err(|error| error.context("the token service"));
+        let response = patiently(ask)?;
+        let answer = json(&self.accepted("the token service", response)?)?;
         let token = ["token", "access_token"].iter().find_map(|name| answer[name].as_str().filter(|it| !it.is_empty()));
         token.map(str::to_owned).ok_or_else(|| Error::new("the token service gave no token"))
     }

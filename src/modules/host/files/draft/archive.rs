@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::{Draft, Times, restoring};
-use crate::data::Result;
+use crate::contract::{Diff, Effect};
 use crate::modules::host::files::diff;
 use crate::modules::host::files::options::Wanted;
-use crate::modules::{Diff, Effect};
 use crate::shell::files::{Action, Archive, Attributes, Kind, Member, Node, Spot, Step, Unpacked};
+use crate::value::Result;
 
 /// The most members that a diff names.
 const MOST_SHOWN: usize = 200;

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{fields, set_field, valued};
-use crate::data::Result;
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{flags, program};
 use crate::modules::host::system::manager::unsupported;
 use crate::modules::host::system::reading::Reading;
+use crate::value::Result;
 
 /// The option and the flag of `chage` for each field of the shadow file, from its fourth on.
 pub const AGES: [(&str, &str); 5] = [

@@ -1,12 +1,12 @@
 //! `getent`.
 
 use super::LOOKUP;
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::system::manage::{given, plain_name};
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result, Value};
 
 const ASK: &str = r#"if command -v getent >/dev/null; then getent ${service:+-s "$service"} "$@"; else
   case ${service:-files}/$1 in

@@ -1,15 +1,15 @@
 //! `group`.
 
 use super::{LOOKUP, checked_name, fields, set_field, valued};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, flags, program, script};
 use crate::modules::host::system::manager::unsupported;
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result};
 
 const READ: &str = r#"has groupadd
 part "group/$name"; entry group "$name""#;
@@ -82,14 +82,8 @@ impl Module for Group {
         Ok(Plan { result: Map::new(), changes: vec![seen.managed(format!("group {name}"), probe).change(step)] })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        host: &Reader,
-        _: &Reading,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: host, applied, result, .. } = input;
         if !applied.is_empty() {
             *result = described(args, &Self::observe(args, context, host).await?);
         }

@@ -1,11 +1,11 @@
 //! A user's home folder, and the SSH key in it.
 
 use super::LOOKUP;
+use crate::contract::{Args, Change};
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, given, script};
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::Operation;
-use crate::modules::{Args, Change};
 
 /// Takes the user and the key's file.
 pub const LOCATE: &str = r#"name=$1 key=$2

@@ -14,9 +14,9 @@ pub use group::Group;
 pub use user::User;
 
 use super::manage::{plain_name, script};
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::program::Program;
+use crate::value::{Error, Result};
 
 /// `entry DATABASE [KEY]` is `getent`, also where there is none. `groups_of USER` lists those that name the user.
 const LOOKUP: &str = r#"entry() {

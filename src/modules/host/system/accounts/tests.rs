@@ -1,9 +1,9 @@
 use super::user::{Seen, User};
-use crate::data::Map;
+use crate::contract::{Args, Module};
 use crate::map;
 use crate::modules::host::system::manage::lines_of;
 use crate::modules::host::system::reading::Reading;
-use crate::modules::{Args, Module};
+use crate::value::Map;
 
 #[test]
 fn a_change_is_undone_and_its_hash_is_only_in_the_input() {

@@ -2,14 +2,14 @@
 
 use super::account::{AGES, Account, BASICS, Tools};
 use super::{LOOKUP, checked_name, fields, home, user_options};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, given, plain_name, report_output, script};
 use crate::modules::host::system::reading::{Reading, warn_of_missing};
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Module, Plan, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result, Value};
 
 const READ: &str = r#"has useradd
 part "passwd/$name"; entry passwd "$name"
@@ -108,14 +108,8 @@ impl Module for User {
         Ok(Plan { result, changes })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        host: &Reader,
-        seen: &Seen,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: host, observed: seen, applied, result } = input;
         report_output(applied, result);
         result.retain(|name, value| !name.to_string().starts_with("std") || value.is_truthy());
         if is_wanted(args) {

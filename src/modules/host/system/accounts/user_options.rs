@@ -1,6 +1,6 @@
 //! The declaration of `user`.
 
-use crate::modules::{Kind, Param, Spec};
+use crate::contract::{Kind, Param, Spec};
 
 const OTHER_SYSTEMS: &str = "It is for systems other than Linux.";
 

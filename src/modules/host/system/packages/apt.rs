@@ -6,16 +6,16 @@ use super::apt_cache::{Cache, STAMP};
 use super::apt_request::{Wanted, request};
 use super::transaction::{Move, SOME_VERSION, Transaction};
 use super::{apt_get, apt_options, deb};
-use crate::data::{Error, Map, Result};
+use crate::contract::{Args, Change, Context, Module, ModuleEntry, Outcome, Plan, Spec};
+use crate::contract::{SettleInput, run_module};
 use crate::map;
 use crate::modules::host::system::manage::{Step, after, given, program, report_output, script};
 use crate::modules::host::system::reading::{Reading, warn_of_missing};
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::steps::run_module;
-use crate::modules::{Applied, Args, Change, Context, Entry, Module, Outcome, Plan, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
-pub const APT: Entry = Entry::composite(apt_options::SPEC, |args, context| Box::pin(run(args, context)));
+pub const APT: ModuleEntry = ModuleEntry::composite(apt_options::SPEC, |args, context| Box::pin(run(args, context)));
 
 pub(super) const KIND: &str = "dpkg";
 
@@ -129,7 +129,8 @@ impl Module for Packages {
         Ok(Plan { result, changes })
     }
 
-    async fn settle(args: &Args, _: &Context, _: &Reader, _: &Seen, done: &[Applied], result: &mut Map) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, applied: done, result, .. } = input;
         let printed = done.iter().filter_map(|done| done.stored.get("stdout")?.as_str());
         if args.flag("autoclean") && printed.flat_map(str::lines).any(|line| line.starts_with("Del ")) {
             result.insert("changed", true);

@@ -1,13 +1,13 @@
 //! The first half of `apt`: renewing the lists of packages, from which the second half plans.
 
 use super::apt_options;
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::system::manage::{Step, script};
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Module, Plan, Spec};
 use crate::shell::Script;
+use crate::value::Result;
 
 pub const STAMP: &str = r#"stamp() {
   stat -c %Y /var/lib/apt/periodic/update-success-stamp 2>/dev/null || stat -c %Y /var/lib/apt/lists 2>/dev/null || echo 0
@@ -46,14 +46,8 @@ impl Module for Cache {
         Ok(Plan { result, changes: vec![lists.change(step)] })
     }
 
-    async fn settle(
-        args: &Args,
-        context: &Context,
-        host: &Reader,
-        before: &Reading,
-        applied: &[Applied],
-        result: &mut Map,
-    ) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { args, context, target: host, observed: before, applied, result } = input;
         if !applied.is_empty() {
             let after = Self::observe(args, context, host).await?;
             let is_renewed = context.check_mode || after.text("stamp") != before.text("stamp");

@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::transaction::Move;
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{flags, given, program, script};
 use crate::modules::host::target::Reader;
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 /// Takes the code with which policy-rc.d is to exit, and a command.
 const WITH_POLICY: &str = r#"policy=/usr/sbin/policy-rc.d kept=/usr/sbin/policy-rc.d.runbook

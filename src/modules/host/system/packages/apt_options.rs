@@ -1,6 +1,6 @@
 //! The declaration of `apt`.
 
-use crate::modules::{Kind, Param, Rule, Spec};
+use crate::contract::{Kind, Param, Rule, Spec};
 
 const fn switch(name: &'static str, help: &'static str) -> Param {
     Param::new(name, Kind::Bool, help).default("false")

@@ -5,10 +5,10 @@ use itertools::Itertools;
 use super::apt::KIND;
 use super::apt_get::LEFTOVERS;
 use super::transaction::{SOME_VERSION, is_match};
-use crate::data::{Error, Result};
-use crate::modules::Args;
+use crate::contract::Args;
 use crate::modules::host::system::manage::{flags, plain_name};
 use crate::modules::host::system::reading::Reading;
+use crate::value::{Error, Result};
 
 /// One item of `name`.
 pub struct Wanted<'a> {

@@ -4,12 +4,12 @@ use super::apt::{INSTALLED, KIND};
 use super::apt_get;
 use super::apt_request::flagged;
 use super::transaction::{Move, SOME_VERSION, Transaction};
-use crate::data::{Error, Result};
+use crate::contract::{Args, Context};
 use crate::modules::host::system::manage::script;
 use crate::modules::host::system::reading::{Reading, warn_of_missing};
 use crate::modules::host::target::Reader;
-use crate::modules::{Args, Context};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 /// Takes the source, and sets `deb` to a path that apt-get takes for a file.
 const FETCH: &str = r#"source=$1; shift

@@ -4,13 +4,13 @@ use itertools::Itertools;
 
 use super::dnf_options::{SPEC, flags_of, general_flags};
 use super::transaction::{Move, SOME_VERSION, Transaction};
-use crate::data::{Error, Result};
+use crate::contract::{Args, Context, Module, Plan, Spec};
 use crate::map;
 use crate::modules::host::system::manage::{Step, plain_name, program, script};
 use crate::modules::host::system::reading::{Reading, warn_of_missing};
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Args, Context, Module, Plan, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
 const KIND: &str = "rpm";
 

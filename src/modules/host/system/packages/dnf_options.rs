@@ -1,7 +1,7 @@
 //! The declaration of `dnf`, and the flags that its options stand for.
 
+use crate::contract::{Args, Kind, Param, Rule, Spec};
 use crate::modules::host::system::manage::{flags, given};
-use crate::modules::{Args, Kind, Param, Rule, Spec};
 
 const NAMES: Kind = Kind::List(&Kind::Text);
 const STATES: &[&str] = &["present", "installed", "latest", "absent", "removed"];

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::system::manager::unsupported;
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result, Value};
 
 /// An installed version has the origin and the section of the first list that offers it.
 const LIST: &str = r#"for manager; do

@@ -18,10 +18,10 @@ pub use dnf::Dnf;
 pub use facts::PackageFacts;
 
 use super::manager::{chosen, unsupported};
-use crate::data::Result;
-use crate::modules::{Args, Context, Entry, FreeForm, Kind, Outcome, Param, Spec};
+use crate::contract::{Args, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec};
+use crate::value::Result;
 
-pub const PACKAGE: Entry = Entry::composite(SPEC, |args, context| Box::pin(package(args, context)));
+pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(package(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.package"],
@@ -38,8 +38,8 @@ async fn package(args: &Args, context: &Context) -> Result<Outcome> {
     };
     let module = match manager.as_str() {
         "apt" => APT,
-        "dnf" | "dnf5" | "yum" => Entry::module::<Dnf>(),
+        "dnf" | "dnf5" | "yum" => ModuleEntry::module::<Dnf>(),
         other => return Err(unsupported(format!("the package manager `{other}`"))),
     };
-    module.call_with(args.others(), context).await
+    context.execute_module(&module, args.others()).await
 }

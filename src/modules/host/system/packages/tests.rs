@@ -2,11 +2,11 @@ use super::apt_request::{Wanted, request};
 use super::dnf::{self, Dnf, Seen};
 use super::transaction::{Move, Transaction};
 use super::{apt_get, apt_options, facts};
-use crate::data::{Map, Value};
+use crate::contract::{Args, Module};
 use crate::map;
 use crate::modules::host::system::manage::{lines_of, program};
 use crate::modules::host::system::reading::Reading;
-use crate::modules::{Args, Module};
+use crate::value::{Map, Value};
 
 const DNF4: &str = "\
 Dependencies resolved.

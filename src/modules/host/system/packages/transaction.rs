@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::modules::Change;
+use crate::contract::Change;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::Step;
 use crate::modules::host::system::reading::Reading;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::data::{Map, Result};
+use crate::contract::{Args, Context, Outcome, Query, Spec};
 use crate::map;
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Reader};
-use crate::modules::{Args, Context, Outcome, Query, Spec};
 use crate::shell::Script;
+use crate::value::{Map, Result};
 
 const LIST: &str = r#"exec 2>/dev/null
 if command -v rc-status >/dev/null; then

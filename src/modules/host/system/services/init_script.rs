@@ -1,14 +1,14 @@
 //! `sysvinit`, and `service` on a host whose services are scripts in /etc/init.d.
 
 use super::{AT_BOOT, ENABLED, RUNNING, STATE, Switch, checked_name, require};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{given, program, script};
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result, Value};
 
 const COMMON: &[Param] = &[
     Param::new("name", Kind::Text, "The script's name.").aliases(&["service"]).required(),
@@ -88,7 +88,8 @@ impl Module for SysVInit {
         Ok(Plan { result, changes: at_boot.into_iter().chain(now).collect() })
     }
 
-    async fn settle(_: &Args, _: &Context, _: &Reader, _: &Reading, done: &[Applied], result: &mut Map) -> Result<()> {
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied: done, result, .. } = input;
         let status = result.get_mut("status").and_then(Value::as_map_mut).into_iter().flat_map(|it| it.values_mut());
         let changed = status.filter_map(Value::as_map_mut).filter(|step| step.holds("changed"));
         for (step, Applied { stored, .. }) in changed.zip(done).filter(|(_, done)| !done.stored.is_null()) {
@@ -126,7 +127,7 @@ impl Module for AnyInit {
     }
 }
 
-type Change = crate::modules::Change<Operation>;
+type Change = crate::contract::Change<Operation>;
 
 fn at_boot(args: &Args, seen: &Reading) -> Result<Option<Change>> {
     let Some(on) = args.get("enabled").and_then(Value::as_bool) else { return Ok(None) };

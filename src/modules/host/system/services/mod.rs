@@ -13,13 +13,13 @@ pub use systemd::SYSTEMD;
 use super::manage::{Managed, Step, plain_name};
 use super::manager::{chosen, unsupported};
 use super::reading::{Reading, warn_of_missing};
-use crate::data::{Error, Result};
+use crate::contract::{Args, Change, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec, Target};
 use crate::modules::host::program::Program;
 use crate::modules::host::target::{Host, Operation};
-use crate::modules::{Args, Change, Context, Entry, FreeForm, Kind, Outcome, Param, Spec, Target};
 use crate::shell::Script;
+use crate::value::{Error, Result};
 
-pub const SERVICE: Entry = Entry::composite(SPEC, |args, context| Box::pin(service(args, context)));
+pub const SERVICE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(service(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.service"],
@@ -40,7 +40,7 @@ async fn service(args: &Args, context: &Context) -> Result<Outcome> {
     let manager = chosen("service_mgr", args, context).await?;
     let is_systemd = match manager.as_str() {
         "systemd" | "systemd_service" => true,
-        "sysvinit" => return Entry::module::<SysVInit>().call_with(&given, context).await,
+        "sysvinit" => return context.execute_module(&ModuleEntry::module::<SysVInit>(), &given).await,
         "openrc" => false,
         "launchd" | "bsdinit" | "runit" | "openwrt_init" | "upstart" | "smf" | "src" | "svc" => {
             return Err(unsupported(format!("the service manager `{manager}`")));
@@ -50,14 +50,14 @@ async fn service(args: &Args, context: &Context) -> Result<Outcome> {
         }
     };
     if !is_systemd {
-        return Entry::module::<init_script::AnyInit>().call_with(&given, context).await;
+        return context.execute_module(&ModuleEntry::module::<init_script::AnyInit>(), &given).await;
     }
     for option in ["pattern", "runlevel", "sleep", "arguments", "args"] {
         if given.remove(option).is_some() {
             context.warn(format!("`{option}` means nothing to systemd"));
         }
     }
-    SYSTEMD.call_with(&given, context).await
+    context.execute_module(&SYSTEMD, &given).await
 }
 
 fn checked_name(args: &Args) -> Result<&str> {

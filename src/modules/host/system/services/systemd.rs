@@ -1,16 +1,16 @@
 //! `systemd_service`.
 
 use super::{AT_BOOT, ENABLED, RUNNING, STATE, Switch, checked_name, require};
-use crate::data::{Error, Map, Result, Value};
+use crate::contract::{Args, Context, Kind, Module, ModuleEntry, Outcome, Param, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, after, flags, program, script};
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::{Host, Operation, Reader};
-use crate::modules::{Args, Context, Entry, Kind, Module, Outcome, Param, Plan, Rule, Spec};
 use crate::shell::Script;
+use crate::value::{Error, Map, Result, Value};
 
-pub const SYSTEMD: Entry = Entry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub const SYSTEMD: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.systemd_service", "ansible.builtin.systemd"],

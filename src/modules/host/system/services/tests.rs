@@ -1,12 +1,12 @@
 use super::facts;
 use super::init_script::{AnyInit, SysVInit};
 use super::systemd::Unit;
-use crate::data::{Map, Value};
+use crate::contract::{Args, Module};
 use crate::map;
 use crate::modules::host::system::manage::lines_of;
 use crate::modules::host::system::reading::Reading;
 use crate::modules::host::target::Host;
-use crate::modules::{Args, Module};
+use crate::value::{Map, Value};
 
 /// The commands, and after a bar their undos.
 fn planned<M: Module<Observation = Reading, Target = Host>>(mut given: Map, parts: &[(&str, &str)]) -> String {

@@ -9,13 +9,15 @@ use super::program::unwritable;
 use super::{Job, Rendered};
 use crate::cluster::helm::{Helm, Invocation, Setting, copy_chart, settings_layer};
 use crate::cluster::{Json, items, text};
-use crate::data::{Error, Result, Source, Value, files_under, is_in_range};
+use crate::contract::Args;
+use crate::controller::files_under;
 use crate::map;
-use crate::modules::Args;
-use crate::modules::helm::prepare;
 use crate::modules::k8s::environment;
+use crate::modules::k8s::helm::prepare;
 use crate::modules::k8s::manifests::{Document, documents_in};
 use crate::modules::k8s::options::filled;
+use crate::text::is_in_range;
+use crate::value::{Error, Result, Source, Value};
 
 impl Job<'_> {
     fn helm(&self) -> Result<Helm> {

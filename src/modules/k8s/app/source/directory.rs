@@ -5,9 +5,10 @@ use std::path::Path;
 use glob::Pattern;
 
 use super::Job;
-use crate::data::{Error, Result, Source, Value, all_files_under};
+use crate::controller::all_files_under;
 use crate::modules::k8s::manifests::{Document, documents_in};
 use crate::template::FileOptions;
+use crate::value::{Error, Result, Source, Value};
 
 impl Job<'_> {
     pub(super) fn directory(&self, path: &Path) -> Result<Vec<Document>> {

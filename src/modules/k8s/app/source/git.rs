@@ -11,8 +11,8 @@ use tokio::sync::OnceCell;
 
 use super::program::{output, scratch, unwritable};
 use crate::cluster::helm::split_login;
-use crate::data::{Error, Result};
-use crate::modules::{Context, Pool};
+use crate::contract::{Context, Pool};
+use crate::value::{Error, Result};
 
 const SHORTEST_TOKEN: usize = 20;
 
@@ -41,7 +41,7 @@ impl Pool for Checkouts {
 }
 
 pub(in crate::modules::k8s) async fn checkout(url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
-    let cell = context.shared.pool::<Checkouts>().0.lock().entry((url.into(), revision.into())).or_default().clone();
+    let cell = context.run.pool::<Checkouts>().0.lock().entry((url.into(), revision.into())).or_default().clone();
     let (mut shown, login) = split_login(url);
     // A token may stand where the user's name would.
     if let Some((scheme, rest)) = shown.clone().split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))

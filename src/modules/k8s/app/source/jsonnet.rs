@@ -16,8 +16,8 @@ use rsjsonnet_lang::program::{
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
 
 use super::Job;
-use crate::data::{Error, Place, Result, Source};
-use crate::modules::Context;
+use crate::contract::Context;
+use crate::value::{Error, Place, Result, Source};
 
 struct Files<'a, 'p> {
     context: &'a Context,

@@ -6,11 +6,11 @@ use serde_json::json;
 
 use super::Job;
 use super::program::{output, scratch, unwritable};
-use crate::cluster::helm::find_program;
 use crate::cluster::{Json, items};
-use crate::data::{Error, Result, Source, Value};
+use crate::controller::find_program;
 use crate::modules::k8s::environment;
 use crate::modules::k8s::manifests::{Document, documents_in};
+use crate::value::{Error, Result, Source, Value};
 
 pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
     ["kustomization.yaml", "kustomization.yml", "Kustomization"]

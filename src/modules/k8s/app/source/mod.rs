@@ -14,10 +14,10 @@ use itertools::Itertools;
 
 pub(in crate::modules::k8s) use self::git::checkout;
 use crate::cluster::{Reader, text};
-use crate::data::{Error, Result, Value};
+use crate::contract::{Args, Context, Kind, Param};
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::options::filled;
-use crate::modules::{Args, Context, Kind, Param};
+use crate::value::{Error, Result, Value};
 
 const TEXTS: Kind = Kind::List(&Kind::Text);
 

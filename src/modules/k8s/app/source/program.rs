@@ -1,27 +1,26 @@
 //! Running the programs that a source needs.
 
 use std::path::Path;
-use std::process::Stdio;
 
 use tempfile::TempDir;
 
-use crate::data::{Error, Result};
-use crate::modules::Context;
+use crate::contract::Context;
+use crate::controller::Program;
 use crate::modules::k8s::environment;
+use crate::value::{Error, Result};
 
 /// What the program printed.
 pub(super) async fn output(program: &str, words: &[&str], folder: &Path, context: &Context) -> Result<String> {
-    let mut command = tokio::process::Command::new(program);
-    command.args(words).env_clear().envs(environment(context)).env("GIT_TERMINAL_PROMPT", "0");
+    let mut environment = environment(context);
+    environment.insert("GIT_TERMINAL_PROMPT".into(), "0".into());
     // In a Git hook these name the project's own repository.
-    command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
-    let ended = command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true).output().await;
+    environment.retain(|name, _| !matches!(name.as_str(), "GIT_DIR" | "GIT_WORK_TREE" | "GIT_INDEX_FILE"));
+    let ended = Program::new(program, &environment, folder).args(words).output().await;
     let ended = ended.map_err(|cause| Error::new(format!("cannot run `{program}`: {cause}")))?;
     if !ended.status.success() {
-        let said = String::from_utf8_lossy(&ended.stderr);
-        return Err(Error::new(said.trim().trim_start_matches("Error: ").trim_start_matches("error: ")));
+        return Err(Error::new(ended.stderr.trim().trim_start_matches("Error: ").trim_start_matches("error: ")));
     }
-    Ok(String::from_utf8_lossy(&ended.stdout).into_owned())
+    Ok(ended.stdout_text())
 }
 
 pub(super) fn scratch() -> Result<TempDir> {

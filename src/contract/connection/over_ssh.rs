@@ -1,0 +1,105 @@
+//! The variables of Ansible's three SSH plugins: ssh, paramiko and libssh.
+
+use super::{ConnectionVariables, Transport, short};
+use crate::controller::config;
+use crate::ssh::Settings;
+use crate::value::{Error, Result, Value};
+
+impl ConnectionVariables<'_> {
+    /// Whether Ansible would connect with paramiko or libssh. With OpenSSH, it does not read their variables.
+    pub(super) fn is_for_library(&self, transport: &Transport) -> Result<bool> {
+        Ok(*transport == Transport::NetworkCli
+            || ["paramiko", "paramiko_ssh", "libssh"].contains(&short(&self.plugin()?)))
+    }
+
+    pub(super) fn over_ssh(&self, transport: &Transport, host_key_checking: bool) -> Result<Settings> {
+        let (retries, setting) = match transport {
+            Transport::Ssh => ("ansible_ssh_retries", config::SSH_RETRIES),
+            Transport::NetworkCli => ("ansible_network_cli_retries", config::NETWORK_CLI_RETRIES),
+            Transport::Local | Transport::Other(_) => return Ok(Settings::default()),
+        };
+        let count = |value: &Value| value.to_integer()?.try_into().ok();
+        let secret = |names, setting| self.password(&[], &self.text(names, &None, setting)?);
+        let passphrase_names =
+            ["ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase", "ansible_private_key_password"];
+        let arguments = if self.is_for_library(transport)? {
+            self.library_arguments(host_key_checking)?
+        } else {
+            self.refuse_other_programs()?;
+            self.ssh_arguments()?
+        };
+        Ok(Settings {
+            arguments,
+            retries: self.typed(&[retries], &None, setting, "a count", count)?.unwrap_or_default(),
+            private_key: secret(&["ansible_ssh_private_key", "ansible_private_key"], config::PRIVATE_KEY)?,
+            passphrase: secret(&passphrase_names, config::PRIVATE_KEY_PASSPHRASE)?,
+            password_prompt: self
+                .variable(&["ansible_libssh_password_prompt", "ansible_sshpass_prompt"])?
+                .filter(|prompt| !prompt.is_empty()),
+            is_device: *transport == Transport::NetworkCli,
+            client: self.0.run.ssh.clone(),
+            ..Settings::default()
+        })
+    }
+
+    /// In the order in which Ansible passes them.
+    fn ssh_arguments(&self) -> Result<Vec<String>> {
+        let mut words = Vec::new();
+        for (name, setting) in [
+            ("ansible_ssh_args", config::SSH_ARGS),
+            ("ansible_ssh_common_args", config::SSH_COMMON_ARGS),
+            ("ansible_ssh_extra_args", config::SSH_EXTRA_ARGS),
+        ] {
+            let split = |value: &Value| shlex::split(&value.to_string());
+            words.extend(
+                self.typed(&[name], &None, setting, "words whose quotes are closed", split)?.unwrap_or_default(),
+            );
+        }
+        Ok(words)
+    }
+
+    /// The libraries' variables, as the ssh arguments that mean the same.
+    fn library_arguments(&self, host_key_checking: bool) -> Result<Vec<String>> {
+        let mut words = self.ssh_arguments()?;
+        let options: [(&str, &[&str], _); 5] = [
+            ("-F", &["ansible_libssh_config_file"], config::LIBSSH_CONFIG_FILE),
+            (
+                "-oProxyCommand=",
+                &["ansible_libssh_proxy_command", "ansible_paramiko_proxy_command"],
+                config::PROXY_COMMAND,
+            ),
+            ("-oHostKeyAlgorithms=", &["ansible_libssh_hostkeys"], config::LIBSSH_HOSTKEYS),
+            ("-oKexAlgorithms=", &["ansible_libssh_key_exchange_algorithms"], config::LIBSSH_KEY_EXCHANGE_ALGORITHMS),
+            (
+                "-oPubkeyAcceptedAlgorithms=",
+                &["ansible_libssh_publickey_algorithms"],
+                config::LIBSSH_PUBLICKEY_ALGORITHMS,
+            ),
+        ];
+        for (flag, names, setting) in options {
+            words.extend(self.text(names, &None, setting)?.map(|value| format!("{flag}{value}")));
+        }
+        if host_key_checking && self.0.controller().config.value(config::HOST_KEY_AUTO_ADD).is_truthy() {
+            words.push("-oStrictHostKeyChecking=accept-new".into());
+        }
+        if self.switch("ansible_paramiko_use_rsa_sha2_algorithms")? == Some(false) {
+            let without_sha2 = "ssh-ed25519,ecdsa-*,ssh-rsa";
+            words.extend(["HostKeyAlgorithms", "PubkeyAcceptedAlgorithms"].map(|it| format!("-o{it}={without_sha2}")));
+        }
+        Ok(words)
+    }
+
+    /// A wrapper around `ssh` is often the only way to the host.
+    fn refuse_other_programs(&self) -> Result<()> {
+        let program = self.text(&["ansible_ssh_executable"], &None, config::SSH_EXECUTABLE)?;
+        if let Some(program) = program.filter(|it| !["ssh", "/usr/bin/ssh", "/bin/ssh"].contains(&it.as_str())) {
+            return Err(Error::new(format!("runbook does not support `ansible_ssh_executable`, here `{program}`"))
+                .hint("runbook is its own SSH client: give it a `ProxyCommand` in `ansible_ssh_common_args`"));
+        }
+        match self.text(&["ansible_ssh_pkcs11_provider"], &None, config::PKCS11_PROVIDER)? {
+            Some(_) => Err(Error::new("runbook does not support `ansible_ssh_pkcs11_provider`")
+                .hint("give the token to ssh-agent with `ssh-add -s`")),
+            None => Ok(()),
+        }
+    }
+}

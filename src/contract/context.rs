@@ -1,0 +1,92 @@
+//! What a module may know about its task.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext};
+use crate::controller::Controller;
+use crate::template::Scope;
+use crate::value::{Error, Map, Place, Result, Text};
+
+/// One task, or one item of its loop, on one host.
+#[derive(Clone)]
+pub struct Context {
+    /// The task's name.
+    pub task: Text,
+    /// The host of the play that the task runs for, which is Ansible's `inventory_hostname`.
+    pub owner: Text,
+    /// The includes that brought the task in, the outermost first.
+    pub included_by: Arc<[Place]>,
+    /// The inventory name of the host that the task runs on: the delegate, if it has one.
+    pub host: Text,
+    /// The task's variables and search path.
+    pub scope: Scope,
+    /// The variables that say how to reach `host`: the delegate's, if the task has one.
+    pub host_scope: Scope,
+    pub keywords: ConnectionKeywords,
+    /// The `environment` keyword, rendered.
+    pub environment: Map,
+    pub loop_item: LoopItem,
+    pub asynchronous: Option<AsyncKeywords>,
+    /// Whether this task only simulates its changes. The `check_mode` keyword can make it differ from the run's mode.
+    pub check_mode: bool,
+    pub diff_mode: bool,
+    pub no_log: bool,
+    pub place: Option<Place>,
+    pub run: Arc<RunContext>,
+}
+
+/// The `async` and `poll` keywords.
+#[derive(Clone, Copy, Debug)]
+pub struct AsyncKeywords {
+    pub limit: Duration,
+    /// Zero if the task does not wait for its job.
+    pub poll: Duration,
+}
+
+impl Context {
+    pub fn controller(&self) -> &Arc<Controller> {
+        self.scope.controller()
+    }
+
+    pub fn connection(&self) -> Result<Connection> {
+        Connection::resolve(self)
+    }
+
+    /// Runs another native module as a part of this task.
+    pub async fn execute_module(&self, entry: &ModuleEntry, given: &Map) -> Result<Outcome> {
+        (self.run.executor.execute)(entry, given, self).await
+    }
+
+    /// Like [`Self::execute_module`], for a module of another family.
+    pub async fn execute_module_named(&self, name: &str, given: &Map) -> Result<Outcome> {
+        let unknown = || Error::new(format!("there is no native module `{name}`"));
+        self.execute_module((self.run.executor.find)(name).ok_or_else(unknown)?, given).await
+    }
+
+    /// Counts a new connection to `host` against the limit on open files. Beyond that limit, the host's connections are
+    /// closed after each task.
+    pub fn count_connection(&self, settings: &crate::ssh::Settings) {
+        // A proxy command needs descriptors for its pipes and its process.
+        let files = if settings.way().is_empty() { 1 } else { 4 };
+        self.run.count_connection(&self.host, files, self.controller().open_files.for_idle_connections());
+    }
+
+    /// Tells the live view what the task is doing, unless the task has `no_log`.
+    pub fn note(&self, activity: impl Fn() -> String) {
+        if !self.no_log {
+            self.run.note(&self.owner, &activity);
+        }
+    }
+
+    /// Shows a warning that points at this task.
+    pub fn warn(&self, message: impl Into<String>) {
+        self.controller().warn(message, self.place.as_ref());
+    }
+
+    /// An environment variable from the task's `environment`, or else from the controller's.
+    pub fn env(&self, name: &str) -> Option<String> {
+        let own = self.environment.get(name).map(ToString::to_string);
+        own.or_else(|| self.controller().env(name).map(str::to_owned)).filter(|value| !value.is_empty())
+    }
+}

@@ -1,0 +1,67 @@
+//! What a module returns to the engine.
+
+use super::{AppStatus, Effect, EntryId, Subject};
+use crate::value::{Error, Map};
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// What `register` stores. Its `ansible_facts` become facts of the host.
+    pub result: Map,
+    /// The changes that were made, including those before a failure. In check mode, the changes that would be made.
+    pub changes: Vec<(Subject, Effect)>,
+    pub failure: Option<Error>,
+    pub directives: Vec<Directive>,
+    pub printed: Printed,
+    pub access: TargetAccess,
+    /// The journal entries of writes with an unknown effect. The engine discards them if the task reports no change.
+    pub command_entries: Vec<EntryId>,
+    /// In a plan, a digest of each change that also covers what its diff hides.
+    pub fingerprints: Vec<[u8; 32]>,
+    /// In check mode, whether the changes would have effects that later observations do not see.
+    pub has_unknown_effects: bool,
+    /// The status of each application that the task deploys.
+    pub apps: Vec<AppStatus>,
+}
+
+/// How a task used its target.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TargetAccess {
+    /// The task has no target, or failed before it opened one.
+    #[default]
+    None,
+    Read,
+    Write,
+}
+
+/// How much of a result is printed.
+#[derive(Clone, Debug, Default)]
+pub enum Printed {
+    /// All of it, but only after a failure or with `-v`.
+    #[default]
+    OnRequest,
+    Always,
+    /// This is printed instead of the result, with no secret hidden, because the task was asked to print it.
+    Verbatim(Map),
+}
+
+/// A change to the run itself, which the engine makes when the task has succeeded.
+#[derive(Clone, Debug)]
+pub enum Directive {
+    SetFacts { facts: Map, cacheable: bool },
+    IncludeVariables(Map),
+    AddHost { name: String, groups: Vec<String>, variables: Map },
+    GroupBy { group: String, parents: Vec<String> },
+    SetStats { data: Map, per_host: bool, aggregate: bool },
+}
+
+impl From<Map> for Outcome {
+    fn from(result: Map) -> Self {
+        Self { result, ..Self::default() }
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        Self { failure: Some(error), ..Self::default() }
+    }
+}

@@ -1,0 +1,175 @@
+//! What all tasks of a run share: its mode, its gate, its terminal and its connections.
+
+use std::any::{Any, TypeId};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use http::Extensions;
+use parking_lot::Mutex;
+
+use super::{ChangeGate, Context, ModuleEntry, Outcome, Passwords};
+use crate::ssh;
+use crate::value::{Map, Result};
+
+/// The kind of run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RunMode {
+    #[default]
+    Apply,
+    /// `--check`, as in Ansible.
+    Check,
+    /// A check that continues past what it cannot know, and marks the tasks that depend on it.
+    Plan,
+    /// A plan in which even a task with `check_mode: false` writes nothing.
+    Status,
+}
+
+impl RunMode {
+    /// Whether a task is in check mode, given its `check_mode` keyword.
+    pub fn checks_task(self, keyword: Option<bool>) -> bool {
+        self == Self::Status || keyword.unwrap_or(self.is_check())
+    }
+
+    pub fn is_check(self) -> bool {
+        self != Self::Apply
+    }
+
+    pub fn is_plan(self) -> bool {
+        matches!(self, Self::Plan | Self::Status)
+    }
+}
+
+/// The user's terminal.
+pub trait Terminal: Send + Sync {
+    fn say(&self, text: &str);
+
+    /// Tells a live view what the task on that host is doing.
+    fn note(&self, host: &str, activity: &dyn Fn() -> String);
+
+    /// Prompts for a line. Returns `None` if nobody is there to answer.
+    fn ask(&self, prompt: &str, echo: bool) -> Result<Option<String>>;
+}
+
+/// The connections to one kind of target, kept for the whole run.
+pub trait Pool: Any + Send + Sync {
+    /// Drops the connections to that host, for `meta: reset_connection`.
+    fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()>;
+
+    /// Drops the connections to that host that hold no state which a later task needs.
+    fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
+        self.reset(host)
+    }
+
+    /// Closes every connection gracefully.
+    fn close(&self) -> BoxFuture<'_, ()>;
+}
+
+/// How one module runs another. The registry provides this, so that a module need not import the registry.
+#[derive(Clone, Copy)]
+pub struct ModuleExecutor {
+    pub find: fn(&str) -> Option<&'static ModuleEntry>,
+    pub execute: for<'a> fn(&'a ModuleEntry, &'a Map, &'a Context) -> BoxFuture<'a, Result<Outcome>>,
+}
+
+/// The state that all tasks of a run share.
+pub struct RunContext {
+    pub mode: RunMode,
+    pub gate: Arc<ChangeGate>,
+    pub passwords: Passwords,
+    /// The command-line options that only one module family reads, each under a type of that family.
+    pub family_options: Extensions,
+    pub(super) executor: ModuleExecutor,
+    pub(super) ssh: ssh::Client,
+    terminal: Option<Arc<dyn Terminal>>,
+    pools: Mutex<HashMap<TypeId, Arc<dyn Pool>>>,
+    connections: Mutex<ConnectionCount>,
+}
+
+#[derive(Default)]
+struct ConnectionCount {
+    files: usize,
+    /// The hosts whose connections are closed between tasks, because the limit on open files has no room for them.
+    over_limit: HashSet<String>,
+}
+
+impl RunContext {
+    pub fn new(
+        mode: RunMode,
+        gate: Arc<ChangeGate>,
+        executor: ModuleExecutor,
+        terminal: Option<Arc<dyn Terminal>>,
+    ) -> Self {
+        let prompting = |terminal: Arc<dyn Terminal>| ssh::Client::asking(move |text, echo| terminal.ask(text, echo));
+        Self {
+            mode,
+            gate,
+            passwords: Passwords::default(),
+            family_options: Extensions::new(),
+            executor,
+            ssh: terminal.clone().map(prompting).unwrap_or_default(),
+            terminal,
+            pools: Mutex::default(),
+            connections: Mutex::default(),
+        }
+    }
+
+    pub fn say(&self, text: &str) {
+        if let Some(terminal) = &self.terminal {
+            terminal.say(text);
+        }
+    }
+
+    /// See [`Terminal::ask`].
+    pub fn ask(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
+        self.terminal.as_ref().map_or(Ok(None), |terminal| tokio::task::block_in_place(|| terminal.ask(prompt, echo)))
+    }
+
+    pub(super) fn note(&self, host: &str, activity: &dyn Fn() -> String) {
+        if let Some(terminal) = &self.terminal {
+            terminal.note(host, activity);
+        }
+    }
+
+    /// The run's one pool of that type.
+    pub fn pool<P: Pool + Default>(&self) -> Arc<P> {
+        let mut pools = self.pools.lock();
+        let pool: Arc<dyn Any + Send + Sync> =
+            pools.entry(TypeId::of::<P>()).or_insert_with(|| Arc::new(P::default())).clone();
+        pool.downcast().expect("each pool is stored under its own type")
+    }
+
+    pub(super) fn count_connection(&self, host: &str, files: usize, limit: usize) {
+        let mut connections = self.connections.lock();
+        connections.files += files;
+        if connections.files > limit {
+            connections.over_limit.insert(host.into());
+        }
+    }
+
+    /// Drops every connection to that host.
+    pub async fn reset(&self, host: &str) {
+        for pool in self.pools() {
+            pool.reset(host).await;
+        }
+    }
+
+    /// Call this when a task is done with a host. It closes the host's connections if there is no room to keep them.
+    pub async fn release(&self, host: &str) {
+        if self.connections.lock().over_limit.contains(host) {
+            for pool in self.pools() {
+                pool.release(host).await;
+            }
+        }
+    }
+
+    pub async fn close(&self) {
+        for pool in self.pools() {
+            pool.close().await;
+        }
+    }
+
+    fn pools(&self) -> Vec<Arc<dyn Pool>> {
+        self.pools.lock().values().cloned().collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Graceful shutdown: no new write starts, and the writes in flight finish.
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use crate::value::{Error, ErrorKind, Result};
+
+#[derive(Default)]
+pub struct Shutdown {
+    requested: CancellationToken,
+    writes: TaskTracker,
+}
+
+impl Shutdown {
+    pub fn request(&self) {
+        self.requested.cancel();
+        self.writes.close();
+    }
+
+    pub fn is_requested(&self) -> bool {
+        self.requested.is_cancelled()
+    }
+
+    /// Returns once a shutdown has been requested and no write is in flight.
+    pub async fn drained(&self) {
+        self.writes.wait().await;
+    }
+
+    /// Runs `work` until it ends or a shutdown is requested. The work may be dropped, so it must not write.
+    pub(super) async fn cancellable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            done = work => done,
+            () = self.requested.cancelled() => Err(stopped()),
+        }
+    }
+
+    /// Counts a write as in flight until the token is dropped, or fails if a shutdown has been requested.
+    pub(super) fn begin_write(&self) -> Result<TaskTrackerToken> {
+        // The token is taken first, so that `drained` cannot return between the test and the write.
+        let token = self.writes.token();
+        if self.is_requested() { Err(stopped()) } else { Ok(token) }
+    }
+}
+
+fn stopped() -> Error {
+    Error::of_kind(ErrorKind::Stopped, "the run was stopped before the task had ended")
+}

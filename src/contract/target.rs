@@ -1,0 +1,84 @@
+//! What a kind of target implements: opening a connection, and applying or simulating a change.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+
+use super::{Applied, Args, Change, Claim, Context, UndoRecord};
+use crate::value::Result;
+
+/// The thing that a module changes. A module gets only the target's reader, so it cannot write past the gate.
+pub trait Target: Sized + Send + Sync {
+    /// A handle that cannot write.
+    type Reader: Sync;
+    /// The description of one write, as plain data.
+    type Operation: Serialize + DeserializeOwned + Send + Sync;
+    /// False only for `()`, the target of a module that needs none.
+    const EXISTS: bool = true;
+
+    /// Opens the task's target, over the connection that the run keeps for it.
+    fn open(args: &Args, context: &Context) -> impl Future<Output = Result<Self>> + Send;
+
+    fn reader(&self) -> &Self::Reader;
+
+    /// Writes the change. Only the gate awaits this.
+    fn apply(&self, change: &Change<Self::Operation>) -> impl Future<Output = Result<Applied>> + Send;
+
+    /// Replaces `apply` in check mode. It writes nothing, and remembers the change so that later tasks observe it.
+    fn simulate(&self, change: &Change<Self::Operation>) -> impl Future<Output = Result<Applied>> + Send;
+
+    /// What the change touches. Only a target whose modules run loop items concurrently needs to say.
+    fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn Claim>> {
+        None
+    }
+
+    /// What a later run needs to roll the change back, if that is possible. The gate asks before it writes.
+    fn undo_record(
+        &self,
+        _change: &Change<Self::Operation>,
+        _args: &Args,
+        _context: &Context,
+    ) -> impl Future<Output = Result<Option<UndoRecord>>> + Send {
+        async { Ok(None) }
+    }
+
+    /// Corrections to the undo record's state that are known only after the write, such as a new object's uid.
+    /// JSON's null means that the change cannot be undone after all.
+    fn amend_undo(_change: &Change<Self::Operation>, applied: &Applied) -> Option<Json> {
+        applied.undo.clone()
+    }
+
+    /// What a saved plan binds in addition to the diff, which may hide secret fields. It must be equal on every run.
+    fn fingerprint_data(change: &Change<Self::Operation>) -> Json {
+        json!(change.operation)
+    }
+}
+
+/// The target of a module that needs none.
+impl Target for () {
+    type Reader = ();
+    type Operation = Never;
+    const EXISTS: bool = false;
+
+    async fn open(_: &Args, _: &Context) -> Result<Self> {
+        Ok(())
+    }
+
+    fn reader(&self) -> &Self {
+        self
+    }
+
+    async fn apply(&self, change: &Change<Never>) -> Result<Applied> {
+        match change.operation {}
+    }
+
+    async fn simulate(&self, change: &Change<Never>) -> Result<Applied> {
+        match change.operation {}
+    }
+}
+
+/// The operation of a target that has none. `Infallible` would do, but serde does not implement its traits for it.
+#[derive(Serialize, Deserialize)]
+pub enum Never {}

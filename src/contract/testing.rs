@@ -1,0 +1,268 @@
+//! A fake target, module and journal, for the unit tests of the driver, the gate and the layers above them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use tokio::sync::Semaphore;
+
+use super::{
+    Applied, Approval, Args, Change, ChangeGate, ConnectionKeywords, Context, Diff, Effect, EntryId, FreeForm,
+    JournalWriter, LoopItem, Module, ModuleExecutor, Outcome, Plan, Pool, Reversible, RunContext, RunMode, SettleInput,
+    Spec, Subject, Target, TargetRef, UndoKind, UndoPlan, UndoRecord, run_module,
+};
+use crate::template::{Scope, Templar};
+use crate::value::{Error, Map, Place, Result, Source};
+
+pub(crate) const UNDO: UndoKind = UndoKind::of::<FakeTarget>("fake");
+
+/// A run with one task on the host `web`, and everything that the task does to the fake target and the journal.
+pub(crate) struct FakeRun {
+    pub context: Context,
+    pub store: Arc<Store>,
+}
+
+impl FakeRun {
+    pub fn new(mode: RunMode, approval: Option<Approval>) -> Self {
+        let journal = Arc::new(FakeJournal);
+        Self::with_gate(mode, ChangeGate::new(Some(journal), approval))
+    }
+
+    pub fn with_gate(mode: RunMode, gate: ChangeGate) -> Self {
+        let no_modules =
+            ModuleExecutor { find: |_| None, execute: |_, _, _| unreachable!("no fake module runs another") };
+        let run = Arc::new(RunContext::new(mode, Arc::new(gate), no_modules, None));
+        let scope = Scope::new(Templar::new(Arc::default(), &[]), Arc::new(Map::new()), Arc::new([]));
+        let context = Context {
+            task: "set keys".into(),
+            owner: "web".into(),
+            included_by: Arc::new([]),
+            host: "web".into(),
+            host_scope: scope.clone(),
+            scope,
+            keywords: ConnectionKeywords::default(),
+            environment: Map::new(),
+            loop_item: LoopItem::default(),
+            asynchronous: None,
+            check_mode: mode.checks_task(None),
+            diff_mode: false,
+            no_log: false,
+            place: Some(task_location(1)),
+            run,
+        };
+        Self { store: context.run.pool(), context }
+    }
+
+    pub fn gate(&self) -> &ChangeGate {
+        &self.context.run.gate
+    }
+
+    /// Runs [`SetKeys`].
+    pub async fn set(&self, keys: Map) -> Outcome {
+        let args = Args::new(SetKeys::SPEC, &keys).expect("the module takes any option");
+        run_module::<SetKeys>(&args, &self.context).await.expect("the driver reports a failure in the outcome")
+    }
+
+    /// The calls to the target and the journal since the last time that this was called.
+    pub fn take_events(&self) -> Vec<String> {
+        std::mem::take(&mut self.store.events.lock())
+    }
+}
+
+pub(crate) fn task_location(line: usize) -> Place {
+    Place::new(&Source::new("play.yml", ""), line, 3)
+}
+
+pub(crate) fn subject(key: &str) -> Subject {
+    Subject { target: "web".into(), name: key.into() }
+}
+
+/// The fake target's keys and values. As a [`Pool`], it lasts for the whole run.
+pub(crate) struct Store {
+    pub written: Mutex<BTreeMap<String, String>>,
+    /// A write of the value `slow` waits for a permit.
+    pub slow_writes: Semaphore,
+    simulated: Mutex<BTreeMap<String, Option<String>>>,
+    events: Mutex<Vec<String>>,
+    journal_length: Mutex<EntryId>,
+}
+
+impl Store {
+    fn get(&self, key: &str) -> Option<String> {
+        self.simulated.lock().get(key).cloned().unwrap_or_else(|| self.written.lock().get(key).cloned())
+    }
+
+    fn log(&self, event: String) {
+        self.events.lock().push(event);
+    }
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self {
+            written: Mutex::default(),
+            slow_writes: Semaphore::new(0),
+            simulated: Mutex::default(),
+            events: Mutex::default(),
+            journal_length: Mutex::default(),
+        }
+    }
+}
+
+impl Pool for Store {
+    fn reset<'a>(&'a self, _: &'a str) -> BoxFuture<'a, ()> {
+        self.close()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}
+
+/// A key-value store. Some values make a write misbehave: `refused`, `tolerated`, `partial` and `slow`.
+pub(crate) struct FakeTarget(Arc<Store>);
+
+/// Sets a key, or removes it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SetKey {
+    key: String,
+    value: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct FakeUndoState {
+    written: Option<String>,
+    undo: SetKey,
+}
+
+impl Target for FakeTarget {
+    type Reader = Store;
+    type Operation = SetKey;
+
+    async fn open(_: &Args, context: &Context) -> Result<Self> {
+        Ok(Self(context.run.pool()))
+    }
+
+    fn reader(&self) -> &Store {
+        &self.0
+    }
+
+    async fn apply(&self, change: &Change<SetKey>) -> Result<Applied> {
+        let SetKey { key, value } = &change.operation;
+        self.0.log(format!("apply {key}"));
+        let mut applied = Applied::default();
+        match value.as_deref() {
+            Some(reason @ ("refused" | "tolerated")) => return Err(Error::new(reason)),
+            Some("partial") => applied.failure = Some(Error::new("partial")),
+            Some("slow") => self.0.slow_writes.acquire().await.expect("the semaphore stays open").forget(),
+            Some("amended") => applied.undo = Some(json!({"uid": 7})),
+            _ => {}
+        }
+        match value {
+            Some(value) => self.0.written.lock().insert(key.clone(), value.clone()),
+            None => self.0.written.lock().remove(key),
+        };
+        Ok(applied)
+    }
+
+    async fn simulate(&self, change: &Change<SetKey>) -> Result<Applied> {
+        let SetKey { key, value } = &change.operation;
+        self.0.log(format!("simulate {key}"));
+        self.0.simulated.lock().insert(key.clone(), value.clone());
+        Ok(Applied { is_fully_simulated: true, ..Applied::default() })
+    }
+
+    async fn undo_record(&self, change: &Change<SetKey>, args: &Args, context: &Context) -> Result<Option<UndoRecord>> {
+        let target = TargetRef::of_connection(args, context)?;
+        let state = |undo| json!({"written": change.operation.value, "undo": undo});
+        Ok(change.undo.as_ref().map(|undo| UNDO.record(target, state(undo))))
+    }
+}
+
+impl Reversible for FakeTarget {
+    type UndoState = FakeUndoState;
+
+    async fn plan_undo(&self, state: FakeUndoState, _: bool) -> Result<UndoPlan<SetKey>> {
+        Ok(match self.0.get(&state.undo.key) {
+            now if now == state.undo.value => UndoPlan::NotNeeded,
+            now if now == state.written => UndoPlan::Clean(vec![state.undo]),
+            _ => UndoPlan::changed_since(vec![state.undo]),
+        })
+    }
+}
+
+/// Sets each of its options as a key. The value `command` has an unknown effect and no undo.
+pub(crate) struct SetKeys;
+
+impl Module for SetKeys {
+    const SPEC: &'static Spec = &Spec { names: &["set_keys"], free_form: FreeForm::AnyOption, ..Spec::BASE };
+    type Target = FakeTarget;
+    type Observation = Vec<Option<String>>;
+
+    async fn observe(args: &Args, _: &Context, store: &Store) -> Result<Self::Observation> {
+        Ok(args.others().keys().map(|key| store.get(&key.to_string())).collect())
+    }
+
+    fn plan(args: &Args, observed: &Self::Observation) -> Result<Plan<SetKey>> {
+        let mut changes = Vec::new();
+        for ((key, wanted), current) in args.others().iter().zip(observed) {
+            let (key, wanted) = (key.to_string(), wanted.to_string());
+            if current.as_ref() == Some(&wanted) {
+                continue;
+            }
+            let is_command = wanted == "command";
+            let diff = Diff { before: current.clone().unwrap_or_default(), after: wanted.clone(), ..Diff::default() };
+            changes.push(Change {
+                subject: subject(&key),
+                effect: if is_command { Effect::Unknown } else { Effect::Known(diff) },
+                undo: (!is_command).then(|| SetKey { key: key.clone(), value: current.clone() }),
+                operation: SetKey { key, value: Some(wanted) },
+            });
+        }
+        Ok(Plan { result: Map::new(), changes })
+    }
+
+    fn continues_after(_: &Args, failure: &Error) -> bool {
+        failure.message == "tolerated"
+    }
+
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let failures = input.applied.iter().filter(|applied| applied.failure.is_some()).count();
+        input.target.log(format!("settle {} changes, {failures} failed", input.applied.len()));
+        Ok(())
+    }
+}
+
+/// Logs its calls among those of the target, so that a test sees their order. It cannot record the key `unrecordable`.
+struct FakeJournal;
+
+impl JournalWriter for FakeJournal {
+    fn begin(
+        &self,
+        context: &Context,
+        subject: &Subject,
+        _: &Effect,
+        undo: Option<(UndoRecord, &Args)>,
+    ) -> Result<EntryId> {
+        if subject.name == "unrecordable" {
+            return Err(Error::new("the disk is full"));
+        }
+        let store = context.run.pool::<Store>();
+        store.log(format!("begin {}{}", subject.name, if undo.is_some() { " with undo" } else { "" }));
+        let mut length = store.journal_length.lock();
+        *length += 1;
+        Ok(*length - 1)
+    }
+
+    fn commit(&self, entry: EntryId, context: &Context, _: Option<&Effect>, amendment: Option<Json>) {
+        let amendment = amendment.map(|amendment| format!(" {amendment}")).unwrap_or_default();
+        context.run.pool::<Store>().log(format!("commit {entry}{amendment}"));
+    }
+
+    fn discard(&self, entry: EntryId) {
+        unreachable!("only the engine discards an entry, and not entry {entry}");
+    }
+}

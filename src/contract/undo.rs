@@ -1,0 +1,208 @@
+//! Rolling a change back without its module, perhaps long after the run.
+//!
+//! [`UndoRecord`] and [`TargetRef`] are part of the journal's format.
+
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::{Args, Change, ChangeGate, Context, Effect, Param, PendingWrite, Subject, Target};
+use crate::value::{Error, Map, Result, Value};
+
+/// Everything that a later run needs to undo one change.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct UndoRecord {
+    /// The name of the [`UndoKind`] that can read `state`.
+    pub kind: String,
+    #[serde(rename = "route")]
+    pub target: TargetRef,
+    /// The target's own description of the change and of its undo: a [`Reversible::UndoState`].
+    #[serde(rename = "trace")]
+    pub state: Json,
+    /// What the undo cannot restore, in words for the user.
+    pub lost: Option<String>,
+}
+
+/// How to open a target again. It holds no credentials.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetRef {
+    pub module: String,
+    pub options: Map,
+    /// The names of the options that held credentials. A rollback renders them from the task again.
+    pub withheld: Vec<String>,
+    /// The connection variables.
+    pub variables: Map,
+    pub environment: Map,
+}
+
+impl TargetRef {
+    /// Refers to a target that the task's connection alone leads to.
+    pub fn of_connection(args: &Args, context: &Context) -> Result<Self> {
+        Self::new(args, context, &[], &[])
+    }
+
+    /// `options` and `environment` are the module options and the environment variables that select the target.
+    pub fn new(args: &Args, context: &Context, options: &[Param], environment: &[&str]) -> Result<Self> {
+        let secrets = &context.controller().secrets;
+        // A mapping or a URL with user information may hold a credential that is not a known secret.
+        let is_plain = |value: &Value| {
+            let text = value.to_string();
+            value.as_map().is_none() && secrets.hide(&text) == text && !(text.contains("://") && text.contains('@'))
+        };
+        let given = options.iter().filter_map(|param| Some((param, args.get(param.name)?)));
+        let (kept, withheld): (Vec<_>, Vec<_>) = given.partition(|(param, value)| !param.secret && is_plain(value));
+        let mut variables = context.connection()?.as_variables();
+        variables.retain(|_, value| is_plain(value));
+        Ok(Self {
+            module: args.module().into(),
+            options: kept.into_iter().map(|(param, value)| (param.name, value)).collect(),
+            withheld: withheld.into_iter().map(|(param, _)| param.name.into()).collect(),
+            variables,
+            environment: environment.iter().filter_map(|name| context.environment.get_key_value(*name)).collect(),
+        })
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.variables.get("ansible_connection").and_then(Value::as_str) == Some("local")
+    }
+}
+
+/// A target whose changes can be undone.
+pub trait Reversible: Target {
+    /// What the journal stores about a change. It is part of the journal's format.
+    type UndoState: DeserializeOwned + Send;
+
+    /// Reads the target and decides how to undo the change. Unless the change `is_committed`, its run ended during the
+    /// write, so it may have been made in part or not at all.
+    fn plan_undo(
+        &self,
+        state: Self::UndoState,
+        is_committed: bool,
+    ) -> impl Future<Output = Result<UndoPlan<Self::Operation>>> + Send;
+}
+
+/// What it takes to undo a change, given the target as it is now.
+pub enum UndoPlan<Operation> {
+    /// The change is not there.
+    NotNeeded,
+    Clean(Vec<Operation>),
+    /// Undoing the change would lose something that the run did not make. `forced` holds the operations that undo it
+    /// anyway, if any can.
+    Conflict {
+        reason: String,
+        forced: Option<Vec<Operation>>,
+    },
+}
+
+impl<Operation> UndoPlan<Operation> {
+    pub fn changed_since(forced: Vec<Operation>) -> Self {
+        Self::Conflict { reason: "someone has changed it since".into(), forced: Some(forced) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UndoOutcome {
+    RolledBack,
+    NotNeeded,
+    /// The change was left in place, for this reason.
+    Conflict(String),
+}
+
+/// One change to undo.
+pub struct UndoRequest<'a> {
+    pub record: &'a UndoRecord,
+    pub subject: &'a Subject,
+    /// See [`Reversible::plan_undo`].
+    pub is_committed: bool,
+    pub is_forced: bool,
+    /// The options of the record's [`TargetRef`], with the withheld ones filled in.
+    pub options: Map,
+    pub context: Context,
+    /// The rollback's own gate. The gate in `context` may be that of the failed run, which is closed.
+    pub gate: &'a ChangeGate,
+}
+
+/// A kind of undo record: the target that reads it, and how a rollback orders it among other records.
+pub struct UndoKind {
+    /// The name that journals store.
+    pub name: &'static str,
+    /// The change saves the target's current state. It is undone last, and only if every other change to that target
+    /// was undone.
+    pub is_snapshot: bool,
+    /// All changes to one target have the same subject although they touch different things, so a conflict in one does
+    /// not block the others.
+    pub shares_subject: bool,
+    /// With a local connection the target is the controller itself, whatever its name in the inventory.
+    pub local_means_controller: bool,
+    validate: fn(&UndoRecord) -> Result<()>,
+    undo: for<'a> fn(&'a UndoRequest<'a>) -> BoxFuture<'a, Result<UndoOutcome>>,
+}
+
+impl UndoKind {
+    pub const fn of<T: Reversible + 'static>(name: &'static str) -> Self {
+        Self {
+            name,
+            is_snapshot: false,
+            shares_subject: false,
+            local_means_controller: false,
+            validate: |record| read_state::<T>(record).map(drop),
+            undo: |request| Box::pin(undo::<T>(request)),
+        }
+    }
+
+    pub const fn snapshot(self) -> Self {
+        Self { is_snapshot: true, ..self }
+    }
+
+    pub const fn sharing_subject(self) -> Self {
+        Self { shares_subject: true, ..self }
+    }
+
+    pub const fn local_meaning_controller(self) -> Self {
+        Self { local_means_controller: true, ..self }
+    }
+
+    pub fn record(&self, target: TargetRef, state: Json) -> UndoRecord {
+        UndoRecord { kind: self.name.into(), target, state, lost: None }
+    }
+
+    /// Fails unless this release can read the record's state.
+    pub fn validate(&self, record: &UndoRecord) -> Result<()> {
+        (self.validate)(record)
+    }
+
+    /// Undoes the change. In check mode nothing is written, and later undos see what would have been.
+    pub async fn undo(&self, request: &UndoRequest<'_>) -> Result<UndoOutcome> {
+        (self.undo)(request).await
+    }
+}
+
+fn read_state<T: Reversible>(record: &UndoRecord) -> Result<T::UndoState> {
+    T::UndoState::deserialize(&record.state)
+        .map_err(|cause| Error::new(format!("an entry of the journal cannot be read: {cause}")))
+}
+
+async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
+    let UndoRequest { record, subject, context, gate, .. } = request;
+    let state = read_state::<T>(record)?;
+    let target = T::open(&Args::unchecked(request.options.clone()), context).await?;
+    let operations = match target.plan_undo(state, request.is_committed).await? {
+        UndoPlan::NotNeeded => return Ok(UndoOutcome::NotNeeded),
+        UndoPlan::Clean(operations) => operations,
+        UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => operations,
+        UndoPlan::Conflict { reason, .. } => return Ok(UndoOutcome::Conflict(reason)),
+    };
+    for operation in operations {
+        let change = Change { subject: (*subject).clone(), effect: Effect::Opaque, operation, undo: None };
+        if context.check_mode {
+            target.simulate(&change).await?;
+        } else {
+            gate.write(context, PendingWrite::new(subject, &change.effect, target.apply(&change))).await.applied?;
+        }
+    }
+    Ok(UndoOutcome::RolledBack)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,233 @@
+//! Sending a request: proxies, logins, cookies and redirects.
+
+use std::collections::BTreeMap;
+use std::future::ready;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use futures::TryFutureExt;
+use futures::future::BoxFuture;
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+use http::{Method, StatusCode, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::client::conn::http1;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use indexmap::IndexMap;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+use tokio_util::task::AbortOnDropHandle;
+use tower::ServiceExt;
+
+use super::response::{Response, cookie_line, failed, within};
+use super::{Origin, Request, Stream, TlsOptions, netrc, tls, url};
+use crate::controller::{Environment, block_on};
+use crate::value::{Error, ErrorKind, Result};
+
+const MOST_REDIRECTS: usize = 10;
+
+/// The response's head, and the task that reads the connection.
+type Answer = (http::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
+
+#[derive(Clone, Debug)]
+pub struct ClientOptions {
+    pub tls: TlsOptions,
+    /// Whether the origin's proxy variables apply.
+    pub use_proxy: bool,
+    /// The limit for each step, such as connecting or reading a part of the body, and not for the whole request.
+    pub timeout: Duration,
+}
+
+pub struct Client<'a> {
+    origin: &'a dyn Origin,
+    options: ClientOptions,
+    tls: OnceCell<Arc<ClientConfig>>,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(origin: &'a dyn Origin, options: ClientOptions) -> Self {
+        Self { origin, options, tls: OnceCell::new() }
+    }
+
+    /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`.
+    pub fn fetch_blocking(&self, request: &Request<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
+        let fetch = async {
+            let mut response = self.send(request).await?;
+            let mut fetched = http::Response::new(response.bytes_up_to(limit).await?);
+            *fetched.status_mut() = response.status;
+            *fetched.headers_mut() = response.headers;
+            Ok(fetched)
+        };
+        block_on(fetch).map_err(|cause| failed(&cause))?
+    }
+
+    /// Sends a request, answers a challenge for credentials, and follows redirects.
+    pub async fn send(&self, request: &Request<'_>) -> Result<Response> {
+        let environment = self.origin.variables().await?;
+        let (mut url, first) = (request.url.clone(), url::parse(&request.url)?);
+        let (mut method, mut headers, mut body) = (request.method.clone(), headers(request)?, request.body);
+        let (login, mut sends_login) = self.authorization(request, &first, &environment).await?;
+        let mut jars: BTreeMap<String, IndexMap<String, String>> = BTreeMap::new();
+        for _ in 0..=MOST_REDIRECTS {
+            let address = url::parse(&url)?;
+            // A login is for the server that the task names.
+            let login = login.as_ref().filter(|_| address.host() == first.host() && !is_downgrade(&first, &address));
+            let jar = jars.entry(address.host().unwrap_or_default().into()).or_default();
+            let mut sent = headers.clone();
+            sent.extend(login.filter(|_| sends_login).map(|login| (header::AUTHORIZATION, login.clone())));
+            if let Some(cookies) = HeaderValue::try_from(cookie_line(jar)).ok().filter(|it| !it.is_empty()) {
+                sent.entry(header::COOKIE).or_insert(cookies);
+            }
+            let started = Instant::now();
+            tracing::debug!(%method, url = url::without_query(&url), "sending");
+            let (response, connection) = self.exchange(&method, &address, sent, body, &environment).await?;
+            tracing::debug!(status = response.status().as_u16(), elapsed = ?started.elapsed(), "answered");
+            let all = |name| response.headers().get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
+            jar.extend(all(header::SET_COOKIE).filter_map(|cookie| {
+                let (name, value) = cookie.split(';').next()?.split_once('=')?;
+                Some((name.trim().to_owned(), value.trim().to_owned()))
+            }));
+            if response.status() == StatusCode::UNAUTHORIZED && login.is_some() && !sends_login {
+                let asks_for = |scheme| all(header::WWW_AUTHENTICATE).any(|it| it.to_lowercase().contains(scheme));
+                if asks_for("basic") {
+                    sends_login = true;
+                    continue;
+                } else if asks_for("digest") {
+                    return Err(Error::of_kind(
+                        ErrorKind::Unsupported,
+                        "runbook does not support digest authentication",
+                    ));
+                }
+            }
+            let next = all(header::LOCATION).next().and_then(|location| url::join(&url, &location));
+            let Some((next, next_method)) = next.zip(request.redirects.next_method(&method, response.status())) else {
+                let cookies = jars.into_values().flatten().collect();
+                return Ok(Response::new(url, cookies, response, connection, request.decompress, self.options.timeout));
+            };
+            if next_method != method {
+                body = None;
+                headers.remove(header::CONTENT_TYPE);
+                headers.remove(header::CONTENT_LENGTH);
+            }
+            for name in request.unredirected_headers.iter().map(String::as_str).chain(["host"]) {
+                headers.remove(name);
+            }
+            (url, method) = (url::split_credentials(&next).0, next_method);
+        }
+        Err(Error::new(format!("it redirects more than {MOST_REDIRECTS} times")))
+    }
+
+    /// The `Authorization` header, and whether it is sent before it is asked for.
+    async fn authorization(
+        &self,
+        request: &Request<'_>,
+        url: &Uri,
+        environment: &Environment,
+    ) -> Result<(Option<HeaderValue>, bool)> {
+        let basic = |login: &String| format!("Basic {}", BASE64_STANDARD.encode(login)).try_into().ok();
+        let has_own = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        if request.credentials.is_some() || !request.use_netrc || has_own {
+            return Ok((request.credentials.as_ref().and_then(basic), request.force_basic_auth));
+        }
+        let file = match self.origin.read_file(environment.get("NETRC").map_or("~/.netrc", String::as_str)).await {
+            Err(error) if error.kind == ErrorKind::Unreachable => return Err(error),
+            file => file.unwrap_or_default(),
+        };
+        let login = netrc::login(&String::from_utf8_lossy(&file), url.host().unwrap_or_default());
+        Ok((login.as_ref().and_then(basic), true))
+    }
+
+    fn proxy(&self, url: &Uri, environment: &Environment) -> Result<Option<Intercept>> {
+        let variable = |name: &str| {
+            let value = environment.get(name).or_else(|| environment.get(&name.to_uppercase()));
+            value.cloned().unwrap_or_default()
+        };
+        let matcher = Matcher::builder().http(variable("http_proxy")).https(variable("https_proxy"));
+        match matcher.no(variable("no_proxy")).build().intercept(url).filter(|_| self.options.use_proxy) {
+            Some(proxy) if proxy.uri().scheme_str() != Some("http") => {
+                Err(Error::of_kind(ErrorKind::Unsupported, "runbook supports only an `http://` proxy here"))
+            }
+            proxy => Ok(proxy),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        method: &Method,
+        url: &Uri,
+        mut headers: HeaderMap,
+        body: Option<&[u8]>,
+        environment: &Environment,
+    ) -> Result<Answer> {
+        let (proxy, limit, is_secure) =
+            (self.proxy(url, environment)?, self.options.timeout, url.scheme_str() == Some("https"));
+        let set_up_tls = || tls::config(&self.options.tls, self.origin);
+        let tls = if is_secure { Some(self.tls.get_or_try_init(set_up_tls).await?.clone()) } else { None };
+        let mut socket = within(limit, self.origin.open(proxy.as_ref().map_or(url, Intercept::uri))).await?;
+        let mut target = url.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
+        match proxy {
+            Some(proxy) if is_secure => socket = within(limit, tunnel(socket, &proxy, url)).await?,
+            Some(proxy) => {
+                headers.extend(proxy.basic_auth().map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
+                target = url.clone();
+            }
+            None => {}
+        }
+        let server = url.authority().map(|it| it.as_str()).unwrap_or_default();
+        headers.entry(header::HOST).or_insert(server.try_into().map_err(|cause| failed(&cause))?);
+        if body.is_some() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
+            headers.insert(header::CONTENT_LENGTH, body.unwrap_or_default().len().into());
+        }
+        let mut message = http::Request::new(Full::new(Bytes::copy_from_slice(body.unwrap_or_default())));
+        (*message.method_mut(), *message.uri_mut(), *message.headers_mut()) = (method.clone(), target, headers);
+        let Some(config) = tls else {
+            return within(limit, converse(socket, message)).await;
+        };
+        let name = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let name = ServerName::try_from(name).map_err(|cause| failed(&cause))?;
+        let secured = async { TlsConnector::from(config).connect(name, socket).await.map_err(|cause| failed(&cause)) };
+        within(limit, converse(Box::new(within(limit, secured).await?), message)).await
+    }
+}
+
+fn is_downgrade(first: &Uri, now: &Uri) -> bool {
+    first.scheme_str() == Some("https") && now.scheme_str() != Some("https")
+}
+
+fn headers(request: &Request<'_>) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    for (name, value) in &request.headers {
+        let parsed = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        let (name, value) = parsed.ok_or_else(|| Error::new(format!("the header `{name}` is not valid")))?;
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
+/// Asks the proxy at the other end of the socket to pass it on to that server.
+fn tunnel(socket: Box<dyn Stream>, proxy: &Intercept, url: &Uri) -> BoxFuture<'static, Result<Box<dyn Stream>>> {
+    let mut socket = Some(TokioIo::new(socket));
+    let connected =
+        tower::service_fn(move |_: Uri| ready(socket.take().ok_or_else(|| Error::new("the connection is in use"))));
+    let mut tunnel = Tunnel::new(proxy.uri().clone(), connected);
+    if let Some(login) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(login.clone());
+    }
+    let refused = |cause| failed(&cause).context("the proxy refuses");
+    Box::pin(tunnel.oneshot(url.clone()).map_ok(TokioIo::into_inner).map_err(refused))
+}
+
+async fn converse(stream: Box<dyn Stream>, message: http::Request<Full<Bytes>>) -> Result<Answer> {
+    let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream));
+    let (mut sender, connection) = handshake.await.map_err(|cause| failed(&cause))?;
+    let connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    Ok((sender.send_request(message).await.map_err(|cause| failed(&cause))?, connection))
+}

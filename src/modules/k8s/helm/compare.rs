@@ -1,0 +1,110 @@
+//! How two revisions of a release differ.
+
+use itertools::Itertools;
+
+use crate::cluster::{Json, mask_secret, text};
+use crate::contract::Diff;
+use crate::value::yaml;
+
+/// All of a revision that decides whether another one is needed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Content {
+    pub chart: String,
+    pub values: Json,
+    /// With the hooks.
+    pub objects: Vec<Json>,
+}
+
+/// Whether `new` differs from `old` only where it also differs from `again`, another rendering of the same input:
+/// in random passwords, times and revision numbers.
+pub(super) fn differs_only_by_chance(old: &Json, new: &Json, again: &Json) -> bool {
+    let lines = |text: &str| text.lines().collect::<Json>();
+    match (old, new, again) {
+        _ if old == new || old == again => true,
+        (Json::Object(was), Json::Object(is), Json::Object(_)) => {
+            was.keys().chain(is.keys()).all(|key| differs_only_by_chance(&old[key], &new[key], &again[key]))
+        }
+        (Json::Array(old), Json::Array(new), Json::Array(again)) => {
+            [new.len(), again.len()] == [old.len(); 2]
+                && itertools::izip!(old, new, again).all(|(old, new, again)| differs_only_by_chance(old, new, again))
+        }
+        (Json::String(old), Json::String(new), Json::String(again)) if new.contains('\n') => {
+            differs_only_by_chance(&lines(old), &lines(new), &lines(again))
+        }
+        (Json::String(_), Json::String(_), Json::String(_)) | (Json::Number(_), Json::Number(_), Json::Number(_)) => {
+            new != again
+        }
+        _ => false,
+    }
+}
+
+/// The objects that differ, and the names of the values that do: any value may be on its way into a Secret.
+pub(super) fn diff(before: &Content, after: &Content) -> Diff {
+    let heading = |side: &Content| if side.chart.is_empty() { String::new() } else { format!("# {}\n", side.chart) };
+    let mut diff = Diff { before: heading(before), after: heading(after), commands: Vec::new() };
+    let names = changed_values(&before.values, &after.values, "");
+    if !names.is_empty() && !after.chart.is_empty() {
+        diff.after += &format!("# values that change: {}\n", names.join(", "));
+    }
+    let identity = |it: &Json| [&it["kind"], &it["metadata"]["namespace"], &it["metadata"]["name"]].map(Json::clone);
+    let [old, new] = [before, after].map(|side| side.objects.iter().into_group_map_by(|it| identity(it)));
+    for key in before.objects.iter().chain(&after.objects).map(identity).unique() {
+        let [old, new] = [&old, &new].map(|side| side.get(&key).map_or(&[][..], Vec::as_slice));
+        if old != new {
+            diff.before.extend(old.iter().map(|object| shown(object, None)));
+            diff.after.extend(new.iter().map(|object| shown(object, old.first().copied())));
+        }
+    }
+    diff
+}
+
+fn changed_values(old: &Json, new: &Json, path: &str) -> Vec<String> {
+    let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|it| it.keys()).unique().collect_vec();
+    if keys.is_empty() {
+        return (old != new && !path.is_empty()).then(|| path[1..].to_owned()).into_iter().collect();
+    }
+    keys.into_iter().flat_map(|key| changed_values(&old[key], &new[key], &format!("{path}.{key}"))).collect()
+}
+
+fn shown(object: &Json, earlier: Option<&Json>) -> String {
+    let mut shown = object.clone();
+    if text(&object["kind"]) == "Secret" {
+        mask_secret(&mut shown, "(hidden)");
+        for field in ["data", "stringData"] {
+            for (key, mask) in shown.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+                if earlier.is_some_and(|earlier| earlier[field][key] != object[field][key]) {
+                    *mask = "(hidden, new)".into();
+                }
+            }
+        }
+    }
+    format!("---\n{}", yaml::to_block(&shown.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{Content, diff, differs_only_by_chance};
+
+    #[test]
+    fn an_edit_is_seen_beside_what_changes_by_itself() {
+        let rendered = |salt: &str, port: u16| json!([{"salt": salt, "file": format!("salt={salt}\nport={port}\n")}]);
+        assert!(differs_only_by_chance(&rendered("a", 1), &rendered("b", 1), &rendered("c", 1)));
+        assert!(!differs_only_by_chance(&rendered("a", 1), &rendered("b", 2), &rendered("c", 2)));
+        assert!(!differs_only_by_chance(&json!({}), &json!({"salt": "b"}), &json!({"salt": "c"})));
+    }
+
+    #[test]
+    fn a_diff_names_secret_values_without_showing_them() {
+        let content = |pin: &str| Content {
+            chart: "shop-1.0.0".into(),
+            values: json!({"db": {"pin": pin, "host": "a"}}),
+            objects: vec![json!({"kind": "Secret", "stringData": {"pin": pin, "user": "nut"}}), json!({"kind": "Pod"})],
+        };
+        let diff = diff(&content("walnut"), &content("peanut"));
+        let secret = |pin| format!("---\nkind: Secret\nstringData:\n  pin: {pin}\n  user: (hidden)\n");
+        assert_eq!(diff.before, format!("# shop-1.0.0\n{}", secret("(hidden)")));
+        assert_eq!(diff.after, format!("# shop-1.0.0\n# values that change: db.pin\n{}", secret("(hidden, new)")));
+    }
+}

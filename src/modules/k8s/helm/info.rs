@@ -1,0 +1,53 @@
+//! `helm_info`: reads a release.
+
+use super::options::{GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, switch};
+use super::release::status;
+use super::target::{Reader, Releases};
+use crate::cluster::helm::STATES;
+use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::map;
+use crate::value::{Result, Value};
+
+const STATE: Kind =
+    Kind::Choice(&["all", "deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"]);
+
+const OPTIONS: &[Param] = &[
+    RELEASE_NAME.required(),
+    RELEASE_NAMESPACE.aliases(&["namespace"]).required(),
+    Param::new("release_state", Kind::List(&STATE), "The states that count; `deployed` and `failed` if not given."),
+    switch("get_all_values", "Return the chart's own values too."),
+];
+
+pub(super) struct Info;
+
+impl Query for Info {
+    const SPEC: &'static Spec = &Spec {
+        names: &["kubernetes.core.helm_info", "community.kubernetes.helm_info"],
+        summary: "Read a Helm release",
+        params: &[OPTIONS, LOGIN],
+        returns: &[("status", "If it exists, the release with its `values`, `manifest`, `hooks` and `notes`.")],
+        groups: GROUPS,
+        ..Spec::BASE
+    };
+    type Target = Releases;
+
+    async fn observe(args: &Args, _: &Context, helm: &Reader) -> Result<Outcome> {
+        let asked: Vec<_> = args.list("release_state").iter().filter_map(Value::as_str).collect();
+        let states = match asked.as_slice() {
+            [] => &["deployed", "failed"],
+            asked if asked.contains(&"all") => STATES,
+            asked => asked,
+        };
+        let mut result = map! { "changed" => false };
+        if let Some((listed, release)) = helm.release(args, states).await? {
+            let values = if args.flag("get_all_values") { helm.all_values(&listed).await? } else { release.values() };
+            let mut status = status(&listed, values.as_object().cloned().unwrap_or_default().into());
+            status["manifest"] = release.objects()?.into();
+            status["hooks"] = release.hooks()?.into();
+            let notes = release.notes();
+            status["notes"] = if notes.is_empty() { String::new() } else { format!("NOTES:\n{notes}\n") }.into();
+            result.insert("status", status);
+        }
+        Ok(result.into())
+    }
+}

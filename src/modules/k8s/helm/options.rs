@@ -1,0 +1,125 @@
+//! The options that Helm's modules share, and the flags that they come to.
+
+use std::path::Path;
+
+use super::target::Reader;
+use crate::cluster::helm::{Invocation, Setting, settings_layer};
+use crate::cluster::{Json, text};
+use crate::contract::{Args, Context, Kind, Param};
+use crate::value::{Error, Map, Result, Value, yaml};
+
+/// Of `helm`, `helm_info` and `helm_repository` alone: to the other modules, `host` or a namespace means something else.
+pub(super) const GROUPS: &[&str] = &["kubernetes.core.helm"];
+
+pub(super) const fn switch(name: &'static str, help: &'static str) -> Param {
+    Param::new(name, Kind::Bool, help).default("false")
+}
+
+pub(super) const BINARY_PATH: Param = Param::new("binary_path", Kind::Text, "Helm's program, if it is not on `PATH`.");
+pub(super) const PLAIN_HTTP: Param = switch("plain_http", "Reach an OCI registry without TLS.");
+pub(super) const PASS_CREDENTIALS: Param =
+    switch("pass_credentials", "Send the password also to other hosts that the repository points to.");
+pub(super) const CHART_VERSION: Param =
+    Param::new("chart_version", Kind::Text, "The chart's version, or a range. The newest, if not given.");
+pub(super) const CHART_REF: Param =
+    Param::new("chart_ref", Kind::Text, "The chart: a folder, an archive, `repository/name` or a URL.");
+pub(super) const RELEASE_NAME: Param = Param::new("release_name", Kind::Text, "The release's name.").aliases(&["name"]);
+pub(super) const RELEASE_NAMESPACE: Param = Param::new("release_namespace", Kind::Text, "The release's namespace.");
+
+pub(super) const LOGIN: &[Param] = &[
+    BINARY_PATH,
+    Param::new("kubeconfig", Kind::Any, "A kubeconfig: a file, or its content as a mapping.")
+        .aliases(&["kubeconfig_path"]),
+    Param::new("context", Kind::Text, "The kubeconfig's context to use instead of its current one.")
+        .aliases(&["kube_context"]),
+    Param::new("host", Kind::Text, "The API server's URL."),
+    Param::new("api_key", Kind::Text, "A bearer token.").secret(),
+    Param::new("ca_cert", Kind::Text, "A file with the CA that signed the server's certificate.")
+        .aliases(&["ssl_ca_cert"]),
+    Param::new("validate_certs", Kind::Bool, "Whether the API server's certificate is checked.")
+        .aliases(&["verify_ssl"]),
+];
+
+/// Which chart is rendered, and with what.
+pub(super) const RENDERING: &[Param] = &[
+    Param::new("chart_repo_url", Kind::Text, "The URL of the repository that has the chart."),
+    CHART_VERSION,
+    PLAIN_HTTP,
+    switch("dependency_update", "First fetch a local chart's dependencies.").aliases(&["dep_up"]),
+    switch("update_repo_cache", "First fetch the indexes of the known repositories."),
+    switch("disable_hook", "Leave the chart's hooks out."),
+    Param::new("values_files", Kind::List(&Kind::Text), "Files of values; a later one wins."),
+    Param::new("release_values", Kind::Map, "Values, which win over `values_files`.").aliases(&["values"]),
+    Param::new("set_values", Kind::List(&Kind::Options(SETTING)), "Values as `--set` has them, which win over all."),
+];
+
+const SETTING: &[Param] = &[
+    Param::new("value", Kind::Text, "`key=value`, or several with commas between them.").required(),
+    Param::new("value_type", Kind::Choice(&["raw", "string", "json", "file"]), "How the value is read.").default("raw"),
+];
+
+pub(super) const COMMAND: (&str, &str) = ("command", "Helm's command line.");
+pub(super) const STDOUT: (&str, &str) = ("stdout", "What Helm printed.");
+pub(super) const STDERR: (&str, &str) = ("stderr", "Helm's warnings and errors.");
+
+/// An option that is given and not empty.
+pub(super) fn filled<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
+    args.text(name).filter(|text| !text.is_empty())
+}
+
+/// A path with `~` expanded. Anything else, such as a URL, stays as it is.
+pub(super) fn expanded(path: &str, context: &Context) -> String {
+    if path.starts_with('~') { context.controller().absolute(path).display().to_string() } else { path.into() }
+}
+
+pub(super) fn path_option(args: &Args, name: &str, context: &Context) -> Option<String> {
+    filled(args, name).map(|path| expanded(path, context))
+}
+
+/// The modules have three names for it.
+pub(super) fn skips_tls_check(args: &Args) -> bool {
+    ["insecure_skip_tls_verify", "insecure_registry", "skip_tls_certs_check"].iter().any(|name| args.flag(name))
+}
+
+/// Adds the flags that say where the chart comes from.
+pub(super) fn with_source(call: Invocation, args: &Args, helm: &Reader) -> Invocation {
+    call.options("repo", &helm.repository)
+        .options("version", filled(args, "chart_version"))
+        .switch("plain-http", args.flag("plain_http"))
+        .switch("insecure-skip-tls-verify", skips_tls_check(args))
+        .switch("no-hooks", args.flag("disable_hook"))
+}
+
+/// Adds `values_files`, `release_values` and `set_values`, in that order. Paths count from `folder`.
+pub(super) fn with_values(call: Invocation, args: &Args, context: &Context, folder: &Path) -> Result<Invocation> {
+    let files: Vec<_> = args.texts("values_files").iter().map(|file| expanded(file, context)).collect();
+    files.iter().try_for_each(|file| context.controller().unwritten.rule_out(&folder.join(file)))?;
+    let given = args.map("release_values").cloned().unwrap_or_default();
+    let read = |file: &str| context.controller().read_source(&folder.join(file));
+    let settings: Vec<_> = args.list("set_values").iter().map(|it| setting(&it.to_json())).collect();
+    let mut below = Map::new();
+    // Only an item of a list depends on what the lower layers hold.
+    if settings.iter().any(|(_, line)| ["]=", "].", "]["].iter().any(|sign| line.contains(sign))) {
+        for file in &files {
+            below.merge(&yaml::load_data(&read(file)?)?.into_map().unwrap_or_default());
+        }
+        below.merge(&given);
+    }
+    let layer = settings_layer(&settings, &Value::from(below).to_json(), &|file| Ok(read(file)?.text.clone()));
+    let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.place("set_values")))?;
+    // The flag takes a line of CSV.
+    let quoted = |file: &String| {
+        if file.contains([',', '"']) { format!("\"{}\"", file.replace('"', "\"\"")) } else { file.clone() }
+    };
+    Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).settings(layer))
+}
+
+fn setting(item: &Json) -> (Setting, String) {
+    let kind = match text(&item["value_type"]) {
+        "string" => Setting::Text,
+        "json" => Setting::Json,
+        "file" => Setting::File,
+        _ => Setting::Typed,
+    };
+    (kind, text(&item["value"]).into())
+}

@@ -1,0 +1,115 @@
+//! `helm_pull`: downloads a chart.
+
+use std::path::{Path, PathBuf};
+
+use super::errand::{Errand, report_output};
+use super::options::{
+    BINARY_PATH, CHART_VERSION, COMMAND, PASS_CREDENTIALS, PLAIN_HTTP, STDERR, STDOUT, expanded, filled, path_option,
+    switch,
+};
+use super::target::{Reader, Workstation};
+use crate::cluster::helm::{Invocation, split_login};
+use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::value::Result;
+
+const OPTIONS: &[Param] = &[
+    Param::new("chart_ref", Kind::Text, "The chart: its name in a repository, or a URL.").required(),
+    Param::new("destination", Kind::Text, "The folder to put it in.").required(),
+    CHART_VERSION,
+    Param::new("chart_devel", Kind::Bool, "Count pre-releases as versions too."),
+    Param::new("repo_url", Kind::Text, "The repository's URL.").aliases(&["url", "chart_repo_url"]),
+    Param::new("repo_username", Kind::Text, "The user to log in as.").aliases(&["username", "chart_repo_username"]),
+    Param::new("repo_password", Kind::Text, "That user's password.")
+        .aliases(&["password", "chart_repo_password"])
+        .secret(),
+    PASS_CREDENTIALS,
+    switch("untar_chart", "Unpack it."),
+    switch("force", "Download it even if it is there, and unpack it over a folder that was edited."),
+    switch("provenance", "Download its signature too."),
+    switch("verify_chart", "Check its signature."),
+    Param::new("verify_chart_keyring", Kind::Text, "A file with the public keys to check it with."),
+    Param::new("chart_ca_cert", Kind::Text, "A file with the CA that signed the server's certificate."),
+    Param::new("chart_ssl_cert_file", Kind::Text, "A file with the client's certificate."),
+    Param::new("chart_ssl_key_file", Kind::Text, "A file with that certificate's key."),
+    switch("skip_tls_certs_check", "Do not check the server's certificate.").aliases(&["insecure_skip_tls_verify"]),
+    PLAIN_HTTP,
+    BINARY_PATH,
+];
+
+/// Whether `destination` has what was pulled. An unpacked chart is known by its `Chart.yaml`, so that edits stay.
+fn is_there(pulled: &Path, destination: &Path) -> bool {
+    let entries = walkdir::WalkDir::new(pulled).max_depth(2).into_iter().flatten();
+    let mut files =
+        entries.filter(|it| it.file_type().is_file() && (it.depth() == 1 || it.file_name() == "Chart.yaml"));
+    files.all(|file| {
+        let kept = file.path().strip_prefix(pulled).ok().and_then(|name| std::fs::read(destination.join(name)).ok());
+        kept.is_some() && kept == std::fs::read(file.path()).ok()
+    })
+}
+
+/// The folders of `destination` that an earlier pull made: the chart's, and an empty one named after its reference.
+fn in_the_way(pulled: &Path, destination: &Path) -> Vec<PathBuf> {
+    let made = pulled.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+    let is_from_pull = |folder: &PathBuf| {
+        folder.join("Chart.yaml").is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    };
+    made.map(|entry| destination.join(entry.file_name())).filter(is_from_pull).collect()
+}
+
+pub(super) struct Pull;
+
+impl Module for Pull {
+    const SPEC: &'static Spec = &Spec {
+        names: &["kubernetes.core.helm_pull", "community.kubernetes.helm_pull"],
+        summary: "Download a Helm chart",
+        params: &[OPTIONS],
+        rules: &[
+            Rule::AtMostOne(&["chart_version", "chart_devel"]),
+            Rule::Requires("repo_username", &["repo_password"]),
+            Rule::Requires("repo_password", &["repo_username"]),
+        ],
+        returns: &[COMMAND, STDOUT, STDERR, ("rc", "Helm's exit code.")],
+        ..Spec::BASE
+    };
+    type Target = Workstation;
+    type Observation = Errand;
+
+    async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
+        let file = |name| path_option(args, name, context);
+        let pull = Invocation::new(&["pull"])
+            .operand(helm.chart.as_deref().unwrap_or_default())
+            .options("repo", &helm.repository)
+            .options("version", filled(args, "chart_version"))
+            .options("keyring", file("verify_chart_keyring"))
+            .options("ca-file", file("chart_ca_cert"))
+            .options("cert-file", file("chart_ssl_cert_file"))
+            .options("key-file", file("chart_ssl_key_file"))
+            .switch("devel", args.flag("chart_devel"))
+            .switch("pass-credentials", args.flag("pass_credentials"))
+            .switch("untar", args.flag("untar_chart"))
+            .switch("prov", args.flag("provenance"))
+            .switch("verify", args.flag("verify_chart"))
+            .switch("insecure-skip-tls-verify", args.flag("skip_tls_certs_check"))
+            .switch("plain-http", args.flag("plain_http"));
+        let destination = expanded(args.required_text("destination"), context);
+        let folder = helm.folder().join(&destination);
+        let has_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        // A pull that fails is left to the real one to report: in check mode its repository may be yet to come.
+        let pulled = if has_files { helm.pull_aside(pull.clone()).await.ok() } else { None };
+        let is_forced = args.flag("force");
+        let is_done = !is_forced && pulled.as_ref().is_some_and(|pulled| is_there(pulled, &folder));
+        let replaced = pulled.filter(|_| is_forced).map(|pulled| in_the_way(&pulled, &folder)).unwrap_or_default();
+        let subject = format!("{} in {destination}", split_login(args.required_text("chart_ref")).0);
+        Ok(Errand::new(helm, subject, pull.option("destination", destination).replacing(replaced), !is_done))
+    }
+
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+        Ok(errand.plan())
+    }
+
+    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
+        let SettleInput { applied, result, .. } = input;
+        report_output(applied, result);
+        Ok(())
+    }
+}
