@@ -8,7 +8,7 @@ use configparser::ini::Ini;
 
 use crate::controller::config::{self, Kind, Setting};
 use crate::controller::{Config, Controller};
-use crate::value::{Error, Place, Result, Source};
+use crate::value::{Error, Location, Result, SourceText};
 
 /// Keys that tune parts of Ansible which runbook does not have, so that there is nothing to honour.
 const MACHINERY: &str = "action_warnings command_warnings control_path control_path_dir cow_selection \
@@ -92,10 +92,10 @@ struct Entry {
     section: String,
     key: String,
     value: String,
-    place: Place,
+    place: Location,
 }
 
-fn entries(source: &Arc<Source>) -> Result<Vec<Entry>> {
+fn entries(source: &Arc<SourceText>) -> Result<Vec<Entry>> {
     let mut ini = Ini::new();
     ini.set_multiline(true);
     ini.set_inline_comment_symbols(Some(&[]));
@@ -108,7 +108,7 @@ fn entries(source: &Arc<Source>) -> Result<Vec<Entry>> {
     {
         let starts_with_key =
             |line: &str| line.split(['=', ':']).next().is_some_and(|name| name.trim().eq_ignore_ascii_case(&key));
-        let place = Place::new(source, source.text.lines().position(starts_with_key).unwrap_or(0) + 1, 1);
+        let place = Location::new(source, source.text.lines().position(starts_with_key).unwrap_or(0) + 1, 1);
         let value = value.ok_or_else(|| Error::new(format!("`{key}` has no value")).at(&place))?;
         // Only a semicolon after a space starts a comment on a value's line.
         let value = value.split(" ;").next().unwrap_or_default().split("\t;").next().unwrap_or_default().trim();

@@ -88,8 +88,10 @@ impl Inventory {
             None => export.as_script_output()?,
         };
         Ok(match self.yaml {
-            true => emit::dump(&data, &emit::Style { flow: Some(false), ..emit::Style::default() }),
-            false => json::dump(&data, &json::Style { indent: Some(4), sort_keys: true, ..Default::default() }) + "\n",
+            true => emit::dump(&data, &emit::YamlStyle { flow: Some(false), ..emit::YamlStyle::default() }),
+            false => {
+                json::dump(&data, &json::JsonStyle { indent: Some(4), sort_keys: true, ..Default::default() }) + "\n"
+            }
         })
     }
 }

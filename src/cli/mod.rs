@@ -157,7 +157,7 @@ fn fail(console: &Console, error: &Error) -> Exit {
     console.error(error);
     match error.kind {
         ErrorKind::Syntax | ErrorKind::Unreachable => Exit::UnreachableOrUnparsable,
-        ErrorKind::Stopped => Exit::Interrupted,
+        ErrorKind::Interrupted => Exit::Interrupted,
         _ => Exit::Error,
     }
 }

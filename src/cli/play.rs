@@ -168,7 +168,7 @@ impl Pass {
         {
             self.exit = exit;
         }
-        let place = error.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        let place = error.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
         self.transcript.errors.push(setup.controller.secrets.hide(&format!("{place}{error}")).into_owned());
     }
 }

@@ -115,7 +115,7 @@ pub(super) async fn take_back(
     let verdicts = match signals.supervise(rollback.run(journal), gate.shutdown(), console).await {
         Ending::Finished(verdicts) => verdicts,
         Ending::Interrupted(_) | Ending::Aborted => {
-            let error = Error::of_kind(ErrorKind::Stopped, "the rollback was interrupted");
+            let error = Error::of_kind(ErrorKind::Interrupted, "the rollback was interrupted");
             return Err(error.hint("`runbook rollback` goes on with it"));
         }
     };

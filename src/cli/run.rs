@@ -14,7 +14,7 @@ use crate::controller::config::{self, Setting};
 use crate::engine::Options;
 use crate::map;
 use crate::report::{Layout, Minimal};
-use crate::value::{Error, Map, Place, Result, Source, Text, Value, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
@@ -103,17 +103,17 @@ impl Run {
     fn task(&self, controller: &Controller) -> Result<Map> {
         let [module, arguments] = [config::DEFAULT_MODULE_NAME, config::DEFAULT_MODULE_ARGS]
             .map(|setting| controller.config.text(setting).unwrap_or_default());
-        let module = Text::written(module, Place::new(&Source::new("--module-name", module), 1, 1));
+        let module = Text::trusted(module, Location::new(&SourceText::new("--module-name", module), 1, 1));
         // As with extra variables, an error never shows the text.
-        let source = Arc::new(Source { path: "--args".into(), text: arguments.into(), confidential: true });
+        let source = Arc::new(SourceText { path: "--args".into(), text: arguments.into(), is_confidential: true });
         // Only strict JSON is a mapping: `{ a; b; }` is for the shell, and `{{ a }}` is a template.
         let arguments = match serde_json::from_str(arguments) {
             Ok(serde_json::Value::Object(_)) => yaml::load_project(&source, &|it, place| controller.warn(it, place))?,
-            _ => Text::written(arguments, Place::new(&source, 1, 1)).into(),
+            _ => Text::trusted(arguments, Location::new(&source, 1, 1)).into(),
         };
         let mut task = map! { "action" => map! { "module" => module, "args" => arguments } };
         for (keyword, seconds) in [("async", self.background), ("poll", self.poll)] {
-            let keyword = Text::literal(keyword, Place::new(&Source::new("--background", ""), 1, 1));
+            let keyword = Text::untrusted(keyword, Location::new(&SourceText::new("--background", ""), 1, 1));
             task.extend(seconds.map(|seconds| (keyword.into(), seconds.into())));
         }
         Ok(task)

@@ -13,7 +13,7 @@ use crate::modules::{self, K8S_LOOKUP};
 use crate::report::{Console, Live};
 use crate::template::Templar;
 use crate::text::words;
-use crate::value::{Error, Map, Place, Result, Source, Text, Value, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
 
 pub(super) struct Setup {
     pub controller: Arc<Controller>,
@@ -61,7 +61,7 @@ impl Setup {
             let console = console.clone();
             move |line| console.print_stderr(line)
         });
-        remarks.iter().for_each(|remark| controller.warn(&remark.message, remark.place.as_ref()));
+        remarks.iter().for_each(|remark| controller.warn(&remark.message, remark.location.as_ref()));
         fewer_forks.into_iter().for_each(|message| controller.warn(message, None));
         if let Some(vault) = vault {
             controller.keyring = passwords::keyring(vault, &controller)?;
@@ -123,12 +123,12 @@ impl Setup {
             return self.controller.load_variables(&self.controller.absolute(path));
         }
         // Pipelines pass secrets this way, so an error never shows the text.
-        let source = Arc::new(Source { path: "--extra-vars".into(), text: text.into(), confidential: true });
+        let source = Arc::new(SourceText { path: "--extra-vars".into(), text: text.into(), is_confidential: true });
         if text.trim_start().starts_with(['{', '[']) {
             let loaded = yaml::load_project(&source, &|message, place| self.controller.warn(message, place))?;
             return Controller::variables_in(loaded, &source.path);
         }
-        let (variables, loose) = words::split_arguments(&Text::written(text, Place::new(&source, 1, 1)), &|_| true)?;
+        let (variables, loose) = words::split_arguments(&Text::trusted(text, Location::new(&source, 1, 1)), &|_| true)?;
         if loose.is_some() {
             let hint = if self.controller.absolute(text).is_file() {
                 "put `@` before the name of a file"

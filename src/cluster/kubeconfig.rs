@@ -6,13 +6,13 @@ use std::sync::Arc;
 use kube::config::Kubeconfig;
 
 use super::Json;
-use crate::value::{Error, Place, Result, Source};
+use crate::value::{Error, Location, Result, SourceText};
 
 /// A kubeconfig file, whose paths count from its own folder.
 pub(super) fn parse_kubeconfig(file: &Path, text: &str) -> Result<Kubeconfig> {
     let parsed = serde_yaml::from_str::<Option<Kubeconfig>>(text).map_err(|cause| {
-        let hidden = Arc::new(Source { path: file.into(), text: String::new(), confidential: true });
-        let place = cause.location().map(|at| Place::new(&hidden, at.line(), at.column()));
+        let hidden = Arc::new(SourceText { path: file.into(), text: String::new(), is_confidential: true });
+        let place = cause.location().map(|at| Location::new(&hidden, at.line(), at.column()));
         malformed(&cause).context(format!("`{}`", file.display())).at(&place)
     });
     let mut kubeconfig = without_blanks(parsed?.unwrap_or_default())?;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::{Context, Subject};
-use crate::value::Place;
+use crate::value::Location;
 
 /// What `apply --plan` may change. A task is identified by its location and its host.
 #[derive(Default)]
@@ -22,8 +22,8 @@ struct TaskKey {
 }
 
 impl TaskKey {
-    fn new(location: Option<&Place>, host: &str) -> Self {
-        Self { location: location.map(Place::to_string).unwrap_or_default(), host: host.into() }
+    fn new(location: Option<&Location>, host: &str) -> Self {
+        Self { location: location.map(Location::to_string).unwrap_or_default(), host: host.into() }
     }
 
     fn of(context: &Context) -> Self {
@@ -33,12 +33,12 @@ impl TaskKey {
 
 impl Approval {
     /// Lets a task, or every task of an include, change anything on behalf of that host.
-    pub fn allow_anything(&mut self, location: Option<&Place>, host: &str) {
+    pub fn allow_anything(&mut self, location: Option<&Location>, host: &str) {
         self.unrestricted.insert(TaskKey::new(location, host));
     }
 
     /// Lets a task make a change that the plan lists.
-    pub fn allow(&mut self, location: Option<&Place>, host: &str, subject: &Subject) {
+    pub fn allow(&mut self, location: Option<&Location>, host: &str, subject: &Subject) {
         let task = TaskKey::new(location, host);
         self.changing.insert(task.clone());
         self.subjects.insert((task, subject.clone()));

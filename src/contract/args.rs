@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{FreeForm, Kind, Param, Rule, Spec};
 use crate::text::words;
-use crate::value::{Error, ErrorKind, Map, Place, Result, Text, Value};
+use crate::value::{Error, ErrorKind, Location, Map, Result, Text, Value};
 
 /// Arguments under their declared names, in their declared types, with defaults filled in. Null counts as not given.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,7 @@ impl Args {
 
     /// False if it is not given and has no default.
     pub fn flag(&self, name: &str) -> bool {
-        self.values.holds(name)
+        self.values.is_true(name)
     }
 
     pub fn int(&self, name: &str) -> Option<i64> {
@@ -90,8 +90,8 @@ impl Args {
     }
 
     /// Where that option was written.
-    pub fn place(&self, name: &str) -> Option<&Place> {
-        self.values.place_of(name)
+    pub fn place(&self, name: &str) -> Option<&Location> {
+        self.values.location_of(name)
     }
 }
 
@@ -132,7 +132,7 @@ impl Check {
                     let known = params.clone().flat_map(Param::names);
                     let fault = Error::new(format!("`{owner}` has no option `{name}`")).suggest(&name, known);
                     self.is_lacking |= !fault.is_misspelling;
-                    self.faults.push(fault.at(key.place()));
+                    self.faults.push(fault.at(key.location()));
                 }
                 continue;
             };
@@ -146,14 +146,14 @@ impl Check {
                 if let Kind::Choice(choices) = param.kind {
                     fault = fault.suggest(&value.to_string(), choices);
                 }
-                self.faults.push(fault.at(value.place()).at(key.place()));
+                self.faults.push(fault.at(value.location()).at(key.location()));
                 value.clone()
             });
             let undecided = self.before_rendering && value.needs_rendering();
             if param.refused && !undecided && self.default(param).as_ref() != Some(&converted) {
                 let fault = Error::new(format!("runbook does not support `{name}` of `{owner}`"));
                 self.is_lacking = true;
-                self.faults.push(fault.with_kind(ErrorKind::Unsupported).hint(param.help).at(key.place()));
+                self.faults.push(fault.with_kind(ErrorKind::Unsupported).hint(param.help).at(key.location()));
             }
             values.insert(key.as_text().map_or_else(|| param.name.into(), |key| key.derive(param.name)), converted);
         }
@@ -187,7 +187,7 @@ impl Check {
             (Kind::Text, Value::Null) => Ok("".into()),
             (Kind::Text, _) => Ok(value.to_string().into()),
             (Kind::Choice(choices), _) => choose(choices, value).ok_or_else(|| format!("one of {}", listed(choices))),
-            (Kind::Bool, _) => value.to_flag().map(Value::from).ok_or_else(|| "true or false".into()),
+            (Kind::Bool, _) => value.to_boolean().map(Value::from).ok_or_else(|| "true or false".into()),
             (Kind::Int, _) => value.to_integer().map(Value::from).ok_or_else(|| "a whole number".into()),
             (Kind::Float, _) => value.to_number().map(Value::from).ok_or_else(|| "a number".into()),
             (Kind::List(each), Value::Text(text)) => {
@@ -211,7 +211,8 @@ impl Check {
 /// YAML turns `yes` and `off` into booleans, so a boolean picks the choice that means the same.
 fn choose(choices: &[&str], value: &Value) -> Option<Value> {
     let text = value.to_string();
-    let means_it = |choice: &&&str| value.as_bool().is_some_and(|flag| Value::from(**choice).to_flag() == Some(flag));
+    let means_it =
+        |choice: &&&str| value.as_bool().is_some_and(|flag| Value::from(**choice).to_boolean() == Some(flag));
     choices.iter().find(|choice| **choice == text).or_else(|| choices.iter().find(means_it)).map(|&it| it.into())
 }
 
@@ -248,7 +249,7 @@ fn broken(rule: &Rule, values: &Map, is_given: &dyn Fn(&str) -> bool) -> Option<
         }
         _ => return None,
     };
-    Some(Error::new(message).at(values.place_of(about)))
+    Some(Error::new(message).at(values.location_of(about)))
 }
 
 fn listed(names: &[&str]) -> String {

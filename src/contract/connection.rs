@@ -206,7 +206,7 @@ impl ConnectionVariables<'_> {
         if value.is_null() {
             return Ok(None);
         }
-        let fault = || Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.place());
+        let fault = || Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.location());
         convert(&value).map(Some).ok_or_else(fault)
     }
 
@@ -217,14 +217,14 @@ impl ConnectionVariables<'_> {
     }
 
     fn flag(&self, names: &[&str], keyword: &Option<Value>, setting: &Setting) -> Result<bool> {
-        Ok(self.typed(names, keyword, setting, "true or false", Value::to_flag)?.unwrap_or_default())
+        Ok(self.typed(names, keyword, setting, "true or false", Value::to_boolean)?.unwrap_or_default())
     }
 
     /// A flag that only a variable gives.
     pub fn switch(&self, name: &str) -> Result<Option<bool>> {
         let Some((_, value)) = self.first(&[name])? else { return Ok(None) };
-        let fault = || Error::new(format!("`{name}` must be true or false, not `{value}`")).at(value.place());
-        value.to_flag().map(Some).ok_or_else(fault)
+        let fault = || Error::new(format!("`{name}` must be true or false, not `{value}`")).at(value.location());
+        value.to_boolean().map(Some).ok_or_else(fault)
     }
 
     pub fn seconds(&self, names: &[&str], setting: &Setting) -> Result<Duration> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext};
 use crate::controller::Controller;
 use crate::template::Scope;
-use crate::value::{Error, Map, Place, Result, Text};
+use crate::value::{Error, Location, Map, Result, Text};
 
 /// One task, or one item of its loop, on one host.
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Context {
     /// The host of the play that the task runs for, which is Ansible's `inventory_hostname`.
     pub owner: Text,
     /// The includes that brought the task in, the outermost first.
-    pub included_by: Arc<[Place]>,
+    pub included_by: Arc<[Location]>,
     /// The inventory name of the host that the task runs on: the delegate, if it has one.
     pub host: Text,
     /// The task's variables and search path.
@@ -32,7 +32,7 @@ pub struct Context {
     pub check_mode: bool,
     pub diff_mode: bool,
     pub no_log: bool,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
     pub run: Arc<RunContext>,
 }
 

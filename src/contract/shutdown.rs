@@ -45,5 +45,5 @@ impl Shutdown {
 }
 
 fn stopped() -> Error {
-    Error::of_kind(ErrorKind::Stopped, "the run was stopped before the task had ended")
+    Error::of_kind(ErrorKind::Interrupted, "the run was stopped before the task had ended")
 }

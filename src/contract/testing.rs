@@ -15,7 +15,7 @@ use super::{
     Spec, Subject, Target, TargetRef, UndoKind, UndoPlan, UndoRecord, run_module,
 };
 use crate::template::{Scope, Templar};
-use crate::value::{Error, Map, Place, Result, Source};
+use crate::value::{Error, Location, Map, Result, SourceText};
 
 pub(crate) const UNDO: UndoKind = UndoKind::of::<FakeTarget>("fake");
 
@@ -72,8 +72,8 @@ impl FakeRun {
     }
 }
 
-pub(crate) fn task_location(line: usize) -> Place {
-    Place::new(&Source::new("play.yml", ""), line, 3)
+pub(crate) fn task_location(line: usize) -> Location {
+    Location::new(&SourceText::new("play.yml", ""), line, 3)
 }
 
 pub(crate) fn subject(key: &str) -> Subject {

@@ -169,7 +169,7 @@ impl Setting {
             Kind::List => Some(parts(',').collect()),
             Kind::Paths(separator) => Some(parts(separator).map(|part| Value::from(locate(part).as_path())).collect()),
             _ if text.is_empty() => Some(Value::Null),
-            Kind::Flag => Value::from(text).to_flag().map(Value::from),
+            Kind::Flag => Value::from(text).to_boolean().map(Value::from),
             Kind::Number => text.trim().parse::<u32>().ok().map(Value::from),
             Kind::Text => Some(text.into()),
             Kind::Choice(choices) => choices.contains(&text).then(|| text.into()),

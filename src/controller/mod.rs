@@ -29,7 +29,7 @@ pub use self::program::{Environment, PipedChild, Program, ProgramOutput, find_pr
 pub use self::secrets::Secrets;
 use self::unwritten::Unwritten;
 use crate::value::vault::{self, Keyring};
-use crate::value::{Error, Map, Place, Result, Source, Value, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
 /// The largest file that is read whole: playbooks, variables, templates, manifests.
 const LARGEST_FILE: u64 = 64 << 20;
@@ -43,7 +43,7 @@ type StderrPrinter = Box<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct Warning {
     pub message: String,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
 }
 
 /// What the command line took from the process, for the layers that may not ask the process themselves.
@@ -93,7 +93,7 @@ impl Controller {
     }
 
     /// Warns once for each message and place, however many hosts come by.
-    pub fn warn<'a>(&self, message: impl Into<String>, place: impl Into<Option<&'a Place>>) {
+    pub fn warn<'a>(&self, message: impl Into<String>, place: impl Into<Option<&'a Location>>) {
         let warning = Warning { message: message.into(), place: place.into().cloned() };
         let is_new = self.warned.lock().insert(format!("{warning:?}"));
         if let Some(show) = self.on_warning.as_ref().filter(|_| is_new) {
@@ -155,15 +155,15 @@ impl Controller {
     }
 
     /// A text file, decrypted if it is a vault, and decoded as its byte order mark says or else as UTF-8.
-    pub fn read_source(&self, path: &Path) -> Result<Arc<Source>> {
-        let (bytes, confidential) = self.read(path)?;
+    pub fn read_source(&self, path: &Path) -> Result<Arc<SourceText>> {
+        let (bytes, is_confidential) = self.read(path)?;
         let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        let source = Arc::new(Source { path: path.to_owned(), text: text.into_owned(), confidential });
+        let source = Arc::new(SourceText { path: path.to_owned(), text: text.into_owned(), is_confidential });
         if malformed {
             let before = source.text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
             let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
             return Err(Error::syntax(format!("`{}` is not valid {}", path.display(), encoding.name()))
-                .at(&Place::new(&source, before.matches('\n').count() + 1, column))
+                .at(&Location::new(&source, before.matches('\n').count() + 1, column))
                 .hint("save the file as UTF-8"));
         }
         Ok(source)
@@ -187,7 +187,7 @@ impl Controller {
     fn parse(&self, path: &Path) -> Result<Value> {
         let source = self.read_source(path)?;
         let value = yaml::load_project(&source, &|message, place| self.warn(message, place))?;
-        if source.confidential {
+        if source.is_confidential {
             self.secrets.add_all(&value);
         }
         Ok(value)
@@ -205,14 +205,14 @@ impl Controller {
             Value::Null => Ok(Arc::default()),
             other => {
                 let message = format!("`{}` must hold a mapping of variables, not {}", path.display(), other.kind());
-                Err(Error::syntax(message).at(other.place()))
+                Err(Error::syntax(message).at(other.location()))
             }
         }
     }
 
     /// The plain value of a `!vault` one, which is from then on hidden in output.
     pub fn decrypt(&self, encrypted: &vault::Encrypted) -> Result<Value> {
-        let value = encrypted.open(&self.keyring)?;
+        let value = encrypted.decrypt(&self.keyring)?;
         self.secrets.add_all(&value);
         Ok(value)
     }

@@ -37,7 +37,7 @@ impl Secrets {
             return;
         }
         let value = Value::from(trimmed);
-        let json = |ensure_ascii| json::dump(&value, &json::Style { ensure_ascii, ..json::Style::default() });
+        let json = |ensure_ascii| json::dump(&value, &json::JsonStyle { ensure_ascii, ..json::JsonStyle::default() });
         let quoted = [json(false), json(true), value.repr().to_string()].map(|text| text[1..text.len() - 1].to_owned());
         let in_single_quotes = ["''", r"'\''", r#"'"'"'"#].map(|quote| trimmed.replace('\'', quote));
         let mut forms = self.0.write();

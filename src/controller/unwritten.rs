@@ -39,7 +39,10 @@ impl Unwritten {
         if !self.touches(path) {
             return Ok(());
         }
-        Err(Error::of_kind(ErrorKind::Pending, format!("it reads `{}`, which an earlier task writes", path.display())))
+        Err(Error::of_kind(
+            ErrorKind::UnknownInPlan,
+            format!("it reads `{}`, which an earlier task writes", path.display()),
+        ))
     }
 
     /// None if the disk has the file as it would be.

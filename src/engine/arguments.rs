@@ -128,12 +128,12 @@ fn mapping(written: &Value, what: &str, scope: &Scope) -> Result<Map> {
     match scope.render_unless_omitted(written)?.unwrap_or_default() {
         Value::Map(map) => Ok(std::sync::Arc::unwrap_or_clone(map)),
         empty if !empty.is_truthy() => Ok(Map::new()),
-        other => Err(Error::new(format!("{what} must be a mapping, not {}", other.kind())).at(written.place())),
+        other => Err(Error::new(format!("{what} must be a mapping, not {}", other.kind())).at(written.location())),
     }
 }
 
 pub(super) fn loose_words(words: &Text, spec: &Spec) -> Error {
     Error::new(format!("`{}` takes `key=value` arguments, and `{words}` is not one", spec.short_name()))
-        .at(words.place())
+        .at(words.location())
         .hint("put quotes around a value that has spaces")
 }

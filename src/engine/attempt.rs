@@ -82,12 +82,12 @@ impl Job {
         // What it would notify is for the plan to mark.
         let is_unknown = matches!(foresight, Foresight::Depends(_))
             || (run.options.mode.is_plan() && outcome.access != TargetAccess::None);
-        let notify = if is_unknown && outcome.result.holds("skipped") {
+        let notify = if is_unknown && outcome.result.is_true("skipped") {
             self.topics(scope).unwrap_or_default()
         } else {
             Vec::new()
         };
-        if !outcome.result.holds("changed") {
+        if !outcome.result.is_true("changed") {
             run.shared.gate.discard(outcome.command_entries.drain(..));
         }
         let mut flag = |keyword| {
@@ -161,7 +161,7 @@ impl Job {
             context.run.release(delegate).await;
         }
         // A `rescue` reads `msg`, also where only `failed_when` or `until` made the task fail.
-        if outcome.result.holds("failed") {
+        if outcome.result.is_true("failed") {
             outcome.result.entry("msg".into()).or_insert("a condition on its result made the task fail".into());
         }
         if Status::of(&outcome.result) != Status::Skipped {
@@ -263,7 +263,7 @@ impl Job {
             }
             let verdict = self.judge(&mut outcome, variables).and_then(|()| match until {
                 _ if retries == 0 => Ok(true),
-                [] => Ok(!outcome.result.holds("failed")),
+                [] => Ok(!outcome.result.is_true("failed")),
                 until => all_hold(until, &self.with_result(variables, &outcome.result)),
             });
             match verdict {
@@ -363,5 +363,5 @@ fn spell_out(outcome: &mut Outcome) {
 
 /// Written text as a result holds it: a copy that is never templated.
 fn as_data(written: &Value) -> Value {
-    written.as_text().map_or_else(|| written.clone(), |text| Text::from(text.shared()).into())
+    written.as_text().map_or_else(|| written.clone(), |text| Text::from(text.to_shared()).into())
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Foresight;
 use crate::contract::Outcome;
-use crate::value::{Map, Place, Text, Value};
+use crate::value::{Location, Map, Text, Value};
 
 pub trait Reporter: Send + Sync {
     fn report(&self, event: Event);
@@ -65,7 +65,7 @@ pub struct Title {
     pub is_handler: bool,
     /// How many hosts it is for.
     pub hosts: usize,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -123,7 +123,7 @@ impl Status {
             ("skipped", Self::Skipped),
             ("changed", Self::Changed),
         ];
-        marks.into_iter().find(|(field, _)| result.holds(field)).map_or(Self::Ok, |(_, status)| status)
+        marks.into_iter().find(|(field, _)| result.is_true(field)).map_or(Self::Ok, |(_, status)| status)
     }
 
     pub fn is_success(self) -> bool {

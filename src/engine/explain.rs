@@ -12,7 +12,7 @@ use super::{Engine, masking, play};
 use crate::inventory::HostId;
 use crate::playbook::{Inherited, Play, Playbook, Scopes};
 use crate::template::Variables;
-use crate::value::{Map, Place, Result, Text, Value};
+use crate::value::{Location, Map, Result, Text, Value};
 
 /// The variables of a host at one spot.
 pub struct View {
@@ -36,7 +36,7 @@ pub struct Explanation {
 
 pub struct Definition {
     pub kind: &'static str,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
     pub written: Value,
 }
 
@@ -106,7 +106,7 @@ impl View {
     fn definitions(&self, name: &str) -> Vec<Definition> {
         let in_layer = |kind, layer: &Map| {
             let (key, value) = layer.get_key_value(name)?;
-            Some(Definition { kind, place: key.place().cloned(), written: masking::written(key, value) })
+            Some(Definition { kind, place: key.location().cloned(), written: masking::written(key, value) })
         };
         let mut found = Vec::new();
         let _ = self.variables.each_layer::<()>(&mut |kind, layer| {
@@ -122,7 +122,7 @@ impl View {
                 found.splice(last + 1..last + 1, layers.iter().rev().filter_map(|layer| in_layer(kind, layer)));
             }
         }
-        let identity = |it: &Definition| (it.kind, it.place.as_ref().map(Place::to_string), it.written.to_string());
+        let identity = |it: &Definition| (it.kind, it.place.as_ref().map(Location::to_string), it.written.to_string());
         found.into_iter().unique_by(identity).collect()
     }
 }

@@ -56,7 +56,7 @@ impl Doubts {
 }
 
 pub(super) fn pending(reason: String) -> Error {
-    Error::of_kind(ErrorKind::Pending, reason)
+    Error::of_kind(ErrorKind::UnknownInPlan, reason)
 }
 
 /// The first of these variables that the task's own text names.
@@ -100,10 +100,10 @@ impl Job {
             return reason.or(asks_for_check_mode.then(|| "its condition leaves it out of checks".into()));
         }
         let plain = Error::new("a condition on its result does not hold");
-        let failure = outcome.failure.as_ref().or(outcome.result.holds("failed").then_some(&plain))?;
+        let failure = outcome.failure.as_ref().or(outcome.result.is_true("failed").then_some(&plain))?;
         let after = |task: &String| format!("`{task}` has not run, and until then: {failure}");
         match (failure.kind, outcome.access) {
-            (ErrorKind::Pending, _) => Some(failure.message.clone()),
+            (ErrorKind::UnknownInPlan, _) => Some(failure.message.clone()),
             (ErrorKind::Undefined, _) => (doubts.has_gaps && !failure.is_misspelling)
                 .then(|| format!("{failure} until the earlier tasks have run")),
             (ErrorKind::UndefinedAttribute, _) | (ErrorKind::Other, TargetAccess::None) => {
@@ -125,7 +125,7 @@ impl Batch {
             depends || attempts().any(|it| it.status() == Status::Skipped && it.outcome.access != TargetAccess::None);
         let would_change =
             || attempts().filter(|it| it.foresight == Foresight::Plain && !it.outcome.changes.is_empty());
-        let is_harmless = matches!(task.list("changed_when"), [never] if never.to_flag() == Some(false));
+        let is_harmless = matches!(task.list("changed_when"), [never] if never.to_boolean() == Some(false));
         let reaches_out = matches!(task.action.runner, Runner::Foreign(_) | Runner::Chosen)
             || matches!(task.action.runner, Runner::Native(entry) if entry.may_change());
         let has_unknown_effects =

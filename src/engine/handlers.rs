@@ -100,7 +100,7 @@ impl Batch {
             if self.run.controller.config.flag(config::ERROR_ON_MISSING_HANDLER) {
                 return Err(error);
             }
-            self.run.controller.warn(&error.message, error.place.as_ref());
+            self.run.controller.warn(&error.message, error.location.as_ref());
         }
         Ok(listening)
     }
@@ -158,5 +158,5 @@ impl Names {
 
 pub(super) fn unanswered(topic: &Text, handlers: &[Names]) -> Error {
     let known = handlers.iter().flat_map(|names| names.own.iter().chain(&names.topics));
-    Error::new(format!("no handler is named `{topic}` or listens to it")).at(topic.place()).suggest(topic, known)
+    Error::new(format!("no handler is named `{topic}` or listens to it")).at(topic.location()).suggest(topic, known)
 }

@@ -60,7 +60,7 @@ impl Batch {
             .take_faults()
             .into_iter()
             .next()
-            .map_or(Ok(loaded), |fault| Err(fault.via("included here", task.place())))
+            .map_or(Ok(loaded), |fault| Err(fault.with_related_location("included here", task.place())))
     }
 
     fn report_included(&self, title: &Title, group: &Group, hosts: &[HostId], name: &str) {

@@ -37,7 +37,7 @@ impl Finished {
     /// Whether the run was stopped before the task did anything.
     pub fn was_stopped_idle(&self) -> bool {
         let outcome = &self.whole.outcome;
-        outcome.changes.is_empty() && outcome.failure.as_ref().is_some_and(|it| it.kind == ErrorKind::Stopped)
+        outcome.changes.is_empty() && outcome.failure.as_ref().is_some_and(|it| it.kind == ErrorKind::Interrupted)
     }
 
     /// Whether it includes tasks or changes the inventory, which waits until all hosts are done.

@@ -18,8 +18,9 @@ pub(super) struct Control {
 impl Control {
     pub fn read(written: &Map, scope: &Scope) -> Result<Self> {
         let value = |name: &str| written.get(name).filter(|it| !it.is_null()).map(|it| scope.render(it)).transpose();
-        let wrong = |name: &str, wanted| Error::new(format!("`{name}` must be {wanted}")).at(written.place_of(name));
-        let flag = |name| value(name)?.map(|it| it.to_flag().ok_or_else(|| wrong(name, "true or false"))).transpose();
+        let wrong = |name: &str, wanted| Error::new(format!("`{name}` must be {wanted}")).at(written.location_of(name));
+        let flag =
+            |name| value(name)?.map(|it| it.to_boolean().ok_or_else(|| wrong(name, "true or false"))).transpose();
         let seconds = |pause: Value| Duration::try_from_secs_f64(pause.to_number()?).ok();
         let pause = value("pause")?.map(|pause| seconds(pause).ok_or_else(|| wrong("pause", "a number of seconds")));
         Ok(Self {

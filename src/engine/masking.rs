@@ -75,7 +75,7 @@ fn secrecy(key: &Value) -> Secrecy {
     });
     static ABOUT_ONE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(file|path|dir|name|length)$"));
     // The text of a flag is confidential too, but whoever asks has just typed it.
-    if key.place().is_some_and(|place| place.source.confidential && !place.path().starts_with("--extra-vars")) {
+    if key.location().is_some_and(|place| place.source.is_confidential && !place.path().starts_with("--extra-vars")) {
         Secrecy::Vault
     } else if key.as_str().is_some_and(|name| SECRET.is_match(name) && !ABOUT_ONE.is_match(name)) {
         Secrecy::ByName

@@ -84,7 +84,8 @@ pub(super) fn cast(run: &Run, play: &Play, scope: &Scope) -> Result<Cast> {
     let keyword = Keywords { fields: &play.fields, scope };
     let written = keyword.value("hosts")?.unwrap_or_default();
     let patterns: Vec<String> = written.as_items().iter().flat_map(Value::as_items).map(Value::to_string).collect();
-    let mut hosts = run.inventory.read().select_list(&patterns).map_err(|it| it.at(play.fields.place_of("hosts")))?;
+    let mut hosts =
+        run.inventory.read().select_list(&patterns).map_err(|it| it.at(play.fields.location_of("hosts")))?;
     if let Some(allowed) = run.limit()? {
         hosts.retain(|host| allowed.contains(host));
     }
@@ -132,7 +133,7 @@ impl Keywords<'_> {
     }
 
     fn wrong(&self, name: &str, wanted: &str, value: &Value) -> Error {
-        Error::syntax(format!("`{name}` must be {wanted}, not `{value}`")).at(self.fields.place_of(name))
+        Error::syntax(format!("`{name}` must be {wanted}, not `{value}`")).at(self.fields.location_of(name))
     }
 
     fn typed<T>(&self, name: &str, wanted: &str, read: impl Fn(&Value) -> Option<T>) -> Result<Option<T>> {
@@ -155,11 +156,11 @@ impl Keywords<'_> {
             "host_pinned" => Strategy::HostPinned,
             _ => {
                 return Err(Error::new(format!("runbook has no strategy `{strategy}`"))
-                    .at(self.fields.place_of("strategy"))
+                    .at(self.fields.location_of("strategy"))
                     .hint("use `linear`, `free` or `host_pinned`"));
             }
         };
-        let flag = |name| self.typed(name, "true or false", Value::to_flag);
+        let flag = |name| self.typed(name, "true or false", Value::to_boolean);
         let percent = |value: &Value| Value::from(value.to_string().trim_end_matches('%')).to_number();
         Ok(Policy {
             strategy,

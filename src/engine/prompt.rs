@@ -12,21 +12,21 @@ const OPTIONS: &[&str] = &["name", "prompt", "default", "private", "confirm", "e
 pub(super) fn answers(run: &Run, play: &Play, scope: &Scope) -> Result<Map> {
     let mut answers = Map::new();
     for entry in play.fields.get("vars_prompt").map_or(&[][..], Value::as_items) {
-        let malformed = || Error::syntax("each entry of `vars_prompt` needs a `name`").at(entry.place());
+        let malformed = || Error::syntax("each entry of `vars_prompt` needs a `name`").at(entry.location());
         let fields = entry.as_map().ok_or_else(malformed)?;
         let name = fields.get("name").and_then(Value::as_text).ok_or_else(malformed)?;
         if let Some(key) = fields.keys().find(|key| !key.as_str().is_some_and(|key| OPTIONS.contains(&key))) {
             let fault = Error::syntax(format!("`vars_prompt` has no option `{key}`"));
-            return Err(fault.suggest(&key.to_string(), OPTIONS).at(key.place()));
+            return Err(fault.suggest(&key.to_string(), OPTIONS).at(key.location()));
         }
         if !run.options.extra_vars.iter().any(|layer| layer.contains_key(name.as_str())) {
             let scope = scope.with(answers.clone());
             let fields = scope.render(entry)?.into_map().unwrap_or_default();
-            let answer = ask(run, name, &fields).map_err(|error| error.at(name.place()))?;
-            let answer = match (answer, fields.get("encrypt"), name.place()) {
+            let answer = ask(run, name, &fields).map_err(|error| error.at(name.location()))?;
+            let answer = match (answer, fields.get("encrypt"), name.location()) {
                 (answer, Some(_), _) => hashed(answer, name, &fields, &scope)?,
-                (Value::Text(text), _, Some(place)) if !fields.holds("unsafe") => {
-                    crate::value::Text::written(text.shared(), place.clone()).into()
+                (Value::Text(text), _, Some(place)) if !fields.is_true("unsafe") => {
+                    crate::value::Text::trusted(text.to_shared(), place.clone()).into()
                 }
                 (answer, ..) => answer,
             };
@@ -38,19 +38,20 @@ pub(super) fn answers(run: &Run, play: &Play, scope: &Scope) -> Result<Map> {
 
 fn ask(run: &Run, name: &str, fields: &Map) -> Result<Value> {
     let default = fields.get("default").filter(|default| !default.is_null());
-    let private = fields.get("private").and_then(Value::to_flag).unwrap_or(true);
+    let private = fields.get("private").and_then(Value::to_boolean).unwrap_or(true);
     let question = fields.get("prompt").map_or_else(|| name.to_owned(), Value::to_string);
     let question = default.map_or_else(|| format!("{question}: "), |default| format!("{question} [{default}]: "));
     let read = |question: &str| run.shared.ask(question, !private);
     loop {
         let Some(typed) = read(&question)? else {
-            run.controller.warn(format!("there is no terminal to ask for `{name}`: give it with `-e`"), fields.place());
+            run.controller
+                .warn(format!("there is no terminal to ask for `{name}`: give it with `-e`"), fields.location());
             return Ok(default.cloned().unwrap_or_else(|| "None".into()));
         };
         if private {
             run.controller.secrets.add(&typed);
         }
-        let must_confirm = fields.get("confirm").and_then(Value::to_flag) == Some(true);
+        let must_confirm = fields.get("confirm").and_then(Value::to_boolean) == Some(true);
         if !must_confirm || read(&format!("confirm {question}"))?.as_ref() == Some(&typed) {
             return Ok(default.filter(|_| typed.is_empty()).cloned().unwrap_or(typed.into()));
         }

@@ -31,7 +31,7 @@ impl Batch {
         if status.is_success() {
             for attempt in finished.attempts() {
                 self.store(attempt, attempt.facts_for.as_ref().map_or(sharing, std::slice::from_ref));
-                if whole.outcome.result.holds("changed") {
+                if whole.outcome.result.is_true("changed") {
                     self.notify(&attempt.notify, host, task, None)?;
                 }
             }
@@ -70,7 +70,7 @@ impl Batch {
             _ => {
                 stats.ok += 1;
                 stats.ignored += usize::from(is_ignored);
-                stats.changed += usize::from(attempt.outcome.result.holds("changed"));
+                stats.changed += usize::from(attempt.outcome.result.is_true("changed"));
             }
         }
     }

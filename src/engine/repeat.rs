@@ -143,7 +143,7 @@ impl Looping<'_> {
             variables.local = Some(local);
             let attempt = self.job.attempt(variables.clone()).await;
             // Items that are aimed at different hosts may still meet the same file.
-            preview.take_if(|_| !attempt.outcome.changes.is_empty() || attempt.outcome.result.holds("changed"));
+            preview.take_if(|_| !attempt.outcome.changes.is_empty() || attempt.outcome.result.is_true("changed"));
             if self.keep(attempt, own, &mut variables)? {
                 break;
             }
@@ -157,7 +157,8 @@ impl Looping<'_> {
         attempt.outcome.result.overlay(&own);
         keep_facts(&attempt, variables);
         let scope = job.with_result(variables, &attempt.outcome.result);
-        let label = control.get("label").map(|label| scope.render(label).unwrap_or_else(|it| it.as_marker(1).into()));
+        let label =
+            control.get("label").map(|label| scope.render(label).unwrap_or_else(|it| it.to_error_marker(1).into()));
         attempt.label = label.or_else(|| own.get(&self.control.item_name).cloned());
         attempt.loop_variables = own;
         if attempt.include.is_none() {
@@ -173,7 +174,7 @@ impl Looping<'_> {
 fn loop_items(repeat: &Loop, action: &str, scope: &Scope) -> Result<Value> {
     if let Some(lookup) = &repeat.lookup {
         let items = scope.loop_items(lookup, &repeat.items, action);
-        return items.map(Value::from).map_err(|error| error.at(lookup.place()));
+        return items.map(Value::from).map_err(|error| error.at(lookup.location()));
     }
     let items = scope.render(&repeat.items)?;
     let hint = match items {
@@ -181,7 +182,7 @@ fn loop_items(repeat: &Loop, action: &str, scope: &Scope) -> Result<Value> {
         Value::Map(_) => "to loop over a mapping, pass it through `dict2items`",
         _ => "write a variable as `\"{{ name }}\"`, and a lookup as `query(...)`",
     };
-    Err(Error::new(format!("`loop` needs a list, not {}", items.kind())).at(repeat.items.place()).hint(hint))
+    Err(Error::new(format!("`loop` needs a list, not {}", items.kind())).at(repeat.items.location()).hint(hint))
 }
 
 /// Lets the later items of a loop see the facts that this one set.
@@ -197,14 +198,14 @@ fn summary(items: &[Attempt]) -> Map {
     let mut result = map! {
         "results" => Value::from_iter(items.iter().map(|item| item.outcome.result.clone())),
         "skipped" => items.iter().all(|item| item.status() == Status::Skipped),
-        "changed" => items.iter().any(|item| item.outcome.result.holds("changed")),
+        "changed" => items.iter().any(|item| item.outcome.result.is_true("changed")),
     };
     if items.is_empty() {
         result.insert("skipped_reason", "No items in the list");
     } else if any(Status::Failed) {
         result.overlay(&map! { "failed" => true, "msg" => "One or more items failed" });
     } else {
-        result.insert("msg", if result.holds("skipped") { "All items skipped" } else { "All items completed" });
+        result.insert("msg", if result.is_true("skipped") { "All items skipped" } else { "All items completed" });
     }
     if any(Status::Unreachable) {
         result.insert("unreachable", true);

@@ -11,7 +11,7 @@ use crate::contract::{ConnectionKeywords, Context, LoopItem, TargetRef};
 use crate::modules;
 use crate::playbook::{Play, Playbook, Task};
 use crate::template::Scope;
-use crate::value::{Map, Place, Result};
+use crate::value::{Location, Map, Result};
 
 /// Where in a project a change was made from. It is part of the journal's format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +28,8 @@ pub struct Origin {
 impl Origin {
     pub fn of(context: &Context) -> Self {
         let folder = &context.controller().working_folder;
-        let spot = |place: &Place| (place.path().strip_prefix(folder).unwrap_or(place.path()).to_owned(), place.line);
+        let spot =
+            |place: &Location| (place.path().strip_prefix(folder).unwrap_or(place.path()).to_owned(), place.line);
         Self {
             task: context.task.to_string(),
             host: context.owner.to_string(),

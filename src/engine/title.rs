@@ -20,7 +20,7 @@ pub(super) fn render(name: &Value, scope: &Scope) -> String {
         Ok(value) => value.to_string(),
         Err(error) => {
             errors += 1;
-            error.as_marker(errors)
+            error.to_error_marker(errors)
         }
     };
     EXPRESSION.replace_all(text, render_one).into_owned()

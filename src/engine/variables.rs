@@ -148,10 +148,12 @@ impl TaskVariables {
                 }
             });
             let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
-                controller.warn(format!("`vars_files` names `{names}`, which does not exist"), entry.place());
+                controller.warn(format!("`vars_files` names `{names}`, which does not exist"), entry.location());
                 continue;
             };
-            let loaded = controller.load_variables(&path).map_err(|error| error.via("named here", entry.place()))?;
+            let loaded = controller
+                .load_variables(&path)
+                .map_err(|error| error.with_related_location("named here", entry.location()))?;
             self.files = self.files.iter().cloned().chain([loaded]).collect();
         }
         if !inherited.play.vars_files.iter().any(Value::needs_rendering) {

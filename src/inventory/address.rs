@@ -14,9 +14,9 @@ const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 /// Adds each host that a name with ranges and a port stands for.
 pub(super) fn add_hosts(graph: &mut Graph, written: &Text) -> Result<Vec<HostId>> {
     let (name, port) = split_port(written);
-    let names = expand(name).map_err(|error| error.at(written.place()))?;
+    let names = expand(name).map_err(|error| error.at(written.location()))?;
     if names.is_empty() {
-        graph.controller.warn(format!("`{name}` names no host, as its range runs backwards"), written.place());
+        graph.controller.warn(format!("`{name}` names no host, as its range runs backwards"), written.location());
     }
     Ok(names.into_iter().map(|name| graph.add_host(&written.derive(name), port)).collect())
 }

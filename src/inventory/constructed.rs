@@ -60,7 +60,7 @@ pub(super) struct Rules<'a> {
 impl<'a> Rules<'a> {
     pub fn new(options: Options<'a>, controller: Arc<Controller>) -> Result<Self> {
         if options.flag("use_extra_vars")? == Some(true) {
-            return Err(Error::new("`use_extra_vars` is not supported").at(options.0.place_of("use_extra_vars")));
+            return Err(Error::new("`use_extra_vars` is not supported").at(options.0.location_of("use_extra_vars")));
         }
         let leading_separator = options.flag("leading_separator")?.unwrap_or(true);
         let mappings = |list: &'a Value| list.as_list()?.iter().map(Value::as_map).collect::<Option<Vec<_>>>();
@@ -113,7 +113,8 @@ impl<'a> Rules<'a> {
     fn compose(&self, scope: &Scope) -> Result<Map> {
         let mut composed = Map::new();
         for (name, expression) in self.compose.into_iter().flatten() {
-            let wrong = || Error::syntax(format!("`{name}` must be an expression, written as text")).at(name.place());
+            let wrong =
+                || Error::syntax(format!("`{name}` must be an expression, written as text")).at(name.location());
             let value = expression.as_text().ok_or_else(wrong).and_then(|expression| scope.evaluate(expression));
             composed.extend(self.tolerate(value)?.map(|value| (name.clone(), value)));
         }
@@ -133,14 +134,14 @@ impl<'a> Rules<'a> {
             let Some((key, parent)) = self.tolerate(found())? else { continue };
             let names = rule.names(&key)?;
             if names.is_empty() && self.is_strict && !matches!(key, Value::List(_) | Value::Map(_)) {
-                return Err(Error::new(format!("the key `{}` is empty", rule.key)).at(rule.key.place()));
+                return Err(Error::new(format!("the key `{}` is empty", rule.key)).at(rule.key.location()));
             }
             for name in names {
                 let group = add_group(graph, &name);
                 graph.join(group, host);
                 if let Some(parent) = parent.as_ref().filter(|parent| parent.is_truthy()) {
                     let parent = add_group(graph, &parent.to_string());
-                    graph.nest(parent, group).map_err(|error| error.at(rule.key.place()))?;
+                    graph.nest(parent, group).map_err(|error| error.at(rule.key.location()))?;
                 }
             }
         }
@@ -161,7 +162,7 @@ struct KeyedGroup<'a> {
 impl<'a> KeyedGroup<'a> {
     fn new(options: Options<'a>, leading_separator: bool) -> Result<Self> {
         let text = |name| options.given(name).map(Value::to_string);
-        let wrong = |message| Error::syntax(message).at(options.0.place());
+        let wrong = |message| Error::syntax(message).at(options.0.location());
         let (default, trailing_separator) = (text("default_value"), options.flag("trailing_separator")?);
         if default.is_some() && trailing_separator.is_some() {
             return Err(wrong("`default_value` and `trailing_separator` exclude each other"));
@@ -192,7 +193,7 @@ impl<'a> KeyedGroup<'a> {
             _ if !key.is_truthy() => Vec::new(),
             _ => {
                 return Err(Error::new(format!("a key must be text, a list or a mapping, not {}", key.kind()))
-                    .at(self.key.place())
+                    .at(self.key.location())
                     .hint("add `| string`"));
             }
         };

@@ -126,7 +126,7 @@ impl Graph {
         }
         let implicit = (self.host(IMPLICIT_LOCALHOST).name.get() == Some(name)).then_some(IMPLICIT_LOCALHOST);
         let id = self.former.get(name).copied().or(implicit).unwrap_or_else(|| {
-            self.hosts.push(Host { name: Text::from(name.shared()).into(), ..Host::default() });
+            self.hosts.push(Host { name: Text::from(name.to_shared()).into(), ..Host::default() });
             HostId(self.hosts.len() - 1)
         });
         self.listed.insert(self.host_name(id).clone(), id);
@@ -142,7 +142,7 @@ impl Graph {
         let valid = self.valid_group_name(name);
         self.find_group(&valid).unwrap_or_else(|| {
             if valid != *name && self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) == Some("always") {
-                self.controller.warn(format!("the group `{name}` is renamed to `{valid}`"), name.place());
+                self.controller.warn(format!("the group `{name}` is renamed to `{valid}`"), name.location());
             }
             GroupId(self.groups.insert_full(valid, Group { priority: 1, ..Group::default() }).0)
         })
@@ -152,7 +152,7 @@ impl Graph {
     pub fn valid_group_name(&self, name: &Text) -> Text {
         match self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) {
             Some("always" | "silently") => identifier(name).into(),
-            _ => name.shared().into(),
+            _ => name.to_shared().into(),
         }
     }
 
@@ -166,7 +166,7 @@ impl Graph {
         let group = &mut self.groups[group.0];
         if let Some(priority) = variables.get(PRIORITY) {
             let wrong = || Error::syntax(format!("`{PRIORITY}` must be a whole number"));
-            group.priority = priority.to_integer().ok_or_else(|| wrong().at(variables.place_of(PRIORITY)))?;
+            group.priority = priority.to_integer().ok_or_else(|| wrong().at(variables.location_of(PRIORITY)))?;
             Arc::make_mut(&mut variables).remove(PRIORITY);
         }
         if !variables.is_empty() {

@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 
 use super::graph::{Graph, GroupId, UNGROUPED};
 use super::{address, literal};
-use crate::value::{Error, Map, Place, Result, Source, Text, Value};
+use crate::value::{Error, Location, Map, Result, SourceText, Text, Value};
 
-pub(super) fn read(graph: &mut Graph, source: &Arc<Source>) -> Result<()> {
+pub(super) fn read(graph: &mut Graph, source: &Arc<SourceText>) -> Result<()> {
     let (variables, awaited) = Default::default();
     let mut reader = Reader { graph, group: UNGROUPED, section: Section::Hosts, variables, awaited };
     let mut lines = (1..).zip(lines(&source.text)).filter_map(|(number, line)| {
-        let place = Place::new(source, number, line.chars().take_while(|c| c.is_whitespace()).count() + 1);
+        let place = Location::new(source, number, line.chars().take_while(|c| c.is_whitespace()).count() + 1);
         Some(Line { text: line.trim(), place }).filter(|line| !is_blank_or_comment(line.text))
     });
     let outcome = lines.try_for_each(|line| reader.line(&line).map_err(|error| error.at(&line.place)));
@@ -20,7 +20,7 @@ pub(super) fn read(graph: &mut Graph, source: &Arc<Source>) -> Result<()> {
     let Some(Awaited { name, .. }) = reader.awaited.values().next() else { return Ok(()) };
     let known = reader.graph.groups().map(|group| reader.graph.group_name(group));
     Err(Error::syntax(format!("the group `{name}` is never declared"))
-        .at(name.place())
+        .at(name.location())
         .suggest(name, known)
         .hint(format!("add a `[{name}]` section, even an empty one")))
 }
@@ -43,14 +43,14 @@ enum Section {
 
 struct Line<'a> {
     text: &'a str,
-    place: Place,
+    place: Location,
 }
 
 impl Line<'_> {
     /// Text that is placed that many bytes into the line.
     fn piece(&self, offset: usize, text: &str) -> Text {
         let column = self.place.column + self.text[..offset].chars().count();
-        Text::written(text, Place { column, ..self.place.clone() })
+        Text::trusted(text, Location { column, ..self.place.clone() })
     }
 }
 
@@ -86,7 +86,7 @@ impl Reader<'_> {
         let value = self.typed(&written);
         if written.contains(" # ") && value.as_text() == Some(&written) {
             let message = "what follows `#` is a part of this value; put quotes around the value to say where it ends";
-            self.graph.controller.warn(message, written.place());
+            self.graph.controller.warn(message, written.location());
         }
         self.variables.replace(line.piece(0, key.trim_end()).into(), value);
         Ok(())
@@ -147,7 +147,7 @@ impl Reader<'_> {
         for (offset, word) in assignments {
             let (key, value) = word.split_once('=').ok_or_else(|| {
                 Error::syntax("expected `name=value` after the host")
-                    .at(line.piece(*offset, "").place())
+                    .at(line.piece(*offset, "").location())
                     .hint("put no spaces around `=`, and quotes around a value that has spaces")
             })?;
             let value_offset = offset + line.text[*offset..].find('=').map_or(0, |at| at + 1);
@@ -174,7 +174,7 @@ impl Reader<'_> {
                 (None, '#') => {
                     if word.is_some() {
                         let message = "this `#` starts a comment; put quotes around the value if it is a part of it";
-                        self.graph.controller.warn(message, line.piece(at, "").place());
+                        self.graph.controller.warn(message, line.piece(at, "").location());
                     }
                     break;
                 }
@@ -195,7 +195,7 @@ impl Reader<'_> {
 
     fn typed(&self, written: &Text) -> Value {
         let value = literal::read(written);
-        if written.place().is_some_and(|place| place.source.confidential) {
+        if written.location().is_some_and(|place| place.source.is_confidential) {
             self.graph.controller.secrets.add_all(&value);
         }
         value

@@ -36,7 +36,7 @@ pub(super) fn read(
     let rules = Rules::new(options, controller.clone())?;
     let named = named_files(options, folder, &scope)?;
     let files = named.clone().map_or_else(|| usual_files(&controller), Ok)?;
-    let all = cluster::contexts(&files, &controller).map_err(|error| error.at(options.0.place_of("kubeconfig")))?;
+    let all = cluster::contexts(&files, &controller).map_err(|error| error.at(options.0.location_of("kubeconfig")))?;
     let contexts = selected(all, options, &scope)?;
     let mut taken = HashMap::new();
     for KubeContext { name, .. } in &contexts {
@@ -69,7 +69,7 @@ pub(super) fn read(
 /// Those of the option, which count from the inventory's folder.
 fn named_files(options: Options, folder: &Path, scope: &Scope) -> Result<Option<Vec<PathBuf>>> {
     let Some(lists) = options.texts("kubeconfig", scope)? else { return Ok(None) };
-    let fault = |message| Err(Error::new(message).at(options.0.place_of("kubeconfig")));
+    let fault = |message| Err(Error::new(message).at(options.0.location_of("kubeconfig")));
     if lists.iter().any(|list| list.contains(['\n', '{'])) {
         return fault("`kubeconfig` must be a path, not a file's content");
     }
@@ -93,7 +93,7 @@ fn usual_files(controller: &Controller) -> Result<Vec<PathBuf>> {
 /// In the order of the patterns that select them, which is the order of a rollout.
 fn selected(all: Vec<KubeContext>, options: Options, scope: &Scope) -> Result<Vec<KubeContext>> {
     let Some(written) = options.texts("contexts", scope)? else { return Ok(all) };
-    let (place, mut wanted, mut unwanted) = (options.0.place_of("contexts"), Vec::new(), Vec::new());
+    let (place, mut wanted, mut unwanted) = (options.0.location_of("contexts"), Vec::new(), Vec::new());
     for text in &written {
         let (list, text) = text.strip_prefix('!').map_or((&mut wanted, &**text), |rest| (&mut unwanted, rest));
         let invalid = |cause| Error::syntax(format!("`{text}` is not a valid pattern: {cause}")).at(place);

@@ -248,7 +248,7 @@ impl Inventory {
 
 /// Reports an error that does not stop the run.
 fn warn(controller: &Controller, error: &Error) {
-    controller.warn([&error.message].into_iter().chain(&error.hints).join("; "), error.place.as_ref());
+    controller.warn([&error.message].into_iter().chain(&error.hints).join("; "), error.location.as_ref());
 }
 
 #[cfg(test)]

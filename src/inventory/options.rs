@@ -12,7 +12,7 @@ impl<'a> Options<'a> {
     pub fn checked(options: &'a Map, known: &[&str], controller: &Controller) -> Self {
         for key in unknown(options, known) {
             let error = Error::new(format!("`{key}` is not an option of `constructed`, and is passed over"));
-            super::warn(controller, &error.at(key.place()).suggest(&key.to_string(), known));
+            super::warn(controller, &error.at(key.location()).suggest(&key.to_string(), known));
         }
         Self(options)
     }
@@ -21,7 +21,7 @@ impl<'a> Options<'a> {
     pub fn exact(options: &'a Map, known: &[&str], plugin: &str) -> Result<Self> {
         let Some(key) = unknown(options, known).next() else { return Ok(Self(options)) };
         let error = Error::syntax(format!("`{key}` is not an option of `{plugin}`"));
-        Err(error.at(key.place()).suggest(&key.to_string(), known))
+        Err(error.at(key.location()).suggest(&key.to_string(), known))
     }
 
     pub fn given(self, name: &str) -> Option<&'a Value> {
@@ -33,7 +33,7 @@ impl<'a> Options<'a> {
     }
 
     pub fn flag(self, name: &str) -> Result<Option<bool>> {
-        self.typed(name, "a boolean", Value::to_flag)
+        self.typed(name, "a boolean", Value::to_boolean)
     }
 
     /// Rendered. Empty text is as good as none.
@@ -51,7 +51,7 @@ impl<'a> Options<'a> {
     }
 
     fn wrong(self, name: &str, kind: &str) -> Error {
-        Error::syntax(format!("`{name}` must be {kind}")).at(self.0.place_of(name))
+        Error::syntax(format!("`{name}` must be {kind}")).at(self.0.location_of(name))
     }
 }
 

@@ -9,7 +9,7 @@ use super::graph::Graph;
 use super::tree;
 use crate::controller::Controller;
 use crate::map;
-use crate::value::{Error, Map, Result, Source, Text, Value, yaml};
+use crate::value::{Error, Map, Result, SourceText, Text, Value, yaml};
 
 pub(super) fn read(graph: &mut Graph, program: &Path) -> Result<()> {
     let controller = graph.controller.clone();
@@ -38,7 +38,7 @@ fn group(graph: &mut Graph, name: &Text, body: &Value) -> Result<Vec<Text>> {
         Value::Map(_) => map! { "hosts" => vec![name], "vars" => body }.into(),
         hosts => map! { "hosts" => hosts }.into(),
     };
-    let wrong = |key, kind| Error::syntax(format!("`{key}` of the group `{name}` must be {kind}")).at(name.place());
+    let wrong = |key, kind| Error::syntax(format!("`{key}` of the group `{name}` must be {kind}")).at(name.location());
     let names = |key| match body.get(key) {
         Some(Value::List(names)) => names.iter().map(|name| tree::host_name(name).cloned()).collect(),
         None => Ok(Vec::new()),
@@ -83,7 +83,7 @@ fn ask(controller: &Controller, program: &Path, arguments: &[&str]) -> Result<Ma
     let text = String::from_utf8(output.stdout).map_err(|cause| not_json(&cause))?;
     serde_json::from_str::<serde::de::IgnoredAny>(&text).map_err(|cause| not_json(&cause))?;
     // It is often one long line with passwords in it, which no error should show.
-    let source = Arc::new(Source { path: program.to_owned(), text, confidential: true });
+    let source = Arc::new(SourceText { path: program.to_owned(), text, is_confidential: true });
     let printed = yaml::load_project(&source, &|message, place| controller.warn(message, place))?;
     let kind = printed.kind();
     printed.into_map().ok_or_else(|| not_json(&format_args!("it is {kind}")))

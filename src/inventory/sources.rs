@@ -14,7 +14,7 @@ use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
 use crate::terraform::State;
-use crate::value::{Error, ErrorKind, Result, Source, Value, yaml};
+use crate::value::{Error, ErrorKind, Result, SourceText, Value, yaml};
 
 /// Whether a source is a list of hosts rather than a path.
 pub(super) fn is_host_list(source: &str, controller: &Controller) -> bool {
@@ -86,7 +86,7 @@ impl Reader<'_> {
             self.has_read_any = true;
             return Ok(());
         };
-        let error = match error.place {
+        let error = match error.location {
             Some(_) => error.context(format!("cannot read all of the inventory `{}`", folder::name(source))),
             None => error.context("an inventory is passed over"),
         };
@@ -127,9 +127,9 @@ impl Reader<'_> {
         })
     }
 
-    fn yaml(&mut self, source: &Arc<Source>) -> Result<()> {
+    fn yaml(&mut self, source: &Arc<SourceText>) -> Result<()> {
         let content = yaml::load_project(source, &|message, place| self.controller.warn(message, place))?;
-        if source.confidential {
+        if source.is_confidential {
             self.controller.secrets.add_all(&content);
         }
         let folder = source.path.parent().unwrap_or(&source.path);
@@ -144,7 +144,7 @@ impl Reader<'_> {
                 terraform::read(self.graph, options, folder, self.templar)
             }
             (_, Some(plugin)) => Err(Error::new(format!("the inventory plugin `{plugin}` is not supported"))
-                .at(plugin.place())
+                .at(plugin.location())
                 .suggest(plugin, constructed::NAMES.into_iter().chain([kubeconfig::NAME, terraform::NAME]))
                 .hint("a script that runs `ansible-inventory --list` on this file can stand in for it")),
             (Value::Map(groups), None) => tree::read(self.graph, groups),
@@ -152,7 +152,7 @@ impl Reader<'_> {
             (other, None) => {
                 let message =
                     format!("`{}` must hold a mapping of groups, not {}", source.path.display(), other.kind());
-                Err(Error::syntax(message).at(other.place()))
+                Err(Error::syntax(message).at(other.location()))
             }
         }
     }

@@ -8,14 +8,14 @@ use super::graph::{ALL, Graph};
 use super::options::Options;
 use crate::template::Templar;
 use crate::terraform::{Project, Resource, State};
-use crate::value::{Error, Map, Result, Source, Text, Value};
+use crate::value::{Error, Map, Result, SourceText, Text, Value};
 
 pub(super) const NAME: &str = "cloud.terraform.terraform_provider";
 
 const OPTIONS: [&str; 6] = ["plugin", "project_path", "state_file", "search_child_modules", "binary_path", "workspace"];
 
 /// A state that is given as an inventory itself.
-pub(super) fn read_file(graph: &mut Graph, source: &Source) -> Result<()> {
+pub(super) fn read_file(graph: &mut Graph, source: &SourceText) -> Result<()> {
     add(graph, &State::parse(source)?, true, &source.path)
 }
 
@@ -34,7 +34,7 @@ pub(super) fn read(graph: &mut Graph, options: &Map, folder: &Path, templar: &Ar
             binary_path: binary_path.as_deref(),
             workspace: workspace.as_deref(),
         };
-        let state = project.state().map_err(|error| error.at(options.0.place()))?;
+        let state = project.state().map_err(|error| error.at(options.0.location()))?;
         add(graph, &state, with_children, &project.folder())?;
     }
     Ok(())

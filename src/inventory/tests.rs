@@ -159,7 +159,7 @@ fn ini_variables_keep_their_place_and_ranges_share_them() {
         site.inventory.layers(HostId(host)).unwrap().iter().find(|layer| layer.contains_key("b")).unwrap().clone()
     };
     assert!(Arc::ptr_eq(&own(1), &own(2)));
-    assert_eq!(own(1).place_of("b").map(|place| (place.line, place.column)), Some((2, 23)));
+    assert_eq!(own(1).location_of("b").map(|place| (place.line, place.column)), Some((2, 23)));
 }
 
 #[test]

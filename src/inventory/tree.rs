@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::address;
 use super::graph::{Graph, GroupId};
-use crate::value::{Error, Map, Result, Text, Value, closest};
+use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
 const KEYS: [&str; 3] = ["hosts", "vars", "children"];
 
@@ -13,7 +13,7 @@ pub(super) fn read(graph: &mut Graph, groups: &Map) -> Result<()> {
 }
 
 fn group(graph: &mut Graph, name: &Value, body: &Value) -> Result<Option<GroupId>> {
-    let place = name.place().or(body.place());
+    let place = name.location().or(body.location());
     let (Some(name), Value::Map(_) | Value::Null) = (name.as_text(), body) else {
         let message = format!("`{name}` is passed over: a group has text for its name, and holds a mapping or nothing");
         graph.controller.warn(message, place);
@@ -28,16 +28,16 @@ fn group(graph: &mut Graph, name: &Value, body: &Value) -> Result<Option<GroupId
             Some("children") => {
                 for (name, body) in entries(section, key, &owner)?.iter() {
                     if let Some(child) = group(graph, name, body)? {
-                        graph.nest(id, child).map_err(|error| error.at(name.place()))?;
+                        graph.nest(id, child).map_err(|error| error.at(name.location()))?;
                     }
                 }
             }
             _ => {
-                let hint = match closest(&key.to_string(), KEYS) {
+                let hint = match closest_match(&key.to_string(), KEYS) {
                     Some(known) => format!("did you mean `{known}`?"),
                     None => "a group holds only `hosts`, `vars` and `children`".to_owned(),
                 };
-                graph.controller.warn(format!("{owner} is passed over; {hint}"), key.place().or(place));
+                graph.controller.warn(format!("{owner} is passed over; {hint}"), key.location().or(place));
             }
         }
     }
@@ -51,14 +51,14 @@ fn entries(section: &Value, key: &Value, owner: &dyn std::fmt::Display) -> Resul
         Value::Null => Ok(Arc::default()),
         Value::Text(name) => Ok(Arc::new(Map::from_iter([(name, Value::Null)]))),
         other => Err(Error::syntax(format!("{owner} must be a mapping, not {}", other.kind()))
-            .at(key.place())
+            .at(key.location())
             .hint("write each entry as `name:`, without a `-` before it")),
     }
 }
 
 fn hosts(graph: &mut Graph, group: GroupId, hosts: &Map) -> Result<()> {
     for (name, body) in hosts {
-        let name = host_name(name).map_err(|error| error.at(body.place().or(hosts.place())))?;
+        let name = host_name(name).map_err(|error| error.at(body.location().or(hosts.location())))?;
         let variables = host_variables(name, body)?;
         for host in address::add_hosts(graph, name)? {
             graph.join(group, host);
@@ -71,7 +71,7 @@ fn hosts(graph: &mut Graph, group: GroupId, hosts: &Map) -> Result<()> {
 pub(super) fn host_name(name: &Value) -> Result<&Text> {
     name.as_text().filter(|name| !name.is_empty()).ok_or_else(|| {
         Error::syntax(format!("`{}` is not the name of a host", name.repr()))
-            .at(name.place())
+            .at(name.location())
             .hint("put quotes around a name that looks like a number or a boolean")
     })
 }
@@ -80,9 +80,7 @@ pub(super) fn host_variables(name: &Text, body: &Value) -> Result<Arc<Map>> {
     match body {
         Value::Map(variables) => Ok(variables.clone()),
         _ if !body.is_truthy() => Ok(Arc::default()),
-        _ => {
-            Err(Error::syntax(format!("the variables of `{name}` must be a mapping, not {}", body.kind()))
-                .at(name.place()))
-        }
+        _ => Err(Error::syntax(format!("the variables of `{name}` must be a mapping, not {}", body.kind()))
+            .at(name.location())),
     }
 }

@@ -23,7 +23,8 @@ struct JournaledRun {
 impl JournaledRun {
     fn start() -> Self {
         let state_directory = tempfile::tempdir().unwrap();
-        let controller = Arc::new(Controller::new([("USER".into(), "ada".into())].into(), state_directory.path().into()));
+        let controller =
+            Arc::new(Controller::new([("USER".into(), "ada".into())].into(), state_directory.path().into()));
         let store = Store::locate(Some(state_directory.path()), &controller).unwrap();
         let recorder = Arc::new(Recorder::new(store.clone(), controller.clone(), Invocation::default(), false));
         let run = FakeRun::with_gate(RunMode::Apply, ChangeGate::new(Some(recorder.clone()), None));

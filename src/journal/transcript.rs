@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Approval, Diff, Effect, Subject, TargetAccess};
 use crate::controller::{Controller, Secrets};
 use crate::engine::{Event, Foresight, Reporter, Stats, Status, TaskResult, Title};
-use crate::value::Place;
+use crate::value::Location;
 
 const FORMAT: u32 = 1;
 const CONTEXT_LINES: usize = 3;
@@ -191,7 +191,7 @@ impl Scribe {
     fn change(&self, result: &TaskResult, subject: &Subject, effect: &Effect) -> Change {
         let kind = match effect {
             Effect::Unknown => Kind::Command,
-            _ if result.outcome.result.holds("changed") => Kind::Change,
+            _ if result.outcome.result.is_true("changed") => Kind::Change,
             _ => Kind::Unreported,
         };
         let diff = match effect {
@@ -210,7 +210,7 @@ impl Scribe {
 
     fn task<'a>(&self, title: &Title, draft: &'a mut Draft) -> &'a mut Task {
         let tasks = &mut draft.transcript.tasks;
-        let shown = |place: &Place| {
+        let shown = |place: &Location| {
             let path = place.path().strip_prefix(&self.controller.working_folder).unwrap_or(place.path());
             format!("{}:{}", path.display(), place.line)
         };

@@ -171,11 +171,11 @@ fn outcome(module: &str, mut result: Map, context: &Context) -> Outcome {
         (subject(name), Effect::Known(Diff { before: side(diff.get("before")), after, commands: Vec::new() }))
     };
     let mut changes = Vec::new();
-    if result.holds("changed") {
+    if result.is_true("changed") {
         changes
             .extend(result.get("diff").map_or(&[][..], Value::as_items).iter().filter(|it| it.is_truthy()).map(shown));
         changes.extend(changes.is_empty().then(|| (subject(module), Effect::Opaque)));
-    } else if context.check_mode && result.holds("skipped") {
+    } else if context.check_mode && result.is_true("skipped") {
         changes.push((subject(module), Effect::Unknown));
     }
     result

@@ -6,7 +6,7 @@ use super::{Inherited, Loader};
 use crate::contract::{FreeForm, ModuleEntry};
 use crate::modules;
 use crate::text::words;
-use crate::value::{Error, Map, Result, Text, Value, closest};
+use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
 pub struct Action {
     /// The module's name as it was written.
@@ -91,14 +91,14 @@ impl Loader<'_> {
             None | Some(Value::Null) => {}
             Some(Value::Map(args)) => arguments.named.overlay(args),
             Some(template) if template.needs_rendering() => arguments.templated = Some(template.clone()),
-            Some(_) => return Err(Error::syntax("`args` must be a mapping").at(fields.place_of("args"))),
+            Some(_) => return Err(Error::syntax("`args` must be a mapping").at(fields.location_of("args"))),
         }
         for part in written {
             arguments.add(&part, &name, runner)?;
         }
         if let Runner::Meta(meta) = &mut runner {
-            *meta =
-                meta_action(arguments.loose.as_deref().unwrap_or_default().trim()).map_err(|it| it.at(name.place()))?;
+            *meta = meta_action(arguments.loose.as_deref().unwrap_or_default().trim())
+                .map_err(|it| it.at(name.location()))?;
         }
         Ok(Action { name, runner, arguments })
     }
@@ -133,7 +133,7 @@ impl Loader<'_> {
             return Err(match (is_module(first), is_module(second)) {
                 (true, true) => {
                     Error::syntax(format!("a task runs one module, and this one names `{first}` and `{second}`"))
-                        .at(second.place())
+                        .at(second.location())
                         .hint(format!(
                             "if `{second}` is an option of `{first}`, indent it; else start a new task with `- `"
                         ))
@@ -143,10 +143,10 @@ impl Loader<'_> {
             });
         }
         let Some((key, value)) = candidates.pop() else {
-            return Err(Error::syntax("this task names no module").at(fields.place()));
+            return Err(Error::syntax("this task names no module").at(fields.location()));
         };
         if Part::Task.takes(&key) {
-            spelled_out(value).map_err(|it| it.at(key.place()))
+            spelled_out(value).map_err(|it| it.at(key.location()))
         } else {
             Ok((key, vec![value.clone()]))
         }
@@ -183,7 +183,7 @@ impl Arguments {
             Value::Bool(_) | Value::Int(_) if takes_words(runner) => self.loose = Some(written.to_json_key().into()),
             other => {
                 let message = format!("the arguments of `{module}` must be a mapping or text, not {}", other.kind());
-                return Err(Error::syntax(message).at(module.place()));
+                return Err(Error::syntax(message).at(module.location()));
             }
         }
         Ok(())
@@ -201,7 +201,7 @@ fn meta_action(name: &str) -> Result<Meta> {
 }
 
 fn unknown_keyword(key: &Text, module: &str) -> Error {
-    let fault = Error::syntax(format!("`{key}` is not a keyword of a task")).at(key.place());
+    let fault = Error::syntax(format!("`{key}` is not a keyword of a task")).at(key.location());
     if modules::find(module).is_some_and(|entry| entry.spec.param(key).is_some()) {
         return fault.hint(format!("it is an option of `{module}`: indent it"));
     }
@@ -209,11 +209,11 @@ fn unknown_keyword(key: &Text, module: &str) -> Error {
 }
 
 fn unknown_module(name: &Text) -> Error {
-    let fault = Error::syntax(format!("there is no module `{name}`")).at(name.place());
+    let fault = Error::syntax(format!("there is no module `{name}`")).at(name.location());
     let (prefix, short) = name.split_at(name.rfind('.').map_or(0, |at| at + 1));
     let native = modules::all().map(|entry| entry.spec.short_name());
     let known = native.chain(STEERING.iter().map(|(name, _)| *name)).chain(CORE_MODULES.split_whitespace());
-    match closest(short, known.chain(["block"])) {
+    match closest_match(short, known.chain(["block"])) {
         Some(near) => fault.hint(format!("did you mean `{prefix}{near}`?")),
         None => fault.hint("it is not native, and neither the project nor an installed collection holds it"),
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Role;
 use super::keywords::OVERRIDING;
 use crate::template::Scope;
-use crate::value::{Error, Map, Place, Result, Text, Value};
+use crate::value::{Error, Location, Map, Result, Text, Value};
 
 /// The part of a play that is known before its tasks are loaded.
 #[derive(Debug, Default)]
@@ -40,7 +40,7 @@ pub struct Inherited {
     pub(super) files: Vec<Arc<Path>>,
     pub search_path: Arc<[PathBuf]>,
     pub is_handler: bool,
-    pub included_by: Arc<[Place]>,
+    pub included_by: Arc<[Location]>,
 }
 
 impl Inherited {
@@ -69,7 +69,7 @@ impl Inherited {
     }
 
     pub fn flag(&self, keyword: &str, scope: &Scope) -> Result<Option<bool>> {
-        self.typed(keyword, scope, "true or false", Value::to_flag)
+        self.typed(keyword, scope, "true or false", Value::to_boolean)
     }
 
     pub fn count(&self, keyword: &str, scope: &Scope) -> Result<Option<usize>> {
@@ -79,7 +79,7 @@ impl Inherited {
     fn typed<T>(&self, keyword: &str, scope: &Scope, wanted: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
         let Some(value) = self.keyword(keyword, scope)? else { return Ok(None) };
         read(&value).map(Some).ok_or_else(|| {
-            let place = self.keywords.iter().rev().find_map(|level| level.place_of(keyword));
+            let place = self.keywords.iter().rev().find_map(|level| level.location_of(keyword));
             Error::new(format!("`{keyword}` must be {wanted}, not `{value}`")).at(place)
         })
     }

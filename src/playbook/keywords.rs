@@ -127,5 +127,5 @@ pub(super) fn check_known(key: &Value, owner: &str, known: impl Iterator<Item = 
     if known.clone().any(|keyword| keyword == name) {
         return Ok(());
     }
-    Err(Error::syntax(format!("`{name}` is not a keyword of {owner}")).suggest(&name, known).at(key.place()))
+    Err(Error::syntax(format!("`{name}` is not a keyword of {owner}")).suggest(&name, known).at(key.location()))
 }

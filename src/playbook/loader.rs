@@ -91,7 +91,8 @@ impl<'a> Loader<'a> {
         inner.vars.extend(variables(fields)?);
         self.add_tags(&mut inner, fields)?;
         if fields.get("debugger").is_some_and(|when| when.as_str() != Some("never")) {
-            self.controller.warn("runbook has no `debugger`: the task runs without one", fields.place_of("debugger"));
+            self.controller
+                .warn("runbook has no `debugger`: the task runs without one", fields.location_of("debugger"));
         }
         Ok(inner)
     }
@@ -100,7 +101,9 @@ impl<'a> Loader<'a> {
         let Some(written) = fields.get("tags") else { return Ok(()) };
         let tags: Vec<Text> = match self.render(written, inherited)? {
             Value::Text(list) => list.split(',').map(|tag| tag.trim().into()).collect(),
-            Value::Map(_) => return Err(Error::syntax("`tags` must be a name or a list").at(fields.place_of("tags"))),
+            Value::Map(_) => {
+                return Err(Error::syntax("`tags` must be a name or a list").at(fields.location_of("tags")));
+            }
             list => list.as_items().iter().flat_map(Value::as_items).map(|tag| tag.to_string().into()).collect(),
         };
         inherited.tags.extend(tags);
@@ -111,7 +114,7 @@ impl<'a> Loader<'a> {
 /// The `vars` among `fields`. A list of mappings, which older Ansible took, is merged.
 pub(super) fn variables(fields: &Map) -> Result<Option<Arc<Map>>> {
     let wrong = |found: &Value| {
-        Error::syntax(format!("`vars` must be a mapping, not {}", found.kind())).at(fields.place_of("vars"))
+        Error::syntax(format!("`vars` must be a mapping, not {}", found.kind())).at(fields.location_of("vars"))
     };
     match fields.get("vars") {
         None | Some(Value::Null) => Ok(None),
@@ -134,15 +137,15 @@ pub(super) fn list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
     match value {
         Value::Null | Value::List(_) => Ok(value.as_items()),
         Value::Map(_) => Err(Error::syntax(format!("{what} must be a list, not a mapping"))
-            .at(value.place())
+            .at(value.location())
             .hint("start each entry with `- `")),
-        other => Err(Error::syntax(format!("{what} must be a list, not {}", other.kind())).at(other.place())),
+        other => Err(Error::syntax(format!("{what} must be a list, not {}", other.kind())).at(other.location())),
     }
 }
 
 pub(super) fn mapping<'v>(value: &'v Value, what: &str) -> Result<&'v Arc<Map>> {
     match value {
         Value::Map(fields) => Ok(fields),
-        other => Err(Error::syntax(format!("{what} must be a mapping, not {}", other.kind())).at(other.place())),
+        other => Err(Error::syntax(format!("{what} must be a mapping, not {}", other.kind())).at(other.location())),
     }
 }

@@ -82,7 +82,7 @@ impl Loader<'_> {
             candidates.map(|path| self.controller.absolute(path)).find(|path| !name.is_empty() && path.is_dir());
         found.map(|path| RoleHome { path, collection: None }).ok_or_else(|| {
             Error::new(format!("there is no role `{name}`"))
-                .at(name.place())
+                .at(name.location())
                 .suggest(name, folders.iter().flat_map(|folder| names_in(folder)))
                 .hint(format!("looked in {}", folders.iter().map(|folder| folder.display()).join(", ")))
         })

@@ -81,7 +81,7 @@ impl Loader<'_> {
                 Some(key) => self.import(fields, key, folder, imports),
                 None => Ok(vec![Arc::new(self.play(fields, folder, imports)?)]),
             });
-            plays.extend(self.keep(loaded.map_err(|fault| fault.at(entry.place()))).unwrap_or_default());
+            plays.extend(self.keep(loaded.map_err(|fault| fault.at(entry.location()))).unwrap_or_default());
         }
         Ok(plays)
     }
@@ -98,7 +98,7 @@ impl Loader<'_> {
         let known = Part::Role.keywords().filter(|keyword| *keyword != "role");
         self.faults.extend(keywords::unknown(&entry, "`import_playbook`", known));
         if without_builtin(&key.to_string()) == "include" {
-            self.controller.warn("Ansible has removed `include`: write `import_playbook`", key.place());
+            self.controller.warn("Ansible has removed `include`: write `import_playbook`", key.location());
         }
         let written =
             written.as_text().ok_or_else(|| Error::syntax(format!("`{key}` needs the name of a playbook")))?;
@@ -111,7 +111,7 @@ impl Loader<'_> {
         let imports = [imports, &[Arc::new(entry)]].concat();
         let here = self.play_inherited(&Map::new(), folder, &imports)?;
         let name = self.render(&name.into(), &here).map_err(|fault| fault.with_kind(ErrorKind::Syntax))?;
-        let file = self.find_playbook(name.to_string().trim(), &here).map_err(|fault| fault.at(written.place()))?;
+        let file = self.find_playbook(name.to_string().trim(), &here).map_err(|fault| fault.at(written.location()))?;
         self.plays_in_file(&file, &imports, &here)
     }
 
@@ -135,7 +135,7 @@ impl Loader<'_> {
 
     pub fn play(&mut self, fields: &Arc<Map>, folder: &Path, imports: &[Arc<Map>]) -> Result<Play> {
         self.faults.extend(keywords::unknown(fields, "a play", Part::Play.keywords()));
-        if !fields.holds("hosts") {
+        if !fields.is_true("hosts") {
             return Err(Error::syntax("a play needs `hosts`")
                 .hint("a playbook is a list of plays, and tasks go under a play's `tasks`"));
         }

@@ -69,7 +69,7 @@ impl Loader<'_> {
         let mut fields = entry.as_map().cloned().unwrap_or_else(|| map! { "role" => entry });
         let name = ["role", "name", "src"].iter().find_map(|key| fields.remove(key)).filter(|name| name.is_truthy());
         let name = name.ok_or_else(|| Error::syntax("this entry names no role").hint("add `role: NAME`"))?;
-        self.role(&name, &fields, Map::new(), inherited, dependents).map_err(|fault| fault.at(entry.place()))
+        self.role(&name, &fields, Map::new(), inherited, dependents).map_err(|fault| fault.at(entry.location()))
     }
 
     /// The steps of the role that an `include_role` or `import_role` task names.
@@ -105,7 +105,7 @@ impl Loader<'_> {
         let name = name.as_text().map_or_else(|| rendered.as_str().into(), |written| written.derive(rendered.as_str()));
         let RoleHome { path, collection } = self.find_role(&name, outer, dependents.last().copied())?;
         if dependents.contains(&path.as_path()) {
-            return Err(Error::new(format!("the role `{name}` depends on itself, in a cycle")).at(name.place()));
+            return Err(Error::new(format!("the role `{name}` depends on itself, in a cycle")).at(name.location()));
         }
         self.add_plugins_of(&path);
         let meta = self.role_meta(&path)?;
@@ -249,12 +249,12 @@ fn section_files(
     if files.is_empty() && name != "main" {
         let stems = super::locate::names_in(&folder).map(|file| file.split('.').next().unwrap_or_default().to_owned());
         let fault = Error::syntax(format!("there is no `{name}` in `{}`", folder.display()));
-        return Err(fault.suggest(&name, stems).at(options.place_of(&option)));
+        return Err(fault.suggest(&name, stems).at(options.location_of(&option)));
     }
     Ok(files)
 }
 
 fn option(options: &Map, name: &str) -> Result<Option<bool>> {
-    let wrong = || Error::syntax(format!("`{name}` must be true or false")).at(options.place_of(name));
-    options.get(name).filter(|it| !it.is_null()).map(|it| it.to_flag().ok_or_else(wrong)).transpose()
+    let wrong = || Error::syntax(format!("`{name}` must be true or false")).at(options.location_of(name));
+    options.get(name).filter(|it| !it.is_null()).map(|it| it.to_boolean().ok_or_else(wrong)).transpose()
 }

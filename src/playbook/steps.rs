@@ -65,7 +65,7 @@ impl Loader<'_> {
         let mut steps = Vec::new();
         for entry in self.keep(list(entries, what)).unwrap_or_default().iter().filter(|entry| !entry.is_null()) {
             let loaded = mapping(entry, "a task").and_then(|fields| self.entry(fields, inherited));
-            steps.extend(self.keep(loaded.map_err(|fault| fault.at(entry.place()))).unwrap_or_default());
+            steps.extend(self.keep(loaded.map_err(|fault| fault.at(entry.location()))).unwrap_or_default());
         }
         steps
     }
@@ -108,7 +108,7 @@ impl Loader<'_> {
             Runner::ImportRole | Runner::IncludeRole => self.role_named_by(task, arguments, inherited),
             _ => self.file_named_by(task, arguments, inherited),
         };
-        loaded.map_err(|fault| fault.at(task.action.name.place()))
+        loaded.map_err(|fault| fault.at(task.action.name.location()))
     }
 
     /// The `include` of older Ansible was an import, unless a loop or a template made that impossible.
@@ -117,7 +117,7 @@ impl Loader<'_> {
         let is_dynamic = task.repeat.is_some() || arguments.loose.as_ref().is_some_and(|name| name.is_template());
         let message =
             format!("Ansible has removed `include`: write `{}_tasks`", if is_dynamic { "include" } else { "import" });
-        self.controller.warn(message, task.action.name.place());
+        self.controller.warn(message, task.action.name.location());
         if is_dynamic {
             task.action.runner = Runner::IncludeTasks;
         }
@@ -161,7 +161,7 @@ impl Loader<'_> {
 pub(super) fn check_options(task: &Task, arguments: &Map, known: &[&str]) -> Result<()> {
     let is_unknown = |key: &&Value| key.as_str().is_none_or(|key| key != "_raw_params" && !known.contains(&key));
     arguments.keys().find(is_unknown).map_or(Ok(()), |key| {
-        let fault = Error::syntax(format!("`{}` has no option `{key}`", task.action.name)).at(key.place());
+        let fault = Error::syntax(format!("`{}` has no option `{key}`", task.action.name)).at(key.location());
         let fault = fault.suggest(&key.to_string(), known);
         Err(if fault.is_misspelling { fault } else { fault.hint("give variables under the task's `vars`") })
     })

@@ -7,7 +7,7 @@ use super::loader::mapping;
 use super::{Action, Inherited, Loader, Runner};
 use crate::map;
 use crate::template::Scope;
-use crate::value::{Error, Map, Place, Result, Text, Value};
+use crate::value::{Error, Location, Map, Result, Text, Value};
 
 pub struct Task {
     pub action: Action,
@@ -29,8 +29,8 @@ pub struct Loop {
 }
 
 impl Task {
-    pub fn place(&self) -> Option<&Place> {
-        self.fields.place().or(self.action.name.place())
+    pub fn place(&self) -> Option<&Location> {
+        self.fields.location().or(self.action.name.location())
     }
 
     /// Its name as it was written, or else its module's.
@@ -45,14 +45,14 @@ impl Task {
     /// Its name in a list of tasks, where one without a name goes without its role too.
     pub fn listed_name(&self) -> String {
         let name = self.name().to_string();
-        if self.fields.holds("name") { self.titled(&name) } else { name }
+        if self.fields.is_true("name") { self.titled(&name) } else { name }
     }
 
     /// `name` with the role in front, as banners show it. An `include_role` shows at most the role that it brings.
     pub fn titled(&self, name: &str) -> String {
         if matches!(self.action.runner, Runner::IncludeRole) {
             let named = &self.action.arguments.named;
-            let role = named.get("name").or(named.get("role")).filter(|_| !self.fields.holds("name"));
+            let role = named.get("name").or(named.get("role")).filter(|_| !self.fields.is_true("name"));
             return role.map_or_else(|| name.to_owned(), |role| format!("{name} : {role}"));
         }
         self.inherited.role().map_or_else(|| name.to_owned(), |role| format!("{} : {name}", role.name))
@@ -65,7 +65,7 @@ impl Task {
             return Ok(None);
         };
         let wrong =
-            || Error::new(format!("`{keyword}` must be a number, not `{value}`")).at(self.fields.place_of(keyword));
+            || Error::new(format!("`{keyword}` must be a number, not `{value}`")).at(self.fields.location_of(keyword));
         value.to_number().map(Some).ok_or_else(wrong)
     }
 
@@ -83,7 +83,7 @@ impl Loader<'_> {
         if fields.contains_key("local_action") {
             inherited.add_keywords(&map! { "delegate_to" => "localhost" });
         }
-        if let Some(place) = fields.place_of("listen").filter(|_| !outer.is_handler) {
+        if let Some(place) = fields.location_of("listen").filter(|_| !outer.is_handler) {
             return Err(Error::syntax("only a handler can have `listen`").at(place));
         }
         if matches!(action.runner, Runner::IncludeTasks | Runner::IncludeRole) {
@@ -106,7 +106,7 @@ fn check_include_keywords(fields: &Map, action: &Action) -> Result<()> {
         |key: &&Text| Part::Task.takes(key) && !key.starts_with("with_") && !ON_INCLUDE.contains(&key.as_str());
     fields.keys().filter_map(Value::as_text).find(is_lost).map_or(Ok(()), |key| {
         Err(Error::syntax(format!("`{}` cannot have `{key}`, which would not reach the included tasks", action.name))
-            .at(key.place())
+            .at(key.location())
             .hint("put it under the include's `apply` option, or on a block around the include"))
     })
 }
@@ -119,17 +119,16 @@ fn repeat(fields: &Map) -> Result<Option<Loop>> {
     });
     let Some((key, lookup, items)) = loops.next() else { return Ok(None) };
     if let Some((second, ..)) = loops.next() {
-        return Err(
-            Error::syntax(format!("a task has one loop, and this one has `{key}` and `{second}`")).at(second.place())
-        );
+        return Err(Error::syntax(format!("a task has one loop, and this one has `{key}` and `{second}`"))
+            .at(second.location()));
     }
     if items.is_null() {
-        return lookup.map_or(Ok(None), |_| Err(Error::syntax(format!("`{key}` needs a value")).at(key.place())));
+        return lookup.map_or(Ok(None), |_| Err(Error::syntax(format!("`{key}` needs a value")).at(key.location())));
     }
     let control = match fields.get("loop_control") {
         None | Some(Value::Null) => Arc::default(),
         Some(control) => {
-            mapping(control, "`loop_control`").map_err(|it| it.at(fields.place_of("loop_control")))?.clone()
+            mapping(control, "`loop_control`").map_err(|it| it.at(fields.location_of("loop_control")))?.clone()
         }
     };
     if let Some(fault) = keywords::unknown(&control, "`loop_control`", LOOP_CONTROL.iter().copied()).next() {
@@ -141,6 +140,6 @@ fn repeat(fields: &Map) -> Result<Option<Loop>> {
 fn register(fields: &Map) -> Result<Option<Text>> {
     let Some(name) = fields.get("register").filter(|name| !name.is_null()) else { return Ok(None) };
     crate::value::variable_name(name).map(|name| Some(name.clone())).map_err(|fault| {
-        fault.context("`register`").with_kind(crate::value::ErrorKind::Syntax).at(fields.place_of("register"))
+        fault.context("`register`").with_kind(crate::value::ErrorKind::Syntax).at(fields.location_of("register"))
     })
 }

@@ -14,7 +14,7 @@ pub fn packed(value: &Value) -> Json {
         Value::Float(number) => json!({"float": number.to_string()}),
         Value::Text(text) => json!(text.as_str()),
         Value::Bytes(bytes) => json!({"bytes": BASE64_STANDARD.encode(bytes)}),
-        Value::Timestamp(time) => json!({"time": time.iso('T')}),
+        Value::Timestamp(time) => json!({"time": time.to_iso('T')}),
         Value::List(items) => items.iter().map(packed).collect(),
         Value::Map(map) => json!({"map": Json::from_iter(map.iter().map(|(key, it)| vec![packed(key), packed(it)]))}),
     }

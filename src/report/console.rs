@@ -102,7 +102,7 @@ impl Console {
     pub(super) fn annotate(&self, error: &Error) {
         let Some(workspace) = &self.workspace else { return };
         let escaped = |text: &str| self.hide(text).replace('%', "%25").replace('\n', "%0A");
-        let place = error.place.as_ref().map(|place| {
+        let place = error.location.as_ref().map(|place| {
             let path = self.working_folder.join(place.path());
             let path = escaped(&path.strip_prefix(workspace).unwrap_or(&path).to_string_lossy());
             format!(" file={},line={},col={}", path.replace(':', "%3A").replace(',', "%2C"), place.line, place.column)

@@ -3,7 +3,7 @@
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
 use super::Console;
-use crate::value::{Error, Place};
+use crate::value::{Error, Location};
 
 #[derive(Clone, Copy)]
 pub(super) enum Severity {
@@ -16,17 +16,20 @@ pub(super) fn render(console: &Console, severity: Severity, error: &Error, in_co
         Severity::Error => Level::ERROR,
         Severity::Warning => Level::WARNING,
     };
-    let main = error.place.iter().map(|place| excerpt(console, place, AnnotationKind::Primary, None));
-    let trail = error.trail.iter().map(|(label, place)| excerpt(console, place, AnnotationKind::Context, Some(label)));
+    let main = error.location.iter().map(|place| excerpt(console, place, AnnotationKind::Primary, None));
+    let trail = error
+        .related_locations
+        .iter()
+        .map(|(label, place)| excerpt(console, place, AnnotationKind::Context, Some(label)));
     let hints = error.hints.iter().map(|hint| Level::HELP.message(console.hide(hint)).into());
     let group = level.primary_title(console.hide(&error.message)).elements(main.chain(trail).chain(hints));
     if in_colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
 }
 
-fn excerpt<'a>(console: &Console, place: &Place, kind: AnnotationKind, label: Option<&'a str>) -> Element<'a> {
+fn excerpt<'a>(console: &Console, place: &Location, kind: AnnotationKind, label: Option<&'a str>) -> Element<'a> {
     let path = place.path().strip_prefix(&console.working_folder).unwrap_or(place.path()).display().to_string();
     // A line that holds a secret is not shown at all, since a mask would move the columns.
-    let Some(line) = place.excerpt().filter(|line| console.hide(line) == *line && !looks_secret(line)) else {
+    let Some(line) = place.source_line().filter(|line| console.hide(line) == *line && !looks_secret(line)) else {
         return Origin::path(path).line(place.line).char_column(place.column).into();
     };
     let start = line.char_indices().nth(place.column.saturating_sub(1)).map_or(line.len(), |(at, _)| at);

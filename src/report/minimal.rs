@@ -90,11 +90,12 @@ impl Minimal {
         let all = &result.outcome.result;
         let dump = |fields: Map| {
             let indent = Some(if self.layout == Layout::Indented { 4 } else { 0 });
-            let text = json::dump(&fields.into(), &json::Style { indent, sort_keys: true, ..json::Style::default() });
+            let text =
+                json::dump(&fields.into(), &json::JsonStyle { indent, sort_keys: true, ..json::JsonStyle::default() });
             if self.layout == Layout::Indented { text } else { text.replace('\n', "") }
         };
         match &result.outcome.printed {
-            _ if result.no_log => dump(map! { "censored" => CENSORED, "changed" => all.holds("changed") }),
+            _ if result.no_log => dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") }),
             Printed::Verbatim(fields) if result.status.is_success() => dump(fields.clone()),
             _ => {
                 let shown = all.iter().filter(|(key, _)| !matches!(key.as_str(), Some("failed" | "skipped")));

@@ -179,7 +179,7 @@ impl Plain {
         let Some(failure) = &result.outcome.failure else { return };
         let error = if result.no_log {
             // The line of a task with `no_log` may hold the very thing that is to stay hidden.
-            let place = failure.place.as_ref().or(result.title.place.as_ref()).map(|place| format!(" at {place}"));
+            let place = failure.location.as_ref().or(result.title.place.as_ref()).map(|place| format!(" at {place}"));
             Error::new(format!("the task{} failed, and `no_log` hides why", place.unwrap_or_default()))
         } else {
             failure.clone().at(result.title.place.as_ref())
@@ -199,13 +199,13 @@ impl Plain {
         let is_asked_for = !matches!(printed, Printed::OnRequest);
         let indent = (is_asked_for || self.verbosity > 2).then_some(4);
         let dump = |fields: Map| {
-            json::dump(&fields.into(), &json::Style { indent, sort_keys: true, ..json::Style::default() })
+            json::dump(&fields.into(), &json::JsonStyle { indent, sort_keys: true, ..json::JsonStyle::default() })
         };
         let all = &result.outcome.result;
         match printed {
             Printed::Verbatim(fields) if !is_failure => Some(dump(fields.clone())),
             _ if !is_asked_for && !is_failure && self.verbosity == 0 => None,
-            _ if result.no_log => Some(dump(map! { "censored" => CENSORED, "changed" => all.holds("changed") })),
+            _ if result.no_log => Some(dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") })),
             _ => {
                 let is_shown = |(key, _): &(&Value, &Value)| !matches!(key.as_str(), Some("failed" | "skipped"));
                 Some(
@@ -246,8 +246,10 @@ impl Plain {
                 custom.iter().sorted_by_key(|(owner, _)| (owner.as_str() == Some("_run"), owner.to_string()))
             {
                 let owner = if owner.as_str() == Some("_run") { "RUN".into() } else { owner.to_string() };
-                let figures =
-                    json::dump(stats, &json::Style { indent: Some(1), sort_keys: true, ..json::Style::default() });
+                let figures = json::dump(
+                    stats,
+                    &json::JsonStyle { indent: Some(1), sort_keys: true, ..json::JsonStyle::default() },
+                );
                 self.console.print(&format!("\t{owner}: {}", figures.replace('\n', "")));
             }
         }

@@ -93,5 +93,5 @@ fn origin(console: &Console, definition: &Definition) -> String {
 }
 
 fn on_one_line(value: &Value) -> String {
-    json::dump(value, &json::Style::default())
+    json::dump(value, &json::JsonStyle::default())
 }

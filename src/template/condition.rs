@@ -21,7 +21,7 @@ impl Scope {
         export.undefined = Some(Vec::new());
         let value = self.export(expression, &mut export)?;
         for error in export.undefined.iter().flatten() {
-            self.controller().warn(&error.message, error.place.as_ref());
+            self.controller().warn(&error.message, error.location.as_ref());
         }
         Ok(value)
     }
@@ -32,7 +32,7 @@ impl Scope {
             Live::Omit => Live::Omit.to_text().map(Value::from),
             result => export.value(&result),
         };
-        value.map_err(|fault| Error::from(fault).at(expression.place()))
+        value.map_err(|fault| Error::from(fault).at(expression.location()))
     }
 
     /// One entry of `when`, `until`, `that` and the like, as it was written.
@@ -47,7 +47,7 @@ impl Scope {
             Value::Text(text) => {
                 if !self.templar().is_expression(text) {
                     self.controller()
-                        .warn("a condition is an expression already, so it needs no `{{ }}`", text.place());
+                        .warn("a condition is an expression already, so it needs no `{{ }}`", text.location());
                 }
                 evaluate(&frame, text)?
             }
@@ -56,7 +56,7 @@ impl Scope {
         let holds = result.is_true()?;
         let fix = match &result {
             Live::Scalar(Value::Bool(_)) => return Ok(holds),
-            Live::Scalar(Value::Text(text)) if Value::from(text).to_flag().is_some() => {
+            Live::Scalar(Value::Text(text)) if Value::from(text).to_boolean().is_some() => {
                 "add `| bool` to read text such as `yes` or `false`"
             }
             _ if condition.as_map().is_some() => "quote the condition: YAML reads `: ` in it as a mapping",
@@ -71,11 +71,11 @@ impl Scope {
     /// A condition that Ansible before 2.19 took as `holds`.
     fn broken(&self, message: &str, fix: &str, condition: &Value, holds: bool) -> Result<bool> {
         if self.controller().config.flag(config::ALLOW_BROKEN_CONDITIONALS) {
-            self.controller().warn(format!("{message}; {fix}"), condition.place());
+            self.controller().warn(format!("{message}; {fix}"), condition.location());
             return Ok(holds);
         }
         let switch = "`ANSIBLE_ALLOW_BROKEN_CONDITIONALS=true` makes this a warning";
-        Err(Error::new(message).at(condition.place()).hint(fix).hint(switch))
+        Err(Error::new(message).at(condition.location()).hint(fix).hint(switch))
     }
 }
 
@@ -84,7 +84,7 @@ impl Scope {
 fn evaluate(frame: &Arc<Frame>, text: &Text) -> Result<Live> {
     let untrusted = || {
         Error::new("this text was computed or came from outside the project, so it is not evaluated as an expression")
-            .at(text.place())
+            .at(text.location())
             .hint("leave out the `{{ }}`: write `name == 1` or `result[name]`")
     };
     if !text.is_trusted() {
@@ -102,6 +102,8 @@ fn evaluate(frame: &Arc<Frame>, text: &Text) -> Result<Live> {
         };
     }
     let result = render(frame, &expression, &Form::Expression.into()).map(|rendered| rendered.value);
-    let is_indirect = expression.place() != text.place();
-    result.map_err(|fault| Error::from(fault).via("reached through this", text.place().filter(|_| is_indirect)))
+    let is_indirect = expression.location() != text.location();
+    result.map_err(|fault| {
+        Error::from(fault).with_related_location("reached through this", text.location().filter(|_| is_indirect))
+    })
 }

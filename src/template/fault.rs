@@ -68,7 +68,7 @@ impl Cause {
             |name: &str, steps: &[Step]| steps.iter().fold(name.to_owned(), |path, step| format!("{path}{step}"));
         let undefined = |message, in_ansibles_words| {
             let mut error = Error::of_kind(ErrorKind::Undefined, message);
-            error.in_ansibles_words = Some(in_ansibles_words);
+            error.ansible_message = Some(in_ansibles_words);
             error
         };
         match self {
@@ -115,7 +115,9 @@ impl From<Error> for Fault {
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let passed = |error: Self, site: &Site| error.via(format!("reached through `{}`", site.word()), &site.place());
+        let passed = |error: Self, site: &Site| {
+            error.with_related_location(format!("reached through `{}`", site.word()), &site.place())
+        };
         fault.sites.iter().fold(fault.cause.error(), passed)
     }
 }

@@ -65,7 +65,9 @@ impl Scope {
         let frame = Frame::new(&self.with_variables(Arc::new(variables)));
         match render(&frame, &text, &Dialect { form: Form::File, syntax: options.into() })?.value {
             Live::Omit => Ok(Value::Null),
-            value => value.to_value().map_err(|fault| Error::from(fault).via("reached through this", text.place())),
+            value => value
+                .to_value()
+                .map_err(|fault| Error::from(fault).with_related_location("reached through this", text.location())),
         }
     }
 }

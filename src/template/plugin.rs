@@ -66,7 +66,7 @@ impl Call<'_> {
 
     /// A lookup's switch, which may be written as `yes`, `off` and the like.
     pub fn switch(&self, name: &str, default: bool) -> Result<bool> {
-        Ok(self.converted(name, "a boolean", Value::to_flag)?.unwrap_or(default))
+        Ok(self.converted(name, "a boolean", Value::to_boolean)?.unwrap_or(default))
     }
 
     pub fn text(&self, name: &str) -> Result<Option<&str>> {

@@ -105,7 +105,7 @@ impl Scope {
     /// Renders every template in `value`, and drops the entries and items that come to `omit`.
     /// It is an error if the value itself does.
     pub fn render(&self, value: &Value) -> Result<Value> {
-        let omitted = || Error::new("the value comes to `omit`, but it cannot be left out here").at(value.place());
+        let omitted = || Error::new("the value comes to `omit`, but it cannot be left out here").at(value.location());
         self.render_unless_omitted(value)?.ok_or_else(omitted)
     }
 
@@ -129,7 +129,7 @@ impl Scope {
 
     /// Runs a lookup for `with_<name>`, whose `terms` are as they were written, on a task that calls `action`.
     pub fn loop_items(&self, name: &Text, terms: &Value, action: &str) -> Result<Vec<Value>> {
-        let lookup = self.templar.lookup(name).map_err(|error| error.at(name.place()))?;
+        let lookup = self.templar.lookup(name).map_err(|error| error.at(name.location()))?;
         let frame = Frame::new(self);
         let items = || {
             let (mut terms, mut scope) = (Live::written(terms, &frame), self.clone());
@@ -140,7 +140,7 @@ impl Scope {
             let positional = if let Live::List(terms) = &terms { terms.items()? } else { vec![terms] };
             run_lookup(&scope, lookup, Arguments { positional, keywords: Vec::new() })
         };
-        items().map_err(|fault| Error::from(fault).at(terms.place()).at(name.place()))
+        items().map_err(|fault| Error::from(fault).at(terms.location()).at(name.location()))
     }
 
     /// Finds `name` along the search path, in each folder's `subfolder` (`files`, `templates`, `vars`) first.
@@ -185,7 +185,9 @@ fn render_in(frame: &Arc<Frame>, value: &Value) -> Result<Option<Value>> {
             if matches!(result, Live::Omit) {
                 return Ok(None);
             }
-            result.to_value().map_err(|fault| Error::from(fault).via("reached through this", template.place()))?
+            result.to_value().map_err(|fault| {
+                Error::from(fault).with_related_location("reached through this", template.location())
+            })?
         }
     }))
 }

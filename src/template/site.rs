@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::value::{Place, Text};
+use crate::value::{Location, Text};
 
 /// A byte offset in a template. Finding its [`Place`] is put off until an error is really reported.
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub(super) struct Site {
 
 impl Site {
     pub fn is_in_same_template(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.template.shared(), &other.template.shared())
+        Arc::ptr_eq(&self.template.to_shared(), &other.template.to_shared())
     }
 
     /// The name, with any dots, that starts here; or else the one character.
@@ -23,8 +23,8 @@ impl Site {
         &rest[..rest.ceil_char_boundary(end.max(1))]
     }
 
-    pub fn place(&self) -> Option<Place> {
-        let start = self.template.place()?;
+    pub fn place(&self) -> Option<Location> {
+        let start = self.template.location()?;
         let file = start.source.text.as_str();
         let line: usize = file.split_inclusive('\n').take(start.line.saturating_sub(1)).map(str::len).sum();
         let from = line + file[line..].chars().take(start.column.saturating_sub(1)).map(char::len_utf8).sum::<usize>();
@@ -32,7 +32,7 @@ impl Site {
             return Some(start.clone());
         };
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        Some(Place::new(&start.source, before.matches('\n').count() + 1, column))
+        Some(Location::new(&start.source, before.matches('\n').count() + 1, column))
     }
 
     /// Where this is in `written`, which starts at or a little before the template.

@@ -16,7 +16,7 @@ use super::site::Site;
 use super::{FileOptions, Lookup, runtime};
 use crate::controller::Controller;
 use crate::python::Python;
-use crate::value::{Error, Place, Result, Text};
+use crate::value::{Error, Location, Result, Text};
 
 /// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {
@@ -90,8 +90,10 @@ impl Templar {
 
     /// As [`Templar::faults`], for the name of a `with_*` loop.
     pub fn lookup_faults(&self, name: &Text) -> Vec<Finding> {
-        let unknown =
-            |error: Error| Finding { error: error.at(name.place()), unknown: Some((Kind::Lookup, name.to_string())) };
+        let unknown = |error: Error| Finding {
+            error: error.at(name.location()),
+            unknown: Some((Kind::Lookup, name.to_string())),
+        };
         Vec::from_iter(self.registry.check(Kind::Lookup, name).err().map(unknown))
     }
 
@@ -117,7 +119,7 @@ impl Templar {
     /// A template file is read each time, since the play may write it.
     pub(super) fn read(&self, path: &Path) -> Result<Text> {
         let source = self.controller.read_source(path)?;
-        Ok(Text::written(source.text.as_str(), Place::new(&source, 1, 1)))
+        Ok(Text::trusted(source.text.as_str(), Location::new(&source, 1, 1)))
     }
 
     pub(super) fn compile(&self, text: &Text, dialect: &Dialect) -> Outcome<Arc<Compiled>> {

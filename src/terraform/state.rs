@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value as Json, json};
 
-use crate::value::{Error, Map, Result, Source, Value};
+use crate::value::{Error, Map, Result, SourceText, Value};
 
 pub struct State {
     /// By name, each with `sensitive`, `type` and `value`, as `output -json` prints them.
@@ -25,14 +25,14 @@ pub struct Resource {
 
 impl State {
     /// Told by its start, so that a broken one is not shown by another parser's complaint.
-    pub fn is_in(source: &Source) -> bool {
+    pub fn is_in(source: &SourceText) -> bool {
         static START: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^\s*\{\s*"(format_version|terraform_version|version|serial)"\s*:\s*["\d]"#).expect("valid")
         });
         source.path.extension().is_some_and(|extension| extension == "tfstate") || START.is_match(&source.text)
     }
 
-    pub fn parse(source: &Source) -> Result<Self> {
+    pub fn parse(source: &SourceText) -> Result<Self> {
         Self::of(&source.text).map_err(|error| error.context(format!("`{}`", source.path.display())))
     }
 

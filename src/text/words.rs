@@ -15,7 +15,7 @@ const JINJA_BLOCKS: [(&str, &str); 3] = [("{{", "}}"), ("{%", "%}"), ("{#", "#}"
 pub fn split_arguments(text: &Text, is_option: &dyn Fn(&str) -> bool) -> Result<(Map, Option<Text>)> {
     let (mut options, mut rest) = (Map::new(), String::new());
     let mut ends_in_option = false;
-    for Word { body, gap } in words(text).map_err(|error| error.at(text.place()))? {
+    for Word { body, gap } in words(text).map_err(|error| error.at(text.location()))? {
         let equals = body.match_indices('=').map(|(at, _)| at).find(|at| *at > 0 && !body[..*at].ends_with('\\'));
         let option = equals.map(|at| (&body[..at], &body[at + 1..])).filter(|(key, _)| is_option(key.trim()));
         ends_in_option = option.is_some();

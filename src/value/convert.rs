@@ -1,4 +1,4 @@
-//! Conversions between [`Value`] and Rust's own types, serde's among them.
+//! Conversions between [`Value`] and Rust's own types, including JSON values and serde.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Map, Text, Timestamp, Value};
 
 macro_rules! value_from {
-    ($($source:ty => |$it:ident| $value:expr;)*) => {$(
+    ($($source:ty => |$name:ident| $value:expr;)*) => {$(
         impl From<$source> for Value {
-            fn from($it: $source) -> Self {
+            fn from($name: $source) -> Self {
                 $value
             }
         }
@@ -41,12 +41,12 @@ value_from! {
 }
 
 impl Value {
-    /// Text if the bytes are UTF-8, else binary data.
+    /// Returns text if the bytes are UTF-8, and binary data otherwise.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         String::from_utf8(bytes).map_or_else(|invalid| Self::Bytes(invalid.into_bytes().into()), Self::from)
     }
 
-    /// The value as JSON holds it: keys become text, dates ISO 8601, and binary data base64.
+    /// Converts the value to JSON. Keys become text, dates become ISO 8601, and binary data becomes base64.
     pub fn to_json(&self) -> serde_json::Value {
         use serde_json::Value as Json;
         match self {
@@ -56,14 +56,14 @@ impl Value {
             Self::Float(number) => (*number).into(),
             Self::Text(text) => text.as_str().into(),
             Self::Bytes(bytes) => BASE64_STANDARD.encode(bytes).into(),
-            Self::Timestamp(timestamp) => timestamp.iso('T').into(),
+            Self::Timestamp(timestamp) => timestamp.to_iso('T').into(),
             Self::List(items) => items.iter().map(Self::to_json).collect(),
             Self::Map(map) => map.iter().map(|(key, value)| (key.to_json_key(), value.to_json())).collect(),
             Self::Encrypted(encrypted) => serde_json::json!({ "__ansible_vault": encrypted.envelope() }),
         }
     }
 
-    /// The text that stands for this key in JSON.
+    /// The text that this value becomes when it is a key of a JSON object.
     pub fn to_json_key(&self) -> String {
         match self {
             Self::Null | Self::Bool(_) => self.to_json().to_string(),

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use super::{Map, Place, Value};
+use super::{Location, Map, Value};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What a caller may want to tell apart. It decides the exit code when an error ends the run.
+/// The kinds of error that callers handle differently. The kind decides the exit code when an error ends the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     Other,
-    /// A file or a template does not parse, or does not have the shape that it must.
+    /// A file or a template does not parse, or does not have the required structure.
     Syntax,
     /// A template used a variable that is not defined.
     Undefined,
@@ -19,12 +19,12 @@ pub enum ErrorKind {
     UndefinedAttribute,
     /// A host could not be reached.
     Unreachable,
-    /// Ansible takes it, and runbook refuses it.
+    /// Ansible supports the feature, but runbook does not.
     Unsupported,
-    /// A plan cannot tell, since an earlier task has not run.
-    Pending,
+    /// The result is unknown while a plan is made, because it depends on an earlier task that has not really run.
+    UnknownInPlan,
     /// The run was asked to stop.
-    Stopped,
+    Interrupted,
 }
 
 impl ErrorKind {
@@ -33,22 +33,23 @@ impl ErrorKind {
     }
 }
 
+/// An error for the user. Its fields are those of [`ErrorDetails`], which is boxed to keep a `Result` small.
 #[derive(Clone, Debug)]
-pub struct Error(Box<Details>);
+pub struct Error(Box<ErrorDetails>);
 
 #[derive(Clone, Debug)]
-pub struct Details {
+pub struct ErrorDetails {
     pub kind: ErrorKind,
     pub message: String,
-    pub place: Option<Place>,
-    /// Further places that explain how the fault was reached, innermost first.
-    pub trail: Vec<(String, Place)>,
+    pub location: Option<Location>,
+    /// More locations that explain how the error was reached, innermost first, each with a label.
+    pub related_locations: Vec<(String, Location)>,
     pub hints: Vec<String>,
     /// Whether the error is about an unknown name that is close to a known one.
     pub is_misspelling: bool,
-    /// What Ansible says in its place, where that text becomes part of a name or a value.
-    pub in_ansibles_words: Option<String>,
-    /// Fields that a failed task's result holds beside `msg`.
+    /// Ansible's own message for this error. It is needed where the message becomes part of a name or a value.
+    pub ansible_message: Option<String>,
+    /// The fields that the failed task's result has in addition to `msg`.
     pub fields: Map,
 }
 
@@ -62,36 +63,41 @@ impl Error {
     }
 
     pub fn of_kind(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let (trail, hints, fields) = Default::default();
-        Self(Box::new(Details {
+        Self(Box::new(ErrorDetails {
             kind,
             message: message.into(),
-            place: None,
-            trail,
-            hints,
+            location: None,
+            related_locations: Vec::new(),
+            hints: Vec::new(),
             is_misspelling: false,
-            in_ansibles_words: None,
-            fields,
+            ansible_message: None,
+            fields: Map::new(),
         }))
     }
 
-    /// Sets the place, unless a more exact one is known already.
-    pub fn at<'a>(mut self, place: impl Into<Option<&'a Place>>) -> Self {
-        if self.place.is_none() {
-            self.place = place.into().cloned();
+    /// Sets the location, unless the error already has one. The first location to be set is the most exact.
+    pub fn at<'a>(mut self, location: impl Into<Option<&'a Location>>) -> Self {
+        if self.location.is_none() {
+            self.location = location.into().cloned();
         }
         self
     }
 
-    /// Adds a place that led to the fault, such as where a variable was defined.
-    pub fn via<'a>(mut self, label: impl Into<String>, place: impl Into<Option<&'a Place>>) -> Self {
-        const LONGEST_TRAIL: usize = 8;
-        let Some(place) = place.into() else { return self };
-        let shown = self.place.as_ref() == Some(place) || self.trail.iter().any(|(_, seen)| seen == place);
-        if self.place.is_none() {
-            self.place = Some(place.clone());
-        } else if !shown && self.trail.len() < LONGEST_TRAIL {
-            self.trail.push((label.into(), place.clone()));
+    /// Adds a location that led to the error, such as where a variable was defined. If the error has no location yet,
+    /// this one becomes its main location.
+    pub fn with_related_location<'a>(
+        mut self,
+        label: impl Into<String>,
+        location: impl Into<Option<&'a Location>>,
+    ) -> Self {
+        const MAX_RELATED_LOCATIONS: usize = 8;
+        let Some(location) = location.into() else { return self };
+        let is_listed =
+            self.location.as_ref() == Some(location) || self.related_locations.iter().any(|(_, seen)| seen == location);
+        if self.location.is_none() {
+            self.location = Some(location.clone());
+        } else if !is_listed && self.related_locations.len() < MAX_RELATED_LOCATIONS {
+            self.related_locations.push((label.into(), location.clone()));
         }
         self
     }
@@ -101,14 +107,14 @@ impl Error {
         self
     }
 
-    /// Adds "did you mean" when one of the `known` names is near to the `unknown` one.
+    /// Adds a "did you mean" hint if one of the `known` names is close to the `unknown` one.
     pub fn suggest<S: AsRef<str>>(mut self, unknown: &str, known: impl IntoIterator<Item = S>) -> Self {
-        let Some(name) = closest(unknown, known) else { return self };
+        let Some(name) = closest_match(unknown, known) else { return self };
         self.is_misspelling = true;
         self.hint(format!("did you mean `{name}`?"))
     }
 
-    /// Says what was being done, ahead of the cause.
+    /// Prefixes the message with what was being done when the error happened.
     pub fn context(mut self, doing: impl fmt::Display) -> Self {
         self.message = format!("{doing}: {}", self.message);
         self
@@ -119,12 +125,14 @@ impl Error {
         self
     }
 
-    /// What Ansible shows in place of a template that fails where that is no error: in a name, or under `debug`'s `var`.
-    pub fn as_marker(&self, number: usize) -> String {
-        let cause = self.in_ansibles_words.clone().unwrap_or_else(|| self.message.replace('`', "'"));
+    /// The marker that Ansible shows for a failed template where the failure is not fatal: in a name, or in `debug`'s
+    /// `var`. `number` counts the errors in that text.
+    pub fn to_error_marker(&self, number: usize) -> String {
+        let cause = self.ansible_message.clone().unwrap_or_else(|| self.message.replace('`', "'"));
         format!("<< error {number} - {cause} >>")
     }
 
+    /// Adds a field to the result of the task that fails with this error.
     pub fn field(mut self, name: &str, value: impl Into<Value>) -> Self {
         self.fields.insert(name, value);
         self
@@ -132,27 +140,27 @@ impl Error {
 }
 
 /// The known name that `unknown` is most likely a misspelling of.
-pub fn closest<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
-    let allowed = (unknown.chars().count() / 3).clamp(1, 3);
+pub fn closest_match<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let max_distance = (unknown.chars().count() / 3).clamp(1, 3);
     known
         .into_iter()
-        .filter(|name| name.as_ref() != unknown && name.as_ref().len().abs_diff(unknown.len()) <= allowed)
+        .filter(|name| name.as_ref() != unknown && name.as_ref().len().abs_diff(unknown.len()) <= max_distance)
         .map(|name| (strsim::damerau_levenshtein(unknown, name.as_ref()), name))
-        .filter(|(distance, _)| *distance <= allowed)
+        .filter(|(distance, _)| *distance <= max_distance)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name.as_ref().to_owned())
 }
 
 impl Deref for Error {
-    type Target = Details;
+    type Target = ErrorDetails;
 
-    fn deref(&self) -> &Details {
+    fn deref(&self) -> &ErrorDetails {
         &self.0
     }
 }
 
 impl DerefMut for Error {
-    fn deref_mut(&mut self) -> &mut Details {
+    fn deref_mut(&mut self) -> &mut ErrorDetails {
         &mut self.0
     }
 }

@@ -1,4 +1,4 @@
-//! JSON text as Python's `json` module writes it.
+//! Writing JSON text as Python's `json` module does.
 
 use std::cmp::Ordering;
 
@@ -6,84 +6,84 @@ use super::{Map, Value};
 
 /// The arguments of Python's `json.dumps`.
 #[derive(Clone, Debug, Default)]
-pub struct Style {
+pub struct JsonStyle {
     pub indent: Option<usize>,
     pub sort_keys: bool,
     pub ensure_ascii: bool,
-    /// Between items and after keys. By default `, ` (`,` when indented) and `: `.
+    /// The separators between items and after keys. The defaults are `, ` (`,` when indented) and `: `.
     pub separators: Option<(String, String)>,
 }
 
-pub fn dump(value: &Value, style: &Style) -> String {
-    let (after_item, after_key) = match &style.separators {
-        Some((after_item, after_key)) => (after_item.as_str(), after_key.as_str()),
+pub fn dump(value: &Value, style: &JsonStyle) -> String {
+    let (item_separator, key_separator) = match &style.separators {
+        Some((item, key)) => (item.as_str(), key.as_str()),
         None => (if style.indent.is_some() { "," } else { ", " }, ": "),
     };
-    let mut writer = Writer { style, after_item, after_key, depth: 0, out: String::new() };
-    writer.value(value);
+    let mut writer = JsonWriter { style, item_separator, key_separator, depth: 0, out: String::new() };
+    writer.write_value(value);
     writer.out
 }
 
-struct Writer<'a> {
-    style: &'a Style,
-    after_item: &'a str,
-    after_key: &'a str,
+struct JsonWriter<'a> {
+    style: &'a JsonStyle,
+    item_separator: &'a str,
+    key_separator: &'a str,
     depth: usize,
     out: String,
 }
 
-impl Writer<'_> {
-    fn value(&mut self, value: &Value) {
+impl JsonWriter<'_> {
+    fn write_value(&mut self, value: &Value) {
         match value {
-            Value::Text(text) => self.text(text),
-            Value::List(items) => self.collection(['[', ']'], items, Self::value),
-            Value::Map(map) => self.object(map),
-            Value::Bytes(_) | Value::Timestamp(_) | Value::Encrypted(_) => self.value(&value.to_json().into()),
-            bare => self.out += &bare_word(bare),
+            Value::Text(text) => self.write_string(text),
+            Value::List(items) => self.write_collection(['[', ']'], items, Self::write_value),
+            Value::Map(map) => self.write_object(map),
+            Value::Bytes(_) | Value::Timestamp(_) | Value::Encrypted(_) => self.write_value(&value.to_json().into()),
+            scalar => self.out += &unquoted_scalar(scalar),
         }
     }
 
-    fn object(&mut self, map: &Map) {
+    fn write_object(&mut self, map: &Map) {
         let mut entries: Vec<_> = map.iter().collect();
         if self.style.sort_keys {
             entries.sort_by(|(a, _), (b, _)| key_order(a, b));
         }
-        self.collection(['{', '}'], &entries, |writer, (key, value)| {
+        self.write_collection(['{', '}'], &entries, |writer, (key, value)| {
             match key {
-                Value::Text(text) => writer.text(text),
-                Value::Timestamp(timestamp) => writer.text(&timestamp.iso('T')),
-                other => writer.text(&bare_word(other)),
+                Value::Text(text) => writer.write_string(text),
+                Value::Timestamp(timestamp) => writer.write_string(&timestamp.to_iso('T')),
+                other => writer.write_string(&unquoted_scalar(other)),
             }
-            writer.out += writer.after_key;
-            writer.value(value);
+            writer.out += writer.key_separator;
+            writer.write_value(value);
         });
     }
 
-    fn collection<T>(&mut self, [open, close]: [char; 2], items: &[T], write: impl Fn(&mut Self, &T)) {
+    fn write_collection<T>(&mut self, [open, close]: [char; 2], items: &[T], write: impl Fn(&mut Self, &T)) {
         self.out.push(open);
         self.depth += 1;
-        for (at, item) in items.iter().enumerate() {
-            if at > 0 {
-                self.out += self.after_item;
+        for (index, item) in items.iter().enumerate() {
+            if index > 0 {
+                self.out += self.item_separator;
             }
-            self.new_line();
+            self.write_newline();
             write(self, item);
         }
         self.depth -= 1;
         if !items.is_empty() {
-            self.new_line();
+            self.write_newline();
         }
         self.out.push(close);
     }
 
-    fn new_line(&mut self) {
+    fn write_newline(&mut self) {
         if let Some(indent) = self.style.indent {
             self.out.push('\n');
             self.out.extend(std::iter::repeat_n(' ', indent * self.depth));
         }
     }
 
-    fn text(&mut self, text: &str) {
+    fn write_string(&mut self, text: &str) {
         let quoted = serde_json::Value::from(text).to_string();
         for c in quoted.chars() {
             if self.style.ensure_ascii && c > '~' {
@@ -95,7 +95,8 @@ impl Writer<'_> {
     }
 }
 
-fn bare_word(value: &Value) -> String {
+/// The JSON text of null, a boolean or a number, with Python's spellings of NaN and infinity.
+fn unquoted_scalar(value: &Value) -> String {
     match value {
         Value::Float(number) if number.is_nan() => "NaN".to_owned(),
         Value::Float(f64::INFINITY) => "Infinity".to_owned(),
@@ -104,7 +105,7 @@ fn bare_word(value: &Value) -> String {
     }
 }
 
-/// Numbers by their size, then the rest by their text. Python refuses to sort such a mixture.
+/// Sorts numbers by value, followed by all other keys by their text. Python itself refuses to sort mixed keys.
 fn key_order(a: &Value, b: &Value) -> Ordering {
     let number = |key: &Value| key.as_float().or(key.as_bool().map(f64::from));
     match (number(a), number(b), a.as_str().zip(b.as_str())) {
@@ -117,7 +118,7 @@ fn key_order(a: &Value, b: &Value) -> Ordering {
 
 #[cfg(test)]
 mod tests {
-    use super::{Style, dump};
+    use super::{JsonStyle, dump};
     use crate::map;
     use crate::value::{Map, Value};
 
@@ -129,21 +130,21 @@ mod tests {
             r#"{{"1": [1.0, 1e+20, NaN, -Infinity], "true": null, "1.5": {}, "null": "é\n\u0001"}}"#,
             i128::MAX
         );
-        assert_eq!(dump(&value, &Style::default()), expected);
+        assert_eq!(dump(&value, &JsonStyle::default()), expected);
     }
 
     #[test]
     fn ascii_output_uses_surrogate_pairs() {
-        let style = Style { ensure_ascii: true, ..Style::default() };
+        let style = JsonStyle { ensure_ascii: true, ..JsonStyle::default() };
         assert_eq!(dump(&"é\u{7f}🚀/".into(), &style), r#""\u00e9\u007f\ud83d\ude80/""#);
     }
 
     #[test]
     fn indents_and_sorts_numbers_by_size() {
         let value = map! { 10 => Map::new(), 9 => vec![1, 2] }.into();
-        let style = Style { indent: Some(1), sort_keys: true, ..Style::default() };
+        let style = JsonStyle { indent: Some(1), sort_keys: true, ..JsonStyle::default() };
         assert_eq!(dump(&value, &style), "{\n \"9\": [\n  1,\n  2\n ],\n \"10\": {}\n}");
-        let tight = Style { separators: Some((",".into(), ":".into())), ..Style::default() };
-        assert_eq!(dump(&value, &tight), r#"{"10":{},"9":[1,2]}"#);
+        let compact = JsonStyle { separators: Some((",".into(), ":".into())), ..JsonStyle::default() };
+        assert_eq!(dump(&value, &compact), r#"{"10":{},"9":[1,2]}"#);
     }
 }

@@ -4,9 +4,10 @@ use std::ops::{Deref, DerefMut};
 
 use indexmap::IndexMap;
 
-use super::{Place, Value};
+use super::{Location, Value};
 
-/// Keeps the order in which keys were first added. Look a text key up by `&str`, any other by `&Value`.
+/// A map that keeps keys in the order in which they were first added. Look up a text key by `&str`, and any other key
+/// by `&Value`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Map(IndexMap<Value, Value>);
 
@@ -27,34 +28,34 @@ impl Map {
         self.0.insert(key.into(), value.into())
     }
 
-    /// Takes an entry out, and keeps the order of the others.
+    /// Removes an entry, and keeps the order of the others.
     pub fn remove(&mut self, key: &str) -> Option<Value> {
         self.0.shift_remove(key)
     }
 
-    /// Whether the entry is there and true.
-    pub fn holds(&self, key: &str) -> bool {
+    /// Whether the key is present and its value is truthy.
+    pub fn is_true(&self, key: &str) -> bool {
         self.get(key).is_some_and(Value::is_truthy)
     }
 
-    /// Where its first key was written.
-    pub fn place(&self) -> Option<&Place> {
-        self.keys().find_map(Value::place)
+    /// The location of the first key that has one.
+    pub fn location(&self) -> Option<&Location> {
+        self.keys().find_map(Value::location)
     }
 
-    /// Where that key was written.
-    pub fn place_of(&self, key: &str) -> Option<&Place> {
-        self.get_key_value(key)?.0.place()
+    /// The location where `key` was written.
+    pub fn location_of(&self, key: &str) -> Option<&Location> {
+        self.get_key_value(key)?.0.location()
     }
 
-    /// Adds the entries of `other`, which win. A key takes on the winner's place.
+    /// Adds the entries of `other`, replacing entries that have the same key. Such a key gets its location in `other`.
     pub fn overlay(&mut self, other: &Map) {
         for (key, value) in other {
             self.replace(key.clone(), value.clone());
         }
     }
 
-    /// As [`Map::overlay`], but where both sides hold a map, the two are merged in the same way.
+    /// Like [`Map::overlay`], but where both sides hold a map under the same key, the two are merged recursively.
     pub fn merge(&mut self, other: &Map) {
         for (key, value) in other {
             match (self.0.get_mut(key).and_then(Value::as_map_mut), value) {
@@ -64,11 +65,11 @@ impl Map {
         }
     }
 
-    /// Sets an entry and its key too, since an equal key may have been written elsewhere.
+    /// Inserts an entry. Unlike [`Map::insert`], this also replaces an existing key, which may have another location.
     pub fn replace(&mut self, key: Value, value: Value) {
         let (index, old) = self.0.insert_full(key.clone(), value);
         if old.is_some() {
-            // It cannot collide: the key that it replaces is its equal.
+            // This cannot fail with a duplicate key, because the new key equals the one that it replaces.
             let _ = self.0.replace_index(index, key);
         }
     }

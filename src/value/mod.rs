@@ -5,9 +5,9 @@ mod compare;
 mod convert;
 mod error;
 pub mod json;
+mod location;
 mod map;
 mod name;
-mod place;
 mod python;
 mod text;
 mod timestamp;
@@ -17,17 +17,18 @@ pub mod yaml;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub use self::error::{Error, ErrorKind, Result, closest};
+pub use self::error::{Error, ErrorKind, Result, closest_match};
+pub use self::location::{Location, SourceText};
 pub use self::map::Map;
 pub use self::name::variable_name;
-pub use self::place::{Place, Source};
 pub use self::text::Text;
 pub use self::timestamp::Timestamp;
 use self::vault::Encrypted;
 
-/// Cheap to clone: text and collections are shared, and copied only when one holder changes them.
+/// A variable's value. It is cheap to clone, because text and collections are shared and copied on write.
 ///
-/// `Display` gives Python's `str()`. Numbers are equal across `Int` and `Float`; maps, in any order.
+/// `Display` gives Python's `str()`. An `Int` equals a `Float` of the same value, and maps are equal whatever the order
+/// of their keys.
 #[derive(Clone, Debug, Default)]
 pub enum Value {
     #[default]
@@ -58,7 +59,7 @@ impl Value {
         if let Self::Int(number) = self { i64::try_from(*number).ok() } else { None }
     }
 
-    /// Any number, as a float.
+    /// The value of an `Int` or a `Float`, as a float.
     pub fn as_float(&self) -> Option<f64> {
         match self {
             Self::Int(number) => Some(*number as f64),
@@ -95,7 +96,7 @@ impl Value {
         if let Self::Map(map) = self { Some(Arc::unwrap_or_clone(map)) } else { None }
     }
 
-    /// A list's items, nothing for null, or else the value as the only item.
+    /// Treats the value as a list: a list gives its items, null gives none, and any other value is the only item.
     pub fn as_items(&self) -> &[Value] {
         match self {
             Self::List(items) => items,
@@ -104,28 +105,28 @@ impl Value {
         }
     }
 
-    /// The entry of a map.
+    /// Looks up `key`, if the value is a map.
     pub fn get(&self, key: &str) -> Option<&Value> {
         self.as_map()?.get(key)
     }
 
-    /// The entry at the end of a path through nested maps.
-    pub fn dig(&self, path: &[&str]) -> Option<&Value> {
+    /// Follows a path of keys through nested maps.
+    pub fn get_path(&self, path: &[&str]) -> Option<&Value> {
         path.iter().try_fold(self, |value, key| value.get(key))
     }
 
-    /// Where it was written, as far as its first piece of text tells.
-    pub fn place(&self) -> Option<&Place> {
+    /// Where the value was written. Only text has a location, so a list uses its first item and a map uses its keys.
+    pub fn location(&self) -> Option<&Location> {
         match self {
-            Self::Text(text) => text.place(),
-            Self::List(items) => items.first()?.place(),
-            Self::Map(map) => map.place(),
-            Self::Encrypted(encrypted) => encrypted.place(),
+            Self::Text(text) => text.location(),
+            Self::List(items) => items.first()?.location(),
+            Self::Map(map) => map.location(),
+            Self::Encrypted(encrypted) => encrypted.location(),
             _ => None,
         }
     }
 
-    /// Whether rendering could change it or anything in it.
+    /// Whether the value is or contains a template or a `!vault` value.
     pub fn needs_rendering(&self) -> bool {
         match self {
             Self::Text(text) => text.is_template(),
@@ -136,7 +137,7 @@ impl Value {
         }
     }
 
-    /// Python's truth.
+    /// Whether Python's `bool()` of the value is true.
     pub fn is_truthy(&self) -> bool {
         match self {
             Self::Null => false,
@@ -151,8 +152,8 @@ impl Value {
         }
     }
 
-    /// The boolean that an option or keyword means by it: `yes`, `"off"`, `1` and the like.
-    pub fn to_flag(&self) -> Option<bool> {
+    /// Converts the value of an option or keyword to a boolean. It accepts `yes`, `"off"`, `1` and the like.
+    pub fn to_boolean(&self) -> Option<bool> {
         match self {
             Self::Bool(flag) => Some(*flag),
             Self::Text(text) => match text.trim().to_ascii_lowercase().as_str() {
@@ -164,18 +165,18 @@ impl Value {
         }
     }
 
-    /// The number that an option or keyword means by it, also when written as text.
+    /// Converts the value of an option or keyword to a finite number. It accepts a number that is written as text.
     pub fn to_number(&self) -> Option<f64> {
         self.as_float().or_else(|| self.as_str()?.trim().parse().ok()).filter(|number| number.is_finite())
     }
 
-    /// The whole number that an option or keyword means by it, also when written as text.
+    /// Converts the value of an option or keyword to an integer. It accepts text, and a float without a fraction.
     pub fn to_integer(&self) -> Option<i64> {
         let exact = self.as_int().or_else(|| self.as_str()?.trim().parse().ok());
         exact.or_else(|| self.to_number().filter(|number| number.fract() == 0.0).map(|number| number as i64))
     }
 
-    /// Its kind in words, for messages: "a list", "text".
+    /// The value's type in words for a message, such as "a list" or "text".
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Null => "nothing",
@@ -214,7 +215,7 @@ impl Eq for Value {}
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match self {
-            // Exactly as `str` does, so that a map can be searched without making a `Value`.
+            // Text hashes exactly as `str` does, so that a map can be searched without making a `Value`.
             Self::Text(text) => text.hash(state),
             Self::Bool(flag) => flag.hash(state),
             Self::Int(number) => number.hash(state),

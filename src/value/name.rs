@@ -1,8 +1,8 @@
-//! The names of variables.
+//! Validating the names of variables.
 
 use super::{Error, Result, Text, Value};
 
-/// The name as text, if a template could refer to a variable by it.
+/// Returns the name as text. Fails unless a template could refer to a variable by that name.
 pub fn variable_name(name: &Value) -> Result<&Text> {
     let is_valid = |name: &&Text| {
         name.starts_with(|first: char| !first.is_ascii_digit())
@@ -11,7 +11,7 @@ pub fn variable_name(name: &Value) -> Result<&Text> {
     };
     name.as_text().filter(is_valid).ok_or_else(|| {
         Error::new(format!("`{name}` cannot be the name of a variable"))
-            .at(name.place())
+            .at(name.location())
             .hint("use letters, digits and underscores, and do not start with a digit")
     })
 }

@@ -26,7 +26,7 @@ struct Repr<'a>(&'a Value);
 
 impl Display for Repr<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let separator = |at| if at == 0 { "" } else { ", " };
+        let separator = |index| if index == 0 { "" } else { ", " };
         match self.0 {
             Value::Null => f.write_str("None"),
             Value::Bool(flag) => f.write_str(if *flag { "True" } else { "False" }),
@@ -34,19 +34,19 @@ impl Display for Repr<'_> {
             Value::Float(number) => write_float(f, *number),
             Value::Text(text) => write_quoted(f, text),
             Value::Bytes(bytes) => write!(f, "b'{}'", bytes.escape_ascii()),
-            Value::Timestamp(timestamp) => write_constructor(f, timestamp),
+            Value::Timestamp(timestamp) => write_timestamp(f, timestamp),
             Value::Encrypted(encrypted) => write_quoted(f, encrypted.envelope()),
             Value::List(items) => {
                 f.write_char('[')?;
-                for (at, item) in items.iter().enumerate() {
-                    write!(f, "{}{}", separator(at), item.repr())?;
+                for (index, item) in items.iter().enumerate() {
+                    write!(f, "{}{}", separator(index), item.repr())?;
                 }
                 f.write_char(']')
             }
             Value::Map(map) => {
                 f.write_char('{')?;
-                for (at, (key, value)) in map.iter().enumerate() {
-                    write!(f, "{}{}: {}", separator(at), key.repr(), value.repr())?;
+                for (index, (key, value)) in map.iter().enumerate() {
+                    write!(f, "{}{}: {}", separator(index), key.repr(), value.repr())?;
                 }
                 f.write_char('}')
             }
@@ -70,21 +70,24 @@ fn write_quoted(f: &mut Formatter, text: &str) -> fmt::Result {
     let quote = if text.contains('\'') && !text.contains('"') { '"' } else { '\'' };
     f.write_char(quote)?;
     for c in text.chars() {
-        let hidden = c.is_control() || (c.is_whitespace() && c != ' ');
+        let is_invisible = c.is_control() || (c.is_whitespace() && c != ' ');
         match c {
             '\n' => f.write_str("\\n")?,
             '\r' => f.write_str("\\r")?,
             '\t' => f.write_str("\\t")?,
             _ if c == quote || c == '\\' => write!(f, "\\{c}")?,
-            '\0'..='\u{ff}' if hidden || c == '\u{ad}' => write!(f, "\\x{:02x}", u32::from(c))?,
-            _ if hidden || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}') => write!(f, "\\u{:04x}", u32::from(c))?,
+            '\0'..='\u{ff}' if is_invisible || c == '\u{ad}' => write!(f, "\\x{:02x}", u32::from(c))?,
+            _ if is_invisible || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}') => {
+                write!(f, "\\u{:04x}", u32::from(c))?
+            }
             _ => f.write_char(c)?,
         }
     }
     f.write_char(quote)
 }
 
-fn write_constructor(f: &mut Formatter, timestamp: &super::Timestamp) -> fmt::Result {
+/// Writes Python's `repr()` of a date or time, such as `datetime.date(2024, 3, 1)`.
+fn write_timestamp(f: &mut Formatter, timestamp: &super::Timestamp) -> fmt::Result {
     let date = format!("{}, {}, {}", timestamp.date.year(), timestamp.date.month(), timestamp.date.day());
     let Some(time) = timestamp.time else { return write!(f, "datetime.date({date})") };
     write!(f, "datetime.datetime({date}, {}, {}", time.hour(), time.minute())?;

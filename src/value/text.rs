@@ -5,32 +5,33 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::Place;
+use super::Location;
 
-/// A shared string. It is plain data unless it was made by [`Text::written`].
+/// A shared string. It is never treated as a template unless it comes from [`Text::trusted`].
 #[derive(Clone, Default)]
 pub struct Text {
     text: Arc<str>,
-    origin: Option<Arc<Origin>>,
+    origin: Option<Arc<TextOrigin>>,
 }
 
-struct Origin {
-    place: Place,
-    trusted: bool,
+struct TextOrigin {
+    location: Location,
+    is_trusted: bool,
 }
 
 impl Text {
-    /// Text from the project's own files or flags: the only kind that is ever templated.
-    pub fn written(text: impl Into<Arc<str>>, place: Place) -> Self {
-        Self { text: text.into(), origin: Some(Arc::new(Origin { place, trusted: true })) }
+    /// Text from the project's own files or from flags. Only this kind of text is ever rendered as a template.
+    pub fn trusted(text: impl Into<Arc<str>>, location: Location) -> Self {
+        Self { text: text.into(), origin: Some(Arc::new(TextOrigin { location, is_trusted: true })) }
     }
 
-    /// Text with a known place that must never be templated, such as a manifest's or an `!unsafe` one.
-    pub fn literal(text: impl Into<Arc<str>>, place: Place) -> Self {
-        Self { text: text.into(), origin: Some(Arc::new(Origin { place, trusted: false })) }
+    /// Text that has a location but must never be rendered as a template, such as text in a manifest or under
+    /// `!unsafe`.
+    pub fn untrusted(text: impl Into<Arc<str>>, location: Location) -> Self {
+        Self { text: text.into(), origin: Some(Arc::new(TextOrigin { location, is_trusted: false })) }
     }
 
-    /// Other text with the place and trust of this one, for a piece that was cut out of it.
+    /// Makes new text with the same location and trust as `self`. Use it for a piece that was cut out of `self`.
     pub fn derive(&self, text: impl Into<Arc<str>>) -> Self {
         Self { text: text.into(), origin: self.origin.clone() }
     }
@@ -39,19 +40,19 @@ impl Text {
         &self.text
     }
 
-    pub fn shared(&self) -> Arc<str> {
+    pub fn to_shared(&self) -> Arc<str> {
         self.text.clone()
     }
 
-    pub fn place(&self) -> Option<&Place> {
-        self.origin.as_ref().map(|origin| &origin.place)
+    pub fn location(&self) -> Option<&Location> {
+        self.origin.as_ref().map(|origin| &origin.location)
     }
 
     pub fn is_trusted(&self) -> bool {
-        self.origin.as_ref().is_some_and(|origin| origin.trusted)
+        self.origin.as_ref().is_some_and(|origin| origin.is_trusted)
     }
 
-    /// Whether rendering could change it.
+    /// Whether the text is trusted and has Jinja syntax, so that rendering could change it.
     pub fn is_template(&self) -> bool {
         let has_tag = || self.text.as_bytes().windows(2).any(|pair| matches!(pair, [b'{', b'{' | b'%' | b'#']));
         self.is_trusted() && (has_tag() || self.text.starts_with("#jinja2:"))

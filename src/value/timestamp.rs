@@ -1,11 +1,11 @@
-//! Dates and times as YAML 1.1 and Python have them.
+//! Dates and times, as YAML 1.1 and Python represent them.
 
 use std::fmt;
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 
-/// Python's `date` when it has no time, else its `datetime`.
+/// Python's `date` if `time` is `None`, and otherwise Python's `datetime`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Timestamp {
     pub date: Date,
@@ -14,8 +14,8 @@ pub struct Timestamp {
 }
 
 impl Timestamp {
-    /// ISO 8601, with `separator` between the date and the time.
-    pub fn iso(&self, separator: char) -> String {
+    /// Formats the timestamp as ISO 8601, with `separator` between the date and the time.
+    pub fn to_iso(&self, separator: char) -> String {
         let Some(time) = self.time else { return self.date.to_string() };
         let mut text = format!("{}{separator}{}", self.date, time.strftime("%H:%M:%S"));
         if time.subsec_nanosecond() >= 1000 {
@@ -31,6 +31,6 @@ impl Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.iso(' '))
+        f.write_str(&self.to_iso(' '))
     }
 }

@@ -1,4 +1,4 @@
-//! Ansible Vault, formats 1.1 and 1.2.
+//! Encrypting and decrypting Ansible Vault formats 1.1 and 1.2.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,21 +7,21 @@ use hmac::{Hmac, KeyInit, Mac};
 use itertools::Itertools;
 use sha2::Sha256;
 
-use super::{Error, Place, Result, Text, Value};
+use super::{Error, Location, Result, Text, Value};
 
-const MARK: &str = "$ANSIBLE_VAULT";
+const HEADER_PREFIX: &str = "$ANSIBLE_VAULT";
 const CIPHER: &str = "AES256";
-const ROUNDS: u32 = 10_000;
-const BLOCK: usize = 16;
+const PBKDF2_ROUNDS: u32 = 10_000;
+const BLOCK_SIZE: usize = 16;
 const LINE_LENGTH: usize = 80;
 
-/// The id of a password that was given none, and of a vault that names none.
+/// The vault id of a password that was given without one, and of a vault whose header has none.
 pub const DEFAULT_ID: &str = "default";
 
 /// The passwords of a run, each with its vault id.
 #[derive(Default)]
 pub struct Keyring {
-    /// Try only the passwords whose id the vault names.
+    /// Whether to try only the passwords that have the vault id from the vault's header.
     pub match_ids: bool,
     passwords: Vec<(String, Vec<u8>)>,
 }
@@ -38,14 +38,15 @@ impl Keyring {
             return Err(Error::new("cannot decrypt the vault: no vault password was given")
                 .hint("give one with `--ask-vault-pass`, `--vault-password-file` or `--vault-id`"));
         }
-        let (named, mut others): (Vec<_>, Vec<_>) = self.passwords.iter().partition(|(known, _)| known == id);
+        let (matching, mut others): (Vec<_>, Vec<_>) = self.passwords.iter().partition(|(known, _)| known == id);
         if self.match_ids {
             others.clear();
         }
-        let mut keys = named.iter().chain(&others).map(|(_, password)| Keys::derive(password, &envelope.salt));
-        match keys.find(|keys| keys.signature(&envelope.data).verify_slice(&envelope.signature).is_ok()) {
-            Some(keys) => unpad(keys.apply(envelope.data)).ok_or_else(|| damaged("its padding is wrong")),
-            None if named.is_empty() && (self.match_ids || id != DEFAULT_ID) => {
+        let mut keys =
+            matching.iter().chain(&others).map(|(_, password)| DerivedKeys::derive(password, &envelope.salt));
+        match keys.find(|keys| keys.hmac(&envelope.data).verify_slice(&envelope.signature).is_ok()) {
+            Some(keys) => unpad(keys.apply_cipher(envelope.data)).ok_or_else(|| damaged_error("its padding is wrong")),
+            None if matching.is_empty() && (self.match_ids || id != DEFAULT_ID) => {
                 Err(Error::new(format!("cannot decrypt the vault: no password was given for its vault id `{id}`"))
                     .hint(format!("give one with `--vault-id {id}@FILE`")))
             }
@@ -55,42 +56,43 @@ impl Keyring {
 }
 
 pub fn is_encrypted(bytes: &[u8]) -> bool {
-    without_bom(bytes).starts_with(MARK.as_bytes())
+    without_bom(bytes).starts_with(HEADER_PREFIX.as_bytes())
 }
 
 fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-/// The text of a vault that holds `plain`: format 1.2 if it has an id, else 1.1.
+/// Encrypts `plain` and returns the vault's text. The format is 1.2 if there is a vault id, and 1.1 otherwise.
 pub fn encrypt(plain: &[u8], password: &[u8], id: Option<&str>) -> String {
     encrypt_with_salt(plain, password, id, &rand::random::<[u8; 32]>())
 }
 
-/// As [`encrypt`], but the same salt gives the same text again.
+/// Like [`encrypt`], with a given salt. The same salt and input always give the same text.
 pub fn encrypt_with_salt(plain: &[u8], password: &[u8], id: Option<&str>, salt: &[u8]) -> String {
-    let keys = Keys::derive(password, salt);
-    let padding = BLOCK - plain.len() % BLOCK;
-    let data = keys.apply([plain, &[padding as u8; BLOCK][..padding]].concat());
-    let signature = keys.signature(&data).finalize().into_bytes();
+    let keys = DerivedKeys::derive(password, salt);
+    let padding = BLOCK_SIZE - plain.len() % BLOCK_SIZE;
+    let data = keys.apply_cipher([plain, &[padding as u8; BLOCK_SIZE][..padding]].concat());
+    let signature = keys.hmac(&data).finalize().into_bytes();
     let body = [salt, &signature, &data].map(hex::encode).join("\n");
     let lines = body.as_bytes().chunks(LINE_LENGTH / 2).map(hex::encode).join("\n");
     match id.filter(|id| !id.is_empty() && *id != DEFAULT_ID) {
-        Some(id) => format!("{MARK};1.2;{CIPHER};{id}\n{lines}\n"),
-        None => format!("{MARK};1.1;{CIPHER}\n{lines}\n"),
+        Some(id) => format!("{HEADER_PREFIX};1.2;{CIPHER};{id}\n{lines}\n"),
+        None => format!("{HEADER_PREFIX};1.1;{CIPHER}\n{lines}\n"),
     }
 }
 
 fn unpad(mut padded: Vec<u8>) -> Option<Vec<u8>> {
     let padding = usize::from(*padded.last()?);
     padded.truncate(padded.len().checked_sub(padding)?);
-    (1..=BLOCK).contains(&padding).then_some(padded)
+    (1..=BLOCK_SIZE).contains(&padding).then_some(padded)
 }
 
-fn damaged(cause: &str) -> Error {
+fn damaged_error(cause: &str) -> Error {
     Error::new(format!("the vault is damaged: {cause}"))
 }
 
+/// The parts of a vault's text.
 struct Envelope {
     id: String,
     salt: Vec<u8>,
@@ -103,42 +105,42 @@ impl Envelope {
         let text = String::from_utf8_lossy(without_bom(bytes));
         let (header, body) = text.trim_start().split_once('\n').unwrap_or((&text, ""));
         let id = match header.split(';').map(str::trim).collect_vec()[..] {
-            [MARK, "1.1" | "1.2", CIPHER] => DEFAULT_ID,
-            [MARK, "1.1" | "1.2", CIPHER, id] => id,
-            [MARK, version, cipher, ..] if !cipher.contains(' ') => {
+            [HEADER_PREFIX, "1.1" | "1.2", CIPHER] => DEFAULT_ID,
+            [HEADER_PREFIX, "1.1" | "1.2", CIPHER, id] => id,
+            [HEADER_PREFIX, version, cipher, ..] if !cipher.contains(' ') => {
                 let message = format!("vault format `{version}` with cipher `{cipher}` is not supported");
-                return Err(Error::new(message).hint("formats 1.1 and 1.2 with `AES256` are"));
+                return Err(Error::new(message).hint("only formats 1.1 and 1.2 with `AES256` are supported"));
             }
-            _ => return Err(damaged("its first line is not like `$ANSIBLE_VAULT;1.1;AES256`")),
+            _ => return Err(damaged_error("its first line is not like `$ANSIBLE_VAULT;1.1;AES256`")),
         };
-        let not_hex = |_| damaged("it is cut short, or holds something other than hexadecimal digits");
+        let not_hex = |_| damaged_error("it is cut short, or holds something other than hexadecimal digits");
         let body = hex::decode(body.split_whitespace().collect::<String>()).map_err(not_hex)?;
         let parts: Vec<_> = body.split(|byte| *byte == b'\n').map(hex::decode).try_collect().map_err(not_hex)?;
         match <[_; 3]>::try_from(parts) {
-            Ok([salt, signature, data]) if !data.is_empty() && data.len().is_multiple_of(BLOCK) => {
+            Ok([salt, signature, data]) if !data.is_empty() && data.len().is_multiple_of(BLOCK_SIZE) => {
                 Ok(Self { id: id.to_owned(), salt, signature, data })
             }
-            _ => Err(damaged("a part of it is missing")),
+            _ => Err(damaged_error("a part of it is missing")),
         }
     }
 }
 
-/// The cipher's key, the signature's key and the counter's start, one after the other.
-struct Keys([u8; 80]);
+/// The bytes that are derived from a password: the AES key, the HMAC key and the initial counter, in that order.
+struct DerivedKeys([u8; 80]);
 
-impl Keys {
+impl DerivedKeys {
     fn derive(password: &[u8], salt: &[u8]) -> Self {
-        Self(pbkdf2::pbkdf2_hmac_array::<Sha256, 80>(password, salt, ROUNDS))
+        Self(pbkdf2::pbkdf2_hmac_array::<Sha256, 80>(password, salt, PBKDF2_ROUNDS))
     }
 
-    /// Encrypts or decrypts, which in counter mode are the same.
-    fn apply(&self, mut data: Vec<u8>) -> Vec<u8> {
+    /// Encrypts or decrypts `data`. In counter mode, the two are the same operation.
+    fn apply_cipher(&self, mut data: Vec<u8>) -> Vec<u8> {
         let cipher = ctr::Ctr128BE::<aes::Aes256>::new_from_slices(&self.0[..32], &self.0[64..]);
         cipher.expect("the key and the counter have the cipher's sizes").apply_keystream(&mut data);
         data
     }
 
-    fn signature(&self, data: &[u8]) -> Hmac<Sha256> {
+    fn hmac(&self, data: &[u8]) -> Hmac<Sha256> {
         Hmac::new_from_slice(&self.0[32..64]).expect("HMAC takes a key of any size").chain_update(data)
     }
 }
@@ -146,29 +148,29 @@ impl Keys {
 /// A `!vault` value, which is decrypted when it is first used.
 pub struct Encrypted {
     envelope: Text,
-    plain: OnceLock<Result<Value>>,
+    decrypted: OnceLock<Result<Value>>,
 }
 
 impl Encrypted {
-    pub fn value(envelope: Text) -> Value {
-        Value::Encrypted(Arc::new(Self { envelope, plain: OnceLock::new() }))
+    pub fn new_value(envelope: Text) -> Value {
+        Value::Encrypted(Arc::new(Self { envelope, decrypted: OnceLock::new() }))
     }
 
     pub fn envelope(&self) -> &str {
         &self.envelope
     }
 
-    pub fn place(&self) -> Option<&Place> {
-        self.envelope.place()
+    pub fn location(&self) -> Option<&Location> {
+        self.envelope.location()
     }
 
-    pub fn open(&self, keyring: &Keyring) -> Result<Value> {
+    pub fn decrypt(&self, keyring: &Keyring) -> Result<Value> {
         let decrypt = || keyring.decrypt(self.envelope.as_bytes()).map(Value::from_bytes);
-        self.plain.get_or_init(decrypt).clone().map_err(|error| error.at(self.place()))
+        self.decrypted.get_or_init(decrypt).clone().map_err(|error| error.at(self.location()))
     }
 }
 
-/// Leaves the plain value out.
+/// Omits the decrypted value.
 impl std::fmt::Debug for Encrypted {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_tuple("Encrypted").field(&self.envelope).finish()
@@ -193,12 +195,14 @@ mod tests {
 
     fn keyring(passwords: &[(&str, &[u8])]) -> Keyring {
         let mut keyring = Keyring::default();
-        passwords.iter().for_each(|(id, password)| keyring.add(id, password.to_vec()));
+        for (id, password) in passwords {
+            keyring.add(id, password.to_vec());
+        }
         keyring
     }
 
     #[test]
-    fn opens_what_ansible_wrote_however_it_was_saved() {
+    fn decrypts_a_vault_from_ansible_with_a_bom_and_crlf() {
         let saved = format!("\u{feff}{}", FROM_ANSIBLE.replace('\n', "\r\n"));
         assert!(is_encrypted(saved.as_bytes()));
         assert_eq!(keyring(&[("a", b"wrong"), ("b", b"pw")]).decrypt(saved.as_bytes()).unwrap(), b"from Ansible");
@@ -220,7 +224,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 8, ..ProptestConfig::default() })]
 
         #[test]
-        fn gives_back_what_was_encrypted_unless_it_was_altered(
+        fn a_vault_round_trips_and_fails_once_altered(
             plain: Vec<u8>,
             password: Vec<u8>,
             id in prop::option::of("[a-z]{1,5}"),

@@ -13,7 +13,7 @@ mod yaml;
 use std::sync::{Arc, LazyLock};
 
 use runbook::controller::{Controller, config};
-use runbook::value::{Error, Place, Result, Source, Text};
+use runbook::value::{Error, Location, Result, SourceText, Text};
 use runbook::inventory::Inventory;
 use runbook::report::Console;
 use runbook::template::Templar;
@@ -43,14 +43,14 @@ fn controller() -> Controller {
 
 /// Text that is the whole of one of the project's files.
 fn written(text: &str) -> Text {
-    Text::written(text, Place::new(&Source::new("play.yml", text), 1, 1))
+    Text::trusted(text, Location::new(&SourceText::new("play.yml", text), 1, 1))
 }
 
 /// The value, if there is one. An error must be fit to print.
 fn or_shown<T>(result: Result<T>) -> Option<T> {
     static CONSOLE: LazyLock<Console> = LazyLock::new(|| Console::new(&controller()));
     let show = |error: Error| {
-        assert!(error.place.iter().all(|place| place.line > 0 && place.column > 0), "{error:?}");
+        assert!(error.location.iter().all(|place| place.line > 0 && place.column > 0), "{error:?}");
         CONSOLE.error(&error);
     };
     result.map_err(show).ok()

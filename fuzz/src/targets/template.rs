@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use runbook::controller::{Controller};
-use runbook::value::{Source, Value, yaml};
+use runbook::value::{SourceText, Value, yaml};
 use runbook::template::{FileOptions, PluginKind, Scope, Templar};
 
 use super::{Target, controller, or_shown, written};
@@ -63,7 +63,7 @@ fn scope() -> (Arc<Templar>, Scope) {
     let mut kept = KEPT.lock();
     if kept.is_empty() {
         let files = ["tests/it/filters/variables.yml", "tests/it/templates/fixture/vars.yml"].map(seeds::file);
-        let loaded = yaml::load_project(&Source::new("vars.yml", files.concat()), &|_, _| ());
+        let loaded = yaml::load_project(&SourceText::new("vars.yml", files.concat()), &|_, _| ());
         let variables = loaded.and_then(|it| Controller::variables_in(it, Path::new(""))).expect("they are valid");
         let templar = templar();
         kept.resize(USES_OF_A_SCOPE, (templar.clone(), Scope::new(templar, variables, Arc::new([]))));

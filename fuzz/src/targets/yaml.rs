@@ -1,7 +1,7 @@
 //! YAML: what is loaded can be written, and loads back the same. JSON means what it means to serde_json.
 
-use runbook::value::yaml::emit::{Quoting, Style, dump};
-use runbook::value::{Source, Value, yaml};
+use runbook::value::yaml::emit::{Quoting, YamlStyle, dump};
+use runbook::value::{SourceText, Value, yaml};
 
 use super::{Target, or_shown};
 use crate::seeds;
@@ -26,7 +26,7 @@ pub const TARGET: Target = Target {
 
 fn check(input: &[u8]) {
     let Ok(text) = str::from_utf8(input) else { return };
-    let source = Source::new("vars.yml", text);
+    let source = SourceText::new("vars.yml", text);
     let project = or_shown(yaml::load_project(&source, &|_, _| ()));
     for document in yaml::load_documents(&source).iter().flatten().filter(|_| !text.contains("vault")) {
         loads_back(document, input.iter().map(|byte| usize::from(*byte)).sum());
@@ -41,16 +41,16 @@ fn check(input: &[u8]) {
 }
 
 fn loads_back(value: &Value, choice: usize) {
-    let load = |text: &str| yaml::load_data(&Source::new("dump", text)).ok();
+    let load = |text: &str| yaml::load_data(&SourceText::new("dump", text)).ok();
     let block = yaml::to_block(value);
     assert_eq!(load(&block).as_ref(), Some(value), "{block}");
-    let style = Style {
+    let style = YamlStyle {
         indent: 2 + choice % 7,
         width: 10 + choice % 31,
         flow: [None, Some(true), Some(false)][choice % 3],
         quoting: [Quoting::Plain, Quoting::Single, Quoting::Double, Quoting::Literal, Quoting::Folded][choice % 5],
         canonical: choice.is_multiple_of(11),
-        ..Style::default()
+        ..YamlStyle::default()
     };
     let styled = dump(value, &style);
     assert_eq!(load(&styled).as_ref(), Some(value), "{style:?}\n{styled}");

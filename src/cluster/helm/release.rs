@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Helm, Invocation};
 use crate::cluster::{Address, Json, Reader, Resource, items, text};
-use crate::value::{Result, Source, Value, yaml};
+use crate::value::{Result, SourceText, Value, yaml};
 
 /// The states that `helm list` can be asked for.
 pub const STATES: &[&str] = &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];
@@ -105,7 +105,7 @@ impl Release {
 fn objects_in(manifest: &str) -> Result<Vec<Json>> {
     // Helm's versions differ in the blank lines that they leave at a document's end.
     let text = format!("{}\n", manifest.trim_end());
-    let source = Arc::new(Source { path: "the release's manifest".into(), text, confidential: true });
+    let source = Arc::new(SourceText { path: "the release's manifest".into(), text, is_confidential: true });
     let unlisted = |object: Json| match object["items"].as_array() {
         Some(listed) if crate::cluster::text(&object["kind"]).ends_with("List") => listed.clone(),
         _ => vec![object],

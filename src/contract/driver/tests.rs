@@ -16,7 +16,7 @@ async fn changes_are_made_in_order_and_a_second_run_only_settles() {
     let first = run.set(map! { "a" => "1", "b" => "2" }).await;
     let expected = ["begin a with undo", "apply a", "commit 0", "begin b with undo", "apply b", "commit 1"];
     assert_eq!(run.take_events(), [&expected[..], &["settle 2 changes, 0 failed"]].concat());
-    assert!(first.result.holds("changed"));
+    assert!(first.result.is_true("changed"));
     assert_eq!((changed_keys(&first), first.access), (vec!["a", "b"], TargetAccess::Write));
 
     let second = run.set(map! { "a" => "1", "b" => "2" }).await;
@@ -29,8 +29,8 @@ async fn check_mode_writes_nothing_and_later_tasks_see_its_changes() {
     let run = FakeRun::new(RunMode::Check, None);
     let first = run.set(map! { "a" => "1" }).await;
     assert_eq!(run.take_events(), ["simulate a", "settle 1 changes, 0 failed"]);
-    assert!(first.result.holds("changed") && !first.has_unknown_effects && first.fingerprints.is_empty());
-    assert!(!run.set(map! { "a" => "1" }).await.result.holds("changed"));
+    assert!(first.result.is_true("changed") && !first.has_unknown_effects && first.fingerprints.is_empty());
+    assert!(!run.set(map! { "a" => "1" }).await.result.is_true("changed"));
     assert!(run.store.written.lock().is_empty());
 }
 
@@ -39,7 +39,7 @@ async fn check_mode_skips_a_task_whose_effects_are_all_unknown() {
     let run = FakeRun::new(RunMode::Check, None);
     let outcome = run.set(map! { "a" => "command" }).await;
     assert_eq!(run.take_events(), [""; 0]);
-    assert!(outcome.result.holds("skipped") && !outcome.result.holds("changed") && outcome.has_unknown_effects);
+    assert!(outcome.result.is_true("skipped") && !outcome.result.is_true("changed") && outcome.has_unknown_effects);
     assert_eq!(changed_keys(&outcome), ["a"]);
 }
 
@@ -49,7 +49,7 @@ async fn a_failure_stops_the_task_and_keeps_the_earlier_changes() {
     let outcome = run.set(map! { "a" => "1", "b" => "refused", "c" => "3" }).await;
     assert_eq!(run.take_events(), ["begin a with undo", "apply a", "commit 0", "begin b with undo", "apply b"]);
     assert_eq!((failure(&outcome), changed_keys(&outcome)), ("refused", vec!["a"]));
-    assert!(outcome.result.holds("changed"));
+    assert!(outcome.result.is_true("changed"));
 }
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn a_partial_change_is_listed_and_journaled_but_is_not_changed() {
     let outcome = run.set(map! { "a" => "partial", "b" => "2" }).await;
     assert_eq!(run.take_events(), ["begin a with undo", "apply a", "commit 0"]);
     assert_eq!((failure(&outcome), changed_keys(&outcome)), ("partial", vec!["a"]));
-    assert!(!outcome.result.holds("changed"));
+    assert!(!outcome.result.is_true("changed"));
 }
 
 #[tokio::test]

@@ -114,7 +114,7 @@ async fn a_shutdown_lets_the_write_in_flight_finish_and_refuses_the_next() {
     assert!(poll!(&mut drained).is_pending());
 
     run.store.slow_writes.add_permits(1);
-    assert_eq!(task.await.failure.unwrap().kind, ErrorKind::Stopped);
+    assert_eq!(task.await.failure.unwrap().kind, ErrorKind::Interrupted);
     assert!(poll!(&mut drained).is_ready());
     assert_eq!(run.take_events(), ["begin a with undo", "apply a", "commit 0"]);
 }

@@ -50,5 +50,5 @@ async fn an_undo_passes_the_gate() {
     let run = FakeRun::new(RunMode::Apply, None);
     run.gate().shutdown().request();
     let (outcome, value) = roll_back(&run, "new", false).await;
-    assert_eq!((outcome.unwrap_err().kind, value.as_str()), (ErrorKind::Stopped, "new"));
+    assert_eq!((outcome.unwrap_err().kind, value.as_str()), (ErrorKind::Interrupted, "new"));
 }

@@ -9,7 +9,7 @@ use super::{Severity, Validator};
 use crate::contract::{FileUse, Spec};
 use crate::playbook::Task;
 use crate::template::{FileOptions, Scope};
-use crate::value::{Error, Map, Place, Text, Value};
+use crate::value::{Error, Location, Map, Text, Value};
 
 /// A file that is not there now.
 pub(super) struct Missing {
@@ -20,7 +20,7 @@ pub(super) struct Missing {
 
 impl Validator<'_> {
     pub(super) fn named_files(&mut self, task: &Arc<Task>, spec: &Spec, written: &Map, scope: &Scope) {
-        if written.get("remote_src").is_some_and(|remote| remote.to_flag() != Some(false)) {
+        if written.get("remote_src").is_some_and(|remote| remote.to_boolean() != Some(false)) {
             return;
         }
         for (name, value) in written {
@@ -52,7 +52,7 @@ impl Validator<'_> {
         }
         let folder = if let FileUse::Read(folder) = file_use { folder } else { "templates" };
         match scope.find_file(folder, name.trim()) {
-            Err(error) => self.missing(error.at(name.place()), name, task),
+            Err(error) => self.missing(error.at(name.location()), name, task),
             Ok(path) if file_use == FileUse::Template => self.template_file(&path, options, task, scope),
             Ok(_) => {}
         }
@@ -69,9 +69,10 @@ impl Validator<'_> {
         }
         let findings =
             self.run.templar.file_faults(path, &FileOptions::delimiters(&|name| given.get(name).map(Value::to_string)));
-        let findings = findings
-            .into_iter()
-            .map(|it| crate::template::Finding { error: it.error.via("named by this task", task.place()), ..it });
+        let findings = findings.into_iter().map(|it| crate::template::Finding {
+            error: it.error.with_related_location("named by this task", task.place()),
+            ..it
+        });
         self.weigh(findings.collect(), &task.inherited, Severity::Fault);
         let Ok(source) = self.run.controller.read_source(path) else { return };
         for (at, line) in source.text.lines().enumerate() {
@@ -81,7 +82,7 @@ impl Validator<'_> {
                     Ok(included) => self.template_file(&included, given, task, scope),
                     // It may stand in a branch that is never taken, or have `ignore missing`.
                     Err(error) if !line.contains("ignore missing") => {
-                        self.warn(&error.at(&Place::new(&source, at + 1, name.start() + 1)))
+                        self.warn(&error.at(&Location::new(&source, at + 1, name.start() + 1)))
                     }
                     Err(_) => {}
                 }

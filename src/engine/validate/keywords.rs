@@ -62,7 +62,8 @@ impl Validator<'_> {
             (None, Value::Text(text)) if text.is_template() => {}
             (None, other) => {
                 let fault = Error::new(format!("`loop` needs a list, not {}", other.kind()));
-                self.faults.push(fault.at(task.fields.place_of("loop")).hint("write a variable as `\"{{ name }}\"`"));
+                self.faults
+                    .push(fault.at(task.fields.location_of("loop")).hint("write a variable as `\"{{ name }}\"`"));
             }
         }
     }

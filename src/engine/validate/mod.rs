@@ -16,7 +16,7 @@ use crate::contract::{Args, FreeForm, Kind, Spec};
 use crate::playbook::{Inherited, Loader, Play, Runner, Scopes, Task, tasks_in};
 use crate::python::ansible_interpreter;
 use crate::template::{Finding, Scope};
-use crate::value::{Error, ErrorKind, Map, Place, Text, Value};
+use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
 
 impl Engine {
     /// Every fault in the playbooks and in all that they name, in the order of their places.
@@ -28,7 +28,7 @@ impl Engine {
             Validator { run: &self.0, loader, faults, checked, templates_checked, missing_files, words };
         plays.iter().for_each(|play| validator.play(play));
         validator.report_missing_files();
-        let position = |fault: &Error| fault.place.as_ref().map(|it| (it.path().to_owned(), it.line, it.column));
+        let position = |fault: &Error| fault.location.as_ref().map(|it| (it.path().to_owned(), it.line, it.column));
         let faults = validator.loader.take_faults().into_iter().chain(validator.faults);
         faults.unique_by(|fault| (position(fault), fault.message.clone())).sorted_by_key(position).collect()
     }
@@ -116,7 +116,7 @@ impl Validator<'_> {
         let spec = match action.runner {
             Runner::Native(entry) => Some(entry.spec),
             Runner::Foreign(_) => {
-                self.needs_python(&format!("the module `{}`", action.name), action.name.place());
+                self.needs_python(&format!("the module `{}`", action.name), action.name.location());
                 None
             }
             _ => None,
@@ -156,9 +156,9 @@ impl Validator<'_> {
         let mut all = Map::new();
         defaults.iter().flatten().chain([written]).for_each(|layer| all.overlay(layer));
         for fault in Args::faults(spec, &all, is_complete && defaults.is_ok()) {
-            let fault = fault.at(task.action.name.place());
+            let fault = fault.at(task.action.name.location());
             if fault.kind == ErrorKind::Unsupported {
-                self.needs_python(&format!("{fault}, so the task"), fault.place.as_ref());
+                self.needs_python(&format!("{fault}, so the task"), fault.location.as_ref());
             } else {
                 self.faults.push(fault);
             }
@@ -196,7 +196,7 @@ impl Validator<'_> {
         for Finding { error, unknown } in findings {
             match unknown {
                 Some((kind, name)) if self.loader.knows_plugin(kind, &name, inherited) => {
-                    self.needs_python(&format!("the {} `{name}`", kind.word()), error.place.as_ref());
+                    self.needs_python(&format!("the {} `{name}`", kind.word()), error.location.as_ref());
                 }
                 _ if severity == Severity::Warning => self.warn(&error),
                 _ => self.faults.push(error),
@@ -204,14 +204,14 @@ impl Validator<'_> {
         }
     }
 
-    fn needs_python(&self, what: &str, place: Option<&Place>) {
+    fn needs_python(&self, what: &str, place: Option<&Location>) {
         let lack = if ansible_interpreter(&self.run.controller).is_some() { "" } else { ", which is not installed" };
         self.run.controller.warn(format!("{what} needs Ansible's Python{lack}"), place);
     }
 
     fn warn(&self, error: &Error) {
         let message = [&error.message].into_iter().chain(error.hints.first()).join("; ");
-        self.run.controller.warn(message, error.place.as_ref());
+        self.run.controller.warn(message, error.location.as_ref());
     }
 }
 

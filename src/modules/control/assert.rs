@@ -26,7 +26,7 @@ impl Query for Assert {
         for condition in conditions(args, context).as_items() {
             if !context.scope.condition(condition)? {
                 let message = Value::from(args.get("fail_msg"));
-                let error = Error::new(message.to_string()).at(condition.place()).field("msg", message);
+                let error = Error::new(message.to_string()).at(condition.location()).field("msg", message);
                 let error = error.field("assertion", Value::from(condition.to_json())).field("evaluated_to", false);
                 return Ok(Outcome { printed, ..error.into() });
             }

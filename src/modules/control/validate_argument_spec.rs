@@ -58,7 +58,7 @@ fn check(declared: &Map, given: &Map, path: &str, faults: &mut Vec<String>) {
     faults.extend(given.keys().filter(|name| !is_declared(name)).map(|name| format!("`{path}{name}` is not declared")));
     for (name, option) in declared {
         let path = format!("{path}{name}");
-        let is_required = option.get("required").and_then(Value::to_flag) == Some(true);
+        let is_required = option.get("required").and_then(Value::to_boolean) == Some(true);
         match given.get(name).or_else(|| aliases(option).iter().find_map(|alias| given.get(alias))) {
             None if is_required => faults.push(format!("`{path}` is required")),
             None => {}
@@ -82,7 +82,8 @@ fn check_value(option: &Value, value: &Value, path: &str, faults: &mut Vec<Strin
             faults.push(format!("each item of `{path}` must be of type `{each}`, not {}", item.kind()));
         }
         let is_it = |choice: &Value| {
-            choice.to_string() == item.to_string() || (choice.to_flag().is_some() && choice.to_flag() == item.to_flag())
+            choice.to_string() == item.to_string()
+                || (choice.to_boolean().is_some() && choice.to_boolean() == item.to_boolean())
         };
         if let Some(choices) = option.get("choices").map(Value::as_items).filter(|choices| !choices.iter().any(is_it)) {
             faults.push(format!("`{path}` must be one of {}, not `{item}`", choices.iter().join(", ")));
@@ -96,7 +97,7 @@ fn check_value(option: &Value, value: &Value, path: &str, faults: &mut Vec<Strin
 /// Whether Ansible would convert the value to that type.
 fn fits(kind: &str, value: &Value) -> bool {
     match kind {
-        "bool" => value.to_flag().is_some(),
+        "bool" => value.to_boolean().is_some(),
         "int" => value.to_integer().is_some() || value.as_bool().is_some(),
         "float" => value.to_number().is_some() || value.as_bool().is_some(),
         "list" => value.as_map().is_none() && !value.is_null(),

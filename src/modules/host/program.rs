@@ -108,7 +108,7 @@ pub fn conclude(applied: &[Applied], result: &mut Map) -> Result<()> {
 /// The failure that a result reports, if it does.
 pub fn verdict(result: &Map) -> Result<()> {
     match result.get("msg") {
-        Some(message) if result.holds("failed") => Err(Error::new(message.to_string())),
+        Some(message) if result.is_true("failed") => Err(Error::new(message.to_string())),
         _ => Ok(()),
     }
 }

@@ -130,7 +130,7 @@ impl<const IS_SCRIPT: bool> Module for Run<IS_SCRIPT> {
         let is_remote = connection.transport == Transport::Ssh;
         let executable = args.text("executable").filter(|it| !it.is_empty());
         let mut line = Line { shell: Some("/bin/sh".into()), text: written.into(), ..Line::default() };
-        let uses_terminal = context.host_scope.variable("ansible_ssh_use_tty")?.and_then(|it| it.to_flag());
+        let uses_terminal = context.host_scope.variable("ansible_ssh_use_tty")?.and_then(|it| it.to_boolean());
         line.as_on_terminal = is_remote && uses_terminal != Some(false);
         let mut effect = Effect::Unknown;
         if IS_SCRIPT {

@@ -127,7 +127,7 @@ impl Given<'_> {
     fn flag(&self, name: &str) -> Result<Option<bool>> {
         let fault =
             |value| Error::new(format!("the `K8S_AUTH_` variable for `{name}` must be true or false, not `{value}`"));
-        self.value(name).map(|value| value.to_flag().ok_or_else(|| fault(value))).transpose()
+        self.value(name).map(|value| value.to_boolean().ok_or_else(|| fault(value))).transpose()
     }
 
     /// A file from the working folder, or else from among the play's files.

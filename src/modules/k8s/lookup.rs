@@ -65,7 +65,7 @@ async fn read(args: &Args, scope: &Scope, cluster: &Reader) -> Result<Vec<Json>>
         Some(src) => scope.controller().load(&scope.find_to_read("files", src)?)?,
         None => args.get("resource_definition").cloned().unwrap_or_default(),
     };
-    let given = |path: &[&str], option| manifest.dig(path).and_then(Value::as_str).or(filled(args, option));
+    let given = |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(filled(args, option));
     let kind = given(&["kind"], "kind").ok_or_else(|| Error::new("the argument `kind` is missing"))?;
     let mut selection = Selection {
         resource: cluster.resource(given(&["apiVersion"], "api_version").unwrap_or("v1"), kind).await?,

@@ -10,7 +10,7 @@ use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Kind, Param, Spec};
 use crate::modules::host::remote_file;
 use crate::template::FileOptions;
-use crate::value::{Error, Map, Place, Result, Source, Value, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
 pub(super) const DEFINITION: Param =
     Param::new("resource_definition", Kind::Any, "Manifests: a mapping, YAML text, or a list of either.")
@@ -45,7 +45,7 @@ const DEEPEST_QUOTING: usize = 3;
 /// One object's manifest, which has an `apiVersion`, a `kind` and a `metadata` mapping.
 pub(super) struct Document {
     pub body: Json,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
 }
 
 impl Document {
@@ -70,7 +70,7 @@ pub(super) async fn documents(args: &Args, context: &Context) -> Result<Vec<Docu
     let mut found = Vec::new();
     if let Some(definition) = args.get(DEFINITION.name) {
         collect(definition, 0, &mut found)
-            .map_err(|error| error.via("in this definition", args.place(DEFINITION.name)))?;
+            .map_err(|error| error.with_related_location("in this definition", args.place(DEFINITION.name)))?;
     }
     if let Some(src) = args.text("src") {
         let source = read(src, context).await.map_err(|error| error.at(args.place("src")))?;
@@ -88,7 +88,7 @@ pub(super) async fn documents(args: &Args, context: &Context) -> Result<Vec<Docu
 }
 
 /// The manifests in a file that may also hold other data, which is passed over.
-pub(super) fn documents_in(source: &Arc<Source>) -> Result<Vec<Document>> {
+pub(super) fn documents_in(source: &Arc<SourceText>) -> Result<Vec<Document>> {
     let mut found = Vec::new();
     parse(source, 0, &mut found)?;
     found.retain(|it| it.get("apiVersion").is_some() || it.get("kind").is_some());
@@ -100,15 +100,15 @@ pub(super) fn documents_in(source: &Arc<Source>) -> Result<Vec<Document>> {
     found.iter().map(document).collect()
 }
 
-async fn read(src: &str, context: &Context) -> Result<Arc<Source>> {
+async fn read(src: &str, context: &Context) -> Result<Arc<SourceText>> {
     let is_url = src.starts_with("https://") || src.starts_with("http://");
     if !is_url && let Some(bytes) = remote_file(context, src).await? {
-        return Ok(Source::new(src, String::from_utf8_lossy(&bytes).into_owned()));
+        return Ok(SourceText::new(src, String::from_utf8_lossy(&bytes).into_owned()));
     }
     if is_url {
         let text = download(src, &environment(context), context.controller()).await;
         let shown = src.split('?').next().unwrap_or(src);
-        return Ok(Source::new(shown, text.map_err(|error| error.context("cannot download `src`"))?));
+        return Ok(SourceText::new(shown, text.map_err(|error| error.context("cannot download `src`"))?));
     }
     let direct = context.controller().absolute(src);
     let found = context
@@ -118,7 +118,7 @@ async fn read(src: &str, context: &Context) -> Result<Arc<Source>> {
     context.controller().read_source(&found?)
 }
 
-fn render(entry: &Value, context: &Context) -> Result<Arc<Source>> {
+fn render(entry: &Value, context: &Context) -> Result<Arc<SourceText>> {
     let entry = match entry {
         Value::Map(options) => Args::new(TEMPLATE_ENTRY, options)?,
         Value::Text(path) => Args::new(TEMPLATE_ENTRY, &crate::map! { "path" => path })?,
@@ -132,14 +132,15 @@ fn render(entry: &Value, context: &Context) -> Result<Arc<Source>> {
         ..FileOptions::delimiters(&text)
     };
     let path = context.scope.find_file("templates", entry.required_text("path"))?;
-    Ok(Source::new(format!("{} (rendered)", path.display()), context.scope.render_file(&path, &options)?))
+    Ok(SourceText::new(format!("{} (rendered)", path.display()), context.scope.render_file(&path, &options)?))
 }
 
-fn parse(source: &Arc<Source>, depth: usize, found: &mut Vec<Value>) -> Result<()> {
+fn parse(source: &Arc<SourceText>, depth: usize, found: &mut Vec<Value>) -> Result<()> {
     // An error must not show a line that may hold one of a Secret's values.
     let has_secret =
         source.text.contains("Secret") && ["data", "stringData"].iter().any(|key| source.text.contains(key));
-    let hidden = || Arc::new(Source { path: source.path.clone(), text: source.text.clone(), confidential: true });
+    let hidden =
+        || Arc::new(SourceText { path: source.path.clone(), text: source.text.clone(), is_confidential: true });
     let documents = yaml::load_documents(&if has_secret { hidden() } else { source.clone() })?;
     documents.iter().try_for_each(|document| collect(document, depth + 1, found))
 }
@@ -154,7 +155,7 @@ fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
             if depth < DEEPEST_QUOTING
                 && (text.contains(':') || (depth == 0 && text.contains(['#', '\n'])) || text.trim() == "---") =>
         {
-            parse(&Source::new("the definition", text.as_str()), depth, found)
+            parse(&SourceText::new("the definition", text.as_str()), depth, found)
         }
         Value::Map(manifest) => {
             let item_kind = value.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
@@ -172,7 +173,7 @@ fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
             Ok(())
         }
         other => {
-            let error = Error::new(format!("a manifest must be a mapping, not {}", other.kind())).at(other.place());
+            let error = Error::new(format!("a manifest must be a mapping, not {}", other.kind())).at(other.location());
             Err(if depth == 0 && other.as_text().is_some() { error.hint("a file's name goes in `src`") } else { error })
         }
     }
@@ -182,7 +183,7 @@ fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
 fn complete(manifest: &Value, args: &Args) -> Result<Document> {
     let mut body = manifest.to_json();
     let is_secret = body["kind"] == "Secret";
-    let place = manifest.place().filter(|place| !is_secret || place.source.confidential).cloned();
+    let place = manifest.location().filter(|place| !is_secret || place.source.is_confidential).cloned();
     let fault = |message: String| Error::new(message).at(&place);
     if body["metadata"].is_null() {
         body["metadata"] = json!({});

@@ -71,6 +71,7 @@ pub(super) fn patience(args: &Args) -> Patience {
 pub(super) fn goal(args: &Args) -> Goal {
     let part = |name| args.get("wait_condition")?.get(name).filter(|part| part.is_truthy());
     let Some(name) = part("type") else { return Goal::Ready };
-    let status = part("status").and_then(Value::to_flag).map_or("Unknown".into(), |flag| Value::from(flag).to_string());
+    let status =
+        part("status").and_then(Value::to_boolean).map_or("Unknown".into(), |flag| Value::from(flag).to_string());
     Goal::Condition(Condition { name: name.to_string(), status, reason: part("reason").map(Value::to_string) })
 }

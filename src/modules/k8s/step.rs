@@ -183,7 +183,7 @@ fn patch_types(args: &Args) -> Vec<PatchType> {
 
 fn validation(args: &Args) -> Validation {
     let Some(options) = args.map("validate") else { return Validation::Warn };
-    match (options.holds("strict"), options.holds("fail_on_error")) {
+    match (options.is_true("strict"), options.is_true("fail_on_error")) {
         (false, _) => Validation::Ignore,
         (true, false) => Validation::Warn,
         (true, true) => Validation::Strict,

@@ -10,7 +10,7 @@ use super::survey::Finding;
 use super::target::as_it_went;
 use crate::cluster::{Action, Address, Json, LAST_APPLIED, Resource, Write, Written, fold_string_data, text};
 use crate::contract::{Args, Change, Diff, Effect, Module, Spec};
-use crate::value::{Source, Value, yaml};
+use crate::value::{SourceText, Value, yaml};
 
 const DEPLOYMENT: &str = "
     apiVersion: apps/v1
@@ -29,7 +29,7 @@ const DEPLOYMENT: &str = "
     status: {replicas: 2}";
 
 fn parsed(yaml: &str) -> Json {
-    yaml::load_data(&Source::new("test", yaml)).unwrap().to_json()
+    yaml::load_data(&SourceText::new("test", yaml)).unwrap().to_json()
 }
 
 fn args(spec: &Spec, options: &str) -> Args {

@@ -57,7 +57,7 @@ impl Module for CliConfig {
         }
         let mut outline = Outline::new(device.platform);
         outline.text(args.text("config").unwrap_or_default()).map_err(|error| error.at(args.place("config")))?;
-        let replace = args.get("replace").filter(|it| it.is_truthy() && it.to_flag() != Some(false));
+        let replace = args.get("replace").filter(|it| it.is_truthy() && it.to_boolean() != Some(false));
         let replacing = if replace.is_some() { Some("config") } else { args.text("diff_replace") };
         let comparison = push::comparison(args.text("diff_match"), replacing);
         let mut push = Push::observe(outline.finish(), comparison, args, context, device).await?;
@@ -66,7 +66,7 @@ impl Module for CliConfig {
         }
         let delivery = match replace {
             None => Delivery::lines(push.missing(), &push, device).await,
-            Some(flag) if flag.to_flag().is_some() => Delivery::replacement(push.missing(), &push, device).await,
+            Some(flag) if flag.to_boolean().is_some() => Delivery::replacement(push.missing(), &push, device).await,
             Some(_) if args.flag("config") => Err(Error::new("`config` does not go with a file in `replace`")),
             Some(file) => Delivery::file(&file.to_string(), device).await,
         };

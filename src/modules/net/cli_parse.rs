@@ -36,7 +36,7 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
         let on_device = Transport::of(context)? == Transport::NetworkCli;
         let (module, option) = if on_device { ("cli_command", "command") } else { ("shell", "cmd") };
         let ran = context.execute_module_named(module, &map! { option => command }).await?;
-        if ran.failure.is_some() || ran.result.holds("skipped") {
+        if ran.failure.is_some() || ran.result.is_true("skipped") {
             return Ok(ran);
         }
         result.extend(

@@ -71,7 +71,7 @@ impl Condition {
             },
             Test::Matches(pattern) => pattern.is_match(output.as_str()).unwrap_or(false),
             Test::Equals(text) => match &found {
-                Some(Json::Bool(flag)) => Value::from(text.as_str()).to_flag() == Some(*flag),
+                Some(Json::Bool(flag)) => Value::from(text.as_str()).to_boolean() == Some(*flag),
                 Some(Json::Number(number)) => text.parse().ok() == number.as_f64(),
                 _ => output == text,
             },

@@ -44,7 +44,7 @@ fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<Answer>> {
     let bare = variables.switch("ansible_terminal_initial_prompt_newline")? == Some(false);
     let answer = |(at, prompt): (usize, &Value)| {
         let missing = || Error::new("`ansible_terminal_initial_prompt` needs `ansible_terminal_initial_answer`");
-        let reply = replies.get(at).or(replies.first()).ok_or_else(|| missing().at(prompt.place()))?.to_string();
+        let reply = replies.get(at).or(replies.first()).ok_or_else(|| missing().at(prompt.location()))?.to_string();
         // Inventories often give Enter as a backslash and a letter.
         let reply = if [r"\r", r"\n"].contains(&reply.as_str()) { "\r".into() } else { reply };
         Ok(Answer { prompt: prompt.to_string(), reply, bare })
@@ -55,7 +55,7 @@ fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<Answer>> {
 /// Each is a regular expression, or a mapping with one as its `pattern` and Python's `flags`.
 fn patterns(variables: &ConnectionVariables, name: &str) -> Result<Vec<Regex>> {
     let compile = |item: &Value| {
-        let fault = |what: String| Error::new(format!("`{name}` holds {what}")).at(item.place());
+        let fault = |what: String| Error::new(format!("`{name}` holds {what}")).at(item.location());
         let pattern = item.get("pattern").unwrap_or(item).as_str();
         let pattern = pattern.ok_or_else(|| fault("an item with no `pattern`".into()))?;
         let flags = item.get("flags").map(Value::to_string).unwrap_or_default();
@@ -82,7 +82,7 @@ fn on_failure(variables: &ConnectionVariables, name: &str) -> Result<Option<OnFa
         "ignore" => OnFailure::Ignore,
         other => {
             let message = format!("`{name}` must be `fail`, `warn` or `ignore`, not `{other}`");
-            return Err(Error::new(message).at(value.place()));
+            return Err(Error::new(message).at(value.location()));
         }
     }))
 }

@@ -130,7 +130,7 @@ impl Intent {
         let config = text.and_then(|text| Config::written(platform, &text)).map_err(|error| error.at(place))?;
         let compile = |pattern: &Value| {
             let fault =
-                |why: String| Error::new(format!("`owns` has {why}")).at(pattern.place()).at(args.place("owns"));
+                |why: String| Error::new(format!("`owns` has {why}")).at(pattern.location()).at(args.place("owns"));
             let text = pattern.as_str().filter(|text| !text.trim().is_empty());
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
@@ -160,7 +160,7 @@ fn guard(args: &Args, platform: &Platform) -> Result<Guard> {
     };
     let check = |given: &Value| {
         let text = |name| given.get(name).map(Value::to_string).unwrap_or_default();
-        let (command, place) = (Command::new(text("command").trim()), given.get("command").and_then(Value::place));
+        let (command, place) = (Command::new(text("command").trim()), given.get("command").and_then(Value::location));
         command.check().map_err(|error| error.at(place))?;
         let probes = ["ping ", "traceroute "].iter().any(|it| command.line.starts_with(it));
         if !(probes || platform.only_reads(&command.line)) {

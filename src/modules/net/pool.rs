@@ -9,12 +9,12 @@ use tokio::sync::Mutex;
 use crate::contract::{Context, Pool};
 use crate::device::{Device, Platform};
 use crate::ssh;
-use crate::value::Place;
+use crate::value::Location;
 
 pub struct Attended {
     pub device: Device,
     /// The last task that used it.
-    pub task: Option<Place>,
+    pub task: Option<Location>,
 }
 
 /// Address, port, user, proxies and platform. Hosts that agree in these are one device, and see each other's changes.

@@ -39,7 +39,7 @@ pub fn command(args: &Args) -> Result<Command> {
         answer_all: args.flag("check_all"),
         send_only: args.flag("sendonly"),
     };
-    command.check().map_err(|error| error.at(args.get("command").and_then(Value::place)))?;
+    command.check().map_err(|error| error.at(args.get("command").and_then(Value::location)))?;
     Ok(command)
 }
 

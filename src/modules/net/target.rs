@@ -17,7 +17,7 @@ use crate::contract::{
 use crate::controller::Controller;
 use crate::device::config::{Config, Statement};
 use crate::device::{Access, Device, Guard, Platform, RevertTimer, Store};
-use crate::value::{Error, ErrorKind, Place, Result, Value};
+use crate::value::{Error, ErrorKind, Location, Result, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
@@ -49,7 +49,7 @@ pub struct Network {
     timer: Option<RevertTimer>,
     access: Access,
     controller: Arc<Controller>,
-    place: Option<Place>,
+    place: Option<Location>,
 }
 
 /// A device that can only be read. The task has it to itself, so what it observes still holds when it applies.
@@ -166,7 +166,7 @@ impl Target for Network {
         let device = context.run.pool::<Devices>().device(context, &access.ssh, platform);
         let mut attended = device.lock_owned().await;
         let sessions = plugin_setting(context, "ansible_eos_use_sessions")?;
-        attended.device.uses_sessions = sessions.is_none_or(|it| it.to_flag() != Some(false));
+        attended.device.uses_sessions = sessions.is_none_or(|it| it.to_boolean() != Some(false));
         // Ansible counts a device that cannot be reached as failed.
         let as_failure = |error: Error| error.with_kind(ErrorKind::Other);
         attended.device.attend(&access, context.controller()).await.map_err(as_failure)?;
@@ -289,9 +289,9 @@ fn revert_timer(platform: &Platform, context: &Context) -> Result<Option<RevertT
     let [immediate, timeout] =
         ["immediate", "timeout"].map(|it| format!("ansible_{}_commit_confirm_{it}", platform.name));
     let fault = |name: &str, wanted: &str, value: &Value| {
-        Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.place())
+        Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.location())
     };
-    let flag = |value: Value| value.to_flag().ok_or_else(|| fault(&immediate, "true or false", &value));
+    let flag = |value: Value| value.to_boolean().ok_or_else(|| fault(&immediate, "true or false", &value));
     let minutes = |value: Value| {
         value
             .to_integer()

@@ -100,7 +100,7 @@ impl Syntax {
 
     fn set(&mut self, name: &str, written: &str) -> Result<(), String> {
         let quoted = written.starts_with(['"', '\'']).then(|| literal::text(written, false)).transpose()?;
-        let flag = Value::from(quoted.as_deref().unwrap_or(written)).to_flag();
+        let flag = Value::from(quoted.as_deref().unwrap_or(written)).to_boolean();
         let flag = || flag.map(Some).ok_or_else(|| format!("`{name}` must be `True` or `False`"));
         let text = || quoted.clone().map(Some).ok_or_else(|| format!("`{name}` must be quoted text"));
         match name {

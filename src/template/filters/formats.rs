@@ -8,7 +8,7 @@ use super::layout::indentation;
 use super::{Call, Filter, input};
 use crate::template::plugin::limit_text;
 use crate::value::yaml::emit::{self, Quoting};
-use crate::value::{Error, Result, Source, Value, json, yaml};
+use crate::value::{Error, Result, SourceText, Value, json, yaml};
 
 pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.to_yaml"], YAML, |value, call| to_yaml(value, call, 2, None)),
@@ -47,7 +47,7 @@ const JSON: &[&str] = &[
 ];
 
 fn to_yaml(value: &Value, call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {
-    let style = emit::Style {
+    let style = emit::YamlStyle {
         indent: call.size("indent", indent)?,
         width: call.integer("width")?.map_or(80, |width| width.try_into().unwrap_or(usize::MAX)),
         flow: call.named.get("default_flow_style").map_or(flow, |flow| (!flow.is_null()).then(|| flow.is_truthy())),
@@ -68,10 +68,10 @@ fn to_yaml(value: &Value, call: &Call, indent: usize, flow: Option<bool>) -> Res
 }
 
 /// The text may be a secret, so an error gives the position in it and not the line itself.
-fn parse_yaml<T>(text: &str, load: fn(&Arc<Source>) -> Result<T>) -> Result<T> {
-    load(&Source::new("text", text)).map_err(|error| {
+fn parse_yaml<T>(text: &str, load: fn(&Arc<SourceText>) -> Result<T>) -> Result<T> {
+    load(&SourceText::new("text", text)).map_err(|error| {
         let position =
-            error.place.as_ref().map(|place| format!(" at its line {}, column {}", place.line, place.column));
+            error.location.as_ref().map(|place| format!(" at its line {}, column {}", place.line, place.column));
         Error::new(format!("the text is not valid YAML{}: {error}", position.unwrap_or_default()))
     })
 }
@@ -95,7 +95,7 @@ fn from_json(value: &Value, _: &Call) -> Result<Value> {
 
 fn to_json(value: &Value, call: &Call) -> Result<Value> {
     let separators = call.get("separators").map(separators).transpose()?;
-    let style = json::Style { sort_keys: call.flag("sort_keys", false), separators, ..json::Style::default() };
+    let style = json::JsonStyle { sort_keys: call.flag("sort_keys", false), separators, ..json::JsonStyle::default() };
     dump_json(value, call, style, None).map(Value::from)
 }
 
@@ -109,22 +109,22 @@ fn to_nice_json(value: &Value, call: &Call) -> Result<Value> {
         call.scope.controller().warn("`to_nice_json` does not use `separators`; `to_json` does", None);
     }
     let separators = Some((",".to_owned(), ": ".to_owned()));
-    let style = json::Style { sort_keys: call.flag("sort_keys", true), separators, ..json::Style::default() };
+    let style = json::JsonStyle { sort_keys: call.flag("sort_keys", true), separators, ..json::JsonStyle::default() };
     dump_json(value, call, style, Some(4)).map(Value::from)
 }
 
 fn to_json_for_html(value: &Value, call: &Call) -> Result<Value> {
-    let text = dump_json(value, call, json::Style { sort_keys: true, ..json::Style::default() }, None)?;
+    let text = dump_json(value, call, json::JsonStyle { sort_keys: true, ..json::JsonStyle::default() }, None)?;
     Ok("<>&'".chars().fold(text, |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c)))).into())
 }
 
-fn dump_json(value: &Value, call: &Call, style: json::Style, default_indent: Option<usize>) -> Result<String> {
+fn dump_json(value: &Value, call: &Call, style: json::JsonStyle, default_indent: Option<usize>) -> Result<String> {
     if !call.flag("allow_nan", true) && !is_finite(value) {
         return Err(Error::new("the value holds a number that is not finite, and `allow_nan` is off"));
     }
     let is_indented = call.named.get("indent").map_or(default_indent.is_some(), |indent| !indent.is_null());
     let style =
-        json::Style { indent: is_indented.then_some(1), ensure_ascii: call.flag("ensure_ascii", true), ..style };
+        json::JsonStyle { indent: is_indented.then_some(1), ensure_ascii: call.flag("ensure_ascii", true), ..style };
     let text = json::dump(value, &style);
     if !is_indented {
         return Ok(text);

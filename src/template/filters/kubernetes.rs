@@ -10,7 +10,7 @@ pub(super) const FILTERS: &[Filter] = &[Filter::new(&["kubernetes.core.k8s_confi
 
 /// The suffix that `append_hash` gives a ConfigMap or a Secret: ten characters that stand for its content.
 pub fn content_hash(manifest: &Value) -> Option<String> {
-    let field = |path: &[&str]| manifest.dig(path).cloned().unwrap_or("".into());
+    let field = |path: &[&str]| manifest.get_path(path).cloned().unwrap_or("".into());
     let mut hashed =
         map! { "data" => field(&["data"]), "kind" => field(&["kind"]), "name" => field(&["metadata", "name"]) };
     match manifest.get("kind")?.as_str()? {
@@ -19,7 +19,7 @@ pub fn content_hash(manifest: &Value) -> Option<String> {
         _ => return None,
     }
     let separators = Some((",".into(), ":".into()));
-    let style = json::Style { sort_keys: true, ensure_ascii: true, separators, ..json::Style::default() };
+    let style = json::JsonStyle { sort_keys: true, ensure_ascii: true, separators, ..json::JsonStyle::default() };
     let digest = hex::encode(Sha256::digest(json::dump(&hashed.into(), &style)));
     // Without vowels, and the digits that look like them, it cannot spell a word.
     let harmless = |digit| "013ae".find(digit).and_then(|at| "ghkmt".chars().nth(at)).unwrap_or(digit);
@@ -27,7 +27,7 @@ pub fn content_hash(manifest: &Value) -> Option<String> {
 }
 
 fn hashed_name(manifest: &Value, _: &Call) -> Result<Value> {
-    let name = manifest.dig(&["metadata", "name"]).zip(content_hash(manifest));
+    let name = manifest.get_path(&["metadata", "name"]).zip(content_hash(manifest));
     name.map(|(name, hash)| format!("{name}-{hash}").into())
         .ok_or_else(|| Error::new("expected a ConfigMap or a Secret that has a name"))
 }

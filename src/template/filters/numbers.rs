@@ -25,11 +25,11 @@ fn boolean(value: &Value, call: &Call) -> Result<Value> {
             "no" | "off" | "false" | "0" => Some(false),
             _ => None,
         },
-        other => other.to_flag(),
+        other => other.to_boolean(),
     };
     if known.is_none() {
         let message = format!("the `bool` filter got {} that is neither true nor false, and gave false", value.kind());
-        call.scope.controller().warn(message, value.place());
+        call.scope.controller().warn(message, value.location());
     }
     Ok(known.unwrap_or(false).into())
 }

@@ -59,7 +59,7 @@ fn encrypt(value: &Value, call: &Call) -> Result<Value> {
         Some(salt) => vault::encrypt_with_salt(plain, password, id, salt.as_bytes()),
         None => vault::encrypt(plain, password, id),
     };
-    Ok(if call.flag("wrap_object", false) { Encrypted::value(envelope.into()) } else { envelope.into() })
+    Ok(if call.flag("wrap_object", false) { Encrypted::new_value(envelope.into()) } else { envelope.into() })
 }
 
 fn decrypt(value: &Value, call: &Call) -> Result<Value> {

@@ -56,9 +56,9 @@ fn subelements(call: &Call) -> Result<Vec<Value>> {
         [list, path, flags] => (list, path, Some(input::mapping(flags)?)),
         _ => return Err(Error::new("expected a list, the key of the inner lists, and perhaps `skip_missing`")),
     };
-    let skip_missing = flags.and_then(|flags| flags.get("skip_missing")?.to_flag());
+    let skip_missing = flags.and_then(|flags| flags.get("skip_missing")?.to_boolean());
     let skip_missing = skip_missing.map_or_else(|| call.switch("skip_missing", false), Ok)?;
-    let was_skipped = |result: &Value| result.as_map().is_some_and(|result| result.holds("skipped"));
+    let was_skipped = |result: &Value| result.as_map().is_some_and(|result| result.is_true("skipped"));
     if was_skipped(list) {
         return Ok(Vec::new());
     }

@@ -113,7 +113,7 @@ fn load_or_make(path: Option<&Path>, scheme: Option<Scheme>, call: &Call) -> Res
         stored.ident = stored.ident.or(asked.or((scheme == Scheme::Bcrypt).then_some("2b")).map(str::to_owned));
     }
     if let Some(path) = path.filter(|_| before.as_ref() != Some(&stored)) {
-        if existing.is_some_and(|source| source.confidential) {
+        if existing.is_some_and(|source| source.is_confidential) {
             return Err(Error::new(format!("cannot add a salt to `{}`, which is a vault", path.display())));
         }
         Lookahead::spoil_current()?;

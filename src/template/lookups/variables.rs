@@ -59,7 +59,7 @@ fn settings(call: &Call) -> Result<Vec<Value>> {
             (Some(setting), _) => values.push(controller.config.value(setting).clone()),
             (None, _) if name == "CONFIG_FILE" => values.push(controller.config.file.as_deref().into()),
             (None, "skip") => {}
-            (None, "warn") => controller.warn(unknown(), term.place()),
+            (None, "warn") => controller.warn(unknown(), term.location()),
             (None, _) => return Err(Error::new(unknown()).suggest(name, config::ALL.iter().map(|known| known.name))),
         }
     }

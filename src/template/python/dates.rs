@@ -58,7 +58,7 @@ pub(super) fn field(timestamp: &Timestamp, name: &str) -> Option<Live> {
 }
 
 fn zone_name(timestamp: &Timestamp) -> Option<String> {
-    let iso = timestamp.iso('T');
+    let iso = timestamp.to_iso('T');
     timestamp.offset.map(|offset| format!("UTC{}", if offset == Offset::UTC { "" } else { &iso[iso.len() - 6..] }))
 }
 
@@ -103,7 +103,9 @@ fn describe(timestamp: &Timestamp, name: &str) -> Outcome {
         }
         "toordinal" => i128::from(date.duration_since(jiff::civil::date(1, 1, 1)).as_hours() / 24 + 1).into(),
         "date" => Timestamp { date, time: None, offset: None }.into(),
-        "time" => Timestamp { offset: None, ..*timestamp }.iso('T').split_once('T').map_or("", |(_, time)| time).into(),
+        "time" => {
+            Timestamp { offset: None, ..*timestamp }.to_iso('T').split_once('T').map_or("", |(_, time)| time).into()
+        }
         "timestamp" => (zoned(timestamp)?.timestamp().as_microsecond() as f64 / 1e6).into(),
         "astimezone" => {
             let local = zoned(timestamp)?.with_time_zone(TimeZone::system());
@@ -118,7 +120,7 @@ fn iso_format(timestamp: &Timestamp, arguments: Arguments) -> Outcome {
     let separator =
         separator.map_or(Ok(None), |separator| separator.text().map(|text| text.chars().next()))?.unwrap_or('T');
     let time = match precision.as_ref().map(Live::text).transpose()?.map(|precision| precision.as_str()) {
-        None | Some("auto") => return Ok(timestamp.iso(separator).into()),
+        None | Some("auto") => return Ok(timestamp.to_iso(separator).into()),
         Some("hours") => "%H",
         Some("minutes") => "%H:%M",
         Some("seconds") => "%T",

@@ -77,7 +77,7 @@ impl Export {
             Live::Omit => Err(Fault::new("the value comes to `omit`, but it cannot be left out here")),
             Live::Fault(fault) if let Some(noted) = self.undefined.as_mut().filter(|_| fault.is_undefined()) => {
                 let error = Error::from(fault.clone());
-                let marker = error.as_marker(noted.len() + 1);
+                let marker = error.to_error_marker(noted.len() + 1);
                 noted.push(error);
                 Ok(marker.into())
             }

@@ -173,8 +173,9 @@ pub fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: Arguments) -> Outco
     let options = arguments.keywords.into_iter().filter(|(_, value)| is_given(value));
     let call = plain_call(lookup.names[0], scope, options, &terms, &mut Export::default())?;
     // A template or a variable that it rendered has a place of its own, and needs no more said.
-    let named =
-        |error: Error| if error.place.is_some() { error } else { error.context(format!("the lookup `{name}` failed")) };
+    let named = |error: Error| {
+        if error.location.is_some() { error } else { error.context(format!("the lookup `{name}` failed")) }
+    };
     Ok((lookup.run)(&call).map_err(named)?)
 }
 

@@ -86,7 +86,7 @@ impl Frame {
         let result = match known {
             Some(Some(result)) => result,
             Some(None) => {
-                let error = Error::new("a variable is defined in terms of itself").at(text.place());
+                let error = Error::new("a variable is defined in terms of itself").at(text.location());
                 return Err(error.hint("a variable never sees another of the same name that it overrides").into());
             }
             None => {

@@ -60,7 +60,7 @@ const HOOKS: &[(&str, Function)] = &[
     ("embedded", |hook| {
         let template = hook.run.site(hook.site).template.derive(hook.input.as_str().unwrap_or_default());
         let message = "`{{ }}` inside a quoted string of an expression is deprecated; name the variable without them";
-        hook.run.frame.scope.controller().warn(message, template.place());
+        hook.run.frame.scope.controller().warn(message, template.location());
         hook.give(hook.run.frame.template(&template).into())
     }),
     ("filter", |hook| hook.give(hook.run.apply(Kind::Filter, hook.label(0), hook.input(), hook.labelled(1)?)?)),

@@ -204,7 +204,7 @@ impl Run {
 
     fn folders(&self) -> Vec<PathBuf> {
         let scope = &self.frame.scope;
-        let own = self.text.place().filter(|_| self.is_file).and_then(|place| place.path().parent());
+        let own = self.text.location().filter(|_| self.is_file).and_then(|place| place.path().parent());
         let folders = scope.search_path().iter().map(PathBuf::as_path).chain(own);
         let both = |folder: &Path| [folder.join("templates"), folder.to_owned()];
         folders.flat_map(both).map(|folder| scope.controller().absolute(folder)).unique().collect()

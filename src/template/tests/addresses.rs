@@ -76,6 +76,6 @@ fn has_scheme(value: &Value, schemes: Option<&Value>) -> Result<bool> {
 
 fn url(value: &Value, call: &Call) -> Result<bool> {
     let parts = value.as_str().and_then(|url| urls::parts(url).ok());
-    let has_a_place = parts.is_some_and(|parts| parts.holds("netloc") || parts["scheme"].as_str() == Some("file"));
+    let has_a_place = parts.is_some_and(|parts| parts.is_true("netloc") || parts["scheme"].as_str() == Some("file"));
     Ok(has_a_place && has_scheme(value, call.get("schemes"))?)
 }

@@ -20,5 +20,5 @@ pub(super) const TESTS: &[Test] = &[
 ];
 
 fn truthy(value: &Value, call: &Call) -> Result<bool> {
-    Ok(value.to_flag().filter(|_| call.flag("convert_bool", false)).unwrap_or_else(|| value.is_truthy()))
+    Ok(value.to_boolean().filter(|_| call.flag("convert_bool", false)).unwrap_or_else(|| value.is_truthy()))
 }

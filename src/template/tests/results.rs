@@ -24,17 +24,17 @@ fn fields(result: &Value) -> Result<&Map> {
 }
 
 fn holds(result: &Value, name: &str) -> Result<bool> {
-    Ok(fields(result)?.holds(name))
+    Ok(fields(result)?.is_true(name))
 }
 
 fn changed(result: &Value, _: &Call) -> Result<bool> {
     let items = result.get("results").and_then(Value::as_list).unwrap_or_default();
-    let in_items = || items.iter().filter_map(Value::as_map).any(|item| item.holds("changed"));
+    let in_items = || items.iter().filter_map(Value::as_map).any(|item| item.is_true("changed"));
     Ok(fields(result)?.get("changed").map_or_else(in_items, Value::is_truthy))
 }
 
 fn timed_out(result: &Value, _: &Call) -> Result<bool> {
-    Ok(fields(result)?.get("timedout").and_then(Value::as_map).is_some_and(|timeout| timeout.holds("period")))
+    Ok(fields(result)?.get("timedout").and_then(Value::as_map).is_some_and(|timeout| timeout.is_true("period")))
 }
 
 /// A task that did not run in the background has both started and finished.

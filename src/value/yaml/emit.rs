@@ -1,4 +1,4 @@
-//! Writes YAML as Ansible does, to the byte, so that no file changes on the day of a switch.
+//! Writes YAML byte for byte as Ansible does, so that switching from Ansible to runbook changes no generated file.
 
 mod scalar;
 #[cfg(test)]
@@ -11,12 +11,12 @@ use scalar::Scalar;
 
 /// The arguments of PyYAML's `dump`.
 #[derive(Clone, Debug)]
-pub struct Style {
-    /// From 2 to 9. Anything else means 2.
+pub struct YamlStyle {
+    /// The number of spaces for each level, from 2 to 9. Any other number is treated as 2.
     pub indent: usize,
-    /// The column after which lines are folded. Twice the indent or less means 80.
+    /// The column after which lines are folded. A width of twice the indent or less is treated as 80.
     pub width: usize,
-    /// Whether collections go in brackets. With `None`, those that hold only scalars do.
+    /// Whether collections use flow style (brackets). With `None`, only collections of scalars do.
     pub flow: Option<bool>,
     pub quoting: Quoting,
     pub sort_keys: bool,
@@ -25,7 +25,7 @@ pub struct Style {
     pub explicit_end: bool,
 }
 
-/// The form that a scalar takes where its content allows.
+/// The preferred style of scalars. A scalar whose content does not allow that style is quoted instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quoting {
     Plain,
@@ -33,26 +33,33 @@ pub enum Quoting {
     Double,
     Literal,
     Folded,
-    /// Literal for text of several lines, else plain.
+    /// `Literal` for text of several lines, and `Plain` otherwise.
     Readable,
 }
 
-impl Default for Style {
+impl Default for YamlStyle {
     fn default() -> Self {
-        let (canonical, explicit_start, explicit_end) = Default::default();
-        let quoting = Quoting::Plain;
-        Self { indent: 2, width: 80, flow: None, quoting, sort_keys: true, canonical, explicit_start, explicit_end }
+        Self {
+            indent: 2,
+            width: 80,
+            flow: None,
+            quoting: Quoting::Plain,
+            sort_keys: true,
+            canonical: false,
+            explicit_start: false,
+            explicit_end: false,
+        }
     }
 }
 
-/// Block-style YAML with keys in their own order, for people to read in diffs.
+/// Writes block-style YAML with unsorted keys, for people to read in diffs.
 pub fn to_block(value: &Value) -> String {
     let quoting = Quoting::Readable;
-    dump(value, &Style { width: usize::MAX, flow: Some(false), quoting, sort_keys: false, ..Style::default() })
+    dump(value, &YamlStyle { width: usize::MAX, flow: Some(false), quoting, sort_keys: false, ..YamlStyle::default() })
 }
 
-/// One document. A collection that appears twice is written twice, never as an alias.
-pub fn dump(value: &Value, style: &Style) -> String {
+/// Writes one YAML document. A collection that appears twice is written twice, never as an alias.
+pub fn dump(value: &Value, style: &YamlStyle) -> String {
     let mut style = style.clone();
     if !(2..=9).contains(&style.indent) {
         style.indent = 2;
@@ -60,64 +67,67 @@ pub fn dump(value: &Value, style: &Style) -> String {
     if style.width <= style.indent * 2 {
         style.width = 80;
     }
-    let mut emitter = Emitter { style, after_space: true, only_indentation: true, ..Emitter::default() };
-    emitter.document(value);
+    let mut emitter = Emitter { style, after_space: true, is_only_indentation: true, ..Emitter::default() };
+    emitter.write_document(value);
     emitter.out
 }
 
 #[derive(Default)]
 struct Emitter {
-    style: Style,
+    style: YamlStyle,
     out: String,
     column: usize,
-    /// `None` outside every node.
-    margin: Option<usize>,
+    /// The column at which the lines of the current node start. It is `None` outside the root node.
+    current_indent: Option<usize>,
     in_flow: bool,
     after_space: bool,
-    /// The line so far holds only spaces and the `-`, `?` and `:` that count as indentation.
-    only_indentation: bool,
-    /// The last block scalar keeps its final blank lines, so the document needs an end marker.
-    open_ended: bool,
+    /// Whether the line so far holds only spaces and the indicators `-`, `?` and `:`, which count as indentation.
+    is_only_indentation: bool,
+    /// Whether the last block scalar keeps its final blank lines. If so, the document needs an end marker.
+    is_open_ended: bool,
 }
 
 impl Emitter {
-    fn document(&mut self, value: &Value) {
+    fn write_document(&mut self, value: &Value) {
         if self.style.explicit_start || self.style.canonical {
-            self.word("---");
+            self.write_token("---");
         }
         if self.style.canonical {
-            self.fresh_line();
+            self.write_indent();
         }
-        self.node(value, false);
-        self.fresh_line();
-        if self.style.explicit_end || self.open_ended {
+        self.write_node(value, false);
+        self.write_indent();
+        if self.style.explicit_end || self.is_open_ended {
             self.out.push_str("...\n");
         }
     }
 
-    fn node(&mut self, value: &Value, in_mapping: bool) {
+    fn write_node(&mut self, value: &Value, in_mapping: bool) {
         match value {
-            Value::List(items) if self.wants_flow(items.iter()) => {
-                self.flow_collection("!!seq", ["[", "]"], items.iter(), |this, item| this.node(item, false));
+            Value::List(items) if self.uses_flow_style(items.iter()) => {
+                self.write_flow_collection("!!seq", ["[", "]"], items.iter(), |emitter, item| {
+                    emitter.write_node(item, false)
+                });
             }
-            Value::List(items) => self.block_list(items, in_mapping),
-            Value::Map(map) if self.wants_flow(map.iter().flat_map(|(key, value)| [key, value])) => {
-                self.flow_collection("!!map", ["{", "}"], self.entries(map), Self::flow_entry);
+            Value::List(items) => self.write_block_list(items, in_mapping),
+            Value::Map(map) if self.uses_flow_style(map.iter().flat_map(|(key, value)| [key, value])) => {
+                self.write_flow_collection("!!map", ["{", "}"], self.ordered_entries(map), Self::write_flow_entry);
             }
-            Value::Map(map) => self.block_map(map),
-            scalar => self.scalar(&Scalar::new(scalar, self.style.quoting), false),
+            Value::Map(map) => self.write_block_map(map),
+            scalar => self.write_scalar(&Scalar::new(scalar, self.style.quoting), false),
         }
     }
 
-    fn wants_flow<'a>(&self, children: impl Iterator<Item = &'a Value>) -> bool {
+    fn uses_flow_style<'a>(&self, children: impl Iterator<Item = &'a Value>) -> bool {
         let mut children = children.peekable();
-        let is_bare = |child: &Value| !matches!(child, Value::List(_) | Value::Map(_) | Value::Bytes(_));
+        let is_inline_scalar = |child: &Value| !matches!(child, Value::List(_) | Value::Map(_) | Value::Bytes(_));
         let forced = self.in_flow || self.style.canonical || children.peek().is_none();
-        forced || self.style.flow.unwrap_or_else(|| self.style.quoting == Quoting::Plain && children.all(is_bare))
+        forced
+            || self.style.flow.unwrap_or_else(|| self.style.quoting == Quoting::Plain && children.all(is_inline_scalar))
     }
 
-    /// Keys that cannot be compared with each other stay in their own order.
-    fn entries<'a>(&self, map: &'a Map) -> Vec<(&'a Value, &'a Value)> {
+    /// The entries in the order in which to write them. They stay unsorted if the keys cannot be compared.
+    fn ordered_entries<'a>(&self, map: &'a Map) -> Vec<(&'a Value, &'a Value)> {
         let mut entries: Vec<_> = map.iter().collect();
         let comparable = || map.keys().zip(map.keys().skip(1)).all(|(a, b)| a.compare(b).is_some());
         if self.style.sort_keys && comparable() {
@@ -126,34 +136,34 @@ impl Emitter {
         entries
     }
 
-    fn block_list(&mut self, items: &[Value], in_mapping: bool) {
-        let outer = self.margin;
-        if !in_mapping || self.only_indentation {
-            self.margin = Some(outer.map_or(0, |margin| margin + self.style.indent));
+    fn write_block_list(&mut self, items: &[Value], in_mapping: bool) {
+        let outer = self.current_indent;
+        if !in_mapping || self.is_only_indentation {
+            self.current_indent = Some(outer.map_or(0, |margin| margin + self.style.indent));
         }
         for item in items {
-            self.bullet("-");
-            self.node(item, false);
+            self.write_block_indicator("-");
+            self.write_node(item, false);
         }
-        self.margin = outer;
+        self.current_indent = outer;
     }
 
-    fn block_map(&mut self, map: &Map) {
-        let outer = self.margin;
-        self.margin = Some(outer.map_or(0, |margin| margin + self.style.indent));
-        for (key, value) in self.entries(map) {
-            self.fresh_line();
-            if !self.simple_key(key) {
-                self.bullet("?");
-                self.node(key, true);
-                self.bullet(":");
+    fn write_block_map(&mut self, map: &Map) {
+        let outer = self.current_indent;
+        self.current_indent = Some(outer.map_or(0, |margin| margin + self.style.indent));
+        for (key, value) in self.ordered_entries(map) {
+            self.write_indent();
+            if !self.try_write_simple_key(key) {
+                self.write_block_indicator("?");
+                self.write_node(key, true);
+                self.write_block_indicator(":");
             }
-            self.node(value, true);
+            self.write_node(value, true);
         }
-        self.margin = outer;
+        self.current_indent = outer;
     }
 
-    fn flow_collection<T>(
+    fn write_flow_collection<T>(
         &mut self,
         tag: &str,
         [open, close]: [&str; 2],
@@ -161,97 +171,105 @@ impl Emitter {
         write: impl Fn(&mut Self, T),
     ) {
         if self.style.canonical {
-            self.word(tag);
+            self.write_token(tag);
         }
-        self.word(open);
+        self.write_token(open);
         self.after_space = true;
-        let (outer, was_in_flow) = (self.deepen(), std::mem::replace(&mut self.in_flow, true));
-        let mut any = false;
+        let outer = self.increase_indent();
+        let was_in_flow = std::mem::replace(&mut self.in_flow, true);
+        let mut has_children = false;
         for child in children {
-            if std::mem::replace(&mut any, true) {
+            if std::mem::replace(&mut has_children, true) {
                 self.write(",");
             }
-            self.fold_if_due();
+            self.fold_if_needed();
             write(self, child);
         }
-        (self.margin, self.in_flow) = (outer, was_in_flow);
-        if self.style.canonical && any {
+        self.current_indent = outer;
+        self.in_flow = was_in_flow;
+        if self.style.canonical && has_children {
             self.write(",");
-            self.fresh_line();
+            self.write_indent();
         }
         self.write(close);
     }
 
-    fn flow_entry(&mut self, (key, value): (&Value, &Value)) {
-        if self.style.canonical || !self.simple_key(key) {
-            self.word("?");
-            self.node(key, true);
-            self.fold_if_due();
-            self.word(":");
+    fn write_flow_entry(&mut self, (key, value): (&Value, &Value)) {
+        if self.style.canonical || !self.try_write_simple_key(key) {
+            self.write_token("?");
+            self.write_node(key, true);
+            self.fold_if_needed();
+            self.write_token(":");
         }
-        self.node(value, true);
+        self.write_node(value, true);
     }
 
-    /// Writes `key:`, if the key is a short scalar of one line.
-    fn simple_key(&mut self, key: &Value) -> bool {
+    /// Writes `key:` if the key is a short scalar on one line, and returns whether it did.
+    fn try_write_simple_key(&mut self, key: &Value) -> bool {
         if matches!(key, Value::List(_) | Value::Map(_)) {
             return false;
         }
         let scalar = Scalar::new(key, self.style.quoting);
-        let simple = scalar.fits_a_simple_key();
-        if simple {
-            self.scalar(&scalar, true);
+        let is_simple = scalar.fits_a_simple_key();
+        if is_simple {
+            self.write_scalar(&scalar, true);
             self.write(":");
         }
-        simple
+        is_simple
     }
 
-    /// Moves the margin in for a scalar or a bracketed collection, and returns the one before.
-    fn deepen(&mut self) -> Option<usize> {
-        self.margin.replace(self.margin.unwrap_or(0) + self.style.indent)
+    /// Indents one level further for a scalar or a flow collection, and returns the previous indentation.
+    fn increase_indent(&mut self) -> Option<usize> {
+        self.current_indent.replace(self.current_indent.unwrap_or(0) + self.style.indent)
     }
 
-    fn fold_if_due(&mut self) {
+    fn fold_if_needed(&mut self) {
         if self.style.canonical || self.column > self.style.width {
-            self.fresh_line();
+            self.write_indent();
         }
     }
 
-    /// Goes to the margin, on a new line unless this one can still take it.
-    fn fresh_line(&mut self) {
-        let margin = self.margin.unwrap_or(0);
-        if !self.only_indentation || self.column > margin || (self.column == margin && !self.after_space) {
-            self.line_break('\n');
+    /// Moves to the current indentation. It starts a new line first, unless the line so far is only indentation that
+    /// ends at or before that column.
+    fn write_indent(&mut self) {
+        let margin = self.current_indent.unwrap_or(0);
+        if !self.is_only_indentation || self.column > margin || (self.column == margin && !self.after_space) {
+            self.write_line_break('\n');
         }
         self.out.extend(std::iter::repeat_n(' ', margin - self.column));
-        (self.column, self.after_space) = (margin, true);
+        self.column = margin;
+        self.after_space = true;
     }
 
-    fn line_break(&mut self, line_break: char) {
+    fn write_line_break(&mut self, line_break: char) {
         self.out.push(line_break);
-        (self.column, self.after_space, self.only_indentation) = (0, true, true);
+        self.column = 0;
+        self.after_space = true;
+        self.is_only_indentation = true;
     }
 
-    fn bullet(&mut self, bullet: &str) {
-        self.fresh_line();
-        self.write(bullet);
-        self.only_indentation = true;
+    fn write_block_indicator(&mut self, indicator: &str) {
+        self.write_indent();
+        self.write(indicator);
+        self.is_only_indentation = true;
     }
 
-    /// Writes `text` apart from what came before.
-    fn word(&mut self, text: &str) {
+    /// Writes `text`, with a space before it unless the output already ends in whitespace or an opening bracket.
+    fn write_token(&mut self, text: &str) {
         if !self.after_space {
-            self.put(' ');
+            self.write_char(' ');
         }
         self.write(text);
     }
 
     fn write(&mut self, text: &str) {
-        text.chars().for_each(|c| self.put(c));
+        text.chars().for_each(|c| self.write_char(c));
     }
 
-    fn put(&mut self, c: char) {
+    fn write_char(&mut self, c: char) {
         self.out.push(c);
-        (self.column, self.after_space, self.only_indentation) = (self.column + 1, false, false);
+        self.column += 1;
+        self.after_space = false;
+        self.is_only_indentation = false;
     }
 }

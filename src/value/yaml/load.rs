@@ -1,4 +1,4 @@
-//! Builds values from the parser's events.
+//! Builds values from the YAML parser's events.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -7,62 +7,67 @@ use std::sync::Arc;
 use granit_parser::{Event, ScalarStyle, ScanError, Span, Tag};
 
 use super::scalar;
-use super::syntax::{self, DEEPEST, Events};
+use super::syntax::{self, Events, MAX_DEPTH};
 use crate::value::vault::Encrypted;
-use crate::value::{Error, Map, Place, Result, Source, Text, Value};
+use crate::value::{Error, Location, Map, Result, SourceText, Text, Value};
 
-/// How much the aliases of a file may add to it, counting the bytes of text and `NODE_SIZE` for each value.
-const LARGEST_EXPANSION: usize = 64 << 20;
+/// The most that aliases may add to a file's size. Each value counts as `NODE_SIZE` plus the bytes of its text.
+const MAX_ALIAS_EXPANSION: usize = 64 << 20;
 const NODE_SIZE: usize = 16;
 
-/// Each mend reads the text again; this many bytes may be read again in all.
-const MENDING_BUDGET: usize = 64 << 20;
+/// Each workaround for the parser makes the whole text be parsed again. This limits the total of bytes parsed again.
+const MAX_REPARSED_BYTES: usize = 64 << 20;
 
+/// Loads the documents of one source, which is either a project file (trusted) or data (never a template).
 #[derive(Clone, Copy)]
-pub(super) struct Loader<'a> {
-    source: &'a Arc<Source>,
-    warn: &'a dyn Fn(String, &Place),
-    trusted: bool,
+pub(super) struct YamlLoader<'a> {
+    source: &'a Arc<SourceText>,
+    warn: &'a dyn Fn(String, &Location),
+    is_trusted: bool,
     is_json: bool,
 }
 
-impl<'a> Loader<'a> {
-    pub(super) fn for_project(source: &'a Arc<Source>, warn: &'a dyn Fn(String, &Place)) -> Self {
+impl<'a> YamlLoader<'a> {
+    pub(super) fn for_project(source: &'a Arc<SourceText>, warn: &'a dyn Fn(String, &Location)) -> Self {
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(without_bom(&source.text)).is_ok();
-        Self { source, warn, trusted: true, is_json }
+        Self { source, warn, is_trusted: true, is_json }
     }
 
-    pub(super) fn for_data(source: &'a Arc<Source>) -> Self {
-        Self { source, warn: &|_, _| (), trusted: false, is_json: false }
+    pub(super) fn for_data(source: &'a Arc<SourceText>) -> Self {
+        Self { source, warn: &|_, _| (), is_trusted: false, is_json: false }
     }
 
-    pub(super) fn all(self) -> Result<Vec<Value>> {
+    pub(super) fn load_all(self) -> Result<Vec<Value>> {
         Ok(self.documents()?.into_iter().map(|(value, _)| value).collect())
     }
 
-    pub(super) fn single(self) -> Result<Value> {
+    pub(super) fn load_single(self) -> Result<Value> {
         let mut documents = self.documents()?.into_iter();
         match (documents.next(), documents.next()) {
-            (_, Some((_, place))) => Err(Error::syntax("expected one YAML document, but a second starts here")
-                .at(&place)
+            (_, Some((_, location))) => Err(Error::syntax("expected one YAML document, but a second starts here")
+                .at(&location)
                 .hint("remove this `---`")),
             (first, None) => Ok(first.map(|(value, _)| value).unwrap_or_default()),
         }
     }
 
-    fn documents(self) -> Result<Vec<(Value, Place)>> {
+    fn documents(self) -> Result<Vec<(Value, Location)>> {
         let mut text = Cow::from(without_bom(&self.source.text));
-        let mut mends_left = MENDING_BUDGET / (text.len() + 1);
+        let mut retries_left = MAX_REPARSED_BYTES / (text.len() + 1);
         loop {
-            let builder = Builder { loader: self, events: syntax::events(&text), anchors: HashMap::new(), expanded: 0 };
+            let builder =
+                ValueBuilder { loader: self, events: syntax::events(&text), anchors: HashMap::new(), expanded_size: 0 };
             let error = match builder.documents() {
                 Ok(documents) => return Ok(documents),
-                Err(Fault::Content(error)) => return Err(error),
-                Err(Fault::Grammar(error)) => error,
+                Err(BuildError::Content(error)) => return Err(error),
+                Err(BuildError::Parser(error)) => error,
             };
-            match syntax::mend(&text, &error, self.is_json) {
-                Some(mended) if mends_left > 0 => (text, mends_left) = (mended.into(), mends_left - 1),
-                _ => return Err(syntax::explain(self.source, &error)),
+            match syntax::apply_workaround(&text, &error, self.is_json) {
+                Some(fixed) if retries_left > 0 => {
+                    text = fixed.into();
+                    retries_left -= 1;
+                }
+                _ => return Err(syntax::describe_error(self.source, &error)),
             }
         }
     }
@@ -72,12 +77,14 @@ fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
 }
 
-enum Fault {
-    Grammar(Box<ScanError>),
+enum BuildError {
+    /// The parser rejected the text. There may be a workaround.
+    Parser(Box<ScanError>),
+    /// The text parses but cannot be loaded, for example because of an unknown tag.
     Content(Error),
 }
 
-impl From<Error> for Fault {
+impl From<Error> for BuildError {
     fn from(error: Error) -> Self {
         Self::Content(error)
     }
@@ -85,95 +92,103 @@ impl From<Error> for Fault {
 
 /// A value, with the size and height that it would have if its aliases were written out.
 #[derive(Clone, Default)]
-struct Node {
+struct YamlNode {
     value: Value,
     size: usize,
     height: usize,
 }
 
-impl Node {
-    /// Counts `child` in, and gives its value.
-    fn adopt(&mut self, child: Node) -> Value {
+impl YamlNode {
+    /// Adds the size and height of `child` to this node's, and returns the child's value.
+    fn add_child(&mut self, child: YamlNode) -> Value {
         self.size += child.size;
         self.height = self.height.max(child.height + 1);
         child.value
     }
 }
 
-/// What a node inherits from those around it.
+/// What a node inherits from its ancestors.
 #[derive(Clone, Copy)]
-struct Within {
+struct NodeContext {
     depth: usize,
-    trusted: bool,
+    is_trusted: bool,
 }
 
-struct Builder<'a> {
-    loader: Loader<'a>,
+/// The state of one pass over the parser's events.
+struct ValueBuilder<'a> {
+    loader: YamlLoader<'a>,
     events: Events<'a>,
-    anchors: HashMap<usize, Node>,
-    expanded: usize,
+    anchors: HashMap<usize, YamlNode>,
+    /// The total size that aliases have added so far.
+    expanded_size: usize,
 }
 
-impl<'a> Builder<'a> {
-    fn documents(mut self) -> Result<Vec<(Value, Place)>, Fault> {
+impl<'a> ValueBuilder<'a> {
+    fn documents(mut self) -> Result<Vec<(Value, Location)>, BuildError> {
         let mut documents = Vec::new();
         loop {
-            match self.next()? {
+            match self.next_event()? {
                 (Event::StreamEnd { .. }, _) => return Ok(documents),
                 (Event::DocumentStart { .. }, start) => {
-                    let (event, span) = self.next()?;
-                    let root = self.node(event, &span, Within { depth: 0, trusted: self.loader.trusted })?;
-                    documents.push((root.value, self.place(&start)));
+                    let (event, span) = self.next_event()?;
+                    let root =
+                        self.build_node(event, &span, NodeContext { depth: 0, is_trusted: self.loader.is_trusted })?;
+                    documents.push((root.value, self.location(&start)));
                 }
                 _ => {}
             }
         }
     }
 
-    fn next(&mut self) -> Result<(Event<'a>, Span), Fault> {
+    fn next_event(&mut self) -> Result<(Event<'a>, Span), BuildError> {
         let next = self.events.next().ok_or_else(|| Error::syntax("the YAML ends too early"))?;
-        next.map_err(|error| Fault::Grammar(error.into()))
+        next.map_err(|error| BuildError::Parser(error.into()))
     }
 
-    fn place(&self, span: &Span) -> Place {
-        syntax::place(self.loader.source, &span.start)
+    fn location(&self, span: &Span) -> Location {
+        syntax::marker_location(self.loader.source, &span.start)
     }
 
-    fn refuse(&self, error: Error, span: &Span) -> Fault {
-        error.at(&self.place(span)).into()
+    fn error_at(&self, error: Error, span: &Span) -> BuildError {
+        error.at(&self.location(span)).into()
     }
 
-    fn node(&mut self, event: Event<'a>, span: &Span, within: Within) -> Result<Node, Fault> {
+    fn build_node(&mut self, event: Event<'a>, span: &Span, context: NodeContext) -> Result<YamlNode, BuildError> {
         let tag = event.tag().map(tag_name);
-        let within = Within { trusted: within.trusted && tag.as_deref() != Some("!unsafe"), ..within };
-        let inside = Within { depth: within.depth + 1, ..within };
+        let context = NodeContext { is_trusted: context.is_trusted && tag.as_deref() != Some("!unsafe"), ..context };
+        let child_context = NodeContext { depth: context.depth + 1, ..context };
         let node = match (&event, tag.as_deref()) {
             (Event::Scalar { value, style, .. }, tag) => {
                 let size = NODE_SIZE + value.len();
-                let value = self.scalar(value, style, tag, span, within).map_err(|error| self.refuse(error, span))?;
-                Node { value, size, height: 0 }
+                let value =
+                    self.build_scalar(value, style, tag, span, context).map_err(|error| self.error_at(error, span))?;
+                YamlNode { value, size, height: 0 }
             }
             (Event::Alias { anchor_id, .. }, _) => {
-                return self.alias(*anchor_id, within).map_err(|error| self.refuse(error, span));
+                return self.resolve_alias(*anchor_id, context).map_err(|error| self.error_at(error, span));
             }
             (Event::UnresolvedAlias { name, .. }, _) => {
-                let name = if self.loader.source.confidential { "…" } else { name };
+                let name = if self.loader.source.is_confidential { "…" } else { name };
                 let error = Error::syntax(format!("no anchor `&{name}` comes before this alias"));
-                return Err(self.refuse(error.hint("put quotes around text that starts with `*`"), span));
+                return Err(self.error_at(error.hint("put quotes around text that starts with `*`"), span));
             }
-            _ if inside.depth > DEEPEST => return Err(self.refuse(syntax::too_deep(), span)),
-            (Event::SequenceStart { .. }, None | Some("!" | "!unsafe" | "!!seq")) => self.list(inside)?,
+            _ if child_context.depth > MAX_DEPTH => return Err(self.error_at(syntax::too_deep_error(), span)),
+            (Event::SequenceStart { .. }, None | Some("!" | "!unsafe" | "!!seq")) => self.build_list(child_context)?,
             (Event::SequenceStart { .. }, Some("!!omap" | "!!pairs")) => {
-                let list = self.list(inside)?;
+                let list = self.build_list(child_context)?;
                 let entries = list.value.as_items().iter().filter_map(Value::as_map).flatten();
-                Node { value: entries.map(|(key, value)| vec![key, value]).collect(), ..list }
+                YamlNode { value: entries.map(|(key, value)| vec![key, value]).collect(), ..list }
             }
-            (Event::MappingStart { .. }, None | Some("!" | "!unsafe" | "!!map")) => self.mapping(inside)?,
+            (Event::MappingStart { .. }, None | Some("!" | "!unsafe" | "!!map")) => {
+                self.build_mapping(child_context)?
+            }
             (Event::MappingStart { .. }, Some("!!set")) => {
-                let set = self.mapping(inside)?;
-                Node { value: set.value.as_map().into_iter().flat_map(|map| map.keys()).collect(), ..set }
+                let set = self.build_mapping(child_context)?;
+                YamlNode { value: set.value.as_map().into_iter().flat_map(|map| map.keys()).collect(), ..set }
             }
-            (_, tag) => return Err(self.refuse(self.wrong_tag(tag.unwrap_or_default(), "a list or mapping"), span)),
+            (_, tag) => {
+                return Err(self.error_at(self.wrong_tag_error(tag.unwrap_or_default(), "a list or mapping"), span));
+            }
         };
         if let Some(anchor) = event.anchor_id() {
             self.anchors.insert(anchor, node.clone());
@@ -181,85 +196,95 @@ impl<'a> Builder<'a> {
         Ok(node)
     }
 
-    fn alias(&mut self, anchor: usize, within: Within) -> Result<Node> {
+    fn resolve_alias(&mut self, anchor: usize, context: NodeContext) -> Result<YamlNode> {
         let node = self.anchors.get(&anchor).ok_or_else(|| Error::syntax("this alias is inside its own anchor"))?;
-        self.expanded += node.size;
-        if self.expanded > LARGEST_EXPANSION {
-            return Err(Error::syntax(format!("aliases expand past the limit of {} MiB", LARGEST_EXPANSION >> 20)));
+        self.expanded_size += node.size;
+        if self.expanded_size > MAX_ALIAS_EXPANSION {
+            return Err(Error::syntax(format!("aliases expand past the limit of {} MiB", MAX_ALIAS_EXPANSION >> 20)));
         }
-        if within.depth + node.height > DEEPEST {
-            return Err(syntax::too_deep());
+        if context.depth + node.height > MAX_DEPTH {
+            return Err(syntax::too_deep_error());
         }
-        let value = if within.trusted == self.loader.trusted { node.value.clone() } else { distrust(&node.value) };
-        Ok(Node { value, ..*node })
+        let value =
+            if context.is_trusted == self.loader.is_trusted { node.value.clone() } else { to_untrusted(&node.value) };
+        Ok(YamlNode { value, ..*node })
     }
 
-    fn scalar(&self, text: &str, style: &ScalarStyle, tag: Option<&str>, span: &Span, within: Within) -> Result<Value> {
+    fn build_scalar(
+        &self,
+        text: &str,
+        style: &ScalarStyle,
+        tag: Option<&str>,
+        span: &Span,
+        context: NodeContext,
+    ) -> Result<Value> {
         let as_text = || {
-            let mut place = self.place(span);
+            let mut location = self.location(span);
             if style.is_single_quoted() || style.is_double_quoted() {
-                place.column += 1;
+                location.column += 1;
             } else if !style.is_plain() && !text.trim().is_empty() {
-                // The parser skips the empty lines with which a block scalar starts.
-                place.line -= text.bytes().take_while(|byte| *byte == b'\n').count().min(place.line - 1);
+                // The parser's span leaves out the empty lines at the start of a block scalar.
+                location.line -= text.bytes().take_while(|byte| *byte == b'\n').count().min(location.line - 1);
             }
-            if within.trusted { Text::written(text, place) } else { Text::literal(text, place) }
+            if context.is_trusted { Text::trusted(text, location) } else { Text::untrusted(text, location) }
         };
         let typed = match tag {
             None if style.is_plain() && self.loader.is_json => scalar::resolve_json(text),
             None | Some("!unsafe") if style.is_plain() => scalar::resolve_plain(text),
             Some("!") => scalar::resolve_plain(text),
             None | Some("!unsafe" | "!!str" | "!!python/str" | "!!python/unicode") => None,
-            Some("!vault" | "!vault-encrypted") => Some(Encrypted::value(as_text())),
+            Some("!vault" | "!vault-encrypted") => Some(Encrypted::new_value(as_text())),
             Some(tag) => {
-                let read = tag.strip_prefix("!!").and_then(scalar::reader_for);
-                Some(read.and_then(|read| read(text)).ok_or_else(|| self.wrong_tag(tag, "this value"))?)
+                let read = tag.strip_prefix("!!").and_then(scalar::parser_for_tag);
+                Some(read.and_then(|read| read(text)).ok_or_else(|| self.wrong_tag_error(tag, "this value"))?)
             }
         };
         Ok(typed.unwrap_or_else(|| as_text().into()))
     }
 
-    fn wrong_tag(&self, tag: &str, target: &str) -> Error {
-        // What follows a `!` in a vault is most likely a password.
-        let tag = if self.loader.source.confidential { "!…" } else { tag };
+    fn wrong_tag_error(&self, tag: &str, target: &str) -> Error {
+        // In a vault, text after a `!` is most likely a password, so it is not shown.
+        let tag = if self.loader.source.is_confidential { "!…" } else { tag };
         let error = Error::syntax(format!("the tag `{tag}` cannot be applied to {target}"));
         error.suggest(tag, ["!vault", "!unsafe"]).hint("put quotes around text that starts with `!`")
     }
 
-    fn list(&mut self, within: Within) -> Result<Node, Fault> {
-        let (mut list, mut items) = (Node { size: NODE_SIZE, height: 1, ..Node::default() }, Vec::new());
+    fn build_list(&mut self, context: NodeContext) -> Result<YamlNode, BuildError> {
+        let mut list = YamlNode { size: NODE_SIZE, height: 1, ..YamlNode::default() };
+        let mut items = Vec::new();
         loop {
-            match self.next()? {
-                (Event::SequenceEnd { .. }, _) => return Ok(Node { value: Value::List(items.into()), ..list }),
-                (event, span) => items.push(list.adopt(self.node(event, &span, within)?)),
+            match self.next_event()? {
+                (Event::SequenceEnd { .. }, _) => return Ok(YamlNode { value: Value::List(items.into()), ..list }),
+                (event, span) => items.push(list.add_child(self.build_node(event, &span, context)?)),
             }
         }
     }
 
-    fn mapping(&mut self, within: Within) -> Result<Node, Fault> {
-        let mut mapping = Node { size: NODE_SIZE, height: 1, ..Node::default() };
-        let (mut own, mut merged) = (Map::new(), Map::new());
+    fn build_mapping(&mut self, context: NodeContext) -> Result<YamlNode, BuildError> {
+        let mut mapping = YamlNode { size: NODE_SIZE, height: 1, ..YamlNode::default() };
+        let mut own = Map::new();
+        let mut merged = Map::new();
         loop {
-            let (event, key_span) = self.next()?;
+            let (event, key_span) = self.next_event()?;
             if matches!(event, Event::MappingEnd { .. }) {
                 break;
             }
             let is_merge =
                 matches!(&event, Event::Scalar { value, style, tag: None, .. } if value == "<<" && style.is_plain());
-            let key = mapping.adopt(self.node(event, &key_span, within)?);
+            let key = mapping.add_child(self.build_node(event, &key_span, context)?);
             if matches!(key, Value::List(_) | Value::Map(_)) {
                 let error = Error::syntax(format!("invalid YAML: {} cannot be a key", key.kind()));
-                let error = if key.as_map().is_some() { error.hint(syntax::QUOTE_TEMPLATES) } else { error };
-                return Err(self.refuse(error, &key_span));
+                let error = if key.as_map().is_some() { error.hint(syntax::QUOTE_TEMPLATE_HINT) } else { error };
+                return Err(self.error_at(error, &key_span));
             }
-            let (event, span) = self.next()?;
-            let value = mapping.adopt(self.node(event, &span, within)?);
+            let (event, span) = self.next_event()?;
+            let value = mapping.add_child(self.build_node(event, &span, context)?);
             if is_merge {
-                merge(&mut merged, &value).map_err(|error| self.refuse(error, &key_span))?;
+                merge(&mut merged, &value).map_err(|error| self.error_at(error, &key_span))?;
                 continue;
             }
             if own.contains_key(&key) {
-                (self.loader.warn)(format!("the key `{key}` is given twice; the last wins"), &self.place(&key_span));
+                (self.loader.warn)(format!("the key `{key}` is given twice; the last wins"), &self.location(&key_span));
             }
             own.replace(key, value);
         }
@@ -267,41 +292,47 @@ impl<'a> Builder<'a> {
             merged.overlay(&own);
             own = merged;
         }
-        let tagged = if self.loader.is_json { tagged_in_json(&own) } else { None };
-        Ok(Node { value: tagged.unwrap_or_else(|| own.into()), ..mapping })
+        let tagged = if self.loader.is_json { decode_json_tag(&own) } else { None };
+        Ok(YamlNode { value: tagged.unwrap_or_else(|| own.into()), ..mapping })
     }
 }
 
-/// The tag as people write it, whatever handle the document gave it.
+/// The tag in its usual short form, such as `!!str`, whichever handle the document used for it.
 fn tag_name(tag: &Tag) -> String {
     let full = [tag.handle(), tag.suffix()].concat();
     full.strip_prefix("tag:yaml.org,2002:").map(|name| format!("!!{name}")).unwrap_or(full)
 }
 
-/// Adds what a `<<` key names. Of several mappings, the first wins.
+/// Adds the mappings under a `<<` key to `merged`. If several have the same key, the first wins.
 fn merge(merged: &mut Map, sources: &Value) -> Result<()> {
     for source in sources.as_list().unwrap_or(std::slice::from_ref(sources)).iter().rev() {
-        let wrong = || Error::syntax(format!("`<<` takes a mapping or a list of mappings, not {}", source.kind()));
-        merged.overlay(source.as_map().ok_or_else(wrong)?);
+        let not_a_mapping =
+            || Error::syntax(format!("`<<` takes a mapping or a list of mappings, not {}", source.kind()));
+        merged.overlay(source.as_map().ok_or_else(not_a_mapping)?);
     }
     Ok(())
 }
 
 /// JSON has no tags, so Ansible writes `!vault` and `!unsafe` values as objects with one key.
-fn tagged_in_json(object: &Map) -> Option<Value> {
+fn decode_json_tag(object: &Map) -> Option<Value> {
     let (key, value) = object.first().filter(|_| object.len() == 1)?;
     match key.as_str()? {
-        "__ansible_vault" => Some(Encrypted::value(value.as_text()?.clone())),
-        "__ansible_unsafe" => Some(distrust(value)),
+        "__ansible_vault" => Some(Encrypted::new_value(value.as_text()?.clone())),
+        "__ansible_unsafe" => Some(to_untrusted(value)),
         _ => None,
     }
 }
 
-fn distrust(value: &Value) -> Value {
+/// Copies a value with all of its text marked as untrusted, so that none of it is rendered as a template.
+fn to_untrusted(value: &Value) -> Value {
     match value {
-        Value::Text(text) => text.place().map_or(text.clone(), |at| Text::literal(text.shared(), at.clone())).into(),
-        Value::List(items) => items.iter().map(distrust).collect(),
-        Value::Map(map) => map.iter().map(|(key, value)| (distrust(key), distrust(value))).collect::<Map>().into(),
+        Value::Text(text) => {
+            text.location().map_or(text.clone(), |location| Text::untrusted(text.to_shared(), location.clone())).into()
+        }
+        Value::List(items) => items.iter().map(to_untrusted).collect(),
+        Value::Map(map) => {
+            map.iter().map(|(key, value)| (to_untrusted(key), to_untrusted(value))).collect::<Map>().into()
+        }
         other => other.clone(),
     }
 }

@@ -1,6 +1,7 @@
-//! YAML 1.1 as PyYAML reads and writes it, with positions.
+//! YAML 1.1 as PyYAML reads and writes it, with source locations.
 //!
-//! A text's place is that of its first character: inside the quotes, or on a block scalar's first line of content.
+//! The location of a text value is that of its first character: inside the quotes, or on a block scalar's first line of
+//! content.
 
 pub mod emit;
 mod load;
@@ -12,19 +13,20 @@ use std::sync::Arc;
 pub use emit::to_block;
 pub use scalar::resolve_plain;
 
-use super::{Place, Result, Source, Value};
+use super::{Location, Result, SourceText, Value};
 
-/// The one document of a project's YAML or JSON file. Its text may be templated. An empty file gives null.
-pub fn load_project(source: &Arc<Source>, warn: &dyn Fn(String, &Place)) -> Result<Value> {
-    load::Loader::for_project(source, warn).single()
+/// Loads a project's YAML or JSON file, which must hold one document. Its text is trusted, so it can be rendered as a
+/// template. An empty file gives null.
+pub fn load_project(source: &Arc<SourceText>, warn: &dyn Fn(String, &Location)) -> Result<Value> {
+    load::YamlLoader::for_project(source, warn).load_single()
 }
 
-/// The one document of text that is data, such as a command's output. Nothing in it is ever templated.
-pub fn load_data(source: &Arc<Source>) -> Result<Value> {
-    load::Loader::for_data(source).single()
+/// Loads one document of data, such as a command's output. Nothing in it is ever rendered as a template.
+pub fn load_data(source: &Arc<SourceText>) -> Result<Value> {
+    load::YamlLoader::for_data(source).load_single()
 }
 
-/// Every document of text that is data, such as a manifest. An empty document gives null.
-pub fn load_documents(source: &Arc<Source>) -> Result<Vec<Value>> {
-    load::Loader::for_data(source).all()
+/// Like [`load_data`], for text with any number of documents, such as a manifest. An empty document gives null.
+pub fn load_documents(source: &Arc<SourceText>) -> Result<Vec<Value>> {
+    load::YamlLoader::for_data(source).load_all()
 }

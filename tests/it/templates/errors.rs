@@ -12,7 +12,7 @@ use crate::support::Project;
 
 /// Its place and its trail, each as `file:line:column`.
 fn places(error: &Error) -> Vec<String> {
-    let places = error.place.iter().chain(error.trail.iter().map(|(_, place)| place));
+    let places = error.location.iter().chain(error.related_locations.iter().map(|(_, place)| place));
     places.map(|place| place.to_string().rsplit('/').next().unwrap_or_default().to_owned()).collect()
 }
 

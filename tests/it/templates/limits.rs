@@ -88,7 +88,7 @@ fn no_jumble_of_syntax_panics() {
     proptest!(config, |(jumble in jumble)| {
         for template in [format!("{{{{ {jumble} }}}}"), format!("{{% for i in l %}}{{% {jumble} %}}{{% endfor %}}"), jumble] {
             if let Err(error) = scope.render_unless_omitted(&written(&template).into()) {
-                prop_assert!(error.place.is_some(), "{template}: {error}");
+                prop_assert!(error.location.is_some(), "{template}: {error}");
             }
         }
     });

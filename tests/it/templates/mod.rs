@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use runbook::controller::Controller;
 use runbook::template::{Scope, Templar};
-use runbook::value::{Error, Place, Result, Source, Text, Value};
+use runbook::value::{Error, Location, Result, SourceText, Text, Value};
 
 /// The variables in `fixture/vars.yml`, with that directory to look for files in.
 fn scope() -> Scope {
@@ -25,7 +25,7 @@ fn scope_of(controller: Controller) -> Scope {
 
 /// Text that is the whole of one of the project's files.
 fn written(text: &str) -> Text {
-    Text::written(text, Place::new(&Source::new("play.yml", text), 1, 1))
+    Text::trusted(text, Location::new(&SourceText::new("play.yml", text), 1, 1))
 }
 
 /// Renders on a stack of the size that the program's own threads have.

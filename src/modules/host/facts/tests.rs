@@ -7,7 +7,7 @@ use super::*;
 fn read(topic: &Topic, parts: &[(&str, &str)], paths: &str) -> String {
     let printed = parts.iter().map(|(name, text)| format!("\0\x1e{name}\0{text}\n")).join("");
     let facts = Value::from((topic.read)(&Survey::new(&printed, Default::default())));
-    let fact = |path: &str| facts.dig(&path.split('.').collect_vec()).map_or("-".into(), Value::to_string);
+    let fact = |path: &str| facts.get_path(&path.split('.').collect_vec()).map_or("-".into(), Value::to_string);
     paths.split(' ').map(fact).join("|")
 }
 

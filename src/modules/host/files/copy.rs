@@ -12,7 +12,7 @@ use super::{FileModule, LARGEST_KEPT, survey};
 use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{Entry, Look, Spot, Survey};
-use crate::value::json::{self, Style};
+use crate::value::json::{self, JsonStyle};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Copy;
@@ -81,7 +81,9 @@ impl FileModule for Copy {
 fn bytes_of(content: &Value) -> Vec<u8> {
     match content {
         Value::Bytes(bytes) => bytes.to_vec(),
-        Value::List(_) | Value::Map(_) => json::dump(content, &Style { ensure_ascii: true, ..Style::default() }).into(),
+        Value::List(_) | Value::Map(_) => {
+            json::dump(content, &JsonStyle { ensure_ascii: true, ..JsonStyle::default() }).into()
+        }
         _ => content.to_string().into(),
     }
 }

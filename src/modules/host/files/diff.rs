@@ -3,7 +3,7 @@
 use super::source::Source;
 use crate::contract::Diff;
 use crate::shell::files::{Attributes, Kind, Node, Time};
-use crate::value::json::{self, Style};
+use crate::value::json::{self, JsonStyle};
 use crate::value::{Map, Value};
 
 /// The largest content that a diff shows.
@@ -90,5 +90,5 @@ fn attributes(attributes: &Attributes) -> String {
 }
 
 fn block(fields: Map) -> String {
-    json::dump(&Value::from(fields), &Style { indent: Some(4), ..Style::default() }) + "\n"
+    json::dump(&Value::from(fields), &JsonStyle { indent: Some(4), ..JsonStyle::default() }) + "\n"
 }

@@ -2,7 +2,7 @@
 
 use crate::contract::{Args, Context};
 use crate::modules::host::target::Reader;
-use crate::value::json::{self, Style};
+use crate::value::json::{self, JsonStyle};
 use crate::value::{Error, ErrorKind, Result, Value};
 
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -31,7 +31,7 @@ fn encode(body: &Value, format: &str) -> Result<Vec<u8>> {
     Ok(match (body, format) {
         (Value::Bytes(bytes), _) => bytes.to_vec(),
         (Value::Text(text), _) => text.as_bytes().into(),
-        (_, "json") => json::dump(body, &Style { ensure_ascii: true, ..Style::default() }).into(),
+        (_, "json") => json::dump(body, &JsonStyle { ensure_ascii: true, ..JsonStyle::default() }).into(),
         (_, "form-urlencoded") => form(body)?.into(),
         (Value::Map(_) | Value::List(_), _) => {
             return Err(Error::new(format!("`body` is {}, which cannot be sent as it is", body.kind()))

@@ -169,7 +169,7 @@ impl Call {
             Some((file, name)) => {
                 Observed::Downloaded(result, download.with_file(file, &name, (args, context, host)).await?.into())
             }
-            None if result.holds("failed") || download.spot().node.is_none() => Observed::Answered(result),
+            None if result.is_true("failed") || download.spot().node.is_none() => Observed::Answered(result),
             None => Observed::Downloaded(result, download.into()),
         })
     }

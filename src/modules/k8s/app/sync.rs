@@ -306,7 +306,7 @@ impl Sync<'_> {
 
     /// Runs the SyncFail hooks, with a time limit of their own.
     async fn after_failure(&self, items: &mut [Item], failure: Error) -> Error {
-        if failure.kind == ErrorKind::Stopped || self.session.context.check_mode {
+        if failure.kind == ErrorKind::Interrupted || self.session.context.check_mode {
             return failure;
         }
         let afresh = Sync { patience: patience(self.args), hidden: Hidden::of(self.args), ..*self };

@@ -9,7 +9,7 @@ use super::fields::{only, plain, unsupported};
 use super::world::World;
 use crate::cluster::{Json, items, text};
 use crate::modules::k8s::app::{ALSO_PRUNE, WAITING};
-use crate::value::{Error, Map, Result, Source, Value, yaml};
+use crate::value::{Error, Map, Result, SourceText, Value, yaml};
 
 /// Tells a file that is not there from a repository that could not be read.
 const IS_MISSING: &str = "is_missing";
@@ -172,12 +172,12 @@ impl Reading<'_> {
         let mut files = Vec::new();
         for name in items(&helm["valueFiles"]) {
             match self.file(&self.expanded(name)?, home).await {
-                Err(error) if error.fields.holds(IS_MISSING) && helm["ignoreMissingValueFiles"] == true => {}
+                Err(error) if error.fields.is_true(IS_MISSING) && helm["ignoreMissingValueFiles"] == true => {}
                 file => files.push(file?),
             }
         }
         let values = match &helm["valuesObject"] {
-            Json::Null => yaml::load_data(&Source::new("`helm.values`", text(&helm["values"])))?.to_json(),
+            Json::Null => yaml::load_data(&SourceText::new("`helm.values`", text(&helm["values"])))?.to_json(),
             object => object.clone(),
         };
         let (mut typed, mut texts) = (Vec::new(), Vec::new());

@@ -106,7 +106,7 @@ impl Generating<'_> {
     fn list(&self, list: &Json) -> Result<Vec<Json>> {
         only(list, "list", &["elements", "elementsYaml", "template"])?;
         let more =
-            yaml::load_data(&crate::value::Source::new("`elementsYaml`", text(&list["elementsYaml"])))?.to_json();
+            yaml::load_data(&crate::value::SourceText::new("`elementsYaml`", text(&list["elementsYaml"])))?.to_json();
         items(&list["elements"]).iter().chain(items(&more)).map(|element| self.mapping(element, "an element")).collect()
     }
 

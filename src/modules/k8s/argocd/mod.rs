@@ -19,7 +19,7 @@ use super::options::GROUPS;
 use crate::cluster::Json;
 use crate::contract::{Args, Context, FileUse, Kind, ModuleEntry, Outcome, Param, Spec, TargetAccess};
 use crate::controller::all_files_under;
-use crate::value::{Error, ErrorKind, Place, Result};
+use crate::value::{Error, ErrorKind, Location, Result};
 
 pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
@@ -109,7 +109,7 @@ impl Push<'_> {
     }
 
     /// The waves (the document's and its own), the options for `k8s_app` and the place of each application that the document comes to.
-    async fn read(&mut self, document: &Document) -> Result<Vec<((i64, i64), Args, Option<Place>)>> {
+    async fn read(&mut self, document: &Document) -> Result<Vec<((i64, i64), Args, Option<Location>)>> {
         let applications: Vec<Json> = match document.kind() {
             "ApplicationSet" => generators::applications(&document.body, &self.world).await?,
             "Application" => vec![document.body.clone()],
@@ -133,7 +133,7 @@ impl Push<'_> {
         Ok(apps)
     }
 
-    async fn one(&mut self, options: &Args, place: Option<&Place>) -> Result<()> {
+    async fn one(&mut self, options: &Args, place: Option<&Location>) -> Result<()> {
         let (context, mut children) = (self.world.context, Vec::new());
         let mut sieve = |documents: &mut Vec<Document>| {
             children.extend(documents.extract_if(.., |it| is_argos(it)));
@@ -146,7 +146,7 @@ impl Push<'_> {
         let Some(failure) = failure else { return self.all(children).await };
         let failure = failure.context(format!("in the application `{}`", options.required_text("name"))).at(place);
         // A check goes on, so that it tells of every app.
-        if !context.check_mode || failure.kind == ErrorKind::Stopped {
+        if !context.check_mode || failure.kind == ErrorKind::Interrupted {
             return Err(failure);
         }
         self.outcome.failure.get_or_insert(failure);

@@ -25,7 +25,7 @@ pub(super) fn with_patience(call: Invocation, args: &Args) -> Invocation {
 
 /// As with Helm 3, the chart overrules edits by hand.
 fn overrules(args: &Args) -> bool {
-    args.get("force_conflicts").and_then(Value::to_flag).unwrap_or(true)
+    args.get("force_conflicts").and_then(Value::to_boolean).unwrap_or(true)
 }
 
 /// The way back to that revision. Helm applies it as it was applied then, and by itself keeps only ten revisions.

@@ -90,7 +90,7 @@ impl Module for Plugin {
 
 async fn with_verification(call: Invocation, args: &Args, context: &Context, helm: &Reader) -> Result<Invocation> {
     helm.require_4(args, &["keyring"]).await?;
-    let verify = args.get("verify").and_then(Value::to_flag);
+    let verify = args.get("verify").and_then(Value::to_boolean);
     if verify.is_some() && !helm.is_4().await? {
         if verify == Some(true) {
             context.warn("the plugin's signature is not checked: `verify` needs Helm 4");

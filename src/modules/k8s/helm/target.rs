@@ -124,7 +124,7 @@ fn access(args: &Args, context: &Context) -> Result<Access> {
     login.host = login.host.or_else(|| context.env("HELM_KUBEAPISERVER"));
     login.token = login.token.or_else(|| context.env("HELM_KUBETOKEN"));
     login.ca_cert = login.ca_cert.or_else(|| Some(context.controller().absolute(context.env("HELM_KUBECAFILE")?)));
-    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|it| Value::from(it).to_flag());
+    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|it| Value::from(it).to_boolean());
     login.validate_certs = login.validate_certs.or(is_insecure.map(|is_insecure| !is_insecure));
     login.resolve(context.controller())
 }

@@ -80,7 +80,8 @@ fn port(data: &Value) -> Map {
         "ipv4",
         primary.map(|it| renamed(it, &[("address", "address"), ("maskLen", "masklen")])).unwrap_or_default(),
     );
-    if let Some(global) = data.dig(&["interfaceAddressIp6", "globalUnicastIp6s"]).and_then(|all| all.as_items().last())
+    if let Some(global) =
+        data.get_path(&["interfaceAddressIp6", "globalUnicastIp6s"]).and_then(|all| all.as_items().last())
     {
         port.insert("ipv6", renamed(global, &[("address", "address"), ("subnet", "subnet")]));
     }

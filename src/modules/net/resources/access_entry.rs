@@ -118,7 +118,7 @@ pub fn write(entry: &Map) -> Result<Option<String>> {
     if entry.keys().all(|name| ["sequence", "remarks", "evaluate"].contains(&name.to_string().as_str())) {
         return Ok(syntax::write("evaluate {evaluate}", entry));
     }
-    let fault = |what: &str| Error::new(format!("an entry needs {what}")).at(entry.place());
+    let fault = |what: &str| Error::new(format!("an entry needs {what}")).at(entry.location());
     let grant = entry.get("grant").filter(|_| !entry.contains_key("evaluate"));
     let mut words = vec![grant.ok_or_else(|| fault("either `grant`, or `evaluate` by itself"))?.to_string()];
     let options = entry.get("protocol_options").and_then(Value::as_map).cloned().unwrap_or_default();

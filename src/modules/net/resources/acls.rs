@@ -74,7 +74,7 @@ impl Model for AccessLists {
                 let old = have.get(&(afi.clone(), name.clone()));
                 let edited = List::wanted(afi, list, old).and_then(|new| new.edit(state, old));
                 lines.extend(
-                    edited.map_err(|error| error.at(list.place()).context(format!("the access list `{name}`")))?,
+                    edited.map_err(|error| error.at(list.location()).context(format!("the access list `{name}`")))?,
                 );
             }
             lines.extend(removals(&|other, name| overrides && other == afi && !has(other, name)));

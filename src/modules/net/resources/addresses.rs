@@ -94,7 +94,7 @@ fn edit_list(edit: &Edit, path: &str, forms: &[&str], prepare: fn(&mut Map) -> R
         let mut lines = Vec::new();
         for item in syntax::get(data, path).map_or(&[][..], Value::as_items) {
             let mut data = item.as_map().cloned().unwrap_or_default();
-            prepare(&mut data).map_err(|error| error.at(item.place()))?;
+            prepare(&mut data).map_err(|error| error.at(item.location()))?;
             lines.extend(forms.iter().filter_map(|form| syntax::write(form.trim_start_matches('~'), &data)));
         }
         Ok::<_, Error>(lines.into_iter().collect::<IndexSet<_>>())

@@ -250,7 +250,7 @@ fn join_speeds(want: &mut Map, have: &mut Map) -> Result<()> {
     }
     let (new, old) = (format!("{speed}{duplex}"), format!("{old_speed}{old_duplex}"));
     if is_named && speed.is_empty() {
-        return Err(Error::new("on EOS, `duplex` needs `speed`").at(want.place_of("duplex")));
+        return Err(Error::new("on EOS, `duplex` needs `speed`").at(want.location_of("duplex")));
     } else if is_named {
         want.insert("speed", if old.strip_prefix("forced ") == Some(&new) { &old } else { &new });
     }

@@ -170,7 +170,7 @@ impl Sections {
             Names::Vlans(_) if Vlans::parse(&name).is_none() => "a VLAN from 1 to 4094",
             _ => return Ok(()),
         };
-        Err(Error::new(format!("`{name}` is not {fault}")).at(want.place()))
+        Err(Error::new(format!("`{name}` is not {fault}")).at(want.location()))
     }
 
     fn is_built_in(&self, name: &str) -> bool {

@@ -127,7 +127,7 @@ pub fn check(settings: &[Setting], want: &Map) -> Result<()> {
     let given = plain.flat_map(|setting| setting.forms).flat_map(|form| syntax::given(form, want));
     let is_lost = |path: &&str| !carried.contains(path) && syntax::get(want, path).is_some_and(Value::is_truthy);
     let Some(path) = { given }.find(is_lost) else { return Ok(()) };
-    Err(Error::new(format!("`{path}` lacks an option that goes with it, or clashes with one")).at(want.place()))
+    Err(Error::new(format!("`{path}` lacks an option that goes with it, or clashes with one")).at(want.location()))
 }
 
 pub fn negated(line: &str) -> String {

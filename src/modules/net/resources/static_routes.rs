@@ -137,19 +137,19 @@ fn check_destination(route: &Map) -> Result<()> {
         "ipv4" => syntax::network(&dest.to_string()).is_some(),
         _ => dest.to_string().parse::<ipnet::Ipv6Net>().is_ok(),
     };
-    let fault = || Error::new(format!("`{dest}` is not an {afi} network with its length")).at(dest.place());
+    let fault = || Error::new(format!("`{dest}` is not an {afi} network with its length")).at(dest.location());
     is_valid.then_some(()).ok_or_else(fault)
 }
 
 fn check(route: &Map) -> Result<()> {
     let afi = text(route, "afi");
     let foreign: &[_] = if afi == "ipv4" { &["unicast"] } else { &["dhcp", "global"] };
-    if let Some(option) = foreign.iter().find(|it| route.holds(it)) {
-        return Err(Error::new(format!("an {afi} route cannot have `{option}`")).at(route.place_of(option)));
+    if let Some(option) = foreign.iter().find(|it| route.is_true(it)) {
+        return Err(Error::new(format!("an {afi} route cannot have `{option}`")).at(route.location_of(option)));
     }
-    if !IDENTITY[DESTINATION..].iter().any(|it| route.holds(it)) {
+    if !IDENTITY[DESTINATION..].iter().any(|it| route.is_true(it)) {
         let fault = Error::new("a next hop needs `forward_router_address`, `interface` or `dhcp`");
-        return Err(fault.at(route.place_of("dest")));
+        return Err(fault.at(route.location_of("dest")));
     }
     Ok(())
 }

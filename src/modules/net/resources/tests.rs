@@ -9,10 +9,10 @@ use proptest::test_runner::{Config as Settings, RngSeed};
 use super::*;
 use crate::contract::{Args, Kind, Param};
 use crate::map;
-use crate::value::{Source, yaml};
+use crate::value::{SourceText, yaml};
 
 fn load(text: &str) -> Value {
-    yaml::load_data(&Source::new("test", text)).unwrap()
+    yaml::load_data(&SourceText::new("test", text)).unwrap()
 }
 
 /// `shown` has `;` for each newline.
@@ -133,7 +133,7 @@ fn what_is_parsed_is_rendered_as_it_was_and_needs_no_change() {
         let rendered = run(module, "rendered", data.clone(), "").unwrap()["rendered"].as_items().iter().join(";");
         assert_eq!(rendered, shown.replace("; ", ";"));
         for state in ["merged", "replaced", "overridden"] {
-            assert!(!run(module, state, data.clone(), shown).unwrap().holds("commands"), "{state}: {shown}");
+            assert!(!run(module, state, data.clone(), shown).unwrap().is_true("commands"), "{state}: {shown}");
         }
     }
 }

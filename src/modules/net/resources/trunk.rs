@@ -42,7 +42,7 @@ fn list(data: &Map, path: &str) -> Result<Option<Vlans>> {
     let Some(value) = syntax::get(data, path).filter(|it| it.is_truthy()) else { return Ok(None) };
     let text = value.as_items().iter().join(",");
     let fault =
-        || Error::new(format!("`{text}` is not a list of VLANs from 1 to 4094, `all` or `none`")).at(value.place());
+        || Error::new(format!("`{text}` is not a list of VLANs from 1 to 4094, `all` or `none`")).at(value.location());
     Vlans::parse(&text.to_lowercase()).map(Some).ok_or_else(fault)
 }
 

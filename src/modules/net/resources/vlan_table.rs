@@ -62,7 +62,7 @@ fn ios_row(words: &[&str]) -> Option<Map> {
 /// The output of `show vlan | json` on NX-OS, if the text starts with it.
 pub fn nxos(text: &str) -> Vec<Map> {
     let json = serde_json::Deserializer::from_str(text).into_iter::<Value>().next().and_then(Result::ok);
-    let rows = json.as_ref().and_then(|it| it.dig(&["TABLE_vlanbrief", "ROW_vlanbrief"]));
+    let rows = json.as_ref().and_then(|it| it.get_path(&["TABLE_vlanbrief", "ROW_vlanbrief"]));
     let vlan = |row: &Value| {
         Some(map! {
             "vlan_id" => row.get("vlanshowbr-vlanid")?.to_integer()?,

@@ -63,7 +63,7 @@ fn with_values(name: &str, arguments: &[Value]) -> Result<Value> {
         ("to_array", [single]) => vec![single].into(),
         ("to_string", [value]) => {
             let separators = Some((",".to_owned(), ":".to_owned()));
-            json::dump(value, &json::Style { separators, ensure_ascii: true, ..json::Style::default() }).into()
+            json::dump(value, &json::JsonStyle { separators, ensure_ascii: true, ..json::JsonStyle::default() }).into()
         }
         ("to_number", [value @ Text(text)]) => parse_integer(text, 10).map_or_else(|| to_float(value).into(), Int),
         ("to_number", [_]) => Value::Null,

@@ -1,14 +1,16 @@
+//! Tests of the YAML emitter.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Quoting, Style, dump, to_block};
+use super::{Quoting, YamlStyle, dump, to_block};
 use crate::map;
-use crate::value::{Map, Source, Value, yaml};
+use crate::value::{Map, SourceText, Value, yaml};
 
 fn any_text() -> impl Strategy<Value = Value> {
     let word = "yes|~|null|0644|1e3|1:30|1_0|\\.inf|2024-01-05|<<|=|---|\\.\\.\\.|[a-z]{1,12}";
-    let mark = "[ \n]{1,2}|[-?:,\\[\\]{}#&*!|>'\"%@`\\\\\t\r\u{85}\u{a0}\u{feff}é😀]";
-    proptest::string::string_regex(&format!("({word}|{mark}| ){{0,12}}")).unwrap().prop_map(Value::from)
+    let punctuation = "[ \n]{1,2}|[-?:,\\[\\]{}#&*!|>'\"%@`\\\\\t\r\u{85}\u{a0}\u{feff}é😀]";
+    proptest::string::string_regex(&format!("({word}|{punctuation}| ){{0,12}}")).unwrap().prop_map(Value::from)
 }
 
 fn any_value() -> impl Strategy<Value = Value> {
@@ -30,9 +32,9 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..Default::default() })]
 
     #[test]
-    fn what_is_written_loads_back(value in any_value(), indent in 2..6usize, width in 10..90usize, flow: Option<bool>) {
-        for text in [dump(&value, &Style { indent, width, flow, ..Style::default() }), to_block(&value)] {
-            let loaded = yaml::load_data(&Source::new("test", text.as_str()));
+    fn emitted_yaml_loads_back(value in any_value(), indent in 2..6usize, width in 10..90usize, flow: Option<bool>) {
+        for text in [dump(&value, &YamlStyle { indent, width, flow, ..YamlStyle::default() }), to_block(&value)] {
+            let loaded = yaml::load_data(&SourceText::new("test", text.as_str()));
             prop_assert_eq!(loaded.as_ref().ok(), Some(&value), "{}", text);
         }
     }
@@ -46,17 +48,17 @@ fn a_diff_shows_text_line_by_line_and_keys_in_their_order() {
 
 #[test]
 fn kept_blank_lines_end_the_document_with_a_marker() {
-    let style = Style { quoting: Quoting::Literal, ..Style::default() };
+    let style = YamlStyle { quoting: Quoting::Literal, ..YamlStyle::default() };
     assert_eq!(dump(&"a\n\n".into(), &style), "|+\n  a\n\n...\n");
 }
 
 #[test]
 fn line_and_paragraph_separators_are_escaped() {
-    assert_eq!(dump(&"a\u{2028}b\u{2029}".into(), &Style::default()), "\"a\\Lb\\P\"\n");
+    assert_eq!(dump(&"a\u{2028}b\u{2029}".into(), &YamlStyle::default()), "\"a\\Lb\\P\"\n");
 }
 
 #[test]
 fn an_indented_line_is_not_folded() {
-    let style = Style { quoting: Quoting::Folded, width: 10, ..Style::default() };
+    let style = YamlStyle { quoting: Quoting::Folded, width: 10, ..YamlStyle::default() };
     assert_eq!(dump(&"a\n indented for long".into(), &style), ">-\n  a\n   indented for long\n");
 }

@@ -91,7 +91,7 @@ impl Module for SysVInit {
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { applied: done, result, .. } = input;
         let status = result.get_mut("status").and_then(Value::as_map_mut).into_iter().flat_map(|it| it.values_mut());
-        let changed = status.filter_map(Value::as_map_mut).filter(|step| step.holds("changed"));
+        let changed = status.filter_map(Value::as_map_mut).filter(|step| step.is_true("changed"));
         for (step, Applied { stored, .. }) in changed.zip(done).filter(|(_, done)| !done.stored.is_null()) {
             step.overlay(&map! { "rc" => 0, "stdout" => stored.get("stdout"), "stderr" => stored.get("stderr") });
         }

@@ -62,7 +62,7 @@ fn units_and_their_files_become_facts() {
         "ssh.service loaded active running OpenBSD Secure Shell\nntp.service not-found inactive dead ntp.service";
     let files = "ssh.service enabled enabled\ngetty@.service enabled enabled\nrsync.service disabled enabled";
     let found = Value::from(facts::services(&Reading::of([("units", units), ("unit_files", files)])));
-    let summary = |name| ["state", "status"].map(|field| found.dig(&[name, field]).unwrap().to_string()).join(" ");
+    let summary = |name| ["state", "status"].map(|field| found.get_path(&[name, field]).unwrap().to_string()).join(" ");
     assert_eq!(
         ["ssh.service", "ntp.service", "getty@.service", "rsync.service"].map(summary),
         ["running enabled", "stopped not-found", "unknown enabled", "inactive disabled"]

@@ -17,7 +17,7 @@ use crate::modules::k8s::helm::prepare;
 use crate::modules::k8s::manifests::{Document, documents_in};
 use crate::modules::k8s::options::filled;
 use crate::text::is_in_range;
-use crate::value::{Error, Result, Source, Value};
+use crate::value::{Error, Result, SourceText, Value};
 
 impl Job<'_> {
     fn helm(&self) -> Result<Helm> {
@@ -138,6 +138,6 @@ impl Job<'_> {
         let settings = settings_layer(&lines.into_iter().flatten().collect_vec(), &below, &no_file)?;
         let output =
             helm.run(&call.values(values).settings(settings)).await.map_err(|failure| Error::new(&failure.message))?;
-        documents_in(&Source::new(format!("{} (rendered)", home.display()), output.stdout))
+        documents_in(&SourceText::new(format!("{} (rendered)", home.display()), output.stdout))
     }
 }

@@ -8,7 +8,7 @@ use super::Job;
 use crate::controller::all_files_under;
 use crate::modules::k8s::manifests::{Document, documents_in};
 use crate::template::FileOptions;
-use crate::value::{Error, Result, Source, Value};
+use crate::value::{Error, Result, SourceText, Value};
 
 impl Job<'_> {
     pub(super) fn directory(&self, path: &Path) -> Result<Vec<Document>> {
@@ -30,7 +30,7 @@ impl Job<'_> {
         let mut documents = Vec::new();
         for file in files {
             let ending = |file: &Path| file.extension().map(|it| it.to_string_lossy().to_lowercase());
-            let rendered = |text: String| Source::new(format!("{} (rendered)", file.display()), text);
+            let rendered = |text: String| SourceText::new(format!("{} (rendered)", file.display()), text);
             let source = match (ending(&file).as_deref(), ending(&file.with_extension("")).as_deref()) {
                 (Some("yaml" | "yml" | "json"), _) => self.context.controller().read_source(&file)?,
                 (Some("jsonnet"), _) => rendered(self.jsonnet(&file, path)?),

@@ -17,12 +17,12 @@ use rsjsonnet_lang::span::{SpanContextId, SpanId};
 
 use super::Job;
 use crate::contract::Context;
-use crate::value::{Error, Place, Result, Source};
+use crate::value::{Error, Location, Result, SourceText};
 
 struct Files<'a, 'p> {
     context: &'a Context,
     libraries: Vec<PathBuf>,
-    sources: Vec<(SpanContextId, Arc<Source>)>,
+    sources: Vec<(SpanContextId, Arc<SourceText>)>,
     loaded: HashMap<PathBuf, Thunk<'p>>,
     /// Why an import failed, which the interpreter has no room for.
     fault: Option<Error>,
@@ -44,7 +44,7 @@ impl Job<'_> {
             let all = values.chain(code).unique_by(|(name, _)| name.clone()).map(|(name, text)| {
                 Ok((
                     program.intern_str(&name),
-                    files.load(program, Source::new(format!("the variable `{name}`"), text))?,
+                    files.load(program, SourceText::new(format!("the variable `{name}`"), text))?,
                 ))
             });
             all.collect::<Result<Vec<_>>>()
@@ -65,7 +65,7 @@ impl Job<'_> {
 }
 
 impl<'p> Files<'_, 'p> {
-    fn load(&mut self, program: &mut Program<'p>, source: Arc<Source>) -> Result<Thunk<'p>> {
+    fn load(&mut self, program: &mut Program<'p>, source: Arc<SourceText>) -> Result<Thunk<'p>> {
         let (id, _) = program.span_manager_mut().insert_source_context(source.text.len());
         self.sources.push((id, source.clone()));
         let name = source.path.display().to_string();
@@ -87,12 +87,12 @@ impl<'p> Files<'_, 'p> {
         })
     }
 
-    fn place(&self, program: &Program<'p>, span: SpanId) -> Option<Place> {
+    fn place(&self, program: &Program<'p>, span: SpanId) -> Option<Location> {
         let (id, start, _) = program.span_manager().get_span(span);
         let (_, source) = self.sources.iter().find(|(known, _)| *known == id)?;
         let before = source.text.get(..start)?;
         let column = before.chars().rev().take_while(|it| *it != '\n').count();
-        Some(Place::new(source, before.matches('\n').count() + 1, column + 1))
+        Some(Location::new(source, before.matches('\n').count() + 1, column + 1))
     }
 
     fn explain(&mut self, program: &Program<'p>, error: EvalError) -> Error {

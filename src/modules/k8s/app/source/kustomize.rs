@@ -10,7 +10,7 @@ use crate::cluster::{Json, items};
 use crate::controller::find_program;
 use crate::modules::k8s::environment;
 use crate::modules::k8s::manifests::{Document, documents_in};
-use crate::value::{Error, Result, Source, Value};
+use crate::value::{Error, Result, SourceText, Value};
 
 pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
     ["kustomization.yaml", "kustomization.yml", "Kustomization"]
@@ -35,7 +35,7 @@ impl Job<'_> {
             if has("kustomize") || !has("kubectl") { ("kustomize", "build") } else { ("kubectl", "kustomize") };
         let built = output(program, &[verb, "--enable-helm", "."], top, self.context).await;
         let built = built.map_err(|error| error.context(format!("cannot build `{name}`")))?;
-        documents_in(&Source::new(format!("{name} (built)"), built))
+        documents_in(&SourceText::new(format!("{name} (built)"), built))
     }
 
     /// The task's overrides as a kustomization in `scratch`, so that the folder itself is not touched.
