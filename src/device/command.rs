@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result};
 
 /// Ctrl-V, after which a device takes `?` as text and not as a call for help.
@@ -43,7 +43,7 @@ impl Command {
 
 impl Answer {
     pub(super) fn question(&self) -> Result<fancy_regex::Regex> {
-        plain_regex(&self.prompt, Flags { ignore_case: true, ..Flags::default() })
+        compile_regex(&self.prompt, RegexFlags { ignore_case: true, ..RegexFlags::default() })
             .map_err(|cause| Error::new(format!("the prompt `{}` is not a regular expression: {cause}", self.prompt)))
     }
 

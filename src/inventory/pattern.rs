@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::graph::{ALL, Graph};
 use super::{HostId, address};
 use crate::controller::config;
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result};
 
 /// A pattern's terms. Commas separate them; where there is none, colons and spaces do.
@@ -115,7 +115,7 @@ type Matcher = Box<dyn Fn(&str) -> bool>;
 /// `None` for a name that matches only itself.
 fn matcher(name: &str) -> Result<Option<Matcher>> {
     if let Some(expression) = name.strip_prefix('~') {
-        let regex = plain_regex(expression, Flags::default())
+        let regex = compile_regex(expression, RegexFlags::default())
             .map_err(|cause| Error::new(format!("the host pattern `{name}` is not a valid expression: {cause}")))?;
         return Ok(Some(Box::new(move |name| regex.find(name).ok().flatten().is_some_and(|found| found.start() == 0))));
     }

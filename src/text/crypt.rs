@@ -1,4 +1,4 @@
-//! Password hashes in the forms of `crypt`.
+//! Password hashes in the formats of Unix `crypt`.
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, general_purpose};
@@ -7,19 +7,19 @@ use md5::{Digest, Md5};
 use crate::value::{Error, Result};
 
 const ALPHABET: &str = "./0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-const MOST_SHA_ROUNDS: usize = 10_000_000;
-const HIGHEST_BCRYPT_COST: usize = 18;
+const MAX_SHA_ROUNDS: usize = 10_000_000;
+const MAX_BCRYPT_COST: usize = 18;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scheme {
+pub enum CryptScheme {
     Md5,
     Sha256,
     Sha512,
     Bcrypt,
 }
 
-impl Scheme {
-    pub fn named(name: &str) -> Result<Self> {
+impl CryptScheme {
+    pub fn from_name(name: &str) -> Result<Self> {
         match name {
             "md5" | "md5_crypt" => Ok(Self::Md5),
             "sha256" | "sha256_crypt" => Ok(Self::Sha256),
@@ -30,7 +30,7 @@ impl Scheme {
         }
     }
 
-    fn longest_salt(self) -> usize {
+    fn max_salt_length(self) -> usize {
         match self {
             Self::Md5 => 8,
             Self::Sha256 | Self::Sha512 => 16,
@@ -39,15 +39,15 @@ impl Scheme {
     }
 
     pub fn new_salt(self, length: Option<usize>) -> String {
-        // One more than fits is enough for `hash` to refuse it.
-        let length = length.unwrap_or(self.longest_salt()).min(self.longest_salt() + 1);
+        // A salt that is one character too long is enough to make `hash` fail, so a huge length is not allocated.
+        let length = length.unwrap_or(self.max_salt_length()).min(self.max_salt_length() + 1);
         (0..length).map(|_| char::from(ALPHABET.as_bytes()[rand::random_range(..ALPHABET.len())])).collect()
     }
 
     pub fn hash(self, password: &[u8], salt: &str, rounds: Option<usize>, ident: Option<&str>) -> Result<String> {
-        if salt.len() > self.longest_salt() || !salt.chars().all(|c| ALPHABET.contains(c)) {
-            let longest = self.longest_salt();
-            return Err(Error::new(format!("the salt must be at most {longest} letters, digits, dots and slashes")));
+        if salt.len() > self.max_salt_length() || !salt.chars().all(|c| ALPHABET.contains(c)) {
+            let max_length = self.max_salt_length();
+            return Err(Error::new(format!("the salt must be at most {max_length} letters, digits, dots and slashes")));
         }
         match self {
             Self::Md5 => Ok(format!("$1${salt}${}", encode(&md5_crypt(password, salt.as_bytes()), MD5_ORDER))),
@@ -58,30 +58,31 @@ impl Scheme {
     }
 }
 
-/// False too for a hash of a kind that is not known.
+/// Whether `hash` is the hash of `password`. Only MD5 and SHA hashes are recognized, and any other gives false.
 pub fn is_hash_of(hash: &str, password: &str) -> bool {
     let (id, rounds, salt) = match hash.split('$').collect::<Vec<_>>()[..] {
         ["", id, salt, _] => (id, Some(5000), salt),
-        ["", id, rounds, salt, _] => (id, rounds.strip_prefix("rounds=").and_then(|it| it.parse().ok()), salt),
+        ["", id, rounds, salt, _] => (id, rounds.strip_prefix("rounds=").and_then(|count| count.parse().ok()), salt),
         _ => return false,
     };
     let scheme = match id {
-        "1" => Scheme::Md5,
-        "5" => Scheme::Sha256,
-        "6" => Scheme::Sha512,
+        "1" => CryptScheme::Md5,
+        "5" => CryptScheme::Sha256,
+        "6" => CryptScheme::Sha512,
         _ => return false,
     };
-    scheme.hash(password.as_bytes(), salt, rounds, None).is_ok_and(|made| made == hash)
+    scheme.hash(password.as_bytes(), salt, rounds, None).is_ok_and(|computed| computed == hash)
 }
 
+/// The order in which MD5 crypt encodes the bytes of its digest.
 const MD5_ORDER: [usize; 16] = [12, 6, 0, 13, 7, 1, 14, 8, 2, 15, 9, 3, 5, 10, 4, 11];
 
-/// The base64 of `crypt`, which takes the bytes in a scheme's own order and the low bits first.
+/// Encodes a digest in `crypt`'s variant of base64, which takes the bytes in the given `order` and the low bits first.
 fn encode(digest: &[u8], order: impl IntoIterator<Item = usize>) -> String {
-    let bytes: Vec<u8> = order.into_iter().map(|at| digest[at]).collect();
+    let bytes: Vec<u8> = order.into_iter().map(|index| digest[index]).collect();
     let digits = bytes.chunks(3).flat_map(|group| {
         let bits = group.iter().rev().fold(0, |bits, byte| bits << 8 | usize::from(*byte));
-        (0..=group.len()).map(move |at| char::from(ALPHABET.as_bytes()[bits >> (6 * at) & 63]))
+        (0..=group.len()).map(move |index| char::from(ALPHABET.as_bytes()[bits >> (6 * index) & 63]))
     });
     digits.collect()
 }
@@ -99,16 +100,17 @@ fn md5_crypt(password: &[u8], salt: &[u8]) -> [u8; 16] {
     })
 }
 
-fn sha_crypt(scheme: Scheme, password: &[u8], salt: &str, rounds: usize) -> Result<String> {
-    let params = sha_crypt::Params::new(rounds as u32).ok().filter(|_| rounds <= MOST_SHA_ROUNDS);
+fn sha_crypt(scheme: CryptScheme, password: &[u8], salt: &str, rounds: usize) -> Result<String> {
+    let params = sha_crypt::Params::new(rounds as u32).ok().filter(|_| rounds <= MAX_SHA_ROUNDS);
     let params =
-        params.ok_or_else(|| Error::new(format!("`rounds` must be from 1000 to the limit of {MOST_SHA_ROUNDS}")))?;
-    // Each group takes one byte from each third of the digest, and starts one third further on than the last.
-    let order = |third: usize, turn: usize| {
-        (0..third).flat_map(move |group| [2, 1, 0].map(|at| group + third * ((at + group * turn) % 3)))
+        params.ok_or_else(|| Error::new(format!("`rounds` must be from 1000 to the limit of {MAX_SHA_ROUNDS}")))?;
+    // Each group of three bytes takes one byte from each third of the digest. The order of the thirds rotates from one
+    // group to the next.
+    let order = |third: usize, rotation: usize| {
+        (0..third).flat_map(move |group| [2, 1, 0].map(|index| group + third * ((index + group * rotation) % 3)))
     };
     let (id, hash) = match scheme {
-        Scheme::Sha256 => {
+        CryptScheme::Sha256 => {
             (5, encode(&sha_crypt::sha256_crypt(password, salt.as_bytes(), params), order(10, 2).chain([30, 31])))
         }
         _ => (6, encode(&sha_crypt::sha512_crypt(password, salt.as_bytes(), params), order(21, 1).chain([63]))),
@@ -128,9 +130,7 @@ fn bcrypt(password: &[u8], salt: &str, cost: usize, ident: &str) -> Result<Strin
         GeneralPurpose::new(&base64::alphabet::BCRYPT, general_purpose::NO_PAD.with_decode_allow_trailing_bits(true));
     let salt = base64.decode(salt).ok().and_then(|salt| salt.try_into().ok());
     let salt = salt.ok_or_else(|| Error::new("a salt for bcrypt must have 22 characters"))?;
-    let hash =
-        (cost <= HIGHEST_BCRYPT_COST).then(|| bcrypt::hash_with_salt(password, cost as u32, salt).ok()).flatten();
-    let hash =
-        hash.ok_or_else(|| Error::new(format!("`rounds` must be from 4 to the limit of {HIGHEST_BCRYPT_COST}")))?;
+    let hash = (cost <= MAX_BCRYPT_COST).then(|| bcrypt::hash_with_salt(password, cost as u32, salt).ok()).flatten();
+    let hash = hash.ok_or_else(|| Error::new(format!("`rounds` must be from 4 to the limit of {MAX_BCRYPT_COST}")))?;
     Ok(hash.format_for_version(version))
 }

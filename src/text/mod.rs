@@ -7,4 +7,4 @@ pub mod textfsm;
 mod versions;
 pub mod words;
 
-pub use versions::{is_in_range, version_range};
+pub use versions::{is_in_range, parse_version_range};

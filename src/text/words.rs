@@ -1,4 +1,4 @@
-//! Arguments written as words: `key=value` ones, and those of a command.
+//! Splitting text into words: a task's `key=value` arguments, and the arguments of a command.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -9,27 +9,29 @@ use crate::value::{Error, Map, Result, Text};
 
 const JINJA_BLOCKS: [(&str, &str); 3] = [("{{", "}}"), ("{%", "%}"), ("{#", "#}")];
 
-/// The `key=value` words of `text` as a map of text, and what is left of it, with its spacing kept.
+/// Splits `text` into a map of its `key=value` words and the remaining free-form text, which keeps its spacing.
 ///
-/// `is_option` says which keys to take; the others stay in the rest. All pieces keep the place and trust of `text`.
+/// `is_option` selects the keys for the map. Other `key=value` words stay in the free-form text. All pieces keep the
+/// location and trust of `text`.
 pub fn split_arguments(text: &Text, is_option: &dyn Fn(&str) -> bool) -> Result<(Map, Option<Text>)> {
-    let (mut options, mut rest) = (Map::new(), String::new());
+    let mut options = Map::new();
+    let mut rest = String::new();
     let mut ends_in_option = false;
-    for Word { body, gap } in words(text).map_err(|error| error.at(text.location()))? {
+    for Word { body, separator_after } in split_words(text).map_err(|error| error.at(text.location()))? {
         let equals = body.match_indices('=').map(|(at, _)| at).find(|at| *at > 0 && !body[..*at].ends_with('\\'));
         let option = equals.map(|at| (&body[..at], &body[at + 1..])).filter(|(key, _)| is_option(key.trim()));
         ends_in_option = option.is_some();
         match option {
             Some((key, value)) => {
                 options.replace(text.derive(key.trim()).into(), text.derive(unquote(unescape(value).trim())).into());
-                // The line still ends here: the next one of a script is another command.
-                if let Some(at) = gap.find('\n').filter(|_| !rest.is_empty() && !rest.ends_with('\n')) {
+                // Keep the line break after a removed option, because the next line of a script is another command.
+                if let Some(at) = separator_after.find('\n').filter(|_| !rest.is_empty() && !rest.ends_with('\n')) {
                     rest.truncate(rest.trim_end_matches(' ').len());
-                    rest += &gap[at..];
+                    rest += &separator_after[at..];
                 }
             }
-            None if equals.is_none() => rest.extend([body.replace("\\=", "="), gap]),
-            None => rest.extend([body, gap]),
+            None if equals.is_none() => rest.extend([body.replace("\\=", "="), separator_after]),
+            None => rest.extend([body, separator_after]),
         }
     }
     let rest = if ends_in_option { rest.trim_end() } else { rest.trim_start_matches(' ') };
@@ -39,20 +41,22 @@ pub fn split_arguments(text: &Text, is_option: &dyn Fn(&str) -> bool) -> Result<
 #[derive(Default)]
 struct Word {
     body: String,
-    /// The spaces and line breaks after it.
-    gap: String,
+    /// The spaces and line breaks that follow the word.
+    separator_after: String,
 }
 
 /// Splits at spaces and line breaks outside quotes and Jinja blocks. A backslash on its own joins two lines.
-fn words(text: &str) -> Result<Vec<Word>> {
-    let (mut words, mut word) = (Vec::new(), Word::default());
-    let (mut quote, mut depths) = (None, [0; JINJA_BLOCKS.len()]);
+fn split_words(text: &str) -> Result<Vec<Word>> {
+    let mut words = Vec::new();
+    let mut word = Word::default();
+    let mut quote = None;
+    let mut depths = [0; JINJA_BLOCKS.len()];
     for piece in text.split_inclusive([' ', '\n']) {
         let (body, separator) = piece.split_at(piece.trim_end_matches([' ', '\n']).len());
         if body == "\\" && quote.is_none() {
             continue;
         }
-        if !body.is_empty() && !word.gap.is_empty() {
+        if !body.is_empty() && !word.separator_after.is_empty() {
             words.push(std::mem::take(&mut word));
         }
         word.body += body;
@@ -61,7 +65,7 @@ fn words(text: &str) -> Result<Vec<Word>> {
             *depth = (*depth + body.matches(open).count()).saturating_sub(body.matches(close).count());
         }
         let is_open = quote.is_some() || depths.iter().any(|depth| *depth > 0);
-        *(if is_open { &mut word.body } else { &mut word.gap }) += separator;
+        *(if is_open { &mut word.body } else { &mut word.separator_after }) += separator;
     }
     let open_block = depths.iter().zip(JINJA_BLOCKS).find(|(depth, _)| **depth > 0).map(|(_, (open, _))| open.into());
     if let Some(open) = quote.map(String::from).or(open_block) {
@@ -72,7 +76,7 @@ fn words(text: &str) -> Result<Vec<Word>> {
     Ok(words)
 }
 
-/// The quote that is open after `text`, given the one that was open before it.
+/// Returns the quote that is still open at the end of `text`. `before` is the quote that was open at its start.
 fn quote_after(text: &str, before: Option<char>) -> Option<char> {
     let quotes = text.char_indices().filter(|(at, c)| matches!(c, '"' | '\'') && !text[..*at].ends_with('\\'));
     quotes.fold(before, |open, (_, quote)| if open == Some(quote) { None } else { open.or(Some(quote)) })
@@ -83,7 +87,7 @@ fn unquote(text: &str) -> &str {
     inside('"').or_else(|| inside('\'')).unwrap_or(text)
 }
 
-/// Reads Python's escapes, apart from octal ones. Any other backslash stays.
+/// Decodes Python's string escapes, except for octal ones. Any other backslash is kept.
 pub fn unescape(text: &str) -> Cow<'_, str> {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"\\([\\'"abfnrtv]|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8})"#)
@@ -110,7 +114,9 @@ pub fn unescape(text: &str) -> Cow<'_, str> {
 
 /// Splits as Python's `shlex` does. Unlike in a shell, `#` starts no comment, and `"\$"` keeps its backslash.
 pub fn split_command(line: &str) -> Option<Vec<String>> {
-    let (mut words, mut word, mut quote) = (Vec::new(), None::<String>, None);
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut quote = None;
     let mut characters = line.chars().peekable();
     while let Some(character) = characters.next() {
         let literal = match (quote, character) {
@@ -168,7 +174,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_left_open_is_named() {
+    fn the_error_names_an_unclosed_quote_or_block() {
         for (text, open) in [("echo it's", "`'`"), ("a={{ x", "`{{`")] {
             assert!(split_arguments(&text.into(), &|_| true).unwrap_err().message.contains(open));
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use runbook::text::pattern::{Flags, Pattern};
+use runbook::text::pattern::{RegexFlags, PythonRegex};
 use runbook::inventory::Inventory;
 
 use super::{Target, inventory, or_shown};
@@ -51,9 +51,9 @@ fn hosts(pattern: &str) {
 }
 
 fn regular(expression: &str, text: &str) {
-    let flags = Flags { ignore_case: text.starts_with('i'), multiline: text.starts_with('m') };
-    let Some(pattern) = or_shown(Pattern::new(expression, flags)) else {
-        let escaped = Pattern::new(&Pattern::escape(expression), flags).expect("all is escaped");
+    let flags = RegexFlags { ignore_case: text.starts_with('i'), multiline: text.starts_with('m') };
+    let Some(pattern) = or_shown(PythonRegex::new(expression, flags)) else {
+        let escaped = PythonRegex::new(&PythonRegex::escape(expression), flags).expect("all is escaped");
         return assert_eq!(escaped.matches_whole(expression).ok(), Some(true));
     };
     or_shown(pattern.matches_whole(text));

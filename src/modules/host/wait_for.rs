@@ -13,7 +13,7 @@ use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
 use crate::shell::Script;
 use crate::shell::files::Look;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// How much of what a port sends is searched.
@@ -85,10 +85,10 @@ impl Query for WaitFor {
 }
 
 enum Goal {
-    Open(u16, Option<Arc<Pattern>>),
+    Open(u16, Option<Arc<PythonRegex>>),
     Closed(u16),
     Drained(Drain),
-    Present(String, Option<Arc<Pattern>>),
+    Present(String, Option<Arc<PythonRegex>>),
     Absent(String),
 }
 
@@ -101,8 +101,8 @@ impl Goal {
         }
         let port = args.int("port").filter(|port| *port != 0).map(u16::try_from).transpose();
         let port = port.map_err(|_| fault("port", "`port` must be from 1 to 65535"))?;
-        let flags = Flags { multiline: true, ..Flags::default() };
-        let pattern = args.text("search_regex").map(|source| Pattern::new(source, flags)).transpose();
+        let flags = RegexFlags { multiline: true, ..RegexFlags::default() };
+        let pattern = args.text("search_regex").map(|source| PythonRegex::new(source, flags)).transpose();
         let pattern = pattern.map_err(|error| error.at(args.place("search_regex")))?;
         let path = host.expand(args.required_text("path")).await?;
         Ok(Some(match (state, port) {
@@ -177,11 +177,11 @@ impl Goal {
     }
 }
 
-fn groups(pattern: &Pattern, bytes: &[u8]) -> Result<Option<Map>> {
+fn groups(pattern: &PythonRegex, bytes: &[u8]) -> Result<Option<Map>> {
     let text = String::from_utf8_lossy(bytes);
     Ok(pattern.search(&text)?.map(|found| {
         let group = |at| Value::from(found.get(at).map(|group| group.as_str()));
-        let named: Map = pattern.names().map(|(name, at)| (name, group(at))).collect();
+        let named: Map = pattern.named_groups().map(|(name, at)| (name, group(at))).collect();
         map! { "match_groups" => (1..found.len()).map(group).collect::<Value>(), "match_groupdict" => named }
     }))
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value as Json;
 
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 pub struct Condition {
@@ -42,7 +42,7 @@ impl Condition {
         let compares = |is| value.parse().map(|it| Test::Compares(it, is)).map_err(|_| fault("needs a number"));
         let test = match operator.as_str() {
             "contains" => Test::Contains(value),
-            "matches" => plain_regex(&value, Flags { multiline: true, ..Flags::default() })
+            "matches" => compile_regex(&value, RegexFlags { multiline: true, ..RegexFlags::default() })
                 .map(Test::Matches)
                 .map_err(|cause| fault(&format!("has no regular expression: {cause}")))?,
             "eq" | "==" | "neq" | "ne" | "!=" => Test::Equals(value),

@@ -5,7 +5,7 @@ use fancy_regex::Regex;
 use crate::contract::{Connection, ConnectionVariables, Context};
 use crate::controller::config;
 use crate::device::{Access, Answer, Dialect, OnFailure};
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 pub(super) fn access(connection: &Connection, context: &Context) -> Result<Access> {
@@ -68,7 +68,7 @@ fn patterns(variables: &ConnectionVariables, name: &str) -> Result<Vec<Regex>> {
                 _ => return Err(fault(format!("the flag `{flag}`, which runbook does not support"))),
             })
         });
-        plain_regex(&format!("(?{}){pattern}", flags.collect::<Result<String>>()?), Flags::default())
+        compile_regex(&format!("(?{}){pattern}", flags.collect::<Result<String>>()?), RegexFlags::default())
             .map_err(|cause| fault(format!("`{pattern}`, which is no regular expression: {cause}")))
     };
     items(variables, name)?.iter().map(compile).collect()

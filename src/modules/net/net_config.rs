@@ -12,7 +12,7 @@ use crate::device::config::{Config, Memo, Statement};
 use crate::device::{Check, Command, Guard, Platform, Store};
 use crate::map;
 use crate::template::FileOptions;
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 const CHECK: &[Param] = &[
@@ -135,7 +135,7 @@ impl Intent {
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
             PATTERNS
-                .get(text, || plain_regex(text, Flags::default()).map(Arc::new))
+                .get(text, || compile_regex(text, RegexFlags::default()).map(Arc::new))
                 .map_err(|cause| fault(format!("`{text}`, which is no regular expression: {cause}")))
         };
         let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;

@@ -9,7 +9,7 @@ use super::target::{Operation, Reader};
 use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Param, Subject};
 use crate::device::Store;
 use crate::device::config::{Comparison, Config, Matching, Statement};
-use crate::text::pattern::{Flags, plain_regex};
+use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Map, Result, Value};
 
 pub const MATCHING: Kind = Kind::Choice(&["line", "strict", "exact", "none"]);
@@ -149,7 +149,7 @@ pub fn listed(statements: &[Statement]) -> (Value, Map) {
 /// The configuration without the lines of `diff_ignore_lines`.
 pub fn without_ignored(config: &Config, args: &Args) -> Result<Config> {
     let compile = |pattern: &String| {
-        plain_regex(&format!("^(?:{pattern})"), Flags::default()).map_err(|cause| {
+        compile_regex(&format!("^(?:{pattern})"), RegexFlags::default()).map_err(|cause| {
             Error::new(format!("`{pattern}` is not a regular expression: {cause}")).at(args.place(IGNORED.name))
         })
     };

@@ -6,7 +6,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::input::{self, expected};
 use super::numbers::to_float;
 use super::{Call, Filter};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Timestamp, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -35,7 +35,7 @@ fn strftime(format: &Value, call: &Call) -> Result<Value> {
 }
 
 fn respelled(format: &str, respell: impl Fn(&str) -> Option<String>) -> Result<String> {
-    let pieces = Pattern::new("(?s)%.?|[^%]+", Flags::default())?.find_all(format)?;
+    let pieces = PythonRegex::new("(?s)%.?|[^%]+", RegexFlags::default())?.find_all(format)?;
     let pieces = pieces.iter().filter_map(|piece| piece.get(0)).map(|piece| piece.as_str());
     Ok(pieces.map(|piece| respell(piece).unwrap_or_else(|| piece.to_owned())).collect())
 }

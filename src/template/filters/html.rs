@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -22,7 +22,8 @@ fn escaped(value: &Value) -> String {
 }
 
 fn striptags(value: &Value, _: &Call) -> Result<Value> {
-    let (text, _) = Pattern::new("(?s)<!--.*?-->|<[^>]*>", Flags::default())?.replace(&printed(value), "", 0)?;
+    let (text, _) =
+        PythonRegex::new("(?s)<!--.*?-->|<[^>]*>", RegexFlags::default())?.replace(&printed(value), "", 0)?;
     Ok(html_escape::decode_html_entities(&text.split_whitespace().join(" ")).as_ref().into())
 }
 
@@ -39,7 +40,8 @@ fn xmlattr(value: &Value, call: &Call) -> Result<Value> {
 
 /// A word without the brackets and punctuation around it, and those two.
 fn unwrapped(word: &str) -> Result<[&str; 3]> {
-    let around = Pattern::new(r"(?s)^((?:[(]|&lt;)*)(.*?)(?:[).,\s]|&gt;)*\Z", Flags::default())?.search(word)?;
+    let around =
+        PythonRegex::new(r"(?s)^((?:[(]|&lt;)*)(.*?)(?:[).,\s]|&gt;)*\Z", RegexFlags::default())?.search(word)?;
     let Some(core) = around.and_then(|found| found.get(2)) else { return Ok(["", word, ""]) };
     let (start, mut end) = (core.start(), core.end());
     for (open, close) in [("(", ")"), ("&lt;", "&gt;")] {
@@ -53,8 +55,10 @@ fn urlize(value: &Value, call: &Call) -> Result<Value> {
     const WEB: &str = r"(?ix) (?: (?:https?://|www\.) (?:[\w%-]+\.)* (?:[a-z]{2,63}|xn--[\w%]{2,59})
         | (?:[\w%-]{2,63}\.)+ (?:com|net|int|edu|gov|org|info|mil)
         | https?:// (?: \d{1,3}(?:\.\d{1,3}){3} | \[[\da-f:]+\] ) )  (?::\d{1,5})?  (?:[/?\#]\S*)?";
-    let (web, mail) =
-        (Pattern::new(WEB, Flags::default())?, Pattern::new(r"[^\s:]+@\w[\w.-]*\.\w+", Flags::default())?);
+    let (web, mail) = (
+        PythonRegex::new(WEB, RegexFlags::default())?,
+        PythonRegex::new(r"[^\s:]+@\w[\w.-]*\.\w+", RegexFlags::default())?,
+    );
     let relations =
         call.text_or("rel", "")?.split_whitespace().chain(call.flag("nofollow", false).then_some("nofollow"));
     let mut attributes =

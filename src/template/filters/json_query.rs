@@ -7,7 +7,7 @@ use jmespath::ast::{Ast, Comparator};
 
 use super::{Call, Filter, input};
 use crate::template::plugin::limit_items;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["community.general.json_query"], &["expr"], json_query)];
@@ -27,7 +27,7 @@ fn json_query(value: &Value, call: &Call) -> Result<Value> {
 
 /// Python's JMESPath takes what stands in backticks as text if it is not JSON, and many playbooks rely on that.
 fn with_literals_quoted(query: &str) -> Result<String> {
-    let tokens = Pattern::new(r#"(?s)'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|`((?:\\.|[^`])*)`|."#, Flags::default())?;
+    let tokens = PythonRegex::new(r#"(?s)'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|`((?:\\.|[^`])*)`|."#, RegexFlags::default())?;
     let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(&text.replace("\\`", "`")).is_ok();
     let quoted = tokens.find_all(query)?.into_iter().map(|token| match token.get(1).map(|literal| literal.as_str()) {
         Some(literal) if !is_json(literal) => format!("`\"{}\"`", literal.trim_start()),

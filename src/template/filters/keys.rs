@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -80,7 +80,7 @@ impl Editor<'_> {
             let matches = match self.matching {
                 "starts_with" => text.starts_with(input::text(target)?),
                 "ends_with" => text.ends_with(input::text(target)?),
-                "regex" => Pattern::new(input::text(target)?, Flags::default())?.matches_start(&text)?,
+                "regex" => PythonRegex::new(input::text(target)?, RegexFlags::default())?.matches_start(&text)?,
                 _ => key == *target,
             };
             if matches {

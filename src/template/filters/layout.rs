@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::input::{self, printed};
 use super::{Call, Filter};
 use crate::template::plugin::limit_text;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -98,7 +98,7 @@ impl Wrapper {
         const AFTER_HYPHEN: &str = r"(?:(?<=[^\W\d]{2}-)|(?<=[^\W\d]-[^\W\d]-))(?=[^\W\d]-?[^\W\d])";
         const AROUND_DASH: &str = r#"(?<=[\w!"'&.,?])(?=--+\w)|(?<=[\w!"'&.,?]--+)(?=\w)"#;
         let rules = if self.break_on_hyphens { &[AT_SPACES, AFTER_HYPHEN, AROUND_DASH][..] } else { &[AT_SPACES] };
-        let breaks = Pattern::new(&rules.join("|"), Flags::default())?.find_all(text)?;
+        let breaks = PythonRegex::new(&rules.join("|"), RegexFlags::default())?.find_all(text)?;
         let breaks = breaks.iter().filter_map(|found| found.get(0)).map(|found| found.start());
         let edges = std::iter::once(0).chain(breaks).chain([text.len()]).dedup();
         Ok(edges.tuple_windows().map(|(start, end)| &text[start..end]).collect())

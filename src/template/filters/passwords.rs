@@ -2,7 +2,7 @@
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::text::crypt::Scheme;
+use crate::text::crypt::CryptScheme;
 use crate::value::vault::{self, Encrypted, Keyring};
 use crate::value::{Error, Result, Value};
 
@@ -24,7 +24,7 @@ fn given_salt(call: &Call) -> Option<String> {
 }
 
 fn password_hash(value: &Value, call: &Call) -> Result<Value> {
-    let scheme = Scheme::named(call.text_or("hashtype", "sha512")?)?;
+    let scheme = CryptScheme::from_name(call.text_or("hashtype", "sha512")?)?;
     let positive = |name| call.size(name, 0).map(|size| (size > 0).then_some(size));
     let salt_size = positive("salt_size")?;
     let salt = given_salt(call).unwrap_or_else(|| scheme.new_salt(salt_size));
@@ -33,8 +33,8 @@ fn password_hash(value: &Value, call: &Call) -> Result<Value> {
 }
 
 fn type5(value: &Value, call: &Call) -> Result<Value> {
-    let salt = given_salt(call).unwrap_or_else(|| Scheme::Md5.new_salt(Some(4)));
-    Scheme::Md5.hash(input::text(value)?.as_bytes(), &salt, None, None).map(Value::from)
+    let salt = given_salt(call).unwrap_or_else(|| CryptScheme::Md5.new_salt(Some(4)));
+    CryptScheme::Md5.hash(input::text(value)?.as_bytes(), &salt, None, None).map(Value::from)
 }
 
 fn salt_of(hash: &str) -> Result<&str> {
@@ -44,7 +44,7 @@ fn salt_of(hash: &str) -> Result<&str> {
 
 fn compare_type5(value: &Value, call: &Call) -> Result<Value> {
     let hash = call.required_text("encrypted_password")?;
-    let matches = Scheme::Md5.hash(input::text(value)?.as_bytes(), salt_of(hash)?, None, None)? == hash;
+    let matches = CryptScheme::Md5.hash(input::text(value)?.as_bytes(), salt_of(hash)?, None, None)? == hash;
     Ok(if matches && call.flag("return_original", false) { hash.into() } else { matches.into() })
 }
 

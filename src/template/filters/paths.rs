@@ -8,7 +8,7 @@ use super::input::{self, text};
 use super::{Call, Filter};
 use crate::controller::Controller;
 use crate::controller::users;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -136,7 +136,7 @@ fn home_of(user: &str) -> Option<String> {
 
 fn expandvars(value: &Value, call: &Call) -> Result<Value> {
     let (path, mut expanded, mut done) = (text(value)?, String::new(), 0);
-    let references = Pattern::new(r"(?a)\$(?:\w+|\{[^}]*\})", Flags::default())?.find_all(path)?;
+    let references = PythonRegex::new(r"(?a)\$(?:\w+|\{[^}]*\})", RegexFlags::default())?.find_all(path)?;
     for reference in references.iter().filter_map(|found| found.get(0)) {
         if let Some(content) = call.scope.controller().environment.get(reference.as_str().trim_matches(['$', '{', '}']))
         {

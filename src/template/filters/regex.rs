@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::input::{self, printed};
 use super::{Call, Filter};
-use crate::text::pattern::{Captures, Flags, Pattern};
+use crate::text::pattern::{Captures, PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -19,10 +19,10 @@ pub(super) const FILTERS: &[Filter] = &[
 ];
 
 /// Compiles `source` with the call's `ignorecase` and `multiline`.
-pub fn compile(source: &str, call: &Call) -> Result<Arc<Pattern>> {
-    Pattern::new(
+pub fn compile(source: &str, call: &Call) -> Result<Arc<PythonRegex>> {
+    PythonRegex::new(
         source,
-        Flags { ignore_case: call.flag("ignorecase", false), multiline: call.flag("multiline", false) },
+        RegexFlags { ignore_case: call.flag("ignorecase", false), multiline: call.flag("multiline", false) },
     )
 }
 
@@ -45,7 +45,7 @@ fn search(value: &Value, call: &Call) -> Result<Value> {
     match pattern.search(&text)? {
         None => Ok(Value::Null),
         Some(captures) if names.is_empty() => Ok(group(&captures, 0).into()),
-        Some(captures) => names.iter().map(|name| Ok(group(&captures, pattern.group(name)?))).collect(),
+        Some(captures) => names.iter().map(|name| Ok(group(&captures, pattern.group_number(name)?))).collect(),
     }
 }
 
@@ -60,7 +60,7 @@ fn group_name(reference: &Value) -> Result<&str> {
 fn find_all(value: &Value, call: &Call) -> Result<Value> {
     let (text, pattern) = (printed(value), compile(call.required_text("regex")?, call)?);
     let found = |captures: &Captures| -> Value {
-        match pattern.groups() {
+        match pattern.group_count() {
             only @ (0 | 1) => group(captures, only).unwrap_or_default().into(),
             last => (1..=last).map(|number| group(captures, number).unwrap_or_default()).collect(),
         }
@@ -71,7 +71,7 @@ fn find_all(value: &Value, call: &Call) -> Result<Value> {
 fn escape(value: &Value, call: &Call) -> Result<Value> {
     let text = printed(value);
     if call.choice("re_type", &["python", "posix_basic"])? == "python" {
-        return Ok(Pattern::escape(&text).into());
+        return Ok(PythonRegex::escape(&text).into());
     }
-    Ok(Pattern::new(r"[\]\[.^$*\\]", Flags::default())?.replace(&text, r"\\\g<0>", 0)?.0.into())
+    Ok(PythonRegex::new(r"[\]\[.^$*\\]", RegexFlags::default())?.replace(&text, r"\\\g<0>", 0)?.0.into())
 }

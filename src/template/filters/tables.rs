@@ -4,7 +4,7 @@ use configparser::ini::Ini;
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::text::textfsm;
 use crate::value::{Error, Map, Result, Value};
 
@@ -32,8 +32,8 @@ fn from_csv(value: &Value, call: &Call) -> Result<Value> {
     let usual = if call.choice("dialect", &["excel", "excel-tab", "unix"])? == "excel-tab" { "\t" } else { "," };
     let (mut text, delimiter) = (input::text(value)?.to_owned(), call.text_or("delimiter", usual)?);
     if call.flag("skipinitialspace", false) {
-        let quoted_or_spaced = format!(r#"(?m)("[^"]*")|(^|{}) +"#, Pattern::escape(delimiter));
-        (text, _) = Pattern::new(&quoted_or_spaced, Flags::default())?.replace(&text, r"\1\2", 0)?;
+        let quoted_or_spaced = format!(r#"(?m)("[^"]*")|(^|{}) +"#, PythonRegex::escape(delimiter));
+        (text, _) = PythonRegex::new(&quoted_or_spaced, RegexFlags::default())?.replace(&text, r"\1\2", 0)?;
     }
     let rows = csv_rows(&text, delimiter)?;
     let mut rows = rows.iter().map(|row| row.iter().map(Value::from).collect_vec());

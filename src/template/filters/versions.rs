@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Call, Filter, input};
-use crate::text::pattern::{Captures, Flags, Pattern};
+use crate::text::pattern::{Captures, PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["community.general.version_sort"], &["reverse"], version_sort)];
@@ -25,7 +25,7 @@ pub fn sort_key(version: &str, scheme: &str) -> Result<Value> {
         "pep440" => (PEP_440, pep_440),
         _ => (SEMANTIC, semantic),
     };
-    let parts = Pattern::new(grammar, Flags::default())?.search(version)?;
+    let parts = PythonRegex::new(grammar, RegexFlags::default())?.search(version)?;
     parts.map(|parts| key(&parts).into()).ok_or_else(|| Error::new(format!("`{version}` is not a {scheme} version")))
 }
 

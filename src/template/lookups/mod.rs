@@ -20,7 +20,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 pub(super) use self::search::search_path_for;
 use super::filters::input;
 use super::{Call, Lookup};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const ALL: &[&[Lookup]] = &[
@@ -75,7 +75,7 @@ pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
 /// A value runs up to the next option, so it may hold spaces.
 fn with_inline_options<'a>(term: &str, call: &Call<'a>, options: &[&str]) -> Result<(String, Call<'a>)> {
     let (mut named, mut head) = (call.named.clone(), term);
-    for found in Pattern::new(r"(?:^|\s)(\w+)=", Flags::default())?.find_all(term)?.iter().rev() {
+    for found in PythonRegex::new(r"(?:^|\s)(\w+)=", RegexFlags::default())?.find_all(term)?.iter().rev() {
         let (Some(whole), name) = (found.get(0), &found[1]) else { continue };
         if !options.contains(&name) {
             return Err(Error::new(format!("there is no option `{name}`")).suggest(name, options));

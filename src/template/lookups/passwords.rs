@@ -12,7 +12,7 @@ use super::{Call, Lookup, blocking, each_term, playbook_folder, with_inline_opti
 use crate::template::Lookahead;
 use crate::template::filters::random::Random;
 use crate::template::plugin::limit_items;
-use crate::text::crypt::Scheme;
+use crate::text::crypt::CryptScheme;
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
@@ -84,7 +84,7 @@ fn password(term: &str, call: &Call) -> Result<String> {
         home if home.starts_with('~') => Some(call.scope.controller().absolute(home)),
         _ => Some(playbook_folder(&call).join(name)),
     };
-    let scheme = call.text("encrypt")?.map(Scheme::named).transpose()?;
+    let scheme = call.text("encrypt")?.map(CryptScheme::from_name).transpose()?;
     let stored = blocking(|| load_or_make(path.as_deref(), scheme, &call))?;
     call.scope.controller().secrets.add(&stored.password);
     match scheme.zip(stored.salt) {
@@ -93,7 +93,7 @@ fn password(term: &str, call: &Call) -> Result<String> {
     }
 }
 
-fn load_or_make(path: Option<&Path>, scheme: Option<Scheme>, call: &Call) -> Result<Stored> {
+fn load_or_make(path: Option<&Path>, scheme: Option<CryptScheme>, call: &Call) -> Result<Stored> {
     // Hosts that ask for the same new password at once must all get the one that is saved.
     static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
@@ -110,7 +110,7 @@ fn load_or_make(path: Option<&Path>, scheme: Option<Scheme>, call: &Call) -> Res
         if let Some((saved, asked)) = stored.ident.as_deref().zip(asked).filter(|(saved, asked)| saved != asked) {
             return Err(Error::new(format!("the password was saved with the `ident` `{saved}`, not `{asked}`")));
         }
-        stored.ident = stored.ident.or(asked.or((scheme == Scheme::Bcrypt).then_some("2b")).map(str::to_owned));
+        stored.ident = stored.ident.or(asked.or((scheme == CryptScheme::Bcrypt).then_some("2b")).map(str::to_owned));
     }
     if let Some(path) = path.filter(|_| before.as_ref() != Some(&stored)) {
         if existing.is_some_and(|source| source.is_confidential) {

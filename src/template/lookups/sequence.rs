@@ -6,7 +6,7 @@ use super::{Call, Lookup, with_inline_options};
 use crate::template::filters::input::printed;
 use crate::template::plugin::{limit_items, limit_text};
 use crate::template::python;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[&str] = &["start", "end", "stride", "format", "count"];
@@ -19,7 +19,8 @@ pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(&["ansible.builtin.sequence"
 fn sequence(term: &str, call: &Call) -> Result<Vec<Value>> {
     let (rest, mut call) = with_inline_options(term, call, OPTIONS)?;
     if !rest.is_empty() {
-        let short = Pattern::new(r"^(?:(\d+)-)?(\d+)(?:/(-?\d+))?(?::(.+))?$", Flags::default())?.search(&rest)?;
+        let short =
+            PythonRegex::new(r"^(?:(\d+)-)?(\d+)(?:/(-?\d+))?(?::(.+))?$", RegexFlags::default())?.search(&rest)?;
         let short = short.ok_or_else(|| {
             Error::new(format!("`{rest}` is not a sequence")).hint("write `start=1 end=9 stride=2` or `1-9/2`")
         })?;

@@ -7,7 +7,7 @@ use super::{Call, Lookup, with_inline_options};
 use crate::template::filters::tables::{csv_rows, ini_sections};
 use crate::template::filters::{encodings, input};
 use crate::template::plugin::limit_text;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
@@ -73,7 +73,7 @@ fn ini(key: &str, call: &Call) -> Result<Vec<Value>> {
         other => Ok(other.clone()),
     };
     if call.switch("re", false)? {
-        let pattern = Pattern::new(key, Flags::default())?;
+        let pattern = PythonRegex::new(key, RegexFlags::default())?;
         let entries = section.iter().map(|(key, value)| Ok(pattern.matches_start(&key.to_string())?.then_some(value)));
         return entries.flatten_ok().map(|value: Result<&Value>| finished(value?)).collect();
     }

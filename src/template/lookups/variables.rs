@@ -7,7 +7,7 @@ use crate::controller::config;
 use crate::template::Variable;
 use crate::template::filters::lists::flattened;
 use crate::template::filters::{input, keys};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
@@ -29,7 +29,7 @@ fn vars(call: &Call) -> Result<Vec<Value>> {
 fn varnames(call: &Call) -> Result<Vec<Value>> {
     let (names, mut found) = (call.scope.variables().names(), Vec::new());
     for term in &call.rest {
-        let pattern = Pattern::new(input::text(term)?, Flags::default())?;
+        let pattern = PythonRegex::new(input::text(term)?, RegexFlags::default())?;
         for name in &names {
             found.extend(pattern.is_found_in(name)?.then(|| name.as_str().into()));
         }

@@ -3,7 +3,7 @@
 use super::{Call, Test};
 use crate::template::filters::ip::{self, Ip};
 use crate::template::filters::{input, urls};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Result, Value};
 
 pub(super) const TESTS: &[Test] = &[
@@ -66,7 +66,7 @@ fn networks_around(part: &Value, call: &Call) -> Result<usize> {
 
 fn mac(value: &Value, _: &Call) -> Result<bool> {
     const FORMS: &str = r"(?i)(?:[0-9a-f]{2}[:-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}\.){2}[0-9a-f]{4}|[0-9a-f]{12}";
-    Pattern::new(FORMS, Flags::default())?.matches_whole(&input::printed(value))
+    PythonRegex::new(FORMS, RegexFlags::default())?.matches_whole(&input::printed(value))
 }
 
 fn has_scheme(value: &Value, schemes: Option<&Value>) -> Result<bool> {

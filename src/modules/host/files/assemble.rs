@@ -14,7 +14,7 @@ use super::{FileModule, LARGEST_EDITED, LARGEST_KEPT, edit, survey};
 use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{Entry, Look, Survey};
-use crate::text::pattern::Flags;
+use crate::text::pattern::RegexFlags;
 use crate::text::words;
 use crate::value::{Error, Map, Result};
 
@@ -106,7 +106,7 @@ fn is_fragment(args: &Args, name: &OsStr) -> Result<bool> {
     if args.flag("ignore_hidden") && name.starts_with('.') {
         return Ok(false);
     }
-    edit::pattern(args, "regexp", Flags::default())?.map_or(Ok(true), |pattern| pattern.is_found_in(&name))
+    edit::pattern(args, "regexp", RegexFlags::default())?.map_or(Ok(true), |pattern| pattern.is_found_in(&name))
 }
 
 fn joined(args: &Args, fragments: &[impl AsRef<[u8]>]) -> Vec<u8> {

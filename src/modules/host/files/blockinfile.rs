@@ -7,7 +7,7 @@ use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::Survey;
-use crate::text::pattern::Flags;
+use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
 pub(super) struct BlockInFile;
@@ -101,7 +101,7 @@ fn position(args: &Args, text: &str, lines: &[&str]) -> Result<usize> {
     let pattern = match (args.text(option), offset) {
         (Some("BOF"), 0) => return Ok(0),
         (Some("EOF"), 1) => None,
-        _ => edit::pattern(args, option, Flags::default())?,
+        _ => edit::pattern(args, option, RegexFlags::default())?,
     };
     let Some(pattern) = pattern else { return Ok(lines.len()) };
     let found = if args.required_text(option).contains("(?m)") {

@@ -8,7 +8,7 @@ use super::encoding::Encoding;
 use super::options::{Wanted, given};
 use crate::contract::Args;
 use crate::shell::files::{Kind, Node};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result};
 
 const AGE_UNITS: &[(char, i64)] = &[('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
@@ -21,13 +21,13 @@ pub(super) struct Criteria {
     age: Option<i64>,
     size: Option<i64>,
     mode: Option<u32>,
-    content: Option<Arc<Pattern>>,
+    content: Option<Arc<PythonRegex>>,
     encoding: Encoding,
 }
 
 enum Name {
     Glob(glob::Pattern),
-    Regex(Arc<Pattern>),
+    Regex(Arc<PythonRegex>),
     /// A glob that does not parse stands for itself.
     Exact(String),
 }
@@ -41,7 +41,7 @@ impl Criteria {
             age: amount(args, "age", AGE_UNITS)?,
             size: amount(args, "size", SIZE_UNITS)?,
             mode: Wanted::of(args)?.mode.map(|mode| mode.applied_to(0, false, 0)),
-            content: edit::pattern(args, "contains", Flags::default())?,
+            content: edit::pattern(args, "contains", RegexFlags::default())?,
             encoding: Encoding::named(args.required_text("encoding")).map_err(|it| it.at(args.place("encoding")))?,
         })
     }
@@ -101,7 +101,9 @@ fn matches_any(patterns: &[Name], name: &str) -> Result<bool> {
 fn names(args: &Args, option: &str) -> Result<Vec<Name>> {
     let name = |mut text: String| {
         if args.flag("use_regex") {
-            return Pattern::new(&text, Flags::default()).map(Name::Regex).map_err(|it| it.at(args.place(option)));
+            return PythonRegex::new(&text, RegexFlags::default())
+                .map(Name::Regex)
+                .map_err(|it| it.at(args.place(option)));
         }
         while text.contains("**") {
             text = text.replace("**", "*");

@@ -8,7 +8,7 @@ use super::{LARGEST_EDITED, survey};
 use crate::contract::{Args, Context};
 use crate::modules::host::target::Reader;
 use crate::shell::files::{Kind, Look, Spot, Survey};
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::Result;
 
 pub(super) async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
@@ -58,14 +58,14 @@ pub(super) fn save(
     })
 }
 
-pub(super) fn pattern(args: &Args, option: &str, flags: Flags) -> Result<Option<Arc<Pattern>>> {
+pub(super) fn pattern(args: &Args, option: &str, flags: RegexFlags) -> Result<Option<Arc<PythonRegex>>> {
     args.text(option)
-        .map(|source| Pattern::new(source, flags).map_err(|error| error.at(args.place(option))))
+        .map(|source| PythonRegex::new(source, flags).map_err(|error| error.at(args.place(option))))
         .transpose()
 }
 
 /// The numbers of the lines in which the pattern is found.
-pub(super) fn matching(pattern: &Pattern, lines: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+pub(super) fn matching(pattern: &PythonRegex, lines: &[impl AsRef<str>]) -> Result<Vec<usize>> {
     let number = |(at, line): (usize, &str)| pattern.is_found_in(line).map(|found| found.then_some(at)).transpose();
     lines.iter().map(AsRef::as_ref).enumerate().filter_map(number).collect()
 }

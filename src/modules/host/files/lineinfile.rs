@@ -8,7 +8,7 @@ use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::Survey;
-use crate::text::pattern::Flags;
+use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
 pub(super) struct LineInFile;
@@ -87,7 +87,7 @@ fn is_line(candidate: &str, line: &str) -> bool {
 
 /// The numbers of the lines that `regexp` or `search_string` finds. `None` if the task has neither.
 fn sought(args: &Args, lines: &[String]) -> Result<Option<Vec<usize>>> {
-    match (edit::pattern(args, "regexp", Flags::default())?, args.text("search_string")) {
+    match (edit::pattern(args, "regexp", RegexFlags::default())?, args.text("search_string")) {
         (Some(pattern), _) => matching(&pattern, lines).map(Some),
         (None, text) => Ok(text.map(|text| (0..lines.len()).filter(|at| lines[*at].contains(text)).collect())),
     }
@@ -105,7 +105,7 @@ fn ensure(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
     let line = args.required_text("line");
     let pick = |found: Vec<usize>| if args.flag("firstmatch") { found.first() } else { found.last() }.copied();
     if let Some(at) = sought(args, lines)?.and_then(pick) {
-        let pattern = edit::pattern(args, "regexp", Flags::default())?.filter(|_| args.flag("backrefs"));
+        let pattern = edit::pattern(args, "regexp", RegexFlags::default())?.filter(|_| args.flag("backrefs"));
         let new = match &pattern {
             Some(pattern) if let Some(groups) = pattern.search(&lines[at])? => {
                 pattern.expand(&groups, line).map_err(|error| error.at(args.place("line")))?
@@ -119,7 +119,7 @@ fn ensure(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
     let anchor = match given(args, option) {
         None | Some("BOF") => None,
         Some("EOF") if offset == 1 => None,
-        Some(_) => edit::pattern(args, option, Flags::default())?,
+        Some(_) => edit::pattern(args, option, RegexFlags::default())?,
     };
     let anchor = anchor.map(|pattern| matching(&pattern, lines)).transpose()?.and_then(pick);
     // With `firstmatch`, the line counts as present only up to where it would be added.

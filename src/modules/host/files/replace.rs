@@ -9,7 +9,7 @@ use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::Survey;
-use crate::text::pattern::{Flags, Pattern};
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Map, Result};
 
 pub(super) struct Replace;
@@ -47,8 +47,8 @@ impl FileModule for Replace {
             result.insert("msg", "Pattern for before/after params did not match the given file");
             return Ok(draft.finish(result));
         };
-        let flags = Flags { multiline: true, ..Flags::default() };
-        let pattern = Pattern::new(args.required_text("regexp"), flags).map_err(at("regexp"))?;
+        let flags = RegexFlags { multiline: true, ..RegexFlags::default() };
+        let pattern = PythonRegex::new(args.required_text("regexp"), flags).map_err(at("regexp"))?;
         let (new, count) =
             pattern.replace(&text[window.clone()], args.required_text("replace"), 0).map_err(at("replace"))?;
         let (edited, message) = if new == text[window.clone()] {
@@ -70,6 +70,6 @@ fn window(args: &Args, text: &str) -> Result<Option<Range<usize>>> {
         (None, Some(before)) => ("before", format!("(?s)(?P<window>.*){before}")),
         (Some(after), Some(before)) => ("after", format!("(?s){after}(?P<window>.*?){before}")),
     };
-    let pattern = Pattern::new(&source, Flags::default()).map_err(|error| error.at(args.place(option)))?;
+    let pattern = PythonRegex::new(&source, RegexFlags::default()).map_err(|error| error.at(args.place(option)))?;
     Ok(pattern.search(text)?.and_then(|groups| groups.name("window")).map(|window| window.range()))
 }

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use semver::{Version, VersionReq};
 
 use crate::template::Call;
-use crate::text::pattern::{Flags, Pattern};
-use crate::text::version_range;
+use crate::text::parse_version_range;
+use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result};
 
 pub(super) const OPTIONS: [&str; 4] = ["semver", "pattern", "exclude", "order"];
@@ -16,8 +16,8 @@ pub(super) const OPTIONS: [&str; 4] = ["semver", "pattern", "exclude", "order"];
 pub(super) struct Choice {
     /// A version must be in one of them.
     ranges: Vec<VersionReq>,
-    pattern: Option<Arc<Pattern>>,
-    exclude: Option<Arc<Pattern>>,
+    pattern: Option<Arc<PythonRegex>>,
+    exclude: Option<Arc<PythonRegex>>,
     order: &'static str,
 }
 
@@ -26,7 +26,7 @@ type Candidate<'a> = (&'a str, &'a str);
 
 impl Choice {
     pub fn new(call: &Call) -> Result<Self> {
-        let pattern = |name| call.text(name)?.map(|source| Pattern::new(source, Flags::default())).transpose();
+        let pattern = |name| call.text(name)?.map(|source| PythonRegex::new(source, RegexFlags::default())).transpose();
         let (range, exclude, pattern) = (call.text("semver")?, pattern("exclude")?, pattern("pattern")?);
         let order = match call.choice("order", &["semver", "natural", "name"])? {
             _ if call.get("order").is_none() && range.is_none() && pattern.is_some() => "natural",
@@ -35,7 +35,7 @@ impl Choice {
             }
             order => order,
         };
-        let ranges = range.unwrap_or("*").split("||").map(version_range).collect::<Result<_>>()?;
+        let ranges = range.unwrap_or("*").split("||").map(parse_version_range).collect::<Result<_>>()?;
         Ok(Self { ranges, pattern, exclude, order })
     }
 
@@ -60,7 +60,7 @@ impl Choice {
             return Ok(None);
         }
         let Some(pattern) = &self.pattern else { return Ok(Some((tag, tag))) };
-        let group = pattern.names().find(|(name, _)| *name == "version").map(|(_, number)| number);
+        let group = pattern.named_groups().find(|(name, _)| *name == "version").map(|(_, number)| number);
         let Some(found) = pattern.search(tag)? else { return Ok(None) };
         Ok(Some((tag, group.and_then(|number| found.get(number)).map_or(tag, |part| part.as_str()))))
     }
