@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use configparser::ini::Ini;
 
-use crate::controller::config::{self, Kind, Setting};
+use crate::controller::config::{self, Setting, SettingKind};
 use crate::controller::{Config, Controller};
 use crate::value::{Error, Location, Result, SourceText};
 
@@ -25,7 +25,7 @@ pub(super) fn read(controller: &Controller) -> Result<(Config, Vec<Error>)> {
             let key = format!("{}.{}", entry.section, entry.key);
             match config::ALL.iter().find(|setting| setting.ini.contains(&key.as_str())) {
                 Some(setting) => {
-                    let folder = path.parent().unwrap_or(&controller.working_folder);
+                    let folder = path.parent().unwrap_or(&controller.working_directory);
                     set(&mut config, setting, &entry.value, folder, controller)
                         .map_err(|it| it.context(&key).at(&entry.place))?;
                 }
@@ -41,7 +41,8 @@ pub(super) fn read(controller: &Controller) -> Result<(Config, Vec<Error>)> {
     }
     for setting in config::ALL {
         if let Some((name, text)) = setting.env.iter().find_map(|name| Some((name, controller.env(name)?))) {
-            set(&mut config, setting, text, &controller.working_folder, controller).map_err(|it| it.context(name))?;
+            set(&mut config, setting, text, &controller.working_directory, controller)
+                .map_err(|it| it.context(name))?;
         }
     }
     Ok((config, remarks))
@@ -54,8 +55,8 @@ fn find(controller: &Controller, remarks: &mut Vec<Error>) -> Option<PathBuf> {
     {
         return Some(named);
     }
-    let mut here = Some(controller.working_folder.join("ansible.cfg")).filter(|path| path.is_file());
-    let anyone_may_write = controller.working_folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
+    let mut here = Some(controller.working_directory.join("ansible.cfg")).filter(|path| path.is_file());
+    let anyone_may_write = controller.working_directory.metadata().is_ok_and(|it| it.permissions().mode() & 0o002 != 0);
     if here.take_if(|_| anyone_may_write).is_some() {
         remarks.push(Error::new(
             "`ansible.cfg` is not read, since anyone may write to its folder: name it in ANSIBLE_CONFIG",
@@ -76,10 +77,10 @@ fn set(config: &mut Config, setting: &Setting, text: &str, folder: &Path, contro
         })
     };
     let value = setting.parse(text, &locate).ok_or_else(|| match setting.kind {
-        Kind::Choice(choices) => {
+        SettingKind::Choice(choices) => {
             Error::new(format!("`{text}` is not one of {}", choices.join(", "))).suggest(text, choices)
         }
-        Kind::Number => Error::new(format!("`{text}` is not a whole number")),
+        SettingKind::Number => Error::new(format!("`{text}` is not a whole number")),
         _ => Error::new(format!("`{text}` is not true or false")),
     })?;
     if !value.is_null() {

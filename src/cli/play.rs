@@ -149,7 +149,7 @@ impl PlayFlags {
             }
             Err(faults) => (Err(faults), None),
         };
-        controller.unwritten.clear();
+        controller.pending_files.clear();
         let mut pass = Pass { exit: *ended.as_ref().unwrap_or(&Exit::Error), transcript: scribe.finish(), staged };
         ended.err().iter().flatten().for_each(|error| pass.fail(setup, error));
         pass

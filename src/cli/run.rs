@@ -86,7 +86,7 @@ impl Run {
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
         let tasks = if self.list_hosts { Vec::new() } else { vec![self.task(controller)?] };
         let play = map! { "hosts" => &self.pattern, "gather_facts" => false, "tasks" => tasks };
-        let folder = controller.config.text(config::PLAYBOOK_DIR).map_or(&*controller.working_folder, Path::new);
+        let folder = controller.config.text(config::PLAYBOOK_DIR).map_or(&*controller.working_directory, Path::new);
         let playbook = engine.load_play(play, folder)?;
         let (.., hosts) = engine.describe(&playbook.plays[0])?;
         if hosts.is_empty() {

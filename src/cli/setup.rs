@@ -126,7 +126,7 @@ impl Setup {
         let source = Arc::new(SourceText { path: "--extra-vars".into(), text: text.into(), is_confidential: true });
         if text.trim_start().starts_with(['{', '[']) {
             let loaded = yaml::load_project(&source, &|message, place| self.controller.warn(message, place))?;
-            return Controller::variables_in(loaded, &source.path);
+            return Controller::to_variables(loaded, &source.path);
         }
         let (variables, loose) = words::split_arguments(&Text::trusted(text, Location::new(&source, 1, 1)), &|_| true)?;
         if loose.is_some() {

@@ -71,7 +71,7 @@ impl Signals {
             () = self.next() => shutdown.request(),
         }
         let message = "stopping when the changes in flight are done; a second signal stops at once".into();
-        console.warning(Warning { message, place: None });
+        console.warning(Warning { message, location: None });
         let drained = async {
             shutdown.drained().await;
             tokio::time::sleep(GRACE).await;

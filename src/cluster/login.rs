@@ -77,7 +77,7 @@ impl Access {
 impl Login {
     pub fn resolve(self, controller: &Controller) -> Result<Access> {
         let files: Vec<_> = self.kubeconfig_files().iter().map(|path| controller.absolute(path)).collect();
-        let exists = |file: &Path| file.exists() || controller.unwritten.touches(file);
+        let exists = |file: &Path| file.exists() || controller.pending_files.affects(file);
         let read = |file: &Path| exists(file).then(|| parse_kubeconfig(file, &controller.read_source(file)?.text));
         let (mut cluster, mut user) = self.chosen(&files, read)?;
         let embed = |path: &mut Option<String>| -> Result<Option<String>> {
@@ -126,7 +126,7 @@ impl Login {
             proxy_headers: self.proxy_headers,
             environment,
             time_limit,
-            requests_at_once: controller.open_files.requests_to_a_cluster(),
+            requests_at_once: controller.open_files.max_cluster_requests(),
             route: None,
         }
     }

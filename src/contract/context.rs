@@ -69,7 +69,7 @@ impl Context {
     pub fn count_connection(&self, settings: &crate::ssh::Settings) {
         // A proxy command needs descriptors for its pipes and its process.
         let files = if settings.way().is_empty() { 1 } else { 4 };
-        self.run.count_connection(&self.host, files, self.controller().open_files.for_idle_connections());
+        self.run.count_connection(&self.host, files, self.controller().open_files.max_idle_connection_files());
     }
 
     /// Tells the live view what the task is doing, unless the task has `no_log`.

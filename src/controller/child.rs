@@ -1,6 +1,7 @@
-//! Running programs, and how they are terminated: first with SIGTERM, and only after a while with SIGKILL.
+//! Tracks the running child processes, and terminates them: first with SIGTERM, and only after a while with SIGKILL.
 //!
-//! That gives a program time to clean up. Killed outright, Helm leaves its release pending and refuses later upgrades.
+//! The delay gives a program time to clean up. If Helm is killed outright, it leaves its release pending and refuses
+//! later upgrades.
 
 use std::io;
 use std::time::{Duration, Instant};
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
-const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(10);
+const TERMINATE_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
@@ -52,7 +53,7 @@ fn terminate(programs: &[Pid]) {
     for pid in programs.iter().filter(|pid| is_running(**pid)) {
         kill_process(*pid, Signal::TERM).ok();
     }
-    let deadline = Instant::now() + TIME_TO_CLEAN_UP;
+    let deadline = Instant::now() + TERMINATE_TIMEOUT;
     while programs.iter().any(|pid| is_running(*pid)) && Instant::now() < deadline {
         std::thread::sleep(POLL_INTERVAL);
     }

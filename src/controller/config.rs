@@ -5,44 +5,46 @@ use std::path::PathBuf;
 
 use crate::value::Value;
 
+/// The type of a setting's value, which decides how its text is parsed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum SettingKind {
     Flag,
     Number,
     Text,
     Choice(&'static [&'static str]),
-    /// Separated by commas.
+    /// Items that are separated by commas.
     List,
-    /// Relative to the file that sets it.
+    /// A path. A relative one starts from the directory of the file that sets it.
     Path,
-    /// Paths, with that separator between them.
+    /// Several paths, separated by the given character.
     Paths(char),
 }
 
+/// The declaration of one of Ansible's configuration settings.
 #[derive(Debug)]
 pub struct Setting {
-    /// Its name for the `config` lookup.
+    /// The name by which the `config` lookup finds the setting.
     pub name: &'static str,
-    pub kind: Kind,
-    /// Environment variables, the strongest first.
+    pub kind: SettingKind,
+    /// The environment variables that set it, in order of precedence.
     pub env: &'static [&'static str],
-    /// `section.key` in `ansible.cfg`, the strongest first.
+    /// The keys that set it in `ansible.cfg`, as `section.key`, in order of precedence.
     pub ini: &'static [&'static str],
-    /// Written as in `ansible.cfg`. Empty for none.
+    /// The default, as it would be written in `ansible.cfg`. It is empty if there is no default.
     pub default: &'static str,
 }
 
 macro_rules! settings {
     ($($name:ident: $kind:expr, [$($env:literal),*], [$($ini:literal),*], $default:literal;)*) => {
         $(pub const $name: &Setting = &Setting {
-            name: stringify!($name), kind: { use Kind::*; $kind }, env: &[$($env),*], ini: &[$($ini),*], default: $default,
+            name: stringify!($name), kind: { use SettingKind::*; $kind }, env: &[$($env),*], ini: &[$($ini),*], default: $default,
         };)*
         pub const ALL: &[&Setting] = &[$($name),*];
     };
 }
 
 settings! {
-    // Finding things
+    // Paths to the inventory, roles and plugins
     DEFAULT_HOST_LIST: Paths(','), ["ANSIBLE_INVENTORY"], ["defaults.inventory"], "/etc/ansible/hosts";
     DEFAULT_ROLES_PATH: Paths(':'), ["ANSIBLE_ROLES_PATH"], ["defaults.roles_path"],
         "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles";
@@ -162,23 +164,25 @@ settings! {
 }
 
 impl Setting {
-    /// The typed value of `text`, or `None` if it is not of this setting's kind. `locate` makes a path absolute.
+    /// Parses `text` as a value of this setting. Returns `None` if it is not valid. `locate` makes a path absolute.
     pub fn parse(&self, text: &str, locate: &dyn Fn(&str) -> PathBuf) -> Option<Value> {
         let parts = |separator| text.split(separator).map(str::trim).filter(|part| !part.is_empty());
         match self.kind {
-            Kind::List => Some(parts(',').collect()),
-            Kind::Paths(separator) => Some(parts(separator).map(|part| Value::from(locate(part).as_path())).collect()),
+            SettingKind::List => Some(parts(',').collect()),
+            SettingKind::Paths(separator) => {
+                Some(parts(separator).map(|part| Value::from(locate(part).as_path())).collect())
+            }
             _ if text.is_empty() => Some(Value::Null),
-            Kind::Flag => Value::from(text).to_boolean().map(Value::from),
-            Kind::Number => text.trim().parse::<u32>().ok().map(Value::from),
-            Kind::Text => Some(text.into()),
-            Kind::Choice(choices) => choices.contains(&text).then(|| text.into()),
-            Kind::Path => Some(locate(text).as_path().into()),
+            SettingKind::Flag => Value::from(text).to_boolean().map(Value::from),
+            SettingKind::Number => text.trim().parse::<u32>().ok().map(Value::from),
+            SettingKind::Text => Some(text.into()),
+            SettingKind::Choice(choices) => choices.contains(&text).then(|| text.into()),
+            SettingKind::Path => Some(locate(text).as_path().into()),
         }
     }
 }
 
-/// The value of each [`Setting`]. The default holds the declared defaults.
+/// The value of each [`Setting`]. In `Config::default()`, each setting has its declared default.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// The `ansible.cfg` that was read.
@@ -198,7 +202,7 @@ impl Config {
         self.values.insert(setting.name, value.into());
     }
 
-    /// Null if it is not set and has no default.
+    /// Returns null if the setting is not set and has no default.
     pub fn value(&self, setting: &Setting) -> &Value {
         self.values.get(setting.name).unwrap_or(&Value::Null)
     }
@@ -207,7 +211,7 @@ impl Config {
         self.value(setting).is_truthy()
     }
 
-    /// 0 if it is not set and has no default.
+    /// Returns 0 if the setting is not set and has no default.
     pub fn number(&self, setting: &Setting) -> usize {
         self.value(setting).as_int().and_then(|number| number.try_into().ok()).unwrap_or(0)
     }

@@ -9,37 +9,41 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::value::{Error, Result};
 
-/// The files under `folder`, at most `depth` levels down, in the order of their names. Hidden ones are left out.
-pub fn files_under(folder: &Path, depth: usize) -> Vec<PathBuf> {
-    walk(folder, depth).flatten().collect()
+/// Lists the files under `directory`, at most `depth` levels down, sorted by name. Hidden files and directories are
+/// skipped, and so is anything that cannot be read.
+pub fn files_under(directory: &Path, depth: usize) -> Vec<PathBuf> {
+    walk(directory, depth).flatten().collect()
 }
 
-/// As [`files_under`], where a part that cannot be read must not pass for an empty one.
-pub fn all_files_under(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
-    let found: Result<_, _> = walk(folder, depth).collect();
-    found.map_err(|cause| Error::new(format!("cannot read all of `{}`: {cause}", folder.display())))
+/// Like [`files_under`], but fails if anything cannot be read, so that an unreadable directory does not look empty.
+pub fn try_files_under(directory: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+    let found: Result<_, _> = walk(directory, depth).collect();
+    found.map_err(|cause| Error::new(format!("cannot read all of `{}`: {cause}", directory.display())))
 }
 
-fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
+fn walk(directory: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, walkdir::Error>> {
     let is_visible = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-    let walk = WalkDir::new(folder).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
-    let files =
-        walk.into_iter().filter_entry(is_visible).filter(|it| it.as_ref().map_or(true, |it| it.file_type().is_file()));
+    let walk = WalkDir::new(directory).min_depth(1).max_depth(depth).follow_links(true).sort_by_file_name();
+    let files = walk
+        .into_iter()
+        .filter_entry(is_visible)
+        .filter(|found| found.as_ref().map_or(true, |entry| entry.file_type().is_file()));
     files.map(|entry| entry.map(DirEntry::into_path))
 }
 
-/// Replaces a file in one step. It keeps its mode, and a new one is private. `finish` gets the draft once it is written.
+/// Replaces a file atomically. An existing file keeps its mode, and a new file is readable only by its owner. `finish`
+/// is called with the temporary file after it is written and before it is renamed.
 pub fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    // A link stays a link, and what it points to is replaced.
+    // If the path is a symlink, the link is kept and its target is replaced.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = path.parent().unwrap_or(&path);
-    std::fs::create_dir_all(folder)?;
-    let mut draft = NamedTempFile::new_in(folder)?;
-    draft.write_all(bytes)?;
-    finish(draft.as_file())?;
+    let directory = path.parent().unwrap_or(&path);
+    std::fs::create_dir_all(directory)?;
+    let mut temporary = NamedTempFile::new_in(directory)?;
+    temporary.write_all(bytes)?;
+    finish(temporary.as_file())?;
     if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
+        temporary.as_file().set_permissions(old.permissions())?;
     }
-    draft.persist(&path)?;
+    temporary.persist(&path)?;
     Ok(())
 }

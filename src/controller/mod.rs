@@ -1,13 +1,13 @@
-//! The machine that runs the play: its settings, its files and its secrets.
+//! The controller, which is the machine that runs the play: its settings, its files and its secrets.
 
 mod blocking;
 mod child;
 pub mod config;
 mod files;
 mod open_files;
+mod pending_files;
 mod program;
 mod secrets;
-mod unwritten;
 pub mod users;
 
 use std::collections::{HashMap, HashSet};
@@ -23,19 +23,19 @@ use parking_lot::Mutex;
 pub use self::blocking::block_on;
 pub use self::child::terminate_programs;
 pub use self::config::Config;
-pub use self::files::{all_files_under, files_under, replace_file};
-pub use self::open_files::OpenFiles;
+pub use self::files::{files_under, replace_file, try_files_under};
+pub use self::open_files::OpenFileBudget;
+use self::pending_files::PendingFiles;
 pub use self::program::{Environment, PipedChild, Program, ProgramOutput, find_program};
 pub use self::secrets::Secrets;
-use self::unwritten::Unwritten;
 use crate::value::vault::{self, Keyring};
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
-/// The largest file that is read whole: playbooks, variables, templates, manifests.
-const LARGEST_FILE: u64 = 64 << 20;
+/// The size limit for a file that is read into memory, such as a playbook, a template or a manifest.
+const MAX_FILE_SIZE: u64 = 64 << 20;
 
-/// A file's inode, size and time of change.
-type Version = Option<(u64, u64, i64, i64)>;
+/// A file's inode, size and modification time (seconds and nanoseconds), or `None` if they cannot be read.
+type FileVersion = Option<(u64, u64, i64, i64)>;
 
 type StderrPrinter = Box<dyn Fn(&str) + Send + Sync>;
 
@@ -43,29 +43,30 @@ type StderrPrinter = Box<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct Warning {
     pub message: String,
-    pub place: Option<Location>,
+    pub location: Option<Location>,
 }
 
-/// What the command line took from the process, for the layers that may not ask the process themselves.
+/// The controller's environment, settings, secrets and files. The command-line layer fills it in, because the other
+/// layers may not read the process's environment or working directory themselves.
 #[derive(Default)]
 pub struct Controller {
     pub environment: Environment,
-    pub working_folder: PathBuf,
+    pub working_directory: PathBuf,
     pub config: Config,
     pub keyring: Keyring,
     pub secrets: Arc<Secrets>,
-    pub unwritten: Unwritten,
-    pub open_files: OpenFiles,
+    pub pending_files: PendingFiles,
+    pub open_files: OpenFileBudget,
     on_warning: Option<Box<dyn Fn(Warning) + Send + Sync>>,
     on_stderr: Option<StderrPrinter>,
-    warned: Mutex<HashSet<String>>,
-    project_folders: Mutex<IndexSet<PathBuf>>,
-    loaded: Mutex<HashMap<PathBuf, (Version, Value)>>,
+    shown_warnings: Mutex<HashSet<String>>,
+    project_directories: Mutex<IndexSet<PathBuf>>,
+    load_cache: Mutex<HashMap<PathBuf, (FileVersion, Value)>>,
 }
 
 impl Controller {
-    pub fn new(environment: Environment, working_folder: PathBuf) -> Self {
-        Self { environment, working_folder, ..Self::default() }
+    pub fn new(environment: Environment, working_directory: PathBuf) -> Self {
+        Self { environment, working_directory, ..Self::default() }
     }
 
     pub fn on_warning(&mut self, show: impl Fn(Warning) + Send + Sync + 'static) {
@@ -85,42 +86,43 @@ impl Controller {
 
     /// A program with the controller's environment and working directory.
     pub fn program(&self, name: impl AsRef<OsStr>) -> Program {
-        Program::new(name, &self.environment, &self.working_folder)
+        Program::new(name, &self.environment, &self.working_directory)
     }
 
     pub fn find_program(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
-        find_program(name, &self.environment, &self.working_folder)
+        find_program(name, &self.environment, &self.working_directory)
     }
 
-    /// Warns once for each message and place, however many hosts come by.
-    pub fn warn<'a>(&self, message: impl Into<String>, place: impl Into<Option<&'a Location>>) {
-        let warning = Warning { message: message.into(), place: place.into().cloned() };
-        let is_new = self.warned.lock().insert(format!("{warning:?}"));
+    /// Shows a warning. The same message at the same location is shown only once, however many hosts cause it.
+    pub fn warn<'a>(&self, message: impl Into<String>, location: impl Into<Option<&'a Location>>) {
+        let warning = Warning { message: message.into(), location: location.into().cloned() };
+        let is_new = self.shown_warnings.lock().insert(format!("{warning:?}"));
         if let Some(show) = self.on_warning.as_ref().filter(|_| is_new) {
             show(warning);
         }
     }
 
-    /// Notes the folder of a playbook or a role, which may hold plugins. Says whether it is new.
-    pub fn add_project_folder(&self, folder: &Path) -> bool {
-        self.project_folders.lock().insert(self.absolute(folder))
+    /// Records the directory of a playbook or a role, because it may hold plugins. Returns whether the directory is
+    /// new.
+    pub fn add_project_directory(&self, directory: &Path) -> bool {
+        self.project_directories.lock().insert(self.absolute(directory))
     }
 
-    pub fn project_folders(&self) -> Vec<PathBuf> {
-        self.project_folders.lock().iter().cloned().collect()
+    pub fn project_directories(&self) -> Vec<PathBuf> {
+        self.project_directories.lock().iter().cloned().collect()
     }
 
-    /// An environment variable that is set and not empty.
+    /// The value of an environment variable, if it is set and not empty.
     pub fn env(&self, name: &str) -> Option<&str> {
         self.environment.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    /// The path from the root, with `~` expanded and without `.` or `..`. Links are not followed.
+    /// Makes a path absolute, expands `~`, and removes `.` and `..`. Symlinks are not followed.
     pub fn absolute(&self, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
         let full = match (path.strip_prefix("~"), self.env("HOME")) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
-            _ => self.working_folder.join(path),
+            _ => self.working_directory.join(path),
         };
         full.components().fold(PathBuf::new(), |mut clean, part| {
             if part == Component::ParentDir {
@@ -132,19 +134,19 @@ impl Controller {
         })
     }
 
-    /// A file's bytes, decrypted if it is a vault, and whether it was one.
+    /// Reads a file, and decrypts it if it is a vault. Returns the bytes, and whether the file was a vault.
     pub fn read(&self, path: &Path) -> Result<(Vec<u8>, bool)> {
         let unreadable = |cause: std::io::Error| Error::new(format!("cannot read `{}`: {cause}", path.display()));
         let mut bytes = Vec::new();
-        let full = self.working_folder.join(path);
-        if let Some(content) = self.unwritten.content(&full)? {
+        let full = self.working_directory.join(path);
+        if let Some(content) = self.pending_files.content(&full)? {
             bytes.extend_from_slice(&content);
         } else {
             let file = std::fs::File::open(full).map_err(unreadable)?;
-            file.take(LARGEST_FILE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            file.take(MAX_FILE_SIZE + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         }
-        if bytes.len() as u64 > LARGEST_FILE {
-            let limit = LARGEST_FILE >> 20;
+        if bytes.len() as u64 > MAX_FILE_SIZE {
+            let limit = MAX_FILE_SIZE >> 20;
             return Err(Error::new(format!("`{}` is larger than the limit of {limit} MiB", path.display())));
         }
         if !vault::is_encrypted(&bytes) {
@@ -154,7 +156,8 @@ impl Controller {
         Ok((plain, true))
     }
 
-    /// A text file, decrypted if it is a vault, and decoded as its byte order mark says or else as UTF-8.
+    /// Reads a text file, and decrypts it if it is a vault. The encoding is UTF-8 unless a byte order mark names
+    /// another.
     pub fn read_source(&self, path: &Path) -> Result<Arc<SourceText>> {
         let (bytes, is_confidential) = self.read(path)?;
         let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -169,37 +172,41 @@ impl Controller {
         Ok(source)
     }
 
-    /// One of the project's YAML or JSON files, whose text may hold templates. It is parsed again only if it changed.
+    /// Loads one of the project's YAML or JSON files, whose text may hold templates. The result is cached until the
+    /// file changes.
     pub fn load(&self, path: &Path) -> Result<Value> {
-        let full = self.working_folder.join(path);
-        if self.unwritten.touches(&full) {
+        let full = self.working_directory.join(path);
+        if self.pending_files.affects(&full) {
             return self.parse(path);
         }
-        let version = full.metadata().ok().map(|it| (it.ino(), it.len(), it.mtime(), it.mtime_nsec()));
-        if let Some((_, value)) = self.loaded.lock().get(path).filter(|(loaded, _)| *loaded == version) {
+        let version = full
+            .metadata()
+            .ok()
+            .map(|metadata| (metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec()));
+        if let Some((_, value)) = self.load_cache.lock().get(path).filter(|(cached, _)| *cached == version) {
             return Ok(value.clone());
         }
         let value = self.parse(path)?;
-        self.loaded.lock().insert(path.to_owned(), (version, value.clone()));
+        self.load_cache.lock().insert(path.to_owned(), (version, value.clone()));
         Ok(value)
     }
 
     fn parse(&self, path: &Path) -> Result<Value> {
         let source = self.read_source(path)?;
-        let value = yaml::load_project(&source, &|message, place| self.warn(message, place))?;
+        let value = yaml::load_project(&source, &|message, location| self.warn(message, location))?;
         if source.is_confidential {
             self.secrets.add_all(&value);
         }
         Ok(value)
     }
 
-    /// A file of variables. An empty one has none.
+    /// Loads a file of variables. An empty file gives an empty map.
     pub fn load_variables(&self, path: &Path) -> Result<Arc<Map>> {
-        Self::variables_in(self.load(path)?, path)
+        Self::to_variables(self.load(path)?, path)
     }
 
-    /// The variables in what was loaded from `path`.
-    pub fn variables_in(loaded: Value, path: &Path) -> Result<Arc<Map>> {
+    /// Converts a value that was loaded from `path` to a map of variables. Fails unless it is a mapping or null.
+    pub fn to_variables(loaded: Value, path: &Path) -> Result<Arc<Map>> {
         match loaded {
             Value::Map(variables) => Ok(variables),
             Value::Null => Ok(Arc::default()),
@@ -210,7 +217,7 @@ impl Controller {
         }
     }
 
-    /// The plain value of a `!vault` one, which is from then on hidden in output.
+    /// Decrypts a `!vault` value, and registers the result as a secret so that it is hidden in output.
     pub fn decrypt(&self, encrypted: &vault::Encrypted) -> Result<Value> {
         let value = encrypted.decrypt(&self.keyring)?;
         self.secrets.add_all(&value);

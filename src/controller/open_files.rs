@@ -1,39 +1,42 @@
-//! How much may be open at once, under the system's limit on open files.
+//! Divides the system's limit on open files between running tasks and idle connections.
 
-/// For the standard streams, the runtime, the journal, the Python worker and the files that are being read.
-const RESERVED: usize = 32;
-/// The most that a running task takes: a shell's pipes, a program's, a connection, the agent and a file.
-const FOR_A_TASK: usize = 8;
-const MOST_REQUESTS_TO_A_CLUSTER: usize = 32;
+/// The files set aside for the standard streams, the runtime, the journal, the Python worker and files being read.
+const RESERVED_FILES: usize = 32;
+/// The most files that one running task needs: the pipes of a shell and of a program, a connection, the ssh-agent's
+/// socket and a file.
+const MAX_FILES_PER_TASK: usize = 8;
+const MAX_CLUSTER_REQUESTS: usize = 32;
 
+/// The process's limit on open files. Apart from a reserve, one half is for running tasks and the other half is for
+/// idle connections.
 #[derive(Clone, Copy, Debug)]
-pub struct OpenFiles {
+pub struct OpenFileBudget {
     pub limit: usize,
-    /// The limit that the process was started with, if it has raised it. The user's commands get that one.
-    pub inherited: Option<u64>,
+    /// The limit that the process started with, if runbook has raised it. The user's commands run with this limit.
+    pub inherited_limit: Option<u64>,
 }
 
-impl Default for OpenFiles {
+impl Default for OpenFileBudget {
     fn default() -> Self {
-        Self { limit: 1024, inherited: None }
+        Self { limit: 1024, inherited_limit: None }
     }
 }
 
-impl OpenFiles {
-    pub fn tasks_at_once(self) -> usize {
-        (self.half() / FOR_A_TASK).max(1)
+impl OpenFileBudget {
+    pub fn max_concurrent_tasks(self) -> usize {
+        (self.half_of_available() / MAX_FILES_PER_TASK).max(1)
     }
 
-    /// How many files the connections may take that stay open from task to task.
-    pub fn for_idle_connections(self) -> usize {
-        self.half()
+    /// How many files may be used by the connections that stay open between tasks.
+    pub fn max_idle_connection_files(self) -> usize {
+        self.half_of_available()
     }
 
-    pub fn requests_to_a_cluster(self) -> usize {
-        (self.tasks_at_once() / 2).clamp(1, MOST_REQUESTS_TO_A_CLUSTER)
+    pub fn max_cluster_requests(self) -> usize {
+        (self.max_concurrent_tasks() / 2).clamp(1, MAX_CLUSTER_REQUESTS)
     }
 
-    fn half(self) -> usize {
-        self.limit.saturating_sub(RESERVED) / 2
+    fn half_of_available(self) -> usize {
+        self.limit.saturating_sub(RESERVED_FILES) / 2
     }
 }

@@ -16,10 +16,10 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use super::block_on;
 use super::child::RunningChild;
 
-/// Far longer than any honest run, so that it only ends a program that hangs.
-const DEFAULT_TIME_LIMIT: Duration = Duration::from_mins(30);
+/// This is far longer than any normal run, so that it only ends a program that hangs.
+const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 /// A daemon that the program started, such as an SSH control master, may hold its standard error open for good.
-const STDERR_GRACE: Duration = Duration::from_millis(50);
+const STDERR_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// Environment variables by name.
 pub type Environment = BTreeMap<String, String>;
@@ -61,13 +61,7 @@ impl Program {
         #[expect(clippy::disallowed_methods, reason = "this is the helper that the lint points to")]
         let mut command = Command::new(program);
         command.env_clear().envs(environment).current_dir(directory);
-        Self {
-            command,
-            input: None,
-            time_limit: Some(DEFAULT_TIME_LIMIT),
-            stdout_limit: u64::MAX,
-            is_interactive: false,
-        }
+        Self { command, input: None, time_limit: Some(DEFAULT_TIMEOUT), stdout_limit: u64::MAX, is_interactive: false }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -183,7 +177,7 @@ async fn collect(
         tokio::select! {
             () = &mut read_stderr => finish.await?,
             finished = &mut finish => {
-                tokio::time::timeout(STDERR_GRACE, read_stderr).await.ok();
+                tokio::time::timeout(STDERR_TIMEOUT, read_stderr).await.ok();
                 finished?
             }
         }

@@ -1,4 +1,4 @@
-//! The values that must not appear in output.
+//! Hides known secrets in output.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
@@ -11,29 +11,30 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::value::{Value, json};
 
-/// Shorter values would hide ordinary words and numbers too.
-const SHORTEST: usize = 8;
-const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
+/// A shorter secret is not hidden, because that would hide ordinary words and numbers too.
+const MIN_SECRET_LENGTH: usize = 8;
+/// The characters that are percent-encoded when a secret is part of a URL.
+const ENCODED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
-/// Knows each secret in the forms that output can give it: plain, in base64, and escaped or quoted.
+/// The known secrets, each in all the forms in which it can appear in output: plain, in base64, escaped or quoted.
 #[derive(Default)]
-pub struct Secrets(RwLock<Forms>);
+pub struct Secrets(RwLock<SecretForms>);
 
 #[derive(Default)]
-struct Forms {
+struct SecretForms {
     known: HashSet<String>,
-    /// Built when it is first needed after a secret was added.
+    /// Searches for all forms at once. Adding a secret clears it, and the next search builds it again.
     finder: OnceLock<Option<AhoCorasick>>,
 }
 
 impl Secrets {
     pub const MASK: &str = "********";
-    /// In place of what a `no_log` task would show.
+    /// The text that replaces the output of a `no_log` task.
     pub(crate) const NO_LOG: &str = "(hidden by no_log)";
 
     pub fn add(&self, secret: &str) {
         let trimmed = secret.trim();
-        if trimmed.chars().count() < SHORTEST || self.0.read().known.contains(trimmed) {
+        if trimmed.chars().count() < MIN_SECRET_LENGTH || self.0.read().known.contains(trimmed) {
             return;
         }
         let value = Value::from(trimmed);
@@ -42,26 +43,29 @@ impl Secrets {
         let in_single_quotes = ["''", r"'\''", r#"'"'"'"#].map(|quote| trimmed.replace('\'', quote));
         let mut forms = self.0.write();
         forms.known.extend(quoted.into_iter().chain(in_single_quotes).chain([trimmed.to_owned()]));
-        forms.known.insert(utf8_percent_encode(trimmed, IN_URL).to_string());
+        forms.known.insert(utf8_percent_encode(trimmed, ENCODED_IN_URLS).to_string());
         forms.known.extend([secret, trimmed].map(|text| BASE64_STANDARD_NO_PAD.encode(text)));
-        // Inside a longer text, it starts at one of three places in a group of base64.
+        // Base64 encodes groups of three bytes. Inside a longer text, the secret can start at any of the three offsets.
         let whole_groups = |skipped: usize| trimmed.as_bytes()[skipped..].as_chunks::<3>().0.as_flattened();
         forms.known.extend((0..3).map(|skipped| BASE64_STANDARD_NO_PAD.encode(whole_groups(skipped))));
         // A diff shows a secret of several lines one line at a time.
-        forms.known.extend(trimmed.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).map(str::to_owned));
+        forms
+            .known
+            .extend(trimmed.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_LENGTH).map(str::to_owned));
         forms.finder.take();
     }
 
-    /// A secret that is too short to hide everywhere is hidden after the word that comes before it in that line.
-    pub fn add_within(&self, secret: &str, line: &str) {
+    /// Adds a secret that appears in `line`. If the secret is too short to hide everywhere, the words before it in the
+    /// line are added with it, so that it is hidden in that context.
+    pub fn add_in_context(&self, secret: &str, line: &str) {
         let end = line.rfind(secret).map_or(0, |at| at + secret.len());
         let starts = line[..end].rmatch_indices(' ').map(|(at, _)| at + 1).chain([0]);
         let mut phrases =
-            starts.map(|start| &line[start..end]).filter(|phrase| phrase.len() >= secret.len().max(SHORTEST));
+            starts.map(|start| &line[start..end]).filter(|phrase| phrase.len() >= secret.len().max(MIN_SECRET_LENGTH));
         self.add(phrases.next().unwrap_or(secret));
     }
 
-    /// Adds all the text in a value, apart from its keys.
+    /// Adds every piece of text in a value as a secret, except for the keys of maps.
     pub fn add_all(&self, value: &Value) {
         match value {
             Value::Text(text) => self.add(text),
@@ -71,6 +75,7 @@ impl Secrets {
         }
     }
 
+    /// Replaces each known secret in `text` with [`Self::MASK`].
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let forms = self.0.read();
         if forms.known.is_empty() {
@@ -84,14 +89,15 @@ impl Secrets {
             return text.into();
         }
         found.sort_by_key(|range| range.start);
-        let (mut hidden, mut done) = (String::new(), 0);
+        let mut hidden = String::new();
+        let mut copied_to = 0;
         for range in found {
-            if range.start >= done {
-                hidden.extend([&text[done..range.start], Self::MASK]);
+            if range.start >= copied_to {
+                hidden.extend([&text[copied_to..range.start], Self::MASK]);
             }
-            done = done.max(range.end);
+            copied_to = copied_to.max(range.end);
         }
-        (hidden + &text[done..]).into()
+        (hidden + &text[copied_to..]).into()
     }
 }
 
@@ -118,7 +124,7 @@ mod tests {
             let hidden = secrets.hide(&BASE64_STANDARD_NO_PAD.encode(format!("{user}:tangerine-otter\n"))).into_owned();
             assert!(hidden.contains(Secrets::MASK) && hidden.len() < 21, "{hidden}");
         }
-        secrets.add_within("pub", "snmp-server community pub RO");
+        secrets.add_in_context("pub", "snmp-server community pub RO");
         assert_eq!(secrets.hide("pub: snmp-server community pub RO"), "pub: snmp-server ******** RO");
     }
 }

@@ -50,7 +50,7 @@ impl Engine {
             views.extend(in_play(run, play, host)?);
         }
         if playbooks.is_empty() {
-            run.inventory.write().use_playbook_folder(&run.controller.working_folder)?;
+            run.inventory.write().use_playbook_folder(&run.controller.working_directory)?;
         } else if views.is_empty() {
             run.controller.warn(format!("no play would run on `{name}`, so these are its own variables"), None);
         }

@@ -27,7 +27,7 @@ pub struct Origin {
 
 impl Origin {
     pub fn of(context: &Context) -> Self {
-        let folder = &context.controller().working_folder;
+        let folder = &context.controller().working_directory;
         let spot =
             |place: &Location| (place.path().strip_prefix(folder).unwrap_or(place.path()).to_owned(), place.line);
         Self {

@@ -79,7 +79,7 @@ impl Engine {
         let elsewhere = known.filter(|name| options.shard.is_some_and(|shard| !shard.has(name))).collect();
         let run = Run {
             elsewhere,
-            playbook_folder: RwLock::new(controller.working_folder.clone()),
+            playbook_folder: RwLock::new(controller.working_directory.clone()),
             awaiting_start: Mutex::new(options.start_at_task.is_some()),
             stepping: AtomicBool::new(options.step),
             inventory: RwLock::new(inventory),

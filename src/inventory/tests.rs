@@ -38,7 +38,7 @@ fn site_with(files: &[(&str, &str)], adjust: impl Fn(&mut Controller)) -> Site {
     let mut controller = Controller::new([("STAGE".into(), "qa".into())].into(), folder.path().into());
     let sink = warnings.clone();
     controller.on_warning(move |warning| {
-        let place = warning.place.map(|place| format!("{}:{} ", place.line, place.column));
+        let place = warning.location.map(|place| format!("{}:{} ", place.line, place.column));
         sink.lock().push(place.unwrap_or_default() + &warning.message);
     });
     adjust(&mut controller);

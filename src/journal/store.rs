@@ -41,7 +41,7 @@ impl Store {
             return Err(Error::new(format!("`{KEY_VARIABLE}` must have at least {SHORTEST_KEY} characters"))
                 .hint("`openssl rand -hex 32` makes one"));
         }
-        let project = &controller.working_folder;
+        let project = &controller.working_directory;
         let digest = hex::encode(&Sha256::digest(project.as_os_str().as_encoded_bytes())[..8]);
         let name = format!("{}-{digest}", project.file_name().unwrap_or_default().to_string_lossy());
         Ok(Self { folder: root.join("projects").join(name), root, given_key })

@@ -211,7 +211,7 @@ impl Scribe {
     fn task<'a>(&self, title: &Title, draft: &'a mut Draft) -> &'a mut Task {
         let tasks = &mut draft.transcript.tasks;
         let shown = |place: &Location| {
-            let path = place.path().strip_prefix(&self.controller.working_folder).unwrap_or(place.path());
+            let path = place.path().strip_prefix(&self.controller.working_directory).unwrap_or(place.path());
             format!("{}:{}", path.display(), place.line)
         };
         let at = *draft.tasks.entry(title.id).or_insert_with(|| {

@@ -25,7 +25,7 @@ const MODULE_FOLDERS: [&str; 2] = ["library", "action_plugins"];
 impl Loader<'_> {
     /// From now on every play has the plugins beside this playbook or in this role.
     pub(super) fn add_plugins_of(&self, folder: &Path) {
-        if !self.controller.add_project_folder(folder) {
+        if !self.controller.add_project_directory(folder) {
             return;
         }
         let idle = ["callback_plugins", "vars_plugins"].into_iter().flat_map(|kind| files_under(&folder.join(kind), 1));
@@ -38,7 +38,7 @@ impl Loader<'_> {
     /// The module of that short name in a `library` folder, which wins over a native one as it does over Ansible's.
     pub(super) fn own_module(&self, name: &str, inherited: &Inherited) -> Option<&'static ModuleEntry> {
         let bare = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        let folders = self.controller.project_folders();
+        let folders = self.controller.project_directories();
         let mut own = self.own_modules.borrow_mut();
         if own.0 != folders.len() {
             *own = (

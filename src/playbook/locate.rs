@@ -21,7 +21,8 @@ impl Loader<'_> {
     pub(super) fn collection_roots(&self, playbook_folder: &Path) -> Vec<PathBuf> {
         let controller = self.controller;
         let configured = controller.config.list(config::COLLECTIONS_PATHS).map(|root| controller.absolute(root));
-        let installations = which::which_in_all("ansible-galaxy", controller.env("PATH"), &controller.working_folder);
+        let installations =
+            which::which_in_all("ansible-galaxy", controller.env("PATH"), &controller.working_directory);
         let ansible = installations.into_iter().flatten().filter_map(|program| program.canonicalize().ok());
         let prefixes = ansible.filter_map(|program| Some(program.parent()?.parent()?.join("lib")));
         let pythons = prefixes

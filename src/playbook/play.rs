@@ -43,8 +43,10 @@ impl Play {
 impl Loader<'_> {
     /// Loads a playbook, given as a path or as `namespace.collection.name`.
     pub fn playbook(&mut self, name: &str) -> Playbook {
-        let top =
-            Inherited::for_play(PlayScope { folder: self.controller.working_folder.clone(), ..PlayScope::default() });
+        let top = Inherited::for_play(PlayScope {
+            folder: self.controller.working_directory.clone(),
+            ..PlayScope::default()
+        });
         let plays = self.find_playbook(name, &top).and_then(|file| self.plays_in_file(&file, &[], &top));
         Playbook { name: name.to_owned(), plays: self.keep(plays).unwrap_or_default() }
     }

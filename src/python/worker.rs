@@ -64,14 +64,14 @@ impl Python {
         let libraries = controller.config.list(config::DEFAULT_MODULE_PATH).map(|path| controller.absolute(path));
         let paths = |all: Vec<PathBuf>| all.iter().map(PathBuf::as_path).collect::<Value>();
         dialogue.voice().tell(
-            map! { "folders" => paths(controller.project_folders()), "libraries" => paths(libraries.collect()) },
+            map! { "folders" => paths(controller.project_directories()), "libraries" => paths(libraries.collect()) },
         )?;
         Ok(dialogue)
     }
 
     /// Makes a request whose copy of the worker can serve later ones. It blocks.
     pub fn call(&self, request: Map, answer: &dyn Fn(&str, &Value) -> Result<Value>) -> Result<Value> {
-        let folders = self.controller.project_folders().len();
+        let folders = self.controller.project_directories().len();
         let idle = self.idle.lock().pop().filter(|(known, _)| *known == folders);
         let dialogue = idle.map_or_else(|| self.connect(), |(_, dialogue)| Ok(dialogue))?;
         let mut turn = dialogue.voice().say(request)?;

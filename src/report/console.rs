@@ -35,7 +35,7 @@ impl Console {
         let colour = |is_terminal| config.flag(config::ANSIBLE_FORCE_COLOR) || (is_terminal && !is_off);
         Self {
             secrets: controller.secrets.clone(),
-            working_folder: controller.working_folder.clone(),
+            working_folder: controller.working_directory.clone(),
             colour_out: colour(std::io::stdout().is_terminal()),
             colour_err: colour(std::io::stderr().is_terminal()),
             is_live: std::io::stdout().is_terminal()
@@ -137,7 +137,7 @@ impl Console {
     }
 
     pub fn warning(&self, warning: Warning) {
-        let error = Error::new(warning.message).at(warning.place.as_ref());
+        let error = Error::new(warning.message).at(warning.location.as_ref());
         self.print_error(&diagnostic::render(self, Severity::Warning, &error, self.colour_err));
     }
 

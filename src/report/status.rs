@@ -67,7 +67,7 @@ impl Roll {
         heard.failures.iter().for_each(|failure| console.error(failure));
         if heard.unjudged_tasks > 0 {
             let message = "some tasks depend on earlier ones and were left out; `runbook plan` names them".into();
-            console.warning(Warning { message, place: None });
+            console.warning(Warning { message, location: None });
         }
         match (as_json, heard.apps.is_empty()) {
             (true, _) => console.print(&format!("{:#}", json!({"format": FORMAT, "apps": heard.apps}))),

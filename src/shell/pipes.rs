@@ -26,7 +26,7 @@ pub(super) struct Pipes {
 impl Pipes {
     pub fn local(folder: &Path, controller: &Controller) -> Result<Self> {
         let mut shell = Program::new(SHELL, &controller.environment, folder).shielded_from_ctrl_c();
-        if let Some(limit) = controller.open_files.inherited {
+        if let Some(limit) = controller.open_files.inherited_limit {
             shell = shell.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
         }
         let failed = |cause| Error::new(format!("cannot start `{SHELL}` in `{}`: {cause}", folder.display()));

@@ -24,8 +24,10 @@ impl<T> Default for Parsed<T> {
 impl<T> Parsed<T> {
     pub fn get(&self, path: &Path, controller: &Controller, parse: impl FnOnce(&str) -> T) -> Result<Arc<T>> {
         let read = || controller.read(path).map(|(bytes, _)| Arc::new(parse(&String::from_utf8_lossy(&bytes))));
-        let full = controller.working_folder.join(path);
-        let Some(file) = full.metadata().ok().filter(|_| !controller.unwritten.touches(&full)) else { return read() };
+        let full = controller.working_directory.join(path);
+        let Some(file) = full.metadata().ok().filter(|_| !controller.pending_files.affects(&full)) else {
+            return read();
+        };
         let version = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
         // Held while parsing, or the logins that start together would each do it.
         let mut known = self.0.lock();

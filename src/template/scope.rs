@@ -146,7 +146,7 @@ impl Scope {
     /// Finds `name` along the search path, in each folder's `subfolder` (`files`, `templates`, `vars`) first.
     pub fn find_file(&self, subfolder: &str, name: &str) -> Result<PathBuf> {
         let path = self.find_to_read(subfolder, name)?;
-        self.controller().unwritten.rule_out(&path).map(|()| path)
+        self.controller().pending_files.ensure_not_pending(&path).map(|()| path)
     }
 
     /// The same, for a file that the controller will read. In a plan, it need not be on the disk yet.
@@ -160,7 +160,7 @@ impl Scope {
             let both = |folder: &PathBuf| [folder.join(subfolder).join(name), folder.join(name)];
             self.search_path.iter().flat_map(both).map(|path| controller.absolute(path)).unique().collect()
         };
-        let exists = |path: &PathBuf| path.exists() || controller.unwritten.touches(path);
+        let exists = |path: &PathBuf| path.exists() || controller.pending_files.affects(path);
         candidates.iter().find(|path| !name.is_empty() && exists(path)).cloned().ok_or_else(|| {
             let tried = candidates.iter().map(|path| format!("`{}`", path.display())).join(", ");
             Error::new(format!("cannot find the file `{name}`")).hint(format!("looked for {tried}"))

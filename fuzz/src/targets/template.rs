@@ -64,7 +64,7 @@ fn scope() -> (Arc<Templar>, Scope) {
     if kept.is_empty() {
         let files = ["tests/it/filters/variables.yml", "tests/it/templates/fixture/vars.yml"].map(seeds::file);
         let loaded = yaml::load_project(&SourceText::new("vars.yml", files.concat()), &|_, _| ());
-        let variables = loaded.and_then(|it| Controller::variables_in(it, Path::new(""))).expect("they are valid");
+        let variables = loaded.and_then(|it| Controller::to_variables(it, Path::new(""))).expect("they are valid");
         let templar = templar();
         kept.resize(USES_OF_A_SCOPE, (templar.clone(), Scope::new(templar, variables, Arc::new([]))));
     }

@@ -193,13 +193,13 @@ impl Target for Host {
     }
 }
 
-fn note_unwritten(edit: &Edit, Controller { unwritten, .. }: &Controller) {
+fn note_unwritten(edit: &Edit, Controller { pending_files, .. }: &Controller) {
     for step in &edit.steps {
         match &step.action {
-            Action::Write { content, .. } => unwritten.add(&step.path, content.bytes()),
-            Action::HardLink(_) => unwritten.add(&step.path, None),
-            Action::Unpack { members, .. } => members.iter().for_each(|it| unwritten.add(&it.location, None)),
-            Action::Remove | Action::RemoveFolder | Action::RemoveTree => unwritten.forget(&step.path),
+            Action::Write { content, .. } => pending_files.add(&step.path, content.bytes()),
+            Action::HardLink(_) => pending_files.add(&step.path, None),
+            Action::Unpack { members, .. } => members.iter().for_each(|it| pending_files.add(&it.location, None)),
+            Action::Remove | Action::RemoveFolder | Action::RemoveTree => pending_files.remove_tree(&step.path),
             Action::Link { .. } | Action::MakeFolder(_) | Action::Set(_) => {}
         }
     }

@@ -128,7 +128,12 @@ pub fn warn_of_unconfirmed(absent: &[Statement], context: &Context, device: &Rea
 /// Has the secrets in these lines hidden wherever they are printed.
 pub fn keep_secret<'a>(lines: impl Iterator<Item = &'a String>, context: &Context, device: &Reader) {
     for line in lines {
-        device.platform.grammar.secret_in(line).iter().for_each(|it| context.controller().secrets.add_within(it, line));
+        device
+            .platform
+            .grammar
+            .secret_in(line)
+            .iter()
+            .for_each(|it| context.controller().secrets.add_in_context(it, line));
     }
 }
 

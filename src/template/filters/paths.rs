@@ -93,7 +93,7 @@ fn commonpath(value: &Value, _: &Call) -> Result<Value> {
 }
 
 fn relpath(path: &Value, call: &Call) -> Result<Value> {
-    let absolute = |path| normalized(&call.scope.controller().working_folder.join::<&str>(path).to_string_lossy());
+    let absolute = |path| normalized(&call.scope.controller().working_directory.join::<&str>(path).to_string_lossy());
     let (path, start) = (absolute(text(path)?), absolute(call.text_or("start", ".")?));
     let shared = shared_parts(&path, &start);
     Ok(normalized(&parts(&start).skip(shared).map(|_| "..").chain(parts(&path).skip(shared)).join("/")).into())
@@ -102,7 +102,7 @@ fn relpath(path: &Value, call: &Call) -> Result<Value> {
 /// Follows links as far as the path exists.
 fn realpath(path: &Value, call: &Call) -> Result<Value> {
     const MOST_LINKS: usize = 40;
-    let full = call.scope.controller().working_folder.join(text(path)?);
+    let full = call.scope.controller().working_directory.join(text(path)?);
     let reversed = |path: &Path| path.iter().rev().map(ToOwned::to_owned).collect_vec();
     let (mut real, mut pending, mut links) = (PathBuf::new(), reversed(&full), 0);
     while let Some(part) = pending.pop() {
@@ -163,8 +163,8 @@ pub fn matching_files(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
 }
 
 fn fileglob(value: &Value, call: &Call) -> Result<Value> {
-    let (pattern, Controller { working_folder, .. }) = (text(value)?, &**call.scope.controller());
-    let base = if pattern.starts_with('/') { Path::new("") } else { working_folder };
+    let (pattern, Controller { working_directory, .. }) = (text(value)?, &**call.scope.controller());
+    let base = if pattern.starts_with('/') { Path::new("") } else { working_directory };
     Ok(matching_files(base, pattern)?.iter().map(|path| path.strip_prefix(base).unwrap_or(path)).collect())
 }
 

@@ -49,7 +49,7 @@ fn program(call: &Call) -> Result<PathBuf> {
     let extra = call.get("opt_dirs").map_or(&[][..], Value::as_items).iter();
     let extra = extra.map(|directory| controller.absolute(directory.to_string()).display().to_string());
     let path = [("PATH".into(), extra.chain(controller.env("PATH").map(String::from)).join(":"))].into();
-    names.iter().find_map(|name| find_program(name, &path, &controller.working_folder)).ok_or_else(|| {
+    names.iter().find_map(|name| find_program(name, &path, &controller.working_directory)).ok_or_else(|| {
         Error::new(format!("cannot find `{}`", names.join("` or `")))
             .hint("install it on `PATH`, or name it with `binary_path`")
     })

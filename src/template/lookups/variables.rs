@@ -52,7 +52,7 @@ fn settings(call: &Call) -> Result<Vec<Value>> {
         let name = input::text(term)?;
         let unknown = || format!("runbook has no setting `{name}`");
         match (config::ALL.iter().find(|setting| setting.name == name), on_missing) {
-            (Some(setting), _) if matches!(setting.kind, config::Kind::Paths(_)) => {
+            (Some(setting), _) if matches!(setting.kind, config::SettingKind::Paths(_)) => {
                 let located = |path: &str| if path.starts_with('~') { controller.absolute(path) } else { path.into() };
                 values.push(controller.config.list(setting).map(|path| Value::from(located(path).as_path())).collect());
             }

@@ -31,7 +31,7 @@ pub(super) const TESTS: &[Test] = &[
 /// As in Ansible, a relative path starts at the working folder and not at the playbook's.
 fn located(path: &Value, call: &Call) -> Result<PathBuf> {
     let path = input::text(path)?;
-    Ok(if path.is_empty() { PathBuf::new() } else { call.scope.controller().working_folder.join(path) })
+    Ok(if path.is_empty() { PathBuf::new() } else { call.scope.controller().working_directory.join(path) })
 }
 
 fn unreadable(path: &Path, cause: &std::io::Error) -> Error {

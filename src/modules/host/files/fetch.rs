@@ -69,7 +69,7 @@ impl Query for Fetch {
             let subject = Subject::on_controller(dest.display().to_string());
             let expected = args.flag("validate_checksum").then_some(sha1.as_str());
             let (checksum, md5) = if context.check_mode {
-                context.controller().unwritten.add(&dest, spot.file()?.bytes.as_deref());
+                context.controller().pending_files.add(&dest, spot.file()?.bytes.as_deref());
                 (sha1.clone(), None)
             } else {
                 let mut sums = (String::new(), None);

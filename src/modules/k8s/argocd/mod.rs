@@ -18,7 +18,7 @@ use super::manifests::{Document, documents_in};
 use super::options::GROUPS;
 use crate::cluster::Json;
 use crate::contract::{Args, Context, FileUse, Kind, ModuleEntry, Outcome, Param, Spec, TargetAccess};
-use crate::controller::all_files_under;
+use crate::controller::try_files_under;
 use crate::value::{Error, ErrorKind, Location, Result};
 
 pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
@@ -53,7 +53,7 @@ const SPEC: &Spec = &Spec {
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     let src =
         context.scope.find_file("files", args.required_text("src")).map_err(|error| error.at(args.place("src")))?;
-    let mut files = if src.is_dir() { all_files_under(&src, usize::MAX)? } else { vec![src.clone()] };
+    let mut files = if src.is_dir() { try_files_under(&src, usize::MAX)? } else { vec![src.clone()] };
     files.retain(|file| *file == src || file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json"));
     let mut documents = Vec::new();
     for file in files {

@@ -93,7 +93,7 @@ pub(super) fn with_source(call: Invocation, args: &Args, helm: &Reader) -> Invoc
 /// Adds `values_files`, `release_values` and `set_values`, in that order. Paths count from `folder`.
 pub(super) fn with_values(call: Invocation, args: &Args, context: &Context, folder: &Path) -> Result<Invocation> {
     let files: Vec<_> = args.texts("values_files").iter().map(|file| expanded(file, context)).collect();
-    files.iter().try_for_each(|file| context.controller().unwritten.rule_out(&folder.join(file)))?;
+    files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&folder.join(file)))?;
     let given = args.map("release_values").cloned().unwrap_or_default();
     let read = |file: &str| context.controller().read_source(&folder.join(file));
     let settings: Vec<_> = args.list("set_values").iter().map(|it| setting(&it.to_json())).collect();

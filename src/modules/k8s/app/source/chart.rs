@@ -21,7 +21,7 @@ use crate::value::{Error, Result, SourceText, Value};
 
 impl Job<'_> {
     fn helm(&self) -> Result<Helm> {
-        Helm::new("helm", environment(self.context), self.context.controller().working_folder.clone())
+        Helm::new("helm", environment(self.context), self.context.controller().working_directory.clone())
     }
 
     pub(super) async fn remote_chart(&self, chart: &str) -> Result<Rendered> {

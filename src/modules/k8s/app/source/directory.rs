@@ -5,7 +5,7 @@ use std::path::Path;
 use glob::Pattern;
 
 use super::Job;
-use crate::controller::all_files_under;
+use crate::controller::try_files_under;
 use crate::modules::k8s::manifests::{Document, documents_in};
 use crate::template::FileOptions;
 use crate::value::{Error, Result, SourceText, Value};
@@ -22,7 +22,7 @@ impl Job<'_> {
         };
         let (included, excluded) = (patterns("include")?, patterns("exclude")?);
         let depth = if self.options.get("recurse").is_none_or(Value::is_truthy) { usize::MAX } else { 1 };
-        let mut files = if path.is_dir() { all_files_under(path, depth)? } else { vec![path.into()] };
+        let mut files = if path.is_dir() { try_files_under(path, depth)? } else { vec![path.into()] };
         files.retain(|file| {
             let matches = |pattern: &Pattern| pattern.matches_path(file.strip_prefix(path).unwrap_or(file));
             (included.is_empty() || included.iter().any(matches)) && !excluded.iter().any(matches)
