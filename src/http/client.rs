@@ -1,4 +1,4 @@
-//! Sending a request: proxies, logins, cookies and redirects.
+//! Sending an HTTP request: proxies, authentication, cookies and redirects.
 
 use std::collections::BTreeMap;
 use std::future::ready;
@@ -25,38 +25,39 @@ use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 use tower::ServiceExt;
 
-use super::response::{Response, cookie_line, failed, within};
-use super::{Origin, Request, Stream, TlsOptions, netrc, tls, url};
+use super::response::{HttpResponse, cookie_header, error_with_causes, with_timeout};
+use super::{ByteStream, HttpRequest, RequestOrigin, TlsOptions, netrc, tls, url};
 use crate::controller::{Environment, block_on};
 use crate::value::{Error, ErrorKind, Result};
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
-/// The response's head, and the task that reads the connection.
-type Answer = (http::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
+/// A response whose body has not been read, and the task that drives its connection.
+type RawResponse = (http::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
 
 #[derive(Clone, Debug)]
-pub struct ClientOptions {
+pub struct HttpClientOptions {
     pub tls: TlsOptions,
     /// Whether the origin's proxy variables apply.
     pub use_proxy: bool,
-    /// The limit for each step, such as connecting or reading a part of the body, and not for the whole request.
+    /// The timeout for each step, such as connecting or reading a part of the body. The whole request may take longer.
     pub timeout: Duration,
 }
 
-pub struct Client<'a> {
-    origin: &'a dyn Origin,
-    options: ClientOptions,
+/// Sends requests from one [`RequestOrigin`]. Each request uses a new connection.
+pub struct HttpClient<'a> {
+    origin: &'a dyn RequestOrigin,
+    options: HttpClientOptions,
     tls: OnceCell<Arc<ClientConfig>>,
 }
 
-impl<'a> Client<'a> {
-    pub fn new(origin: &'a dyn Origin, options: ClientOptions) -> Self {
+impl<'a> HttpClient<'a> {
+    pub fn new(origin: &'a dyn RequestOrigin, options: HttpClientOptions) -> Self {
         Self { origin, options, tls: OnceCell::new() }
     }
 
     /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`.
-    pub fn fetch_blocking(&self, request: &Request<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
+    pub fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
         let fetch = async {
             let mut response = self.send(request).await?;
             let mut fetched = http::Response::new(response.bytes_up_to(limit).await?);
@@ -64,39 +65,50 @@ impl<'a> Client<'a> {
             *fetched.headers_mut() = response.headers;
             Ok(fetched)
         };
-        block_on(fetch).map_err(|cause| failed(&cause))?
+        block_on(fetch).map_err(|cause| error_with_causes(&cause))?
     }
 
     /// Sends a request, answers a challenge for credentials, and follows redirects.
-    pub async fn send(&self, request: &Request<'_>) -> Result<Response> {
-        let environment = self.origin.variables().await?;
-        let (mut url, first) = (request.url.clone(), url::parse(&request.url)?);
-        let (mut method, mut headers, mut body) = (request.method.clone(), headers(request)?, request.body);
-        let (login, mut sends_login) = self.authorization(request, &first, &environment).await?;
+    pub async fn send(&self, request: &HttpRequest<'_>) -> Result<HttpResponse> {
+        let environment = self.origin.environment_variables().await?;
+        let mut url = request.url.clone();
+        let first = url::parse(&request.url)?;
+        let mut method = request.method.clone();
+        let mut headers = initial_headers(request)?;
+        let mut body = request.body;
+        let (credentials, mut sends_credentials) = self.authorization(request, &first, &environment).await?;
         let mut jars: BTreeMap<String, IndexMap<String, String>> = BTreeMap::new();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             let address = url::parse(&url)?;
-            // A login is for the server that the task names.
-            let login = login.as_ref().filter(|_| address.host() == first.host() && !is_downgrade(&first, &address));
+            // Credentials go only to the host that the task names, and never from HTTPS to HTTP.
+            let credentials =
+                credentials.as_ref().filter(|_| address.host() == first.host() && !is_downgrade(&first, &address));
             let jar = jars.entry(address.host().unwrap_or_default().into()).or_default();
             let mut sent = headers.clone();
-            sent.extend(login.filter(|_| sends_login).map(|login| (header::AUTHORIZATION, login.clone())));
-            if let Some(cookies) = HeaderValue::try_from(cookie_line(jar)).ok().filter(|it| !it.is_empty()) {
+            sent.extend(
+                credentials
+                    .filter(|_| sends_credentials)
+                    .map(|credentials| (header::AUTHORIZATION, credentials.clone())),
+            );
+            if let Some(cookies) = HeaderValue::try_from(cookie_header(jar)).ok().filter(|line| !line.is_empty()) {
                 sent.entry(header::COOKIE).or_insert(cookies);
             }
             let started = Instant::now();
             tracing::debug!(%method, url = url::without_query(&url), "sending");
-            let (response, connection) = self.exchange(&method, &address, sent, body, &environment).await?;
+            let (response, connection) = self.send_once(&method, &address, sent, body, &environment).await?;
             tracing::debug!(status = response.status().as_u16(), elapsed = ?started.elapsed(), "answered");
-            let all = |name| response.headers().get_all(name).iter().map(|it| String::from_utf8_lossy(it.as_bytes()));
-            jar.extend(all(header::SET_COOKIE).filter_map(|cookie| {
+            let header_values =
+                |name| response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+            jar.extend(header_values(header::SET_COOKIE).filter_map(|cookie| {
                 let (name, value) = cookie.split(';').next()?.split_once('=')?;
                 Some((name.trim().to_owned(), value.trim().to_owned()))
             }));
-            if response.status() == StatusCode::UNAUTHORIZED && login.is_some() && !sends_login {
-                let asks_for = |scheme| all(header::WWW_AUTHENTICATE).any(|it| it.to_lowercase().contains(scheme));
+            if response.status() == StatusCode::UNAUTHORIZED && credentials.is_some() && !sends_credentials {
+                let asks_for = |scheme| {
+                    header_values(header::WWW_AUTHENTICATE).any(|challenge| challenge.to_lowercase().contains(scheme))
+                };
                 if asks_for("basic") {
-                    sends_login = true;
+                    sends_credentials = true;
                     continue;
                 } else if asks_for("digest") {
                     return Err(Error::of_kind(
@@ -105,10 +117,17 @@ impl<'a> Client<'a> {
                     ));
                 }
             }
-            let next = all(header::LOCATION).next().and_then(|location| url::join(&url, &location));
+            let next = header_values(header::LOCATION).next().and_then(|location| url::join(&url, &location));
             let Some((next, next_method)) = next.zip(request.redirects.next_method(&method, response.status())) else {
                 let cookies = jars.into_values().flatten().collect();
-                return Ok(Response::new(url, cookies, response, connection, request.decompress, self.options.timeout));
+                return Ok(HttpResponse::new(
+                    url,
+                    cookies,
+                    response,
+                    connection,
+                    request.decompress,
+                    self.options.timeout,
+                ));
             };
             if next_method != method {
                 body = None;
@@ -118,29 +137,30 @@ impl<'a> Client<'a> {
             for name in request.unredirected_headers.iter().map(String::as_str).chain(["host"]) {
                 headers.remove(name);
             }
-            (url, method) = (url::split_credentials(&next).0, next_method);
+            url = url::split_credentials(&next).0;
+            method = next_method;
         }
-        Err(Error::new(format!("it redirects more than {MOST_REDIRECTS} times")))
+        Err(Error::new(format!("it redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// The `Authorization` header, and whether it is sent before it is asked for.
+    /// Returns the `Authorization` header, and whether to send it before the server asks for it.
     async fn authorization(
         &self,
-        request: &Request<'_>,
+        request: &HttpRequest<'_>,
         url: &Uri,
         environment: &Environment,
     ) -> Result<(Option<HeaderValue>, bool)> {
-        let basic = |login: &String| format!("Basic {}", BASE64_STANDARD.encode(login)).try_into().ok();
-        let has_own = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-        if request.credentials.is_some() || !request.use_netrc || has_own {
+        let basic = |credentials: &String| format!("Basic {}", BASE64_STANDARD.encode(credentials)).try_into().ok();
+        let has_header = request.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+        if request.credentials.is_some() || !request.use_netrc || has_header {
             return Ok((request.credentials.as_ref().and_then(basic), request.force_basic_auth));
         }
         let file = match self.origin.read_file(environment.get("NETRC").map_or("~/.netrc", String::as_str)).await {
             Err(error) if error.kind == ErrorKind::Unreachable => return Err(error),
             file => file.unwrap_or_default(),
         };
-        let login = netrc::login(&String::from_utf8_lossy(&file), url.host().unwrap_or_default());
-        Ok((login.as_ref().and_then(basic), true))
+        let credentials = netrc::find_credentials(&String::from_utf8_lossy(&file), url.host().unwrap_or_default());
+        Ok((credentials.as_ref().and_then(basic), true))
     }
 
     fn proxy(&self, url: &Uri, environment: &Environment) -> Result<Option<Intercept>> {
@@ -157,50 +177,57 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn exchange(
+    /// Opens a connection, through a proxy if one applies, and sends one request on it.
+    async fn send_once(
         &self,
         method: &Method,
         url: &Uri,
         mut headers: HeaderMap,
         body: Option<&[u8]>,
         environment: &Environment,
-    ) -> Result<Answer> {
-        let (proxy, limit, is_secure) =
-            (self.proxy(url, environment)?, self.options.timeout, url.scheme_str() == Some("https"));
-        let set_up_tls = || tls::config(&self.options.tls, self.origin);
+    ) -> Result<RawResponse> {
+        let proxy = self.proxy(url, environment)?;
+        let timeout = self.options.timeout;
+        let is_secure = url.scheme_str() == Some("https");
+        let set_up_tls = || tls::client_config(&self.options.tls, self.origin);
         let tls = if is_secure { Some(self.tls.get_or_try_init(set_up_tls).await?.clone()) } else { None };
-        let mut socket = within(limit, self.origin.open(proxy.as_ref().map_or(url, Intercept::uri))).await?;
+        let mut socket =
+            with_timeout(timeout, self.origin.open_connection(proxy.as_ref().map_or(url, Intercept::uri))).await?;
         let mut target = url.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
         match proxy {
-            Some(proxy) if is_secure => socket = within(limit, tunnel(socket, &proxy, url)).await?,
+            Some(proxy) if is_secure => socket = with_timeout(timeout, tunnel(socket, &proxy, url)).await?,
             Some(proxy) => {
-                headers.extend(proxy.basic_auth().map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
+                headers
+                    .extend(proxy.basic_auth().map(|credentials| (header::PROXY_AUTHORIZATION, credentials.clone())));
                 target = url.clone();
             }
             None => {}
         }
-        let server = url.authority().map(|it| it.as_str()).unwrap_or_default();
-        headers.entry(header::HOST).or_insert(server.try_into().map_err(|cause| failed(&cause))?);
+        let server = url.authority().map(|authority| authority.as_str()).unwrap_or_default();
+        headers.entry(header::HOST).or_insert(server.try_into().map_err(|cause| error_with_causes(&cause))?);
         if body.is_some() || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
             headers.insert(header::CONTENT_LENGTH, body.unwrap_or_default().len().into());
         }
         let mut message = http::Request::new(Full::new(Bytes::copy_from_slice(body.unwrap_or_default())));
-        (*message.method_mut(), *message.uri_mut(), *message.headers_mut()) = (method.clone(), target, headers);
+        *message.method_mut() = method.clone();
+        *message.uri_mut() = target;
+        *message.headers_mut() = headers;
         let Some(config) = tls else {
-            return within(limit, converse(socket, message)).await;
+            return with_timeout(timeout, send_on_stream(socket, message)).await;
         };
         let name = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        let name = ServerName::try_from(name).map_err(|cause| failed(&cause))?;
-        let secured = async { TlsConnector::from(config).connect(name, socket).await.map_err(|cause| failed(&cause)) };
-        within(limit, converse(Box::new(within(limit, secured).await?), message)).await
+        let name = ServerName::try_from(name).map_err(|cause| error_with_causes(&cause))?;
+        let secured =
+            async { TlsConnector::from(config).connect(name, socket).await.map_err(|cause| error_with_causes(&cause)) };
+        with_timeout(timeout, send_on_stream(Box::new(with_timeout(timeout, secured).await?), message)).await
     }
 }
 
-fn is_downgrade(first: &Uri, now: &Uri) -> bool {
-    first.scheme_str() == Some("https") && now.scheme_str() != Some("https")
+fn is_downgrade(first: &Uri, current: &Uri) -> bool {
+    first.scheme_str() == Some("https") && current.scheme_str() != Some("https")
 }
 
-fn headers(request: &Request<'_>) -> Result<HeaderMap> {
+fn initial_headers(request: &HttpRequest<'_>) -> Result<HeaderMap> {
     let mut headers = HeaderMap::new();
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -212,22 +239,26 @@ fn headers(request: &Request<'_>) -> Result<HeaderMap> {
     Ok(headers)
 }
 
-/// Asks the proxy at the other end of the socket to pass it on to that server.
-fn tunnel(socket: Box<dyn Stream>, proxy: &Intercept, url: &Uri) -> BoxFuture<'static, Result<Box<dyn Stream>>> {
+/// Sends `CONNECT` to the proxy at the other end of `socket`, to open a tunnel to the server of `url`.
+fn tunnel(
+    socket: Box<dyn ByteStream>,
+    proxy: &Intercept,
+    url: &Uri,
+) -> BoxFuture<'static, Result<Box<dyn ByteStream>>> {
     let mut socket = Some(TokioIo::new(socket));
     let connected =
         tower::service_fn(move |_: Uri| ready(socket.take().ok_or_else(|| Error::new("the connection is in use"))));
     let mut tunnel = Tunnel::new(proxy.uri().clone(), connected);
-    if let Some(login) = proxy.basic_auth() {
-        tunnel = tunnel.with_auth(login.clone());
+    if let Some(credentials) = proxy.basic_auth() {
+        tunnel = tunnel.with_auth(credentials.clone());
     }
-    let refused = |cause| failed(&cause).context("the proxy refuses");
+    let refused = |cause| error_with_causes(&cause).context("the proxy refuses");
     Box::pin(tunnel.oneshot(url.clone()).map_ok(TokioIo::into_inner).map_err(refused))
 }
 
-async fn converse(stream: Box<dyn Stream>, message: http::Request<Full<Bytes>>) -> Result<Answer> {
+async fn send_on_stream(stream: Box<dyn ByteStream>, message: http::Request<Full<Bytes>>) -> Result<RawResponse> {
     let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream));
-    let (mut sender, connection) = handshake.await.map_err(|cause| failed(&cause))?;
+    let (mut sender, connection) = handshake.await.map_err(|cause| error_with_causes(&cause))?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection));
-    Ok((sender.send_request(message).await.map_err(|cause| failed(&cause))?, connection))
+    Ok((sender.send_request(message).await.map_err(|cause| error_with_causes(&cause))?, connection))
 }

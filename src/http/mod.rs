@@ -8,8 +8,8 @@ mod response;
 mod tls;
 pub mod url;
 
-pub use self::client::{Client, ClientOptions};
-pub use self::origin::{Origin, Stream, connect_directly};
-pub use self::request::{Redirects, Request};
-pub use self::response::{Response, cookie_line};
+pub use self::client::{HttpClient, HttpClientOptions};
+pub use self::origin::{ByteStream, RequestOrigin, connect_directly};
+pub use self::request::{HttpRequest, RedirectPolicy};
+pub use self::response::{HttpResponse, cookie_header};
 pub use self::tls::{TlsOptions, parse_certificates};

@@ -1,7 +1,7 @@
-//! Logins in a `.netrc` file.
+//! Credentials in a `.netrc` file.
 
-/// The `user:password` for that machine, or else the default one.
-pub fn login(file: &str, machine: &str) -> Option<String> {
+/// Returns the `user:password` of the entry for `machine`, or of the `default` entry if there is none.
+pub fn find_credentials(file: &str, machine: &str) -> Option<String> {
     let mut words = shlex::Shlex::new(file);
     let mut entries: Vec<(Option<String>, String, String)> = Vec::new();
     while let Some(word) = words.next() {

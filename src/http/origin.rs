@@ -13,15 +13,17 @@ use crate::controller::{Controller, Environment};
 use crate::value::{Error, Result};
 
 /// A connection that carries bytes both ways.
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
-pub trait Origin: Sync {
+/// The machine that sends a request: the controller, or a host that is reached through SSH.
+pub trait RequestOrigin: Sync {
     /// Opens a TCP connection to the server of a URL.
-    fn open<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn Stream>>>;
+    fn open_connection<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn ByteStream>>>;
 
-    fn variables(&self) -> BoxFuture<'_, Result<Environment>>;
+    /// The machine's environment variables, such as `https_proxy`.
+    fn environment_variables(&self) -> BoxFuture<'_, Result<Environment>>;
 
     /// Reads a file that a request names, such as a client certificate. The path may start with `~`.
     fn read_file<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Vec<u8>>>;
@@ -30,16 +32,16 @@ pub trait Origin: Sync {
     fn system_certificates(&self) -> BoxFuture<'_, Result<Vec<CertificateDer<'static>>>>;
 }
 
-impl Origin for Controller {
-    fn open<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn Stream>>> {
+impl RequestOrigin for Controller {
+    fn open_connection<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn ByteStream>>> {
         Box::pin(async {
             let (host, port) = host_and_port(url);
             let failed = |cause| Error::new(format!("cannot connect to `{host}:{port}`: {cause}"));
-            Ok(Box::new(connect_directly(host, port).await.map_err(failed)?) as Box<dyn Stream>)
+            Ok(Box::new(connect_directly(host, port).await.map_err(failed)?) as Box<dyn ByteStream>)
         })
     }
 
-    fn variables(&self) -> BoxFuture<'_, Result<Environment>> {
+    fn environment_variables(&self) -> BoxFuture<'_, Result<Environment>> {
         Box::pin(async { Ok(self.environment.clone()) })
     }
 

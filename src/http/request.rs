@@ -1,16 +1,16 @@
-//! What to ask a server for, and the policy for redirects.
+//! An HTTP request, and the policy for following redirects.
 
 use http::{Method, StatusCode};
 
 #[derive(Clone, Debug, Default)]
-pub struct Request<'a> {
+pub struct HttpRequest<'a> {
     pub method: Method,
     /// The URL without user information.
     pub url: String,
     /// Of two headers with the same name, the later one is sent.
     pub headers: Vec<(String, String)>,
     pub body: Option<&'a [u8]>,
-    pub redirects: Redirects,
+    pub redirects: RedirectPolicy,
     /// The names of the headers that are not sent after a redirect.
     pub unredirected_headers: Vec<String>,
     /// `user:password` for basic authentication. It goes only to the host of `url`, and never from HTTPS to HTTP.
@@ -25,17 +25,17 @@ pub struct Request<'a> {
 
 /// Which redirects are followed. These are the values of Ansible's `follow_redirects`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Redirects {
+pub enum RedirectPolicy {
     None,
-    /// Those of `GET` and `HEAD` requests.
+    /// Only redirects of `GET` and `HEAD` requests are followed.
     #[default]
     Safe,
-    /// The safe ones, and those that turn a `POST` into a `GET`.
+    /// Like `Safe`, but redirects that turn a `POST` into a `GET` are followed too.
     Urllib2,
     All,
 }
 
-impl Redirects {
+impl RedirectPolicy {
     pub fn from_option(follow_redirects: &str) -> Self {
         match follow_redirects {
             "none" | "no" => Self::None,

@@ -1,4 +1,4 @@
-//! TLS with the certificates of the request's origin.
+//! Sets up TLS with the certificates of the machine that sends the request.
 
 use std::sync::Arc;
 
@@ -11,10 +11,12 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use serde::{Deserialize, Serialize};
 
-use super::Origin;
+use super::RequestOrigin;
 use crate::value::{Error, Result};
 
-/// The files are on the request's origin. A saved plan's digest covers the names of these fields.
+/// A request's TLS options. `ca`, `certificate` and `key` are paths on the machine that sends the request.
+///
+/// The names of these fields are part of a saved plan's digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TlsOptions {
     pub validates: bool,
@@ -23,12 +25,12 @@ pub struct TlsOptions {
     pub key: Option<String>,
 }
 
-pub(super) async fn config(tls: &TlsOptions, origin: &dyn Origin) -> Result<Arc<ClientConfig>> {
+pub(super) async fn client_config(tls: &TlsOptions, origin: &dyn RequestOrigin) -> Result<Arc<ClientConfig>> {
     #[expect(deprecated, reason = "ring is the one crypto backend, though it has no post-quantum key exchange")]
     let crypto = Arc::new(rustls::crypto::ring::default_provider());
     let unusable = |cause: rustls::Error| Error::new(format!("cannot set up TLS: {cause}"));
-    let trusted = if tls.validates { Some(trusted(tls, origin).await?) } else { None };
-    let verifier = Verifier { trusted, algorithms: crypto.signature_verification_algorithms };
+    let trusted = if tls.validates { Some(trusted_certificates(tls, origin).await?) } else { None };
+    let verifier = CertificateVerifier { trusted, algorithms: crypto.signature_verification_algorithms };
     let builder =
         ClientConfig::builder_with_provider(crypto).with_safe_default_protocol_versions().map_err(unusable)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
@@ -40,7 +42,7 @@ pub(super) async fn config(tls: &TlsOptions, origin: &dyn Origin) -> Result<Arc<
     builder.with_client_auth_cert(chain, key).map(Arc::new).map_err(unusable)
 }
 
-async fn trusted(tls: &TlsOptions, origin: &dyn Origin) -> Result<Vec<CertificateDer<'static>>> {
+async fn trusted_certificates(tls: &TlsOptions, origin: &dyn RequestOrigin) -> Result<Vec<CertificateDer<'static>>> {
     match &tls.ca {
         Some(path) => parse_certificates(&origin.read_file(path).await?, path),
         None => origin.system_certificates().await,
@@ -53,28 +55,30 @@ pub fn parse_certificates(pem: &[u8], name: &str) -> Result<Vec<CertificateDer<'
 }
 
 #[derive(Debug)]
-struct Verifier {
-    /// None if any certificate will do.
+struct CertificateVerifier {
+    /// The trusted CA certificates. `None` turns validation off, so that any certificate is accepted.
     trusted: Option<Vec<CertificateDer<'static>>>,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        end_entity: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         let Some(trusted) = &self.trusted else { return Ok(ServerCertVerified::assertion()) };
-        let (mut roots, parsed) = (RootCertStore::empty(), ParsedCertificate::try_from(own)?);
+        let mut roots = RootCertStore::empty();
+        let parsed = ParsedCertificate::try_from(end_entity)?;
         roots.add_parsable_certificates(trusted.iter().cloned());
         match verify_server_cert_signed_by_trust_anchor(&parsed, &roots, chain, now, self.algorithms.all) {
-            // `openssl req -x509` marks a server's own certificate as a CA. Its dates have been checked by then.
-            Err(fault) if trusted.contains(own) && format!("{fault:?}").contains("CaUsedAsEndEntity") => {}
-            verdict => verdict?,
+            // `openssl req -x509` marks a self-signed server certificate as a CA, which rustls rejects. Accept it if
+            // that very certificate is trusted. Its dates are checked before this error is raised.
+            Err(error) if trusted.contains(end_entity) && format!("{error:?}").contains("CaUsedAsEndEntity") => {}
+            result => result?,
         }
         verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
     }
@@ -102,8 +106,8 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-impl Verifier {
-    /// An appliance's certificate may be too old in form to be parsed at all.
+impl CertificateVerifier {
+    /// Runs `check` only if validation is on, because an appliance's certificate may have a format too old to parse.
     fn if_validating<E>(
         &self,
         check: impl FnOnce() -> Result<HandshakeSignatureValid, E>,

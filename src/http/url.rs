@@ -4,12 +4,12 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 
 use crate::value::{Error, ErrorKind, Result};
 
-/// What no URL may hold as it is.
-const UNSAFE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
+/// The characters that must be percent-encoded anywhere in a URL.
+const ALWAYS_ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
-/// Where a `Location` leads.
+/// Resolves the value of a `Location` header against the URL of the request.
 pub fn join(base: &str, location: &str) -> Option<String> {
-    const STRICT: &AsciiSet = &UNSAFE.add(b'{').add(b'}').add(b'|').add(b'^').add(b'\\');
+    const STRICT: &AsciiSet = &ALWAYS_ENCODED.add(b'{').add(b'}').add(b'|').add(b'^').add(b'\\');
     if location.starts_with("http://") || location.starts_with("https://") {
         return Some(location.into());
     }
@@ -22,13 +22,13 @@ pub fn join(base: &str, location: &str) -> Option<String> {
     Some(iri_string::types::UriReferenceStr::new(&location).ok()?.resolve_against(base).to_string())
 }
 
-/// The server of a URL. An IPv6 address has no brackets.
+/// The host and port of a URL's server. An IPv6 address is returned without brackets.
 pub fn host_and_port(url: &http::Uri) -> (&str, u16) {
     let default_port = if url.scheme_str() == Some("https") { 443 } else { 80 };
     (url.host().unwrap_or_default().trim_matches(['[', ']']), url.port_u16().unwrap_or(default_port))
 }
 
-/// The URL as it may be shown, because its query may hold a secret.
+/// Removes the query and the fragment, so that the URL can be shown. A query may hold a secret.
 pub fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
@@ -38,25 +38,26 @@ pub fn parse(url: &str) -> Result<http::Uri> {
     if matches!(scheme.as_str(), "ftp" | "file") {
         return Err(Error::of_kind(ErrorKind::Unsupported, format!("runbook does not support a `{scheme}` URL here")));
     }
-    let parsed = utf8_percent_encode(url, UNSAFE).to_string().parse::<http::Uri>().ok();
-    // What is not a port would count as the usual one.
-    let has_sound_port = |url: &http::Uri| url.port().is_some() || url.authority().map(|it| it.as_str()) == url.host();
-    let parsed = parsed.filter(|url| matches!(scheme.as_str(), "http" | "https") && has_sound_port(url));
+    let parsed = utf8_percent_encode(url, ALWAYS_ENCODED).to_string().parse::<http::Uri>().ok();
+    // `Uri` treats an invalid port as a missing one, so the request would silently go to the default port.
+    let has_valid_port =
+        |url: &http::Uri| url.port().is_some() || url.authority().map(|authority| authority.as_str()) == url.host();
+    let parsed = parsed.filter(|url| matches!(scheme.as_str(), "http" | "https") && has_valid_port(url));
     parsed.ok_or_else(|| Error::new("the address is not a valid `http` or `https` URL"))
 }
 
-/// The last part of the URL's path.
+/// The last component of the URL's path, or `index.html` if that is not a file name.
 pub fn file_name(url: &str) -> &str {
     let path = without_query(url).splitn(4, '/').nth(3).unwrap_or_default();
     path.rsplit('/').next().filter(|name| !matches!(*name, "" | "." | "..")).unwrap_or("index.html")
 }
 
-/// The URL, and the `user:password` that was in it.
+/// Returns the URL without its user information, and that information as `user:password`.
 pub fn split_credentials(url: &str) -> (String, Option<String>) {
     let split = url.split_once("://").and_then(|(scheme, rest)| {
-        let (login, rest) = rest.split_at(rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())].rfind('@')?);
-        let login = percent_decode_str(login).decode_utf8_lossy() + if login.contains(':') { "" } else { ":" };
-        Some((format!("{scheme}://{}", &rest[1..]), Some(login.into_owned())))
+        let (userinfo, rest) = rest.split_at(rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())].rfind('@')?);
+        let userinfo = percent_decode_str(userinfo).decode_utf8_lossy() + if userinfo.contains(':') { "" } else { ":" };
+        Some((format!("{scheme}://{}", &rest[1..]), Some(userinfo.into_owned())))
     });
     split.unwrap_or_else(|| (url.into(), None))
 }

@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::Shell;
 use crate::controller::Environment;
 use crate::http::url::host_and_port;
-use crate::http::{Origin, Stream, connect_directly, parse_certificates};
+use crate::http::{ByteStream, RequestOrigin, connect_directly, parse_certificates};
 use crate::ssh::Session;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -30,7 +30,7 @@ const BUNDLES: [&str; 5] = [
 ];
 
 pub struct Socket {
-    stream: Pin<Box<dyn Stream>>,
+    stream: Pin<Box<dyn ByteStream>>,
     /// Keeps the connection open for as long as the stream is.
     _session: Option<Arc<Session>>,
 }
@@ -82,12 +82,12 @@ impl Shell {
     }
 }
 
-impl Origin for Shell {
-    fn open<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn Stream>>> {
-        Box::pin(async { Ok(Box::new(self.connect_to(url).await?) as Box<dyn Stream>) })
+impl RequestOrigin for Shell {
+    fn open_connection<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn ByteStream>>> {
+        Box::pin(async { Ok(Box::new(self.connect_to(url).await?) as Box<dyn ByteStream>) })
     }
 
-    fn variables(&self) -> BoxFuture<'_, Result<Environment>> {
+    fn environment_variables(&self) -> BoxFuture<'_, Result<Environment>> {
         Box::pin(self.environment())
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Call, Lookup};
 use crate::http::url::{split_credentials, without_query};
-use crate::http::{Client, ClientOptions, Redirects, Request, TlsOptions};
+use crate::http::{HttpClient, HttpClientOptions, HttpRequest, RedirectPolicy, TlsOptions};
 use crate::template::filters::input;
 use crate::value::{Error, Result, Value};
 
@@ -43,10 +43,10 @@ fn url(call: &Call) -> Result<Vec<Value>> {
 }
 
 /// A client with the lookup's `ca_path`, `validate_certs`, `use_proxy` and `timeout`.
-pub(super) fn client<'a>(call: &'a Call) -> Result<Client<'a>> {
+pub(super) fn client<'a>(call: &'a Call) -> Result<HttpClient<'a>> {
     let seconds = call.get("timeout").map_or(Some(10.0), Value::to_number).filter(|seconds| *seconds <= 1e9);
     let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let options = ClientOptions {
+    let options = HttpClientOptions {
         tls: TlsOptions {
             validates: call.switch("validate_certs", true)?,
             ca: call.text("ca_path")?.map(String::from),
@@ -56,26 +56,26 @@ pub(super) fn client<'a>(call: &'a Call) -> Result<Client<'a>> {
         use_proxy: call.switch("use_proxy", true)?,
         timeout: timeout.ok_or_else(|| Error::new("`timeout` must be a number of seconds"))?,
     };
-    Ok(Client::new(&**call.scope.controller(), options))
+    Ok(HttpClient::new(&**call.scope.controller(), options))
 }
 
 /// A `GET` whose own `Authorization` and `Cookie` headers do not follow a redirect.
-pub(super) fn get(url: &str, call: &Call) -> Result<Request<'static>> {
-    Ok(Request {
+pub(super) fn get(url: &str, call: &Call) -> Result<HttpRequest<'static>> {
+    Ok(HttpRequest {
         url: url.into(),
         headers: vec![("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into())],
         unredirected_headers: vec!["authorization".into(), "cookie".into()],
-        ..Request::default()
+        ..HttpRequest::default()
     })
 }
 
-fn fetch(client: &Client, url: &str, call: &Call) -> Result<Vec<u8>> {
+fn fetch(client: &HttpClient, url: &str, call: &Call) -> Result<Vec<u8>> {
     let (url, credentials_in_url) = split_credentials(url);
     let password = call.get("password").map(Value::to_string).unwrap_or_default();
     let mut credentials = call.get("username").map(|user| format!("{user}:{password}"));
     let redirects = call.choice("follow_redirects", &["urllib2", "all", "safe", "yes", "none", "no"])?;
-    let mut request = Request {
-        redirects: Redirects::from_option(redirects),
+    let mut request = HttpRequest {
+        redirects: RedirectPolicy::from_option(redirects),
         credentials: credentials_in_url,
         force_basic_auth: true,
         ..get(&url, call)?
@@ -91,7 +91,7 @@ fn fetch(client: &Client, url: &str, call: &Call) -> Result<Vec<u8>> {
     let mut response = client.fetch_blocking(&request, LARGEST_BODY)?;
     // Unlike `uri`, the lookup also answers a 401 that has no `WWW-Authenticate` header.
     if response.status() == http::StatusCode::UNAUTHORIZED && credentials.is_some() {
-        response = client.fetch_blocking(&Request { credentials, ..request }, LARGEST_BODY)?;
+        response = client.fetch_blocking(&HttpRequest { credentials, ..request }, LARGEST_BODY)?;
     }
     if !response.status().is_success() {
         return Err(Error::new(format!("the server answered {}", response.status())));

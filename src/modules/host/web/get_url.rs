@@ -122,7 +122,7 @@ async fn fetch(args: &Args, context: &Context, host: &Reader) -> Result<Observed
                 .field("response", reply.message()));
         }
     }
-    let file = reply.spool().await.map_err(unanswered)?;
+    let file = reply.save_to_temporary_file().await.map_err(unanswered)?;
     if let Some(checksum) = &checksum {
         verify(checksum, checksum.here(&file)?)?;
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contract::{Args, Context, Kind, Param};
 use crate::http::url::{parse, split_credentials, without_query};
-use crate::http::{Client, ClientOptions, Redirects, Response, TlsOptions};
+use crate::http::{HttpClient, HttpClientOptions, HttpResponse, RedirectPolicy, TlsOptions};
 use crate::modules::host::patience::seconds;
 use crate::shell::Shell;
 use crate::shell::files::{Content, Node};
@@ -88,21 +88,21 @@ impl Request {
     }
 
     /// Sends the request from the shell's host.
-    pub async fn send(&self, shell: &Shell) -> Result<Response> {
-        let options = ClientOptions { tls: self.tls.clone(), use_proxy: self.uses_proxy, timeout: self.timeout };
-        let request = crate::http::Request {
+    pub async fn send(&self, shell: &Shell) -> Result<HttpResponse> {
+        let options = HttpClientOptions { tls: self.tls.clone(), use_proxy: self.uses_proxy, timeout: self.timeout };
+        let request = crate::http::HttpRequest {
             method: self.method.parse().map_err(|_| Error::new("`method` must be a single word"))?,
             url: self.url.clone(),
             headers: self.headers.clone(),
             body: self.body.as_ref().and_then(Content::bytes),
-            redirects: Redirects::from_option(&self.redirects),
+            redirects: RedirectPolicy::from_option(&self.redirects),
             unredirected_headers: self.unredirected.clone(),
             credentials: self.login.clone(),
             force_basic_auth: self.sends_login_unasked,
             use_netrc: self.uses_netrc,
             decompress: self.decompresses,
         };
-        Client::new(shell, options).send(&request).await
+        HttpClient::new(shell, options).send(&request).await
     }
 
     /// Lets the server answer 304 if it has nothing newer than that file.

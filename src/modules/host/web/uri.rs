@@ -8,7 +8,7 @@ use super::body;
 use super::request::{OPTIONS, Request};
 use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::http::url;
-use crate::http::{Response, cookie_line};
+use crate::http::{HttpResponse, cookie_header};
 use crate::map;
 use crate::modules::host::files::Download;
 use crate::modules::host::guard::Guard;
@@ -159,7 +159,7 @@ impl Call {
                 let body = reply.bytes().await?;
                 return Ok(self.describe(&reply, &body));
             }
-            let (spooled, _) = file.insert((reply.spool().await?, reply.file_name()));
+            let (spooled, _) = file.insert((reply.save_to_temporary_file().await?, reply.file_name()));
             let is_wanted = self.returns_content || is_json(&reply);
             let body = if is_wanted { tokio::fs::read(&**spooled).await.unwrap_or_default() } else { Vec::new() };
             Ok(self.describe(&reply, &body))
@@ -174,7 +174,7 @@ impl Call {
         })
     }
 
-    fn describe(&self, reply: &Response, body: &[u8]) -> Map {
+    fn describe(&self, reply: &HttpResponse, body: &[u8]) -> Map {
         // A server must not be able to set what the engine acts on.
         let is_reserved = |name: &str| {
             matches!(name, "failed" | "changed" | "skipped" | "unreachable" | "rc" | "warnings" | "results")
@@ -191,9 +191,9 @@ impl Call {
             "url" => &reply.url,
             "redirected" => reply.url != self.request.url,
             "cookies" => reply.cookies.iter().collect::<Map>(),
-            "cookies_string" => cookie_line(&reply.cookies),
+            "cookies_string" => cookie_header(&reply.cookies),
         });
-        let charset = reply.parameter("content-type", "charset");
+        let charset = reply.header_parameter("content-type", "charset");
         let encoding = charset.and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
         let (text, _) = encoding.unwrap_or(encoding_rs::UTF_8).decode_without_bom_handling(body);
         if is_json(reply)
@@ -229,7 +229,7 @@ impl Call {
     }
 }
 
-fn is_json(reply: &Response) -> bool {
+fn is_json(reply: &HttpResponse) -> bool {
     let kind = reply.header("content-type").unwrap_or_default().to_lowercase();
     let kind = kind.split([';', ',']).next().unwrap_or_default().trim();
     ["/json", "+json", "-json", "/javascript"].iter().any(|ending| kind.ends_with(ending))

@@ -12,7 +12,7 @@ use super::credentials::{self, Credentials};
 use super::exchange::{Response, complaint, json, origin, patiently};
 use super::image::{Image, is_word};
 use crate::http::url::join;
-use crate::http::{Client, Redirects, Request};
+use crate::http::{HttpClient, HttpRequest, RedirectPolicy};
 use crate::template::Call;
 use crate::template::lookups::url::{LARGEST_BODY, client, get};
 use crate::value::{Error, Result};
@@ -26,7 +26,7 @@ const MOST_REDIRECTS: usize = 10;
 pub(super) struct Registry<'a> {
     call: &'a Call<'a>,
     image: &'a Image<'a>,
-    client: Client<'a>,
+    client: HttpClient<'a>,
     is_plain: bool,
     /// The scheme and the host, with a `/` after them.
     root: String,
@@ -115,7 +115,8 @@ impl<'a> Registry<'a> {
 
     /// The client is not left to follow a redirect, because each server has its own authorization.
     fn send(&self, method: &Method, url: &str, accepted: &str) -> Result<Response> {
-        let mut request = Request { method: method.clone(), redirects: Redirects::None, ..get(url, self.call)? };
+        let mut request =
+            HttpRequest { method: method.clone(), redirects: RedirectPolicy::None, ..get(url, self.call)? };
         request.headers.push((ACCEPT.to_string(), accepted.into()));
         if let Some(authorization) = self.authorizations.get(&origin(url)) {
             request.headers.push((AUTHORIZATION.to_string(), authorization.clone()));
