@@ -13,7 +13,7 @@ use super::{address, constructed, folder, ini, kubeconfig, script, terraform, tr
 use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
-use crate::terraform::State;
+use crate::terraform::TerraformState;
 use crate::value::{Error, ErrorKind, Result, SourceText, Value, yaml};
 
 /// Whether a source is a list of hosts rather than a path.
@@ -116,7 +116,7 @@ impl Reader<'_> {
             return Err(error.hint("`ansible-inventory --list --yaml --export` converts it"));
         }
         let source = self.controller.read_source(path)?;
-        if State::is_in(&source) {
+        if TerraformState::is_state(&source) {
             return terraform::read_file(self.graph, &source);
         }
         let is_yaml = folder::may_be_yaml(path) && looks_like_yaml(&source.text);

@@ -1,7 +1,7 @@
 //! The `tf_output` lookup.
 
 use super::{Call, Lookup, blocking, each_term, playbook_folder};
-use crate::terraform::Project;
+use crate::terraform::TerraformProject;
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] =
@@ -10,9 +10,9 @@ pub(super) const LOOKUPS: &[Lookup] =
 fn output(call: &Call) -> Result<Vec<Value>> {
     let controller = call.scope.controller();
     let filled = |name| Ok::<_, Error>(call.text(name)?.filter(|text| !text.is_empty()));
-    let project = Project {
+    let project = TerraformProject {
         controller,
-        beside: &playbook_folder(call),
+        fallback_directory: &playbook_folder(call),
         path: call.text_or("project_path", "")?,
         state_file: filled("state_file")?,
         binary_path: filled("binary_path")?,
