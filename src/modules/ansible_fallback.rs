@@ -14,7 +14,7 @@ use crate::contract::{
     TargetAccess, Transport,
 };
 use crate::map;
-use crate::python::{HOW_TO_INSTALL, Turn, Voice};
+use crate::python::{INSTALL_ANSIBLE_HINT, WorkerChannel, WorkerMessage};
 use crate::value::{Error, ErrorKind, Map, Result, Value, yaml};
 
 /// Fields of a result that are for Ansible itself.
@@ -43,7 +43,7 @@ pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, contex
     let python = context.scope.python();
     let is_known = refusal.kind == ErrorKind::Unsupported;
     if !python.is_installed() && is_known {
-        return Err(refusal.hint(format!("for Ansible's module to take the task, {HOW_TO_INSTALL}")));
+        return Err(refusal.hint(format!("for Ansible's module to take the task, {INSTALL_ANSIBLE_HINT}")));
     }
     let exists = map! { "request" => "exists", "kind" => "module", "name" => spec.name() };
     if !python.is_installed() || !block_in_place(|| python.call(exists, &|_, _| Ok(Value::Null)))?.is_truthy() {
@@ -97,11 +97,11 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
         Transport::Local => map! { "transport" => "local" },
         _ => map! { "transport" => "runbook" },
     });
-    let mut turn = take_turn(dialogue.voice(), |voice| voice.say(request)).await?;
+    let mut turn = take_turn(dialogue.channel(), |voice| voice.send_and_receive(request)).await?;
     let mut refusal = None;
     loop {
         match turn {
-            Turn::Question(question, details) => {
+            WorkerMessage::Question(question, details) => {
                 let answer = match relay.answer(&question, &details).await {
                     Err(error) if error.kind == ErrorKind::Unreachable => return Err(error),
                     answer => answer,
@@ -109,9 +109,9 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
                 if question == "send" {
                     refusal = answer.as_ref().err().cloned().or(refusal);
                 }
-                turn = take_turn(dialogue.voice(), |voice| voice.answer(answer)).await?;
+                turn = take_turn(dialogue.channel(), |voice| voice.answer(answer)).await?;
             }
-            Turn::End { result, warnings } => {
+            WorkerMessage::Finished { result, warnings } => {
                 warnings.into_iter().for_each(|warning| context.warn(warning));
                 let mut outcome = outcome(module, result?.into_map().unwrap_or_default(), context);
                 // A network module may die of a refused command without passing the reason on.
@@ -127,7 +127,10 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
     }
 }
 
-async fn take_turn(voice: Voice, speak: impl FnOnce(Voice) -> Result<Turn> + Send + 'static) -> Result<Turn> {
+async fn take_turn(
+    voice: WorkerChannel,
+    speak: impl FnOnce(WorkerChannel) -> Result<WorkerMessage> + Send + 'static,
+) -> Result<WorkerMessage> {
     spawn_blocking(move || speak(voice)).await.map_err(|cause| Error::new(cause.to_string()))?
 }
 

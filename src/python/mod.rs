@@ -1,12 +1,13 @@
-//! The user's own Ansible, for the modules and plugins that are not native.
+//! Runs the modules and plugins that are not native through the user's own Ansible.
 //!
-//! One worker starts on first use. It forks for each connection, so requests run side by side and share no state.
+//! One worker process starts on first use. It forks for each connection, so requests run concurrently and share no
+//! state.
 
-mod dialogue;
+mod connection;
 mod interpreter;
 mod wire;
 mod worker;
 
-pub use dialogue::{Dialogue, Turn, Voice};
-pub use interpreter::{HOW_TO_INSTALL, ansible_interpreter, controller_interpreter};
-pub use worker::Python;
+pub use connection::{WorkerChannel, WorkerConnection, WorkerMessage};
+pub use interpreter::{INSTALL_ANSIBLE_HINT, ansible_interpreter, controller_interpreter};
+pub use worker::PythonWorker;

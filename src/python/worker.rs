@@ -1,4 +1,4 @@
-//! Starting the worker, and connecting to it.
+//! Starting the Python worker, and connecting to it.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::net::UnixStream;
@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::{Dialogue, HOW_TO_INSTALL, Turn, ansible_interpreter};
+use super::{INSTALL_ANSIBLE_HINT, WorkerConnection, WorkerMessage, ansible_interpreter};
 use crate::controller::{Controller, config};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -18,97 +18,105 @@ macro_rules! files {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("worker/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 6] = files!["main.py", "wire.py", "templates.py", "plugins.py", "tasks.py", "network.py"];
+const WORKER_FILES: [(&str, &str); 6] =
+    files!["main.py", "wire.py", "templates.py", "plugins.py", "tasks.py", "network.py"];
 
-pub struct Python {
+/// The run's access to Ansible's Python. The worker process starts on first use.
+pub struct PythonWorker {
     controller: Arc<Controller>,
     interpreter: OnceLock<Option<PathBuf>>,
-    worker: OnceLock<Result<Worker>>,
-    /// Connections that have served a plugin, each with the number of the project's folders that it knows.
-    idle: Mutex<Vec<(usize, Dialogue)>>,
+    worker: OnceLock<Result<WorkerProcess>>,
+    /// Connections that have served a plugin and can be reused. Each has the number of project directories that it was
+    /// told about, because it is out of date once there are more.
+    idle_connections: Mutex<Vec<(usize, WorkerConnection)>>,
 }
 
-struct Worker {
+struct WorkerProcess {
     process: Child,
-    folder: TempDir,
+    directory: TempDir,
 }
 
-impl Drop for Worker {
-    /// Waiting closes its standard input, on which it ends.
+impl Drop for WorkerProcess {
+    /// `wait` first closes the worker's standard input, which makes the worker exit.
     fn drop(&mut self) {
         let _ = self.process.wait();
     }
 }
 
-impl Python {
+impl PythonWorker {
     pub fn new(controller: Arc<Controller>) -> Self {
-        Self { controller, interpreter: OnceLock::new(), worker: OnceLock::new(), idle: Mutex::default() }
+        Self { controller, interpreter: OnceLock::new(), worker: OnceLock::new(), idle_connections: Mutex::default() }
     }
 
     fn interpreter(&self) -> Option<&PathBuf> {
         self.interpreter.get_or_init(|| ansible_interpreter(&self.controller)).as_ref()
     }
 
-    /// Starts nothing.
+    /// Whether a Python with Ansible was found. This does not start the worker.
     pub fn is_installed(&self) -> bool {
         self.interpreter().is_some()
     }
 
-    /// A dialogue with a new copy of the worker. It blocks while the worker starts.
-    pub fn connect(&self) -> Result<Dialogue> {
+    /// Connects to a new fork of the worker. The first call blocks while the worker starts.
+    pub fn connect(&self) -> Result<WorkerConnection> {
         let worker = self.worker.get_or_init(|| self.start()).as_ref().map_err(Error::clone)?;
-        let stream = UnixStream::connect(worker.folder.path().join("socket"));
-        let dialogue =
-            Dialogue::new(stream.map_err(|cause| Error::new(format!("the Python worker is gone: {cause}")))?);
+        let stream = UnixStream::connect(worker.directory.path().join("socket"));
+        let connection =
+            WorkerConnection::new(stream.map_err(|cause| Error::new(format!("the Python worker is gone: {cause}")))?);
         let controller = &self.controller;
         let libraries = controller.config.list(config::DEFAULT_MODULE_PATH).map(|path| controller.absolute(path));
         let paths = |all: Vec<PathBuf>| all.iter().map(PathBuf::as_path).collect::<Value>();
-        dialogue.voice().tell(
+        connection.channel().send(
             map! { "folders" => paths(controller.project_directories()), "libraries" => paths(libraries.collect()) },
         )?;
-        Ok(dialogue)
+        Ok(connection)
     }
 
-    /// Makes a request whose copy of the worker can serve later ones. It blocks.
+    /// Sends a request and blocks until its result arrives. `answer` replies to Python's questions. The connection is
+    /// kept afterwards, so the request must leave its fork fit for reuse.
     pub fn call(&self, request: Map, answer: &dyn Fn(&str, &Value) -> Result<Value>) -> Result<Value> {
-        let folders = self.controller.project_directories().len();
-        let idle = self.idle.lock().pop().filter(|(known, _)| *known == folders);
-        let dialogue = idle.map_or_else(|| self.connect(), |(_, dialogue)| Ok(dialogue))?;
-        let mut turn = dialogue.voice().say(request)?;
+        let directory_count = self.controller.project_directories().len();
+        let idle = self.idle_connections.lock().pop().filter(|(known, _)| *known == directory_count);
+        let connection = idle.map_or_else(|| self.connect(), |(_, connection)| Ok(connection))?;
+        let mut message = connection.channel().send_and_receive(request)?;
         loop {
-            match turn {
-                Turn::Question(kind, details) => turn = dialogue.voice().answer(answer(&kind, &details))?,
-                Turn::End { result, warnings } => {
+            match message {
+                WorkerMessage::Question(kind, details) => {
+                    message = connection.channel().answer(answer(&kind, &details))?
+                }
+                WorkerMessage::Finished { result, warnings } => {
                     warnings.into_iter().for_each(|warning| self.controller.warn(warning, None));
-                    self.idle.lock().push((folders, dialogue));
+                    self.idle_connections.lock().push((directory_count, connection));
                     return result;
                 }
             }
         }
     }
 
-    fn start(&self) -> Result<Worker> {
-        let python = self.interpreter().ok_or_else(|| Error::new("Ansible is not installed").hint(HOW_TO_INSTALL))?;
-        let fault = |cause: &dyn std::fmt::Display| {
+    fn start(&self) -> Result<WorkerProcess> {
+        let python =
+            self.interpreter().ok_or_else(|| Error::new("Ansible is not installed").hint(INSTALL_ANSIBLE_HINT))?;
+        let load_error = |cause: &dyn std::fmt::Display| {
             Error::new(format!("cannot load Ansible in `{}`: {cause}", python.display()))
                 .hint("`RUNBOOK_PYTHON` can name the Python that has ansible-core")
         };
         let launch = || -> std::io::Result<(Child, TempDir)> {
-            let folder = tempfile::Builder::new().prefix("runbook-").tempdir()?;
-            FILES.iter().try_for_each(|(name, text)| std::fs::write(folder.path().join(name), text))?;
-            let worker = self.controller.program(python).args([folder.path().join("main.py")]).shielded_from_ctrl_c();
-            // What plugins print has not passed the filter for secrets, so it is kept from the terminal.
-            let log = std::fs::File::create(folder.path().join("log"))?;
-            Ok((worker.spawn_logging_to(log)?, folder))
+            let directory = tempfile::Builder::new().prefix("runbook-").tempdir()?;
+            WORKER_FILES.iter().try_for_each(|(name, text)| std::fs::write(directory.path().join(name), text))?;
+            let worker =
+                self.controller.program(python).args([directory.path().join("main.py")]).shielded_from_ctrl_c();
+            // The worker's output goes to a log and not to the terminal, because secrets in it have not been hidden.
+            let log = std::fs::File::create(directory.path().join("log"))?;
+            Ok((worker.spawn_logging_to(log)?, directory))
         };
-        let (mut process, folder) = launch().map_err(|cause| fault(&cause))?;
+        let (mut process, directory) = launch().map_err(|cause| load_error(&cause))?;
         let mut lines =
             process.stdout.take().into_iter().flat_map(|out| BufReader::new(out).lines().map_while(Result::ok));
         if !lines.any(|line| line == "ready") {
             let _ = process.wait();
-            let log = std::fs::read_to_string(folder.path().join("log")).unwrap_or_default();
-            return Err(fault(&log.lines().last().unwrap_or("it ended without a word")));
+            let log = std::fs::read_to_string(directory.path().join("log")).unwrap_or_default();
+            return Err(load_error(&log.lines().last().unwrap_or("it exited without an error message")));
         }
-        Ok(Worker { process, folder })
+        Ok(WorkerProcess { process, directory })
     }
 }

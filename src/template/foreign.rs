@@ -9,7 +9,7 @@ use super::lookups::blocking;
 use super::registry::{Kind, Plugin};
 use super::{Call, Function, Lookup, Scope, Templar, Variable};
 use crate::map;
-use crate::python::{HOW_TO_INSTALL, Python};
+use crate::python::{INSTALL_ANSIBLE_HINT, PythonWorker};
 use crate::value::{Error, Map, Result, Value};
 
 const ANY_ARGUMENTS: &[&str] = &["*", "**"];
@@ -41,7 +41,7 @@ impl Templar {
             return Err(if unknown.is_misspelling {
                 unknown
             } else {
-                unknown.hint(format!("for a Python plugin, {HOW_TO_INSTALL}"))
+                unknown.hint(format!("for a Python plugin, {INSTALL_ANSIBLE_HINT}"))
             });
         }
         let key = (kind, name.to_owned());
@@ -79,7 +79,7 @@ fn run(kind: Kind, input: Option<&Value>, call: &Call) -> Result<Value> {
 }
 
 impl Scope {
-    pub fn python(&self) -> &Python {
+    pub fn python(&self) -> &PythonWorker {
         &self.templar().python
     }
 

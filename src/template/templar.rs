@@ -15,14 +15,14 @@ use super::registry::{Kind, Registry};
 use super::site::Site;
 use super::{FileOptions, Lookup, runtime};
 use crate::controller::Controller;
-use crate::python::Python;
+use crate::python::PythonWorker;
 use crate::value::{Error, Location, Result, Text};
 
 /// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {
     pub(super) controller: Arc<Controller>,
     pub(super) registry: Registry,
-    pub(super) python: Python,
+    pub(super) python: PythonWorker,
     /// Each template gets a copy of this one, so that no lock is shared by all of them.
     environment: Environment<'static>,
     compiled: Cache<Result<Arc<Compiled>, Flaw>>,
@@ -52,7 +52,7 @@ impl Templar {
         let (mut environment, sources) = (runtime::environment(), included.clone());
         environment.set_loader(move |id| Ok(sources.read().get(id).cloned()));
         let (registry, compiled, next_id) = (Registry::new(lookups), Cache::new(), 0.into());
-        let python = Python::new(controller.clone());
+        let python = PythonWorker::new(controller.clone());
         Arc::new(Self { controller, registry, python, environment, compiled, included, next_id })
     }
 

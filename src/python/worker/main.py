@@ -1,4 +1,4 @@
-"""Loads Ansible once, then serves each of runbook's connections from a copy of this process."""
+"""Loads Ansible once, then serves each of runbook's connections from a fork of this process."""
 
 from __future__ import annotations
 
@@ -22,22 +22,22 @@ HERE = Path(__file__).parent
 REQUESTS = {"exists": plugins.exists, "plugin": plugins.call, "task": tasks.run}
 
 
-def converse(channel: Channel) -> None:
+def serve(channel: Channel) -> None:
     warnings: list[str] = []
     Display().warning = lambda msg, *_, **__: warnings.append(str(msg))
     project = channel.receive()
     AnsibleCollectionConfig.playbook_paths = project["folders"]
-    for folder in project["folders"]:
-        loader.add_all_plugin_dirs(folder)
-    for folder in project["libraries"]:
-        loader.module_loader.add_directory(folder)
+    for directory in project["folders"]:
+        loader.add_all_plugin_dirs(directory)
+    for directory in project["libraries"]:
+        loader.module_loader.add_directory(directory)
     while True:
         request = channel.receive()
         try:
             channel.send(result=REQUESTS[request["request"]](request, channel), warnings=warnings)
         except Exception as error:
-            is_plain = type(error).__module__.startswith(("ansible.", "wire"))
-            channel.send(error=str(error) if is_plain else f"{type(error).__name__}: {error}", warnings=warnings)
+            is_readable = type(error).__module__.startswith(("ansible.", "wire"))
+            channel.send(error=str(error) if is_readable else f"{type(error).__name__}: {error}", warnings=warnings)
         warnings.clear()
 
 
@@ -50,14 +50,14 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     print("ready", flush=True)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    # Standard input ends when runbook does.
+    # Standard input is closed when runbook exits, which makes it readable and ends this loop.
     while sys.stdin not in select([listener, sys.stdin], [], [])[0]:
         connection, _ = listener.accept()
         if os.fork() == 0:
             try:
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
-                converse(Channel(connection))
+                serve(Channel(connection))
             finally:
                 os._exit(0)
         connection.close()

@@ -1,4 +1,4 @@
-"""Ansible's `network_cli` connection, with runbook's conversation in place of its own."""
+"""Ansible's `network_cli` connection plugin, patched to send its commands through runbook's session with the device."""
 
 from __future__ import annotations
 
@@ -15,46 +15,46 @@ from ansible.playbook.play_context import PlayContext
 from ansible.plugins import loader
 from ansible.utils.jsonrpc import JsonRpcServer
 
-from wire import Channel, RefusedError
+from wire import Channel, RunbookError
 
 NETWORK_CLI = "ansible.netcommon.network_cli"
 
 
-def texts(given: Any) -> list[str]:
-    return [to_text(text) for text in (given if isinstance(given, list) else [given]) if text is not None]
+def to_text_list(value: Any) -> list[str]:
+    return [to_text(text) for text in (value if isinstance(value, list) else [value]) if text is not None]
 
 
-def connection(network_os: str, play: PlayContext, channel: Channel) -> Any:
+def device_connection(network_os: str, play: PlayContext, channel: Channel) -> Any:
     def send(command: bytes, prompt: Any = None, answer: Any = None, **options: Any) -> str:
-        switches: dict[str, object] = {
+        flags: dict[str, object] = {
             name: bool(options[name]) for name in ("newline", "sendonly", "check_all") if name in options
         }
-        questions: dict[str, object] = {"prompt": texts(prompt), "answer": texts(answer)} if prompt else {}
+        prompts: dict[str, object] = {"prompt": to_text_list(prompt), "answer": to_text_list(answer)} if prompt else {}
         try:
-            return str(channel.ask("send", options={"command": to_text(command), **questions, **switches}))
-        except RefusedError as error:
+            return str(channel.ask("send", options={"command": to_text(command), **prompts, **flags}))
+        except RunbookError as error:
             raise AnsibleConnectionFailure(str(error)) from None
 
     play.connection, play.network_os = NETWORK_CLI, network_os
-    link = loader.connection_loader.get(NETWORK_CLI, play, "/dev/null")
-    if link is None:
-        raise RefusedError("Ansible needs the collection `ansible.netcommon` for it")
-    link.set_options(direct={"network_os": network_os})
-    link.send, link.get_prompt = send, lambda: to_bytes(channel.ask("prompt"))
-    link._connect, link._connected = lambda: link, True
-    link._socket_path = str(Path(__file__).parent / str(os.getpid()))
+    connection = loader.connection_loader.get(NETWORK_CLI, play, "/dev/null")
+    if connection is None:
+        raise RunbookError("Ansible needs the collection `ansible.netcommon` for it")
+    connection.set_options(direct={"network_os": network_os})
+    connection.send, connection.get_prompt = send, lambda: to_bytes(channel.ask("prompt"))
+    connection._connect, connection._connected = lambda: connection, True
+    connection._socket_path = str(Path(__file__).parent / str(os.getpid()))
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(link._socket_path)
+    listener.bind(connection._socket_path)
     listener.listen()
-    threading.Thread(target=answer_modules, args=(listener, link), daemon=True).start()
-    return link
+    threading.Thread(target=serve_json_rpc, args=(listener, connection), daemon=True).start()
+    return connection
 
 
-def answer_modules(listener: socket.socket, link: Any) -> None:
-    """A network module reaches its connection by JSON-RPC."""
+def serve_json_rpc(listener: socket.socket, connection: Any) -> None:
+    """Serves the connection on a socket, because a network module calls its connection by JSON-RPC."""
     server = JsonRpcServer()
-    server.register(link)
+    server.register(connection)
     while True:
-        with listener.accept()[0] as caller:
-            while call := recv_data(caller):
-                send_data(caller, to_bytes(server.handle_request(call)))
+        with listener.accept()[0] as client:
+            while request := recv_data(client):
+                send_data(client, to_bytes(server.handle_request(request)))

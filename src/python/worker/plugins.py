@@ -1,4 +1,4 @@
-"""Filters, tests and lookups."""
+"""Finds and calls Ansible's filter, test and lookup plugins."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import jinja2
 from ansible.plugins import loader
 
 from templates import templar_for
-from wire import Channel, variables
+from wire import Channel, task_variables
 
 LOADERS = {"filter": loader.filter_loader, "test": loader.test_loader}
 
@@ -23,15 +23,16 @@ def exists(request: dict[str, Any], _: Channel) -> bool:
 
 
 def call(request: dict[str, Any], channel: Channel) -> object:
-    known, arguments = variables(channel, ansible_search_path=request["search_path"]), request["arguments"]
+    variables = task_variables(channel, ansible_search_path=request["search_path"])
+    arguments = request["arguments"]
     if request["kind"] == "lookup":
-        files, templar = templar_for(request["search_path"], known)
-        lookup = loader.lookup_loader.get(request["name"], loader=files, templar=templar)
-        return lookup.run(arguments, variables=known, **request["options"])
+        data_loader, templar = templar_for(request["search_path"], variables)
+        lookup = loader.lookup_loader.get(request["name"], loader=data_loader, templar=templar)
+        return lookup.run(arguments, variables=variables, **request["options"])
     function = LOADERS[request["kind"]].get(request["name"]).j2_function
-    if wanted := getattr(function, "jinja_pass_arg", None):
+    if pass_arg := getattr(function, "jinja_pass_arg", None):
         environment = jinja2.Environment()
-        context = jinja2.runtime.Context(environment, known, None, {})
-        first = {"context": context, "eval_context": context.eval_ctx, "environment": environment}[wanted.name]
+        context = jinja2.runtime.Context(environment, variables, None, {})
+        first = {"context": context, "eval_context": context.eval_ctx, "environment": environment}[pass_arg.name]
         arguments = [first, *arguments]
     return function(*arguments, **request["options"])

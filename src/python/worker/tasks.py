@@ -1,4 +1,4 @@
-"""Modules and their action plugins, run by Ansible over runbook's connection to the host."""
+"""Runs a module and its action plugin with Ansible, over runbook's connection to the host."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from ansible.plugins import loader
 
 import network
 from templates import templar_for
-from wire import Channel, variables
+from wire import Channel, task_variables
 
 
 def host_connection(request: dict[str, Any], play: PlayContext, channel: Channel) -> Any:
-    """Ansible's local connection, with each of its three operations done by runbook, as the task's user."""
+    """Ansible's local connection, patched so that runbook runs commands and copies files, as the task's user."""
 
     def exec_command(cmd: str, in_data: bytes | None = None, **_: object) -> tuple[int, bytes, bytes]:
         code, stdout, stderr = channel.ask("execute", command=cmd, input=in_data or b"")
@@ -38,16 +38,18 @@ def action_for(name: str) -> str:
 
 
 def run(request: dict[str, Any], channel: Channel) -> object:
-    play, task = PlayContext(), Task()
-    task.action, task.args = request["module"], request["arguments"]
+    play = PlayContext()
+    task = Task()
+    task.action = request["module"]
+    task.args = request["arguments"]
     task.get_search_path = lambda: request["search_path"]
     for keyword, value in request["keywords"].items():
         setattr(task, keyword, value)
         setattr(play, keyword, value)
-    known = variables(channel, ansible_search_path=request["search_path"], **request["variables"])
-    files, templar = templar_for(request["search_path"], known)
+    variables = task_variables(channel, ansible_search_path=request["search_path"], **request["variables"])
+    data_loader, templar = templar_for(request["search_path"], variables)
     if request["transport"] == "network_cli":
-        connection = network.connection(request["network_os"], play, channel)
+        connection = network.device_connection(request["network_os"], play, channel)
     else:
         connection = host_connection(request, play, channel)
     connection._shell.set_options(var_options=request["variables"])
@@ -56,13 +58,15 @@ def run(request: dict[str, Any], channel: Channel) -> object:
         task=task,
         connection=connection,
         play_context=play,
-        loader=files,
+        loader=data_loader,
         templar=templar,
         shared_loader_obj=loader,
     )
     try:
-        result = dict(action.run(task_vars=known))
+        result = dict(action.run(task_vars=variables))
     finally:
         action.cleanup()
-    result["warnings"] = [getattr(getattr(it, "event", None), "msg", it) for it in result.get("warnings") or []]
+    result["warnings"] = [
+        getattr(getattr(warning, "event", None), "msg", warning) for warning in result.get("warnings") or []
+    ]
     return result

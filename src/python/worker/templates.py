@@ -1,6 +1,7 @@
-"""Ansible's templates over runbook's variables.
+"""Lets Ansible's Templar render with runbook's variables.
 
-Ansible renders only from a plain dict. Rendering every variable to fill one would run lookups that nothing asked for.
+Ansible renders only from a plain dict. Rendering every variable to fill that dict would run lookups that nothing
+asked for, so the Templar is patched to fetch only the variables that a template mentions.
 """
 
 from __future__ import annotations
@@ -14,42 +15,42 @@ from typing import Any
 from ansible.parsing.dataloader import DataLoader
 from ansible.template import Templar
 
-from wire import RefusedError
+from wire import RunbookError
 
 RENDERERS = ("template", "evaluate_expression", "evaluate_conditional", "resolve_variable_expression")
-# After one of these words, the text alone does not tell which variables are used.
-INDIRECT = {"include", "import", "extends", "vars", "lookup", "query"}
+# If a template has one of these words, its text alone does not show which variables it uses.
+INDIRECT_ACCESS_WORDS = {"include", "import", "extends", "vars", "lookup", "query"}
 
 
-def templar_for(search_path: list[str], known: ChainMap[str, Any]) -> tuple[DataLoader, Templar]:
-    files = DataLoader()
-    files.set_basedir(search_path[-1] if search_path else ".")
-    return files, Templar(loader=files, variables=known)
+def templar_for(search_path: list[str], variables: ChainMap[str, Any]) -> tuple[DataLoader, Templar]:
+    data_loader = DataLoader()
+    data_loader.set_basedir(search_path[-1] if search_path else ".")
+    return data_loader, Templar(loader=data_loader, variables=variables)
 
 
-def named_in(source: object, known: ChainMap[str, Any]) -> dict[str, Any]:
+def variables_used_by(source: object, variables: ChainMap[str, Any]) -> dict[str, Any]:
     words = set(re.findall(r"\w+", str(source)))
-    plain = dict(known.maps[0])
-    for name in known:
-        if name in words or words & INDIRECT:
-            with contextlib.suppress(RefusedError, KeyError):
-                plain[name] = known[name]
-    return plain
+    used = dict(variables.maps[0])
+    for name in variables:
+        if name in words or words & INDIRECT_ACCESS_WORDS:
+            with contextlib.suppress(RunbookError, KeyError):
+                used[name] = variables[name]
+    return used
 
 
-def on_demand(render: Callable[..., object]) -> Callable[..., object]:
+def with_used_variables(render: Callable[..., object]) -> Callable[..., object]:
     def wrapped(templar: Any, source: object, *arguments: object, **options: object) -> object:
-        known = templar.available_variables
-        if isinstance(known, ChainMap):
-            templar.available_variables = named_in(source, known)
+        variables = templar.available_variables
+        if isinstance(variables, ChainMap):
+            templar.available_variables = variables_used_by(source, variables)
         try:
             return render(templar, source, *arguments, **options)
         finally:
-            templar.available_variables = known
+            templar.available_variables = variables
 
     return wrapped
 
 
 for renderer in RENDERERS:
     if hasattr(Templar, renderer):
-        setattr(Templar, renderer, on_demand(getattr(Templar, renderer)))
+        setattr(Templar, renderer, with_used_variables(getattr(Templar, renderer)))

@@ -1,4 +1,4 @@
-"""Messages to and from runbook: a line of JSON each. `wire.rs` is the other end."""
+"""Messages to and from runbook, each one line of JSON. `wire.rs` implements the same format in Rust."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 
-class RefusedError(Exception):
-    """runbook could not do what it was asked to."""
+class RunbookError(Exception):
+    """runbook answered a question with an error."""
 
 
-def packed(value: object) -> object:
-    """JSON has no bytes, dates, infinity or keys other than text, so every object stands for one of those."""
+def encode(value: object) -> object:
+    """Converts a value to JSON data. JSON lacks bytes, dates, infinity and non-text keys, so each object is a tag."""
     if value is None or isinstance(value, (bool, str)):
         return value
     if isinstance(value, int):
@@ -30,11 +30,11 @@ def packed(value: object) -> object:
     if isinstance(value, datetime.date):
         return {"time": value.isoformat()}
     if isinstance(value, Mapping):
-        return {"map": [[packed(key), packed(item)] for key, item in value.items()]}
-    return [packed(item) for item in value] if isinstance(value, Iterable) else str(value)
+        return {"map": [[encode(key), encode(item)] for key, item in value.items()]}
+    return [encode(item) for item in value] if isinstance(value, Iterable) else str(value)
 
 
-def unpacked(tagged: dict[str, Any]) -> object:
+def decode(tagged: dict[str, Any]) -> object:
     [(tag, value)] = tagged.items()
     if tag == "time":
         return (datetime.datetime if "T" in value else datetime.date).fromisoformat(value)
@@ -42,44 +42,49 @@ def unpacked(tagged: dict[str, Any]) -> object:
 
 
 class Channel:
+    """The connection to runbook."""
+
     def __init__(self, connection: socket.socket) -> None:
         self.stream = connection.makefile("rwb")
-        self.turn = threading.Lock()
+        self.question_lock = threading.Lock()
 
     def send(self, **message: object) -> None:
-        self.stream.write(json.dumps(packed(message), ensure_ascii=False).encode(errors="replace") + b"\n")
+        self.stream.write(json.dumps(encode(message), ensure_ascii=False).encode(errors="replace") + b"\n")
         self.stream.flush()
 
     def receive(self) -> Any:
         line = self.stream.readline()
         if not line:
             raise SystemExit
-        return json.loads(line, object_hook=unpacked)
+        return json.loads(line, object_hook=decode)
 
     def ask(self, question: str, **details: object) -> Any:
-        with self.turn:
+        """Asks runbook for something and waits for the answer. Only one thread asks at a time."""
+        with self.question_lock:
             self.send(question=question, **details)
             reply = self.receive()
         if "error" in reply:
-            raise RefusedError(reply["error"])
+            raise RunbookError(reply["error"])
         return reply["answer"]
 
 
 class Variables(Mapping):  # type: ignore[type-arg]
-    """The task's variables, or a host's. runbook renders each when it is first used."""
+    """The variables of the task, or of one host. runbook renders each variable when it is first used."""
 
     def __init__(self, channel: Channel, host: str | None = None) -> None:
-        self.channel, self.host = channel, host
-        self.found: dict[str, list[object]] = {}
+        self.channel = channel
+        self.host = host
+        # Each value is a list with one item, or an empty list if the variable is undefined.
+        self.cache: dict[str, list[object]] = {}
 
     def __getitem__(self, name: str) -> object:
         if name == "hostvars" and self.host is None:
             return {host: Variables(self.channel, host) for host in self.channel.ask("hosts")}
-        if name not in self.found:
-            self.found[name] = self.channel.ask("variable", name=name, host=self.host)
-        if not self.found[name]:
+        if name not in self.cache:
+            self.cache[name] = self.channel.ask("variable", name=name, host=self.host)
+        if not self.cache[name]:
             raise KeyError(name)
-        return self.found[name][0]
+        return self.cache[name][0]
 
     def __iter__(self) -> Iterator[str]:
         yield from self.channel.ask("names", host=self.host)
@@ -94,5 +99,5 @@ class Variables(Mapping):  # type: ignore[type-arg]
         return self
 
 
-def variables(channel: Channel, **first: object) -> ChainMap[str, Any]:
-    return ChainMap(first, Variables(channel))  # type: ignore[arg-type]
+def task_variables(channel: Channel, **overrides: object) -> ChainMap[str, Any]:
+    return ChainMap(overrides, Variables(channel))  # type: ignore[arg-type]
