@@ -50,7 +50,7 @@ pub struct Connection {
     pub private_key_file: Option<PathBuf>,
     pub host_key_checking: bool,
     /// What only SSH has. It lacks what the fields above say.
-    ssh: ssh::Settings,
+    ssh: ssh::SshSettings,
     pub connect_timeout: Duration,
     /// How long a device may stay silent.
     pub command_timeout: Duration,
@@ -81,8 +81,8 @@ impl Transport {
 }
 
 impl Connection {
-    pub fn ssh(&self) -> ssh::Settings {
-        ssh::Settings {
+    pub fn ssh(&self) -> ssh::SshSettings {
+        ssh::SshSettings {
             address: self.address.clone(),
             port: self.port,
             user: self.user.clone(),

@@ -66,9 +66,9 @@ impl Context {
 
     /// Counts a new connection to `host` against the limit on open files. Beyond that limit, the host's connections are
     /// closed after each task.
-    pub fn count_connection(&self, settings: &crate::ssh::Settings) {
+    pub fn count_connection(&self, settings: &crate::ssh::SshSettings) {
         // A proxy command needs descriptors for its pipes and its process.
-        let files = if settings.way().is_empty() { 1 } else { 4 };
+        let files = if settings.route_arguments().is_empty() { 1 } else { 4 };
         self.run.count_connection(&self.host, files, self.controller().open_files.max_idle_connection_files());
     }
 

@@ -80,7 +80,7 @@ pub struct RunContext {
     /// The command-line options that only one module family reads, each under a type of that family.
     pub family_options: Extensions,
     pub(super) executor: ModuleExecutor,
-    pub(super) ssh: ssh::Client,
+    pub(super) ssh: ssh::SshClient,
     terminal: Option<Arc<dyn Terminal>>,
     pools: Mutex<HashMap<TypeId, Arc<dyn Pool>>>,
     connections: Mutex<ConnectionCount>,
@@ -100,7 +100,8 @@ impl RunContext {
         executor: ModuleExecutor,
         terminal: Option<Arc<dyn Terminal>>,
     ) -> Self {
-        let prompting = |terminal: Arc<dyn Terminal>| ssh::Client::asking(move |text, echo| terminal.ask(text, echo));
+        let prompting =
+            |terminal: Arc<dyn Terminal>| ssh::SshClient::with_prompt(move |text, echo| terminal.ask(text, echo));
         Self {
             mode,
             gate,

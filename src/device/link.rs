@@ -8,13 +8,13 @@ use super::conversation::Conversation;
 use super::dialect::any_matches;
 use super::{Command, Dialect, OnFailure, Platform};
 use crate::controller::{Controller, Secrets};
-use crate::ssh::{Session, Settings};
+use crate::ssh::{SshSession, SshSettings};
 use crate::value::{Error, Result};
 
 /// How a task wants to be logged in.
 #[derive(Clone)]
 pub struct Access {
-    pub ssh: Settings,
+    pub ssh: SshSettings,
     pub enable: bool,
     pub enable_password: Option<String>,
     /// How long the device may stay silent.
@@ -23,10 +23,10 @@ pub struct Access {
 }
 
 pub(super) struct Link {
-    session: Session,
+    session: SshSession,
     conversation: Conversation,
     platform: &'static Platform,
-    settings: Settings,
+    settings: SshSettings,
     /// It was we who entered enable mode, and not the login itself.
     raised: bool,
     /// The enable password with which the last attempt failed, where that was put up with.
@@ -35,8 +35,8 @@ pub(super) struct Link {
 
 impl Link {
     pub async fn open(platform: &'static Platform, access: &Access, controller: &Controller) -> Result<Self> {
-        let session = Session::connect(&access.ssh, controller).await?;
-        let terminal = Box::new(session.terminal().await?);
+        let session = SshSession::connect(&access.ssh, controller).await?;
+        let terminal = Box::new(session.open_shell().await?);
         tracing::debug!("waiting for the first prompt");
         let conversation = Conversation::start(terminal, platform, access.dialect.clone(), access.patience).await;
         let conversation = conversation.map_err(|error| error.context("no prompt after the login"))?;

@@ -9,7 +9,7 @@ use super::Escalation;
 use super::pipes::Pipes;
 use super::process::Process;
 use crate::controller::Controller;
-use crate::ssh::{self, Session};
+use crate::ssh::{self, SshSession};
 use crate::value::{Error, ErrorKind, Result};
 
 /// What one shell of a host differs in from another.
@@ -25,16 +25,16 @@ pub struct Login {
 /// It connects when the first script is run. Scripts that run at the same time get a shell each.
 pub struct Link {
     /// None for the controller itself.
-    ssh: Option<ssh::Settings>,
+    ssh: Option<ssh::SshSettings>,
     controller: Arc<Controller>,
-    session: tokio::sync::Mutex<Option<Arc<Session>>>,
+    session: tokio::sync::Mutex<Option<Arc<SshSession>>>,
     idle: parking_lot::Mutex<Vec<(Login, Process)>>,
     pub(super) has_forwarded: AtomicBool,
     pub(super) disturbances: AtomicU64,
 }
 
 impl Link {
-    pub fn new(ssh: Option<ssh::Settings>, controller: Arc<Controller>) -> Self {
+    pub fn new(ssh: Option<ssh::SshSettings>, controller: Arc<Controller>) -> Self {
         let (session, idle, has_forwarded, disturbances) = Default::default();
         Self { ssh, controller, session, idle, has_forwarded, disturbances }
     }
@@ -67,7 +67,7 @@ impl Link {
     }
 
     /// The connection, unless this is the controller. Taking a shell first replaces one that has ended.
-    pub(super) async fn session(&self, login: &Login) -> Result<Option<Arc<Session>>> {
+    pub(super) async fn session(&self, login: &Login) -> Result<Option<Arc<SshSession>>> {
         if self.ssh.is_none() {
             return Ok(None);
         }
@@ -99,7 +99,7 @@ impl Link {
     }
 
     /// A connection that has ended, or on which the server allows no more channels, gives way to a new one.
-    pub(super) async fn on_connection<T, F>(&self, open: impl Fn(Arc<Session>) -> F) -> Result<T>
+    pub(super) async fn on_connection<T, F>(&self, open: impl Fn(Arc<SshSession>) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -111,6 +111,6 @@ impl Link {
             return Ok(opened);
         }
         *session = None;
-        open(session.insert(Arc::new(Session::connect(settings, &self.controller).await?)).clone()).await
+        open(session.insert(Arc::new(SshSession::connect(settings, &self.controller).await?)).clone()).await
     }
 }

@@ -10,7 +10,7 @@ use futures::{FutureExt, Stream, StreamExt};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::controller::{Controller, PipedChild, Program};
-use crate::ssh::{Printed, Session};
+use crate::ssh::{OutputChunk, SshSession};
 use crate::value::{Error, Result};
 
 const SHELL: &str = "/bin/sh";
@@ -18,9 +18,9 @@ const SHELL: &str = "/bin/sh";
 /// A plain `sh` that reads its standard input. Dropping this closes that input.
 pub(super) struct Pipes {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
-    pub output: BoxStream<'static, Printed>,
+    pub output: BoxStream<'static, OutputChunk>,
     /// `None` for a shell on the controller.
-    pub session: Option<Arc<Session>>,
+    pub session: Option<Arc<SshSession>>,
 }
 
 impl Pipes {
@@ -33,13 +33,13 @@ impl Pipes {
         // The shell must outlive its pipes, because it stops the running command when its input ends.
         let PipedChild { mut child, stdin, stdout, stderr } = shell.spawn_piped(false).map_err(failed)?;
         tokio::spawn(async move { child.wait().await });
-        let output = stream::select(chunks(stdout).map(Printed::Stdout), chunks(stderr).map(Printed::Stderr));
+        let output = stream::select(chunks(stdout).map(OutputChunk::Stdout), chunks(stderr).map(OutputChunk::Stderr));
         Ok(Self { input: Box::pin(stdin), output: output.boxed(), session: None })
     }
 
     /// The command is one word, so that any login shell reads it in the same way.
-    pub async fn remote(session: &Arc<Session>) -> Result<Self> {
-        let (input, output) = session.execute(SHELL).await?;
+    pub async fn remote(session: &Arc<SshSession>) -> Result<Self> {
+        let (input, output) = session.run_with_input(SHELL).await?;
         Ok(Self { input, output: output.fuse().boxed(), session: Some(session.clone()) })
     }
 

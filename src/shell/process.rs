@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use super::pipes::Pipes;
 use super::reply::{Reply, marker};
 use super::script::quote;
-use crate::ssh::Printed;
+use crate::ssh::OutputChunk;
 use crate::value::{Error, ErrorKind, Result};
 
 /// How long a script's output is still read after it has exited, when something that it started holds it open.
@@ -25,7 +25,7 @@ const LONG: Duration = Duration::from_secs(1);
 
 const LARGEST_WRITE: u64 = 256 << 10;
 
-pub(super) type Listener<'a> = &'a mut (dyn FnMut(Printed) + Send);
+pub(super) type Listener<'a> = &'a mut (dyn FnMut(OutputChunk) + Send);
 
 static SERVER: LazyLock<String> = LazyLock::new(|| {
     include_str!("server.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')).join("\n")
@@ -186,7 +186,7 @@ async fn send(request: impl AsyncRead + Unpin, size: u64, input: &mut (impl Asyn
 
 /// Returns `None` if the shell's output ends before the script does.
 async fn receive(
-    output: &mut BoxStream<'static, Printed>,
+    output: &mut BoxStream<'static, OutputChunk>,
     marker: &str,
     listener: Option<Listener<'_>>,
 ) -> Result<Option<Reply>> {
@@ -217,7 +217,7 @@ impl<'a> Hearing<'a> {
     }
 
     /// Adds what comes next to the reply. False at the end of the output.
-    pub async fn read_on(&mut self, output: &mut BoxStream<'_, Printed>, reply: &mut Reply) -> Result<bool> {
+    pub async fn read_on(&mut self, output: &mut BoxStream<'_, OutputChunk>, reply: &mut Reply) -> Result<bool> {
         let next = match self.silent_until {
             Some(deadline) => tokio::time::timeout_at(deadline, output.next()).await,
             None => Ok(output.next().await),
@@ -246,7 +246,7 @@ mod tests {
 
     async fn error_when(
         input: impl AsyncWrite + Send + 'static,
-        output: BoxStream<'static, Printed>,
+        output: BoxStream<'static, OutputChunk>,
     ) -> (ErrorKind, String) {
         let pipes = Pipes { input: Box::pin(input), output, session: None };
         let mut process = Process { pipes, environment: Arc::default(), is_in_step: true, known: IndexSet::new() };

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use memchr::memmem::Finder;
 
 use super::Output;
-use crate::ssh::Printed;
+use crate::ssh::OutputChunk;
 use crate::value::{Error, Result};
 
 const LARGEST_OUTPUT: usize = 1 << 30;
@@ -39,10 +39,10 @@ impl Reply {
         Self { marker: Finder::new(marker).into_owned(), stdout: Marked::default(), stderr: Marked::default() }
     }
 
-    pub fn add(&mut self, printed: Printed) -> Result<()> {
+    pub fn add(&mut self, printed: OutputChunk) -> Result<()> {
         let (stream, chunk) = match printed {
-            Printed::Stdout(chunk) => (&mut self.stdout, chunk),
-            Printed::Stderr(chunk) => (&mut self.stderr, chunk),
+            OutputChunk::Stdout(chunk) => (&mut self.stdout, chunk),
+            OutputChunk::Stderr(chunk) => (&mut self.stderr, chunk),
         };
         if stream.bytes.len() > LARGEST_OUTPUT {
             return Err(Error::new(format!("a command printed more than the limit of {} GiB", LARGEST_OUTPUT >> 30)));
@@ -53,8 +53,12 @@ impl Reply {
     }
 
     /// The whole lines that have come since the last call.
-    pub fn new_lines(&mut self) -> impl Iterator<Item = Printed> {
-        self.stdout.new_lines().map(Printed::Stdout).into_iter().chain(self.stderr.new_lines().map(Printed::Stderr))
+    pub fn new_lines(&mut self) -> impl Iterator<Item = OutputChunk> {
+        self.stdout
+            .new_lines()
+            .map(OutputChunk::Stdout)
+            .into_iter()
+            .chain(self.stderr.new_lines().map(OutputChunk::Stderr))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -121,8 +125,8 @@ mod tests {
             let mut reply = Reply::new("MARK");
             for chunk in stream.chunks(size) {
                 assert_eq!(reply.ends(), 0);
-                reply.add(Printed::Stdout(chunk.into())).unwrap();
-                reply.add(Printed::Stderr(chunk.into())).unwrap();
+                reply.add(OutputChunk::Stdout(chunk.into())).unwrap();
+                reply.add(OutputChunk::Stderr(chunk.into())).unwrap();
             }
             assert_eq!(reply.ends(), 1);
             let printed = b"MAR\0\xfflate".to_vec();

@@ -17,7 +17,7 @@ use super::Shell;
 use crate::controller::Environment;
 use crate::http::url::host_and_port;
 use crate::http::{ByteStream, RequestOrigin, connect_directly, parse_certificates};
-use crate::ssh::Session;
+use crate::ssh::SshSession;
 use crate::value::{Error, ErrorKind, Result};
 
 /// Where systems keep the certificates that they trust.
@@ -32,7 +32,7 @@ const BUNDLES: [&str; 5] = [
 pub struct Socket {
     stream: Pin<Box<dyn ByteStream>>,
     /// Keeps the connection open for as long as the stream is.
-    _session: Option<Arc<Session>>,
+    _session: Option<Arc<SshSession>>,
 }
 
 impl Shell {

@@ -11,62 +11,70 @@ use russh::{AgentAuthError, Signer};
 use tokio::net::UnixStream;
 use tokio::sync::{Mutex, watch};
 
-const BACKLOG_PAUSE: Duration = Duration::from_millis(10);
+const BACKLOG_RETRY_DELAY: Duration = Duration::from_millis(10);
 
-pub struct Agent {
+pub struct SshAgent {
     socket: PathBuf,
-    /// An agent answers one request at a time, and slowly if the key is on a token.
-    turn: Mutex<()>,
-    listing: Mutex<Option<(Instant, Option<Vec<AgentIdentity>>)>>,
-    last_silence: parking_lot::Mutex<Option<Instant>>,
+    /// Requests are sent one at a time, because an agent serves them that way, and slowly if the key is on a token.
+    request_lock: Mutex<()>,
+    /// When the agent's keys were last listed, and the result.
+    cached_identities: Mutex<Option<(Instant, Option<Vec<AgentIdentity>>)>>,
+    last_timeout: parking_lot::Mutex<Option<Instant>>,
 }
 
-/// Signs for one connection.
-pub struct Signing<'a> {
-    pub agent: &'a Agent,
+/// Signs the authentication requests of one connection with the agent's keys.
+pub struct AgentSigner<'a> {
+    pub agent: &'a SshAgent,
     pub binding: Option<AgentSessionBinding>,
     pub timeout: Duration,
-    /// True while it is the agent that the login waits for, and not the server.
+    /// True while the login is waiting for the agent rather than for the server.
     pub is_busy: watch::Sender<bool>,
 }
 
-impl Agent {
+impl SshAgent {
     pub fn new(socket: PathBuf) -> Self {
-        Self { socket, turn: Mutex::default(), listing: Mutex::default(), last_silence: Default::default() }
+        Self {
+            socket,
+            request_lock: Mutex::default(),
+            cached_identities: Mutex::default(),
+            last_timeout: Default::default(),
+        }
     }
 
-    /// Its keys, as they were at some time after `since`. None if it does not answer.
+    /// Lists the agent's keys. A cached list is used if it was made after `since`. Returns `None` if the agent does not
+    /// answer.
     pub async fn identities(&self, since: Instant, timeout: Duration) -> Option<Vec<AgentIdentity>> {
-        let mut listing = self.listing.lock().await;
-        if let Some((_, held)) = listing.as_ref().filter(|(at, _)| *at > since) {
-            return held.clone();
+        let mut cache = self.cached_identities.lock().await;
+        if let Some((_, identities)) = cache.as_ref().filter(|(listed_at, _)| *listed_at > since) {
+            return identities.clone();
         }
         let request =
             async { AgentClient::connect(connect(&self.socket, None, false).await?).request_identities().await };
-        let held = self.ask(timeout, request).await.ok();
-        *listing = Some((Instant::now(), held.clone()));
-        held
+        let identities = self.run_request(timeout, request).await.ok();
+        *cache = Some((Instant::now(), identities.clone()));
+        identities
     }
 
-    /// Those who waited for their turn share a silence, so that an agent that hangs costs one time limit.
-    async fn ask<T>(
+    /// Runs one request once the earlier ones have finished. If one of those timed out while this request was queued,
+    /// this one fails at once, so that a hung agent costs only one timeout in total.
+    async fn run_request<T>(
         &self,
         timeout: Duration,
         request: impl Future<Output = Result<T, keys::Error>>,
     ) -> Result<T, keys::Error> {
         let waiting_since = Instant::now();
-        let _turn = self.turn.lock().await;
-        if *self.last_silence.lock() < Some(waiting_since) {
+        let _guard = self.request_lock.lock().await;
+        if *self.last_timeout.lock() < Some(waiting_since) {
             match tokio::time::timeout(timeout, request).await {
                 Ok(answer) => return answer,
-                Err(_) => *self.last_silence.lock() = Some(Instant::now()),
+                Err(_) => *self.last_timeout.lock() = Some(Instant::now()),
             }
         }
         Err(std::io::Error::other(format!("no answer within {timeout:?}")).into())
     }
 }
 
-impl Signer for Signing<'_> {
+impl Signer for AgentSigner<'_> {
     type Error = AgentAuthError;
 
     async fn auth_sign(
@@ -80,13 +88,14 @@ impl Signer for Signing<'_> {
             AgentClient::connect(stream).sign_request(key, hash, data).await
         };
         self.is_busy.send_replace(true);
-        let signed = self.agent.ask(self.timeout, request).await;
+        let signed = self.agent.run_request(self.timeout, request).await;
         self.is_busy.send_replace(false);
         Ok(signed?)
     }
 }
 
-/// The binding tells the agent which server it is for, by which it keeps the limits of `ssh-add -h`.
+/// Connects to the agent. `binding` tells the agent which server the connection is for, so that it can enforce the
+/// destination constraints of `ssh-add -h`.
 pub async fn connect(
     socket: &Path,
     binding: Option<&AgentSessionBinding>,
@@ -94,12 +103,12 @@ pub async fn connect(
 ) -> Result<UnixStream, keys::Error> {
     let mut stream = loop {
         match UnixStream::connect(socket).await {
-            Err(cause) if cause.kind() == WouldBlock => tokio::time::sleep(BACKLOG_PAUSE).await,
+            Err(cause) if cause.kind() == WouldBlock => tokio::time::sleep(BACKLOG_RETRY_DELAY).await,
             connected => break connected?,
         }
     };
     if let Some(binding) = binding {
-        // An agent that has no such limits refuses it.
+        // An agent without support for destination constraints refuses this request, which is harmless.
         let _ = AgentClient::connect(&mut stream).bind_session(binding, is_forwarded).await;
     }
     Ok(stream)
@@ -111,16 +120,17 @@ mod tests {
 
     use super::*;
 
-    /// A request's time limit would otherwise run while the agent still works on those before it.
+    /// Otherwise a request's timeout would run while the agent is still working on earlier requests.
     #[tokio::test]
     async fn a_request_starts_when_the_last_has_ended() {
-        let (agent, under_way) = (Agent::new(PathBuf::new()), Cell::new(0));
+        let agent = SshAgent::new(PathBuf::new());
+        let in_flight = Cell::new(0);
         let request = || async {
-            under_way.set(under_way.get() + 1);
+            in_flight.set(in_flight.get() + 1);
             tokio::task::yield_now().await;
-            Ok(under_way.replace(under_way.get() - 1))
+            Ok(in_flight.replace(in_flight.get() - 1))
         };
-        let asked = (0..3).map(|_| agent.ask(Duration::from_secs(60), request()));
-        assert_eq!(futures::future::try_join_all(asked).await.unwrap(), [1, 1, 1]);
+        let requests = (0..3).map(|_| agent.run_request(Duration::from_secs(60), request()));
+        assert_eq!(futures::future::try_join_all(requests).await.unwrap(), [1, 1, 1]);
     }
 }

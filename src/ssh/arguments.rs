@@ -1,28 +1,28 @@
-//! The words of an `ssh` command line, as options.
+//! Parses the arguments of an `ssh` command line into options.
 
 use super::config_file::split_option;
 use crate::value::{Error, Result};
 
-const HONOURED: &str = "AddressFamily BatchMode BindAddress CertificateFile ChallengeResponseAuthentication Ciphers \
+const SUPPORTED_OPTIONS: &str = "AddressFamily BatchMode BindAddress CertificateFile ChallengeResponseAuthentication Ciphers \
     ConnectionAttempts ConnectTimeout ForwardAgent GlobalKnownHostsFile HashKnownHosts HostKeyAlgorithms HostKeyAlias \
     HostName IdentitiesOnly IdentityAgent IdentityFile KbdInteractiveAuthentication KexAlgorithms MACs \
     PasswordAuthentication Port PreferredAuthentications ProxyCommand ProxyJump PubkeyAcceptedAlgorithms \
     PubkeyAcceptedKeyTypes PubkeyAuthentication ServerAliveCountMax ServerAliveInterval StrictHostKeyChecking Tag \
     TCPKeepAlive User UserKnownHostsFile";
-/// These only tune OpenSSH's own machinery.
-const MACHINERY: &str = "AddKeysToAgent CheckHostIP Compression ControlMaster ControlPath ControlPersist IPQoS LogLevel \
+/// These options are accepted and ignored, because they only tune the internals of OpenSSH's own client.
+const IGNORED_OPTIONS: &str = "AddKeysToAgent CheckHostIP Compression ControlMaster ControlPath ControlPersist IPQoS LogLevel \
     NumberOfPasswordPrompts RequestTTY UpdateHostKeys UseKeychain VisualHostKey";
 
 #[derive(Default)]
-pub struct Arguments {
+pub struct SshArguments {
     pub options: Vec<(String, String)>,
-    /// What `-F` names.
+    /// The file that `-F` names.
     pub config_file: Option<String>,
 }
 
-impl Arguments {
+impl SshArguments {
     pub fn parse(words: &[String]) -> Result<Self> {
-        let mut this = Self::default();
+        let mut parsed = Self::default();
         let mut words = words.iter();
         while let Some(word) = words.next() {
             let unsupported = || Error::new(format!("runbook does not support the ssh argument `{word}`"));
@@ -50,29 +50,33 @@ impl Arguments {
                     '4' => ("AddressFamily", "inet"),
                     '6' => ("AddressFamily", "inet6"),
                     'F' => {
-                        this.config_file = Some(value()?.to_owned());
+                        parsed.config_file = Some(value()?.to_owned());
                         continue;
                     }
                     'C' | 'T' | 'q' | 't' | 'v' | 'x' => continue,
                     _ => return Err(unsupported()),
                 };
-                if !is_off(value) && !is_among(HONOURED, keyword) && !is_among(MACHINERY, keyword) {
-                    return Err(unsupported_option(keyword).suggest(keyword, HONOURED.split_whitespace()));
+                if !is_off(value)
+                    && !contains_word(SUPPORTED_OPTIONS, keyword)
+                    && !contains_word(IGNORED_OPTIONS, keyword)
+                {
+                    return Err(unsupported_option(keyword).suggest(keyword, SUPPORTED_OPTIONS.split_whitespace()));
                 }
-                this.options.push((keyword.into(), value.into()));
+                parsed.options.push((keyword.into(), value.into()));
             }
         }
-        Ok(this)
+        Ok(parsed)
     }
 }
 
-pub fn is_among(keywords: &str, keyword: &str) -> bool {
+/// Whether the space-separated list `keywords` contains `keyword`, ignoring case.
+pub fn contains_word(keywords: &str, keyword: &str) -> bool {
     keywords.split_whitespace().any(|known| known.eq_ignore_ascii_case(keyword))
 }
 
-/// Turning off what runbook never does asks for nothing.
+/// Whether a value turns its option off. Turning off an unsupported feature is accepted, because it changes nothing.
 pub fn is_off(value: &str) -> bool {
-    is_among("no false none", value)
+    contains_word("no false none", value)
 }
 
 pub fn unsupported_option(keyword: &str) -> Error {

@@ -1,56 +1,58 @@
-//! OpenSSH's configuration files: `Host`, `Match` and `Include`.
+//! Reads OpenSSH's configuration files, with their `Host`, `Match` and `Include` lines.
 
 use std::path::Path;
 
-use super::options::Options;
-use super::{Client, pattern, tokens};
+use super::options::SshOptions;
+use super::{SshClient, pattern, tokens};
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-const DEEPEST_INCLUDE: usize = 16;
-/// Each with the folder in which its `Include`s are looked for.
-const USUAL_FILES: [(&str, &str); 2] = [("~/.ssh/config", "~/.ssh"), ("/etc/ssh/ssh_config", "/etc/ssh")];
+const MAX_INCLUDE_DEPTH: usize = 16;
+/// Each default file, and the directory in which its `Include` lines look for relative paths.
+const DEFAULT_CONFIG_FILES: [(&str, &str); 2] = [("~/.ssh/config", "~/.ssh"), ("/etc/ssh/ssh_config", "/etc/ssh")];
 
-/// Adds what applies to the host, from the file that `-F` names or else from the user's and the machine's.
-pub fn apply(options: &mut Options, client: &Client, controller: &Controller) -> Result<()> {
+/// Adds the options that apply to the host. They come from the file that `-F` names, or else from the user's file and
+/// the system's.
+pub fn apply(options: &mut SshOptions, client: &SshClient, controller: &Controller) -> Result<()> {
     let files: Vec<_> = match options.config_file.as_deref() {
         Some("none") => Vec::new(),
         Some(named) => vec![(controller.absolute(named), "~/.ssh")],
         None => {
-            let usual = USUAL_FILES.into_iter().map(|(file, folder)| (controller.absolute(file), folder));
-            usual.filter(|(file, _)| file.exists()).collect()
+            let defaults =
+                DEFAULT_CONFIG_FILES.into_iter().map(|(file, directory)| (controller.absolute(file), directory));
+            defaults.filter(|(file, _)| file.exists()).collect()
         }
     };
-    let mut reader = Reader { options, client, controller, is_final: false, wants_final: false };
-    files.iter().try_for_each(|(file, folder)| reader.read(file, folder, 0))?;
-    if reader.wants_final {
-        reader.is_final = true;
-        files.iter().try_for_each(|(file, folder)| reader.read(file, folder, 0))?;
+    let mut reader = SshConfigReader { options, client, controller, is_final_pass: false, needs_final_pass: false };
+    files.iter().try_for_each(|(file, directory)| reader.read(file, directory, 0))?;
+    if reader.needs_final_pass {
+        reader.is_final_pass = true;
+        files.iter().try_for_each(|(file, directory)| reader.read(file, directory, 0))?;
     }
     Ok(())
 }
 
-/// `Keyword value` or `Keyword=value`.
+/// Splits `Keyword value` or `Keyword=value`.
 pub fn split_option(option: &str) -> (&str, &str) {
-    let is_separator = |it: char| it == '=' || it.is_whitespace();
+    let is_separator = |c: char| c == '=' || c.is_whitespace();
     let (keyword, value) = option.trim().split_once(is_separator).unwrap_or((option.trim(), ""));
     (keyword, value.trim_start_matches(is_separator))
 }
 
-pub struct Line {
+pub struct SshConfigLine {
     number: usize,
-    /// In lower case.
+    /// The keyword, in lower case.
     keyword: String,
     value: String,
-    /// None if a quote is not closed.
+    /// The value split into words, or `None` if it has an unclosed quote.
     words: Option<Vec<String>>,
 }
 
-fn parse(text: &str) -> Vec<Line> {
+fn parse(text: &str) -> Vec<SshConfigLine> {
     let line = |(line, number): (&str, usize)| {
         let (keyword, value) = split_option(line.trim_start_matches('\u{feff}'));
         let is_option = !keyword.is_empty() && !keyword.starts_with('#');
-        is_option.then(|| Line {
+        is_option.then(|| SshConfigLine {
             number,
             keyword: keyword.to_ascii_lowercase(),
             value: value.into(),
@@ -60,33 +62,34 @@ fn parse(text: &str) -> Vec<Line> {
     text.lines().zip(1..).filter_map(line).collect()
 }
 
-struct Reader<'a> {
-    options: &'a mut Options,
-    client: &'a Client,
+struct SshConfigReader<'a> {
+    options: &'a mut SshOptions,
+    client: &'a SshClient,
     controller: &'a Controller,
-    /// `Match final` asks for a second pass, in which the host has the name that the first one gave it.
-    wants_final: bool,
-    is_final: bool,
+    /// Whether a `Match final` has asked for a second pass. In that pass, `Host` lines match the `HostName` that the
+    /// first pass set.
+    needs_final_pass: bool,
+    is_final_pass: bool,
 }
 
-impl Reader<'_> {
-    fn read(&mut self, path: &Path, folder: &str, depth: usize) -> Result<()> {
-        if depth > DEEPEST_INCLUDE {
+impl SshConfigReader<'_> {
+    fn read(&mut self, path: &Path, directory: &str, depth: usize) -> Result<()> {
+        if depth > MAX_INCLUDE_DEPTH {
             return Err(Error::new(format!("`{}` includes itself", path.display())));
         }
         let mut applies = true;
         let lines = self.client.0.config_files.get(path, self.controller, parse)?;
-        for Line { number, keyword, value, words } in lines.iter() {
-            let here = |error: Error| error.context(format!("`{}:{number}`", path.display()));
-            let words = || words.as_deref().ok_or_else(|| here(Error::new("a quote is not closed")));
+        for SshConfigLine { number, keyword, value, words } in lines.iter() {
+            let at_line = |error: Error| error.context(format!("`{}:{number}`", path.display()));
+            let words = || words.as_deref().ok_or_else(|| at_line(Error::new("a quote is not closed")));
             match keyword.as_str() {
                 "host" => {
-                    let name = if self.is_final { self.options.host() } else { self.options.alias.clone() };
+                    let name = if self.is_final_pass { self.options.host() } else { self.options.alias.clone() };
                     applies = pattern::list_matches(words()?.iter().map(String::as_str), &name);
                 }
-                "match" => applies = self.matches(words()?).map_err(here)?,
+                "match" => applies = self.evaluate_match(words()?).map_err(at_line)?,
                 _ if !applies => {}
-                "include" => words()?.iter().try_for_each(|name| self.include(name, folder, depth + 1))?,
+                "include" => words()?.iter().try_for_each(|name| self.include(name, directory, depth + 1))?,
                 "proxycommand" => self.options.add(keyword, value),
                 _ => self.options.add(keyword, without_comment(value)),
             }
@@ -94,15 +97,15 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn include(&mut self, name: &str, folder: &str, depth: usize) -> Result<()> {
-        let files = self.controller.absolute(Path::new(if name.starts_with('~') { "" } else { folder }).join(name));
+    fn include(&mut self, name: &str, directory: &str, depth: usize) -> Result<()> {
+        let files = self.controller.absolute(Path::new(if name.starts_with('~') { "" } else { directory }).join(name));
         let files = glob::glob(&files.to_string_lossy()).into_iter().flatten().flatten();
-        files.filter(|file| !file.is_dir()).try_for_each(|file| self.read(&file, folder, depth))
+        files.filter(|file| !file.is_dir()).try_for_each(|file| self.read(&file, directory, depth))
     }
 
-    /// A criterion that cannot be evaluated is an error, since its section may name a proxy.
-    fn matches(&mut self, words: &[String]) -> Result<bool> {
-        self.wants_final |= words.iter().any(|word| word.eq_ignore_ascii_case("final"));
+    /// Evaluates a `Match` line. An unsupported criterion is an error, because skipping its section could skip a proxy.
+    fn evaluate_match(&mut self, words: &[String]) -> Result<bool> {
+        self.needs_final_pass |= words.iter().any(|word| word.eq_ignore_ascii_case("final"));
         let (options, controller) = (&*self.options, self.controller);
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
@@ -110,28 +113,28 @@ impl Reader<'_> {
             let mut argument = || {
                 attached.or_else(|| words.next()).ok_or_else(|| Error::new(format!("`{criterion}` needs an argument")))
             };
-            let names = |list: &str, name: &str| pattern::list_matches(list.split(','), name);
-            let holds = match criterion.trim_start_matches('!').to_ascii_lowercase().as_str() {
+            let list_matches = |list: &str, name: &str| pattern::list_matches(list.split(','), name);
+            let is_match = match criterion.trim_start_matches('!').to_ascii_lowercase().as_str() {
                 "all" => true,
-                "canonical" | "final" => self.is_final,
-                "host" => names(argument()?, &options.host()),
-                "originalhost" => names(argument()?, &options.alias),
-                "user" => names(argument()?, options.user(controller).unwrap_or_default()),
-                "localuser" => names(argument()?, tokens::local_user(controller).unwrap_or_default()),
-                "tagged" => names(argument()?, options.get("Tag").unwrap_or_default()),
+                "canonical" | "final" => self.is_final_pass,
+                "host" => list_matches(argument()?, &options.host()),
+                "originalhost" => list_matches(argument()?, &options.alias),
+                "user" => list_matches(argument()?, options.user(controller).unwrap_or_default()),
+                "localuser" => list_matches(argument()?, tokens::local_user(controller).unwrap_or_default()),
+                "tagged" => list_matches(argument()?, options.get("Tag").unwrap_or_default()),
                 "exec" => {
                     // A daemon that the command starts must not hold the pipe of its standard output open.
                     let command = format!("exec >/dev/null; {}", argument()?);
-                    let done = tokens::command(&command, options, controller)?.output_blocking();
+                    let done = tokens::shell_command(&command, options, controller)?.output_blocking();
                     done.map_err(|cause| Error::new(format!("cannot run `Match exec`: {cause}")))?.status.success()
                 }
                 _ => {
                     let error = Error::new(format!("runbook cannot evaluate `Match {criterion}`"));
                     let hint = "name a file without it with `-F` in `ansible_ssh_common_args`";
-                    return Err(options.role.hint_at_variables(error, hint));
+                    return Err(options.role.add_inventory_hint(error, hint));
                 }
             };
-            if holds == criterion.starts_with('!') {
+            if is_match == criterion.starts_with('!') {
                 return Ok(false);
             }
         }
@@ -140,7 +143,7 @@ impl Reader<'_> {
 }
 
 fn without_comment(value: &str) -> &str {
-    let starts_one =
+    let starts_comment =
         |at: &usize| value[..*at].ends_with([' ', '\t']) && value[..*at].matches('"').count().is_multiple_of(2);
-    value.match_indices('#').map(|(at, _)| at).find(starts_one).map_or(value, |at| value[..at].trim_end())
+    value.match_indices('#').map(|(at, _)| at).find(starts_comment).map_or(value, |at| value[..at].trim_end())
 }

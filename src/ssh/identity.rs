@@ -1,4 +1,4 @@
-//! The user's keys and certificates.
+//! Loads the user's private keys and certificates.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,43 +6,46 @@ use std::sync::Arc;
 use itertools::Itertools;
 use russh::keys::{self, Certificate, PrivateKey, PublicKey};
 
-use super::Client;
-use super::algorithms::ON_TOKENS;
-use super::route::Stop;
+use super::SshClient;
+use super::algorithms::SECURITY_KEY_TYPES;
+use super::route::Hop;
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-const USUAL_FILES: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
-const PASSPHRASE_ATTEMPTS: usize = 3;
+const DEFAULT_KEY_FILES: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
+const MAX_PASSPHRASE_ATTEMPTS: usize = 3;
 
-pub type Unlocked = Result<Arc<PrivateKey>>;
+pub type UnlockResult = Result<Arc<PrivateKey>>;
 
+/// The keys and certificates that are available for logging in to one server, apart from those in the agent.
 #[derive(Default)]
 pub struct Identities {
-    pub keys: Vec<Key>,
-    /// The keys were named for this host, and are not just the user's usual ones.
-    pub are_named: bool,
+    pub keys: Vec<IdentityKey>,
+    /// Whether the keys were configured for this host. If not, they are the default files in `~/.ssh`.
+    pub are_configured: bool,
     pub certificates: Vec<Certificate>,
-    /// By these, the same keys are found in the agent.
-    pub public: Vec<PublicKey>,
-    /// What could not be read.
-    pub faults: Vec<String>,
+    /// The public halves of the keys, which identify the same keys in the agent.
+    pub public_keys: Vec<PublicKey>,
+    /// A message for each key or certificate that could not be read.
+    pub read_errors: Vec<String>,
 }
 
-pub struct Key {
+/// A private key from a file or a variable.
+pub struct IdentityKey {
     pub name: String,
     text: String,
-    /// `None` while it needs a passphrase.
-    pub open: Option<Arc<PrivateKey>>,
+    /// The key, or `None` if it needs a passphrase.
+    pub unencrypted: Option<Arc<PrivateKey>>,
 }
 
-/// It may hold a private key, a certificate, or the public half of a key in the agent.
+/// A parsed key file. It holds a private key, a certificate, or the public half of a key that is in the agent.
 #[derive(Default)]
 pub struct KeyFile {
     text: String,
     public: Option<PublicKey>,
     certificate: Option<Certificate>,
-    /// The key, unless it needs a passphrase, or else why it cannot be read.
+    /// `None` if the file has no private key to use, `Ok(None)` if the key needs a passphrase, and `Err` if it is
+    /// unreadable.
     private: Option<Result<Option<Arc<PrivateKey>>, String>>,
 }
 
@@ -55,9 +58,9 @@ impl KeyFile {
         if let Ok(public) = PublicKey::from_openssh(text.trim()) {
             return Self { public: Some(public), ..Self::default() };
         }
-        // A passphrase does not hide the public half.
+        // In OpenSSH's format, the public half can be read without the passphrase.
         let public = PrivateKey::from_openssh(text).ok().map(|key| key.public_key().clone());
-        if public.as_ref().is_some_and(|key| ON_TOKENS.contains(&key.algorithm())) {
+        if public.as_ref().is_some_and(|key| SECURITY_KEY_TYPES.contains(&key.algorithm())) {
             return Self { public, ..Self::default() };
         }
         let private = match keys::decode_secret_key(text, None) {
@@ -70,46 +73,54 @@ impl KeyFile {
 }
 
 impl Identities {
-    pub fn gather(Stop { settings, options, .. }: &Stop, controller: &Controller) -> Result<Self> {
+    pub fn load(Hop { settings, options, .. }: &Hop, controller: &Controller) -> Result<Self> {
         let mut files: Vec<PathBuf> = settings.private_key_file.iter().cloned().collect();
-        files.extend(options.each_file("IdentityFile", controller)?);
-        let are_named = settings.private_key.is_some() || !files.is_empty() || options.is("IdentityFile", "none");
-        if !are_named {
-            files.extend(USUAL_FILES.iter().map(|path| controller.absolute(path)).filter(|path| path.exists()));
+        files.extend(options.repeated_paths("IdentityFile", controller)?);
+        let are_configured =
+            settings.private_key.is_some() || !files.is_empty() || options.has_value("IdentityFile", "none");
+        if !are_configured {
+            files.extend(DEFAULT_KEY_FILES.iter().map(|path| controller.absolute(path)).filter(|path| path.exists()));
         }
-        let mut this = Self { are_named, ..Self::default() };
+        let mut identities = Self { are_configured, ..Self::default() };
         if let Some(text) = &settings.private_key {
-            let mut given = settings.client.0.given_keys.lock();
-            this.add("ansible_private_key", given.entry(text.clone()).or_insert_with(|| KeyFile::parse(text).into()));
+            let mut inline_keys = settings.client.0.inline_keys.lock();
+            identities.add(
+                "ansible_private_key",
+                inline_keys.entry(text.clone()).or_insert_with(|| KeyFile::parse(text).into()),
+            );
         }
-        for file in options.each_file("CertificateFile", controller)?.iter().unique() {
+        for file in options.repeated_paths("CertificateFile", controller)?.iter().unique() {
             match keys::load_openssh_certificate(file) {
-                Ok(certificate) => this.certificates.push(certificate),
-                Err(cause) => this.faults.push(format!("cannot read the certificate `{}`: {cause}", file.display())),
+                Ok(certificate) => identities.certificates.push(certificate),
+                Err(cause) => {
+                    identities.read_errors.push(format!("cannot read the certificate `{}`: {cause}", file.display()))
+                }
             }
         }
-        files.iter().unique().for_each(|file| this.add_file(file, &settings.client, controller));
-        Ok(this)
+        files.iter().unique().for_each(|file| identities.add_file(file, &settings.client, controller));
+        Ok(identities)
     }
 
-    fn add_file(&mut self, file: &Path, client: &Client, controller: &Controller) {
+    fn add_file(&mut self, file: &Path, client: &SshClient, controller: &Controller) {
         let name = file.display().to_string();
         let read =
-            |ending: &str| client.0.key_files.get(Path::new(&format!("{name}{ending}")), controller, KeyFile::parse);
+            |suffix: &str| client.0.key_files.get(Path::new(&format!("{name}{suffix}")), controller, KeyFile::parse);
         self.certificates.extend(read("-cert.pub").ok().and_then(|file| file.certificate.clone()));
-        self.public.extend(read(".pub").ok().and_then(|file| file.public.clone()));
+        self.public_keys.extend(read(".pub").ok().and_then(|file| file.public.clone()));
         match read("") {
             Ok(file) => self.add(&name, &file),
-            Err(error) => self.faults.push(error.message.clone()),
+            Err(error) => self.read_errors.push(error.message.clone()),
         }
     }
 
     fn add(&mut self, name: &str, file: &KeyFile) {
-        self.public.extend(file.public.clone());
+        self.public_keys.extend(file.public.clone());
         self.certificates.extend(file.certificate.clone());
         match &file.private {
-            Some(Ok(open)) => self.keys.push(Key { name: name.into(), text: file.text.clone(), open: open.clone() }),
-            Some(Err(cause)) => self.faults.push(format!("cannot read the key `{name}`: {cause}")),
+            Some(Ok(key)) => {
+                self.keys.push(IdentityKey { name: name.into(), text: file.text.clone(), unencrypted: key.clone() })
+            }
+            Some(Err(cause)) => self.read_errors.push(format!("cannot read the key `{name}`: {cause}")),
             None => {}
         }
     }
@@ -119,26 +130,27 @@ impl Identities {
     }
 }
 
-impl Key {
-    /// Once in a run, since it is slow by design and may need a person.
-    pub async fn unlock(&self, stop: &Stop) -> Unlocked {
-        let mut unlocked = stop.settings.client.0.unlocked.lock().await;
-        let name = (self.text.clone(), stop.settings.passphrase.clone());
-        if let Some(known) = unlocked.get(&name) {
-            return known.clone();
+impl IdentityKey {
+    /// Decrypts the key. The result is cached for the run, because decryption is slow by design and may prompt the
+    /// user.
+    pub async fn unlock(&self, hop: &Hop) -> UnlockResult {
+        let mut unlocked = hop.settings.client.0.unlocked_keys.lock().await;
+        let cache_key = (self.text.clone(), hop.settings.passphrase.clone());
+        if let Some(cached) = unlocked.get(&cache_key) {
+            return cached.clone();
         }
-        let key = self.try_passphrases(stop).await;
-        unlocked.entry(name).or_insert(key).clone()
+        let key = self.try_passphrases(hop).await;
+        unlocked.entry(cache_key).or_insert(key).clone()
     }
 
-    async fn try_passphrases(&self, Stop { settings, options, .. }: &Stop) -> Unlocked {
+    async fn try_passphrases(&self, Hop { settings, options, .. }: &Hop) -> UnlockResult {
         let name = &self.name;
         if let Some(passphrase) = &settings.passphrase {
             let wrong = || Error::new(format!("`ansible_private_key_passphrase` does not unlock `{name}`"));
             return self.decrypt(passphrase.clone()).await.ok_or_else(wrong);
         }
-        for _ in 0..PASSPHRASE_ATTEMPTS {
-            let answer = settings.client.ask(format!("Passphrase for {name}: "), false, options).await?;
+        for _ in 0..MAX_PASSPHRASE_ATTEMPTS {
+            let answer = settings.client.prompt_user(format!("Passphrase for {name}: "), false, options).await?;
             let Some(passphrase) = answer.filter(|answer| !answer.is_empty()) else { break };
             if let Some(key) = self.decrypt(passphrase).await {
                 return Ok(key);

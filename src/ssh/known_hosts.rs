@@ -1,6 +1,6 @@
-//! Whether a server's key is the one on record.
+//! Checks a server's host key against the `known_hosts` files.
 
-mod listing;
+mod file;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -8,67 +8,70 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, parse_public_key_base64};
 
-use self::listing::{Line, Marker, hashed};
-pub use self::listing::{Listing, names};
-use super::options::USUAL_PORT;
+use self::file::{KeyMarker, KnownHostsLine, hash_host_name};
+pub use self::file::{KnownHostsFile, host_field_matches};
+use super::options::DEFAULT_PORT;
 use super::pattern;
 use super::role::ServerRole;
-use super::route::Stop;
+use super::route::Hop;
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-/// Held while a first key is added: hosts that share an address connect at the same time.
-static ADDING: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+/// Held while a new key is added to a file, because hosts that share an address connect at the same time.
+static APPEND_LOCK: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
-/// The values of `StrictHostKeyChecking`. Nobody is asked, so `ask` is `Strict`.
+/// The values of `StrictHostKeyChecking`. runbook never prompts for a host key, so `ask` means `Strict`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Policy {
+enum HostKeyPolicy {
     Strict,
     AcceptNew,
     AcceptAny,
 }
 
+/// A key that `known_hosts` has for the server, and the line that it came from.
 #[derive(Clone)]
-struct Record {
-    marker: Marker,
+struct KnownKey {
+    marker: KeyMarker,
     key: PublicKey,
     file: PathBuf,
     line: usize,
-    /// It names the host but not its port, so it can vouch for a key but not speak against one.
+    /// Whether the line names the host without its port. Such a line can confirm a key, but a mismatch with it does not
+    /// count as a changed key.
     lacks_port: bool,
 }
 
-/// What the `known_hosts` files say about one server.
+/// The keys that the `known_hosts` files have for one server, and the policy for checking against them.
 #[derive(Clone)]
-pub struct KnownHosts {
+pub struct KnownHostKeys {
     host: String,
     port: u16,
-    policy: Policy,
+    policy: HostKeyPolicy,
     role: ServerRole,
-    /// The user's own file, to which a new key belongs.
+    /// The user's own `known_hosts` file, to which a new key is added.
     file: PathBuf,
     hashes_names: bool,
-    records: Vec<Record>,
+    records: Vec<KnownKey>,
 }
 
-impl KnownHosts {
-    pub fn read(Stop { settings, options, host, port, .. }: &Stop, controller: &Controller) -> Result<Self> {
+impl KnownHostKeys {
+    pub fn read(Hop { settings, options, host, port, .. }: &Hop, controller: &Controller) -> Result<Self> {
         let policy = match options.get("StrictHostKeyChecking").unwrap_or("yes").to_ascii_lowercase().as_str() {
-            "yes" | "true" | "ask" => Policy::Strict,
-            "accept-new" => Policy::AcceptNew,
-            "no" | "false" | "off" => Policy::AcceptAny,
+            "yes" | "true" | "ask" => HostKeyPolicy::Strict,
+            "accept-new" => HostKeyPolicy::AcceptNew,
+            "no" | "false" | "off" => HostKeyPolicy::AcceptAny,
             other => {
                 return Err(Error::new(format!(
                     "`StrictHostKeyChecking` must be `yes`, `accept-new` or `no`, not `{other}`"
                 )));
             }
         };
-        let (host, port) = options.get("HostKeyAlias").map_or((host.as_str(), *port), |alias| (alias, USUAL_PORT));
-        let own = options.files("UserKnownHostsFile", "~/.ssh/known_hosts ~/.ssh/known_hosts2", controller)?;
-        let global = "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2";
-        let global = options.files("GlobalKnownHostsFile", global, controller)?;
-        let file = own.first().cloned().unwrap_or_else(|| "/dev/null".into());
-        let hashes_names = options.is("HashKnownHosts", "yes");
+        let (host, port) = options.get("HostKeyAlias").map_or((host.as_str(), *port), |alias| (alias, DEFAULT_PORT));
+        let user_files =
+            options.path_list("UserKnownHostsFile", "~/.ssh/known_hosts ~/.ssh/known_hosts2", controller)?;
+        let global_files = "/etc/ssh/ssh_known_hosts /etc/ssh/ssh_known_hosts2";
+        let global_files = options.path_list("GlobalKnownHostsFile", global_files, controller)?;
+        let file = user_files.first().cloned().unwrap_or_else(|| "/dev/null".into());
+        let hashes_names = options.has_value("HashKnownHosts", "yes");
         let mut known = Self {
             host: host.to_ascii_lowercase(),
             port,
@@ -78,50 +81,51 @@ impl KnownHosts {
             hashes_names,
             records: Vec::new(),
         };
-        for file in own.iter().chain(&global).filter(|file| file.exists()) {
-            known.add(file, &*settings.client.0.known_hosts.get(file, controller, Listing::parse)?);
+        for file in user_files.iter().chain(&global_files).filter(|file| file.exists()) {
+            known.add(file, &*settings.client.0.known_hosts.get(file, controller, KnownHostsFile::parse)?);
         }
         Ok(known)
     }
 
-    fn name(&self) -> String {
-        if self.port == USUAL_PORT { self.host.clone() } else { format!("[{}]:{}", self.host, self.port) }
+    fn entry_name(&self) -> String {
+        if self.port == DEFAULT_PORT { self.host.clone() } else { format!("[{}]:{}", self.host, self.port) }
     }
 
-    fn add(&mut self, file: &Path, listing: &Listing) {
-        let name = self.name();
-        let portless = (self.host != name).then(|| listing.naming(&self.host)).into_iter().flatten();
-        let lines = listing.naming(&name).map(|line| (line, false)).chain(portless.map(|line| (line, true)));
-        let record = |(line, lacks_port): (&Line, bool)| {
+    fn add(&mut self, file: &Path, parsed: &KnownHostsFile) {
+        let name = self.entry_name();
+        let portless = (self.host != name).then(|| parsed.lines_for(&self.host)).into_iter().flatten();
+        let lines = parsed.lines_for(&name).map(|line| (line, false)).chain(portless.map(|line| (line, true)));
+        let record = |(line, lacks_port): (&KnownHostsLine, bool)| {
             let key = parse_public_key_base64(&line.key).ok()?;
-            Some(Record { marker: line.marker, key, file: file.to_owned(), line: line.number, lacks_port })
+            Some(KnownKey { marker: line.marker, key, file: file.to_owned(), line: line.number, lacks_port })
         };
         self.records.extend(lines.unique_by(|(line, _)| line.number).filter_map(record));
     }
 
-    fn marked(&self, marker: Marker) -> impl Iterator<Item = &Record> {
+    fn with_marker(&self, marker: KeyMarker) -> impl Iterator<Item = &KnownKey> {
         self.records.iter().filter(move |record| record.marker == marker)
     }
 
     pub fn key_types(&self) -> Vec<Algorithm> {
-        self.marked(Marker::Plain).map(|record| record.key.algorithm()).collect()
+        self.with_marker(KeyMarker::Plain).map(|record| record.key.algorithm()).collect()
     }
 
     pub fn has_authority(&self) -> bool {
-        self.marked(Marker::Authority).next().is_some()
+        self.with_marker(KeyMarker::Authority).next().is_some()
     }
 
-    /// Where no authority vouches for it, the key within may still be on record.
+    /// Checks a host certificate. If the certificate is not valid, the key inside it is checked as a plain host key.
     pub fn check_certificate(&self, certificate: &Certificate) -> Result<()> {
         let key = PublicKey::from(certificate.public_key().clone());
-        self.refuse_revoked(&key, "its host key")?;
-        self.refuse_revoked(&certificate.signature_key().clone().into(), "the authority of its host certificate")?;
-        let Some(flaw) = self.flaw(certificate) else { return Ok(()) };
-        self.check(&key).map_err(|error| error.context(format!("its host certificate {flaw}")))
+        self.ensure_not_revoked(&key, "its host key")?;
+        self.ensure_not_revoked(&certificate.signature_key().clone().into(), "the authority of its host certificate")?;
+        let Some(problem) = self.certificate_problem(certificate) else { return Ok(()) };
+        self.check(&key).map_err(|error| error.context(format!("its host certificate {problem}")))
     }
 
-    fn flaw(&self, certificate: &Certificate) -> Option<String> {
-        let authorities = self.marked(Marker::Authority).map(|record| record.key.fingerprint(HashAlg::Sha256));
+    /// Says why the certificate is not valid for this host. Returns `None` if it is valid.
+    fn certificate_problem(&self, certificate: &Certificate) -> Option<String> {
+        let authorities = self.with_marker(KeyMarker::Authority).map(|record| record.key.fingerprint(HashAlg::Sha256));
         let principals = certificate.valid_principals();
         if certificate.validate_at(certificate.valid_after(), &authorities.collect::<Vec<_>>()).is_err() {
             Some("is not signed by a `@cert-authority` for this host".into())
@@ -136,36 +140,38 @@ impl KnownHosts {
         }
     }
 
-    fn refuse_revoked(&self, key: &PublicKey, what: &str) -> Result<()> {
-        let record = self.marked(Marker::Revoked).find(|record| record.key.key_data() == key.key_data());
-        let Some(Record { file, line, .. }) = record else { return Ok(()) };
+    fn ensure_not_revoked(&self, key: &PublicKey, what: &str) -> Result<()> {
+        let record = self.with_marker(KeyMarker::Revoked).find(|record| record.key.key_data() == key.key_data());
+        let Some(KnownKey { file, line, .. }) = record else { return Ok(()) };
         Err(Error::new(format!("{what} ({}) is revoked in `{}:{line}`", describe(key), file.display()))
             .hint("give the host a new key"))
     }
 
     pub fn check(&self, key: &PublicKey) -> Result<()> {
-        self.refuse_revoked(key, "its host key")?;
-        let shown = describe(key);
-        let for_this_port = self.marked(Marker::Plain).find(|record| !record.lacks_port);
-        let vouches = |record: &Record| {
+        self.ensure_not_revoked(key, "its host key")?;
+        let description = describe(key);
+        let for_this_port = self.with_marker(KeyMarker::Plain).find(|record| !record.lacks_port);
+        let confirms_key = |record: &KnownKey| {
             record.key.key_data() == key.key_data() && (!record.lacks_port || for_this_port.is_none())
         };
-        if self.policy == Policy::AcceptAny || self.marked(Marker::Plain).any(vouches) {
+        if self.policy == HostKeyPolicy::AcceptAny || self.with_marker(KeyMarker::Plain).any(confirms_key) {
             return Ok(());
         }
-        if let Some(Record { file, line, .. }) = for_this_port {
+        if let Some(KnownKey { file, line, .. }) = for_this_port {
             let file = file.display().to_string();
-            let remove = shell(&["ssh-keygen", "-f", &file, "-R", &self.name()]);
-            return Err(Error::new(format!("its host key has changed: {shown} is not the key in `{file}:{line}`"))
-                .hint("someone may be intercepting the connection, so no password was sent")
-                .hint(format!("if the host was given a new key, remove the old one with `{remove}`")));
+            let remove = shell_join(&["ssh-keygen", "-f", &file, "-R", &self.entry_name()]);
+            return Err(Error::new(format!(
+                "its host key has changed: {description} is not the key in `{file}:{line}`"
+            ))
+            .hint("someone may be intercepting the connection, so no password was sent")
+            .hint(format!("if the host was given a new key, remove the old one with `{remove}`")));
         }
-        if self.policy == Policy::AcceptNew {
-            return self.accept_first(key);
+        if self.policy == HostKeyPolicy::AcceptNew {
+            return self.accept_new(key);
         }
-        let scan = shell(&["ssh-keyscan", "-p", &self.port.to_string(), &self.host]);
-        let file = shell(&[&self.file.to_string_lossy()]);
-        Err(Error::new(format!("its host key is unknown: {shown}"))
+        let scan = shell_join(&["ssh-keyscan", "-p", &self.port.to_string(), &self.host]);
+        let file = shell_join(&[&self.file.to_string_lossy()]);
+        Err(Error::new(format!("its host key is unknown: {description}"))
             .hint(format!("if that is the right key, add it with `{scan} >> {file}`"))
             .hint(format!(
                 "to trust each host's first key, {}",
@@ -173,42 +179,48 @@ impl KnownHosts {
             )))
     }
 
-    fn accept_first(&self, key: &PublicKey) -> Result<()> {
-        let _alone = ADDING.lock();
+    /// Adds the key of an unknown host. The file is read again first, because another connection may have just added a
+    /// key.
+    fn accept_new(&self, key: &PublicKey) -> Result<()> {
+        let _guard = APPEND_LOCK.lock();
         let text = std::fs::read(&self.file).unwrap_or_default();
-        let mut now = Self { policy: Policy::Strict, records: Vec::new(), ..self.clone() };
-        now.add(&self.file, &Listing::parse(&String::from_utf8_lossy(&text)));
-        if now.marked(Marker::Plain).any(|record| !record.lacks_port) {
-            return now.check(key);
+        let mut current = Self { policy: HostKeyPolicy::Strict, records: Vec::new(), ..self.clone() };
+        current.add(&self.file, &KnownHostsFile::parse(&String::from_utf8_lossy(&text)));
+        if current.with_marker(KeyMarker::Plain).any(|record| !record.lacks_port) {
+            return current.check(key);
         }
         let unwritable = |cause| Error::new(format!("cannot add its host key to `{}`: {cause}", self.file.display()));
-        self.remember(key, text.last().is_some_and(|last| *last != b'\n')).map_err(unwritable)
+        self.append_key(key, text.last().is_some_and(|last| *last != b'\n')).map_err(unwritable)
     }
 
-    fn remember(&self, key: &PublicKey, unfinished: bool) -> std::io::Result<()> {
+    fn append_key(&self, key: &PublicKey, lacks_final_newline: bool) -> std::io::Result<()> {
         self.file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
         let key = key.to_openssh().map_err(std::io::Error::other)?;
-        let name = if self.hashes_names { hashed(&self.name(), &rand::random::<[u8; 20]>()) } else { self.name() };
-        let line = format!("{}{name} {key}\n", if unfinished { "\n" } else { "" });
-        // One write, so that it does not mix with the line of another program.
+        let name = if self.hashes_names {
+            hash_host_name(&self.entry_name(), &rand::random::<[u8; 20]>())
+        } else {
+            self.entry_name()
+        };
+        let line = format!("{}{name} {key}\n", if lacks_final_newline { "\n" } else { "" });
+        // The line is written in one call, so that it cannot interleave with a line from another program.
         std::fs::File::options().create(true).append(true).open(&self.file)?.write_all(line.as_bytes())
     }
 }
 
-/// The strict verdict on a key, if `text` is the only file.
+/// Checks a key strictly, with `text` as the only `known_hosts` file.
 #[cfg(fuzzing)]
 pub fn check_against(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
     let (file, hashes_names, records) = Default::default();
-    let mut known = KnownHosts {
+    let mut known = KnownHostKeys {
         host: host.into(),
         port,
-        policy: Policy::Strict,
+        policy: HostKeyPolicy::Strict,
         role: ServerRole::Destination,
         file,
         hashes_names,
         records,
     };
-    known.add(Path::new("known_hosts"), &Listing::parse(text));
+    known.add(Path::new("known_hosts"), &KnownHostsFile::parse(text));
     known.check(key)
 }
 
@@ -220,7 +232,7 @@ fn seconds_since_1970() -> u64 {
     std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
 }
 
-fn shell(words: &[&str]) -> String {
+fn shell_join(words: &[&str]) -> String {
     shlex::try_join(words.iter().copied()).unwrap_or_default()
 }
 
@@ -234,9 +246,9 @@ mod tests {
         KeyData::Ed25519(Ed25519PublicKey([byte; 32])).into()
     }
 
-    fn known(text: &str, policy: Policy) -> KnownHosts {
+    fn known(text: &str, policy: HostKeyPolicy) -> KnownHostKeys {
         let text = text.replace("OURS", &key(1).to_openssh().unwrap()).replace("OTHER", &key(2).to_openssh().unwrap());
-        let mut known = KnownHosts {
+        let mut known = KnownHostKeys {
             host: "sw1.lab".into(),
             port: 2222,
             policy,
@@ -245,11 +257,11 @@ mod tests {
             hashes_names: true,
             records: vec![],
         };
-        known.add(Path::new("hosts"), &Listing::parse(&text));
+        known.add(Path::new("hosts"), &KnownHostsFile::parse(&text));
         known
     }
 
-    fn verdict(text: &str, policy: Policy) -> String {
+    fn check_result(text: &str, policy: HostKeyPolicy) -> String {
         known(text, policy).check(&key(1)).map_or_else(|error| error.to_string(), |()| "accepted".into())
     }
 
@@ -269,25 +281,25 @@ mod tests {
             ("\n[sw1.lab]:2222 OTHER", "is not the key in `hosts:2`"),
             ("* OURS\n@revoked * OURS", "is revoked in `hosts:2`"),
         ] {
-            let verdict = verdict(text, Policy::Strict);
-            assert!(verdict.contains(expected), "{text}: {verdict}");
+            let message = check_result(text, HostKeyPolicy::Strict);
+            assert!(message.contains(expected), "{text}: {message}");
         }
     }
 
     #[test]
-    fn a_lenient_policy_has_its_limits() {
-        assert!(verdict("* OTHER", Policy::AcceptNew).contains("has changed"));
-        assert_eq!(verdict("* OTHER", Policy::AcceptAny), "accepted");
-        assert!(verdict("@revoked * OURS", Policy::AcceptAny).contains("revoked"));
+    fn accept_new_refuses_a_changed_key_and_no_policy_accepts_a_revoked_one() {
+        assert!(check_result("* OTHER", HostKeyPolicy::AcceptNew).contains("has changed"));
+        assert_eq!(check_result("* OTHER", HostKeyPolicy::AcceptAny), "accepted");
+        assert!(check_result("@revoked * OURS", HostKeyPolicy::AcceptAny).contains("revoked"));
     }
 
     #[test]
     fn the_first_key_gets_one_line_of_its_own() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "# no final newline").unwrap();
-        let known = KnownHosts { file: file.path().into(), ..known("", Policy::AcceptNew) };
+        let known = KnownHostKeys { file: file.path().into(), ..known("", HostKeyPolicy::AcceptNew) };
         assert_eq!([1, 1, 2].map(|byte| known.check(&key(byte)).is_ok()), [true, true, false]);
         let text = std::fs::read_to_string(&file).unwrap();
-        assert_eq!((verdict(&text, Policy::Strict).as_str(), text.lines().count()), ("accepted", 2));
+        assert_eq!((check_result(&text, HostKeyPolicy::Strict).as_str(), text.lines().count()), ("accepted", 2));
     }
 }

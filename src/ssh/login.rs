@@ -1,4 +1,4 @@
-//! Proving who we are: by key, certificate, password or the server's questions, or by several in turn.
+//! SSH user authentication: by key, certificate, password or keyboard-interactive, or by several of them in a row.
 
 mod keys;
 mod password;
@@ -9,164 +9,177 @@ use russh::MethodKind;
 use russh::client::{AuthResult, Handle};
 use russh::keys::ssh_key::public::KeyData;
 
-use super::gate::{Gate, explain};
+use super::handler::{SshHandler, describe_error};
 use super::identity::Identities;
 use super::role::ServerRole;
-use super::route::Stop;
-use super::session::within;
+use super::route::Hop;
+use super::session::with_timeout;
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-/// A server may ask for several proofs, but not for ever.
-const MOST_PROOFS: usize = 4;
+/// A server may require several credentials in a row. This limit keeps it from asking for ever.
+const MAX_CREDENTIALS_IN_A_ROW: usize = 4;
 
 pub async fn log_in(
-    handle: &mut Handle<Gate>,
-    stop: &Stop,
-    began: Instant,
+    handle: &mut Handle<SshHandler>,
+    hop: &Hop,
+    started: Instant,
     timeout: Duration,
     controller: &Controller,
 ) -> Result<()> {
-    let user = stop.options.user(controller)?;
-    let identities = Identities::gather(stop, controller)?;
-    let mut login = Login {
+    let user = hop.options.user(controller)?;
+    let identities = Identities::load(hop, controller)?;
+    let mut authenticator = Authenticator {
         handle,
         user,
-        stop,
-        began,
+        hop,
+        started,
         timeout,
-        unsent_password: stop.settings.password.as_deref(),
-        offered: None,
-        proofs: Vec::new(),
-        refused: Vec::new(),
-        shown_keys: Vec::new(),
-        hints: identities.faults.clone(),
-        has_tried_no_proof: false,
-        is_in: false,
+        unsent_password: hop.settings.password.as_deref(),
+        server_methods: None,
+        accepted: Vec::new(),
+        rejected: Vec::new(),
+        tried_keys: Vec::new(),
+        hints: identities.read_errors.clone(),
+        has_tried_none: false,
+        is_authenticated: false,
         is_abandoned: false,
     };
-    match login.prove(&identities, controller).await {
-        Ok(()) if login.is_in => Ok(()),
-        // Some servers hang up instead of saying no.
-        Err(error) if login.refused.is_empty() => Err(error),
-        _ => Err(login.failure()),
+    match authenticator.authenticate(&identities, controller).await {
+        Ok(()) if authenticator.is_authenticated => Ok(()),
+        // Some servers close the connection instead of rejecting a credential. After a rejection, that is what is
+        // reported.
+        Err(error) if authenticator.rejected.is_empty() => Err(error),
+        _ => Err(authenticator.into_error()),
     }
 }
 
-/// Each of its ways to log in tells whether the server took a proof.
-struct Login<'a> {
-    handle: &'a mut Handle<Gate>,
+/// The state of one login. Each `try_*` method returns whether the server accepted a credential, even if it wants more.
+struct Authenticator<'a> {
+    handle: &'a mut Handle<SshHandler>,
     user: &'a str,
-    stop: &'a Stop,
-    /// When the connection was first asked for.
-    began: Instant,
+    hop: &'a Hop,
+    /// When connecting started. A list of the agent's keys from before that time is not reused.
+    started: Instant,
     timeout: Duration,
-    /// It is sent once, and one way only: each failure counts towards locking the account.
+    /// The password, until it has been sent. It is sent once and by one method only, because each failure counts
+    /// towards locking the account.
     unsent_password: Option<&'a str>,
-    /// The methods that the server takes, once it has said so.
-    offered: Option<Vec<MethodKind>>,
-    /// What the server took, though it wanted more.
-    proofs: Vec<String>,
-    refused: Vec<String>,
-    /// A key that is in a file and in the agent must not use up two of the few attempts that a server allows.
-    shown_keys: Vec<KeyData>,
+    /// The methods that the server allows, once it has listed them.
+    server_methods: Option<Vec<MethodKind>>,
+    /// Descriptions of the credentials that the server accepted as a partial success.
+    accepted: Vec<String>,
+    /// Descriptions of the credentials that the server rejected.
+    rejected: Vec<String>,
+    /// The keys tried so far. A key that is both in a file and in the agent must not use up two of the few attempts
+    /// that a server allows.
+    tried_keys: Vec<KeyData>,
     hints: Vec<String>,
-    has_tried_no_proof: bool,
-    is_in: bool,
+    has_tried_none: bool,
+    is_authenticated: bool,
+    /// Whether a keyboard-interactive exchange was left unanswered, after which no other method can be tried.
     is_abandoned: bool,
 }
 
-impl Login<'_> {
-    async fn prove(&mut self, identities: &Identities, controller: &Controller) -> Result<()> {
-        while !self.is_in && self.proofs.len() < MOST_PROOFS && self.one_proof(identities, controller).await? {}
-        // Some servers want no proof: they know the caller by its network, or ask for a name on the terminal.
-        let is_settled = self.is_in || self.has_tried_no_proof || self.is_abandoned || !self.proofs.is_empty();
+impl Authenticator<'_> {
+    async fn authenticate(&mut self, identities: &Identities, controller: &Controller) -> Result<()> {
+        while !self.is_authenticated
+            && self.accepted.len() < MAX_CREDENTIALS_IN_A_ROW
+            && self.try_next_credential(identities, controller).await?
+        {}
+        // Some servers need no credentials. They trust the client's network, or ask for a name later on the terminal.
+        let is_settled = self.is_authenticated || self.has_tried_none || self.is_abandoned || !self.accepted.is_empty();
         if !is_settled && !self.handle.is_closed() {
-            self.no_proof().await?;
+            self.try_none().await?;
         }
         Ok(())
     }
 
-    /// If the server does not take that, it says what it would.
-    async fn no_proof(&mut self) -> Result<bool> {
-        self.has_tried_no_proof = true;
-        match reply(self.timeout, self.handle.authenticate_none(self.user)).await? {
-            AuthResult::Failure { remaining_methods, .. } => self.offered = Some(remaining_methods.to_vec()),
-            _ => self.is_in = true,
+    /// Tries the `none` method. A server that rejects it replies with the methods that it allows.
+    async fn try_none(&mut self) -> Result<bool> {
+        self.has_tried_none = true;
+        match await_reply(self.timeout, self.handle.authenticate_none(self.user)).await? {
+            AuthResult::Failure { remaining_methods, .. } => self.server_methods = Some(remaining_methods.to_vec()),
+            _ => self.is_authenticated = true,
         }
-        Ok(self.is_in)
+        Ok(self.is_authenticated)
     }
 
-    /// What was given for this host goes first, since servers allow only a few attempts. What needs a person goes last.
-    async fn one_proof(&mut self, identities: &Identities, controller: &Controller) -> Result<bool> {
-        let has_passphrase = self.stop.settings.passphrase.is_some();
-        Ok((identities.are_named && self.open_keys(identities).await?)
-            || (identities.are_named && has_passphrase && self.locked_keys(identities).await?)
-            || (self.unsent_password.is_some() && self.password().await?)
-            || self.agent(identities, controller).await?
-            || self.open_keys(identities).await?
-            || self.locked_keys(identities).await?
-            || ((self.stop.options.role == ServerRole::JumpHost || !self.proofs.is_empty()) && self.password().await?))
+    /// Tries credentials until the server accepts one. Those that were configured for this host go first, because
+    /// servers allow only a few attempts. Those that prompt the user go last.
+    async fn try_next_credential(&mut self, identities: &Identities, controller: &Controller) -> Result<bool> {
+        let has_passphrase = self.hop.settings.passphrase.is_some();
+        Ok((identities.are_configured && self.try_unencrypted_keys(identities).await?)
+            || (identities.are_configured && has_passphrase && self.try_encrypted_keys(identities).await?)
+            || (self.unsent_password.is_some() && self.try_password().await?)
+            || self.try_agent(identities, controller).await?
+            || self.try_unencrypted_keys(identities).await?
+            || self.try_encrypted_keys(identities).await?
+            || ((self.hop.options.role == ServerRole::JumpHost || !self.accepted.is_empty())
+                && self.try_password().await?))
     }
 
-    /// Its place among the preferred methods, if both sides allow it.
-    fn rank(&self, method: MethodKind) -> Option<usize> {
-        let switch = match method {
+    /// The position of `method` in `PreferredAuthentications`, or `None` if the server or an option rules it out.
+    fn method_rank(&self, method: MethodKind) -> Option<usize> {
+        let keyword = match method {
             MethodKind::PublicKey => "PubkeyAuthentication",
             MethodKind::Password => "PasswordAuthentication",
             _ => "KbdInteractiveAuthentication",
         };
-        let options = &self.stop.options;
+        let options = &self.hop.options;
         let preferred = options.get("PreferredAuthentications").unwrap_or("publickey,password,keyboard-interactive");
-        let is_offered = self.offered.as_ref().is_none_or(|offered| offered.contains(&method));
+        let is_offered = self.server_methods.as_ref().is_none_or(|offered| offered.contains(&method));
         let rank = preferred.split(',').position(|name| name == <&str>::from(&method));
-        rank.filter(|_| is_offered && !self.is_abandoned && !options.is(switch, "no"))
+        rank.filter(|_| is_offered && !self.is_abandoned && !options.has_value(keyword, "no"))
     }
 
-    fn is_untried(&self, proof: &String) -> bool {
-        !self.refused.contains(proof) && !self.proofs.contains(proof)
+    fn is_untried(&self, credential: &String) -> bool {
+        !self.rejected.contains(credential) && !self.accepted.contains(credential)
     }
 
-    fn took(&mut self, proof: String, result: AuthResult) -> bool {
-        tracing::debug!(accepted = result.success(), "tried {proof}");
+    /// Records the server's reply to a credential, and returns whether it was a full or partial success.
+    fn record_result(&mut self, credential: String, result: AuthResult) -> bool {
+        tracing::debug!(accepted = result.success(), "tried {credential}");
         let AuthResult::Failure { remaining_methods, partial_success } = result else {
-            self.is_in = true;
+            self.is_authenticated = true;
             return true;
         };
         if remaining_methods.is_empty() {
-            self.hint("the server hung up: if that was after too many keys, name one and set `IdentitiesOnly=yes`");
+            self.add_hint("the server hung up: if that was after too many keys, name one and set `IdentitiesOnly=yes`");
         }
-        self.offered = Some(remaining_methods.to_vec());
-        if partial_success { &mut self.proofs } else { &mut self.refused }.push(proof);
+        self.server_methods = Some(remaining_methods.to_vec());
+        if partial_success { &mut self.accepted } else { &mut self.rejected }.push(credential);
         partial_success
     }
 
-    fn hint(&mut self, hint: impl Into<String>) {
+    fn add_hint(&mut self, hint: impl Into<String>) {
         let hint = hint.into();
         if !self.hints.contains(&hint) {
             self.hints.push(hint);
         }
     }
 
-    fn failure(mut self) -> Error {
+    fn into_error(mut self) -> Error {
         let user = self.user;
-        let mut error = if !self.refused.is_empty() {
-            Error::new(format!("the login as `{user}` was refused, with {}", self.refused.join(", ")))
-        } else if !self.proofs.is_empty() {
-            let wanted: Vec<_> = self.offered.iter().flatten().map(<&str>::from).collect();
-            let (proofs, wanted) = (self.proofs.join(", "), wanted.join("` or `"));
-            Error::new(format!("the server took {proofs} for `{user}`, but also wants `{wanted}`"))
+        let mut error = if !self.rejected.is_empty() {
+            Error::new(format!("the login as `{user}` was refused, with {}", self.rejected.join(", ")))
+        } else if !self.accepted.is_empty() {
+            let wanted: Vec<_> = self.server_methods.iter().flatten().map(<&str>::from).collect();
+            let accepted = self.accepted.join(", ");
+            let wanted = wanted.join("` or `");
+            Error::new(format!("the server accepted {accepted} for `{user}`, but also wants `{wanted}`"))
         } else {
             let error = Error::new(format!("there is no password or key with which `{user}` can log in"));
             let hint = "set `ansible_password` or `ansible_ssh_private_key_file`, or add a key to ssh-agent";
-            self.stop.options.role.hint_at_variables(error, hint)
+            self.hop.options.role.add_inventory_hint(error, hint)
         };
         error.hints.append(&mut self.hints);
         error
     }
 }
 
-/// The time limit is on each answer of the server, so a person may take as long as they need.
-async fn reply<T>(limit: Duration, request: impl Future<Output = Result<T, russh::Error>>) -> Result<T> {
-    within(limit, "no answer to the login", request).await?.map_err(explain)
+/// Waits for one reply from the server. The timeout applies to each reply and not to the whole login, so the user can
+/// take any time to answer a prompt.
+async fn await_reply<T>(timeout: Duration, request: impl Future<Output = Result<T, russh::Error>>) -> Result<T> {
+    with_timeout(timeout, "no answer to the login", request).await?.map_err(describe_error)
 }

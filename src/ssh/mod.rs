@@ -1,4 +1,4 @@
-//! Connecting to an SSH server: the way there, its host key, the login, and channels.
+//! The SSH client: routing through jump hosts and proxies, checking host keys, logging in, and opening channels.
 //!
 //! Every error from here is [`ErrorKind::Unreachable`](crate::value::ErrorKind::Unreachable).
 
@@ -7,25 +7,25 @@ mod algorithms;
 mod arguments;
 mod client;
 mod config_file;
-mod crowd;
-mod gate;
-mod greeting;
+mod file_cache;
+mod handler;
+mod handshake;
 mod identity;
 mod known_hosts;
 mod login;
+mod monitor;
 mod options;
-mod parsed;
 mod pattern;
 mod role;
 mod route;
 mod session;
+mod startup_limiter;
 mod tokens;
-mod watch;
-mod wire;
+mod transport;
 
-pub use client::Client;
+pub use client::SshClient;
 #[cfg(fuzzing)]
 pub use known_hosts::check_against as check_host_key;
-pub use known_hosts::names as names_host;
-pub use options::Settings;
-pub use session::{Printed, Session};
+pub use known_hosts::host_field_matches as names_host;
+pub use options::SshSettings;
+pub use session::{OutputChunk, SshSession};

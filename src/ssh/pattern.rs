@@ -1,4 +1,4 @@
-//! OpenSSH's patterns, as `known_hosts` and `ssh_config` have them.
+//! The wildcard patterns of OpenSSH's `known_hosts` and `ssh_config`.
 
 use glob::{MatchOptions, Pattern};
 use itertools::Itertools;
@@ -16,7 +16,8 @@ pub fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, name: &str)
     found
 }
 
-/// Only `*` and `?` are special: brackets belong to names such as `[host]:2222`.
+/// Matches one pattern, ignoring case. Only `*` and `?` are special, because brackets are part of names such as
+/// `[host]:2222`.
 pub fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern.eq_ignore_ascii_case(name);

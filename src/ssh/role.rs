@@ -1,8 +1,8 @@
-//! Hints that differ for a jump host, which the inventory's variables do not reach.
+//! Whether a server is the destination or a jump host. Hints differ, because inventory variables do not apply to a jump
+//! host.
 
 use crate::value::Error;
 
-/// What a server is to the connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ServerRole {
     Destination,
@@ -19,7 +19,7 @@ impl ServerRole {
     }
 
     /// Adds a hint that names inventory variables, unless they have no effect on this server.
-    pub fn hint_at_variables(self, error: Error, hint: &str) -> Error {
+    pub fn add_inventory_hint(self, error: Error, hint: &str) -> Error {
         if self == Self::Destination { error.hint(hint) } else { error }
     }
 }

@@ -1,4 +1,4 @@
-//! The servers between here and a host, and the connections to them that hosts share.
+//! The route to a host through its jump hosts, and the connections to jump hosts that several hosts share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -6,49 +6,50 @@ use std::time::Instant;
 
 use tokio::sync::Mutex;
 
-use super::options::{Options, Proxy, Settings};
+use super::options::{Proxy, SshOptions, SshSettings};
 use super::role::ServerRole;
-use super::{Session, tokens};
+use super::{SshSession, tokens};
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-const MOST_JUMPS: usize = 16;
+const MAX_JUMP_HOSTS: usize = 16;
 
-/// One server on the way, or the host at its end.
-pub struct Stop {
-    pub settings: Settings,
-    pub options: Options,
+/// One server on a route: a jump host or the destination.
+pub struct Hop {
+    pub settings: SshSettings,
+    pub options: SshOptions,
     pub host: String,
     pub port: u16,
 }
 
-/// The whole way is worked out before anything is dialled, so a loop is an error and not a wait.
-pub async fn connect(settings: &Settings, controller: &Controller) -> Result<Session> {
-    let unplanned = |error: Error| error.context(format!("cannot connect to `{}`", settings.address));
-    let target = Stop::new(settings.clone(), ServerRole::Destination, controller).map_err(unplanned)?;
-    let jumps = target.jumps(controller).map_err(unplanned)?;
+/// Connects to a host through its jump hosts. The whole route is resolved first, so that a loop of jump hosts is an
+/// error and not a hang.
+pub async fn connect(settings: &SshSettings, controller: &Controller) -> Result<SshSession> {
+    let route_error = |error: Error| error.context(format!("cannot connect to `{}`", settings.address));
+    let target = Hop::new(settings.clone(), ServerRole::Destination, controller).map_err(route_error)?;
+    let jumps = target.jump_hosts(controller).map_err(route_error)?;
     let session = async {
         let mut via = None;
         for jump in jumps.iter().rev() {
-            let session = settings.client.0.jumps.session(jump, via, controller).await;
-            via = Some(session.map_err(|error| jump.explain_as_jump(error))?);
+            let session = settings.client.0.jump_pool.session(jump, via, controller).await;
+            via = Some(session.map_err(|error| jump.add_jump_host_context(error))?);
         }
-        Session::establish(&target, via, controller).await
+        SshSession::establish(&target, via, controller).await
     };
     session.await.map_err(|error| error.context(format!("cannot connect to `{}:{}`", target.host, target.port)))
 }
 
-impl Stop {
-    fn new(settings: Settings, role: ServerRole, controller: &Controller) -> Result<Self> {
-        let options = Options::gather(&settings, role, controller)?;
+impl Hop {
+    fn new(settings: SshSettings, role: ServerRole, controller: &Controller) -> Result<Self> {
+        let options = SshOptions::resolve(&settings, role, controller)?;
         Ok(Self { host: options.host(), port: options.port()?, settings, options })
     }
 
-    /// The one nearest to this stop comes first.
-    fn jumps(&self, controller: &Controller) -> Result<Vec<Self>> {
+    /// The jump hosts that lead to this hop, starting with the one nearest to it.
+    fn jump_hosts(&self, controller: &Controller) -> Result<Vec<Self>> {
         let mut jumps: Vec<Self> = Vec::new();
-        while let Some(jump) = jumps.last().unwrap_or(self).previous(controller)? {
-            if jumps.len() == MOST_JUMPS {
+        while let Some(jump) = jumps.last().unwrap_or(self).previous_hop(controller)? {
+            if jumps.len() == MAX_JUMP_HOSTS {
                 return Err(Error::new(format!("`ProxyJump` goes round in a loop, through `{}`", jump.options.alias))
                     .hint("give the jump host `ProxyJump none`, above the section that names it"));
             }
@@ -57,16 +58,17 @@ impl Stop {
         Ok(jumps)
     }
 
-    /// As with OpenSSH, a jump host gets the configuration file, but not the host's user, key, password or options.
-    fn previous(&self, controller: &Controller) -> Result<Option<Self>> {
+    /// The jump host directly before this hop. As in OpenSSH, it inherits the configuration file, but not this hop's
+    /// user, key, password or options.
+    fn previous_hop(&self, controller: &Controller) -> Result<Option<Self>> {
         let Some(Proxy::Jump(list)) = self.options.proxy() else { return Ok(None) };
         let list = tokens::expand(list, &self.options, controller, |name| !name.contains(','))?;
         let (earlier, last) = list.rsplit_once(',').map_or((None, &*list), |(earlier, last)| (Some(earlier), last));
-        let fault = || Error::new(format!("`ProxyJump` must be a list of `[user@]host[:port]`, not `{list}`"));
-        let (user, address, port) = parse_jump(last).ok_or_else(fault)?;
+        let invalid = || Error::new(format!("`ProxyJump` must be a list of `[user@]host[:port]`, not `{list}`"));
+        let (user, address, port) = parse_jump(last).ok_or_else(invalid)?;
         let file = self.options.config_file.iter().flat_map(|file| ["-F".to_owned(), file.clone()]);
         let earlier = earlier.into_iter().flat_map(|earlier| ["-J".to_owned(), earlier.replace('%', "%%")]);
-        let settings = Settings {
+        let settings = SshSettings {
             address: address.into(),
             port,
             user: user.map(str::to_owned),
@@ -81,7 +83,7 @@ impl Stop {
         Self::new(settings, ServerRole::JumpHost, controller).map(Some)
     }
 
-    fn explain_as_jump(&self, error: Error) -> Error {
+    fn add_jump_host_context(&self, error: Error) -> Error {
         let file = self.options.config_file.as_deref().unwrap_or("~/.ssh/config");
         let alias = &self.options.alias;
         error
@@ -92,42 +94,48 @@ impl Stop {
 
 fn parse_jump(text: &str) -> Option<(Option<&str>, &str, Option<u16>)> {
     let text = text.trim().trim_start_matches("ssh://");
-    let (user, place) = text.rsplit_once('@').map_or((None, text), |(user, place)| (Some(user), place));
-    let (host, port) = match place.strip_prefix('[') {
+    let (user, address) = text.rsplit_once('@').map_or((None, text), |(user, address)| (Some(user), address));
+    let (host, port) = match address.strip_prefix('[') {
         Some(bracketed) => bracketed.split_once(']')?,
-        None => place.split_at(place.find(':').unwrap_or(place.len())),
+        None => address.split_at(address.find(':').unwrap_or(address.len())),
     };
     let port = if port.is_empty() { None } else { Some(port.strip_prefix(':')?.parse().ok()?) };
     (!host.is_empty() && !host.contains(char::is_whitespace)).then_some((user, host, port))
 }
 
-/// The connections to jump hosts. Each lasts as long as a connection goes through it.
+/// The connections to jump hosts. Each stays open as long as another connection goes through it.
 #[derive(Default)]
-pub struct Jumps(parking_lot::Mutex<HashMap<JumpName, Arc<Mutex<Jump>>>>);
+pub struct JumpPool(parking_lot::Mutex<HashMap<JumpKey, Arc<Mutex<JumpConnection>>>>);
 
-/// Address, port, user, the way there, and whether its key is checked.
-type JumpName = (String, Option<u16>, Option<String>, Vec<String>, bool);
+/// A jump host's address, port, user and ssh arguments (which hold the route to it), and whether its key is checked.
+type JumpKey = (String, Option<u16>, Option<String>, Vec<String>, bool);
 
 #[derive(Default)]
-struct Jump {
-    session: Weak<Session>,
+struct JumpConnection {
+    session: Weak<SshSession>,
     failure: Option<(Instant, Error)>,
 }
 
-impl Jumps {
-    async fn session(&self, stop: &Stop, via: Option<Arc<Session>>, controller: &Controller) -> Result<Arc<Session>> {
-        let Settings { address, port, user, arguments, host_key_checking, .. } = stop.settings.clone();
+impl JumpPool {
+    async fn session(
+        &self,
+        hop: &Hop,
+        via: Option<Arc<SshSession>>,
+        controller: &Controller,
+    ) -> Result<Arc<SshSession>> {
+        let SshSettings { address, port, user, arguments, host_key_checking, .. } = hop.settings.clone();
         let jump = self.0.lock().entry((address, port, user, arguments, host_key_checking)).or_default().clone();
         let waiting_since = Instant::now();
         let mut jump = jump.lock().await;
         if let Some(session) = jump.session.upgrade().filter(|session| session.is_open()) {
             return Ok(session);
         }
-        // Those who waited for an attempt share its failure, so that a dead jump host costs one time limit.
-        if let Some((_, error)) = jump.failure.as_ref().filter(|(at, _)| *at > waiting_since) {
+        // Hosts that were waiting during a failed attempt share its error, so that a dead jump host costs only one
+        // timeout.
+        if let Some((_, error)) = jump.failure.as_ref().filter(|(failed_at, _)| *failed_at > waiting_since) {
             return Err(error.clone());
         }
-        let session = Session::establish(stop, via, controller).await;
+        let session = SshSession::establish(hop, via, controller).await;
         let session = Arc::new(session.inspect_err(|error| jump.failure = Some((Instant::now(), error.clone())))?);
         jump.session = Arc::downgrade(&session);
         Ok(session)

@@ -12,62 +12,65 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelStream, ChannelWriteHalf};
 use tokio::io::AsyncWrite;
 use tokio::sync::oneshot;
 
-use super::gate::{Gate, explain};
-use super::greeting::Greeting;
-use super::known_hosts::KnownHosts;
+use super::handler::{SshHandler, describe_error};
+use super::handshake::Handshake;
+use super::known_hosts::KnownHostKeys;
 use super::login;
-use super::options::Settings;
+use super::options::SshSettings;
 use super::role::ServerRole;
-use super::route::{self, Stop};
-use super::wire::Carrier;
+use super::route::{self, Hop};
+use super::transport::TransportOwner;
 use crate::controller::Controller;
 use crate::value::{Error, ErrorKind, Result};
 
-/// A connection that is logged in.
-pub struct Session {
-    handle: Handle<Gate>,
+/// An authenticated SSH connection.
+pub struct SshSession {
+    handle: Handle<SshHandler>,
     timeout: Duration,
     forwards_agent: bool,
     disconnect_cause: Arc<OnceLock<String>>,
-    _carrier: Carrier,
+    _transport_owner: TransportOwner,
 }
 
 /// A piece of a program's output.
-pub enum Printed {
+pub enum OutputChunk {
     Stdout(Bytes),
     Stderr(Bytes),
 }
 
-impl Session {
-    pub async fn connect(settings: &Settings, controller: &Controller) -> Result<Self> {
-        // Boxed, or every task's future would have room for a whole login.
+impl SshSession {
+    pub async fn connect(settings: &SshSettings, controller: &Controller) -> Result<Self> {
+        // The future is boxed because a login's state is large, and every task's future would otherwise reserve room
+        // for it.
         Box::pin(route::connect(settings, controller)).await.map_err(|error| error.with_kind(ErrorKind::Unreachable))
     }
 
-    /// A login that was refused is never tried again: that could lock the account.
-    #[tracing::instrument(name = "ssh", level = "debug", skip_all, fields(server = %stop.host, port = stop.port))]
-    pub(super) async fn establish(stop: &Stop, via: Option<Arc<Self>>, controller: &Controller) -> Result<Self> {
-        let (options, began) = (&stop.options, Instant::now());
+    /// Connects to one server and logs in. A rejected login is never retried, because that could lock the account.
+    #[tracing::instrument(name = "ssh", level = "debug", skip_all, fields(server = %hop.host, port = hop.port))]
+    pub(super) async fn establish(hop: &Hop, via: Option<Arc<Self>>, controller: &Controller) -> Result<Self> {
+        let options = &hop.options;
+        let started = Instant::now();
         tracing::debug!(through_proxy = options.proxy().is_some(), "connecting");
-        let timeout = options.time("ConnectTimeout")?.unwrap_or(stop.settings.timeout);
-        let known = KnownHosts::read(stop, controller)?;
+        let timeout = options.duration("ConnectTimeout")?.unwrap_or(hop.settings.timeout);
+        let host_keys = KnownHostKeys::read(hop, controller)?;
         let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| options.role == ServerRole::Destination);
         let forwards_agent = forwarded_agent.is_some();
-        let gate = Gate { known, forwarded_agent, binding: Arc::default(), disconnect_cause: Arc::default() };
-        let greeting = Greeting { stop, via, gate, timeout, controller };
-        let (mut handle, carrier, _visit) = greeting.exchange().await?;
+        let handler =
+            SshHandler { host_keys, forwarded_agent, binding: Arc::default(), disconnect_cause: Arc::default() };
+        let handshake = Handshake { hop, via, handler, timeout, controller };
+        let (mut handle, owner, _pending_login) = handshake.run().await?;
         if let Some(binding) = handle.agent_session_binding() {
-            greeting.gate.binding.get_or_init(|| binding.clone());
+            handshake.handler.binding.get_or_init(|| binding.clone());
         }
-        tracing::debug!(user = options.user(controller).ok(), elapsed = ?began.elapsed(), "host key accepted, authenticating");
-        login::log_in(&mut handle, stop, began, timeout, controller).await?;
-        tracing::debug!(elapsed = ?began.elapsed(), "authenticated");
+        tracing::debug!(user = options.user(controller).ok(), elapsed = ?started.elapsed(), "host key accepted, authenticating");
+        login::log_in(&mut handle, hop, started, timeout, controller).await?;
+        tracing::debug!(elapsed = ?started.elapsed(), "authenticated");
         Ok(Self {
             handle,
             timeout,
             forwards_agent,
-            disconnect_cause: greeting.gate.disconnect_cause,
-            _carrier: carrier,
+            disconnect_cause: handshake.handler.disconnect_cause,
+            _transport_owner: owner,
         })
     }
 
@@ -80,48 +83,48 @@ impl Session {
         !self.handle.is_closed()
     }
 
-    /// A TCP stream from the server to that address. It ends with this connection.
+    /// Opens a TCP stream from the server to `host` and `port`. The stream ends when this connection does.
     ///
-    /// The error is `Unsupported` if the server forbids forwarding, and `Other` if it got no connection.
+    /// The error is `Unsupported` if the server forbids forwarding, and `Other` if the server could not connect.
     pub async fn tunnel(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
         tracing::debug!(host, port, "opening a tunnel");
         let open = self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
-        let opened = within(self.timeout, "no answer", open).await;
+        let opened = with_timeout(self.timeout, "no answer", open).await;
         let kind = match &opened {
             Ok(Err(russh::Error::ChannelOpenFailure(AdministrativelyProhibited))) => ErrorKind::Unsupported,
             Ok(Err(russh::Error::ChannelOpenFailure(ConnectFailed))) => ErrorKind::Other,
             _ => ErrorKind::Unreachable,
         };
-        let opened = opened.and_then(|channel| channel.map_err(explain));
+        let opened = opened.and_then(|channel| channel.map_err(describe_error));
         let failed = |error: Error| error.context(format!("cannot forward to `{host}:{port}`"));
         Ok(opened.map_err(|error| failed(error).with_kind(kind))?.into_stream())
     }
 
-    /// The user's shell, on a terminal so wide that no line wraps.
-    pub async fn terminal(&self) -> Result<ChannelStream<Msg>> {
+    /// Opens the user's shell, on a terminal so wide that no line wraps.
+    pub async fn open_shell(&self) -> Result<ChannelStream<Msg>> {
         let open = async {
-            let channel = self.handle.channel_open_session().await.map_err(explain)?;
-            channel.request_pty(false, "vt100", 4096, 24, 0, 0, &[]).await.map_err(explain)?;
-            // Waiting for the reply could lose output that comes before it.
-            channel.request_shell(false).await.map_err(explain)?;
+            let channel = self.handle.channel_open_session().await.map_err(describe_error)?;
+            channel.request_pty(false, "vt100", 4096, 24, 0, 0, &[]).await.map_err(describe_error)?;
+            // No reply is requested, because waiting for it could lose output that arrives first.
+            channel.request_shell(false).await.map_err(describe_error)?;
             Ok(channel.into_stream())
         };
-        let opened: Result<_> = within(self.timeout, "no answer", open).await.flatten();
+        let opened: Result<_> = with_timeout(self.timeout, "no answer", open).await.flatten();
         opened.map_err(|error| error.context("cannot start a shell").with_kind(ErrorKind::Unreachable))
     }
 
-    /// Starts a command with no terminal, and gives its input and its output. Dropping the output closes both.
-    pub async fn execute(
+    /// Starts a command without a terminal, and returns its input and its output. Dropping the output closes both.
+    pub async fn run_with_input(
         self: &Arc<Self>,
         command: &str,
-    ) -> Result<(Pin<Box<dyn AsyncWrite + Send>>, impl Stream<Item = Printed> + use<>)> {
-        let (reading, writing) = self.start(command, false).await?;
-        let input: Pin<Box<dyn AsyncWrite + Send>> = Box::pin(writing.make_writer());
-        let output = stream::unfold((reading, Closing(Some(writing)), self.clone()), |mut channel| async {
+    ) -> Result<(Pin<Box<dyn AsyncWrite + Send>>, impl Stream<Item = OutputChunk> + use<>)> {
+        let (read_half, write_half) = self.open_exec_channel(command, false).await?;
+        let input: Pin<Box<dyn AsyncWrite + Send>> = Box::pin(write_half.make_writer());
+        let output = stream::unfold((read_half, CloseOnDrop(Some(write_half)), self.clone()), |mut channel| async {
             loop {
                 match channel.0.wait().await? {
-                    ChannelMsg::Data { data } => return Some((Printed::Stdout(data), channel)),
-                    ChannelMsg::ExtendedData { data, .. } => return Some((Printed::Stderr(data), channel)),
+                    ChannelMsg::Data { data } => return Some((OutputChunk::Stdout(data), channel)),
+                    ChannelMsg::ExtendedData { data, .. } => return Some((OutputChunk::Stderr(data), channel)),
                     ChannelMsg::Eof | ChannelMsg::Close | ChannelMsg::Failure => return None,
                     _ => {}
                 }
@@ -130,44 +133,53 @@ impl Session {
         Ok((input, output))
     }
 
-    /// Starts a command that has no input. Its exit code, 255 after a signal, is there once its output has ended.
+    /// Starts a command that has no input. Returns its output, and a receiver that has the exit code once the output
+    /// has ended. The code is 255 if a signal ended the command.
     pub async fn run(
         self: &Arc<Self>,
         command: &str,
         on_terminal: bool,
-    ) -> Result<(impl Stream<Item = Printed> + use<>, oneshot::Receiver<i32>)> {
-        let ((reading, writing), (tell, code)) = (self.start(command, on_terminal).await?, oneshot::channel());
-        // A command that has ended already needs no telling.
-        let _ = writing.eof().await;
-        let output = stream::unfold((reading, Some(tell), Closing(Some(writing)), self.clone()), |mut channel| async {
-            loop {
-                let code = match channel.0.wait().await? {
-                    ChannelMsg::Data { data } => return Some((Printed::Stdout(data), channel)),
-                    ChannelMsg::ExtendedData { data, .. } => return Some((Printed::Stderr(data), channel)),
-                    ChannelMsg::Close | ChannelMsg::Failure => return None,
-                    ChannelMsg::ExitStatus { exit_status } => exit_status.cast_signed(),
-                    ChannelMsg::ExitSignal { .. } => 255,
-                    _ => continue,
-                };
-                channel.1.take()?.send(code).ok()?;
-            }
-        });
+    ) -> Result<(impl Stream<Item = OutputChunk> + use<>, oneshot::Receiver<i32>)> {
+        let (read_half, write_half) = self.open_exec_channel(command, on_terminal).await?;
+        let (sender, code) = oneshot::channel();
+        // Sending EOF fails if the command has ended already, which is harmless.
+        let _ = write_half.eof().await;
+        let output = stream::unfold(
+            (read_half, Some(sender), CloseOnDrop(Some(write_half)), self.clone()),
+            |mut channel| async {
+                loop {
+                    let code = match channel.0.wait().await? {
+                        ChannelMsg::Data { data } => return Some((OutputChunk::Stdout(data), channel)),
+                        ChannelMsg::ExtendedData { data, .. } => return Some((OutputChunk::Stderr(data), channel)),
+                        ChannelMsg::Close | ChannelMsg::Failure => return None,
+                        ChannelMsg::ExitStatus { exit_status } => exit_status.cast_signed(),
+                        ChannelMsg::ExitSignal { .. } => 255,
+                        _ => continue,
+                    };
+                    channel.1.take()?.send(code).ok()?;
+                }
+            },
+        );
         Ok((output, code))
     }
 
-    async fn start(&self, command: &str, on_terminal: bool) -> Result<(ChannelReadHalf, ChannelWriteHalf<Msg>)> {
+    async fn open_exec_channel(
+        &self,
+        command: &str,
+        on_terminal: bool,
+    ) -> Result<(ChannelReadHalf, ChannelWriteHalf<Msg>)> {
         let open = async {
-            let channel = self.handle.channel_open_session().await.map_err(explain)?;
+            let channel = self.handle.channel_open_session().await.map_err(describe_error)?;
             if self.forwards_agent {
-                channel.agent_forward(false).await.map_err(explain)?;
+                channel.agent_forward(false).await.map_err(describe_error)?;
             }
             if on_terminal {
-                channel.request_pty(false, "vt100", 4096, 24, 0, 0, &[]).await.map_err(explain)?;
+                channel.request_pty(false, "vt100", 4096, 24, 0, 0, &[]).await.map_err(describe_error)?;
             }
-            channel.exec(true, command).await.map_err(explain)?;
+            channel.exec(true, command).await.map_err(describe_error)?;
             Ok(channel.split())
         };
-        let opened: Result<_> = within(self.timeout, "no answer", open).await.flatten();
+        let opened: Result<_> = with_timeout(self.timeout, "no answer", open).await.flatten();
         opened.map_err(|error| error.context("cannot start a command").with_kind(ErrorKind::Unreachable))
     }
 
@@ -178,9 +190,9 @@ impl Session {
 }
 
 /// Closes a channel when it is dropped.
-struct Closing(Option<ChannelWriteHalf<Msg>>);
+struct CloseOnDrop(Option<ChannelWriteHalf<Msg>>);
 
-impl Drop for Closing {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         if let (Some(channel), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move { channel.close().await });
@@ -188,6 +200,7 @@ impl Drop for Closing {
     }
 }
 
-pub(super) async fn within<T>(limit: Duration, missing: &str, step: impl Future<Output = T>) -> Result<T> {
-    tokio::time::timeout(limit, step).await.map_err(|_| Error::new(format!("{missing} within {limit:?}")))
+/// Awaits `step` with a timeout. `missing` starts the error message, as in "no answer within 10s".
+pub(super) async fn with_timeout<T>(timeout: Duration, missing: &str, step: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(timeout, step).await.map_err(|_| Error::new(format!("{missing} within {timeout:?}")))
 }

@@ -1,10 +1,10 @@
-//! OpenSSH's `%` tokens, in the names of files and in commands.
+//! Expands OpenSSH's `%` tokens in file names and commands.
 
 use std::path::PathBuf;
 
 use sha1::{Digest, Sha1};
 
-use super::options::Options;
+use super::options::SshOptions;
 use crate::controller::{Controller, Program};
 use crate::value::{Error, Result};
 
@@ -12,21 +12,22 @@ pub fn local_user(controller: &Controller) -> Option<&str> {
     controller.env("USER").or(controller.env("LOGNAME"))
 }
 
-/// It may also hold `~` and `${VARIABLE}`.
-pub fn path(text: &str, options: &Options, controller: &Controller) -> Result<PathBuf> {
+/// Expands the tokens in a path, along with `~` and `${VARIABLE}`.
+pub fn expand_path(text: &str, options: &SshOptions, controller: &Controller) -> Result<PathBuf> {
     let variable = |name: &str| controller.env(name).filter(|_| text.contains("${"));
     let text = expand(&shellexpand::env_with_context_no_errors(text, variable), options, controller, |_| true)?;
     Ok(controller.absolute(text))
 }
 
-/// The text as a command for the shell. Names come from inventories, so one that the shell would act on is refused.
-pub fn command(text: &str, options: &Options, controller: &Controller) -> Result<Program> {
+/// Expands the tokens in a shell command. Their values come from inventories, so a value that is special to the shell,
+/// or that looks like a flag, is refused.
+pub fn shell_command(text: &str, options: &SshOptions, controller: &Controller) -> Result<Program> {
     let is_plain =
-        |name: &str| !name.starts_with('-') && name.chars().all(|it| it.is_alphanumeric() || "._-:@/+=,%".contains(it));
+        |name: &str| !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "._-:@/+=,%".contains(c));
     Ok(controller.program("/bin/sh").args(["-c", &expand(text, options, controller, is_plain)?]))
 }
 
-pub fn expand(text: &str, options: &Options, controller: &Controller, is_safe: fn(&str) -> bool) -> Result<String> {
+pub fn expand(text: &str, options: &SshOptions, controller: &Controller, is_safe: fn(&str) -> bool) -> Result<String> {
     let (mut expanded, mut rest) = (String::new(), text.chars());
     while let Some(character) = rest.next() {
         if character != '%' {
@@ -34,7 +35,7 @@ pub fn expand(text: &str, options: &Options, controller: &Controller, is_safe: f
             continue;
         }
         let token = rest.next().unwrap_or(' ');
-        let value = value(token, options, controller)?;
+        let value = token_value(token, options, controller)?;
         if !is_safe(&value) {
             return Err(Error::new(format!("`%{token}` stands for `{value}`, which is not safe in a command")));
         }
@@ -43,8 +44,8 @@ pub fn expand(text: &str, options: &Options, controller: &Controller, is_safe: f
     Ok(expanded)
 }
 
-fn value(token: char, options: &Options, controller: &Controller) -> Result<String> {
-    let machine = || rustix::system::uname().nodename().to_string_lossy().into_owned();
+fn token_value(token: char, options: &SshOptions, controller: &Controller) -> Result<String> {
+    let local_hostname = || rustix::system::uname().nodename().to_string_lossy().into_owned();
     Ok(match token {
         '%' => "%".into(),
         'C' => hex::encode(Sha1::digest(expand("%l%h%p%r", options, controller, |_| true)?)),
@@ -52,8 +53,8 @@ fn value(token: char, options: &Options, controller: &Controller) -> Result<Stri
         'h' => options.host(),
         'i' => rustix::process::getuid().as_raw().to_string(),
         'k' => options.get("HostKeyAlias").unwrap_or(&options.alias).into(),
-        'L' => machine().split('.').take(1).collect(),
-        'l' => machine(),
+        'L' => local_hostname().split('.').take(1).collect(),
+        'l' => local_hostname(),
         'n' => options.alias.clone(),
         'p' => options.port()?.to_string(),
         'r' => options.user(controller)?.into(),

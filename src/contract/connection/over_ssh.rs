@@ -2,7 +2,7 @@
 
 use super::{ConnectionVariables, Transport, short};
 use crate::controller::config;
-use crate::ssh::Settings;
+use crate::ssh::SshSettings;
 use crate::value::{Error, Result, Value};
 
 impl ConnectionVariables<'_> {
@@ -12,11 +12,11 @@ impl ConnectionVariables<'_> {
             || ["paramiko", "paramiko_ssh", "libssh"].contains(&short(&self.plugin()?)))
     }
 
-    pub(super) fn over_ssh(&self, transport: &Transport, host_key_checking: bool) -> Result<Settings> {
+    pub(super) fn over_ssh(&self, transport: &Transport, host_key_checking: bool) -> Result<SshSettings> {
         let (retries, setting) = match transport {
             Transport::Ssh => ("ansible_ssh_retries", config::SSH_RETRIES),
             Transport::NetworkCli => ("ansible_network_cli_retries", config::NETWORK_CLI_RETRIES),
-            Transport::Local | Transport::Other(_) => return Ok(Settings::default()),
+            Transport::Local | Transport::Other(_) => return Ok(SshSettings::default()),
         };
         let count = |value: &Value| value.to_integer()?.try_into().ok();
         let secret = |names, setting| self.password(&[], &self.text(names, &None, setting)?);
@@ -28,7 +28,7 @@ impl ConnectionVariables<'_> {
             self.refuse_other_programs()?;
             self.ssh_arguments()?
         };
-        Ok(Settings {
+        Ok(SshSettings {
             arguments,
             retries: self.typed(&[retries], &None, setting, "a count", count)?.unwrap_or_default(),
             private_key: secret(&["ansible_ssh_private_key", "ansible_private_key"], config::PRIVATE_KEY)?,
@@ -38,7 +38,7 @@ impl ConnectionVariables<'_> {
                 .filter(|prompt| !prompt.is_empty()),
             is_device: *transport == Transport::NetworkCli,
             client: self.0.run.ssh.clone(),
-            ..Settings::default()
+            ..SshSettings::default()
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::contract::{Context, RunContext};
 use crate::controller::config;
 use crate::shell::{Input, Output, Script, Shell};
-use crate::ssh::Printed;
+use crate::ssh::OutputChunk;
 use crate::value::Result;
 
 pub struct Echo {
@@ -30,12 +30,12 @@ impl Echo {
         shell.run_bare(line, on_terminal, self.listener(0).as_mut().map(|show| show as _)).await
     }
 
-    fn listener(&self, mut own_bytes: usize) -> Option<impl FnMut(Printed) + Send> {
+    fn listener(&self, mut own_bytes: usize) -> Option<impl FnMut(OutputChunk) + Send> {
         let shared = self.shared.as_ref()?;
-        Some(move |printed: Printed| {
+        Some(move |printed: OutputChunk| {
             let lines = match printed {
-                Printed::Stdout(lines) => lines.slice(std::mem::take(&mut own_bytes)..),
-                Printed::Stderr(lines) => lines,
+                OutputChunk::Stdout(lines) => lines.slice(std::mem::take(&mut own_bytes)..),
+                OutputChunk::Stderr(lines) => lines,
             };
             String::from_utf8_lossy(&lines).lines().for_each(|line| shared.say(&format!("[{}] {line}", self.host)));
         })

@@ -113,7 +113,7 @@ fn escalation(given: &Become) -> Result<Escalation> {
 }
 
 /// A host's name and how it is reached, or none for the controller.
-type Address = Option<(String, ssh::Settings)>;
+type Address = Option<(String, ssh::SshSettings)>;
 
 #[derive(Default)]
 struct Machines(parking_lot::Mutex<HashMap<Address, Arc<Machine>>>);

@@ -29,10 +29,16 @@ struct Known {
 pub struct Devices(parking_lot::Mutex<HashMap<Identity, Known>>);
 
 impl Devices {
-    pub fn device(&self, context: &Context, ssh: &ssh::Settings, platform: &'static Platform) -> Arc<Mutex<Attended>> {
+    pub fn device(
+        &self,
+        context: &Context,
+        ssh: &ssh::SshSettings,
+        platform: &'static Platform,
+    ) -> Arc<Mutex<Attended>> {
         let attended = || Arc::new(Mutex::new(Attended { device: Device::new(platform), task: None }));
         let mut devices = self.0.lock();
-        let known = devices.entry((ssh.address.clone(), ssh.port, ssh.user.clone(), ssh.way(), platform.name));
+        let known =
+            devices.entry((ssh.address.clone(), ssh.port, ssh.user.clone(), ssh.route_arguments(), platform.name));
         let known = known.or_insert_with(|| {
             context.count_connection(ssh);
             Known { hosts: HashSet::new(), attended: attended() }

@@ -1,7 +1,9 @@
+//! Tests of how ssh arguments and configuration files become options.
+
 use super::*;
 use crate::ssh::role::ServerRole;
 
-fn gather(arguments: &str, config: &str) -> Result<(Options, Controller)> {
+fn resolve(arguments: &str, config: &str) -> Result<(SshOptions, Controller)> {
     let home = tempfile::tempdir().unwrap();
     std::fs::create_dir(home.path().join(".ssh")).unwrap();
     std::fs::write(home.path().join(".ssh/config"), config).unwrap();
@@ -9,17 +11,17 @@ fn gather(arguments: &str, config: &str) -> Result<(Options, Controller)> {
     let environment = [("HOME".into(), home.path().display().to_string()), ("USER".into(), "me".into())];
     let controller = Controller::new(environment.into(), "/".into());
     let arguments = shlex::split(&format!("-F '~/.ssh/config' {arguments}")).unwrap();
-    let settings = Settings { address: "edge1".into(), arguments, ..Settings::default() };
-    Ok((Options::gather(&settings, ServerRole::Destination, &controller)?, controller))
+    let settings = SshSettings { address: "edge1".into(), arguments, ..SshSettings::default() };
+    Ok((SshOptions::resolve(&settings, ServerRole::Destination, &controller)?, controller))
 }
 
 #[test]
 fn the_first_value_counts_however_it_is_written() {
     let config = "Host other\n User nobody\nHost edge? !edge2\n User = ops # the team\n Port 1\n ConnectTimeout 1m5s";
-    let (options, _) = gather("-C -o ControlMaster=auto -qoport=2200 -p 9 -o 'HostKeyAlias core'", config).unwrap();
+    let (options, _) = resolve("-C -o ControlMaster=auto -qoport=2200 -p 9 -o 'HostKeyAlias core'", config).unwrap();
     let values = ["Port", "HostKeyAlias", "User"].map(|keyword| options.get(keyword));
     assert_eq!(values, [Some("2200"), Some("core"), Some("ops")]);
-    assert_eq!(options.time("ConnectTimeout").unwrap(), Some(Duration::from_secs(65)));
+    assert_eq!(options.duration("ConnectTimeout").unwrap(), Some(Duration::from_secs(65)));
 }
 
 #[test]
@@ -32,7 +34,7 @@ fn the_first_proxy_of_either_kind_counts() {
         ("-F none", "ProxyJump bastion", "direct"),
         ("", r#"ProxyCommand "my proxy" '#' "%h""#, r#"run "my proxy" '#' "%h""#),
     ] {
-        let found = match gather(arguments, config).unwrap().0.proxy() {
+        let found = match resolve(arguments, config).unwrap().0.proxy() {
             Some(Proxy::Jump(hosts)) => format!("jump {hosts}"),
             Some(Proxy::Command(command)) => format!("run {command}"),
             None => "direct".into(),
@@ -57,23 +59,23 @@ fn match_sections_are_evaluated() {
         ("host other localnetwork 192.0.2.0/24", false),
     ] {
         let config = format!("HostName %h.lab\nUser ops\nTag wan\nMatch {criteria}\n HostKeyAlias found");
-        assert_eq!(gather("", &config).unwrap().0.is("HostKeyAlias", "found"), applies, "{criteria}");
+        assert_eq!(resolve("", &config).unwrap().0.has_value("HostKeyAlias", "found"), applies, "{criteria}");
     }
 }
 
 #[test]
 fn tokens_are_expanded_and_never_become_shell_code() {
     let (options, controller) =
-        gather("-l 'ops;id' -p 2200 -i '/keys/${USER}/%n-%h-%p-%u%%'", "HostName %h.lab").unwrap();
-    let files = options.each_file("IdentityFile", &controller).unwrap();
+        resolve("-l 'ops;id' -p 2200 -i '/keys/${USER}/%n-%h-%p-%u%%'", "HostName %h.lab").unwrap();
+    let files = options.repeated_paths("IdentityFile", &controller).unwrap();
     assert_eq!(files, [PathBuf::from("/keys/me/edge1-edge1.lab-2200-me%")]);
-    let refusal = |command| tokens::command(command, &options, &controller).unwrap_err().to_string();
-    assert!(refusal("nc %r").contains("`ops;id`"));
-    assert!(refusal("nc %z").contains("`%z`"));
+    let error_message = |command| tokens::shell_command(command, &options, &controller).unwrap_err().to_string();
+    assert!(error_message("nc %r").contains("`ops;id`"));
+    assert!(error_message("nc %z").contains("`%z`"));
 }
 
 #[test]
-fn what_is_not_honoured_is_refused_by_name() {
+fn an_unsupported_option_is_refused_by_name() {
     for (arguments, config, name) in [
         ("-o GSSAPIAuthentication=yes", "", "`GSSAPIAuthentication`"),
         ("-L 80:web:80", "", "`-L`"),
@@ -83,8 +85,8 @@ fn what_is_not_honoured_is_refused_by_name() {
         ("", "Match host", "`host` needs"),
         ("", "Include config", "includes itself"),
     ] {
-        let message = gather(arguments, config).err().unwrap().to_string();
+        let message = resolve(arguments, config).err().unwrap().to_string();
         assert!(message.contains(name), "{message}");
     }
-    assert!(gather("-o GSSAPIAuthentication=no -o CanonicalizeHostname=no", "CanonicalizeHostname yes").is_ok());
+    assert!(resolve("-o GSSAPIAuthentication=no -o CanonicalizeHostname=no", "CanonicalizeHostname yes").is_ok());
 }

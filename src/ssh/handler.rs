@@ -1,4 +1,5 @@
-//! What a server may do: show a key that is trusted, and use the agent if that is forwarded.
+//! Handles russh's callbacks for a connection: it checks the host key, serves a forwarded agent, and records why the
+//! connection ended.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -7,34 +8,34 @@ use russh::client::{self, DisconnectReason, Msg};
 use russh::keys::PublicKeyOrCertificate;
 use russh::keys::agent::AgentSessionBinding;
 
-use super::crowd::Rebuff;
-use super::known_hosts::KnownHosts;
+use super::known_hosts::KnownHostKeys;
 use super::role::ServerRole;
+use super::startup_limiter::Rejection;
 use super::{agent, algorithms};
 use crate::value::Error;
 
-const SILENT: &str = "the server stopped answering";
+const NO_RESPONSE_MESSAGE: &str = "the server stopped answering";
 
 #[derive(Clone)]
-pub struct Gate {
-    pub known: KnownHosts,
+pub struct SshHandler {
+    pub host_keys: KnownHostKeys,
     pub forwarded_agent: Option<PathBuf>,
-    /// Known once the server has greeted.
+    /// Identifies this session to a forwarded agent. It is set after the handshake.
     pub binding: Arc<OnceLock<AgentSessionBinding>>,
     /// Why the connection ended, once it has.
     pub disconnect_cause: Arc<OnceLock<String>>,
 }
 
-/// Why a server was not greeted.
+/// Why the handshake with a server failed.
 #[derive(Debug)]
-pub struct Refusal {
+pub struct HandshakeError {
     pub error: Error,
-    /// Another attempt would end in the same way.
-    pub is_lasting: bool,
-    pub rebuff: Option<Rebuff>,
+    /// Whether another attempt would fail in the same way.
+    pub is_permanent: bool,
+    pub rejection: Option<Rejection>,
 }
 
-/// What ends russh's task for a connection.
+/// An error that ends russh's task for a connection.
 #[derive(Debug)]
 pub enum HandlerError {
     Protocol(russh::Error),
@@ -48,42 +49,42 @@ impl From<russh::Error> for HandlerError {
 }
 
 impl HandlerError {
-    pub fn into_refusal(self, role: ServerRole) -> Refusal {
-        let lasting = |error| Refusal { error, is_lasting: true, rebuff: None };
+    pub fn into_handshake_error(self, role: ServerRole) -> HandshakeError {
+        let permanent = |error| HandshakeError { error, is_permanent: true, rejection: None };
         match self {
-            Self::HostKey(error) => lasting(error),
+            Self::HostKey(error) => permanent(error),
             Self::Protocol(russh::Error::NoCommonAlgo { kind, theirs, .. }) => {
-                lasting(algorithms::none_in_common(&kind, &theirs, role))
+                permanent(algorithms::no_common_algorithm_error(&kind, &theirs, role))
             }
             Self::Protocol(russh::Error::Version) => {
-                role.hint_at_variables(Error::new("it does not speak SSH 2"), "check `ansible_port`").into()
+                role.add_inventory_hint(Error::new("it does not speak SSH 2"), "check `ansible_port`").into()
             }
-            Self::Protocol(other) => explain(other).into(),
+            Self::Protocol(other) => describe_error(other).into(),
         }
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for HandshakeError {
     fn from(error: Error) -> Self {
-        Self { error, is_lasting: false, rebuff: None }
+        Self { error, is_permanent: false, rejection: None }
     }
 }
 
-impl client::Handler for Gate {
+impl client::Handler for SshHandler {
     type Error = HandlerError;
 
     async fn check_server_key(&mut self, presented: &PublicKeyOrCertificate) -> Result<bool, HandlerError> {
-        let verdict = match presented {
-            PublicKeyOrCertificate::PublicKey { key, .. } => self.known.check(key),
-            PublicKeyOrCertificate::Certificate(certificate) => self.known.check_certificate(certificate),
+        let checked = match presented {
+            PublicKeyOrCertificate::PublicKey { key, .. } => self.host_keys.check(key),
+            PublicKeyOrCertificate::Certificate(certificate) => self.host_keys.check_certificate(certificate),
         };
-        verdict.map(|()| true).map_err(HandlerError::HostKey)
+        checked.map(|()| true).map_err(HandlerError::HostKey)
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<HandlerError>) -> Result<(), HandlerError> {
         let cause = match reason {
-            DisconnectReason::ReceivedDisconnect(_) => explain(russh::Error::Disconnect),
-            DisconnectReason::Error(HandlerError::Protocol(error)) => explain(error),
+            DisconnectReason::ReceivedDisconnect(_) => describe_error(russh::Error::Disconnect),
+            DisconnectReason::Error(HandlerError::Protocol(error)) => describe_error(error),
             DisconnectReason::Error(HandlerError::HostKey(error)) => error,
         };
         self.disconnect_cause.get_or_init(|| cause.to_string());
@@ -96,7 +97,7 @@ impl client::Handler for Gate {
         reply: client::ChannelOpenHandle,
         _: &mut client::Session,
     ) -> Result<(), HandlerError> {
-        // A reply that is dropped says no.
+        // Dropping `reply` rejects the channel.
         let (Some(socket), binding) = (self.forwarded_agent.clone(), self.binding.clone()) else { return Ok(()) };
         tokio::spawn(async move {
             let mut agent = agent::connect(&socket, binding.get(), true).await.ok()?;
@@ -107,10 +108,11 @@ impl client::Handler for Gate {
     }
 }
 
-pub fn explain(error: russh::Error) -> Error {
+/// Turns a russh error into an error for the user.
+pub fn describe_error(error: russh::Error) -> Error {
     match error {
-        russh::Error::KeepaliveTimeout => Error::new(SILENT),
-        russh::Error::IO(cause) if cause.kind() == std::io::ErrorKind::TimedOut => Error::new(SILENT),
+        russh::Error::KeepaliveTimeout => Error::new(NO_RESPONSE_MESSAGE),
+        russh::Error::IO(cause) if cause.kind() == std::io::ErrorKind::TimedOut => Error::new(NO_RESPONSE_MESSAGE),
         russh::Error::Disconnect | russh::Error::HUP | russh::Error::SendError => {
             Error::new("the server closed the connection")
         }
@@ -118,7 +120,7 @@ pub fn explain(error: russh::Error) -> Error {
             Error::new("the server does not allow it")
         }
         russh::Error::ChannelOpenFailure(russh::ChannelOpenFailure::ConnectFailed) => {
-            Error::new("it got no connection")
+            Error::new("the server could not connect to it")
         }
         other => Error::new(other.to_string()),
     }

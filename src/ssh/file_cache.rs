@@ -1,4 +1,5 @@
-//! Files that every login needs, read and parsed again only when they change: a task may write a key or `known_hosts`.
+//! A cache for the files that every login needs. A file is parsed again when it changes, because a task may write a key
+//! or `known_hosts`.
 
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -10,18 +11,18 @@ use parking_lot::Mutex;
 use crate::controller::Controller;
 use crate::value::Result;
 
-/// A file's inode, size and time of change.
-type Version = (u64, u64, i64, i64);
+/// A file's inode, size and status change time (seconds and nanoseconds).
+type FileVersion = (u64, u64, i64, i64);
 
-pub struct Parsed<T>(Mutex<HashMap<PathBuf, (Version, Arc<T>)>>);
+pub struct FileCache<T>(Mutex<HashMap<PathBuf, (FileVersion, Arc<T>)>>);
 
-impl<T> Default for Parsed<T> {
+impl<T> Default for FileCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Parsed<T> {
+impl<T> FileCache<T> {
     pub fn get(&self, path: &Path, controller: &Controller, parse: impl FnOnce(&str) -> T) -> Result<Arc<T>> {
         let read = || controller.read(path).map(|(bytes, _)| Arc::new(parse(&String::from_utf8_lossy(&bytes))));
         let full = controller.working_directory.join(path);
@@ -29,13 +30,13 @@ impl<T> Parsed<T> {
             return read();
         };
         let version = (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        // Held while parsing, or the logins that start together would each do it.
-        let mut known = self.0.lock();
-        if let Some((_, parsed)) = known.get(&full).filter(|(known, _)| *known == version) {
+        // The lock is held while parsing, so that logins that start together do not each parse the file.
+        let mut cache = self.0.lock();
+        if let Some((_, parsed)) = cache.get(&full).filter(|(cached, _)| *cached == version) {
             return Ok(parsed.clone());
         }
         let parsed = read()?;
-        known.insert(full, (version, parsed.clone()));
+        cache.insert(full, (version, parsed.clone()));
         Ok(parsed)
     }
 }
@@ -46,8 +47,9 @@ mod tests {
 
     #[test]
     fn a_file_is_parsed_once_until_it_changes() {
-        let (file, parsed) = (tempfile::NamedTempFile::new().unwrap(), Parsed::default());
-        let get = |turn: u8| *parsed.get(file.path(), &Controller::default(), |_| turn).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let cache = FileCache::default();
+        let get = |call_number: u8| *cache.get(file.path(), &Controller::default(), |_| call_number).unwrap();
         assert_eq!([get(1), get(2)], [1, 1]);
         std::fs::write(&file, "more").unwrap();
         assert_eq!(get(3), 3);
