@@ -67,7 +67,7 @@ pub struct Access {
 impl Access {
     /// Equal for equal ones. It holds credentials.
     pub fn identity(&self) -> String {
-        let mut whole = serde_json::json!([self, self.route.as_ref().map(Shell::route_id)]);
+        let mut whole = serde_json::json!([self, self.route.as_ref().map(Shell::connection_id)]);
         // kube keeps parts of a user in hash maps.
         whole.sort_all_objects();
         whole.to_string()

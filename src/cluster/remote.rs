@@ -19,7 +19,7 @@ impl Login {
         let has_files = !self.stands_alone() && !matches!(self.kubeconfig, Some(KubeconfigSource::Inline(_)));
         for written in self.kubeconfig_files().into_iter().filter(|_| has_files) {
             let path = host.expand(&written.to_string_lossy()).await?;
-            contents.insert(PathBuf::from(&path), host.read_first(&[&path]).await?);
+            contents.insert(PathBuf::from(&path), host.read_first_existing(&[&path]).await?);
             files.push(path.into());
         }
         let (mut cluster, mut user) = self.chosen(&files, |file| {

@@ -1,81 +1,85 @@
-//! Becoming another user.
+//! Privilege escalation (`become`) with `sudo` or `su`.
 
 use futures::StreamExt;
 use itertools::Itertools;
 use tokio::io::AsyncWriteExt;
 
-use super::pipes::Pipes;
-use super::reply::{Reply, marker};
+use super::pipes::ShellPipes;
+use super::reply::{ScriptReply, new_marker};
 use super::script::quote;
 use crate::value::{Error, Result};
 
 const SUDO_PROMPT: &str = "runbook-sudo-password:";
 
+/// The value of `become_method`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Method {
+pub enum BecomeMethod {
     Sudo,
     Su,
 }
 
+/// A task's `become` settings.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Escalation {
-    pub method: Method,
+    pub method: BecomeMethod,
     pub user: String,
     pub password: Option<String>,
-    /// The words that replace `sudo` or `su`.
+    /// The command that is run instead of `sudo` or `su` (`become_exe`), split into words.
     pub program: Option<Vec<String>>,
     pub flags: Option<Vec<String>>,
 }
 
 impl Escalation {
-    /// Replaces the shell with one of the other user. The password is sent only when it is asked for.
-    pub(super) async fn enter(&self, pipes: &mut Pipes) -> Result<()> {
-        let marker = marker();
+    /// Replaces the shell behind `pipes` with a shell of the `become` user. The password is sent only after a prompt.
+    pub(super) async fn switch_user(&self, pipes: &mut ShellPipes) -> Result<()> {
+        let marker = new_marker();
         let command = self.command(&format!("echo {marker} 0; echo {marker} 0 >&2; exec /bin/sh"));
         let command = command.iter().map(|word| quote(word)).join(" ");
-        let mut answer = Some(format!("echo {marker} end; echo {marker} end >&2; exec {command}\n"));
-        let (mut reply, mut answered) = (Reply::new(&marker), None);
+        let mut next_input = Some(format!("echo {marker} end; echo {marker} end >&2; exec {command}\n"));
+        let mut reply = ScriptReply::new(&marker);
+        let mut answered_prompt = None;
         while !reply.has_exited() {
-            if let Some(line) = answer.take() {
-                // If the program has gone, its output says why.
+            if let Some(line) = next_input.take() {
+                // A failed write means that the program has exited. Its output, which is read next, gives the reason.
                 let _ = pipes.input.write_all(line.as_bytes()).await;
             }
-            let printed = pipes.output.next().await;
-            reply.add(printed.ok_or_else(|| Error::new(reply.said().replace(SUDO_PROMPT, "").trim()))?)?;
-            let said = reply.said();
-            if reply.ends() == 0 || answered.as_ref() == Some(&said) || !self.is_prompt(&said) {
+            let chunk = pipes.output.next().await;
+            reply
+                .add(chunk.ok_or_else(|| Error::new(reply.text_after_first_mark().replace(SUDO_PROMPT, "").trim()))?)?;
+            let output = reply.text_after_first_mark();
+            if reply.end_marks() == 0 || answered_prompt.as_ref() == Some(&output) || !self.is_prompt(&output) {
                 continue;
             }
-            let missing = || {
-                Error::new(format!("missing {} password", self.name()))
+            let missing_password = || {
+                Error::new(format!("missing {} password", self.method_name()))
                     .hint("set `ansible_become_password`, or run with `--ask-become-pass`")
             };
-            answer = Some(format!("{}\n", self.password.as_ref().ok_or_else(missing)?));
-            if answered.replace(said).is_some() {
-                return Err(Error::new(format!("incorrect {} password", self.name())));
+            next_input = Some(format!("{}\n", self.password.as_ref().ok_or_else(missing_password)?));
+            if answered_prompt.replace(output).is_some() {
+                return Err(Error::new(format!("incorrect {} password", self.method_name())));
             }
         }
         Ok(())
     }
 
-    fn name(&self) -> &'static str {
+    fn method_name(&self) -> &'static str {
         match self.method {
-            Method::Sudo => "sudo",
-            Method::Su => "su",
+            BecomeMethod::Sudo => "sudo",
+            BecomeMethod::Su => "su",
         }
     }
 
-    /// `script` has no `$`, which `sudo -i` would expand.
+    /// The `sudo` or `su` command that runs `script`. The script must not contain `$`, which `sudo -i` would expand.
     fn command(&self, script: &str) -> Vec<String> {
-        let mut words = self.program.clone().unwrap_or_else(|| vec![self.name().into()]);
+        let mut words = self.program.clone().unwrap_or_else(|| vec![self.method_name().into()]);
         match self.method {
-            Method::Sudo => {
+            BecomeMethod::Sudo => {
                 let flags = self.flags.clone().unwrap_or_else(|| vec!["-H".into()]);
-                // With this flag, which Ansible's default has, sudo would not ask for the password.
+                // Ansible's default flags include `-n`, which would stop sudo from prompting for the password.
                 words.extend(flags.into_iter().filter(|flag| flag != "-n" && flag != "--non-interactive"));
                 words.extend(["-S", "-p", SUDO_PROMPT, "-u", &self.user, "/bin/sh", "-c", script].map(String::from));
             }
-            Method::Su => {
+            BecomeMethod::Su => {
                 words.extend(self.flags.iter().flatten().cloned());
                 words.extend([self.user.clone(), "-c".into(), format!("/bin/sh -c {}", quote(script))]);
             }
@@ -83,11 +87,11 @@ impl Escalation {
         words
     }
 
-    /// su's prompt is in the host's language.
-    fn is_prompt(&self, said: &str) -> bool {
+    /// Whether `output` is a password prompt. su's prompt is in the host's language, so only its form is checked.
+    fn is_prompt(&self, output: &str) -> bool {
         match self.method {
-            Method::Sudo => said.ends_with(SUDO_PROMPT),
-            Method::Su => !said.contains('\n') && said.ends_with([':', '：']) && !said.ends_with("su:"),
+            BecomeMethod::Sudo => output.ends_with(SUDO_PROMPT),
+            BecomeMethod::Su => !output.contains('\n') && output.ends_with([':', '：']) && !output.ends_with("su:"),
         }
     }
 }

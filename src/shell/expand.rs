@@ -1,4 +1,4 @@
-//! `$NAME` and `~` in paths and arguments.
+//! Expands `$NAME` and `~` in paths and arguments.
 
 use std::sync::LazyLock;
 
@@ -7,26 +7,27 @@ use regex::{Captures, Regex};
 use super::{Script, Shell};
 use crate::value::Result;
 
-static VARIABLE: LazyLock<Regex> =
+static VARIABLE_REFERENCE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$(?:([[:word:]]+)|\{([^}]*)\})").expect("the pattern is valid"));
 
 impl Shell {
-    /// Replaces `$NAME`, `${NAME}` and then a leading `~` or `~user`, as the host knows them. What it does not know stays.
+    /// Replaces `$NAME`, `${NAME}` and then a leading `~` or `~user` with their values on the host. An unknown variable
+    /// or user is left unexpanded.
     pub async fn expand(&self, text: &str) -> Result<String> {
         if !text.contains('$') && !text.starts_with('~') {
             return Ok(text.to_owned());
         }
         let environment = self.environment().await?;
-        let text = VARIABLE.replace_all(text, |found: &Captures| {
+        let text = VARIABLE_REFERENCE.replace_all(text, |found: &Captures| {
             let (whole, [name]) = found.extract();
             environment.get(name).map_or(whole, String::as_str).to_owned()
         });
         let (first, rest) = text.split_at(text.find('/').unwrap_or(text.len()));
         let home = match first.strip_prefix('~') {
             Some("") => environment.get("HOME").cloned(),
-            Some(user) if is_name(&user.replace(['-', '.'], "_")) && !user.starts_with('-') => {
-                let printed = self.run(&Script::new(r#"eval "printf %s ~$user""#).with("user", user)).await?;
-                Some(String::from_utf8_lossy(&printed.success()?).into_owned())
+            Some(user) if is_variable_name(&user.replace(['-', '.'], "_")) && !user.starts_with('-') => {
+                let output = self.run(&Script::new(r#"eval "printf %s ~$user""#).with_var("user", user)).await?;
+                Some(String::from_utf8_lossy(&output.into_stdout()?).into_owned())
             }
             _ => None,
         };
@@ -38,7 +39,7 @@ impl Shell {
     }
 }
 
-pub(super) fn is_name(name: &str) -> bool {
+pub(super) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
-        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

@@ -1,25 +1,25 @@
-//! Running scripts on a host through a long-lived POSIX shell, locally or over SSH.
+//! Runs scripts on a host through a long-lived POSIX shell, locally or over SSH.
 //!
-//! A [`Link`] keeps a host's shells for the whole run, and a [`Shell`] is one task's use of them.
+//! A [`HostConnection`] keeps a host's shell processes for the whole run. A [`Shell`] is one task's handle to them.
 
-mod bare;
+mod connection;
 mod escalation;
 mod expand;
 pub mod files;
 mod handle;
-mod link;
+mod login_shell;
 mod pipes;
 mod process;
 mod read;
 mod reply;
-mod route;
 mod script;
+mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use escalation::{Escalation, Method};
+pub use connection::{HostConnection, ShellOptions};
+pub use escalation::{BecomeMethod, Escalation};
 pub use handle::Shell;
-pub use link::{Link, Login};
-pub use process::{Input, Output};
-pub use route::Socket;
+pub use process::{ScriptInput, ScriptOutput};
 pub use script::Script;
+pub use socket::HostSocket;

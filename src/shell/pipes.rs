@@ -1,4 +1,4 @@
-//! The standard streams of a program, wherever it runs.
+//! The standard streams of a shell, whether it runs locally or over SSH.
 
 use std::path::Path;
 use std::pin::Pin;
@@ -15,41 +15,42 @@ use crate::value::{Error, Result};
 
 const SHELL: &str = "/bin/sh";
 
-/// A plain `sh` that reads its standard input. Dropping this closes that input.
-pub(super) struct Pipes {
+/// The streams of a plain `sh` that reads commands from its standard input. Dropping this value closes that input.
+pub(super) struct ShellPipes {
     pub input: Pin<Box<dyn AsyncWrite + Send>>,
     pub output: BoxStream<'static, OutputChunk>,
     /// `None` for a shell on the controller.
     pub session: Option<Arc<SshSession>>,
 }
 
-impl Pipes {
-    pub fn local(folder: &Path, controller: &Controller) -> Result<Self> {
-        let mut shell = Program::new(SHELL, &controller.environment, folder).shielded_from_ctrl_c();
+impl ShellPipes {
+    pub fn local(directory: &Path, controller: &Controller) -> Result<Self> {
+        let mut shell = Program::new(SHELL, &controller.environment, directory).shielded_from_ctrl_c();
         if let Some(limit) = controller.open_files.inherited_limit {
             shell = shell.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
         }
-        let failed = |cause| Error::new(format!("cannot start `{SHELL}` in `{}`: {cause}", folder.display()));
-        // The shell must outlive its pipes, because it stops the running command when its input ends.
+        let failed = |cause| Error::new(format!("cannot start `{SHELL}` in `{}`: {cause}", directory.display()));
+        // The shell must outlive its pipes, because it has to stop the running command when its input ends.
         let PipedChild { mut child, stdin, stdout, stderr } = shell.spawn_piped(false).map_err(failed)?;
         tokio::spawn(async move { child.wait().await });
-        let output = stream::select(chunks(stdout).map(OutputChunk::Stdout), chunks(stderr).map(OutputChunk::Stderr));
+        let output =
+            stream::select(read_chunks(stdout).map(OutputChunk::Stdout), read_chunks(stderr).map(OutputChunk::Stderr));
         Ok(Self { input: Box::pin(stdin), output: output.boxed(), session: None })
     }
 
-    /// The command is one word, so that any login shell reads it in the same way.
+    /// Starts a shell over SSH. The command is a single word, so that every login shell parses it in the same way.
     pub async fn remote(session: &Arc<SshSession>) -> Result<Self> {
         let (input, output) = session.run_with_input(SHELL).await?;
         Ok(Self { input, output: output.fuse().boxed(), session: Some(session.clone()) })
     }
 
-    /// Whether it has neither ended nor printed anything since it was last read.
+    /// Whether the shell has neither exited nor printed anything since its output was last read.
     pub fn is_quiet(&mut self) -> bool {
         self.output.next().now_or_never().is_none()
     }
 }
 
-fn chunks(pipe: impl AsyncRead + Unpin) -> impl Stream<Item = Bytes> {
+fn read_chunks(pipe: impl AsyncRead + Unpin) -> impl Stream<Item = Bytes> {
     stream::unfold(pipe, |mut pipe| async {
         let mut chunk = BytesMut::with_capacity(64 << 10);
         (pipe.read_buf(&mut chunk).await.ok()? > 0).then(|| (chunk.freeze(), pipe))

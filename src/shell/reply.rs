@@ -1,64 +1,72 @@
-//! Telling what a script printed from the marks that the shell puts after it.
+//! Separates a script's output from the marks that the shell prints after it.
+//!
+//! A mark is a random marker followed by the script's exit code or by `end`, and a line break. See `server.sh`.
 
 use bytes::Bytes;
 use memchr::memmem::Finder;
 
-use super::Output;
+use super::ScriptOutput;
 use crate::ssh::OutputChunk;
 use crate::value::{Error, Result};
 
-const LARGEST_OUTPUT: usize = 1 << 30;
+const MAX_OUTPUT_SIZE: usize = 1 << 30;
 
-/// A word that no output holds by chance.
-pub(super) fn marker() -> String {
+/// A random word that no output contains by chance.
+pub(super) fn new_marker() -> String {
     format!("{:032x}", rand::random::<u128>())
 }
 
-pub(super) struct Reply {
+/// Collects both output streams of one request, and tracks the marks in them.
+pub(super) struct ScriptReply {
     marker: Finder<'static>,
-    stdout: Marked,
-    stderr: Marked,
+    stdout: MarkedStream,
+    stderr: MarkedStream,
 }
 
-/// One stream, with its marks taken out.
+/// One output stream, with its marks removed.
 #[derive(Default)]
-struct Marked {
+struct MarkedStream {
     bytes: Vec<u8>,
-    /// No mark starts before this.
+    /// No mark starts before this offset.
     searched: usize,
     first_mark: Option<usize>,
     code: Option<i32>,
-    ends: usize,
-    /// How much has been handed out as lines, and how much is known to hold no further line.
-    told: usize,
+    end_marks: usize,
+    /// The bytes before this offset have been returned as lines.
+    emitted: usize,
+    /// The bytes before this offset have been searched for line breaks.
     scanned: usize,
 }
 
-impl Reply {
+impl ScriptReply {
     pub fn new(marker: &str) -> Self {
-        Self { marker: Finder::new(marker).into_owned(), stdout: Marked::default(), stderr: Marked::default() }
+        Self {
+            marker: Finder::new(marker).into_owned(),
+            stdout: MarkedStream::default(),
+            stderr: MarkedStream::default(),
+        }
     }
 
-    pub fn add(&mut self, printed: OutputChunk) -> Result<()> {
-        let (stream, chunk) = match printed {
+    pub fn add(&mut self, output: OutputChunk) -> Result<()> {
+        let (stream, chunk) = match output {
             OutputChunk::Stdout(chunk) => (&mut self.stdout, chunk),
             OutputChunk::Stderr(chunk) => (&mut self.stderr, chunk),
         };
-        if stream.bytes.len() > LARGEST_OUTPUT {
-            return Err(Error::new(format!("a command printed more than the limit of {} GiB", LARGEST_OUTPUT >> 30)));
+        if stream.bytes.len() > MAX_OUTPUT_SIZE {
+            return Err(Error::new(format!("a command printed more than the limit of {} GiB", MAX_OUTPUT_SIZE >> 30)));
         }
         stream.bytes.extend_from_slice(&chunk);
-        stream.take_marks(&self.marker);
+        stream.strip_marks(&self.marker);
         Ok(())
     }
 
-    /// The whole lines that have come since the last call.
-    pub fn new_lines(&mut self) -> impl Iterator<Item = OutputChunk> {
+    /// The complete lines that have arrived since the last call.
+    pub fn take_new_lines(&mut self) -> impl Iterator<Item = OutputChunk> {
         self.stdout
-            .new_lines()
+            .take_new_lines()
             .map(OutputChunk::Stdout)
             .into_iter()
-            .chain(self.stderr.new_lines().map(OutputChunk::Stderr))
+            .chain(self.stderr.take_new_lines().map(OutputChunk::Stderr))
     }
 
     pub fn has_exited(&self) -> bool {
@@ -66,27 +74,31 @@ impl Reply {
     }
 
     /// How many `end` marks both streams have reached.
-    pub fn ends(&self) -> usize {
-        self.stdout.ends.min(self.stderr.ends)
+    pub fn end_marks(&self) -> usize {
+        self.stdout.end_marks.min(self.stderr.end_marks)
     }
 
     pub fn stdout_after_first_mark(&self) -> &[u8] {
         self.stdout.after_first_mark()
     }
 
-    /// Both streams since their first mark, or whole if they have none, as text.
-    pub fn said(&self) -> String {
+    /// The text of both streams after their first mark. A stream without a mark is included whole.
+    pub fn text_after_first_mark(&self) -> String {
         let both = [self.stdout.after_first_mark(), self.stderr.after_first_mark()].concat();
         String::from_utf8_lossy(&both).trim().to_owned()
     }
 
-    pub fn into_output(self) -> Output {
-        Output { code: self.stdout.code.unwrap_or_default(), stdout: self.stdout.bytes, stderr: self.stderr.bytes }
+    pub fn into_output(self) -> ScriptOutput {
+        ScriptOutput {
+            code: self.stdout.code.unwrap_or_default(),
+            stdout: self.stdout.bytes,
+            stderr: self.stderr.bytes,
+        }
     }
 }
 
-impl Marked {
-    fn take_marks(&mut self, marker: &Finder) {
+impl MarkedStream {
+    fn strip_marks(&mut self, marker: &Finder) {
         let length = marker.needle().len();
         while let Some(found) = marker.find(&self.bytes[self.searched..]) {
             self.searched += found;
@@ -94,7 +106,7 @@ impl Marked {
             let Some(line_end) = memchr::memchr(b'\n', rest) else { return };
             match String::from_utf8_lossy(&rest[..line_end]).trim().parse() {
                 Ok(code) => self.code = Some(code),
-                Err(_) => self.ends += 1,
+                Err(_) => self.end_marks += 1,
             }
             self.bytes.drain(self.searched..=self.searched + length + line_end);
             self.first_mark.get_or_insert(self.searched);
@@ -102,11 +114,11 @@ impl Marked {
         self.searched = self.searched.max(self.bytes.len().saturating_sub(length));
     }
 
-    /// A mark goes when its line ends, so none is left before a line break.
-    fn new_lines(&mut self) -> Option<Bytes> {
-        let from = std::mem::replace(&mut self.scanned, self.searched).max(self.told);
+    /// A mark is removed as soon as its line ends, so the bytes before a line break never contain one.
+    fn take_new_lines(&mut self) -> Option<Bytes> {
+        let from = std::mem::replace(&mut self.scanned, self.searched).max(self.emitted);
         let end = from + memchr::memrchr(b'\n', self.bytes.get(from..)?)? + 1;
-        Some(Bytes::copy_from_slice(&self.bytes[std::mem::replace(&mut self.told, end)..end]))
+        Some(Bytes::copy_from_slice(&self.bytes[std::mem::replace(&mut self.emitted, end)..end]))
     }
 
     fn after_first_mark(&self) -> &[u8] {
@@ -122,15 +134,15 @@ mod tests {
     fn marks_are_found_wherever_the_stream_is_cut() {
         let stream = b"MAR\0\xffMARK -15\nlateMARK end\n";
         for size in 1..=stream.len() {
-            let mut reply = Reply::new("MARK");
+            let mut reply = ScriptReply::new("MARK");
             for chunk in stream.chunks(size) {
-                assert_eq!(reply.ends(), 0);
+                assert_eq!(reply.end_marks(), 0);
                 reply.add(OutputChunk::Stdout(chunk.into())).unwrap();
                 reply.add(OutputChunk::Stderr(chunk.into())).unwrap();
             }
-            assert_eq!(reply.ends(), 1);
-            let printed = b"MAR\0\xfflate".to_vec();
-            assert_eq!(reply.into_output(), Output { code: -15, stdout: printed.clone(), stderr: printed });
+            assert_eq!(reply.end_marks(), 1);
+            let expected = b"MAR\0\xfflate".to_vec();
+            assert_eq!(reply.into_output(), ScriptOutput { code: -15, stdout: expected.clone(), stderr: expected });
         }
     }
 }

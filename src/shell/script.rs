@@ -1,73 +1,79 @@
-//! Scripts, built so that text from outside never becomes code.
+//! Shell scripts, built so that text from outside runbook never becomes code.
 
 use std::fmt::Write;
 use std::panic::Location;
 use std::path::Path;
 
-/// Code that is fixed when runbook is compiled, with values that reach it as variables and arguments.
+/// Shell code that is fixed when runbook is compiled. Values reach the code only as variables and arguments.
 ///
-/// It runs in a subshell, in the C locale and with the system's folders at the end of `PATH`. It must leave no process
-/// behind, and is left to finish if its task is given up. For anything else, see [`Script::supervised`].
+/// A script runs in a subshell, in the C locale, and with the system's directories at the end of `PATH`. It must leave
+/// no process behind, and it runs to its end even if its task is cancelled. For a script that cannot follow these
+/// rules, see [`Script::supervised`].
 #[derive(Clone, Debug, Default)]
 pub struct Script {
-    /// Each piece of code, after the assignments that it reads.
-    earlier: Vec<(String, &'static str)>,
-    head: String,
-    last: &'static str,
+    /// The pieces before the last one. Each is a pair of variable assignments and the code that reads them.
+    earlier_pieces: Vec<(String, &'static str)>,
+    /// The assignments for the last piece of code.
+    assignments: String,
+    last_code: &'static str,
     pub(super) is_supervised: bool,
-    /// Where in runbook the last piece of code comes from. The log shows this, because the values may be secret.
-    pub(super) source: Option<&'static Location<'static>>,
+    /// Where in runbook's source the last piece of code is. The log shows this instead of the script, because the
+    /// values may be secret.
+    pub(super) caller: Option<&'static Location<'static>>,
 }
 
 impl Script {
     #[track_caller]
     pub fn new(code: &'static str) -> Self {
-        Self { last: code, source: Some(Location::caller()), ..Self::default() }
+        Self { last_code: code, caller: Some(Location::caller()), ..Self::default() }
     }
 
-    /// Sets a variable for the last piece of code and those after it.
-    pub fn with(mut self, name: &'static str, value: impl AsRef<str>) -> Self {
-        let _ = writeln!(self.head, "{name}={}", quote(value.as_ref()));
+    /// Sets a variable for the last piece of code and for the pieces that are added after it.
+    pub fn with_var(mut self, name: &'static str, value: impl AsRef<str>) -> Self {
+        let _ = writeln!(self.assignments, "{name}={}", quote(value.as_ref()));
         self
     }
 
-    /// Sets `"$@"` for the last piece of code and those after it.
+    /// Sets `"$@"` for the last piece of code and for the pieces that are added after it.
     pub fn args(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.head += "set --";
-        self.head.extend(words.into_iter().map(|word| format!(" {}", quote(word.as_ref()))));
-        self.head.push('\n');
+        self.assignments += "set --";
+        self.assignments.extend(words.into_iter().map(|word| format!(" {}", quote(word.as_ref()))));
+        self.assignments.push('\n');
         self
     }
 
-    /// As [`Script::args`], for names that need not be UTF-8.
+    /// Like [`Script::args`], for paths, which need not be UTF-8.
     pub fn paths<'a>(mut self, paths: impl IntoIterator<Item = &'a Path>) -> Self {
-        self.head += "set --";
+        self.assignments += "set --";
         for path in paths {
-            self.head += " ''";
+            self.assignments += " ''";
             for chunk in path.as_os_str().as_encoded_bytes().utf8_chunks() {
-                self.head += &quote(chunk.valid());
-                self.head.extend(chunk.invalid().iter().map(|byte| format!(r#""$(printf '\{byte:o}')""#)));
+                self.assignments += &quote(chunk.valid());
+                self.assignments.extend(chunk.invalid().iter().map(|byte| format!(r#""$(printf '\{byte:o}')""#)));
             }
         }
-        self.head.push('\n');
+        self.assignments.push('\n');
         self
     }
 
-    /// Goes on with `next`, in the same subshell.
+    /// Appends `next`, which runs in the same subshell.
     pub fn then(mut self, next: Self) -> Self {
-        self.earlier.push((self.head, self.last));
-        self.earlier.extend(next.earlier);
-        Self { earlier: self.earlier, is_supervised: self.is_supervised || next.is_supervised, ..next }
+        self.earlier_pieces.push((self.assignments, self.last_code));
+        self.earlier_pieces.extend(next.earlier_pieces);
+        Self { earlier_pieces: self.earlier_pieces, is_supervised: self.is_supervised || next.is_supervised, ..next }
     }
 
-    /// For a script that starts the user's own programs. It gets exactly the task's environment, and a process group
-    /// that is killed if the task is given up. What it leaves running cannot disturb later scripts.
+    /// Marks a script that starts the user's own programs. It gets exactly the task's environment, and a process group
+    /// that is killed if the task is cancelled. Processes that it leaves running cannot disturb later scripts.
     pub fn supervised(self) -> Self {
         Self { is_supervised: true, ..self }
     }
 
     pub(super) fn pieces(&self) -> impl Iterator<Item = (&str, &'static str)> {
-        self.earlier.iter().map(|(values, code)| (values.as_str(), *code)).chain([(self.head.as_str(), self.last)])
+        self.earlier_pieces
+            .iter()
+            .map(|(values, code)| (values.as_str(), *code))
+            .chain([(self.assignments.as_str(), self.last_code)])
     }
 }
 

@@ -1,5 +1,8 @@
-# Each request is one line that calls rb_run or rb_supervise with a marker, the size of the input that follows, and a
-# script. Both streams then carry the output, "MARKER CODE" when the script has exited, and "MARKER end".
+# The request loop that runs in each shell on a host.
+#
+# A request is one line that calls rb_run or rb_supervise with a marker, the size of the input that follows, and a
+# script. Both output streams then carry the script's output, "MARKER CODE" when the script has exited, and "MARKER
+# end".
 rb_nl='
 '
 rb_setsid=$(command -v setsid)
@@ -9,7 +12,7 @@ rb_mark() {
   echo "$1 $2" >&2
 }
 
-# Reads what is left of an input of that size. For a small one, `read` is quicker than starting a program.
+# Discards the rest of an input whose whole size is $1. For a small input, `read` is quicker than starting a program.
 rb_drain() {
   if [ "$1" -gt 65536 ]; then cat >/dev/null; else while read -r rb_left; do :; done; fi
 }
@@ -28,7 +31,8 @@ rb_run() {
   rb_mark "$1" "$?$rb_nl$1 end"
 }
 
-# The output passes through pipes of its own, so "end" comes only when nothing is left that could write to them.
+# The script's output passes through dedicated pipes, so "end" is printed only when no process is left that could write
+# to them.
 rb_supervise() {
   {
     {
@@ -38,7 +42,8 @@ rb_supervise() {
   rb_mark "$1" end
 }
 
-# Reports events on 8. The script travels in the environment, where other users cannot see it.
+# Starts the script, and reports events to rb_watch on descriptor 8. The script's code is passed in the environment,
+# where other users cannot see it.
 rb_start() {
   if [ "$1" = 0 ]; then
     echo fed
@@ -59,7 +64,8 @@ rb_launch() {
   echo "code $rb_code"
 }
 
-# Nothing is sent while a script runs, so a read from 3 returns only when the other side has gone.
+# Waits for the script, and kills it if runbook disconnects. runbook sends nothing while a script runs, so a read from
+# descriptor 3 returns only when the connection has closed.
 rb_watch() {
   rb_pid= rb_fed= rb_guard= rb_signalled=
   while read -r rb_event rb_value; do
@@ -67,7 +73,7 @@ rb_watch() {
       pid) rb_pid=$rb_value ;;
       fed) rb_fed=yes ;;
       code) break ;;
-      # Only the shell's remark, such as "Terminated", tells a signal from an exit code above 128.
+      # Only the shell's message, such as "Terminated", distinguishes a signal from an exit code above 128.
       *) rb_signalled=yes ;;
     esac
     if [ "$rb_pid" ] && [ "$rb_fed" ] && [ -z "$rb_guard" ]; then
@@ -88,11 +94,12 @@ rb_kill() {
   kill "-$1" "${rb_setsid:+-}$rb_pid"
 }
 
-# The greeting holds the environment, between whatever the login printed and the first reply.
+# Prints the environment between two marks, which separate it from the login's own output and from the first reply. Then
+# handles requests.
 rb_serve() {
   rb_mark "$1" end
   rb_run "$1" 0 'env -0 2>/dev/null || env | tr "\n" "\0"'
-  # Neither changes while the shell lives, and every look at a file needs both.
+  # The umask and the user do not change while the shell lives, and every run of probe.sh needs both.
   rb_umask=$(umask) rb_id=$(LC_ALL=C PATH="$PATH:/usr/bin:/bin" exec id 2>/dev/null </dev/null)
   while IFS= read -r rb_request; do eval "$rb_request"; done
 }

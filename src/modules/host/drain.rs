@@ -36,7 +36,7 @@ impl Drain {
 
     pub async fn is_over(&self, host: &Reader) -> Result<bool> {
         let script = Script::new("cat /proc/net/tcp && { cat /proc/net/tcp6 2>/dev/null || :; }");
-        let table = host.probe(&script).await?.success()?;
+        let table = host.probe(&script).await?.into_stdout()?;
         Ok(!String::from_utf8_lossy(&table).lines().any(|row| self.counts(row) == Some(true)))
     }
 
@@ -59,7 +59,7 @@ async fn addresses(names: &[String], host: &Reader) -> Result<Vec<IpAddr>> {
             found.push(address);
             continue;
         }
-        let listed = host.probe(&Script::new(r#"getent -- ahosts "$1""#).args([name])).await?.success();
+        let listed = host.probe(&Script::new(r#"getent -- ahosts "$1""#).args([name])).await?.into_stdout();
         let listed = listed.map_err(|_| Error::new(format!("the host cannot find the address of `{name}`")))?;
         found.extend(String::from_utf8_lossy(&listed).split_whitespace().flat_map(str::parse::<IpAddr>));
     }

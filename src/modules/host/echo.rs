@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::contract::{Context, RunContext};
 use crate::controller::config;
-use crate::shell::{Input, Output, Script, Shell};
+use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::ssh::OutputChunk;
 use crate::value::Result;
 
@@ -21,13 +21,13 @@ impl Echo {
     }
 
     /// Runs a script that prints one byte of its own and then starts the user's program.
-    pub async fn launch(&self, shell: &Shell, script: &Script, input: Input<'_>) -> Result<Output> {
-        shell.watch(script, input, self.listener(1).as_mut().map(|show| show as _)).await
+    pub async fn launch(&self, shell: &Shell, script: &Script, input: ScriptInput<'_>) -> Result<ScriptOutput> {
+        shell.run_streaming(script, input, self.listener(1).as_mut().map(|show| show as _)).await
     }
 
     /// As [`Shell::run_bare`].
-    pub async fn run_bare(&self, shell: &Shell, line: &str, on_terminal: bool) -> Result<Output> {
-        shell.run_bare(line, on_terminal, self.listener(0).as_mut().map(|show| show as _)).await
+    pub async fn run_bare(&self, shell: &Shell, line: &str, on_terminal: bool) -> Result<ScriptOutput> {
+        shell.run_in_login_shell(line, on_terminal, self.listener(0).as_mut().map(|show| show as _)).await
     }
 
     fn listener(&self, mut own_bytes: usize) -> Option<impl FnMut(OutputChunk) + Send> {

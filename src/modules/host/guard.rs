@@ -5,7 +5,7 @@ use std::path::Path;
 use super::target::Reader;
 use crate::contract::{Args, Context};
 use crate::shell::Script;
-use crate::shell::files::Look;
+use crate::shell::files::StatRequest;
 use crate::value::Result;
 
 /// Prints the name of the guard that stops the command, if one does.
@@ -50,8 +50,9 @@ impl Guard {
     }
 
     async fn present(folder: &str, creates: String, removes: String, host: &Reader) -> Result<Option<Self>> {
-        let script = Script::new(GUARDS).with("chdir", folder).with("creates", &creates).with("removes", &removes);
-        Ok(match host.probe(&script).await?.success().as_deref() {
+        let script =
+            Script::new(GUARDS).with_var("chdir", folder).with_var("creates", &creates).with_var("removes", &removes);
+        Ok(match host.probe(&script).await?.into_stdout().as_deref() {
             Ok(b"creates") => Some(Self::Exists(creates)),
             Ok(b"removes") => Some(Self::Missing(removes)),
             Ok(_) => None,
@@ -62,11 +63,11 @@ impl Guard {
     /// With the files as the earlier tasks of a check would have left them.
     async fn foreseen(folder: &str, creates: String, removes: String, host: &Reader) -> Result<Option<Self>> {
         let start = Path::new(if folder.is_empty() { "." } else { folder });
-        let looks =
-            [start.into(), start.join(&creates), start.join(&removes)].map(|it| Look::exactly(&it).if_allowed());
-        let entries = host.files().survey(&looks, None, None).await?.entries;
-        let exists = |at: usize| entries[at].start().node.is_some();
-        Ok(if !folder.is_empty() && !entries[0].end().is_folder() {
+        let looks = [start.into(), start.join(&creates), start.join(&removes)]
+            .map(|it| StatRequest::literal(&it).ignore_denied());
+        let entries = host.files().stat(&looks, None, None).await?.entries;
+        let exists = |at: usize| entries[at].unresolved().node.is_some();
+        Ok(if !folder.is_empty() && !entries[0].resolved().is_directory() {
             Some(Self::NoFolder(format!("there is no folder `{folder}`")))
         } else if !creates.is_empty() && exists(1) {
             Some(Self::Exists(creates))

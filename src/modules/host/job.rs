@@ -14,7 +14,7 @@ use crate::contract::AsyncKeywords;
 use crate::contract::Context;
 use crate::controller::config;
 use crate::map;
-use crate::shell::{Input, Output, Script, Shell};
+use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The names are unusual because an assignment would change a variable of the program's environment.
@@ -90,13 +90,13 @@ impl Job {
     pub async fn run(&self, program: Option<&Program>, known: &Map, shell: &Shell) -> Result<Map> {
         let record = Record { known: known.clone(), keeps_ends: program.is_some_and(|it| it.keeps_ends) };
         let script = Script::new(START)
-            .with("job_file", &self.file)
-            .with("job_known", serde_json::to_string(&record).map_err(|cause| Error::new(cause.to_string()))?)
-            .with("job_limit", self.limit.as_secs().to_string())
-            .with("job_launch", if program.is_some() { LAUNCH } else { "printf +" })
+            .with_var("job_file", &self.file)
+            .with_var("job_known", serde_json::to_string(&record).map_err(|cause| Error::new(cause.to_string()))?)
+            .with_var("job_limit", self.limit.as_secs().to_string())
+            .with_var("job_launch", if program.is_some() { LAUNCH } else { "printf +" })
             .args(program.into_iter().flat_map(Program::launch_arguments));
-        let input = Input::Bytes(program.map_or(&[], |program| program.input.as_bytes()));
-        let started = shell.feed(&script.supervised(), input).await?.success();
+        let input = ScriptInput::Bytes(program.map_or(&[], |program| program.input.as_bytes()));
+        let started = shell.run_with_input(&script.supervised(), input).await?.into_stdout();
         started.map_err(|error| error.context("cannot start the job"))?;
         if self.is_left_alone() {
             let mut result = self.fields(false);
@@ -132,7 +132,7 @@ pub fn fields(id: &str, file: &str, finished: bool) -> Map {
 }
 
 pub async fn erase(file: &str, shell: &Shell) -> Result<()> {
-    shell.run(&Script::new(ERASE).with("file", file)).await?.success().map(drop)
+    shell.run(&Script::new(ERASE).with_var("file", file)).await?.into_stdout().map(drop)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -148,13 +148,13 @@ pub enum Status {
 }
 
 pub fn status_script(file: &str) -> Script {
-    Script::new(STATUS).with("file", file)
+    Script::new(STATUS).with_var("file", file)
 }
 
 /// Reads what [`status_script`] printed.
-pub fn status(output: Output) -> Result<Status> {
+pub fn status(output: ScriptOutput) -> Result<Status> {
     let stderr = output.stderr.clone();
-    let printed = output.success()?;
+    let printed = output.into_stdout()?;
     let mut parts = printed.splitn(3, |byte| *byte == b'\n');
     let Some(record) = parts.next().filter(|record| !record.is_empty()) else { return Ok(Status::Missing) };
     let foreign = || Error::new("the job's files are not as runbook writes them");
@@ -169,7 +169,7 @@ pub fn status(output: Output) -> Result<Status> {
             result
         }
         [code, start, end] => {
-            let output = Output { code: code.parse().map_err(|_| foreign())?, stdout: stdout.into(), stderr };
+            let output = ScriptOutput { code: code.parse().map_err(|_| foreign())?, stdout: stdout.into(), stderr };
             program::result(
                 &output,
                 keeps_ends,

@@ -59,7 +59,7 @@ pub async fn until_answered(
     loop {
         let attempt = async {
             context.run.reset(&context.host).await;
-            accept(&host.probe(script).await?.success()?)
+            accept(&host.probe(script).await?.into_stdout()?)
         };
         let limit = limit.min(patience.left().max(connect_timeout));
         let answer = tokio::time::timeout(limit, attempt).await;

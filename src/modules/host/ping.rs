@@ -19,7 +19,7 @@ impl Query for Ping {
     type Target = Host;
 
     async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
-        host.probe(&Script::new(":")).await?.success()?;
+        host.probe(&Script::new(":")).await?.into_stdout()?;
         match args.required_text("data") {
             "crash" => Err(Error::new("boom")),
             data => Ok(map! { "ping" => data }.into()),

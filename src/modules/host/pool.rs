@@ -8,15 +8,15 @@ use tokio::sync::OnceCell;
 
 use super::system::Memory;
 use crate::contract::{Become, Connection, Context, Pool, Transport};
-use crate::shell::files::{Files, Look, Pending};
-use crate::shell::{Escalation, Link, Login, Method, Shell};
+use crate::shell::files::{HostFiles, SimulatedFiles, StatRequest};
+use crate::shell::{BecomeMethod, Escalation, HostConnection, Shell, ShellOptions};
 use crate::ssh;
 use crate::value::{Error, Result};
 
 /// What the run keeps about one machine. All hosts with a local connection are the same one.
 pub struct Machine {
-    link: Arc<Link>,
-    pub pending: Pending,
+    link: Arc<HostConnection>,
+    pub pending: SimulatedFiles,
     pub system: Memory,
     /// Looked for when a module first needs it.
     pub python: OnceCell<String>,
@@ -44,8 +44,8 @@ pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
         let ssh = address.as_ref().map(|(_, settings)| settings.clone());
         ssh.iter().for_each(|settings| context.count_connection(settings));
         Arc::new(Machine {
-            link: Arc::new(Link::new(ssh, context.controller().clone())),
-            pending: Pending::default(),
+            link: Arc::new(HostConnection::new(ssh, context.controller().clone())),
+            pending: SimulatedFiles::default(),
             system: Memory::default(),
             python: OnceCell::new(),
         })
@@ -68,9 +68,9 @@ pub async fn remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>
     }
     let (machine, shell) = reach(context)?;
     if context.check_mode {
-        let files = Files { host: &context.host, shell: &shell, pending: Some(&machine.pending), preview: None };
-        let survey = files.survey(&[Look::at(path).reading(LARGEST_FORESEEN)], None, None).await?;
-        if let Some(bytes) = &survey.entries[0].end().file()?.bytes {
+        let files = HostFiles { host: &context.host, shell: &shell, simulated: Some(&machine.pending), prefetch: None };
+        let survey = files.stat(&[StatRequest::new(path).with_content(LARGEST_FORESEEN)], None, None).await?;
+        if let Some(bytes) = &survey.entries[0].resolved().file()?.bytes {
             return Ok(Some(bytes.to_vec()));
         }
     }
@@ -81,10 +81,10 @@ pub(super) fn is_here(context: &Context) -> Result<bool> {
     Ok(matches!(Transport::of(context)?, Transport::Local | Transport::NetworkCli))
 }
 
-fn login(connection: &Connection, context: &Context) -> Result<Login> {
+fn login(connection: &Connection, context: &Context) -> Result<ShellOptions> {
     let playbook_folder = context.scope.variable("playbook_dir")?.filter(|_| connection.transport != Transport::Ssh);
-    Ok(Login {
-        folder: context.controller().absolute(playbook_folder.map(|it| it.to_string()).unwrap_or_default()),
+    Ok(ShellOptions {
+        directory: context.controller().absolute(playbook_folder.map(|it| it.to_string()).unwrap_or_default()),
         escalation: connection.escalation.as_ref().map(escalation).transpose()?,
         timeout: connection.connect_timeout,
     })
@@ -92,8 +92,8 @@ fn login(connection: &Connection, context: &Context) -> Result<Login> {
 
 fn escalation(given: &Become) -> Result<Escalation> {
     let method = match given.method.as_str() {
-        "sudo" => Method::Sudo,
-        "su" => Method::Su,
+        "sudo" => BecomeMethod::Sudo,
+        "su" => BecomeMethod::Su,
         other => {
             return Err(Error::new(format!("runbook does not support the `become_method` `{other}` on a host"))
                 .hint("use `sudo` or `su`"));

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::echo::Echo;
 use crate::contract::Applied;
 use crate::map;
-use crate::shell::{Input, Output, Script, Shell};
+use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::value::{Error, Map, Result, Value};
 
 /// Takes a folder and the program's words. It prints `+` before it starts the program, or else exits: with 1 for the
@@ -40,7 +40,7 @@ impl Program {
     pub async fn run(&self, shell: &Shell, echo: &Echo) -> Result<Map> {
         let start = ZonedDateTime::now().datetime();
         let script = Script::new(LAUNCH).args(self.launch_arguments()).supervised();
-        let output = echo.launch(shell, &script, Input::Bytes(self.input.as_bytes())).await?;
+        let output = echo.launch(shell, &script, ScriptInput::Bytes(self.input.as_bytes())).await?;
         Ok(result(&output, self.keeps_ends, [start, ZonedDateTime::now().datetime()]))
     }
 
@@ -50,7 +50,7 @@ impl Program {
 }
 
 /// The result fields for what [`LAUNCH`] printed.
-pub fn result(output: &Output, keeps_ends: bool, [start, end]: [DateTime; 2]) -> Map {
+pub fn result(output: &ScriptOutput, keeps_ends: bool, [start, end]: [DateTime; 2]) -> Map {
     let text = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         if keeps_ends { &text } else { text.trim_end_matches(['\r', '\n']) }.to_owned()

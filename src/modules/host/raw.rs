@@ -10,8 +10,8 @@ use crate::contract::{
     Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, SettleInput, Spec, Transport,
 };
 use crate::map;
-use crate::shell::files::Content;
-use crate::shell::{Input, Output, Script, Shell};
+use crate::shell::files::FileContent;
+use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::text::words::split_command;
 use crate::value::{Error, Map, Result};
 
@@ -78,7 +78,7 @@ pub struct Line {
     text: String,
     folder: String,
     /// A file's name and content.
-    script: Option<(String, Content)>,
+    script: Option<(String, FileContent)>,
     /// Ansible runs these two modules on a terminal, and playbooks count on what that does to the output.
     as_on_terminal: bool,
 }
@@ -98,20 +98,20 @@ impl Line {
         Ok(result)
     }
 
-    async fn run_in(&self, program: &str, shell: &Shell, echo: &Echo) -> Result<Output> {
+    async fn run_in(&self, program: &str, shell: &Shell, echo: &Echo) -> Result<ScriptOutput> {
         let merging = ["/bin/sh", "-c", r#"exec "$@" 2>&1"#, "sh"].into_iter().filter(|_| self.as_on_terminal);
         let words = [self.folder.as_str()].into_iter().chain(merging).chain([program, "-c", &self.text]);
         let (script, input) = match &self.script {
             None => (Script::new(LAUNCH), &[][..]),
             Some((name, content)) => {
-                let store = Script::new(STORE).with("script_name", name).with("script_launch", LAUNCH);
-                (store.with("script_size", content.size.to_string()), content.bytes().unwrap_or_default())
+                let store = Script::new(STORE).with_var("script_name", name).with_var("script_launch", LAUNCH);
+                (store.with_var("script_size", content.size.to_string()), content.bytes().unwrap_or_default())
             }
         };
-        let output = echo.launch(shell, &script.args(words).supervised(), Input::Bytes(input)).await?;
+        let output = echo.launch(shell, &script.args(words).supervised(), ScriptInput::Bytes(input)).await?;
         let stdout = String::from_utf8_lossy(output.stdout.strip_prefix(b"+").unwrap_or(&output.stdout));
         let stdout = if self.as_on_terminal { stdout.replace('\n', "\r\n") } else { stdout.into_owned() };
-        Ok(Output { stdout: stdout.into(), ..output })
+        Ok(ScriptOutput { stdout: stdout.into(), ..output })
     }
 }
 
@@ -172,7 +172,7 @@ fn first_word(line: &str) -> Result<(String, &str)> {
     found.ok_or_else(|| Error::new("a quote in the script's name is never closed"))
 }
 
-fn read(name: &str, args: &Args, context: &Context) -> Result<(String, Content)> {
+fn read(name: &str, args: &Args, context: &Context) -> Result<(String, FileContent)> {
     let path = context.scope.find_file("files", name)?;
     let bytes = if args.flag("decrypt") {
         context.controller().read(&path)?.0

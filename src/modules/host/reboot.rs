@@ -42,7 +42,7 @@ impl Restart {
             Ok(Err(error)) if error.kind != ErrorKind::Unreachable => Err(error),
             // A host that goes down ends its programs with a signal.
             Ok(Ok(output)) if output.code > 0 => {
-                let failed = output.success().map_err(|error| error.context("Reboot command failed"));
+                let failed = output.into_stdout().map_err(|error| error.context("Reboot command failed"));
                 failed.map(drop).map_err(|error| error.field("rebooted", false))
             }
             _ => Ok(()),
@@ -90,7 +90,7 @@ impl Module for Reboot {
             return Err(refusal.field("rebooted", false).field("elapsed", 0));
         }
         let line = command_line(args, host).await?;
-        let boot = host.probe(&users_line(args.required_text("boot_time_command"))).await?.success();
+        let boot = host.probe(&users_line(args.required_text("boot_time_command"))).await?.into_stdout();
         let boot = boot.map_err(|error| error.context("cannot tell when the host started"))?;
         Ok(Observed { subject: host.subject("reboot"), boot, line, start: Instant::now() })
     }
@@ -142,8 +142,8 @@ async fn command_line(args: &Args, host: &Reader) -> Result<String> {
     }
     let (program, arguments) = given.map_or(("shutdown", ""), |line| line.split_once(' ').unwrap_or((line, "")));
     let folders = args.texts("search_paths");
-    let find = Script::new(FIND).with("program", program).with("fallback", given.map_or("reboot", |_| ""));
-    let found = host.probe(&find.args(&folders)).await?.success().map_err(|_| {
+    let find = Script::new(FIND).with_var("program", program).with_var("fallback", given.map_or("reboot", |_| ""));
+    let found = host.probe(&find.args(&folders)).await?.into_stdout().map_err(|_| {
         Error::new(format!("cannot find `{program}` in {}", folders.join(", "))).at(args.place("search_paths"))
     })?;
     let path = String::from_utf8_lossy(&found);

@@ -8,7 +8,7 @@ use crate::contract::{Context, Transport};
 use crate::controller::config;
 use crate::map;
 use crate::python::controller_interpreter;
-use crate::shell::{Input, Script, Shell};
+use crate::shell::{Script, ScriptInput, Shell};
 use crate::value::{Map, Result, Value};
 
 const FIND_PYTHON: &str = r#"for name in python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 python3 python; do
@@ -53,8 +53,8 @@ impl Relay {
             Value::Bytes(bytes) => bytes,
             other => other.as_str().unwrap_or_default().as_bytes(),
         };
-        let script = Script::new(r#"exec /bin/sh -c "$code""#).with("code", command).supervised();
-        let output = self.shell.feed(&script, Input::Bytes(input)).await?;
+        let script = Script::new(r#"exec /bin/sh -c "$code""#).with_var("code", command).supervised();
+        let output = self.shell.run_with_input(&script, ScriptInput::Bytes(input)).await?;
         Ok(Value::from_iter([
             output.code.into(),
             Value::Bytes(output.stdout.into()),
@@ -63,12 +63,12 @@ impl Relay {
     }
 
     pub async fn put(&self, source: &Path, path: &str) -> Result<()> {
-        let script = Script::new(r#"cat > "$path""#).with("path", path);
-        self.shell.feed(&script, Input::File(source)).await?.success().map(drop)
+        let script = Script::new(r#"cat > "$path""#).with_var("path", path);
+        self.shell.run_with_input(&script, ScriptInput::File(source)).await?.into_stdout().map(drop)
     }
 
     pub async fn fetch(&self, path: &str) -> Result<Value> {
-        let output = self.shell.run(&Script::new(r#"cat < "$path""#).with("path", path)).await?;
-        Ok(Value::Bytes(output.success()?.into()))
+        let output = self.shell.run(&Script::new(r#"cat < "$path""#).with_var("path", path)).await?;
+        Ok(Value::Bytes(output.into_stdout()?.into()))
     }
 }

@@ -18,8 +18,8 @@ use super::undo::{self, Trace, UNDO};
 use super::web::Call;
 use crate::contract::{Applied, Args, Change, Context, Subject, Target, TargetRef, UndoRecord};
 use crate::controller::Controller;
-use crate::shell::files::{Action, Edit, Files, Preview};
-use crate::shell::{Output, Script, Shell, Socket};
+use crate::shell::files::{FileAction, FileEdit, HostFiles, StatPrefetch};
+use crate::shell::{HostSocket, Script, ScriptOutput, Shell};
 use crate::value::{Map, Result, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ pub enum Operation {
     Forget {
         job_file: String,
     },
-    File(Edit),
+    File(FileEdit),
     Manage(Manage),
 }
 
@@ -58,12 +58,12 @@ pub struct Reader {
     machine: Arc<Machine>,
     shell: Shell,
     check_mode: bool,
-    preview: Option<Arc<Preview>>,
+    preview: Option<Arc<StatPrefetch>>,
 }
 
 impl Reader {
     /// Runs a script that changes nothing, in one round trip.
-    pub async fn probe(&self, script: &Script) -> Result<Output> {
+    pub async fn probe(&self, script: &Script) -> Result<ScriptOutput> {
         self.shell.run(script).await
     }
 
@@ -73,9 +73,9 @@ impl Reader {
     }
 
     /// Its files, in check mode as the changes so far would have left them.
-    pub fn files(&self) -> Files<'_> {
-        let pending = self.check_mode.then_some(&self.machine.pending);
-        Files { host: &self.host, shell: &self.shell, pending, preview: self.preview.as_deref() }
+    pub fn files(&self) -> HostFiles<'_> {
+        let simulated = self.check_mode.then_some(&self.machine.pending);
+        HostFiles { host: &self.host, shell: &self.shell, simulated, prefetch: self.preview.as_deref() }
     }
 
     /// As [`Shell::environment`].
@@ -101,7 +101,7 @@ impl Reader {
     }
 
     /// As [`Shell::connect`].
-    pub async fn connect(&self, host: &str, port: u16) -> Result<Socket> {
+    pub async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
         self.shell.connect(host, port).await
     }
 
@@ -124,9 +124,9 @@ impl Target for Host {
         let (host, check_mode) = (context.host.to_string(), context.check_mode);
         let mut preview = None;
         if let Some(reads) = &context.loop_item.read_ahead {
-            let shared = preview.insert(reads.cache(|_| Preview::default()));
+            let shared = preview.insert(reads.cache(|_| StatPrefetch::default()));
             if !reads.is_collecting() {
-                shared.complete().await;
+                shared.finish_collecting().await;
             }
         }
         Ok(Self {
@@ -170,8 +170,10 @@ impl Target for Host {
 
     fn fingerprint_data(change: &Change<Operation>) -> Json {
         match (&change.operation, &change.undo) {
-            (Operation::File(edit), Some(Operation::File(undo))) => json!([edit.sums(), undo.sums()]),
-            (Operation::File(edit), _) => json!(edit.sums()),
+            (Operation::File(edit), Some(Operation::File(undo))) => {
+                json!([edit.written_checksums(), undo.written_checksums()])
+            }
+            (Operation::File(edit), _) => json!(edit.written_checksums()),
             (Operation::Run(program) | Operation::Start { program: Some(program), .. }, _) => json!(program),
             (Operation::Manage(manage), _) => json!(manage.commands),
             (Operation::Line(line), _) => json!(line),
@@ -184,7 +186,7 @@ impl Target for Host {
         self.reader.system().assume(&change.operation);
         match &change.operation {
             Operation::File(edit) => {
-                let stored = self.reader.files().assume(edit).await?.into();
+                let stored = self.reader.files().simulate(edit).await?.into();
                 self.controller.iter().for_each(|controller| note_unwritten(edit, controller));
                 Ok(Applied { stored, is_fully_simulated: true, ..Applied::default() })
             }
@@ -193,14 +195,16 @@ impl Target for Host {
     }
 }
 
-fn note_unwritten(edit: &Edit, Controller { pending_files, .. }: &Controller) {
+fn note_unwritten(edit: &FileEdit, Controller { pending_files, .. }: &Controller) {
     for step in &edit.steps {
         match &step.action {
-            Action::Write { content, .. } => pending_files.add(&step.path, content.bytes()),
-            Action::HardLink(_) => pending_files.add(&step.path, None),
-            Action::Unpack { members, .. } => members.iter().for_each(|it| pending_files.add(&it.location, None)),
-            Action::Remove | Action::RemoveFolder | Action::RemoveTree => pending_files.remove_tree(&step.path),
-            Action::Link { .. } | Action::MakeFolder(_) | Action::Set(_) => {}
+            FileAction::Write { content, .. } => pending_files.add(&step.path, content.bytes()),
+            FileAction::HardLink(_) => pending_files.add(&step.path, None),
+            FileAction::Unpack { members, .. } => members.iter().for_each(|it| pending_files.add(&it.real_path, None)),
+            FileAction::Remove | FileAction::RemoveDirectory | FileAction::RemoveTree => {
+                pending_files.remove_tree(&step.path)
+            }
+            FileAction::Link { .. } | FileAction::MakeDirectory(_) | FileAction::SetAttributes(_) => {}
         }
     }
 }

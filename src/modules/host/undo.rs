@@ -10,7 +10,7 @@ use super::system::Manage;
 use super::target::{Host, Operation, Reader};
 use crate::contract::{Change, Target};
 use crate::contract::{Reversible, UndoKind, UndoPlan};
-use crate::shell::files::{Edit, Left, Standing};
+use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
 use crate::shell::{Script, Shell};
 use crate::value::Result;
 
@@ -20,8 +20,8 @@ pub const UNDO: UndoKind = UndoKind::of::<Host>("host").local_meaning_controller
 #[serde(tag = "of")]
 pub enum Trace {
     Files {
-        made: Vec<Left>,
-        undo: Edit,
+        made: Vec<ExpectedPath>,
+        undo: FileEdit,
     },
     /// With digests of what the probe printed.
     Programs {
@@ -40,7 +40,9 @@ pub enum Trace {
 impl Trace {
     pub async fn of(change: &Change<Operation>, shell: &Shell) -> Result<Option<Self>> {
         Ok(match (&change.operation, change.undo.clone()) {
-            (Operation::File(edit), Some(Operation::File(undo))) => Some(Self::Files { made: edit.leaves(), undo }),
+            (Operation::File(edit), Some(Operation::File(undo))) => {
+                Some(Self::Files { made: edit.expected_paths(), undo })
+            }
             (_, Some(Operation::Manage(undo))) => {
                 Some(Self::Programs { before: state(&undo, shell).await?, after: None, undo })
             }
@@ -118,11 +120,11 @@ impl Reversible for Host {
     async fn plan_undo(&self, trace: Trace, is_sure: bool) -> Result<UndoPlan<Operation>> {
         let shell = self.reader().shell();
         match trace {
-            Trace::Files { made, undo } => Ok(match self.reader().files().standing(&made, &undo, is_sure).await? {
-                Standing::Gone => UndoPlan::NotNeeded,
-                Standing::Stands(edit) => UndoPlan::Clean(vec![Operation::File(edit)]),
-                Standing::Changed => UndoPlan::changed_since(vec![Operation::File(undo.forced())]),
-                Standing::Occupied(stranger) => UndoPlan::Conflict {
+            Trace::Files { made, undo } => Ok(match self.reader().files().edit_status(&made, &undo, is_sure).await? {
+                FileEditStatus::NotInEffect => UndoPlan::NotNeeded,
+                FileEditStatus::InEffect(edit) => UndoPlan::Clean(vec![Operation::File(edit)]),
+                FileEditStatus::ChangedSince => UndoPlan::changed_since(vec![Operation::File(undo.forced())]),
+                FileEditStatus::Occupied(stranger) => UndoPlan::Conflict {
                     reason: format!("it holds `{stranger}`"),
                     forced: Some(vec![Operation::File(undo.forced())]),
                 },

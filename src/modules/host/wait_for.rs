@@ -12,7 +12,7 @@ use super::target::{Host, Reader};
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
 use crate::shell::Script;
-use crate::shell::files::Look;
+use crate::shell::files::StatRequest;
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
@@ -129,8 +129,8 @@ impl Goal {
             }
         };
         let describe = async |path: &str| {
-            let survey = host.files().survey(&[Look::exactly(path.as_ref()).if_allowed()], None, None).await?;
-            Ok::<_, Error>(survey.entries[0].end().node.as_ref().map(|node| node.fields()))
+            let survey = host.files().stat(&[StatRequest::literal(path.as_ref()).ignore_denied()], None, None).await?;
+            Ok::<_, Error>(survey.entries[0].resolved().node.as_ref().map(|node| node.result_fields()))
         };
         Ok(match self {
             Self::Closed(port) => connect(*port).await?.is_none().then(Map::new),

@@ -1,4 +1,4 @@
-# Unpacks an archive in a private folder, `work`. What is printed is records, as in probe.sh.
+# Unpacks an archive in the private directory `$work`. The output consists of records, as described in probe.sh.
 unset CDPATH QUOTING_STYLE TAR_OPTIONS UNZIP UNZIPOPT ZIPINFO
 work=
 trap '[ -z "$work" ] || clear_work' EXIT
@@ -8,7 +8,8 @@ clear_work() {
   cd / && { rm -rf "$work" 2>/dev/null || { chmod -R u+rwx "$work" && rm -rf "$work"; }; }
 }
 
-# Makes `work` in the first of the folders that allows it, and gets the archive: from `url`, `file` or the input.
+# Creates `$work` in the first of the given directories that allows it, and gets the archive from `$url`, from `$file`
+# or from standard input.
 stage() {
   for folder; do
     [ "$folder" ] && work=$(mktemp -d "$folder/.runbook-XXXXXXXX" 2>/dev/null) && break
@@ -28,16 +29,16 @@ stage() {
   esac
 }
 
-# In the C locale, `unzip` escapes the names that are not ASCII. Its code 1 is a warning.
+# In the C locale, `unzip` escapes names that are not ASCII. Its exit code 1 is only a warning.
 run_unzip() {
   command -v unzip >/dev/null || lacking unzip
   LC_ALL=C.UTF-8 unzip "$@" </dev/null || { [ $? = 1 ] && unzip -v >/dev/null 2>&1; }
 }
 
-# The arguments are those for `tar`.
+# Unpacks a tar archive. The arguments are passed to `tar`.
 untar() { [ "$handler" = ZipArchive ] || tar -x $compression -f "$file" -C tree "$@" >&2 </dev/null || exit; }
 
-# The arguments are those for `unzip`, with `"$file"` among them.
+# Unpacks a zip archive. The arguments are passed to `unzip`, and must include `"$file"`.
 unzip_all() { [ "$handler" != ZipArchive ] || (cd tree && run_unzip -qo "$@" >&2) || exit; }
 
 list_tar() {
@@ -51,11 +52,12 @@ list_zip() {
   printf 'names\0%s\0' "$(run_unzip -Z1 "$file" "$@" 2>/dev/null || { cd tree && find . -mindepth 1 | cut -c3-; })"
 }
 
-# These two take the paths of a tree, and `find` hands them to new shells.
+# Scripts that print the checksums of files and the targets of links. `find` runs them in new shells, with paths as
+# arguments.
 sums='printf "files\0"; printf "%s//" "$@"; printf "\0sums\0"; sha1sum "$@" 2>/dev/null; printf "\0"'
 links='for path; do printf "link\0%s//" "$path"; readlink "$path"; printf "\0"; done'
 
-# Describes the tree, and then what `dest` has at the same paths.
+# Describes the unpacked tree, and then what `$dest` has at the same paths.
 compare() {
   printf 'handler\0%s\0sha1\0%s\0start\0%s\0' "$handler" "$(sha1sum <"$file")" "$(stat -c "$format" start)"
   printf 'root\0%s\0listing\0' "$(stat -c "$format" tree)"
@@ -64,7 +66,7 @@ compare() {
   chmod -R u+rX . && find . -type f -exec sh -c "$sums" sh {} + && find . -type l -exec sh -c "$links" sh {} + || exit
   printf 'dest\0\0'
   [ -d "$dest" ] || return 0
-  # The outer `find` must not see the inner ones' braces.
+  # The outer `find` would replace the `{}` of the inner ones, so the braces are passed in a variable.
   export dest format sums links braces='{}'
   find . -mindepth 1 -exec sh -c 'cd "$dest" || exit
     printf "listing\0"; stat -c "$format/%n//" "$@" 2>/dev/null; printf "\0"
@@ -79,7 +81,7 @@ is_as_planned() {
   [ "$(sha1sum <"$file")" = "$sha1  -" ] || { echo 'the archive changed or was cut short on its way' >&2; exit 1; }
 }
 
-# Renames these members into `dest`, each in one step.
+# Moves the given members into `$dest`, each with one rename.
 move_in() {
   find tree -type d ! -perm -700 -exec chmod u+rwx {} \; || exit
   for member; do

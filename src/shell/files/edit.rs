@@ -1,4 +1,4 @@
-//! Changes to files, as plain data.
+//! Changes to a host's files, described as plain data that plans and journals can store.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,123 +6,137 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use super::{Account, Archive, HostPath, Kind, Moment, Node, Unpacked};
-use crate::shell::Input;
+use super::{Archive, FileKind, FileNode, FileTime, HostPath, UnpackedMember, UserOrGroup};
+use crate::shell::ScriptInput;
 
+/// A sequence of changes to a host's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Edit {
-    pub steps: Vec<Step>,
-    /// The path that the task's result describes, which is looked at in the same round trip as the last step.
+pub struct FileEdit {
+    pub steps: Vec<FileStep>,
+    /// The path that the task's result describes. Its attributes are read in the same round trip as the last step.
     pub describe: Option<HostPath>,
 }
 
+/// One change to one path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    /// From the root, through no link.
+pub struct FileStep {
+    /// An absolute path that passes through no symbolic link.
     pub path: HostPath,
-    pub action: Action,
+    pub action: FileAction,
 }
 
-impl Step {
-    pub fn new(path: &Path, action: Action) -> Self {
+impl FileStep {
+    pub fn new(path: &Path, action: FileAction) -> Self {
         Self { path: path.into(), action }
     }
 }
 
-/// What makes a file or a link puts it in place of what was there in one step.
+/// What a step does to its path. An action that creates a file or a link replaces the old one atomically.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Action {
+pub enum FileAction {
     Write {
-        content: Content,
-        attributes: Attributes,
-        /// The old file's owner and group, which the new one gets if this user may give them.
-        kept: Option<(Account, Account)>,
-        care: Care,
+        content: FileContent,
+        attributes: FileAttributes,
+        /// The old file's owner and group. The new file gets them if the current user is allowed to set them.
+        #[serde(rename = "kept")]
+        previous_ownership: Option<(UserOrGroup, UserOrGroup)>,
+        #[serde(rename = "care")]
+        write_options: WriteOptions,
     },
     Link {
         target: HostPath,
-        attributes: Attributes,
+        attributes: FileAttributes,
     },
     HardLink(HostPath),
-    /// Puts these members in the folder, if the archive still has that SHA-1.
+    /// Moves these members into the directory, provided that the archive still has this SHA-1.
     Unpack {
         archive: Archive,
         sha1: String,
-        members: Vec<Unpacked>,
+        members: Vec<UnpackedMember>,
     },
-    MakeFolder(Attributes),
-    Set(Attributes),
-    /// Anything but a folder.
+    #[serde(rename = "MakeFolder")]
+    MakeDirectory(FileAttributes),
+    #[serde(rename = "Set")]
+    SetAttributes(FileAttributes),
+    /// Removes anything but a directory.
     Remove,
-    /// Only an empty one.
-    RemoveFolder,
+    /// Removes an empty directory.
+    #[serde(rename = "RemoveFolder")]
+    RemoveDirectory,
     RemoveTree,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Care {
-    /// The words of a command that must accept the new file, with `%s` for its path.
+pub struct WriteOptions {
+    /// A command, split into words, that must accept the new file. `%s` stands for the file's path.
     pub validate: Vec<String>,
     pub backup: bool,
-    /// For a file that cannot be replaced, such as a mount point or one in a closed folder.
+    /// Allows overwriting a file that cannot be replaced by a rename, such as a mount point or a file in a directory
+    /// that is not writable.
     pub may_write_in_place: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Content {
-    pub data: Data,
+pub struct FileContent {
+    pub data: ContentSource,
     pub size: u64,
-    /// What arrives is checked against it.
+    /// The data that arrives on the host is checked against this checksum.
     pub sha1: String,
 }
 
+/// Where the bytes of a file come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Data {
+pub enum ContentSource {
     Bytes(#[serde(with = "super::stored")] Arc<[u8]>),
-    /// A file of the controller, which is streamed.
-    Project(HostPath),
-    /// Another file of the host.
+    /// A file on the controller, which is streamed to the host.
+    #[serde(rename = "Project")]
+    Controller(HostPath),
+    /// Another file on the same host.
     Host(HostPath),
 }
 
-impl Data {
-    /// What has to be sent to the host.
-    pub(super) fn input(&self) -> Input<'_> {
+impl ContentSource {
+    /// The input that has to be sent to the host.
+    pub(super) fn input(&self) -> ScriptInput<'_> {
         match self {
-            Self::Bytes(bytes) => Input::Bytes(bytes),
-            Self::Project(path) => Input::File(path),
-            Self::Host(_) => Input::Bytes(&[]),
+            Self::Bytes(bytes) => ScriptInput::Bytes(bytes),
+            Self::Controller(path) => ScriptInput::File(path),
+            Self::Host(_) => ScriptInput::Bytes(&[]),
         }
     }
 }
 
-impl Content {
+impl FileContent {
     pub fn bytes(&self) -> Option<&[u8]> {
-        if let Data::Bytes(bytes) = &self.data { Some(bytes) } else { None }
+        if let ContentSource::Bytes(bytes) = &self.data { Some(bytes) } else { None }
     }
 }
 
-impl From<Vec<u8>> for Content {
+impl From<Vec<u8>> for FileContent {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { size: bytes.len() as u64, sha1: hex::encode(Sha1::digest(&bytes)), data: Data::Bytes(bytes.into()) }
+        Self {
+            size: bytes.len() as u64,
+            sha1: hex::encode(Sha1::digest(&bytes)),
+            data: ContentSource::Bytes(bytes.into()),
+        }
     }
 }
 
-/// The attributes to set. The others stay.
+/// The attributes to set on a path. An attribute that is `None` is left unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Attributes {
+pub struct FileAttributes {
     pub mode: Option<u32>,
-    pub owner: Option<Account>,
-    pub group: Option<Account>,
-    pub accessed: Option<Time>,
-    pub modified: Option<Time>,
+    pub owner: Option<UserOrGroup>,
+    pub group: Option<UserOrGroup>,
+    pub accessed: Option<DesiredTime>,
+    pub modified: Option<DesiredTime>,
 }
 
-impl Attributes {
-    /// Those that make something like the node again.
-    pub fn of(node: &Node) -> Self {
+impl FileAttributes {
+    /// The attributes that recreate `node`, apart from its access time.
+    pub fn from_node(node: &FileNode) -> Self {
         Self {
-            mode: (!matches!(node.kind, Kind::Link(_))).then_some(node.mode),
+            mode: (!matches!(node.kind, FileKind::Link(_))).then_some(node.mode),
             owner: Some(node.owner.clone()),
             group: Some(node.group.clone()),
             accessed: None,
@@ -134,8 +148,9 @@ impl Attributes {
         *self == Self::default()
     }
 
-    /// Those that bring the node back after these were set on it.
-    pub fn taken_back(&self, node: &Node) -> Self {
+    /// The attributes that restore `node` after `self` has been set on it.
+    pub fn inverse(&self, node: &FileNode) -> Self {
+        // Changing the owner or the group clears the setuid and setgid bits.
         let loses_set_id = node.mode & 0o6000 != 0 && (self.owner.is_some() || self.group.is_some());
         Self {
             mode: (self.mode.is_some() || loses_set_id).then_some(node.mode),
@@ -146,26 +161,27 @@ impl Attributes {
         }
     }
 
-    pub(super) fn set_on(&self, node: &mut Node) {
+    pub(super) fn apply_to(&self, node: &mut FileNode) {
         node.mode = self.mode.unwrap_or(node.mode);
         node.owner = self.owner.as_ref().unwrap_or(&node.owner).clone();
         node.group = self.group.as_ref().unwrap_or(&node.group).clone();
-        for (time, moment) in [(&self.accessed, &mut node.accessed), (&self.modified, &mut node.modified)] {
+        for (time, file_time) in [(&self.accessed, &mut node.accessed), (&self.modified, &mut node.modified)] {
             match time {
-                Some(Time::Local(local) | Time::Exact { local, .. }) => {
-                    *moment = Moment { local: local.clone(), ..Moment::default() };
+                Some(DesiredTime::Local(local) | DesiredTime::Exact { local, .. }) => {
+                    *file_time = FileTime { local: local.clone(), ..FileTime::default() };
                 }
-                Some(Time::Now) => *moment = Moment::default(),
+                Some(DesiredTime::Now) => *file_time = FileTime::default(),
                 None => {}
             }
         }
     }
 }
 
+/// The value to which a file's access or modification time is set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Time {
+pub enum DesiredTime {
     Now,
-    /// As in [`Moment::local`].
+    /// A time in the format of [`FileTime::local`].
     Local(String),
     Exact {
         seconds: i64,
@@ -173,17 +189,17 @@ pub enum Time {
     },
 }
 
-impl Time {
-    pub fn is(&self, moment: &Moment) -> bool {
+impl DesiredTime {
+    pub fn matches(&self, time: &FileTime) -> bool {
         match self {
             Self::Now => false,
-            Self::Local(local) | Self::Exact { local, .. } => *local == moment.local && moment.nanoseconds == 0,
+            Self::Local(local) | Self::Exact { local, .. } => *local == time.local && time.nanoseconds == 0,
         }
     }
 }
 
-impl From<&Moment> for Time {
-    fn from(moment: &Moment) -> Self {
-        Self::Exact { seconds: moment.seconds, local: moment.local.clone() }
+impl From<&FileTime> for DesiredTime {
+    fn from(time: &FileTime) -> Self {
+        Self::Exact { seconds: time.seconds, local: time.local.clone() }
     }
 }

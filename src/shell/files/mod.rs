@@ -1,71 +1,74 @@
-//! Looking at a host's files and changing them, with only the tools that GNU and BusyBox both have.
+//! Reads and changes a host's files, using only the tools that both GNU and BusyBox provide.
 
 mod archive;
 mod edit;
-mod look;
 mod node;
-mod pending;
-mod preview;
+mod prefetch;
 mod probe;
-mod reversal;
+mod simulated;
+mod stat;
 mod stored;
 mod transfer;
+mod undo;
 mod write;
 
-pub use archive::{Archive, Member, Origin, Trial, Unpacked};
-pub use edit::{Action, Attributes, Care, Content, Data, Edit, Step, Time};
-pub use look::{Entry, Look, Spot, Survey};
-pub use node::{Account, Kind, Moment, Node};
-pub use pending::Pending;
-pub use preview::Preview;
-pub use reversal::{Left, Standing};
+pub use archive::{Archive, ArchiveComparison, ArchiveMember, ArchiveSource, UnpackedMember};
+pub use edit::{ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, WriteOptions};
+pub use node::{FileKind, FileNode, FileTime, UserOrGroup};
+pub use prefetch::StatPrefetch;
+pub use simulated::SimulatedFiles;
+pub use stat::{PathState, StatEntry, StatRequest, StatResults};
 pub use stored::HostPath;
+pub use undo::{ExpectedPath, FileEditStatus};
 
 use super::{Script, Shell};
 use crate::value::{Map, Result};
 
-/// The files of one host, as one task sees them. Nothing here writes.
-pub struct Files<'a> {
+/// The files of one host, as one task sees them. No method of this type changes them.
+pub struct HostFiles<'a> {
     pub host: &'a str,
     pub shell: &'a Shell,
-    /// In check mode, the changes that were not made.
-    pub pending: Option<&'a Pending>,
-    pub preview: Option<&'a Preview>,
+    /// In check mode, the changes that earlier steps would have made.
+    pub simulated: Option<&'a SimulatedFiles>,
+    /// Results that are read ahead for all the items of a loop.
+    pub prefetch: Option<&'a StatPrefetch>,
 }
 
-impl Files<'_> {
-    /// Looks at the paths, and looks up a user and a group, in one round trip.
-    pub async fn survey(&self, looks: &[Look], user: Option<&str>, group: Option<&str>) -> Result<Survey> {
-        let previewed = match self.preview {
-            Some(preview) => preview.answer(self.shell, looks, [user, group]).await?,
+impl HostFiles<'_> {
+    /// Reads the state of the paths, and looks up a user and a group, in one round trip.
+    pub async fn stat(&self, requests: &[StatRequest], user: Option<&str>, group: Option<&str>) -> Result<StatResults> {
+        let prefetched = match self.prefetch {
+            Some(prefetch) => prefetch.look_up(self.shell, requests, [user, group]).await?,
             None => None,
         };
-        let mut survey = match previewed {
-            Some(survey) => survey,
-            None => probe::survey(self.shell, looks, user, group).await?,
+        let mut results = match prefetched {
+            Some(results) => results,
+            None => probe::stat(self.shell, requests, user, group).await?,
         };
-        (survey.host, survey.is_rehearsal) = (self.host.to_owned(), self.pending.is_some());
-        if let Some(pending) = self.pending {
-            for (look, entry) in looks.iter().zip(&mut survey.entries) {
-                pending.lay_over(self.shell, look, entry).await?;
+        results.host = self.host.to_owned();
+        results.is_check_mode = self.simulated.is_some();
+        if let Some(simulated) = self.simulated {
+            for (request, entry) in requests.iter().zip(&mut results.entries) {
+                simulated.overlay_entry(self.shell, request, entry).await?;
             }
         }
-        Ok(survey)
+        Ok(results)
     }
 
-    /// Looks at a path as it really is, and gives what a script that changes nothing prints, in one round trip.
-    pub async fn survey_and_run(&self, look: Look, script: Script) -> Result<(Survey, String)> {
-        probe::survey_and_run(self.shell, &[look], None, None, Some(script)).await
+    /// Reads the real state of a path, ignoring simulated changes, and runs a read-only script in the same round trip.
+    /// The second result is the script's output.
+    pub async fn stat_and_run(&self, request: StatRequest, script: Script) -> Result<(StatResults, String)> {
+        probe::stat_and_run(self.shell, &[request], None, None, Some(script)).await
     }
 
-    /// Check mode's [`Edit::apply`].
-    pub async fn assume(&self, edit: &Edit) -> Result<Map> {
-        let Some(pending) = self.pending else { return Ok(Map::new()) };
+    /// The counterpart of [`FileEdit::apply`] in check mode: records the edit without making it.
+    pub async fn simulate(&self, edit: &FileEdit) -> Result<Map> {
+        let Some(simulated) = self.simulated else { return Ok(Map::new()) };
         for step in &edit.steps {
-            pending.record(self, step).await?;
+            simulated.record(self, step).await?;
         }
         let Some(path) = &edit.describe else { return Ok(Map::new()) };
-        let survey = self.survey(&[Look::exactly(path).not_following()], None, None).await?;
-        Ok(survey.entries[0].start().node.as_ref().map(Node::fields).unwrap_or_default())
+        let results = self.stat(&[StatRequest::literal(path).no_follow()], None, None).await?;
+        Ok(results.entries[0].unresolved().node.as_ref().map(FileNode::result_fields).unwrap_or_default())
     }
 }

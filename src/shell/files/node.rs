@@ -1,4 +1,4 @@
-//! What is at a path, as `stat` tells it.
+//! The type and the attributes of a file, as `stat` reports them.
 
 use std::fmt;
 use std::path::Path;
@@ -7,41 +7,44 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Content, Data, HostPath};
+use super::{ContentSource, FileContent, HostPath};
 use crate::map;
 use crate::value::Map;
 
-/// The fields that [`Node::parse`] reads. None of them can hold a slash, and the scripts read the first two.
-pub(super) const FORMAT: &str = "%s/%f/%u/%U/%g/%G/%i/%d/%h/%b/%o/%t/%T/%X %x/%Y %y/%Z %z";
-pub(super) const FIELDS: usize = 16;
+/// The format of `stat` that [`FileNode::parse`] reads. No field can contain the slash that separates them. The shell
+/// scripts also read the first two fields.
+pub(super) const STAT_FORMAT: &str = "%s/%f/%u/%U/%g/%G/%i/%d/%h/%b/%o/%t/%T/%X %x/%Y %y/%Z %z";
+pub(super) const STAT_FIELD_COUNT: usize = 16;
 
+/// A file, directory, link or special file on a host.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Node {
-    pub kind: Kind,
+pub struct FileNode {
+    pub kind: FileKind,
     pub mode: u32,
-    pub owner: Account,
-    pub group: Account,
+    pub owner: UserOrGroup,
+    pub group: UserOrGroup,
     pub size: u64,
     pub inode: u64,
     pub device: u64,
     pub links: u64,
     pub blocks: u64,
     pub block_size: u64,
-    /// The device that a special file stands for.
+    /// For a device file, the number of the device that it represents.
     pub special_device: u64,
-    pub accessed: Moment,
-    pub modified: Moment,
-    pub changed: Moment,
-    /// These two are known if the look asked for them and the file could be read.
+    pub accessed: FileTime,
+    pub modified: FileTime,
+    pub changed: FileTime,
+    /// `sha1` and `bytes` are set only if the request asked for them and the file could be read.
     pub sha1: Option<String>,
     pub bytes: Option<Arc<[u8]>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Kind {
+pub enum FileKind {
     #[default]
     File,
-    Folder,
+    #[serde(rename = "Folder")]
+    Directory,
     Link(HostPath),
     BlockDevice,
     CharacterDevice,
@@ -51,43 +54,44 @@ pub enum Kind {
 
 /// A user or a group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Account {
-    /// `None` in check mode for one that the host does not have yet.
+pub struct UserOrGroup {
+    /// `None` in check mode for an account that the host does not have yet.
     pub id: Option<u32>,
-    /// The number, if it has no name.
+    /// The numeric id, if the account has no name.
     pub name: String,
 }
 
+/// One of a file's timestamps.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Moment {
+pub struct FileTime {
     pub seconds: i64,
     pub nanoseconds: u32,
-    /// On the host's clock, as `2030-12-31 23:59:00`.
+    /// The time in the host's time zone, such as `2030-12-31 23:59:00`.
     pub local: String,
 }
 
-impl Node {
-    /// A link's target is left empty.
+impl FileNode {
+    /// Parses a line in [`STAT_FORMAT`]. The line does not include a link's target, which is therefore left empty.
     pub(super) fn parse(line: &str) -> Option<Self> {
-        let fields: [_; FIELDS] = line.trim_end().split('/').collect_array()?;
+        let fields: [_; STAT_FIELD_COUNT] = line.trim_end().split('/').collect_array()?;
         let [size, mode, uid, user, gid, group, inode, device, links, blocks, block_size, major, minor, times @ ..] =
             fields;
         let [mode, major, minor] = [mode, major, minor].map(|digits| u32::from_str_radix(digits, 16).ok());
-        let [accessed, modified, changed] = times.map(Moment::parse);
+        let [accessed, modified, changed] = times.map(FileTime::parse);
         let kind = match mode? >> 12 {
-            0o01 => Kind::Pipe,
-            0o02 => Kind::CharacterDevice,
-            0o04 => Kind::Folder,
-            0o06 => Kind::BlockDevice,
-            0o12 => Kind::Link(Path::new("").into()),
-            0o14 => Kind::Socket,
-            _ => Kind::File,
+            0o01 => FileKind::Pipe,
+            0o02 => FileKind::CharacterDevice,
+            0o04 => FileKind::Directory,
+            0o06 => FileKind::BlockDevice,
+            0o12 => FileKind::Link(Path::new("").into()),
+            0o14 => FileKind::Socket,
+            _ => FileKind::File,
         };
         Some(Self {
             kind,
             mode: mode? & 0o7777,
-            owner: Account::parse(uid, user)?,
-            group: Account::parse(gid, group)?,
+            owner: UserOrGroup::parse(uid, user)?,
+            group: UserOrGroup::parse(gid, group)?,
             size: size.parse().ok()?,
             inode: inode.parse().ok()?,
             device: device.parse().ok()?,
@@ -103,10 +107,10 @@ impl Node {
         })
     }
 
-    /// What it holds, if that was read.
-    pub fn content(&self) -> Option<Content> {
+    /// The file's content, if it was read.
+    pub fn content(&self) -> Option<FileContent> {
         let bytes = self.bytes.clone()?;
-        Some(Content { size: bytes.len() as u64, sha1: self.sha1.clone()?, data: Data::Bytes(bytes) })
+        Some(FileContent { size: bytes.len() as u64, sha1: self.sha1.clone()?, data: ContentSource::Bytes(bytes) })
     }
 
     pub fn is_same_file(&self, other: &Self) -> bool {
@@ -114,35 +118,35 @@ impl Node {
     }
 
     /// The fields with which a task's result describes a file.
-    pub fn fields(&self) -> Map {
+    pub fn result_fields(&self) -> Map {
         map! {
             "uid" => self.owner.id,
             "gid" => self.group.id,
             "owner" => &self.owner.name,
             "group" => &self.group.name,
             "mode" => format!("0{:03o}", self.mode),
-            "state" => if self.kind == Kind::File && self.links > 1 { "hard" } else { self.kind.state() },
+            "state" => if self.kind == FileKind::File && self.links > 1 { "hard" } else { self.kind.state() },
             "size" => self.size,
         }
     }
 }
 
-impl Kind {
-    /// As the `file` module's `state` has it.
+impl FileKind {
+    /// The matching value of the `file` module's `state` option.
     pub fn state(&self) -> &'static str {
         match self {
-            Self::Folder => "directory",
+            Self::Directory => "directory",
             Self::Link(_) => "link",
             _ => "file",
         }
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for FileKind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::File => "a file",
-            Self::Folder => "a folder",
+            Self::Directory => "a folder",
             Self::Link(_) => "a link",
             Self::BlockDevice | Self::CharacterDevice => "a device",
             Self::Pipe => "a pipe",
@@ -151,22 +155,22 @@ impl fmt::Display for Kind {
     }
 }
 
-impl Account {
+impl UserOrGroup {
     pub(super) fn parse(id: &str, name: &str) -> Option<Self> {
         Some(Self { id: Some(id.parse().ok()?), name: if matches!(name, "UNKNOWN" | "") { id } else { name }.into() })
     }
 
-    pub fn is(&self, other: &Self) -> bool {
+    pub fn is_same(&self, other: &Self) -> bool {
         self.id == other.id && (self.id.is_some() || self.name == other.name)
     }
 
-    /// As `chown` takes it.
-    pub(super) fn word(&self) -> String {
+    /// The account as an argument of `chown`.
+    pub(super) fn chown_arg(&self) -> String {
         self.id.map_or_else(|| self.name.clone(), |id| id.to_string())
     }
 }
 
-impl Moment {
+impl FileTime {
     fn parse(text: &str) -> Option<Self> {
         let (seconds, rest) = text.split_once(' ')?;
         let (local, rest) = rest.split_once('.')?;

@@ -1,11 +1,13 @@
-# Prints records of a tag and a value, each ended by a NUL. `format` is that of `stat`.
-# `roams` is set if nothing depends on the working folder.
+# Describes paths for probe.rs. The output consists of records: a tag and a value, each terminated by a NUL. `$format`
+# is the format for `stat`. `$roams` is set if the script may change its working directory.
 unset CDPATH QUOTING_STYLE
 stats= digests= nl='
 '
 
+# Prints one record.
 say() { printf '%s\0%s\0' "$1" "$2"; }
 
+# Prints one record whose value is the output of a command. Arguments: TAG COMMAND...
 from() {
   printf '%s\0' "$1"
   shift
@@ -13,14 +15,15 @@ from() {
   printf '\0'
 }
 
-# DATABASE NAME
+# Prints an entry of `passwd` or `group`. Arguments: DATABASE NAME
 entry() {
   getent "$1" "$2" 2>/dev/null || while IFS= read -r line; do
     case $line in "$2":*) printf '%s\n' "$line" ;; esac
   done <"/etc/$1"
 }
 
-# For the files and links of a listed folder, which `find` hands to a new shell.
+# A script that prints the targets of links, and the content or checksum of files, in a listed directory. `find` runs it
+# in a new shell.
 details='for path; do
   printf "inside\0%s\0" "$path"
   if [ -h "$path" ] && { [ -z "$through" ] || [ ! -e "$path" ]; }; then
@@ -38,7 +41,7 @@ done'
 list() (
   cd -P "$path" || exit
   export limit through
-  # BusyBox never runs an `-exec +` that stands in brackets.
+  # BusyBox never runs an `-exec ... +` that is inside parentheses.
   from listing find $through . -mindepth 1 -maxdepth "$depth" \
     -type l -exec stat -c "$format/%n//" {} + -o -exec stat $through -c "$format/%n//" {} +
   set -- -type l
@@ -58,7 +61,8 @@ search() (
   done' sh {} + 2>/dev/null || :
 )
 
-# These two read ahead. A look takes the first line if that is for its path, and else asks for itself.
+# `stat_together` and `sum_together` read many paths ahead with one process. `take_stat` and `take_sum` use the next
+# line of that output if it is for `$path`, and otherwise run the program themselves.
 stat_together() { stats=$(stat -c "%n//$format" "$@" 2>/dev/null)$nl; }
 
 sum_together() {
@@ -97,7 +101,8 @@ contents() {
   fi
 }
 
-# Says where the path is: the nearest folder above it, and the rest. Fails if that folder may not be entered.
+# Prints the nearest existing directory above `$path`, and the rest of the path. Fails if the user may not enter that
+# directory.
 locate() {
   folder=${path%/*} rest=${path##*/}
   until [ -d "$folder/" ] || [ "$folder" = . ]; do
@@ -111,7 +116,7 @@ locate() {
 
 enter() { cd -P "$folder/" 2>/dev/null && say anchor "$PWD"; }
 
-# PATH SUMS LIMIT KNOWN DEPTH THROUGH HOPS LISTER
+# Handles one request. Arguments: PATH SUMS LIMIT KNOWN DEPTH THROUGH HOPS LISTER
 look() {
   path=$1 sums=$2 limit=$3 known=$4 depth=$5 through=$6 hops=$7 lister=$8
   say look

@@ -1,4 +1,4 @@
-//! Names and contents that need not be UTF-8, in a form that JSON can hold.
+//! Serializes paths and file contents, which need not be UTF-8, in a form that JSON can hold.
 
 use std::ffi::OsString;
 use std::ops::Deref;
@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-enum Stored {
+enum StoredBytes {
     Text(String),
     Binary { base64: String },
 }
@@ -20,18 +20,18 @@ enum Stored {
 pub(super) fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     match str::from_utf8(bytes) {
         Ok(text) => text.serialize(serializer),
-        Err(_) => Stored::Binary { base64: BASE64_STANDARD.encode(bytes) }.serialize(serializer),
+        Err(_) => StoredBytes::Binary { base64: BASE64_STANDARD.encode(bytes) }.serialize(serializer),
     }
 }
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<[u8]>, D::Error> {
-    match Stored::deserialize(deserializer)? {
-        Stored::Text(text) => Ok(text.into_bytes().into()),
-        Stored::Binary { base64 } => BASE64_STANDARD.decode(base64).map(Arc::from).map_err(D::Error::custom),
+    match StoredBytes::deserialize(deserializer)? {
+        StoredBytes::Text(text) => Ok(text.into_bytes().into()),
+        StoredBytes::Binary { base64 } => BASE64_STANDARD.decode(base64).map(Arc::from).map_err(D::Error::custom),
     }
 }
 
-/// A path that can be stored whatever its bytes are. Two are equal only if they are spelt the same.
+/// A path that can be serialized whatever its bytes are. Unlike with `Path`, two are equal only if all their bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostPath(OsString);
 
@@ -63,10 +63,10 @@ impl Serialize for HostPath {
 
 impl<'de> Deserialize<'de> for HostPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(path_of(&deserialize(deserializer)?).into()))
+        Ok(Self(path_from_bytes(&deserialize(deserializer)?).into()))
     }
 }
 
-pub(super) fn path_of(bytes: &[u8]) -> PathBuf {
+pub(super) fn path_from_bytes(bytes: &[u8]) -> PathBuf {
     OsString::from_vec(bytes.to_vec()).into()
 }

@@ -1,52 +1,56 @@
-//! Reading more of files than a survey does.
+//! Reads that [`HostFiles::stat`] does not cover: parts of large files, other checksums, and URLs.
 
 use std::path::Path;
 
-use super::{Data, Files};
-use crate::shell::{Output, Script};
+use super::{ContentSource, HostFiles};
+use crate::shell::{Script, ScriptOutput};
 use crate::value::{ErrorKind, Result};
 
-/// With which a script says that the host lacks a program.
-const LACKING: i32 = 127;
+/// The exit code with which a script reports that the host lacks a program.
+const COMMAND_NOT_FOUND: i32 = 127;
 
-impl Files<'_> {
-    /// At most `length` bytes of a file, in one round trip.
-    pub async fn piece(&self, location: &Path, start: u64, length: u64) -> Result<Vec<u8>> {
+impl HostFiles<'_> {
+    /// Reads at most `length` bytes of a file from the offset `start`, in one round trip.
+    pub async fn read_range(&self, real_path: &Path, start: u64, length: u64) -> Result<Vec<u8>> {
         let script = Script::new(r#"exec <"$1" && tail -c "+$first" 2>/dev/null | head -c "$length""#);
-        let script = script.with("first", (start + 1).to_string()).with("length", length.to_string());
-        self.shell.run(&script.paths([location])).await?.success()
+        let script = script.with_var("first", (start + 1).to_string()).with_var("length", length.to_string());
+        self.shell.run(&script.paths([real_path])).await?.into_stdout()
     }
 
-    /// One for each file, or `None` if it cannot be read. `algorithm` is such as `sha256`.
-    pub async fn checksums(&self, algorithm: &str, locations: &[&Path]) -> Result<Vec<Option<String>>> {
-        if locations.is_empty() {
+    /// The checksum of each file, or `None` for a file that cannot be read. `algorithm` is a name such as `sha256`.
+    pub async fn checksums(&self, algorithm: &str, real_paths: &[&Path]) -> Result<Vec<Option<String>>> {
+        if real_paths.is_empty() {
             return Ok(Vec::new());
         }
         let code = r#"for path; do if [ -r "$path" ]; then "${algorithm}sum" <"$path" || exit; else echo; fi; done"#;
-        let script = Script::new(code).with("algorithm", algorithm).paths(locations.iter().copied());
-        let lines = printed(self.shell.run(&script).await?)?;
+        let script = Script::new(code).with_var("algorithm", algorithm).paths(real_paths.iter().copied());
+        let lines = stdout_or_unsupported(self.shell.run(&script).await?)?;
         Ok(String::from_utf8_lossy(&lines).lines().map(|line| line.split_whitespace().next().map(Into::into)).collect())
     }
 
-    /// What the host gets from a URL.
-    pub async fn download(&self, url: &str, verifies: bool) -> Result<Vec<u8>> {
-        let output = self.shell.run(&downloading(url, verifies).then(Script::new("download"))).await?;
-        printed(output).map_err(|error| error.context("cannot get the URL"))
+    /// Downloads a URL on the host and returns its content.
+    pub async fn download(&self, url: &str, validate_certs: bool) -> Result<Vec<u8>> {
+        let output = self.shell.run(&download_script(url, validate_certs).then(Script::new("download"))).await?;
+        stdout_or_unsupported(output).map_err(|error| error.context("cannot get the URL"))
     }
 
-    /// Where the content of a file is: in check mode, that may be the source of a copy that is pending.
-    pub fn data_at(&self, location: &Path) -> Data {
-        self.pending.and_then(|pending| pending.data(location)).unwrap_or_else(|| Data::Host(location.into()))
+    /// Where to get the content of a file. In check mode, that may be the source of a simulated copy.
+    pub fn content_source(&self, real_path: &Path) -> ContentSource {
+        self.simulated
+            .and_then(|simulated| simulated.content_source(real_path))
+            .unwrap_or_else(|| ContentSource::Host(real_path.into()))
     }
 }
 
-/// Defines `download`.
-pub(super) fn downloading(url: &str, verifies: bool) -> Script {
-    Script::new(include_str!("download.sh")).with("url", url).with("insecure", if verifies { "" } else { "yes" })
+/// A script that defines the shell function `download` for this URL.
+pub(super) fn download_script(url: &str, validate_certs: bool) -> Script {
+    Script::new(include_str!("download.sh"))
+        .with_var("url", url)
+        .with_var("insecure", if validate_certs { "" } else { "yes" })
 }
 
-/// As [`Output::success`], but what the host has no program for is unsupported.
-pub(super) fn printed(output: Output) -> Result<Vec<u8>> {
-    let kind = if output.code == LACKING { ErrorKind::Unsupported } else { ErrorKind::Other };
-    output.success().map_err(|error| error.with_kind(kind))
+/// Like [`ScriptOutput::into_stdout`], but the error is `Unsupported` if the host lacks a program.
+pub(super) fn stdout_or_unsupported(output: ScriptOutput) -> Result<Vec<u8>> {
+    let kind = if output.code == COMMAND_NOT_FOUND { ErrorKind::Unsupported } else { ErrorKind::Other };
+    output.into_stdout().map_err(|error| error.with_kind(kind))
 }

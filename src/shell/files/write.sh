@@ -1,10 +1,11 @@
-# Every path starts with a slash. What is printed is records, as in probe.sh.
+# Functions that change files, for write.rs. Every path is absolute. The output consists of records, as described in
+# probe.sh. `$draft` is the temporary file that will replace `$path`.
 PATH=$PATH:/usr/bin:/bin:/usr/sbin:/sbin
 draft=
 trap '[ -z "$draft" ] || rm -f "$draft"' EXIT
 trap 'exit 1' HUP INT PIPE TERM XFSZ
 
-# Gives the paths `owner`, `mode`, `accessed` and `modified`, as far as those are set.
+# Sets `$owner`, `$mode`, `$accessed` and `$modified` on the given paths. An empty variable is skipped.
 give() {
   [ -z "$owner" ] || chown -h -- "$owner" "$@" || exit
   [ -z "$mode" ] || chmod "$mode" "$@" || exit
@@ -26,7 +27,8 @@ stamp() {
   esac || exit
 }
 
-# Puts the draft at the path. Plain `mv` would move it into the folder that a link there leads to.
+# Renames `$draft` to `$path`. If `$path` is a link to a directory, a plain `mv` would move the file into that
+# directory.
 put() {
   if [ -d "$path" ]; then
     mv -fT "$draft" "$path" 2>/dev/null || { rm -f "$path" && mv -f "$draft" "$path"; }
@@ -35,13 +37,13 @@ put() {
   fi && draft=
 }
 
-# Prints `rb_text`, or else the input. `printf` does not say why it failed, and `cat` does.
+# Prints `$rb_text`, or else standard input. A failed `printf` is retried through `cat`, which reports why it failed.
 content() {
   [ "$rb_text" ] || exec cat
   printf %s "$rb_text" 2>/dev/null || printf %s "$rb_text" | cat
 }
 
-# Fills a private draft, and checks that all of it came.
+# Writes the content to a private temporary file, and checks that all of it arrived.
 receive() {
   draft=${path%/*}/$name
   if [ "$in_place" ] && [ ! -w "${path%/*}/" ]; then draft=${TMPDIR:-/tmp}/$name; fi
@@ -52,7 +54,7 @@ receive() {
   give "$draft"
 }
 
-# The words of a command, in which `%s` stands for the draft.
+# Runs the validation command. The arguments are its words, in which `%s` stands for the temporary file.
 validate() {
   for word; do
     shift

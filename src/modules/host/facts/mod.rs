@@ -76,7 +76,7 @@ impl Query for Setup {
         let filters = filters(args)?;
         let fact_path = host.expand(args.required_text("fact_path")).await?;
         let script = survey::script(&topics, &fact_path, args.int("gather_timeout").unwrap_or_default());
-        let printed = host.probe(&script).await?.success()?;
+        let printed = host.probe(&script).await?.into_stdout()?;
         let survey = Survey::new(&String::from_utf8_lossy(&printed), host.environment().await?);
         let found = topics.iter().flat_map(|topic| (topic.read)(&survey));
         let mut facts: Map = found.map(|(name, value)| (format!("ansible_{name}"), value)).collect();

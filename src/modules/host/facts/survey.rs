@@ -52,7 +52,7 @@ impl Topic {
 
 /// It is supervised because local facts may be programs.
 pub fn script(topics: &[&Topic], fact_path: &str, seconds: i64) -> Script {
-    let tools = Script::new(TOOLS).with("fact_path", fact_path).with("seconds", seconds.to_string());
+    let tools = Script::new(TOOLS).with_var("fact_path", fact_path).with_var("seconds", seconds.to_string());
     topics.iter().fold(tools, |script, topic| script.then(Script::new(topic.probe))).then(Script::new(":")).supervised()
 }
 

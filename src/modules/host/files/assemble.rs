@@ -13,7 +13,7 @@ use super::source::{Source, unreadable};
 use super::{FileModule, LARGEST_EDITED, LARGEST_KEPT, edit, survey};
 use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Entry, Look, Survey};
+use crate::shell::files::{StatEntry, StatRequest, StatResults};
 use crate::text::pattern::RegexFlags;
 use crate::text::words;
 use crate::value::{Error, Map, Result};
@@ -39,14 +39,15 @@ impl FileModule for Assemble {
         returns: super::copy::RETURNS,
         ..Spec::BASE
     };
-    type Seen = (Survey, Source);
+    type Seen = (StatResults, Source);
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Self::Seen> {
-        let (src, dest) = (options::path(args, "src")?, Look::at(options::path(args, "dest")?));
+        let (src, dest) = (options::path(args, "src")?, StatRequest::new(options::path(args, "dest")?));
         let at_src = |error: Error| error.at(args.place("src"));
         if args.flag("remote_src") {
-            let fragments = Look::at(src).reading(LARGEST_EDITED).listing_one_level().through_links();
-            let survey = survey(args, context, host, &[dest.summing().reading(LARGEST_KEPT), fragments]).await?;
+            let fragments =
+                StatRequest::new(src).with_content(LARGEST_EDITED).with_shallow_listing().follow_listed_links();
+            let survey = survey(args, context, host, &[dest.with_sha1().with_content(LARGEST_KEPT), fragments]).await?;
             let source = from_host(args, &survey.entries[1]).map_err(at_src)?;
             return Ok((survey, source));
         }
@@ -57,24 +58,25 @@ impl FileModule for Assemble {
 
     fn plan(args: &Args, (survey, source): &Self::Seen) -> Result<Plan<Operation>> {
         let (entry, mut draft) = (&survey.entries[0], Draft::new(survey));
-        let is_right = entry.end().node.as_ref().is_some_and(|old| old.sha1.as_ref() == Some(&source.content.sha1));
-        let spot = if is_right { entry.end() } else { entry.start() };
+        let is_right =
+            entry.resolved().node.as_ref().is_some_and(|old| old.sha1.as_ref() == Some(&source.content.sha1));
+        let spot = if is_right { entry.resolved() } else { entry.unresolved() };
         draft.file(spot, source, &Wanted::of(args)?, &options::care(args)?)?;
         let mut result = Map::from_iter([("msg", "OK"), ("src", args.required_text("src"))]);
-        result.insert("dest", entry.start().path.as_path());
+        result.insert("dest", entry.unresolved().path.as_path());
         result.insert("checksum", &source.content.sha1);
         result.insert("md5sum", source.content.bytes().map(|bytes| hex::encode(Md5::digest(bytes))));
         Ok(draft.describing(spot, result))
     }
 }
 
-fn from_host(args: &Args, folder: &Entry) -> Result<Source> {
-    if !folder.end().is_folder() {
-        return Err(folder.start().fault("is not a folder on the host"));
+fn from_host(args: &Args, folder: &StatEntry) -> Result<Source> {
+    if !folder.resolved().is_directory() {
+        return Err(folder.unresolved().error("is not a folder on the host"));
     }
     let mut whole = Vec::new();
-    for spot in folder.inside.iter().filter(|spot| spot.file().is_ok()) {
-        if is_fragment(args, spot.location.file_name().unwrap_or_default())? {
+    for spot in folder.descendants.iter().filter(|spot| spot.file().is_ok()) {
+        if is_fragment(args, spot.real_path.file_name().unwrap_or_default())? {
             whole.extend(edit::bytes(spot)?);
         }
     }

@@ -13,7 +13,7 @@ use super::options::{Wanted, given};
 use super::{FileModule, LARGEST_EDITED, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Care, Look, Survey};
+use crate::shell::files::{StatRequest, StatResults, WriteOptions};
 use crate::value::{Error, Map, Result};
 
 pub(super) struct AuthorizedKey;
@@ -33,7 +33,7 @@ const OWN: &[Param] = &[
 
 pub(super) struct Seen {
     /// The file, and its folder.
-    survey: Survey,
+    survey: StatResults,
     keys: String,
 }
 
@@ -49,15 +49,15 @@ impl FileModule for AuthorizedKey {
 
     async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Seen> {
         let [file, folder] = match given(args, "path") {
-            None => [".ssh/authorized_keys", ".ssh"].map(Look::in_home),
+            None => [".ssh/authorized_keys", ".ssh"].map(StatRequest::in_home),
             Some(path) => {
                 let path = host.expand(path).await?;
                 let folder = Path::new(&path).parent().filter(|it| !it.as_os_str().is_empty());
-                [Path::new(&path), folder.unwrap_or(Path::new("."))].map(Look::exactly)
+                [Path::new(&path), folder.unwrap_or(Path::new("."))].map(StatRequest::literal)
             }
         };
-        let looks = [file.reading(LARGEST_EDITED), folder];
-        let survey = host.files().survey(&looks, args.text("user"), None).await?;
+        let looks = [file.with_content(LARGEST_EDITED), folder];
+        let survey = host.files().stat(&looks, args.text("user"), None).await?;
         let keys = keys(args, host).await.map_err(|error| error.at(args.place("key")))?;
         Ok(Seen { survey, keys })
     }
@@ -65,11 +65,11 @@ impl FileModule for AuthorizedKey {
     fn plan(args: &Args, Seen { survey, keys }: &Seen) -> Result<Plan<Operation>> {
         let user = survey.user(args.required_text("user")).map_err(|error| error.at(args.place("user")))?;
         let (file, folder, mut draft) = (&survey.entries[0], &survey.entries[1], Draft::new(survey));
-        let old = Encoding::Utf8.decode(edit::bytes(file.end())?.unwrap_or_default())?;
+        let old = Encoding::Utf8.decode(edit::bytes(file.resolved())?.unwrap_or_default())?;
         let new = edited(args, keys, &old).map_err(|error| error.at(args.place("key")))?;
         let mut result: Map = OWN.iter().map(|param| (param.name, args.get(param.name))).collect();
-        result.insert("keyfile", file.start().path.as_path());
-        if file.start().path.as_os_str().is_empty() {
+        result.insert("keyfile", file.unresolved().path.as_path());
+        if file.unresolved().path.as_os_str().is_empty() {
             if user.id.is_some() {
                 return Err(Error::new(format!("`{}` has no home", user.name)).at(args.place("user")));
             }
@@ -77,22 +77,23 @@ impl FileModule for AuthorizedKey {
             result.insert("changed", new.is_some());
             return Ok(draft.finish(result));
         }
-        let spot = if args.flag("follow") { file.end() } else { file.start() };
+        let spot = if args.flag("follow") { file.resolved() } else { file.unresolved() };
         if let Some(new) = new {
-            let is_private = file.end().node.as_ref().is_some_and(|it| !it.owner.is(&user) && it.mode & 0o004 == 0);
+            let is_private =
+                file.resolved().node.as_ref().is_some_and(|it| !it.owner.is_same(&user) && it.mode & 0o004 == 0);
             if is_private && spot.link_target().is_some() {
-                return Err(spot.fault("is a link to a file of another user, and is not replaced by a copy of that"));
+                return Err(spot.error("is a link to a file of another user, and is not replaced by a copy of that"));
             }
-            let group = survey.login_group.map(|id| id.to_string());
+            let group = survey.primary_gid.map(|id| id.to_string());
             let private =
                 |bits| Wanted { mode: Some(Mode::Exact(bits)), owner: Some(user.name.clone()), group: group.clone() };
             if args.flag("manage_dir") {
-                draft.folder(folder.end(), &private(0o700), &Times::default())?;
-                let managed = if args.flag("follow") { folder.end() } else { folder.start() };
+                draft.folder(folder.resolved(), &private(0o700), &Times::default())?;
+                let managed = if args.flag("follow") { folder.resolved() } else { folder.unresolved() };
                 draft.attributes([managed], &private(0o700), &Times::default())?;
             }
             draft.folders_above(spot, &Wanted::default())?;
-            draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &private(0o600), &Care::default())?;
+            draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &private(0o600), &WriteOptions::default())?;
         }
         Ok(if given(args, "path").is_some() { draft.describing(spot, result) } else { draft.finish(result) })
     }
@@ -101,8 +102,8 @@ impl FileModule for AuthorizedKey {
 async fn keys(args: &Args, host: &Reader) -> Result<String> {
     let key = args.required_text("key");
     let bytes = if let Some(path) = key.strip_prefix("file://") {
-        let survey = host.files().survey(&[Look::at(path).reading(LARGEST_EDITED)], None, None).await?;
-        let spot = survey.entries[0].end();
+        let survey = host.files().stat(&[StatRequest::new(path).with_content(LARGEST_EDITED)], None, None).await?;
+        let spot = survey.entries[0].resolved();
         edit::bytes(spot)?.ok_or_else(|| edit::missing(spot))?.to_vec()
     } else if key.starts_with("http://") || key.starts_with("https://") {
         host.files().download(key.trim(), args.flag("validate_certs")).await?

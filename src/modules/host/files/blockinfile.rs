@@ -6,7 +6,7 @@ use super::options::{ATTRIBUTES, EDITED, WRITING};
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::Survey;
+use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
@@ -37,14 +37,14 @@ impl FileModule for BlockInFile {
         returns: &[("msg", "What was done."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
-    type Seen = Survey;
+    type Seen = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].end(), Draft::new(seen));
+    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
+        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
         let is_present = args.text("state") == Some("present");
         let old = match edit::bytes(spot)? {
             Some(bytes) => Some(Encoding::Utf8.decode(bytes)?),

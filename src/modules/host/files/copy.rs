@@ -11,7 +11,7 @@ use super::source::Source;
 use super::{FileModule, LARGEST_KEPT, survey};
 use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Entry, Look, Spot, Survey};
+use crate::shell::files::{PathState, StatEntry, StatRequest, StatResults};
 use crate::value::json::{self, JsonStyle};
 use crate::value::{Error, Map, Result, Value};
 
@@ -89,45 +89,49 @@ fn bytes_of(content: &Value) -> Vec<u8> {
 }
 
 async fn observe_on_host(args: &Args, context: &Context, host: &Reader, src: &str) -> Result<Seen> {
-    let mut looks = destinations(args, Some(Path::new(src)), |look| look.summing())?;
-    looks.push(Look::at(src).summing().listing());
+    let mut looks = destinations(args, Some(Path::new(src)), |look| look.with_sha1())?;
+    looks.push(StatRequest::new(src).with_sha1().with_listing());
     let mut survey = survey(args, context, host, &looks).await?;
     let original = survey.entries.remove(2);
-    if original.end().is_folder() {
+    if original.resolved().is_directory() {
         return FolderCopy::on_host(args, context, host, &original).await.map(Seen::Folder);
     }
-    let source = Source::on_host(original.end()).map_err(|error| error.at(args.place("src")))?;
-    let origin = Some(original.start().path.clone());
-    let old = &survey.entries[usize::from(survey.entries[0].end().is_folder())].end().node;
+    let source = Source::on_host(original.resolved()).map_err(|error| error.at(args.place("src")))?;
+    let origin = Some(original.unresolved().path.clone());
+    let old = &survey.entries[usize::from(survey.entries[0].resolved().is_directory())].resolved().node;
     if old.as_ref().is_some_and(|old| old.sha1.as_ref() == Some(&source.content.sha1)) {
         return Ok(Seen::File(Placement { survey, source, origin }));
     }
     // Only a change needs the contents, for its diff and its undoing.
-    looks.iter_mut().for_each(|look| *look = look.clone().reading(LARGEST_KEPT));
+    looks.iter_mut().for_each(|look| *look = look.clone().with_content(LARGEST_KEPT));
     let survey = super::survey(args, context, host, &looks).await?;
-    Ok(Seen::File(Placement { source: Source::on_host(survey.entries[2].end())?, survey, origin }))
+    Ok(Seen::File(Placement { source: Source::on_host(survey.entries[2].resolved())?, survey, origin }))
 }
 
 /// `dest`, and the path in it that counts if it is a folder.
-fn destinations(args: &Args, origin: Option<&Path>, detail: impl Fn(Look) -> Look) -> Result<Vec<Look>> {
-    let dest = Look::at(options::path(args, "dest")?);
+fn destinations(
+    args: &Args,
+    origin: Option<&Path>,
+    detail: impl Fn(StatRequest) -> StatRequest,
+) -> Result<Vec<StatRequest>> {
+    let dest = StatRequest::new(options::path(args, "dest")?);
     let inside = origin.map(|origin| dest.clone().join(origin.file_name().unwrap_or_default()));
     Ok([dest].into_iter().chain(inside).map(detail).collect())
 }
 
 /// A look that brings the old content only if it is not that of the source.
-pub(super) fn comparing(look: Look, source: &Source) -> Look {
-    look.reading(LARGEST_KEPT).unless(&source.content.sha1)
+pub(super) fn comparing(look: StatRequest, source: &Source) -> StatRequest {
+    look.with_content(LARGEST_KEPT).with_known_sha1(&source.content.sha1)
 }
 
 /// Where a file is written: `follow` goes through a link that leads somewhere.
-pub(super) fn written_spot<'a>(args: &Args, entry: &'a Entry) -> &'a Spot {
-    if args.flag("follow") && entry.end().node.is_some() { entry.end() } else { entry.start() }
+pub(super) fn written_spot<'a>(args: &Args, entry: &'a StatEntry) -> &'a PathState {
+    if args.flag("follow") && entry.resolved().node.is_some() { entry.resolved() } else { entry.unresolved() }
 }
 
 /// One file on its way to `dest`.
 pub(super) struct Placement {
-    survey: Survey,
+    survey: StatResults,
     source: Source,
     /// The file that the content comes from.
     origin: Option<PathBuf>,
@@ -148,7 +152,7 @@ impl Placement {
     pub(super) fn plan(&self, args: &Args) -> Result<Plan<Operation>> {
         let Self { survey, source, origin } = self;
         let names_folder = args.required_text("dest").ends_with('/');
-        let entry = survey.entries.get(usize::from(names_folder || survey.entries[0].end().is_folder()));
+        let entry = survey.entries.get(usize::from(names_folder || survey.entries[0].resolved().is_directory()));
         let entry =
             entry.ok_or_else(|| Error::new("`content` needs a file as `dest`, not a folder").at(args.place("dest")))?;
         let (spot, mut draft) = (written_spot(args, entry), Draft::new(survey));

@@ -7,7 +7,7 @@ use super::edit;
 use super::encoding::Encoding;
 use super::options::{Wanted, given};
 use crate::contract::Args;
-use crate::shell::files::{Kind, Node};
+use crate::shell::files::{FileKind, FileNode};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result};
 
@@ -47,10 +47,10 @@ impl Criteria {
     }
 
     /// All but `contains`. `now` is on the host's clock.
-    pub(super) fn are_met(&self, path: &Path, node: &Node, now: i64) -> Result<bool> {
+    pub(super) fn are_met(&self, path: &Path, node: &FileNode, now: i64) -> Result<bool> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let is_of_type = match self.args.required_text("file_type") {
-            "file" => node.kind == Kind::File,
+            "file" => node.kind == FileKind::File,
             "any" => true,
             state => node.kind.state() == state,
         };
@@ -66,7 +66,7 @@ impl Criteria {
         Ok(is_of_type
             && (self.args.flag("hidden") || !name.starts_with('.'))
             && self.age.is_none_or(|bound| reaches(bound, age))
-            && self.size.is_none_or(|bound| node.kind != Kind::File || reaches(bound, node.size.cast_signed()))
+            && self.size.is_none_or(|bound| node.kind != FileKind::File || reaches(bound, node.size.cast_signed()))
             && self.mode.is_none_or(has_mode)
             && (self.patterns.is_empty() || matches_any(&self.patterns, &name)?)
             && !matches_any(&self.excludes, &name)?)

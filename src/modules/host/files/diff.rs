@@ -2,14 +2,14 @@
 
 use super::source::Source;
 use crate::contract::Diff;
-use crate::shell::files::{Attributes, Kind, Node, Time};
+use crate::shell::files::{DesiredTime, FileAttributes, FileKind, FileNode};
 use crate::value::json::{self, JsonStyle};
 use crate::value::{Map, Value};
 
 /// The largest content that a diff shows.
 pub(super) const LARGEST_SHOWN: u64 = 128 << 10;
 
-pub(super) fn of_content(old: Option<&Node>, new: &Source) -> Diff {
+pub(super) fn of_content(old: Option<&FileNode>, new: &Source) -> Diff {
     let (before, after) = if new.is_confidential {
         let hidden = |which| format!("({which} content, not shown because the source is a vault)\n");
         (old.map(|_| hidden("old")), hidden("new"))
@@ -18,23 +18,23 @@ pub(super) fn of_content(old: Option<&Node>, new: &Source) -> Diff {
         (old.map(of_node), shown(content.bytes(), content.size, Some(&content.sha1)))
     };
     match (before, after) {
-        (None, after) if after.is_empty() => of_state(None, Some(&Kind::File)),
+        (None, after) if after.is_empty() => of_state(None, Some(&FileKind::File)),
         (before, after) => Diff { before: before.unwrap_or_default(), after, ..Diff::default() },
     }
 }
 
-fn of_node(node: &Node) -> String {
+fn of_node(node: &FileNode) -> String {
     match node.kind {
-        Kind::File => shown(node.bytes.as_deref(), node.size, node.sha1.as_deref()),
+        FileKind::File => shown(node.bytes.as_deref(), node.size, node.sha1.as_deref()),
         _ => state(Some(&node.kind)),
     }
 }
 
 /// One line that tells the node from another.
-pub(super) fn summary(node: &Node) -> String {
+pub(super) fn summary(node: &FileNode) -> String {
     match &node.kind {
-        Kind::File => format!("({} bytes, SHA-1 {})\n", node.size, node.sha1.as_deref().unwrap_or("unknown")),
-        Kind::Link(target) => format!("(a link to {})\n", target.display()),
+        FileKind::File => format!("({} bytes, SHA-1 {})\n", node.size, node.sha1.as_deref().unwrap_or("unknown")),
+        FileKind::Link(target) => format!("(a link to {})\n", target.display()),
         kind => format!("({kind})\n"),
     }
 }
@@ -50,34 +50,30 @@ fn shown(bytes: Option<&[u8]>, size: u64, sha1: Option<&str>) -> String {
     format!("({what} file of {size} bytes{})\n", sha1.map(|sha1| format!(", SHA-1 {sha1}")).unwrap_or_default())
 }
 
-pub(super) fn of_state(before: Option<&Kind>, after: Option<&Kind>) -> Diff {
+pub(super) fn of_state(before: Option<&FileKind>, after: Option<&FileKind>) -> Diff {
     Diff { before: state(before), after: state(after), ..Diff::default() }
 }
 
-fn state(kind: Option<&Kind>) -> String {
-    let mut fields = Map::from_iter([("state", kind.map_or("absent", Kind::state))]);
-    if let Some(Kind::Link(target)) = kind {
+fn state(kind: Option<&FileKind>) -> String {
+    let mut fields = Map::from_iter([("state", kind.map_or("absent", FileKind::state))]);
+    if let Some(FileKind::Link(target)) = kind {
         fields.insert("src", target.as_path());
     }
     block(fields)
 }
 
 /// `rest`, under the attributes that change.
-pub(super) fn with_attributes(old: &Node, changes: &Attributes, rest: Diff) -> Diff {
+pub(super) fn with_attributes(old: &FileNode, changes: &FileAttributes, rest: Diff) -> Diff {
     if changes.is_empty() {
         return rest;
     }
-    Diff {
-        before: attributes(&changes.taken_back(old)) + &rest.before,
-        after: attributes(changes) + &rest.after,
-        ..rest
-    }
+    Diff { before: attributes(&changes.inverse(old)) + &rest.before, after: attributes(changes) + &rest.after, ..rest }
 }
 
-fn attributes(attributes: &Attributes) -> String {
-    let time = |time: &Time| match time {
-        Time::Now => "now".to_owned(),
-        Time::Local(moment) | Time::Exact { local: moment, .. } => moment.clone(),
+fn attributes(attributes: &FileAttributes) -> String {
+    let time = |time: &DesiredTime| match time {
+        DesiredTime::Now => "now".to_owned(),
+        DesiredTime::Local(moment) | DesiredTime::Exact { local: moment, .. } => moment.clone(),
     };
     let fields = [
         ("owner", attributes.owner.as_ref().map(|owner| owner.name.clone())),

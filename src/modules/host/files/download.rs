@@ -14,12 +14,12 @@ use super::source::Source;
 use super::survey;
 use crate::contract::{Args, Context, Param, Plan, Pool};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Look, Spot, Survey};
+use crate::shell::files::{PathState, StatRequest, StatResults};
 use crate::value::{Map, Result};
 
 /// A task's `dest`, and what is to be put there.
 pub struct Download {
-    survey: Survey,
+    survey: StatResults,
     source: Option<Source>,
     _file: Option<TempPath>,
 }
@@ -29,13 +29,13 @@ impl Download {
 
     /// With nothing to put there yet.
     pub async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Self> {
-        let look = Look::at(options::path(args, "dest")?);
+        let look = StatRequest::new(options::path(args, "dest")?);
         Ok(Self { survey: survey(args, context, host, &[look]).await?, source: None, _file: None })
     }
 
     /// Where `dest` leads.
-    pub fn spot(&self) -> &Spot {
-        self.survey.entries[0].end()
+    pub fn spot(&self) -> &PathState {
+        self.survey.entries[0].resolved()
     }
 
     /// `name` is for when `dest` is a folder.
@@ -50,13 +50,13 @@ impl Download {
 
     /// With another file of the host.
     pub async fn with_original(self, path: &Path, name: &str, task: (&Args, &Context, &Reader)) -> Result<Self> {
-        let original = task.2.files().survey(&[Look::exactly(path).summing()], None, None).await?;
-        self.with(Source::on_host(original.entries[0].end())?, name, task).await
+        let original = task.2.files().stat(&[StatRequest::literal(path).with_sha1()], None, None).await?;
+        self.with(Source::on_host(original.entries[0].resolved())?, name, task).await
     }
 
     async fn with(self, source: Source, name: &str, (args, context, host): (&Args, &Context, &Reader)) -> Result<Self> {
-        let dest = Look::at(options::path(args, "dest")?);
-        let is_folder = self.spot().is_folder() || args.required_text("dest").ends_with('/');
+        let dest = StatRequest::new(options::path(args, "dest")?);
+        let is_folder = self.spot().is_directory() || args.required_text("dest").ends_with('/');
         let look = comparing(if is_folder { dest.join(name) } else { dest }, &source);
         Ok(Self { survey: survey(args, context, host, &[look]).await?, source: Some(source), _file: None })
     }
@@ -64,13 +64,13 @@ impl Download {
     /// Without content, only the attributes are set. `field` is the one of the result that names the file.
     pub fn plan(&self, args: &Args, field: &str, mut result: Map) -> Result<Plan<Operation>> {
         let (entry, wanted, mut draft) = (&self.survey.entries[0], Wanted::of(args)?, Draft::new(&self.survey));
-        result.insert(field, entry.start().path.as_path());
+        result.insert(field, entry.unresolved().path.as_path());
         let Some(source) = &self.source else {
-            draft.attributes([entry.end()], &wanted, &Times::default())?;
-            return Ok(draft.describing(entry.end(), result));
+            draft.attributes([entry.resolved()], &wanted, &Times::default())?;
+            return Ok(draft.describing(entry.resolved(), result));
         };
-        let old_sha1 = entry.end().node.as_ref().and_then(|node| node.sha1.as_ref());
-        let spot = if old_sha1 == Some(&source.content.sha1) { entry.end() } else { entry.start() };
+        let old_sha1 = entry.resolved().node.as_ref().and_then(|node| node.sha1.as_ref());
+        let spot = if old_sha1 == Some(&source.content.sha1) { entry.resolved() } else { entry.unresolved() };
         draft.file(spot, source, &wanted, &options::care(args)?)?;
         result.insert("checksum_src", &source.content.sha1);
         result.insert("checksum_dest", old_sha1);

@@ -7,38 +7,38 @@ use super::options::{self, Wanted};
 use super::{LARGEST_EDITED, survey};
 use crate::contract::{Args, Context};
 use crate::modules::host::target::Reader;
-use crate::shell::files::{Kind, Look, Spot, Survey};
+use crate::shell::files::{FileKind, PathState, StatRequest, StatResults};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::Result;
 
-pub(super) async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
-    survey(args, context, host, &[Look::at(options::path(args, "path")?).reading(LARGEST_EDITED)]).await
+pub(super) async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
+    survey(args, context, host, &[StatRequest::new(options::path(args, "path")?).with_content(LARGEST_EDITED)]).await
 }
 
 /// All that the file holds, or `None` if there is none.
-pub(super) fn bytes(spot: &Spot) -> Result<Option<&[u8]>> {
+pub(super) fn bytes(spot: &PathState) -> Result<Option<&[u8]>> {
     let Some(node) = &spot.node else { return Ok(None) };
-    if node.kind == Kind::Folder {
-        return Err(spot.fault("is a folder, not a file").field("rc", 256));
+    if node.kind == FileKind::Directory {
+        return Err(spot.error("is a folder, not a file").field("rc", 256));
     }
     match &spot.file()?.bytes {
         Some(bytes) => Ok(Some(bytes)),
         None if node.size > LARGEST_EDITED => {
-            Err(spot.fault(&format!("is larger than the limit of {} MiB", LARGEST_EDITED >> 20)))
+            Err(spot.error(&format!("is larger than the limit of {} MiB", LARGEST_EDITED >> 20)))
         }
-        None => Err(spot.fault("cannot be read")),
+        None => Err(spot.error("cannot be read")),
     }
 }
 
-pub(super) fn missing(spot: &Spot) -> crate::value::Error {
-    spot.fault("does not exist").field("rc", 257)
+pub(super) fn missing(spot: &PathState) -> crate::value::Error {
+    spot.error("does not exist").field("rc", 257)
 }
 
 /// Gives the file the `edited` content, if any, and the task's attributes. Returns `message`, with a word on those.
 pub(super) fn save(
     draft: &mut Draft,
     args: &Args,
-    spot: &Spot,
+    spot: &PathState,
     edited: Option<Vec<u8>>,
     message: &str,
 ) -> Result<String> {

@@ -13,7 +13,7 @@ use super::{LARGEST_KEPT, options};
 use crate::contract::{Applied, Args, Context, Effect, Kind, Outcome, Param, PendingWrite, Query, Spec, Subject};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::shell::files::{Look, Spot};
+use crate::shell::files::{PathState, StatRequest};
 use crate::value::{Error, Result, Value};
 
 /// This is a query because it only reads its target, the host. Its write to the controller passes the gate directly.
@@ -51,11 +51,14 @@ impl Query for Fetch {
         let src = PathBuf::from(host.expand(options::path(args, "src")?).await?);
         let dest = destination(args, context, &src).map_err(|error| error.at(args.place("dest")))?;
         let known = sum_of::<Sha1>(&dest);
-        let look = Look::exactly(&src).if_allowed().reading(LARGEST_KEPT).unless(known.as_deref().unwrap_or_default());
-        let survey = host.files().survey(&[look], None, None).await?;
-        let spot = survey.entries[0].end();
+        let look = StatRequest::literal(&src)
+            .ignore_denied()
+            .with_content(LARGEST_KEPT)
+            .with_known_sha1(known.as_deref().unwrap_or_default());
+        let survey = host.files().stat(&[look], None, None).await?;
+        let spot = survey.entries[0].resolved();
         let mut outcome = Outcome::from(map! { "changed" => false, "file" => src.as_path() });
-        let sha1 = match spot.file().and_then(|file| file.sha1.clone().ok_or_else(|| spot.fault("cannot be read"))) {
+        let sha1 = match spot.file().and_then(|file| file.sha1.clone().ok_or_else(|| spot.error("cannot be read"))) {
             Ok(sha1) => sha1,
             Err(fault) if args.flag("fail_on_missing") => return Err(fault.at(args.place("src"))),
             Err(fault) => {
@@ -116,7 +119,7 @@ fn destination(args: &Args, context: &Context, src: &Path) -> Result<PathBuf> {
 }
 
 /// Writes the copy beside its place and renames it when it is whole. Gives its SHA-1 and its MD5.
-async fn receive(host: &Reader, spot: &Spot, dest: &Path, expected: Option<&str>) -> Result<(String, String)> {
+async fn receive(host: &Reader, spot: &PathState, dest: &Path, expected: Option<&str>) -> Result<(String, String)> {
     let unwritable = |cause: std::io::Error| Error::new(format!("cannot write `{}`: {cause}", dest.display()));
     let dest = dest.canonicalize().unwrap_or_else(|_| dest.to_owned());
     let folder = dest.parent().unwrap_or(&dest);
@@ -139,7 +142,7 @@ async fn receive(host: &Reader, spot: &Spot, dest: &Path, expected: Option<&str>
         keep(bytes)?;
     } else {
         for start in (0..).step_by(PIECE as usize) {
-            let piece = host.files().piece(&spot.location, start, PIECE).await?;
+            let piece = host.files().read_range(&spot.real_path, start, PIECE).await?;
             tokio::task::block_in_place(|| keep(&piece))?;
             if (piece.len() as u64) < PIECE {
                 break;
@@ -148,7 +151,7 @@ async fn receive(host: &Reader, spot: &Spot, dest: &Path, expected: Option<&str>
     }
     let sha1 = hex::encode(sha1.finalize());
     if expected.is_some_and(|expected| expected != sha1) {
-        return Err(spot.fault("changed while it was being fetched").hint("`validate_checksum: false` allows that"));
+        return Err(spot.error("changed while it was being fetched").hint("`validate_checksum: false` allows that"));
     }
     draft.persist(&dest).map_err(|failure| unwritable(failure.error))?;
     Ok((sha1, hex::encode(md5.finalize())))

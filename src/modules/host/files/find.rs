@@ -10,7 +10,7 @@ use super::{LARGEST_EDITED, LARGEST_KEPT, edit};
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::shell::files::{self, Look, Node};
+use crate::shell::files::{self, FileNode, StatRequest};
 use crate::value::{Error, ErrorKind, Map, Result};
 
 pub(super) struct Find;
@@ -45,7 +45,7 @@ struct Found<'a> {
     /// Under the folder as the task gave it.
     path: PathBuf,
     location: &'a Path,
-    node: &'a Node,
+    node: &'a FileNode,
 }
 
 impl Query for Find {
@@ -71,30 +71,30 @@ impl Query for Find {
         }
         let depth = args.int("depth").filter(|it| *it != 0).map(|it| u32::try_from(it.max(1)).unwrap_or(u32::MAX));
         let look = |path: &String| {
-            let look = Look::at(path).searching(if args.flag("recurse") { depth } else { Some(1) });
-            if args.flag("follow") { look.through_links() } else { look }
+            let look = StatRequest::new(path).with_search(if args.flag("recurse") { depth } else { Some(1) });
+            if args.flag("follow") { look.follow_listed_links() } else { look }
         };
-        let survey = host.files().survey(&args.texts("paths").iter().map(look).collect_vec(), None, None).await?;
+        let survey = host.files().stat(&args.texts("paths").iter().map(look).collect_vec(), None, None).await?;
         let (mut found, mut skipped, mut examined) = (Vec::new(), Map::new(), 0);
         for entry in &survey.entries {
-            let (top, root) = (&entry.start().path, &entry.end().location);
+            let (top, root) = (&entry.unresolved().path, &entry.resolved().real_path);
             let shown = |location: &Path| {
                 let mut path = top.clone();
                 path.extend(location.strip_prefix(root).unwrap_or(location));
                 path
             };
-            if !entry.end().is_folder() {
+            if !entry.resolved().is_directory() {
                 context.warn(format!("`{}` is not searched, because it is not a folder", top.display()));
                 skipped.insert(top.as_path(), format!("'{}' is not a directory", top.display()));
             }
-            skipped.extend(entry.closed.iter().map(|it| (shown(it).as_path().into(), "Permission denied".into())));
-            examined += entry.inside.len();
+            skipped.extend(entry.unreadable.iter().map(|it| (shown(it).as_path().into(), "Permission denied".into())));
+            examined += entry.descendants.len();
             // From the top down, and in each folder the files first.
-            for spot in entry.inside.iter().sorted_by_key(|spot| (spot.location.parent(), spot.is_folder())) {
+            for spot in entry.descendants.iter().sorted_by_key(|spot| (spot.real_path.parent(), spot.is_directory())) {
                 if let Some(node) = &spot.node
-                    && criteria.are_met(&spot.location, node, survey.now)?
+                    && criteria.are_met(&spot.real_path, node, survey.now)?
                 {
-                    found.push(Found { path: shown(&spot.location), location: &spot.location, node });
+                    found.push(Found { path: shown(&spot.real_path), location: &spot.real_path, node });
                 }
             }
         }
@@ -125,10 +125,11 @@ async fn containing<'a>(criteria: &Criteria, all: Vec<Found<'a>>, host: &Reader)
             size < LARGEST_KEPT
         };
         let batch = all.by_ref().take_while_inclusive(has_room).collect_vec();
-        let looks = batch.iter().map(|it| Look::exactly(it.location).if_allowed().reading(LARGEST_EDITED));
-        let survey = host.files().survey(&looks.collect_vec(), None, None).await?;
+        let looks =
+            batch.iter().map(|it| StatRequest::literal(it.location).ignore_denied().with_content(LARGEST_EDITED));
+        let survey = host.files().stat(&looks.collect_vec(), None, None).await?;
         for (found, entry) in batch.into_iter().zip(&survey.entries) {
-            match edit::bytes(entry.end()) {
+            match edit::bytes(entry.resolved()) {
                 Ok(Some(bytes)) if criteria.are_met_by_content(bytes)? => kept.push(found),
                 Err(fault) if found.node.size > LARGEST_EDITED => return Err(fault.with_kind(ErrorKind::Unsupported)),
                 _ => {}
@@ -139,7 +140,7 @@ async fn containing<'a>(criteria: &Criteria, all: Vec<Found<'a>>, host: &Reader)
 }
 
 async fn described(args: &Args, found: &[Found<'_>], host: &Reader) -> Result<Vec<Map>> {
-    let is_summed = |it: &Found| args.flag("get_checksum") && it.node.kind == files::Kind::File;
+    let is_summed = |it: &Found| args.flag("get_checksum") && it.node.kind == files::FileKind::File;
     let summed = found.iter().filter(|it| is_summed(it)).map(|it| it.location).collect_vec();
     let mut sums = host.files().checksums(args.required_text("checksum_algorithm"), &summed).await?.into_iter();
     let fields = |it: &Found| {

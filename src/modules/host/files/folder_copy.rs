@@ -12,14 +12,14 @@ use super::source::{Source, unreadable};
 use super::survey;
 use crate::contract::{Args, Context, Plan};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Entry, Kind, Look, Survey};
+use crate::shell::files::{FileKind, StatEntry, StatRequest, StatResults};
 use crate::value::{Map, Result};
 
 pub(super) struct FolderCopy {
     origin: PathBuf,
     items: Vec<Item>,
     /// An entry for each item, and then one for `dest`.
-    survey: Survey,
+    survey: StatResults,
 }
 
 enum Item {
@@ -54,25 +54,25 @@ impl FolderCopy {
         Self::observe(args, context, host, folder, folder, items).await
     }
 
-    pub(super) async fn on_host(args: &Args, context: &Context, host: &Reader, original: &Entry) -> Result<Self> {
+    pub(super) async fn on_host(args: &Args, context: &Context, host: &Reader, original: &StatEntry) -> Result<Self> {
         let followed;
         let original = if args.flag("local_follow") {
-            let look = Look::at(args.required_text("src")).summing().listing().through_links();
+            let look = StatRequest::new(args.required_text("src")).with_sha1().with_listing().follow_listed_links();
             followed = survey(args, context, host, &[look]).await?;
             &followed.entries[0]
         } else {
             original
         };
         let mut items = Vec::new();
-        for spot in std::iter::once(original.end()).chain(&original.inside) {
+        for spot in std::iter::once(original.resolved()).chain(&original.descendants) {
             let item = match spot.node.as_ref().map(|node| (&node.kind, node.mode)) {
-                Some((Kind::Folder, mode)) => Item::Folder(Some(mode)),
-                Some((Kind::Link(target), _)) => Item::Link(target.as_path().into()),
+                Some((FileKind::Directory, mode)) => Item::Folder(Some(mode)),
+                Some((FileKind::Link(target), _)) => Item::Link(target.as_path().into()),
                 _ => Item::File(Source::on_host(spot)?),
             };
-            items.push((spot.location.clone(), item));
+            items.push((spot.real_path.clone(), item));
         }
-        Self::observe(args, context, host, &original.start().path, &original.end().location, items).await
+        Self::observe(args, context, host, &original.unresolved().path, &original.resolved().real_path, items).await
     }
 
     async fn observe(
@@ -83,7 +83,7 @@ impl FolderCopy {
         root: &Path,
         items: Vec<(PathBuf, Item)>,
     ) -> Result<Self> {
-        let dest = Look::at(options::path(args, "dest")?);
+        let dest = StatRequest::new(options::path(args, "dest")?);
         let src = args.required_text("src");
         let top = match origin.file_name() {
             Some(name) if !src.ends_with('/') && !src.ends_with("/.") => dest.clone().join(name),
@@ -102,7 +102,7 @@ impl FolderCopy {
         let (mut draft, care) = (Draft::new(&self.survey), options::care(args)?);
         let (for_folders, no_times) = (Wanted::with_mode_from(args, "directory_mode")?, Times::default());
         let is_on_host = args.flag("remote_src");
-        let dest = self.survey.entries[self.items.len()].end();
+        let dest = self.survey.entries[self.items.len()].resolved();
         // On the host, what is copied keeps its own mode, and `mode` is for `dest` alone.
         let for_dest =
             if is_on_host && args.text("mode") != Some("preserve") { Wanted::of(args)? } else { Wanted::default() };
@@ -114,16 +114,16 @@ impl FolderCopy {
         for (item, entry) in self.items.iter().zip(&self.survey.entries) {
             let spot = written_spot(args, entry);
             match item {
-                Item::Folder(_) if is_on_host && entry.end().is_folder() => {
-                    draft.attributes([entry.end()], &keeping(None), &no_times)?;
+                Item::Folder(_) if is_on_host && entry.resolved().is_directory() => {
+                    draft.attributes([entry.resolved()], &keeping(None), &no_times)?;
                 }
-                Item::Folder(_) if entry.end().is_folder() && entry.end().location != dest.location => {
-                    draft.attributes([entry.end()], &for_folders, &no_times)?;
+                Item::Folder(_) if entry.resolved().is_directory() && entry.resolved().real_path != dest.real_path => {
+                    draft.attributes([entry.resolved()], &for_folders, &no_times)?;
                 }
                 Item::Folder(mode) => {
-                    draft.folders_above(entry.end(), &for_folders)?;
+                    draft.folders_above(entry.resolved(), &for_folders)?;
                     let wanted = if for_folders.mode.is_some() { &for_folders } else { &keeping(*mode) };
-                    draft.folder(entry.end(), wanted, &no_times)?;
+                    draft.folder(entry.resolved(), wanted, &no_times)?;
                 }
                 _ if spot.node.is_some() && !args.flag("force") => {}
                 Item::File(source) => {
@@ -134,10 +134,10 @@ impl FolderCopy {
                     };
                     draft.file(spot, source, &wanted, &care)?;
                 }
-                Item::Link(target) => draft.link(entry.start(), target, &keeping(None), &no_times)?,
+                Item::Link(target) => draft.link(entry.unresolved(), target, &keeping(None), &no_times)?,
             }
         }
-        let shown = self.survey.entries[self.items.len()].start().path.as_path();
+        let shown = self.survey.entries[self.items.len()].unresolved().path.as_path();
         Ok(if is_on_host {
             draft.describing(dest, Map::from_iter([("dest", shown), ("src", &self.origin)]))
         } else {

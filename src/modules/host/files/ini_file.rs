@@ -9,7 +9,7 @@ use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{self, Account, Survey};
+use crate::shell::files::{self, StatResults, UserOrGroup};
 use crate::value::{Error, Result, Value};
 
 pub(super) struct IniFile;
@@ -46,27 +46,28 @@ impl FileModule for IniFile {
         returns: &[("msg", "What was done."), ("path", "The file."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
-    type Seen = Survey;
+    type Seen = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
+    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
         let (entry, request, mut draft) = (&seen.entries[0], request(args)?, Draft::new(seen));
-        let old = match edit::bytes(entry.end())? {
-            None if !args.flag("create") => return Err(edit::missing(entry.end())),
+        let old = match edit::bytes(entry.resolved())? {
+            None if !args.flag("create") => return Err(edit::missing(entry.resolved())),
             bytes => Encoding::Utf8.decode(bytes.unwrap_or_default())?,
         };
         let (new, message) = request.applied_to(&old);
         let edited = new.map(|new| Encoding::Utf8.encode(&new)).transpose()?;
-        let spot = if args.flag("follow") || edited.is_none() { entry.end() } else { entry.start() };
-        match (edited, spot.link_target().and(entry.end().node.as_ref())) {
+        let spot = if args.flag("follow") || edited.is_none() { entry.resolved() } else { entry.unresolved() };
+        match (edited, spot.link_target().and(entry.resolved().node.as_ref())) {
             // The file that takes a link's place is no more open than the one whose content it gets.
             (Some(bytes), Some(original)) => {
-                let (Wanted { mode, owner, group }, fresh) = (Wanted::of(args)?, seen.fresh(files::Kind::File, spot));
+                let (Wanted { mode, owner, group }, fresh) =
+                    (Wanted::of(args)?, seen.default_node(files::FileKind::File, spot));
                 let kept =
-                    |account: &Account| (fresh.owner.id == Some(0)).then(|| account.id.map(|id| id.to_string()))?;
+                    |account: &UserOrGroup| (fresh.owner.id == Some(0)).then(|| account.id.map(|id| id.to_string()))?;
                 let wanted = Wanted {
                     mode: mode.or(Some(Mode::Exact(original.mode))),
                     owner: owner.or_else(|| kept(&original.owner)),
@@ -76,7 +77,7 @@ impl FileModule for IniFile {
             }
             (edited, _) => drop(edit::save(&mut draft, args, spot, edited, message)?),
         }
-        Ok(draft.describing(spot, map! { "msg" => message, "path" => entry.start().path.as_path() }))
+        Ok(draft.describing(spot, map! { "msg" => message, "path" => entry.unresolved().path.as_path() }))
     }
 }
 

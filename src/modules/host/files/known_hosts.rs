@@ -11,7 +11,7 @@ use super::options::{Wanted, given};
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{Care, Survey};
+use crate::shell::files::{StatResults, WriteOptions};
 use crate::ssh::names_host;
 use crate::value::{Error, Map, Result};
 
@@ -39,21 +39,21 @@ impl FileModule for KnownHosts {
         returns: &[("path", "The file, beside its attributes and the task's options.")],
         ..Spec::BASE
     };
-    type Seen = Survey;
+    type Seen = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].end(), Draft::new(seen));
+    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
+        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
         let old = Encoding::Utf8.decode(edit::bytes(spot)?.unwrap_or_default())?;
         let new = edited(args, &old).map_err(|error| error.at(args.place("key")))?;
         if new != old {
-            draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &Wanted::default(), &Care::default())?;
+            draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &Wanted::default(), &WriteOptions::default())?;
         }
         let mut result: Map = ["name", "key", "hash_host", "state"].into_iter().map(|it| (it, args.get(it))).collect();
-        result.insert("path", seen.entries[0].start().path.as_path());
+        result.insert("path", seen.entries[0].unresolved().path.as_path());
         Ok(draft.describing(spot, result))
     }
 }

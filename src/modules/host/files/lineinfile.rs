@@ -7,7 +7,7 @@ use super::options::{ATTRIBUTES, EDITED, WRITING, given};
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::Survey;
+use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
@@ -48,17 +48,17 @@ impl FileModule for LineInFile {
         ..Spec::BASE
     };
     const BACKUP_FIELD: &'static str = "backup";
-    type Seen = Survey;
+    type Seen = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
         if let Some(option) = ["regexp", "search_string"].into_iter().find(|option| args.text(option) == Some("")) {
             context.warn(format!("`{option}` is empty, so it matches every line"));
         }
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].end(), Draft::new(seen));
+    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
+        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
         let is_removal = args.text("state") == Some("absent");
         let old = match edit::bytes(spot)? {
             Some(bytes) => Encoding::Utf8.decode(bytes)?,

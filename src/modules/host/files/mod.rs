@@ -32,7 +32,7 @@ mod unarchive;
 
 use super::target::{Host, Operation, Reader};
 use crate::contract::{Args, Context, Module, ModuleEntry, Plan, SettleInput, Spec};
-use crate::shell::files::{Look, Survey};
+use crate::shell::files::{StatRequest, StatResults};
 use crate::value::Result;
 pub(super) use download::Download;
 use options::Wanted;
@@ -101,9 +101,9 @@ impl<M: FileModule> Module for OnFiles<M> {
 }
 
 /// Looks at the paths, and at the owner and the group that the task names, in one round trip.
-async fn survey(args: &Args, context: &Context, host: &Reader, looks: &[Look]) -> Result<Survey> {
+async fn survey(args: &Args, context: &Context, host: &Reader, looks: &[StatRequest]) -> Result<StatResults> {
     let Wanted { owner, group, .. } = Wanted::ownership(args);
-    let survey = host.files().survey(looks, owner.as_deref(), group.as_deref()).await?;
+    let survey = host.files().stat(looks, owner.as_deref(), group.as_deref()).await?;
     if context.check_mode {
         let accounts = [owner.map(|name| survey.user(&name)), group.map(|name| survey.group(&name))];
         for unknown in accounts.into_iter().flatten().flatten().filter(|account| account.id.is_none()) {

@@ -2,7 +2,7 @@
 
 use super::mode::Mode;
 use crate::contract::{Args, Kind, Param};
-use crate::shell::files::Care;
+use crate::shell::files::WriteOptions;
 use crate::value::{Error, Result};
 
 const NO_SELINUX: &str = "set the context with `chcon` or `restorecon` in a `command` task";
@@ -85,12 +85,12 @@ pub(super) fn path<'a>(args: &'a Args, name: &str) -> Result<&'a str> {
     given(args, name).ok_or_else(|| Error::new(format!("`{name}` is empty")).at(args.place(name)))
 }
 
-pub(super) fn care(args: &Args) -> Result<Care> {
+pub(super) fn care(args: &Args) -> Result<WriteOptions> {
     let fault = |message: &str| Error::new(message).at(args.place("validate"));
     let validate = match given(args, "validate") {
         Some(command) if !command.contains("%s") => return Err(fault("`validate` needs `%s` where the path goes")),
         Some(command) => shlex::split(command).ok_or_else(|| fault("`validate` has a quote that is not closed"))?,
         None => Vec::new(),
     };
-    Ok(Care { validate, backup: args.flag("backup"), may_write_in_place: args.flag("unsafe_writes") })
+    Ok(WriteOptions { validate, backup: args.flag("backup"), may_write_in_place: args.flag("unsafe_writes") })
 }

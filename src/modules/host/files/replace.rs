@@ -8,7 +8,7 @@ use super::options::{ATTRIBUTES, EDITED, WRITING, given};
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::Survey;
+use crate::shell::files::StatResults;
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Map, Result};
 
@@ -30,14 +30,14 @@ impl FileModule for Replace {
         returns: &[("msg", "What was done."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
-    type Seen = Survey;
+    type Seen = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &Survey) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].end(), Draft::new(seen));
+    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
+        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
         let at = |option| move |error: crate::value::Error| error.at(args.place(option));
         let encoding = Encoding::named(args.required_text("encoding")).map_err(at("encoding"))?;
         let mut text =

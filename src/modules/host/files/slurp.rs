@@ -6,7 +6,7 @@ use super::{LARGEST_EDITED, edit, options};
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
-use crate::shell::files::Look;
+use crate::shell::files::StatRequest;
 use crate::value::Result;
 
 pub(super) struct Slurp;
@@ -22,9 +22,9 @@ impl Query for Slurp {
     type Target = Host;
 
     async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
-        let look = Look::at(options::path(args, "src")?).reading(LARGEST_EDITED);
-        let survey = host.files().survey(&[look], None, None).await?;
-        let (path, spot) = (survey.entries[0].start().path.as_path(), survey.entries[0].end());
+        let look = StatRequest::new(options::path(args, "src")?).with_content(LARGEST_EDITED);
+        let survey = host.files().stat(&[look], None, None).await?;
+        let (path, spot) = (survey.entries[0].unresolved().path.as_path(), survey.entries[0].resolved());
         // Plays test the message for these words.
         let missing = || crate::value::Error::new(format!("file not found: {}", path.display()));
         let bytes = edit::bytes(spot).and_then(|it| it.ok_or_else(missing)).map_err(|it| it.at(args.place("src")))?;

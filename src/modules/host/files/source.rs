@@ -9,12 +9,12 @@ use sha1::{Digest, Sha1};
 
 use super::diff::LARGEST_SHOWN;
 use crate::controller::Controller;
-use crate::shell::files::{Content, Data, Spot};
+use crate::shell::files::{ContentSource, FileContent, PathState};
 use crate::value::{Error, Result, vault};
 
 #[derive(Clone)]
 pub(super) struct Source {
-    pub content: Content,
+    pub content: FileContent,
     /// The mode of the file that it comes from.
     pub mode: Option<u32>,
     /// It came out of a vault.
@@ -45,16 +45,16 @@ impl Source {
             head.into()
         } else {
             let sha1 = tokio::task::block_in_place(|| checksum::<Sha1>(head.chain(file))).map_err(unreadable)?;
-            Content { data: Data::Project(path.into()), size: metadata.len(), sha1 }
+            FileContent { data: ContentSource::Controller(path.into()), size: metadata.len(), sha1 }
         };
         Ok(Self { content, mode: Some(metadata.mode() & 0o7777), is_confidential })
     }
 
     /// A file on the host, which is copied there.
-    pub(super) fn on_host(spot: &Spot) -> Result<Self> {
+    pub(super) fn on_host(spot: &PathState) -> Result<Self> {
         let node = spot.file()?;
-        let sha1 = node.sha1.clone().ok_or_else(|| spot.fault("cannot be read"))?;
-        let content = Content { data: Data::Host(spot.location.as_path().into()), size: node.size, sha1 };
+        let sha1 = node.sha1.clone().ok_or_else(|| spot.error("cannot be read"))?;
+        let content = FileContent { data: ContentSource::Host(spot.real_path.as_path().into()), size: node.size, sha1 };
         Ok(Self { content: node.content().unwrap_or(content), mode: Some(node.mode), is_confidential: false })
     }
 }

@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
 use crate::shell::Script;
-use crate::shell::files::{self, Account, Look, Moment, Node};
+use crate::shell::files::{self, FileNode, FileTime, StatRequest, UserOrGroup};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Stat;
@@ -77,15 +77,15 @@ impl Query for Stat {
         let path = args.required_text("path");
         let when = |option, word| if args.flag(option) { word } else { "" };
         let extras = Script::new(EXTRAS)
-            .with("path", host.expand(path).await?)
-            .with("flag", when("follow", "-L"))
-            .with("algorithm", when("get_checksum", args.required_text("checksum_algorithm")))
-            .with("mime", when("get_mime", "yes"))
-            .with("attributes", when("get_attributes", "yes"));
+            .with_var("path", host.expand(path).await?)
+            .with_var("flag", when("follow", "-L"))
+            .with_var("algorithm", when("get_checksum", args.required_text("checksum_algorithm")))
+            .with_var("mime", when("get_mime", "yes"))
+            .with_var("attributes", when("get_attributes", "yes"));
         // Plays use it to guard tasks that need the real file, so it does not see what check mode has pending.
-        let (survey, printed) = host.files().survey_and_run(Look::at(path), extras).await?;
+        let (survey, printed) = host.files().stat_and_run(StatRequest::new(path), extras).await?;
         let entry = &survey.entries[0];
-        let spot = if args.flag("follow") || path.ends_with('/') { entry.end() } else { entry.start() };
+        let spot = if args.flag("follow") || path.ends_with('/') { entry.resolved() } else { entry.unresolved() };
         let Some(node) = &spot.node else { return Ok(map! { "stat" => map! { "exists" => false } }.into()) };
         if args.flag("follow") && spot.link_target().is_some() {
             return Err(Error::new(format!("the links at `{path}` lead in a circle")));
@@ -95,10 +95,10 @@ impl Query for Stat {
         stat.overlay(
             &map! { "blocks" => node.blocks, "block_size" => node.block_size, "device_type" => node.special_device },
         );
-        stat.insert("path", entry.start().path.as_path());
+        stat.insert("path", entry.unresolved().path.as_path());
         if let Some(target) = spot.link_target() {
             stat.insert("lnk_target", target);
-            stat.insert("lnk_source", entry.end().location.as_path());
+            stat.insert("lnk_source", entry.resolved().real_path.as_path());
         }
         add_extras(args, &printed, &mut stat);
         Ok(map! { "stat" => stat }.into())
@@ -106,17 +106,17 @@ impl Query for Stat {
 }
 
 /// The fields that `find` gives too.
-pub(super) fn describe(node: &Node) -> Map {
-    let seconds = |moment: &Moment| moment.seconds as f64 + f64::from(moment.nanoseconds) * 1e-9;
+pub(super) fn describe(node: &FileNode) -> Map {
+    let seconds = |moment: &FileTime| moment.seconds as f64 + f64::from(moment.nanoseconds) * 1e-9;
     let mut stat = map! {
         "mode" => format!("{:04o}", node.mode),
-        "isdir" => node.kind == files::Kind::Folder,
-        "ischr" => node.kind == files::Kind::CharacterDevice,
-        "isblk" => node.kind == files::Kind::BlockDevice,
-        "isreg" => node.kind == files::Kind::File,
-        "isfifo" => node.kind == files::Kind::Pipe,
-        "islnk" => matches!(node.kind, files::Kind::Link(_)),
-        "issock" => node.kind == files::Kind::Socket,
+        "isdir" => node.kind == files::FileKind::Directory,
+        "ischr" => node.kind == files::FileKind::CharacterDevice,
+        "isblk" => node.kind == files::FileKind::BlockDevice,
+        "isreg" => node.kind == files::FileKind::File,
+        "isfifo" => node.kind == files::FileKind::Pipe,
+        "islnk" => matches!(node.kind, files::FileKind::Link(_)),
+        "issock" => node.kind == files::FileKind::Socket,
         "uid" => node.owner.id,
         "gid" => node.group.id,
         "size" => node.size,
@@ -131,7 +131,7 @@ pub(super) fn describe(node: &Node) -> Map {
     for (name, bit) in bits.chain([("isgid", 10), ("isuid", 11)]) {
         stat.insert(name, node.mode >> bit & 1 == 1);
     }
-    for (field, Account { name, .. }) in [("pw_name", &node.owner), ("gr_name", &node.group)] {
+    for (field, UserOrGroup { name, .. }) in [("pw_name", &node.owner), ("gr_name", &node.group)] {
         if name.parse::<u32>().is_err() {
             stat.insert(field, name);
         }

@@ -10,7 +10,7 @@ use super::{FileModule, LARGEST_KEPT, MOST_KEPT, survey};
 use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
-use crate::shell::files::{self, Archive, Look, Member, Origin, Survey, Trial};
+use crate::shell::files::{self, Archive, ArchiveComparison, ArchiveMember, ArchiveSource, StatRequest, StatResults};
 use crate::value::{Error, ErrorKind, Result};
 
 pub(super) struct Unarchive;
@@ -45,7 +45,7 @@ pub(super) enum Seen {
     /// `creates` is there.
     Done,
     /// In check mode, an archive that an earlier command would have made has no trial.
-    Archive { survey: Box<Survey>, archive: Box<Archive>, trial: Option<Trial> },
+    Archive { survey: Box<StatResults>, archive: Box<Archive>, trial: Option<ArchiveComparison> },
 }
 
 impl FileModule for Unarchive {
@@ -69,33 +69,33 @@ impl FileModule for Unarchive {
         let is_remote = args.flag("remote_src") || !args.flag("copy");
         let is_on_host = is_remote && !src.contains("://");
         let looks = [options::path(args, "dest")?, args.required_text("creates"), if is_on_host { src } else { "" }];
-        let survey = survey(args, context, host, &looks.map(Look::at)).await?;
-        let [dest, creates, on_host] = [0, 1, 2].map(|at| survey.entries[at].end());
+        let survey = survey(args, context, host, &looks.map(StatRequest::new)).await?;
+        let [dest, creates, on_host] = [0, 1, 2].map(|at| survey.entries[at].resolved());
         if creates.node.is_some() {
             return Ok(Seen::Done);
         }
-        if !dest.is_folder() && (dest.node.is_some() || !survey.is_rehearsal) {
-            return Err(dest.fault("must be a folder that exists").at(args.place("dest")));
+        if !dest.is_directory() && (dest.node.is_some() || !survey.is_check_mode) {
+            return Err(dest.error("must be a folder that exists").at(args.place("dest")));
         }
         let origin = if is_on_host {
-            if on_host.node.is_some() || !survey.is_rehearsal {
+            if on_host.node.is_some() || !survey.is_check_mode {
                 on_host.file().map_err(at_src)?;
             }
-            Origin::Data(host.files().data_at(&on_host.location))
+            ArchiveSource::Data(host.files().content_source(&on_host.real_path))
         } else if is_remote {
-            Origin::Url { address: src.into(), verifies: args.flag("validate_certs") }
+            ArchiveSource::Url { address: src.into(), verifies: args.flag("validate_certs") }
         } else {
             let path = context.scope.find_file("files", src).map_err(at_src)?;
-            Origin::Data(Source::in_project(context.controller(), &path, args.flag("decrypt"))?.content.data)
+            ArchiveSource::Data(Source::in_project(context.controller(), &path, args.flag("decrypt"))?.content.data)
         };
         let [include, exclude] = ["include", "exclude"].map(|name| args.texts(name));
         let archive = Archive { origin, options: extra_options(args)?, include, exclude };
         let mut trial =
-            host.files().try_out(&archive, &dest.location, args.flag("list_files")).await.map_err(at_src)?;
+            host.files().compare_archive(&archive, &dest.real_path, args.flag("list_files")).await.map_err(at_src)?;
         match &mut trial {
             Some(trial) => read_replaced(trial, host).await?,
-            None if survey.is_rehearsal => {}
-            None => return Err(at_src(on_host.fault("does not exist"))),
+            None if survey.is_check_mode => {}
+            None => return Err(at_src(on_host.error("does not exist"))),
         }
         Ok(Seen::Archive { survey: Box::new(survey), archive: Box::new(archive), trial })
     }
@@ -106,26 +106,26 @@ impl FileModule for Unarchive {
             return Ok(Plan { result: map! { "skipped" => true, "msg" => message }, changes: Vec::new() });
         };
         let (entry, wanted, mut draft) = (&survey.entries[0], Wanted::of(args)?, Draft::new(survey));
-        let mut result = map! { "dest" => entry.start().path.as_path(), "src" => args.get("src") };
+        let mut result = map! { "dest" => entry.unresolved().path.as_path(), "src" => args.get("src") };
         let Some(trial) = trial else {
-            draft.unknown_archive(entry.end(), archive);
+            draft.unknown_archive(entry.resolved(), archive);
             return Ok(draft.finish(result));
         };
         result.insert("handler", trial.handler);
         if args.flag("list_files") {
             result.insert("files", trial.names.clone());
         }
-        let is_newer = |member: &Member| {
-            let old = member.spot.node.as_ref().filter(|old| old.kind != files::Kind::Folder);
+        let is_newer = |member: &ArchiveMember| {
+            let old = member.destination.node.as_ref().filter(|old| old.kind != files::FileKind::Directory);
             old.is_some_and(|old| old.modified.seconds > member.node.modified.seconds)
         };
         let members = trial.members.iter().filter(|member| !(args.flag("keep_newer") && is_newer(member)));
         let members: Vec<_> = members.map(|member| (member, attributes(member, trial, &wanted, survey))).collect();
-        draft.archive(entry.end(), archive, &trial.sha1, &members)?;
-        if trial.has_root {
-            draft.attributes([entry.end()], &wanted, &Default::default())?;
+        draft.archive(entry.resolved(), archive, &trial.sha1, &members)?;
+        if trial.has_root_entry {
+            draft.attributes([entry.resolved()], &wanted, &Default::default())?;
         }
-        Ok(draft.describing(entry.end(), result))
+        Ok(draft.describing(entry.resolved(), result))
     }
 }
 
@@ -141,31 +141,32 @@ fn extra_options(args: &Args) -> Result<Vec<String>> {
 }
 
 /// Reads the files that will be replaced, if they are few enough to keep for an undo.
-async fn read_replaced(trial: &mut Trial, host: &Reader) -> Result<()> {
-    let mut replaced: Vec<_> = trial.members.iter_mut().filter(|it| it.differs() && it.spot.file().is_ok()).collect();
-    let size: u64 = replaced.iter().filter_map(|member| member.spot.node.as_ref()).map(|old| old.size).sum();
+async fn read_replaced(trial: &mut ArchiveComparison, host: &Reader) -> Result<()> {
+    let mut replaced: Vec<_> =
+        trial.members.iter_mut().filter(|it| it.content_differs() && it.destination.file().is_ok()).collect();
+    let size: u64 = replaced.iter().filter_map(|member| member.destination.node.as_ref()).map(|old| old.size).sum();
     if replaced.is_empty() || replaced.len() > MOST_KEPT || size > LARGEST_KEPT {
         return Ok(());
     }
-    let look = |location: &Path| Look::exactly(location).reading(LARGEST_KEPT).not_following();
-    let looks: Vec<_> = replaced.iter().map(|member| look(&member.spot.location)).collect();
-    for (member, entry) in replaced.iter_mut().zip(host.files().survey(&looks, None, None).await?.entries) {
-        member.spot.node.clone_from(&entry.start().node);
+    let look = |location: &Path| StatRequest::literal(location).with_content(LARGEST_KEPT).no_follow();
+    let looks: Vec<_> = replaced.iter().map(|member| look(&member.destination.real_path)).collect();
+    for (member, entry) in replaced.iter_mut().zip(host.files().stat(&looks, None, None).await?.entries) {
+        member.destination.node.clone_from(&entry.unresolved().node);
     }
     Ok(())
 }
 
 /// The task's attributes, over those that the archive gives the member.
-fn attributes(member: &Member, trial: &Trial, wanted: &Wanted, survey: &Survey) -> Wanted {
-    let (node, is_folder) = (&member.node, member.node.kind == files::Kind::Folder);
-    let old = member.spot.node.as_ref().filter(|_| !member.differs());
-    if old.is_some() && !member.is_described {
+fn attributes(member: &ArchiveMember, trial: &ArchiveComparison, wanted: &Wanted, survey: &StatResults) -> Wanted {
+    let (node, is_folder) = (&member.node, member.node.kind == files::FileKind::Directory);
+    let old = member.destination.node.as_ref().filter(|_| !member.content_differs());
+    if old.is_some() && !member.has_attributes {
         return wanted.clone();
     }
     let inherited = old.filter(|_| is_folder).map_or(0, |old| old.mode & 0o2000);
     let mode =
         wanted.mode.as_ref().map_or(node.mode | inherited, |it| it.applied_to(node.mode, is_folder, survey.umask));
-    let own = |account: &files::Account| account.id.filter(|_| trial.has_owners).map(|id| id.to_string());
+    let own = |account: &files::UserOrGroup| account.id.filter(|_| trial.restores_owners).map(|id| id.to_string());
     Wanted {
         mode: Some(Mode::Exact(mode)),
         owner: wanted.owner.clone().or_else(|| own(&node.owner)),

@@ -54,8 +54,8 @@ impl Git {
     }
 
     pub fn script(&self) -> Script {
-        let script = Script::new(PRELUDE).with("git_folder", &self.folder).with("git_program", &self.program);
-        script.with("git_umask", &self.umask).with("git_ssh", &self.ssh).supervised()
+        let script = Script::new(PRELUDE).with_var("git_folder", &self.folder).with_var("git_program", &self.program);
+        script.with_var("git_umask", &self.umask).with_var("git_ssh", &self.ssh).supervised()
     }
 }
 
@@ -71,7 +71,7 @@ impl Commands {
     pub async fn run(&self, shell: &Shell) -> Result<String> {
         let step = |words| Script::new(STEP).args(words).then(Script::new("[ $? = 0 ] || exit"));
         let script = self.steps.iter().map(step).fold(self.git.script(), Script::then);
-        let printed = shell.run(&script.then(Script::new("here rev-parse HEAD"))).await?.success();
+        let printed = shell.run(&script.then(Script::new("here rev-parse HEAD"))).await?.into_stdout();
         let printed = printed.map_err(|error| error.context(format!("git failed in `{}`", self.git.folder)))?;
         Ok(String::from_utf8_lossy(&printed).trim().into())
     }

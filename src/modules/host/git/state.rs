@@ -51,17 +51,17 @@ pub struct State {
 
 impl State {
     pub async fn observe(args: &Args, git: &Git, host: &Reader) -> Result<Self> {
-        Ok(Self::parse(&host.probe(&Self::script(args, git)).await?.success()?))
+        Ok(Self::parse(&host.probe(&Self::script(args, git)).await?.into_stdout()?))
     }
 
     pub fn script(args: &Args, git: &Git) -> Script {
         let flag = |name| if args.flag(name) { "yes" } else { "" };
         let look = Script::new(LOOK)
-            .with("git_repo", args.required_text("repo"))
-            .with("git_remote", args.required_text("remote"))
-            .with("git_version", args.required_text("version"))
-            .with("git_update", flag("update"))
-            .with("git_recursive", flag("recursive"));
+            .with_var("git_repo", args.required_text("repo"))
+            .with_var("git_remote", args.required_text("remote"))
+            .with_var("git_version", args.required_text("version"))
+            .with_var("git_update", flag("update"))
+            .with_var("git_recursive", flag("recursive"));
         git.script().then(look)
     }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::controller::Controller;
-use crate::shell::{Link, Login, Script, Shell};
+use crate::shell::{HostConnection, Script, Shell, ShellOptions};
 
 const SETUP: &str = r#"set -e; git init -q -b main origin; cd origin
 commit() { echo "$1" >file; git add file; git -c user.name=a -c user.email=a@example.com commit -qm "$1"; }
@@ -13,10 +13,10 @@ commit one; git tag v1; git clone -q . ../clone; commit two; git checkout -qb ne
 async fn a_checkout_can_be_undone_unless_edits_would_be_lost() -> Result<()> {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let environment = [("PATH".into(), std::env::var("PATH").unwrap_or_default())].into();
-    let link = Arc::new(Link::new(None, Arc::new(Controller::new(environment, "/".into()))));
-    let login = Login { folder: folder.path().into(), escalation: None, timeout: Duration::from_secs(60) };
+    let link = Arc::new(HostConnection::new(None, Arc::new(Controller::new(environment, "/".into()))));
+    let login = ShellOptions { directory: folder.path().into(), escalation: None, timeout: Duration::from_secs(60) };
     let shell = Shell::new(link, login, Default::default())?;
-    let sh = async |code| shell.run(&Script::new(code)).await?.success();
+    let sh = async |code| shell.run(&Script::new(code)).await?.into_stdout();
     let run = async |operation: Option<&Operation>| match operation {
         Some(Operation::Git(commands)) => commands.run(&shell).await,
         other => panic!("{other:?} is no call of git"),
@@ -26,7 +26,7 @@ async fn a_checkout_can_be_undone_unless_edits_would_be_lost() -> Result<()> {
     let plan = async |version: &str| {
         let given = map! { "repo" => "origin", "dest" => "clone", "version" => version, "force" => true };
         let args = Args::new(Checkout::SPEC, &given)?;
-        let state = State::parse(&shell.run(&State::script(&args, &git)).await?.success()?);
+        let state = State::parse(&shell.run(&State::script(&args, &git)).await?.into_stdout()?);
         let subject = Subject { target: "here".into(), name: "clone".into() };
         Checkout::plan(&args, &Observed { subject, git: git.clone(), state }).map(|mut plan| plan.changes.remove(0))
     };

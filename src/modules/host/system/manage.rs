@@ -8,7 +8,7 @@ use crate::contract::run_module;
 use crate::contract::{Applied, Args, Change, Context, Diff, Effect, Module, Outcome, Subject};
 use crate::modules::host::program::{Program, streams};
 use crate::modules::host::target::Operation;
-use crate::shell::{Input, Script, Shell};
+use crate::shell::{Script, ScriptInput, Shell};
 use crate::value::{Error, Map, Result};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,7 +31,7 @@ impl Manage {
         let (mut stdout, mut stderr) = (String::new(), String::new());
         for command in &self.commands {
             let script = Script::new(RUN).args(&command.words).supervised();
-            let output = shell.feed(&script, Input::Bytes(command.input.as_bytes())).await?;
+            let output = shell.run_with_input(&script, ScriptInput::Bytes(command.input.as_bytes())).await?;
             let [printed, said] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
             stdout += &printed;
             stderr += &said;

@@ -50,7 +50,7 @@ pub struct Reading {
 impl Reading {
     /// Runs the script in one round trip. It fails by calling `exit`.
     pub(super) async fn take(host: &Reader, context: &Context, script: Script) -> Result<Self> {
-        let printed = host.probe(&Script::new(TOOLS).then(script).then(Script::new(":"))).await?.success()?;
+        let printed = host.probe(&Script::new(TOOLS).then(script).then(Script::new(":"))).await?.into_stdout()?;
         let printed = String::from_utf8_lossy(&printed);
         let mut reading = Self::of(printed.split("\0\x1e").filter_map(|part| part.split_once('\0')));
         reading.host = context.host.to_string();

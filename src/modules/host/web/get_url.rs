@@ -71,7 +71,7 @@ impl Module for GetUrl {
             return seen.download.plan(args, "dest", result);
         }
         result.insert("dest", spot.path.as_path());
-        spot.node.iter().for_each(|node| result.overlay(&node.fields()));
+        spot.node.iter().for_each(|node| result.overlay(&node.result_fields()));
         Ok(Plan { result, changes: Vec::new() })
     }
 
@@ -86,10 +86,10 @@ async fn fetch(args: &Args, context: &Context, host: &Reader) -> Result<Observed
     let checksum = Checksum::of(args, context, host).await.map_err(|error| error.at(args.place("checksum")))?;
     let download = Download::observe(args, context, host).await?;
     let spot = download.spot().clone();
-    let old = spot.node.as_ref().filter(|_| !spot.is_folder() && !args.flag("force"));
+    let old = spot.node.as_ref().filter(|_| !spot.is_directory() && !args.flag("force"));
     let observed = |result, download| Observed { result, download, is_current: false };
     if let (Some(checksum), Some(_)) = (&checksum, old)
-        && checksum.there(&spot.location, host).await? == checksum.expected
+        && checksum.there(&spot.real_path, host).await? == checksum.expected
     {
         let result =
             map! { "msg" => "file already exists", "checksum_src" => Value::Null, "checksum_dest" => Value::Null };

@@ -9,7 +9,7 @@ use crate::http::url::{parse, split_credentials, without_query};
 use crate::http::{HttpClient, HttpClientOptions, HttpResponse, RedirectPolicy, TlsOptions};
 use crate::modules::host::patience::seconds;
 use crate::shell::Shell;
-use crate::shell::files::{Content, Node};
+use crate::shell::files::{FileContent, FileNode};
 use crate::value::{Error, Result};
 
 pub const OPTIONS: &[Param] = &[
@@ -39,7 +39,7 @@ pub struct Request {
     pub url: String,
     /// Of two with the same name, the later counts.
     pub headers: Vec<(String, String)>,
-    pub body: Option<Content>,
+    pub body: Option<FileContent>,
     pub unredirected: Vec<String>,
     /// As `follow_redirects`.
     pub redirects: String,
@@ -94,7 +94,7 @@ impl Request {
             method: self.method.parse().map_err(|_| Error::new("`method` must be a single word"))?,
             url: self.url.clone(),
             headers: self.headers.clone(),
-            body: self.body.as_ref().and_then(Content::bytes),
+            body: self.body.as_ref().and_then(FileContent::bytes),
             redirects: RedirectPolicy::from_option(&self.redirects),
             unredirected_headers: self.unredirected.clone(),
             credentials: self.login.clone(),
@@ -106,7 +106,7 @@ impl Request {
     }
 
     /// Lets the server answer 304 if it has nothing newer than that file.
-    pub fn unless_as_old_as(&mut self, file: &Node) {
+    pub fn unless_as_old_as(&mut self, file: &FileNode) {
         let time = jiff::Timestamp::from_second(file.modified.seconds).ok();
         let date =
             time.and_then(|time| jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).ok());

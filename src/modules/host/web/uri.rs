@@ -148,7 +148,7 @@ impl Call {
     async fn download(mut self, args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
         let (start, download) = (Instant::now(), Download::observe(args, context, host).await?);
         let spot = download.spot();
-        if let Some(old) = spot.node.as_ref().filter(|_| !spot.is_folder() && !args.flag("force")) {
+        if let Some(old) = spot.node.as_ref().filter(|_| !spot.is_directory() && !args.flag("force")) {
             self.request.unless_as_old_as(old);
         }
         let mut file = None;

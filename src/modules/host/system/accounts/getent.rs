@@ -37,7 +37,7 @@ impl Query for Getent {
         let database = plain_name(args, "database", args.required_text("database"))?;
         let key = args.text("key").map(|key| plain_name(args, "key", key)).transpose()?;
         let ask =
-            Script::new(ASK).with("service", args.required_text("service")).args([database].into_iter().chain(key));
+            Script::new(ASK).with_var("service", args.required_text("service")).args([database].into_iter().chain(key));
         let output = host.probe(&Script::new(LOOKUP).then(ask)).await?;
         let facts = |entries: Map| map! { "ansible_facts" => map! { format!("getent_{database}") => entries } };
         const MISSING: &str = "One or more supplied key could not be found in the database.";
@@ -53,7 +53,7 @@ impl Query for Getent {
             _ => {
                 let has_colons = ["passwd", "shadow", "group", "gshadow"].contains(&database);
                 let separator = given(args, "split").or(has_colons.then_some(":"));
-                Ok(facts(entries(&String::from_utf8_lossy(&output.success()?), separator)).into())
+                Ok(facts(entries(&String::from_utf8_lossy(&output.into_stdout()?), separator)).into())
             }
         }
     }

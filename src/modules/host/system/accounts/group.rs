@@ -46,7 +46,7 @@ impl Module for Group {
     type Observation = Reading;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Reading> {
-        let read = Script::new(READ).with("name", checked_name(args, &["name"])?);
+        let read = Script::new(READ).with_var("name", checked_name(args, &["name"])?);
         Reading::take(host, context, Script::new(LOOKUP).then(read)).await
     }
 

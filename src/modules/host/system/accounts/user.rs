@@ -144,7 +144,8 @@ async fn read(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
     let groups = named_groups(args);
     groups.iter().try_for_each(|group| plain_name(args, "groups", group).map(drop))?;
     let key_file = if args.flag("generate_ssh_key") { home::key_file(args) } else { String::new() };
-    let read = Script::new(READ).with("new_home", home.as_deref().unwrap_or_default()).with("key_file", &key_file);
+    let read =
+        Script::new(READ).with_var("new_home", home.as_deref().unwrap_or_default()).with_var("key_file", &key_file);
     let locate = Script::new(home::LOCATE).args([name, &key_file]);
     let script = Script::new(LOOKUP).then(locate).then(read.args(groups.iter().map(String::as_str).chain([name])));
     Ok(Seen { reading: Reading::take(host, context, script).await?, home })

@@ -197,7 +197,7 @@ async fn rehearse(
     };
     let floors = wanted.iter().filter_map(floor).flatten().collect_vec();
     if !floors.is_empty() {
-        let unmet = host.probe(&Script::new(COMPARE).args(floors)).await?.success()?;
+        let unmet = host.probe(&Script::new(COMPARE).args(floors)).await?.into_stdout()?;
         if let Some(unmet) = String::from_utf8_lossy(&unmet).lines().next() {
             return Err(Error::new(format!("no available package satisfies `{unmet}`")).at(args.place("name")));
         }

@@ -57,7 +57,7 @@ pub async fn simulate(host: &Reader, words: &[String]) -> Result<Result<Vec<Move
     let dry_run = start.iter().map(String::as_str).chain(["--simulate"]).chain(rest.iter().map(String::as_str));
     let output = host.probe(&Script::new(r#""$@""#).args(dry_run)).await?;
     let (code, printed) = (output.code, String::from_utf8_lossy(&output.stdout).into_owned());
-    Ok(output.success().map(|_| moves(&printed)).map_err(|error| explained(error, &printed).field("rc", code)))
+    Ok(output.into_stdout().map(|_| moves(&printed)).map_err(|error| explained(error, &printed).field("rc", code)))
 }
 
 fn explained(error: Error, printed: &str) -> Error {

@@ -37,7 +37,7 @@ impl Module for Dnf {
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
         let names = names(args)?;
-        let probe = Script::new(READ).with("root", args.required_text("installroot")).args(&names);
+        let probe = Script::new(READ).with_var("root", args.required_text("installroot")).args(&names);
         let reading = Reading::take(host, context, probe).await?;
         let mut transactions = Vec::new();
         for (verb, mut named) in requests(args, &reading)? {

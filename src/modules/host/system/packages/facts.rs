@@ -60,7 +60,8 @@ impl Query for PackageFacts {
                 _ => return Err(unsupported(format!("the package manager `{name}`")).at(args.place("manager"))),
             });
         }
-        let list = Script::new(LIST).with("strategy", args.required_text("strategy")).args(managers.iter().copied());
+        let list =
+            Script::new(LIST).with_var("strategy", args.required_text("strategy")).args(managers.iter().copied());
         let packages = packages(&Reading::take(host, context, list).await?);
         match packages.is_empty() {
             true if args.texts("manager") == ["auto"] => Err(unsupported("this host's package manager")),

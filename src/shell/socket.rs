@@ -1,4 +1,4 @@
-//! TCP connections that come from a host: through its SSH connection, or directly if it is the controller.
+//! TCP connections that originate on a host: through its SSH session, or directly if the host is the controller.
 
 use std::io;
 use std::pin::Pin;
@@ -20,8 +20,8 @@ use crate::http::{ByteStream, RequestOrigin, connect_directly, parse_certificate
 use crate::ssh::SshSession;
 use crate::value::{Error, ErrorKind, Result};
 
-/// Where systems keep the certificates that they trust.
-const BUNDLES: [&str; 5] = [
+/// The paths at which operating systems keep their trusted CA certificates.
+const CA_BUNDLE_PATHS: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
@@ -29,25 +29,27 @@ const BUNDLES: [&str; 5] = [
     "/usr/local/etc/ssl/cert.pem",
 ];
 
-pub struct Socket {
+/// A TCP connection that a host has opened on runbook's behalf.
+pub struct HostSocket {
     stream: Pin<Box<dyn ByteStream>>,
-    /// Keeps the connection open for as long as the stream is.
+    /// Keeps the SSH session open for as long as the stream lives.
     _session: Option<Arc<SshSession>>,
 }
 
 impl Shell {
-    /// The host resolves the name. The error is `Unreachable` only if the host itself is.
-    pub async fn connect(&self, host: &str, port: u16) -> Result<Socket> {
+    /// Connects from the shell's host to `host:port`. The name is resolved on the shell's host, and the error is
+    /// `Unreachable` only if the shell's host is unreachable.
+    pub async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
         let host = host.trim_matches(['[', ']']);
         let failed = |cause: &dyn std::fmt::Display| Error::new(format!("cannot connect to `{host}:{port}`: {cause}"));
-        let Some(session) = self.link.session(&self.login).await? else {
+        let Some(session) = self.connection.session(&self.options).await? else {
             let stream = connect_directly(host, port).await;
-            return Ok(Socket { stream: Box::pin(stream.map_err(|cause| failed(&cause))?), _session: None });
+            return Ok(HostSocket { stream: Box::pin(stream.map_err(|cause| failed(&cause))?), _session: None });
         };
         match session.tunnel(host, port).await {
             Ok(stream) => {
-                self.link.has_forwarded.store(true, Ordering::Relaxed);
-                Ok(Socket { stream: Box::pin(stream), _session: Some(session) })
+                self.connection.has_forwarded.store(true, Ordering::Relaxed);
+                Ok(HostSocket { stream: Box::pin(stream), _session: Some(session) })
             }
             Err(error) if error.kind == ErrorKind::Unsupported => {
                 Err(failed(&"the host's SSH server does not allow forwarding").with_kind(ErrorKind::Unsupported))
@@ -59,15 +61,15 @@ impl Shell {
         }
     }
 
-    /// As [`Shell::connect`], to the server of a URL.
-    pub async fn connect_to(&self, url: &Uri) -> Result<Socket> {
+    /// Like [`Shell::connect`], for the server of a URL.
+    pub async fn connect_to(&self, url: &Uri) -> Result<HostSocket> {
         let (host, port) = host_and_port(url);
         self.connect(host, port).await
     }
 
-    /// Fails if the host's server refuses to forward. Once it has forwarded, this costs nothing.
+    /// Fails if the host's SSH server refuses to forward connections. After one has been forwarded, this check is free.
     pub async fn check_forwarding(&self, url: &Uri) -> Result<()> {
-        if self.link.has_forwarded.load(Ordering::Relaxed) {
+        if self.connection.has_forwarded.load(Ordering::Relaxed) {
             return Ok(());
         }
         match self.connect_to(url).await {
@@ -76,9 +78,9 @@ impl Shell {
         }
     }
 
-    /// Equal for the shells of one host, for as long as one of them lives.
-    pub fn route_id(&self) -> usize {
-        Arc::as_ptr(&self.link).addr()
+    /// A number that is the same for all the shells of one host, for as long as one of them exists.
+    pub fn connection_id(&self) -> usize {
+        Arc::as_ptr(&self.connection).addr()
     }
 }
 
@@ -97,18 +99,18 @@ impl RequestOrigin for Shell {
 
     fn system_certificates(&self) -> BoxFuture<'_, Result<Vec<CertificateDer<'static>>>> {
         Box::pin(async {
-            let own = self.environment().await?.remove("SSL_CERT_FILE");
-            let paths: Vec<_> = own.as_deref().into_iter().chain(BUNDLES).collect();
+            let configured = self.environment().await?.remove("SSL_CERT_FILE");
+            let paths: Vec<_> = configured.as_deref().into_iter().chain(CA_BUNDLE_PATHS).collect();
             let missing =
                 || Error::new("the host has no CA certificates").hint("install its package `ca-certificates`");
-            parse_certificates(&self.read_first(&paths).await?.ok_or_else(missing)?, "the host's CA bundle")
+            parse_certificates(&self.read_first_existing(&paths).await?.ok_or_else(missing)?, "the host's CA bundle")
         })
     }
 }
 
-/// A shell is also a connector for kube's client.
+/// Lets a shell serve as the connector of kube's client.
 impl tower::Service<Uri> for Shell {
-    type Response = TokioIo<Socket>;
+    type Response = TokioIo<HostSocket>;
     type Error = Error;
     type Future = BoxFuture<'static, Result<Self::Response>>;
 
@@ -122,19 +124,19 @@ impl tower::Service<Uri> for Shell {
     }
 }
 
-impl Connection for Socket {
+impl Connection for HostSocket {
     fn connected(&self) -> Connected {
         Connected::new()
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for HostSocket {
     fn poll_read(mut self: Pin<&mut Self>, task: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         self.stream.as_mut().poll_read(task, buffer)
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for HostSocket {
     fn poll_write(mut self: Pin<&mut Self>, task: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.stream.as_mut().poll_write(task, bytes)
     }

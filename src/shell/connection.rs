@@ -1,0 +1,127 @@
+//! The connection to one host, with its pool of idle shells.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use super::Escalation;
+use super::pipes::ShellPipes;
+use super::process::ShellProcess;
+use crate::controller::Controller;
+use crate::ssh::{self, SshSession};
+use crate::value::{Error, ErrorKind, Result};
+
+/// The settings with which a shell is started. An idle shell is reused only for equal settings.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ShellOptions {
+    /// The working directory of a local shell. A shell over SSH starts in the directory that the server chooses.
+    pub directory: PathBuf,
+    pub escalation: Option<Escalation>,
+    /// How long the shell may take to start.
+    pub timeout: Duration,
+}
+
+/// The connection to one host, which is opened when the first script is run. Scripts that run at the same time each get
+/// their own shell.
+pub struct HostConnection {
+    /// `None` if the host is the controller itself.
+    ssh: Option<ssh::SshSettings>,
+    controller: Arc<Controller>,
+    session: tokio::sync::Mutex<Option<Arc<SshSession>>>,
+    idle_shells: parking_lot::Mutex<Vec<(ShellOptions, ShellProcess)>>,
+    /// Whether the SSH server has forwarded a TCP connection.
+    pub(super) has_forwarded: AtomicBool,
+    /// See [`Shell::change_count`](super::Shell::change_count).
+    pub(super) change_count: AtomicU64,
+}
+
+impl HostConnection {
+    pub fn new(ssh: Option<ssh::SshSettings>, controller: Arc<Controller>) -> Self {
+        let (session, idle_shells, has_forwarded, change_count) = Default::default();
+        Self { ssh, controller, session, idle_shells, has_forwarded, change_count }
+    }
+
+    /// Closes the idle shells and the SSH session. The next script opens new ones.
+    pub async fn close(&self) {
+        self.idle_shells.lock().clear();
+        if let Some(session) = self.session.lock().await.take().and_then(Arc::into_inner) {
+            session.close().await;
+        }
+    }
+
+    /// Takes an idle shell with these options from the pool, or starts a new one.
+    pub(super) async fn acquire_shell(&self, options: &ShellOptions) -> Result<ShellProcess> {
+        if let Some(process) = self.take_idle_shell(options) {
+            return Ok(process);
+        }
+        let mut pipes = match &self.ssh {
+            None => ShellPipes::local(&options.directory, &self.controller)?,
+            Some(_) => self.with_session(|session| async move { ShellPipes::remote(&session).await }).await?,
+        };
+        tracing::debug!(
+            become_user = options.escalation.as_ref().map(|escalation| &escalation.user),
+            "starting a shell"
+        );
+        let timed_out = || Error::new(format!("no answer from the shell within {:?}", options.timeout));
+        if let Some(escalation) = &options.escalation {
+            let entered = tokio::time::timeout(options.timeout, escalation.switch_user(&mut pipes)).await;
+            let entered = entered.unwrap_or_else(|_| Err(timed_out()));
+            entered.map_err(|error| error.context(format!("cannot become `{}`", escalation.user)))?;
+        }
+        let started = tokio::time::timeout(options.timeout, ShellProcess::start(pipes)).await;
+        started.map_err(|_| timed_out().with_kind(ErrorKind::Unreachable))?
+    }
+
+    /// The SSH session, or `None` for the controller. A shell is acquired first, because that replaces a session that
+    /// has ended.
+    pub(super) async fn session(&self, options: &ShellOptions) -> Result<Option<Arc<SshSession>>> {
+        if self.ssh.is_none() {
+            return Ok(None);
+        }
+        loop {
+            let process = self.acquire_shell(options).await?;
+            // If the connection was reset in the meantime, this shell belongs to the old session, and the loop tries
+            // again.
+            if let Some(session) = self.session.lock().await.clone() {
+                self.release_shell(options, process);
+                return Ok(Some(session));
+            }
+        }
+    }
+
+    /// Returns a shell to the pool, unless it cannot take another request.
+    pub(super) fn release_shell(&self, options: &ShellOptions, mut process: ShellProcess) {
+        if process.is_ready() {
+            self.idle_shells.lock().push((options.clone(), process));
+        }
+    }
+
+    fn take_idle_shell(&self, options: &ShellOptions) -> Option<ShellProcess> {
+        let mut idle = self.idle_shells.lock();
+        loop {
+            let index = idle.iter().rposition(|(known, _)| known == options)?;
+            let (_, mut process) = idle.swap_remove(index);
+            if process.is_ready() {
+                return Some(process);
+            }
+        }
+    }
+
+    /// Calls `open` on the current SSH session. If that fails, because the session has ended or the server allows no
+    /// more channels on it, this connects again and calls `open` on the new session.
+    pub(super) async fn with_session<T, F>(&self, open: impl Fn(Arc<SshSession>) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        let settings = self.ssh.as_ref().ok_or_else(|| Error::new("the controller is not reached over SSH"))?;
+        let mut session = self.session.lock().await;
+        if let Some(known) = session.clone()
+            && let Ok(opened) = open(known).await
+        {
+            return Ok(opened);
+        }
+        *session = None;
+        open(session.insert(Arc::new(SshSession::connect(settings, &self.controller).await?)).clone()).await
+    }
+}
