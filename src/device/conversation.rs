@@ -1,10 +1,10 @@
-//! Typing commands and reading their replies.
+//! Types commands on a device's terminal and reads their replies.
 //!
-//! A reply starts after the echo of its command and ends at the prompt that was learnt, so neither what was left
-//! unread nor the way in which the output was split can shift it.
+//! A reply starts after the echo of its command, and ends at the prompt that was learnt at login. Therefore neither
+//! earlier unread output nor the way in which output is split into packets can shift a reply's boundaries.
 
-mod login;
 mod reading;
+mod setup;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,91 +13,97 @@ use futures::FutureExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
-use self::reading::CutEcho;
-use super::command::{LITERAL_QUESTION_MARK, one_line};
+use self::reading::PartialEcho;
+use super::command::{LITERAL_QUESTION_MARK, require_single_line};
 use super::screen::Screen;
-use super::{Answer, Command, Dialect, Platform};
+use super::{CliDialect, DeviceCommand, Platform, PromptAnswer};
 use crate::value::{Error, Result};
 
-/// A device scrolls a long line sideways, so only this much of its end is sure to be echoed.
-const ECHO_TAIL: usize = 24;
+/// A device scrolls a long line sideways, so only this many bytes at the line's end are sure to be echoed.
+const ECHO_TAIL_LENGTH: usize = 24;
 
-/// What a device may ask, and the keys that answer it.
-type Question = (fancy_regex::Regex, String);
+/// A pattern for a question that a device may ask, and the keys that answer it.
+type ExpectedQuestion = (fancy_regex::Regex, String);
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait TerminalStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> TerminalStream for T {}
 
+/// What a prompt such as `sw1(config)#` shows: the device's name, and its current mode.
 #[derive(Clone, Debug, Default)]
-pub struct Prompt {
+pub struct DevicePrompt {
     name: String,
-    pub configuring: bool,
-    pub enabled: bool,
+    pub is_configuring: bool,
+    pub is_enabled: bool,
 }
 
+/// An interactive command-line session on a device's terminal.
 pub struct Conversation {
-    stream: Box<dyn Stream>,
+    stream: Box<dyn TerminalStream>,
     platform: &'static Platform,
     screen: Screen,
     /// How long the device may stay silent.
-    pub patience: Duration,
-    pub dialect: Arc<Dialect>,
-    pub prompt: Prompt,
-    /// Any name is taken for the device's, until it shows its whole name outside configuration mode.
-    renaming: bool,
-    /// False from typing a command to the end of its reply, and so for good if that was interrupted.
-    in_step: bool,
-    closed: bool,
+    pub idle_timeout: Duration,
+    pub dialect: Arc<CliDialect>,
+    pub prompt: DevicePrompt,
+    /// While true, a prompt with any name is accepted as the device's own. It ends when the device shows its full name
+    /// outside configuration mode.
+    accepts_any_name: bool,
+    /// False from when a command is typed until its reply ends. If the reply is interrupted, it stays false, and the
+    /// conversation cannot be used again.
+    is_at_prompt: bool,
+    is_closed: bool,
     typed_at: Instant,
     reply: Vec<String>,
-    /// Where in `reply` a prompt was followed by nothing but log messages.
+    /// The index in `reply` of a prompt that has been followed only by log messages.
     prompt_at: Option<usize>,
-    /// The current line is a question that has been dealt with.
-    answered: bool,
-    /// Where in `reply` the pager was followed by nothing but log messages.
+    /// The unfinished line is a question that has already been handled.
+    is_question_handled: bool,
+    /// The index in `reply` of a pager prompt that has been followed only by log messages.
     pager_at: Option<usize>,
-    cut_echo: Option<CutEcho>,
-    /// Why the terminal is not set up.
-    terminal_refusal: Option<Error>,
+    partial_echo: Option<PartialEcho>,
+    /// The error from a terminal setup command that the device rejected.
+    terminal_setup_error: Option<Error>,
 }
 
+/// What ended the reading of a reply.
 #[derive(PartialEq)]
-enum Stop {
-    Prompt,
-    Question,
+enum ReadEnd {
+    DevicePrompt,
+    ExpectedQuestion,
 }
 
 impl Conversation {
     pub async fn start(
-        stream: Box<dyn Stream>,
+        stream: Box<dyn TerminalStream>,
         platform: &'static Platform,
-        dialect: Arc<Dialect>,
-        patience: Duration,
+        dialect: Arc<CliDialect>,
+        idle_timeout: Duration,
     ) -> Result<Self> {
         let mut this = Self {
             stream,
             platform,
             screen: Screen::default(),
-            patience,
+            idle_timeout,
             dialect,
-            prompt: Prompt::default(),
-            renaming: true,
-            in_step: false,
-            closed: false,
+            prompt: DevicePrompt::default(),
+            accepts_any_name: true,
+            is_at_prompt: false,
+            is_closed: false,
             typed_at: Instant::now(),
             reply: Vec::new(),
             prompt_at: None,
-            answered: false,
+            is_question_handled: false,
             pager_at: None,
-            cut_echo: None,
-            terminal_refusal: None,
+            partial_echo: None,
+            terminal_setup_error: None,
         };
-        this.greet().await?;
+        this.initialize().await?;
         Ok(this)
     }
 
-    /// Whether another command can be sent: the last one ended, and the device has not hung up since.
+    /// Whether another command can be sent: the last reply was read to its end, and the device has not disconnected
+    /// since.
     pub fn is_usable(&mut self) -> bool {
         let mut buffer = [0; 1024];
         while let Some(read) = self.stream.read(&mut buffer).now_or_never() {
@@ -106,23 +112,24 @@ impl Conversation {
                 Ok(count) => self.screen.feed(&buffer[..count]),
             }
         }
-        self.in_step
+        self.is_at_prompt
     }
 
-    pub async fn ask(&mut self, command: &Command) -> Result<Vec<String>> {
-        let mut questions = questions(&command.answers)?;
-        self.enter(&command.line).await?;
+    /// Sends a command, answers its questions, and returns the lines of its reply.
+    pub async fn send_command(&mut self, command: &DeviceCommand) -> Result<Vec<String>> {
+        let mut questions = compile_questions(&command.answers)?;
+        self.type_line(&command.line).await?;
         if command.send_only {
-            self.in_step = true;
+            self.is_at_prompt = true;
             return Ok(Vec::new());
         }
         loop {
             let expected = if command.answer_all { questions.len().min(1) } else { questions.len() };
-            match self.read_to_one_of(&questions[..expected]).await {
-                Ok(Some(asked)) => self.press(&questions.remove(asked).1).await?,
-                Ok(None) if self.banner_goes_on(command).await? => continue,
-                // What was confirmed may be the end of the session, as `reload` is.
-                Err(_) if self.closed && questions.is_empty() && !command.answers.is_empty() => break,
+            match self.read_until_question(&questions[..expected]).await {
+                Ok(Some(asked)) => self.send_keys(&questions.remove(asked).1).await?,
+                Ok(None) if self.is_prompt_inside_banner(command).await? => continue,
+                // The confirmed command may have ended the session, as `reload` does.
+                Err(_) if self.is_closed && questions.is_empty() && !command.answers.is_empty() => break,
                 Err(error) => return Err(error),
                 Ok(None) => break,
             }
@@ -133,39 +140,42 @@ impl Conversation {
         Ok(std::mem::take(&mut self.reply))
     }
 
-    /// Which of the questions was asked, or `None` at the prompt.
-    async fn read_to_one_of(&mut self, questions: &[Question]) -> Result<Option<usize>> {
+    /// Reads until a question or the prompt. Returns the index of the question, or `None` at the prompt.
+    async fn read_until_question(&mut self, questions: &[ExpectedQuestion]) -> Result<Option<usize>> {
         let mut asked = None;
-        let stop = self.read(|line| {
+        let stop = self.read_until(|line| {
             asked = questions.iter().position(|(question, _)| question.is_match(line).unwrap_or(false));
             asked.is_some()
         });
-        Ok(if stop.await? == Stop::Question { asked } else { None })
+        Ok(if stop.await? == ReadEnd::ExpectedQuestion { asked } else { None })
     }
 
-    /// Whether the prompt was a line of a banner. A filter may have cut the banner's end off, so silence says no.
-    async fn banner_goes_on(&mut self, command: &Command) -> Result<bool> {
-        if self.platform.only_reads(&command.line) && self.platform.grammar.ends_inside_banner(&self.reply) {
-            self.in_step = false;
-            self.in_step = self.falls_silent(self.dialect.lull).await?;
+    /// Whether what looked like the prompt was really a line of a banner. An output filter may have cut off the
+    /// banner's end, so the prompt counts as real if the device then stays silent.
+    async fn is_prompt_inside_banner(&mut self, command: &DeviceCommand) -> Result<bool> {
+        if self.platform.is_read_only(&command.line) && self.platform.grammar.ends_inside_banner(&self.reply) {
+            self.is_at_prompt = false;
+            self.is_at_prompt = self.falls_silent(self.dialect.quiet_period).await?;
         }
-        Ok(!self.in_step)
+        Ok(!self.is_at_prompt)
     }
 
-    /// As `ask`, for a configuration, whose banners may hold even the device's own prompt.
-    pub async fn ask_for_configuration(&mut self, line: &str) -> Result<Vec<String>> {
-        self.enter(line).await?;
+    /// Like `send_command`, for a command that prints a configuration, whose banners may even contain the device's
+    /// prompt.
+    pub async fn read_configuration(&mut self, line: &str) -> Result<Vec<String>> {
+        self.type_line(line).await?;
         loop {
-            self.read(|_| false).await?;
+            self.read_until(|_| false).await?;
             if !self.platform.grammar.ends_inside_banner(&self.reply) {
                 return Ok(self.take_configuration());
             }
-            self.in_step = false;
+            self.is_at_prompt = false;
             self.receive().await?;
         }
     }
 
-    /// The reply without the log messages that came in between. A description or a banner may quote one.
+    /// Takes the reply without the log messages that were printed in the middle of it. A log message that a description
+    /// or a banner quotes is kept.
     fn take_configuration(&mut self) -> Vec<String> {
         let (mut lines, mut outside_banners) = (Vec::new(), 0);
         for line in std::mem::take(&mut self.reply) {
@@ -180,35 +190,35 @@ impl Conversation {
         lines
     }
 
-    /// Sends the text only once the device asks for it, so that it is never read as commands.
-    /// Its last line must be unlike the others.
-    pub async fn ask_with_text(&mut self, line: &str, invitation: &regex::Regex, text: &str) -> Result<Vec<String>> {
-        self.enter(line).await?;
-        if self.read(|line| invitation.is_match(line)).await? == Stop::Prompt {
+    /// Sends `line` and then a block of text, such as a banner. The text is sent only after the device asks for it, so
+    /// it is never read as commands. The last line of `text` must differ from its other lines.
+    pub async fn send_with_text(&mut self, line: &str, text_prompt: &regex::Regex, text: &str) -> Result<Vec<String>> {
+        self.type_line(line).await?;
+        if self.read_until(|line| text_prompt.is_match(line)).await? == ReadEnd::DevicePrompt {
             return Ok(std::mem::take(&mut self.reply));
         }
-        self.press(&format!("{}\r", text.replace('\n', "\r"))).await?;
+        self.send_keys(&format!("{}\r", text.replace('\n', "\r"))).await?;
         // NX-OS prompts for each line with `>`.
-        while Some(self.line().await?.trim_start_matches("> ").trim()) != text.lines().last() {}
-        self.finish().await
+        while Some(self.read_line().await?.trim_start_matches("> ").trim()) != text.lines().last() {}
+        self.read_reply().await
     }
 
     /// Types a line and reads up to its echo.
-    async fn enter(&mut self, line: &str) -> Result<()> {
-        one_line(line, "a command")?;
+    async fn type_line(&mut self, line: &str) -> Result<()> {
+        require_single_line(line, "a command")?;
         tracing::debug!(command = %self.platform.grammar.hide_secrets(line), "sending");
-        self.renaming |= self.platform.renames.is_match(line);
-        self.press(&format!("{line}\r")).await?;
+        self.accepts_any_name |= self.platform.renames.is_match(line);
+        self.send_keys(&format!("{line}\r")).await?;
         let sent = line.replace(LITERAL_QUESTION_MARK, "?");
         loop {
-            let line = self.line().await?;
+            let line = self.read_line().await?;
             if self.is_echo(&line, sent.trim()) {
                 self.start_reply();
-                let missing = self.split(&line).and_then(|(_, typed)| sent.trim().strip_prefix(typed));
-                self.cut_echo = missing.filter(|missing| !missing.is_empty()).map(|missing| CutEcho {
+                let missing = self.split_prompt(&line).and_then(|(_, typed)| sent.trim().strip_prefix(typed));
+                self.partial_echo = missing.filter(|missing| !missing.is_empty()).map(|missing| PartialEcho {
                     sent: sent.trim().into(),
                     missing: missing.trim().into(),
-                    by_log_message: false,
+                    is_cut_by_log_message: false,
                 });
                 return Ok(());
             }
@@ -216,8 +226,8 @@ impl Conversation {
     }
 
     fn is_echo(&self, line: &str, sent: &str) -> bool {
-        let after_prompt = self.split(line).map(|(_, typed)| typed);
-        let tail = &sent[sent.floor_char_boundary(sent.len().saturating_sub(ECHO_TAIL))..];
+        let after_prompt = self.split_prompt(line).map(|(_, typed)| typed);
+        let tail = &sent[sent.floor_char_boundary(sent.len().saturating_sub(ECHO_TAIL_LENGTH))..];
         // A log message can cut the echo short, or leave it without a prompt.
         after_prompt.unwrap_or(line).trim() == sent
             || after_prompt.is_some_and(|typed| !typed.is_empty() && sent.starts_with(typed))
@@ -230,26 +240,31 @@ impl Conversation {
     }
 
     fn start_reply(&mut self) {
-        (self.reply, self.prompt_at, self.pager_at, self.cut_echo, self.answered) = Default::default();
+        self.reply = Vec::new();
+        self.prompt_at = None;
+        self.pager_at = None;
+        self.partial_echo = None;
+        self.is_question_handled = false;
     }
 
-    async fn finish(&mut self) -> Result<Vec<String>> {
+    async fn read_reply(&mut self) -> Result<Vec<String>> {
         self.start_reply();
-        self.read(|_| false).await?;
+        self.read_until(|_| false).await?;
         Ok(std::mem::take(&mut self.reply))
     }
 
-    async fn press(&mut self, keys: &str) -> Result<()> {
-        (self.in_step, self.typed_at) = (false, Instant::now());
-        match timeout(self.patience, self.stream.write_all(keys.as_bytes())).await {
+    async fn send_keys(&mut self, keys: &str) -> Result<()> {
+        self.is_at_prompt = false;
+        self.typed_at = Instant::now();
+        match timeout(self.idle_timeout, self.stream.write_all(keys.as_bytes())).await {
             Ok(Ok(())) => Ok(()),
             _ => Err(Error::new("the connection was lost")),
         }
     }
 }
 
-fn questions(answers: &[Answer]) -> Result<Vec<Question>> {
-    answers.iter().map(|answer| Ok((answer.question()?, answer.keys()?))).collect()
+fn compile_questions(answers: &[PromptAnswer]) -> Result<Vec<ExpectedQuestion>> {
+    answers.iter().map(|answer| Ok((answer.prompt_regex()?, answer.keystrokes()?))).collect()
 }
 
 #[cfg(test)]

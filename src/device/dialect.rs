@@ -1,28 +1,29 @@
-//! How one device's command line differs from its platform's, as its variables say.
+//! Per-device overrides of a platform's command-line behaviour, which come from the host's variables.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use fancy_regex::Regex;
 
-use super::Answer;
+use super::PromptAnswer;
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
+/// How one device's prompts and errors differ from those in its platform's table.
 #[derive(Default)]
-pub struct Dialect {
-    /// For what the device asks before its first prompt.
-    pub initial_answers: Vec<Answer>,
-    /// Every one of those questions comes, in order.
+pub struct CliDialect {
+    /// Answers to the questions that the device asks before its first prompt.
+    pub initial_answers: Vec<PromptAnswer>,
+    /// If true, every one of the initial questions is expected, in order.
     pub expects_all_initial: bool,
-    /// Prompts that the platform does not know.
+    /// Patterns for prompts that the platform's table does not know.
     pub prompts: Vec<Regex>,
-    /// If there are any, they alone tell a rejection.
+    /// Patterns for a reply that rejects a command. If there are any, they replace the platform's patterns.
     pub errors: Vec<Regex>,
-    /// Further ways to ask for the enable password.
+    /// Additional patterns for the question that asks for the enable password.
     pub enable_questions: Vec<Regex>,
-    /// How long a prompt that is in doubt must be followed by nothing.
-    pub lull: Duration,
+    /// How long the device must stay silent after an ambiguous prompt for the prompt to count as real.
+    pub quiet_period: Duration,
     pub on_terminal_failure: OnFailure,
     pub on_enable_failure: OnFailure,
 }

@@ -1,4 +1,6 @@
-//! A push that stays only if it proves itself: arm the timer, push, log in afresh, verify, confirm.
+//! Guarded pushes, whose change stays only if it passes its checks.
+//!
+//! A guarded push starts the device's revert timer, sends the change, logs in again, runs the checks, and confirms.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -7,189 +9,209 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::config::{Config, Statement};
-use super::link::{Access, Link};
-use super::transaction::Push;
-use super::{Command, Device, Platform, Store};
+use super::config::{DeviceConfig, Statement};
+use super::connection::{DeviceAccess, DeviceConnection};
+use super::transaction::ConfigPush;
+use super::{ConfigStore, Device, DeviceCommand, Platform};
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
-const PAUSE: Duration = Duration::from_millis(500);
+const CHECK_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
-static SAVES: LazyLock<Regex> =
+static SAVE_COMMAND: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i)^(do +)?(wr(i|it|ite)?( |$)|cop?y? +\S+ +(nvram:)?st)").expect("valid"));
-static COMMITS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)^(commi|abort|conf\w*( [tsd]|$))").expect("valid"));
-static CONFIGURES: LazyLock<Regex> = LazyLock::new(|| {
+static COMMIT_COMMAND: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)^(commi|abort|conf\w*( [tsd]|$))").expect("valid"));
+static CONFIGURE_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)^\s*(conf\w*( +([tsdnm]|rep).*)?|cop?y? +\S+ +(system:)?ru.*|rollback .*)$").expect("valid")
 });
 
+/// The safeguards for a push: a revert timer, and checks that must pass afterwards.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Guard {
-    /// For the device's own revert timer.
+pub struct PushGuard {
+    /// The duration of the device's own revert timer, if one is to be used.
     pub minutes: Option<u32>,
-    pub checks: Vec<Check>,
-    /// For how long checks that do not hold are tried again.
-    pub patience: Duration,
+    pub checks: Vec<OutputCheck>,
+    /// How long failing checks are retried.
+    #[serde(rename = "patience")]
+    pub retry_timeout: Duration,
 }
 
+/// A command whose output must contain a given text after a push.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Check {
-    pub command: Command,
+pub struct OutputCheck {
+    pub command: DeviceCommand,
     pub contains: String,
 }
 
-impl Guard {
-    /// Fails unless a device with this configuration can be given these statements under the guard.
-    pub fn admits(&self, running: &Config, statements: &[Statement]) -> Result<()> {
+impl PushGuard {
+    /// Fails unless `statements` can be sent under this guard to a device with the configuration `running`.
+    pub fn validate(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
         self.timed_push(running, statements).map(drop)
     }
 
-    fn timed_push(&self, running: &Config, statements: &[Statement]) -> Result<Option<Push>> {
-        let commands = || statements.iter().flat_map(|it| running.platform().grammar.commands_in(&it.command.line));
-        if let Some(saving) = commands().find(|it| SAVES.is_match(it)) {
+    fn timed_push(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<Option<ConfigPush>> {
+        let commands = || {
+            statements.iter().flat_map(|statement| running.platform().grammar.split_commands(&statement.command.line))
+        };
+        if let Some(saving) = commands().find(|command| SAVE_COMMAND.is_match(command)) {
             return Err(Error::new(format!("`{saving}` would save the change before it is confirmed")));
         }
         let Some(minutes) = self.minutes else { return Ok(None) };
-        let timer = running.platform().timer()?;
-        if let Some(early) = commands().find(|it| timer.push.commit.is_some() && COMMITS.is_match(it)) {
+        let timer = running.platform().require_timer()?;
+        if let Some(early) = commands().find(|command| timer.push.commit.is_some() && COMMIT_COMMAND.is_match(command))
+        {
             return Err(Error::new(format!("`{early}` would make the change with no revert timer")));
         }
-        if !running.has(&timer.needs) {
-            return Err(Error::new(format!("the device has no revert timer without {}", timer.lacking)));
+        if !running.has_path(&timer.needs) {
+            return Err(Error::new(format!("the device has no revert timer without {}", timer.requirement)));
         }
-        Ok(Some(Push::timed(timer, minutes)))
+        Ok(Some(ConfigPush::timed(timer, minutes)))
     }
 }
 
-impl Command {
-    /// Whether it changes the configuration, or opens the way to that.
+impl DeviceCommand {
+    /// Whether the command changes the configuration, or enters configuration mode.
     pub fn configures(&self) -> bool {
-        self.line.split(';').any(|part| CONFIGURES.is_match(part.trim_end()))
+        self.line.split(';').any(|part| CONFIGURE_COMMAND.is_match(part.trim_end()))
     }
 }
 
 impl Platform {
-    pub(super) fn timer(&'static self) -> Result<&'static super::transaction::Timer> {
+    pub(super) fn require_timer(&'static self) -> Result<&'static super::transaction::TimerCommands> {
         self.timer.as_ref().ok_or_else(|| {
             Error::new(format!("`{}` has no revert timer, so a change cannot wait to be confirmed", self.name))
-                .hint("`net_config` with `verify` alone takes a bad change back by the inverse commands")
+                .hint("`net_config` with `verify` alone rolls a bad change back by the inverse commands")
         })
     }
 }
 
 impl Device {
-    /// Makes the whole change or none of it.
+    /// Makes the whole change, or rolls it back if a line is rejected or a check fails.
     pub async fn configure_guarded(
         &mut self,
         statements: &[Statement],
-        guard: &Guard,
-        access: &Access,
+        guard: &PushGuard,
+        access: &DeviceAccess,
         controller: &Controller,
     ) -> Result<()> {
-        let before = self.configuration(Store::Running).await?;
+        let before = self.configuration(ConfigStore::Running).await?;
         let push = guard.timed_push(&before, statements)?.unwrap_or_else(|| self.plain_push());
-        // If this fails, the timer that is running is somebody else's, and must be left alone.
-        self.begin(&push).await?;
-        self.unsettled_until = None;
-        let proven = async {
-            self.send(&push, statements, &before).await?;
-            self.note_session_timer(&push);
-            self.prove(&push, guard, access, controller).await
+        // If this fails, any running timer belongs to somebody else and must be left alone, so nothing is rolled back.
+        self.begin_push(&push).await?;
+        self.session_timer_end = None;
+        let confirmed = async {
+            self.send_statements(&push, statements, &before).await?;
+            self.record_session_timer(&push);
+            self.verify_and_confirm(&push, guard, access, controller).await
         };
-        let Err(mut error) = proven.await else { return Ok(()) };
-        let taken_back = self.take_back(&push, &before, access, controller).await;
-        let timer = push.timer.filter(|timer| timer.revert.is_some() || self.unsettled_until.is_some());
-        let outcome = match (taken_back, timer) {
-            (Ok(()), _) => "the change was taken back".to_owned(),
-            (Err(cause), None) => format!("the change could NOT be taken back: {}", cause.message),
+        let Err(mut error) = confirmed.await else { return Ok(()) };
+        let rolled_back = self.roll_back(&push, &before, access, controller).await;
+        let timer = push.timer.filter(|timer| timer.revert.is_some() || self.session_timer_end.is_some());
+        let outcome = match (rolled_back, timer) {
+            (Ok(()), _) => "the change was rolled back".to_owned(),
+            (Err(cause), None) => format!("the change could NOT be rolled back: {}", cause.message),
             (Err(cause), Some(_)) => {
                 self.may_revert = true;
-                format!("the device takes the change back by itself within {} min ({})", push.minutes, cause.message)
+                format!("the device rolls the change back by itself within {} min ({})", push.minutes, cause.message)
             }
         };
         error.message = format!("{}; {outcome}", error.message);
         Err(error)
     }
 
-    pub async fn verify(&mut self, guard: &Guard) -> Result<()> {
+    pub async fn verify(&mut self, guard: &PushGuard) -> Result<()> {
         self.leave_configuration().await?;
-        verify(self.link()?, &guard.checks, guard.patience).await
+        run_checks(self.connection()?, &guard.checks, guard.retry_timeout).await
     }
 
-    /// Fails while a change awaits its confirmation, since what the device shows may be gone in a minute.
-    pub async fn require_settled(&mut self) -> Result<()> {
+    /// Fails while an earlier change awaits confirmation, because the device may revert its configuration at any
+    /// moment.
+    pub async fn require_no_unconfirmed_change(&mut self) -> Result<()> {
         self.require_timer_ended()?;
-        let Some(timer) = self.platform.timer.as_ref().filter(|_| self.may_revert || !self.is_settled) else {
+        let Some(timer) = self.platform.timer.as_ref().filter(|_| self.may_revert || !self.has_no_unconfirmed_change)
+        else {
             return Ok(());
         };
-        let has_timer = self.configuration(Store::Running).await?.has(&timer.needs);
+        let has_timer = self.configuration(ConfigStore::Running).await?.has_path(&timer.needs);
         if let Some(pending) = timer.pending.as_ref().filter(|_| has_timer)
-            && pending.shows.is_match(&self.link()?.exchange(&Command::new(&pending.command)).await?.join("\n"))
+            && pending
+                .shows
+                .is_match(&self.connection()?.run_unchecked(&DeviceCommand::new(&pending.command)).await?.join("\n"))
         {
-            return Err(Error::new("an earlier change to the device is waiting to be confirmed or taken back")
+            return Err(Error::new("an earlier change to the device is waiting to be confirmed or rolled back")
                 .hint(format!("wait for its timer, which `{}` shows", pending.command)));
         }
-        self.is_settled = true;
+        self.has_no_unconfirmed_change = true;
         Ok(())
     }
 
-    /// Only the session that started it can stop it, and no command shows it.
-    fn note_session_timer(&mut self, push: &Push) {
-        if push.stays_open() {
-            self.unsettled_until = Instant::now().checked_add(Duration::from_secs(u64::from(push.minutes) * 60));
+    /// Records when an in-session revert timer will end. Only the session that started such a timer can stop it, and no
+    /// command shows it.
+    fn record_session_timer(&mut self, push: &ConfigPush) {
+        if push.keeps_session_open() {
+            self.session_timer_end = Instant::now().checked_add(Duration::from_secs(u64::from(push.minutes) * 60));
         }
     }
 
     pub(super) fn require_timer_ended(&self) -> Result<()> {
-        match self.unsettled_until.and_then(|end| end.checked_duration_since(Instant::now())) {
-            Some(left) => Err(Error::new("an earlier change to the device is waiting to be taken back")
+        match self.session_timer_end.and_then(|end| end.checked_duration_since(Instant::now())) {
+            Some(left) => Err(Error::new("an earlier change to the device is waiting to be rolled back")
                 .hint(format!("its timer runs for {} s more", left.as_secs()))),
             None => Ok(()),
         }
     }
 
-    async fn prove(&mut self, push: &Push, guard: &Guard, access: &Access, controller: &Controller) -> Result<()> {
+    /// Runs the guard's checks. With a revert timer, they run over a new connection, and the change is then confirmed.
+    async fn verify_and_confirm(
+        &mut self,
+        push: &ConfigPush,
+        guard: &PushGuard,
+        access: &DeviceAccess,
+        controller: &Controller,
+    ) -> Result<()> {
         let Some(timer) = push.timer else { return self.verify(guard).await };
         let login = async {
-            let mut link = Link::open(self.platform, access, controller).await?;
-            link.adopt(access).await.map(|()| link)
+            let mut connection = DeviceConnection::open(self.platform, access, controller).await?;
+            connection.apply_settings(access).await.map(|()| connection)
         };
         let mut other = login.await.map_err(|error| error.context("a new login failed after the change"))?;
         let half_of_the_timer = Duration::from_secs(u64::from(push.minutes) * 30);
-        let verdict = verify(&mut other, &guard.checks, guard.patience.min(half_of_the_timer)).await;
+        let verified = run_checks(&mut other, &guard.checks, guard.retry_timeout.min(half_of_the_timer)).await;
         if !timer.in_session {
-            // The change may have cut the first connection.
-            std::mem::swap(self.link()?, &mut other);
+            // The change may have cut the first connection, so the new connection is the one that is kept.
+            std::mem::swap(self.connection()?, &mut other);
         }
         tokio::spawn(other.close());
-        verdict?;
+        verified?;
         self.confirm(push).await.map_err(|error| error.context("the change cannot be confirmed"))
     }
 
-    async fn take_back(
+    async fn roll_back(
         &mut self,
-        push: &Push,
-        before: &Config,
-        access: &Access,
+        push: &ConfigPush,
+        before: &DeviceConfig,
+        access: &DeviceAccess,
         controller: &Controller,
     ) -> Result<()> {
-        self.attend(access, controller).await?;
+        self.connect(access, controller).await?;
         if let Some(revert) = push.timer.and_then(|timer| timer.revert.as_ref()) {
-            // The timer may have run out, or never have started. What counts is the configuration.
+            // An error is ignored: the timer may have run out, or never have started. The configuration is checked
+            // below.
             let _ = self.run(&push.command(revert)).await;
-        } else if push.stays_open() {
-            // Without the session, only the configuration tells whether the commit was made.
-            if self.link()?.is_configuring() || *self.configuration(Store::Running).await? != *before {
-                self.note_session_timer(push);
+        } else if push.keeps_session_open() {
+            // If the session was lost, only the configuration shows whether the commit was made.
+            if self.connection()?.is_configuring() || *self.configuration(ConfigStore::Running).await? != *before {
+                self.record_session_timer(push);
                 self.commit_inverse(push, before).await?;
             }
         }
-        let inverse = before.restoring(&*self.configuration(Store::Running).await?);
+        let inverse = before.restore_from(&*self.configuration(ConfigStore::Running).await?);
         if inverse.is_empty() {
             return Ok(());
         }
         self.configure(&inverse, None).await?;
-        match before.restoring(&*self.configuration(Store::Running).await?).last() {
+        match before.restore_from(&*self.configuration(ConfigStore::Running).await?).last() {
             Some(left) => {
                 let line = self.platform.grammar.hide_secrets(&left.command.line);
                 Err(Error::new(format!("the device does not confirm `{line}`")))
@@ -198,16 +220,17 @@ impl Device {
         }
     }
 
-    /// Undoes the change in the session that made it. Confirming that stops the timer, which would undo later changes too.
-    async fn commit_inverse(&mut self, push: &Push, before: &Config) -> Result<()> {
+    /// Undoes the change in the session that made it, and confirms the result. Confirming stops the timer, which would
+    /// otherwise also undo later changes.
+    async fn commit_inverse(&mut self, push: &ConfigPush, before: &DeviceConfig) -> Result<()> {
         let platform = self.platform;
-        let link = self.link()?;
-        if !link.is_configuring() {
+        let connection = self.connection()?;
+        if !connection.is_configuring() {
             return Err(Error::new("the session that could stop its timer was lost"));
         }
-        let now = before.showing(link.run(&Command::new(&platform.running)).await?);
-        for statement in before.restoring(&now) {
-            if let Err(error) = link.state(&statement, true).await {
+        let now = before.with_printed(connection.run(&DeviceCommand::new(&platform.running)).await?);
+        for statement in before.restore_from(&now) {
+            if let Err(error) = connection.send_statement(&statement, true).await {
                 self.disconnect().await;
                 return Err(error);
             }
@@ -216,20 +239,20 @@ impl Device {
     }
 }
 
-/// A check that has held once is not tried again.
-async fn verify(link: &mut Link, checks: &[Check], patience: Duration) -> Result<()> {
-    let deadline = Instant::now().checked_add(patience);
+/// Runs the checks in order, retrying each until it passes or the time is up. A check that has passed is not run again.
+async fn run_checks(connection: &mut DeviceConnection, checks: &[OutputCheck], retry_timeout: Duration) -> Result<()> {
+    let deadline = Instant::now().checked_add(retry_timeout);
     for check in checks {
         loop {
-            let error = match link.run(&check.command).await {
+            let error = match connection.run(&check.command).await {
                 Ok(output) if output.contains(&check.contains) => break,
                 Ok(_) => Error::new(format!("`{}` does not show `{}`", check.command.line, check.contains)),
                 Err(error) => error,
             };
-            if !link.is_usable() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            if !connection.is_usable() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return Err(error.context("`verify` failed"));
             }
-            sleep(PAUSE).await;
+            sleep(CHECK_RETRY_INTERVAL).await;
         }
     }
     Ok(())
@@ -241,17 +264,21 @@ mod tests {
 
     #[test]
     fn refuses_only_the_lines_that_save() {
-        let admits = |platform, line: &str| {
-            let running = Config::shown(Platform::named(platform).unwrap(), String::new());
-            Guard::default().admits(&running, &[Statement::new(0, line)]).is_ok()
+        let is_allowed = |platform, line: &str| {
+            let running = DeviceConfig::from_printed(Platform::named(platform).unwrap(), String::new());
+            PushGuard::default().validate(&running, &[Statement::new(0, line)]).is_ok()
         };
-        assert!(["write-memory", "wrr-queue bandwidth 1 2", "description a ; wr"].iter().all(|it| admits("ios", it)));
-        assert!(!["do wr", "write memory", "vlan 2 ; copy run start"].iter().any(|it| admits("nxos", it)));
+        assert!(
+            ["write-memory", "wrr-queue bandwidth 1 2", "description a ; wr"]
+                .iter()
+                .all(|line| is_allowed("ios", line))
+        );
+        assert!(!["do wr", "write memory", "vlan 2 ; copy run start"].iter().any(|line| is_allowed("nxos", line)));
     }
 
     #[test]
-    fn tells_the_commands_that_configure() {
-        let configures = |line| Command::new(line).configures();
+    fn recognises_the_commands_that_configure() {
+        let configures = |line| DeviceCommand::new(line).configures();
         assert!(configures("show clock ; configure ; vlan 2"));
         assert!(["conf t", "configure", "configure replace flash:x", "copy tftp:x run"].into_iter().all(configures));
         assert!(

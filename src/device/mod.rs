@@ -1,22 +1,22 @@
-//! Network devices: one CLI conversation with each, the platforms' tables, and the configuration tree.
+//! Network devices: the command-line session with each, the platforms' tables, and the configuration tree.
 
 mod command;
 pub mod config;
+mod connection;
 mod conversation;
 mod dialect;
 mod guard;
-mod link;
 mod platform;
 mod regexp;
 mod screen;
 mod state;
 mod transaction;
 
-pub use command::{Answer, Command};
+pub use command::{DeviceCommand, PromptAnswer};
+pub use connection::DeviceAccess;
 #[cfg(fuzzing)]
 pub use conversation::Conversation;
-pub use dialect::{Dialect, OnFailure};
-pub use guard::{Check, Guard};
-pub use link::Access;
+pub use dialect::{CliDialect, OnFailure};
+pub use guard::{OutputCheck, PushGuard};
 pub use platform::Platform;
-pub use state::{Device, RevertTimer, Store};
+pub use state::{ConfigStore, Device, RevertTimer};

@@ -1,4 +1,5 @@
-//! A platform is a table: how its command line talks, and how its configuration is written.
+//! Network platforms. Each is a table in `platforms/*.yml` that describes its command line and its configuration
+//! syntax.
 
 use std::sync::LazyLock;
 
@@ -7,8 +8,8 @@ use serde::Deserialize;
 
 use super::config::Grammar;
 use super::regexp::Regexp;
-use super::transaction::{Timer, Transaction};
-use super::{Answer, Command};
+use super::transaction::{TimerCommands, TransactionCommands};
+use super::{DeviceCommand, PromptAnswer};
 use crate::value::{Error, Result};
 
 macro_rules! platforms {
@@ -19,59 +20,61 @@ macro_rules! platforms {
 
 static PLATFORMS: [(&str, LazyLock<Platform>); 4] = platforms!["ios", "nxos", "eos", "frr"];
 
+/// The table of one network operating system, such as IOS.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Platform {
     #[serde(skip)]
     pub name: &'static str,
     pub grammar: Grammar,
-    /// Any prompt, with the groups `name`, `mode` (while configuring) and `level`.
+    /// Matches any prompt, with the groups `name`, `mode` (present in configuration mode) and `level`.
     pub(super) prompt: Regexp,
     /// Commands after which the prompt may have another name.
     pub(super) renames: Regexp,
-    /// What the device prints unasked.
+    /// Matches a log message, which the device may print at any time.
     pub(super) log_message: Regexp,
     pub(super) pager: Regexp,
-    /// Commands that set the terminal up. The device may refuse them.
+    /// Commands that set up the terminal. The device may reject them.
     pub(super) terminal: Vec<String>,
-    pub(super) enable: Enable,
+    pub(super) enable: EnableCommands,
     errors: Vec<Regexp>,
-    /// Further replies that reject a line of configuration, unless they are `notices`.
+    /// Additional replies that reject a line of configuration, unless they also match `notices`.
     configuration_errors: Vec<Regexp>,
     notices: Regexp,
-    /// A rejection that does no harm if that very line is there already.
+    /// A rejection that is harmless if the same line is already in the configuration.
     pub(super) duplicate: Option<Regexp>,
     /// Commands that only read, unless they match `redirects`.
     reads: Regexp,
     redirects: Option<Regexp>,
     pub(super) running: String,
     pub(super) running_with_defaults: Option<String>,
-    /// Shows the hidden lines on which the grammar's `implied` depends.
+    /// The command that shows the hidden lines on which the grammar's `implied` rules depend.
     pub(super) system_defaults: Option<String>,
     pub(super) startup: Option<String>,
-    pub(super) push: Transaction,
-    /// For users who have turned configuration sessions off.
-    pub(super) push_without_session: Option<Transaction>,
+    pub(super) push: TransactionCommands,
+    /// Replaces `push` for users who have turned configuration sessions off.
+    pub(super) push_without_session: Option<TransactionCommands>,
     pub replacement_file: Option<ReplacementFile>,
     pub(super) end: String,
-    pub(super) save: Command,
-    /// What the reply to `save` must hold, where a failure has no one form.
+    pub(super) save: DeviceCommand,
+    /// A pattern that the reply to `save` must match, because a failed save has no single recognisable message.
     pub(super) saved: Option<Regexp>,
-    pub(super) timer: Option<Timer>,
-    /// Lines that ask before they act, for those that runbook writes itself.
+    pub(super) timer: Option<TimerCommands>,
+    /// Commands that ask for confirmation, with the answers. They apply to the commands that runbook generates itself.
     #[serde(default)]
-    questions: Vec<Question>,
+    questions: Vec<ConfirmationRule>,
 }
 
+/// The commands that enter and leave enable mode, and the pattern for its password question.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Enable {
+pub(super) struct EnableCommands {
     pub enter: String,
     pub leave: String,
     pub question: Regexp,
 }
 
-/// The commands, each before a file's name, that show it and that make it the running configuration.
+/// The commands that show a file and that make it the running configuration. The file's name is appended to each.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ReplacementFile {
@@ -79,15 +82,16 @@ pub struct ReplacementFile {
     pub replace: String,
 }
 
+/// The answer to the question that the device asks after a command that matches `line`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Question {
+struct ConfirmationRule {
     line: Regexp,
-    answer: Answer,
+    answer: PromptAnswer,
 }
 
 impl Platform {
-    /// By its short or fully qualified name.
+    /// Finds a platform by its short or fully qualified name.
     pub fn named(name: &str) -> Result<&'static Self> {
         let short = name.rsplit('.').next().unwrap_or(name);
         let names = || PLATFORMS.iter().map(|(name, _)| name);
@@ -102,11 +106,12 @@ impl Platform {
         Self { name, ..serde_yaml::from_str(table).expect("a test loads each table") }
     }
 
-    pub fn only_reads(&self, command: &str) -> bool {
-        self.reads.is_match(command.trim_start()) && !self.redirects.as_ref().is_some_and(|it| it.is_match(command))
+    pub fn is_read_only(&self, command: &str) -> bool {
+        self.reads.is_match(command.trim_start())
+            && !self.redirects.as_ref().is_some_and(|pattern| pattern.is_match(command))
     }
 
-    pub fn shows_startup(&self) -> bool {
+    pub fn has_startup_config(&self) -> bool {
         self.startup.is_some()
     }
 
@@ -119,10 +124,15 @@ impl Platform {
         self.is_error(line) || (self.configuration_errors.iter().any(|error| error.is_match(line)) && !is_harmless())
     }
 
-    /// The line as a command that answers what the device will ask about it.
-    pub fn command(&self, line: String) -> Command {
-        let answers = self.questions.iter().filter(|it| it.line.is_match(&line)).map(|it| it.answer.clone()).collect();
-        Command { answers, ..Command::new(line) }
+    /// Turns a line into a command, with answers to the questions that the device will ask about it.
+    pub fn command(&self, line: String) -> DeviceCommand {
+        let answers = self
+            .questions
+            .iter()
+            .filter(|question| question.line.is_match(&line))
+            .map(|question| question.answer.clone())
+            .collect();
+        DeviceCommand { answers, ..DeviceCommand::new(line) }
     }
 }
 
@@ -133,19 +143,22 @@ mod tests {
     #[test]
     fn every_table_loads_and_tells_reads_from_writes() {
         for (name, platform) in &PLATFORMS {
-            assert!(platform.only_reads("sh version | include up") && !platform.only_reads("write memory"), "{name}");
+            assert!(
+                platform.is_read_only("sh version | include up") && !platform.is_read_only("write memory"),
+                "{name}"
+            );
         }
         for (name, line) in [
             ("cisco.ios.ios", "show version | redirect flash:v"),
             ("nxos", "show clock ; reload"),
             ("eos", "show run > flash:x"),
         ] {
-            assert!(!Platform::named(name).unwrap().only_reads(line), "{line}");
+            assert!(!Platform::named(name).unwrap().is_read_only(line), "{line}");
         }
     }
 
     #[test]
-    fn tells_rejections_from_remarks() {
+    fn distinguishes_rejections_from_notices() {
         for (name, reply, rejects) in [
             ("ios", "% Invalid input detected at '^' marker.", true),
             ("ios", "ERROR: Can not have both a user password and a user secret.", true),
@@ -209,13 +222,13 @@ mod tests {
     fn a_save_on_ios_answers_both_questions_and_needs_its_ok() {
         let ios = Platform::named("ios").unwrap();
         assert!(ios.save.answer_all);
-        for (turn, line, asks) in [
+        for (index, line, asks) in [
             (0, "Destination filename [startup-config]? ", true),
             (0, "Overwrite the previous NVRAM configuration?[confirm]", true),
             (1, "Overwrite the previous NVRAM configuration?[confirm]", true),
             (1, "Warning: Attempting to overwrite an NVRAM configuration previously written", false),
         ] {
-            assert_eq!(ios.save.answers[turn].question().unwrap().is_match(line).unwrap(), asks, "{line}");
+            assert_eq!(ios.save.answers[index].prompt_regex().unwrap().is_match(line).unwrap(), asks, "{line}");
         }
         for (reply, saved) in [
             ("Compressed configuration from 10194 bytes to 5372 bytes[OK]", true),
@@ -227,11 +240,12 @@ mod tests {
 
     #[test]
     fn forwarding_is_sent_to_an_frr_that_may_hide_its_absence() {
-        use crate::device::config::{Comparison, Config, Statement};
+        use crate::device::config::{DeviceConfig, DiffOptions, Statement};
 
         for (version, sent) in [("8.4.4", 0), ("10.3.4", 0), ("10.4.0", 1), ("11.0", 1)] {
-            let running = Config::shown(Platform::named("frr").unwrap(), format!("frr version {version}\n"));
-            let missing = running.missing(&[Statement::new(0, "ip forwarding")], Comparison::default());
+            let running =
+                DeviceConfig::from_printed(Platform::named("frr").unwrap(), format!("frr version {version}\n"));
+            let missing = running.missing_statements(&[Statement::new(0, "ip forwarding")], DiffOptions::default());
             assert_eq!(missing.len(), sent, "{version}");
         }
     }

@@ -1,7 +1,8 @@
-//! Regular expressions in the platforms' tables.
+//! The regular expression type of the platforms' tables.
 
 use serde::{Deserialize, Deserializer};
 
+/// A regular expression that is compiled as it is deserialized, with `\w`, `\d` and `\b` limited to ASCII.
 pub struct Regexp(regex::Regex);
 
 impl std::ops::Deref for Regexp {
@@ -14,7 +15,7 @@ impl std::ops::Deref for Regexp {
 
 impl<'de> Deserialize<'de> for Regexp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Keywords are ASCII, and Unicode's classes take most of the time that compiling a table does.
+        // Keywords are ASCII, and Unicode character classes would take most of the time needed to compile a table.
         let pattern = String::deserialize(deserializer)?;
         let pattern = pattern.replace(r"\w", "[[:word:]]").replace(r"\d", "[0-9]").replace(r"\b", r"(?-u:\b)");
         regex::Regex::new(&pattern).map(Self).map_err(serde::de::Error::custom)

@@ -1,21 +1,22 @@
-//! A terminal's bytes as the lines that a person would see. Each byte is looked at once.
+//! Turns a terminal's bytes into the lines that a person would see. Each byte is processed once.
 
 use std::borrow::Cow;
 use std::collections::VecDeque;
 
+/// A minimal terminal emulator, which handles carriage returns, backspaces and escape sequences.
 #[derive(Default)]
 pub struct Screen {
     finished: VecDeque<String>,
     current: Vec<u8>,
-    state: State,
+    state: ScreenState,
 }
 
 #[derive(Clone, Copy, Default)]
-enum State {
+enum ScreenState {
     #[default]
     Text,
     /// After a carriage return: text that follows replaces the line.
-    Returned,
+    AfterCarriageReturn,
     Escape,
     ControlSequence,
 }
@@ -24,14 +25,16 @@ impl Screen {
     pub fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             self.state = match (self.state, byte) {
-                (State::Escape, b'[') | (State::ControlSequence, 0x20..=0x3f) => State::ControlSequence,
-                (State::Escape | State::ControlSequence, _) => State::Text,
+                (ScreenState::Escape, b'[') | (ScreenState::ControlSequence, 0x20..=0x3f) => {
+                    ScreenState::ControlSequence
+                }
+                (ScreenState::Escape | ScreenState::ControlSequence, _) => ScreenState::Text,
                 (_, b'\n') => {
                     self.finished.push_back(self.current().into_owned());
                     self.current.clear();
-                    State::Text
+                    ScreenState::Text
                 }
-                (_, b'\r') => State::Returned,
+                (_, b'\r') => ScreenState::AfterCarriageReturn,
                 (state, 0x08) => {
                     while self.current.pop().is_some_and(|byte| byte & 0xc0 == 0x80) {}
                     state
@@ -42,15 +45,15 @@ impl Screen {
         }
     }
 
-    fn put(&mut self, state: State, byte: u8) -> State {
-        if matches!(state, State::Returned) {
+    fn put(&mut self, state: ScreenState, byte: u8) -> ScreenState {
+        if matches!(state, ScreenState::AfterCarriageReturn) {
             self.current.clear();
         }
         if byte == 0x1b {
-            return State::Escape;
+            return ScreenState::Escape;
         }
         self.current.push(byte);
-        State::Text
+        ScreenState::Text
     }
 
     pub fn next_line(&mut self) -> Option<String> {
@@ -62,9 +65,10 @@ impl Screen {
         String::from_utf8_lossy(&self.current)
     }
 
-    /// The unfinished line, if it may be a prompt or a question: it is short, and not about to end.
-    pub fn waiting(&self) -> Option<Cow<'_, str>> {
-        (matches!(self.state, State::Text) && (1..1024).contains(&self.current.len())).then(|| self.current())
+    /// The unfinished line, if it may be a prompt or a question: it is short, and does not end in a carriage return or
+    /// an incomplete escape sequence.
+    pub fn possible_prompt(&self) -> Option<Cow<'_, str>> {
+        (matches!(self.state, ScreenState::Text) && (1..1024).contains(&self.current.len())).then(|| self.current())
     }
 
     pub fn erase_current(&mut self) {

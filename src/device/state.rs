@@ -1,4 +1,4 @@
-//! One device for the length of a run: its login, and what is known of its configurations.
+//! The state of one device for the length of a run: its connection, and its cached and predicted configurations.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,22 +6,22 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::config::{Config, Statement};
-use super::link::{Access, Link};
-use super::transaction::Push;
-use super::{Command, Platform};
+use super::config::{DeviceConfig, Statement};
+use super::connection::{DeviceAccess, DeviceConnection};
+use super::transaction::ConfigPush;
+use super::{DeviceCommand, Platform};
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
 /// Which configuration of a device is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Store {
+pub enum ConfigStore {
     Running,
     RunningWithDefaults,
     Startup,
 }
 
-/// The device takes a change back by itself unless it is confirmed in time.
+/// A timer after which the device rolls a change back by itself, unless the change was confirmed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RevertTimer {
     pub minutes: u32,
@@ -30,247 +30,258 @@ pub struct RevertTimer {
 
 pub struct Device {
     pub(super) platform: &'static Platform,
-    link: Option<Link>,
-    /// Lines take effect together, where the platform can do it either way.
+    connection: Option<DeviceConnection>,
+    /// Whether to use a configuration session, in which lines take effect together, on a platform that can also do
+    /// without.
     pub uses_sessions: bool,
-    /// A task's own commands have run, which may have moved the session to another context.
-    pub was_typed_at: bool,
-    /// When a timer that can be neither stopped nor asked about has run out.
-    pub(super) unsettled_until: Option<Instant>,
-    /// What has been read since the last change.
-    read: HashMap<Store, Arc<Config>>,
+    /// Whether a task's own commands have run. They may have moved the session to another context.
+    pub has_run_task_commands: bool,
+    /// The time by which a revert timer that can be neither stopped nor queried will have run out.
+    pub(super) session_timer_end: Option<Instant>,
+    /// The configurations that have been read since the last change.
+    cached: HashMap<ConfigStore, Arc<DeviceConfig>>,
     /// A revert timer was left running, so the configuration may change at any time.
     pub(super) may_revert: bool,
-    /// The device has said that no earlier change awaits its confirmation.
-    pub(super) is_settled: bool,
-    /// What check mode would have sent, and how many of those changes it would have saved.
-    assumed: Vec<Vec<Statement>>,
-    assumed_saved: Option<usize>,
-    predicted: HashMap<Store, Arc<Config>>,
+    /// Whether runbook has checked that no earlier change awaits confirmation.
+    pub(super) has_no_unconfirmed_change: bool,
+    /// The changes that check mode would have sent.
+    simulated: Vec<Vec<Statement>>,
+    /// How many of the simulated changes had been made at the last simulated save.
+    simulated_saved_count: Option<usize>,
+    predicted: HashMap<ConfigStore, Arc<DeviceConfig>>,
 }
 
 impl Device {
     pub fn new(platform: &'static Platform) -> Self {
-        let (read, assumed, predicted) = Default::default();
+        let (cached, simulated, predicted) = Default::default();
         Self {
             platform,
-            link: None,
+            connection: None,
             uses_sessions: true,
-            was_typed_at: false,
-            unsettled_until: None,
-            read,
+            has_run_task_commands: false,
+            session_timer_end: None,
+            cached,
             may_revert: false,
-            is_settled: false,
-            assumed,
-            assumed_saved: None,
+            has_no_unconfirmed_change: false,
+            simulated,
+            simulated_saved_count: None,
             predicted,
         }
     }
 
-    /// Logs in, unless the last login still serves, and enters or leaves enable mode.
-    pub async fn attend(&mut self, access: &Access, controller: &Controller) -> Result<()> {
-        if !self.link.as_mut().is_some_and(|link| link.serves(access)) {
+    /// Connects, unless the existing connection can be reused, and enters or leaves enable mode.
+    pub async fn connect(&mut self, access: &DeviceAccess, controller: &Controller) -> Result<()> {
+        if !self.connection.as_mut().is_some_and(|connection| connection.is_reusable_for(access)) {
             self.disconnect().await;
-            self.link = Some(Link::open(self.platform, access, controller).await?);
+            self.connection = Some(DeviceConnection::open(self.platform, access, controller).await?);
         }
-        self.link()?.adopt(access).await
+        self.connection()?.apply_settings(access).await
     }
 
-    /// Some timers can be stopped only by the session that started them.
+    /// Whether the SSH session holds state that a new one would lack. For example, some revert timers can be stopped
+    /// only by the session that started them.
     pub fn needs_its_session(&self) -> bool {
-        self.may_revert || self.was_typed_at
+        self.may_revert || self.has_run_task_commands
     }
 
     pub async fn disconnect(&mut self) {
-        self.forget();
-        if let Some(link) = self.link.take() {
-            link.close().await;
+        self.clear_caches();
+        if let Some(connection) = self.connection.take() {
+            connection.close().await;
         }
     }
 
-    pub(super) fn link(&mut self) -> Result<&mut Link> {
-        self.link.as_mut().ok_or_else(|| Error::new("the connection was closed"))
+    pub(super) fn connection(&mut self) -> Result<&mut DeviceConnection> {
+        self.connection.as_mut().ok_or_else(|| Error::new("the connection was closed"))
     }
 
-    fn forget(&mut self) {
-        self.read.clear();
+    fn clear_caches(&mut self) {
+        self.cached.clear();
         self.predicted.clear();
     }
 
     pub fn prompt_ending(&mut self) -> Result<&'static str> {
-        Ok(self.link()?.prompt_ending())
+        Ok(self.connection()?.prompt_ending())
     }
 
     pub async fn leave_configuration(&mut self) -> Result<()> {
-        self.link()?.leave_configuration().await
+        self.connection()?.leave_configuration().await
     }
 
-    pub async fn run(&mut self, command: &Command) -> Result<String> {
-        if !self.platform.only_reads(&command.line) {
-            self.forget();
+    pub async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
+        if !self.platform.is_read_only(&command.line) {
+            self.clear_caches();
         }
-        self.link()?.run(command).await
+        self.connection()?.run(command).await
     }
 
-    /// The reply to a command that only reads, unless the device refuses it.
-    pub async fn consult(&mut self, line: &'static str) -> Result<Option<String>> {
-        let link = self.link()?;
-        match link.run(&Command::new(line)).await {
-            Err(_) if link.is_usable() => Ok(None),
+    /// Runs a read-only command, and returns its reply. Returns `None` if the device rejects the command.
+    pub async fn query(&mut self, line: &'static str) -> Result<Option<String>> {
+        let connection = self.connection()?;
+        match connection.run(&DeviceCommand::new(line)).await {
+            Err(_) if connection.is_usable() => Ok(None),
             reply => reply.map(Some),
         }
     }
 
-    pub async fn configuration(&mut self, store: Store) -> Result<Arc<Config>> {
+    pub async fn configuration(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         if self.may_revert {
-            self.forget();
+            self.clear_caches();
         }
-        if let Some(config) = self.read.get(&store) {
+        if let Some(config) = self.cached.get(&store) {
             return Ok(config.clone());
         }
         let platform = self.platform;
         let (line, what) = match store {
-            Store::Running => (Some(&platform.running), "its configuration"),
-            Store::RunningWithDefaults => (platform.running_with_defaults.as_ref(), "its defaults"),
-            Store::Startup => (platform.startup.as_ref(), "its startup configuration"),
+            ConfigStore::Running => (Some(&platform.running), "its configuration"),
+            ConfigStore::RunningWithDefaults => (platform.running_with_defaults.as_ref(), "its defaults"),
+            ConfigStore::Startup => (platform.startup.as_ref(), "its startup configuration"),
         };
         let line = line.ok_or_else(|| Error::new(format!("`{}` cannot show {what}", platform.name)))?;
-        let mut config = Config::shown(platform, self.link()?.read_configuration(line).await?);
-        if let Some(query) = platform.system_defaults.as_ref().filter(|_| store != Store::Startup) {
-            // If the device refuses, the lines that depend on the answer are sent.
-            config.learn_system_defaults(&self.link()?.exchange(&Command::new(query)).await?);
+        let mut config = DeviceConfig::from_printed(platform, self.connection()?.read_configuration(line).await?);
+        if let Some(query) = platform.system_defaults.as_ref().filter(|_| store != ConfigStore::Startup) {
+            // If the device rejects this command, the lines that depend on the system defaults are sent anyway.
+            config.set_system_defaults(&self.connection()?.run_unchecked(&DeviceCommand::new(query)).await?);
         }
         let config = Arc::new(config);
-        self.read.insert(store, config.clone());
+        self.cached.insert(store, config.clone());
         Ok(config)
     }
 
-    /// As [`Device::configuration`], after all that was assumed.
-    pub async fn predicted(&mut self, store: Store) -> Result<Arc<Config>> {
-        let (base, count) = match (store, self.assumed_saved) {
-            (Store::Startup, Some(count)) => (Store::Running, count),
-            (Store::Startup, None) => (store, 0),
-            _ => (store, self.assumed.len()),
+    /// Like [`Device::configuration`], with the simulated changes applied.
+    pub async fn predicted(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+        let (base, count) = match (store, self.simulated_saved_count) {
+            (ConfigStore::Startup, Some(count)) => (ConfigStore::Running, count),
+            (ConfigStore::Startup, None) => (store, 0),
+            _ => (store, self.simulated.len()),
         };
         let real = self.configuration(base).await?;
-        let predict = || self.assumed[..count].iter().fold(real, |config, change| Arc::new(config.after(change)));
+        let predict = || self.simulated[..count].iter().fold(real, |config, change| Arc::new(config.after(change)));
         Ok(self.predicted.entry(store).or_insert_with(predict).clone())
     }
 
-    pub fn assume_configured(&mut self, statements: &[Statement]) {
-        self.assumed.push(statements.to_vec());
-        self.predicted.retain(|store, _| *store != Store::Startup);
+    pub fn simulate_configure(&mut self, statements: &[Statement]) {
+        self.simulated.push(statements.to_vec());
+        self.predicted.retain(|store, _| *store != ConfigStore::Startup);
         self.predicted.values_mut().for_each(|config| *config = Arc::new(config.after(statements)));
     }
 
-    pub fn has_assumed_changes(&self) -> bool {
-        !self.assumed.is_empty()
+    pub fn has_simulated_changes(&self) -> bool {
+        !self.simulated.is_empty()
     }
 
-    pub fn assume_saved(&mut self) {
-        self.assumed_saved = Some(self.assumed.len());
-        self.predicted.remove(&Store::Startup);
+    pub fn simulate_save(&mut self) {
+        self.simulated_saved_count = Some(self.simulated.len());
+        self.predicted.remove(&ConfigStore::Startup);
     }
 
-    /// Sends the statements one by one, up to the first that is rejected, and leaves configuration mode.
+    /// Sends the statements one by one, stopping at the first that is rejected, and leaves configuration mode.
     pub async fn configure(&mut self, statements: &[Statement], timer: Option<RevertTimer>) -> Result<()> {
         let push = match timer {
-            Some(timer) => Push::timed(self.platform.timer()?, timer.minutes),
+            Some(timer) => ConfigPush::timed(self.platform.require_timer()?, timer.minutes),
             None => self.plain_push(),
         };
-        let before = self.configuration(Store::Running).await?;
-        self.begin(&push).await?;
+        let before = self.configuration(ConfigStore::Running).await?;
+        self.begin_push(&push).await?;
         self.may_revert |= timer.is_some();
-        self.send(&push, statements, &before).await?;
+        self.send_statements(&push, statements, &before).await?;
         if timer.is_some_and(|timer| timer.confirm_at_once) {
             self.confirm(&push).await?;
         }
         Ok(())
     }
 
-    pub(super) fn plain_push(&self) -> Push {
+    pub(super) fn plain_push(&self) -> ConfigPush {
         let direct = self.platform.push_without_session.as_ref().filter(|_| !self.uses_sessions);
-        Push::plain(direct.unwrap_or(&self.platform.push))
+        ConfigPush::plain(direct.unwrap_or(&self.platform.push))
     }
 
-    /// What the device says that the statements would change, from a session that is then dropped.
-    /// `None` if it cannot say, or if asking could do something.
-    pub async fn rehearse(&mut self, statements: &[Statement]) -> Result<Option<String>> {
+    /// Returns the device's own diff for the statements, from a configuration session that is then aborted. Returns
+    /// `None` if the platform has no such diff, or if a statement would take effect immediately.
+    pub async fn dry_run(&mut self, statements: &[Statement]) -> Result<Option<String>> {
         let push = self.plain_push();
         let (Some(diff), Some(abort)) = (&push.transaction.diff, &push.transaction.abort) else { return Ok(None) };
-        if statements.iter().any(|it| self.platform.grammar.acts_at_once(it)) {
+        if statements.iter().any(|statement| self.platform.grammar.takes_effect_immediately(statement)) {
             return Ok(None);
         }
-        let before = self.configuration(Store::Running).await?;
+        let before = self.configuration(ConfigStore::Running).await?;
         self.leave_configuration().await?;
-        let link = self.link()?;
-        link.enter_configuration(&push.command(&push.transaction.enter)).await?;
-        let shown = async {
+        let connection = self.connection()?;
+        connection.enter_configuration(&push.command(&push.transaction.enter)).await?;
+        let device_diff = async {
             for (statement, is_new) in statements.iter().zip(before.effects(statements)) {
-                link.state(statement, is_new).await?;
+                connection.send_statement(statement, is_new).await?;
             }
-            link.run(&push.command(diff)).await
+            connection.run(&push.command(diff)).await
         };
-        let shown = shown.await;
-        if link.is_usable() {
-            link.run(&push.command(abort)).await?;
+        let device_diff = device_diff.await;
+        if connection.is_usable() {
+            connection.run(&push.command(abort)).await?;
         }
-        shown.map(Some)
+        device_diff.map(Some)
     }
 
-    pub(super) async fn begin(&mut self, push: &Push) -> Result<()> {
+    pub(super) async fn begin_push(&mut self, push: &ConfigPush) -> Result<()> {
         self.require_timer_ended()?;
         self.leave_configuration().await?;
-        self.forget();
-        let entered = self.link()?.enter_configuration(&push.command(&push.transaction.enter)).await;
+        self.clear_caches();
+        let entered = self.connection()?.enter_configuration(&push.command(&push.transaction.enter)).await;
         let Some(timer) = push.timer else { return entered };
-        entered.map_err(|error| error.hint(format!("nothing was sent; the revert timer needs {}", timer.lacking)))
+        entered.map_err(|error| error.hint(format!("nothing was sent; the revert timer needs {}", timer.requirement)))
     }
 
-    pub(super) async fn send(&mut self, push: &Push, statements: &[Statement], before: &Config) -> Result<()> {
-        let link = self.link()?;
+    pub(super) async fn send_statements(
+        &mut self,
+        push: &ConfigPush,
+        statements: &[Statement],
+        before: &DeviceConfig,
+    ) -> Result<()> {
+        let connection = self.connection()?;
         let sent = async {
             for ((taken, statement), is_new) in statements.iter().enumerate().zip(before.effects(statements)) {
-                link.state(statement, is_new).await.map_err(|error| match (taken, &push.transaction.commit) {
-                    (1.., None) => {
-                        error.hint(format!("the device had taken {taken} of the {} lines", statements.len()))
+                connection.send_statement(statement, is_new).await.map_err(|error| {
+                    match (taken, &push.transaction.commit) {
+                        (1.., None) => {
+                            error.hint(format!("the device had taken {taken} of the {} lines", statements.len()))
+                        }
+                        _ => error,
                     }
-                    _ => error,
                 })?;
             }
             if let Some(commit) = &push.transaction.commit {
-                link.run(&push.command(commit)).await?;
+                connection.run(&push.command(commit)).await?;
             }
             Ok(())
         };
         if let Err(error) = sent.await {
-            // The rejection is the news. If these fail too, the next task logs in afresh.
-            if let Some(abort) = push.transaction.abort.as_ref().filter(|_| link.is_usable()) {
-                let _ = link.run(&push.command(abort)).await;
+            // The rejection is the error to report. If this cleanup fails too, the next task connects again.
+            if let Some(abort) = push.transaction.abort.as_ref().filter(|_| connection.is_usable()) {
+                let _ = connection.run(&push.command(abort)).await;
             }
-            let _ = link.leave_configuration().await;
+            let _ = connection.leave_configuration().await;
             return Err(error);
         }
-        if push.stays_open() { Ok(()) } else { link.leave_configuration().await }
+        if push.keeps_session_open() { Ok(()) } else { connection.leave_configuration().await }
     }
 
-    pub(super) async fn confirm(&mut self, push: &Push) -> Result<()> {
+    pub(super) async fn confirm(&mut self, push: &ConfigPush) -> Result<()> {
         if let Some(timer) = push.timer {
             let reply = self.run(&push.command(&timer.confirm)).await?;
             if timer.too_late.as_ref().is_some_and(|too_late| too_late.is_match(&reply)) {
                 return Err(Error::new("the revert timer had run out"));
             }
-            (self.may_revert, self.unsettled_until) = (false, None);
+            self.may_revert = false;
+            self.session_timer_end = None;
         }
         self.leave_configuration().await
     }
 
     pub async fn save(&mut self) -> Result<()> {
-        self.read.remove(&Store::Startup);
-        self.predicted.remove(&Store::Startup);
+        self.cached.remove(&ConfigStore::Startup);
+        self.predicted.remove(&ConfigStore::Startup);
         self.leave_configuration().await?;
         let platform = self.platform;
-        let reply = self.link()?.run(&platform.save).await?;
+        let reply = self.connection()?.run(&platform.save).await?;
         match &platform.saved {
             Some(saved) if !saved.is_match(&reply) => Err(Error::new(format!("the device did not save: {reply}"))),
             _ => Ok(()),

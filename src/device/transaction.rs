@@ -2,77 +2,84 @@
 
 use serde::Deserialize;
 
-use super::Command;
+use super::DeviceCommand;
 use super::regexp::Regexp;
 
-/// Its commands may hold `{name}`, which is new for each push, and a timer's `{minutes}`, `{seconds}` or `{clock}`.
+/// The commands that open, commit and abort a push.
+///
+/// They may contain `{name}`, which is unique to each push, and a timer's `{minutes}`, `{seconds}` or `{clock}`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Transaction {
+pub(super) struct TransactionCommands {
     pub enter: String,
-    /// Where lines take effect only together, what makes them do so and what drops them.
+    /// The command that applies the lines, on a platform where they take effect only together.
     pub commit: Option<String>,
+    /// The command that discards the lines instead.
     pub abort: Option<String>,
-    /// Shows what `commit` would change.
+    /// The command that shows what `commit` would change.
     pub diff: Option<String>,
 }
 
+/// The commands for a platform's revert timer.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Timer {
-    pub push: Transaction,
+pub(super) struct TimerCommands {
+    pub push: TransactionCommands,
     pub confirm: String,
-    /// The reply to `confirm` once the timer has run out, unless that is one of the errors.
+    /// Matches the reply to `confirm` after the timer has run out, unless that reply is one of the platform's errors.
     pub too_late: Option<Regexp>,
-    /// Without it, the inverse lines are committed in place of the confirmation.
+    /// The command that reverts the change at once. Without one, the inverse lines are committed and confirmed instead.
     pub revert: Option<String>,
-    /// `confirm` is typed in the configuration mode that made the push, which must stay open till then.
+    /// Whether `confirm` must be typed in the configuration session that made the push, which must stay open until
+    /// then.
     #[serde(default)]
     pub in_session: bool,
-    /// Without these lines, each under the last, the device has no timer.
+    /// A path of nested lines that the configuration must have for the timer to be available.
     #[serde(default)]
     pub needs: Vec<String>,
-    /// What a device without the timer lacks, in words.
-    pub lacking: String,
-    pub pending: Option<Pending>,
+    /// Describes, for an error message, what a device without the timer lacks.
+    #[serde(rename = "lacking")]
+    pub requirement: String,
+    pub pending: Option<UnconfirmedChangeQuery>,
 }
 
-/// A command, and what it shows while a change awaits its confirmation.
+/// A command, and a pattern that its output matches while a change awaits confirmation.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Pending {
+pub(super) struct UnconfirmedChangeQuery {
     pub command: String,
     pub shows: Regexp,
 }
 
-/// One push.
-pub(super) struct Push {
-    pub transaction: &'static Transaction,
-    pub timer: Option<&'static Timer>,
+/// The commands and the timer for one push of configuration lines.
+pub(super) struct ConfigPush {
+    pub transaction: &'static TransactionCommands,
+    pub timer: Option<&'static TimerCommands>,
     pub minutes: u32,
     name: String,
 }
 
-impl Push {
-    pub fn plain(transaction: &'static Transaction) -> Self {
+impl ConfigPush {
+    pub fn plain(transaction: &'static TransactionCommands) -> Self {
         Self { transaction, timer: None, minutes: 0, name: format!("runbook_{:08x}", rand::random::<u32>()) }
     }
 
-    pub fn timed(timer: &'static Timer, minutes: u32) -> Self {
+    pub fn timed(timer: &'static TimerCommands, minutes: u32) -> Self {
         Self { timer: Some(timer), minutes, ..Self::plain(&timer.push) }
     }
 
-    pub fn command(&self, line: &str) -> Command {
+    /// Builds a command from a line of the platform's table, filling in its placeholders.
+    pub fn command(&self, line: &str) -> DeviceCommand {
         let values = [
             ("{name}", self.name.clone()),
             ("{minutes}", self.minutes.to_string()),
             ("{seconds}", (u64::from(self.minutes) * 60).to_string()),
             ("{clock}", format!("{:02}:{:02}:00", self.minutes / 60, self.minutes % 60)),
         ];
-        Command::new(values.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value)))
+        DeviceCommand::new(values.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value)))
     }
 
-    pub fn stays_open(&self) -> bool {
+    pub fn keeps_session_open(&self) -> bool {
         self.timer.is_some_and(|timer| timer.in_session)
     }
 }

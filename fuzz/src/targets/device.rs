@@ -3,7 +3,7 @@
 //! A `~` parts what the device shows from what is wanted of it.
 
 use runbook::device::Platform;
-use runbook::device::config::{Comparison, Config, Matching, Outline, Standing, Statement, Vlans};
+use runbook::device::config::{DiffOptions, DeviceConfig, MatchMode, StatementParser, RevisionStatus, Statement, VlanSet};
 
 use super::{Target, or_shown, prompts};
 use crate::seeds;
@@ -44,30 +44,30 @@ fn check(input: &[u8]) {
 
 fn configuration(platform: &'static Platform, text: &str) {
     let (shown, wanted) = text.split_once('~').unwrap_or((text, text));
-    if let Some(vlans) = Vlans::parse(wanted).filter(|vlans| !vlans.0.is_empty()) {
-        assert_eq!(Vlans::parse(&vlans.spans().join(",")).map(|again| again.0), Some(vlans.0));
+    if let Some(vlans) = VlanSet::parse(wanted).filter(|vlans| !vlans.0.is_empty()) {
+        assert_eq!(VlanSet::parse(&vlans.spans().join(",")).map(|again| again.0), Some(vlans.0));
     }
-    let running = Config::shown(platform, shown.into());
+    let running = DeviceConfig::from_printed(platform, shown.into());
     running.display();
-    assert!(running.restoring(&running).is_empty());
-    assert!(matches!(running.standing(&running.revision_to(&running), true), Standing::Gone));
+    assert!(running.restore_from(&running).is_empty());
+    assert!(matches!(running.revision_status(&running.revision_to(&running), true), RevisionStatus::Absent));
 
-    let mut outline = Outline::new(platform);
-    if or_shown(outline.text(wanted)).is_none() {
+    let mut outline = StatementParser::new(platform);
+    if or_shown(outline.add_text(wanted)).is_none() {
         return;
     }
     let statements = outline.finish();
-    for matching in [Matching::Line, Matching::Exact] {
-        assert_nested(&running.missing(&statements, Comparison { matching, ..Comparison::default() }));
+    for matching in [MatchMode::Line, MatchMode::Exact] {
+        assert_nested(&running.missing_statements(&statements, DiffOptions { matching, ..DiffOptions::default() }));
     }
-    running.management_lists_in(&statements);
-    running.undo(&statements).inspect(|undo| assert_nested(undo));
+    running.edited_management_acls(&statements);
+    running.undo_statements(&statements).inspect(|undo| assert_nested(undo));
     let after = running.after(&statements);
-    after.standing(&running.revision_to(&after), false);
+    after.revision_status(&running.revision_to(&after), false);
 
-    let intent = Config::written(platform, wanted).expect("it made an outline").in_sections();
-    let sent = running.in_sections().pursue(&intent, &|_| true);
-    running.lost(&sent, &after);
+    let intent = DeviceConfig::from_written(platform, wanted).expect("it made an outline").with_acl_sections();
+    let sent = running.with_acl_sections().converge_written(&intent, &|_| true);
+    running.statements_to_resend(&sent, &after);
     assert_nested(&sent);
 }
 

@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use runbook::value::{Result};
-use runbook::device::{Answer, Command, Conversation, Platform};
+use runbook::device::{PromptAnswer, DeviceCommand, Conversation, Platform};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::runtime::{ValueBuilder, Runtime};
 
@@ -42,17 +42,17 @@ pub fn check(platform: &'static Platform, input: &[u8], size: usize) {
         let lines = Vec::from_iter(text.lines().filter(is_output));
         let reply = [&["show x"], &lines[..], &["sw1#"]].concat().join("\r\n");
         let mut conversation = start(b"sw1#", &[reply.as_bytes()], true).await.expect("it is polite");
-        assert_eq!(conversation.ask(&Command::new("show x")).await.expect("it ends in the prompt"), lines);
+        assert_eq!(conversation.send_command(&DeviceCommand::new("show x")).await.expect("it ends in the prompt"), lines);
     });
 }
 
 async fn talk(conversation: Result<Conversation>) -> Result<Vec<String>> {
     let mut conversation = conversation?;
-    conversation.ask(&Command::new("show x")).await?;
+    conversation.send_command(&DeviceCommand::new("show x")).await?;
     conversation.enable(Some("admin"), Some("secret")).await?;
-    conversation.ask_for_configuration("show run").await?;
-    let answers = vec![Answer { prompt: "confirm".into(), reply: "y".into(), bare: true }];
-    conversation.ask(&Command { answers, ..Command::new("copy") }).await
+    conversation.read_configuration("show run").await?;
+    let answers = vec![PromptAnswer { prompt: "confirm".into(), reply: "y".into(), bare: true }];
+    conversation.send_command(&DeviceCommand { answers, ..DeviceCommand::new("copy") }).await
 }
 
 /// Says its next part after each key, `size` bytes at a time. It hangs up rather than fall silent.

@@ -1,69 +1,76 @@
-//! The arguments of a command as a device shows them: ports, addresses and ranges.
+//! Normalizes the arguments of a command to the form that a device shows: interface names, addresses and ranges.
 
 use std::borrow::Cow;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use itertools::Itertools;
 
-use super::grammar::{Grammar, groups};
+use super::grammar::{Grammar, capture_groups};
 use crate::device::regexp::Regexp;
 
-/// A larger range is taken as a line like any other.
-const LARGEST_RANGE: u32 = 4096;
+/// A larger range is not expanded, and is treated as an ordinary line.
+const MAX_RANGE_SIZE: u32 = 4096;
 
 impl Grammar {
-    /// Gives ports their full names, and IPv6 addresses one form.
-    pub(super) fn spell_arguments(&self, words: &[&str]) -> String {
-        let mut spelt = Vec::with_capacity(words.len());
+    /// Expands abbreviated interface names, and writes IPv6 addresses in their canonical form.
+    pub(super) fn normalize_arguments(&self, words: &[&str]) -> String {
+        let mut normalized = Vec::with_capacity(words.len());
         let mut at = 0;
         while let Some(word) = words.get(at) {
             let follows_interface = at > 0 && words[at - 1].ends_with("interface");
-            let spaced =
-                words.get(at + 1).filter(|_| follows_interface && !word.contains(|it: char| it.is_ascii_digit()));
-            let spaced = spaced.and_then(|number| self.port(&format!("{word}{number}")));
+            let spaced = words
+                .get(at + 1)
+                .filter(|_| follows_interface && !word.contains(|character: char| character.is_ascii_digit()));
+            let spaced = spaced.and_then(|number| self.full_interface_name(&format!("{word}{number}")));
             at += 1 + usize::from(spaced.is_some());
-            // Elsewhere `lo1` may be the name of anything.
-            let may_be_a_port = follows_interface
+            // In any other position, a word such as `lo1` may be the name of something else.
+            let may_be_interface = follows_interface
                 || word.contains('/')
-                || words[..at - 1].iter().any(|it| ["route", "source", "update-source"].contains(it));
-            let port = || may_be_a_port.then(|| self.port(word)).flatten();
-            spelt.push(spaced.or_else(port).or_else(|| ipv6(word)).map_or(Cow::Borrowed(*word), Cow::Owned));
+                || words[..at - 1].iter().any(|earlier| ["route", "source", "update-source"].contains(earlier));
+            let interface = || may_be_interface.then(|| self.full_interface_name(word)).flatten();
+            normalized.push(
+                spaced.or_else(interface).or_else(|| normalize_ipv6(word)).map_or(Cow::Borrowed(*word), Cow::Owned),
+            );
         }
-        spelt.join(" ")
+        normalized.join(" ")
     }
 
-    /// The full name of a port.
-    pub fn port(&self, word: &str) -> Option<String> {
-        let (kind, number) = word.split_at(word.find(|it: char| it.is_ascii_digit()).filter(|at| *at > 0)?);
-        let fitting =
-            self.ports.iter().filter(|it| it.get(..kind.len()).is_some_and(|it| it.eq_ignore_ascii_case(kind)));
-        let is_number = number.chars().all(|it| it.is_ascii_digit() || "/.:".contains(it));
+    /// Expands an interface name such as `Gi1/0/1`. Returns `None` unless `word` matches exactly one type of interface.
+    pub fn full_interface_name(&self, word: &str) -> Option<String> {
+        let (kind, number) =
+            word.split_at(word.find(|character: char| character.is_ascii_digit()).filter(|at| *at > 0)?);
+        let fitting = self
+            .interface_types
+            .iter()
+            .filter(|name| name.get(..kind.len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case(kind)));
+        let is_number = number.chars().all(|character| character.is_ascii_digit() || "/.:".contains(character));
         fitting.exactly_one().ok().filter(|_| is_number).map(|kind| format!("{kind}{number}"))
     }
 }
 
+/// Replaces the mask or wildcard that the first group of `pattern` matches with a prefix length, such as `/24`.
 pub(super) fn with_prefix_length(pattern: &Regexp, text: &str) -> Option<String> {
-    let found = groups(pattern, text)?.get(1)?;
+    let found = capture_groups(pattern, text)?.get(1)?;
     let mask: Ipv4Addr = found.as_str().trim().parse().ok()?;
     let length = ipnet::ipv4_mask_to_prefix(mask).or_else(|_| ipnet::ipv4_mask_to_prefix(!mask)).ok()?;
     Some(format!("{}/{length}{}", &text[..found.start()], &text[found.end()..]))
 }
 
-fn ipv6(word: &str) -> Option<String> {
+fn normalize_ipv6(word: &str) -> Option<String> {
     let (address, length) = word.split_at(word.find('/').unwrap_or(word.len()));
     Some(format!("{}{length}", address.parse::<Ipv6Addr>().ok()?))
 }
 
-/// `Gi1/0/1 - 2, Gi1/0/8`, `Et1-2,4` or `10,20-22`, one by one.
-pub(super) fn members(list: &str) -> Option<Vec<String>> {
+/// Expands a range such as `Gi1/0/1 - 2, Gi1/0/8`, `Et1-2,4` or `10,20-22` into its members.
+pub(super) fn expand_range(list: &str) -> Option<Vec<String>> {
     let (mut members, list, mut kind) = (Vec::new(), list.replace(' ', ""), "");
     for span in list.split(',') {
-        let is_digit = |it: char| it.is_ascii_digit();
+        let is_digit = |character: char| character.is_ascii_digit();
         let (first, last) = span.rsplit_once('-').filter(|(first, _)| first.ends_with(is_digit)).unzip();
         let (first, stem) = (first.unwrap_or(span), first.unwrap_or(span).trim_end_matches(is_digit));
         let low: u32 = first[stem.len()..].parse().ok()?;
         let high: u32 = last.map_or(Ok(low), str::parse).ok()?;
-        high.checked_sub(low).filter(|size| *size < LARGEST_RANGE)?;
+        high.checked_sub(low).filter(|size| *size < MAX_RANGE_SIZE)?;
         let (own_kind, slot) = stem.split_at(stem.find(is_digit).unwrap_or(stem.len()));
         kind = if own_kind.is_empty() { kind } else { own_kind };
         members.extend((low..=high).map(|number| format!("{kind}{slot}{number}")));

@@ -1,17 +1,19 @@
+//! Tests of the statements that converge a configuration on an intent.
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
-use super::Config;
-use super::tests::{ios, typed};
+use super::DeviceConfig;
+use super::tests::{ios, to_input};
 use crate::device::Platform;
 
-/// `;` stands for a line break.
-fn config(text: &str) -> Config {
-    Config::written(ios(), &text.replace(';', "\n")).unwrap().in_sections()
+/// Parses a configuration in which `;` stands for a line break.
+fn config(text: &str) -> DeviceConfig {
+    DeviceConfig::from_written(ios(), &text.replace(';', "\n")).unwrap().with_acl_sections()
 }
 
-fn sent(running: &str, intent: &str) -> String {
-    typed(&config(running).converge(&config(intent), &|_| true))
+fn converge_commands(running: &str, intent: &str) -> String {
+    to_input(&config(running).converge(&config(intent), &|_| true))
 }
 
 #[test]
@@ -39,15 +41,18 @@ fn the_new_is_made_before_the_old_goes_unless_the_old_is_in_its_way() {
             "interface Vlan3;no ip address;interface Vlan2;ip address 10.1.0.1 255.255.0.0",
         ),
     ] {
-        assert_eq!(sent(running, intent), commands);
+        assert_eq!(converge_commands(running, intent), commands);
     }
 }
 
 #[test]
 fn a_name_is_defined_before_its_use_and_removed_after_it() {
     let both = "line vty 0 4; access-class NOC in;ip access-list standard NOC; permit any";
-    assert_eq!(sent("line vty 0 4", both), "ip access-list standard NOC;permit any;line vty 0 4;access-class NOC in");
-    assert_eq!(sent(both, ""), "line vty 0 4;no access-class NOC in;no ip access-list standard NOC");
+    assert_eq!(
+        converge_commands("line vty 0 4", both),
+        "ip access-list standard NOC;permit any;line vty 0 4;access-class NOC in"
+    );
+    assert_eq!(converge_commands(both, ""), "line vty 0 4;no access-class NOC in;no ip access-list standard NOC");
 }
 
 #[test]
@@ -66,7 +71,7 @@ fn a_section_is_made_equal() {
             "vrf forwarding A;ip address 10.0.0.1 255.0.0.0",
         ),
     ] {
-        let found = sent(&format!("interface Gi1/0/1;{running}"), &format!("interface Gi1/0/1;{intent}"));
+        let found = converge_commands(&format!("interface Gi1/0/1;{running}"), &format!("interface Gi1/0/1;{intent}"));
         assert_eq!(found.trim_start_matches("interface Gi1/0/1;"), commands);
     }
 }
@@ -75,7 +80,7 @@ fn a_section_is_made_equal() {
 fn what_is_not_owned_is_only_added_to() {
     let running = config("ntp server 10.0.0.1;vlan 5; name x;ip prefix-list A seq 7 permit 10.0.0.0/8");
     let intent = config("vlan 5; state suspend;ip prefix-list A permit 10.0.0.0/8");
-    assert_eq!(typed(&running.converge(&intent, &|_| false)), "vlan 5;state suspend");
+    assert_eq!(to_input(&running.converge(&intent, &|_| false)), "vlan 5;state suspend");
 }
 
 #[test]
@@ -104,8 +109,10 @@ fn an_access_list_is_edited_in_place() {
             "no deny ip any any;permit ip any any",
         ),
     ] {
-        let found =
-            sent(&format!("ip access-list extended A;{running}"), &format!("ip access-list extended A;{intent}"));
+        let found = converge_commands(
+            &format!("ip access-list extended A;{running}"),
+            &format!("ip access-list extended A;{intent}"),
+        );
         assert_eq!(found.trim_start_matches("ip access-list extended A;"), commands);
     }
 }
@@ -113,7 +120,10 @@ fn an_access_list_is_edited_in_place() {
 #[test]
 fn one_line_of_a_numbered_list_goes_without_the_whole_list() {
     let running = "access-list 10 permit 10.0.0.1;access-list 10 permit 10.0.0.2";
-    assert_eq!(sent(running, "access-list 10 permit host 10.0.0.1"), "ip access-list standard 10;no permit 10.0.0.2");
+    assert_eq!(
+        converge_commands(running, "access-list 10 permit host 10.0.0.1"),
+        "ip access-list standard 10;no permit 10.0.0.2"
+    );
 }
 
 #[test]
@@ -137,7 +147,11 @@ fn what_is_owned_is_found_in_any_spelling() {
         ("-", "default interface gi1/0/1;int gi1/0/1; speed 100", "int gi1/0/1;no description"),
         ("-", "no route-map M", "no route-map M"),
     ] {
-        assert_eq!(typed(&running.pursue(&config(intent), &|line| line.starts_with(owned))), commands, "{intent}");
+        assert_eq!(
+            to_input(&running.converge_written(&config(intent), &|line| line.starts_with(owned))),
+            commands,
+            "{intent}"
+        );
     }
 }
 
@@ -158,8 +172,10 @@ fn other_spellings_of_owned_lines_stay() {
         ("frr", "bgp as-path access-list A seq 5 permit _1_", "bgp as-path access-list A permit _1_"),
         ("frr", "bgp community-list standard A seq 5 permit 1:1", "bgp community-list standard A permit 1:1"),
     ] {
-        let read = |text: &str| Config::written(Platform::named(platform).unwrap(), &text.replace(';', "\n")).unwrap();
-        assert_eq!(typed(&read(running).converge(&read(intent), &|_| true)), "", "{intent}");
+        let read = |text: &str| {
+            DeviceConfig::from_written(Platform::named(platform).unwrap(), &text.replace(';', "\n")).unwrap()
+        };
+        assert_eq!(to_input(&read(running).converge(&read(intent), &|_| true)), "", "{intent}");
     }
 }
 
@@ -168,22 +184,25 @@ fn an_entry_that_went_with_its_other_spelling_comes_back_in_its_place() {
     let list = |entries| config(&format!("ip access-list extended A;{entries};90 deny ip any any"));
     let running = list("10 permit icmp any any echo");
     let sent = running.converge(&list("11 permit icmp any any 8"), &|_| true);
-    assert_eq!(typed(&running.lost(&sent, &list(""))), "ip access-list extended A;11 permit icmp any any 8");
-    assert_eq!(typed(&running.lost(&sent, &list("11 permit icmp any any echo"))), "");
+    assert_eq!(
+        to_input(&running.statements_to_resend(&sent, &list(""))),
+        "ip access-list extended A;11 permit icmp any any 8"
+    );
+    assert_eq!(to_input(&running.statements_to_resend(&sent, &list("11 permit icmp any any echo"))), "");
 }
 
 #[test]
 fn an_edit_to_a_management_list_is_found() {
     let running = config("line vty 0 4; access-class NOC in;interface Vlan2; ip access-group WEB in");
     let edit = |name| running.converge(&config(&format!("ip access-list standard {name}; deny any")), &|_| false);
-    assert_eq!(running.management_lists_in(&edit("NOC")), ["NOC"]);
-    assert!(running.management_lists_in(&edit("WEB")).is_empty());
+    assert_eq!(running.edited_management_acls(&edit("NOC")), ["NOC"]);
+    assert!(running.edited_management_acls(&edit("WEB")).is_empty());
 }
 
 proptest! {
     #![proptest_config(Settings { rng_seed: RngSeed::Fixed(5), cases: 96, failure_persistence: None, ..Settings::default() })]
 
-    /// The list is followed by a model that takes no number and no entry twice.
+    /// The commands are applied to a model of a device, which accepts neither a number nor an entry twice.
     #[test]
     fn an_access_list_ends_as_intended(
         old in prop::sample::subsequence((0..9).collect::<Vec<_>>(), 1..9).prop_shuffle(),
@@ -198,11 +217,11 @@ proptest! {
             format!("ip access-list standard A{}", lines.collect::<String>())
         };
         let mut model: std::collections::BTreeMap<_, _> = (1..).map(|at| at * old_step).zip(old.iter().map(entry)).collect();
-        for line in sent(&list(&old, Some(old_step)), &list(&new, new_step)).split(';').skip(1) {
+        for line in converge_commands(&list(&old, Some(old_step)), &list(&new, new_step)).split(';').skip(1) {
             match line.split_once(' ').unwrap() {
                 ("no", number) => prop_assert!(model.remove(&number.parse().unwrap()).is_some()),
                 (number, text) => {
-                    prop_assert!(!model.values().any(|it| it == text));
+                    prop_assert!(!model.values().any(|existing| existing == text));
                     prop_assert!(model.insert(number.parse().unwrap(), text.into()).is_none());
                 }
             }

@@ -1,41 +1,42 @@
-//! Which of the wanted statements have to be sent.
+//! Decides which of the wanted statements have to be sent.
 
-use super::mode::{Mode, Role};
-use super::outline::Statement;
-use super::tree::{Config, blocks, flatten};
+use super::mode::{ConfigLineKind, ConfigMode};
+use super::statement::Statement;
+use super::tree::{DeviceConfig, blocks, flatten};
 use crate::device::Platform;
 
+/// How wanted lines are compared with the configuration. This is the `match` option of Ansible's config modules.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Matching {
+pub enum MatchMode {
     /// A line may be anywhere in its section.
     #[default]
     Line,
     /// A line must be at the same position.
     Strict,
-    /// The section must be these lines and no others, or all are sent.
+    /// Unless the section consists of exactly these lines, all lines are sent.
     Exact,
-    /// All are sent.
+    /// Nothing is compared, and all lines are sent.
     None,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Comparison {
-    pub matching: Matching,
-    /// A top-level section is sent whole if any of it is.
+pub struct DiffOptions {
+    pub matching: MatchMode,
+    /// If any line of a top-level section must be sent, the whole section is sent.
     pub whole_blocks: bool,
-    /// That many of the first statements are parents: positions count from under them.
+    /// The number of leading statements that are parents. Positions are counted within the innermost parent.
     pub parents: usize,
 }
 
-impl Config {
-    /// The statements that do not hold yet, each after the parents that lead to it.
-    pub fn missing(&self, wanted: &[Statement], how: Comparison) -> Vec<Statement> {
-        let mut needed = match how.matching {
-            Matching::Line => self.effects(wanted),
-            Matching::Strict | Matching::Exact => self.misplaced(wanted, how),
-            Matching::None => vec![true; wanted.len()],
+impl DeviceConfig {
+    /// Returns the statements that are not in effect yet, each after the parents that lead to it.
+    pub fn missing_statements(&self, wanted: &[Statement], options: DiffOptions) -> Vec<Statement> {
+        let mut needed = match options.matching {
+            MatchMode::Line => self.effects(wanted),
+            MatchMode::Strict | MatchMode::Exact => self.find_misplaced(wanted, options),
+            MatchMode::None => vec![true; wanted.len()],
         };
-        if how.whole_blocks {
+        if options.whole_blocks {
             let mut rest = &mut needed[..];
             for block in blocks(wanted) {
                 let (own, later) = rest.split_at_mut(block.len());
@@ -43,74 +44,78 @@ impl Config {
                 rest = later;
             }
         }
-        self.selected(wanted, &needed)
+        self.select_with_parents(wanted, &needed)
     }
 
-    /// The needed statements, with their parents and the `exit`s between them.
-    pub(super) fn selected(&self, statements: &[Statement], needed: &[bool]) -> Vec<Statement> {
+    /// Returns the statements that are marked in `needed`, with their parents and the `exit`s between them.
+    pub(super) fn select_with_parents(&self, statements: &[Statement], needed: &[bool]) -> Vec<Statement> {
         let mut sent = Vec::new();
         select(self.platform, statements, needed, &mut sent);
         with_exits(self.platform, sent)
     }
 
-    fn misplaced(&self, wanted: &[Statement], how: Comparison) -> Vec<bool> {
+    /// Marks the statements that are not at the same position in the configuration, for strict and exact matching.
+    fn find_misplaced(&self, wanted: &[Statement], options: DiffOptions) -> Vec<bool> {
         let grammar = &self.platform.grammar;
-        let (mut lines, mut modes) = (&self.lines, vec![grammar.top()]);
-        for parent in wanted.iter().take(how.parents) {
-            let meaning = grammar.read(modes[parent.depth], &parent.command.line);
-            let Some(node) = lines.iter().find(|node| node.meaning == meaning) else { return vec![true; wanted.len()] };
+        let (mut lines, mut modes) = (&self.lines, vec![grammar.top_mode()]);
+        for parent in wanted.iter().take(options.parents) {
+            let parsed = grammar.parse_line(modes[parent.depth], &parent.command.line);
+            let Some(node) = lines.iter().find(|node| node.parsed == parsed) else { return vec![true; wanted.len()] };
             lines = &node.children;
-            modes.push(grammar.inside(&meaning));
+            modes.push(grammar.child_mode(&parsed));
         }
         let mut shown = flatten(lines).into_iter();
         let mut needed = vec![false; wanted.len()];
-        for (statement, needed) in wanted.iter().zip(&mut needed).skip(how.parents) {
-            if grammar.leaves.is_match(&statement.command.line) {
+        for (statement, needed) in wanted.iter().zip(&mut needed).skip(options.parents) {
+            if grammar.exit_commands.is_match(&statement.command.line) {
                 continue;
             }
             modes.truncate(statement.depth + 1);
             let mode = modes[modes.len() - 1];
-            let meaning = grammar.read(mode, &statement.command.line);
+            let parsed = grammar.parse_line(mode, &statement.command.line);
             *needed = !shown.next().is_some_and(|(depth, node)| {
-                depth + how.parents == statement.depth
-                    && node.meaning.negated == meaning.negated
-                    && node.says(&meaning, mode)
+                depth + options.parents == statement.depth
+                    && node.parsed.negated == parsed.negated
+                    && node.is_equivalent_to(&parsed, mode)
                     && node.banner.as_ref() == statement.banner.as_ref().map(|banner| &banner.text)
             });
-            modes.push(grammar.inside(&meaning));
+            modes.push(grammar.child_mode(&parsed));
         }
-        if how.matching == Matching::Exact && (needed.contains(&true) || shown.next().is_some()) {
+        if options.matching == MatchMode::Exact && (needed.contains(&true) || shown.next().is_some()) {
             needed.fill(true);
         }
         needed
     }
 }
 
-/// A section's own `exit` is sent whenever the section is entered.
+/// Adds the needed statements and their parents to `sent`. A section's own `exit` is sent whenever the section is
+/// entered.
 fn select(platform: &Platform, wanted: &[Statement], mut needed: &[bool], sent: &mut Vec<Statement>) {
     for block in blocks(wanted) {
         let (own, later) = needed.split_at(block.len());
         needed = later;
-        if own.contains(&true) || platform.grammar.leaves.is_match(&block[0].command.line) {
+        if own.contains(&true) || platform.grammar.exit_commands.is_match(&block[0].command.line) {
             sent.push(block[0].clone());
             select(platform, &block[1..], &own[1..], sent);
         }
     }
 }
 
-/// A device leaves a section by itself for a line that is not of it. An `exit` goes before a line that could be.
+/// Inserts `exit` where it is needed. A device leaves a section by itself for a line that is not valid there, so `exit`
+/// is needed only before a line that the open section could also accept.
 fn with_exits(platform: &'static Platform, statements: Vec<Statement>) -> Vec<Statement> {
     let grammar = &platform.grammar;
     let mut sent = Vec::with_capacity(statements.len());
-    // For the last statement and each of its parents: the mode under it, and whether the device is known to be in it.
-    let mut open: Vec<(&Mode, bool)> = Vec::new();
+    // One item for the last statement and for each of its parents: the mode that the line opens, and whether the device
+    // is known to have entered that mode.
+    let mut open: Vec<(&ConfigMode, bool)> = Vec::new();
     for statement in statements {
         let (depth, line) = (statement.depth.min(open.len()), &statement.command.line);
-        let is_exit = grammar.leaves.is_match(line);
-        let would_take = |(mode, entered): &(&'static Mode, bool)| {
-            *entered && (is_exit || mode.has(&grammar.read(mode, line).words()))
+        let is_exit = grammar.exit_commands.is_match(line);
+        let would_accept = |(mode, entered): &(&'static ConfigMode, bool)| {
+            *entered && (is_exit || mode.knows_command(&grammar.parse_line(mode, line).words()))
         };
-        if open[depth..].iter().any(would_take) {
+        if open[depth..].iter().any(would_accept) {
             let entered = (depth..open.len()).rev().filter(|at| open[*at].1);
             sent.extend(entered.map(|at| Statement::new(at + 1, "exit")));
         }
@@ -118,12 +123,15 @@ fn with_exits(platform: &'static Platform, statements: Vec<Statement>) -> Vec<St
         if is_exit {
             open.pop();
         } else {
-            let mode = open.last_mut().map_or(grammar.top(), |(mode, entered)| {
+            let mode = open.last_mut().map_or(grammar.top_mode(), |(mode, entered)| {
                 *entered = true;
                 mode
             });
-            let meaning = grammar.read_all(mode, line).swap_remove(0);
-            open.push((grammar.inside(&meaning), !meaning.negated && matches!(meaning.role, Role::Section(_))));
+            let parsed = grammar.parse_expanded(mode, line).swap_remove(0);
+            open.push((
+                grammar.child_mode(&parsed),
+                !parsed.negated && matches!(parsed.kind, ConfigLineKind::Section(_)),
+            ));
         }
         sent.push(statement);
     }

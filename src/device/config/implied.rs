@@ -1,53 +1,57 @@
-//! Defaults that depend on where a line is, as whether an NX-OS port is shut does.
+//! Defaults that depend on a line's section, such as whether an NX-OS interface is shut down.
 
 use serde::Deserialize;
 
-use super::grammar::Meaning;
-use super::section::Section;
+use super::grammar::ParsedLine;
+use super::section::SectionEditor;
 use crate::device::regexp::Regexp;
 
-/// A line that holds in a section which shows neither it nor its opposite. The first that fits counts.
+/// A line that is in effect in a matching section which shows neither the line nor its opposite. The first rule that
+/// matches applies.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Implied {
+pub(super) struct ImpliedDefault {
     line: String,
     section: Regexp,
-    /// Another line of that section.
+    /// The rule applies only if this other line is in effect in the section.
     if_holds: Option<String>,
-    /// One of the device's system defaults.
+    /// The rule applies only if the device has this system default.
     if_system: Option<String>,
 }
 
-/// What is in force while neither form of a line is shown.
+/// Which form of a line is in effect while the device shows neither the line nor its opposite.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Unshown {
+pub(super) enum DefaultForm {
     ThisForm,
-    TheOpposite,
-    NotKnown,
+    Opposite,
+    Unknown,
 }
 
-impl Section<'_, '_> {
-    /// `None` for a line whose default is the same everywhere.
-    pub(super) fn unshown(&self, meaning: &Meaning) -> Option<Unshown> {
-        let about = |it: &&Implied| it.line.strip_prefix("no ").unwrap_or(&it.line) == meaning.text;
-        let mut rules = self.grammar.implied.iter().filter(about).peekable();
-        rules.peek().filter(|_| self.mode.is_default(&meaning.words()))?;
-        let fits = |rule: &&Implied| {
-            rule.section.is_match(self.title)
-                && rule.if_system.as_ref().is_none_or(|line| self.system.contains(line))
-                && rule.if_holds.as_ref().is_none_or(|line| self.is_in_force(&self.grammar.read(self.mode, line)))
+impl SectionEditor<'_, '_> {
+    /// Which form of the line is in effect by default. Returns `None` for a line whose default is the same everywhere.
+    pub(super) fn default_form(&self, parsed: &ParsedLine) -> Option<DefaultForm> {
+        let is_for_line = |rule: &&ImpliedDefault| rule.line.strip_prefix("no ").unwrap_or(&rule.line) == parsed.text;
+        let mut rules = self.grammar.implied.iter().filter(is_for_line).peekable();
+        rules.peek().filter(|_| self.mode.is_default(&parsed.words()))?;
+        let applies = |rule: &&ImpliedDefault| {
+            rule.section.is_match(self.opening_line)
+                && rule.if_system.as_ref().is_none_or(|line| self.system_defaults.contains(line))
+                && rule
+                    .if_holds
+                    .as_ref()
+                    .is_none_or(|line| self.is_in_effect(&self.grammar.parse_line(self.mode, line)))
         };
-        Some(match rules.find(fits) {
-            Some(rule) if rule.line == meaning.line() => Unshown::ThisForm,
-            Some(_) => Unshown::TheOpposite,
-            None => Unshown::NotKnown,
+        Some(match rules.find(applies) {
+            Some(rule) if rule.line == parsed.line() => DefaultForm::ThisForm,
+            Some(_) => DefaultForm::Opposite,
+            None => DefaultForm::Unknown,
         })
     }
 
-    pub(super) fn is_in_force(&self, meaning: &Meaning) -> bool {
-        match self.lines.first(&meaning.text, |node| node.meaning.text == meaning.text) {
-            Some((_, shown)) => shown.meaning.negated == meaning.negated,
-            None => self.unshown(meaning) == Some(Unshown::ThisForm),
+    pub(super) fn is_in_effect(&self, parsed: &ParsedLine) -> bool {
+        match self.lines.find_first(&parsed.text, |node| node.parsed.text == parsed.text) {
+            Some((_, shown)) => shown.parsed.negated == parsed.negated,
+            None => self.default_form(parsed) == Some(DefaultForm::ThisForm),
         }
     }
 }

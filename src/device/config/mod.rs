@@ -1,35 +1,36 @@
-//! A device's configuration as a tree: what it holds, what it lacks, and what commands would make of it.
+//! A device's configuration as a tree: which lines it has, which wanted lines it lacks, and how commands would change
+//! it.
 //!
-//! Where a platform's table cannot prove that a line holds, the line is sent.
+//! If a platform's table cannot prove that a line is already in effect, the line is sent.
 
 mod access_list;
 mod arguments;
 mod banner;
+mod cache;
+mod conflicts;
 mod converge;
-mod credentials;
 mod diff;
-mod draft;
 mod grammar;
 mod implied;
+mod indexed_lines;
 mod intent;
-mod memo;
 mod mode;
-mod obstacles;
-mod outline;
 mod ownership;
-mod reversal;
+mod passwords;
+mod revision;
 mod section;
+mod statement;
 mod tree;
 mod undo;
 mod vlans;
 
-pub use diff::{Comparison, Matching};
+pub(crate) use cache::TextCache;
+pub use diff::{DiffOptions, MatchMode};
 pub use grammar::Grammar;
-pub(crate) use memo::Memo;
-pub use outline::{Outline, Statement};
-pub use reversal::{Revision, Standing};
-pub use tree::Config;
-pub use vlans::Vlans;
+pub use revision::{ConfigRevision, RevisionStatus};
+pub use statement::{Statement, StatementParser};
+pub use tree::DeviceConfig;
+pub use vlans::VlanSet;
 
 #[cfg(test)]
 mod converge_tests;

@@ -4,41 +4,41 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::grammar::Meaning;
-use super::memo::Memo;
+use super::cache::TextCache;
+use super::grammar::ParsedLine;
 
-/// The first words of a command. `a|b` is a choice, `*` any word, `<n>` a number and `<ip>` an address.
-/// In a setting, the words after an `=` are no part of its name.
+/// A pattern for the first words of a command. `a|b` is a choice, `*` any word, `<n>` a number and `<ip>` an address.
+/// In a setting, the words after an `=` are not part of the setting's name.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 #[serde(from = "String")]
-pub struct Pattern {
+pub struct CommandPattern {
     words: Vec<Vec<String>>,
     name_length: Option<usize>,
-    /// A bit for each letter that it may start with, which rules most patterns out at once.
+    /// One bit for each letter that a matching command may start with. This rules out most patterns quickly.
     initials: u32,
 }
 
-impl From<String> for Pattern {
+impl From<String> for CommandPattern {
     fn from(text: String) -> Self {
         let words = text.split_whitespace().filter(|word| *word != "=");
         let words: Vec<Vec<_>> = words.map(|word| word.split('|').map(str::to_owned).collect()).collect();
-        let bits = |choice: &String| if choice.starts_with(['*', '<']) { u32::MAX } else { initial(choice) };
+        let bits = |choice: &String| if choice.starts_with(['*', '<']) { u32::MAX } else { initial_bit(choice) };
         let initials = words.iter().take(1).flatten().map(bits).fold(0, |all, bits| all | bits);
         Self { words, name_length: text.split_whitespace().position(|word| word == "="), initials }
     }
 }
 
-/// The same for a capital and its small letter.
-fn initial(word: &str) -> u32 {
+/// The bit for a word's first letter, which is the same in upper and lower case.
+fn initial_bit(word: &str) -> u32 {
     word.bytes().next().map_or(u32::MAX, |first| 1 << (first % 32))
 }
 
-impl Pattern {
-    fn may_start(&self, words: &[&str]) -> bool {
-        words.first().is_none_or(|first| self.initials & initial(first) != 0)
+impl CommandPattern {
+    fn may_match(&self, words: &[&str]) -> bool {
+        words.first().is_none_or(|first| self.initials & initial_bit(first) != 0)
     }
 
-    fn takes(&self, at: usize, word: &str) -> bool {
+    fn matches_word(&self, at: usize, word: &str) -> bool {
         self.words.get(at).into_iter().flatten().any(|choice| match choice.as_str() {
             "*" => true,
             "<n>" => word.parse::<u32>().is_ok(),
@@ -51,102 +51,111 @@ impl Pattern {
         self.words.get(at).into_iter().flatten().map(String::as_str).filter(|word| !word.starts_with(['*', '<']))
     }
 
-    /// Whether they agree as far as both go.
-    fn agrees(&self, words: &[&str]) -> bool {
-        self.may_start(words) && words.iter().take(self.words.len()).enumerate().all(|(at, word)| self.takes(at, word))
+    /// Whether the pattern and `words` match for the length of the shorter of the two.
+    fn matches_common_prefix(&self, words: &[&str]) -> bool {
+        self.may_match(words)
+            && words.iter().take(self.words.len()).enumerate().all(|(at, word)| self.matches_word(at, word))
     }
 
-    fn begins(&self, words: &[&str]) -> bool {
-        words.len() >= self.words.len() && self.agrees(words)
+    fn is_prefix_of(&self, words: &[&str]) -> bool {
+        words.len() >= self.words.len() && self.matches_common_prefix(words)
     }
 }
 
-/// All but `keywords` promise that the device shows the command whenever it is in force and not a default.
+/// The commands of one configuration mode, such as the top level or an interface.
+///
+/// Listing a command in any field but `keywords` promises that the device shows the command whenever it is in effect
+/// and is not a default.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Mode {
-    /// Commands that open another mode.
-    sections: IndexMap<Pattern, String>,
+pub struct ConfigMode {
+    /// Commands that open another mode, each with the name of that mode.
+    sections: IndexMap<CommandPattern, String>,
     /// The words that name a setting. A new value replaces the old.
-    settings: Vec<Pattern>,
-    /// Commands that add up.
-    entries: Vec<Pattern>,
-    /// Whole lines that hold while nothing is shown in their place.
-    defaults: Vec<Pattern>,
-    /// Further words, to spell abbreviations out and to tell which mode a line belongs to.
-    keywords: Vec<Pattern>,
-    /// The device puts a sequence number before each line.
+    settings: Vec<CommandPattern>,
+    /// Commands that accumulate: a new one does not replace an earlier one.
+    entries: Vec<CommandPattern>,
+    /// Whole lines that are in effect while the device shows nothing in their place.
+    defaults: Vec<CommandPattern>,
+    /// Other known commands. They are used only to expand abbreviations and to decide which mode a line belongs to.
+    keywords: Vec<CommandPattern>,
+    /// Whether the device puts a sequence number before each line.
     pub numbered: bool,
-    /// What is typed before that number.
+    /// The text that is typed before a sequence number.
     pub before_number: String,
-    /// A remark has the number of the entry that it describes.
+    /// Whether a remark has the sequence number of the entry that it describes.
     pub remarks_share_numbers: bool,
     #[serde(skip)]
-    pub(super) meanings: Memo<Meaning>,
+    pub(super) parse_cache: TextCache<ParsedLine>,
 }
 
+/// How a line behaves when it is entered, according to the platform's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Role<'a> {
+pub enum ConfigLineKind<'a> {
+    /// Opens a section in the named mode.
     Section(&'a str),
-    /// That many words are its name.
+    /// Replaces an earlier value of the same setting. The number is how many words make up the setting's name.
     Setting(usize),
-    Entry,
-    /// On unless its `no` form is shown.
+    /// Is added beside the other lines of its kind.
+    Additive,
+    /// Is in effect unless the device shows its `no` form.
     OnByDefault,
     Unknown,
 }
 
-impl Mode {
-    fn described(&self) -> impl Iterator<Item = &Pattern> {
+impl ConfigMode {
+    fn classified_patterns(&self) -> impl Iterator<Item = &CommandPattern> {
         self.sections.keys().chain(&self.settings).chain(&self.entries)
     }
 
-    fn patterns(&self) -> impl Iterator<Item = &Pattern> {
-        self.described().chain(&self.defaults).chain(&self.keywords)
+    fn patterns(&self) -> impl Iterator<Item = &CommandPattern> {
+        self.classified_patterns().chain(&self.defaults).chain(&self.keywords)
     }
 
-    /// Completes each word that starts exactly one of the keywords that can stand in its place.
-    pub fn spell_out<'a>(&'a self, words: &mut [&'a str]) {
-        let mut live = self.patterns().filter(|it| it.may_start(words)).collect_vec();
+    /// Expands each word that abbreviates exactly one of the keywords that are valid at its position.
+    pub fn expand_abbreviations<'a>(&'a self, words: &mut [&'a str]) {
+        let mut candidates = self.patterns().filter(|pattern| pattern.may_match(words)).collect_vec();
         for (at, word) in words.iter_mut().enumerate() {
-            let starts = |keyword: &&str| keyword.get(..word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word));
-            let fitting = live.iter().flat_map(|it| it.keywords_at(at)).filter(starts).collect_vec();
+            let starts =
+                |keyword: &&str| keyword.get(..word.len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case(word));
+            let fitting = candidates.iter().flat_map(|pattern| pattern.keywords_at(at)).filter(starts).collect_vec();
             let exact = fitting.iter().copied().find(|keyword| keyword.len() == word.len());
-            let may_be_a_name = live.iter().any(|it| it.takes(at, "*"));
+            let may_be_a_name = candidates.iter().any(|pattern| pattern.matches_word(at, "*"));
             let only = || fitting.iter().copied().all_equal_value().ok().filter(|_| !may_be_a_name);
             *word = exact.or_else(only).unwrap_or(word);
-            live.retain(|pattern| pattern.takes(at, word));
+            candidates.retain(|pattern| pattern.matches_word(at, word));
         }
     }
 
-    /// By the longest pattern that fits.
-    pub fn role(&self, words: &[&str]) -> Role<'_> {
-        let sections = self.sections.iter().map(|(pattern, mode)| (pattern, Role::Section(mode)));
+    /// Classifies a command by the longest pattern that matches it.
+    pub fn classify(&self, words: &[&str]) -> ConfigLineKind<'_> {
+        let sections = self.sections.iter().map(|(pattern, mode)| (pattern, ConfigLineKind::Section(mode)));
         let settings = self
             .settings
             .iter()
-            .map(|pattern| (pattern, Role::Setting(pattern.name_length.unwrap_or(pattern.words.len()))));
-        let entries = self.entries.iter().map(|pattern| (pattern, Role::Entry));
-        let fitting = sections.chain(entries).chain(settings).filter(|(pattern, _)| pattern.begins(words));
+            .map(|pattern| (pattern, ConfigLineKind::Setting(pattern.name_length.unwrap_or(pattern.words.len()))));
+        let entries = self.entries.iter().map(|pattern| (pattern, ConfigLineKind::Additive));
+        let fitting = sections.chain(entries).chain(settings).filter(|(pattern, _)| pattern.is_prefix_of(words));
         match fitting.max_by_key(|(pattern, _)| pattern.words.len()) {
             Some((_, role)) => role,
-            None if self.is_default(words) => Role::OnByDefault,
-            None => Role::Unknown,
+            None if self.is_default(words) => ConfigLineKind::OnByDefault,
+            None => ConfigLineKind::Unknown,
         }
     }
 
     pub fn is_default(&self, words: &[&str]) -> bool {
-        self.defaults.iter().any(|pattern| pattern.words.len() == words.len() && pattern.agrees(words))
+        self.defaults.iter().any(|pattern| pattern.words.len() == words.len() && pattern.matches_common_prefix(words))
     }
 
-    /// Whether the words name a whole family of known commands, as `ip prefix-list NAME` does.
+    /// Whether `words` name a whole family of known commands, as `ip prefix-list NAME` does.
     pub fn names_a_family(&self, words: &[&str]) -> bool {
         let ends_in_a_name =
-            |pattern: &Pattern| pattern.words.len() > words.len() && pattern.takes(words.len() - 1, "*");
-        !words.is_empty() && self.described().any(|pattern| pattern.agrees(words) && ends_in_a_name(pattern))
+            |pattern: &CommandPattern| pattern.words.len() > words.len() && pattern.matches_word(words.len() - 1, "*");
+        !words.is_empty()
+            && self.classified_patterns().any(|pattern| pattern.matches_common_prefix(words) && ends_in_a_name(pattern))
     }
 
-    pub fn has(&self, words: &[&str]) -> bool {
-        self.patterns().any(|pattern| pattern.begins(words))
+    pub fn knows_command(&self, words: &[&str]) -> bool {
+        self.patterns().any(|pattern| pattern.is_prefix_of(words))
     }
 }

@@ -1,12 +1,12 @@
-//! Where edits land, in sections that are long or out of order.
+//! Tests of where edits land in sections that are long or out of order.
 
 use itertools::Itertools;
 
-use super::Config;
+use super::DeviceConfig;
 use super::tests::{ios, statements};
 
 fn after(running: &str, sent: &str) -> String {
-    let running = Config::shown(ios(), running.replace(';', "\n"));
+    let running = DeviceConfig::from_printed(ios(), running.replace(';', "\n"));
     running.after(&statements(ios(), sent)).display().lines().join(";")
 }
 
@@ -24,7 +24,7 @@ fn a_new_line_goes_after_its_kind_or_by_its_number() {
         let list = |numbers: &str| {
             format!(
                 "ip access-list standard A{}",
-                numbers.split(' ').map(|it| format!("; {it} deny 10.0.0.{it}")).join("")
+                numbers.split(' ').map(|number| format!("; {number} deny 10.0.0.{number}")).join("")
             )
         };
         assert_eq!(after(&list(had), &list(sent)), list(left));
@@ -43,11 +43,12 @@ fn long_configurations_converge() {
             each(|at, net| format!("ip prefix-list OUT seq {at} permit {net}.0/24")),
             each(|at, net| format!("interface Loopback{at}\n ip address {net}.1 255.255.255.0")),
         ];
-        Config::shown(ios(), lines.join("\n"))
+        DeviceConfig::from_printed(ios(), lines.join("\n"))
     };
     let (running, intent) = (config(1), config(151));
-    let sent = running.pursue(&intent, &|_| true);
-    // 150 of each kind go and 150 come, a port with its address. The list is opened once.
+    let sent = running.converge_written(&intent, &|_| true);
+    // Of each kind of line, 150 are removed and 150 are added, and a new interface also needs its address. One more
+    // line opens the access list.
     assert_eq!(sent.len(), 300 + 450 + 301);
     assert!(running.after(&sent) == intent);
 }

@@ -1,61 +1,68 @@
-//! Whether a line holds in a section, and what entering it does there.
+//! Simulates a device's editing of one section: whether a line is already in effect, and what entering it changes.
 
 use itertools::Itertools;
 
-use super::credentials::{merged_account, stored_starts};
-use super::draft::{Draft, Place, Search};
-use super::grammar::{Grammar, Meaning};
-use super::implied::Unshown;
-use super::mode::{Mode, Role};
-use super::outline::Statement;
-use super::tree::{Node, blocks, extends, starts};
-use super::vlans::ListEdit;
+use super::grammar::{Grammar, ParsedLine};
+use super::implied::DefaultForm;
+use super::indexed_lines::{IndexedLines, LinePosition, LineSearch};
+use super::mode::{ConfigLineKind, ConfigMode};
+use super::passwords::{merge_username_lines, stored_prefixes};
+use super::statement::Statement;
+use super::tree::{ConfigNode, blocks, extends, word_prefixes};
+use super::vlans::VlanListEdit;
 use crate::device::regexp::Regexp;
 
 /// The lines of one section, being edited as the device would edit them.
-pub(super) struct Section<'a, 'n> {
+pub(super) struct SectionEditor<'a, 'n> {
     pub grammar: &'static Grammar,
-    pub mode: &'static Mode,
-    pub lines: &'a mut Draft<'n>,
+    pub mode: &'static ConfigMode,
+    pub lines: &'a mut IndexedLines<'n>,
+    /// The current change creates this section, so its defaults are not known.
     pub is_new: bool,
-    /// The line that opens it.
-    pub title: &'a str,
-    pub system: &'a [String],
+    /// The line that opens the section.
+    pub opening_line: &'a str,
+    /// The device's system defaults, on which the defaults of a section may depend.
+    pub system_defaults: &'a [String],
 }
 
-impl Section<'_, '_> {
+impl SectionEditor<'_, '_> {
+    /// Enters the statements in turn, and sets the flag in `effects` of each one that changes something.
     pub fn enter_all(&mut self, mut statements: &[Statement], mut effects: &mut [bool]) {
         while let Some(block) = blocks(statements).next() {
-            let targets = self.targets(&block[0].command.line);
+            let targets = self.expand_line(&block[0].command.line);
             let list = self.vlan_list(&targets[0], &statements[1..]);
             let count = list.as_ref().map_or(block.len(), |(_, more)| 1 + more);
             let (own, later) = effects.split_at_mut(count);
-            (statements, effects) = (&statements[count..], later);
+            statements = &statements[count..];
+            effects = later;
             if let Some((list, _)) = list {
-                if !self.holds(&list, &None) {
+                if !self.is_satisfied(&list, &None) {
                     own.fill(true);
                     self.enter(&list, &None, false);
                 }
                 continue;
             }
-            if self.grammar.leaves.is_match(&block[0].command.line) {
+            if self.grammar.exit_commands.is_match(&block[0].command.line) {
                 continue;
             }
             let banner = block[0].banner.as_ref().map(|banner| banner.text.clone());
-            for meaning in targets {
-                let meaning = self.merged(&meaning).unwrap_or(meaning);
-                if !self.holds(&meaning, &banner) {
+            for parsed in targets {
+                let parsed = self.merge_with_existing(&parsed).unwrap_or(parsed);
+                if !self.is_satisfied(&parsed, &banner) {
                     own[0] = true;
-                    self.enter(&meaning, &banner, block.len() > 1);
+                    self.enter(&parsed, &banner, block.len() > 1);
                 }
                 if block.len() == 1 {
                     continue;
                 }
-                let (mode, place) = (self.grammar.inside(&meaning), self.lines.places_of(&meaning).into_iter().min());
-                match place.and_then(|place| self.lines.open(place, mode.numbered)) {
+                let (mode, position) =
+                    (self.grammar.child_mode(&parsed), self.lines.positions_of(&parsed).into_iter().min());
+                match position.and_then(|position| self.lines.open(position, mode.numbered)) {
                     Some((lines, is_new)) => {
-                        let (grammar, title, system) = (self.grammar, meaning.text.as_str(), self.system);
-                        Section { grammar, mode, lines, is_new, title, system }.enter_all(&block[1..], &mut own[1..]);
+                        let (grammar, opening_line, system_defaults) =
+                            (self.grammar, parsed.text.as_str(), self.system_defaults);
+                        SectionEditor { grammar, mode, lines, is_new, opening_line, system_defaults }
+                            .enter_all(&block[1..], &mut own[1..]);
                     }
                     None => own[1..].fill(true),
                 }
@@ -63,139 +70,157 @@ impl Section<'_, '_> {
         }
     }
 
-    fn targets(&self, line: &str) -> Vec<Meaning> {
-        let meanings = self.grammar.read_all(self.mode, line);
-        let parts = self.grammar.parts_of(&meanings[0]).filter(|_| self.lines.places_of(&meanings[0]).is_empty());
-        parts.map_or(meanings, |parts| parts.iter().map(|part| self.grammar.read(self.mode, part)).collect())
+    /// The lines that `line` stands for: the members of a range, the parts of a split section, or else just the line.
+    fn expand_line(&self, line: &str) -> Vec<ParsedLine> {
+        let lines = self.grammar.parse_expanded(self.mode, line);
+        let parts = self.grammar.split_parts(&lines[0]).filter(|_| self.lines.positions_of(&lines[0]).is_empty());
+        parts.map_or(lines, |parts| parts.iter().map(|part| self.grammar.parse_line(self.mode, part)).collect())
     }
 
-    /// The line that the device makes of this one and the one of that name that it has.
-    fn merged(&self, new: &Meaning) -> Option<Meaning> {
+    /// The line that results when the device merges `new` with its existing line of the same name.
+    fn merge_with_existing(&self, new: &ParsedLine) -> Option<ParsedLine> {
         self.grammar.merges.as_ref().filter(|merges| !new.negated && merges.is_match(&new.text))?;
-        let old = self.lines.first(new.key(), |node| !node.meaning.negated && node.meaning.key() == new.key());
-        let text = merged_account(old.map_or(&new.text, |(_, old)| &old.meaning.text), &new.text)?;
-        Some(Meaning { text, ..new.clone() })
+        let old = self.lines.find_first(new.key(), |node| !node.parsed.negated && node.parsed.key() == new.key());
+        let text = merge_username_lines(old.map_or(&new.text, |(_, old)| &old.parsed.text), &new.text)?;
+        Some(ParsedLine { text, ..new.clone() })
     }
 
-    /// The whole list that a line leaves if it edits one, and how many of the `following` lines go on with that list.
-    fn vlan_list(&self, first: &Meaning, following: &[Statement]) -> Option<(Meaning, usize)> {
+    /// If `first` edits a VLAN list, returns the line that sets the resulting list, and how many of the `following`
+    /// lines continue that list.
+    fn vlan_list(&self, first: &ParsedLine, following: &[Statement]) -> Option<(ParsedLine, usize)> {
         let settings = &self.grammar.vlan_lists;
-        let edit = ListEdit::read(settings, &first.text).filter(|_| !first.negated)?;
-        let is_list = |node: &Node| !node.meaning.negated && ListEdit::read(settings, &node.meaning.text).is_some();
-        let present = edit.is_relative().then(|| self.lines.first(edit.setting, is_list)).flatten();
-        let present = present.and_then(|(_, node)| ListEdit::read(settings, &node.meaning.text));
-        let mut list = self.grammar.read(self.mode, &edit.line_after(present.as_ref()));
+        let edit = VlanListEdit::parse(settings, &first.text).filter(|_| !first.negated)?;
+        let is_list =
+            |node: &ConfigNode| !node.parsed.negated && VlanListEdit::parse(settings, &node.parsed.text).is_some();
+        let present = edit.is_relative().then(|| self.lines.find_first(edit.setting, is_list)).flatten();
+        let present = present.and_then(|(_, node)| VlanListEdit::parse(settings, &node.parsed.text));
+        let mut list = self.grammar.parse_line(self.mode, &edit.line_after(present.as_ref()));
         let mut count = 0;
         for next in following.iter().take_while(|_| !edit.is_relative()) {
             let Some(longer) =
-                self.grammar.continued(self.mode, &list, &self.grammar.read(self.mode, &next.command.line))
+                self.grammar.join_vlan_lines(self.mode, &list, &self.grammar.parse_line(self.mode, &next.command.line))
             else {
                 break;
             };
-            (list, count) = (longer, count + 1);
+            list = longer;
+            count += 1;
         }
         Some((list, count))
     }
 
-    /// Among these are all the lines that say it.
-    fn saying<'s>(&'s self, meaning: &'s Meaning) -> impl Iterator<Item = (Place, &'s Node)> {
-        let stored = stored_starts(&meaning.text).flat_map(move |start| self.lines.named(start.into(), true));
-        self.lines.named(meaning.text.as_str().into(), false).chain(stored)
+    /// Returns a superset of the lines that are equivalent to `parsed`.
+    fn possible_equivalents<'s>(
+        &'s self,
+        parsed: &'s ParsedLine,
+    ) -> impl Iterator<Item = (LinePosition, &'s ConfigNode)> {
+        let stored = stored_prefixes(&parsed.text).flat_map(move |start| self.lines.with_text(start.into(), true));
+        self.lines.with_text(parsed.text.as_str().into(), false).chain(stored)
     }
 
-    /// Among these are all the lines that it replaces or removes.
-    fn rivals<'s>(&'s self, meaning: &'s Meaning) -> impl Iterator<Item = (Place, &'s Node)> {
-        self.lines.named(meaning.key().into(), true).chain(self.saying(meaning))
+    /// Returns a superset of the lines that `parsed` replaces or removes.
+    fn possibly_replaced<'s>(&'s self, parsed: &'s ParsedLine) -> impl Iterator<Item = (LinePosition, &'s ConfigNode)> {
+        self.lines.with_text(parsed.key().into(), true).chain(self.possible_equivalents(parsed))
     }
 
-    fn holds(&self, meaning: &Meaning, banner: &Option<String>) -> bool {
-        let is_it = |node: &Node| node.meaning.negated == meaning.negated && node.says(meaning, self.mode);
-        if self.saying(meaning).any(|(_, node)| is_it(node) && node.banner == *banner) {
+    /// Whether the line is certainly in effect already, so that it need not be sent.
+    fn is_satisfied(&self, parsed: &ParsedLine, banner: &Option<String>) -> bool {
+        let is_equivalent =
+            |node: &ConfigNode| node.parsed.negated == parsed.negated && node.is_equivalent_to(parsed, self.mode);
+        if self.possible_equivalents(parsed).any(|(_, node)| is_equivalent(node) && node.banner == *banner) {
             return true;
         }
-        if self.is_new || meaning.is_action || self.is_doubtful(meaning) {
+        if self.is_new || parsed.is_action || self.is_uncertain(parsed) {
             return false;
         }
-        if self.unshown(meaning).is_some() {
-            return self.is_in_force(meaning);
+        if self.default_form(parsed).is_some() {
+            return self.is_in_effect(parsed);
         }
-        if !meaning.negated {
-            return self.mode.is_default(&meaning.words())
-                && self.rivals(meaning).all(|(_, it)| it.meaning.key() != meaning.key());
+        if !parsed.negated {
+            return self.mode.is_default(&parsed.words())
+                && self.possibly_replaced(parsed).all(|(_, node)| node.parsed.key() != parsed.key());
         }
         let is_touched =
-            |node: &Node| node.is_removed_by(meaning, self.mode) || extends(&meaning.text, &node.meaning.text);
-        let shorter = starts(&meaning.text).flat_map(|start| self.lines.named(start.into(), false));
-        self.is_shown_when_set(meaning)
-            && !self.rivals(meaning).chain(shorter).any(|(_, node)| !node.meaning.negated && is_touched(node))
+            |node: &ConfigNode| node.is_removed_by(parsed, self.mode) || extends(&parsed.text, &node.parsed.text);
+        let shorter = word_prefixes(&parsed.text).flat_map(|start| self.lines.with_text(start.into(), false));
+        self.is_shown_when_set(parsed)
+            && !self.possibly_replaced(parsed).chain(shorter).any(|(_, node)| !node.parsed.negated && is_touched(node))
     }
 
-    fn is_shown_when_set(&self, meaning: &Meaning) -> bool {
-        match meaning.role {
-            Role::OnByDefault => false,
-            Role::Unknown => self.mode.names_a_family(&meaning.words()),
+    fn is_shown_when_set(&self, parsed: &ParsedLine) -> bool {
+        match parsed.kind {
+            ConfigLineKind::OnByDefault => false,
+            ConfigLineKind::Unknown => self.mode.names_a_family(&parsed.words()),
             _ => true,
         }
     }
 
-    fn is_doubtful(&self, meaning: &Meaning) -> bool {
-        let line = meaning.line();
-        let shows = |pattern: &'static Regexp| self.lines.search(Search { pattern, as_shown: true }).is_some();
+    fn is_uncertain(&self, parsed: &ParsedLine) -> bool {
+        let line = parsed.line();
+        let shows = |pattern: &'static Regexp| self.lines.search(LineSearch { pattern, in_raw_text: true }).is_some();
         self.grammar
-            .doubts
+            .uncertain_lines
             .iter()
-            .filter(|doubt| doubt.line.is_match(&line))
-            .any(|doubt| doubt.if_shown.as_ref().is_none_or(shows) && !doubt.unless_shown.as_ref().is_some_and(shows))
+            .filter(|rule| rule.line.is_match(&line))
+            .any(|rule| rule.if_shown.as_ref().is_none_or(shows) && !rule.unless_shown.as_ref().is_some_and(shows))
     }
 
-    fn enter(&mut self, meaning: &Meaning, banner: &Option<String>, has_children: bool) {
-        let (grammar, mode, line) = (self.grammar, self.mode, meaning.line());
-        if grammar.reset.as_ref() == Some(&meaning.text) {
+    fn enter(&mut self, parsed: &ParsedLine, banner: &Option<String>, has_children: bool) {
+        let (grammar, mode, line) = (self.grammar, self.mode, parsed.line());
+        if grammar.reset.as_ref() == Some(&parsed.text) {
             self.reset();
         }
-        for port in meaning.defaulted().into_iter().flat_map(|ports| grammar.read_all(mode, ports)) {
-            for place in self.lines.places_of(&port) {
-                self.lines.empty(place, grammar.inside(&port).numbered, true);
+        for interface in
+            parsed.defaulted_interface().into_iter().flat_map(|interfaces| grammar.parse_expanded(mode, interfaces))
+        {
+            for position in self.lines.positions_of(&interface) {
+                self.lines.clear_children(position, grammar.child_mode(&interface).numbered, true);
             }
         }
-        if meaning.is_action {
+        if parsed.is_action {
             return;
         }
-        for (_, pattern) in grammar.wipes.iter().filter(|(by, _)| by.is_match(&line)) {
-            while let Some(place) = self.lines.search(Search { pattern, as_shown: false }) {
-                self.lines.remove(place);
+        for (_, pattern) in grammar.wipes.iter().filter(|(trigger, _)| trigger.is_match(&line)) {
+            while let Some(position) = self.lines.search(LineSearch { pattern, in_raw_text: false }) {
+                self.lines.remove(position);
             }
         }
-        let stands_alone = self.grammar.stands_alone(meaning);
-        let is_replaced = |node: &Node| match meaning.negated {
-            true if !stands_alone => node.is_removed_by(meaning, mode),
-            _ => node.meaning.key() == meaning.key(),
+        let stands_alone = self.grammar.is_standalone(parsed);
+        let is_replaced = |node: &ConfigNode| match parsed.negated {
+            true if !stands_alone => node.is_removed_by(parsed, mode),
+            _ => node.parsed.key() == parsed.key(),
         };
-        let replaced = self.rivals(meaning).filter(|(_, node)| is_replaced(node)).map(|(place, _)| place).collect_vec();
-        replaced.iter().for_each(|place| self.lines.remove(*place));
-        let unshown = self.unshown(meaning);
-        let is_stored = match meaning.negated {
-            _ if unshown.is_some() => unshown != Some(Unshown::ThisForm),
-            true => meaning.role == Role::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(meaning)),
-            false => has_children || !mode.is_default(&meaning.words()),
+        let replaced = self
+            .possibly_replaced(parsed)
+            .filter(|(_, node)| is_replaced(node))
+            .map(|(position, _)| position)
+            .collect_vec();
+        replaced.iter().for_each(|position| self.lines.remove(*position));
+        let unshown = self.default_form(parsed);
+        let is_stored = match parsed.negated {
+            _ if unshown.is_some() => unshown != Some(DefaultForm::ThisForm),
+            true => {
+                parsed.kind == ConfigLineKind::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(parsed))
+            }
+            false => has_children || !mode.is_default(&parsed.words()),
         };
         if is_stored {
-            let node = Node { shown: line, meaning: meaning.clone(), banner: banner.clone(), children: Vec::new() };
+            let node =
+                ConfigNode { raw_text: line, parsed: parsed.clone(), banner: banner.clone(), children: Vec::new() };
             self.lines.insert(node, replaced.into_iter().min());
         }
     }
 
-    /// Leaves only the lines that cannot be removed, with nothing under them.
+    /// Removes every line that can be removed, and empties the sections that cannot.
     fn reset(&mut self) {
         let grammar = self.grammar;
-        let kept = |node: &Node| {
-            let is_permanent = grammar.permanent.as_ref().is_some_and(|it| it.is_match(&node.meaning.text));
-            is_permanent.then(|| grammar.inside(&node.meaning))
+        let kept = |node: &ConfigNode| {
+            let is_permanent = grammar.permanent.as_ref().is_some_and(|pattern| pattern.is_match(&node.parsed.text));
+            is_permanent.then(|| grammar.child_mode(&node.parsed))
         };
-        for (place, kept) in self.lines.all().map(|(place, node)| (place, kept(node))).collect_vec() {
+        for (position, kept) in self.lines.all().map(|(position, node)| (position, kept(node))).collect_vec() {
             match kept {
-                Some(mode) => self.lines.empty(place, mode.numbered, false),
-                None => self.lines.remove(place),
+                Some(mode) => self.lines.clear_children(position, mode.numbered, false),
+                None => self.lines.remove(position),
             }
         }
     }

@@ -1,3 +1,5 @@
+//! Tests of comparing, changing and undoing a configuration, and helpers for the other test files.
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
@@ -46,27 +48,27 @@ pub fn ios() -> &'static Platform {
     Platform::named("ios").unwrap()
 }
 
-fn running() -> Config {
-    Config::shown(ios(), RUNNING.into())
+fn running() -> DeviceConfig {
+    DeviceConfig::from_printed(ios(), RUNNING.into())
 }
 
-/// `;` stands for a line break.
+/// Parses statements from text in which `;` stands for a line break.
 pub fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
-    let mut outline = Outline::new(platform);
-    outline.text(&text.replace(';', "\n")).unwrap();
-    outline.finish()
+    let mut parser = StatementParser::new(platform);
+    parser.add_text(&text.replace(';', "\n")).unwrap();
+    parser.finish()
 }
 
-pub fn typed(statements: &[Statement]) -> String {
-    statements.iter().map(Statement::typed).collect::<Vec<_>>().join(";").replace('\n', ";")
+pub fn to_input(statements: &[Statement]) -> String {
+    statements.iter().map(Statement::to_input).collect::<Vec<_>>().join(";").replace('\n', ";")
 }
 
-fn missing(config: &Config, text: &str) -> Vec<Statement> {
-    config.missing(&statements(config.platform, text), Comparison::default())
+fn missing(config: &DeviceConfig, text: &str) -> Vec<Statement> {
+    config.missing_statements(&statements(config.platform, text), DiffOptions::default())
 }
 
 #[test]
-fn what_holds_is_not_sent() {
+fn a_line_that_is_in_effect_is_not_sent() {
     for text in [
         RUNNING,
         &format!("\u{feff}sw1#show run\r\n{}", RUNNING.replace('\n', "\r\n")),
@@ -83,12 +85,12 @@ fn what_holds_is_not_sent() {
         "int gi1/0/3; sw trunk allowed vlan 1,2,3; sw trunk allowed vlan add 9; sw trunk allowed vlan add 2",
         "int gi1/0/3; sw trunk allowed vlan add 2; sw trunk allowed vlan remove 5",
     ] {
-        assert_eq!(typed(&missing(&running(), text)), "", "{text}");
+        assert_eq!(to_input(&missing(&running(), text)), "", "{text}");
     }
 }
 
 #[test]
-fn what_may_not_hold_is_sent() {
+fn a_line_that_may_not_be_in_effect_is_sent() {
     for text in [
         "no cdp run",
         "ip domain lookup",
@@ -107,22 +109,25 @@ fn what_may_not_hold_is_sent() {
         "router bgp 1;no network 10.0.0.0",
         "router bgp 1;no passive-interface Vlan1",
     ] {
-        assert_eq!(typed(&missing(&running(), text)), text);
+        assert_eq!(to_input(&missing(&running(), text)), text);
     }
-    assert_eq!(typed(&missing(&Config::shown(ios(), "hostname vtp-server".into()), "no vlan 20")), "no vlan 20");
+    assert_eq!(
+        to_input(&missing(&DeviceConfig::from_printed(ios(), "hostname vtp-server".into()), "no vlan 20")),
+        "no vlan 20"
+    );
 }
 
 #[test]
 fn a_section_is_left_before_a_line_that_it_would_take() {
-    let frr = Config::shown(Platform::named("frr").unwrap(), String::new());
+    let frr = DeviceConfig::from_printed(Platform::named("frr").unwrap(), String::new());
     let sent = missing(&frr, "vrf red; ip route 10.0.0.0/8 Null0;ip route 10.1.0.0/16 Null0");
-    assert_eq!(typed(&sent), "vrf red;ip route 10.0.0.0/8 Null0;exit;ip route 10.1.0.0/16 Null0");
+    assert_eq!(to_input(&sent), "vrf red;ip route 10.0.0.0/8 Null0;exit;ip route 10.1.0.0/16 Null0");
 }
 
 #[test]
 fn a_banner_gets_a_delimiter_that_its_text_lacks() {
     let sent = missing(&running(), "banner motd ^C;  noc@example #1;!;end;^C");
-    assert_eq!(typed(&sent), "banner motd $;  noc@example #1;!;end;$");
+    assert_eq!(to_input(&sent), "banner motd $;  noc@example #1;!;end;$");
 }
 
 #[test]
@@ -142,8 +147,8 @@ fn undo_is_the_inverse_or_nothing() {
         ),
         ("default interface gi1/0/1", None),
     ] {
-        let found = running().undo(&missing(&running(), text));
-        assert_eq!(found.as_deref().map(typed).as_deref(), undo, "{text}");
+        let found = running().undo_statements(&missing(&running(), text));
+        assert_eq!(found.as_deref().map(to_input).as_deref(), undo, "{text}");
     }
 }
 
@@ -189,9 +194,9 @@ proptest! {
         let sent = missing(&start, &text);
         let changed = start.after(&sent);
         prop_assert!(changed != start);
-        prop_assert_eq!(typed(&missing(&changed, &text)), "");
-        let restored = changed.after(&start.undo(&sent).unwrap());
-        prop_assert_eq!(typed(&missing(&restored, &start.display())), "");
-        prop_assert_eq!(typed(&missing(&start, &restored.display())), "");
+        prop_assert_eq!(to_input(&missing(&changed, &text)), "");
+        let restored = changed.after(&start.undo_statements(&sent).unwrap());
+        prop_assert_eq!(to_input(&missing(&restored, &start.display())), "");
+        prop_assert_eq!(to_input(&missing(&start, &restored.display())), "");
     }
 }

@@ -1,113 +1,121 @@
-//! The tree itself.
+//! The configuration tree: its nodes, how it is built from statements, and queries on it.
 
 use std::collections::HashMap;
 use std::fmt::Write;
 
-use super::credentials;
-use super::draft::Draft;
-use super::grammar::{Grammar, Meaning};
-use super::mode::{Mode, Role};
-use super::outline::{self, Outline, Statement};
-use super::section::Section;
+use super::grammar::{Grammar, ParsedLine};
+use super::indexed_lines::IndexedLines;
+use super::mode::{ConfigLineKind, ConfigMode};
+use super::passwords;
+use super::section::SectionEditor;
+use super::statement::{self, Statement, StatementParser};
 use crate::device::Platform;
 use crate::value::Result;
 
+/// A device's configuration, or an intended one, as a tree of lines.
 #[derive(Clone)]
-pub struct Config {
+pub struct DeviceConfig {
     pub(super) platform: &'static Platform,
-    pub(super) lines: Vec<Node>,
-    /// What the device printed. Empty for a configuration that no device has shown.
+    pub(super) lines: Vec<ConfigNode>,
+    /// The text that the device printed. It is empty if the configuration did not come from a device.
     printed: String,
-    /// The defaults of the whole device on which those of its sections depend.
-    system: Vec<String>,
+    /// The device-wide defaults, such as `system default switchport`, on which the defaults of sections depend.
+    system_defaults: Vec<String>,
 }
 
+/// One line of a configuration, with the lines under it.
 #[derive(Clone, Debug)]
-pub(super) struct Node {
-    pub shown: String,
-    pub meaning: Meaning,
+pub(super) struct ConfigNode {
+    /// The line as it was printed or written.
+    pub raw_text: String,
+    pub parsed: ParsedLine,
     pub banner: Option<String>,
-    pub children: Vec<Node>,
+    pub children: Vec<ConfigNode>,
 }
 
-impl Node {
-    pub fn of(grammar: &'static Grammar, mode: &'static Mode, line: &str) -> Self {
-        Self { shown: line.into(), meaning: grammar.read(mode, line), banner: None, children: Vec::new() }
+impl ConfigNode {
+    pub fn parse(grammar: &'static Grammar, mode: &'static ConfigMode, line: &str) -> Self {
+        Self { raw_text: line.into(), parsed: grammar.parse_line(mode, line), banner: None, children: Vec::new() }
     }
 
-    /// The same line over other ones.
-    pub fn over(&self, children: Vec<Self>) -> Self {
-        Self { shown: self.shown.clone(), meaning: self.meaning.clone(), banner: self.banner.clone(), children }
+    /// A copy of this line with other children.
+    pub fn with_children(&self, children: Vec<Self>) -> Self {
+        Self { raw_text: self.raw_text.clone(), parsed: self.parsed.clone(), banner: self.banner.clone(), children }
     }
 
-    /// What follows the number that it starts with.
-    pub fn unnumbered(&self) -> Option<&str> {
-        self.meaning.text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok()).map(|(_, rest)| rest)
+    /// The text after the line's leading sequence number, if it has one.
+    pub fn without_number(&self) -> Option<&str> {
+        self.parsed.text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok()).map(|(_, rest)| rest)
     }
 
-    /// What is before and after its `seq` and number.
-    pub fn unsequenced(&self) -> Option<(&str, &str)> {
-        let (list, rest) = self.meaning.text.split_once(" seq ")?;
+    /// The text before and after the line's `seq N`, if it has one.
+    pub fn split_at_seq(&self) -> Option<(&str, &str)> {
+        let (list, rest) = self.parsed.text.split_once(" seq ")?;
         Some((list, rest.split_once(' ')?.1))
     }
 
-    /// Whether it is the other line and more words.
+    /// Whether this line is `other` followed by more words.
     pub fn extends(&self, other: &Self) -> bool {
-        extends(&self.meaning.text, &other.meaning.text)
+        extends(&self.parsed.text, &other.parsed.text)
     }
 
-    pub fn is_like(&self, other: &Self) -> bool {
-        self.meaning == other.meaning && self.banner == other.banner
+    /// Whether the two lines are equal, ignoring their children.
+    pub fn is_same_line(&self, other: &Self) -> bool {
+        self.parsed == other.parsed && self.banner == other.banner
     }
 
-    /// An entry without a sequence number is the same as one with any.
-    pub fn says(&self, meaning: &Meaning, mode: &Mode) -> bool {
+    /// Whether this line has the same text as `parsed`. A `parsed` line without a sequence number matches an entry with
+    /// any number, and a clear-text password matches its stored form.
+    pub fn is_equivalent_to(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
         let unsequenced = || {
-            let (list, rule) = self.unsequenced()?;
-            Some(meaning.text.strip_prefix(list)?.strip_prefix(' ')? == rule)
+            let (list, rule) = self.split_at_seq()?;
+            Some(parsed.text.strip_prefix(list)?.strip_prefix(' ')? == rule)
         };
-        self.meaning.text == meaning.text
+        self.parsed.text == parsed.text
             || unsequenced() == Some(true)
-            || credentials::is_stored_form(&self.meaning.text, &meaning.text)
-            || (mode.numbered && self.unnumbered() == Some(meaning.text.as_str()))
+            || passwords::is_stored_form(&self.parsed.text, &parsed.text)
+            || (mode.numbered && self.without_number() == Some(parsed.text.as_str()))
     }
 
-    pub fn is_removed_by(&self, meaning: &Meaning, mode: &Mode) -> bool {
-        self.meaning.key() == meaning.key() || self.says(meaning, mode) || extends(&self.meaning.text, &meaning.text)
+    pub fn is_removed_by(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
+        self.parsed.key() == parsed.key()
+            || self.is_equivalent_to(parsed, mode)
+            || extends(&self.parsed.text, &parsed.text)
     }
 }
 
-impl Config {
-    pub(super) fn of(platform: &'static Platform, lines: Vec<Node>) -> Self {
-        Self { platform, lines, printed: String::new(), system: Vec::new() }
+impl DeviceConfig {
+    pub(super) fn from_lines(platform: &'static Platform, lines: Vec<ConfigNode>) -> Self {
+        Self { platform, lines, printed: String::new(), system_defaults: Vec::new() }
     }
 
-    /// Other lines on the same device.
-    pub(super) fn with(&self, lines: Vec<Node>) -> Self {
-        Self { system: self.system.clone(), ..Self::of(self.platform, lines) }
+    /// A configuration of the same device with other lines.
+    pub(super) fn with_lines(&self, lines: Vec<ConfigNode>) -> Self {
+        Self { system_defaults: self.system_defaults.clone(), ..Self::from_lines(self.platform, lines) }
     }
 
-    /// What the same device printed at another time.
-    pub(in crate::device) fn showing(&self, printed: String) -> Self {
-        Self { system: self.system.clone(), ..Self::shown(self.platform, printed) }
+    /// Parses what the same device printed at another time, keeping its system defaults.
+    pub(in crate::device) fn with_printed(&self, printed: String) -> Self {
+        Self { system_defaults: self.system_defaults.clone(), ..Self::from_printed(self.platform, printed) }
     }
 
-    pub(in crate::device) fn learn_system_defaults(&mut self, lines: &[String]) {
-        self.system = lines.iter().map(|line| line.trim().to_owned()).collect();
+    pub(in crate::device) fn set_system_defaults(&mut self, lines: &[String]) {
+        self.system_defaults = lines.iter().map(|line| line.trim().to_owned()).collect();
     }
 
-    /// What a device printed.
-    pub fn shown(platform: &'static Platform, printed: String) -> Self {
-        let lines = grow(&platform.grammar, platform.grammar.top(), &outline::as_shown(platform, &printed));
-        Self { printed, ..Self::of(platform, lines) }
+    /// Parses a configuration that a device printed.
+    pub fn from_printed(platform: &'static Platform, printed: String) -> Self {
+        let lines =
+            build_nodes(&platform.grammar, platform.grammar.top_mode(), &statement::parse_printed(platform, &printed));
+        Self { printed, ..Self::from_lines(platform, lines) }
     }
 
-    /// What a person wrote or pasted.
-    pub fn written(platform: &'static Platform, text: &str) -> Result<Self> {
-        let mut outline = Outline::new(platform);
-        outline.text(text)?;
-        let lines = grow(&platform.grammar, platform.grammar.top(), &outline.finish());
-        Ok(Self::of(platform, lines))
+    /// Parses a configuration that a person wrote or pasted.
+    pub fn from_written(platform: &'static Platform, text: &str) -> Result<Self> {
+        let mut parser = StatementParser::new(platform);
+        parser.add_text(text)?;
+        let lines = build_nodes(&platform.grammar, platform.grammar.top_mode(), &parser.finish());
+        Ok(Self::from_lines(platform, lines))
     }
 
     pub fn platform(&self) -> &'static Platform {
@@ -122,62 +130,71 @@ impl Config {
         self.lines.is_empty()
     }
 
-    /// Whether there is a line that starts with the first of these, one under it that starts with the second, and so on.
-    pub fn has(&self, path: &[String]) -> bool {
-        fn has(lines: &[Node], path: &[String]) -> bool {
+    /// Whether a top-level line starts with the first item of `path`, a line under it starts with the second, and so
+    /// on.
+    pub fn has_path(&self, path: &[String]) -> bool {
+        fn has(lines: &[ConfigNode], path: &[String]) -> bool {
             let Some((start, rest)) = path.split_first() else { return true };
-            lines.iter().any(|node| node.meaning.line().starts_with(start) && has(&node.children, rest))
+            lines.iter().any(|node| node.parsed.line().starts_with(start) && has(&node.children, rest))
         }
         has(&self.lines, path)
     }
 
-    /// The lines directly under these, each of which is under the last.
-    pub fn under<'a>(&'a self, parents: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.nodes_under(parents).iter().map(|node| node.shown.as_str())
+    /// The lines directly under `parents`, which is a path of nested section lines.
+    pub fn lines_under<'a>(&'a self, parents: &[&str]) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.nodes_under(parents).iter().map(|node| node.raw_text.as_str())
     }
 
-    /// As [`Config::under`], each with the lines directly under it.
+    /// Like [`DeviceConfig::lines_under`], but each line comes with the lines directly under it.
     pub fn sections_under<'a>(&'a self, parents: &[&str]) -> Vec<(&'a str, Vec<&'a str>)> {
-        let section =
-            |node: &'a Node| (node.shown.as_str(), node.children.iter().map(|it| it.shown.as_str()).collect());
+        let section = |node: &'a ConfigNode| {
+            (node.raw_text.as_str(), node.children.iter().map(|child| child.raw_text.as_str()).collect())
+        };
         self.nodes_under(parents).iter().map(section).collect()
     }
 
-    fn nodes_under<'a>(&'a self, parents: &[&str]) -> &'a [Node] {
-        let inside = |lines: &'a [Node], parent: &&str| {
-            lines.iter().find(|node| node.shown == *parent).map_or(&[][..], |node| &node.children)
+    fn nodes_under<'a>(&'a self, parents: &[&str]) -> &'a [ConfigNode] {
+        let inside = |lines: &'a [ConfigNode], parent: &&str| {
+            lines.iter().find(|node| node.raw_text == *parent).map_or(&[][..], |node| &node.children)
         };
         parents.iter().fold(&self.lines[..], inside)
     }
 
-    /// The sections as which the device has stored this one, unless it has stored it whole.
-    pub(super) fn parts_of(&self, section: &Meaning) -> Option<&'static [String]> {
-        self.platform.grammar.parts_of(section).filter(|_| !self.lines.iter().any(|node| node.meaning == *section))
+    /// The sections into which the device has split `section`. Returns `None` if the device stores it whole.
+    pub(super) fn split_parts(&self, section: &ParsedLine) -> Option<&'static [String]> {
+        self.platform.grammar.split_parts(section).filter(|_| !self.lines.iter().any(|node| node.parsed == *section))
     }
 
-    /// The configuration that these statements are expected to leave.
+    /// The configuration that is expected after `statements` are entered.
     pub fn after(&self, statements: &[Statement]) -> Self {
-        self.with(self.entered(statements).0.finish())
+        self.with_lines(self.simulate_entering(statements).0.finish())
     }
 
-    /// For each statement, whether it changes anything when they are entered in turn.
+    /// For each statement, whether it changes anything when the statements are entered in order.
     pub(in crate::device) fn effects(&self, statements: &[Statement]) -> Vec<bool> {
-        if statements.is_empty() { Vec::new() } else { self.entered(statements).1 }
+        if statements.is_empty() { Vec::new() } else { self.simulate_entering(statements).1 }
     }
 
-    /// What [`Config::after`] and [`Config::effects`] are made of.
-    pub(super) fn entered(&self, statements: &[Statement]) -> (Draft<'_>, Vec<bool>) {
-        let (grammar, mode) = (&self.platform.grammar, self.platform.grammar.top());
-        let (mut lines, mut effects) = (Draft::of(&self.lines, mode.numbered), vec![false; statements.len()]);
-        Section { grammar, mode, lines: &mut lines, is_new: false, title: "", system: &self.system }
-            .enter_all(statements, &mut effects);
+    /// Simulates entering the statements. Returns the resulting lines, and whether each statement changed anything.
+    pub(super) fn simulate_entering(&self, statements: &[Statement]) -> (IndexedLines<'_>, Vec<bool>) {
+        let (grammar, mode) = (&self.platform.grammar, self.platform.grammar.top_mode());
+        let (mut lines, mut effects) = (IndexedLines::of(&self.lines, mode.numbered), vec![false; statements.len()]);
+        SectionEditor {
+            grammar,
+            mode,
+            lines: &mut lines,
+            is_new: false,
+            opening_line: "",
+            system_defaults: &self.system_defaults,
+        }
+        .enter_all(statements, &mut effects);
         (lines, effects)
     }
 
-    /// Without the lines that `is_ignored`, and those under them.
+    /// A copy without the lines for which `is_ignored` is true, and without their children.
     pub fn without(&self, is_ignored: &dyn Fn(&str) -> bool) -> Self {
-        fn prune(lines: &mut Vec<Node>, is_ignored: &dyn Fn(&str) -> bool) {
-            lines.retain(|node| !is_ignored(&node.shown));
+        fn prune(lines: &mut Vec<ConfigNode>, is_ignored: &dyn Fn(&str) -> bool) {
+            lines.retain(|node| !is_ignored(&node.raw_text));
             lines.iter_mut().for_each(|node| prune(&mut node.children, is_ignored));
         }
         let mut pruned = self.clone();
@@ -185,11 +202,11 @@ impl Config {
         pruned
     }
 
-    /// Text for people, with secrets hidden.
+    /// The configuration as text for the user, with secrets hidden.
     pub fn display(&self) -> String {
         let mut text = String::new();
         for (depth, node) in flatten(&self.lines) {
-            let line = self.platform.grammar.hide_secrets(&node.shown);
+            let line = self.platform.grammar.hide_secrets(&node.raw_text);
             let (start, end) = self.platform.grammar.banner_last_line().map_or((" ^C", "^C"), |last| ("", last));
             let banner = node.banner.as_ref().map(|text| format!("{start}\n{text}\n{end}")).unwrap_or_default();
             let _ = writeln!(text, "{:depth$}{line}{banner}", "");
@@ -198,16 +215,16 @@ impl Config {
     }
 }
 
-impl PartialEq for Config {
+impl PartialEq for DeviceConfig {
     fn eq(&self, other: &Self) -> bool {
         let (ours, theirs) = (flatten(&self.lines), flatten(&other.lines));
-        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.0 == b.0 && a.1.is_like(b.1))
+        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.0 == b.0 && a.1.is_same_line(b.1))
     }
 }
 
-/// Each line with its depth, in the order in which they are shown.
-pub(super) fn flatten(lines: &[Node]) -> Vec<(usize, &Node)> {
-    fn walk<'a>(lines: &'a [Node], depth: usize, flat: &mut Vec<(usize, &'a Node)>) {
+/// Lists each line with its depth, in the order in which a device shows them.
+pub(super) fn flatten(lines: &[ConfigNode]) -> Vec<(usize, &ConfigNode)> {
+    fn walk<'a>(lines: &'a [ConfigNode], depth: usize, flat: &mut Vec<(usize, &'a ConfigNode)>) {
         for node in lines {
             flat.push((depth, node));
             walk(&node.children, depth + 1, flat);
@@ -218,49 +235,55 @@ pub(super) fn flatten(lines: &[Node]) -> Vec<(usize, &Node)> {
     flat
 }
 
-/// Each of the outermost statements, with those under it.
+/// Splits statements into blocks, each of which is an outermost statement and the statements under it.
 pub(super) fn blocks(statements: &[Statement]) -> impl Iterator<Item = &[Statement]> {
     let depth = statements.first().map_or(0, |first| first.depth);
     statements.chunk_by(move |_, next| next.depth > depth)
 }
 
-pub(super) fn grow(grammar: &'static Grammar, mode: &'static Mode, statements: &[Statement]) -> Vec<Node> {
-    let mut lines: Vec<Node> = Vec::new();
-    for block in blocks(statements).filter(|block| !grammar.leaves.is_match(&block[0].command.line)) {
-        let meanings = grammar.read_all(mode, &block[0].command.line);
+pub(super) fn build_nodes(
+    grammar: &'static Grammar,
+    mode: &'static ConfigMode,
+    statements: &[Statement],
+) -> Vec<ConfigNode> {
+    let mut lines: Vec<ConfigNode> = Vec::new();
+    for block in blocks(statements).filter(|block| !grammar.exit_commands.is_match(&block[0].command.line)) {
+        let parsed_lines = grammar.parse_expanded(mode, &block[0].command.line);
         if let Some(last) = lines.last_mut()
-            && let Some(longer) = grammar.continued(mode, &last.meaning, &meanings[0])
+            && let Some(longer) = grammar.join_vlan_lines(mode, &last.parsed, &parsed_lines[0])
         {
-            (last.shown, last.meaning) = (longer.line(), longer);
+            last.raw_text = longer.line();
+            last.parsed = longer;
             continue;
         }
-        let is_range = meanings.len() > 1;
-        lines.extend(meanings.into_iter().map(|meaning| Node {
-            shown: if is_range { meaning.line() } else { block[0].command.line.clone() },
+        let is_range = parsed_lines.len() > 1;
+        lines.extend(parsed_lines.into_iter().map(|parsed| ConfigNode {
+            raw_text: if is_range { parsed.line() } else { block[0].command.line.clone() },
             banner: block[0].banner.as_ref().map(|banner| banner.text.clone()),
-            children: grow(grammar, grammar.inside(&meaning), &block[1..]),
-            meaning,
+            children: build_nodes(grammar, grammar.child_mode(&parsed), &block[1..]),
+            parsed,
         }));
     }
-    if grammar.repeats_sections { without_repeats(lines) } else { lines }
+    if grammar.repeats_sections { merge_repeated_sections(lines) } else { lines }
 }
 
-/// Each section once, where it first stood. A `no` line may have removed it, so what follows one starts afresh.
-fn without_repeats(lines: Vec<Node>) -> Vec<Node> {
-    let (mut single, mut places) = (Vec::<Node>::new(), HashMap::new());
+/// Merges each repeated section into its first occurrence. A `no` line may have removed the section, so an occurrence
+/// after one starts a new section.
+fn merge_repeated_sections(lines: Vec<ConfigNode>) -> Vec<ConfigNode> {
+    let (mut merged, mut positions) = (Vec::<ConfigNode>::new(), HashMap::new());
     for node in lines {
-        if node.meaning.negated {
-            places.remove(&node.meaning.text);
-        } else if matches!(node.meaning.role, Role::Section(_)) {
-            let place = *places.entry(node.meaning.text.clone()).or_insert(single.len());
-            if let Some(first) = single.get_mut(place) {
+        if node.parsed.negated {
+            positions.remove(&node.parsed.text);
+        } else if matches!(node.parsed.kind, ConfigLineKind::Section(_)) {
+            let position = *positions.entry(node.parsed.text.clone()).or_insert(merged.len());
+            if let Some(first) = merged.get_mut(position) {
                 first.children.extend(node.children);
                 continue;
             }
         }
-        single.push(node);
+        merged.push(node);
     }
-    single
+    merged
 }
 
 pub(super) fn first_word(text: &str) -> &str {
@@ -268,11 +291,11 @@ pub(super) fn first_word(text: &str) -> &str {
 }
 
 /// The first word, the first two, and so on up to the whole text.
-pub(super) fn starts(text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn word_prefixes(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(' ').map(move |(end, _)| &text[..end]).chain([text])
 }
 
-/// Whether `longer` is `start` and more words.
-pub(super) fn extends(longer: &str, start: &str) -> bool {
-    longer.split_at_checked(start.len()).is_some_and(|(head, rest)| rest.starts_with(' ') && head == start)
+/// Whether `longer` is `prefix` followed by more words.
+pub(super) fn extends(longer: &str, prefix: &str) -> bool {
+    longer.split_at_checked(prefix.len()).is_some_and(|(head, rest)| rest.starts_with(' ') && head == prefix)
 }

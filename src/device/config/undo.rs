@@ -1,60 +1,61 @@
-//! The statements that take a change back.
+//! Computes the statements that undo a change.
 
 use std::collections::HashSet;
 use std::hash::{Hash, Hasher};
 
-use super::mode::Role;
-use super::outline::Statement;
-use super::tree::{Config, Node};
+use super::mode::ConfigLineKind;
+use super::statement::Statement;
+use super::tree::{ConfigNode, DeviceConfig};
 
-impl Config {
-    /// What restores this configuration after `statements`. `None` if the platform's table cannot tell what they do.
-    pub fn undo(&self, statements: &[Statement]) -> Option<Vec<Statement>> {
+impl DeviceConfig {
+    /// The statements that restore this configuration after `statements`. Returns `None` if the platform's table cannot
+    /// predict what `statements` do.
+    pub fn undo_statements(&self, statements: &[Statement]) -> Option<Vec<Statement>> {
         let grammar = &self.platform.grammar;
-        let mut modes = vec![grammar.top()];
-        let (after, effects) = self.entered(statements);
+        let mut modes = vec![grammar.top_mode()];
+        let (after, effects) = self.simulate_entering(statements);
         for (statement, has_effect) in statements.iter().zip(effects) {
             modes.truncate(statement.depth + 1);
-            let meaning = grammar.read_all(modes.last()?, &statement.command.line).swap_remove(0);
-            // An unknown line may replace another, or be in force already.
-            if meaning.is_action || (has_effect && meaning.role == Role::Unknown) {
+            let parsed = grammar.parse_expanded(modes.last()?, &statement.command.line).swap_remove(0);
+            // A line that the table does not know may replace another line, or may be in effect already.
+            if parsed.is_action || (has_effect && parsed.kind == ConfigLineKind::Unknown) {
                 return None;
             }
-            modes.push(grammar.inside(&meaning));
+            modes.push(grammar.child_mode(&parsed));
         }
-        Some(self.restoring(&self.with(after.finish())))
+        Some(self.restore_from(&self.with_lines(after.finish())))
     }
 
-    /// What turns `now` back into this configuration.
-    pub fn restoring(&self, now: &Self) -> Vec<Statement> {
-        let (then, now) = (self.in_sections(), now.in_sections());
-        let differing = then.differing(&now);
-        let lost = then.lines.iter().filter(|node| differing.contains(&node.meaning.line())).cloned().collect();
-        now.converge(&Self::of(self.platform, lost), &|line| differing.contains(line))
+    /// The statements that turn `now` back into this configuration.
+    pub fn restore_from(&self, now: &Self) -> Vec<Statement> {
+        let (then, now) = (self.with_acl_sections(), now.with_acl_sections());
+        let differing = then.differing_sections(&now);
+        let lost = then.lines.iter().filter(|node| differing.contains(&node.parsed.line())).cloned().collect();
+        now.converge(&Self::from_lines(self.platform, lost), &|line| differing.contains(line))
     }
 
-    /// The top-level lines that only one of the two has, or under which they differ.
-    pub(super) fn differing(&self, other: &Self) -> HashSet<String> {
-        let [ours, theirs] = [self, other].map(|it| it.lines.iter().map(Whole).collect::<HashSet<_>>());
-        ours.symmetric_difference(&theirs).map(|whole| whole.0.meaning.line()).collect()
+    /// The top-level lines that only one of the two configurations has, or whose children differ.
+    pub(super) fn differing_sections(&self, other: &Self) -> HashSet<String> {
+        let [ours, theirs] = [self, other].map(|config| config.lines.iter().map(Subtree).collect::<HashSet<_>>());
+        ours.symmetric_difference(&theirs).map(|subtree| subtree.0.parsed.line()).collect()
     }
 }
 
-/// A line with all that is under it.
-struct Whole<'a>(&'a Node);
+/// Compares and hashes a line together with everything under it.
+struct Subtree<'a>(&'a ConfigNode);
 
-impl PartialEq for Whole<'_> {
+impl PartialEq for Subtree<'_> {
     fn eq(&self, other: &Self) -> bool {
         let (ours, theirs) = (self.0, other.0);
-        ours.is_like(theirs) && ours.children.iter().map(Whole).eq(theirs.children.iter().map(Whole))
+        ours.is_same_line(theirs) && ours.children.iter().map(Subtree).eq(theirs.children.iter().map(Subtree))
     }
 }
 
-impl Eq for Whole<'_> {}
+impl Eq for Subtree<'_> {}
 
-impl Hash for Whole<'_> {
+impl Hash for Subtree<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.meaning.text.hash(state);
-        self.0.children.iter().for_each(|node| Whole(node).hash(state));
+        self.0.parsed.text.hash(state);
+        self.0.children.iter().for_each(|node| Subtree(node).hash(state));
     }
 }

@@ -1,23 +1,27 @@
-//! What NX-OS and EOS do otherwise than IOS.
+//! Tests of the ways in which NX-OS and EOS differ from IOS.
 
-use super::{Comparison, Config, Outline};
+use super::{DeviceConfig, DiffOptions, StatementParser};
 use crate::device::Platform;
 
-fn shown(platform: &str, text: &str) -> Config {
-    Config::shown(Platform::named(platform).unwrap(), text.into())
+fn shown(platform: &str, text: &str) -> DeviceConfig {
+    DeviceConfig::from_printed(Platform::named(platform).unwrap(), text.into())
 }
 
-fn missing(config: &Config, wanted: &str) -> Vec<String> {
-    let mut outline = Outline::new(config.platform());
-    outline.text(wanted).unwrap();
-    config.missing(&outline.finish(), Comparison::default()).iter().map(|it| it.typed()).collect()
+fn missing(config: &DeviceConfig, wanted: &str) -> Vec<String> {
+    let mut parser = StatementParser::new(config.platform());
+    parser.add_text(wanted).unwrap();
+    config
+        .missing_statements(&parser.finish(), DiffOptions::default())
+        .iter()
+        .map(|statement| statement.to_input())
+        .collect()
 }
 
 #[test]
 fn whether_an_nxos_port_is_shut_depends_on_the_port_and_the_system() {
     let (switching, routing) = ("system default switchport", "no system default switchport");
     let (up, down) = ("no system default switchport shutdown", "system default switchport shutdown");
-    for (system, port, holding) in [
+    for (system, port, in_effect) in [
         ([switching, up], "Ethernet1/1", Some("no shutdown")),
         ([switching, down], "Ethernet1/1", Some("shutdown")),
         ([switching, up], "Ethernet1/1\n  no switchport", Some("shutdown")),
@@ -28,16 +32,16 @@ fn whether_an_nxos_port_is_shut_depends_on_the_port_and_the_system() {
         (["", ""], "Ethernet1/1", None),
     ] {
         let mut config = shown("nxos", &format!("interface {port}"));
-        config.learn_system_defaults(&system.map(String::from));
+        config.set_system_defaults(&system.map(String::from));
         let name = port.lines().next().unwrap();
-        let holds = |line: &&str| missing(&config, &format!("interface {name}\n  {line}")).is_empty();
-        let found: Vec<_> = ["shutdown", "no shutdown"].into_iter().filter(holds).collect();
-        assert_eq!(found, Vec::from_iter(holding), "{system:?} {port}");
+        let is_in_effect = |line: &&str| missing(&config, &format!("interface {name}\n  {line}")).is_empty();
+        let found: Vec<_> = ["shutdown", "no shutdown"].into_iter().filter(is_in_effect).collect();
+        assert_eq!(found, Vec::from_iter(in_effect), "{system:?} {port}");
     }
 }
 
 #[test]
-fn other_spellings_hold() {
+fn other_spellings_are_recognised() {
     for (platform, running, wanted) in [
         ("nxos", "vlan 1,10-11\nvlan 10\n  name ten", "vlan 11\nvlan 10\n  name ten"),
         ("nxos", "ip route 0.0.0.0/0 192.0.2.1", "ip route 0.0.0.0 0.0.0.0 192.0.2.1"),
@@ -62,7 +66,7 @@ fn an_eos_banner_ends_only_at_a_line_of_its_own() {
 #[test]
 fn an_eos_port_that_routes_loses_its_switching_lines_one_by_one() {
     let running = shown("eos", "interface Ethernet1\n   switchport mode trunk");
-    let intent = Config::written(running.platform(), "interface Ethernet1\n   no switchport").unwrap();
-    let lines: Vec<_> = running.converge(&intent, &|_| true).iter().map(|it| it.typed()).collect();
+    let intent = DeviceConfig::from_written(running.platform(), "interface Ethernet1\n   no switchport").unwrap();
+    let lines: Vec<_> = running.converge(&intent, &|_| true).iter().map(|statement| statement.to_input()).collect();
     assert_eq!(lines, ["interface Ethernet1", "no switchport mode", "no switchport"]);
 }

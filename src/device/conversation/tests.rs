@@ -1,3 +1,5 @@
+//! Tests of a conversation against a scripted device.
+
 use std::collections::VecDeque;
 use std::io;
 use std::pin::Pin;
@@ -10,15 +12,16 @@ use tokio::io::ReadBuf;
 use super::*;
 use crate::device::OnFailure;
 
-/// A device that says its next part when it is sent the keys before it, in pieces of the given sizes.
-struct Scripted {
+/// A fake device. Each item of `parts` is the keys that it expects next and the output that it then prints, in chunks
+/// of the given `sizes`.
+struct ScriptedDevice {
     parts: VecDeque<(String, String)>,
     first_prompt: String,
     unread: VecDeque<u8>,
     sizes: std::iter::Cycle<std::vec::IntoIter<usize>>,
 }
 
-impl AsyncRead for Scripted {
+impl AsyncRead for ScriptedDevice {
     fn poll_read(mut self: Pin<&mut Self>, _: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
             return Poll::Pending;
@@ -29,14 +32,15 @@ impl AsyncRead for Scripted {
     }
 }
 
-impl AsyncWrite for Scripted {
+impl AsyncWrite for ScriptedDevice {
     fn poll_write(mut self: Pin<&mut Self>, _: &mut Context, keys: &[u8]) -> Poll<io::Result<usize>> {
-        // Unless the script has the setting up of the terminal in it, that just works.
+        // A terminal setup command simply succeeds, unless the script has a part for it.
         let typed = String::from_utf8_lossy(keys);
         let is_unscripted = typed.starts_with("terminal ") && self.parts.front().is_none_or(|(next, _)| *next != typed);
-        let (expected, part) = match is_unscripted {
-            true => (typed.to_string(), format!("{}\n{}", typed.trim(), self.first_prompt)),
-            false => self.parts.pop_front().unwrap_or_default(),
+        let (expected, part) = if is_unscripted {
+            (typed.to_string(), format!("{}\n{}", typed.trim(), self.first_prompt))
+        } else {
+            self.parts.pop_front().unwrap_or_default()
         };
         if expected == "!\r" {
             self.first_prompt = part.lines().last().unwrap().into();
@@ -56,11 +60,16 @@ impl AsyncWrite for Scripted {
 }
 
 async fn start(greeting: &str, parts: &[(&str, &str)], sizes: Vec<usize>) -> Conversation {
-    start_in(Dialect::default(), greeting, parts, sizes).await
+    start_with_dialect(CliDialect::default(), greeting, parts, sizes).await
 }
 
-async fn start_in(dialect: Dialect, greeting: &str, parts: &[(&str, &str)], sizes: Vec<usize>) -> Conversation {
-    let device = Scripted {
+async fn start_with_dialect(
+    dialect: CliDialect,
+    greeting: &str,
+    parts: &[(&str, &str)],
+    sizes: Vec<usize>,
+) -> Conversation {
+    let device = ScriptedDevice {
         parts: parts.iter().map(|(keys, part)| (keys.to_string(), part.to_string())).collect(),
         first_prompt: String::new(),
         unread: greeting.replace('\n', "\r\n").bytes().collect(),
@@ -70,10 +79,10 @@ async fn start_in(dialect: Dialect, greeting: &str, parts: &[(&str, &str)], size
     Conversation::start(Box::new(device), ios, dialect.into(), Duration::from_secs(5)).await.unwrap()
 }
 
-/// A script has said all that it has by the time anything waits, so no test depends on this.
-const SHORT: Duration = Duration::from_millis(20);
+/// A scripted device has printed all of its output before anything waits, so no test depends on this duration.
+const SHORT_WAIT: Duration = Duration::from_millis(20);
 const GREETING: &str = "####\nescalation>\nrack-12#\n\nsw1>";
-const LONG: &str = "distribution-switch-of-hall-7";
+const LONG_HOSTNAME: &str = "distribution-switch-of-hall-7";
 const SESSION: &[(&str, &str)] = &[
     ("!\r", "!\nsw1>"),
     ("enable\r", "enable\nTACACS passcode for ops: "),
@@ -100,22 +109,24 @@ const SESSION: &[(&str, &str)] = &[
     ("show log\r", "show log\n\x1b[1msw1#\x1b[0m\n%SYS-5-CONFIG_I: Configured\ndistribution-switch-of-hall-7#"),
 ];
 
-async fn converse(sizes: Vec<usize>) -> Result<Vec<Vec<String>>> {
-    let mut talk = start_in(Dialect { lull: SHORT, ..Dialect::default() }, GREETING, SESSION, sizes).await;
-    talk.enable(None, Some("pw")).await?;
-    let answers = vec![Answer { prompt: r"\[confirm\]".into(), reply: "y".into(), bare: false }];
-    let invitation = talk.platform.grammar.banner_invitation().unwrap();
+async fn run_session(sizes: Vec<usize>) -> Result<Vec<Vec<String>>> {
+    let mut conversation =
+        start_with_dialect(CliDialect { quiet_period: SHORT_WAIT, ..CliDialect::default() }, GREETING, SESSION, sizes)
+            .await;
+    conversation.enable(None, Some("pw")).await?;
+    let answers = vec![PromptAnswer { prompt: r"\[confirm\]".into(), reply: "y".into(), bare: false }];
+    let text_prompt = conversation.platform.grammar.banner_text_prompt().unwrap();
     Ok(vec![
-        talk.ask_for_configuration("show run").await?,
-        talk.ask_for_configuration("show start").await?,
-        talk.ask(&Command::new("show banner")).await?,
-        talk.ask(&Command::new("show clock")).await?,
-        talk.ask(&Command { answers, ..Command::new("clear counters") }).await?,
-        talk.ask(&Command::new("conf t")).await?,
-        talk.ask_with_text("banner exec @", invitation, "sw1(config)#\n% Invalid input\n@").await?,
-        talk.ask(&Command::new(format!("hostname {LONG}"))).await?,
-        talk.ask(&Command::new("end")).await?,
-        talk.ask(&Command::new("show log")).await?,
+        conversation.read_configuration("show run").await?,
+        conversation.read_configuration("show start").await?,
+        conversation.send_command(&DeviceCommand::new("show banner")).await?,
+        conversation.send_command(&DeviceCommand::new("show clock")).await?,
+        conversation.send_command(&DeviceCommand { answers, ..DeviceCommand::new("clear counters") }).await?,
+        conversation.send_command(&DeviceCommand::new("conf t")).await?,
+        conversation.send_with_text("banner exec @", text_prompt, "sw1(config)#\n% Invalid input\n@").await?,
+        conversation.send_command(&DeviceCommand::new(format!("hostname {LONG_HOSTNAME}"))).await?,
+        conversation.send_command(&DeviceCommand::new("end")).await?,
+        conversation.send_command(&DeviceCommand::new("show log")).await?,
     ])
 }
 
@@ -137,53 +148,53 @@ proptest! {
             &[],
             &["sw1#", "%SYS-5-CONFIG_I: Configured"],
         ];
-        prop_assert_eq!(runtime.block_on(converse(sizes)).unwrap(), expected);
+        prop_assert_eq!(runtime.block_on(run_session(sizes)).unwrap(), expected);
     }
 }
 
 #[tokio::test]
 async fn the_enable_password_is_sent_once() {
     let parts = [SESSION[0], ("enable\r", "enable\nPassword: "), ("wrong\r", "\nPassword: ")];
-    let mut talk = start(GREETING, &parts, vec![1]).await;
-    let error = talk.enable(None, Some("wrong")).await.unwrap_err();
+    let mut conversation = start(GREETING, &parts, vec![1]).await;
+    let error = conversation.enable(None, Some("wrong")).await.unwrap_err();
     assert!(error.message.ends_with("refused the password, which it asked for with `Password:`"), "{error}");
-    assert!(!talk.is_usable());
+    assert!(!conversation.is_usable());
 }
 
 #[tokio::test]
-async fn silence_names_what_was_said_last() {
-    let mut talk = start(GREETING, &[SESSION[0], ("reload\r", "reload\nProceed? [confirm]")], vec![9]).await;
-    talk.patience = Duration::from_millis(200);
-    let error = talk.ask(&Command::new("reload")).await.unwrap_err();
+async fn a_timeout_quotes_the_last_output() {
+    let mut conversation = start(GREETING, &[SESSION[0], ("reload\r", "reload\nProceed? [confirm]")], vec![9]).await;
+    conversation.idle_timeout = Duration::from_millis(200);
+    let error = conversation.send_command(&DeviceCommand::new("reload")).await.unwrap_err();
     assert_eq!(error.message, "the device was silent for 200ms, after `Proceed? [confirm]`");
-    assert!(!talk.is_usable());
+    assert!(!conversation.is_usable());
 }
 
 #[tokio::test]
 async fn an_odd_enable_prompt_is_answered_or_named() {
     let by_name = [SESSION[0], ("enable\r", "enable\nUsername: "), ("ops\r", "ops\nKennwort: "), ("pw\r", "\nsw1#")];
-    let mut talk = start(GREETING, &by_name, vec![1]).await;
-    talk.patience = SHORT * 10;
-    talk.enable(Some("ops"), Some("pw")).await.unwrap();
+    let mut conversation = start(GREETING, &by_name, vec![1]).await;
+    conversation.idle_timeout = SHORT_WAIT * 10;
+    conversation.enable(Some("ops"), Some("pw")).await.unwrap();
 
     let unheard_of = [SESSION[0], ("enable\r", "enable\nPIN please = "), ("pw\r", "\nsw1#")];
-    let mut talk = start(GREETING, &unheard_of, vec![1]).await;
-    talk.patience = SHORT * 10;
-    assert!(talk.enable(None, Some("pw")).await.unwrap_err().message.ends_with("after `PIN please =`"));
+    let mut conversation = start(GREETING, &unheard_of, vec![1]).await;
+    conversation.idle_timeout = SHORT_WAIT * 10;
+    assert!(conversation.enable(None, Some("pw")).await.unwrap_err().message.ends_with("after `PIN please =`"));
 
-    let dialect = Dialect { enable_questions: vec!["PIN.*=".parse().unwrap()], ..Dialect::default() };
-    start_in(dialect, GREETING, &unheard_of, vec![1]).await.enable(None, Some("pw")).await.unwrap();
+    let dialect = CliDialect { enable_questions: vec!["PIN.*=".parse().unwrap()], ..CliDialect::default() };
+    start_with_dialect(dialect, GREETING, &unheard_of, vec![1]).await.enable(None, Some("pw")).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_refused_enable_can_be_put_up_with() {
+async fn a_refused_enable_can_be_ignored() {
     let again = "\nPassword: ";
     let parts =
         [SESSION[0], ("enable\r", "enable\nPassword: "), ("x\r", again), ("\r", again), ("\r", "\n% Bad\nsw1>")];
-    let dialect = Dialect { on_enable_failure: OnFailure::Ignore, ..Dialect::default() };
-    let mut talk = start_in(dialect, GREETING, &parts, vec![3]).await;
-    talk.enable(None, Some("x")).await.unwrap();
-    assert!(talk.is_usable() && !talk.prompt.enabled);
+    let dialect = CliDialect { on_enable_failure: OnFailure::Ignore, ..CliDialect::default() };
+    let mut conversation = start_with_dialect(dialect, GREETING, &parts, vec![3]).await;
+    conversation.enable(None, Some("x")).await.unwrap();
+    assert!(conversation.is_usable() && !conversation.prompt.is_enabled);
 }
 
 #[tokio::test]
@@ -195,43 +206,45 @@ async fn the_pager_is_turned_off_after_enable_if_the_login_may_not() {
         ("terminal length 0\r", "terminal length 0\nsw1#"),
         ("terminal width 512\r", "terminal width 512\nsw1#"),
     ];
-    let mut talk = start(GREETING, &parts, vec![5]).await;
-    assert!(talk.judge_terminal().unwrap_err().message.contains("rejected `terminal length 0`"));
-    talk.enable(None, None).await.unwrap();
-    assert!(talk.judge_terminal().is_ok() && talk.prompt.enabled);
+    let mut conversation = start(GREETING, &parts, vec![5]).await;
+    assert!(conversation.check_terminal_setup().unwrap_err().message.contains("rejected `terminal length 0`"));
+    conversation.enable(None, None).await.unwrap();
+    assert!(conversation.check_terminal_setup().is_ok() && conversation.prompt.is_enabled);
 }
 
 #[tokio::test]
 async fn a_name_that_something_else_changed_is_learnt() {
     let parts = [SESSION[0], ("show a\r", "show a\none\ncore7>"), ("show b\r", "show b\nsw1>\ncore7>")];
-    let mut talk = start(GREETING, &parts, vec![2]).await;
-    talk.patience = SHORT * 10;
-    assert_eq!(talk.ask(&Command::new("show a")).await.unwrap(), ["one"]);
-    assert_eq!(talk.ask(&Command::new("show b")).await.unwrap(), ["sw1>"]);
+    let mut conversation = start(GREETING, &parts, vec![2]).await;
+    conversation.idle_timeout = SHORT_WAIT * 10;
+    assert_eq!(conversation.send_command(&DeviceCommand::new("show a")).await.unwrap(), ["one"]);
+    assert_eq!(conversation.send_command(&DeviceCommand::new("show b")).await.unwrap(), ["sw1>"]);
 }
 
 #[tokio::test]
 async fn questions_before_the_first_prompt_are_answered() {
     for expects_all_initial in [false, true] {
-        let answer = |prompt: &str, reply: &str, bare| Answer { prompt: prompt.into(), reply: reply.into(), bare };
+        let answer =
+            |prompt: &str, reply: &str, bare| PromptAnswer { prompt: prompt.into(), reply: reply.into(), bare };
         let initial_answers = vec![answer("any key", " ", true), answer(r"accept\?", "yes", false)];
-        let dialect = Dialect { initial_answers, expects_all_initial, lull: SHORT, ..Dialect::default() };
+        let dialect =
+            CliDialect { initial_answers, expects_all_initial, quiet_period: SHORT_WAIT, ..CliDialect::default() };
         let parts = [(" ", "\nrack-12#\nAccept? "), ("yes\r", "yes\nsw1>"), SESSION[0]];
-        assert_eq!(start_in(dialect, "noc>\nPress any key", &parts, vec![1]).await.prompt.name, "sw1");
+        assert_eq!(start_with_dialect(dialect, "noc>\nPress any key", &parts, vec![1]).await.prompt.name, "sw1");
     }
 }
 
 #[tokio::test]
 async fn a_prompt_that_the_platform_does_not_know_can_be_described() {
-    let dialect = Dialect { prompts: vec![r"[\r\n]\[\d+\] hall 7 \$ $".parse().unwrap()], ..Dialect::default() };
+    let dialect = CliDialect { prompts: vec![r"[\r\n]\[\d+\] hall 7 \$ $".parse().unwrap()], ..CliDialect::default() };
     let parts = [("!\r", "!\n[2] hall 7 $ "), ("show a\r", "show a\none\n[3] hall 7 $ ")];
-    let mut talk = start_in(dialect, "Welcome\n[1] hall 7 $ ", &parts, vec![1]).await;
-    assert_eq!(talk.ask(&Command::new("show a")).await.unwrap(), ["one"]);
+    let mut conversation = start_with_dialect(dialect, "Welcome\n[1] hall 7 $ ", &parts, vec![1]).await;
+    assert_eq!(conversation.send_command(&DeviceCommand::new("show a")).await.unwrap(), ["one"]);
 }
 
 #[tokio::test]
 async fn output_that_keeps_coming_meets_only_the_overall_limit() {
-    let mut talk = start(GREETING, &[SESSION[0]], vec![9]).await;
+    let mut conversation = start(GREETING, &[SESSION[0]], vec![9]).await;
     let (device, ours) = tokio::io::duplex(64);
     let (mut keys, mut screen) = tokio::io::split(device);
     tokio::spawn(async move {
@@ -241,22 +254,23 @@ async fn output_that_keeps_coming_meets_only_the_overall_limit() {
         }
         io::Result::Ok(())
     });
-    (talk.stream, talk.patience) = (Box::new(ours), SHORT);
-    let error = talk.ask(&Command::new("show x")).await.unwrap_err();
+    conversation.stream = Box::new(ours);
+    conversation.idle_timeout = SHORT_WAIT;
+    let error = conversation.send_command(&DeviceCommand::new("show x")).await.unwrap_err();
     assert!(error.message.starts_with("no prompt within 400ms"), "{error}");
 }
 
 #[tokio::test]
-async fn a_long_reply_is_looked_at_once() {
+async fn a_long_reply_is_scanned_only_once() {
     let reply = format!("show x\n{}sw1>", " description a line\n".repeat(50_000));
-    let mut talk = start(GREETING, &[SESSION[0], ("show x\r", &reply)], vec![512]).await;
-    talk.enter("show x").await.unwrap();
-    let mut looked_at = 0;
+    let mut conversation = start(GREETING, &[SESSION[0], ("show x\r", &reply)], vec![512]).await;
+    conversation.type_line("show x").await.unwrap();
+    let mut scanned_bytes = 0;
     let count = |text: &str| {
-        looked_at += text.len();
+        scanned_bytes += text.len();
         false
     };
-    talk.read(count).await.unwrap();
-    assert_eq!(talk.reply.len(), 50_000);
-    assert!(looked_at < 2 * reply.len(), "{looked_at}");
+    conversation.read_until(count).await.unwrap();
+    assert_eq!(conversation.reply.len(), 50_000);
+    assert!(scanned_bytes < 2 * reply.len(), "{scanned_bytes}");
 }

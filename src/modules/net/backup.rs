@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::target::{Operation, Reader};
 use crate::contract::{Args, Change, Context, Effect, Kind, Param, Plan, Subject};
 use crate::controller::replace_file;
-use crate::device::Store;
+use crate::device::ConfigStore;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -39,8 +39,8 @@ pub struct Backup {
 }
 
 /// The running configuration that the task asks for.
-pub fn store(args: &Args) -> Store {
-    if args.flag("defaults") { Store::RunningWithDefaults } else { Store::Running }
+pub fn store(args: &Args) -> ConfigStore {
+    if args.flag("defaults") { ConfigStore::RunningWithDefaults } else { ConfigStore::Running }
 }
 
 impl Backup {

@@ -26,7 +26,7 @@ impl Module for CliCommand {
 
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Observed> {
         let command = script::command(args)?;
-        if context.check_mode && !context.run.mode.is_plan() && !device.platform.only_reads(&command.line) {
+        if context.check_mode && !context.run.mode.is_plan() && !device.platform.is_read_only(&command.line) {
             return Err(Error::new("only `show` commands can run in check mode")
                 .at(args.place("command"))
                 .hint("skip the task with `when: not ansible_check_mode`"));

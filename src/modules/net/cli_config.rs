@@ -5,7 +5,7 @@ use super::delivery::Delivery;
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
-use crate::device::config::Outline;
+use crate::device::config::StatementParser;
 use crate::value::{Error, Result};
 
 /// Options that Ansible refuses on a platform. A playbook may count on that failure.
@@ -55,8 +55,8 @@ impl Module for CliConfig {
                 Error::new(format!("`cli_config` does not support `{option}` on `{platform}`")).at(args.place(option))
             );
         }
-        let mut outline = Outline::new(device.platform);
-        outline.text(args.text("config").unwrap_or_default()).map_err(|error| error.at(args.place("config")))?;
+        let mut outline = StatementParser::new(device.platform);
+        outline.add_text(args.text("config").unwrap_or_default()).map_err(|error| error.at(args.place("config")))?;
         let replace = args.get("replace").filter(|it| it.is_truthy() && it.to_boolean() != Some(false));
         let replacing = if replace.is_some() { Some("config") } else { args.text("diff_replace") };
         let comparison = push::comparison(args.text("diff_match"), replacing);

@@ -8,8 +8,8 @@ use super::push::{self, Push};
 use super::script::Script;
 use super::target::{Operation, Reader};
 use crate::contract::{Change, Effect};
-use crate::device::Command;
-use crate::device::config::{Config, Statement};
+use crate::device::DeviceCommand;
+use crate::device::config::{DeviceConfig, Statement};
 use crate::map;
 use crate::value::{Error, Map, Result};
 
@@ -20,9 +20,9 @@ pub enum Delivery {
         rehearsal: Option<String>,
     },
     File {
-        command: Command,
+        command: DeviceCommand,
         /// Not known if the device does not show the file, which an earlier task may only have planned to copy.
-        config: Option<Arc<Config>>,
+        config: Option<Arc<DeviceConfig>>,
     },
 }
 
@@ -41,7 +41,7 @@ impl Delivery {
         let reset = (!statements.is_empty()).then(|| Statement::new(0, reset));
         match Self::lines(reset.into_iter().chain(statements).collect(), push, device).await? {
             Self::Lines { statements, rehearsal: None }
-                if push.running.restoring(&push.running.after(&statements)).is_empty() =>
+                if push.running.restore_from(&push.running.after(&statements)).is_empty() =>
             {
                 Ok(Self::Lines { statements: Vec::new(), rehearsal: None })
             }
@@ -56,10 +56,11 @@ impl Delivery {
         if name.is_empty() || !name.chars().all(|it| it.is_alphanumeric() || ":/._-@+".contains(it)) {
             return Err(Error::new(format!("`{}` is not the name of a file on a device", name.escape_debug())));
         }
-        let [show, command] = [&commands.show, &commands.replace].map(|line| Command::new(format!("{line} {name}")));
+        let [show, command] =
+            [&commands.show, &commands.replace].map(|line| DeviceCommand::new(format!("{line} {name}")));
         let shown = device.show(&Script { commands: vec![show], ..Script::default() }).await.ok().flatten();
-        let config =
-            shown.and_then(|shown| Some(Config::shown(platform, shown.as_items().first()?.to_string()).into()));
+        let config = shown
+            .and_then(|shown| Some(DeviceConfig::from_printed(platform, shown.as_items().first()?.to_string()).into()));
         Ok(Self::File { command, config })
     }
 
@@ -81,7 +82,7 @@ impl Delivery {
     }
 
     /// The configuration that it is expected to leave.
-    pub fn after(&self, push: &Push) -> Arc<Config> {
+    pub fn after(&self, push: &Push) -> Arc<DeviceConfig> {
         match self {
             Self::Lines { rehearsal: Some(diff), .. } if diff.is_empty() => push.running.clone(),
             Self::Lines { statements, .. } => push.running.after(statements).into(),

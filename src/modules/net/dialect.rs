@@ -4,32 +4,32 @@ use fancy_regex::Regex;
 
 use crate::contract::{Connection, ConnectionVariables, Context};
 use crate::controller::config;
-use crate::device::{Access, Answer, Dialect, OnFailure};
+use crate::device::{CliDialect, DeviceAccess, OnFailure, PromptAnswer};
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
-pub(super) fn access(connection: &Connection, context: &Context) -> Result<Access> {
+pub(super) fn access(connection: &Connection, context: &Context) -> Result<DeviceAccess> {
     let variables = ConnectionVariables(context);
     if variables.switch("ansible_persistent_log_messages")? == Some(true) {
         context.controller().warn("runbook does not support `ansible_persistent_log_messages`", None);
     }
-    Ok(Access {
+    Ok(DeviceAccess {
         ssh: connection.ssh(),
         enable: connection.escalation.is_some(),
         enable_password: connection.escalation.as_ref().and_then(|escalation| escalation.password.clone()),
-        patience: connection.command_timeout,
+        idle_timeout: connection.command_timeout,
         dialect: dialect(&variables)?.into(),
     })
 }
 
-fn dialect(variables: &ConnectionVariables) -> Result<Dialect> {
-    Ok(Dialect {
+fn dialect(variables: &ConnectionVariables) -> Result<CliDialect> {
+    Ok(CliDialect {
         initial_answers: initial_answers(variables)?,
         expects_all_initial: variables.switch("ansible_terminal_initial_prompt_checkall")?.unwrap_or(false),
         prompts: patterns(variables, "ansible_terminal_stdout_re")?,
         errors: patterns(variables, "ansible_terminal_stderr_re")?,
         enable_questions: patterns(variables, "runbook_enable_prompt")?,
-        lull: variables.seconds(&["ansible_buffer_read_timeout"], config::PERSISTENT_BUFFER_READ_TIMEOUT)?,
+        quiet_period: variables.seconds(&["ansible_buffer_read_timeout"], config::PERSISTENT_BUFFER_READ_TIMEOUT)?,
         on_terminal_failure: on_failure(variables, "ansible_network_terminal_errors")?.unwrap_or(OnFailure::Ignore),
         on_enable_failure: on_failure(variables, "ansible_network_become_errors")?.unwrap_or(OnFailure::Fail),
     })
@@ -39,7 +39,7 @@ fn items(variables: &ConnectionVariables, name: &str) -> Result<Vec<Value>> {
     Ok(variables.first(&[name])?.map(|(_, value)| value.as_items().to_vec()).unwrap_or_default())
 }
 
-fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<Answer>> {
+fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<PromptAnswer>> {
     let replies = items(variables, "ansible_terminal_initial_answer")?;
     let bare = variables.switch("ansible_terminal_initial_prompt_newline")? == Some(false);
     let answer = |(at, prompt): (usize, &Value)| {
@@ -47,7 +47,7 @@ fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<Answer>> {
         let reply = replies.get(at).or(replies.first()).ok_or_else(|| missing().at(prompt.location()))?.to_string();
         // Inventories often give Enter as a backslash and a letter.
         let reply = if [r"\r", r"\n"].contains(&reply.as_str()) { "\r".into() } else { reply };
-        Ok(Answer { prompt: prompt.to_string(), reply, bare })
+        Ok(PromptAnswer { prompt: prompt.to_string(), reply, bare })
     };
     items(variables, "ansible_terminal_initial_prompt")?.iter().enumerate().map(answer).collect()
 }

@@ -3,7 +3,7 @@
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
-use crate::device::config::{Comparison, Statement};
+use crate::device::config::{DiffOptions, Statement};
 use crate::map;
 use crate::value::{Result, Value};
 
@@ -34,12 +34,12 @@ impl Module for IosBanner {
             Some(text) => Statement::banner(&name, text),
             None => Statement::new(0, format!("no {name}")),
         };
-        Push::observe(vec![wanted], Comparison::default(), args, context, device).await
+        Push::observe(vec![wanted], DiffOptions::default(), args, context, device).await
     }
 
     fn plan(_: &Args, seen: &Push) -> Result<Plan<Operation>> {
         let missing = seen.missing();
-        let result = map! { "commands" => missing.iter().map(Statement::typed).collect::<Value>() };
+        let result = map! { "commands" => missing.iter().map(Statement::to_input).collect::<Value>() };
         Ok(Plan { result, changes: if missing.is_empty() { Vec::new() } else { vec![seen.change(missing)?] } })
     }
 

@@ -10,8 +10,8 @@ use md5::{Digest, Md5};
 use super::push::Push;
 use super::target::{Network, Operation, Reader};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
-use crate::device::config::{Comparison, Config, Statement};
-use crate::device::{Platform, Store};
+use crate::device::config::{DeviceConfig, DiffOptions, Statement};
+use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -63,7 +63,7 @@ impl Module for IosUser {
     type Observation = Push;
 
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Push> {
-        let running = device.configuration(Store::Running).await?;
+        let running = device.configuration(ConfigStore::Running).await?;
         let accounts = accounts(args)?;
         let users = Users::of(&running);
         let mut wanted: Vec<_> = accounts.iter().map(|it| statements(it, &users)).flatten_ok().try_collect()?;
@@ -72,7 +72,7 @@ impl Module for IosUser {
             wanted
                 .extend(users.names.iter().filter(|name| !kept.contains(*name)).flat_map(|name| removal(name, &users)));
         }
-        Push::observe(wanted, Comparison::default(), args, context, device).await
+        Push::observe(wanted, DiffOptions::default(), args, context, device).await
     }
 
     fn plan(_: &Args, seen: &Push) -> Result<Plan<Operation>> {
@@ -111,8 +111,9 @@ struct Users<'a> {
 }
 
 impl<'a> Users<'a> {
-    fn of(running: &'a Config) -> Self {
-        let names = running.under(&[]).filter_map(|line| line.strip_prefix("username ")?.split(' ').next()).collect();
+    fn of(running: &'a DeviceConfig) -> Self {
+        let names =
+            running.lines_under(&[]).filter_map(|line| line.strip_prefix("username ")?.split(' ').next()).collect();
         Self { platform: running.platform(), names, keys: running.sections_under(&[KEY_CHAIN]).into_iter().collect() }
     }
 }

@@ -8,8 +8,8 @@ use super::target::{Network, Operation, Reader};
 use crate::contract::{
     Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
 };
-use crate::device::config::{Config, Memo, Statement};
-use crate::device::{Check, Command, Guard, Platform, Store};
+use crate::device::config::{DeviceConfig, Statement, TextCache};
+use crate::device::{ConfigStore, DeviceCommand, OutputCheck, Platform, PushGuard};
 use crate::map;
 use crate::template::FileOptions;
 use crate::text::pattern::{RegexFlags, compile_regex};
@@ -20,15 +20,15 @@ const CHECK: &[Param] = &[
     Param::new("contains", Kind::Text, "Text that its output must hold.").required(),
 ];
 
-static PATTERNS: LazyLock<Memo<Result<Arc<fancy_regex::Regex>, String>>> = LazyLock::new(Memo::default);
+static PATTERNS: LazyLock<TextCache<Result<Arc<fancy_regex::Regex>, String>>> = LazyLock::new(TextCache::default);
 
 pub struct NetConfig;
 
 pub struct Seen {
     subject: Subject,
     intent: Intent,
-    guard: Guard,
-    running: Arc<Config>,
+    guard: PushGuard,
+    running: Arc<DeviceConfig>,
     commands: Vec<Statement>,
     /// Whether the startup configuration is behind. Read only if that matters.
     is_unsaved: bool,
@@ -67,15 +67,15 @@ impl Module for NetConfig {
         if guard.minutes.is_some() || args.flag("save") {
             device.require_settled().await?;
         }
-        let running = device.configuration(Store::Running).await?;
+        let running = device.configuration(ConfigStore::Running).await?;
         let commands = intent.missing_in(&running);
         push::keep_secret(commands.iter().map(|it| &it.command.line), context, device);
         let mut is_unsaved = !commands.is_empty();
         if commands.is_empty() && !context.check_mode {
             device.verify(&guard).await?;
         }
-        if commands.is_empty() && args.flag("save") && device.platform.shows_startup() {
-            is_unsaved = device.configuration(Store::Startup).await? != running;
+        if commands.is_empty() && args.flag("save") && device.platform.has_startup_config() {
+            is_unsaved = device.configuration(ConfigStore::Startup).await? != running;
         }
         Ok(Seen { subject: device.subject("running-config"), intent, guard, running, commands, is_unsaved })
     }
@@ -84,10 +84,10 @@ impl Module for NetConfig {
         let mut changes = Vec::new();
         let mut rollback = Vec::new();
         if !seen.commands.is_empty() {
-            let running = seen.running.in_sections();
+            let running = seen.running.with_acl_sections();
             let change = push::change(&seen.subject, &running, seen.commands.clone());
             let change = change.map_err(|error| error.at(args.place("content")).at(args.place("src")))?;
-            rollback = running.restoring(&running.after(&seen.commands));
+            rollback = running.restore_from(&running.after(&seen.commands));
             let operation = Operation::ConfigureGuarded(seen.commands.clone(), seen.guard.clone());
             changes.push(Change { operation, undo: Some(Operation::Configure(rollback.clone())), ..change });
         }
@@ -104,8 +104,8 @@ impl Module for NetConfig {
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { context, target: device, observed: seen, result, .. } = input;
         if !seen.commands.is_empty() {
-            let now = device.configuration(Store::Running).await?;
-            let rollback = seen.running.restoring(&now);
+            let now = device.configuration(ConfigStore::Running).await?;
+            let rollback = seen.running.restore_from(&now);
             push::keep_secret(rollback.iter().map(|it| &it.command.line), context, device);
             result.insert("rollback_commands", typed(&rollback));
             if !context.check_mode {
@@ -117,7 +117,7 @@ impl Module for NetConfig {
 }
 
 struct Intent {
-    config: Config,
+    config: DeviceConfig,
     owns: Vec<Arc<fancy_regex::Regex>>,
 }
 
@@ -127,7 +127,8 @@ impl Intent {
         let render =
             |src| context.scope.render_file(&context.scope.find_file("templates", src)?, &FileOptions::default());
         let text = args.text("src").map_or_else(|| Ok(args.required_text("content").to_owned()), render);
-        let config = text.and_then(|text| Config::written(platform, &text)).map_err(|error| error.at(place))?;
+        let config =
+            text.and_then(|text| DeviceConfig::from_written(platform, &text)).map_err(|error| error.at(place))?;
         let compile = |pattern: &Value| {
             let fault =
                 |why: String| Error::new(format!("`owns` has {why}")).at(pattern.location()).at(args.place("owns"));
@@ -135,7 +136,7 @@ impl Intent {
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
             PATTERNS
-                .get(text, || compile_regex(text, RegexFlags::default()).map(Arc::new))
+                .get_or_compute(text, || compile_regex(text, RegexFlags::default()).map(Arc::new))
                 .map_err(|cause| fault(format!("`{text}`, which is no regular expression: {cause}")))
         };
         let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;
@@ -144,41 +145,43 @@ impl Intent {
                 .at(place)
                 .hint("if that is meant, set `allow_empty: true`"));
         }
-        Ok(Self { config: config.in_sections(), owns })
+        Ok(Self { config: config.with_acl_sections(), owns })
     }
 
-    fn missing_in(&self, running: &Config) -> Vec<Statement> {
+    fn missing_in(&self, running: &DeviceConfig) -> Vec<Statement> {
         let owns = |line: &str| self.owns.iter().any(|pattern| pattern.is_match(line).unwrap_or(false));
-        running.in_sections().pursue(&self.config, &owns)
+        running.with_acl_sections().converge_written(&self.config, &owns)
     }
 }
 
-fn guard(args: &Args, platform: &Platform) -> Result<Guard> {
+fn guard(args: &Args, platform: &Platform) -> Result<PushGuard> {
     let minutes = |given: i64| {
         let fault = || Error::new("`confirm` is a number of minutes, from 1 to 120").at(args.place("confirm"));
         u32::try_from(given).ok().filter(|it| (1..=120).contains(it)).ok_or_else(fault)
     };
     let check = |given: &Value| {
         let text = |name| given.get(name).map(Value::to_string).unwrap_or_default();
-        let (command, place) = (Command::new(text("command").trim()), given.get("command").and_then(Value::location));
-        command.check().map_err(|error| error.at(place))?;
+        let (command, place) =
+            (DeviceCommand::new(text("command").trim()), given.get("command").and_then(Value::location));
+        command.validate().map_err(|error| error.at(place))?;
         let probes = ["ping ", "traceroute "].iter().any(|it| command.line.starts_with(it));
-        if !(probes || platform.only_reads(&command.line)) {
+        if !(probes || platform.is_read_only(&command.line)) {
             return Err(Error::new("`verify` runs only `show`, `ping` and `traceroute` commands").at(place));
         }
         if text("contains").is_empty() {
             return Err(Error::new("`contains` is empty, so the check cannot fail").at(place));
         }
-        Ok(Check { command, contains: text("contains") })
+        Ok(OutputCheck { command, contains: text("contains") })
     };
     let patience = Duration::try_from_secs_f64(args.float("verify_timeout").unwrap_or_default());
-    Ok(Guard {
+    Ok(PushGuard {
         minutes: args.int("confirm").map(minutes).transpose()?,
         checks: args.list("verify").iter().map(check).collect::<Result<_>>()?,
-        patience: patience.map_err(|_| Error::new("`verify_timeout` is negative").at(args.place("verify_timeout")))?,
+        retry_timeout: patience
+            .map_err(|_| Error::new("`verify_timeout` is negative").at(args.place("verify_timeout")))?,
     })
 }
 
 fn typed(statements: &[Statement]) -> Value {
-    statements.iter().map(Statement::typed).collect()
+    statements.iter().map(Statement::to_input).collect()
 }

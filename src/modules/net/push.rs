@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::backup::{self, Backup};
 use super::target::{Operation, Reader};
 use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Param, Subject};
-use crate::device::Store;
-use crate::device::config::{Comparison, Config, Matching, Statement};
+use crate::device::ConfigStore;
+use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement};
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Map, Result, Value};
 
@@ -29,28 +29,28 @@ pub const IGNORED: Param = Param::new(
 pub struct Push {
     pub subject: Subject,
     pub wanted: Vec<Statement>,
-    pub comparison: Comparison,
-    pub running: Arc<Config>,
+    pub comparison: DiffOptions,
+    pub running: Arc<DeviceConfig>,
     /// What `wanted` is compared with.
-    pub base: Arc<Config>,
+    pub base: Arc<DeviceConfig>,
     pub backup: Option<Backup>,
 }
 
-pub fn comparison(matching: Option<&str>, replacing: Option<&str>) -> Comparison {
+pub fn comparison(matching: Option<&str>, replacing: Option<&str>) -> DiffOptions {
     let matching = match matching {
-        _ if replacing == Some("config") => Matching::None,
-        Some("strict") => Matching::Strict,
-        Some("exact") => Matching::Exact,
-        Some("none") => Matching::None,
-        _ => Matching::Line,
+        _ if replacing == Some("config") => MatchMode::None,
+        Some("strict") => MatchMode::Strict,
+        Some("exact") => MatchMode::Exact,
+        Some("none") => MatchMode::None,
+        _ => MatchMode::Line,
     };
-    Comparison { matching, whole_blocks: replacing == Some("block"), parents: 0 }
+    DiffOptions { matching, whole_blocks: replacing == Some("block"), parents: 0 }
 }
 
 impl Push {
     pub async fn observe(
         mut wanted: Vec<Statement>,
-        comparison: Comparison,
+        comparison: DiffOptions,
         args: &Args,
         context: &Context,
         device: &Reader,
@@ -62,17 +62,17 @@ impl Push {
         }
         keep_secret(wanted.iter().map(|it| &it.command.line), context, device);
         let backup = Backup::if_asked(args, context, device).await?;
-        let running = device.configuration(Store::Running).await?;
+        let running = device.configuration(ConfigStore::Running).await?;
         let base = match comparison.matching {
             // A prediction knows which lines there will be, but not where the device will put them.
-            Matching::Strict | Matching::Exact => device.shown(backup::store(args)).await?,
-            Matching::Line | Matching::None => device.configuration(backup::store(args)).await?,
+            MatchMode::Strict | MatchMode::Exact => device.shown(backup::store(args)).await?,
+            MatchMode::Line | MatchMode::None => device.configuration(backup::store(args)).await?,
         };
         Ok(Self { subject: device.subject("running-config"), wanted, comparison, running, base, backup })
     }
 
     pub fn missing(&self) -> Vec<Statement> {
-        self.base.missing(&self.wanted, self.comparison)
+        self.base.missing_statements(&self.wanted, self.comparison)
     }
 
     pub fn change(&self, statements: Vec<Statement>) -> Result<Change<Operation>> {
@@ -81,33 +81,34 @@ impl Push {
 
     /// Warns of lines that the device took and does not show, since each run will send them again.
     pub async fn read_back(&self, args: &Args, context: &Context, device: &Reader) -> Result<()> {
-        if context.check_mode || self.comparison.matching == Matching::None {
+        if context.check_mode || self.comparison.matching == MatchMode::None {
             return Ok(());
         }
-        let absent = device.configuration(backup::store(args)).await?.missing(&self.wanted, Comparison::default());
+        let absent =
+            device.configuration(backup::store(args)).await?.missing_statements(&self.wanted, DiffOptions::default());
         warn_of_unconfirmed(&absent, context, device);
         Ok(())
     }
 }
 
 /// The change that sends these statements to a device with that configuration.
-pub fn change(subject: &Subject, running: &Config, statements: Vec<Statement>) -> Result<Change<Operation>> {
+pub fn change(subject: &Subject, running: &DeviceConfig, statements: Vec<Statement>) -> Result<Change<Operation>> {
     check(running, &statements)?;
     Ok(Change {
         subject: subject.clone(),
         effect: Effect::Known(diff(running, &running.after(&statements), &statements)),
-        undo: running.undo(&statements).map(Operation::Configure),
+        undo: running.undo_statements(&statements).map(Operation::Configure),
         operation: Operation::Configure(statements),
     })
 }
 
 /// Fails unless the device would take each statement as the one command that it is.
-pub fn check(running: &Config, statements: &[Statement]) -> Result<()> {
+pub fn check(running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
     let grammar = &running.platform().grammar;
     for statement in statements {
         let line = grammar.hide_secrets(&statement.command.line);
         statement
-            .check()
+            .validate()
             .and_then(|()| grammar.check_free_text(&statement.command.line))
             .map_err(|error| error.context(format!("cannot send `{}`", line.escape_debug())))?;
     }
@@ -137,10 +138,11 @@ pub fn keep_secret<'a>(lines: impl Iterator<Item = &'a String>, context: &Contex
     }
 }
 
-pub fn diff(before: &Config, after: &Config, sent: &[Statement]) -> Diff {
+pub fn diff(before: &DeviceConfig, after: &DeviceConfig, sent: &[Statement]) -> Diff {
     let grammar = &before.platform().grammar;
-    let shown =
-        |it: &Statement| if it.banner.is_some() { it.typed() } else { grammar.hide_secrets(&it.command.line).into() };
+    let shown = |it: &Statement| {
+        if it.banner.is_some() { it.to_input() } else { grammar.hide_secrets(&it.command.line).into() }
+    };
     Diff { before: before.display(), after: after.display(), commands: sent.iter().map(shown).collect() }
 }
 
@@ -152,7 +154,7 @@ pub fn listed(statements: &[Statement]) -> (Value, Map) {
 }
 
 /// The configuration without the lines of `diff_ignore_lines`.
-pub fn without_ignored(config: &Config, args: &Args) -> Result<Config> {
+pub fn without_ignored(config: &DeviceConfig, args: &Args) -> Result<DeviceConfig> {
     let compile = |pattern: &String| {
         compile_regex(&format!("^(?:{pattern})"), RegexFlags::default()).map_err(|cause| {
             Error::new(format!("`{pattern}` is not a regular expression: {cause}")).at(args.place(IGNORED.name))

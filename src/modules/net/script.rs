@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::condition::Condition;
 use super::target::{Operation, Reader};
 use crate::contract::{Applied, Args, Change, Context, Effect, Kind, Param, Plan, Rule, Subject};
-use crate::device::{Answer, Command, Device};
+use crate::device::{Device, DeviceCommand, PromptAnswer};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
@@ -24,28 +24,28 @@ pub const COMMAND: &[Param] = &[
 pub const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
 
 /// The command that options as in [`COMMAND`] describe.
-pub fn command(args: &Args) -> Result<Command> {
+pub fn command(args: &Args) -> Result<DeviceCommand> {
     let (prompts, replies) = (args.texts("prompt"), args.texts("answer"));
     if args.flag("check_all") && prompts.len() != replies.len() {
         return Err(Error::new("with `check_all`, each `prompt` needs its own `answer`").at(args.place("answer")));
     }
     let answer = |(at, prompt): (usize, String)| {
         let reply = replies.get(at).or(replies.first()).cloned().unwrap_or_default();
-        Answer { prompt, reply, bare: !args.flag("newline") }
+        PromptAnswer { prompt, reply, bare: !args.flag("newline") }
     };
-    let command = Command {
+    let command = DeviceCommand {
         line: args.required_text("command").trim().to_owned(),
         answers: prompts.into_iter().enumerate().map(answer).collect(),
         answer_all: args.flag("check_all"),
         send_only: args.flag("sendonly"),
     };
-    command.check().map_err(|error| error.at(args.get("command").and_then(Value::location)))?;
+    command.validate().map_err(|error| error.at(args.get("command").and_then(Value::location)))?;
     Ok(command)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Script {
-    pub commands: Vec<Command>,
+    pub commands: Vec<DeviceCommand>,
     pub conditions: Vec<String>,
     pub one_is_enough: bool,
     pub retries: u64,

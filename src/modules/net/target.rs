@@ -15,15 +15,15 @@ use crate::contract::{
     Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetRef, Transport, UndoRecord,
 };
 use crate::controller::Controller;
-use crate::device::config::{Config, Statement};
-use crate::device::{Access, Device, Guard, Platform, RevertTimer, Store};
+use crate::device::config::{DeviceConfig, Statement};
+use crate::device::{ConfigStore, Device, DeviceAccess, Platform, PushGuard, RevertTimer};
 use crate::value::{Error, ErrorKind, Location, Result, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operation {
     Configure(Vec<Statement>),
     /// Makes the whole change or none of it.
-    ConfigureGuarded(Vec<Statement>, Guard),
+    ConfigureGuarded(Vec<Statement>, PushGuard),
     /// Copies the running configuration to the startup one.
     Save,
     /// Commands that may do anything.
@@ -47,7 +47,7 @@ pub struct Network {
     reader: Reader,
     /// What Ansible's `commit_confirm` variables ask for.
     timer: Option<RevertTimer>,
-    access: Access,
+    access: DeviceAccess,
     controller: Arc<Controller>,
     place: Option<Location>,
 }
@@ -64,22 +64,22 @@ pub struct Reader {
 
 impl Reader {
     /// In check mode, as the earlier tasks would have left it.
-    pub async fn configuration(&self, store: Store) -> Result<Arc<Config>> {
+    pub async fn configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         let device = &mut self.attended.lock().await.device;
         if self.confirm.is_some() {
-            device.require_settled().await?;
+            device.require_no_unconfirmed_change().await?;
         }
         if self.check_mode { device.predicted(store).await } else { device.configuration(store).await }
     }
 
     /// As the device shows it, in check mode too.
-    pub async fn shown(&self, store: Store) -> Result<Arc<Config>> {
+    pub async fn shown(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         self.attended.lock().await.device.configuration(store).await
     }
 
     /// The output of a script that only reads. `None` for any other, which is not run.
     pub async fn show(&self, script: &Script) -> Result<Option<Value>> {
-        if !script.commands.iter().all(|command| self.platform.only_reads(&command.line)) {
+        if !script.commands.iter().all(|command| self.platform.is_read_only(&command.line)) {
             return Ok(None);
         }
         script.run(&mut self.attended.lock().await.device).await.map(Some)
@@ -87,14 +87,14 @@ impl Reader {
 
     /// The reply to one of runbook's own commands that only read, unless the device refuses it.
     pub async fn consult(&self, line: &'static str) -> Result<Option<String>> {
-        self.attended.lock().await.device.consult(line).await
+        self.attended.lock().await.device.query(line).await
     }
 
     /// What the device says that the statements would change, if it can be asked.
     pub async fn rehearse(&self, statements: &[Statement]) -> Result<Option<String>> {
         let device = &mut self.attended.lock().await.device;
         // The device knows nothing of what earlier tasks would have changed.
-        if self.check_mode && device.has_assumed_changes() { Ok(None) } else { device.rehearse(statements).await }
+        if self.check_mode && device.has_simulated_changes() { Ok(None) } else { device.dry_run(statements).await }
     }
 
     /// A prompt of the device's present mode.
@@ -104,10 +104,10 @@ impl Reader {
 
     /// Fails while an earlier change awaits its confirmation.
     pub async fn require_settled(&self) -> Result<()> {
-        self.attended.lock().await.device.require_settled().await
+        self.attended.lock().await.device.require_no_unconfirmed_change().await
     }
 
-    pub async fn verify(&self, guard: &Guard) -> Result<()> {
+    pub async fn verify(&self, guard: &PushGuard) -> Result<()> {
         self.attended.lock().await.device.verify(guard).await
     }
 
@@ -118,13 +118,13 @@ impl Reader {
 
 impl Network {
     /// The guard that a push is made under, once it is known that the operation may be carried out.
-    async fn admit(&self, operation: &Operation) -> Result<Option<Guard>> {
+    async fn admit(&self, operation: &Operation) -> Result<Option<PushGuard>> {
         let confirm = self.reader.confirm;
         let (statements, guard) = match operation {
-            Operation::Configure(statements) => (statements, confirm.map(|_| Guard::default())),
+            Operation::Configure(statements) => (statements, confirm.map(|_| PushGuard::default())),
             Operation::ConfigureGuarded(statements, guard) => {
                 let minutes = guard.minutes.or(confirm).or(self.timer.map(|timer| timer.minutes));
-                (statements, Some(Guard { minutes, ..guard.clone() }))
+                (statements, Some(PushGuard { minutes, ..guard.clone() }))
             }
             Operation::Save if confirm.is_some() => return self.reader.require_settled().await.map(|()| None),
             Operation::Run(script) if confirm.is_some() && script.commands.iter().any(|it| it.configures()) => {
@@ -133,13 +133,13 @@ impl Network {
             }
             _ => return Ok(None),
         };
-        let guard = guard.map(|guard| Guard { minutes: guard.minutes.or(confirm), ..guard });
-        let running = self.reader.configuration(Store::Running).await?;
-        guard.iter().try_for_each(|guard| guard.admits(&running, statements))?;
+        let guard = guard.map(|guard| PushGuard { minutes: guard.minutes.or(confirm), ..guard });
+        let running = self.reader.configuration(ConfigStore::Running).await?;
+        guard.iter().try_for_each(|guard| guard.validate(&running, statements))?;
         let warn = |warning: String| self.controller.warn(warning, self.place.as_ref());
         let sends = |line: &str| statements.iter().any(|it| it.command.line == line);
         if self.timer.is_none() && guard.as_ref().is_none_or(|guard| guard.minutes.is_none()) {
-            for list in running.management_lists_in(statements) {
+            for list in running.edited_management_acls(statements) {
                 warn(format!("the access list `{list}` decides who may log in; `--confirm` guards against lock-out"));
             }
             let user = &self.access.ssh.user;
@@ -169,7 +169,7 @@ impl Target for Network {
         attended.device.uses_sessions = sessions.is_none_or(|it| it.to_boolean() != Some(false));
         // Ansible counts a device that cannot be reached as failed.
         let as_failure = |error: Error| error.with_kind(ErrorKind::Other);
-        attended.device.attend(&access, context.controller()).await.map_err(as_failure)?;
+        attended.device.connect(&access, context.controller()).await.map_err(as_failure)?;
         // The items of a loop may go on in the mode that the last one left, but a task starts outside any.
         if std::mem::replace(&mut attended.task, context.place.clone()) != context.place {
             attended.device.leave_configuration().await?;
@@ -193,7 +193,7 @@ impl Target for Network {
         let mut applied = Applied::default();
         match &change.operation {
             Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
-                let before = device.configuration(Store::Running).await?;
+                let before = device.configuration(ConfigStore::Running).await?;
                 let pushed = match &guard {
                     Some(guard) => device.configure_guarded(statements, guard, &self.access, &self.controller).await,
                     None => device.configure(statements, self.timer).await,
@@ -208,7 +208,7 @@ impl Target for Network {
                 };
                 if let (Operation::ConfigureGuarded(..), Some(guard), None) =
                     (&change.operation, &guard, &applied.failure)
-                    && let lost = before.lost(statements, &after)
+                    && let lost = before.statements_to_resend(statements, &after)
                     && !lost.is_empty()
                 {
                     let again = device.configure_guarded(&lost, guard, &self.access, &self.controller).await;
@@ -221,7 +221,7 @@ impl Target for Network {
             }
             Operation::Save => device.save().await?,
             Operation::Run(script) => {
-                device.was_typed_at = true;
+                device.has_run_task_commands = true;
                 applied.stored = script.run(device).await?;
             }
             Operation::Backup { path, text } => backup::write(path, text)?,
@@ -238,7 +238,7 @@ impl Target for Network {
     ) -> Result<Option<UndoRecord>> {
         let (kind, trace) = match &change.operation {
             Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
-                let before = self.reader.configuration(Store::Running).await?;
+                let before = self.reader.configuration(ConfigStore::Running).await?;
                 (&RUNNING_CONFIG_UNDO, Trace::Pushed(before.revision_to(&before.after(statements))))
             }
             Operation::Save => (&STARTUP_CONFIG_UNDO, Trace::Saved),
@@ -256,17 +256,17 @@ impl Target for Network {
         let device = &mut self.reader.attended.lock().await.device;
         match &change.operation {
             Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
-                device.assume_configured(statements);
+                device.simulate_configure(statements);
             }
-            Operation::Save => device.assume_saved(),
+            Operation::Save => device.simulate_save(),
             Operation::Run(_) | Operation::Backup { .. } | Operation::Report => {}
         }
         Ok(Applied::default())
     }
 }
 
-async fn read_back(device: &mut Device) -> Result<Arc<Config>> {
-    let after = device.configuration(Store::Running).await;
+async fn read_back(device: &mut Device) -> Result<Arc<DeviceConfig>> {
+    let after = device.configuration(ConfigStore::Running).await;
     after.map_err(|error| error.context("the change was made, but cannot be read back"))
 }
 

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::target::{Network, Operation};
 use crate::contract::{Reversible, UndoPlan};
 use crate::contract::{Target, UndoKind};
-use crate::device::Store;
-use crate::device::config::{Revision, Standing};
+use crate::device::ConfigStore;
+use crate::device::config::{ConfigRevision, RevisionStatus};
 use crate::value::Result;
 
 pub const RUNNING_CONFIG_UNDO: UndoKind = UndoKind::of::<Network>("device").sharing_subject();
@@ -15,7 +15,7 @@ pub const STARTUP_CONFIG_UNDO: UndoKind = UndoKind::of::<Network>("startup").sna
 
 #[derive(Serialize, Deserialize)]
 pub enum Trace {
-    Pushed(Revision),
+    Pushed(ConfigRevision),
     Saved,
 }
 
@@ -25,15 +25,16 @@ impl Reversible for Network {
     async fn plan_undo(&self, trace: Trace, is_sure: bool) -> Result<UndoPlan<Operation>> {
         let device = self.reader();
         device.require_settled().await?;
-        let running = device.configuration(Store::Running).await?;
+        let running = device.configuration(ConfigStore::Running).await?;
         let Trace::Pushed(revision) = trace else {
-            let is_saved = device.platform.shows_startup() && device.configuration(Store::Startup).await? == running;
+            let is_saved =
+                device.platform.has_startup_config() && device.configuration(ConfigStore::Startup).await? == running;
             return Ok(if is_saved { UndoPlan::NotNeeded } else { UndoPlan::Clean(vec![Operation::Save]) });
         };
-        Ok(match running.standing(&revision, is_sure) {
-            Standing::Gone => UndoPlan::NotNeeded,
-            Standing::Stands(undo) => UndoPlan::Clean(vec![Operation::Configure(undo)]),
-            Standing::Changed(undo) => UndoPlan::changed_since(vec![Operation::Configure(undo)]),
+        Ok(match running.revision_status(&revision, is_sure) {
+            RevisionStatus::Absent => UndoPlan::NotNeeded,
+            RevisionStatus::Undoable(undo) => UndoPlan::Clean(vec![Operation::Configure(undo)]),
+            RevisionStatus::Conflict(undo) => UndoPlan::changed_since(vec![Operation::Configure(undo)]),
         })
     }
 }

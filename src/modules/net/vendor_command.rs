@@ -7,7 +7,7 @@ use super::Vendor;
 use super::script::{self, Observed, Script};
 use super::target::{Network, Operation, Reader};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
-use crate::device::Command;
+use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Result, Value};
 
@@ -60,7 +60,7 @@ impl<V: Vendor> Module for VendorCommand<V> {
             let command = Args::new(if V::SPEAKS_JSON { ENTRY_WITH_FORMAT } else { ENTRY }, &options)
                 .and_then(|entry| command(&entry));
             let command = command.map_err(|error| error.at(args.place("commands")))?;
-            if context.check_mode && !context.run.mode.is_plan() && !device.platform.only_reads(&command.line) {
+            if context.check_mode && !context.run.mode.is_plan() && !device.platform.is_read_only(&command.line) {
                 let line = device.platform.grammar.hide_secrets(&command.line);
                 context.warn(format!("`{line}` is left out: only `show` commands run in check mode"));
             } else {
@@ -94,7 +94,7 @@ impl<V: Vendor> Module for VendorCommand<V> {
     }
 }
 
-fn command(entry: &Args) -> Result<Command> {
+fn command(entry: &Args) -> Result<DeviceCommand> {
     let mut command = script::command(entry)?;
     let asks_for_json = command.line.split('|').skip(1).any(|filter| filter.trim().starts_with("json"));
     if entry.text("output") == Some("json") && !asks_for_json {

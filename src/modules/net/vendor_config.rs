@@ -11,8 +11,8 @@ use super::target::{Network, Operation, Reader};
 use crate::contract::{
     Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
 };
-use crate::device::config::{Comparison, Config, Outline, Statement};
-use crate::device::{Answer, Command, Platform, Store};
+use crate::device::config::{DeviceConfig, DiffOptions, Statement, StatementParser};
+use crate::device::{ConfigStore, DeviceCommand, Platform, PromptAnswer};
 use crate::map;
 use crate::template::FileOptions;
 use crate::value::{Error, Result, Value};
@@ -89,9 +89,9 @@ pub struct Seen {
     push: Push,
     delivery: Delivery,
     /// The configuration after `intended_config`, which the device has taken in a session that was dropped.
-    validated: Option<Config>,
+    validated: Option<DeviceConfig>,
     /// Read only if the task needs it.
-    startup: Option<Arc<Config>>,
+    startup: Option<Arc<DeviceConfig>>,
     diff_mode: bool,
 }
 
@@ -113,7 +113,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
         }
         let needs_startup = args.text("save_when") == Some("modified")
             || (context.diff_mode && args.text("diff_against") == Some("startup"));
-        let startup = if needs_startup { Some(device.configuration(Store::Startup).await?) } else { None };
+        let startup = if needs_startup { Some(device.configuration(ConfigStore::Startup).await?) } else { None };
         let delivery = delivery(&push, args, device).await;
         let delivery =
             delivery.map_err(|error| error.at(["lines", "src", "replace_src"].iter().find_map(|it| args.place(it))))?;
@@ -190,38 +190,39 @@ async fn delivery(push: &Push, args: &Args, device: &Reader) -> Result<Delivery>
     }
 }
 
-async fn validate(push: &Push, args: &Args, device: &Reader) -> Result<Config> {
+async fn validate(push: &Push, args: &Args, device: &Reader) -> Result<DeviceConfig> {
     let (intended, _) = wanted(args, device.platform, args.text("intended_config"))?;
-    let tried = Delivery::lines(push.running.missing(&intended, Comparison::default()), push, device).await?;
-    Ok(Config::clone(&tried.after(push)))
+    let tried =
+        Delivery::lines(push.running.missing_statements(&intended, DiffOptions::default()), push, device).await?;
+    Ok(DeviceConfig::clone(&tried.after(push)))
 }
 
 /// `source` is the rendered `src`.
-fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Result<(Vec<Statement>, Comparison)> {
+fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Result<(Vec<Statement>, DiffOptions)> {
     let mut comparison = push::comparison(args.text("match"), args.text("replace"));
-    let mut outline = Outline::new(platform);
+    let mut outline = StatementParser::new(platform);
     if let Some(source) = source {
-        outline.text(source).map_err(|error| error.at(args.place("src")))?;
+        outline.add_text(source).map_err(|error| error.at(args.place("src")))?;
     } else if args.flag("lines") {
         for parent in args.texts("parents").iter().filter(|parent| !parent.trim().is_empty()) {
-            outline.parent(parent).map_err(|error| error.at(args.place("parents")))?;
+            outline.add_parent(parent).map_err(|error| error.at(args.place("parents")))?;
             comparison.parents += 1;
         }
         let commands = args.list("lines").iter().map(command).collect::<Result<Vec<_>>>();
-        commands.and_then(|commands| outline.commands(&commands)).map_err(|error| error.at(args.place("lines")))?;
+        commands.and_then(|commands| outline.add_commands(&commands)).map_err(|error| error.at(args.place("lines")))?;
     }
     Ok((outline.finish(), comparison))
 }
 
-fn command(entry: &Value) -> Result<Command> {
+fn command(entry: &Value) -> Result<DeviceCommand> {
     let Some(options) = entry.as_map() else {
-        return Ok(Command::new(if entry.is_null() { String::new() } else { entry.to_string() }));
+        return Ok(DeviceCommand::new(if entry.is_null() { String::new() } else { entry.to_string() }));
     };
     let entry = Args::new(ENTRY, options).map_err(|error| error.hint("a line that holds `: ` needs quotes"))?;
     let answer =
-        |prompt: &str| Answer { prompt: prompt.into(), reply: entry.required_text("answer").into(), bare: false };
+        |prompt: &str| PromptAnswer { prompt: prompt.into(), reply: entry.required_text("answer").into(), bare: false };
     let answers = entry.text("prompt").map(answer).into_iter().collect();
-    Ok(Command { answers, ..Command::new(entry.required_text("config_line")) })
+    Ok(DeviceCommand { answers, ..DeviceCommand::new(entry.required_text("config_line")) })
 }
 
 /// The missing statements, if there are any, between the lines of `before` and `after`.
@@ -229,21 +230,21 @@ fn framed(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> 
     if missing.is_empty() || !(args.flag("before") || args.flag("after")) {
         return Ok(missing);
     }
-    let add = |outline: &mut Outline, name| {
-        let commands: Vec<_> = args.texts(name).into_iter().map(Command::new).collect();
-        outline.commands(&commands).map_err(|error| error.at(args.place(name)))
+    let add = |outline: &mut StatementParser, name| {
+        let commands: Vec<_> = args.texts(name).into_iter().map(DeviceCommand::new).collect();
+        outline.add_commands(&commands).map_err(|error| error.at(args.place(name)))
     };
-    let mut outline = Outline::new(platform);
+    let mut outline = StatementParser::new(platform);
     add(&mut outline, "before")?;
-    outline.statements(missing);
+    outline.add_statements(missing);
     add(&mut outline, "after")?;
     Ok(outline.finish())
 }
 
 /// The configuration that an option holds, unless it is empty.
-fn written(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<Config>> {
+fn written(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<DeviceConfig>> {
     let text = args.text(name).filter(|text| !text.is_empty());
-    text.map(|text| Config::written(platform, text)).transpose().map_err(|error| error.at(args.place(name)))
+    text.map(|text| DeviceConfig::from_written(platform, text)).transpose().map_err(|error| error.at(args.place(name)))
 }
 
 #[cfg(test)]

@@ -129,8 +129,9 @@ fn port(text: &str) -> Map {
 
 fn neighbors(printed: &Printed) -> Map {
     let mut neighbors = Map::new();
-    let spelt_out =
-        |port: &str| Platform::named("ios").ok().and_then(|ios| ios.grammar.port(port)).unwrap_or(port.into());
+    let spelt_out = |port: &str| {
+        Platform::named("ios").ok().and_then(|ios| ios.grammar.full_interface_name(port)).unwrap_or(port.into())
+    };
     for text in paragraphs(printed.of(LLDP), "^Local Intf: ") {
         let neighbor = map! {
             "host" => first(text, "^System Name: (.+)"),

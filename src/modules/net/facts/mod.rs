@@ -13,7 +13,7 @@ use std::marker::PhantomData;
 use super::resources;
 use super::target::{Network, Reader};
 use crate::contract::{Args, Context, Kind, ModuleEntry, Outcome, Param, Query, Spec};
-use crate::device::{Platform, Store};
+use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result};
 
@@ -84,7 +84,7 @@ impl<S: Survey> Query for Facts<S> {
             found.overlay(&(subset.read)(&printed));
         }
         if chosen.contains(&CONFIG) {
-            found.insert(CONFIG, device.shown(Store::Running).await?.printed());
+            found.insert(CONFIG, device.shown(ConfigStore::Running).await?.printed());
         }
         let mut facts: Map = found.into_iter().map(|(name, value)| (format!("ansible_net_{name}"), value)).collect();
         facts.overlay(&resources::facts::of(args, context, device).await?);

@@ -9,7 +9,7 @@ use super::setting::{Setting, line};
 use super::trunk::{self, ALLOWED};
 use super::{Resource, ports, syntax};
 use crate::contract::{Kind, Param, Spec};
-use crate::device::config::Vlans;
+use crate::device::config::VlanSet;
 
 const VLAN: Param = int("vlan", "The VLAN's number.");
 const VLAN_NAME: Param = text("vlan_name", "The VLAN's name.");
@@ -23,7 +23,7 @@ const MODE_LINE: Setting = line(&["switchport mode {mode}"]);
 const ACCESS_LINE: Setting = line(&["switchport access vlan {access.vlan:int}"]);
 const NATIVE_LINE: Setting = line(&["switchport trunk native vlan {trunk.native_vlan:int}"]);
 const ALLOWED_LINES: Setting = line(&["switchport trunk allowed vlan [add] {trunk.allowed_vlans:list}"])
-    .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.allowed_vlans", Vlans::spans));
+    .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.allowed_vlans", VlanSet::spans));
 
 const IOS_MODES: &[&str] = &[
     "access",
@@ -147,7 +147,7 @@ const IOS_SETTINGS: &[Setting] = &[
         .kept(),
     ALLOWED_LINES,
     line(&["switchport trunk pruning vlan [add] {trunk.pruning_vlans:list}"])
-        .edited_by(|edit| trunk::edit(edit, "switchport trunk pruning vlan", "trunk.pruning_vlans", Vlans::spans)),
+        .edited_by(|edit| trunk::edit(edit, "switchport trunk pruning vlan", "trunk.pruning_vlans", VlanSet::spans)),
 ];
 
 pub const IOS: Resource = Resource {

@@ -31,8 +31,8 @@ use module::ResourceModule;
 
 use super::target::Reader;
 use crate::contract::{ModuleEntry, Spec};
-use crate::device::config::{Config, Statement};
-use crate::device::{Command, Store};
+use crate::device::config::{DeviceConfig, Statement};
+use crate::device::{ConfigStore, DeviceCommand};
 use crate::value::{Error, Map, Result, Value};
 
 const RESOURCES: [&Resource; 13] = [
@@ -78,7 +78,7 @@ struct Shown {
     /// The output of [`Resource::show`].
     output: String,
     /// It knows which defaults the configuration hides. Text from a task has none.
-    tree: Option<std::sync::Arc<Config>>,
+    tree: Option<std::sync::Arc<DeviceConfig>>,
     /// In check mode, the device's own configuration, if `config` holds changes that were never made.
     unchanged: Option<String>,
     /// On NX-OS, what `output` says of a port that shows no mode.
@@ -112,7 +112,8 @@ impl Line {
 }
 
 fn statements<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<Statement> {
-    let statement = |line: &Line| Statement { depth: line.depth, command: Command::new(&line.text), banner: None };
+    let statement =
+        |line: &Line| Statement { depth: line.depth, command: DeviceCommand::new(&line.text), banner: None };
     lines.into_iter().filter(|line| !line.is_moot).map(statement).collect()
 }
 
@@ -130,11 +131,11 @@ impl Resource {
             let (module, platform) = (self.spec.short_name(), device.platform.name);
             return Err(Error::new(format!("`{module}` is not for a device whose platform is `{platform}`")));
         }
-        let tree = device.configuration(Store::Running).await?;
+        let tree = device.configuration(ConfigStore::Running).await?;
         let mut shown = Shown { config: tree.printed().to_owned(), ..Shown::default() };
         if shown.config.is_empty() {
             shown.config = tree.display();
-            shown.unchanged = Some(device.shown(Store::Running).await?.printed().to_owned());
+            shown.unchanged = Some(device.shown(ConfigStore::Running).await?.printed().to_owned());
         }
         if let Some(command) = self.show {
             let refused = || Error::new(format!("the device refuses `{command}`"));

@@ -4,7 +4,7 @@ use super::super::push;
 use super::super::target::{Network, Operation, Reader};
 use super::{Line, RESOURCES, Resource, Shown, State, statements};
 use crate::contract::{Applied, Args, Change, Context, Module, Plan, SettleInput, Spec, Subject, Target, UndoRecord};
-use crate::device::Command;
+use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -66,7 +66,7 @@ pub(super) fn answer(resource: &Resource, args: &Args, shown: &Shown) -> Result<
     let wanted: Vec<_> = args.list("config").iter().filter_map(Value::as_map).cloned().collect();
     let at_config = |error: Error| error.at(args.place("config"));
     let lines = resource.model.edit(state, &wanted, shown).map_err(at_config)?;
-    lines.iter().try_for_each(|line| Command::new(&line.text).check()).map_err(at_config)?;
+    lines.iter().try_for_each(|line| DeviceCommand::new(&line.text).validate()).map_err(at_config)?;
     let commands: Value = lines.iter().map(|line| &line.text).collect();
     Ok(match name {
         "rendered" => (map! { name => commands }, Vec::new()),

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::setting::{self, Edit, Setting};
 use super::{Line, Model, Shown, State, blocks, ports, statements, syntax, text};
-use crate::device::config::{Comparison, Vlans};
+use crate::device::config::{DiffOptions, VlanSet};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -63,7 +63,7 @@ impl Sections {
             let named = match self.names {
                 Names::Ports(_) => vec![map! { "name" => name.split(' ').next() }],
                 Names::Vlans(_) => {
-                    Vlans::parse(name).unwrap_or_default().0.into_iter().map(|id| map! { "vlan_id" => id }).collect()
+                    VlanSet::parse(name).unwrap_or_default().0.into_iter().map(|id| map! { "vlan_id" => id }).collect()
                 }
             };
             for named in named {
@@ -149,7 +149,7 @@ impl Sections {
     /// Leaves out the ports for which each line only restates a default that the configuration hides.
     fn without_idle(&self, mut edits: Vec<Vec<Line>>, shown: &Shown) -> Vec<Line> {
         if let (Names::Ports(_), Some(tree)) = (self.names, &shown.tree) {
-            let missing = tree.missing(&statements(edits.iter().flatten()), Comparison::default());
+            let missing = tree.missing_statements(&statements(edits.iter().flatten()), DiffOptions::default());
             let needed: HashSet<_> = missing.iter().filter(|it| it.depth == 0).map(|it| &it.command.line).collect();
             edits.retain(|lines| lines.len() == 1 || needed.contains(&lines[0].text));
         }
@@ -167,7 +167,7 @@ impl Sections {
         let name = self.name(want);
         let fault = match self.names {
             Names::Ports(_) if name.is_empty() || name.contains([' ', ',']) => "the name of one port",
-            Names::Vlans(_) if Vlans::parse(&name).is_none() => "a VLAN from 1 to 4094",
+            Names::Vlans(_) if VlanSet::parse(&name).is_none() => "a VLAN from 1 to 4094",
             _ => return Ok(()),
         };
         Err(Error::new(format!("`{name}` is not {fault}")).at(want.location()))

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::setting::Edit;
 use super::{Line, State, syntax};
-use crate::device::config::Vlans;
+use crate::device::config::VlanSet;
 use crate::value::{Error, Map, Result};
 
 pub const ALLOWED: &str = "switchport trunk allowed vlan";
@@ -13,9 +13,9 @@ pub const ALLOWED: &str = "switchport trunk allowed vlan";
 const LONGEST_LIST: usize = 220;
 
 /// `spell` gives the parts of a list as the platform's module writes them.
-pub fn edit(edit: &Edit, command: &str, path: &str, spell: fn(&Vlans) -> Vec<String>) -> Result<Vec<Line>> {
+pub fn edit(edit: &Edit, command: &str, path: &str, spell: fn(&VlanSet) -> Vec<String>) -> Result<Vec<Line>> {
     let (want, have) = (list(edit.want, path)?, list(edit.have, path)?);
-    let lines = |first: &str, further: &str, vlans: &Vlans| {
+    let lines = |first: &str, further: &str, vlans: &VlanSet| {
         let verbs = std::iter::once(first).chain(std::iter::repeat(further));
         rows(spell(vlans)).iter().zip(verbs).map(|(row, verb)| format!("{command} {verb}{row}")).collect_vec()
     };
@@ -26,24 +26,24 @@ pub fn edit(edit: &Edit, command: &str, path: &str, spell: fn(&Vlans) -> Vec<Str
         (Some(want), Some(have)) if want == have => Vec::new(),
         (Some(want), _) if want.0.is_empty() => vec![format!("{command} none")],
         (Some(want), Some(have)) if !have.0.is_empty() => {
-            let extra = if merges { Vlans::default() } else { Vlans(&have.0 - &want.0) };
-            [lines("remove ", "remove ", &extra), lines("add ", "add ", &Vlans(&want.0 - &have.0))].concat()
+            let extra = if merges { VlanSet::default() } else { VlanSet(&have.0 - &want.0) };
+            [lines("remove ", "remove ", &extra), lines("add ", "add ", &VlanSet(&want.0 - &have.0))].concat()
         }
         (Some(want), _) => lines("", "add ", &want),
     };
     Ok(texts.into_iter().map(Line::inner).collect())
 }
 
-pub fn each_number(vlans: &Vlans) -> Vec<String> {
-    if *vlans == Vlans::all() { vlans.spans() } else { vlans.0.iter().map(u16::to_string).collect() }
+pub fn each_number(vlans: &VlanSet) -> Vec<String> {
+    if *vlans == VlanSet::all() { vlans.spans() } else { vlans.0.iter().map(u16::to_string).collect() }
 }
 
-fn list(data: &Map, path: &str) -> Result<Option<Vlans>> {
+fn list(data: &Map, path: &str) -> Result<Option<VlanSet>> {
     let Some(value) = syntax::get(data, path).filter(|it| it.is_truthy()) else { return Ok(None) };
     let text = value.as_items().iter().join(",");
     let fault =
         || Error::new(format!("`{text}` is not a list of VLANs from 1 to 4094, `all` or `none`")).at(value.location());
-    Vlans::parse(&text.to_lowercase()).map(Some).ok_or_else(fault)
+    VlanSet::parse(&text.to_lowercase()).map(Some).ok_or_else(fault)
 }
 
 fn rows(parts: Vec<String>) -> Vec<String> {

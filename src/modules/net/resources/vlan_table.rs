@@ -2,7 +2,7 @@
 
 use super::sections::Present;
 use super::syntax;
-use crate::device::config::Vlans;
+use crate::device::config::VlanSet;
 use crate::map;
 use crate::value::{Map, Value};
 
@@ -27,7 +27,7 @@ pub fn ios(output: &str) -> Present<'static> {
             }
             ("VLAN Type", [id, _, _, mtu, ..]) => drop(mtu.parse::<i64>().map(|mtu| add(id, map! { "mtu" => mtu }))),
             ("Remote SPAN", [_, ..]) => {
-                for id in Vlans::parse(words.concat().trim_end_matches(',')).unwrap_or_default().0 {
+                for id in VlanSet::parse(words.concat().trim_end_matches(',')).unwrap_or_default().0 {
                     add(&id.to_string(), map! { "remote_span" => true });
                 }
             }

@@ -7,7 +7,7 @@ fn plan(options: serde_json::Value, startup: &str) -> Result<Plan<Operation>> {
     let platform = Platform::named("ios")?;
     let args = Args::new(Ios::CONFIG, Value::from(options).as_map().unwrap())?;
     let (wanted, comparison) = wanted(&args, platform, None)?;
-    let [running, startup] = [RUNNING, startup].map(|text| Arc::new(Config::shown(platform, text.into())));
+    let [running, startup] = [RUNNING, startup].map(|text| Arc::new(DeviceConfig::from_printed(platform, text.into())));
     let subject = Subject { target: "sw1".into(), name: "running-config".into() };
     let push = Push { subject, wanted, comparison, base: running.clone(), running, backup: None };
     let delivery = Delivery::Lines { statements: framed(push.missing(), &args, platform)?, rehearsal: None };

@@ -1,4 +1,4 @@
-//! Lines that hold a password: whether a stored one is the one that was typed, and how a user's settings add up.
+//! Configuration lines that hold a password: comparing a stored hash with clear text, and merging a user's settings.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -12,26 +12,26 @@ use sha2::{Digest, Sha256};
 
 use crate::text::crypt;
 
-const KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string", "authentication-key", "md5"];
-const KINDS: [&str; 5] = ["5", "7", "8", "9", "sha512"];
+const PASSWORD_KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string", "authentication-key", "md5"];
+const PASSWORD_TYPES: [&str; 5] = ["5", "7", "8", "9", "sha512"];
 
-/// Each stored form of the line starts with one of these runs of words.
-pub fn stored_starts(typed: &str) -> impl Iterator<Item = String> {
+/// Returns the word prefixes with which a device may store the line `typed`. Every stored form starts with one of them.
+pub fn stored_prefixes(typed: &str) -> impl Iterator<Item = String> {
     let after_keyword = move |(at, _): (usize, &str)| {
         let (start, clear) = (&typed[..at], &typed[at + 1..]);
-        start.rsplit(' ').next().filter(|word| KEYWORDS.contains(word))?;
+        start.rsplit(' ').next().filter(|word| PASSWORD_KEYWORDS.contains(word))?;
         let clear = clear.strip_prefix("0 ").unwrap_or(clear);
-        let stored = KINDS.iter().map(move |kind| format!("{start} {kind}"));
+        let stored = PASSWORD_TYPES.iter().map(move |kind| format!("{start} {kind}"));
         Some(stored.chain([format!("{start} {clear}"), format!("{start} 0 {clear}")]))
     };
     typed.match_indices(' ').filter_map(after_keyword).flatten()
 }
 
-/// Whether the lines differ only in that the first has the stored form of the second's clear text.
+/// Whether the two lines differ only in that `shown` has the stored form of the clear-text password in `typed`.
 pub fn is_stored_form(shown: &str, typed: &str) -> bool {
     let common = shown.bytes().zip(typed.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
     let Some(at) = shown.as_bytes()[..common].iter().rposition(|byte| *byte == b' ') else { return false };
-    if !shown[..at].rsplit(' ').next().is_some_and(|word| KEYWORDS.contains(&word)) {
+    if !shown[..at].rsplit(' ').next().is_some_and(|word| PASSWORD_KEYWORDS.contains(&word)) {
         return false;
     }
     let (stored, typed) = (&shown[at + 1..], &typed[at + 1..]);
@@ -41,20 +41,21 @@ pub fn is_stored_form(shown: &str, typed: &str) -> bool {
     };
     let (hash, rest) = stored.split_at(stored.find(' ').unwrap_or(stored.len()));
     typed.strip_suffix(rest).is_some_and(|clear| match kind {
-        "7" => unveiled(hash).is_some_and(|text| text == clear.as_bytes()),
-        _ => KINDS.contains(&kind) && is_hash_of(hash, clear),
+        "7" => decode_type_7(hash).is_some_and(|text| text == clear.as_bytes()),
+        _ => PASSWORD_TYPES.contains(&kind) && is_hash_of(hash, clear),
     })
 }
 
-/// These hashes are slow by design, and a line is compared many times.
+/// Whether `hash` is a hash of `clear`. Results are cached, because these hashes are slow by design and a line is
+/// compared many times.
 fn is_hash_of(hash: &str, clear: &str) -> bool {
-    static VERDICTS: LazyLock<Mutex<HashMap<[u8; 32], bool>>> = LazyLock::new(Mutex::default);
+    static CACHE: LazyLock<Mutex<HashMap<[u8; 32], bool>>> = LazyLock::new(Mutex::default);
     let key = Sha256::digest([hash, "\0", clear].concat()).into();
-    let known = VERDICTS.lock().get(&key).copied();
-    let verdict =
-        known.unwrap_or_else(|| is_cisco_hash_of(hash, clear).unwrap_or_else(|| crypt::is_hash_of(hash, clear)));
-    VERDICTS.lock().insert(key, verdict);
-    verdict
+    let cached = CACHE.lock().get(&key).copied();
+    let is_match =
+        cached.unwrap_or_else(|| is_cisco_hash_of(hash, clear).unwrap_or_else(|| crypt::is_hash_of(hash, clear)));
+    CACHE.lock().insert(key, is_match);
+    is_match
 }
 
 fn is_cisco_hash_of(hash: &str, clear: &str) -> Option<bool> {
@@ -68,16 +69,17 @@ fn is_cisco_hash_of(hash: &str, clear: &str) -> Option<bool> {
     Some(GeneralPurpose::new(&CRYPT, NO_PAD).encode(digest) == stored)
 }
 
-/// Type 7 is no hash: the text is mixed with a public key, from the offset that its first two digits give.
-fn unveiled(stored: &str) -> Option<Vec<u8>> {
+/// Decodes a Cisco type 7 password. Type 7 is not a hash: the text is XORed with a well-known key, starting at the
+/// offset that the first two digits give.
+fn decode_type_7(stored: &str) -> Option<Vec<u8>> {
     const KEY: &[u8] = b"dsfd;kfoA,.iyewrkldJKDHSUBsgvca69834ncxv9873254k;fg87";
     let (offset, bytes) = stored.split_at_checked(2)?;
     let key = KEY.iter().cycle().skip(offset.parse().ok()?);
     Some(hex::decode(bytes).ok()?.iter().zip(key).map(|(byte, key)| byte ^ key).collect())
 }
 
-/// The line that IOS shows for a user who had the `old` one and was given the `new` one.
-pub fn merged_account(old: &str, new: &str) -> Option<String> {
+/// The `username` line that IOS shows after `new` is entered for a user whose line was `old`.
+pub fn merge_username_lines(old: &str, new: &str) -> Option<String> {
     static ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(username \S+)( privilege \d+)?( view \S+)?( nopassword| (?:secret|password) .+)?$")
             .expect("valid")
