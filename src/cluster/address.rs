@@ -1,4 +1,4 @@
-//! Kinds of object, and where the API keeps each object.
+//! API resources (kinds of object), the addresses of objects, and the URL paths of both.
 
 use std::fmt;
 
@@ -25,21 +25,22 @@ const BUILT_IN_GROUPS: &[&str] = &[
 
 /// A kind of object in one version of its API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Resource {
+pub struct ApiResource {
     pub api_version: String,
     pub kind: String,
     pub plural: String,
     pub namespaced: bool,
-    /// Its objects can be sent but not read back, like a `TokenReview`.
+    /// Objects of this kind can be sent but not read back, like a `TokenReview`.
     pub write_only: bool,
+    /// The kind has a `scale` subresource.
     pub scalable: bool,
-    /// Its status is written apart from the rest, by its controller.
+    /// The kind has a `status` subresource, which its controller writes separately from the rest of the object.
     pub has_status: bool,
 }
 
-impl Resource {
+impl ApiResource {
     /// The resources that a CustomResourceDefinition serves.
-    pub(super) fn defined_by(definition: &Json) -> impl Iterator<Item = Self> {
+    pub(super) fn from_crd(definition: &Json) -> impl Iterator<Item = Self> {
         let spec = &definition["spec"];
         items(&spec["versions"]).iter().filter(|version| version["served"] == true).map(move |version| Self {
             api_version: format!("{}/{}", text(&spec["group"]), text(&version["name"])),
@@ -57,7 +58,7 @@ impl Resource {
         Self { api_version: "v1".into(), kind: kind.into(), plural: plural.into(), namespaced: true, ..Self::default() }
     }
 
-    /// Empty for the core group.
+    /// The API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
@@ -70,7 +71,7 @@ impl Resource {
         self.is("", "Secret")
     }
 
-    pub(super) fn is_definition(&self) -> bool {
+    pub(super) fn is_crd(&self) -> bool {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
@@ -78,26 +79,28 @@ impl Resource {
         !self.group().contains('.') || BUILT_IN_GROUPS.contains(&self.group())
     }
 
-    /// The path of its objects in one namespace, or in all.
+    /// The URL path of the resource's objects in one namespace, or in all namespaces.
     pub(super) fn path(&self, namespace: Option<&str>) -> String {
         let root = api_path(&self.api_version);
         match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => format!("{root}/namespaces/{}/{}", escape(namespace), escape(&self.plural)),
-            None => format!("{root}/{}", escape(&self.plural)),
+            Some(namespace) => {
+                format!("{root}/namespaces/{}/{}", percent_encode(namespace), percent_encode(&self.plural))
+            }
+            None => format!("{root}/{}", percent_encode(&self.plural)),
         }
     }
 }
 
-/// One object, whether it exists or not.
+/// Identifies one object by resource, namespace and name. The object need not exist.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Address {
-    pub resource: Resource,
+pub struct ObjectAddress {
+    pub resource: ApiResource,
     pub namespace: Option<String>,
     pub name: String,
 }
 
-impl Address {
-    pub fn of(resource: &Resource, object: &Json) -> Self {
+impl ObjectAddress {
+    pub fn of(resource: &ApiResource, object: &Json) -> Self {
         let namespace = object["metadata"]["namespace"].as_str().filter(|name| resource.namespaced && !name.is_empty());
         let name = text(&object["metadata"]["name"]).into();
         Self { resource: resource.clone(), namespace: namespace.map(str::to_owned), name }
@@ -108,11 +111,11 @@ impl Address {
     }
 
     pub(super) fn path(&self) -> String {
-        format!("{}/{}", self.resource.path(self.namespace.as_deref()), escape(&self.name))
+        format!("{}/{}", self.resource.path(self.namespace.as_deref()), percent_encode(&self.name))
     }
 }
 
-impl fmt::Display for Address {
+impl fmt::Display for ObjectAddress {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.namespace {
             Some(namespace) => write!(f, "{} {namespace}/{}", self.resource.kind, self.name),
@@ -123,13 +126,13 @@ impl fmt::Display for Address {
 
 pub(super) fn api_path(api_version: &str) -> String {
     match api_version.split_once('/') {
-        Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
-        None => format!("/api/{}", escape(api_version)),
+        Some((group, version)) => format!("/apis/{}/{}", percent_encode(group), percent_encode(version)),
+        None => format!("/api/{}", percent_encode(api_version)),
     }
 }
 
-/// Text as one piece of a URL.
-pub(super) fn escape(piece: &str) -> impl fmt::Display {
+/// Percent-encodes text, so that it stays one path segment or one query value.
+pub(super) fn percent_encode(piece: &str) -> impl fmt::Display {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     utf8_percent_encode(piece, RESERVED)
 }
@@ -138,12 +141,12 @@ pub(super) fn escape(piece: &str) -> impl fmt::Display {
 mod tests {
     use serde_json::json;
 
-    use super::{Address, Resource};
+    use super::{ApiResource, ObjectAddress};
 
     #[test]
-    fn a_name_stays_one_piece_of_the_path() {
+    fn a_name_stays_one_segment_of_the_path() {
         let object = json!({"metadata": {"name": "../secrets/a?b", "namespace": "x/y"}});
-        let address = Address::of(&Resource::core("Pod", "pods"), &object);
+        let address = ObjectAddress::of(&ApiResource::core("Pod", "pods"), &object);
         assert_eq!(address.path(), "/api/v1/namespaces/x%2Fy/pods/..%2Fsecrets%2Fa%3Fb");
     }
 }

@@ -1,89 +1,105 @@
-//! Which writes may pass one another with no difference to their outcome.
+//! Decides which reads and writes of objects may run out of order without changing their results.
 
-use super::{Json, Resource, items, text};
+use super::{ApiResource, Json, items, text};
 
-/// An object that is going to be read, and perhaps written.
+/// Declares that an object is going to be read, and perhaps written. Comparing two claims shows whether the later one
+/// must wait for the earlier one.
 #[derive(Clone, Debug)]
-pub struct Claim {
+pub struct ObjectClaim {
     kind: String,
     namespace: String,
     name: String,
-    rank: Rank,
+    rank: DependencyRank,
 }
 
-/// An object may need those of a lower rank.
+/// Orders kinds by dependency: an object may depend on objects of a lower rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    /// A namespace, or a limit on what it holds.
-    Room,
-    Definition,
+enum DependencyRank {
+    /// A Namespace, or a LimitRange or ResourceQuota that limits its contents.
+    Namespace,
+    Crd,
     Configuration,
-    /// A token is deleted if its account is not there yet.
+    /// Ranks after service accounts, because a token Secret is deleted if its account does not exist yet.
     Secret,
     Service,
     Workload,
-    /// It takes a port, an address or a host name, which an earlier write may free.
-    Contested,
-    /// A permission or a volume. From here on, any later write may need it.
-    Provision,
-    Custom,
-    /// It may decide how any other object is admitted. A kind that is not known here counts as one.
-    Rule,
+    /// An object that takes a port, an IP address or a host name, which an earlier write may have to free first.
+    ExclusiveEndpoint,
+    /// An RBAC object or a PersistentVolume. Any later write may depend on an object of this rank or a higher one.
+    PermissionOrVolume,
+    CustomResource,
+    /// An object that may decide how any other object is admitted. A built-in kind that is not listed here gets this
+    /// rank, to be safe.
+    AdmissionRule,
 }
 
-impl Claim {
+impl ObjectClaim {
     pub fn of_manifest(manifest: &Json) -> Self {
         let [namespace, name] = ["namespace", "name"].map(|field| text(&manifest["metadata"][field]));
         let (api_version, kind) = (text(&manifest["apiVersion"]).into(), text(&manifest["kind"]).into());
-        Self::new(&Resource { api_version, kind, ..Resource::default() }, namespace, name, manifest)
+        Self::new(&ApiResource { api_version, kind, ..ApiResource::default() }, namespace, name, manifest)
     }
 
-    pub fn new(resource: &Resource, namespace: &str, name: &str, body: &Json) -> Self {
-        Self { kind: resource.kind.clone(), namespace: namespace.into(), name: name.into(), rank: rank(resource, body) }
+    pub fn new(resource: &ApiResource, namespace: &str, name: &str, body: &Json) -> Self {
+        Self {
+            kind: resource.kind.clone(),
+            namespace: namespace.into(),
+            name: name.into(),
+            rank: dependency_rank(resource, body),
+        }
     }
 
-    /// Whether it must be written before `later` is so much as read.
-    pub fn bears_on(&self, later: &Self) -> bool {
-        self.may_be(later) || self.governs(later) || later.governs(self)
+    /// Whether this object must be written before `later` is even read.
+    pub fn blocks_read_of(&self, later: &Self) -> bool {
+        self.may_be_same_object(later) || self.governs(later) || later.governs(self)
     }
 
-    /// Whether it must be written before `later` is.
-    pub fn precedes(&self, later: &Self) -> bool {
-        self.rank < later.rank || self.rank >= Rank::Provision || later.rank == Rank::Contested || self.bears_on(later)
+    /// Whether this object must be written before `later` is written.
+    pub fn blocks_write_of(&self, later: &Self) -> bool {
+        self.rank < later.rank
+            || self.rank >= DependencyRank::PermissionOrVolume
+            || later.rank == DependencyRank::ExclusiveEndpoint
+            || self.blocks_read_of(later)
     }
 
-    /// A task gives its namespace also to objects that have none, so it tells only some kinds apart.
-    fn may_be(&self, other: &Self) -> bool {
-        let has_namespace = (Rank::Configuration..=Rank::Workload).contains(&self.rank);
+    /// Whether both claims may name the same object. A task also gives its namespace to cluster-scoped objects, so
+    /// namespaces are compared only for the ranks whose kinds are certainly namespaced.
+    fn may_be_same_object(&self, other: &Self) -> bool {
+        let has_namespace = (DependencyRank::Configuration..=DependencyRank::Workload).contains(&self.rank);
         self.kind == other.kind && self.name == other.name && (!has_namespace || self.namespace == other.namespace)
     }
 
+    /// Whether this object may decide if `other` can exist, or how `other` is admitted.
     fn governs(&self, other: &Self) -> bool {
         match self.rank {
             _ if self.kind == other.kind => false,
-            Rank::Room if self.kind == "Namespace" => self.name == other.namespace,
-            Rank::Room => self.namespace == other.namespace,
-            Rank::Definition => other.rank == Rank::Custom,
-            rank => rank == Rank::Rule,
+            DependencyRank::Namespace if self.kind == "Namespace" => self.name == other.namespace,
+            DependencyRank::Namespace => self.namespace == other.namespace,
+            DependencyRank::Crd => other.rank == DependencyRank::CustomResource,
+            rank => rank == DependencyRank::AdmissionRule,
         }
     }
 }
 
-fn rank(resource: &Resource, body: &Json) -> Rank {
+fn dependency_rank(resource: &ApiResource, body: &Json) -> DependencyRank {
     match resource.kind.as_str() {
-        // In lower case it is a short or plural name, under which the same object could be claimed twice.
-        kind if !resource.is_built_in() && kind.starts_with(char::is_uppercase) => Rank::Custom,
-        "Namespace" | "LimitRange" | "ResourceQuota" => Rank::Room,
-        "CustomResourceDefinition" => Rank::Definition,
-        "ConfigMap" | "ServiceAccount" | "PersistentVolumeClaim" | "NetworkPolicy" => Rank::Configuration,
-        "Secret" => Rank::Secret,
-        "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "PersistentVolume" => Rank::Provision,
-        "Service" if takes_port_or_address(&body["spec"]) => Rank::Contested,
-        "Service" => Rank::Service,
-        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob" | "Pod" => Rank::Workload,
-        "HorizontalPodAutoscaler" | "PodDisruptionBudget" => Rank::Workload,
-        "Ingress" | "Endpoints" | "EndpointSlice" => Rank::Contested,
-        _ => Rank::Rule,
+        // A kind in lower case is a short or plural name, under which the same object could be claimed twice.
+        kind if !resource.is_built_in() && kind.starts_with(char::is_uppercase) => DependencyRank::CustomResource,
+        "Namespace" | "LimitRange" | "ResourceQuota" => DependencyRank::Namespace,
+        "CustomResourceDefinition" => DependencyRank::Crd,
+        "ConfigMap" | "ServiceAccount" | "PersistentVolumeClaim" | "NetworkPolicy" => DependencyRank::Configuration,
+        "Secret" => DependencyRank::Secret,
+        "Role" | "ClusterRole" | "RoleBinding" | "ClusterRoleBinding" | "PersistentVolume" => {
+            DependencyRank::PermissionOrVolume
+        }
+        "Service" if takes_port_or_address(&body["spec"]) => DependencyRank::ExclusiveEndpoint,
+        "Service" => DependencyRank::Service,
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Job" | "CronJob" | "Pod" => {
+            DependencyRank::Workload
+        }
+        "HorizontalPodAutoscaler" | "PodDisruptionBudget" => DependencyRank::Workload,
+        "Ingress" | "Endpoints" | "EndpointSlice" => DependencyRank::ExclusiveEndpoint,
+        _ => DependencyRank::AdmissionRule,
     }
 }
 
@@ -97,18 +113,18 @@ fn takes_port_or_address(service: &Json) -> bool {
 mod tests {
     use serde_json::json;
 
-    use super::Claim;
+    use super::ObjectClaim;
 
-    /// From `[group/]Kind namespace name [type]`.
-    fn claim(words: &str) -> Claim {
+    /// Parses `[group/]Kind namespace name [type]`.
+    fn claim(words: &str) -> ObjectClaim {
         let words: Vec<_> = words.split(' ').collect();
         let (group, kind) = words[0].split_once('/').unwrap_or(("apps", words[0]));
-        Claim::of_manifest(&json!({"apiVersion": format!("{group}/v1"), "kind": kind,
+        ObjectClaim::of_manifest(&json!({"apiVersion": format!("{group}/v1"), "kind": kind,
             "metadata": {"namespace": words[1], "name": words[2]}, "spec": {"type": words.get(3)}}))
     }
 
     #[test]
-    fn only_writes_that_cannot_tell_pass_one_another() {
+    fn only_independent_writes_may_be_reordered() {
         for (earlier, later, expected) in [
             ("ConfigMap shop a", "ConfigMap shop b", "passes"),
             ("ConfigMap shop a", "ConfigMap bank a", "passes"),
@@ -136,7 +152,7 @@ mod tests {
             ("Pod shop a", "MutatingWebhookConfiguration - a", "reads after"),
         ] {
             let (first, second) = (claim(earlier), claim(later));
-            let found = match (first.bears_on(&second), first.precedes(&second)) {
+            let found = match (first.blocks_read_of(&second), first.blocks_write_of(&second)) {
                 (true, true) => "reads after",
                 (_, true) => "writes after",
                 _ => "passes",

@@ -1,31 +1,32 @@
-//! Manifests that are published at a URL.
+//! Downloads manifests that are published at a URL.
 
 use http::Uri;
 use http::header::LOCATION;
 
-use super::transport::{Request, Transport};
-use super::{Environment, Login};
+use super::transport::{ApiRequest, ApiTransport};
+use super::{ClusterOptions, Environment};
 use crate::controller::Controller;
 use crate::http::url::join;
 use crate::value::{Error, Result};
 
-const MOST_REDIRECTS: usize = 10;
+const MAX_REDIRECTS: usize = 10;
 
-/// The text at that URL. No credentials are sent.
+/// Returns the text at `url`, following redirects. No credentials are sent.
 pub async fn download(url: &str, environment: &Environment, controller: &Controller) -> Result<String> {
     let mut url = url.to_owned();
-    for _ in 0..=MOST_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
         let parts = url.parse::<Uri>().unwrap_or_default().into_parts();
         let (Some(scheme), Some(host), Some(path)) = (parts.scheme, parts.authority, parts.path_and_query) else {
             return Err(Error::new("it is not a valid URL"));
         };
         if host.as_str().contains('@') {
-            return Err(Error::new("a URL with a login in it is not supported"));
+            return Err(Error::new("a URL with credentials in it is not supported"));
         }
         let origin = format!("{scheme}://{host}");
-        let login = Login { environment: environment.clone(), ..Login::default() };
-        let transport = Transport::new(login.access(&origin, Default::default(), Default::default(), controller));
-        let reply = transport.send(&Request::get(path.to_string())).await?;
+        let options = ClusterOptions { environment: environment.clone(), ..ClusterOptions::default() };
+        let transport =
+            ApiTransport::new(options.into_access(&origin, Default::default(), Default::default(), controller));
+        let reply = transport.send(&ApiRequest::get(path.to_string())).await?;
         let next = reply.headers.get(LOCATION).and_then(|next| join(&url, next.to_str().ok()?));
         url = match next.filter(|_| reply.status.is_redirection()) {
             Some(next) if scheme.as_str() == "https" && !next.starts_with("https://") => {
@@ -38,5 +39,5 @@ pub async fn download(url: &str, environment: &Environment, controller: &Control
             None => return Err(Error::new(format!("{origin} answered {}", reply.status))),
         };
     }
-    Err(Error::new(format!("it redirects more than {MOST_REDIRECTS} times")))
+    Err(Error::new(format!("it redirects more than {MAX_REDIRECTS} times")))
 }

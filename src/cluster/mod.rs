@@ -1,25 +1,25 @@
-//! A Kubernetes client: logging in, discovery, reading, writing and waiting.
+//! A Kubernetes client: authentication, API discovery, reading, writing and waiting.
 //!
-//! Objects are plain JSON, so custom resources need no code. Only a [`Writer`] can change a cluster.
+//! Objects are plain JSON, so custom resources need no code. Only a [`ClusterWriter`] can change a cluster.
 
+mod access;
 mod address;
-mod catalogue;
 mod claim;
 mod compare;
+mod conditions;
 mod connect;
+mod container_files;
 mod contexts;
-mod credential;
+mod credentials;
+mod dependents;
+mod diagnostics;
 mod discovery;
 mod download;
-mod explain;
-mod fault;
-mod files;
+mod errors;
 mod health;
 pub mod helm;
 mod kubeconfig;
-mod login;
 mod merge;
-mod occupants;
 mod outage;
 mod pending;
 mod pod;
@@ -28,43 +28,43 @@ mod reader;
 mod remote;
 mod secret;
 mod selector;
+mod server_info;
 mod taint;
 mod transport;
-mod verdict;
 mod wait;
 mod write;
 mod writer;
 
-pub use address::{Address, Resource};
-pub use claim::Claim;
-pub use compare::{LAST_APPLIED, essence, owned_fields, reversal};
-pub use contexts::{KubeContext, contexts};
+pub use access::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
+pub use address::{ApiResource, ObjectAddress};
+pub use claim::ObjectClaim;
+pub use compare::{LAST_APPLIED, inverse_patch, normalize, owned_fields};
+pub use conditions::{StatusCondition, WaitGoal};
+pub use container_files::{ContainerFile, ContainerFiles};
+pub use contexts::{KubeContext, read_contexts};
+pub use dependents::{field_managers, is_bound_pvc, is_system_manager};
 pub use download::download;
-pub use fault::{is_about_access, is_not_found, is_strict_validation};
-pub use files::{File, Tree};
-pub use health::{Condition, Goal};
-pub use login::{Access, Environment, KubeconfigSource, Login};
-pub use merge::{PatchType, three_way};
-pub use occupants::{is_bound_claim, is_controller, managers};
-pub use pod::{Container, Output};
+pub use errors::{is_access_error, is_not_found, is_unknown_field_error};
+pub use health::health_problem;
+pub use merge::{PatchType, three_way_patch};
+pub use pod::{Container, ExecOutput};
 pub use prefetch::Prefetch;
-pub use reader::{Client, Reader, Warn};
+pub use reader::{ClusterClient, ClusterReader, WarningHandler};
 pub use secret::{fold_string_data, mask_secret};
-pub use selector::{Labels, Selection};
-pub use taint::Retaint;
-pub use verdict::ailment;
-pub use wait::Patience;
-pub use write::{Action, Validation, Write};
-pub use writer::{Writer, Written};
+pub use selector::{LabelSelector, ObjectSelection};
+pub use taint::TaintChange;
+pub use wait::Deadline;
+pub use write::{FieldValidation, ObjectWrite, WriteAction};
+pub use writer::{ClusterWriter, WriteResponse};
 
 pub type Json = serde_json::Value;
 
-/// The text in a JSON value, or none at all.
+/// The string in a JSON value, or `""` if the value is not a string.
 pub fn text(json: &Json) -> &str {
     json.as_str().unwrap_or_default()
 }
 
-/// The items of a JSON list, or none at all.
+/// The items of a JSON array, or no items if the value is not an array.
 pub fn items(json: &Json) -> &[Json] {
     json.as_array().map_or(&[], Vec::as_slice)
 }

@@ -1,4 +1,4 @@
-//! Riding out the restart of a server that has answered before.
+//! Waits out the restart of an API server that has responded before.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
@@ -6,43 +6,46 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
-const PAUSE_BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+/// Tracks the outages of one API server, for all of the requests to it.
 #[derive(Default)]
-pub(super) struct Outages {
-    /// One that never has is more likely a wrong address, and one that stayed away is not waited for again.
-    has_answered: AtomicBool,
-    ended: AtomicUsize,
-    /// One request looks for all.
-    looking: Mutex<()>,
+pub(super) struct OutageTracker {
+    /// Only a server that has responded is waited for. One that never did is more likely a wrong address, and one that
+    /// did not come back is not waited for again.
+    has_responded: AtomicBool,
+    ended_count: AtomicUsize,
+    /// Held while polling, so that one request polls on behalf of all.
+    poll_lock: Mutex<()>,
 }
 
-impl Outages {
-    pub fn note_answer(&self) {
-        self.has_answered.store(true, Ordering::Relaxed);
+impl OutageTracker {
+    pub fn record_response(&self) {
+        self.has_responded.store(true, Ordering::Relaxed);
     }
 
-    /// How many there have been.
+    /// The number of outages that have been waited out so far, successfully or not.
     pub fn count(&self) -> usize {
-        self.ended.load(Ordering::Relaxed)
+        self.ended_count.load(Ordering::Relaxed)
     }
 
-    /// Waits until the server is ready. Says whether it has been away since [`Outages::count`] gave `known`, and is back.
-    pub async fn wait<F>(&self, known: usize, limit: Duration, is_ready: impl Fn() -> F) -> bool
+    /// Waits until the server is ready. Returns whether it has had an outage since [`OutageTracker::count`] returned
+    /// `earlier_count`, and has recovered.
+    pub async fn wait_for_recovery<F>(&self, earlier_count: usize, limit: Duration, is_ready: impl Fn() -> F) -> bool
     where
         F: Future<Output = bool>,
     {
-        let _looking = self.looking.lock().await;
-        if self.count() == known && self.has_answered.load(Ordering::Relaxed) && !is_ready().await {
+        let _polling = self.poll_lock.lock().await;
+        if self.count() == earlier_count && self.has_responded.load(Ordering::Relaxed) && !is_ready().await {
             let deadline = Instant::now() + limit;
             let mut is_back = false;
             while !is_back && Instant::now() < deadline {
-                sleep(PAUSE_BETWEEN_LOOKS).await;
+                sleep(POLL_INTERVAL).await;
                 is_back = is_ready().await;
             }
-            self.has_answered.store(is_back, Ordering::Relaxed);
-            self.ended.fetch_add(1, Ordering::Relaxed);
+            self.has_responded.store(is_back, Ordering::Relaxed);
+            self.ended_count.fetch_add(1, Ordering::Relaxed);
         }
-        self.count() != known && self.has_answered.load(Ordering::Relaxed)
+        self.count() != earlier_count && self.has_responded.load(Ordering::Relaxed)
     }
 }

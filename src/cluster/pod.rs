@@ -1,4 +1,4 @@
-//! A pod's containers: their logs, and programs that run in them.
+//! Reads the logs of a pod's containers, and runs commands in them.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,37 +9,38 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tungstenite::Message;
 
-use super::address::escape;
-use super::transport::{Request, Transport};
-use super::{Address, Json, Reader, items, text};
+use super::address::percent_encode;
+use super::transport::{ApiRequest, ApiTransport};
+use super::{ClusterReader, Json, ObjectAddress, items, text};
 use crate::value::{Error, Result};
 
-/// The first byte of each message names its channel.
+/// The channels of the exec protocol. The first byte of each WebSocket message is its channel.
 const STDIN: u8 = 0;
 const STDOUT: u8 = 1;
 const STDERR: u8 = 2;
-const VERDICT: u8 = 3;
-const MESSAGE_SIZE: usize = 32 << 10;
-/// Load balancers drop a connection on which a quiet program sends nothing, many of them after a minute.
-const PING_PERIOD: Duration = Duration::from_secs(10);
-const MOST_LOST_PINGS: u32 = 6;
+const EXIT_STATUS: u8 = 3;
+const MAX_MESSAGE_SIZE: usize = 32 << 10;
+/// Load balancers drop an idle connection, many of them after a minute, so pings keep it open while a command prints
+/// nothing.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_LOST_PINGS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
-    pub pod: Address,
+    pub pod: ObjectAddress,
     pub name: String,
 }
 
 #[derive(Default)]
-pub struct Output {
+pub struct ExecOutput {
     pub code: i64,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
-impl Output {
-    /// Its standard output, if it succeeded.
-    pub fn success(self) -> Result<Vec<u8>> {
+impl ExecOutput {
+    /// Returns the command's standard output, or an error if the command failed.
+    pub fn into_stdout(self) -> Result<Vec<u8>> {
         match self.code {
             0 => Ok(self.stdout),
             code => Err(Error::new(format!("{} (exit code {code})", String::from_utf8_lossy(&self.stderr).trim()))),
@@ -48,63 +49,77 @@ impl Output {
 }
 
 impl Container {
-    /// Older servers cannot close the program's input, so it must know how much to read.
-    pub(super) async fn execute(&self, transport: &Transport, words: &[String], input: &[u8]) -> Result<Output> {
-        let command: String = words.iter().map(|word| format!("&command={}", escape(word))).collect();
-        let (path, name, stdin) = (self.pod.path(), escape(&self.name).to_string(), !input.is_empty());
+    /// Runs a command in the container. Older servers cannot close the command's standard input, so the command must
+    /// know how much of `input` to read.
+    pub(super) async fn execute(
+        &self,
+        transport: &ApiTransport,
+        arguments: &[String],
+        input: &[u8],
+    ) -> Result<ExecOutput> {
+        let command: String =
+            arguments.iter().map(|argument| format!("&command={}", percent_encode(argument))).collect();
+        let path = self.pod.path();
+        let name = percent_encode(&self.name).to_string();
+        let stdin = !input.is_empty();
         let target = format!("{path}/exec?container={name}&stdin={stdin}&stdout=true&stderr=true{command}");
         let failed = |error: Error| error.context(format!("cannot run a command in {self}"));
-        let (sink, stream) = transport.socket(&target).await.map_err(failed)?.into_stream().split();
-        converse(sink, stream, input, PING_PERIOD).await.map_err(failed)
+        let (sink, stream) = transport.open_websocket(&target).await.map_err(failed)?.into_stream().split();
+        stream_exec(sink, stream, input, PING_INTERVAL).await.map_err(failed)
     }
 }
 
-async fn converse(
+/// Sends `input` over an exec WebSocket, and collects the command's output and exit code.
+async fn stream_exec(
     mut sink: impl Sink<Message> + Unpin,
     mut stream: impl Stream<Item = tungstenite::Result<Message>> + Unpin,
     input: &[u8],
-    ping_period: Duration,
-) -> Result<Output> {
+    ping_interval: Duration,
+) -> Result<ExecOutput> {
     let feeding = async {
-        for piece in input.chunks(MESSAGE_SIZE) {
-            // A program that stops reading says why in its verdict.
+        for piece in input.chunks(MAX_MESSAGE_SIZE) {
+            // If the command stops reading, its exit status says why.
             if sink.send([&[STDIN], piece].concat().into()).await.is_err() {
                 break;
             }
         }
         loop {
-            sleep(ping_period).await;
+            sleep(ping_interval).await;
             sink.send(Message::Ping(Bytes::new())).await.ok();
         }
     };
     let reading = async {
-        let (mut output, mut verdict, mut longest_silence) = (Output::default(), Vec::new(), Duration::MAX);
+        let mut output = ExecOutput::default();
+        let mut exit_status = Vec::new();
+        let mut longest_silence = Duration::MAX;
         while let Ok(Some(Ok(message))) = timeout(longest_silence, stream.next()).await {
             match message {
-                // Silence says something only of a server that is known to answer.
-                Message::Pong(_) => longest_silence = ping_period * MOST_LOST_PINGS,
+                // Silence means a dead connection only once the server is known to answer pings.
+                Message::Pong(_) => longest_silence = ping_interval * MAX_LOST_PINGS,
                 Message::Binary(data) => match data.split_first() {
                     Some((&STDOUT, piece)) => output.stdout.extend_from_slice(piece),
                     Some((&STDERR, piece)) => output.stderr.extend_from_slice(piece),
-                    Some((&VERDICT, piece)) => verdict.extend_from_slice(piece),
+                    Some((&EXIT_STATUS, piece)) => exit_status.extend_from_slice(piece),
                     _ => {}
                 },
                 _ => {}
             }
         }
-        Ok(Output { code: exit_code(&verdict)?, ..output })
+        Ok(ExecOutput { code: exit_code(&exit_status)?, ..output })
     };
     tokio::select! { ended = reading => ended, never = feeding => never }
 }
 
-fn exit_code(verdict: &[u8]) -> Result<i64> {
-    let verdict: Json =
-        serde_json::from_slice(verdict).map_err(|_| Error::new("the connection ended before the command did"))?;
-    if verdict["status"] == "Success" {
+fn exit_code(exit_status: &[u8]) -> Result<i64> {
+    let exit_status: Json =
+        serde_json::from_slice(exit_status).map_err(|_| Error::new("the connection ended before the command did"))?;
+    if exit_status["status"] == "Success" {
         return Ok(0);
     }
-    let cause = items(&verdict["details"]["causes"]).iter().find(|cause| cause["reason"] == "ExitCode");
-    cause.and_then(|cause| text(&cause["message"]).parse().ok()).ok_or_else(|| Error::new(text(&verdict["message"])))
+    let cause = items(&exit_status["details"]["causes"]).iter().find(|cause| cause["reason"] == "ExitCode");
+    cause
+        .and_then(|cause| text(&cause["message"]).parse().ok())
+        .ok_or_else(|| Error::new(text(&exit_status["message"])))
 }
 
 impl fmt::Display for Container {
@@ -113,14 +128,15 @@ impl fmt::Display for Container {
     }
 }
 
-impl Reader {
-    /// Without a container's name the server picks the only one. `options` are the API's, such as `tailLines`.
-    pub async fn log(&self, pod: &Address, container: &str, options: &[(&str, String)]) -> Result<String> {
-        let request = Request::get(pod.path() + "/log").with("container", container);
+impl ClusterReader {
+    /// Reads a container's log. If `container` is empty, the server picks the pod's only container. `options` are the
+    /// API's query parameters, such as `tailLines`.
+    pub async fn log(&self, pod: &ObjectAddress, container: &str, options: &[(&str, String)]) -> Result<String> {
+        let request = ApiRequest::get(pod.path() + "/log").with_query("container", container);
         let reply =
-            self.send(&options.iter().fold(request, |request, (name, value)| request.with(name, value))).await?;
+            self.send(&options.iter().fold(request, |request, (name, value)| request.with_query(name, value))).await?;
         if !reply.status.is_success() {
-            return Err(reply.refusal().context(format!("cannot read the log of {pod}")));
+            return Err(reply.to_error().context(format!("cannot read the log of {pod}")));
         }
         Ok(String::from_utf8_lossy(&reply.body).into_owned())
     }
@@ -128,7 +144,7 @@ impl Reader {
 
 #[cfg(test)]
 mod tests {
-    use super::{Duration, Message, StreamExt, converse, exit_code};
+    use super::{Duration, Message, StreamExt, exit_code, stream_exec};
 
     #[tokio::test]
     async fn a_quiet_connection_is_pinged_and_given_up_when_the_answers_stop() {
@@ -137,12 +153,12 @@ mod tests {
             assert!(ping.is_ping());
             Ok(Message::Pong(ping.into_data()))
         });
-        let ended = converse(sink, pongs.chain(futures::stream::pending()), &[], Duration::from_millis(1)).await;
+        let ended = stream_exec(sink, pongs.chain(futures::stream::pending()), &[], Duration::from_millis(1)).await;
         assert_eq!(ended.err().unwrap().message, "the connection ended before the command did");
     }
 
     #[test]
-    fn only_a_verdict_gives_an_exit_code() {
+    fn only_an_exit_status_gives_an_exit_code() {
         assert_eq!(exit_code(br#"{"details": {"causes": [{"reason": "ExitCode", "message": "7"}]}}"#).unwrap(), 7);
         assert_eq!(
             exit_code(br#"{"status": "Failure", "message": "no such file"}"#).unwrap_err().message,

@@ -1,4 +1,4 @@
-//! One list in place of many single reads, for the length of a task.
+//! Replaces many reads of single objects by one list request, for the length of a task.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -6,41 +6,44 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Address, Json, Reader, Selection, text};
+use super::{ClusterReader, Json, ObjectAddress, ObjectSelection, text};
 
-/// Fewer objects of a kind are read one by one.
-const WORTH_A_LIST: usize = 4;
-/// A list is cut off at this many objects for each that may be wanted, since most of a namespace may be strangers'.
-const LISTED_FOR_EACH: usize = 4;
+/// If fewer objects of a kind are expected, they are read one by one.
+const MIN_OBJECTS_FOR_LIST: usize = 4;
+/// A list is cut off at this many objects for each expected one, because most objects in a namespace may be unrelated
+/// to the task.
+const MAX_LISTED_PER_EXPECTED: usize = 4;
 
+/// The objects that a task is expected to read, and the lists that were fetched to answer those reads.
 #[derive(Default)]
 pub struct Prefetch {
-    /// How many items the task's loop has. The later ones are likely to want what the first do.
-    items: usize,
-    state: Mutex<State>,
+    /// The number of items in the task's loop. Later items are likely to read the same kinds as the first ones.
+    loop_length: usize,
+    state: Mutex<PrefetchCache>,
 }
 
 #[derive(Default)]
-struct State {
-    /// By kind, and by kind and namespace.
+struct PrefetchCache {
+    /// The number of expected objects, by kind alone (`None`) and by kind and namespace.
     expected: HashMap<(String, Option<String>), usize>,
-    /// By client and path. There is none if listing failed, as it does for a user who may only `get`.
-    lists: HashMap<(usize, String), Arc<OnceCell<Option<Listed>>>>,
-    /// These may have been written since.
-    asked_for: HashSet<(String, Option<String>, String)>,
+    /// The fetched lists, by client and URL path. A list is `None` if the request failed, as it does for a user who may
+    /// only `get`.
+    lists: HashMap<(usize, String), Arc<OnceCell<Option<PrefetchedList>>>>,
+    /// The objects that were read once. They may have been written since, so a list no longer answers for them.
+    already_read: HashSet<(String, Option<String>, String)>,
 }
 
-struct Listed {
+struct PrefetchedList {
     objects: Mutex<HashMap<String, Json>>,
-    is_whole: bool,
+    is_complete: bool,
 }
 
 impl Prefetch {
-    pub fn for_items(items: usize) -> Self {
-        Self { items, state: Mutex::default() }
+    pub fn for_loop(loop_length: usize) -> Self {
+        Self { loop_length, state: Mutex::default() }
     }
 
-    /// Notes that the object of this manifest will be read.
+    /// Records that the object of this manifest will be read.
     pub fn expect(&self, manifest: &Json) {
         let (kind, expected) = (text(&manifest["kind"]), &mut self.state.lock().expected);
         for namespace in [None, Some(text(&manifest["metadata"]["namespace"]).to_owned())] {
@@ -48,32 +51,38 @@ impl Prefetch {
         }
     }
 
-    /// The object or its absence, if a list tells. It does so once for each object.
-    pub(super) async fn take(&self, reader: &Reader, address: &Address) -> Option<Option<Json>> {
-        let Address { resource, namespace, name } = address;
+    /// Returns the object from a list, or `Some(None)` if the list shows that it does not exist. Returns `None` if the
+    /// object must be read directly, as it always must after its first read.
+    pub(super) async fn take(&self, reader: &ClusterReader, address: &ObjectAddress) -> Option<Option<Json>> {
+        let ObjectAddress { resource, namespace, name } = address;
         let (list, expected) = {
             let mut state = self.state.lock();
-            let is_first = state.asked_for.insert((resource.plural.clone(), namespace.clone(), name.clone()));
+            let is_first = state.already_read.insert((resource.plural.clone(), namespace.clone(), name.clone()));
             let expected = *state.expected.get(&(resource.kind.clone(), namespace.clone()))?;
-            // Other people's secrets are never fetched.
-            if !is_first || expected < WORTH_A_LIST || resource.is_secret() || address.lacks_namespace() {
+            // Secrets are never listed, because that would also fetch the Secrets of others.
+            if !is_first || expected < MIN_OBJECTS_FOR_LIST || resource.is_secret() || address.lacks_namespace() {
                 return None;
             }
             let key = (Arc::as_ptr(&reader.client).addr(), resource.path(namespace.as_deref()));
             (state.lists.entry(key).or_default().clone(), expected)
         };
-        let most = LISTED_FOR_EACH * expected.max(self.items);
-        let listed = list.get_or_init(|| Listed::read(reader, address, most)).await.as_ref()?;
+        let max_objects = MAX_LISTED_PER_EXPECTED * expected.max(self.loop_length);
+        let listed = list.get_or_init(|| PrefetchedList::read(reader, address, max_objects)).await.as_ref()?;
         let found = listed.objects.lock().remove(name);
-        (found.is_some() || listed.is_whole).then_some(found)
+        (found.is_some() || listed.is_complete).then_some(found)
     }
 }
 
-impl Listed {
-    async fn read(reader: &Reader, Address { resource, namespace, .. }: &Address, most: usize) -> Option<Self> {
-        let selection = Selection { resource: resource.clone(), namespace: namespace.clone(), ..Selection::default() };
-        let (objects, version) = reader.pages(&selection, most).await.ok()?;
+impl PrefetchedList {
+    async fn read(
+        reader: &ClusterReader,
+        ObjectAddress { resource, namespace, .. }: &ObjectAddress,
+        max_objects: usize,
+    ) -> Option<Self> {
+        let selection =
+            ObjectSelection { resource: resource.clone(), namespace: namespace.clone(), ..ObjectSelection::default() };
+        let (objects, version) = reader.list_pages(&selection, max_objects).await.ok()?;
         let by_name = objects.into_iter().map(|object| (text(&object["metadata"]["name"]).to_owned(), object));
-        Some(Self { objects: Mutex::new(by_name.collect()), is_whole: version.is_some() })
+        Some(Self { objects: Mutex::new(by_name.collect()), is_complete: version.is_some() })
     }
 }

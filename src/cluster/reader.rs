@@ -1,4 +1,4 @@
-//! Reading a cluster, and asking it what a write would do.
+//! Reads a cluster, and finds out what a write would do without making it.
 
 use std::sync::Arc;
 
@@ -6,58 +6,65 @@ use http::StatusCode;
 use parking_lot::Mutex;
 
 use super::discovery::Discovery;
-use super::fault::{NO_ANSWER, status};
-use super::pending::Pending;
-use super::transport::{ATTEMPTS, Mode, Reply, Request, Transport};
-use super::{Access, Action, Address, Json, Prefetch, Resource, Selection, Write, text};
+use super::errors::{NO_RESPONSE, http_status};
+use super::pending::PendingObjects;
+use super::transport::{ApiRequest, ApiResponse, ApiTransport, MAX_ATTEMPTS, WriteMode};
+use super::{
+    ApiResource, ClusterAccess, Json, ObjectAddress, ObjectSelection, ObjectWrite, Prefetch, WriteAction, text,
+};
 use crate::value::{Error, Result};
 
 const PAGE_SIZE: usize = 500;
 
-/// Where the server's warnings go.
-pub type Warn = Arc<dyn Fn(String) + Send + Sync>;
+/// Receives the warnings that the server sends.
+pub type WarningHandler = Arc<dyn Fn(String) + Send + Sync>;
 
-/// What a run keeps of one cluster: its connections, its kinds, and the changes that check mode did not make.
-pub struct Client {
-    pub(super) transport: Transport,
+/// The state that a run keeps for one cluster: its connections, its discovered kinds, and the changes that check mode
+/// has simulated.
+pub struct ClusterClient {
+    pub(super) transport: ApiTransport,
     pub(super) discovery: Discovery,
-    pub(super) unmade: Arc<Mutex<Pending>>,
+    pub(super) simulated: Arc<Mutex<PendingObjects>>,
 }
 
-impl Client {
-    /// Nothing is sent until it is used.
-    pub fn new(access: Access) -> Arc<Self> {
-        Arc::new(Self { transport: Transport::new(access), discovery: Discovery::default(), unmade: Arc::default() })
+impl ClusterClient {
+    /// Sends no request: the client connects when it is first used.
+    pub fn new(access: ClusterAccess) -> Arc<Self> {
+        Arc::new(Self {
+            transport: ApiTransport::new(access),
+            discovery: Discovery::default(),
+            simulated: Arc::default(),
+        })
     }
 }
 
-/// A handle that cannot change the cluster.
+/// A read-only handle to a cluster.
 #[derive(Clone)]
-pub struct Reader {
-    pub(super) client: Arc<Client>,
-    pub(super) warn: Warn,
-    pending: Arc<Mutex<Pending>>,
+pub struct ClusterReader {
+    pub(super) client: Arc<ClusterClient>,
+    pub(super) warn: WarningHandler,
+    pending: Arc<Mutex<PendingObjects>>,
     prefetch: Option<Arc<Prefetch>>,
 }
 
-impl Reader {
-    /// Sees the cluster as it is.
-    pub fn live(client: &Arc<Client>, warn: Warn) -> Self {
+impl ClusterReader {
+    /// A reader that sees the cluster as it really is.
+    pub fn live(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
         Self { client: client.clone(), warn, pending: Arc::default(), prefetch: None }
     }
 
-    /// Sees the cluster as it would be after the writes that readers like this one have assumed.
-    pub fn checking(client: &Arc<Client>, warn: Warn) -> Self {
-        Self { client: client.clone(), warn, pending: client.unmade.clone(), prefetch: None }
+    /// A reader that sees the cluster as it would be after the writes that check mode has simulated.
+    pub fn for_check_mode(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
+        Self { client: client.clone(), warn, pending: client.simulated.clone(), prefetch: None }
     }
 
-    /// Sees what this one sees, and keeps to itself what it is told to suppose.
-    pub fn draft(&self) -> Self {
+    /// A reader that sees what this one sees, but whose own simulated changes no other reader sees.
+    pub fn fork(&self) -> Self {
         Self { pending: Arc::new(Mutex::new(self.pending.lock().clone())), ..self.clone() }
     }
 
-    /// Its first read of an object may be answered from a list.
-    pub fn prefetching(&self, prefetch: Arc<Prefetch>) -> Self {
+    /// A reader whose first read of each object may be answered from a prefetched list.
+    pub fn with_prefetch(&self, prefetch: Arc<Prefetch>) -> Self {
         Self { prefetch: Some(prefetch), ..self.clone() }
     }
 
@@ -69,42 +76,42 @@ impl Reader {
         self.client.transport.server()
     }
 
-    /// Whether it sees changes that were never made.
-    pub fn supposes_anything(&self) -> bool {
+    /// Whether this reader sees simulated changes.
+    pub fn has_simulated_changes(&self) -> bool {
         !self.pending.lock().is_empty()
     }
 
-    /// The kinds that such changes define.
-    pub fn supposed_resources(&self) -> Vec<Resource> {
+    /// The resources that simulated CRDs define.
+    pub fn simulated_resources(&self) -> Vec<ApiResource> {
         self.pending.lock().resources().collect()
     }
 
-    /// Whether some of them are in that namespace.
-    pub fn supposes_anything_in(&self, namespace: &str) -> bool {
-        self.pending.lock().touches(namespace)
+    /// Whether a simulated change is in `namespace`, or is to the namespace itself.
+    pub fn has_simulated_changes_in(&self, namespace: &str) -> bool {
+        self.pending.lock().touches_namespace(namespace)
     }
 
-    /// `None` if the cluster says that it has no such kind.
-    pub async fn find_resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
+    /// Returns `None` if the cluster says that it has no such kind.
+    pub async fn find_resource(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>> {
         let served = self.client.discovery.find(&self.client.transport, api_version, kind).await;
-        let served = served.map_err(|error| match status(&error) {
-            Some(NO_ANSWER) => error,
+        let served = served.map_err(|error| match http_status(&error) {
+            Some(NO_RESPONSE) => error,
             _ => error.context(format!("cannot look up the kind `{kind}` at {}", self.server())),
         })?;
         Ok(served.or_else(|| self.pending.lock().resource(api_version, kind)))
     }
 
-    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Resource> {
+    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<ApiResource> {
         match self.find_resource(api_version, kind).await? {
             Some(resource) => Ok(resource),
-            None => Err(self.client.discovery.unknown(api_version, kind).await),
+            None => Err(self.client.discovery.unknown_kind_error(api_version, kind).await),
         }
     }
 
-    /// `None` if the cluster says that there is no such object.
-    pub async fn get(&self, address: &Address) -> Result<Option<Json>> {
-        if let Some(supposed) = self.pending.lock().object(address) {
-            return Ok(supposed);
+    /// Returns `None` if the cluster says that there is no such object.
+    pub async fn get(&self, address: &ObjectAddress) -> Result<Option<Json>> {
+        if let Some(simulated) = self.pending.lock().object(address) {
+            return Ok(simulated);
         }
         if let Some(prefetch) = &self.prefetch
             && let Some(listed) = prefetch.take(self, address).await
@@ -112,8 +119,8 @@ impl Reader {
             return Ok(listed);
         }
         let read = async {
-            let reply = self.send(&Request::get(address.path())).await?;
-            if reply.is_missing_object() || self.is_unserved_yet(&address.resource, &reply) {
+            let reply = self.send(&ApiRequest::get(address.path())).await?;
+            if reply.is_missing_object() || self.is_version_only_simulated(&address.resource, &reply) {
                 return Ok(None);
             }
             reply.json().map(Some)
@@ -121,107 +128,121 @@ impl Reader {
         read.await.map_err(|error| error.context(format!("cannot read {address}")))
     }
 
-    /// The objects that the selection picks. One with a name takes no permission to list.
-    pub async fn select(&self, selection: &Selection) -> Result<Vec<Json>> {
+    /// Returns the objects that match the selection. A selection with a name needs no permission to list.
+    pub async fn select(&self, selection: &ObjectSelection) -> Result<Vec<Json>> {
         if let Some(address) = selection.address() {
-            return Ok(self.get(&address).await?.into_iter().filter(|object| selection.picks(object)).collect());
+            return Ok(self.get(&address).await?.into_iter().filter(|object| selection.matches(object)).collect());
         }
-        let is_hidden = self.pending.lock().hides(&selection.resource, selection.namespace.as_deref());
+        let is_hidden = self.pending.lock().hides_live_objects(&selection.resource, selection.namespace.as_deref());
         let mut objects = if is_hidden { Vec::new() } else { self.list(selection).await?.0 };
-        self.pending.lock().lay_over(selection, &mut objects);
+        self.pending.lock().overlay(selection, &mut objects);
         Ok(objects)
     }
 
-    /// What the server has, and the version from which to watch it.
-    pub(super) async fn list(&self, selection: &Selection) -> Result<(Vec<Json>, String)> {
+    /// Returns the server's objects, without simulated changes, and the resource version from which to watch them.
+    pub(super) async fn list(&self, selection: &ObjectSelection) -> Result<(Vec<Json>, String)> {
         let mut attempt = 1;
         loop {
-            match self.pages(selection, usize::MAX).await.map(|(all, version)| (all, version.unwrap_or_default())) {
-                // The server has dropped the state that the first page came from.
-                Err(error) if status(&error) == Some(410) && attempt < ATTEMPTS => attempt += 1,
+            match self.list_pages(selection, usize::MAX).await.map(|(all, version)| (all, version.unwrap_or_default()))
+            {
+                // 410 Gone: the server has dropped the snapshot that the first page came from, so the list starts
+                // again.
+                Err(error) if http_status(&error) == Some(410) && attempt < MAX_ATTEMPTS => attempt += 1,
                 listed => return listed.map_err(|error| error.context(format!("cannot list {selection}"))),
             }
         }
     }
 
-    /// There is no version if it stopped at `most` objects, before the end.
-    pub(super) async fn pages(&self, selection: &Selection, most: usize) -> Result<(Vec<Json>, Option<String>)> {
+    /// Lists objects page by page, and returns them with the list's resource version. The version is `None` if the list
+    /// was cut off at `max_objects`.
+    pub(super) async fn list_pages(
+        &self,
+        selection: &ObjectSelection,
+        max_objects: usize,
+    ) -> Result<(Vec<Json>, Option<String>)> {
         let (mut objects, mut next) = (Vec::new(), String::new());
         loop {
-            let request = listing(selection).with("limit", &most.min(PAGE_SIZE).to_string()).with("continue", &next);
+            let request = list_request(selection)
+                .with_query("limit", &max_objects.min(PAGE_SIZE).to_string())
+                .with_query("continue", &next);
             let mut page = self.send(&request).await?.json()?;
             let found = match page.get_mut("items").map(Json::take) {
                 Some(Json::Array(found)) => found,
                 Some(Json::Null) => Vec::new(),
                 _ => return Err(Error::new("the answer is not a list")),
             };
-            objects.extend(found.into_iter().filter_map(|object| as_read_alone(object, &selection.resource)));
+            objects.extend(found.into_iter().filter_map(|object| with_type_fields(object, &selection.resource)));
             match text(&page["metadata"]["continue"]) {
                 "" => return Ok((objects, Some(text(&page["metadata"]["resourceVersion"]).into()))),
-                _ if objects.len() >= most => return Ok((objects, None)),
+                _ if objects.len() >= max_objects => return Ok((objects, None)),
                 token if token == next => return Err(Error::new("the server sends the same page again")),
                 token => next = token.into(),
             }
         }
     }
 
-    /// What the server would answer to the write, by a dry run. It is worked out locally where the server lacks
-    /// what is only supposed, or does not let this user write.
-    pub async fn foresee(&self, write: &Write, live: Option<&Json>) -> Result<Json> {
-        let guess = || match write.guess(live) {
-            None if write.action.is_removal() => Ok(write.deletion_report()),
-            after => after.ok_or_else(|| write.failure(Error::new("a `test` does not hold, or a path is missing"))),
+    /// Returns what the server would respond to the write, using a dry run. The response is predicted locally if the
+    /// write depends on a simulated change, which the server lacks, or if the user may not write.
+    pub async fn dry_run(&self, write: &ObjectWrite, live: Option<&Json>) -> Result<Json> {
+        let predict = || match write.predict(live) {
+            None if write.action.is_deletion() => Ok(write.deletion_status()),
+            after => after
+                .ok_or_else(|| write.error_with_context(Error::new("a `test` does not hold, or a path is missing"))),
         };
         if self.pending.lock().deletes_namespace(&write.address) {
-            return Err(write.failure(Error::new("an earlier task deletes its namespace")));
+            return Err(write.error_with_context(Error::new("an earlier task deletes its namespace")));
         }
         if self.pending.lock().object(&write.address).is_some() {
-            return guess();
+            return predict();
         }
-        let reply = write.send(&self.client.transport, Mode::DryRun).await.map_err(|error| write.failure(error))?;
-        let report = reply.report();
-        let complaint = text(&report["message"]);
-        let is_read_only = reply.status == StatusCode::FORBIDDEN && complaint.contains("\" cannot ");
+        let reply = write
+            .send(&self.client.transport, WriteMode::DryRun)
+            .await
+            .map_err(|error| write.error_with_context(error))?;
+        let status_object = reply.status_object();
+        let message = text(&status_object["message"]);
+        let is_read_only = reply.status == StatusCode::FORBIDDEN && message.contains("\" cannot ");
         if is_read_only
-            || self.pending.lock().would_supply(complaint)
-            || self.is_unserved_yet(&write.address.resource, &reply)
+            || self.pending.lock().creates_missing_object(message)
+            || self.is_version_only_simulated(&write.address.resource, &reply)
         {
-            return guess();
+            return predict();
         }
-        let answer = write.answer(&reply, &*self.warn)?;
-        if matches!(write.action, Action::Scale { .. }) { guess() } else { Ok(answer) }
+        let response = write.parse_response(&reply, &*self.warn)?;
+        if matches!(write.action, WriteAction::Scale { .. }) { predict() } else { Ok(response) }
     }
 
-    /// As [`Reader::foresee`], and from now on the write is supposed to have been made.
-    pub async fn assume(&self, write: &Write) -> Result<Json> {
-        let live = if matches!(write.action, Action::Create(_)) { None } else { self.get(&write.address).await? };
-        let answer = self.foresee(write, live.as_ref()).await?;
-        let after = (!write.action.is_removal()).then(|| answer.clone());
-        self.suppose(&write.address, live.as_ref(), after);
-        Ok(answer)
+    /// Like [`ClusterReader::dry_run`], and also makes later reads see the write as if it had been made.
+    pub async fn simulate(&self, write: &ObjectWrite) -> Result<Json> {
+        let live = if matches!(write.action, WriteAction::Create(_)) { None } else { self.get(&write.address).await? };
+        let response = self.dry_run(write, live.as_ref()).await?;
+        let after = (!write.action.is_deletion()).then(|| response.clone());
+        self.record_simulated(&write.address, live.as_ref(), after);
+        Ok(response)
     }
 
-    /// From now on, sees that object as `after`.
-    pub fn suppose(&self, address: &Address, before: Option<&Json>, after: Option<Json>) {
+    /// Makes later reads see the object at `address` as `after`.
+    pub fn record_simulated(&self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
         self.pending.lock().record(address, before, after);
     }
 
-    pub(super) async fn send(&self, request: &Request) -> Result<Reply> {
+    pub(super) async fn send(&self, request: &ApiRequest) -> Result<ApiResponse> {
         let reply = self.client.transport.send(request).await?;
         reply.warnings().for_each(&*self.warn);
         Ok(reply)
     }
 
-    /// Whether a 404 is about a version that only a supposed change to a definition serves.
-    fn is_unserved_yet(&self, resource: &Resource, reply: &Reply) -> bool {
+    /// Whether the reply is a 404 for an API version that only a simulated change to a CRD would serve.
+    fn is_version_only_simulated(&self, resource: &ApiResource, reply: &ApiResponse) -> bool {
         reply.status == StatusCode::NOT_FOUND
             && !reply.is_missing_object()
             && self.pending.lock().resource(&resource.api_version, &resource.kind).is_some()
     }
 }
 
-/// The items of a list of a built-in kind lack the two fields with which a single object starts.
-fn as_read_alone(mut object: Json, resource: &Resource) -> Option<Json> {
+/// Adds `apiVersion` and `kind`. A single object starts with these fields, but the items in a list of a built-in kind
+/// lack them.
+fn with_type_fields(mut object: Json, resource: &ApiResource) -> Option<Json> {
     let fields = object.as_object_mut()?;
     for (name, value) in [("apiVersion", &resource.api_version), ("kind", &resource.kind)] {
         if !fields.contains_key(name) {
@@ -231,8 +252,8 @@ fn as_read_alone(mut object: Json, resource: &Resource) -> Option<Json> {
     Some(object)
 }
 
-pub(super) fn listing(selection: &Selection) -> Request {
-    Request::get(selection.resource.path(selection.namespace.as_deref()))
-        .with("labelSelector", &selection.label_selector())
-        .with("fieldSelector", &selection.field_selector())
+pub(super) fn list_request(selection: &ObjectSelection) -> ApiRequest {
+    ApiRequest::get(selection.resource.path(selection.namespace.as_deref()))
+        .with_query("labelSelector", &selection.label_selector())
+        .with_query("fieldSelector", &selection.field_selector())
 }

@@ -1,28 +1,28 @@
-//! Logging in as a remote host would: with its files, and over connections that come from it.
+//! Accesses a cluster as a remote host would: with that host's files, and over connections that come from it.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::access::KubeconfigSource;
 use super::kubeconfig::parse_kubeconfig;
-use super::login::KubeconfigSource;
-use super::{Access, Login};
+use super::{ClusterAccess, ClusterOptions};
 use crate::controller::Controller;
 use crate::shell::Shell;
 use crate::value::{Error, ErrorKind, Result};
 
-impl Login {
-    /// As [`Login::resolve`], with every path on that host. Nothing of the controller's is read.
-    pub async fn resolve_on(self, host: &Shell, controller: &Controller) -> Result<Access> {
+impl ClusterOptions {
+    /// Like [`ClusterOptions::resolve`], but every path is on `host`. No file on the controller is read.
+    pub async fn resolve_on(self, host: &Shell, controller: &Controller) -> Result<ClusterAccess> {
         let (mut files, mut contents) = (Vec::new(), HashMap::new());
-        let has_files = !self.stands_alone() && !matches!(self.kubeconfig, Some(KubeconfigSource::Inline(_)));
+        let has_files = !self.needs_no_kubeconfig() && !matches!(self.kubeconfig, Some(KubeconfigSource::Inline(_)));
         for written in self.kubeconfig_files().into_iter().filter(|_| has_files) {
             let path = host.expand(&written.to_string_lossy()).await?;
             contents.insert(PathBuf::from(&path), host.read_first_existing(&[&path]).await?);
             files.push(path.into());
         }
-        let (mut cluster, mut user) = self.chosen(&files, |file| {
+        let (mut cluster, mut user) = self.effective_cluster_and_user(&files, |file| {
             let content = contents.get(file)?.as_ref()?;
             Some(parse_kubeconfig(file, &String::from_utf8_lossy(content)))
         })?;
@@ -43,10 +43,10 @@ impl Login {
         if let Some(path) = user.token_file.take().filter(|_| user.token.is_none()) {
             user.token = Some(String::from_utf8_lossy(&host.read(&path).await?).trim().into());
         }
-        let access = self.complete(cluster, user, controller)?;
+        let access = self.into_checked_access(cluster, user, controller)?;
         if let (Ok(server), None) = (access.server.parse(), &access.cluster.proxy_url) {
             host.check_forwarding(&server).await?;
         }
-        Ok(Access { route: Some(host.clone()), ..access })
+        Ok(ClusterAccess { remote_host: Some(host.clone()), ..access })
     }
 }

@@ -1,4 +1,4 @@
-//! What is particular to Secrets: their two ways to hold a value, and keeping the values out of output.
+//! Special handling of Secrets: their `data` and `stringData` fields, and keeping their values out of output.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,8 @@ use crate::controller::Secrets;
 
 const VALUE_FIELDS: [&str; 2] = ["data", "stringData"];
 
-/// Moves `stringData` into `data`, as the server does. What is not text stays, for the server to refuse.
+/// Moves `stringData` into `data`, as the server does. If a value is not a string, nothing is moved, so that the server
+/// refuses the Secret.
 pub fn fold_string_data(secret: &mut Json) {
     let Some(plain) = secret["stringData"].as_object().cloned() else { return };
     let has_room = secret["data"].is_object() || secret["data"].is_null();
@@ -25,7 +26,7 @@ pub fn fold_string_data(secret: &mut Json) {
     }
 }
 
-/// Puts `mask` in place of each value, and of the annotation that repeats them. The keys stay.
+/// Replaces each value with `mask`, and also the last-applied annotation, which repeats the values. The keys stay.
 pub fn mask_secret(secret: &mut Json, mask: &str) {
     let annotations = secret.pointer_mut("/metadata/annotations");
     if let Some(manifest) = annotations.and_then(|annotations| annotations.get_mut(LAST_APPLIED)) {
@@ -40,8 +41,9 @@ pub fn mask_secret(secret: &mut Json, mask: &str) {
     }
 }
 
-/// A message from the server about a Secret. It may quote one value, or the whole object with its stored values.
-pub(super) fn scrub(message: &str, sent: &Json) -> String {
+/// Hides secret values in a server's message about a Secret. The message may quote one value of the `sent` object, or
+/// the whole object with its stored values.
+pub(super) fn redact_message(message: &str, sent: &Json) -> String {
     static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
         let patterns = [
             r#"(Invalid value: )"(?:[^"\\]|\\.)*""#,
@@ -60,14 +62,14 @@ pub(super) fn scrub(message: &str, sent: &Json) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::scrub;
+    use super::redact_message;
 
     #[test]
     fn a_quoted_object_or_value_is_left_out() {
         let whole = r#"patch: Invalid value: "{\"data\":{\"old\":\"c3RvcmVk\"}}": illegal base64 data"#;
-        assert_eq!(scrub(whole, &json!({})), "patch: Invalid value: ********: illegal base64 data");
+        assert_eq!(redact_message(whole, &json!({})), "patch: Invalid value: ********: illegal base64 data");
         let typed = ".stringData.pin: expected string, got &value.valueUnstructured{Value:4711}";
-        assert_eq!(scrub(typed, &json!({})), ".stringData.pin: expected string, got ********");
-        assert_eq!(scrub("denied d2FsbnV0LTEx", &json!({"data": {"a": "d2FsbnV0LTEx"}})), "denied ********");
+        assert_eq!(redact_message(typed, &json!({})), ".stringData.pin: expected string, got ********");
+        assert_eq!(redact_message("denied d2FsbnV0LTEx", &json!({"data": {"a": "d2FsbnV0LTEx"}})), "denied ********");
     }
 }

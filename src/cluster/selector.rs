@@ -1,4 +1,4 @@
-//! Picking objects by name, label and field, with one grammar for the server and for local use.
+//! Selects objects by name, label and field. The same selectors are sent to the server and evaluated locally.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,32 +8,32 @@ use itertools::Itertools;
 use kube::core::{Expression, Selector, SelectorExt};
 use regex::{Captures, Regex};
 
-use super::{Address, Json, Resource, text};
+use super::{ApiResource, Json, ObjectAddress, text};
 use crate::value::{Error, Result};
 
-/// One requirement at the start of the text, with the comma after it.
-static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
+/// Matches one requirement of a label selector at the start of the text, with the comma after it.
+static LABEL_REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| {
     let (key, word) = ("[A-Za-z0-9_./-]+", "[A-Za-z0-9_.-]*");
     let test = format!(r" *(?<op>==|!=|=) *(?<value>{word})| +(?<set_op>in|notin) *\((?<set>[A-Za-z0-9_., -]*)\)");
     Regex::new(&format!("^(?:! *(?<absent>{key})|(?<key>{key})(?:{test})?) *(?:,|$)")).expect("a valid pattern")
 });
 
-/// One requirement of a field selector. In its value, a backslash stands before `\`, `,` and `=`.
-static FIELD_TEST: LazyLock<Regex> =
+/// Matches one requirement of a field selector. In the value, `\`, `,` and `=` are escaped with a backslash.
+static FIELD_REQUIREMENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?<path>[^,!=]+)(?<op>!=|==?)(?<value>(?:\\.|[^,])*)").expect("a valid pattern"));
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(.)").expect("a valid pattern"));
 
-/// A label selector. The default one picks everything.
+/// A label selector. The default value matches every object.
 #[derive(Clone, Debug, Default)]
-pub struct Labels(Selector);
+pub struct LabelSelector(Selector);
 
-impl Labels {
-    /// Selectors that must all hold.
+impl LabelSelector {
+    /// Parses label selectors, all of which an object must match.
     pub fn parse(selectors: &[String]) -> Result<Self> {
         let joined = selectors.iter().filter(|selector| !selector.trim().is_empty()).join(",");
         let (mut rest, mut expressions) = (joined.trim(), Vec::new());
         while !rest.is_empty() {
-            let found = REQUIREMENT.captures(rest).ok_or_else(|| {
+            let found = LABEL_REQUIREMENT.captures(rest).ok_or_else(|| {
                 Error::new(format!("`{rest}` is not a label selector"))
                     .hint("write `key=value`, `key!=value`, `key in (a, b)`, `key notin (a, b)`, `key` or `!key`")
             })?;
@@ -60,46 +60,46 @@ impl Labels {
         if selector.as_object()?.values().all(Json::is_string) {
             selector = serde_json::json!({"matchLabels": selector});
         }
-        Self::of_selector(&selector).filter(|labels| !labels.picks_all())
+        Self::of_selector(&selector).filter(|labels| !labels.matches_all())
     }
 
-    /// One of `matchLabels` and `matchExpressions`. Null picks everything.
+    /// Parses a selector that consists of `matchLabels` and `matchExpressions`. Null matches every object.
     pub fn of_selector(selector: &Json) -> Option<Self> {
-        use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+        use k8s_openapi::apimachinery::pkg::apis::meta::v1;
         if selector.as_object().is_some_and(|fields| fields.keys().any(|key| !key.starts_with("match"))) {
             return None;
         }
-        let selector: Option<LabelSelector> = serde_json::from_value(selector.clone()).ok()?;
+        let selector: Option<v1::LabelSelector> = serde_json::from_value(selector.clone()).ok()?;
         Some(Self(selector.unwrap_or_default().try_into().ok()?))
     }
 
-    pub fn picks_all(&self) -> bool {
+    pub fn matches_all(&self) -> bool {
         self.0.selects_all()
     }
 
-    pub fn picks(&self, object: &Json) -> bool {
+    pub fn matches(&self, object: &Json) -> bool {
         let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
-        self.0.matches(&labels.map(|(key, value)| (key.clone(), plain(value))).collect::<BTreeMap<_, _>>())
+        self.0.matches(&labels.map(|(key, value)| (key.clone(), scalar_text(value))).collect::<BTreeMap<_, _>>())
     }
 }
 
-/// Some of the objects of one kind.
+/// Selects objects of one kind by namespace, name, labels and fields.
 #[derive(Clone, Debug, Default)]
-pub struct Selection {
-    pub resource: Resource,
-    /// All namespaces, if none is given.
+pub struct ObjectSelection {
+    pub resource: ApiResource,
+    /// `None` selects all namespaces.
     pub namespace: Option<String>,
     pub name: Option<String>,
-    pub labels: Labels,
+    pub labels: LabelSelector,
     /// Field selectors, such as `status.phase!=Running`.
     pub fields: Vec<String>,
 }
 
-impl Selection {
-    /// The one object that it is about, if it has a name.
-    pub fn address(&self) -> Option<Address> {
+impl ObjectSelection {
+    /// The address of the one selected object, if the selection has a name.
+    pub fn address(&self) -> Option<ObjectAddress> {
         let namespace = self.namespace.clone().filter(|_| self.resource.namespaced);
-        Some(Address { resource: self.resource.clone(), namespace, name: self.name.clone()? })
+        Some(ObjectAddress { resource: self.resource.clone(), namespace, name: self.name.clone()? })
     }
 
     pub(super) fn label_selector(&self) -> String {
@@ -107,37 +107,40 @@ impl Selection {
     }
 
     pub(super) fn field_selector(&self) -> String {
-        // The name of a role or a group may be like `cn=admins,ou=groups`.
+        // The name of a role or a group may contain these characters, as in `cn=admins,ou=groups`.
         let escaped = |name: &String| name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
         let named = self.name.iter().map(|name| format!("metadata.name={}", escaped(name)));
         named.chain(self.fields.iter().cloned()).join(",")
     }
 
-    /// Whether the server would list an object of this kind.
-    pub(super) fn picks(&self, object: &Json) -> bool {
-        let holds = |test: Captures| {
-            (field(object, test["path"].trim()) == ESCAPE.replace_all(test["value"].trim(), "$1"))
+    /// Whether the server would include `object`, which must be of the selection's kind, in its list.
+    pub(super) fn matches(&self, object: &Json) -> bool {
+        let is_met = |test: Captures| {
+            (field_value(object, test["path"].trim()) == ESCAPE.replace_all(test["value"].trim(), "$1"))
                 != (&test["op"] == "!=")
         };
         let namespace = self.namespace.as_deref().filter(|_| self.resource.namespaced);
         namespace.is_none_or(|namespace| object["metadata"]["namespace"] == namespace)
-            && self.labels.picks(object)
-            && FIELD_TEST.captures_iter(&self.field_selector()).all(holds)
+            && self.labels.matches(object)
+            && FIELD_REQUIREMENT.captures_iter(&self.field_selector()).all(is_met)
             && self.fields.iter().all(|tests| tests.contains('=') || tests.trim().is_empty())
     }
 }
 
-impl From<&Address> for Selection {
-    fn from(address: &Address) -> Self {
-        let Address { resource, namespace, name } = address.clone();
+impl From<&ObjectAddress> for ObjectSelection {
+    fn from(address: &ObjectAddress) -> Self {
+        let ObjectAddress { resource, namespace, name } = address.clone();
         Self { resource, namespace, name: Some(name), ..Self::default() }
     }
 }
 
-impl fmt::Display for Selection {
+impl fmt::Display for ObjectSelection {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.resource.kind)?;
-        let tests = [self.label_selector(), self.field_selector()].into_iter().filter(|it| !it.is_empty()).join(",");
+        let tests = [self.label_selector(), self.field_selector()]
+            .into_iter()
+            .filter(|selector| !selector.is_empty())
+            .join(",");
         if !tests.is_empty() {
             write!(f, " with `{tests}`")?;
         }
@@ -145,15 +148,16 @@ impl fmt::Display for Selection {
     }
 }
 
-/// As the server compares it. It leaves a false flag out of the object, but selects by it.
-fn field(object: &Json, path: &str) -> String {
+/// The value of a field as a field selector compares it. The server omits a false flag from the object, but still
+/// selects by it.
+fn field_value(object: &Json, path: &str) -> String {
     match path.split('.').fold(object, |inner, key| &inner[key]) {
         Json::Null if matches!(path, "spec.unschedulable" | "spec.hostNetwork") => "false".into(),
-        value => plain(value),
+        value => scalar_text(value),
     }
 }
 
-fn plain(value: &Json) -> String {
+fn scalar_text(value: &Json) -> String {
     if value.is_string() || value.is_null() { text(value).to_owned() } else { value.to_string() }
 }
 
@@ -161,32 +165,32 @@ fn plain(value: &Json) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::{Labels, Selection};
+    use super::{LabelSelector, ObjectSelection};
 
     #[test]
-    fn fields_pick_as_the_server_does() {
-        let named = |test: &str| Selection {
+    fn field_selectors_match_as_on_the_server() {
+        let named = |test: &str| ObjectSelection {
             name: Some(r"cn=a,ou=b\c".into()),
             fields: vec![test.into()],
-            ..Selection::default()
+            ..ObjectSelection::default()
         };
         assert_eq!(named("a=b").field_selector(), r"metadata.name=cn\=a\,ou\=b\\c,a=b");
         let object = json!({"metadata": {"name": r"cn=a,ou=b\c"}, "status": {"phase": "Running"}});
-        for (test, picks) in [
+        for (test, is_match) in [
             ("", true),
             ("status.phase==Running,spec.nodeName=", true),
             ("status.phase!=Running", false),
             ("spec.unschedulable=false", true),
             ("status.phase", false),
         ] {
-            assert_eq!(named(test).picks(&object), picks, "{test}");
+            assert_eq!(named(test).matches(&object), is_match, "{test}");
         }
     }
 
     #[test]
-    fn every_form_picks_as_the_server_does() {
+    fn every_label_selector_form_matches_as_on_the_server() {
         let object = json!({"metadata": {"labels": {"tier": "web", "app.kubernetes.io/name": "shop"}}});
-        for (selector, picks) in [
+        for (selector, is_match) in [
             ("tier = web", true),
             ("tier==db", false),
             ("stage!=test", true),
@@ -195,14 +199,14 @@ mod tests {
             ("app.kubernetes.io/name", true),
             ("tier,stage", false),
         ] {
-            assert_eq!(Labels::parse(&[selector.into()]).unwrap().picks(&object), picks, "{selector}");
+            assert_eq!(LabelSelector::parse(&[selector.into()]).unwrap().matches(&object), is_match, "{selector}");
         }
     }
 
     #[test]
     fn what_does_not_parse_is_refused() {
         for selector in ["tier: web", "tier in (web", "=web", "a=b,,c"] {
-            assert!(Labels::parse(&[selector.into()]).is_err(), "{selector}");
+            assert!(LabelSelector::parse(&[selector.into()]).is_err(), "{selector}");
         }
     }
 }

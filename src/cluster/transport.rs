@@ -1,4 +1,4 @@
-//! Requests and replies: time limits, bounded retries, and credentials that are renewed.
+//! Sends requests to the API server, with timeouts, a limited number of retries, and renewal of credentials.
 
 use std::time::Duration;
 
@@ -10,65 +10,67 @@ use kube::client::Body;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::Instant;
 
-use super::address::escape;
-use super::fault::{NO_ANSWER, causes, is_broken_connection, is_refused_connection};
-use super::outage::Outages;
-use super::writer::Permit;
-use super::{Access, Json, connect, credential, text};
+use super::address::percent_encode;
+use super::errors::{NO_RESPONSE, describe_causes, is_broken_connection, is_refused_connection};
+use super::outage::OutageTracker;
+use super::writer::WritePermit;
+use super::{ClusterAccess, Json, connect, credentials, text};
 use crate::http::url::without_query;
 use crate::value::{Error, Result};
 
-pub(super) const ATTEMPTS: u32 = 5;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+pub(super) const MAX_ATTEMPTS: u32 = 5;
+const INITIAL_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(15);
+/// Credentials are renewed this long before they expire.
 const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_secs(10);
 
-/// Whether a write is for real. That takes a [`Permit`], which only a writer has.
+/// Whether a write is a dry run or real. A real write needs a [`WritePermit`], which only a `ClusterWriter` has.
 #[derive(Clone, Copy)]
-pub(super) enum Mode {
+pub(super) enum WriteMode {
     DryRun,
-    Commit(Permit),
+    Commit(WritePermit),
 }
 
-/// Unless it is marked [`Request::once`], it can be sent twice without harm: a read, or a write of an end state.
-pub(super) struct Request {
+/// A request to the API server. Unless it is marked [`ApiRequest::non_idempotent`], it can be sent twice without harm,
+/// because it is a read or it writes a final state.
+pub(super) struct ApiRequest {
     method: Method,
     target: String,
     body: Option<(&'static str, Bytes)>,
-    is_repeatable: bool,
-    commits: bool,
+    is_idempotent: bool,
+    is_real_write: bool,
 }
 
-impl Request {
+impl ApiRequest {
     pub fn get(path: String) -> Self {
-        Self { method: Method::GET, target: path, body: None, is_repeatable: true, commits: false }
+        Self { method: Method::GET, target: path, body: None, is_idempotent: true, is_real_write: false }
     }
 
-    pub fn write(mode: Mode, method: Method, path: String, content_type: &'static str, body: &Json) -> Self {
+    pub fn write(mode: WriteMode, method: Method, path: String, content_type: &'static str, body: &Json) -> Self {
         let request = Self { method, body: Some((content_type, body.to_string().into())), ..Self::get(path) };
         match mode {
-            Mode::DryRun => request.with("dryRun", "All"),
-            Mode::Commit(_) => Self { commits: true, ..request },
+            WriteMode::DryRun => request.with_query("dryRun", "All"),
+            WriteMode::Commit(_) => Self { is_real_write: true, ..request },
         }
     }
 
-    /// It is not sent again if it may have been carried out.
-    pub fn once(self) -> Self {
-        Self { is_repeatable: false, ..self }
+    /// Marks the request so that it is not retried if the server may have carried it out.
+    pub fn non_idempotent(self) -> Self {
+        Self { is_idempotent: false, ..self }
     }
 
     /// Adds a query parameter, unless its value is empty.
-    pub fn with(mut self, name: &str, value: &str) -> Self {
+    pub fn with_query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
             let joint = if self.target.contains('?') { '&' } else { '?' };
-            self.target += &format!("{joint}{name}={}", escape(value));
+            self.target += &format!("{joint}{name}={}", percent_encode(value));
         }
         self
     }
 
-    /// For a request that was sent, and not answered.
-    fn in_doubt(&self, mut error: Error) -> Error {
-        error.message += if self.commits { "; the change may have been made" } else { "" };
+    /// Adds to the error of a real write that got no response that the change may have been made.
+    fn note_unknown_outcome(&self, mut error: Error) -> Error {
+        error.message += if self.is_real_write { "; the change may have been made" } else { "" };
         error
     }
 
@@ -78,35 +80,35 @@ impl Request {
             Some((content_type, body)) => request.header(CONTENT_TYPE, *content_type).body(body.clone().into()),
             None => request.body(Body::empty()),
         };
-        built.map_err(|cause| Error::new(format!("cannot make a request of it: {cause}")))
+        built.map_err(|cause| Error::new(format!("cannot build the request: {cause}")))
     }
 }
 
-pub(super) struct Reply {
+pub(super) struct ApiResponse {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
-    /// An earlier attempt may have been carried out.
-    pub repeated: bool,
-    /// For a create that became an update: the object that was there, or null if it cannot be read.
-    pub met: Option<Json>,
+    /// The request was retried, and the server may have carried out an earlier attempt.
+    pub may_be_duplicate: bool,
+    /// Set if a create became an update: the object that already existed, or null if it could not be read.
+    pub existing: Option<Json>,
 }
 
-impl Reply {
-    /// The JSON of a success; anything else is an error.
+impl ApiResponse {
+    /// The JSON body of a successful response. Any other response is an error.
     pub fn json(&self) -> Result<Json> {
         if !self.status.is_success() {
-            return Err(self.refusal());
+            return Err(self.to_error());
         }
         let json = serde_json::from_slice(&self.body).ok().filter(Json::is_object);
         json.ok_or_else(|| Error::new(format!("the answer is not from a Kubernetes API: {}", self.excerpt())))
     }
 
-    pub fn refusal(&self) -> Error {
+    pub fn to_error(&self) -> Error {
         let phrase = self.status.canonical_reason().unwrap_or_default();
         let code = self.status.as_u16();
-        let said = self.report()["message"].as_str().map_or_else(|| self.excerpt(), str::to_owned);
-        let error = Error::new(format!("{said} ({code} {phrase})")).field("status", code).field("reason", phrase);
+        let message = self.status_object()["message"].as_str().map_or_else(|| self.excerpt(), str::to_owned);
+        let error = Error::new(format!("{message} ({code} {phrase})")).field("status", code).field("reason", phrase);
         match self.status {
             StatusCode::UNAUTHORIZED => {
                 error.hint("the cluster does not accept the credentials; they may have expired")
@@ -116,18 +118,19 @@ impl Reply {
     }
 
     /// The `Status` object that explains a failure, or null.
-    pub fn report(&self) -> Json {
+    pub fn status_object(&self) -> Json {
         let failure = (!self.status.is_success()).then(|| serde_json::from_slice::<Json>(&self.body).ok());
         failure.flatten().filter(|json| json["kind"] == "Status").unwrap_or_default()
     }
 
-    /// Whether the API itself says that there is no such object. A 404 from a proxy, or for a whole kind, does not.
+    /// Whether the API itself says that there is no such object. A 404 from a proxy, or for a whole kind, does not
+    /// count.
     pub fn is_missing_object(&self) -> bool {
-        let report = self.report();
-        report["reason"] == "NotFound" && !text(&report["details"]["name"]).is_empty()
+        let status_object = self.status_object();
+        status_object["reason"] == "NotFound" && !text(&status_object["details"]["name"]).is_empty()
     }
 
-    /// The texts of its `Warning: 299 - "text"` headers.
+    /// The texts of the response's `Warning: 299 - "text"` headers.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let quoted = self.headers.get_all(WARNING).iter().filter_map(|value| value.as_bytes().strip_prefix(b"299 - "));
         quoted.filter_map(|quoted| serde_json::from_slice(quoted).ok())
@@ -144,68 +147,75 @@ impl Reply {
     }
 }
 
-pub(super) struct Transport {
-    access: Access,
+/// The connection to one API server, through which every request passes.
+pub(super) struct ApiTransport {
+    access: ClusterAccess,
+    /// The current client, and the time at which its credentials expire.
     session: Mutex<Option<(kube::Client, Option<Timestamp>)>>,
-    turns: Semaphore,
-    outages: Outages,
+    request_slots: Semaphore,
+    outages: OutageTracker,
 }
 
-impl Transport {
-    pub fn new(access: Access) -> Self {
-        let turns = Semaphore::new(access.requests_at_once);
-        Self { access, session: Mutex::default(), turns, outages: Outages::default() }
+impl ApiTransport {
+    pub fn new(access: ClusterAccess) -> Self {
+        let request_slots = Semaphore::new(access.requests_at_once);
+        Self { access, session: Mutex::default(), request_slots, outages: OutageTracker::default() }
     }
 
     pub fn server(&self) -> &str {
         &self.access.server
     }
 
-    /// The server's last word, whatever its status. An error means that there was none.
-    pub async fn send(&self, request: &Request) -> Result<Reply> {
-        let _turn = self.turns.acquire().await;
+    /// Sends a request, with retries, and returns the server's final response whatever its status. An error means that
+    /// there was no response.
+    pub async fn send(&self, request: &ApiRequest) -> Result<ApiResponse> {
+        let _slot = self.request_slots.acquire().await;
         let (started, outages) = (Instant::now(), self.outages.count());
         let (mut attempt, mut repeated, mut has_waited) = (0, false, false);
         loop {
             attempt += 1;
-            let answer = self.exchange(request, repeated).await?;
-            let (status, asked_pause) = answer.as_ref().map_or((0, None), |it| (it.status.as_u16(), it.retry_after()));
-            let is_refused = answer.as_ref().is_err_and(is_refused_connection);
-            let is_in_doubt = !is_refused && answer.as_ref().is_err_and(is_broken_connection);
-            let is_in_doubt = is_in_doubt || matches!(status, 500 | 502..=504);
-            let is_stale_login = status == 401 && attempt == 1 && self.access.user.exec.is_some();
-            let may_pass = is_refused || is_stale_login || status == 429 || (is_in_doubt && request.is_repeatable);
-            // A server that is starting forbids everything.
+            let response = self.send_once(request, repeated).await?;
+            let (status, retry_after) =
+                response.as_ref().map_or((0, None), |reply| (reply.status.as_u16(), reply.retry_after()));
+            let is_refused = response.as_ref().is_err_and(is_refused_connection);
+            let may_have_run = !is_refused && response.as_ref().is_err_and(is_broken_connection);
+            let may_have_run = may_have_run || matches!(status, 500 | 502..=504);
+            let has_stale_credentials = status == 401 && attempt == 1 && self.access.user.exec.is_some();
+            let is_retryable =
+                is_refused || has_stale_credentials || status == 429 || (may_have_run && request.is_idempotent);
+            // A server that is starting responds to every request with 403.
             let is_starting = status == 403 && repeated;
-            repeated |= is_in_doubt;
-            let unanswered = |cause| match self.unreachable(&cause) {
-                error if repeated => request.in_doubt(error),
+            repeated |= may_have_run;
+            let unanswered = |cause| match self.unreachable_error(&cause) {
+                error if repeated => request.note_unknown_outcome(error),
                 error => error,
             };
-            if !may_pass && !is_starting {
-                return answer.map_err(unanswered);
+            if !is_retryable && !is_starting {
+                return response.map_err(unanswered);
             }
-            if is_stale_login {
+            if has_stale_credentials {
                 *self.session.lock().await = None;
             }
-            // An eviction that a budget forbids is a 429 too, and names no pause.
-            let is_throttled = status == 429 && asked_pause.is_some() && started.elapsed() < self.access.time_limit;
-            let may_be_away = is_refused || is_starting || (is_in_doubt && status != 500 && attempt >= ATTEMPTS);
-            if may_be_away
+            // An eviction that a disruption budget forbids is also a 429, but has no `Retry-After`.
+            let is_throttled = status == 429 && retry_after.is_some() && started.elapsed() < self.access.time_limit;
+            let may_be_restarting =
+                is_refused || is_starting || (may_have_run && status != 500 && attempt >= MAX_ATTEMPTS);
+            if may_be_restarting
                 && !has_waited
-                && self.outages.wait(outages, self.access.time_limit, || self.is_ready()).await
+                && self.outages.wait_for_recovery(outages, self.access.time_limit, || self.is_ready()).await
             {
-                (has_waited, attempt) = (true, 1);
-            } else if may_pass && (attempt < ATTEMPTS || is_throttled) {
-                let least = if attempt < ATTEMPTS { Duration::ZERO } else { FIRST_PAUSE };
-                tokio::time::sleep(asked_pause.unwrap_or(pause_after(attempt)).clamp(least, LONGEST_PAUSE)).await;
+                has_waited = true;
+                attempt = 1;
+            } else if is_retryable && (attempt < MAX_ATTEMPTS || is_throttled) {
+                let min_backoff = if attempt < MAX_ATTEMPTS { Duration::ZERO } else { INITIAL_BACKOFF };
+                tokio::time::sleep(retry_after.unwrap_or(backoff(attempt)).clamp(min_backoff, MAX_BACKOFF)).await;
             } else {
-                return answer.map_err(unanswered);
+                return response.map_err(unanswered);
             }
         }
     }
 
-    async fn exchange(&self, request: &Request, repeated: bool) -> Result<kube::Result<Reply>> {
+    async fn send_once(&self, request: &ApiRequest, may_be_duplicate: bool) -> Result<kube::Result<ApiResponse>> {
         let (client, built) = (self.client().await?, request.build()?);
         let exchange = async {
             let (method, url) = (&request.method, || format!("{}{}", self.server(), request.target));
@@ -215,40 +225,41 @@ impl Transport {
             let body = body.collect_bytes().await?;
             tracing::debug!(%method, url = url(), status = head.status.as_u16(), elapsed = ?started.elapsed(), "answered");
             if head.status.is_success() {
-                self.outages.note_answer();
+                self.outages.record_response();
             }
-            Ok(Reply { status: head.status, headers: head.headers, body, repeated, met: None })
+            Ok(ApiResponse { status: head.status, headers: head.headers, body, may_be_duplicate, existing: None })
         };
-        self.in_time(exchange).await.map_err(|error| request.in_doubt(error))
+        self.with_timeout(exchange).await.map_err(|error| request.note_unknown_outcome(error))
     }
 
-    /// A server that is starting listens before it has read its roles, and until then forbids even this.
+    /// A server that is starting listens before it has loaded its RBAC roles, and until then it forbids even `/readyz`.
     async fn is_ready(&self) -> bool {
-        let answer = self.exchange(&Request::get("/readyz".into()), false).await;
-        matches!(answer, Ok(Ok(reply)) if !reply.status.is_server_error() && reply.status != StatusCode::FORBIDDEN)
+        let response = self.send_once(&ApiRequest::get("/readyz".into()), false).await;
+        matches!(response, Ok(Ok(reply)) if !reply.status.is_server_error() && reply.status != StatusCode::FORBIDDEN)
     }
 
-    /// A reply whose body is still to come. The caller limits how long it reads.
-    pub async fn stream(&self, request: &Request) -> Result<http::Response<Body>> {
+    /// Sends a request and returns the response before its body has arrived. The caller limits how long it reads the
+    /// body.
+    pub async fn stream(&self, request: &ApiRequest) -> Result<http::Response<Body>> {
         let client = self.client().await?;
         tracing::debug!(server = self.server(), path = request.target, "opening a stream");
-        self.in_time(client.send(request.build()?)).await?.map_err(|cause| self.unreachable(&cause))
+        self.with_timeout(client.send(request.build()?)).await?.map_err(|cause| self.unreachable_error(&cause))
     }
 
-    /// A WebSocket to that path and query.
-    pub async fn socket(&self, target: &str) -> Result<kube::client::Connection> {
+    /// Opens a WebSocket to `target`, which is a path with a query.
+    pub async fn open_websocket(&self, target: &str) -> Result<kube::client::Connection> {
         let request = http::Request::get(target).body(Vec::new());
-        let request = request.map_err(|cause| Error::new(format!("cannot make a request of it: {cause}")))?;
+        let request = request.map_err(|cause| Error::new(format!("cannot build the request: {cause}")))?;
         let client = self.client().await?;
-        // The query holds the command that is to run in a pod.
+        // The query is not logged, because it holds the command that is to run in a pod.
         tracing::debug!(server = self.server(), path = without_query(target), "opening a WebSocket");
-        self.in_time(client.connect(request)).await?.map_err(|cause| match cause {
+        self.with_timeout(client.connect(request)).await?.map_err(|cause| match cause {
             kube::Error::Api(refusal) => Error::new(&refusal.message).field("status", refusal.code),
-            cause => self.unreachable(&cause),
+            cause => self.unreachable_error(&cause),
         })
     }
 
-    pub fn access(&self) -> &Access {
+    pub fn access(&self) -> &ClusterAccess {
         &self.access
     }
 
@@ -260,26 +271,26 @@ impl Transport {
             return Ok(client.clone());
         }
         let failed =
-            |error: Error| error.context(format!("cannot log in to {}", self.server())).field("status", NO_ANSWER);
+            |error: Error| error.context(format!("cannot log in to {}", self.server())).field("status", NO_RESPONSE);
         tracing::debug!(server = self.server(), "getting credentials");
-        let (user, expiry) = credential::fetch(&self.access).await.map_err(failed)?;
-        let client = connect::client(&self.access, user).map_err(failed)?;
+        let (user, expiry) = credentials::fetch(&self.access).await.map_err(failed)?;
+        let client = connect::build_client(&self.access, user).map_err(failed)?;
         *session = Some((client.clone(), expiry));
         Ok(client)
     }
 
-    async fn in_time<T>(&self, exchange: impl Future<Output = kube::Result<T>>) -> Result<kube::Result<T>> {
+    async fn with_timeout<T>(&self, exchange: impl Future<Output = kube::Result<T>>) -> Result<kube::Result<T>> {
         let limit = self.access.time_limit;
         tokio::time::timeout(limit, exchange).await.map_err(|_| {
             Error::new(format!("{} did not answer within {} s", self.server(), limit.as_secs()))
                 .hint("`RUNBOOK_CLUSTER_TIMEOUT` sets this limit")
-                .field("status", NO_ANSWER)
+                .field("status", NO_RESPONSE)
         })
     }
 
-    fn unreachable(&self, cause: &kube::Error) -> Error {
-        let cause = causes(cause);
-        let error = Error::new(format!("cannot reach {}: {cause}", self.server())).field("status", NO_ANSWER);
+    fn unreachable_error(&self, cause: &kube::Error) -> Error {
+        let cause = describe_causes(cause);
+        let error = Error::new(format!("cannot reach {}: {cause}", self.server())).field("status", NO_RESPONSE);
         if cause.contains("invalid peer certificate") {
             return error.hint("check the address, and the CA in `ca_cert` or in the kubeconfig");
         }
@@ -287,6 +298,6 @@ impl Transport {
     }
 }
 
-pub(super) fn pause_after(attempt: u32) -> Duration {
-    FIRST_PAUSE * (1 << (attempt.clamp(1, ATTEMPTS) - 1))
+pub(super) fn backoff(attempt: u32) -> Duration {
+    INITIAL_BACKOFF * (1 << (attempt.clamp(1, MAX_ATTEMPTS) - 1))
 }

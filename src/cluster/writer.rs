@@ -5,64 +5,75 @@ use std::time::Duration;
 
 use http::StatusCode;
 
-use super::transport::Mode;
-use super::write::is_made_by;
-use super::{Action, Client, Container, Goal, Json, Output, Patience, Reader, Warn, Write};
+use super::transport::WriteMode;
+use super::write::is_created_by;
+use super::{
+    ClusterClient, ClusterReader, Container, Deadline, ExecOutput, Json, ObjectWrite, WaitGoal, WarningHandler,
+    WriteAction,
+};
 use crate::value::Result;
 
-const ESTABLISHING_TIME_LIMIT: Duration = Duration::from_secs(30);
+const CRD_ESTABLISHED_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Leave to send a write that is not a dry run. Only this file can make one.
+/// Permission to send a write that is not a dry run. Only this file can construct one.
 #[derive(Clone, Copy)]
-pub(super) struct Permit(());
+pub(super) struct WritePermit(());
 
-pub struct Writer(Reader);
+/// A handle that can change a cluster.
+pub struct ClusterWriter(ClusterReader);
 
-pub struct Written {
-    /// The object as it is now stored, or the server's answer to a deletion.
-    pub answer: Json,
-    /// For a write that could have made the object and did not: what was there, or null if that is unknown.
-    pub met: Option<Json>,
+/// The server's response to a write that was made.
+pub struct WriteResponse {
+    /// The object as it is now stored, or the server's response to a deletion.
+    pub response: Json,
+    /// Set if the write could have created the object but found that it existed: the earlier object, or null if that is
+    /// unknown.
+    pub existing: Option<Json>,
 }
 
-impl Writer {
-    pub fn new(client: &Arc<Client>, warn: Warn) -> Self {
-        Self(Reader::live(client, warn))
+impl ClusterWriter {
+    pub fn new(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
+        Self(ClusterReader::live(client, warn))
     }
 
-    /// Runs a program in a container, for as long as it takes.
-    pub async fn execute(&self, container: &Container, words: &[String], input: &[u8]) -> Result<Output> {
-        container.execute(&self.0.client.transport, words, input).await
+    /// Runs a command in a container, with no timeout.
+    pub async fn execute(&self, container: &Container, arguments: &[String], input: &[u8]) -> Result<ExecOutput> {
+        container.execute(&self.0.client.transport, arguments, input).await
     }
 
-    /// The kind that a CustomResourceDefinition defines can be used as soon as this returns.
-    pub async fn write(&self, write: &Write) -> Result<Written> {
-        let (Self(reader), address) = (self, &write.address);
+    /// Makes the write. If it writes a CustomResourceDefinition, the new kind can be used as soon as this returns.
+    pub async fn write(&self, write: &ObjectWrite) -> Result<WriteResponse> {
+        let Self(reader) = self;
+        let address = &write.address;
         let client = &reader.client;
-        let reply =
-            write.send(&client.transport, Mode::Commit(Permit(()))).await.map_err(|error| write.failure(error))?;
-        let mut answer = write.answer(&reply, &*reader.warn)?;
-        client.unmade.lock().forget(address);
-        // The write has been made, so nothing that fails from here on may say that it was not.
+        let reply = write
+            .send(&client.transport, WriteMode::Commit(WritePermit(())))
+            .await
+            .map_err(|error| write.error_with_context(error))?;
+        let mut response = write.parse_response(&reply, &*reader.warn)?;
+        client.simulated.lock().forget(address);
+        // The write has been made, so a failure from here on must not be returned as if the write had failed.
         match write.action {
-            Action::Scale { .. } => answer = reader.get(address).await.ok().flatten().unwrap_or(answer),
-            Action::Delete(_) if address.resource.is_definition() => client.discovery.learn(&address.name, None).await,
-            _ if address.resource.is_definition() => {
-                let patience = Patience::new(ESTABLISHING_TIME_LIMIT, Duration::from_secs(1));
-                let mut definition = [(address.clone(), answer.clone())];
-                match reader.wait_for_all(&mut definition, &Goal::Ready, &patience).await {
-                    Ok(()) => client.discovery.learn(&address.name, Some(&answer)).await,
+            WriteAction::Scale { .. } => response = reader.get(address).await.ok().flatten().unwrap_or(response),
+            WriteAction::Delete(_) if address.resource.is_crd() => {
+                client.discovery.record_crd_change(&address.name, None).await
+            }
+            _ if address.resource.is_crd() => {
+                let deadline = Deadline::new(CRD_ESTABLISHED_TIMEOUT, Duration::from_secs(1));
+                let mut definition = [(address.clone(), response.clone())];
+                match reader.wait_for_all(&mut definition, &WaitGoal::Ready, &deadline).await {
+                    Ok(()) => client.discovery.record_crd_change(&address.name, Some(&response)).await,
                     Err(error) => (reader.warn)(error.to_string()),
                 }
             }
             _ => {}
         }
         let is_update = match &write.action {
-            // An attempt whose answer was lost may have made it.
-            Action::Apply { manager, .. } if reply.repeated && is_made_by(manager, &answer) => false,
-            Action::Apply { .. } => reply.status != StatusCode::CREATED,
+            // An earlier attempt whose response was lost may have created the object.
+            WriteAction::Apply { manager, .. } if reply.may_be_duplicate && is_created_by(manager, &response) => false,
+            WriteAction::Apply { .. } => reply.status != StatusCode::CREATED,
             _ => false,
         };
-        Ok(Written { answer, met: reply.met.or(is_update.then_some(Json::Null)) })
+        Ok(WriteResponse { response, existing: reply.existing.or(is_update.then_some(Json::Null)) })
     }
 }

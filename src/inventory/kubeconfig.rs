@@ -36,7 +36,8 @@ pub(super) fn read(
     let rules = Rules::new(options, controller.clone())?;
     let named = named_files(options, folder, &scope)?;
     let files = named.clone().map_or_else(|| usual_files(&controller), Ok)?;
-    let all = cluster::contexts(&files, &controller).map_err(|error| error.at(options.0.location_of("kubeconfig")))?;
+    let all =
+        cluster::read_contexts(&files, &controller).map_err(|error| error.at(options.0.location_of("kubeconfig")))?;
     let contexts = selected(all, options, &scope)?;
     let mut taken = HashMap::new();
     for KubeContext { name, .. } in &contexts {

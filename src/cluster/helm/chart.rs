@@ -1,10 +1,11 @@
-//! Charts in local folders.
+//! Copies Helm charts that are in local directories.
 
 use std::path::Path;
 
 use crate::value::{Error, Result};
 
-/// Copies a chart, so that its dependencies can be fetched without touching it. `file://` ones are still found.
+/// Copies a chart, so that its dependencies can be fetched without modifying the original. The paths of `file://`
+/// dependencies are rewritten, so that Helm still finds them from the copy.
 pub fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {
     let copy_all = || -> std::io::Result<()> {
         for entry in walkdir::WalkDir::new(chart).follow_links(true) {
@@ -13,7 +14,7 @@ pub fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {
             if entry.file_type().is_dir() {
                 std::fs::create_dir_all(to)?;
             } else if entry.depth() == 1 && (to.ends_with("Chart.yaml") || to.ends_with("requirements.yaml")) {
-                std::fs::write(to, anchored(&std::fs::read_to_string(entry.path())?, chart))?;
+                std::fs::write(to, resolve_file_urls(&std::fs::read_to_string(entry.path())?, chart))?;
             } else if entry.file_type().is_file() {
                 std::fs::write(to, std::fs::read(entry.path())?)?;
             }
@@ -23,7 +24,7 @@ pub fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {
     copy_all().map_err(|cause| Error::new(format!("cannot copy the chart `{}`: {cause}", chart.display())))
 }
 
-fn anchored(metadata: &str, chart: &Path) -> String {
+fn resolve_file_urls(metadata: &str, chart: &Path) -> String {
     let mut parts = metadata.split("file://");
     let start = parts.next().unwrap_or_default().to_owned();
     parts.fold(start, |text, rest| format!("{text}file://{}", chart.join(rest).display()))

@@ -1,4 +1,4 @@
-//! Releases, as Helm has stored them or would store them.
+//! Helm releases, as Helm has stored them or as a dry run would store them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,63 +7,66 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 
-use super::{Helm, Invocation};
-use crate::cluster::{Address, Json, Reader, Resource, items, text};
+use super::{HelmCli, HelmCommand};
+use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, items, text};
 use crate::value::{Result, SourceText, Value, yaml};
 
-/// The states that `helm list` can be asked for.
-pub const STATES: &[&str] = &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];
+/// The states by which `helm list` can filter.
+pub const RELEASE_STATES: &[&str] = &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];
 
-/// A line of `helm list`.
+/// One release in the output of `helm list`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Listed {
+pub struct ListedRelease {
     pub name: String,
     pub namespace: String,
     pub revision: String,
     pub updated: String,
     pub status: String,
-    /// Its name and version.
+    /// The chart's name and version, as in `shop-1.2.0`.
     pub chart: String,
     pub app_version: String,
 }
 
-/// What `helm status` or a dry run prints.
+/// The JSON description of a release that `helm status` or a dry run prints.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Release(Json);
+pub struct ReleaseDetails(Json);
 
-impl Helm {
-    /// The release, if its last revision is in one of these states.
-    pub async fn find_release(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<Listed>> {
-        let list = Invocation::new(&["list"]).option("namespace", namespace);
+impl HelmCli {
+    /// Finds the release, if its latest revision is in one of `states`.
+    pub async fn find_release(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<ListedRelease>> {
+        let list = HelmCommand::new(&["list"]).option("namespace", namespace);
         let list = list.option("filter", format!("^{}$", regex::escape(name)));
-        let listed: Vec<Listed> = self.ask(states.iter().fold(list, |list, state| list.switch(state, true))).await?;
+        let listed: Vec<ListedRelease> =
+            self.run_json(states.iter().fold(list, |list, state| list.switch(state, true))).await?;
         Ok(listed.into_iter().next())
     }
 
-    pub async fn release(&self, listed: &Listed) -> Result<Release> {
-        self.ask(listed.about(&["status"]).option("revision", &listed.revision)).await
+    pub async fn release(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
+        self.run_json(listed.command(&["status"]).option("revision", &listed.revision)).await
     }
 }
 
-impl Listed {
-    /// That command, aimed at this release.
-    pub fn about(&self, verb: &[&str]) -> Invocation {
-        Invocation::new(verb).option("namespace", &self.namespace).operand(&self.name)
+impl ListedRelease {
+    /// Builds a Helm command that has this release as its operand.
+    pub fn command(&self, verb: &[&str]) -> HelmCommand {
+        HelmCommand::new(verb).option("namespace", &self.namespace).operand(&self.name)
     }
 
-    /// The release with its chart, which Helm's commands leave out. `None` if it is not kept in a Secret.
-    pub async fn with_chart(&self, cluster: &Reader) -> Option<Release> {
+    /// Reads the release from the Secret in which Helm stores it. Unlike the output of Helm's commands, the Secret
+    /// includes the chart. Returns `None` if no such Secret can be read.
+    pub async fn read_with_chart(&self, cluster: &ClusterReader) -> Option<ReleaseDetails> {
         let name = format!("sh.helm.release.v1.{}.v{}", self.name, self.revision);
         let namespace = Some(self.namespace.clone());
-        let secret = cluster.get(&Address { resource: Resource::core("Secret", "secrets"), namespace, name }).await;
+        let secret =
+            cluster.get(&ObjectAddress { resource: ApiResource::core("Secret", "secrets"), namespace, name }).await;
         let encoded = BASE64_STANDARD.decode(text(&secret.ok()??["data"]["release"])).ok()?;
         let packed = BASE64_STANDARD.decode(encoded).ok()?;
         serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok()
     }
 }
 
-impl Release {
-    /// The values that it was given, without the chart's own.
+impl ReleaseDetails {
+    /// The values that the user supplied, without the chart's defaults.
     pub fn values(&self) -> Json {
         self.0["config"].as_object().cloned().unwrap_or_default().into()
     }
@@ -72,7 +75,8 @@ impl Release {
         text(&self.0["info"]["notes"])
     }
 
-    /// As [`Listed::chart`] and [`Listed::app_version`]. Only a dry run tells them.
+    /// The chart and the app version, in the form of [`ListedRelease::chart`] and [`ListedRelease::app_version`]. The
+    /// output of a dry run has them, and that of `helm status` does not.
     pub fn chart(&self) -> (String, &str) {
         let chart = &self.0["chart"]["metadata"];
         (format!("{}-{}", text(&chart["name"]), text(&chart["version"])), text(&chart["appVersion"]))
@@ -83,32 +87,37 @@ impl Release {
         items(&self.0["chart"]["templates"]).iter().map(|file| (text(&file["name"]), text(&file["data"]))).collect()
     }
 
-    /// The chart's own values.
-    pub fn defaults(&self) -> Json {
+    /// The chart's default values.
+    pub fn default_values(&self) -> Json {
         self.0["chart"]["values"].as_object().cloned().unwrap_or_default().into()
     }
 
-    pub fn is_applied_on_server(&self) -> bool {
+    pub fn uses_server_side_apply(&self) -> bool {
         self.0["apply_method"] == "ssa"
     }
 
     pub fn objects(&self) -> Result<Vec<Json>> {
-        objects_in(text(&self.0["manifest"]))
+        parse_manifest(text(&self.0["manifest"]))
     }
 
     pub fn hooks(&self) -> Result<Vec<Json>> {
-        let hooks = items(&self.0["hooks"]).iter().map(|hook| objects_in(text(&hook["manifest"])));
+        let hooks = items(&self.0["hooks"]).iter().map(|hook| parse_manifest(text(&hook["manifest"])));
         Ok(hooks.collect::<Result<Vec<_>>>()?.concat())
     }
 }
 
-fn objects_in(manifest: &str) -> Result<Vec<Json>> {
+fn parse_manifest(manifest: &str) -> Result<Vec<Json>> {
     // Helm's versions differ in the blank lines that they leave at a document's end.
     let text = format!("{}\n", manifest.trim_end());
     let source = Arc::new(SourceText { path: "the release's manifest".into(), text, is_confidential: true });
-    let unlisted = |object: Json| match object["items"].as_array() {
+    let expand_list = |object: Json| match object["items"].as_array() {
         Some(listed) if crate::cluster::text(&object["kind"]).ends_with("List") => listed.clone(),
         _ => vec![object],
     };
-    Ok(yaml::load_documents(&source)?.iter().map(Value::to_json).filter(Json::is_object).flat_map(unlisted).collect())
+    Ok(yaml::load_documents(&source)?
+        .iter()
+        .map(Value::to_json)
+        .filter(Json::is_object)
+        .flat_map(expand_list)
+        .collect())
 }

@@ -1,4 +1,6 @@
-//! What `--set` and its relatives say, as a layer of values: Helm reads those flags only from its command line.
+//! Parses the arguments of `--set` and its related flags into a layer of values.
+//!
+//! Helm reads those flags only from its command line, where a secret would be visible. A layer can be passed in a file.
 
 use itertools::Itertools;
 use serde_json::json;
@@ -6,87 +8,96 @@ use serde_json::json;
 use crate::cluster::{Json, items};
 use crate::value::{Error, Result};
 
-/// Helm's own limit.
-const LARGEST_INDEX: usize = 65536;
-/// From here on a template prints a number from a file of values with an exponent.
-const FIRST_WITH_EXPONENT: u64 = 1_000_000;
+/// The same limit as Helm's.
+const MAX_LIST_INDEX: usize = 65536;
+/// A template prints a number of at least this size with an exponent, if the number came from a values file.
+const EXPONENT_THRESHOLD: u64 = 1_000_000;
 
-/// How the text after `=` is read. Helm applies them in this order.
+/// The flag that an assignment belongs to, which decides how the text after `=` is read. Helm applies the flags in this
+/// order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Setting {
+pub enum SetFlag {
+    /// `--set-json`.
     Json,
-    /// Booleans, whole numbers and `null` are recognised.
+    /// `--set`: booleans, integers and `null` are recognised.
     Typed,
+    /// `--set-string`.
     Text,
-    /// The name of a file that holds the text.
+    /// `--set-file`: the value is the name of a file that holds the text.
     File,
 }
 
-/// What settings come to.
-pub struct Settings {
+/// The values that a list of `--set` assignments produces.
+pub struct SetValues {
     pub(super) layer: Json,
-    /// As `--set` takes them.
+    /// The large integers in `layer`, as `path=number` arguments for `--set`.
     pub(super) numbers: Vec<String>,
 }
 
-enum Step {
+enum ValuePathSegment {
     Key(String),
     Index(usize),
 }
 
-/// The layer that `a.b=1,c[0]=x` and the like come to. A list of which an item is set starts as it is in `below`.
-pub fn settings_layer(
-    settings: &[(Setting, String)],
+/// Parses assignments such as `a.b=1,c[0]=x`. When an assignment sets one item of a list, the other items come from
+/// `below`, the values that the new layer overrides.
+pub fn parse_set_values(
+    settings: &[(SetFlag, String)],
     below: &Json,
     read_file: &dyn Fn(&str) -> Result<String>,
-) -> Result<Settings> {
+) -> Result<SetValues> {
     let mut ordered: Vec<_> = settings.iter().collect();
     ordered.sort_by_key(|(kind, _)| *kind);
     let (mut layer, mut typed_paths) = (json!({}), Vec::new());
     for (kind, line) in ordered {
-        if *kind == Setting::Json && line.trim_start().starts_with('{') {
-            lay_over(&mut layer, serde_json::from_str(line).map_err(not_json)?);
+        if *kind == SetFlag::Json && line.trim_start().starts_with('{') {
+            merge_values(&mut layer, serde_json::from_str(line).map_err(invalid_json)?);
             continue;
         }
         let mut rest = line.as_str();
         while !rest.is_empty() {
             let path = take_path(&mut rest)?;
             assign(&mut layer, below, &path, take_value(&mut rest, *kind, read_file)?);
-            typed_paths.extend((*kind == Setting::Typed).then_some(path));
+            typed_paths.extend((*kind == SetFlag::Typed).then_some(path));
         }
     }
     let numbers = typed_paths.iter().flat_map(|path| large_numbers(&layer, path)).unique().collect();
-    Ok(Settings { layer, numbers })
+    Ok(SetValues { layer, numbers })
 }
 
-/// Unlike a merge patch, it keeps a null, with which Helm takes a chart's default away.
-fn lay_over(slot: &mut Json, value: Json) {
+/// Merges `value` into `slot`. Unlike a JSON merge patch, this keeps a null, which tells Helm to remove a chart's
+/// default.
+fn merge_values(slot: &mut Json, value: Json) {
     match (slot, value) {
         (Json::Object(below), Json::Object(above)) => {
-            above.into_iter().for_each(|(key, value)| lay_over(below.entry(key).or_insert(Json::Null), value));
+            above.into_iter().for_each(|(key, value)| merge_values(below.entry(key).or_insert(Json::Null), value));
         }
         (slot, value) => *slot = value,
     }
 }
 
-fn not_json(cause: serde_json::Error) -> Error {
+fn invalid_json(cause: serde_json::Error) -> Error {
     Error::new(format!("a value is not JSON: {cause}"))
 }
 
-fn large_numbers(layer: &Json, path: &[Step]) -> Vec<String> {
-    let escaped =
-        |key: &str| key.chars().map(|it| if it.is_alphanumeric() { it.into() } else { format!("\\{it}") }).join("");
-    let (name, value) = path.iter().fold((String::new(), layer), |(name, value), step| match step {
-        Step::Key(key) => (format!("{name}.{}", escaped(key)), &value[key]),
-        Step::Index(index) => (format!("{name}[{index}]"), &value[index]),
+/// Returns a `path=number` argument for each large integer at `path`, or in the list at `path`.
+fn large_numbers(layer: &Json, path: &[ValuePathSegment]) -> Vec<String> {
+    let escaped = |key: &str| {
+        key.chars()
+            .map(|character| if character.is_alphanumeric() { character.into() } else { format!("\\{character}") })
+            .join("")
+    };
+    let (name, value) = path.iter().fold((String::new(), layer), |(name, value), segment| match segment {
+        ValuePathSegment::Key(key) => (format!("{name}.{}", escaped(key)), &value[key]),
+        ValuePathSegment::Index(index) => (format!("{name}[{index}]"), &value[index]),
     });
     let listed = items(value).iter().enumerate().map(|(index, item)| (format!("{name}[{index}]"), item));
-    let is_large = |value: &Json| value.as_i64().is_some_and(|number| number.unsigned_abs() >= FIRST_WITH_EXPONENT);
+    let is_large = |value: &Json| value.as_i64().is_some_and(|number| number.unsigned_abs() >= EXPONENT_THRESHOLD);
     let large = listed.chain([(name.clone(), value)]).filter(|(_, value)| is_large(value));
     large.map(|(name, number)| format!("{}={number}", &name[1..])).collect()
 }
 
-/// The text up to the first of `stops` that has no backslash before it, and that stop.
+/// Consumes text up to the first unescaped character of `stops`. Returns the text and that character.
 fn take_until(rest: &mut &str, stops: &str) -> (String, Option<char>) {
     let (mut taken, mut characters) = (String::new(), rest.chars());
     let stop = loop {
@@ -100,35 +111,35 @@ fn take_until(rest: &mut &str, stops: &str) -> (String, Option<char>) {
     (taken, stop)
 }
 
-fn take_path(rest: &mut &str) -> Result<Vec<Step>> {
+fn take_path(rest: &mut &str) -> Result<Vec<ValuePathSegment>> {
     let mut path = Vec::new();
     loop {
         let (key, stop) = take_until(rest, "=[,.");
         if !key.is_empty() {
-            path.push(Step::Key(key));
+            path.push(ValuePathSegment::Key(key));
         }
         match stop {
             Some('=') if !path.is_empty() => return Ok(path),
             Some('.') => {}
             Some('[') if !path.is_empty() => {
-                let index = take_until(rest, "]").0.parse().ok().filter(|index| *index <= LARGEST_INDEX);
-                let fault = || Error::new(format!("an index must be a number from 0 to {LARGEST_INDEX}"));
-                path.push(Step::Index(index.ok_or_else(fault)?));
+                let index = take_until(rest, "]").0.parse().ok().filter(|index| *index <= MAX_LIST_INDEX);
+                let invalid_index = || Error::new(format!("an index must be a number from 0 to {MAX_LIST_INDEX}"));
+                path.push(ValuePathSegment::Index(index.ok_or_else(invalid_index)?));
             }
             _ => return Err(Error::new("each part must be `key=value`").hint("write a comma in a value as `\\,`")),
         }
     }
 }
 
-fn take_value(rest: &mut &str, kind: Setting, read_file: &dyn Fn(&str) -> Result<String>) -> Result<Json> {
+fn take_value(rest: &mut &str, kind: SetFlag, read_file: &dyn Fn(&str) -> Result<String>) -> Result<Json> {
     let scalar = |text: String| match kind {
-        Setting::Typed => Ok(typed(text)),
-        Setting::File => read_file(&text).map(Json::from),
+        SetFlag::Typed => Ok(parse_typed(text)),
+        SetFlag::File => read_file(&text).map(Json::from),
         _ => Ok(text.into()),
     };
-    let value = if kind == Setting::Json {
+    let value = if kind == SetFlag::Json {
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Json>();
-        let value = stream.next().transpose().map_err(not_json)?;
+        let value = stream.next().transpose().map_err(invalid_json)?;
         *rest = rest[stream.byte_offset()..].trim_start();
         value.unwrap_or_default()
     } else if let Some(inside) = rest.strip_prefix('{') {
@@ -148,7 +159,7 @@ fn take_value(rest: &mut &str, kind: Setting, read_file: &dyn Fn(&str) -> Result
     Ok(value)
 }
 
-fn typed(text: String) -> Json {
+fn parse_typed(text: String) -> Json {
     match (text.to_lowercase().as_str(), text.parse::<i64>()) {
         ("true", _) => true.into(),
         ("false", _) => false.into(),
@@ -158,16 +169,16 @@ fn typed(text: String) -> Json {
     }
 }
 
-fn assign(slot: &mut Json, below: &Json, path: &[Step], value: Json) {
+fn assign(slot: &mut Json, below: &Json, path: &[ValuePathSegment], value: Json) {
     match path.split_first() {
         None => *slot = value,
-        Some((Step::Key(key), rest)) => {
+        Some((ValuePathSegment::Key(key), rest)) => {
             if !slot.is_object() {
                 *slot = json!({});
             }
             assign(&mut slot[key], &below[key], rest, value);
         }
-        Some((Step::Index(index), rest)) => {
+        Some((ValuePathSegment::Index(index), rest)) => {
             let mut items = slot.as_array().or(below.as_array()).cloned().unwrap_or_default();
             items.resize(items.len().max(index + 1), Json::Null);
             assign(&mut items[*index], &Json::Null, rest, value);
@@ -180,24 +191,24 @@ fn assign(slot: &mut Json, below: &Json, path: &[Step], value: Json) {
 mod tests {
     use serde_json::json;
 
-    use super::{Json, Result, Setting, settings_layer};
+    use super::{Json, Result, SetFlag, parse_set_values};
 
-    fn layer(kind: Setting, line: &str) -> Result<Json> {
+    fn layer(kind: SetFlag, line: &str) -> Result<Json> {
         let below = json!({"hosts": [{"name": "a", "port": 1}, "b"]});
-        settings_layer(&[(kind, line.into())], &below, &|name| Ok(format!("in {name}"))).map(|it| it.layer)
+        parse_set_values(&[(kind, line.into())], &below, &|name| Ok(format!("in {name}"))).map(|values| values.layer)
     }
 
     #[test]
     fn settings_are_read_as_helm_reads_them() -> Result<()> {
         for (kind, line, wanted) in [
-            (Setting::Typed, "a.b=1,a.c=True,d=null", json!({"a": {"b": 1, "c": true}, "d": null})),
-            (Setting::Typed, r"a\.b=x\,y=z,c=007,d=,e=1.5", json!({"a.b": "x,y=z", "c": "007", "d": "", "e": "1.5"})),
-            (Setting::Typed, "a={1,x},tag=20240101", json!({"a": [1, "x"], "tag": 20240101})),
-            (Setting::Typed, "hosts[0].port=2", json!({"hosts": [{"name": "a", "port": 2}, "b"]})),
-            (Setting::Text, "a[1][0]=1", json!({"a": [null, ["1"]]})),
-            (Setting::Json, r#"a={"b":[1,2]},c=3,d="x""#, json!({"a": {"b": [1, 2]}, "c": 3, "d": "x"})),
-            (Setting::Json, r#" {"a": {"b": null}}"#, json!({"a": {"b": null}})),
-            (Setting::File, "a=motd", json!({"a": "in motd"})),
+            (SetFlag::Typed, "a.b=1,a.c=True,d=null", json!({"a": {"b": 1, "c": true}, "d": null})),
+            (SetFlag::Typed, r"a\.b=x\,y=z,c=007,d=,e=1.5", json!({"a.b": "x,y=z", "c": "007", "d": "", "e": "1.5"})),
+            (SetFlag::Typed, "a={1,x},tag=20240101", json!({"a": [1, "x"], "tag": 20240101})),
+            (SetFlag::Typed, "hosts[0].port=2", json!({"hosts": [{"name": "a", "port": 2}, "b"]})),
+            (SetFlag::Text, "a[1][0]=1", json!({"a": [null, ["1"]]})),
+            (SetFlag::Json, r#"a={"b":[1,2]},c=3,d="x""#, json!({"a": {"b": [1, 2]}, "c": 3, "d": "x"})),
+            (SetFlag::Json, r#" {"a": {"b": null}}"#, json!({"a": {"b": null}})),
+            (SetFlag::File, "a=motd", json!({"a": "in motd"})),
         ] {
             assert_eq!(layer(kind, line)?, wanted, "{line}");
         }
@@ -207,9 +218,9 @@ mod tests {
     #[test]
     fn only_large_typed_numbers_that_still_count_are_left_to_helm() -> Result<()> {
         let typed = r"a\.b[0].uid=1000660000,ids={1,-2000000},port=80,tag=20240101";
-        let settings = [(Setting::Text, "tag=7654321"), (Setting::Typed, typed), (Setting::Json, "size=5000000")];
+        let settings = [(SetFlag::Text, "tag=7654321"), (SetFlag::Typed, typed), (SetFlag::Json, "size=5000000")];
         let settings = settings.map(|(kind, line)| (kind, line.into()));
-        let numbers = settings_layer(&settings, &Json::Null, &|_| Ok(String::new()))?.numbers;
+        let numbers = parse_set_values(&settings, &Json::Null, &|_| Ok(String::new()))?.numbers;
         assert_eq!(numbers, [r"a\.b[0].uid=1000660000", "ids[1]=-2000000"]);
         Ok(())
     }
@@ -217,7 +228,7 @@ mod tests {
     #[test]
     fn malformed_settings_are_errors() {
         for line in ["a", "a=1,b", "=1", "a[x]=1", "a[99999999]=1", "a={1"] {
-            assert!(layer(Setting::Typed, line).is_err(), "{line}");
+            assert!(layer(SetFlag::Typed, line).is_err(), "{line}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Helm's version, which is asked once for each program.
+//! Checks Helm's version, once for each binary.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,25 +8,25 @@ use parking_lot::Mutex;
 use semver::Version;
 use tokio::sync::OnceCell;
 
-use super::{Helm, Invocation};
+use super::{HelmCli, HelmCommand};
 use crate::value::{Error, Result};
 
 /// The first version with `--dry-run=server`. Without that flag, a chart's `lookup` would make `changed` untrue.
-const OLDEST: (u64, u64) = (3, 13);
+const MIN_VERSION: (u64, u64) = (3, 13);
 
-static KNOWN: Mutex<BTreeMap<PathBuf, Arc<OnceCell<Version>>>> = Mutex::new(BTreeMap::new());
+static VERSION_CACHE: Mutex<BTreeMap<PathBuf, Arc<OnceCell<Version>>>> = Mutex::new(BTreeMap::new());
 
 /// Helm's version, or an error if it is too old.
-pub(super) async fn supported(helm: &Helm) -> Result<Version> {
-    let known = KNOWN.lock().entry(helm.program.clone()).or_default().clone();
-    let ask = async || {
-        let printed = helm.run_with_any_version(&Invocation::new(&["version", "--short"])).await?.stdout;
-        check(&printed).map_err(|error| error.context(format!("cannot use `{}`", helm.program.display())))
+pub(super) async fn require_supported(helm: &HelmCli) -> Result<Version> {
+    let cached = VERSION_CACHE.lock().entry(helm.program.clone()).or_default().clone();
+    let read_version = async || {
+        let printed = helm.run_with_any_version(&HelmCommand::new(&["version", "--short"])).await?.stdout;
+        parse_supported(&printed).map_err(|error| error.context(format!("cannot use `{}`", helm.program.display())))
     };
-    known.get_or_try_init(ask).await.cloned()
+    cached.get_or_try_init(read_version).await.cloned()
 }
 
-fn check(printed: &str) -> Result<Version> {
+fn parse_supported(printed: &str) -> Result<Version> {
     // A build from source prints only two numbers, as in `v3.19+unreleased`.
     let parse = |word: &str| {
         let mut numbers = word.strip_prefix('v').unwrap_or(word).split(['.', '+', '-']).map(str::parse);
@@ -35,9 +35,11 @@ fn check(printed: &str) -> Result<Version> {
     };
     let version = printed.split_whitespace().find_map(parse);
     let version = version.ok_or_else(|| Error::new(format!("`{}` is not a version of Helm", printed.trim())))?;
-    if (version.major, version.minor) < OLDEST {
-        return Err(Error::new(format!("runbook does not support Helm {version}"))
-            .hint(format!("install Helm {}.{} or later, or name it with `binary_path`", OLDEST.0, OLDEST.1)));
+    if (version.major, version.minor) < MIN_VERSION {
+        return Err(Error::new(format!("runbook does not support Helm {version}")).hint(format!(
+            "install Helm {}.{} or later, or name it with `binary_path`",
+            MIN_VERSION.0, MIN_VERSION.1
+        )));
     }
     Ok(version)
 }
@@ -48,7 +50,8 @@ mod tests {
 
     #[test]
     fn helm_before_3_13_is_refused_by_name() {
-        let checked = |printed| check(printed).map_or_else(|error| error.to_string(), |version| version.to_string());
+        let checked =
+            |printed| parse_supported(printed).map_or_else(|error| error.to_string(), |version| version.to_string());
         assert_eq!(checked("v3.12.3+g3a31588\n"), "runbook does not support Helm 3.12.3");
         assert_eq!(checked("Client: v2.17.0+ga690bad\n"), "runbook does not support Helm 2.17.0");
         assert_eq!(checked("v3.13.0-rc.1+g825e86f\n"), "3.13.0");

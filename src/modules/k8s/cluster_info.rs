@@ -5,7 +5,7 @@ use serde_json::json;
 use super::login::{LOGIN, login};
 use super::options::GROUPS;
 use super::target::Cluster;
-use crate::cluster::Reader;
+use crate::cluster::ClusterReader;
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::value::Result;
@@ -31,9 +31,9 @@ impl Query for ClusterInfo {
     };
     type Target = Cluster;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Outcome> {
-        let (server, apis) = tokio::try_join!(cluster.version(), cluster.apis())?;
-        let (login, mut connection) = (login(args, context)?, cluster.connection());
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Outcome> {
+        let (server, apis) = tokio::try_join!(cluster.server_version(), cluster.apis())?;
+        let (login, mut connection) = (login(args, context)?, cluster.connection_info());
         for (name, path) in [("cert_file", login.client_cert), ("ssl_ca_cert", login.ca_cert)] {
             connection[name] = path.map(|path| path.display().to_string()).into();
         }

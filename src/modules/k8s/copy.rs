@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::login::LOGIN;
 use super::options::{GROUPS, filled};
 use super::pod::{CONTAINER, Operation, Pod, container, pod_address, supposed_container};
-use crate::cluster::{Container, File, Reader, Tree};
+use crate::cluster::{ClusterReader, Container, ContainerFile, ContainerFiles};
 use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, Rule, Spec, Subject};
 use crate::map;
 use crate::value::{Error, Result};
@@ -29,8 +29,8 @@ pub(super) struct Sides {
     container: Container,
     /// Where both trees are rooted, on the side that is written.
     folder: PathBuf,
-    wanted: Tree,
-    present: Tree,
+    wanted: ContainerFiles,
+    present: ContainerFiles,
 }
 
 impl Module for CopyFiles {
@@ -50,17 +50,23 @@ impl Module for CopyFiles {
     type Target = Pod;
     type Observation = Sides;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Sides> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Sides> {
         let is_empty = |name: &&str| args.text(name).is_some() && filled(args, name).is_none();
         if let Some(name) = ["remote_path", "local_path"].into_iter().find(is_empty) {
             return Err(Error::new(format!("`{name}` is empty")).at(args.place(name)));
         }
         // A pod that an earlier task of a check would have started, or its workload would, cannot be looked into.
-        let is_supposed = cluster.supposes_anything_in(args.required_text("namespace"))
+        let is_supposed = cluster.has_simulated_changes_in(args.required_text("namespace"))
             && cluster.get(&pod_address(args)?).await?.is_none_or(|pod| pod["status"]["startTime"].is_null());
         let container = if is_supposed { supposed_container(args)? } else { container(args, cluster).await? };
         let server = cluster.server().into();
-        let mut sides = Sides { server, container, folder: PathBuf::new(), wanted: Tree::new(), present: Tree::new() };
+        let mut sides = Sides {
+            server,
+            container,
+            folder: PathBuf::new(),
+            wanted: ContainerFiles::new(),
+            present: ContainerFiles::new(),
+        };
         match (is_fetch(args), is_supposed) {
             (true, true) => context.warn(format!("{} does not run yet, so its files are unknown", sides.container)),
             (true, false) => sides.look_to_fetch(args, context, cluster).await?,
@@ -72,7 +78,7 @@ impl Module for CopyFiles {
     fn plan(args: &Args, sides: &Sides) -> Result<Plan<Operation>> {
         let Sides { server, container, folder, wanted, present } = sides;
         let preserves = !is_fetch(args) && !args.flag("no_preserve") && args.get("content").is_none();
-        let (mut old, mut new) = (Tree::new(), Tree::new());
+        let (mut old, mut new) = (ContainerFiles::new(), ContainerFiles::new());
         for (path, file) in wanted {
             match present.get(path) {
                 Some(was) if was.content.is_some() != file.content.is_some() => {
@@ -116,10 +122,10 @@ fn is_fetch(args: &Args) -> bool {
 }
 
 impl Sides {
-    async fn look_to_send(&mut self, args: &Args, context: &Context, cluster: Option<&Reader>) -> Result<()> {
+    async fn look_to_send(&mut self, args: &Args, context: &Context, cluster: Option<&ClusterReader>) -> Result<()> {
         let remote = args.required_text("remote_path");
         let is_folder = match cluster {
-            Some(cluster) => remote.ends_with('/') || cluster.is_folder(&self.container, remote).await?,
+            Some(cluster) => remote.ends_with('/') || cluster.is_directory(&self.container, remote).await?,
             None => remote.ends_with('/'),
         };
         let (tree, own_name) = match args.text("local_path") {
@@ -136,13 +142,16 @@ impl Sides {
             }
             None => {
                 let content = Some(args.required_text("content").into());
-                (Tree::from([(PathBuf::new(), File { content, mode: 0o600, user: 0, group: 0 })]), "")
+                (
+                    ContainerFiles::from([(PathBuf::new(), ContainerFile { content, mode: 0o600, user: 0, group: 0 })]),
+                    "",
+                )
             }
         };
         self.place(tree, own_name, remote.as_ref(), is_folder);
         if let Some(cluster) = cluster {
             let names: Vec<_> = self.wanted.keys().filter_map(|path| path.iter().next()?.to_str()).dedup().collect();
-            match cluster.files(&self.container, &self.folder.to_string_lossy(), &names).await {
+            match cluster.read_files(&self.container, &self.folder.to_string_lossy(), &names).await {
                 Ok(present) => self.present = present,
                 // One file that cannot be read, such as a dangling link, must not stop the copy.
                 Err(error) if error.fields.is_empty() => {
@@ -154,10 +163,10 @@ impl Sides {
         Ok(())
     }
 
-    async fn look_to_fetch(&mut self, args: &Args, context: &Context, cluster: &Reader) -> Result<()> {
+    async fn look_to_fetch(&mut self, args: &Args, context: &Context, cluster: &ClusterReader) -> Result<()> {
         let (remote, local) = (args.required_text("remote_path"), args.required_text("local_path"));
         let (folder, name) = split(remote.as_ref());
-        let found = cluster.files(&self.container, &folder.to_string_lossy(), &[&name.to_string_lossy()]).await?;
+        let found = cluster.read_files(&self.container, &folder.to_string_lossy(), &[&name.to_string_lossy()]).await?;
         if found.is_empty() {
             return Err(
                 Error::new(format!("there is no `{remote}` in {}", self.container)).at(args.place("remote_path"))
@@ -176,7 +185,7 @@ impl Sides {
     }
 
     /// Puts the tree under its own name in a folder, or else makes it the destination.
-    fn place(&mut self, tree: Tree, own_name: &str, destination: &Path, is_folder: bool) {
+    fn place(&mut self, tree: ContainerFiles, own_name: &str, destination: &Path, is_folder: bool) {
         let (folder, name) = if is_folder { (destination, own_name.as_ref()) } else { split(destination) };
         self.folder = folder.into();
         let placed = tree.into_iter().map(|(path, file)| (name.iter().chain(&path).collect::<PathBuf>(), file));
@@ -197,7 +206,7 @@ fn split(path: &Path) -> (&Path, &Path) {
     }
 }
 
-fn read_tree(root: &Path) -> Result<Tree> {
+fn read_tree(root: &Path) -> Result<ContainerFiles> {
     let entries = WalkDir::new(root).follow_links(true).into_iter().map(|entry| {
         let entry = entry.map_err(|cause| Error::new(format!("cannot read `{}`: {cause}", root.display())))?;
         Ok((entry.path().strip_prefix(root).unwrap_or(entry.path()).into(), read_file(entry.path())?))
@@ -205,18 +214,18 @@ fn read_tree(root: &Path) -> Result<Tree> {
     entries.collect()
 }
 
-fn read_file(path: &Path) -> Result<File> {
+fn read_file(path: &Path) -> Result<ContainerFile> {
     let failed = |cause: std::io::Error| Error::new(format!("cannot read `{}`: {cause}", path.display()));
     let about = path.metadata().map_err(failed)?;
     if !about.is_file() && !about.is_dir() {
         return Err(Error::new(format!("`{}` is neither a file nor a folder", path.display())));
     }
     let content = about.is_file().then(|| std::fs::read(path)).transpose().map_err(failed)?;
-    Ok(File { content, mode: about.mode() & 0o7777, user: about.uid().into(), group: about.gid().into() })
+    Ok(ContainerFile { content, mode: about.mode() & 0o7777, user: about.uid().into(), group: about.gid().into() })
 }
 
 /// Without the contents, which may be secret.
-fn listing(folder: &Path, tree: &Tree, remark: &str) -> String {
+fn listing(folder: &Path, tree: &ContainerFiles, remark: &str) -> String {
     let lines = tree.iter().map(|(path, file)| {
         let what = file.content.as_ref().map_or("folder".into(), |content| format!("{} bytes", content.len()));
         format!("{}: {what}, mode {:04o}{remark}\n", folder.join(path).display(), file.mode)

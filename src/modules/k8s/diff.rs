@@ -1,7 +1,7 @@
 //! What changes in an object, as people are shown it.
 
 use super::hidden::Hidden;
-use crate::cluster::{Json, LAST_APPLIED, Resource, essence, mask_secret};
+use crate::cluster::{ApiResource, Json, LAST_APPLIED, mask_secret, normalize};
 use crate::contract::{Diff, Effect};
 use crate::value::yaml;
 
@@ -12,14 +12,14 @@ pub(super) struct Difference {
 }
 
 impl Difference {
-    pub fn between(resource: &Resource, before: Option<&Json>, after: Option<&Json>, hidden: &Hidden) -> Self {
+    pub fn between(resource: &ApiResource, before: Option<&Json>, after: Option<&Json>, hidden: &Hidden) -> Self {
         let shown = |object: Option<&Json>| {
-            let mut object = object.map(|object| essence(resource, object)).unwrap_or_default();
+            let mut object = object.map(|object| normalize(resource, object)).unwrap_or_default();
             // It repeats the whole manifest, with a Secret's values.
             if let Some(Json::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
                 annotations.shift_remove(LAST_APPLIED);
             }
-            hidden.without(essence(resource, &object))
+            hidden.without(normalize(resource, &object))
         };
         let (mut before, mut after) = narrowed(&shown(before), &shown(after));
         // A saved plan would never hold if it had the time in it.

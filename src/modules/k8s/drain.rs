@@ -11,7 +11,8 @@ use super::step::Step;
 use super::survey::{Finding, Report, Survey};
 use super::target::Cluster;
 use crate::cluster::{
-    Action, Address, Goal, Json, Labels, PatchType, Patience, Reader, Resource, Selection, Write, items, text,
+    ApiResource, ClusterReader, Deadline, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, PatchType,
+    WaitGoal, WriteAction, items, text,
 };
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
 use crate::value::{Error, Result, Value};
@@ -49,23 +50,26 @@ impl Module for Drain {
     /// The node, then the pods that go.
     type Observation = Survey;
 
-    async fn observe(args: &Args, _: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let (resource, state) = (cluster.resource("v1", "Node").await?, args.required_text("state"));
-        let address = Address { resource, namespace: None, name: args.required_text("name").into() };
+        let address = ObjectAddress { resource, namespace: None, name: args.required_text("name").into() };
         let node = existing(cluster, &address).await?;
         let patch = json!({"spec": {"unschedulable": (state != "uncordon").then_some(true)}});
-        let cordon =
-            Step::new(Write::new(&address, Action::Patch { types: vec![PatchType::Merge], patch }), Some(node));
+        let cordon = Step::new(
+            ObjectWrite::new(&address, WriteAction::Patch { types: vec![PatchType::Merge], patch }),
+            Some(node),
+        );
         let pods = if state == "drain" { pods_to_go(args, cluster).await? } else { Vec::new() };
         let grace = option(args, "terminate_grace_period");
         let options = grace.map_or(json!({}), |seconds| json!({"gracePeriodSeconds": seconds.to_json()}));
-        let action = if is_on(args, "disable_eviction") { Action::Delete(options) } else { Action::Evict(options) };
+        let action =
+            if is_on(args, "disable_eviction") { WriteAction::Delete(options) } else { WriteAction::Evict(options) };
         let removals =
-            pods.into_iter().map(|(address, pod)| Step::new(Write::new(&address, action.clone()), Some(pod)));
+            pods.into_iter().map(|(address, pod)| Step::new(ObjectWrite::new(&address, action.clone()), Some(pod)));
         Ok(survey_of(cluster, [cordon].into_iter().chain(removals)))
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<Write>> {
+    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
         let mut plan = survey.plan(args);
         let pods = plan.changes.iter_mut().filter(|change| change.operation.address.resource.is("", "Pod"));
         // A pod's controller makes it again elsewhere.
@@ -87,8 +91,8 @@ impl Module for Drain {
         let seconds = |name| option(args, name)?.as_int().map(|count| Duration::from_secs(count.max(0).unsigned_abs()));
         if let Some(limit) = seconds("wait_timeout") {
             let limit = if limit.is_zero() { Duration::MAX } else { limit };
-            let patience = Patience::new(limit, seconds("wait_sleep").unwrap_or_default());
-            if let Err(late) = cluster.wait_for_all(&mut removed, &Goal::Gone, &patience).await {
+            let patience = Deadline::new(limit, seconds("wait_sleep").unwrap_or_default());
+            if let Err(late) = cluster.wait_for_all(&mut removed, &WaitGoal::Deleted, &patience).await {
                 context.warn(&late.message);
             }
         }
@@ -123,14 +127,16 @@ fn is_on(args: &Args, name: &str) -> bool {
 }
 
 /// An error if any of them may not go.
-async fn pods_to_go(args: &Args, cluster: &Reader) -> Result<Vec<(Address, Json)>> {
+async fn pods_to_go(args: &Args, cluster: &ClusterReader) -> Result<Vec<(ObjectAddress, Json)>> {
     let node = args.required_text("name");
-    let labels = Labels::parse(&args.texts("pod_selectors")).map_err(|error| error.at(args.place("pod_selectors")))?;
+    let labels =
+        LabelSelector::parse(&args.texts("pod_selectors")).map_err(|error| error.at(args.place("pod_selectors")))?;
     let fields = vec![format!("spec.nodeName={node}")];
-    let selection = Selection { resource: Resource::core("Pod", "pods"), labels, fields, ..Selection::default() };
+    let selection =
+        ObjectSelection { resource: ApiResource::core("Pod", "pods"), labels, fields, ..ObjectSelection::default() };
     let (mut pods, mut obstacles) = (Vec::new(), Vec::new());
     for pod in cluster.select(&selection).await? {
-        let address = Address::of(&selection.resource, &pod);
+        let address = ObjectAddress::of(&selection.resource, &pod);
         let owner = items(&pod["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true);
         let is_running = !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
         let is_daemon = is_running && owner.is_some_and(|owner| owner["kind"] == "DaemonSet");

@@ -6,52 +6,61 @@ use super::options::{filled, goal, labels};
 use super::step::Step;
 use super::survey::{Survey, wait};
 use super::target::Cluster;
-use crate::cluster::{Action, Address, Json, Reader, Resource, Selection, Write};
+use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction};
 use crate::contract::{Args, Module, SettleInput};
 use crate::value::{Error, Map, Result};
 
 /// The kind that `api_version` and `kind` name.
-pub(super) async fn named_kind(args: &Args, cluster: &Reader) -> Result<Resource> {
+pub(super) async fn named_kind(args: &Args, cluster: &ClusterReader) -> Result<ApiResource> {
     cluster.resource(args.required_text("api_version"), args.required_text("kind")).await
 }
 
 /// What `name`, `namespace` and the selectors pick.
-pub(super) fn selection(args: &Args, resource: Resource) -> Result<Selection> {
-    let selection = Selection {
+pub(super) fn selection(args: &Args, resource: ApiResource) -> Result<ObjectSelection> {
+    let selection = ObjectSelection {
         resource,
         namespace: filled(args, "namespace").map(str::to_owned),
         name: filled(args, "name").map(str::to_owned),
         labels: labels(args)?,
         fields: args.texts("field_selectors"),
     };
-    selection.address().filter(Address::lacks_namespace).map_or(Ok(selection), |address| Err(homeless(&address)))
+    selection.address().filter(ObjectAddress::lacks_namespace).map_or(Ok(selection), |address| Err(homeless(&address)))
 }
 
 /// The object that `name` and `namespace` name.
-pub(super) async fn named_object(args: &Args, cluster: &Reader, resource: Resource) -> Result<(Address, Json)> {
+pub(super) async fn named_object(
+    args: &Args,
+    cluster: &ClusterReader,
+    resource: ApiResource,
+) -> Result<(ObjectAddress, Json)> {
     let address = selection(args, resource)?.address().ok_or_else(|| Error::new("`name` is empty"))?;
     let live = existing(cluster, &address).await?;
     Ok((address, live))
 }
 
-pub(super) async fn existing(cluster: &Reader, address: &Address) -> Result<Json> {
+pub(super) async fn existing(cluster: &ClusterReader, address: &ObjectAddress) -> Result<Json> {
     cluster.get(address).await?.ok_or_else(|| missing(address))
 }
 
-fn missing(address: &Address) -> Error {
+fn missing(address: &ObjectAddress) -> Error {
     Error::new(format!("{address} does not exist")).field("status", 404)
 }
 
 /// The step for that action, with the server's forecast unless it is sure to change nothing.
-pub(super) async fn foreseen(cluster: &Reader, address: &Address, action: Action, live: Json) -> Result<Step> {
-    let write = Write::new(address, action);
+pub(super) async fn foreseen(
+    cluster: &ClusterReader,
+    address: &ObjectAddress,
+    action: WriteAction,
+    live: Json,
+) -> Result<Step> {
+    let write = ObjectWrite::new(address, action);
     let propose = |live: Option<Json>| Ok(Step::new(write.clone(), Some(live.ok_or_else(|| missing(address))?)));
-    let may_change = |step: &Step| step.live.as_ref().is_some_and(|live| !step.write.is_idle(live));
+    let may_change = |step: &Step| step.live.as_ref().is_some_and(|live| !step.write.is_noop(live));
     let (step, refusal) = Step::foreseen(cluster, Some(live), propose, may_change).await?;
     refusal.map_or(Ok(step), Err)
 }
 
-pub(super) fn survey_of(cluster: &Reader, steps: impl IntoIterator<Item = Step>) -> Survey {
+pub(super) fn survey_of(cluster: &ClusterReader, steps: impl IntoIterator<Item = Step>) -> Survey {
     Survey { findings: steps.into_iter().map(Into::into).collect(), ..Survey::new(cluster) }
 }
 
@@ -80,7 +89,7 @@ macro_rules! surveyed {
         type Target = super::target::Cluster;
         type Observation = Survey;
 
-        fn plan(args: &Args, survey: &Survey) -> Result<crate::contract::Plan<crate::cluster::Write>> {
+        fn plan(args: &Args, survey: &Survey) -> Result<crate::contract::Plan<crate::cluster::ObjectWrite>> {
             Ok(survey.plan(args))
         }
 

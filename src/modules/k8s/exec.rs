@@ -3,7 +3,7 @@
 use super::login::LOGIN;
 use super::options::GROUPS;
 use super::pod::{CONTAINER, Operation, Pod, container, supposed_container};
-use crate::cluster::{Container, Reader};
+use crate::cluster::{ClusterReader, Container};
 use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
 use crate::text::words::split_command;
 use crate::value::{Error, Map, Result, Value};
@@ -29,7 +29,7 @@ impl Module for Exec {
     type Target = Pod;
     type Observation = (Subject, Container);
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Self::Observation> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Self::Observation> {
         // In check mode nothing runs, and the pod may be one that a planned workload has yet to make.
         let container = if context.check_mode { supposed_container(args)? } else { container(args, cluster).await? };
         Ok((Subject { target: cluster.server().into(), name: container.pod.to_string() }, container))

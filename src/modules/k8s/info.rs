@@ -8,7 +8,7 @@ use super::options::{
     labels, patience,
 };
 use super::target::Cluster;
-use crate::cluster::{Address, Reader, Selection};
+use crate::cluster::{ClusterReader, ObjectAddress, ObjectSelection};
 use crate::contract::{Args, Context, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::value::{Result, Value};
@@ -34,7 +34,7 @@ impl Query for Info {
     };
     type Target = Cluster;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Outcome> {
         let (api_version, kind) = (args.required_text("api_version"), args.required_text("kind"));
         let mut result = map! { "changed" => false, "api_found" => true, "resources" => Vec::<Value>::new() };
         let Some(resource) = cluster.find_resource(api_version, kind).await? else {
@@ -43,21 +43,21 @@ impl Query for Info {
             );
             return Ok(result.into());
         };
-        let selection = Selection {
+        let selection = ObjectSelection {
             resource,
             namespace: filled(args, "namespace").map(str::to_owned),
             name: filled(args, "name").map(str::to_owned),
             labels: labels(args)?,
             fields: args.texts("field_selectors"),
         };
-        if let Some(address) = selection.address().filter(Address::lacks_namespace) {
+        if let Some(address) = selection.address().filter(ObjectAddress::lacks_namespace) {
             context.warn(format!("nothing is found: {}", homeless(&address)));
             return Ok(result.into());
         }
         // What check mode only supposes will never happen.
-        let waits = args.flag("wait") && !cluster.supposes_anything();
+        let waits = args.flag("wait") && !cluster.has_simulated_changes();
         let found = if waits {
-            cluster.wait_for_some(&selection, &goal(args), &patience(args)).await?
+            cluster.wait_for_selection(&selection, &goal(args), &patience(args)).await?
         } else {
             cluster.select(&selection).await?
         };

@@ -6,7 +6,7 @@ use super::edit::{conclude, foreseen, named_kind, named_object, survey_of, surve
 use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, HIDDEN_FIELDS, KIND, NAME, NAMESPACE, WAIT};
 use super::survey::Survey;
-use crate::cluster::{Action, Json, Reader};
+use crate::cluster::{ClusterReader, Json, WriteAction};
 use crate::contract::{Args, Context, Kind, Module, Param, Spec};
 use crate::value::{Error, Result, Value};
 
@@ -37,7 +37,7 @@ impl Module for JsonPatch {
     };
     surveyed!(conclude);
 
-    async fn observe(args: &Args, _: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let operations: Vec<Json> = args.list("patch").iter().map(Value::to_json).collect();
         for (number, operation) in (1..).zip(&operations) {
             json_patch::PatchOperation::deserialize(operation).map_err(|cause| {
@@ -45,7 +45,7 @@ impl Module for JsonPatch {
             })?;
         }
         let (address, live) = named_object(args, cluster, named_kind(args, cluster).await?).await?;
-        let step = foreseen(cluster, &address, Action::JsonPatch(operations.into()), live).await;
+        let step = foreseen(cluster, &address, WriteAction::JsonPatch(operations.into()), live).await;
         // The server does not say which operation it could not carry out.
         let explained = |error: Error| {
             let is_vague = error.message.contains("rejected our request");

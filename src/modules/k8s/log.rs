@@ -4,7 +4,9 @@ use super::edit::{existing, named_kind, selection};
 use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, filled};
 use super::target::Cluster;
-use crate::cluster::{Address, Labels, Reader, Resource, Selection, is_not_found, items, text};
+use crate::cluster::{
+    ApiResource, ClusterReader, LabelSelector, ObjectAddress, ObjectSelection, is_not_found, items, text,
+};
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
@@ -36,10 +38,10 @@ impl Query for Log {
     };
     type Target = Cluster;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Outcome> {
         let log = match log(args, cluster).await {
             // In a check, the pod may be one that an earlier task would have started.
-            Err(error) if cluster.supposes_anything_in(args.required_text("namespace")) && is_not_found(&error) => {
+            Err(error) if cluster.has_simulated_changes_in(args.required_text("namespace")) && is_not_found(&error) => {
                 context.warn(format!("the log counts as empty in this check: {}", error.message));
                 String::new()
             }
@@ -50,7 +52,7 @@ impl Query for Log {
     }
 }
 
-async fn log(args: &Args, cluster: &Reader) -> Result<String> {
+async fn log(args: &Args, cluster: &ClusterReader) -> Result<String> {
     let address = pod(args, cluster).await?;
     // The pod is read only if need be, since that takes a permission of its own.
     let containers = if args.flag("all_containers") {
@@ -72,22 +74,22 @@ async fn log(args: &Args, cluster: &Reader) -> Result<String> {
     Ok(log)
 }
 
-async fn pod(args: &Args, cluster: &Reader) -> Result<Address> {
-    let resource = Resource::core("Pod", "pods");
+async fn pod(args: &Args, cluster: &ClusterReader) -> Result<ObjectAddress> {
+    let resource = ApiResource::core("Pod", "pods");
     let picked = selection(
         args,
         if filled(args, "name").is_some() { named_kind(args, cluster).await? } else { resource.clone() },
     )?;
-    let pods = match (picked.address(), picked.labels.picks_all()) {
+    let pods = match (picked.address(), picked.labels.matches_all()) {
         (None, false) => picked,
         (Some(address), true) if address.resource.is("", "Pod") => return Ok(address),
         (Some(address), true) => {
-            let labels = Labels::of_workload(&existing(cluster, &address).await?);
+            let labels = LabelSelector::of_workload(&existing(cluster, &address).await?);
             let labels = labels.ok_or_else(|| Error::new(format!("{address} selects no pods")))?;
-            Selection { resource, namespace: address.namespace, labels, ..Selection::default() }
+            ObjectSelection { resource, namespace: address.namespace, labels, ..ObjectSelection::default() }
         }
         _ => return Err(Error::new("give either `name` or `label_selectors`")),
     };
-    let first = cluster.select(&pods).await?.first().map(|pod| Address::of(&pods.resource, pod));
+    let first = cluster.select(&pods).await?.first().map(|pod| ObjectAddress::of(&pods.resource, pod));
     first.ok_or_else(|| Error::new(format!("there is no {pods}")).field("status", 404))
 }

@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::cluster::{Access, Environment, KubeconfigSource, Login};
+use crate::cluster::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
 use crate::contract::{Args, Context, Kind, Param};
 use crate::modules::host::remote_shell;
 use crate::template::Scope;
@@ -48,12 +48,12 @@ const PROXY_HEADERS: &[Param] = &[
     Param::new("user_agent", Kind::Text, "The `User-Agent` header."),
 ];
 
-pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<Login> {
+pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<ClusterOptions> {
     login_within(args, &context.scope, environment(context))
 }
 
 /// The task's way to its cluster. On a remote host, the files and the environment are that host's.
-pub(super) async fn access(args: &Args, context: &Context) -> Result<Access> {
+pub(super) async fn access(args: &Args, context: &Context) -> Result<ClusterAccess> {
     let Some(host) = remote_shell(context)? else { return login(args, context)?.resolve(context.controller()) };
     context.loop_item.run_exclusively().await?;
     if args.get("local_path").is_some() {
@@ -63,17 +63,17 @@ pub(super) async fn access(args: &Args, context: &Context) -> Result<Access> {
     gather(&given)?.resolve_on(&host, context.controller()).await
 }
 
-pub(super) fn login_within(args: &Args, scope: &Scope, environment: Environment) -> Result<Login> {
+pub(super) fn login_within(args: &Args, scope: &Scope, environment: Environment) -> Result<ClusterOptions> {
     gather(&Given { args, scope, environment: &environment, is_remote: false })
 }
 
-fn gather(given: &Given) -> Result<Login> {
+fn gather(given: &Given) -> Result<ClusterOptions> {
     let Given { scope, environment, .. } = *given;
     let path = |name| given.text(name).map(|path| given.file(&path));
     let secret = |name| given.text(name).inspect(|secret| scope.controller().secrets.add(secret));
     let groups = given.value("impersonate_groups").unwrap_or_default();
     let groups = groups.as_items().iter().filter_map(Value::as_str).flat_map(|names| names.split(','));
-    Ok(Login {
+    Ok(ClusterOptions {
         kubeconfig: given.kubeconfig()?,
         context: given.text("context"),
         host: given.text("host"),

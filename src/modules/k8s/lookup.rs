@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::login::{LOGIN, login_within};
 use super::options::{API_VERSION, KIND, NAMESPACE, filled};
 use super::target::Clients;
-use crate::cluster::{Address, Json, Labels, Reader, Selection};
+use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection};
 use crate::contract::{Args, Kind, Param, Rule, Spec};
 use crate::modules::k8s::fleet;
 use crate::template::{Call, Lookup, Scope};
@@ -48,17 +48,17 @@ fn run(call: &Call) -> Result<Vec<Value>> {
     environment.extend(of_host.iter().map(|(name, value)| (name.to_string(), value.to_string())));
     let access = login_within(&args, call.scope, environment)?.resolve(&controller)?;
     let is_check = call.scope.variable("ansible_check_mode")?.is_some_and(|flag| flag.is_truthy());
-    let reader = if is_check { Reader::checking } else { Reader::live };
+    let reader = if is_check { ClusterReader::for_check_mode } else { ClusterReader::live };
     let cluster = reader(&Clients.get(access), Arc::new(move |message| controller.warn(message, None)));
     let runtime = Handle::try_current().map_err(|_| Error::new("a cluster can only be read while a play runs"))?;
     let found = tokio::task::block_in_place(|| runtime.block_on(read(&args, call.scope, &cluster)))?;
     Ok(found.into_iter().map(Value::from).collect())
 }
 
-async fn read(args: &Args, scope: &Scope, cluster: &Reader) -> Result<Vec<Json>> {
+async fn read(args: &Args, scope: &Scope, cluster: &ClusterReader) -> Result<Vec<Json>> {
     match args.text("cluster_info") {
-        Some("version") => return Ok(vec![json!({"kubernetes": cluster.version().await?})]),
-        Some(_) => return Ok(vec![cluster.groups().await?.iter().map(|group| group["name"].clone()).collect()]),
+        Some("version") => return Ok(vec![json!({"kubernetes": cluster.server_version().await?})]),
+        Some(_) => return Ok(vec![cluster.api_groups().await?.iter().map(|group| group["name"].clone()).collect()]),
         None => {}
     }
     let manifest = match filled(args, "src") {
@@ -67,17 +67,17 @@ async fn read(args: &Args, scope: &Scope, cluster: &Reader) -> Result<Vec<Json>>
     };
     let given = |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(filled(args, option));
     let kind = given(&["kind"], "kind").ok_or_else(|| Error::new("the argument `kind` is missing"))?;
-    let mut selection = Selection {
+    let mut selection = ObjectSelection {
         resource: cluster.resource(given(&["apiVersion"], "api_version").unwrap_or("v1"), kind).await?,
         namespace: given(&["metadata", "namespace"], "namespace").map(str::to_owned),
         name: given(&["metadata", "name"], "resource_name").map(str::to_owned),
-        ..Selection::default()
+        ..ObjectSelection::default()
     };
     if selection.name.is_none() {
-        selection.labels = Labels::parse(&args.texts("label_selector"))?;
+        selection.labels = LabelSelector::parse(&args.texts("label_selector"))?;
         selection.fields = args.texts("field_selector");
     }
-    if let Some(address) = selection.address().filter(Address::lacks_namespace) {
+    if let Some(address) = selection.address().filter(ObjectAddress::lacks_namespace) {
         scope.controller().warn(format!("the `k8s` lookup finds nothing: {address} has no `namespace`"), None);
         return Ok(Vec::new());
     }

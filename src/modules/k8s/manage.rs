@@ -16,8 +16,8 @@ use super::step::{Step, generated_name};
 use super::survey::{Finding, Report, Survey, is_tolerated, wait};
 use super::target::Cluster;
 use crate::cluster::{
-    Action, Address, Claim, Goal, Json, Labels, Prefetch, Reader, Resource, Selection, Write, fold_string_data,
-    is_about_access, text,
+    ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectClaim, ObjectSelection, ObjectWrite,
+    Prefetch, WaitGoal, WriteAction, fold_string_data, is_access_error, text,
 };
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
@@ -108,19 +108,19 @@ impl Module for Manage {
     type Target = Cluster;
     type Observation = Survey;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         if is_deletion(args) || args.flag("wait") || args.flag("append_hash") {
             context.loop_item.run_exclusively().await?;
         }
         let documents = documents(args, context).await?;
         let read_ahead = context.loop_item.read_ahead.as_ref();
-        let prefetch = read_ahead.map_or_else(Arc::default, |reads| reads.cache(Prefetch::for_items));
+        let prefetch = read_ahead.map_or_else(Arc::default, |reads| reads.cache(Prefetch::for_loop));
         documents.iter().for_each(|document| prefetch.expect(&document.body));
-        let hurried = cluster.prefetching(prefetch);
+        let hurried = cluster.with_prefetch(prefetch);
         let Some(turn) = &context.loop_item.turn else {
             return Self::survey(args, context, &hurried, &documents).await;
         };
-        turn.claim(documents.iter().map(|document| Arc::new(Claim::of_manifest(&document.body)) as _).collect())
+        turn.claim(documents.iter().map(|document| Arc::new(ObjectClaim::of_manifest(&document.body)) as _).collect())
             .await?;
         let survey = Self::survey(args, context, &hurried, &documents).await?;
         if !survey.met_a_refusal() {
@@ -131,7 +131,7 @@ impl Module for Manage {
         Self::survey(args, context, cluster, &documents).await
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<Write>> {
+    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
         Ok(survey.plan(args))
     }
 
@@ -150,7 +150,7 @@ pub(super) async fn settle<M: SurveyModule>(input: SettleInput<'_, M>) -> Result
     let mut reports = survey.reports(args, applied)?;
     let mut waited = Ok(());
     if args.flag("wait") {
-        let goal = if is_deletion(args) { Goal::Gone } else { goal(args) };
+        let goal = if is_deletion(args) { WaitGoal::Deleted } else { goal(args) };
         waited = wait(args, context, cluster, &goal, reports.iter_mut().collect()).await;
     }
     *result = shaped(args, context, reports);
@@ -165,10 +165,15 @@ pub(super) async fn settle<M: SurveyModule>(input: SettleInput<'_, M>) -> Result
 }
 
 impl Manage {
-    pub async fn survey(args: &Args, context: &Context, cluster: &Reader, documents: &[Document]) -> Result<Survey> {
+    pub async fn survey(
+        args: &Args,
+        context: &Context,
+        cluster: &ClusterReader,
+        documents: &[Document],
+    ) -> Result<Survey> {
         let batches = independent_batches(documents);
         // A draft copies all that is pending, and only a later batch needs one.
-        let draft = (batches.len() > 1).then(|| cluster.draft());
+        let draft = (batches.len() > 1).then(|| cluster.fork());
         let look = Look { args, context, cluster: draft.as_ref().unwrap_or(cluster), labels: labels(args)? };
         let mut survey = Survey::new(cluster);
         for batch in batches {
@@ -184,7 +189,7 @@ impl Manage {
                 if let Finding::Step(step) = finding
                     && let Some(draft) = draft.as_ref().filter(|_| step.is_change())
                 {
-                    draft.suppose(step.address(), step.live.as_ref(), step.forecast.clone());
+                    draft.record_simulated(step.address(), step.live.as_ref(), step.forecast.clone());
                 }
             }
         }
@@ -201,10 +206,10 @@ fn shaped(args: &Args, context: &Context, reports: Vec<Report>) -> Map {
     let (hidden, changed) = (Hidden::of(args), reports.iter().any(|report| report.changed));
     let named = reports.into_iter().map(|mut report| {
         let method = report.step.map(|step| match step.write.action {
-            Action::Delete(_) => "delete",
+            WriteAction::Delete(_) => "delete",
             _ if args.flag("apply") => "apply",
-            Action::Create(_) => "create",
-            Action::Replace(_) => "replace",
+            WriteAction::Create(_) => "create",
+            WriteAction::Replace(_) => "replace",
             _ => "update",
         });
         report.fields.extend(method.map(|method| ("method".into(), method.into())));
@@ -246,8 +251,8 @@ struct Look<'a> {
     args: &'a Args,
     context: &'a Context,
     /// The cluster as the task's earlier documents will have left it.
-    cluster: &'a Reader,
-    labels: Labels,
+    cluster: &'a ClusterReader,
+    labels: LabelSelector,
 }
 
 impl Look<'_> {
@@ -256,15 +261,15 @@ impl Look<'_> {
             let resource = self.cluster.resource(document.api_version(), document.kind()).await?;
             let wanted = self.manifest(&resource, document);
             if is_deletion(self.args) {
-                return self.to_delete(Address::of(&resource, &wanted)).await;
+                return self.to_delete(ObjectAddress::of(&resource, &wanted)).await;
             }
             Ok(vec![self.to_write(&resource, wanted).await?])
         };
-        found.await.map_err(|error: Error| if is_about_access(&error) { error } else { error.at(&document.place) })
+        found.await.map_err(|error: Error| if is_access_error(&error) { error } else { error.at(&document.place) })
     }
 
     /// The document in the form in which it is sent.
-    fn manifest(&self, resource: &Resource, document: &Document) -> Json {
+    fn manifest(&self, resource: &ApiResource, document: &Document) -> Json {
         let mut body = document.body.clone();
         body["apiVersion"] = resource.api_version.as_str().into();
         body["kind"] = resource.kind.as_str().into();
@@ -283,9 +288,9 @@ impl Look<'_> {
         body
     }
 
-    async fn to_write(&self, resource: &Resource, mut wanted: Json) -> Result<Finding> {
-        let mut address = Address::of(resource, &wanted);
-        if !self.labels.picks(&wanted) {
+    async fn to_write(&self, resource: &ApiResource, mut wanted: Json) -> Result<Finding> {
+        let mut address = ObjectAddress::of(resource, &wanted);
+        if !self.labels.matches(&wanted) {
             return Ok(left_out(&address));
         }
         let (only_patches, prefix) =
@@ -310,7 +315,7 @@ impl Look<'_> {
         Ok(step.into())
     }
 
-    async fn to_delete(&self, address: Address) -> Result<Vec<Finding>> {
+    async fn to_delete(&self, address: ObjectAddress) -> Result<Vec<Finding>> {
         let nothing = |warning: String| {
             self.context.warn(format!("nothing is deleted: {warning}"));
             Ok(vec![Finding::Nothing(map! { "method" => "delete" })])
@@ -320,19 +325,20 @@ impl Look<'_> {
                 return nothing(homeless(&address).to_string());
             }
             return Ok(vec![match self.cluster.get(&address).await? {
-                Some(live) if !self.labels.picks(&live) => left_out(&address),
+                Some(live) if !self.labels.matches(&live) => left_out(&address),
                 live => Step::deletion(self.args, &address, live).into(),
             }]);
         }
         let takes_all = self.args.flag("delete_all") && !has_manifests(self.args) && self.args.text("name").is_none();
-        if self.labels.picks_all() && !takes_all {
+        if self.labels.matches_all() && !takes_all {
             return nothing(format!("the {} has no name, and there is no selector", address.resource.kind));
         }
-        if self.labels.picks_all() && address.lacks_namespace() {
+        if self.labels.matches_all() && address.lacks_namespace() {
             return Err(Error::new("`delete_all` needs a `namespace`, or `label_selectors`"));
         }
-        let Address { resource, namespace, .. } = address;
-        let selection = Selection { resource, namespace, labels: self.labels.clone(), ..Selection::default() };
+        let ObjectAddress { resource, namespace, .. } = address;
+        let selection =
+            ObjectSelection { resource, namespace, labels: self.labels.clone(), ..ObjectSelection::default() };
         let found = self.cluster.select(&selection).await?;
         if found.is_empty() {
             return Ok(vec![Finding::Nothing(
@@ -340,15 +346,15 @@ impl Look<'_> {
             )]);
         }
         let deletion =
-            |live: Json| Step::deletion(self.args, &Address::of(&selection.resource, &live), Some(live)).into();
+            |live: Json| Step::deletion(self.args, &ObjectAddress::of(&selection.resource, &live), Some(live)).into();
         Ok(found.into_iter().map(deletion).collect())
     }
 }
 
-fn left_out(address: &Address) -> Finding {
+fn left_out(address: &ObjectAddress) -> Finding {
     Finding::Nothing(map! { "msg" => format!("{address} is filtered by label_selectors") })
 }
 
-pub(super) fn homeless(address: &Address) -> Error {
+pub(super) fn homeless(address: &ObjectAddress) -> Error {
     Error::new(format!("{address} has no namespace")).hint("give `namespace` or `metadata.namespace`")
 }

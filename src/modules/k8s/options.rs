@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::cluster::{Condition, Goal, Labels, Patience};
+use crate::cluster::{Deadline, LabelSelector, StatusCondition, WaitGoal};
 use crate::contract::{Args, Kind, Param};
 use crate::value::{Result, Value};
 
@@ -57,21 +57,25 @@ pub(super) fn filled<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
     args.text(name).filter(|text| !text.is_empty())
 }
 
-pub(super) fn labels(args: &Args) -> Result<Labels> {
-    Labels::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.place("label_selectors")))
+pub(super) fn labels(args: &Args) -> Result<LabelSelector> {
+    LabelSelector::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.place("label_selectors")))
 }
 
 /// The deadline counts from now.
-pub(super) fn patience(args: &Args) -> Patience {
+pub(super) fn patience(args: &Args) -> Deadline {
     let seconds = |name| Duration::from_secs(args.int(name).unwrap_or_default().try_into().unwrap_or_default());
-    Patience::new(seconds("wait_timeout"), seconds("wait_sleep"))
+    Deadline::new(seconds("wait_timeout"), seconds("wait_sleep"))
 }
 
 /// What to wait for in an object that exists.
-pub(super) fn goal(args: &Args) -> Goal {
+pub(super) fn goal(args: &Args) -> WaitGoal {
     let part = |name| args.get("wait_condition")?.get(name).filter(|part| part.is_truthy());
-    let Some(name) = part("type") else { return Goal::Ready };
+    let Some(name) = part("type") else { return WaitGoal::Ready };
     let status =
         part("status").and_then(Value::to_boolean).map_or("Unknown".into(), |flag| Value::from(flag).to_string());
-    Goal::Condition(Condition { name: name.to_string(), status, reason: part("reason").map(Value::to_string) })
+    WaitGoal::StatusCondition(StatusCondition {
+        name: name.to_string(),
+        status,
+        reason: part("reason").map(Value::to_string),
+    })
 }

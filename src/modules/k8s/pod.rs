@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::edit::existing;
 use super::options::filled;
 use super::target::Cluster;
-use crate::cluster::{Address, Container, Reader, Resource, Tree, text};
+use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
 use crate::contract::{Applied, Args, Change, Context, Kind, Param, Target};
 use crate::map;
 use crate::value::{Error, Result, Value};
@@ -31,25 +31,25 @@ pub(super) enum Operation {
     Put {
         container: Container,
         folder: String,
-        tree: Tree,
+        tree: ContainerFiles,
         preserves: bool,
     },
     /// Writes on the controller what was read in a container.
     Save {
         folder: PathBuf,
-        tree: Tree,
+        tree: ContainerFiles,
     },
 }
 
 impl Target for Pod {
-    type Reader = Reader;
+    type Reader = ClusterReader;
     type Operation = Operation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         Cluster::open(args, context).await.map(Self)
     }
 
-    fn reader(&self) -> &Reader {
+    fn reader(&self) -> &ClusterReader {
         self.0.reader()
     }
 
@@ -67,7 +67,7 @@ impl Target for Pod {
                 applied.stored = result.into();
             }
             Operation::Put { container, folder, tree, preserves } => {
-                writer.put_files(container, folder, tree, *preserves).await?;
+                writer.write_files(container, folder, tree, *preserves).await?;
             }
             Operation::Save { folder, tree } => {
                 for (name, file) in tree {
@@ -101,12 +101,16 @@ fn save(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
     draft.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-pub(super) fn pod_address(args: &Args) -> Result<Address> {
+pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
     let name = |option| {
         let name = filled(args, option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
         name.ok_or_else(|| Error::new(format!("`{option}` is not a name")).at(args.place(option)))
     };
-    Ok(Address { resource: Resource::core("Pod", "pods"), namespace: Some(name("namespace")?), name: name("pod")? })
+    Ok(ObjectAddress {
+        resource: ApiResource::core("Pod", "pods"),
+        namespace: Some(name("namespace")?),
+        name: name("pod")?,
+    })
 }
 
 /// As the task names it, for a pod that need not exist.
@@ -114,7 +118,7 @@ pub(super) fn supposed_container(args: &Args) -> Result<Container> {
     Ok(Container { pod: pod_address(args)?, name: filled(args, "container").unwrap_or("its first container").into() })
 }
 
-pub(super) async fn container(args: &Args, cluster: &Reader) -> Result<Container> {
+pub(super) async fn container(args: &Args, cluster: &ClusterReader) -> Result<Container> {
     let pod = pod_address(args)?;
     let name = match filled(args, "container") {
         Some(name) => name.into(),

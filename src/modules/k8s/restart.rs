@@ -8,7 +8,7 @@ use super::options::{API_VERSION, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE
 use super::rollback::workloads;
 use super::step::Step;
 use super::survey::Survey;
-use crate::cluster::{Action, Address, PatchType, Reader, Write};
+use crate::cluster::{ClusterReader, ObjectAddress, ObjectWrite, PatchType, WriteAction};
 use crate::contract::{Args, Context, Kind, Module, Param, Spec};
 use crate::value::{Error, Result};
 
@@ -41,7 +41,7 @@ impl Module for Restart {
     };
     surveyed!(conclude);
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let workloads = workloads(args, cluster).await?;
         let found = cluster.select(&workloads).await?;
         if found.is_empty() && workloads.name.is_some() {
@@ -53,15 +53,15 @@ impl Module for Restart {
         let annotations = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now().to_string()});
         let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
         let steps = found.into_iter().map(|live| {
-            let address = Address::of(&workloads.resource, &live);
+            let address = ObjectAddress::of(&workloads.resource, &live);
             if live["spec"]["paused"] == true {
                 return Err(Error::new(format!("cannot restart {address}: it is paused")));
             }
             if live["spec"]["updateStrategy"]["type"] == "OnDelete" {
                 context.warn(format!("{address} has the strategy `OnDelete`, so its pods stay until they are deleted"));
             }
-            let action = Action::Patch { types: vec![PatchType::Merge], patch: patch.clone() };
-            Ok(Step::new(Write::new(&address, action), Some(live)))
+            let action = WriteAction::Patch { types: vec![PatchType::Merge], patch: patch.clone() };
+            Ok(Step::new(ObjectWrite::new(&address, action), Some(live)))
         });
         Ok(survey_of(cluster, steps.collect::<Result<Vec<_>>>()?))
     }

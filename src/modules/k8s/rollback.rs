@@ -7,7 +7,7 @@ use super::hidden::Hidden;
 use super::login::LOGIN;
 use super::options::{API_VERSION, FIELD_SELECTORS, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE};
 use super::survey::{Finding, Survey};
-use crate::cluster::{Action, Address, Json, Labels, Reader, Selection, items, text};
+use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, WriteAction, items, text};
 use crate::contract::{Args, Context, Module, Param, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Result};
@@ -29,17 +29,19 @@ impl Module for Rollback {
     };
     surveyed!(report);
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let workloads = workloads(args, cluster).await?;
         let kind = if workloads.resource.kind == "Deployment" { "ReplicaSet" } else { "ControllerRevision" };
         let resource = cluster.resource("apps/v1", kind).await?;
         let mut survey = survey_of(cluster, []);
         for live in cluster.select(&workloads).await? {
-            let address = Address::of(&workloads.resource, &live);
-            let (namespace, labels) = (address.namespace.clone(), Labels::of_workload(&live).unwrap_or_default());
-            let history = Selection { resource: resource.clone(), namespace, labels, ..Selection::default() };
+            let address = ObjectAddress::of(&workloads.resource, &live);
+            let (namespace, labels) =
+                (address.namespace.clone(), LabelSelector::of_workload(&live).unwrap_or_default());
+            let history =
+                ObjectSelection { resource: resource.clone(), namespace, labels, ..ObjectSelection::default() };
             survey.findings.push(match way_back(&live, &cluster.select(&history).await?) {
-                Some(patch) => foreseen(cluster, &address, Action::JsonPatch(patch), live).await?.into(),
+                Some(patch) => foreseen(cluster, &address, WriteAction::JsonPatch(patch), live).await?.into(),
                 None => {
                     let warning = format!("{address} has no earlier revision");
                     context.warn(&warning);
@@ -55,14 +57,14 @@ impl Module for Rollback {
 }
 
 /// The workloads that the task names, which must be of a kind that rolls out.
-pub(super) async fn workloads(args: &Args, cluster: &Reader) -> Result<Selection> {
+pub(super) async fn workloads(args: &Args, cluster: &ClusterReader) -> Result<ObjectSelection> {
     let resource = named_kind(args, cluster).await?;
     if !["Deployment", "DaemonSet", "StatefulSet"].iter().any(|kind| resource.is("apps", kind)) {
         let error = Error::new(format!("a {} has no rollouts", resource.kind)).at(args.place("kind"));
         return Err(error.hint("`kind` must be `Deployment`, `DaemonSet` or `StatefulSet`"));
     }
     let selection = selection(args, resource)?;
-    if selection.name.is_none() && selection.labels.picks_all() && selection.fields.is_empty() {
+    if selection.name.is_none() && selection.labels.matches_all() && selection.fields.is_empty() {
         return Err(
             Error::new(format!("the {} has no name", selection.resource.kind)).hint("give `name` or `label_selectors`")
         );

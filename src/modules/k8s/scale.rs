@@ -13,7 +13,10 @@ use super::options::{
 use super::step::Step;
 use super::survey::{Finding, Survey, is_tolerated, wait};
 use super::target::Cluster;
-use crate::cluster::{Action, Address, Goal, Json, PatchType, Reader, Resource, Selection, Write, text};
+use crate::cluster::{
+    ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, PatchType, WaitGoal, WriteAction,
+    text,
+};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Result};
@@ -56,7 +59,7 @@ impl Module for Scale {
     type Target = Cluster;
     type Observation = Survey;
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         if args.int("replicas").is_some_and(|replicas| i32::try_from(replicas).is_err() || replicas < 0) {
             return Err(Error::new(format!("`replicas` must be from 0 to {}", i32::MAX)).at(args.place("replicas")));
         }
@@ -69,7 +72,7 @@ impl Module for Scale {
         Ok(survey)
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<Write>> {
+    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
         Ok(survey.plan(args))
     }
 
@@ -84,7 +87,7 @@ impl Module for Scale {
         if args.flag("wait") {
             reports.iter_mut().for_each(|report| drop(report.fields.insert("duration", 0)));
             let scaled = reports.iter_mut().filter(|report| report.changed).collect();
-            waited = wait(args, context, cluster, &Goal::Scaled, scaled).await;
+            waited = wait(args, context, cluster, &WaitGoal::Scaled, scaled).await;
         }
         let mut results: Vec<_> = reports.into_iter().map(|it| it.into_result(context, &Hidden::default())).collect();
         *result = if results.len() == 1 {
@@ -96,22 +99,22 @@ impl Module for Scale {
     }
 }
 
-async fn look_at(args: &Args, cluster: &Reader, document: &Document) -> Result<Vec<Finding>> {
+async fn look_at(args: &Args, cluster: &ClusterReader, document: &Document) -> Result<Vec<Finding>> {
     let resource = cluster.resource(document.api_version(), document.kind()).await?;
     if !resource.scalable && !resource.is("batch", "Job") {
         return Err(Error::new(format!("a {} cannot be scaled", resource.kind)));
     }
-    let address = Address::of(&resource, &document.body);
+    let address = ObjectAddress::of(&resource, &document.body);
     let name = Some(address.name.clone()).filter(|name| !name.is_empty());
-    let selection = Selection { name, labels: labels(args)?, ..Selection::from(&address) };
-    if selection.name.is_none() && selection.labels.picks_all() {
+    let selection = ObjectSelection { name, labels: labels(args)?, ..ObjectSelection::from(&address) };
+    if selection.name.is_none() && selection.labels.matches_all() {
         return Err(Error::new(format!("the {} has no name", resource.kind)).hint("give `name` or `label_selectors`"));
     }
     if selection.name.is_some() && address.lacks_namespace() {
         return Err(homeless(&address));
     }
     let found = cluster.select(&selection).await?;
-    if found.is_empty() && selection.labels.picks_all() {
+    if found.is_empty() && selection.labels.matches_all() {
         return Err(Error::new(format!("cannot scale {address}: it does not exist")));
     }
     if found.is_empty() {
@@ -120,8 +123,8 @@ async fn look_at(args: &Args, cluster: &Reader, document: &Document) -> Result<V
     Ok(found.into_iter().map(|live| finding(args, &resource, live)).collect())
 }
 
-pub(super) fn finding(args: &Args, resource: &Resource, live: Json) -> Finding {
-    let (address, is_job) = (Address::of(resource, &live), resource.is("batch", "Job"));
+pub(super) fn finding(args: &Args, resource: &ApiResource, live: Json) -> Finding {
+    let (address, is_job) = (ObjectAddress::of(resource, &live), resource.is("batch", "Job"));
     // One that is only planned may not have the server's default yet.
     let current = live["spec"][if is_job { "parallelism" } else { "replicas" }].as_i64().unwrap_or(1);
     let (version, expected_version) = (text(&live["metadata"]["resourceVersion"]), filled(args, "resource_version"));
@@ -134,11 +137,11 @@ pub(super) fn finding(args: &Args, resource: &Resource, live: Json) -> Finding {
     }
     let replicas = args.int("replicas").unwrap_or(current);
     let action = if is_job {
-        Action::Patch { types: vec![PatchType::Merge], patch: json!({"spec": {"parallelism": replicas}}) }
+        WriteAction::Patch { types: vec![PatchType::Merge], patch: json!({"spec": {"parallelism": replicas}}) }
     } else {
-        Action::Scale { replicas, resource_version: expected_version.map(str::to_owned) }
+        WriteAction::Scale { replicas, resource_version: expected_version.map(str::to_owned) }
     };
-    let mut step = Step::new(Write::new(&address, action), Some(live));
+    let mut step = Step::new(ObjectWrite::new(&address, action), Some(live));
     if replicas == current && resource.is_built_in() {
         step.forecast = step.live.clone();
     }

@@ -8,7 +8,7 @@ use super::manage::Manage;
 use super::manifests::{DEFINITION, SRC, documents};
 use super::options::{API_VERSION, GROUPS, NAME, NAMESPACE};
 use super::survey::Survey;
-use crate::cluster::Reader;
+use crate::cluster::ClusterReader;
 use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
 use crate::value::Result;
 
@@ -42,7 +42,7 @@ impl Module for Service {
     };
     surveyed!(super::manage::settle);
 
-    async fn observe(args: &Args, context: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let mut documents = documents(args, context).await?;
         for field in ["type", "ports", "selector"] {
             let Some(value) = args.get(field).filter(|value| value.is_truthy()) else { continue };

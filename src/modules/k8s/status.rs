@@ -6,7 +6,7 @@ use super::edit::{conclude, foreseen, named_kind, named_object, survey_of, surve
 use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, KIND, NAME, NAMESPACE};
 use super::survey::Survey;
-use crate::cluster::{Action, Json, Reader, items, reversal, text};
+use crate::cluster::{ClusterReader, Json, WriteAction, inverse_patch, items, text};
 use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
 use crate::value::{Error, Result, Value};
 
@@ -38,7 +38,7 @@ impl Module for Status {
     };
     surveyed!(conclude);
 
-    async fn observe(args: &Args, _: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let mut resource = named_kind(args, cluster).await?;
         // Cleared, since here the status is what is compared and shown.
         if !std::mem::take(&mut resource.has_status) {
@@ -46,7 +46,7 @@ impl Module for Status {
                 .hint("a CRD gets one with `subresources: {status: {}}`"));
         }
         let (address, live) = named_object(args, cluster, resource).await?;
-        let action = Action::Status(patch(args, &live["status"])?);
+        let action = WriteAction::Status(patch(args, &live["status"])?);
         Ok(survey_of(cluster, [foreseen(cluster, &address, action, live).await?]))
     }
 }
@@ -75,7 +75,7 @@ fn patch(args: &Args, old: &Json) -> Result<Json> {
     }
     let keeps_conditions = status["conditions"].is_null() || status["conditions"] == old["conditions"];
     Ok(if args.flag("replace") {
-        json!({"status": reversal(&status, old)})
+        json!({"status": inverse_patch(&status, old)})
     } else if !args.flag("replace_lists") && keeps_conditions && contains(old, &status) {
         json!({})
     } else {

@@ -5,8 +5,8 @@ use serde_json::json;
 use super::diff::Difference;
 use super::hidden::Hidden;
 use crate::cluster::{
-    Action, Address, Json, PatchType, Reader, Validation, Write, essence, is_about_access, owned_fields, reversal,
-    text, three_way,
+    ClusterReader, FieldValidation, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, inverse_patch,
+    is_access_error, normalize, owned_fields, text, three_way_patch,
 };
 use crate::contract::{Args, Change, Subject};
 use crate::value::{Error, Result, Value};
@@ -16,7 +16,7 @@ const MOST_DRY_RUNS: usize = 3;
 
 pub(super) struct Step {
     pub live: Option<Json>,
-    pub write: Write,
+    pub write: ObjectWrite,
     /// The object after the write; `None` if it is deleted.
     pub forecast: Option<Json>,
     /// The server refused a dry run, so only the write itself can tell.
@@ -27,40 +27,40 @@ pub(super) struct Step {
 
 impl Step {
     /// With a forecast that is worked out locally.
-    pub fn new(write: Write, live: Option<Json>) -> Self {
-        let is_idle = live.as_ref().is_some_and(|live| write.is_idle(live));
-        let forecast = if is_idle { live.clone() } else { write.guess(live.as_ref()) };
+    pub fn new(write: ObjectWrite, live: Option<Json>) -> Self {
+        let is_idle = live.as_ref().is_some_and(|live| write.is_noop(live));
+        let forecast = if is_idle { live.clone() } else { write.predict(live.as_ref()) };
         Self { live, write, forecast, is_doubtful: false, is_generated: false }
     }
 
     /// Makes the object what `wanted` says, in the way that the options of `k8s` ask for.
-    pub fn towards(args: &Args, address: &Address, wanted: Json, live: Option<Json>) -> Self {
+    pub fn towards(args: &Args, address: &ObjectAddress, wanted: Json, live: Option<Json>) -> Self {
         let action = match (args.get("server_side_apply").filter(|_| args.flag("apply")), &live) {
-            (Some(options), _) => Action::Apply {
+            (Some(options), _) => WriteAction::Apply {
                 object: wanted,
                 manager: options.get("field_manager").map(Value::to_string).unwrap_or_default(),
                 force: options.get("force_conflicts").is_some_and(Value::is_truthy),
             },
-            _ if args.flag("apply") => match three_way(&address.resource, &wanted, live.as_ref()) {
+            _ if args.flag("apply") => match three_way_patch(&address.resource, &wanted, live.as_ref()) {
                 (_, object) if live.is_none() => creation(&object),
-                (patch_type, patch) => Action::Patch { types: vec![patch_type], patch },
+                (patch_type, patch) => WriteAction::Patch { types: vec![patch_type], patch },
             },
             (_, None) => creation(&wanted),
-            _ if args.flag("force") => Action::Replace(wanted),
-            _ => Action::Patch { types: patch_types(args), patch: wanted },
+            _ if args.flag("force") => WriteAction::Replace(wanted),
+            _ => WriteAction::Patch { types: patch_types(args), patch: wanted },
         };
-        Self::new(Write { validation: validation(args), ..Write::new(address, action) }, live)
+        Self::new(ObjectWrite { validation: validation(args), ..ObjectWrite::new(address, action) }, live)
     }
 
-    pub fn deletion(args: &Args, address: &Address, live: Option<Json>) -> Self {
+    pub fn deletion(args: &Args, address: &ObjectAddress, live: Option<Json>) -> Self {
         let options = args.get("delete_options").map_or(json!({}), Value::to_json);
-        Self::new(Write::new(address, Action::Delete(options)), live)
+        Self::new(ObjectWrite::new(address, WriteAction::Delete(options)), live)
     }
 
     /// The step that `propose` makes of the live object, with the server's forecast if it `needs_dry_run`.
     /// A refusal comes with a doubtful step, since the write may only miss what an earlier one brings.
     pub async fn foreseen(
-        cluster: &Reader,
+        cluster: &ClusterReader,
         mut live: Option<Json>,
         propose: impl Fn(Option<Json>) -> Result<Self>,
         needs_dry_run: fn(&Self) -> bool,
@@ -71,9 +71,9 @@ impl Step {
             if !needs_dry_run(&step) {
                 return Ok((step, None));
             }
-            match cluster.foresee(&step.write, step.live.as_ref()).await {
+            match cluster.dry_run(&step.write, step.live.as_ref()).await {
                 Ok(forecast) => step.forecast = Some(forecast),
-                Err(failure) if is_about_access(&failure) => return Err(failure),
+                Err(failure) if is_access_error(&failure) => return Err(failure),
                 Err(refusal) => return Ok((Self { is_doubtful: true, ..step }, Some(refusal))),
             }
             dry_runs += 1;
@@ -84,13 +84,13 @@ impl Step {
         }
     }
 
-    pub fn address(&self) -> &Address {
+    pub fn address(&self) -> &ObjectAddress {
         &self.write.address
     }
 
     /// Whether only the server can say what the write would store.
     pub fn needs_dry_run(&self) -> bool {
-        self.forecast.is_some() && self.live.as_ref().is_some_and(|live| !self.write.is_idle(live))
+        self.forecast.is_some() && self.live.as_ref().is_some_and(|live| !self.write.is_noop(live))
     }
 
     /// Whether someone wrote between the read and the dry run, whose change would pass for ours.
@@ -105,14 +105,14 @@ impl Step {
         match (&self.live, &self.forecast, &self.write.action) {
             (None, forecast, _) => forecast.is_some(),
             // Deleting again what is being deleted does nothing, unless it asks for something new.
-            (Some(live), _, Action::Delete(options) | Action::Evict(options)) => {
+            (Some(live), _, WriteAction::Delete(options) | WriteAction::Evict(options)) => {
                 live["metadata"]["deletionTimestamp"].is_null() || *options != json!({})
             }
             (Some(live), Some(after), action) => {
-                let changes_hands = matches!(action, Action::Apply { manager, .. } if owned_fields(live, manager) != owned_fields(after, manager));
+                let changes_hands = matches!(action, WriteAction::Apply { manager, .. } if owned_fields(live, manager) != owned_fields(after, manager));
                 self.is_doubtful
                     || changes_hands
-                    || (live != after && essence(resource, live) != essence(resource, after))
+                    || (live != after && normalize(resource, live) != normalize(resource, after))
             }
             (Some(_), None, _) => true,
         }
@@ -136,7 +136,7 @@ impl Step {
         Subject { target: server.into(), name: named.to_string() }
     }
 
-    pub fn change(&self, server: &str, hidden: &Hidden) -> Option<Change<Write>> {
+    pub fn change(&self, server: &str, hidden: &Hidden) -> Option<Change<ObjectWrite>> {
         self.is_change().then(|| Change {
             subject: self.subject(server),
             effect: self.difference(hidden).effect(),
@@ -145,32 +145,34 @@ impl Step {
         })
     }
 
-    pub fn undo(&self) -> Option<Write> {
+    pub fn undo(&self) -> Option<ObjectWrite> {
         let resource = &self.address().resource;
-        let [before, after] = [&self.live, &self.forecast].map(|side| side.as_ref().map(|it| essence(resource, it)));
+        let [before, after] = [&self.live, &self.forecast].map(|side| side.as_ref().map(|it| normalize(resource, it)));
         let action = match (before, after, &self.write.action) {
             _ if resource.write_only => return None,
-            (None, ..) => Action::Delete(json!({})),
-            (_, _, Action::Evict(_)) => return None,
-            (Some(before), _, Action::Retaint(retaint)) => Action::Retaint(retaint.reversal(&before)),
-            (Some(before), Some(after), Action::Status(_)) => Action::Status(reversal(&before, &after)),
-            (Some(before), None, _) => Action::Create(before),
-            (Some(before), _, Action::Scale { .. }) => {
-                Action::Scale { replicas: before["spec"]["replicas"].as_i64()?, resource_version: None }
+            (None, ..) => WriteAction::Delete(json!({})),
+            (_, _, WriteAction::Evict(_)) => return None,
+            (Some(before), _, WriteAction::ChangeTaints(retaint)) => {
+                WriteAction::ChangeTaints(retaint.inverse(&before))
+            }
+            (Some(before), Some(after), WriteAction::Status(_)) => WriteAction::Status(inverse_patch(&before, &after)),
+            (Some(before), None, _) => WriteAction::Create(before),
+            (Some(before), _, WriteAction::Scale { .. }) => {
+                WriteAction::Scale { replicas: before["spec"]["replicas"].as_i64()?, resource_version: None }
             }
             (Some(before), Some(after), _) => {
-                Action::Patch { types: vec![PatchType::Merge], patch: reversal(&before, &after) }
+                WriteAction::Patch { types: vec![PatchType::Merge], patch: inverse_patch(&before, &after) }
             }
         };
-        Some(Write::new(self.address(), action))
+        Some(ObjectWrite::new(self.address(), action))
     }
 }
 
 /// A null says that a field is absent. In a new object the server would store it, in some maps, as empty text.
-fn creation(wanted: &Json) -> Action {
+fn creation(wanted: &Json) -> WriteAction {
     let mut object = json!({});
     json_patch::merge(&mut object, wanted);
-    Action::Create(object)
+    WriteAction::Create(object)
 }
 
 fn patch_types(args: &Args) -> Vec<PatchType> {
@@ -181,12 +183,12 @@ fn patch_types(args: &Args) -> Vec<PatchType> {
     }
 }
 
-fn validation(args: &Args) -> Validation {
-    let Some(options) = args.map("validate") else { return Validation::Warn };
+fn validation(args: &Args) -> FieldValidation {
+    let Some(options) = args.map("validate") else { return FieldValidation::Warn };
     match (options.is_true("strict"), options.is_true("fail_on_error")) {
-        (false, _) => Validation::Ignore,
-        (true, false) => Validation::Warn,
-        (true, true) => Validation::Strict,
+        (false, _) => FieldValidation::Ignore,
+        (true, false) => FieldValidation::Warn,
+        (true, true) => FieldValidation::Strict,
     }
 }
 

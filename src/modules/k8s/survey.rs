@@ -3,7 +3,9 @@
 use super::hidden::Hidden;
 use super::options::patience;
 use super::step::Step;
-use crate::cluster::{Goal, Json, Reader, Write, is_about_access, is_strict_validation, mask_secret};
+use crate::cluster::{
+    ClusterReader, Json, ObjectWrite, WaitGoal, is_access_error, is_unknown_field_error, mask_secret,
+};
 use crate::contract::{Applied, Args, Context, Plan};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -39,11 +41,11 @@ pub(super) struct Report<'a> {
 
 /// Whether `continue_on_error` lets the task go on.
 pub(super) fn is_tolerated(args: &Args, failure: &Error) -> bool {
-    args.flag("continue_on_error") && !is_about_access(failure) && !is_strict_validation(failure)
+    args.flag("continue_on_error") && !is_access_error(failure) && !is_unknown_field_error(failure)
 }
 
 impl Survey {
-    pub fn new(cluster: &Reader) -> Self {
+    pub fn new(cluster: &ClusterReader) -> Self {
         Self { server: cluster.server().into(), findings: Vec::new() }
     }
 
@@ -59,11 +61,11 @@ impl Survey {
         self.findings.iter().any(|finding| match finding {
             Finding::Step(step) => step.is_doubtful,
             Finding::Nothing(_) => false,
-            Finding::Failure(failure) => !is_about_access(failure),
+            Finding::Failure(failure) => !is_access_error(failure),
         })
     }
 
-    pub fn plan(&self, args: &Args) -> Plan<Write> {
+    pub fn plan(&self, args: &Args) -> Plan<ObjectWrite> {
         let hidden = Hidden::of(args);
         let changes = self.findings.iter().filter_map(|finding| match finding {
             Finding::Step(step) => step.change(&self.server, &hidden),
@@ -100,11 +102,11 @@ impl Survey {
 pub(super) async fn wait(
     args: &Args,
     context: &Context,
-    cluster: &Reader,
-    goal: &Goal,
+    cluster: &ClusterReader,
+    goal: &WaitGoal,
     mut reports: Vec<&mut Report<'_>>,
 ) -> Result<()> {
-    let (patience, is_deletion) = (patience(args), matches!(goal, Goal::Gone));
+    let (patience, is_deletion) = (patience(args), matches!(goal, WaitGoal::Deleted));
     let watched = |report: &Report| {
         let step = report.step.filter(|step| !step.address().resource.write_only)?;
         Some((step.address().clone(), if is_deletion { step.live.clone() } else { report.object.clone() }?))
@@ -116,7 +118,7 @@ pub(super) async fn wait(
         reports[at].object = Some(object);
     }
     for report in reports {
-        report.fields.insert("duration", patience.seconds_spent());
+        report.fields.insert("duration", patience.elapsed_seconds());
         // The result of a task that fails is printed.
         if let Some(secret) = report.object.as_mut().filter(|object| waited.is_err() && object["kind"] == "Secret") {
             mask_secret(secret, "(hidden)");

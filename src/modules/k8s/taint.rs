@@ -5,7 +5,7 @@ use super::login::LOGIN;
 use super::options::{GROUPS, NAME};
 use super::step::Step;
 use super::survey::Survey;
-use crate::cluster::{Action, Json, Reader, Retaint, Write, items, text};
+use crate::cluster::{ClusterReader, Json, ObjectWrite, TaintChange, WriteAction, items, text};
 use crate::contract::{Args, Context, Kind, Module, Param, Spec};
 use crate::value::{Error, Result, Value};
 
@@ -40,17 +40,17 @@ impl Module for Taint {
     };
     surveyed!(conclude);
 
-    async fn observe(args: &Args, _: &Context, cluster: &Reader) -> Result<Survey> {
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
         let (address, node) = named_object(args, cluster, cluster.resource("v1", "Node").await?).await?;
-        let write = Write::new(&address, Action::Retaint(retaint(args, &node)?));
+        let write = ObjectWrite::new(&address, WriteAction::ChangeTaints(retaint(args, &node)?));
         Ok(survey_of(cluster, [Step::new(write, Some(node))]))
     }
 }
 
-fn retaint(args: &Args, node: &Json) -> Result<Retaint> {
+fn retaint(args: &Args, node: &Json) -> Result<TaintChange> {
     let taints: Vec<Json> = args.list("taints").iter().map(Value::to_json).collect();
     if args.required_text("state") == "absent" {
-        return Ok(Retaint { remove: taints, ..Retaint::default() });
+        return Ok(TaintChange { remove: taints, ..TaintChange::default() });
     }
     if let Some(taint) = taints.iter().find(|taint| taint["effect"].is_null()) {
         return Err(
@@ -58,5 +58,5 @@ fn retaint(args: &Args, node: &Json) -> Result<Retaint> {
         );
     }
     let remove = if args.flag("replace") { items(&node["spec"]["taints"]).to_vec() } else { Vec::new() };
-    Ok(Retaint { put: taints, remove })
+    Ok(TaintChange { put: taints, remove })
 }

@@ -8,7 +8,9 @@ use super::scale::{self, Scale};
 use super::step::Step;
 use super::survey::Finding;
 use super::target::as_it_went;
-use crate::cluster::{Action, Address, Json, LAST_APPLIED, Resource, Write, Written, fold_string_data, text};
+use crate::cluster::{
+    ApiResource, Json, LAST_APPLIED, ObjectAddress, ObjectWrite, WriteAction, WriteResponse, fold_string_data, text,
+};
 use crate::contract::{Args, Change, Diff, Effect, Module, Spec};
 use crate::value::{SourceText, Value, yaml};
 
@@ -36,20 +38,20 @@ fn args(spec: &Spec, options: &str) -> Args {
     Args::new(spec, Value::from(parsed(options)).as_map().unwrap()).unwrap()
 }
 
-fn resource(object: &Json) -> Resource {
+fn resource(object: &Json) -> ApiResource {
     let (api_version, kind) = (text(&object["apiVersion"]).into(), text(&object["kind"]).into());
-    Resource { api_version, kind, namespaced: true, has_status: true, ..Resource::default() }
+    ApiResource { api_version, kind, namespaced: true, has_status: true, ..ApiResource::default() }
 }
 
 fn step(options: &str, wanted: Json, live: &Json) -> Step {
-    Step::towards(&args(Manage::SPEC, options), &Address::of(&resource(live), live), wanted, Some(live.clone()))
+    Step::towards(&args(Manage::SPEC, options), &ObjectAddress::of(&resource(live), live), wanted, Some(live.clone()))
 }
 
 fn pod_spec(spec: &str) -> Json {
     json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": parsed(spec)}}})
 }
 
-fn change(step: &Step) -> Change<Write> {
+fn change(step: &Step) -> Change<ObjectWrite> {
     step.change("https://cluster", &Hidden::default()).unwrap()
 }
 
@@ -130,18 +132,19 @@ fn a_diff_holds_what_changes_and_the_undo_takes_it_back() {
     assert_eq!([parsed(&diff(&step).before), parsed(&diff(&step).after)], [side("proxy:1"), side("proxy:2")]);
     let change = change(&step);
     assert_eq!(change.subject.name, "Deployment shop/web");
-    assert_eq!(change.undo.as_ref().unwrap().guess(step.forecast.as_ref()), Some(live));
-    assert_eq!(serde_json::from_value::<Change<Write>>(json!(change)).unwrap(), change);
+    assert_eq!(change.undo.as_ref().unwrap().predict(step.forecast.as_ref()), Some(live));
+    assert_eq!(serde_json::from_value::<Change<ObjectWrite>>(json!(change)).unwrap(), change);
 }
 
 #[test]
 fn creating_and_deleting_undo_each_other() {
     let (live, options) = (parsed(DEPLOYMENT), args(Manage::SPEC, "{}"));
-    let address = Address::of(&resource(&live), &live);
+    let address = ObjectAddress::of(&resource(&live), &live);
     let creation = Step::towards(&options, &address, live.clone(), None);
     assert!(!creation.needs_dry_run());
-    assert_eq!(change(&creation).undo.unwrap().action, Action::Delete(json!({})));
-    let Action::Create(restored) = change(&Step::deletion(&options, &address, Some(live))).undo.unwrap().action else {
+    assert_eq!(change(&creation).undo.unwrap().action, WriteAction::Delete(json!({})));
+    let WriteAction::Create(restored) = change(&Step::deletion(&options, &address, Some(live))).undo.unwrap().action
+    else {
         panic!("not a creation")
     };
     assert_eq!(
@@ -155,13 +158,13 @@ fn creating_and_deleting_undo_each_other() {
 fn a_creation_that_meets_an_object_is_not_undone_by_deleting_it() {
     let theirs = parsed("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: large}}");
     let ours = parsed("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: small}}");
-    let address = Address::of(&resource(&ours), &ours);
+    let address = ObjectAddress::of(&resource(&ours), &ours);
     let planned = change(&Step::towards(&args(Manage::SPEC, "{}"), &address, ours.clone(), None));
-    let undo = |planned: &Change<Write>, met| {
-        as_it_went(planned, Written { answer: ours.clone(), met }, &Hidden::default()).undo
+    let undo = |planned: &Change<ObjectWrite>, existing| {
+        as_it_went(planned, WriteResponse { response: ours.clone(), existing }, &Hidden::default()).undo
     };
-    let back: Write = serde_json::from_value(undo(&planned, Some(theirs.clone())).unwrap()).unwrap();
-    assert_eq!(back.guess(Some(&ours)), Some(theirs.clone()));
+    let back: ObjectWrite = serde_json::from_value(undo(&planned, Some(theirs.clone())).unwrap()).unwrap();
+    assert_eq!(back.predict(Some(&ours)), Some(theirs.clone()));
     assert_eq!([undo(&planned, Some(Json::Null)), undo(&planned, None)], [Some(Json::Null), None]);
     assert_eq!(undo(&change(&step("{}", ours.clone(), &theirs)), Some(Json::Null)), None);
 }
@@ -169,9 +172,9 @@ fn a_creation_that_meets_an_object_is_not_undone_by_deleting_it() {
 #[test]
 fn a_new_object_loses_its_nulls_and_keeps_its_empty_lists() {
     let wanted = parsed("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {gone: null}}, spec: {volumes: []}}");
-    let step = Step::towards(&args(Manage::SPEC, "{}"), &Address::of(&resource(&wanted), &wanted), wanted, None);
+    let step = Step::towards(&args(Manage::SPEC, "{}"), &ObjectAddress::of(&resource(&wanted), &wanted), wanted, None);
     let sent = parsed("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {}}, spec: {volumes: []}}");
-    assert_eq!(step.write.action, Action::Create(sent));
+    assert_eq!(step.write.action, WriteAction::Create(sent));
 }
 
 #[test]
@@ -230,6 +233,6 @@ fn scaling_keeps_to_its_preconditions() {
     for options in ["replicas: 2", "{replicas: 3, current_replicas: 1}", "{replicas: 3, resource_version: 6}"] {
         assert_eq!(undo(options), None, "{options}");
     }
-    let back = Action::Scale { replicas: 2, resource_version: None };
+    let back = WriteAction::Scale { replicas: 2, resource_version: None };
     assert_eq!(undo("{replicas: 3, current_replicas: 2, resource_version: 7}"), Some(back));
 }

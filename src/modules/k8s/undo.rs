@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::target::Cluster;
-use crate::cluster::{Action, Goal, Json, PatchType, Patience, Write, essence, is_controller, managers};
+use crate::cluster::{
+    Deadline, Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
+};
 use crate::contract::{Applied, Change, Target};
 use crate::contract::{Reversible, UndoKind, UndoPlan};
 use crate::value::{Error, Result};
@@ -19,16 +21,16 @@ const DELETION_TIME_LIMIT: Duration = Duration::from_secs(120);
 #[derive(Serialize, Deserialize)]
 pub struct Trace {
     server: String,
-    made: Write,
-    undo: Write,
+    made: ObjectWrite,
+    undo: ObjectWrite,
     /// The server's answer, once there is one.
     stored: Option<Json>,
 }
 
 impl Trace {
-    pub fn of(change: &Change<Write>, made: Option<&Applied>) -> Option<Self> {
+    pub fn of(change: &Change<ObjectWrite>, made: Option<&Applied>) -> Option<Self> {
         let undo = match made.and_then(|made| made.undo.as_ref()) {
-            Some(real) => Write::deserialize(real).ok()?,
+            Some(real) => ObjectWrite::deserialize(real).ok()?,
             None => change.undo.clone()?,
         };
         let stored = made.map(|made| {
@@ -40,21 +42,21 @@ impl Trace {
         Some(Self { server: change.subject.target.clone(), made: change.operation.clone(), undo, stored })
     }
 
-    fn write(&self, action: Action) -> Write {
-        Write::new(&self.undo.address, action)
+    fn write(&self, action: WriteAction) -> ObjectWrite {
+        ObjectWrite::new(&self.undo.address, action)
     }
 
     fn essence(&self, object: &Json) -> Json {
-        essence(&self.undo.address.resource, object)
+        normalize(&self.undo.address.resource, object)
     }
 
     /// Whether the object that the run created has been changed by more than the cluster's controllers.
     fn was_edited(&self, live: &Json) -> bool {
         let is_ours = |manager: &str| match &self.made.action {
-            Action::Apply { manager: ours, .. } if ours == manager => true,
+            WriteAction::Apply { manager: ours, .. } if ours == manager => true,
             _ => manager == env!("CARGO_PKG_NAME"),
         };
-        let has_other_editors = managers(live).any(|manager| !is_ours(manager) && !is_controller(manager));
+        let has_other_editors = field_managers(live).any(|manager| !is_ours(manager) && !is_system_manager(manager));
         let Some(stored) = &self.stored else { return has_other_editors };
         let content = |object: &Json| {
             let mut content = self.essence(object);
@@ -62,32 +64,35 @@ impl Trace {
             content
         };
         let (then, now) = (content(stored), content(live));
-        let is_filled_in =
-            !has_other_editors && managers(live).any(is_controller) && part(&now, &then) == part(&then, &then);
+        let is_filled_in = !has_other_editors
+            && field_managers(live).any(is_system_manager)
+            && part(&now, &then) == part(&then, &then);
         let is_bound_by_scheduler = live["kind"] == "Pod" && !has_other_editors;
         // One with another uid that only we have written was brought back by a rollback.
         let is_another = stored["metadata"]["uid"] != live["metadata"]["uid"] && has_other_editors;
         is_another || (then != now && !is_filled_in && !is_bound_by_scheduler)
     }
 
-    fn of_update(&self, live: &Json) -> UndoPlan<Write> {
-        let leaves_as_it_is = |write: &Write| {
-            write.guess(Some(live)).is_some_and(|after| match write.action {
-                Action::Status(_) => after["status"] == live["status"],
+    fn of_update(&self, live: &Json) -> UndoPlan<ObjectWrite> {
+        let leaves_as_it_is = |write: &ObjectWrite| {
+            write.predict(Some(live)).is_some_and(|after| match write.action {
+                WriteAction::Status(_) => after["status"] == live["status"],
                 _ => self.essence(&after) == self.essence(live),
             })
         };
         let stands = match (&self.undo.action, &self.stored) {
-            (Action::Patch { patch, .. } | Action::Status(patch), Some(stored)) if stored["kind"] == live["kind"] => {
+            (WriteAction::Patch { patch, .. } | WriteAction::Status(patch), Some(stored))
+                if stored["kind"] == live["kind"] =>
+            {
                 part(live, patch) == part(stored, patch)
             }
             _ => leaves_as_it_is(&self.made),
         };
         let mut undo = vec![self.undo.clone()];
         // Otherwise the fields would stay ours, and the next server-side apply would meet a conflict.
-        if matches!(self.made.action, Action::Apply { .. }) {
+        if matches!(self.made.action, WriteAction::Apply { .. }) {
             let patch = json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}});
-            undo.push(self.write(Action::Patch { types: vec![PatchType::Merge], patch }));
+            undo.push(self.write(WriteAction::Patch { types: vec![PatchType::Merge], patch }));
         }
         match (leaves_as_it_is(&self.undo), stands) {
             (true, _) => UndoPlan::NotNeeded,
@@ -100,7 +105,7 @@ impl Trace {
 impl Reversible for Cluster {
     type UndoState = Trace;
 
-    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<Write>> {
+    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<ObjectWrite>> {
         let (cluster, address) = (self.reader(), &trace.undo.address);
         if cluster.server() != trace.server {
             return Err(Error::new(format!("the login now leads to another cluster, {}", cluster.server()))
@@ -110,33 +115,33 @@ impl Reversible for Cluster {
         let live = if is_served { cluster.get(address).await? } else { None };
         let is_going = |live: &Json| !live["metadata"]["deletionTimestamp"].is_null();
         Ok(match (&trace.undo.action, live) {
-            (Action::Delete(_), None) => UndoPlan::NotNeeded,
-            (Action::Delete(_), Some(live)) if is_going(&live) => UndoPlan::NotNeeded,
-            (Action::Delete(_), Some(live)) => {
+            (WriteAction::Delete(_), None) => UndoPlan::NotNeeded,
+            (WriteAction::Delete(_), Some(live)) if is_going(&live) => UndoPlan::NotNeeded,
+            (WriteAction::Delete(_), Some(live)) => {
                 let options =
                     json!({"propagationPolicy": "Background", "preconditions": {"uid": live["metadata"]["uid"]}});
-                let deletion = vec![trace.write(Action::Delete(options))];
-                match cluster.loss_with(address, &live).await? {
+                let deletion = vec![trace.write(WriteAction::Delete(options))];
+                match cluster.deletion_risk(address, &live).await? {
                     Some(why) => UndoPlan::Conflict { reason: why, forced: Some(deletion) },
                     None if trace.was_edited(&live) => UndoPlan::changed_since(deletion),
                     None => UndoPlan::Clean(deletion),
                 }
             }
-            (Action::Create(before), Some(live)) if !is_going(&live) => {
+            (WriteAction::Create(before), Some(live)) if !is_going(&live) => {
                 let before = revived(before);
                 match part(&live, &before) == part(&before, &before) {
                     true => UndoPlan::NotNeeded,
                     false => UndoPlan::Conflict {
                         reason: "someone has made another of that name".into(),
-                        forced: Some(vec![trace.write(Action::Replace(before))]),
+                        forced: Some(vec![trace.write(WriteAction::Replace(before))]),
                     },
                 }
             }
-            (Action::Create(before), live) => {
-                let patience = Patience::new(DELETION_TIME_LIMIT, Duration::from_secs(1));
+            (WriteAction::Create(before), live) => {
+                let patience = Deadline::new(DELETION_TIME_LIMIT, Duration::from_secs(1));
                 let mut going = Vec::from_iter(live.map(|live| (address.clone(), live)));
-                cluster.wait_for_all(&mut going, &Goal::Gone, &patience).await?;
-                UndoPlan::Clean(vec![trace.write(Action::Create(revived(before)))])
+                cluster.wait_for_all(&mut going, &WaitGoal::Deleted, &patience).await?;
+                UndoPlan::Clean(vec![trace.write(WriteAction::Create(revived(before)))])
             }
             (_, Some(live)) => trace.of_update(&live),
             (_, None) => UndoPlan::Conflict { reason: "someone has deleted it since".into(), forced: None },
@@ -171,10 +176,10 @@ fn revived(object: &Json) -> Json {
 }
 
 /// What does not come back with a deleted object of that kind.
-pub fn lost_for_good(change: &Change<Write>) -> Option<&'static str> {
+pub fn lost_for_good(change: &Change<ObjectWrite>) -> Option<&'static str> {
     let resource = &change.operation.address.resource;
     match resource.kind.as_str() {
-        _ if !matches!(change.operation.action, Action::Delete(_)) || !resource.is_built_in() => None,
+        _ if !matches!(change.operation.action, WriteAction::Delete(_)) || !resource.is_built_in() => None,
         "PersistentVolumeClaim" | "PersistentVolume" => Some("the data of its volume"),
         "Namespace" | "CustomResourceDefinition" => Some("the objects that it held"),
         _ => None,

@@ -1,6 +1,6 @@
 //! What an object's kind and annotations say about when it is applied, and whether it may be deleted.
 
-use crate::cluster::{Json, Resource, text};
+use crate::cluster::{ApiResource, Json, text};
 use crate::value::{Error, Result};
 
 /// Deleting one of these takes data or other objects along.
@@ -93,7 +93,7 @@ pub(in crate::modules::k8s) fn wave(object: &Json) -> Result<i64> {
 }
 
 /// Within a wave, what others depend on comes first. Objects of one rank are applied together.
-pub(super) fn rank(resource: &Resource) -> u8 {
+pub(super) fn rank(resource: &ApiResource) -> u8 {
     match resource.kind.as_str() {
         _ if !resource.is_built_in() => 4,
         "Namespace" | "CustomResourceDefinition" => 0,
@@ -115,7 +115,7 @@ pub(super) fn rank(resource: &Resource) -> u8 {
     }
 }
 
-pub(super) fn is_precious(resource: &Resource) -> bool {
+pub(super) fn is_precious(resource: &ApiResource) -> bool {
     resource.is_built_in() && PRECIOUS_KINDS.contains(&resource.kind.as_str())
 }
 
@@ -127,6 +127,6 @@ pub(super) fn protection(object: &Json, is_removal: bool) -> Option<&'static str
 }
 
 /// Whether it may be deleted to make way for its successor.
-pub(super) fn is_replaceable(resource: &Resource, object: &Json) -> bool {
+pub(super) fn is_replaceable(resource: &ApiResource, object: &Json) -> bool {
     !is_precious(resource) && protection(object, false).is_none()
 }

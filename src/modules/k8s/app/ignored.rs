@@ -2,7 +2,7 @@
 
 use json_patch::jsonptr::PointerBuf;
 
-use crate::cluster::{Address, Json};
+use crate::cluster::{Json, ObjectAddress};
 use crate::contract::{Args, Kind, Param};
 use crate::value::{Error, Result, Value};
 
@@ -17,7 +17,7 @@ pub(super) const RULE: &[Param] = &[
 ];
 
 /// The fields of that object that the rules name.
-pub(super) fn ignored_fields(args: &Args, address: &Address) -> Result<Vec<PointerBuf>> {
+pub(super) fn ignored_fields(args: &Args, address: &ObjectAddress) -> Result<Vec<PointerBuf>> {
     let facts = [
         ("kind", address.resource.kind.as_str()),
         ("group", address.resource.group()),

@@ -6,13 +6,13 @@ use super::declared::{is_precious, is_skipped, protection, rank, wave};
 use super::is_removal;
 use super::record::ApplySet;
 use super::survey::Item;
-use crate::cluster::{Address, Json, Reader};
+use crate::cluster::{ClusterReader, Json, ObjectAddress};
 use crate::contract::Args;
 use crate::modules::k8s::manifests::Document;
 use crate::value::Result;
 
 pub(super) struct Leftover {
-    pub address: Address,
+    pub address: ObjectAddress,
     pub live: Json,
     pub stays: Option<Reprieve>,
 }
@@ -34,21 +34,21 @@ impl Leftover {
 /// `cluster` is a draft, which is told of each deletion.
 pub(super) async fn leftovers(
     args: &Args,
-    cluster: &Reader,
+    cluster: &ClusterReader,
     set: &ApplySet,
     items: &[Item],
     documents: &[Document],
-    members: Vec<(Address, Json)>,
+    members: Vec<(ObjectAddress, Json)>,
 ) -> Result<Vec<Leftover>> {
     let staying = members.into_iter().filter(|(_, live)| live["metadata"]["deletionTimestamp"].is_null());
     let mut leftovers: Vec<_> = staying.map(|(address, live)| Leftover { address, live, stays: None }).collect();
     leftovers.sort_by_key(Leftover::order);
     if leftovers.iter().any(|it| rank(&it.address.resource) == 0) {
         for step in items.iter().map(|item| &item.step).filter(|step| step.live.is_none()) {
-            cluster.suppose(step.address(), None, step.forecast.clone());
+            cluster.record_simulated(step.address(), None, step.forecast.clone());
         }
         if is_removal(args) {
-            cluster.suppose(&set.parent, None, None);
+            cluster.record_simulated(&set.parent, None, None);
         }
     }
     for Leftover { address, live, stays } in &mut leftovers {
@@ -66,17 +66,17 @@ pub(super) async fn leftovers(
         } else if is_needed() {
             Some(Reprieve::Because("objects of the source need it".into()))
         } else {
-            cluster.loss_with(address, live).await?.map(Reprieve::Because)
+            cluster.deletion_risk(address, live).await?.map(Reprieve::Because)
         };
         if stays.is_none() {
-            cluster.suppose(address, Some(live), None);
+            cluster.record_simulated(address, Some(live), None);
         }
     }
     Ok(leftovers)
 }
 
 /// Whether that namespace or definition would take the object along.
-pub(super) fn holds(holder: &Address, object: &Address) -> bool {
+pub(super) fn holds(holder: &ObjectAddress, object: &ObjectAddress) -> bool {
     match holder.resource.kind.as_str() {
         "Namespace" => object.namespace.as_ref() == Some(&holder.name),
         _ => holder.name == format!("{}.{}", object.resource.plural, object.resource.group()),

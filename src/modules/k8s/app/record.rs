@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{Action, Address, Json, Labels, PatchType, Resource, Write, text};
+use crate::cluster::{ApiResource, Json, LabelSelector, ObjectAddress, ObjectWrite, PatchType, WriteAction, text};
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
@@ -27,7 +27,7 @@ const APP: &str = "runbook/app";
 const OBJECT: &str = "runbook/object";
 
 pub(super) struct ApplySet {
-    pub parent: Address,
+    pub parent: ObjectAddress,
     pub namespace: String,
     /// `namespace/name`.
     app: String,
@@ -45,17 +45,17 @@ pub(super) struct Record {
     pub hooks: String,
 }
 
-pub(super) fn group_kind(resource: &Resource) -> String {
+pub(super) fn group_kind(resource: &ApiResource) -> String {
     [resource.kind.as_str(), resource.group()].iter().filter(|part| !part.is_empty()).join(".")
 }
 
 /// A copy of the object carries this too, and so shows that it is one.
-fn own_name(address: &Address) -> String {
+fn own_name(address: &ObjectAddress) -> String {
     format!("{}/{}/{}", group_kind(&address.resource), address.namespace.as_deref().unwrap_or_default(), address.name)
 }
 
 impl Record {
-    pub fn cover(&mut self, address: &Address) {
+    pub fn cover(&mut self, address: &ObjectAddress) {
         self.kinds.insert(group_kind(&address.resource));
         self.namespaces.extend(address.namespace.clone());
     }
@@ -71,10 +71,10 @@ impl ApplySet {
                 return Err(fault.hint("use lower-case letters, digits and `-`").at(args.place(option)));
             }
         }
-        let (resource, secret) = (Resource::core("Secret", "secrets"), format!("runbook-app-{name}"));
+        let (resource, secret) = (ApiResource::core("Secret", "secrets"), format!("runbook-app-{name}"));
         let hash = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(format!("{secret}.{namespace}.Secret.")));
         Ok(Self {
-            parent: Address { resource, namespace: Some(namespace.into()), name: secret },
+            parent: ObjectAddress { resource, namespace: Some(namespace.into()), name: secret },
             namespace: namespace.into(),
             app: format!("{namespace}/{name}"),
             id: format!("applyset-{hash}-v1"),
@@ -97,41 +97,41 @@ impl ApplySet {
         })
     }
 
-    pub fn write(&self, record: &Record) -> Write {
+    pub fn write(&self, record: &Record) -> ObjectWrite {
         let annotations = json!({
             TOOLING: OWN_TOOLING,
             KINDS: record.kinds.iter().join(","),
             NAMESPACES: record.namespaces.iter().filter(|it| **it != self.namespace).join(","),
             REVISION: record.revision,
         });
-        let Address { name, namespace, .. } = &self.parent;
+        let ObjectAddress { name, namespace, .. } = &self.parent;
         let metadata =
             json!({"name": name, "namespace": namespace, "labels": {ID: self.id}, "annotations": annotations});
         let data = json!({"hooks": BASE64_STANDARD.encode(&record.hooks)});
         apply(&self.parent, json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}))
     }
 
-    pub fn selector(&self) -> Result<Labels> {
-        Labels::parse(&[format!("{PART_OF}={}", self.id)])
+    pub fn selector(&self) -> Result<LabelSelector> {
+        LabelSelector::parse(&[format!("{PART_OF}={}", self.id)])
     }
 
-    pub fn enrol(&self, address: &Address, object: &mut Json) {
+    pub fn enrol(&self, address: &ObjectAddress, object: &mut Json) {
         let annotations = json!({APP: self.app, OBJECT: own_name(address)});
         json_patch::merge(object, &json!({"metadata": {"labels": {PART_OF: self.id}, "annotations": annotations}}));
     }
 
     /// The write after which an object is no app's.
-    pub fn release(address: &Address) -> Write {
+    pub fn release(address: &ObjectAddress) -> ObjectWrite {
         let patch = json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}});
-        Write::new(address, Action::Patch { types: vec![PatchType::Merge], patch })
+        ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch })
     }
 
     /// The label alone does not tell: controllers and people copy labels.
-    pub fn owns(&self, address: &Address, live: &Json) -> bool {
+    pub fn owns(&self, address: &ObjectAddress, live: &Json) -> bool {
         live["metadata"]["labels"][PART_OF] == *self.id && live["metadata"]["annotations"][OBJECT] == *own_name(address)
     }
 
-    pub fn refuse_if_anothers(&self, address: &Address, live: &Json) -> Result<()> {
+    pub fn refuse_if_anothers(&self, address: &ObjectAddress, live: &Json) -> Result<()> {
         let Some(id) = live["metadata"]["labels"][PART_OF].as_str().filter(|id| *id != self.id) else { return Ok(()) };
         let owner = live["metadata"]["annotations"][APP].as_str().unwrap_or(id);
         Err(Error::new(format!("{address} belongs to another app, `{owner}`"))
@@ -139,6 +139,6 @@ impl ApplySet {
     }
 }
 
-pub(super) fn apply(address: &Address, object: Json) -> Write {
-    Write::new(address, Action::Apply { object, manager: MANAGER.into(), force: true })
+pub(super) fn apply(address: &ObjectAddress, object: Json) -> ObjectWrite {
+    ObjectWrite::new(address, WriteAction::Apply { object, manager: MANAGER.into(), force: true })
 }

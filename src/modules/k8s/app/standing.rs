@@ -3,11 +3,11 @@
 use super::prune::Reprieve;
 use super::record::UNFINISHED;
 use super::survey::Survey;
-use crate::cluster::{Reader, ailment};
+use crate::cluster::{ClusterReader, health_problem};
 use crate::contract::{AppStatus, Health};
 
 /// With `is_synced`, the state after the survey's changes.
-pub(super) async fn describe(survey: &Survey, cluster: &Reader, is_synced: bool, standing: &mut AppStatus) {
+pub(super) async fn describe(survey: &Survey, cluster: &ClusterReader, is_synced: bool, standing: &mut AppStatus) {
     let record = survey.stored.as_ref().map(|(_, record)| record);
     standing.revision = match is_synced && survey.needs_sync() {
         true => Some(survey.revision.clone()),
@@ -22,8 +22,8 @@ pub(super) async fn describe(survey: &Survey, cluster: &Reader, is_synced: bool,
             continue;
         };
         differences.extend((item.differs && !is_synced).then(|| format!("{address} differs from the source")));
-        if let Some(lack) = ailment(&address.resource, object) {
-            let doom = if is_synced { None } else { cluster.doom(address, object).await };
+        if let Some(lack) = health_problem(&address.resource, object) {
+            let doom = if is_synced { None } else { cluster.permanent_failure(address, object).await };
             health = health.max(if doom.is_some() { Health::Degraded } else { Health::Progressing });
             ailments.push(doom.unwrap_or_else(|| format!("{address}: {lack}")));
         }

@@ -15,7 +15,8 @@ use super::prune::{Leftover, leftovers};
 use super::record::{ApplySet, Record, apply, group_kind};
 use super::source::Rendered;
 use crate::cluster::{
-    Action, Address, Json, Reader, Resource, Selection, Write, essence, fold_string_data, is_about_access, text,
+    ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction, fold_string_data,
+    is_access_error, normalize, text,
 };
 use crate::contract::{Args, Change};
 use crate::modules::k8s::manifests::Document;
@@ -41,23 +42,23 @@ pub(super) struct Item {
     pub step: Step,
     pub differs: bool,
     /// The step as a change, from when it is announced until it is made.
-    pub announced: Option<Change<Write>>,
+    pub announced: Option<Change<ObjectWrite>>,
     pub ignored: Vec<PointerBuf>,
     pub hook: Option<Hook>,
     /// A hook that this sync has made.
     pub has_run: bool,
     pub wave: i64,
     /// What must be gone before it is made: an earlier run of a hook, for one.
-    pub predecessors: Vec<(Address, Json)>,
+    pub predecessors: Vec<(ObjectAddress, Json)>,
     /// As it was last seen.
     pub current: Option<Json>,
 }
 
 /// The same in every version of an object's API.
 type Key = (String, Option<String>, String);
-type Members = IndexMap<Key, (Address, Json)>;
+type Members = IndexMap<Key, (ObjectAddress, Json)>;
 
-fn key(address: &Address) -> Key {
+fn key(address: &ObjectAddress) -> Key {
     (group_kind(&address.resource), address.namespace.clone(), address.name.clone())
 }
 
@@ -68,8 +69,8 @@ impl Item {
 }
 
 impl Survey {
-    pub async fn of(args: &Args, cluster: &Reader, rendered: Rendered) -> Result<Self> {
-        let (set, cluster) = (ApplySet::of(args)?, cluster.draft());
+    pub async fn of(args: &Args, cluster: &ClusterReader, rendered: Rendered) -> Result<Self> {
+        let (set, cluster) = (ApplySet::of(args)?, cluster.fork());
         let stored = cluster.get(&set.parent).await?.map(|it| set.read(&it).map(|record| (it, record))).transpose()?;
         let record = stored.as_ref().map(|(_, record)| record.clone()).unwrap_or_default();
         let mut members = members(&cluster, &set, &record, &rendered.documents).await?;
@@ -82,7 +83,7 @@ impl Survey {
         let wants_namespace = args.flag("create_namespace") && stored.is_none() && !super::is_removal(args);
         let namespace = if wants_namespace { look.namespace(&items).await? } else { None };
         for step in items.iter().filter(|item| item.differs).map(|item| &item.step).chain(&namespace) {
-            cluster.suppose(step.address(), step.live.as_ref(), step.forecast.clone());
+            cluster.record_simulated(step.address(), step.live.as_ref(), step.forecast.clone());
         }
         items.extend(look.at_all(rest).await?);
         refuse_twins(&items)?;
@@ -113,14 +114,14 @@ fn refuse_twins(items: &[Item]) -> Result<()> {
 }
 
 /// Whether that object was made from the hook with a `generateName`.
-fn is_run_of(hook: &Step, (address, live): &(Address, Json)) -> bool {
+fn is_run_of(hook: &Step, (address, live): &(ObjectAddress, Json)) -> bool {
     let ((kind, namespace, _), (own_kind, own_namespace, _)) = (key(address), key(hook.address()));
     (kind, namespace) == (own_kind, own_namespace)
         && live["metadata"]["generateName"] == hook.write.body()["metadata"]["generateName"]
 }
 
 /// The objects that the app owns, wherever its record says that they may be.
-async fn members(cluster: &Reader, set: &ApplySet, record: &Record, documents: &[Document]) -> Result<Members> {
+async fn members(cluster: &ClusterReader, set: &ApplySet, record: &Record, documents: &[Document]) -> Result<Members> {
     let versions: HashMap<_, _> = documents
         .iter()
         .map(|it| ((it.api_version().split_once('/').map_or("", |(group, _)| group), it.kind()), it.api_version()))
@@ -143,38 +144,37 @@ async fn members(cluster: &Reader, set: &ApplySet, record: &Record, documents: &
         };
         for namespace in namespaces {
             let (resource, labels) = (resource.clone(), set.selector()?);
-            selections.push(Selection { resource, namespace, labels, ..Selection::default() });
+            selections.push(ObjectSelection { resource, namespace, labels, ..ObjectSelection::default() });
         }
     }
     let lists: Vec<_> = selections.iter().map(|selection| cluster.select(selection).boxed()).collect();
     let lists: Vec<_> = stream::iter(lists).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-    let found = selections
-        .iter()
-        .zip(lists)
-        .flat_map(|(selection, list)| list.into_iter().map(|live| (Address::of(&selection.resource, &live), live)));
+    let found = selections.iter().zip(lists).flat_map(|(selection, list)| {
+        list.into_iter().map(|live| (ObjectAddress::of(&selection.resource, &live), live))
+    });
     Ok(found.filter(|(address, live)| set.owns(address, live)).map(|member| (key(&member.0), member)).collect())
 }
 
 struct Look<'a> {
     args: &'a Args,
     set: &'a ApplySet,
-    cluster: &'a Reader,
+    cluster: &'a ClusterReader,
     members: &'a Members,
 }
 
 impl Look<'_> {
     async fn namespace(&self, declared: &[Item]) -> Result<Option<Step>> {
         let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.set.namespace}});
-        let address = Address::of(&self.cluster.resource("v1", "Namespace").await?, &object);
+        let address = ObjectAddress::of(&self.cluster.resource("v1", "Namespace").await?, &object);
         let is_declared = declared.iter().any(|item| *item.step.address() == address);
         let is_missing = !is_declared && self.cluster.get(&address).await?.is_none();
-        Ok(is_missing.then(|| Step::new(Write::new(&address, Action::Create(object)), None)))
+        Ok(is_missing.then(|| Step::new(ObjectWrite::new(&address, WriteAction::Create(object)), None)))
     }
 
     async fn at_all(&self, documents: Vec<&Document>) -> Result<Vec<Item>> {
         let mut looks = Vec::new();
         for document in documents {
-            let placed = |error: Error| if is_about_access(&error) { error } else { error.at(&document.place) };
+            let placed = |error: Error| if is_access_error(&error) { error } else { error.at(&document.place) };
             looks.push(self.at(document).map(move |item| item.map_err(placed)).boxed());
         }
         let items: Vec<_> = stream::iter(looks).buffered(REQUESTS_AT_ONCE).try_collect().await?;
@@ -196,7 +196,7 @@ impl Look<'_> {
         } else if document.name().is_empty() {
             return Err(Error::new(format!("the {} has no name", resource.kind)).hint("only a hook's may be generated"));
         }
-        let address = Address::of(&resource, &wanted);
+        let address = ObjectAddress::of(&resource, &wanted);
         self.set.enrol(&address, &mut wanted);
         if key(&address) == key(&self.set.parent) {
             return Err(Error::new(format!("{address} is the app's own record, and cannot be in its source")));
@@ -230,7 +230,7 @@ impl Look<'_> {
         if is_generated && hook.as_ref().is_some_and(|hook| hook.goes_before_creation) {
             predecessors.extend(self.members.values().filter(|member| is_run_of(&step, member)).cloned());
         }
-        let [before, after] = [&step.live, &step.forecast].map(|side| side.as_ref().map(|it| essence(&resource, it)));
+        let [before, after] = [&step.live, &step.forecast].map(|side| side.as_ref().map(|it| normalize(&resource, it)));
         let differs = step.is_doubtful || before != after;
         let wave = wave(&wanted)?;
         Ok(Some(Item {
@@ -246,7 +246,7 @@ impl Look<'_> {
         }))
     }
 
-    fn manifest(&self, resource: &Resource, document: &Document) -> Json {
+    fn manifest(&self, resource: &ApiResource, document: &Document) -> Json {
         let mut body = document.body.clone();
         let own = body["metadata"]["namespace"].as_str().unwrap_or_default();
         let namespace = resource.namespaced.then_some(if own.is_empty() { &self.set.namespace } else { own });
@@ -263,7 +263,7 @@ impl Look<'_> {
     /// Also whether the server refuses it because it changes what cannot be changed.
     async fn update(
         &self,
-        address: &Address,
+        address: &ObjectAddress,
         wanted: &Json,
         ignored: &[PointerBuf],
         live: Json,

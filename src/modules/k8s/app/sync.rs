@@ -10,7 +10,7 @@ use super::is_removal;
 use super::prune::{Reprieve, holds};
 use super::record::{ApplySet, Record, UNFINISHED};
 use super::survey::{Item, REQUESTS_AT_ONCE, Survey};
-use crate::cluster::{Action, Address, Goal, Json, Patience, Write, ailment, is_not_found};
+use crate::cluster::{Deadline, Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
 use crate::contract::ChangeSession;
 use crate::contract::{Args, Change, Subject};
 use crate::modules::k8s::hidden::Hidden;
@@ -25,7 +25,7 @@ const PHASES: [Phase; 3] = [Phase::PreSync, Phase::Sync, Phase::PostSync];
 struct Sync<'a> {
     args: &'a Args,
     session: &'a ChangeSession<'a, Cluster>,
-    patience: Patience,
+    patience: Deadline,
     hidden: Hidden,
     runs_hooks: bool,
 }
@@ -33,10 +33,10 @@ struct Sync<'a> {
 /// The changes around those to the source's own objects.
 #[derive(Default)]
 struct Frame {
-    opening: Option<Change<Write>>,
+    opening: Option<Change<ObjectWrite>>,
     /// Groups of deletions, each of which can be made together.
-    pruning: Vec<Vec<(Change<Write>, Json)>>,
-    closing: Vec<Change<Write>>,
+    pruning: Vec<Vec<(Change<ObjectWrite>, Json)>>,
+    closing: Vec<Change<ObjectWrite>>,
 }
 
 /// When an object is made. A new namespace or definition comes before the first thing that needs it.
@@ -109,16 +109,16 @@ fn in_turn<'a>(items: &'a mut [Item], turns: &[Turn], now: Turn) -> Vec<&'a mut 
 }
 
 /// Only that very object: another of its name may be a stranger's.
-fn deletion(address: &Address, live: &Json) -> Step {
+fn deletion(address: &ObjectAddress, live: &Json) -> Step {
     let mut options = json!({"propagationPolicy": "Background"});
     if let Some(uid) = live["metadata"].get("uid") {
         options["preconditions"] = json!({"uid": uid});
     }
-    Step::new(Write::new(address, Action::Delete(options)), Some(live.clone()))
+    Step::new(ObjectWrite::new(address, WriteAction::Delete(options)), Some(live.clone()))
 }
 
 impl Sync<'_> {
-    fn change(&self, step: &Step) -> Option<Change<Write>> {
+    fn change(&self, step: &Step) -> Option<Change<ObjectWrite>> {
         step.change(self.session.reader().server(), &self.hidden)
     }
 
@@ -182,30 +182,30 @@ impl Sync<'_> {
         frame
     }
 
-    async fn make(&self, change: &Change<Write>) -> Result<()> {
+    async fn make(&self, change: &Change<ObjectWrite>) -> Result<()> {
         self.make_all(&[change]).await.into_iter().try_for_each(|made| made.map(drop))
     }
 
     /// Each is seen to its end, so that the report lacks none that was made.
-    async fn make_all(&self, changes: &[&Change<Write>]) -> Vec<Result<Json>> {
+    async fn make_all(&self, changes: &[&Change<ObjectWrite>]) -> Vec<Result<Json>> {
         let writes = changes.iter().map(|change| self.session.apply(change).boxed()).collect_vec();
         let made: Vec<_> = stream::iter(writes).buffered(REQUESTS_AT_ONCE).collect().await;
         let listed = changes.iter().zip(made).map(|(change, made)| made.inspect(|it| self.session.report(change, it)));
         listed.map_ok(|made| made.stored.to_json()).collect()
     }
 
-    async fn wait_until_gone(&self, mut objects: Vec<(Address, Json)>) -> Result<()> {
+    async fn wait_until_gone(&self, mut objects: Vec<(ObjectAddress, Json)>) -> Result<()> {
         if self.session.context.check_mode {
             return Ok(());
         }
-        self.session.wait(self.session.reader().wait_for_all(&mut objects, &Goal::Gone, &self.patience)).await
+        self.session.wait(self.session.reader().wait_for_all(&mut objects, &WaitGoal::Deleted, &self.patience)).await
     }
 
     /// Deletes the objects that are in an item's way. For a hook these are its earlier runs.
     ///
     /// A hook's deletions are not reported, and a plan that allows the hook allows them too. They cannot be planned by
     /// name, because a generated name differs on each run.
-    async fn delete_predecessors(&self, item: &mut Item) -> Result<Vec<(Address, Json)>> {
+    async fn delete_predecessors(&self, item: &mut Item) -> Result<Vec<(ObjectAddress, Json)>> {
         let objects = std::mem::take(&mut item.predecessors);
         for change in objects.iter().filter_map(|(address, live)| self.change(&deletion(address, live))) {
             if item.hook.is_some() {
@@ -222,7 +222,7 @@ impl Sync<'_> {
 
     /// Reads the ignored fields again: an earlier wave may have taken minutes, in which an autoscaler went on.
     async fn catch_up(&self, item: &mut Item) -> Result<()> {
-        if let Write { address, action: Action::Apply { object, .. }, .. } = &mut item.step.write
+        if let ObjectWrite { address, action: WriteAction::Apply { object, .. }, .. } = &mut item.step.write
             && let Some(live) = self.session.reader().get(address).await?
         {
             leave_to_others(&item.ignored, object, &live);
@@ -287,7 +287,7 @@ impl Sync<'_> {
         let mut awaited = items.iter_mut().filter(|item| waits_for_all || item.hook.is_some()).collect_vec();
         let seen = awaited.iter().map(|item| (item.step.address().clone(), item.current.clone().unwrap_or_default()));
         let mut seen = seen.collect_vec();
-        let ailing = seen.iter().filter(|(address, object)| ailment(&address.resource, object).is_some());
+        let ailing = seen.iter().filter(|(address, object)| health_problem(&address.resource, object).is_some());
         self.session.context.note(|| format!("waiting for {}", ailing.clone().map(|(it, _)| it).take(8).join(", ")));
         let waited = self.session.wait(self.session.reader().wait_for_health(&mut seen, &self.patience)).await;
         awaited.iter_mut().zip(seen).for_each(|(item, (_, object))| item.current = Some(object));

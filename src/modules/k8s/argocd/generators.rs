@@ -11,7 +11,7 @@ use serde_json::json;
 use super::fields::{only, plain, unsupported};
 use super::template::{Dialect, flattened, normalized};
 use super::world::World;
-use crate::cluster::{Json, Labels, items, text};
+use crate::cluster::{Json, LabelSelector, items, text};
 use crate::value::{Error, Result, yaml};
 
 const KINDS: [&str; 5] = ["list", "clusters", "git", "matrix", "merge"];
@@ -63,8 +63,8 @@ fn merged(mut below: Json, above: &Json) -> Json {
     below
 }
 
-fn selector(written: &Json) -> Result<Labels> {
-    Labels::of_selector(written).ok_or_else(|| Error::new(format!("`{written}` is not a label selector")))
+fn selector(written: &Json) -> Result<LabelSelector> {
+    LabelSelector::of_selector(written).ok_or_else(|| Error::new(format!("`{written}` is not a label selector")))
 }
 
 struct Generating<'a> {
@@ -97,7 +97,7 @@ impl Generating<'_> {
                 json_patch::merge(set, &self.dialect.parameters(json!({"values": values})));
             }
             let wanted = selector(&generator["selector"])?;
-            sets.retain(|set| wanted.picks(&json!({"metadata": {"labels": flattened(set)}})));
+            sets.retain(|set| wanted.matches(&json!({"metadata": {"labels": flattened(set)}})));
             Ok(sets)
         }
         .boxed()
@@ -121,14 +121,14 @@ impl Generating<'_> {
         only(settings, "clusters", &["selector", "values", "template"])?;
         let wanted = selector(&settings["selector"])?;
         // In Argo CD only a registered cluster has labels, and each has this one.
-        let clusters = if wanted.picks_all() { self.world.clusters() } else { self.world.listed_clusters() };
+        let clusters = if wanted.matches_all() { self.world.clusters() } else { self.world.listed_clusters() };
         let described = clusters.iter().map(|cluster| {
             let mut labels = json!({"argocd.argoproj.io/secret-type": "cluster"});
             lay_over(&mut labels, &cluster["labels"]);
             json!({"name": cluster["name"], "nameNormalized": normalized(text(&cluster["name"])), "project": "",
                 "server": cluster["server"], "metadata": {"labels": labels, "annotations": cluster["annotations"]}})
         });
-        Ok(described.filter(|it| wanted.picks(it)).map(|it| self.dialect.parameters(it)).collect())
+        Ok(described.filter(|it| wanted.matches(it)).map(|it| self.dialect.parameters(it)).collect())
     }
 
     async fn git(&self, git: &Json) -> Result<Vec<Json>> {

@@ -8,16 +8,16 @@ use super::options::{filled, with_source, with_values};
 use super::target::Reader;
 use crate::cluster::PatchType;
 use crate::cluster::helm::stderr_of;
-use crate::cluster::helm::{Invocation, Listed, Release};
+use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
 use crate::contract::{Args, Context, Effect};
 use crate::value::{Error, Result, Value};
 
-pub(super) fn aimed(verb: &[&str], args: &Args) -> Invocation {
-    let call = Invocation::new(verb).option("namespace", args.required_text("release_namespace"));
+pub(super) fn aimed(verb: &[&str], args: &Args) -> HelmCommand {
+    let call = HelmCommand::new(verb).option("namespace", args.required_text("release_namespace"));
     call.operand(args.required_text("release_name"))
 }
 
-pub(super) fn with_patience(call: Invocation, args: &Args) -> Invocation {
+pub(super) fn with_patience(call: HelmCommand, args: &Args) -> HelmCommand {
     let limit = filled(args, "timeout").or(filled(args, "wait_timeout").filter(|_| args.flag("wait")));
     let with_unit = |limit: &str| if limit.parse::<u64>().is_ok() { format!("{limit}s") } else { limit.into() };
     call.switch("wait", args.flag("wait")).options("timeout", limit.map(with_unit))
@@ -29,23 +29,23 @@ fn overrules(args: &Args) -> bool {
 }
 
 /// The way back to that revision. Helm applies it as it was applied then, and by itself keeps only ten revisions.
-pub(super) fn rollback(args: &Args, listed: &Listed, release: &Release) -> Invocation {
-    let call = listed.about(&["rollback"]).operand(&listed.revision).options("history-max", args.int("history_max"));
-    call.switch("force-conflicts", release.is_applied_on_server() && overrules(args))
+pub(super) fn rollback(args: &Args, listed: &ListedRelease, release: &ReleaseDetails) -> HelmCommand {
+    let call = listed.command(&["rollback"]).operand(&listed.revision).options("history-max", args.int("history_max"));
+    call.switch("force-conflicts", release.uses_server_side_apply() && overrules(args))
 }
 
-pub(super) fn content(chart: &str, app_version: &str, release: &Release) -> Result<Content> {
+pub(super) fn content(chart: &str, app_version: &str, release: &ReleaseDetails) -> Result<Content> {
     let chart = format!("{chart} {app_version}").trim_end().into();
     Ok(Content { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
 }
 
-fn rendered(release: &Release) -> Result<Content> {
+fn rendered(release: &ReleaseDetails) -> Result<Content> {
     let (chart, app_version) = release.chart();
     content(&chart, app_version, release)
 }
 
 /// An install or an upgrade, with the flags that bear on the manifest, apart from the values.
-fn rendering(verb: &str, args: &Args, helm: &Reader) -> Invocation {
+fn rendering(verb: &str, args: &Args, helm: &Reader) -> HelmCommand {
     with_source(aimed(&[verb], args).operand(helm.chart.as_deref().unwrap_or_default()), args, helm)
         .options("post-renderer", &helm.post_renderer)
         .switch("skip-crds", args.flag("skip_crds"))
@@ -58,9 +58,9 @@ pub(super) async fn deployment(
     args: &Args,
     context: &Context,
     helm: &Reader,
-    stored: Option<&(Listed, Release)>,
+    stored: Option<&(ListedRelease, ReleaseDetails)>,
     before: Content,
-) -> Result<(Invocation, Option<Effect>)> {
+) -> Result<(HelmCommand, Option<Effect>)> {
     let base = if args.flag("replace") && stored.is_none() {
         rendering("install", args, helm).switch("replace", true)
     } else {
@@ -78,7 +78,7 @@ pub(super) async fn deployment(
         if is_forced && is_4 { Some("false") } else { args.text("server_side").filter(|it| *it != "auto") };
     let is_on_server = match (server_side, stored) {
         (Some(asked), _) => asked == "true",
-        (None, Some((_, release))) => release.is_applied_on_server(),
+        (None, Some((_, release))) => release.uses_server_side_apply(),
         (None, None) => is_4 || args.flag("force_conflicts"),
     };
     let call = with_patience(base.clone(), args)
@@ -109,7 +109,7 @@ pub(super) async fn deployment(
     let is_same = before == after
         || (before.chart == after.chart
             && before.values == after.values
-            && listed.with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &forecast))
+            && listed.read_with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &forecast))
             && is_chance(args, context, helm, &before, &after).await);
     if !is_same {
         return Ok((call, Some(Effect::Known(diff(&before, &after)))));
@@ -131,10 +131,10 @@ fn may_come_later(failure: &Error) -> bool {
 }
 
 /// An edit beside a random value, as in an encoded Secret, cannot be told from the manifest.
-fn has_same_chart(args: &Args, stored: &Release, forecast: &Release) -> bool {
+fn has_same_chart(args: &Args, stored: &ReleaseDetails, forecast: &ReleaseDetails) -> bool {
     // Reused values become the chart's own.
     stored.templates() == forecast.templates()
-        && (args.flag("reuse_values") || stored.defaults() == forecast.defaults())
+        && (args.flag("reuse_values") || stored.default_values() == forecast.default_values())
 }
 
 /// Whether the manifests differ only in what differs each time that the chart is rendered.

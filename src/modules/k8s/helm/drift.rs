@@ -2,16 +2,16 @@
 
 use futures::StreamExt;
 
-use crate::cluster::helm::Release;
-use crate::cluster::{Action, Address, Json, PatchType, Reader, Write, essence, text};
+use crate::cluster::helm::ReleaseDetails;
+use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, normalize, text};
 use crate::value::Result;
 
 const AT_ONCE: usize = 8;
 
 /// Each object that an upgrade would put right: as it is, unless it is gone, and as it would be.
 pub(super) async fn drift(
-    cluster: &Reader,
-    stored: &Release,
+    cluster: &ClusterReader,
+    stored: &ReleaseDetails,
     namespace: &str,
     types: &[PatchType],
 ) -> Result<Vec<(Option<Json>, Json)>> {
@@ -22,13 +22,13 @@ pub(super) async fn drift(
 
 /// What may not be read, or cannot be patched in this way, Helm could not put right either.
 async fn drift_of(
-    cluster: &Reader,
+    cluster: &ClusterReader,
     object: Json,
     namespace: &str,
     types: &[PatchType],
 ) -> Option<(Option<Json>, Json)> {
     let resource = cluster.find_resource(text(&object["apiVersion"]), text(&object["kind"])).await.ok()??;
-    let mut address = Address::of(&resource, &object);
+    let mut address = ObjectAddress::of(&resource, &object);
     if address.lacks_namespace() {
         address.namespace = Some(namespace.into());
     }
@@ -41,14 +41,14 @@ async fn drift_of(
         // Helm sets this one, whatever the chart says.
         labels.shift_remove("app.kubernetes.io/managed-by");
     }
-    let write = Write::new(&address, Action::Patch { types: types.to_vec(), patch });
-    if write.is_idle(&live) {
+    let write = ObjectWrite::new(&address, WriteAction::Patch { types: types.to_vec(), patch });
+    if write.is_noop(&live) {
         return None;
     }
-    let repaired = cluster.foresee(&write, Some(&live)).await.ok()?;
+    let repaired = cluster.dry_run(&write, Some(&live)).await.ok()?;
     let version = |object: &Json| object["metadata"]["resourceVersion"].clone();
     let is_overtaken = version(&repaired) != version(&live);
-    let (live, repaired) = (essence(&resource, &live), essence(&resource, &repaired));
+    let (live, repaired) = (normalize(&resource, &live), normalize(&resource, &repaired));
     (live != repaired && !is_overtaken).then_some((Some(live), repaired))
 }
 

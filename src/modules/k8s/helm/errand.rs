@@ -1,25 +1,25 @@
 //! A task that is at most one call of Helm, on this machine's files.
 
 use super::target::Reader;
-use crate::cluster::helm::Invocation;
+use crate::cluster::helm::HelmCommand;
 use crate::contract::{Applied, Change, Effect, Plan, Subject};
 use crate::value::Map;
 
 #[derive(Default)]
 pub(super) struct Errand {
     pub subject: String,
-    pub call: Invocation,
+    pub call: HelmCommand,
     pub is_needed: bool,
     /// The result, until the call is made.
     pub result: Map,
 }
 
 impl Errand {
-    pub fn new(helm: &Reader, subject: String, call: Invocation, is_needed: bool) -> Self {
+    pub fn new(helm: &Reader, subject: String, call: HelmCommand, is_needed: bool) -> Self {
         Self { subject, result: helm.not_run(&call), call, is_needed }
     }
 
-    pub fn plan(&self) -> Plan<Invocation> {
+    pub fn plan(&self) -> Plan<HelmCommand> {
         let change = || Change {
             subject: Subject::on_controller(&self.subject),
             effect: Effect::Opaque,

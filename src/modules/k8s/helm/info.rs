@@ -3,7 +3,7 @@
 use super::options::{GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, switch};
 use super::release::status;
 use super::target::{Reader, Releases};
-use crate::cluster::helm::STATES;
+use crate::cluster::helm::RELEASE_STATES;
 use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
 use crate::map;
 use crate::value::{Result, Value};
@@ -35,7 +35,7 @@ impl Query for Info {
         let asked: Vec<_> = args.list("release_state").iter().filter_map(Value::as_str).collect();
         let states = match asked.as_slice() {
             [] => &["deployed", "failed"],
-            asked if asked.contains(&"all") => STATES,
+            asked if asked.contains(&"all") => RELEASE_STATES,
             asked => asked,
         };
         let mut result = map! { "changed" => false };

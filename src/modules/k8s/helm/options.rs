@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::target::Reader;
-use crate::cluster::helm::{Invocation, Setting, settings_layer};
+use crate::cluster::helm::{HelmCommand, SetFlag, parse_set_values};
 use crate::cluster::{Json, text};
 use crate::contract::{Args, Context, Kind, Param};
 use crate::value::{Error, Map, Result, Value, yaml};
@@ -82,7 +82,7 @@ pub(super) fn skips_tls_check(args: &Args) -> bool {
 }
 
 /// Adds the flags that say where the chart comes from.
-pub(super) fn with_source(call: Invocation, args: &Args, helm: &Reader) -> Invocation {
+pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &Reader) -> HelmCommand {
     call.options("repo", &helm.repository)
         .options("version", filled(args, "chart_version"))
         .switch("plain-http", args.flag("plain_http"))
@@ -91,7 +91,7 @@ pub(super) fn with_source(call: Invocation, args: &Args, helm: &Reader) -> Invoc
 }
 
 /// Adds `values_files`, `release_values` and `set_values`, in that order. Paths count from `folder`.
-pub(super) fn with_values(call: Invocation, args: &Args, context: &Context, folder: &Path) -> Result<Invocation> {
+pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, folder: &Path) -> Result<HelmCommand> {
     let files: Vec<_> = args.texts("values_files").iter().map(|file| expanded(file, context)).collect();
     files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&folder.join(file)))?;
     let given = args.map("release_values").cloned().unwrap_or_default();
@@ -105,21 +105,21 @@ pub(super) fn with_values(call: Invocation, args: &Args, context: &Context, fold
         }
         below.merge(&given);
     }
-    let layer = settings_layer(&settings, &Value::from(below).to_json(), &|file| Ok(read(file)?.text.clone()));
+    let layer = parse_set_values(&settings, &Value::from(below).to_json(), &|file| Ok(read(file)?.text.clone()));
     let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.place("set_values")))?;
     // The flag takes a line of CSV.
     let quoted = |file: &String| {
         if file.contains([',', '"']) { format!("\"{}\"", file.replace('"', "\"\"")) } else { file.clone() }
     };
-    Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).settings(layer))
+    Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).set_values(layer))
 }
 
-fn setting(item: &Json) -> (Setting, String) {
+fn setting(item: &Json) -> (SetFlag, String) {
     let kind = match text(&item["value_type"]) {
-        "string" => Setting::Text,
-        "json" => Setting::Json,
-        "file" => Setting::File,
-        _ => Setting::Typed,
+        "string" => SetFlag::Text,
+        "json" => SetFlag::Json,
+        "file" => SetFlag::File,
+        _ => SetFlag::Typed,
     };
     (kind, text(&item["value"]).into())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::errand::{Errand, report_output};
 use super::options::{COMMAND, LOGIN, STDERR, STDOUT, expanded, filled, path_option};
 use super::target::{Reader, Workstation};
-use crate::cluster::helm::Invocation;
+use crate::cluster::helm::HelmCommand;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::{Json, text};
 use crate::contract::{Args, Context, Kind, Module, Outcome, Param, Plan, Query, Rule, SettleInput, Spec};
@@ -54,7 +54,7 @@ impl Module for Plugin {
                 Some(plugin) => has(text(&plugin["name"])),
                 None => has(name) || (context.check_mode && (has(last) || has(last.trim_start_matches("helm-")))),
             };
-            let call = Invocation::new(&["plugin", "install"]).options("version", filled(args, "plugin_version"));
+            let call = HelmCommand::new(&["plugin", "install"]).options("version", filled(args, "plugin_version"));
             let call = with_verification(call, args, context, helm).await?;
             let errand = Errand::new(helm, format!("Helm plugin {last}"), call.operand(&path), !is_there);
             (errand, [EXISTS, "Plugin installed successfully"])
@@ -63,14 +63,14 @@ impl Module for Plugin {
                 "latest" => ("update", ["Plugin not found", "Plugin updated successfully"]),
                 _ => ("uninstall", ["Plugin not found or is already uninstalled", "Plugin uninstalled successfully"]),
             };
-            let call = Invocation::new(&["plugin", verb]).operand(name);
+            let call = HelmCommand::new(&["plugin", verb]).operand(name);
             (Errand::new(helm, format!("Helm plugin {name}"), call, has(name)), messages)
         };
         errand.result.insert("msg", messages[usize::from(errand.is_needed)]);
         Ok(errand)
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
         Ok(errand.plan())
     }
 
@@ -88,7 +88,7 @@ impl Module for Plugin {
     }
 }
 
-async fn with_verification(call: Invocation, args: &Args, context: &Context, helm: &Reader) -> Result<Invocation> {
+async fn with_verification(call: HelmCommand, args: &Args, context: &Context, helm: &Reader) -> Result<HelmCommand> {
     helm.require_4(args, &["keyring"]).await?;
     let verify = args.get("verify").and_then(Value::to_boolean);
     if verify.is_some() && !helm.is_4().await? {
@@ -119,7 +119,7 @@ impl Query for PluginInfo {
             let version = Value::from(&plugin["version"]).to_string();
             map! { "name" => text(&plugin["name"]), "version" => version, "description" => text(description).trim() }
         };
-        let mut result = helm.plugins().await?.fields();
+        let mut result = helm.plugins().await?.result_fields();
         result.insert("plugin_list", installed(helm).await?.iter().filter(is_asked).map(entry).collect::<Value>());
         result.insert("changed", false);
         Ok(result.into())

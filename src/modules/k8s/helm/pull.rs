@@ -8,7 +8,7 @@ use super::options::{
     switch,
 };
 use super::target::{Reader, Workstation};
-use crate::cluster::helm::{Invocation, split_login};
+use crate::cluster::helm::{HelmCommand, split_url_credentials};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
@@ -76,7 +76,7 @@ impl Module for Pull {
 
     async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
         let file = |name| path_option(args, name, context);
-        let pull = Invocation::new(&["pull"])
+        let pull = HelmCommand::new(&["pull"])
             .operand(helm.chart.as_deref().unwrap_or_default())
             .options("repo", &helm.repository)
             .options("version", filled(args, "chart_version"))
@@ -99,11 +99,11 @@ impl Module for Pull {
         let is_forced = args.flag("force");
         let is_done = !is_forced && pulled.as_ref().is_some_and(|pulled| is_there(pulled, &folder));
         let replaced = pulled.filter(|_| is_forced).map(|pulled| in_the_way(&pulled, &folder)).unwrap_or_default();
-        let subject = format!("{} in {destination}", split_login(args.required_text("chart_ref")).0);
-        Ok(Errand::new(helm, subject, pull.option("destination", destination).replacing(replaced), !is_done))
+        let subject = format!("{} in {destination}", split_url_credentials(args.required_text("chart_ref")).0);
+        Ok(Errand::new(helm, subject, pull.option("destination", destination).removing_first(replaced), !is_done))
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
         Ok(errand.plan())
     }
 

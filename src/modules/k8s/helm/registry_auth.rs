@@ -3,7 +3,7 @@
 use super::errand::{Errand, report_output};
 use super::options::{BINARY_PATH, COMMAND, PLAIN_HTTP, STDERR, STDOUT, filled, path_option, switch};
 use super::target::{Reader, Settings};
-use crate::cluster::helm::{Invocation, Password, registry_key};
+use crate::cluster::helm::{HelmCommand, RepositoryCredentials, registry_key};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
@@ -49,10 +49,10 @@ impl Module for RegistryAuth {
         if args.text("state") == Some("absent") {
             // What a credential helper holds cannot be seen from here.
             let may_be_in = [login, &stored["credsStore"], &stored["credHelpers"][host]].iter().any(|it| !it.is_null());
-            return Ok(Errand::new(helm, subject, Invocation::new(&["registry", "logout"]).operand(host), may_be_in));
+            return Ok(Errand::new(helm, subject, HelmCommand::new(&["registry", "logout"]).operand(host), may_be_in));
         }
         let file = |name| path_option(args, name, context);
-        let call = Invocation::new(&["registry", "login"])
+        let call = HelmCommand::new(&["registry", "login"])
             .operand(host)
             .credentials(filled(args, "username"), filled(args, "password"))
             .switch("insecure", args.flag("insecure"))
@@ -61,10 +61,10 @@ impl Module for RegistryAuth {
             .options("cert-file", file("cert_file"))
             .options("key-file", file("key_file"));
         let [username, password] = ["username", "password"].map(|name| args.required_text(name).into());
-        Ok(Errand::new(helm, subject, call, login["auth"] != Password { username, password }.encoded()))
+        Ok(Errand::new(helm, subject, call, login["auth"] != RepositoryCredentials { username, password }.to_base64()))
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
         Ok(errand.plan())
     }
 

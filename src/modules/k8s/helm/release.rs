@@ -10,7 +10,7 @@ use super::options::{
 };
 use super::target::{Reader, Releases};
 use crate::cluster::Json;
-use crate::cluster::helm::{Invocation, Listed, Release, STATES};
+use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject};
 use crate::value::{Error, Map, Result, Value};
 
@@ -47,8 +47,8 @@ pub(super) struct Manage;
 
 pub(super) struct Seen {
     server: String,
-    stored: Option<(Listed, Release)>,
-    call: Invocation,
+    stored: Option<(ListedRelease, ReleaseDetails)>,
+    call: HelmCommand,
     /// `None` if the release is as it should be.
     effect: Option<Effect>,
     idle_result: Map,
@@ -73,7 +73,7 @@ impl Module for Manage {
     async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Seen> {
         refuse_contradictions(args)?;
         helm.require_4(args, &["server_side", "force_conflicts"]).await?;
-        let stored = helm.release(args, STATES).await?.filter(|(listed, _)| listed.status != "uninstalled");
+        let stored = helm.release(args, RELEASE_STATES).await?.filter(|(listed, _)| listed.status != "uninstalled");
         let before = stored.as_ref().map(|(listed, it)| content(&listed.chart, &listed.app_version, it)).transpose()?;
         let (call, effect) = if is_removal(args) {
             (removal(args), before.map(|before| Effect::Known(diff(&before, &Content::default()))))
@@ -84,7 +84,7 @@ impl Module for Manage {
         Ok(Seen { server, stored, idle_result: helm.not_run(&call), call, effect })
     }
 
-    fn plan(args: &Args, seen: &Seen) -> Result<Plan<Invocation>> {
+    fn plan(args: &Args, seen: &Seen) -> Result<Plan<HelmCommand>> {
         let (name, namespace) = (args.required_text("release_name"), args.required_text("release_namespace"));
         let undo = match &seen.stored {
             None => Some(aimed(&["uninstall"], args)),
@@ -103,7 +103,7 @@ impl Module for Manage {
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { args, context, target: helm, observed: seen, applied, result } = input;
         report_output(applied, result);
-        let described = |(listed, release): &(Listed, Release)| status(listed, release.values());
+        let described = |(listed, release): &(ListedRelease, ReleaseDetails)| status(listed, release.values());
         let status = if is_removal(args) {
             None
         } else if applied.is_empty() {
@@ -114,7 +114,7 @@ impl Module for Manage {
             let values = json!({"current": current, "declared": declared});
             Some(json!({"values": values, "release_values": values}))
         } else {
-            helm.release(args, STATES).await?.as_ref().map(described)
+            helm.release(args, RELEASE_STATES).await?.as_ref().map(described)
         };
         result.insert("status", status);
         Ok(())
@@ -134,7 +134,7 @@ fn refuse_contradictions(args: &Args) -> Result<()> {
     })
 }
 
-pub(super) fn status(listed: &Listed, values: Json) -> Json {
+pub(super) fn status(listed: &ListedRelease, values: Json) -> Json {
     let mut status = json!(listed);
     status["values"] = values.clone();
     status["release_values"] = values;
@@ -145,7 +145,7 @@ fn is_removal(args: &Args) -> bool {
     args.text("release_state") == Some("absent")
 }
 
-fn removal(args: &Args) -> Invocation {
+fn removal(args: &Args) -> HelmCommand {
     let call = aimed(&["uninstall"], args).switch("keep-history", !args.flag("purge"));
     with_patience(call, args).switch("no-hooks", args.flag("disable_hook"))
 }

@@ -4,7 +4,7 @@ use super::errand::{Errand, report_output};
 use super::options::{COMMAND, GROUPS, LOGIN, PASS_CREDENTIALS, STDERR, STDOUT, switch};
 use super::source::without_login;
 use super::target::{Reader, Settings};
-use crate::cluster::helm::{Invocation, split_login};
+use crate::cluster::helm::{HelmCommand, split_url_credentials};
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
 use crate::value::{Error, Result};
 
@@ -46,19 +46,24 @@ impl Module for Repository {
         let known = helm.repositories().await?.into_iter().find(|known| known.name == name);
         let subject = format!("Helm repository {name}");
         if args.text("repo_state") == Some("absent") {
-            return Ok(Errand::new(helm, subject, Invocation::new(&["repo", "remove"]).operand(name), known.is_some()));
+            return Ok(Errand::new(
+                helm,
+                subject,
+                HelmCommand::new(&["repo", "remove"]).operand(name),
+                known.is_some(),
+            ));
         }
         let is_forced = args.flag("force_update");
         if !is_forced
             && known
                 .as_ref()
-                .is_some_and(|it| split_login(&it.url).0.trim_end_matches('/') != url.trim_end_matches('/'))
+                .is_some_and(|it| split_url_credentials(&it.url).0.trim_end_matches('/') != url.trim_end_matches('/'))
         {
             return Err(Error::new(format!("Helm already has a repository named `{name}`, with another URL"))
                 .hint("to replace it, add `force_update: true`")
                 .at(args.place("repo_url")));
         }
-        let call = Invocation::new(&["repo", "add"])
+        let call = HelmCommand::new(&["repo", "add"])
             .operand(name)
             .operand(url)
             .credentials(login.as_ref().map(|it| it.username.as_str()), login.as_ref().map(|it| it.password.as_str()))
@@ -68,7 +73,7 @@ impl Module for Repository {
         Ok(Errand::new(helm, subject, call, is_forced || known.is_none()))
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
         Ok(errand.plan())
     }
 

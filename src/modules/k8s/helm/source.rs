@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::options::{filled, path_option, skips_tls_check};
 use crate::cluster::helm::stderr_of;
-use crate::cluster::helm::{Helm, Invocation, Password, copy_chart, registry_key, split_login};
+use crate::cluster::helm::{
+    HelmCli, HelmCommand, RepositoryCredentials, copy_chart, registry_key, split_url_credentials,
+};
 use crate::contract::{Applied, Args, Context, Effect, PendingWrite, Subject};
 use crate::value::{Error, Result};
 
@@ -25,22 +27,27 @@ pub struct KnownRepository {
     pub url: String,
 }
 
-pub(super) async fn repositories(helm: &Helm) -> Result<Vec<KnownRepository>> {
-    match helm.ask(Invocation::new(&["repo", "list"])).await {
+pub(super) async fn repositories(helm: &HelmCli) -> Result<Vec<KnownRepository>> {
+    match helm.run_json(HelmCommand::new(&["repo", "list"])).await {
         Err(failure) if stderr_of(&failure).contains("no repositories") => Ok(Vec::new()),
         answer => answer,
     }
 }
 
 /// The URL without a login, and the login to use there: that of the options, or else the URL's own.
-pub(super) fn without_login(url: &str, args: &Args, context: &Context) -> (String, Option<Password>) {
-    let (url, own) = split_login(url);
+pub(super) fn without_login(url: &str, args: &Args, context: &Context) -> (String, Option<RepositoryCredentials>) {
+    let (url, own) = split_url_credentials(url);
     own.iter().for_each(|login| context.controller().secrets.add(&login.password));
     let given = filled(args, "repo_username").zip(filled(args, "repo_password"));
-    (url, given.map(|(username, password)| Password { username: username.into(), password: password.into() }).or(own))
+    (
+        url,
+        given
+            .map(|(username, password)| RepositoryCredentials { username: username.into(), password: password.into() })
+            .or(own),
+    )
 }
 
-pub(in crate::modules) async fn prepare(helm: &mut Helm, args: &Args, context: &Context) -> Result<Source> {
+pub(in crate::modules) async fn prepare(helm: &mut HelmCli, args: &Args, context: &Context) -> Result<Source> {
     let indexes = Subject::on_controller("Helm's repository indexes");
     let dependencies = Subject::on_controller("the chart's dependencies");
     // An earlier task may bring the repositories or the chart, so a plan declares both updates before it looks for them.
@@ -50,7 +57,7 @@ pub(in crate::modules) async fn prepare(helm: &mut Helm, args: &Args, context: &
         }
     }
     if args.flag("update_repo_cache") && !repositories(helm).await?.is_empty() {
-        refresh(helm, &Invocation::new(&["repo", "update"]), &indexes, context).await?;
+        refresh(helm, &HelmCommand::new(&["repo", "update"]), &indexes, context).await?;
     }
     let chart = path_option(args, "chart_ref", context).filter(|_| args.text("release_state") != Some("absent"));
     let Some(chart) = chart else { return Ok(Source::default()) };
@@ -58,14 +65,14 @@ pub(in crate::modules) async fn prepare(helm: &mut Helm, args: &Args, context: &
     let repository = filled(args, "repo_url").or(filled(args, "chart_repo_url"));
     let (repository, repository_login) = repository.map(|url| without_login(url, args, context)).unzip();
 
-    let mut folder = helm.folder().join(&chart);
+    let mut folder = helm.directory().join(&chart);
     if args.flag("dependency_update") && folder.join("Chart.yaml").is_file() {
         if context.check_mode {
             let copy = helm.private_path("chart");
             copy_chart(&folder, &copy)?;
             (chart, folder) = (copy.display().to_string(), copy);
         }
-        let update = Invocation::new(&["dependency", "update"])
+        let update = HelmCommand::new(&["dependency", "update"])
             .switch("plain-http", args.flag("plain_http"))
             .switch("insecure-skip-tls-verify", skips_tls_check(args));
         refresh(helm, &update.operand(folder.display()), &dependencies, context).await?;
@@ -82,7 +89,7 @@ pub(in crate::modules) async fn prepare(helm: &mut Helm, args: &Args, context: &
 /// Runs a command that updates files which Helm downloads. In check mode it works on copies of them.
 ///
 /// As in Ansible, this does not count as a change, so the journal keeps its entry only if the run dies during it.
-async fn refresh(helm: &Helm, update: &Invocation, subject: &Subject, context: &Context) -> Result<()> {
+async fn refresh(helm: &HelmCli, update: &HelmCommand, subject: &Subject, context: &Context) -> Result<()> {
     if context.check_mode {
         return helm.run(update).await.map(drop);
     }
@@ -95,16 +102,16 @@ async fn refresh(helm: &Helm, update: &Invocation, subject: &Subject, context: &
 
 /// Helm takes a password only on its command line, or from settings, which are made up here. Returns the chart's name.
 async fn keep_password(
-    helm: &mut Helm,
+    helm: &mut HelmCli,
     chart: String,
     repository: Option<String>,
-    login: &Password,
+    login: &RepositoryCredentials,
     args: &Args,
     context: &Context,
 ) -> Result<String> {
     if let Some(reference) = chart.strip_prefix("oci://") {
         let host = reference.split('/').next().unwrap_or(reference);
-        let logins = json!({"auths": {registry_key(host): {"auth": login.encoded()}}});
+        let logins = json!({"auths": {registry_key(host): {"auth": login.to_base64()}}});
         let file = helm.write_private("registries.json", &logins.to_string())?;
         helm.set_variable("HELM_REGISTRY_CONFIG", &file);
         return Ok(chart);
@@ -135,7 +142,7 @@ async fn keep_password(
     helm.set_variable("HELM_REPOSITORY_CONFIG", &settings);
     helm.set_variable("HELM_REPOSITORY_CACHE", &helm.private_path("cache"));
     if let Some(name) = name {
-        helm.run(&Invocation::new(&["repo", "update"])).await?;
+        helm.run(&HelmCommand::new(&["repo", "update"])).await?;
         return Ok(format!("{PRIVATE}/{name}"));
     }
     // For a URL, Helm uses the password of the repository whose index lists it.

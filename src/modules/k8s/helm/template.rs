@@ -6,7 +6,7 @@ use super::options::{
     with_source, with_values,
 };
 use super::target::{Reader, Workstation};
-use crate::cluster::helm::Invocation;
+use crate::cluster::helm::HelmCommand;
 use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
 use crate::value::Result;
 
@@ -35,25 +35,25 @@ impl Module for Template {
     type Observation = Errand;
 
     async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
-        let complete = |call: Invocation| {
+        let complete = |call: HelmCommand| {
             let operands = filled(args, "release_name").into_iter().chain(helm.chart.as_deref());
-            let call = with_source(operands.fold(call, Invocation::operand), args, helm)
+            let call = with_source(operands.fold(call, HelmCommand::operand), args, helm)
                 .options("namespace", filled(args, "release_namespace"))
                 .options("show-only", args.texts("show_only"))
                 .switch("include-crds", args.flag("include_crds"));
             with_values(call, args, context, helm.folder())
         };
         if let Some(folder) = path_option(args, "output_dir", context) {
-            let call = complete(Invocation::new(&["template"]))?.option("output-dir", &folder);
+            let call = complete(HelmCommand::new(&["template"]))?.option("output-dir", &folder);
             return Ok(Errand::new(helm, folder, call, true));
         }
-        let mut result = helm.template(complete).await?.fields();
+        let mut result = helm.template(complete).await?.result_fields();
         // Playbooks count on it, as on a command's.
         result.insert("changed", true);
         Ok(Errand { result, ..Errand::default() })
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<Invocation>> {
+    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
         Ok(errand.plan())
     }
 

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::target::Releases;
-use crate::cluster::helm::{Invocation, Listed, STATES};
-use crate::cluster::{Address, Json, Resource, is_bound_claim, text};
+use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES};
+use crate::cluster::{ApiResource, Json, ObjectAddress, is_bound_pvc, text};
 use crate::contract::{Reversible, UndoPlan};
 use crate::contract::{Target, UndoKind};
 use crate::value::{Error, Result};
@@ -18,23 +18,23 @@ pub struct Trace {
     pub namespace: String,
     /// The revision before the change, or 0 if there was none.
     pub revision: u64,
-    pub undo: Invocation,
+    pub undo: HelmCommand,
 }
 
 impl Reversible for Releases {
     type UndoState = Trace;
 
-    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<Invocation>> {
+    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<HelmCommand>> {
         let helm = self.reader();
         let Some(cluster) = helm.cluster().filter(|cluster| cluster.server() == trace.server) else {
             return Err(Error::new("the login now leads to another cluster"));
         };
-        let Some(now) = helm.find(&trace.name, &trace.namespace, STATES).await? else {
+        let Some(now) = helm.find(&trace.name, &trace.namespace, RELEASE_STATES).await? else {
             let gone = UndoPlan::Conflict { reason: "someone has removed it since".into(), forced: None };
             return Ok(if trace.revision == 0 { UndoPlan::NotNeeded } else { gone });
         };
         let content = async |revision: String| -> Option<(Vec<Json>, Json)> {
-            let release = helm.revision(&Listed { revision, ..now.clone() }).await.ok()?;
+            let release = helm.revision(&ListedRelease { revision, ..now.clone() }).await.ok()?;
             Some((release.objects().ok()?, release.values()))
         };
         let (present, undo) = (content(now.revision.clone()).await, vec![trace.undo]);
@@ -47,13 +47,13 @@ impl Reversible for Releases {
         }
         let claims = present.iter().flat_map(|(objects, _)| objects).filter(|it| it["kind"] == "PersistentVolumeClaim");
         for claim in claims.filter(|_| trace.revision == 0) {
-            let resource = Resource::core("PersistentVolumeClaim", "persistentvolumeclaims");
-            let address = Address {
+            let resource = ApiResource::core("PersistentVolumeClaim", "persistentvolumeclaims");
+            let address = ObjectAddress {
                 resource,
                 namespace: Some(trace.namespace.clone()),
                 name: text(&claim["metadata"]["name"]).into(),
             };
-            if cluster.get(&address).await?.as_ref().is_some_and(is_bound_claim) {
+            if cluster.get(&address).await?.as_ref().is_some_and(is_bound_pvc) {
                 return Ok(UndoPlan::Conflict {
                     reason: format!("its {address} is bound to a volume"),
                     forced: Some(undo),

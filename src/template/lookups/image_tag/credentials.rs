@@ -5,13 +5,13 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
-use crate::cluster::helm::{Password, registry_key};
+use crate::cluster::helm::{RepositoryCredentials, registry_key};
 use crate::controller::Controller;
 use crate::template::Call;
 use crate::value::{Error, Result};
 
 pub(super) enum Credentials {
-    Password(Password),
+    Password(RepositoryCredentials),
     /// An OAuth 2 refresh token, which Docker calls an identity token.
     Refresh(String),
 }
@@ -24,14 +24,14 @@ pub(super) fn find(host: &str, call: &Call) -> Result<Option<Credentials>> {
         _ => return Err(Error::new("`username` and `password` must be given together")),
     };
     Ok(found.inspect(|credentials| match credentials {
-        Credentials::Password(Password { password: secret, .. }) | Credentials::Refresh(secret) => {
+        Credentials::Password(RepositoryCredentials { password: secret, .. }) | Credentials::Refresh(secret) => {
             controller.secrets.add(secret)
         }
     }))
 }
 
 fn password(username: &str, password: &str) -> Credentials {
-    Credentials::Password(Password { username: username.into(), password: password.into() })
+    Credentials::Password(RepositoryCredentials { username: username.into(), password: password.into() })
 }
 
 fn filled(value: &Json) -> Option<&str> {

@@ -153,7 +153,7 @@ impl<'a> Registry<'a> {
         let mut challenges = headers.filter_map(|header| http_auth::parse_challenges(header).ok()).flatten();
         Ok(match (challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")), credentials) {
             (Some(challenge), credentials) => Some(format!("Bearer {}", self.token(&challenge, credentials)?)),
-            (None, Some(Credentials::Password(password))) => Some(format!("Basic {}", password.encoded())),
+            (None, Some(Credentials::Password(password))) => Some(format!("Basic {}", password.to_base64())),
             (None, _) => None,
         })
     }
@@ -190,7 +190,7 @@ impl<'a> Registry<'a> {
             request.url = format!("{realm}{}{query}", if realm.contains('?') { '&' } else { '?' });
         }
         if let Some(Credentials::Password(password)) = &credentials {
-            request.headers.push((AUTHORIZATION.to_string(), format!("Basic {}", password.encoded())));
+            request.headers.push((AUTHORIZATION.to_string(), format!("Basic {}", password.to_base64())));
         }
         let ask =
             || self.client.fetch_blocking(&request, LARGEST_BODY).map_err(|error| error.context("the token service"));

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::program::unwritable;
 use super::{Job, Rendered};
-use crate::cluster::helm::{Helm, Invocation, Setting, copy_chart, settings_layer};
+use crate::cluster::helm::{HelmCli, HelmCommand, SetFlag, copy_chart, parse_set_values};
 use crate::cluster::{Json, items, text};
 use crate::contract::Args;
 use crate::controller::files_under;
@@ -20,8 +20,8 @@ use crate::text::is_in_range;
 use crate::value::{Error, Result, SourceText, Value};
 
 impl Job<'_> {
-    fn helm(&self) -> Result<Helm> {
-        Helm::new("helm", environment(self.context), self.context.controller().working_directory.clone())
+    fn helm(&self) -> Result<HelmCli> {
+        HelmCli::new("helm", environment(self.context), self.context.controller().working_directory.clone())
     }
 
     pub(super) async fn remote_chart(&self, chart: &str) -> Result<Rendered> {
@@ -39,7 +39,7 @@ impl Job<'_> {
         });
         let source = prepare(&mut helm, &login, self.context).await?;
         let pulled = helm.private_path("pulled");
-        let pull = Invocation::new(&["pull"])
+        let pull = HelmCommand::new(&["pull"])
             .operand(source.chart.unwrap_or(chart))
             .options("repo", source.repository)
             .options("version", option("revision"))
@@ -60,7 +60,7 @@ impl Job<'_> {
     }
 
     /// The chart, or if it lacks a dependency, a copy that has them all in the versions of its lock file.
-    async fn with_dependencies(&self, helm: &Helm, folder: &Path) -> Result<PathBuf> {
+    async fn with_dependencies(&self, helm: &HelmCli, folder: &Path) -> Result<PathBuf> {
         let load = |file: PathBuf| match file.is_file() {
             true => self.context.controller().load(&file).map(|it| it.to_json()),
             false => Ok(Json::Null),
@@ -95,21 +95,21 @@ impl Job<'_> {
         {
             std::fs::write(copy.join(declaration), declared.to_string()).map_err(unwritable)?;
         }
-        let update = Invocation::new(&["dependency", "update"]).switch("plain-http", self.options.flag("plain_http"));
+        let update = HelmCommand::new(&["dependency", "update"]).switch("plain-http", self.options.flag("plain_http"));
         helm.run(&update.operand(copy.display())).await?;
         Ok(copy)
     }
 
     /// `home` is where files of values are looked for.
-    async fn template(&self, helm: &Helm, chart: &Path, home: &Path) -> Result<Vec<Document>> {
-        let (version, apis) = tokio::try_join!(self.cluster.version(), self.cluster.apis())?;
+    async fn template(&self, helm: &HelmCli, chart: &Path, home: &Path) -> Result<Vec<Document>> {
+        let (version, apis) = tokio::try_join!(self.cluster.server_version(), self.cluster.apis())?;
         let served = apis.as_object().into_iter().flatten().flat_map(|(version, kinds)| {
             let kinds = kinds.as_object().into_iter().flatten().map(move |(kind, _)| format!("{version}/{kind}"));
             kinds.chain([version.clone()])
         });
-        let supposed = self.cluster.supposed_resources().into_iter();
+        let supposed = self.cluster.simulated_resources().into_iter();
         let served = served.chain(supposed.flat_map(|it| [format!("{}/{}", it.api_version, it.kind), it.api_version]));
-        let mut call = Invocation::new(&["template"])
+        let mut call = HelmCommand::new(&["template"])
             .operand(filled(self.options, "release_name").unwrap_or(self.app.required_text("name")))
             .operand(chart.display())
             .option("namespace", self.app.required_text("namespace"))
@@ -132,12 +132,14 @@ impl Job<'_> {
         }
         let values = self.options.get("values").map_or(json!({}), Value::to_json);
         json_patch::merge(&mut below, &values);
-        let lines = [(Setting::Typed, "set"), (Setting::Text, "set_string")]
+        let lines = [(SetFlag::Typed, "set"), (SetFlag::Text, "set_string")]
             .map(|(kind, option)| self.options.texts(option).into_iter().map(move |line| (kind, line)));
         let no_file = |_: &str| Err(Error::new("a setting cannot name a file"));
-        let settings = settings_layer(&lines.into_iter().flatten().collect_vec(), &below, &no_file)?;
-        let output =
-            helm.run(&call.values(values).settings(settings)).await.map_err(|failure| Error::new(&failure.message))?;
+        let settings = parse_set_values(&lines.into_iter().flatten().collect_vec(), &below, &no_file)?;
+        let output = helm
+            .run(&call.values(values).set_values(settings))
+            .await
+            .map_err(|failure| Error::new(&failure.message))?;
         documents_in(&SourceText::new(format!("{} (rendered)", home.display()), output.stdout))
     }
 }

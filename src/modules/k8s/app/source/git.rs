@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::program::{output, scratch, unwritable};
-use crate::cluster::helm::split_login;
+use crate::cluster::helm::split_url_credentials;
 use crate::contract::{Context, Pool};
 use crate::value::{Error, Result};
 
@@ -42,7 +42,7 @@ impl Pool for Checkouts {
 
 pub(in crate::modules::k8s) async fn checkout(url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
     let cell = context.run.pool::<Checkouts>().0.lock().entry((url.into(), revision.into())).or_default().clone();
-    let (mut shown, login) = split_login(url);
+    let (mut shown, login) = split_url_credentials(url);
     // A token may stand where the user's name would.
     if let Some((scheme, rest)) = shown.clone().split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
         && let Some((user, place)) = rest.split_once('@').filter(|(user, _)| !user.contains('/'))

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 pub(in crate::modules::k8s) use self::git::checkout;
-use crate::cluster::{Reader, text};
+use crate::cluster::{ClusterReader, text};
 use crate::contract::{Args, Context, Kind, Param};
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::options::filled;
@@ -63,12 +63,12 @@ struct Job<'a> {
     app: &'a Args,
     options: &'a Args,
     context: &'a Context,
-    cluster: &'a Reader,
+    cluster: &'a ClusterReader,
     /// The checkout, if the source is in one that was fetched.
     root: Option<PathBuf>,
 }
 
-pub(super) async fn render(args: &Args, context: &Context, cluster: &Reader) -> Result<Rendered> {
+pub(super) async fn render(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Rendered> {
     let listed = args.list("sources").iter().filter_map(Value::as_map).cloned().map(Args::unchecked).collect_vec();
     if let Some(stray) = OPTIONS.iter().find(|it| !listed.is_empty() && args.get(it.name).is_some()) {
         return Err(Error::new(format!("`{}` goes in an entry of `sources`", stray.name)).at(args.place(stray.name)));

@@ -1,4 +1,4 @@
-//! One call of Helm as plain data, with all that may be secret kept out of its command line.
+//! One Helm command as plain data. Anything that may be secret is kept out of its command line.
 
 use std::fmt;
 use std::io::Write;
@@ -8,26 +8,28 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use super::Settings;
+use super::SetValues;
 use crate::cluster::Json;
 use crate::controller::Secrets;
 
+/// A Helm command that has not run yet: its subcommand, flags, values and operands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Invocation {
+pub struct HelmCommand {
     verb: Vec<String>,
     flags: Vec<String>,
-    /// Each becomes a private file, laid over the files that `flags` name.
+    /// Layers of values. Each is written to a private file, which overrides the values files that `flags` names.
     values: Vec<Json>,
-    /// `path=number`, for the numbers that a file cannot give to Helm as whole ones.
+    /// `path=number` arguments for `--set`, for large integers that Helm would read from a file as floats.
     numbers: Vec<String>,
     pub(super) operands: Vec<String>,
     pub(super) username: Option<String>,
+    /// The text for Helm's standard input.
     pub(super) input: String,
-    /// The folders that are removed first.
+    /// The directories that are removed before the command runs.
     pub(super) replaced: Vec<PathBuf>,
 }
 
-impl Invocation {
+impl HelmCommand {
     pub fn new(verb: &[&str]) -> Self {
         Self { verb: verb.iter().map(|&word| word.into()).collect(), ..Self::default() }
     }
@@ -46,57 +48,58 @@ impl Invocation {
         self.options(name, [value])
     }
 
-    /// The option once for each value.
+    /// Adds the option once for each value.
     pub fn options(mut self, name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Self {
         self.flags.extend(values.into_iter().map(|value| format!("--{name}={value}")));
         self
     }
 
     pub fn values(mut self, layer: Json) -> Self {
-        self.values.extend(layer.as_object().is_some_and(|it| !it.is_empty()).then_some(layer));
+        self.values.extend(layer.as_object().is_some_and(|entries| !entries.is_empty()).then_some(layer));
         self
     }
 
-    /// The values that it was given.
-    pub fn layers(&self) -> &[Json] {
+    /// The layers of values that were added to the command.
+    pub fn value_layers(&self) -> &[Json] {
         &self.values
     }
 
-    /// The password goes to standard input.
+    /// The password is passed on standard input, not on the command line.
     pub fn credentials(self, username: Option<&str>, password: Option<&str>) -> Self {
         let input = password.unwrap_or_default().into();
         Self { input, username: username.map(str::to_owned), ..self.switch("password-stdin", password.is_some()) }
     }
 
-    pub fn settings(self, settings: Settings) -> Self {
+    pub fn set_values(self, settings: SetValues) -> Self {
         Self { numbers: settings.numbers, ..self.values(settings.layer) }
     }
 
-    /// Helm unpacks a chart only where no folder of its name is.
-    pub fn replacing(self, folders: Vec<PathBuf>) -> Self {
-        Self { replaced: folders, ..self }
+    /// Has these directories removed before the command runs. Helm refuses to unpack a chart where a directory of the
+    /// chart's name exists.
+    pub fn removing_first(self, directories: Vec<PathBuf>) -> Self {
+        Self { replaced: directories, ..self }
     }
 
     pub(super) fn changes_release(&self) -> bool {
-        matches!(self.verb().as_str(), "install" | "upgrade" | "uninstall" | "rollback")
+        matches!(self.subcommand().as_str(), "install" | "upgrade" | "uninstall" | "rollback")
     }
 
-    pub(super) fn verb(&self) -> String {
+    pub(super) fn subcommand(&self) -> String {
         self.verb.join(" ")
     }
 
-    /// The program's arguments, and the files that must last until it ends.
-    pub(super) fn spelled_out(&self, folder: &Path) -> std::io::Result<(Vec<String>, Vec<NamedTempFile>)> {
+    /// Returns Helm's arguments, and the temporary values files, which must be kept until Helm exits.
+    pub(super) fn to_arguments(&self, directory: &Path) -> std::io::Result<(Vec<String>, Vec<NamedTempFile>)> {
         let write = |layer: &Json| {
-            let mut file = NamedTempFile::new_in(folder)?;
+            let mut file = NamedTempFile::new_in(directory)?;
             file.write_all(as_yaml(layer).as_bytes())?;
             Ok(file)
         };
         let files: Vec<_> = self.values.iter().map(write).collect::<std::io::Result<_>>()?;
-        Ok((self.words(files.iter().map(|file| file.path().display().to_string()), &self.numbers), files))
+        Ok((self.build_arguments(files.iter().map(|file| file.path().display().to_string()), &self.numbers), files))
     }
 
-    fn words(&self, files: impl Iterator<Item = String>, numbers: &[String]) -> Vec<String> {
+    fn build_arguments(&self, files: impl Iterator<Item = String>, numbers: &[String]) -> Vec<String> {
         let flags = self.username.iter().map(|name| format!("--username={name}")).chain(self.flags.iter().cloned());
         let flags = flags.chain(files.map(|file| format!("--values={file}")));
         let flags = flags.chain(numbers.iter().map(|number| format!("--set={number}")));
@@ -105,7 +108,8 @@ impl Invocation {
     }
 }
 
-/// Helm reads the file as YAML, which refuses some characters that JSON leaves as they are, or takes them for line ends.
+/// Serializes values as JSON that is also valid YAML. Helm reads the file as YAML, which rejects some characters that
+/// JSON leaves unescaped, or treats them as line breaks.
 fn as_yaml(layer: &Json) -> String {
     layer.to_string().chars().fold(String::new(), |mut text, character| {
         match character {
@@ -118,12 +122,14 @@ fn as_yaml(layer: &Json) -> String {
     })
 }
 
-impl fmt::Display for Invocation {
+impl fmt::Display for HelmCommand {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let masked = |number: &String| format!("{}{}", number.trim_end_matches(|it| it != '='), Secrets::MASK);
+        let masked =
+            |number: &String| format!("{}{}", number.trim_end_matches(|character| character != '='), Secrets::MASK);
         let numbers = self.numbers.iter().map(masked).collect_vec();
-        let words = self.words(self.values.iter().map(|_| "PRIVATE_FILE".into()), &numbers);
-        let is_plain = |word: &str| word.chars().all(|it| it.is_alphanumeric() || "-=/.:_".contains(it));
+        let words = self.build_arguments(self.values.iter().map(|_| "PRIVATE_FILE".into()), &numbers);
+        let is_plain =
+            |word: &str| word.chars().all(|character| character.is_alphanumeric() || "-=/.:_".contains(character));
         let quoted = |word: &String| match shlex::try_quote(word) {
             Ok(quoted) if !is_plain(word) => quoted.into_owned(),
             _ => word.clone(),
@@ -136,19 +142,19 @@ impl fmt::Display for Invocation {
 mod tests {
     use serde_json::json;
 
-    use super::Invocation;
+    use super::HelmCommand;
 
     #[test]
-    fn secrets_stay_out_of_the_words_and_text_stays_text() -> std::io::Result<()> {
-        let call = Invocation::new(&["install"])
+    fn secrets_stay_off_the_command_line_and_special_characters_are_escaped() -> std::io::Result<()> {
+        let call = HelmCommand::new(&["install"])
             .operand("--evil")
             .operand("my chart")
             .values(json!({"pin": "walnut\u{7f}\u{85}"}));
         let call = call.credentials(Some("ann"), Some("hazelnut"));
-        let shown = "install --username=ann --password-stdin --values=PRIVATE_FILE -- --evil 'my chart'";
-        assert_eq!(call.to_string(), shown);
-        let folder = tempfile::tempdir()?;
-        let (words, files) = call.spelled_out(folder.path())?;
+        let displayed = "install --username=ann --password-stdin --values=PRIVATE_FILE -- --evil 'my chart'";
+        assert_eq!(call.to_string(), displayed);
+        let directory = tempfile::tempdir()?;
+        let (words, files) = call.to_arguments(directory.path())?;
         assert!(!words.concat().contains("nut"), "{words:?}");
         assert_eq!(std::fs::read_to_string(files[0].path())?, r#"{"pin":"walnut\u007f\u0085"}"#);
         Ok(())

@@ -1,4 +1,5 @@
-//! Which server to talk to and as whom: a task's options over its kubeconfig, read as kubectl reads it.
+//! Decides which server to connect to and with which credentials, by applying a task's options over its kubeconfig. The
+//! kubeconfig is read as kubectl reads it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,25 +10,25 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde::Serialize;
 
 use super::Json;
-use super::kubeconfig::{malformed, parse_kubeconfig, shown, without_blanks};
+use super::kubeconfig::{invalid_kubeconfig, parse_kubeconfig, path_to_string, without_empty_fields};
 use crate::controller::{Controller, config};
 use crate::shell::Shell;
 use crate::value::{Error, Result};
 
-const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+const SERVICE_ACCOUNT_DIRECTORY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The environment variables that a task sees.
 pub use crate::controller::Environment;
 
 pub enum KubeconfigSource {
-    /// Merged in order: the first to define a name wins.
+    /// The files are merged in order: the first to define a name wins.
     Files(Vec<PathBuf>),
     Inline(Json),
 }
 
-/// What was said about logging in. All of it wins over the kubeconfig.
+/// The connection options that a task gave. Each one overrides the kubeconfig.
 #[derive(Default)]
-pub struct Login {
+pub struct ClusterOptions {
     pub kubeconfig: Option<KubeconfigSource>,
     pub context: Option<String>,
     pub host: Option<String>,
@@ -46,40 +47,41 @@ pub struct Login {
     pub environment: Environment,
 }
 
-/// All that a connection is made from, with certificates read in. Equal ones can share a connection.
+/// Everything that is needed to connect to a cluster, with the certificate files already read. Tasks with equal values
+/// can share a connection.
 #[derive(Serialize)]
-pub struct Access {
+pub struct ClusterAccess {
     pub(super) server: String,
     pub(super) cluster: Cluster,
     pub(super) user: AuthInfo,
     pub(super) no_proxy: String,
     pub(super) proxy_headers: Vec<(&'static str, String)>,
-    /// For the user's credential plugin; empty without one.
+    /// The environment for the user's credential plugin. It is empty if there is no plugin.
     pub(super) environment: Environment,
     pub(super) time_limit: Duration,
-    /// Each takes a connection of its own, since the client speaks HTTP/1.1.
+    /// The limit on concurrent requests. Each request needs its own connection, because the client speaks HTTP/1.1.
     pub(super) requests_at_once: usize,
-    /// The remote host that the connections come from.
+    /// The remote host from which connections are made, if they are not made from the controller.
     #[serde(skip)]
-    pub(super) route: Option<Shell>,
+    pub(super) remote_host: Option<Shell>,
 }
 
-impl Access {
-    /// Equal for equal ones. It holds credentials.
-    pub fn identity(&self) -> String {
-        let mut whole = serde_json::json!([self, self.route.as_ref().map(Shell::connection_id)]);
-        // kube keeps parts of a user in hash maps.
+impl ClusterAccess {
+    /// A string that is the same for equal values. It contains credentials, so it must not be shown.
+    pub fn cache_key(&self) -> String {
+        let mut whole = serde_json::json!([self, self.remote_host.as_ref().map(Shell::connection_id)]);
+        // kube keeps parts of a user in hash maps, whose order varies.
         whole.sort_all_objects();
         whole.to_string()
     }
 }
 
-impl Login {
-    pub fn resolve(self, controller: &Controller) -> Result<Access> {
+impl ClusterOptions {
+    pub fn resolve(self, controller: &Controller) -> Result<ClusterAccess> {
         let files: Vec<_> = self.kubeconfig_files().iter().map(|path| controller.absolute(path)).collect();
         let exists = |file: &Path| file.exists() || controller.pending_files.affects(file);
         let read = |file: &Path| exists(file).then(|| parse_kubeconfig(file, &controller.read_source(file)?.text));
-        let (mut cluster, mut user) = self.chosen(&files, read)?;
+        let (mut cluster, mut user) = self.effective_cluster_and_user(&files, read)?;
         let embed = |path: &mut Option<String>| -> Result<Option<String>> {
             path.take().map(|path| Ok(BASE64_STANDARD.encode(controller.read(path.as_ref())?.0))).transpose()
         };
@@ -92,14 +94,20 @@ impl Login {
         if user.client_key_data.is_none() {
             user.client_key_data = embed(&mut user.client_key)?.map(Into::into);
         }
-        self.complete(cluster, user, controller)
+        self.into_checked_access(cluster, user, controller)
     }
 
-    /// For a cluster and a user whose certificates are read in.
-    pub(super) fn complete(self, mut cluster: Cluster, user: AuthInfo, controller: &Controller) -> Result<Access> {
+    /// Like [`Self::into_access`], but fails without a server or credentials. The certificate files of `cluster` and
+    /// `user` must have been read already.
+    pub(super) fn into_checked_access(
+        self,
+        mut cluster: Cluster,
+        user: AuthInfo,
+        controller: &Controller,
+    ) -> Result<ClusterAccess> {
         let server = cluster.server.take().ok_or_else(|| Error::new("the kubeconfig's cluster has no `server`"))?;
-        let access = self.access(&server, cluster, user, controller);
-        // Plain HTTP is `kubectl proxy`, which logs in for us.
+        let access = self.into_access(&server, cluster, user, controller);
+        // Plain HTTP is taken to be `kubectl proxy`, which adds the credentials itself.
         if !has_credentials(&access.user) && !access.server.starts_with("http://") {
             return Err(Error::new(format!("there are no credentials for the cluster at {}", access.server))
                 .hint("give `api_key`, or `client_cert` and `client_key`, or a kubeconfig whose user has them"));
@@ -107,7 +115,13 @@ impl Login {
         Ok(access)
     }
 
-    pub(super) fn access(self, server: &str, mut cluster: Cluster, user: AuthInfo, controller: &Controller) -> Access {
+    pub(super) fn into_access(
+        self,
+        server: &str,
+        mut cluster: Cluster,
+        user: AuthInfo,
+        controller: &Controller,
+    ) -> ClusterAccess {
         let scheme = if server.contains("://") { "" } else { "https://" };
         let server = format!("{scheme}{}", server.trim().trim_end_matches('/'));
         let either_case = |name: &str| self.env(name).or(self.env(&name.to_lowercase())).map(str::to_owned);
@@ -118,7 +132,7 @@ impl Login {
         }
         let environment = if user.exec.is_some() { self.environment } else { Environment::new() };
         let time_limit = Duration::from_secs(controller.config.number(config::CLUSTER_TIMEOUT) as u64);
-        Access {
+        ClusterAccess {
             server,
             cluster,
             user,
@@ -127,7 +141,7 @@ impl Login {
             environment,
             time_limit,
             requests_at_once: controller.open_files.max_cluster_requests(),
-            route: None,
+            remote_host: None,
         }
     }
 
@@ -141,16 +155,16 @@ impl Login {
             || (self.client_cert.is_some() && self.client_key.is_some())
     }
 
-    fn is_named(&self) -> bool {
+    fn names_kubeconfig_or_context(&self) -> bool {
         self.kubeconfig.is_some() || self.context.is_some()
     }
 
-    /// Whether it needs no kubeconfig.
-    pub(super) fn stands_alone(&self) -> bool {
-        self.host.is_some() && self.has_own_credentials() && !self.is_named()
+    /// Whether the options give both a host and credentials, and name neither a kubeconfig nor a context.
+    pub(super) fn needs_no_kubeconfig(&self) -> bool {
+        self.host.is_some() && self.has_own_credentials() && !self.names_kubeconfig_or_context()
     }
 
-    /// As they were written.
+    /// The paths of the kubeconfig files as they were written, not yet expanded or made absolute.
     pub(super) fn kubeconfig_files(&self) -> Vec<PathBuf> {
         if let Some(KubeconfigSource::Files(files)) = &self.kubeconfig {
             return files.clone();
@@ -159,66 +173,72 @@ impl Login {
         listed.filter(|path| !path.as_os_str().is_empty()).collect()
     }
 
-    /// The cluster and the user, with the options laid over them. `read` gives nothing for a file that is not there.
-    pub(super) fn chosen(
+    /// The kubeconfig's cluster and user, with the options applied over them. `read` returns `None` for a file that
+    /// does not exist.
+    pub(super) fn effective_cluster_and_user(
         &self,
         files: &[PathBuf],
         read: impl Fn(&Path) -> Option<Result<Kubeconfig>>,
     ) -> Result<(Cluster, AuthInfo)> {
-        let (mut cluster, mut user) = self.configured(files, read)?;
+        let (mut cluster, mut user) = self.configured_cluster_and_user(files, read)?;
         self.override_cluster(&mut cluster);
         self.override_user(&mut user);
         Ok((cluster, user))
     }
 
-    fn configured(
+    fn configured_cluster_and_user(
         &self,
         files: &[PathBuf],
         read: impl Fn(&Path) -> Option<Result<Kubeconfig>>,
     ) -> Result<(Cluster, AuthInfo)> {
-        if self.stands_alone() {
+        if self.needs_no_kubeconfig() {
             return Ok(Default::default());
         }
         if let Some(KubeconfigSource::Inline(json)) = &self.kubeconfig {
-            return self
-                .select(without_blanks(serde_json::from_value(json.clone()).map_err(|cause| malformed(&cause))?)?);
+            return self.select_context(without_empty_fields(
+                serde_json::from_value(json.clone()).map_err(|cause| invalid_kubeconfig(&cause))?,
+            )?);
         }
         let present = files.iter().filter_map(|file| read(file)).collect::<Result<Vec<_>>>()?;
         if present.is_empty() {
-            let fallback = if self.host.is_some() { Some(Default::default()) } else { self.own_pod() };
-            let looked_at = files.iter().map(|file| format!("`{}`", file.display())).collect::<Vec<_>>().join(" or ");
-            let is_expected = self.is_named() || (self.host.is_none() && self.env("KUBECONFIG").is_some());
+            let fallback = if self.host.is_some() { Some(Default::default()) } else { self.in_cluster_config() };
+            let searched = files.iter().map(|file| format!("`{}`", file.display())).collect::<Vec<_>>().join(" or ");
+            let is_expected =
+                self.names_kubeconfig_or_context() || (self.host.is_none() && self.env("KUBECONFIG").is_some());
             return fallback.filter(|_| !is_expected).ok_or_else(|| {
-                Error::new(format!("there is no kubeconfig at {looked_at}"))
+                Error::new(format!("there is no kubeconfig at {searched}"))
                     .hint("name one with `kubeconfig` or `KUBECONFIG`, or give `host` and `api_key`")
             });
         }
-        let merge = |merged: Kubeconfig, next| merged.merge(next).map_err(|cause| malformed(&cause));
-        self.select(present.into_iter().try_fold(Kubeconfig::default(), merge)?)
+        let merge = |merged: Kubeconfig, next| merged.merge(next).map_err(|cause| invalid_kubeconfig(&cause));
+        self.select_context(present.into_iter().try_fold(Kubeconfig::default(), merge)?)
     }
 
-    /// The cluster that this process runs in, if it runs in a pod.
-    fn own_pod(&self) -> Option<(Cluster, AuthInfo)> {
+    /// The cluster and service account of the pod that this process runs in, if it runs in one.
+    fn in_cluster_config(&self) -> Option<(Cluster, AuthInfo)> {
         let (host, port) = (self.env("KUBERNETES_SERVICE_HOST")?, self.env("KUBERNETES_SERVICE_PORT")?);
         let server = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
-        let certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
+        let certificate_authority = Some(format!("{SERVICE_ACCOUNT_DIRECTORY}/ca.crt"));
         Some((
             Cluster { server: Some(server), certificate_authority, ..Cluster::default() },
-            AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT}/token")), ..AuthInfo::default() },
+            AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT_DIRECTORY}/token")), ..AuthInfo::default() },
         ))
     }
 
-    fn select(&self, kubeconfig: Kubeconfig) -> Result<(Cluster, AuthInfo)> {
+    fn select_context(&self, kubeconfig: Kubeconfig) -> Result<(Cluster, AuthInfo)> {
         let Some(name) = self.context.clone().or(kubeconfig.current_context) else {
             return Err(Error::new("the kubeconfig has no current context").hint("choose one with `context`"));
         };
-        let context = named("context", &name, kubeconfig.contexts.into_iter().map(|it| (it.name, it.context)))?;
-        let clusters = kubeconfig.clusters.into_iter().map(|it| (it.name, it.cluster));
+        let context =
+            find_named("context", &name, kubeconfig.contexts.into_iter().map(|entry| (entry.name, entry.context)))?;
+        let clusters = kubeconfig.clusters.into_iter().map(|entry| (entry.name, entry.cluster));
         let user = match context.user.filter(|user| !user.is_empty() && !self.has_own_credentials()) {
-            Some(user) => named("user", &user, kubeconfig.auth_infos.into_iter().map(|it| (it.name, it.auth_info)))?,
+            Some(user) => {
+                find_named("user", &user, kubeconfig.auth_infos.into_iter().map(|entry| (entry.name, entry.auth_info)))?
+            }
             None => AuthInfo::default(),
         };
-        Ok((named("cluster", &context.cluster, clusters)?, user))
+        Ok((find_named("cluster", &context.cluster, clusters)?, user))
     }
 
     fn override_cluster(&self, cluster: &mut Cluster) {
@@ -228,7 +248,8 @@ impl Login {
             cluster.insecure_skip_tls_verify = Some(!validate);
         }
         if let Some(path) = &self.ca_cert {
-            (cluster.certificate_authority, cluster.certificate_authority_data) = (Some(shown(path)), None);
+            cluster.certificate_authority = Some(path_to_string(path));
+            cluster.certificate_authority_data = None;
         }
     }
 
@@ -240,10 +261,12 @@ impl Login {
             user.password = self.password.clone().map(Into::into).or(user.password.take());
         }
         if let Some(path) = &self.client_cert {
-            (user.client_certificate, user.client_certificate_data) = (Some(shown(path)), None);
+            user.client_certificate = Some(path_to_string(path));
+            user.client_certificate_data = None;
         }
         if let Some(path) = &self.client_key {
-            (user.client_key, user.client_key_data) = (Some(shown(path)), None);
+            user.client_key = Some(path_to_string(path));
+            user.client_key_data = None;
         }
         user.impersonate = self.impersonate_user.clone().or(user.impersonate.take());
         if !self.impersonate_groups.is_empty() {
@@ -261,7 +284,7 @@ fn has_credentials(user: &AuthInfo) -> bool {
         || user.client_certificate_data.is_some()
 }
 
-fn named<T: Default>(what: &str, name: &str, entries: impl Iterator<Item = (String, Option<T>)>) -> Result<T> {
+fn find_named<T: Default>(what: &str, name: &str, entries: impl Iterator<Item = (String, Option<T>)>) -> Result<T> {
     let mut entries: BTreeMap<_, _> = entries.collect();
     let missing = Error::new(format!("the kubeconfig has no {what} `{name}`")).suggest(name, entries.keys());
     entries.remove(name).map(Option::unwrap_or_default).ok_or(missing)
