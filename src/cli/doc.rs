@@ -66,7 +66,7 @@ impl Doc {
     /// All their names, or those that the wanted one goes by.
     fn plugins(&self, kind: PluginKind, setup: &Setup) -> Result<String> {
         let templar = setup.templar();
-        self.name.iter().try_for_each(|name| templar.check_name(kind, name))?;
+        self.name.iter().try_for_each(|name| templar.check_plugin_name(kind, name))?;
         let is_wanted = |known: &&str| self.name.as_ref().is_none_or(|name| short(name) == short(known));
         Ok(templar.names(kind).into_iter().filter(is_wanted).sorted().join("\n"))
     }

@@ -53,28 +53,28 @@ impl Turns {
 impl Turn {
     /// Runs the item. Returns `None` if the item did nothing and must run again after the earlier ones have ended.
     pub async fn run<T>(&self, item: impl Future<Output = T>) -> Option<T> {
-        let done = self.lookahead.watch(item).await;
+        let done = self.lookahead.track(item).await;
         self.own.send_replace(Some(VecDeque::new()));
-        (!self.lookahead.is_spoilt()).then_some(done)
+        (!self.lookahead.is_invalidated()).then_some(done)
     }
 
     /// Waits until the next item may start. Returns false if no further item may start early.
     pub async fn lets_next_start(&self) -> bool {
         let _ = self.own.subscribe().wait_for(Option::is_some).await;
-        !self.lookahead.is_spoilt()
+        !self.lookahead.is_invalidated()
     }
 
     /// Waits until all earlier items have written. If the item has not made its claim yet, this fails instead, and the
     /// rest of the loop runs one item at a time.
     pub async fn run_exclusively(&self) -> Result<()> {
-        self.lookahead.spoil()?;
+        self.lookahead.invalidate()?;
         self.wait_for_earlier(|_| true).await;
         Ok(())
     }
 
     /// Claims everything that the item may write, and waits until those things can be read.
     pub async fn claim(&self, claims: VecDeque<Arc<dyn Claim>>) -> Result<()> {
-        self.lookahead.keep()?;
+        self.lookahead.commit()?;
         self.own.send_replace(Some(claims.clone()));
         self.wait_for_earlier(|earlier| claims.iter().any(|own| earlier.blocks_read(&**own))).await;
         Ok(())

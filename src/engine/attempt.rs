@@ -112,7 +112,7 @@ impl Job {
     /// The task's outcome if one of its conditions does not hold.
     pub fn skipped(&self, scope: &Scope) -> Result<Option<Outcome>> {
         for condition in &self.task.inherited.when {
-            if !scope.condition(condition)? {
+            if !scope.evaluate_condition(condition)? {
                 let reason = "Conditional result was False";
                 let result = map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => as_data(condition) };
                 return Ok(Some(result.into()));
@@ -345,7 +345,7 @@ impl Job {
 
 pub(super) fn all_hold(conditions: &[Value], scope: &Scope) -> Result<bool> {
     for condition in conditions {
-        if !scope.condition(condition)? {
+        if !scope.evaluate_condition(condition)? {
             return Ok(false);
         }
     }

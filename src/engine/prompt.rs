@@ -20,7 +20,7 @@ pub(super) fn answers(run: &Run, play: &Play, scope: &Scope) -> Result<Map> {
             return Err(fault.suggest(&key.to_string(), OPTIONS).at(key.location()));
         }
         if !run.options.extra_vars.iter().any(|layer| layer.contains_key(name.as_str())) {
-            let scope = scope.with(answers.clone());
+            let scope = scope.with_extra_variables(answers.clone());
             let fields = scope.render(entry)?.into_map().unwrap_or_default();
             let answer = ask(run, name, &fields).map_err(|error| error.at(name.location()))?;
             let answer = match (answer, fields.get("encrypt"), name.location()) {
@@ -61,6 +61,6 @@ fn ask(run: &Run, name: &str, fields: &Map) -> Result<Value> {
 fn hashed(answer: Value, name: &crate::value::Text, fields: &Map, scope: &Scope) -> Result<Value> {
     let options: Map = ["salt", "salt_size"].iter().filter_map(|option| fields.get_key_value(*option)).collect();
     let scheme = fields.get("encrypt");
-    let scope = scope.with(map! { "answer" => answer, "scheme" => scheme, "options" => options });
+    let scope = scope.with_extra_variables(map! { "answer" => answer, "scheme" => scheme, "options" => options });
     scope.evaluate(&name.derive("answer | password_hash(scheme, **options)"))
 }

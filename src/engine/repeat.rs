@@ -72,8 +72,8 @@ impl Looping<'_> {
             let (mut variables, lookahead) = (self.job.variables.clone(), Lookahead::default());
             variables.local = Some(Arc::new(self.control.variables(&self.items, at)));
             (variables.read_ahead, variables.unready) = (Some(preview.clone()), self.job.task.register.clone());
-            let _ = lookahead.watch(self.job.announce(entry, variables)).await;
-            if lookahead.is_spoilt() {
+            let _ = lookahead.track(self.job.announce(entry, variables)).await;
+            if lookahead.is_invalidated() {
                 items.end = at;
                 break;
             }

@@ -58,7 +58,8 @@ impl Engine {
         };
         let scope_of =
             |variables| Scope::new(run.templar.clone(), Arc::new(variables), origin.search_path.as_slice().into());
-        let host_scope = scope_of(variables.on_delegate(&origin.delegate)).with(route.variables.clone());
+        let host_scope =
+            scope_of(variables.on_delegate(&origin.delegate)).with_extra_variables(route.variables.clone());
         let scope = scope_of(variables);
         let (mut options, mut environment) = (route.options.clone(), Map::new());
         if let Some(((_, task), module)) = found.zip(modules::find(&route.module)) {

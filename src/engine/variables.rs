@@ -247,7 +247,7 @@ impl Variables for TaskVariables {
             return Some(Variable::Unreadable(error.clone()));
         }
         if self.unready.as_deref() == Some(name)
-            && let Err(error) = Lookahead::spoil_current()
+            && let Err(error) = Lookahead::invalidate_current()
         {
             return Some(Variable::Unreadable(error));
         }
@@ -263,7 +263,7 @@ impl Variables for TaskVariables {
 
     fn names(&self) -> Vec<Text> {
         if self.unready.is_some() {
-            let _ = Lookahead::spoil_current();
+            let _ = Lookahead::invalidate_current();
         }
         let mut layers = Vec::new();
         let _ = self.each_layer::<()>(&mut |_, layer| {

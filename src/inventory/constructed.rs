@@ -124,7 +124,7 @@ impl<'a> Rules<'a> {
     fn sort_into_groups(&self, scope: &Scope, graph: &mut Graph, host: HostId) -> Result<()> {
         let add_group = |graph: &mut Graph, name: &str| graph.add_group(&identifier(name).into());
         for (name, condition) in self.groups.into_iter().flatten() {
-            if self.tolerate(scope.condition(condition))? == Some(true) {
+            if self.tolerate(scope.evaluate_condition(condition))? == Some(true) {
                 let group = add_group(graph, &name.to_string());
                 graph.join(group, host);
             }

@@ -152,7 +152,7 @@ impl Relay<'_> {
             "send" => {
                 self.device().await?.send(details.get("options").and_then(Value::as_map).unwrap_or(&Map::new())).await
             }
-            _ => self.context.scope.answer(question, details),
+            _ => self.context.scope.answer_variable_query(question, details),
         }
     }
 

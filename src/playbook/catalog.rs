@@ -91,7 +91,7 @@ impl Loader<'_> {
     ///
     /// Only Python could tell for sure, since one file can define many. A file that is named for it or quotes it counts.
     pub fn knows_plugin(&self, kind: PluginKind, name: &str, inherited: &Inherited) -> bool {
-        let word = kind.word();
+        let word = kind.as_str();
         let setting = match kind {
             PluginKind::Filter => config::DEFAULT_FILTER_PLUGIN_PATH,
             PluginKind::Test => config::DEFAULT_TEST_PLUGIN_PATH,

@@ -1,49 +1,55 @@
-//! The compiled templates that are kept for their next use.
+//! A bounded cache of compiled templates.
 
 use std::convert::Infallible;
 use std::sync::Arc;
 
 use quick_cache::{Equivalent, Weighter};
 
-use super::compile::Dialect;
+use super::compile::TemplateDialect;
 
-/// minijinja reserves about 16 KiB for each, however short it is.
-const MOST_KEPT: usize = 2048;
+/// The cache is bounded because minijinja reserves about 16 KiB for each template, however short it is.
+const MAX_CACHED_TEMPLATES: usize = 2048;
 
-type Key = (Arc<str>, Dialect);
+type CacheKey = (Arc<str>, TemplateDialect);
 
-pub(super) struct Cache<T>(quick_cache::sync::Cache<Key, T, Counted>);
+/// Maps a template's text and dialect to the result of compiling it.
+pub(super) struct TemplateCache<T>(quick_cache::sync::Cache<CacheKey, T, TemplateWeighter>);
 
-impl<T: Clone> Cache<T> {
+impl<T: Clone> TemplateCache<T> {
     pub fn new() -> Self {
-        Self(quick_cache::sync::Cache::with_weighter(MOST_KEPT, MOST_KEPT as u64, Counted))
+        Self(quick_cache::sync::Cache::with_weighter(
+            MAX_CACHED_TEMPLATES,
+            MAX_CACHED_TEMPLATES as u64,
+            TemplateWeighter,
+        ))
     }
 
-    pub fn get_or(&self, text: &str, dialect: &Dialect, compile: impl FnOnce() -> T) -> T {
-        self.0.get(&Wanted(text, dialect)).unwrap_or_else(|| {
-            let key: Key = (text.into(), dialect.clone());
+    pub fn get_or_compile(&self, text: &str, dialect: &TemplateDialect, compile: impl FnOnce() -> T) -> T {
+        self.0.get(&BorrowedKey(text, dialect)).unwrap_or_else(|| {
+            let key: CacheKey = (text.into(), dialect.clone());
             let Ok(compiled) = self.0.get_or_insert_with(&key, || Ok::<_, Infallible>(compile()));
             compiled
         })
     }
 }
 
-/// A key that costs no copy.
+/// A [`CacheKey`] made of references, so that a cache hit does not copy the template's text.
 #[derive(Hash)]
-struct Wanted<'a>(&'a str, &'a Dialect);
+struct BorrowedKey<'a>(&'a str, &'a TemplateDialect);
 
-impl Equivalent<Key> for Wanted<'_> {
-    fn equivalent(&self, (text, dialect): &Key) -> bool {
+impl Equivalent<CacheKey> for BorrowedKey<'_> {
+    fn equivalent(&self, (text, dialect): &CacheKey) -> bool {
         *self.0 == **text && self.1 == dialect
     }
 }
 
 #[derive(Clone)]
-struct Counted;
+struct TemplateWeighter;
 
-impl<T> Weighter<Key, T> for Counted {
-    /// An included template always stays, since the loader would get one more copy each time that it is compiled.
-    fn weight(&self, (_, dialect): &Key, _: &T) -> u64 {
+impl<T> Weighter<CacheKey, T> for TemplateWeighter {
+    /// An included template weighs nothing, so it is never evicted. Compiling it again would add another copy of it to
+    /// minijinja's loader.
+    fn weight(&self, (_, dialect): &CacheKey, _: &T) -> u64 {
         (!dialect.form.is_included()).into()
     }
 }
@@ -55,38 +61,40 @@ mod tests {
     use std::thread;
     use std::time::Duration;
 
-    use super::{Cache, MOST_KEPT};
-    use crate::template::compile::Form;
+    use super::{MAX_CACHED_TEMPLATES, TemplateCache};
+    use crate::template::compile::TemplateForm;
 
     #[test]
-    fn makes_room_but_keeps_what_is_included_or_in_use() {
-        let cache = Cache::new();
-        let is_kept = |text: &str, form: Form| {
-            let mut is_kept = true;
-            cache.get_or(text, &form.into(), || is_kept = false);
-            is_kept
+    fn eviction_spares_included_and_frequently_used_templates() {
+        let cache = TemplateCache::new();
+        let is_cached = |text: &str, form: TemplateForm| {
+            let mut is_cached = true;
+            cache.get_or_compile(text, &form.into(), || is_cached = false);
+            is_cached
         };
-        assert!(!is_kept("a", Form::Included) && !is_kept("a", Form::Inline));
-        for number in 0..3 * MOST_KEPT {
-            assert!(!is_kept(&number.to_string(), Form::Inline) && is_kept("a", Form::Inline));
+        assert!(!is_cached("a", TemplateForm::Included) && !is_cached("a", TemplateForm::Inline));
+        for number in 0..3 * MAX_CACHED_TEMPLATES {
+            assert!(!is_cached(&number.to_string(), TemplateForm::Inline) && is_cached("a", TemplateForm::Inline));
         }
-        assert!(is_kept("a", Form::Included));
-        assert!(cache.0.len() <= MOST_KEPT + 1);
+        assert!(is_cached("a", TemplateForm::Included));
+        assert!(cache.0.len() <= MAX_CACHED_TEMPLATES + 1);
     }
 
     #[test]
     fn threads_that_miss_together_compile_once() {
-        let (cache, start, compiles) = (Cache::new(), Barrier::new(4), AtomicU32::new(0));
+        let cache = TemplateCache::new();
+        let start = Barrier::new(4);
+        let compiles = AtomicU32::new(0);
         let compile = || {
             compiles.fetch_add(1, Relaxed);
-            // Leaves the others time to miss too.
+            // The sleep gives the other threads time to miss the cache too.
             thread::sleep(Duration::from_millis(20));
         };
         thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| {
                     start.wait();
-                    cache.get_or("a", &Form::Included.into(), compile);
+                    cache.get_or_compile("a", &TemplateForm::Included.into(), compile);
                 });
             }
         });

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 
-use super::compile::{Dialect, Form};
-use super::python::Live;
-use super::runtime::{Frame, render};
+use super::compile::{TemplateDialect, TemplateForm};
+use super::runtime::{RenderFrame, render};
+use super::semantics::JinjaValue;
 use super::{Scope, Variable, Variables};
 use crate::controller::config;
 use crate::controller::users;
@@ -17,8 +17,8 @@ use crate::value::{Error, Result, Text, Timestamp, Value};
 
 /// How a template file is read and rendered: the options of the `template` module and lookup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct FileOptions {
-    /// The file's name as the task gave it, for `template_path`. By default its path.
+pub struct TemplateFileOptions {
+    /// The file's name as the task gave it, for the variable `template_path`. It defaults to the file's path.
     pub name: Option<String>,
     pub block_start_string: Option<String>,
     pub block_end_string: Option<String>,
@@ -27,59 +27,59 @@ pub struct FileOptions {
     pub comment_start_string: Option<String>,
     pub comment_end_string: Option<String>,
     pub newline_sequence: Option<String>,
-    /// On by default.
+    /// Defaults to true.
     pub trim_blocks: Option<bool>,
     pub lstrip_blocks: Option<bool>,
 }
 
-impl FileOptions {
-    /// The delimiters, given the `text` of each of a module's options by its name.
-    pub fn delimiters(text: &dyn Fn(&'static str) -> Option<String>) -> Self {
+impl TemplateFileOptions {
+    /// Reads the six delimiter options. `option` returns the text of a module's option by its name.
+    pub fn from_delimiters(option: &dyn Fn(&'static str) -> Option<String>) -> Self {
         Self {
-            block_start_string: text("block_start_string"),
-            block_end_string: text("block_end_string"),
-            variable_start_string: text("variable_start_string"),
-            variable_end_string: text("variable_end_string"),
-            comment_start_string: text("comment_start_string"),
-            comment_end_string: text("comment_end_string"),
+            block_start_string: option("block_start_string"),
+            block_end_string: option("block_end_string"),
+            variable_start_string: option("variable_start_string"),
+            variable_end_string: option("variable_end_string"),
+            comment_start_string: option("comment_start_string"),
+            comment_end_string: option("comment_end_string"),
             ..Self::default()
         }
     }
 }
 
 impl Scope {
-    /// Renders a template file, with `ansible_managed`, `template_path` and their kin defined.
-    pub fn render_file(&self, path: &Path, options: &FileOptions) -> Result<String> {
+    /// Renders a template file, with `ansible_managed` and the `template_*` variables defined.
+    pub fn render_file(&self, path: &Path, options: &TemplateFileOptions) -> Result<String> {
         Ok(match self.render_file_to_value(path, options)? {
             Value::Null => String::new(),
             value => value.to_string(),
         })
     }
 
-    /// As [`Scope::render_file`], but a file that outputs one lone value gives that value, and one that outputs
-    /// nothing gives null.
-    pub fn render_file_to_value(&self, path: &Path, options: &FileOptions) -> Result<Value> {
-        let text = self.templar().read(path)?;
+    /// Like [`Scope::render_file`], but a file that outputs a single value returns that value with its type, and a file
+    /// that outputs nothing returns null.
+    pub fn render_file_to_value(&self, path: &Path, options: &TemplateFileOptions) -> Result<Value> {
+        let text = self.templar().read_template(path)?;
         let name = options.name.as_ref().map_or_else(|| path.into(), Value::from);
-        let variables = FileVariables { name, path: path.to_owned(), scope: self.clone() };
-        let frame = Frame::new(&self.with_variables(Arc::new(variables)));
-        match render(&frame, &text, &Dialect { form: Form::File, syntax: options.into() })?.value {
-            Live::Omit => Ok(Value::Null),
+        let variables = TemplateFileVariables { name, path: path.to_owned(), scope: self.clone() };
+        let frame = RenderFrame::new(&self.with_variables(Arc::new(variables)));
+        match render(&frame, &text, &TemplateDialect { form: TemplateForm::File, syntax: options.into() })?.value {
+            JinjaValue::Omit => Ok(Value::Null),
             value => value
                 .to_value()
-                .map_err(|fault| Error::from(fault).with_related_location("reached through this", text.location())),
+                .map_err(|error| Error::from(error).with_related_location("reached through this", text.location())),
         }
     }
 }
 
-/// Works out what it says about the file only if the template asks.
-struct FileVariables {
+/// Adds `ansible_managed` and the `template_*` variables to a scope. Each is computed only if the template reads it.
+struct TemplateFileVariables {
     name: Value,
     path: PathBuf,
     scope: Scope,
 }
 
-impl FileVariables {
+impl TemplateFileVariables {
     const NAMES: &[&str] = &[
         "ansible_managed",
         "template_destpath",
@@ -91,10 +91,11 @@ impl FileVariables {
         "template_uid",
     ];
 
-    fn own(&self, name: &str) -> Option<Value> {
+    /// The variables that describe the file. They override the user's variables of the same name.
+    fn file_variable(&self, name: &str) -> Option<Value> {
         let controller = self.scope.controller();
         let metadata = || controller.absolute(&self.path).metadata().ok();
-        let local = |microseconds| {
+        let local_time = |microseconds| {
             let moment = jiff::Timestamp::from_microsecond(microseconds).ok()?.to_zoned_datetime(TimeZone::system());
             Some(Timestamp { date: moment.date(), time: Some(moment.time()), offset: None }.into())
         };
@@ -102,15 +103,17 @@ impl FileVariables {
             "template_path" => Some(self.name.clone()),
             "template_fullpath" => Some(controller.absolute(&self.path).as_path().into()),
             "template_host" => Some(rustix::system::uname().nodename().to_string_lossy().as_ref().into()),
-            "template_run_date" => local(jiff::Timestamp::now().as_microsecond()),
-            "template_mtime" => metadata().and_then(|file| local(file.mtime() * 1_000_000 + file.mtime_nsec() / 1000)),
+            "template_run_date" => local_time(jiff::Timestamp::now().as_microsecond()),
+            "template_mtime" => {
+                metadata().and_then(|file| local_time(file.mtime() * 1_000_000 + file.mtime_nsec() / 1000))
+            }
             "template_uid" => metadata().map(|file| user_name(file.uid())),
             _ => None,
         }
     }
 
-    /// Those that a variable of the same name wins over.
-    fn fallback(&self, name: &str) -> Option<Value> {
+    /// The variables that the user's variables of the same name override.
+    fn default_variable(&self, name: &str) -> Option<Value> {
         match name {
             "ansible_managed" => Some(self.scope.controller().config.value(config::DEFAULT_MANAGED_STR).clone()),
             "template_destpath" => Some(Value::Null),
@@ -119,10 +122,10 @@ impl FileVariables {
     }
 }
 
-impl Variables for FileVariables {
+impl Variables for TemplateFileVariables {
     fn get(&self, name: &str) -> Option<Variable> {
-        let variable = self.own(name).map(Variable::Value).or_else(|| self.scope.variables().get(name));
-        variable.or_else(|| self.fallback(name).map(Variable::Value))
+        let variable = self.file_variable(name).map(Variable::Value).or_else(|| self.scope.variables().get(name));
+        variable.or_else(|| self.default_variable(name).map(Variable::Value))
     }
 
     fn names(&self) -> Vec<Text> {
@@ -130,7 +133,7 @@ impl Variables for FileVariables {
     }
 }
 
-/// The number itself if no user has it.
+/// Returns the user's name, or the uid itself if no user has that uid.
 fn user_name(uid: u32) -> Value {
     users::name_of(uid).map_or(uid.into(), Value::from)
 }

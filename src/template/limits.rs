@@ -1,50 +1,52 @@
-//! The bounds that keep a template from using up the stack, the memory or the day.
+//! The limits that keep a template from exhausting the stack or the memory, or from running without end.
 
 use std::cell::Cell;
 use std::fmt;
 
 use crate::value::{Error, Result};
 
-/// Bytes in one piece of rendered text.
-pub(super) const LONGEST_TEXT: usize = 64 << 20;
-/// Items in one list that a template makes, by `range`, repetition or otherwise.
-pub(super) const LONGEST_LIST: usize = 1_000_000;
-/// Loop turns and macro calls in one template.
-const MOST_STEPS: usize = 10_000_000;
-/// The rough size in bytes of one value, with each shared part counted as often as it appears.
-const LARGEST_VALUE: usize = 256 << 20;
-/// What an item adds to that size, apart from its text.
-const ITEM_SIZE: usize = 64;
+/// The limit on one piece of rendered text.
+pub(super) const MAX_TEXT_BYTES: usize = 64 << 20;
+/// The limit on a list that a template creates, by `range`, repetition or otherwise.
+pub(super) const MAX_LIST_ITEMS: usize = 1_000_000;
+/// The limit on the loop iterations, macro calls and includes of one template, taken together.
+const MAX_STEPS: usize = 10_000_000;
+/// The limit on the estimated size of one value. A shared part counts as often as it appears.
+const MAX_VALUE_BYTES: usize = 256 << 20;
+/// What each item adds to the estimated size, apart from its text.
+const ITEM_OVERHEAD_BYTES: usize = 64;
 
-pub(super) fn check_text(bytes: usize) -> Result<()> {
-    if bytes > LONGEST_TEXT { Err(text_too_long()) } else { Ok(()) }
+pub(super) fn check_text_size(bytes: usize) -> Result<()> {
+    if bytes > MAX_TEXT_BYTES { Err(text_too_long()) } else { Ok(()) }
 }
 
 fn text_too_long() -> Error {
-    Error::new(format!("the rendered text is larger than the limit of {} MiB", LONGEST_TEXT >> 20))
+    Error::new(format!("the rendered text is larger than the limit of {} MiB", MAX_TEXT_BYTES >> 20))
 }
 
-pub(super) fn check_items(what: &str, items: usize) -> Result<()> {
-    if items > LONGEST_LIST {
-        return Err(Error::new(format!("{what} has more than the limit of {LONGEST_LIST} items")));
+pub(super) fn check_item_count(what: &str, items: usize) -> Result<()> {
+    if items > MAX_LIST_ITEMS {
+        return Err(Error::new(format!("{what} has more than the limit of {MAX_LIST_ITEMS} items")));
     }
     Ok(())
 }
 
-pub(super) fn check_steps(steps: usize) -> Result<()> {
-    if steps > MOST_STEPS {
-        return Err(Error::new(format!("the template takes more than the limit of {MOST_STEPS} loop turns and calls")));
+pub(super) fn check_step_count(steps: usize) -> Result<()> {
+    if steps > MAX_STEPS {
+        return Err(Error::new(format!(
+            "the template takes more than the limit of {MAX_STEPS} loop iterations and calls"
+        )));
     }
     Ok(())
 }
 
-/// Adds to `text`, but stops at the limit rather than after it.
+/// Appends to `text`. Fails before the text would exceed [`MAX_TEXT_BYTES`], so that the excess is never allocated.
 pub(super) fn append(text: &mut String, more: impl fmt::Display) -> Result<()> {
-    struct Bounded<'a>(&'a mut String);
+    struct BoundedWriter<'a>(&'a mut String);
 
-    impl fmt::Write for Bounded<'_> {
+    impl fmt::Write for BoundedWriter<'_> {
         fn write_str(&mut self, piece: &str) -> fmt::Result {
-            if self.0.len() + piece.len() > LONGEST_TEXT {
+            if self.0.len() + piece.len() > MAX_TEXT_BYTES {
                 return Err(fmt::Error);
             }
             self.0.push_str(piece);
@@ -52,27 +54,27 @@ pub(super) fn append(text: &mut String, more: impl fmt::Display) -> Result<()> {
         }
     }
 
-    fmt::write(&mut Bounded(text), format_args!("{more}")).map_err(|_| text_too_long())
+    fmt::write(&mut BoundedWriter(text), format_args!("{more}")).map_err(|_| text_too_long())
 }
 
-/// Adds up the size of a value while it is walked.
+/// Adds up the estimated size of a value during a traversal, and fails once it exceeds [`MAX_VALUE_BYTES`].
 #[derive(Default)]
-pub(super) struct Size(usize);
+pub(super) struct SizeCounter(usize);
 
-impl Size {
+impl SizeCounter {
     pub fn add(&mut self, items: usize, bytes: usize) -> Result<()> {
-        self.0 += items * ITEM_SIZE + bytes;
-        if self.0 > LARGEST_VALUE {
+        self.0 += items * ITEM_OVERHEAD_BYTES + bytes;
+        if self.0 > MAX_VALUE_BYTES {
             return Err(Error::new(format!(
                 "the rendered value is larger than the limit of {} MiB",
-                LARGEST_VALUE >> 20
+                MAX_VALUE_BYTES >> 20
             )));
         }
         Ok(())
     }
 }
 
-/// The ways in which rendering calls itself.
+/// The kinds of recursion in rendering. Each has its own depth limit.
 #[derive(Clone, Copy)]
 pub(super) enum Nesting {
     Variables,
@@ -82,13 +84,14 @@ pub(super) enum Nesting {
 }
 
 thread_local! {
-    /// Rendering never leaves its thread, so this also follows it through lookups and into other scopes.
+    /// The current depth of each kind of [`Nesting`]. Rendering never leaves its thread, so the count carries on
+    /// through lookups and into other scopes.
     static DEPTHS: [Cell<usize>; 4] = const { [const { Cell::new(0) }; 4] };
 }
 
 impl Nesting {
-    /// Goes one level down, until the result is dropped.
-    pub fn enter(self) -> Result<Level> {
+    /// Increases the depth until the returned guard is dropped. Fails if the depth exceeds its limit.
+    pub fn enter(self) -> Result<NestingGuard> {
         let (limit, what) = match self {
             Self::Variables => (100, "variables and lookups refer to each other"),
             Self::Includes => (32, "templates include each other"),
@@ -96,27 +99,29 @@ impl Nesting {
             Self::Collections => (512, "lists and mappings are nested"),
         };
         let depth = DEPTHS.with(|depths| depths[self as usize].replace(depths[self as usize].get() + 1));
-        let level = Level(self);
+        let guard = NestingGuard(self);
         if depth >= limit {
             return Err(Error::new(format!("{what} more deeply than the limit of {limit} levels"))
                 .hint("look for one that leads back to itself"));
         }
-        Ok(level)
+        Ok(guard)
     }
 }
 
-pub(super) struct Level(Nesting);
+/// Decreases the depth again when it is dropped.
+pub(super) struct NestingGuard(Nesting);
 
-impl Drop for Level {
+impl Drop for NestingGuard {
     fn drop(&mut self) {
         DEPTHS.with(|depths| depths[self.0 as usize].update(|depth| depth - 1));
     }
 }
 
-/// Drops the contents of a collection, or leaks them where going on would overflow the stack.
-pub(super) fn release<T>(contents: T) {
+/// Drops the contents of a collection. Beyond the nesting limit it leaks them, since a recursive drop could overflow
+/// the stack.
+pub(super) fn drop_or_leak<T>(contents: T) {
     match Nesting::Collections.enter() {
-        Ok(_level) => drop(contents),
+        Ok(_guard) => drop(contents),
         Err(_) => std::mem::forget(contents),
     }
 }

@@ -1,4 +1,5 @@
-//! Rendering ahead of time, which is given up if a template asks for something that earlier work may still change.
+//! Renders a loop item before the earlier items have finished, and detects when that is unsafe because a template reads
+//! something that those items may still change.
 
 use std::sync::Arc;
 
@@ -10,47 +11,53 @@ tokio::task_local! {
     static CURRENT: Lookahead;
 }
 
+/// Tracks whether what was rendered early is valid. The first call of `invalidate` or `commit` decides that for good.
 #[derive(Clone, Default)]
-pub struct Lookahead(Arc<Mutex<Stage>>);
+pub struct Lookahead(Arc<Mutex<LookaheadState>>);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Stage {
+enum LookaheadState {
     #[default]
-    Open,
-    Spoilt,
-    Kept,
+    Undecided,
+    Invalidated,
+    Committed,
 }
 
 impl Lookahead {
-    /// Watches what `work` renders.
-    pub async fn watch<T>(&self, work: impl Future<Output = T>) -> T {
+    /// Runs `work` with this lookahead as the current one, so that the templates that `work` renders can invalidate it.
+    pub async fn track<T>(&self, work: impl Future<Output = T>) -> T {
         CURRENT.scope(self.clone(), work).await
     }
 
-    /// Spoils the one that watches the caller, if any does.
-    pub fn spoil_current() -> Result<()> {
-        CURRENT.try_with(Self::spoil).unwrap_or(Ok(()))
+    /// Invalidates the lookahead that tracks the caller, if there is one.
+    pub fn invalidate_current() -> Result<()> {
+        CURRENT.try_with(Self::invalidate).unwrap_or(Ok(()))
     }
 
-    /// Fails unless it is too late for that. A template may swallow the error, so the stage is what counts.
-    pub fn spoil(&self) -> Result<()> {
-        self.settle(Stage::Spoilt)
+    /// Marks the early rendering as invalid and fails, unless it is already committed. A template may swallow the
+    /// error, so callers must check [`Self::is_invalidated`].
+    pub fn invalidate(&self) -> Result<()> {
+        self.decide(LookaheadState::Invalidated)
     }
 
-    /// From now on what was rendered stands. Fails if it is spoilt.
-    pub fn keep(&self) -> Result<()> {
-        self.settle(Stage::Kept)
+    /// Accepts the early rendering, so that it can no longer be invalidated. Fails if it is already invalid.
+    pub fn commit(&self) -> Result<()> {
+        self.decide(LookaheadState::Committed)
     }
 
-    pub fn is_spoilt(&self) -> bool {
-        *self.0.lock() == Stage::Spoilt
+    pub fn is_invalidated(&self) -> bool {
+        *self.0.lock() == LookaheadState::Invalidated
     }
 
-    fn settle(&self, wanted: Stage) -> Result<()> {
-        let mut stage = self.0.lock();
-        if *stage == Stage::Open {
-            *stage = wanted;
+    fn decide(&self, wanted: LookaheadState) -> Result<()> {
+        let mut state = self.0.lock();
+        if *state == LookaheadState::Undecided {
+            *state = wanted;
         }
-        if *stage == Stage::Kept { Ok(()) } else { Err(Error::new("the earlier items of the loop must end first")) }
+        if *state == LookaheadState::Committed {
+            Ok(())
+        } else {
+            Err(Error::new("the earlier items of the loop must end first"))
+        }
     }
 }

@@ -1,28 +1,28 @@
-//! Jinja as Ansible has it.
+//! Jinja templates and expressions, with Ansible's semantics, filters, tests and lookups.
 
 mod cache;
 mod compile;
 mod condition;
-mod fault;
+mod error;
 mod file;
 mod filters;
-mod foreign;
+mod jinja_tests;
 mod limits;
 mod lookahead;
 mod lookups;
 mod plugin;
-mod python;
+mod position;
+mod python_plugins;
 mod registry;
 mod runtime;
 mod scope;
-mod site;
+mod semantics;
 mod templar;
-mod tests;
 
-pub use file::FileOptions;
+pub use file::TemplateFileOptions;
 pub use filters::kubernetes::content_hash;
 pub use lookahead::Lookahead;
-pub use plugin::{Call, Function, Lookup};
-pub use registry::Kind as PluginKind;
+pub use plugin::{Lookup, PluginCall, PluginFunction};
+pub use registry::PluginKind;
 pub use scope::{Hosts, Scope, Variable, Variables};
-pub use templar::{Finding, Templar};
+pub use templar::{Templar, TemplateProblem};

@@ -6,27 +6,27 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::Templar;
-use super::compile::Form;
-use super::fault::Outcome;
-use super::python::{Arguments, Dict, Live, needs_rendering};
+use super::compile::TemplateForm;
+use super::error::TemplateResult;
 use super::registry::short_name;
-use super::runtime::{Frame, render, run_lookup};
+use super::runtime::{RenderFrame, render, run_lookup};
+use super::semantics::{CallArguments, Dict, JinjaValue, needs_rendering};
 use crate::controller::Controller;
 use crate::value::{Error, Map, Result, Text, Value};
 
-/// Variables as they were written, with their precedence already decided.
+/// A source of unrendered variables, with their precedence already resolved.
 pub trait Variables: Send + Sync {
     fn get(&self, name: &str) -> Option<Variable>;
-    /// Every name that `get` knows. This may be slow: it serves `vars`, `varnames` and "did you mean".
+    /// Every name that `get` knows. This may be slow, since it serves only `vars`, `varnames` and "did you mean".
     fn names(&self) -> Vec<Text>;
 }
 
 pub enum Variable {
-    /// Its templates are rendered, piece by piece, in the scope that asks for it.
+    /// An unrendered value. Each template in it is rendered when it is read, in the scope that reads it.
     Value(Value),
-    /// `hostvars`: each host's variables are rendered as that host.
+    /// `hostvars`. Each host's variables are rendered in that host's scope.
     Hosts(Arc<dyn Hosts>),
-    /// The file that might define it cannot be read.
+    /// The variable's value cannot be determined, for example because a file that might define it cannot be read.
     Unreadable(Error),
 }
 
@@ -47,12 +47,13 @@ impl Variables for Map {
     }
 }
 
-struct Overlay {
+/// Variables in `above` override those in `below`.
+struct VariableOverlay {
     above: Map,
     below: Arc<dyn Variables>,
 }
 
-impl Variables for Overlay {
+impl Variables for VariableOverlay {
     fn get(&self, name: &str) -> Option<Variable> {
         Variables::get(&self.above, name).or_else(|| self.below.get(name))
     }
@@ -62,7 +63,8 @@ impl Variables for Overlay {
     }
 }
 
-/// Variables, and the folders in which files are looked for. Cheap to make and to clone.
+/// What a template is rendered with: variables, and the directories to search for files. It is cheap to create and to
+/// clone.
 #[derive(Clone)]
 pub struct Scope {
     templar: Arc<Templar>,
@@ -71,7 +73,8 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// `search_path` holds the task's roles (innermost first), the folder of its file, and the playbook's.
+    /// `search_path` holds the task's roles (innermost first), the directory of the task's file, and the playbook's
+    /// directory.
     pub fn new(templar: Arc<Templar>, variables: Arc<dyn Variables>, search_path: Arc<[PathBuf]>) -> Self {
         Self { templar, variables, search_path }
     }
@@ -92,73 +95,77 @@ impl Scope {
         &self.templar
     }
 
-    /// The same scope with `extra` variables on top.
-    pub fn with(&self, extra: Map) -> Self {
-        self.with_variables(Arc::new(Overlay { above: extra, below: self.variables.clone() }))
+    /// Returns this scope with `extra` variables that override the existing ones.
+    pub fn with_extra_variables(&self, extra: Map) -> Self {
+        self.with_variables(Arc::new(VariableOverlay { above: extra, below: self.variables.clone() }))
     }
 
-    /// The same search path with other variables.
+    /// Returns a scope with the same search path and different variables.
     pub(super) fn with_variables(&self, variables: Arc<dyn Variables>) -> Self {
         Self { templar: self.templar.clone(), variables, search_path: self.search_path.clone() }
     }
 
-    /// Renders every template in `value`, and drops the entries and items that come to `omit`.
-    /// It is an error if the value itself does.
+    /// Renders every template in `value`, and drops the entries and items that evaluate to `omit`. Fails if `value`
+    /// itself evaluates to `omit`.
     pub fn render(&self, value: &Value) -> Result<Value> {
-        let omitted = || Error::new("the value comes to `omit`, but it cannot be left out here").at(value.location());
+        let omitted =
+            || Error::new("the value evaluates to `omit`, but it cannot be left out here").at(value.location());
         self.render_unless_omitted(value)?.ok_or_else(omitted)
     }
 
-    /// As [`Scope::render`], but `None` if the value itself comes to `omit`.
+    /// Like [`Scope::render`], but returns `None` if `value` itself evaluates to `omit`.
     pub fn render_unless_omitted(&self, value: &Value) -> Result<Option<Value>> {
-        if needs_rendering(value) { render_in(&Frame::new(self), value) } else { Ok(Some(value.clone())) }
+        if needs_rendering(value) { render_in_frame(&RenderFrame::new(self), value) } else { Ok(Some(value.clone())) }
     }
 
-    /// A variable, fully rendered. `None` if there is no such variable, or it comes to `omit`.
+    /// Returns a fully rendered variable, or `None` if there is no such variable or it evaluates to `omit`.
     pub fn variable(&self, name: &str) -> Result<Option<Value>> {
         match self.variables.get(name) {
             None => Ok(None),
             Some(Variable::Unreadable(error)) => Err(error),
             Some(Variable::Value(value)) => self.render_unless_omitted(&value),
             Some(Variable::Hosts(hosts)) => {
-                let frame = Frame::new(self);
-                Ok(Some(Dict::hosts(hosts, &frame).to_value()?))
+                let frame = RenderFrame::new(self);
+                Ok(Some(Dict::of_hosts(hosts, &frame).to_value()?))
             }
         }
     }
 
-    /// Runs a lookup for `with_<name>`, whose `terms` are as they were written, on a task that calls `action`.
+    /// Runs the lookup of a `with_<name>` loop. `terms` is unrendered, and `action` is the module that the task calls.
     pub fn loop_items(&self, name: &Text, terms: &Value, action: &str) -> Result<Vec<Value>> {
-        let lookup = self.templar.lookup(name).map_err(|error| error.at(name.location()))?;
-        let frame = Frame::new(self);
+        let lookup = self.templar.find_lookup(name).map_err(|error| error.at(name.location()))?;
+        let frame = RenderFrame::new(self);
         let items = || {
-            let (mut terms, mut scope) = (Live::written(terms, &frame), self.clone());
+            let mut terms = JinjaValue::from_unrendered(terms, &frame);
+            let mut scope = self.clone();
             if short_name(lookup.names[0]) == "first_found" {
                 terms = without_undefined(&terms, 3)?;
                 scope.search_path = super::lookups::search_path_for(action, &self.search_path);
             }
-            let positional = if let Live::List(terms) = &terms { terms.items()? } else { vec![terms] };
-            run_lookup(&scope, lookup, Arguments { positional, keywords: Vec::new() })
+            let positional = if let JinjaValue::List(terms) = &terms { terms.items()? } else { vec![terms] };
+            run_lookup(&scope, lookup, CallArguments { positional, keywords: Vec::new() })
         };
-        items().map_err(|fault| Error::from(fault).at(terms.location()).at(name.location()))
+        items().map_err(|error| Error::from(error).at(terms.location()).at(name.location()))
     }
 
-    /// Finds `name` along the search path, in each folder's `subfolder` (`files`, `templates`, `vars`) first.
-    pub fn find_file(&self, subfolder: &str, name: &str) -> Result<PathBuf> {
-        let path = self.find_to_read(subfolder, name)?;
+    /// Finds the file `name` along the search path, trying each directory's `subdirectory` (`files`, `templates`,
+    /// `vars`) before the directory itself. In a plan, this fails for a file that an earlier task would have written.
+    pub fn find_file(&self, subdirectory: &str, name: &str) -> Result<PathBuf> {
+        let path = self.find_file_or_pending(subdirectory, name)?;
         self.controller().pending_files.ensure_not_pending(&path).map(|()| path)
     }
 
-    /// The same, for a file that the controller will read. In a plan, it need not be on the disk yet.
-    pub fn find_to_read(&self, subfolder: &str, name: &str) -> Result<PathBuf> {
+    /// Like [`Scope::find_file`], but in a plan it also finds a file that an earlier task would have written. The file
+    /// must then be read through the controller, since it may not be on disk.
+    pub fn find_file_or_pending(&self, subdirectory: &str, name: &str) -> Result<PathBuf> {
         let controller = self.controller();
         let candidates: Vec<_> = if name.starts_with(['/', '~']) || self.search_path.is_empty() {
             vec![controller.absolute(name)]
         } else {
-            // A name that starts with the subfolder is not looked for in that subfolder again.
-            let subfolder = if name.split('/').next() == Some(subfolder) { "" } else { subfolder };
-            let both = |folder: &PathBuf| [folder.join(subfolder).join(name), folder.join(name)];
-            self.search_path.iter().flat_map(both).map(|path| controller.absolute(path)).unique().collect()
+            // A name that already starts with the subdirectory does not get it prepended again.
+            let subdirectory = if name.split('/').next() == Some(subdirectory) { "" } else { subdirectory };
+            let candidates_in = |directory: &PathBuf| [directory.join(subdirectory).join(name), directory.join(name)];
+            self.search_path.iter().flat_map(candidates_in).map(|path| controller.absolute(path)).unique().collect()
         };
         let exists = |path: &PathBuf| path.exists() || controller.pending_files.affects(path);
         candidates.iter().find(|path| !name.is_empty() && exists(path)).cloned().ok_or_else(|| {
@@ -168,41 +175,44 @@ impl Scope {
     }
 }
 
-/// Walks the written value itself, so that every error is tied to the piece of it that was being rendered.
-fn render_in(frame: &Arc<Frame>, value: &Value) -> Result<Option<Value>> {
+/// Renders `value`, or returns `None` for `omit`. It recurses over the unrendered value, so that each error gets the
+/// location of the part that failed.
+fn render_in_frame(frame: &Arc<RenderFrame>, value: &Value) -> Result<Option<Value>> {
     Ok(Some(match value {
         plain if !needs_rendering(plain) => plain.clone(),
-        Value::List(items) => items.iter().map(|item| render_in(frame, item)).flatten_ok().collect::<Result<_>>()?,
+        Value::List(items) => {
+            items.iter().map(|item| render_in_frame(frame, item)).flatten_ok().collect::<Result<_>>()?
+        }
         Value::Map(map) => {
-            let entries = map.iter().map(|(key, value)| Ok(render_in(frame, value)?.map(|value| (key, value))));
+            let entries = map.iter().map(|(key, value)| Ok(render_in_frame(frame, value)?.map(|value| (key, value))));
             entries.flatten_ok().collect::<Result<Map>>()?.into()
         }
         template => {
             let result = match template {
-                Value::Text(text) => render(frame, text, &Form::Inline.into())?.value,
-                encrypted => Live::written(encrypted, frame),
+                Value::Text(text) => render(frame, text, &TemplateForm::Inline.into())?.value,
+                encrypted => JinjaValue::from_unrendered(encrypted, frame),
             };
-            if matches!(result, Live::Omit) {
+            if matches!(result, JinjaValue::Omit) {
                 return Ok(None);
             }
-            result.to_value().map_err(|fault| {
-                Error::from(fault).with_related_location("reached through this", template.location())
+            result.to_value().map_err(|error| {
+                Error::from(error).with_related_location("reached through this", template.location())
             })?
         }
     }))
 }
 
-/// `with_first_found` passes over the names that cannot be rendered, down to `depth` levels of its terms.
-fn without_undefined(terms: &Live, depth: usize) -> Outcome {
-    let is_kept = |value: &Live| value.is_defined().unwrap_or(true);
+/// Removes the undefined list items from `terms`, down to `depth` levels, because `with_first_found` skips such names.
+fn without_undefined(terms: &JinjaValue, depth: usize) -> TemplateResult {
+    let is_kept = |value: &JinjaValue| value.is_defined().unwrap_or(true);
     match terms {
-        Live::List(list) if depth > 0 => {
+        JinjaValue::List(list) if depth > 0 => {
             list.iter()?.filter(is_kept).map(|item| without_undefined(&item, depth - 1)).collect()
         }
-        Live::Dict(dict) if depth > 0 => {
+        JinjaValue::Dict(dict) if depth > 0 => {
             let entries =
                 dict.entries().into_iter().map(|(key, value)| Ok((key, without_undefined(&value, depth - 1)?)));
-            entries.collect::<Outcome<Vec<_>>>().map(Dict::of)
+            entries.collect::<TemplateResult<Vec<_>>>().map(Dict::of)
         }
         other => Ok(other.clone()),
     }

@@ -1,4 +1,4 @@
-//! The template engine of a run.
+//! The template engine of a run: it compiles templates and checks them without rendering.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -8,12 +8,12 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use minijinja::Environment;
 use parking_lot::RwLock;
 
-use super::cache::Cache;
-use super::compile::{self, Dialect, Flaw, Form, Syntax};
-use super::fault::{Fault, Outcome};
-use super::registry::{Kind, Registry};
-use super::site::Site;
-use super::{FileOptions, Lookup, runtime};
+use super::cache::TemplateCache;
+use super::compile::{self, SyntaxError, TemplateDialect, TemplateForm, TemplateSyntax};
+use super::error::{TemplateError, TemplateResult};
+use super::position::TemplatePosition;
+use super::registry::{PluginKind, PluginRegistry};
+use super::{Lookup, TemplateFileOptions, runtime};
 use crate::controller::Controller;
 use crate::python::PythonWorker;
 use crate::value::{Error, Location, Result, Text};
@@ -21,134 +21,145 @@ use crate::value::{Error, Location, Result, Text};
 /// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {
     pub(super) controller: Arc<Controller>,
-    pub(super) registry: Registry,
+    pub(super) registry: PluginRegistry,
     pub(super) python: PythonWorker,
-    /// Each template gets a copy of this one, so that no lock is shared by all of them.
+    /// Each template gets its own copy of this environment, so that templates share no lock.
     environment: Environment<'static>,
-    compiled: Cache<Result<Arc<Compiled>, Flaw>>,
+    compiled: TemplateCache<Result<Arc<CompiledTemplate>, SyntaxError>>,
     /// The rewritten text of included templates, by id, for minijinja's loader.
     included: Arc<RwLock<HashMap<String, String>>>,
     next_id: AtomicU32,
 }
 
-pub(super) struct Compiled {
+/// A template that is ready to render. See [`compile::RewrittenTemplate`] for `syntax`, `path` and `plugins`.
+pub(super) struct CompiledTemplate {
     pub id: u32,
-    pub syntax: Syntax,
-    pub path: Option<compile::Path>,
-    plugins: Vec<(Kind, String, usize)>,
+    pub syntax: TemplateSyntax,
+    pub path: Option<compile::VariablePath>,
+    plugins: Vec<(PluginKind, String, usize)>,
     environment: Environment<'static>,
 }
 
-impl Compiled {
+impl CompiledTemplate {
     pub fn template(&self) -> Result<minijinja::Template<'_, '_>, minijinja::Error> {
         self.environment.get_template("")
     }
 }
 
 impl Templar {
-    /// `lookups` are those that other layers bring.
+    /// `lookups` are the additional lookups that higher layers define.
     pub fn new(controller: Arc<Controller>, lookups: &[Lookup]) -> Arc<Self> {
         let included = Arc::<RwLock<HashMap<String, String>>>::default();
-        let (mut environment, sources) = (runtime::environment(), included.clone());
+        let mut environment = runtime::environment();
+        let sources = included.clone();
         environment.set_loader(move |id| Ok(sources.read().get(id).cloned()));
-        let (registry, compiled, next_id) = (Registry::new(lookups), Cache::new(), 0.into());
+        let registry = PluginRegistry::new(lookups);
+        let compiled = TemplateCache::new();
+        let next_id = AtomicU32::new(0);
         let python = PythonWorker::new(controller.clone());
         Arc::new(Self { controller, registry, python, environment, compiled, included, next_id })
     }
 
     /// The short and the full names of all filters, tests or lookups, in no order.
-    pub fn names(&self, kind: Kind) -> Vec<&'static str> {
+    pub fn names(&self, kind: PluginKind) -> Vec<&'static str> {
         self.registry.names(kind)
     }
 
-    /// Forgets filters, tests and lookups by their short names.
+    /// Keeps only the filters, tests and lookups whose short name `is_kept` accepts.
     #[cfg(fuzzing)]
-    pub fn retain(&mut self, is_kept: fn(Kind, &str) -> bool) {
+    pub fn retain(&mut self, is_kept: fn(PluginKind, &str) -> bool) {
         self.registry.retain(is_kept);
     }
 
-    pub fn check_name(&self, kind: Kind, name: &str) -> Result<()> {
-        self.registry.check(kind, name)
+    pub fn check_plugin_name(&self, kind: PluginKind, name: &str) -> Result<()> {
+        self.registry.check_exists(kind, name)
     }
 
-    /// What is wrong with a value's template, as far as can be told without rendering it:
-    /// its syntax, and the filters, tests and lookups that it names.
-    pub fn faults(&self, text: &Text) -> Vec<Finding> {
-        if text.is_template() { self.faults_in(text, &Form::Inline.into()) } else { Vec::new() }
+    /// Checks a template without rendering it: its syntax, and whether the filters, tests and lookups that it names
+    /// exist.
+    pub fn check_template(&self, text: &Text) -> Vec<TemplateProblem> {
+        if text.is_template() { self.check_text(text, &TemplateForm::Inline.into()) } else { Vec::new() }
     }
 
-    /// As [`Templar::faults`], for a condition or another expression without braces.
-    pub fn expression_faults(&self, text: &Text) -> Vec<Finding> {
-        if self.is_expression(text) { self.faults_in(text, &Form::Expression.into()) } else { self.faults(text) }
+    /// Like [`Templar::check_template`], for a condition or another expression without braces.
+    pub fn check_expression(&self, text: &Text) -> Vec<TemplateProblem> {
+        if self.is_expression(text) {
+            self.check_text(text, &TemplateForm::Expression.into())
+        } else {
+            self.check_template(text)
+        }
     }
 
-    /// As [`Templar::faults`], for a template file.
-    pub fn file_faults(&self, path: &Path, options: &FileOptions) -> Vec<Finding> {
-        let dialect = Dialect { form: Form::File, syntax: options.into() };
-        self.read(path).map_or_else(|error| vec![error.into()], |text| self.faults_in(&text, &dialect))
+    /// Like [`Templar::check_template`], for a template file.
+    pub fn check_file(&self, path: &Path, options: &TemplateFileOptions) -> Vec<TemplateProblem> {
+        let dialect = TemplateDialect { form: TemplateForm::File, syntax: options.into() };
+        self.read_template(path).map_or_else(|error| vec![error.into()], |text| self.check_text(&text, &dialect))
     }
 
-    /// As [`Templar::faults`], for the name of a `with_*` loop.
-    pub fn lookup_faults(&self, name: &Text) -> Vec<Finding> {
-        let unknown = |error: Error| Finding {
+    /// Like [`Templar::check_template`], for the lookup that a `with_*` loop names.
+    pub fn check_lookup(&self, name: &Text) -> Vec<TemplateProblem> {
+        let unknown = |error: Error| TemplateProblem {
             error: error.at(name.location()),
-            unknown: Some((Kind::Lookup, name.to_string())),
+            unknown_plugin: Some((PluginKind::Lookup, name.to_string())),
         };
-        Vec::from_iter(self.registry.check(Kind::Lookup, name).err().map(unknown))
+        Vec::from_iter(self.registry.check_exists(PluginKind::Lookup, name).err().map(unknown))
     }
 
-    fn faults_in(&self, text: &Text, dialect: &Dialect) -> Vec<Finding> {
-        let unknown = |(kind, name, offset): &(Kind, String, usize)| {
-            let error = self.registry.check(*kind, name).err()?;
-            Some(Finding {
-                error: error.at(&Site { template: text.clone(), offset: *offset }.place()),
-                unknown: Some((*kind, name.clone())),
+    fn check_text(&self, text: &Text, dialect: &TemplateDialect) -> Vec<TemplateProblem> {
+        let unknown = |(kind, name, offset): &(PluginKind, String, usize)| {
+            let error = self.registry.check_exists(*kind, name).err()?;
+            Some(TemplateProblem {
+                error: error.at(&TemplatePosition { template: text.clone(), offset: *offset }.location()),
+                unknown_plugin: Some((*kind, name.clone())),
             })
         };
         match self.compile(text, dialect) {
             Ok(compiled) => compiled.plugins.iter().filter_map(unknown).collect(),
-            Err(fault) => vec![Error::from(fault).into()],
+            Err(error) => vec![Error::from(error).into()],
         }
     }
 
-    /// Whether any braces in it are inside its quotes, rather than around some of it.
+    /// Whether `text` is a bare expression: it has no template delimiters, or has them only inside its quoted strings.
     pub(super) fn is_expression(&self, text: &Text) -> bool {
-        !text.is_template() || self.compile(text, &Form::Expression.into()).is_ok()
+        !text.is_template() || self.compile(text, &TemplateForm::Expression.into()).is_ok()
     }
 
-    /// A template file is read each time, since the play may write it.
-    pub(super) fn read(&self, path: &Path) -> Result<Text> {
+    /// Reads a template file. The text is not cached, since the play may write the file.
+    pub(super) fn read_template(&self, path: &Path) -> Result<Text> {
         let source = self.controller.read_source(path)?;
         Ok(Text::trusted(source.text.as_str(), Location::new(&source, 1, 1)))
     }
 
-    pub(super) fn compile(&self, text: &Text, dialect: &Dialect) -> Outcome<Arc<Compiled>> {
-        let compiled = self.compiled.get_or(text, dialect, || self.compile_afresh(text, dialect));
-        compiled.map_err(|flaw| Fault::from(flaw.error).at(Site { template: text.clone(), offset: flaw.offset }))
+    pub(super) fn compile(&self, text: &Text, dialect: &TemplateDialect) -> TemplateResult<Arc<CompiledTemplate>> {
+        let compiled = self.compiled.get_or_compile(text, dialect, || self.compile_uncached(text, dialect));
+        compiled.map_err(|syntax_error| {
+            TemplateError::from(syntax_error.error)
+                .at(TemplatePosition { template: text.clone(), offset: syntax_error.offset })
+        })
     }
 
-    fn compile_afresh(&self, text: &str, dialect: &Dialect) -> Result<Arc<Compiled>, Flaw> {
+    fn compile_uncached(&self, text: &str, dialect: &TemplateDialect) -> Result<Arc<CompiledTemplate>, SyntaxError> {
         let id = self.next_id.fetch_add(1, Relaxed);
-        let compile::Rewritten { source, syntax, path, plugins } = compile::rewrite(text, dialect, id)?;
+        let compile::RewrittenTemplate { source, syntax, path, plugins } = compile::rewrite(text, dialect, id)?;
         let mut environment = self.environment.clone();
         if dialect.form.is_included() {
             self.included.write().insert(id.to_string(), source);
         } else if path.is_none() {
-            environment.add_template_owned("", source).map_err(|error| Flaw::of_parser(&error, 0))?;
+            environment.add_template_owned("", source).map_err(|error| SyntaxError::from_parser_error(&error, 0))?;
         }
-        Ok(Arc::new(Compiled { id, syntax, path, plugins, environment }))
+        Ok(Arc::new(CompiledTemplate { id, syntax, path, plugins, environment }))
     }
 }
 
-/// Something wrong with a template that was not rendered.
-pub struct Finding {
+/// A problem that was found in a template without rendering it.
+pub struct TemplateProblem {
     pub error: Error,
-    /// The filter, test or lookup that is not there, if that is what is wrong.
-    pub unknown: Option<(Kind, String)>,
+    /// The filter, test or lookup that does not exist, if that is the problem.
+    pub unknown_plugin: Option<(PluginKind, String)>,
 }
 
-impl From<Error> for Finding {
+impl From<Error> for TemplateProblem {
     fn from(error: Error) -> Self {
-        Self { error, unknown: None }
+        Self { error, unknown_plugin: None }
     }
 }

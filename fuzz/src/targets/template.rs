@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use runbook::controller::{Controller};
 use runbook::value::{SourceText, Value, yaml};
-use runbook::template::{FileOptions, PluginKind, Scope, Templar};
+use runbook::template::{TemplateFileOptions, PluginKind, Scope, Templar};
 
 use super::{Target, controller, or_shown, written};
 use crate::seeds;
@@ -82,7 +82,7 @@ fn check(input: &[u8]) {
     or_shown(scope.render(&template.into()));
 
     std::fs::write("input.j2", text).expect("the folder can be written");
-    let faults = templar.file_faults(Path::new("input.j2"), &FileOptions::default());
+    let faults = templar.check_file(Path::new("input.j2"), &TemplateFileOptions::default());
     // minijinja reads backslashes and spaces in its own way, and knows no header.
     let is_plain = text.is_ascii() && !text.contains('\\') && !text.starts_with('#');
     let is_from_the_parser = |message: &str| message.starts_with("syntax error in template: unexpected");

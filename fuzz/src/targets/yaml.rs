@@ -17,7 +17,7 @@ pub const TARGET: Target = Target {
     },
     words: || {
         seeds::words(
-            r#"--- ... %YAML %TAG &a *a <<: ? |+ |- >2 ! !unsafe !vault !!str !!int !!float !!bool !!null !!binary
+            r#"--- ... %YAML_PARAMETERS %TAG &a *a <<: ? |+ |- >2 ! !unsafe !vault !!str !!int !!float !!bool !!null !!binary
             !!timestamp !!set !!omap !!pairs ~ yes 0x1F 0b1 0644 1_0 1:30 1.5e+3 .inf .nan 2024-02-29
             2001-12-14T21:59:43.1-05:00 \x41 \u00e9 \ud83d\ude00 \U0001F600 \N \L {"__ansible_unsafe":"#,
         )

@@ -8,7 +8,7 @@ use regex::Regex;
 use super::{Severity, Validator};
 use crate::contract::{FileUse, Spec};
 use crate::playbook::Task;
-use crate::template::{FileOptions, Scope};
+use crate::template::{Scope, TemplateFileOptions};
 use crate::value::{Error, Location, Map, Text, Value};
 
 /// A file that is not there now.
@@ -67,9 +67,11 @@ impl Validator<'_> {
         if delimiters.any(|(_, value)| value.needs_rendering()) || !self.templates_checked.insert(path.to_owned()) {
             return;
         }
-        let findings =
-            self.run.templar.file_faults(path, &FileOptions::delimiters(&|name| given.get(name).map(Value::to_string)));
-        let findings = findings.into_iter().map(|it| crate::template::Finding {
+        let findings = self
+            .run
+            .templar
+            .check_file(path, &TemplateFileOptions::from_delimiters(&|name| given.get(name).map(Value::to_string)));
+        let findings = findings.into_iter().map(|it| crate::template::TemplateProblem {
             error: it.error.with_related_location("named by this task", task.place()),
             ..it
         });

@@ -57,7 +57,7 @@ impl Validator<'_> {
             }
         }
         match (&repeat.lookup, &repeat.items) {
-            (Some(lookup), _) => self.weigh(self.run.templar.lookup_faults(lookup), &task.inherited, Severity::Fault),
+            (Some(lookup), _) => self.weigh(self.run.templar.check_lookup(lookup), &task.inherited, Severity::Fault),
             (None, Value::List(_)) => {}
             (None, Value::Text(text)) if text.is_template() => {}
             (None, other) => {

@@ -15,7 +15,7 @@ use super::{Engine, arguments, play};
 use crate::contract::{Args, FreeForm, Kind, Spec};
 use crate::playbook::{Inherited, Loader, Play, Runner, Scopes, Task, tasks_in};
 use crate::python::ansible_interpreter;
-use crate::template::{Finding, Scope};
+use crate::template::{Scope, TemplateProblem};
 use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
 
 impl Engine {
@@ -167,7 +167,7 @@ impl Validator<'_> {
 
     /// A template among a task's arguments, and the files that its lookups name.
     fn text(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
-        self.weigh(self.run.templar.faults(text), &task.inherited, Severity::Fault);
+        self.weigh(self.run.templar.check_template(text), &task.inherited, Severity::Fault);
         self.looked_up_files(text, task, scope);
     }
 
@@ -182,21 +182,21 @@ impl Validator<'_> {
 
     fn templates(&mut self, value: &Value, inherited: &Inherited, severity: Severity) {
         for text in texts(value) {
-            self.weigh(self.run.templar.faults(text), inherited, severity);
+            self.weigh(self.run.templar.check_template(text), inherited, severity);
         }
     }
 
     fn conditions(&mut self, conditions: &[Value], inherited: &Inherited) {
         for condition in conditions.iter().filter_map(Value::as_text).filter(|text| text.is_trusted()) {
-            self.weigh(self.run.templar.expression_faults(condition), inherited, Severity::Fault);
+            self.weigh(self.run.templar.check_expression(condition), inherited, Severity::Fault);
         }
     }
 
-    fn weigh(&mut self, findings: Vec<Finding>, inherited: &Inherited, severity: Severity) {
-        for Finding { error, unknown } in findings {
-            match unknown {
+    fn weigh(&mut self, findings: Vec<TemplateProblem>, inherited: &Inherited, severity: Severity) {
+        for TemplateProblem { error, unknown_plugin } in findings {
+            match unknown_plugin {
                 Some((kind, name)) if self.loader.knows_plugin(kind, &name, inherited) => {
-                    self.needs_python(&format!("the {} `{name}`", kind.word()), error.location.as_ref());
+                    self.needs_python(&format!("the {} `{name}`", kind.as_str()), error.location.as_ref());
                 }
                 _ if severity == Severity::Warning => self.warn(&error),
                 _ => self.faults.push(error),

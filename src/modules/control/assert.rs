@@ -24,7 +24,7 @@ impl Query for Assert {
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
         let printed = if args.flag("quiet") { Printed::OnRequest } else { Printed::Always };
         for condition in conditions(args, context).as_items() {
-            if !context.scope.condition(condition)? {
+            if !context.scope.evaluate_condition(condition)? {
                 let message = Value::from(args.get("fail_msg"));
                 let error = Error::new(message.to_string()).at(condition.location()).field("msg", message);
                 let error = error.field("assertion", Value::from(condition.to_json())).field("evaluated_to", false);

@@ -30,7 +30,7 @@ impl Query for Debug {
         };
         let not_text =
             || Error::new(format!("`var` must be an expression, not {}", expression.kind())).at(args.place("var"));
-        let value = context.scope.inspect(expression.as_text().ok_or_else(not_text)?)?;
+        let value = context.scope.evaluate_with_markers(expression.as_text().ok_or_else(not_text)?)?;
         let result = map! { context.scope.render(expression)?.to_string() => value };
         let mut printed = loop_item(context);
         printed.overlay(&result);

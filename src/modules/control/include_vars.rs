@@ -45,7 +45,7 @@ impl Query for IncludeVars {
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
         let files = match args.text("file") {
             Some(name) => {
-                vec![context.scope.find_to_read("vars", name.trim()).map_err(|it| it.at(args.place("file")))?]
+                vec![context.scope.find_file_or_pending("vars", name.trim()).map_err(|it| it.at(args.place("file")))?]
             }
             None => files_in_folder(args, context).map_err(|it| it.at(args.place("dir")))?,
         };

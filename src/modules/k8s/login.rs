@@ -136,7 +136,7 @@ impl Given<'_> {
             return name.into();
         }
         let direct = self.scope.controller().absolute(name);
-        if direct.exists() { direct } else { self.scope.find_to_read("files", name).unwrap_or(direct) }
+        if direct.exists() { direct } else { self.scope.find_file_or_pending("files", name).unwrap_or(direct) }
     }
 
     fn kubeconfig(&self) -> Result<Option<KubeconfigSource>> {

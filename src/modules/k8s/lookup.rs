@@ -11,7 +11,7 @@ use super::target::Clients;
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection};
 use crate::contract::{Args, Kind, Param, Rule, Spec};
 use crate::modules::k8s::fleet;
-use crate::template::{Call, Lookup, Scope};
+use crate::template::{Lookup, PluginCall, Scope};
 use crate::value::{Error, Result, Value};
 
 pub const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
@@ -35,7 +35,7 @@ const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-fn run(call: &Call) -> Result<Vec<Value>> {
+fn run(call: &PluginCall) -> Result<Vec<Value>> {
     let (mut given, controller) = (call.named.clone(), call.scope.controller().clone());
     // Ansible passes over these in silence, so playbooks that work have them.
     for name in call.named.keys().filter(|name| SPEC.param(&name.to_string()).is_none()) {
@@ -62,7 +62,7 @@ async fn read(args: &Args, scope: &Scope, cluster: &ClusterReader) -> Result<Vec
         None => {}
     }
     let manifest = match filled(args, "src") {
-        Some(src) => scope.controller().load(&scope.find_to_read("files", src)?)?,
+        Some(src) => scope.controller().load(&scope.find_file_or_pending("files", src)?)?,
         None => args.get("resource_definition").cloned().unwrap_or_default(),
     };
     let given = |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(filled(args, option));

@@ -9,7 +9,7 @@ use super::options::filled;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Kind, Param, Spec};
 use crate::modules::host::remote_file;
-use crate::template::FileOptions;
+use crate::template::TemplateFileOptions;
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
 pub(super) const DEFINITION: Param =
@@ -113,7 +113,7 @@ async fn read(src: &str, context: &Context) -> Result<Arc<SourceText>> {
     let direct = context.controller().absolute(src);
     let found = context
         .scope
-        .find_to_read("files", src)
+        .find_file_or_pending("files", src)
         .or_else(|error| if direct.is_file() { Ok(direct) } else { Err(error) });
     context.controller().read_source(&found?)
 }
@@ -125,11 +125,11 @@ fn render(entry: &Value, context: &Context) -> Result<Arc<SourceText>> {
         other => return Err(Error::new(format!("a `template` must be a path or a mapping, not {}", other.kind()))),
     };
     let text = |name| entry.text(name).map(str::to_owned);
-    let options = FileOptions {
+    let options = TemplateFileOptions {
         newline_sequence: text("newline_sequence"),
         trim_blocks: entry.get("trim_blocks").and_then(Value::as_bool),
         lstrip_blocks: entry.get("lstrip_blocks").and_then(Value::as_bool),
-        ..FileOptions::delimiters(&text)
+        ..TemplateFileOptions::from_delimiters(&text)
     };
     let path = context.scope.find_file("templates", entry.required_text("path"))?;
     Ok(SourceText::new(format!("{} (rendered)", path.display()), context.scope.render_file(&path, &options)?))

@@ -11,7 +11,7 @@ use crate::contract::{
 use crate::device::config::{DeviceConfig, Statement, TextCache};
 use crate::device::{ConfigStore, DeviceCommand, OutputCheck, Platform, PushGuard};
 use crate::map;
-use crate::template::FileOptions;
+use crate::template::TemplateFileOptions;
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
@@ -124,8 +124,9 @@ struct Intent {
 impl Intent {
     fn read(args: &Args, context: &Context, platform: &'static Platform) -> Result<Self> {
         let place = args.place("content").or(args.place("src"));
-        let render =
-            |src| context.scope.render_file(&context.scope.find_file("templates", src)?, &FileOptions::default());
+        let render = |src| {
+            context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
+        };
         let text = args.text("src").map_or_else(|| Ok(args.required_text("content").to_owned()), render);
         let config =
             text.and_then(|text| DeviceConfig::from_written(platform, &text)).map_err(|error| error.at(place))?;

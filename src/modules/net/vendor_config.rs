@@ -14,7 +14,7 @@ use crate::contract::{
 use crate::device::config::{DeviceConfig, DiffOptions, Statement, StatementParser};
 use crate::device::{ConfigStore, DeviceCommand, Platform, PromptAnswer};
 use crate::map;
-use crate::template::FileOptions;
+use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, Value};
 
 const LINES: Kind = Kind::List(&Kind::Text);
@@ -101,9 +101,9 @@ impl<V: Vendor> Module for VendorConfig<V> {
     type Observation = Seen;
 
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Seen> {
-        let source = args
-            .text("src")
-            .map(|src| context.scope.render_file(&context.scope.find_file("templates", src)?, &FileOptions::default()));
+        let source = args.text("src").map(|src| {
+            context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
+        });
         let source = source.transpose().map_err(|error| error.at(args.place("src")))?;
         let (wanted, comparison) = wanted(args, device.platform, source.as_deref())?;
         push::keep_secret([args.texts("before"), args.texts("after")].iter().flatten(), context, device);

@@ -1,78 +1,83 @@
-//! Prints expressions. Each comes out as a primary followed by hooks, so the next hook needs no brackets around it.
+//! Rewrites expressions. Each is written as a primary expression followed by hook calls, so that a further hook can be
+//! appended without parentheses.
 
 use minijinja::machinery::ast::{self, BinOpKind, CallArg, CompareOpKind, Expr, Spanned, UnaryOpKind};
 
 use super::statements::MACRO_EXTRAS;
-use super::{Flaw, Form, Path, Printer, literal};
-use crate::template::python::Step;
-use crate::template::registry::Kind;
+use super::{SyntaxError, TemplateForm, TemplateRewriter, VariablePath, literal};
+use crate::template::registry::PluginKind;
+use crate::template::semantics::PathStep;
 
-pub(super) type Printed = Result<(), Flaw>;
+pub(super) type RewriteResult = Result<(), SyntaxError>;
 
-impl Printer<'_> {
-    pub(super) fn expression(&mut self, expression: &Expr) -> Printed {
+impl TemplateRewriter<'_> {
+    pub(super) fn write_expression(&mut self, expression: &Expr) -> RewriteResult {
         // Among a lookup's terms, a string that is only part of a term is not a template.
         let is_literal = matches!(expression, Expr::Const(_) | Expr::List(_) | Expr::Tuple(_) | Expr::Map(_));
-        let outside = self.renders_literals;
-        self.renders_literals &= is_literal || self.form == Form::Expression;
-        self.node(expression)?;
-        self.renders_literals = outside;
+        let outer = self.renders_literals;
+        self.renders_literals &= is_literal || self.form == TemplateForm::Expression;
+        self.write_node(expression)?;
+        self.renders_literals = outer;
         Ok(())
     }
 
-    fn node(&mut self, expression: &Expr) -> Printed {
-        let at = self.offset(expression);
+    fn write_node(&mut self, expression: &Expr) -> RewriteResult {
+        let offset = self.error_offset(expression);
         match expression {
-            Expr::Const(constant) => return self.constant(constant),
-            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => return self.path(expression),
-            Expr::Call(call) => return self.call(call, None),
-            Expr::BinOp(operation) => return self.binary(operation),
-            Expr::IfExpr(choice) => return self.choice(choice),
-            Expr::Compare(chain) => return self.comparisons(chain),
+            Expr::Const(constant) => return self.write_constant(constant),
+            Expr::Var(_) | Expr::GetAttr(_) | Expr::GetItem(_) => return self.write_path(expression),
+            Expr::Call(call) => return self.write_call(call, None),
+            Expr::BinOp(operation) => return self.write_binary(operation),
+            Expr::IfExpr(inline_if) => return self.write_inline_if(inline_if),
+            Expr::Compare(chain) => return self.write_comparison_chain(chain),
             Expr::Filter(filter) => {
-                // A `filter` or `set` block has printed the input already.
-                filter.expr.iter().try_for_each(|input| self.expression(input))?;
-                return self.plugin(Kind::Filter, filter.name, &filter.args, at);
+                // In a `filter` or `set` block the filter has no input here, since the block has already written it.
+                if let Some(input) = &filter.expr {
+                    self.write_expression(input)?;
+                }
+                return self.write_filter_or_test(PluginKind::Filter, filter.name, &filter.args, offset);
             }
             Expr::Test(test) => {
-                self.expression(&test.expr)?;
-                return self.plugin(Kind::Test, test.name, &test.args, at);
+                self.write_expression(&test.expr)?;
+                return self.write_filter_or_test(PluginKind::Test, test.name, &test.args, offset);
             }
             Expr::UnaryOp(operation) => {
-                self.expression(&operation.expr)?;
+                self.write_expression(&operation.expr)?;
                 match operation.op {
-                    UnaryOpKind::Not => self.hook("untrue", at),
-                    UnaryOpKind::Neg if self.written(operation.span()).starts_with('+') => self.hook("positive", at),
-                    UnaryOpKind::Neg => self.hook("negative", at),
+                    UnaryOpKind::Not => self.open_hook("untrue", offset),
+                    UnaryOpKind::Neg if self.original_text(operation.span()).starts_with('+') => {
+                        self.open_hook("positive", offset)
+                    }
+                    UnaryOpKind::Neg => self.open_hook("negative", offset),
                 }
             }
             Expr::Slice(slice) => {
-                self.expression(&slice.expr)?;
-                self.hook("slice", at);
+                self.write_expression(&slice.expr)?;
+                self.open_hook("slice", offset);
                 for bound in [&slice.start, &slice.stop, &slice.step] {
                     match bound {
-                        Some(bound) => self.argument(bound)?,
+                        Some(bound) => self.write_argument(bound)?,
                         None => self.write(",none"),
                     }
                 }
             }
-            Expr::List(list) => self.collection("list", at, &list.items)?,
-            Expr::Tuple(tuple) => self.collection("tuple", at, &tuple.items)?,
-            Expr::Map(map) => self.collection("dict", at, itertools::interleave(&map.keys, &map.values))?,
+            Expr::List(list) => self.write_collection("list", offset, &list.items)?,
+            Expr::Tuple(tuple) => self.write_collection("tuple", offset, &tuple.items)?,
+            Expr::Map(map) => self.write_collection("dict", offset, itertools::interleave(&map.keys, &map.values))?,
         }
         self.write(")");
         Ok(())
     }
 
-    /// An expression whose truth decides something, so it must be defined.
-    pub(super) fn decider(&mut self, expression: &Expr) -> Printed {
-        self.expression(expression)?;
-        self.pipe("defined", self.offset(expression));
+    /// Writes an expression that is tested for truth, so an undefined value is an error.
+    pub(super) fn write_condition(&mut self, expression: &Expr) -> RewriteResult {
+        self.write_expression(expression)?;
+        self.write_hook("defined", self.error_offset(expression));
         Ok(())
     }
 
-    /// Where a reader would look for the fault: a filter's name, else the start of the leftmost operand.
-    pub(super) fn offset(&self, mut expression: &Expr) -> usize {
+    /// The offset that an error in `expression` points at: a filter's name, or else the start of the leftmost operand.
+    pub(super) fn error_offset(&self, mut expression: &Expr) -> usize {
         loop {
             expression = match expression {
                 Expr::GetAttr(access) => &access.expr,
@@ -81,102 +86,120 @@ impl Printer<'_> {
                 Expr::Call(call) => &call.expr,
                 Expr::BinOp(operation) => &operation.left,
                 Expr::Compare(chain) => &chain.expr,
-                Expr::IfExpr(choice) => &choice.true_expr,
+                Expr::IfExpr(inline_if) => &inline_if.true_expr,
                 Expr::UnaryOp(operation) if matches!(operation.op, UnaryOpKind::Not) => &operation.expr,
-                other => return self.start(other.span()),
+                other => return self.original_start(other.span()),
             }
         }
     }
 
-    pub(super) fn fixed_path(&mut self, expression: &Expr) -> Option<Path> {
-        let (Expr::Var(variable), links) = unchain(expression) else { return None };
-        self.keeps_backslashes = self.form == Form::Inline;
-        let step = |link: &Link| match link {
-            Link::Attribute(name) => Some(Step::attribute(*name)),
-            Link::Item(Expr::Const(key)) if key.value.is_integer() => key.value.as_i64().map(Step::item),
-            Link::Item(Expr::Const(key)) if key.value.as_str().is_some() => {
-                self.text(key).ok().filter(|key| !key.contains('{')).map(Step::item)
+    /// Returns the expression as a [`VariablePath`], if it is a variable followed only by constant attributes and keys.
+    pub(super) fn constant_path(&mut self, expression: &Expr) -> Option<VariablePath> {
+        let (Expr::Var(variable), accessors) = split_accessors(expression) else { return None };
+        self.keeps_backslashes = self.form == TemplateForm::Inline;
+        let step = |accessor: &Accessor| match accessor {
+            Accessor::Attribute(name) => Some(PathStep::attribute(*name)),
+            Accessor::Item(Expr::Const(key)) if key.value.is_integer() => key.value.as_i64().map(PathStep::item),
+            Accessor::Item(Expr::Const(key)) if key.value.as_str().is_some() => {
+                self.string_literal(key).ok().filter(|key| !key.contains('{')).map(PathStep::item)
             }
-            Link::Item(_) => None,
+            Accessor::Item(_) => None,
         };
-        let steps = links.iter().map(step).collect::<Option<_>>()?;
-        Some(Path { name: variable.id.to_owned(), steps, offset: self.offset(expression) })
+        let steps = accessors.iter().map(step).collect::<Option<_>>()?;
+        Some(VariablePath { name: variable.id.to_owned(), steps, offset: self.error_offset(expression) })
     }
 
-    fn argument(&mut self, expression: &Expr) -> Printed {
+    fn write_argument(&mut self, expression: &Expr) -> RewriteResult {
         self.write(",");
-        self.expression(expression)
+        self.write_expression(expression)
     }
 
-    fn collection<'e>(&mut self, hook: &str, at: usize, items: impl IntoIterator<Item = &'e Expr<'e>>) -> Printed {
+    fn write_collection<'e>(
+        &mut self,
+        hook: &str,
+        offset: usize,
+        items: impl IntoIterator<Item = &'e Expr<'e>>,
+    ) -> RewriteResult {
         self.write("[");
         for item in items {
-            self.expression(item)?;
+            self.write_expression(item)?;
             self.write(",");
         }
         self.write("]");
-        self.hook(hook, at);
+        self.open_hook(hook, offset);
         Ok(())
     }
 
-    fn text(&self, constant: &Spanned<ast::Const>) -> Result<String, Flaw> {
+    fn string_literal(&self, constant: &Spanned<ast::Const>) -> Result<String, SyntaxError> {
         let span = constant.span();
-        literal::text(&self.with_newlines(self.written(span)), self.keeps_backslashes)
-            .map_err(|message| Flaw::new(message, self.start(span)))
+        literal::parse_string(&self.normalize_newlines(self.original_text(span)), self.keeps_backslashes)
+            .map_err(|message| SyntaxError::new(message, self.original_start(span)))
     }
 
-    fn constant(&mut self, constant: &Spanned<ast::Const>) -> Printed {
+    fn write_constant(&mut self, constant: &Spanned<ast::Const>) -> RewriteResult {
         if constant.value.as_str().is_none() {
-            let written = self.written(constant.span()).to_owned();
+            let written = self.original_text(constant.span()).to_owned();
             if constant.value.is_integer() && i128::try_from(constant.value.clone()).is_err() {
-                return Err(Flaw::new("the number is larger than the limit of 128 bits", self.start(constant.span())));
+                return Err(SyntaxError::new(
+                    "the number is larger than the limit of 128 bits",
+                    self.original_start(constant.span()),
+                ));
             }
             self.write(format!("({written})"));
             return Ok(());
         }
-        let text = self.text(constant)?;
-        self.quote(&text);
+        let text = self.string_literal(constant)?;
+        self.write_quoted(&text);
         if self.renders_literals
             && (text.contains("{{") && text.contains("}}") || text.contains("{%") && text.contains("%}"))
         {
-            self.pipe("embedded", self.start(constant.span()));
+            self.write_hook("embedded", self.original_start(constant.span()));
         }
         Ok(())
     }
 
-    /// A whole chain such as `a.b[c]` is one hook, which can then name all of it when a part is missing.
-    fn path(&mut self, expression: &Expr) -> Printed {
-        let (root, links) = unchain(expression);
+    /// Writes a chain such as `a.b[c]` as one hook call, so that an error can name the whole chain when a part is
+    /// missing.
+    fn write_path(&mut self, expression: &Expr) -> RewriteResult {
+        let (root, accessors) = split_accessors(expression);
         let name = if let Expr::Var(variable) = root { variable.id } else { "" };
         if name.is_empty() {
-            self.expression(root)?;
+            self.write_expression(root)?;
         } else if name == "not" {
-            // After an operator the parser takes it for a variable's name.
-            let flaw = Flaw::new("`not` stands where a value belongs", self.offset(expression));
-            return Err(flaw.hint("put `not` and what it negates in brackets"));
+            // After an operator, minijinja's parser reads `not` as a variable's name.
+            let error = SyntaxError::new("`not` stands where a value belongs", self.error_offset(expression));
+            return Err(error.hint("put `not` and what it negates in brackets"));
         }
         if let Some(extra) = MACRO_EXTRAS.iter().position(|extra| *extra == name) {
-            self.macro_uses[extra] = true;
+            self.used_macro_extras[extra] = true;
         }
         self.write(name);
-        self.hook(if self.form == Form::Isolated { "isolated_path" } else { "path" }, self.offset(expression));
-        self.label(name);
-        self.label(&links.iter().map(|link| if matches!(link, Link::Item(_)) { '[' } else { '.' }).collect::<String>());
-        for link in links {
-            match link {
-                Link::Attribute(name) => self.label(name),
-                Link::Item(key) => self.argument(key)?,
+        self.open_hook(
+            if self.form == TemplateForm::Isolated { "isolated_path" } else { "path" },
+            self.error_offset(expression),
+        );
+        self.write_label(name);
+        self.write_label(
+            &accessors
+                .iter()
+                .map(|accessor| if matches!(accessor, Accessor::Item(_)) { '[' } else { '.' })
+                .collect::<String>(),
+        );
+        for accessor in accessors {
+            match accessor {
+                Accessor::Attribute(name) => self.write_label(name),
+                Accessor::Item(key) => self.write_argument(key)?,
             }
         }
         self.write(")");
         Ok(())
     }
 
-    fn binary(&mut self, operation: &Spanned<ast::BinOp>) -> Printed {
+    fn write_binary(&mut self, operation: &Spanned<ast::BinOp>) -> RewriteResult {
         let symbol = match operation.op {
             BinOpKind::ScAnd | BinOpKind::ScOr => {
                 self.write("(");
-                self.logic(operation)?;
+                self.write_and_or(operation)?;
                 self.write(")");
                 return Ok(());
             }
@@ -196,39 +219,41 @@ impl Printer<'_> {
             BinOpKind::Pow => "**",
             BinOpKind::Concat => "~",
         };
-        self.operation(&operation.left, symbol, &operation.right)
+        self.write_operator(&operation.left, symbol, &operation.right)
     }
 
-    fn operation(&mut self, left: &Expr, symbol: &str, right: &Expr) -> Printed {
-        self.expression(left)?;
-        self.hook("operator", self.offset(left));
-        self.label(symbol);
-        self.argument(right)?;
+    fn write_operator(&mut self, left: &Expr, symbol: &str, right: &Expr) -> RewriteResult {
+        self.write_expression(left)?;
+        self.open_hook("operator", self.error_offset(left));
+        self.write_label(symbol);
+        self.write_argument(right)?;
         self.write(")");
         Ok(())
     }
 
-    /// A run of `and`s, or of `or`s, is printed flat, as brackets count against the parser's depth.
-    fn logic(&mut self, operation: &ast::BinOp) -> Printed {
+    /// Writes a sequence of `and`s, or of `or`s, without nesting, because parentheses count against the parser's depth
+    /// limit.
+    fn write_and_or(&mut self, operation: &ast::BinOp) -> RewriteResult {
         match &operation.left {
             Expr::BinOp(left) if left.op as u8 == operation.op as u8 => {
-                self.logic(left)?;
-                self.pipe("defined", self.offset(&left.right));
+                self.write_and_or(left)?;
+                self.write_hook("defined", self.error_offset(&left.right));
             }
-            left => self.decider(left)?,
+            left => self.write_condition(left)?,
         }
         self.write(if matches!(operation.op, BinOpKind::ScAnd) { " and " } else { " or " });
-        self.expression(&operation.right)
+        self.write_expression(&operation.right)
     }
 
-    /// `a < b < c`. Each hook hands on its right operand, or a mark that the chain has failed.
-    fn comparisons(&mut self, chain: &ast::Compare) -> Printed {
-        let at = self.offset(&chain.expr);
+    /// Writes a chain such as `a < b < c`. Each hook call returns its right operand, or undefined once a comparison is
+    /// false.
+    fn write_comparison_chain(&mut self, chain: &ast::Compare) -> RewriteResult {
+        let offset = self.error_offset(&chain.expr);
         self.write("(");
-        self.expression(&chain.expr)?;
-        for link in &chain.ops {
-            self.hook("chained", at);
-            self.label(match link.op {
+        self.write_expression(&chain.expr)?;
+        for comparison in &chain.ops {
+            self.open_hook("chained", offset);
+            self.write_label(match comparison.op {
                 CompareOpKind::Eq => "==",
                 CompareOpKind::Ne => "!=",
                 CompareOpKind::Lt => "<",
@@ -238,28 +263,28 @@ impl Printer<'_> {
                 CompareOpKind::In => "in",
                 CompareOpKind::NotIn => "not in",
             });
-            self.argument(&link.expr)?;
+            self.write_argument(&comparison.expr)?;
             self.write(")");
         }
-        self.pipe("present", at);
+        self.write_hook("present", offset);
         self.write(")");
         Ok(())
     }
 
-    fn choice(&mut self, choice: &ast::IfExpr) -> Printed {
+    fn write_inline_if(&mut self, inline_if: &ast::IfExpr) -> RewriteResult {
         self.write("(");
-        let mut next = Some(choice);
-        while let Some(choice) = next.take() {
-            self.expression(&choice.true_expr)?;
+        let mut next = Some(inline_if);
+        while let Some(inline_if) = next.take() {
+            self.write_expression(&inline_if.true_expr)?;
             self.write(" if ");
-            self.decider(&choice.test_expr)?;
+            self.write_condition(&inline_if.test_expr)?;
             self.write(" else ");
-            match &choice.false_expr {
-                Some(Expr::IfExpr(further)) => next = Some(further),
-                Some(other) => self.expression(other)?,
+            match &inline_if.false_expr {
+                Some(Expr::IfExpr(nested)) => next = Some(nested),
+                Some(other) => self.write_expression(other)?,
                 None => {
                     self.write("0");
-                    self.pipe("blank", self.offset(&choice.test_expr));
+                    self.write_hook("blank", self.error_offset(&inline_if.test_expr));
                 }
             }
         }
@@ -267,68 +292,78 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn plugin(&mut self, kind: Kind, name: &str, arguments: &[CallArg], at: usize) -> Printed {
+    fn write_filter_or_test(
+        &mut self,
+        kind: PluginKind,
+        name: &str,
+        arguments: &[CallArg],
+        offset: usize,
+    ) -> RewriteResult {
         let name: String = name.split_whitespace().collect();
         match (kind, name.trim_start_matches("ansible.builtin.")) {
-            (Kind::Filter, "map") => self.note(Kind::Filter, arguments.first()),
-            (Kind::Filter, "select" | "reject") => self.note(Kind::Test, arguments.first()),
-            (Kind::Filter, "selectattr" | "rejectattr") => self.note(Kind::Test, arguments.get(1)),
-            _ => {}
-        }
-        self.hook(if kind == Kind::Filter { "filter" } else { "test" }, at);
-        self.label(&name);
-        self.plugins.push((kind, name, at));
-        self.arguments(arguments, None)
-    }
-
-    /// Records a plugin that an argument names outright.
-    fn note(&mut self, kind: Kind, argument: Option<&CallArg>) {
-        if let Some(CallArg::Pos(Expr::Const(constant))) = argument
-            && let Some(name) = constant.value.as_str().filter(|name| !name.contains('{'))
-        {
-            self.plugins.push((kind, name.to_owned(), self.start(constant.span())));
-        }
-    }
-
-    /// `caller` names the macro that holds the body of a `call` block.
-    pub(super) fn call(&mut self, call: &ast::Call, caller: Option<&str>) -> Printed {
-        let at = self.offset(&call.expr);
-        let name = if let Expr::Var(variable) = &call.expr { variable.id } else { "" };
-        match (&call.expr, name, call.args.as_slice()) {
-            (_, "super", []) => return self.captured(at, "super(", None),
-            (_, "loop", [CallArg::Pos(items)]) => return self.captured(at, "loop(", Some(items)),
-            (Expr::GetAttr(block), _, []) if matches!(&block.expr, Expr::Var(root) if root.id == "self") => {
-                return self.captured(at, &format!("self.{}(", block.name), None);
+            (PluginKind::Filter, "map") => self.record_named_plugin(PluginKind::Filter, arguments.first()),
+            (PluginKind::Filter, "select" | "reject") => self.record_named_plugin(PluginKind::Test, arguments.first()),
+            (PluginKind::Filter, "selectattr" | "rejectattr") => {
+                self.record_named_plugin(PluginKind::Test, arguments.get(1))
             }
             _ => {}
         }
-        let outside = self.renders_literals;
+        self.open_hook(if kind == PluginKind::Filter { "filter" } else { "test" }, offset);
+        self.write_label(&name);
+        self.plugins.push((kind, name, offset));
+        self.write_arguments(arguments, None)
+    }
+
+    /// Records the plugin that `argument` names, if the argument is a constant string.
+    fn record_named_plugin(&mut self, kind: PluginKind, argument: Option<&CallArg>) {
+        if let Some(CallArg::Pos(Expr::Const(constant))) = argument
+            && let Some(name) = constant.value.as_str().filter(|name| !name.contains('{'))
+        {
+            self.plugins.push((kind, name.to_owned(), self.original_start(constant.span())));
+        }
+    }
+
+    /// Writes a function call. `caller` names the macro that holds the body of a `call` block.
+    pub(super) fn write_call(&mut self, call: &ast::Call, caller: Option<&str>) -> RewriteResult {
+        let offset = self.error_offset(&call.expr);
+        let name = if let Expr::Var(variable) = &call.expr { variable.id } else { "" };
+        match (&call.expr, name, call.args.as_slice()) {
+            (_, "super", []) => return self.write_captured_call(offset, "super(", None),
+            (_, "loop", [CallArg::Pos(items)]) => return self.write_captured_call(offset, "loop(", Some(items)),
+            (Expr::GetAttr(block), _, []) if matches!(&block.expr, Expr::Var(root) if root.id == "self") => {
+                return self.write_captured_call(offset, &format!("self.{}(", block.name), None);
+            }
+            _ => {}
+        }
+        let outer = self.renders_literals;
         if matches!(name, "lookup" | "query" | "q") {
-            self.note(Kind::Lookup, call.args.first());
+            self.record_named_plugin(PluginKind::Lookup, call.args.first());
             self.renders_literals = true;
         }
-        self.expression(&call.expr)?;
-        self.hook("call", at);
-        self.arguments(&call.args, caller)?;
-        self.renders_literals = outside;
+        self.write_expression(&call.expr)?;
+        self.open_hook("call", offset);
+        self.write_arguments(&call.args, caller)?;
+        self.renders_literals = outer;
         Ok(())
     }
 
-    /// One of the calls that only minijinja can make, with what it outputs as its value.
-    fn captured(&mut self, at: usize, opening: &str, items: Option<&Expr>) -> Printed {
+    /// Writes a call that only minijinja can make: `super()`, `loop()` or `self.block()`. Its output is captured as its
+    /// value.
+    fn write_captured_call(&mut self, offset: usize, opening: &str, items: Option<&Expr>) -> RewriteResult {
         self.write("0");
-        self.pipe("descend", at);
-        self.hook("end", at);
+        self.write_hook("descend", offset);
+        self.open_hook("end", offset);
         self.write(format!(",{opening}"));
         if let Some(items) = items {
-            self.items(items, &self.loop_shape.clone())?;
+            self.write_loop_items(items, &self.loop_shape.clone())?;
         }
         self.write("))");
         Ok(())
     }
 
-    /// Prints a label with a keyword, `*`, `**` or nothing for each argument, then their values, then the `)`.
-    fn arguments(&mut self, arguments: &[CallArg], caller: Option<&str>) -> Printed {
+    /// Writes a call's arguments: first one label that lists each argument's keyword (or `*`, `**` or nothing), then
+    /// the values, then the `)`.
+    fn write_arguments(&mut self, arguments: &[CallArg], caller: Option<&str>) -> RewriteResult {
         let labelled = arguments.iter().map(|argument| match argument {
             CallArg::Pos(value) => ("", value),
             CallArg::Kwarg(name, value) => (*name, value),
@@ -337,8 +372,8 @@ impl Printer<'_> {
         });
         let (mut labels, values): (Vec<_>, Vec<_>) = labelled.unzip();
         labels.extend(caller.map(|_| "caller"));
-        self.label(&labels.join(","));
-        values.into_iter().try_for_each(|value| self.argument(value))?;
+        self.write_label(&labels.join(","));
+        values.into_iter().try_for_each(|value| self.write_argument(value))?;
         if let Some(caller) = caller {
             self.write(format!(",{caller}"));
         }
@@ -347,23 +382,25 @@ impl Printer<'_> {
     }
 }
 
-enum Link<'e> {
+/// One `.name` or `[key]` in a chain.
+enum Accessor<'e> {
     Attribute(&'e str),
     Item(&'e Expr<'e>),
 }
 
-fn unchain<'e>(mut expression: &'e Expr<'e>) -> (&'e Expr<'e>, Vec<Link<'e>>) {
-    let mut links = Vec::new();
+/// Splits a chain such as `a.b[c]` into its root and its accessors.
+fn split_accessors<'e>(mut expression: &'e Expr<'e>) -> (&'e Expr<'e>, Vec<Accessor<'e>>) {
+    let mut accessors = Vec::new();
     loop {
-        let (holder, link) = match expression {
-            Expr::GetAttr(access) => (&access.expr, Link::Attribute(access.name)),
-            Expr::GetItem(access) => (&access.expr, Link::Item(&access.subscript_expr)),
+        let (container, accessor) = match expression {
+            Expr::GetAttr(access) => (&access.expr, Accessor::Attribute(access.name)),
+            Expr::GetItem(access) => (&access.expr, Accessor::Item(&access.subscript_expr)),
             root => {
-                links.reverse();
-                return (root, links);
+                accessors.reverse();
+                return (root, accessors);
             }
         };
-        links.push(link);
-        expression = holder;
+        accessors.push(accessor);
+        expression = container;
     }
 }

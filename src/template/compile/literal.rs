@@ -1,11 +1,13 @@
-//! Quoted text, with Python's escapes.
+//! Parses string literals, with Python's escapes.
 
 use std::iter::Peekable;
 use std::str::Chars;
 
-/// The text of one or more quoted strings that stand side by side.
-pub(super) fn text(written: &str, keeps_backslashes: bool) -> Result<String, String> {
-    let (mut text, mut quote, mut chars) = (String::new(), None, written.chars().peekable());
+/// Parses one string literal, or joins several adjacent ones.
+pub(super) fn parse_string(source: &str, keeps_backslashes: bool) -> Result<String, String> {
+    let mut text = String::new();
+    let mut quote = None;
+    let mut chars = source.chars().peekable();
     while let Some(c) = chars.next() {
         match quote {
             None => quote = Some(c).filter(|c| !c.is_whitespace()),

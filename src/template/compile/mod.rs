@@ -1,8 +1,8 @@
-//! The one rewriting pass.
+//! Compiles a template by rewriting it.
 //!
-//! minijinja parses a template, and its tree is printed back as a template in which every operation on a value is a
-//! call of one of the filters in `runtime::hooks`. minijinja then runs the loops, scopes, macros and inheritance,
-//! while the hooks give values Python's meaning and Ansible's laziness.
+//! minijinja parses the template, and the syntax tree is written back as a template in which every operation on a value
+//! is a call of a *hook*: one of the minijinja filters in `runtime::hooks`. minijinja then runs the loops, scopes,
+//! macros and inheritance, while the hooks give values Python's semantics and Ansible's lazy evaluation.
 
 mod expressions;
 mod literal;
@@ -12,42 +12,43 @@ mod syntax;
 
 use minijinja::machinery::{self, ast};
 
-use self::prepare::Prepared;
-pub(super) use self::syntax::{Dialect, Form, Syntax};
-use super::python::Step;
-use super::registry::Kind;
+use self::prepare::PreparedSource;
+pub(super) use self::syntax::{TemplateDialect, TemplateForm, TemplateSyntax};
+use super::registry::PluginKind;
+use super::semantics::PathStep;
 use crate::value::Error;
 
-/// What a template becomes. It depends on the text and the dialect alone, not on where the text was written.
-pub(super) struct Rewritten {
+/// The result of rewriting a template. It depends only on the text and the dialect, not on where the text was written.
+pub(super) struct RewrittenTemplate {
     pub source: String,
-    /// The syntax after any `#jinja2:` header, which included templates take on.
-    pub syntax: Syntax,
-    /// Set if the whole template is a variable and fixed steps from it, which needs no interpreter.
-    pub path: Option<Path>,
-    /// The filters, tests and lookups that it names.
-    pub plugins: Vec<(Kind, String, usize)>,
+    /// The syntax as changed by any `#jinja2:` header. Included templates inherit it.
+    pub syntax: TemplateSyntax,
+    /// Set if the whole template is one variable path, which is evaluated without minijinja.
+    pub path: Option<VariablePath>,
+    /// The filters, tests and lookups that the template names, each with its offset.
+    pub plugins: Vec<(PluginKind, String, usize)>,
 }
 
-pub(super) struct Path {
+/// A variable followed only by constant attributes and keys, such as `a.b[0]`.
+pub(super) struct VariablePath {
     pub name: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<PathStep>,
     pub offset: usize,
 }
 
-/// A template that does not parse.
+/// An error in a template's syntax, with its byte offset in the template.
 #[derive(Clone)]
-pub(super) struct Flaw {
+pub(super) struct SyntaxError {
     pub error: Error,
     pub offset: usize,
 }
 
-impl Flaw {
+impl SyntaxError {
     fn new(message: impl Into<String>, offset: usize) -> Self {
         Self { error: Error::syntax(message).context("syntax error in template"), offset }
     }
 
-    pub fn of_parser(error: &minijinja::Error, offset: usize) -> Self {
+    pub fn from_parser_error(error: &minijinja::Error, offset: usize) -> Self {
         match error.detail().unwrap_or("it does not parse") {
             detail if detail.contains("recursion limits") => {
                 Self::new("brackets and blocks are nested more deeply than the limit of 150 levels", offset)
@@ -61,19 +62,19 @@ impl Flaw {
     }
 }
 
-/// A hook's first argument: the template's `id` and an offset in it.
-pub(super) fn split_site(site: u64) -> (u32, usize) {
-    ((site >> 32) as u32, site as u32 as usize)
+/// Splits a call site, which is every hook's first argument, into the template's id and a byte offset in that template.
+pub(super) fn split_call_site(call_site: u64) -> (u32, usize) {
+    ((call_site >> 32) as u32, call_site as u32 as usize)
 }
 
-/// Rewrites `text`. `id` goes into the sites, by which hooks tell where they were called.
-pub(super) fn rewrite(text: &str, dialect: &Dialect, id: u32) -> Result<Rewritten, Flaw> {
+/// Rewrites `text`. `id` becomes part of each call site, so that a hook can tell which template called it.
+pub(super) fn rewrite(text: &str, dialect: &TemplateDialect, id: u32) -> Result<RewrittenTemplate, SyntaxError> {
     let (syntax, start) = match dialect.form {
-        Form::Expression | Form::Included | Form::Isolated => (dialect.syntax.clone(), 0),
-        Form::Inline | Form::File => dialect.syntax.with_header(text)?,
+        TemplateForm::Expression | TemplateForm::Included | TemplateForm::Isolated => (dialect.syntax.clone(), 0),
+        TemplateForm::Inline | TemplateForm::File => dialect.syntax.with_header(text)?,
     };
-    let prepared = Prepared::new(text, start, &syntax, dialect.form)?;
-    let mut printer = Printer {
+    let prepared = PreparedSource::new(text, start, &syntax, dialect.form)?;
+    let mut rewriter = TemplateRewriter {
         prepared: &prepared,
         newline: syntax.newline(),
         id,
@@ -81,84 +82,90 @@ pub(super) fn rewrite(text: &str, dialect: &Dialect, id: u32) -> Result<Rewritte
         source: String::new(),
         plugins: Vec::new(),
         keeps_backslashes: false,
-        renders_literals: dialect.form == Form::Expression,
+        renders_literals: dialect.form == TemplateForm::Expression,
 
-        macro_uses: Default::default(),
+        used_macro_extras: Default::default(),
         can_leave_loop: false,
         loop_shape: String::new(),
     };
-    let path = if dialect.form == Form::Expression {
-        let expression = machinery::parse_expr(&prepared.source).map_err(|error| prepared.flaw(&error))?;
-        printer.emit(&expression)?;
-        printer.fixed_path(&expression)
+    let path = if dialect.form == TemplateForm::Expression {
+        let expression = machinery::parse_expr(&prepared.source).map_err(|error| prepared.syntax_error(&error))?;
+        rewriter.write_emit(&expression)?;
+        rewriter.constant_path(&expression)
     } else {
-        let tree =
-            machinery::parse(&prepared.source, "", prepared.config.clone()).map_err(|error| prepared.flaw(&error))?;
-        printer.statement(&tree)?;
+        let tree = machinery::parse(&prepared.source, "", prepared.config.clone())
+            .map_err(|error| prepared.syntax_error(&error))?;
+        rewriter.write_statement(&tree)?;
         let ast::Stmt::Template(template) = &tree else { unreachable!("`parse` returns a template") };
         match template.children.as_slice() {
-            [ast::Stmt::EmitExpr(only)] => printer.fixed_path(&only.expr),
+            [ast::Stmt::EmitExpr(only)] => rewriter.constant_path(&only.expr),
             _ => None,
         }
     };
-    let Printer { source, plugins, .. } = printer;
-    Ok(Rewritten { source, syntax, path, plugins })
+    let TemplateRewriter { source, plugins, .. } = rewriter;
+    Ok(RewrittenTemplate { source, syntax, path, plugins })
 }
 
-struct Printer<'a> {
-    prepared: &'a Prepared<'a>,
+/// Walks minijinja's syntax tree and writes the rewritten template to `source`.
+struct TemplateRewriter<'a> {
+    prepared: &'a PreparedSource<'a>,
     newline: &'a str,
     id: u32,
-    form: Form,
+    form: TemplateForm,
     source: String,
-    plugins: Vec<(Kind, String, usize)>,
-    /// In a playbook's `{{ }}`, YAML has had its turn at the backslashes, and Jinja gets none.
+    plugins: Vec<(PluginKind, String, usize)>,
+    /// Whether string literals keep their backslashes. This is so in the `{{ }}` of a playbook's values, where YAML has
+    /// already processed the escapes.
     keeps_backslashes: bool,
-    /// In conditions and a lookup's terms, a quoted `'{{ name }}'` is itself a template.
+    /// Whether a string literal such as `'{{ name }}'` is itself a template, as it is in conditions and in a lookup's
+    /// terms.
     renders_literals: bool,
 
-    /// Which of [`statements::MACRO_EXTRAS`] the macro being printed has named.
-    macro_uses: [bool; 3],
+    /// Which of [`statements::MACRO_EXTRAS`] the body of the current macro has used.
+    used_macro_extras: [bool; 3],
+    /// Whether `break` and `continue` are allowed at this point.
     can_leave_loop: bool,
     /// How the innermost recursive loop unpacks its items.
     loop_shape: String,
 }
 
-impl Printer<'_> {
+impl TemplateRewriter<'_> {
     fn write(&mut self, text: impl AsRef<str>) {
         self.source.push_str(text.as_ref());
     }
 
-    fn quote(&mut self, text: &str) {
+    fn write_quoted(&mut self, text: &str) {
         self.write(format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
     }
 
-    /// Starts the call of a hook on what was printed last. The caller adds any arguments, and the `)`.
-    fn hook(&mut self, name: &str, offset: usize) {
+    /// Starts a call of a hook whose input is the expression written last. The caller adds any arguments and the `)`.
+    fn open_hook(&mut self, name: &str, offset: usize) {
         self.write(format!("|{name}({}", u64::from(self.id) << 32 | offset as u64));
     }
 
-    /// The whole call of a hook that takes no arguments.
-    fn pipe(&mut self, name: &str, offset: usize) {
-        self.hook(name, offset);
+    /// Writes a complete call of a hook that takes no arguments.
+    fn write_hook(&mut self, name: &str, offset: usize) {
+        self.open_hook(name, offset);
         self.write(")");
     }
 
-    fn label(&mut self, label: &str) {
+    /// Adds a constant string argument to the open hook call.
+    fn write_label(&mut self, label: &str) {
         self.write(",");
-        self.quote(label);
+        self.write_quoted(label);
     }
 
-    fn start(&self, span: machinery::Span) -> usize {
+    /// The offset in the user's text at which `span` starts.
+    fn original_start(&self, span: machinery::Span) -> usize {
         self.prepared.original_offset(span.start_offset as usize)
     }
 
-    /// The text that the user wrote there.
-    fn written(&self, span: machinery::Span) -> &str {
-        &self.prepared.original[self.start(span)..self.prepared.original_offset(span.end_offset as usize)]
+    /// The user's own text for `span`.
+    fn original_text(&self, span: machinery::Span) -> &str {
+        &self.prepared.original[self.original_start(span)..self.prepared.original_offset(span.end_offset as usize)]
     }
 
-    fn with_newlines(&self, text: &str) -> String {
+    fn normalize_newlines(&self, text: &str) -> String {
         text.replace("\r\n", "\n").replace('\r', "\n").replace('\n', self.newline)
     }
 }

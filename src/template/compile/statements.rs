@@ -1,4 +1,4 @@
-//! Prints statements. Output goes to hooks, not to minijinja, so that a lone value can keep its type.
+//! Rewrites statements. Output goes to hooks instead of minijinja, so that a template's only value can keep its type.
 
 use std::sync::LazyLock;
 
@@ -7,234 +7,263 @@ use minijinja::machinery::Span;
 use minijinja::machinery::ast::{self, Expr, Spanned, Stmt};
 use regex::Regex;
 
-use super::expressions::Printed;
-use super::{Flaw, Form, Printer};
+use super::expressions::RewriteResult;
+use super::{SyntaxError, TemplateForm, TemplateRewriter};
 
-/// What a macro accepts beyond its parameters, if its body names them.
+/// The special variables that a macro receives in addition to its parameters, if its body uses them.
 pub(super) const MACRO_EXTRAS: [&str; 3] = ["varargs", "kwargs", "caller"];
 
-impl Printer<'_> {
-    pub(super) fn statement(&mut self, statement: &Stmt) -> Printed {
+impl TemplateRewriter<'_> {
+    pub(super) fn write_statement(&mut self, statement: &Stmt) -> RewriteResult {
         match statement {
             Stmt::Template(template) => {
-                self.body(&template.children)?;
-                // The output that `extends` set aside ends here, since the parent runs next.
+                self.write_body(&template.children)?;
+                // `extends` began a capture to suppress this template's own output. The capture is discarded here,
+                // since the parent template runs next.
                 if self.source.contains("{% extends ") {
                     self.write("{% if _extends %}");
-                    self.signal("discard", 0);
+                    self.write_inputless_hook("discard", 0);
                     self.write("{% set _extends = false %}{% endif %}");
                 }
             }
-            Stmt::EmitRaw(raw) => self.raw(raw),
+            Stmt::EmitRaw(raw) => self.write_raw_text(raw),
             Stmt::EmitExpr(emitted) => {
-                self.keeps_backslashes = self.form == Form::Inline;
-                self.emit(&emitted.expr)?;
+                self.keeps_backslashes = self.form == TemplateForm::Inline;
+                self.write_emit(&emitted.expr)?;
                 self.keeps_backslashes = false;
             }
-            Stmt::IfCond(choice) => self.branches(choice)?,
-            Stmt::ForLoop(repetition) => self.repetition(repetition)?,
-            Stmt::Break(tag) => self.leave_loop("break", tag.span())?,
-            Stmt::Continue(tag) => self.leave_loop("continue", tag.span())?,
-            Stmt::Set(set) => self.assign(&set.target, |printer| printer.expression(&set.expr))?,
+            Stmt::IfCond(branch) => self.write_if(branch)?,
+            Stmt::ForLoop(for_loop) => self.write_for_loop(for_loop)?,
+            Stmt::Break(tag) => self.write_loop_control("break", tag.span())?,
+            Stmt::Continue(tag) => self.write_loop_control("continue", tag.span())?,
+            Stmt::Set(set) => self.write_assignment(&set.target, |rewriter| rewriter.write_expression(&set.expr))?,
             Stmt::SetBlock(set) => {
-                let at = self.start(set.span());
-                self.capture(&set.body, at)?;
-                self.assign(&set.target, |printer| printer.filtered_capture(set.filter.as_ref(), at))?;
+                let offset = self.original_start(set.span());
+                self.write_capture(&set.body, offset)?;
+                self.write_assignment(&set.target, |rewriter| {
+                    rewriter.write_captured_value(set.filter.as_ref(), offset)
+                })?;
             }
             Stmt::FilterBlock(block) => {
-                let at = self.start(block.span());
-                self.capture(&block.body, at)?;
-                self.output("emit", at, |printer| printer.filtered_capture(Some(&block.filter), at))?;
+                let offset = self.original_start(block.span());
+                self.write_capture(&block.body, offset)?;
+                self.write_hook_statement("emit", offset, |rewriter| {
+                    rewriter.write_captured_value(Some(&block.filter), offset)
+                })?;
             }
-            Stmt::WithBlock(with) => self.with(with)?,
+            Stmt::WithBlock(with) => self.write_with_block(with)?,
             // Ansible escapes nothing in such a block.
-            Stmt::AutoEscape(block) => self.scoped(&block.body)?,
+            Stmt::AutoEscape(block) => self.write_scoped_body(&block.body)?,
             Stmt::Do(action) => {
-                self.output("ignore", self.start(action.span()), |printer| printer.call(&action.call, None))?;
+                self.write_hook_statement("ignore", self.original_start(action.span()), |rewriter| {
+                    rewriter.write_call(&action.call, None)
+                })?;
             }
-            Stmt::Macro(declaration) => self.declare(declaration.name, declaration)?,
+            Stmt::Macro(declaration) => self.write_macro(declaration.name, declaration)?,
             Stmt::CallBlock(block) => {
-                self.declare("_caller", &block.macro_decl)?;
-                self.output("emit", self.start(block.span()), |printer| printer.call(&block.call, Some("_caller")))?;
+                self.write_macro("_caller", &block.macro_decl)?;
+                self.write_hook_statement("emit", self.original_start(block.span()), |rewriter| {
+                    rewriter.write_call(&block.call, Some("_caller"))
+                })?;
             }
             Stmt::Block(block) => {
                 self.write(format!("{{% block {}{} %}}", block.name, if block.required { " required" } else { "" }));
                 if !block.required {
-                    self.body(&block.body)?;
+                    self.write_body(&block.body)?;
                 }
                 self.write("{% endblock %}");
             }
             Stmt::Extends(extends) => {
-                let at = self.start(extends.span());
-                self.load("extends", &extends.name, false, extends.span(), "")?;
+                let offset = self.original_start(extends.span());
+                self.write_template_load("extends", &extends.name, false, extends.span(), "")?;
                 self.write("{% set _extends = true %}");
-                self.signal("begin", at);
+                self.write_inputless_hook("begin", offset);
             }
             Stmt::Include(include) => {
                 self.write("{% with %}");
-                self.load("include", &include.name, include.ignore_missing, include.span(), "")?;
+                self.write_template_load("include", &include.name, include.ignore_missing, include.span(), "")?;
                 self.write("{% endwith %}");
             }
             Stmt::Import(import) => {
-                let names = format!("as {}", self.names(&import.name)?);
-                self.import("import", &import.expr, import.span(), &names)?;
+                let names = format!("as {}", self.target_names(&import.name)?);
+                self.write_import("import", &import.expr, import.span(), &names)?;
             }
             Stmt::FromImport(import) => {
                 let renamed = |(name, alias): &(Expr, Option<Expr>)| {
-                    Ok(format!("{} as {}", self.names(name)?, self.names(alias.as_ref().unwrap_or(name))?))
+                    Ok(format!(
+                        "{} as {}",
+                        self.target_names(name)?,
+                        self.target_names(alias.as_ref().unwrap_or(name))?
+                    ))
                 };
-                let names = import.names.iter().map(renamed).collect::<Result<Vec<_>, Flaw>>()?.join(",");
-                self.import("from", &import.expr, import.span(), &format!("import {names}"))?;
+                let names = import.names.iter().map(renamed).collect::<Result<Vec<_>, SyntaxError>>()?.join(",");
+                self.write_import("from", &import.expr, import.span(), &format!("import {names}"))?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn emit(&mut self, expression: &Expr) -> Printed {
-        self.output("emit", self.offset(expression), |printer| printer.expression(expression))
+    pub(super) fn write_emit(&mut self, expression: &Expr) -> RewriteResult {
+        self.write_hook_statement("emit", self.error_offset(expression), |rewriter| {
+            rewriter.write_expression(expression)
+        })
     }
 
-    fn body(&mut self, statements: &[Stmt]) -> Printed {
-        statements.iter().try_for_each(|statement| self.statement(statement))
+    fn write_body(&mut self, statements: &[Stmt]) -> RewriteResult {
+        statements.iter().try_for_each(|statement| self.write_statement(statement))
     }
 
-    /// A body that `break` and `continue` may leave or not.
-    fn fenced(&mut self, statements: &[Stmt], can_leave_loop: bool) -> Printed {
-        let outside = std::mem::replace(&mut self.can_leave_loop, can_leave_loop);
-        self.body(statements)?;
-        self.can_leave_loop = outside;
+    /// Writes a body, and sets whether `break` and `continue` are allowed in it.
+    fn write_nested_body(&mut self, statements: &[Stmt], can_leave_loop: bool) -> RewriteResult {
+        let outer = std::mem::replace(&mut self.can_leave_loop, can_leave_loop);
+        self.write_body(statements)?;
+        self.can_leave_loop = outer;
         Ok(())
     }
 
-    /// minijinja does not close the scopes that these jump out of.
-    fn leave_loop(&mut self, keyword: &str, span: Span) -> Printed {
+    /// Writes `break` or `continue`. They are refused inside a nested scope, since minijinja does not close a scope
+    /// that they jump out of.
+    fn write_loop_control(&mut self, keyword: &str, span: Span) -> RewriteResult {
         if !self.can_leave_loop {
-            return Err(Flaw::new(format!("only `if` may stand between a loop and its `{keyword}`"), self.start(span)));
+            return Err(SyntaxError::new(
+                format!("only `if` may stand between a loop and its `{keyword}`"),
+                self.original_start(span),
+            ));
         }
         self.write(format!("{{% {keyword} %}}"));
         Ok(())
     }
 
-    fn scoped(&mut self, statements: &[Stmt]) -> Printed {
+    fn write_scoped_body(&mut self, statements: &[Stmt]) -> RewriteResult {
         self.write("{% with %}");
-        self.fenced(statements, false)?;
+        self.write_nested_body(statements, false)?;
         self.write("{% endwith %}");
         Ok(())
     }
 
-    /// Hands a value to a hook that gives minijinja nothing to output.
-    fn output(&mut self, hook: &str, at: usize, value: impl FnOnce(&mut Self) -> Printed) -> Printed {
+    /// Writes a `{{ }}` that passes `value` to a hook. The hook returns nothing for minijinja to output.
+    fn write_hook_statement(
+        &mut self,
+        hook: &str,
+        offset: usize,
+        value: impl FnOnce(&mut Self) -> RewriteResult,
+    ) -> RewriteResult {
         self.write("{{ ");
         value(self)?;
-        self.pipe(hook, at);
+        self.write_hook(hook, offset);
         self.write(" }}");
         Ok(())
     }
 
-    fn signal(&mut self, hook: &str, at: usize) {
+    /// Writes a `{{ }}` that calls a hook only for its effect. The input `0` is a placeholder.
+    fn write_inputless_hook(&mut self, hook: &str, offset: usize) {
         self.write("{{ 0");
-        self.pipe(hook, at);
+        self.write_hook(hook, offset);
         self.write(" }}");
     }
 
-    fn raw(&mut self, raw: &Spanned<ast::EmitRaw>) {
-        // minijinja's `trim_blocks` also takes the newline after `{% raw %}`, which Jinja2 leaves.
+    fn write_raw_text(&mut self, raw: &Spanned<ast::EmitRaw>) {
+        // minijinja's `trim_blocks` also removes the newline after `{% raw %}`. Jinja2 keeps it, so it is added back.
         static RAW_TAG: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\braw\s*$").expect("the pattern is valid"));
-        let before = &self.prepared.original[..self.start(raw.span())];
+        let before = &self.prepared.original[..self.original_start(raw.span())];
         let tag = before.strip_suffix('\n').map(|tag| tag.trim_end_matches('\r'));
         let tag = tag.and_then(|tag| tag.strip_suffix(self.prepared.config.block_delimiters().1));
         let newline = if tag.is_some_and(|tag| RAW_TAG.is_match(tag)) { self.newline } else { "" };
-        let text = format!("{newline}{}", self.with_newlines(self.written(raw.span())));
+        let text = format!("{newline}{}", self.normalize_newlines(self.original_text(raw.span())));
         self.write("{{ ");
-        self.quote(&text);
-        self.pipe("raw", before.len());
+        self.write_quoted(&text);
+        self.write_hook("raw", before.len());
         self.write(" }}");
     }
 
-    fn branches(&mut self, first: &ast::IfCond) -> Printed {
-        let (mut keyword, mut choice) = ("if", first);
+    fn write_if(&mut self, first: &ast::IfCond) -> RewriteResult {
+        let mut keyword = "if";
+        let mut branch = first;
         loop {
             self.write(format!("{{% {keyword} "));
-            self.decider(&choice.expr)?;
+            self.write_condition(&branch.expr)?;
             self.write(" %}");
-            self.body(&choice.true_body)?;
-            let [Stmt::IfCond(further)] = choice.false_body.as_slice() else { break };
-            (keyword, choice) = ("elif", further);
+            self.write_body(&branch.true_body)?;
+            let [Stmt::IfCond(next_branch)] = branch.false_body.as_slice() else { break };
+            keyword = "elif";
+            branch = next_branch;
         }
         self.write("{% else %}");
-        self.body(&choice.false_body)?;
+        self.write_body(&branch.false_body)?;
         self.write("{% endif %}");
         Ok(())
     }
 
-    fn repetition(&mut self, repetition: &ast::ForLoop) -> Printed {
-        let (shape, outer_shape) = (shape(&repetition.target), self.loop_shape.clone());
-        self.write(format!("{{% for {} in ", self.names(&repetition.target)?));
-        self.items(&repetition.iter, &shape)?;
-        if let Some(filter) = &repetition.filter_expr {
+    fn write_for_loop(&mut self, for_loop: &ast::ForLoop) -> RewriteResult {
+        let shape = unpack_shape(&for_loop.target);
+        let outer_shape = self.loop_shape.clone();
+        self.write(format!("{{% for {} in ", self.target_names(&for_loop.target)?));
+        self.write_loop_items(&for_loop.iter, &shape)?;
+        if let Some(filter) = &for_loop.filter_expr {
             self.write(" if ");
-            self.decider(filter)?;
+            self.write_condition(filter)?;
         }
-        if repetition.recursive {
+        if for_loop.recursive {
             self.write(" recursive");
             self.loop_shape = shape;
         }
         self.write(" %}");
-        self.fenced(&repetition.body, true)?;
+        self.write_nested_body(&for_loop.body, true)?;
         self.loop_shape = outer_shape;
-        if !repetition.else_body.is_empty() {
+        if !for_loop.else_body.is_empty() {
             self.write("{% else %}");
-            self.scoped(&repetition.else_body)?;
+            self.write_scoped_body(&for_loop.else_body)?;
         }
         self.write("{% endfor %}");
         Ok(())
     }
 
-    /// What a loop runs over, with each item unpacked to `shape`.
-    pub(super) fn items(&mut self, items: &Expr, shape: &str) -> Printed {
-        self.expression(items)?;
-        self.hook("items", self.offset(items));
+    /// Writes the expression that a loop iterates over, with each item unpacked to `shape`.
+    pub(super) fn write_loop_items(&mut self, items: &Expr, shape: &str) -> RewriteResult {
+        self.write_expression(items)?;
+        self.open_hook("items", self.error_offset(items));
         self.write(format!(",{})", if shape.is_empty() { "0" } else { shape }));
         Ok(())
     }
 
-    /// The name or the bracketed names that are assigned to.
-    fn names(&self, target: &Expr) -> Result<String, Flaw> {
+    /// Formats an assignment's target: a name, or a tuple of targets in parentheses.
+    fn target_names(&self, target: &Expr) -> Result<String, SyntaxError> {
         match target {
             Expr::Var(variable) => Ok(variable.id.to_owned()),
             Expr::List(list) => {
-                let names = list.items.iter().map(|item| Ok(self.names(item)? + ","));
-                Ok(format!("({})", names.collect::<Result<String, Flaw>>()?))
+                let names = list.items.iter().map(|item| Ok(self.target_names(item)? + ","));
+                Ok(format!("({})", names.collect::<Result<String, SyntaxError>>()?))
             }
-            _ => Err(Flaw::new("expected a name to assign to", self.offset(target))),
+            _ => Err(SyntaxError::new("expected a name to assign to", self.error_offset(target))),
         }
     }
 
-    fn assign(&mut self, target: &Expr, value: impl FnOnce(&mut Self) -> Printed) -> Printed {
-        let at = self.offset(target);
+    fn write_assignment(&mut self, target: &Expr, value: impl FnOnce(&mut Self) -> RewriteResult) -> RewriteResult {
+        let offset = self.error_offset(target);
         match target {
             Expr::GetAttr(access) => {
                 self.write("{{ ");
                 value(self)?;
-                self.hook("assign", at);
-                self.label(access.name);
+                self.open_hook("assign", offset);
+                self.write_label(access.name);
                 self.write(",");
-                self.expression(&access.expr)?;
+                self.write_expression(&access.expr)?;
                 self.write(") }}");
             }
             Expr::List(list) => {
-                // By way of plain names, since any of the targets may be a namespace's attribute.
-                let part = |index| format!("_part{at}_{index}");
+                // The value is unpacked into temporary names first, since any of the targets may be a namespace's
+                // attribute.
+                let part = |index| format!("_part{offset}_{index}");
                 self.write(format!("{{% set ({}) = ", (0..list.items.len()).map(|index| part(index) + ",").join("")));
                 value(self)?;
-                self.hook("unpack", at);
+                self.open_hook("unpack", offset);
                 self.write(format!(",[{}]) %}}", "0,".repeat(list.items.len())));
                 for (index, item) in list.items.iter().enumerate() {
-                    self.assign_name(item, &part(index))?;
+                    self.write_assignment_from(item, &part(index))?;
                 }
             }
             name => {
-                self.write(format!("{{% set {} = ", self.names(name)?));
+                self.write(format!("{{% set {} = ", self.target_names(name)?));
                 value(self)?;
                 self.write(" %}");
             }
@@ -242,104 +271,116 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn assign_name(&mut self, target: &Expr, name: &str) -> Printed {
-        self.assign(target, |printer| {
-            printer.write(name);
+    fn write_assignment_from(&mut self, target: &Expr, name: &str) -> RewriteResult {
+        self.write_assignment(target, |rewriter| {
+            rewriter.write(name);
             Ok(())
         })
     }
 
-    /// Every value is found before any name is bound.
-    fn with(&mut self, with: &ast::WithBlock) -> Printed {
+    /// Writes a `with` block. All values are evaluated before any name is bound.
+    fn write_with_block(&mut self, with: &ast::WithBlock) -> RewriteResult {
         self.write("{% with %}");
         for (index, (_, value)) in with.assignments.iter().enumerate() {
             self.write(format!("{{% set _with{index} = "));
-            self.expression(value)?;
+            self.write_expression(value)?;
             self.write(" %}");
         }
         for (index, (target, _)) in with.assignments.iter().enumerate() {
-            self.assign_name(target, &format!("_with{index}"))?;
+            self.write_assignment_from(target, &format!("_with{index}"))?;
         }
-        self.fenced(&with.body, false)?;
+        self.write_nested_body(&with.body, false)?;
         self.write("{% endwith %}");
         Ok(())
     }
 
-    fn capture(&mut self, body: &[Stmt], at: usize) -> Printed {
-        self.signal("begin", at);
-        self.scoped(body)
+    fn write_capture(&mut self, body: &[Stmt], offset: usize) -> RewriteResult {
+        self.write_inputless_hook("begin", offset);
+        self.write_scoped_body(body)
     }
 
-    fn filtered_capture(&mut self, filter: Option<&Expr>, at: usize) -> Printed {
+    /// Writes an expression that ends the innermost capture, and passes the captured output through the block's
+    /// `filter`.
+    fn write_captured_value(&mut self, filter: Option<&Expr>, offset: usize) -> RewriteResult {
         self.write("0");
-        self.pipe("end", at);
-        filter.map_or(Ok(()), |filter| self.expression(filter))
+        self.write_hook("end", offset);
+        filter.map_or(Ok(()), |filter| self.write_expression(filter))
     }
 
-    /// To minijinja a macro takes one argument, from which its first statement sets the real ones.
-    fn declare(&mut self, name: &str, declaration: &Spanned<ast::Macro>) -> Printed {
-        let at = self.start(declaration.span());
-        let parameters: Vec<_> = declaration.args.iter().map(|parameter| self.names(parameter)).try_collect()?;
-        let (before, outer_uses) = (std::mem::take(&mut self.source), std::mem::take(&mut self.macro_uses));
+    /// Writes a macro. For minijinja it has a single parameter, `_arguments`, from which its first statement binds the
+    /// real parameters.
+    fn write_macro(&mut self, name: &str, declaration: &Spanned<ast::Macro>) -> RewriteResult {
+        let offset = self.original_start(declaration.span());
+        let parameters: Vec<_> = declaration.args.iter().map(|parameter| self.target_names(parameter)).try_collect()?;
+        let before = std::mem::take(&mut self.source);
+        let outer_uses = std::mem::take(&mut self.used_macro_extras);
         let first_default = parameters.len() - declaration.defaults.len();
         for (index, parameter) in parameters.iter().enumerate() {
             self.write(format!("{{% if not {parameter}"));
-            self.pipe("present", at);
+            self.write_hook("present", offset);
             self.write(format!(" %}}{{% set {parameter} = "));
             match index.checked_sub(first_default) {
-                Some(default) => self.expression(&declaration.defaults[default])?,
+                Some(default) => self.write_expression(&declaration.defaults[default])?,
                 None => {
-                    self.quote(parameter);
-                    self.pipe("not_given", self.offset(&declaration.args[index]));
+                    self.write_quoted(parameter);
+                    self.write_hook("not_given", self.error_offset(&declaration.args[index]));
                 }
             }
             self.write(" %}{% endif %}");
         }
-        self.body(&declaration.body)?;
+        self.write_body(&declaration.body)?;
         let body = std::mem::replace(&mut self.source, before);
-        let uses = std::mem::replace(&mut self.macro_uses, outer_uses);
+        let uses = std::mem::replace(&mut self.used_macro_extras, outer_uses);
         let is_extra = |(extra, is_used): &(&str, bool)| *is_used && !parameters.iter().any(|name| name == extra);
         let extras = MACRO_EXTRAS.into_iter().zip(uses).filter(is_extra).map(|(extra, _)| extra).collect_vec();
         let names = parameters.iter().map(String::as_str).chain(extras.iter().copied()).chain(["_arguments"]).join(",");
         self.write(format!("{{% macro {name}(_arguments) %}}{{% set ({names},) = _arguments"));
-        self.hook("bind", at);
-        self.label(declaration.name);
-        self.label(&parameters.join(","));
-        self.label(&extras.join(","));
+        self.open_hook("bind", offset);
+        self.write_label(declaration.name);
+        self.write_label(&parameters.join(","));
+        self.write_label(&extras.join(","));
         self.write(format!(") %}}{body}{{% endmacro %}}"));
         Ok(())
     }
 
-    fn import(&mut self, keyword: &str, name: &Expr, span: Span, names: &str) -> Printed {
-        let at = self.start(span);
-        self.signal("begin", at);
-        self.load(keyword, name, false, span, names)?;
-        self.signal("discard", at);
+    fn write_import(&mut self, keyword: &str, name: &Expr, span: Span, names: &str) -> RewriteResult {
+        let offset = self.original_start(span);
+        self.write_inputless_hook("begin", offset);
+        self.write_template_load(keyword, name, false, span, names)?;
+        self.write_inputless_hook("discard", offset);
         Ok(())
     }
 
-    /// A statement that runs another template, which the `enter` hook finds along the search path.
-    fn load(&mut self, keyword: &str, name: &Expr, is_optional: bool, span: Span, rest: &str) -> Printed {
-        // The parser passes over `with context` and `without context`.
-        let has_context = match self.written(span).split_whitespace().rev().take(2).collect_vec().as_slice() {
+    /// Writes a statement that runs another template, which the `enter` hook finds along the search path.
+    fn write_template_load(
+        &mut self,
+        keyword: &str,
+        name: &Expr,
+        is_optional: bool,
+        span: Span,
+        rest: &str,
+    ) -> RewriteResult {
+        // minijinja's parser discards `with context` and `without context`, so they are read from the original text.
+        let has_context = match self.original_text(span).split_whitespace().rev().take(2).collect_vec().as_slice() {
             ["context", "with"] => true,
             ["context", "without"] => false,
             _ => matches!(keyword, "include" | "extends"),
         };
-        let (at, is_isolated) = (self.start(span), !has_context || self.form == Form::Isolated);
+        let offset = self.original_start(span);
+        let is_isolated = !has_context || self.form == TemplateForm::Isolated;
         self.write(format!("{{% {keyword} "));
-        self.expression(name)?;
-        self.hook("enter", at);
+        self.write_expression(name)?;
+        self.open_hook("enter", offset);
         self.write(format!(",{is_optional},{is_isolated}) {rest} %}}"));
-        self.signal("leave", at);
+        self.write_inputless_hook("leave", offset);
         Ok(())
     }
 }
 
-/// `0` for one name, and a list of shapes for several.
-fn shape(target: &Expr) -> String {
+/// Describes how to unpack a value into `target`: `0` for one name, and a list of shapes for a tuple of targets.
+fn unpack_shape(target: &Expr) -> String {
     match target {
-        Expr::List(list) => format!("[{}]", list.items.iter().map(shape).join(",")),
+        Expr::List(list) => format!("[{}]", list.items.iter().map(unpack_shape).join(",")),
         _ => "0".to_owned(),
     }
 }

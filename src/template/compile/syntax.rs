@@ -2,60 +2,63 @@
 
 use minijinja::syntax::SyntaxConfig;
 
-use super::{Flaw, literal};
-use crate::template::FileOptions;
+use super::{SyntaxError, literal};
+use crate::template::TemplateFileOptions;
 use crate::value::Value;
 
-const HEADER: &str = "#jinja2:";
+const HEADER_PREFIX: &str = "#jinja2:";
 
-/// All that decides how a text is read.
+/// Everything, apart from its text, that decides how a template is compiled.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Dialect {
-    pub form: Form,
-    pub syntax: Syntax,
+pub struct TemplateDialect {
+    pub form: TemplateForm,
+    pub syntax: TemplateSyntax,
 }
 
+/// Where a template is used.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Form {
+pub enum TemplateForm {
     /// A value in a playbook or a file of variables.
     #[default]
     Inline,
-    /// A condition, without braces.
+    /// A condition or another expression without braces.
     Expression,
+    /// A file that the `template` module or lookup renders.
     File,
+    /// A file that another template loads, and that sees the variables.
     Included,
-    /// Imported or included without context: it sees no variables.
+    /// A file that is imported or included without context, so it sees no variables.
     Isolated,
 }
 
-impl Form {
+impl TemplateForm {
     pub fn is_included(self) -> bool {
         matches!(self, Self::Included | Self::Isolated)
     }
 }
 
-impl From<Form> for Dialect {
-    fn from(form: Form) -> Self {
-        Self { form, syntax: Syntax::default() }
+impl From<TemplateForm> for TemplateDialect {
+    fn from(form: TemplateForm) -> Self {
+        Self { form, syntax: TemplateSyntax::default() }
     }
 }
 
-/// What differs from Ansible's defaults.
+/// The syntax options that were given. Any other option has Ansible's default.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct Syntax {
-    options: FileOptions,
+pub struct TemplateSyntax {
+    options: TemplateFileOptions,
     line_statement_prefix: Option<String>,
     line_comment_prefix: Option<String>,
     keep_trailing_newline: Option<bool>,
 }
 
-impl From<&FileOptions> for Syntax {
-    fn from(options: &FileOptions) -> Self {
-        Self { options: FileOptions { name: None, ..options.clone() }, ..Self::default() }
+impl From<&TemplateFileOptions> for TemplateSyntax {
+    fn from(options: &TemplateFileOptions) -> Self {
+        Self { options: TemplateFileOptions { name: None, ..options.clone() }, ..Self::default() }
     }
 }
 
-impl Syntax {
+impl TemplateSyntax {
     pub fn newline(&self) -> &'static str {
         match self.options.newline_sequence.as_deref() {
             Some("\r\n" | r"\r\n") => "\r\n",
@@ -64,42 +67,54 @@ impl Syntax {
         }
     }
 
-    pub(super) fn config(&self) -> Result<SyntaxConfig, Flaw> {
+    pub(super) fn minijinja_config(&self) -> Result<SyntaxConfig, SyntaxError> {
         let options = &self.options;
         if !matches!(options.newline_sequence.as_deref(), None | Some("\n" | r"\n")) && self.newline() == "\n" {
-            return Err(Flaw::new(r"`newline_sequence` must be `\n`, `\r` or `\r\n`", 0));
+            return Err(SyntaxError::new(r"`newline_sequence` must be `\n`, `\r` or `\r\n`", 0));
         }
-        let or = |given: &Option<String>, usual: &str| given.clone().unwrap_or_else(|| usual.to_owned());
+        let or_default = |given: &Option<String>, default: &str| given.clone().unwrap_or_else(|| default.to_owned());
         SyntaxConfig::builder()
-            .block_delimiters(or(&options.block_start_string, "{%"), or(&options.block_end_string, "%}"))
-            .variable_delimiters(or(&options.variable_start_string, "{{"), or(&options.variable_end_string, "}}"))
-            .comment_delimiters(or(&options.comment_start_string, "{#"), or(&options.comment_end_string, "#}"))
-            .line_statement_prefix(or(&self.line_statement_prefix, ""))
-            .line_comment_prefix(or(&self.line_comment_prefix, ""))
+            .block_delimiters(
+                or_default(&options.block_start_string, "{%"),
+                or_default(&options.block_end_string, "%}"),
+            )
+            .variable_delimiters(
+                or_default(&options.variable_start_string, "{{"),
+                or_default(&options.variable_end_string, "}}"),
+            )
+            .comment_delimiters(
+                or_default(&options.comment_start_string, "{#"),
+                or_default(&options.comment_end_string, "#}"),
+            )
+            .line_statement_prefix(or_default(&self.line_statement_prefix, ""))
+            .line_comment_prefix(or_default(&self.line_comment_prefix, ""))
             .trim_blocks(options.trim_blocks.unwrap_or(true))
             .lstrip_blocks(options.lstrip_blocks.unwrap_or(false))
             .keep_trailing_newline(self.keep_trailing_newline.unwrap_or(false))
             .build()
-            .map_err(|_| Flaw::new("no delimiter may be empty, and those that start a tag must all differ", 0))
+            .map_err(|_| SyntaxError::new("no delimiter may be empty, and those that start a tag must all differ", 0))
     }
 
-    /// This syntax as changed by the header of `text`, and where the template proper starts.
-    pub(super) fn with_header(&self, text: &str) -> Result<(Self, usize), Flaw> {
+    /// Applies the `#jinja2:` header of `text`, if it has one. Returns the resulting syntax and the offset after the
+    /// header.
+    pub(super) fn with_header(&self, text: &str) -> Result<(Self, usize), SyntaxError> {
         let mut syntax = self.clone();
-        let Some(rest) = text.strip_prefix(HEADER) else { return Ok((syntax, 0)) };
-        let (line, _) = rest.split_once('\n').ok_or_else(|| Flaw::new("a `#jinja2:` header must end its line", 0))?;
-        let mut offset = HEADER.len();
+        let Some(rest) = text.strip_prefix(HEADER_PREFIX) else { return Ok((syntax, 0)) };
+        let (line, _) =
+            rest.split_once('\n').ok_or_else(|| SyntaxError::new("a `#jinja2:` header must end its line", 0))?;
+        let mut offset = HEADER_PREFIX.len();
         for pair in line.split(',') {
-            let at = offset + pair.len() - pair.trim_start().len();
-            let (name, value) = pair.split_once(':').ok_or_else(|| Flaw::new("expected `name: value`", at))?;
-            syntax.set(name.trim(), value.trim()).map_err(|message| Flaw::new(message, at))?;
+            let pair_offset = offset + pair.len() - pair.trim_start().len();
+            let (name, value) =
+                pair.split_once(':').ok_or_else(|| SyntaxError::new("expected `name: value`", pair_offset))?;
+            syntax.set_option(name.trim(), value.trim()).map_err(|message| SyntaxError::new(message, pair_offset))?;
             offset += pair.len() + 1;
         }
         Ok((syntax, offset))
     }
 
-    fn set(&mut self, name: &str, written: &str) -> Result<(), String> {
-        let quoted = written.starts_with(['"', '\'']).then(|| literal::text(written, false)).transpose()?;
+    fn set_option(&mut self, name: &str, written: &str) -> Result<(), String> {
+        let quoted = written.starts_with(['"', '\'']).then(|| literal::parse_string(written, false)).transpose()?;
         let flag = Value::from(quoted.as_deref().unwrap_or(written)).to_boolean();
         let flag = || flag.map(Some).ok_or_else(|| format!("`{name}` must be `True` or `False`"));
         let text = || quoted.clone().map(Some).ok_or_else(|| format!("`{name}` must be quoted text"));

@@ -1,11 +1,11 @@
-//! Filters that read and write dates.
+//! Filters that parse and format dates.
 
 use jiff::fmt::strtime::{BrokenDownTime, Config, PosixCustom};
 use jiff::tz::{Offset, TimeZone};
 
-use super::input::{self, expected};
+use super::input::{self, type_error};
 use super::numbers::to_float;
-use super::{Call, Filter};
+use super::{Filter, PluginCall};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Timestamp, Value};
 
@@ -14,37 +14,40 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.to_datetime"], &["format"], to_datetime),
 ];
 
-fn strftime(format: &Value, call: &Call) -> Result<Value> {
-    let moment = match call.get("second") {
+fn strftime(format: &Value, call: &PluginCall) -> Result<Value> {
+    let timestamp = match call.get("second") {
         None => jiff::Timestamp::now(),
         Some(given) => to_float(given)
             .and_then(|seconds| jiff::Timestamp::from_second(seconds.floor() as i64).ok())
-            .ok_or_else(|| expected("the seconds since 1970", given))?,
+            .ok_or_else(|| type_error("the seconds since 1970", given))?,
     };
     let is_utc = call.flag("utc", false);
-    // The C library leaves alone the directives that only jiff knows, and calls UTC by another name.
-    let format = respelled(input::text(format)?, |directive| match directive {
+    // The C library prints the directives that only jiff knows literally, and it calls UTC "GMT".
+    let format = rewrite_directives(input::text(format)?, |directive| match directive {
         "%f" | "%N" | "%Q" | "%q" | "%." | "%:" => Some(format!("%{directive}")),
         "%Z" if is_utc => Some("GMT".to_owned()),
         _ => None,
     })?;
-    let zoned = moment.to_zoned_datetime(if is_utc { TimeZone::UTC } else { TimeZone::system() });
+    let zoned = timestamp.to_zoned_datetime(if is_utc { TimeZone::UTC } else { TimeZone::system() });
     let config = Config::new().custom(PosixCustom::new()).lenient(true);
     let text = BrokenDownTime::from(&zoned).to_string_with_config(&config, format);
     text.map(Value::from).map_err(|cause| Error::new(format!("cannot write the date: {cause}")))
 }
 
-fn respelled(format: &str, respell: impl Fn(&str) -> Option<String>) -> Result<String> {
+/// Replaces each `%` directive of `format` for which `rewrite` returns a replacement.
+fn rewrite_directives(format: &str, rewrite: impl Fn(&str) -> Option<String>) -> Result<String> {
     let pieces = PythonRegex::new("(?s)%.?|[^%]+", RegexFlags::default())?.find_all(format)?;
     let pieces = pieces.iter().filter_map(|piece| piece.get(0)).map(|piece| piece.as_str());
-    Ok(pieces.map(|piece| respell(piece).unwrap_or_else(|| piece.to_owned())).collect())
+    Ok(pieces.map(|piece| rewrite(piece).unwrap_or_else(|| piece.to_owned())).collect())
 }
 
-fn to_datetime(value: &Value, call: &Call) -> Result<Value> {
-    let (text, format) = (input::text(value)?, call.text_or("format", "%Y-%m-%d %H:%M:%S")?);
-    // Python takes an offset or a zone's name in several spellings, and jiff wants to be told which.
+fn to_datetime(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = input::text(value)?;
+    let format = call.text_or("format", "%Y-%m-%d %H:%M:%S")?;
+    // Python accepts several spellings of an offset or a zone's name. jiff accepts one for each directive, so each is
+    // tried.
     let parse_with = |offset: &str, zone: &str| {
-        let format = respelled(format, |directive| match directive {
+        let format = rewrite_directives(format, |directive| match directive {
             "%z" => Some(offset.to_owned()),
             "%Z" => Some(zone.to_owned()),
             "%c" => Some("%a %b %d %H:%M:%S %Y".to_owned()),
@@ -61,12 +64,12 @@ fn to_datetime(value: &Value, call: &Call) -> Result<Value> {
     };
     let local = jiff::ZonedDateTime::now().strftime("%Z").to_string();
     let mut spellings = itertools::iproduct!(["%z", "%:z", "Z"], ["UTC", "GMT", local.as_str()]);
-    let parsed = spellings.find_map(|(offset, zone)| parse_with(offset, zone)).and_then(completed);
+    let parsed = spellings.find_map(|(offset, zone)| parse_with(offset, zone)).and_then(with_default_fields);
     parsed.map(Value::from).ok_or_else(|| Error::new(format!("`{text}` is not a date of the form `{format}`")))
 }
 
-/// What the text leaves out is that of midnight on 1 January 1900.
-fn completed(fields: BrokenDownTime) -> Option<Timestamp> {
+/// Builds a timestamp. Fields that the text omits are taken from midnight on 1 January 1900.
+fn with_default_fields(fields: BrokenDownTime) -> Option<Timestamp> {
     let by_day =
         jiff::civil::Date::new(fields.year().unwrap_or(1900), fields.month().unwrap_or(1), fields.day().unwrap_or(1));
     let [hour, minute, second] = [fields.hour(), fields.minute(), fields.second()].map(|field| field.unwrap_or(0));

@@ -1,4 +1,4 @@
-//! Base64, digests and UUIDs.
+//! Filters for Base64, digests and UUIDs.
 
 use base64::alphabet;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
@@ -7,8 +7,8 @@ use encoding_rs::Encoding;
 use sha2::Digest;
 use uuid::Uuid;
 
-use super::input::{self, printed};
-use super::{Call, Filter};
+use super::input::{self, stringify};
+use super::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -21,32 +21,32 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.crc32"], &[], crc32),
 ];
 
-/// Python takes `utf_16_le` and `UTF-16LE` for the same name.
-fn normalized(encoding: &str) -> String {
+/// Normalizes the name of an encoding or a hash, because Python treats `utf_16_le` and `UTF-16LE` as the same name.
+fn normalize_name(encoding: &str) -> String {
     encoding.to_ascii_lowercase().replace(['-', '_'], "")
 }
 
 fn find_encoding(name: &str) -> Result<&'static Encoding> {
     let label = name.to_ascii_lowercase().replace('_', "-").replace("-le", "le").replace("-be", "be");
-    let found = [label, normalized(name)].iter().find_map(|label| Encoding::for_label(label.as_bytes()));
+    let found = [label, normalize_name(name)].iter().find_map(|label| Encoding::for_label(label.as_bytes()));
     found.ok_or_else(|| Error::new(format!("the encoding `{name}` is not supported")))
 }
 
 fn encode(text: &str, encoding: &str) -> Result<Vec<u8>> {
-    let unfit = || Error::new(format!("the text cannot be written in `{encoding}`"));
-    match normalized(encoding).as_str() {
+    let unencodable = || Error::new(format!("the text cannot be written in `{encoding}`"));
+    match normalize_name(encoding).as_str() {
         "utf16" => encode(&format!("\u{feff}{text}"), "utf-16-le"),
         "utf16le" => Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         "utf16be" => Ok(text.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-        "ascii" if !text.is_ascii() => Err(unfit()),
+        "ascii" if !text.is_ascii() => Err(unencodable()),
         _ => match find_encoding(encoding)?.encode(text) {
             (bytes, _, false) => Ok(bytes.into_owned()),
-            _ => Err(unfit()),
+            _ => Err(unencodable()),
         },
     }
 }
 
-/// Text in the named encoding, without its byte order mark.
+/// Decodes text in the named encoding, and removes its byte order mark.
 pub fn decode(bytes: &[u8], encoding: &str) -> Result<String> {
     match find_encoding(encoding)?.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
@@ -54,29 +54,29 @@ pub fn decode(bytes: &[u8], encoding: &str) -> Result<String> {
     }
 }
 
-fn b64encode(value: &Value, call: &Call) -> Result<Value> {
+fn b64encode(value: &Value, call: &PluginCall) -> Result<Value> {
     let bytes = match (value, call.text("encoding")?) {
         (Value::Bytes(_), _) | (_, None) => input::bytes(value),
-        (_, Some(encoding)) => encode(&printed(value), encoding)?.into(),
+        (_, Some(encoding)) => encode(&stringify(value), encoding)?.into(),
     };
     Ok(if call.flag("urlsafe", false) { BASE64_URL_SAFE.encode(bytes) } else { BASE64_STANDARD.encode(bytes) }.into())
 }
 
-fn b64decode(value: &Value, call: &Call) -> Result<Value> {
+fn b64decode(value: &Value, call: &PluginCall) -> Result<Value> {
     const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(DecodePaddingMode::RequireNone);
-    let mut text = printed(value).into_owned();
+    let mut text = stringify(value).into_owned();
     if call.flag("urlsafe", false) {
         text = text.replace('-', "+").replace('_', "/");
     }
-    // Python passes over line breaks and all else that is not base64, and over spare padding.
+    // Python ignores line breaks, any other character that is not Base64, and extra padding.
     text.retain(|c| c.is_ascii_alphanumeric() || "+/=".contains(c));
     let digits = text.trim_end_matches('=');
     let bytes = GeneralPurpose::new(&alphabet::STANDARD, CONFIG).decode(digits).ok();
     let bytes = bytes.filter(|_| text.len() >= digits.len().next_multiple_of(4));
     let bytes = bytes.ok_or_else(|| Error::new("the text is not valid base64"))?;
-    match call.text("encoding")?.filter(|encoding| normalized(encoding) != "utf8") {
+    match call.text("encoding")?.filter(|encoding| normalize_name(encoding) != "utf8") {
         Some(encoding) => decode(&bytes, encoding).map(Value::from),
         None => Ok(Value::from_bytes(bytes)),
     }
@@ -86,9 +86,9 @@ fn digest<D: Digest>(bytes: &[u8]) -> String {
     hex::encode(D::digest(bytes))
 }
 
-type Algorithm = (&'static str, fn(&[u8]) -> String);
+type HashAlgorithm = (&'static str, fn(&[u8]) -> String);
 
-const ALGORITHMS: &[Algorithm] = &[
+const HASH_ALGORITHMS: &[HashAlgorithm] = &[
     ("md5", digest::<md5::Md5>),
     ("sha1", digest::<sha1::Sha1>),
     ("sha224", digest::<sha2::Sha224>),
@@ -103,21 +103,22 @@ const ALGORITHMS: &[Algorithm] = &[
     ("blake2s", digest::<blake2::Blake2s256>),
 ];
 
-fn hash(value: &Value, call: &Call) -> Result<Value> {
+fn hash(value: &Value, call: &PluginCall) -> Result<Value> {
     let wanted = call.text_or("hashtype", "sha1")?;
-    let (_, digest) = ALGORITHMS.iter().find(|(name, _)| normalized(name) == normalized(wanted)).ok_or_else(|| {
-        let names = ALGORITHMS.iter().map(|(name, _)| name);
-        Error::new(format!("the hash `{wanted}` is not supported")).suggest(wanted, names)
-    })?;
+    let (_, digest) =
+        HASH_ALGORITHMS.iter().find(|(name, _)| normalize_name(name) == normalize_name(wanted)).ok_or_else(|| {
+            let names = HASH_ALGORITHMS.iter().map(|(name, _)| name);
+            Error::new(format!("the hash `{wanted}` is not supported")).suggest(wanted, names)
+        })?;
     Ok(digest(&input::bytes(value)).into())
 }
 
-fn to_uuid(value: &Value, call: &Call) -> Result<Value> {
+fn to_uuid(value: &Value, call: &PluginCall) -> Result<Value> {
     let namespace = call.text_or("namespace", "361E6D51-FAEC-444A-9079-341386DA8E2E")?;
     let parsed = Uuid::parse_str(namespace).map_err(|_| Error::new(format!("`{namespace}` is not a UUID")))?;
     Ok(Uuid::new_v5(&parsed, &input::bytes(value)).to_string().into())
 }
 
-fn crc32(value: &Value, _: &Call) -> Result<Value> {
+fn crc32(value: &Value, _: &PluginCall) -> Result<Value> {
     Ok(format!("{:x}", crc32fast::hash(input::text(value)?.as_bytes())).into())
 }

@@ -1,27 +1,27 @@
-//! Filters to and from YAML and JSON.
+//! Filters that convert to and from YAML and JSON.
 
 use std::sync::Arc;
 
 use itertools::Itertools;
 
 use super::layout::indentation;
-use super::{Call, Filter, input};
-use crate::template::plugin::limit_text;
+use super::{Filter, PluginCall, input};
+use crate::template::plugin::check_result_size;
 use crate::value::yaml::emit::{self, Quoting};
 use crate::value::{Error, Result, SourceText, Value, json, yaml};
 
 pub(super) const FILTERS: &[Filter] = &[
-    Filter::new(&["ansible.builtin.to_yaml"], YAML, |value, call| to_yaml(value, call, 2, None)),
-    Filter::new(&["ansible.builtin.to_nice_yaml"], YAML, |value, call| to_yaml(value, call, 4, Some(false))),
+    Filter::new(&["ansible.builtin.to_yaml"], YAML_PARAMETERS, |value, call| to_yaml(value, call, 2, None)),
+    Filter::new(&["ansible.builtin.to_nice_yaml"], YAML_PARAMETERS, |value, call| to_yaml(value, call, 4, Some(false))),
     Filter::new(&["ansible.builtin.from_yaml"], &[], from_yaml),
     Filter::new(&["ansible.builtin.from_yaml_all"], &[], from_yaml_all),
-    Filter::new(&["ansible.builtin.to_json"], JSON, to_json),
-    Filter::new(&["ansible.builtin.to_nice_json"], JSON, to_nice_json),
+    Filter::new(&["ansible.builtin.to_json"], JSON_PARAMETERS, to_json),
+    Filter::new(&["ansible.builtin.to_nice_json"], JSON_PARAMETERS, to_nice_json),
     Filter::new(&["ansible.builtin.tojson"], &["indent"], to_json_for_html),
     Filter::new(&["ansible.builtin.from_json"], &[], from_json),
 ];
 
-const YAML: &[&str] = &[
+const YAML_PARAMETERS: &[&str] = &[
     "indent",
     "width",
     "default_flow_style",
@@ -33,8 +33,9 @@ const YAML: &[&str] = &[
     "line_break",
 ];
 
-/// The last four choose how Python treats keys, cycles and marked text that a rendered value never has.
-const JSON: &[&str] = &[
+/// The parameters of the JSON filters. The last four have no effect: they control how Python treats keys, cycles and
+/// marked text of kinds that a rendered value never has.
+const JSON_PARAMETERS: &[&str] = &[
     "indent",
     "sort_keys",
     "ensure_ascii",
@@ -46,7 +47,7 @@ const JSON: &[&str] = &[
     "vault_to_text",
 ];
 
-fn to_yaml(value: &Value, call: &Call, indent: usize, flow: Option<bool>) -> Result<Value> {
+fn to_yaml(value: &Value, call: &PluginCall, indent: usize, flow: Option<bool>) -> Result<Value> {
     let style = emit::YamlStyle {
         indent: call.size("indent", indent)?,
         width: call.integer("width")?.map_or(80, |width| width.try_into().unwrap_or(usize::MAX)),
@@ -67,20 +68,22 @@ fn to_yaml(value: &Value, call: &Call, indent: usize, flow: Option<bool>) -> Res
     Ok(emit::dump(value, &style).replace('\n', line_break).into())
 }
 
-/// The text may be a secret, so an error gives the position in it and not the line itself.
+/// The text may be a secret, so an error gives only the position in the text and does not quote the line.
 fn parse_yaml<T>(text: &str, load: fn(&Arc<SourceText>) -> Result<T>) -> Result<T> {
     load(&SourceText::new("text", text)).map_err(|error| {
-        let position =
-            error.location.as_ref().map(|place| format!(" at its line {}, column {}", place.line, place.column));
+        let position = error
+            .location
+            .as_ref()
+            .map(|location| format!(" at its line {}, column {}", location.line, location.column));
         Error::new(format!("the text is not valid YAML{}: {error}", position.unwrap_or_default()))
     })
 }
 
-fn from_yaml(value: &Value, _: &Call) -> Result<Value> {
+fn from_yaml(value: &Value, _: &PluginCall) -> Result<Value> {
     value.as_str().map_or_else(|| Ok(value.clone()), |text| parse_yaml(text, yaml::load_data))
 }
 
-fn from_yaml_all(value: &Value, _: &Call) -> Result<Value> {
+fn from_yaml_all(value: &Value, _: &PluginCall) -> Result<Value> {
     match value {
         Value::Text(text) => parse_yaml(text, yaml::load_documents).map(Value::from),
         Value::Null => Ok(Value::List(Arc::default())),
@@ -88,12 +91,12 @@ fn from_yaml_all(value: &Value, _: &Call) -> Result<Value> {
     }
 }
 
-fn from_json(value: &Value, _: &Call) -> Result<Value> {
+fn from_json(value: &Value, _: &PluginCall) -> Result<Value> {
     serde_json::from_str(input::text(value)?)
         .map_err(|cause| Error::new(format!("the text is not valid JSON: {cause}")))
 }
 
-fn to_json(value: &Value, call: &Call) -> Result<Value> {
+fn to_json(value: &Value, call: &PluginCall) -> Result<Value> {
     let separators = call.get("separators").map(separators).transpose()?;
     let style = json::JsonStyle { sort_keys: call.flag("sort_keys", false), separators, ..json::JsonStyle::default() };
     dump_json(value, call, style, None).map(Value::from)
@@ -104,7 +107,7 @@ fn separators(pair: &Value) -> Result<(String, String)> {
     pair.ok_or_else(|| Error::new("`separators` must hold two pieces of text"))
 }
 
-fn to_nice_json(value: &Value, call: &Call) -> Result<Value> {
+fn to_nice_json(value: &Value, call: &PluginCall) -> Result<Value> {
     if call.get("separators").is_some() {
         call.scope.controller().warn("`to_nice_json` does not use `separators`; `to_json` does", None);
     }
@@ -113,12 +116,17 @@ fn to_nice_json(value: &Value, call: &Call) -> Result<Value> {
     dump_json(value, call, style, Some(4)).map(Value::from)
 }
 
-fn to_json_for_html(value: &Value, call: &Call) -> Result<Value> {
+fn to_json_for_html(value: &Value, call: &PluginCall) -> Result<Value> {
     let text = dump_json(value, call, json::JsonStyle { sort_keys: true, ..json::JsonStyle::default() }, None)?;
     Ok("<>&'".chars().fold(text, |text, c| text.replace(c, &format!("\\u{:04x}", u32::from(c)))).into())
 }
 
-fn dump_json(value: &Value, call: &Call, style: json::JsonStyle, default_indent: Option<usize>) -> Result<String> {
+fn dump_json(
+    value: &Value,
+    call: &PluginCall,
+    style: json::JsonStyle,
+    default_indent: Option<usize>,
+) -> Result<String> {
     if !call.flag("allow_nan", true) && !is_finite(value) {
         return Err(Error::new("the value holds a number that is not finite, and `allow_nan` is off"));
     }
@@ -129,10 +137,11 @@ fn dump_json(value: &Value, call: &Call, style: json::JsonStyle, default_indent:
     if !is_indented {
         return Ok(text);
     }
-    // A level may be any text, such as a tab, so each line's one space for a level is replaced.
+    // The indentation may be any text, such as a tab. The JSON was written with one space for each level, and those
+    // spaces are replaced here.
     let level = indentation(call, "indent", default_indent.unwrap_or(0))?;
     let depth = |line: &str| line.len() - line.trim_start_matches(' ').len();
-    limit_text(text.split('\n').map(depth).sum(), level.len())?;
+    check_result_size(text.split('\n').map(depth).sum(), level.len())?;
     Ok(text.split('\n').map(|line| level.repeat(depth(line)) + &line[depth(line)..]).join("\n"))
 }
 

@@ -1,24 +1,25 @@
-//! Takes values as Python would where it wants text, a number or something to loop over.
+//! Converts a filter's input as Python would where it needs text, a number or an iterable.
 
 use std::borrow::Cow;
 
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub fn expected(wanted: &str, given: &Value) -> Error {
+/// The error for a value of the wrong type.
+pub fn type_error(wanted: &str, given: &Value) -> Error {
     Error::new(format!("expected {wanted}, not {}", given.kind()))
 }
 
-/// An error that `default` catches.
-pub fn undefined(message: impl Into<String>) -> Error {
+/// An error for an undefined value, which the `default` filter catches.
+pub fn undefined_error(message: impl Into<String>) -> Error {
     Error::of_kind(ErrorKind::Undefined, message)
 }
 
 pub fn text(value: &Value) -> Result<&str> {
-    value.as_str().ok_or_else(|| expected("text", value))
+    value.as_str().ok_or_else(|| type_error("text", value))
 }
 
 /// Python's `str()`.
-pub fn printed(value: &Value) -> Cow<'_, str> {
+pub fn stringify(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }
 
@@ -30,26 +31,26 @@ pub fn bytes(value: &Value) -> Cow<'_, [u8]> {
     }
 }
 
-/// A number, for which a boolean will do.
+/// The value as a number. A boolean counts as 0 or 1.
 pub fn number(value: &Value) -> Result<f64> {
-    value.as_float().or(value.as_bool().map(f64::from)).ok_or_else(|| expected("a number", value))
+    value.as_float().or(value.as_bool().map(f64::from)).ok_or_else(|| type_error("a number", value))
 }
 
 pub fn list(value: &Value) -> Result<&[Value]> {
-    value.as_list().ok_or_else(|| expected("a list", value))
+    value.as_list().ok_or_else(|| type_error("a list", value))
 }
 
 pub fn mapping(value: &Value) -> Result<&Map> {
-    value.as_map().ok_or_else(|| expected("a mapping", value))
+    value.as_map().ok_or_else(|| type_error("a mapping", value))
 }
 
-/// What a loop over it would give: a list's items, a mapping's keys, or the characters of text.
+/// What iterating over the value gives: a list's items, a mapping's keys, or the characters of text.
 pub fn items(value: &Value) -> Result<Cow<'_, [Value]>> {
     match value {
         Value::List(items) => Ok(items.as_slice().into()),
         Value::Map(map) => Ok(map.keys().cloned().collect()),
         Value::Text(text) => Ok(text.chars().map(|c| c.to_string().into()).collect()),
-        other => Err(expected("a list", other)),
+        other => Err(type_error("a list", other)),
     }
 }
 
@@ -69,27 +70,27 @@ pub fn contains(container: &Value, item: &Value) -> Result<bool> {
 
 /// The part of `item` that a filter's `attribute` argument names, such as `spec.ports.0`.
 pub fn attribute<'a>(item: &'a Value, path: Option<&Value>) -> Result<&'a Value> {
-    let step = |holder: &'a Value, key: Value| {
-        let found = match (holder, key.as_int()) {
+    let step = |parent: &'a Value, key: Value| {
+        let found = match (parent, key.as_int()) {
             (Value::Map(map), _) => map.get(&key),
-            (Value::List(items), Some(index)) => at(items, index),
+            (Value::List(items), Some(index)) => item_at(items, index),
             _ => None,
         };
         found.ok_or_else(|| {
-            Error::of_kind(ErrorKind::UndefinedAttribute, format!("{} has no attribute `{key}`", holder.kind()))
+            Error::of_kind(ErrorKind::UndefinedAttribute, format!("{} has no attribute `{key}`", parent.kind()))
         })
     };
     match path {
         None => Ok(item),
         Some(Value::Text(path)) => path
             .split('.')
-            .try_fold(item, |holder, part| step(holder, part.parse::<u64>().map_or_else(|_| part.into(), Value::from))),
+            .try_fold(item, |parent, part| step(parent, part.parse::<u64>().map_or_else(|_| part.into(), Value::from))),
         Some(key) => step(item, key.clone()),
     }
 }
 
-/// A negative index counts from the end.
-pub fn at(items: &[Value], index: i64) -> Option<&Value> {
+/// Indexes a list as Python does: a negative index counts from the end.
+pub fn item_at(items: &[Value], index: i64) -> Option<&Value> {
     items.get(usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok()?)
 }
 

@@ -1,7 +1,7 @@
 //! IP addresses and networks, for the filters and tests of `ansible.utils`.
 
 pub(super) mod arithmetic;
-pub(super) mod hardware;
+pub(super) mod mac;
 pub(super) mod queries;
 
 use std::fmt;
@@ -11,7 +11,8 @@ use ipnet::IpNet;
 
 use crate::value::Value;
 
-/// The names of a filter: it moved from Ansible itself to `ansible.netcommon`, and from there to `ansible.utils`.
+/// The qualified names of a filter, which moved from Ansible itself to `ansible.netcommon`, and then to
+/// `ansible.utils`.
 macro_rules! names {
     ($name:literal) => {
         &[concat!("ansible.utils.", $name), concat!("ansible.netcommon.", $name)]
@@ -21,15 +22,16 @@ use names;
 
 pub const LOOPBACK: &str = "127.0.0.0/8 ::1";
 pub const MULTICAST: &str = "224.0.0.0/4 ff00::/8";
-/// Carrier-grade NAT and 6to4, which the filters count as private and the tests do not.
-pub const SHARED: &str = "100.64.0.0/10";
+/// The ranges of carrier-grade NAT and of 6to4. The filters count both as private, and the Jinja tests do not.
+pub const CARRIER_GRADE_NAT: &str = "100.64.0.0/10";
 pub const SIX_TO_FOUR: &str = "2002::/16";
-pub const MAPPED: &str = "::ffff:0:0/96";
-/// What IANA's registries of special addresses list as not reachable from the internet, and the exceptions.
+pub const IPV4_MAPPED: &str = "::ffff:0:0/96";
+/// The ranges that IANA's registries of special addresses list as not reachable from the internet.
 const NOT_GLOBAL: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
     192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 \
     ::/127 ::ffff:0:0/96 64:ff9b:1::/48 100::/64 2001::/23 2001:db8::/32 fc00::/7 fe80::/10";
-const GLOBAL_AFTER_ALL: &str =
+/// The addresses inside [`NOT_GLOBAL`] that are reachable nevertheless.
+const GLOBAL_EXCEPTIONS: &str =
     "192.0.0.9 192.0.0.10 2001:1::1 2001:1::2 2001:3::/32 2001:4:112::/48 2001:20::/28 2001:30::/28";
 
 /// An address with the length of its network's prefix.
@@ -38,12 +40,12 @@ pub struct Ip {
     pub number: u128,
     pub prefix: u32,
     pub is_v6: bool,
-    /// Whether it is written with its prefix.
+    /// Whether the address is written with its prefix length.
     pub shows_prefix: bool,
 }
 
 impl Ip {
-    /// An address, with or without a prefix length, a netmask or a host mask after a slash.
+    /// Parses an address, which may be followed by a slash and a prefix length, a netmask or a host mask.
     pub fn parse(text: &str) -> Option<Self> {
         let (address, suffix) = text.split_once('/').map_or((text, None), |(address, suffix)| (address, Some(suffix)));
         let ip = Self::from(address.parse::<IpAddr>().ok()?);
@@ -55,8 +57,9 @@ impl Ip {
         ip.with_prefix(suffix.parse().ok().or_else(of_mask)?)
     }
 
-    /// As [`Ip::parse`], but the address may be a number too, which is IPv4 where it can be.
-    pub fn read(value: &Value, prefers_v6: bool) -> Option<Self> {
+    /// Like [`Ip::parse`], but the address may also be a number. A number that fits in 32 bits is IPv4, unless
+    /// `prefers_v6` is set.
+    pub fn from_value(value: &Value, prefers_v6: bool) -> Option<Self> {
         let text = matches!(value, Value::Text(_) | Value::Int(1..)).then(|| value.to_string())?;
         let (digits, suffix) = text.split_at(text.find('/').unwrap_or(text.len()));
         let Ok(number) = digits.parse::<u128>() else { return Self::parse(&text) };
@@ -74,20 +77,20 @@ impl Ip {
     }
 
     /// Another address of the same family, written without a prefix.
-    fn at(self, number: u128) -> Self {
+    fn with_number(self, number: u128) -> Self {
         Self { number, shows_prefix: false, ..self }
     }
 
-    fn in_cidr(self) -> Self {
+    fn as_cidr(self) -> Self {
         Self { shows_prefix: true, ..self }
     }
 
-    /// One less than the size of the network, which may not fit a number.
+    /// The host mask, which is the size of the network minus one. The size itself may not fit in a `u128`.
     fn hostmask(self) -> u128 {
         u128::MAX.checked_shr(128 - self.bits() + self.prefix).unwrap_or(0)
     }
 
-    fn highest(self) -> u128 {
+    fn max_number(self) -> u128 {
         u128::MAX >> (128 - self.bits())
     }
 
@@ -100,11 +103,12 @@ impl Ip {
     }
 
     fn network(self) -> Self {
-        self.at(self.first()).in_cidr()
+        self.with_number(self.first()).as_cidr()
     }
 
-    /// The first and last address for hosts. On a point-to-point link these are the only two.
-    fn usable(self) -> Option<(u128, u128)> {
+    /// The first and last addresses that hosts can use. A point-to-point link has only two addresses, and both are
+    /// usable.
+    fn usable_range(self) -> Option<(u128, u128)> {
         match self.hostmask() {
             0 => None,
             1 => Some((self.first(), self.last())),
@@ -112,36 +116,36 @@ impl Ip {
         }
     }
 
-    /// The usable address that is `offset` further on.
+    /// The address that is `offset` after this one, if it is usable.
     fn usable_after(self, offset: i128) -> Option<Self> {
-        let ((first, last), number) = self.usable().zip(self.number.checked_add_signed(offset))?;
-        (first..=last).contains(&number).then_some(self.at(number))
+        let ((first, last), number) = self.usable_range().zip(self.number.checked_add_signed(offset))?;
+        (first..=last).contains(&number).then_some(self.with_number(number))
     }
 
-    /// A negative index counts from the end of the network.
+    /// The address at `index` in the network. A negative index counts from the end.
     fn nth(self, index: i128) -> Option<Self> {
         let number =
             if index < 0 { self.last().checked_add_signed(index + 1) } else { self.first().checked_add_signed(index) };
-        number.filter(|number| (self.first()..=self.last()).contains(number)).map(|number| self.at(number))
+        number.filter(|number| (self.first()..=self.last()).contains(number)).map(|number| self.with_number(number))
     }
 
     pub fn contains(self, other: Self) -> bool {
         self.is_v6 == other.is_v6 && self.first() <= other.first() && other.last() <= self.last()
     }
 
-    /// Whether the address is in one of `networks`, which have spaces between them.
+    /// Whether the address is in one of `networks`, which are separated by spaces.
     pub fn is_in(self, networks: &str) -> bool {
         let alone = Self { prefix: self.bits(), ..self };
         networks.split_whitespace().filter_map(Self::parse).any(|network| network.contains(alone))
     }
 
     pub fn is_private(self) -> bool {
-        self.is_in(NOT_GLOBAL) && !self.is_in(GLOBAL_AFTER_ALL)
+        self.is_in(NOT_GLOBAL) && !self.is_in(GLOBAL_EXCEPTIONS)
     }
 
     /// The prefix length, if the address is a netmask.
     pub fn as_netmask(self) -> Option<u32> {
-        self.at(self.number ^ self.highest()).as_hostmask()
+        self.with_number(self.number ^ self.max_number()).as_hostmask()
     }
 
     /// The prefix length, if the address is a host mask.
@@ -186,12 +190,12 @@ impl fmt::Display for Ip {
     }
 }
 
-/// A number too large for a [`Value`] comes as its digits.
-fn whole_number(number: u128) -> Value {
+/// Converts a number to a [`Value`]. A number that is too large for an integer value becomes text.
+fn integer_value(number: u128) -> Value {
     i128::try_from(number).map_or_else(|_| number.to_string().into(), Value::Int)
 }
 
-/// The number of values that so many bits can hold.
-fn two_to_the(bits: u32) -> Value {
-    1u128.checked_shl(bits).map_or_else(|| "340282366920938463463374607431768211456".into(), whole_number)
+/// 2 to the power of `bits`.
+fn power_of_two(bits: u32) -> Value {
+    1u128.checked_shl(bits).map_or_else(|| "340282366920938463463374607431768211456".into(), integer_value)
 }

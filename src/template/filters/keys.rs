@@ -2,53 +2,65 @@
 
 use itertools::Itertools;
 
-use super::{Call, Filter, input};
+use super::{Filter, PluginCall, input};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
-    Filter::new(&["community.general.keep_keys"], TARGET, |value, call| edit(value, call, Edit::Keep, false)),
-    Filter::new(&["community.general.remove_keys"], TARGET, |value, call| edit(value, call, Edit::Remove, false)),
-    Filter::new(&["community.general.replace_keys"], TARGET, |value, call| edit(value, call, Edit::Rename, false)),
-    Filter::new(&["ansible.utils.keep_keys"], TARGET, |value, call| edit(value, call, Edit::Keep, true)),
-    Filter::new(&["ansible.utils.remove_keys"], TARGET, |value, call| edit(value, call, Edit::Remove, true)),
-    Filter::new(&["ansible.utils.replace_keys"], TARGET, |value, call| edit(value, call, Edit::Rename, true)),
+    Filter::new(&["community.general.keep_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Keep, false)
+    }),
+    Filter::new(&["community.general.remove_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Remove, false)
+    }),
+    Filter::new(&["community.general.replace_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Rename, false)
+    }),
+    Filter::new(&["ansible.utils.keep_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Keep, true)
+    }),
+    Filter::new(&["ansible.utils.remove_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Remove, true)
+    }),
+    Filter::new(&["ansible.utils.replace_keys"], TARGET_PARAMETERS, |value, call| {
+        edit_keys(value, call, KeyOperation::Rename, true)
+    }),
     Filter::new(&["ansible.utils.to_paths"], &["prepend", "wantlist"], to_paths),
 ];
 
-const TARGET: &[&str] = &["target", "matching_parameter"];
+const TARGET_PARAMETERS: &[&str] = &["target", "matching_parameter"];
 
 #[derive(Clone, Copy, PartialEq)]
-enum Edit {
+enum KeyOperation {
     Keep,
     Remove,
     Rename,
 }
 
-struct Editor<'a> {
-    edit: Edit,
-    at_any_depth: bool,
+struct KeyEditor<'a> {
+    edit: KeyOperation,
+    is_recursive: bool,
     matching: &'static str,
-    /// What a key must match, and its new name.
+    /// Pairs of a pattern that a key must match and, for a rename, the key's new name.
     targets: Vec<(&'a Value, &'a Value)>,
 }
 
-fn edit(value: &Value, call: &Call, edit: Edit, at_any_depth: bool) -> Result<Value> {
+fn edit_keys(value: &Value, call: &PluginCall, edit: KeyOperation, is_recursive: bool) -> Result<Value> {
     let targets = call.required("target")?.as_items().iter().map(|target| match edit {
-        Edit::Rename => target.get("before").zip(target.get("after")),
+        KeyOperation::Rename => target.get("before").zip(target.get("after")),
         _ => Some((target, target)),
     });
     let targets =
         targets.collect::<Option<_>>().ok_or_else(|| Error::new("each `target` needs `before` and `after`"))?;
     let matching = call.choice("matching_parameter", &["equal", "starts_with", "ends_with", "regex"])?;
-    Editor { edit, at_any_depth, matching, targets }.apply(value)
+    KeyEditor { edit, is_recursive, matching, targets }.apply(value)
 }
 
-impl Editor<'_> {
+impl KeyEditor<'_> {
     fn apply(&self, value: &Value) -> Result<Value> {
         let map = match value {
             Value::List(items) => {
-                let drops_empty = self.at_any_depth && self.edit == Edit::Keep;
+                let drops_empty = self.is_recursive && self.edit == KeyOperation::Keep;
                 let stays = |item: &Value| !drops_empty || item.as_map().is_none_or(|map| !map.is_empty());
                 return items.iter().map(|item| self.apply(item)).filter_ok(stays).collect();
             }
@@ -57,25 +69,26 @@ impl Editor<'_> {
         };
         let mut edited = Map::new();
         for (key, content) in map.iter() {
-            let inner = || if self.at_any_depth { self.apply(content) } else { Ok(content.clone()) };
-            let holds_more = self.at_any_depth && matches!(content, Value::List(_) | Value::Map(_));
+            let inner = || if self.is_recursive { self.apply(content) } else { Ok(content.clone()) };
+            let is_nested = self.is_recursive && matches!(content, Value::List(_) | Value::Map(_));
             let entry = match (self.edit, self.new_name(key)?) {
-                (Edit::Keep, Some(_)) => Some((key, content.clone())),
-                (Edit::Keep, None) if holds_more => Some((key, inner()?)).filter(|(_, kept)| holds_a_key(kept)),
-                (Edit::Keep, None) | (Edit::Remove, Some(_)) => None,
+                (KeyOperation::Keep, Some(_)) => Some((key, content.clone())),
+                (KeyOperation::Keep, None) if is_nested => Some((key, inner()?)).filter(|(_, kept)| has_any_key(kept)),
+                (KeyOperation::Keep, None) | (KeyOperation::Remove, Some(_)) => None,
                 (_, name) => Some((name.unwrap_or(key), inner()?)),
             };
             edited.extend(entry.map(|(key, content)| (key.clone(), content)));
         }
-        if self.at_any_depth {
-            // There a renamed key moves to the end.
+        if self.is_recursive {
+            // In `ansible.utils`, whose filters are the recursive ones, a renamed key moves to the end.
             edited.sort_by_key(|key, _| !map.contains_key(key));
         }
         Ok(edited.into())
     }
 
+    /// If a target matches the key, that target's new name.
     fn new_name(&self, key: &Value) -> Result<Option<&Value>> {
-        let text = input::printed(key);
+        let text = input::stringify(key);
         for (target, name) in &self.targets {
             let matches = match self.matching {
                 "starts_with" => text.starts_with(input::text(target)?),
@@ -91,13 +104,13 @@ impl Editor<'_> {
     }
 }
 
-fn holds_a_key(value: &Value) -> bool {
+fn has_any_key(value: &Value) -> bool {
     value
         .as_list()
-        .map_or_else(|| value.as_map().is_some_and(|map| !map.is_empty()), |items| items.iter().any(holds_a_key))
+        .map_or_else(|| value.as_map().is_some_and(|map| !map.is_empty()), |items| items.iter().any(has_any_key))
 }
 
-pub fn to_paths(value: &Value, call: &Call) -> Result<Value> {
+pub fn to_paths(value: &Value, call: &PluginCall) -> Result<Value> {
     let mut paths = Map::new();
     add_paths(value, call.text_or("prepend", "")?.to_owned(), &mut paths);
     Ok(if call.flag("wantlist", false) { vec![paths].into() } else { paths.into() })
@@ -106,7 +119,7 @@ pub fn to_paths(value: &Value, call: &Call) -> Result<Value> {
 fn add_paths(value: &Value, path: String, paths: &mut Map) {
     match value {
         Value::List(items) if !items.is_empty() => {
-            items.iter().enumerate().for_each(|(at, item)| add_paths(item, format!("{path}[{at}]"), paths));
+            items.iter().enumerate().for_each(|(index, item)| add_paths(item, format!("{path}[{index}]"), paths));
         }
         Value::Map(map) if !map.is_empty() => {
             for (key, content) in map.iter() {

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use itertools::Itertools;
 
-use super::{Call, Filter, input};
-use crate::template::plugin::{limit_items, limit_text};
+use super::{Filter, PluginCall, input};
+use crate::template::plugin::{check_result_items, check_result_size};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -20,7 +20,7 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.subelements"], &["subelements", "skip_missing"], subelements),
 ];
 
-/// The items, with those of the lists among them in their place, down to that many `levels`.
+/// Replaces each nested list with its items, down to `levels` levels.
 pub fn flattened(items: &[Value], levels: usize, skip_nulls: bool) -> Vec<Value> {
     let mut flat = Vec::new();
     for item in items {
@@ -34,45 +34,49 @@ pub fn flattened(items: &[Value], levels: usize, skip_nulls: bool) -> Vec<Value>
     flat
 }
 
-fn flatten(value: &Value, call: &Call) -> Result<Value> {
+fn flatten(value: &Value, call: &PluginCall) -> Result<Value> {
     Ok(flattened(&input::items(value)?, call.size("levels", usize::MAX)?, call.flag("skip_nulls", true)).into())
 }
 
-fn positive(call: &Call, name: &str) -> Result<usize> {
+fn positive_argument(call: &PluginCall, name: &str) -> Result<usize> {
     let count = usize::try_from(call.required_integer(name)?).ok().filter(|count| *count > 0);
     count.ok_or_else(|| Error::new(format!("`{name}` must be 1 or more")))
 }
 
-fn batch(value: &Value, call: &Call) -> Result<Value> {
-    let size = positive(call, "linecount")?;
+fn batch(value: &Value, call: &PluginCall) -> Result<Value> {
+    let size = positive_argument(call, "linecount")?;
     let mut rows = input::items(value)?.chunks(size).map(<[Value]>::to_vec).collect_vec();
     if let Some((last, filler)) = rows.last_mut().zip(call.get("fill_with")) {
-        last.resize(limit_items(size)?, filler.clone());
+        last.resize(check_result_items(size)?, filler.clone());
     }
     Ok(rows.into())
 }
 
-fn slice(value: &Value, call: &Call) -> Result<Value> {
-    let (items, count) = (input::items(value)?, limit_items(positive(call, "slices")?)?);
-    let (shortest, longer) = (items.len() / count, items.len() % count);
+fn slice(value: &Value, call: &PluginCall) -> Result<Value> {
+    let items = input::items(value)?;
+    let count = check_result_items(positive_argument(call, "slices")?)?;
+    let shortest = items.len() / count;
+    let longer = items.len() % count;
     let start = |column: usize| column * shortest + column.min(longer);
     let filler = |column: usize| call.get("fill_with").filter(|_| column >= longer);
-    Ok((0..count).map(|at| Value::from_iter(items[start(at)..start(at + 1)].iter().chain(filler(at)))).collect())
+    Ok((0..count)
+        .map(|index| Value::from_iter(items[start(index)..start(index + 1)].iter().chain(filler(index))))
+        .collect())
 }
 
 pub type Lists<'a> = Vec<Cow<'a, [Value]>>;
 
-fn operands<'a>(value: &'a Value, call: &'a Call) -> Result<Lists<'a>> {
-    std::iter::once(value).chain(&call.rest).map(input::items).collect()
+fn operands<'a>(value: &'a Value, call: &'a PluginCall) -> Result<Lists<'a>> {
+    std::iter::once(value).chain(&call.varargs).map(input::items).collect()
 }
 
-/// The first items of all lists, then the second ones, and so on to the end of the longest.
+/// Groups the first items of all the lists, then the second items, and so on. Shorter lists are padded with `filler`.
 pub fn zipped(lists: &Lists, filler: &Value) -> Vec<Value> {
     let length = lists.iter().map(|list| list.len()).max().unwrap_or(0);
-    (0..length).map(|at| lists.iter().map(|list| list.get(at).unwrap_or(filler)).collect()).collect()
+    (0..length).map(|index| lists.iter().map(|list| list.get(index).unwrap_or(filler)).collect()).collect()
 }
 
-fn zip(value: &Value, call: &Call) -> Result<Value> {
+fn zip(value: &Value, call: &PluginCall) -> Result<Value> {
     let lists = operands(value, call)?;
     let lengths = || lists.iter().map(|list| list.len());
     if call.flag("strict", false) && !lengths().all_equal() {
@@ -81,57 +85,59 @@ fn zip(value: &Value, call: &Call) -> Result<Value> {
     Ok(zipped(&lists, &Value::Null).into_iter().take(lengths().min().unwrap_or(0)).collect())
 }
 
-fn zip_longest(value: &Value, call: &Call) -> Result<Value> {
+fn zip_longest(value: &Value, call: &PluginCall) -> Result<Value> {
     Ok(zipped(&operands(value, call)?, call.get("fillvalue").unwrap_or(&Value::Null)).into())
 }
 
 /// Every way to pick one item from each list.
-pub fn cartesian<L: AsRef<[Value]>>(lists: &[L]) -> Result<Vec<Value>> {
+pub fn cartesian_product<L: AsRef<[Value]>>(lists: &[L]) -> Result<Vec<Value>> {
     let count = lists.iter().map(|list| list.as_ref().len()).fold(1, usize::saturating_mul);
-    rows(count, lists.len(), || lists.iter().map(AsRef::as_ref).multi_cartesian_product())
+    collect_rows(count, lists.len(), || lists.iter().map(AsRef::as_ref).multi_cartesian_product())
 }
 
-/// Makes `count` rows of `width` items each, if that is within the limits.
-fn rows<'a, I: Iterator<Item = Vec<&'a Value>>>(
+/// Collects the rows that `make` generates, after checking that `count` rows of `width` items are within the size
+/// limits.
+fn collect_rows<'a, I: Iterator<Item = Vec<&'a Value>>>(
     count: usize,
     width: usize,
     make: impl Fn() -> I,
 ) -> Result<Vec<Value>> {
-    limit_text(limit_items(count)?, width)?;
+    check_result_size(check_result_items(count)?, width)?;
     Ok(if count == 0 { Vec::new() } else { make().map(Value::from).collect() })
 }
 
-fn product(value: &Value, call: &Call) -> Result<Value> {
+fn product(value: &Value, call: &PluginCall) -> Result<Value> {
     let lists = operands(value, call)?;
-    let count = limit_items(lists.len().saturating_mul(call.size("repeat", 1)?))?;
-    cartesian(&lists.iter().cycle().take(count).collect_vec()).map(Value::from)
+    let count = check_result_items(lists.len().saturating_mul(call.size("repeat", 1)?))?;
+    cartesian_product(&lists.iter().cycle().take(count).collect_vec()).map(Value::from)
 }
 
-fn permutations(value: &Value, call: &Call) -> Result<Value> {
+fn permutations(value: &Value, call: &PluginCall) -> Result<Value> {
     let items = input::items(value)?;
     let width = call.size("r", items.len())?;
     let count = (0..=items.len()).rev().take(width).fold(1, usize::saturating_mul);
-    rows(count, width, || items.iter().permutations(width)).map(Value::from)
+    collect_rows(count, width, || items.iter().permutations(width)).map(Value::from)
 }
 
-fn combinations(value: &Value, call: &Call) -> Result<Value> {
+fn combinations(value: &Value, call: &PluginCall) -> Result<Value> {
     let items = input::items(value)?;
     let width = usize::try_from(call.required_integer("r")?).map_err(|_| Error::new("`r` must not be negative"))?;
     let Some(others) = items.len().checked_sub(width) else { return Ok(Value::List(Default::default())) };
-    let count = (0..width.min(others)).try_fold(1, |count, at| limit_items(count * (items.len() - at) / (at + 1)))?;
-    rows(count, width, || items.iter().combinations(width)).map(Value::from)
+    let count = (0..width.min(others))
+        .try_fold(1, |count, index| check_result_items(count * (items.len() - index) / (index + 1)))?;
+    collect_rows(count, width, || items.iter().combinations(width)).map(Value::from)
 }
 
-/// Each element with each item of the list that it holds at `path`.
-pub fn with_subelements<'a>(
+/// Pairs each element with each item of the list that the element has at `path`.
+pub fn pair_with_subelements<'a>(
     elements: impl IntoIterator<Item = &'a Value>,
     path: &[Value],
     skip_missing: bool,
 ) -> Result<Vec<Value>> {
     let mut pairs = Vec::new();
     for element in elements {
-        let found = path.iter().try_fold(Some(element), |holder, key| {
-            holder.map_or(Ok(None), |holder| input::mapping(holder).map(|map| map.get(key)))
+        let found = path.iter().try_fold(Some(element), |parent, key| {
+            parent.map_or(Ok(None), |parent| input::mapping(parent).map(|map| map.get(key)))
         })?;
         let name = || path.iter().join(".");
         match found {
@@ -139,7 +145,7 @@ pub fn with_subelements<'a>(
             Some(other) => return Err(Error::new(format!("`{}` must be a list, not {}", name(), other.kind()))),
             None if skip_missing => {}
             None => {
-                return Err(Error::new(format!("an item has no `{}`", name())).hint("`skip_missing` passes over it"));
+                return Err(Error::new(format!("an item has no `{}`", name())).hint("`skip_missing` skips such items"));
             }
         }
     }
@@ -154,10 +160,10 @@ pub fn elements(value: &Value) -> Result<Vec<&Value>> {
     }
 }
 
-fn subelements(value: &Value, call: &Call) -> Result<Value> {
+fn subelements(value: &Value, call: &PluginCall) -> Result<Value> {
     let path = match call.required("subelements")? {
         Value::List(keys) => keys.to_vec(),
         dotted => input::text(dotted)?.split('.').map(Value::from).collect(),
     };
-    with_subelements(elements(value)?, &path, call.flag("skip_missing", false)).map(Value::from)
+    pair_with_subelements(elements(value)?, &path, call.flag("skip_missing", false)).map(Value::from)
 }

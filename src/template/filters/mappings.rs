@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::lists::{elements, flattened};
-use super::{Call, Filter, input};
+use super::{Filter, PluginCall, input};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -20,28 +20,30 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.counter"], &[], counter),
 ];
 
-struct Merger {
+/// Merges two mappings as `combine` does. In its methods, `high` takes precedence over `low`.
+struct MapMerger {
     recursive: bool,
-    lists: &'static str,
+    list_merge: &'static str,
 }
 
-impl Merger {
-    fn new(call: &Call) -> Result<Self> {
-        let lists = call.choice("list_merge", &["replace", "keep", "append", "prepend", "append_rp", "prepend_rp"])?;
-        Ok(Self { recursive: call.flag("recursive", false), lists })
+impl MapMerger {
+    fn new(call: &PluginCall) -> Result<Self> {
+        let list_merge =
+            call.choice("list_merge", &["replace", "keep", "append", "prepend", "append_rp", "prepend_rp"])?;
+        Ok(Self { recursive: call.flag("recursive", false), list_merge })
     }
 
     fn merge(&self, low: &Map, high: &Map) -> Map {
-        // Equal mappings give one of them, even where their lists would be appended.
+        // Merging equal mappings changes nothing, even if `list_merge` would append their lists.
         if low.is_empty() || low == high {
             return high.clone();
         }
         let mut merged = low.clone();
-        for (key, winner) in high {
-            let value = match (low.get(key), winner) {
+        for (key, high_value) in high {
+            let value = match (low.get(key), high_value) {
                 (Some(Value::Map(low)), Value::Map(high)) if self.recursive => self.merge(low, high).into(),
                 (Some(Value::List(low)), Value::List(high)) => self.merge_lists(low, high),
-                _ => winner.clone(),
+                _ => high_value.clone(),
             };
             merged.insert(key, value);
         }
@@ -49,8 +51,8 @@ impl Merger {
     }
 
     fn merge_lists(&self, low: &[Value], high: &[Value]) -> Value {
-        let kept = low.iter().filter(|item| !self.lists.ends_with("_rp") || !high.contains(item));
-        match self.lists {
+        let kept = low.iter().filter(|item| !self.list_merge.ends_with("_rp") || !high.contains(item));
+        match self.list_merge {
             "replace" => high.iter().collect(),
             "keep" => kept.collect(),
             "append" | "append_rp" => kept.chain(high).collect(),
@@ -59,9 +61,9 @@ impl Merger {
     }
 }
 
-fn combine(value: &Value, call: &Call) -> Result<Value> {
-    let merger = Merger::new(call)?;
-    let terms = flattened(&std::iter::once(value).chain(&call.rest).cloned().collect_vec(), 1, true);
+fn combine(value: &Value, call: &PluginCall) -> Result<Value> {
+    let merger = MapMerger::new(call)?;
+    let terms = flattened(&std::iter::once(value).chain(&call.varargs).cloned().collect_vec(), 1, true);
     let mut strongest_first = terms.into_iter().rev();
     let strongest = strongest_first.next().unwrap_or_else(|| Map::new().into());
     strongest_first
@@ -79,7 +81,7 @@ fn as_key(value: &Value) -> Result<&Value> {
     }
 }
 
-fn items_to_dict(value: &Value, call: &Call) -> Result<Value> {
+fn items_to_dict(value: &Value, call: &PluginCall) -> Result<Value> {
     let [key, content] = [("key_name", "key"), ("value_name", "value")]
         .map(|(name, default)| call.get(name).cloned().unwrap_or_else(|| default.into()));
     let entries = input::list(value)?.iter().map(|item| Ok((as_key(member(item, &key)?)?, member(item, &content)?)));
@@ -97,20 +99,22 @@ fn index_by<'a>(items: Vec<&'a Value>, key: impl Fn(&'a Value) -> Result<&'a Val
     Ok(index.into())
 }
 
-fn rekey_on_member(value: &Value, call: &Call) -> Result<Value> {
-    let (key, duplicates) = (call.required("key")?, call.choice("duplicates", &["error", "overwrite"])?);
+fn rekey_on_member(value: &Value, call: &PluginCall) -> Result<Value> {
+    let key = call.required("key")?;
+    let duplicates = call.choice("duplicates", &["error", "overwrite"])?;
     index_by(elements(value)?, |item| member(item, key), duplicates == "overwrite")
 }
 
-fn groupby_as_dict(value: &Value, call: &Call) -> Result<Value> {
+fn groupby_as_dict(value: &Value, call: &PluginCall) -> Result<Value> {
     let key = call.required("attribute")?;
     index_by(input::list(value)?.iter().collect(), |item| member(item, key), false)
 }
 
-fn lists_mergeby(value: &Value, call: &Call) -> Result<Value> {
-    let (key, others) = call.rest.split_last().ok_or_else(|| Error::new("the key to merge by is missing"))?;
+fn lists_mergeby(value: &Value, call: &PluginCall) -> Result<Value> {
+    let (key, others) = call.varargs.split_last().ok_or_else(|| Error::new("the key to merge by is missing"))?;
     let lists = std::iter::once(value).chain(others).cloned().collect_vec();
-    let (merger, mut merged) = (Merger::new(call)?, Map::new());
+    let merger = MapMerger::new(call)?;
+    let mut merged = Map::new();
     for item in flattened(&lists, 2, true) {
         let high = input::mapping(&item)?;
         if let Some(name) = high.get(key) {
@@ -122,7 +126,7 @@ fn lists_mergeby(value: &Value, call: &Call) -> Result<Value> {
     Ok(Value::sort_keyed(merged.into_iter().collect(), false)?.into_iter().map(|(_, item)| item).collect())
 }
 
-fn dict(value: &Value, _: &Call) -> Result<Value> {
+fn dict(value: &Value, _: &PluginCall) -> Result<Value> {
     if value.as_map().is_some() {
         return Ok(value.clone());
     }
@@ -131,7 +135,7 @@ fn dict(value: &Value, _: &Call) -> Result<Value> {
     entries.collect::<Result<Map>>().map(Value::from)
 }
 
-fn counter(value: &Value, _: &Call) -> Result<Value> {
+fn counter(value: &Value, _: &PluginCall) -> Result<Value> {
     let mut counts = Map::new();
     for item in input::items(value)?.iter() {
         let count = counts.get(as_key(item)?).and_then(Value::as_int).unwrap_or(0);

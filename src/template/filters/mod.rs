@@ -1,4 +1,4 @@
-//! Filters over plain values, by topic.
+//! The filters that work on plain values, with one module for each topic.
 
 mod dates;
 pub(super) mod encodings;
@@ -27,10 +27,10 @@ pub(super) mod urls;
 pub(super) mod versions;
 mod vlans;
 
-use super::{Call, Function};
+use super::{PluginCall, PluginFunction};
 use crate::value::Value;
 
-type Filter = Function<Value>;
+type Filter = PluginFunction<Value>;
 
 pub(super) const ALL: &[&[Filter]] = &[
     dates::FILTERS,
@@ -38,7 +38,7 @@ pub(super) const ALL: &[&[Filter]] = &[
     formats::FILTERS,
     html::FILTERS,
     ip::arithmetic::FILTERS,
-    ip::hardware::FILTERS,
+    ip::mac::FILTERS,
     ip::queries::FILTERS,
     json_query::FILTERS,
     keys::FILTERS,

@@ -1,7 +1,7 @@
-//! Filters that make numbers and booleans, and do arithmetic.
+//! Filters that convert to numbers and booleans, and that do arithmetic.
 
-use super::input::{self, expected, number};
-use super::{Call, Filter};
+use super::input::{self, number, type_error};
+use super::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -12,13 +12,13 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.round"], &["precision", "method"], round),
     Filter::new(&["ansible.builtin.sum"], &["attribute", "start"], sum),
     Filter::new(&["ansible.builtin.pow"], &["y"], |value, call| {
-        real(number(value)?.powf(number(call.required("y")?)?))
+        require_finite(number(value)?.powf(number(call.required("y")?)?))
     }),
     Filter::new(&["ansible.builtin.root"], &["base"], root),
     Filter::new(&["ansible.builtin.log"], &["base"], log),
 ];
 
-fn boolean(value: &Value, call: &Call) -> Result<Value> {
+fn boolean(value: &Value, call: &PluginCall) -> Result<Value> {
     let known = match value {
         Value::Text(text) => match text.to_lowercase().as_str() {
             "yes" | "on" | "true" | "1" => Some(true),
@@ -34,14 +34,14 @@ fn boolean(value: &Value, call: &Call) -> Result<Value> {
     Ok(known.unwrap_or(false).into())
 }
 
-fn or_default<T: Into<Value>>(converted: Option<T>, call: &Call, zero: T) -> Value {
+fn or_default<T: Into<Value>>(converted: Option<T>, call: &PluginCall, zero: T) -> Value {
     converted.map(Into::into).or_else(|| call.named.get("default").cloned()).unwrap_or_else(|| zero.into())
 }
 
-/// Python lets one underscore stand between two digits.
+/// Removes the underscores from a number. As in Python, each must be between two digits, or the result is `None`.
 fn without_underscores(text: &str, radix: u32) -> Option<String> {
     let is_digit = |c: char| c.is_digit(radix);
-    let is_inside = |(at, _)| text[..at].ends_with(is_digit) && text[at + 1..].starts_with(is_digit);
+    let is_inside = |(index, _)| text[..index].ends_with(is_digit) && text[index + 1..].starts_with(is_digit);
     text.match_indices('_').all(is_inside).then(|| text.replace('_', ""))
 }
 
@@ -69,21 +69,21 @@ fn too_large() -> Error {
 }
 
 /// Python's `int()` of a float.
-pub(super) fn truncated(number: f64) -> Result<i128> {
+pub(super) fn truncate_to_integer(number: f64) -> Result<i128> {
     if number.abs() < i128::MAX as f64 { Ok(number as i128) } else { Err(too_large()) }
 }
 
-fn int(value: &Value, call: &Call) -> Result<Value> {
+fn int(value: &Value, call: &PluginCall) -> Result<Value> {
     let base = u32::try_from(call.size("base", 10)?).unwrap_or(u32::MAX);
     let exact = match value {
         Value::Int(number) => Some(*number),
         other => other.as_str().and_then(|text| parse_integer(text, base)),
     };
-    let rough = || to_float(value).filter(|number| number.is_finite()).map(truncated);
-    Ok(or_default(exact.map(Ok).or_else(rough).transpose()?, call, 0))
+    let through_float = || to_float(value).filter(|number| number.is_finite()).map(truncate_to_integer);
+    Ok(or_default(exact.map(Ok).or_else(through_float).transpose()?, call, 0))
 }
 
-fn abs(value: &Value, _: &Call) -> Result<Value> {
+fn abs(value: &Value, _: &PluginCall) -> Result<Value> {
     match value {
         Value::Int(number) => number.checked_abs().map(Value::Int).ok_or_else(too_large),
         Value::Bool(flag) => Ok(i32::from(*flag).into()),
@@ -91,23 +91,25 @@ fn abs(value: &Value, _: &Call) -> Result<Value> {
     }
 }
 
-fn round(value: &Value, call: &Call) -> Result<Value> {
-    // A float has no digits beyond these.
+fn round(value: &Value, call: &PluginCall) -> Result<Value> {
+    // A float has no digits outside this range.
     let precision = call.integer("precision")?.unwrap_or(0).clamp(-308, 308) as i32;
-    let (number, scale) = (number(value)?, 10f64.powi(precision));
-    // Adding zero turns -0.0 into 0.0, as Python's way through a whole number does.
+    let number = number(value)?;
+    let scale = 10f64.powi(precision);
+    // Adding zero turns -0.0 into 0.0. Python gives 0.0 too, because its `ceil` and `floor` return an integer.
     Ok(match (call.choice("method", &["common", "ceil", "floor"])?, value) {
         ("ceil", _) => ((number * scale).ceil() / scale + 0.0).into(),
         ("floor", _) => ((number * scale).floor() / scale + 0.0).into(),
         (_, Value::Int(_)) if precision >= 0 => value.clone(),
-        (_, Value::Int(_)) => truncated(round_half_even(number, precision))?.into(),
+        (_, Value::Int(_)) => truncate_to_integer(round_half_even(number, precision))?.into(),
         _ => round_half_even(number, precision).into(),
     })
 }
 
 pub(super) fn round_half_even(number: f64, precision: i32) -> f64 {
     match usize::try_from(precision) {
-        // Printing rounds the exact value, which multiplying would not: 2.675 is a little less than it looks.
+        // Formatting rounds the float's exact value, which multiplying would not: the float 2.675 is slightly less than
+        // 2.675.
         Ok(digits) => format!("{number:.digits$}").parse().unwrap_or(number),
         Err(_) => (number / 10f64.powi(-precision)).round_ties_even() * 10f64.powi(-precision),
     }
@@ -128,28 +130,28 @@ pub(super) fn add(a: Value, b: &Value) -> Result<Value> {
     }
 }
 
-fn sum(value: &Value, call: &Call) -> Result<Value> {
+fn sum(value: &Value, call: &PluginCall) -> Result<Value> {
     let start = call.get("start").cloned().unwrap_or(Value::Int(0));
     if start.as_str().is_some() {
-        return Err(expected("a number or a list to start from", &start).hint("use `join` for text"));
+        return Err(type_error("a number or a list to start from", &start).hint("use `join` for text"));
     }
     input::items(value)?.iter().try_fold(start, |sum, item| add(sum, input::attribute(item, call.get("attribute"))?))
 }
 
-fn real(result: f64) -> Result<Value> {
+fn require_finite(result: f64) -> Result<Value> {
     if result.is_finite() { Ok(result.into()) } else { Err(Error::new("the result is not a finite number")) }
 }
 
-fn root(value: &Value, call: &Call) -> Result<Value> {
+fn root(value: &Value, call: &PluginCall) -> Result<Value> {
     match call.get("base").map_or(Ok(2.0), number)? {
-        2.0 => real(number(value)?.sqrt()),
-        base => real(number(value)?.powf(1.0 / base)),
+        2.0 => require_finite(number(value)?.sqrt()),
+        base => require_finite(number(value)?.powf(1.0 / base)),
     }
 }
 
-fn log(value: &Value, call: &Call) -> Result<Value> {
+fn log(value: &Value, call: &PluginCall) -> Result<Value> {
     match call.get("base").map_or(Ok(std::f64::consts::E), number)? {
-        10.0 => real(number(value)?.log10()),
-        base => real(number(value)?.ln() / base.ln()),
+        10.0 => require_finite(number(value)?.log10()),
+        base => require_finite(number(value)?.ln() / base.ln()),
     }
 }

@@ -1,10 +1,10 @@
-//! Filters that sort, group and pick by a key.
+//! Filters that sort, group and select by a key.
 
 use std::cmp::Ordering;
 
 use itertools::Itertools;
 
-use super::{Call, Filter, input};
+use super::{Filter, PluginCall, input};
 use crate::value::{Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -12,48 +12,50 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.builtin.dictsort"], &["case_sensitive", "by", "reverse"], dictsort),
     Filter::new(&["ansible.builtin.groupby"], &["attribute", "default", "case_sensitive"], groupby),
     Filter::new(&["ansible.builtin.unique"], &["case_sensitive", "attribute"], unique),
-    Filter::new(&["ansible.builtin.min"], BY_KEY, |value, call| extreme(value, call, Ordering::Less)),
-    Filter::new(&["ansible.builtin.max"], BY_KEY, |value, call| extreme(value, call, Ordering::Greater)),
+    Filter::new(&["ansible.builtin.min"], MIN_MAX_PARAMETERS, |value, call| min_or_max(value, call, Ordering::Less)),
+    Filter::new(&["ansible.builtin.max"], MIN_MAX_PARAMETERS, |value, call| min_or_max(value, call, Ordering::Greater)),
     Filter::new(&["ansible.builtin.reverse"], &[], reverse),
 ];
 
-const BY_KEY: &[&str] = &["case_sensitive", "attribute"];
+const MIN_MAX_PARAMETERS: &[&str] = &["case_sensitive", "attribute"];
 
-fn folded(key: &Value, call: &Call) -> Value {
+/// Converts text to lower case, unless the call sets `case_sensitive`.
+fn fold_case(key: &Value, call: &PluginCall) -> Value {
     match key {
         Value::Text(text) if !call.flag("case_sensitive", false) => text.to_lowercase().into(),
         other => other.clone(),
     }
 }
 
-fn keyed<'a>(items: &'a [Value], call: &Call) -> Result<Vec<(Value, &'a Value)>> {
-    items.iter().map(|item| Ok((folded(input::attribute(item, call.get("attribute"))?, call), item))).collect()
+fn pair_with_keys<'a>(items: &'a [Value], call: &PluginCall) -> Result<Vec<(Value, &'a Value)>> {
+    items.iter().map(|item| Ok((fold_case(input::attribute(item, call.get("attribute"))?, call), item))).collect()
 }
 
-fn sort(value: &Value, call: &Call) -> Result<Value> {
+fn sort(value: &Value, call: &PluginCall) -> Result<Value> {
     let paths: Vec<Option<Value>> = match call.get("attribute") {
         Some(Value::Text(paths)) => paths.split(',').map(|path| Some(path.into())).collect(),
         other => vec![other.cloned()],
     };
-    let key = |item| paths.iter().map(|path| Ok(folded(input::attribute(item, path.as_ref())?, call))).collect();
+    let key = |item| paths.iter().map(|path| Ok(fold_case(input::attribute(item, path.as_ref())?, call))).collect();
     let items = input::items(value)?;
     let pairs = items.iter().map(|item| Result::<Value>::map(key(item), |key| (key, item))).try_collect()?;
     Ok(Value::sort_keyed(pairs, call.flag("reverse", false))?.into_iter().map(|(_, item)| item).collect())
 }
 
-fn dictsort(value: &Value, call: &Call) -> Result<Value> {
+fn dictsort(value: &Value, call: &PluginCall) -> Result<Value> {
     let by_key = call.choice("by", &["key", "value"])? == "key";
     let entries = input::mapping(value)?.iter();
-    let pairs = entries.map(|(key, value)| (folded(if by_key { key } else { value }, call), vec![key, value]));
+    let pairs = entries.map(|(key, value)| (fold_case(if by_key { key } else { value }, call), vec![key, value]));
     Ok(Value::sort_keyed(pairs.collect(), call.flag("reverse", false))?.into_iter().map(|(_, entry)| entry).collect())
 }
 
-fn groupby(value: &Value, call: &Call) -> Result<Value> {
-    let (items, path) = (input::items(value)?, call.required("attribute")?);
+fn groupby(value: &Value, call: &PluginCall) -> Result<Value> {
+    let items = input::items(value)?;
+    let path = call.required("attribute")?;
     let mut pairs = Vec::new();
     for item in items.iter() {
         let label = input::attribute(item, Some(path)).or_else(|missing| call.get("default").ok_or(missing))?;
-        pairs.push((folded(label, call), (label, item)));
+        pairs.push((fold_case(label, call), (label, item)));
     }
     let sorted = Value::sort_keyed(pairs, false)?;
     let group = |members: &[(Value, (&Value, &Value))]| {
@@ -62,19 +64,19 @@ fn groupby(value: &Value, call: &Call) -> Result<Value> {
     Ok(sorted.chunk_by(|(a, _), (b, _)| a == b).map(group).collect())
 }
 
-fn unique(value: &Value, call: &Call) -> Result<Value> {
+fn unique(value: &Value, call: &PluginCall) -> Result<Value> {
     let items = input::items(value)?;
-    // Jinja cannot hash a collection, and Ansible then compares the items as they are.
+    // Jinja's `unique` cannot hash a list or a mapping. Ansible then falls back to comparing the items unchanged.
     if call.get("attribute").is_none() && items.iter().any(|item| matches!(item, Value::List(_) | Value::Map(_))) {
         return Ok(items.iter().unique().collect());
     }
-    Ok(keyed(&items, call)?.into_iter().unique_by(|(key, _)| key.clone()).map(|(_, item)| item).collect())
+    Ok(pair_with_keys(&items, call)?.into_iter().unique_by(|(key, _)| key.clone()).map(|(_, item)| item).collect())
 }
 
-fn extreme(value: &Value, call: &Call, wanted: Ordering) -> Result<Value> {
+fn min_or_max(value: &Value, call: &PluginCall, wanted: Ordering) -> Result<Value> {
     let items = input::items(value)?;
-    let mut pairs = keyed(&items, call)?.into_iter();
-    let mut best = pairs.next().ok_or_else(|| input::undefined("the list is empty"))?;
+    let mut pairs = pair_with_keys(&items, call)?.into_iter();
+    let mut best = pairs.next().ok_or_else(|| input::undefined_error("the list is empty"))?;
     for pair in pairs {
         if pair.0.try_compare(&best.0)? == wanted {
             best = pair;
@@ -83,7 +85,7 @@ fn extreme(value: &Value, call: &Call, wanted: Ordering) -> Result<Value> {
     Ok(best.1.clone())
 }
 
-fn reverse(value: &Value, _: &Call) -> Result<Value> {
+fn reverse(value: &Value, _: &PluginCall) -> Result<Value> {
     match value {
         Value::Text(text) => Ok(text.chars().rev().collect::<String>().into()),
         other => Ok(input::items(other)?.iter().rev().collect()),

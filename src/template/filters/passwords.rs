@@ -1,7 +1,7 @@
-//! Password hashes and vaults.
+//! Filters for password hashes and for Vault encryption.
 
-use super::input::{self, printed};
-use super::{Call, Filter};
+use super::input::{self, stringify};
+use super::{Filter, PluginCall};
 use crate::text::crypt::CryptScheme;
 use crate::value::vault::{self, Encrypted, Keyring};
 use crate::value::{Error, Result, Value};
@@ -19,21 +19,21 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["ansible.netcommon.comp_type5"], &["encrypted_password", "return_original"], compare_type5),
 ];
 
-fn given_salt(call: &Call) -> Option<String> {
+fn salt_argument(call: &PluginCall) -> Option<String> {
     call.get("salt").filter(|salt| salt.is_truthy()).map(Value::to_string)
 }
 
-fn password_hash(value: &Value, call: &Call) -> Result<Value> {
+fn password_hash(value: &Value, call: &PluginCall) -> Result<Value> {
     let scheme = CryptScheme::from_name(call.text_or("hashtype", "sha512")?)?;
     let positive = |name| call.size(name, 0).map(|size| (size > 0).then_some(size));
     let salt_size = positive("salt_size")?;
-    let salt = given_salt(call).unwrap_or_else(|| scheme.new_salt(salt_size));
-    let ident = call.get("ident").map(printed);
+    let salt = salt_argument(call).unwrap_or_else(|| scheme.new_salt(salt_size));
+    let ident = call.get("ident").map(stringify);
     scheme.hash(input::text(value)?.as_bytes(), &salt, positive("rounds")?, ident.as_deref()).map(Value::from)
 }
 
-fn type5(value: &Value, call: &Call) -> Result<Value> {
-    let salt = given_salt(call).unwrap_or_else(|| CryptScheme::Md5.new_salt(Some(4)));
+fn type5(value: &Value, call: &PluginCall) -> Result<Value> {
+    let salt = salt_argument(call).unwrap_or_else(|| CryptScheme::Md5.new_salt(Some(4)));
     CryptScheme::Md5.hash(input::text(value)?.as_bytes(), &salt, None, None).map(Value::from)
 }
 
@@ -42,27 +42,28 @@ fn salt_of(hash: &str) -> Result<&str> {
     salt.ok_or_else(|| Error::new("the text is not a hash of the form `$1$salt$hash`"))
 }
 
-fn compare_type5(value: &Value, call: &Call) -> Result<Value> {
+fn compare_type5(value: &Value, call: &PluginCall) -> Result<Value> {
     let hash = call.required_text("encrypted_password")?;
     let matches = CryptScheme::Md5.hash(input::text(value)?.as_bytes(), salt_of(hash)?, None, None)? == hash;
     Ok(if matches && call.flag("return_original", false) { hash.into() } else { matches.into() })
 }
 
-fn vault_id<'a>(call: &'a Call) -> Result<&'a str> {
+fn vault_id<'a>(call: &'a PluginCall) -> Result<&'a str> {
     call.text_or("vault_id", "filter_default")
 }
 
-fn encrypt(value: &Value, call: &Call) -> Result<Value> {
-    let (plain, password) = (input::text(value)?.as_bytes(), call.required_text("secret")?.as_bytes());
+fn encrypt(value: &Value, call: &PluginCall) -> Result<Value> {
+    let plain = input::text(value)?.as_bytes();
+    let password = call.required_text("secret")?.as_bytes();
     let id = Some(vault_id(call)?);
-    let envelope = match given_salt(call) {
+    let envelope = match salt_argument(call) {
         Some(salt) => vault::encrypt_with_salt(plain, password, id, salt.as_bytes()),
         None => vault::encrypt(plain, password, id),
     };
     Ok(if call.flag("wrap_object", false) { Encrypted::new_value(envelope.into()) } else { envelope.into() })
 }
 
-fn decrypt(value: &Value, call: &Call) -> Result<Value> {
+fn decrypt(value: &Value, call: &PluginCall) -> Result<Value> {
     let envelope = input::text(value)?.as_bytes();
     if !vault::is_encrypted(envelope) {
         return Ok(value.clone());

@@ -1,10 +1,10 @@
-//! Random choices, which with a seed are those of Python's `random.Random`.
+//! Filters that make random choices. With a seed, their results are those of Python's `random.Random`.
 
 use rand_mt::Mt;
 use sha2::{Digest, Sha512};
 
-use super::input::{self, expected};
-use super::{Call, Filter};
+use super::input::{self, type_error};
+use super::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
@@ -13,11 +13,12 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.random_mac"], &["seed"], random_mac),
 ];
 
-/// Without a seed it is fit for passwords.
+/// A source of random numbers. With a seed it is Python's Mersenne Twister, and without one it is secure enough for
+/// passwords.
 #[derive(Default)]
-pub struct Random(Option<Box<Mt>>);
+pub struct RandomSource(Option<Box<Mt>>);
 
-impl Random {
+impl RandomSource {
     pub fn new(seed: Option<&Value>) -> Result<Self> {
         let big_endian = match seed {
             None => return Ok(Self(None)),
@@ -38,7 +39,7 @@ impl Random {
         })
     }
 
-    /// `limit` is at least 1.
+    /// A random number below `limit`, which must be at least 1.
     fn below(&mut self, limit: u128) -> u128 {
         loop {
             let drawn = self.bits(u128::BITS - limit.leading_zeros());
@@ -67,16 +68,18 @@ impl Random {
     }
 }
 
-fn random(value: &Value, call: &Call) -> Result<Value> {
-    let mut random = Random::new(call.get("seed"))?;
-    let (start, step) = (call.integer("start")?.unwrap_or(0), call.integer("step")?.filter(|step| *step != 0));
+fn random(value: &Value, call: &PluginCall) -> Result<Value> {
+    let mut random = RandomSource::new(call.get("seed"))?;
+    let start = call.integer("start")?.unwrap_or(0);
+    let step = call.integer("step")?.filter(|step| *step != 0);
     let Value::Int(end) = value else {
         if start != 0 || step.is_some() {
-            return Err(expected("a number to go with `start` and `step`", value));
+            return Err(type_error("a number to go with `start` and `step`", value));
         }
         return random.choose(&input::items(value)?).cloned();
     };
-    let (start, step) = (i128::from(start), i128::from(step.unwrap_or(1)));
+    let start = i128::from(start);
+    let step = i128::from(step.unwrap_or(1));
     let width = end.saturating_sub(start);
     if width.signum() != step.signum() {
         return Err(Error::new(format!("there is no number from {start} up to {end}")));
@@ -84,22 +87,22 @@ fn random(value: &Value, call: &Call) -> Result<Value> {
     Ok((start + step * random.below(width.unsigned_abs().div_ceil(step.unsigned_abs())) as i128).into())
 }
 
-/// As in Ansible, an empty seed or 0 is no seed here.
-fn shuffle(value: &Value, call: &Call) -> Result<Value> {
+/// As in Ansible, this filter treats an empty seed or 0 as no seed.
+fn shuffle(value: &Value, call: &PluginCall) -> Result<Value> {
     let Ok(mut items) = input::items(value).map(Vec::from) else { return Ok(value.clone()) };
-    Random::new(call.get("seed").filter(|seed| seed.is_truthy()))?.shuffle(&mut items);
+    RandomSource::new(call.get("seed").filter(|seed| seed.is_truthy()))?.shuffle(&mut items);
     Ok(items.into())
 }
 
-fn random_mac(value: &Value, call: &Call) -> Result<Value> {
+fn random_mac(value: &Value, call: &PluginCall) -> Result<Value> {
     let prefix = input::text(value)?.to_lowercase();
     let mut octets: Vec<_> = prefix.split(':').filter(|octet| !octet.is_empty()).collect();
     if octets.len() > 5 || !octets.iter().all(|octet| octet.len() == 2 && hex::decode(octet).is_ok()) {
         return Err(Error::new(format!("`{prefix}` is not the start of a MAC address, such as `52:54:00`")));
     }
     let ten_digits = 1 << 36..1 << 40;
-    let drawn = Random::new(call.get("seed"))?.below(ten_digits.end - ten_digits.start) + ten_digits.start;
+    let drawn = RandomSource::new(call.get("seed"))?.below(ten_digits.end - ten_digits.start) + ten_digits.start;
     let digits = format!("{drawn:x}");
-    octets.extend((0..5).map(|at| &digits[at * 2..][..2]).take(6 - octets.len()));
+    octets.extend((0..5).map(|index| &digits[index * 2..][..2]).take(6 - octets.len()));
     Ok(octets.join(":").into())
 }

@@ -1,9 +1,9 @@
-//! Filters with regular expressions.
+//! Filters that use regular expressions.
 
 use std::sync::Arc;
 
-use super::input::{self, printed};
-use super::{Call, Filter};
+use super::input::{self, stringify};
+use super::{Filter, PluginCall};
 use crate::text::pattern::{Captures, PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
@@ -19,7 +19,7 @@ pub(super) const FILTERS: &[Filter] = &[
 ];
 
 /// Compiles `source` with the call's `ignorecase` and `multiline`.
-pub fn compile(source: &str, call: &Call) -> Result<Arc<PythonRegex>> {
+pub fn compile(source: &str, call: &PluginCall) -> Result<Arc<PythonRegex>> {
     PythonRegex::new(
         source,
         RegexFlags { ignore_case: call.flag("ignorecase", false), multiline: call.flag("multiline", false) },
@@ -30,18 +30,19 @@ fn group<'t>(captures: &Captures<'t>, number: usize) -> Option<&'t str> {
     captures.get(number).map(|group| group.as_str())
 }
 
-fn replace(value: &Value, call: &Call) -> Result<Value> {
+fn replace(value: &Value, call: &PluginCall) -> Result<Value> {
     let pattern = compile(call.text_or("pattern", "")?, call)?;
-    let (text, count) = pattern.replace(&printed(value), call.text_or("replacement", "")?, call.size("count", 0)?)?;
+    let (text, count) = pattern.replace(&stringify(value), call.text_or("replacement", "")?, call.size("count", 0)?)?;
     match call.size("mandatory_count", 0)? {
         wanted if wanted == 0 || wanted == count => Ok(text.into()),
         wanted => Err(Error::new(format!("`mandatory_count` is {wanted}, but the number of matches is {count}"))),
     }
 }
 
-fn search(value: &Value, call: &Call) -> Result<Value> {
-    let (text, pattern) = (printed(value), compile(call.required_text("regex")?, call)?);
-    let names = call.rest.iter().map(group_name).collect::<Result<Vec<_>>>()?;
+fn search(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = stringify(value);
+    let pattern = compile(call.required_text("regex")?, call)?;
+    let names = call.varargs.iter().map(group_name).collect::<Result<Vec<_>>>()?;
     match pattern.search(&text)? {
         None => Ok(Value::Null),
         Some(captures) if names.is_empty() => Ok(group(&captures, 0).into()),
@@ -57,8 +58,9 @@ fn group_name(reference: &Value) -> Result<&str> {
     })
 }
 
-fn find_all(value: &Value, call: &Call) -> Result<Value> {
-    let (text, pattern) = (printed(value), compile(call.required_text("regex")?, call)?);
+fn find_all(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = stringify(value);
+    let pattern = compile(call.required_text("regex")?, call)?;
     let found = |captures: &Captures| -> Value {
         match pattern.group_count() {
             only @ (0 | 1) => group(captures, only).unwrap_or_default().into(),
@@ -68,8 +70,8 @@ fn find_all(value: &Value, call: &Call) -> Result<Value> {
     Ok(pattern.find_all(&text)?.iter().map(found).collect())
 }
 
-fn escape(value: &Value, call: &Call) -> Result<Value> {
-    let text = printed(value);
+fn escape(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = stringify(value);
     if call.choice("re_type", &["python", "posix_basic"])? == "python" {
         return Ok(PythonRegex::escape(&text).into());
     }

@@ -1,9 +1,9 @@
-//! CSV and INI text, and tables that TextFSM reads.
+//! Filters for CSV and INI text, and for tables that TextFSM parses.
 
 use configparser::ini::Ini;
 use itertools::Itertools;
 
-use super::{Call, Filter, input};
+use super::{Filter, PluginCall, input};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::text::textfsm;
 use crate::value::{Error, Map, Result, Value};
@@ -12,10 +12,10 @@ pub(super) const FILTERS: &[Filter] = &[
     Filter::new(&["community.general.from_csv"], &["dialect", "fieldnames", "delimiter", "skipinitialspace"], from_csv),
     Filter::new(&["community.general.from_ini"], &[], from_ini),
     Filter::new(&["community.general.to_ini"], &[], to_ini),
-    Filter::new(&["ansible.netcommon.parse_cli_textfsm"], &["template"], from_table),
+    Filter::new(&["ansible.netcommon.parse_cli_textfsm"], &["template"], parse_cli_textfsm),
 ];
 
-fn from_table(value: &Value, call: &Call) -> Result<Value> {
+fn parse_cli_textfsm(value: &Value, call: &PluginCall) -> Result<Value> {
     textfsm::parse(&call.scope.find_file("templates", call.required_text("template")?)?, input::text(value)?)
 }
 
@@ -28,9 +28,10 @@ pub fn csv_rows(text: &str, delimiter: &str) -> Result<Vec<csv::StringRecord>> {
     reader.into_records().try_collect().map_err(|cause| Error::new(format!("the text is not valid CSV: {cause}")))
 }
 
-fn from_csv(value: &Value, call: &Call) -> Result<Value> {
+fn from_csv(value: &Value, call: &PluginCall) -> Result<Value> {
     let usual = if call.choice("dialect", &["excel", "excel-tab", "unix"])? == "excel-tab" { "\t" } else { "," };
-    let (mut text, delimiter) = (input::text(value)?.to_owned(), call.text_or("delimiter", usual)?);
+    let mut text = input::text(value)?.to_owned();
+    let delimiter = call.text_or("delimiter", usual)?;
     if call.flag("skipinitialspace", false) {
         let quoted_or_spaced = format!(r#"(?m)("[^"]*")|(^|{}) +"#, PythonRegex::escape(delimiter));
         (text, _) = PythonRegex::new(&quoted_or_spaced, RegexFlags::default())?.replace(&text, r"\1\2", 0)?;
@@ -42,7 +43,7 @@ fn from_csv(value: &Value, call: &Call) -> Result<Value> {
         None => rows.next().unwrap_or_default(),
     };
     let record = |row: Vec<Value>| {
-        let mut record: Map = names.iter().enumerate().map(|(at, name)| (name, row.get(at))).collect();
+        let mut record: Map = names.iter().enumerate().map(|(index, name)| (name, row.get(index))).collect();
         if row.len() > names.len() {
             record.insert(Value::Null, row[names.len()..].to_vec());
         }
@@ -51,7 +52,8 @@ fn from_csv(value: &Value, call: &Call) -> Result<Value> {
     Ok(rows.map(record).collect())
 }
 
-/// The sections of INI text, each with the entries of `DEFAULT` ahead of its own. A key without a value has null.
+/// Parses INI text into its sections. Each section has the entries of `DEFAULT` before its own. A key without a value
+/// maps to null.
 pub fn ini_sections(text: &str) -> Result<Map> {
     const DEFAULT: &str = "DEFAULT";
     let mut ini = Ini::new_cs();
@@ -64,11 +66,11 @@ pub fn ini_sections(text: &str) -> Result<Map> {
     Ok(sections.keys().map(|name| (name, Map::from_iter(entries(DEFAULT).chain(entries(name))))).collect())
 }
 
-fn from_ini(value: &Value, _: &Call) -> Result<Value> {
+fn from_ini(value: &Value, _: &PluginCall) -> Result<Value> {
     ini_sections(input::text(value)?).map(Value::from)
 }
 
-fn to_ini(value: &Value, _: &Call) -> Result<Value> {
+fn to_ini(value: &Value, _: &PluginCall) -> Result<Value> {
     let section = |(name, entries): (&Value, &Value)| {
         let line = |(key, value): (&Value, &Value)| format!("{key} = {}\n", value.to_string().replace('\n', "\n\t"));
         Ok(format!("[{name}]\n{}", input::mapping(entries)?.iter().map(line).join("")))

@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 
-use super::input::{self, printed};
-use super::{Call, Filter};
-use crate::template::plugin::limit_text;
+use super::input::{self, stringify};
+use super::{Filter, PluginCall};
+use crate::template::plugin::check_result_size;
 use crate::value::{Error, Result, Value};
 
 pub(super) const FILTERS: &[Filter] = &[
-    Filter::new(&["ansible.builtin.lower"], &[], |value, _| Ok(printed(value).to_lowercase().into())),
-    Filter::new(&["ansible.builtin.upper"], &[], |value, _| Ok(printed(value).to_uppercase().into())),
-    Filter::new(&["ansible.builtin.capitalize"], &[], |value, _| Ok(capitalized(&printed(value)).into())),
+    Filter::new(&["ansible.builtin.lower"], &[], |value, _| Ok(stringify(value).to_lowercase().into())),
+    Filter::new(&["ansible.builtin.upper"], &[], |value, _| Ok(stringify(value).to_uppercase().into())),
+    Filter::new(&["ansible.builtin.capitalize"], &[], |value, _| Ok(capitalized(&stringify(value)).into())),
     Filter::new(&["ansible.builtin.title"], &[], title),
     Filter::new(&["ansible.builtin.trim"], &["chars"], trim),
     Filter::new(&["ansible.builtin.replace"], &["old", "new", "count"], replace),
@@ -25,36 +25,40 @@ fn capitalized(text: &str) -> String {
     first.to_uppercase() + &rest.to_lowercase()
 }
 
-fn title(value: &Value, _: &Call) -> Result<Value> {
+fn title(value: &Value, _: &PluginCall) -> Result<Value> {
     let ends_word = |c: char| c.is_whitespace() || "-({[<".contains(c);
-    Ok(printed(value).split_inclusive(ends_word).map(capitalized).collect::<String>().into())
+    Ok(stringify(value).split_inclusive(ends_word).map(capitalized).collect::<String>().into())
 }
 
-fn trim(value: &Value, call: &Call) -> Result<Value> {
+fn trim(value: &Value, call: &PluginCall) -> Result<Value> {
     let chars = call.text("chars")?;
-    Ok(printed(value).trim_matches(|c: char| chars.map_or(c.is_whitespace(), |chars| chars.contains(c))).into())
+    Ok(stringify(value).trim_matches(|c: char| chars.map_or(c.is_whitespace(), |chars| chars.contains(c))).into())
 }
 
-/// How often to do something, where a negative number means without end.
-fn times(call: &Call, name: &str) -> Result<usize> {
+/// Reads an argument that limits how often something is done. A missing or negative number means no limit.
+fn limit_argument(call: &PluginCall, name: &str) -> Result<usize> {
     Ok(call.integer(name)?.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX))
 }
 
-fn replace(value: &Value, call: &Call) -> Result<Value> {
-    let (text, old, new) = (printed(value), printed(call.required("old")?), printed(call.required("new")?));
-    let count = text.matches(&*old).take(times(call, "count")?).count();
-    limit_text(count, new.len())?;
+fn replace(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = stringify(value);
+    let old = stringify(call.required("old")?);
+    let new = stringify(call.required("new")?);
+    let count = text.matches(&*old).take(limit_argument(call, "count")?).count();
+    check_result_size(count, new.len())?;
     Ok(text.replacen(&*old, &new, count).into())
 }
 
-fn split(value: &Value, call: &Call) -> Result<Value> {
-    let (text, most) = (input::text(value)?, times(call, "maxsplit")?);
+fn split(value: &Value, call: &PluginCall) -> Result<Value> {
+    let text = input::text(value)?;
+    let max_splits = limit_argument(call, "maxsplit")?;
     match call.text("sep")? {
         Some("") => Err(Error::new("the separator is empty")),
-        Some(separator) => Ok(text.splitn(most.saturating_add(1), separator).collect()),
+        Some(separator) => Ok(text.splitn(max_splits.saturating_add(1), separator).collect()),
         None => {
-            let (mut words, mut rest) = (Vec::new(), text.trim_start());
-            while let Some((word, after)) = rest.split_once(char::is_whitespace).filter(|_| words.len() < most) {
+            let mut words = Vec::new();
+            let mut rest = text.trim_start();
+            while let Some((word, after)) = rest.split_once(char::is_whitespace).filter(|_| words.len() < max_splits) {
                 words.push(word);
                 rest = after.trim_start();
             }
@@ -63,21 +67,22 @@ fn split(value: &Value, call: &Call) -> Result<Value> {
     }
 }
 
-fn join(value: &Value, call: &Call) -> Result<Value> {
-    let (items, separator) = (input::items(value)?, call.named.get("d").map(printed).unwrap_or_default());
-    limit_text(items.len(), separator.len())?;
+fn join(value: &Value, call: &PluginCall) -> Result<Value> {
+    let items = input::items(value)?;
+    let separator = call.named.get("d").map(stringify).unwrap_or_default();
+    check_result_size(items.len(), separator.len())?;
     let parts = items.iter().map(|item| input::attribute(item, call.get("attribute")));
     parts.process_results(|mut parts| parts.join(&separator).into())
 }
 
-fn wordcount(value: &Value, _: &Call) -> Result<Value> {
-    let text = printed(value);
+fn wordcount(value: &Value, _: &PluginCall) -> Result<Value> {
+    let text = stringify(value);
     Ok(text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).count().into())
 }
 
-/// Python's `shlex.quote`, to the byte, since the result often ends up in a file.
-fn quote(value: &Value, _: &Call) -> Result<Value> {
-    let text = if value.is_null() { "".into() } else { printed(value) };
+/// Matches Python's `shlex.quote` byte for byte, since the result often ends up in a file.
+fn quote(value: &Value, _: &PluginCall) -> Result<Value> {
+    let text = if value.is_null() { "".into() } else { stringify(value) };
     let is_safe = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "_@%+=:,./-".contains(c));
     Ok(if is_safe { text.as_ref().into() } else { format!("'{}'", text.replace('\'', r#"'"'"'"#)).into() })
 }

@@ -1,7 +1,7 @@
 //! Lookups that read and render files.
 
-use super::{Call, Lookup, each_term};
-use crate::template::FileOptions;
+use super::{Lookup, PluginCall, each_term};
+use crate::template::TemplateFileOptions;
 use crate::template::filters::input;
 use crate::value::{Result, Value};
 
@@ -22,22 +22,23 @@ const TEMPLATE_OPTIONS: &[&str] = &[
     "jinja2_native",
 ];
 
-/// A file from the search path. What was in a vault is from then on hidden in output.
-pub(super) fn read_bytes(call: &Call, name: &str) -> Result<Vec<u8>> {
+/// Reads a file from the search path. If the file is encrypted with Vault, its content is hidden in output from now on.
+pub(super) fn read_bytes(call: &PluginCall, name: &str) -> Result<Vec<u8>> {
     let controller = call.scope.controller();
-    let (bytes, confidential) = controller.read(&call.scope.find_to_read("files", name)?)?;
+    let (bytes, confidential) = controller.read(&call.scope.find_file_or_pending("files", name)?)?;
     if confidential {
         controller.secrets.add(&String::from_utf8_lossy(&bytes));
     }
     Ok(bytes)
 }
 
-fn read(call: &Call, name: &str) -> Result<Value> {
+fn read(call: &PluginCall, name: &str) -> Result<Value> {
     read_bytes(call, name).map(Value::from_bytes)
 }
 
-fn file(call: &Call) -> Result<Vec<Value>> {
-    let (left, right) = (call.switch("lstrip", false)?, call.switch("rstrip", true)?);
+fn file(call: &PluginCall) -> Result<Vec<Value>> {
+    let left = call.bool_option("lstrip", false)?;
+    let right = call.bool_option("rstrip", true)?;
     each_term(call, |name| {
         let content = read(call, name)?;
         let Some(text) = content.as_str() else { return Ok(content) };
@@ -46,25 +47,25 @@ fn file(call: &Call) -> Result<Vec<Value>> {
     })
 }
 
-fn template(call: &Call) -> Result<Vec<Value>> {
+fn template(call: &PluginCall) -> Result<Vec<Value>> {
     for name in ["convert_data", "jinja2_native"].into_iter().filter(|name| call.get(name).is_some()) {
         call.scope.controller().warn(format!("`{name}` has had no effect since ansible-core 2.19"), None);
     }
     let delimiter = |name| call.text(name).map(|text| text.map(str::to_owned));
-    let options = FileOptions {
+    let options = TemplateFileOptions {
         variable_start_string: delimiter("variable_start_string")?,
         variable_end_string: delimiter("variable_end_string")?,
         comment_start_string: delimiter("comment_start_string")?,
         comment_end_string: delimiter("comment_end_string")?,
-        trim_blocks: Some(call.switch("trim_blocks", true)?),
-        ..FileOptions::default()
+        trim_blocks: Some(call.bool_option("trim_blocks", true)?),
+        ..TemplateFileOptions::default()
     };
     let scope = match call.get("template_vars") {
-        Some(extra) => call.scope.with(input::mapping(extra)?.clone()),
+        Some(extra) => call.scope.with_extra_variables(input::mapping(extra)?.clone()),
         None => call.scope.clone(),
     };
     each_term(call, |name| {
-        let options = FileOptions { name: Some(name.to_owned()), ..options.clone() };
+        let options = TemplateFileOptions { name: Some(name.to_owned()), ..options.clone() };
         scope.render_file_to_value(&scope.find_file("templates", name)?, &options)
     })
 }

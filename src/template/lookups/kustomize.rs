@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use super::{Call, Lookup, playbook_folder};
+use super::{Lookup, PluginCall, playbook_directory};
 use crate::controller::find_program;
 use crate::value::{Error, Result, Value};
 
@@ -14,20 +14,23 @@ pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(
     kustomize,
 )];
 
-fn kustomize(call: &Call) -> Result<Vec<Value>> {
-    if !call.rest.is_empty() {
-        return Err(Error::new("`kustomize` takes no terms").hint("name the folder with `dir=`"));
+fn kustomize(call: &PluginCall) -> Result<Vec<Value>> {
+    if !call.varargs.is_empty() {
+        return Err(Error::new("`kustomize` takes no terms").hint("name the directory with `dir=`"));
     }
-    let (controller, program, source) = (call.scope.controller(), program(call)?, call.text_or("dir", ".")?);
+    let controller = call.scope.controller();
+    let program = find_kustomize(call)?;
+    let source = call.text_or("dir", ".")?;
     let is_kubectl = program.file_name().is_some_and(|name| name.to_string_lossy().contains("kubectl"));
-    // What is no folder may be the URL of a Git repository.
-    let folder = [controller.absolute(source), playbook_folder(call).join(source)].into_iter().find(|it| it.is_dir());
+    // A source that is not a directory may be the URL of a Git repository.
+    let directory =
+        [controller.absolute(source), playbook_directory(call).join(source)].into_iter().find(|path| path.is_dir());
     let output = controller
         .program(&program)
         .args([if is_kubectl { "kustomize" } else { "build" }])
-        .args(call.switch("enable_helm", false)?.then_some("--enable-helm"))
-        .args(["--".into(), folder.unwrap_or_else(|| source.into())])
-        .envs(variables(call)?)
+        .args(call.bool_option("enable_helm", false)?.then_some("--enable-helm"))
+        .args(["--".into(), directory.unwrap_or_else(|| source.into())])
+        .envs(environment_option(call)?)
         .output_blocking()
         .map_err(|cause| Error::new(format!("cannot run `{}`: {cause}", program.display())))?;
     if !output.status.success() {
@@ -39,7 +42,7 @@ fn kustomize(call: &Call) -> Result<Vec<Value>> {
     Ok(vec![Value::from_bytes(output.stdout)])
 }
 
-fn program(call: &Call) -> Result<PathBuf> {
+fn find_kustomize(call: &PluginCall) -> Result<PathBuf> {
     let controller = call.scope.controller();
     let names = match call.text("binary_path")? {
         Some(path) if path.contains('/') => return Ok(controller.absolute(path)),
@@ -55,7 +58,7 @@ fn program(call: &Call) -> Result<PathBuf> {
     })
 }
 
-fn variables(call: &Call) -> Result<Vec<(String, String)>> {
+fn environment_option(call: &PluginCall) -> Result<Vec<(String, String)>> {
     let pair = |word: &String| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
     let pairs = match call.get("environment") {
         None => Some(Vec::new()),

@@ -1,4 +1,4 @@
-//! Lookups, by topic.
+//! The lookups, with one module for each topic.
 
 mod files;
 mod image_tag;
@@ -19,7 +19,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 
 pub(super) use self::search::search_path_for;
 use super::filters::input;
-use super::{Call, Lookup};
+use super::{Lookup, PluginCall};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
 
@@ -38,9 +38,9 @@ pub(super) const ALL: &[&[Lookup]] = &[
     variables::LOOKUPS,
 ];
 
-/// Whether it reads only variables and the controller's files, and so cannot see a change to a cluster.
-pub(super) fn keeps_to_the_project(lookup: &Lookup) -> bool {
-    const TOPICS: &[&[Lookup]] = &[
+/// Whether the lookup reads only variables and the controller's files, and so cannot observe a change to a cluster.
+pub(super) fn reads_only_local_data(lookup: &Lookup) -> bool {
+    const LOCAL_LOOKUPS: &[&[Lookup]] = &[
         files::LOOKUPS,
         kustomize::LOOKUPS,
         lists::LOOKUPS,
@@ -50,20 +50,21 @@ pub(super) fn keeps_to_the_project(lookup: &Lookup) -> bool {
         tables::LOOKUPS,
         variables::LOOKUPS,
     ];
-    lookup.names == ["ansible.builtin.env"] || TOPICS.iter().copied().flatten().any(|it| it.names == lookup.names)
+    lookup.names == ["ansible.builtin.env"]
+        || LOCAL_LOOKUPS.iter().copied().flatten().any(|local| local.names == lookup.names)
 }
 
 /// One result for each term, which must be text.
-fn each_term<T: Into<Value>>(call: &Call, look_up: impl Fn(&str) -> Result<T>) -> Result<Vec<Value>> {
-    call.rest.iter().map(|term| look_up(input::text(term)?).map(Into::into)).collect()
+fn each_term<T: Into<Value>>(call: &PluginCall, look_up: impl Fn(&str) -> Result<T>) -> Result<Vec<Value>> {
+    call.varargs.iter().map(|term| look_up(input::text(term)?).map(Into::into)).collect()
 }
 
-fn playbook_folder(call: &Call) -> PathBuf {
-    let folder = call.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
-    call.scope.controller().absolute(folder)
+fn playbook_directory(call: &PluginCall) -> PathBuf {
+    let directory = call.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
+    call.scope.controller().absolute(directory)
 }
 
-/// Waits for `work` without holding up the tasks of other hosts.
+/// Runs blocking `work` without holding up the tasks of other hosts.
 pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
@@ -71,10 +72,11 @@ pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     }
 }
 
-/// The start of a term such as `user section=db file=a.ini`, and the call with the options after it added.
-/// A value runs up to the next option, so it may hold spaces.
-fn with_inline_options<'a>(term: &str, call: &Call<'a>, options: &[&str]) -> Result<(String, Call<'a>)> {
-    let (mut named, mut head) = (call.named.clone(), term);
+/// Parses a term such as `user section=db file=a.ini`. Returns the text before the first option, and a copy of `call`
+/// with the options added. A value extends to the next option, so it may contain spaces.
+fn with_inline_options<'a>(term: &str, call: &PluginCall<'a>, options: &[&str]) -> Result<(String, PluginCall<'a>)> {
+    let mut named = call.named.clone();
+    let mut head = term;
     for found in PythonRegex::new(r"(?:^|\s)(\w+)=", RegexFlags::default())?.find_all(term)?.iter().rev() {
         let (Some(whole), name) = (found.get(0), &found[1]) else { continue };
         if !options.contains(&name) {
@@ -83,7 +85,7 @@ fn with_inline_options<'a>(term: &str, call: &Call<'a>, options: &[&str]) -> Res
         named.insert(name, unquoted(head[whole.end()..].trim()));
         head = &head[..whole.start()];
     }
-    Ok((unquoted(head.trim()).to_owned(), Call { named, rest: Vec::new(), ..*call }))
+    Ok((unquoted(head.trim()).to_owned(), PluginCall { named, varargs: Vec::new(), ..*call }))
 }
 
 fn unquoted(text: &str) -> &str {

@@ -1,4 +1,4 @@
-//! Lookups that make up passwords, and keep them in files.
+//! Lookups that generate passwords and random strings. The `password` lookup stores its result in a file.
 
 use std::fs::DirBuilder;
 use std::io::Write;
@@ -8,20 +8,20 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
-use super::{Call, Lookup, blocking, each_term, playbook_folder, with_inline_options};
+use super::{Lookup, PluginCall, blocking, each_term, playbook_directory, with_inline_options};
 use crate::template::Lookahead;
-use crate::template::filters::random::Random;
-use crate::template::plugin::limit_items;
+use crate::template::filters::random::RandomSource;
+use crate::template::plugin::check_result_items;
 use crate::text::crypt::CryptScheme;
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
-    Lookup::new(&["ansible.builtin.password"], PASSWORD, |call| each_term(call, |term| password(term, call))),
-    Lookup::new(&["community.general.random_string"], RANDOM_STRING, random_string),
+    Lookup::new(&["ansible.builtin.password"], PASSWORD_OPTIONS, |call| each_term(call, |term| password(term, call))),
+    Lookup::new(&["community.general.random_string"], RANDOM_STRING_OPTIONS, random_string),
 ];
 
-const PASSWORD: &[&str] = &["length", "chars", "encrypt", "ident", "seed"];
-const RANDOM_STRING: &[&str] = &[
+const PASSWORD_OPTIONS: &[&str] = &["length", "chars", "encrypt", "ident", "seed"];
+const RANDOM_STRING_OPTIONS: &[&str] = &[
     "length",
     "upper",
     "lower",
@@ -45,15 +45,15 @@ const DIGITS: &str = "0123456789";
 const PUNCTUATION: &str = r##"!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"##;
 const WHITESPACE: &str = " \t\n\r\x0b\x0c";
 
-/// What a password's file holds: `password salt=... ident=...`.
+/// The content of a password file: `password salt=... ident=...`.
 #[derive(Clone, PartialEq)]
-struct Stored {
+struct PasswordFile {
     password: String,
     salt: Option<String>,
     ident: Option<String>,
 }
 
-impl Stored {
+impl PasswordFile {
     fn parse(line: &str) -> Self {
         let (password, rest) =
             line.rsplit_once(" salt=").map_or((line, None), |(password, rest)| (password, Some(rest)));
@@ -61,31 +61,31 @@ impl Stored {
         Self { password: password.to_owned(), salt: fields.next(), ident: fields.next() }
     }
 
-    /// Only its owner can read the file, and nobody ever sees half of it.
+    /// Writes the file atomically, and so that only its owner can read it.
     fn save(&self, path: &Path) -> std::io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+        let directory = path.parent().unwrap_or(path);
+        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
         let fields = [("salt", &self.salt), ("ident", &self.ident)];
         let fields = fields.iter().filter_map(|(name, value)| Some(format!(" {name}={}", value.as_ref()?))).join("");
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
         writeln!(file, "{}{fields}", self.password)?;
         file.as_file().sync_all()?;
         file.persist(path.canonicalize().as_deref().unwrap_or(path)).map(drop).map_err(|failure| failure.error)
     }
 }
 
-fn password(term: &str, call: &Call) -> Result<String> {
-    let (name, call) = with_inline_options(term, call, PASSWORD)?;
+fn password(term: &str, call: &PluginCall) -> Result<String> {
+    let (name, call) = with_inline_options(term, call, PASSWORD_OPTIONS)?;
     if name.is_empty() {
         return Err(Error::new("the password's file is missing").hint("name `/dev/null` to keep it nowhere"));
     }
     let path = match name.as_str() {
         "/dev/null" => None,
         home if home.starts_with('~') => Some(call.scope.controller().absolute(home)),
-        _ => Some(playbook_folder(&call).join(name)),
+        _ => Some(playbook_directory(&call).join(name)),
     };
     let scheme = call.text("encrypt")?.map(CryptScheme::from_name).transpose()?;
-    let stored = blocking(|| load_or_make(path.as_deref(), scheme, &call))?;
+    let stored = blocking(|| load_or_generate(path.as_deref(), scheme, &call))?;
     call.scope.controller().secrets.add(&stored.password);
     match scheme.zip(stored.salt) {
         Some((scheme, salt)) => scheme.hash(stored.password.as_bytes(), &salt, None, stored.ident.as_deref()),
@@ -93,40 +93,43 @@ fn password(term: &str, call: &Call) -> Result<String> {
     }
 }
 
-fn load_or_make(path: Option<&Path>, scheme: Option<CryptScheme>, call: &Call) -> Result<Stored> {
-    // Hosts that ask for the same new password at once must all get the one that is saved.
-    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
+fn load_or_generate(path: Option<&Path>, scheme: Option<CryptScheme>, call: &PluginCall) -> Result<PasswordFile> {
+    // Hosts that request the same new password at the same time must all get the one that is saved.
+    static LOCK: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _guard = LOCK.lock();
     let existing =
         path.filter(|path| path.exists()).map(|path| call.scope.controller().read_source(path)).transpose()?;
-    let before = existing.as_ref().map(|source| Stored::parse(source.text.trim_end()));
+    let before = existing.as_ref().map(|source| PasswordFile::parse(source.text.trim_end()));
     let mut stored = match &before {
         Some(before) => before.clone(),
-        None => Stored { password: new_password(call)?, salt: None, ident: None },
+        None => PasswordFile { password: new_password(call)?, salt: None, ident: None },
     };
     if let Some(scheme) = scheme {
         stored.salt = Some(stored.salt.unwrap_or_else(|| scheme.new_salt(None)));
-        let asked = call.text("ident")?;
-        if let Some((saved, asked)) = stored.ident.as_deref().zip(asked).filter(|(saved, asked)| saved != asked) {
-            return Err(Error::new(format!("the password was saved with the `ident` `{saved}`, not `{asked}`")));
+        let requested = call.text("ident")?;
+        if let Some((saved, requested)) =
+            stored.ident.as_deref().zip(requested).filter(|(saved, requested)| saved != requested)
+        {
+            return Err(Error::new(format!("the password was saved with the `ident` `{saved}`, not `{requested}`")));
         }
-        stored.ident = stored.ident.or(asked.or((scheme == CryptScheme::Bcrypt).then_some("2b")).map(str::to_owned));
+        stored.ident =
+            stored.ident.or(requested.or((scheme == CryptScheme::Bcrypt).then_some("2b")).map(str::to_owned));
     }
     if let Some(path) = path.filter(|_| before.as_ref() != Some(&stored)) {
         if existing.is_some_and(|source| source.is_confidential) {
             return Err(Error::new(format!("cannot add a salt to `{}`, which is a vault", path.display())));
         }
-        Lookahead::spoil_current()?;
+        Lookahead::invalidate_current()?;
         stored.save(path).map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))?;
     }
     Ok(stored)
 }
 
-fn seeded(call: &Call) -> Result<Random> {
-    Random::new(call.get("seed").map(|seed| seed.to_string().into()).as_ref())
+fn random_source(call: &PluginCall) -> Result<RandomSource> {
+    RandomSource::new(call.get("seed").map(|seed| seed.to_string().into()).as_ref())
 }
 
-fn new_password(call: &Call) -> Result<String> {
+fn new_password(call: &PluginCall) -> Result<String> {
     let alphabet: String = match call.get("chars") {
         None => characters("ascii_letters") + DIGITS + ".,:-_",
         Some(Value::List(sets)) => sets.iter().map(|set| characters(&set.to_string())).collect(),
@@ -135,10 +138,10 @@ fn new_password(call: &Call) -> Result<String> {
             sets.contains(",,").then_some(",").into_iter().chain(sets.split(',')).map(characters).collect()
         }
     };
-    seeded(call)?.text(&alphabet.replace(['"', '\''], ""), limit_items(call.size("length", 20)?)?)
+    random_source(call)?.text(&alphabet.replace(['"', '\''], ""), check_result_items(call.size("length", 20)?)?)
 }
 
-/// The characters of one of Python's named sets, or else those of the name itself.
+/// The characters of a set from Python's `string` module. Any other name stands for its own characters.
 fn characters(set: &str) -> String {
     match set {
         "ascii_letters" => [LOWER, UPPER].concat(),
@@ -154,29 +157,31 @@ fn characters(set: &str) -> String {
     }
 }
 
-fn random_string(call: &Call) -> Result<Vec<Value>> {
+fn random_string(call: &PluginCall) -> Result<Vec<Value>> {
     let similar =
-        if call.switch("ignore_similar_chars", false)? { call.text_or("similar_chars", "il1LoO0")? } else { "" };
+        if call.bool_option("ignore_similar_chars", false)? { call.text_or("similar_chars", "il1LoO0")? } else { "" };
     let [digits, lower, upper, punctuation] =
         [DIGITS, LOWER, UPPER, PUNCTUATION].map(|set| set.replace(|c| similar.contains(c), ""));
     let special = call.text_or("override_special", &punctuation)?;
-    let (mut random, mut text) = (seeded(call)?, String::new());
+    let mut random = random_source(call)?;
+    let mut text = String::new();
     let mut alphabet = call.text_or("override_all", "")?.to_owned();
     if alphabet.is_empty() {
         for (name, set) in [("upper", upper.as_str()), ("lower", &lower), ("numbers", &digits), ("special", special)] {
-            alphabet.extend(call.switch(name, true)?.then_some(set));
+            alphabet.extend(call.bool_option(name, true)?.then_some(set));
         }
         for (name, set) in
             [("min_numeric", digits.as_str()), ("min_lower", &lower), ("min_upper", &upper), ("min_special", special)]
         {
-            text += &random.text(set, limit_items(call.size(name, 0)?)?)?;
+            text += &random.text(set, check_result_items(call.size(name, 0)?)?)?;
         }
     }
-    text += &random.text(&alphabet, limit_items(call.size("length", 8)?)?.saturating_sub(text.chars().count()))?;
+    text +=
+        &random.text(&alphabet, check_result_items(call.size("length", 8)?)?.saturating_sub(text.chars().count()))?;
     let mut characters = text.chars().collect_vec();
     if call.get("seed").is_none() {
         random.shuffle(&mut characters);
     }
     let text = String::from_iter(characters);
-    Ok(vec![if call.switch("base64", false)? { BASE64_STANDARD.encode(text) } else { text }.into()])
+    Ok(vec![if call.bool_option("base64", false)? { BASE64_STANDARD.encode(text) } else { text }.into()])
 }

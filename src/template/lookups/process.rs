@@ -1,6 +1,6 @@
-//! Lookups of the controller's environment and of what commands print there.
+//! Lookups that read the controller's environment, or that run commands on the controller.
 
-use super::{Call, Lookup, each_term};
+use super::{Lookup, PluginCall, each_term};
 use crate::controller::{Program, block_on};
 use crate::template::filters::input;
 use crate::value::{Error, Result, Value};
@@ -11,29 +11,30 @@ pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.lines"], &[], lines),
 ];
 
-const LARGEST_OUTPUT: u64 = 64 << 20;
+const MAX_OUTPUT_SIZE: u64 = 64 << 20;
 
-fn env(call: &Call) -> Result<Vec<Value>> {
+fn env(call: &PluginCall) -> Result<Vec<Value>> {
     each_term(call, |term| {
         let found = term.split_whitespace().next().and_then(|name| call.scope.controller().environment.get(name));
         Ok(found.map(Value::from).or_else(|| call.named.get("default").cloned()).unwrap_or_else(|| "".into()))
     })
 }
 
-fn pipe(call: &Call) -> Result<Vec<Value>> {
-    call.rest.iter().map(|command| Ok(output_of(command, call)?.trim_end().into())).collect()
+fn pipe(call: &PluginCall) -> Result<Vec<Value>> {
+    call.varargs.iter().map(|command| Ok(output_of(command, call)?.trim_end().into())).collect()
 }
 
-fn lines(call: &Call) -> Result<Vec<Value>> {
-    let outputs = call.rest.iter().map(|command| output_of(command, call)).collect::<Result<Vec<_>>>()?;
+fn lines(call: &PluginCall) -> Result<Vec<Value>> {
+    let outputs = call.varargs.iter().map(|command| output_of(command, call)).collect::<Result<Vec<_>>>()?;
     Ok(outputs.iter().flat_map(|output| output.lines()).map(Value::from).collect())
 }
 
-/// Runs a command in the playbook's folder. What it prints as an error goes to the user's terminal.
-fn output_of(command: &Value, call: &Call) -> Result<String> {
-    let (command, controller) = (input::printed(command), call.scope.controller());
-    let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_folder(call));
-    let shell = shell.args(["-c", &command]).stdout_limit(LARGEST_OUTPUT);
+/// Runs a command in the playbook's directory. Its standard error is forwarded to the user's terminal.
+fn output_of(command: &Value, call: &PluginCall) -> Result<String> {
+    let command = input::stringify(command);
+    let controller = call.scope.controller();
+    let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_directory(call));
+    let shell = shell.args(["-c", &command]).stdout_limit(MAX_OUTPUT_SIZE);
     match block_on(shell.output_streaming(&|line| controller.forward_stderr(line))).flatten() {
         Ok(output) if output.status.success() => Ok(output.stdout_text()),
         Ok(output) => Err(Error::new(format!("`{command}` ended with {}", output.status))),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Call, Lookup};
+use super::{Lookup, PluginCall};
 use crate::http::url::{split_credentials, without_query};
 use crate::http::{HttpClient, HttpClientOptions, HttpRequest, RedirectPolicy, TlsOptions};
 use crate::template::filters::input;
@@ -25,17 +25,20 @@ const OPTIONS: &[&str] = &[
     "ca_path",
 ];
 
-pub(super) const LARGEST_BODY: usize = 64 << 20;
+pub(super) const MAX_BODY_SIZE: usize = 64 << 20;
 
-fn url(call: &Call) -> Result<Vec<Value>> {
-    let (client, mut results) = (client(call)?, Vec::new());
-    for term in &call.rest {
+fn url(call: &PluginCall) -> Result<Vec<Value>> {
+    let client = build_client(call)?;
+    let mut results = Vec::new();
+    for term in &call.varargs {
         let url = input::text(term)?;
-        // The URL's credentials and its query may be secret.
-        let shown = without_query(url).rsplit('@').next().unwrap_or_default();
-        let body = fetch(&client, url, call).map_err(|error| error.context(format!("cannot get `{shown}`")))?;
+        // The URL's credentials and its query may be secret, so errors show neither.
+        let redacted = without_query(url).rsplit('@').next().unwrap_or_default();
+        let body = fetch(&client, url, call).map_err(|error| error.context(format!("cannot get `{redacted}`")))?;
         match Value::from_bytes(body) {
-            Value::Text(text) if call.switch("split_lines", true)? => results.extend(text.lines().map(Value::from)),
+            Value::Text(text) if call.bool_option("split_lines", true)? => {
+                results.extend(text.lines().map(Value::from))
+            }
             whole => results.push(whole),
         }
     }
@@ -43,24 +46,24 @@ fn url(call: &Call) -> Result<Vec<Value>> {
 }
 
 /// A client with the lookup's `ca_path`, `validate_certs`, `use_proxy` and `timeout`.
-pub(super) fn client<'a>(call: &'a Call) -> Result<HttpClient<'a>> {
+pub(super) fn build_client<'a>(call: &'a PluginCall) -> Result<HttpClient<'a>> {
     let seconds = call.get("timeout").map_or(Some(10.0), Value::to_number).filter(|seconds| *seconds <= 1e9);
     let timeout = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let options = HttpClientOptions {
         tls: TlsOptions {
-            validates: call.switch("validate_certs", true)?,
+            validates: call.bool_option("validate_certs", true)?,
             ca: call.text("ca_path")?.map(String::from),
             certificate: None,
             key: None,
         },
-        use_proxy: call.switch("use_proxy", true)?,
+        use_proxy: call.bool_option("use_proxy", true)?,
         timeout: timeout.ok_or_else(|| Error::new("`timeout` must be a number of seconds"))?,
     };
     Ok(HttpClient::new(&**call.scope.controller(), options))
 }
 
-/// A `GET` whose own `Authorization` and `Cookie` headers do not follow a redirect.
-pub(super) fn get(url: &str, call: &Call) -> Result<HttpRequest<'static>> {
+/// A `GET` request. Its `Authorization` and `Cookie` headers are not sent again after a redirect.
+pub(super) fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'static>> {
     Ok(HttpRequest {
         url: url.into(),
         headers: vec![("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into())],
@@ -69,7 +72,7 @@ pub(super) fn get(url: &str, call: &Call) -> Result<HttpRequest<'static>> {
     })
 }
 
-fn fetch(client: &HttpClient, url: &str, call: &Call) -> Result<Vec<u8>> {
+fn fetch(client: &HttpClient, url: &str, call: &PluginCall) -> Result<Vec<u8>> {
     let (url, credentials_in_url) = split_credentials(url);
     let password = call.get("password").map(Value::to_string).unwrap_or_default();
     let mut credentials = call.get("username").map(|user| format!("{user}:{password}"));
@@ -78,20 +81,20 @@ fn fetch(client: &HttpClient, url: &str, call: &Call) -> Result<Vec<u8>> {
         redirects: RedirectPolicy::from_option(redirects),
         credentials: credentials_in_url,
         force_basic_auth: true,
-        ..get(&url, call)?
+        ..get_request(&url, call)?
     };
     let headers = call.get("headers").map(input::mapping).transpose()?.into_iter().flatten();
     request.headers.extend(headers.map(|(name, value)| (name.to_string(), value.to_string())));
-    if call.switch("force", false)? {
+    if call.bool_option("force", false)? {
         request.headers.push(("Cache-Control".into(), "no-cache".into()));
     }
-    if call.switch("force_basic_auth", false)? && credentials.is_some() {
+    if call.bool_option("force_basic_auth", false)? && credentials.is_some() {
         request.credentials = credentials.take();
     }
-    let mut response = client.fetch_blocking(&request, LARGEST_BODY)?;
+    let mut response = client.fetch_blocking(&request, MAX_BODY_SIZE)?;
     // Unlike `uri`, the lookup also answers a 401 that has no `WWW-Authenticate` header.
     if response.status() == http::StatusCode::UNAUTHORIZED && credentials.is_some() {
-        response = client.fetch_blocking(&HttpRequest { credentials, ..request }, LARGEST_BODY)?;
+        response = client.fetch_blocking(&HttpRequest { credentials, ..request }, MAX_BODY_SIZE)?;
     }
     if !response.status().is_success() {
         return Err(Error::new(format!("the server answered {}", response.status())));

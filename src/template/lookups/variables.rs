@@ -1,8 +1,8 @@
-//! Lookups of variables, hosts and settings.
+//! Lookups that read variables, hosts and settings.
 
 use itertools::Itertools;
 
-use super::{Call, Lookup, each_term};
+use super::{Lookup, PluginCall, each_term};
 use crate::controller::config;
 use crate::template::Variable;
 use crate::template::filters::lists::flattened;
@@ -18,17 +18,18 @@ pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.utils.to_paths"], &["var", "prepend"], to_paths),
 ];
 
-fn vars(call: &Call) -> Result<Vec<Value>> {
+fn vars(call: &PluginCall) -> Result<Vec<Value>> {
     each_term(call, |name| {
         call.scope.variable(name)?.or_else(|| call.get("default").cloned()).ok_or_else(|| {
-            input::undefined(format!("`{name}` is undefined")).suggest(name, call.scope.variables().names())
+            input::undefined_error(format!("`{name}` is undefined")).suggest(name, call.scope.variables().names())
         })
     })
 }
 
-fn varnames(call: &Call) -> Result<Vec<Value>> {
-    let (names, mut found) = (call.scope.variables().names(), Vec::new());
-    for term in &call.rest {
+fn varnames(call: &PluginCall) -> Result<Vec<Value>> {
+    let names = call.scope.variables().names();
+    let mut found = Vec::new();
+    for term in &call.varargs {
         let pattern = PythonRegex::new(input::text(term)?, RegexFlags::default())?;
         for name in &names {
             found.extend(pattern.is_found_in(name)?.then(|| name.as_str().into()));
@@ -37,18 +38,19 @@ fn varnames(call: &Call) -> Result<Vec<Value>> {
     Ok(found)
 }
 
-fn inventory_hostnames(call: &Call) -> Result<Vec<Value>> {
+fn inventory_hostnames(call: &PluginCall) -> Result<Vec<Value>> {
     let Some(Variable::Hosts(hosts)) = call.scope.variables().get("hostvars") else {
         return Err(Error::new("there is no inventory to look in yet"));
     };
-    let names = hosts.matching(&flattened(&call.rest, usize::MAX, true).iter().join(","))?;
+    let names = hosts.matching(&flattened(&call.varargs, usize::MAX, true).iter().join(","))?;
     Ok(names.iter().map(Value::from).collect())
 }
 
-fn settings(call: &Call) -> Result<Vec<Value>> {
-    let (controller, on_missing) = (call.scope.controller(), call.choice("on_missing", &["error", "warn", "skip"])?);
+fn settings(call: &PluginCall) -> Result<Vec<Value>> {
+    let controller = call.scope.controller();
+    let on_missing = call.choice("on_missing", &["error", "warn", "skip"])?;
     let mut values = Vec::new();
-    for term in &call.rest {
+    for term in &call.varargs {
         let name = input::text(term)?;
         let unknown = || format!("runbook has no setting `{name}`");
         match (config::ALL.iter().find(|setting| setting.name == name), on_missing) {
@@ -66,9 +68,9 @@ fn settings(call: &Call) -> Result<Vec<Value>> {
     Ok(values)
 }
 
-fn to_paths(call: &Call) -> Result<Vec<Value>> {
+fn to_paths(call: &PluginCall) -> Result<Vec<Value>> {
     let mut named = call.named.clone();
-    named.extend(["var", "prepend"].map(Value::from).into_iter().zip(call.rest.iter().cloned()));
-    let call = Call { named, rest: Vec::new(), ..*call };
+    named.extend(["var", "prepend"].map(Value::from).into_iter().zip(call.varargs.iter().cloned()));
+    let call = PluginCall { named, varargs: Vec::new(), ..*call };
     Ok(vec![keys::to_paths(call.required("var")?, &call)?])
 }

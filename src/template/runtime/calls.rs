@@ -4,88 +4,115 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use minijinja::State;
 
-use super::hooks::{MacroArguments, export, import};
-use super::run::Run;
-use crate::template::fault::{Fault, Outcome};
+use super::hooks::{MacroArguments, from_minijinja, to_minijinja};
+use super::run::TemplateRun;
+use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits::{self, Nesting};
-use crate::template::python::{Arguments, Export, Live, Object};
-use crate::template::registry::{Kind, Plugin, short_name};
-use crate::template::{Call, Function, Lookup, Scope};
+use crate::template::registry::{FilterOrTest, PluginKind, short_name};
+use crate::template::semantics::{CallArguments, JinjaObject, JinjaValue, ValueConverter};
+use crate::template::{Lookup, PluginCall, PluginFunction, Scope};
 use crate::value::{Error, Map, Text, Value};
 
-/// The filters whose results are lists of tuples in Python, which a plain value cannot say.
-const TUPLE_MAKERS: &[&str] =
+/// The filters that return lists of tuples in Python. A plain [`Value`] has no tuples, so their results are converted.
+const TUPLE_FILTERS: &[&str] =
     &["combinations", "dictsort", "groupby", "permutations", "product", "subelements", "zip", "zip_longest"];
 
-/// The filters that hand on the items of their input. A template may change these, and expect to see that in the input.
-const REARRANGERS: &[&str] = &["batch", "dictsort", "groupby", "max", "min", "reverse", "sort", "unique", "zip"];
-/// The tests that are false of anything but a scalar, so that a collection need not be rendered for them.
+/// The filters whose result holds the same items as their input. If a template modifies such an item, the change must
+/// show in the input too.
+const ITEM_PRESERVING_FILTERS: &[&str] =
+    &["batch", "dictsort", "groupby", "max", "min", "reverse", "sort", "unique", "zip"];
+/// The tests that are false for anything but a scalar, so that a collection need not be rendered for them.
 const SCALAR_TESTS: &[&str] = &["boolean", "false", "float", "integer", "none", "number", "string", "true"];
 
-impl Run {
-    pub(super) fn call(&self, state: &mut State, callee: &Live, arguments: Arguments) -> Outcome {
-        let object =
-            if let Live::Object(object) = callee { &**object } else { return Err(callee.is_not("a function")) };
-        // Only a macro can tell that an argument is undefined.
-        if !matches!(object, Object::Foreign(_)) {
+impl TemplateRun {
+    pub(super) fn call(&self, state: &mut State, callee: &JinjaValue, arguments: CallArguments) -> TemplateResult {
+        let object = if let JinjaValue::Object(object) = callee {
+            &**object
+        } else {
+            return Err(callee.type_error("a function"));
+        };
+        // Only a macro can handle an undefined argument.
+        if !matches!(object, JinjaObject::Minijinja(_)) {
             arguments.check_defined()?;
         }
         match object {
-            Object::Function(global) => (global.1)(self, arguments),
-            Object::Method(Live::Object(holder), "changed") if let Object::Foreign(repetition) = &**holder => {
-                let changed = repetition.call_method(state, "changed", &[export(Live::tuple(arguments.positional))]);
-                changed.map(|changed| import(&changed)).map_err(|error| Fault::new(error.to_string()))
+            JinjaObject::Function(global) => (global.1)(self, arguments),
+            JinjaObject::Method(JinjaValue::Object(receiver), "changed")
+                if let JinjaObject::Minijinja(loop_object) = &**receiver =>
+            {
+                let changed =
+                    loop_object.call_method(state, "changed", &[to_minijinja(JinjaValue::tuple(arguments.positional))]);
+                changed.map(|changed| from_minijinja(&changed)).map_err(|error| TemplateError::new(error.to_string()))
             }
-            Object::Method(holder, name) => holder.call_method(name, arguments),
-            Object::Joiner { separator, is_used } => {
+            JinjaObject::Method(receiver, name) => receiver.call_method(name, arguments),
+            JinjaObject::Joiner { separator, is_used } => {
                 arguments.bind("joiner", [])?;
                 Ok(if is_used.swap(true, Relaxed) { separator.clone() } else { "".into() })
             }
-            Object::Foreign(declared) if object.is_callable() => {
-                self.capture(|| declared.call(state, &[minijinja::Value::from_object(MacroArguments(arguments))]))
+            JinjaObject::Minijinja(jinja_macro) if object.is_callable() => {
+                self.capture(|| jinja_macro.call(state, &[minijinja::Value::from_object(MacroArguments(arguments))]))
             }
-            _ => Err(callee.is_not("a function")),
+            _ => Err(callee.type_error("a function")),
         }
     }
 
-    /// Applies a filter or a test. What is undefined in its input or arguments comes out as its result.
-    pub(super) fn apply(&self, kind: Kind, name: &str, input: Live, arguments: Arguments) -> Outcome {
-        self.apply_found(self.frame.scope.templar().plugin(kind, name)?, input, arguments)
+    /// Applies a filter or a test. An "undefined" error from its input or arguments is returned as a value instead of
+    /// raised.
+    pub(super) fn apply_by_name(
+        &self,
+        kind: PluginKind,
+        name: &str,
+        input: JinjaValue,
+        arguments: CallArguments,
+    ) -> TemplateResult {
+        self.apply_plugin(self.frame.scope.templar().find_filter_or_test(kind, name)?, input, arguments)
     }
 
-    pub(super) fn apply_found(&self, plugin: Plugin, input: Live, arguments: Arguments) -> Outcome {
+    pub(super) fn apply_plugin(
+        &self,
+        plugin: FilterOrTest,
+        input: JinjaValue,
+        arguments: CallArguments,
+    ) -> TemplateResult {
         match plugin {
-            Plugin::Builtin(builtin) => (builtin.run)(self, input, arguments),
-            Plugin::Filter(filter) => self.filter(filter, input, arguments),
-            Plugin::Test(test)
-                if !matches!(input, Live::Scalar(_)) && SCALAR_TESTS.contains(&short_name(test.names[0])) =>
+            FilterOrTest::Builtin(builtin) => (builtin.run)(self, input, arguments),
+            FilterOrTest::Filter(filter) => self.apply_filter(filter, input, arguments),
+            FilterOrTest::Test(test)
+                if !matches!(input, JinjaValue::Scalar(_)) && SCALAR_TESTS.contains(&short_name(test.names[0])) =>
             {
-                input.defined().map(|_| false.into())
+                input.require_defined().map(|_| false.into())
             }
-            Plugin::Test(test) => self.run_plain(test, &input, arguments, &mut Export::for_plugin()).map(Live::from),
+            FilterOrTest::Test(test) => self
+                .run_with_plain_values(test, &input, arguments, &mut ValueConverter::for_plugin())
+                .map(JinjaValue::from),
         }
-        .or_else(Fault::pass_on)
+        .or_else(TemplateError::defer_if_undefined)
     }
 
-    fn filter(&self, filter: &Function<Value>, input: Live, arguments: Arguments) -> Outcome {
+    fn apply_filter(
+        &self,
+        filter: &PluginFunction<Value>,
+        input: JinjaValue,
+        arguments: CallArguments,
+    ) -> TemplateResult {
         let name = short_name(filter.names[0]);
         if matches!(name, "escape" | "e") && self.is_markup(&input) {
             return Ok(input);
         }
-        // Python draws an index, so a range that is too long to list need not be.
-        if let (Live::List(range), "random") = (&input, name)
+        // Python's `random` picks an index, so it also works on a range that is too long to turn into a list.
+        if let (JinjaValue::List(range), "random") = (&input, name)
             && range.checked_len().is_err()
         {
-            let index = self.filter(filter, range.len().into(), arguments)?.integer()?;
-            return Ok(range.get(index as usize).unwrap_or(Live::NONE));
+            let index = self.apply_filter(filter, range.len().into(), arguments)?.require_integer()?;
+            return Ok(range.get(index as usize).unwrap_or(JinjaValue::NONE));
         }
-        let mut export = Export::for_plugin();
-        if REARRANGERS.contains(&name) {
-            export.track_members(&input);
+        let mut converter = ValueConverter::for_plugin();
+        if ITEM_PRESERVING_FILTERS.contains(&name) {
+            converter.track_members(&input);
         }
-        let result = self.run_plain(filter, &input, arguments, &mut export)?;
-        if export.has_met_omit && name.starts_with("to_") {
-            return Err(Fault::new(format!("`{name}` cannot write `omit`")));
+        let result = self.run_with_plain_values(filter, &input, arguments, &mut converter)?;
+        if converter.has_seen_omit && name.starts_with("to_") {
+            return Err(TemplateError::new(format!("`{name}` cannot write `omit`")));
         }
         Ok(match &result {
             Value::Text(text) if matches!(name, "escape" | "e" | "forceescape" | "safe") => {
@@ -93,56 +120,64 @@ impl Run {
                 self.markup.lock().insert(markup.as_ptr().addr(), markup.clone());
                 markup.into()
             }
-            Value::Text(text) => limits::check_text(text.len()).map(|()| export.result(result.clone()))?,
-            Value::List(rows) if TUPLE_MAKERS.contains(&name) => {
-                let row = |row: &Value| Live::tuple(row.as_items().iter().map(|item| export.result(item.clone())));
+            Value::Text(text) => limits::check_text_size(text.len()).map(|()| converter.restore(result.clone()))?,
+            Value::List(rows) if TUPLE_FILTERS.contains(&name) => {
+                let row =
+                    |row: &Value| JinjaValue::tuple(row.as_items().iter().map(|item| converter.restore(item.clone())));
                 rows.iter().map(row).collect()
             }
-            _ => export.result(result),
+            _ => converter.restore(result),
         })
     }
 
-    pub(super) fn is_markup(&self, value: &Live) -> bool {
+    pub(super) fn is_markup(&self, value: &JinjaValue) -> bool {
         value.as_text().is_some_and(|text| self.markup.lock().contains_key(&text.as_ptr().addr()))
     }
 
-    fn run_plain<T>(
+    /// Renders the input and the arguments fully, and calls `function` with them.
+    fn run_with_plain_values<T>(
         &self,
-        function: &Function<T>,
-        input: &Live,
-        arguments: Arguments,
-        export: &mut Export,
-    ) -> Outcome<T> {
+        function: &PluginFunction<T>,
+        input: &JinjaValue,
+        arguments: CallArguments,
+        converter: &mut ValueConverter,
+    ) -> TemplateResult<T> {
         let name = short_name(function.names[0]);
-        let (values, rest) = arguments.bind_some(name, function.parameters)?;
-        let input = export.value(input)?;
+        let (values, rest) = arguments.bind_with_rest(name, function.parameters)?;
+        let input = converter.convert(input)?;
         let given =
             function.parameters.iter().zip(values).filter_map(|(name, value)| Some((Text::from(*name), value?)));
-        let call =
-            plain_call(function.names[0], &self.frame.scope, given.chain(rest.keywords), &rest.positional, export)?;
+        let call = build_plugin_call(
+            function.names[0],
+            &self.frame.scope,
+            given.chain(rest.keywords),
+            &rest.positional,
+            converter,
+        )?;
         Ok((function.run)(&input, &call).map_err(|error| error.context(format!("`{name}` failed")))?)
     }
 
-    /// `lookup()`, or with `is_query` `query()`.
-    pub(super) fn lookup(&self, mut arguments: Arguments, is_query: bool) -> Outcome {
+    /// Implements `lookup()`, or `query()` if `is_query` is set.
+    pub(super) fn call_lookup(&self, mut arguments: CallArguments, is_query: bool) -> TemplateResult {
         if arguments.positional.is_empty() {
-            return Err(Arguments::lacking("lookup", "name"));
+            return Err(CallArguments::missing_error("lookup", "name"));
         }
-        let (scope, name) = (&self.frame.scope, arguments.positional.remove(0));
-        let lookup = scope.templar().lookup(name.text()?)?;
+        let scope = &self.frame.scope;
+        let name = arguments.positional.remove(0);
+        let lookup = scope.templar().find_lookup(name.require_text()?)?;
         let wants_list = arguments.take_keyword("wantlist").map_or(Ok(false), |flag| flag.is_true())? || is_query;
         let errors = arguments.take_keyword("errors").unwrap_or("strict".into());
-        let errors = errors.text()?.as_str();
+        let errors = errors.require_text()?.as_str();
         if !matches!(errors, "strict" | "warn" | "ignore") {
-            return Err(Fault::new(format!("`errors` must be `strict`, `warn` or `ignore`, not `{errors}`")));
+            return Err(TemplateError::new(format!("`errors` must be `strict`, `warn` or `ignore`, not `{errors}`")));
         }
         let results = match run_lookup(scope, lookup, arguments) {
-            Err(fault) if errors != "strict" && !fault.is_undefined() => {
+            Err(error) if errors != "strict" && !error.is_undefined() => {
                 if errors == "warn" {
-                    crate::template::Lookahead::spoil_current()?;
-                    scope.controller().warn(fault.to_string(), &self.latest_site().place());
+                    crate::template::Lookahead::invalidate_current()?;
+                    scope.controller().warn(error.to_string(), &self.latest_position().location());
                 }
-                return Ok(if wants_list { Live::from_iter([] as [Live; 0]) } else { Live::NONE });
+                return Ok(if wants_list { JinjaValue::from_iter([] as [JinjaValue; 0]) } else { JinjaValue::NONE });
             }
             results => results?,
         };
@@ -157,35 +192,40 @@ impl Run {
     }
 }
 
-pub fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: Arguments) -> Outcome<Vec<Value>> {
-    let _level = Nesting::Variables.enter()?;
+pub fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArguments) -> TemplateResult<Vec<Value>> {
+    let _guard = Nesting::Variables.enter()?;
     let name = short_name(lookup.names[0]);
-    if !crate::template::lookups::keeps_to_the_project(lookup) {
-        crate::template::Lookahead::spoil_current()?;
+    if !crate::template::lookups::reads_only_local_data(lookup) {
+        crate::template::Lookahead::invalidate_current()?;
     }
     let is_known = |keyword: &str| lookup.options.iter().any(|option| [keyword, "**"].contains(option));
     if let Some((unknown, _)) = arguments.keywords.iter().find(|(keyword, _)| !is_known(keyword)) {
         let error = Error::new(format!("the lookup `{name}` has no option `{unknown}`"));
         return Err(error.suggest(unknown, lookup.options).into());
     }
-    let is_given = |value: &Live| !matches!(value, Live::Omit);
+    let is_given = |value: &JinjaValue| !matches!(value, JinjaValue::Omit);
     let terms: Vec<_> = arguments.positional.into_iter().filter(is_given).collect();
     let options = arguments.keywords.into_iter().filter(|(_, value)| is_given(value));
-    let call = plain_call(lookup.names[0], scope, options, &terms, &mut Export::default())?;
-    // A template or a variable that it rendered has a place of its own, and needs no more said.
-    let named = |error: Error| {
+    let call = build_plugin_call(lookup.names[0], scope, options, &terms, &mut ValueConverter::default())?;
+    // An error with a location comes from a template or a variable that the lookup rendered, and needs no more context.
+    let add_context = |error: Error| {
         if error.location.is_some() { error } else { error.context(format!("the lookup `{name}` failed")) }
     };
-    Ok((lookup.run)(&call).map_err(named)?)
+    Ok((lookup.run)(&call).map_err(add_context)?)
 }
 
-fn plain_call<'a>(
+fn build_plugin_call<'a>(
     name: &'static str,
     scope: &'a Scope,
-    named: impl Iterator<Item = (Text, Live)>,
-    rest: &[Live],
-    export: &mut Export,
-) -> Outcome<Call<'a>> {
-    let named = named.map(|(name, value)| Ok((name, export.value(&value)?))).collect::<Outcome<Map>>()?;
-    Ok(Call { name, scope, named, rest: rest.iter().map(|value| export.value(value)).collect::<Outcome<_>>()? })
+    named: impl Iterator<Item = (Text, JinjaValue)>,
+    rest: &[JinjaValue],
+    converter: &mut ValueConverter,
+) -> TemplateResult<PluginCall<'a>> {
+    let named = named.map(|(name, value)| Ok((name, converter.convert(&value)?))).collect::<TemplateResult<Map>>()?;
+    Ok(PluginCall {
+        name,
+        scope,
+        named,
+        varargs: rest.iter().map(|value| converter.convert(value)).collect::<TemplateResult<_>>()?,
+    })
 }

@@ -1,4 +1,4 @@
-//! The variables of one host for the length of one rendering.
+//! Resolves and caches the variables of one host during one rendering.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -6,32 +6,34 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 
 use super::{globals, render};
-use crate::template::compile::Form;
-use crate::template::fault::{Fault, Outcome};
-use crate::template::python::{Dict, Live, Step, follow};
+use crate::template::compile::TemplateForm;
+use crate::template::error::{TemplateError, TemplateResult};
+use crate::template::semantics::{Dict, JinjaValue, PathStep, follow_path};
 use crate::template::{Hosts, Scope, Variable};
 use crate::value::vault::Encrypted;
 use crate::value::{Error, Text};
 
-/// Renders each template in its variables at most once. Values refer to it weakly, so it must outlive them.
-pub struct Frame {
+/// A scope with a cache, so that each template in its variables is rendered at most once. Values hold only weak
+/// references to their frame, so the frame must outlive them.
+pub struct RenderFrame {
     pub scope: Scope,
     /// The frame that owns this one, if this one was reached through `hostvars`.
     root: Option<Weak<Self>>,
-    memory: Mutex<Memory>,
+    cache: Mutex<FrameCache>,
 }
 
 #[derive(Default)]
-struct Memory {
-    /// By the address of the template, which is kept so that it stays its own. `None` while it is being rendered.
-    results: HashMap<usize, (Text, Option<Live>)>,
+struct FrameCache {
+    /// The rendered templates, by the address of their text. The text is kept so that its address is not reused. The
+    /// result is `None` while the template is being rendered, which reveals a cycle.
+    results: HashMap<usize, (Text, Option<JinjaValue>)>,
     decrypted: Vec<Text>,
-    hosts: HashMap<Text, Arc<Frame>>,
+    hosts: HashMap<Text, Arc<RenderFrame>>,
 }
 
-impl Frame {
+impl RenderFrame {
     pub fn new(scope: &Scope) -> Arc<Self> {
-        Arc::new(Self { scope: scope.clone(), root: None, memory: Mutex::default() })
+        Arc::new(Self { scope: scope.clone(), root: None, cache: Mutex::default() })
     }
 
     pub fn is_root(&self) -> bool {
@@ -42,71 +44,73 @@ impl Frame {
         self.root.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| self.clone())
     }
 
-    /// The frame of another host. There is one for each, so that a cycle through `hostvars` is seen as one.
-    pub fn host(self: &Arc<Self>, hosts: &dyn Hosts, name: &Text) -> Option<Arc<Self>> {
+    /// Returns the frame of another host. Each host has only one, so that a cycle through `hostvars` is detected.
+    pub fn host_frame(self: &Arc<Self>, hosts: &dyn Hosts, name: &Text) -> Option<Arc<Self>> {
         let root = self.root();
-        if let Some(known) = root.memory.lock().hosts.get(name) {
-            return Some(known.clone());
+        if let Some(cached) = root.cache.lock().hosts.get(name) {
+            return Some(cached.clone());
         }
         let scope = self.scope.with_variables(hosts.variables(name)?);
-        let frame = Arc::new(Self { scope, root: Some(Arc::downgrade(&root)), memory: Mutex::default() });
-        root.memory.lock().hosts.insert(name.clone(), frame.clone());
+        let frame = Arc::new(Self { scope, root: Some(Arc::downgrade(&root)), cache: Mutex::default() });
+        root.cache.lock().hosts.insert(name.clone(), frame.clone());
         Some(frame)
     }
 
-    pub fn names(&self) -> Vec<Text> {
+    pub fn variable_names(&self) -> Vec<Text> {
         itertools::Itertools::unique(self.scope.variables().names().into_iter()).collect()
     }
 
-    pub fn variable(self: &Arc<Self>, name: &str) -> Option<Live> {
+    pub fn variable(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
         Some(match self.scope.variables().get(name)? {
-            Variable::Value(value) => Live::written(&value, self),
-            Variable::Unreadable(error) => Live::Fault(error.into()),
-            Variable::Hosts(hosts) => Dict::hosts(hosts, self),
+            Variable::Value(value) => JinjaValue::from_unrendered(&value, self),
+            Variable::Unreadable(error) => JinjaValue::Error(error.into()),
+            Variable::Hosts(hosts) => Dict::of_hosts(hosts, self),
         })
     }
 
-    /// A variable, or else a global.
-    pub fn resolve(self: &Arc<Self>, name: &str) -> Option<Live> {
+    /// Resolves `name` to a variable, or else to a global.
+    pub fn resolve(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
         self.variable(name).or_else(|| globals::find(name, self))
     }
 
-    /// Takes `steps` from what `name` was resolved to.
-    pub fn follow(&self, name: &str, resolved: Option<Live>, steps: &[Step]) -> Live {
+    /// Follows `steps` from `resolved`, the value of the variable `name`. A missing variable yields an "undefined"
+    /// error value.
+    pub fn follow_path(&self, name: &str, resolved: Option<JinjaValue>, steps: &[PathStep]) -> JinjaValue {
         match resolved {
-            Some(start) => follow(Some(name), start, steps),
-            None => Live::Fault(Fault::no_variable(name, steps, &self.scope)),
+            Some(start) => follow_path(Some(name), start, steps),
+            None => JinjaValue::Error(TemplateError::undefined_variable(name, steps, &self.scope)),
         }
     }
 
-    /// The value of a template in a variable. Each user gets a copy of its own to change.
-    pub fn template(self: &Arc<Self>, text: &Text) -> Outcome {
+    /// Renders a template from a variable's value. Each caller gets its own copy, which it may modify.
+    pub fn render_template(self: &Arc<Self>, text: &Text) -> TemplateResult {
         let address = text.as_ptr().addr();
-        let known = self.memory.lock().results.get(&address).map(|(_, result)| result.clone());
-        let result = match known {
+        let cached = self.cache.lock().results.get(&address).map(|(_, result)| result.clone());
+        let result = match cached {
             Some(Some(result)) => result,
             Some(None) => {
                 let error = Error::new("a variable is defined in terms of itself").at(text.location());
                 return Err(error.hint("a variable never sees another of the same name that it overrides").into());
             }
             None => {
-                self.memory.lock().results.insert(address, (text.clone(), None));
-                let result = Live::from(render(self, text, &Form::Inline.into()).map(|rendered| rendered.value));
-                self.memory.lock().results.insert(address, (text.clone(), Some(result.clone())));
+                self.cache.lock().results.insert(address, (text.clone(), None));
+                let result =
+                    JinjaValue::from(render(self, text, &TemplateForm::Inline.into()).map(|rendered| rendered.value));
+                self.cache.lock().results.insert(address, (text.clone(), Some(result.clone())));
                 result
             }
         };
-        result.detached()
+        result.deep_copy()
     }
 
-    pub fn decrypt(self: &Arc<Self>, encrypted: &Encrypted) -> Outcome {
+    pub fn decrypt(self: &Arc<Self>, encrypted: &Encrypted) -> TemplateResult {
         let value = self.scope.controller().decrypt(encrypted)?;
-        self.root().memory.lock().decrypted.extend(value.as_text().cloned());
+        self.root().cache.lock().decrypted.extend(value.as_text().cloned());
         Ok(value.into())
     }
 
-    /// Whether this very text came out of a vault.
+    /// Whether `text` was decrypted from a vault. Strings are compared by address, so an equal string does not count.
     pub fn has_decrypted(self: &Arc<Self>, text: &Text) -> bool {
-        self.root().memory.lock().decrypted.iter().any(|known| std::ptr::eq(known.as_str(), text.as_str()))
+        self.root().cache.lock().decrypted.iter().any(|cached| std::ptr::eq(cached.as_str(), text.as_str()))
     }
 }

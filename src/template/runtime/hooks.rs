@@ -1,4 +1,5 @@
-//! The only filters that minijinja knows: those that the rewriting pass prints. Values cross over here.
+//! The hooks: the filters that rewritten templates call, and the only ones that minijinja knows. Values are converted
+//! between minijinja's type and [`JinjaValue`] here.
 
 use std::cmp::Ordering;
 use std::fmt;
@@ -7,154 +8,192 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use itertools::Itertools;
 use minijinja::value::{DynObject, ObjectRepr, Rest, ValueKind};
-use minijinja::{Environment, ErrorKind, State, Value as Foreign};
+use minijinja::{Environment, ErrorKind, State, Value as MinijinjaValue};
 
 use super::globals;
-use super::run::{RUN, Run};
-use crate::template::compile::Form;
-use crate::template::fault::{Fault, Outcome};
+use super::run::{RUN_VARIABLE, TemplateRun};
+use crate::template::compile::TemplateForm;
+use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits::Nesting;
-use crate::template::python::{self, Arguments, Dict, List, Live, Object, Sequence, Step};
-use crate::template::registry::Kind;
-use crate::template::site::Site;
+use crate::template::position::TemplatePosition;
+use crate::template::registry::PluginKind;
+use crate::template::semantics::{self, CallArguments, Dict, JinjaObject, JinjaValue, List, PathStep, SequenceKind};
 use crate::value::{self, Error, Value};
 
-type Function = fn(&mut Hook) -> Outcome<Foreign>;
+type HookFunction = fn(&mut HookCall) -> TemplateResult<MinijinjaValue>;
 
-const HOOKS: &[(&str, Function)] = &[
-    // Expressions
+const HOOKS: &[(&str, HookFunction)] = &[
+    // Hooks for expressions. `path` evaluates a chain such as `a.b[c]`.
     ("path", path),
+    // The same chain in a template without context, which sees only its own locals and the globals.
     ("isolated_path", |hook| match hook.label(0) {
         name if hook.input.is_undefined() && !name.is_empty() => {
             let global = globals::find(name, &hook.run.frame).ok_or_else(|| {
                 Error::of_kind(value::ErrorKind::Undefined, format!("`{name}` is undefined"))
                     .hint("an imported template sees the variables only if it is imported `with context`")
             });
-            let start = global.unwrap_or_else(|error| Live::Fault(error.into()));
-            hook.give(python::follow(Some(name), start, &steps(hook)?))
+            let start = global.unwrap_or_else(|error| JinjaValue::Error(error.into()));
+            hook.return_value(semantics::follow_path(Some(name), start, &path_steps(hook)?))
         }
         _ => path(hook),
     }),
     ("slice", |hook| {
-        let sliced = python::slice(&hook.input(), &hook.live(0), &hook.live(1), &hook.live(2));
-        hook.give(sliced.or_else(Fault::pass_on)?)
+        let sliced = semantics::slice(&hook.input(), &hook.argument(0), &hook.argument(1), &hook.argument(2));
+        hook.return_value(sliced.or_else(TemplateError::defer_if_undefined)?)
     }),
-    ("operator", |hook| hook.give(python::operate(&hook.input(), hook.label(0), &hook.live(1))?)),
+    ("operator", |hook| hook.return_value(semantics::apply_operator(&hook.input(), hook.label(0), &hook.argument(1))?)),
+    // One comparison of `a < b < c`. It returns its right operand, or undefined once a comparison is false.
     ("chained", |hook| {
-        let holds =
-            !hook.input.is_undefined() && python::operate(&hook.input(), hook.label(0), &hook.live(1))?.is_true()?;
-        Ok(if holds { hook.arguments[1].clone() } else { Foreign::UNDEFINED })
+        let is_true = !hook.input.is_undefined()
+            && semantics::apply_operator(&hook.input(), hook.label(0), &hook.argument(1))?.is_true()?;
+        Ok(if is_true { hook.arguments[1].clone() } else { MinijinjaValue::UNDEFINED })
     }),
-    ("negative", |hook| hook.give(python::negative(&hook.input())?)),
-    ("positive", |hook| hook.give(python::negative(&python::negative(&hook.input())?)?)),
+    ("negative", |hook| hook.return_value(semantics::negate(&hook.input())?)),
+    ("positive", |hook| hook.return_value(semantics::negate(&semantics::negate(&hook.input())?)?)),
+    // The `not` operator.
     ("untrue", |hook| Ok((!hook.input().is_true()?).into())),
-    ("defined", |hook| hook.input().defined().map(|_| hook.input.clone())),
+    // Returns its input, or raises the error that the input holds.
+    ("defined", |hook| hook.input().require_defined().map(|_| hook.input.clone())),
+    // Whether the input is anything but minijinja's undefined, which marks a false chain or a missing macro argument.
     ("present", |hook| Ok((!hook.input.is_undefined()).into())),
-    ("blank", |hook| hook.give(Live::Blank)),
-    ("list", |hook| hook.give(members(hook.input).collect())),
-    ("tuple", |hook| hook.give(Live::tuple(members(hook.input)))),
+    // The value of a false inline `if` without `else`.
+    ("blank", |hook| hook.return_value(JinjaValue::LenientUndefined)),
+    ("list", |hook| hook.return_value(list_items(hook.input).collect())),
+    ("tuple", |hook| hook.return_value(JinjaValue::tuple(list_items(hook.input)))),
     ("dict", |hook| {
-        let entries = members(hook.input).tuples().map(|(key, value)| Ok((key.to_key()?, value)));
-        hook.give(Dict::of(entries.collect::<Outcome<Vec<_>>>()?))
+        let entries = list_items(hook.input).tuples().map(|(key, value)| Ok((key.to_key()?, value)));
+        hook.return_value(Dict::of(entries.collect::<TemplateResult<Vec<_>>>()?))
     }),
+    // A string literal that is itself a template.
     ("embedded", |hook| {
-        let template = hook.run.site(hook.site).template.derive(hook.input.as_str().unwrap_or_default());
+        let template = hook.run.position(hook.call_site).template.derive(hook.input.as_str().unwrap_or_default());
         let message = "`{{ }}` inside a quoted string of an expression is deprecated; name the variable without them";
         hook.run.frame.scope.controller().warn(message, template.location());
-        hook.give(hook.run.frame.template(&template).into())
+        hook.return_value(hook.run.frame.render_template(&template).into())
     }),
-    ("filter", |hook| hook.give(hook.run.apply(Kind::Filter, hook.label(0), hook.input(), hook.labelled(1)?)?)),
-    ("test", |hook| hook.give(hook.run.apply(Kind::Test, hook.label(0), hook.input(), hook.labelled(1)?)?)),
+    ("filter", |hook| {
+        hook.return_value(hook.run.apply_by_name(
+            PluginKind::Filter,
+            hook.label(0),
+            hook.input(),
+            hook.call_arguments(1)?,
+        )?)
+    }),
+    ("test", |hook| {
+        hook.return_value(hook.run.apply_by_name(
+            PluginKind::Test,
+            hook.label(0),
+            hook.input(),
+            hook.call_arguments(1)?,
+        )?)
+    }),
     ("call", |hook| {
-        let result = hook.labelled(0).and_then(|arguments| hook.run.call(hook.state, &import(hook.input), arguments));
-        hook.give(result.or_else(Fault::pass_on)?)
+        let result = hook
+            .call_arguments(0)
+            .and_then(|arguments| hook.run.call(hook.state, &from_minijinja(hook.input), arguments));
+        hook.return_value(result.or_else(TemplateError::defer_if_undefined)?)
     }),
-    // Statements
-    ("items", items),
+    // Hooks for statements.
+    ("items", loop_items),
     ("unpack", |hook| unpack(hook.input(), &hook.arguments[0])),
     ("assign", assign),
-    ("bind", bind),
+    ("bind", bind_macro_arguments),
+    // The value of a macro parameter that has neither an argument nor a default.
     ("not_given", |hook| {
-        hook.give(Live::Fault(Fault::undefined(format!("the argument `{}` was not given", hook.input))))
+        hook.return_value(JinjaValue::Error(TemplateError::undefined(format!(
+            "the argument `{}` was not given",
+            hook.input
+        ))))
     }),
+    // `enter` and `leave` surround each `include`, `import` and `extends`.
     ("enter", |hook| {
-        let form = if hook.arguments[1].is_true() { Form::Isolated } else { Form::Included };
-        let found = hook.run.enter(&hook.input(), hook.arguments[0].is_true(), form, hook.site)?;
-        // To minijinja, an empty list of names is nothing to include.
-        Ok(found.map_or_else(|| Vec::<Foreign>::new().into(), |id| id.to_string().into()))
+        let form = if hook.arguments[1].is_true() { TemplateForm::Isolated } else { TemplateForm::Included };
+        let found = hook.run.enter_include(&hook.input(), hook.arguments[0].is_true(), form, hook.call_site)?;
+        // Given an empty list of names, minijinja includes nothing.
+        Ok(found.map_or_else(|| Vec::<MinijinjaValue>::new().into(), |id| id.to_string().into()))
     }),
     ("leave", |hook| {
-        hook.run.leave();
-        silence()
+        hook.run.leave_include();
+        no_output()
     }),
-    // Output
+    // Hooks for output.
     ("raw", |hook| {
-        hook.run.output(hook.site, |output| output.text(hook.input.as_str().unwrap_or_default()))?;
-        silence()
+        hook.run.write_output(hook.call_site, |output| output.push_text(hook.input.as_str().unwrap_or_default()))?;
+        no_output()
     }),
     ("emit", emit),
-    ("ignore", |hook| hook.input().defined().and_then(|_| silence())),
+    // The `do` statement.
+    ("ignore", |hook| hook.input().require_defined().and_then(|_| no_output())),
+    // `begin` starts to capture output. `descend` does too, and counts against the nesting limit for macros. `end`
+    // returns the captured value, and `discard` drops it.
     ("begin", |hook| {
         hook.run.begin_capture(None);
-        silence()
+        no_output()
     }),
     ("descend", |hook| {
         hook.run.begin_capture(Some(Nesting::Macros.enter()?));
-        silence()
+        no_output()
     }),
-    ("end", |hook| hook.give(hook.run.end_capture())),
+    ("end", |hook| hook.return_value(hook.run.end_capture())),
     ("discard", |hook| {
         hook.run.end_capture();
-        silence()
+        no_output()
     }),
 ];
 
-/// An environment with the hooks, and none of minijinja's own filters, tests and functions.
+/// Creates an environment with the hooks, and with none of minijinja's own filters, tests and functions.
 pub fn environment() -> Environment<'static> {
     let mut environment = Environment::empty();
     environment.set_debug(false);
     for (name, function) in HOOKS {
-        environment.add_filter(*name, move |state: &mut State, input: &Foreign, site: u64, rest: Rest<Foreign>| {
-            let run =
-                state.lookup(RUN).and_then(|run| run.downcast_object::<Run>()).ok_or(ErrorKind::UndefinedError)?;
-            run.latest_site.store(site, Relaxed);
-            function(&mut Hook { run: &run, state, input, site, arguments: &rest })
-                .map_err(|fault| raise(fault.at(run.site(site))))
-        });
+        environment.add_filter(
+            *name,
+            move |state: &mut State, input: &MinijinjaValue, call_site: u64, rest: Rest<MinijinjaValue>| {
+                let run = state
+                    .lookup(RUN_VARIABLE)
+                    .and_then(|run| run.downcast_object::<TemplateRun>())
+                    .ok_or(ErrorKind::UndefinedError)?;
+                run.latest_call_site.store(call_site, Relaxed);
+                function(&mut HookCall { run: &run, state, input, call_site, arguments: &rest })
+                    .map_err(|error| to_minijinja_error(error.at(run.position(call_site))))
+            },
+        );
     }
     environment
 }
 
-struct Hook<'a, 'template, 'env> {
-    run: &'a Run,
+/// One call of a hook by minijinja.
+struct HookCall<'a, 'template, 'env> {
+    run: &'a TemplateRun,
     state: &'a mut State<'template, 'env>,
-    input: &'a Foreign,
-    site: u64,
-    arguments: &'a [Foreign],
+    input: &'a MinijinjaValue,
+    call_site: u64,
+    arguments: &'a [MinijinjaValue],
 }
 
-impl<'a> Hook<'a, '_, '_> {
-    fn input(&self) -> Live {
-        import(self.input)
+impl<'a> HookCall<'a, '_, '_> {
+    fn input(&self) -> JinjaValue {
+        from_minijinja(self.input)
     }
 
-    fn live(&self, index: usize) -> Live {
-        import(&self.arguments[index])
+    fn argument(&self, index: usize) -> JinjaValue {
+        from_minijinja(&self.arguments[index])
     }
 
     fn label(&self, index: usize) -> &'a str {
         self.arguments[index].as_str().unwrap_or_default()
     }
 
-    /// The arguments of a call, which follow their labels at `index`.
-    fn labelled(&self, index: usize) -> Outcome<Arguments> {
-        let mut arguments = Arguments::default();
-        for (label, value) in self.label(index).split(',').zip(self.arguments[index + 1..].iter().map(import)) {
+    /// Reads the arguments of a call in the template. The hook's argument at `index` lists their labels, and their
+    /// values follow it.
+    fn call_arguments(&self, index: usize) -> TemplateResult<CallArguments> {
+        let mut arguments = CallArguments::default();
+        for (label, value) in self.label(index).split(',').zip(self.arguments[index + 1..].iter().map(from_minijinja)) {
             match label {
                 "" => arguments.positional.push(value),
                 "*" => arguments.positional.extend(value.items()?),
                 "**" => {
-                    let entries = value.dict()?.entries().into_iter();
+                    let entries = value.require_dict()?.entries().into_iter();
                     arguments.keywords.extend(entries.map(|(key, value)| (key.to_string().into(), value)));
                 }
                 keyword => arguments.keywords.push((keyword.into(), value)),
@@ -163,60 +202,63 @@ impl<'a> Hook<'a, '_, '_> {
         Ok(arguments)
     }
 
-    fn give(&self, value: Live) -> Outcome<Foreign> {
-        Ok(export(match value {
-            Live::Fault(fault) => Live::Fault(fault.at(self.run.site(self.site))),
+    /// Converts the hook's result for minijinja. An error value gets this call's position.
+    fn return_value(&self, value: JinjaValue) -> TemplateResult<MinijinjaValue> {
+        Ok(to_minijinja(match value {
+            JinjaValue::Error(error) => JinjaValue::Error(error.at(self.run.position(self.call_site))),
             other => other,
         }))
     }
 }
 
-/// Outputs a copy, since what the template does to a collection afterwards must not show.
-fn emit(hook: &mut Hook) -> Outcome<Foreign> {
-    let value = hook.input().detached()?;
-    hook.run.output(hook.site, |output| output.value(value, || hook.run.site(hook.site)))?;
-    silence()
+/// Outputs a copy of the input, so that later changes to a collection do not alter the output.
+fn emit(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
+    let value = hook.input().deep_copy()?;
+    hook.run.write_output(hook.call_site, |output| output.push_value(value, || hook.run.position(hook.call_site)))?;
+    no_output()
 }
 
-/// The result of a hook that stands alone in `{{ }}`.
-fn silence() -> Outcome<Foreign> {
+/// The result of a hook that is called for its effect in a `{{ }}` of its own.
+fn no_output() -> TemplateResult<MinijinjaValue> {
     Ok("".into())
 }
 
-/// The input is minijinja's local of that name, if there is one.
-fn path(hook: &mut Hook) -> Outcome<Foreign> {
+/// Evaluates a chain such as `a.b[c]`. If the root is a name, the input is minijinja's local variable of that name, or
+/// undefined if there is none. Otherwise the input is the root's value.
+fn path(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
     let name = hook.label(0);
-    let steps = match steps(hook) {
+    let steps = match path_steps(hook) {
         Ok(steps) => steps,
-        Err(fault) => return hook.give(fault.pass_on()?),
+        Err(error) => return hook.return_value(error.defer_if_undefined()?),
     };
-    hook.give(match name {
-        "" => python::follow(None, hook.input(), &steps),
-        _ if hook.input.is_undefined() => hook.run.frame.follow(name, hook.run.resolve(name), &steps),
-        _ => python::follow(Some(name), hook.input(), &steps),
+    hook.return_value(match name {
+        "" => semantics::follow_path(None, hook.input(), &steps),
+        _ if hook.input.is_undefined() => hook.run.frame.follow_path(name, hook.run.resolve(name), &steps),
+        _ => semantics::follow_path(Some(name), hook.input(), &steps),
     })
 }
 
-fn steps(hook: &Hook) -> Outcome<Vec<Step>> {
-    let step = |(kind, key): (char, &Foreign)| {
-        import(key).to_key().map(if kind == '.' { Step::attribute } else { Step::item })
+fn path_steps(hook: &HookCall) -> TemplateResult<Vec<PathStep>> {
+    let step = |(kind, key): (char, &MinijinjaValue)| {
+        from_minijinja(key).to_key().map(if kind == '.' { PathStep::attribute } else { PathStep::item })
     };
     hook.label(1).chars().zip(&hook.arguments[2..]).map(step).collect()
 }
 
-fn assign(hook: &mut Hook) -> Outcome<Foreign> {
-    let target = hook.live(1);
-    if let Live::Object(object) = &target
-        && let Object::Namespace(attributes) = &**object
+fn assign(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
+    let target = hook.argument(1);
+    if let JinjaValue::Object(object) = &target
+        && let JinjaObject::Namespace(attributes) = &**object
     {
-        attributes.dict()?.change(|entries| entries.insert(hook.label(0).into(), hook.input()));
-        return silence();
+        attributes.require_dict()?.modify(|entries| entries.insert(hook.label(0).into(), hook.input()));
+        return no_output();
     }
-    Err(target.is_not("a `namespace()`, as only its attributes can be set"))
+    Err(target.type_error("a `namespace()`, as only its attributes can be set"))
 }
 
-/// The values of a macro's parameters, then of its extras, then one more to make it a list in any case.
-fn bind(hook: &mut Hook) -> Outcome<Foreign> {
+/// Returns the values of a macro's parameters, then those of the `varargs`, `kwargs` and `caller` that it uses. One
+/// more value at the end keeps the list from being empty.
+fn bind_macro_arguments(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
     let given = hook.input.downcast_object_ref::<MacroArguments>();
     let mut arguments = given.map(|given| given.0.clone()).unwrap_or_default();
     let [mut parameters, extras] = [1, 2].map(|index| hook.label(index).split_terminator(',').collect_vec());
@@ -224,58 +266,68 @@ fn bind(hook: &mut Hook) -> Outcome<Foreign> {
     let caller = extras.contains(&"caller").then(|| arguments.take_keyword("caller")).flatten();
     parameters.extend(extras.contains(&"varargs").then_some("*"));
     parameters.extend(extras.contains(&"kwargs").then_some("**"));
-    let (values, rest) = arguments.bind_some(hook.label(0), &parameters)?;
+    let (values, rest) = arguments.bind_with_rest(hook.label(0), &parameters)?;
     let extra = |name: &&str| match *name {
-        "varargs" => Some(Live::tuple(rest.positional.clone())),
+        "varargs" => Some(JinjaValue::tuple(rest.positional.clone())),
         "kwargs" => Some(Dict::of(rest.keywords.iter().map(|(keyword, value)| (keyword.into(), value.clone())))),
         _ => caller.clone(),
     };
     let values = values.into_iter().take(named).chain(extras.iter().map(extra)).chain([None]);
-    Ok(values.map(|value| value.map_or(Foreign::UNDEFINED, export)).collect())
+    Ok(values.map(|value| value.map_or(MinijinjaValue::UNDEFINED, to_minijinja)).collect())
 }
 
-/// A loop reads its list as it goes, so it sees what its body adds and removes.
-fn items(hook: &mut Hook) -> Outcome<Foreign> {
+/// Returns what a `for` loop iterates over. The list is read as the loop goes, so the loop sees the items that its body
+/// adds and removes.
+fn loop_items(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
     let list = match hook.input() {
-        Live::List(list) => list,
-        other => List::new(Sequence::List, other.items()?),
+        JinjaValue::List(list) => list,
+        other => List::new(SequenceKind::List, other.items()?),
     };
     hook.run.count_steps(list.checked_len()?)?;
-    let (shape, site) = (hook.arguments[0].clone(), hook.run.site(hook.site));
-    Ok(Foreign::make_iterable(move || Turns { list: list.clone(), next: 0, shape: shape.clone(), site: site.clone() }))
+    let shape = hook.arguments[0].clone();
+    let start = hook.run.position(hook.call_site);
+    Ok(MinijinjaValue::make_iterable(move || LoopIterator {
+        list: list.clone(),
+        next: 0,
+        shape: shape.clone(),
+        position: start.clone(),
+    }))
 }
 
-struct Turns {
+struct LoopIterator {
     list: Arc<List>,
     next: usize,
-    shape: Foreign,
-    site: Site,
+    shape: MinijinjaValue,
+    position: TemplatePosition,
 }
 
-impl Iterator for Turns {
-    type Item = Foreign;
+impl Iterator for LoopIterator {
+    type Item = MinijinjaValue;
 
-    fn next(&mut self) -> Option<Foreign> {
+    fn next(&mut self) -> Option<MinijinjaValue> {
         let item = self.list.get(self.next)?;
         self.next += 1;
-        Some(unpack(item, &self.shape).unwrap_or_else(|fault| raise(fault.at(self.site.clone())).into()))
+        Some(
+            unpack(item, &self.shape)
+                .unwrap_or_else(|error| to_minijinja_error(error.at(self.position.clone())).into()),
+        )
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let left = self.list.len().saturating_sub(self.next);
-        (left, Some(left))
+        let remaining = self.list.len().saturating_sub(self.next);
+        (remaining, Some(remaining))
     }
 }
 
-fn raise(fault: Fault) -> minijinja::Error {
-    minijinja::Error::from(ErrorKind::InvalidOperation).with_source(fault)
+fn to_minijinja_error(error: TemplateError) -> minijinja::Error {
+    minijinja::Error::from(ErrorKind::InvalidOperation).with_source(error)
 }
 
-fn unpack(value: Live, shape: &Foreign) -> Outcome<Foreign> {
-    let Some(wanted) = shape.len() else { return Ok(export(value)) };
+fn unpack(value: JinjaValue, shape: &MinijinjaValue) -> TemplateResult<MinijinjaValue> {
+    let Some(wanted) = shape.len() else { return Ok(to_minijinja(value)) };
     let items = value.items()?;
     if items.len() != wanted {
-        return Err(Fault::new(format!(
+        return Err(TemplateError::new(format!(
             "cannot unpack {} of length {} into {wanted} names",
             value.kind(),
             items.len()
@@ -284,38 +336,38 @@ fn unpack(value: Live, shape: &Foreign) -> Outcome<Foreign> {
     items.into_iter().zip(shape.try_iter().into_iter().flatten()).map(|(item, shape)| unpack(item, &shape)).collect()
 }
 
-fn members(list: &Foreign) -> impl Iterator<Item = Live> {
-    list.try_iter().into_iter().flatten().map(|member| import(&member))
+fn list_items(list: &MinijinjaValue) -> impl Iterator<Item = JinjaValue> {
+    list.try_iter().into_iter().flatten().map(|item| from_minijinja(&item))
 }
 
-pub fn import(value: &Foreign) -> Live {
-    if let Some(Carried(live)) = value.downcast_object_ref() {
-        return live.clone();
+pub fn from_minijinja(value: &MinijinjaValue) -> JinjaValue {
+    if let Some(WrappedValue(wrapped)) = value.downcast_object_ref() {
+        return wrapped.clone();
     }
     match value.kind() {
-        ValueKind::Undefined => Live::Blank,
-        ValueKind::None => Live::NONE,
+        ValueKind::Undefined => JinjaValue::LenientUndefined,
+        ValueKind::None => JinjaValue::NONE,
         ValueKind::Bool => value.is_true().into(),
         ValueKind::Number if value.is_integer() => i128::try_from(value.clone()).unwrap_or_default().into(),
         ValueKind::Number => f64::try_from(value.clone()).unwrap_or_default().into(),
         ValueKind::String => value::Text::from(value.to_str().unwrap_or_default()).into(),
-        ValueKind::Seq => Live::tuple(members(value)),
-        _ => Object::Foreign(value.clone()).into(),
+        ValueKind::Seq => JinjaValue::tuple(list_items(value)),
+        _ => JinjaObject::Minijinja(value.clone()).into(),
     }
 }
 
-pub(super) fn export(value: Live) -> Foreign {
+pub(super) fn to_minijinja(value: JinjaValue) -> MinijinjaValue {
     match &value {
-        Live::Scalar(Value::Bool(flag)) => (*flag).into(),
-        Live::Object(object) if let Object::Foreign(own) = &**object => own.clone(),
-        _ => Foreign::from_object(Carried(value)),
+        JinjaValue::Scalar(Value::Bool(flag)) => (*flag).into(),
+        JinjaValue::Object(object) if let JinjaObject::Minijinja(original) = &**object => original.clone(),
+        _ => MinijinjaValue::from_object(WrappedValue(value)),
     }
 }
 
-/// A live value on its way through minijinja, which only asks whether it is true and, for `loop.changed`, equal.
-struct Carried(Live);
+/// A [`JinjaValue`] inside minijinja, which only tests it for truth and, for `loop.changed`, for equality.
+struct WrappedValue(JinjaValue);
 
-impl minijinja::value::Object for Carried {
+impl minijinja::value::Object for WrappedValue {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -325,18 +377,19 @@ impl minijinja::value::Object for Carried {
     }
 
     fn custom_cmp(self: &Arc<Self>, other: &DynObject) -> Option<Ordering> {
-        let is_equal = python::equal(&self.0, &other.downcast_ref::<Self>()?.0).unwrap_or(false);
+        let is_equal = semantics::equal(&self.0, &other.downcast_ref::<Self>()?.0).unwrap_or(false);
         Some(if is_equal { Ordering::Equal } else { Ordering::Less })
     }
 }
 
-impl fmt::Debug for Carried {
+impl fmt::Debug for WrappedValue {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(self.0.kind())
     }
 }
 
-pub(super) struct MacroArguments(pub Arguments);
+/// All arguments of a macro call, which minijinja passes to the macro as one value.
+pub(super) struct MacroArguments(pub CallArguments);
 
 impl minijinja::value::Object for MacroArguments {}
 

@@ -1,4 +1,4 @@
-//! Runs rewritten templates.
+//! Runs the templates that `compile` has rewritten.
 
 mod builtins;
 mod calls;
@@ -8,10 +8,10 @@ mod hooks;
 mod output;
 mod run;
 
-pub(super) use self::builtins::{Builtin, FILTERS, TESTS};
+pub(super) use self::builtins::{BuiltinPlugin, FILTERS, TESTS};
 pub(super) use self::calls::run_lookup;
-pub(super) use self::frame::Frame;
-pub(super) use self::globals::Global;
-pub(super) use self::hooks::{environment, import};
-pub(super) use self::output::Rendered;
+pub(super) use self::frame::RenderFrame;
+pub(super) use self::globals::GlobalFunction;
+pub(super) use self::hooks::{environment, from_minijinja};
+pub(super) use self::output::RenderedValue;
 pub(super) use self::run::render;

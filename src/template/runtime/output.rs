@@ -1,80 +1,82 @@
-//! Collects what a template outputs. One lone value keeps its type; anything more becomes text.
+//! Collects a template's output. A single value keeps its type, and anything more is joined into text.
 
-use crate::template::fault::{Fault, Outcome};
+use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits;
-use crate::template::python::Live;
-use crate::template::site::Site;
+use crate::template::position::TemplatePosition;
+use crate::template::semantics::JinjaValue;
 use crate::value::Value;
 
-pub struct Rendered {
-    pub value: Live,
-    /// Whether all of it is text that the project wrote, or numbers and booleans. Only then may it be evaluated.
+pub struct RenderedValue {
+    pub value: JinjaValue,
+    /// Whether the output consists only of trusted text, numbers and booleans. Only then may it be evaluated as an
+    /// expression.
     pub is_trusted: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Output {
-    pieces: Pieces,
-    is_tainted: bool,
+pub(super) struct OutputBuffer {
+    content: OutputContent,
+    is_untrusted: bool,
 }
 
 #[derive(Default)]
-enum Pieces {
+enum OutputContent {
     #[default]
     Empty,
-    One(Live, Site),
+    One(JinjaValue, TemplatePosition),
     Joined(String),
-    Failed(Fault),
+    Failed(TemplateError),
 }
 
-impl Output {
-    pub fn text(&mut self, text: &str) -> Outcome<()> {
-        self.joined()?.map_or(Ok(()), |joined| Ok(limits::append(joined, text)?))
+impl OutputBuffer {
+    pub fn push_text(&mut self, text: &str) -> TemplateResult<()> {
+        self.joined_text()?.map_or(Ok(()), |joined| Ok(limits::append(joined, text)?))
     }
 
-    pub fn value(&mut self, value: Live, site: impl FnOnce() -> Site) -> Outcome<()> {
-        self.is_tainted |= match &value {
-            Live::Scalar(Value::Text(text)) => !text.is_trusted(),
-            Live::Scalar(Value::Null) => return Ok(()),
-            Live::Object(_) | Live::Fault(_) => return Err(value.is_not("a value to output")),
-            other => !matches!(other, Live::Scalar(Value::Bool(_) | Value::Int(_) | Value::Float(_))),
+    pub fn push_value(&mut self, value: JinjaValue, position: impl FnOnce() -> TemplatePosition) -> TemplateResult<()> {
+        self.is_untrusted |= match &value {
+            JinjaValue::Scalar(Value::Text(text)) => !text.is_trusted(),
+            JinjaValue::Scalar(Value::Null) => return Ok(()),
+            JinjaValue::Object(_) | JinjaValue::Error(_) => return Err(value.type_error("a value to output")),
+            other => !matches!(other, JinjaValue::Scalar(Value::Bool(_) | Value::Int(_) | Value::Float(_))),
         };
-        if matches!(self.pieces, Pieces::Empty) {
-            self.pieces = Pieces::One(value, site());
+        if matches!(self.content, OutputContent::Empty) {
+            self.content = OutputContent::One(value, position());
             return Ok(());
         }
-        self.joined()?.map_or(Ok(()), |joined| print(joined, &value))
+        self.joined_text()?.map_or(Ok(()), |joined| append_value(joined, &value))
     }
 
-    /// Makes a failure the result, in place of all that is output before and after it.
-    pub fn fail(&mut self, fault: Fault) {
-        if !matches!(self.pieces, Pieces::Failed(_)) {
-            self.pieces = Pieces::Failed(fault);
+    /// Makes `error` the result, in place of all earlier and later output. The first error wins.
+    pub fn fail(&mut self, error: TemplateError) {
+        if !matches!(self.content, OutputContent::Failed(_)) {
+            self.content = OutputContent::Failed(error);
         }
     }
 
-    fn joined(&mut self) -> Outcome<Option<&mut String>> {
-        if let Pieces::Empty | Pieces::One(..) = self.pieces {
+    /// Converts the content to text and returns it for appending. Returns `None` if the output has failed.
+    fn joined_text(&mut self) -> TemplateResult<Option<&mut String>> {
+        if let OutputContent::Empty | OutputContent::One(..) = self.content {
             let mut joined = String::new();
-            if let Pieces::One(first, site) = &self.pieces {
-                print(&mut joined, first).map_err(|fault| fault.at(site.clone()))?;
+            if let OutputContent::One(first, position) = &self.content {
+                append_value(&mut joined, first).map_err(|error| error.at(position.clone()))?;
             }
-            self.pieces = Pieces::Joined(joined);
+            self.content = OutputContent::Joined(joined);
         }
-        Ok(if let Pieces::Joined(joined) = &mut self.pieces { Some(joined) } else { None })
+        Ok(if let OutputContent::Joined(joined) = &mut self.content { Some(joined) } else { None })
     }
 
-    pub fn finish(self) -> Rendered {
-        let value = match self.pieces {
-            Pieces::Empty => Live::NONE,
-            Pieces::One(value, _) => value,
-            Pieces::Joined(text) => text.into(),
-            Pieces::Failed(fault) => Live::Fault(fault),
+    pub fn finish(self) -> RenderedValue {
+        let value = match self.content {
+            OutputContent::Empty => JinjaValue::NONE,
+            OutputContent::One(value, _) => value,
+            OutputContent::Joined(text) => text.into(),
+            OutputContent::Failed(error) => JinjaValue::Error(error),
         };
-        Rendered { value, is_trusted: !self.is_tainted }
+        RenderedValue { value, is_trusted: !self.is_untrusted }
     }
 }
 
-fn print(text: &mut String, value: &Live) -> Outcome<()> {
-    if matches!(value, Live::Omit) { Ok(()) } else { Ok(limits::append(text, value.to_value()?)?) }
+fn append_value(text: &mut String, value: &JinjaValue) -> TemplateResult<()> {
+    if matches!(value, JinjaValue::Omit) { Ok(()) } else { Ok(limits::append(text, value.to_value()?)?) }
 }

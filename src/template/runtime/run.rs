@@ -1,4 +1,4 @@
-//! One run of one template, with the templates that it includes.
+//! The state of one rendering of a template, including the templates that it includes.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -9,36 +9,39 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::output::Output;
-use super::{Frame, Rendered};
-use crate::template::compile::{Dialect, Form, split_site};
-use crate::template::fault::{Fault, Outcome};
-use crate::template::limits::{self, Level, Nesting};
-use crate::template::python::Live;
-use crate::template::site::Site;
-use crate::template::templar::Compiled;
+use super::output::OutputBuffer;
+use super::{RenderFrame, RenderedValue};
+use crate::template::compile::{TemplateDialect, TemplateForm, split_call_site};
+use crate::template::error::{TemplateError, TemplateResult};
+use crate::template::limits::{self, Nesting, NestingGuard};
+use crate::template::position::TemplatePosition;
+use crate::template::semantics::JinjaValue;
+use crate::template::templar::CompiledTemplate;
 use crate::value::{Error, Text};
 
-/// The one name in minijinja's context, by which hooks find their run.
-pub(super) const RUN: &str = "_runbook";
+/// The only variable in minijinja's context. Hooks use it to find their [`TemplateRun`].
+pub(super) const RUN_VARIABLE: &str = "_runbook";
 
 /// Renders `text`, which must be trusted.
-pub fn render(frame: &Arc<Frame>, text: &Text, dialect: &Dialect) -> Outcome<Rendered> {
-    let site = |offset| Site { template: text.clone(), offset };
-    let _level = Nesting::Variables.enter().map_err(|error| Fault::from(error).at(site(0)))?;
+pub fn render(frame: &Arc<RenderFrame>, text: &Text, dialect: &TemplateDialect) -> TemplateResult<RenderedValue> {
+    let position_at = |offset| TemplatePosition { template: text.clone(), offset };
+    let _guard = Nesting::Variables.enter().map_err(|error| TemplateError::from(error).at(position_at(0)))?;
     let compiled = frame.scope.templar().compile(text, dialect)?;
     let newline = compiled.syntax.newline();
     let mut rendered = match &compiled.path {
         Some(path) => {
-            let value = frame.follow(&path.name, frame.resolve(&path.name), &path.steps);
-            let mut output = Output::default();
-            output.value(value, || site(path.offset)).map_err(|fault| fault.at(site(path.offset)))?;
+            let value = frame.follow_path(&path.name, frame.resolve(&path.name), &path.steps);
+            let mut output = OutputBuffer::default();
+            output
+                .push_value(value, || position_at(path.offset))
+                .map_err(|error| error.at(position_at(path.offset)))?;
             output.finish()
         }
-        None => Run::execute(frame, text, compiled, dialect.form == Form::File)?,
+        None => TemplateRun::execute(frame, text, compiled, dialect.form == TemplateForm::File)?,
     };
-    // Text gets back the final newlines that the lexer and `trim_blocks` took from the template.
-    if let Some(result) = rendered.value.as_text().filter(|_| dialect.form != Form::Expression && text.ends_with('\n'))
+    // Restore the trailing newlines that the lexer and `trim_blocks` removed from the template.
+    if let Some(result) =
+        rendered.value.as_text().filter(|_| dialect.form != TemplateForm::Expression && text.ends_with('\n'))
     {
         let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
         let missing = newlines(text).saturating_sub(newlines(result));
@@ -49,35 +52,42 @@ pub fn render(frame: &Arc<Frame>, text: &Text, dialect: &Dialect) -> Outcome<Ren
     Ok(rendered)
 }
 
-pub struct Run {
-    pub frame: Arc<Frame>,
+/// The state that the hooks share while minijinja renders one template.
+pub struct TemplateRun {
+    pub frame: Arc<RenderFrame>,
     text: Text,
-    compiled: Arc<Compiled>,
+    compiled: Arc<CompiledTemplate>,
     is_file: bool,
+    /// The loop iterations, macro calls and includes so far.
     steps: AtomicUsize,
-    /// Of the latest hook, for the errors and warnings that are raised outside of one.
-    pub(super) latest_site: AtomicU64,
-    /// The collections among the variables used so far, kept so that a change to one of them lasts.
-    variables: Mutex<HashMap<Box<str>, Live>>,
-    /// The template's own output, and above it that of each open macro call or block.
-    outputs: Mutex<Vec<(Output, Option<Level>)>>,
-    /// Each template that has been included, by the name that it was asked for under.
-    included: Mutex<HashMap<(Text, Form), (u32, Text)>>,
-    open_includes: Mutex<Vec<(Site, Level)>>,
-    /// The results of `escape` and `safe`.
+    /// The call site of the latest hook, for errors and warnings that are raised where no call site is at hand.
+    pub(super) latest_call_site: AtomicU64,
+    /// The lists and mappings that variables have resolved to. They are kept so that a template's changes to them last.
+    resolved_collections: Mutex<HashMap<Box<str>, JinjaValue>>,
+    /// A stack of buffers: the template's own output, then one capture for each open macro call or block.
+    outputs: Mutex<Vec<(OutputBuffer, Option<NestingGuard>)>>,
+    /// The id and the text of each included template, by the name and the form that it was requested with.
+    included: Mutex<HashMap<(Text, TemplateForm), (u32, Text)>>,
+    open_includes: Mutex<Vec<(TemplatePosition, NestingGuard)>>,
+    /// The results of `escape` and `safe`, by address. They correspond to Jinja's `Markup` strings.
     pub(super) markup: Mutex<HashMap<usize, Text>>,
 }
 
-impl Run {
-    fn execute(frame: &Arc<Frame>, text: &Text, compiled: Arc<Compiled>, is_file: bool) -> Outcome<Rendered> {
+impl TemplateRun {
+    fn execute(
+        frame: &Arc<RenderFrame>,
+        text: &Text,
+        compiled: Arc<CompiledTemplate>,
+        is_file: bool,
+    ) -> TemplateResult<RenderedValue> {
         let run = Arc::new(Self {
             frame: frame.clone(),
             text: text.clone(),
             compiled,
             is_file,
             steps: AtomicUsize::new(0),
-            latest_site: AtomicU64::new(0),
-            variables: Mutex::default(),
+            latest_call_site: AtomicU64::new(0),
+            resolved_collections: Mutex::default(),
             outputs: Mutex::new(vec![Default::default()]),
             included: Mutex::default(),
             open_includes: Mutex::default(),
@@ -85,139 +95,162 @@ impl Run {
         });
         let context = minijinja::Value::from_dyn_object(run.clone());
         if let Err(error) = run.compiled.template().and_then(|template| template.render(context)) {
-            return Err(run.unwind(&error, 0));
+            return Err(run.recover_error(&error, 0));
         }
         let rendered = run.outputs.lock().swap_remove(0).0.finish();
-        rendered.value.defined()?;
+        rendered.value.require_defined()?;
         Ok(rendered)
     }
 
-    pub(super) fn site(&self, site: u64) -> Site {
-        let (id, offset) = split_site(site);
+    /// Resolves a hook's call site to a position in this template or in an included one.
+    pub(super) fn position(&self, call_site: u64) -> TemplatePosition {
+        let (id, offset) = split_call_site(call_site);
         let included = || self.included.lock().values().find(|(known, _)| *known == id).map(|(_, text)| text.clone());
         let template = (id != self.compiled.id).then(included).flatten().unwrap_or_else(|| self.text.clone());
-        Site { template, offset }
+        TemplatePosition { template, offset }
     }
 
-    pub(super) fn latest_site(&self) -> Site {
-        self.site(self.latest_site.load(Relaxed))
+    pub(super) fn latest_position(&self) -> TemplatePosition {
+        self.position(self.latest_call_site.load(Relaxed))
     }
 
-    /// The fault behind an error of minijinja's, which ended all includes but the first `includes_left`.
-    fn unwind(&self, error: &minijinja::Error, includes_left: usize) -> Fault {
+    /// Recovers the [`TemplateError`] behind an error from minijinja. The error has aborted all open includes but the
+    /// first `includes_left`, so those are closed and their positions are added to it.
+    fn recover_error(&self, error: &minijinja::Error, includes_left: usize) -> TemplateError {
         let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-        let fault = causes().find_map(|cause| cause.downcast_ref::<Fault>().cloned()).unwrap_or_else(|| {
-            let innermost =
-                causes().filter_map(|cause| cause.downcast_ref::<minijinja::Error>()).last().unwrap_or(error);
-            let message = match innermost.detail() {
-                Some("recursion limit exceeded") => {
-                    "blocks, macros and includes are nested past the limit of 500 scopes"
-                }
-                Some(detail) if detail.starts_with("cycle") => "a template `extends` itself, or one that extends it",
-                detail => detail.unwrap_or("the template cannot be rendered"),
-            };
-            Fault::new(message).at(self.latest_site())
-        });
-        self.open_includes.lock().drain(includes_left..).rev().fold(fault, |fault, (site, _)| fault.at(site))
+        let recovered =
+            causes().find_map(|cause| cause.downcast_ref::<TemplateError>().cloned()).unwrap_or_else(|| {
+                let innermost =
+                    causes().filter_map(|cause| cause.downcast_ref::<minijinja::Error>()).last().unwrap_or(error);
+                let message = match innermost.detail() {
+                    Some("recursion limit exceeded") => {
+                        "blocks, macros and includes are nested past the limit of 500 scopes"
+                    }
+                    Some(detail) if detail.starts_with("cycle") => {
+                        "a template `extends` itself, or one that extends it"
+                    }
+                    detail => detail.unwrap_or("the template cannot be rendered"),
+                };
+                TemplateError::new(message).at(self.latest_position())
+            });
+        self.open_includes
+            .lock()
+            .drain(includes_left..)
+            .rev()
+            .fold(recovered, |recovered, (position, _)| recovered.at(position))
     }
 
-    pub(super) fn count_steps(&self, steps: usize) -> Outcome<()> {
-        Ok(limits::check_steps(self.steps.fetch_add(steps, Relaxed) + steps)?)
+    pub(super) fn count_steps(&self, steps: usize) -> TemplateResult<()> {
+        Ok(limits::check_step_count(self.steps.fetch_add(steps, Relaxed) + steps)?)
     }
 
-    pub(super) fn resolve(&self, name: &str) -> Option<Live> {
-        if let Some(known) = self.variables.lock().get(name) {
+    pub(super) fn resolve(&self, name: &str) -> Option<JinjaValue> {
+        if let Some(known) = self.resolved_collections.lock().get(name) {
             return Some(known.clone());
         }
         let value = self.frame.resolve(name)?;
-        if matches!(value, Live::List(_) | Live::Dict(_)) {
-            self.variables.lock().insert(name.into(), value.clone());
+        if matches!(value, JinjaValue::List(_) | JinjaValue::Dict(_)) {
+            self.resolved_collections.lock().insert(name.into(), value.clone());
         }
         Some(value)
     }
 
-    /// Writes to the innermost output. A failure in a captured one becomes its value, and counts only if that is used.
-    pub(super) fn output(&self, site: u64, write: impl FnOnce(&mut Output) -> Outcome<()>) -> Outcome<()> {
+    /// Writes to the innermost buffer. In a capture, an "undefined" error becomes the captured value, so it is raised
+    /// only if that value is used.
+    pub(super) fn write_output(
+        &self,
+        call_site: u64,
+        write: impl FnOnce(&mut OutputBuffer) -> TemplateResult<()>,
+    ) -> TemplateResult<()> {
         let mut outputs = self.outputs.lock();
         let is_captured = outputs.len() > 1;
         let Some((output, _)) = outputs.last_mut() else { return Ok(()) };
         match write(output) {
-            Err(fault) if is_captured && fault.is_undefined() => output.fail(fault.at(self.site(site))),
+            Err(error) if is_captured && error.is_undefined() => output.fail(error.at(self.position(call_site))),
             other => return other,
         }
         Ok(())
     }
 
-    pub(super) fn begin_capture(&self, level: Option<Level>) {
-        self.outputs.lock().push((Output::default(), level));
+    pub(super) fn begin_capture(&self, guard: Option<NestingGuard>) {
+        self.outputs.lock().push((OutputBuffer::default(), guard));
     }
 
-    pub(super) fn end_capture(&self) -> Live {
+    pub(super) fn end_capture(&self) -> JinjaValue {
         let mut outputs = self.outputs.lock();
         let is_captured = outputs.len() > 1;
-        outputs.pop_if(|_| is_captured).map_or(Live::NONE, |(output, _)| output.finish().value)
+        outputs.pop_if(|_| is_captured).map_or(JinjaValue::NONE, |(output, _)| output.finish().value)
     }
 
-    /// What `call` outputs, as a value.
-    pub(super) fn capture(&self, call: impl FnOnce() -> Result<minijinja::Value, minijinja::Error>) -> Outcome {
-        let (outputs, includes) = (self.outputs.lock().len(), self.open_includes.lock().len());
+    /// Runs `call` and returns its output as a value.
+    pub(super) fn capture(&self, call: impl FnOnce() -> Result<minijinja::Value, minijinja::Error>) -> TemplateResult {
+        let output_depth = self.outputs.lock().len();
+        let include_depth = self.open_includes.lock().len();
         self.count_steps(1)?;
         self.begin_capture(Some(Nesting::Macros.enter()?));
         let result = call();
-        self.outputs.lock().truncate(outputs + 1);
+        self.outputs.lock().truncate(output_depth + 1);
         let value = self.end_capture();
-        result.map(|_| value).map_err(|error| self.unwind(&error, includes))
+        result.map(|_| value).map_err(|error| self.recover_error(&error, include_depth))
     }
 
-    /// Compiles the first of `names` that is found, and returns what minijinja's loader knows it as.
-    pub(super) fn enter(&self, names: &Live, is_optional: bool, form: Form, site: u64) -> Outcome<Option<u32>> {
-        let names = if let Live::List(names) = names { names.items()? } else { vec![names.clone()] };
-        let names: Vec<_> = names.iter().map(Live::text).try_collect()?;
-        let found = names.iter().find_map(|name| self.load(name, form).transpose()).transpose()?;
+    /// Compiles the first of `names` that exists, and returns its id for minijinja's loader.
+    pub(super) fn enter_include(
+        &self,
+        names: &JinjaValue,
+        is_optional: bool,
+        form: TemplateForm,
+        call_site: u64,
+    ) -> TemplateResult<Option<u32>> {
+        let names = if let JinjaValue::List(names) = names { names.items()? } else { vec![names.clone()] };
+        let names: Vec<_> = names.iter().map(JinjaValue::require_text).try_collect()?;
+        let found = names.iter().find_map(|name| self.load_include(name, form).transpose()).transpose()?;
         if found.is_none() && !is_optional {
-            let folders = self.folders().iter().map(|folder| format!("`{}`", folder.display())).join(", ");
+            let directories =
+                self.include_directories().iter().map(|directory| format!("`{}`", directory.display())).join(", ");
             let error = Error::new(format!("cannot find the template `{}`", names.iter().join("` or `")));
-            return Err(error.hint(format!("looked in {folders}")).into());
+            return Err(error.hint(format!("looked in {directories}")).into());
         }
         self.count_steps(1)?;
-        self.open_includes.lock().push((self.site(site), Nesting::Includes.enter()?));
+        self.open_includes.lock().push((self.position(call_site), Nesting::Includes.enter()?));
         Ok(found)
     }
 
-    pub(super) fn leave(&self) {
+    pub(super) fn leave_include(&self) {
         self.open_includes.lock().pop();
     }
 
-    fn load(&self, name: &Text, form: Form) -> Outcome<Option<u32>> {
+    fn load_include(&self, name: &Text, form: TemplateForm) -> TemplateResult<Option<u32>> {
         let key = (name.clone(), form);
         if let Some((id, _)) = self.included.lock().get(&key) {
             return Ok(Some(*id));
         }
         let templar = self.frame.scope.templar();
-        let mut candidates = self.folders().into_iter().map(|folder| folder.join(name.trim_start_matches('/')));
+        let mut candidates =
+            self.include_directories().into_iter().map(|directory| directory.join(name.trim_start_matches('/')));
         let Some(path) = candidates.find(|path| path.is_file()) else { return Ok(None) };
-        let text = templar.read(&path)?;
-        let id = templar.compile(&text, &Dialect { form, syntax: self.compiled.syntax.clone() })?.id;
+        let text = templar.read_template(&path)?;
+        let id = templar.compile(&text, &TemplateDialect { form, syntax: self.compiled.syntax.clone() })?.id;
         self.included.lock().insert(key, (id, text));
         Ok(Some(id))
     }
 
-    fn folders(&self) -> Vec<PathBuf> {
+    fn include_directories(&self) -> Vec<PathBuf> {
         let scope = &self.frame.scope;
-        let own = self.text.location().filter(|_| self.is_file).and_then(|place| place.path().parent());
-        let folders = scope.search_path().iter().map(PathBuf::as_path).chain(own);
-        let both = |folder: &Path| [folder.join("templates"), folder.to_owned()];
-        folders.flat_map(both).map(|folder| scope.controller().absolute(folder)).unique().collect()
+        let template_directory = self.text.location().filter(|_| self.is_file).and_then(|place| place.path().parent());
+        let directories = scope.search_path().iter().map(PathBuf::as_path).chain(template_directory);
+        let with_templates = |directory: &Path| [directory.join("templates"), directory.to_owned()];
+        directories.flat_map(with_templates).map(|directory| scope.controller().absolute(directory)).unique().collect()
     }
 }
 
-impl minijinja::value::Object for Run {
+impl minijinja::value::Object for TemplateRun {
     fn get_value_by_str(self: &Arc<Self>, name: &str) -> Option<minijinja::Value> {
-        (name == RUN).then(|| minijinja::Value::from_dyn_object(self.clone()))
+        (name == RUN_VARIABLE).then(|| minijinja::Value::from_dyn_object(self.clone()))
     }
 }
 
-impl fmt::Debug for Run {
+impl fmt::Debug for TemplateRun {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_tuple("Run").field(&self.text).finish()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use runbook::controller::{Controller, config};
 use runbook::map;
-use runbook::template::{FileOptions, Templar};
+use runbook::template::{Templar, TemplateFileOptions};
 use runbook::value::{Error, ErrorKind, Value};
 
 use super::{failure, render, scope, scope_of, written};
@@ -68,23 +68,27 @@ fn each_mistake_has_its_cause_and_column() {
 #[test]
 fn errors_are_listed_without_rendering() {
     let templar = Templar::new(Arc::default(), &[]);
-    let messages =
-        |findings: Vec<runbook::template::Finding>| findings.iter().map(|it| it.error.to_string()).collect::<Vec<_>>();
+    let messages = |findings: Vec<runbook::template::TemplateProblem>| {
+        findings.iter().map(|it| it.error.to_string()).collect::<Vec<_>>()
+    };
     let unknown =
         ["filter named `uper`", "test named `od`", "lookup named `fiel`"].map(|name| format!("there is no {name}"));
-    assert_eq!(messages(templar.faults(&written("{{ a | uper | select('od') }} {{ q('fiel', b) | first }}"))), unknown);
-    assert_eq!(messages(templar.expression_faults(&written("a is od"))), unknown[1..2]);
+    assert_eq!(
+        messages(templar.check_template(&written("{{ a | uper | select('od') }} {{ q('fiel', b) | first }}"))),
+        unknown
+    );
+    assert_eq!(messages(templar.check_expression(&written("a is od"))), unknown[1..2]);
     let project = Project::new(&[("a.j2", "fine {{ nope }}\n{% if %}")]);
-    let findings = templar.file_faults(&project.path().join("a.j2"), &FileOptions::default());
+    let findings = templar.check_file(&project.path().join("a.j2"), &TemplateFileOptions::default());
     assert_eq!(findings.iter().map(|it| places(&it.error)).collect::<Vec<_>>(), [["a.j2:2:7"]]);
 }
 
 #[test]
 fn text_from_outside_is_never_evaluated() {
-    let scope = scope().with(map! { "outside" => "n == 3", "braces" => "{{ n }}" });
+    let scope = scope().with_extra_variables(map! { "outside" => "n == 3", "braces" => "{{ n }}" });
     assert_eq!(render(&scope, "{{ [braces] }}").unwrap(), Value::from(vec!["{{ n }}"]));
     for condition in ["{{ outside }}", "true and {{ outside }}", "{{ outside | trim }}", "{{ [outside] }} == 1"] {
-        let error = scope.condition(&written(condition).into()).expect_err(condition);
+        let error = scope.evaluate_condition(&written(condition).into()).expect_err(condition);
         assert!(error.message.contains("not evaluated"), "{condition}: {error}");
     }
     assert!(scope.evaluate(&"n".into()).is_err());
@@ -95,17 +99,17 @@ fn text_from_outside_is_never_evaluated() {
 
 #[test]
 fn a_condition_must_be_a_boolean_unless_the_switch_is_set() {
-    let error = scope().condition(&written("s").into()).unwrap_err();
+    let error = scope().evaluate_condition(&written("s").into()).unwrap_err();
     assert!(error.hints.iter().any(|hint| hint.contains("ANSIBLE_ALLOW_BROKEN_CONDITIONALS")), "{error:?}");
     let mut controller = Controller::default();
     controller.config.set(config::ALLOW_BROKEN_CONDITIONALS, true);
     let lenient = scope_of(controller);
-    assert_eq!(["s", "nothing"].map(|text| lenient.condition(&written(text).into()).unwrap()), [true, false]);
+    assert_eq!(["s", "nothing"].map(|text| lenient.evaluate_condition(&written(text).into()).unwrap()), [true, false]);
 }
 
 #[test]
 fn inspecting_marks_only_what_is_undefined() {
     let marked = vec![Value::from(1), "<< error 1 - 'nope' is undefined >>".into()];
-    assert_eq!(scope().inspect(&written("built")).unwrap(), Value::from(marked));
-    assert!(scope().inspect(&written("partly")).is_err());
+    assert_eq!(scope().evaluate_with_markers(&written("built")).unwrap(), Value::from(marked));
+    assert!(scope().evaluate_with_markers(&written("partly")).is_err());
 }

@@ -53,21 +53,22 @@ fn chain(length: usize, link: &str, last: &str) -> Map {
 #[test]
 fn all_limits_together_fit_the_stack() {
     let last = "{% macro f(k) %}{{ f(k - 1) if k else lookup('template', 'self.j2') }}{% endmacro %}{{ f(45) }}";
-    let scope = scope().with(chain(90, "{{ [@] | first }}", last));
+    let scope = scope().with_extra_variables(chain(90, "{{ [@] | first }}", last));
     assert!(render(&scope, "{{ v90 }}").unwrap_err().message.contains("limit of 32 levels"));
 }
 
 #[test]
 fn a_variable_is_rendered_once_however_often_it_is_used() {
-    let scope = scope().with(chain(90, "{{ @ + @ }}", "{{ 1 }}"));
+    let scope = scope().with_extra_variables(chain(90, "{{ @ + @ }}", "{{ 1 }}"));
     assert_eq!(render(&scope, "{{ v90 }}").unwrap(), Value::from(1_i128 << 90));
 }
 
 #[test]
 fn plain_collections_come_back_without_being_copied() {
     let names: Arc<Vec<Value>> = Arc::new((0..1000).map(|at| written(&format!("n{at}")).into()).collect());
-    let scope = scope()
-        .with(map! { "groups" => map! { "all" => Value::List(names.clone()), "other" => written("{{ nope }}") } });
+    let scope = scope().with_extra_variables(
+        map! { "groups" => map! { "all" => Value::List(names.clone()), "other" => written("{{ nope }}") } },
+    );
     for template in
         ["{{ groups['all'] }}", "{{ groups.all | default([]) | list }}", "{% set g = groups.all %}{{ g if g[0] }}"]
     {

@@ -13,7 +13,9 @@ fn check(table: &str) {
         let (template, expected) = line.split_once("  ==>  ").expect("a template and its value");
         let template = template.replace('⏎', "\n").replace('␍', "\r");
         let result = match template.strip_prefix("when: ") {
-            Some(condition) => scope.condition(&written(condition).into()).map(|holds| Some(Value::from(holds))),
+            Some(condition) => {
+                scope.evaluate_condition(&written(condition).into()).map(|holds| Some(Value::from(holds)))
+            }
             None => scope.render_unless_omitted(&written(&template).into()),
         };
         let is_same = match &result {

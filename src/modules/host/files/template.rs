@@ -7,7 +7,7 @@ use super::options::{self, ATTRIBUTES, DESTINATION, WRITING};
 use super::source::Source;
 use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
-use crate::template::FileOptions;
+use crate::template::TemplateFileOptions;
 use crate::text::words;
 use crate::value::{Error, Map, Result};
 
@@ -43,7 +43,8 @@ impl FileModule for Template {
         let at = |option| move |error: Error| error.at(args.place(option));
         let path = context.scope.find_file("templates", options::path(args, "src")?).map_err(at("src"))?;
         let template = Source::in_project(context.controller(), &path, true).map_err(at("src"))?;
-        let scope = context.scope.with(Map::from_iter([("template_destpath", args.required_text("dest"))]));
+        let scope =
+            context.scope.with_extra_variables(Map::from_iter([("template_destpath", args.required_text("dest"))]));
         let text = scope.render_file(&path, &file_options(args))?;
         let bytes = Encoding::named(args.required_text("output_encoding")).and_then(|encoding| encoding.encode(&text));
         let source = Source { content: bytes.map_err(at("output_encoding"))?.into(), ..template };
@@ -55,13 +56,13 @@ impl FileModule for Template {
     }
 }
 
-fn file_options(args: &Args) -> FileOptions {
+fn file_options(args: &Args) -> TemplateFileOptions {
     let text = |name| args.text(name).map(str::to_owned);
-    FileOptions {
+    TemplateFileOptions {
         name: text("src"),
         newline_sequence: args.text("newline_sequence").map(|newline| words::unescape(newline).into_owned()),
         trim_blocks: Some(args.flag("trim_blocks")),
         lstrip_blocks: Some(args.flag("lstrip_blocks")),
-        ..FileOptions::delimiters(&text)
+        ..TemplateFileOptions::from_delimiters(&text)
     }
 }

@@ -1,4 +1,4 @@
-//! The login for a registry: the lookup's own, or the one that Docker has stored.
+//! Finds the credentials for a registry: the lookup's own, or those that Docker has stored.
 
 use std::path::Path;
 
@@ -7,38 +7,37 @@ use serde_json::Value as Json;
 
 use crate::cluster::helm::{RepositoryCredentials, registry_key};
 use crate::controller::Controller;
-use crate::template::Call;
+use crate::template::PluginCall;
 use crate::value::{Error, Result};
 
-pub(super) enum Credentials {
+pub(super) enum RegistryCredentials {
     Password(RepositoryCredentials),
     /// An OAuth 2 refresh token, which Docker calls an identity token.
-    Refresh(String),
+    RefreshToken(String),
 }
 
-pub(super) fn find(host: &str, call: &Call) -> Result<Option<Credentials>> {
+pub(super) fn find(host: &str, call: &PluginCall) -> Result<Option<RegistryCredentials>> {
     let controller = call.scope.controller();
     let found = match (call.get("username"), call.get("password")) {
-        (Some(username), Some(word)) => Some(password(&username.to_string(), &word.to_string())),
-        (None, None) => stored(registry_key(host), controller)?,
+        (Some(username), Some(secret)) => Some(password(&username.to_string(), &secret.to_string())),
+        (None, None) => from_docker_config(registry_key(host), controller)?,
         _ => return Err(Error::new("`username` and `password` must be given together")),
     };
     Ok(found.inspect(|credentials| match credentials {
-        Credentials::Password(RepositoryCredentials { password: secret, .. }) | Credentials::Refresh(secret) => {
-            controller.secrets.add(secret)
-        }
+        RegistryCredentials::Password(RepositoryCredentials { password: secret, .. })
+        | RegistryCredentials::RefreshToken(secret) => controller.secrets.add(secret),
     }))
 }
 
-fn password(username: &str, password: &str) -> Credentials {
-    Credentials::Password(RepositoryCredentials { username: username.into(), password: password.into() })
+fn password(username: &str, password: &str) -> RegistryCredentials {
+    RegistryCredentials::Password(RepositoryCredentials { username: username.into(), password: password.into() })
 }
 
-fn filled(value: &Json) -> Option<&str> {
+fn non_empty_str(value: &Json) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-fn stored(key: &str, controller: &Controller) -> Result<Option<Credentials>> {
+fn from_docker_config(key: &str, controller: &Controller) -> Result<Option<RegistryCredentials>> {
     let file =
         controller.absolute(Path::new(controller.env("DOCKER_CONFIG").unwrap_or("~/.docker")).join("config.json"));
     if !file.exists() {
@@ -46,41 +45,46 @@ fn stored(key: &str, controller: &Controller) -> Result<Option<Credentials>> {
     }
     let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("`{}` is not valid: {cause}", file.display()));
     let config: Json = serde_json::from_slice(&controller.read(&file)?.0).map_err(|cause| invalid(&cause))?;
-    if let Some(helper) = filled(entry(&config["credHelpers"], key).unwrap_or(&config["credsStore"])) {
+    if let Some(helper) = non_empty_str(registry_entry(&config["credHelpers"], key).unwrap_or(&config["credsStore"])) {
         return from_helper(helper, key, controller);
     }
-    let Some(entry) = entry(&config["auths"], key) else { return Ok(None) };
-    if let Some(token) = filled(&entry["identitytoken"]) {
-        return Ok(Some(Credentials::Refresh(token.into())));
+    let Some(entry) = registry_entry(&config["auths"], key) else { return Ok(None) };
+    if let Some(token) = non_empty_str(&entry["identitytoken"]) {
+        return Ok(Some(RegistryCredentials::RefreshToken(token.into())));
     }
-    let Some(encoded) = filled(&entry["auth"]) else {
-        return Ok(filled(&entry["username"]).zip(filled(&entry["password"])).map(|(name, word)| password(name, word)));
+    let Some(encoded) = non_empty_str(&entry["auth"]) else {
+        return Ok(non_empty_str(&entry["username"])
+            .zip(non_empty_str(&entry["password"]))
+            .map(|(name, secret)| password(name, secret)));
     };
     let decoded = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
-    let login = decoded.as_deref().and_then(|login| login.split_once(':')).map(|(name, word)| password(name, word));
-    login.map(Some).ok_or_else(|| invalid(&format_args!("`auth` of `{key}` is not `user:password` in base64")))
+    let credentials = decoded
+        .as_deref()
+        .and_then(|credentials| credentials.split_once(':'))
+        .map(|(name, secret)| password(name, secret));
+    credentials.map(Some).ok_or_else(|| invalid(&format_args!("`auth` of `{key}` is not `user:password` in base64")))
 }
 
-/// Older clients stored a whole URL.
-fn entry<'a>(entries: &'a Json, key: &str) -> Option<&'a Json> {
+/// Finds a registry's entry in a table of Docker's `config.json`. Older clients used a whole URL as the key.
+fn registry_entry<'a>(entries: &'a Json, key: &str) -> Option<&'a Json> {
     let is_same =
-        |name: &str| name.rsplit("://").next().and_then(|it| it.split('/').next()).map(registry_key) == Some(key);
+        |name: &str| name.rsplit("://").next().and_then(|rest| rest.split('/').next()).map(registry_key) == Some(key);
     entries.get(key).or_else(|| entries.as_object()?.iter().find(|(name, _)| is_same(name)).map(|(_, entry)| entry))
 }
 
-fn from_helper(helper: &str, key: &str, controller: &Controller) -> Result<Option<Credentials>> {
+fn from_helper(helper: &str, key: &str, controller: &Controller) -> Result<Option<RegistryCredentials>> {
     let program = format!("docker-credential-{helper}");
     let output = controller.program(&program).args(["get"]).input(key).output_blocking();
     let output = output.map_err(|cause| Error::new(format!("cannot run `{program}`: {cause}")))?;
     if !output.status.success() {
-        let said = (output.stdout_text() + &output.stderr).trim().to_owned();
-        let failure = Error::new(format!("`{program}` failed ({}): {said}", output.status));
-        return if said.contains("credentials not found") { Ok(None) } else { Err(failure) };
+        let message = (output.stdout_text() + &output.stderr).trim().to_owned();
+        let failure = Error::new(format!("`{program}` failed ({}): {message}", output.status));
+        return if message.contains("credentials not found") { Ok(None) } else { Err(failure) };
     }
-    let answer: Json = serde_json::from_slice(&output.stdout)
+    let reply: Json = serde_json::from_slice(&output.stdout)
         .map_err(|cause| Error::new(format!("`{program}` did not print JSON: {cause}")))?;
-    Ok(filled(&answer["Secret"]).map(|secret| match answer["Username"].as_str().unwrap_or_default() {
-        "<token>" => Credentials::Refresh(secret.into()),
+    Ok(non_empty_str(&reply["Secret"]).map(|secret| match reply["Username"].as_str().unwrap_or_default() {
+        "<token>" => RegistryCredentials::RefreshToken(secret.into()),
         username => password(username, secret),
     }))
 }

@@ -1,15 +1,15 @@
 //! The `image_tag` lookup.
 
-mod choice;
 mod credentials;
-mod exchange;
-mod image;
+mod reference;
 mod registry;
+mod response;
+mod selector;
 
-use self::choice::Choice;
-use self::image::Image;
-use self::registry::Registry;
-use super::{Call, Lookup, blocking, each_term};
+use self::reference::ImageReference;
+use self::registry::RegistryClient;
+use self::selector::TagSelector;
+use super::{Lookup, PluginCall, blocking, each_term};
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(&["image_tag"], OPTIONS, image_tag)];
@@ -29,23 +29,23 @@ const OPTIONS: &[&str] = &[
     "timeout",
 ];
 
-fn image_tag(call: &Call) -> Result<Vec<Value>> {
-    if call.rest.is_empty() {
+fn image_tag(call: &PluginCall) -> Result<Vec<Value>> {
+    if call.varargs.is_empty() {
         return Err(Error::new("`image_tag` needs an image, such as `ghcr.io/acme/shop`"));
     }
-    let choice = Choice::new(call)?;
+    let selector = TagSelector::new(call)?;
     each_term(call, |term| {
-        let image = Image::parse(term)?;
-        blocking(|| look_up(&image, &choice, call)).map_err(|error| error.context(format!("`{term}`")))
+        let image = ImageReference::parse(term)?;
+        blocking(|| look_up(&image, &selector, call)).map_err(|error| error.context(format!("`{term}`")))
     })
 }
 
-fn look_up(image: &Image, choice: &Choice, call: &Call) -> Result<String> {
-    let mut registry = Registry::new(image, call)?;
+fn look_up(image: &ImageReference, selector: &TagSelector, call: &PluginCall) -> Result<String> {
+    let mut registry = RegistryClient::new(image, call)?;
     let (result, tag) = match image.tag {
-        None => (call.choice("result", &["tag", "digest", "image", "pinned"])?, choice.newest(&registry.tags()?)?),
+        None => (call.choice("result", &["tag", "digest", "image", "pinned"])?, selector.newest(&registry.tags()?)?),
         Some(tag) => {
-            if let Some(name) = choice::OPTIONS.iter().find(|name| call.get(name).is_some()) {
+            if let Some(name) = selector::SELECTOR_OPTIONS.iter().find(|name| call.get(name).is_some()) {
                 return Err(Error::new(format!("`{name}` chooses a tag, but the image already has one")));
             }
             (call.choice("result", &["digest", "pinned"])?, tag.to_owned())

@@ -1,4 +1,4 @@
-//! One repository, through the OCI distribution API.
+//! A client for one repository of an OCI registry, which uses the distribution API.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,125 +8,134 @@ use http_auth::ChallengeRef;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::credentials::{self, Credentials};
-use super::exchange::{Response, complaint, json, origin, patiently};
-use super::image::{Image, is_word};
+use super::credentials::{self, RegistryCredentials};
+use super::reference::{ImageReference, is_valid_component};
+use super::response::{Response, describe_failure, origin, parse_json, send_with_retries};
 use crate::http::url::join;
 use crate::http::{HttpClient, HttpRequest, RedirectPolicy};
-use crate::template::Call;
-use crate::template::lookups::url::{LARGEST_BODY, client, get};
+use crate::template::PluginCall;
+use crate::template::lookups::url::{MAX_BODY_SIZE, build_client, get_request};
 use crate::value::{Error, Result};
 
-/// With the indexes among them, the digest is that of all platforms.
-const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+/// The manifest types to accept. They include the index types, so that the digest covers all of an image's platforms.
+const MANIFEST_TYPES: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
-const MOST_PAGES: usize = 10_000;
-const MOST_REDIRECTS: usize = 10;
+const MAX_PAGES: usize = 10_000;
+const MAX_REDIRECTS: usize = 10;
 
-pub(super) struct Registry<'a> {
-    call: &'a Call<'a>,
-    image: &'a Image<'a>,
+pub(super) struct RegistryClient<'a> {
+    call: &'a PluginCall<'a>,
+    image: &'a ImageReference<'a>,
     client: HttpClient<'a>,
-    is_plain: bool,
+    is_plain_http: bool,
     /// The scheme and the host, with a `/` after them.
-    root: String,
-    /// By origin, so that none reaches another server.
+    base_url: String,
+    /// The `Authorization` header for each origin, kept apart so that none is sent to another server.
     authorizations: HashMap<Option<String>, String>,
-    has_login: bool,
+    has_credentials: bool,
 }
 
-impl<'a> Registry<'a> {
-    pub fn new(image: &'a Image<'a>, call: &'a Call<'a>) -> Result<Self> {
-        let is_plain = call.switch("plain_http", false)?;
-        let root = format!("{}://{}/", if is_plain { "http" } else { "https" }, image.host);
+impl<'a> RegistryClient<'a> {
+    pub fn new(image: &'a ImageReference<'a>, call: &'a PluginCall<'a>) -> Result<Self> {
+        let is_plain_http = call.bool_option("plain_http", false)?;
+        let base_url = format!("{}://{}/", if is_plain_http { "http" } else { "https" }, image.host);
         Ok(Self {
             call,
             image,
-            client: client(call)?,
-            is_plain,
-            root,
+            client: build_client(call)?,
+            is_plain_http,
+            base_url,
             authorizations: HashMap::new(),
-            has_login: false,
+            has_credentials: false,
         })
     }
 
     pub fn tags(&mut self) -> Result<Vec<String>> {
-        let (mut tags, mut seen, mut next) = (Vec::new(), HashSet::new(), Some(self.url("tags/list")));
+        let mut tags = Vec::new();
+        let mut seen = HashSet::new();
+        let mut next = Some(self.url("tags/list"));
         while let Some(url) = next {
-            if !seen.insert(url.clone()) || seen.len() > MOST_PAGES {
+            if !seen.insert(url.clone()) || seen.len() > MAX_PAGES {
                 return Err(Error::new("the registry's list of tags does not end"));
             }
             let (url, response) = self.request(Method::GET, &url, "application/json")?;
             next = self.next_page(&url, &response)?;
-            let page = json(&response)?;
+            let page = parse_json(&response)?;
             let listed = page["tags"].as_array().into_iter().flatten().filter_map(Json::as_str);
-            tags.extend(listed.filter(|tag| is_word(tag)).map(str::to_owned));
+            tags.extend(listed.filter(|tag| is_valid_component(tag)).map(str::to_owned));
         }
         Ok(tags)
     }
 
-    /// `HEAD` does not count as a pull, but not every registry answers it with the digest.
+    /// The digest of a tag. `HEAD` is tried first because it does not count as a pull, but not every registry includes
+    /// the digest in its response.
     pub fn digest(&mut self, tag: &str) -> Result<String> {
         let url = self.url(&format!("manifests/{tag}"));
-        let (_, response) = self.request(Method::HEAD, &url, MANIFESTS)?;
+        let (_, response) = self.request(Method::HEAD, &url, MANIFEST_TYPES)?;
         let stated = response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());
-        if let Some(digest) = stated.filter(|it| it.split_once(':').is_some_and(|(a, b)| is_word(a) && is_word(b))) {
+        if let Some(digest) = stated.filter(|digest| {
+            digest
+                .split_once(':')
+                .is_some_and(|(algorithm, hash)| is_valid_component(algorithm) && is_valid_component(hash))
+        }) {
             return Ok(digest.into());
         }
-        let manifest = self.request(Method::GET, &url, MANIFESTS)?.1.into_body();
+        let manifest = self.request(Method::GET, &url, MANIFEST_TYPES)?.1.into_body();
         Ok(format!("sha256:{}", hex::encode(Sha256::digest(manifest))))
     }
 
     fn url(&self, rest: &str) -> String {
-        format!("{}v2/{}/{rest}", self.root, self.image.repository)
+        format!("{}v2/{}/{rest}", self.base_url, self.image.repository)
     }
 
-    /// It must be on the server that answered, or on the registry itself.
+    /// The URL of the next page of tags. It must be on the server that sent `response`, or on the registry itself.
     fn next_page(&self, url: &str, response: &Response) -> Result<Option<String>> {
         let headers = response.headers().get_all(LINK).into_iter().filter_map(|value| value.to_str().ok());
         let mut links = headers.flat_map(|header| header.split('<')).filter_map(|link| link.split_once('>'));
         let is_next = |parameters: &str| parameters.replace(['"', ' '], "").contains("rel=next");
         let Some((link, _)) = links.find(|(_, parameters)| is_next(parameters)) else { return Ok(None) };
-        let elsewhere = || Error::new(format!("the next page of tags is not at `{}`", self.root));
-        let is_near = |next: &String| [origin(url), origin(&self.root)].contains(&origin(next));
-        join(url, link).filter(is_near).map(Some).ok_or_else(elsewhere)
+        let elsewhere = || Error::new(format!("the next page of tags is not at `{}`", self.base_url));
+        let is_allowed = |next: &String| [origin(url), origin(&self.base_url)].contains(&origin(next));
+        join(url, link).filter(is_allowed).map(Some).ok_or_else(elsewhere)
     }
 
-    /// The answer, and the URL that gave it. Logs in when a server asks for it, as it does again when a token runs out.
-    fn request(&mut self, method: Method, url: &str, accepted: &str) -> Result<(String, Response)> {
+    /// Sends a request, and returns the final URL with its response. Authenticates whenever a server demands it, which
+    /// also happens when a token has expired.
+    fn request(&mut self, method: Method, url: &str, accept: &str) -> Result<(String, Response)> {
         let mut url = url.to_owned();
-        for _ in 0..=MOST_REDIRECTS {
-            let mut response = patiently(|| self.send(&method, &url, accepted))?;
+        for _ in 0..=MAX_REDIRECTS {
+            let mut response = send_with_retries(|| self.send(&method, &url, accept))?;
             if response.status() == StatusCode::UNAUTHORIZED
-                && let Some(authorization) = self.answer(&url, &response)?
+                && let Some(authorization) = self.authorization_for(&url, &response)?
             {
                 self.authorizations.insert(origin(&url), authorization);
-                response = patiently(|| self.send(&method, &url, accepted))?;
+                response = send_with_retries(|| self.send(&method, &url, accept))?;
             }
             let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             url = match location.and_then(|location| join(&url, location.to_str().ok()?)) {
-                Some(next) if self.is_plain || next.starts_with("https://") => next,
+                Some(next) if self.is_plain_http || next.starts_with("https://") => next,
                 Some(_) => return Err(Error::new("the registry redirects to an address that has no TLS")),
-                None => return Ok((url, self.accepted("the registry", response)?)),
+                None => return Ok((url, self.check_response("the registry", response)?)),
             };
         }
-        Err(Error::new(format!("the registry redirects more than {MOST_REDIRECTS} times")))
+        Err(Error::new(format!("the registry redirects more than {MAX_REDIRECTS} times")))
     }
 
-    /// The client is not left to follow a redirect, because each server has its own authorization.
-    fn send(&self, method: &Method, url: &str, accepted: &str) -> Result<Response> {
+    /// Sends one request without following redirects, because each server needs its own authorization.
+    fn send(&self, method: &Method, url: &str, accept: &str) -> Result<Response> {
         let mut request =
-            HttpRequest { method: method.clone(), redirects: RedirectPolicy::None, ..get(url, self.call)? };
-        request.headers.push((ACCEPT.to_string(), accepted.into()));
+            HttpRequest { method: method.clone(), redirects: RedirectPolicy::None, ..get_request(url, self.call)? };
+        request.headers.push((ACCEPT.to_string(), accept.into()));
         if let Some(authorization) = self.authorizations.get(&origin(url)) {
             request.headers.push((AUTHORIZATION.to_string(), authorization.clone()));
         }
         self.client
-            .fetch_blocking(&request, LARGEST_BODY)
+            .fetch_blocking(&request, MAX_BODY_SIZE)
             .map_err(|error| error.hint("a private CA needs `ca_path`, and a registry without TLS needs `plain_http`"))
     }
 
-    fn accepted(&self, who: &str, response: Response) -> Result<Response> {
+    /// Shows the response's warnings, and turns an unsuccessful status into an error. `server` names the sender in it.
+    fn check_response(&self, server: &str, response: Response) -> Result<Response> {
         let warnings = response.headers().get_all(WARNING).into_iter();
         for warning in warnings.filter_map(|value| value.to_str().ok()?.strip_prefix("299 - ")) {
             self.call.scope.controller().warn(format!("{} says {warning}", self.image.host), None);
@@ -135,35 +144,41 @@ impl<'a> Registry<'a> {
         if status.is_success() {
             return Ok(response);
         }
-        let error = Error::new(format!("{who} answered {}", complaint(&response)));
+        let error = Error::new(format!("{server} answered {}", describe_failure(&response)));
         match status.as_u16() {
-            401 | 403 if self.has_login => Err(error.hint("check the login, and that it may read this repository")),
+            401 | 403 if self.has_credentials => {
+                Err(error.hint("check the login, and that it may read this repository"))
+            }
             401 | 403 => Err(error.hint("run `docker login`, or give `username` and `password`")),
             404 => Err(error.hint("check the repository's name, and the tag")),
             _ => Err(error),
         }
     }
 
-    /// The `Authorization` header for a challenge. A server that the registry redirects to gets no login.
-    fn answer(&mut self, url: &str, refusal: &Response) -> Result<Option<String>> {
-        let is_own = origin(url) == origin(&self.root);
+    /// The `Authorization` header for a challenge. A server that the registry redirects to gets no credentials.
+    fn authorization_for(&mut self, url: &str, refusal: &Response) -> Result<Option<String>> {
+        let is_own = origin(url) == origin(&self.base_url);
         let credentials = if is_own { credentials::find(self.image.host, self.call)? } else { None };
-        self.has_login = credentials.is_some();
+        self.has_credentials = credentials.is_some();
         let headers = refusal.headers().get_all(WWW_AUTHENTICATE).into_iter().filter_map(|value| value.to_str().ok());
         let mut challenges = headers.filter_map(|header| http_auth::parse_challenges(header).ok()).flatten();
         Ok(match (challenges.find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")), credentials) {
-            (Some(challenge), credentials) => Some(format!("Bearer {}", self.token(&challenge, credentials)?)),
-            (None, Some(Credentials::Password(password))) => Some(format!("Basic {}", password.to_base64())),
+            (Some(challenge), credentials) => Some(format!("Bearer {}", self.fetch_token(&challenge, credentials)?)),
+            (None, Some(RegistryCredentials::Password(password))) => Some(format!("Basic {}", password.to_base64())),
             (None, _) => None,
         })
     }
 
-    fn token(&self, challenge: &ChallengeRef, credentials: Option<Credentials>) -> Result<String> {
+    fn fetch_token(&self, challenge: &ChallengeRef, credentials: Option<RegistryCredentials>) -> Result<String> {
         let parameter = |name: &str| {
-            challenge.params.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, it)| it.to_unescaped())
+            challenge
+                .params
+                .iter()
+                .find(|(key, _)| key.eq_ignore_ascii_case(name))
+                .map(|(_, value)| value.to_unescaped())
         };
         let realm = parameter("realm").ok_or_else(|| Error::new("the registry names no token service"))?;
-        if !self.is_plain && !realm.starts_with("https://") {
+        if !self.is_plain_http && !realm.starts_with("https://") {
             return Err(Error::new(format!("the registry's token service, `{realm}`, has no TLS")));
         }
         let scope = parameter("scope").unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
@@ -171,9 +186,9 @@ impl<'a> Registry<'a> {
         let service = service.as_deref().map(|service| ("service", service));
         let mut parameters = form_urlencoded::Serializer::new(String::new());
         let form;
-        let mut request = get(&realm, self.call)?;
-        // A form has one parameter for all scopes, and a query has one for each.
-        if let Some(Credentials::Refresh(token)) = &credentials {
+        let mut request = get_request(&realm, self.call)?;
+        // A POST form has one `scope` parameter for all scopes, while a GET query has one parameter for each.
+        if let Some(RegistryCredentials::RefreshToken(token)) = &credentials {
             let grant = [
                 ("grant_type", "refresh_token"),
                 ("client_id", "runbook"),
@@ -189,14 +204,15 @@ impl<'a> Registry<'a> {
                 parameters.extend_pairs(scope.split(' ').map(|scope| ("scope", scope))).extend_pairs(service).finish();
             request.url = format!("{realm}{}{query}", if realm.contains('?') { '&' } else { '?' });
         }
-        if let Some(Credentials::Password(password)) = &credentials {
+        if let Some(RegistryCredentials::Password(password)) = &credentials {
             request.headers.push((AUTHORIZATION.to_string(), format!("Basic {}", password.to_base64())));
         }
-        let ask =
-            || self.client.fetch_blocking(&request, LARGEST_BODY).map_err(|error| error.context("the token service"));
-        let response = patiently(ask)?;
-        let answer = json(&self.accepted("the token service", response)?)?;
-        let token = ["token", "access_token"].iter().find_map(|name| answer[name].as_str().filter(|it| !it.is_empty()));
+        let send =
+            || self.client.fetch_blocking(&request, MAX_BODY_SIZE).map_err(|error| error.context("the token service"));
+        let response = send_with_retries(send)?;
+        let reply = parse_json(&self.check_response("the token service", response)?)?;
+        let token =
+            ["token", "access_token"].iter().find_map(|name| reply[name].as_str().filter(|token| !token.is_empty()));
         token.map(str::to_owned).ok_or_else(|| Error::new("the token service gave no token"))
     }
 }

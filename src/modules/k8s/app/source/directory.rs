@@ -7,7 +7,7 @@ use glob::Pattern;
 use super::Job;
 use crate::controller::try_files_under;
 use crate::modules::k8s::manifests::{Document, documents_in};
-use crate::template::FileOptions;
+use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, SourceText, Value};
 
 impl Job<'_> {
@@ -36,7 +36,7 @@ impl Job<'_> {
                 (Some("jsonnet"), _) => rendered(self.jsonnet(&file, path)?),
                 // One such as `index.html.j2` is there for the manifests to include.
                 (Some("j2"), None | Some("yaml" | "yml" | "json")) => {
-                    rendered(self.context.scope.render_file(&file, &FileOptions::default())?.to_string())
+                    rendered(self.context.scope.render_file(&file, &TemplateFileOptions::default())?.to_string())
                 }
                 _ => continue,
             };

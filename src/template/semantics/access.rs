@@ -2,19 +2,20 @@
 
 use std::fmt;
 
-use super::{Dict, List, Live, Object, Sequence, collection_methods, dates, text_methods};
-use crate::template::fault::{Fault, Outcome};
+use super::{Dict, JinjaObject, JinjaValue, List, SequenceKind, collection_methods, dates, text_methods};
+use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits;
 use crate::value::Value;
 
-/// One `.name` or `[key]`. Each finds what the other would, but only after looking for its own kind.
+/// One `.name` or `[key]` in a path. As in Jinja, `.name` tries an attribute and then an item, and `[key]` tries an
+/// item and then an attribute.
 #[derive(Clone)]
-pub struct Step {
+pub struct PathStep {
     pub key: Value,
     is_attribute: bool,
 }
 
-impl Step {
+impl PathStep {
     pub fn attribute(name: impl Into<Value>) -> Self {
         Self { key: name.into(), is_attribute: true }
     }
@@ -24,31 +25,32 @@ impl Step {
     }
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for PathStep {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.is_attribute { write!(f, ".{}", self.key) } else { write!(f, "[{}]", self.key.repr()) }
     }
 }
 
-/// Takes the `steps` from `start`, which is the variable `name` if it has one.
-pub fn follow(name: Option<&str>, start: Live, steps: &[Step]) -> Live {
-    let mut holder = start;
-    for (reached, step) in steps.iter().enumerate() {
-        let attribute = || holder.attribute(step.key.as_str()?);
-        let next = match &holder {
-            Live::Fault(_) => break,
-            _ if step.is_attribute => attribute().or_else(|| holder.item(&step.key)),
-            _ => holder.item(&step.key).or_else(attribute),
+/// Follows `steps` from `start`. `name` is the variable that `start` came from, if any, for error messages.
+pub fn follow_path(name: Option<&str>, start: JinjaValue, steps: &[PathStep]) -> JinjaValue {
+    let mut current = start;
+    for (index, step) in steps.iter().enumerate() {
+        let attribute = || current.attribute(step.key.as_str()?);
+        let next = match &current {
+            JinjaValue::Error(_) => break,
+            _ if step.is_attribute => attribute().or_else(|| current.item(&step.key)),
+            _ => current.item(&step.key).or_else(attribute),
         };
-        holder = next.unwrap_or_else(|| Live::Fault(Fault::no_attribute(name, steps, reached, holder)));
+        current =
+            next.unwrap_or_else(|| JinjaValue::Error(TemplateError::undefined_attribute(name, steps, index, current)));
     }
-    holder
+    current
 }
 
-impl Live {
+impl JinjaValue {
     pub fn attribute(&self, name: &str) -> Option<Self> {
         let methods = match self {
-            Self::Scalar(Value::Text(_)) => text_methods::NAMES,
+            Self::Scalar(Value::Text(_)) => text_methods::METHOD_NAMES,
             Self::Scalar(Value::Bytes(_)) => &["decode", "hex"],
             Self::Scalar(Value::Int(_)) => &["bit_length"],
             Self::Scalar(Value::Float(_)) => &["is_integer"],
@@ -61,14 +63,16 @@ impl Live {
                 field => return field,
             },
             Self::List(list) => match (list.sequence(), name) {
-                (Sequence::List, _) => collection_methods::OF_LISTS,
-                // The pairs that `groupby` makes.
-                (Sequence::Tuple, "grouper" | "list") if list.len() == 2 => return list.get((name == "list").into()),
+                (SequenceKind::List, _) => collection_methods::LIST_METHODS,
+                // The pairs that `groupby` returns have these two attributes.
+                (SequenceKind::Tuple, "grouper" | "list") if list.len() == 2 => {
+                    return list.get((name == "list").into());
+                }
                 _ => &["count", "index"],
             },
-            Self::Dict(_) => collection_methods::OF_DICTS,
+            Self::Dict(_) => collection_methods::DICT_METHODS,
             Self::Object(object)
-                if matches!(&**object, Object::Function(global) if global.0 == "dict") && name == "fromkeys" =>
+                if matches!(&**object, JinjaObject::Function(global) if global.0 == "dict") && name == "fromkeys" =>
             {
                 return Dict::of([]).attribute(name);
             }
@@ -78,7 +82,7 @@ impl Live {
             },
             _ => &[],
         };
-        methods.iter().find(|method| **method == name).map(|method| Object::Method(self.clone(), method).into())
+        methods.iter().find(|method| **method == name).map(|method| JinjaObject::Method(self.clone(), method).into())
     }
 
     pub fn item(&self, key: &Value) -> Option<Self> {
@@ -96,15 +100,16 @@ impl Live {
     }
 }
 
-/// `whole[start:stop:step]`.
-pub fn slice(whole: &Live, start: &Live, stop: &Live, step: &Live) -> Outcome {
-    if !matches!(whole, Live::List(_) | Live::Scalar(Value::Text(_) | Value::Bytes(_))) {
-        return Err(whole.is_not("text or a list to take a slice of"));
+/// Evaluates `input[start:stop:step]`.
+pub fn slice(input: &JinjaValue, start: &JinjaValue, stop: &JinjaValue, step: &JinjaValue) -> TemplateResult {
+    if !matches!(input, JinjaValue::List(_) | JinjaValue::Scalar(Value::Text(_) | Value::Bytes(_))) {
+        return Err(input.type_error("text or a list to take a slice of"));
     }
-    let bound = |bound: &Live| (!bound.is_none()).then(|| bound.integer()).transpose();
-    let (length, step) = (whole.len()? as i128, bound(step)?.unwrap_or(1));
+    let bound = |bound: &JinjaValue| (!bound.is_none()).then(|| bound.require_integer()).transpose();
+    let length = input.len()? as i128;
+    let step = bound(step)?.unwrap_or(1);
     if step == 0 {
-        return Err(Fault::new("the step of a slice cannot be zero"));
+        return Err(TemplateError::new("the step of a slice cannot be zero"));
     }
     let (lowest, highest) = if step > 0 { (0, length) } else { (-1, length - 1) };
     let clamp = |index: i128| if index < 0 { index + length } else { index }.clamp(lowest, highest);
@@ -113,15 +118,16 @@ pub fn slice(whole: &Live, start: &Live, stop: &Live, step: &Live) -> Outcome {
     let indexes = std::iter::successors(Some(first), |index| index.checked_add(step))
         .take_while(|index| if step > 0 { *index < end } else { *index > end })
         .map(|index| index as usize);
-    Ok(match whole {
-        Live::List(list) => {
-            limits::check_items("the slice", usize::try_from((end - first) / step).unwrap_or(0))?;
-            let sequence = if list.sequence() == Sequence::Tuple { Sequence::Tuple } else { Sequence::List };
+    Ok(match input {
+        JinjaValue::List(list) => {
+            limits::check_item_count("the slice", usize::try_from((end - first) / step).unwrap_or(0))?;
+            let sequence =
+                if list.sequence() == SequenceKind::Tuple { SequenceKind::Tuple } else { SequenceKind::List };
             List::of(sequence, indexes.filter_map(|index| list.get(index)).collect())
         }
-        Live::Scalar(Value::Bytes(bytes)) => Value::Bytes(indexes.map(|index| bytes[index]).collect()).into(),
+        JinjaValue::Scalar(Value::Bytes(bytes)) => Value::Bytes(indexes.map(|index| bytes[index]).collect()).into(),
         text => {
-            let chars: Vec<_> = text.text()?.chars().collect();
+            let chars: Vec<_> = text.require_text()?.chars().collect();
             indexes.map(|index| chars[index]).collect::<String>().into()
         }
     })

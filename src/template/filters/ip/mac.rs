@@ -1,9 +1,9 @@
-//! MAC addresses.
+//! Filters for MAC addresses.
 
 use itertools::Itertools;
 
 use super::{Ip, names};
-use crate::template::filters::{Call, Filter};
+use crate::template::filters::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
 pub const FILTERS: &[Filter] = &[
@@ -12,11 +12,11 @@ pub const FILTERS: &[Filter] = &[
     Filter::new(names!("slaac"), &["query"], slaac),
 ];
 
-const FORMS: &[&str] =
+const MAC_FORMATS: &[&str] =
     &["", "bool", "int", "bare", "cisco", "eui48", "win", "linux", "unix", "pgsql", "postgresql", "psql"];
 
-/// A number, or 1, 2, 3 or 6 groups of hexadecimal digits.
-fn read(value: &Value) -> Option<u64> {
+/// Parses a MAC address: a number, or 1, 2, 3 or 6 groups of hexadecimal digits.
+fn parse_mac(value: &Value) -> Option<u64> {
     let Value::Text(text) = value else {
         return u64::try_from(value.as_int()?).ok().filter(|number| number >> 48 == 0);
     };
@@ -34,14 +34,15 @@ fn read(value: &Value) -> Option<u64> {
     })
 }
 
-fn hwaddr(value: &Value, call: &Call) -> Result<Value> {
-    let form = call.choice("query", FORMS)?;
-    let Some(number) = read(value) else {
+fn hwaddr(value: &Value, call: &PluginCall) -> Result<Value> {
+    let form = call.choice("query", MAC_FORMATS)?;
+    let Some(number) = parse_mac(value) else {
         let is_a_check = matches!(form, "" | "bool");
         return if is_a_check { Ok(Value::Null) } else { Err(Error::new(format!("`{value}` is not a MAC address"))) };
     };
     let digits = format!("{number:012x}");
-    let grouped = |size: usize, separator| (0..12).step_by(size).map(|at| &digits[at..at + size]).join(separator);
+    let grouped =
+        |size: usize, separator| (0..12).step_by(size).map(|index| &digits[index..index + size]).join(separator);
     Ok(match form {
         "" => value.clone(),
         "bool" => true.into(),
@@ -55,11 +56,11 @@ fn hwaddr(value: &Value, call: &Call) -> Result<Value> {
     })
 }
 
-fn slaac(value: &Value, call: &Call) -> Result<Value> {
-    let network = Ip::read(value, false).filter(|ip| ip.is_v6);
-    let address = network.zip(call.get("query").and_then(read)).and_then(|(network, mac)| {
+fn slaac(value: &Value, call: &PluginCall) -> Result<Value> {
+    let network = Ip::from_value(value, false).filter(|ip| ip.is_v6);
+    let address = network.zip(call.get("query").and_then(parse_mac)).and_then(|(network, mac)| {
         let interface = ((mac >> 24) << 40 | 0xfffe << 24 | mac & 0xff_ffff) ^ 1 << 57;
-        network.first().checked_add(interface.into()).map(|number| network.at(number))
+        network.first().checked_add(interface.into()).map(|number| network.with_number(number))
     });
     Ok(address.map_or(false.into(), Value::from))
 }

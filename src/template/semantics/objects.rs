@@ -1,39 +1,40 @@
-//! What a template can hold that is not data: functions, methods, and the helpers that some of them make.
+//! The template values that are not data: functions, bound methods, namespaces, cyclers, joiners and minijinja's
+//! objects.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use super::{Arguments, Live, collection_methods, dates, encodings, text_methods};
-use crate::template::fault::{Fault, Outcome};
-use crate::template::runtime::{Global, import};
+use super::{CallArguments, JinjaValue, collection_methods, dates, encodings, text_methods};
+use crate::template::error::{TemplateError, TemplateResult};
+use crate::template::runtime::{GlobalFunction, from_minijinja};
 use crate::value::{Error, Value};
 
-pub enum Object {
-    Function(Global),
-    Method(Live, &'static str),
-    /// Holds a mapping.
-    Namespace(Live),
+pub enum JinjaObject {
+    Function(GlobalFunction),
+    Method(JinjaValue, &'static str),
+    /// The result of `namespace()`. The value is the mapping of its attributes.
+    Namespace(JinjaValue),
     Cycler {
-        items: Vec<Live>,
+        items: Vec<JinjaValue>,
         position: AtomicUsize,
     },
     Joiner {
-        separator: Live,
+        separator: JinjaValue,
         is_used: AtomicBool,
     },
-    /// One of minijinja's own: a macro, an imported template or `loop`.
-    Foreign(minijinja::Value),
+    /// One of minijinja's own objects: a macro, an imported template or `loop`.
+    Minijinja(minijinja::Value),
 }
 
-impl Object {
+impl JinjaObject {
     pub fn kind(&self) -> &'static str {
         match self {
             Self::Function(_) | Self::Joiner { .. } => "a function",
             Self::Method(..) => "a method",
             Self::Namespace(_) => "a namespace",
             Self::Cycler { .. } => "a cycler",
-            Self::Foreign(_) if self.is_loop() => "a loop",
-            Self::Foreign(_) if self.is_callable() => "a macro",
-            Self::Foreign(_) => "an imported template",
+            Self::Minijinja(_) if self.is_loop() => "a loop",
+            Self::Minijinja(_) if self.is_callable() => "a macro",
+            Self::Minijinja(_) => "an imported template",
         }
     }
 
@@ -44,27 +45,27 @@ impl Object {
             Self::Namespace(_) => "Namespace",
             Self::Cycler { .. } => "Cycler",
             Self::Joiner { .. } => "Joiner",
-            Self::Foreign(_) if self.is_loop() => "LoopContext",
-            Self::Foreign(_) if self.is_callable() => "Macro",
-            Self::Foreign(_) => "TemplateModule",
+            Self::Minijinja(_) if self.is_loop() => "LoopContext",
+            Self::Minijinja(_) if self.is_callable() => "Macro",
+            Self::Minijinja(_) => "TemplateModule",
         }
     }
 
     fn is_loop(&self) -> bool {
-        matches!(self, Self::Foreign(_)) && self.field("revindex0").is_some()
+        matches!(self, Self::Minijinja(_)) && self.field("revindex0").is_some()
     }
 
     pub fn is_callable(&self) -> bool {
         match self {
-            Self::Foreign(_) => self.is_loop() || self.field("arguments").and(self.field("caller")).is_some(),
+            Self::Minijinja(_) => self.is_loop() || self.field("arguments").and(self.field("caller")).is_some(),
             other => matches!(other, Self::Function(_) | Self::Method(..) | Self::Joiner { .. }),
         }
     }
 
-    pub(super) fn is_not(&self, wanted: &str) -> Fault {
+    pub(super) fn type_error(&self, wanted: &str) -> TemplateError {
         let error = Error::new(format!("expected {wanted}, not {}", self.kind()));
         match self {
-            Self::Method(Live::Dict(dict), name) if dict.contains(&(*name).into()) => {
+            Self::Method(JinjaValue::Dict(dict), name) if dict.contains(&(*name).into()) => {
                 error.hint(format!("`.{name}` is the mapping's method; for its key, write `['{name}']`"))
             }
             Self::Method(_, name) => error.hint(format!("to call it, write `.{name}()`")),
@@ -74,14 +75,14 @@ impl Object {
         .into()
     }
 
-    pub(super) fn field(&self, name: &str) -> Option<Live> {
+    pub(super) fn field(&self, name: &str) -> Option<JinjaValue> {
         match self {
             Self::Namespace(attributes) => attributes.item(&name.into()),
             Self::Cycler { items, position } if name == "current" => {
                 Some(items[position.load(Relaxed) % items.len()].clone())
             }
-            Self::Foreign(object) => {
-                object.get_attr(name).ok().filter(|value| !value.is_undefined()).map(|value| import(&value))
+            Self::Minijinja(object) => {
+                object.get_attr(name).ok().filter(|value| !value.is_undefined()).map(|value| from_minijinja(&value))
             }
             _ => None,
         }
@@ -96,9 +97,9 @@ impl Object {
     }
 }
 
-impl Live {
-    /// Calls one of the methods that [`Live::attribute`] finds.
-    pub fn call_method(&self, name: &str, arguments: Arguments) -> Outcome {
+impl JinjaValue {
+    /// Calls one of the methods that [`Self::attribute`] finds.
+    pub fn call_method(&self, name: &str, arguments: CallArguments) -> TemplateResult {
         match self {
             Self::Scalar(Value::Text(text)) => text_methods::call(text, name, arguments),
             Self::Scalar(Value::Bytes(bytes)) => encodings::call_on_bytes(bytes, name, arguments),
@@ -109,10 +110,12 @@ impl Live {
         }
     }
 
-    fn call_simple_method(&self, name: &str, arguments: Arguments) -> Outcome {
-        if let ("cycle", Some(turn)) = (name, self.attribute("index0")) {
-            let at = (turn.integer()? as usize).checked_rem(arguments.positional.len());
-            return at.map(|at| arguments.positional[at].clone()).ok_or_else(|| Arguments::lacking(name, "items"));
+    fn call_simple_method(&self, name: &str, arguments: CallArguments) -> TemplateResult {
+        if let ("cycle", Some(iteration)) = (name, self.attribute("index0")) {
+            let index = (iteration.require_integer()? as usize).checked_rem(arguments.positional.len());
+            return index
+                .map(|index| arguments.positional[index].clone())
+                .ok_or_else(|| CallArguments::missing_error(name, "items"));
         }
         arguments.bind(name, [])?;
         match self {
@@ -120,16 +123,16 @@ impl Live {
             Self::Scalar(Value::Float(number)) => Ok((number.fract() == 0.0).into()),
             Self::Duration(duration) => Ok(duration.as_secs_f64().into()),
             Self::Object(object) => match (&**object, name) {
-                (Object::Cycler { items, position }, "next") => {
+                (JinjaObject::Cycler { items, position }, "next") => {
                     Ok(items[position.fetch_add(1, Relaxed) % items.len()].clone())
                 }
-                (Object::Cycler { position, .. }, _) => {
+                (JinjaObject::Cycler { position, .. }, _) => {
                     position.store(0, Relaxed);
                     Ok(Self::NONE)
                 }
-                _ => Err(self.is_not("something with methods")),
+                _ => Err(self.type_error("something with methods")),
             },
-            _ => Err(self.is_not("something with methods")),
+            _ => Err(self.type_error("something with methods")),
         }
     }
 }

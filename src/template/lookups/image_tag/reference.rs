@@ -1,9 +1,9 @@
-//! The name of an image, read as Docker reads it.
+//! Parses an image reference as Docker does.
 
 use crate::value::{Error, Result};
 
-pub(super) struct Image<'a> {
-    /// As it was written, without the tag.
+pub(super) struct ImageReference<'a> {
+    /// The reference as it was written, without the tag.
     pub name: &'a str,
     pub host: &'a str,
     pub repository: String,
@@ -12,12 +12,12 @@ pub(super) struct Image<'a> {
 
 const DOCKER_HUB: &str = "registry-1.docker.io";
 
-impl<'a> Image<'a> {
+impl<'a> ImageReference<'a> {
     pub fn parse(written: &'a str) -> Result<Self> {
         let hint = "write `[registry[:port]/]repository[:tag]`, with the repository in lower case";
-        // What stands before an `@` may be a password.
+        // The text before an `@` may be a password, so this error does not quote the reference.
         if written.contains('@') {
-            return Err(Error::new("the name of an image cannot hold a digest or a login here").hint(hint));
+            return Err(Error::new("the name of an image cannot hold a digest or credentials here").hint(hint));
         }
         let whole = written.strip_prefix("oci://").unwrap_or(written);
         let tagged = whole.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
@@ -27,8 +27,11 @@ impl<'a> Image<'a> {
             Some((host, path)) if host.contains(['.', ':']) || host == "localhost" => (host, path),
             _ => (DOCKER_HUB, name),
         };
-        let is_part = |part: &str| is_word(part) && !part.contains(char::is_uppercase);
-        if host.parse::<http::uri::Authority>().is_err() || !path.split('/').all(is_part) || !tag.is_none_or(is_word) {
+        let is_part = |part: &str| is_valid_component(part) && !part.contains(char::is_uppercase);
+        if host.parse::<http::uri::Authority>().is_err()
+            || !path.split('/').all(is_part)
+            || !tag.is_none_or(is_valid_component)
+        {
             return Err(Error::new(format!("`{written}` is not the name of an image")).hint(hint));
         }
         let library = if host == DOCKER_HUB && !path.contains('/') { "library/" } else { "" };
@@ -36,30 +39,30 @@ impl<'a> Image<'a> {
     }
 }
 
-/// What a tag, or a part of a repository's path, is made of.
-pub(super) fn is_word(text: &str) -> bool {
+/// Whether the text is valid as a tag or as one component of a repository's path.
+pub(super) fn is_valid_component(text: &str) -> bool {
     let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '_';
     text.starts_with(is_letter) && text.chars().all(|c| is_letter(c) || c == '.' || c == '-')
 }
 
 #[cfg(test)]
 mod tests {
-    use super::Image;
+    use super::ImageReference;
 
     #[test]
     fn names_are_read_as_docker_reads_them() {
-        for (written, wanted) in [
+        for (written, expected) in [
             ("nginx", "registry-1.docker.io library/nginx None"),
             ("docker.io/nginx:1.27", "registry-1.docker.io library/nginx Some(\"1.27\")"),
             ("bitnami/redis", "registry-1.docker.io bitnami/redis None"),
             ("localhost/app", "localhost app None"),
             ("oci://[::1]:5000/a/b:V1", "[::1]:5000 a/b Some(\"V1\")"),
         ] {
-            let image = Image::parse(written).expect("a valid name");
-            assert_eq!(format!("{} {} {:?}", image.host, image.repository, image.tag), wanted);
+            let image = ImageReference::parse(written).expect("a valid name");
+            assert_eq!(format!("{} {} {:?}", image.host, image.repository, image.tag), expected);
         }
         for written in ["", "Nginx", "https://a.test/b", "a.test/../b", "a.test/b?c", "a.test/b:", "u:p@a.test/b"] {
-            assert!(Image::parse(written).is_err(), "{written}");
+            assert!(ImageReference::parse(written).is_err(), "{written}");
         }
     }
 }
