@@ -10,7 +10,7 @@ use super::streams::Stream;
 use super::{Exit, finish};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
-use crate::inventory::{Export, Placement};
+use crate::inventory::{InventoryExport, VariablePlacement};
 use crate::value::yaml::emit;
 use crate::value::{Error, Result, Value, json};
 
@@ -67,15 +67,15 @@ impl Inventory {
         }
         let config = &setup.controller.config;
         let placement = match config.flag(config::INVENTORY_EXPORT) {
-            true => Placement::WhereDefined,
-            false => Placement::OnHosts { extra: setup.all_extra_vars(&self.project)? },
+            true => VariablePlacement::WhereDefined,
+            false => VariablePlacement::OnHosts { extra: setup.all_extra_vars(&self.project)? },
         };
         let mut inventory = setup.inventory(&self.project, &setup.templar())?;
-        let working_folder = matches!(placement, Placement::OnHosts { .. }).then_some(".");
+        let working_folder = matches!(placement, VariablePlacement::OnHosts { .. }).then_some(".");
         if let Some(folder) = config.text(config::PLAYBOOK_DIR).or(working_folder) {
-            inventory.use_playbook_folder(Path::new(folder))?;
+            inventory.set_playbook_directory(Path::new(folder))?;
         }
-        let export = Export::new(&inventory, self.project.limit.as_deref(), placement)?;
+        let export = InventoryExport::new(&inventory, self.project.limit.as_deref(), placement)?;
         if self.graph {
             let group = self.group.as_deref().unwrap_or("all");
             let graph = if self.vars { export.graph_with_variables(group) } else { export.graph(group) };
@@ -83,7 +83,7 @@ impl Inventory {
         }
         // Other programs read this, so no secret is masked in it.
         let data = match &self.host {
-            Some(name) => export.host(inventory.only(name)?)?.into(),
+            Some(name) => export.host_variables(inventory.select_one(name)?)?.into(),
             None if self.yaml => export.as_yaml_source()?,
             None => export.as_script_output()?,
         };

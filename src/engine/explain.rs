@@ -44,13 +44,13 @@ impl Engine {
     /// The host's variables in each play that would run on it and in each of its roles, or else its own.
     pub fn views(&self, name: &str, playbooks: &[Playbook]) -> Result<Vec<View>> {
         let run = &self.0;
-        let host = run.inventory.read().only(name)?;
+        let host = run.inventory.read().select_one(name)?;
         let mut views = Vec::new();
         for play in playbooks.iter().flat_map(|playbook| &playbook.plays) {
             views.extend(in_play(run, play, host)?);
         }
         if playbooks.is_empty() {
-            run.inventory.write().use_playbook_folder(&run.controller.working_directory)?;
+            run.inventory.write().set_playbook_directory(&run.controller.working_directory)?;
         } else if views.is_empty() {
             run.controller.warn(format!("no play would run on `{name}`, so these are its own variables"), None);
         }

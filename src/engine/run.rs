@@ -184,7 +184,7 @@ impl Run {
 
     /// The `group_vars` and `host_vars` beside the playbooks of that folder count from now on.
     pub fn enter_playbook_folder(&self, folder: &Path) -> Result<()> {
-        self.inventory.write().use_playbook_folder(folder)?;
+        self.inventory.write().set_playbook_directory(folder)?;
         *self.playbook_folder.write() = folder.into();
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::run::Run;
 use crate::contract::ReadAhead;
 use crate::contract::Turn;
 use crate::controller::config;
-use crate::inventory::{HostId, Layers};
+use crate::inventory::{HostId, VariableLayers};
 use crate::playbook::{Inherited, Role};
 use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
 use crate::value::{Error, Map, Result, Text, Value};
@@ -65,7 +65,7 @@ pub(super) struct TaskVariables {
     pub task: Option<(Arc<PlayView>, Arc<Inherited>)>,
     pub host: Option<HostId>,
     /// An error if a file of the host cannot be read, which is then what every variable of it comes to.
-    inventory: Result<Layers>,
+    inventory: Result<VariableLayers>,
     pub files: Arc<[Arc<Map>]>,
     /// Facts that earlier items of the task's loop have set, which are stored only when the task ends.
     pub pending: Option<Arc<Map>>,
@@ -88,7 +88,7 @@ impl TaskVariables {
     }
 
     pub fn of_host(run: &Arc<Run>, host: Option<HostId>) -> Self {
-        let inventory = host.map_or(Ok(Layers::default()), |host| run.inventory.read().layers(host));
+        let inventory = host.map_or(Ok(VariableLayers::default()), |host| run.inventory.read().layers(host));
         Self {
             run: run.clone(),
             task: None,
@@ -109,7 +109,7 @@ impl TaskVariables {
     pub fn on_delegate(&self, name: &str) -> Self {
         let inventory = self.run.inventory.read();
         let host = inventory.find(name);
-        let layers = host.map_or_else(|| inventory.common_layers(), |host| inventory.layers(host));
+        let layers = host.map_or_else(|| inventory.all_group_layers(), |host| inventory.layers(host));
         let own_name = host.is_none().then(|| Arc::new(crate::map! { "inventory_hostname" => name }));
         Self {
             host,

@@ -1,27 +1,27 @@
-//! Host names as sources write them: with ranges such as `web[01:20]`, and with a port.
+//! Parses host names with ranges, such as `web[01:20]`, and with a port.
 
 use itertools::Itertools;
 
 use super::HostId;
-use super::graph::Graph;
+use super::graph::InventoryGraph;
 use crate::value::{Error, Result, Text};
 
-/// How many hosts the ranges of one name may stand for.
-const MOST_HOSTS: usize = 100_000;
+/// How many hosts the ranges in one name may expand to.
+const MAX_HOSTS_PER_NAME: usize = 100_000;
 
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-/// Adds each host that a name with ranges and a port stands for.
-pub(super) fn add_hosts(graph: &mut Graph, written: &Text) -> Result<Vec<HostId>> {
+/// Expands a name with optional ranges and a port, and adds each resulting host.
+pub(super) fn add_hosts(graph: &mut InventoryGraph, written: &Text) -> Result<Vec<HostId>> {
     let (name, port) = split_port(written);
-    let names = expand(name).map_err(|error| error.at(written.location()))?;
+    let names = expand_ranges(name).map_err(|error| error.at(written.location()))?;
     if names.is_empty() {
         graph.controller.warn(format!("`{name}` names no host, as its range runs backwards"), written.location());
     }
     Ok(names.into_iter().map(|name| graph.add_host(&written.derive(name), port)).collect())
 }
 
-/// Takes the port off `host:22` or `[::1]:22`.
+/// Splits the port off `host:22` or `[::1]:22`.
 pub(super) fn split_port(address: &str) -> (&str, Option<u16>) {
     let split = || {
         let (host, port) = address.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
@@ -48,17 +48,20 @@ pub(super) fn outside_brackets(text: &str) -> impl Iterator<Item = (usize, char)
     })
 }
 
-fn expand(name: &str) -> Result<Vec<String>> {
-    let (mut names, mut rest) = (vec![String::new()], name);
+fn expand_ranges(name: &str) -> Result<Vec<String>> {
+    let mut names = vec![String::new()];
+    let mut rest = name;
     while let Some((before, after)) = rest.split_once('[') {
-        let wrong = || {
+        let invalid_range = || {
             Error::syntax(format!("`{name}` does not hold a valid range of hosts"))
                 .hint("write it like `[1:20]`, `[01:20]`, `[a:f]` or, with a step, `[0:20:5]`")
         };
-        let (inside, after) = after.split_once(']').ok_or_else(wrong)?;
-        let values = range(inside).ok_or_else(wrong)?;
-        if names.len() * values.len() > MOST_HOSTS {
-            return Err(Error::syntax(format!("`{name}` stands for more than the limit of {MOST_HOSTS} hosts")));
+        let (inside, after) = after.split_once(']').ok_or_else(invalid_range)?;
+        let values = range_values(inside).ok_or_else(invalid_range)?;
+        if names.len() * values.len() > MAX_HOSTS_PER_NAME {
+            return Err(Error::syntax(format!(
+                "`{name}` expands to more than the limit of {MAX_HOSTS_PER_NAME} hosts"
+            )));
         }
         names = names.iter().cartesian_product(&values).map(|(name, value)| format!("{name}{before}{value}")).collect();
         rest = after;
@@ -66,8 +69,9 @@ fn expand(name: &str) -> Result<Vec<String>> {
     Ok(names.into_iter().map(|name| name + rest).collect())
 }
 
-/// The values of `first:last` or `first:last:step`, cut off just past the limit.
-fn range(bounds: &str) -> Option<Vec<String>> {
+/// Expands `first:last` or `first:last:step`. It stops one value past the limit, so that the caller can report the
+/// excess.
+fn range_values(bounds: &str) -> Option<Vec<String>> {
     let (first, last, step) = match bounds.split(':').collect_vec()[..] {
         [first, last] => (first, last, 1),
         [first, last, step] => (first, last, step.parse().ok().filter(|step| *step > 0)?),
@@ -82,13 +86,13 @@ fn range(bounds: &str) -> Option<Vec<String>> {
         return None;
     }
     let first = if first.is_empty() { 0 } else { first.parse::<u64>().ok()? };
-    let numbers = (first..=last.parse().ok()?).step_by(step).take(MOST_HOSTS + 1);
+    let numbers = (first..=last.parse().ok()?).step_by(step).take(MAX_HOSTS_PER_NAME + 1);
     Some(numbers.map(|number| format!("{number:0width$}")).collect())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{expand, split_port};
+    use super::{expand_ranges, split_port};
 
     #[test]
     fn ranges_count_in_numbers_and_letters() {
@@ -98,18 +102,18 @@ mod tests {
             ("r[1:2]n[z:A]", "r1nz r1nA r2nz r2nA"),
             ("h[3:1]", ""),
         ] {
-            assert_eq!(expand(name).unwrap().join(" "), expected);
+            assert_eq!(expand_ranges(name).unwrap().join(" "), expected);
         }
         for name in ["h[1]", "h[01:100]", "h[1:", "h[1:2:0]", "h[c:a]", "h[a:9]"] {
-            assert!(expand(name).unwrap_err().message.contains("valid range"), "{name}");
+            assert!(expand_ranges(name).unwrap_err().message.contains("valid range"), "{name}");
         }
         for name in ["h[0:99999999999]", "[1:999][1:999]"] {
-            assert!(expand(name).unwrap_err().message.contains("limit of 100000"));
+            assert!(expand_ranges(name).unwrap_err().message.contains("limit of 100000"));
         }
     }
 
     #[test]
-    fn a_port_is_told_from_a_range_and_from_ipv6() {
+    fn a_port_is_distinguished_from_a_range_and_from_ipv6() {
         for (address, host) in
             [("h:22", "h"), ("h[1:2]:22", "h[1:2]"), ("[1:2]:22", "[1:2]"), ("[::1]:22", "::1"), ("[h]:22", "h")]
         {

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::HostId;
-use super::graph::{Graph, identifier};
-use super::layers::{self, Layers, VariableFiles};
-use super::options::Options;
+use super::graph::{InventoryGraph, to_identifier};
+use super::layers::{self, VariableFiles, VariableLayers};
+use super::options::InventoryPluginOptions;
 use crate::controller::Controller;
 use crate::template::{self, Scope, Templar, Variable};
 use crate::value::{Error, Map, Result, Text, Value};
@@ -25,20 +25,29 @@ pub(super) const OPTIONS: [&str; 8] = [
 ];
 const KEYED_OPTIONS: [&str; 6] = ["key", "prefix", "separator", "parent_group", "default_value", "trailing_separator"];
 
-pub(super) fn read(graph: &mut Graph, options: &Map, files: &[VariableFiles], templar: &Arc<Templar>) -> Result<()> {
-    let rules = Rules::new(Options::checked(options, &OPTIONS, &graph.controller), graph.controller.clone())?;
+pub(super) fn read(
+    graph: &mut InventoryGraph,
+    options: &Map,
+    files: &[VariableFiles],
+    templar: &Arc<Templar>,
+) -> Result<()> {
+    let rules = ConstructedRules::new(
+        InventoryPluginOptions::lenient(options, &OPTIONS, &graph.controller),
+        graph.controller.clone(),
+    )?;
     let hosts = graph.listed().values().copied().collect::<Vec<_>>();
     hosts.into_iter().try_for_each(|host| rules.apply(graph, host, files, templar))
 }
 
-/// For the options of a plugin, which may use lookups but have no variables.
-pub(super) fn bare_scope(templar: &Arc<Templar>, folder: &Path) -> Scope {
-    Scope::new(templar.clone(), Arc::new(Stack(Layers::default())), Arc::new([folder.to_owned()]))
+/// The scope for rendering an inventory plugin's options, which may use lookups but have no variables.
+pub(super) fn scope_without_variables(templar: &Arc<Templar>, directory: &Path) -> Scope {
+    Scope::new(templar.clone(), Arc::new(LayeredVariables(VariableLayers::default())), Arc::new([directory.to_owned()]))
 }
 
-struct Stack(Layers);
+/// Exposes variable layers to templates. The last layer that defines a name wins.
+struct LayeredVariables(VariableLayers);
 
-impl template::Variables for Stack {
+impl template::Variables for LayeredVariables {
     fn get(&self, name: &str) -> Option<Variable> {
         self.0.iter().rev().find_map(|layer| layer.get(name))
     }
@@ -48,30 +57,37 @@ impl template::Variables for Stack {
     }
 }
 
-pub(super) struct Rules<'a> {
+/// The parsed `compose`, `groups` and `keyed_groups` options. The `kubeconfig` plugin accepts them too.
+pub(super) struct ConstructedRules<'a> {
     controller: Arc<Controller>,
     is_strict: bool,
-    uses_files: bool,
+    /// Whether the rules see `group_vars` and `host_vars`: the option `use_vars_plugins`.
+    uses_variable_files: bool,
     compose: Option<&'a Map>,
     groups: Option<&'a Map>,
     keyed_groups: Vec<KeyedGroup<'a>>,
 }
 
-impl<'a> Rules<'a> {
-    pub fn new(options: Options<'a>, controller: Arc<Controller>) -> Result<Self> {
+impl<'a> ConstructedRules<'a> {
+    pub fn new(options: InventoryPluginOptions<'a>, controller: Arc<Controller>) -> Result<Self> {
         if options.flag("use_extra_vars")? == Some(true) {
             return Err(Error::new("`use_extra_vars` is not supported").at(options.0.location_of("use_extra_vars")));
         }
         let leading_separator = options.flag("leading_separator")?.unwrap_or(true);
         let mappings = |list: &'a Value| list.as_list()?.iter().map(Value::as_map).collect::<Option<Vec<_>>>();
-        let keyed_groups = options.typed("keyed_groups", "a list of mappings", mappings)?.into_iter().flatten();
+        let keyed_groups = options.get_as("keyed_groups", "a list of mappings", mappings)?.into_iter().flatten();
         Ok(Self {
             is_strict: options.flag("strict")?.unwrap_or(false),
-            uses_files: options.flag("use_vars_plugins")?.unwrap_or(false),
-            compose: options.typed("compose", "a mapping", Value::as_map)?,
-            groups: options.typed("groups", "a mapping", Value::as_map)?,
+            uses_variable_files: options.flag("use_vars_plugins")?.unwrap_or(false),
+            compose: options.get_as("compose", "a mapping", Value::as_map)?,
+            groups: options.get_as("groups", "a mapping", Value::as_map)?,
             keyed_groups: keyed_groups
-                .map(|entry| KeyedGroup::new(Options::checked(entry, &KEYED_OPTIONS, &controller), leading_separator))
+                .map(|entry| {
+                    KeyedGroup::new(
+                        InventoryPluginOptions::lenient(entry, &KEYED_OPTIONS, &controller),
+                        leading_separator,
+                    )
+                })
                 .collect::<Result<_>>()?,
             controller,
         })
@@ -79,69 +95,71 @@ impl<'a> Rules<'a> {
 
     pub fn apply(
         &self,
-        graph: &mut Graph,
+        graph: &mut InventoryGraph,
         host: HostId,
         files: &[VariableFiles],
         templar: &Arc<Templar>,
     ) -> Result<()> {
-        let files = if self.uses_files { files } else { &[] };
-        let scope = |graph: &Graph| {
-            let layers = layers::of_host(graph, host, files, None)?;
-            Ok::<_, Error>(Scope::new(templar.clone(), Arc::new(Stack(layers)), Arc::new([])))
+        let files = if self.uses_variable_files { files } else { &[] };
+        let scope = |graph: &InventoryGraph| {
+            let layers = layers::host_layers(graph, host, files, None)?;
+            Ok::<_, Error>(Scope::new(templar.clone(), Arc::new(LayeredVariables(layers)), Arc::new([])))
         };
         let mut apply = || {
-            let composed = self.compose(&scope(graph)?)?;
-            graph.give_host(host, &composed.into());
-            self.sort_into_groups(&scope(graph)?, graph, host)
+            let composed = self.compose_variables(&scope(graph)?)?;
+            graph.add_host_variables(host, &composed.into());
+            self.assign_groups(&scope(graph)?, graph, host)
         };
         apply().map_err(|error| error.context(format!("for the host `{}`", graph.host_name(host))))
     }
 
-    /// Without `strict` a rule that fails is skipped: quietly if the host only lacks a variable.
-    fn tolerate<T>(&self, outcome: Result<T>) -> Result<Option<T>> {
-        match outcome {
+    /// Without `strict`, a rule that fails is skipped with a warning, or silently if the cause is an undefined
+    /// variable.
+    fn skip_unless_strict<T>(&self, result: Result<T>) -> Result<Option<T>> {
+        match result {
             Err(error) if !self.is_strict => {
                 if !error.kind.is_undefined() {
-                    super::warn(&self.controller, &error.context("a rule of `constructed` is skipped"));
+                    super::warn_about(&self.controller, &error.context("a rule of `constructed` is skipped"));
                 }
                 Ok(None)
             }
-            outcome => outcome.map(Some),
+            result => result.map(Some),
         }
     }
 
-    fn compose(&self, scope: &Scope) -> Result<Map> {
+    fn compose_variables(&self, scope: &Scope) -> Result<Map> {
         let mut composed = Map::new();
         for (name, expression) in self.compose.into_iter().flatten() {
-            let wrong =
+            let syntax_error =
                 || Error::syntax(format!("`{name}` must be an expression, written as text")).at(name.location());
-            let value = expression.as_text().ok_or_else(wrong).and_then(|expression| scope.evaluate(expression));
-            composed.extend(self.tolerate(value)?.map(|value| (name.clone(), value)));
+            let value = expression.as_text().ok_or_else(syntax_error).and_then(|expression| scope.evaluate(expression));
+            composed.extend(self.skip_unless_strict(value)?.map(|value| (name.clone(), value)));
         }
         Ok(composed)
     }
 
-    fn sort_into_groups(&self, scope: &Scope, graph: &mut Graph, host: HostId) -> Result<()> {
-        let add_group = |graph: &mut Graph, name: &str| graph.add_group(&identifier(name).into());
+    fn assign_groups(&self, scope: &Scope, graph: &mut InventoryGraph, host: HostId) -> Result<()> {
+        let add_group = |graph: &mut InventoryGraph, name: &str| graph.add_group(&to_identifier(name).into());
         for (name, condition) in self.groups.into_iter().flatten() {
-            if self.tolerate(scope.evaluate_condition(condition))? == Some(true) {
+            if self.skip_unless_strict(scope.evaluate_condition(condition))? == Some(true) {
                 let group = add_group(graph, &name.to_string());
-                graph.join(group, host);
+                graph.add_to_group(group, host);
             }
         }
         for rule in &self.keyed_groups {
-            let found = || Ok((scope.evaluate(rule.key)?, rule.parent.map(|name| scope.render(name)).transpose()?));
-            let Some((key, parent)) = self.tolerate(found())? else { continue };
-            let names = rule.names(&key)?;
+            let evaluate_rule =
+                || Ok((scope.evaluate(rule.key)?, rule.parent.map(|name| scope.render(name)).transpose()?));
+            let Some((key, parent)) = self.skip_unless_strict(evaluate_rule())? else { continue };
+            let names = rule.group_names(&key)?;
             if names.is_empty() && self.is_strict && !matches!(key, Value::List(_) | Value::Map(_)) {
                 return Err(Error::new(format!("the key `{}` is empty", rule.key)).at(rule.key.location()));
             }
             for name in names {
                 let group = add_group(graph, &name);
-                graph.join(group, host);
+                graph.add_to_group(group, host);
                 if let Some(parent) = parent.as_ref().filter(|parent| parent.is_truthy()) {
                     let parent = add_group(graph, &parent.to_string());
-                    graph.nest(parent, group).map_err(|error| error.at(rule.key.location()))?;
+                    graph.add_child_group(parent, group).map_err(|error| error.at(rule.key.location()))?;
                 }
             }
         }
@@ -149,41 +167,49 @@ impl<'a> Rules<'a> {
     }
 }
 
+/// One entry of `keyed_groups`.
 struct KeyedGroup<'a> {
     key: &'a Text,
     parent: Option<&'a Value>,
     /// The prefix, with its separator.
-    start: String,
+    name_prefix: String,
     separator: String,
     default: Option<String>,
     trailing_separator: bool,
 }
 
 impl<'a> KeyedGroup<'a> {
-    fn new(options: Options<'a>, leading_separator: bool) -> Result<Self> {
-        let text = |name| options.given(name).map(Value::to_string);
-        let wrong = |message| Error::syntax(message).at(options.0.location());
-        let (default, trailing_separator) = (text("default_value"), options.flag("trailing_separator")?);
+    fn new(options: InventoryPluginOptions<'a>, leading_separator: bool) -> Result<Self> {
+        let text = |name| options.get(name).map(Value::to_string);
+        let syntax_error = |message| Error::syntax(message).at(options.0.location());
+        let default = text("default_value");
+        let trailing_separator = options.flag("trailing_separator")?;
         if default.is_some() && trailing_separator.is_some() {
-            return Err(wrong("`default_value` and `trailing_separator` exclude each other"));
+            return Err(syntax_error("`default_value` and `trailing_separator` exclude each other"));
         }
-        let (prefix, separator) = (text("prefix").unwrap_or_default(), text("separator").unwrap_or("_".to_owned()));
+        let prefix = text("prefix").unwrap_or_default();
+        let separator = text("separator").unwrap_or("_".to_owned());
         Ok(Self {
-            key: options.typed("key", "text", Value::as_text)?.ok_or_else(|| wrong("a keyed group needs a `key`"))?,
-            parent: options.given("parent_group"),
-            start: if prefix.is_empty() && !leading_separator { prefix } else { prefix + &separator },
+            key: options
+                .get_as("key", "text", Value::as_text)?
+                .ok_or_else(|| syntax_error("a keyed group needs a `key`"))?,
+            parent: options.get("parent_group"),
+            name_prefix: if prefix.is_empty() && !leading_separator { prefix } else { prefix + &separator },
             separator,
             default,
             trailing_separator: trailing_separator.unwrap_or(true),
         })
     }
 
-    fn names(&self, key: &Value) -> Result<Vec<String>> {
+    fn group_names(&self, key: &Value) -> Result<Vec<String>> {
         let is_blank = |value: &Value| value.is_null() || value.as_str() == Some("");
         let word = |value: &Value| self.default.clone().filter(|_| is_blank(value)).unwrap_or(value.to_string());
-        let pair = |(name, value): (&Value, &Value)| match is_blank(value) && !self.trailing_separator {
-            true => name.to_string(),
-            false => format!("{name}{}{}", self.separator, word(value)),
+        let pair = |(name, value): (&Value, &Value)| {
+            if is_blank(value) && !self.trailing_separator {
+                name.to_string()
+            } else {
+                format!("{name}{}{}", self.separator, word(value))
+            }
         };
         let words = match key {
             _ if is_blank(key) => self.default.iter().cloned().collect(),
@@ -197,6 +223,6 @@ impl<'a> KeyedGroup<'a> {
                     .hint("add `| string`"));
             }
         };
-        Ok(words.into_iter().map(|word| self.start.clone() + &word).filter(|name| !name.is_empty()).collect())
+        Ok(words.into_iter().map(|word| self.name_prefix.clone() + &word).filter(|name| !name.is_empty()).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Which hosts and groups there are, who belongs to what, and the variables that the sources gave them.
+//! The graph of hosts and groups, with the variables that the inventory sources gave them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -9,8 +9,8 @@ use super::HostId;
 use crate::controller::{Controller, config};
 use crate::value::{Error, Map, Result, Text, Value};
 
-const LOCAL_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
-pub(super) const PRIORITY: &str = "ansible_group_priority";
+const LOCALHOST_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "::1"];
+pub(super) const PRIORITY_VARIABLE: &str = "ansible_group_priority";
 
 pub(super) const IMPLICIT_LOCALHOST: HostId = HostId(0);
 
@@ -21,89 +21,101 @@ pub(super) const ALL: GroupId = GroupId(0);
 pub(super) const UNGROUPED: GroupId = GroupId(1);
 
 #[derive(Clone, Default)]
-pub(super) struct Host {
-    /// The implicit localhost takes the name by which it is first asked for.
+pub(super) struct HostNode {
+    /// The implicit localhost takes the name by which it is first requested.
     name: OnceLock<Text>,
+    /// Whether a source or a play has added the host. It is false for the implicit localhost, and for a host that a
+    /// refresh removed.
     pub is_listed: bool,
     pub layers: Vec<Arc<Map>>,
     groups: IndexSet<GroupId>,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Group {
+pub(super) struct GroupNode {
     pub layers: Vec<Arc<Map>>,
-    /// In order of joining. Those that have left `ungrouped` stay here, so that leaving costs nothing.
+    /// The hosts in the order in which they were added. A host that has left `ungrouped` stays in this list, so that
+    /// leaving takes constant time. [`InventoryGraph::direct_hosts`] filters it out.
     hosts: Vec<HostId>,
     pub children: Vec<GroupId>,
     parents: IndexSet<GroupId>,
-    /// The longest way down from `all`.
+    /// The length of the longest path from `all` to this group.
     depth: usize,
     pub priority: i64,
 }
 
 #[derive(Clone)]
-pub(super) struct Graph {
+pub(super) struct InventoryGraph {
     pub controller: Arc<Controller>,
     /// `inventory_file` and `inventory_dir` for the hosts that are added next.
-    pub origin: Arc<Map>,
-    hosts: Vec<Host>,
+    pub source_variables: Arc<Map>,
+    hosts: Vec<HostNode>,
     listed: IndexMap<Text, HostId>,
-    /// The numbers of hosts that were listed before the sources were read again.
-    former: HashMap<Text, HostId>,
-    groups: IndexMap<Text, Group>,
+    /// The ids of the hosts that were listed before the sources were read again.
+    previous_ids: HashMap<Text, HostId>,
+    groups: IndexMap<Text, GroupNode>,
 }
 
-impl Graph {
+impl InventoryGraph {
     pub fn new(controller: Arc<Controller>) -> Self {
-        let (origin, listed, former, groups) = Default::default();
-        Self { controller, origin, hosts: vec![Host::default()], listed, former, groups }.emptied()
+        let blank = Self {
+            controller,
+            source_variables: Arc::default(),
+            hosts: vec![HostNode::default()],
+            listed: IndexMap::new(),
+            previous_ids: HashMap::new(),
+            groups: IndexMap::new(),
+        };
+        blank.empty_with_same_ids()
     }
 
-    /// A graph with nothing in it, in which hosts will get the numbers that they have in this one.
-    pub fn emptied(&self) -> Self {
+    /// Returns a graph with only `all` and `ungrouped`, in which a host that is added again gets the id that it has in
+    /// this graph.
+    pub fn empty_with_same_ids(&self) -> Self {
         let mut empty = Self {
             controller: self.controller.clone(),
-            origin: Arc::default(),
-            hosts: self.hosts.iter().map(|host| Host { name: host.name.clone(), ..Host::default() }).collect(),
+            source_variables: Arc::default(),
+            hosts: self.hosts.iter().map(|host| HostNode { name: host.name.clone(), ..HostNode::default() }).collect(),
             listed: IndexMap::new(),
-            former: self.former.clone().into_iter().chain(self.listed.clone()).collect(),
+            previous_ids: self.previous_ids.clone().into_iter().chain(self.listed.clone()).collect(),
             groups: IndexMap::new(),
         };
         let ids = ["all", "ungrouped"].map(|name| empty.add_group(&name.into()));
         debug_assert_eq!(ids, [ALL, UNGROUPED]);
-        empty.attach(ALL, UNGROUPED);
+        empty.link_groups(ALL, UNGROUPED);
         empty
     }
 
-    pub fn host(&self, host: HostId) -> &Host {
+    pub fn host(&self, host: HostId) -> &HostNode {
         &self.hosts[host.0]
     }
 
-    /// How many numbers have been given to hosts.
+    /// How many host ids have been assigned, including those of hosts that are not listed.
     pub fn host_count(&self) -> usize {
         self.hosts.len()
     }
 
     pub fn host_name(&self, host: HostId) -> &Text {
-        self.host(host).name.get_or_init(|| LOCAL_NAMES[0].into())
+        self.host(host).name.get_or_init(|| LOCALHOST_NAMES[0].into())
     }
 
     pub fn listed(&self) -> &IndexMap<Text, HostId> {
         &self.listed
     }
 
-    /// The host that a name for this machine stands for, when no host has that very name.
-    pub fn local(&self, name: &str) -> Option<HostId> {
-        LOCAL_NAMES.contains(&name).then(|| {
-            let first = LOCAL_NAMES.iter().filter_map(|name| self.listed.get_index_of(*name)).min();
-            first.map(|at| self.listed[at]).unwrap_or_else(|| {
+    /// Resolves `localhost`, `127.0.0.1` or `::1` when no host has exactly that name: to the first listed host with one
+    /// of these names, or else to the implicit localhost.
+    pub fn find_localhost(&self, name: &str) -> Option<HostId> {
+        LOCALHOST_NAMES.contains(&name).then(|| {
+            let first = LOCALHOST_NAMES.iter().filter_map(|name| self.listed.get_index_of(*name)).min();
+            first.map(|index| self.listed[index]).unwrap_or_else(|| {
                 self.host(IMPLICIT_LOCALHOST).name.get_or_init(|| name.into());
                 IMPLICIT_LOCALHOST
             })
         })
     }
 
-    pub fn group(&self, group: GroupId) -> &Group {
+    pub fn group(&self, group: GroupId) -> &GroupNode {
         &self.groups[group.0]
     }
 
@@ -119,55 +131,58 @@ impl Graph {
         self.groups.get_index_of(name).map(GroupId)
     }
 
-    /// The host of that name, which is made if it is new. Only a new host takes the port.
+    /// Returns the host of that name, and creates it if it is new. `port` applies only to a new host.
     pub fn add_host(&mut self, name: &Text, port: Option<u16>) -> HostId {
         if let Some(known) = self.listed.get(name) {
             return *known;
         }
         let implicit = (self.host(IMPLICIT_LOCALHOST).name.get() == Some(name)).then_some(IMPLICIT_LOCALHOST);
-        let id = self.former.get(name).copied().or(implicit).unwrap_or_else(|| {
-            self.hosts.push(Host { name: Text::from(name.to_shared()).into(), ..Host::default() });
+        let id = self.previous_ids.get(name).copied().or(implicit).unwrap_or_else(|| {
+            self.hosts.push(HostNode { name: Text::from(name.to_shared()).into(), ..HostNode::default() });
             HostId(self.hosts.len() - 1)
         });
         self.listed.insert(self.host_name(id).clone(), id);
         let host = &mut self.hosts[id.0];
         host.is_listed = true;
-        host.layers.push(self.origin.clone());
+        host.layers.push(self.source_variables.clone());
         host.layers.extend(port.map(|port| Arc::new(Map::from_iter([(name.derive("ansible_port"), port)]))));
         id
     }
 
-    /// The group of that name, which is made if it is new.
+    /// Returns the group of that name, and creates it if it is new.
     pub fn add_group(&mut self, name: &Text) -> GroupId {
         let valid = self.valid_group_name(name);
         self.find_group(&valid).unwrap_or_else(|| {
             if valid != *name && self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) == Some("always") {
                 self.controller.warn(format!("the group `{name}` is renamed to `{valid}`"), name.location());
             }
-            GroupId(self.groups.insert_full(valid, Group { priority: 1, ..Group::default() }).0)
+            GroupId(self.groups.insert_full(valid, GroupNode { priority: 1, ..GroupNode::default() }).0)
         })
     }
 
-    /// Unless asked to rename it, `web-eu` gets no warning: it works everywhere but after a dot, where it fails loudly.
+    /// Replaces the invalid characters of a group's name if the configuration asks for that. Otherwise a name such as
+    /// `web-eu` is kept without a warning: it works everywhere except after a dot in a template, where it causes a
+    /// clear error.
     pub fn valid_group_name(&self, name: &Text) -> Text {
         match self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) {
-            Some("always" | "silently") => identifier(name).into(),
+            Some("always" | "silently") => to_identifier(name).into(),
             _ => name.to_shared().into(),
         }
     }
 
-    pub fn give_host(&mut self, host: HostId, variables: &Arc<Map>) {
+    pub fn add_host_variables(&mut self, host: HostId, variables: &Arc<Map>) {
         if !variables.is_empty() {
             self.hosts[host.0].layers.push(variables.clone());
         }
     }
 
-    pub fn give_group(&mut self, group: GroupId, mut variables: Arc<Map>) -> Result<()> {
+    pub fn add_group_variables(&mut self, group: GroupId, mut variables: Arc<Map>) -> Result<()> {
         let group = &mut self.groups[group.0];
-        if let Some(priority) = variables.get(PRIORITY) {
-            let wrong = || Error::syntax(format!("`{PRIORITY}` must be a whole number"));
-            group.priority = priority.to_integer().ok_or_else(|| wrong().at(variables.location_of(PRIORITY)))?;
-            Arc::make_mut(&mut variables).remove(PRIORITY);
+        if let Some(priority) = variables.get(PRIORITY_VARIABLE) {
+            let type_error = || Error::syntax(format!("`{PRIORITY_VARIABLE}` must be a whole number"));
+            group.priority =
+                priority.to_integer().ok_or_else(|| type_error().at(variables.location_of(PRIORITY_VARIABLE)))?;
+            Arc::make_mut(&mut variables).remove(PRIORITY_VARIABLE);
         }
         if !variables.is_empty() {
             group.layers.push(variables);
@@ -176,7 +191,7 @@ impl Graph {
     }
 
     /// Returns whether the host is new to the group.
-    pub fn join(&mut self, group: GroupId, host: HostId) -> bool {
+    pub fn add_to_group(&mut self, group: GroupId, host: HostId) -> bool {
         let is_new = self.hosts[host.0].groups.insert(group);
         if is_new {
             self.groups[group.0].hosts.push(host);
@@ -184,8 +199,8 @@ impl Graph {
         is_new
     }
 
-    /// Makes one group the child of another, and returns whether it was not yet.
-    pub fn nest(&mut self, parent: GroupId, child: GroupId) -> Result<bool> {
+    /// Makes one group the child of another, and returns whether that link is new. Fails if it would create a cycle.
+    pub fn add_child_group(&mut self, parent: GroupId, child: GroupId) -> Result<bool> {
         if self.group(child).parents.contains(&parent) {
             return Ok(false);
         }
@@ -193,57 +208,58 @@ impl Graph {
             let (child, parent) = (self.group_name(child), self.group_name(parent));
             return Err(Error::syntax(format!("`{child}` cannot be a child of `{parent}`: it would contain itself")));
         }
-        self.attach(parent, child);
+        self.link_groups(parent, child);
         Ok(true)
     }
 
-    fn attach(&mut self, parent: GroupId, child: GroupId) {
+    fn link_groups(&mut self, parent: GroupId, child: GroupId) {
         self.groups[parent.0].children.push(child);
         self.groups[child.0].parents.insert(parent);
-        // Every group but `all` ends up below it, so the first level is taken for granted.
-        let mut deeper = vec![(child, self.group(parent).depth.max(usize::from(parent != ALL)) + 1)];
-        while let Some((group, depth)) = deeper.pop() {
+        // Every other group ends up below `all`, so a parent counts as at least one level deep even before it is
+        // linked.
+        let mut pending = vec![(child, self.group(parent).depth.max(usize::from(parent != ALL)) + 1)];
+        while let Some((group, depth)) = pending.pop() {
             let group = &mut self.groups[group.0];
             if group.depth < depth {
                 group.depth = depth;
-                deeper.extend(group.children.iter().map(|child| (*child, depth + 1)));
+                pending.extend(group.children.iter().map(|child| (*child, depth + 1)));
             }
         }
     }
 
-    /// Puts a group without a parent below `all`.
-    pub fn settle_group(&mut self, group: GroupId) {
+    /// Makes a group that has no parent a child of `all`.
+    pub fn ensure_parent(&mut self, group: GroupId) {
         if group != ALL && self.group(group).parents.is_empty() {
-            self.attach(ALL, group);
+            self.link_groups(ALL, group);
         }
     }
 
-    /// Leaves a listed host in `ungrouped` exactly if it has no other group.
-    pub fn settle_host(&mut self, id: HostId) {
+    /// Puts a listed host in `ungrouped` if it has no other group than `all`, and takes it out otherwise.
+    pub fn update_ungrouped(&mut self, id: HostId) {
         let host = &mut self.hosts[id.0];
         if host.groups.iter().any(|group| ![ALL, UNGROUPED].contains(group)) {
             host.groups.swap_remove(&UNGROUPED);
         } else if host.is_listed {
-            self.join(UNGROUPED, id);
+            self.add_to_group(UNGROUPED, id);
         }
     }
 
-    pub fn is_empty(&self, group: GroupId) -> bool {
+    pub fn is_group_empty(&self, group: GroupId) -> bool {
         self.group(group).hosts.is_empty() && self.group(group).children.is_empty()
     }
 
     /// The group's own hosts, then those of its children, level by level.
     pub fn members(&self, top: GroupId) -> IndexSet<HostId> {
-        let groups = closure([top], |group| self.group(group).children.iter().copied());
-        let hosts = groups.into_iter().flat_map(|group| self.own_hosts(group));
+        let groups = reachable_groups([top], |group| self.group(group).children.iter().copied());
+        let hosts = groups.into_iter().flat_map(|group| self.direct_hosts(group));
         hosts.filter(|host| top != ALL || self.host(*host).is_listed).collect()
     }
 
-    pub fn own_hosts(&self, group: GroupId) -> impl Iterator<Item = HostId> {
+    pub fn direct_hosts(&self, group: GroupId) -> impl Iterator<Item = HostId> {
         self.group(group).hosts.iter().copied().filter(move |host| self.host(*host).groups.contains(&group))
     }
 
-    /// The host's groups and their ancestors, apart from `all`. Those whose variables are weakest come first.
+    /// The host's groups and their ancestors, apart from `all`, from lowest to highest variable precedence.
     pub fn groups_of(&self, host: HostId) -> Vec<GroupId> {
         let mut groups = Vec::from_iter(self.with_ancestors(self.host(host).groups.iter().copied()));
         groups.retain(|group| *group != ALL);
@@ -252,31 +268,32 @@ impl Graph {
     }
 
     fn with_ancestors(&self, groups: impl IntoIterator<Item = GroupId>) -> IndexSet<GroupId> {
-        closure(groups, |group| self.group(group).parents.iter().copied())
+        reachable_groups(groups, |group| self.group(group).parents.iter().copied())
     }
 
-    /// Each group's name, with the names of its members.
+    /// Builds the `groups` variable: each group's name, with the names of its members.
     pub fn to_value(&self) -> Value {
         let names = |group| self.members(group).into_iter().map(|host| self.host_name(host)).collect::<Value>();
         self.groups().map(|group| (self.group_name(group), names(group))).collect::<Map>().into()
     }
 }
 
-/// The groups that `next` leads to from `start`, nearest first.
-fn closure<Next: Iterator<Item = GroupId>>(
+/// The `start` groups and all that are reachable from them through `next`, in breadth-first order.
+fn reachable_groups<Next: Iterator<Item = GroupId>>(
     start: impl IntoIterator<Item = GroupId>,
     next: impl Fn(GroupId) -> Next,
 ) -> IndexSet<GroupId> {
-    let (mut found, mut done) = (IndexSet::from_iter(start), 0);
-    while let Some(group) = found.get_index(done).copied() {
+    let mut found = IndexSet::from_iter(start);
+    let mut visited = 0;
+    while let Some(group) = found.get_index(visited).copied() {
         found.extend(next(group));
-        done += 1;
+        visited += 1;
     }
     found
 }
 
-/// The name with `_` for each character that a variable's name cannot have there.
-pub(super) fn identifier(name: &str) -> String {
-    let fits = |at, c: char| c.is_alphanumeric() && !(at == 0 && c.is_numeric());
-    name.char_indices().map(|(at, c)| if fits(at, c) { c } else { '_' }).collect()
+/// Replaces each character that is not valid at its position in a variable's name with `_`.
+pub(super) fn to_identifier(name: &str) -> String {
+    let is_valid = |index, c: char| c.is_alphanumeric() && !(index == 0 && c.is_numeric());
+    name.char_indices().map(|(index, c)| if is_valid(index, c) { c } else { '_' }).collect()
 }

@@ -1,23 +1,28 @@
-//! Inventories in INI form.
+//! Reads inventories in INI format.
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::graph::{Graph, GroupId, UNGROUPED};
+use super::graph::{GroupId, InventoryGraph, UNGROUPED};
 use super::{address, literal};
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value};
 
-pub(super) fn read(graph: &mut Graph, source: &Arc<SourceText>) -> Result<()> {
-    let (variables, awaited) = Default::default();
-    let mut reader = Reader { graph, group: UNGROUPED, section: Section::Hosts, variables, awaited };
+pub(super) fn read(graph: &mut InventoryGraph, source: &Arc<SourceText>) -> Result<()> {
+    let mut reader = IniReader {
+        graph,
+        group: UNGROUPED,
+        section: SectionKind::Hosts,
+        variables: Map::new(),
+        undeclared_groups: IndexMap::new(),
+    };
     let mut lines = (1..).zip(lines(&source.text)).filter_map(|(number, line)| {
         let place = Location::new(source, number, line.chars().take_while(|c| c.is_whitespace()).count() + 1);
-        Some(Line { text: line.trim(), place }).filter(|line| !is_blank_or_comment(line.text))
+        Some(IniLine { text: line.trim(), place }).filter(|line| !is_blank_or_comment(line.text))
     });
-    let outcome = lines.try_for_each(|line| reader.line(&line).map_err(|error| error.at(&line.place)));
-    outcome.and(reader.end_section())?;
-    let Some(Awaited { name, .. }) = reader.awaited.values().next() else { return Ok(()) };
+    let result = lines.try_for_each(|line| reader.read_line(&line).map_err(|error| error.at(&line.place)));
+    result.and(reader.end_section())?;
+    let Some(UndeclaredGroup { name, .. }) = reader.undeclared_groups.values().next() else { return Ok(()) };
     let known = reader.graph.groups().map(|group| reader.graph.group_name(group));
     Err(Error::syntax(format!("the group `{name}` is never declared"))
         .at(name.location())
@@ -35,71 +40,71 @@ pub(super) fn is_blank_or_comment(text: &str) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Section {
+enum SectionKind {
     Hosts,
     Children,
     Variables,
 }
 
-struct Line<'a> {
+struct IniLine<'a> {
     text: &'a str,
     place: Location,
 }
 
-impl Line<'_> {
-    /// Text that is placed that many bytes into the line.
-    fn piece(&self, offset: usize, text: &str) -> Text {
+impl IniLine<'_> {
+    /// Returns `text` with the location that is `offset` bytes into this line.
+    fn text_at(&self, offset: usize, text: &str) -> Text {
         let column = self.place.column + self.text[..offset].chars().count();
         Text::trusted(text, Location { column, ..self.place.clone() })
     }
 }
 
-/// A group that was named before its own section.
-struct Awaited {
+/// A group that was named as a child or in a `:vars` header before the section that declares it.
+struct UndeclaredGroup {
     name: Text,
     parents: Vec<GroupId>,
 }
 
-struct Reader<'a> {
-    graph: &'a mut Graph,
+struct IniReader<'a> {
+    graph: &'a mut InventoryGraph,
     group: GroupId,
-    section: Section,
-    /// Those of the `:vars` section that is being read.
+    section: SectionKind,
+    /// The variables of the `:vars` section that is being read.
     variables: Map,
-    awaited: IndexMap<Text, Awaited>,
+    undeclared_groups: IndexMap<Text, UndeclaredGroup>,
 }
 
-impl Reader<'_> {
-    fn line(&mut self, line: &Line) -> Result<()> {
+impl IniReader<'_> {
+    fn read_line(&mut self, line: &IniLine) -> Result<()> {
         let header = line.text.strip_prefix('[').and_then(|rest| rest.split_once(']'));
         match (header.filter(|(_, after)| is_blank_or_comment(after)), self.section) {
             (Some((header, _)), _) => self.start_section(header, line),
-            (None, Section::Hosts) => self.hosts(line),
-            (None, Section::Children) => self.child(line),
-            (None, Section::Variables) => self.variable(line),
+            (None, SectionKind::Hosts) => self.read_hosts(line),
+            (None, SectionKind::Children) => self.read_child(line),
+            (None, SectionKind::Variables) => self.read_variable(line),
         }
     }
 
-    fn variable(&mut self, line: &Line) -> Result<()> {
+    fn read_variable(&mut self, line: &IniLine) -> Result<()> {
         let (key, value) = line.text.split_once('=').ok_or_else(|| Error::syntax("expected `name=value`"))?;
-        let written = line.piece(line.text.len() - value.trim_start().len(), value.trim_start());
-        let value = self.typed(&written);
+        let written = line.text_at(line.text.len() - value.trim_start().len(), value.trim_start());
+        let value = self.parse_value(&written);
         if written.contains(" # ") && value.as_text() == Some(&written) {
             let message = "what follows `#` is a part of this value; put quotes around the value to say where it ends";
             self.graph.controller.warn(message, written.location());
         }
-        self.variables.replace(line.piece(0, key.trim_end()).into(), value);
+        self.variables.replace(line.text_at(0, key.trim_end()).into(), value);
         Ok(())
     }
 
-    fn start_section(&mut self, header: &str, line: &Line) -> Result<()> {
+    fn start_section(&mut self, header: &str, line: &IniLine) -> Result<()> {
         self.end_section()?;
         let (name, kind) = header.split_once(':').unwrap_or((header, "hosts"));
-        let name = group_name(line.piece(1, name))?;
+        let name = validate_group_name(line.text_at(1, name))?;
         self.section = match kind {
-            "hosts" => Section::Hosts,
-            "children" => Section::Children,
-            "vars" => Section::Variables,
+            "hosts" => SectionKind::Hosts,
+            "children" => SectionKind::Children,
+            "vars" => SectionKind::Variables,
             _ => {
                 return Err(Error::syntax(format!("`:{kind}` is not a kind of section"))
                     .hint(format!("write `[{name}]`, `[{name}:vars]` or `[{name}:children]`")));
@@ -107,37 +112,39 @@ impl Reader<'_> {
         };
         let groups_before = self.graph.groups().len();
         self.group = self.graph.add_group(&name);
-        if self.section == Section::Variables && self.graph.groups().len() > groups_before {
-            self.wait_for(&name);
+        if self.section == SectionKind::Variables && self.graph.groups().len() > groups_before {
+            self.expect_declaration(&name);
         }
-        if self.section != Section::Variables {
-            for parent in self.awaited.swap_remove(&name).into_iter().flat_map(|awaited| awaited.parents) {
-                self.graph.nest(parent, self.group)?;
+        if self.section != SectionKind::Variables {
+            for parent in self.undeclared_groups.swap_remove(&name).into_iter().flat_map(|awaited| awaited.parents) {
+                self.graph.add_child_group(parent, self.group)?;
             }
         }
         Ok(())
     }
 
     fn end_section(&mut self) -> Result<()> {
-        self.graph.give_group(self.group, std::mem::take(&mut self.variables).into())
+        self.graph.add_group_variables(self.group, std::mem::take(&mut self.variables).into())
     }
 
-    fn wait_for(&mut self, name: &Text) -> &mut Awaited {
-        self.awaited.entry(name.clone()).or_insert_with(|| Awaited { name: name.clone(), parents: Vec::new() })
+    fn expect_declaration(&mut self, name: &Text) -> &mut UndeclaredGroup {
+        self.undeclared_groups
+            .entry(name.clone())
+            .or_insert_with(|| UndeclaredGroup { name: name.clone(), parents: Vec::new() })
     }
 
-    fn child(&mut self, line: &Line) -> Result<()> {
-        let name = group_name(line.piece(0, line.text.split('#').next().unwrap_or_default().trim_end()))?;
+    fn read_child(&mut self, line: &IniLine) -> Result<()> {
+        let name = validate_group_name(line.text_at(0, line.text.split('#').next().unwrap_or_default().trim_end()))?;
         let parent = self.group;
         match self.graph.find_group(&self.graph.valid_group_name(&name)) {
-            Some(child) => drop(self.graph.nest(parent, child)?),
-            None => self.wait_for(&name).parents.push(parent),
+            Some(child) => drop(self.graph.add_child_group(parent, child)?),
+            None => self.expect_declaration(&name).parents.push(parent),
         }
         Ok(())
     }
 
-    fn hosts(&mut self, line: &Line) -> Result<()> {
-        let words = self.words(line)?;
+    fn read_hosts(&mut self, line: &IniLine) -> Result<()> {
+        let words = self.split_words(line)?;
         let Some(((_, name), assignments)) = words.split_first() else { return Ok(()) };
         if name.is_empty() || name == "---" || (name.ends_with(':') && !name.ends_with("::")) {
             return Err(Error::syntax(format!("`{name}` is not the name of a host"))
@@ -147,25 +154,27 @@ impl Reader<'_> {
         for (offset, word) in assignments {
             let (key, value) = word.split_once('=').ok_or_else(|| {
                 Error::syntax("expected `name=value` after the host")
-                    .at(line.piece(*offset, "").location())
+                    .at(line.text_at(*offset, "").location())
                     .hint("put no spaces around `=`, and quotes around a value that has spaces")
             })?;
-            let value_offset = offset + line.text[*offset..].find('=').map_or(0, |at| at + 1);
-            variables.replace(line.piece(*offset, key).into(), self.typed(&line.piece(value_offset, value)));
+            let value_offset = offset + line.text[*offset..].find('=').map_or(0, |index| index + 1);
+            variables.replace(line.text_at(*offset, key).into(), self.parse_value(&line.text_at(value_offset, value)));
         }
         let variables = Arc::new(variables);
-        for host in address::add_hosts(self.graph, &line.piece(0, name))? {
-            self.graph.join(self.group, host);
-            self.graph.give_host(host, &variables);
+        for host in address::add_hosts(self.graph, &line.text_at(0, name))? {
+            self.graph.add_to_group(self.group, host);
+            self.graph.add_host_variables(host, &variables);
         }
         Ok(())
     }
 
-    /// The words of a host's line as Python's `shlex` finds them, each with its offset.
-    fn words(&self, line: &Line) -> Result<Vec<(usize, String)>> {
-        let (mut words, mut word, mut quote) = (Vec::new(), None::<(usize, String)>, None);
+    /// Splits a host's line as Python's `shlex` does, and returns each word with its offset.
+    fn split_words(&self, line: &IniLine) -> Result<Vec<(usize, String)>> {
+        let mut words = Vec::new();
+        let mut word = None::<(usize, String)>;
+        let mut quote = None;
         let mut characters = line.text.char_indices().peekable();
-        while let Some((at, c)) = characters.next() {
+        while let Some((offset, c)) = characters.next() {
             let kept = match (quote, c) {
                 (None, ' ' | '\t') => {
                     words.extend(word.take());
@@ -174,7 +183,7 @@ impl Reader<'_> {
                 (None, '#') => {
                     if word.is_some() {
                         let message = "this `#` starts a comment; put quotes around the value if it is a part of it";
-                        self.graph.controller.warn(message, line.piece(at, "").location());
+                        self.graph.controller.warn(message, line.text_at(offset, "").location());
                     }
                     break;
                 }
@@ -184,7 +193,7 @@ impl Reader<'_> {
                 (Some('"'), '\\') => Some(characters.next_if(|(_, c)| matches!(c, '"' | '\\')).map_or(c, |(_, c)| c)),
                 _ => Some(c),
             };
-            word.get_or_insert((at, String::new())).1.extend(kept);
+            word.get_or_insert((offset, String::new())).1.extend(kept);
         }
         if let Some(quote) = quote {
             return Err(Error::syntax(format!("a `{quote}` on this line is never closed")));
@@ -193,8 +202,8 @@ impl Reader<'_> {
         Ok(words)
     }
 
-    fn typed(&self, written: &Text) -> Value {
-        let value = literal::read(written);
+    fn parse_value(&self, written: &Text) -> Value {
+        let value = literal::parse(written);
         if written.location().is_some_and(|place| place.source.is_confidential) {
             self.graph.controller.secrets.add_all(&value);
         }
@@ -202,7 +211,7 @@ impl Reader<'_> {
     }
 }
 
-fn group_name(name: Text) -> Result<Text> {
+fn validate_group_name(name: Text) -> Result<Text> {
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || matches!(c, ':' | ']')) {
         return Err(Error::syntax("expected the name of a group, which has no spaces, `:` or `]`"));
     }

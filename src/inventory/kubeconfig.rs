@@ -1,4 +1,4 @@
-//! The `kubeconfig` plugin: a host for each context.
+//! The `kubeconfig` inventory plugin, which adds a host for each context.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::constructed::{self, Rules};
-use super::graph::Graph;
+use super::constructed::{self, ConstructedRules};
+use super::graph::InventoryGraph;
 use super::layers::VariableFiles;
-use super::options::Options;
+use super::options::InventoryPluginOptions;
 use crate::cluster::{self, KubeContext};
 use crate::controller::Controller;
 use crate::map;
@@ -18,30 +18,32 @@ use crate::value::{Error, Map, Result};
 
 pub(super) const NAME: &str = "kubeconfig";
 
-/// The variables that lead a host's tasks to its cluster. No project that Ansible runs has them by chance.
+/// This variable and [`KUBECONFIG`] direct a host's tasks to its cluster. Their prefix keeps an existing Ansible
+/// project from defining them by accident.
 pub const KUBE_CONTEXT: &str = "runbook_kube_context";
 pub const KUBECONFIG: &str = "runbook_kubeconfig";
 
 const OPTIONS: [&str; 3] = ["kubeconfig", "contexts", "group"];
 
 pub(super) fn read(
-    graph: &mut Graph,
+    graph: &mut InventoryGraph,
     options: &Map,
-    folder: &Path,
+    directory: &Path,
     variable_files: &[VariableFiles],
     templar: &Arc<Templar>,
 ) -> Result<()> {
-    let (controller, scope) = (graph.controller.clone(), constructed::bare_scope(templar, folder));
-    let options = Options::exact(options, &[&OPTIONS[..], &constructed::OPTIONS].concat(), NAME)?;
-    let rules = Rules::new(options, controller.clone())?;
-    let named = named_files(options, folder, &scope)?;
-    let files = named.clone().map_or_else(|| usual_files(&controller), Ok)?;
+    let controller = graph.controller.clone();
+    let scope = constructed::scope_without_variables(templar, directory);
+    let options = InventoryPluginOptions::strict(options, &[&OPTIONS[..], &constructed::OPTIONS].concat(), NAME)?;
+    let rules = ConstructedRules::new(options, controller.clone())?;
+    let configured = configured_files(options, directory, &scope)?;
+    let files = configured.clone().map_or_else(|| default_files(&controller), Ok)?;
     let all =
         cluster::read_contexts(&files, &controller).map_err(|error| error.at(options.0.location_of("kubeconfig")))?;
-    let contexts = selected(all, options, &scope)?;
-    let mut taken = HashMap::new();
+    let contexts = select_contexts(all, options, &scope)?;
+    let mut contexts_by_host = HashMap::new();
     for KubeContext { name, .. } in &contexts {
-        if let Some(other) = taken.insert(host_name(name), name) {
+        if let Some(other) = contexts_by_host.insert(host_name(name), name) {
             let message = format!("the contexts `{other}` and `{name}` would both be the host `{}`", host_name(name));
             return Err(Error::new(message).hint("rename one, or leave it out with `contexts`"));
         }
@@ -56,32 +58,33 @@ pub(super) fn read(
             "kube_namespace" => context.namespace.unwrap_or_else(|| "default".into()),
             "kube_server" => context.server,
         };
-        // The usual files are not written down, so that a rollback on another machine finds its own.
-        if named.is_some() {
+        // The default files are not stored in the variable, so that a rollback on another machine uses that machine's
+        // own.
+        if configured.is_some() {
             variables.insert(KUBECONFIG, files.iter().map(|file| file.display()).join(":"));
         }
-        graph.give_host(host, &variables.into());
-        graph.join(group, host);
+        graph.add_host_variables(host, &variables.into());
+        graph.add_to_group(group, host);
         rules.apply(graph, host, variable_files, templar)?;
     }
     Ok(())
 }
 
-/// Those of the option, which count from the inventory's folder.
-fn named_files(options: Options, folder: &Path, scope: &Scope) -> Result<Option<Vec<PathBuf>>> {
-    let Some(lists) = options.texts("kubeconfig", scope)? else { return Ok(None) };
-    let fault = |message| Err(Error::new(message).at(options.0.location_of("kubeconfig")));
+/// The files that the `kubeconfig` option names. Relative paths start at the inventory's directory.
+fn configured_files(options: InventoryPluginOptions, directory: &Path, scope: &Scope) -> Result<Option<Vec<PathBuf>>> {
+    let Some(lists) = options.text_list("kubeconfig", scope)? else { return Ok(None) };
+    let fail = |message| Err(Error::new(message).at(options.0.location_of("kubeconfig")));
     if lists.iter().any(|list| list.contains(['\n', '{'])) {
-        return fault("`kubeconfig` must be a path, not a file's content");
+        return fail("`kubeconfig` must be a path, not a file's content");
     }
     let paths = lists.iter().flat_map(|list| list.split(':')).filter(|path| !path.is_empty());
-    let place = |path: &str| if path.starts_with('~') { path.into() } else { folder.join(path) };
-    let files = paths.map(|path| scope.controller().absolute(place(path))).collect_vec();
-    if files.is_empty() { fault("`kubeconfig` is empty") } else { Ok(Some(files)) }
+    let resolve = |path: &str| if path.starts_with('~') { path.into() } else { directory.join(path) };
+    let files = paths.map(|path| scope.controller().absolute(resolve(path))).collect_vec();
+    if files.is_empty() { fail("`kubeconfig` is empty") } else { Ok(Some(files)) }
 }
 
-/// Those that a task would read, of which some may be missing.
-fn usual_files(controller: &Controller) -> Result<Vec<PathBuf>> {
+/// The kubeconfig files that a task would read by default. Missing files are skipped, but at least one must exist.
+fn default_files(controller: &Controller) -> Result<Vec<PathBuf>> {
     let list = controller.env("K8S_AUTH_KUBECONFIG").or(controller.env("KUBECONFIG")).unwrap_or("~/.kube/config");
     let files = list.split(':').map(|path| controller.absolute(path)).filter(|file| file.is_file()).collect_vec();
     if files.is_empty() {
@@ -91,26 +94,33 @@ fn usual_files(controller: &Controller) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// In the order of the patterns that select them, which is the order of a rollout.
-fn selected(all: Vec<KubeContext>, options: Options, scope: &Scope) -> Result<Vec<KubeContext>> {
-    let Some(written) = options.texts("contexts", scope)? else { return Ok(all) };
-    let (place, mut wanted, mut unwanted) = (options.0.location_of("contexts"), Vec::new(), Vec::new());
+/// Filters the contexts by the `contexts` option. They are sorted by the pattern that selects them, so that the option
+/// also sets the order of a rollout.
+fn select_contexts(all: Vec<KubeContext>, options: InventoryPluginOptions, scope: &Scope) -> Result<Vec<KubeContext>> {
+    let Some(written) = options.text_list("contexts", scope)? else { return Ok(all) };
+    let place = options.0.location_of("contexts");
+    let mut includes = Vec::new();
+    let mut excludes = Vec::new();
     for text in &written {
-        let (list, text) = text.strip_prefix('!').map_or((&mut wanted, &**text), |rest| (&mut unwanted, rest));
+        let (list, text) = text.strip_prefix('!').map_or((&mut includes, &**text), |rest| (&mut excludes, rest));
         let invalid = |cause| Error::syntax(format!("`{text}` is not a valid pattern: {cause}")).at(place);
         list.push(glob::Pattern::new(text).map_err(invalid)?);
     }
-    for idle in wanted.iter().filter(|pattern| !all.iter().any(|context| pattern.matches(&context.name))) {
-        let error = Error::new(format!("no context matches `{idle}`")).at(place);
-        super::warn(scope.controller(), &error.suggest(idle.as_str(), all.iter().map(|context| &context.name)));
+    for unmatched in includes.iter().filter(|pattern| !all.iter().any(|context| pattern.matches(&context.name))) {
+        let error = Error::new(format!("no context matches `{unmatched}`")).at(place);
+        super::warn_about(
+            scope.controller(),
+            &error.suggest(unmatched.as_str(), all.iter().map(|context| &context.name)),
+        );
     }
-    let only_excludes = wanted.is_empty() && !unwanted.is_empty();
-    let rank = |name: &str| wanted.iter().position(|pattern| pattern.matches(name)).or(only_excludes.then_some(0));
-    let kept = all.into_iter().filter(|context| !unwanted.iter().any(|pattern| pattern.matches(&context.name)));
+    let only_excludes = includes.is_empty() && !excludes.is_empty();
+    let rank = |name: &str| includes.iter().position(|pattern| pattern.matches(name)).or(only_excludes.then_some(0));
+    let kept = all.into_iter().filter(|context| !excludes.iter().any(|pattern| pattern.matches(&context.name)));
     Ok(kept.filter(|context| rank(&context.name).is_some()).sorted_by_key(|context| rank(&context.name)).collect())
 }
 
-/// A name that `--limit` and `host_vars` can take: EKS names its contexts with `:` and `/`.
+/// Turns a context's name into one that works with `--limit` and `host_vars`. EKS, for one, names its contexts with `:`
+/// and `/`.
 fn host_name(context: &str) -> String {
     context.replace(|c: char| !c.is_alphanumeric() && !"-_.@".contains(c), "_")
 }

@@ -8,23 +8,27 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 
 use super::HostId;
-use super::folder::{self, YAML_EXTENSIONS};
-use super::graph::{ALL, Graph, GroupId, IMPLICIT_LOCALHOST};
+use super::directory::{self, YAML_EXTENSIONS};
+use super::graph::{ALL, GroupId, IMPLICIT_LOCALHOST, InventoryGraph};
 use crate::controller::Controller;
 use crate::map;
 use crate::value::{ErrorKind, Map, Result, Value};
 
-pub type Layers = Arc<[Arc<Map>]>;
+/// Sets of variables, from lowest to highest precedence.
+pub type VariableLayers = Arc<[Arc<Map>]>;
 
-/// `inventory` holds the files beside each source, and `playbook` those beside the playbook.
-pub(super) fn of_host(
-    graph: &Graph,
+/// Collects a host's variables. `inventory` holds the variable files beside each source, and `playbook` those beside
+/// the playbook.
+pub(super) fn host_layers(
+    graph: &InventoryGraph,
     host: HostId,
     inventory: &[VariableFiles],
     playbook: Option<&VariableFiles>,
-) -> Result<Layers> {
-    let (name, groups, files) = (graph.host_name(host), graph.groups_of(host), in_order(inventory, playbook));
-    let mut layers = of_groups(graph, &groups, &files)?;
+) -> Result<VariableLayers> {
+    let name = graph.host_name(host);
+    let groups = graph.groups_of(host);
+    let files = in_precedence_order(inventory, playbook);
+    let mut layers = group_layers(graph, &groups, &files)?;
     if host == IMPLICIT_LOCALHOST && !graph.host(host).is_listed {
         layers.push(local_connection(&graph.controller).into());
     }
@@ -41,21 +45,26 @@ pub(super) fn of_host(
     Ok(layers.into())
 }
 
-pub(super) fn of_all(graph: &Graph, inventory: &[VariableFiles], playbook: Option<&VariableFiles>) -> Result<Layers> {
-    Ok(of_groups(graph, &[], &in_order(inventory, playbook))?.into())
+pub(super) fn all_group_layers(
+    graph: &InventoryGraph,
+    inventory: &[VariableFiles],
+    playbook: Option<&VariableFiles>,
+) -> Result<VariableLayers> {
+    Ok(group_layers(graph, &[], &in_precedence_order(inventory, playbook))?.into())
 }
 
-/// A folder that comes twice counts where it is strongest.
-pub(super) fn in_order<'a>(
+/// Orders the variable files from lowest to highest precedence. A directory that appears twice counts only at its later
+/// position.
+pub(super) fn in_precedence_order<'a>(
     inventory: &'a [VariableFiles],
     playbook: Option<&'a VariableFiles>,
 ) -> Vec<&'a VariableFiles> {
-    let mut files = inventory.iter().chain(playbook).rev().unique_by(|files| &files.beside).collect_vec();
+    let mut files = inventory.iter().chain(playbook).rev().unique_by(|files| &files.directory).collect_vec();
     files.reverse();
     files
 }
 
-fn of_groups(graph: &Graph, groups: &[GroupId], files: &[&VariableFiles]) -> Result<Vec<Arc<Map>>> {
+fn group_layers(graph: &InventoryGraph, groups: &[GroupId], files: &[&VariableFiles]) -> Result<Vec<Arc<Map>>> {
     let mut layers = [ALL].iter().chain(groups).flat_map(|group| &graph.group(*group).layers).cloned().collect_vec();
     for groups in [&[ALL], groups] {
         for (files, group) in files.iter().cartesian_product(groups) {
@@ -70,64 +79,72 @@ fn local_connection(controller: &Controller) -> Map {
     map! { "ansible_connection" => "local", "ansible_python_interpreter" => python.as_path() }
 }
 
-/// The `group_vars` and `host_vars` in one folder.
+/// The `group_vars` and `host_vars` in one directory.
 #[derive(Clone)]
 pub(super) struct VariableFiles {
-    pub beside: PathBuf,
-    pub groups: Listing,
-    pub hosts: Listing,
+    pub directory: PathBuf,
+    pub groups: VarsDirectory,
+    pub hosts: VarsDirectory,
 }
 
 impl VariableFiles {
     pub fn list(beside: &Path) -> Result<Self> {
-        let (groups, hosts) = (Listing::new(beside.join("group_vars"))?, Listing::new(beside.join("host_vars"))?);
-        Ok(Self { beside: beside.to_owned(), groups, hosts })
+        let (groups, hosts) =
+            (VarsDirectory::new(beside.join("group_vars"))?, VarsDirectory::new(beside.join("host_vars"))?);
+        Ok(Self { directory: beside.to_owned(), groups, hosts })
     }
 }
 
-/// The entries of `group_vars` or `host_vars`, by file name.
+/// One `group_vars` or `host_vars` directory, with its entries by file name.
 ///
-/// Each is read when it is first needed, so that a run needs no password for the vaults of hosts that it leaves out.
+/// Each entry is read when it is first needed, so that a run needs no vault password for the hosts that it does not
+/// use.
 #[derive(Clone)]
-pub(super) struct Listing {
-    folder: PathBuf,
-    entries: HashMap<String, OnceLock<Result<Layers>>>,
+pub(super) struct VarsDirectory {
+    directory: PathBuf,
+    entries: HashMap<String, OnceLock<Result<VariableLayers>>>,
 }
 
-impl Listing {
-    fn new(folder: PathBuf) -> Result<Self> {
-        let paths = if folder.is_dir() { folder::entries(&folder)? } else { Vec::new() };
-        Ok(Self { entries: paths.iter().map(|path| (folder::name(path).into(), OnceLock::new())).collect(), folder })
+impl VarsDirectory {
+    fn new(directory: PathBuf) -> Result<Self> {
+        let paths = if directory.is_dir() { directory::list_entries(&directory)? } else { Vec::new() };
+        Ok(Self {
+            entries: paths.iter().map(|path| (directory::file_name(path).into(), OnceLock::new())).collect(),
+            directory,
+        })
     }
 
-    /// Looks for files that a play wrote for a host or group before it added it.
-    pub fn look_again(&mut self, owner: &str) {
-        for name in file_names(owner).filter(|name| !name.contains('/') && !name.starts_with('.')) {
-            if self.folder.join(&name).exists() {
+    /// Looks for new files for the host or group `owner`, since a play may have written them before it added `owner`.
+    pub fn rescan_for(&mut self, owner: &str) {
+        for name in candidate_file_names(owner).filter(|name| !name.contains('/') && !name.starts_with('.')) {
+            if self.directory.join(&name).exists() {
                 self.entries.entry(name).or_default();
             }
         }
     }
 
+    /// The variables of the host or group `owner`. Only the first of `owner`, `owner.yml`, `owner.yaml` and
+    /// `owner.json` is read.
     pub fn layers(&self, owner: &str, controller: &Controller) -> Result<&[Arc<Map>]> {
-        let mut found = file_names(owner).filter_map(|name| self.entries.get_key_value(&name));
+        let mut found = candidate_file_names(owner).filter_map(|name| self.entries.get_key_value(&name));
         let Some((name, layers)) = found.next() else { return Ok(&[]) };
         let read = || {
-            let path = self.folder.join(name);
+            let path = self.directory.join(name);
             for (hidden, _) in found {
                 controller.warn(format!("`{hidden}` is not read, because `{}` comes first", path.display()), None);
             }
             let load = |file: &PathBuf| controller.load_variables(file);
-            folder::files(&path, &holds_variables)?.iter().map(load).collect()
+            directory::find_files(&path, &is_variables_entry)?.iter().map(load).collect()
         };
         layers.get_or_init(read).as_deref().map_err(|error| error.clone().with_kind(ErrorKind::Syntax))
     }
 }
 
-fn file_names(owner: &str) -> impl Iterator<Item = String> {
+fn candidate_file_names(owner: &str) -> impl Iterator<Item = String> {
     [owner.to_owned()].into_iter().chain(YAML_EXTENSIONS.iter().map(move |extension| format!("{owner}.{extension}")))
 }
 
-fn holds_variables(path: &Path) -> bool {
-    !folder::name(path).ends_with('~') && (path.extension().is_none() || (folder::may_be_yaml(path) && path.is_file()))
+fn is_variables_entry(path: &Path) -> bool {
+    !directory::file_name(path).ends_with('~')
+        && (path.extension().is_none() || (directory::may_be_yaml(path) && path.is_file()))
 }

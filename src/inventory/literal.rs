@@ -1,4 +1,4 @@
-//! The values of an INI inventory, which are Python literals where they can be read as such.
+//! Parses the values of an INI inventory, which are read as Python literals where possible.
 
 use std::sync::LazyLock;
 
@@ -7,54 +7,54 @@ use regex::Regex;
 use crate::text::words;
 use crate::value::{Map, Text, Value};
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
-/// The literal that `written` spells, or else the text itself.
-pub(super) fn read(written: &Text) -> Value {
-    let mut reader = Reader { written, rest: written, depth: 0 };
-    reader.tuple("").unwrap_or_else(|| written.into())
+/// Parses `written` as a Python literal. Returns the text itself if it is not one.
+pub(super) fn parse(written: &Text) -> Value {
+    let mut parser = LiteralParser { written, rest: written, depth: 0 };
+    parser.tuple("").unwrap_or_else(|| written.into())
 }
 
-struct Reader<'a> {
+struct LiteralParser<'a> {
     written: &'a Text,
     rest: &'a str,
     depth: usize,
 }
 
-impl Reader<'_> {
+impl LiteralParser<'_> {
     fn eat(&mut self, token: &str) -> bool {
         self.rest = self.rest.trim_start();
         self.rest.strip_prefix(token).map(|rest| self.rest = rest).is_some()
     }
 
-    /// Takes a closing bracket or, for an empty one, looks for the end of the line or a comment.
-    fn closes(&mut self, bracket: &str) -> bool {
+    /// Consumes the closing `bracket`. An empty `bracket` matches the end of the line or the start of a comment.
+    fn eat_closing(&mut self, bracket: &str) -> bool {
         self.eat(bracket) && (!bracket.is_empty() || self.rest.is_empty() || self.rest.starts_with('#'))
     }
 
     fn items<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         let mut items = Vec::new();
-        while !self.closes(close) {
+        while !self.eat_closing(close) {
             items.push(item(self)?);
             if !self.eat(",") {
-                return self.closes(close).then_some(items);
+                return self.eat_closing(close).then_some(items);
             }
         }
         Some(items)
     }
 
-    /// One value, or a list if a comma follows it.
+    /// Parses one value, or a list of values if a comma follows the first.
     fn tuple(&mut self, close: &str) -> Option<Value> {
         let first = self.value()?;
         if self.eat(",") {
             return Some([first].into_iter().chain(self.items(close, Self::value)?).collect());
         }
-        self.closes(close).then_some(first)
+        self.eat_closing(close).then_some(first)
     }
 
     fn value(&mut self) -> Option<Value> {
         self.depth += 1;
-        let value = if self.depth > DEEPEST {
+        let value = if self.depth > MAX_DEPTH {
             None
         } else if self.eat("[") {
             self.items("]", Self::value).map(Value::from)
@@ -63,16 +63,16 @@ impl Reader<'_> {
         } else if self.eat("{") {
             self.dict_or_set()
         } else {
-            self.strings().or_else(|| self.word())
+            self.strings().or_else(|| self.keyword_or_number())
         };
         self.depth -= 1;
         value
     }
 
     fn dict_or_set(&mut self) -> Option<Value> {
-        let entries = self.items("}", |reader| {
-            let key = reader.value().filter(|key| !matches!(key, Value::List(_) | Value::Map(_)))?;
-            Some((key, if reader.eat(":") { Some(reader.value()?) } else { None }))
+        let entries = self.items("}", |parser| {
+            let key = parser.value().filter(|key| !matches!(key, Value::List(_) | Value::Map(_)))?;
+            Some((key, if parser.eat(":") { Some(parser.value()?) } else { None }))
         })?;
         let pairs = entries.iter().filter(|(_, value)| value.is_some()).count();
         let is_dict = pairs == entries.len();
@@ -80,7 +80,7 @@ impl Reader<'_> {
         if is_dict { Some(map.into()) } else { (pairs == 0).then(|| map.keys().collect()) }
     }
 
-    /// One string, or several in a row, which are joined.
+    /// Parses one string literal, or joins several adjacent ones.
     fn strings(&mut self) -> Option<Value> {
         static STRING: LazyLock<Regex> = LazyLock::new(|| {
             let body = r#""""((?:\\.|[^\\])*?)"""|'''((?:\\.|[^\\])*?)'''|"((?:\\.|[^\\"])*)"|'((?:\\.|[^\\'])*)'"#;
@@ -98,7 +98,7 @@ impl Reader<'_> {
         Some(self.written.derive(joined?).into())
     }
 
-    fn word(&mut self) -> Option<Value> {
+    fn keyword_or_number(&mut self) -> Option<Value> {
         let (word, rest) =
             self.rest.split_at(self.rest.find([',', ':', ']', ')', '}', '#']).unwrap_or(self.rest.len()));
         self.rest = rest;
@@ -106,16 +106,17 @@ impl Reader<'_> {
             "True" => Some(true.into()),
             "False" => Some(false.into()),
             "None" => Some(Value::Null),
-            word => number(&word.to_ascii_lowercase()),
+            word => parse_number(&word.to_ascii_lowercase()),
         }
     }
 }
 
-fn number(word: &str) -> Option<Value> {
+fn parse_number(word: &str) -> Option<Value> {
     let sign = if word.starts_with('-') { -1 } else { 1 };
     let unsigned = word.strip_prefix(['-', '+']).unwrap_or(word).trim_start();
     let is_digit = |c: char| c.is_ascii_digit() || (unsigned.starts_with("0x") && c.is_ascii_hexdigit());
-    let between_digits = |(at, _)| unsigned[..at].ends_with(is_digit) && unsigned[at + 1..].starts_with(is_digit);
+    let between_digits =
+        |(index, _)| unsigned[..index].ends_with(is_digit) && unsigned[index + 1..].starts_with(is_digit);
     if !unsigned.starts_with(|c| c == '.' || is_digit(c)) || !unsigned.match_indices('_').all(between_digits) {
         return None;
     }
@@ -124,20 +125,22 @@ fn number(word: &str) -> Option<Value> {
         Some(("0x", digits)) => (16, digits),
         Some(("0o", digits)) => (8, digits),
         Some(("0b", digits)) => (2, digits),
-        _ if digits.contains(['.', 'e']) => return digits.parse().ok().map(|size: f64| (size * sign as f64).into()),
-        // Python has no `0644`, which therefore stays text.
+        _ if digits.contains(['.', 'e']) => {
+            return digits.parse().ok().map(|magnitude: f64| (magnitude * sign as f64).into());
+        }
+        // `0644` is not a valid Python literal, so it stays text.
         _ if digits.starts_with('0') && digits.contains(|c| c != '0') => return None,
         _ => (10, digits.as_str()),
     };
     i128::from_str_radix(digits, radix)
         .ok()
         .filter(|_| !digits.starts_with(['-', '+']))
-        .map(|size| (size * sign).into())
+        .map(|magnitude| (magnitude * sign).into())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::read;
+    use super::parse;
     use crate::value::Value;
 
     #[test]
@@ -150,7 +153,7 @@ mod tests {
             ("{'a': None, 1: [True, '#']}", "{'a': None, 1: [True, '#']}"),
             (r#""a\t" r'\d' u"""b"c""""#, r#"'a\t\\db"c'"#),
         ] {
-            assert_eq!(read(&written.into()).repr().to_string(), expected);
+            assert_eq!(parse(&written.into()).repr().to_string(), expected);
         }
     }
 
@@ -161,7 +164,7 @@ mod tests {
             "", "true", "0644", "10.0.0.1", "1_", "1+2", "a,b", "80:80", "{{ x }}", "{{1}}", "'a' b", "#x", "inf",
             &deep,
         ] {
-            assert_eq!(read(&written.into()), Value::from(written));
+            assert_eq!(parse(&written.into()), Value::from(written));
         }
     }
 }

@@ -1,9 +1,9 @@
-//! Hosts, groups and their variables.
+//! The inventory: hosts, groups and their variables.
 
 mod address;
 mod constructed;
+mod directory;
 mod export;
-mod folder;
 mod graph;
 mod ini;
 mod kubeconfig;
@@ -14,117 +14,124 @@ mod pattern;
 mod script;
 mod sources;
 mod terraform;
-mod tree;
+mod yaml_source;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 
-pub use self::export::{Export, Placement};
-use self::graph::{ALL, Graph, GroupId, IMPLICIT_LOCALHOST};
+pub use self::export::{InventoryExport, VariablePlacement};
+use self::graph::{ALL, GroupId, IMPLICIT_LOCALHOST, InventoryGraph};
 pub use self::kubeconfig::{KUBE_CONTEXT, KUBECONFIG};
-pub use self::layers::Layers;
 use self::layers::VariableFiles;
+pub use self::layers::VariableLayers;
 use crate::controller::Controller;
 use crate::template::Templar;
 use crate::value::{Error, Map, Result, Text, Value};
 
-/// A host's number in its inventory. Numbers are dense, and stay valid when hosts are added.
+/// A host's index in its inventory. Ids are dense, and stay valid when hosts are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct HostId(pub usize);
 
-/// A clone costs time in proportion to the number of hosts.
+/// The hosts and groups of all inventory sources. Cloning takes time in proportion to the number of hosts.
 #[derive(Clone)]
 pub struct Inventory {
     sources: Vec<String>,
-    graph: Graph,
-    beside_sources: Vec<VariableFiles>,
-    beside_playbook: Option<VariableFiles>,
-    /// What plays added, to be added again after a refresh.
-    additions: Vec<Addition>,
-    known_layers: Vec<OnceLock<Result<Layers>>>,
-    known_groups: OnceLock<Value>,
+    graph: InventoryGraph,
+    source_variable_files: Vec<VariableFiles>,
+    playbook_variable_files: Option<VariableFiles>,
+    /// What `add_host` and `group_by` have added, to be applied again after a refresh.
+    additions: Vec<RuntimeAddition>,
+    /// Each host's variables, by [`HostId`], computed on first use.
+    cached_layers: Vec<OnceLock<Result<VariableLayers>>>,
+    cached_groups: OnceLock<Value>,
 }
 
+/// A change that a play made to the inventory: `Host` by `add_host`, and `Membership` by `group_by`.
 #[derive(Clone)]
-enum Addition {
+enum RuntimeAddition {
     Host { name: String, groups: Vec<String>, variables: Map },
     Membership { host: HostId, group: String, parents: Vec<String> },
 }
 
 impl Inventory {
-    /// Reads files, folders, scripts and comma lists, in order. The implicit localhost is always there.
+    /// Reads files, directories, scripts and comma-separated host lists, in order. The implicit localhost always
+    /// exists.
     pub fn load(sources: &[String], controller: &Arc<Controller>, templar: &Arc<Templar>) -> Result<Self> {
-        let locate = |source: &String| match sources::is_host_list(source, controller) {
-            true => source.clone(),
-            false => controller.absolute(source).to_string_lossy().into_owned(),
+        let locate = |source: &String| {
+            if sources::is_host_list(source, controller) {
+                source.clone()
+            } else {
+                controller.absolute(source).to_string_lossy().into_owned()
+            }
         };
         let sources = sources.iter().filter(|source| !source.is_empty()).map(locate).collect();
-        Self::read(sources, Graph::new(controller.clone()), templar)
+        Self::read(sources, InventoryGraph::new(controller.clone()), templar)
     }
 
-    fn read(sources: Vec<String>, mut graph: Graph, templar: &Arc<Templar>) -> Result<Self> {
+    fn read(sources: Vec<String>, mut graph: InventoryGraph, templar: &Arc<Templar>) -> Result<Self> {
         Ok(Self {
-            beside_sources: sources::read(&mut graph, &sources, templar)?,
-            beside_playbook: None,
+            source_variable_files: sources::read(&mut graph, &sources, templar)?,
+            playbook_variable_files: None,
             additions: Vec::new(),
-            known_layers: vec![OnceLock::new(); graph.host_count()],
-            known_groups: OnceLock::new(),
+            cached_layers: vec![OnceLock::new(); graph.host_count()],
+            cached_groups: OnceLock::new(),
             sources,
             graph,
         })
     }
 
-    /// Reads the same sources again. Hosts keep their numbers, and what plays added stays.
+    /// Reads the same sources again. Hosts keep their ids, and the additions of plays are kept.
     pub fn refresh(&mut self, templar: &Arc<Templar>) -> Result<()> {
-        let mut fresh = Self::read(self.sources.clone(), self.graph.emptied(), templar)?;
-        if let Some(files) = &self.beside_playbook {
-            fresh.use_playbook_folder(&files.beside)?;
+        let mut fresh = Self::read(self.sources.clone(), self.graph.empty_with_same_ids(), templar)?;
+        if let Some(files) = &self.playbook_variable_files {
+            fresh.set_playbook_directory(&files.directory)?;
         }
         for addition in &self.additions {
             match addition {
-                Addition::Host { name, groups, variables } => fresh.add_host(name, groups, variables)?,
-                Addition::Membership { host, .. } if !fresh.has(*host) => false,
-                Addition::Membership { host, group, parents } => fresh.add_to_group(*host, group, parents)?,
+                RuntimeAddition::Host { name, groups, variables } => fresh.add_host(name, groups, variables)?,
+                RuntimeAddition::Membership { host, .. } if !fresh.contains(*host) => false,
+                RuntimeAddition::Membership { host, group, parents } => fresh.add_to_group(*host, group, parents)?,
             };
         }
         *self = fresh;
         Ok(())
     }
 
-    fn has(&self, host: HostId) -> bool {
+    fn contains(&self, host: HostId) -> bool {
         host == IMPLICIT_LOCALHOST || self.graph.host(host).is_listed
     }
 
-    /// Reads the `group_vars` and `host_vars` beside a playbook, in place of those of the one before.
-    pub fn use_playbook_folder(&mut self, folder: &Path) -> Result<()> {
-        let folder = self.graph.controller.absolute(folder);
-        if self.beside_playbook.as_ref().is_none_or(|files| files.beside != folder) {
-            self.beside_playbook = Some(VariableFiles::list(&folder)?);
-            self.known_layers.fill(OnceLock::new());
+    /// Uses the `group_vars` and `host_vars` in a playbook's directory, in place of those of the previous playbook.
+    pub fn set_playbook_directory(&mut self, directory: &Path) -> Result<()> {
+        let directory = self.graph.controller.absolute(directory);
+        if self.playbook_variable_files.as_ref().is_none_or(|files| files.directory != directory) {
+            self.playbook_variable_files = Some(VariableFiles::list(&directory)?);
+            self.cached_layers.fill(OnceLock::new());
         }
         Ok(())
     }
 
-    /// The hosts that a pattern selects, in order. A name that matches nothing gets `host_pattern_mismatch`.
+    /// Returns the hosts that a pattern selects, in order. The setting `host_pattern_mismatch` decides what happens if
+    /// a name matches nothing.
     pub fn select(&self, pattern: &str) -> Result<Vec<HostId>> {
         self.select_list(&[pattern])
     }
 
-    /// As [`Inventory::select`], for a list of patterns that are read as one.
+    /// Like [`Inventory::select`], for a list of patterns that are read as one.
     pub fn select_list(&self, patterns: &[impl AsRef<str>]) -> Result<Vec<HostId>> {
-        let terms = patterns.iter().flat_map(|pattern| pattern::terms(pattern.as_ref())).collect_vec();
+        let terms = patterns.iter().flat_map(|pattern| pattern::split_terms(pattern.as_ref())).collect_vec();
         if terms.is_empty() {
             return Err(Error::new("the host pattern is empty").hint("write `all` for every host"));
         }
         pattern::select(&self.graph, &terms)
     }
 
-    /// As [`Inventory::select`], for `--limit`, which may name `@file`. An empty limit leaves every host in,
-    /// and an empty file none.
+    /// Like [`Inventory::select`], for `--limit`, which may name a file as `@file`. An empty limit selects every host,
+    /// and an empty file selects none.
     pub fn select_limit(&self, limit: &str) -> Result<Vec<HostId>> {
-        let written = pattern::terms(limit);
+        let written = pattern::split_terms(limit);
         if written.is_empty() {
             return Ok(self.hosts().into_iter().chain([IMPLICIT_LOCALHOST]).unique().collect());
         }
@@ -138,35 +145,39 @@ impl Inventory {
         if terms.is_empty() { Ok(Vec::new()) } else { pattern::select(&self.graph, &terms) }
     }
 
-    /// Every listed host, which leaves the implicit localhost out.
+    /// Every host that a source or a play has added. This excludes the implicit localhost.
     pub fn hosts(&self) -> Vec<HostId> {
         self.graph.listed().values().copied().collect()
     }
 
-    /// The host of that name. `localhost`, `127.0.0.1` and `::1` find the implicit one if none is listed.
+    /// Finds a host by name. `localhost`, `127.0.0.1` and `::1` find the implicit localhost if none of these names is
+    /// listed.
     pub fn find(&self, name: &str) -> Option<HostId> {
-        self.graph.listed().get(name).copied().or_else(|| self.graph.local(name))
+        self.graph.listed().get(name).copied().or_else(|| self.graph.find_localhost(name))
     }
 
     pub fn name(&self, host: HostId) -> &Text {
         self.graph.host_name(host)
     }
 
-    /// The host's variables as shared layers, the weakest first. The last holds `inventory_hostname`,
-    /// `inventory_hostname_short` and `group_names`. The first call reads its `group_vars` and `host_vars`.
-    pub fn layers(&self, host: HostId) -> Result<Layers> {
-        let gather = || layers::of_host(&self.graph, host, &self.beside_sources, self.beside_playbook.as_ref());
-        self.known_layers[host.0].get_or_init(gather).clone()
+    /// The host's variables as shared layers, from lowest to highest precedence. The last layer holds
+    /// `inventory_hostname`, `inventory_hostname_short` and `group_names`. The first call reads the host's `group_vars`
+    /// and `host_vars`.
+    pub fn layers(&self, host: HostId) -> Result<VariableLayers> {
+        let gather = || {
+            layers::host_layers(&self.graph, host, &self.source_variable_files, self.playbook_variable_files.as_ref())
+        };
+        self.cached_layers[host.0].get_or_init(gather).clone()
     }
 
     /// The variables of the group `all`, for a host that is not in the inventory.
-    pub fn common_layers(&self) -> Result<Layers> {
-        layers::of_all(&self.graph, &self.beside_sources, self.beside_playbook.as_ref())
+    pub fn all_group_layers(&self) -> Result<VariableLayers> {
+        layers::all_group_layers(&self.graph, &self.source_variable_files, self.playbook_variable_files.as_ref())
     }
 
-    /// The `groups` variable. Cheap after the first call.
+    /// The `groups` variable. It is cached until the inventory changes.
     pub fn groups(&self) -> Value {
-        self.known_groups.get_or_init(|| self.graph.to_value()).clone()
+        self.cached_groups.get_or_init(|| self.graph.to_value()).clone()
     }
 
     /// The sources, as absolute paths where they are files.
@@ -174,9 +185,9 @@ impl Inventory {
         &self.sources
     }
 
-    /// What `add_host` does; `name` may end in `:port`. Returns whether anything changed.
+    /// Implements the `add_host` module. `name` may end in `:port`. Returns whether anything changed.
     pub fn add_host(&mut self, name: &str, groups: &[String], variables: &Map) -> Result<bool> {
-        let addition = Addition::Host { name: name.into(), groups: groups.into(), variables: variables.clone() };
+        let addition = RuntimeAddition::Host { name: name.into(), groups: groups.into(), variables: variables.clone() };
         let (name, port) = address::split_port(name);
         if name.is_empty() {
             return Err(Error::new("a host needs a name"));
@@ -184,27 +195,27 @@ impl Inventory {
         let mut changed = !self.graph.listed().contains_key(name);
         let host = self.graph.add_host(&name.into(), None);
         if changed {
-            self.graph.join(ALL, host);
-            self.known_layers.resize(self.graph.host_count(), OnceLock::new());
-            self.files_mut().for_each(|files| files.hosts.look_again(name));
+            self.graph.add_to_group(ALL, host);
+            self.cached_layers.resize(self.graph.host_count(), OnceLock::new());
+            self.variable_files_mut().for_each(|files| files.hosts.rescan_for(name));
         }
         let mut variables = variables.clone();
         variables.extend(port.map(|port| ("ansible_ssh_port".into(), port.into())));
         let layers = &self.graph.host(host).layers;
         variables.retain(|name, value| layers.iter().rev().find_map(|layer| layer.get(name)) != Some(value));
         changed |= !variables.is_empty();
-        self.graph.give_host(host, &variables.into());
+        self.graph.add_host_variables(host, &variables.into());
         for group in groups.iter().map(|group| group.trim()).filter(|group| !group.is_empty()) {
             let group = self.add_group(group);
-            self.graph.settle_group(group);
-            changed |= self.graph.join(group, host);
+            self.graph.ensure_parent(group);
+            changed |= self.graph.add_to_group(group, host);
         }
-        Ok(self.conclude(addition, host, changed))
+        Ok(self.record_addition(addition, host, changed))
     }
 
-    /// What `group_by` does. Returns whether anything changed.
+    /// Implements the `group_by` module. Returns whether anything changed.
     pub fn add_to_group(&mut self, host: HostId, group: &str, parents: &[String]) -> Result<bool> {
-        let addition = Addition::Membership { host, group: group.into(), parents: parents.into() };
+        let addition = RuntimeAddition::Membership { host, group: group.into(), parents: parents.into() };
         if group.is_empty() || parents.iter().any(String::is_empty) {
             return Err(Error::new("a group needs a name"));
         }
@@ -212,42 +223,44 @@ impl Inventory {
         let mut changed = false;
         for parent in parents {
             let parent = self.add_group(&parent.replace(' ', "-"));
-            let is_new = self.graph.nest(parent, group)?;
-            self.graph.settle_group(parent);
-            if is_new && !self.graph.is_empty(group) {
-                self.known_layers.fill(OnceLock::new());
+            let is_new = self.graph.add_child_group(parent, group)?;
+            self.graph.ensure_parent(parent);
+            if is_new && !self.graph.is_group_empty(group) {
+                self.cached_layers.fill(OnceLock::new());
             }
             changed |= is_new;
         }
-        self.graph.settle_group(group);
-        changed |= self.graph.join(group, host);
-        Ok(self.conclude(addition, host, changed))
+        self.graph.ensure_parent(group);
+        changed |= self.graph.add_to_group(group, host);
+        Ok(self.record_addition(addition, host, changed))
     }
 
     fn add_group(&mut self, name: &str) -> GroupId {
         self.graph.find_group(name).unwrap_or_else(|| {
-            self.files_mut().for_each(|files| files.groups.look_again(name));
+            self.variable_files_mut().for_each(|files| files.groups.rescan_for(name));
             self.graph.add_group(&name.into())
         })
     }
 
-    fn files_mut(&mut self) -> impl Iterator<Item = &mut VariableFiles> {
-        self.beside_sources.iter_mut().chain(&mut self.beside_playbook)
+    fn variable_files_mut(&mut self) -> impl Iterator<Item = &mut VariableFiles> {
+        self.source_variable_files.iter_mut().chain(&mut self.playbook_variable_files)
     }
 
-    fn conclude(&mut self, addition: Addition, host: HostId, changed: bool) -> bool {
+    /// Records an addition for the next refresh. If it changed anything, this also updates `ungrouped` and clears the
+    /// affected caches. Returns `changed`.
+    fn record_addition(&mut self, addition: RuntimeAddition, host: HostId, changed: bool) -> bool {
         self.additions.push(addition);
         if changed {
-            self.graph.settle_host(host);
-            self.known_layers[host.0].take();
-            self.known_groups.take();
+            self.graph.update_ungrouped(host);
+            self.cached_layers[host.0].take();
+            self.cached_groups.take();
         }
         changed
     }
 }
 
-/// Reports an error that does not stop the run.
-fn warn(controller: &Controller, error: &Error) {
+/// Reports an error, with its hints, as a warning that does not stop the run.
+fn warn_about(controller: &Controller, error: &Error) {
     controller.warn([&error.message].into_iter().chain(&error.hints).join("; "), error.location.as_ref());
 }
 

@@ -1,60 +1,61 @@
-//! The options in the file of an inventory plugin.
+//! Reads the options in an inventory plugin's configuration file.
 
 use crate::controller::Controller;
 use crate::template::Scope;
 use crate::value::{Error, Map, Result, Value};
 
 #[derive(Clone, Copy)]
-pub(super) struct Options<'a>(pub &'a Map);
+pub(super) struct InventoryPluginOptions<'a>(pub &'a Map);
 
-impl<'a> Options<'a> {
-    /// Warns of those that `constructed` does not know.
-    pub fn checked(options: &'a Map, known: &[&str], controller: &Controller) -> Self {
-        for key in unknown(options, known) {
-            let error = Error::new(format!("`{key}` is not an option of `constructed`, and is passed over"));
-            super::warn(controller, &error.at(key.location()).suggest(&key.to_string(), known));
+impl<'a> InventoryPluginOptions<'a> {
+    /// Warns about each option that is not in `known`. This is for the `constructed` plugin.
+    pub fn lenient(options: &'a Map, known: &[&str], controller: &Controller) -> Self {
+        for key in unknown_keys(options, known) {
+            let error = Error::new(format!("`{key}` is not an option of `constructed`, and is ignored"));
+            super::warn_about(controller, &error.at(key.location()).suggest(&key.to_string(), known));
         }
         Self(options)
     }
 
-    /// Refuses those that are not known: a misspelt one could select other machines than were meant.
-    pub fn exact(options: &'a Map, known: &[&str], plugin: &str) -> Result<Self> {
-        let Some(key) = unknown(options, known).next() else { return Ok(Self(options)) };
+    /// Fails on an option that is not in `known`, since a misspelt option could select the wrong hosts.
+    pub fn strict(options: &'a Map, known: &[&str], plugin: &str) -> Result<Self> {
+        let Some(key) = unknown_keys(options, known).next() else { return Ok(Self(options)) };
         let error = Error::syntax(format!("`{key}` is not an option of `{plugin}`"));
         Err(error.at(key.location()).suggest(&key.to_string(), known))
     }
 
-    pub fn given(self, name: &str) -> Option<&'a Value> {
+    pub fn get(self, name: &str) -> Option<&'a Value> {
         self.0.get(name).filter(|value| !value.is_null())
     }
 
-    pub fn typed<T>(self, name: &str, kind: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
-        self.given(name).map(|value| read(value).ok_or_else(|| self.wrong(name, kind))).transpose()
+    pub fn get_as<T>(self, name: &str, kind: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+        self.get(name).map(|value| read(value).ok_or_else(|| self.type_error(name, kind))).transpose()
     }
 
     pub fn flag(self, name: &str) -> Result<Option<bool>> {
-        self.typed(name, "a boolean", Value::to_boolean)
+        self.get_as(name, "a boolean", Value::to_boolean)
     }
 
-    /// Rendered. Empty text is as good as none.
+    /// Renders a text option. Empty text counts as not given.
     pub fn text(self, name: &str, scope: &Scope) -> Result<Option<String>> {
-        let written = self.typed(name, "text", |value| value.as_text().and(Some(value)))?;
+        let written = self.get_as(name, "text", |value| value.as_text().and(Some(value)))?;
         let rendered = written.map(|value| scope.render(value)).transpose()?;
         Ok(rendered.map(|value| value.to_string()).filter(|text| !text.is_empty()))
     }
 
-    /// One text or a list of them, rendered.
-    pub fn texts(self, name: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
-        let Some(written) = self.given(name) else { return Ok(None) };
-        let texts: Option<_> = scope.render(written)?.as_items().iter().map(|it| Some(it.as_str()?.into())).collect();
-        texts.map(Some).ok_or_else(|| self.wrong(name, "text, or a list of texts"))
+    /// Renders an option that is one string or a list of strings.
+    pub fn text_list(self, name: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
+        let Some(written) = self.get(name) else { return Ok(None) };
+        let texts: Option<_> =
+            scope.render(written)?.as_items().iter().map(|item| Some(item.as_str()?.into())).collect();
+        texts.map(Some).ok_or_else(|| self.type_error(name, "text, or a list of texts"))
     }
 
-    fn wrong(self, name: &str, kind: &str) -> Error {
+    fn type_error(self, name: &str, kind: &str) -> Error {
         Error::syntax(format!("`{name}` must be {kind}")).at(self.0.location_of(name))
     }
 }
 
-fn unknown<'a>(options: &'a Map, known: &[&str]) -> impl Iterator<Item = &'a Value> {
+fn unknown_keys<'a>(options: &'a Map, known: &[&str]) -> impl Iterator<Item = &'a Value> {
     options.keys().filter(move |key| !key.as_str().is_some_and(|key| known.contains(&key)))
 }

@@ -1,18 +1,19 @@
-//! Host patterns: `web:&staging:!web[0]`.
+//! Selects hosts by patterns such as `web:&staging:!web[0]`.
 
 use std::net::Ipv6Addr;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::graph::{ALL, Graph};
+use super::graph::{ALL, InventoryGraph};
 use super::{HostId, address};
 use crate::controller::config;
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result};
 
-/// A pattern's terms. Commas separate them; where there is none, colons and spaces do.
-pub(super) fn terms(pattern: &str) -> Vec<&str> {
+/// Splits a pattern into terms at its commas. A pattern without commas is split at colons and spaces, unless it is an
+/// IPv6 address or a host with a port.
+pub(super) fn split_terms(pattern: &str) -> Vec<&str> {
     let pattern = pattern.trim();
     let terms = if pattern.contains(',') {
         pattern.split(',').collect()
@@ -20,20 +21,21 @@ pub(super) fn terms(pattern: &str) -> Vec<&str> {
         vec![pattern]
     } else {
         let separators = address::outside_brackets(pattern).filter(|(_, c)| *c == ':' || c.is_ascii_whitespace());
-        let ends = separators.map(|(at, _)| at).chain([pattern.len()]);
+        let ends = separators.map(|(position, _)| position).chain([pattern.len()]);
         ends.scan(0, |start, end| Some(&pattern[std::mem::replace(start, end + 1)..end])).collect_vec()
     };
     terms.into_iter().map(str::trim).filter(|term| !term.is_empty()).collect()
 }
 
-/// The union of the plain terms (or `all`), narrowed by those with `&`, without those with `!`.
-pub(super) fn select(graph: &Graph, terms: &[&str]) -> Result<Vec<HostId>> {
+/// Returns the union of the plain terms (or `all` if there are none), intersected with each `&` term and without each
+/// `!` term.
+pub(super) fn select(graph: &InventoryGraph, terms: &[&str]) -> Result<Vec<HostId>> {
     let (narrowing, plain): (Vec<&str>, Vec<&str>) = terms.iter().partition(|term| term.starts_with(['&', '!']));
     let mut hosts = if plain.is_empty() { graph.members(ALL) } else { IndexSet::new() };
     for term in plain {
         match graph.listed().get(term) {
             Some(host) => hosts.extend([*host]),
-            None => hosts.extend(one_term(graph, term)?),
+            None => hosts.extend(select_term(graph, term)?),
         }
     }
     for term in narrowing {
@@ -41,31 +43,32 @@ pub(super) fn select(graph: &Graph, terms: &[&str]) -> Result<Vec<HostId>> {
         if term.is_empty() {
             return Err(Error::new(format!("`{sign}` in a host pattern needs a name right after it")));
         }
-        let named: IndexSet<_> = one_term(graph, term)?.into_iter().collect();
+        let named: IndexSet<_> = select_term(graph, term)?.into_iter().collect();
         hosts.retain(|host| named.contains(host) == (sign == "&"));
     }
     Ok(hosts.into_iter().collect())
 }
 
-fn one_term(graph: &Graph, term: &str) -> Result<Vec<HostId>> {
-    let Some((name, subscript)) = Subscript::split(term) else { return matching(graph, term) };
-    let hosts = matching(graph, name)?;
+fn select_term(graph: &InventoryGraph, term: &str) -> Result<Vec<HostId>> {
+    let Some((name, subscript)) = Subscript::split(term) else { return matching_hosts(graph, term) };
+    let hosts = matching_hosts(graph, name)?;
     let count = hosts.len();
     match subscript {
         _ if count == 0 => Ok(hosts),
-        Subscript::Span { first, last } => Ok(hosts.into_iter().take(last.saturating_add(1)).skip(first).collect()),
-        Subscript::One(index) => {
+        Subscript::Range { first, last } => Ok(hosts.into_iter().take(last.saturating_add(1)).skip(first).collect()),
+        Subscript::Index(index) => {
             let host = if index < 0 { count.checked_add_signed(index) } else { Some(index.unsigned_abs()) };
-            let beyond = || Error::new(format!("`{term}` is past the end of `{name}`, which has only {count}"));
-            Ok(vec![*host.and_then(|at| hosts.get(at)).ok_or_else(beyond)?])
+            let out_of_range = || Error::new(format!("`{term}` is past the end of `{name}`, which has only {count}"));
+            Ok(vec![*host.and_then(|position| hosts.get(position)).ok_or_else(out_of_range)?])
         }
     }
 }
 
+/// The `[0]` or `[1:3]` at the end of a term.
 enum Subscript {
-    One(isize),
+    Index(isize),
     /// Both ends are included.
-    Span {
+    Range {
         first: usize,
         last: usize,
     },
@@ -78,18 +81,18 @@ impl Subscript {
             return None;
         }
         if let Ok(index) = inside.parse() {
-            return Some((name, Self::One(index)));
+            return Some((name, Self::Index(index)));
         }
         let (first, last) = inside.split_once([':', '-'])?;
         let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
-        Some((name, Self::Span { first: first.parse().ok()?, last }))
+        Some((name, Self::Range { first: first.parse().ok()?, last }))
     }
 }
 
-/// The hosts of the groups that a name, a wildcard or a `~regex` matches, then the hosts that it matches itself.
-/// A host may come several times, and a subscript counts each, as in Ansible.
-fn matching(graph: &Graph, name: &str) -> Result<Vec<HostId>> {
-    let (groups, named): (Vec<_>, Vec<_>) = match matcher(name)? {
+/// Returns the hosts of the groups that a name, a wildcard or a `~regex` matches, then the hosts that it matches
+/// directly. A host may appear several times, and as in Ansible a subscript counts each appearance.
+fn matching_hosts(graph: &InventoryGraph, name: &str) -> Result<Vec<HostId>> {
+    let (groups, named): (Vec<_>, Vec<_>) = match build_matcher(name)? {
         Some(matches) => (
             graph.groups().filter(|group| matches(graph.group_name(*group))).collect(),
             graph.listed().iter().filter(|(name, _)| matches(name)).map(|(_, host)| *host).collect(),
@@ -102,18 +105,18 @@ fn matching(graph: &Graph, name: &str) -> Result<Vec<HostId>> {
     };
     let mut hosts: Vec<_> = groups.iter().flat_map(|group| graph.members(*group)).chain(named).collect();
     if hosts.is_empty() {
-        hosts.extend(graph.local(name));
+        hosts.extend(graph.find_localhost(name));
     }
     if hosts.is_empty() && groups.is_empty() {
-        mismatch(graph, name)?;
+        report_mismatch(graph, name)?;
     }
     Ok(hosts)
 }
 
 type Matcher = Box<dyn Fn(&str) -> bool>;
 
-/// `None` for a name that matches only itself.
-fn matcher(name: &str) -> Result<Option<Matcher>> {
+/// Compiles a wildcard or a `~regex`. Returns `None` for a name that matches only itself.
+fn build_matcher(name: &str) -> Result<Option<Matcher>> {
     if let Some(expression) = name.strip_prefix('~') {
         let regex = compile_regex(expression, RegexFlags::default())
             .map_err(|cause| Error::new(format!("the host pattern `{name}` is not a valid expression: {cause}")))?;
@@ -126,7 +129,7 @@ fn matcher(name: &str) -> Result<Option<Matcher>> {
     Ok(glob::Pattern::new(&single_stars).ok().map(|glob| Box::new(move |name: &str| glob.matches(name)) as Matcher))
 }
 
-fn mismatch(graph: &Graph, name: &str) -> Result<()> {
+fn report_mismatch(graph: &InventoryGraph, name: &str) -> Result<()> {
     let error = || {
         let known = graph.groups().map(|group| graph.group_name(group)).chain(graph.listed().keys());
         Error::new(format!("no host or group matches `{name}`")).suggest(name, known)
@@ -134,7 +137,7 @@ fn mismatch(graph: &Graph, name: &str) -> Result<()> {
     match graph.controller.config.text(config::HOST_PATTERN_MISMATCH) {
         Some("error") => return Err(error()),
         Some("ignore") => {}
-        _ => super::warn(&graph.controller, &error()),
+        _ => super::warn_about(&graph.controller, &error()),
     }
     Ok(())
 }

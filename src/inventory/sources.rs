@@ -1,4 +1,4 @@
-//! Tells what kind each source is, and decides what happens when one cannot be read.
+//! Detects the format of each inventory source, reads it, and decides what happens when a source cannot be read.
 
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use regex::RegexSet;
 
-use super::graph::{Graph, UNGROUPED};
+use super::graph::{InventoryGraph, UNGROUPED};
 use super::layers::VariableFiles;
-use super::{address, constructed, folder, ini, kubeconfig, script, terraform, tree};
+use super::{address, constructed, directory, ini, kubeconfig, script, terraform, yaml_source};
 use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
@@ -21,40 +21,44 @@ pub(super) fn is_host_list(source: &str, controller: &Controller) -> bool {
     source.contains(',') && !controller.absolute(source).exists()
 }
 
-/// Fills the graph, and gives the `group_vars` and `host_vars` beside the sources.
-pub(super) fn read(graph: &mut Graph, sources: &[String], templar: &Arc<Templar>) -> Result<Vec<VariableFiles>> {
+/// Reads the sources into `graph`, and returns the `group_vars` and `host_vars` beside them.
+pub(super) fn read(
+    graph: &mut InventoryGraph,
+    sources: &[String],
+    templar: &Arc<Templar>,
+) -> Result<Vec<VariableFiles>> {
     let controller = graph.controller.clone();
     let paths = sources.iter().filter(|source| !is_host_list(source, &controller)).map(Path::new);
-    let folders = paths.filter_map(|path| if path.is_dir() { Some(path) } else { path.parent() });
-    let files = folders.map(VariableFiles::list).collect::<Result<Vec<_>>>()?;
-    let mut reader = Reader { graph, controller: &controller, templar, files: &files, has_read_any: false };
-    sources.iter().try_for_each(|source| reader.source(source))?;
+    let directories = paths.filter_map(|path| if path.is_dir() { Some(path) } else { path.parent() });
+    let files = directories.map(VariableFiles::list).collect::<Result<Vec<_>>>()?;
+    let mut reader = SourceReader { graph, controller: &controller, templar, files: &files, has_read_any: false };
+    sources.iter().try_for_each(|source| reader.read_source(source))?;
     if reader.has_read_any {
-        // Without this, `all` does not reach into the groups of a source that broke off.
-        graph.groups().for_each(|group| graph.settle_group(group));
-        graph.listed().clone().into_values().for_each(|host| graph.settle_host(host));
+        // This runs after all sources, so that `all` also includes the groups of a source that failed partway.
+        graph.groups().for_each(|group| graph.ensure_parent(group));
+        graph.listed().clone().into_values().for_each(|host| graph.update_ungrouped(host));
     } else if controller.config.flag(config::INVENTORY_UNPARSED_IS_FAILED) {
         return Err(Error::new("no inventory was read").hint("name one with `-i`"));
     } else if controller.config.flag(config::INVENTORY_UNPARSED_WARNING) {
         controller.warn("no inventory was read; `localhost` needs none", None);
     }
-    graph.origin = map! { "inventory_file" => Value::Null, "inventory_dir" => Value::Null }.into();
+    graph.source_variables = map! { "inventory_file" => Value::Null, "inventory_dir" => Value::Null }.into();
     Ok(files)
 }
 
-struct Reader<'a> {
-    graph: &'a mut Graph,
+struct SourceReader<'a> {
+    graph: &'a mut InventoryGraph,
     controller: &'a Controller,
     templar: &'a Arc<Templar>,
     files: &'a [VariableFiles],
     has_read_any: bool,
 }
 
-impl Reader<'_> {
-    fn source(&mut self, source: &str) -> Result<()> {
+impl SourceReader<'_> {
+    fn read_source(&mut self, source: &str) -> Result<()> {
         if is_host_list(source, self.controller) {
-            self.host_list(source);
-            return self.judge(Path::new(source), Ok(()));
+            self.read_host_list(source);
+            return self.handle_result(Path::new(source), Ok(()));
         }
         let path = Path::new(source);
         if source == config::DEFAULT_HOST_LIST.default && !path.exists() {
@@ -64,50 +68,51 @@ impl Reader<'_> {
         let ignored = RegexSet::new(config.list(config::INVENTORY_IGNORE_PATTERNS))
             .map_err(|cause| Error::new(format!("`inventory_ignore_patterns` is not valid: {cause}")))?;
         let wanted = |path: &Path| {
-            let name = folder::name(path);
+            let name = directory::file_name(path);
             let is_stale_state = name.contains(".tfstate.") && name.ends_with(".backup");
             !["group_vars", "host_vars", "vars_plugins"].contains(&&*name)
                 && !config.list(config::INVENTORY_IGNORE_EXTS).any(|ending| name.ends_with(ending))
                 && !is_stale_state
                 && !ignored.is_match(&name)
         };
-        match folder::files(path, &wanted) {
+        match directory::find_files(path, &wanted) {
             Ok(files) => files.iter().try_for_each(|file| {
-                let outcome = self.file(file);
-                self.judge(file, outcome)
+                let result = self.read_file(file);
+                self.handle_result(file, result)
             }),
-            Err(error) => self.judge(path, Err(error)),
+            Err(error) => self.handle_result(path, Err(error)),
         }
     }
 
-    /// As in Ansible, what a source gave before its fault stays in the inventory.
-    fn judge(&mut self, source: &Path, outcome: Result<()>) -> Result<()> {
-        let Err(error) = outcome else {
+    /// Handles the result of reading one source. An error becomes a warning unless `any_unparsed_is_failed` is set. As
+    /// in Ansible, the hosts and groups that the source added before the error stay in the inventory.
+    fn handle_result(&mut self, source: &Path, result: Result<()>) -> Result<()> {
+        let Err(error) = result else {
             self.has_read_any = true;
             return Ok(());
         };
         let error = match error.location {
-            Some(_) => error.context(format!("cannot read all of the inventory `{}`", folder::name(source))),
-            None => error.context("an inventory is passed over"),
+            Some(_) => error.context(format!("cannot read all of the inventory `{}`", directory::file_name(source))),
+            None => error.context("an inventory is skipped"),
         };
         if self.controller.config.flag(config::INVENTORY_ANY_UNPARSED_IS_FAILED) {
             return Err(error.with_kind(ErrorKind::Other).hint("`any_unparsed_is_failed` makes this an error"));
         }
-        super::warn(self.controller, &error);
+        super::warn_about(self.controller, &error);
         Ok(())
     }
 
-    fn host_list(&mut self, list: &str) {
-        self.graph.origin = map! { "inventory_file" => list, "inventory_dir" => "None" }.into();
+    fn read_host_list(&mut self, list: &str) {
+        self.graph.source_variables = map! { "inventory_file" => list, "inventory_dir" => "None" }.into();
         for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, port) = address::split_port(entry);
             let host = self.graph.add_host(&name.into(), port);
-            self.graph.join(UNGROUPED, host);
+            self.graph.add_to_group(UNGROUPED, host);
         }
     }
 
-    fn file(&mut self, path: &Path) -> Result<()> {
-        self.graph.origin = map! { "inventory_file" => path, "inventory_dir" => path.parent() }.into();
+    fn read_file(&mut self, path: &Path) -> Result<()> {
+        self.graph.source_variables = map! { "inventory_file" => path, "inventory_dir" => path.parent() }.into();
         if is_program(path) {
             return script::read(self.graph, path);
         }
@@ -119,35 +124,34 @@ impl Reader<'_> {
         if TerraformState::is_state(&source) {
             return terraform::read_file(self.graph, &source);
         }
-        let is_yaml = folder::may_be_yaml(path) && looks_like_yaml(&source.text);
-        let outcome = if is_yaml { self.yaml(&source) } else { ini::read(self.graph, &source) };
-        outcome.map_err(|error| match source.text.starts_with("#!") {
-            true => error.hint("if this is a script, make it executable"),
-            false => error,
+        let is_yaml = directory::may_be_yaml(path) && looks_like_yaml(&source.text);
+        let result = if is_yaml { self.read_yaml(&source) } else { ini::read(self.graph, &source) };
+        result.map_err(|error| {
+            if source.text.starts_with("#!") { error.hint("if this is a script, make it executable") } else { error }
         })
     }
 
-    fn yaml(&mut self, source: &Arc<SourceText>) -> Result<()> {
+    fn read_yaml(&mut self, source: &Arc<SourceText>) -> Result<()> {
         let content = yaml::load_project(source, &|message, place| self.controller.warn(message, place))?;
         if source.is_confidential {
             self.controller.secrets.add_all(&content);
         }
-        let folder = source.path.parent().unwrap_or(&source.path);
+        let directory = source.path.parent().unwrap_or(&source.path);
         match (&content, content.get("plugin").and_then(Value::as_text)) {
             (Value::Map(options), Some(plugin)) if constructed::NAMES.contains(&plugin.as_str()) => {
                 constructed::read(self.graph, options, self.files, self.templar)
             }
             (Value::Map(options), Some(plugin)) if plugin.as_str() == kubeconfig::NAME => {
-                kubeconfig::read(self.graph, options, folder, self.files, self.templar)
+                kubeconfig::read(self.graph, options, directory, self.files, self.templar)
             }
             (Value::Map(options), Some(plugin)) if plugin.as_str() == terraform::NAME => {
-                terraform::read(self.graph, options, folder, self.templar)
+                terraform::read(self.graph, options, directory, self.templar)
             }
             (_, Some(plugin)) => Err(Error::new(format!("the inventory plugin `{plugin}` is not supported"))
                 .at(plugin.location())
                 .suggest(plugin, constructed::NAMES.into_iter().chain([kubeconfig::NAME, terraform::NAME]))
                 .hint("a script that runs `ansible-inventory --list` on this file can stand in for it")),
-            (Value::Map(groups), None) => tree::read(self.graph, groups),
+            (Value::Map(groups), None) => yaml_source::read(self.graph, groups),
             (Value::Null, None) => Ok(()),
             (other, None) => {
                 let message =
@@ -158,16 +162,18 @@ impl Reader<'_> {
     }
 }
 
-/// The mode alone does not tell: a checkout from Windows makes every file executable.
+/// Whether a file is executable and starts like a script or a binary. The mode alone is not enough, since a checkout
+/// from Windows makes every file executable.
 fn is_program(path: &Path) -> bool {
-    const STARTS: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
+    const MAGIC_NUMBERS: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
     let mut start = [0; 4];
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
         && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && STARTS.iter().any(|known| start.starts_with(known))
+        && MAGIC_NUMBERS.iter().any(|known| start.starts_with(known))
 }
 
-/// Neither name nor a trial can tell: `hosts` may be either, and a broken file needs the right parser's complaint.
+/// Tells YAML from INI by the text. The name does not decide it, since `hosts` may be either. Trying both parsers does
+/// not either, since a broken file must get the error of the right parser.
 fn looks_like_yaml(text: &str) -> bool {
     let mut lines = ini::lines(text).filter(|line| !ini::is_blank_or_comment(line)).map(str::trim).peekable();
     let opens_document = lines.peek().is_some_and(|first| first.starts_with(['-', '{', '%']));

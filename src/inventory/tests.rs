@@ -1,3 +1,5 @@
+//! Tests of inventory sources, host patterns, variable precedence and the changes that plays make.
+
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
@@ -12,30 +14,32 @@ use crate::map;
 use crate::template::Templar;
 use crate::value::{Map, Value, vault};
 
-struct Site {
-    folder: tempfile::TempDir,
+/// An inventory that was loaded from a temporary directory, with the warnings that it has caused.
+struct Fixture {
+    directory: tempfile::TempDir,
     warnings: Arc<Mutex<Vec<String>>>,
     templar: Arc<Templar>,
     inventory: Inventory,
 }
 
-fn write(folder: &tempfile::TempDir, name: &str, text: &str) {
-    let path = folder.path().join(name);
+fn write_file(directory: &tempfile::TempDir, name: &str, text: &str) {
+    let path = directory.path().join(name);
     std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::fs::write(&path, text).unwrap();
-    // As after a checkout from Windows, which must not turn a plain inventory into a script.
+    // A checkout from Windows makes every file executable, which must not turn a plain inventory into a script.
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-/// Loads the folder that holds the files.
-fn site(files: &[(&str, &str)]) -> Site {
-    site_with(files, |_| ())
+/// Writes the files to a temporary directory, and loads that directory as the inventory.
+fn load_fixture(files: &[(&str, &str)]) -> Fixture {
+    load_fixture_with(files, |_| ())
 }
 
-fn site_with(files: &[(&str, &str)], adjust: impl Fn(&mut Controller)) -> Site {
-    let (folder, warnings) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(Vec::new())));
-    files.iter().for_each(|(name, text)| write(&folder, name, text));
-    let mut controller = Controller::new([("STAGE".into(), "qa".into())].into(), folder.path().into());
+fn load_fixture_with(files: &[(&str, &str)], adjust: impl Fn(&mut Controller)) -> Fixture {
+    let directory = tempfile::tempdir().unwrap();
+    let warnings = Arc::new(Mutex::new(Vec::new()));
+    files.iter().for_each(|(name, text)| write_file(&directory, name, text));
+    let mut controller = Controller::new([("STAGE".into(), "qa".into())].into(), directory.path().into());
     let sink = warnings.clone();
     controller.on_warning(move |warning| {
         let place = warning.location.map(|place| format!("{}:{} ", place.line, place.column));
@@ -45,10 +49,10 @@ fn site_with(files: &[(&str, &str)], adjust: impl Fn(&mut Controller)) -> Site {
     let controller = Arc::new(controller);
     let templar = Templar::new(controller.clone(), &[]);
     let inventory = Inventory::load(&[".".into()], &controller, &templar).unwrap();
-    Site { folder, warnings, templar, inventory }
+    Fixture { directory, warnings, templar, inventory }
 }
 
-impl Site {
+impl Fixture {
     fn names(&self, hosts: Vec<HostId>) -> String {
         hosts.into_iter().map(|host| self.inventory.name(host)).join(" ")
     }
@@ -57,14 +61,14 @@ impl Site {
         self.names(self.inventory.select(pattern).unwrap())
     }
 
-    /// Each value that the variable is given, the weakest first.
+    /// Every value that the host's layers give the variable, from lowest to highest precedence.
     fn values(&self, host: &str, name: &str) -> String {
         let layers = self.inventory.layers(self.inventory.find(host).unwrap()).unwrap();
         layers.iter().filter_map(|layer| layer.get(name)).join(" ")
     }
 
     #[track_caller]
-    fn warned(&self, place: &str, text: &str) {
+    fn assert_warned(&self, place: &str, text: &str) {
         let warnings = self.warnings.lock();
         assert!(warnings.iter().any(|warning| warning.starts_with(place) && warning.contains(text)), "{warnings:?}");
     }
@@ -73,7 +77,7 @@ impl Site {
 #[test]
 fn patterns_select_as_in_ansible() {
     let hosts = "solo\n[web]\nweb[1:3]\n[db]\ndb.a\nweb2\n[v6]\n[fe80::2]:22\n[same]\nsame\nother\n[empty]";
-    let site = site(&[("hosts", hosts)]);
+    let fixture = load_fixture(&[("hosts", hosts)]);
     for (pattern, expected) in [
         ("web[-1]:web[0]", "web3 web1"),
         ("web[1:]", "web2 web3"),
@@ -93,18 +97,19 @@ fn patterns_select_as_in_ansible() {
         ("127.0.0.1:localhost", "127.0.0.1"),
         ("wbe", ""),
     ] {
-        assert_eq!(site.select(pattern), expected, "{pattern}");
+        assert_eq!(fixture.select(pattern), expected, "{pattern}");
     }
-    site.warned("", "matches `wbe`; did you mean `web`?");
+    fixture.assert_warned("", "matches `wbe`; did you mean `web`?");
     for pattern in ["web[3]", "web[-4]", "~(", "web:!", " "] {
-        assert!(site.inventory.select(pattern).is_err(), "{pattern}");
+        assert!(fixture.inventory.select(pattern).is_err(), "{pattern}");
     }
 }
 
 #[test]
 fn a_limit_may_come_from_a_file_and_an_empty_file_selects_nothing() {
-    let site = site(&[("hosts", "a\nb\nc"), ("some.retry", "\u{feff}c\r\n\r\nlocalhost\r\n"), ("none.retry", "")]);
-    let limit = |limit| site.inventory.select_limit(limit).map(|hosts| site.names(hosts));
+    let fixture =
+        load_fixture(&[("hosts", "a\nb\nc"), ("some.retry", "\u{feff}c\r\n\r\nlocalhost\r\n"), ("none.retry", "")]);
+    let limit = |limit| fixture.inventory.select_limit(limit).map(|hosts| fixture.names(hosts));
     assert_eq!(limit("a,@some.retry").unwrap(), "a c localhost");
     assert_eq!(limit("@none.retry").unwrap(), "");
     assert_eq!(limit("").unwrap(), "a b c localhost");
@@ -121,19 +126,19 @@ proptest! {
         separator in "[:, ]",
     ) {
         let hosts_in = |set: u8| (0..8).filter(move |bit| set >> bit & 1 == 1).map(|bit| format!("h{bit}"));
-        let groups = members.iter().enumerate().map(|(at, set)| format!("[g{at}]\n{}\n", hosts_in(*set).join("\n")));
-        let site = site(&[("hosts", &format!("h[0:7]\n{}", groups.collect::<String>()))]);
+        let groups = members.iter().enumerate().map(|(index, set)| format!("[g{index}]\n{}\n", hosts_in(*set).join("\n")));
+        let fixture = load_fixture(&[("hosts", &format!("h[0:7]\n{}", groups.collect::<String>()))]);
         let sets = |wanted| terms.iter().filter(move |(sign, _)| *sign == wanted).map(|(_, group)| members[*group]);
         let union = sets("").reduce(|a, b| a | b).unwrap_or(u8::MAX);
         let expected = sets("&").chain(sets("!").map(|set| !set)).fold(union, |a, b| a & b);
         let pattern = terms.iter().map(|(sign, group)| format!("{sign}g{group}")).join(&separator);
-        prop_assert_eq!(site.select(&pattern).split(' ').sorted().join(" "), hosts_in(expected).join(" "));
+        prop_assert_eq!(fixture.select(&pattern).split(' ').sorted().join(" "), hosts_in(expected).join(" "));
     }
 
     #[test]
     fn any_pattern_selects_each_host_at_most_once(patterns in prop::collection::vec(r"[gh12é*?~!&:, .\[\]-]{0,9}", 30)) {
-        let site = site(&[("hosts", "[g1]\nh1\nh2\n[g2]\nh2\né")]);
-        for hosts in patterns.iter().filter_map(|pattern| site.inventory.select(pattern).ok()) {
+        let fixture = load_fixture(&[("hosts", "[g1]\nh1\nh2\n[g2]\nh2\né")]);
+        for hosts in patterns.iter().filter_map(|pattern| fixture.inventory.select(pattern).ok()) {
             prop_assert!(hosts.iter().all_unique());
         }
     }
@@ -144,26 +149,30 @@ fn groups_apply_by_depth_then_priority_then_name() {
     let sections = ["all", "top", "a", "b", "c"].map(|group| format!("[{group}:vars]\nx={group}\n")).concat();
     let hosts =
         format!("[top:children]\nc\nb\na\n[a]\nh\n[b]\nh x=own\n[c]\nh\n{sections}[a:vars]\nansible_group_priority=2");
-    let site = site(&[("hosts", &hosts), ("group_vars/top.yml", "x: file"), ("group_vars/top.yaml", "x: hidden")]);
-    assert_eq!(site.values("h", "x"), "all top b c a file own");
-    assert_eq!(site.values("h", "ansible_group_priority"), "");
-    site.warned("", "`top.yaml` is not read");
+    let fixture =
+        load_fixture(&[("hosts", &hosts), ("group_vars/top.yml", "x: file"), ("group_vars/top.yaml", "x: hidden")]);
+    assert_eq!(fixture.values("h", "x"), "all top b c a file own");
+    assert_eq!(fixture.values("h", "ansible_group_priority"), "");
+    fixture.assert_warned("", "`top.yaml` is not read");
 }
 
 #[test]
-fn ini_variables_keep_their_place_and_ranges_share_them() {
-    let site = site(&[("hosts", "\u{feff}[web]\r\n  h[1:2]:22 a='x y'z  b=\\\"1\\\" c=d#e f=1\r\n")]);
-    assert_eq!(["a", "b", "c", "f", "ansible_port"].map(|name| site.values("h2", name)), ["x yz", "1", "d", "", "22"]);
-    site.warned("2:34 ", "starts a comment");
+fn ini_variables_keep_their_location_and_ranges_share_them() {
+    let fixture = load_fixture(&[("hosts", "\u{feff}[web]\r\n  h[1:2]:22 a='x y'z  b=\\\"1\\\" c=d#e f=1\r\n")]);
+    assert_eq!(
+        ["a", "b", "c", "f", "ansible_port"].map(|name| fixture.values("h2", name)),
+        ["x yz", "1", "d", "", "22"]
+    );
+    fixture.assert_warned("2:34 ", "starts a comment");
     let own = |host| {
-        site.inventory.layers(HostId(host)).unwrap().iter().find(|layer| layer.contains_key("b")).unwrap().clone()
+        fixture.inventory.layers(HostId(host)).unwrap().iter().find(|layer| layer.contains_key("b")).unwrap().clone()
     };
     assert!(Arc::ptr_eq(&own(1), &own(2)));
     assert_eq!(own(1).location_of("b").map(|place| (place.line, place.column)), Some((2, 23)));
 }
 
 #[test]
-fn a_faulty_source_is_reported_with_its_place_and_cause() {
+fn an_invalid_source_is_reported_with_its_location_and_cause() {
     for (name, text, place, cause) in [
         ("hosts", "[a]\nh x", "2:3 ", "expected `name=value`"),
         ("hosts", "[a]\nh x='", "2:1 ", "never closed"),
@@ -184,26 +193,27 @@ fn a_faulty_source_is_reported_with_its_place_and_cause() {
         ("cmdb", "#!/bin/sh\necho no database >&2; exit 3", "", "(exit status: 3): no database"),
         ("cmdb", "#!/bin/sh\necho 'a: [h]'", "", "did not print a JSON object"),
     ] {
-        site(&[(name, text)]).warned(place, cause);
+        load_fixture(&[(name, text)]).assert_warned(place, cause);
     }
 }
 
 #[test]
-fn a_folder_is_read_in_order_without_ignored_files() {
+fn a_directory_is_read_in_order_without_ignored_files() {
     let files = [("b.ini", "b"), ("a/hosts", "a"), (".x", "x"), ("x.md", "x"), ("x~", "x"), ("old_x", "x")];
-    let mut site = site_with(&files, |it| it.config.set(config::INVENTORY_IGNORE_PATTERNS, vec!["^old_"]));
-    std::os::unix::fs::symlink("..", site.folder.path().join("a/up")).unwrap();
-    site.inventory.refresh(&site.templar).unwrap();
-    assert_eq!(site.select("all"), "a b");
-    assert!(site.values("a", "inventory_file").ends_with("/a/hosts"));
+    let mut fixture =
+        load_fixture_with(&files, |controller| controller.config.set(config::INVENTORY_IGNORE_PATTERNS, vec!["^old_"]));
+    std::os::unix::fs::symlink("..", fixture.directory.path().join("a/up")).unwrap();
+    fixture.inventory.refresh(&fixture.templar).unwrap();
+    assert_eq!(fixture.select("all"), "a b");
+    assert!(fixture.values("a", "inventory_file").ends_with("/a/hosts"));
 }
 
 #[test]
 fn a_script_gets_the_environment_and_may_print_templates() {
     let script = r#"#!/bin/sh
         echo '{"'$STAGE'": ["h"], "_meta": {"hostvars": {"h": {"a": "{{ 1 }}", "b": {"__ansible_unsafe": "{{ 1 }}"}}}}}'"#;
-    let site = site(&[("cmdb", script)]);
-    let layers = site.inventory.layers(site.inventory.select("qa").unwrap()[0]).unwrap();
+    let fixture = load_fixture(&[("cmdb", script)]);
+    let layers = fixture.inventory.layers(fixture.inventory.select("qa").unwrap()[0]).unwrap();
     let is_template = |name| layers.iter().find_map(|layer| layer.get(name)).unwrap().needs_rendering();
     assert_eq!(["a", "b"].map(is_template), [true, false]);
 }
@@ -211,55 +221,56 @@ fn a_script_gets_the_environment_and_may_print_templates() {
 #[test]
 fn a_vault_is_needed_only_for_its_own_hosts() {
     let secret = vault::encrypt(b"x: 1", b"password", None);
-    let site = site(&[("hosts", "[qa]\nq\n[prod]\np"), ("group_vars/prod/vault.yml", &secret)]);
-    assert_eq!(site.values("q", "group_names"), "['qa']");
-    let error = site.inventory.layers(site.inventory.find("p").unwrap()).unwrap_err();
+    let fixture = load_fixture(&[("hosts", "[qa]\nq\n[prod]\np"), ("group_vars/prod/vault.yml", &secret)]);
+    assert_eq!(fixture.values("q", "group_names"), "['qa']");
+    let error = fixture.inventory.layers(fixture.inventory.find("p").unwrap()).unwrap_err();
     assert!(error.message.contains("vault.yml") && error.message.contains("no vault password"), "{error}");
 }
 
 #[test]
 fn what_plays_add_is_seen_at_once_and_outlives_a_refresh() {
-    let mut site = site(&[("hosts", "gone\nold")]);
-    let old = site.inventory.find("old").unwrap();
-    assert_eq!(site.values("old", "group_names"), "['ungrouped']");
-    write(&site.folder, "host_vars/new.yml", "x: file");
-    let mut add = || site.inventory.add_host("new:22", &["web".into()], &map! { "x" => 1 }).unwrap();
+    let mut fixture = load_fixture(&[("hosts", "gone\nold")]);
+    let old = fixture.inventory.find("old").unwrap();
+    assert_eq!(fixture.values("old", "group_names"), "['ungrouped']");
+    write_file(&fixture.directory, "host_vars/new.yml", "x: file");
+    let mut add = || fixture.inventory.add_host("new:22", &["web".into()], &map! { "x" => 1 }).unwrap();
     assert_eq!([add(), add()], [true, false]);
-    let mut group = || site.inventory.add_to_group(old, "os x", &["web".into()]).unwrap();
+    let mut group = || fixture.inventory.add_to_group(old, "os x", &["web".into()]).unwrap();
     assert_eq!([group(), group()], [true, false]);
-    assert_eq!(site.values("old", "group_names"), "['os-x', 'web']");
-    assert_eq!(site.values("new", "x"), "1 file");
-    assert!(site.inventory.add_to_group(old, "web", &["os x".into()]).is_err());
+    assert_eq!(fixture.values("old", "group_names"), "['os-x', 'web']");
+    assert_eq!(fixture.values("new", "x"), "1 file");
+    assert!(fixture.inventory.add_to_group(old, "web", &["os x".into()]).is_err());
 
-    write(&site.folder, "hosts", "first\nold");
-    site.inventory.refresh(&site.templar).unwrap();
-    assert_eq!((site.inventory.find("old"), site.inventory.find("gone")), (Some(old), None));
+    write_file(&fixture.directory, "hosts", "first\nold");
+    fixture.inventory.refresh(&fixture.templar).unwrap();
+    assert_eq!((fixture.inventory.find("old"), fixture.inventory.find("gone")), (Some(old), None));
     assert_eq!(
-        site.inventory.groups().to_string(),
+        fixture.inventory.groups().to_string(),
         "{'all': ['new', 'first', 'old'], 'ungrouped': ['first'], 'web': ['new', 'old'], 'os-x': ['old']}"
     );
 }
 
 #[test]
 fn the_implicit_localhost_is_local_until_it_is_listed() {
-    let mut site = site(&[("hosts", "10.0.0.1")]);
-    let localhost = site.inventory.find("localhost").unwrap();
-    site.inventory.add_to_group(localhost, "mine", &["all".into()]).unwrap();
-    assert_eq!([site.select("mine"), site.select("all")], ["localhost", "10.0.0.1"]);
-    assert_eq!(site.values("localhost", "ansible_connection"), "local");
-    site.inventory.add_host("localhost", &[], &Map::new()).unwrap();
-    assert_eq!(site.inventory.find("localhost"), Some(localhost));
-    assert_eq!(site.values("localhost", "ansible_connection"), "");
-    assert_eq!(site.values("10.0.0.1", "inventory_hostname_short"), "10.0.0.1");
+    let mut fixture = load_fixture(&[("hosts", "10.0.0.1")]);
+    let localhost = fixture.inventory.find("localhost").unwrap();
+    fixture.inventory.add_to_group(localhost, "mine", &["all".into()]).unwrap();
+    assert_eq!([fixture.select("mine"), fixture.select("all")], ["localhost", "10.0.0.1"]);
+    assert_eq!(fixture.values("localhost", "ansible_connection"), "local");
+    fixture.inventory.add_host("localhost", &[], &Map::new()).unwrap();
+    assert_eq!(fixture.inventory.find("localhost"), Some(localhost));
+    assert_eq!(fixture.values("localhost", "ansible_connection"), "");
+    assert_eq!(fixture.values("10.0.0.1", "inventory_hostname_short"), "10.0.0.1");
 }
 
 #[test]
 fn group_names_are_made_valid_on_request() {
     let hosts = [("hosts", "[p:children]\nweb-eu\n[web-eu]\nh\n[web-eu:vars]\nx=1")];
-    let site = site_with(&hosts, |it| it.config.set(config::TRANSFORM_INVALID_GROUP_CHARS, "always"));
-    assert_eq!([site.values("h", "group_names"), site.values("h", "x")], ["['p', 'web_eu']", "1"]);
-    assert_eq!(site.inventory.groups().get("web_eu"), Some(&Value::from(vec!["h"])));
-    assert_eq!(site.warnings.lock().len(), 1);
+    let fixture =
+        load_fixture_with(&hosts, |controller| controller.config.set(config::TRANSFORM_INVALID_GROUP_CHARS, "always"));
+    assert_eq!([fixture.values("h", "group_names"), fixture.values("h", "x")], ["['p', 'web_eu']", "1"]);
+    assert_eq!(fixture.inventory.groups().get("web_eu"), Some(&Value::from(vec!["h"])));
+    assert_eq!(fixture.warnings.lock().len(), 1);
 }
 
 const LABELLED: &str = "all: {hosts: {h: {n: 1, zones: [a-b, ''], labels: {k: 1, e: ''}, none: null}}}";
@@ -273,10 +284,10 @@ keyed_groups:
   - {key: zones, prefix: z, default_value: any, parent_group: 'p{{ n }}'}
   - {key: labels, trailing_separator: false}
   - {key: none}";
-    let site = site(&[("1.yml", LABELLED), ("2.yml", rules)]);
-    assert_eq!([site.values("h", "two"), site.values("h", "lacking")], ["2", ""]);
-    assert_eq!(site.values("h", "group_names"), "['_e', '_k_1', 'is_two', 'p1', 'z_a_b', 'z_any']");
-    assert_eq!(*site.warnings.lock(), [""; 0]);
+    let fixture = load_fixture(&[("1.yml", LABELLED), ("2.yml", rules)]);
+    assert_eq!([fixture.values("h", "two"), fixture.values("h", "lacking")], ["2", ""]);
+    assert_eq!(fixture.values("h", "group_names"), "['_e', '_k_1', 'is_two', 'p1', 'z_a_b', 'z_any']");
+    assert_eq!(*fixture.warnings.lock(), [""; 0]);
 }
 
 #[test]
@@ -288,6 +299,7 @@ fn constructed_reports_rules_that_cannot_work() {
         ("keyed_group: []", "did you mean `keyed_groups`"),
         ("use_extra_vars: true", "not supported"),
     ] {
-        site(&[("1.yml", LABELLED), ("2.yml", &format!("{{plugin: constructed, {rule}}}"))]).warned("1:", cause);
+        load_fixture(&[("1.yml", LABELLED), ("2.yml", &format!("{{plugin: constructed, {rule}}}"))])
+            .assert_warned("1:", cause);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runbook::inventory::{Export, Placement};
+use runbook::inventory::{InventoryExport, VariablePlacement};
 
 use super::{Target, inventory, or_shown};
 use crate::seeds;
@@ -27,7 +27,7 @@ fn check(input: &[u8]) {
         assert_eq!(inventory.find(inventory.name(host)), Some(host));
         or_shown(inventory.layers(host));
     }
-    let export = Export::new(&inventory, None, Placement::WhereDefined).expect("there is no limit");
+    let export = InventoryExport::new(&inventory, None, VariablePlacement::WhereDefined).expect("there is no limit");
     or_shown(export.as_script_output());
     or_shown(export.as_yaml_source());
     or_shown(export.graph_with_variables("all"));

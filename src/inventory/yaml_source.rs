@@ -1,68 +1,68 @@
-//! Inventories in YAML or JSON form: groups with their `hosts`, `vars` and `children`.
+//! Reads inventories in YAML or JSON format: groups with their `hosts`, `vars` and `children`.
 
 use std::sync::Arc;
 
 use super::address;
-use super::graph::{Graph, GroupId};
+use super::graph::{GroupId, InventoryGraph};
 use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
-const KEYS: [&str; 3] = ["hosts", "vars", "children"];
+const GROUP_KEYS: [&str; 3] = ["hosts", "vars", "children"];
 
-pub(super) fn read(graph: &mut Graph, groups: &Map) -> Result<()> {
-    groups.iter().try_for_each(|(name, body)| group(graph, name, body).map(drop))
+pub(super) fn read(graph: &mut InventoryGraph, groups: &Map) -> Result<()> {
+    groups.iter().try_for_each(|(name, body)| read_group(graph, name, body).map(drop))
 }
 
-fn group(graph: &mut Graph, name: &Value, body: &Value) -> Result<Option<GroupId>> {
+fn read_group(graph: &mut InventoryGraph, name: &Value, body: &Value) -> Result<Option<GroupId>> {
     let place = name.location().or(body.location());
     let (Some(name), Value::Map(_) | Value::Null) = (name.as_text(), body) else {
-        let message = format!("`{name}` is passed over: a group has text for its name, and holds a mapping or nothing");
+        let message = format!("`{name}` is skipped: a group has text for its name, and holds a mapping or nothing");
         graph.controller.warn(message, place);
         return Ok(None);
     };
     let id = graph.add_group(name);
     for (key, section) in body.as_map().into_iter().flatten() {
-        let owner = format_args!("`{key}` of the group `{name}`");
+        let description = format_args!("`{key}` of the group `{name}`");
         match key.as_str() {
-            Some("hosts") => hosts(graph, id, &*entries(section, key, &owner)?)?,
-            Some("vars") => graph.give_group(id, entries(section, key, &owner)?)?,
+            Some("hosts") => read_hosts(graph, id, &*section_entries(section, key, &description)?)?,
+            Some("vars") => graph.add_group_variables(id, section_entries(section, key, &description)?)?,
             Some("children") => {
-                for (name, body) in entries(section, key, &owner)?.iter() {
-                    if let Some(child) = group(graph, name, body)? {
-                        graph.nest(id, child).map_err(|error| error.at(name.location()))?;
+                for (name, body) in section_entries(section, key, &description)?.iter() {
+                    if let Some(child) = read_group(graph, name, body)? {
+                        graph.add_child_group(id, child).map_err(|error| error.at(name.location()))?;
                     }
                 }
             }
             _ => {
-                let hint = match closest_match(&key.to_string(), KEYS) {
+                let hint = match closest_match(&key.to_string(), GROUP_KEYS) {
                     Some(known) => format!("did you mean `{known}`?"),
                     None => "a group holds only `hosts`, `vars` and `children`".to_owned(),
                 };
-                graph.controller.warn(format!("{owner} is passed over; {hint}"), key.location().or(place));
+                graph.controller.warn(format!("{description} is skipped; {hint}"), key.location().or(place));
             }
         }
     }
     Ok(Some(id))
 }
 
-/// What a section holds. A lone name stands for a mapping with that key.
-fn entries(section: &Value, key: &Value, owner: &dyn std::fmt::Display) -> Result<Arc<Map>> {
+/// Reads a group's `hosts`, `vars` or `children` as a mapping. A single name counts as a mapping with that one key.
+fn section_entries(section: &Value, key: &Value, description: &dyn std::fmt::Display) -> Result<Arc<Map>> {
     match section {
         Value::Map(entries) => Ok(entries.clone()),
         Value::Null => Ok(Arc::default()),
         Value::Text(name) => Ok(Arc::new(Map::from_iter([(name, Value::Null)]))),
-        other => Err(Error::syntax(format!("{owner} must be a mapping, not {}", other.kind()))
+        other => Err(Error::syntax(format!("{description} must be a mapping, not {}", other.kind()))
             .at(key.location())
             .hint("write each entry as `name:`, without a `-` before it")),
     }
 }
 
-fn hosts(graph: &mut Graph, group: GroupId, hosts: &Map) -> Result<()> {
+fn read_hosts(graph: &mut InventoryGraph, group: GroupId, hosts: &Map) -> Result<()> {
     for (name, body) in hosts {
         let name = host_name(name).map_err(|error| error.at(body.location().or(hosts.location())))?;
         let variables = host_variables(name, body)?;
         for host in address::add_hosts(graph, name)? {
-            graph.join(group, host);
-            graph.give_host(host, &variables);
+            graph.add_to_group(group, host);
+            graph.add_host_variables(host, &variables);
         }
     }
     Ok(())
