@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::setup::Setup;
 use super::streams::Stream;
 use super::{Exit, finish};
-use crate::contract::short;
+use crate::contract::strip_collection;
 use crate::modules;
 use crate::report::{manual, reference};
 use crate::template::PluginKind;
@@ -57,8 +57,9 @@ impl Doc {
         let specs = || modules::all().map(|entry| entry.spec);
         let Some(name) = &self.name else { return Ok(manual::index(specs())) };
         modules::find(name).map(|entry| manual::page(entry.spec)).ok_or_else(|| {
-            let known = specs().flat_map(|spec| spec.names).map(|name| short(name));
-            let error = Error::new(format!("runbook has no native module `{name}`")).suggest(short(name), known);
+            let known = specs().flat_map(|spec| spec.names).map(|name| strip_collection(name));
+            let error =
+                Error::new(format!("runbook has no native module `{name}`")).suggest(strip_collection(name), known);
             error.hint("`runbook doc` lists them")
         })
     }
@@ -67,7 +68,8 @@ impl Doc {
     fn plugins(&self, kind: PluginKind, setup: &Setup) -> Result<String> {
         let templar = setup.templar();
         self.name.iter().try_for_each(|name| templar.check_plugin_name(kind, name))?;
-        let is_wanted = |known: &&str| self.name.as_ref().is_none_or(|name| short(name) == short(known));
+        let is_wanted =
+            |known: &&str| self.name.as_ref().is_none_or(|name| strip_collection(name) == strip_collection(known));
         Ok(templar.names(kind).into_iter().filter(is_wanted).sorted().join("\n"))
     }
 }

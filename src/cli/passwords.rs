@@ -51,11 +51,12 @@ pub(super) fn for_connections(controller: &Controller) -> Result<Passwords> {
         Some(path) => Ok(Some(String::from_utf8_lossy(&from_file(Path::new(path), None, controller)?).into_owned())),
         None => Ok(None),
     };
-    let login = password(config::DEFAULT_ASK_PASS, config::CONNECTION_PASSWORD_FILE, "SSH password: ")?;
-    let escalation = password(config::DEFAULT_BECOME_ASK_PASS, config::BECOME_PASSWORD_FILE, "BECOME password: ")?;
+    let connection_password = password(config::DEFAULT_ASK_PASS, config::CONNECTION_PASSWORD_FILE, "SSH password: ")?;
+    let become_password = password(config::DEFAULT_BECOME_ASK_PASS, config::BECOME_PASSWORD_FILE, "BECOME password: ")?;
     // An empty answer to the second question means the login password.
-    let escalation = escalation.and_then(|typed| if typed.is_empty() { login.clone() } else { Some(typed) });
-    Ok(Passwords { login, escalation })
+    let become_password =
+        become_password.and_then(|typed| if typed.is_empty() { connection_password.clone() } else { Some(typed) });
+    Ok(Passwords { connection_password, become_password })
 }
 
 /// What a file holds, or what it prints if it is a program. A program named `*-client` is told the vault id.

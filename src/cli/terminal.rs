@@ -13,15 +13,15 @@ pub(super) struct Keyboard {
 }
 
 impl Terminal for Keyboard {
-    fn say(&self, text: &str) {
+    fn print(&self, text: &str) {
         self.console.print(text);
     }
 
-    fn note(&self, host: &str, activity: &dyn Fn() -> String) {
+    fn report_activity(&self, host: &str, activity: &dyn Fn() -> String) {
         self.live.iter().for_each(|live| live.note(host, activity()));
     }
 
-    fn ask(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
+    fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
         std::io::stdin().is_terminal().then(|| self.console.while_asking(|| read_line(prompt, echo))).transpose()
     }
 }

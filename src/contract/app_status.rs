@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// Whether one application matches its source, and how healthy it is.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct AppStatus {
     pub name: String,
@@ -15,7 +16,7 @@ pub struct AppStatus {
     pub problems: Vec<String>,
 }
 
-/// The variants are ordered from good to bad.
+/// An application's health. The variants are ordered from good to bad.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {

@@ -27,12 +27,12 @@ impl TaskKey {
     }
 
     fn of(context: &Context) -> Self {
-        Self::new(context.place.as_ref(), &context.owner)
+        Self::new(context.location.as_ref(), &context.inventory_hostname)
     }
 }
 
 impl Approval {
-    /// Lets a task, or every task of an include, change anything on behalf of that host.
+    /// Lets a task, or every task of an include, change anything on behalf of `host`.
     pub fn allow_anything(&mut self, location: Option<&Location>, host: &str) {
         self.unrestricted.insert(TaskKey::new(location, host));
     }
@@ -65,7 +65,7 @@ impl Approval {
     }
 
     fn is_unrestricted(&self, context: &Context) -> bool {
-        let mut locations = context.included_by.iter().map(Some).chain([context.place.as_ref()]);
-        locations.any(|location| self.unrestricted.contains(&TaskKey::new(location, &context.owner)))
+        let mut locations = context.included_by.iter().map(Some).chain([context.location.as_ref()]);
+        locations.any(|location| self.unrestricted.contains(&TaskKey::new(location, &context.inventory_hostname)))
     }
 }

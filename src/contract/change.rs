@@ -11,7 +11,7 @@ pub struct Change<Operation> {
     pub subject: Subject,
     pub effect: Effect,
     pub operation: Operation,
-    /// The write that undoes it, if there is one.
+    /// The write that undoes this change, if there is one.
     pub undo: Option<Operation>,
 }
 

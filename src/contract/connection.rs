@@ -1,36 +1,39 @@
-//! How a host is reached: its variables, else the task's keywords, else the settings.
+//! How to connect to a host. Each option comes from the host's variables, or else from the task's keywords, or else
+//! from the controller's settings.
 
-mod over_ssh;
+mod ssh_settings;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Context;
-use super::spec::short;
+use super::spec::strip_collection;
 use crate::controller::config::{self, Setting};
 use crate::value::{Error, Map, Result, Value};
 use crate::{map, ssh};
 
-/// The keywords of a task that bear on its connection, rendered.
+/// The rendered task keywords that affect the connection.
 #[derive(Clone, Debug, Default)]
 pub struct ConnectionKeywords {
     pub connection: Option<Value>,
     pub remote_user: Option<Value>,
     pub port: Option<Value>,
-    pub escalate: Option<Value>,
+    /// The `become` keyword, whose name is reserved in Rust.
+    pub should_become: Option<Value>,
     pub become_method: Option<Value>,
     pub become_user: Option<Value>,
     pub become_exe: Option<Value>,
     pub become_flags: Option<Value>,
 }
 
-/// Passwords that were typed in or read from a file, for hosts whose variables give none.
+/// Passwords that were prompted for or read from a file. They apply to hosts whose variables give none.
 #[derive(Clone, Default)]
 pub struct Passwords {
-    pub login: Option<String>,
-    pub escalation: Option<String>,
+    pub connection_password: Option<String>,
+    pub become_password: Option<String>,
 }
 
+/// The kind of connection that `ansible_connection` selects.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Transport {
     Local,
@@ -40,6 +43,7 @@ pub enum Transport {
     Other(String),
 }
 
+/// The resolved connection options of one task on one host.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Connection {
     pub transport: Transport,
@@ -49,18 +53,19 @@ pub struct Connection {
     pub password: Option<String>,
     pub private_key_file: Option<PathBuf>,
     pub host_key_checking: bool,
-    /// What only SSH has. It lacks what the fields above say.
-    ssh: ssh::SshSettings,
+    /// The settings that only SSH has. They leave out the fields above, which [`Self::ssh_settings`] adds.
+    ssh_only_settings: ssh::SshSettings,
     pub connect_timeout: Duration,
-    /// How long a device may stay silent.
+    /// How long a network device may stay silent before a command fails.
     pub command_timeout: Duration,
     pub network_os: Option<String>,
     pub escalation: Option<Become>,
 }
 
+/// The options of privilege escalation.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Become {
-    /// Its short name: `sudo`, `su`, `enable`.
+    /// The become plugin's name without its collection: `sudo`, `su`, `enable`.
     pub method: String,
     pub user: String,
     pub password: Option<String>,
@@ -70,8 +75,8 @@ pub struct Become {
 
 impl Transport {
     pub fn of(context: &Context) -> Result<Self> {
-        let name = ConnectionVariables(context).plugin()?;
-        Ok(match short(&name) {
+        let name = ConnectionVariables(context).plugin_name()?;
+        Ok(match strip_collection(&name) {
             "local" => Self::Local,
             "ssh" | "smart" | "paramiko" | "paramiko_ssh" | "libssh" => Self::Ssh,
             "network_cli" => Self::NetworkCli,
@@ -81,7 +86,7 @@ impl Transport {
 }
 
 impl Connection {
-    pub fn ssh(&self) -> ssh::SshSettings {
+    pub fn ssh_settings(&self) -> ssh::SshSettings {
         ssh::SshSettings {
             address: self.address.clone(),
             port: self.port,
@@ -90,11 +95,11 @@ impl Connection {
             private_key_file: self.private_key_file.clone(),
             host_key_checking: self.host_key_checking,
             timeout: self.connect_timeout,
-            ..self.ssh.clone()
+            ..self.ssh_only_settings.clone()
         }
     }
 
-    /// The variables that lead to the same connection, but for its passwords and keys.
+    /// The host variables that select this connection again. They leave out passwords and the contents of keys.
     pub(super) fn as_variables(&self) -> Map {
         let plugin = match &self.transport {
             Transport::Local => "local",
@@ -110,20 +115,21 @@ impl Connection {
             "ansible_ssh_user" => self.user.as_ref(),
             "ansible_ssh_private_key_file" => self.private_key_file.as_deref(),
             "ansible_ssh_host_key_checking" => self.host_key_checking,
-            "ansible_ssh_args" => shlex::try_join(self.ssh.arguments.iter().map(String::as_str)).ok(),
+            "ansible_ssh_args" => shlex::try_join(self.ssh_only_settings.arguments.iter().map(String::as_str)).ok(),
             "ansible_ssh_common_args" => "",
             "ansible_ssh_extra_args" => "",
             "ansible_network_os" => self.network_os.as_ref(),
             "ansible_become" => escalation.is_some(),
-            "ansible_become_method" => escalation.map(|it| &it.method),
-            "ansible_become_user" => escalation.map(|it| &it.user),
-            "ansible_become_exe" => escalation.and_then(|it| it.exe.as_ref()),
-            "ansible_become_flags" => escalation.and_then(|it| it.flags.as_ref()),
+            "ansible_become_method" => escalation.map(|escalation| &escalation.method),
+            "ansible_become_user" => escalation.map(|escalation| &escalation.user),
+            "ansible_become_exe" => escalation.and_then(|escalation| escalation.exe.as_ref()),
+            "ansible_become_flags" => escalation.and_then(|escalation| escalation.flags.as_ref()),
         }
     }
 
     pub(super) fn resolve(context: &Context) -> Result<Self> {
-        let (sources, keywords) = (ConnectionVariables(context), &context.keywords);
+        let sources = ConnectionVariables(context);
+        let keywords = &context.keywords;
         let transport = Transport::of(context)?;
         let connect_timeout = if transport == Transport::NetworkCli {
             sources.seconds(&["ansible_connect_timeout"], config::PERSISTENT_CONNECT_TIMEOUT)?
@@ -137,15 +143,16 @@ impl Connection {
             "ansible_ssh_host_key_checking",
             "ansible_host_key_checking",
         ];
-        let checking_names = &checking_names[if sources.is_for_library(&transport)? { 0 } else { 2 }..];
+        // The first two names apply only to libssh and paramiko.
+        let checking_names = &checking_names[if sources.uses_ssh_library(&transport)? { 0 } else { 2 }..];
         let host_key_checking = sources.flag(checking_names, &None, config::HOST_KEY_CHECKING)?;
         let password_names = ["ansible_ssh_password", "ansible_ssh_pass", "ansible_password"];
         let port = |value: &Value| value.to_integer()?.try_into().ok();
         Ok(Self {
-            ssh: sources.over_ssh(&transport, host_key_checking)?,
+            ssh_only_settings: sources.ssh_settings(&transport, host_key_checking)?,
             transport,
-            address: sources.variable(&["ansible_ssh_host", "ansible_host"])?.unwrap_or(context.host.to_string()),
-            port: sources.typed(
+            address: sources.text_variable(&["ansible_ssh_host", "ansible_host"])?.unwrap_or(context.host.to_string()),
+            port: sources.converted_option(
                 &["ansible_ssh_port", "ansible_port"],
                 &keywords.port,
                 config::DEFAULT_REMOTE_PORT,
@@ -157,14 +164,14 @@ impl Connection {
                 &keywords.remote_user,
                 config::DEFAULT_REMOTE_USER,
             )?,
-            password: sources.password(&password_names, &context.run.passwords.login)?,
+            password: sources.password(&password_names, &context.run.passwords.connection_password)?,
             private_key_file: sources
                 .text(&key_names, &None, config::DEFAULT_PRIVATE_KEY_FILE)?
                 .map(|path| context.controller().absolute(path)),
             host_key_checking,
             connect_timeout,
             command_timeout: sources.seconds(&["ansible_command_timeout"], config::PERSISTENT_COMMAND_TIMEOUT)?,
-            network_os: sources.variable(&["ansible_network_os"])?,
+            network_os: sources.text_variable(&["ansible_network_os"])?,
             escalation: sources.escalation()?,
         })
     }
@@ -174,8 +181,8 @@ impl Connection {
 pub struct ConnectionVariables<'a>(pub &'a Context);
 
 impl ConnectionVariables<'_> {
-    /// The first of these variables that the host has, with its name.
-    pub fn first<'n>(&self, names: &[&'n str]) -> Result<Option<(&'n str, Value)>> {
+    /// The name and value of the first of these variables that the host sets to something other than null.
+    pub fn first_defined<'n>(&self, names: &[&'n str]) -> Result<Option<(&'n str, Value)>> {
         for name in names {
             if let Some(value) = self.0.host_scope.variable(name)?.filter(|value| !value.is_null()) {
                 return Ok(Some((name, value)));
@@ -184,62 +191,65 @@ impl ConnectionVariables<'_> {
         Ok(None)
     }
 
-    fn plugin(&self) -> Result<String> {
+    fn plugin_name(&self) -> Result<String> {
         let name = self.text(&["ansible_connection"], &self.0.keywords.connection, config::DEFAULT_TRANSPORT)?;
         Ok(name.unwrap_or_default())
     }
 
-    fn variable(&self, names: &[&str]) -> Result<Option<String>> {
-        Ok(self.first(names)?.map(|(_, value)| value.to_string()))
+    fn text_variable(&self, names: &[&str]) -> Result<Option<String>> {
+        Ok(self.first_defined(names)?.map(|(_, value)| value.to_string()))
     }
 
-    fn typed<T>(
+    /// Looks an option up in the variables `names`, then in `keyword`, then in `setting`, and converts it. `expected`
+    /// describes the type for the error message.
+    fn converted_option<T>(
         &self,
         names: &[&str],
         keyword: &Option<Value>,
         setting: &Setting,
-        wanted: &str,
+        expected: &str,
         convert: impl Fn(&Value) -> Option<T>,
     ) -> Result<Option<T>> {
         let fallback = || keyword.as_ref().unwrap_or(self.0.controller().config.value(setting)).clone();
-        let (name, value) = self.first(names)?.unwrap_or_else(|| (names[names.len() - 1], fallback()));
+        let (name, value) = self.first_defined(names)?.unwrap_or_else(|| (names[names.len() - 1], fallback()));
         if value.is_null() {
             return Ok(None);
         }
-        let fault = || Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.location());
-        convert(&value).map(Some).ok_or_else(fault)
+        let invalid = || Error::new(format!("`{name}` must be {expected}, not `{value}`")).at(value.location());
+        convert(&value).map(Some).ok_or_else(invalid)
     }
 
     fn text(&self, names: &[&str], keyword: &Option<Value>, setting: &Setting) -> Result<Option<String>> {
         Ok(self
-            .typed(names, keyword, setting, "text", |value| Some(value.to_string()))?
+            .converted_option(names, keyword, setting, "text", |value| Some(value.to_string()))?
             .filter(|text| !text.is_empty()))
     }
 
     fn flag(&self, names: &[&str], keyword: &Option<Value>, setting: &Setting) -> Result<bool> {
-        Ok(self.typed(names, keyword, setting, "true or false", Value::to_boolean)?.unwrap_or_default())
+        Ok(self.converted_option(names, keyword, setting, "true or false", Value::to_boolean)?.unwrap_or_default())
     }
 
-    /// A flag that only a variable gives.
-    pub fn switch(&self, name: &str) -> Result<Option<bool>> {
-        let Some((_, value)) = self.first(&[name])? else { return Ok(None) };
-        let fault = || Error::new(format!("`{name}` must be true or false, not `{value}`")).at(value.location());
-        value.to_boolean().map(Some).ok_or_else(fault)
+    /// A boolean that only a variable can set: it has no keyword and no setting.
+    pub fn flag_variable(&self, name: &str) -> Result<Option<bool>> {
+        let Some((_, value)) = self.first_defined(&[name])? else { return Ok(None) };
+        let invalid = || Error::new(format!("`{name}` must be true or false, not `{value}`")).at(value.location());
+        value.to_boolean().map(Some).ok_or_else(invalid)
     }
 
     pub fn seconds(&self, names: &[&str], setting: &Setting) -> Result<Duration> {
         let duration = |value: &Value| Duration::try_from_secs_f64(value.to_number()?).ok();
-        Ok(self.typed(names, &None, setting, "a number of seconds", duration)?.unwrap_or_default())
+        Ok(self.converted_option(names, &None, setting, "a number of seconds", duration)?.unwrap_or_default())
     }
 
-    fn password(&self, names: &[&str], typed_in: &Option<String>) -> Result<Option<String>> {
-        let password = self.variable(names)?.or_else(|| typed_in.clone());
+    /// The password from the host's variables, or else `fallback`. The password is registered as a secret.
+    fn password(&self, names: &[&str], fallback: &Option<String>) -> Result<Option<String>> {
+        let password = self.text_variable(names)?.or_else(|| fallback.clone());
         Ok(password.inspect(|password| self.0.controller().secrets.add(password)))
     }
 
     fn escalation(&self) -> Result<Option<Become>> {
         let keywords = &self.0.keywords;
-        if !self.flag(&["ansible_become"], &keywords.escalate, config::DEFAULT_BECOME)? {
+        if !self.flag(&["ansible_become"], &keywords.should_become, config::DEFAULT_BECOME)? {
             return Ok(None);
         }
         let method = self.text(&["ansible_become_method"], &keywords.become_method, config::DEFAULT_BECOME_METHOD)?;
@@ -247,9 +257,9 @@ impl ConnectionVariables<'_> {
         let password_names =
             ["ansible_become_pass", "ansible_become_password", "ansible_sudo_pass", "ansible_enable_pass"];
         Ok(Some(Become {
-            method: short(&method.unwrap_or_default()).to_owned(),
+            method: strip_collection(&method.unwrap_or_default()).to_owned(),
             user: user.unwrap_or_else(|| "root".into()),
-            password: self.password(&password_names, &self.0.run.passwords.escalation)?,
+            password: self.password(&password_names, &self.0.run.passwords.become_password)?,
             exe: self.text(&["ansible_become_exe"], &keywords.become_exe, config::DEFAULT_BECOME_EXE)?,
             flags: self.text(&["ansible_become_flags"], &keywords.become_flags, config::DEFAULT_BECOME_FLAGS)?,
         }))

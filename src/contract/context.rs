@@ -13,8 +13,8 @@ use crate::value::{Error, Location, Map, Result, Text};
 pub struct Context {
     /// The task's name.
     pub task: Text,
-    /// The host of the play that the task runs for, which is Ansible's `inventory_hostname`.
-    pub owner: Text,
+    /// The host of the play that the task runs for, even if the task is delegated to another.
+    pub inventory_hostname: Text,
     /// The includes that brought the task in, the outermost first.
     pub included_by: Arc<[Location]>,
     /// The inventory name of the host that the task runs on: the delegate, if it has one.
@@ -32,7 +32,7 @@ pub struct Context {
     pub check_mode: bool,
     pub diff_mode: bool,
     pub no_log: bool,
-    pub place: Option<Location>,
+    pub location: Option<Location>,
     pub run: Arc<RunContext>,
 }
 
@@ -73,15 +73,15 @@ impl Context {
     }
 
     /// Tells the live view what the task is doing, unless the task has `no_log`.
-    pub fn note(&self, activity: impl Fn() -> String) {
+    pub fn report_activity(&self, activity: impl Fn() -> String) {
         if !self.no_log {
-            self.run.note(&self.owner, &activity);
+            self.run.report_activity(&self.inventory_hostname, &activity);
         }
     }
 
     /// Shows a warning that points at this task.
     pub fn warn(&self, message: impl Into<String>) {
-        self.controller().warn(message, self.place.as_ref());
+        self.controller().warn(message, self.location.as_ref());
     }
 
     /// An environment variable from the task's `environment`, or else from the controller's.

@@ -27,19 +27,19 @@ impl Diff {
         let lines = TextDiff::from_lines(&self.before, &self.after);
         let mut masked = Self { commands, ..Self::default() };
         for operation in lines.ops() {
-            let coming: Vec<_> = new[operation.new_range()].iter().map(|line| secrets.hide(line)).collect();
+            let added: Vec<_> = new[operation.new_range()].iter().map(|line| secrets.hide(line)).collect();
             let is_replaced = matches!(operation, DiffOp::Replace { .. });
-            let starts =
-                coming.iter().filter(|_| is_replaced).filter_map(|line| Some(line.split_once(Secrets::MASK)?.0));
-            let starts: Vec<_> = starts.collect();
+            let prefixes =
+                added.iter().filter(|_| is_replaced).filter_map(|line| Some(line.split_once(Secrets::MASK)?.0));
+            let prefixes: Vec<_> = prefixes.collect();
             for line in &old[operation.old_range()] {
-                match starts.iter().filter(|start| line.starts_with(**start)).min_by_key(|start| start.len()) {
+                match prefixes.iter().filter(|prefix| line.starts_with(**prefix)).min_by_key(|prefix| prefix.len()) {
                     // Without the suffix, the two masked lines would be equal and drop out of the diff.
-                    Some(start) => masked.before.extend([*start, Secrets::MASK, " (old)\n"]),
+                    Some(prefix) => masked.before.extend([*prefix, Secrets::MASK, " (old)\n"]),
                     None => masked.before += &secrets.hide(line),
                 }
             }
-            masked.after.extend(coming);
+            masked.after.extend(added);
         }
         masked
     }
@@ -74,7 +74,7 @@ mod tests {
         let secrets = Secrets::default();
         secrets.add("new-password");
         let [before, after] = ["PORT=1\nPASS=forgotten\nrest\n", "PORT=2\nPASS=new-password\nrest\n"].map(String::from);
-        let shown = Diff { before, after, commands: Vec::new() }.masked(&secrets).excerpt(0);
-        assert_eq!([shown.before, shown.after], ["PORT=1\nPASS=******** (old)\n", "PORT=2\nPASS=********\n"]);
+        let excerpt = Diff { before, after, commands: Vec::new() }.masked(&secrets).excerpt(0);
+        assert_eq!([excerpt.before, excerpt.after], ["PORT=1\nPASS=******** (old)\n", "PORT=2\nPASS=********\n"]);
     }
 }

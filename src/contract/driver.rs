@@ -10,7 +10,7 @@ use crate::map;
 use crate::value::{Error, Map, Result};
 
 /// How many subjects the live view names while a task waits.
-const SUBJECTS_SHOWN: usize = 8;
+const MAX_SUBJECTS_SHOWN: usize = 8;
 
 /// Runs a module. After a failure, the outcome still lists the changes that were made.
 pub async fn run_module<M: Module>(args: &Args, context: &Context) -> Result<Outcome> {
@@ -72,9 +72,10 @@ async fn apply_all<T: Target>(
     }
     let turn = context.loop_item.turn.as_deref();
     if let Some(turn) = turn {
-        turn.narrow(changes.iter().filter_map(T::claim).collect());
+        turn.narrow_claim(changes.iter().filter_map(T::claim).collect());
     }
-    let (mut applied, mut made) = (Vec::with_capacity(changes.len()), Vec::new());
+    let mut applied = Vec::with_capacity(changes.len());
+    let mut made = Vec::new();
     for change in changes {
         if let Some(turn) = turn {
             turn.wait_to_write().await;
@@ -102,7 +103,7 @@ async fn apply_all<T: Target>(
         }
     }
     if !made.is_empty() {
-        context.note(|| format!("waiting for {}", made.iter().take(SUBJECTS_SHOWN).join(", ")));
+        context.report_activity(|| format!("waiting for {}", made.iter().take(MAX_SUBJECTS_SHOWN).join(", ")));
     }
     Ok(Some(applied))
 }

@@ -124,7 +124,7 @@ impl ChangeGate {
         }
         self.check_plan(context, plan_check).await?;
         let _in_flight = self.shutdown.begin_write()?;
-        context.note(|| subject.name.clone());
+        context.report_activity(|| subject.name.clone());
         let Some(journal) = &self.journal else { return apply.await };
         let (record, amend) = match undo {
             Some(PendingUndo { args, record, amend }) => (record.await?.map(|record| (record, args)), Some(amend)),

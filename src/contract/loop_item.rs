@@ -6,22 +6,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use http::Extensions;
 use parking_lot::Mutex;
 
-use super::Turn;
+use super::LoopTurn;
 use crate::value::{Map, Result};
 
-/// A task without a loop has the default value.
+/// The loop state of one item. A task without a loop has the default value.
 #[derive(Clone, Default)]
 pub struct LoopItem {
     /// The loop's variables for this item, such as `item`.
     pub variables: Arc<Map>,
-    /// The item's position, if items run concurrently.
-    pub turn: Option<Arc<Turn>>,
+    /// The item's position in the order of writes, if the items run concurrently.
+    pub turn: Option<Arc<LoopTurn>>,
     /// The reads that the item shares with other items.
     pub read_ahead: Option<Arc<ReadAhead>>,
 }
 
 impl LoopItem {
-    /// Call this before work that cannot run beside other items. See [`Turn::run_exclusively`].
+    /// Call this before work that cannot run beside other items. See [`LoopTurn::run_exclusively`].
     pub async fn run_exclusively(&self) -> Result<()> {
         match &self.turn {
             Some(turn) => turn.run_exclusively().await,
@@ -56,7 +56,7 @@ impl ReadAhead {
         self.is_collecting.store(false, Ordering::Relaxed);
     }
 
-    /// The cache of that type. On first use, `create` makes it from the number of items.
+    /// The cache of type `T`. On first use, `create` makes it from the number of items.
     pub fn cache<T: Send + Sync + 'static>(&self, create: impl FnOnce(usize) -> T) -> Arc<T> {
         self.caches.lock().get_or_insert_with(|| Arc::new(create(self.items))).clone()
     }

@@ -3,7 +3,7 @@
 use super::{Applied, Args, Change, Context, Outcome, Spec, Target};
 use crate::value::{Error, Map, Result};
 
-type Reader<T> = <T as Target>::Reader;
+type ReaderOf<T> = <T as Target>::Reader;
 
 /// A module that may change its target.
 pub trait Module: Sized {
@@ -15,7 +15,7 @@ pub trait Module: Sized {
     fn observe(
         args: &Args,
         context: &Context,
-        target: &Reader<Self::Target>,
+        target: &ReaderOf<Self::Target>,
     ) -> impl Future<Output = Result<Self::Observation>> + Send;
 
     /// Decides what to change. This is a pure function.
@@ -37,7 +37,7 @@ pub trait Module: Sized {
 pub struct SettleInput<'a, M: Module> {
     pub args: &'a Args,
     pub context: &'a Context,
-    pub target: &'a Reader<M::Target>,
+    pub target: &'a ReaderOf<M::Target>,
     pub observed: &'a M::Observation,
     /// One entry for each planned change, in the plan's order.
     pub applied: &'a [Applied],
@@ -53,7 +53,7 @@ pub trait Query {
     fn observe(
         args: &Args,
         context: &Context,
-        target: &Reader<Self::Target>,
+        target: &ReaderOf<Self::Target>,
     ) -> impl Future<Output = Result<Outcome>> + Send;
 }
 

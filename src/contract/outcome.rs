@@ -3,6 +3,7 @@
 use super::{AppStatus, Effect, EntryId, Subject};
 use crate::value::{Error, Map};
 
+/// The result of one run of a module, with what the engine needs for reports, the journal and plans.
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// What `register` stores. Its `ansible_facts` become facts of the host.
@@ -11,7 +12,7 @@ pub struct Outcome {
     pub changes: Vec<(Subject, Effect)>,
     pub failure: Option<Error>,
     pub directives: Vec<Directive>,
-    pub printed: Printed,
+    pub display: ResultDisplay,
     pub access: TargetAccess,
     /// The journal entries of writes with an unknown effect. The engine discards them if the task reports no change.
     pub command_entries: Vec<EntryId>,
@@ -35,12 +36,12 @@ pub enum TargetAccess {
 
 /// How much of a result is printed.
 #[derive(Clone, Debug, Default)]
-pub enum Printed {
-    /// All of it, but only after a failure or with `-v`.
+pub enum ResultDisplay {
+    /// The whole result is printed, but only after a failure or with `-v`.
     #[default]
     OnRequest,
     Always,
-    /// This is printed instead of the result, with no secret hidden, because the task was asked to print it.
+    /// These fields are printed instead of the result, with no secret hidden, because the task asks to print them.
     Verbatim(Map),
 }
 

@@ -42,21 +42,21 @@ impl RunMode {
 
 /// The user's terminal.
 pub trait Terminal: Send + Sync {
-    fn say(&self, text: &str);
+    fn print(&self, text: &str);
 
-    /// Tells a live view what the task on that host is doing.
-    fn note(&self, host: &str, activity: &dyn Fn() -> String);
+    /// Tells the live view what the task on `host` is doing.
+    fn report_activity(&self, host: &str, activity: &dyn Fn() -> String);
 
     /// Prompts for a line. Returns `None` if nobody is there to answer.
-    fn ask(&self, prompt: &str, echo: bool) -> Result<Option<String>>;
+    fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>>;
 }
 
 /// The connections to one kind of target, kept for the whole run.
 pub trait Pool: Any + Send + Sync {
-    /// Drops the connections to that host, for `meta: reset_connection`.
+    /// Drops the connections to `host`, for `meta: reset_connection`.
     fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()>;
 
-    /// Drops the connections to that host that hold no state which a later task needs.
+    /// Drops the connections to `host`, except those that hold state which a later task needs.
     fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
         self.reset(host)
     }
@@ -86,6 +86,7 @@ pub struct RunContext {
     connections: Mutex<ConnectionCount>,
 }
 
+/// How many open files the run's connections use.
 #[derive(Default)]
 struct ConnectionCount {
     files: usize,
@@ -101,7 +102,7 @@ impl RunContext {
         terminal: Option<Arc<dyn Terminal>>,
     ) -> Self {
         let prompting =
-            |terminal: Arc<dyn Terminal>| ssh::SshClient::with_prompt(move |text, echo| terminal.ask(text, echo));
+            |terminal: Arc<dyn Terminal>| ssh::SshClient::with_prompt(move |text, echo| terminal.prompt(text, echo));
         Self {
             mode,
             gate,
@@ -115,24 +116,26 @@ impl RunContext {
         }
     }
 
-    pub fn say(&self, text: &str) {
+    pub fn print(&self, text: &str) {
         if let Some(terminal) = &self.terminal {
-            terminal.say(text);
+            terminal.print(text);
         }
     }
 
-    /// See [`Terminal::ask`].
-    pub fn ask(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
-        self.terminal.as_ref().map_or(Ok(None), |terminal| tokio::task::block_in_place(|| terminal.ask(prompt, echo)))
+    /// See [`Terminal::prompt`].
+    pub fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
+        self.terminal
+            .as_ref()
+            .map_or(Ok(None), |terminal| tokio::task::block_in_place(|| terminal.prompt(prompt, echo)))
     }
 
-    pub(super) fn note(&self, host: &str, activity: &dyn Fn() -> String) {
+    pub(super) fn report_activity(&self, host: &str, activity: &dyn Fn() -> String) {
         if let Some(terminal) = &self.terminal {
-            terminal.note(host, activity);
+            terminal.report_activity(host, activity);
         }
     }
 
-    /// The run's one pool of that type.
+    /// The run's one pool of type `P`.
     pub fn pool<P: Pool + Default>(&self) -> Arc<P> {
         let mut pools = self.pools.lock();
         let pool: Arc<dyn Any + Send + Sync> =
@@ -148,7 +151,7 @@ impl RunContext {
         }
     }
 
-    /// Drops every connection to that host.
+    /// Drops every connection to `host`.
     pub async fn reset(&self, host: &str) {
         for pool in self.pools() {
             pool.reset(host).await;

@@ -6,6 +6,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::value::{Error, ErrorKind, Result};
 
+/// Tracks whether the run has been asked to stop, and which writes are still in flight.
 #[derive(Default)]
 pub struct Shutdown {
     requested: CancellationToken,

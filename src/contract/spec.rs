@@ -1,37 +1,40 @@
-//! A module's declaration, from which its validation and its documentation come.
+//! A module's declaration. Both the validation of its arguments and its documentation are derived from it.
 
+/// The names, options and result fields of a module, and how the engine must run it.
 #[derive(Debug)]
 pub struct Spec {
-    /// The fully qualified name, then its other names. The last part of each is a short name for it too.
+    /// The fully qualified name, then any aliases. Each name also works without its collection.
     pub names: &'static [&'static str],
     pub summary: &'static str,
-    /// Its options, in sets so that modules can share some.
+    /// The module's options, grouped in slices so that modules can share some.
     pub params: &'static [&'static [Param]],
     pub rules: &'static [Rule],
-    /// Each field of its result, and what it holds.
+    /// The name and description of each field of the result.
     pub returns: &'static [(&'static str, &'static str)],
-    /// The `module_defaults` groups that it belongs to, such as `kubernetes.core.k8s`.
+    /// The `module_defaults` groups that the module belongs to, such as `kubernetes.core.k8s`.
     pub groups: &'static [&'static str],
-    /// Ansible leaves it out of those groups, so it takes only the defaults for which it has an option.
-    pub is_guest_of_groups: bool,
-    /// The module whose `module_defaults` it takes as its own.
+    /// Whether the module takes only those group defaults for which it has an option. This is for a module that Ansible
+    /// does not put in these groups.
+    pub filters_group_defaults: bool,
+    /// Another module whose `module_defaults` also apply to this one.
     pub takes_defaults_of: Option<&'static str>,
     pub free_form: FreeForm,
-    /// It runs for the first host only, as `pause` does.
-    pub once_per_task: bool,
-    /// Under `async` it runs as a job on the host. Any other module can only be waited for.
-    pub detaches: bool,
-    /// It keeps to a [`Turn`](super::Turn), so the items of its loop may run at the same time.
-    pub overlaps: bool,
+    /// Whether the module runs for the first host only, as `pause` does.
+    pub runs_once: bool,
+    /// Whether `async` runs the module as a job on the host. For any other module, `async` is only a time limit.
+    pub starts_async_job: bool,
+    /// Whether the items of a loop may run concurrently, because the module orders its writes with a
+    /// [`LoopTurn`](super::LoopTurn).
+    pub runs_items_concurrently: bool,
 }
 
 /// What a module takes besides its declared options.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FreeForm {
     Nothing,
-    /// Loose words, as the value of the option of that name.
+    /// Words that are not `key=value`. They become the value of the option with this name.
     Words(&'static str),
-    /// Options of any name, as `set_fact` does.
+    /// Options of any name, as `set_fact` takes.
     AnyOption,
 }
 
@@ -44,12 +47,12 @@ impl Spec {
         rules: &[],
         returns: &[],
         groups: &[],
-        is_guest_of_groups: false,
+        filters_group_defaults: false,
         takes_defaults_of: None,
         free_form: FreeForm::Nothing,
-        once_per_task: false,
-        detaches: false,
-        overlaps: false,
+        runs_once: false,
+        starts_async_job: false,
+        runs_items_concurrently: false,
     };
 
     pub fn name(&self) -> &'static str {
@@ -57,7 +60,7 @@ impl Spec {
     }
 
     pub fn short_name(&self) -> &'static str {
-        short(self.name())
+        strip_collection(self.name())
     }
 
     pub fn all_params(&self) -> impl Iterator<Item = &'static Param> + Clone + use<> {
@@ -70,14 +73,14 @@ impl Spec {
     }
 }
 
-/// A name without its collection.
-pub fn short(name: &str) -> &str {
+/// Removes the collection from a name: `ansible.builtin.copy` becomes `copy`.
+pub fn strip_collection(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
 /// An option's type. Values are converted to it as Ansible converts them.
 #[derive(Clone, Copy, Debug)]
-pub enum Kind {
+pub enum ParamKind {
     Text,
     /// One of these words.
     Choice(&'static [&'static str]),
@@ -85,43 +88,46 @@ pub enum Kind {
     Int,
     Float,
     /// A list. Text is split at commas, and any other single value is a list of one.
-    List(&'static Kind),
+    List(&'static ParamKind),
     /// A mapping. Text is read as JSON or as `key=value` words.
     Map,
     /// A mapping with declared options of its own.
     Options(&'static [Param]),
-    /// Whatever was given.
+    /// Any value, without conversion.
     Any,
-    /// Left as it was written, for the module to evaluate: conditions and expressions.
+    /// A condition or an expression. It is left as it was written, for the module to evaluate.
     Unrendered,
 }
 
+/// The declaration of one option of a module.
 #[derive(Clone, Copy, Debug)]
 pub struct Param {
     pub name: &'static str,
-    pub kind: Kind,
+    pub kind: ParamKind,
     pub help: &'static str,
     pub aliases: &'static [&'static str],
-    /// Converted to the option's type like text that a task gave.
+    /// The default, which is converted to the option's type as if a task had given it as text.
     pub default: Option<&'static str>,
     pub required: bool,
-    /// Its value is hidden in all output.
+    /// Whether the value is hidden in all output.
     pub secret: bool,
-    /// Ansible has it and runbook does not: any value but the default is an error, which `help` explains.
-    pub refused: bool,
-    /// It names one of the project's files.
+    /// Whether only Ansible supports the option. Any value but the default is an error, with `help` as its hint.
+    pub unsupported: bool,
+    /// Set if the option names one of the project's files, so that validation can check the file.
     pub file: Option<FileUse>,
 }
 
+/// What a module does with the project file that an option names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileUse {
-    /// Looked for under that folder first.
+    /// The file is read. It is searched for under this subdirectory first, such as `vars`.
     Read(&'static str),
+    /// The file is rendered as a template.
     Template,
 }
 
 impl Param {
-    pub const fn new(name: &'static str, kind: Kind, help: &'static str) -> Self {
+    pub const fn new(name: &'static str, kind: ParamKind, help: &'static str) -> Self {
         Self {
             name,
             kind,
@@ -130,7 +136,7 @@ impl Param {
             default: None,
             required: false,
             secret: false,
-            refused: false,
+            unsupported: false,
             file: None,
         }
     }
@@ -151,8 +157,8 @@ impl Param {
         Self { secret: true, ..self }
     }
 
-    pub const fn refused(self) -> Self {
-        Self { refused: true, ..self }
+    pub const fn unsupported(self) -> Self {
+        Self { unsupported: true, ..self }
     }
 
     pub const fn file(self, file: FileUse) -> Self {
@@ -169,8 +175,8 @@ impl Param {
 pub enum Rule {
     AtMostOne(&'static [&'static str]),
     AtLeastOne(&'static [&'static str]),
-    /// If the first is given, so must the others be.
+    /// If the first option is given, all of the listed options must be given too.
     Requires(&'static str, &'static [&'static str]),
-    /// If that option has that value, one of the others must be given.
+    /// If the option (first) has the value (second), at least one of the listed options must be given.
     RequiredIf(&'static str, &'static str, &'static [&'static str]),
 }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::{Applied, Args, Change, Claim, Context, UndoRecord};
+use super::{Applied, Args, Change, Context, LoopClaim, UndoRecord};
 use crate::value::Result;
 
 /// The thing that a module changes. A module gets only the target's reader, so it cannot write past the gate.
@@ -29,8 +29,8 @@ pub trait Target: Sized + Send + Sync {
     /// Replaces `apply` in check mode. It writes nothing, and remembers the change so that later tasks observe it.
     fn simulate(&self, change: &Change<Self::Operation>) -> impl Future<Output = Result<Applied>> + Send;
 
-    /// What the change touches. Only a target whose modules run loop items concurrently needs to say.
-    fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn Claim>> {
+    /// What the change touches. Only a target whose modules run loop items concurrently implements this.
+    fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn LoopClaim>> {
         None
     }
 

@@ -22,7 +22,7 @@ pub(crate) const UNDO: UndoKind = UndoKind::of::<FakeTarget>("fake");
 /// A run with one task on the host `web`, and everything that the task does to the fake target and the journal.
 pub(crate) struct FakeRun {
     pub context: Context,
-    pub store: Arc<Store>,
+    pub store: Arc<FakeStore>,
 }
 
 impl FakeRun {
@@ -38,7 +38,7 @@ impl FakeRun {
         let scope = Scope::new(Templar::new(Arc::default(), &[]), Arc::new(Map::new()), Arc::new([]));
         let context = Context {
             task: "set keys".into(),
-            owner: "web".into(),
+            inventory_hostname: "web".into(),
             included_by: Arc::new([]),
             host: "web".into(),
             host_scope: scope.clone(),
@@ -50,7 +50,7 @@ impl FakeRun {
             check_mode: mode.checks_task(None),
             diff_mode: false,
             no_log: false,
-            place: Some(task_location(1)),
+            location: Some(task_location(1)),
             run,
         };
         Self { store: context.run.pool(), context }
@@ -81,7 +81,7 @@ pub(crate) fn subject(key: &str) -> Subject {
 }
 
 /// The fake target's keys and values. As a [`Pool`], it lasts for the whole run.
-pub(crate) struct Store {
+pub(crate) struct FakeStore {
     pub written: Mutex<BTreeMap<String, String>>,
     /// A write of the value `slow` waits for a permit.
     pub slow_writes: Semaphore,
@@ -90,7 +90,7 @@ pub(crate) struct Store {
     journal_length: Mutex<EntryId>,
 }
 
-impl Store {
+impl FakeStore {
     fn get(&self, key: &str) -> Option<String> {
         self.simulated.lock().get(key).cloned().unwrap_or_else(|| self.written.lock().get(key).cloned())
     }
@@ -100,7 +100,7 @@ impl Store {
     }
 }
 
-impl Default for Store {
+impl Default for FakeStore {
     fn default() -> Self {
         Self {
             written: Mutex::default(),
@@ -112,7 +112,7 @@ impl Default for Store {
     }
 }
 
-impl Pool for Store {
+impl Pool for FakeStore {
     fn reset<'a>(&'a self, _: &'a str) -> BoxFuture<'a, ()> {
         self.close()
     }
@@ -123,7 +123,7 @@ impl Pool for Store {
 }
 
 /// A key-value store. Some values make a write misbehave: `refused`, `tolerated`, `partial` and `slow`.
-pub(crate) struct FakeTarget(Arc<Store>);
+pub(crate) struct FakeTarget(Arc<FakeStore>);
 
 /// Sets a key, or removes it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -139,14 +139,14 @@ pub(crate) struct FakeUndoState {
 }
 
 impl Target for FakeTarget {
-    type Reader = Store;
+    type Reader = FakeStore;
     type Operation = SetKey;
 
     async fn open(_: &Args, context: &Context) -> Result<Self> {
         Ok(Self(context.run.pool()))
     }
 
-    fn reader(&self) -> &Store {
+    fn reader(&self) -> &FakeStore {
         &self.0
     }
 
@@ -202,13 +202,13 @@ impl Module for SetKeys {
     type Target = FakeTarget;
     type Observation = Vec<Option<String>>;
 
-    async fn observe(args: &Args, _: &Context, store: &Store) -> Result<Self::Observation> {
-        Ok(args.others().keys().map(|key| store.get(&key.to_string())).collect())
+    async fn observe(args: &Args, _: &Context, store: &FakeStore) -> Result<Self::Observation> {
+        Ok(args.undeclared().keys().map(|key| store.get(&key.to_string())).collect())
     }
 
     fn plan(args: &Args, observed: &Self::Observation) -> Result<Plan<SetKey>> {
         let mut changes = Vec::new();
-        for ((key, wanted), current) in args.others().iter().zip(observed) {
+        for ((key, wanted), current) in args.undeclared().iter().zip(observed) {
             let (key, wanted) = (key.to_string(), wanted.to_string());
             if current.as_ref() == Some(&wanted) {
                 continue;
@@ -250,7 +250,7 @@ impl JournalWriter for FakeJournal {
         if subject.name == "unrecordable" {
             return Err(Error::new("the disk is full"));
         }
-        let store = context.run.pool::<Store>();
+        let store = context.run.pool::<FakeStore>();
         store.log(format!("begin {}{}", subject.name, if undo.is_some() { " with undo" } else { "" }));
         let mut length = store.journal_length.lock();
         *length += 1;
@@ -259,7 +259,7 @@ impl JournalWriter for FakeJournal {
 
     fn commit(&self, entry: EntryId, context: &Context, _: Option<&Effect>, amendment: Option<Json>) {
         let amendment = amendment.map(|amendment| format!(" {amendment}")).unwrap_or_default();
-        context.run.pool::<Store>().log(format!("commit {entry}{amendment}"));
+        context.run.pool::<FakeStore>().log(format!("commit {entry}{amendment}"));
     }
 
     fn discard(&self, entry: EntryId) {

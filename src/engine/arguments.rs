@@ -1,6 +1,6 @@
 //! Renders what a task gives to its module: arguments, their defaults, and the environment.
 
-use crate::contract::{FreeForm, Kind, Spec, short};
+use crate::contract::{FreeForm, ParamKind, Spec, strip_collection};
 use crate::modules;
 use crate::playbook::Task;
 use crate::template::Scope;
@@ -88,7 +88,7 @@ fn add_rendered(arguments: &mut Map, written: &Map, spec: &Spec, scope: &Scope) 
     for (name, value) in written {
         let name = if name.needs_rendering() { scope.render(name)? } else { name.clone() };
         let param = name.as_str().and_then(|name| spec.param(name));
-        let is_deferred = param.is_some_and(|param| matches!(param.kind, Kind::Unrendered));
+        let is_deferred = param.is_some_and(|param| matches!(param.kind, ParamKind::Unrendered));
         match if is_deferred { Some(value.clone()) } else { scope.render_unless_omitted(value)? } {
             Some(value) => arguments.replace(name, value),
             None => drop(arguments.shift_remove(&name)),
@@ -105,10 +105,13 @@ pub(super) fn defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Ma
         let rendered = if level.as_map().is_none() { Some(mapping(level, "`module_defaults`", scope)?) } else { None };
         for (name, defaults) in rendered.as_ref().or(level.as_map()).into_iter().flatten() {
             let name = name.as_str().unwrap_or_default();
-            let is_own_group = |group: &str| spec.groups.iter().any(|own| short(own) == short(group));
+            let is_own_group =
+                |group: &str| spec.groups.iter().any(|own| strip_collection(own) == strip_collection(group));
             match name.strip_prefix("group/") {
                 Some(group) if is_own_group(group) => of_group = Some(defaults.clone()),
-                None if modules::find(name).map_or(short(name) == spec.short_name(), |it| is_meant(it.spec.name())) => {
+                None if modules::find(name)
+                    .map_or(strip_collection(name) == spec.short_name(), |it| is_meant(it.spec.name())) =>
+                {
                     own = Some(defaults.clone())
                 }
                 _ => {}
@@ -118,7 +121,7 @@ pub(super) fn defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Ma
     let as_map =
         |defaults: Value| defaults.as_map().cloned().map_or_else(|| mapping(&defaults, "`module_defaults`", scope), Ok);
     let mut of_group = of_group.map(as_map).transpose()?;
-    if let Some(defaults) = of_group.as_mut().filter(|_| spec.is_guest_of_groups) {
+    if let Some(defaults) = of_group.as_mut().filter(|_| spec.filters_group_defaults) {
         defaults.retain(|name, _| spec.param(&name.to_string()).is_some());
     }
     of_group.map(Ok).into_iter().chain(own.map(as_map)).collect()

@@ -193,7 +193,7 @@ impl Job {
         details.show_diff = inherited.flag("diff", scope)?.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
         let context = Context {
             task: self.title.name.as_str().into(),
-            owner: self.host_name.clone(),
+            inventory_hostname: self.host_name.clone(),
             included_by: inherited.included_by.clone(),
             host: details.delegate.clone().unwrap_or_else(|| self.host_name.clone()),
             scope: task_scope,
@@ -202,7 +202,7 @@ impl Job {
                 connection: keyword("connection")?,
                 remote_user: keyword("remote_user")?,
                 port: keyword("port")?,
-                escalate: keyword("become")?,
+                should_become: keyword("become")?,
                 become_method: keyword("become_method")?,
                 become_user: keyword("become_user")?,
                 become_exe: keyword("become_exe")?,
@@ -225,7 +225,7 @@ impl Job {
                 .flag("no_log", scope)
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
-            place: self.title.place.clone(),
+            location: self.title.place.clone(),
             run: run.shared.clone(),
         };
         modules::select_cluster(context)

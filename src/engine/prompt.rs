@@ -41,7 +41,7 @@ fn ask(run: &Run, name: &str, fields: &Map) -> Result<Value> {
     let private = fields.get("private").and_then(Value::to_boolean).unwrap_or(true);
     let question = fields.get("prompt").map_or_else(|| name.to_owned(), Value::to_string);
     let question = default.map_or_else(|| format!("{question}: "), |default| format!("{question} [{default}]: "));
-    let read = |question: &str| run.shared.ask(question, !private);
+    let read = |question: &str| run.shared.prompt(question, !private);
     loop {
         let Some(typed) = read(&question)? else {
             run.controller

@@ -13,7 +13,7 @@ use super::loop_control::Control;
 use super::variables::TaskVariables;
 use super::{Event, Status};
 use crate::contract::ReadAhead;
-use crate::contract::{ModuleEntry, Outcome, Turns};
+use crate::contract::{LoopTurns, ModuleEntry, Outcome};
 use crate::controller::config;
 use crate::map;
 use crate::playbook::{Loop, Runner};
@@ -40,7 +40,7 @@ impl Job {
             Err(error) => return Err(error),
         };
         let mut looping = Looping { job: self, repeat, control: Control::read(&repeat.control, scope)?, items, done };
-        let overlaps = looping.hurried_module().is_some_and(|entry| entry.spec.overlaps);
+        let overlaps = looping.hurried_module().is_some_and(|entry| entry.spec.runs_items_concurrently);
         let has_ended = overlaps && Box::pin(looping.overlapping()).await?;
         if !has_ended {
             looping.in_order().await?;
@@ -85,10 +85,10 @@ impl Looping<'_> {
     /// Runs items at the same time, up to the first that must not. Says whether the loop was ended early.
     async fn overlapping(&mut self) -> Result<bool> {
         let (job, count) = (self.job, self.items.as_items().len());
-        let (mut turns, mut running, mut has_ended) = (Turns::default(), FuturesOrdered::new(), false);
+        let (mut turns, mut running, mut has_ended) = (LoopTurns::default(), FuturesOrdered::new(), false);
         let read_ahead = Arc::new(ReadAhead::new(count));
         for at in 0..count {
-            let turn = turns.take(job.batch.run.turns_taken.fetch_add(1, Ordering::Relaxed));
+            let turn = turns.next_turn(job.batch.run.turns_taken.fetch_add(1, Ordering::Relaxed));
             let own = Arc::new(self.control.variables(&self.items, at));
             let mut variables = job.variables.clone();
             (variables.local, variables.turn) = (Some(own.clone()), Some(turn.clone()));
@@ -100,7 +100,7 @@ impl Looping<'_> {
                 tokio::select! {
                     biased;
                     Some(finished) = running.next() => has_ended |= self.keep_overlapped(finished, has_ended)?,
-                    may = turn.lets_next_start(), if running.len() < ITEMS_AT_ONCE => break may,
+                    may = turn.wait_until_next_may_start(), if running.len() < ITEMS_AT_ONCE => break may,
                 }
             };
             if has_ended || !next_may_start {

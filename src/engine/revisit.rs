@@ -32,9 +32,9 @@ impl Origin {
             |place: &Location| (place.path().strip_prefix(folder).unwrap_or(place.path()).to_owned(), place.line);
         Self {
             task: context.task.to_string(),
-            host: context.owner.to_string(),
+            host: context.inventory_hostname.to_string(),
             delegate: context.host.to_string(),
-            places: context.place.iter().chain(context.included_by.iter().rev()).map(spot).collect(),
+            places: context.location.iter().chain(context.included_by.iter().rev()).map(spot).collect(),
             search_path: context.scope.search_path().to_vec(),
         }
     }
@@ -69,7 +69,7 @@ impl Engine {
         environment.overlay(&route.environment);
         let context = Context {
             task: origin.task.as_str().into(),
-            owner: origin.host.as_str().into(),
+            inventory_hostname: origin.host.as_str().into(),
             included_by: Arc::default(),
             host: origin.delegate.as_str().into(),
             scope,
@@ -81,7 +81,7 @@ impl Engine {
             check_mode: run.options.mode.is_check(),
             diff_mode: false,
             no_log: false,
-            place: None,
+            location: None,
             run: run.shared.clone(),
         };
         Ok((options, modules::select_cluster(context)?))

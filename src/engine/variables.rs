@@ -8,8 +8,8 @@ use parking_lot::RwLock;
 
 use super::magic::{self, PlayHosts};
 use super::run::Run;
+use crate::contract::LoopTurn;
 use crate::contract::ReadAhead;
-use crate::contract::Turn;
 use crate::controller::config;
 use crate::inventory::{HostId, VariableLayers};
 use crate::playbook::{Inherited, Role};
@@ -74,7 +74,7 @@ pub(super) struct TaskVariables {
     /// The variables of the host that the task is delegated to.
     pub delegate: Option<Scope>,
     /// The item's turn, if the items of the loop overlap.
-    pub turn: Option<Arc<Turn>>,
+    pub turn: Option<Arc<LoopTurn>>,
     pub read_ahead: Option<Arc<ReadAhead>>,
     /// While an item is rendered ahead of time, the name under which the item before this one will register its result.
     pub unready: Option<Text>,

@@ -90,7 +90,7 @@ impl Batch {
             return Ok(true);
         }
         let question = format!("Perform task: {} (N)o/(y)es/(c)ontinue: ", task.titled(&task.name().to_string()));
-        let answer = self.run.shared.ask(&question, true)?.ok_or_else(|| Error::new("`--step` needs a terminal"))?;
+        let answer = self.run.shared.prompt(&question, true)?.ok_or_else(|| Error::new("`--step` needs a terminal"))?;
         let answer = answer.trim().to_lowercase();
         let stops_asking = matches!(answer.as_str(), "c" | "continue");
         self.run.stepping.store(!stops_asking, Ordering::Relaxed);
@@ -147,7 +147,7 @@ impl Batch {
                 .warn("`run_once` needs the linear strategy: the task runs for every host", task.place());
         }
         let shares_result = run_once && self.in_step();
-        let module_runs_once = matches!(task.action.runner, Runner::Native(entry) if entry.spec.once_per_task);
+        let module_runs_once = matches!(task.action.runner, Runner::Native(entry) if entry.spec.runs_once);
         let runners = if shares_result || module_runs_once { &hosts[..1] } else { hosts };
         let throttle = task.inherited.count("throttle", &scope)?.filter(|throttle| *throttle > 0);
         let title = self.announce(task, &scope, runners.len());

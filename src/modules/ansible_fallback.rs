@@ -33,7 +33,7 @@ pub fn entry(name: &str, groups: Vec<String>) -> &'static ModuleEntry {
         };
         let spec = Box::leak(Box::new(spec));
         Box::leak(Box::new(ModuleEntry::composite(spec, |args, context| {
-            Box::pin(run(args.module(), args.others(), context))
+            Box::pin(run(args.module(), args.undeclared(), context))
         })))
     })
 }

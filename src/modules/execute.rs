@@ -26,7 +26,7 @@ pub async fn execute(entry: &ModuleEntry, given: &Map, context: &Context) -> Out
 /// If the module cannot start a job on its host, the `async` limit is enforced here.
 async fn execute_within_async_limit(entry: &ModuleEntry, given: &Map, context: &Context) -> Outcome {
     let run = async { run_or_fall_back(entry, given, context).await.unwrap_or_else(Outcome::from) };
-    let Some(keywords) = context.asynchronous.filter(|_| !entry.spec.detaches) else { return run.await };
+    let Some(keywords) = context.asynchronous.filter(|_| !entry.spec.starts_async_job) else { return run.await };
     if keywords.poll.is_zero() {
         let refusal = Error::new(format!("runbook does not support `poll: 0` with `{}`", entry.spec.short_name()));
         return refusal.hint("only commands can be left running").into();
@@ -43,7 +43,7 @@ pub const EXECUTOR: ModuleExecutor =
 async fn run_or_fall_back(entry: &ModuleEntry, given: &Map, context: &Context) -> Result<Outcome> {
     let is_unsupported = |error: &Error| error.kind == ErrorKind::Unsupported;
     let refusal = match Args::new(entry.spec, given) {
-        Err(error) if Args::go_beyond(entry.spec, given) => error,
+        Err(error) if Args::has_unsupported_option(entry.spec, given) => error,
         args => match entry.run(&args?, context).await {
             Ok(Outcome { failure: Some(failure), changes, .. }) if is_unsupported(&failure) && changes.is_empty() => {
                 failure

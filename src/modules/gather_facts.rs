@@ -1,7 +1,7 @@
 //! `gather_facts`: runs the facts module that fits the host.
 
 use super::net;
-use crate::contract::{Args, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec, Transport};
+use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Transport};
 use crate::value::{Error, Result};
 
 pub const MODULES: &[ModuleEntry] = &[ModuleEntry::composite(SPEC, |args, context| Box::pin(gather(args, context)))];
@@ -9,7 +9,11 @@ pub const MODULES: &[ModuleEntry] = &[ModuleEntry::composite(SPEC, |args, contex
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.gather_facts"],
     summary: "Gathers facts with `setup`, or on a network device with its platform's module, and takes their options.",
-    params: &[&[Param::new("parallel", Kind::Bool, "Tunes Ansible's machinery. One module gathers all facts here.")]],
+    params: &[&[Param::new(
+        "parallel",
+        ParamKind::Bool,
+        "Tunes Ansible's machinery. One module gathers all facts here.",
+    )]],
     returns: &[("ansible_facts", "The facts, which also become variables of the host.")],
     free_form: FreeForm::AnyOption,
     takes_defaults_of: Some(SETUP),
@@ -19,7 +23,7 @@ const SPEC: &Spec = &Spec {
 const SETUP: &str = "ansible.builtin.setup";
 
 async fn gather(args: &Args, context: &Context) -> Result<Outcome> {
-    let mut given = args.others().clone();
+    let mut given = args.undeclared().clone();
     let module = if Transport::of(context)? == Transport::NetworkCli {
         // A play's keywords for hosts mean nothing to a device.
         given.retain(|name, _| !matches!(name.as_str(), Some("gather_timeout" | "fact_path" | "filter")));

@@ -1,7 +1,7 @@
 //! Finds a native module by its name.
 
 use super::{control, gather_facts, host, k8s, net};
-use crate::contract::{ModuleEntry, short};
+use crate::contract::{ModuleEntry, strip_collection};
 
 pub const FAMILIES: &[Family] = &[
     Family { name: "Control", lists: &[control::MODULES, gather_facts::MODULES] },
@@ -31,5 +31,5 @@ pub fn all() -> impl Iterator<Item = &'static ModuleEntry> {
 pub fn find(name: &str) -> Option<&'static ModuleEntry> {
     // `ansible.builtin` and `ansible.legacy` also lead to the modules that have moved to collections.
     let name = name.strip_prefix("ansible.legacy.").or(name.strip_prefix("ansible.builtin.")).unwrap_or(name);
-    all().find(|entry| entry.spec.names.iter().any(|known| *known == name || short(known) == name))
+    all().find(|entry| entry.spec.names.iter().any(|known| *known == name || strip_collection(known) == name))
 }

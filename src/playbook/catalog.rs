@@ -165,7 +165,8 @@ fn action_groups(collection: &Path, module: &str) -> Vec<String> {
     }
     let text = std::fs::read_to_string(collection.join("meta/runtime.yml")).unwrap_or_default();
     let groups = serde_yaml::from_str::<Runtime>(&text).unwrap_or_default().action_groups.into_iter();
-    let lists_it =
-        |members: &[serde_yaml::Value]| members.iter().any(|it| it.as_str().map(contract::short) == Some(module));
+    let lists_it = |members: &[serde_yaml::Value]| {
+        members.iter().any(|it| it.as_str().map(contract::strip_collection) == Some(module))
+    };
     groups.filter(|(_, members)| lists_it(members)).map(|(group, _)| group).collect()
 }

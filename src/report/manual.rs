@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::contract::{FreeForm, Kind, Param, Rule, Spec};
+use crate::contract::{FreeForm, Param, ParamKind, Rule, Spec};
 
 /// One line for each module.
 pub fn index(specs: impl Iterator<Item = &'static Spec>) -> String {
@@ -13,7 +13,7 @@ pub fn index(specs: impl Iterator<Item = &'static Spec>) -> String {
 
 pub fn page(spec: &Spec) -> String {
     let names = [spec.short_name()].into_iter().chain(spec.names.iter().skip(1).copied());
-    let (refused, supported): (Vec<_>, Vec<_>) = spec.all_params().partition(|param| param.refused);
+    let (refused, supported): (Vec<_>, Vec<_>) = spec.all_params().partition(|param| param.unsupported);
     let options = |params: Vec<&Param>| params.into_iter().flat_map(option).collect_vec();
     let sections = [
         ("Also named", names.map(str::to_owned).collect()),
@@ -45,25 +45,25 @@ pub(super) fn facts(param: &Param) -> String {
     facts.iter().flatten().join("; ")
 }
 
-pub(super) fn inner_options(kind: &Kind) -> &'static [Param] {
+pub(super) fn inner_options(kind: &ParamKind) -> &'static [Param] {
     match kind {
-        Kind::Options(params) => params,
-        Kind::List(item) => inner_options(item),
+        ParamKind::Options(params) => params,
+        ParamKind::List(item) => inner_options(item),
         _ => &[],
     }
 }
 
-fn kind(of: &Kind) -> String {
+fn kind(of: &ParamKind) -> String {
     match of {
-        Kind::Text => "text".into(),
-        Kind::Choice(choices) => format!("one of {}", quoted(choices)),
-        Kind::Bool => "boolean".into(),
-        Kind::Int => "whole number".into(),
-        Kind::Float => "number".into(),
-        Kind::List(item) => format!("list, each {}", kind(item)),
-        Kind::Map | Kind::Options(_) => "mapping".into(),
-        Kind::Any => "any value".into(),
-        Kind::Unrendered => "expression".into(),
+        ParamKind::Text => "text".into(),
+        ParamKind::Choice(choices) => format!("one of {}", quoted(choices)),
+        ParamKind::Bool => "boolean".into(),
+        ParamKind::Int => "whole number".into(),
+        ParamKind::Float => "number".into(),
+        ParamKind::List(item) => format!("list, each {}", kind(item)),
+        ParamKind::Map | ParamKind::Options(_) => "mapping".into(),
+        ParamKind::Any => "any value".into(),
+        ParamKind::Unrendered => "expression".into(),
     }
 }
 
@@ -82,7 +82,7 @@ pub(super) fn rules(spec: &Spec) -> impl Iterator<Item = String> {
         FreeForm::Words(name) => Some(format!("Words that are not `key=value` are the value of `{name}`.")),
         FreeForm::AnyOption => Some("It takes options of any name.".into()),
     };
-    let once = spec.once_per_task.then(|| "It runs for the first host only.".to_owned());
+    let once = spec.runs_once.then(|| "It runs for the first host only.".to_owned());
     let groups = spec.groups.iter().map(|group| format!("It takes the `module_defaults` of `group/{group}`."));
     spec.rules.iter().map(rule).chain(free_form).chain(once).chain(groups)
 }

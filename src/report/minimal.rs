@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::plain::CENSORED;
 use super::{Console, diff};
-use crate::contract::{Effect, Printed};
+use crate::contract::{Effect, ResultDisplay};
 use crate::controller::{Config, config};
 use crate::engine::{Event, Reporter, Status, TaskResult};
 use crate::map;
@@ -94,9 +94,9 @@ impl Minimal {
                 json::dump(&fields.into(), &json::JsonStyle { indent, sort_keys: true, ..json::JsonStyle::default() });
             if self.layout == Layout::Indented { text } else { text.replace('\n', "") }
         };
-        match &result.outcome.printed {
+        match &result.outcome.display {
             _ if result.no_log => dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") }),
-            Printed::Verbatim(fields) if result.status.is_success() => dump(fields.clone()),
+            ResultDisplay::Verbatim(fields) if result.status.is_success() => dump(fields.clone()),
             _ => {
                 let shown = all.iter().filter(|(key, _)| !matches!(key.as_str(), Some("failed" | "skipped")));
                 self.console.hide(&dump(shown.collect()))

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::secret_data::without_secret_data;
 use super::{Console, diff};
-use crate::contract::{Effect, Printed};
+use crate::contract::{Effect, ResultDisplay};
 use crate::controller::{Config, config};
 use crate::engine::{Event, Reporter, Stats, Status, TaskResult, Title};
 use crate::map;
@@ -195,15 +195,15 @@ impl Plain {
     /// The result as JSON, if it is to be printed.
     fn details(&self, result: &TaskResult) -> Option<String> {
         let is_failure = matches!(result.status, Status::Failed | Status::Unreachable);
-        let printed = if result.no_log { &Printed::OnRequest } else { &result.outcome.printed };
-        let is_asked_for = !matches!(printed, Printed::OnRequest);
+        let printed = if result.no_log { &ResultDisplay::OnRequest } else { &result.outcome.display };
+        let is_asked_for = !matches!(printed, ResultDisplay::OnRequest);
         let indent = (is_asked_for || self.verbosity > 2).then_some(4);
         let dump = |fields: Map| {
             json::dump(&fields.into(), &json::JsonStyle { indent, sort_keys: true, ..json::JsonStyle::default() })
         };
         let all = &result.outcome.result;
         match printed {
-            Printed::Verbatim(fields) if !is_failure => Some(dump(fields.clone())),
+            ResultDisplay::Verbatim(fields) if !is_failure => Some(dump(fields.clone())),
             _ if !is_asked_for && !is_failure && self.verbosity == 0 => None,
             _ if result.no_log => Some(dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") })),
             _ => {

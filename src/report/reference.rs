@@ -82,7 +82,7 @@ impl SharedSets {
     fn rows(&self, set: &[Param], prefix: &str) -> Vec<String> {
         let with_inner = |param: &Param| {
             let name = format!("{prefix}{}", param.name);
-            let refusal = if param.refused { "**Not supported.** " } else { "" };
+            let refusal = if param.unsupported { "**Not supported.** " } else { "" };
             let own = row(&[&format!("`{name}`"), &facts(param), &format!("{refusal}{}", param.help)]);
             [own].into_iter().chain(self.rows_or_link(inner_options(&param.kind), &format!("{name}.")))
         };

@@ -1,3 +1,5 @@
+//! Tests of the driver, with the fake target and journal.
+
 use crate::contract::testing::{FakeRun, subject, task_location};
 use crate::contract::{Approval, Outcome, RunMode, TargetAccess};
 use crate::map;

@@ -1,3 +1,5 @@
+//! Tests of the gate, with the fake target and journal.
+
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
 

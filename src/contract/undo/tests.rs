@@ -1,3 +1,5 @@
+//! Tests of undoing one change, with the fake target.
+
 use serde_json::json;
 
 use super::*;

@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::run::Run;
 use super::{Engine, arguments, play};
-use crate::contract::{Args, FreeForm, Kind, Spec};
+use crate::contract::{Args, FreeForm, ParamKind, Spec};
 use crate::playbook::{Inherited, Loader, Play, Runner, Scopes, Task, tasks_in};
 use crate::python::ansible_interpreter;
 use crate::template::{Scope, TemplateProblem};
@@ -141,7 +141,7 @@ impl Validator<'_> {
         for (name, value) in &written {
             let param = name.as_str().and_then(|name| spec?.param(name));
             match param.map(|param| param.kind) {
-                Some(Kind::Unrendered) => self.conditions(value.as_items(), inherited),
+                Some(ParamKind::Unrendered) => self.conditions(value.as_items(), inherited),
                 _ => texts(value).into_iter().for_each(|text| self.text(text, task, scope)),
             }
         }
@@ -155,7 +155,7 @@ impl Validator<'_> {
         let defaults = arguments::defaults(task, spec, scope);
         let mut all = Map::new();
         defaults.iter().flatten().chain([written]).for_each(|layer| all.overlay(layer));
-        for fault in Args::faults(spec, &all, is_complete && defaults.is_ok()) {
+        for fault in Args::errors_before_rendering(spec, &all, is_complete && defaults.is_ok()) {
             let fault = fault.at(task.action.name.location());
             if fault.kind == ErrorKind::Unsupported {
                 self.needs_python(&format!("{fault}, so the task"), fault.location.as_ref());

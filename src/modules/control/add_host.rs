@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Directive, FreeForm, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::template::Variable;
 use crate::value::{Map, Result, Value};
@@ -10,20 +10,21 @@ impl Query for AddHost {
         names: &["ansible.builtin.add_host"],
         summary: "Adds a host to the inventory for later plays. Every other option is a variable of that host.",
         params: &[&[
-            Param::new("name", Kind::Text, "Its name, which may end in `:port`.")
+            Param::new("name", ParamKind::Text, "Its name, which may end in `:port`.")
                 .aliases(&["host", "hostname"])
                 .required(),
-            Param::new("groups", Kind::List(&Kind::Text), "The groups to put it in.").aliases(&["group", "groupname"]),
+            Param::new("groups", ParamKind::List(&ParamKind::Text), "The groups to put it in.")
+                .aliases(&["group", "groupname"]),
         ]],
         returns: &[("add_host", "The host's `host_name`, `groups` and `host_vars`.")],
         free_form: FreeForm::AnyOption,
-        once_per_task: true,
+        runs_once: true,
         ..Spec::BASE
     };
     type Target = ();
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
-        let (name, variables) = (args.required_text("name").to_owned(), args.others().clone());
+        let (name, variables) = (args.required_text("name").to_owned(), args.undeclared().clone());
         let groups: Vec<String> = args.texts("groups").iter().map(|group| group.trim().into()).collect();
         let added = map! { "host_name" => &name, "groups" => groups.clone(), "host_vars" => variables.clone() };
         let result = map! { "changed" => !is_there(&name, &groups, &variables, context), "add_host" => added };

@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Kind, Outcome, Param, Printed, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDisplay, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
@@ -9,12 +9,13 @@ impl Query for Assert {
         names: &["ansible.builtin.assert"],
         summary: "Fails unless every condition holds.",
         params: &[&[
-            Param::new("that", Kind::Unrendered, "A condition, or a list of them, written as for `when`.").required(),
-            Param::new("fail_msg", Kind::Any, "The message if one does not hold.")
+            Param::new("that", ParamKind::Unrendered, "A condition, or a list of them, written as for `when`.")
+                .required(),
+            Param::new("fail_msg", ParamKind::Any, "The message if one does not hold.")
                 .aliases(&["msg"])
                 .default("Assertion failed"),
-            Param::new("success_msg", Kind::Any, "The message if all hold.").default("All assertions passed"),
-            Param::new("quiet", Kind::Bool, "Print no message when all hold.").default("no"),
+            Param::new("success_msg", ParamKind::Any, "The message if all hold.").default("All assertions passed"),
+            Param::new("quiet", ParamKind::Bool, "Print no message when all hold.").default("no"),
         ]],
         returns: &[("assertion", "The condition that did not hold."), ("msg", "The message.")],
         ..Spec::BASE
@@ -22,16 +23,16 @@ impl Query for Assert {
     type Target = ();
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
-        let printed = if args.flag("quiet") { Printed::OnRequest } else { Printed::Always };
+        let display = if args.flag("quiet") { ResultDisplay::OnRequest } else { ResultDisplay::Always };
         for condition in conditions(args, context).as_items() {
             if !context.scope.evaluate_condition(condition)? {
                 let message = Value::from(args.get("fail_msg"));
                 let error = Error::new(message.to_string()).at(condition.location()).field("msg", message);
                 let error = error.field("assertion", Value::from(condition.to_json())).field("evaluated_to", false);
-                return Ok(Outcome { printed, ..error.into() });
+                return Ok(Outcome { display, ..error.into() });
             }
         }
-        Ok(Outcome { printed, ..map! { "msg" => args.get("success_msg") }.into() })
+        Ok(Outcome { display, ..map! { "msg" => args.get("success_msg") }.into() })
     }
 }
 

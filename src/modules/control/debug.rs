@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Kind, Outcome, Param, Printed, Query, Rule, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDisplay, Rule, Spec};
 use crate::controller::{Secrets, config};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -10,9 +10,9 @@ impl Query for Debug {
         names: &["ansible.builtin.debug"],
         summary: "Prints a message or the value of an expression.",
         params: &[&[
-            Param::new("msg", Kind::Any, "What to print. It may be a list or a mapping.").default("Hello world!"),
-            Param::new("var", Kind::Unrendered, "An expression, without braces, to print with its value."),
-            Param::new("verbosity", Kind::Int, "Print only with at least this many `-v`.").default("0"),
+            Param::new("msg", ParamKind::Any, "What to print. It may be a list or a mapping.").default("Hello world!"),
+            Param::new("var", ParamKind::Unrendered, "An expression, without braces, to print with its value."),
+            Param::new("verbosity", ParamKind::Int, "Print only with at least this many `-v`.").default("0"),
         ]],
         rules: &[Rule::AtMostOne(&["msg", "var"])],
         returns: &[("msg", "The message, unless `var` was given.")],
@@ -26,15 +26,15 @@ impl Query for Debug {
         }
         let Some(expression) = args.get("var") else {
             let result = map! { "msg" => args.get("msg") };
-            return Ok(Outcome { printed: Printed::Verbatim(result.clone()), ..result.into() });
+            return Ok(Outcome { display: ResultDisplay::Verbatim(result.clone()), ..result.into() });
         };
         let not_text =
-            || Error::new(format!("`var` must be an expression, not {}", expression.kind())).at(args.place("var"));
+            || Error::new(format!("`var` must be an expression, not {}", expression.kind())).at(args.location("var"));
         let value = context.scope.evaluate_with_markers(expression.as_text().ok_or_else(not_text)?)?;
         let result = map! { context.scope.render(expression)?.to_string() => value };
         let mut printed = loop_item(context);
         printed.overlay(&result);
-        Ok(Outcome { printed: Printed::Verbatim(printed), ..result.into() })
+        Ok(Outcome { display: ResultDisplay::Verbatim(printed), ..result.into() })
     }
 }
 

@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::value::{Error, Result, Value};
 
 pub struct Fail;
@@ -7,7 +7,7 @@ impl Query for Fail {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.fail"],
         summary: "Fails the host.",
-        params: &[&[Param::new("msg", Kind::Any, "Why.").default("Failed as requested from task")]],
+        params: &[&[Param::new("msg", ParamKind::Any, "Why.").default("Failed as requested from task")]],
         returns: &[("msg", "The message.")],
         ..Spec::BASE
     };

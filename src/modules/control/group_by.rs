@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::Result;
 
@@ -9,8 +9,8 @@ impl Query for GroupBy {
         names: &["ansible.builtin.group_by"],
         summary: "Puts the host in a group, for later plays.",
         params: &[&[
-            Param::new("key", Kind::Text, "The group's name.").required(),
-            Param::new("parents", Kind::List(&Kind::Text), "The groups that hold that group.").default("all"),
+            Param::new("key", ParamKind::Text, "The group's name.").required(),
+            Param::new("parents", ParamKind::List(&ParamKind::Text), "The groups that hold that group.").default("all"),
         ]],
         returns: &[("add_group", "The group's name."), ("parent_groups", "Those of its parents.")],
         ..Spec::BASE

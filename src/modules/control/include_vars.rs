@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use crate::contract::{Args, Context, Directive, FileUse, FreeForm, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::contract::{Args, Context, Directive, FileUse, FreeForm, Outcome, Param, ParamKind, Query, Rule, Spec};
 use crate::controller::{config, files_under};
 use crate::map;
 use crate::template::Variable;
@@ -15,23 +15,24 @@ impl Query for IncludeVars {
         names: &["ansible.builtin.include_vars"],
         summary: "Loads variables for the host from a file or a folder.",
         params: &[&[
-            Param::new("file", Kind::Text, "The file, looked for under `vars/` first.").file(FileUse::Read("vars")),
-            Param::new("dir", Kind::Text, "A folder whose files are loaded in the order of their names."),
-            Param::new("name", Kind::Text, "Put the variables under this one name."),
-            Param::new("depth", Kind::Int, "How many levels of `dir` to read; 0 for all.").default("0"),
-            Param::new("files_matching", Kind::Text, "A regular expression that a file's name must match."),
+            Param::new("file", ParamKind::Text, "The file, looked for under `vars/` first.")
+                .file(FileUse::Read("vars")),
+            Param::new("dir", ParamKind::Text, "A folder whose files are loaded in the order of their names."),
+            Param::new("name", ParamKind::Text, "Put the variables under this one name."),
+            Param::new("depth", ParamKind::Int, "How many levels of `dir` to read; 0 for all.").default("0"),
+            Param::new("files_matching", ParamKind::Text, "A regular expression that a file's name must match."),
             Param::new(
                 "ignore_files",
-                Kind::List(&Kind::Text),
+                ParamKind::List(&ParamKind::Text),
                 "Regular expressions for the ends of names to leave out.",
             ),
-            Param::new("extensions", Kind::List(&Kind::Text), "The extensions to read in `dir`.")
+            Param::new("extensions", ParamKind::List(&ParamKind::Text), "The extensions to read in `dir`.")
                 .default("json,yaml,yml"),
-            Param::new("ignore_unknown_extensions", Kind::Bool, "Pass over other files, rather than fail.")
+            Param::new("ignore_unknown_extensions", ParamKind::Bool, "Pass over other files, rather than fail.")
                 .default("no"),
             Param::new(
                 "hash_behaviour",
-                Kind::Choice(&["replace", "merge"]),
+                ParamKind::Choice(&["replace", "merge"]),
                 "What to do with a mapping that is defined already.",
             ),
         ]],
@@ -45,9 +46,14 @@ impl Query for IncludeVars {
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
         let files = match args.text("file") {
             Some(name) => {
-                vec![context.scope.find_file_or_pending("vars", name.trim()).map_err(|it| it.at(args.place("file")))?]
+                vec![
+                    context
+                        .scope
+                        .find_file_or_pending("vars", name.trim())
+                        .map_err(|it| it.at(args.location("file")))?,
+                ]
             }
-            None => files_in_folder(args, context).map_err(|it| it.at(args.place("dir")))?,
+            None => files_in_folder(args, context).map_err(|it| it.at(args.location("dir")))?,
         };
         let default = context.controller().config.text(config::DEFAULT_HASH_BEHAVIOUR);
         let combine = if args.text("hash_behaviour").or(default) == Some("merge") { Map::merge } else { Map::overlay };

@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spec};
 use crate::map;
 use crate::value::{Error, Result};
 
@@ -11,10 +11,10 @@ impl Query for Pause {
         names: &["ansible.builtin.pause"],
         summary: "Waits for a time, or for a line from the terminal. With no terminal and no time it goes straight on.",
         params: &[&[
-            Param::new("seconds", Kind::Float, "How long to wait. At least one second."),
-            Param::new("minutes", Kind::Float, "How long to wait."),
-            Param::new("prompt", Kind::Text, "What to say. With no time given, a line is read in answer."),
-            Param::new("echo", Kind::Bool, "Show what is typed.").default("yes"),
+            Param::new("seconds", ParamKind::Float, "How long to wait. At least one second."),
+            Param::new("minutes", ParamKind::Float, "How long to wait."),
+            Param::new("prompt", ParamKind::Text, "What to say. With no time given, a line is read in answer."),
+            Param::new("echo", ParamKind::Bool, "Show what is typed.").default("yes"),
         ]],
         rules: &[Rule::AtMostOne(&["seconds", "minutes"])],
         returns: &[
@@ -23,7 +23,7 @@ impl Query for Pause {
             ("stop", "When it ended."),
             ("delta", "How long it took, in whole seconds."),
         ],
-        once_per_task: true,
+        runs_once: true,
         ..Spec::BASE
     };
     type Target = ();
@@ -36,7 +36,7 @@ impl Query for Pause {
             let time = Duration::try_from_secs_f64(seconds.trunc().max(1.0))
                 .map_err(|_| Error::new("the pause is too long"))?;
             if let Some(prompt) = args.text("prompt") {
-                context.run.say(prompt);
+                context.run.print(prompt);
             }
             // A plan has changed nothing that needs time.
             if !(context.run.mode.is_plan() && context.check_mode) {
@@ -44,7 +44,7 @@ impl Query for Pause {
             }
         } else {
             let prompt = args.text("prompt").unwrap_or("Press enter to continue, Ctrl+C to interrupt");
-            match context.run.ask(&format!("{prompt}: "), args.flag("echo"))? {
+            match context.run.prompt(&format!("{prompt}: "), args.flag("echo"))? {
                 Some(typed) => answer = typed,
                 None => context.warn("there is no terminal to answer `pause`: going on"),
             }

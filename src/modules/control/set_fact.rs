@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Directive, FreeForm, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Directive, FreeForm, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Result, variable_name};
 
@@ -8,7 +8,7 @@ impl Query for SetFact {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.set_fact"],
         summary: "Sets variables on the host for the rest of the run. Every other option is a variable.",
-        params: &[&[Param::new("cacheable", Kind::Bool, "Also put them among `ansible_facts`.").default("no")]],
+        params: &[&[Param::new("cacheable", ParamKind::Bool, "Also put them among `ansible_facts`.").default("no")]],
         returns: &[("ansible_facts", "The variables.")],
         free_form: FreeForm::AnyOption,
         ..Spec::BASE
@@ -16,7 +16,7 @@ impl Query for SetFact {
     type Target = ();
 
     async fn observe(args: &Args, _: &Context, _: &()) -> Result<Outcome> {
-        let facts = args.others().clone();
+        let facts = args.undeclared().clone();
         if facts.is_empty() {
             return Err(Error::new("`set_fact` needs at least one variable"));
         }

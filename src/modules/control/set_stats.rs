@@ -1,4 +1,4 @@
-use crate::contract::{Args, Context, Directive, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Result, variable_name};
 
@@ -9,9 +9,9 @@ impl Query for SetStats {
         names: &["ansible.builtin.set_stats"],
         summary: "Adds figures of your own to the recap, which shows them when `show_custom_stats` is on.",
         params: &[&[
-            Param::new("data", Kind::Map, "The figures, by name.").required(),
-            Param::new("per_host", Kind::Bool, "Keep them for each host, not for the run.").default("no"),
-            Param::new("aggregate", Kind::Bool, "Add to an earlier figure of that name, rather than replace it.")
+            Param::new("data", ParamKind::Map, "The figures, by name.").required(),
+            Param::new("per_host", ParamKind::Bool, "Keep them for each host, not for the run.").default("no"),
+            Param::new("aggregate", ParamKind::Bool, "Add to an earlier figure of that name, rather than replace it.")
                 .default("yes"),
         ]],
         returns: &[("ansible_stats", "The arguments.")],

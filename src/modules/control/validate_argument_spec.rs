@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -11,9 +11,17 @@ impl Query for ValidateArgumentSpec {
         names: &["ansible.builtin.validate_argument_spec"],
         summary: "Checks variables against a declaration, as is done for a role with `argument_specs`.",
         params: &[&[
-            Param::new("argument_spec", Kind::Unrendered, "Each variable's `type`, `required`, `choices` and so on.")
-                .required(),
-            Param::new("provided_arguments", Kind::Map, "Values to check in place of the variables of those names."),
+            Param::new(
+                "argument_spec",
+                ParamKind::Unrendered,
+                "Each variable's `type`, `required`, `choices` and so on.",
+            )
+            .required(),
+            Param::new(
+                "provided_arguments",
+                ParamKind::Map,
+                "Values to check in place of the variables of those names.",
+            ),
         ]],
         returns: &[("argument_errors", "Each fault, in words.")],
         ..Spec::BASE

@@ -3,7 +3,7 @@
 use super::job::{self, Status};
 use super::program;
 use super::target::{Host, Operation, Reader};
-use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
+use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject};
 use crate::map;
 use crate::value::{Error, Result};
 
@@ -21,8 +21,8 @@ impl Module for AsyncStatus {
         names: &["ansible.builtin.async_status"],
         summary: "Tells how far a task with `async` and `poll: 0` has come.",
         params: &[&[
-            Param::new("jid", Kind::Text, "The `ansible_job_id` of that task.").required(),
-            Param::new("mode", Kind::Choice(&["status", "cleanup"]), "`cleanup` removes the job's files.")
+            Param::new("jid", ParamKind::Text, "The `ansible_job_id` of that task.").required(),
+            Param::new("mode", ParamKind::Choice(&["status", "cleanup"]), "`cleanup` removes the job's files.")
                 .default("status"),
         ]],
         returns: &[
@@ -39,7 +39,7 @@ impl Module for AsyncStatus {
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
         let id = args.required_text("jid");
         if id.contains('/') {
-            return Err(Error::new(format!("`{id}` is not the id of a job")).at(args.place("jid")));
+            return Err(Error::new(format!("`{id}` is not the id of a job")).at(args.location("jid")));
         }
         let file = format!("{}/{id}", job::folder(context, host).await?);
         let status = job::status(host.probe(&job::status_script(&file)).await?)?;

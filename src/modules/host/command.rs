@@ -5,21 +5,21 @@ use super::job::{self, Job};
 use super::program::{self, Program};
 use super::target::{Host, Operation, Reader};
 use crate::contract::{
-    Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
+    Args, Change, Context, Effect, FreeForm, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
 use crate::map;
 use crate::text::words::split_command;
 use crate::value::{Error, Map, Result, Value};
 
 const COMMON: &[Param] = &[
-    Param::new("cmd", Kind::Text, "What to run. It may also be written straight after the module's name."),
-    Param::new("chdir", Kind::Text, "The folder to run it in."),
-    Param::new("creates", Kind::Text, "A path or glob. If it exists, nothing is run."),
-    Param::new("removes", Kind::Text, "A path or glob. Unless it exists, nothing is run."),
-    Param::new("stdin", Kind::Text, "Its standard input."),
-    Param::new("stdin_add_newline", Kind::Bool, "Ends `stdin` with a line break.").default("yes"),
-    Param::new("strip_empty_ends", Kind::Bool, "Drops the line breaks at the end of its output.").default("yes"),
-    Param::new("warn", Kind::Bool, "Removed from Ansible. It only draws a warning."),
+    Param::new("cmd", ParamKind::Text, "What to run. It may also be written straight after the module's name."),
+    Param::new("chdir", ParamKind::Text, "The folder to run it in."),
+    Param::new("creates", ParamKind::Text, "A path or glob. If it exists, nothing is run."),
+    Param::new("removes", ParamKind::Text, "A path or glob. Unless it exists, nothing is run."),
+    Param::new("stdin", ParamKind::Text, "Its standard input."),
+    Param::new("stdin_add_newline", ParamKind::Bool, "Ends `stdin` with a line break.").default("yes"),
+    Param::new("strip_empty_ends", ParamKind::Bool, "Drops the line breaks at the end of its output.").default("yes"),
+    Param::new("warn", ParamKind::Bool, "Removed from Ansible. It only draws a warning."),
 ];
 
 const COMMAND: Spec = Spec {
@@ -28,9 +28,9 @@ const COMMAND: Spec = Spec {
     params: &[
         COMMON,
         &[
-            Param::new("argv", Kind::List(&Kind::Text), "The program and its arguments, in place of `cmd`."),
-            Param::new("expand_argument_vars", Kind::Bool, "Expands `$NAME` and `~` in arguments.").default("yes"),
-            Param::new("executable", Kind::Text, "Only `shell` uses it. Here it draws a warning."),
+            Param::new("argv", ParamKind::List(&ParamKind::Text), "The program and its arguments, in place of `cmd`."),
+            Param::new("expand_argument_vars", ParamKind::Bool, "Expands `$NAME` and `~` in arguments.").default("yes"),
+            Param::new("executable", ParamKind::Text, "Only `shell` uses it. Here it draws a warning."),
         ],
     ],
     rules: &[Rule::AtMostOne(&["cmd", "argv"])],
@@ -46,14 +46,14 @@ const COMMAND: Spec = Spec {
         ("delta", "How long it took."),
     ],
     free_form: FreeForm::Words("cmd"),
-    detaches: true,
+    starts_async_job: true,
     ..Spec::BASE
 };
 
 const SHELL: Spec = Spec {
     names: &["ansible.builtin.shell"],
     summary: "Runs a shell script on a host.",
-    params: &[COMMON, &[Param::new("executable", Kind::Text, "The shell to use, in place of `/bin/sh`.")]],
+    params: &[COMMON, &[Param::new("executable", ParamKind::Text, "The shell to use, in place of `/bin/sh`.")]],
     rules: &[],
     ..COMMAND
 };
@@ -155,7 +155,7 @@ async fn words(args: &Args, context: &Context, host: &Reader) -> Result<(Value, 
     if let Some(executable) = args.text("executable") {
         context.warn(format!("`command` does not use `executable`: to run in `{executable}`, use `shell`"));
     }
-    let unclosed = || Error::new("a quote in the command is never closed").at(args.place("cmd"));
+    let unclosed = || Error::new("a quote in the command is never closed").at(args.location("cmd"));
     let mut words = args.text("cmd").map_or(Ok(args.texts("argv")), |line| split_command(line).ok_or_else(unclosed))?;
     let shown = words.iter().collect();
     if args.flag("expand_argument_vars") {

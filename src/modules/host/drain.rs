@@ -24,7 +24,7 @@ impl Drain {
         let number = |name: &String| {
             let unknown = || Error::new(format!("`{name}` is not a TCP state")).suggest(name, STATES);
             let at = STATES.iter().position(|known| known == name);
-            at.map(|at| at + 1).ok_or_else(|| unknown().at(args.place("active_connection_states")))
+            at.map(|at| at + 1).ok_or_else(|| unknown().at(args.location("active_connection_states")))
         };
         Ok(Self {
             port,

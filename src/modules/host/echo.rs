@@ -37,7 +37,7 @@ impl Echo {
                 OutputChunk::Stdout(lines) => lines.slice(std::mem::take(&mut own_bytes)..),
                 OutputChunk::Stderr(lines) => lines,
             };
-            String::from_utf8_lossy(&lines).lines().for_each(|line| shared.say(&format!("[{}] {line}", self.host)));
+            String::from_utf8_lossy(&lines).lines().for_each(|line| shared.print(&format!("[{}] {line}", self.host)));
         })
     }
 }

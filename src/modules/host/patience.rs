@@ -5,15 +5,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::target::Reader;
-use crate::contract::{Args, Context, Kind, Param};
+use crate::contract::{Args, Context, Param, ParamKind};
 use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, Map, Result};
 
 pub const PACE: &[Param] = &[
-    Param::new("delay", Kind::Int, "Seconds to wait before the first try.").default("0"),
-    Param::new("sleep", Kind::Int, "Seconds between tries.").default("1"),
-    Param::new("connect_timeout", Kind::Int, "Seconds that one try to connect may take.").default("5"),
+    Param::new("delay", ParamKind::Int, "Seconds to wait before the first try.").default("0"),
+    Param::new("sleep", ParamKind::Int, "Seconds between tries.").default("1"),
+    Param::new("connect_timeout", ParamKind::Int, "Seconds that one try to connect may take.").default("5"),
 ];
 
 /// Any longer and a deadline could overflow.

@@ -1,7 +1,7 @@
 //! `ping`.
 
 use super::target::{Host, Reader};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, Result};
@@ -12,7 +12,9 @@ impl Query for Ping {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.ping"],
         summary: "Checks that runbook can log in to a host and run a shell there.",
-        params: &[&[Param::new("data", Kind::Text, "The answer to give. `crash` fails the task.").default("pong")]],
+        params: &[
+            &[Param::new("data", ParamKind::Text, "The answer to give. `crash` fails the task.").default("pong")],
+        ],
         returns: &[("ping", "The value of `data`.")],
         ..Spec::BASE
     };

@@ -26,7 +26,7 @@ pub struct Machine {
 pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
     let mut connection = context.connection()?;
     let address = match &connection.transport {
-        Transport::Ssh => Some((context.host.to_string(), connection.ssh())),
+        Transport::Ssh => Some((context.host.to_string(), connection.ssh_settings())),
         Transport::Local => None,
         // A device has no shell, and its `become` is not the controller's.
         Transport::NetworkCli => {

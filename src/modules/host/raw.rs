@@ -7,7 +7,7 @@ use super::guard::Guard;
 use super::program::{self, LAUNCH};
 use super::target::{Host, Operation, Reader};
 use crate::contract::{
-    Args, Change, Context, Effect, FreeForm, Kind, Module, Param, Plan, SettleInput, Spec, Transport,
+    Args, Change, Context, Effect, FreeForm, Module, Param, ParamKind, Plan, SettleInput, Spec, Transport,
 };
 use crate::map;
 use crate::shell::files::FileContent;
@@ -19,9 +19,9 @@ const RAW: Spec = Spec {
     names: &["ansible.builtin.raw"],
     summary: "Runs a line in the login shell of a host.",
     params: &[&[
-        Param::new("free_form", Kind::Text, "What to run. It is written straight after the module's name.")
+        Param::new("free_form", ParamKind::Text, "What to run. It is written straight after the module's name.")
             .aliases(&["_raw_params"]),
-        Param::new("executable", Kind::Text, "The shell to use."),
+        Param::new("executable", ParamKind::Text, "The shell to use."),
     ]],
     returns: &[
         ("rc", "Its exit code."),
@@ -38,12 +38,16 @@ const SCRIPT: Spec = Spec {
     names: &["ansible.builtin.script"],
     summary: "Sends one of the project's scripts to a host and runs it there.",
     params: &[&[
-        Param::new("cmd", Kind::Text, "The script, looked for in `files/`, and its arguments, which a shell reads."),
-        Param::new("chdir", Kind::Text, "The folder to run it in."),
-        Param::new("creates", Kind::Text, "A path. If it exists, the task is skipped."),
-        Param::new("removes", Kind::Text, "A path. Unless it exists, the task is skipped."),
-        Param::new("executable", Kind::Text, "The program that reads the script."),
-        Param::new("decrypt", Kind::Bool, "Decrypt a script that is a vault.").default("true"),
+        Param::new(
+            "cmd",
+            ParamKind::Text,
+            "The script, looked for in `files/`, and its arguments, which a shell reads.",
+        ),
+        Param::new("chdir", ParamKind::Text, "The folder to run it in."),
+        Param::new("creates", ParamKind::Text, "A path. If it exists, the task is skipped."),
+        Param::new("removes", ParamKind::Text, "A path. Unless it exists, the task is skipped."),
+        Param::new("executable", ParamKind::Text, "The program that reads the script."),
+        Param::new("decrypt", ParamKind::Bool, "Decrypt a script that is a vault.").default("true"),
     ]],
     free_form: FreeForm::Words("cmd"),
     ..RAW
@@ -140,8 +144,8 @@ impl<const IS_SCRIPT: bool> Module for Run<IS_SCRIPT> {
                 Guard::Open => effect = Effect::Opaque,
                 Guard::None | Guard::NoFolder(_) => {}
             }
-            let (name, arguments) = first_word(written).map_err(|error| error.at(args.place("cmd")))?;
-            line.script = Some(read(&name, args, context).map_err(|error| error.at(args.place("cmd")))?);
+            let (name, arguments) = first_word(written).map_err(|error| error.at(args.location("cmd")))?;
+            line.script = Some(read(&name, args, context).map_err(|error| error.at(args.location("cmd")))?);
             line.text = format!("{} \"$0\"{arguments}", executable.unwrap_or_default());
             line.folder = host.expand(args.required_text("chdir")).await?;
         } else if let Some(executable) = executable {

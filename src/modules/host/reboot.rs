@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::patience::{Patience, seconds, until_answered};
 use super::target::{Host, Operation, Reader};
 use crate::contract::{
-    Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject, Transport,
+    Args, Change, Context, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject, Transport,
 };
 use crate::map;
 use crate::shell::{Script, Shell};
@@ -62,21 +62,31 @@ impl Module for Reboot {
         names: &["ansible.builtin.reboot"],
         summary: "Restarts a host, and waits until it is back.",
         params: &[&[
-            Param::new("msg", Kind::Text, "What its users are told.").default("Reboot initiated by Ansible"),
-            Param::new("pre_reboot_delay", Kind::Int, "Seconds before it goes down, rounded down to minutes.")
+            Param::new("msg", ParamKind::Text, "What its users are told.").default("Reboot initiated by Ansible"),
+            Param::new("pre_reboot_delay", ParamKind::Int, "Seconds before it goes down, rounded down to minutes.")
                 .default("0"),
-            Param::new("post_reboot_delay", Kind::Int, "Seconds before the first try to connect again.").default("0"),
-            Param::new("reboot_timeout", Kind::Int, "Seconds for it to come back, and again for `test_command`.")
+            Param::new("post_reboot_delay", ParamKind::Int, "Seconds before the first try to connect again.")
+                .default("0"),
+            Param::new("reboot_timeout", ParamKind::Int, "Seconds for it to come back, and again for `test_command`.")
                 .aliases(&["reboot_timeout_sec"])
                 .default("600"),
-            Param::new("connect_timeout", Kind::Int, "Seconds that one try to connect may take.")
+            Param::new("connect_timeout", ParamKind::Int, "Seconds that one try to connect may take.")
                 .aliases(&["connect_timeout_sec"]),
-            Param::new("reboot_command", Kind::Text, "The command to use in place of `shutdown`, with its arguments."),
-            Param::new("search_paths", Kind::List(&Kind::Text), "The only folders in which the command is looked for.")
-                .default("/sbin,/bin,/usr/sbin,/usr/bin,/usr/local/sbin"),
-            Param::new("boot_time_command", Kind::Text, "A command whose output differs after each start.")
+            Param::new(
+                "reboot_command",
+                ParamKind::Text,
+                "The command to use in place of `shutdown`, with its arguments.",
+            ),
+            Param::new(
+                "search_paths",
+                ParamKind::List(&ParamKind::Text),
+                "The only folders in which the command is looked for.",
+            )
+            .default("/sbin,/bin,/usr/sbin,/usr/bin,/usr/local/sbin"),
+            Param::new("boot_time_command", ParamKind::Text, "A command whose output differs after each start.")
                 .default("cat /proc/sys/kernel/random/boot_id"),
-            Param::new("test_command", Kind::Text, "A command that succeeds once the host is ready.").default("whoami"),
+            Param::new("test_command", ParamKind::Text, "A command that succeeds once the host is ready.")
+                .default("whoami"),
         ]],
         returns: &[("rebooted", "Whether it was restarted."), ("elapsed", "The seconds that it took.")],
         ..Spec::BASE
@@ -144,7 +154,7 @@ async fn command_line(args: &Args, host: &Reader) -> Result<String> {
     let folders = args.texts("search_paths");
     let find = Script::new(FIND).with_var("program", program).with_var("fallback", given.map_or("reboot", |_| ""));
     let found = host.probe(&find.args(&folders)).await?.into_stdout().map_err(|_| {
-        Error::new(format!("cannot find `{program}` in {}", folders.join(", "))).at(args.place("search_paths"))
+        Error::new(format!("cannot find `{program}` in {}", folders.join(", "))).at(args.location("search_paths"))
     })?;
     let path = String::from_utf8_lossy(&found);
     let minutes = (seconds(args, "pre_reboot_delay").as_secs() / 60).to_string();

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::drain::Drain;
 use super::patience::{PACE, Patience, seconds, skipped_in_check_mode};
 use super::target::{Host, Reader};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spec};
 use crate::map;
 use crate::shell::Script;
 use crate::shell::files::StatRequest;
@@ -20,22 +20,34 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 const LARGEST_GREETING: usize = 1 << 20;
 
 const OWN: &[Param] = &[
-    Param::new("host", Kind::Text, "The name or address that has the port.").default("127.0.0.1"),
-    Param::new("port", Kind::Int, "The TCP port to wait for."),
-    Param::new("path", Kind::Text, "The file to wait for."),
+    Param::new("host", ParamKind::Text, "The name or address that has the port.").default("127.0.0.1"),
+    Param::new("port", ParamKind::Int, "The TCP port to wait for."),
+    Param::new("path", ParamKind::Text, "The file to wait for."),
     Param::new(
         "state",
-        Kind::Choice(&["started", "present", "stopped", "absent", "drained"]),
+        ParamKind::Choice(&["started", "present", "stopped", "absent", "drained"]),
         "Whether it should be there, be gone, or have no connections left.",
     )
     .default("started"),
-    Param::new("search_regex", Kind::Text, "What the file must hold, or the port must send."),
-    Param::new("timeout", Kind::Int, "Seconds after which the task fails. With no port or path, how long it sleeps.")
-        .default("300"),
-    Param::new("msg", Kind::Text, "The message for a timeout."),
-    Param::new("exclude_hosts", Kind::List(&Kind::Text), "Peers whose connections do not count for `drained`."),
-    Param::new("active_connection_states", Kind::List(&Kind::Text), "The TCP states that count for `drained`.")
-        .default("ESTABLISHED,FIN_WAIT1,FIN_WAIT2,SYN_RECV,SYN_SENT,TIME_WAIT"),
+    Param::new("search_regex", ParamKind::Text, "What the file must hold, or the port must send."),
+    Param::new(
+        "timeout",
+        ParamKind::Int,
+        "Seconds after which the task fails. With no port or path, how long it sleeps.",
+    )
+    .default("300"),
+    Param::new("msg", ParamKind::Text, "The message for a timeout."),
+    Param::new(
+        "exclude_hosts",
+        ParamKind::List(&ParamKind::Text),
+        "Peers whose connections do not count for `drained`.",
+    ),
+    Param::new(
+        "active_connection_states",
+        ParamKind::List(&ParamKind::Text),
+        "The TCP states that count for `drained`.",
+    )
+    .default("ESTABLISHED,FIN_WAIT1,FIN_WAIT2,SYN_RECV,SYN_SENT,TIME_WAIT"),
 ];
 
 pub struct WaitFor;
@@ -94,7 +106,7 @@ enum Goal {
 
 impl Goal {
     async fn of(args: &Args, host: &Reader) -> Result<Option<Self>> {
-        let fault = |option, message: &str| Error::new(message).at(args.place(option));
+        let fault = |option, message: &str| Error::new(message).at(args.location(option));
         let state = args.required_text("state");
         if state != "drained" && args.get("exclude_hosts").is_some() {
             return Err(fault("exclude_hosts", "`exclude_hosts` needs `state: drained`"));
@@ -103,7 +115,7 @@ impl Goal {
         let port = port.map_err(|_| fault("port", "`port` must be from 1 to 65535"))?;
         let flags = RegexFlags { multiline: true, ..RegexFlags::default() };
         let pattern = args.text("search_regex").map(|source| PythonRegex::new(source, flags)).transpose();
-        let pattern = pattern.map_err(|error| error.at(args.place("search_regex")))?;
+        let pattern = pattern.map_err(|error| error.at(args.location("search_regex")))?;
         let path = host.expand(args.required_text("path")).await?;
         Ok(Some(match (state, port) {
             ("drained", Some(port)) => Self::Drained(Drain::new(args, port, host).await?),

@@ -4,7 +4,7 @@ use tokio::time::{Instant, sleep};
 
 use super::patience::{PACE, Patience, seconds, skipped_in_check_mode, until_answered};
 use super::target::{Host, Reader};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec, Transport};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec, Transport};
 use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, ErrorKind, Result};
@@ -15,7 +15,7 @@ impl Query for WaitForConnection {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.wait_for_connection"],
         summary: "Waits until runbook can log in to a host and run a shell there.",
-        params: &[PACE, &[Param::new("timeout", Kind::Int, "Seconds after which the task fails.").default("600")]],
+        params: &[PACE, &[Param::new("timeout", ParamKind::Int, "Seconds after which the task fails.").default("600")]],
         returns: &[("elapsed", "The seconds that it waited.")],
         ..Spec::BASE
     };

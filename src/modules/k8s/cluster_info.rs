@@ -6,12 +6,13 @@ use super::login::{LOGIN, login};
 use super::options::GROUPS;
 use super::target::Cluster;
 use crate::cluster::ClusterReader;
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::Result;
 
 const OPTIONS: &[Param] =
-    &[Param::new("invalidate_cache", Kind::Bool, "There is no cache: the answer is always fresh.").default("true")];
+    &[Param::new("invalidate_cache", ParamKind::Bool, "There is no cache: the answer is always fresh.")
+        .default("true")];
 
 pub(super) struct ClusterInfo;
 
@@ -26,7 +27,7 @@ impl Query for ClusterInfo {
             ("version", "Of the `server`, and of runbook as the `client`."),
         ],
         groups: GROUPS,
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     type Target = Cluster;

@@ -10,16 +10,16 @@ use super::login::LOGIN;
 use super::options::{GROUPS, filled};
 use super::pod::{CONTAINER, Operation, Pod, container, pod_address, supposed_container};
 use crate::cluster::{ClusterReader, Container, ContainerFile, ContainerFiles};
-use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, Rule, Spec, Subject};
+use crate::contract::{Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, Rule, Spec, Subject};
 use crate::map;
 use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
-    Param::new("state", Kind::Choice(&["to_pod", "from_pod"]), "Which way to copy.").default("to_pod"),
-    Param::new("remote_path", Kind::Text, "The file or folder in the container.").required(),
-    Param::new("local_path", Kind::Text, "The file or folder here. A copy goes into a folder that exists."),
-    Param::new("content", Kind::Text, "The text of the file to write in the container."),
-    Param::new("no_preserve", Kind::Bool, "Do not carry owners and modes into the container.").default("false"),
+    Param::new("state", ParamKind::Choice(&["to_pod", "from_pod"]), "Which way to copy.").default("to_pod"),
+    Param::new("remote_path", ParamKind::Text, "The file or folder in the container.").required(),
+    Param::new("local_path", ParamKind::Text, "The file or folder here. A copy goes into a folder that exists."),
+    Param::new("content", ParamKind::Text, "The text of the file to write in the container."),
+    Param::new("no_preserve", ParamKind::Bool, "Do not carry owners and modes into the container.").default("false"),
 ];
 
 pub(super) struct CopyFiles;
@@ -53,7 +53,7 @@ impl Module for CopyFiles {
     async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Sides> {
         let is_empty = |name: &&str| args.text(name).is_some() && filled(args, name).is_none();
         if let Some(name) = ["remote_path", "local_path"].into_iter().find(is_empty) {
-            return Err(Error::new(format!("`{name}` is empty")).at(args.place(name)));
+            return Err(Error::new(format!("`{name}` is empty")).at(args.location(name)));
         }
         // A pod that an earlier task of a check would have started, or its workload would, cannot be looked into.
         let is_supposed = cluster.has_simulated_changes_in(args.required_text("namespace"))
@@ -133,7 +133,7 @@ impl Sides {
                 let direct = context.controller().absolute(local);
                 let found = context.scope.find_file("files", local);
                 let found = found.or_else(|error| {
-                    if direct.exists() { Ok(direct) } else { Err(error.at(args.place("local_path"))) }
+                    if direct.exists() { Ok(direct) } else { Err(error.at(args.location("local_path"))) }
                 })?;
                 (read_tree(&found)?, last_part(local))
             }
@@ -169,7 +169,7 @@ impl Sides {
         let found = cluster.read_files(&self.container, &folder.to_string_lossy(), &[&name.to_string_lossy()]).await?;
         if found.is_empty() {
             return Err(
-                Error::new(format!("there is no `{remote}` in {}", self.container)).at(args.place("remote_path"))
+                Error::new(format!("there is no `{remote}` in {}", self.container)).at(args.location("remote_path"))
             );
         }
         let tree = found.into_iter().map(|(path, file)| (path.strip_prefix(name).unwrap_or(&path).into(), file));

@@ -14,24 +14,33 @@ use crate::cluster::{
     ApiResource, ClusterReader, Deadline, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, PatchType,
     WaitGoal, WriteAction, items, text,
 };
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     NAME.required(),
-    Param::new("state", Kind::Choice(&["drain", "cordon", "uncordon"]), "`cordon` leaves the pods.").default("drain"),
-    Param::new("pod_selectors", Kind::List(&Kind::Text), "Only pods whose labels meet all of these.")
+    Param::new("state", ParamKind::Choice(&["drain", "cordon", "uncordon"]), "`cordon` leaves the pods.")
+        .default("drain"),
+    Param::new("pod_selectors", ParamKind::List(&ParamKind::Text), "Only pods whose labels meet all of these.")
         .aliases(&["label_selectors"]),
-    Param::new("delete_options", Kind::Options(DELETE_OPTIONS), "Which pods may go, and how."),
+    Param::new("delete_options", ParamKind::Options(DELETE_OPTIONS), "Which pods may go, and how."),
 ];
 
 const DELETE_OPTIONS: &[Param] = &[
-    Param::new("force", Kind::Bool, "Also remove pods that no controller will make again."),
-    Param::new("ignore_daemonsets", Kind::Bool, "Leave the pods of DaemonSets, instead of failing."),
-    Param::new("delete_emptydir_data", Kind::Bool, "Also remove pods whose `emptyDir` volumes are lost with them."),
-    Param::new("disable_eviction", Kind::Bool, "Delete pods, whatever their disruption budgets say."),
-    Param::new("terminate_grace_period", Kind::Int, "Seconds that a pod gets to stop."),
-    Param::new("wait_timeout", Kind::Int, "Seconds to wait until the pods are gone; 0 is no limit. Unset, no wait."),
+    Param::new("force", ParamKind::Bool, "Also remove pods that no controller will make again."),
+    Param::new("ignore_daemonsets", ParamKind::Bool, "Leave the pods of DaemonSets, instead of failing."),
+    Param::new(
+        "delete_emptydir_data",
+        ParamKind::Bool,
+        "Also remove pods whose `emptyDir` volumes are lost with them.",
+    ),
+    Param::new("disable_eviction", ParamKind::Bool, "Delete pods, whatever their disruption budgets say."),
+    Param::new("terminate_grace_period", ParamKind::Int, "Seconds that a pod gets to stop."),
+    Param::new(
+        "wait_timeout",
+        ParamKind::Int,
+        "Seconds to wait until the pods are gone; 0 is no limit. Unset, no wait.",
+    ),
     WAIT_SLEEP,
 ];
 
@@ -130,7 +139,7 @@ fn is_on(args: &Args, name: &str) -> bool {
 async fn pods_to_go(args: &Args, cluster: &ClusterReader) -> Result<Vec<(ObjectAddress, Json)>> {
     let node = args.required_text("name");
     let labels =
-        LabelSelector::parse(&args.texts("pod_selectors")).map_err(|error| error.at(args.place("pod_selectors")))?;
+        LabelSelector::parse(&args.texts("pod_selectors")).map_err(|error| error.at(args.location("pod_selectors")))?;
     let fields = vec![format!("spec.nodeName={node}")];
     let selection =
         ObjectSelection { resource: ApiResource::core("Pod", "pods"), labels, fields, ..ObjectSelection::default() };

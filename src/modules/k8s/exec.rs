@@ -4,12 +4,12 @@ use super::login::LOGIN;
 use super::options::GROUPS;
 use super::pod::{CONTAINER, Operation, Pod, container, supposed_container};
 use crate::cluster::{ClusterReader, Container};
-use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
+use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject};
 use crate::text::words::split_command;
 use crate::value::{Error, Map, Result, Value};
 
 const OPTIONS: &[Param] =
-    &[Param::new("command", Kind::Text, "Split into words as a shell would, and run without one.").required()];
+    &[Param::new("command", ParamKind::Text, "Split into words as a shell would, and run without one.").required()];
 
 pub(super) struct Exec;
 
@@ -38,7 +38,7 @@ impl Module for Exec {
     fn plan(args: &Args, (subject, container): &Self::Observation) -> Result<Plan<Operation>> {
         let words =
             split_command(args.required_text("command")).filter(|words| !words.is_empty()).ok_or_else(|| {
-                Error::new("`command` is empty, or has a quote that is not closed").at(args.place("command"))
+                Error::new("`command` is empty, or has a quote that is not closed").at(args.location("command"))
             })?;
         let operation = Operation::Run { container: container.clone(), words };
         let change = Change { subject: subject.clone(), effect: Effect::Unknown, operation, undo: None };

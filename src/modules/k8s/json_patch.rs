@@ -7,7 +7,7 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, HIDDEN_FIELDS, KIND, NAME, NAMESPACE, WAIT};
 use super::survey::Survey;
 use crate::cluster::{ClusterReader, Json, WriteAction};
-use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
@@ -15,7 +15,8 @@ const OPTIONS: &[Param] = &[
     KIND.required(),
     NAME.required(),
     NAMESPACE,
-    Param::new("patch", Kind::List(&Kind::Map), "Operations as in RFC 6902, each with `op` and `path`.").required(),
+    Param::new("patch", ParamKind::List(&ParamKind::Map), "Operations as in RFC 6902, each with `op` and `path`.")
+        .required(),
     HIDDEN_FIELDS,
 ];
 
@@ -32,7 +33,7 @@ impl Module for JsonPatch {
             ("duration", "With `wait`, the seconds that it took."),
         ],
         groups: GROUPS,
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     surveyed!(conclude);
@@ -41,7 +42,7 @@ impl Module for JsonPatch {
         let operations: Vec<Json> = args.list("patch").iter().map(Value::to_json).collect();
         for (number, operation) in (1..).zip(&operations) {
             json_patch::PatchOperation::deserialize(operation).map_err(|cause| {
-                Error::new(format!("operation {number} of `patch` is not valid: {cause}")).at(args.place("patch"))
+                Error::new(format!("operation {number} of `patch` is not valid: {cause}")).at(args.location("patch"))
             })?;
         }
         let (address, live) = named_object(args, cluster, named_kind(args, cluster).await?).await?;

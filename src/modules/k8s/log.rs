@@ -7,7 +7,7 @@ use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, LabelSelector, ObjectAddress, ObjectSelection, is_not_found, items, text,
 };
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Rule, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
@@ -17,11 +17,11 @@ const OPTIONS: &[Param] = &[
     NAME,
     NAMESPACE,
     LABEL_SELECTORS,
-    Param::new("container", Kind::Text, "The container, if the pod has several."),
-    Param::new("all_containers", Kind::Bool, "Join the logs of all the pod's containers."),
-    Param::new("previous", Kind::Bool, "Read the log from before the container's last restart.").default("false"),
-    Param::new("since_seconds", Kind::Int, "Only lines that are at most this old."),
-    Param::new("tail_lines", Kind::Int, "Only this many of the last lines."),
+    Param::new("container", ParamKind::Text, "The container, if the pod has several."),
+    Param::new("all_containers", ParamKind::Bool, "Join the logs of all the pod's containers."),
+    Param::new("previous", ParamKind::Bool, "Read the log from before the container's last restart.").default("false"),
+    Param::new("since_seconds", ParamKind::Int, "Only lines that are at most this old."),
+    Param::new("tail_lines", ParamKind::Int, "Only this many of the last lines."),
 ];
 
 pub(super) struct Log;

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::cluster::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
-use crate::contract::{Args, Context, Kind, Param};
+use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::host::remote_shell;
 use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Result, Value};
@@ -15,37 +15,38 @@ pub(super) const CLUSTER_VARIABLES: &[&str] =
 pub(super) const LOGIN: &[Param] = &[
     Param::new(
         "kubeconfig",
-        Kind::Any,
+        ParamKind::Any,
         "A kubeconfig: a file, several with `:` between them, or its content as a mapping.",
     ),
-    Param::new("context", Kind::Text, "The kubeconfig's context to use instead of its current one."),
-    Param::new("host", Kind::Text, "The API server's URL."),
-    Param::new("api_key", Kind::Text, "A bearer token.").secret(),
-    Param::new("username", Kind::Text, "The user for HTTP basic authentication."),
-    Param::new("password", Kind::Text, "The password for HTTP basic authentication.").secret(),
-    Param::new("client_cert", Kind::Text, "A file with the client's certificate.").aliases(&["cert_file"]),
-    Param::new("client_key", Kind::Text, "A file with that certificate's key.").aliases(&["key_file"]),
-    Param::new("ca_cert", Kind::Text, "A file with the CA that signed the server's certificate.")
+    Param::new("context", ParamKind::Text, "The kubeconfig's context to use instead of its current one."),
+    Param::new("host", ParamKind::Text, "The API server's URL."),
+    Param::new("api_key", ParamKind::Text, "A bearer token.").secret(),
+    Param::new("username", ParamKind::Text, "The user for HTTP basic authentication."),
+    Param::new("password", ParamKind::Text, "The password for HTTP basic authentication.").secret(),
+    Param::new("client_cert", ParamKind::Text, "A file with the client's certificate.").aliases(&["cert_file"]),
+    Param::new("client_key", ParamKind::Text, "A file with that certificate's key.").aliases(&["key_file"]),
+    Param::new("ca_cert", ParamKind::Text, "A file with the CA that signed the server's certificate.")
         .aliases(&["ssl_ca_cert"]),
-    Param::new("validate_certs", Kind::Bool, "Whether the server's certificate is checked.").aliases(&["verify_ssl"]),
-    Param::new("impersonate_user", Kind::Text, "The user to act as."),
-    Param::new("impersonate_groups", Kind::List(&Kind::Text), "The groups to act as."),
-    Param::new("proxy", Kind::Text, "The URL of an HTTP or SOCKS5 proxy."),
-    Param::new("no_proxy", Kind::Text, "Hosts, domains and networks to reach directly, with commas between them."),
-    Param::new("proxy_headers", Kind::Options(PROXY_HEADERS), "Headers for an HTTP proxy."),
+    Param::new("validate_certs", ParamKind::Bool, "Whether the server's certificate is checked.")
+        .aliases(&["verify_ssl"]),
+    Param::new("impersonate_user", ParamKind::Text, "The user to act as."),
+    Param::new("impersonate_groups", ParamKind::List(&ParamKind::Text), "The groups to act as."),
+    Param::new("proxy", ParamKind::Text, "The URL of an HTTP or SOCKS5 proxy."),
+    Param::new("no_proxy", ParamKind::Text, "Hosts, domains and networks to reach directly, with commas between them."),
+    Param::new("proxy_headers", ParamKind::Options(PROXY_HEADERS), "Headers for an HTTP proxy."),
     Param::new(
         "persist_config",
-        Kind::Bool,
+        ParamKind::Bool,
         "runbook never writes to a kubeconfig; an `exec` plugin keeps its own tokens.",
     )
     .default("false")
-    .refused(),
+    .unsupported(),
 ];
 
 const PROXY_HEADERS: &[Param] = &[
-    Param::new("basic_auth", Kind::Text, "`user:password` for the `Authorization` header.").secret(),
-    Param::new("proxy_basic_auth", Kind::Text, "`user:password` for the `Proxy-Authorization` header.").secret(),
-    Param::new("user_agent", Kind::Text, "The `User-Agent` header."),
+    Param::new("basic_auth", ParamKind::Text, "`user:password` for the `Authorization` header.").secret(),
+    Param::new("proxy_basic_auth", ParamKind::Text, "`user:password` for the `Proxy-Authorization` header.").secret(),
+    Param::new("user_agent", ParamKind::Text, "The `User-Agent` header."),
 ];
 
 pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<ClusterOptions> {
@@ -151,7 +152,7 @@ impl Given<'_> {
             Some(_) => {
                 return Err(Error::new("`kubeconfig` must be a path or a mapping")
                     .hint("pass a file's content through `from_yaml`")
-                    .at(self.args.place("kubeconfig")));
+                    .at(self.args.location("kubeconfig")));
             }
         })
     }

@@ -9,7 +9,7 @@ use super::login::{LOGIN, login_within};
 use super::options::{API_VERSION, KIND, NAMESPACE, filled};
 use super::target::Clients;
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection};
-use crate::contract::{Args, Kind, Param, Rule, Spec};
+use crate::contract::{Args, Param, ParamKind, Rule, Spec};
 use crate::modules::k8s::fleet;
 use crate::template::{Lookup, PluginCall, Scope};
 use crate::value::{Error, Result, Value};
@@ -17,15 +17,15 @@ use crate::value::{Error, Result, Value};
 pub const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
 
 const OPTIONS: &[Param] = &[
-    Param::new("cluster_info", Kind::Choice(&["version", "api_groups"]), "Read this instead of objects."),
+    Param::new("cluster_info", ParamKind::Choice(&["version", "api_groups"]), "Read this instead of objects."),
     API_VERSION,
     KIND,
     NAMESPACE,
-    Param::new("resource_name", Kind::Text, "The object's name."),
-    Param::new("label_selector", Kind::Text, "Without a name, only objects with these labels."),
-    Param::new("field_selector", Kind::Text, "Without a name, only objects with these fields."),
-    Param::new("resource_definition", Kind::Map, "A manifest that names the object."),
-    Param::new("src", Kind::Text, "A file with such a manifest."),
+    Param::new("resource_name", ParamKind::Text, "The object's name."),
+    Param::new("label_selector", ParamKind::Text, "Without a name, only objects with these labels."),
+    Param::new("field_selector", ParamKind::Text, "Without a name, only objects with these fields."),
+    Param::new("resource_definition", ParamKind::Map, "A manifest that names the object."),
+    Param::new("src", ParamKind::Text, "A file with such a manifest."),
 ];
 
 const SPEC: &Spec = &Spec {

@@ -19,15 +19,19 @@ use crate::cluster::{
     ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectClaim, ObjectSelection, ObjectWrite,
     Prefetch, WaitGoal, WriteAction, fold_string_data, is_access_error, text,
 };
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 const DOCUMENTS_AT_ONCE: usize = 32;
 
 const OPTIONS: &[Param] = &[
-    Param::new("state", Kind::Choice(&["present", "absent", "patched"]), "`patched` changes only objects that exist.")
-        .default("present"),
+    Param::new(
+        "state",
+        ParamKind::Choice(&["present", "absent", "patched"]),
+        "`patched` changes only objects that exist.",
+    )
+    .default("present"),
     DEFINITION,
     SRC,
     TEMPLATE,
@@ -35,48 +39,61 @@ const OPTIONS: &[Param] = &[
     KIND,
     NAME,
     NAMESPACE,
-    Param::new("generate_name", Kind::Text, "Create a new object, whose name is this and five random characters."),
-    Param::new("append_hash", Kind::Bool, "End a ConfigMap's or Secret's name with a hash of its `data`.")
+    Param::new("generate_name", ParamKind::Text, "Create a new object, whose name is this and five random characters."),
+    Param::new("append_hash", ParamKind::Bool, "End a ConfigMap's or Secret's name with a hash of its `data`.")
         .default("false"),
-    Param::new("merge_type", Kind::List(&Kind::Choice(&["strategic-merge", "merge"])), "The types of patch to try."),
-    Param::new("force", Kind::Bool, "Replace an object instead of patching it.").default("false"),
-    Param::new("apply", Kind::Bool, "Also remove the fields that were declared before and no longer are.")
+    Param::new(
+        "merge_type",
+        ParamKind::List(&ParamKind::Choice(&["strategic-merge", "merge"])),
+        "The types of patch to try.",
+    ),
+    Param::new("force", ParamKind::Bool, "Replace an object instead of patching it.").default("false"),
+    Param::new("apply", ParamKind::Bool, "Also remove the fields that were declared before and no longer are.")
         .default("false"),
-    Param::new("server_side_apply", Kind::Options(SERVER_SIDE_APPLY), "With `apply`, let the server do the merging."),
-    Param::new("validate", Kind::Options(VALIDATE), "What to do about fields that the server does not know."),
+    Param::new(
+        "server_side_apply",
+        ParamKind::Options(SERVER_SIDE_APPLY),
+        "With `apply`, let the server do the merging.",
+    ),
+    Param::new("validate", ParamKind::Options(VALIDATE), "What to do about fields that the server does not know."),
     LABEL_SELECTORS,
-    Param::new("delete_all", Kind::Bool, "With `state: absent` and no name, delete the namespace's objects of `kind`.")
-        .aliases(&["all"])
-        .default("false"),
-    Param::new("delete_options", Kind::Options(DELETE_OPTIONS), "How objects are deleted."),
+    Param::new(
+        "delete_all",
+        ParamKind::Bool,
+        "With `state: absent` and no name, delete the namespace's objects of `kind`.",
+    )
+    .aliases(&["all"])
+    .default("false"),
+    Param::new("delete_options", ParamKind::Options(DELETE_OPTIONS), "How objects are deleted."),
     CONTINUE_ON_ERROR,
     HIDDEN_FIELDS,
 ];
 
 const SERVER_SIDE_APPLY: &[Param] = &[
-    Param::new("field_manager", Kind::Text, "The name under which the fields are owned.").required(),
-    Param::new("force_conflicts", Kind::Bool, "Take fields over from other managers.").default("false"),
+    Param::new("field_manager", ParamKind::Text, "The name under which the fields are owned.").required(),
+    Param::new("force_conflicts", ParamKind::Bool, "Take fields over from other managers.").default("false"),
 ];
 
 const VALIDATE: &[Param] = &[
-    Param::new("fail_on_error", Kind::Bool, "Fail instead of warning."),
-    Param::new("strict", Kind::Bool, "Whether an unknown field counts as a fault.").default("true"),
-    Param::new("version", Kind::Text, "The cluster validates against its own version; leave `version` out.").refused(),
+    Param::new("fail_on_error", ParamKind::Bool, "Fail instead of warning."),
+    Param::new("strict", ParamKind::Bool, "Whether an unknown field counts as a fault.").default("true"),
+    Param::new("version", ParamKind::Text, "The cluster validates against its own version; leave `version` out.")
+        .unsupported(),
 ];
 
 const DELETE_OPTIONS: &[Param] = &[
-    Param::new("gracePeriodSeconds", Kind::Int, "Seconds that a pod gets to stop."),
+    Param::new("gracePeriodSeconds", ParamKind::Int, "Seconds that a pod gets to stop."),
     Param::new(
         "propagationPolicy",
-        Kind::Choice(&["Foreground", "Background", "Orphan"]),
+        ParamKind::Choice(&["Foreground", "Background", "Orphan"]),
         "What becomes of dependents.",
     ),
-    Param::new("preconditions", Kind::Options(PRECONDITIONS), "Fail unless the object is this very one."),
+    Param::new("preconditions", ParamKind::Options(PRECONDITIONS), "Fail unless the object is this very one."),
 ];
 
 const PRECONDITIONS: &[Param] = &[
-    Param::new("resourceVersion", Kind::Text, "The version that it must have."),
-    Param::new("uid", Kind::Text, "The UID that it must have."),
+    Param::new("resourceVersion", ParamKind::Text, "The version that it must have."),
+    Param::new("uid", ParamKind::Text, "The UID that it must have."),
 ];
 
 pub(super) struct Manage;
@@ -102,7 +119,7 @@ impl Module for Manage {
             ("error", "With `continue_on_error`, the `msg` and `reason` of a failure."),
         ],
         groups: &[GROUPS[0], GROUPS[1], GROUPS[2], "community.okd.okd", "redhat.openshift.openshift"],
-        overlaps: true,
+        runs_items_concurrently: true,
         ..Spec::BASE
     };
     type Target = Cluster;

@@ -7,19 +7,19 @@ use serde_json::json;
 use super::login::environment;
 use super::options::filled;
 use crate::cluster::{Json, download, text};
-use crate::contract::{Args, Context, FileUse, Kind, Param, Spec};
+use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
 use crate::modules::host::remote_file;
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
 pub(super) const DEFINITION: Param =
-    Param::new("resource_definition", Kind::Any, "Manifests: a mapping, YAML text, or a list of either.")
+    Param::new("resource_definition", ParamKind::Any, "Manifests: a mapping, YAML text, or a list of either.")
         .aliases(&["definition", "inline"]);
-pub(super) const SRC: Param =
-    Param::new("src", Kind::Text, "A file or URL with manifests. It is not templated.").file(FileUse::Read("files"));
+pub(super) const SRC: Param = Param::new("src", ParamKind::Text, "A file or URL with manifests. It is not templated.")
+    .file(FileUse::Read("files"));
 pub(super) const TEMPLATE: Param = Param::new(
     "template",
-    Kind::Any,
+    ParamKind::Any,
     "A template of manifests: its path, a mapping of `path` and Jinja's settings, or a list of either.",
 )
 .file(FileUse::Template);
@@ -27,14 +27,14 @@ pub(super) const TEMPLATE: Param = Param::new(
 const TEMPLATE_ENTRY: &Spec = &Spec {
     names: &["template"],
     params: &[&[
-        Param::new("path", Kind::Text, "The template's file.").required(),
-        Param::new("block_start_string", Kind::Text, "What opens a statement."),
-        Param::new("block_end_string", Kind::Text, "What closes a statement."),
-        Param::new("variable_start_string", Kind::Text, "What opens an expression."),
-        Param::new("variable_end_string", Kind::Text, "What closes an expression."),
-        Param::new("newline_sequence", Kind::Text, "How lines end."),
-        Param::new("trim_blocks", Kind::Bool, "Drop the line end after a statement."),
-        Param::new("lstrip_blocks", Kind::Bool, "Drop the indentation before a statement."),
+        Param::new("path", ParamKind::Text, "The template's file.").required(),
+        Param::new("block_start_string", ParamKind::Text, "What opens a statement."),
+        Param::new("block_end_string", ParamKind::Text, "What closes a statement."),
+        Param::new("variable_start_string", ParamKind::Text, "What opens an expression."),
+        Param::new("variable_end_string", ParamKind::Text, "What closes an expression."),
+        Param::new("newline_sequence", ParamKind::Text, "How lines end."),
+        Param::new("trim_blocks", ParamKind::Bool, "Drop the line end after a statement."),
+        Param::new("lstrip_blocks", ParamKind::Bool, "Drop the indentation before a statement."),
     ]],
     ..Spec::BASE
 };
@@ -70,14 +70,14 @@ pub(super) async fn documents(args: &Args, context: &Context) -> Result<Vec<Docu
     let mut found = Vec::new();
     if let Some(definition) = args.get(DEFINITION.name) {
         collect(definition, 0, &mut found)
-            .map_err(|error| error.with_related_location("in this definition", args.place(DEFINITION.name)))?;
+            .map_err(|error| error.with_related_location("in this definition", args.location(DEFINITION.name)))?;
     }
     if let Some(src) = args.text("src") {
-        let source = read(src, context).await.map_err(|error| error.at(args.place("src")))?;
+        let source = read(src, context).await.map_err(|error| error.at(args.location("src")))?;
         parse(&source, 0, &mut found)?;
     }
     for entry in args.list("template") {
-        let source = render(entry, context).map_err(|error| error.at(args.place("template")))?;
+        let source = render(entry, context).map_err(|error| error.at(args.location("template")))?;
         parse(&source, 0, &mut found)?;
     }
     // A definition that came to nothing is the name and kind alone only if they are given.

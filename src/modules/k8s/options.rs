@@ -3,53 +3,64 @@
 use std::time::Duration;
 
 use crate::cluster::{Deadline, LabelSelector, StatusCondition, WaitGoal};
-use crate::contract::{Args, Kind, Param};
+use crate::contract::{Args, Param, ParamKind};
 use crate::value::{Result, Value};
 
 pub(super) const GROUPS: &[&str] = &["kubernetes.core.k8s", "community.kubernetes.k8s", "k8s"];
 
-pub(super) const API_VERSION: Param =
-    Param::new("api_version", Kind::Text, "The API's group and version. A bare version finds the kind in any group.")
-        .aliases(&["api", "version"])
-        .default("v1");
-pub(super) const KIND: Param = Param::new("kind", Kind::Text, "The kind, or its plural or short name.");
-pub(super) const NAME: Param = Param::new("name", Kind::Text, "The object's name.");
-pub(super) const NAMESPACE: Param = Param::new("namespace", Kind::Text, "The namespace, for kinds that have one.");
+pub(super) const API_VERSION: Param = Param::new(
+    "api_version",
+    ParamKind::Text,
+    "The API's group and version. A bare version finds the kind in any group.",
+)
+.aliases(&["api", "version"])
+.default("v1");
+pub(super) const KIND: Param = Param::new("kind", ParamKind::Text, "The kind, or its plural or short name.");
+pub(super) const NAME: Param = Param::new("name", ParamKind::Text, "The object's name.");
+pub(super) const NAMESPACE: Param = Param::new("namespace", ParamKind::Text, "The namespace, for kinds that have one.");
 pub(super) const LABEL_SELECTORS: Param =
-    Param::new("label_selectors", Kind::List(&Kind::Text), "Only objects whose labels meet all of these.");
+    Param::new("label_selectors", ParamKind::List(&ParamKind::Text), "Only objects whose labels meet all of these.");
 pub(super) const FIELD_SELECTORS: Param =
-    Param::new("field_selectors", Kind::List(&Kind::Text), "Only objects whose fields meet all of these.");
+    Param::new("field_selectors", ParamKind::List(&ParamKind::Text), "Only objects whose fields meet all of these.");
 pub(super) const HIDDEN_FIELDS: Param = Param::new(
     "hidden_fields",
-    Kind::List(&Kind::Text),
+    ParamKind::List(&ParamKind::Text),
     "Paths to leave out of the result, such as `spec.containers[0].env` or `metadata.labels[a.b/c]`.",
 );
 pub(super) const CONTINUE_ON_ERROR: Param =
-    Param::new("continue_on_error", Kind::Bool, "Report an object's failure in its result, and go on.")
+    Param::new("continue_on_error", ParamKind::Bool, "Report an object's failure in its result, and go on.")
         .default("false");
 
 pub(super) const WAIT_SLEEP: Param =
-    Param::new("wait_sleep", Kind::Int, "Seconds between looks, for a user who may not watch.").default("5");
+    Param::new("wait_sleep", ParamKind::Int, "Seconds between looks, for a user who may not watch.").default("5");
 pub(super) const WAIT_TIMEOUT: Param =
-    Param::new("wait_timeout", Kind::Int, "Seconds to wait for all objects together.");
+    Param::new("wait_timeout", ParamKind::Int, "Seconds to wait for all objects together.");
 
 pub(super) const WAIT: &[Param] = &[
     Param::new(
         "wait",
-        Kind::Bool,
+        ParamKind::Bool,
         "Wait until workloads have rolled out, pods are ready, or deleted objects are gone.",
     )
     .default("false"),
-    Param::new("wait_condition", Kind::Options(CONDITION), "With `wait`, the status condition to wait for instead."),
+    Param::new(
+        "wait_condition",
+        ParamKind::Options(CONDITION),
+        "With `wait`, the status condition to wait for instead.",
+    ),
     WAIT_TIMEOUT.default("120"),
     WAIT_SLEEP,
 ];
 
 const CONDITION: &[Param] = &[
-    Param::new("type", Kind::Text, "The condition's type, such as `Ready`."),
-    Param::new("status", Kind::Choice(&["True", "False", "Unknown", "true", "false"]), "The status that it must have.")
-        .default("True"),
-    Param::new("reason", Kind::Text, "The reason that it must give."),
+    Param::new("type", ParamKind::Text, "The condition's type, such as `Ready`."),
+    Param::new(
+        "status",
+        ParamKind::Choice(&["True", "False", "Unknown", "true", "false"]),
+        "The status that it must have.",
+    )
+    .default("True"),
+    Param::new("reason", ParamKind::Text, "The reason that it must give."),
 ];
 
 /// An option's text, unless it is empty.
@@ -58,7 +69,7 @@ pub(super) fn filled<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
 }
 
 pub(super) fn labels(args: &Args) -> Result<LabelSelector> {
-    LabelSelector::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.place("label_selectors")))
+    LabelSelector::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.location("label_selectors")))
 }
 
 /// The deadline counts from now.

@@ -10,14 +10,14 @@ use super::edit::existing;
 use super::options::filled;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
-use crate::contract::{Applied, Args, Change, Context, Kind, Param, Target};
+use crate::contract::{Applied, Args, Change, Context, Param, ParamKind, Target};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
 pub(super) const CONTAINER: &[Param] = &[
-    Param::new("namespace", Kind::Text, "The pod's namespace.").required(),
-    Param::new("pod", Kind::Text, "The pod's name.").required(),
-    Param::new("container", Kind::Text, "The container, if not the pod's first."),
+    Param::new("namespace", ParamKind::Text, "The pod's namespace.").required(),
+    Param::new("pod", ParamKind::Text, "The pod's name.").required(),
+    Param::new("container", ParamKind::Text, "The container, if not the pod's first."),
 ];
 
 pub(super) struct Pod(Cluster);
@@ -104,7 +104,7 @@ fn save(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
 pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
     let name = |option| {
         let name = filled(args, option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
-        name.ok_or_else(|| Error::new(format!("`{option}` is not a name")).at(args.place(option)))
+        name.ok_or_else(|| Error::new(format!("`{option}` is not a name")).at(args.location(option)))
     };
     Ok(ObjectAddress {
         resource: ApiResource::core("Pod", "pods"),

@@ -9,7 +9,7 @@ use super::rollback::workloads;
 use super::step::Step;
 use super::survey::Survey;
 use crate::cluster::{ClusterReader, ObjectAddress, ObjectWrite, PatchType, WriteAction};
-use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
@@ -18,7 +18,7 @@ const OPTIONS: &[Param] = &[
     NAME,
     NAMESPACE.required(),
     LABEL_SELECTORS,
-    Param::new("wait", Kind::Bool, "Wait until the new pods have taken over.").default("true"),
+    Param::new("wait", ParamKind::Bool, "Wait until the new pods have taken over.").default("true"),
     WAIT_TIMEOUT.default("120"),
     WAIT_SLEEP,
 ];
@@ -36,7 +36,7 @@ impl Module for Restart {
             ("duration", "With `wait`, the seconds that it took."),
         ],
         groups: GROUPS,
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     surveyed!(conclude);

@@ -24,7 +24,7 @@ impl Module for Rollback {
         params: &[OPTIONS, LOGIN],
         returns: &[("rollback_info", "For each workload: `changed`, and `method` and `resources` or else `warnings`.")],
         groups: GROUPS,
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     surveyed!(report);
@@ -60,7 +60,7 @@ impl Module for Rollback {
 pub(super) async fn workloads(args: &Args, cluster: &ClusterReader) -> Result<ObjectSelection> {
     let resource = named_kind(args, cluster).await?;
     if !["Deployment", "DaemonSet", "StatefulSet"].iter().any(|kind| resource.is("apps", kind)) {
-        let error = Error::new(format!("a {} has no rollouts", resource.kind)).at(args.place("kind"));
+        let error = Error::new(format!("a {} has no rollouts", resource.kind)).at(args.location("kind"));
         return Err(error.hint("`kind` must be `Deployment`, `DaemonSet` or `StatefulSet`"));
     }
     let selection = selection(args, resource)?;

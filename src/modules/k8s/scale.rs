@@ -17,14 +17,14 @@ use crate::cluster::{
     ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, PatchType, WaitGoal, WriteAction,
     text,
 };
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
-    Param::new("replicas", Kind::Int, "The number of replicas; for a Job, its parallelism.").required(),
-    Param::new("current_replicas", Kind::Int, "Leave an object alone unless it has this number now."),
-    Param::new("resource_version", Kind::Text, "Leave an object alone unless it has this version now."),
+    Param::new("replicas", ParamKind::Int, "The number of replicas; for a Job, its parallelism.").required(),
+    Param::new("current_replicas", ParamKind::Int, "Leave an object alone unless it has this number now."),
+    Param::new("resource_version", ParamKind::Text, "Leave an object alone unless it has this version now."),
     DEFINITION,
     SRC,
     API_VERSION,
@@ -33,7 +33,7 @@ const OPTIONS: &[Param] = &[
     NAMESPACE,
     LABEL_SELECTORS,
     CONTINUE_ON_ERROR,
-    Param::new("wait", Kind::Bool, "After scaling, wait until that many pods are ready.").default("true"),
+    Param::new("wait", ParamKind::Bool, "After scaling, wait until that many pods are ready.").default("true"),
     WAIT_TIMEOUT.default("20"),
     WAIT_SLEEP,
 ];
@@ -61,7 +61,7 @@ impl Module for Scale {
 
     async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
         if args.int("replicas").is_some_and(|replicas| i32::try_from(replicas).is_err() || replicas < 0) {
-            return Err(Error::new(format!("`replicas` must be from 0 to {}", i32::MAX)).at(args.place("replicas")));
+            return Err(Error::new(format!("`replicas` must be from 0 to {}", i32::MAX)).at(args.location("replicas")));
         }
         let mut survey = Survey::new(cluster);
         for document in documents(args, context).await? {

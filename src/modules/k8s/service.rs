@@ -9,23 +9,32 @@ use super::manifests::{DEFINITION, SRC, documents};
 use super::options::{API_VERSION, GROUPS, NAME, NAMESPACE};
 use super::survey::Survey;
 use crate::cluster::ClusterReader;
-use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Rule, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
-    Param::new("state", Kind::Choice(&["present", "absent"]), "Whether the Service exists.").default("present"),
+    Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether the Service exists.").default("present"),
     NAME.required(),
     NAMESPACE.required(),
-    Param::new("type", Kind::Choice(&["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]), "How it is reached."),
-    Param::new("ports", Kind::List(&Kind::Map), "Its `spec.ports`."),
-    Param::new("selector", Kind::Map, "The labels of the pods behind it."),
+    Param::new(
+        "type",
+        ParamKind::Choice(&["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"]),
+        "How it is reached.",
+    ),
+    Param::new("ports", ParamKind::List(&ParamKind::Map), "Its `spec.ports`."),
+    Param::new("selector", ParamKind::Map, "The labels of the pods behind it."),
     DEFINITION,
     SRC,
     API_VERSION,
-    Param::new("kind", Kind::Choice(&["Service"]), "The kind of a manifest that names none.").default("Service"),
-    Param::new("merge_type", Kind::List(&Kind::Choice(&["strategic-merge", "merge"])), "The types of patch to try."),
-    Param::new("force", Kind::Bool, "Replace the Service instead of patching it.").default("false"),
-    Param::new("apply", Kind::Bool, "Also remove the ports and fields that are no longer declared.").default("false"),
+    Param::new("kind", ParamKind::Choice(&["Service"]), "The kind of a manifest that names none.").default("Service"),
+    Param::new(
+        "merge_type",
+        ParamKind::List(&ParamKind::Choice(&["strategic-merge", "merge"])),
+        "The types of patch to try.",
+    ),
+    Param::new("force", ParamKind::Bool, "Replace the Service instead of patching it.").default("false"),
+    Param::new("apply", ParamKind::Bool, "Also remove the ports and fields that are no longer declared.")
+        .default("false"),
 ];
 
 pub(super) struct Service;

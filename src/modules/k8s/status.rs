@@ -7,7 +7,7 @@ use super::login::LOGIN;
 use super::options::{API_VERSION, GROUPS, KIND, NAME, NAMESPACE};
 use super::survey::Survey;
 use crate::cluster::{ClusterReader, Json, WriteAction, inverse_patch, items, text};
-use crate::contract::{Args, Context, Kind, Module, Param, Rule, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Rule, Spec};
 use crate::value::{Error, Result, Value};
 
 const TRANSITION: &str = "lastTransitionTime";
@@ -17,10 +17,17 @@ const OPTIONS: &[Param] = &[
     KIND.required(),
     NAME.required(),
     NAMESPACE,
-    Param::new("status", Kind::Map, "Fields to set in the status."),
-    Param::new("conditions", Kind::List(&Kind::Map), "Conditions, each of which replaces the one of its `type`."),
-    Param::new("replace", Kind::Bool, "Remove what is not given from the status.").aliases(&["force"]).default("false"),
-    Param::new("replace_lists", Kind::Bool, "Write a list even if the present one has all its items.").default("false"),
+    Param::new("status", ParamKind::Map, "Fields to set in the status."),
+    Param::new(
+        "conditions",
+        ParamKind::List(&ParamKind::Map),
+        "Conditions, each of which replaces the one of its `type`.",
+    ),
+    Param::new("replace", ParamKind::Bool, "Remove what is not given from the status.")
+        .aliases(&["force"])
+        .default("false"),
+    Param::new("replace_lists", ParamKind::Bool, "Write a list even if the present one has all its items.")
+        .default("false"),
 ];
 
 pub(super) struct Status;
@@ -33,7 +40,7 @@ impl Module for Status {
         rules: &[Rule::AtLeastOne(&["status", "conditions"])],
         returns: &[("result", "The object.")],
         groups: &[GROUPS[0], GROUPS[1], GROUPS[2], "operator_sdk.util.k8s"],
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     surveyed!(conclude);
@@ -56,7 +63,7 @@ fn patch(args: &Args, old: &Json) -> Result<Json> {
     let mut given: Vec<Json> = args.list("conditions").iter().map(Value::to_json).collect();
     if !given.is_empty() && !status["conditions"].is_null() {
         return Err(
-            Error::new("conditions are given both in `conditions` and in `status`").at(args.place("conditions"))
+            Error::new("conditions are given both in `conditions` and in `status`").at(args.location("conditions"))
         );
     }
     given.extend_from_slice(items(&status["conditions"]));

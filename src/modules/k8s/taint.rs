@@ -6,22 +6,23 @@ use super::options::{GROUPS, NAME};
 use super::step::Step;
 use super::survey::Survey;
 use crate::cluster::{ClusterReader, Json, ObjectWrite, TaintChange, WriteAction, items, text};
-use crate::contract::{Args, Context, Kind, Module, Param, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[
     NAME.required(),
-    Param::new("state", Kind::Choice(&["present", "absent"]), "Whether the node has the taints.").default("present"),
-    Param::new("taints", Kind::List(&Kind::Options(TAINT)), "The taints.").required(),
-    Param::new("replace", Kind::Bool, "With `state: present`, take all other taints off.").default("false"),
+    Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether the node has the taints.")
+        .default("present"),
+    Param::new("taints", ParamKind::List(&ParamKind::Options(TAINT)), "The taints.").required(),
+    Param::new("replace", ParamKind::Bool, "With `state: present`, take all other taints off.").default("false"),
 ];
 
 const TAINT: &[Param] = &[
-    Param::new("key", Kind::Text, "Its key.").required(),
-    Param::new("value", Kind::Text, "Its value."),
+    Param::new("key", ParamKind::Text, "Its key.").required(),
+    Param::new("value", ParamKind::Text, "Its value."),
     Param::new(
         "effect",
-        Kind::Choice(&["NoSchedule", "NoExecute", "PreferNoSchedule"]),
+        ParamKind::Choice(&["NoSchedule", "NoExecute", "PreferNoSchedule"]),
         "What it does to pods. Without one, `state: absent` takes off every taint with the key.",
     ),
 ];
@@ -35,7 +36,7 @@ impl Module for Taint {
         params: &[OPTIONS, LOGIN],
         returns: &[("result", "The node.")],
         groups: GROUPS,
-        is_guest_of_groups: true,
+        filters_group_defaults: true,
         ..Spec::BASE
     };
     surveyed!(conclude);
@@ -54,7 +55,7 @@ fn retaint(args: &Args, node: &Json) -> Result<TaintChange> {
     }
     if let Some(taint) = taints.iter().find(|taint| taint["effect"].is_null()) {
         return Err(
-            Error::new(format!("the taint `{}` needs an `effect`", text(&taint["key"]))).at(args.place("taints"))
+            Error::new(format!("the taint `{}` needs an `effect`", text(&taint["key"]))).at(args.location("taints"))
         );
     }
     let remove = if args.flag("replace") { items(&node["spec"]["taints"]).to_vec() } else { Vec::new() };

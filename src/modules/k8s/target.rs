@@ -39,7 +39,7 @@ impl Target for Cluster {
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         let access = access(args, context).await?;
         let client = context.run.pool::<Clients>().get(access);
-        let (controller, place) = (context.controller().clone(), context.place.clone());
+        let (controller, place) = (context.controller().clone(), context.location.clone());
         let warn: WarningHandler = Arc::new(move |message| controller.warn(message, &place));
         let hidden = Hidden::of(args);
         Ok(if context.check_mode {
@@ -69,7 +69,7 @@ impl Target for Cluster {
         })
     }
 
-    fn claim(change: &Change<ObjectWrite>) -> Option<Arc<dyn contract::Claim>> {
+    fn claim(change: &Change<ObjectWrite>) -> Option<Arc<dyn contract::LoopClaim>> {
         let ObjectAddress { resource, namespace, name } = &change.operation.address;
         Some(Arc::new(ObjectClaim::new(
             resource,
@@ -100,12 +100,12 @@ impl Target for Cluster {
     }
 }
 
-impl contract::Claim for ObjectClaim {
-    fn blocks_read(&self, later: &dyn contract::Claim) -> bool {
+impl contract::LoopClaim for ObjectClaim {
+    fn blocks_read(&self, later: &dyn contract::LoopClaim) -> bool {
         (later as &dyn Any).downcast_ref().is_none_or(|later| self.blocks_read_of(later))
     }
 
-    fn blocks_write(&self, later: &dyn contract::Claim) -> bool {
+    fn blocks_write(&self, later: &dyn contract::LoopClaim) -> bool {
         (later as &dyn Any).downcast_ref().is_none_or(|later| self.blocks_write_of(later))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::target::{Operation, Reader};
-use crate::contract::{Args, Change, Context, Effect, Kind, Param, Plan, Subject};
+use crate::contract::{Args, Change, Context, Effect, Param, ParamKind, Plan, Subject};
 use crate::controller::replace_file;
 use crate::device::ConfigStore;
 use crate::map;
@@ -12,19 +12,19 @@ use crate::value::{Error, Map, Result, Value};
 pub const PLACE: &[Param] = &[
     Param::new(
         "dir_path",
-        Kind::Text,
+        ParamKind::Text,
         "The folder, made if need be. By default `backup` in the role or by the playbook.",
     ),
-    Param::new("filename", Kind::Text, "The file's name. By default `HOST_config.DATE@TIME`."),
+    Param::new("filename", ParamKind::Text, "The file's name. By default `HOST_config.DATE@TIME`."),
 ];
 
 pub const DEFAULTS: Param =
-    Param::new("defaults", Kind::Bool, "Read the running configuration with its default values.").default("false");
+    Param::new("defaults", ParamKind::Bool, "Read the running configuration with its default values.").default("false");
 
 /// The options of a module that can take a copy before it configures.
 pub const PARAMS: &[Param] = &[
-    Param::new("backup", Kind::Bool, "First copy the running configuration to a file.").default("false"),
-    Param::new("backup_options", Kind::Options(PLACE), "Where the copy goes."),
+    Param::new("backup", ParamKind::Bool, "First copy the running configuration to a file.").default("false"),
+    Param::new("backup_options", ParamKind::Options(PLACE), "Where the copy goes."),
     DEFAULTS,
 ];
 

@@ -28,7 +28,7 @@ impl Module for CliCommand {
         let command = script::command(args)?;
         if context.check_mode && !context.run.mode.is_plan() && !device.platform.is_read_only(&command.line) {
             return Err(Error::new("only `show` commands can run in check mode")
-                .at(args.place("command"))
+                .at(args.location("command"))
                 .hint("skip the task with `when: not ansible_check_mode`"));
         }
         Observed::of(Script { commands: vec![command], ..Script::default() }, context, device).await

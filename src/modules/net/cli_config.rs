@@ -4,7 +4,7 @@ use super::backup::{self, Backup};
 use super::delivery::Delivery;
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::device::config::StatementParser;
 use crate::value::{Error, Result};
 
@@ -19,8 +19,8 @@ impl Module for CliConfig {
         summary: "Sends a network device the lines of a configuration that it lacks.",
         params: &[
             &[
-                Param::new("config", Kind::Text, "The configuration."),
-                Param::new("commit", Kind::Bool, "If false, only report what would be sent."),
+                Param::new("config", ParamKind::Text, "The configuration."),
+                Param::new("commit", ParamKind::Bool, "If false, only report what would be sent."),
                 Param::new("diff_match", push::MATCHING, push::MATCHING_HELP),
                 Param::new(
                     "diff_replace",
@@ -29,13 +29,14 @@ impl Module for CliConfig {
                 ),
                 push::IGNORED,
                 push::DELIMITER,
-                Param::new("commit_comment", Kind::Text, "Ansible has it for none of these platforms.").refused(),
+                Param::new("commit_comment", ParamKind::Text, "Ansible has it for none of these platforms.")
+                    .unsupported(),
                 Param::new(
                     "replace",
-                    Kind::Text,
+                    ParamKind::Text,
                     "Replace the whole configuration: on EOS `true`, on NX-OS a file there.",
                 ),
-                Param::new("rollback", Kind::Int, "Ansible has it for none of these platforms.").refused(),
+                Param::new("rollback", ParamKind::Int, "Ansible has it for none of these platforms.").unsupported(),
             ],
             backup::PARAMS,
         ],
@@ -51,12 +52,11 @@ impl Module for CliConfig {
         let mut unsupported =
             UNSUPPORTED.iter().filter(|(name, _)| *name == platform).flat_map(|(_, options)| *options);
         if let Some(option) = unsupported.find(|option| args.flag(option)) {
-            return Err(
-                Error::new(format!("`cli_config` does not support `{option}` on `{platform}`")).at(args.place(option))
-            );
+            return Err(Error::new(format!("`cli_config` does not support `{option}` on `{platform}`"))
+                .at(args.location(option)));
         }
         let mut outline = StatementParser::new(device.platform);
-        outline.add_text(args.text("config").unwrap_or_default()).map_err(|error| error.at(args.place("config")))?;
+        outline.add_text(args.text("config").unwrap_or_default()).map_err(|error| error.at(args.location("config")))?;
         let replace = args.get("replace").filter(|it| it.is_truthy() && it.to_boolean() != Some(false));
         let replacing = if replace.is_some() { Some("config") } else { args.text("diff_replace") };
         let comparison = push::comparison(args.text("diff_match"), replacing);
@@ -70,7 +70,7 @@ impl Module for CliConfig {
             Some(_) if args.flag("config") => Err(Error::new("`config` does not go with a file in `replace`")),
             Some(file) => Delivery::file(&file.to_string(), device).await,
         };
-        Ok((push, delivery.map_err(|error| error.at(args.place("replace").or(args.place("config"))))?))
+        Ok((push, delivery.map_err(|error| error.at(args.location("replace").or(args.location("config"))))?))
     }
 
     fn plan(args: &Args, (push, delivery): &(Push, Delivery)) -> Result<Plan<Operation>> {

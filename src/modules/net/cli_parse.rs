@@ -1,6 +1,6 @@
 //! `cli_parse`: text, or a command's output, as data.
 
-use crate::contract::{Args, Context, Kind, ModuleEntry, Outcome, Param, Rule, Spec, Transport};
+use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Rule, Spec, Transport};
 use crate::map;
 use crate::text::textfsm;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
@@ -8,21 +8,21 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 pub const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const PARSER: &[Param] = &[
-    Param::new("name", Kind::Text, "`ansible.utils.textfsm` or `ansible.utils.json`.").required(),
-    Param::new("template_path", Kind::Text, "The template. By default, `templates/OS_THE_COMMAND.textfsm`."),
-    Param::new("command", Kind::Text, "The command in the default template's name."),
-    Param::new("os", Kind::Text, "The platform in the default template's name."),
-    Param::new("vars", Kind::Map, "Only other parsers take variables.").refused(),
+    Param::new("name", ParamKind::Text, "`ansible.utils.textfsm` or `ansible.utils.json`.").required(),
+    Param::new("template_path", ParamKind::Text, "The template. By default, `templates/OS_THE_COMMAND.textfsm`."),
+    Param::new("command", ParamKind::Text, "The command in the default template's name."),
+    Param::new("os", ParamKind::Text, "The platform in the default template's name."),
+    Param::new("vars", ParamKind::Map, "Only other parsers take variables.").unsupported(),
 ];
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.utils.cli_parse", "ansible.netcommon.cli_parse"],
     summary: "Parses text, or the output of a command on a device or a host.",
     params: &[&[
-        Param::new("command", Kind::Text, "The command to run."),
-        Param::new("text", Kind::Text, "The text, in place of a command."),
-        Param::new("parser", Kind::Options(PARSER), "How to parse it.").required(),
-        Param::new("set_fact", Kind::Text, "The name of a fact that gets the data."),
+        Param::new("command", ParamKind::Text, "The command to run."),
+        Param::new("text", ParamKind::Text, "The text, in place of a command."),
+        Param::new("parser", ParamKind::Options(PARSER), "How to parse it.").required(),
+        Param::new("set_fact", ParamKind::Text, "The name of a fact that gets the data."),
     ]],
     rules: &[Rule::AtMostOne(&["command", "text"]), Rule::AtLeastOne(&["command", "text"])],
     returns: &[("parsed", "The data."), ("stdout", "The command's output."), ("stdout_lines", "Its lines.")],
@@ -48,7 +48,7 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
         Some(template) => textfsm::parse(&template, text),
         None => serde_json::from_str(text).map_err(|cause| Error::new(format!("the text is not JSON: {cause}"))),
     };
-    let parsed: Value = parsed.map_err(|error| error.at(args.place("parser")))?;
+    let parsed: Value = parsed.map_err(|error| error.at(args.location("parser")))?;
     if let Some(name) = args.text("set_fact") {
         result.insert("ansible_facts", map! { name => &parsed });
     }
@@ -68,7 +68,7 @@ fn template(args: &Args, context: &Context) -> Result<Option<std::path::PathBuf>
                 format!("runbook does not support the parser `{other}`"),
             )
             .hint("there are `ansible.utils.textfsm` and `ansible.utils.json`")
-            .at(args.place("parser")));
+            .at(args.location("parser")));
         }
     }
     let usual_name = || -> Result<String> {
@@ -81,5 +81,5 @@ fn template(args: &Args, context: &Context) -> Result<Option<std::path::PathBuf>
     let name = option("template_path").map_or_else(usual_name, |path| Ok(path.into()));
     name.and_then(|name| context.scope.find_file("templates", &name))
         .map(Some)
-        .map_err(|it| it.at(args.place("parser")))
+        .map_err(|it| it.at(args.location("parser")))
 }

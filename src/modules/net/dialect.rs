@@ -10,11 +10,11 @@ use crate::value::{Error, Result, Value};
 
 pub(super) fn access(connection: &Connection, context: &Context) -> Result<DeviceAccess> {
     let variables = ConnectionVariables(context);
-    if variables.switch("ansible_persistent_log_messages")? == Some(true) {
+    if variables.flag_variable("ansible_persistent_log_messages")? == Some(true) {
         context.controller().warn("runbook does not support `ansible_persistent_log_messages`", None);
     }
     Ok(DeviceAccess {
-        ssh: connection.ssh(),
+        ssh: connection.ssh_settings(),
         enable: connection.escalation.is_some(),
         enable_password: connection.escalation.as_ref().and_then(|escalation| escalation.password.clone()),
         idle_timeout: connection.command_timeout,
@@ -25,7 +25,7 @@ pub(super) fn access(connection: &Connection, context: &Context) -> Result<Devic
 fn dialect(variables: &ConnectionVariables) -> Result<CliDialect> {
     Ok(CliDialect {
         initial_answers: initial_answers(variables)?,
-        expects_all_initial: variables.switch("ansible_terminal_initial_prompt_checkall")?.unwrap_or(false),
+        expects_all_initial: variables.flag_variable("ansible_terminal_initial_prompt_checkall")?.unwrap_or(false),
         prompts: patterns(variables, "ansible_terminal_stdout_re")?,
         errors: patterns(variables, "ansible_terminal_stderr_re")?,
         enable_questions: patterns(variables, "runbook_enable_prompt")?,
@@ -36,12 +36,12 @@ fn dialect(variables: &ConnectionVariables) -> Result<CliDialect> {
 }
 
 fn items(variables: &ConnectionVariables, name: &str) -> Result<Vec<Value>> {
-    Ok(variables.first(&[name])?.map(|(_, value)| value.as_items().to_vec()).unwrap_or_default())
+    Ok(variables.first_defined(&[name])?.map(|(_, value)| value.as_items().to_vec()).unwrap_or_default())
 }
 
 fn initial_answers(variables: &ConnectionVariables) -> Result<Vec<PromptAnswer>> {
     let replies = items(variables, "ansible_terminal_initial_answer")?;
-    let bare = variables.switch("ansible_terminal_initial_prompt_newline")? == Some(false);
+    let bare = variables.flag_variable("ansible_terminal_initial_prompt_newline")? == Some(false);
     let answer = |(at, prompt): (usize, &Value)| {
         let missing = || Error::new("`ansible_terminal_initial_prompt` needs `ansible_terminal_initial_answer`");
         let reply = replies.get(at).or(replies.first()).ok_or_else(|| missing().at(prompt.location()))?.to_string();
@@ -75,7 +75,7 @@ fn patterns(variables: &ConnectionVariables, name: &str) -> Result<Vec<Regex>> {
 }
 
 fn on_failure(variables: &ConnectionVariables, name: &str) -> Result<Option<OnFailure>> {
-    let Some((_, value)) = variables.first(&[name])? else { return Ok(None) };
+    let Some((_, value)) = variables.first_defined(&[name])? else { return Ok(None) };
     Ok(Some(match value.to_string().as_str() {
         "fail" => OnFailure::Fail,
         "warn" => OnFailure::Warn(variables.0.controller().clone()),

@@ -1,7 +1,7 @@
 //! The modules of `arista.eos`.
 
 use super::{Vendor, backup, push, vendor_command, vendor_config};
-use crate::contract::{Kind, Param, Rule, Spec};
+use crate::contract::{Param, ParamKind, Rule, Spec};
 
 pub const GROUPS: &[&str] = &["arista.eos.eos"];
 
@@ -13,7 +13,8 @@ impl Vendor for Eos {
         summary: "Runs commands on an EOS device, and can repeat them until their output meets conditions.",
         params: &[
             vendor_command::PARAMS,
-            &[Param::new("retries", Kind::Int, "How often to run the commands in all before failing.").default("10")],
+            &[Param::new("retries", ParamKind::Int, "How often to run the commands in all before failing.")
+                .default("10")],
         ],
         groups: GROUPS,
         ..vendor_command::BASE
@@ -29,7 +30,7 @@ impl Vendor for Eos {
                 Param::new("replace", push::REPLACING_ALL, push::REPLACING_ALL_HELP).default("line"),
                 Param::new(
                     "diff_against",
-                    Kind::Choice(&["session", "running", "startup", "intended", "validate_config"]),
+                    ParamKind::Choice(&["session", "running", "startup", "intended", "validate_config"]),
                     "As in `ios_config`; or the device's own diff of the `session`; or try `intended_config` in one.",
                 )
                 .default("session"),

@@ -2,7 +2,7 @@
 
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DiffOptions, Statement};
 use crate::map;
 use crate::value::{Result, Value};
@@ -14,10 +14,11 @@ impl Module for IosBanner {
         names: &["cisco.ios.ios_banner"],
         summary: "Sets or removes a banner on an IOS device.",
         params: &[&[
-            Param::new("banner", Kind::Choice(&["login", "motd", "exec", "incoming", "slip-ppp"]), "Which one.")
+            Param::new("banner", ParamKind::Choice(&["login", "motd", "exec", "incoming", "slip-ppp"]), "Which one.")
                 .required(),
-            Param::new("text", Kind::Text, "Its lines."),
-            Param::new("state", Kind::Choice(&["present", "absent"]), "Whether it should be there.").default("present"),
+            Param::new("text", ParamKind::Text, "Its lines."),
+            Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether it should be there.")
+                .default("present"),
             push::DELIMITER,
         ]],
         rules: &[Rule::RequiredIf("state", "present", &["text"])],

@@ -9,28 +9,37 @@ use md5::{Digest, Md5};
 
 use super::push::Push;
 use super::target::{Network, Operation, Reader};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DeviceConfig, DiffOptions, Statement};
 use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 const HASH: &[Param] = &[
-    Param::new("type", Kind::Int, "The number of its kind, such as 9.").required(),
-    Param::new("value", Kind::Text, "The hash.").required().secret(),
+    Param::new("type", ParamKind::Int, "The number of its kind, such as 9.").required(),
+    Param::new("value", ParamKind::Text, "The hash.").required().secret(),
 ];
 
 const ACCOUNT: &[Param] = &[
-    Param::new("name", Kind::Text, "The user."),
-    Param::new("configured_password", Kind::Text, "A password. It is sent unless it matches the stored hash.").secret(),
-    Param::new("hashed_password", Kind::Options(HASH), "A password that is hashed already."),
-    Param::new("nopassword", Kind::Bool, "Let the user in without a password."),
-    Param::new("password_type", Kind::Choice(&["secret", "password"]), "How it is stored. By default, as a `secret`."),
-    Param::new("update_password", Kind::Choice(&["on_create", "always"]), "When it is set. By default, `always`."),
-    Param::new("privilege", Kind::Int, "The level, from 1 to 15."),
-    Param::new("view", Kind::Text, "The user's parser view.").aliases(&["role"]),
-    Param::new("sshkey", Kind::List(&Kind::Text), "The user's public keys. Others are removed."),
-    Param::new("state", Kind::Choice(&["present", "absent"]), "Whether the user should exist. By default, `present`."),
+    Param::new("name", ParamKind::Text, "The user."),
+    Param::new("configured_password", ParamKind::Text, "A password. It is sent unless it matches the stored hash.")
+        .secret(),
+    Param::new("hashed_password", ParamKind::Options(HASH), "A password that is hashed already."),
+    Param::new("nopassword", ParamKind::Bool, "Let the user in without a password."),
+    Param::new(
+        "password_type",
+        ParamKind::Choice(&["secret", "password"]),
+        "How it is stored. By default, as a `secret`.",
+    ),
+    Param::new("update_password", ParamKind::Choice(&["on_create", "always"]), "When it is set. By default, `always`."),
+    Param::new("privilege", ParamKind::Int, "The level, from 1 to 15."),
+    Param::new("view", ParamKind::Text, "The user's parser view.").aliases(&["role"]),
+    Param::new("sshkey", ParamKind::List(&ParamKind::Text), "The user's public keys. Others are removed."),
+    Param::new(
+        "state",
+        ParamKind::Choice(&["present", "absent"]),
+        "Whether the user should exist. By default, `present`.",
+    ),
 ];
 
 const ENTRY: &Spec =
@@ -46,9 +55,13 @@ impl Module for IosUser {
         params: &[
             ACCOUNT,
             &[
-                Param::new("aggregate", Kind::List(&Kind::Any), "Several users: names, or mappings of these options.")
-                    .aliases(&["users", "collection"]),
-                Param::new("purge", Kind::Bool, "Remove every other user but `admin`.").default("false"),
+                Param::new(
+                    "aggregate",
+                    ParamKind::List(&ParamKind::Any),
+                    "Several users: names, or mappings of these options.",
+                )
+                .aliases(&["users", "collection"]),
+                Param::new("purge", ParamKind::Bool, "Remove every other user but `admin`.").default("false"),
             ],
         ],
         rules: &[
@@ -98,7 +111,7 @@ fn accounts(args: &Args) -> Result<Vec<Args>> {
     let account = |entry: &Value| {
         let mut options = common.clone();
         options.overlay(&entry.as_map().cloned().unwrap_or_else(|| map! { "name" => entry }));
-        Args::new(ENTRY, &options).map_err(|error| error.at(args.place("aggregate")))
+        Args::new(ENTRY, &options).map_err(|error| error.at(args.location("aggregate")))
     };
     args.get("aggregate").unwrap_or(&Map::new().into()).as_items().iter().map(account).collect()
 }
@@ -121,7 +134,7 @@ impl<'a> Users<'a> {
 fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     let word = |name| match account.text(name) {
         Some(text) if text.is_empty() || text.contains(char::is_whitespace) => {
-            Err(Error::new(format!("`{name}` must be one word")).at(account.place(name)))
+            Err(Error::new(format!("`{name}` must be one word")).at(account.location(name)))
         }
         text => Ok(text),
     };
@@ -132,7 +145,7 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     }
     let privilege = account.int("privilege");
     if privilege.is_some_and(|level| !(1..=15).contains(&level)) {
-        return Err(Error::new("`privilege` must be from 1 to 15").at(account.place("privilege")));
+        return Err(Error::new("`privilege` must be from 1 to 15").at(account.location("privilege")));
     }
     let kind = account.text("password_type").unwrap_or("secret");
     let part = |hash: &Value, name| hash.get(name).map(Value::to_string).unwrap_or_default();

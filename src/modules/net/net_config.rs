@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::push;
 use super::target::{Network, Operation, Reader};
 use crate::contract::{
-    Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
+    Args, Change, Context, Effect, FileUse, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
 use crate::device::config::{DeviceConfig, Statement, TextCache};
 use crate::device::{ConfigStore, DeviceCommand, OutputCheck, Platform, PushGuard};
@@ -16,8 +16,8 @@ use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 const CHECK: &[Param] = &[
-    Param::new("command", Kind::Text, "A `show`, `ping` or `traceroute` command.").required(),
-    Param::new("contains", Kind::Text, "Text that its output must hold.").required(),
+    Param::new("command", ParamKind::Text, "A `show`, `ping` or `traceroute` command.").required(),
+    Param::new("contains", ParamKind::Text, "Text that its output must hold.").required(),
 ];
 
 static PATTERNS: LazyLock<TextCache<Result<Arc<fancy_regex::Regex>, String>>> = LazyLock::new(TextCache::default);
@@ -39,19 +39,25 @@ impl Module for NetConfig {
         names: &["runbook.net.net_config"],
         summary: "Makes a part of a device's configuration equal to an intent, or leaves it as it was.",
         params: &[&[
-            Param::new("content", Kind::Text, "The intended configuration. Alone, it adds what is missing."),
-            Param::new("src", Kind::Text, "A template of it, in place of `content`.").file(FileUse::Template),
+            Param::new("content", ParamKind::Text, "The intended configuration. Alone, it adds what is missing."),
+            Param::new("src", ParamKind::Text, "A template of it, in place of `content`.").file(FileUse::Template),
             // As a list, a single pattern would be cut at its commas, and each piece would own lines.
-            Param::new("owns", Kind::Any, "Regular expressions for top-level lines. What is extra there goes."),
-            Param::new("allow_empty", Kind::Bool, "Let an empty intent remove all that is owned.").default("false"),
-            Param::new("confirm", Kind::Int, "Minutes for the device's revert timer. A new login confirms the change."),
+            Param::new("owns", ParamKind::Any, "Regular expressions for top-level lines. What is extra there goes."),
+            Param::new("allow_empty", ParamKind::Bool, "Let an empty intent remove all that is owned.")
+                .default("false"),
+            Param::new(
+                "confirm",
+                ParamKind::Int,
+                "Minutes for the device's revert timer. A new login confirms the change.",
+            ),
             Param::new(
                 "verify",
-                Kind::List(&Kind::Options(CHECK)),
+                ParamKind::List(&ParamKind::Options(CHECK)),
                 "Checks that must hold, or the change is taken back.",
             ),
-            Param::new("verify_timeout", Kind::Float, "Seconds for which `verify` is tried again.").default("10"),
-            Param::new("save", Kind::Bool, "Write the startup configuration, after all else held.").default("false"),
+            Param::new("verify_timeout", ParamKind::Float, "Seconds for which `verify` is tried again.").default("10"),
+            Param::new("save", ParamKind::Bool, "Write the startup configuration, after all else held.")
+                .default("false"),
         ]],
         rules: &[Rule::AtMostOne(&["content", "src"]), Rule::AtLeastOne(&["content", "src"])],
         returns: &[("commands", "The lines that were sent."), ("rollback_commands", "The lines that take them back.")],
@@ -86,7 +92,7 @@ impl Module for NetConfig {
         if !seen.commands.is_empty() {
             let running = seen.running.with_acl_sections();
             let change = push::change(&seen.subject, &running, seen.commands.clone());
-            let change = change.map_err(|error| error.at(args.place("content")).at(args.place("src")))?;
+            let change = change.map_err(|error| error.at(args.location("content")).at(args.location("src")))?;
             rollback = running.restore_from(&running.after(&seen.commands));
             let operation = Operation::ConfigureGuarded(seen.commands.clone(), seen.guard.clone());
             changes.push(Change { operation, undo: Some(Operation::Configure(rollback.clone())), ..change });
@@ -123,7 +129,7 @@ struct Intent {
 
 impl Intent {
     fn read(args: &Args, context: &Context, platform: &'static Platform) -> Result<Self> {
-        let place = args.place("content").or(args.place("src"));
+        let place = args.location("content").or(args.location("src"));
         let render = |src| {
             context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
         };
@@ -132,7 +138,7 @@ impl Intent {
             text.and_then(|text| DeviceConfig::from_written(platform, &text)).map_err(|error| error.at(place))?;
         let compile = |pattern: &Value| {
             let fault =
-                |why: String| Error::new(format!("`owns` has {why}")).at(pattern.location()).at(args.place("owns"));
+                |why: String| Error::new(format!("`owns` has {why}")).at(pattern.location()).at(args.location("owns"));
             let text = pattern.as_str().filter(|text| !text.trim().is_empty());
             let text =
                 text.ok_or_else(|| fault("an item that is empty or not text".into()).hint("`^` owns every line"))?;
@@ -157,7 +163,7 @@ impl Intent {
 
 fn guard(args: &Args, platform: &Platform) -> Result<PushGuard> {
     let minutes = |given: i64| {
-        let fault = || Error::new("`confirm` is a number of minutes, from 1 to 120").at(args.place("confirm"));
+        let fault = || Error::new("`confirm` is a number of minutes, from 1 to 120").at(args.location("confirm"));
         u32::try_from(given).ok().filter(|it| (1..=120).contains(it)).ok_or_else(fault)
     };
     let check = |given: &Value| {
@@ -179,7 +185,7 @@ fn guard(args: &Args, platform: &Platform) -> Result<PushGuard> {
         minutes: args.int("confirm").map(minutes).transpose()?,
         checks: args.list("verify").iter().map(check).collect::<Result<_>>()?,
         retry_timeout: patience
-            .map_err(|_| Error::new("`verify_timeout` is negative").at(args.place("verify_timeout")))?,
+            .map_err(|_| Error::new("`verify_timeout` is negative").at(args.location("verify_timeout")))?,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::vendor_command::{self, RETRIES};
 use super::{Vendor, backup, push, vendor_config};
-use crate::contract::{Kind, Param, Rule, Spec};
+use crate::contract::{Param, ParamKind, Rule, Spec};
 
 pub const GROUPS: &[&str] = &["cisco.nxos.nxos"];
 
@@ -25,7 +25,11 @@ impl Vendor for Nxos {
             backup::PARAMS,
             &[
                 Param::new("replace", push::REPLACING_ALL, push::REPLACING_ALL_HELP).default("line"),
-                Param::new("replace_src", Kind::Text, "For `replace: config`, a file on the device: `bootflash:NAME`."),
+                Param::new(
+                    "replace_src",
+                    ParamKind::Text,
+                    "For `replace: config`, a file on the device: `bootflash:NAME`.",
+                ),
                 vendor_config::DIFF_AGAINST,
             ],
         ],

@@ -6,23 +6,26 @@ use itertools::Itertools;
 
 use super::backup::{self, Backup};
 use super::target::{Operation, Reader};
-use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Param, Subject};
+use crate::contract::{Args, Change, Context, Diff, Effect, Param, ParamKind, Subject};
 use crate::device::ConfigStore;
 use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement};
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Map, Result, Value};
 
-pub const MATCHING: Kind = Kind::Choice(&["line", "strict", "exact", "none"]);
+pub const MATCHING: ParamKind = ParamKind::Choice(&["line", "strict", "exact", "none"]);
 pub const MATCHING_HELP: &str =
     "`line`: anywhere in its section; `strict`: at the same position; `exact`: the section is equal; `none`: send all.";
 pub const REPLACING_HELP: &str = "Send the missing lines, or each whole top-level `block` that lacks one.";
-pub const REPLACING_ALL: Kind = Kind::Choice(&["line", "block", "config"]);
+pub const REPLACING_ALL: ParamKind = ParamKind::Choice(&["line", "block", "config"]);
 pub const REPLACING_ALL_HELP: &str = "Send the missing lines, each `block` that lacks one, or a whole `config`.";
-pub const DELIMITER: Param =
-    Param::new("multiline_delimiter", Kind::Text, "The character around a banner's text, unless the text holds it.");
+pub const DELIMITER: Param = Param::new(
+    "multiline_delimiter",
+    ParamKind::Text,
+    "The character around a banner's text, unless the text holds it.",
+);
 pub const IGNORED: Param = Param::new(
     "diff_ignore_lines",
-    Kind::List(&Kind::Text),
+    ParamKind::List(&ParamKind::Text),
     "Regular expressions for lines that comparisons leave out.",
 );
 
@@ -56,7 +59,7 @@ impl Push {
         device: &Reader,
     ) -> Result<Self> {
         if let Some(delimiter) = args.text(DELIMITER.name) {
-            let fault = |_| Error::new("`multiline_delimiter` must be one character").at(args.place(DELIMITER.name));
+            let fault = |_| Error::new("`multiline_delimiter` must be one character").at(args.location(DELIMITER.name));
             let delimiter = delimiter.chars().exactly_one().map_err(fault)?;
             wanted.iter_mut().flat_map(|it| &mut it.banner).for_each(|banner| banner.delimiter = delimiter);
         }
@@ -157,7 +160,7 @@ pub fn listed(statements: &[Statement]) -> (Value, Map) {
 pub fn without_ignored(config: &DeviceConfig, args: &Args) -> Result<DeviceConfig> {
     let compile = |pattern: &String| {
         compile_regex(&format!("^(?:{pattern})"), RegexFlags::default()).map_err(|cause| {
-            Error::new(format!("`{pattern}` is not a regular expression: {cause}")).at(args.place(IGNORED.name))
+            Error::new(format!("`{pattern}` is not a regular expression: {cause}")).at(args.location(IGNORED.name))
         })
     };
     let texts = args.texts(IGNORED.name);

@@ -6,19 +6,24 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::target::{Operation, Reader};
-use crate::contract::{Applied, Args, Change, Context, Effect, Kind, Param, Plan, Rule, Subject};
+use crate::contract::{Applied, Args, Change, Context, Effect, Param, ParamKind, Plan, Rule, Subject};
 use crate::device::{Device, DeviceCommand, PromptAnswer};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
 /// The options that describe one command.
 pub const COMMAND: &[Param] = &[
-    Param::new("command", Kind::Text, "The line to type.").required(),
-    Param::new("prompt", Kind::List(&Kind::Text), "Regular expressions for the questions that the device asks."),
-    Param::new("answer", Kind::List(&Kind::Text), "The reply to each `prompt`."),
-    Param::new("check_all", Kind::Bool, "Answer every `prompt` in order, not just the first to come.").default("false"),
-    Param::new("newline", Kind::Bool, "Press Enter after an answer.").default("true"),
-    Param::new("sendonly", Kind::Bool, "Do not wait for the reply.").default("false"),
+    Param::new("command", ParamKind::Text, "The line to type.").required(),
+    Param::new(
+        "prompt",
+        ParamKind::List(&ParamKind::Text),
+        "Regular expressions for the questions that the device asks.",
+    ),
+    Param::new("answer", ParamKind::List(&ParamKind::Text), "The reply to each `prompt`."),
+    Param::new("check_all", ParamKind::Bool, "Answer every `prompt` in order, not just the first to come.")
+        .default("false"),
+    Param::new("newline", ParamKind::Bool, "Press Enter after an answer.").default("true"),
+    Param::new("sendonly", ParamKind::Bool, "Do not wait for the reply.").default("false"),
 ];
 
 pub const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
@@ -27,7 +32,7 @@ pub const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
 pub fn command(args: &Args) -> Result<DeviceCommand> {
     let (prompts, replies) = (args.texts("prompt"), args.texts("answer"));
     if args.flag("check_all") && prompts.len() != replies.len() {
-        return Err(Error::new("with `check_all`, each `prompt` needs its own `answer`").at(args.place("answer")));
+        return Err(Error::new("with `check_all`, each `prompt` needs its own `answer`").at(args.location("answer")));
     }
     let answer = |(at, prompt): (usize, String)| {
         let reply = replies.get(at).or(replies.first()).cloned().unwrap_or_default();

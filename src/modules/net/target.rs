@@ -171,7 +171,7 @@ impl Target for Network {
         let as_failure = |error: Error| error.with_kind(ErrorKind::Other);
         attended.device.connect(&access, context.controller()).await.map_err(as_failure)?;
         // The items of a loop may go on in the mode that the last one left, but a task starts outside any.
-        if std::mem::replace(&mut attended.task, context.place.clone()) != context.place {
+        if std::mem::replace(&mut attended.task, context.location.clone()) != context.location {
             attended.device.leave_configuration().await?;
         }
         let (host, check_mode, confirm) = (
@@ -180,7 +180,7 @@ impl Target for Network {
             context.run.family_options.get::<ConfirmTimer>().map(|timer| timer.minutes),
         );
         let reader = Reader { platform, host, check_mode, confirm, attended: Mutex::new(attended) };
-        Ok(Self { reader, timer, access, controller: context.controller().clone(), place: context.place.clone() })
+        Ok(Self { reader, timer, access, controller: context.controller().clone(), place: context.location.clone() })
     }
 
     fn reader(&self) -> &Reader {

@@ -6,21 +6,25 @@ use std::time::Duration;
 use super::Vendor;
 use super::script::{self, Observed, Script};
 use super::target::{Network, Operation, Reader};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Result, Value};
 
 pub const PARAMS: &[Param] = &[
-    Param::new("commands", Kind::List(&Kind::Any), "Each is a line, or a mapping with the options of `cli_command`.")
-        .required(),
-    Param::new("wait_for", Kind::List(&Kind::Text), "Conditions such as `result[0] contains 'is up'`.")
+    Param::new(
+        "commands",
+        ParamKind::List(&ParamKind::Any),
+        "Each is a line, or a mapping with the options of `cli_command`.",
+    )
+    .required(),
+    Param::new("wait_for", ParamKind::List(&ParamKind::Text), "Conditions such as `result[0] contains 'is up'`.")
         .aliases(&["waitfor"]),
-    Param::new("match", Kind::Choice(&["all", "any"]), "How many of the conditions must hold.").default("all"),
-    Param::new("interval", Kind::Int, "Seconds between two tries.").default("1"),
+    Param::new("match", ParamKind::Choice(&["all", "any"]), "How many of the conditions must hold.").default("all"),
+    Param::new("interval", ParamKind::Int, "Seconds between two tries.").default("1"),
 ];
 
-pub const RETRIES: Param = Param::new("retries", Kind::Int, "How often to run the commands again before failing.");
+pub const RETRIES: Param = Param::new("retries", ParamKind::Int, "How often to run the commands again before failing.");
 
 pub const BASE: Spec = Spec {
     params: &[PARAMS, &[RETRIES.default("9")]],
@@ -36,8 +40,8 @@ const ENTRY: &Spec =
     &Spec { names: &["commands"], params: &[script::COMMAND], rules: script::COMMAND_RULES, ..Spec::BASE };
 
 const FORMAT: &[Param] = &[
-    Param::new("output", Kind::Choice(&["text", "json"]), "The form of the reply."),
-    Param::new("version", Kind::Choice(&["1", "latest"]), "The revision of EOS's JSON."),
+    Param::new("output", ParamKind::Choice(&["text", "json"]), "The form of the reply."),
+    Param::new("version", ParamKind::Choice(&["1", "latest"]), "The revision of EOS's JSON."),
 ];
 
 const ENTRY_WITH_FORMAT: &Spec = &Spec { params: &[script::COMMAND, FORMAT], ..*ENTRY };
@@ -59,7 +63,7 @@ impl<V: Vendor> Module for VendorCommand<V> {
             }
             let command = Args::new(if V::SPEAKS_JSON { ENTRY_WITH_FORMAT } else { ENTRY }, &options)
                 .and_then(|entry| command(&entry));
-            let command = command.map_err(|error| error.at(args.place("commands")))?;
+            let command = command.map_err(|error| error.at(args.location("commands")))?;
             if context.check_mode && !context.run.mode.is_plan() && !device.platform.is_read_only(&command.line) {
                 let line = device.platform.grammar.hide_secrets(&command.line);
                 context.warn(format!("`{line}` is left out: only `show` commands run in check mode"));

@@ -9,7 +9,7 @@ use super::delivery::Delivery;
 use super::push::{self, Push};
 use super::target::{Network, Operation, Reader};
 use crate::contract::{
-    Args, Change, Context, Effect, FileUse, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject,
+    Args, Change, Context, Effect, FileUse, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
 use crate::device::config::{DeviceConfig, DiffOptions, Statement, StatementParser};
 use crate::device::{ConfigStore, DeviceCommand, Platform, PromptAnswer};
@@ -17,30 +17,34 @@ use crate::map;
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, Value};
 
-const LINES: Kind = Kind::List(&Kind::Text);
+const LINES: ParamKind = ParamKind::List(&ParamKind::Text);
 
 pub const PARAMS: &[Param] = &[
-    Param::new("lines", Kind::List(&Kind::Any), "Each is a line, or has `config_line`, `prompt` and `answer`.")
-        .aliases(&["commands"]),
+    Param::new(
+        "lines",
+        ParamKind::List(&ParamKind::Any),
+        "Each is a line, or has `config_line`, `prompt` and `answer`.",
+    )
+    .aliases(&["commands"]),
     Param::new("parents", LINES, "The section that `lines` are in, from the outside in."),
-    Param::new("src", Kind::Text, "A template of the configuration, in place of `lines`.").file(FileUse::Template),
+    Param::new("src", ParamKind::Text, "A template of the configuration, in place of `lines`.").file(FileUse::Template),
     Param::new("before", LINES, "Lines to send first, if anything is sent."),
     Param::new("after", LINES, "Lines to send last, if anything is sent."),
     Param::new("match", push::MATCHING, push::MATCHING_HELP).default("line"),
-    Param::new("running_config", Kind::Text, "Compare with this text, not the device.").aliases(&["config"]),
+    Param::new("running_config", ParamKind::Text, "Compare with this text, not the device.").aliases(&["config"]),
     Param::new(
         "save_when",
-        Kind::Choice(&["always", "never", "modified", "changed"]),
+        ParamKind::Choice(&["always", "never", "modified", "changed"]),
         "Save: if the startup configuration differs (`modified`), or if this task sent lines (`changed`).",
     )
     .default("never"),
-    Param::new("intended_config", Kind::Text, "The text for `diff_against: intended`."),
+    Param::new("intended_config", ParamKind::Text, "The text for `diff_against: intended`."),
     push::IGNORED,
 ];
 
 pub const DIFF_AGAINST: Param = Param::new(
     "diff_against",
-    Kind::Choice(&["running", "startup", "intended"]),
+    ParamKind::Choice(&["running", "startup", "intended"]),
     "What `--diff` compares the running configuration with. A difference counts as changed.",
 );
 
@@ -49,7 +53,7 @@ pub const BASE: Spec = Spec {
         PARAMS,
         backup::PARAMS,
         &[
-            Param::new("replace", Kind::Choice(&["line", "block"]), push::REPLACING_HELP).default("line"),
+            Param::new("replace", ParamKind::Choice(&["line", "block"]), push::REPLACING_HELP).default("line"),
             push::DELIMITER.default("@"),
             DIFF_AGAINST,
         ],
@@ -75,9 +79,9 @@ pub const BASE: Spec = Spec {
 const ENTRY: &Spec = &Spec {
     names: &["lines"],
     params: &[&[
-        Param::new("config_line", Kind::Text, "The line.").required(),
-        Param::new("prompt", Kind::Text, "A regular expression for the question that the device asks about it."),
-        Param::new("answer", Kind::Text, "The reply."),
+        Param::new("config_line", ParamKind::Text, "The line.").required(),
+        Param::new("prompt", ParamKind::Text, "A regular expression for the question that the device asks about it."),
+        Param::new("answer", ParamKind::Text, "The reply."),
     ]],
     rules: &[Rule::Requires("prompt", &["answer"])],
     ..Spec::BASE
@@ -104,7 +108,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
         let source = args.text("src").map(|src| {
             context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
         });
-        let source = source.transpose().map_err(|error| error.at(args.place("src")))?;
+        let source = source.transpose().map_err(|error| error.at(args.location("src")))?;
         let (wanted, comparison) = wanted(args, device.platform, source.as_deref())?;
         push::keep_secret([args.texts("before"), args.texts("after")].iter().flatten(), context, device);
         let mut push = Push::observe(wanted, comparison, args, context, device).await?;
@@ -115,11 +119,11 @@ impl<V: Vendor> Module for VendorConfig<V> {
             || (context.diff_mode && args.text("diff_against") == Some("startup"));
         let startup = if needs_startup { Some(device.configuration(ConfigStore::Startup).await?) } else { None };
         let delivery = delivery(&push, args, device).await;
-        let delivery =
-            delivery.map_err(|error| error.at(["lines", "src", "replace_src"].iter().find_map(|it| args.place(it))))?;
+        let delivery = delivery
+            .map_err(|error| error.at(["lines", "src", "replace_src"].iter().find_map(|it| args.location(it))))?;
         let validated = match args.text("diff_against") {
             Some("validate_config") => {
-                Some(validate(&push, args, device).await.map_err(|error| error.at(args.place("intended_config")))?)
+                Some(validate(&push, args, device).await.map_err(|error| error.at(args.location("intended_config")))?)
             }
             _ => None,
         };
@@ -202,14 +206,16 @@ fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Res
     let mut comparison = push::comparison(args.text("match"), args.text("replace"));
     let mut outline = StatementParser::new(platform);
     if let Some(source) = source {
-        outline.add_text(source).map_err(|error| error.at(args.place("src")))?;
+        outline.add_text(source).map_err(|error| error.at(args.location("src")))?;
     } else if args.flag("lines") {
         for parent in args.texts("parents").iter().filter(|parent| !parent.trim().is_empty()) {
-            outline.add_parent(parent).map_err(|error| error.at(args.place("parents")))?;
+            outline.add_parent(parent).map_err(|error| error.at(args.location("parents")))?;
             comparison.parents += 1;
         }
         let commands = args.list("lines").iter().map(command).collect::<Result<Vec<_>>>();
-        commands.and_then(|commands| outline.add_commands(&commands)).map_err(|error| error.at(args.place("lines")))?;
+        commands
+            .and_then(|commands| outline.add_commands(&commands))
+            .map_err(|error| error.at(args.location("lines")))?;
     }
     Ok((outline.finish(), comparison))
 }
@@ -232,7 +238,7 @@ fn framed(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> 
     }
     let add = |outline: &mut StatementParser, name| {
         let commands: Vec<_> = args.texts(name).into_iter().map(DeviceCommand::new).collect();
-        outline.add_commands(&commands).map_err(|error| error.at(args.place(name)))
+        outline.add_commands(&commands).map_err(|error| error.at(args.location(name)))
     };
     let mut outline = StatementParser::new(platform);
     add(&mut outline, "before")?;
@@ -244,7 +250,9 @@ fn framed(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> 
 /// The configuration that an option holds, unless it is empty.
 fn written(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<DeviceConfig>> {
     let text = args.text(name).filter(|text| !text.is_empty());
-    text.map(|text| DeviceConfig::from_written(platform, text)).transpose().map_err(|error| error.at(args.place(name)))
+    text.map(|text| DeviceConfig::from_written(platform, text))
+        .transpose()
+        .map_err(|error| error.at(args.location(name)))
 }
 
 #[cfg(test)]

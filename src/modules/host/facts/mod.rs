@@ -21,7 +21,7 @@ use glob::Pattern;
 
 use self::survey::{Survey, Topic};
 use super::target::{Host, Reader};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -59,11 +59,20 @@ impl Query for Setup {
         names: &["ansible.builtin.setup"],
         summary: "Gathers the facts of a host.",
         params: &[&[
-            Param::new("gather_subset", Kind::List(&Kind::Text), "The topics to gather, or with `!` to leave out.")
-                .default("all"),
-            Param::new("filter", Kind::List(&Kind::Text), "Globs. Only facts whose names match one are kept."),
-            Param::new("fact_path", Kind::Text, "The host's folder of `*.fact` files.").default("/etc/ansible/facts.d"),
-            Param::new("gather_timeout", Kind::Int, "Seconds to wait for a file system or a name.").default("10"),
+            Param::new(
+                "gather_subset",
+                ParamKind::List(&ParamKind::Text),
+                "The topics to gather, or with `!` to leave out.",
+            )
+            .default("all"),
+            Param::new(
+                "filter",
+                ParamKind::List(&ParamKind::Text),
+                "Globs. Only facts whose names match one are kept.",
+            ),
+            Param::new("fact_path", ParamKind::Text, "The host's folder of `*.fact` files.")
+                .default("/etc/ansible/facts.d"),
+            Param::new("gather_timeout", ParamKind::Int, "Seconds to wait for a file system or a name.").default("10"),
         ]],
         returns: &[("ansible_facts", "The facts, which also become variables of the host.")],
         ..Spec::BASE
@@ -72,7 +81,7 @@ impl Query for Setup {
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
         let subsets = args.texts("gather_subset");
-        let topics = subsets::choose(&subsets).map_err(|error| error.at(args.place("gather_subset")))?;
+        let topics = subsets::choose(&subsets).map_err(|error| error.at(args.location("gather_subset")))?;
         let filters = filters(args)?;
         let fact_path = host.expand(args.required_text("fact_path")).await?;
         let script = survey::script(&topics, &fact_path, args.int("gather_timeout").unwrap_or_default());
@@ -90,7 +99,8 @@ impl Query for Setup {
 
 fn filters(args: &Args) -> Result<Vec<Pattern>> {
     let pattern = |text: &String| {
-        Pattern::new(text).map_err(|cause| Error::new(format!("`{text}` is no glob: {cause}")).at(args.place("filter")))
+        Pattern::new(text)
+            .map_err(|cause| Error::new(format!("`{text}` is no glob: {cause}")).at(args.location("filter")))
     };
     args.texts("filter").iter().filter(|text| !text.is_empty()).map(pattern).collect()
 }

@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::options::{self, ATTRIBUTES, DECRYPT, WRITING, Wanted, given};
 use super::source::{Source, unreadable};
 use super::{FileModule, LARGEST_EDITED, LARGEST_KEPT, edit, survey};
-use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{StatEntry, StatRequest, StatResults};
 use crate::text::pattern::RegexFlags;
@@ -21,13 +21,14 @@ use crate::value::{Error, Map, Result};
 pub(super) struct Assemble;
 
 const OWN: &[Param] = &[
-    Param::new("src", Kind::Text, "The folder with the fragments.").required(),
-    Param::new("dest", Kind::Text, "The file to write.").required(),
-    Param::new("remote_src", Kind::Bool, "The folder is on the host. If off, it is looked for in `files/`.")
+    Param::new("src", ParamKind::Text, "The folder with the fragments.").required(),
+    Param::new("dest", ParamKind::Text, "The file to write.").required(),
+    Param::new("remote_src", ParamKind::Bool, "The folder is on the host. If off, it is looked for in `files/`.")
         .default("true"),
-    Param::new("regexp", Kind::Text, "Take only the fragments whose name has a match of this."),
-    Param::new("ignore_hidden", Kind::Bool, "Leave out the fragments whose name starts with a dot.").default("false"),
-    Param::new("delimiter", Kind::Text, "A line to put between fragments."),
+    Param::new("regexp", ParamKind::Text, "Take only the fragments whose name has a match of this."),
+    Param::new("ignore_hidden", ParamKind::Bool, "Leave out the fragments whose name starts with a dot.")
+        .default("false"),
+    Param::new("delimiter", ParamKind::Text, "A line to put between fragments."),
     DECRYPT,
 ];
 
@@ -43,7 +44,7 @@ impl FileModule for Assemble {
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Self::Seen> {
         let (src, dest) = (options::path(args, "src")?, StatRequest::new(options::path(args, "dest")?));
-        let at_src = |error: Error| error.at(args.place("src"));
+        let at_src = |error: Error| error.at(args.location("src"));
         if args.flag("remote_src") {
             let fragments =
                 StatRequest::new(src).with_content(LARGEST_EDITED).with_shallow_listing().follow_listed_links();

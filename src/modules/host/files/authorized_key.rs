@@ -11,7 +11,7 @@ use super::encoding::Encoding;
 use super::mode::Mode;
 use super::options::{Wanted, given};
 use super::{FileModule, LARGEST_EDITED, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{StatRequest, StatResults, WriteOptions};
 use crate::value::{Error, Map, Result};
@@ -19,16 +19,18 @@ use crate::value::{Error, Map, Result};
 pub(super) struct AuthorizedKey;
 
 const OWN: &[Param] = &[
-    Param::new("user", Kind::Text, "The user whose keys they are.").required(),
-    Param::new("key", Kind::Text, "Public keys, one a line, or a URL from which the host gets them.").required(),
-    Param::new("path", Kind::Text, "The file to edit. By default `.ssh/authorized_keys` in the user's home."),
-    Param::new("state", Kind::Choice(&["absent", "present"]), "Whether the file should have them.").default("present"),
-    Param::new("exclusive", Kind::Bool, "Remove all other lines.").default("false"),
-    Param::new("key_options", Kind::Text, "The options to put before each key."),
-    Param::new("comment", Kind::Text, "The comment to put after each key, in place of its own."),
-    Param::new("manage_dir", Kind::Bool, "Make the file's folder, and keep it private to the user.").default("true"),
-    Param::new("follow", Kind::Bool, "Write to where a link at `path` leads, and keep the link.").default("false"),
-    Param::new("validate_certs", Kind::Bool, "Check the certificate of an `https` URL.").default("true"),
+    Param::new("user", ParamKind::Text, "The user whose keys they are.").required(),
+    Param::new("key", ParamKind::Text, "Public keys, one a line, or a URL from which the host gets them.").required(),
+    Param::new("path", ParamKind::Text, "The file to edit. By default `.ssh/authorized_keys` in the user's home."),
+    Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have them.")
+        .default("present"),
+    Param::new("exclusive", ParamKind::Bool, "Remove all other lines.").default("false"),
+    Param::new("key_options", ParamKind::Text, "The options to put before each key."),
+    Param::new("comment", ParamKind::Text, "The comment to put after each key, in place of its own."),
+    Param::new("manage_dir", ParamKind::Bool, "Make the file's folder, and keep it private to the user.")
+        .default("true"),
+    Param::new("follow", ParamKind::Bool, "Write to where a link at `path` leads, and keep the link.").default("false"),
+    Param::new("validate_certs", ParamKind::Bool, "Check the certificate of an `https` URL.").default("true"),
 ];
 
 pub(super) struct Seen {
@@ -58,20 +60,20 @@ impl FileModule for AuthorizedKey {
         };
         let looks = [file.with_content(LARGEST_EDITED), folder];
         let survey = host.files().stat(&looks, args.text("user"), None).await?;
-        let keys = keys(args, host).await.map_err(|error| error.at(args.place("key")))?;
+        let keys = keys(args, host).await.map_err(|error| error.at(args.location("key")))?;
         Ok(Seen { survey, keys })
     }
 
     fn plan(args: &Args, Seen { survey, keys }: &Seen) -> Result<Plan<Operation>> {
-        let user = survey.user(args.required_text("user")).map_err(|error| error.at(args.place("user")))?;
+        let user = survey.user(args.required_text("user")).map_err(|error| error.at(args.location("user")))?;
         let (file, folder, mut draft) = (&survey.entries[0], &survey.entries[1], Draft::new(survey));
         let old = Encoding::Utf8.decode(edit::bytes(file.resolved())?.unwrap_or_default())?;
-        let new = edited(args, keys, &old).map_err(|error| error.at(args.place("key")))?;
+        let new = edited(args, keys, &old).map_err(|error| error.at(args.location("key")))?;
         let mut result: Map = OWN.iter().map(|param| (param.name, args.get(param.name))).collect();
         result.insert("keyfile", file.unresolved().path.as_path());
         if file.unresolved().path.as_os_str().is_empty() {
             if user.id.is_some() {
-                return Err(Error::new(format!("`{}` has no home", user.name)).at(args.place("user")));
+                return Err(Error::new(format!("`{}` has no home", user.name)).at(args.location("user")));
             }
             // In check mode: an earlier task may make the user.
             result.insert("changed", new.is_some());

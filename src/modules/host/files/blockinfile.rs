@@ -4,7 +4,7 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTES, EDITED, WRITING};
 use super::{FileModule, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
@@ -13,19 +13,24 @@ use crate::value::{Map, Result};
 pub(super) struct BlockInFile;
 
 const OWN: &[Param] = &[
-    Param::new("block", Kind::Text, "The lines between the markers. If empty, the block is removed.")
+    Param::new("block", ParamKind::Text, "The lines between the markers. If empty, the block is removed.")
         .aliases(&["content"])
         .default(""),
-    Param::new("state", Kind::Choice(&["absent", "present"]), "Whether the file should have it.").default("present"),
-    Param::new("marker", Kind::Text, "The line before and after the block, with `{mark}` where the two differ.")
+    Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have it.")
+        .default("present"),
+    Param::new("marker", ParamKind::Text, "The line before and after the block, with `{mark}` where the two differ.")
         .default("# {mark} ANSIBLE MANAGED BLOCK"),
-    Param::new("marker_begin", Kind::Text, "`{mark}` in the first marker.").default("BEGIN"),
-    Param::new("marker_end", Kind::Text, "`{mark}` in the last marker.").default("END"),
-    Param::new("insertafter", Kind::Text, "A new block goes after the last line that matches this, or at `EOF`."),
-    Param::new("insertbefore", Kind::Text, "A new block goes before the last line that matches this, or at `BOF`."),
-    Param::new("prepend_newline", Kind::Bool, "Keep an empty line between it and what precedes.").default("false"),
-    Param::new("append_newline", Kind::Bool, "Keep an empty line between it and what follows.").default("false"),
-    Param::new("create", Kind::Bool, "Make the file and its folders if they are missing.").default("false"),
+    Param::new("marker_begin", ParamKind::Text, "`{mark}` in the first marker.").default("BEGIN"),
+    Param::new("marker_end", ParamKind::Text, "`{mark}` in the last marker.").default("END"),
+    Param::new("insertafter", ParamKind::Text, "A new block goes after the last line that matches this, or at `EOF`."),
+    Param::new(
+        "insertbefore",
+        ParamKind::Text,
+        "A new block goes before the last line that matches this, or at `BOF`.",
+    ),
+    Param::new("prepend_newline", ParamKind::Bool, "Keep an empty line between it and what precedes.").default("false"),
+    Param::new("append_newline", ParamKind::Bool, "Keep an empty line between it and what follows.").default("false"),
+    Param::new("create", ParamKind::Bool, "Make the file and its folders if they are missing.").default("false"),
 ];
 
 impl FileModule for BlockInFile {

@@ -9,7 +9,7 @@ use super::folder_copy::FolderCopy;
 use super::options::{self, ATTRIBUTES, DECRYPT, DESTINATION, WRITING, Wanted, given};
 use super::source::Source;
 use super::{FileModule, LARGEST_KEPT, survey};
-use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{PathState, StatEntry, StatRequest, StatResults};
 use crate::value::json::{self, JsonStyle};
@@ -18,13 +18,17 @@ use crate::value::{Error, Map, Result, Value};
 pub(super) struct Copy;
 
 const OWN: &[Param] = &[
-    Param::new("src", Kind::Text, "A file or a folder, looked for in `files/`. With a final `/`, only what it holds.")
-        .file(FileUse::Read("files")),
-    Param::new("content", Kind::Any, "What the file should hold, in place of `src`. Data is written as JSON."),
-    Param::new("remote_src", Kind::Bool, "`src` is on the host.").default("false"),
-    Param::new("directory_mode", Kind::Any, "The permissions of the folders that are copied or made."),
-    Param::new("local_follow", Kind::Bool, "Copy what the links in a folder lead to, not the links."),
-    Param::new("checksum", Kind::Text, "The SHA-1 that the source must have."),
+    Param::new(
+        "src",
+        ParamKind::Text,
+        "A file or a folder, looked for in `files/`. With a final `/`, only what it holds.",
+    )
+    .file(FileUse::Read("files")),
+    Param::new("content", ParamKind::Any, "What the file should hold, in place of `src`. Data is written as JSON."),
+    Param::new("remote_src", ParamKind::Bool, "`src` is on the host.").default("false"),
+    Param::new("directory_mode", ParamKind::Any, "The permissions of the folders that are copied or made."),
+    Param::new("local_follow", ParamKind::Bool, "Copy what the links in a folder lead to, not the links."),
+    Param::new("checksum", ParamKind::Text, "The SHA-1 that the source must have."),
     DECRYPT,
 ];
 
@@ -53,7 +57,7 @@ impl FileModule for Copy {
     type Seen = Seen;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
-        let at_src = |error: Error| error.at(args.place("src"));
+        let at_src = |error: Error| error.at(args.location("src"));
         let (source, origin) = match (given(args, "src"), args.get("content").filter(|it| !it.is_null())) {
             (Some(_), Some(_)) => return Err(at_src(Error::new("`src` and `content` cannot be given together"))),
             (None, None) => return Err(Error::new("one of `src`, `content` is needed")),
@@ -96,7 +100,7 @@ async fn observe_on_host(args: &Args, context: &Context, host: &Reader, src: &st
     if original.resolved().is_directory() {
         return FolderCopy::on_host(args, context, host, &original).await.map(Seen::Folder);
     }
-    let source = Source::on_host(original.resolved()).map_err(|error| error.at(args.place("src")))?;
+    let source = Source::on_host(original.resolved()).map_err(|error| error.at(args.location("src")))?;
     let origin = Some(original.unresolved().path.clone());
     let old = &survey.entries[usize::from(survey.entries[0].resolved().is_directory())].resolved().node;
     if old.as_ref().is_some_and(|old| old.sha1.as_ref() == Some(&source.content.sha1)) {
@@ -153,8 +157,8 @@ impl Placement {
         let Self { survey, source, origin } = self;
         let names_folder = args.required_text("dest").ends_with('/');
         let entry = survey.entries.get(usize::from(names_folder || survey.entries[0].resolved().is_directory()));
-        let entry =
-            entry.ok_or_else(|| Error::new("`content` needs a file as `dest`, not a folder").at(args.place("dest")))?;
+        let entry = entry
+            .ok_or_else(|| Error::new("`content` needs a file as `dest`, not a folder").at(args.location("dest")))?;
         let (spot, mut draft) = (written_spot(args, entry), Draft::new(survey));
         let mut result = Map::from_iter([("dest", spot.path.as_path())]);
         if let Some(origin) = origin {
@@ -166,7 +170,10 @@ impl Placement {
         let sha1 = &source.content.sha1;
         if let Some(expected) = given(args, "checksum").filter(|expected| !expected.eq_ignore_ascii_case(sha1)) {
             let fault = Error::new(format!("the source has the checksum `{sha1}`, not `{expected}`"));
-            return Err(fault.at(args.place("checksum")).field("checksum", sha1).field("expected_checksum", expected));
+            return Err(fault
+                .at(args.location("checksum"))
+                .field("checksum", sha1)
+                .field("expected_checksum", expected));
         }
         result.insert("checksum", sha1);
         if names_folder {

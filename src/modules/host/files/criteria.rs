@@ -42,7 +42,7 @@ impl Criteria {
             size: amount(args, "size", SIZE_UNITS)?,
             mode: Wanted::of(args)?.mode.map(|mode| mode.applied_to(0, false, 0)),
             content: edit::pattern(args, "contains", RegexFlags::default())?,
-            encoding: Encoding::named(args.required_text("encoding")).map_err(|it| it.at(args.place("encoding")))?,
+            encoding: Encoding::named(args.required_text("encoding")).map_err(|it| it.at(args.location("encoding")))?,
         })
     }
 
@@ -103,7 +103,7 @@ fn names(args: &Args, option: &str) -> Result<Vec<Name>> {
         if args.flag("use_regex") {
             return PythonRegex::new(&text, RegexFlags::default())
                 .map(Name::Regex)
-                .map_err(|it| it.at(args.place(option)));
+                .map_err(|it| it.at(args.location(option)));
         }
         while text.contains("**") {
             text = text.replace("**", "*");
@@ -121,5 +121,5 @@ fn amount(args: &Args, option: &str, units: &[(char, i64)]) -> Result<Option<i64
     let letters: Vec<_> = units.iter().map(|unit| format!("`{}`", unit.0)).collect();
     let unfit =
         || Error::new(format!("`{option}` must be a whole number, which one of {} may follow", letters.join(", ")));
-    amount.map(Some).ok_or_else(|| unfit().at(args.place(option)))
+    amount.map(Some).ok_or_else(|| unfit().at(args.location(option)))
 }

@@ -60,7 +60,7 @@ pub(super) fn save(
 
 pub(super) fn pattern(args: &Args, option: &str, flags: RegexFlags) -> Result<Option<Arc<PythonRegex>>> {
     args.text(option)
-        .map(|source| PythonRegex::new(source, flags).map_err(|error| error.at(args.place(option))))
+        .map(|source| PythonRegex::new(source, flags).map_err(|error| error.at(args.location(option))))
         .transpose()
 }
 

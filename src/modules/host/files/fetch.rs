@@ -10,7 +10,7 @@ use sha1::Sha1;
 
 use super::source::checksum;
 use super::{LARGEST_KEPT, options};
-use crate::contract::{Applied, Args, Context, Effect, Kind, Outcome, Param, PendingWrite, Query, Spec, Subject};
+use crate::contract::{Applied, Args, Context, Effect, Outcome, Param, ParamKind, PendingWrite, Query, Spec, Subject};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
 use crate::shell::files::{PathState, StatRequest};
@@ -27,12 +27,13 @@ impl Query for Fetch {
         names: &["ansible.builtin.fetch"],
         summary: "Copies a file from a host to the controller.",
         params: &[&[
-            Param::new("src", Kind::Text, "The file on the host.").required(),
-            Param::new("dest", Kind::Text, "The folder that gets it, under the host's name and its path.").required(),
-            Param::new("flat", Kind::Bool, "`dest` is the file itself or, with a final `/`, its folder.")
+            Param::new("src", ParamKind::Text, "The file on the host.").required(),
+            Param::new("dest", ParamKind::Text, "The folder that gets it, under the host's name and its path.")
+                .required(),
+            Param::new("flat", ParamKind::Bool, "`dest` is the file itself or, with a final `/`, its folder.")
                 .default("false"),
-            Param::new("fail_on_missing", Kind::Bool, "Fail if the file cannot be read.").default("true"),
-            Param::new("validate_checksum", Kind::Bool, "Fail if the file changes on its way.").default("true"),
+            Param::new("fail_on_missing", ParamKind::Bool, "Fail if the file cannot be read.").default("true"),
+            Param::new("validate_checksum", ParamKind::Bool, "Fail if the file changes on its way.").default("true"),
         ]],
         returns: &[
             ("dest", "The path of the copy."),
@@ -49,7 +50,7 @@ impl Query for Fetch {
             return Ok(map! { "skipped" => true, "changed" => false, "msg" => "check mode fetches nothing" }.into());
         }
         let src = PathBuf::from(host.expand(options::path(args, "src")?).await?);
-        let dest = destination(args, context, &src).map_err(|error| error.at(args.place("dest")))?;
+        let dest = destination(args, context, &src).map_err(|error| error.at(args.location("dest")))?;
         let known = sum_of::<Sha1>(&dest);
         let look = StatRequest::literal(&src)
             .ignore_denied()
@@ -60,7 +61,7 @@ impl Query for Fetch {
         let mut outcome = Outcome::from(map! { "changed" => false, "file" => src.as_path() });
         let sha1 = match spot.file().and_then(|file| file.sha1.clone().ok_or_else(|| spot.error("cannot be read"))) {
             Ok(sha1) => sha1,
-            Err(fault) if args.flag("fail_on_missing") => return Err(fault.at(args.place("src"))),
+            Err(fault) if args.flag("fail_on_missing") => return Err(fault.at(args.location("src"))),
             Err(fault) => {
                 outcome.result.insert("msg", format!("{fault}, so it is not fetched"));
                 return Ok(outcome);

@@ -7,7 +7,7 @@ use jiff::fmt::strtime;
 use super::draft::{Draft, Times};
 use super::options::{self, ATTRIBUTES, Wanted, given};
 use super::{FileModule, LARGEST_KEPT, MOST_KEPT, survey};
-use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{self, DesiredTime, PathState, StatEntry, StatRequest, StatResults, WriteOptions};
 use crate::value::{Error, Map, Result};
@@ -18,16 +18,21 @@ const STATES: &[&str] = &["absent", "directory", "file", "hard", "link", "touch"
 const TIME_FORMAT: &str = "%Y%m%d%H%M.%S";
 
 const OWN: &[Param] = &[
-    Param::new("path", Kind::Text, "The path to manage.").aliases(&["dest", "name"]).required(),
-    Param::new("state", Kind::Choice(STATES), "What should be there. By default, what is there."),
-    Param::new("src", Kind::Text, "What a link leads to."),
-    Param::new("recurse", Kind::Bool, "Give the attributes to all that is in the folder too.").default("false"),
-    Param::new("force", Kind::Bool, "Make a link even in place of a file, or to a missing one.").default("false"),
-    Param::new("follow", Kind::Bool, "Give the attributes to what a link leads to, not to the link.").default("true"),
-    Param::new("access_time", Kind::Text, "The time of last access: `now`, `preserve`, or one in the format."),
-    Param::new("access_time_format", Kind::Text, "The `strftime` format of `access_time`.").default(TIME_FORMAT),
-    Param::new("modification_time", Kind::Text, "The time of last change: `now`, `preserve`, or one in the format."),
-    Param::new("modification_time_format", Kind::Text, "The `strftime` format of `modification_time`.")
+    Param::new("path", ParamKind::Text, "The path to manage.").aliases(&["dest", "name"]).required(),
+    Param::new("state", ParamKind::Choice(STATES), "What should be there. By default, what is there."),
+    Param::new("src", ParamKind::Text, "What a link leads to."),
+    Param::new("recurse", ParamKind::Bool, "Give the attributes to all that is in the folder too.").default("false"),
+    Param::new("force", ParamKind::Bool, "Make a link even in place of a file, or to a missing one.").default("false"),
+    Param::new("follow", ParamKind::Bool, "Give the attributes to what a link leads to, not to the link.")
+        .default("true"),
+    Param::new("access_time", ParamKind::Text, "The time of last access: `now`, `preserve`, or one in the format."),
+    Param::new("access_time_format", ParamKind::Text, "The `strftime` format of `access_time`.").default(TIME_FORMAT),
+    Param::new(
+        "modification_time",
+        ParamKind::Text,
+        "The time of last change: `now`, `preserve`, or one in the format.",
+    ),
+    Param::new("modification_time_format", ParamKind::Text, "The `strftime` format of `modification_time`.")
         .default(TIME_FORMAT),
 ];
 
@@ -86,10 +91,10 @@ impl FileModule for File {
             _ => "file",
         });
         if args.flag("recurse") && state != "directory" {
-            return Err(Error::new("`recurse` needs `state: directory`").at(args.place("recurse")));
+            return Err(Error::new("`recurse` needs `state: directory`").at(args.location("recurse")));
         }
         if given(args, "src").is_some() && !matches!(state, "link" | "hard") {
-            return Err(Error::new("`src` needs `state: link` or `state: hard`").at(args.place("src")));
+            return Err(Error::new("`src` needs `state: link` or `state: hard`").at(args.location("src")));
         }
         let task = Task { args, seen, entry, wanted: Wanted::of(args)?, times: times(args)? };
         let plan = match state {
@@ -100,7 +105,7 @@ impl FileModule for File {
             "touch" => task.touch(),
             _ => task.file(),
         };
-        plan.map_err(|error| error.at(args.place("path")).field("path", entry.unresolved().path.as_path()))
+        plan.map_err(|error| error.at(args.location("path")).field("path", entry.unresolved().path.as_path()))
     }
 }
 
@@ -228,7 +233,7 @@ impl Task<'_> {
             _ => return Err(Error::new("`state: hard` needs `src`")),
         };
         let original = src.resolved();
-        let file = original.file().map_err(|error| error.at(self.args.place("src")))?;
+        let file = original.file().map_err(|error| error.at(self.args.location("src")))?;
         match &spot.node {
             Some(node) if node.is_same_file(file) => {}
             Some(_) if !self.args.flag("force") => {
@@ -257,7 +262,8 @@ fn times(args: &Args) -> Result<Times> {
                     [parsed.hour(), parsed.minute(), parsed.second()].map(|it| it.unwrap_or(0));
                 Ok(parsed.to_date()?.at(hour, minute, second, 0))
             });
-            let unfit = |_| Error::new(format!("`{text}` is not a time of the form `{format}`")).at(args.place(option));
+            let unfit =
+                |_| Error::new(format!("`{text}` is not a time of the form `{format}`")).at(args.location(option));
             moment
                 .map(|moment| Some(DesiredTime::Local(moment.strftime("%Y-%m-%d %H:%M:%S").to_string())))
                 .map_err(unfit)

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::criteria::Criteria;
 use super::stat::{ALGORITHM, describe};
 use super::{LARGEST_EDITED, LARGEST_KEPT, edit};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
 use crate::shell::files::{self, FileNode, StatRequest};
@@ -15,29 +15,29 @@ use crate::value::{Error, ErrorKind, Map, Result};
 
 pub(super) struct Find;
 
-const TEXTS: Kind = Kind::List(&Kind::Text);
+const TEXTS: ParamKind = ParamKind::List(&ParamKind::Text);
 
 const OWN: &[Param] = &[
     Param::new("paths", TEXTS, "The folders to search.").aliases(&["name", "path"]).required(),
     Param::new("patterns", TEXTS, "The name must match one of these.").aliases(&["pattern"]),
     Param::new("excludes", TEXTS, "The name must match none of these.").aliases(&["exclude"]),
-    Param::new("use_regex", Kind::Bool, "Those are regular expressions, not globs.").default("false"),
-    Param::new("file_type", Kind::Choice(&["any", "directory", "file", "link"]), "What to find.").default("file"),
-    Param::new("hidden", Kind::Bool, "Also find names that start with a dot.").default("false"),
-    Param::new("recurse", Kind::Bool, "Search the folders in them too.").default("false"),
-    Param::new("depth", Kind::Int, "How many levels `recurse` searches."),
-    Param::new("follow", Kind::Bool, "Search the folders that links lead to.").default("false"),
-    Param::new("age", Kind::Text, "At least this old, in `s`, `m`, `h`, `d` or `w`. With a minus, at most."),
-    Param::new("age_stamp", Kind::Choice(&["atime", "ctime", "mtime"]), "The time that `age` goes by.")
+    Param::new("use_regex", ParamKind::Bool, "Those are regular expressions, not globs.").default("false"),
+    Param::new("file_type", ParamKind::Choice(&["any", "directory", "file", "link"]), "What to find.").default("file"),
+    Param::new("hidden", ParamKind::Bool, "Also find names that start with a dot.").default("false"),
+    Param::new("recurse", ParamKind::Bool, "Search the folders in them too.").default("false"),
+    Param::new("depth", ParamKind::Int, "How many levels `recurse` searches."),
+    Param::new("follow", ParamKind::Bool, "Search the folders that links lead to.").default("false"),
+    Param::new("age", ParamKind::Text, "At least this old, in `s`, `m`, `h`, `d` or `w`. With a minus, at most."),
+    Param::new("age_stamp", ParamKind::Choice(&["atime", "ctime", "mtime"]), "The time that `age` goes by.")
         .default("mtime"),
-    Param::new("size", Kind::Text, "At least this large, in `b`, `k`, `m`, `g` or `t`. With a minus, at most."),
-    Param::new("mode", Kind::Any, "The permissions that it must have."),
-    Param::new("exact_mode", Kind::Bool, "If off, one of the bits of `mode` is enough.").default("true"),
-    Param::new("contains", Kind::Text, "A regular expression that matches at the start of one of its lines."),
-    Param::new("read_whole_file", Kind::Bool, "`contains` may match anywhere, and across lines.").default("false"),
-    Param::new("encoding", Kind::Text, "The character encoding of the files, for `contains`.").default("utf-8"),
-    Param::new("limit", Kind::Int, "Stop after this many."),
-    Param::new("get_checksum", Kind::Bool, "Work out each file's checksum.").default("false"),
+    Param::new("size", ParamKind::Text, "At least this large, in `b`, `k`, `m`, `g` or `t`. With a minus, at most."),
+    Param::new("mode", ParamKind::Any, "The permissions that it must have."),
+    Param::new("exact_mode", ParamKind::Bool, "If off, one of the bits of `mode` is enough.").default("true"),
+    Param::new("contains", ParamKind::Text, "A regular expression that matches at the start of one of its lines."),
+    Param::new("read_whole_file", ParamKind::Bool, "`contains` may match anywhere, and across lines.").default("false"),
+    Param::new("encoding", ParamKind::Text, "The character encoding of the files, for `contains`.").default("utf-8"),
+    Param::new("limit", ParamKind::Int, "Stop after this many."),
+    Param::new("get_checksum", ParamKind::Bool, "Work out each file's checksum.").default("false"),
     ALGORITHM,
 ];
 
@@ -67,7 +67,7 @@ impl Query for Find {
         let criteria = Criteria::of(args)?;
         let limit = args.int("limit").map(|limit| usize::try_from(limit).unwrap_or(0));
         if limit == Some(0) {
-            return Err(Error::new("`limit` must be at least 1").at(args.place("limit")));
+            return Err(Error::new("`limit` must be at least 1").at(args.location("limit")));
         }
         let depth = args.int("depth").filter(|it| *it != 0).map(|it| u32::try_from(it.max(1)).unwrap_or(u32::MAX));
         let look = |path: &String| {
@@ -99,7 +99,7 @@ impl Query for Find {
             }
         }
         if criteria.read_contents() {
-            found = containing(&criteria, found, host).await.map_err(|error| error.at(args.place("contains")))?;
+            found = containing(&criteria, found, host).await.map_err(|error| error.at(args.location("contains")))?;
         }
         let message = match limit.filter(|limit| found.len() >= *limit) {
             Some(_) => "Limit of matches reached",

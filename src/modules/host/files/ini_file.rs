@@ -6,7 +6,7 @@ use super::ini_text::{Request, Setting};
 use super::mode::Mode;
 use super::options::{self, ATTRIBUTES, BACKUP, Wanted, given};
 use super::{FileModule, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{self, StatResults, UserOrGroup};
@@ -14,26 +14,32 @@ use crate::value::{Error, Result, Value};
 
 pub(super) struct IniFile;
 
-const VALUE: Param = Param::new("value", Kind::Text, "The option's value.");
-const VALUES: Param = Param::new("values", Kind::List(&Kind::Text), "Its values, each on a line of its own.");
-const CONDITION: &[Param] = &[Param::new("option", Kind::Text, "The option's name.").required(), VALUE, VALUES];
+const VALUE: Param = Param::new("value", ParamKind::Text, "The option's value.");
+const VALUES: Param = Param::new("values", ParamKind::List(&ParamKind::Text), "Its values, each on a line of its own.");
+const CONDITION: &[Param] = &[Param::new("option", ParamKind::Text, "The option's name.").required(), VALUE, VALUES];
 
 const OWN: &[Param] = &[
-    Param::new("path", Kind::Text, "The file to edit.").aliases(&["dest"]).required(),
-    Param::new("section", Kind::Text, "The section. Without it, what comes before the first."),
-    Param::new("section_has_values", Kind::List(&Kind::Options(CONDITION)), "Picks among sections of one name."),
-    Param::new("option", Kind::Text, "The option's name. Without it, the task is about the section."),
+    Param::new("path", ParamKind::Text, "The file to edit.").aliases(&["dest"]).required(),
+    Param::new("section", ParamKind::Text, "The section. Without it, what comes before the first."),
+    Param::new(
+        "section_has_values",
+        ParamKind::List(&ParamKind::Options(CONDITION)),
+        "Picks among sections of one name.",
+    ),
+    Param::new("option", ParamKind::Text, "The option's name. Without it, the task is about the section."),
     VALUE,
     VALUES,
-    Param::new("state", Kind::Choice(&["absent", "present"]), "Whether the file should have it.").default("present"),
-    Param::new("exclusive", Kind::Bool, "The option's other values are removed.").default("true"),
-    Param::new("allow_no_value", Kind::Bool, "An option may be a name alone.").default("false"),
-    Param::new("no_extra_spaces", Kind::Bool, "Write no spaces around `=`.").default("false"),
-    Param::new("ignore_spaces", Kind::Bool, "Leave a line that differs only in the spaces around `=`.")
+    Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have it.")
+        .default("present"),
+    Param::new("exclusive", ParamKind::Bool, "The option's other values are removed.").default("true"),
+    Param::new("allow_no_value", ParamKind::Bool, "An option may be a name alone.").default("false"),
+    Param::new("no_extra_spaces", ParamKind::Bool, "Write no spaces around `=`.").default("false"),
+    Param::new("ignore_spaces", ParamKind::Bool, "Leave a line that differs only in the spaces around `=`.")
         .default("false"),
-    Param::new("modify_inactive_option", Kind::Bool, "A line that is commented out may be replaced.").default("true"),
-    Param::new("create", Kind::Bool, "Make the file and its folders if they are missing.").default("true"),
-    Param::new("follow", Kind::Bool, "Write to where a link at `path` leads, and keep the link.").default("false"),
+    Param::new("modify_inactive_option", ParamKind::Bool, "A line that is commented out may be replaced.")
+        .default("true"),
+    Param::new("create", ParamKind::Bool, "Make the file and its folders if they are missing.").default("true"),
+    Param::new("follow", ParamKind::Bool, "Write to where a link at `path` leads, and keep the link.").default("false"),
     BACKUP,
 ];
 
@@ -91,7 +97,9 @@ fn request(args: &Args) -> Result<Request> {
     };
     let (is_present, values) = (args.text("state") == Some("present"), values(args.get("value"), args.get("values")));
     if is_present && values.is_empty() && !args.flag("allow_no_value") {
-        return Err(Error::new("`state: present` needs `value`, `values` or `allow_no_value`").at(args.place("option")));
+        return Err(
+            Error::new("`state: present` needs `value`, `values` or `allow_no_value`").at(args.location("option"))
+        );
     }
     Ok(Request {
         section: given(args, "section").map(str::to_owned),

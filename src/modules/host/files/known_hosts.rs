@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{Wanted, given};
 use super::{FileModule, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{StatResults, WriteOptions};
 use crate::ssh::names_host;
@@ -22,17 +22,17 @@ impl FileModule for KnownHosts {
         names: &["ansible.builtin.known_hosts"],
         summary: "Adds, replaces or removes a host's keys in a `known_hosts` file.",
         params: &[&[
-            Param::new("name", Kind::Text, "The host, as `[name]:port` if its port is not 22.")
+            Param::new("name", ParamKind::Text, "The host, as `[name]:port` if its port is not 22.")
                 .aliases(&["host"])
                 .required(),
             Param::new(
                 "key",
-                Kind::Text,
+                ParamKind::Text,
                 "Whole lines for the file. Without it, `absent` removes all the host's keys.",
             ),
-            Param::new("path", Kind::Text, "The file to edit.").default("~/.ssh/known_hosts"),
-            Param::new("hash_host", Kind::Bool, "Write a hash in place of the host's name.").default("false"),
-            Param::new("state", Kind::Choice(&["absent", "present"]), "Whether the file should have it.")
+            Param::new("path", ParamKind::Text, "The file to edit.").default("~/.ssh/known_hosts"),
+            Param::new("hash_host", ParamKind::Bool, "Write a hash in place of the host's name.").default("false"),
+            Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have it.")
                 .default("present"),
         ]],
         rules: &[Rule::RequiredIf("state", "present", &["key"])],
@@ -48,7 +48,7 @@ impl FileModule for KnownHosts {
     fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
         let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
         let old = Encoding::Utf8.decode(edit::bytes(spot)?.unwrap_or_default())?;
-        let new = edited(args, &old).map_err(|error| error.at(args.place("key")))?;
+        let new = edited(args, &old).map_err(|error| error.at(args.location("key")))?;
         if new != old {
             draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &Wanted::default(), &WriteOptions::default())?;
         }

@@ -5,7 +5,7 @@ use super::edit::matching;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTES, EDITED, WRITING, given};
 use super::{FileModule, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
@@ -14,17 +14,22 @@ use crate::value::{Map, Result};
 pub(super) struct LineInFile;
 
 const OWN: &[Param] = &[
-    Param::new("line", Kind::Text, "The line itself.").aliases(&["value"]),
-    Param::new("state", Kind::Choice(&["absent", "present"]), "Whether the file should have it.").default("present"),
-    Param::new("regexp", Kind::Text, "Finds the line to replace (the last), or the lines to remove.")
+    Param::new("line", ParamKind::Text, "The line itself.").aliases(&["value"]),
+    Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have it.")
+        .default("present"),
+    Param::new("regexp", ParamKind::Text, "Finds the line to replace (the last), or the lines to remove.")
         .aliases(&["regex"]),
-    Param::new("search_string", Kind::Text, "As `regexp`, but plain text that the line contains."),
-    Param::new("backrefs", Kind::Bool, "Fill the groups of `regexp` into `line`, and add nothing if none matches.")
-        .default("false"),
-    Param::new("insertafter", Kind::Text, "A new line goes after the last that matches this, or at `EOF`."),
-    Param::new("insertbefore", Kind::Text, "A new line goes before the last that matches this, or at `BOF`."),
-    Param::new("firstmatch", Kind::Bool, "Take the first line that matches, not the last.").default("false"),
-    Param::new("create", Kind::Bool, "Make the file and its folders if they are missing.").default("false"),
+    Param::new("search_string", ParamKind::Text, "As `regexp`, but plain text that the line contains."),
+    Param::new(
+        "backrefs",
+        ParamKind::Bool,
+        "Fill the groups of `regexp` into `line`, and add nothing if none matches.",
+    )
+    .default("false"),
+    Param::new("insertafter", ParamKind::Text, "A new line goes after the last that matches this, or at `EOF`."),
+    Param::new("insertbefore", ParamKind::Text, "A new line goes before the last that matches this, or at `BOF`."),
+    Param::new("firstmatch", ParamKind::Bool, "Take the first line that matches, not the last.").default("false"),
+    Param::new("create", ParamKind::Bool, "Make the file and its folders if they are missing.").default("false"),
 ];
 
 impl FileModule for LineInFile {
@@ -108,7 +113,7 @@ fn ensure(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
         let pattern = edit::pattern(args, "regexp", RegexFlags::default())?.filter(|_| args.flag("backrefs"));
         let new = match &pattern {
             Some(pattern) if let Some(groups) = pattern.search(&lines[at])? => {
-                pattern.expand(&groups, line).map_err(|error| error.at(args.place("line")))?
+                pattern.expand(&groups, line).map_err(|error| error.at(args.location("line")))?
             }
             _ => line.to_owned(),
         };

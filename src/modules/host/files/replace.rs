@@ -6,7 +6,7 @@ use super::draft::Draft;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTES, EDITED, WRITING, given};
 use super::{FileModule, edit};
-use crate::contract::{Args, Context, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::StatResults;
 use crate::text::pattern::{PythonRegex, RegexFlags};
@@ -15,11 +15,11 @@ use crate::value::{Map, Result};
 pub(super) struct Replace;
 
 const OWN: &[Param] = &[
-    Param::new("regexp", Kind::Text, "What to replace. `^` and `$` match at each line.").required(),
-    Param::new("replace", Kind::Text, "What takes its place, with `\\1` or `\\g<name>` for a group.").default(""),
-    Param::new("after", Kind::Text, "Work only on what follows a match of this."),
-    Param::new("before", Kind::Text, "Work only on what precedes a match of this."),
-    Param::new("encoding", Kind::Text, "The file's character encoding.").default("utf-8"),
+    Param::new("regexp", ParamKind::Text, "What to replace. `^` and `$` match at each line.").required(),
+    Param::new("replace", ParamKind::Text, "What takes its place, with `\\1` or `\\g<name>` for a group.").default(""),
+    Param::new("after", ParamKind::Text, "Work only on what follows a match of this."),
+    Param::new("before", ParamKind::Text, "Work only on what precedes a match of this."),
+    Param::new("encoding", ParamKind::Text, "The file's character encoding.").default("utf-8"),
 ];
 
 impl FileModule for Replace {
@@ -38,7 +38,7 @@ impl FileModule for Replace {
 
     fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
         let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
-        let at = |option| move |error: crate::value::Error| error.at(args.place(option));
+        let at = |option| move |error: crate::value::Error| error.at(args.location(option));
         let encoding = Encoding::named(args.required_text("encoding")).map_err(at("encoding"))?;
         let mut text =
             encoding.decode(edit::bytes(spot)?.ok_or_else(|| edit::missing(spot))?).map_err(at("encoding"))?;
@@ -70,6 +70,6 @@ fn window(args: &Args, text: &str) -> Result<Option<Range<usize>>> {
         (None, Some(before)) => ("before", format!("(?s)(?P<window>.*){before}")),
         (Some(after), Some(before)) => ("after", format!("(?s){after}(?P<window>.*?){before}")),
     };
-    let pattern = PythonRegex::new(&source, RegexFlags::default()).map_err(|error| error.at(args.place(option)))?;
+    let pattern = PythonRegex::new(&source, RegexFlags::default()).map_err(|error| error.at(args.location(option)))?;
     Ok(pattern.search(text)?.and_then(|groups| groups.name("window")).map(|window| window.range()))
 }

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{LARGEST_EDITED, edit, options};
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
 use crate::shell::files::StatRequest;
@@ -15,7 +15,7 @@ impl Query for Slurp {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.slurp"],
         summary: "Reads a file of a host.",
-        params: &[&[Param::new("src", Kind::Text, "The file to read.").aliases(&["path"]).required()]],
+        params: &[&[Param::new("src", ParamKind::Text, "The file to read.").aliases(&["path"]).required()]],
         returns: &[("content", "What it holds, in base64."), ("encoding", "`base64`."), ("source", "Its path.")],
         ..Spec::BASE
     };
@@ -27,7 +27,8 @@ impl Query for Slurp {
         let (path, spot) = (survey.entries[0].unresolved().path.as_path(), survey.entries[0].resolved());
         // Plays test the message for these words.
         let missing = || crate::value::Error::new(format!("file not found: {}", path.display()));
-        let bytes = edit::bytes(spot).and_then(|it| it.ok_or_else(missing)).map_err(|it| it.at(args.place("src")))?;
+        let bytes =
+            edit::bytes(spot).and_then(|it| it.ok_or_else(missing)).map_err(|it| it.at(args.location("src")))?;
         Ok(map! { "content" => BASE64_STANDARD.encode(bytes), "source" => path, "encoding" => "base64" }.into())
     }
 }

@@ -1,6 +1,6 @@
 //! `stat`.
 
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{Host, Reader};
 use crate::shell::Script;
@@ -12,7 +12,7 @@ pub(super) struct Stat;
 const ALGORITHMS: &[&str] = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
 
 pub(super) const ALGORITHM: Param =
-    Param::new("checksum_algorithm", Kind::Choice(ALGORITHMS), "Which checksum that is.")
+    Param::new("checksum_algorithm", ParamKind::Choice(ALGORITHMS), "Which checksum that is.")
         .aliases(&["checksum", "checksum_algo"])
         .default("sha1");
 
@@ -57,14 +57,14 @@ impl Query for Stat {
         names: &["ansible.builtin.stat"],
         summary: "Describes what is at a path on a host.",
         params: &[&[
-            Param::new("path", Kind::Text, "The path to look at.").aliases(&["dest", "name"]).required(),
-            Param::new("follow", Kind::Bool, "Describe what a link leads to, not the link.").default("false"),
-            Param::new("get_checksum", Kind::Bool, "Work out a file's checksum.").default("true"),
+            Param::new("path", ParamKind::Text, "The path to look at.").aliases(&["dest", "name"]).required(),
+            Param::new("follow", ParamKind::Bool, "Describe what a link leads to, not the link.").default("false"),
+            Param::new("get_checksum", ParamKind::Bool, "Work out a file's checksum.").default("true"),
             ALGORITHM,
-            Param::new("get_mime", Kind::Bool, "Ask `file` for the media type and character set.")
+            Param::new("get_mime", ParamKind::Bool, "Ask `file` for the media type and character set.")
                 .aliases(&["mime", "mime_type", "mime-type"])
                 .default("true"),
-            Param::new("get_attributes", Kind::Bool, "Ask `lsattr` for the file system's flags.")
+            Param::new("get_attributes", ParamKind::Bool, "Ask `lsattr` for the file system's flags.")
                 .aliases(&["attr", "attributes"])
                 .default("true"),
         ]],

@@ -8,7 +8,7 @@ use super::draft::{Draft, Times};
 use super::mode::Mode;
 use super::options::{Wanted, given};
 use super::{FileModule, survey};
-use crate::contract::{Args, Context, Effect, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, Effect, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{StatRequest, StatResults, WriteOptions};
 use crate::value::{Error, Map, Result};
@@ -20,10 +20,10 @@ impl FileModule for TempFile {
         names: &["ansible.builtin.tempfile"],
         summary: "Makes a private file or folder with a new name.",
         params: &[&[
-            Param::new("state", Kind::Choice(&["file", "directory"]), "Which of the two to make.").default("file"),
-            Param::new("path", Kind::Text, "The folder to make it in. By default the host's temporary one."),
-            Param::new("prefix", Kind::Text, "The start of its name.").default("ansible."),
-            Param::new("suffix", Kind::Text, "The end of its name.").default(""),
+            Param::new("state", ParamKind::Choice(&["file", "directory"]), "Which of the two to make.").default("file"),
+            Param::new("path", ParamKind::Text, "The folder to make it in. By default the host's temporary one."),
+            Param::new("prefix", ParamKind::Text, "The start of its name.").default("ansible."),
+            Param::new("suffix", ParamKind::Text, "The end of its name.").default(""),
         ]],
         returns: &[("path", "The path of what was made.")],
         ..Spec::BASE
@@ -45,7 +45,7 @@ impl FileModule for TempFile {
         let mut spots = seen.entries.iter().map(|entry| entry.unresolved());
         let Some(spot) = spots.find(|spot| spot.node.is_none() && spot.missing_directories().next().is_none()) else {
             let folder = given(args, "path").unwrap_or("/tmp");
-            return Err(Error::new(format!("the folder `{folder}` does not exist")).at(args.place("path")));
+            return Err(Error::new(format!("the folder `{folder}` does not exist")).at(args.location("path")));
         };
         let (mut draft, private) =
             (Draft::new(seen), |bits| Wanted { mode: Some(Mode::Exact(bits)), ..Wanted::default() });

@@ -5,7 +5,7 @@ use super::copy::{Placement, RETURNS};
 use super::encoding::Encoding;
 use super::options::{self, ATTRIBUTES, DESTINATION, WRITING};
 use super::source::Source;
-use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Spec};
+use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{Operation, Reader};
 use crate::template::TemplateFileOptions;
 use crate::text::words;
@@ -16,17 +16,17 @@ pub(super) struct Template;
 const NEWLINES: &[&str] = &["\n", "\r", "\r\n", r"\n", r"\r", r"\r\n"];
 
 const OWN: &[Param] = &[
-    Param::new("src", Kind::Text, "The template, looked for in `templates/`.").required().file(FileUse::Template),
-    Param::new("block_start_string", Kind::Text, "What opens a statement, in place of `{%`."),
-    Param::new("block_end_string", Kind::Text, "What closes a statement, in place of `%}`."),
-    Param::new("variable_start_string", Kind::Text, "What opens an expression, in place of `{{`."),
-    Param::new("variable_end_string", Kind::Text, "What closes an expression, in place of `}}`."),
-    Param::new("comment_start_string", Kind::Text, "What opens a comment, in place of `{#`."),
-    Param::new("comment_end_string", Kind::Text, "What closes a comment, in place of `#}`."),
-    Param::new("newline_sequence", Kind::Choice(NEWLINES), "What ends each line."),
-    Param::new("trim_blocks", Kind::Bool, "Drop the newline that follows a statement.").default("true"),
-    Param::new("lstrip_blocks", Kind::Bool, "Drop the indentation of a statement.").default("false"),
-    Param::new("output_encoding", Kind::Text, "The character encoding of the file on the host.").default("utf-8"),
+    Param::new("src", ParamKind::Text, "The template, looked for in `templates/`.").required().file(FileUse::Template),
+    Param::new("block_start_string", ParamKind::Text, "What opens a statement, in place of `{%`."),
+    Param::new("block_end_string", ParamKind::Text, "What closes a statement, in place of `%}`."),
+    Param::new("variable_start_string", ParamKind::Text, "What opens an expression, in place of `{{`."),
+    Param::new("variable_end_string", ParamKind::Text, "What closes an expression, in place of `}}`."),
+    Param::new("comment_start_string", ParamKind::Text, "What opens a comment, in place of `{#`."),
+    Param::new("comment_end_string", ParamKind::Text, "What closes a comment, in place of `#}`."),
+    Param::new("newline_sequence", ParamKind::Choice(NEWLINES), "What ends each line."),
+    Param::new("trim_blocks", ParamKind::Bool, "Drop the newline that follows a statement.").default("true"),
+    Param::new("lstrip_blocks", ParamKind::Bool, "Drop the indentation of a statement.").default("false"),
+    Param::new("output_encoding", ParamKind::Text, "The character encoding of the file on the host.").default("utf-8"),
 ];
 
 impl FileModule for Template {
@@ -40,7 +40,7 @@ impl FileModule for Template {
     type Seen = Placement;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Placement> {
-        let at = |option| move |error: Error| error.at(args.place(option));
+        let at = |option| move |error: Error| error.at(args.location(option));
         let path = context.scope.find_file("templates", options::path(args, "src")?).map_err(at("src"))?;
         let template = Source::in_project(context.controller(), &path, true).map_err(at("src"))?;
         let scope =

@@ -7,7 +7,7 @@ use super::mode::Mode;
 use super::options::{self, ATTRIBUTES, DECRYPT, Wanted, given};
 use super::source::Source;
 use super::{FileModule, LARGEST_KEPT, MOST_KEPT, survey};
-use crate::contract::{Args, Context, FileUse, Kind, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::target::{Operation, Reader};
 use crate::shell::files::{self, Archive, ArchiveComparison, ArchiveMember, ArchiveSource, StatRequest, StatResults};
@@ -15,22 +15,27 @@ use crate::value::{Error, ErrorKind, Result};
 
 pub(super) struct Unarchive;
 
-const TEXTS: Kind = Kind::List(&Kind::Text);
+const TEXTS: ParamKind = ParamKind::List(&ParamKind::Text);
 
 const OWN: &[Param] = &[
-    Param::new("src", Kind::Text, "A tar or zip file, looked for in `files/`.").required().file(FileUse::Read("files")),
-    Param::new("dest", Kind::Text, "The folder to unpack it in, which must exist.").required(),
-    Param::new("remote_src", Kind::Bool, "`src` is on the host, or a URL from which the host gets it.")
+    Param::new("src", ParamKind::Text, "A tar or zip file, looked for in `files/`.")
+        .required()
+        .file(FileUse::Read("files")),
+    Param::new("dest", ParamKind::Text, "The folder to unpack it in, which must exist.").required(),
+    Param::new("remote_src", ParamKind::Bool, "`src` is on the host, or a URL from which the host gets it.")
         .default("false"),
-    Param::new("copy", Kind::Bool, "The opposite of `remote_src`.").default("true"),
-    Param::new("creates", Kind::Text, "Skip the task if this path exists."),
+    Param::new("copy", ParamKind::Bool, "The opposite of `remote_src`.").default("true"),
+    Param::new("creates", ParamKind::Text, "Skip the task if this path exists."),
     Param::new("include", TEXTS, "Unpack only these members."),
     Param::new("exclude", TEXTS, "Leave out the members that match these."),
     Param::new("extra_opts", TEXTS, "Further arguments for `tar` or `unzip`."),
-    Param::new("keep_newer", Kind::Bool, "Leave the files that are newer than those in the archive.").default("false"),
-    Param::new("list_files", Kind::Bool, "Give the names of the members as `files`.").default("false"),
-    Param::new("validate_certs", Kind::Bool, "Check the certificate of an `https` URL.").default("true"),
-    Param::new("io_buffer_size", Kind::Int, "the host's `tar` and `unzip` choose their own").default("65536").refused(),
+    Param::new("keep_newer", ParamKind::Bool, "Leave the files that are newer than those in the archive.")
+        .default("false"),
+    Param::new("list_files", ParamKind::Bool, "Give the names of the members as `files`.").default("false"),
+    Param::new("validate_certs", ParamKind::Bool, "Check the certificate of an `https` URL.").default("true"),
+    Param::new("io_buffer_size", ParamKind::Int, "the host's `tar` and `unzip` choose their own")
+        .default("65536")
+        .unsupported(),
     DECRYPT,
 ];
 
@@ -65,7 +70,7 @@ impl FileModule for Unarchive {
     type Seen = Seen;
 
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
-        let (src, at_src) = (options::path(args, "src")?, |error: Error| error.at(args.place("src")));
+        let (src, at_src) = (options::path(args, "src")?, |error: Error| error.at(args.location("src")));
         let is_remote = args.flag("remote_src") || !args.flag("copy");
         let is_on_host = is_remote && !src.contains("://");
         let looks = [options::path(args, "dest")?, args.required_text("creates"), if is_on_host { src } else { "" }];
@@ -75,7 +80,7 @@ impl FileModule for Unarchive {
             return Ok(Seen::Done);
         }
         if !dest.is_directory() && (dest.node.is_some() || !survey.is_check_mode) {
-            return Err(dest.error("must be a folder that exists").at(args.place("dest")));
+            return Err(dest.error("must be a folder that exists").at(args.location("dest")));
         }
         let origin = if is_on_host {
             if on_host.node.is_some() || !survey.is_check_mode {
@@ -135,7 +140,7 @@ fn extra_options(args: &Args) -> Result<Vec<String>> {
     let names = words.iter().filter(|word| word.starts_with('-')).filter_map(|word| word.split('=').next());
     if let Some(name) = names.into_iter().find(|name| !is_harmless(name)) {
         let refusal = format!("runbook does not support `{name}` in `extra_opts`");
-        return Err(Error::of_kind(ErrorKind::Unsupported, refusal).at(args.place("extra_opts")));
+        return Err(Error::of_kind(ErrorKind::Unsupported, refusal).at(args.location("extra_opts")));
     }
     Ok(words)
 }

@@ -37,7 +37,7 @@ impl<'a> Goal<'a> {
         let may_come = is_hash || args.flag("refspec") || version.contains(['~', '^']);
         if !may_come && (state.known.is_none() || version == "HEAD") {
             let message = format!("Failed to checkout {version}: the repository has no such branch, tag or commit");
-            return Err(Error::new(message).at(args.place("version")));
+            return Err(Error::new(message).at(args.location("version")));
         }
         let whole = (is_hash && version.len() == 40).then(|| version.to_lowercase());
         let commit = state.known.clone().filter(|_| is_hash || !may_come).or(whole);

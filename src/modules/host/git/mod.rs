@@ -12,39 +12,42 @@ use program::Git;
 use state::State;
 
 use super::target::{Host, Operation, Reader};
-use crate::contract::{Args, Change, Context, Diff, Effect, Kind, Module, Param, Plan, SettleInput, Spec, Subject};
+use crate::contract::{
+    Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject,
+};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
 const USE_GIT: &str = "run git itself in a `command` task";
 
 const OPTIONS: &[Param] = &[
-    Param::new("repo", Kind::Text, "The repository's address.").aliases(&["name"]).required(),
-    Param::new("dest", Kind::Text, "The folder of the working tree. Only `clone: false` needs none."),
-    Param::new("version", Kind::Text, "A branch, a tag or a commit. `HEAD` follows the current branch.")
+    Param::new("repo", ParamKind::Text, "The repository's address.").aliases(&["name"]).required(),
+    Param::new("dest", ParamKind::Text, "The folder of the working tree. Only `clone: false` needs none."),
+    Param::new("version", ParamKind::Text, "A branch, a tag or a commit. `HEAD` follows the current branch.")
         .default("HEAD"),
-    Param::new("remote", Kind::Text, "The name of the remote.").default("origin"),
-    Param::new("refspec", Kind::Text, "More to fetch, for a commit that no branch or tag leads to."),
-    Param::new("force", Kind::Bool, "Discard edits to tracked files.").default("false"),
-    Param::new("clone", Kind::Bool, "Clone it if it is not there.").default("true"),
-    Param::new("update", Kind::Bool, "Bring a clone that is there to `version`.").default("true"),
-    Param::new("depth", Kind::Int, "Fetch only this many commits."),
-    Param::new("single_branch", Kind::Bool, "Fetch only what leads to `version`.").default("false"),
-    Param::new("recursive", Kind::Bool, "Check out its submodules too.").default("true"),
-    Param::new("reference", Kind::Text, "A repository on the host to borrow objects from."),
-    Param::new("executable", Kind::Text, "The path of git on the host."),
-    Param::new("umask", Kind::Any, "The umask for the files that git makes."),
-    Param::new("key_file", Kind::Text, "A private key on the host, for ssh."),
-    Param::new("ssh_opts", Kind::Text, "More arguments for ssh."),
-    Param::new("accept_hostkey", Kind::Bool, "Let ssh accept any host key.").default("false"),
-    Param::new("accept_newhostkey", Kind::Bool, "Let ssh accept the key of a host that is new to it.").default("false"),
-    Param::new("bare", Kind::Bool, USE_GIT).default("false").refused(),
-    Param::new("track_submodules", Kind::Bool, USE_GIT).default("false").refused(),
-    Param::new("verify_commit", Kind::Bool, USE_GIT).default("false").refused(),
-    Param::new("gpg_allowlist", Kind::List(&Kind::Text), USE_GIT).aliases(&["gpg_whitelist"]).refused(),
-    Param::new("archive", Kind::Text, USE_GIT).refused(),
-    Param::new("archive_prefix", Kind::Text, USE_GIT).refused(),
-    Param::new("separate_git_dir", Kind::Text, USE_GIT).refused(),
+    Param::new("remote", ParamKind::Text, "The name of the remote.").default("origin"),
+    Param::new("refspec", ParamKind::Text, "More to fetch, for a commit that no branch or tag leads to."),
+    Param::new("force", ParamKind::Bool, "Discard edits to tracked files.").default("false"),
+    Param::new("clone", ParamKind::Bool, "Clone it if it is not there.").default("true"),
+    Param::new("update", ParamKind::Bool, "Bring a clone that is there to `version`.").default("true"),
+    Param::new("depth", ParamKind::Int, "Fetch only this many commits."),
+    Param::new("single_branch", ParamKind::Bool, "Fetch only what leads to `version`.").default("false"),
+    Param::new("recursive", ParamKind::Bool, "Check out its submodules too.").default("true"),
+    Param::new("reference", ParamKind::Text, "A repository on the host to borrow objects from."),
+    Param::new("executable", ParamKind::Text, "The path of git on the host."),
+    Param::new("umask", ParamKind::Any, "The umask for the files that git makes."),
+    Param::new("key_file", ParamKind::Text, "A private key on the host, for ssh."),
+    Param::new("ssh_opts", ParamKind::Text, "More arguments for ssh."),
+    Param::new("accept_hostkey", ParamKind::Bool, "Let ssh accept any host key.").default("false"),
+    Param::new("accept_newhostkey", ParamKind::Bool, "Let ssh accept the key of a host that is new to it.")
+        .default("false"),
+    Param::new("bare", ParamKind::Bool, USE_GIT).default("false").unsupported(),
+    Param::new("track_submodules", ParamKind::Bool, USE_GIT).default("false").unsupported(),
+    Param::new("verify_commit", ParamKind::Bool, USE_GIT).default("false").unsupported(),
+    Param::new("gpg_allowlist", ParamKind::List(&ParamKind::Text), USE_GIT).aliases(&["gpg_whitelist"]).unsupported(),
+    Param::new("archive", ParamKind::Text, USE_GIT).unsupported(),
+    Param::new("archive_prefix", ParamKind::Text, USE_GIT).unsupported(),
+    Param::new("separate_git_dir", ParamKind::Text, USE_GIT).unsupported(),
 ];
 
 pub struct Checkout;
@@ -73,7 +76,7 @@ impl Module for Checkout {
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
         for name in ["repo", "version", "remote", "refspec"] {
             if args.required_text(name).starts_with('-') {
-                return Err(Error::new(format!("`{name}` cannot start with a dash")).at(args.place(name)));
+                return Err(Error::new(format!("`{name}` cannot start with a dash")).at(args.location(name)));
             }
         }
         if args.required_text("dest").is_empty() && args.flag("clone") {

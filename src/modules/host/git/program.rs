@@ -35,7 +35,7 @@ impl Git {
             Some(number) => number.as_int().map(Some),
         };
         let umask = umask.filter(|umask| umask.is_none_or(|bits| (0..=0o777).contains(&bits)));
-        let umask = umask.ok_or_else(|| Error::new("`umask` must be an octal number").at(args.place("umask")))?;
+        let umask = umask.ok_or_else(|| Error::new("`umask` must be an octal number").at(args.location("umask")))?;
         let key = host.expand(args.required_text("key_file")).await?;
         let key = shlex::try_quote(&key).map_err(|_| Error::new("`key_file` cannot hold a NUL character"))?;
         let ssh = [

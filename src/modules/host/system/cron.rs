@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::crontab::Crontab;
 use super::manage::{Step, given, plain_name, script};
 use super::reading::{Reading, warn_of_missing};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::target::{Host, Operation, Reader};
@@ -51,22 +51,22 @@ impl Module for Cron {
         names: &["ansible.builtin.cron"],
         summary: "Keeps a job or a variable in a crontab.",
         params: &[&[
-            Param::new("name", Kind::Text, "What the job is known by, or the variable's name.").required(),
-            Param::new("job", Kind::Text, "The command, or the variable's value.").aliases(&["value"]),
-            Param::new("state", Kind::Choice(&["present", "absent"]), "Whether it is there.").default("present"),
-            Param::new("user", Kind::Text, "Whose crontab it is, or who runs a job of `cron_file`."),
-            Param::new("cron_file", Kind::Text, "A file to use instead, relative to /etc/cron.d."),
-            Param::new("backup", Kind::Bool, "Keeps a copy of the crontab before a change.").default("false"),
-            Param::new("minute", Kind::Text, "The minutes at which it runs.").default("*"),
-            Param::new("hour", Kind::Text, "The hours at which it runs.").default("*"),
-            Param::new("day", Kind::Text, "The days of the month.").aliases(&["dom"]).default("*"),
-            Param::new("month", Kind::Text, "The months.").default("*"),
-            Param::new("weekday", Kind::Text, "The days of the week.").aliases(&["dow"]).default("*"),
-            Param::new("special_time", Kind::Choice(SPECIAL_TIMES), "A word in place of the five times."),
-            Param::new("disabled", Kind::Bool, "Writes the job as a comment.").default("false"),
-            Param::new("env", Kind::Bool, "Manages a variable, not a job.").default("false"),
-            Param::new("insertafter", Kind::Text, "The variable that a new one follows."),
-            Param::new("insertbefore", Kind::Text, "The variable that a new one precedes."),
+            Param::new("name", ParamKind::Text, "What the job is known by, or the variable's name.").required(),
+            Param::new("job", ParamKind::Text, "The command, or the variable's value.").aliases(&["value"]),
+            Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether it is there.").default("present"),
+            Param::new("user", ParamKind::Text, "Whose crontab it is, or who runs a job of `cron_file`."),
+            Param::new("cron_file", ParamKind::Text, "A file to use instead, relative to /etc/cron.d."),
+            Param::new("backup", ParamKind::Bool, "Keeps a copy of the crontab before a change.").default("false"),
+            Param::new("minute", ParamKind::Text, "The minutes at which it runs.").default("*"),
+            Param::new("hour", ParamKind::Text, "The hours at which it runs.").default("*"),
+            Param::new("day", ParamKind::Text, "The days of the month.").aliases(&["dom"]).default("*"),
+            Param::new("month", ParamKind::Text, "The months.").default("*"),
+            Param::new("weekday", ParamKind::Text, "The days of the week.").aliases(&["dow"]).default("*"),
+            Param::new("special_time", ParamKind::Choice(SPECIAL_TIMES), "A word in place of the five times."),
+            Param::new("disabled", ParamKind::Bool, "Writes the job as a comment.").default("false"),
+            Param::new("env", ParamKind::Bool, "Manages a variable, not a job.").default("false"),
+            Param::new("insertafter", ParamKind::Text, "The variable that a new one follows."),
+            Param::new("insertbefore", ParamKind::Text, "The variable that a new one precedes."),
         ]],
         rules: &[Rule::AtMostOne(&["insertafter", "insertbefore"]), Rule::RequiredIf("state", "present", &["job"])],
         returns: &[
@@ -86,7 +86,9 @@ impl Module for Cron {
             None => String::new(),
         };
         if file == "/etc/crontab" {
-            return Err(Error::new("`cron_file` cannot be the system's own /etc/crontab").at(args.place("cron_file")));
+            return Err(
+                Error::new("`cron_file` cannot be the system's own /etc/crontab").at(args.location("cron_file"))
+            );
         }
         let user = given(args, "user").map(|user| plain_name(args, "user", user)).transpose()?.unwrap_or_default();
         let probe = Script::new(TABLE).args([&file, user, &title(args, &file)]).then(Script::new(READ));
@@ -150,7 +152,7 @@ fn title(args: &Args, file: &str) -> String {
 }
 
 fn edit(args: &Args, table: &mut Crontab) -> Result<()> {
-    let fault = |option: &str, what: &str| Error::new(format!("`{option}` {what}")).at(args.place(option));
+    let fault = |option: &str, what: &str| Error::new(format!("`{option}` {what}")).at(args.location(option));
     let text = |option: &str| args.required_text(option).trim_matches(['\r', '\n']);
     if let Some(option) = TIMES.iter().chain(&["name", "job"]).find(|option| text(option).contains(['\r', '\n'])) {
         return Err(fault(option, "cannot hold a line break"));

@@ -103,7 +103,7 @@ pub(super) fn flags(args: &Args, table: &[(&str, &str)]) -> Vec<String> {
 pub(super) fn plain_name<'a>(args: &Args, option: &str, name: &'a str) -> Result<&'a str> {
     if name.is_empty() || name.starts_with('-') || name.contains(char::is_control) {
         let message = format!("`{option}` cannot be empty, start with `-` or hold a control character: {name:?}");
-        return Err(Error::new(message).at(args.place(option)));
+        return Err(Error::new(message).at(args.location(option)));
     }
     Ok(name)
 }

@@ -13,15 +13,15 @@ pub async fn of(args: &Args, context: &Context, host: &Reader) -> Result<(Option
     let body = match (args.text("src"), given) {
         _ if format == "form-multipart" => {
             let refusal = Error::of_kind(ErrorKind::Unsupported, "runbook does not support `form-multipart`");
-            return Err(refusal.at(args.place("body_format")));
+            return Err(refusal.at(args.location("body_format")));
         }
         (Some(path), _) if args.flag("remote_src") => Some(host.read(path).await?),
         (Some(name), _) => {
-            let path = context.scope.find_file("files", name).map_err(|error| error.at(args.place("src")))?;
+            let path = context.scope.find_file("files", name).map_err(|error| error.at(args.location("src")))?;
             Some(context.controller().read(&path)?.0)
         }
         (None, None) => None,
-        (None, Some(body)) => Some(encode(body, format).map_err(|error| error.at(args.place("body")))?),
+        (None, Some(body)) => Some(encode(body, format).map_err(|error| error.at(args.location("body")))?),
     };
     let kind = if format == "json" { Some("application/json") } else { body.as_ref().map(|_| FORM) };
     Ok((body, kind))

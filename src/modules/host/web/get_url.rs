@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 
 use super::checksum::Checksum;
 use super::request::{OPTIONS, Request};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::http::url;
 use crate::map;
 use crate::modules::host::files::Download;
@@ -17,11 +17,12 @@ use crate::modules::host::target::{Host, Operation, Reader};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 const OWN: &[Param] = &[
-    Param::new("dest", Kind::Text, "The path on the host, or a folder there to put it in.").required(),
-    Param::new("checksum", Kind::Text, "`algorithm:value`, or `algorithm:URL` of a list of checksums."),
-    Param::new("backup", Kind::Bool, "Keep the old file beside the new one.").default("false"),
-    Param::new("timeout", Kind::Int, "Seconds for which the server may be silent.").default("10"),
-    Param::new("tmp_dest", Kind::Text, "leave it out: the file is written beside `dest`, and then renamed").refused(),
+    Param::new("dest", ParamKind::Text, "The path on the host, or a folder there to put it in.").required(),
+    Param::new("checksum", ParamKind::Text, "`algorithm:value`, or `algorithm:URL` of a list of checksums."),
+    Param::new("backup", ParamKind::Bool, "Keep the old file beside the new one.").default("false"),
+    Param::new("timeout", ParamKind::Int, "Seconds for which the server may be silent.").default("10"),
+    Param::new("tmp_dest", ParamKind::Text, "leave it out: the file is written beside `dest`, and then renamed")
+        .unsupported(),
 ];
 
 pub struct GetUrl;
@@ -83,7 +84,7 @@ impl Module for GetUrl {
 
 async fn fetch(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
     let (url, task) = (args.required_text("url"), (args, context, host));
-    let checksum = Checksum::of(args, context, host).await.map_err(|error| error.at(args.place("checksum")))?;
+    let checksum = Checksum::of(args, context, host).await.map_err(|error| error.at(args.location("checksum")))?;
     let download = Download::observe(args, context, host).await?;
     let spot = download.spot().clone();
     let old = spot.node.as_ref().filter(|_| !spot.is_directory() && !args.flag("force"));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::contract::{Args, Context, Kind, Param};
+use crate::contract::{Args, Context, Param, ParamKind};
 use crate::http::url::{parse, split_credentials, without_query};
 use crate::http::{HttpClient, HttpClientOptions, HttpResponse, RedirectPolicy, TlsOptions};
 use crate::modules::host::patience::seconds;
@@ -13,23 +13,31 @@ use crate::shell::files::{FileContent, FileNode};
 use crate::value::{Error, Result};
 
 pub const OPTIONS: &[Param] = &[
-    Param::new("url", Kind::Text, "The address.").required(),
-    Param::new("headers", Kind::Map, "Headers to send."),
-    Param::new("unredirected_headers", Kind::List(&Kind::Text), "The headers that do not follow a redirect."),
-    Param::new("http_agent", Kind::Text, "The `User-Agent` header.").default("ansible-httpget"),
-    Param::new("url_username", Kind::Text, "The user for basic authentication.").aliases(&["user", "username"]),
-    Param::new("url_password", Kind::Text, "That user's password.").aliases(&["password"]).secret(),
-    Param::new("force_basic_auth", Kind::Bool, "Send the login before the server asks for it.").default("false"),
-    Param::new("use_netrc", Kind::Bool, "Without a login, use one from the host's `~/.netrc`.").default("true"),
-    Param::new("use_proxy", Kind::Bool, "Use the proxy that the host's environment names.").default("true"),
-    Param::new("validate_certs", Kind::Bool, "Check the server's certificate.").default("true"),
-    Param::new("client_cert", Kind::Text, "A PEM file on the host with the client's certificate, and maybe its key."),
-    Param::new("client_key", Kind::Text, "A PEM file on the host with that key."),
-    Param::new("decompress", Kind::Bool, "Unpack a reply whose `Content-Encoding` is gzip.").default("true"),
-    Param::new("force", Kind::Bool, "Fetch it afresh, whatever a cache or `dest` holds.").default("false"),
-    Param::new("ciphers", Kind::List(&Kind::Text), "runbook offers the ciphers of TLS 1.2 and 1.3 that are safe")
-        .refused(),
-    Param::new("use_gssapi", Kind::Bool, "runbook has no Kerberos").default("false").refused(),
+    Param::new("url", ParamKind::Text, "The address.").required(),
+    Param::new("headers", ParamKind::Map, "Headers to send."),
+    Param::new("unredirected_headers", ParamKind::List(&ParamKind::Text), "The headers that do not follow a redirect."),
+    Param::new("http_agent", ParamKind::Text, "The `User-Agent` header.").default("ansible-httpget"),
+    Param::new("url_username", ParamKind::Text, "The user for basic authentication.").aliases(&["user", "username"]),
+    Param::new("url_password", ParamKind::Text, "That user's password.").aliases(&["password"]).secret(),
+    Param::new("force_basic_auth", ParamKind::Bool, "Send the login before the server asks for it.").default("false"),
+    Param::new("use_netrc", ParamKind::Bool, "Without a login, use one from the host's `~/.netrc`.").default("true"),
+    Param::new("use_proxy", ParamKind::Bool, "Use the proxy that the host's environment names.").default("true"),
+    Param::new("validate_certs", ParamKind::Bool, "Check the server's certificate.").default("true"),
+    Param::new(
+        "client_cert",
+        ParamKind::Text,
+        "A PEM file on the host with the client's certificate, and maybe its key.",
+    ),
+    Param::new("client_key", ParamKind::Text, "A PEM file on the host with that key."),
+    Param::new("decompress", ParamKind::Bool, "Unpack a reply whose `Content-Encoding` is gzip.").default("true"),
+    Param::new("force", ParamKind::Bool, "Fetch it afresh, whatever a cache or `dest` holds.").default("false"),
+    Param::new(
+        "ciphers",
+        ParamKind::List(&ParamKind::Text),
+        "runbook offers the ciphers of TLS 1.2 and 1.3 that are safe",
+    )
+    .unsupported(),
+    Param::new("use_gssapi", ParamKind::Bool, "runbook has no Kerberos").default("false").unsupported(),
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +67,7 @@ impl Request {
         let text = |name| args.text(name).filter(|it| !it.is_empty()).map(str::to_owned);
         let (url, own_login) = split_credentials(url.trim());
         own_login.iter().filter_map(|it| it.split_once(':')).for_each(|(_, it)| context.controller().secrets.add(it));
-        parse(&url).map_err(|error| error.at(args.place("url")))?;
+        parse(&url).map_err(|error| error.at(args.location("url")))?;
         let login = text("url_username").map(|user| format!("{user}:{}", args.required_text("url_password")));
         let mut headers = vec![("User-Agent".into(), args.required_text("http_agent").into())];
         headers.extend(args.flag("force").then(|| ("Cache-Control".into(), "no-cache".into())));

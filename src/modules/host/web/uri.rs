@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::body;
 use super::request::{OPTIONS, Request};
-use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::http::url;
 use crate::http::{HttpResponse, cookie_header};
 use crate::map;
@@ -19,27 +19,31 @@ use crate::shell::Shell;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 const OWN: &[Param] = &[
-    Param::new("method", Kind::Text, "Any but `GET`, `HEAD` and `OPTIONS` is a change of unknown effect.")
+    Param::new("method", ParamKind::Text, "Any but `GET`, `HEAD` and `OPTIONS` is a change of unknown effect.")
         .default("GET"),
-    Param::new("body", Kind::Any, "What to send: text, or data for `body_format` to encode."),
-    Param::new("body_format", Kind::Choice(&["raw", "json", "form-urlencoded", "form-multipart"]), "How data is sent.")
-        .default("raw"),
-    Param::new("src", Kind::Text, "A file to send, looked for in `files/`."),
-    Param::new("remote_src", Kind::Bool, "`src` is on the host.").default("false"),
-    Param::new("status_code", Kind::List(&Kind::Int), "The answers that count as success.").default("200"),
-    Param::new("return_content", Kind::Bool, "Put the body into the result.").default("false"),
-    Param::new("dest", Kind::Text, "A file or a folder on the host to store the body in."),
+    Param::new("body", ParamKind::Any, "What to send: text, or data for `body_format` to encode."),
+    Param::new(
+        "body_format",
+        ParamKind::Choice(&["raw", "json", "form-urlencoded", "form-multipart"]),
+        "How data is sent.",
+    )
+    .default("raw"),
+    Param::new("src", ParamKind::Text, "A file to send, looked for in `files/`."),
+    Param::new("remote_src", ParamKind::Bool, "`src` is on the host.").default("false"),
+    Param::new("status_code", ParamKind::List(&ParamKind::Int), "The answers that count as success.").default("200"),
+    Param::new("return_content", ParamKind::Bool, "Put the body into the result.").default("false"),
+    Param::new("dest", ParamKind::Text, "A file or a folder on the host to store the body in."),
     Param::new(
         "follow_redirects",
-        Kind::Choice(&["safe", "all", "none", "urllib2", "yes", "no"]),
+        ParamKind::Choice(&["safe", "all", "none", "urllib2", "yes", "no"]),
         "Which redirects are followed. `safe` is those of `GET` and `HEAD`.",
     )
     .default("safe"),
-    Param::new("creates", Kind::Text, "A path. If it exists, nothing is sent."),
-    Param::new("removes", Kind::Text, "A path. Unless it exists, nothing is sent."),
-    Param::new("ca_path", Kind::Text, "A PEM file on the host with the certificates to trust."),
-    Param::new("timeout", Kind::Int, "Seconds for which the server may be silent.").default("30"),
-    Param::new("unix_socket", Kind::Text, "runbook connects only over TCP").refused(),
+    Param::new("creates", ParamKind::Text, "A path. If it exists, nothing is sent."),
+    Param::new("removes", ParamKind::Text, "A path. Unless it exists, nothing is sent."),
+    Param::new("ca_path", ParamKind::Text, "A PEM file on the host with the certificates to trust."),
+    Param::new("timeout", ParamKind::Int, "Seconds for which the server may be silent.").default("30"),
+    Param::new("unix_socket", ParamKind::Text, "runbook connects only over TCP").unsupported(),
 ];
 
 pub struct Uri;
@@ -111,7 +115,7 @@ impl Module for Uri {
             }
             (false, Some(_)) => {
                 let message = format!("runbook does not support `dest` with the method `{}`", call.request.method);
-                Err(Error::of_kind(ErrorKind::Unsupported, message).at(args.place("dest")))
+                Err(Error::of_kind(ErrorKind::Unsupported, message).at(args.location("dest")))
             }
         }
     }

@@ -3,15 +3,15 @@
 use json_patch::jsonptr::PointerBuf;
 
 use crate::cluster::{Json, ObjectAddress};
-use crate::contract::{Args, Kind, Param};
+use crate::contract::{Args, Param, ParamKind};
 use crate::value::{Error, Result, Value};
 
 pub(super) const RULE: &[Param] = &[
-    Param::new("kind", Kind::Text, "The objects' kind, or `*`.").required(),
-    Param::new("group", Kind::Text, "Only in this API group."),
-    Param::new("name", Kind::Text, "Only the object of this name."),
-    Param::new("namespace", Kind::Text, "Only in this namespace."),
-    Param::new("json_pointers", Kind::List(&Kind::Text), "The fields, such as `/spec/replicas`.")
+    Param::new("kind", ParamKind::Text, "The objects' kind, or `*`.").required(),
+    Param::new("group", ParamKind::Text, "Only in this API group."),
+    Param::new("name", ParamKind::Text, "Only the object of this name."),
+    Param::new("namespace", ParamKind::Text, "Only in this namespace."),
+    Param::new("json_pointers", ParamKind::List(&ParamKind::Text), "The fields, such as `/spec/replicas`.")
         .aliases(&["jsonPointers"])
         .required(),
 ];
@@ -31,7 +31,7 @@ pub(super) fn ignored_fields(args: &Args, address: &ObjectAddress) -> Result<Vec
     let parse = |pointer: &Value| {
         PointerBuf::parse(pointer.to_string()).map_err(|_| {
             Error::new(format!("`{pointer}` is not a JSON pointer, such as `/spec/replicas`"))
-                .at(args.place("ignore_differences"))
+                .at(args.location("ignore_differences"))
         })
     };
     rules.filter_map(|rule| rule.get("json_pointers")).flat_map(Value::as_items).map(parse).collect()

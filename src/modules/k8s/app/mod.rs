@@ -19,32 +19,41 @@ use super::manifests::Document;
 use super::options::{GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
 use super::target::Cluster;
 use crate::contract::ChangeSession;
-use crate::contract::{AppStatus, Args, Context, Kind, ModuleEntry, Outcome, Param, Rule, Spec};
+use crate::contract::{AppStatus, Args, Context, ModuleEntry, Outcome, Param, ParamKind, Rule, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
 pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const OPTIONS: &[Param] = &[
-    Param::new("name", Kind::Text, "The app's name, which is one of a kind in its namespace.").required(),
-    Param::new("namespace", Kind::Text, "Where its record goes, and each object that names no namespace.").required(),
-    Param::new("create_namespace", Kind::Bool, "Create that namespace if it is missing.").default("false"),
-    Param::new("state", Kind::Choice(&["present", "absent"]), "`absent` deletes its objects and its record.")
+    Param::new("name", ParamKind::Text, "The app's name, which is one of a kind in its namespace.").required(),
+    Param::new("namespace", ParamKind::Text, "Where its record goes, and each object that names no namespace.")
+        .required(),
+    Param::new("create_namespace", ParamKind::Bool, "Create that namespace if it is missing.").default("false"),
+    Param::new("state", ParamKind::Choice(&["present", "absent"]), "`absent` deletes its objects and its record.")
         .default("present"),
-    Param::new("prune", Kind::Bool, "Delete the objects that have left the source.").default("false"),
+    Param::new("prune", ParamKind::Bool, "Delete the objects that have left the source.").default("false"),
     ALSO_PRUNE,
-    Param::new("ignore_differences", Kind::List(&Kind::Options(ignored::RULE)), "Fields that are left to others."),
-    Param::new("sources", Kind::List(&Kind::Options(source::OPTIONS)), "Several sources. A later one's object wins."),
+    Param::new(
+        "ignore_differences",
+        ParamKind::List(&ParamKind::Options(ignored::RULE)),
+        "Fields that are left to others.",
+    ),
+    Param::new(
+        "sources",
+        ParamKind::List(&ParamKind::Options(source::OPTIONS)),
+        "Several sources. A later one's object wins.",
+    ),
 ];
 
 pub(super) const ALSO_PRUNE: Param = Param::new(
     "also_prune",
-    Kind::List(&Kind::Choice(declared::PRECIOUS_KINDS)),
+    ParamKind::List(&ParamKind::Choice(declared::PRECIOUS_KINDS)),
     "Kinds that hold data, and are deleted only if they are named here.",
 );
 
 pub(super) const WAITING: &[Param] = &[
-    Param::new("wait", Kind::Bool, "Wait until all is healthy. Hooks and earlier waves are always waited for.")
+    Param::new("wait", ParamKind::Bool, "Wait until all is healthy. Hooks and earlier waves are always waited for.")
         .default("true"),
     WAIT_TIMEOUT.default("300"),
     WAIT_SLEEP,
@@ -64,7 +73,7 @@ pub(super) const SPEC: &Spec = &Spec {
     ],
     returns: &[APPS],
     groups: GROUPS,
-    is_guest_of_groups: true,
+    filters_group_defaults: true,
     ..Spec::BASE
 };
 

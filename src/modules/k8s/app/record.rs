@@ -68,7 +68,7 @@ impl ApplySet {
             let is_inner = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
             if !given.ends_with(is_inner) || !given.chars().all(|it| is_inner(it) || "-.".contains(it)) {
                 let fault = Error::new(format!("`{given}` cannot be an app's {option}"));
-                return Err(fault.hint("use lower-case letters, digits and `-`").at(args.place(option)));
+                return Err(fault.hint("use lower-case letters, digits and `-`").at(args.location(option)));
             }
         }
         let (resource, secret) = (ApiResource::core("Secret", "secrets"), format!("runbook-app-{name}"));

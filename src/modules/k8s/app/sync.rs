@@ -288,7 +288,9 @@ impl Sync<'_> {
         let seen = awaited.iter().map(|item| (item.step.address().clone(), item.current.clone().unwrap_or_default()));
         let mut seen = seen.collect_vec();
         let ailing = seen.iter().filter(|(address, object)| health_problem(&address.resource, object).is_some());
-        self.session.context.note(|| format!("waiting for {}", ailing.clone().map(|(it, _)| it).take(8).join(", ")));
+        self.session
+            .context
+            .report_activity(|| format!("waiting for {}", ailing.clone().map(|(it, _)| it).take(8).join(", ")));
         let waited = self.session.wait(self.session.reader().wait_for_health(&mut seen, &self.patience)).await;
         awaited.iter_mut().zip(seen).for_each(|(item, (_, object))| item.current = Some(object));
         waited

@@ -17,27 +17,35 @@ use super::login::LOGIN;
 use super::manifests::{Document, documents_in};
 use super::options::GROUPS;
 use crate::cluster::Json;
-use crate::contract::{Args, Context, FileUse, Kind, ModuleEntry, Outcome, Param, Spec, TargetAccess};
+use crate::contract::{Args, Context, FileUse, ModuleEntry, Outcome, Param, ParamKind, Spec, TargetAccess};
 use crate::controller::try_files_under;
 use crate::value::{Error, ErrorKind, Location, Result};
 
 pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const OPTIONS: &[Param] = &[
-    Param::new("src", Kind::Text, "A file or folder of Applications and ApplicationSets. It is not templated.")
+    Param::new("src", ParamKind::Text, "A file or folder of Applications and ApplicationSets. It is not templated.")
         .file(FileUse::Read("files"))
         .required(),
-    Param::new("repos", Kind::Map, "For a repository's URL, the local checkout that is read in its place, as it is."),
-    Param::new("clusters", Kind::List(&Kind::Options(CLUSTER)), "The clusters that Argo CD would know."),
+    Param::new(
+        "repos",
+        ParamKind::Map,
+        "For a repository's URL, the local checkout that is read in its place, as it is.",
+    ),
+    Param::new("clusters", ParamKind::List(&ParamKind::Options(CLUSTER)), "The clusters that Argo CD would know."),
     ALSO_PRUNE,
 ];
 
 const CLUSTER: &[Param] = &[
-    Param::new("name", Kind::Text, "The name by which destinations know it.").required(),
-    Param::new("server", Kind::Text, "The URL by which destinations know it."),
-    Param::new("context", Kind::Text, "The kubeconfig's context that reaches it. Without one, `server` is dialled."),
-    Param::new("labels", Kind::Map, "For the selectors of generators."),
-    Param::new("annotations", Kind::Map, "For templates."),
+    Param::new("name", ParamKind::Text, "The name by which destinations know it.").required(),
+    Param::new("server", ParamKind::Text, "The URL by which destinations know it."),
+    Param::new(
+        "context",
+        ParamKind::Text,
+        "The kubeconfig's context that reaches it. Without one, `server` is dialled.",
+    ),
+    Param::new("labels", ParamKind::Map, "For the selectors of generators."),
+    Param::new("annotations", ParamKind::Map, "For templates."),
 ];
 
 const SPEC: &Spec = &Spec {
@@ -46,13 +54,13 @@ const SPEC: &Spec = &Spec {
     params: &[OPTIONS, WAITING, LOGIN],
     returns: &[APPS],
     groups: GROUPS,
-    is_guest_of_groups: true,
+    filters_group_defaults: true,
     ..Spec::BASE
 };
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     let src =
-        context.scope.find_file("files", args.required_text("src")).map_err(|error| error.at(args.place("src")))?;
+        context.scope.find_file("files", args.required_text("src")).map_err(|error| error.at(args.location("src")))?;
     let mut files = if src.is_dir() { try_files_under(&src, usize::MAX)? } else { vec![src.clone()] };
     files.retain(|file| *file == src || file.extension().is_some_and(|it| it == "yaml" || it == "yml" || it == "json"));
     let mut documents = Vec::new();
@@ -63,7 +71,7 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     documents.retain(is_argos);
     if !documents.iter().any(|it| it.kind() != "AppProject") {
         return Err(
-            Error::new(format!("`{}` holds no Application or ApplicationSet", src.display())).at(args.place("src"))
+            Error::new(format!("`{}` holds no Application or ApplicationSet", src.display())).at(args.location("src"))
         );
     } else if documents.len() < found {
         context.warn(format!("`{}` also holds objects that are not Argo CD's, which are not applied", src.display()));

@@ -25,7 +25,7 @@ impl World<'_> {
         let found =
             self.args.map("repos").into_iter().flatten().find(|(known, _)| bare(&known.to_string()) == bare(url));
         let folder = found.map(|(_, folder)| self.context.scope.find_file("files", &folder.to_string()));
-        folder.transpose().map_err(|error| error.at(self.args.place("repos")))
+        folder.transpose().map_err(|error| error.at(self.args.location("repos")))
     }
 
     /// The top folder of the repository.

@@ -4,17 +4,21 @@ use super::options::{GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, switch};
 use super::release::status;
 use super::target::{Reader, Releases};
 use crate::cluster::helm::RELEASE_STATES;
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Result, Value};
 
-const STATE: Kind =
-    Kind::Choice(&["all", "deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"]);
+const STATE: ParamKind =
+    ParamKind::Choice(&["all", "deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"]);
 
 const OPTIONS: &[Param] = &[
     RELEASE_NAME.required(),
     RELEASE_NAMESPACE.aliases(&["namespace"]).required(),
-    Param::new("release_state", Kind::List(&STATE), "The states that count; `deployed` and `failed` if not given."),
+    Param::new(
+        "release_state",
+        ParamKind::List(&STATE),
+        "The states that count; `deployed` and `failed` if not given.",
+    ),
     switch("get_all_values", "Return the chart's own values too."),
 ];
 

@@ -5,57 +5,65 @@ use std::path::Path;
 use super::target::Reader;
 use crate::cluster::helm::{HelmCommand, SetFlag, parse_set_values};
 use crate::cluster::{Json, text};
-use crate::contract::{Args, Context, Kind, Param};
+use crate::contract::{Args, Context, Param, ParamKind};
 use crate::value::{Error, Map, Result, Value, yaml};
 
 /// Of `helm`, `helm_info` and `helm_repository` alone: to the other modules, `host` or a namespace means something else.
 pub(super) const GROUPS: &[&str] = &["kubernetes.core.helm"];
 
 pub(super) const fn switch(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Bool, help).default("false")
+    Param::new(name, ParamKind::Bool, help).default("false")
 }
 
-pub(super) const BINARY_PATH: Param = Param::new("binary_path", Kind::Text, "Helm's program, if it is not on `PATH`.");
+pub(super) const BINARY_PATH: Param =
+    Param::new("binary_path", ParamKind::Text, "Helm's program, if it is not on `PATH`.");
 pub(super) const PLAIN_HTTP: Param = switch("plain_http", "Reach an OCI registry without TLS.");
 pub(super) const PASS_CREDENTIALS: Param =
     switch("pass_credentials", "Send the password also to other hosts that the repository points to.");
 pub(super) const CHART_VERSION: Param =
-    Param::new("chart_version", Kind::Text, "The chart's version, or a range. The newest, if not given.");
+    Param::new("chart_version", ParamKind::Text, "The chart's version, or a range. The newest, if not given.");
 pub(super) const CHART_REF: Param =
-    Param::new("chart_ref", Kind::Text, "The chart: a folder, an archive, `repository/name` or a URL.");
-pub(super) const RELEASE_NAME: Param = Param::new("release_name", Kind::Text, "The release's name.").aliases(&["name"]);
-pub(super) const RELEASE_NAMESPACE: Param = Param::new("release_namespace", Kind::Text, "The release's namespace.");
+    Param::new("chart_ref", ParamKind::Text, "The chart: a folder, an archive, `repository/name` or a URL.");
+pub(super) const RELEASE_NAME: Param =
+    Param::new("release_name", ParamKind::Text, "The release's name.").aliases(&["name"]);
+pub(super) const RELEASE_NAMESPACE: Param =
+    Param::new("release_namespace", ParamKind::Text, "The release's namespace.");
 
 pub(super) const LOGIN: &[Param] = &[
     BINARY_PATH,
-    Param::new("kubeconfig", Kind::Any, "A kubeconfig: a file, or its content as a mapping.")
+    Param::new("kubeconfig", ParamKind::Any, "A kubeconfig: a file, or its content as a mapping.")
         .aliases(&["kubeconfig_path"]),
-    Param::new("context", Kind::Text, "The kubeconfig's context to use instead of its current one.")
+    Param::new("context", ParamKind::Text, "The kubeconfig's context to use instead of its current one.")
         .aliases(&["kube_context"]),
-    Param::new("host", Kind::Text, "The API server's URL."),
-    Param::new("api_key", Kind::Text, "A bearer token.").secret(),
-    Param::new("ca_cert", Kind::Text, "A file with the CA that signed the server's certificate.")
+    Param::new("host", ParamKind::Text, "The API server's URL."),
+    Param::new("api_key", ParamKind::Text, "A bearer token.").secret(),
+    Param::new("ca_cert", ParamKind::Text, "A file with the CA that signed the server's certificate.")
         .aliases(&["ssl_ca_cert"]),
-    Param::new("validate_certs", Kind::Bool, "Whether the API server's certificate is checked.")
+    Param::new("validate_certs", ParamKind::Bool, "Whether the API server's certificate is checked.")
         .aliases(&["verify_ssl"]),
 ];
 
 /// Which chart is rendered, and with what.
 pub(super) const RENDERING: &[Param] = &[
-    Param::new("chart_repo_url", Kind::Text, "The URL of the repository that has the chart."),
+    Param::new("chart_repo_url", ParamKind::Text, "The URL of the repository that has the chart."),
     CHART_VERSION,
     PLAIN_HTTP,
     switch("dependency_update", "First fetch a local chart's dependencies.").aliases(&["dep_up"]),
     switch("update_repo_cache", "First fetch the indexes of the known repositories."),
     switch("disable_hook", "Leave the chart's hooks out."),
-    Param::new("values_files", Kind::List(&Kind::Text), "Files of values; a later one wins."),
-    Param::new("release_values", Kind::Map, "Values, which win over `values_files`.").aliases(&["values"]),
-    Param::new("set_values", Kind::List(&Kind::Options(SETTING)), "Values as `--set` has them, which win over all."),
+    Param::new("values_files", ParamKind::List(&ParamKind::Text), "Files of values; a later one wins."),
+    Param::new("release_values", ParamKind::Map, "Values, which win over `values_files`.").aliases(&["values"]),
+    Param::new(
+        "set_values",
+        ParamKind::List(&ParamKind::Options(SETTING)),
+        "Values as `--set` has them, which win over all.",
+    ),
 ];
 
 const SETTING: &[Param] = &[
-    Param::new("value", Kind::Text, "`key=value`, or several with commas between them.").required(),
-    Param::new("value_type", Kind::Choice(&["raw", "string", "json", "file"]), "How the value is read.").default("raw"),
+    Param::new("value", ParamKind::Text, "`key=value`, or several with commas between them.").required(),
+    Param::new("value_type", ParamKind::Choice(&["raw", "string", "json", "file"]), "How the value is read.")
+        .default("raw"),
 ];
 
 pub(super) const COMMAND: (&str, &str) = ("command", "Helm's command line.");
@@ -106,7 +114,7 @@ pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, fol
         below.merge(&given);
     }
     let layer = parse_set_values(&settings, &Value::from(below).to_json(), &|file| Ok(read(file)?.text.clone()));
-    let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.place("set_values")))?;
+    let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.location("set_values")))?;
     // The flag takes a line of CSV.
     let quoted = |file: &String| {
         if file.contains([',', '"']) { format!("\"{}\"", file.replace('"', "\"\"")) } else { file.clone() }

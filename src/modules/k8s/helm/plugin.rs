@@ -8,18 +8,18 @@ use super::target::{Reader, Workstation};
 use crate::cluster::helm::HelmCommand;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::{Json, text};
-use crate::contract::{Args, Context, Kind, Module, Outcome, Param, Plan, Query, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Outcome, Param, ParamKind, Plan, Query, Rule, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
-const NAME: Param = Param::new("plugin_name", Kind::Text, "The plugin's name.");
+const NAME: Param = Param::new("plugin_name", ParamKind::Text, "The plugin's name.");
 const OPTIONS: &[Param] = &[
-    Param::new("state", Kind::Choice(&["absent", "present", "latest"]), "`latest` updates it.").default("present"),
+    Param::new("state", ParamKind::Choice(&["absent", "present", "latest"]), "`latest` updates it.").default("present"),
     NAME,
-    Param::new("plugin_path", Kind::Text, "Where to install it from: a folder, or a URL."),
-    Param::new("plugin_version", Kind::Text, "The version to install."),
-    Param::new("verify", Kind::Bool, "Whether Helm 4 insists on a signature, as it does if this is not given."),
-    Param::new("keyring", Kind::Text, "A file with the public keys that Helm 4 checks the signature with."),
+    Param::new("plugin_path", ParamKind::Text, "Where to install it from: a folder, or a URL."),
+    Param::new("plugin_version", ParamKind::Text, "The version to install."),
+    Param::new("verify", ParamKind::Bool, "Whether Helm 4 insists on a signature, as it does if this is not given."),
+    Param::new("keyring", ParamKind::Text, "A file with the public keys that Helm 4 checks the signature with."),
 ];
 const EXISTS: &str = "Plugin already exists";
 

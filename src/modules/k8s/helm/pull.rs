@@ -9,17 +9,18 @@ use super::options::{
 };
 use super::target::{Reader, Workstation};
 use crate::cluster::helm::{HelmCommand, split_url_credentials};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
-    Param::new("chart_ref", Kind::Text, "The chart: its name in a repository, or a URL.").required(),
-    Param::new("destination", Kind::Text, "The folder to put it in.").required(),
+    Param::new("chart_ref", ParamKind::Text, "The chart: its name in a repository, or a URL.").required(),
+    Param::new("destination", ParamKind::Text, "The folder to put it in.").required(),
     CHART_VERSION,
-    Param::new("chart_devel", Kind::Bool, "Count pre-releases as versions too."),
-    Param::new("repo_url", Kind::Text, "The repository's URL.").aliases(&["url", "chart_repo_url"]),
-    Param::new("repo_username", Kind::Text, "The user to log in as.").aliases(&["username", "chart_repo_username"]),
-    Param::new("repo_password", Kind::Text, "That user's password.")
+    Param::new("chart_devel", ParamKind::Bool, "Count pre-releases as versions too."),
+    Param::new("repo_url", ParamKind::Text, "The repository's URL.").aliases(&["url", "chart_repo_url"]),
+    Param::new("repo_username", ParamKind::Text, "The user to log in as.")
+        .aliases(&["username", "chart_repo_username"]),
+    Param::new("repo_password", ParamKind::Text, "That user's password.")
         .aliases(&["password", "chart_repo_password"])
         .secret(),
     PASS_CREDENTIALS,
@@ -27,10 +28,10 @@ const OPTIONS: &[Param] = &[
     switch("force", "Download it even if it is there, and unpack it over a folder that was edited."),
     switch("provenance", "Download its signature too."),
     switch("verify_chart", "Check its signature."),
-    Param::new("verify_chart_keyring", Kind::Text, "A file with the public keys to check it with."),
-    Param::new("chart_ca_cert", Kind::Text, "A file with the CA that signed the server's certificate."),
-    Param::new("chart_ssl_cert_file", Kind::Text, "A file with the client's certificate."),
-    Param::new("chart_ssl_key_file", Kind::Text, "A file with that certificate's key."),
+    Param::new("verify_chart_keyring", ParamKind::Text, "A file with the public keys to check it with."),
+    Param::new("chart_ca_cert", ParamKind::Text, "A file with the CA that signed the server's certificate."),
+    Param::new("chart_ssl_cert_file", ParamKind::Text, "A file with the client's certificate."),
+    Param::new("chart_ssl_key_file", ParamKind::Text, "A file with that certificate's key."),
     switch("skip_tls_certs_check", "Do not check the server's certificate.").aliases(&["insecure_skip_tls_verify"]),
     PLAIN_HTTP,
     BINARY_PATH,

@@ -4,18 +4,18 @@ use super::errand::{Errand, report_output};
 use super::options::{BINARY_PATH, COMMAND, PLAIN_HTTP, STDERR, STDOUT, filled, path_option, switch};
 use super::target::{Reader, Settings};
 use crate::cluster::helm::{HelmCommand, RepositoryCredentials, registry_key};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
-    Param::new("host", Kind::Text, "The registry's host and port.").aliases(&["registry_url"]).required(),
-    Param::new("state", Kind::Choice(&["present", "absent"]), "Whether to be logged in.").default("present"),
-    Param::new("username", Kind::Text, "The user to log in as.").aliases(&["repo_username"]),
-    Param::new("password", Kind::Text, "That user's password.").aliases(&["repo_password"]).secret(),
+    Param::new("host", ParamKind::Text, "The registry's host and port.").aliases(&["registry_url"]).required(),
+    Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether to be logged in.").default("present"),
+    Param::new("username", ParamKind::Text, "The user to log in as.").aliases(&["repo_username"]),
+    Param::new("password", ParamKind::Text, "That user's password.").aliases(&["repo_password"]).secret(),
     switch("insecure", "Do not check the registry's certificate."),
-    Param::new("ca_file", Kind::Text, "A file with the CA that signed the registry's certificate."),
-    Param::new("cert_file", Kind::Text, "A file with the client's certificate."),
-    Param::new("key_file", Kind::Text, "A file with that certificate's key."),
+    Param::new("ca_file", ParamKind::Text, "A file with the CA that signed the registry's certificate."),
+    Param::new("cert_file", ParamKind::Text, "A file with the client's certificate."),
+    Param::new("key_file", ParamKind::Text, "A file with that certificate's key."),
     PLAIN_HTTP,
     BINARY_PATH,
 ];

@@ -11,30 +11,32 @@ use super::options::{
 use super::target::{Reader, Releases};
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
-use crate::contract::{Args, Change, Context, Effect, Kind, Module, Param, Plan, Rule, SettleInput, Spec, Subject};
+use crate::contract::{
+    Args, Change, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
+};
 use crate::value::{Error, Map, Result, Value};
 
 const OPTIONS: &[Param] = &[
     RELEASE_NAME.required(),
     RELEASE_NAMESPACE.aliases(&["namespace"]).required(),
-    Param::new("release_state", Kind::Choice(&["present", "absent"]), "Whether the release should exist.")
+    Param::new("release_state", ParamKind::Choice(&["present", "absent"]), "Whether the release should exist.")
         .aliases(&["state"])
         .default("present"),
     CHART_REF,
     switch("create_namespace", "Make the namespace if it is missing."),
     switch("atomic", "Wait, and take a failed install or upgrade back."),
     switch("wait", "Wait until the objects are ready, or gone."),
-    Param::new("timeout", Kind::Text, "How long Helm waits for each step, such as `90s`."),
-    Param::new("wait_timeout", Kind::Text, "The older name of `timeout`, which counts only with `wait`."),
+    Param::new("timeout", ParamKind::Text, "How long Helm waits for each step, such as `90s`."),
+    Param::new("wait_timeout", ParamKind::Text, "The older name of `timeout`, which counts only with `wait`."),
     switch("force", "In an upgrade, replace objects instead of patching them."),
-    Param::new("server_side", Kind::Choice(&["auto", "true", "false"]), "Whether Helm 4 applies on the server."),
-    Param::new("force_conflicts", Kind::Bool, "Whether Helm 4 overrules other managers, as it does if not given."),
+    Param::new("server_side", ParamKind::Choice(&["auto", "true", "false"]), "Whether Helm 4 applies on the server."),
+    Param::new("force_conflicts", ParamKind::Bool, "Whether Helm 4 overrules other managers, as it does if not given."),
     switch("replace", "Install over a release that was removed with its history kept."),
-    Param::new("purge", Kind::Bool, "Remove the history with the release.").default("true"),
-    Param::new("history_max", Kind::Int, "The most revisions to keep."),
-    Param::new("post_renderer", Kind::Text, "A program that rewrites the manifest; with Helm 4 also a plugin."),
-    Param::new("reset_values", Kind::Bool, "Forget the last revision's values.").default("true"),
-    Param::new("reuse_values", Kind::Bool, "Start from the last revision's values. Needs `reset_values: false`."),
+    Param::new("purge", ParamKind::Bool, "Remove the history with the release.").default("true"),
+    Param::new("history_max", ParamKind::Int, "The most revisions to keep."),
+    Param::new("post_renderer", ParamKind::Text, "A program that rewrites the manifest; with Helm 4 also a plugin."),
+    Param::new("reset_values", ParamKind::Bool, "Forget the last revision's values.").default("true"),
+    Param::new("reuse_values", ParamKind::Bool, "Start from the last revision's values. Needs `reset_values: false`."),
     switch("reset_then_reuse_values", "As `reuse_values`, but over the new chart's defaults."),
     switch("skip_crds", "Leave out the chart's `crds` folder."),
     switch("skip_schema_validation", "Do not check the values against the chart's schema."),
@@ -130,7 +132,7 @@ fn refuse_contradictions(args: &Args) -> Result<()> {
         ("force_conflicts", "server_side: false", forces_conflicts && server_side == Some("false")),
     ];
     pairs.into_iter().find(|(_, _, clash)| *clash).map_or(Ok(()), |(one, other, _)| {
-        Err(Error::new(format!("`{one}` and `{other}` cannot be given together")).at(args.place(one)))
+        Err(Error::new(format!("`{one}` and `{other}` cannot be given together")).at(args.location(one)))
     })
 }
 

@@ -5,17 +5,17 @@ use super::options::{COMMAND, GROUPS, LOGIN, PASS_CREDENTIALS, STDERR, STDOUT, s
 use super::source::without_login;
 use super::target::{Reader, Settings};
 use crate::cluster::helm::{HelmCommand, split_url_credentials};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
-    Param::new("repo_name", Kind::Text, "The name to know the repository by.").aliases(&["name"]).required(),
-    Param::new("repo_url", Kind::Text, "The repository's URL.").aliases(&["url"]),
-    Param::new("repo_state", Kind::Choice(&["present", "absent"]), "Whether Helm should know it.")
+    Param::new("repo_name", ParamKind::Text, "The name to know the repository by.").aliases(&["name"]).required(),
+    Param::new("repo_url", ParamKind::Text, "The repository's URL.").aliases(&["url"]),
+    Param::new("repo_state", ParamKind::Choice(&["present", "absent"]), "Whether Helm should know it.")
         .aliases(&["state"])
         .default("present"),
-    Param::new("repo_username", Kind::Text, "The user to log in as.").aliases(&["username"]),
-    Param::new("repo_password", Kind::Text, "That user's password.").aliases(&["password"]).secret(),
+    Param::new("repo_username", ParamKind::Text, "The user to log in as.").aliases(&["username"]),
+    Param::new("repo_password", ParamKind::Text, "That user's password.").aliases(&["password"]).secret(),
     PASS_CREDENTIALS,
     switch("force_update", "Add it again, over one of the same name.").aliases(&["force"]),
     switch("insecure_skip_tls_verify", "Do not check the repository's certificate.").aliases(&["skip_tls_certs_check"]),
@@ -61,7 +61,7 @@ impl Module for Repository {
         {
             return Err(Error::new(format!("Helm already has a repository named `{name}`, with another URL"))
                 .hint("to replace it, add `force_update: true`")
-                .at(args.place("repo_url")));
+                .at(args.location("repo_url")));
         }
         let call = HelmCommand::new(&["repo", "add"])
             .operand(name)

@@ -50,7 +50,7 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for Program<N
         let folder = context.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
         let program = path_option(args, "binary_path", context).unwrap_or_else(|| "helm".into());
         let helm = HelmCli::new(&program, environment(context), context.controller().absolute(folder));
-        let (mut helm, mut cluster) = (helm.map_err(|error| error.at(args.place("binary_path")))?, None);
+        let (mut helm, mut cluster) = (helm.map_err(|error| error.at(args.location("binary_path")))?, None);
         if NEEDS_CLUSTER {
             let access = access(args, context)?;
             helm.use_cluster(&access)?;
@@ -148,7 +148,7 @@ impl Reader {
     pub async fn require_4(&self, args: &Args, options: &[&str]) -> Result<()> {
         match options.iter().find(|name| args.get(name).is_some_and(Value::is_truthy)) {
             Some(name) if !self.is_4().await? => {
-                Err(Error::new(format!("`{name}` needs Helm 4, and this is Helm 3")).at(args.place(name)))
+                Err(Error::new(format!("`{name}` needs Helm 4, and this is Helm 3")).at(args.location(name)))
             }
             _ => Ok(()),
         }

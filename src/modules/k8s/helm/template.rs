@@ -7,7 +7,7 @@ use super::options::{
 };
 use super::target::{Reader, Workstation};
 use crate::cluster::helm::HelmCommand;
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
@@ -16,8 +16,8 @@ const OPTIONS: &[Param] = &[
     RELEASE_NAMESPACE,
     switch("include_crds", "Add the chart's `crds` folder."),
     switch("insecure_registry", "Do not check the certificate of the chart's server."),
-    Param::new("output_dir", Kind::Text, "A folder to write the manifests to, instead of returning them."),
-    Param::new("show_only", Kind::List(&Kind::Text), "Render only these templates."),
+    Param::new("output_dir", ParamKind::Text, "A folder to write the manifests to, instead of returning them."),
+    Param::new("show_only", ParamKind::List(&ParamKind::Text), "Render only these templates."),
     BINARY_PATH,
 ];
 

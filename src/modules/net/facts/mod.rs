@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 use super::resources;
 use super::target::{Network, Reader};
-use crate::contract::{Args, Context, Kind, ModuleEntry, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Query, Spec};
 use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result};
@@ -24,8 +24,11 @@ pub(in crate::modules) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<Facts<nxos::Nxos>>(),
 ];
 
-const GATHER_SUBSET: Param =
-    Param::new("gather_subset", Kind::List(&Kind::Text), "The subsets to gather, `all` or `min`. `!` leaves one out.");
+const GATHER_SUBSET: Param = Param::new(
+    "gather_subset",
+    ParamKind::List(&ParamKind::Text),
+    "The subsets to gather, `all` or `min`. `!` leaves one out.",
+);
 const RETURNS: &[(&str, &str)] = &[("ansible_facts", "The facts, each named `ansible_net_*`.")];
 
 /// What is always gathered.
@@ -71,7 +74,7 @@ impl<S: Survey> Query for Facts<S> {
     async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Outcome> {
         let known: Vec<_> = S::SUBSETS.iter().map(|subset| subset.name).chain([CONFIG]).collect();
         let chosen =
-            choose(&args.texts("gather_subset"), &known).map_err(|error| error.at(args.place("gather_subset")))?;
+            choose(&args.texts("gather_subset"), &known).map_err(|error| error.at(args.location("gather_subset")))?;
         let mut found =
             map! { "api" => "cliconf", "system" => device.platform.name, "gather_subset" => chosen.clone() };
         let mut printed = Printed::default();

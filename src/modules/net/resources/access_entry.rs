@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::acls_options::{IP_OPTIONS, PROTOCOLS, TYPES_OF_SERVICE};
 use super::{addresses, syntax, text};
-use crate::contract::{Kind, Param};
+use crate::contract::{Param, ParamKind};
 use crate::device::Platform;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -228,7 +228,7 @@ fn keyword_option(params: &[Param], word: &str) -> Option<Map> {
 /// The flags or messages by which a rule can pick among a protocol's packets.
 fn packet_kinds(protocol: &str) -> &'static [Param] {
     match PROTOCOLS.iter().find(|param| param.name == protocol).map(|param| param.kind) {
-        Some(Kind::Options(kinds)) => kinds,
+        Some(ParamKind::Options(kinds)) => kinds,
         _ => &[],
     }
 }

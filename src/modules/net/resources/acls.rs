@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::access_edit::{self, Entry};
 use super::options::{self, STATES};
 use super::{Line, Model, Resource, Shown, State, access_entry, acls_options, blocks, items, syntax, text};
-use crate::contract::{Kind, Spec};
+use crate::contract::{ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -22,7 +22,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_acls"],
         summary: "Manages the access lists of an IOS device.",
-        params: &[&options::module(Kind::List(&Kind::Options(acls_options::CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(acls_options::CONFIG)), STATES)],
         ..options::IOS
     },
     show: None,

@@ -2,14 +2,14 @@
 
 use super::options::{choice, flag, group, int, keywords, list, text, texts};
 use super::static_routes::AFI;
-use crate::contract::{Kind, Param};
+use crate::contract::{Param, ParamKind};
 
-pub const CONFIG: &[Param] = &[AFI, list("acls", &Kind::Options(LIST), "Its access lists.")];
+pub const CONFIG: &[Param] = &[AFI, list("acls", &ParamKind::Options(LIST), "Its access lists.")];
 
 const LIST: &[Param] = &[
     text("name", "The list's name or number.").required(),
     choice("acl_type", &["extended", "standard"], "Without it, as on the device, or else as its number says."),
-    list("aces", &Kind::Options(ENTRY), "Its entries."),
+    list("aces", &ParamKind::Options(ENTRY), "Its entries."),
 ];
 
 const ENTRY: &[Param] = &[

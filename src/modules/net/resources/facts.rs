@@ -28,7 +28,7 @@ pub async fn of(args: &Args, context: &Context, device: &Reader) -> Result<Map> 
         return Err(Error::new(format!("runbook does not support the network resource `{name}`"))
             .suggest(name, &names)
             .hint(format!("it can gather `{}`", names.join("`, `")))
-            .at(args.place(GATHER)));
+            .at(args.location(GATHER)));
     }
     let takes_all = (wanted.contains(&"all") || (wanted.is_empty() && !barred.is_empty())) && !barred.contains(&"!all");
     if takes_all {

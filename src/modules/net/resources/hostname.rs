@@ -2,7 +2,7 @@
 
 use super::options::{self, STATES};
 use super::{Line, Model, Resource, Shown, State, blocks, syntax};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::value::{Map, Result, Value};
 
 const FORM: &str = "hostname {hostname}";
@@ -14,7 +14,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_hostname"],
         summary: "Manages the name of an IOS device.",
-        params: &[&options::module(Kind::Options(CONFIG), STATES)],
+        params: &[&options::module(ParamKind::Options(CONFIG), STATES)],
         ..options::IOS
     },
     show: None,

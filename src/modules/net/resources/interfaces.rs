@@ -4,7 +4,7 @@ use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int,
 use super::sections::{Sections, fill_in};
 use super::setting::{Edit, Setting, line};
 use super::{Line, Resource, Shown, ports};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result};
 
@@ -100,7 +100,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_interfaces"],
         summary: "Manages the description, speed, mode and state of an IOS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::IOS
     },
     show: None,
@@ -119,7 +119,7 @@ const NXOS_CONFIG: &[Param] = &[
     MODE,
     SPEED,
     DUPLEX,
-    Param { kind: Kind::Text, ..MTU },
+    Param { kind: ParamKind::Text, ..MTU },
     MAC_ADDRESS,
     flag("ip_forward", "Forwards IP without an address of its own."),
     flag("fabric_forwarding_anycast_gateway", "Makes it an anycast gateway."),
@@ -170,7 +170,7 @@ pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_interfaces"],
         summary: "Manages the description, speed, mode and state of an NX-OS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(NXOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::NXOS
     },
     show: Some("show running-config all | include switchport"),
@@ -197,7 +197,7 @@ fn nxos_default_mode(shown: &Shown) -> Map {
     map! { "mode" => if switches { "layer2" } else { "layer3" } }
 }
 
-const EOS_CONFIG: &[Param] = &[NAME, DESCRIPTION, ENABLED, MODE, SPEED, Param { kind: Kind::Text, ..DUPLEX }, MTU];
+const EOS_CONFIG: &[Param] = &[NAME, DESCRIPTION, ENABLED, MODE, SPEED, Param { kind: ParamKind::Text, ..DUPLEX }, MTU];
 
 const EOS_SETTINGS: &[Setting] = &[
     MODE_LINE.reset_by("switchport"),
@@ -211,7 +211,7 @@ pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_interfaces"],
         summary: "Manages the description, speed, mode and state of an EOS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(EOS_CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
         ..options::EOS
     },
     show: None,

@@ -8,7 +8,7 @@ use super::sections::Sections;
 use super::setting::{Setting, line};
 use super::trunk::{self, ALLOWED};
 use super::{Resource, ports, syntax};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::device::config::VlanSet;
 
 const VLAN: Param = int("vlan", "The VLAN's number.");
@@ -60,7 +60,7 @@ const PRIORITY: Param = int("port_priority", "The port's priority.");
 const IOS_SPANNING_TREE: &[Param] = &[
     group("bpdufilter", keywords![enabled disabled], "Whether BPDUs are dropped."),
     group("bpduguard", keywords![enabled disabled], "Whether a BPDU shuts the port."),
-    Param { kind: Kind::Int, ..COST },
+    Param { kind: ParamKind::Int, ..COST },
     group("guard", keywords![loop none root], "What to guard against."),
     group("link_type", keywords![point_to_point shared], "The kind of link."),
     group("mst", &[text("instance_range", "The instances."), COST, PRIORITY], "For some MST instances."),
@@ -72,7 +72,7 @@ const IOS_SPANNING_TREE: &[Param] = &[
 const IOS_CONFIG: &[Param] = &[
     NAME,
     choice("mode", IOS_MODES, MODE_HELP),
-    Param { kind: Kind::Options(&[VLAN, VLAN_NAME]), ..ACCESS },
+    Param { kind: ParamKind::Options(&[VLAN, VLAN_NAME]), ..ACCESS },
     group("voice", IOS_VOICE, "Its VLAN for telephones."),
     group("trunk", IOS_TRUNK, TRUNK_HELP),
     group("private_vlan", IOS_PRIVATE_VLAN, "Its private VLANs."),
@@ -154,7 +154,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l2_interfaces"],
         summary: "Manages the access and trunk settings of an IOS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(IOS_CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES)],
         ..options::IOS
     },
     show: None,
@@ -192,7 +192,7 @@ pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an NX-OS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(NXOS_CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
         ..options::NXOS
     },
     show: None,
@@ -225,7 +225,7 @@ pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an EOS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(EOS_CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
         ..options::EOS
     },
     show: None,

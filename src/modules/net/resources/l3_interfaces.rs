@@ -5,7 +5,7 @@ use super::options::{self, STATES, flag, group, int, keywords, list, text};
 use super::sections::{Sections, fill_in};
 use super::setting::{Setting, line};
 use super::{Resource, addresses, ports};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 
 const ENABLE: Param = flag("enable", "Turns it on.");
@@ -47,9 +47,13 @@ const HELPER: &[Param] = &[
 ];
 const CONFIG: &[Param] = &[
     NAME,
-    list("ipv4", &Kind::Options(IPV4), "Its IPv4 addresses and settings."),
-    list("ipv6", &Kind::Options(IPV6), "Its IPv6 addresses."),
-    group("helper_addresses", &[list("ipv4", &Kind::Options(HELPER), "The servers.")], "Where broadcasts are relayed."),
+    list("ipv4", &ParamKind::Options(IPV4), "Its IPv4 addresses and settings."),
+    list("ipv6", &ParamKind::Options(IPV6), "Its IPv6 addresses."),
+    group(
+        "helper_addresses",
+        &[list("ipv4", &ParamKind::Options(HELPER), "The servers.")],
+        "Where broadcasts are relayed.",
+    ),
     flag("autostate", "Whether a VLAN's interface is up only while one of its ports is."),
     text("mac_address", "The address to use in place of its own."),
 ];
@@ -66,7 +70,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l3_interfaces"],
         summary: "Manages the addresses of an IOS device's ports.",
-        params: &[&options::module(Kind::List(&Kind::Options(CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
         ..options::IOS
     },
     show: None,

@@ -27,7 +27,8 @@ impl<const INDEX: usize> Module for ResourceModule<INDEX> {
         let (result, lines) = answer(RESOURCES[INDEX], args, shown)?;
         let mut changes = Vec::new();
         if let (Some(subject), Some(running), false) = (subject, &shown.tree, lines.is_empty()) {
-            changes.push(push::change(subject, running, statements(&lines)).map_err(|it| it.at(args.place("config")))?);
+            changes
+                .push(push::change(subject, running, statements(&lines)).map_err(|it| it.at(args.location("config")))?);
         }
         Ok(Plan { result, changes })
     }
@@ -64,7 +65,7 @@ pub(super) fn answer(resource: &Resource, args: &Args, shown: &Shown) -> Result<
         _ => State::Merged,
     };
     let wanted: Vec<_> = args.list("config").iter().filter_map(Value::as_map).cloned().collect();
-    let at_config = |error: Error| error.at(args.place("config"));
+    let at_config = |error: Error| error.at(args.location("config"));
     let lines = resource.model.edit(state, &wanted, shown).map_err(at_config)?;
     lines.iter().try_for_each(|line| DeviceCommand::new(&line.text).validate()).map_err(at_config)?;
     let commands: Value = lines.iter().map(|line| &line.text).collect();
@@ -101,7 +102,7 @@ impl Target for DeviceIfNeeded {
         // An empty `config` would have `overridden` remove everything.
         if !["gathered", "deleted"].contains(&state) && !args.flag(input) {
             let fault = Error::new(format!("`state: {state}` needs a `{input}` that is not empty"));
-            return Err(fault.at(args.place(input)).at(args.place("state")));
+            return Err(fault.at(args.location(input)).at(args.location("state")));
         }
         let is_offline = ["rendered", "parsed"].contains(&state);
         Ok(Self(Source(if is_offline { None } else { Some(Network::open(args, context).await?) })))

@@ -1,6 +1,6 @@
 //! What the declarations of the resource modules share.
 
-use crate::contract::{Kind, Param, Rule, Spec};
+use crate::contract::{Param, ParamKind, Rule, Spec};
 
 pub const STATES: &[&str] = &["merged", "replaced", "overridden", "deleted", "gathered", "rendered", "parsed"];
 pub const STATES_WITH_PURGED: &[&str] =
@@ -24,7 +24,7 @@ const BASE: Spec = Spec {
 };
 
 /// The options of a module whose `config` is of that kind.
-pub const fn module(config: Kind, states: &'static [&'static str]) -> [Param; 3] {
+pub const fn module(config: ParamKind, states: &'static [&'static str]) -> [Param; 3] {
     [
         Param::new("config", config, "The resource as data."),
         text("running_config", "The text that `parsed` reads."),
@@ -33,38 +33,38 @@ pub const fn module(config: Kind, states: &'static [&'static str]) -> [Param; 3]
 }
 
 pub const fn text(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Text, help)
+    Param::new(name, ParamKind::Text, help)
 }
 
 pub const fn int(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Int, help)
+    Param::new(name, ParamKind::Int, help)
 }
 
 pub const fn flag(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Bool, help)
+    Param::new(name, ParamKind::Bool, help)
 }
 
 pub const fn choice(name: &'static str, choices: &'static [&'static str], help: &'static str) -> Param {
-    Param::new(name, Kind::Choice(choices), help)
+    Param::new(name, ParamKind::Choice(choices), help)
 }
 
 pub const fn texts(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::List(&Kind::Text), help)
+    Param::new(name, ParamKind::List(&ParamKind::Text), help)
 }
 
 pub const fn group(name: &'static str, params: &'static [Param], help: &'static str) -> Param {
-    Param::new(name, Kind::Options(params), help)
+    Param::new(name, ParamKind::Options(params), help)
 }
 
 /// A list in which each item is `each`.
-pub const fn list(name: &'static str, each: &'static Kind, help: &'static str) -> Param {
-    Param::new(name, Kind::List(each), help)
+pub const fn list(name: &'static str, each: &'static ParamKind, help: &'static str) -> Param {
+    Param::new(name, ParamKind::List(each), help)
 }
 
 /// Flags that each stand for the keyword of that name.
 macro_rules! keywords {
     ($($name:ident)*) => {
-        &[$($crate::contract::Param::new(stringify!($name), $crate::contract::Kind::Bool, "Adds that keyword.")),*]
+        &[$($crate::contract::Param::new(stringify!($name), $crate::contract::ParamKind::Bool, "Adds that keyword.")),*]
     };
 }
 pub(super) use keywords;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::options::{self, STATES, choice, flag, int, list};
 use super::{Line, Model, Resource, Shown, State, addresses, blocks, items, ports, syntax, text};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -27,12 +27,12 @@ const NEXT_HOP: &[Param] = &[
 const ROUTE: &[Param] = &[
     options::text("dest", "The destination, with its length.").required(),
     options::text("topology", "The topology that the route is in."),
-    list("next_hops", &Kind::Options(NEXT_HOP), "The ways there."),
+    list("next_hops", &ParamKind::Options(NEXT_HOP), "The ways there."),
 ];
-const FAMILY: &[Param] = &[AFI, list("routes", &Kind::Options(ROUTE), "Its routes.")];
+const FAMILY: &[Param] = &[AFI, list("routes", &ParamKind::Options(ROUTE), "Its routes.")];
 const CONFIG: &[Param] = &[
     options::text("vrf", "The VRF. Without it, the global table."),
-    list("address_families", &Kind::Options(FAMILY), "Its routes, by family."),
+    list("address_families", &ParamKind::Options(FAMILY), "Its routes, by family."),
 ];
 
 /// A route here is one next hop, with the options of all that it is under.
@@ -56,7 +56,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_static_routes"],
         summary: "Manages the static routes of an IOS device.",
-        params: &[&options::module(Kind::List(&Kind::Options(CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
         ..options::IOS
     },
     show: None,

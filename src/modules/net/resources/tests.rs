@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config as Settings, RngSeed};
 
 use super::*;
-use crate::contract::{Args, Kind, Param};
+use crate::contract::{Args, Param, ParamKind};
 use crate::map;
 use crate::value::{SourceText, yaml};
 
@@ -37,9 +37,9 @@ fn list(name: &str, entries: &str) -> String {
 }
 
 /// Each option that holds a value, with its path.
-fn leaves(params: &'static [Param]) -> Vec<(String, Kind)> {
+fn leaves(params: &'static [Param]) -> Vec<(String, ParamKind)> {
     let of = |param: &Param| match param.kind {
-        Kind::Options(inner) | Kind::List(&Kind::Options(inner)) => {
+        ParamKind::Options(inner) | ParamKind::List(&ParamKind::Options(inner)) => {
             leaves(inner).into_iter().map(|(path, kind)| (format!("{}.{path}", param.name), kind)).collect()
         }
         kind => vec![(param.name.to_owned(), kind)],
@@ -52,8 +52,8 @@ fn set(data: &mut Value, params: &[Param], path: &str, value: &Value) {
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
     let map = data.as_map_mut().unwrap();
     match params.iter().find(|it| it.name == name).unwrap().kind {
-        Kind::Options(inner) => set(map.entry(name.into()).or_insert(load("{}")), inner, rest, value),
-        Kind::List(Kind::Options(inner)) => {
+        ParamKind::Options(inner) => set(map.entry(name.into()).or_insert(load("{}")), inner, rest, value),
+        ParamKind::List(ParamKind::Options(inner)) => {
             set(&mut map.entry(name.into()).or_insert(load("[{}]")).as_list_mut().unwrap()[0], inner, rest, value);
         }
         _ => drop(map.insert(name, value)),
@@ -76,15 +76,16 @@ fn no_option_is_ignored() {
             "vlans" => "{vlan_id: 5}",
             _ => "{name: Ethernet1}",
         });
-        let (Kind::Options(params) | Kind::List(&Kind::Options(params))) = resource.spec.param("config").unwrap().kind
+        let (ParamKind::Options(params) | ParamKind::List(&ParamKind::Options(params))) =
+            resource.spec.param("config").unwrap().kind
         else {
             panic!("`config` has no options");
         };
         let rendered = |config: &Value| run(resource.spec.short_name(), "rendered", config.clone(), "").ok();
         for (path, kind) in leaves(params).into_iter().filter(|(path, _)| path != "name") {
             let values: Vec<Value> = match kind {
-                Kind::Bool => vec![true.into(), false.into()],
-                Kind::Choice(choices) => choices.iter().map(|it| (*it).into()).collect(),
+                ParamKind::Bool => vec![true.into(), false.into()],
+                ParamKind::Choice(choices) => choices.iter().map(|it| (*it).into()).collect(),
                 _ => vec!["7".into()],
             };
             let is_heeded = values.iter().any(|value| {

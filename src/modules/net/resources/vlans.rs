@@ -4,7 +4,7 @@ use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int,
 use super::sections::{self, Present, Sections, fill_in};
 use super::setting::{Setting, line};
 use super::{Line, Model, Resource, Shown, State, text, vlan_table};
-use crate::contract::{Kind, Param, Spec};
+use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Map, Result, Value};
 
@@ -33,7 +33,7 @@ fn forget_default_name(want: &mut Map, have: &mut Map) {
 const IOS_BUILT_IN: &[i64] = &[1, 1002, 1003, 1004, 1005];
 const IOS_PRIVATE_VLAN: &[Param] = &[
     choice("type", &["primary", "isolated", "community"], "Its role."),
-    list("associated", &Kind::Int, "The secondary VLANs of a primary one."),
+    list("associated", &ParamKind::Int, "The secondary VLANs of a primary one."),
 ];
 const IOS_CONFIG: &[Param] = &[
     ID,
@@ -85,7 +85,7 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_vlans"],
         summary: "Manages the VLANs of an IOS device.",
-        params: &[&options::module(Kind::List(&Kind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::IOS
     },
     // A VTP server keeps its VLANs out of the configuration.
@@ -157,7 +157,7 @@ pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_vlans"],
         summary: "Manages the VLANs of an NX-OS device.",
-        params: &[&options::module(Kind::List(&Kind::Options(NXOS_CONFIG)), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
         ..options::NXOS
     },
     show: None,
@@ -191,7 +191,7 @@ pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_vlans"],
         summary: "Manages the VLANs of an EOS device.",
-        params: &[&options::module(Kind::List(&Kind::Options(&[ID, NAME, STATE])), STATES)],
+        params: &[&options::module(ParamKind::List(&ParamKind::Options(&[ID, NAME, STATE])), STATES)],
         ..options::EOS
     },
     show: None,

@@ -1,7 +1,7 @@
 //! `getent`.
 
 use super::LOOKUP;
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::system::manage::{given, plain_name};
 use crate::modules::host::target::{Host, Reader};
@@ -22,11 +22,11 @@ impl Query for Getent {
         names: &["ansible.builtin.getent"],
         summary: "Reads one of a host's databases, such as `passwd`, into a fact.",
         params: &[&[
-            Param::new("database", Kind::Text, "The database.").required(),
-            Param::new("key", Kind::Text, "The entry to read. By default all."),
-            Param::new("service", Kind::Text, "The only source to ask, such as `files`."),
-            Param::new("split", Kind::Text, "What parts the fields. By default a colon or spaces, as fits."),
-            Param::new("fail_key", Kind::Bool, "Whether a missing key fails the task.").default("true"),
+            Param::new("database", ParamKind::Text, "The database.").required(),
+            Param::new("key", ParamKind::Text, "The entry to read. By default all."),
+            Param::new("service", ParamKind::Text, "The only source to ask, such as `files`."),
+            Param::new("split", ParamKind::Text, "What parts the fields. By default a colon or spaces, as fits."),
+            Param::new("fail_key", ParamKind::Bool, "Whether a missing key fails the task.").default("true"),
         ]],
         returns: &[("ansible_facts", "`getent_DATABASE`: the other fields of each entry, by its first.")],
         ..Spec::BASE
@@ -42,7 +42,7 @@ impl Query for Getent {
         let facts = |entries: Map| map! { "ansible_facts" => map! { format!("getent_{database}") => entries } };
         const MISSING: &str = "One or more supplied key could not be found in the database.";
         match output.code {
-            1 => Err(Error::new(format!("the host has no database `{database}`")).at(args.place("database"))),
+            1 => Err(Error::new(format!("the host has no database `{database}`")).at(args.location("database"))),
             2 if args.flag("fail_key") => Err(Error::new(MISSING)),
             2 => {
                 let mut result = facts(map! { key => Value::Null });

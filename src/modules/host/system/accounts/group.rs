@@ -1,7 +1,7 @@
 //! `group`.
 
 use super::{LOOKUP, checked_name, fields, set_field, valued};
-use crate::contract::{Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, flags, program, script};
@@ -23,15 +23,17 @@ impl Module for Group {
         names: &["ansible.builtin.group"],
         summary: "Creates, renumbers or removes a group.",
         params: &[&[
-            Param::new("name", Kind::Text, "The group's name.").required(),
-            Param::new("state", Kind::Choice(&["present", "absent"]), "Whether it exists.").default("present"),
-            Param::new("gid", Kind::Int, "Its number."),
-            Param::new("system", Kind::Bool, "Gives a new group a number of the system's range.").default("false"),
-            Param::new("non_unique", Kind::Bool, "Allows a `gid` that another group has."),
-            Param::new("gid_min", Kind::Int, "The lowest number to choose for a new group."),
-            Param::new("gid_max", Kind::Int, "The highest number to choose for a new group."),
-            Param::new("force", Kind::Bool, "Removes it even if it is a user's primary group.").default("false"),
-            Param::new("local", Kind::Bool, "The programs of libuser are not used.").default("false").refused(),
+            Param::new("name", ParamKind::Text, "The group's name.").required(),
+            Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether it exists.").default("present"),
+            Param::new("gid", ParamKind::Int, "Its number."),
+            Param::new("system", ParamKind::Bool, "Gives a new group a number of the system's range.").default("false"),
+            Param::new("non_unique", ParamKind::Bool, "Allows a `gid` that another group has."),
+            Param::new("gid_min", ParamKind::Int, "The lowest number to choose for a new group."),
+            Param::new("gid_max", ParamKind::Int, "The highest number to choose for a new group."),
+            Param::new("force", ParamKind::Bool, "Removes it even if it is a user's primary group.").default("false"),
+            Param::new("local", ParamKind::Bool, "The programs of libuser are not used.")
+                .default("false")
+                .unsupported(),
         ]],
         rules: &[Rule::RequiredIf("non_unique", "true", &["gid"])],
         returns: &[
@@ -117,7 +119,7 @@ impl Tools<'_> {
             return Err(unsupported("`gid_min`, `gid_max` or `non_unique` on a host that lacks `groupadd`"));
         }
         if args.int("gid").is_some_and(i64::is_negative) {
-            return Err(Error::new("`gid` cannot be negative").at(args.place("gid")));
+            return Err(Error::new("`gid` cannot be negative").at(args.location("gid")));
         }
         let (gid, system) = (valued(args, &[("gid", "-g", "")]), flags(args, &[("system", self.pick("-r", "-S"))]));
         Ok(program(

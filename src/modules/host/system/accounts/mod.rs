@@ -46,7 +46,7 @@ fn fields<const COUNT: usize>(line: &str) -> [&str; COUNT] {
 fn checked_name<'a>(args: &'a Args, options: &[&str]) -> Result<&'a str> {
     match options.iter().find(|option| args.required_text(option).contains([':', '\n'])) {
         Some(option) => {
-            Err(Error::new(format!("`{option}` cannot hold a colon or a line break")).at(args.place(option)))
+            Err(Error::new(format!("`{option}` cannot hold a colon or a line break")).at(args.location(option)))
         }
         None => plain_name(args, "name", args.required_text("name")),
     }

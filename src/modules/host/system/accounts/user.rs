@@ -188,7 +188,7 @@ fn attributes(args: &Args, seen: &Reading, home: Option<&str>, old: &Account) ->
     let look_up = |option: &str, group: &str| match seen.about("group", group).map(fields) {
         Some([name, _, gid]) => Ok((name.to_owned(), if gid.is_empty() { name } else { gid }.to_owned())),
         None if seen.is_behind => Ok((group.to_owned(), group.to_owned())),
-        None => Err(Error::new(format!("Group {group} does not exist")).at(args.place(option))),
+        None => Err(Error::new(format!("Group {group} does not exist")).at(args.location(option))),
     };
     let mut new = old.clone();
     for ((option, _), field) in BASICS.iter().zip(&mut new.basics) {

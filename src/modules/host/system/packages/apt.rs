@@ -184,7 +184,7 @@ async fn rehearse(
             warn_of_missing(context, &format!("what apt-get lacks: {failure}"));
             named.iter().map(guess).collect()
         }
-        moves => moves.map_err(|failure| failure.at(args.place("name")))?,
+        moves => moves.map_err(|failure| failure.at(args.location("name")))?,
     };
     // apt-get does not know what check mode has installed or removed.
     let is_unseen = |name: &&String| seen.is_assumed(KIND, name) && moves.iter().all(|it| it.name != **name);
@@ -199,7 +199,7 @@ async fn rehearse(
     if !floors.is_empty() {
         let unmet = host.probe(&Script::new(COMPARE).args(floors)).await?.into_stdout()?;
         if let Some(unmet) = String::from_utf8_lossy(&unmet).lines().next() {
-            return Err(Error::new(format!("no available package satisfies `{unmet}`")).at(args.place("name")));
+            return Err(Error::new(format!("no available package satisfies `{unmet}`")).at(args.location("name")));
         }
     }
     Ok(Some(Transaction { command: apt_get::command(args, words), named, moves }))

@@ -1,9 +1,9 @@
 //! The declaration of `apt`.
 
-use crate::contract::{Kind, Param, Rule, Spec};
+use crate::contract::{Param, ParamKind, Rule, Spec};
 
 const fn switch(name: &'static str, help: &'static str) -> Param {
-    Param::new(name, Kind::Bool, help).default("false")
+    Param::new(name, ParamKind::Bool, help).default("false")
 }
 
 const STATES: &[&str] = &["present", "absent", "latest", "build-dep", "fixed"];
@@ -12,22 +12,28 @@ pub const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.apt"],
     summary: "Installs, upgrades and removes Debian packages.",
     params: &[&[
-        Param::new("name", Kind::List(&Kind::Text), "Names or globs, each with `=VERSION` or `>=VERSION` if need be.")
-            .aliases(&["package", "pkg"]),
-        Param::new("state", Kind::Choice(STATES), "What the packages should be.").default("present"),
-        Param::new("deb", Kind::Text, "The path on the host, or the URL, of a package to install."),
-        Param::new("upgrade", Kind::Choice(&["no", "yes", "safe", "full", "dist"]), "Upgrades all packages.")
+        Param::new(
+            "name",
+            ParamKind::List(&ParamKind::Text),
+            "Names or globs, each with `=VERSION` or `>=VERSION` if need be.",
+        )
+        .aliases(&["package", "pkg"]),
+        Param::new("state", ParamKind::Choice(STATES), "What the packages should be.").default("present"),
+        Param::new("deb", ParamKind::Text, "The path on the host, or the URL, of a package to install."),
+        Param::new("upgrade", ParamKind::Choice(&["no", "yes", "safe", "full", "dist"]), "Upgrades all packages.")
             .default("no"),
-        Param::new("update_cache", Kind::Bool, "Fetches the lists of packages first.").aliases(&["update-cache"]),
-        Param::new("cache_valid_time", Kind::Int, "Fetches them if they are more seconds old than this.").default("0"),
-        Param::new("update_cache_retries", Kind::Int, "How often to try to fetch them.").default("5"),
-        Param::new("update_cache_retry_max_delay", Kind::Int, "The most seconds between two tries.").default("12"),
-        Param::new("default_release", Kind::Text, "The release to prefer.").aliases(&["default-release"]),
-        Param::new("install_recommends", Kind::Bool, "Whether recommended packages come too.")
+        Param::new("update_cache", ParamKind::Bool, "Fetches the lists of packages first.").aliases(&["update-cache"]),
+        Param::new("cache_valid_time", ParamKind::Int, "Fetches them if they are more seconds old than this.")
+            .default("0"),
+        Param::new("update_cache_retries", ParamKind::Int, "How often to try to fetch them.").default("5"),
+        Param::new("update_cache_retry_max_delay", ParamKind::Int, "The most seconds between two tries.").default("12"),
+        Param::new("default_release", ParamKind::Text, "The release to prefer.").aliases(&["default-release"]),
+        Param::new("install_recommends", ParamKind::Bool, "Whether recommended packages come too.")
             .aliases(&["install-recommends"]),
-        Param::new("dpkg_options", Kind::Text, "Options for dpkg, with commas.").default("force-confdef,force-confold"),
-        Param::new("lock_timeout", Kind::Int, "Seconds to wait for another installer to end.").default("60"),
-        Param::new("policy_rc_d", Kind::Int, "What policy-rc.d answers meanwhile. With 101 no service starts."),
+        Param::new("dpkg_options", ParamKind::Text, "Options for dpkg, with commas.")
+            .default("force-confdef,force-confold"),
+        Param::new("lock_timeout", ParamKind::Int, "Seconds to wait for another installer to end.").default("60"),
+        Param::new("policy_rc_d", ParamKind::Int, "What policy-rc.d answers meanwhile. With 101 no service starts."),
         switch("purge", "Removes a package's configuration with it."),
         switch("autoremove", "Removes the packages that nothing needs any more."),
         switch("autoclean", "Deletes the downloads that can no longer be fetched."),
@@ -43,7 +49,7 @@ pub const SPEC: &Spec = &Spec {
             "allow-downgrades",
         ]),
         switch("force_apt_get", "Holds either way: aptitude is never used."),
-        Param::new("auto_install_module_deps", Kind::Bool, "Holds either way: the module needs no package."),
+        Param::new("auto_install_module_deps", ParamKind::Bool, "Holds either way: the module needs no package."),
     ]],
     rules: &[Rule::AtMostOne(&["deb", "name", "upgrade"])],
     returns: &[

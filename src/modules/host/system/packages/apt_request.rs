@@ -26,7 +26,7 @@ impl<'a> Wanted<'a> {
             let (name, version, least) = name.strip_suffix('>').map_or((name, version, None), |it| (it, None, version));
             // To apt-get, a minus at the end means removal, and the others start a search.
             if plain_name(args, "name", name)?.ends_with('-') || name.starts_with(['?', '~']) {
-                return Err(Error::new(format!("`{name}` is not the name of a package")).at(args.place("name")));
+                return Err(Error::new(format!("`{name}` is not the name of a package")).at(args.location("name")));
             }
             Ok(Self { written, name, version, least })
         };
@@ -72,7 +72,7 @@ pub fn flagged(args: &Args, verb: &str) -> String {
 /// apt-get's verb and packages, unless dpkg's records show that there is nothing to do.
 pub fn request(wanted: &[Wanted], seen: &Reading, args: &Args) -> Result<Option<(String, Vec<String>)>> {
     let (state, is_all) = (args.required_text("state"), wanted.iter().any(|it| it.name == "*"));
-    let fault = |message: &str| Err(Error::new(message).at(args.place("name")));
+    let fault = |message: &str| Err(Error::new(message).at(args.location("name")));
     let is_meant = |it: &&Wanted| !args.flag("only_upgrade") || it.is_glob() || seen.about(KIND, it.name).is_some();
     let (verb, packages) = match (args.required_text("upgrade"), state) {
         ("dist" | "full", _) => ("dist-upgrade", Vec::new()),

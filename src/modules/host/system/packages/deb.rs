@@ -39,7 +39,7 @@ pub async fn observe(
     context: &Context,
     host: &Reader,
 ) -> Result<(Reading, Option<Transaction>)> {
-    let fault = |message: String| Err(Error::new(message).at(args.place("deb")));
+    let fault = |message: String| Err(Error::new(message).at(args.location("deb")));
     if args.text("state") != Some("present") {
         return fault("`deb` needs `state: present`".into());
     }

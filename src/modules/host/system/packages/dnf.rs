@@ -158,7 +158,7 @@ async fn rehearse(
         warn_of_missing(context, &format!("what dnf lacks: {said}"));
         Ok(named.iter().map(guess).collect())
     } else {
-        Err(Error::new(said).at(args.place("name")).field("rc", code).field("results", Vec::<String>::new()))
+        Err(Error::new(said).at(args.location("name")).field("rc", code).field("results", Vec::<String>::new()))
     }
 }
 

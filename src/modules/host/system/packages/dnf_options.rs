@@ -1,9 +1,9 @@
 //! The declaration of `dnf`, and the flags that its options stand for.
 
-use crate::contract::{Args, Kind, Param, Rule, Spec};
+use crate::contract::{Args, Param, ParamKind, Rule, Spec};
 use crate::modules::host::system::manage::{flags, given};
 
-const NAMES: Kind = Kind::List(&Kind::Text);
+const NAMES: ParamKind = ParamKind::List(&ParamKind::Text);
 const STATES: &[&str] = &["present", "installed", "latest", "absent", "removed"];
 const BACKENDS: &[&str] = &["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"];
 
@@ -13,19 +13,19 @@ pub const SPEC: &Spec = &Spec {
     params: &[&[
         Param::new("name", NAMES, "Names with or without a version, globs, `@groups`, files or URLs.")
             .aliases(&["pkg"]),
-        Param::new("state", Kind::Choice(STATES), "By default `present`, or `absent` with `autoremove`."),
-        Param::new("use_backend", Kind::Choice(BACKENDS), "The program to use.").default("auto"),
-        Param::new("update_cache", Kind::Bool, "Fetches the lists of packages first.").aliases(&["expire-cache"]),
-        Param::new("update_only", Kind::Bool, "With `latest`, leaves out the packages that are not installed."),
-        Param::new("autoremove", Kind::Bool, "Removes the packages that nothing needs any more."),
-        Param::new("allow_downgrade", Kind::Bool, "Allows an older version."),
-        Param::new("allowerasing", Kind::Bool, "Removes packages that are in the way."),
-        Param::new("best", Kind::Bool, "Fails rather than take an older version than the newest."),
-        Param::new("nobest", Kind::Bool, "The opposite of `best`."),
-        Param::new("skip_broken", Kind::Bool, "Leaves out the packages that cannot be installed."),
-        Param::new("security", Kind::Bool, "Takes only upgrades that mend security faults."),
-        Param::new("bugfix", Kind::Bool, "Takes only upgrades that mend bugs."),
-        Param::new("install_weak_deps", Kind::Bool, "Whether recommended packages come too.").default("true"),
+        Param::new("state", ParamKind::Choice(STATES), "By default `present`, or `absent` with `autoremove`."),
+        Param::new("use_backend", ParamKind::Choice(BACKENDS), "The program to use.").default("auto"),
+        Param::new("update_cache", ParamKind::Bool, "Fetches the lists of packages first.").aliases(&["expire-cache"]),
+        Param::new("update_only", ParamKind::Bool, "With `latest`, leaves out the packages that are not installed."),
+        Param::new("autoremove", ParamKind::Bool, "Removes the packages that nothing needs any more."),
+        Param::new("allow_downgrade", ParamKind::Bool, "Allows an older version."),
+        Param::new("allowerasing", ParamKind::Bool, "Removes packages that are in the way."),
+        Param::new("best", ParamKind::Bool, "Fails rather than take an older version than the newest."),
+        Param::new("nobest", ParamKind::Bool, "The opposite of `best`."),
+        Param::new("skip_broken", ParamKind::Bool, "Leaves out the packages that cannot be installed."),
+        Param::new("security", ParamKind::Bool, "Takes only upgrades that mend security faults."),
+        Param::new("bugfix", ParamKind::Bool, "Takes only upgrades that mend bugs."),
+        Param::new("install_weak_deps", ParamKind::Bool, "Whether recommended packages come too.").default("true"),
         Param::new("enablerepo", NAMES, "Repositories to use for this task."),
         Param::new("disablerepo", NAMES, "Repositories to leave out."),
         Param::new("enable_plugin", NAMES, "Plugins to use for this task."),
@@ -33,22 +33,22 @@ pub const SPEC: &Spec = &Spec {
         Param::new("exclude", NAMES, "Packages to leave out."),
         Param::new(
             "disable_excludes",
-            Kind::Text,
+            ParamKind::Text,
             "Whose configured excludes do not hold: `all`, `main` or a repository.",
         ),
-        Param::new("disable_gpg_check", Kind::Bool, "Allows unsigned packages."),
-        Param::new("sslverify", Kind::Bool, "Whether a repository's certificate is checked.").default("true"),
-        Param::new("validate_certs", Kind::Bool, "Whether a URL's certificate is checked.").default("true"),
-        Param::new("cacheonly", Kind::Bool, "Fetches nothing."),
-        Param::new("conf_file", Kind::Text, "Another configuration file."),
-        Param::new("installroot", Kind::Text, "The root to install into.").default("/"),
-        Param::new("releasever", Kind::Text, "The release to take packages from."),
-        Param::new("install_repoquery", Kind::Bool, "Holds either way: the module needs no package."),
-        Param::new("auto_install_module_deps", Kind::Bool, "Holds either way: the module needs no package."),
-        Param::new("lock_timeout", Kind::Int, "dnf itself waits for the lock.").default("30").refused(),
-        Param::new("list", Kind::Text, "Use `package_facts`.").refused(),
-        Param::new("download_only", Kind::Bool, "Run `dnf download` as a command.").default("false").refused(),
-        Param::new("download_dir", Kind::Text, "Run `dnf download` as a command.").refused(),
+        Param::new("disable_gpg_check", ParamKind::Bool, "Allows unsigned packages."),
+        Param::new("sslverify", ParamKind::Bool, "Whether a repository's certificate is checked.").default("true"),
+        Param::new("validate_certs", ParamKind::Bool, "Whether a URL's certificate is checked.").default("true"),
+        Param::new("cacheonly", ParamKind::Bool, "Fetches nothing."),
+        Param::new("conf_file", ParamKind::Text, "Another configuration file."),
+        Param::new("installroot", ParamKind::Text, "The root to install into.").default("/"),
+        Param::new("releasever", ParamKind::Text, "The release to take packages from."),
+        Param::new("install_repoquery", ParamKind::Bool, "Holds either way: the module needs no package."),
+        Param::new("auto_install_module_deps", ParamKind::Bool, "Holds either way: the module needs no package."),
+        Param::new("lock_timeout", ParamKind::Int, "dnf itself waits for the lock.").default("30").unsupported(),
+        Param::new("list", ParamKind::Text, "Use `package_facts`.").unsupported(),
+        Param::new("download_only", ParamKind::Bool, "Run `dnf download` as a command.").default("false").unsupported(),
+        Param::new("download_dir", ParamKind::Text, "Run `dnf download` as a command.").unsupported(),
     ]],
     rules: &[Rule::AtMostOne(&["best", "nobest"])],
     returns: &[

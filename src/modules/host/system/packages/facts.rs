@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::contract::{Args, Context, Kind, Outcome, Param, Query, Spec};
+use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::system::manager::unsupported;
 use crate::modules::host::system::reading::Reading;
@@ -40,9 +40,14 @@ impl Query for PackageFacts {
         names: &["ansible.builtin.package_facts"],
         summary: "Lists the installed packages as the fact `packages`.",
         params: &[&[
-            Param::new("manager", Kind::List(&Kind::Text), "Which to ask: `apt`, `rpm` or `apk`.").default("auto"),
-            Param::new("strategy", Kind::Choice(&["first", "all"]), "Whether to stop at the first that has packages.")
-                .default("first"),
+            Param::new("manager", ParamKind::List(&ParamKind::Text), "Which to ask: `apt`, `rpm` or `apk`.")
+                .default("auto"),
+            Param::new(
+                "strategy",
+                ParamKind::Choice(&["first", "all"]),
+                "Whether to stop at the first that has packages.",
+            )
+            .default("first"),
         ]],
         returns: &[("ansible_facts", "`packages`: a list of the installed versions, by name.")],
         ..Spec::BASE
@@ -57,7 +62,7 @@ impl Query for PackageFacts {
                 "apt" => &["apt"],
                 "apk" => &["apk"],
                 "rpm" | "dnf" | "dnf5" | "yum" | "zypper" => &["rpm"],
-                _ => return Err(unsupported(format!("the package manager `{name}`")).at(args.place("manager"))),
+                _ => return Err(unsupported(format!("the package manager `{name}`")).at(args.location("manager"))),
             });
         }
         let list =
@@ -65,7 +70,7 @@ impl Query for PackageFacts {
         let packages = packages(&Reading::take(host, context, list).await?);
         match packages.is_empty() {
             true if args.texts("manager") == ["auto"] => Err(unsupported("this host's package manager")),
-            true => Err(Error::new("the host has none of these package managers").at(args.place("manager"))),
+            true => Err(Error::new("the host has none of these package managers").at(args.location("manager"))),
             false => Ok(map! { "ansible_facts" => map! { "packages" => packages } }.into()),
         }
     }

@@ -18,7 +18,7 @@ pub use dnf::Dnf;
 pub use facts::PackageFacts;
 
 use super::manager::{chosen, unsupported};
-use crate::contract::{Args, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec};
+use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec};
 use crate::value::Result;
 
 pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(package(args, context)));
@@ -26,7 +26,9 @@ pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Bo
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.package"],
     summary: "Manages packages with `apt` or `dnf`, whichever the host has, and takes that module's options.",
-    params: &[&[Param::new("use", Kind::Text, "The module to use. By default the fact `pkg_mgr`.").default("auto")]],
+    params: &[&[
+        Param::new("use", ParamKind::Text, "The module to use. By default the fact `pkg_mgr`.").default("auto")
+    ]],
     free_form: FreeForm::AnyOption,
     ..Spec::BASE
 };
@@ -41,5 +43,5 @@ async fn package(args: &Args, context: &Context) -> Result<Outcome> {
         "dnf" | "dnf5" | "yum" => ModuleEntry::module::<Dnf>(),
         other => return Err(unsupported(format!("the package manager `{other}`"))),
     };
-    context.execute_module(&module, args.others()).await
+    context.execute_module(&module, args.undeclared()).await
 }

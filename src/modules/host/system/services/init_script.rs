@@ -1,7 +1,7 @@
 //! `sysvinit`, and `service` on a host whose services are scripts in /etc/init.d.
 
 use super::{AT_BOOT, ENABLED, RUNNING, STATE, Switch, checked_name, require};
-use crate::contract::{Applied, Args, Context, Kind, Module, Param, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Applied, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{given, program, script};
@@ -11,11 +11,11 @@ use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
 const COMMON: &[Param] = &[
-    Param::new("name", Kind::Text, "The script's name.").aliases(&["service"]).required(),
+    Param::new("name", ParamKind::Text, "The script's name.").aliases(&["service"]).required(),
     STATE,
     ENABLED,
-    Param::new("pattern", Kind::Text, "It counts as running if the command line of a process holds this."),
-    Param::new("arguments", Kind::Text, "More words for the script.").aliases(&["args"]),
+    Param::new("pattern", ParamKind::Text, "It counts as running if the command line of a process holds this."),
+    Param::new("arguments", ParamKind::Text, "More words for the script.").aliases(&["args"]),
 ];
 
 /// Takes the name and the pattern. Some scripts succeed whatever their status, which only their words then tell.
@@ -54,9 +54,12 @@ impl Module for SysVInit {
         params: &[
             COMMON,
             &[
-                Param::new("sleep", Kind::Int, "Seconds between the stop and the start of a restart.").default("1"),
-                Param::new("runlevels", Kind::List(&Kind::Text), "The runlevels that `enabled` is about."),
-                Param::new("daemonize", Kind::Bool, "The script must detach by itself.").default("false").refused(),
+                Param::new("sleep", ParamKind::Int, "Seconds between the stop and the start of a restart.")
+                    .default("1"),
+                Param::new("runlevels", ParamKind::List(&ParamKind::Text), "The runlevels that `enabled` is about."),
+                Param::new("daemonize", ParamKind::Bool, "The script must detach by itself.")
+                    .default("false")
+                    .unsupported(),
             ],
         ],
         rules: &[Rule::AtLeastOne(&["state", "enabled"])],
@@ -69,7 +72,7 @@ impl Module for SysVInit {
     async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Reading> {
         let name = checked_name(args)?;
         if name.contains('/') {
-            return Err(Error::new("`name` cannot hold a `/`").at(args.place("name")));
+            return Err(Error::new("`name` cannot hold a `/`").at(args.location("name")));
         }
         let probe = Script::new(STATUS).args([name, args.required_text("pattern")]).then(Script::new(READ));
         let seen = Reading::take(host, context, probe).await?;
@@ -105,8 +108,8 @@ impl Module for AnyInit {
         params: &[
             COMMON,
             &[
-                Param::new("sleep", Kind::Int, "Seconds between the stop and the start of a restart."),
-                Param::new("runlevel", Kind::Text, "The runlevel of OpenRC that `enabled` is about.")
+                Param::new("sleep", ParamKind::Int, "Seconds between the stop and the start of a restart."),
+                Param::new("runlevel", ParamKind::Text, "The runlevel of OpenRC that `enabled` is about.")
                     .default("default"),
             ],
         ],
@@ -154,7 +157,7 @@ fn at_boot(args: &Args, seen: &Reading) -> Result<Option<Change>> {
             let flip = ["chkconfig"].into_iter().chain(levels.as_deref()).chain([name, if on { "on" } else { "off" }]);
             Ok(vec![program(["chkconfig", "--add", name]), program(flip)])
         }
-        () => Err(Error::new("the host has no `update-rc.d`, `chkconfig` or `rc-update`").at(args.place("enabled"))),
+        () => Err(Error::new("the host has no `update-rc.d`, `chkconfig` or `rc-update`").at(args.location("enabled"))),
     };
     let managed = seen.managed(format!("service {name} at boot"), script(&[STATUS, "levels"], [name, ""]));
     Ok(Some(switch.flip(on, &managed, commands(on)?, commands(!on)?)))
@@ -163,7 +166,7 @@ fn at_boot(args: &Args, seen: &Reading) -> Result<Option<Change>> {
 /// `service` starts what it is asked to reload and finds stopped, where `sysvinit` trusts the script.
 fn now(args: &Args, seen: &Reading, always_reloads: bool) -> Result<Option<Change>> {
     let (name, Some(state)) = (args.required_text("name"), args.text("state")) else { return Ok(None) };
-    let unclosed = || Error::new("a quote in `arguments` is never closed").at(args.place("arguments"));
+    let unclosed = || Error::new("a quote in `arguments` is never closed").at(args.location("arguments"));
     let arguments = shlex::split(args.required_text("arguments")).ok_or_else(unclosed)?;
     let run = |verb: &str| -> Program {
         program([vec![format!("/etc/init.d/{name}"), verb.into()], arguments.clone()].concat())

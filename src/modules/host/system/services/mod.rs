@@ -13,7 +13,7 @@ pub use systemd::SYSTEMD;
 use super::manage::{Managed, Step, plain_name};
 use super::manager::{chosen, unsupported};
 use super::reading::{Reading, warn_of_missing};
-use crate::contract::{Args, Change, Context, FreeForm, Kind, ModuleEntry, Outcome, Param, Spec, Target};
+use crate::contract::{Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
 use crate::modules::host::program::Program;
 use crate::modules::host::target::{Host, Operation};
 use crate::shell::Script;
@@ -24,19 +24,19 @@ pub const SERVICE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Bo
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.service"],
     summary: "Manages a service with `systemd_service`, `sysvinit` or OpenRC, as fits the host, and takes their options.",
-    params: &[
-        &[Param::new("use", Kind::Text, "The module to use. By default the fact `service_mgr`.").default("auto")],
-    ],
+    params: &[&[
+        Param::new("use", ParamKind::Text, "The module to use. By default the fact `service_mgr`.").default("auto")
+    ]],
     free_form: FreeForm::AnyOption,
     ..Spec::BASE
 };
 
 const STATE: Param =
-    Param::new("state", Kind::Choice(&["started", "stopped", "restarted", "reloaded"]), "What to do with it now.");
-const ENABLED: Param = Param::new("enabled", Kind::Bool, "Whether it starts when the host does.");
+    Param::new("state", ParamKind::Choice(&["started", "stopped", "restarted", "reloaded"]), "What to do with it now.");
+const ENABLED: Param = Param::new("enabled", ParamKind::Bool, "Whether it starts when the host does.");
 
 async fn service(args: &Args, context: &Context) -> Result<Outcome> {
-    let mut given = args.others().clone();
+    let mut given = args.undeclared().clone();
     let manager = chosen("service_mgr", args, context).await?;
     let is_systemd = match manager.as_str() {
         "systemd" | "systemd_service" => true,
@@ -63,7 +63,7 @@ async fn service(args: &Args, context: &Context) -> Result<Outcome> {
 fn checked_name(args: &Args) -> Result<&str> {
     let name = plain_name(args, "name", args.required_text("name"))?;
     if name.contains(['*', '?', '[']) {
-        return Err(Error::new("`name` cannot be a glob").hint("use a loop").at(args.place("name")));
+        return Err(Error::new("`name` cannot be a glob").hint("use a loop").at(args.location("name")));
     }
     Ok(name)
 }
@@ -71,7 +71,7 @@ fn checked_name(args: &Args) -> Result<&str> {
 /// Fails for a service that the host lacks, unless a change that check mode did not make may bring it.
 fn require(name: &str, args: &Args, seen: &Reading, context: &Context) -> Result<()> {
     if !seen.is_behind {
-        return Err(Error::new(format!("Could not find the requested service {name}: host")).at(args.place("name")));
+        return Err(Error::new(format!("Could not find the requested service {name}: host")).at(args.location("name")));
     }
     warn_of_missing(context, &format!("the service `{name}`"));
     Ok(())

@@ -1,7 +1,7 @@
 //! `systemd_service`.
 
 use super::{AT_BOOT, ENABLED, RUNNING, STATE, Switch, checked_name, require};
-use crate::contract::{Args, Context, Kind, Module, ModuleEntry, Outcome, Param, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::program::Program;
 use crate::modules::host::system::manage::{Step, after, flags, program, script};
@@ -16,15 +16,17 @@ const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.systemd_service", "ansible.builtin.systemd"],
     summary: "Starts, stops, enables and masks a unit of systemd.",
     params: &[&[
-        Param::new("name", Kind::Text, "The unit.").aliases(&["service", "unit"]),
+        Param::new("name", ParamKind::Text, "The unit.").aliases(&["service", "unit"]),
         STATE,
         ENABLED,
-        Param::new("masked", Kind::Bool, "Whether it is barred from starting."),
-        Param::new("daemon_reload", Kind::Bool, "First has systemd read its units again.").aliases(&["daemon-reload"]),
-        Param::new("daemon_reexec", Kind::Bool, "First has systemd start itself anew.").aliases(&["daemon-reexec"]),
-        Param::new("scope", Kind::Choice(&["system", "user", "global"]), "Whose unit it is.").default("system"),
-        Param::new("force", Kind::Bool, "Replaces links that are in the way."),
-        Param::new("no_block", Kind::Bool, "Does not wait for the unit to start or stop."),
+        Param::new("masked", ParamKind::Bool, "Whether it is barred from starting."),
+        Param::new("daemon_reload", ParamKind::Bool, "First has systemd read its units again.")
+            .aliases(&["daemon-reload"]),
+        Param::new("daemon_reexec", ParamKind::Bool, "First has systemd start itself anew.")
+            .aliases(&["daemon-reexec"]),
+        Param::new("scope", ParamKind::Choice(&["system", "user", "global"]), "Whose unit it is.").default("system"),
+        Param::new("force", ParamKind::Bool, "Replaces links that are in the way."),
+        Param::new("no_block", ParamKind::Bool, "Does not wait for the unit to start or stop."),
     ]],
     rules: &[
         Rule::AtLeastOne(&["state", "enabled", "masked", "daemon_reload", "daemon_reexec"]),

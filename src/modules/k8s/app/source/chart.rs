@@ -120,7 +120,7 @@ impl Job<'_> {
         for (number, name) in self.options.texts("values_files").iter().enumerate() {
             let file = match self.find(name, Some(home)) {
                 Err(_) if self.options.flag("skip_missing_values_files") => continue,
-                found => found.map_err(|error| error.at(self.options.place("values_files")))?,
+                found => found.map_err(|error| error.at(self.options.location("values_files")))?,
             };
             // It may be encrypted, and Helm has its own reading of YAML.
             let source = self.context.controller().read_source(&file)?;

@@ -13,7 +13,8 @@ use crate::value::{Error, Result, SourceText, Value};
 impl Job<'_> {
     pub(super) fn directory(&self, path: &Path) -> Result<Vec<Document>> {
         let patterns = |option| {
-            let fault = |text: &String| Error::new(format!("`{text}` is not a pattern")).at(self.options.place(option));
+            let fault =
+                |text: &String| Error::new(format!("`{text}` is not a pattern")).at(self.options.location(option));
             self.options
                 .texts(option)
                 .iter()

@@ -14,41 +14,49 @@ use itertools::Itertools;
 
 pub(in crate::modules::k8s) use self::git::checkout;
 use crate::cluster::{ClusterReader, text};
-use crate::contract::{Args, Context, Kind, Param};
+use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::options::filled;
 use crate::value::{Error, Result, Value};
 
-const TEXTS: Kind = Kind::List(&Kind::Text);
+const TEXTS: ParamKind = ParamKind::List(&ParamKind::Text);
 
 pub(super) const OPTIONS: &[Param] = &[
-    Param::new("path", Kind::Text, "A folder or file of the project, or with `repo`, of that repository."),
-    Param::new("repo", Kind::Text, "The URL of a Git repository, or with `chart`, of a chart repository.")
+    Param::new("path", ParamKind::Text, "A folder or file of the project, or with `repo`, of that repository."),
+    Param::new("repo", ParamKind::Text, "The URL of a Git repository, or with `chart`, of a chart repository.")
         .aliases(&["repo_url", "chart_repo_url"]),
-    Param::new("chart", Kind::Text, "A chart's name in `repo`, `repository/name`, or its `oci://` reference."),
-    Param::new("revision", Kind::Text, "A branch, tag or commit; for a chart, its version or a range of them.")
+    Param::new("chart", ParamKind::Text, "A chart's name in `repo`, `repository/name`, or its `oci://` reference."),
+    Param::new("revision", ParamKind::Text, "A branch, tag or commit; for a chart, its version or a range of them.")
         .aliases(&["version", "chart_version"]),
-    Param::new("type", Kind::Choice(&["helm", "kustomize", "directory"]), "In place of what the folder's files say."),
-    Param::new("release_name", Kind::Text, "Helm: the release's name, in place of the app's."),
-    Param::new("values", Kind::Map, "Helm: values, laid over the files'."),
+    Param::new(
+        "type",
+        ParamKind::Choice(&["helm", "kustomize", "directory"]),
+        "In place of what the folder's files say.",
+    ),
+    Param::new("release_name", ParamKind::Text, "Helm: the release's name, in place of the app's."),
+    Param::new("values", ParamKind::Map, "Helm: values, laid over the files'."),
     Param::new("values_files", TEXTS, "Helm: files of values, looked for in the chart's folder first."),
-    Param::new("skip_missing_values_files", Kind::Bool, "Helm: pass over those of them that do not exist."),
+    Param::new("skip_missing_values_files", ParamKind::Bool, "Helm: pass over those of them that do not exist."),
     Param::new("set", TEXTS, "Helm: `path=value`, as for `--set`."),
     Param::new("set_string", TEXTS, "Helm: `path=value`, as for `--set-string`."),
-    Param::new("skip_crds", Kind::Bool, "Helm: leave the chart's `crds` folder out."),
-    Param::new("repo_username", Kind::Text, "Helm: the user at the chart's repository or registry."),
-    Param::new("repo_password", Kind::Text, "Helm: that user's password.").secret(),
-    Param::new("plain_http", Kind::Bool, "Helm: reach the chart's registry without TLS."),
+    Param::new("skip_crds", ParamKind::Bool, "Helm: leave the chart's `crds` folder out."),
+    Param::new("repo_username", ParamKind::Text, "Helm: the user at the chart's repository or registry."),
+    Param::new("repo_password", ParamKind::Text, "Helm: that user's password.").secret(),
+    Param::new("plain_http", ParamKind::Bool, "Helm: reach the chart's registry without TLS."),
     Param::new("images", TEXTS, "Kustomize: `name:tag`, `name@digest` or `name=other:tag`."),
-    Param::new("kustomization", Kind::Map, "Kustomize: the fields of a kustomization that is laid over the folder's."),
-    Param::new("recurse", Kind::Bool, "Directory: read the folders within it too, as by default."),
+    Param::new(
+        "kustomization",
+        ParamKind::Map,
+        "Kustomize: the fields of a kustomization that is laid over the folder's.",
+    ),
+    Param::new("recurse", ParamKind::Bool, "Directory: read the folders within it too, as by default."),
     Param::new("include", TEXTS, "Directory: only the files whose paths match one of these patterns."),
     Param::new("exclude", TEXTS, "Directory: not the files whose paths match one of these."),
     Param::new("jsonnet_libs", TEXTS, "Jsonnet: folders in which imports are looked for."),
-    Param::new("ext_vars", Kind::Map, "Jsonnet: the values of `std.extVar`."),
-    Param::new("ext_code", Kind::Map, "Jsonnet: the same, each written in Jsonnet."),
-    Param::new("tla_vars", Kind::Map, "Jsonnet: the arguments for a file that is a function."),
-    Param::new("tla_code", Kind::Map, "Jsonnet: the same, each written in Jsonnet."),
+    Param::new("ext_vars", ParamKind::Map, "Jsonnet: the values of `std.extVar`."),
+    Param::new("ext_code", ParamKind::Map, "Jsonnet: the same, each written in Jsonnet."),
+    Param::new("tla_vars", ParamKind::Map, "Jsonnet: the arguments for a file that is a function."),
+    Param::new("tla_code", ParamKind::Map, "Jsonnet: the same, each written in Jsonnet."),
 ];
 
 #[derive(Default)]
@@ -71,7 +79,7 @@ struct Job<'a> {
 pub(super) async fn render(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Rendered> {
     let listed = args.list("sources").iter().filter_map(Value::as_map).cloned().map(Args::unchecked).collect_vec();
     if let Some(stray) = OPTIONS.iter().find(|it| !listed.is_empty() && args.get(it.name).is_some()) {
-        return Err(Error::new(format!("`{}` goes in an entry of `sources`", stray.name)).at(args.place(stray.name)));
+        return Err(Error::new(format!("`{}` goes in an entry of `sources`", stray.name)).at(args.location(stray.name)));
     }
     let (mut documents, mut revisions) = (Vec::<Document>::new(), Vec::new());
     for options in if listed.is_empty() { std::slice::from_ref(args) } else { &listed } {
@@ -104,7 +112,8 @@ impl Job<'_> {
             (None, Some(path), None) => {
                 let found = ["files", "templates"].map(|folder| self.context.scope.find_file(folder, path));
                 let [found, among_templates] = found;
-                let path = found.or_else(|error| among_templates.map_err(|_| error.at(self.options.place("path"))))?;
+                let path =
+                    found.or_else(|error| among_templates.map_err(|_| error.at(self.options.location("path"))))?;
                 (path.clone(), git::local_revision(&path, self.context).await)
             }
             (None, Some(_), Some(_)) => return Err(Error::new("`revision` needs `repo` or `chart`")),
@@ -130,7 +139,7 @@ impl Job<'_> {
         let stray = OPTIONS.iter().filter(is_for_others).find(|param| self.options.get(param.name).is_some());
         stray.map_or(Ok(()), |Param { name, .. }| {
             Err(Error::new(format!("`{name}` has no meaning for a source of the type `{kind}`"))
-                .at(self.options.place(name)))
+                .at(self.options.location(name)))
         })
     }
 

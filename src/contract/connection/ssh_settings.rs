@@ -1,19 +1,20 @@
-//! The variables of Ansible's three SSH plugins: ssh, paramiko and libssh.
+//! Builds SSH settings from the variables of Ansible's three SSH connection plugins: ssh, paramiko and libssh.
 
-use super::{ConnectionVariables, Transport, short};
+use super::{ConnectionVariables, Transport, strip_collection};
 use crate::controller::config;
 use crate::ssh::SshSettings;
 use crate::value::{Error, Result, Value};
 
 impl ConnectionVariables<'_> {
-    /// Whether Ansible would connect with paramiko or libssh. With OpenSSH, it does not read their variables.
-    pub(super) fn is_for_library(&self, transport: &Transport) -> Result<bool> {
+    /// Whether Ansible would connect with paramiko or libssh. When Ansible uses OpenSSH, it ignores the variables of
+    /// those two plugins.
+    pub(super) fn uses_ssh_library(&self, transport: &Transport) -> Result<bool> {
         Ok(*transport == Transport::NetworkCli
-            || ["paramiko", "paramiko_ssh", "libssh"].contains(&short(&self.plugin()?)))
+            || ["paramiko", "paramiko_ssh", "libssh"].contains(&strip_collection(&self.plugin_name()?)))
     }
 
-    pub(super) fn over_ssh(&self, transport: &Transport, host_key_checking: bool) -> Result<SshSettings> {
-        let (retries, setting) = match transport {
+    pub(super) fn ssh_settings(&self, transport: &Transport, host_key_checking: bool) -> Result<SshSettings> {
+        let (retries_variable, setting) = match transport {
             Transport::Ssh => ("ansible_ssh_retries", config::SSH_RETRIES),
             Transport::NetworkCli => ("ansible_network_cli_retries", config::NETWORK_CLI_RETRIES),
             Transport::Local | Transport::Other(_) => return Ok(SshSettings::default()),
@@ -22,19 +23,19 @@ impl ConnectionVariables<'_> {
         let secret = |names, setting| self.password(&[], &self.text(names, &None, setting)?);
         let passphrase_names =
             ["ansible_ssh_private_key_passphrase", "ansible_private_key_passphrase", "ansible_private_key_password"];
-        let arguments = if self.is_for_library(transport)? {
+        let arguments = if self.uses_ssh_library(transport)? {
             self.library_arguments(host_key_checking)?
         } else {
-            self.refuse_other_programs()?;
+            self.refuse_external_programs()?;
             self.ssh_arguments()?
         };
         Ok(SshSettings {
             arguments,
-            retries: self.typed(&[retries], &None, setting, "a count", count)?.unwrap_or_default(),
+            retries: self.converted_option(&[retries_variable], &None, setting, "a count", count)?.unwrap_or_default(),
             private_key: secret(&["ansible_ssh_private_key", "ansible_private_key"], config::PRIVATE_KEY)?,
             passphrase: secret(&passphrase_names, config::PRIVATE_KEY_PASSPHRASE)?,
             password_prompt: self
-                .variable(&["ansible_libssh_password_prompt", "ansible_sshpass_prompt"])?
+                .text_variable(&["ansible_libssh_password_prompt", "ansible_sshpass_prompt"])?
                 .filter(|prompt| !prompt.is_empty()),
             is_device: *transport == Transport::NetworkCli,
             client: self.0.run.ssh.clone(),
@@ -42,7 +43,7 @@ impl ConnectionVariables<'_> {
         })
     }
 
-    /// In the order in which Ansible passes them.
+    /// The user's arguments for `ssh`, in the order in which Ansible passes them.
     fn ssh_arguments(&self) -> Result<Vec<String>> {
         let mut words = Vec::new();
         for (name, setting) in [
@@ -52,13 +53,14 @@ impl ConnectionVariables<'_> {
         ] {
             let split = |value: &Value| shlex::split(&value.to_string());
             words.extend(
-                self.typed(&[name], &None, setting, "words whose quotes are closed", split)?.unwrap_or_default(),
+                self.converted_option(&[name], &None, setting, "words whose quotes are closed", split)?
+                    .unwrap_or_default(),
             );
         }
         Ok(words)
     }
 
-    /// The libraries' variables, as the ssh arguments that mean the same.
+    /// The arguments for `ssh`, followed by the paramiko and libssh variables translated into equivalent arguments.
     fn library_arguments(&self, host_key_checking: bool) -> Result<Vec<String>> {
         let mut words = self.ssh_arguments()?;
         let options: [(&str, &[&str], _); 5] = [
@@ -82,17 +84,20 @@ impl ConnectionVariables<'_> {
         if host_key_checking && self.0.controller().config.value(config::HOST_KEY_AUTO_ADD).is_truthy() {
             words.push("-oStrictHostKeyChecking=accept-new".into());
         }
-        if self.switch("ansible_paramiko_use_rsa_sha2_algorithms")? == Some(false) {
+        if self.flag_variable("ansible_paramiko_use_rsa_sha2_algorithms")? == Some(false) {
             let without_sha2 = "ssh-ed25519,ecdsa-*,ssh-rsa";
-            words.extend(["HostKeyAlgorithms", "PubkeyAcceptedAlgorithms"].map(|it| format!("-o{it}={without_sha2}")));
+            words.extend(
+                ["HostKeyAlgorithms", "PubkeyAcceptedAlgorithms"].map(|option| format!("-o{option}={without_sha2}")),
+            );
         }
         Ok(words)
     }
 
-    /// A wrapper around `ssh` is often the only way to the host.
-    fn refuse_other_programs(&self) -> Result<()> {
+    /// Refuses a custom `ssh` executable and a PKCS#11 provider. They cannot be ignored: a wrapper around `ssh` is
+    /// often the only way to reach the host.
+    fn refuse_external_programs(&self) -> Result<()> {
         let program = self.text(&["ansible_ssh_executable"], &None, config::SSH_EXECUTABLE)?;
-        if let Some(program) = program.filter(|it| !["ssh", "/usr/bin/ssh", "/bin/ssh"].contains(&it.as_str())) {
+        if let Some(program) = program.filter(|name| !["ssh", "/usr/bin/ssh", "/bin/ssh"].contains(&name.as_str())) {
             return Err(Error::new(format!("runbook does not support `ansible_ssh_executable`, here `{program}`"))
                 .hint("runbook is its own SSH client: give it a `ProxyCommand` in `ansible_ssh_common_args`"));
         }
