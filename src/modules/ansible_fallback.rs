@@ -81,7 +81,7 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
     let python = context.scope.python();
     let dialogue = block_in_place(|| python.connect());
     let dialogue = dialogue.map_err(|error| error.context(format!("`{module}` is not native to runbook")))?;
-    let mut relay = Relay { context, host: host::Relay::new(context)?, device: None };
+    let mut relay = Relay { context, host: host::AnsibleRelay::new(context)?, device: None };
     let mut request = map! {
         "request" => "task",
         "module" => module,
@@ -136,7 +136,7 @@ async fn take_turn(
 
 struct Relay<'a> {
     context: &'a Context,
-    host: host::Relay,
+    host: host::AnsibleRelay,
     /// Logged in to only if the module turns to it.
     device: Option<net::Relay>,
 }

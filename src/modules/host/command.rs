@@ -1,9 +1,9 @@
-//! `command` and `shell`.
+//! The `command` and `shell` modules.
 
-use super::guard::Guard;
-use super::job::{self, Job};
-use super::program::{self, Program};
-use super::target::{Host, Operation, Reader};
+use super::guard::CommandGuard;
+use super::job::{self, AsyncJob};
+use super::program::{self, HostProgram};
+use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{
     Args, Change, Context, Effect, FreeForm, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
@@ -11,32 +11,32 @@ use crate::map;
 use crate::text::words::split_command;
 use crate::value::{Error, Map, Result, Value};
 
-const COMMON: &[Param] = &[
+const COMMON_PARAMS: &[Param] = &[
     Param::new("cmd", ParamKind::Text, "What to run. It may also be written straight after the module's name."),
-    Param::new("chdir", ParamKind::Text, "The folder to run it in."),
+    Param::new("chdir", ParamKind::Text, "The directory to run it in."),
     Param::new("creates", ParamKind::Text, "A path or glob. If it exists, nothing is run."),
     Param::new("removes", ParamKind::Text, "A path or glob. Unless it exists, nothing is run."),
     Param::new("stdin", ParamKind::Text, "Its standard input."),
     Param::new("stdin_add_newline", ParamKind::Bool, "Ends `stdin` with a line break.").default("yes"),
     Param::new("strip_empty_ends", ParamKind::Bool, "Drops the line breaks at the end of its output.").default("yes"),
-    Param::new("warn", ParamKind::Bool, "Removed from Ansible. It only draws a warning."),
+    Param::new("warn", ParamKind::Bool, "Removed from Ansible. It only causes a warning."),
 ];
 
-const COMMAND: Spec = Spec {
+const COMMAND_SPEC: Spec = Spec {
     names: &["ansible.builtin.command"],
-    summary: "Runs a program on a host, with no shell to read its arguments.",
+    summary: "Runs a program on a host, without passing its arguments through a shell.",
     params: &[
-        COMMON,
+        COMMON_PARAMS,
         &[
             Param::new("argv", ParamKind::List(&ParamKind::Text), "The program and its arguments, in place of `cmd`."),
             Param::new("expand_argument_vars", ParamKind::Bool, "Expands `$NAME` and `~` in arguments.").default("yes"),
-            Param::new("executable", ParamKind::Text, "Only `shell` uses it. Here it draws a warning."),
+            Param::new("executable", ParamKind::Text, "Only `shell` uses it. Here it causes a warning."),
         ],
     ],
     rules: &[Rule::AtMostOne(&["cmd", "argv"])],
     returns: &[
         ("cmd", "What was run."),
-        ("rc", "Its exit code, or with a minus the signal that ended it."),
+        ("rc", "Its exit code, or the negated number of the signal that ended it."),
         ("stdout", "Its standard output."),
         ("stdout_lines", "The lines of `stdout`."),
         ("stderr", "Its standard error."),
@@ -50,35 +50,36 @@ const COMMAND: Spec = Spec {
     ..Spec::BASE
 };
 
-const SHELL: Spec = Spec {
+const SHELL_SPEC: Spec = Spec {
     names: &["ansible.builtin.shell"],
     summary: "Runs a shell script on a host.",
-    params: &[COMMON, &[Param::new("executable", ParamKind::Text, "The shell to use, in place of `/bin/sh`.")]],
+    params: &[COMMON_PARAMS, &[Param::new("executable", ParamKind::Text, "The shell to use, in place of `/bin/sh`.")]],
     rules: &[],
-    ..COMMAND
+    ..COMMAND_SPEC
 };
 
-pub type Command = Run<false>;
-pub type Shell = Run<true>;
+pub type CommandModule = CommandOrShell<false>;
+pub type ShellModule = CommandOrShell<true>;
 
-pub struct Run<const IN_SHELL: bool>;
+/// Implements `shell` if `IN_SHELL` is true, and otherwise `command`.
+pub struct CommandOrShell<const IN_SHELL: bool>;
 
 pub struct Observed {
     subject: Subject,
-    /// The result's `cmd`.
-    shown: Value,
-    program: Program,
-    guard: Guard,
-    job: Option<Job>,
+    /// The command as the result's `cmd` field shows it.
+    cmd: Value,
+    program: HostProgram,
+    guard: CommandGuard,
+    job: Option<AsyncJob>,
     check_mode: bool,
 }
 
-impl<const IN_SHELL: bool> Module for Run<IN_SHELL> {
-    const SPEC: &'static Spec = if IN_SHELL { &SHELL } else { &COMMAND };
-    type Target = Host;
+impl<const IN_SHELL: bool> Module for CommandOrShell<IN_SHELL> {
+    const SPEC: &'static Spec = if IN_SHELL { &SHELL_SPEC } else { &COMMAND_SPEC };
+    type Target = HostTarget;
     type Observation = Observed;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
         if args.get("warn").is_some() {
             context.warn("Ansible has removed the option `warn`, and it has no effect");
         }
@@ -86,82 +87,82 @@ impl<const IN_SHELL: bool> Module for Run<IN_SHELL> {
         if line.trim().is_empty() && args.list("argv").is_empty() {
             return Err(Error::new("no command given").field("rc", 256));
         }
-        let (shown, words) = if IN_SHELL {
-            let shell = args.text("executable").filter(|it| !it.is_empty()).unwrap_or("/bin/sh");
+        let (cmd, words) = if IN_SHELL {
+            let shell = args.text("executable").filter(|shell| !shell.is_empty()).unwrap_or("/bin/sh");
             (line.into(), vec![shell.into(), "-c".into(), line.into()])
         } else {
-            words(args, context, host).await?
+            command_words(args, context, host).await?
         };
         let mut input = args.required_text("stdin").to_owned();
         if !input.is_empty() && args.flag("stdin_add_newline") {
             input.push('\n');
         }
-        let folder = host.expand(args.required_text("chdir")).await?;
-        let guard = Guard::observe(args, &folder, context, host).await?;
+        let directory = host.expand(args.required_text("chdir")).await?;
+        let guard = CommandGuard::observe(args, &directory, context, host).await?;
         let name = if line.is_empty() { args.texts("argv").join(" ") } else { line.into() };
         Ok(Observed {
             subject: host.subject(&name),
-            shown,
-            program: Program { words, folder, input, keeps_ends: !args.flag("strip_empty_ends") },
+            cmd,
+            program: HostProgram { words, directory, input, keeps_trailing_newlines: !args.flag("strip_empty_ends") },
             guard,
             job: match context.asynchronous {
-                Some(wanted) => Some(Job::new(wanted, &job::folder(context, host).await?)),
+                Some(keywords) => Some(AsyncJob::new(keywords, &job::directory(context, host).await?)),
                 None => None,
             },
             check_mode: context.check_mode,
         })
     }
 
-    fn plan(_: &Args, seen: &Observed) -> Result<Plan<Operation>> {
-        let mut result = map! { "cmd" => &seen.shown };
-        let passed_over = |path: &str, state: &str| {
-            let verb = if seen.check_mode { "Would" } else { "Did" };
+    fn plan(_: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
+        let mut result = map! { "cmd" => &observed.cmd };
+        let skipped = |path: &str, state: &str| {
+            let verb = if observed.check_mode { "Would" } else { "Did" };
             let message = format!("{verb} not run command since '{path}' {state}");
-            program::not_run(&message, &format!("skipped, since {path} {state}"))
+            program::not_run_result(&message, &format!("skipped, since {path} {state}"))
         };
-        let (effect, unneeded) = match &seen.guard {
-            Guard::None => (Effect::Unknown, None),
-            Guard::Open => (Effect::Opaque, None),
-            Guard::Exists(path) => (Effect::Opaque, Some(passed_over(path, "exists"))),
-            Guard::Missing(path) => (Effect::Opaque, Some(passed_over(path, "does not exist"))),
-            Guard::NoFolder(cause) => (Effect::Opaque, Some(program::no_folder(cause))),
+        let (effect, not_run_result) = match &observed.guard {
+            CommandGuard::Unguarded => (Effect::Unknown, None),
+            CommandGuard::Passed => (Effect::Opaque, None),
+            CommandGuard::CreatesExists(path) => (Effect::Opaque, Some(skipped(path, "exists"))),
+            CommandGuard::RemovesMissing(path) => (Effect::Opaque, Some(skipped(path, "does not exist"))),
+            CommandGuard::ChdirFailed(cause) => (Effect::Opaque, Some(program::chdir_failed_result(cause))),
         };
-        result.overlay(unneeded.as_ref().unwrap_or(&Map::new()));
-        let program = unneeded.is_none().then(|| seen.program.clone());
-        let operation = match (&seen.job, program) {
-            // A job that nobody waits for is looked up later, so it must exist even if it has nothing to run.
-            (Some(job), program) if program.is_some() || (job.is_left_alone() && !seen.check_mode) => {
-                Some(Operation::Start { job: job.clone(), program, known: std::mem::take(&mut result) })
+        result.overlay(not_run_result.as_ref().unwrap_or(&Map::new()));
+        let program = not_run_result.is_none().then(|| observed.program.clone());
+        let operation = match (&observed.job, program) {
+            // `async_status` looks up a job with `poll: 0` later, so that job must exist even if it has nothing to run.
+            (Some(job), program) if program.is_some() || (job.is_detached() && !observed.check_mode) => {
+                Some(HostOperation::StartJob { job: job.clone(), program, known: std::mem::take(&mut result) })
             }
-            (_, program) => program.map(Operation::Run),
+            (_, program) => program.map(HostOperation::Run),
         };
-        if seen.check_mode && operation.is_some() {
-            result = program::not_run("Command would have run if not in check mode", "");
-            result.overlay(&map! { "cmd" => &seen.shown, "changed" => true });
+        if observed.check_mode && operation.is_some() {
+            result = program::not_run_result("Command would have run if not in check mode", "");
+            result.overlay(&map! { "cmd" => &observed.cmd, "changed" => true });
         }
-        result.overlay(&seen.job.as_ref().map(|job| job.fields(true)).unwrap_or_default());
-        let change = |operation| Change { subject: seen.subject.clone(), effect, operation, undo: None };
+        result.overlay(&observed.job.as_ref().map(|job| job.result_fields(true)).unwrap_or_default());
+        let change = |operation| Change { subject: observed.subject.clone(), effect, operation, undo: None };
         Ok(Plan { result, changes: operation.map(change).into_iter().collect() })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { applied, result, .. } = input;
-        program::conclude(applied, result)
+        program::complete_result(applied, result)
     }
 }
 
-/// The words of a `command`: as its result shows them, and as they are run.
-async fn words(args: &Args, context: &Context, host: &Reader) -> Result<(Value, Vec<String>)> {
+/// The program and arguments of a `command` task: first as its result shows them, then as they are run.
+async fn command_words(args: &Args, context: &Context, host: &HostReader) -> Result<(Value, Vec<String>)> {
     if let Some(executable) = args.text("executable") {
         context.warn(format!("`command` does not use `executable`: to run in `{executable}`, use `shell`"));
     }
     let unclosed = || Error::new("a quote in the command is never closed").at(args.location("cmd"));
     let mut words = args.text("cmd").map_or(Ok(args.texts("argv")), |line| split_command(line).ok_or_else(unclosed))?;
-    let shown = words.iter().collect();
+    let cmd = words.iter().collect();
     if args.flag("expand_argument_vars") {
         for word in &mut words {
             *word = host.expand(word).await?;
         }
     }
-    Ok((shown, words))
+    Ok((cmd, words))
 }

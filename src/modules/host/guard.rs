@@ -1,15 +1,15 @@
-//! Whether `creates` and `removes` let a command run.
+//! Decides whether the `creates` and `removes` options let a command run.
 
 use std::path::Path;
 
-use super::target::Reader;
+use super::target::HostReader;
 use crate::contract::{Args, Context};
 use crate::shell::Script;
 use crate::shell::files::StatRequest;
 use crate::value::Result;
 
-/// Prints the name of the guard that stops the command, if one does.
-const GUARDS: &str = r#"[ -z "$chdir" ] || CDPATH= cd -P -- "$chdir" || exit
+/// Prints the name of the option that stops the command, if one does. Fails if `chdir` cannot be entered.
+const GUARD_SCRIPT: &str = r#"[ -z "$chdir" ] || CDPATH= cd -P -- "$chdir" || exit
 exists() {
   IFS=
   for path in $1 "$1"; do
@@ -21,58 +21,76 @@ if [ "$creates" ] && exists "$creates"; then printf creates
 elif [ "$removes" ] && ! exists "$removes"; then printf removes
 fi"#;
 
-pub enum Guard {
-    None,
-    Open,
-    /// `creates` matches this path.
-    Exists(String),
-    /// `removes` does not match this path.
-    Missing(String),
-    /// Why `chdir` cannot be entered.
-    NoFolder(String),
+/// The result of checking `creates`, `removes` and `chdir` on the host.
+pub enum CommandGuard {
+    /// The task has neither `creates` nor `removes`.
+    Unguarded,
+    /// The task has `creates` or `removes`, and they let the command run.
+    Passed,
+    /// The command is skipped, because this value of `creates` matches a path.
+    CreatesExists(String),
+    /// The command is skipped, because this value of `removes` matches no path.
+    RemovesMissing(String),
+    /// `chdir` cannot be entered, for this reason.
+    ChdirFailed(String),
 }
 
-impl Guard {
-    pub async fn observe(args: &Args, folder: &str, context: &Context, host: &Reader) -> Result<Self> {
+impl CommandGuard {
+    pub async fn observe(args: &Args, directory: &str, context: &Context, host: &HostReader) -> Result<Self> {
         let creates = host.expand(args.required_text("creates")).await?;
         let removes = host.expand(args.required_text("removes")).await?;
         let is_unguarded = creates.is_empty() && removes.is_empty();
-        // A real run learns about the folder from running the command.
+        // A real run needs no probe for `chdir`, because starting the command shows whether the directory can be
+        // entered.
         if is_unguarded && !context.check_mode {
-            return Ok(Self::None);
+            return Ok(Self::Unguarded);
         }
-        let stop = if context.check_mode && ![&creates, &removes].iter().any(|path| path.contains(['*', '?', '['])) {
-            Self::foreseen(folder, creates, removes, host).await?
+        let obstacle = if context.check_mode && ![&creates, &removes].iter().any(|path| path.contains(['*', '?', '[']))
+        {
+            Self::check_simulated(directory, creates, removes, host).await?
         } else {
-            Self::present(folder, creates, removes, host).await?
+            Self::check_on_host(directory, creates, removes, host).await?
         };
-        Ok(stop.unwrap_or(if is_unguarded { Self::None } else { Self::Open }))
+        Ok(obstacle.unwrap_or(if is_unguarded { Self::Unguarded } else { Self::Passed }))
     }
 
-    async fn present(folder: &str, creates: String, removes: String, host: &Reader) -> Result<Option<Self>> {
-        let script =
-            Script::new(GUARDS).with_var("chdir", folder).with_var("creates", &creates).with_var("removes", &removes);
+    /// Checks the files that are really on the host. Returns `None` if nothing stops the command.
+    async fn check_on_host(
+        directory: &str,
+        creates: String,
+        removes: String,
+        host: &HostReader,
+    ) -> Result<Option<Self>> {
+        let script = Script::new(GUARD_SCRIPT)
+            .with_var("chdir", directory)
+            .with_var("creates", &creates)
+            .with_var("removes", &removes);
         Ok(match host.probe(&script).await?.into_stdout().as_deref() {
-            Ok(b"creates") => Some(Self::Exists(creates)),
-            Ok(b"removes") => Some(Self::Missing(removes)),
+            Ok(b"creates") => Some(Self::CreatesExists(creates)),
+            Ok(b"removes") => Some(Self::RemovesMissing(removes)),
             Ok(_) => None,
-            Err(cause) => Some(Self::NoFolder(cause.to_string())),
+            Err(cause) => Some(Self::ChdirFailed(cause.to_string())),
         })
     }
 
-    /// With the files as the earlier tasks of a check would have left them.
-    async fn foreseen(folder: &str, creates: String, removes: String, host: &Reader) -> Result<Option<Self>> {
-        let start = Path::new(if folder.is_empty() { "." } else { folder });
-        let looks = [start.into(), start.join(&creates), start.join(&removes)]
-            .map(|it| StatRequest::literal(&it).ignore_denied());
-        let entries = host.files().stat(&looks, None, None).await?.entries;
-        let exists = |at: usize| entries[at].unresolved().node.is_some();
-        Ok(if !folder.is_empty() && !entries[0].resolved().is_directory() {
-            Some(Self::NoFolder(format!("there is no folder `{folder}`")))
+    /// Like [`Self::check_on_host`], but sees the changes that earlier tasks simulated. It does not expand globs.
+    async fn check_simulated(
+        directory: &str,
+        creates: String,
+        removes: String,
+        host: &HostReader,
+    ) -> Result<Option<Self>> {
+        let start = Path::new(if directory.is_empty() { "." } else { directory });
+        let requests = [start.into(), start.join(&creates), start.join(&removes)]
+            .map(|path| StatRequest::literal(&path).ignore_denied());
+        let entries = host.files().stat(&requests, None, None).await?.entries;
+        let exists = |index: usize| entries[index].unresolved().node.is_some();
+        Ok(if !directory.is_empty() && !entries[0].resolved().is_directory() {
+            Some(Self::ChdirFailed(format!("there is no directory `{directory}`")))
         } else if !creates.is_empty() && exists(1) {
-            Some(Self::Exists(creates))
+            Some(Self::CreatesExists(creates))
         } else {
-            (!removes.is_empty() && !exists(2)).then_some(Self::Missing(removes))
+            (!removes.is_empty() && !exists(2)).then_some(Self::RemovesMissing(removes))
         })
     }
 }

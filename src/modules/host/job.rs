@@ -1,15 +1,15 @@
 //! Programs that run under `async`. They outlive the connection, and leave their result in files on the host.
 //!
-//! A job's own file holds the fields of its result that are known from the start. Beside it are its output (`.out`,
-//! `.err`), its process (`.pid`), its exit code and times (`.end`), and a sign that it ran out of time (`.late`).
+//! A job's file holds the result fields that are known from the start. The files beside it hold the job's output
+//! (`.out`, `.err`), its process id (`.pid`), and its exit code and times (`.end`). A `.late` file marks a timeout.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::program::{self, LAUNCH, Program};
-use super::target::Reader;
+use super::program::{self, HostProgram, LAUNCH_SCRIPT};
+use super::target::HostReader;
 use crate::contract::AsyncKeywords;
 use crate::contract::Context;
 use crate::controller::config;
@@ -17,8 +17,9 @@ use crate::map;
 use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-/// The names are unusual because an assignment would change a variable of the program's environment.
-const START: &str = r#"job_path=$PATH PATH=$PATH:/usr/bin:/bin
+/// Starts a job in the background. The variables have a `job_` prefix, because assigning to a common name could change
+/// a variable of the program's environment.
+const START_SCRIPT: &str = r#"job_path=$PATH PATH=$PATH:/usr/bin:/bin
 (
   umask 077
   mkdir -p -- "${job_file%/*}/" && cat >"$job_file.in" && : >"$job_file.out" && : >"$job_file.err" &&
@@ -45,139 +46,151 @@ rm -f -- "$job_file.in"
   fi
 ) &"#;
 
-/// Prints nothing for a job that is not there. Else its file, and if it has ended, how, and its output.
-const STATUS: &str = r#"[ -f "$file" ] || exit 0
+/// Prints nothing if the job does not exist, and otherwise the job's file. For a job that has ended, it then prints the
+/// `.end` line (or `late`) and the job's output.
+const STATUS_SCRIPT: &str = r#"[ -f "$file" ] || exit 0
 cat -- "$file" || exit
 { read -r end <"$file.end"; } 2>/dev/null || exit 0
 [ -e "$file.late" ] && end=late
 echo "$end"
 cat -- "$file.out" && cat -- "$file.err" >&2"#;
 
-const ERASE: &str = r#"rm -f -- "$file" "$file.out" "$file.err" "$file.pid" "$file.end" "$file.late""#;
+const REMOVE_FILES_SCRIPT: &str = r#"rm -f -- "$file" "$file.out" "$file.err" "$file.pid" "$file.end" "$file.late""#;
 
-/// How long after its limit a job may take to report its end, or its host to come back.
-const SLACK: Duration = Duration::from_secs(10);
+/// How long after its time limit a job may take to report its end, or its host to become reachable again.
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
+/// One run of a program under the `async` keyword.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Job {
+pub struct AsyncJob {
     id: String,
     file: String,
     limit: Duration,
     poll: Duration,
 }
 
-/// Where the host keeps its jobs.
-pub async fn folder(context: &Context, host: &Reader) -> Result<String> {
-    let own = context.host_scope.variable("ansible_async_dir")?.filter(Value::is_truthy);
-    host.expand(&own.as_ref().unwrap_or(context.controller().config.value(config::ASYNC_DIR)).to_string()).await
+/// The directory in which the host keeps the files of its jobs.
+pub async fn directory(context: &Context, host: &HostReader) -> Result<String> {
+    let host_override = context.host_scope.variable("ansible_async_dir")?.filter(Value::is_truthy);
+    host.expand(&host_override.as_ref().unwrap_or(context.controller().config.value(config::ASYNC_DIR)).to_string())
+        .await
 }
 
-impl Job {
-    pub fn new(AsyncKeywords { limit, poll }: AsyncKeywords, folder: &str) -> Self {
+impl AsyncJob {
+    pub fn new(AsyncKeywords { limit, poll }: AsyncKeywords, directory: &str) -> Self {
         let id = format!("j{}.{}", rand::random_range(0..1_000_000_000_000_u64), rand::random::<u16>());
-        Self { file: format!("{folder}/{id}"), id, limit, poll }
+        Self { file: format!("{directory}/{id}"), id, limit, poll }
     }
 
-    pub fn is_left_alone(&self) -> bool {
+    /// Whether the task has `poll: 0`, and so does not wait for the job.
+    pub fn is_detached(&self) -> bool {
         self.poll.is_zero()
     }
 
-    pub fn fields(&self, finished: bool) -> Map {
-        fields(&self.id, &self.file, finished)
+    pub fn result_fields(&self, finished: bool) -> Map {
+        result_fields(&self.id, &self.file, finished)
     }
 
-    /// Starts it, and waits for its result unless it is left alone. With no program, `known` is all of its result.
-    pub async fn run(&self, program: Option<&Program>, known: &Map, shell: &Shell) -> Result<Map> {
-        let record = Record { known: known.clone(), keeps_ends: program.is_some_and(|it| it.keeps_ends) };
-        let script = Script::new(START)
+    /// Starts the job, and waits for its result unless the job is detached. `known` holds the result fields that are
+    /// known already. Without a program, they are the job's whole result.
+    pub async fn run(&self, program: Option<&HostProgram>, known: &Map, shell: &Shell) -> Result<Map> {
+        let record = JobRecord {
+            known: known.clone(),
+            keeps_trailing_newlines: program.is_some_and(|program| program.keeps_trailing_newlines),
+        };
+        let script = Script::new(START_SCRIPT)
             .with_var("job_file", &self.file)
             .with_var("job_known", serde_json::to_string(&record).map_err(|cause| Error::new(cause.to_string()))?)
             .with_var("job_limit", self.limit.as_secs().to_string())
-            .with_var("job_launch", if program.is_some() { LAUNCH } else { "printf +" })
-            .args(program.into_iter().flat_map(Program::launch_arguments));
+            .with_var("job_launch", if program.is_some() { LAUNCH_SCRIPT } else { "printf +" })
+            .args(program.into_iter().flat_map(HostProgram::launch_arguments));
         let input = ScriptInput::Bytes(program.map_or(&[], |program| program.input.as_bytes()));
         let started = shell.run_with_input(&script.supervised(), input).await?.into_stdout();
         started.map_err(|error| error.context("cannot start the job"))?;
-        if self.is_left_alone() {
-            let mut result = self.fields(false);
+        if self.is_detached() {
+            let mut result = self.result_fields(false);
             result.insert("changed", true);
             return Ok(result);
         }
         let result = self.wait(shell).await?;
-        erase(&self.file, shell).await?;
+        remove_files(&self.file, shell).await?;
         Ok(result)
     }
 
-    /// Looks often at first, and never more rarely than `poll`. The job may well take the host off the network.
+    /// Polls the job, often at first and then at least once per `poll` interval. An unreachable host is tried again
+    /// until the job is overdue, because the job may take the host off the network.
     async fn wait(&self, shell: &Shell) -> Result<Map> {
-        let (start, script) = (Instant::now(), status_script(&self.file));
+        let start = Instant::now();
+        let script = status_script(&self.file);
         loop {
             tokio::time::sleep((start.elapsed() / 4).max(Duration::from_millis(20)).min(self.poll)).await;
-            let is_overdue = start.elapsed().saturating_sub(SLACK) > self.limit;
-            match shell.run(&script).await.and_then(status) {
-                Ok(Status::Ended(result)) => return Ok(result),
-                Ok(Status::Missing) => return Err(Error::new(format!("the job's file `{}` has gone", self.file))),
-                Ok(Status::Running) if is_overdue => {
+            let is_overdue = start.elapsed().saturating_sub(GRACE_PERIOD) > self.limit;
+            match shell.run(&script).await.and_then(parse_status) {
+                Ok(JobStatus::Ended(result)) => return Ok(result),
+                Ok(JobStatus::Missing) => return Err(Error::new(format!("the job's file `{}` has gone", self.file))),
+                Ok(JobStatus::Running) if is_overdue => {
                     return Err(Error::new(format!("the job did not end within its `async` of {:?}", self.limit)));
                 }
                 Err(error) if is_overdue || error.kind != ErrorKind::Unreachable => return Err(error),
-                Ok(Status::Running) | Err(_) => {}
+                Ok(JobStatus::Running) | Err(_) => {}
             }
         }
     }
 }
 
-pub fn fields(id: &str, file: &str, finished: bool) -> Map {
+pub fn result_fields(id: &str, file: &str, finished: bool) -> Map {
     map! { "ansible_job_id" => id, "results_file" => file, "started" => true, "finished" => finished }
 }
 
-pub async fn erase(file: &str, shell: &Shell) -> Result<()> {
-    shell.run(&Script::new(ERASE).with_var("file", file)).await?.into_stdout().map(drop)
+pub async fn remove_files(file: &str, shell: &Shell) -> Result<()> {
+    shell.run(&Script::new(REMOVE_FILES_SCRIPT).with_var("file", file)).await?.into_stdout().map(drop)
 }
 
+/// The content of a job's file.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct JobRecord {
     known: Map,
-    keeps_ends: bool,
+    #[serde(rename = "keeps_ends")]
+    keeps_trailing_newlines: bool,
 }
 
-pub enum Status {
+pub enum JobStatus {
     Missing,
     Running,
     Ended(Map),
 }
 
 pub fn status_script(file: &str) -> Script {
-    Script::new(STATUS).with_var("file", file)
+    Script::new(STATUS_SCRIPT).with_var("file", file)
 }
 
-/// Reads what [`status_script`] printed.
-pub fn status(output: ScriptOutput) -> Result<Status> {
+/// Parses the output of [`status_script`].
+pub fn parse_status(output: ScriptOutput) -> Result<JobStatus> {
     let stderr = output.stderr.clone();
-    let printed = output.into_stdout()?;
-    let mut parts = printed.splitn(3, |byte| *byte == b'\n');
-    let Some(record) = parts.next().filter(|record| !record.is_empty()) else { return Ok(Status::Missing) };
-    let foreign = || Error::new("the job's files are not as runbook writes them");
-    let Record { known, keeps_ends } = serde_json::from_slice(record).map_err(|_| foreign())?;
-    let (Some(end), Some(stdout)) = (parts.next(), parts.next()) else { return Ok(Status::Running) };
-    // Where `date` does not know `%N`, the whole seconds will do.
-    let time = |text: &str| text.parse().or_else(|_| text.split('.').next().unwrap_or_default().parse());
+    let stdout = output.into_stdout()?;
+    let mut parts = stdout.splitn(3, |byte| *byte == b'\n');
+    let Some(record) = parts.next().filter(|record| !record.is_empty()) else { return Ok(JobStatus::Missing) };
+    let malformed = || Error::new("the job's files are not as runbook writes them");
+    let JobRecord { known, keeps_trailing_newlines } = serde_json::from_slice(record).map_err(|_| malformed())?;
+    let (Some(end), Some(stdout)) = (parts.next(), parts.next()) else { return Ok(JobStatus::Running) };
+    // If the host's `date` does not support `%N`, only the whole seconds are used.
+    let parse_time = |text: &str| text.parse().or_else(|_| text.split('.').next().unwrap_or_default().parse());
     let mut result = match String::from_utf8_lossy(end).split(' ').collect::<Vec<_>>()[..] {
         ["late"] => {
-            let mut result = program::streams("", "");
+            let mut result = program::output_fields("", "");
             result.overlay(&map! { "changed" => false, "failed" => true, "msg" => "Timeout exceeded" });
             result
         }
         [code, start, end] => {
-            let output = ScriptOutput { code: code.parse().map_err(|_| foreign())?, stdout: stdout.into(), stderr };
-            program::result(
+            let output = ScriptOutput { code: code.parse().map_err(|_| malformed())?, stdout: stdout.into(), stderr };
+            program::command_result(
                 &output,
-                keeps_ends,
-                [time(start).map_err(|_| foreign())?, time(end).map_err(|_| foreign())?],
+                keeps_trailing_newlines,
+                [parse_time(start).map_err(|_| malformed())?, parse_time(end).map_err(|_| malformed())?],
             )
         }
-        _ => return Err(foreign()),
+        _ => return Err(malformed()),
     };
     result.overlay(&known);
-    Ok(Status::Ended(result))
+    Ok(JobStatus::Ended(result))
 }

@@ -3,14 +3,14 @@
 mod async_status;
 mod command;
 mod drain;
-mod echo;
 mod facts;
 mod files;
 mod git;
 mod guard;
 mod job;
-mod patience;
+mod live_output;
 mod ping;
+mod polling;
 mod pool;
 mod program;
 mod raw;
@@ -26,20 +26,20 @@ mod web;
 use crate::contract::ModuleEntry;
 
 pub(super) use files::MODULES as FILE_MODULES;
-pub(super) use pool::{remote_file, remote_shell};
-pub(super) use relay::Relay;
+pub(super) use pool::{read_remote_file, remote_shell};
+pub(super) use relay::AnsibleRelay;
 pub(super) use system::MODULES as SYSTEM_MODULES;
 #[cfg(test)]
-pub(super) use target::Host;
+pub(super) use target::HostTarget;
 pub(super) use undo::UNDO;
 
 pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<async_status::AsyncStatus>(),
-    ModuleEntry::module::<command::Command>(),
-    ModuleEntry::module::<command::Shell>(),
-    ModuleEntry::module::<git::Checkout>(),
+    ModuleEntry::module::<command::CommandModule>(),
+    ModuleEntry::module::<command::ShellModule>(),
+    ModuleEntry::module::<git::Git>(),
     ModuleEntry::module::<raw::Raw>(),
-    ModuleEntry::module::<raw::SendScript>(),
+    ModuleEntry::module::<raw::ScriptModule>(),
     ModuleEntry::module::<reboot::Reboot>(),
     ModuleEntry::module::<web::GetUrl>(),
     ModuleEntry::module::<web::Uri>(),

@@ -1,6 +1,6 @@
-//! `ping`.
+//! The `ping` module.
 
-use super::target::{Host, Reader};
+use super::target::{HostReader, HostTarget};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::shell::Script;
@@ -18,9 +18,9 @@ impl Query for Ping {
         returns: &[("ping", "The value of `data`.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Outcome> {
         host.probe(&Script::new(":")).await?.into_stdout()?;
         match args.required_text("data") {
             "crash" => Err(Error::new("boom")),

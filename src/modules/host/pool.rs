@@ -1,4 +1,4 @@
-//! The run's hosts, and how a task's connection settings lead to a shell on one.
+//! The run's pool of connections to hosts, and how a task's connection settings select a shell from it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -6,29 +6,30 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
-use super::system::Memory;
+use super::system::SystemRunState;
 use crate::contract::{Become, Connection, Context, Pool, Transport};
 use crate::shell::files::{HostFiles, SimulatedFiles, StatRequest};
 use crate::shell::{BecomeMethod, Escalation, HostConnection, Shell, ShellOptions};
 use crate::ssh;
 use crate::value::{Error, Result};
 
-/// What the run keeps about one machine. All hosts with a local connection are the same one.
+/// The connection and the state that the run keeps for one machine. All local connections share one `Machine`.
 pub struct Machine {
-    link: Arc<HostConnection>,
-    pub pending: SimulatedFiles,
-    pub system: Memory,
-    /// Looked for when a module first needs it.
+    connection: Arc<HostConnection>,
+    /// The changes to files that check mode has simulated.
+    pub simulated_files: SimulatedFiles,
+    pub system: SystemRunState,
+    /// The path of the Python interpreter. It is discovered when a module first needs it.
     pub python: OnceCell<String>,
 }
 
-/// The machine that the task is aimed at, and the task's shell on it.
-pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
+/// Returns the machine that the task runs on, and the task's shell on that machine.
+pub fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shell)> {
     let mut connection = context.connection()?;
-    let address = match &connection.transport {
+    let key = match &connection.transport {
         Transport::Ssh => Some((context.host.to_string(), connection.ssh_settings())),
         Transport::Local => None,
-        // A device has no shell, and its `become` is not the controller's.
+        // A network device has no shell, so the controller's is used. The device's `become` must not apply there.
         Transport::NetworkCli => {
             connection.escalation = None;
             None
@@ -38,60 +39,64 @@ pub fn reach(context: &Context) -> Result<(Arc<Machine>, Shell)> {
                 .hint("hosts are reached by `ssh` or `local`"));
         }
     };
-    let login = login(&connection, context)?;
-    let machines = context.run.pool::<Machines>();
-    let machine = Arc::clone(machines.0.lock().entry(address).or_insert_with_key(|address| {
-        let ssh = address.as_ref().map(|(_, settings)| settings.clone());
-        ssh.iter().for_each(|settings| context.count_connection(settings));
+    let options = shell_options(&connection, context)?;
+    let machines = context.run.pool::<MachinePool>();
+    let machine = Arc::clone(machines.0.lock().entry(key).or_insert_with_key(|key| {
+        let ssh = key.as_ref().map(|(_, settings)| settings.clone());
+        if let Some(settings) = &ssh {
+            context.count_connection(settings);
+        }
         Arc::new(Machine {
-            link: Arc::new(HostConnection::new(ssh, context.controller().clone())),
-            pending: SimulatedFiles::default(),
-            system: Memory::default(),
+            connection: Arc::new(HostConnection::new(ssh, context.controller().clone())),
+            simulated_files: SimulatedFiles::default(),
+            system: SystemRunState::default(),
             python: OnceCell::new(),
         })
     }));
-    let added = context.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    let shell = Shell::new(machine.link.clone(), login, added)?;
+    let environment = context.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+    let shell = Shell::new(machine.connection.clone(), options, environment)?;
     Ok((machine, shell))
 }
 
-/// The task's shell, if it is aimed at another machine than the controller.
+/// The task's shell, or `None` if the task runs on the controller.
 pub fn remote_shell(context: &Context) -> Result<Option<Shell>> {
-    (!is_here(context)?).then(|| reach(context).map(|(_, shell)| shell)).transpose()
+    (!runs_on_controller(context)?).then(|| machine_and_shell(context).map(|(_, shell)| shell)).transpose()
 }
 
-/// A file of that machine, if there is one. In check mode, as the earlier tasks would have left it.
-pub async fn remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>>> {
-    const LARGEST_FORESEEN: u64 = 64 << 20;
-    if is_here(context)? {
+/// Reads a file of the remote host that the task runs on, or returns `None` if the task runs on the controller. In
+/// check mode, the content includes the changes that earlier tasks simulated.
+pub async fn read_remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>>> {
+    const MAX_SIMULATED_FILE_SIZE: u64 = 64 << 20;
+    if runs_on_controller(context)? {
         return Ok(None);
     }
-    let (machine, shell) = reach(context)?;
+    let (machine, shell) = machine_and_shell(context)?;
     if context.check_mode {
-        let files = HostFiles { host: &context.host, shell: &shell, simulated: Some(&machine.pending), prefetch: None };
-        let survey = files.stat(&[StatRequest::new(path).with_content(LARGEST_FORESEEN)], None, None).await?;
-        if let Some(bytes) = &survey.entries[0].resolved().file()?.bytes {
+        let files =
+            HostFiles { host: &context.host, shell: &shell, simulated: Some(&machine.simulated_files), prefetch: None };
+        let stats = files.stat(&[StatRequest::new(path).with_content(MAX_SIMULATED_FILE_SIZE)], None, None).await?;
+        if let Some(bytes) = &stats.entries[0].resolved().file()?.bytes {
             return Ok(Some(bytes.to_vec()));
         }
     }
     shell.read(path).await.map(Some)
 }
 
-pub(super) fn is_here(context: &Context) -> Result<bool> {
+pub(super) fn runs_on_controller(context: &Context) -> Result<bool> {
     Ok(matches!(Transport::of(context)?, Transport::Local | Transport::NetworkCli))
 }
 
-fn login(connection: &Connection, context: &Context) -> Result<ShellOptions> {
-    let playbook_folder = context.scope.variable("playbook_dir")?.filter(|_| connection.transport != Transport::Ssh);
+fn shell_options(connection: &Connection, context: &Context) -> Result<ShellOptions> {
+    let playbook_directory = context.scope.variable("playbook_dir")?.filter(|_| connection.transport != Transport::Ssh);
     Ok(ShellOptions {
-        directory: context.controller().absolute(playbook_folder.map(|it| it.to_string()).unwrap_or_default()),
+        directory: context.controller().absolute(playbook_directory.map(|path| path.to_string()).unwrap_or_default()),
         escalation: connection.escalation.as_ref().map(escalation).transpose()?,
         timeout: connection.connect_timeout,
     })
 }
 
-fn escalation(given: &Become) -> Result<Escalation> {
-    let method = match given.method.as_str() {
+fn escalation(settings: &Become) -> Result<Escalation> {
+    let method = match settings.method.as_str() {
         "sudo" => BecomeMethod::Sudo,
         "su" => BecomeMethod::Su,
         other => {
@@ -99,41 +104,42 @@ fn escalation(given: &Become) -> Result<Escalation> {
                 .hint("use `sudo` or `su`"));
         }
     };
-    let words = |name: &str, text: &Option<String>| {
+    let split_words = |name: &str, text: &Option<String>| {
         let unclosed = || Error::new(format!("a quote in `{name}` is never closed"));
         text.as_ref().map(|text| shlex::split(text).ok_or_else(unclosed)).transpose()
     };
     Ok(Escalation {
         method,
-        user: given.user.clone(),
-        password: given.password.clone(),
-        program: words("become_exe", &given.exe)?,
-        flags: words("become_flags", &given.flags)?,
+        user: settings.user.clone(),
+        password: settings.password.clone(),
+        program: split_words("become_exe", &settings.exe)?,
+        flags: split_words("become_flags", &settings.flags)?,
     })
 }
 
-/// A host's name and how it is reached, or none for the controller.
-type Address = Option<(String, ssh::SshSettings)>;
+/// A host's inventory name and SSH settings, or `None` for the controller.
+type MachineKey = Option<(String, ssh::SshSettings)>;
 
 #[derive(Default)]
-struct Machines(parking_lot::Mutex<HashMap<Address, Arc<Machine>>>);
+struct MachinePool(parking_lot::Mutex<HashMap<MachineKey, Arc<Machine>>>);
 
-impl Machines {
-    fn disconnect(&self, is_meant: impl Fn(&Address) -> bool) -> BoxFuture<'static, ()> {
+impl MachinePool {
+    fn disconnect(&self, is_selected: impl Fn(&MachineKey) -> bool) -> BoxFuture<'static, ()> {
         let machines = self.0.lock();
-        let links = machines.iter().filter(|(address, _)| is_meant(address)).map(|(_, machine)| machine.link.clone());
-        let all = join_all(links.map(|link| async move { link.close().await }));
+        let connections =
+            machines.iter().filter(|(key, _)| is_selected(key)).map(|(_, machine)| machine.connection.clone());
+        let all = join_all(connections.map(|connection| async move { connection.close().await }));
         Box::pin(async { drop(all.await) })
     }
 }
 
-impl Pool for Machines {
+impl Pool for MachinePool {
     fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|address| address.as_ref().is_none_or(|(name, _)| name == host))
+        self.disconnect(|key| key.as_ref().is_none_or(|(name, _)| name == host))
     }
 
     fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|address| address.as_ref().is_some_and(|(name, _)| name == host))
+        self.disconnect(|key| key.as_ref().is_some_and(|(name, _)| name == host))
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -1,4 +1,4 @@
-//! A host as Ansible's Python uses it: commands and files, as the task's user.
+//! Runs commands and transfers files on a host on behalf of Ansible's Python code, as the task's user.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -11,43 +11,46 @@ use crate::python::controller_interpreter;
 use crate::shell::{Script, ScriptInput, Shell};
 use crate::value::{Map, Result, Value};
 
-const FIND_PYTHON: &str = r#"for name in python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 python3 python; do
+const FIND_PYTHON_SCRIPT: &str = r#"for name in python3.13 python3.12 python3.11 python3.10 python3.9 python3.8 python3 python; do
   command -v "$name" && exit
 done"#;
 
-pub struct Relay {
+/// Gives the Ansible fallback access to a host over runbook's own connection.
+pub struct AnsibleRelay {
     machine: Arc<Machine>,
     shell: Shell,
 }
 
-impl Relay {
+impl AnsibleRelay {
     pub fn new(context: &Context) -> Result<Self> {
-        pool::reach(context).map(|(machine, shell)| Self { machine, shell })
+        pool::machine_and_shell(context).map(|(machine, shell)| Self { machine, shell })
     }
 
-    /// The variables that tell Ansible how to run a module here.
+    /// The variables that tell Ansible how to run a module on this host.
     pub async fn variables(&self, context: &Context) -> Result<Map> {
         let configured = context.controller().config.text(config::INTERPRETER_PYTHON).map(Value::from);
         let chosen = context.host_scope.variable("ansible_python_interpreter")?.or(configured);
-        let python = match chosen.filter(|it| it.is_truthy() && !it.to_string().starts_with("auto")) {
+        let python = match chosen
+            .filter(|interpreter| interpreter.is_truthy() && !interpreter.to_string().starts_with("auto"))
+        {
             _ if Transport::of(context)? == Transport::NetworkCli => {
                 controller_interpreter(context.controller()).as_path().into()
             }
             Some(python) => python,
             None => self.machine.python.get_or_try_init(|| self.find_python()).await?.into(),
         };
-        // The task's user may have no home.
-        let folder = context.host_scope.variable("ansible_remote_tmp")?.unwrap_or_else(|| "/tmp".into());
-        Ok(map! { "ansible_python_interpreter" => python, "ansible_remote_tmp" => folder })
+        // The default is `/tmp`, because the task's user may have no home directory.
+        let directory = context.host_scope.variable("ansible_remote_tmp")?.unwrap_or_else(|| "/tmp".into());
+        Ok(map! { "ansible_python_interpreter" => python, "ansible_remote_tmp" => directory })
     }
 
     async fn find_python(&self) -> Result<String> {
-        let output = self.shell.run(&Script::new(FIND_PYTHON)).await?;
-        // An action plugin may need none, so its lack is left for a module to find.
+        let output = self.shell.run(&Script::new(FIND_PYTHON_SCRIPT)).await?;
+        // A missing Python is no error here, because an action plugin may not need one. A module fails later.
         Ok(String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or("/usr/bin/python3").to_owned())
     }
 
-    /// The exit code and both streams.
+    /// Runs a command, and returns a list of its exit code, standard output and standard error.
     pub async fn execute(&self, command: &str, input: &Value) -> Result<Value> {
         let input = match input {
             Value::Bytes(bytes) => bytes,

@@ -1,4 +1,4 @@
-//! A host as a target.
+//! The [`Target`] of all host modules, its read-only handle, and the operations that it can apply.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,79 +6,86 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::echo::Echo;
-use super::git::Commands;
-use super::job::{self, Job};
+use super::git::GitCommands;
+use super::job::{self, AsyncJob};
+use super::live_output::LiveOutput;
 use super::pool::{self, Machine};
-use super::program::Program;
-use super::raw::Line;
-use super::reboot::Restart;
-use super::system::{Manage, Memory};
-use super::undo::{self, Trace, UNDO};
-use super::web::Call;
+use super::program::HostProgram;
+use super::raw::ShellLine;
+use super::reboot::RebootCommand;
+use super::system::{SystemOperation, SystemRunState};
+use super::undo::{self, HostUndo, UNDO};
+use super::web::UriRequest;
 use crate::contract::{Applied, Args, Change, Context, Subject, Target, TargetRef, UndoRecord};
 use crate::controller::Controller;
 use crate::shell::files::{FileAction, FileEdit, HostFiles, StatPrefetch};
 use crate::shell::{HostSocket, Script, ScriptOutput, Shell};
 use crate::value::{Map, Result, Value};
 
+/// One write to a host, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Operation {
-    /// A program that may do anything.
-    Run(Program),
-    /// A line for a shell, which may do anything too.
-    Line(Line),
-    Reboot(Restart),
-    Request(Box<Call>),
-    Git(Commands),
-    /// A program under `async`, with the fields of its result that are known already.
-    Start {
-        job: Job,
-        program: Option<Program>,
+pub enum HostOperation {
+    /// Runs a program, which may change anything.
+    Run(HostProgram),
+    /// Runs a command line in a shell, which may also change anything.
+    #[serde(rename = "Line")]
+    ShellLine(ShellLine),
+    Reboot(RebootCommand),
+    Request(Box<UriRequest>),
+    Git(GitCommands),
+    /// Starts a program under `async`. `known` holds the result fields that are known already.
+    #[serde(rename = "Start")]
+    StartJob {
+        job: AsyncJob,
+        program: Option<HostProgram>,
         known: Map,
     },
-    /// Removes the files of a job.
-    Forget {
+    /// Removes the files of an `async` job.
+    #[serde(rename = "Forget")]
+    RemoveJobFiles {
         job_file: String,
     },
     File(FileEdit),
-    Manage(Manage),
+    /// Changes packages, services, accounts or a crontab.
+    #[serde(rename = "Manage")]
+    System(SystemOperation),
 }
 
-pub struct Host {
-    reader: Reader,
-    echo: Echo,
-    /// In a plan, if it is this host.
+pub struct HostTarget {
+    reader: HostReader,
+    live_output: LiveOutput,
+    /// The controller, if a plan is being made and this host is the controller. Simulated writes to files are then
+    /// recorded in the controller's pending files too.
     controller: Option<Arc<Controller>>,
 }
 
-/// A host that is only read.
-pub struct Reader {
+/// The handle through which modules read a host.
+pub struct HostReader {
     host: String,
     machine: Arc<Machine>,
     shell: Shell,
     check_mode: bool,
-    preview: Option<Arc<StatPrefetch>>,
+    prefetch: Option<Arc<StatPrefetch>>,
 }
 
-impl Reader {
+impl HostReader {
     /// Runs a script that changes nothing, in one round trip.
     pub async fn probe(&self, script: &Script) -> Result<ScriptOutput> {
         self.shell.run(script).await
     }
 
-    /// As [`Shell::expand`]. Every option that is a path on the host goes through it.
+    /// Expands `~` and environment variables as the host would. Every option that is a path on the host needs this.
     pub async fn expand(&self, text: &str) -> Result<String> {
         self.shell.expand(text).await
     }
 
-    /// Its files, in check mode as the changes so far would have left them.
+    /// The host's files. In check mode they include the changes that were simulated so far.
     pub fn files(&self) -> HostFiles<'_> {
-        let simulated = self.check_mode.then_some(&self.machine.pending);
-        HostFiles { host: &self.host, shell: &self.shell, simulated, prefetch: self.preview.as_deref() }
+        let simulated = self.check_mode.then_some(&self.machine.simulated_files);
+        HostFiles { host: &self.host, shell: &self.shell, simulated, prefetch: self.prefetch.as_deref() }
     }
 
-    /// As [`Shell::environment`].
+    /// The environment that the task's programs get on the host.
     pub async fn environment(&self) -> Result<BTreeMap<String, String>> {
         self.shell.environment().await
     }
@@ -87,26 +94,26 @@ impl Reader {
         &self.shell
     }
 
-    pub(super) fn is_check(&self) -> bool {
+    pub(super) fn is_check_mode(&self) -> bool {
         self.check_mode
     }
 
-    pub fn system(&self) -> &Memory {
+    pub fn system(&self) -> &SystemRunState {
         &self.machine.system
     }
 
-    /// As [`Shell::read`].
+    /// Reads a file that must exist. `~` and variables in its path are expanded.
     pub async fn read(&self, path: &str) -> Result<Vec<u8>> {
         self.shell.read(path).await
     }
 
-    /// As [`Shell::connect`].
+    /// Opens a TCP connection from the host.
     pub async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
         self.shell.connect(host, port).await
     }
 
-    /// The way for a request that changes nothing.
-    pub(super) fn route(&self) -> &Shell {
+    /// The shell through which to send an HTTP request that changes nothing.
+    pub(super) fn http_shell(&self) -> &Shell {
         &self.shell
     }
 
@@ -115,79 +122,85 @@ impl Reader {
     }
 }
 
-impl Target for Host {
-    type Reader = Reader;
-    type Operation = Operation;
+impl Target for HostTarget {
+    type Reader = HostReader;
+    type Operation = HostOperation;
 
     async fn open(_: &Args, context: &Context) -> Result<Self> {
-        let (machine, shell) = pool::reach(context)?;
-        let (host, check_mode) = (context.host.to_string(), context.check_mode);
-        let mut preview = None;
-        if let Some(reads) = &context.loop_item.read_ahead {
-            let shared = preview.insert(reads.cache(|_| StatPrefetch::default()));
-            if !reads.is_collecting() {
+        let (machine, shell) = pool::machine_and_shell(context)?;
+        let host = context.host.to_string();
+        let check_mode = context.check_mode;
+        let mut prefetch = None;
+        if let Some(read_ahead) = &context.loop_item.read_ahead {
+            let shared = prefetch.insert(read_ahead.cache(|_| StatPrefetch::default()));
+            if !read_ahead.is_collecting() {
                 shared.finish_collecting().await;
             }
         }
         Ok(Self {
-            reader: Reader { host, machine, shell, check_mode, preview },
-            echo: Echo::of(context),
-            controller: (context.run.mode.is_plan() && pool::is_here(context)?).then(|| context.controller().clone()),
+            reader: HostReader { host, machine, shell, check_mode, prefetch },
+            live_output: LiveOutput::for_task(context),
+            controller: (context.run.mode.is_plan() && pool::runs_on_controller(context)?)
+                .then(|| context.controller().clone()),
         })
     }
 
-    fn reader(&self) -> &Reader {
+    fn reader(&self) -> &HostReader {
         &self.reader
     }
 
-    async fn apply(&self, change: &Change<Operation>) -> Result<Applied> {
+    async fn apply(&self, change: &Change<HostOperation>) -> Result<Applied> {
         let shell = &self.reader.shell;
         let stored = match &change.operation {
-            Operation::Run(program) => program.run(shell, &self.echo).await?.into(),
-            Operation::Line(line) => line.run(shell, &self.echo).await?.into(),
-            Operation::Reboot(restart) => restart.run(shell).await.map(|()| Value::Null)?,
-            Operation::Request(call) => call.make(shell).await?.into(),
-            Operation::Git(commands) => commands.run(shell).await?.into(),
-            Operation::Start { job, program, known } => job.run(program.as_ref(), known, shell).await?.into(),
-            Operation::Forget { job_file } => job::erase(job_file, shell).await.map(|()| Value::Null)?,
-            Operation::File(edit) => edit.apply(shell).await?.into(),
-            Operation::Manage(manage) => manage.apply(shell).await?.into(),
+            HostOperation::Run(program) => program.run(shell, &self.live_output).await?.into(),
+            HostOperation::ShellLine(line) => line.run(shell, &self.live_output).await?.into(),
+            HostOperation::Reboot(command) => command.run(shell).await.map(|()| Value::Null)?,
+            HostOperation::Request(request) => request.send(shell).await?.into(),
+            HostOperation::Git(commands) => commands.run(shell).await?.into(),
+            HostOperation::StartJob { job, program, known } => job.run(program.as_ref(), known, shell).await?.into(),
+            HostOperation::RemoveJobFiles { job_file } => {
+                job::remove_files(job_file, shell).await.map(|()| Value::Null)?
+            }
+            HostOperation::File(edit) => edit.apply(shell).await?.into(),
+            HostOperation::System(operation) => operation.apply(shell).await?.into(),
         };
-        Ok(Applied { stored, undo: undo::learnt(change, shell).await, ..Applied::default() })
+        Ok(Applied { stored, undo: undo::amendment(change, shell).await, ..Applied::default() })
     }
 
     async fn undo_record(
         &self,
-        change: &Change<Operation>,
+        change: &Change<HostOperation>,
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        Trace::of(change, &self.reader.shell)
+        HostUndo::for_change(change, &self.reader.shell)
             .await?
-            .map(|trace| Ok(UNDO.record(TargetRef::of_connection(args, context)?, json!(trace))))
+            .map(|state| Ok(UNDO.record(TargetRef::of_connection(args, context)?, json!(state))))
             .transpose()
     }
 
-    fn fingerprint_data(change: &Change<Operation>) -> Json {
+    fn fingerprint_data(change: &Change<HostOperation>) -> Json {
         match (&change.operation, &change.undo) {
-            (Operation::File(edit), Some(Operation::File(undo))) => {
+            (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
                 json!([edit.written_checksums(), undo.written_checksums()])
             }
-            (Operation::File(edit), _) => json!(edit.written_checksums()),
-            (Operation::Run(program) | Operation::Start { program: Some(program), .. }, _) => json!(program),
-            (Operation::Manage(manage), _) => json!(manage.commands),
-            (Operation::Line(line), _) => json!(line),
-            (Operation::Request(call), _) => json!(call),
+            (HostOperation::File(edit), _) => json!(edit.written_checksums()),
+            (HostOperation::Run(program) | HostOperation::StartJob { program: Some(program), .. }, _) => json!(program),
+            (HostOperation::System(operation), _) => json!(operation.commands),
+            (HostOperation::ShellLine(line), _) => json!(line),
+            (HostOperation::Request(request), _) => json!(request),
             _ => Json::Null,
         }
     }
 
-    async fn simulate(&self, change: &Change<Operation>) -> Result<Applied> {
-        self.reader.system().assume(&change.operation);
+    async fn simulate(&self, change: &Change<HostOperation>) -> Result<Applied> {
+        self.reader.system().simulate(&change.operation);
         match &change.operation {
-            Operation::File(edit) => {
+            HostOperation::File(edit) => {
                 let stored = self.reader.files().simulate(edit).await?.into();
-                self.controller.iter().for_each(|controller| note_unwritten(edit, controller));
+                if let Some(controller) = &self.controller {
+                    record_pending_files(edit, controller);
+                }
                 Ok(Applied { stored, is_fully_simulated: true, ..Applied::default() })
             }
             _ => Ok(Applied::default()),
@@ -195,12 +208,15 @@ impl Target for Host {
     }
 }
 
-fn note_unwritten(edit: &FileEdit, Controller { pending_files, .. }: &Controller) {
+/// Records a simulated edit in the controller's pending files.
+fn record_pending_files(edit: &FileEdit, Controller { pending_files, .. }: &Controller) {
     for step in &edit.steps {
         match &step.action {
             FileAction::Write { content, .. } => pending_files.add(&step.path, content.bytes()),
             FileAction::HardLink(_) => pending_files.add(&step.path, None),
-            FileAction::Unpack { members, .. } => members.iter().for_each(|it| pending_files.add(&it.real_path, None)),
+            FileAction::Unpack { members, .. } => {
+                members.iter().for_each(|member| pending_files.add(&member.real_path, None))
+            }
             FileAction::Remove | FileAction::RemoveDirectory | FileAction::RemoveTree => {
                 pending_files.remove_tree(&step.path)
             }

@@ -8,7 +8,7 @@ use super::login::environment;
 use super::options::filled;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
-use crate::modules::host::remote_file;
+use crate::modules::host::read_remote_file;
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
@@ -102,7 +102,7 @@ pub(super) fn documents_in(source: &Arc<SourceText>) -> Result<Vec<Document>> {
 
 async fn read(src: &str, context: &Context) -> Result<Arc<SourceText>> {
     let is_url = src.starts_with("https://") || src.starts_with("http://");
-    if !is_url && let Some(bytes) = remote_file(context, src).await? {
+    if !is_url && let Some(bytes) = read_remote_file(context, src).await? {
         return Ok(SourceText::new(src, String::from_utf8_lossy(&bytes).into_owned()));
     }
     if is_url {

@@ -1,10 +1,10 @@
-//! The distribution, under the names that Ansible gives it.
+//! Facts about the distribution, with the names that Ansible gives distributions and their families.
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const DISTRIBUTION: Topic = Topic::minimal(
+pub const DISTRIBUTION: FactCollector = FactCollector::minimal(
     "distribution distribution_version distribution_major_version distribution_release os_family",
     r#"part os-release; cat /etc/os-release || cat /usr/lib/os-release
 files /etc/debian_version /etc/centos-release
@@ -13,10 +13,10 @@ case $system in Darwin*) part macos; sw_vers -productVersion ;; esac"#,
     distribution,
 );
 
-pub const LSB: Topic = Topic::minimal("lsb", "part lsb; lsb_release -a; files /etc/lsb-release", lsb);
+pub const LSB: FactCollector = FactCollector::minimal("lsb", "part lsb; lsb_release -a; files /etc/lsb-release", lsb);
 
-/// The `ID` in os-release, the distribution and its family.
-const KNOWN: &[(&str, &str, &str)] = &[
+/// Each row has the `ID` in os-release, then Ansible's names for the distribution and for its family.
+const KNOWN_DISTRIBUTIONS: &[(&str, &str, &str)] = &[
     ("almalinux", "AlmaLinux", "RedHat"),
     ("alpine", "Alpine", "Alpine"),
     ("amzn", "Amazon", "RedHat"),
@@ -51,51 +51,52 @@ const KNOWN: &[(&str, &str, &str)] = &[
 
 const UNKNOWN: &str = "NA";
 
-fn field<'a>(survey: &'a Survey, key: &str) -> Option<&'a str> {
-    survey.value("os-release", '=', key)
+fn os_release_field<'a>(sections: &'a FactSections, key: &str) -> Option<&'a str> {
+    sections.value("os-release", '=', key)
 }
 
-/// The distribution and its family. One that is not known joins the family that it says it is like.
-pub fn identity(survey: &Survey) -> (&str, &str) {
-    let known = |id: &str| KNOWN.iter().find(|(known, ..)| known.eq_ignore_ascii_case(id));
-    if let Some((_, name, family)) = field(survey, "ID").and_then(known) {
+/// The names of the distribution and of its family. An unknown distribution gets its family from `ID_LIKE`.
+pub fn name_and_family(sections: &FactSections) -> (&str, &str) {
+    let known = |id: &str| KNOWN_DISTRIBUTIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(id));
+    if let Some((_, name, family)) = os_release_field(sections, "ID").and_then(known) {
         return (name, family);
     }
-    let system = survey.text("kernel").split(' ').next().unwrap_or_default();
-    let name = field(survey, "NAME").unwrap_or(match system {
+    let system = sections.text("kernel").split(' ').next().unwrap_or_default();
+    let name = os_release_field(sections, "NAME").unwrap_or(match system {
         "Linux" => "OtherLinux",
         "Darwin" => return ("MacOSX", "Darwin"),
         other => other,
     });
-    let alike = field(survey, "ID_LIKE").and_then(|ids| ids.split(' ').find_map(known));
-    (name, alike.map_or(name, |(.., family)| family))
+    let similar = os_release_field(sections, "ID_LIKE").and_then(|ids| ids.split(' ').find_map(known));
+    (name, similar.map_or(name, |(.., family)| family))
 }
 
-fn version(survey: &Survey) -> String {
+fn version(sections: &FactSections) -> String {
     let is_number = |text: &&str| text.starts_with(|first: char| first.is_ascii_digit());
-    let finer = match identity(survey).0 {
-        "Debian" => Some(survey.text("/etc/debian_version")).filter(is_number),
-        "CentOS" => survey.text("/etc/centos-release").split(' ').find(is_number),
-        "MacOSX" => Some(survey.text("macos")),
+    let precise_version = match name_and_family(sections).0 {
+        "Debian" => Some(sections.text("/etc/debian_version")).filter(is_number),
+        "CentOS" => sections.text("/etc/centos-release").split(' ').find(is_number),
+        "MacOSX" => Some(sections.text("macos")),
         _ => None,
     };
-    match finer {
+    match precise_version {
         Some(version) => version.split('.').take(2).collect::<Vec<_>>().join("."),
-        None => field(survey, "VERSION_ID").unwrap_or(UNKNOWN).into(),
+        None => os_release_field(sections, "VERSION_ID").unwrap_or(UNKNOWN).into(),
     }
 }
 
-fn distribution(survey: &Survey) -> Map {
-    let ((name, family), version) = (identity(survey), version(survey));
+fn distribution(sections: &FactSections) -> Map {
+    let (name, family) = name_and_family(sections);
+    let version = version(sections);
     let mut numbers = version.split('.');
     let (major, minor) = (numbers.next(), numbers.next());
-    let in_brackets = || field(survey, "VERSION")?.split_once('(')?.1.strip_suffix(')');
+    let in_brackets = || os_release_field(sections, "VERSION")?.split_once('(')?.1.strip_suffix(')');
     let release = match name {
-        "CentOS" if field(survey, "NAME") == Some("CentOS Stream") => Some("Stream"),
+        "CentOS" if os_release_field(sections, "NAME") == Some("CentOS Stream") => Some("Stream"),
         "Fedora" => Some(""),
-        "MacOSX" => survey.text("kernel").split(' ').nth(1),
+        "MacOSX" => sections.text("kernel").split(' ').nth(1),
         _ if family == "Suse" => minor.or(Some("0")),
-        _ => field(survey, "VERSION_CODENAME").or_else(in_brackets),
+        _ => os_release_field(sections, "VERSION_CODENAME").or_else(in_brackets),
     };
     let mut facts = map! {
         "distribution" => name,
@@ -113,7 +114,7 @@ fn distribution(survey: &Survey) -> Map {
     facts
 }
 
-fn lsb(survey: &Survey) -> Map {
+fn lsb(sections: &FactSections) -> Map {
     let mut lsb = Map::new();
     for (name, label, variable) in [
         ("id", "Distributor ID", "DISTRIB_ID"),
@@ -121,7 +122,8 @@ fn lsb(survey: &Survey) -> Map {
         ("release", "Release", "DISTRIB_RELEASE"),
         ("codename", "Codename", "DISTRIB_CODENAME"),
     ] {
-        let Some(value) = survey.value("lsb", ':', label).or(survey.value("/etc/lsb-release", '=', variable)) else {
+        let Some(value) = sections.value("lsb", ':', label).or(sections.value("/etc/lsb-release", '=', variable))
+        else {
             continue;
         };
         lsb.insert(name, value);

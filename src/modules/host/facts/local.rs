@@ -1,12 +1,12 @@
-//! The facts that a host's own `*.fact` files hold or print.
+//! Local facts: what the host's `*.fact` files contain or, if they are executable, print.
 
 use configparser::ini::Ini;
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const LOCAL: Topic = Topic::minimal(
+pub const LOCAL: FactCollector = FactCollector::minimal(
     "local",
     r#"for file in "$fact_path"/*.fact; do
   [ "$fact_path" ] && [ -f "$file" ] || continue
@@ -14,17 +14,17 @@ pub const LOCAL: Topic = Topic::minimal(
   if [ -x "$file" ]; then PATH=$task_path LC_ALL=$task_locale "$file"; else cat -- "$file"; fi ||
     part "failed-fact/${file##*/}"
 done"#,
-    |survey| map! { "local" => facts(survey).map(|(name, fact)| (name, fact.unwrap_or_else(Value::from))).collect::<Map>() },
+    |sections| map! { "local" => facts(sections).map(|(name, fact)| (name, fact.unwrap_or_else(Value::from))).collect::<Map>() },
 );
 
-/// A fact that cannot be had holds one of these messages.
-pub fn faults(survey: &Survey) -> impl Iterator<Item = String> {
-    facts(survey).filter_map(|(_, fact)| fact.err())
+/// The error message of each local fact that cannot be read or parsed. The message is also the value of that fact.
+pub fn errors(sections: &FactSections) -> impl Iterator<Item = String> {
+    facts(sections).filter_map(|(_, fact)| fact.err())
 }
 
-fn facts(survey: &Survey) -> impl Iterator<Item = (&str, Result<Value, String>)> {
-    survey.under("fact/").map(|(file, text)| {
-        let fact = if survey.has(&format!("failed-fact/{file}")) {
+fn facts(sections: &FactSections) -> impl Iterator<Item = (&str, Result<Value, String>)> {
+    sections.with_prefix("fact/").map(|(file, text)| {
+        let fact = if sections.has(&format!("failed-fact/{file}")) {
             Err(format!("the local fact `{file}` cannot be read, or its program failed"))
         } else {
             parse(text).ok_or_else(|| format!("the local fact `{file}` is neither JSON nor INI"))

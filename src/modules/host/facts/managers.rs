@@ -1,43 +1,43 @@
-//! What installs packages, and what runs services.
+//! Facts about the package manager and the service manager.
 
-use super::distribution::identity;
+use super::distribution::name_and_family;
 use super::platform::uname;
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const PACKAGES: Topic = Topic::minimal(
+pub const PACKAGE_MANAGER: FactCollector = FactCollector::minimal(
     "pkg_mgr",
     r#"part installers
 for name in apt-get dnf5 dnf yum zypper pacman apk emerge opkg xbps-install pkg brew; do
   command -v $name >/dev/null && echo $name
 done
 found /run/ostree-booted"#,
-    packages,
+    package_manager,
 )
-.needs("distribution");
+.depending_on("distribution");
 
-pub const SERVICES: Topic = Topic::minimal(
+pub const SERVICE_MANAGER: FactCollector = FactCollector::minimal(
     "service_mgr",
     r#"files /proc/1/comm
 found /run/systemd/system /sbin/openrc /etc/init.d /etc/openwrt_release
 part init; readlink /sbin/init"#,
-    services,
+    service_manager,
 )
-.needs("platform distribution");
+.depending_on("platform distribution");
 
-pub const SYSTEMD: Topic =
-    Topic::further("systemd", "[ -d /run/systemd/system ] && part systemd && systemctl --version", systemd);
+pub const SYSTEMD: FactCollector =
+    FactCollector::optional("systemd", "[ -d /run/systemd/system ] && part systemd && systemctl --version", systemd);
 
-fn packages(survey: &Survey) -> Map {
-    let family = identity(survey).1;
-    // Either family can have the other's installer as an ordinary package.
+fn package_manager(sections: &FactSections) -> Map {
+    let family = name_and_family(sections).1;
+    // The RedHat and Suse families can have another family's package manager installed as an ordinary package.
     let is_foreign = |program: &str| match family {
         "RedHat" | "Suse" => program == "apt-get" || (family == "Suse" && program != "zypper"),
         _ => false,
     };
-    let name = match survey.text("installers").lines().find(|program| !is_foreign(program)) {
-        _ if family == "RedHat" && survey.has("/run/ostree-booted") => "atomic_container",
+    let name = match sections.text("installers").lines().find(|program| !is_foreign(program)) {
+        _ if family == "RedHat" && sections.has("/run/ostree-booted") => "atomic_container",
         Some("apt-get") => "apt",
         Some("emerge") => "portage",
         Some("xbps-install") => "xbps",
@@ -49,29 +49,29 @@ fn packages(survey: &Survey) -> Map {
     map! { "pkg_mgr" => name }
 }
 
-fn services(survey: &Survey) -> Map {
-    let first = survey.text("/proc/1/comm");
-    // Many programs are called `init`, and a container's first process is often a shell.
-    let name = match uname(survey)[0] {
-        _ if first == "procd" || survey.has("/etc/openwrt_release") => "openwrt_init",
-        _ if first == "runit-init" => "runit",
-        _ if first == "openrc-init" => "openrc",
-        _ if !first.is_empty() && first != "init" && !first.ends_with("sh") => first,
+fn service_manager(sections: &FactSections) -> Map {
+    let pid_1_name = sections.text("/proc/1/comm");
+    // The name of process 1 may say nothing: many programs are called `init`, and in a container it is often a shell.
+    let name = match uname(sections)[0] {
+        _ if pid_1_name == "procd" || sections.has("/etc/openwrt_release") => "openwrt_init",
+        _ if pid_1_name == "runit-init" => "runit",
+        _ if pid_1_name == "openrc-init" => "openrc",
+        _ if !pid_1_name.is_empty() && pid_1_name != "init" && !pid_1_name.ends_with("sh") => pid_1_name,
         "Darwin" => "launchd",
         system if system.ends_with("BSD") => "bsdinit",
-        _ if survey.has("/run/systemd/system") => "systemd",
-        _ if survey.has("/sbin/openrc") => "openrc",
-        _ if survey.text("init").ends_with("systemd") => "systemd",
-        _ if survey.has("/etc/init.d") => "sysvinit",
+        _ if sections.has("/run/systemd/system") => "systemd",
+        _ if sections.has("/sbin/openrc") => "openrc",
+        _ if sections.text("init").ends_with("systemd") => "systemd",
+        _ if sections.has("/etc/init.d") => "sysvinit",
         _ => "service",
     };
     map! { "service_mgr" => name }
 }
 
-fn systemd(survey: &Survey) -> Map {
+fn systemd(sections: &FactSections) -> Map {
     let facts = || {
-        let (title, features) = survey.text("systemd").split_once('\n')?;
-        let version: u32 = title.split(' ').nth(1)?.parse().ok()?;
+        let (version_line, features) = sections.text("systemd").split_once('\n')?;
+        let version: u32 = version_line.split(' ').nth(1)?.parse().ok()?;
         Some(map! { "systemd" => map! { "version" => version, "features" => features } })
     };
     facts().unwrap_or_default()

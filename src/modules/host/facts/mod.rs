@@ -1,4 +1,5 @@
-//! `setup`: the facts of a host, gathered in one round trip. Each topic has a probe, and a pure function that reads it.
+//! The `setup` module, which gathers the facts of a host in one round trip. Each collector has a probe, which is shell
+//! code, and a pure function that parses the probe's output.
 
 mod clock;
 mod devices;
@@ -9,9 +10,9 @@ mod managers;
 mod mounts;
 mod network;
 mod platform;
+mod probe;
 mod security;
 mod subsets;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod user;
@@ -19,20 +20,20 @@ mod virtualization;
 
 use glob::Pattern;
 
-use self::survey::{Survey, Topic};
-use super::target::{Host, Reader};
+use self::probe::{FactCollector, FactSections};
+use super::target::{HostReader, HostTarget};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-const TOPICS: &[Topic] = &[
+const COLLECTORS: &[FactCollector] = &[
     platform::PLATFORM,
     platform::PYTHON,
     platform::CMDLINE,
     distribution::DISTRIBUTION,
     distribution::LSB,
-    managers::PACKAGES,
-    managers::SERVICES,
+    managers::PACKAGE_MANAGER,
+    managers::SERVICE_MANAGER,
     managers::SYSTEMD,
     clock::DATE_TIME,
     user::USER,
@@ -62,7 +63,7 @@ impl Query for Setup {
             Param::new(
                 "gather_subset",
                 ParamKind::List(&ParamKind::Text),
-                "The topics to gather, or with `!` to leave out.",
+                "The subsets to gather. `!` excludes a subset.",
             )
             .default("all"),
             Param::new(
@@ -70,37 +71,38 @@ impl Query for Setup {
                 ParamKind::List(&ParamKind::Text),
                 "Globs. Only facts whose names match one are kept.",
             ),
-            Param::new("fact_path", ParamKind::Text, "The host's folder of `*.fact` files.")
+            Param::new("fact_path", ParamKind::Text, "The host's directory of `*.fact` files.")
                 .default("/etc/ansible/facts.d"),
             Param::new("gather_timeout", ParamKind::Int, "Seconds to wait for a file system or a name.").default("10"),
         ]],
         returns: &[("ansible_facts", "The facts, which also become variables of the host.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Outcome> {
         let subsets = args.texts("gather_subset");
-        let topics = subsets::choose(&subsets).map_err(|error| error.at(args.location("gather_subset")))?;
-        let filters = filters(args)?;
+        let collectors =
+            subsets::select_collectors(&subsets).map_err(|error| error.at(args.location("gather_subset")))?;
+        let filters = parse_filters(args)?;
         let fact_path = host.expand(args.required_text("fact_path")).await?;
-        let script = survey::script(&topics, &fact_path, args.int("gather_timeout").unwrap_or_default());
-        let printed = host.probe(&script).await?.into_stdout()?;
-        let survey = Survey::new(&String::from_utf8_lossy(&printed), host.environment().await?);
-        let found = topics.iter().flat_map(|topic| (topic.read)(&survey));
+        let script = probe::script(&collectors, &fact_path, args.int("gather_timeout").unwrap_or_default());
+        let stdout = host.probe(&script).await?.into_stdout()?;
+        let sections = FactSections::new(&String::from_utf8_lossy(&stdout), host.environment().await?);
+        let found = collectors.iter().flat_map(|collector| (collector.parse)(&sections));
         let mut facts: Map = found.map(|(name, value)| (format!("ansible_{name}"), value)).collect();
         facts.overlay(&map! { "gather_subset" => subsets, "module_setup" => true });
         facts.retain(|name, _| filters.is_empty() || filters.iter().any(|filter| is_match(filter, name)));
         facts.sort_by_cached_key(|name, _| name.to_string());
-        local::faults(&survey).filter(|_| facts.contains_key("ansible_local")).for_each(|fault| context.warn(fault));
+        local::errors(&sections).filter(|_| facts.contains_key("ansible_local")).for_each(|error| context.warn(error));
         Ok(map! { "ansible_facts" => facts }.into())
     }
 }
 
-fn filters(args: &Args) -> Result<Vec<Pattern>> {
+fn parse_filters(args: &Args) -> Result<Vec<Pattern>> {
     let pattern = |text: &String| {
         Pattern::new(text)
-            .map_err(|cause| Error::new(format!("`{text}` is no glob: {cause}")).at(args.location("filter")))
+            .map_err(|cause| Error::new(format!("`{text}` is not a valid glob: {cause}")).at(args.location("filter")))
     };
     args.texts("filter").iter().filter(|text| !text.is_empty()).map(pattern).collect()
 }

@@ -1,11 +1,11 @@
-//! Mounted file systems, and how full they are.
+//! Facts about mounted file systems and how full they are.
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-/// Only those that have a device or a server are looked at. One that does not answer is listed without sizes.
-pub const MOUNTS: Topic = Topic::further(
+/// Lists only the file systems that have a device or a server. One that does not respond is listed without sizes.
+pub const MOUNTS: FactCollector = FactCollector::optional(
     "mounts hardware",
     r#"part mounts
 while read -r device folder type rest; do
@@ -14,22 +14,22 @@ while read -r device folder type rest; do
     "$(patiently stat -f -c '%S %s %b %a %c %d' "$(printf %b "$folder")" </dev/null)"
 done </proc/mounts
 part uuids; lsblk --list --noheadings --paths --output NAME,UUID"#,
-    |survey| map! { "mounts" => survey.text("mounts").lines().filter_map(|line| mount(line, survey)).collect::<Value>() },
+    |sections| map! { "mounts" => sections.text("mounts").lines().filter_map(|line| parse_mount(line, sections)).collect::<Value>() },
 );
 
-fn mount(line: &str, survey: &Survey) -> Option<Map> {
+fn parse_mount(line: &str, sections: &FactSections) -> Option<Map> {
     let words: Vec<_> = line.split_whitespace().collect();
-    let ([device, folder, kind, options], numbers) = words.split_first_chunk()?;
+    let ([device, directory, kind, options], numbers) = words.split_first_chunk()?;
     let numbers: Vec<u64> = numbers.iter().filter_map(|number| number.parse().ok()).collect();
     let unescape = |text: &str| text.replace(r"\040", " ").replace(r"\011", "\t").replace(r"\134", "\\");
     let mut mount = map! {
-        "mount" => unescape(folder),
+        "mount" => unescape(directory),
         "device" => unescape(device),
         "fstype" => *kind,
         "options" => *options,
         "dump" => numbers.first().copied(),
         "passno" => numbers.get(1).copied(),
-        "uuid" => survey.value("uuids", ' ', device).unwrap_or("N/A"),
+        "uuid" => sections.value("uuids", ' ', device).unwrap_or("N/A"),
     };
     if let [_, _, fragment, block, blocks, free_blocks, inodes, free_inodes] = numbers[..] {
         mount.overlay(&map! {

@@ -1,12 +1,14 @@
+//! Tests of the fact collectors' parsers, and of `gather_subset`.
+
 use itertools::Itertools;
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use super::*;
 
-/// The facts at those dotted paths, from those parts of a survey.
-fn read(topic: &Topic, parts: &[(&str, &str)], paths: &str) -> String {
-    let printed = parts.iter().map(|(name, text)| format!("\0\x1e{name}\0{text}\n")).join("");
-    let facts = Value::from((topic.read)(&Survey::new(&printed, Default::default())));
+/// Runs the collector's parser on the sections, and returns the facts at the dotted `paths`, joined by `|`.
+fn parsed_facts(collector: &FactCollector, sections: &[(&str, &str)], paths: &str) -> String {
+    let stdout = sections.iter().map(|(name, text)| format!("\0\x1e{name}\0{text}\n")).join("");
+    let facts = Value::from((collector.parse)(&FactSections::new(&stdout, Default::default())));
     let fact = |path: &str| facts.get_path(&path.split('.').collect_vec()).map_or("-".into(), Value::to_string);
     paths.split(' ').map(fact).join("|")
 }
@@ -26,21 +28,21 @@ fn distributions_have_the_names_that_playbooks_test_for() {
         ("", ("kernel", "Linux 6.1"), "OtherLinux|OtherLinux|NA|NA|NA"),
     ] {
         let paths = "distribution os_family distribution_version distribution_major_version distribution_release";
-        assert_eq!(read(&distribution::DISTRIBUTION, &[("os-release", release), other], paths), expected);
+        assert_eq!(parsed_facts(&distribution::DISTRIBUTION, &[("os-release", release), other], paths), expected);
     }
 }
 
 #[test]
-fn the_clock_is_the_hosts() {
+fn date_and_time_use_the_time_zone_of_the_host() {
     let paths = "date_time.date date_time.time date_time.weekday_number date_time.iso8601_micro";
-    let facts = |date| read(&clock::DATE_TIME, &[("date", date)], paths);
+    let facts = |date| parsed_facts(&clock::DATE_TIME, &[("date", date)], paths);
     assert_eq!(facts("86400 -0330 NST 000123456"), "1970-01-01|20:30:00|4|1970-01-02T00:00:00.000123Z");
     assert_eq!(facts("86400 +0545 +0545 %N"), "1970-01-02|05:45:00|5|1970-01-02T00:00:00.000000Z");
 }
 
 #[test]
 fn the_default_address_is_the_source_of_the_default_route() {
-    let parts = [
+    let sections = [
         ("links", "2: br-lan@if9: <BROADCAST,UP> mtu 1400 state UP\\    link/ether 02:00:00:00:00:01 brd ff:ff"),
         (
             "addresses",
@@ -50,13 +52,13 @@ fn the_default_address_is_the_source_of_the_default_route() {
     ];
     let paths =
         "default_ipv4.address default_ipv4.netmask default_ipv4.gateway br_lan.ipv4.address br_lan.mtu default_ipv6";
-    assert_eq!(read(&network::NETWORK, &parts, paths), "10.0.0.6|255.255.255.192|10.0.0.1|10.0.0.5|1400|{}");
+    assert_eq!(parsed_facts(&network::NETWORK, &sections, paths), "10.0.0.6|255.255.255.192|10.0.0.1|10.0.0.5|1400|{}");
 }
 
 #[test]
 fn processors_are_counted_with_and_without_sockets() {
     let paths = "processor_count processor_cores processor_threads_per_core processor_vcpus";
-    let counts = |each: &str| read(&hardware::HARDWARE, &[("/proc/cpuinfo", &each.repeat(4))], paths);
+    let counts = |processor: &str| parsed_facts(&hardware::HARDWARE, &[("/proc/cpuinfo", &processor.repeat(4))], paths);
     assert_eq!(counts("processor\t: 0\nphysical id\t: 0\nsiblings\t: 4\ncpu cores\t: 2\n\n"), "1|2|2|4");
     assert_eq!(counts("processor\t: 0\nBogoMIPS\t: 50.00\n\n"), "4|1|1|4");
 }
@@ -64,42 +66,42 @@ fn processors_are_counted_with_and_without_sockets() {
 #[test]
 fn a_mount_that_did_not_answer_has_no_sizes() {
     let mounts = "/dev/a /my\\040disk ext4 rw 0 0 512 4096 10 4 8 2\nnas:/b /b nfs ro 0 0 ";
-    let listed = read(&mounts::MOUNTS, &[("mounts", mounts), ("uuids", "/dev/a   12-34")], "mounts");
+    let listed = parsed_facts(&mounts::MOUNTS, &[("mounts", mounts), ("uuids", "/dev/a   12-34")], "mounts");
     assert!(listed.contains("'/my disk'") && listed.contains("'12-34', 'size_total': 5120"), "{listed}");
     assert!(listed.ends_with("'uuid': 'N/A'}]"), "{listed}");
 }
 
 #[test]
 fn a_disk_has_its_partitions_and_their_links() {
-    let parts = [
+    let sections = [
         ("disks", "sda/size:4194304\nsda/queue/scheduler:none [bfq]\nsda/sda1/start:2048\nsda/sda1/size:3072"),
         ("disk-links", "'by-uuid/12-34' -> '../../sda1'"),
     ];
     let paths = "devices.sda.size devices.sda.scheduler_mode devices.sda.partitions.sda1.size \
         devices.sda.partitions.sda1.uuid devices.sda.links.uuids";
-    assert_eq!(read(&devices::DEVICES, &parts, paths), "2.00 GB|bfq|1.50 MB|12-34|[]");
+    assert_eq!(parsed_facts(&devices::DEVICES, &sections, paths), "2.00 GB|bfq|1.50 MB|12-34|[]");
 }
 
 #[test]
-fn a_broken_local_fact_spoils_no_other() {
-    let parts = [
+fn a_broken_local_fact_does_not_affect_the_others() {
+    let sections = [
         ("fact/a.fact", "[Rack]\nRow = 4"),
         ("fact/b.fact", "{oops"),
         ("fact/c.fact", "1"),
         ("failed-fact/c.fact", ""),
     ];
     assert_eq!(
-        read(&local::LOCAL, &parts, "local.a.Rack.row local.b local.c"),
+        parsed_facts(&local::LOCAL, &sections, "local.a.Rack.row local.b local.c"),
         "4|the local fact `b.fact` is neither JSON nor INI|the local fact `c.fact` cannot be read, or its program failed"
     );
 }
 
 #[test]
-fn subsets_add_and_leave_out_topics() {
+fn subsets_include_and_exclude_collectors() {
     let chosen = |subsets: &str| {
-        let topics = subsets::choose(&subsets.split(',').map(String::from).collect_vec())?;
+        let collectors = subsets::select_collectors(&subsets.split(',').map(String::from).collect_vec())?;
         let watched = ["platform", "user", "hardware", "network"].into_iter();
-        Ok::<_, Error>(watched.filter(|name| topics.iter().any(|topic| topic.is_called(name))).join(" "))
+        Ok::<_, Error>(watched.filter(|name| collectors.iter().any(|collector| collector.has_name(name))).join(" "))
     };
     assert_eq!(chosen("all,!hardware").unwrap(), "platform user network");
     assert_eq!(chosen("!all").unwrap(), "platform user");

@@ -1,10 +1,10 @@
-//! The user that tasks run as, and their environment.
+//! Facts about the user that tasks run as, and about that user's environment.
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const USER: Topic = Topic::minimal(
+pub const USER: FactCollector = FactCollector::minimal(
     "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id effective_group_ids",
     r#"part id; id
 name=${LOGNAME:-${USER:-$(id -un)}}
@@ -13,19 +13,21 @@ part account; getent passwd "$name" || grep "^$name:" /etc/passwd || getent pass
     user,
 );
 
-pub const ENV: Topic = Topic::minimal("env", "", |survey| map! { "env" => Map::from_iter(&survey.environment) });
+pub const ENV: FactCollector =
+    FactCollector::minimal("env", "", |sections| map! { "env" => Map::from_iter(&sections.environment) });
 
-fn user(survey: &Survey) -> Map {
+fn user(sections: &FactSections) -> Map {
     let id = |label: &str| {
-        let text = survey.text("id").split(' ').find_map(|word| word.strip_prefix(label))?;
+        let text = sections.text("id").split(' ').find_map(|word| word.strip_prefix(label))?;
         text.split('(').next()?.parse::<u32>().ok()
     };
-    let account: Vec<_> = survey.text("account").split(':').collect();
-    let number = |at: usize| account.get(at)?.parse::<u32>().ok();
-    let text =
-        |at: usize, variable: &str| account.get(at).copied().or(survey.environment.get(variable).map(|it| &**it));
+    let account: Vec<_> = sections.text("account").split(':').collect();
+    let number = |index: usize| account.get(index)?.parse::<u32>().ok();
+    let text = |index: usize, variable: &str| {
+        account.get(index).copied().or(sections.environment.get(variable).map(|value| &**value))
+    };
     map! {
-        "user_id" => survey.text("user"),
+        "user_id" => sections.text("user"),
         "user_uid" => number(2).or(id("uid=")),
         "user_gid" => number(3).or(id("gid=")),
         "user_gecos" => account.get(4).copied().unwrap_or_default(),

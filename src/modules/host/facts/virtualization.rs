@@ -1,12 +1,12 @@
-//! Whether the host is a container or a virtual machine, or runs some.
+//! Facts about virtualization: whether the host is a container, a virtual machine or a hypervisor, or is in a chroot.
 
 use itertools::Itertools;
 
-use super::survey::{Survey, Topic};
+use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const VIRTUAL: Topic = Topic::further(
+pub const VIRTUAL: FactCollector = FactCollector::optional(
     "virtual virtualization_type virtualization_role virtualization_tech_guest virtualization_tech_host",
     r#"files /proc/1/cgroup /run/systemd/container
 found /.dockerenv /run/.containerenv /proc/xen /dev/kvm /dev/vboxdrv
@@ -15,15 +15,16 @@ part maker; (cd /sys/devices/virtual/dmi/id && cat product_name sys_vendor bios_
     virtualization,
 );
 
-/// Only root can look at the first process. For others, the inode of the root folder tells on most file systems.
-pub const CHROOT: Topic = Topic::further(
+/// Compares `/` with the root directory of process 1, which only root can inspect. For other users, the inode number of
+/// `/` reveals a chroot on most file systems.
+pub const CHROOT: FactCollector = FactCollector::optional(
     "chroot is_chroot",
     "part roots; stat -L -c %d:%i / /proc/1/root/.; part root-type; stat -f -c %T /",
     chroot,
 );
 
-/// What the firmware's labels hold, and the hypervisor that they mean.
-const MAKERS: &[(&str, &str)] = &[
+/// Each row has text that may occur in the firmware's DMI data, and the hypervisor that the text indicates.
+const HYPERVISOR_SIGNATURES: &[(&str, &str)] = &[
     ("OpenStack", "openstack"),
     ("VMware", "VMware"),
     ("VirtualBox", "virtualbox"),
@@ -42,16 +43,19 @@ const MAKERS: &[(&str, &str)] = &[
     ("Nutanix", "kvm"),
 ];
 
-fn virtualization(survey: &Survey) -> Map {
-    let marked = |signs: &[(&str, &'static str)]| signs.iter().find(|(path, _)| survey.has(path)).map(|sign| sign.1);
-    let declared = survey.value("container", '=', "container").or(survey.text("/run/systemd/container").lines().next());
-    let in_group =
-        ["docker", "lxc"].into_iter().find(|name| survey.text("/proc/1/cgroup").contains(&format!("/{name}/")));
-    let container = marked(&[("/.dockerenv", "docker"), ("/run/.containerenv", "podman")]).or(declared).or(in_group);
-    let labelled = MAKERS.iter().find(|(label, _)| survey.text("maker").contains(label)).map(|(_, name)| *name);
-    let guest = [container, container.and(Some("container")), labelled.or(marked(&[("/proc/xen", "xen")]))];
+fn virtualization(sections: &FactSections) -> Map {
+    let detect =
+        |markers: &[(&str, &'static str)]| markers.iter().find(|(path, _)| sections.has(path)).map(|marker| marker.1);
+    let declared =
+        sections.value("container", '=', "container").or(sections.text("/run/systemd/container").lines().next());
+    let from_cgroup =
+        ["docker", "lxc"].into_iter().find(|name| sections.text("/proc/1/cgroup").contains(&format!("/{name}/")));
+    let container = detect(&[("/.dockerenv", "docker"), ("/run/.containerenv", "podman")]).or(declared).or(from_cgroup);
+    let from_dmi =
+        HYPERVISOR_SIGNATURES.iter().find(|(label, _)| sections.text("maker").contains(label)).map(|(_, name)| *name);
+    let guest = [container, container.and(Some("container")), from_dmi.or(detect(&[("/proc/xen", "xen")]))];
     let guest: Vec<_> = guest.into_iter().flatten().unique().collect();
-    let host = marked(&[("/dev/kvm", "kvm"), ("/dev/vboxdrv", "virtualbox")]);
+    let host = detect(&[("/dev/kvm", "kvm"), ("/dev/vboxdrv", "virtualbox")]);
     let (kind, role) = guest.first().map(|kind| (*kind, "guest")).or(host.zip(Some("host"))).unwrap_or(("NA", "NA"));
     map! {
         "virtualization_type" => kind,
@@ -61,15 +65,15 @@ fn virtualization(survey: &Survey) -> Map {
     }
 }
 
-fn chroot(survey: &Survey) -> Map {
-    let usual_inode = match survey.text("root-type") {
+fn chroot(sections: &FactSections) -> Map {
+    let usual_inode = match sections.text("root-type") {
         "btrfs" => ":256",
         "xfs" => ":128",
         _ => ":2",
     };
-    let is_chroot = match survey.text("roots").split_once('\n') {
-        Some((ours, first)) => ours != first,
-        None => !survey.text("roots").ends_with(usual_inode),
+    let is_chroot = match sections.text("roots").split_once('\n') {
+        Some((own_root, pid_1_root)) => own_root != pid_1_root,
+        None => !sections.text("roots").ends_with(usual_inode),
     };
     map! { "is_chroot" => is_chroot }
 }

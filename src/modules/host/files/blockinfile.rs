@@ -1,18 +1,18 @@
-//! `blockinfile`.
+//! The `blockinfile` module.
 
-use super::draft::Draft;
 use super::encoding::Encoding;
-use super::options::{ATTRIBUTES, EDITED, WRITING};
+use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS};
+use super::planner::FilePlanner;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
-use crate::modules::host::target::{Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
 pub(super) struct BlockInFile;
 
-const OWN: &[Param] = &[
+const PARAMS: &[Param] = &[
     Param::new("block", ParamKind::Text, "The lines between the markers. If empty, the block is removed.")
         .aliases(&["content"])
         .default(""),
@@ -30,34 +30,37 @@ const OWN: &[Param] = &[
     ),
     Param::new("prepend_newline", ParamKind::Bool, "Keep an empty line between it and what precedes.").default("false"),
     Param::new("append_newline", ParamKind::Bool, "Keep an empty line between it and what follows.").default("false"),
-    Param::new("create", ParamKind::Bool, "Make the file and its folders if they are missing.").default("false"),
+    Param::new("create", ParamKind::Bool, "Make the file and its directories if they are missing.").default("false"),
 ];
 
 impl FileModule for BlockInFile {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.blockinfile"],
         summary: "Keeps a block of lines between two markers in a file.",
-        params: &[EDITED, OWN, WRITING, ATTRIBUTES],
+        params: &[EDITED_PATH_PARAMS, PARAMS, WRITE_PARAMS, ATTRIBUTE_PARAMS],
         rules: &[Rule::AtMostOne(&["insertafter", "insertbefore"])],
         returns: &[("msg", "What was done."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
-    type Seen = StatResults;
+    type Observation = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
+    fn plan(args: &Args, stats: &StatResults) -> Result<Plan<HostOperation>> {
+        let path_state = stats.entries[0].resolved();
+        let mut planner = FilePlanner::new(stats);
         let is_present = args.text("state") == Some("present");
-        let old = match edit::bytes(spot)? {
+        let old = match edit::file_content(path_state)? {
             Some(bytes) => Some(Encoding::Utf8.decode(bytes)?),
-            None if !args.flag("create") => return Err(edit::missing(spot).hint("`create: true` would make it")),
+            None if !args.flag("create") => {
+                return Err(edit::missing_file_error(path_state).hint("`create: true` would make it"));
+            }
             None if is_present => None,
             None => {
-                let message = format!("File {} not present", spot.path.display());
-                return Ok(draft.finish(Map::from_iter([("msg", message)])));
+                let message = format!("File {} not present", path_state.path.display());
+                return Ok(planner.finish(Map::from_iter([("msg", message)])));
             }
         };
         let block = if is_present { args.required_text("block") } else { "" };
@@ -69,29 +72,31 @@ impl FileModule for BlockInFile {
             Some(_) => "Block inserted",
         };
         let edited = (!message.is_empty()).then(|| Encoding::Utf8.encode(&new)).transpose()?;
-        let message = edit::save(&mut draft, args, spot, edited, message)?;
-        Ok(draft.finish(Map::from_iter([("msg", message)])))
+        let message = edit::save(&mut planner, args, path_state, edited, message)?;
+        Ok(planner.finish(Map::from_iter([("msg", message)])))
     }
 }
 
+/// Returns the text with the marked block inserted or replaced, or removed if `block` is empty.
 fn with_block(args: &Args, text: &str, block: &str) -> Result<String> {
     let markers = ["marker_begin", "marker_end"];
     let [begin, end] = markers.map(|mark| args.required_text("marker").replace("{mark}", args.required_text(mark)));
     let lines: Vec<_> = text.split_inclusive('\n').collect();
-    let last = |marker: &str| lines.iter().rposition(|line| line.strip_suffix('\n').unwrap_or(line) == marker);
-    let (start, stop) = match (last(&begin), last(&end)) {
+    let last_index_of = |marker: &str| lines.iter().rposition(|line| line.strip_suffix('\n').unwrap_or(line) == marker);
+    let (start, stop) = match (last_index_of(&begin), last_index_of(&end)) {
         (Some(one), Some(other)) => (one.min(other), one.max(other) + 1),
         _ if block.is_empty() => return Ok(text.to_owned()),
-        _ => position(args, text, &lines).map(|at| (at, at))?,
+        _ => insertion_index(args, text, &lines).map(|index| (index, index))?,
     };
-    let (mut new, rest) = (lines[..start].concat(), &lines[stop..]);
+    let mut new = lines[..start].concat();
+    let rest = &lines[stop..];
     if !block.is_empty() {
-        edit::end_line(&mut new);
+        edit::ensure_final_newline(&mut new);
         if args.flag("prepend_newline") && start > 0 && lines[start - 1] != "\n" {
             new.push('\n');
         }
         new.extend([&begin, "\n", block]);
-        edit::end_line(&mut new);
+        edit::ensure_final_newline(&mut new);
         new.extend([&end, "\n"]);
         if args.flag("append_newline") && rest.first().is_some_and(|next| *next != "\n") {
             new.push('\n');
@@ -100,20 +105,20 @@ fn with_block(args: &Args, text: &str, block: &str) -> Result<String> {
     Ok(new + &rest.concat())
 }
 
-/// The number of the line before which a new block goes.
-fn position(args: &Args, text: &str, lines: &[&str]) -> Result<usize> {
+/// The index of the line before which a new block is inserted.
+fn insertion_index(args: &Args, text: &str, lines: &[&str]) -> Result<usize> {
     let (option, offset) = if args.text("insertbefore").is_some() { ("insertbefore", 0) } else { ("insertafter", 1) };
     let pattern = match (args.text(option), offset) {
         (Some("BOF"), 0) => return Ok(0),
         (Some("EOF"), 1) => None,
-        _ => edit::pattern(args, option, RegexFlags::default())?,
+        _ => edit::pattern_option(args, option, RegexFlags::default())?,
     };
     let Some(pattern) = pattern else { return Ok(lines.len()) };
     let found = if args.required_text(option).contains("(?m)") {
         let whole = pattern.search(text)?.and_then(|groups| groups.get(0));
         whole.map(|whole| text[..if offset == 1 { whole.end() } else { whole.start() }].matches('\n').count())
     } else {
-        edit::matching(&pattern, lines)?.pop()
+        edit::matching_lines(&pattern, lines)?.pop()
     };
-    Ok(found.map_or(lines.len(), |at| lines.len().min(at + offset)))
+    Ok(found.map_or(lines.len(), |index| lines.len().min(index + offset)))
 }

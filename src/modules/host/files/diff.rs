@@ -1,21 +1,21 @@
-//! Files and their attributes as the text of a diff.
+//! Renders files and their attributes as the text of a diff.
 
-use super::source::Source;
+use super::source::FileSource;
 use crate::contract::Diff;
 use crate::shell::files::{DesiredTime, FileAttributes, FileKind, FileNode};
 use crate::value::json::{self, JsonStyle};
 use crate::value::{Map, Value};
 
-/// The largest content that a diff shows.
-pub(super) const LARGEST_SHOWN: u64 = 128 << 10;
+/// The size of the largest content that a diff shows.
+pub(super) const MAX_DIFF_SIZE: u64 = 128 << 10;
 
-pub(super) fn of_content(old: Option<&FileNode>, new: &Source) -> Diff {
+pub(super) fn of_content(old: Option<&FileNode>, new: &FileSource) -> Diff {
     let (before, after) = if new.is_confidential {
         let hidden = |which| format!("({which} content, not shown because the source is a vault)\n");
         (old.map(|_| hidden("old")), hidden("new"))
     } else {
         let content = &new.content;
-        (old.map(of_node), shown(content.bytes(), content.size, Some(&content.sha1)))
+        (old.map(node_text), content_text(content.bytes(), content.size, Some(&content.sha1)))
     };
     match (before, after) {
         (None, after) if after.is_empty() => of_state(None, Some(&FileKind::File)),
@@ -23,14 +23,14 @@ pub(super) fn of_content(old: Option<&FileNode>, new: &Source) -> Diff {
     }
 }
 
-fn of_node(node: &FileNode) -> String {
+fn node_text(node: &FileNode) -> String {
     match node.kind {
-        FileKind::File => shown(node.bytes.as_deref(), node.size, node.sha1.as_deref()),
-        _ => state(Some(&node.kind)),
+        FileKind::File => content_text(node.bytes.as_deref(), node.size, node.sha1.as_deref()),
+        _ => state_text(Some(&node.kind)),
     }
 }
 
-/// One line that tells the node from another.
+/// One line that identifies a node: its size and SHA-1, its link target, or its kind.
 pub(super) fn summary(node: &FileNode) -> String {
     match &node.kind {
         FileKind::File => format!("({} bytes, SHA-1 {})\n", node.size, node.sha1.as_deref().unwrap_or("unknown")),
@@ -39,38 +39,43 @@ pub(super) fn summary(node: &FileNode) -> String {
     }
 }
 
-fn shown(bytes: Option<&[u8]>, size: u64, sha1: Option<&str>) -> String {
+/// The content itself if it is short text, and otherwise a line that describes it.
+fn content_text(bytes: Option<&[u8]>, size: u64, sha1: Option<&str>) -> String {
     let text = bytes.filter(|bytes| !bytes.contains(&0)).and_then(|bytes| str::from_utf8(bytes).ok());
-    let what = match (text, bytes) {
-        _ if size > LARGEST_SHOWN => "large",
+    let description = match (text, bytes) {
+        _ if size > MAX_DIFF_SIZE => "large",
         (Some(text), _) => return text.to_owned(),
         (None, Some(_)) => "binary",
         (None, None) => "unread",
     };
-    format!("({what} file of {size} bytes{})\n", sha1.map(|sha1| format!(", SHA-1 {sha1}")).unwrap_or_default())
+    format!("({description} file of {size} bytes{})\n", sha1.map(|sha1| format!(", SHA-1 {sha1}")).unwrap_or_default())
 }
 
 pub(super) fn of_state(before: Option<&FileKind>, after: Option<&FileKind>) -> Diff {
-    Diff { before: state(before), after: state(after), ..Diff::default() }
+    Diff { before: state_text(before), after: state_text(after), ..Diff::default() }
 }
 
-fn state(kind: Option<&FileKind>) -> String {
+fn state_text(kind: Option<&FileKind>) -> String {
     let mut fields = Map::from_iter([("state", kind.map_or("absent", FileKind::state))]);
     if let Some(FileKind::Link(target)) = kind {
         fields.insert("src", target.as_path());
     }
-    block(fields)
+    json_block(fields)
 }
 
-/// `rest`, under the attributes that change.
+/// Puts the attributes that change at the top of the diff `rest`.
 pub(super) fn with_attributes(old: &FileNode, changes: &FileAttributes, rest: Diff) -> Diff {
     if changes.is_empty() {
         return rest;
     }
-    Diff { before: attributes(&changes.inverse(old)) + &rest.before, after: attributes(changes) + &rest.after, ..rest }
+    Diff {
+        before: attributes_text(&changes.inverse(old)) + &rest.before,
+        after: attributes_text(changes) + &rest.after,
+        ..rest
+    }
 }
 
-fn attributes(attributes: &FileAttributes) -> String {
+fn attributes_text(attributes: &FileAttributes) -> String {
     let time = |time: &DesiredTime| match time {
         DesiredTime::Now => "now".to_owned(),
         DesiredTime::Local(moment) | DesiredTime::Exact { local: moment, .. } => moment.clone(),
@@ -82,9 +87,9 @@ fn attributes(attributes: &FileAttributes) -> String {
         ("atime", attributes.accessed.as_ref().map(time)),
         ("mtime", attributes.modified.as_ref().map(time)),
     ];
-    block(fields.into_iter().filter(|(_, value)| value.is_some()).collect())
+    json_block(fields.into_iter().filter(|(_, value)| value.is_some()).collect())
 }
 
-fn block(fields: Map) -> String {
+fn json_block(fields: Map) -> String {
     json::dump(&Value::from(fields), &JsonStyle { indent: Some(4), ..JsonStyle::default() }) + "\n"
 }

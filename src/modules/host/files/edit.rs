@@ -1,77 +1,85 @@
-//! What the modules that edit a file's text share.
+//! Helpers for the modules that edit the text of a file.
 
 use std::sync::Arc;
 
-use super::draft::{Draft, Times};
-use super::options::{self, Wanted};
-use super::{LARGEST_EDITED, survey};
+use super::options::{self, DesiredAttributes};
+use super::planner::{DesiredTimes, FilePlanner};
+use super::{MAX_EDIT_SIZE, stat_paths};
 use crate::contract::{Args, Context};
-use crate::modules::host::target::Reader;
+use crate::modules::host::target::HostReader;
 use crate::shell::files::{FileKind, PathState, StatRequest, StatResults};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::Result;
 
-pub(super) async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
-    survey(args, context, host, &[StatRequest::new(options::path(args, "path")?).with_content(LARGEST_EDITED)]).await
+pub(super) async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
+    stat_paths(
+        args,
+        context,
+        host,
+        &[StatRequest::new(options::required_path(args, "path")?).with_content(MAX_EDIT_SIZE)],
+    )
+    .await
 }
 
-/// All that the file holds, or `None` if there is none.
-pub(super) fn bytes(spot: &PathState) -> Result<Option<&[u8]>> {
-    let Some(node) = &spot.node else { return Ok(None) };
+/// The file's whole content, or `None` if the file does not exist.
+pub(super) fn file_content(path_state: &PathState) -> Result<Option<&[u8]>> {
+    let Some(node) = &path_state.node else { return Ok(None) };
     if node.kind == FileKind::Directory {
-        return Err(spot.error("is a folder, not a file").field("rc", 256));
+        return Err(path_state.error("is a directory, not a file").field("rc", 256));
     }
-    match &spot.file()?.bytes {
+    match &path_state.file()?.bytes {
         Some(bytes) => Ok(Some(bytes)),
-        None if node.size > LARGEST_EDITED => {
-            Err(spot.error(&format!("is larger than the limit of {} MiB", LARGEST_EDITED >> 20)))
+        None if node.size > MAX_EDIT_SIZE => {
+            Err(path_state.error(&format!("is larger than the limit of {} MiB", MAX_EDIT_SIZE >> 20)))
         }
-        None => Err(spot.error("cannot be read")),
+        None => Err(path_state.error("cannot be read")),
     }
 }
 
-pub(super) fn missing(spot: &PathState) -> crate::value::Error {
-    spot.error("does not exist").field("rc", 257)
+pub(super) fn missing_file_error(path_state: &PathState) -> crate::value::Error {
+    path_state.error("does not exist").field("rc", 257)
 }
 
-/// Gives the file the `edited` content, if any, and the task's attributes. Returns `message`, with a word on those.
+/// Plans writing the `edited` content, if any, and setting the task's attributes. Returns `message`, with Ansible's
+/// remark added if the attributes change.
 pub(super) fn save(
-    draft: &mut Draft,
+    planner: &mut FilePlanner,
     args: &Args,
-    spot: &PathState,
+    path_state: &PathState,
     edited: Option<Vec<u8>>,
     message: &str,
 ) -> Result<String> {
     const ATTRIBUTES_CHANGED: &str = "ownership, perms or SE linux context changed";
-    let wanted = Wanted::of(args)?;
+    let desired = DesiredAttributes::from_args(args)?;
     match edited {
         Some(bytes) => {
-            draft.folders_above(spot, &Wanted::default())?;
-            draft.file(spot, &bytes.into(), &wanted, &options::care(args)?)?;
+            planner.ensure_parents(path_state, &DesiredAttributes::default())?;
+            planner.ensure_file(path_state, &bytes.into(), &desired, &options::write_options(args)?)?;
         }
-        None => draft.attributes([spot], &wanted, &Times::default())?,
+        None => planner.ensure_attributes([path_state], &desired, &DesiredTimes::default())?,
     }
-    Ok(match (draft.has_changes() && draft.changes_attributes(spot, &wanted)?, message) {
+    Ok(match (planner.has_changes() && planner.changes_attributes(path_state, &desired)?, message) {
         (false, _) => message.into(),
         (true, "") => ATTRIBUTES_CHANGED.into(),
         (true, _) => format!("{message} and {ATTRIBUTES_CHANGED}"),
     })
 }
 
-pub(super) fn pattern(args: &Args, option: &str, flags: RegexFlags) -> Result<Option<Arc<PythonRegex>>> {
+pub(super) fn pattern_option(args: &Args, option: &str, flags: RegexFlags) -> Result<Option<Arc<PythonRegex>>> {
     args.text(option)
         .map(|source| PythonRegex::new(source, flags).map_err(|error| error.at(args.location(option))))
         .transpose()
 }
 
-/// The numbers of the lines in which the pattern is found.
-pub(super) fn matching(pattern: &PythonRegex, lines: &[impl AsRef<str>]) -> Result<Vec<usize>> {
-    let number = |(at, line): (usize, &str)| pattern.is_found_in(line).map(|found| found.then_some(at)).transpose();
-    lines.iter().map(AsRef::as_ref).enumerate().filter_map(number).collect()
+/// The indexes of the lines in which the pattern is found.
+pub(super) fn matching_lines(pattern: &PythonRegex, lines: &[impl AsRef<str>]) -> Result<Vec<usize>> {
+    let matching_index =
+        |(index, line): (usize, &str)| pattern.is_found_in(line).map(|found| found.then_some(index)).transpose();
+    lines.iter().map(AsRef::as_ref).enumerate().filter_map(matching_index).collect()
 }
 
-/// Ends the last line, if there is one.
-pub(super) fn end_line(text: &mut String) {
+/// Adds a final line break, unless the text is empty or has one.
+pub(super) fn ensure_final_newline(text: &mut String) {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');
     }

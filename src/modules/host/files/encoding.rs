@@ -1,26 +1,27 @@
-//! A file's bytes as text to edit, and back.
+//! Decodes a file's bytes into text that can be edited, and encodes the text again.
 
 use crate::value::{Error, Result};
 
-/// A byte that is not UTF-8 is edited as the private character this far above it, so that it comes back unharmed.
-const STAND_INS: u32 = 0x10_fe00;
+/// A byte that is not valid UTF-8 is decoded as the private-use character at this offset plus the byte's value.
+/// Encoding turns that character back into the byte, so an edit preserves it.
+const ESCAPE_BASE: u32 = 0x10_fe00;
 
 #[derive(Clone, Copy)]
 pub(super) enum Encoding {
     Utf8,
-    Utf16 { is_big_endian: bool, has_mark: bool },
+    Utf16 { is_big_endian: bool, has_bom: bool },
     Latin1,
     Legacy(&'static encoding_rs::Encoding),
 }
 
 impl Encoding {
-    pub(super) fn named(name: &str) -> Result<Self> {
+    pub(super) fn from_name(name: &str) -> Result<Self> {
         let label = name.to_lowercase().replace('_', "-");
         Ok(match label.replace('-', "").as_str() {
             "utf8" => Self::Utf8,
             "latin1" | "iso88591" => Self::Latin1,
             bare @ ("utf16" | "utf16le" | "utf16be") => {
-                Self::Utf16 { is_big_endian: bare == "utf16be", has_mark: bare == "utf16" }
+                Self::Utf16 { is_big_endian: bare == "utf16be", has_bom: bare == "utf16" }
             }
             _ => encoding_rs::Encoding::for_label(label.as_bytes())
                 .filter(|known| known.output_encoding() == *known)
@@ -31,9 +32,9 @@ impl Encoding {
 
     pub(super) fn decode(self, bytes: &[u8]) -> Result<String> {
         let (text, is_malformed) = match self {
-            Self::Utf8 => return Ok(with_stand_ins(bytes)),
+            Self::Utf8 => return Ok(decode_escaping(bytes)),
             Self::Latin1 => (encoding_rs::mem::decode_latin1(bytes), false),
-            Self::Utf16 { has_mark: true, .. } => {
+            Self::Utf16 { has_bom: true, .. } => {
                 let (text, _, is_malformed) = encoding_rs::UTF_16LE.decode(bytes);
                 (text, is_malformed)
             }
@@ -46,46 +47,46 @@ impl Encoding {
 
     pub(super) fn encode(self, text: &str) -> Result<Vec<u8>> {
         let bytes = match self {
-            Self::Utf8 => Some(without_stand_ins(text)),
-            Self::Latin1 => text.chars().map(|c| u8::try_from(c).ok()).collect(),
-            Self::Utf16 { is_big_endian, has_mark } => {
-                let units = has_mark.then_some(0xfeff).into_iter().chain(text.encode_utf16());
+            Self::Utf8 => Some(encode_unescaping(text)),
+            Self::Latin1 => text.chars().map(|character| u8::try_from(character).ok()).collect(),
+            Self::Utf16 { is_big_endian, has_bom } => {
+                let units = has_bom.then_some(0xfeff).into_iter().chain(text.encode_utf16());
                 Some(units.flat_map(if is_big_endian { u16::to_be_bytes } else { u16::to_le_bytes }).collect())
             }
             Self::Legacy(encoding) => {
-                let (bytes, _, has_unfit) = encoding.encode(text);
-                (!has_unfit).then(|| bytes.into_owned())
+                let (bytes, _, has_unmappable) = encoding.encode(text);
+                (!has_unmappable).then(|| bytes.into_owned())
             }
         };
         bytes.ok_or_else(|| Error::new("the text has characters that this encoding cannot hold"))
     }
 }
 
-fn stood_for(c: char) -> Option<u8> {
-    u8::try_from(u32::from(c).checked_sub(STAND_INS)?).ok()
+fn escaped_byte(character: char) -> Option<u8> {
+    u8::try_from(u32::from(character).checked_sub(ESCAPE_BASE)?).ok()
 }
 
-fn with_stand_ins(bytes: &[u8]) -> String {
-    let stand_in = |byte: &u8| char::from_u32(STAND_INS + u32::from(*byte));
+fn decode_escaping(bytes: &[u8]) -> String {
+    let escape = |byte: &u8| char::from_u32(ESCAPE_BASE + u32::from(*byte));
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            match stood_for(c) {
-                Some(_) => text.extend(c.to_string().as_bytes().iter().filter_map(stand_in)),
-                None => text.push(c),
+        for character in chunk.valid().chars() {
+            match escaped_byte(character) {
+                Some(_) => text.extend(character.to_string().as_bytes().iter().filter_map(escape)),
+                None => text.push(character),
             }
         }
-        text.extend(chunk.invalid().iter().filter_map(stand_in));
+        text.extend(chunk.invalid().iter().filter_map(escape));
     }
     text
 }
 
-fn without_stand_ins(text: &str) -> Vec<u8> {
+fn encode_unescaping(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
-    for c in text.chars() {
-        match stood_for(c) {
+    for character in text.chars() {
+        match escaped_byte(character) {
             Some(byte) => bytes.push(byte),
-            None => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+            None => bytes.extend(character.encode_utf8(&mut [0; 4]).bytes()),
         }
     }
     bytes
@@ -96,15 +97,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn bytes_come_back_as_they_were() -> Result<()> {
-        let stray = [b"caf\xe9 \xff\0\r\n", "é\u{10fe41}".as_bytes(), b"\xf4\x8f"].concat();
+    fn decoding_and_encoding_preserves_the_bytes() -> Result<()> {
+        let invalid_utf8 = [b"caf\xe9 \xff\0\r\n", "é\u{10fe41}".as_bytes(), b"\xf4\x8f"].concat();
         for (name, bytes) in
-            [("utf-8", &stray[..]), ("latin_1", b"\x80\xe9"), ("UTF-16", b"\xff\xfea\0"), ("cp1251", b"\xe6")]
+            [("utf-8", &invalid_utf8[..]), ("latin_1", b"\x80\xe9"), ("UTF-16", b"\xff\xfea\0"), ("cp1251", b"\xe6")]
         {
-            let encoding = Encoding::named(name)?;
+            let encoding = Encoding::from_name(name)?;
             assert_eq!(encoding.encode(&encoding.decode(bytes)?)?, bytes, "{name}");
         }
-        assert!(Encoding::named("latin1")?.encode("€").is_err());
+        assert!(Encoding::from_name("latin1")?.encode("€").is_err());
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! `fetch`.
+//! The `fetch` module.
 
 use std::fs::{self, File, Permissions};
 use std::io::Write;
@@ -9,18 +9,19 @@ use md5::{Digest, Md5};
 use sha1::Sha1;
 
 use super::source::checksum;
-use super::{LARGEST_KEPT, options};
+use super::{MAX_UNDO_SIZE, options};
 use crate::contract::{Applied, Args, Context, Effect, Outcome, Param, ParamKind, PendingWrite, Query, Spec, Subject};
 use crate::map;
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::files::{PathState, StatRequest};
 use crate::value::{Error, Result, Value};
 
-/// This is a query because it only reads its target, the host. Its write to the controller passes the gate directly.
+/// `fetch` is a [`Query`] because it only reads its target, the host. It hands its write on the controller to the gate
+/// itself.
 pub(super) struct Fetch;
 
 /// How much of a large file is in memory at a time.
-const PIECE: u64 = 8 << 20;
+const CHUNK_SIZE: u64 = 8 << 20;
 
 impl Query for Fetch {
     const SPEC: &'static Spec = &Spec {
@@ -28,12 +29,13 @@ impl Query for Fetch {
         summary: "Copies a file from a host to the controller.",
         params: &[&[
             Param::new("src", ParamKind::Text, "The file on the host.").required(),
-            Param::new("dest", ParamKind::Text, "The folder that gets it, under the host's name and its path.")
+            Param::new("dest", ParamKind::Text, "The directory that gets it, under the host's name and its path.")
                 .required(),
-            Param::new("flat", ParamKind::Bool, "`dest` is the file itself or, with a final `/`, its folder.")
+            Param::new("flat", ParamKind::Bool, "`dest` is the file itself or, with a final `/`, its directory.")
                 .default("false"),
             Param::new("fail_on_missing", ParamKind::Bool, "Fail if the file cannot be read.").default("true"),
-            Param::new("validate_checksum", ParamKind::Bool, "Fail if the file changes on its way.").default("true"),
+            Param::new("validate_checksum", ParamKind::Bool, "Fail if the file changes during the transfer.")
+                .default("true"),
         ]],
         returns: &[
             ("dest", "The path of the copy."),
@@ -43,42 +45,45 @@ impl Query for Fetch {
         ],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Outcome> {
         if context.check_mode && !context.run.mode.is_plan() {
             return Ok(map! { "skipped" => true, "changed" => false, "msg" => "check mode fetches nothing" }.into());
         }
-        let src = PathBuf::from(host.expand(options::path(args, "src")?).await?);
+        let src = PathBuf::from(host.expand(options::required_path(args, "src")?).await?);
         let dest = destination(args, context, &src).map_err(|error| error.at(args.location("dest")))?;
-        let known = sum_of::<Sha1>(&dest);
-        let look = StatRequest::literal(&src)
+        let local_sha1 = local_checksum::<Sha1>(&dest);
+        let request = StatRequest::literal(&src)
             .ignore_denied()
-            .with_content(LARGEST_KEPT)
-            .with_known_sha1(known.as_deref().unwrap_or_default());
-        let survey = host.files().stat(&[look], None, None).await?;
-        let spot = survey.entries[0].resolved();
+            .with_content(MAX_UNDO_SIZE)
+            .with_known_sha1(local_sha1.as_deref().unwrap_or_default());
+        let stats = host.files().stat(&[request], None, None).await?;
+        let path_state = stats.entries[0].resolved();
         let mut outcome = Outcome::from(map! { "changed" => false, "file" => src.as_path() });
-        let sha1 = match spot.file().and_then(|file| file.sha1.clone().ok_or_else(|| spot.error("cannot be read"))) {
+        let sha1 = match path_state
+            .file()
+            .and_then(|file| file.sha1.clone().ok_or_else(|| path_state.error("cannot be read")))
+        {
             Ok(sha1) => sha1,
-            Err(fault) if args.flag("fail_on_missing") => return Err(fault.at(args.location("src"))),
-            Err(fault) => {
-                outcome.result.insert("msg", format!("{fault}, so it is not fetched"));
+            Err(error) if args.flag("fail_on_missing") => return Err(error.at(args.location("src"))),
+            Err(error) => {
+                outcome.result.insert("msg", format!("{error}, so it is not fetched"));
                 return Ok(outcome);
             }
         };
-        let (checksum, md5) = if known.as_ref() == Some(&sha1) {
-            (sha1, sum_of::<Md5>(&dest))
+        let (checksum, md5) = if local_sha1.as_ref() == Some(&sha1) {
+            (sha1, local_checksum::<Md5>(&dest))
         } else {
             let subject = Subject::on_controller(dest.display().to_string());
             let expected = args.flag("validate_checksum").then_some(sha1.as_str());
             let (checksum, md5) = if context.check_mode {
-                context.controller().pending_files.add(&dest, spot.file()?.bytes.as_deref());
+                context.controller().pending_files.add(&dest, path_state.file()?.bytes.as_deref());
                 (sha1.clone(), None)
             } else {
                 let mut sums = (String::new(), None);
                 let apply = async {
-                    let (checksum, md5) = receive(host, spot, &dest, expected).await?;
+                    let (checksum, md5) = download(host, path_state, &dest, expected).await?;
                     sums = (checksum, Some(md5));
                     Ok(Applied::default())
                 };
@@ -94,66 +99,76 @@ impl Query for Fetch {
     }
 }
 
-fn sum_of<D: Digest>(path: &Path) -> Option<String> {
+fn local_checksum<D: Digest>(path: &Path) -> Option<String> {
     let file = path.is_file().then(|| File::open(path).ok())??;
     tokio::task::block_in_place(|| checksum::<D>(file)).ok()
 }
 
 fn destination(args: &Args, context: &Context, src: &Path) -> Result<PathBuf> {
-    let text = |name| Ok::<_, Error>(context.scope.variable(name)?.map(|it| it.to_string()).unwrap_or_default());
-    let (dest, controller) = (options::path(args, "dest")?, context.controller());
-    let base = if dest.starts_with('~') { String::new() } else { text("playbook_dir")? };
+    let variable =
+        |name| Ok::<_, Error>(context.scope.variable(name)?.map(|value| value.to_string()).unwrap_or_default());
+    let dest = options::required_path(args, "dest")?;
+    let controller = context.controller();
+    let base = if dest.starts_with('~') { String::new() } else { variable("playbook_dir")? };
     let root = controller.absolute(Path::new(&base).join(dest));
     if !args.flag("flat") {
-        let own = root.join(text("inventory_hostname")?);
-        let path = controller.absolute(own.join(src.strip_prefix("/").unwrap_or(src)));
+        let host_directory = root.join(variable("inventory_hostname")?);
+        let path = controller.absolute(host_directory.join(src.strip_prefix("/").unwrap_or(src)));
         let outside = || Error::new(format!("the copy of `{}` would be outside `dest`", src.display()));
         return if path.starts_with(&root) { Ok(path) } else { Err(outside()) };
     }
     if dest.ends_with('/') {
         Ok(root.join(src.file_name().unwrap_or_default()))
     } else if root.is_dir() {
-        Err(Error::new(format!("`{dest}` is a folder")).hint("end it with `/` to fetch the file into it"))
+        Err(Error::new(format!("`{dest}` is a directory")).hint("end it with `/` to fetch the file into it"))
     } else {
         Ok(root)
     }
 }
 
-/// Writes the copy beside its place and renames it when it is whole. Gives its SHA-1 and its MD5.
-async fn receive(host: &Reader, spot: &PathState, dest: &Path, expected: Option<&str>) -> Result<(String, String)> {
+/// Downloads the file to a temporary file beside `dest`, and renames that once it is complete. Returns the content's
+/// SHA-1 and MD5.
+async fn download(
+    host: &HostReader,
+    path_state: &PathState,
+    dest: &Path,
+    expected: Option<&str>,
+) -> Result<(String, String)> {
     let unwritable = |cause: std::io::Error| Error::new(format!("cannot write `{}`: {cause}", dest.display()));
     let dest = dest.canonicalize().unwrap_or_else(|_| dest.to_owned());
-    let folder = dest.parent().unwrap_or(&dest);
-    fs::create_dir_all(folder).map_err(unwritable)?;
+    let directory = dest.parent().unwrap_or(&dest);
+    fs::create_dir_all(directory).map_err(unwritable)?;
     let mut builder = tempfile::Builder::new();
     builder.prefix(".runbook-").permissions(Permissions::from_mode(0o666));
-    let mut draft = builder.tempfile_in(folder).map_err(unwritable)?;
+    let mut temp_file = builder.tempfile_in(directory).map_err(unwritable)?;
     match dest.metadata() {
-        Ok(old) if old.is_file() => draft.as_file().set_permissions(old.permissions()).map_err(unwritable)?,
+        Ok(old) if old.is_file() => temp_file.as_file().set_permissions(old.permissions()).map_err(unwritable)?,
         Ok(_) => return Err(Error::new(format!("`{}` is not a regular file", dest.display()))),
         Err(_) => {}
     }
     let (mut sha1, mut md5) = (Sha1::new(), Md5::new());
-    let mut keep = |piece: &[u8]| {
-        sha1.update(piece);
-        md5.update(piece);
-        draft.write_all(piece).map_err(unwritable)
+    let mut write_chunk = |chunk: &[u8]| {
+        sha1.update(chunk);
+        md5.update(chunk);
+        temp_file.write_all(chunk).map_err(unwritable)
     };
-    if let Some(bytes) = &spot.file()?.bytes {
-        keep(bytes)?;
+    if let Some(bytes) = &path_state.file()?.bytes {
+        write_chunk(bytes)?;
     } else {
-        for start in (0..).step_by(PIECE as usize) {
-            let piece = host.files().read_range(&spot.real_path, start, PIECE).await?;
-            tokio::task::block_in_place(|| keep(&piece))?;
-            if (piece.len() as u64) < PIECE {
+        for start in (0..).step_by(CHUNK_SIZE as usize) {
+            let chunk = host.files().read_range(&path_state.real_path, start, CHUNK_SIZE).await?;
+            tokio::task::block_in_place(|| write_chunk(&chunk))?;
+            if (chunk.len() as u64) < CHUNK_SIZE {
                 break;
             }
         }
     }
     let sha1 = hex::encode(sha1.finalize());
     if expected.is_some_and(|expected| expected != sha1) {
-        return Err(spot.error("changed while it was being fetched").hint("`validate_checksum: false` allows that"));
+        return Err(path_state
+            .error("changed while it was being fetched")
+            .hint("`validate_checksum: false` allows that"));
     }
-    draft.persist(&dest).map_err(|failure| unwritable(failure.error))?;
+    temp_file.persist(&dest).map_err(|failure| unwritable(failure.error))?;
     Ok((sha1, hex::encode(md5.finalize())))
 }

@@ -1,16 +1,16 @@
-//! `known_hosts`.
+//! The `known_hosts` module.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use itertools::Itertools;
 use sha1::{Digest, Sha1};
 
-use super::draft::Draft;
 use super::encoding::Encoding;
-use super::options::{Wanted, given};
+use super::options::{DesiredAttributes, non_empty_text};
+use super::planner::FilePlanner;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
-use crate::modules::host::target::{Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{StatResults, WriteOptions};
 use crate::ssh::names_host;
 use crate::value::{Error, Map, Result};
@@ -36,38 +36,46 @@ impl FileModule for KnownHosts {
                 .default("present"),
         ]],
         rules: &[Rule::RequiredIf("state", "present", &["key"])],
-        returns: &[("path", "The file, beside its attributes and the task's options.")],
+        returns: &[("path", "The file. The result also has its attributes and the task's options.")],
         ..Spec::BASE
     };
-    type Seen = StatResults;
+    type Observation = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
-        let old = Encoding::Utf8.decode(edit::bytes(spot)?.unwrap_or_default())?;
-        let new = edited(args, &old).map_err(|error| error.at(args.location("key")))?;
+    fn plan(args: &Args, stats: &StatResults) -> Result<Plan<HostOperation>> {
+        let path_state = stats.entries[0].resolved();
+        let mut planner = FilePlanner::new(stats);
+        let old = Encoding::Utf8.decode(edit::file_content(path_state)?.unwrap_or_default())?;
+        let new = edit_keys(args, &old).map_err(|error| error.at(args.location("key")))?;
         if new != old {
-            draft.file(spot, &Encoding::Utf8.encode(&new)?.into(), &Wanted::default(), &WriteOptions::default())?;
+            planner.ensure_file(
+                path_state,
+                &Encoding::Utf8.encode(&new)?.into(),
+                &DesiredAttributes::default(),
+                &WriteOptions::default(),
+            )?;
         }
-        let mut result: Map = ["name", "key", "hash_host", "state"].into_iter().map(|it| (it, args.get(it))).collect();
-        result.insert("path", seen.entries[0].unresolved().path.as_path());
-        Ok(draft.describing(spot, result))
+        let mut result: Map =
+            ["name", "key", "hash_host", "state"].into_iter().map(|option| (option, args.get(option))).collect();
+        result.insert("path", stats.entries[0].unresolved().path.as_path());
+        Ok(planner.finish_describing(path_state, result))
     }
 }
 
-struct Line<'a> {
+/// One line of a `known_hosts` file.
+struct HostKeyLine<'a> {
     text: &'a str,
-    /// Such as `@revoked`.
+    /// The marker at the start of the line, such as `@revoked`.
     marker: Option<&'a str>,
     hosts: &'a str,
     algorithm: &'a str,
     key: &'a str,
 }
 
-impl<'a> Line<'a> {
+impl<'a> HostKeyLine<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let mut words = text.split_whitespace().peekable();
         let marker = words.next_if(|word| word.starts_with('@'));
@@ -79,7 +87,8 @@ impl<'a> Line<'a> {
         self.hosts.starts_with("|1|")
     }
 
-    /// The salt comes from the key, so that a plan shows the line that the run writes.
+    /// The line with its host name hashed. The salt is derived from the key, so that a plan shows the same line that
+    /// the run writes.
     fn hashed(&self, name: &str) -> String {
         let salt = Sha1::digest(self.key);
         let mac = Hmac::<Sha1>::new_from_slice(&salt).expect("HMAC takes a key of any length");
@@ -90,34 +99,38 @@ impl<'a> Line<'a> {
     }
 }
 
-fn edited(args: &Args, old: &str) -> Result<String> {
+fn edit_keys(args: &Args, old: &str) -> Result<String> {
     let name = args.required_text("name").to_lowercase();
-    let (is_present, hashes) = (args.text("state") == Some("present"), args.flag("hash_host"));
-    let is_for_host = |line: &Line| names_host(line.hosts, &name);
-    let keys = args.required_text("key").lines().filter_map(Line::parse).collect_vec();
-    if (is_present || given(args, "key").is_some()) && !keys.iter().any(is_for_host) {
+    let is_present = args.text("state") == Some("present");
+    let hash_host = args.flag("hash_host");
+    let is_for_host = |line: &HostKeyLine| names_host(line.hosts, &name);
+    let keys = args.required_text("key").lines().filter_map(HostKeyLine::parse).collect_vec();
+    if (is_present || non_empty_text(args, "key").is_some()) && !keys.iter().any(is_for_host) {
         return Err(Error::new(format!("`key` has no line for `{name}`")).hint("write it as `HOST ALGORITHM KEY`"));
     }
-    let is_same = |key: &Line, line: &Line| {
-        let is_hashed = is_for_host(key) && (hashes || key.is_hashed());
+    let is_same = |key: &HostKeyLine, line: &HostKeyLine| {
+        let is_hashed = is_for_host(key) && (hash_host || key.is_hashed());
         (key.marker, key.algorithm, key.key) == (line.marker, line.algorithm, line.key)
             && if is_hashed { line.is_hashed() && is_for_host(line) } else { key.hosts == line.hosts }
     };
-    let lines = old.lines().filter_map(Line::parse).collect_vec();
+    let lines = old.lines().filter_map(HostKeyLine::parse).collect_vec();
     let missing = keys.iter().filter(|key| !is_present || !lines.iter().any(|line| is_same(key, line))).collect_vec();
-    // A host has one key of each algorithm. A line with a marker goes only when it is named.
-    let is_doomed = |line: &Line| {
-        let is_rival = |key: &&Line| key.marker.is_none() && key.algorithm == line.algorithm;
-        match keys.iter().any(|key| is_same(key, line)) {
-            true => !is_present,
-            false => line.marker.is_none() && is_for_host(line) && (keys.is_empty() || missing.iter().any(is_rival)),
+    // A host has one key for each algorithm. A line with a marker is removed only if `key` lists that line.
+    let should_remove = |line: &HostKeyLine| {
+        let replaces_line = |key: &&HostKeyLine| key.marker.is_none() && key.algorithm == line.algorithm;
+        if keys.iter().any(|key| is_same(key, line)) {
+            !is_present
+        } else {
+            line.marker.is_none() && is_for_host(line) && (keys.is_empty() || missing.iter().any(replaces_line))
         }
     };
-    let mut new: String =
-        old.split_inclusive('\n').filter(|it| !Line::parse(it).is_some_and(|it| is_doomed(&it))).collect();
+    let mut new: String = old
+        .split_inclusive('\n')
+        .filter(|text| !HostKeyLine::parse(text).is_some_and(|line| should_remove(&line)))
+        .collect();
     for key in missing.iter().filter(|_| is_present) {
-        edit::end_line(&mut new);
-        new += &if hashes && is_for_host(key) { key.hashed(&name) } else { key.text.to_owned() };
+        edit::ensure_final_newline(&mut new);
+        new += &if hash_host && is_for_host(key) { key.hashed(&name) } else { key.text.to_owned() };
         new.push('\n');
     }
     Ok(new)

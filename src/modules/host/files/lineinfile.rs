@@ -1,19 +1,19 @@
-//! `lineinfile`.
+//! The `lineinfile` module.
 
-use super::draft::Draft;
-use super::edit::matching;
+use super::edit::matching_lines;
 use super::encoding::Encoding;
-use super::options::{ATTRIBUTES, EDITED, WRITING, given};
+use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS, non_empty_text};
+use super::planner::FilePlanner;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
-use crate::modules::host::target::{Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::StatResults;
 use crate::text::pattern::RegexFlags;
 use crate::value::{Map, Result};
 
 pub(super) struct LineInFile;
 
-const OWN: &[Param] = &[
+const PARAMS: &[Param] = &[
     Param::new("line", ParamKind::Text, "The line itself.").aliases(&["value"]),
     Param::new("state", ParamKind::Choice(&["absent", "present"]), "Whether the file should have it.")
         .default("present"),
@@ -29,14 +29,14 @@ const OWN: &[Param] = &[
     Param::new("insertafter", ParamKind::Text, "A new line goes after the last that matches this, or at `EOF`."),
     Param::new("insertbefore", ParamKind::Text, "A new line goes before the last that matches this, or at `BOF`."),
     Param::new("firstmatch", ParamKind::Bool, "Take the first line that matches, not the last.").default("false"),
-    Param::new("create", ParamKind::Bool, "Make the file and its folders if they are missing.").default("false"),
+    Param::new("create", ParamKind::Bool, "Make the file and its directories if they are missing.").default("false"),
 ];
 
 impl FileModule for LineInFile {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.lineinfile"],
         summary: "Adds, replaces or removes one line of a file.",
-        params: &[EDITED, OWN, WRITING, ATTRIBUTES],
+        params: &[EDITED_PATH_PARAMS, PARAMS, WRITE_PARAMS, ATTRIBUTE_PARAMS],
         rules: &[
             Rule::AtMostOne(&["insertafter", "insertbefore"]),
             Rule::AtMostOne(&["regexp", "search_string"]),
@@ -53,36 +53,37 @@ impl FileModule for LineInFile {
         ..Spec::BASE
     };
     const BACKUP_FIELD: &'static str = "backup";
-    type Seen = StatResults;
+    type Observation = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
         if let Some(option) = ["regexp", "search_string"].into_iter().find(|option| args.text(option) == Some("")) {
             context.warn(format!("`{option}` is empty, so it matches every line"));
         }
         edit::observe(args, context, host).await
     }
 
-    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
-        let (spot, mut draft) = (seen.entries[0].resolved(), Draft::new(seen));
+    fn plan(args: &Args, stats: &StatResults) -> Result<Plan<HostOperation>> {
+        let path_state = stats.entries[0].resolved();
+        let mut planner = FilePlanner::new(stats);
         let is_removal = args.text("state") == Some("absent");
-        let old = match edit::bytes(spot)? {
+        let old = match edit::file_content(path_state)? {
             Some(bytes) => Encoding::Utf8.decode(bytes)?,
-            None if is_removal => return Ok(draft.finish(Map::from_iter([("msg", "file not present")]))),
+            None if is_removal => return Ok(planner.finish(Map::from_iter([("msg", "file not present")]))),
             None if args.flag("create") => String::new(),
-            None => return Err(edit::missing(spot).hint("`create: true` would make it")),
+            None => return Err(edit::missing_file_error(path_state).hint("`create: true` would make it")),
         };
         let mut lines: Vec<String> = old.split_inclusive('\n').map(str::to_owned).collect();
         let mut result = Map::from_iter([("backup", "")]);
         let message = if is_removal {
-            let found = remove(args, &mut lines)?;
+            let found = remove_lines(args, &mut lines)?;
             result.insert("found", found);
             if found == 0 { String::new() } else { format!("{found} line(s) removed") }
         } else {
-            ensure(args, &mut lines)?.to_owned()
+            ensure_line(args, &mut lines)?.to_owned()
         };
         let edited = (!message.is_empty()).then(|| Encoding::Utf8.encode(&lines.concat())).transpose()?;
-        result.insert("msg", edit::save(&mut draft, args, spot, edited, &message)?);
-        Ok(draft.finish(result))
+        result.insert("msg", edit::save(&mut planner, args, path_state, edited, &message)?);
+        Ok(planner.finish(result))
     }
 }
 
@@ -90,61 +91,63 @@ fn is_line(candidate: &str, line: &str) -> bool {
     candidate.trim_end_matches(['\r', '\n']) == line
 }
 
-/// The numbers of the lines that `regexp` or `search_string` finds. `None` if the task has neither.
-fn sought(args: &Args, lines: &[String]) -> Result<Option<Vec<usize>>> {
-    match (edit::pattern(args, "regexp", RegexFlags::default())?, args.text("search_string")) {
-        (Some(pattern), _) => matching(&pattern, lines).map(Some),
-        (None, text) => Ok(text.map(|text| (0..lines.len()).filter(|at| lines[*at].contains(text)).collect())),
+/// The indexes of the lines that `regexp` or `search_string` matches, or `None` if the task has neither option.
+fn search_lines(args: &Args, lines: &[String]) -> Result<Option<Vec<usize>>> {
+    match (edit::pattern_option(args, "regexp", RegexFlags::default())?, args.text("search_string")) {
+        (Some(pattern), _) => matching_lines(&pattern, lines).map(Some),
+        (None, text) => Ok(text.map(|text| (0..lines.len()).filter(|index| lines[*index].contains(text)).collect())),
     }
 }
 
-fn remove(args: &Args, lines: &mut [String]) -> Result<usize> {
-    let exact = || (0..lines.len()).filter(|at| is_line(&lines[*at], args.required_text("line"))).collect();
-    let doomed = sought(args, lines)?.unwrap_or_else(exact);
-    doomed.iter().for_each(|at| lines[*at].clear());
-    Ok(doomed.len())
+/// Empties the lines that are to be removed, and returns their number.
+fn remove_lines(args: &Args, lines: &mut [String]) -> Result<usize> {
+    let exact = || (0..lines.len()).filter(|index| is_line(&lines[*index], args.required_text("line"))).collect();
+    let indexes = search_lines(args, lines)?.unwrap_or_else(exact);
+    indexes.iter().for_each(|index| lines[*index].clear());
+    Ok(indexes.len())
 }
 
-/// Says what it did, which is empty text if the line was there.
-fn ensure(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
+/// Adds or replaces the line. Returns the message for the result, which is empty if nothing changed.
+fn ensure_line(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
     let line = args.required_text("line");
     let pick = |found: Vec<usize>| if args.flag("firstmatch") { found.first() } else { found.last() }.copied();
-    if let Some(at) = sought(args, lines)?.and_then(pick) {
-        let pattern = edit::pattern(args, "regexp", RegexFlags::default())?.filter(|_| args.flag("backrefs"));
+    if let Some(index) = search_lines(args, lines)?.and_then(pick) {
+        let pattern = edit::pattern_option(args, "regexp", RegexFlags::default())?.filter(|_| args.flag("backrefs"));
         let new = match &pattern {
-            Some(pattern) if let Some(groups) = pattern.search(&lines[at])? => {
+            Some(pattern) if let Some(groups) = pattern.search(&lines[index])? => {
                 pattern.expand(&groups, line).map_err(|error| error.at(args.location("line")))?
             }
             _ => line.to_owned(),
         };
-        return Ok(put(&mut lines[at], new));
+        return Ok(replace_line(&mut lines[index], new));
     }
 
-    let (option, offset) = if given(args, "insertbefore").is_some() { ("insertbefore", 0) } else { ("insertafter", 1) };
-    let anchor = match given(args, option) {
+    let (option, offset) =
+        if non_empty_text(args, "insertbefore").is_some() { ("insertbefore", 0) } else { ("insertafter", 1) };
+    let anchor = match non_empty_text(args, option) {
         None | Some("BOF") => None,
         Some("EOF") if offset == 1 => None,
-        Some(_) => edit::pattern(args, option, RegexFlags::default())?,
+        Some(_) => edit::pattern_option(args, option, RegexFlags::default())?,
     };
-    let anchor = anchor.map(|pattern| matching(&pattern, lines)).transpose()?.and_then(pick);
+    let anchor = anchor.map(|pattern| matching_lines(&pattern, lines)).transpose()?.and_then(pick);
     // With `firstmatch`, the line counts as present only up to where it would be added.
     let searched =
-        anchor.filter(|_| args.flag("firstmatch")).map_or(lines.len(), |at| lines.len().min(at + 1 + offset));
-    if let Some(at) = lines[..searched].iter().rposition(|candidate| is_line(candidate, line)) {
-        return Ok(put(&mut lines[at], line.to_owned()));
+        anchor.filter(|_| args.flag("firstmatch")).map_or(lines.len(), |index| lines.len().min(index + 1 + offset));
+    if let Some(index) = lines[..searched].iter().rposition(|candidate| is_line(candidate, line)) {
+        return Ok(replace_line(&mut lines[index], line.to_owned()));
     }
     if args.flag("backrefs") {
         return Ok("");
     }
-    let at = if args.text(option) == Some("BOF") { 0 } else { anchor.map_or(lines.len(), |at| at + offset) };
-    if let Some(previous) = lines[..at].last_mut().filter(|previous| !previous.ends_with(['\n', '\r'])) {
+    let index = if args.text(option) == Some("BOF") { 0 } else { anchor.map_or(lines.len(), |index| index + offset) };
+    if let Some(previous) = lines[..index].last_mut().filter(|previous| !previous.ends_with(['\n', '\r'])) {
         previous.push('\n');
     }
-    lines.insert(at, format!("{line}\n"));
+    lines.insert(index, format!("{line}\n"));
     Ok("line added")
 }
 
-fn put(old: &mut String, mut new: String) -> &'static str {
+fn replace_line(old: &mut String, mut new: String) -> &'static str {
     if !new.ends_with('\n') {
         new.push('\n');
     }
@@ -172,7 +175,7 @@ mod tests {
         ] {
             let given = [("path", "f"), ("line", "k=9")].iter().chain(options).copied().collect();
             let mut lines = before.split_inclusive('\n').map(str::to_owned).collect();
-            let message = ensure(&Args::new(LineInFile::SPEC, &given)?, &mut lines)?;
+            let message = ensure_line(&Args::new(LineInFile::SPEC, &given)?, &mut lines)?;
             assert_eq!((lines.concat().as_str(), message.is_empty()), (after, before == after), "{options:?}");
         }
         Ok(())

@@ -1,11 +1,11 @@
-//! `slurp`.
+//! The `slurp` module.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{LARGEST_EDITED, edit, options};
+use super::{MAX_EDIT_SIZE, edit, options};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::files::StatRequest;
 use crate::value::Result;
 
@@ -19,16 +19,18 @@ impl Query for Slurp {
         returns: &[("content", "What it holds, in base64."), ("encoding", "`base64`."), ("source", "Its path.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
-        let look = StatRequest::new(options::path(args, "src")?).with_content(LARGEST_EDITED);
-        let survey = host.files().stat(&[look], None, None).await?;
-        let (path, spot) = (survey.entries[0].unresolved().path.as_path(), survey.entries[0].resolved());
-        // Plays test the message for these words.
+    async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Outcome> {
+        let request = StatRequest::new(options::required_path(args, "src")?).with_content(MAX_EDIT_SIZE);
+        let stats = host.files().stat(&[request], None, None).await?;
+        let path = stats.entries[0].unresolved().path.as_path();
+        let path_state = stats.entries[0].resolved();
+        // Playbooks check the message for these words.
         let missing = || crate::value::Error::new(format!("file not found: {}", path.display()));
-        let bytes =
-            edit::bytes(spot).and_then(|it| it.ok_or_else(missing)).map_err(|it| it.at(args.location("src")))?;
+        let bytes = edit::file_content(path_state)
+            .and_then(|content| content.ok_or_else(missing))
+            .map_err(|error| error.at(args.location("src")))?;
         Ok(map! { "content" => BASE64_STANDARD.encode(bytes), "source" => path, "encoding" => "base64" }.into())
     }
 }

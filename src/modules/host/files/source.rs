@@ -1,4 +1,4 @@
-//! What a file is to hold, and where that comes from.
+//! The content to write to a file, and where that content comes from.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,41 +7,41 @@ use std::path::Path;
 
 use sha1::{Digest, Sha1};
 
-use super::diff::LARGEST_SHOWN;
+use super::diff::MAX_DIFF_SIZE;
 use crate::controller::Controller;
 use crate::shell::files::{ContentSource, FileContent, PathState};
 use crate::value::{Error, Result, vault};
 
 #[derive(Clone)]
-pub(super) struct Source {
+pub(super) struct FileSource {
     pub content: FileContent,
-    /// The mode of the file that it comes from.
+    /// The mode of the file that the content comes from.
     pub mode: Option<u32>,
-    /// It came out of a vault.
+    /// Whether the content was decrypted from a vault. A diff then does not show it.
     pub is_confidential: bool,
 }
 
-impl From<Vec<u8>> for Source {
+impl From<Vec<u8>> for FileSource {
     fn from(bytes: Vec<u8>) -> Self {
         Self { content: bytes.into(), mode: None, is_confidential: false }
     }
 }
 
-impl Source {
-    /// One of the project's files. A large one is only measured here, and read again as it is sent.
-    pub(super) fn in_project(controller: &Controller, path: &Path, decrypt: bool) -> Result<Self> {
-        let unreadable = |cause| unreadable(path, &cause);
+impl FileSource {
+    /// Reads a file on the controller. A large file is only hashed here, and is read again while it is sent.
+    pub(super) fn from_controller(controller: &Controller, path: &Path, decrypt: bool) -> Result<Self> {
+        let unreadable = |cause| read_error(path, &cause);
         let metadata = path.metadata().map_err(unreadable)?;
         if !metadata.is_file() {
             return Err(Error::new(format!("`{}` is not a regular file", path.display())));
         }
         let mut file = File::open(path).map_err(unreadable)?;
         let mut head = Vec::new();
-        file.by_ref().take(LARGEST_SHOWN + 1).read_to_end(&mut head).map_err(unreadable)?;
+        file.by_ref().take(MAX_DIFF_SIZE + 1).read_to_end(&mut head).map_err(unreadable)?;
         let is_confidential = decrypt && vault::is_encrypted(&head);
         let content = if is_confidential {
             controller.read(path)?.0.into()
-        } else if head.len() as u64 <= LARGEST_SHOWN {
+        } else if head.len() as u64 <= MAX_DIFF_SIZE {
             head.into()
         } else {
             let sha1 = tokio::task::block_in_place(|| checksum::<Sha1>(head.chain(file))).map_err(unreadable)?;
@@ -50,21 +50,23 @@ impl Source {
         Ok(Self { content, mode: Some(metadata.mode() & 0o7777), is_confidential })
     }
 
-    /// A file on the host, which is copied there.
-    pub(super) fn on_host(spot: &PathState) -> Result<Self> {
-        let node = spot.file()?;
-        let sha1 = node.sha1.clone().ok_or_else(|| spot.error("cannot be read"))?;
-        let content = FileContent { data: ContentSource::Host(spot.real_path.as_path().into()), size: node.size, sha1 };
+    /// A file on the host, as the source of a copy on the same host.
+    pub(super) fn from_host(path_state: &PathState) -> Result<Self> {
+        let node = path_state.file()?;
+        let sha1 = node.sha1.clone().ok_or_else(|| path_state.error("cannot be read"))?;
+        let content =
+            FileContent { data: ContentSource::Host(path_state.real_path.as_path().into()), size: node.size, sha1 };
         Ok(Self { content: node.content().unwrap_or(content), mode: Some(node.mode), is_confidential: false })
     }
 }
 
-pub(super) fn unreadable(path: &Path, cause: &dyn std::fmt::Display) -> Error {
+pub(super) fn read_error(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::new(format!("cannot read `{}`: {cause}", path.display()))
 }
 
 pub(super) fn checksum<D: Digest>(mut reader: impl Read) -> io::Result<String> {
-    let (mut hasher, mut buffer) = (D::new(), vec![0; 1 << 16]);
+    let mut hasher = D::new();
+    let mut buffer = vec![0; 1 << 16];
     loop {
         match reader.read(&mut buffer)? {
             0 => return Ok(hex::encode(hasher.finalize())),

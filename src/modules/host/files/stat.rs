@@ -1,8 +1,8 @@
-//! `stat`.
+//! The `stat` module.
 
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::shell::files::{self, FileNode, FileTime, StatRequest, UserOrGroup};
 use crate::value::{Error, Map, Result, Value};
@@ -11,13 +11,14 @@ pub(super) struct Stat;
 
 const ALGORITHMS: &[&str] = &["md5", "sha1", "sha224", "sha256", "sha384", "sha512"];
 
-pub(super) const ALGORITHM: Param =
-    Param::new("checksum_algorithm", ParamKind::Choice(ALGORITHMS), "Which checksum that is.")
+pub(super) const CHECKSUM_ALGORITHM_PARAM: Param =
+    Param::new("checksum_algorithm", ParamKind::Choice(ALGORITHMS), "The checksum's algorithm.")
         .aliases(&["checksum", "checksum_algo"])
         .default("sha1");
 
-/// Prints a line each for access, checksum, type and flags. `flag` is `-L` to follow a link.
-const EXTRAS: &str = r#"case $path in /*) ;; *) path=./$path ;; esac
+/// Prints one line each for the access rights, the checksum, the MIME type and the `lsattr` flags. `$flag` is `-L` if a
+/// link is to be followed.
+const EXTRAS_SCRIPT: &str = r#"case $path in /*) ;; *) path=./$path ;; esac
 [ -e "$path" ] || [ -h "$path" ] || exit 0
 if [ "$flag" ] || [ ! -h "$path" ]; then plain=yes; else plain=; fi
 for access in r w x; do
@@ -31,7 +32,7 @@ printf '%s\n' "$([ -z "$mime" ] || file -b ${flag:--h} --mime-type --mime-encodi
 [ -z "$attributes" ] || [ -z "$plain" ] || lsattr -vd "$path" 2>/dev/null || :"#;
 
 /// The letters that `lsattr` prints, and their names in the result.
-const FLAGS: &[(char, &str)] = &[
+const LSATTR_FLAGS: &[(char, &str)] = &[
     ('A', "noatime"),
     ('a', "append"),
     ('c', "compressed"),
@@ -60,7 +61,7 @@ impl Query for Stat {
             Param::new("path", ParamKind::Text, "The path to look at.").aliases(&["dest", "name"]).required(),
             Param::new("follow", ParamKind::Bool, "Describe what a link leads to, not the link.").default("false"),
             Param::new("get_checksum", ParamKind::Bool, "Work out a file's checksum.").default("true"),
-            ALGORITHM,
+            CHECKSUM_ALGORITHM_PARAM,
             Param::new("get_mime", ParamKind::Bool, "Ask `file` for the media type and character set.")
                 .aliases(&["mime", "mime_type", "mime-type"])
                 .default("true"),
@@ -71,42 +72,43 @@ impl Query for Stat {
         returns: &[("stat", "`exists`, and if it does its kind, mode, owner, size, times and checksum.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Outcome> {
         let path = args.required_text("path");
-        let when = |option, word| if args.flag(option) { word } else { "" };
-        let extras = Script::new(EXTRAS)
+        let if_enabled = |option, word| if args.flag(option) { word } else { "" };
+        let extras = Script::new(EXTRAS_SCRIPT)
             .with_var("path", host.expand(path).await?)
-            .with_var("flag", when("follow", "-L"))
-            .with_var("algorithm", when("get_checksum", args.required_text("checksum_algorithm")))
-            .with_var("mime", when("get_mime", "yes"))
-            .with_var("attributes", when("get_attributes", "yes"));
-        // Plays use it to guard tasks that need the real file, so it does not see what check mode has pending.
-        let (survey, printed) = host.files().stat_and_run(StatRequest::new(path), extras).await?;
-        let entry = &survey.entries[0];
-        let spot = if args.flag("follow") || path.ends_with('/') { entry.resolved() } else { entry.unresolved() };
-        let Some(node) = &spot.node else { return Ok(map! { "stat" => map! { "exists" => false } }.into()) };
-        if args.flag("follow") && spot.link_target().is_some() {
+            .with_var("flag", if_enabled("follow", "-L"))
+            .with_var("algorithm", if_enabled("get_checksum", args.required_text("checksum_algorithm")))
+            .with_var("mime", if_enabled("get_mime", "yes"))
+            .with_var("attributes", if_enabled("get_attributes", "yes"));
+        // `stat` does not see the changes that check mode simulated, because playbooks use it to guard tasks that need
+        // the real file.
+        let (stats, stdout) = host.files().stat_and_run(StatRequest::new(path), extras).await?;
+        let entry = &stats.entries[0];
+        let path_state = if args.flag("follow") || path.ends_with('/') { entry.resolved() } else { entry.unresolved() };
+        let Some(node) = &path_state.node else { return Ok(map! { "stat" => map! { "exists" => false } }.into()) };
+        if args.flag("follow") && path_state.link_target().is_some() {
             return Err(Error::new(format!("the links at `{path}` lead in a circle")));
         }
         let mut stat = map! { "exists" => true };
-        stat.overlay(&describe(node));
+        stat.overlay(&stat_fields(node));
         stat.overlay(
             &map! { "blocks" => node.blocks, "block_size" => node.block_size, "device_type" => node.special_device },
         );
         stat.insert("path", entry.unresolved().path.as_path());
-        if let Some(target) = spot.link_target() {
+        if let Some(target) = path_state.link_target() {
             stat.insert("lnk_target", target);
             stat.insert("lnk_source", entry.resolved().real_path.as_path());
         }
-        add_extras(args, &printed, &mut stat);
+        add_extras(args, &stdout, &mut stat);
         Ok(map! { "stat" => stat }.into())
     }
 }
 
-/// The fields that `find` gives too.
-pub(super) fn describe(node: &FileNode) -> Map {
+/// The result fields that `stat` and `find` share.
+pub(super) fn stat_fields(node: &FileNode) -> Map {
     let seconds = |moment: &FileTime| moment.seconds as f64 + f64::from(moment.nanoseconds) * 1e-9;
     let mut stat = map! {
         "mode" => format!("{:04o}", node.mode),
@@ -139,8 +141,8 @@ pub(super) fn describe(node: &FileNode) -> Map {
     stat
 }
 
-fn add_extras(args: &Args, printed: &str, stat: &mut Map) {
-    let mut lines = printed.lines();
+fn add_extras(args: &Args, stdout: &str, stat: &mut Map) {
+    let mut lines = stdout.lines();
     let [access, checksum, mime, attributes] = [(); 4].map(|()| lines.next().unwrap_or_default());
     for (name, letter) in [("readable", 'r'), ("writeable", 'w'), ("executable", 'x')] {
         stat.insert(name, access.contains(letter));
@@ -156,7 +158,8 @@ fn add_extras(args: &Args, printed: &str, stat: &mut Map) {
         let mut words = attributes.split_whitespace();
         stat.insert("version", words.next());
         let letters = words.next().unwrap_or_default().replace('-', "");
-        let names = letters.chars().filter_map(|letter| FLAGS.iter().find(|flag| flag.0 == letter)).map(|flag| flag.1);
+        let names =
+            letters.chars().filter_map(|letter| LSATTR_FLAGS.iter().find(|flag| flag.0 == letter)).map(|flag| flag.1);
         stat.insert("attributes", names.collect::<Value>());
         stat.insert("attr_flags", letters);
     }

@@ -1,15 +1,15 @@
-//! `tempfile`.
+//! The `tempfile` module.
 
 use std::path::PathBuf;
 
 use rand::distr::{Alphanumeric, SampleString};
 
-use super::draft::{Draft, Times};
-use super::mode::Mode;
-use super::options::{Wanted, given};
-use super::{FileModule, survey};
+use super::mode::FileMode;
+use super::options::{DesiredAttributes, non_empty_text};
+use super::planner::{DesiredTimes, FilePlanner};
+use super::{FileModule, stat_paths};
 use crate::contract::{Args, Context, Effect, Param, ParamKind, Plan, Spec};
-use crate::modules::host::target::{Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{StatRequest, StatResults, WriteOptions};
 use crate::value::{Error, Map, Result};
 
@@ -18,50 +18,55 @@ pub(super) struct TempFile;
 impl FileModule for TempFile {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.tempfile"],
-        summary: "Makes a private file or folder with a new name.",
+        summary: "Makes a private file or directory with a new name.",
         params: &[&[
             Param::new("state", ParamKind::Choice(&["file", "directory"]), "Which of the two to make.").default("file"),
-            Param::new("path", ParamKind::Text, "The folder to make it in. By default the host's temporary one."),
+            Param::new("path", ParamKind::Text, "The directory to make it in. By default the host's temporary one."),
             Param::new("prefix", ParamKind::Text, "The start of its name.").default("ansible."),
             Param::new("suffix", ParamKind::Text, "The end of its name.").default(""),
         ]],
         returns: &[("path", "The path of what was made.")],
         ..Spec::BASE
     };
-    type Seen = StatResults;
+    type Observation = StatResults;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<StatResults> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
         let unique = Alphanumeric.sample_string(&mut rand::rng(), 12).to_lowercase();
         let name = PathBuf::from([args.required_text("prefix"), &unique, args.required_text("suffix")].concat());
         if name.components().count() > 1 {
-            return Err(Error::new("`prefix` and `suffix` cannot hold a `/`").hint("give the folder as `path`"));
+            return Err(Error::new("`prefix` and `suffix` cannot hold a `/`").hint("give the directory as `path`"));
         }
-        let folders = given(args, "path").map_or(vec!["$TMPDIR", "/tmp"], |path| vec![path]);
-        let looks: Vec<_> = folders.into_iter().map(|folder| StatRequest::new(folder).join(&name)).collect();
-        survey(args, context, host, &looks).await
+        let directories = non_empty_text(args, "path").map_or(vec!["$TMPDIR", "/tmp"], |path| vec![path]);
+        let requests: Vec<_> =
+            directories.into_iter().map(|directory| StatRequest::new(directory).join(&name)).collect();
+        stat_paths(args, context, host, &requests).await
     }
 
-    fn plan(args: &Args, seen: &StatResults) -> Result<Plan<Operation>> {
-        let mut spots = seen.entries.iter().map(|entry| entry.unresolved());
-        let Some(spot) = spots.find(|spot| spot.node.is_none() && spot.missing_directories().next().is_none()) else {
-            let folder = given(args, "path").unwrap_or("/tmp");
-            return Err(Error::new(format!("the folder `{folder}` does not exist")).at(args.location("path")));
+    fn plan(args: &Args, stats: &StatResults) -> Result<Plan<HostOperation>> {
+        let mut path_states = stats.entries.iter().map(|entry| entry.unresolved());
+        let Some(path_state) = path_states
+            .find(|path_state| path_state.node.is_none() && path_state.missing_directories().next().is_none())
+        else {
+            let directory = non_empty_text(args, "path").unwrap_or("/tmp");
+            return Err(Error::new(format!("the directory `{directory}` does not exist")).at(args.location("path")));
         };
-        let (mut draft, private) =
-            (Draft::new(seen), |bits| Wanted { mode: Some(Mode::Exact(bits)), ..Wanted::default() });
+        let mut planner = FilePlanner::new(stats);
+        let private = |bits| DesiredAttributes { mode: Some(FileMode::Exact(bits)), ..DesiredAttributes::default() };
         if args.text("state") == Some("directory") {
-            draft.folder(spot, &private(0o700), &Times::default())?;
+            planner.ensure_directory(path_state, &private(0o700), &DesiredTimes::default())?;
         } else {
-            draft.file(spot, &Vec::new().into(), &private(0o600), &WriteOptions::default())?;
+            planner.ensure_file(path_state, &Vec::new().into(), &private(0o600), &WriteOptions::default())?;
         }
-        let mut plan = draft.describing(spot, Map::from_iter([("path", spot.real_path.as_path())]));
-        // Its name differs from run to run, so a plan holds only its pattern, and check mode skips it.
+        let mut plan =
+            planner.finish_describing(path_state, Map::from_iter([("path", path_state.real_path.as_path())]));
+        // The name differs from run to run, so a plan holds only a pattern for it, and check mode skips the task.
         let pattern =
-            spot.real_path.with_file_name([args.required_text("prefix"), args.required_text("suffix")].join("*"));
+            path_state.real_path.with_file_name([args.required_text("prefix"), args.required_text("suffix")].join("*"));
         for change in &mut plan.changes {
-            (change.effect, change.subject.name) = (Effect::Unknown, pattern.display().to_string());
+            change.effect = Effect::Unknown;
+            change.subject.name = pattern.display().to_string();
         }
-        if seen.is_check_mode {
+        if stats.is_check_mode {
             plan.result.remove("path");
         }
         Ok(plan)

@@ -1,12 +1,12 @@
-//! `template`.
+//! The `template` module.
 
 use super::FileModule;
-use super::copy::{Placement, RETURNS};
+use super::copy::{FileCopy, RETURNS};
 use super::encoding::Encoding;
-use super::options::{self, ATTRIBUTES, DESTINATION, WRITING};
-use super::source::Source;
+use super::options::{self, ATTRIBUTE_PARAMS, DESTINATION_PARAMS, WRITE_PARAMS};
+use super::source::FileSource;
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
-use crate::modules::host::target::{Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader};
 use crate::template::TemplateFileOptions;
 use crate::text::words;
 use crate::value::{Error, Map, Result};
@@ -15,7 +15,7 @@ pub(super) struct Template;
 
 const NEWLINES: &[&str] = &["\n", "\r", "\r\n", r"\n", r"\r", r"\r\n"];
 
-const OWN: &[Param] = &[
+const PARAMS: &[Param] = &[
     Param::new("src", ParamKind::Text, "The template, looked for in `templates/`.").required().file(FileUse::Template),
     Param::new("block_start_string", ParamKind::Text, "What opens a statement, in place of `{%`."),
     Param::new("block_end_string", ParamKind::Text, "What closes a statement, in place of `%}`."),
@@ -33,26 +33,28 @@ impl FileModule for Template {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.template"],
         summary: "Renders a template into a file on a host.",
-        params: &[OWN, DESTINATION, WRITING, ATTRIBUTES],
+        params: &[PARAMS, DESTINATION_PARAMS, WRITE_PARAMS, ATTRIBUTE_PARAMS],
         returns: RETURNS,
         ..Spec::BASE
     };
-    type Seen = Placement;
+    type Observation = FileCopy;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Placement> {
-        let at = |option| move |error: Error| error.at(args.location(option));
-        let path = context.scope.find_file("templates", options::path(args, "src")?).map_err(at("src"))?;
-        let template = Source::in_project(context.controller(), &path, true).map_err(at("src"))?;
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<FileCopy> {
+        let at_option = |option| move |error: Error| error.at(args.location(option));
+        let path =
+            context.scope.find_file("templates", options::required_path(args, "src")?).map_err(at_option("src"))?;
+        let template = FileSource::from_controller(context.controller(), &path, true).map_err(at_option("src"))?;
         let scope =
             context.scope.with_extra_variables(Map::from_iter([("template_destpath", args.required_text("dest"))]));
         let text = scope.render_file(&path, &file_options(args))?;
-        let bytes = Encoding::named(args.required_text("output_encoding")).and_then(|encoding| encoding.encode(&text));
-        let source = Source { content: bytes.map_err(at("output_encoding"))?.into(), ..template };
-        Placement::observe(args, context, host, source, Some(path)).await
+        let bytes =
+            Encoding::from_name(args.required_text("output_encoding")).and_then(|encoding| encoding.encode(&text));
+        let source = FileSource { content: bytes.map_err(at_option("output_encoding"))?.into(), ..template };
+        FileCopy::observe(args, context, host, source, Some(path)).await
     }
 
-    fn plan(args: &Args, seen: &Placement) -> Result<Plan<Operation>> {
-        seen.plan(args)
+    fn plan(args: &Args, copy: &FileCopy) -> Result<Plan<HostOperation>> {
+        copy.plan(args)
     }
 }
 

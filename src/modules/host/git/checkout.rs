@@ -1,46 +1,47 @@
-//! What `version` means, and the calls of git that lead there and back.
+//! Resolves the `version` option, and plans the git commands that check it out and that undo the checkout.
 
-use super::program::Git;
-use super::state::State;
+use super::program::GitRunner;
+use super::state::CloneState;
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
-pub struct Goal<'a> {
+/// The commit and the branch that the `version` option asks for.
+pub struct ResolvedVersion<'a> {
     version: &'a str,
-    /// None if only a fetch can tell.
+    /// `None` if the commit is known only after a fetch.
     pub commit: Option<String>,
-    /// None for a detached head.
+    /// `None` for a detached `HEAD`.
     pub branch: Option<String>,
-    /// The remote's full name for it.
+    /// The full name of the remote's reference, such as `refs/heads/main`, if `version` names one.
     reference: Option<String>,
 }
 
-impl<'a> Goal<'a> {
-    pub fn of(args: &'a Args, state: &State) -> Result<Self> {
+impl<'a> ResolvedVersion<'a> {
+    pub fn resolve(args: &'a Args, state: &CloneState) -> Result<Self> {
         let version = args.required_text("version");
-        let offered = |reference: String, branch: Option<&str>| {
-            let commit = Some(state.offered.get(&reference)?.clone());
+        let from_remote = |reference: String, branch: Option<&str>| {
+            let commit = Some(state.remote_refs.get(&reference)?.clone());
             Some(Self { version, commit, branch: branch.map(Into::into), reference: Some(reference) })
         };
-        let branch = |name: &str| offered(format!("refs/heads/{name}"), Some(name));
+        let branch = |name: &str| from_remote(format!("refs/heads/{name}"), Some(name));
         let named = if version == "HEAD" {
             [&state.branch, &state.default_branch].into_iter().flatten().find_map(|name| branch(name))
         } else {
             let tracked = version.strip_prefix(&format!("{}/", args.required_text("remote")));
-            (branch(version).or_else(|| offered(format!("refs/tags/{version}"), None)))
-                .or_else(|| offered(format!("refs/heads/{}", tracked?), None))
+            (branch(version).or_else(|| from_remote(format!("refs/tags/{version}"), None)))
+                .or_else(|| from_remote(format!("refs/heads/{}", tracked?), None))
         };
-        if let Some(goal) = named.or_else(|| offered(version.into(), None)) {
-            return Ok(goal);
+        if let Some(resolved) = named.or_else(|| from_remote(version.into(), None)) {
+            return Ok(resolved);
         }
         let is_hash = version.len() >= 4 && version.bytes().all(|digit| digit.is_ascii_hexdigit());
-        let may_come = is_hash || args.flag("refspec") || version.contains(['~', '^']);
-        if !may_come && (state.known.is_none() || version == "HEAD") {
+        let may_be_fetched = is_hash || args.flag("refspec") || version.contains(['~', '^']);
+        if !may_be_fetched && (state.local_version_commit.is_none() || version == "HEAD") {
             let message = format!("Failed to checkout {version}: the repository has no such branch, tag or commit");
             return Err(Error::new(message).at(args.location("version")));
         }
-        let whole = (is_hash && version.len() == 40).then(|| version.to_lowercase());
-        let commit = state.known.clone().filter(|_| is_hash || !may_come).or(whole);
+        let full_hash = (is_hash && version.len() == 40).then(|| version.to_lowercase());
+        let commit = state.local_version_commit.clone().filter(|_| is_hash || !may_be_fetched).or(full_hash);
         let branch = state.branch.clone().filter(|branch| branch == version);
         Ok(Self { version, commit, branch, reference: None })
     }
@@ -49,75 +50,88 @@ impl<'a> Goal<'a> {
         self.commit.as_deref().unwrap_or(self.version)
     }
 
-    pub fn steps(&self, args: &Args, git: &Git, state: &State) -> Vec<Vec<String>> {
-        let (remote, refspec) = (args.required_text("remote"), args.text("refspec").filter(|it| !it.is_empty()));
-        // A bare commit may lie anywhere in the history.
+    /// The arguments of each git command that brings the clone to this version.
+    pub fn checkout_commands(&self, args: &Args, git: &GitRunner, state: &CloneState) -> Vec<Vec<String>> {
+        let remote = args.required_text("remote");
+        let refspec = args.text("refspec").filter(|refspec| !refspec.is_empty());
+        // `depth` needs a reference or a refspec, because a commit that is given by its hash may be anywhere in
+        // history.
         let depth = args.int("depth").filter(|depth| *depth > 0 && (self.reference.is_some() || refspec.is_some()));
         let depth = depth.map(|depth| format!("--depth={depth}"));
-        let is_narrow = self.reference.is_some() && (depth.is_some() || args.flag("single_branch"));
+        let is_single_branch = self.reference.is_some() && (depth.is_some() || args.flag("single_branch"));
         let reference = self.reference.as_deref().unwrap_or_default();
         let (head, tag) = (reference.strip_prefix("refs/heads/"), reference.strip_prefix("refs/tags/"));
         let mut steps = Vec::new();
         if !state.exists {
-            let mut clone = words(&["clone", "--quiet", "--no-checkout", "--origin", remote]);
+            let mut clone = to_strings(&["clone", "--quiet", "--no-checkout", "--origin", remote]);
             clone.extend(depth.clone());
-            clone.extend(is_narrow.then(|| "--single-branch".into()));
+            clone.extend(is_single_branch.then(|| "--single-branch".into()));
             clone.extend(head.or(tag).map(|name| format!("--branch={name}")));
             clone.extend(args.text("reference").map(|path| format!("--reference={path}")));
-            steps.push([clone, words(&["--", &state.repo, &git.folder])].concat());
-        } else if state.has_other_url() {
-            steps.push(words(&["remote", if state.url.is_some() { "set-url" } else { "add" }, remote, &state.repo]));
+            steps.push([clone, to_strings(&["--", &state.repo, &git.directory])].concat());
+        } else if state.has_different_url() {
+            steps.push(to_strings(&[
+                "remote",
+                if state.url.is_some() { "set-url" } else { "add" },
+                remote,
+                &state.repo,
+            ]));
         }
-        let mut wanted: Vec<String> = refspec.map(Into::into).into_iter().collect();
-        if state.exists && !is_narrow {
-            wanted.extend([format!("+refs/heads/*:refs/remotes/{remote}/*"), "+refs/tags/*:refs/tags/*".into()]);
+        let mut refspecs: Vec<String> = refspec.map(Into::into).into_iter().collect();
+        if state.exists && !is_single_branch {
+            refspecs.extend([format!("+refs/heads/*:refs/remotes/{remote}/*"), "+refs/tags/*:refs/tags/*".into()]);
         } else if state.exists {
-            wanted.extend(head.map(|name| format!("+{reference}:refs/remotes/{remote}/{name}")));
-            wanted.extend(tag.map(|_| format!("+{reference}:{reference}")));
+            refspecs.extend(head.map(|name| format!("+{reference}:refs/remotes/{remote}/{name}")));
+            refspecs.extend(tag.map(|_| format!("+{reference}:{reference}")));
         }
-        wanted.extend(self.reference.clone().filter(|_| head.or(tag).is_none()));
-        if !wanted.is_empty() {
-            steps.push([words(&["fetch", "--quiet"]), Vec::from_iter(depth), words(&[remote]), wanted].concat());
+        refspecs.extend(self.reference.clone().filter(|_| head.or(tag).is_none()));
+        if !refspecs.is_empty() {
+            steps.push(
+                [to_strings(&["fetch", "--quiet"]), Vec::from_iter(depth), to_strings(&[remote]), refspecs].concat(),
+            );
         }
-        steps.push(switch(self.revision(), self.branch.as_deref(), &["--force"]));
+        steps.push(checkout_command(self.revision(), self.branch.as_deref(), &["--force"]));
         if let Some(branch) = self.branch.as_ref().filter(|_| head.is_some()) {
-            steps.push(words(&["config", &format!("branch.{branch}.remote"), remote]));
-            steps.push(words(&["config", &format!("branch.{branch}.merge"), reference]));
+            steps.push(to_strings(&["config", &format!("branch.{branch}.remote"), remote]));
+            steps.push(to_strings(&["config", &format!("branch.{branch}.merge"), reference]));
         }
-        steps.extend(submodules(args));
+        steps.extend(submodule_commands(args));
         steps
     }
 }
 
-/// Back to the earlier commit, with no force, so that later edits stop it. Discarded edits cannot come back, and a new
-/// clone may come to hold the user's own files, so neither has a way back.
-pub fn way_back(args: &Args, state: &State, goal: &Goal) -> Option<Vec<Vec<String>>> {
-    let commit = state.commit.as_ref().filter(|_| !state.is_edited)?;
-    let url = state.url.as_ref().filter(|_| state.has_other_url());
-    let address = url.map(|url| words(&["remote", "set-url", args.required_text("remote"), url]));
-    let back = match &state.branch {
-        // A branch that was only left is not moved.
-        Some(branch) if goal.branch != state.branch => words(&["checkout", "--quiet", branch, "--"]),
-        branch => switch(commit, branch.as_deref(), &[]),
+/// The git commands that return to the earlier commit. They do not use `--force`, so they fail rather than discard
+/// later edits.
+///
+/// There is no undo for a checkout that discards edits, because those cannot be restored. Nor is there one for a new
+/// clone, because the user may have put files in it since.
+pub fn undo_commands(args: &Args, state: &CloneState, resolved: &ResolvedVersion) -> Option<Vec<Vec<String>>> {
+    let commit = state.commit.as_ref().filter(|_| !state.has_local_edits)?;
+    let url = state.url.as_ref().filter(|_| state.has_different_url());
+    let restore_url = url.map(|url| to_strings(&["remote", "set-url", args.required_text("remote"), url]));
+    let restore_head = match &state.branch {
+        // The checkout only switched away from this branch, so the undo switches back without resetting it.
+        Some(branch) if resolved.branch != state.branch => to_strings(&["checkout", "--quiet", branch, "--"]),
+        branch => checkout_command(commit, branch.as_deref(), &[]),
     };
-    Some(address.into_iter().chain([back]).chain(submodules(args)).collect())
+    Some(restore_url.into_iter().chain([restore_head]).chain(submodule_commands(args)).collect())
 }
 
-fn switch(revision: &str, branch: Option<&str>, flags: &[&str]) -> Vec<String> {
+fn checkout_command(revision: &str, branch: Option<&str>, flags: &[&str]) -> Vec<String> {
     let head = branch.map_or(vec!["--detach"], |branch| vec!["-B", branch]);
-    words(&[&["checkout", "--quiet"], flags, &head, &[revision, "--"]].concat())
+    to_strings(&[&["checkout", "--quiet"], flags, &head, &[revision, "--"]].concat())
 }
 
-fn submodules(args: &Args) -> Vec<Vec<String>> {
-    let mut update = words(&["submodule", "--quiet", "update", "--init", "--recursive"]);
+fn submodule_commands(args: &Args) -> Vec<Vec<String>> {
+    let mut update = to_strings(&["submodule", "--quiet", "update", "--init", "--recursive"]);
     update.extend(args.flag("force").then(|| "--force".into()));
     if args.flag("recursive") {
-        vec![words(&["submodule", "--quiet", "sync", "--recursive"]), update]
+        vec![to_strings(&["submodule", "--quiet", "sync", "--recursive"]), update]
     } else {
         Vec::new()
     }
 }
 
-fn words(words: &[&str]) -> Vec<String> {
+fn to_strings(words: &[&str]) -> Vec<String> {
     words.iter().map(|&word| word.into()).collect()
 }

@@ -1,4 +1,4 @@
-//! `git`.
+//! The `git` module.
 
 mod checkout;
 mod program;
@@ -6,23 +6,23 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-use checkout::Goal;
-pub use program::Commands;
-use program::Git;
-use state::State;
+use checkout::ResolvedVersion;
+pub use program::GitCommands;
+use program::GitRunner;
+use state::CloneState;
 
-use super::target::{Host, Operation, Reader};
+use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{
     Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject,
 };
 use crate::map;
 use crate::value::{Error, Result, Value};
 
-const USE_GIT: &str = "run git itself in a `command` task";
+const USE_GIT_HINT: &str = "run git itself in a `command` task";
 
-const OPTIONS: &[Param] = &[
+const PARAMS: &[Param] = &[
     Param::new("repo", ParamKind::Text, "The repository's address.").aliases(&["name"]).required(),
-    Param::new("dest", ParamKind::Text, "The folder of the working tree. Only `clone: false` needs none."),
+    Param::new("dest", ParamKind::Text, "The directory of the working tree. Only `clone: false` needs none."),
     Param::new("version", ParamKind::Text, "A branch, a tag or a commit. `HEAD` follows the current branch.")
         .default("HEAD"),
     Param::new("remote", ParamKind::Text, "The name of the remote.").default("origin"),
@@ -41,28 +41,30 @@ const OPTIONS: &[Param] = &[
     Param::new("accept_hostkey", ParamKind::Bool, "Let ssh accept any host key.").default("false"),
     Param::new("accept_newhostkey", ParamKind::Bool, "Let ssh accept the key of a host that is new to it.")
         .default("false"),
-    Param::new("bare", ParamKind::Bool, USE_GIT).default("false").unsupported(),
-    Param::new("track_submodules", ParamKind::Bool, USE_GIT).default("false").unsupported(),
-    Param::new("verify_commit", ParamKind::Bool, USE_GIT).default("false").unsupported(),
-    Param::new("gpg_allowlist", ParamKind::List(&ParamKind::Text), USE_GIT).aliases(&["gpg_whitelist"]).unsupported(),
-    Param::new("archive", ParamKind::Text, USE_GIT).unsupported(),
-    Param::new("archive_prefix", ParamKind::Text, USE_GIT).unsupported(),
-    Param::new("separate_git_dir", ParamKind::Text, USE_GIT).unsupported(),
+    Param::new("bare", ParamKind::Bool, USE_GIT_HINT).default("false").unsupported(),
+    Param::new("track_submodules", ParamKind::Bool, USE_GIT_HINT).default("false").unsupported(),
+    Param::new("verify_commit", ParamKind::Bool, USE_GIT_HINT).default("false").unsupported(),
+    Param::new("gpg_allowlist", ParamKind::List(&ParamKind::Text), USE_GIT_HINT)
+        .aliases(&["gpg_whitelist"])
+        .unsupported(),
+    Param::new("archive", ParamKind::Text, USE_GIT_HINT).unsupported(),
+    Param::new("archive_prefix", ParamKind::Text, USE_GIT_HINT).unsupported(),
+    Param::new("separate_git_dir", ParamKind::Text, USE_GIT_HINT).unsupported(),
 ];
 
-pub struct Checkout;
+pub struct Git;
 
 pub struct Observed {
     subject: Subject,
-    git: Git,
-    state: State,
+    git: GitRunner,
+    state: CloneState,
 }
 
-impl Module for Checkout {
+impl Module for Git {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.git"],
         summary: "Brings a clone of a git repository on a host to a branch, a tag or a commit.",
-        params: &[OPTIONS],
+        params: &[PARAMS],
         returns: &[
             ("before", "The commit that was checked out, if any."),
             ("after", "The commit that is checked out now."),
@@ -70,10 +72,10 @@ impl Module for Checkout {
         ],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
     type Observation = Observed;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
         for name in ["repo", "version", "remote", "refspec"] {
             if args.required_text(name).starts_with('-') {
                 return Err(Error::new(format!("`{name}` cannot start with a dash")).at(args.location(name)));
@@ -82,58 +84,65 @@ impl Module for Checkout {
         if args.required_text("dest").is_empty() && args.flag("clone") {
             return Err(Error::new("`git` needs the option `dest`, unless `clone` is off"));
         }
-        let login = args.required_text("repo").split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
-        if let Some((login, _)) = login.filter(|_| args.required_text("repo").starts_with("http")) {
-            context.controller().secrets.add(login.split_once(':').map_or(login, |(_, password)| password));
+        let credentials = args.required_text("repo").split_once("://").and_then(|(_, rest)| rest.rsplit_once('@'));
+        if let Some((credentials, _)) = credentials.filter(|_| args.required_text("repo").starts_with("http")) {
+            context.controller().secrets.add(credentials.split_once(':').map_or(credentials, |(_, password)| password));
         }
-        let git = Git::of(args, host).await?;
-        Ok(Observed { subject: host.subject(&git.folder), state: State::observe(args, &git, host).await?, git })
+        let git = GitRunner::from_args(args, host).await?;
+        Ok(Observed { subject: host.subject(&git.directory), state: CloneState::observe(args, &git, host).await?, git })
     }
 
-    fn plan(args: &Args, Observed { subject, git, state }: &Observed) -> Result<Plan<Operation>> {
+    fn plan(args: &Args, Observed { subject, git, state }: &Observed) -> Result<Plan<HostOperation>> {
         let mut result = map! { "before" => state.commit.as_ref(), "after" => state.commit.as_ref() };
         if state.exists && !args.flag("update") {
             return Ok(Plan { result, changes: Vec::new() });
         }
-        if state.is_edited {
-            let message = format!("Local modifications exist in the destination: {}", git.folder);
+        if state.has_local_edits {
+            let message = format!("Local modifications exist in the destination: {}", git.directory);
             if !args.flag("force") {
                 return Err(Error::new(message + " (force=no).").field("before", state.commit.as_ref()));
             }
             result.insert("msg", message);
         }
-        let goal = Goal::of(args, state)?;
-        result.insert("after", goal.revision());
+        let version = ResolvedVersion::resolve(args, state)?;
+        result.insert("after", version.revision());
         if !state.exists && !args.flag("clone") {
             result.insert("changed", true);
             return Ok(Plan { result, changes: Vec::new() });
         }
         if state.exists {
-            result.insert("remote_url_changed", state.has_other_url());
+            result.insert("remote_url_changed", state.has_different_url());
         }
-        if goal.commit == state.commit && goal.branch == state.branch && !state.needs_repair() && goal.commit.is_some()
+        if version.commit == state.commit
+            && version.branch == state.branch
+            && !state.needs_repair()
+            && version.commit.is_some()
         {
             return Ok(Plan { result, changes: Vec::new() });
         }
-        let effect = goal.commit.as_ref().map_or(Effect::Opaque, |commit| {
-            let after = state::shown(commit, goal.branch.as_deref()) + &state.url_shown(&state.repo);
-            Effect::Known(Diff { before: state.shown(), after, commands: Vec::new() })
+        let effect = version.commit.as_ref().map_or(Effect::Opaque, |commit| {
+            let after = state::head_diff_text(commit, version.branch.as_deref()) + &state.url_diff_line(&state.repo);
+            Effect::Known(Diff { before: state.diff_text(), after, commands: Vec::new() })
         });
-        let operation = |steps| Operation::Git(Commands { git: git.clone(), steps });
-        let undo = checkout::way_back(args, state, &goal).map(operation);
-        let change =
-            Change { subject: subject.clone(), effect, operation: operation(goal.steps(args, git, state)), undo };
+        let operation = |steps| HostOperation::Git(GitCommands { git: git.clone(), steps });
+        let undo = checkout::undo_commands(args, state, &version).map(operation);
+        let change = Change {
+            subject: subject.clone(),
+            effect,
+            operation: operation(version.checkout_commands(args, git, state)),
+            undo,
+        };
         Ok(Plan { result, changes: vec![change] })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { observed: seen, applied, result, .. } = input;
-        let Some(done) = applied.first() else { return Ok(()) };
-        if let Value::Text(commit) = &done.stored {
+        let SettleInput { observed, applied, result, .. } = input;
+        let Some(change) = applied.first() else { return Ok(()) };
+        if let Value::Text(commit) = &change.stored {
             result.insert("after", commit);
         }
-        // As in Ansible, another name for the same commit is no change.
-        result.insert("changed", result.get("before") != result.get("after") || seen.state.needs_repair());
+        // As in Ansible, switching to another name for the same commit does not count as a change.
+        result.insert("changed", result.get("before") != result.get("after") || observed.state.needs_repair());
         Ok(())
     }
 }

@@ -1,13 +1,14 @@
-//! Running git on a host.
+//! Runs git commands on a host.
 
 use serde::{Deserialize, Serialize};
 
 use crate::contract::Args;
-use crate::modules::host::target::Reader;
+use crate::modules::host::target::HostReader;
 use crate::shell::{Script, Shell};
 use crate::value::{Error, Result, Value};
 
-/// Defines `here`, which runs git in the clone. The names are unusual, to leave the user's environment as it is.
+/// Sets up git's environment and defines the function `here`, which runs git in the clone. The variables have a `git_`
+/// prefix, so that they do not overwrite variables of the user's environment.
 const PRELUDE: &str = r#"export LC_ALL=C GIT_TERMINAL_PROMPT=0 GIT_OPTIONAL_LOCKS=0
 unset GIT_DIR GIT_WORK_TREE CDPATH
 [ -z "$git_umask" ] || umask "$git_umask"
@@ -16,20 +17,23 @@ export GIT_SSH_COMMAND="${GIT_SSH_COMMAND:-${GIT_SSH:-ssh}} $git_ssh"
 command -v "$git_program" >/dev/null || { echo "the host has no program \`$git_program\`" >&2; exit 1; }
 here() (cd -- "$git_folder" && exec "$git_program" "$@")"#;
 
-const STEP: &str = r#"if [ "$1" = clone ]; then "$git_program" "$@"; else here "$@"; fi >&2"#;
+/// Runs one git command, in the clone unless the command is `clone`.
+const STEP_SCRIPT: &str = r#"if [ "$1" = clone ]; then "$git_program" "$@"; else here "$@"; fi >&2"#;
 
+/// How to run git for one clone on a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Git {
-    pub folder: String,
+pub struct GitRunner {
+    #[serde(rename = "folder")]
+    pub directory: String,
     program: String,
     umask: String,
-    /// Arguments for ssh, as a shell reads them.
+    /// Extra arguments for ssh, quoted for a shell.
     ssh: String,
 }
 
-impl Git {
-    pub async fn of(args: &Args, host: &Reader) -> Result<Self> {
-        let umask = match args.get("umask").filter(|it| !it.is_null()) {
+impl GitRunner {
+    pub async fn from_args(args: &Args, host: &HostReader) -> Result<Self> {
+        let umask = match args.get("umask").filter(|umask| !umask.is_null()) {
             None => Some(None),
             Some(Value::Text(digits)) => i64::from_str_radix(digits, 8).ok().map(Some),
             Some(number) => number.as_int().map(Some),
@@ -46,7 +50,7 @@ impl Git {
         ];
         let ssh: Vec<_> = ssh.into_iter().filter(|(option, _)| args.flag(option)).map(|(_, words)| words).collect();
         Ok(Self {
-            folder: host.expand(args.required_text("dest")).await?,
+            directory: host.expand(args.required_text("dest")).await?,
             program: host.expand(args.text("executable").unwrap_or("git")).await?,
             umask: umask.map(|bits| format!("{bits:04o}")).unwrap_or_default(),
             ssh: ssh.join(" "),
@@ -54,25 +58,26 @@ impl Git {
     }
 
     pub fn script(&self) -> Script {
-        let script = Script::new(PRELUDE).with_var("git_folder", &self.folder).with_var("git_program", &self.program);
+        let script =
+            Script::new(PRELUDE).with_var("git_folder", &self.directory).with_var("git_program", &self.program);
         script.with_var("git_umask", &self.umask).with_var("git_ssh", &self.ssh).supervised()
     }
 }
 
-/// Calls of git, each as its arguments.
+/// A sequence of git commands. Each step holds the arguments of one command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Commands {
-    pub git: Git,
+pub struct GitCommands {
+    pub git: GitRunner,
     pub steps: Vec<Vec<String>>,
 }
 
-impl Commands {
-    /// Runs them in one round trip, up to the first that fails. Returns the commit that is then checked out.
+impl GitCommands {
+    /// Runs the commands in one round trip, up to the first that fails. Returns the commit that is then checked out.
     pub async fn run(&self, shell: &Shell) -> Result<String> {
-        let step = |words| Script::new(STEP).args(words).then(Script::new("[ $? = 0 ] || exit"));
+        let step = |words| Script::new(STEP_SCRIPT).args(words).then(Script::new("[ $? = 0 ] || exit"));
         let script = self.steps.iter().map(step).fold(self.git.script(), Script::then);
-        let printed = shell.run(&script.then(Script::new("here rev-parse HEAD"))).await?.into_stdout();
-        let printed = printed.map_err(|error| error.context(format!("git failed in `{}`", self.git.folder)))?;
-        Ok(String::from_utf8_lossy(&printed).trim().into())
+        let stdout = shell.run(&script.then(Script::new("here rev-parse HEAD"))).await?.into_stdout();
+        let stdout = stdout.map_err(|error| error.context(format!("git failed in `{}`", self.git.directory)))?;
+        Ok(String::from_utf8_lossy(&stdout).trim().into())
     }
 }

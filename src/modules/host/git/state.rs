@@ -1,15 +1,16 @@
-//! What a clone and its remote hold, from one round trip that fetches nothing.
+//! The state of a clone and of its remote, read in one round trip that fetches nothing.
 
 use std::collections::HashMap;
 
-use super::program::Git;
+use super::program::GitRunner;
 use crate::contract::Args;
-use crate::modules::host::target::Reader;
+use crate::modules::host::target::HostReader;
 use crate::shell::Script;
 use crate::value::Result;
 
-/// Prints lines of a value, a tab and a name, as `ls-remote` does.
-const LOOK: &str = r#"tell() { printf '%s\t%s\n' "$2" "$1"; }
+/// Prints the clone's state and then the remote's references. Each line has a value, a tab and a name, which is the
+/// format of `git ls-remote`.
+const STATE_SCRIPT: &str = r#"tell() { printf '%s\t%s\n' "$2" "$1"; }
 if [ -d "$git_repo" ]; then git_repo=file://$(cd -- "$git_repo" && pwd); fi
 tell repo "$git_repo"
 git_ask=$git_program
@@ -32,88 +33,90 @@ fi
 "$git_ask" ls-remote --symref -- "$git_repo" HEAD 'refs/heads/*' "$git_version" "$git_version^{}""#;
 
 #[derive(Default)]
-pub struct State {
-    /// The address that the task gives. A folder of the host is a `file` URL, so that `depth` works.
+pub struct CloneState {
+    /// The URL that the task gives. A directory on the host becomes a `file://` URL, so that `depth` works.
     pub repo: String,
     pub exists: bool,
     pub commit: Option<String>,
     pub branch: Option<String>,
+    /// The URL that the clone has for the remote.
     pub url: Option<String>,
-    pub is_edited: bool,
+    pub has_local_edits: bool,
     has_stale_submodules: bool,
-    /// What `version` means in the clone.
-    pub known: Option<String>,
+    /// The commit that `version` resolves to in the clone, without a fetch.
+    pub local_version_commit: Option<String>,
     /// The branch that the remote's `HEAD` is on.
     pub default_branch: Option<String>,
     /// The remote's commits by the full names of their references.
-    pub offered: HashMap<String, String>,
+    pub remote_refs: HashMap<String, String>,
 }
 
-impl State {
-    pub async fn observe(args: &Args, git: &Git, host: &Reader) -> Result<Self> {
+impl CloneState {
+    pub async fn observe(args: &Args, git: &GitRunner, host: &HostReader) -> Result<Self> {
         Ok(Self::parse(&host.probe(&Self::script(args, git)).await?.into_stdout()?))
     }
 
-    pub fn script(args: &Args, git: &Git) -> Script {
+    pub fn script(args: &Args, git: &GitRunner) -> Script {
         let flag = |name| if args.flag(name) { "yes" } else { "" };
-        let look = Script::new(LOOK)
+        let probe = Script::new(STATE_SCRIPT)
             .with_var("git_repo", args.required_text("repo"))
             .with_var("git_remote", args.required_text("remote"))
             .with_var("git_version", args.required_text("version"))
             .with_var("git_update", flag("update"))
             .with_var("git_recursive", flag("recursive"));
-        git.script().then(look)
+        git.script().then(probe)
     }
 
-    pub fn parse(printed: &[u8]) -> Self {
+    pub fn parse(stdout: &[u8]) -> Self {
         let mut state = Self::default();
-        for (value, name) in String::from_utf8_lossy(printed).lines().filter_map(|line| line.rsplit_once('\t')) {
-            let filled = Some(value.to_owned()).filter(|value| !value.is_empty());
+        for (value, name) in String::from_utf8_lossy(stdout).lines().filter_map(|line| line.rsplit_once('\t')) {
+            let non_empty = Some(value.to_owned()).filter(|value| !value.is_empty());
             match name {
                 "repo" => state.repo = value.into(),
                 "exists" => state.exists = true,
-                "commit" => state.commit = filled,
+                "commit" => state.commit = non_empty,
                 "branch" => state.branch = value.strip_prefix("refs/heads/").map(Into::into),
-                "url" => state.url = filled,
-                "edited" => state.is_edited = filled.is_some(),
-                "stale" => state.has_stale_submodules = filled.is_some(),
-                "known" => state.known = filled,
+                "url" => state.url = non_empty,
+                "edited" => state.has_local_edits = non_empty.is_some(),
+                "stale" => state.has_stale_submodules = non_empty.is_some(),
+                "known" => state.local_version_commit = non_empty,
                 "HEAD" if let Some(branch) = value.strip_prefix("ref: refs/heads/") => {
                     state.default_branch = Some(branch.into());
                 }
                 _ if value.starts_with("ref: ") => {}
-                // What an annotated tag points to comes after the tag itself.
-                _ => drop(state.offered.insert(name.trim_end_matches("^{}").into(), value.into())),
+                // The commit that an annotated tag points to is listed after the tag, and so replaces the tag's hash.
+                _ => drop(state.remote_refs.insert(name.trim_end_matches("^{}").into(), value.into())),
             }
         }
         state
     }
 
-    pub fn has_other_url(&self) -> bool {
-        let plain = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
-        self.exists && self.url.as_deref().map(plain) != Some(plain(&self.repo))
+    pub fn has_different_url(&self) -> bool {
+        let normalize = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
+        self.exists && self.url.as_deref().map(normalize) != Some(normalize(&self.repo))
     }
 
-    /// Whether there is something to do even at the right commit.
+    /// Whether the task has work to do even if the right commit is checked out.
     pub fn needs_repair(&self) -> bool {
-        self.is_edited || self.has_stale_submodules || self.has_other_url()
+        self.has_local_edits || self.has_stale_submodules || self.has_different_url()
     }
 
-    /// For a diff.
-    pub fn shown(&self) -> String {
-        let mut text = self.commit.as_ref().map(|commit| shown(commit, self.branch.as_deref())).unwrap_or_default();
-        text += &self.url_shown(self.url.as_deref().unwrap_or_default());
-        text += if self.is_edited { "with local edits\n" } else { "" };
+    /// The clone's current state as the text of a diff.
+    pub fn diff_text(&self) -> String {
+        let mut text =
+            self.commit.as_ref().map(|commit| head_diff_text(commit, self.branch.as_deref())).unwrap_or_default();
+        text += &self.url_diff_line(self.url.as_deref().unwrap_or_default());
+        text += if self.has_local_edits { "with local edits\n" } else { "" };
         text + if self.has_stale_submodules { "with submodules that are not at their commits\n" } else { "" }
     }
 
-    /// The line for an address, without its login, if the address changes.
-    pub fn url_shown(&self, url: &str) -> String {
+    /// The diff line for a URL, without its credentials. It is empty if the remote's URL does not change.
+    pub fn url_diff_line(&self, url: &str) -> String {
         let url = crate::http::url::split_credentials(url).0;
-        if self.has_other_url() { format!("remote {url}\n") } else { String::new() }
+        if self.has_different_url() { format!("remote {url}\n") } else { String::new() }
     }
 }
 
-pub fn shown(commit: &str, branch: Option<&str>) -> String {
+pub fn head_diff_text(commit: &str, branch: Option<&str>) -> String {
     format!("commit {commit}\n") + &branch.map(|branch| format!("branch {branch}\n")).unwrap_or_default()
 }

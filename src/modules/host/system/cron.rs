@@ -1,48 +1,49 @@
-//! `cron`.
+//! The `cron` module.
 
 use std::path::Path;
 
 use itertools::Itertools;
 
 use super::crontab::Crontab;
-use super::manage::{Step, given, plain_name, script};
-use super::reading::{Reading, warn_of_missing};
+use super::operation::{SystemChange, non_empty_text, safe_argument, shell_program};
+use super::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
-use crate::modules::host::program::Program;
-use crate::modules::host::target::{Host, Operation, Reader};
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-const TIMES: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
+const TIME_OPTIONS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const SPECIAL_TIMES: &[&str] = &["annually", "daily", "hourly", "monthly", "reboot", "weekly", "yearly"];
 
-/// Takes a file, or else a user. Only root may name a user to `crontab`.
-const TABLE: &str = r#"file=$1 user=$2
+/// Defines the shell functions `table`, which runs `crontab`, and `show`, which prints the crontab. The arguments are a
+/// file and a user, and the file wins. The current user is not passed to `crontab`, because only root may use `-u`.
+const PRELUDE: &str = r#"file=$1 user=$2
 [ "$user" != "$(id -un)" ] || user=
 table() { crontab ${user:+-u "$user"} "$@"; }
 show() { if [ "$file" ]; then [ ! -e "$file" ] || cat -- "$file"; else table -l 2>/dev/null || [ $? = 1 ]; fi; }"#;
 
-/// Cron skips a file whose name holds a dot.
-const WRITE: &str = r#"[ "$file" ] || { table -; exit; }
+/// Replaces the crontab with standard input. The temporary file has a dot in its name, so that cron ignores it.
+const WRITE_SCRIPT: &str = r#"[ "$file" ] || { table -; exit; }
 [ ! -L "$file" ] || file=$(readlink -f -- "$file")
 new=$(mktemp "${file%/*}/.cron.XXXXXX") || exit
 trap 'rm -f "$new"' EXIT
 if [ -e "$file" ]; then cp -p "$file" "$new"; else chmod 644 "$new"; fi && cat >"$new" && mv -f "$new" "$file""#;
 
-const REMOVE: &str = r#"if [ "$file" ]; then rm -f -- "$file"; else table -r; fi"#;
-const BACK_UP: &str = r#"copy=$(mktemp /tmp/crontabXXXXXX) && show >"$copy" && echo "$copy""#;
+const REMOVE_SCRIPT: &str = r#"if [ "$file" ]; then rm -f -- "$file"; else table -r; fi"#;
+const BACKUP_SCRIPT: &str = r#"copy=$(mktemp /tmp/crontabXXXXXX) && show >"$copy" && echo "$copy""#;
 
-const READ: &str = r#"has crontab
+const READ_SCRIPT: &str = r#"has crontab
 [ "$file" ] || [ -z "$user" ] || id -u -- "$user" >/dev/null 2>&1 || part no_user
 part "$3"
 if [ "$file" ] || command -v crontab >/dev/null; then show || exit; fi"#;
 
 pub struct Cron;
 
-pub struct Seen {
-    reading: Reading,
-    /// Empty for a user's crontab.
+pub struct Observed {
+    snapshot: SystemSnapshot,
+    /// The path of `cron_file`. It is empty for a user's crontab.
     file: String,
 }
 
@@ -77,11 +78,11 @@ impl Module for Cron {
         ],
         ..Spec::BASE
     };
-    type Target = Host;
-    type Observation = Seen;
+    type Target = HostTarget;
+    type Observation = Observed;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
-        let file = match given(args, "cron_file") {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
+        let file = match non_empty_text(args, "cron_file") {
             Some(name) => Path::new("/etc/cron.d").join(host.expand(name).await?).display().to_string(),
             None => String::new(),
         };
@@ -90,99 +91,105 @@ impl Module for Cron {
                 Error::new("`cron_file` cannot be the system's own /etc/crontab").at(args.location("cron_file"))
             );
         }
-        let user = given(args, "user").map(|user| plain_name(args, "user", user)).transpose()?.unwrap_or_default();
-        let probe = Script::new(TABLE).args([&file, user, &title(args, &file)]).then(Script::new(READ));
-        let reading = Reading::take(host, context, probe).await?;
+        let user =
+            non_empty_text(args, "user").map(|user| safe_argument(args, "user", user)).transpose()?.unwrap_or_default();
+        let probe = Script::new(PRELUDE).args([&file, user, &subject_name(args, &file)]).then(Script::new(READ_SCRIPT));
+        let snapshot = SystemSnapshot::take(host, context, probe).await?;
         let missing = match () {
-            () if file.is_empty() && !reading.has("has/crontab") => "the program `crontab`".into(),
-            () if reading.has("no_user") && reading.about("passwd", user).is_none() => format!("the user `{user}`"),
-            () => return Ok(Seen { reading, file }),
+            () if file.is_empty() && !snapshot.has("has/crontab") => "the program `crontab`".into(),
+            () if snapshot.has("no_user") && snapshot.entry("passwd", user).is_none() => format!("the user `{user}`"),
+            () => return Ok(Observed { snapshot, file }),
         };
-        if reading.is_behind {
+        if snapshot.has_simulated_changes {
             warn_of_missing(context, &missing);
-        } else if args.text("state") == Some("present") || !reading.has("has/crontab") {
+        } else if args.text("state") == Some("present") || !snapshot.has("has/crontab") {
             return Err(Error::new(format!("the host lacks {missing}")));
         }
-        Ok(Seen { reading, file })
+        Ok(Observed { snapshot, file })
     }
 
-    fn plan(args: &Args, Seen { reading, file }: &Seen) -> Result<Plan<Operation>> {
-        let title = title(args, file);
-        let before = reading.whole(&title);
+    fn plan(args: &Args, Observed { snapshot, file }: &Observed) -> Result<Plan<HostOperation>> {
+        let name = subject_name(args, file);
+        let before = snapshot.raw_text(&name);
         let mut table = Crontab::new(before);
-        let untouched = table.text();
-        edit(args, &mut table)?;
+        let original = table.text();
+        edit_crontab(args, &mut table)?;
         let after = table.text();
-        let mut result = map! { "jobs" => table.jobs(), "envs" => table.variables() };
-        result.extend(given(args, "cron_file").map(|name| ("cron_file".into(), name.into())));
-        if after == untouched && (before.is_empty() || before.ends_with('\n')) {
+        let mut result = map! { "jobs" => table.job_names(), "envs" => table.variable_names() };
+        result.extend(non_empty_text(args, "cron_file").map(|name| ("cron_file".into(), name.into())));
+        if after == original && (before.is_empty() || before.ends_with('\n')) {
             return Ok(Plan { result, changes: Vec::new() });
         }
-        let run = |code| script(&[TABLE, code], [file, args.required_text("user")]);
-        let write = |text: &str| Program { input: text.into(), ..run(WRITE) };
+        let run = |code| shell_program(&[PRELUDE, code], [file, args.required_text("user")]);
+        let write = |text: &str| HostProgram { input: text.into(), ..run(WRITE_SCRIPT) };
         let is_removed = after.is_empty() && !file.is_empty();
         if is_removed {
             result = map! { "cron_file" => args.text("cron_file"), "state" => "absent" };
         }
-        let backup = args.flag("backup").then(|| run(BACK_UP));
-        let step = Step {
-            commands: backup.into_iter().chain([if is_removed { run(REMOVE) } else { write(&after) }]).collect(),
-            undo: vec![if before.is_empty() { run(REMOVE) } else { write(before) }],
+        let backup = args.flag("backup").then(|| run(BACKUP_SCRIPT));
+        let step = SystemChange {
+            commands: backup.into_iter().chain([if is_removed { run(REMOVE_SCRIPT) } else { write(&after) }]).collect(),
+            undo: vec![if before.is_empty() { run(REMOVE_SCRIPT) } else { write(before) }],
             diff: Some((before.into(), after.clone())),
-            assumed: vec![(title.clone(), after)],
-            ..Step::default()
+            simulated: vec![(name.clone(), after)],
+            ..SystemChange::default()
         };
-        Ok(Plan { result, changes: vec![reading.managed(title, run("show")).change(step)] })
+        Ok(Plan { result, changes: vec![snapshot.resource(name, run("show")).plan_change(step)] })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, applied: done, result, .. } = input;
-        let copy = done.first().and_then(|done| done.stored.get("stdout_lines")?.as_items().first());
-        result.extend(copy.filter(|_| args.flag("backup")).map(|path| ("backup_file".into(), path.clone())));
+        let SettleInput { args, applied, result, .. } = input;
+        let backup_path = applied.first().and_then(|change| change.stored.get("stdout_lines")?.as_items().first());
+        result.extend(backup_path.filter(|_| args.flag("backup")).map(|path| ("backup_file".into(), path.clone())));
         Ok(())
     }
 }
 
-fn title(args: &Args, file: &str) -> String {
-    match given(args, "user") {
+/// The name of the change's subject, which is also the name of the section that holds the crontab.
+fn subject_name(args: &Args, file: &str) -> String {
+    match non_empty_text(args, "user") {
         _ if !file.is_empty() => file.into(),
         Some(user) => format!("crontab of {user}"),
         None => "crontab".into(),
     }
 }
 
-fn edit(args: &Args, table: &mut Crontab) -> Result<()> {
-    let fault = |option: &str, what: &str| Error::new(format!("`{option}` {what}")).at(args.location(option));
+fn edit_crontab(args: &Args, table: &mut Crontab) -> Result<()> {
+    let option_error =
+        |option: &str, problem: &str| Error::new(format!("`{option}` {problem}")).at(args.location(option));
     let text = |option: &str| args.required_text(option).trim_matches(['\r', '\n']);
-    if let Some(option) = TIMES.iter().chain(&["name", "job"]).find(|option| text(option).contains(['\r', '\n'])) {
-        return Err(fault(option, "cannot hold a line break"));
+    if let Some(option) = TIME_OPTIONS.iter().chain(&["name", "job"]).find(|option| text(option).contains(['\r', '\n']))
+    {
+        return Err(option_error(option, "cannot hold a line break"));
     }
-    let (name, is_variable) = (text("name"), args.flag("env"));
-    let neighbour = ["insertbefore", "insertafter"].into_iter().find(|option| given(args, option).is_some());
+    let name = text("name");
+    let is_variable = args.flag("env");
+    let neighbour = ["insertbefore", "insertafter"].into_iter().find(|option| non_empty_text(args, option).is_some());
     match (args.text("state") == Some("present"), is_variable, neighbour) {
         (_, true, _) if name.is_empty() || name.contains([' ', '\t', '=', '#']) => {
-            return Err(fault("name", "is not the name of a variable"));
+            return Err(option_error("name", "is not the name of a variable"));
         }
         (false, true, _) => table.remove_variable(name),
         (false, false, _) => table.remove_job(name),
-        (true, true, Some(option)) if table.position_of(name).is_none() => {
-            let at =
-                table.position_of(text(option)).ok_or_else(|| fault(option, "names no variable of the crontab"))?;
-            table.set_variable(name, text("job"), at + usize::from(option == "insertafter"));
+        (true, true, Some(option)) if table.variable_index(name).is_none() => {
+            let index = table
+                .variable_index(text(option))
+                .ok_or_else(|| option_error(option, "names no variable of the crontab"))?;
+            table.set_variable(name, text("job"), index + usize::from(option == "insertafter"));
         }
         (true, true, _) => table.set_variable(name, text("job"), 0),
-        (true, false, Some(option)) => return Err(fault(option, "needs `env: true`")),
+        (true, false, Some(option)) => return Err(option_error(option, "needs `env: true`")),
         (true, false, None) => {
-            let when = match args.text("special_time") {
-                Some(_) if TIMES.iter().any(|option| text(option) != "*") => {
-                    return Err(fault("special_time", "cannot be given together with a time or a date"));
+            let schedule = match args.text("special_time") {
+                Some(_) if TIME_OPTIONS.iter().any(|option| text(option) != "*") => {
+                    return Err(option_error("special_time", "cannot be given together with a time or a date"));
                 }
                 Some(word) => format!("@{word}"),
-                None => TIMES.map(text).join(" "),
+                None => TIME_OPTIONS.map(text).join(" "),
             };
-            let user = given(args, "cron_file").map(|_| given(args, "user").ok_or(()));
-            let user = user.transpose().map_err(|()| fault("cron_file", "needs `user`"))?;
-            let job = [Some(when.as_str()), user, Some(text("job"))].into_iter().flatten().join(" ");
+            let user = non_empty_text(args, "cron_file").map(|_| non_empty_text(args, "user").ok_or(()));
+            let user = user.transpose().map_err(|()| option_error("cron_file", "needs `user`"))?;
+            let job = [Some(schedule.as_str()), user, Some(text("job"))].into_iter().flatten().join(" ");
             table.set_job(name, &format!("{}{job}", if args.flag("disabled") { "#" } else { "" }));
         }
     }

@@ -1,25 +1,26 @@
-//! Which program manages a host's packages, or its services.
+//! Detects which program manages a host's packages or its services.
 
 use crate::contract::{Args, Context, Target};
 use crate::map;
-use crate::modules::host::target::Host;
+use crate::modules::host::target::HostTarget;
 use crate::value::{Error, ErrorKind, Result};
 
-/// The option `use`, or else the fact, which is gathered once if the play has not done so.
-pub async fn chosen(fact: &'static str, args: &Args, context: &Context) -> Result<String> {
+/// The manager's name, from the option `use` or else from the fact. If the play has not gathered the fact, it is
+/// gathered here, once for each machine.
+pub async fn select_manager(fact: &'static str, args: &Args, context: &Context) -> Result<String> {
     if let Some(name) = args.text("use").filter(|name| *name != "auto") {
         return Ok(name.rsplit('.').next().unwrap_or(name).to_lowercase());
     }
     if let Some(known) = context.host_scope.variable("ansible_facts")?.as_ref().and_then(|facts| facts.get(fact)) {
         return Ok(known.to_string());
     }
-    let host = Host::open(args, context).await?;
+    let host = HostTarget::open(args, context).await?;
     let managers = &host.reader().system().managers;
     if let Some(known) = managers.lock().get(fact) {
         return Ok(known.clone());
     }
-    let asked = map! { "gather_subset" => vec!["!all", "!min", fact] };
-    let gathered = context.execute_module_named("setup", &asked).await?.result;
+    let setup_args = map! { "gather_subset" => vec!["!all", "!min", fact] };
+    let gathered = context.execute_module_named("setup", &setup_args).await?.result;
     let found = gathered.get("ansible_facts").and_then(|facts| facts.get(&format!("ansible_{fact}")));
     let found = found.map(ToString::to_string).unwrap_or_default();
     managers.lock().insert(fact, found.clone());

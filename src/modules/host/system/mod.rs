@@ -3,14 +3,14 @@
 mod accounts;
 mod cron;
 mod crontab;
-mod manage;
 mod manager;
+mod operation;
 mod packages;
-mod reading;
 mod services;
+mod snapshot;
 
-pub use manage::Manage;
-pub use reading::Memory;
+pub use operation::SystemOperation;
+pub use snapshot::SystemRunState;
 
 use crate::contract::ModuleEntry;
 

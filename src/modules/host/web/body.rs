@@ -1,19 +1,24 @@
-//! What `uri` sends.
+//! Builds the request body of the `uri` module.
 
 use crate::contract::{Args, Context};
-use crate::modules::host::target::Reader;
+use crate::modules::host::target::HostReader;
 use crate::value::json::{self, JsonStyle};
 use crate::value::{Error, ErrorKind, Result, Value};
 
-const FORM: &str = "application/x-www-form-urlencoded";
+const FORM_CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
 
-/// The body, if there is one, and its type, unless the task gives another.
-pub async fn of(args: &Args, context: &Context, host: &Reader) -> Result<(Option<Vec<u8>>, Option<&'static str>)> {
-    let (format, given) = (args.required_text("body_format"), args.get("body").filter(|body| !body.is_null()));
+/// Returns the body, if there is one, and the default `Content-Type`, which the task's headers may override.
+pub async fn from_args(
+    args: &Args,
+    context: &Context,
+    host: &HostReader,
+) -> Result<(Option<Vec<u8>>, Option<&'static str>)> {
+    let format = args.required_text("body_format");
+    let given = args.get("body").filter(|body| !body.is_null());
     let body = match (args.text("src"), given) {
         _ if format == "form-multipart" => {
-            let refusal = Error::of_kind(ErrorKind::Unsupported, "runbook does not support `form-multipart`");
-            return Err(refusal.at(args.location("body_format")));
+            let error = Error::of_kind(ErrorKind::Unsupported, "runbook does not support `form-multipart`");
+            return Err(error.at(args.location("body_format")));
         }
         (Some(path), _) if args.flag("remote_src") => Some(host.read(path).await?),
         (Some(name), _) => {
@@ -23,8 +28,9 @@ pub async fn of(args: &Args, context: &Context, host: &Reader) -> Result<(Option
         (None, None) => None,
         (None, Some(body)) => Some(encode(body, format).map_err(|error| error.at(args.location("body")))?),
     };
-    let kind = if format == "json" { Some("application/json") } else { body.as_ref().map(|_| FORM) };
-    Ok((body, kind))
+    let content_type =
+        if format == "json" { Some("application/json") } else { body.as_ref().map(|_| FORM_CONTENT_TYPE) };
+    Ok((body, content_type))
 }
 
 fn encode(body: &Value, format: &str) -> Result<Vec<u8>> {
@@ -32,7 +38,7 @@ fn encode(body: &Value, format: &str) -> Result<Vec<u8>> {
         (Value::Bytes(bytes), _) => bytes.to_vec(),
         (Value::Text(text), _) => text.as_bytes().into(),
         (_, "json") => json::dump(body, &JsonStyle { ensure_ascii: true, ..JsonStyle::default() }).into(),
-        (_, "form-urlencoded") => form(body)?.into(),
+        (_, "form-urlencoded") => encode_form(body)?.into(),
         (Value::Map(_) | Value::List(_), _) => {
             return Err(Error::new(format!("`body` is {}, which cannot be sent as it is", body.kind()))
                 .hint("set `body_format` to `json` or `form-urlencoded`"));
@@ -41,14 +47,14 @@ fn encode(body: &Value, format: &str) -> Result<Vec<u8>> {
     })
 }
 
-fn form(body: &Value) -> Result<String> {
-    let wrong = || Error::new("a form must be a mapping, or a list of pairs");
+fn encode_form(body: &Value) -> Result<String> {
+    let invalid = || Error::new("a form must be a mapping, or a list of pairs");
     let pairs: Vec<(&Value, &Value)> = match body.as_map() {
         Some(map) => map.iter().collect(),
         None => {
             let pairs = body.as_items().iter().map(|pair| match pair.as_list() {
                 Some([name, value]) => Ok((name, value)),
-                _ => Err(wrong()),
+                _ => Err(invalid()),
             });
             pairs.collect::<Result<_>>()?
         }

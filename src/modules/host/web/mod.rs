@@ -1,4 +1,5 @@
-//! HTTP requests that come from a host. They are made here, over a stream from there, so the host needs no client.
+//! The modules that make HTTP requests from a host. runbook speaks HTTP itself, over a connection that the host opens,
+//! so the host needs no HTTP client.
 
 mod body;
 mod checksum;
@@ -7,4 +8,4 @@ mod request;
 mod uri;
 
 pub use get_url::GetUrl;
-pub use uri::{Call, Uri};
+pub use uri::{Uri, UriRequest};

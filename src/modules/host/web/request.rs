@@ -1,4 +1,4 @@
-//! A request as plain data, and the options that `uri` and `get_url` make it from.
+//! An HTTP request as plain data, and the options from which `uri` and `get_url` build it.
 
 use std::time::Duration;
 
@@ -7,20 +7,21 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::http::url::{parse, split_credentials, without_query};
 use crate::http::{HttpClient, HttpClientOptions, HttpResponse, RedirectPolicy, TlsOptions};
-use crate::modules::host::patience::seconds;
+use crate::modules::host::polling::duration_option;
 use crate::shell::Shell;
 use crate::shell::files::{FileContent, FileNode};
 use crate::value::{Error, Result};
 
-pub const OPTIONS: &[Param] = &[
+pub const REQUEST_PARAMS: &[Param] = &[
     Param::new("url", ParamKind::Text, "The address.").required(),
     Param::new("headers", ParamKind::Map, "Headers to send."),
     Param::new("unredirected_headers", ParamKind::List(&ParamKind::Text), "The headers that do not follow a redirect."),
     Param::new("http_agent", ParamKind::Text, "The `User-Agent` header.").default("ansible-httpget"),
     Param::new("url_username", ParamKind::Text, "The user for basic authentication.").aliases(&["user", "username"]),
     Param::new("url_password", ParamKind::Text, "That user's password.").aliases(&["password"]).secret(),
-    Param::new("force_basic_auth", ParamKind::Bool, "Send the login before the server asks for it.").default("false"),
-    Param::new("use_netrc", ParamKind::Bool, "Without a login, use one from the host's `~/.netrc`.").default("true"),
+    Param::new("force_basic_auth", ParamKind::Bool, "Send the credentials before the server asks.").default("false"),
+    Param::new("use_netrc", ParamKind::Bool, "Without credentials, use those in the host's `~/.netrc`.")
+        .default("true"),
     Param::new("use_proxy", ParamKind::Bool, "Use the proxy that the host's environment names.").default("true"),
     Param::new("validate_certs", ParamKind::Bool, "Check the server's certificate.").default("true"),
     Param::new(
@@ -41,34 +42,39 @@ pub const OPTIONS: &[Param] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Request {
+pub struct RequestSpec {
     pub method: String,
-    /// With no login in it.
+    /// The URL, without credentials.
     pub url: String,
-    /// Of two with the same name, the later counts.
+    /// If two headers have the same name, the later one is sent.
     pub headers: Vec<(String, String)>,
     pub body: Option<FileContent>,
     pub unredirected: Vec<String>,
-    /// As `follow_redirects`.
+    /// The value of the `follow_redirects` option.
     pub redirects: String,
-    /// `user:password`.
-    pub login: Option<String>,
-    pub sends_login_unasked: bool,
+    /// The credentials for basic authentication, as `user:password`.
+    #[serde(rename = "login")]
+    pub credentials: Option<String>,
+    #[serde(rename = "sends_login_unasked")]
+    pub force_basic_auth: bool,
     pub uses_netrc: bool,
     pub uses_proxy: bool,
     pub decompresses: bool,
     pub tls: TlsOptions,
-    /// For each step, not for the whole.
+    /// The time limit for each step of the request, not for the whole request.
     pub timeout: Duration,
 }
 
-impl Request {
+impl RequestSpec {
     pub fn new(args: &Args, context: &Context, url: &str) -> Result<Self> {
-        let text = |name| args.text(name).filter(|it| !it.is_empty()).map(str::to_owned);
-        let (url, own_login) = split_credentials(url.trim());
-        own_login.iter().filter_map(|it| it.split_once(':')).for_each(|(_, it)| context.controller().secrets.add(it));
+        let text = |name| args.text(name).filter(|value| !value.is_empty()).map(str::to_owned);
+        let (url, url_credentials) = split_credentials(url.trim());
+        if let Some((_, password)) = url_credentials.as_ref().and_then(|credentials| credentials.split_once(':')) {
+            context.controller().secrets.add(password);
+        }
         parse(&url).map_err(|error| error.at(args.location("url")))?;
-        let login = text("url_username").map(|user| format!("{user}:{}", args.required_text("url_password")));
+        let option_credentials =
+            text("url_username").map(|user| format!("{user}:{}", args.required_text("url_password")));
         let mut headers = vec![("User-Agent".into(), args.required_text("http_agent").into())];
         headers.extend(args.flag("force").then(|| ("Cache-Control".into(), "no-cache".into())));
         let given = args.map("headers").into_iter().flatten();
@@ -80,8 +86,8 @@ impl Request {
             body: None,
             unredirected: args.texts("unredirected_headers"),
             redirects: args.text("follow_redirects").unwrap_or("urllib2").into(),
-            login: login.or(own_login),
-            sends_login_unasked: args.flag("force_basic_auth"),
+            credentials: option_credentials.or(url_credentials),
+            force_basic_auth: args.flag("force_basic_auth"),
             uses_netrc: args.flag("use_netrc"),
             uses_proxy: args.flag("use_proxy"),
             decompresses: args.flag("decompress"),
@@ -91,7 +97,7 @@ impl Request {
                 certificate: text("client_cert"),
                 key: text("client_key"),
             },
-            timeout: seconds(args, "timeout"),
+            timeout: duration_option(args, "timeout"),
         })
     }
 
@@ -105,24 +111,24 @@ impl Request {
             body: self.body.as_ref().and_then(FileContent::bytes),
             redirects: RedirectPolicy::from_option(&self.redirects),
             unredirected_headers: self.unredirected.clone(),
-            credentials: self.login.clone(),
-            force_basic_auth: self.sends_login_unasked,
+            credentials: self.credentials.clone(),
+            force_basic_auth: self.force_basic_auth,
             use_netrc: self.uses_netrc,
             decompress: self.decompresses,
         };
         HttpClient::new(shell, options).send(&request).await
     }
 
-    /// Lets the server answer 304 if it has nothing newer than that file.
-    pub fn unless_as_old_as(&mut self, file: &FileNode) {
+    /// Adds `If-Modified-Since`, so that the server can answer 304 if it has nothing newer than the file.
+    pub fn set_if_modified_since(&mut self, file: &FileNode) {
         let time = jiff::Timestamp::from_second(file.modified.seconds).ok();
         let date =
             time.and_then(|time| jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).ok());
         self.headers.splice(0..0, date.map(|date| ("If-Modified-Since".into(), date)));
     }
 
-    /// Without its query, which may be secret.
-    pub fn shown(&self) -> String {
+    /// The method and the URL, without the query, which may be secret.
+    pub fn subject_name(&self) -> String {
         format!("{} {}", self.method, without_query(&self.url))
     }
 }

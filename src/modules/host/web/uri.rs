@@ -1,24 +1,24 @@
-//! `uri`.
+//! The `uri` module.
 
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use super::body;
-use super::request::{OPTIONS, Request};
+use super::request::{REQUEST_PARAMS, RequestSpec};
 use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::http::url;
 use crate::http::{HttpResponse, cookie_header};
 use crate::map;
 use crate::modules::host::files::Download;
-use crate::modules::host::guard::Guard;
-use crate::modules::host::patience::skipped_in_check_mode;
+use crate::modules::host::guard::CommandGuard;
+use crate::modules::host::polling::skipped_in_check_mode;
 use crate::modules::host::program;
-use crate::modules::host::target::{Host, Operation, Reader};
+use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Shell;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-const OWN: &[Param] = &[
+const PARAMS: &[Param] = &[
     Param::new("method", ParamKind::Text, "Any but `GET`, `HEAD` and `OPTIONS` is a change of unknown effect.")
         .default("GET"),
     Param::new("body", ParamKind::Any, "What to send: text, or data for `body_format` to encode."),
@@ -30,9 +30,10 @@ const OWN: &[Param] = &[
     .default("raw"),
     Param::new("src", ParamKind::Text, "A file to send, looked for in `files/`."),
     Param::new("remote_src", ParamKind::Bool, "`src` is on the host.").default("false"),
-    Param::new("status_code", ParamKind::List(&ParamKind::Int), "The answers that count as success.").default("200"),
+    Param::new("status_code", ParamKind::List(&ParamKind::Int), "The status codes that count as success.")
+        .default("200"),
     Param::new("return_content", ParamKind::Bool, "Put the body into the result.").default("false"),
-    Param::new("dest", ParamKind::Text, "A file or a folder on the host to store the body in."),
+    Param::new("dest", ParamKind::Text, "A file or a directory on the host to store the body in."),
     Param::new(
         "follow_redirects",
         ParamKind::Choice(&["safe", "all", "none", "urllib2", "yes", "no"]),
@@ -48,28 +49,32 @@ const OWN: &[Param] = &[
 
 pub struct Uri;
 
-/// A request, and what its result should hold.
+/// The request of a `uri` task, with the options that decide the task's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Call {
-    request: Request,
+pub struct UriRequest {
+    request: RequestSpec,
+    /// The status codes that count as success.
     accepted: Vec<i64>,
     returns_content: bool,
 }
 
 pub enum Observed {
-    Answered(Map),
+    /// The result is final: the request only reads and has been sent, or the task is skipped.
+    Finished(Map),
+    /// The request only reads and has been sent, and `dest` remains to be updated.
     Downloaded(Map, Box<Download>),
-    ToSend(Box<Change<Operation>>),
+    /// The request may change something, so it is sent as a change.
+    ToSend(Box<Change<HostOperation>>),
 }
 
 impl Module for Uri {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.uri"],
         summary: "Makes an HTTP request from a host.",
-        params: &[OPTIONS, OWN, Download::OPTIONS],
+        params: &[REQUEST_PARAMS, PARAMS, Download::PARAMS],
         rules: &[Rule::AtMostOne(&["body", "src"])],
         returns: &[
-            ("status", "The server's answer, or -1 if there was none. Each header is a field too."),
+            ("status", "The HTTP status code, or -1 if there was no response. Each header is a field too."),
             ("content", "The body, with `return_content`."),
             ("json", "The body as data, if it is JSON."),
             ("url", "Where the redirects ended."),
@@ -80,37 +85,38 @@ impl Module for Uri {
         ],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
     type Observation = Observed;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
-        let mut request = Request::new(args, context, args.required_text("url"))?;
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
+        let mut request = RequestSpec::new(args, context, args.required_text("url"))?;
         let only_reads = matches!(request.method.as_str(), "GET" | "HEAD" | "OPTIONS");
         if context.check_mode && only_reads {
-            return Ok(Observed::Answered(skipped_in_check_mode()));
+            return Ok(Observed::Finished(skipped_in_check_mode()));
         }
-        let passed_over = |reason| Ok(Observed::Answered(map! { "stdout" => format!("skipped, since {reason}") }));
-        match Guard::observe(args, "", context, host).await? {
-            Guard::Exists(_) | Guard::Missing(_) if context.check_mode => {
-                return Ok(Observed::Answered(skipped_in_check_mode()));
+        let skipped = |reason| Ok(Observed::Finished(map! { "stdout" => format!("skipped, since {reason}") }));
+        match CommandGuard::observe(args, "", context, host).await? {
+            CommandGuard::CreatesExists(_) | CommandGuard::RemovesMissing(_) if context.check_mode => {
+                return Ok(Observed::Finished(skipped_in_check_mode()));
             }
-            Guard::Exists(path) => return passed_over(format!("'{path}' exists")),
-            Guard::Missing(path) => return passed_over(format!("'{path}' does not exist")),
+            CommandGuard::CreatesExists(path) => return skipped(format!("'{path}' exists")),
+            CommandGuard::RemovesMissing(path) => return skipped(format!("'{path}' does not exist")),
             _ => {}
         }
-        // A check sends nothing, and an earlier task may be what makes `src`.
+        // Check mode sends nothing, so it does not read `src`, which an earlier task may be the one to create.
         if !context.check_mode {
-            let (body, kind) = body::of(args, context, host).await?;
-            request.headers.splice(0..0, kind.map(|kind| ("Content-Type".into(), kind.into())));
+            let (body, content_type) = body::from_args(args, context, host).await?;
+            request.headers.splice(0..0, content_type.map(|content_type| ("Content-Type".into(), content_type.into())));
             request.body = body.map(Into::into);
         }
         let accepted = args.list("status_code").iter().filter_map(Value::as_int).collect();
-        let call = Call { request, accepted, returns_content: args.flag("return_content") };
+        let call = UriRequest { request, accepted, returns_content: args.flag("return_content") };
         match (only_reads, args.text("dest")) {
-            (true, None) => call.make(host.route()).await.map(Observed::Answered),
+            (true, None) => call.send(host.http_shell()).await.map(Observed::Finished),
             (true, Some(_)) => call.download(args, context, host).await,
             (false, None) => {
-                let (subject, operation) = (host.subject(&call.request.shown()), Operation::Request(Box::new(call)));
+                let subject = host.subject(&call.request.subject_name());
+                let operation = HostOperation::Request(Box::new(call));
                 Ok(Observed::ToSend(Box::new(Change { subject, effect: Effect::Unknown, operation, undo: None })))
             }
             (false, Some(_)) => {
@@ -120,11 +126,11 @@ impl Module for Uri {
         }
     }
 
-    fn plan(args: &Args, seen: &Observed) -> Result<Plan<Operation>> {
-        match seen {
-            Observed::Answered(result) => Ok(Plan { result: result.clone(), changes: Vec::new() }),
+    fn plan(args: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
+        match observed {
+            Observed::Finished(result) => Ok(Plan { result: result.clone(), changes: Vec::new() }),
             Observed::Downloaded(result, download) => download.plan(args, "path", result.clone()),
-            // Ansible cannot tell what a request changes, and calls each one `ok`.
+            // Ansible cannot tell what a request changes, and reports every request as `ok`.
             Observed::ToSend(change) => {
                 Ok(Plan { result: map! { "changed" => false }, changes: vec![(**change).clone()] })
             }
@@ -133,74 +139,76 @@ impl Module for Uri {
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { applied, result, .. } = input;
-        program::conclude(applied, result)
+        program::complete_result(applied, result)
     }
 }
 
-impl Call {
-    /// The result fields, also of a request that failed.
-    pub async fn make(&self, shell: &Shell) -> Result<Map> {
+impl UriRequest {
+    /// Sends the request and returns the result fields. A request that fails has a result too, with `failed` set.
+    pub async fn send(&self, shell: &Shell) -> Result<Map> {
         let start = Instant::now();
-        let answered = async {
-            let mut reply = self.request.send(shell).await?;
-            let body = reply.bytes().await?;
-            Ok(self.describe(&reply, &body))
+        let exchange = async {
+            let mut response = self.request.send(shell).await?;
+            let body = response.bytes().await?;
+            Ok(self.response_fields(&response, &body))
         };
-        self.judge(answered.await, start)
+        self.finish_result(exchange.await, start)
     }
 
-    async fn download(mut self, args: &Args, context: &Context, host: &Reader) -> Result<Observed> {
-        let (start, download) = (Instant::now(), Download::observe(args, context, host).await?);
-        let spot = download.spot();
-        if let Some(old) = spot.node.as_ref().filter(|_| !spot.is_directory() && !args.flag("force")) {
-            self.request.unless_as_old_as(old);
+    async fn download(mut self, args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
+        let start = Instant::now();
+        let download = Download::observe(args, context, host).await?;
+        let path_state = download.dest_state();
+        if let Some(old) = path_state.node.as_ref().filter(|_| !path_state.is_directory() && !args.flag("force")) {
+            self.request.set_if_modified_since(old);
         }
         let mut file = None;
-        let answered = async {
-            let mut reply = self.request.send(host.route()).await?;
-            let status = reply.status.as_u16().into();
+        let exchange = async {
+            let mut response = self.request.send(host.http_shell()).await?;
+            let status = response.status.as_u16().into();
             if status == 304 || !self.accepted.contains(&status) {
-                let body = reply.bytes().await?;
-                return Ok(self.describe(&reply, &body));
+                let body = response.bytes().await?;
+                return Ok(self.response_fields(&response, &body));
             }
-            let (spooled, _) = file.insert((reply.save_to_temporary_file().await?, reply.file_name()));
-            let is_wanted = self.returns_content || is_json(&reply);
-            let body = if is_wanted { tokio::fs::read(&**spooled).await.unwrap_or_default() } else { Vec::new() };
-            Ok(self.describe(&reply, &body))
+            let (spooled, _) = file.insert((response.save_to_temporary_file().await?, response.file_name()));
+            let needs_body = self.returns_content || is_json(&response);
+            let body = if needs_body { tokio::fs::read(&**spooled).await.unwrap_or_default() } else { Vec::new() };
+            Ok(self.response_fields(&response, &body))
         };
-        let result = self.judge(answered.await, start)?;
+        let result = self.finish_result(exchange.await, start)?;
         Ok(match file {
             Some((file, name)) => {
-                Observed::Downloaded(result, download.with_file(file, &name, (args, context, host)).await?.into())
+                Observed::Downloaded(result, download.with_temp_file(file, &name, (args, context, host)).await?.into())
             }
-            None if result.is_true("failed") || download.spot().node.is_none() => Observed::Answered(result),
+            None if result.is_true("failed") || download.dest_state().node.is_none() => Observed::Finished(result),
             None => Observed::Downloaded(result, download.into()),
         })
     }
 
-    fn describe(&self, reply: &HttpResponse, body: &[u8]) -> Map {
-        // A server must not be able to set what the engine acts on.
+    fn response_fields(&self, response: &HttpResponse, body: &[u8]) -> Map {
+        // Headers become result fields, but a server must not be able to set the fields that the engine acts on.
         let is_reserved = |name: &str| {
             matches!(name, "failed" | "changed" | "skipped" | "unreachable" | "rc" | "warnings" | "results")
                 || name.trim_start_matches('_').starts_with("ansible_")
         };
-        let headers = reply.headers.keys().map(|name| (name.as_str().replace('-', "_"), reply.header(name.as_str())));
+        let headers =
+            response.headers.keys().map(|name| (name.as_str().replace('-', "_"), response.header(name.as_str())));
         let mut result: Map = headers.filter(|(name, _)| !is_reserved(name)).collect();
-        if let Some(location) = reply.header("location").and_then(|location| url::join(&reply.url, &location)) {
+        if let Some(location) = response.header("location").and_then(|location| url::join(&response.url, &location)) {
             result.insert("location", location);
         }
         result.overlay(&map! {
-            "status" => reply.status.as_u16(),
-            "msg" => reply.message(),
-            "url" => &reply.url,
-            "redirected" => reply.url != self.request.url,
-            "cookies" => reply.cookies.iter().collect::<Map>(),
-            "cookies_string" => cookie_header(&reply.cookies),
+            "status" => response.status.as_u16(),
+            "msg" => response.message(),
+            "url" => &response.url,
+            "redirected" => response.url != self.request.url,
+            "cookies" => response.cookies.iter().collect::<Map>(),
+            "cookies_string" => cookie_header(&response.cookies),
         });
-        let charset = reply.header_parameter("content-type", "charset");
+        let charset = response.header_parameter("content-type", "charset");
         let encoding = charset.and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()));
         let (text, _) = encoding.unwrap_or(encoding_rs::UTF_8).decode_without_bom_handling(body);
-        if is_json(reply)
+        if is_json(response)
             && let Ok(json) = serde_json::from_str::<Value>(&text)
         {
             result.insert("json", json);
@@ -211,8 +219,10 @@ impl Call {
         result
     }
 
-    fn judge(&self, answered: Result<Map>, start: Instant) -> Result<Map> {
-        let mut result = match answered {
+    /// Adds `elapsed` to the result, and marks the result as failed unless its status is accepted. A request that got
+    /// no response has the status -1.
+    fn finish_result(&self, exchange: Result<Map>, start: Instant) -> Result<Map> {
+        let mut result = match exchange {
             Err(error) if error.kind == ErrorKind::Other => {
                 let message = format!("Request failed: {error}");
                 let mut result =
@@ -220,21 +230,21 @@ impl Call {
                 result.extend(self.returns_content.then(|| ("content".into(), "".into())));
                 result
             }
-            answered => answered?,
+            exchange => exchange?,
         };
         result.insert("elapsed", start.elapsed().as_secs());
         let status = result.get("status").and_then(Value::as_int).unwrap_or_default();
         if !self.accepted.contains(&status) {
-            let said = result.get("msg").map(Value::to_string).unwrap_or_default();
-            let message = format!("Status code was {status} and not {:?}: {said}", self.accepted);
+            let reason = result.get("msg").map(Value::to_string).unwrap_or_default();
+            let message = format!("Status code was {status} and not {:?}: {reason}", self.accepted);
             result.overlay(&map! { "failed" => true, "msg" => message });
         }
         Ok(result)
     }
 }
 
-fn is_json(reply: &HttpResponse) -> bool {
-    let kind = reply.header("content-type").unwrap_or_default().to_lowercase();
-    let kind = kind.split([';', ',']).next().unwrap_or_default().trim();
-    ["/json", "+json", "-json", "/javascript"].iter().any(|ending| kind.ends_with(ending))
+fn is_json(response: &HttpResponse) -> bool {
+    let content_type = response.header("content-type").unwrap_or_default().to_lowercase();
+    let content_type = content_type.split([';', ',']).next().unwrap_or_default().trim();
+    ["/json", "+json", "-json", "/javascript"].iter().any(|ending| content_type.ends_with(ending))
 }

@@ -1,14 +1,14 @@
-//! `getent`.
+//! The `getent` module.
 
-use super::LOOKUP;
+use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
-use crate::modules::host::system::manage::{given, plain_name};
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::system::operation::{non_empty_text, safe_argument};
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
-const ASK: &str = r#"if command -v getent >/dev/null; then getent ${service:+-s "$service"} "$@"; else
+const GETENT_SCRIPT: &str = r#"if command -v getent >/dev/null; then getent ${service:+-s "$service"} "$@"; else
   case ${service:-files}/$1 in
     files/passwd | files/group | files/shadow) entry "$@" ;;
     *) echo 'the host lacks the program `getent`' >&2; exit 127 ;;
@@ -25,20 +25,21 @@ impl Query for Getent {
             Param::new("database", ParamKind::Text, "The database.").required(),
             Param::new("key", ParamKind::Text, "The entry to read. By default all."),
             Param::new("service", ParamKind::Text, "The only source to ask, such as `files`."),
-            Param::new("split", ParamKind::Text, "What parts the fields. By default a colon or spaces, as fits."),
+            Param::new("split", ParamKind::Text, "The field separator. By default a colon or spaces, by database."),
             Param::new("fail_key", ParamKind::Bool, "Whether a missing key fails the task.").default("true"),
         ]],
         returns: &[("ansible_facts", "`getent_DATABASE`: the other fields of each entry, by its first.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, _: &Context, host: &Reader) -> Result<Outcome> {
-        let database = plain_name(args, "database", args.required_text("database"))?;
-        let key = args.text("key").map(|key| plain_name(args, "key", key)).transpose()?;
-        let ask =
-            Script::new(ASK).with_var("service", args.required_text("service")).args([database].into_iter().chain(key));
-        let output = host.probe(&Script::new(LOOKUP).then(ask)).await?;
+    async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Outcome> {
+        let database = safe_argument(args, "database", args.required_text("database"))?;
+        let key = args.text("key").map(|key| safe_argument(args, "key", key)).transpose()?;
+        let query = Script::new(GETENT_SCRIPT)
+            .with_var("service", args.required_text("service"))
+            .args([database].into_iter().chain(key));
+        let output = host.probe(&Script::new(LOOKUP_FUNCTIONS).then(query)).await?;
         let facts = |entries: Map| map! { "ansible_facts" => map! { format!("getent_{database}") => entries } };
         const MISSING: &str = "One or more supplied key could not be found in the database.";
         match output.code {
@@ -52,23 +53,25 @@ impl Query for Getent {
             3 => Err(Error::new(format!("the database `{database}` cannot be listed")).hint("give a `key`")),
             _ => {
                 let has_colons = ["passwd", "shadow", "group", "gshadow"].contains(&database);
-                let separator = given(args, "split").or(has_colons.then_some(":"));
-                Ok(facts(entries(&String::from_utf8_lossy(&output.into_stdout()?), separator)).into())
+                let separator = non_empty_text(args, "split").or(has_colons.then_some(":"));
+                Ok(facts(parse_entries(&String::from_utf8_lossy(&output.into_stdout()?), separator)).into())
             }
         }
     }
 }
 
-/// A key that comes more than once has a list of its entries.
-fn entries(printed: &str, separator: Option<&str>) -> Map {
-    let mut all = indexmap::IndexMap::<&str, Vec<Value>>::new();
-    for line in printed.lines() {
-        let fields: Vec<_> = separator.map_or_else(|| line.split_whitespace().collect(), |it| line.split(it).collect());
+/// Parses the entries by their first field. A key that occurs more than once gets a list of its entries.
+fn parse_entries(stdout: &str, separator: Option<&str>) -> Map {
+    let mut by_key = indexmap::IndexMap::<&str, Vec<Value>>::new();
+    for line in stdout.lines() {
+        let fields: Vec<_> =
+            separator.map_or_else(|| line.split_whitespace().collect(), |separator| line.split(separator).collect());
         if let Some((key, rest)) = fields.split_first() {
-            all.entry(key).or_default().push(rest.iter().copied().collect());
+            by_key.entry(key).or_default().push(rest.iter().copied().collect());
         }
     }
-    all.into_iter()
+    by_key
+        .into_iter()
         .map(|(key, mut found)| (key, if found.len() == 1 { found.remove(0) } else { found.into() }))
         .collect()
 }

@@ -1,20 +1,20 @@
-//! `group`.
+//! The `group` module.
 
-use super::{LOOKUP, checked_name, fields, set_field, valued};
+use super::{LOOKUP_FUNCTIONS, checked_name, flags_with_values, set_field, split_entry};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
-use crate::modules::host::program::Program;
-use crate::modules::host::system::manage::{Step, flags, program, script};
+use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::{Host, Operation, Reader};
+use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, shell_program};
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result};
 
-const READ: &str = r#"has groupadd
+const READ_SCRIPT: &str = r#"has groupadd
 part "group/$name"; entry group "$name""#;
 
-const MEMBERS: &str = r#"entry group "$1" | cut -d: -f4 | tr , " ""#;
+const MEMBERS_SCRIPT: &str = r#"entry group "$1" | cut -d: -f4 | tr , " ""#;
 
 pub struct Group;
 
@@ -44,97 +44,107 @@ impl Module for Group {
         ],
         ..Spec::BASE
     };
-    type Target = Host;
-    type Observation = Reading;
+    type Target = HostTarget;
+    type Observation = SystemSnapshot;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Reading> {
-        let read = Script::new(READ).with_var("name", checked_name(args, &["name"])?);
-        Reading::take(host, context, Script::new(LOOKUP).then(read)).await
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
+        let read = Script::new(READ_SCRIPT).with_var("name", checked_name(args, &["name"])?);
+        SystemSnapshot::take(host, context, Script::new(LOOKUP_FUNCTIONS).then(read)).await
     }
 
-    fn plan(args: &Args, seen: &Reading) -> Result<Plan<Operation>> {
+    fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
         let name = args.required_text("name");
-        let old = seen.about("group", name).map(fields::<4>);
-        let tools = Tools { name, has_shadow: seen.has("has/groupadd") };
-        let wanted = args.int("gid").map(|gid| gid.to_string());
-        let (commands, undo, new) = match (old, args.text("state") == Some("present"), wanted.as_deref()) {
-            (None, true, gid) => (tools.add(args)?, Some(tools.remove(Vec::new())), Some(gid.unwrap_or_default())),
+        let old = snapshot.entry("group", name).map(split_entry::<4>);
+        let commands = GroupCommands { name, has_shadow_tools: snapshot.has("has/groupadd") };
+        let desired_gid = args.int("gid").map(|gid| gid.to_string());
+        let (command, undo, new) = match (old, args.text("state") == Some("present"), desired_gid.as_deref()) {
+            (None, true, gid) => {
+                (commands.add(args)?, Some(commands.remove(Vec::new())), Some(gid.unwrap_or_default()))
+            }
             (Some([_, _, old, _]), true, Some(gid)) if old != gid => {
-                (tools.renumber(gid, args.flag("non_unique")), Some(tools.renumber(old, true)), Some(gid))
+                (commands.renumber(gid, args.flag("non_unique")), Some(commands.renumber(old, true)), Some(gid))
             }
             (Some([_, _, gid, members]), false, _) => {
-                let undo = members.is_empty().then(|| program([tools.pick("groupadd", "addgroup"), "-g", gid, name]));
-                (tools.remove(flags(args, &[("force", "-f")])), undo, None)
+                let undo =
+                    members.is_empty().then(|| program([commands.pick("groupadd", "addgroup"), "-g", gid, name]));
+                (commands.remove(enabled_flags(args, &[("force", "-f")])), undo, None)
             }
-            _ => return Ok(Plan { result: described(args, seen), changes: Vec::new() }),
+            _ => return Ok(Plan { result: result_fields(args, snapshot), changes: Vec::new() }),
         };
-        let shown = |gid: Option<&str>| match gid {
+        let diff_text = |gid: Option<&str>| match gid {
             Some("") => format!("name: {name}\n"),
             Some(gid) => format!("name: {name}\ngid: {gid}\n"),
             None => String::new(),
         };
-        let step = Step {
-            commands: vec![commands],
+        let change = SystemChange {
+            commands: vec![command],
             undo: undo.into_iter().collect(),
-            dependents: old.is_none().then(|| script(&[LOOKUP, MEMBERS], [name])),
-            diff: Some((shown(old.map(|old| old[2])), shown(new))),
-            assumed: vec![(format!("group/{name}"), new.map(|gid| format!("{name}:x:{gid}:")).unwrap_or_default())],
+            dependents: old.is_none().then(|| shell_program(&[LOOKUP_FUNCTIONS, MEMBERS_SCRIPT], [name])),
+            diff: Some((diff_text(old.map(|old| old[2])), diff_text(new))),
+            simulated: vec![(format!("group/{name}"), new.map(|gid| format!("{name}:x:{gid}:")).unwrap_or_default())],
         };
-        let probe = script(&[LOOKUP, r#"entry group "$1" | cut -d: -f1,3"#], [name]);
-        Ok(Plan { result: Map::new(), changes: vec![seen.managed(format!("group {name}"), probe).change(step)] })
+        let probe = shell_program(&[LOOKUP_FUNCTIONS, r#"entry group "$1" | cut -d: -f1,3"#], [name]);
+        Ok(Plan {
+            result: Map::new(),
+            changes: vec![snapshot.resource(format!("group {name}"), probe).plan_change(change)],
+        })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
         let SettleInput { args, context, target: host, applied, result, .. } = input;
         if !applied.is_empty() {
-            *result = described(args, &Self::observe(args, context, host).await?);
+            *result = result_fields(args, &Self::observe(args, context, host).await?);
         }
         Ok(())
     }
 }
 
-fn described(args: &Args, seen: &Reading) -> Map {
+fn result_fields(args: &Args, snapshot: &SystemSnapshot) -> Map {
     let mut result = map! { "name" => args.text("name"), "state" => args.text("state") };
-    if let Some([_, _, gid]) = seen.about("group", args.required_text("name")).map(fields) {
+    if let Some([_, _, gid]) = snapshot.entry("group", args.required_text("name")).map(split_entry) {
         result.insert("system", args.flag("system"));
         result.extend(gid.parse::<u32>().ok().map(|gid| ("gid".into(), gid.into())));
     }
     result
 }
 
-struct Tools<'a> {
+/// Builds the commands for one group, with the shadow tools if the host has them and otherwise with BusyBox.
+struct GroupCommands<'a> {
     name: &'a str,
-    has_shadow: bool,
+    has_shadow_tools: bool,
 }
 
-impl Tools<'_> {
+impl GroupCommands<'_> {
     fn pick(&self, shadow: &'static str, busybox: &'static str) -> &'static str {
-        if self.has_shadow { shadow } else { busybox }
+        if self.has_shadow_tools { shadow } else { busybox }
     }
 
-    fn add(&self, args: &Args) -> Result<Program> {
-        let mut rare = valued(args, &[("gid_min", "-K", "GID_MIN="), ("gid_max", "-K", "GID_MAX=")]);
-        rare.extend(flags(args, &[("non_unique", "-o")]));
-        if !self.has_shadow && !rare.is_empty() {
+    fn add(&self, args: &Args) -> Result<HostProgram> {
+        let mut shadow_only_flags =
+            flags_with_values(args, &[("gid_min", "-K", "GID_MIN="), ("gid_max", "-K", "GID_MAX=")]);
+        shadow_only_flags.extend(enabled_flags(args, &[("non_unique", "-o")]));
+        if !self.has_shadow_tools && !shadow_only_flags.is_empty() {
             return Err(unsupported("`gid_min`, `gid_max` or `non_unique` on a host that lacks `groupadd`"));
         }
         if args.int("gid").is_some_and(i64::is_negative) {
             return Err(Error::new("`gid` cannot be negative").at(args.location("gid")));
         }
-        let (gid, system) = (valued(args, &[("gid", "-g", "")]), flags(args, &[("system", self.pick("-r", "-S"))]));
+        let gid = flags_with_values(args, &[("gid", "-g", "")]);
+        let system = enabled_flags(args, &[("system", self.pick("-r", "-S"))]);
         Ok(program(
-            [vec![self.pick("groupadd", "addgroup").into()], gid, system, rare, vec![self.name.into()]].concat(),
+            [vec![self.pick("groupadd", "addgroup").into()], gid, system, shadow_only_flags, vec![self.name.into()]]
+                .concat(),
         ))
     }
 
-    fn renumber(&self, gid: &str, may_be_shared: bool) -> Program {
-        if !self.has_shadow {
+    fn renumber(&self, gid: &str, may_be_shared: bool) -> HostProgram {
+        if !self.has_shadow_tools {
             return set_field("group", self.name, 3, gid);
         }
         program(["groupmod", "-g", gid].into_iter().chain(may_be_shared.then_some("-o")).chain([self.name]))
     }
 
-    fn remove(&self, flags: Vec<String>) -> Program {
+    fn remove(&self, flags: Vec<String>) -> HostProgram {
         program([vec![self.pick("groupdel", "delgroup").into()], flags, vec![self.name.into()]].concat())
     }
 }

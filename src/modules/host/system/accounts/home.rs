@@ -1,25 +1,25 @@
-//! A user's home folder, and the SSH key in it.
+//! Creates a user's home directory and SSH key.
 
-use super::LOOKUP;
+use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Args, Change};
-use crate::modules::host::program::Program;
-use crate::modules::host::system::manage::{Step, given, script};
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::Operation;
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::system::operation::{SystemChange, non_empty_text, shell_program};
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::HostOperation;
 
-/// Takes the user and the key's file.
-pub const LOCATE: &str = r#"name=$1 key=$2
+/// Sets `$home`, `$owner` and the absolute path `$key`. The arguments are the user and the key's file.
+pub const LOCATE_SCRIPT: &str = r#"name=$1 key=$2
 home=$(entry passwd "$name" | cut -d: -f6) owner=$(entry passwd "$name" | cut -d: -f3,4)
 case $key in /*) ;; *) key=$home/$key ;; esac"#;
 
-const MAKE_HOME: &str = r#"[ ! -e "$home" ] || exit 0
+const CREATE_HOME_SCRIPT: &str = r#"[ ! -e "$home" ] || exit 0
 setting() { awk -v name="$1" '$1 == name { print $2 }' /etc/login.defs 2>/dev/null; }
 mode=$(setting HOME_MODE) mask=$(setting UMASK)
 mkdir -p -- "$home" && { [ ! -d "$3" ] || cp -RPp -- "$3/." "$home"; } && chown -hR -- "$owner" "$home" &&
   chmod -- "${mode:-$(printf %o $((0777 & ~0${mask:-22})))}" "$home""#;
 
-/// The pair is made in a private folder, so that a failure leaves the old one whole.
-const MAKE_KEY: &str = r#"folder=${key%/*}
+/// Generates the key pair in a private directory first, so that a failure leaves the old pair intact.
+const GENERATE_KEY_SCRIPT: &str = r#"folder=${key%/*}
 [ -d "$home" ] || [ -d "$folder" ] || { echo "the home folder $home does not exist" >&2; exit 1; }
 [ -d "$folder" ] || { mkdir -m 700 -- "$folder" && chown -- "$owner" "$folder"; } || exit
 new=$(mktemp -d) || exit
@@ -28,8 +28,9 @@ ssh-keygen -q -N '' -t "$3" ${4:+-b "$4"} -C "${5:-ansible-generated on $(uname 
   chown -- "$owner" "$new/key" "$new/key.pub" && mv -fT -- "$new/key" "$key" && mv -fT -- "$new/key.pub" "$key.pub" || exit
 ! command -v restorecon >/dev/null || restorecon "$folder" "$key" "$key.pub""#;
 
-/// Takes the user, the skeleton and the command that removes the user. A home that holds anything else stays.
-const WITH_UNUSED_HOME: &str = r#"home=$(entry passwd "$1" | cut -d: -f6) uid=$(entry passwd "$1" | cut -d: -f3) skeleton=$2
+/// Removes a user, and then the home directory unless it holds a file that is not from the skeleton. The arguments are
+/// the user, the skeleton directory and the command that removes the user.
+const REMOVE_WITH_UNUSED_HOME_SCRIPT: &str = r#"home=$(entry passwd "$1" | cut -d: -f6) uid=$(entry passwd "$1" | cut -d: -f3) skeleton=$2
 shift 2
 "$@" || exit
 [ -d "$home" ] && [ ! -L "$home" ] && [ "$(stat -c %u -- "$home")" = "$uid" ] || exit 0
@@ -37,44 +38,54 @@ compare='for file; do [ -f "$file" ] && cmp -s "$file" "$0/$file" || echo used; 
 used=$(cd -- "$home" && find . ! -type d -exec sh -c "$compare" "$skeleton" {} +) || exit 0
 [ "$used" ] || rm -rf -- "$home""#;
 
-/// The removal of a new user, and then of the home that was made for it.
-pub fn with_unused_home(args: &Args, removal: Program) -> Program {
+/// Extends the removal of a new user, so that it also removes the user's home directory if that is unused.
+pub fn remove_with_unused_home(args: &Args, removal: HostProgram) -> HostProgram {
     let values = [args.required_text("name"), args.text("skeleton").unwrap_or("/etc/skel")];
-    script(&[LOOKUP, WITH_UNUSED_HOME], values.into_iter().map(String::from).chain(removal.words))
+    shell_program(
+        &[LOOKUP_FUNCTIONS, REMOVE_WITH_UNUSED_HOME_SCRIPT],
+        values.into_iter().map(String::from).chain(removal.words),
+    )
 }
 
 pub fn key_file(args: &Args) -> String {
-    let usual = || format!(".ssh/id_{}", args.required_text("ssh_key_type"));
-    given(args, "ssh_key_file").map_or_else(usual, str::to_owned)
+    let default_file = || format!(".ssh/id_{}", args.required_text("ssh_key_type"));
+    non_empty_text(args, "ssh_key_file").map_or_else(default_file, str::to_owned)
 }
 
-pub fn make_home(args: &Args, seen: &Reading, home: &str) -> Change<Operation> {
+pub fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> Change<HostOperation> {
     let values = [args.required_text("name"), "", args.text("skeleton").unwrap_or("/etc/skel")];
-    let step = Step {
-        commands: vec![script(&[LOOKUP, LOCATE, MAKE_HOME], values)],
+    let change = SystemChange {
+        commands: vec![shell_program(&[LOOKUP_FUNCTIONS, LOCATE_SCRIPT, CREATE_HOME_SCRIPT], values)],
         diff: Some((String::new(), "(home folder)\n".into())),
-        assumed: vec![(format!("folder/{home}"), "there".into())],
-        ..Step::default()
+        simulated: vec![(format!("folder/{home}"), "there".into())],
+        ..SystemChange::default()
     };
-    seen.managed(home.into(), script(&[r#"[ ! -e "$1" ] || echo there"#], [home])).change(step)
+    snapshot.resource(home.into(), shell_program(&[r#"[ ! -e "$1" ] || echo there"#], [home])).plan_change(change)
 }
 
-pub fn make_key(args: &Args, seen: &Reading) -> Option<Change<Operation>> {
-    let (name, file, kind) = (args.required_text("name"), key_file(args), args.required_text("ssh_key_type"));
-    let part = format!("key/{name}/{file}");
-    let exists = seen.has(&part);
+pub fn plan_ssh_key(args: &Args, snapshot: &SystemSnapshot) -> Option<Change<HostOperation>> {
+    let name = args.required_text("name");
+    let file = key_file(args);
+    let kind = args.required_text("ssh_key_type");
+    let section = format!("key/{name}/{file}");
+    let exists = snapshot.has(&section);
     if !args.flag("generate_ssh_key") || (exists && !args.flag("force")) {
         return None;
     }
     let bits = args.int("ssh_key_bits").filter(|bits| *bits > 0).map(|bits| bits.to_string()).unwrap_or_default();
-    let run = |code| script(&[LOOKUP, LOCATE, code], [name, &file, kind, &bits, args.required_text("ssh_key_comment")]);
-    let step = Step {
-        commands: vec![run(MAKE_KEY)],
+    let run = |code| {
+        shell_program(
+            &[LOOKUP_FUNCTIONS, LOCATE_SCRIPT, code],
+            [name, &file, kind, &bits, args.required_text("ssh_key_comment")],
+        )
+    };
+    let change = SystemChange {
+        commands: vec![run(GENERATE_KEY_SCRIPT)],
         undo: Vec::from_iter((!exists).then(|| run(r#"rm -f -- "$key" "$key.pub""#))),
         diff: Some((if exists { "(a key)\n" } else { "" }.into(), format!("(a new {kind} key)\n"))),
-        assumed: vec![(part, String::new())],
-        ..Step::default()
+        simulated: vec![(section, String::new())],
+        ..SystemChange::default()
     };
     let probe = run(r#"[ ! -e "$key.pub" ] || cat -- "$key.pub""#);
-    Some(seen.managed(format!("SSH key {file} of {name}"), probe).change(step))
+    Some(snapshot.resource(format!("SSH key {file} of {name}"), probe).plan_change(change))
 }

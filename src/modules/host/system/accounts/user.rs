@@ -1,17 +1,19 @@
-//! `user`.
+//! The `user` module.
 
-use super::account::{AGES, Account, BASICS, Tools};
-use super::{LOOKUP, checked_name, fields, home, user_options};
+use super::account::{AGING_FIELDS, PASSWD_FIELDS, UserAccount, UserCommands};
+use super::{LOOKUP_FUNCTIONS, checked_name, home, split_entry, user_options};
 use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
 use crate::map;
-use crate::modules::host::program::Program;
-use crate::modules::host::system::manage::{Step, given, plain_name, report_output, script};
-use crate::modules::host::system::reading::{Reading, warn_of_missing};
-use crate::modules::host::target::{Host, Operation, Reader};
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::system::operation::{
+    SystemChange, non_empty_text, report_output, safe_argument, shell_program,
+};
+use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
+use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
-const READ: &str = r#"has useradd
+const READ_SCRIPT: &str = r#"has useradd
 part "passwd/$name"; entry passwd "$name"
 part "shadow/$name"; entry shadow "$name"
 part "groups/$name"; groups_of "$name"
@@ -23,177 +25,204 @@ if [ "$key_file" ] && [ -e "$key" ]; then
   part fingerprint; ssh-keygen -l -f "$key"
 fi"#;
 
-/// The day of the last change of password is left out, and the hash is only summed.
-const STATE: &str = r#"entry passwd "$1"; groups_of "$1"
+/// The probe for a user's state. It omits the date of the last password change, and prints only a digest of the hash.
+const STATE_SCRIPT: &str = r#"entry passwd "$1"; groups_of "$1"
 entry shadow "$1" | cut -d: -f4-; entry shadow "$1" | cut -d: -f2 | sha1sum"#;
 
 pub struct User;
 
-pub struct Seen {
-    pub(super) reading: Reading,
-    /// The option, expanded.
+pub struct Observed {
+    pub(super) snapshot: SystemSnapshot,
+    /// The `home` option, with `~` and variables expanded.
     pub(super) home: Option<String>,
 }
 
 impl Module for User {
     const SPEC: &'static Spec = user_options::SPEC;
-    type Target = Host;
-    type Observation = Seen;
+    type Target = HostTarget;
+    type Observation = Observed;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
-        let seen = read(args, context, host).await?;
-        if is_wanted(args) && seen.reading.is_behind {
-            let missing = named_groups(args).into_iter().filter(|group| seen.reading.about("group", group).is_none());
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
+        let observed = read_user(args, context, host).await?;
+        if should_exist(args) && observed.snapshot.has_simulated_changes {
+            let missing =
+                named_groups(args).into_iter().filter(|group| observed.snapshot.entry("group", group).is_none());
             missing.for_each(|group| warn_of_missing(context, &format!("the group `{group}`")));
         }
-        if given(args, "password").is_some_and(|it| !it.starts_with(['$', '!', '*']) && it.len() != 13) {
+        if non_empty_text(args, "password")
+            .is_some_and(|password| !password.starts_with(['$', '!', '*']) && password.len() != 13)
+        {
             context.warn("`password` does not look like a hash: make one with the filter `password_hash`");
         }
-        Ok(seen)
+        Ok(observed)
     }
 
-    fn plan(args: &Args, Seen { reading: seen, home }: &Seen) -> Result<Plan<Operation>> {
-        let (name, tools) = (args.required_text("name"), Tools { args, seen });
-        let user = seen.managed(format!("user {name}"), script(&[LOOKUP, STATE], [name]));
+    fn plan(args: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
+        let snapshot = &observed.snapshot;
+        let home = &observed.home;
+        let name = args.required_text("name");
+        let user_commands = UserCommands { args, snapshot };
+        let user = snapshot.resource(format!("user {name}"), shell_program(&[LOOKUP_FUNCTIONS, STATE_SCRIPT], [name]));
         let mut result = map! { "name" => name, "state" => args.text("state") };
-        let mut repeat = |options: [&str; 2]| result.extend(options.map(|it| (it.into(), args.flag(it).into())));
+        let mut echo_options =
+            |options: [&str; 2]| result.extend(options.map(|option| (option.into(), args.flag(option).into())));
         let mut changes = Vec::new();
-        match (Account::read(name, seen), is_wanted(args)) {
+        match (UserAccount::from_snapshot(name, snapshot), should_exist(args)) {
             (None, false) => {}
             (Some(old), false) => {
-                repeat(["force", "remove"]);
-                changes.push(user.change(Step {
-                    commands: vec![tools.remove(name, &["force", "remove"])],
-                    diff: Some((old.shown(&old), String::new())),
-                    assumed: vec![(format!("passwd/{name}"), String::new())],
-                    ..Step::default()
+                echo_options(["force", "remove"]);
+                changes.push(user.plan_change(SystemChange {
+                    commands: vec![user_commands.remove(name, &["force", "remove"])],
+                    diff: Some((old.diff_text(&old), String::new())),
+                    simulated: vec![(format!("passwd/{name}"), String::new())],
+                    ..SystemChange::default()
                 }));
             }
             (None, true) => {
-                repeat(["system", "create_home"]);
-                let blank = Account { name: name.into(), hash: "!".into(), ..Account::default() };
-                let new = wanted(args, seen, home.as_deref(), &blank)?;
-                changes.push(user.change(Step {
-                    commands: tools.create(&new)?,
-                    undo: uncreate(&tools, &new),
-                    diff: Some((String::new(), new.shown(&blank))),
-                    assumed: assumed_of_new(args, seen, new),
-                    ..Step::default()
+                echo_options(["system", "create_home"]);
+                let blank = UserAccount { name: name.into(), password_hash: "!".into(), ..UserAccount::default() };
+                let new = desired_account(args, snapshot, home.as_deref(), &blank)?;
+                changes.push(user.plan_change(SystemChange {
+                    commands: user_commands.create(&new)?,
+                    undo: undo_creation(&user_commands, &new),
+                    diff: Some((String::new(), new.diff_text(&blank))),
+                    simulated: simulated_new_account(args, snapshot, new),
+                    ..SystemChange::default()
                 }));
             }
             (Some(old), true) => {
-                repeat(["append", "move_home"]);
+                echo_options(["append", "move_home"]);
                 let new = match args.text("update_password") {
-                    Some("on_create") => with_lock(args, attributes(args, seen, home.as_deref(), &old)?),
-                    _ => wanted(args, seen, home.as_deref(), &old)?,
+                    Some("on_create") => {
+                        with_password_lock(args, desired_without_password(args, snapshot, home.as_deref(), &old)?)
+                    }
+                    _ => desired_account(args, snapshot, home.as_deref(), &old)?,
                 };
-                let commands = tools.alter(&old, &new)?;
+                let commands = user_commands.modify(&old, &new)?;
                 if !commands.is_empty() {
-                    let diff = Some((old.shown(&old), new.shown(&old)));
-                    changes.push(user.change(Step {
+                    let diff = Some((old.diff_text(&old), new.diff_text(&old)));
+                    changes.push(user.plan_change(SystemChange {
                         commands,
-                        undo: tools.alter(&new, &old)?,
+                        undo: user_commands.modify(&new, &old)?,
                         diff,
-                        assumed: new.parts(),
-                        ..Step::default()
+                        simulated: new.to_sections(),
+                        ..SystemChange::default()
                     }));
                 }
-                let exists = |account: &Account| seen.about("folder", account.home()).is_some();
+                let exists = |account: &UserAccount| snapshot.entry("folder", account.home()).is_some();
                 if args.flag("create_home") && !exists(&new) && !(args.flag("move_home") && exists(&old)) {
-                    changes.push(home::make_home(args, seen, new.home()));
+                    changes.push(home::plan_home(args, snapshot, new.home()));
                 }
             }
         }
-        changes.extend(home::make_key(args, seen).filter(|_| is_wanted(args)));
+        changes.extend(home::plan_ssh_key(args, snapshot).filter(|_| should_exist(args)));
         Ok(Plan { result, changes })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: host, observed: seen, applied, result } = input;
+        let SettleInput { args, context, target: host, observed, applied, result } = input;
         report_output(applied, result);
         result.retain(|name, value| !name.to_string().starts_with("std") || value.is_truthy());
-        if is_wanted(args) {
-            let now = if applied.is_empty() { None } else { Some(read(args, context, host).await?) };
-            describe(args, &now.as_ref().unwrap_or(seen).reading, result);
+        if should_exist(args) {
+            let now = if applied.is_empty() { None } else { Some(read_user(args, context, host).await?) };
+            add_result_fields(args, &now.as_ref().unwrap_or(observed).snapshot, result);
         }
         Ok(())
     }
 }
 
-/// What takes a new account away, and nothing that was there before it.
-fn uncreate(tools: &Tools, new: &Account) -> Vec<Program> {
-    // The group of the user's name goes with the user, whoever made it.
+/// The commands that undo the creation of an account, without removing anything that existed before it.
+fn undo_creation(commands: &UserCommands, new: &UserAccount) -> Vec<HostProgram> {
+    // Removing a user also removes the group of the same name, even if that existed before. This creates it again.
     const KEEP_GROUP: &str = r#"entry group "$1" >/dev/null || "$(command -v groupadd || echo addgroup)" -g "$2" "$1""#;
-    let (removal, seen) = (tools.remove(&new.name, &[]), tools.seen);
-    let makes_home = tools.args.flag("create_home") && seen.about("folder", new.home()).is_none();
-    let removal = if makes_home { home::with_unused_home(tools.args, removal) } else { removal };
-    let group = seen.about("group", &new.name).map(fields);
-    [removal].into_iter().chain(group.map(|[name, _, gid]| script(&[LOOKUP, KEEP_GROUP], [name, gid]))).collect()
+    let removal = commands.remove(&new.name, &[]);
+    let snapshot = commands.snapshot;
+    let makes_home = commands.args.flag("create_home") && snapshot.entry("folder", new.home()).is_none();
+    let removal = if makes_home { home::remove_with_unused_home(commands.args, removal) } else { removal };
+    let group = snapshot.entry("group", &new.name).map(split_entry);
+    [removal]
+        .into_iter()
+        .chain(group.map(|[name, _, gid]| shell_program(&[LOOKUP_FUNCTIONS, KEEP_GROUP], [name, gid])))
+        .collect()
 }
 
-fn is_wanted(args: &Args) -> bool {
+fn should_exist(args: &Args) -> bool {
     args.text("state") == Some("present")
 }
 
-async fn read(args: &Args, context: &Context, host: &Reader) -> Result<Seen> {
+async fn read_user(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
     let name = checked_name(args, &["name", "comment", "home", "shell", "password"])?;
-    let home = match given(args, "home") {
+    let home = match non_empty_text(args, "home") {
         Some(home) => Some(host.expand(home).await?),
         None => None,
     };
     let groups = named_groups(args);
-    groups.iter().try_for_each(|group| plain_name(args, "groups", group).map(drop))?;
+    groups.iter().try_for_each(|group| safe_argument(args, "groups", group).map(drop))?;
     let key_file = if args.flag("generate_ssh_key") { home::key_file(args) } else { String::new() };
-    let read =
-        Script::new(READ).with_var("new_home", home.as_deref().unwrap_or_default()).with_var("key_file", &key_file);
-    let locate = Script::new(home::LOCATE).args([name, &key_file]);
-    let script = Script::new(LOOKUP).then(locate).then(read.args(groups.iter().map(String::as_str).chain([name])));
-    Ok(Seen { reading: Reading::take(host, context, script).await?, home })
+    let read = Script::new(READ_SCRIPT)
+        .with_var("new_home", home.as_deref().unwrap_or_default())
+        .with_var("key_file", &key_file);
+    let locate = Script::new(home::LOCATE_SCRIPT).args([name, &key_file]);
+    let script =
+        Script::new(LOOKUP_FUNCTIONS).then(locate).then(read.args(groups.iter().map(String::as_str).chain([name])));
+    Ok(Observed { snapshot: SystemSnapshot::take(host, context, script).await?, home })
 }
 
-fn other_groups(args: &Args) -> Vec<String> {
+fn supplementary_groups(args: &Args) -> Vec<String> {
     let groups = args.texts("groups").join(",");
     groups.split(',').map(str::trim).filter(|group| !group.is_empty()).map(str::to_owned).collect()
 }
 
 fn named_groups(args: &Args) -> Vec<String> {
-    other_groups(args).into_iter().chain(given(args, "group").map(str::to_owned)).collect()
+    supplementary_groups(args).into_iter().chain(non_empty_text(args, "group").map(str::to_owned)).collect()
 }
 
-/// The account with all that the task says of it.
-fn wanted(args: &Args, seen: &Reading, home: Option<&str>, old: &Account) -> Result<Account> {
-    let mut new = attributes(args, seen, home, old)?;
-    let is_other = |hash: &&str| hash.trim_start_matches('!') != old.hash.trim_start_matches('!');
-    let is_new = seen.about("passwd", &old.name).is_none();
-    if let Some(hash) = args.text("password").filter(|hash| is_new || is_other(hash)) {
-        new.hash = hash.into();
+/// The account as the task wants it, including the password.
+fn desired_account(
+    args: &Args,
+    snapshot: &SystemSnapshot,
+    home: Option<&str>,
+    old: &UserAccount,
+) -> Result<UserAccount> {
+    let mut new = desired_without_password(args, snapshot, home, old)?;
+    let is_different = |hash: &&str| hash.trim_start_matches('!') != old.password_hash.trim_start_matches('!');
+    let is_new = snapshot.entry("passwd", &old.name).is_none();
+    if let Some(hash) = args.text("password").filter(|hash| is_new || is_different(hash)) {
+        new.password_hash = hash.into();
     }
-    Ok(with_lock(args, new))
+    Ok(with_password_lock(args, new))
 }
 
-/// An account that has no password stays locked, or anyone could log in.
-fn with_lock(args: &Args, mut account: Account) -> Account {
-    let bare = account.hash.trim_start_matches('!');
+/// Applies `password_lock`. An account without a password stays locked, because otherwise anyone could log in.
+fn with_password_lock(args: &Args, mut account: UserAccount) -> UserAccount {
+    let unlocked_hash = account.password_hash.trim_start_matches('!');
     match args.get("password_lock").and_then(Value::as_bool) {
-        Some(true) if !account.hash.starts_with('!') => account.hash.insert(0, '!'),
-        Some(false) if !bare.is_empty() => account.hash = bare.into(),
+        Some(true) if !account.password_hash.starts_with('!') => account.password_hash.insert(0, '!'),
+        Some(false) if !unlocked_hash.is_empty() => account.password_hash = unlocked_hash.into(),
         _ => {}
     }
     account
 }
 
-/// The account with all but the password as the task says.
-fn attributes(args: &Args, seen: &Reading, home: Option<&str>, old: &Account) -> Result<Account> {
-    // A group that check mode has not made has no number, and goes by its name.
-    let look_up = |option: &str, group: &str| match seen.about("group", group).map(fields) {
+/// The account as the task wants it, except for the password and its lock.
+fn desired_without_password(
+    args: &Args,
+    snapshot: &SystemSnapshot,
+    home: Option<&str>,
+    old: &UserAccount,
+) -> Result<UserAccount> {
+    // A group that check mode only simulated may have no gid, so its name is used instead.
+    let look_up = |option: &str, group: &str| match snapshot.entry("group", group).map(split_entry) {
         Some([name, _, gid]) => Ok((name.to_owned(), if gid.is_empty() { name } else { gid }.to_owned())),
-        None if seen.is_behind => Ok((group.to_owned(), group.to_owned())),
+        None if snapshot.has_simulated_changes => Ok((group.to_owned(), group.to_owned())),
         None => Err(Error::new(format!("Group {group} does not exist")).at(args.location(option))),
     };
     let mut new = old.clone();
-    for ((option, _), field) in BASICS.iter().zip(&mut new.basics) {
+    for ((option, _), field) in PASSWD_FIELDS.iter().zip(&mut new.passwd_fields) {
         let value = match *option {
-            "group" => given(args, option).map(|group| look_up(option, group)).transpose()?.map(|(_, gid)| gid),
+            "group" => {
+                non_empty_text(args, option).map(|group| look_up(option, group)).transpose()?.map(|(_, gid)| gid)
+            }
             "home" => home.map(str::to_owned),
             _ => args.get(option).map(Value::to_string),
         };
@@ -202,10 +231,10 @@ fn attributes(args: &Args, seen: &Reading, home: Option<&str>, old: &Account) ->
     if args.get("groups").is_some() && !args.flag("append") {
         new.groups.clear();
     }
-    for group in other_groups(args) {
+    for group in supplementary_groups(args) {
         new.groups.insert(look_up("groups", &group)?.0);
     }
-    for ((option, _), field) in AGES.iter().zip(&mut new.ages) {
+    for ((option, _), field) in AGING_FIELDS.iter().zip(&mut new.aging_fields) {
         if let Some(number) = args.get(option).and_then(Value::to_number) {
             let days = if *option == "expires" { (number / 86400.0).floor() } else { number };
             *field = if days < 0.0 { String::new() } else { days.to_string() };
@@ -214,24 +243,29 @@ fn attributes(args: &Args, seen: &Reading, home: Option<&str>, old: &Account) ->
     Ok(new)
 }
 
-/// What the host's defaults would most likely make of a new account.
-fn assumed_of_new(args: &Args, seen: &Reading, mut new: Account) -> Vec<(String, String)> {
+/// The snapshot sections that simulate a new account, with the group and the home that the host would most likely
+/// choose.
+fn simulated_new_account(args: &Args, snapshot: &SystemSnapshot, mut new: UserAccount) -> Vec<(String, String)> {
     let name = new.name.clone();
-    let mut parts = Vec::new();
-    if new.basics[1].is_empty() && seen.about("group", &name).is_none() {
-        parts.push((format!("group/{name}"), format!("{name}:x::")));
-        new.basics[1].clone_from(&name);
+    let mut sections = Vec::new();
+    if new.passwd_fields[1].is_empty() && snapshot.entry("group", &name).is_none() {
+        sections.push((format!("group/{name}"), format!("{name}:x::")));
+        new.passwd_fields[1].clone_from(&name);
     }
     if new.home().is_empty() {
-        new.basics[3] = format!("/home/{name}");
+        new.passwd_fields[3] = format!("/home/{name}");
     }
-    parts.extend(args.flag("create_home").then(|| (format!("folder/{}", new.home()), "there".into())));
-    [parts, new.parts()].concat()
+    sections.extend(args.flag("create_home").then(|| (format!("folder/{}", new.home()), "there".into())));
+    [sections, new.to_sections()].concat()
 }
 
-fn describe(args: &Args, seen: &Reading, result: &mut Map) {
+fn add_result_fields(args: &Args, snapshot: &SystemSnapshot, result: &mut Map) {
     let name = args.required_text("name");
-    let Some(Account { basics: [uid, gid, comment, home, shell], .. }) = Account::read(name, seen) else { return };
+    let Some(UserAccount { passwd_fields: [uid, gid, comment, home, shell], .. }) =
+        UserAccount::from_snapshot(name, snapshot)
+    else {
+        return;
+    };
     let numbers = [("uid", uid), ("group", gid)].into_iter();
     result.overlay(&numbers.filter_map(|(field, text)| Some((field, text.parse::<u32>().ok()?))).collect());
     result.overlay(&map! { "comment" => comment, "home" => home, "shell" => shell });
@@ -241,8 +275,8 @@ fn describe(args: &Args, seen: &Reading, result: &mut Map) {
     if args.get("password").is_some() {
         result.insert("password", "NOT_LOGGING_PASSWORD");
     }
-    if let Some(file) = seen.about("key", &format!("{name}/{}", home::key_file(args))) {
-        let (public, fingerprint) = (seen.text("public_key"), seen.text("fingerprint"));
+    if let Some(file) = snapshot.entry("key", &format!("{name}/{}", home::key_file(args))) {
+        let (public, fingerprint) = (snapshot.text("public_key"), snapshot.text("fingerprint"));
         result.overlay(&map! { "ssh_key_file" => file, "ssh_public_key" => public, "ssh_fingerprint" => fingerprint });
     }
 }

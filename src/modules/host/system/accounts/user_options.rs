@@ -1,8 +1,8 @@
-//! The declaration of `user`.
+//! The options and the result fields of the `user` module.
 
 use crate::contract::{Param, ParamKind, Spec};
 
-const OTHER_SYSTEMS: &str = "It is for systems other than Linux.";
+const NOT_LINUX_HINT: &str = "It is for systems other than Linux.";
 
 pub const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.user"],
@@ -21,18 +21,18 @@ pub const SPEC: &Spec = &Spec {
         Param::new("groups", ParamKind::List(&ParamKind::Text), "The other groups."),
         Param::new("append", ParamKind::Bool, "Leaves the user in groups that `groups` does not name.")
             .default("false"),
-        Param::new("home", ParamKind::Text, "The home folder."),
-        Param::new("create_home", ParamKind::Bool, "Makes a missing home folder.")
+        Param::new("home", ParamKind::Text, "The home directory."),
+        Param::new("create_home", ParamKind::Bool, "Makes a missing home directory.")
             .aliases(&["createhome"])
             .default("true"),
-        Param::new("move_home", ParamKind::Bool, "Moves the old home folder to `home`.").default("false"),
-        Param::new("skeleton", ParamKind::Text, "The folder that a new home is a copy of."),
+        Param::new("move_home", ParamKind::Bool, "Moves the old home directory to `home`.").default("false"),
+        Param::new("skeleton", ParamKind::Text, "The directory that a new home is a copy of."),
         Param::new("umask", ParamKind::Text, "The mask with which a new user's home is made."),
         Param::new("seuser", ParamKind::Text, "The SELinux user of a new user."),
         Param::new("password", ParamKind::Text, "The password's hash.").secret(),
         Param::new("update_password", ParamKind::Choice(&["always", "on_create"]), "When `password` is set.")
             .default("always"),
-        Param::new("password_lock", ParamKind::Bool, "Whether logging in with the password is barred."),
+        Param::new("password_lock", ParamKind::Bool, "Whether logging in with the password is disabled."),
         Param::new("expires", ParamKind::Float, "When the account ends, in seconds since 1970. Negative for never."),
         Param::new("password_expire_min", ParamKind::Int, "The days before a password may be changed again."),
         Param::new("password_expire_max", ParamKind::Int, "The days after which it must be changed."),
@@ -40,9 +40,9 @@ pub const SPEC: &Spec = &Spec {
         Param::new(
             "password_expire_account_disable",
             ParamKind::Int,
-            "The days after that until the account is barred.",
+            "The days after that until the account is disabled.",
         ),
-        Param::new("remove", ParamKind::Bool, "Removes the home folder with the user.").default("false"),
+        Param::new("remove", ParamKind::Bool, "Removes the home directory with the user.").default("false"),
         Param::new("force", ParamKind::Bool, "Removes a user who is logged in, or replaces the SSH key.")
             .default("false"),
         Param::new("generate_ssh_key", ParamKind::Bool, "Makes an SSH key if there is none.").default("false"),
@@ -52,11 +52,11 @@ pub const SPEC: &Spec = &Spec {
         Param::new("ssh_key_comment", ParamKind::Text, "The key's comment."),
         Param::new("ssh_key_passphrase", ParamKind::Text, "It would be seen in a command line.").secret().unsupported(),
         Param::new("local", ParamKind::Bool, "The programs of libuser are not used.").default("false").unsupported(),
-        Param::new("authorization", ParamKind::Text, OTHER_SYSTEMS).unsupported(),
-        Param::new("hidden", ParamKind::Bool, OTHER_SYSTEMS).unsupported(),
-        Param::new("login_class", ParamKind::Text, OTHER_SYSTEMS).unsupported(),
-        Param::new("profile", ParamKind::Text, OTHER_SYSTEMS).unsupported(),
-        Param::new("role", ParamKind::Text, OTHER_SYSTEMS).unsupported(),
+        Param::new("authorization", ParamKind::Text, NOT_LINUX_HINT).unsupported(),
+        Param::new("hidden", ParamKind::Bool, NOT_LINUX_HINT).unsupported(),
+        Param::new("login_class", ParamKind::Text, NOT_LINUX_HINT).unsupported(),
+        Param::new("profile", ParamKind::Text, NOT_LINUX_HINT).unsupported(),
+        Param::new("role", ParamKind::Text, NOT_LINUX_HINT).unsupported(),
     ]],
     returns: &[
         ("name", "The user's name."),
@@ -65,7 +65,7 @@ pub const SPEC: &Spec = &Spec {
         ("group", "The number of the primary group."),
         ("groups", "The option of that name, with commas."),
         ("comment", "The full name."),
-        ("home", "The home folder."),
+        ("home", "The home directory."),
         ("shell", "The login shell."),
         ("ssh_key_file", "The private key's path, with `generate_ssh_key`."),
         ("ssh_public_key", "The public key."),

@@ -1,8 +1,8 @@
-//! The declaration of `apt`.
+//! The options and the result fields of the `apt` module.
 
 use crate::contract::{Param, ParamKind, Rule, Spec};
 
-const fn switch(name: &'static str, help: &'static str) -> Param {
+const fn bool_param(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Bool, help).default("false")
 }
 
@@ -23,8 +23,7 @@ pub const SPEC: &Spec = &Spec {
         Param::new("upgrade", ParamKind::Choice(&["no", "yes", "safe", "full", "dist"]), "Upgrades all packages.")
             .default("no"),
         Param::new("update_cache", ParamKind::Bool, "Fetches the lists of packages first.").aliases(&["update-cache"]),
-        Param::new("cache_valid_time", ParamKind::Int, "Fetches them if they are more seconds old than this.")
-            .default("0"),
+        Param::new("cache_valid_time", ParamKind::Int, "Fetches them if older than this many seconds.").default("0"),
         Param::new("update_cache_retries", ParamKind::Int, "How often to try to fetch them.").default("5"),
         Param::new("update_cache_retry_max_delay", ParamKind::Int, "The most seconds between two tries.").default("12"),
         Param::new("default_release", ParamKind::Text, "The release to prefer.").aliases(&["default-release"]),
@@ -34,22 +33,22 @@ pub const SPEC: &Spec = &Spec {
             .default("force-confdef,force-confold"),
         Param::new("lock_timeout", ParamKind::Int, "Seconds to wait for another installer to end.").default("60"),
         Param::new("policy_rc_d", ParamKind::Int, "What policy-rc.d answers meanwhile. With 101 no service starts."),
-        switch("purge", "Removes a package's configuration with it."),
-        switch("autoremove", "Removes the packages that nothing needs any more."),
-        switch("autoclean", "Deletes the downloads that can no longer be fetched."),
-        switch("clean", "Deletes all downloads."),
-        switch("only_upgrade", "Leaves out the packages that are not installed."),
-        switch("fail_on_autoremove", "Fails rather than remove a package."),
-        switch("force", "Allows downgrades, unsigned packages and changes to held ones."),
-        switch("allow_change_held_packages", "Allows changes to held packages."),
-        switch("allow_unauthenticated", "Allows unsigned packages.").aliases(&["allow-unauthenticated"]),
-        switch("allow_downgrade", "Allows an older version.").aliases(&[
+        bool_param("purge", "Removes a package's configuration with it."),
+        bool_param("autoremove", "Removes the packages that nothing needs any more."),
+        bool_param("autoclean", "Deletes the downloads that can no longer be fetched."),
+        bool_param("clean", "Deletes all downloads."),
+        bool_param("only_upgrade", "Leaves out the packages that are not installed."),
+        bool_param("fail_on_autoremove", "Fails rather than remove a package."),
+        bool_param("force", "Allows downgrades, unsigned packages and changes to held ones."),
+        bool_param("allow_change_held_packages", "Allows changes to held packages."),
+        bool_param("allow_unauthenticated", "Allows unsigned packages.").aliases(&["allow-unauthenticated"]),
+        bool_param("allow_downgrade", "Allows an older version.").aliases(&[
             "allow-downgrade",
             "allow_downgrades",
             "allow-downgrades",
         ]),
-        switch("force_apt_get", "Holds either way: aptitude is never used."),
-        Param::new("auto_install_module_deps", ParamKind::Bool, "Holds either way: the module needs no package."),
+        bool_param("force_apt_get", "Has no effect: aptitude is never used."),
+        Param::new("auto_install_module_deps", ParamKind::Bool, "Has no effect: the module needs no package."),
     ]],
     rules: &[Rule::AtMostOne(&["deb", "name", "upgrade"])],
     returns: &[

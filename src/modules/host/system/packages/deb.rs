@@ -1,18 +1,19 @@
-//! `apt` with `deb`: a package from a file or a URL.
+//! The `deb` option of `apt`, which installs a package from a file or a URL.
 
-use super::apt::{INSTALLED, KIND};
+use super::apt::{INSTALLED_SCRIPT, SECTION_KIND};
 use super::apt_get;
-use super::apt_request::flagged;
-use super::transaction::{Move, SOME_VERSION, Transaction};
+use super::apt_request::verb_with_flags;
+use super::transaction::{Transaction, UNKNOWN_VERSION, VersionChange};
 use crate::contract::{Args, Context};
-use crate::modules::host::system::manage::script;
-use crate::modules::host::system::reading::{Reading, warn_of_missing};
-use crate::modules::host::target::Reader;
+use crate::modules::host::system::operation::shell_program;
+use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
+use crate::modules::host::target::HostReader;
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-/// Takes the source, and sets `deb` to a path that apt-get takes for a file.
-const FETCH: &str = r#"source=$1; shift
+/// Sets `$deb` to an absolute path that ends in `.deb`, so that apt-get treats it as a file. The first argument is the
+/// package's path or URL, and a URL is downloaded.
+const FETCH_SCRIPT: &str = r#"source=$1; shift
 case $source in /* | *://*) ;; *) source=$PWD/$source ;; esac
 case $source in /*.deb) deb=$source ;; *)
   folder=$(mktemp -d) && chmod 755 "$folder" || exit
@@ -24,7 +25,7 @@ case $source in /*.deb) deb=$source ;; *)
   esac || exit
 esac"#;
 
-const READ: &str = r#"[ -e "$deb" ] || exit 0
+const READ_SCRIPT: &str = r#"[ -e "$deb" ] || exit 0
 name=$(dpkg-deb -f "$deb" Package) && version=$(dpkg-deb -f "$deb" Version) || exit
 architecture=$(dpkg-deb -f "$deb" Architecture)
 case $architecture in all | "$(dpkg --print-architecture)") ;; *) name=$name:$architecture ;; esac
@@ -37,38 +38,40 @@ pub async fn observe(
     source: &str,
     args: &Args,
     context: &Context,
-    host: &Reader,
-) -> Result<(Reading, Option<Transaction>)> {
-    let fault = |message: String| Err(Error::new(message).at(args.location("deb")));
+    host: &HostReader,
+) -> Result<(SystemSnapshot, Option<Transaction>)> {
+    let deb_error = |message: String| Err(Error::new(message).at(args.location("deb")));
     if args.text("state") != Some("present") {
-        return fault("`deb` needs `state: present`".into());
+        return deb_error("`deb` needs `state: present`".into());
     }
     let is_url = source.contains("://");
     let source = if is_url { source.to_owned() } else { host.expand(source).await? };
-    let probe = Script::new(FETCH).args([&source]).then(Script::new(READ)).then(Script::new(INSTALLED));
-    let seen = Reading::take(host, context, probe).await?;
-    let (name, version) = match seen.text("deb").split_once(' ') {
+    let probe =
+        Script::new(FETCH_SCRIPT).args([&source]).then(Script::new(READ_SCRIPT)).then(Script::new(INSTALLED_SCRIPT));
+    let snapshot = SystemSnapshot::take(host, context, probe).await?;
+    let (name, version) = match snapshot.text("deb").split_once(' ') {
         Some(found) => found,
-        None if seen.is_behind => {
+        None if snapshot.has_simulated_changes => {
             warn_of_missing(context, &format!("the file `{source}`"));
-            (source.as_str(), SOME_VERSION)
+            (source.as_str(), UNKNOWN_VERSION)
         }
-        None => return fault(format!("the host has no file `{source}`")),
+        None => return deb_error(format!("the host has no file `{source}`")),
     };
-    let old = seen.about(KIND, name).filter(|old| *old != apt_get::LEFTOVERS).unwrap_or_default();
+    let old = snapshot.entry(SECTION_KIND, name).filter(|old| *old != apt_get::CONFIG_FILES_ONLY).unwrap_or_default();
     if old == version {
-        return Ok((seen, None));
+        return Ok((snapshot, None));
     }
-    if seen.has("later") && !args.flag("force") && !args.flag("allow_downgrade") {
-        return fault("A later version is already installed".into());
+    if snapshot.has("later") && !args.flag("force") && !args.flag("allow_downgrade") {
+        return deb_error("A later version is already installed".into());
     }
-    let (verb, mut moves) = (flagged(args, "install"), vec![Move::new(name, old, version)]);
-    // A dry run shows what it depends on, but is not worth another download.
-    if source.starts_with('/') && source.ends_with(".deb") && !seen.is_behind {
-        moves = apt_get::simulate(host, &apt_get::words(args, &verb, &[&source])).await??;
+    let verb = verb_with_flags(args, "install");
+    let mut changes = vec![VersionChange::new(name, old, version)];
+    // A dry run shows the package's dependencies, but that is not worth downloading the package again.
+    if source.starts_with('/') && source.ends_with(".deb") && !snapshot.has_simulated_changes {
+        changes = apt_get::simulate(host, &apt_get::command_line(args, &verb, &[&source])).await??;
     }
-    let install = [source.clone()].into_iter().chain(apt_get::words(args, &verb, &[""; 0]));
-    let command = apt_get::command(args, script(&[FETCH, r#""$@" "$deb""#], install).words);
-    let transaction = Transaction { command, named: vec![name.into()], moves };
-    Ok((seen, Some(transaction)))
+    let install = [source.clone()].into_iter().chain(apt_get::command_line(args, &verb, &[""; 0]));
+    let command = apt_get::command(args, shell_program(&[FETCH_SCRIPT, r#""$@" "$deb""#], install).words);
+    let transaction = Transaction { command, named: vec![name.into()], changes };
+    Ok((snapshot, Some(transaction)))
 }

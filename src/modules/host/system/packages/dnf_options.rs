@@ -1,9 +1,9 @@
-//! The declaration of `dnf`, and the flags that its options stand for.
+//! The options and the result fields of the `dnf` module, and the command-line flags that the options become.
 
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
-use crate::modules::host::system::manage::{flags, given};
+use crate::modules::host::system::operation::{enabled_flags, non_empty_text};
 
-const NAMES: ParamKind = ParamKind::List(&ParamKind::Text);
+const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 const STATES: &[&str] = &["present", "installed", "latest", "absent", "removed"];
 const BACKENDS: &[&str] = &["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"];
 
@@ -11,7 +11,7 @@ pub const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.dnf", "ansible.builtin.dnf5", "ansible.builtin.yum"],
     summary: "Installs, upgrades and removes RPM packages, with the host's dnf or yum.",
     params: &[&[
-        Param::new("name", NAMES, "Names with or without a version, globs, `@groups`, files or URLs.")
+        Param::new("name", TEXT_LIST, "Names with or without a version, globs, `@groups`, files or URLs.")
             .aliases(&["pkg"]),
         Param::new("state", ParamKind::Choice(STATES), "By default `present`, or `absent` with `autoremove`."),
         Param::new("use_backend", ParamKind::Choice(BACKENDS), "The program to use.").default("auto"),
@@ -23,18 +23,18 @@ pub const SPEC: &Spec = &Spec {
         Param::new("best", ParamKind::Bool, "Fails rather than take an older version than the newest."),
         Param::new("nobest", ParamKind::Bool, "The opposite of `best`."),
         Param::new("skip_broken", ParamKind::Bool, "Leaves out the packages that cannot be installed."),
-        Param::new("security", ParamKind::Bool, "Takes only upgrades that mend security faults."),
-        Param::new("bugfix", ParamKind::Bool, "Takes only upgrades that mend bugs."),
+        Param::new("security", ParamKind::Bool, "Takes only upgrades that fix security issues."),
+        Param::new("bugfix", ParamKind::Bool, "Takes only upgrades that fix bugs."),
         Param::new("install_weak_deps", ParamKind::Bool, "Whether recommended packages come too.").default("true"),
-        Param::new("enablerepo", NAMES, "Repositories to use for this task."),
-        Param::new("disablerepo", NAMES, "Repositories to leave out."),
-        Param::new("enable_plugin", NAMES, "Plugins to use for this task."),
-        Param::new("disable_plugin", NAMES, "Plugins to leave out."),
-        Param::new("exclude", NAMES, "Packages to leave out."),
+        Param::new("enablerepo", TEXT_LIST, "Repositories to use for this task."),
+        Param::new("disablerepo", TEXT_LIST, "Repositories to leave out."),
+        Param::new("enable_plugin", TEXT_LIST, "Plugins to use for this task."),
+        Param::new("disable_plugin", TEXT_LIST, "Plugins to leave out."),
+        Param::new("exclude", TEXT_LIST, "Packages to leave out."),
         Param::new(
             "disable_excludes",
             ParamKind::Text,
-            "Whose configured excludes do not hold: `all`, `main` or a repository.",
+            "Whose configured excludes are ignored: `all`, `main` or a repository.",
         ),
         Param::new("disable_gpg_check", ParamKind::Bool, "Allows unsigned packages."),
         Param::new("sslverify", ParamKind::Bool, "Whether a repository's certificate is checked.").default("true"),
@@ -43,8 +43,8 @@ pub const SPEC: &Spec = &Spec {
         Param::new("conf_file", ParamKind::Text, "Another configuration file."),
         Param::new("installroot", ParamKind::Text, "The root to install into.").default("/"),
         Param::new("releasever", ParamKind::Text, "The release to take packages from."),
-        Param::new("install_repoquery", ParamKind::Bool, "Holds either way: the module needs no package."),
-        Param::new("auto_install_module_deps", ParamKind::Bool, "Holds either way: the module needs no package."),
+        Param::new("install_repoquery", ParamKind::Bool, "Has no effect: the module needs no package."),
+        Param::new("auto_install_module_deps", ParamKind::Bool, "Has no effect: the module needs no package."),
         Param::new("lock_timeout", ParamKind::Int, "dnf itself waits for the lock.").default("30").unsupported(),
         Param::new("list", ParamKind::Text, "Use `package_facts`.").unsupported(),
         Param::new("download_only", ParamKind::Bool, "Run `dnf download` as a command.").default("false").unsupported(),
@@ -59,22 +59,24 @@ pub const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-/// Those that every verb takes. A repository that is both left out and named is used.
+/// The flags that every verb takes. `--enablerepo` follows `--disablerepo`, so a repository that is in both is used.
 pub fn general_flags(args: &Args) -> Vec<String> {
-    let mut words = flags(args, &[("disable_gpg_check", "--nogpgcheck"), ("cacheonly", "--cacheonly")]);
+    let mut words = enabled_flags(args, &[("disable_gpg_check", "--nogpgcheck"), ("cacheonly", "--cacheonly")]);
     for option in ["disablerepo", "enablerepo", "disable_plugin", "enable_plugin", "exclude"] {
         let names = args.texts(option).into_iter().filter(|name| !name.is_empty());
         words.extend(names.map(|name| format!("--{}={}", option.replace('_', ""), name.trim())));
     }
-    let valued = [
+    let options_with_values = [
         ("conf_file", "config"),
         ("releasever", "releasever"),
         ("installroot", "installroot"),
         ("disable_excludes", "setopt=disable_excludes"),
     ];
-    let value = |option| given(args, option).filter(|value| *value != "/");
-    words.extend(valued.into_iter().filter_map(|(option, flag)| Some(format!("--{flag}={}", value(option)?))));
-    let best = args.get("best").map(|it| it.is_truthy()).or(args.get("nobest").map(|it| !it.is_truthy()));
+    let value = |option| non_empty_text(args, option).filter(|value| *value != "/");
+    words.extend(
+        options_with_values.into_iter().filter_map(|(option, flag)| Some(format!("--{flag}={}", value(option)?))),
+    );
+    let best = args.get("best").map(|best| best.is_truthy()).or(args.get("nobest").map(|nobest| !nobest.is_truthy()));
     let settings = [
         ("best", best),
         ("install_weak_deps", (!args.flag("install_weak_deps")).then_some(false)),
@@ -85,11 +87,11 @@ pub fn general_flags(args: &Args) -> Vec<String> {
     words
 }
 
-/// Those that only this verb takes.
-pub fn flags_of(verb: &str, args: &Args) -> Vec<String> {
+/// The flags that depend on the verb.
+pub fn verb_flags(verb: &str, args: &Args) -> Vec<String> {
     match verb {
-        "install" => flags(args, &[("allowerasing", "--allowerasing"), ("skip_broken", "--skip-broken")]),
-        "upgrade" => flags(
+        "install" => enabled_flags(args, &[("allowerasing", "--allowerasing"), ("skip_broken", "--skip-broken")]),
+        "upgrade" => enabled_flags(
             args,
             &[
                 ("allowerasing", "--allowerasing"),

@@ -1,17 +1,18 @@
-//! `package_facts`.
+//! The `package_facts` module.
 
 use std::collections::BTreeMap;
 
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
-/// An installed version has the origin and the section of the first list that offers it.
-const LIST: &str = r#"for manager; do
+/// Lists the installed packages of each manager in `"$@"`. For apt, an installed version gets the origin and the
+/// section of the first package list that offers it.
+const LIST_SCRIPT: &str = r#"for manager; do
   case $manager in
     apt) found=$(dpkg-query -W -f '${db:Status-Status}\t${Package}\t${Version}\t${Architecture}\t${Section}\n') ;;
     rpm) found=$(rpm -qa --qf '%{NAME}\t%{VERSION}\t%{RELEASE}\t%{EPOCH}\t%{ARCH}\n') ;;
@@ -52,9 +53,9 @@ impl Query for PackageFacts {
         returns: &[("ansible_facts", "`packages`: a list of the installed versions, by name.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Outcome> {
         let mut managers = indexmap::IndexSet::<&str>::new();
         for name in args.texts("manager") {
             managers.extend(match name.to_lowercase().as_str() {
@@ -65,28 +66,31 @@ impl Query for PackageFacts {
                 _ => return Err(unsupported(format!("the package manager `{name}`")).at(args.location("manager"))),
             });
         }
-        let list =
-            Script::new(LIST).with_var("strategy", args.required_text("strategy")).args(managers.iter().copied());
-        let packages = packages(&Reading::take(host, context, list).await?);
-        match packages.is_empty() {
-            true if args.texts("manager") == ["auto"] => Err(unsupported("this host's package manager")),
-            true => Err(Error::new("the host has none of these package managers").at(args.location("manager"))),
-            false => Ok(map! { "ansible_facts" => map! { "packages" => packages } }.into()),
+        let list = Script::new(LIST_SCRIPT)
+            .with_var("strategy", args.required_text("strategy"))
+            .args(managers.iter().copied());
+        let packages = parse_packages(&SystemSnapshot::take(host, context, list).await?);
+        if !packages.is_empty() {
+            Ok(map! { "ansible_facts" => map! { "packages" => packages } }.into())
+        } else if args.texts("manager") == ["auto"] {
+            Err(unsupported("this host's package manager"))
+        } else {
+            Err(Error::new("the host has none of these package managers").at(args.location("manager")))
         }
     }
 }
 
-pub(super) fn packages(seen: &Reading) -> Map {
-    let rows = |part| seen.whole(part).lines().map(|line| line.split('\t').collect::<Vec<_>>());
-    let origins = seen.text("origins").lines().rev().filter_map(|line| line.split_once('\t'));
+pub(super) fn parse_packages(snapshot: &SystemSnapshot) -> Map {
+    let rows = |section| snapshot.raw_text(section).lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    let origins = snapshot.text("origins").lines().rev().filter_map(|line| line.split_once('\t'));
     let origins: BTreeMap<_, _> = origins.collect();
     let debs = rows("apt").filter_map(|row| match row[..] {
         ["not-installed" | "config-files", ..] => None,
         [_, name, version, arch, category] => {
             let listed = origins.get(&*format!("{name} {version}")).and_then(|listed| listed.split_once('\t'));
             let (category, origin) = listed.unwrap_or((category, ""));
-            let more = map! { "arch" => arch, "category" => category, "origin" => origin };
-            Some((name, version, "apt", more))
+            let details = map! { "arch" => arch, "category" => category, "origin" => origin };
+            Some((name, version, "apt", details))
         }
         _ => None,
     });
@@ -100,17 +104,17 @@ pub(super) fn packages(seen: &Reading) -> Map {
             map! { "release" => release, "epoch" => epoch.parse::<u32>().ok(), "arch" => arch },
         ))
     });
-    let apks = seen.text("apk").lines().filter_map(|line| {
+    let apks = snapshot.text("apk").lines().filter_map(|line| {
         let (rest, release) = line.rsplit_once('-')?;
         let (name, version) = rest.rsplit_once('-')?;
         Some((name, version, "apk", map! { "release" => release }))
     });
-    let mut all = BTreeMap::<_, Vec<Value>>::new();
-    for (name, version, source, more) in debs.chain(rpms).chain(apks) {
+    let mut by_name = BTreeMap::<_, Vec<Value>>::new();
+    for (name, version, source, details) in debs.chain(rpms).chain(apks) {
         let mut package = map! { "name" => name, "version" => version };
-        package.overlay(&more);
+        package.overlay(&details);
         package.insert("source", source);
-        all.entry(name).or_default().push(package.into());
+        by_name.entry(name).or_default().push(package.into());
     }
-    all.into_iter().collect()
+    by_name.into_iter().collect()
 }

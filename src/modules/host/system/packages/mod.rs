@@ -1,4 +1,4 @@
-//! Packages. The package manager's own dry run says what a task would change.
+//! The modules that manage packages. They learn what a task would change from the package manager's own dry run.
 
 mod apt;
 mod apt_cache;
@@ -17,11 +17,11 @@ pub use apt::APT;
 pub use dnf::Dnf;
 pub use facts::PackageFacts;
 
-use super::manager::{chosen, unsupported};
+use super::manager::{select_manager, unsupported};
 use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec};
 use crate::value::Result;
 
-pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(package(args, context)));
+pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run_package(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.package"],
@@ -33,10 +33,10 @@ const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-async fn package(args: &Args, context: &Context) -> Result<Outcome> {
+async fn run_package(args: &Args, context: &Context) -> Result<Outcome> {
     let manager = match context.scope.variable("ansible_package_use")? {
         Some(name) if args.text("use") == Some("auto") => name.to_string(),
-        _ => chosen("pkg_mgr", args, context).await?,
+        _ => select_manager("pkg_mgr", args, context).await?,
     };
     let module = match manager.as_str() {
         "apt" => APT,

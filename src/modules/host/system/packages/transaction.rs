@@ -3,86 +3,94 @@
 use itertools::Itertools;
 
 use crate::contract::Change;
-use crate::modules::host::program::Program;
-use crate::modules::host::system::manage::Step;
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::Operation;
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::system::operation::SystemChange;
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::HostOperation;
 
-/// Stands for the version of a package that check mode cannot find yet.
-pub const SOME_VERSION: &str = "(some version)";
+/// The placeholder for the version of a package that check mode cannot find yet.
+pub const UNKNOWN_VERSION: &str = "(some version)";
 
-/// What happens to one package. An empty version means that it is not installed.
+/// The change of one package's version. An empty version means that the package is not installed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Move {
+pub struct VersionChange {
     pub name: String,
     pub from: String,
     pub to: String,
 }
 
-impl Move {
+impl VersionChange {
     pub fn new(name: &str, from: &str, to: &str) -> Self {
         Self { name: name.into(), from: from.into(), to: to.into() }
     }
 }
 
 pub struct Transaction {
-    pub command: Program,
+    pub command: HostProgram,
     /// The packages that the task names.
     pub named: Vec<String>,
-    pub moves: Vec<Move>,
+    pub changes: Vec<VersionChange>,
 }
 
 impl Transaction {
-    /// Leaves out what check mode takes as done. `kind` is that of the parts that hold versions.
-    pub fn without_assumed(mut self, kind: &str, seen: &Reading) -> Self {
-        let is_done = |it: &Move| seen.is_assumed(kind, &it.name) && seen.about(kind, &it.name).unwrap_or("") == it.to;
-        self.moves.retain(|it| !is_done(it));
+    /// Drops the changes that check mode has already simulated. `kind` is the kind of the sections that hold versions.
+    pub fn without_simulated(mut self, kind: &str, snapshot: &SystemSnapshot) -> Self {
+        let is_simulated = |change: &VersionChange| {
+            snapshot.is_simulated(kind, &change.name) && snapshot.entry(kind, &change.name).unwrap_or("") == change.to
+        };
+        self.changes.retain(|change| !is_simulated(change));
         self
     }
 
-    /// The named packages that are new, if it does nothing but add.
+    /// The packages that the task names and the transaction installs. The list is empty if the transaction removes a
+    /// package or changes the version of a named one.
     pub fn added(&self) -> Vec<&str> {
         let is_named = |name: &&str| self.named.is_empty() || self.named.iter().any(|named| is_match(named, name));
-        let names = self.moves.iter().map(|it| it.name.as_str()).filter(is_named);
-        let is_new = |name: &str| self.moves.iter().any(|it| it.name == name && it.from.is_empty());
+        let names = self.changes.iter().map(|change| change.name.as_str()).filter(is_named);
+        let is_new = |name: &str| self.changes.iter().any(|change| change.name == name && change.from.is_empty());
         let names = names.collect_vec();
-        let only_adds = names.iter().all(|name| is_new(name)) && self.moves.iter().all(|it| !it.to.is_empty());
+        let only_adds =
+            names.iter().all(|name| is_new(name)) && self.changes.iter().all(|change| !change.to.is_empty());
         if only_adds && !self.named.is_empty() { names } else { Vec::new() }
     }
 
-    /// Each package with its version, if it does nothing but remove.
+    /// Each removed package, joined to its version by `separator`. The list is empty if the transaction does more than
+    /// remove.
     pub fn removed(&self, separator: char) -> Vec<String> {
-        let versioned = |it: &Move| it.to.is_empty().then(|| format!("{}{separator}{}", it.name, it.from));
-        self.moves.iter().map(versioned).collect::<Option<_>>().unwrap_or_default()
+        let versioned =
+            |change: &VersionChange| change.to.is_empty().then(|| format!("{}{separator}{}", change.name, change.from));
+        self.changes.iter().map(versioned).collect::<Option<_>>().unwrap_or_default()
     }
 
-    /// `probe` is given the names of the packages that move.
-    pub fn change(
+    /// The transaction as a change. The names of the affected packages are appended to the arguments of `probe`.
+    pub fn to_change(
         &self,
         kind: &str,
-        seen: &Reading,
-        undo: Option<Program>,
-        dependents: Option<Program>,
-        mut probe: Program,
-    ) -> Change<Operation> {
-        let moves = self.moves.iter().sorted_by_key(|it| &it.name).collect_vec();
-        let shown = |version: fn(&Move) -> &String| {
-            let installed = moves.iter().filter(|it| !version(it).is_empty());
-            installed.map(|it| format!("{} {}\n", it.name, version(it))).collect()
+        snapshot: &SystemSnapshot,
+        undo: Option<HostProgram>,
+        dependents: Option<HostProgram>,
+        mut probe: HostProgram,
+    ) -> Change<HostOperation> {
+        let changes = self.changes.iter().sorted_by_key(|change| &change.name).collect_vec();
+        let diff_text = |version: fn(&VersionChange) -> &String| {
+            let installed = changes.iter().filter(|change| !version(change).is_empty());
+            installed.map(|change| format!("{} {}\n", change.name, version(change))).collect()
         };
-        let step = Step {
+        let system_change = SystemChange {
             commands: vec![self.command.clone()],
             undo: undo.into_iter().collect(),
             dependents,
-            diff: Some((shown(|it| &it.from), shown(|it| &it.to))),
-            assumed: moves.iter().map(|it| (format!("{kind}/{}", it.name), it.to.clone())).collect(),
+            diff: Some((diff_text(|change| &change.from), diff_text(|change| &change.to))),
+            simulated: changes.iter().map(|change| (format!("{kind}/{}", change.name), change.to.clone())).collect(),
         };
-        probe.words.extend(moves.iter().map(|it| it.name.clone()));
-        seen.managed(format!("packages {}", self.named.join(", ")).trim_end().into(), probe).change(step)
+        probe.words.extend(changes.iter().map(|change| change.name.clone()));
+        snapshot
+            .resource(format!("packages {}", self.named.join(", ")).trim_end().into(), probe)
+            .plan_change(system_change)
     }
 }
 
-/// Text that is no glob matches only itself.
+/// Matches text against a glob. A pattern that is not a valid glob matches only itself.
 pub fn is_match(pattern: &str, text: &str) -> bool {
     pattern == text || glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }

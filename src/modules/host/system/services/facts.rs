@@ -1,15 +1,15 @@
-//! `service_facts`.
+//! The `service_facts` module.
 
 use std::collections::BTreeMap;
 
 use crate::contract::{Args, Context, Outcome, Query, Spec};
 use crate::map;
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::{Host, Reader};
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Map, Result};
 
-const LIST: &str = r#"exec 2>/dev/null
+const LIST_SCRIPT: &str = r#"exec 2>/dev/null
 if command -v rc-status >/dev/null; then
   part openrc; rc-status --nocolor --servicelist
   part runlevels; rc-update show
@@ -36,10 +36,10 @@ impl Query for ServiceFacts {
         returns: &[("ansible_facts", "`services`: the `name`, `state`, `source` and `status` of each, by name.")],
         ..Spec::BASE
     };
-    type Target = Host;
+    type Target = HostTarget;
 
-    async fn observe(_: &Args, context: &Context, host: &Reader) -> Result<Outcome> {
-        let services = services(&Reading::take(host, context, Script::new(LIST)).await?);
+    async fn observe(_: &Args, context: &Context, host: &HostReader) -> Result<Outcome> {
+        let services = parse_services(&SystemSnapshot::take(host, context, Script::new(LIST_SCRIPT)).await?);
         if services.is_empty() {
             return Ok(map! { "skipped" => true, "msg" => "No services were found. This may need `become`." }.into());
         }
@@ -47,13 +47,13 @@ impl Query for ServiceFacts {
     }
 }
 
-pub(super) fn services(seen: &Reading) -> Map {
-    let rows = |part| seen.text(part).lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
-    let mut all = BTreeMap::new();
+pub(super) fn parse_services(snapshot: &SystemSnapshot) -> Map {
+    let rows = |section| snapshot.text(section).lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let mut by_name = BTreeMap::new();
     let mut add = |name: &str, state: &str, status: Option<&str>, source: &str| {
         let mut service = map! { "name" => name, "state" => state, "status" => status, "source" => source };
         service.retain(|_, value| !value.is_null());
-        all.insert(name.to_owned(), service);
+        by_name.insert(name.to_owned(), service);
     };
     for row in rows("sysv") {
         if let ["[", mark @ ("+" | "-"), "]", name] = row[..] {
@@ -72,9 +72,9 @@ pub(super) fn services(seen: &Reading) -> Map {
     }
     for row in rows("units") {
         let [name, load, active, sub, ..] = row[..] else { continue };
-        let trouble = [load, active].into_iter().find(|word| ["not-found", "masked", "failed"].contains(word));
-        let status = trouble.or(files.get(name).copied()).unwrap_or(active);
+        let problem = [load, active].into_iter().find(|word| ["not-found", "masked", "failed"].contains(word));
+        let status = problem.or(files.get(name).copied()).unwrap_or(active);
         add(name, if sub == "running" { "running" } else { "stopped" }, Some(status), "systemd");
     }
-    all.into_iter().collect()
+    by_name.into_iter().collect()
 }

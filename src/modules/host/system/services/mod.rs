@@ -1,4 +1,4 @@
-//! Services under systemd, SysV init and OpenRC.
+//! The modules that manage services under systemd, SysV init and OpenRC.
 
 mod facts;
 mod init_script;
@@ -10,16 +10,16 @@ pub use facts::ServiceFacts;
 pub use init_script::SysVInit;
 pub use systemd::SYSTEMD;
 
-use super::manage::{Managed, Step, plain_name};
-use super::manager::{chosen, unsupported};
-use super::reading::{Reading, warn_of_missing};
+use super::manager::{select_manager, unsupported};
+use super::operation::{ManagedResource, SystemChange, safe_argument};
+use super::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::contract::{Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
-use crate::modules::host::program::Program;
-use crate::modules::host::target::{Host, Operation};
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::target::{HostOperation, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-pub const SERVICE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(service(args, context)));
+pub const SERVICE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run_service(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.service"],
@@ -31,13 +31,13 @@ const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-const STATE: Param =
+const STATE_PARAM: Param =
     Param::new("state", ParamKind::Choice(&["started", "stopped", "restarted", "reloaded"]), "What to do with it now.");
-const ENABLED: Param = Param::new("enabled", ParamKind::Bool, "Whether it starts when the host does.");
+const ENABLED_PARAM: Param = Param::new("enabled", ParamKind::Bool, "Whether it starts at boot.");
 
-async fn service(args: &Args, context: &Context) -> Result<Outcome> {
+async fn run_service(args: &Args, context: &Context) -> Result<Outcome> {
     let mut given = args.undeclared().clone();
-    let manager = chosen("service_mgr", args, context).await?;
+    let manager = select_manager("service_mgr", args, context).await?;
     let is_systemd = match manager.as_str() {
         "systemd" | "systemd_service" => true,
         "sysvinit" => return context.execute_module(&ModuleEntry::module::<SysVInit>(), &given).await,
@@ -46,11 +46,17 @@ async fn service(args: &Args, context: &Context) -> Result<Outcome> {
             return Err(unsupported(format!("the service manager `{manager}`")));
         }
         _ => {
-            Host::open(args, context).await?.reader().probe(&Script::new("[ -d /run/systemd/system ]")).await?.code == 0
+            HostTarget::open(args, context)
+                .await?
+                .reader()
+                .probe(&Script::new("[ -d /run/systemd/system ]"))
+                .await?
+                .code
+                == 0
         }
     };
     if !is_systemd {
-        return context.execute_module(&ModuleEntry::module::<init_script::AnyInit>(), &given).await;
+        return context.execute_module(&ModuleEntry::module::<init_script::InitScriptService>(), &given).await;
     }
     for option in ["pattern", "runlevel", "sleep", "arguments", "args"] {
         if given.remove(option).is_some() {
@@ -61,51 +67,76 @@ async fn service(args: &Args, context: &Context) -> Result<Outcome> {
 }
 
 fn checked_name(args: &Args) -> Result<&str> {
-    let name = plain_name(args, "name", args.required_text("name"))?;
+    let name = safe_argument(args, "name", args.required_text("name"))?;
     if name.contains(['*', '?', '[']) {
         return Err(Error::new("`name` cannot be a glob").hint("use a loop").at(args.location("name")));
     }
     Ok(name)
 }
 
-/// Fails for a service that the host lacks, unless a change that check mode did not make may bring it.
-fn require(name: &str, args: &Args, seen: &Reading, context: &Context) -> Result<()> {
-    if !seen.is_behind {
+/// Fails because the host lacks the service. It only warns if check mode has simulated a change, which in a real run
+/// might install the service.
+fn report_missing_service(name: &str, args: &Args, snapshot: &SystemSnapshot, context: &Context) -> Result<()> {
+    if !snapshot.has_simulated_changes {
         return Err(Error::new(format!("Could not find the requested service {name}: host")).at(args.location("name")));
     }
     warn_of_missing(context, &format!("the service `{name}`"));
     Ok(())
 }
 
-/// One of a service's settings that is on or off.
-struct Switch<'a> {
+/// A setting of a service that is either on or off: running, enabled or masked.
+struct ServiceToggle<'a> {
     service: &'a str,
-    /// The words for off and for on.
-    words: [&'static str; 2],
+    /// The labels for off and for on, as a diff shows them.
+    labels: [&'static str; 2],
 }
 
-impl Switch<'_> {
-    fn part(&self) -> String {
-        format!("{}/{}", self.words[1], self.service)
+impl ServiceToggle<'_> {
+    /// The name of the snapshot section that holds the simulated value.
+    fn section_name(&self) -> String {
+        format!("{}/{}", self.labels[1], self.service)
     }
 
-    /// `really`, unless check mode has flipped it.
-    fn is_on(&self, seen: &Reading, really: bool) -> bool {
-        seen.about(self.words[1], self.service).map_or(really, |word| word == self.words[1])
+    /// The value that check mode has simulated, or else the value on the host.
+    fn is_on(&self, snapshot: &SystemSnapshot, host_value: bool) -> bool {
+        snapshot.entry(self.labels[1], self.service).map_or(host_value, |label| label == self.labels[1])
     }
 
-    fn flip(&self, on: bool, managed: &Managed, commands: Vec<Program>, undo: Vec<Program>) -> Change<Operation> {
-        let [before, after] = [!on, on].map(|on| self.words[usize::from(on)]);
+    fn plan_set(
+        &self,
+        on: bool,
+        resource: &ManagedResource,
+        commands: Vec<HostProgram>,
+        undo: Vec<HostProgram>,
+    ) -> Change<HostOperation> {
+        let [before, after] = [!on, on].map(|on| self.labels[usize::from(on)]);
         let diff = Some((format!("{before}\n"), format!("{after}\n")));
-        managed.change(Step { commands, undo, diff, assumed: vec![(self.part(), after.into())], dependents: None })
+        resource.plan_change(SystemChange {
+            commands,
+            undo,
+            diff,
+            simulated: vec![(self.section_name(), after.into())],
+            dependents: None,
+        })
     }
 
-    /// A restart or a reload, which cannot be taken back.
-    fn renew(&self, was_on: bool, state: &str, managed: &Managed, commands: Vec<Program>) -> Change<Operation> {
-        let diff = Some((format!("{}\n", self.words[usize::from(was_on)]), format!("{state}\n")));
-        managed.change(Step { commands, diff, assumed: vec![(self.part(), self.words[1].into())], ..Step::default() })
+    /// The change for a restart or a reload, which cannot be undone.
+    fn plan_restart(
+        &self,
+        was_on: bool,
+        state: &str,
+        resource: &ManagedResource,
+        commands: Vec<HostProgram>,
+    ) -> Change<HostOperation> {
+        let diff = Some((format!("{}\n", self.labels[usize::from(was_on)]), format!("{state}\n")));
+        resource.plan_change(SystemChange {
+            commands,
+            diff,
+            simulated: vec![(self.section_name(), self.labels[1].into())],
+            ..SystemChange::default()
+        })
     }
 }
 
-const RUNNING: [&str; 2] = ["stopped", "running"];
-const AT_BOOT: [&str; 2] = ["disabled", "enabled"];
+const RUNNING_LABELS: [&str; 2] = ["stopped", "running"];
+const ENABLED_LABELS: [&str; 2] = ["disabled", "enabled"];

@@ -1,12 +1,14 @@
-//! `systemd_service`.
+//! The `systemd_service` module.
 
-use super::{AT_BOOT, ENABLED, RUNNING, STATE, Switch, checked_name, require};
+use super::{
+    ENABLED_LABELS, ENABLED_PARAM, RUNNING_LABELS, STATE_PARAM, ServiceToggle, checked_name, report_missing_service,
+};
 use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
-use crate::modules::host::program::Program;
-use crate::modules::host::system::manage::{Step, after, flags, program, script};
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::{Host, Operation, Reader};
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, run_in_sequence, shell_program};
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
@@ -17,9 +19,9 @@ const SPEC: &Spec = &Spec {
     summary: "Starts, stops, enables and masks a unit of systemd.",
     params: &[&[
         Param::new("name", ParamKind::Text, "The unit.").aliases(&["service", "unit"]),
-        STATE,
-        ENABLED,
-        Param::new("masked", ParamKind::Bool, "Whether it is barred from starting."),
+        STATE_PARAM,
+        ENABLED_PARAM,
+        Param::new("masked", ParamKind::Bool, "Whether it is masked, so that it cannot be started."),
         Param::new("daemon_reload", ParamKind::Bool, "First has systemd read its units again.")
             .aliases(&["daemon-reload"]),
         Param::new("daemon_reexec", ParamKind::Bool, "First has systemd start itself anew.")
@@ -43,136 +45,159 @@ const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-/// A user's systemd is found through this folder, which `become` does not set.
-const SESSION: &str = r#"export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#;
+/// Sets `XDG_RUNTIME_DIR`, through which `systemctl` finds a user's systemd. `become` does not set it.
+const SET_RUNTIME_DIR: &str = r#"export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#;
 
-/// Takes the scope's flag and the unit.
-const READ: &str = r#"command -v systemctl >/dev/null || { echo 'the host lacks the program `systemctl`' >&2; exit 127; }
+/// Reads the state of a unit. The arguments are the scope's flag and the unit's name.
+const READ_SCRIPT: &str = r#"command -v systemctl >/dev/null || { echo 'the host lacks the program `systemctl`' >&2; exit 127; }
 part show; systemctl "$1" show -- "$2" 2>&1
 part unit_file; systemctl "$1" is-enabled -- "$2" 2>/dev/null
 [ "$1" != --system ] || [ ! -e "/etc/init.d/${2%.service}" ] || part init_script
 [ "${SYSTEMD_OFFLINE-}" != 1 ] && ! systemd-detect-virt -q --chroot 2>/dev/null || part offline"#;
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    after::<Daemon, Unit>(args, context).await
+    run_in_sequence::<DaemonReload, SystemdUnit>(args, context).await
 }
 
-fn scope(args: &Args) -> String {
+fn scope_flag(args: &Args) -> String {
     format!("--{}", args.required_text("scope"))
 }
 
-fn systemctl(args: &Args, words: &[&str]) -> Program {
-    let scope = (args.text("scope") != Some("system")).then(|| scope(args));
-    let options = scope.into_iter().chain(flags(args, &[("no_block", "--no-block"), ("force", "--force")]));
+fn systemctl(args: &Args, words: &[&str]) -> HostProgram {
+    let scope = (args.text("scope") != Some("system")).then(|| scope_flag(args));
+    let options = scope.into_iter().chain(enabled_flags(args, &[("no_block", "--no-block"), ("force", "--force")]));
     let words = ["systemctl".into()].into_iter().chain(options).chain(words.iter().map(|word| (*word).to_owned()));
-    if args.text("scope") == Some("user") { script(&[SESSION, r#"exec "$@""#], words) } else { program(words) }
+    if args.text("scope") == Some("user") {
+        shell_program(&[SET_RUNTIME_DIR, r#"exec "$@""#], words)
+    } else {
+        program(words)
+    }
 }
 
-/// The first half of the module, which has systemd read the units that the second half looks at.
-struct Daemon;
+/// The first half of the module: `daemon_reload` and `daemon_reexec`. It runs first, so that the second half observes
+/// the reloaded units.
+struct DaemonReload;
 
-impl Module for Daemon {
+impl Module for DaemonReload {
     const SPEC: &'static Spec = SPEC;
-    type Target = Host;
-    type Observation = Reading;
+    type Target = HostTarget;
+    type Observation = SystemSnapshot;
 
-    async fn observe(_: &Args, context: &Context, _: &Reader) -> Result<Reading> {
-        Ok(Reading::blank(context))
+    async fn observe(_: &Args, context: &Context, _: &HostReader) -> Result<SystemSnapshot> {
+        Ok(SystemSnapshot::empty(context))
     }
 
-    fn plan(args: &Args, seen: &Reading) -> Result<Plan<Operation>> {
-        let verbs = flags(args, &[("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")]);
+    fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
+        let verbs = enabled_flags(args, &[("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")]);
         let commands: Vec<_> = verbs.iter().map(|verb| systemctl(args, &[verb])).collect();
-        let daemon = seen.managed("systemd".into(), program(["true"]));
-        let change = (!commands.is_empty()).then(|| daemon.change(Step { commands, ..Step::default() }));
+        let daemon = snapshot.resource("systemd".into(), program(["true"]));
+        let change =
+            (!commands.is_empty()).then(|| daemon.plan_change(SystemChange { commands, ..SystemChange::default() }));
         Ok(Plan { result: map! { "changed" => false }, changes: change.into_iter().collect() })
     }
 }
 
-pub(super) struct Unit;
+/// The second half of the module, which masks, enables, starts and stops the unit.
+pub(super) struct SystemdUnit;
 
-impl Module for Unit {
+impl Module for SystemdUnit {
     const SPEC: &'static Spec = SPEC;
-    type Target = Host;
-    type Observation = Reading;
+    type Target = HostTarget;
+    type Observation = SystemSnapshot;
 
-    async fn observe(args: &Args, context: &Context, host: &Reader) -> Result<Reading> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
         if args.get("name").is_none() {
-            return Ok(Reading::blank(context));
+            return Ok(SystemSnapshot::empty(context));
         }
         let name = checked_name(args)?;
-        let seen =
-            Reading::take(host, context, Script::new(SESSION).then(Script::new(READ).args([&scope(args), name])))
-                .await?;
-        let is_loaded = property(&seen, "LoadState").is_some_and(|state| state != "not-found");
-        let exists = is_loaded || seen.has("init_script") || !["", "not-found"].contains(&seen.text("unit_file"));
+        let snapshot = SystemSnapshot::take(
+            host,
+            context,
+            Script::new(SET_RUNTIME_DIR).then(Script::new(READ_SCRIPT).args([&scope_flag(args), name])),
+        )
+        .await?;
+        let is_loaded = property(&snapshot, "LoadState").is_some_and(|state| state != "not-found");
+        let exists =
+            is_loaded || snapshot.has("init_script") || !["", "not-found"].contains(&snapshot.text("unit_file"));
         if !exists && (args.get("state").is_some() || args.get("enabled").is_some()) {
-            require(name, args, &seen, context)?;
+            report_missing_service(name, args, &snapshot, context)?;
         }
-        if args.get("state").is_some() && property(&seen, "ActiveState").is_none() && seen.has("offline") {
+        if args.get("state").is_some() && property(&snapshot, "ActiveState").is_none() && snapshot.has("offline") {
             context.warn("`state` is left out, because no systemd runs in a chroot or offline");
         }
-        Ok(seen)
+        Ok(snapshot)
     }
 
-    fn plan(args: &Args, seen: &Reading) -> Result<Plan<Operation>> {
-        let mut result = map! { "name" => args.text("name"), "status" => properties(seen.text("show")) };
-        let (mut changes, name) = (Vec::new(), args.required_text("name"));
-        let key = format!("{}{}", name.trim_end_matches(".service"), scope(args).replace("--system", ""));
-        let switch = |words| Switch { service: &key, words };
+    fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
+        let mut result = map! { "name" => args.text("name"), "status" => parse_properties(snapshot.text("show")) };
+        let mut changes = Vec::new();
+        let name = args.required_text("name");
+        let key = format!("{}{}", name.trim_end_matches(".service"), scope_flag(args).replace("--system", ""));
+        let toggle = |labels| ServiceToggle { service: &key, labels };
         let run = |verb: &str| vec![systemctl(args, &[verb, name])];
-        let unit = |aspect: &str, question: &str| {
-            let probe = script(&[SESSION, r#"systemctl "$@" 2>/dev/null || :"#], [&scope(args), question, name]);
-            seen.managed(format!("service {name}{aspect}"), probe)
+        let unit = |aspect: &str, query: &str| {
+            let probe = shell_program(
+                &[SET_RUNTIME_DIR, r#"systemctl "$@" 2>/dev/null || :"#],
+                [&scope_flag(args), query, name],
+            );
+            snapshot.resource(format!("service {name}{aspect}"), probe)
         };
-        let (unit_file, at_boot) = (seen.text("unit_file"), unit(" at boot", "is-enabled"));
-        let (is_masked, is_enabled) = (
-            unit_file.starts_with("masked") || property(seen, "LoadState") == Some("masked"),
-            ["enabled", "static", "generated", "transient"].contains(&unit_file),
-        );
+        let unit_file = snapshot.text("unit_file");
+        let boot_resource = unit(" at boot", "is-enabled");
+        let is_masked = unit_file.starts_with("masked") || property(snapshot, "LoadState") == Some("masked");
+        let is_enabled = ["enabled", "static", "generated", "transient"].contains(&unit_file);
         let settings = [
-            ("masked", switch(["unmasked", "masked"]), is_masked, ["unmask", "mask"]),
-            ("enabled", switch(AT_BOOT), is_enabled, ["disable", "enable"]),
+            ("masked", toggle(["unmasked", "masked"]), is_masked, ["unmask", "mask"]),
+            ("enabled", toggle(ENABLED_LABELS), is_enabled, ["disable", "enable"]),
         ];
-        for (option, switch, really, verbs) in settings {
-            if let Some(on) = args.get(option).and_then(Value::as_bool).filter(|on| *on != switch.is_on(seen, really)) {
-                changes.push(switch.flip(on, &at_boot, run(verbs[usize::from(on)]), run(verbs[usize::from(!on)])));
+        for (option, toggle, host_value, verbs) in settings {
+            if let Some(on) =
+                args.get(option).and_then(Value::as_bool).filter(|on| *on != toggle.is_on(snapshot, host_value))
+            {
+                changes.push(toggle.plan_set(
+                    on,
+                    &boot_resource,
+                    run(verbs[usize::from(on)]),
+                    run(verbs[usize::from(!on)]),
+                ));
             }
         }
         result.extend(args.get("enabled").map(|enabled| ("enabled".into(), enabled.clone())));
         let Some(state) = args.text("state") else { return Ok(Plan { result, changes }) };
         result.insert("state", if state == "stopped" { state } else { "started" });
-        let active = match property(seen, "ActiveState") {
+        let active = match property(snapshot, "ActiveState") {
             Some(active) => active,
-            None if seen.has("offline") => return Ok(Plan { result, changes }),
-            None => return Err(Error::new(format!("the state of `{name}` is not known: {}", seen.text("show")))),
+            None if snapshot.has("offline") => return Ok(Plan { result, changes }),
+            None => return Err(Error::new(format!("the state of `{name}` is not known: {}", snapshot.text("show")))),
         };
-        let (switch, unit) = (switch(RUNNING), unit("", "is-active"));
+        let toggle = toggle(RUNNING_LABELS);
+        let unit = unit("", "is-active");
         let is_up =
             ["active", "activating", "reloading"].contains(&active) || (state, active) == ("stopped", "deactivating");
-        changes.extend(match (state, switch.is_on(seen, is_up)) {
+        changes.extend(match (state, toggle.is_on(snapshot, is_up)) {
             ("started", true) | ("stopped", false) => None,
-            ("stopped", true) => Some(switch.flip(false, &unit, run("stop"), run("start"))),
-            (_, false) => Some(switch.flip(true, &unit, run("start"), run("stop"))),
-            (_, true) => Some(switch.renew(true, state, &unit, run(state.trim_end_matches("ed")))),
+            ("stopped", true) => Some(toggle.plan_set(false, &unit, run("stop"), run("start"))),
+            (_, false) => Some(toggle.plan_set(true, &unit, run("start"), run("stop"))),
+            (_, true) => Some(toggle.plan_restart(true, state, &unit, run(state.trim_end_matches("ed")))),
         });
         Ok(Plan { result, changes })
     }
 }
 
-fn property<'a>(seen: &'a Reading, name: &str) -> Option<&'a str> {
-    seen.text("show").lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+fn property<'a>(snapshot: &'a SystemSnapshot, name: &str) -> Option<&'a str> {
+    snapshot.text("show").lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
 }
 
-/// A command in braces may go on over several lines.
-fn properties(shown: &str) -> Map {
-    let (mut properties, mut lines) = (Map::new(), shown.lines());
+/// Parses the output of `systemctl show`. The value of an `Exec*` property is in braces, and may span several lines.
+fn parse_properties(output: &str) -> Map {
+    let mut properties = Map::new();
+    let mut lines = output.lines();
     while let Some(line) = lines.next() {
         let Some((name, value)) = line.split_once('=').filter(|(name, _)| !name.contains(' ')) else { continue };
         let mut value = value.to_owned();
         while name.starts_with("Exec") && value.starts_with('{') && !value.trim_end().ends_with('}') {
-            let Some(more) = lines.next() else { break };
-            value.extend(["\n", more]);
+            let Some(continuation) = lines.next() else { break };
+            value.extend(["\n", continuation]);
         }
         properties.insert(name, value.trim());
     }

@@ -1,18 +1,24 @@
+//! Tests of the commands that the service modules plan, and of `service_facts`.
+
 use super::facts;
-use super::init_script::{AnyInit, SysVInit};
-use super::systemd::Unit;
+use super::init_script::{InitScriptService, SysVInit};
+use super::systemd::SystemdUnit;
 use crate::contract::{Args, Module};
 use crate::map;
-use crate::modules::host::system::manage::lines_of;
-use crate::modules::host::system::reading::Reading;
-use crate::modules::host::target::Host;
+use crate::modules::host::system::operation::command_lines;
+use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::target::HostTarget;
 use crate::value::{Map, Value};
 
-/// The commands, and after a bar their undos.
-fn planned<M: Module<Observation = Reading, Target = Host>>(mut given: Map, parts: &[(&str, &str)]) -> String {
+/// The planned commands, then `|`, then the commands of their undos.
+fn planned<M: Module<Observation = SystemSnapshot, Target = HostTarget>>(
+    mut given: Map,
+    sections: &[(&str, &str)],
+) -> String {
     given.insert("name", "web");
-    let plan = M::plan(&Args::new(M::SPEC, &given).unwrap(), &Reading::of(parts.iter().copied())).unwrap();
-    let (commands, undo) = lines_of(&plan.changes);
+    let plan = M::plan(&Args::new(M::SPEC, &given).unwrap(), &SystemSnapshot::from_sections(sections.iter().copied()))
+        .unwrap();
+    let (commands, undo) = command_lines(&plan.changes);
     format!("{} | {}", commands.join(", "), undo.join(", ")).replace("systemctl ", "")
 }
 
@@ -35,25 +41,25 @@ fn a_unit_gets_only_the_verbs_that_it_needs() {
         ),
     ];
     for (given, active, unit_file, expected) in cases {
-        let shown =
+        let properties =
             format!("ExecStart={{ path=/bin/sh ; argv[]=sh -c a\nb=c }}\nLoadState=loaded\nActiveState={active}\n");
-        assert_eq!(planned::<Unit>(given, &[("show", &shown), ("unit_file", unit_file)]), expected);
+        assert_eq!(planned::<SystemdUnit>(given, &[("show", &properties), ("unit_file", unit_file)]), expected);
     }
 }
 
 #[test]
 fn openrc_is_told_the_runlevel() {
     let given = map! { "state" => "restarted", "enabled" => true };
-    let parts = [("has/rc-update", ""), ("runs", ""), ("levels", "boot\n")];
+    let sections = [("has/rc-update", ""), ("runs", ""), ("levels", "boot\n")];
     let expected = "rc-update add web default, /etc/init.d/web restart | rc-update del web default";
-    assert_eq!(planned::<AnyInit>(given, &parts), expected);
+    assert_eq!(planned::<InitScriptService>(given, &sections), expected);
 }
 
 #[test]
 fn only_service_starts_what_it_should_reload() {
     let given = map! { "state" => "reloaded" };
     assert_eq!(planned::<SysVInit>(given.clone(), &[]), "/etc/init.d/web reload | ");
-    assert_eq!(planned::<AnyInit>(given, &[]), "/etc/init.d/web start | /etc/init.d/web stop");
+    assert_eq!(planned::<InitScriptService>(given, &[]), "/etc/init.d/web start | /etc/init.d/web stop");
 }
 
 #[test]
@@ -61,7 +67,8 @@ fn units_and_their_files_become_facts() {
     let units =
         "ssh.service loaded active running OpenBSD Secure Shell\nntp.service not-found inactive dead ntp.service";
     let files = "ssh.service enabled enabled\ngetty@.service enabled enabled\nrsync.service disabled enabled";
-    let found = Value::from(facts::services(&Reading::of([("units", units), ("unit_files", files)])));
+    let found =
+        Value::from(facts::parse_services(&SystemSnapshot::from_sections([("units", units), ("unit_files", files)])));
     let summary = |name| ["state", "status"].map(|field| found.get_path(&[name, field]).unwrap().to_string()).join(" ");
     assert_eq!(
         ["ssh.service", "ntp.service", "getty@.service", "rsync.service"].map(summary),

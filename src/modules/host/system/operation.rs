@@ -1,0 +1,145 @@
+//! The operation that all system modules plan, and helpers for building its commands.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::contract::run_module;
+use crate::contract::{Applied, Args, Change, Context, Diff, Effect, Module, Outcome, Subject};
+use crate::modules::host::program::{HostProgram, output_fields};
+use crate::modules::host::target::HostOperation;
+use crate::shell::{Script, ScriptInput, Shell};
+use crate::value::{Error, Map, Result};
+
+/// A change to packages, services, accounts or a crontab, made by running programs on the host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SystemOperation {
+    /// The commands run in order, until one fails. A secret is only ever in a command's input, never in its arguments.
+    pub commands: Vec<HostProgram>,
+    /// A read-only program whose output changes when the subject's state does. A rollback uses it to detect conflicts.
+    pub probe: HostProgram,
+    /// For check mode: the sections of a `SystemSnapshot` as the commands would leave them.
+    #[serde(rename = "assumed")]
+    pub simulated: BTreeMap<String, String>,
+    /// Only in an undo: a read-only program that prints the users or packages that need what the undo removes.
+    #[serde(default)]
+    pub dependents: Option<HostProgram>,
+}
+
+impl SystemOperation {
+    /// Runs the commands, and returns their combined output as result fields.
+    pub async fn apply(&self, shell: &Shell) -> Result<Map> {
+        const RUN: &str = r#"export PATH="$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"; exec "$@""#;
+        let (mut stdout, mut stderr) = (String::new(), String::new());
+        for command in &self.commands {
+            let script = Script::new(RUN).args(&command.words).supervised();
+            let output = shell.run_with_input(&script, ScriptInput::Bytes(command.input.as_bytes())).await?;
+            let [command_stdout, command_stderr] =
+                [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+            stdout += &command_stdout;
+            stderr += &command_stderr;
+            if output.code != 0 {
+                let cause = [command_stderr.trim(), command_stdout.trim()].into_iter().find(|text| !text.is_empty());
+                let default_message = || format!("a program on the host ended with code {}", output.code);
+                let mut failure = Error::new(cause.map_or_else(default_message, str::to_owned));
+                failure.fields = output_fields(&stdout, &stderr);
+                return Err(failure.field("rc", output.code));
+            }
+        }
+        Ok(output_fields(&stdout, &stderr))
+    }
+}
+
+/// Something on a host that a system module changes, such as a user or a service, and the probe for its state.
+pub(super) struct ManagedResource {
+    pub subject: Subject,
+    pub probe: HostProgram,
+}
+
+/// One change to a [`ManagedResource`]. If `undo` is empty, it cannot be rolled back. Without `diff`, it is opaque.
+#[derive(Default)]
+pub(super) struct SystemChange {
+    pub commands: Vec<HostProgram>,
+    pub undo: Vec<HostProgram>,
+    /// See [`SystemOperation::dependents`].
+    pub dependents: Option<HostProgram>,
+    /// The text before and after the change.
+    pub diff: Option<(String, String)>,
+    pub simulated: Vec<(String, String)>,
+}
+
+impl ManagedResource {
+    pub fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
+        let operation = |commands, simulated, dependents| {
+            HostOperation::System(SystemOperation { commands, probe: self.probe.clone(), simulated, dependents })
+        };
+        let known = |(before, after)| Effect::Known(Diff { before, after, ..Diff::default() });
+        Change {
+            subject: self.subject.clone(),
+            effect: change.diff.map_or(Effect::Opaque, known),
+            operation: operation(change.commands, change.simulated.into_iter().collect(), None),
+            undo: (!change.undo.is_empty()).then(|| operation(change.undo, BTreeMap::new(), change.dependents)),
+        }
+    }
+}
+
+pub(super) fn program(words: impl IntoIterator<Item = impl Into<String>>) -> HostProgram {
+    HostProgram { words: words.into_iter().map(Into::into).collect(), ..HostProgram::default() }
+}
+
+/// A program that runs fixed shell code. The values reach the code as `"$@"`, so they are never parsed as code.
+pub(super) fn shell_program(code: &[&'static str], values: impl IntoIterator<Item = impl Into<String>>) -> HostProgram {
+    let code = format!("PATH=$PATH:/usr/sbin:/sbin\n{}", code.join("\n"));
+    program(["sh".into(), "-c".into(), code, "sh".into()].into_iter().chain(values.into_iter().map(Into::into)))
+}
+
+/// The text of an option, unless it is empty.
+pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
+    args.text(name).filter(|text| !text.is_empty())
+}
+
+/// The command-line flags of the options that are true. Each row of `table` has an option and its flag.
+pub(super) fn enabled_flags(args: &Args, table: &[(&str, &str)]) -> Vec<String> {
+    table.iter().filter(|(option, _)| args.flag(option)).map(|(_, flag)| (*flag).to_owned()).collect()
+}
+
+/// Refuses a name that a program would take for an option, or for more than one name.
+pub(super) fn safe_argument<'a>(args: &Args, option: &str, name: &'a str) -> Result<&'a str> {
+    if name.is_empty() || name.starts_with('-') || name.contains(char::is_control) {
+        let message = format!("`{option}` cannot be empty, start with `-` or hold a control character: {name:?}");
+        return Err(Error::new(message).at(args.location(option)));
+    }
+    Ok(name)
+}
+
+/// Adds the output of the last applied change to the result.
+pub(super) fn report_output(applied: &[Applied], result: &mut Map) {
+    for output in applied.iter().filter_map(|change| change.stored.as_map()) {
+        result.overlay(output);
+    }
+}
+
+/// Runs `First`, which refreshes what `Then` reads, and then `Then`. Only `Then` decides whether the task is `changed`.
+pub(super) async fn run_in_sequence<First: Module, Then: Module>(args: &Args, context: &Context) -> Result<Outcome> {
+    let mut first = run_module::<First>(args, context).await?;
+    if first.failure.is_none() {
+        let then = run_module::<Then>(args, context).await?;
+        first.result.overlay(&then.result);
+        first.changes.extend(then.changes);
+        first.fingerprints.extend(then.fingerprints);
+        first.has_unknown_effects |= then.has_unknown_effects;
+        first.failure = then.failure;
+    }
+    Ok(first)
+}
+
+/// The command lines of the changes, and the command lines of their undos.
+#[cfg(test)]
+pub(super) fn command_lines(changes: &[Change<HostOperation>]) -> (Vec<String>, Vec<String>) {
+    let lines = |operation: &HostOperation| match operation {
+        HostOperation::System(system) => system.commands.iter().map(|command| command.words.join(" ")).collect(),
+        _ => Vec::new(),
+    };
+    let undos = changes.iter().filter_map(|change| change.undo.as_ref());
+    (changes.iter().flat_map(|change| lines(&change.operation)).collect(), undos.flat_map(lines).collect())
+}
