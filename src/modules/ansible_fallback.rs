@@ -138,7 +138,7 @@ struct Relay<'a> {
     context: &'a Context,
     host: host::AnsibleRelay,
     /// Logged in to only if the module turns to it.
-    device: Option<net::Relay>,
+    device: Option<net::DeviceRelay>,
 }
 
 impl Relay<'_> {
@@ -156,10 +156,10 @@ impl Relay<'_> {
         }
     }
 
-    async fn device(&mut self) -> Result<&net::Relay> {
+    async fn device(&mut self) -> Result<&net::DeviceRelay> {
         let device = match self.device.take() {
             Some(device) => device,
-            None => net::Relay::open(self.context).await?,
+            None => net::DeviceRelay::open(self.context).await?,
         };
         Ok(self.device.insert(device))
     }

@@ -1,4 +1,4 @@
-//! `cli_parse`: text, or a command's output, as data.
+//! `cli_parse`: parses text, or a command's output, into data.
 
 use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Rule, Spec, Transport};
 use crate::map;
@@ -7,7 +7,7 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 pub const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
-const PARSER: &[Param] = &[
+const PARSER_PARAMS: &[Param] = &[
     Param::new("name", ParamKind::Text, "`ansible.utils.textfsm` or `ansible.utils.json`.").required(),
     Param::new("template_path", ParamKind::Text, "The template. By default, `templates/OS_THE_COMMAND.textfsm`."),
     Param::new("command", ParamKind::Text, "The command in the default template's name."),
@@ -21,7 +21,7 @@ const SPEC: &Spec = &Spec {
     params: &[&[
         Param::new("command", ParamKind::Text, "The command to run."),
         Param::new("text", ParamKind::Text, "The text, in place of a command."),
-        Param::new("parser", ParamKind::Options(PARSER), "How to parse it.").required(),
+        Param::new("parser", ParamKind::Options(PARSER_PARAMS), "How to parse it.").required(),
         Param::new("set_fact", ParamKind::Text, "The name of a fact that gets the data."),
     ]],
     rules: &[Rule::AtMostOne(&["command", "text"]), Rule::AtLeastOne(&["command", "text"])],
@@ -30,7 +30,7 @@ const SPEC: &Spec = &Spec {
 };
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    let template = template(args, context)?;
+    let template = template_path(args, context)?;
     let mut result = Map::new();
     if let Some(command) = args.get("command") {
         let on_device = Transport::of(context)? == Transport::NetworkCli;
@@ -56,8 +56,8 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     Ok(result.into())
 }
 
-/// The TextFSM template, or none for JSON.
-fn template(args: &Args, context: &Context) -> Result<Option<std::path::PathBuf>> {
+/// The path of the TextFSM template, or `None` for the JSON parser.
+fn template_path(args: &Args, context: &Context) -> Result<Option<std::path::PathBuf>> {
     let option = |name| args.get("parser")?.get(name)?.as_str();
     match option("name").unwrap_or_default() {
         "ansible.utils.json" | "ansible.netcommon.json" => return Ok(None),
@@ -71,15 +71,15 @@ fn template(args: &Args, context: &Context) -> Result<Option<std::path::PathBuf>
             .at(args.location("parser")));
         }
     }
-    let usual_name = || -> Result<String> {
+    let default_name = || -> Result<String> {
         let known = [context.scope.variable("ansible_network_os")?, context.scope.variable("ansible_distribution")?];
         let known = known.iter().flatten().find_map(|name| name.as_str()?.rsplit('.').next()).map(str::to_lowercase);
         let parts = option("os").or(known.as_deref()).zip(option("command").or(args.text("command")));
         let (os, command) = parts.ok_or_else(|| Error::new("`parser` needs `template_path`, or `os` and `command`"))?;
         Ok(format!("{os}_{}.textfsm", command.replace(' ', "_").to_lowercase()))
     };
-    let name = option("template_path").map_or_else(usual_name, |path| Ok(path.into()));
+    let name = option("template_path").map_or_else(default_name, |path| Ok(path.into()));
     name.and_then(|name| context.scope.find_file("templates", &name))
         .map(Some)
-        .map_err(|it| it.at(args.location("parser")))
+        .map_err(|error| error.at(args.location("parser")))
 }

@@ -27,11 +27,11 @@ impl Vendor for Eos {
             vendor_config::PARAMS,
             backup::PARAMS,
             &[
-                Param::new("replace", push::REPLACING_ALL, push::REPLACING_ALL_HELP).default("line"),
+                Param::new("replace", push::REPLACE_CONFIG_CHOICES, push::REPLACE_CONFIG_HELP).default("line"),
                 Param::new(
                     "diff_against",
                     ParamKind::Choice(&["session", "running", "startup", "intended", "validate_config"]),
-                    "As in `ios_config`; or the device's own diff of the `session`; or try `intended_config` in one.",
+                    "As in `ios_config`. `session` uses the device's diff; `validate_config` tries `intended_config`.",
                 )
                 .default("session"),
             ],
@@ -47,6 +47,6 @@ impl Vendor for Eos {
         ..vendor_config::BASE
     };
 
-    const SPEAKS_JSON: bool = true;
-    const COUNTS_FIRST_TRY: bool = true;
+    const SUPPORTS_JSON: bool = true;
+    const RETRIES_INCLUDE_FIRST_TRY: bool = true;
 }

@@ -1,7 +1,7 @@
-//! `ios_banner`.
+//! `ios_banner`: sets or removes a banner.
 
-use super::push::{self, Push};
-use super::target::{Network, Operation, Reader};
+use super::push::{self, PushRequest};
+use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DiffOptions, Statement};
 use crate::map;
@@ -19,33 +19,33 @@ impl Module for IosBanner {
             Param::new("text", ParamKind::Text, "Its lines."),
             Param::new("state", ParamKind::Choice(&["present", "absent"]), "Whether it should be there.")
                 .default("present"),
-            push::DELIMITER,
+            push::MULTILINE_DELIMITER,
         ]],
         rules: &[Rule::RequiredIf("state", "present", &["text"])],
         returns: &[("commands", "What was sent.")],
         groups: super::ios::GROUPS,
         ..Spec::BASE
     };
-    type Target = Network;
-    type Observation = Push;
+    type Target = DeviceTarget;
+    type Observation = PushRequest;
 
-    async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Push> {
+    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<PushRequest> {
         let name = format!("banner {}", args.required_text("banner"));
         let wanted = match args.text("text").filter(|_| args.text("state") == Some("present")) {
             Some(text) => Statement::banner(&name, text),
             None => Statement::new(0, format!("no {name}")),
         };
-        Push::observe(vec![wanted], DiffOptions::default(), args, context, device).await
+        PushRequest::observe(vec![wanted], DiffOptions::default(), args, context, device).await
     }
 
-    fn plan(_: &Args, seen: &Push) -> Result<Plan<Operation>> {
-        let missing = seen.missing();
+    fn plan(_: &Args, push: &PushRequest) -> Result<Plan<DeviceOperation>> {
+        let missing = push.missing();
         let result = map! { "commands" => missing.iter().map(Statement::to_input).collect::<Value>() };
-        Ok(Plan { result, changes: if missing.is_empty() { Vec::new() } else { vec![seen.change(missing)?] } })
+        Ok(Plan { result, changes: if missing.is_empty() { Vec::new() } else { vec![push.change(missing)?] } })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: device, observed: seen, .. } = input;
-        seen.read_back(args, context, device).await
+        let SettleInput { args, context, target: device, observed: push, .. } = input;
+        push.read_back(args, context, device).await
     }
 }

@@ -1,4 +1,4 @@
-//! `ios_user`.
+//! `ios_user`: manages local users and their SSH keys.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,24 +7,24 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use md5::{Digest, Md5};
 
-use super::push::Push;
-use super::target::{Network, Operation, Reader};
+use super::push::PushRequest;
+use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DeviceConfig, DiffOptions, Statement};
 use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-const HASH: &[Param] = &[
+const HASHED_PASSWORD_PARAMS: &[Param] = &[
     Param::new("type", ParamKind::Int, "The number of its kind, such as 9.").required(),
     Param::new("value", ParamKind::Text, "The hash.").required().secret(),
 ];
 
-const ACCOUNT: &[Param] = &[
+const ACCOUNT_PARAMS: &[Param] = &[
     Param::new("name", ParamKind::Text, "The user."),
     Param::new("configured_password", ParamKind::Text, "A password. It is sent unless it matches the stored hash.")
         .secret(),
-    Param::new("hashed_password", ParamKind::Options(HASH), "A password that is hashed already."),
+    Param::new("hashed_password", ParamKind::Options(HASHED_PASSWORD_PARAMS), "A password that is hashed already."),
     Param::new("nopassword", ParamKind::Bool, "Let the user in without a password."),
     Param::new(
         "password_type",
@@ -42,8 +42,8 @@ const ACCOUNT: &[Param] = &[
     ),
 ];
 
-const ENTRY: &Spec =
-    &Spec { names: &["aggregate"], params: &[ACCOUNT], rules: &[Rule::AtLeastOne(&["name"])], ..Spec::BASE };
+const AGGREGATE_ITEM_SPEC: &Spec =
+    &Spec { names: &["aggregate"], params: &[ACCOUNT_PARAMS], rules: &[Rule::AtLeastOne(&["name"])], ..Spec::BASE };
 const KEY_CHAIN: &str = "ip ssh pubkey-chain";
 
 pub struct IosUser;
@@ -53,7 +53,7 @@ impl Module for IosUser {
         names: &["cisco.ios.ios_user"],
         summary: "Manages the local users of an IOS device.",
         params: &[
-            ACCOUNT,
+            ACCOUNT_PARAMS,
             &[
                 Param::new(
                     "aggregate",
@@ -72,58 +72,67 @@ impl Module for IosUser {
         groups: super::ios::GROUPS,
         ..Spec::BASE
     };
-    type Target = Network;
-    type Observation = Push;
+    type Target = DeviceTarget;
+    type Observation = PushRequest;
 
-    async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Push> {
+    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<PushRequest> {
         let running = device.configuration(ConfigStore::Running).await?;
         let accounts = accounts(args)?;
-        let users = Users::of(&running);
-        let mut wanted: Vec<_> = accounts.iter().map(|it| statements(it, &users)).flatten_ok().try_collect()?;
+        let users = ExistingUsers::of(&running);
+        let mut wanted: Vec<_> =
+            accounts.iter().map(|account| account_statements(account, &users)).flatten_ok().try_collect()?;
         if args.flag("purge") {
-            let kept: HashSet<_> = accounts.iter().map(|it| it.required_text("name")).chain(["admin"]).collect();
-            wanted
-                .extend(users.names.iter().filter(|name| !kept.contains(*name)).flat_map(|name| removal(name, &users)));
+            let kept: HashSet<_> =
+                accounts.iter().map(|account| account.required_text("name")).chain(["admin"]).collect();
+            wanted.extend(
+                users
+                    .names
+                    .iter()
+                    .filter(|name| !kept.contains(*name))
+                    .flat_map(|name| removal_statements(name, &users)),
+            );
         }
-        Push::observe(wanted, DiffOptions::default(), args, context, device).await
+        PushRequest::observe(wanted, DiffOptions::default(), args, context, device).await
     }
 
-    fn plan(_: &Args, seen: &Push) -> Result<Plan<Operation>> {
-        let missing = seen.missing();
-        let grammar = &seen.running.platform().grammar;
-        let commands: Value = missing.iter().map(|it| grammar.hide_secrets(&it.command.line).into_owned()).collect();
-        let changes = if missing.is_empty() { Vec::new() } else { vec![seen.change(missing)?] };
+    fn plan(_: &Args, push: &PushRequest) -> Result<Plan<DeviceOperation>> {
+        let missing = push.missing();
+        let grammar = &push.running.platform().grammar;
+        let commands: Value =
+            missing.iter().map(|statement| grammar.hide_secrets(&statement.command.line).into_owned()).collect();
+        let changes = if missing.is_empty() { Vec::new() } else { vec![push.change(missing)?] };
         Ok(Plan { result: map! { "commands" => commands }, changes })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: device, observed: seen, .. } = input;
-        seen.read_back(args, context, device).await
+        let SettleInput { args, context, target: device, observed: push, .. } = input;
+        push.read_back(args, context, device).await
     }
 }
 
-/// Each user's options, over those that the task gives for all.
+/// The options of each user. An entry of `aggregate` overrides the options that the task gives for all users.
 fn accounts(args: &Args) -> Result<Vec<Args>> {
-    let common: Map = ACCOUNT.iter().filter_map(|it| Some((it.name, args.get(it.name)?))).collect();
+    let common: Map = ACCOUNT_PARAMS.iter().filter_map(|param| Some((param.name, args.get(param.name)?))).collect();
     if args.get("aggregate").is_none() && args.flag("purge") && args.get("name").is_none() {
         return Ok(Vec::new());
     }
     let account = |entry: &Value| {
         let mut options = common.clone();
         options.overlay(&entry.as_map().cloned().unwrap_or_else(|| map! { "name" => entry }));
-        Args::new(ENTRY, &options).map_err(|error| error.at(args.location("aggregate")))
+        Args::new(AGGREGATE_ITEM_SPEC, &options).map_err(|error| error.at(args.location("aggregate")))
     };
     args.get("aggregate").unwrap_or(&Map::new().into()).as_items().iter().map(account).collect()
 }
 
-struct Users<'a> {
+/// The users in the running configuration.
+struct ExistingUsers<'a> {
     platform: &'static Platform,
     names: IndexSet<&'a str>,
-    /// By the line that opens them.
+    /// Each user's `key-hash` lines, by the `username NAME` line that they are under.
     keys: HashMap<&'a str, Vec<&'a str>>,
 }
 
-impl<'a> Users<'a> {
+impl<'a> ExistingUsers<'a> {
     fn of(running: &'a DeviceConfig) -> Self {
         let names =
             running.lines_under(&[]).filter_map(|line| line.strip_prefix("username ")?.split(' ').next()).collect();
@@ -131,7 +140,8 @@ impl<'a> Users<'a> {
     }
 }
 
-fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
+/// The statements that give one user the requested settings, or remove the user.
+fn account_statements(account: &Args, users: &ExistingUsers) -> Result<Vec<Statement>> {
     let word = |name| match account.text(name) {
         Some(text) if text.is_empty() || text.contains(char::is_whitespace) => {
             Err(Error::new(format!("`{name}` must be one word")).at(account.location(name)))
@@ -141,7 +151,7 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     let name = word("name")?.unwrap_or_default();
     let exists = users.names.contains(name);
     if account.text("state") == Some("absent") {
-        return Ok(if exists { removal(name, users) } else { Vec::new() });
+        return Ok(if exists { removal_statements(name, users) } else { Vec::new() });
     }
     let privilege = account.int("privilege");
     if privilege.is_some_and(|level| !(1..=15).contains(&level)) {
@@ -149,8 +159,10 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     }
     let kind = account.text("password_type").unwrap_or("secret");
     let part = |hash: &Value, name| hash.get(name).map(Value::to_string).unwrap_or_default();
-    let hash = account.get("hashed_password").map(|it| format!("{kind} {} {}", part(it, "type"), part(it, "value")));
-    // The device would take a leading digit and a space for the kind of a hash.
+    let hash = account
+        .get("hashed_password")
+        .map(|hashed| format!("{kind} {} {}", part(hashed, "type"), part(hashed, "value")));
+    // The device would read a leading digit and a space as the type of a hash, so type 0 (clear text) is made explicit.
     let clear = |text: &str| match text.as_bytes() {
         [b'0'..=b'9', b' ', ..] => format!("{kind} 0 {text}"),
         _ => format!("{kind} {text}"),
@@ -163,7 +175,7 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
         account.flag("nopassword").then(|| "nopassword".into()),
     ];
     let mut lines =
-        settings.iter().flatten().map(|it| Statement::new(0, format!("username {name} {it}"))).collect_vec();
+        settings.iter().flatten().map(|setting| Statement::new(0, format!("username {name} {setting}"))).collect_vec();
     if account.get("sshkey").is_some() {
         let keys: Vec<_> = account.texts("sshkey").iter().map(|key| key_hash(key)).try_collect()?;
         let user = format!("username {name}");
@@ -177,7 +189,7 @@ fn statements(account: &Args, users: &Users) -> Result<Vec<Statement>> {
     Ok(lines)
 }
 
-fn removal(name: &str, users: &Users) -> Vec<Statement> {
+fn removal_statements(name: &str, users: &ExistingUsers) -> Vec<Statement> {
     let line = format!("no username {name}");
     let mut lines = Vec::new();
     if users.keys.contains_key(&line["no ".len()..]) {
@@ -187,7 +199,7 @@ fn removal(name: &str, users: &Users) -> Vec<Statement> {
     lines
 }
 
-/// A public key as the device stores it.
+/// The `key-hash` line in which the device stores a public key.
 fn key_hash(key: &str) -> Result<String> {
     let mut words = key.split_whitespace().collect_vec();
     if words.len() == 1 {

@@ -5,6 +5,7 @@ mod cli_backup;
 mod cli_command;
 mod cli_config;
 mod cli_parse;
+mod command_batch;
 mod condition;
 mod delivery;
 mod dialect;
@@ -19,18 +20,17 @@ mod pool;
 mod push;
 mod relay;
 mod resources;
-mod script;
 mod target;
 mod undo;
 mod vendor_command;
 mod vendor_config;
 
 use crate::contract::{ModuleEntry, Spec};
-pub(super) use relay::Relay;
+pub(super) use relay::DeviceRelay;
 pub(super) use resources::MODULES as RESOURCE_MODULES;
 pub use target::ConfirmTimer;
 #[cfg(test)]
-pub(super) use target::Network;
+pub(super) use target::DeviceTarget;
 pub(super) use undo::{RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
 use vendor_command::VendorCommand;
 use vendor_config::VendorConfig;
@@ -51,14 +51,14 @@ pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<VendorConfig<nxos::Nxos>>(),
 ];
 
-/// The modules that each vendor's collection has under its own names.
+/// The `*_command` and `*_config` modules of one vendor's collection, and how they differ from other vendors'.
 trait Vendor {
     const COMMAND: &'static Spec;
     const CONFIG: &'static Spec;
-    /// A command may ask for JSON, and a reply that is JSON is returned as data.
-    const SPEAKS_JSON: bool = false;
-    /// Whether `retries` is the number of all tries.
-    const COUNTS_FIRST_TRY: bool = false;
+    /// Whether a command may ask for JSON output. A reply that is JSON is then returned as data.
+    const SUPPORTS_JSON: bool = false;
+    /// Whether `retries` is the total number of tries, rather than the number after the first.
+    const RETRIES_INCLUDE_FIRST_TRY: bool = false;
 }
 
-const NETCOMMON: &[&str] = &["ansible.netcommon.network"];
+const NETCOMMON_GROUPS: &[&str] = &["ansible.netcommon.network"];

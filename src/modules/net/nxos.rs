@@ -24,7 +24,7 @@ impl Vendor for Nxos {
             vendor_config::PARAMS,
             backup::PARAMS,
             &[
-                Param::new("replace", push::REPLACING_ALL, push::REPLACING_ALL_HELP).default("line"),
+                Param::new("replace", push::REPLACE_CONFIG_CHOICES, push::REPLACE_CONFIG_HELP).default("line"),
                 Param::new(
                     "replace_src",
                     ParamKind::Text,
@@ -43,5 +43,5 @@ impl Vendor for Nxos {
         ..vendor_config::BASE
     };
 
-    const SPEAKS_JSON: bool = true;
+    const SUPPORTS_JSON: bool = true;
 }

@@ -1,4 +1,4 @@
-//! The run's devices, each logged in to once.
+//! The run's pool of device sessions, so that runbook logs in to each device once.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,47 +11,57 @@ use crate::device::{Device, Platform};
 use crate::ssh;
 use crate::value::Location;
 
-pub struct Attended {
+/// A device's connection, shared by all tasks of the run. One task at a time locks it.
+pub struct DeviceSession {
     pub device: Device,
-    /// The last task that used it.
-    pub task: Option<Location>,
+    /// The location of the last task that used the device.
+    pub last_task: Option<Location>,
 }
 
-/// Address, port, user, proxies and platform. Hosts that agree in these are one device, and see each other's changes.
-type Identity = (String, Option<u16>, Option<String>, Vec<String>, &'static str);
+/// Address, port, user, proxies and platform. Inventory hosts that agree in all of these are one device, and see each
+/// other's changes.
+type DeviceIdentity = (String, Option<u16>, Option<String>, Vec<String>, &'static str);
 
-struct Known {
+struct PooledDevice {
+    /// The inventory names under which the device has been used.
     hosts: HashSet<String>,
-    attended: Arc<Mutex<Attended>>,
+    session: Arc<Mutex<DeviceSession>>,
 }
 
 #[derive(Default)]
-pub struct Devices(parking_lot::Mutex<HashMap<Identity, Known>>);
+pub struct DevicePool(parking_lot::Mutex<HashMap<DeviceIdentity, PooledDevice>>);
 
-impl Devices {
-    pub fn device(
+impl DevicePool {
+    /// The session for the task's device, which is created unconnected on first use.
+    pub fn session(
         &self,
         context: &Context,
         ssh: &ssh::SshSettings,
         platform: &'static Platform,
-    ) -> Arc<Mutex<Attended>> {
-        let attended = || Arc::new(Mutex::new(Attended { device: Device::new(platform), task: None }));
+    ) -> Arc<Mutex<DeviceSession>> {
+        let new_session = || Arc::new(Mutex::new(DeviceSession { device: Device::new(platform), last_task: None }));
         let mut devices = self.0.lock();
-        let known =
+        let pooled =
             devices.entry((ssh.address.clone(), ssh.port, ssh.user.clone(), ssh.route_arguments(), platform.name));
-        let known = known.or_insert_with(|| {
+        let pooled = pooled.or_insert_with(|| {
             context.count_connection(ssh);
-            Known { hosts: HashSet::new(), attended: attended() }
+            PooledDevice { hosts: HashSet::new(), session: new_session() }
         });
-        known.hosts.insert(context.host.to_string());
-        known.attended.clone()
+        pooled.hosts.insert(context.host.to_string());
+        pooled.session.clone()
     }
 
-    fn disconnect(&self, is_meant: impl Fn(&Known) -> bool, is_spared: fn(&Device) -> bool) -> BoxFuture<'static, ()> {
-        let devices: Vec<_> = self.0.lock().values().filter(|it| is_meant(it)).map(|it| it.attended.clone()).collect();
-        let all = join_all(devices.into_iter().map(|it| async move {
-            let device = &mut it.lock().await.device;
-            if !is_spared(device) {
+    /// Disconnects the devices that `is_selected` accepts, except those for which `must_stay_open` is true.
+    fn disconnect(
+        &self,
+        is_selected: impl Fn(&PooledDevice) -> bool,
+        must_stay_open: fn(&Device) -> bool,
+    ) -> BoxFuture<'static, ()> {
+        let sessions: Vec<_> =
+            self.0.lock().values().filter(|pooled| is_selected(pooled)).map(|pooled| pooled.session.clone()).collect();
+        let all = join_all(sessions.into_iter().map(|session| async move {
+            let device = &mut session.lock().await.device;
+            if !must_stay_open(device) {
                 device.disconnect().await;
             }
         }));
@@ -59,13 +69,13 @@ impl Devices {
     }
 }
 
-impl Pool for Devices {
+impl Pool for DevicePool {
     fn reset<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|known| known.hosts.contains(host), |_| false)
+        self.disconnect(|pooled| pooled.hosts.contains(host), |_| false)
     }
 
     fn release<'a>(&'a self, host: &'a str) -> BoxFuture<'a, ()> {
-        self.disconnect(|known| known.hosts.contains(host), Device::needs_its_session)
+        self.disconnect(|pooled| pooled.hosts.contains(host), Device::needs_its_session)
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -1,29 +1,30 @@
-//! A device as Ansible's Python modules use it: command by command, in the run's own conversation.
+//! Lets Ansible's Python modules use a device: they send one command at a time, over the run's own session.
 
-use super::script::{self, Script};
-use super::target::{Network, Operation};
+use super::command_batch::{self, CommandBatch};
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Change, Context, Effect, Spec, Target};
 use crate::value::{Map, Result, Value};
 
-const COMMAND: &Spec = &Spec { names: &["send"], params: &[script::COMMAND], ..Spec::BASE };
+const SEND_SPEC: &Spec = &Spec { names: &["send"], params: &[command_batch::COMMAND_PARAMS], ..Spec::BASE };
 
-pub struct Relay(Network);
+/// The device of a task that a Python module runs.
+pub struct DeviceRelay(DeviceTarget);
 
-impl Relay {
+impl DeviceRelay {
     pub async fn open(context: &Context) -> Result<Self> {
-        Network::open(&Args::default(), context).await.map(Self)
+        DeviceTarget::open(&Args::default(), context).await.map(Self)
     }
 
     pub async fn prompt(&self) -> Result<String> {
         self.0.reader().prompt().await
     }
 
-    /// The reply to a command with the options of `cli_command`.
+    /// Sends a command and returns the reply. `options` are those of `cli_command`.
     pub async fn send(&self, options: &Map) -> Result<Value> {
-        let command = script::command(&Args::new(COMMAND, options)?)?;
-        let (subject, script) =
-            (self.0.reader().subject("running-config"), Script { commands: vec![command], ..Script::default() });
-        let change = Change { subject, effect: Effect::Unknown, operation: Operation::Run(script), undo: None };
+        let command = command_batch::command_from_args(&Args::new(SEND_SPEC, options)?)?;
+        let subject = self.0.reader().subject("running-config");
+        let batch = CommandBatch { commands: vec![command], ..CommandBatch::default() };
+        let change = Change { subject, effect: Effect::Unknown, operation: DeviceOperation::Run(batch), undo: None };
         Ok(self.0.apply(&change).await?.stored.as_items().first().cloned().unwrap_or_default())
     }
 }

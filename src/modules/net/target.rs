@@ -1,4 +1,4 @@
-//! A network device as a target.
+//! A network device as a target: reading it, and applying or simulating changes.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use super::pool::{Attended, Devices};
-use super::script::Script;
-use super::undo::{RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO, Trace};
+use super::command_batch::CommandBatch;
+use super::pool::{DevicePool, DeviceSession};
+use super::undo::{DeviceUndo, RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
 use super::{backup, push};
 use crate::contract::{
     Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetRef, Transport, UndoRecord,
@@ -19,20 +19,19 @@ use crate::device::config::{DeviceConfig, Statement};
 use crate::device::{ConfigStore, Device, DeviceAccess, Platform, PushGuard, RevertTimer};
 use crate::value::{Error, ErrorKind, Location, Result, Value};
 
+/// One write to a device, or on its behalf.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Operation {
+pub enum DeviceOperation {
+    /// Sends configuration statements.
     Configure(Vec<Statement>),
-    /// Makes the whole change or none of it.
+    /// Sends configuration statements, and rolls them all back if one is rejected or the guard's checks fail.
     ConfigureGuarded(Vec<Statement>, PushGuard),
     /// Copies the running configuration to the startup one.
     Save,
-    /// Commands that may do anything.
-    Run(Script),
+    /// Runs commands whose effect is unknown.
+    Run(CommandBatch),
     /// Writes a file on the controller.
-    Backup {
-        path: PathBuf,
-        text: String,
-    },
+    Backup { path: PathBuf, text: String },
     /// Writes nothing: the difference is only reported.
     Report,
 }
@@ -43,72 +42,75 @@ pub struct ConfirmTimer {
     pub minutes: u32,
 }
 
-pub struct Network {
-    reader: Reader,
-    /// What Ansible's `commit_confirm` variables ask for.
+/// The device of one task.
+pub struct DeviceTarget {
+    reader: DeviceReader,
+    /// The revert timer that Ansible's `commit_confirm` variables ask for.
     timer: Option<RevertTimer>,
     access: DeviceAccess,
     controller: Arc<Controller>,
-    place: Option<Location>,
+    location: Option<Location>,
 }
 
-/// A device that can only be read. The task has it to itself, so what it observes still holds when it applies.
-pub struct Reader {
+/// Read-only access to a device. The task holds the session's lock, so no other task changes the device between its
+/// observe and apply steps.
+pub struct DeviceReader {
     pub platform: &'static Platform,
     host: String,
     check_mode: bool,
-    /// The minutes of `--confirm`.
-    confirm: Option<u32>,
-    attended: Mutex<OwnedMutexGuard<Attended>>,
+    /// The value of `--confirm`.
+    confirm_minutes: Option<u32>,
+    session: Mutex<OwnedMutexGuard<DeviceSession>>,
 }
 
-impl Reader {
-    /// In check mode, as the earlier tasks would have left it.
+impl DeviceReader {
+    /// Reads a configuration. In check mode, it includes the changes that earlier tasks would have made.
     pub async fn configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
-        let device = &mut self.attended.lock().await.device;
-        if self.confirm.is_some() {
+        let device = &mut self.session.lock().await.device;
+        if self.confirm_minutes.is_some() {
             device.require_no_unconfirmed_change().await?;
         }
         if self.check_mode { device.predicted(store).await } else { device.configuration(store).await }
     }
 
-    /// As the device shows it, in check mode too.
-    pub async fn shown(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
-        self.attended.lock().await.device.configuration(store).await
+    /// Reads a configuration as the device shows it, without the simulated changes of check mode.
+    pub async fn actual_configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+        self.session.lock().await.device.configuration(store).await
     }
 
-    /// The output of a script that only reads. `None` for any other, which is not run.
-    pub async fn show(&self, script: &Script) -> Result<Option<Value>> {
-        if !script.commands.iter().all(|command| self.platform.is_read_only(&command.line)) {
+    /// Runs the batch and returns its outputs if all of its commands only read. Otherwise runs nothing and returns
+    /// `None`.
+    pub async fn run_if_read_only(&self, batch: &CommandBatch) -> Result<Option<Value>> {
+        if !batch.commands.iter().all(|command| self.platform.is_read_only(&command.line)) {
             return Ok(None);
         }
-        script.run(&mut self.attended.lock().await.device).await.map(Some)
+        batch.run(&mut self.session.lock().await.device).await.map(Some)
     }
 
-    /// The reply to one of runbook's own commands that only read, unless the device refuses it.
-    pub async fn consult(&self, line: &'static str) -> Result<Option<String>> {
-        self.attended.lock().await.device.query(line).await
+    /// Runs one of runbook's own read-only commands. Returns `None` if the device rejects it.
+    pub async fn query(&self, line: &'static str) -> Result<Option<String>> {
+        self.session.lock().await.device.query(line).await
     }
 
-    /// What the device says that the statements would change, if it can be asked.
-    pub async fn rehearse(&self, statements: &[Statement]) -> Result<Option<String>> {
-        let device = &mut self.attended.lock().await.device;
-        // The device knows nothing of what earlier tasks would have changed.
+    /// The device's own diff of what the statements would change, or `None` if it cannot give one.
+    pub async fn session_diff(&self, statements: &[Statement]) -> Result<Option<String>> {
+        let device = &mut self.session.lock().await.device;
+        // The device's diff would be wrong, because it lacks the simulated changes of earlier tasks.
         if self.check_mode && device.has_simulated_changes() { Ok(None) } else { device.dry_run(statements).await }
     }
 
-    /// A prompt of the device's present mode.
+    /// A prompt for the device's current mode, made from the inventory name and the real prompt's ending.
     pub async fn prompt(&self) -> Result<String> {
-        Ok(format!("{}{}", self.host, self.attended.lock().await.device.prompt_ending()?))
+        Ok(format!("{}{}", self.host, self.session.lock().await.device.prompt_ending()?))
     }
 
     /// Fails while an earlier change awaits its confirmation.
-    pub async fn require_settled(&self) -> Result<()> {
-        self.attended.lock().await.device.require_no_unconfirmed_change().await
+    pub async fn ensure_no_pending_confirmation(&self) -> Result<()> {
+        self.session.lock().await.device.require_no_unconfirmed_change().await
     }
 
     pub async fn verify(&self, guard: &PushGuard) -> Result<()> {
-        self.attended.lock().await.device.verify(guard).await
+        self.session.lock().await.device.verify(guard).await
     }
 
     pub fn subject(&self, name: &str) -> Subject {
@@ -116,18 +118,23 @@ impl Reader {
     }
 }
 
-impl Network {
-    /// The guard that a push is made under, once it is known that the operation may be carried out.
-    async fn admit(&self, operation: &Operation) -> Result<Option<PushGuard>> {
-        let confirm = self.reader.confirm;
+impl DeviceTarget {
+    /// Checks that the operation may be carried out, and warns if it could lock the user out. Returns the guard to push
+    /// under, if there is one.
+    async fn check_and_guard(&self, operation: &DeviceOperation) -> Result<Option<PushGuard>> {
+        let confirm = self.reader.confirm_minutes;
         let (statements, guard) = match operation {
-            Operation::Configure(statements) => (statements, confirm.map(|_| PushGuard::default())),
-            Operation::ConfigureGuarded(statements, guard) => {
+            DeviceOperation::Configure(statements) => (statements, confirm.map(|_| PushGuard::default())),
+            DeviceOperation::ConfigureGuarded(statements, guard) => {
                 let minutes = guard.minutes.or(confirm).or(self.timer.map(|timer| timer.minutes));
                 (statements, Some(PushGuard { minutes, ..guard.clone() }))
             }
-            Operation::Save if confirm.is_some() => return self.reader.require_settled().await.map(|()| None),
-            Operation::Run(script) if confirm.is_some() && script.commands.iter().any(|it| it.configures()) => {
+            DeviceOperation::Save if confirm.is_some() => {
+                return self.reader.ensure_no_pending_confirmation().await.map(|()| None);
+            }
+            DeviceOperation::Run(batch)
+                if confirm.is_some() && batch.commands.iter().any(|command| command.configures()) =>
+            {
                 return Err(Error::new("`--confirm` cannot guard a change that is typed command by command")
                     .hint("give the lines to `cli_config` or `net_config`"));
             }
@@ -135,9 +142,11 @@ impl Network {
         };
         let guard = guard.map(|guard| PushGuard { minutes: guard.minutes.or(confirm), ..guard });
         let running = self.reader.configuration(ConfigStore::Running).await?;
-        guard.iter().try_for_each(|guard| guard.validate(&running, statements))?;
-        let warn = |warning: String| self.controller.warn(warning, self.place.as_ref());
-        let sends = |line: &str| statements.iter().any(|it| it.command.line == line);
+        if let Some(guard) = &guard {
+            guard.validate(&running, statements)?;
+        }
+        let warn = |warning: String| self.controller.warn(warning, self.location.as_ref());
+        let sends = |line: &str| statements.iter().any(|statement| statement.command.line == line);
         if self.timer.is_none() && guard.as_ref().is_none_or(|guard| guard.minutes.is_none()) {
             for list in running.edited_management_acls(statements) {
                 warn(format!("the access list `{list}` decides who may log in; `--confirm` guards against lock-out"));
@@ -147,52 +156,51 @@ impl Network {
                 warn("the task removes the user that it logs in as; `--confirm` guards against lock-out".into());
             }
         }
-        if matches!(operation, Operation::ConfigureGuarded(..)) && sends("no login") {
+        if matches!(operation, DeviceOperation::ConfigureGuarded(..)) && sends("no login") {
             warn("`no login` leaves a `line` open without a password".into());
         }
         Ok(guard)
     }
 }
 
-impl Target for Network {
-    type Reader = Reader;
-    type Operation = Operation;
+impl Target for DeviceTarget {
+    type Reader = DeviceReader;
+    type Operation = DeviceOperation;
 
     async fn open(_: &Args, context: &Context) -> Result<Self> {
         let connection = context.connection()?;
         let platform = platform(&connection, context)?;
         let timer = revert_timer(platform, context)?;
         let access = super::dialect::access(&connection, context)?;
-        let device = context.run.pool::<Devices>().device(context, &access.ssh, platform);
-        let mut attended = device.lock_owned().await;
-        let sessions = plugin_setting(context, "ansible_eos_use_sessions")?;
-        attended.device.uses_sessions = sessions.is_none_or(|it| it.to_boolean() != Some(false));
-        // Ansible counts a device that cannot be reached as failed.
+        let device = context.run.pool::<DevicePool>().session(context, &access.ssh, platform);
+        let mut session = device.lock_owned().await;
+        let use_sessions = plugin_setting(context, "ansible_eos_use_sessions")?;
+        session.device.uses_sessions = use_sessions.is_none_or(|value| value.to_boolean() != Some(false));
+        // Ansible counts a device that cannot be reached as failed, not as unreachable.
         let as_failure = |error: Error| error.with_kind(ErrorKind::Other);
-        attended.device.connect(&access, context.controller()).await.map_err(as_failure)?;
-        // The items of a loop may go on in the mode that the last one left, but a task starts outside any.
-        if std::mem::replace(&mut attended.task, context.location.clone()) != context.location {
-            attended.device.leave_configuration().await?;
+        session.device.connect(&access, context.controller()).await.map_err(as_failure)?;
+        // A loop item may continue in the configuration mode that the previous item left, but a new task starts outside
+        // configuration mode.
+        if std::mem::replace(&mut session.last_task, context.location.clone()) != context.location {
+            session.device.leave_configuration().await?;
         }
-        let (host, check_mode, confirm) = (
-            context.host.to_string(),
-            context.check_mode,
-            context.run.family_options.get::<ConfirmTimer>().map(|timer| timer.minutes),
-        );
-        let reader = Reader { platform, host, check_mode, confirm, attended: Mutex::new(attended) };
-        Ok(Self { reader, timer, access, controller: context.controller().clone(), place: context.location.clone() })
+        let host = context.host.to_string();
+        let check_mode = context.check_mode;
+        let confirm_minutes = context.run.family_options.get::<ConfirmTimer>().map(|timer| timer.minutes);
+        let reader = DeviceReader { platform, host, check_mode, confirm_minutes, session: Mutex::new(session) };
+        Ok(Self { reader, timer, access, controller: context.controller().clone(), location: context.location.clone() })
     }
 
-    fn reader(&self) -> &Reader {
+    fn reader(&self) -> &DeviceReader {
         &self.reader
     }
 
-    async fn apply(&self, change: &Change<Operation>) -> Result<Applied> {
-        let guard = self.admit(&change.operation).await?;
-        let device = &mut self.reader.attended.lock().await.device;
+    async fn apply(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
+        let guard = self.check_and_guard(&change.operation).await?;
+        let device = &mut self.reader.session.lock().await.device;
         let mut applied = Applied::default();
         match &change.operation {
-            Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
+            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
                 let before = device.configuration(ConfigStore::Running).await?;
                 let pushed = match &guard {
                     Some(guard) => device.configure_guarded(statements, guard, &self.access, &self.controller).await,
@@ -206,60 +214,62 @@ impl Target for Network {
                     }
                     (Err(failure), _) => return Err(failure),
                 };
-                if let (Operation::ConfigureGuarded(..), Some(guard), None) =
+                // A line that was removed as extra may have been the device's own spelling of a wanted line. Wanted
+                // lines that are missing now are therefore sent again.
+                if let (DeviceOperation::ConfigureGuarded(..), Some(guard), None) =
                     (&change.operation, &guard, &applied.failure)
                     && let lost = before.statements_to_resend(statements, &after)
                     && !lost.is_empty()
                 {
-                    let again = device.configure_guarded(&lost, guard, &self.access, &self.controller).await;
-                    again
+                    let resent = device.configure_guarded(&lost, guard, &self.access, &self.controller).await;
+                    resent
                         .map_err(|error| error.context("after the change, cannot resend the lines that are missing"))?;
                     after = read_back(device).await?;
                 }
                 applied.effect = Some(Effect::Known(push::diff(&before, &after, statements)));
-                applied.undo = Some(json!(Trace::Pushed(before.revision_to(&after))));
+                applied.undo = Some(json!(DeviceUndo::Pushed(before.revision_to(&after))));
             }
-            Operation::Save => device.save().await?,
-            Operation::Run(script) => {
+            DeviceOperation::Save => device.save().await?,
+            DeviceOperation::Run(batch) => {
                 device.has_run_task_commands = true;
-                applied.stored = script.run(device).await?;
+                applied.stored = batch.run(device).await?;
             }
-            Operation::Backup { path, text } => backup::write(path, text)?,
-            Operation::Report => {}
+            DeviceOperation::Backup { path, text } => backup::write(path, text)?,
+            DeviceOperation::Report => {}
         }
         Ok(applied)
     }
 
     async fn undo_record(
         &self,
-        change: &Change<Operation>,
+        change: &Change<DeviceOperation>,
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let (kind, trace) = match &change.operation {
-            Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
+        let (kind, state) = match &change.operation {
+            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
                 let before = self.reader.configuration(ConfigStore::Running).await?;
-                (&RUNNING_CONFIG_UNDO, Trace::Pushed(before.revision_to(&before.after(statements))))
+                (&RUNNING_CONFIG_UNDO, DeviceUndo::Pushed(before.revision_to(&before.after(statements))))
             }
-            Operation::Save => (&STARTUP_CONFIG_UNDO, Trace::Saved),
-            Operation::Run(_) | Operation::Backup { .. } | Operation::Report => return Ok(None),
+            DeviceOperation::Save => (&STARTUP_CONFIG_UNDO, DeviceUndo::Saved),
+            DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => return Ok(None),
         };
-        Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(trace))))
+        Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(state))))
     }
 
-    fn fingerprint_data(change: &Change<Operation>) -> Json {
-        if matches!(change.operation, Operation::Backup { .. }) { Json::Null } else { json!(change.operation) }
+    fn fingerprint_data(change: &Change<DeviceOperation>) -> Json {
+        if matches!(change.operation, DeviceOperation::Backup { .. }) { Json::Null } else { json!(change.operation) }
     }
 
-    async fn simulate(&self, change: &Change<Operation>) -> Result<Applied> {
-        self.admit(&change.operation).await?;
-        let device = &mut self.reader.attended.lock().await.device;
+    async fn simulate(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
+        self.check_and_guard(&change.operation).await?;
+        let device = &mut self.reader.session.lock().await.device;
         match &change.operation {
-            Operation::Configure(statements) | Operation::ConfigureGuarded(statements, _) => {
+            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
                 device.simulate_configure(statements);
             }
-            Operation::Save => device.simulate_save(),
-            Operation::Run(_) | Operation::Backup { .. } | Operation::Report => {}
+            DeviceOperation::Save => device.simulate_save(),
+            DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => {}
         }
         Ok(Applied::default())
     }
@@ -287,16 +297,16 @@ fn platform(connection: &Connection, context: &Context) -> Result<&'static Platf
 
 fn revert_timer(platform: &Platform, context: &Context) -> Result<Option<RevertTimer>> {
     let [immediate, timeout] =
-        ["immediate", "timeout"].map(|it| format!("ansible_{}_commit_confirm_{it}", platform.name));
-    let fault = |name: &str, wanted: &str, value: &Value| {
-        Error::new(format!("`{name}` must be {wanted}, not `{value}`")).at(value.location())
+        ["immediate", "timeout"].map(|suffix| format!("ansible_{}_commit_confirm_{suffix}", platform.name));
+    let invalid = |name: &str, expected: &str, value: &Value| {
+        Error::new(format!("`{name}` must be {expected}, not `{value}`")).at(value.location())
     };
-    let flag = |value: Value| value.to_boolean().ok_or_else(|| fault(&immediate, "true or false", &value));
+    let flag = |value: Value| value.to_boolean().ok_or_else(|| invalid(&immediate, "true or false", &value));
     let minutes = |value: Value| {
         value
             .to_integer()
-            .and_then(|it| it.try_into().ok())
-            .ok_or_else(|| fault(&timeout, "a number of minutes", &value))
+            .and_then(|number| number.try_into().ok())
+            .ok_or_else(|| invalid(&timeout, "a number of minutes", &value))
     };
     let confirm_at_once = plugin_setting(context, &immediate)?.map_or(Ok(false), flag)?;
     let minutes = plugin_setting(context, &timeout)?.map_or(Ok(0), minutes)?;

@@ -1,40 +1,43 @@
-//! Taking a change to a device back.
+//! Rolls back a change to a device.
 
 use serde::{Deserialize, Serialize};
 
-use super::target::{Network, Operation};
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Reversible, UndoPlan};
 use crate::contract::{Target, UndoKind};
 use crate::device::ConfigStore;
 use crate::device::config::{ConfigRevision, RevisionStatus};
 use crate::value::Result;
 
-pub const RUNNING_CONFIG_UNDO: UndoKind = UndoKind::of::<Network>("device").sharing_subject();
+pub const RUNNING_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("device").sharing_subject();
 /// The startup configuration is a copy of the running one, so it is saved again after that has been restored.
-pub const STARTUP_CONFIG_UNDO: UndoKind = UndoKind::of::<Network>("startup").snapshot();
+pub const STARTUP_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("startup").snapshot();
 
+/// What the journal stores about a change to a device.
 #[derive(Serialize, Deserialize)]
-pub enum Trace {
+pub enum DeviceUndo {
+    /// The running configuration was changed in this way.
     Pushed(ConfigRevision),
+    /// The running configuration was saved as the startup configuration.
     Saved,
 }
 
-impl Reversible for Network {
-    type UndoState = Trace;
+impl Reversible for DeviceTarget {
+    type UndoState = DeviceUndo;
 
-    async fn plan_undo(&self, trace: Trace, is_sure: bool) -> Result<UndoPlan<Operation>> {
+    async fn plan_undo(&self, state: DeviceUndo, is_committed: bool) -> Result<UndoPlan<DeviceOperation>> {
         let device = self.reader();
-        device.require_settled().await?;
+        device.ensure_no_pending_confirmation().await?;
         let running = device.configuration(ConfigStore::Running).await?;
-        let Trace::Pushed(revision) = trace else {
+        let DeviceUndo::Pushed(revision) = state else {
             let is_saved =
                 device.platform.has_startup_config() && device.configuration(ConfigStore::Startup).await? == running;
-            return Ok(if is_saved { UndoPlan::NotNeeded } else { UndoPlan::Clean(vec![Operation::Save]) });
+            return Ok(if is_saved { UndoPlan::NotNeeded } else { UndoPlan::Clean(vec![DeviceOperation::Save]) });
         };
-        Ok(match running.revision_status(&revision, is_sure) {
+        Ok(match running.revision_status(&revision, is_committed) {
             RevisionStatus::Absent => UndoPlan::NotNeeded,
-            RevisionStatus::Undoable(undo) => UndoPlan::Clean(vec![Operation::Configure(undo)]),
-            RevisionStatus::Conflict(undo) => UndoPlan::changed_since(vec![Operation::Configure(undo)]),
+            RevisionStatus::Undoable(undo) => UndoPlan::Clean(vec![DeviceOperation::Configure(undo)]),
+            RevisionStatus::Conflict(undo) => UndoPlan::changed_since(vec![DeviceOperation::Configure(undo)]),
         })
     }
 }

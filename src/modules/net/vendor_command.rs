@@ -1,11 +1,11 @@
-//! `ios_command` and its twins.
+//! `ios_command`, `eos_command` and `nxos_command`.
 
 use std::marker::PhantomData;
 use std::time::Duration;
 
 use super::Vendor;
-use super::script::{self, Observed, Script};
-use super::target::{Network, Operation, Reader};
+use super::command_batch::{self, BatchObservation, CommandBatch};
+use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::device::DeviceCommand;
 use crate::map;
@@ -26,6 +26,7 @@ pub const PARAMS: &[Param] = &[
 
 pub const RETRIES: Param = Param::new("retries", ParamKind::Int, "How often to run the commands again before failing.");
 
+/// The parts of the declaration that all vendors share.
 pub const BASE: Spec = Spec {
     params: &[PARAMS, &[RETRIES.default("9")]],
     returns: &[
@@ -36,33 +37,40 @@ pub const BASE: Spec = Spec {
     ..Spec::BASE
 };
 
-const ENTRY: &Spec =
-    &Spec { names: &["commands"], params: &[script::COMMAND], rules: script::COMMAND_RULES, ..Spec::BASE };
+/// The declaration of one item of `commands`.
+const COMMAND_SPEC: &Spec = &Spec {
+    names: &["commands"],
+    params: &[command_batch::COMMAND_PARAMS],
+    rules: command_batch::COMMAND_RULES,
+    ..Spec::BASE
+};
 
-const FORMAT: &[Param] = &[
+const FORMAT_PARAMS: &[Param] = &[
     Param::new("output", ParamKind::Choice(&["text", "json"]), "The form of the reply."),
     Param::new("version", ParamKind::Choice(&["1", "latest"]), "The revision of EOS's JSON."),
 ];
 
-const ENTRY_WITH_FORMAT: &Spec = &Spec { params: &[script::COMMAND, FORMAT], ..*ENTRY };
+const COMMAND_WITH_FORMAT_SPEC: &Spec =
+    &Spec { params: &[command_batch::COMMAND_PARAMS, FORMAT_PARAMS], ..*COMMAND_SPEC };
 
+/// The `*_command` module of the vendor `V`.
 pub struct VendorCommand<V>(PhantomData<V>);
 
 impl<V: Vendor> Module for VendorCommand<V> {
     const SPEC: &'static Spec = V::COMMAND;
-    type Target = Network;
-    type Observation = Observed;
+    type Target = DeviceTarget;
+    type Observation = BatchObservation;
 
-    async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Observed> {
+    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<BatchObservation> {
         let mut commands = Vec::new();
         for entry in args.list("commands") {
             let mut options = entry.as_map().cloned().unwrap_or_else(|| map! { "command" => entry });
-            // A comma here is part of the text.
+            // Make each value a list, so that its text is not split at commas as a list option's would be.
             for (_, text) in options.iter_mut().filter(|(name, _)| matches!(name.as_str(), Some("prompt" | "answer"))) {
                 *text = text.as_items().iter().collect();
             }
-            let command = Args::new(if V::SPEAKS_JSON { ENTRY_WITH_FORMAT } else { ENTRY }, &options)
-                .and_then(|entry| command(&entry));
+            let command = Args::new(if V::SUPPORTS_JSON { COMMAND_WITH_FORMAT_SPEC } else { COMMAND_SPEC }, &options)
+                .and_then(|entry| formatted_command(&entry));
             let command = command.map_err(|error| error.at(args.location("commands")))?;
             if context.check_mode && !context.run.mode.is_plan() && !device.platform.is_read_only(&command.line) {
                 let line = device.platform.grammar.hide_secrets(&command.line);
@@ -72,25 +80,28 @@ impl<V: Vendor> Module for VendorCommand<V> {
             }
         }
         let count = |name| args.int(name).and_then(|number| number.try_into().ok()).unwrap_or(0);
-        let script = Script {
+        let batch = CommandBatch {
             commands,
             conditions: args.texts("wait_for"),
             one_is_enough: args.text("match") == Some("any"),
-            retries: u64::saturating_sub(count("retries"), V::COUNTS_FIRST_TRY.into()),
+            retries: u64::saturating_sub(count("retries"), V::RETRIES_INCLUDE_FIRST_TRY.into()),
             interval: Duration::from_secs(count("interval")),
         };
-        Observed::of(script, context, device).await
+        BatchObservation::observe(batch, context, device).await
     }
 
-    fn plan(_: &Args, seen: &Observed) -> Result<Plan<Operation>> {
-        Ok(seen.plan())
+    fn plan(_: &Args, observed: &BatchObservation) -> Result<Plan<DeviceOperation>> {
+        Ok(observed.plan())
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { observed: seen, applied, result, .. } = input;
-        let data = |output: &Value| serde_json::from_str(output.as_str().filter(|_| V::SPEAKS_JSON)?).ok();
-        let outputs: Vec<Value> =
-            seen.outputs(applied).iter().map(|it| data(it).unwrap_or_else(|| it.clone())).collect();
+        let SettleInput { observed, applied, result, .. } = input;
+        let parse_json = |output: &Value| serde_json::from_str(output.as_str().filter(|_| V::SUPPORTS_JSON)?).ok();
+        let outputs: Vec<Value> = observed
+            .outputs(applied)
+            .iter()
+            .map(|output| parse_json(output).unwrap_or_else(|| output.clone()))
+            .collect();
         let lines = |output: &Value| output.as_str().map_or_else(|| output.clone(), |text| text.split('\n').collect());
         result.insert("stdout", outputs.iter().collect::<Value>());
         result.insert("stdout_lines", outputs.iter().map(lines).collect::<Value>());
@@ -98,8 +109,9 @@ impl<V: Vendor> Module for VendorCommand<V> {
     }
 }
 
-fn command(entry: &Args) -> Result<DeviceCommand> {
-    let mut command = script::command(entry)?;
+/// Builds the command for one item of `commands`, and appends `| json` if the item asks for JSON output.
+fn formatted_command(entry: &Args) -> Result<DeviceCommand> {
+    let mut command = command_batch::command_from_args(entry)?;
     let asks_for_json = command.line.split('|').skip(1).any(|filter| filter.trim().starts_with("json"));
     if entry.text("output") == Some("json") && !asks_for_json {
         command.line += if entry.text("version") == Some("1") { " | json version 1" } else { " | json" };

@@ -1,13 +1,13 @@
-//! `ios_config` and its twins.
+//! `ios_config`, `eos_config` and `nxos_config`.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Vendor;
 use super::backup::{self, Backup};
-use super::delivery::Delivery;
-use super::push::{self, Push};
-use super::target::{Network, Operation, Reader};
+use super::delivery::ConfigDelivery;
+use super::push::{self, PushRequest};
+use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{
     Args, Change, Context, Effect, FileUse, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
@@ -17,7 +17,7 @@ use crate::map;
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, Value};
 
-const LINES: ParamKind = ParamKind::List(&ParamKind::Text);
+const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 
 pub const PARAMS: &[Param] = &[
     Param::new(
@@ -26,11 +26,11 @@ pub const PARAMS: &[Param] = &[
         "Each is a line, or has `config_line`, `prompt` and `answer`.",
     )
     .aliases(&["commands"]),
-    Param::new("parents", LINES, "The section that `lines` are in, from the outside in."),
+    Param::new("parents", TEXT_LIST, "The section that `lines` are in, from the outside in."),
     Param::new("src", ParamKind::Text, "A template of the configuration, in place of `lines`.").file(FileUse::Template),
-    Param::new("before", LINES, "Lines to send first, if anything is sent."),
-    Param::new("after", LINES, "Lines to send last, if anything is sent."),
-    Param::new("match", push::MATCHING, push::MATCHING_HELP).default("line"),
+    Param::new("before", TEXT_LIST, "Lines to send first, if anything is sent."),
+    Param::new("after", TEXT_LIST, "Lines to send last, if anything is sent."),
+    Param::new("match", push::MATCH_CHOICES, push::MATCH_HELP).default("line"),
     Param::new("running_config", ParamKind::Text, "Compare with this text, not the device.").aliases(&["config"]),
     Param::new(
         "save_when",
@@ -39,7 +39,7 @@ pub const PARAMS: &[Param] = &[
     )
     .default("never"),
     Param::new("intended_config", ParamKind::Text, "The text for `diff_against: intended`."),
-    push::IGNORED,
+    push::DIFF_IGNORE_LINES,
 ];
 
 pub const DIFF_AGAINST: Param = Param::new(
@@ -48,13 +48,14 @@ pub const DIFF_AGAINST: Param = Param::new(
     "What `--diff` compares the running configuration with. A difference counts as changed.",
 );
 
+/// The declaration that IOS uses as it is, and that the other vendors override in part.
 pub const BASE: Spec = Spec {
     params: &[
         PARAMS,
         backup::PARAMS,
         &[
-            Param::new("replace", ParamKind::Choice(&["line", "block"]), push::REPLACING_HELP).default("line"),
-            push::DELIMITER.default("@"),
+            Param::new("replace", ParamKind::Choice(&["line", "block"]), push::REPLACE_HELP).default("line"),
+            push::MULTILINE_DELIMITER.default("@"),
             DIFF_AGAINST,
         ],
     ],
@@ -76,7 +77,8 @@ pub const BASE: Spec = Spec {
     ..Spec::BASE
 };
 
-const ENTRY: &Spec = &Spec {
+/// The declaration of an item of `lines` that is a mapping.
+const LINE_SPEC: &Spec = &Spec {
     names: &["lines"],
     params: &[&[
         Param::new("config_line", ParamKind::Text, "The line.").required(),
@@ -87,64 +89,69 @@ const ENTRY: &Spec = &Spec {
     ..Spec::BASE
 };
 
+/// The `*_config` module of the vendor `V`.
 pub struct VendorConfig<V>(PhantomData<V>);
 
-pub struct Seen {
-    push: Push,
-    delivery: Delivery,
-    /// The configuration after `intended_config`, which the device has taken in a session that was dropped.
+/// What a `*_config` module read from the task and the device.
+pub struct VendorConfigObservation {
+    push: PushRequest,
+    delivery: ConfigDelivery,
+    /// For `diff_against: validate_config`, the configuration that `intended_config` would produce. The device has
+    /// tried those lines in a session that was aborted.
     validated: Option<DeviceConfig>,
-    /// Read only if the task needs it.
+    /// The startup configuration, which is read only if the task needs it.
     startup: Option<Arc<DeviceConfig>>,
     diff_mode: bool,
 }
 
 impl<V: Vendor> Module for VendorConfig<V> {
     const SPEC: &'static Spec = V::CONFIG;
-    type Target = Network;
-    type Observation = Seen;
+    type Target = DeviceTarget;
+    type Observation = VendorConfigObservation;
 
-    async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Seen> {
+    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<VendorConfigObservation> {
         let source = args.text("src").map(|src| {
             context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
         });
         let source = source.transpose().map_err(|error| error.at(args.location("src")))?;
-        let (wanted, comparison) = wanted(args, device.platform, source.as_deref())?;
-        push::keep_secret([args.texts("before"), args.texts("after")].iter().flatten(), context, device);
-        let mut push = Push::observe(wanted, comparison, args, context, device).await?;
-        if let Some(given) = written(args, "running_config", device.platform)? {
-            push.base = given.into();
+        let (wanted, comparison) = wanted_statements(args, device.platform, source.as_deref())?;
+        push::register_secrets([args.texts("before"), args.texts("after")].iter().flatten(), context, device);
+        let mut push = PushRequest::observe(wanted, comparison, args, context, device).await?;
+        if let Some(given) = config_option(args, "running_config", device.platform)? {
+            push.baseline = given.into();
         }
         let needs_startup = args.text("save_when") == Some("modified")
             || (context.diff_mode && args.text("diff_against") == Some("startup"));
         let startup = if needs_startup { Some(device.configuration(ConfigStore::Startup).await?) } else { None };
-        let delivery = delivery(&push, args, device).await;
+        let delivery = choose_delivery(&push, args, device).await;
         let delivery = delivery
-            .map_err(|error| error.at(["lines", "src", "replace_src"].iter().find_map(|it| args.location(it))))?;
+            .map_err(|error| error.at(["lines", "src", "replace_src"].iter().find_map(|name| args.location(name))))?;
         let validated = match args.text("diff_against") {
-            Some("validate_config") => {
-                Some(validate(&push, args, device).await.map_err(|error| error.at(args.location("intended_config")))?)
-            }
+            Some("validate_config") => Some(
+                validate_intended_config(&push, args, device)
+                    .await
+                    .map_err(|error| error.at(args.location("intended_config")))?,
+            ),
             _ => None,
         };
-        Ok(Seen { push, delivery, validated, startup, diff_mode: context.diff_mode })
+        Ok(VendorConfigObservation { push, delivery, validated, startup, diff_mode: context.diff_mode })
     }
 
-    fn plan(args: &Args, seen: &Seen) -> Result<Plan<Operation>> {
-        let push = &seen.push;
+    fn plan(args: &Args, observed: &VendorConfigObservation) -> Result<Plan<DeviceOperation>> {
+        let push = &observed.push;
         let mut plan = Backup::plan(push.backup.as_ref());
-        let sent = seen.delivery.change(push)?;
+        let sent = observed.delivery.change(push)?;
         let sends = sent.is_some();
         plan.changes.extend(sent);
-        plan.result.overlay(&seen.delivery.result(push));
+        plan.result.overlay(&observed.delivery.result(push));
         if let Some(commands) = plan.result.get("commands").cloned() {
             plan.result.insert("updates", commands);
         }
-        if let Some(after) = &seen.validated {
+        if let Some(after) = &observed.validated {
             plan.result.insert("diff", map! { "before" => push.running.display(), "after" => after.display() });
         }
-        let running = || push::without_ignored(&seen.delivery.after(push), args);
-        let startup = seen.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;
+        let running = || push::without_ignored(&observed.delivery.expected_config(push), args);
+        let startup = observed.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;
         let change = |name: &str, effect, operation| Change {
             subject: Subject { name: name.into(), ..push.subject.clone() },
             effect,
@@ -157,11 +164,11 @@ impl<V: Vendor> Module for VendorConfig<V> {
             other => other == "always",
         };
         if saves {
-            plan.changes.push(change("startup-config", Effect::Opaque, Operation::Save));
+            plan.changes.push(change("startup-config", Effect::Opaque, DeviceOperation::Save));
         }
-        let compared = match args.text("diff_against").filter(|_| seen.diff_mode) {
+        let compared = match args.text("diff_against").filter(|_| observed.diff_mode) {
             Some("startup") if !saves => startup.zip(Some(running()?)).map(|pair| ("startup-config", pair)),
-            Some("intended") => match written(args, "intended_config", push.running.platform())? {
+            Some("intended") => match config_option(args, "intended_config", push.running.platform())? {
                 Some(intended) => Some(("intended_config", (running()?, push::without_ignored(&intended, args)?))),
                 None => None,
             },
@@ -170,39 +177,43 @@ impl<V: Vendor> Module for VendorConfig<V> {
         if let Some((name, (before, after))) = compared.filter(|(_, (before, after))| before != after) {
             let diff = push::diff(&before, &after, &[]);
             plan.result.insert("diff", map! { "before" => &diff.before, "after" => &diff.after });
-            plan.changes.push(change(name, Effect::Known(diff), Operation::Report));
+            plan.changes.push(change(name, Effect::Known(diff), DeviceOperation::Report));
         }
         Ok(plan)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: device, observed: seen, .. } = input;
-        if seen.delivery.needs_reading_back() { seen.push.read_back(args, context, device).await } else { Ok(()) }
+        let SettleInput { args, context, target: device, observed, .. } = input;
+        if observed.delivery.needs_read_back() { observed.push.read_back(args, context, device).await } else { Ok(()) }
     }
 }
 
-async fn delivery(push: &Push, args: &Args, device: &Reader) -> Result<Delivery> {
-    let statements = framed(push.missing(), args, device.platform)?;
+async fn choose_delivery(push: &PushRequest, args: &Args, device: &DeviceReader) -> Result<ConfigDelivery> {
+    let statements = with_before_and_after(push.missing(), args, device.platform)?;
     match (args.text("replace") == Some("config"), args.text("replace_src")) {
         (true, Some(_)) if args.flag("before") || args.flag("after") => {
             Err(Error::new("`before` and `after` do not go with `replace_src`"))
         }
-        (true, Some(file)) => Delivery::file(file, device).await,
-        (true, None) => Delivery::replacement(statements, push, device).await,
+        (true, Some(file)) => ConfigDelivery::file(file, device).await,
+        (true, None) => ConfigDelivery::replacement(statements, push, device).await,
         (false, Some(_)) => Err(Error::new("`replace_src` needs `replace: config`")),
-        (false, None) => Delivery::lines(statements, push, device).await,
+        (false, None) => ConfigDelivery::lines(statements, push, device).await,
     }
 }
 
-async fn validate(push: &Push, args: &Args, device: &Reader) -> Result<DeviceConfig> {
-    let (intended, _) = wanted(args, device.platform, args.text("intended_config"))?;
+async fn validate_intended_config(push: &PushRequest, args: &Args, device: &DeviceReader) -> Result<DeviceConfig> {
+    let (intended, _) = wanted_statements(args, device.platform, args.text("intended_config"))?;
     let tried =
-        Delivery::lines(push.running.missing_statements(&intended, DiffOptions::default()), push, device).await?;
-    Ok(DeviceConfig::clone(&tried.after(push)))
+        ConfigDelivery::lines(push.running.missing_statements(&intended, DiffOptions::default()), push, device).await?;
+    Ok(DeviceConfig::clone(&tried.expected_config(push)))
 }
 
-/// `source` is the rendered `src`.
-fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Result<(Vec<Statement>, DiffOptions)> {
+/// The statements that the task asks for, and how to compare them. `source` is the rendered `src`.
+fn wanted_statements(
+    args: &Args,
+    platform: &'static Platform,
+    source: Option<&str>,
+) -> Result<(Vec<Statement>, DiffOptions)> {
     let mut comparison = push::comparison(args.text("match"), args.text("replace"));
     let mut outline = StatementParser::new(platform);
     if let Some(source) = source {
@@ -212,7 +223,7 @@ fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Res
             outline.add_parent(parent).map_err(|error| error.at(args.location("parents")))?;
             comparison.parents += 1;
         }
-        let commands = args.list("lines").iter().map(command).collect::<Result<Vec<_>>>();
+        let commands = args.list("lines").iter().map(line_command).collect::<Result<Vec<_>>>();
         commands
             .and_then(|commands| outline.add_commands(&commands))
             .map_err(|error| error.at(args.location("lines")))?;
@@ -220,19 +231,19 @@ fn wanted(args: &Args, platform: &'static Platform, source: Option<&str>) -> Res
     Ok((outline.finish(), comparison))
 }
 
-fn command(entry: &Value) -> Result<DeviceCommand> {
+fn line_command(entry: &Value) -> Result<DeviceCommand> {
     let Some(options) = entry.as_map() else {
         return Ok(DeviceCommand::new(if entry.is_null() { String::new() } else { entry.to_string() }));
     };
-    let entry = Args::new(ENTRY, options).map_err(|error| error.hint("a line that holds `: ` needs quotes"))?;
+    let entry = Args::new(LINE_SPEC, options).map_err(|error| error.hint("a line that holds `: ` needs quotes"))?;
     let answer =
         |prompt: &str| PromptAnswer { prompt: prompt.into(), reply: entry.required_text("answer").into(), bare: false };
     let answers = entry.text("prompt").map(answer).into_iter().collect();
     Ok(DeviceCommand { answers, ..DeviceCommand::new(entry.required_text("config_line")) })
 }
 
-/// The missing statements, if there are any, between the lines of `before` and `after`.
-fn framed(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> Result<Vec<Statement>> {
+/// Puts the lines of `before` and `after` around the missing statements, if there are any.
+fn with_before_and_after(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> Result<Vec<Statement>> {
     if missing.is_empty() || !(args.flag("before") || args.flag("after")) {
         return Ok(missing);
     }
@@ -247,8 +258,8 @@ fn framed(missing: Vec<Statement>, args: &Args, platform: &'static Platform) -> 
     Ok(outline.finish())
 }
 
-/// The configuration that an option holds, unless it is empty.
-fn written(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<DeviceConfig>> {
+/// Parses the configuration text in the option `name`. Returns `None` if the option is missing or empty.
+fn config_option(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<DeviceConfig>> {
     let text = args.text(name).filter(|text| !text.is_empty());
     text.map(|text| DeviceConfig::from_written(platform, text))
         .transpose()

@@ -1,19 +1,21 @@
-//! The facts of FRR.
+//! `frr_facts`: the commands to run on FRR, and the parsers of their output.
 
-use super::text::{add_neighbor, addresses, first, number, paragraphs, rows, with_all_addresses};
-use super::{DEFAULT, GATHER_SUBSET, Printed, RETURNS, Subset, Survey};
+use super::text::{
+    add_neighbor, address_facts, capture_groups, first_match, first_number, split_before, with_all_addresses,
+};
+use super::{CommandOutputs, DEFAULT_SUBSET, FactSubset, GATHER_SUBSET, PlatformFacts, RETURNS};
 use crate::contract::Spec;
 use crate::map;
 use crate::value::Map;
 
 const VERSION: &str = "show version";
 const MEMORY: &str = "show memory";
-const PORTS: &str = "show interface";
+const INTERFACES: &str = "show interface";
 const LDP: &str = "show mpls ldp discovery";
 
 pub struct Frr;
 
-impl Survey for Frr {
+impl PlatformFacts for Frr {
     const SPEC: &'static Spec = &Spec {
         names: &["frr.frr.frr_facts"],
         summary: "Gathers the facts of an FRR router: `hardware`, `interfaces` and `config`.",
@@ -23,32 +25,33 @@ impl Survey for Frr {
         ..Spec::BASE
     };
 
-    const SUBSETS: &'static [Subset] = &[
-        Subset { name: DEFAULT, commands: &[VERSION], read: identity },
-        Subset { name: "hardware", commands: &[MEMORY], read: hardware },
-        Subset { name: "interfaces", commands: &[PORTS, LDP], read: interfaces },
+    const SUBSETS: &'static [FactSubset] = &[
+        FactSubset { name: DEFAULT_SUBSET, commands: &[VERSION], parse: identity },
+        FactSubset { name: "hardware", commands: &[MEMORY], parse: hardware },
+        FactSubset { name: "interfaces", commands: &[INTERFACES, LDP], parse: interfaces },
     ];
 }
 
-fn identity(printed: &Printed) -> Map {
-    let found = rows(printed.of(VERSION), r"^FRRouting (\S+) \(([^)]*)\)").next();
+fn identity(outputs: &CommandOutputs) -> Map {
+    let found = capture_groups(outputs.text(VERSION), r"^FRRouting (\S+) \(([^)]*)\)").next();
     found.map(|[version, hostname]| map! { "version" => version, "hostname" => hostname }).unwrap_or_default()
 }
 
-fn hardware(printed: &Printed) -> Map {
+fn hardware(outputs: &CommandOutputs) -> Map {
     let daemon = |text| {
-        let figures =
-            rows(text, r"^  (\w[\w ]+): +(\d.*)").map(|[name, it]| (name.to_lowercase().replace(' ', "_"), it.trim()));
-        (first(text, r"for (\w+):"), figures.collect::<Map>())
+        let figures = capture_groups(text, r"^  (\w[\w ]+): +(\d.*)")
+            .map(|[name, amount]| (name.to_lowercase().replace(' ', "_"), amount.trim()));
+        (first_match(text, r"for (\w+):"), figures.collect::<Map>())
     };
-    map! { "mem_stats" => paragraphs(printed.of(MEMORY), "^Memory statistics for ").into_iter().map(daemon).collect::<Map>() }
+    map! { "mem_stats" => split_before(outputs.text(MEMORY), "^Memory statistics for ").into_iter().map(daemon).collect::<Map>() }
 }
 
-fn interfaces(printed: &Printed) -> Map {
-    let ports = paragraphs(printed.of(PORTS), "^Interface ").into_iter();
-    let mut facts = with_all_addresses(ports.map(|text| (first(text, r"^Interface (\S+)"), port(text))).collect());
+fn interfaces(outputs: &CommandOutputs) -> Map {
+    let ports = split_before(outputs.text(INTERFACES), "^Interface ").into_iter();
+    let mut facts =
+        with_all_addresses(ports.map(|text| (first_match(text, r"^Interface (\S+)"), interface_facts(text))).collect());
     let mut neighbors = Map::new();
-    for [neighbor, source] in rows(printed.of(LDP), r"^ipv[46] +(\S+) +\S+ +(\S+)") {
+    for [neighbor, source] in capture_groups(outputs.text(LDP), r"^ipv[46] +(\S+) +\S+ +(\S+)") {
         add_neighbor(&mut neighbors, source, map! { "neighbor" => neighbor, "source" => source });
     }
     if !neighbors.is_empty() {
@@ -57,17 +60,17 @@ fn interfaces(printed: &Printed) -> Map {
     facts
 }
 
-fn port(text: &str) -> Map {
+fn interface_facts(text: &str) -> Map {
     map! {
-        "description" => first(text, "Description: (.+)"),
-        "macaddress" => first(text, r"HWaddr: (\S+)"),
-        "mtu" => first(text, r"mtu (\d+)"),
-        "bandwidth" => number(text, r"bandwidth (\d+)"),
-        "lineprotocol" => first(text, "line protocol is (.+)"),
-        "operstatus" => first(text, r"^Interface \S+ is (\w+)"),
-        "type" => first(text, "Type: (.+)"),
-        "vrf" => first(text, "vrf: (.+)"),
-        "ipv4" => addresses(rows(text, r"inet ([\d.]+)/(\d+)")),
-        "ipv6" => addresses(rows(text, r"inet6 (\S+)/(\d+)")),
+        "description" => first_match(text, "Description: (.+)"),
+        "macaddress" => first_match(text, r"HWaddr: (\S+)"),
+        "mtu" => first_match(text, r"mtu (\d+)"),
+        "bandwidth" => first_number(text, r"bandwidth (\d+)"),
+        "lineprotocol" => first_match(text, "line protocol is (.+)"),
+        "operstatus" => first_match(text, r"^Interface \S+ is (\w+)"),
+        "type" => first_match(text, "Type: (.+)"),
+        "vrf" => first_match(text, "vrf: (.+)"),
+        "ipv4" => address_facts(capture_groups(text, r"inet ([\d.]+)/(\d+)")),
+        "ipv6" => address_facts(capture_groups(text, r"inet6 (\S+)/(\d+)")),
     }
 }

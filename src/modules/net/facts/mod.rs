@@ -1,4 +1,5 @@
-//! `ios_facts` and its twins. A platform lists its subsets: the commands of each, and a pure function that reads them.
+//! The `*_facts` modules. Each platform lists its subsets of facts: the commands of each subset, and a pure function
+//! that parses their output.
 
 mod eos;
 mod frr;
@@ -11,17 +12,17 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 
 use super::resources;
-use super::target::{Network, Reader};
+use super::target::{DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Query, Spec};
 use crate::device::{ConfigStore, Platform};
 use crate::map;
 use crate::value::{Error, Map, Result};
 
 pub(in crate::modules) const MODULES: &[ModuleEntry] = &[
-    ModuleEntry::query::<Facts<frr::Frr>>(),
-    ModuleEntry::query::<Facts<ios::Ios>>(),
-    ModuleEntry::query::<Facts<eos::Eos>>(),
-    ModuleEntry::query::<Facts<nxos::Nxos>>(),
+    ModuleEntry::query::<FactsModule<frr::Frr>>(),
+    ModuleEntry::query::<FactsModule<ios::Ios>>(),
+    ModuleEntry::query::<FactsModule<eos::Eos>>(),
+    ModuleEntry::query::<FactsModule<nxos::Nxos>>(),
 ];
 
 const GATHER_SUBSET: Param = Param::new(
@@ -31,82 +32,93 @@ const GATHER_SUBSET: Param = Param::new(
 );
 const RETURNS: &[(&str, &str)] = &[("ansible_facts", "The facts, each named `ansible_net_*`.")];
 
-/// What is always gathered.
-const DEFAULT: &str = "default";
-/// The running configuration, which every platform has.
-const CONFIG: &str = "config";
+/// The subset that is always gathered.
+const DEFAULT_SUBSET: &str = "default";
+/// The subset that holds the running configuration. Every platform has it.
+const CONFIG_SUBSET: &str = "config";
 
-trait Survey {
+/// The declaration and the subsets of one platform's facts module.
+trait PlatformFacts {
     const SPEC: &'static Spec;
-    const SUBSETS: &'static [Subset];
+    const SUBSETS: &'static [FactSubset];
 }
 
-struct Subset {
+/// A group of facts that `gather_subset` can select.
+struct FactSubset {
     name: &'static str,
-    /// They only read. One that the device refuses counts as printing nothing.
+    /// Read-only commands. A command that the device rejects counts as having no output.
     commands: &'static [&'static str],
-    /// Its facts, without `ansible_net_` before their names.
-    read: fn(&Printed) -> Map,
+    /// Returns the subset's facts, without the `ansible_net_` prefix.
+    parse: fn(&CommandOutputs) -> Map,
 }
 
-/// By command.
+/// The output of each command that has been run.
 #[derive(Default)]
-struct Printed(HashMap<&'static str, String>);
+struct CommandOutputs(HashMap<&'static str, String>);
 
-impl Printed {
-    fn of(&self, command: &str) -> &str {
+impl CommandOutputs {
+    fn text(&self, command: &str) -> &str {
         self.0.get(command).map_or("", String::as_str)
     }
 }
 
-/// The module that gathers the facts of that platform.
+/// The module that gathers the facts of the platform `network_os`.
 pub(in crate::modules) fn module_for(network_os: &str) -> Result<&'static ModuleEntry> {
     let name = format!("{}_facts", Platform::named(network_os)?.name);
-    MODULES.iter().find(|it| it.spec.short_name() == name).ok_or_else(|| Error::new(format!("runbook has no `{name}`")))
+    MODULES
+        .iter()
+        .find(|entry| entry.spec.short_name() == name)
+        .ok_or_else(|| Error::new(format!("runbook has no `{name}`")))
 }
 
-struct Facts<S>(PhantomData<S>);
+/// The facts module of the platform `S`.
+struct FactsModule<S>(PhantomData<S>);
 
-impl<S: Survey> Query for Facts<S> {
+impl<S: PlatformFacts> Query for FactsModule<S> {
     const SPEC: &'static Spec = S::SPEC;
-    type Target = Network;
+    type Target = DeviceTarget;
 
-    async fn observe(args: &Args, context: &Context, device: &Reader) -> Result<Outcome> {
-        let known: Vec<_> = S::SUBSETS.iter().map(|subset| subset.name).chain([CONFIG]).collect();
-        let chosen =
-            choose(&args.texts("gather_subset"), &known).map_err(|error| error.at(args.location("gather_subset")))?;
+    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<Outcome> {
+        let known: Vec<_> = S::SUBSETS.iter().map(|subset| subset.name).chain([CONFIG_SUBSET]).collect();
+        let chosen = select_subsets(&args.texts("gather_subset"), &known)
+            .map_err(|error| error.at(args.location("gather_subset")))?;
         let mut found =
             map! { "api" => "cliconf", "system" => device.platform.name, "gather_subset" => chosen.clone() };
-        let mut printed = Printed::default();
+        let mut outputs = CommandOutputs::default();
         for subset in S::SUBSETS.iter().filter(|subset| chosen.contains(&subset.name)) {
             for command in subset.commands {
-                if !printed.0.contains_key(command) {
-                    printed.0.insert(command, device.consult(command).await?.unwrap_or_default());
+                if !outputs.0.contains_key(command) {
+                    outputs.0.insert(command, device.query(command).await?.unwrap_or_default());
                 }
             }
-            found.overlay(&(subset.read)(&printed));
+            found.overlay(&(subset.parse)(&outputs));
         }
-        if chosen.contains(&CONFIG) {
-            found.insert(CONFIG, device.shown(ConfigStore::Running).await?.printed());
+        if chosen.contains(&CONFIG_SUBSET) {
+            found.insert(CONFIG_SUBSET, device.actual_configuration(ConfigStore::Running).await?.printed());
         }
         let mut facts: Map = found.into_iter().map(|(name, value)| (format!("ansible_net_{name}"), value)).collect();
-        facts.overlay(&resources::facts::of(args, context, device).await?);
+        facts.overlay(&resources::facts::gather(args, context, device).await?);
         Ok(map! { "ansible_facts" => facts }.into())
     }
 }
 
-/// Those that are asked for, or all if none is, but for those that are left out.
-fn choose(asked: &[String], known: &[&'static str]) -> Result<Vec<&'static str>> {
-    let (barred, wanted): (Vec<_>, Vec<_>) = asked.iter().map(|it| it.trim()).partition(|it| it.starts_with('!'));
-    let barred: Vec<_> = barred.iter().map(|name| &name[1..]).collect();
-    if let Some(name) = wanted.iter().chain(&barred).find(|it| !known.contains(it) && !["all", "min"].contains(it)) {
+/// The subsets that `gather_subset` selects: the named ones, or all if it names none, minus those with a `!`. The
+/// default subset is always selected.
+fn select_subsets(requested: &[String], known: &[&'static str]) -> Result<Vec<&'static str>> {
+    let (excluded, wanted): (Vec<_>, Vec<_>) =
+        requested.iter().map(|name| name.trim()).partition(|name| name.starts_with('!'));
+    let excluded: Vec<_> = excluded.iter().map(|name| &name[1..]).collect();
+    if let Some(name) =
+        wanted.iter().chain(&excluded).find(|name| !known.contains(name) && !["all", "min"].contains(name))
+    {
         return Err(Error::new(format!("there is no subset of facts `{name}`"))
             .suggest(name, known)
             .hint(format!("there are `all`, `min`, `{}`", known.join("`, `"))));
     }
-    let lists = |names: &[&str], name: &str| names.contains(&name) || names.contains(&"all");
-    let is_chosen =
-        |name: &&str| *name == DEFAULT || ((wanted.is_empty() || lists(&wanted, name)) && !lists(&barred, name));
+    let includes = |names: &[&str], name: &str| names.contains(&name) || names.contains(&"all");
+    let is_chosen = |name: &&str| {
+        *name == DEFAULT_SUBSET || ((wanted.is_empty() || includes(&wanted, name)) && !includes(&excluded, name))
+    };
     Ok(known.iter().copied().filter(is_chosen).collect())
 }
 
@@ -116,9 +128,9 @@ mod tests {
 
     #[test]
     fn subsets_are_chosen_as_in_ansible() {
-        let chosen = |asked: &str| {
-            let asked: Vec<_> = asked.split(',').map(String::from).collect();
-            choose(&asked, &[DEFAULT, "hardware", CONFIG]).map(|names| names.join(","))
+        let chosen = |requested: &str| {
+            let requested: Vec<_> = requested.split(',').map(String::from).collect();
+            select_subsets(&requested, &[DEFAULT_SUBSET, "hardware", CONFIG_SUBSET]).map(|names| names.join(","))
         };
         assert_eq!(chosen("min").unwrap(), "default");
         assert_eq!(chosen("!config").unwrap(), "default,hardware");

@@ -1,4 +1,4 @@
-//! Picking values out of what a device printed.
+//! Extracts facts from a device's text output with regular expressions.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -16,37 +16,37 @@ fn compiled(pattern: &'static str) -> &'static Regex {
     COMPILED.lock().entry(pattern).or_insert_with(compile)
 }
 
-/// The groups of each match.
-pub fn rows<'a, const N: usize>(text: &'a str, pattern: &'static str) -> impl Iterator<Item = [&'a str; N]> {
+/// The capture groups of each match.
+pub fn capture_groups<'a, const N: usize>(text: &'a str, pattern: &'static str) -> impl Iterator<Item = [&'a str; N]> {
     compiled(pattern).captures_iter(text).map(|found| found.extract().1)
 }
 
-/// The one group of each match.
-pub fn all<'a>(text: &'a str, pattern: &'static str) -> Vec<&'a str> {
-    rows(text, pattern).map(|[found]| found.trim()).collect()
+/// The single capture group of each match, trimmed.
+pub fn all_matches<'a>(text: &'a str, pattern: &'static str) -> Vec<&'a str> {
+    capture_groups(text, pattern).map(|[found]| found.trim()).collect()
 }
 
-/// The one group of the first match.
-pub fn first<'a>(text: &'a str, pattern: &'static str) -> Option<&'a str> {
-    rows(text, pattern).next().map(|[found]| found.trim())
+/// The single capture group of the first match, trimmed.
+pub fn first_match<'a>(text: &'a str, pattern: &'static str) -> Option<&'a str> {
+    capture_groups(text, pattern).next().map(|[found]| found.trim())
 }
 
-pub fn number(text: &str, pattern: &'static str) -> Option<i64> {
-    first(text, pattern)?.parse().ok()
+pub fn first_number(text: &str, pattern: &'static str) -> Option<i64> {
+    first_match(text, pattern)?.parse().ok()
 }
 
-/// The text, cut before each match.
-pub fn paragraphs<'a>(text: &'a str, start: &'static str) -> Vec<&'a str> {
+/// Splits the text before each match of `start`. Any text before the first match is dropped.
+pub fn split_before<'a>(text: &'a str, start: &'static str) -> Vec<&'a str> {
     let starts: Vec<_> = compiled(start).find_iter(text).map(|found| found.start()).chain([text.len()]).collect();
     starts.windows(2).map(|ends| &text[ends[0]..ends[1]]).collect()
 }
 
-/// Addresses such as `192.0.2.1/24`, as facts list them.
-pub fn addresses<'a>(prefixes: impl IntoIterator<Item = [&'a str; 2]>) -> Value {
+/// Converts pairs of an address and its subnet, such as `192.0.2.1` and `24`, to the form in which facts list them.
+pub fn address_facts<'a>(prefixes: impl IntoIterator<Item = [&'a str; 2]>) -> Value {
     prefixes.into_iter().map(|[address, subnet]| crate::map! { "address" => address, "subnet" => subnet }).collect()
 }
 
-/// The ports, with the lists of all their addresses.
+/// The `interfaces` fact, together with `all_ipv4_addresses` and `all_ipv6_addresses`.
 pub fn with_all_addresses(ports: Map) -> Map {
     let all = |family| {
         let entries = ports.values().filter_map(|port| port.get(family)).flat_map(Value::as_items);
@@ -55,8 +55,10 @@ pub fn with_all_addresses(ports: Map) -> Map {
     crate::map! { "all_ipv4_addresses" => all("ipv4"), "all_ipv6_addresses" => all("ipv6"), "interfaces" => ports }
 }
 
-/// Adds an entry to the list of a port's neighbours.
+/// Adds an entry to the list of an interface's neighbors.
 pub fn add_neighbor(neighbors: &mut Map, port: &str, neighbor: Map) {
     let list = neighbors.entry(port.into()).or_insert_with(|| Vec::<Value>::new().into());
-    list.as_list_mut().into_iter().for_each(|list| list.push(neighbor.clone().into()));
+    if let Some(list) = list.as_list_mut() {
+        list.push(neighbor.into());
+    }
 }

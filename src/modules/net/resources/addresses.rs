@@ -1,4 +1,4 @@
-//! The lists of addresses on an IOS port.
+//! Edits the IPv4, IPv6 and helper addresses of an IOS interface, for `ios_l3_interfaces`.
 
 use std::collections::HashSet;
 use std::net::Ipv6Addr;
@@ -6,15 +6,16 @@ use std::net::Ipv6Addr;
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::setting::{Edit, negated};
-use super::{Line, State, syntax, text};
+use super::setting::{SectionEdit, negated};
+use super::{ResourceCommand, ResourceState, option_text, syntax};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub const HELPERS: &[&str] = &["ip helper-address [global {global=true}] [vrf {vrf}] {destination_ip:ip}"];
+pub const HELPER_FORMS: &[&str] = &["ip helper-address [global {global=true}] [vrf {vrf}] {destination_ip:ip}"];
 
-/// An item is written in each form that it fills. For `~`, see [`super::setting::Setting`].
-pub const IPV4: &[&str] = &[
+/// The forms of an item of `ipv4`. An item produces a line for each form that it fills. For `~`, see
+/// [`super::setting::SectionSetting`].
+pub const IPV4_FORMS: &[&str] = &[
     "ip address {address:net} [secondary {secondary=true}]",
     "ip address dhcp {dhcp.enable=true} [client-id {dhcp.client_id}] [hostname {dhcp.hostname}]",
     "ip address pool {pool}",
@@ -29,7 +30,7 @@ pub const IPV4: &[&str] = &[
     "~no ip proxy-arp {proxy_arp=false}",
 ];
 
-pub const IPV6: &[&str] = &[
+pub const IPV6_FORMS: &[&str] = &[
     "ipv6 address {address:ip} [link-local {link_local=true}] [anycast {anycast=true}] [eui|eui-64 {eui=true}] \
      [cga {cga=true}] [segment-routing {segment_routing.enable=true}] [default {segment_routing.default=true}] \
      [ipv6-sr {segment_routing.ipv6_sr=true}]",
@@ -38,23 +39,26 @@ pub const IPV6: &[&str] = &[
     "ipv6 enable {enable=true}",
 ];
 
-pub fn edit_helpers(edit: &Edit) -> Result<Vec<Line>> {
-    edit_list(edit, "helper_addresses.ipv4", HELPERS, |item| match item.contains_key("destination_ip") {
-        true => Ok(()),
-        false => Err(Error::new("a helper address needs `destination_ip`")),
+pub fn edit_helpers(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+    edit_list(edit, "helper_addresses.ipv4", HELPER_FORMS, |item| {
+        if item.contains_key("destination_ip") {
+            Ok(())
+        } else {
+            Err(Error::new("a helper address needs `destination_ip`"))
+        }
     })
 }
 
-pub fn edit_ipv4(edit: &Edit) -> Result<Vec<Line>> {
-    edit_list(edit, "ipv4", IPV4, |item| {
-        for (older, path) in [("dhcp_client", "dhcp.client_id"), ("dhcp_hostname", "dhcp.hostname")] {
-            if let Some(value) = item.remove(older) {
+pub fn edit_ipv4(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+    edit_list(edit, "ipv4", IPV4_FORMS, |item| {
+        for (alias, path) in [("dhcp_client", "dhcp.client_id"), ("dhcp_hostname", "dhcp.hostname")] {
+            if let Some(value) = item.remove(alias) {
                 item.merge(&syntax::nested(path, value));
             }
         }
-        spell_out(item, &["dhcp"]);
-        match text(item, "address") {
-            address if address.is_empty() || syntax::network(&address).is_some() => Ok(()),
+        expand_shorthand(item, &["dhcp"]);
+        match option_text(item, "address") {
+            address if address.is_empty() || syntax::parse_ipv4_network(&address).is_some() => Ok(()),
             address => {
                 Err(Error::new(format!("`{address}` is not an IPv4 address with a length, as `192.0.2.1/24` is")))
             }
@@ -62,34 +66,43 @@ pub fn edit_ipv4(edit: &Edit) -> Result<Vec<Line>> {
     })
 }
 
-pub fn edit_ipv6(edit: &Edit) -> Result<Vec<Line>> {
-    edit_list(edit, "ipv6", IPV6, |item| {
-        spell_out(item, &["dhcp", "autoconfig", "segment_routing"]);
+pub fn edit_ipv6(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+    edit_list(edit, "ipv6", IPV6_FORMS, |item| {
+        expand_shorthand(item, &["dhcp", "autoconfig", "segment_routing"]);
         if let Some(address) = item.get("address") {
-            item.insert("address", ipv6(&address.to_string()));
+            item.insert("address", normalize_ipv6(&address.to_string()));
         }
         Ok(())
     })
 }
 
-/// An IPv6 address or prefix in its one short form. Any other text stays as it is.
-pub fn ipv6(text: &str) -> String {
+/// The canonical short form of an IPv6 address or prefix. Any other text is returned unchanged.
+pub fn normalize_ipv6(text: &str) -> String {
     let (address, length) = text.split_at(text.find('/').unwrap_or(text.len()));
     address.parse::<Ipv6Addr>().map_or_else(|_| text.into(), |address| format!("{address}{length}"))
 }
 
-/// `address: dhcp` stands for `dhcp: {enable: true}`, and so does any other option of `dhcp`.
-fn spell_out(item: &mut Map, ways: &[&str]) {
-    for way in ways {
-        let is_named = text(item, "address") == *way && item.remove("address").is_some();
-        let options = item.get(*way).and_then(Value::as_map);
-        if is_named || options.is_some_and(|it| !it.contains_key("enable") && it.values().any(Value::is_truthy)) {
-            item.merge(&map! { *way => map! { "enable" => true } });
+/// Adds `enable: true` to each of the `methods`, such as `dhcp`, that the item implies. Both `address: dhcp` and any
+/// other option under `dhcp` imply `dhcp: {enable: true}`.
+fn expand_shorthand(item: &mut Map, methods: &[&str]) {
+    for method in methods {
+        let is_named = option_text(item, "address") == *method && item.remove("address").is_some();
+        let options = item.get(*method).and_then(Value::as_map);
+        if is_named
+            || options.is_some_and(|options| !options.contains_key("enable") && options.values().any(Value::is_truthy))
+        {
+            item.merge(&map! { *method => map! { "enable" => true } });
         }
     }
 }
 
-fn edit_list(edit: &Edit, path: &str, forms: &[&str], prepare: fn(&mut Map) -> Result<()>) -> Result<Vec<Line>> {
+/// The commands that bring the list at `path` to the wanted state. `prepare` validates and normalizes each item.
+fn edit_list(
+    edit: &SectionEdit,
+    path: &str,
+    forms: &[&str],
+    prepare: fn(&mut Map) -> Result<()>,
+) -> Result<Vec<ResourceCommand>> {
     let written = |data: &Map| {
         let mut lines = Vec::new();
         for item in syntax::get(data, path).map_or(&[][..], Value::as_items) {
@@ -100,34 +113,36 @@ fn edit_list(edit: &Edit, path: &str, forms: &[&str], prepare: fn(&mut Map) -> R
         Ok::<_, Error>(lines.into_iter().collect::<IndexSet<_>>())
     };
     let (want, have) = (written(edit.want)?, written(edit.have)?);
-    let shown: HashSet<_> = edit.shown.iter().copied().collect();
-    let mut new = want.iter().filter(|it| !have.contains(*it) && !shown.contains(it.as_str())).collect_vec();
+    let device_lines: HashSet<_> = edit.device_lines.iter().copied().collect();
+    let mut new =
+        want.iter().filter(|line| !have.contains(*line) && !device_lines.contains(line.as_str())).collect_vec();
     new.sort_by_key(|line| !is_primary(line));
-    let subjects: HashSet<_> = new.iter().copied().map(|it| subject(it)).collect();
+    let new_keys: HashSet<_> = new.iter().copied().map(|line| line_key(line)).collect();
     let (mut first, mut last) = (Vec::new(), Vec::new());
-    for old in have.iter().filter(|it| !want.contains(*it)) {
-        let removal = Line::inner(negated(old));
-        if is_primary(old) && new.iter().any(|it| is_primary(it)) {
-            if edit.state != State::Merged && old.contains('.') {
-                last.push(Line { is_moot: true, ..removal });
+    for old in have.iter().filter(|line| !want.contains(*line)) {
+        // A new primary address replaces the old one, so the old one's removal is only reported.
+        let removal = ResourceCommand::nested(negated(old));
+        if is_primary(old) && new.iter().any(|line| is_primary(line)) {
+            if edit.state != ResourceState::Merged && old.contains('.') {
+                last.push(ResourceCommand { is_report_only: true, ..removal });
             }
-        } else if subjects.contains(&subject(old)) {
-            // Taken back afterwards, it would take the new line with it.
+        } else if new_keys.contains(&line_key(old)) {
+            // The old line is removed first, because removing it afterwards would remove the new line too.
             first.extend(old.contains(" address ").then_some(removal));
-        } else if edit.state != State::Merged || is_turned_off(edit.want, path, old) {
+        } else if edit.state != ResourceState::Merged || is_turned_off(edit.want, path, old) {
             last.push(removal);
         }
     }
-    Ok(first.into_iter().chain(new.into_iter().map(Line::inner)).chain(last).collect())
+    Ok(first.into_iter().chain(new.into_iter().map(ResourceCommand::nested)).chain(last).collect())
 }
 
-/// A port has one such line, so a new one replaces the old.
+/// Whether the line sets the primary address. An interface has only one, so a new line replaces the old.
 fn is_primary(line: &str) -> bool {
     (line.starts_with("ip address ") && !line.ends_with(" secondary")) || line.starts_with("ip unnumbered ")
 }
 
-/// The words that say what a line is about.
-fn subject(line: &str) -> Vec<&str> {
+/// The leading words that identify what a line sets.
+fn line_key(line: &str) -> Vec<&str> {
     let words = line.trim_start_matches("no ").split(' ').collect_vec();
     match words[..] {
         [_, "address", ..] => words.into_iter().take(3).collect(),
@@ -136,12 +151,12 @@ fn subject(line: &str) -> Vec<&str> {
     }
 }
 
-/// Whether an `enable: false` in the list is about that line.
+/// Whether an item of the wanted list turns `line` off with `enable: false`.
 fn is_turned_off(want: &Map, list: &str, line: &str) -> bool {
-    let path = match subject(line)[..] {
+    let path = match line_key(line)[..] {
         ["ipv6", "enable"] => "enable".into(),
-        [_, "address", way] if !way.contains(['.', ':']) => format!("{way}.enable"),
+        [_, "address", method] if !method.contains(['.', ':']) => format!("{method}.enable"),
         _ => return false,
     };
-    super::items(want, list).any(|item| syntax::get(item, &path) == Some(&false.into()))
+    super::option_items(want, list).any(|item| syntax::get(item, &path) == Some(&false.into()))
 }

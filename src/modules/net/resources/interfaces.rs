@@ -1,9 +1,9 @@
 //! `ios_interfaces`, `nxos_interfaces` and `eos_interfaces`.
 
 use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int, keywords, text};
-use super::sections::{Sections, fill_in};
-use super::setting::{Edit, Setting, line};
-use super::{Line, Resource, Shown, ports};
+use super::sections::{SectionModel, fill_defaults};
+use super::setting::{SectionEdit, SectionSetting, line};
+use super::{DeviceSnapshot, Resource, ResourceCommand, interface_names};
 use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result};
@@ -19,9 +19,9 @@ const MAC_ADDRESS: Param = text("mac_address", "The address to use in place of i
 const INPUT: Param = text("input", "The policy map for what comes in.");
 const OUTPUT: Param = text("output", "The policy map for what goes out.");
 
-const DESCRIPTION_LINE: Setting = line(&["description {description:rest}"]);
-const SHUTDOWN_LINE: Setting = line(&["shutdown {enabled=false}", "no shutdown {enabled=true}"]);
-const MODE_LINE: Setting = line(&["switchport {mode=layer2}", "no switchport {mode=layer3}"]);
+const DESCRIPTION_LINE: SectionSetting = line(&["description {description:rest}"]);
+const SHUTDOWN_LINE: SectionSetting = line(&["shutdown {enabled=false}", "no shutdown {enabled=true}"]);
+const MODE_LINE: SectionSetting = line(&["switchport {mode=layer2}", "no switchport {mode=layer3}"]);
 
 const fn policies(name: &'static str) -> Param {
     group(name, &[INPUT, OUTPUT], "The policy maps of that type.")
@@ -57,7 +57,7 @@ const IOS_CONFIG: &[Param] = &[
     group("snmp", IOS_SNMP, "Its SNMP settings."),
 ];
 
-const IOS_SETTINGS: &[Setting] = &[
+const IOS_SETTINGS: &[SectionSetting] = &[
     DESCRIPTION_LINE,
     line(&["speed {speed:rest}"]),
     line(&["mtu {mtu:int}"]),
@@ -92,7 +92,7 @@ const IOS_SETTINGS: &[Setting] = &[
     ]),
     line(&["snmp trap mac-notification change added {snmp.trap.mac_notification_added=true}"]),
     line(&["snmp trap mac-notification change removed {snmp.trap.mac_notification_removed=true}"]),
-    SHUTDOWN_LINE.kept(),
+    SHUTDOWN_LINE.never_reset(),
     MODE_LINE.reset_by("switchport"),
 ];
 
@@ -100,15 +100,15 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_interfaces"],
         summary: "Manages the description, speed, mode and state of an IOS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::IOS
     },
-    show: None,
-    model: &Sections {
-        complete: |port| fill_in(port, map! { "enabled" => true }),
-        cleared: Some(|_, _| map! { "enabled" => false }),
+    show_command: None,
+    model: &SectionModel {
+        after_parse: |port| fill_defaults(port, map! { "enabled" => true }),
+        after_delete: Some(|_, _| map! { "enabled" => false }),
         is_sorted: true,
-        ..Sections::ports(ports::IOS, IOS_SETTINGS)
+        ..SectionModel::interfaces(interface_names::IOS, IOS_SETTINGS)
     },
 };
 
@@ -132,7 +132,7 @@ const NXOS_CONFIG: &[Param] = &[
     group("snmp", &[group("trap", keywords![link_status], "The traps to send.")], "Its SNMP settings."),
 ];
 
-const NXOS_SETTINGS: &[Setting] = &[
+const NXOS_SETTINGS: &[SectionSetting] = &[
     DESCRIPTION_LINE,
     line(&["speed {speed:rest}"]),
     line(&["mtu {mtu}"]),
@@ -152,58 +152,60 @@ const NXOS_SETTINGS: &[Setting] = &[
     line(&["service-policy type qos output {service_policy.type_options.qos.output}"]),
     line(&["service-policy type queuing input {service_policy.type_options.queuing.input}"]),
     line(&["service-policy type queuing output {service_policy.type_options.queuing.output}"]),
-    SHUTDOWN_LINE.kept(),
-    MODE_LINE.kept(),
+    SHUTDOWN_LINE.never_reset(),
+    MODE_LINE.never_reset(),
     line(&[]).edited_by(restate_shutdown),
 ];
 
-/// A port that changes its layer takes on that layer's default of being shut or not.
-fn restate_shutdown(edit: &Edit) -> Result<Vec<Line>> {
-    let (exists, mode) = (edit.have.contains_key("name"), edit.want.get("mode"));
+/// An interface that changes between layer 2 and layer 3 takes on the new layer's default for `shutdown`, so the wanted
+/// state is sent again.
+fn restate_shutdown(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+    let exists = edit.have.contains_key("name");
+    let mode = edit.want.get("mode");
     if !exists || mode.is_none() || mode == edit.have.get("mode") {
         return Ok(Vec::new());
     }
-    SHUTDOWN_LINE.edit(&Edit { have: &Map::new(), shown: &[], ..*edit })
+    SHUTDOWN_LINE.edit(&SectionEdit { have: &Map::new(), device_lines: &[], ..*edit })
 }
 
 pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_interfaces"],
         summary: "Manages the description, speed, mode and state of an NX-OS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::NXOS
     },
-    show: Some("show running-config all | include switchport"),
-    model: &Sections {
-        prepare: |_, have, shown| {
-            fill_in(have, nxos_default_mode(shown));
+    show_command: Some("show running-config all | include switchport"),
+    model: &SectionModel {
+        normalize: |_, have, snapshot| {
+            fill_defaults(have, nxos_default_mode(snapshot));
             Ok(())
         },
-        cleared: Some(|have, shown| {
-            let mut left = nxos_default_mode(shown);
+        after_delete: Some(|have, snapshot| {
+            let mut remaining = nxos_default_mode(snapshot);
             if have.contains_key("enabled") {
-                left.insert("enabled", false);
+                remaining.insert("enabled", false);
             }
-            left
+            remaining
         }),
-        ..Sections::ports(ports::NXOS, NXOS_SETTINGS)
+        ..SectionModel::interfaces(interface_names::NXOS, NXOS_SETTINGS)
     },
 };
 
-/// A port shows its mode only where that is not the default of the whole device.
-fn nxos_default_mode(shown: &Shown) -> Map {
-    let is_said = || shown.output.lines().any(|line| line.trim() == "system default switchport");
-    let switches = *shown.switches_by_default.get_or_init(is_said);
-    map! { "mode" => if switches { "layer2" } else { "layer3" } }
+/// The device-wide default for `mode`. An interface shows its mode only if it differs from this default.
+fn nxos_default_mode(snapshot: &DeviceSnapshot) -> Map {
+    let has_default_switchport = || snapshot.show_output.lines().any(|line| line.trim() == "system default switchport");
+    let is_layer2 = *snapshot.is_layer2_by_default.get_or_init(has_default_switchport);
+    map! { "mode" => if is_layer2 { "layer2" } else { "layer3" } }
 }
 
 const EOS_CONFIG: &[Param] = &[NAME, DESCRIPTION, ENABLED, MODE, SPEED, Param { kind: ParamKind::Text, ..DUPLEX }, MTU];
 
-const EOS_SETTINGS: &[Setting] = &[
+const EOS_SETTINGS: &[SectionSetting] = &[
     MODE_LINE.reset_by("switchport"),
-    line(&["mtu {mtu:int}"]).bare(),
+    line(&["mtu {mtu:int}"]).reset_by_keywords(),
     SHUTDOWN_LINE.reset_by("no shutdown"),
-    DESCRIPTION_LINE.bare(),
+    DESCRIPTION_LINE.reset_by_keywords(),
     line(&["speed {speed:rest}"]).reset_by("speed auto"),
 ];
 
@@ -211,25 +213,25 @@ pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_interfaces"],
         summary: "Manages the description, speed, mode and state of an EOS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
         ..options::EOS
     },
-    show: None,
-    model: &Sections {
-        complete: |port| {
-            fill_in(port, map! { "enabled" => true });
+    show_command: None,
+    model: &SectionModel {
+        after_parse: |port| {
+            fill_defaults(port, map! { "enabled" => true });
             split_speed(port);
         },
-        prepare: |want, have, _| join_speeds(want, have),
-        follows_task: true,
-        ..Sections::ports(ports::EOS, EOS_SETTINGS)
+        normalize: |want, have, _| join_speeds(want, have),
+        follows_task_order: true,
+        ..SectionModel::interfaces(interface_names::EOS, EOS_SETTINGS)
     },
 };
 
-/// EOS has one word for both speed and duplex: `100full`.
+/// Splits the one word in which EOS shows both speed and duplex, such as `100full`, into the two options.
 fn split_speed(port: &mut Map) {
-    let word = super::text(port, "speed");
-    let Some(duplex) = ["full", "half", "auto"].into_iter().find(|it| word.ends_with(it)) else { return };
+    let word = super::option_text(port, "speed");
+    let Some(duplex) = ["full", "half", "auto"].into_iter().find(|suffix| word.ends_with(suffix)) else { return };
     match word.trim_end_matches(duplex) {
         "" => port.remove("speed"),
         speed => port.insert("speed", speed),
@@ -237,21 +239,25 @@ fn split_speed(port: &mut Map) {
     port.insert("duplex", duplex);
 }
 
+/// Joins `speed` and `duplex` into EOS's one word, in both `want` and `have`. A half that the task leaves out may come
+/// from the device.
 fn join_speeds(want: &mut Map, have: &mut Map) -> Result<()> {
-    let parts = |port: &Map| (super::text(port, "speed"), super::text(port, "duplex"));
-    let ((mut speed, mut duplex), (old_speed, old_duplex)) = (parts(want), parts(have));
-    let is_named = !(speed.is_empty() && duplex.is_empty());
+    let parts = |port: &Map| (super::option_text(port, "speed"), super::option_text(port, "duplex"));
+    let (mut speed, mut duplex) = parts(want);
+    let (old_speed, old_duplex) = parts(have);
+    let is_given = !(speed.is_empty() && duplex.is_empty());
     if speed == "auto" || (speed.is_empty() && duplex == "auto") {
-        (speed, duplex) = ("auto".into(), String::new());
-    } else if speed.is_empty() && is_named {
+        speed = "auto".into();
+        duplex = String::new();
+    } else if speed.is_empty() && is_given {
         speed.clone_from(&old_speed);
     } else if duplex.is_empty() && old_speed.trim_start_matches("forced ") == speed {
         duplex.clone_from(&old_duplex);
     }
     let (new, old) = (format!("{speed}{duplex}"), format!("{old_speed}{old_duplex}"));
-    if is_named && speed.is_empty() {
+    if is_given && speed.is_empty() {
         return Err(Error::new("on EOS, `duplex` needs `speed`").at(want.location_of("duplex")));
-    } else if is_named {
+    } else if is_given {
         want.insert("speed", if old.strip_prefix("forced ") == Some(&new) { &old } else { &new });
     }
     have.insert("speed", old);

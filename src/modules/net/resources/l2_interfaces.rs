@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::interfaces::NAME;
 use super::options::{self, STATES, choice, flag, group, int, keywords, text, texts};
-use super::sections::Sections;
-use super::setting::{Setting, line};
+use super::sections::SectionModel;
+use super::setting::{SectionSetting, line};
 use super::trunk::{self, ALLOWED};
-use super::{Resource, ports, syntax};
+use super::{Resource, interface_names, syntax};
 use crate::contract::{Param, ParamKind, Spec};
 use crate::device::config::VlanSet;
 
@@ -19,10 +19,10 @@ const ALLOWED_HELP: &str = "The VLANs that it carries: numbers and ranges, `all`
 const TRUNK_HELP: &str = "Its settings as a trunk.";
 const MODE_HELP: &str = "The kind of switch port.";
 
-const MODE_LINE: Setting = line(&["switchport mode {mode}"]);
-const ACCESS_LINE: Setting = line(&["switchport access vlan {access.vlan:int}"]);
-const NATIVE_LINE: Setting = line(&["switchport trunk native vlan {trunk.native_vlan:int}"]);
-const ALLOWED_LINES: Setting = line(&["switchport trunk allowed vlan [add] {trunk.allowed_vlans:list}"])
+const MODE_LINE: SectionSetting = line(&["switchport mode {mode}"]);
+const ACCESS_LINE: SectionSetting = line(&["switchport access vlan {access.vlan:int}"]);
+const NATIVE_LINE: SectionSetting = line(&["switchport trunk native vlan {trunk.native_vlan:int}"]);
+const ALLOWED_LINES: SectionSetting = line(&["switchport trunk allowed vlan [add] {trunk.allowed_vlans:list}"])
     .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.allowed_vlans", VlanSet::spans));
 
 const IOS_MODES: &[&str] = &[
@@ -85,11 +85,11 @@ const IOS_CONFIG: &[Param] = &[
     flag("vepa", "Turns reflective relay on."),
 ];
 
-const IOS_SETTINGS: &[Setting] = &[
-    ACCESS_LINE.bare(),
+const IOS_SETTINGS: &[SectionSetting] = &[
+    ACCESS_LINE.reset_by_keywords(),
     line(&["switchport access vlan name {access.vlan_name}"]),
-    line(&["switchport voice vlan {voice.vlan:int}"]).bare(),
-    line(&["switchport voice vlan {voice.vlan_tag}"]).bare(),
+    line(&["switchport voice vlan {voice.vlan:int}"]).reset_by_keywords(),
+    line(&["switchport voice vlan {voice.vlan_tag}"]).reset_by_keywords(),
     line(&["switchport voice vlan name {voice.vlan_name}"]),
     line(&[
         "switchport mode dot1q-tunnel {mode=dot1q_tunnel}",
@@ -101,8 +101,8 @@ const IOS_SETTINGS: &[Setting] = &[
         "switchport mode {mode}",
     ])
     .reset_by("no switchport mode"),
-    line(&["switchport trunk encapsulation {trunk.encapsulation}"]).bare(),
-    NATIVE_LINE.bare(),
+    line(&["switchport trunk encapsulation {trunk.encapsulation}"]).reset_by_keywords(),
+    NATIVE_LINE.reset_by_keywords(),
     line(&["switchport private-vlan [association {private_vlan.association=true}] \
          [host-association {private_vlan.host_association=true}] [mapping {private_vlan.mapping=true}] \
          [host {private_vlan.host=true}] [{private_vlan.primary_range:int}] [add {private_vlan.add=true}] \
@@ -142,9 +142,9 @@ const IOS_SETTINGS: &[Setting] = &[
         "~spanning-tree portfast disable {spanning_tree.portfast.disabled=true}",
     ]),
     line(&["spanning-tree rootguard {spanning_tree.rootguard=true}"]),
-    line(&["spanning-tree vlan {spanning_tree.vlan.vlan_range} cost {spanning_tree.vlan.cost}"]).kept(),
+    line(&["spanning-tree vlan {spanning_tree.vlan.vlan_range} cost {spanning_tree.vlan.cost}"]).never_reset(),
     line(&["spanning-tree vlan {spanning_tree.vlan.vlan_range} port-priority {spanning_tree.vlan.port_priority:int}"])
-        .kept(),
+        .never_reset(),
     ALLOWED_LINES,
     line(&["switchport trunk pruning vlan [add] {trunk.pruning_vlans:list}"])
         .edited_by(|edit| trunk::edit(edit, "switchport trunk pruning vlan", "trunk.pruning_vlans", VlanSet::spans)),
@@ -154,11 +154,11 @@ pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l2_interfaces"],
         summary: "Manages the access and trunk settings of an IOS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES)],
         ..options::IOS
     },
-    show: None,
-    model: &Sections::ports(ports::IOS, IOS_SETTINGS),
+    show_command: None,
+    model: &SectionModel::interfaces(interface_names::IOS, IOS_SETTINGS),
 };
 
 const NXOS_LINK_FLAP: &[Param] = &[group(
@@ -177,7 +177,7 @@ const NXOS_CONFIG: &[Param] = &[
     group("link_flap", NXOS_LINK_FLAP, "What to do when the link flaps."),
 ];
 
-const NXOS_SETTINGS: &[Setting] = &[
+const NXOS_SETTINGS: &[SectionSetting] = &[
     line(&["no cdp enable {cdp_enable=false}"]),
     MODE_LINE,
     ACCESS_LINE,
@@ -192,17 +192,17 @@ pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an NX-OS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
         ..options::NXOS
     },
-    show: None,
-    model: &Sections {
-        complete: |port| {
+    show_command: None,
+    model: &SectionModel {
+        after_parse: |port| {
             if let Some(list) = syntax::get(port, "trunk.allowed_vlans") {
                 port.merge(&syntax::nested("trunk.allowed_vlans", list.as_items().iter().join(",")));
             }
         },
-        ..Sections::ports(ports::NXOS, NXOS_SETTINGS)
+        ..SectionModel::interfaces(interface_names::NXOS, NXOS_SETTINGS)
     },
 };
 
@@ -213,21 +213,21 @@ const EOS_CONFIG: &[Param] = &[
     group("trunk", &[NATIVE_VLAN, texts("trunk_allowed_vlans", ALLOWED_HELP)], TRUNK_HELP),
 ];
 
-const EOS_SETTINGS: &[Setting] = &[
-    MODE_LINE.bare(),
-    ACCESS_LINE.bare(),
-    NATIVE_LINE.bare(),
+const EOS_SETTINGS: &[SectionSetting] = &[
+    MODE_LINE.reset_by_keywords(),
+    ACCESS_LINE.reset_by_keywords(),
+    NATIVE_LINE.reset_by_keywords(),
     line(&["switchport trunk allowed vlan [add] {trunk.trunk_allowed_vlans:list}"])
-        .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.trunk_allowed_vlans", trunk::each_number)),
+        .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.trunk_allowed_vlans", trunk::individual_numbers)),
 ];
 
 pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an EOS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(EOS_CONFIG)), STATES)],
         ..options::EOS
     },
-    show: None,
-    model: &Sections { follows_task: true, ..Sections::ports(ports::EOS, EOS_SETTINGS) },
+    show_command: None,
+    model: &SectionModel { follows_task_order: true, ..SectionModel::interfaces(interface_names::EOS, EOS_SETTINGS) },
 };

@@ -2,9 +2,9 @@
 
 use super::interfaces::NAME;
 use super::options::{self, STATES, flag, group, int, keywords, list, text};
-use super::sections::{Sections, fill_in};
-use super::setting::{Setting, line};
-use super::{Resource, addresses, ports};
+use super::sections::{SectionModel, fill_defaults};
+use super::setting::{SectionSetting, line};
+use super::{Resource, addresses, interface_names};
 use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 
@@ -58,29 +58,29 @@ const CONFIG: &[Param] = &[
     text("mac_address", "The address to use in place of its own."),
 ];
 
-const SETTINGS: &[Setting] = &[
+const SETTINGS: &[SectionSetting] = &[
     line(&["no autostate {autostate=false}"]),
     line(&["~mac-address {mac_address}"]),
-    line(addresses::HELPERS).items_of("helper_addresses.ipv4").edited_by(addresses::edit_helpers),
-    line(addresses::IPV4).items_of("ipv4").edited_by(addresses::edit_ipv4),
-    line(addresses::IPV6).items_of("ipv6").edited_by(addresses::edit_ipv6),
+    line(addresses::HELPER_FORMS).items_of("helper_addresses.ipv4").edited_by(addresses::edit_helpers),
+    line(addresses::IPV4_FORMS).items_of("ipv4").edited_by(addresses::edit_ipv4),
+    line(addresses::IPV6_FORMS).items_of("ipv6").edited_by(addresses::edit_ipv6),
 ];
 
 pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l3_interfaces"],
         summary: "Manages the addresses of an IOS device's ports.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
         ..options::IOS
     },
-    show: None,
-    model: &Sections {
-        complete: |port| {
-            if super::text(port, "name").starts_with("Vlan") {
-                fill_in(port, map! { "autostate" => true });
+    show_command: None,
+    model: &SectionModel {
+        after_parse: |port| {
+            if super::option_text(port, "name").starts_with("Vlan") {
+                fill_defaults(port, map! { "autostate" => true });
             }
         },
         is_sorted: true,
-        ..Sections::ports(ports::IOS, SETTINGS)
+        ..SectionModel::interfaces(interface_names::IOS, SETTINGS)
     },
 };

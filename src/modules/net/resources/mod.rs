@@ -1,21 +1,22 @@
-//! Resource modules: one part of a device's configuration as data.
+//! Resource modules, such as `ios_vlans`, which manage one part of a device's configuration as data.
 //!
-//! A resource declares its options and a [`Model`], which reads the data from text and writes the commands for a
-//! state. Most models are a table of [`sections::Sections`]. `module.rs` makes a module of any of them.
+//! A resource declares its options and a [`ResourceModel`], which parses the data from text and writes the commands for
+//! a `state`. Most models are a [`sections::SectionModel`], which is driven by a table of settings. `module.rs` turns
+//! any resource into a module.
 
-mod access_edit;
-mod access_entry;
+mod acl_edit;
+mod acl_rule;
 mod acls;
 mod acls_options;
 mod addresses;
 pub mod facts;
 mod hostname;
+mod interface_names;
 mod interfaces;
 mod l2_interfaces;
 mod l3_interfaces;
 mod module;
 mod options;
-mod ports;
 mod sections;
 mod setting;
 mod static_routes;
@@ -29,7 +30,7 @@ mod tests;
 
 use module::ResourceModule;
 
-use super::target::Reader;
+use super::target::DeviceReader;
 use crate::contract::{ModuleEntry, Spec};
 use crate::device::config::{DeviceConfig, Statement};
 use crate::device::{ConfigStore, DeviceCommand};
@@ -57,36 +58,42 @@ macro_rules! modules {
 
 pub const MODULES: &[ModuleEntry; RESOURCES.len()] = &modules![0 1 2 3 4 5 6 7 8 9 10 11 12];
 
+/// One resource module of one platform.
 struct Resource {
     spec: Spec,
     /// A command whose output the model needs, besides the running configuration.
-    show: Option<&'static str>,
-    model: &'static dyn Model,
+    show_command: Option<&'static str>,
+    model: &'static dyn ResourceModel,
 }
 
-trait Model: Sync {
-    fn read(&self, shown: &Shown) -> Value;
+/// Converts between a device's text and a resource's data.
+trait ResourceModel: Sync {
+    /// The resource's data, as `gathered` and `before` report it.
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value;
 
-    /// The lines that bring the device to that state.
-    fn edit(&self, state: State, wanted: &[Map], shown: &Shown) -> Result<Vec<Line>>;
+    /// The commands that apply the `wanted` data to the device in the way that `state` asks for.
+    fn commands(&self, state: ResourceState, wanted: &[Map], snapshot: &DeviceSnapshot)
+    -> Result<Vec<ResourceCommand>>;
 }
 
-/// What is known of a device.
+/// The text that a model parses, read from a device or given by the task.
 #[derive(Default)]
-struct Shown {
+struct DeviceSnapshot {
+    /// The running configuration as text.
     config: String,
-    /// The output of [`Resource::show`].
-    output: String,
-    /// It knows which defaults the configuration hides. Text from a task has none.
-    tree: Option<std::sync::Arc<DeviceConfig>>,
-    /// In check mode, the device's own configuration, if `config` holds changes that were never made.
-    unchanged: Option<String>,
-    /// On NX-OS, what `output` says of a port that shows no mode.
-    switches_by_default: std::sync::OnceLock<bool>,
+    /// The output of [`Resource::show_command`].
+    show_output: String,
+    /// The parsed configuration, which knows the defaults that the text hides. `None` for text from a task.
+    parsed_config: Option<std::sync::Arc<DeviceConfig>>,
+    /// In check mode, the device's real configuration, if `config` includes simulated changes.
+    actual_config: Option<String>,
+    /// On NX-OS, whether `show_output` says that an interface without a mode line is layer 2. It is computed once.
+    is_layer2_by_default: std::sync::OnceLock<bool>,
 }
 
+/// The values of the `state` option that produce commands.
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum ResourceState {
     Merged,
     Replaced,
     Overridden,
@@ -94,27 +101,31 @@ enum State {
     Purged,
 }
 
-struct Line {
+/// One command that a model produces.
+struct ResourceCommand {
+    /// 0 for a top-level command, and 1 for a command inside a section.
     depth: usize,
     text: String,
-    /// Ansible lists it, but an earlier line has done its work and the device would reject it. It is not sent.
-    is_moot: bool,
+    /// Whether the command is listed in the result, as Ansible lists it, but not sent. An earlier command has done its
+    /// work, so the device would reject it.
+    is_report_only: bool,
 }
 
-impl Line {
-    fn top(text: impl Into<String>) -> Self {
-        Self { depth: 0, text: text.into(), is_moot: false }
+impl ResourceCommand {
+    fn top_level(text: impl Into<String>) -> Self {
+        Self { depth: 0, text: text.into(), is_report_only: false }
     }
 
-    fn inner(text: impl Into<String>) -> Self {
-        Self { depth: 1, ..Self::top(text) }
+    fn nested(text: impl Into<String>) -> Self {
+        Self { depth: 1, ..Self::top_level(text) }
     }
 }
 
-fn statements<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Vec<Statement> {
+/// The statements to send for these commands.
+fn statements<'a>(lines: impl IntoIterator<Item = &'a ResourceCommand>) -> Vec<Statement> {
     let statement =
-        |line: &Line| Statement { depth: line.depth, command: DeviceCommand::new(&line.text), banner: None };
-    lines.into_iter().filter(|line| !line.is_moot).map(statement).collect()
+        |line: &ResourceCommand| Statement { depth: line.depth, command: DeviceCommand::new(&line.text), banner: None };
+    lines.into_iter().filter(|line| !line.is_report_only).map(statement).collect()
 }
 
 impl Resource {
@@ -126,40 +137,44 @@ impl Resource {
         self.spec.short_name().split_once('_').unwrap_or_default().1
     }
 
-    async fn observe(&self, device: &Reader) -> Result<Shown> {
+    async fn observe(&self, device: &DeviceReader) -> Result<DeviceSnapshot> {
         if device.platform.name != self.platform() {
-            let (module, platform) = (self.spec.short_name(), device.platform.name);
+            let module = self.spec.short_name();
+            let platform = device.platform.name;
             return Err(Error::new(format!("`{module}` is not for a device whose platform is `{platform}`")));
         }
         let tree = device.configuration(ConfigStore::Running).await?;
-        let mut shown = Shown { config: tree.printed().to_owned(), ..Shown::default() };
-        if shown.config.is_empty() {
-            shown.config = tree.display();
-            shown.unchanged = Some(device.shown(ConfigStore::Running).await?.printed().to_owned());
+        let mut snapshot = DeviceSnapshot { config: tree.printed().to_owned(), ..DeviceSnapshot::default() };
+        // A configuration with simulated changes has no text from the device.
+        if snapshot.config.is_empty() {
+            snapshot.config = tree.display();
+            snapshot.actual_config =
+                Some(device.actual_configuration(ConfigStore::Running).await?.printed().to_owned());
         }
-        if let Some(command) = self.show {
+        if let Some(command) = self.show_command {
             let refused = || Error::new(format!("the device refuses `{command}`"));
-            shown.output = device.consult(command).await?.ok_or_else(refused)?;
+            snapshot.show_output = device.query(command).await?.ok_or_else(refused)?;
         }
-        Ok(Shown { tree: Some(tree), ..shown })
+        Ok(DeviceSnapshot { parsed_config: Some(tree), ..snapshot })
     }
 
-    fn read(&self, shown: &Shown) -> Value {
-        let data = self.model.read(shown);
-        // Only the modules of EOS give an empty list as a list.
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
+        let data = self.model.gather(snapshot);
+        // In Ansible, only the EOS modules return an empty resource as a list. The others return an empty mapping.
         if data.is_truthy() || self.platform() == "eos" { data } else { Map::new().into() }
     }
 }
 
-impl Shown {
-    /// Text from a task stands for whichever command the resource reads.
-    fn pasted(text: &str) -> Self {
-        Self { config: text.into(), output: text.into(), ..Self::default() }
+impl DeviceSnapshot {
+    /// A snapshot of the task's `running_config`. The text serves as both the configuration and the command's output.
+    fn from_text(text: &str) -> Self {
+        Self { config: text.into(), show_output: text.into(), ..Self::default() }
     }
 }
 
-/// Each line that starts at the margin, with the indented lines under it.
-fn blocks(config: &str) -> Vec<(&str, Vec<&str>)> {
+/// Splits a configuration into its top-level lines, each with the indented lines under it. Comments and the text of
+/// banners are left out.
+fn top_level_blocks(config: &str) -> Vec<(&str, Vec<&str>)> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let lines = config.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('!'));
     let margin = lines.clone().map(indent).min().unwrap_or_default();
@@ -180,11 +195,11 @@ fn blocks(config: &str) -> Vec<(&str, Vec<&str>)> {
 }
 
 /// The mappings in a list option.
-fn items<'a>(data: &'a Map, name: &str) -> impl Iterator<Item = &'a Map> + use<'a> {
+fn option_items<'a>(data: &'a Map, name: &str) -> impl Iterator<Item = &'a Map> + use<'a> {
     data.get(name).map_or(&[][..], Value::as_items).iter().filter_map(Value::as_map)
 }
 
-/// An option as text, which is empty if it is not given.
-fn text(data: &Map, name: &str) -> String {
+/// An option as text. The text is empty if the option is not given.
+fn option_text(data: &Map, name: &str) -> String {
     data.get(name).map(Value::to_string).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! What the declarations of the resource modules share.
+//! Helpers for declaring the options of resource modules.
 
 use crate::contract::{Param, ParamKind, Rule, Spec};
 
@@ -23,8 +23,8 @@ const BASE: Spec = Spec {
     ..Spec::BASE
 };
 
-/// The options of a module whose `config` is of that kind.
-pub const fn module(config: ParamKind, states: &'static [&'static str]) -> [Param; 3] {
+/// The three options of every resource module. `config` is the type of its `config` option.
+pub const fn module_params(config: ParamKind, states: &'static [&'static str]) -> [Param; 3] {
     [
         Param::new("config", config, "The resource as data."),
         text("running_config", "The text that `parsed` reads."),
@@ -52,16 +52,17 @@ pub const fn texts(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::List(&ParamKind::Text), help)
 }
 
+/// A mapping with options of its own.
 pub const fn group(name: &'static str, params: &'static [Param], help: &'static str) -> Param {
     Param::new(name, ParamKind::Options(params), help)
 }
 
-/// A list in which each item is `each`.
-pub const fn list(name: &'static str, each: &'static ParamKind, help: &'static str) -> Param {
-    Param::new(name, ParamKind::List(each), help)
+/// A list whose items have the type `item_kind`.
+pub const fn list(name: &'static str, item_kind: &'static ParamKind, help: &'static str) -> Param {
+    Param::new(name, ParamKind::List(item_kind), help)
 }
 
-/// Flags that each stand for the keyword of that name.
+/// Declares one flag for each name. A flag stands for the device keyword of the same name.
 macro_rules! keywords {
     ($($name:ident)*) => {
         &[$($crate::contract::Param::new(stringify!($name), $crate::contract::ParamKind::Bool, "Adds that keyword.")),*]

@@ -1,199 +1,244 @@
-//! The model of a resource that is a list of sections, such as ports or VLANs, each with a table of settings.
+//! The model of a resource that is a list of configuration sections, such as interfaces or VLANs.
 
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::setting::{self, Edit, Setting};
-use super::{Line, Model, Shown, State, blocks, ports, statements, syntax, text};
+use super::setting::{self, SectionEdit, SectionSetting};
+use super::{
+    DeviceSnapshot, ResourceCommand, ResourceModel, ResourceState, interface_names, option_text, statements, syntax,
+    top_level_blocks,
+};
 use crate::device::config::{DiffOptions, VlanSet};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub struct Sections {
-    /// The words before a section's name.
-    pub opens: &'static str,
-    pub names: Names,
-    /// In the order of the commands.
-    pub settings: &'static [Setting],
-    /// Completes what was read from a section's lines.
-    pub complete: fn(&mut Map),
-    /// Brings what is wanted and what is there to one form.
-    pub prepare: fn(want: &mut Map, have: &mut Map, &Shown) -> Result<()>,
-    /// What `deleted` leaves of a section. `None` removes it.
-    pub cleared: Option<fn(have: &Map, &Shown) -> Map>,
-    /// `gathered` is sorted by name.
+/// Describes one kind of section: how its header is written, and which settings it has.
+pub struct SectionModel {
+    /// The words before a section's name, such as `interface`.
+    pub header_prefix: &'static str,
+    pub kind: SectionType,
+    /// The section's settings, in the order in which their commands are sent.
+    pub settings: &'static [SectionSetting],
+    /// Completes the data that was parsed from a section's lines, for example with defaults that have no line.
+    pub after_parse: fn(&mut Map),
+    /// Brings the wanted data and the device's data into the same form before they are compared.
+    pub normalize: fn(want: &mut Map, have: &mut Map, &DeviceSnapshot) -> Result<()>,
+    /// The data that a section has after `state: deleted`. `None` means that the whole section is removed.
+    pub after_delete: Option<fn(have: &Map, &DeviceSnapshot) -> Map>,
+    /// Whether `gathered` is sorted by name.
     pub is_sorted: bool,
-    /// The commands follow the task's order, but for `overridden` the device's. Otherwise it is nearly the reverse.
-    pub follows_task: bool,
+    /// Whether commands follow the task's order of sections, except for `overridden`, where they follow the device's.
+    /// If false, it is nearly the opposite: see `edit_all`.
+    pub follows_task_order: bool,
 }
 
+/// What a section's name identifies.
 #[derive(Clone, Copy)]
-pub enum Names {
-    Ports(ports::Kinds),
-    /// With the VLANs that cannot be removed.
+pub enum SectionType {
+    Interfaces(interface_names::InterfaceTypes),
+    /// VLANs, with the ids of the built-in ones, which cannot be removed.
     Vlans(&'static [i64]),
 }
 
-/// By name: a section's data and its lines.
-pub type Present<'a> = IndexMap<String, (Map, Vec<&'a str>)>;
+/// Each section's data and its lines, by the section's name.
+pub type ParsedSections<'a> = IndexMap<String, (Map, Vec<&'a str>)>;
 
-impl Sections {
-    pub const fn ports(kinds: ports::Kinds, settings: &'static [Setting]) -> Self {
+impl SectionModel {
+    pub const fn interfaces(kinds: interface_names::InterfaceTypes, settings: &'static [SectionSetting]) -> Self {
         Self {
-            opens: "interface",
-            names: Names::Ports(kinds),
+            header_prefix: "interface",
+            kind: SectionType::Interfaces(kinds),
             settings,
-            complete: |_| {},
-            prepare: |_, _, _| Ok(()),
-            cleared: Some(|_, _| Map::new()),
+            after_parse: |_| {},
+            normalize: |_, _, _| Ok(()),
+            after_delete: Some(|_, _| Map::new()),
             is_sorted: false,
-            follows_task: false,
+            follows_task_order: false,
         }
     }
 
-    pub const fn vlans(built_in: &'static [i64], settings: &'static [Setting]) -> Self {
-        Self { opens: "vlan", names: Names::Vlans(built_in), cleared: None, ..Self::ports(&[], settings) }
+    pub const fn vlans(built_in: &'static [i64], settings: &'static [SectionSetting]) -> Self {
+        Self {
+            header_prefix: "vlan",
+            kind: SectionType::Vlans(built_in),
+            after_delete: None,
+            ..Self::interfaces(&[], settings)
+        }
     }
 
-    pub fn present<'a>(&self, config: &'a str) -> Present<'a> {
-        let mut present = Present::new();
-        for (first, lines) in blocks(config) {
-            let Some(name) = first.strip_prefix(self.opens).and_then(|it| it.strip_prefix(' ')) else { continue };
-            let named = match self.names {
-                Names::Ports(_) => vec![map! { "name" => name.split(' ').next() }],
-                Names::Vlans(_) => {
+    pub fn parse<'a>(&self, config: &'a str) -> ParsedSections<'a> {
+        let mut present = ParsedSections::new();
+        for (first, lines) in top_level_blocks(config) {
+            let Some(name) = first.strip_prefix(self.header_prefix).and_then(|rest| rest.strip_prefix(' ')) else {
+                continue;
+            };
+            let named = match self.kind {
+                SectionType::Interfaces(_) => vec![map! { "name" => name.split(' ').next() }],
+                SectionType::Vlans(_) => {
                     VlanSet::parse(name).unwrap_or_default().0.into_iter().map(|id| map! { "vlan_id" => id }).collect()
                 }
             };
             for named in named {
-                let (data, shown) = present.entry(self.name(&named)).or_insert((named, Vec::new()));
-                let found = lines.iter().filter_map(|line| self.settings.iter().find_map(|it| it.read(line)));
-                found.for_each(|more| syntax::absorb(data, more));
-                shown.extend(&lines);
+                let (data, section_lines) = present.entry(self.name(&named)).or_insert((named, Vec::new()));
+                let found = lines.iter().filter_map(|line| self.settings.iter().find_map(|setting| setting.read(line)));
+                found.for_each(|more| syntax::merge_appending(data, more));
+                section_lines.extend(&lines);
             }
         }
-        present.values_mut().for_each(|(data, _)| (self.complete)(data));
+        present.values_mut().for_each(|(data, _)| (self.after_parse)(data));
         if self.is_sorted {
-            present.sort_by_cached_key(|_, (data, _)| text(data, "name"));
+            present.sort_by_cached_key(|_, (data, _)| option_text(data, "name"));
         }
         present
     }
 
-    pub fn edit_all(&self, state: State, wanted: &[Map], present: &Present, shown: &Shown) -> Result<Vec<Line>> {
+    /// The commands that apply `wanted` to the sections in `present`.
+    pub fn edit_all(
+        &self,
+        state: ResourceState,
+        wanted: &[Map],
+        present: &ParsedSections,
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
         let mut named = IndexMap::<_, Map>::new();
         for want in wanted {
             self.check_name(want)?;
             named.entry(self.name(want)).or_default().merge(want);
         }
-        let (there, asked) = (present.keys(), named.keys());
-        let is_asked = |name: &&String| named.contains_key(*name);
-        let is_there = |name: &&String| present.contains_key(*name);
-        let order: Vec<_> = match (state, self.follows_task) {
-            (State::Deleted, _) if named.is_empty() => there.filter(|it| !self.is_built_in(it)).collect(),
-            (State::Deleted | State::Purged, true) => asked.filter(is_there).collect(),
-            (State::Deleted | State::Purged, false) => there.filter(is_asked).collect(),
-            (State::Merged, false) => there.filter(is_asked).chain(asked.filter(|it| !is_there(it))).collect(),
-            (State::Merged | State::Replaced, _) => asked.collect(),
-            (State::Overridden, true) => there.chain(asked.filter(|it| !is_there(it))).collect(),
-            (State::Overridden, false) => there.filter(|it| !is_asked(it)).chain(asked).collect(),
+        let existing = present.keys();
+        let requested = named.keys();
+        let is_requested = |name: &&String| named.contains_key(*name);
+        let exists = |name: &&String| present.contains_key(*name);
+        let order: Vec<_> = match (state, self.follows_task_order) {
+            (ResourceState::Deleted, _) if named.is_empty() => {
+                existing.filter(|name| !self.is_built_in(name)).collect()
+            }
+            (ResourceState::Deleted | ResourceState::Purged, true) => requested.filter(exists).collect(),
+            (ResourceState::Deleted | ResourceState::Purged, false) => existing.filter(is_requested).collect(),
+            (ResourceState::Merged, false) => {
+                existing.filter(is_requested).chain(requested.filter(|name| !exists(name))).collect()
+            }
+            (ResourceState::Merged | ResourceState::Replaced, _) => requested.collect(),
+            (ResourceState::Overridden, true) => existing.chain(requested.filter(|name| !exists(name))).collect(),
+            (ResourceState::Overridden, false) => {
+                existing.filter(|name| !is_requested(name)).chain(requested).collect()
+            }
         };
         let mut edits = Vec::new();
         for name in order {
-            let (header, have) = (format!("{} {name}", self.opens), present.get(name));
-            let cleared = self.cleared.filter(|_| matches!(self.names, Names::Ports(_)) || state == State::Deleted);
+            let header = format!("{} {name}", self.header_prefix);
+            let have = present.get(name);
+            let cleared = self
+                .after_delete
+                .filter(|_| matches!(self.kind, SectionType::Interfaces(_)) || state == ResourceState::Deleted);
             let lines = match (named.get(name), have, cleared) {
-                (Some(want), ..) if !matches!(state, State::Deleted | State::Purged) => {
-                    self.edit_one(state, want.clone(), have, shown).map_err(|it| it.context(format!("`{header}`")))?
+                (Some(want), ..) if !matches!(state, ResourceState::Deleted | ResourceState::Purged) => self
+                    .edit_section(state, want.clone(), have, snapshot)
+                    .map_err(|error| error.context(format!("`{header}`")))?,
+                (_, Some(have), Some(cleared)) if state != ResourceState::Purged => {
+                    self.edit_section(ResourceState::Deleted, cleared(&have.0, snapshot), Some(have), snapshot)?
                 }
-                (_, Some(have), Some(cleared)) if state != State::Purged => {
-                    self.edit_one(State::Deleted, cleared(&have.0, shown), Some(have), shown)?
-                }
-                _ if state == State::Overridden && self.is_built_in(name) => continue,
+                _ if state == ResourceState::Overridden && self.is_built_in(name) => continue,
                 _ => {
-                    edits.push(vec![Line::top(format!("no {header}"))]);
+                    edits.push(vec![ResourceCommand::top_level(format!("no {header}"))]);
                     continue;
                 }
             };
-            let is_new_vlan = have.is_none() && self.opens == "vlan";
+            let is_new_vlan = have.is_none() && self.header_prefix == "vlan";
             if !lines.is_empty() || is_new_vlan {
-                edits.push([Line::top(header)].into_iter().chain(lines).collect());
+                edits.push([ResourceCommand::top_level(header)].into_iter().chain(lines).collect());
             }
         }
-        Ok(self.without_idle(edits, shown))
+        Ok(self.without_redundant_edits(edits, snapshot))
     }
 
-    fn edit_one(
+    /// The commands inside one section, without its header.
+    fn edit_section(
         &self,
-        state: State,
+        state: ResourceState,
         mut want: Map,
         have: Option<&(Map, Vec<&str>)>,
-        device: &Shown,
-    ) -> Result<Vec<Line>> {
-        let (mut have, shown) = have.cloned().unwrap_or_default();
-        (self.prepare)(&mut want, &mut have, device)?;
-        setting::check(self.settings, &want)?;
-        let mut goal = if state == State::Merged { have.clone() } else { Map::new() };
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
+        let (mut have, device_lines) = have.cloned().unwrap_or_default();
+        (self.normalize)(&mut want, &mut have, snapshot)?;
+        setting::check_all_options_written(self.settings, &want)?;
+        let mut goal = if state == ResourceState::Merged { have.clone() } else { Map::new() };
         goal.merge(&want);
-        let edit = Edit { state, want: &want, have: &have, goal: &goal, shown: &shown };
-        let (mut lines, mut is_needed) = (Vec::new(), false);
+        let edit = SectionEdit { state, want: &want, have: &have, goal: &goal, device_lines: &device_lines };
+        let mut lines = Vec::new();
+        let mut is_needed = false;
         for setting in self.settings {
-            let own = setting.edit(&edit)?;
-            is_needed |= !own.is_empty();
-            lines.extend(own);
-            lines.extend(setting.idle_reset(&have).filter(|_| state == State::Deleted));
+            let commands = setting.edit(&edit)?;
+            is_needed |= !commands.is_empty();
+            lines.extend(commands);
+            lines.extend(setting.redundant_reset(&have).filter(|_| state == ResourceState::Deleted));
         }
         Ok(if is_needed { lines } else { Vec::new() })
     }
 
-    /// Leaves out the ports for which each line only restates a default that the configuration hides.
-    fn without_idle(&self, mut edits: Vec<Vec<Line>>, shown: &Shown) -> Vec<Line> {
-        if let (Names::Ports(_), Some(tree)) = (self.names, &shown.tree) {
+    /// Leaves out each interface whose commands all restate a default that the configuration hides.
+    fn without_redundant_edits(
+        &self,
+        mut edits: Vec<Vec<ResourceCommand>>,
+        snapshot: &DeviceSnapshot,
+    ) -> Vec<ResourceCommand> {
+        if let (SectionType::Interfaces(_), Some(tree)) = (self.kind, &snapshot.parsed_config) {
             let missing = tree.missing_statements(&statements(edits.iter().flatten()), DiffOptions::default());
-            let needed: HashSet<_> = missing.iter().filter(|it| it.depth == 0).map(|it| &it.command.line).collect();
+            let needed: HashSet<_> = missing
+                .iter()
+                .filter(|statement| statement.depth == 0)
+                .map(|statement| &statement.command.line)
+                .collect();
             edits.retain(|lines| lines.len() == 1 || needed.contains(&lines[0].text));
         }
         edits.into_iter().flatten().collect()
     }
 
     fn name(&self, data: &Map) -> String {
-        match self.names {
-            Names::Ports(kinds) => ports::full_name(kinds, &text(data, "name")),
-            Names::Vlans(_) => text(data, "vlan_id"),
+        match self.kind {
+            SectionType::Interfaces(kinds) => interface_names::full_name(kinds, &option_text(data, "name")),
+            SectionType::Vlans(_) => option_text(data, "vlan_id"),
         }
     }
 
     fn check_name(&self, want: &Map) -> Result<()> {
         let name = self.name(want);
-        let fault = match self.names {
-            Names::Ports(_) if name.is_empty() || name.contains([' ', ',']) => "the name of one port",
-            Names::Vlans(_) if VlanSet::parse(&name).is_none() => "a VLAN from 1 to 4094",
+        let expected = match self.kind {
+            SectionType::Interfaces(_) if name.is_empty() || name.contains([' ', ',']) => "the name of one port",
+            SectionType::Vlans(_) if VlanSet::parse(&name).is_none() => "a VLAN from 1 to 4094",
             _ => return Ok(()),
         };
-        Err(Error::new(format!("`{name}` is not {fault}")).at(want.location()))
+        Err(Error::new(format!("`{name}` is not {expected}")).at(want.location()))
     }
 
     fn is_built_in(&self, name: &str) -> bool {
-        matches!(self.names, Names::Vlans(ids) if name.parse().is_ok_and(|id| ids.contains(&id)))
+        matches!(self.kind, SectionType::Vlans(ids) if name.parse().is_ok_and(|id| ids.contains(&id)))
     }
 }
 
-pub fn data(present: Present) -> Value {
+pub fn to_list(present: ParsedSections) -> Value {
     present.into_values().map(|(data, _)| data).collect()
 }
 
-impl Model for Sections {
-    fn read(&self, shown: &Shown) -> Value {
-        data(self.present(&shown.config))
+impl ResourceModel for SectionModel {
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
+        to_list(self.parse(&snapshot.config))
     }
 
-    fn edit(&self, state: State, wanted: &[Map], shown: &Shown) -> Result<Vec<Line>> {
-        self.edit_all(state, wanted, &self.present(&shown.config), shown)
+    fn commands(
+        &self,
+        state: ResourceState,
+        wanted: &[Map],
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
+        self.edit_all(state, wanted, &self.parse(&snapshot.config), snapshot)
     }
 }
 
-/// Gives the data those of these values that it lacks.
-pub fn fill_in(data: &mut Map, defaults: Map) {
+/// Adds each of the `defaults` that `data` lacks.
+pub fn fill_defaults(data: &mut Map, defaults: Map) {
     for (name, value) in defaults {
         data.entry(name).or_insert(value);
     }

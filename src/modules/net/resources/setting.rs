@@ -1,109 +1,117 @@
-//! One line of a section, and how it is set and taken back.
+//! One setting of a configuration section: how its line is parsed, written and reset.
 
-use super::{Line, State, syntax};
+use super::{ResourceCommand, ResourceState, syntax};
 use crate::value::{Error, Map, Result, Value};
 
+/// The declaration of one setting, such as an interface's description.
 #[derive(Clone, Copy)]
-pub struct Setting {
-    /// Forms that replace each other. One that starts with `~` is only written: Ansible does not gather that line, so
-    /// `replaced` and `deleted` must leave it alone.
+pub struct SectionSetting {
+    /// The alternative forms of the line, in the notation of [`syntax`]. A form that starts with `~` is written but
+    /// never parsed: Ansible does not gather that line, so `replaced` and `deleted` must leave it alone.
     forms: &'static [&'static str],
     reset: Reset,
     /// The line that a section has by default, which needs no reset.
-    usual: Option<&'static str>,
-    /// Each line is an item of the list at this path.
-    list: Option<&'static str>,
-    /// Writes the lines, where one line does not simply replace another.
-    editor: Option<Editor>,
+    default_line: Option<&'static str>,
+    /// If set, each line is one item of the list at this path.
+    list_path: Option<&'static str>,
+    /// A function that writes the commands, for a setting whose new line does not simply replace the old one.
+    editor: Option<SettingEditor>,
 }
 
-pub type Editor = fn(&Edit) -> Result<Vec<Line>>;
+pub type SettingEditor = fn(&SectionEdit) -> Result<Vec<ResourceCommand>>;
 
+/// The command that returns a setting to its default.
 #[derive(Clone, Copy)]
 enum Reset {
-    /// `no` and the whole line.
+    /// `no` followed by the whole line.
     Negate,
-    /// `no` and the form's keywords.
-    Bare,
+    /// `no` followed by the form's leading keywords, without the value.
+    NegateKeywords,
+    /// This exact command.
     To(&'static str),
+    /// The setting is never reset.
     Never,
 }
 
-/// One section's way from what it has to what is wanted.
-pub struct Edit<'a> {
-    pub state: State,
+/// What one section has now, and what the task wants it to have.
+pub struct SectionEdit<'a> {
+    pub state: ResourceState,
     pub want: &'a Map,
     pub have: &'a Map,
-    /// `have` with `want` laid over it when merging, and else `want`.
+    /// The data that the section should end with: `want` merged over `have` for `merged`, and otherwise `want`.
     pub goal: &'a Map,
     /// The section's lines on the device.
-    pub shown: &'a [&'a str],
+    pub device_lines: &'a [&'a str],
 }
 
-pub const fn line(forms: &'static [&'static str]) -> Setting {
-    Setting { forms, reset: Reset::Negate, usual: None, list: None, editor: None }
+/// A setting with these forms, which is reset by negating its line.
+pub const fn line(forms: &'static [&'static str]) -> SectionSetting {
+    SectionSetting { forms, reset: Reset::Negate, default_line: None, list_path: None, editor: None }
 }
 
-impl Setting {
-    pub const fn bare(self) -> Self {
-        Self { reset: Reset::Bare, ..self }
+impl SectionSetting {
+    pub const fn reset_by_keywords(self) -> Self {
+        Self { reset: Reset::NegateKeywords, ..self }
     }
 
     pub const fn reset_by(self, line: &'static str) -> Self {
         Self { reset: Reset::To(line), ..self }
     }
 
-    /// It stays as it is unless it is given.
-    pub const fn kept(self) -> Self {
+    /// Leaves the setting as it is unless the task gives it.
+    pub const fn never_reset(self) -> Self {
         Self { reset: Reset::Never, ..self }
     }
 
-    pub const fn usually(self, line: &'static str) -> Self {
-        Self { usual: Some(line), ..self }
+    pub const fn with_default(self, line: &'static str) -> Self {
+        Self { default_line: Some(line), ..self }
     }
 
     pub const fn items_of(self, path: &'static str) -> Self {
-        Self { list: Some(path), ..self }
+        Self { list_path: Some(path), ..self }
     }
 
-    pub const fn edited_by(self, editor: Editor) -> Self {
+    pub const fn edited_by(self, editor: SettingEditor) -> Self {
         Self { editor: Some(editor), ..self }
     }
 
     pub fn read(&self, line: &str) -> Option<Map> {
         let data = self.forms.iter().find_map(|form| syntax::read(form, line))?;
-        Some(match self.list {
+        Some(match self.list_path {
             Some(path) => syntax::nested(path, vec![data]),
             None => data,
         })
     }
 
-    pub fn edit(&self, edit: &Edit) -> Result<Vec<Line>> {
+    /// The commands that give this setting its wanted value.
+    pub fn edit(&self, edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
         if let Some(editor) = self.editor {
             return editor(edit);
         }
         let old = self.write(edit.have);
-        // What the task gives picks the form, since the device's own data may fit another.
+        // The task's data selects the form, because the device's data may fit a different one.
         let picked = self.write(edit.want).and_then(|(form, _)| syntax::write(form, edit.goal));
         let line = match (picked, old) {
             (Some(new), old) => {
-                let holds = old.is_some_and(|(_, old)| old == new) || edit.shown.contains(&new.as_str());
-                Some(new).filter(|_| !holds)
+                let is_current = old.is_some_and(|(_, old)| old == new) || edit.device_lines.contains(&new.as_str());
+                Some(new).filter(|_| !is_current)
             }
-            (None, Some((form, old))) if self.usual != Some(&old) && self.write(edit.goal).is_none() => {
+            (None, Some((form, old))) if self.default_line != Some(&old) && self.write(edit.goal).is_none() => {
                 self.reset(form, &old)
             }
             (None, _) => None,
         };
-        Ok(line.into_iter().map(Line::inner).collect())
+        Ok(line.into_iter().map(ResourceCommand::nested).collect())
     }
 
-    /// The reset of a line that is at its default, which does nothing. Ansible sends it when it clears a section.
-    pub fn idle_reset(&self, have: &Map) -> Option<Line> {
-        let (_, old) = self.write(have).filter(|(_, old)| self.usual == Some(old))?;
-        matches!(self.reset, Reset::Negate).then(|| Line::inner(negated(&old)))
+    /// The reset of a line that already has its default. It has no effect, but Ansible sends it when it clears a
+    /// section.
+    pub fn redundant_reset(&self, have: &Map) -> Option<ResourceCommand> {
+        let (_, old) = self.write(have).filter(|(_, old)| self.default_line == Some(old))?;
+        matches!(self.reset, Reset::Negate).then(|| ResourceCommand::nested(negated(&old)))
     }
 
+    /// The first form that the data fills, and the resulting line.
     fn write(&self, data: &Map) -> Option<(&'static str, String)> {
         let mut forms = self.forms.iter().map(|form| form.trim_start_matches('~'));
         forms.find_map(|form| Some((form, syntax::write(form, data)?)))
@@ -112,20 +120,20 @@ impl Setting {
     fn reset(&self, form: &str, old: &str) -> Option<String> {
         match self.reset {
             Reset::Negate => Some(negated(old)),
-            Reset::Bare => Some(negated(syntax::keywords(form))),
+            Reset::NegateKeywords => Some(negated(syntax::leading_keywords(form))),
             Reset::To(line) => Some(line.to_owned()).filter(|line| line != old),
             Reset::Never => None,
         }
     }
 }
 
-/// Fails for an option that no line would carry, since it lacks another or clashes with one.
-pub fn check(settings: &[Setting], want: &Map) -> Result<()> {
+/// Fails if a given option would appear in no line, because it needs another option or conflicts with one.
+pub fn check_all_options_written(settings: &[SectionSetting], want: &Map) -> Result<()> {
     let plain = settings.iter().filter(|setting| setting.editor.is_none());
     let picked = plain.clone().filter_map(|setting| setting.write(want));
-    let carried: Vec<_> = picked.flat_map(|(form, _)| syntax::given(form, want)).collect();
-    let given = plain.flat_map(|setting| setting.forms).flat_map(|form| syntax::given(form, want));
-    let is_lost = |path: &&str| !carried.contains(path) && syntax::get(want, path).is_some_and(Value::is_truthy);
+    let written: Vec<_> = picked.flat_map(|(form, _)| syntax::filled_paths(form, want)).collect();
+    let given = plain.flat_map(|setting| setting.forms).flat_map(|form| syntax::filled_paths(form, want));
+    let is_lost = |path: &&str| !written.contains(path) && syntax::get(want, path).is_some_and(Value::is_truthy);
     let Some(path) = { given }.find(is_lost) else { return Ok(()) };
     Err(Error::new(format!("`{path}` lacks an option that goes with it, or clashes with one")).at(want.location()))
 }

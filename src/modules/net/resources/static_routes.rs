@@ -1,10 +1,13 @@
-//! `ios_static_routes`.
+//! `ios_static_routes`: manages static routes.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::options::{self, STATES, choice, flag, int, list};
-use super::{Line, Model, Resource, Shown, State, addresses, blocks, items, ports, syntax, text};
+use super::{
+    DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, addresses, interface_names, option_items,
+    option_text, syntax, top_level_blocks,
+};
 use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -27,7 +30,7 @@ const NEXT_HOP: &[Param] = &[
 const ROUTE: &[Param] = &[
     options::text("dest", "The destination, with its length.").required(),
     options::text("topology", "The topology that the route is in."),
-    list("next_hops", &ParamKind::Options(NEXT_HOP), "The ways there."),
+    list("next_hops", &ParamKind::Options(NEXT_HOP), "Its next hops."),
 ];
 const FAMILY: &[Param] = &[AFI, list("routes", &ParamKind::Options(ROUTE), "Its routes.")];
 const CONFIG: &[Param] = &[
@@ -35,7 +38,7 @@ const CONFIG: &[Param] = &[
     list("address_families", &ParamKind::Options(FAMILY), "Its routes, by family."),
 ];
 
-/// A route here is one next hop, with the options of all that it is under.
+/// In this file, a route is one next hop together with the options of its destination, address family and VRF.
 const FORMS: &[&str] = &[
     "ip route {afi=ipv4} [topology {topology}] [vrf {vrf}] {dest:net} [{interface:port}] \
      [{forward_router_address:ip}] [dhcp {dhcp=true}] [global {global=true}] [{distance_metric:int}] [tag {tag:int}] \
@@ -45,142 +48,160 @@ const FORMS: &[&str] = &[
      [tag {tag:int}] [track {track:int}] [permanent {permanent=true}] [name {name:name}]",
 ];
 
-/// The options that tell one route from another, from the widest to the narrowest.
+/// The options that identify a route, from the widest to the narrowest.
 const IDENTITY: [&str; 7] = ["vrf", "afi", "dest", "topology", "interface", "forward_router_address", "dhcp"];
-/// How many of them name a VRF, a family in it, and a destination in that.
-const VRF: usize = 1;
-const TABLE: usize = 2;
-const DESTINATION: usize = 4;
+/// How many of the leading `IDENTITY` options identify a VRF, a routing table (an address family in a VRF), and a
+/// destination in a table.
+const VRF_KEY_LENGTH: usize = 1;
+const TABLE_KEY_LENGTH: usize = 2;
+const DESTINATION_KEY_LENGTH: usize = 4;
 
 pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_static_routes"],
         summary: "Manages the static routes of an IOS device.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(CONFIG)), STATES)],
         ..options::IOS
     },
-    show: None,
-    model: &Routes,
+    show_command: None,
+    model: &RouteModel,
 };
 
-struct Routes;
+struct RouteModel;
 
-type Key = Vec<String>;
+/// The values of the leading `IDENTITY` options of a route.
+type RouteKey = Vec<String>;
 
-impl Model for Routes {
-    fn read(&self, shown: &Shown) -> Value {
+impl ResourceModel for RouteModel {
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
         let destinations = |routes| nest(routes, &["dest", "topology"], "next_hops", &Value::from);
         let families = |routes| nest(routes, &["afi"], "routes", &destinations);
-        nest(present(shown).into_values().collect(), &["vrf"], "address_families", &families)
+        nest(parse_routes(snapshot).into_values().collect(), &["vrf"], "address_families", &families)
     }
 
-    fn edit(&self, state: State, wanted: &[Map], shown: &Shown) -> Result<Vec<Line>> {
-        let (have, named) = (present(shown), named(wanted)?);
-        let removal = |route| Line::top(format!("no {}", written(route)));
-        if state == State::Deleted {
+    fn commands(
+        &self,
+        state: ResourceState,
+        wanted: &[Map],
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
+        let have = parse_routes(snapshot);
+        let named = requested_routes(wanted)?;
+        let removal = |route| ResourceCommand::top_level(format!("no {}", route_line(route)));
+        if state == ResourceState::Deleted {
             let is_named =
-                |key: &Key| named.is_empty() || (1..=key.len()).any(|length| named.contains_key(&key[..length]));
+                |key: &RouteKey| named.is_empty() || (1..=key.len()).any(|length| named.contains_key(&key[..length]));
             return Ok(have.iter().filter(|(key, _)| is_named(key)).map(|(_, route)| removal(route)).collect());
         }
-        let tables = named.keys().filter_map(|key| key.get(..TABLE)).unique().collect_vec();
-        let extra = have.iter().filter(|(key, _)| state != State::Merged && !named.contains_key(*key));
+        let tables = named.keys().filter_map(|key| key.get(..TABLE_KEY_LENGTH)).unique().collect_vec();
+        let extra = have.iter().filter(|(key, _)| state != ResourceState::Merged && !named.contains_key(*key));
         let hops = named.iter().filter(|(key, _)| key.len() == IDENTITY.len());
-        let mut hops = hops.map(|(key, route)| (&key[..TABLE], (key, route))).into_group_map();
-        let mut unnamed = extra.clone().map(|(key, route)| (&key[..TABLE], route)).into_group_map();
+        let mut hops = hops.map(|(key, route)| (&key[..TABLE_KEY_LENGTH], (key, route))).into_group_map();
+        let mut unnamed = extra.clone().map(|(key, route)| (&key[..TABLE_KEY_LENGTH], route)).into_group_map();
         let mut lines = Vec::new();
         for table in &tables {
             for (key, want) in hops.remove(table).unwrap_or_default() {
-                check(want)?;
-                let mut goal = have.get(key).filter(|_| state == State::Merged).cloned().unwrap_or_default();
+                check_next_hop(want)?;
+                let mut goal = have.get(key).filter(|_| state == ResourceState::Merged).cloned().unwrap_or_default();
                 goal.merge(want);
-                if have.get(key).is_none_or(|old| written(&plain(old)) != written(&plain(&goal))) {
-                    lines.push(Line::top(written(&goal)));
+                if have
+                    .get(key)
+                    .is_none_or(|old| route_line(&normalize_route(old)) != route_line(&normalize_route(&goal)))
+                {
+                    lines.push(ResourceCommand::top_level(route_line(&goal)));
                 }
             }
             lines.extend(unnamed.remove(table).into_iter().flatten().map(removal));
         }
-        let elsewhere = extra.filter(|(key, _)| state == State::Overridden && unnamed.contains_key(&key[..TABLE]));
+        let elsewhere = extra
+            .filter(|(key, _)| state == ResourceState::Overridden && unnamed.contains_key(&key[..TABLE_KEY_LENGTH]));
         lines.extend(elsewhere.map(|(_, route)| removal(route)));
         Ok(lines)
     }
 }
 
-fn present(shown: &Shown) -> IndexMap<Key, Map> {
+fn parse_routes(snapshot: &DeviceSnapshot) -> IndexMap<RouteKey, Map> {
     let read = |(line, _): (&str, _)| FORMS.iter().find_map(|form| syntax::read(form, line));
-    let routes = blocks(&shown.config).into_iter().filter_map(read).sorted_by_key(|route| route.contains_key("vrf"));
-    routes.map(|route| (key(&route, IDENTITY.len()), route)).collect()
+    let routes = top_level_blocks(&snapshot.config)
+        .into_iter()
+        .filter_map(read)
+        .sorted_by_key(|route| route.contains_key("vrf"));
+    routes.map(|route| (route_key(&route, IDENTITY.len()), route)).collect()
 }
 
-/// Each route of the task. A VRF, family or destination with nothing under it has a shorter key.
-fn named(wanted: &[Map]) -> Result<IndexMap<Key, Map>> {
-    fn walk(mut route: Map, item: &Map, levels: &[(&str, usize)], found: &mut IndexMap<Key, Map>) -> Result<()> {
+/// Flattens the task's `config` into routes. A VRF, address family or destination with nothing under it gets a shorter
+/// key.
+fn requested_routes(wanted: &[Map]) -> Result<IndexMap<RouteKey, Map>> {
+    fn walk(mut route: Map, item: &Map, levels: &[(&str, usize)], found: &mut IndexMap<RouteKey, Map>) -> Result<()> {
         route.overlay(item);
         let (inner, length) = levels.first().copied().unwrap_or(("", IDENTITY.len()));
         route.remove(inner);
-        if items(item, inner).next().is_none() {
+        if option_items(item, inner).next().is_none() {
             check_destination(&route)?;
-            found.insert(key(&route, length), route);
+            found.insert(route_key(&route, length), route);
             return Ok(());
         }
-        items(item, inner).try_for_each(|item| walk(route.clone(), item, &levels[1..], found))
+        option_items(item, inner).try_for_each(|item| walk(route.clone(), item, &levels[1..], found))
     }
-    let (levels, mut found) =
-        ([("address_families", VRF), ("routes", TABLE), ("next_hops", DESTINATION)], IndexMap::new());
+    let levels =
+        [("address_families", VRF_KEY_LENGTH), ("routes", TABLE_KEY_LENGTH), ("next_hops", DESTINATION_KEY_LENGTH)];
+    let mut found = IndexMap::new();
     wanted.iter().try_for_each(|vrf| walk(Map::new(), vrf, &levels, &mut found))?;
     Ok(found)
 }
 
 fn check_destination(route: &Map) -> Result<()> {
     let Some(dest) = route.get("dest") else { return Ok(()) };
-    let afi = text(route, "afi");
+    let afi = option_text(route, "afi");
     let is_valid = match afi.as_str() {
-        "ipv4" => syntax::network(&dest.to_string()).is_some(),
+        "ipv4" => syntax::parse_ipv4_network(&dest.to_string()).is_some(),
         _ => dest.to_string().parse::<ipnet::Ipv6Net>().is_ok(),
     };
-    let fault = || Error::new(format!("`{dest}` is not an {afi} network with its length")).at(dest.location());
-    is_valid.then_some(()).ok_or_else(fault)
+    let invalid = || Error::new(format!("`{dest}` is not an {afi} network with its length")).at(dest.location());
+    is_valid.then_some(()).ok_or_else(invalid)
 }
 
-fn check(route: &Map) -> Result<()> {
-    let afi = text(route, "afi");
-    let foreign: &[_] = if afi == "ipv4" { &["unicast"] } else { &["dhcp", "global"] };
-    if let Some(option) = foreign.iter().find(|it| route.is_true(it)) {
+fn check_next_hop(route: &Map) -> Result<()> {
+    let afi = option_text(route, "afi");
+    let forbidden: &[_] = if afi == "ipv4" { &["unicast"] } else { &["dhcp", "global"] };
+    if let Some(option) = forbidden.iter().find(|option| route.is_true(option)) {
         return Err(Error::new(format!("an {afi} route cannot have `{option}`")).at(route.location_of(option)));
     }
-    if !IDENTITY[DESTINATION..].iter().any(|it| route.is_true(it)) {
-        let fault = Error::new("a next hop needs `forward_router_address`, `interface` or `dhcp`");
-        return Err(fault.at(route.location_of("dest")));
+    if !IDENTITY[DESTINATION_KEY_LENGTH..].iter().any(|option| route.is_true(option)) {
+        let error = Error::new("a next hop needs `forward_router_address`, `interface` or `dhcp`");
+        return Err(error.at(route.location_of("dest")));
     }
     Ok(())
 }
 
-fn key(route: &Map, length: usize) -> Key {
-    let route = plain(route);
-    IDENTITY[..length].iter().map(|name| text(&route, name)).collect()
+fn route_key(route: &Map, length: usize) -> RouteKey {
+    let route = normalize_route(route);
+    IDENTITY[..length].iter().map(|name| option_text(&route, name)).collect()
 }
 
-/// The route in one spelling, and without what a device does not show.
-fn plain(route: &Map) -> Map {
-    let spelt = |(name, value): (&Value, &Value)| {
+/// The route in a canonical spelling, without the default values that a device does not show.
+fn normalize_route(route: &Map) -> Map {
+    let normalize_option = |(name, value): (&Value, &Value)| {
         let text = value.to_string();
         let value = match name.as_str()? {
-            "interface" => ports::full_name(ports::IOS, &text).to_lowercase().into(),
-            "dest" | "forward_router_address" => {
-                syntax::network(&text).map_or_else(|| addresses::ipv6(&text), |it| it.to_string()).into()
-            }
+            "interface" => interface_names::full_name(interface_names::IOS, &text).to_lowercase().into(),
+            "dest" | "forward_router_address" => syntax::parse_ipv4_network(&text)
+                .map_or_else(|| addresses::normalize_ipv6(&text), |network| network.to_string())
+                .into(),
             "distance_metric" if text == "1" => return None,
             _ => value.clone(),
         };
         value.is_truthy().then(|| (name.clone(), value))
     };
-    route.iter().filter_map(spelt).collect()
+    route.iter().filter_map(normalize_option).collect()
 }
 
-fn written(route: &Map) -> String {
+fn route_line(route: &Map) -> String {
     syntax::write_any(FORMS, route).unwrap_or_default()
 }
 
-/// A list with an item for each value of those options, and under it what `inner` makes of the routes that have it.
+/// Groups routes by the values of `options`. Each group becomes one item with those options, and with the key `under`
+/// holding what `inner` makes of the group's routes.
 fn nest(routes: Vec<Map>, options: &[&str], under: &str, inner: &dyn Fn(Vec<Map>) -> Value) -> Value {
     let mut groups = IndexMap::<Value, Vec<Map>>::new();
     for mut route in routes {

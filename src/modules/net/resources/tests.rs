@@ -1,4 +1,5 @@
-//! The resources without a device. The conformance cases hold what Ansible does; these, where runbook does more.
+//! Tests of the resource modules, without a device. The conformance cases cover what Ansible does, and these tests
+//! cover where runbook does more.
 
 use std::collections::BTreeMap;
 
@@ -15,43 +16,43 @@ fn load(text: &str) -> Value {
     yaml::load_data(&SourceText::new("test", text)).unwrap()
 }
 
-/// `shown` has `;` for each newline.
-fn run(module: &str, state: &str, config: Value, shown: &str) -> Result<Map> {
-    let resource = RESOURCES.iter().find(|it| it.spec.short_name() == module).unwrap();
+/// Runs a module against `device_text`, in which `;` stands for a newline.
+fn run(module: &str, state: &str, config: Value, device_text: &str) -> Result<Map> {
+    let resource = RESOURCES.iter().find(|resource| resource.spec.short_name() == module).unwrap();
     let args = Args::new(&resource.spec, &map! { "state" => state, "config" => config })?;
-    Ok(module::answer(resource, &args, &Shown::pasted(&shown.replace(';', "\n")))?.0)
+    Ok(module::evaluate_state(resource, &args, &DeviceSnapshot::from_text(&device_text.replace(';', "\n")))?.0)
 }
 
-/// The commands with `;` between them, or the error.
-fn commands(module: &str, state: &str, config: &str, shown: &str) -> String {
-    run(module, state, load(config), shown)
-        .map_or_else(|it| it.message.clone(), |it| it["commands"].as_items().iter().join(";"))
+/// The commands joined with `;`, or the error message.
+fn commands(module: &str, state: &str, config: &str, device_text: &str) -> String {
+    run(module, state, load(config), device_text)
+        .map_or_else(|error| error.message.clone(), |result| result["commands"].as_items().iter().join(";"))
 }
 
-fn parsed(module: &str, shown: &str) -> Value {
-    run(module, "parsed", Value::Null, shown).unwrap()["parsed"].clone()
+fn parsed(module: &str, device_text: &str) -> Value {
+    run(module, "parsed", Value::Null, device_text).unwrap()["parsed"].clone()
 }
 
 fn list(name: &str, entries: &str) -> String {
     format!("[{{afi: ipv4, acls: [{{name: {name}, aces: [{entries}]}}]}}]")
 }
 
-/// Each option that holds a value, with its path.
+/// The path and type of each option that has no options of its own.
 fn leaves(params: &'static [Param]) -> Vec<(String, ParamKind)> {
-    let of = |param: &Param| match param.kind {
+    let leaves_of = |param: &Param| match param.kind {
         ParamKind::Options(inner) | ParamKind::List(&ParamKind::Options(inner)) => {
             leaves(inner).into_iter().map(|(path, kind)| (format!("{}.{path}", param.name), kind)).collect()
         }
         kind => vec![(param.name.to_owned(), kind)],
     };
-    params.iter().flat_map(of).collect()
+    params.iter().flat_map(leaves_of).collect()
 }
 
 /// Sets the option in the first item of each list on its path.
 fn set(data: &mut Value, params: &[Param], path: &str, value: &Value) {
     let (name, rest) = path.split_once('.').unwrap_or((path, ""));
     let map = data.as_map_mut().unwrap();
-    match params.iter().find(|it| it.name == name).unwrap().kind {
+    match params.iter().find(|param| param.name == name).unwrap().kind {
         ParamKind::Options(inner) => set(map.entry(name.into()).or_insert(load("{}")), inner, rest, value),
         ParamKind::List(ParamKind::Options(inner)) => {
             set(&mut map.entry(name.into()).or_insert(load("[{}]")).as_list_mut().unwrap()[0], inner, rest, value);
@@ -85,15 +86,15 @@ fn no_option_is_ignored() {
         for (path, kind) in leaves(params).into_iter().filter(|(path, _)| path != "name") {
             let values: Vec<Value> = match kind {
                 ParamKind::Bool => vec![true.into(), false.into()],
-                ParamKind::Choice(choices) => choices.iter().map(|it| (*it).into()).collect(),
+                ParamKind::Choice(choices) => choices.iter().map(|choice| (*choice).into()).collect(),
                 _ => vec!["7".into()],
             };
-            let is_heeded = values.iter().any(|value| {
+            let has_effect = values.iter().any(|value| {
                 let mut config = base.clone();
                 set(&mut config, params, &path, value);
                 rendered(&config) != rendered(&base)
             });
-            ignored.extend((!is_heeded).then(|| format!("{}: {path}", resource.spec.short_name())));
+            ignored.extend((!has_effect).then(|| format!("{}: {path}", resource.spec.short_name())));
         }
     }
     assert!(ignored.is_empty(), "{ignored:?}");
@@ -129,12 +130,15 @@ fn what_is_parsed_is_rendered_as_it_was_and_needs_no_change() {
         ("nxos_l2_interfaces", "interface Ethernet1/1; no cdp enable; link-flap error-disable count 3 interval 40"),
         ("eos_interfaces", "interface Ethernet1; no switchport; shutdown; speed forced 100full"),
     ];
-    for (module, shown) in samples {
-        let data = parsed(module, shown);
+    for (module, device_text) in samples {
+        let data = parsed(module, device_text);
         let rendered = run(module, "rendered", data.clone(), "").unwrap()["rendered"].as_items().iter().join(";");
-        assert_eq!(rendered, shown.replace("; ", ";"));
+        assert_eq!(rendered, device_text.replace("; ", ";"));
         for state in ["merged", "replaced", "overridden"] {
-            assert!(!run(module, state, data.clone(), shown).unwrap().is_true("commands"), "{state}: {shown}");
+            assert!(
+                !run(module, state, data.clone(), device_text).unwrap().is_true("commands"),
+                "{state}: {device_text}"
+            );
         }
     }
 }
@@ -153,8 +157,8 @@ fn another_spelling_is_no_change() {
         ("ios_l3_interfaces", "[{name: Lo1, ipv4: [{address: dhcp}]}]", "interface Loopback1; ip address dhcp"),
         ("eos_interfaces", "[{name: Et1, speed: 100, duplex: full}]", "interface Ethernet1; speed forced 100full"),
     ];
-    for (module, config, shown) in samples {
-        assert_eq!(commands(module, "replaced", config, shown), "", "{shown}");
+    for (module, config, device_text) in samples {
+        assert_eq!(commands(module, "replaced", config, device_text), "", "{device_text}");
     }
 }
 
@@ -187,9 +191,9 @@ fn a_secondary_address_can_become_the_primary_one() {
 fn the_table_of_nxos_is_parsed_with_its_configuration() {
     let row = r#"{"vlanshowbr-vlanid": "5", "vlanshowbr-vlanname": "VLAN0005", "vlanshowbr-vlanstate": "suspend",
         "vlanshowbr-shutstate": "shutdown"}"#;
-    let shown = format!(r#"{{"TABLE_vlanbrief": {{"ROW_vlanbrief": {row}}}}};;vlan 5;  vn-segment 9"#);
+    let device_text = format!(r#"{{"TABLE_vlanbrief": {{"ROW_vlanbrief": {row}}}}};;vlan 5;  vn-segment 9"#);
     assert_eq!(
-        parsed("nxos_vlans", &shown),
+        parsed("nxos_vlans", &device_text),
         load("[{vlan_id: 5, state: suspend, enabled: false, mode: ce, mapped_vni: 9}]")
     );
 }
@@ -209,16 +213,16 @@ fn bad_data_is_refused() {
         ("ios_acls", &list("A", &[rule(5), rule(5)].join(",")), "two entries"),
         ("ios_acls", &list("A", &rule(10)), "`merged` cannot change"),
     ];
-    for (module, config, fault) in samples {
-        let answer = commands(module, "merged", config, "ip access-list standard A; 10 deny any");
-        assert!(answer.contains(fault), "{config}: {answer}");
+    for (module, config, expected) in samples {
+        let message = commands(module, "merged", config, "ip access-list standard A; 10 deny any");
+        assert!(message.contains(expected), "{config}: {message}");
     }
 }
 
 proptest! {
     #![proptest_config(Settings { rng_seed: RngSeed::Fixed(5), cases: 96, failure_persistence: None, ..Settings::default() })]
 
-    /// The list is followed by a model of a device, which takes no number and no rule twice.
+    /// The commands are applied to a model of a device, which accepts no sequence number and no rule twice.
     #[test]
     fn a_replaced_access_list_frees_its_numbers_first_and_ends_as_intended(
         old in prop::sample::subsequence((0..6).collect_vec(), 1..6).prop_shuffle(),
@@ -226,8 +230,8 @@ proptest! {
         is_numbered in prop::array::uniform6(any::<bool>()),
     ) {
         let rule = |host: &u8| format!("permit host 10.0.0.{host}");
-        let entry = |(at, host): (usize, &u8)| {
-            let number = if is_numbered[at] { format!("sequence: {}0, ", at + 1) } else { String::new() };
+        let entry = |(index, host): (usize, &u8)| {
+            let number = if is_numbered[index] { format!("sequence: {}0, ", index + 1) } else { String::new() };
             format!("{{{number}grant: permit, source: {{host: 10.0.0.{host}}}}}")
         };
         let config = list("7", &new.iter().enumerate().map(entry).join(","));
@@ -235,7 +239,7 @@ proptest! {
             let lines = device.iter().map(|(number, rule)| format!("; {number} {rule}")).join("");
             commands("ios_acls", "replaced", &config, &format!("ip access-list standard 7{lines}"))
         };
-        let mut device: BTreeMap<_, _> = (1..).map(|at| at * 10).zip(old.iter().map(rule)).collect();
+        let mut device: BTreeMap<_, _> = (1..).map(|position| position * 10).zip(old.iter().map(rule)).collect();
         for line in sent(&device).split(';').skip(1) {
             let (first, rest) = line.split_once(' ').unwrap();
             if first == "no" {
@@ -245,7 +249,7 @@ proptest! {
             }
             let last = device.keys().last().copied().unwrap_or_default();
             let (number, rule) = first.parse().map_or((last + 10, line), |number| (number, rest));
-            prop_assert!(!device.values().any(|it| it == rule));
+            prop_assert!(!device.values().any(|existing| existing == rule));
             prop_assert!(device.insert(number, rule.into()).is_none());
         }
         prop_assert_eq!(device.values().cloned().collect_vec(), new.iter().map(rule).collect_vec());

@@ -1,25 +1,36 @@
-//! A trunk's lists of VLANs, which are edited and not replaced, so that the VLANs that stay never stop.
+//! Edits a trunk's lists of VLANs. A list is changed with `add` and `remove` instead of being replaced, so that traffic
+//! on the VLANs that stay is never interrupted.
 
 use itertools::Itertools;
 
-use super::setting::Edit;
-use super::{Line, State, syntax};
+use super::setting::SectionEdit;
+use super::{ResourceCommand, ResourceState, syntax};
 use crate::device::config::VlanSet;
 use crate::value::{Error, Map, Result};
 
 pub const ALLOWED: &str = "switchport trunk allowed vlan";
 
-/// A longer list goes on in another line, since IOS cuts a line off at 255 characters.
-const LONGEST_LIST: usize = 220;
+/// A longer list continues in another command, because IOS truncates a line at 255 characters.
+const MAX_LIST_LENGTH: usize = 220;
 
-/// `spell` gives the parts of a list as the platform's module writes them.
-pub fn edit(edit: &Edit, command: &str, path: &str, spell: fn(&VlanSet) -> Vec<String>) -> Result<Vec<Line>> {
-    let (want, have) = (list(edit.want, path)?, list(edit.have, path)?);
+/// The commands that bring the list at `path` to the wanted state. `format_parts` writes the numbers and ranges of a
+/// list as Ansible's module for the platform does.
+pub fn edit(
+    edit: &SectionEdit,
+    command: &str,
+    path: &str,
+    format_parts: fn(&VlanSet) -> Vec<String>,
+) -> Result<Vec<ResourceCommand>> {
+    let (want, have) = (parse_vlans(edit.want, path)?, parse_vlans(edit.have, path)?);
     let lines = |first: &str, further: &str, vlans: &VlanSet| {
         let verbs = std::iter::once(first).chain(std::iter::repeat(further));
-        rows(spell(vlans)).iter().zip(verbs).map(|(row, verb)| format!("{command} {verb}{row}")).collect_vec()
+        join_into_lists(format_parts(vlans))
+            .iter()
+            .zip(verbs)
+            .map(|(row, verb)| format!("{command} {verb}{row}"))
+            .collect_vec()
     };
-    let merges = edit.state == State::Merged;
+    let merges = edit.state == ResourceState::Merged;
     let texts = match (want, have) {
         (None, Some(_)) if !merges => vec![format!("no {command}")],
         (None, _) => Vec::new(),
@@ -31,25 +42,26 @@ pub fn edit(edit: &Edit, command: &str, path: &str, spell: fn(&VlanSet) -> Vec<S
         }
         (Some(want), _) => lines("", "add ", &want),
     };
-    Ok(texts.into_iter().map(Line::inner).collect())
+    Ok(texts.into_iter().map(ResourceCommand::nested).collect())
 }
 
-pub fn each_number(vlans: &VlanSet) -> Vec<String> {
+/// Each VLAN as a number of its own, unless the list holds all VLANs.
+pub fn individual_numbers(vlans: &VlanSet) -> Vec<String> {
     if *vlans == VlanSet::all() { vlans.spans() } else { vlans.0.iter().map(u16::to_string).collect() }
 }
 
-fn list(data: &Map, path: &str) -> Result<Option<VlanSet>> {
-    let Some(value) = syntax::get(data, path).filter(|it| it.is_truthy()) else { return Ok(None) };
+fn parse_vlans(data: &Map, path: &str) -> Result<Option<VlanSet>> {
+    let Some(value) = syntax::get(data, path).filter(|value| value.is_truthy()) else { return Ok(None) };
     let text = value.as_items().iter().join(",");
-    let fault =
+    let invalid =
         || Error::new(format!("`{text}` is not a list of VLANs from 1 to 4094, `all` or `none`")).at(value.location());
-    VlanSet::parse(&text.to_lowercase()).map(Some).ok_or_else(fault)
+    VlanSet::parse(&text.to_lowercase()).map(Some).ok_or_else(invalid)
 }
 
-fn rows(parts: Vec<String>) -> Vec<String> {
-    let join = |row: String, part: String| match row.len() + part.len() < LONGEST_LIST {
-        true => Ok(format!("{row},{part}")),
-        false => Err((row, part)),
+/// Joins the parts with commas, into as many lists as [`MAX_LIST_LENGTH`] requires.
+fn join_into_lists(parts: Vec<String>) -> Vec<String> {
+    let join = |row: String, part: String| {
+        if row.len() + part.len() < MAX_LIST_LENGTH { Ok(format!("{row},{part}")) } else { Err((row, part)) }
     };
     parts.into_iter().coalesce(join).collect()
 }

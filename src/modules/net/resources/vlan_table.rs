@@ -1,14 +1,15 @@
-//! The tables in which IOS and NX-OS list their VLANs.
+//! Parses the tables in which IOS and NX-OS list their VLANs.
 
-use super::sections::Present;
+use super::sections::ParsedSections;
 use super::syntax;
 use crate::device::config::VlanSet;
 use crate::map;
 use crate::value::{Map, Value};
 
-/// The output of `show vlan` on IOS.
-pub fn ios(output: &str) -> Present<'static> {
-    let (mut vlans, mut table) = (Present::new(), "");
+/// Parses the output of `show vlan` on IOS.
+pub fn parse_ios(output: &str) -> ParsedSections<'static> {
+    let mut vlans = ParsedSections::new();
+    let mut table = "";
     let tables = ["VLAN Name", "VLAN Type", "VLAN AREHops", "Remote SPAN", "Primary"];
     let mut lines = output.lines().peekable();
     while let Some(line) = lines.next() {
@@ -17,7 +18,7 @@ pub fn ios(output: &str) -> Present<'static> {
             continue;
         }
         let mut words: Vec<_> = line.split_whitespace().collect();
-        let mut add = |id: &str, more: Map| vlans.get_mut(id).map(|(vlan, _)| syntax::absorb(vlan, more));
+        let mut add = |id: &str, more: Map| vlans.get_mut(id).map(|(vlan, _)| syntax::merge_appending(vlan, more));
         match (table, &words[..]) {
             ("VLAN Name", [id, ..]) if id.parse::<u16>().is_ok() => {
                 // The status of a VLAN with a long name is on the next line.
@@ -50,19 +51,19 @@ fn is_status(word: &str) -> bool {
 }
 
 fn ios_row(words: &[&str]) -> Option<Map> {
-    let at = words.iter().rposition(|word| is_status(word))?;
+    let status_index = words.iter().rposition(|word| is_status(word))?;
     Some(map! {
-        "name" => words.get(1..at)?.join(" "),
+        "name" => words.get(1..status_index)?.join(" "),
         "vlan_id" => words[0].parse::<i64>().ok()?,
-        "state" => if words[at].starts_with("sus") { "suspend" } else { "active" },
-        "shutdown" => if words[at].contains('/') { "enabled" } else { "disabled" },
+        "state" => if words[status_index].starts_with("sus") { "suspend" } else { "active" },
+        "shutdown" => if words[status_index].contains('/') { "enabled" } else { "disabled" },
     })
 }
 
-/// The output of `show vlan | json` on NX-OS, if the text starts with it.
-pub fn nxos(text: &str) -> Vec<Map> {
+/// Parses the output of `show vlan | json` on NX-OS, if the text starts with it.
+pub fn parse_nxos(text: &str) -> Vec<Map> {
     let json = serde_json::Deserializer::from_str(text).into_iter::<Value>().next().and_then(Result::ok);
-    let rows = json.as_ref().and_then(|it| it.get_path(&["TABLE_vlanbrief", "ROW_vlanbrief"]));
+    let rows = json.as_ref().and_then(|json| json.get_path(&["TABLE_vlanbrief", "ROW_vlanbrief"]));
     let vlan = |row: &Value| {
         Some(map! {
             "vlan_id" => row.get("vlanshowbr-vlanid")?.to_integer()?,

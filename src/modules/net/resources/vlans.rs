@@ -1,9 +1,9 @@
 //! `ios_vlans`, `nxos_vlans` and `eos_vlans`.
 
 use super::options::{self, STATES, STATES_WITH_PURGED, choice, flag, group, int, list};
-use super::sections::{self, Present, Sections, fill_in};
-use super::setting::{Setting, line};
-use super::{Line, Model, Resource, Shown, State, text, vlan_table};
+use super::sections::{self, ParsedSections, SectionModel, fill_defaults};
+use super::setting::{SectionSetting, line};
+use super::{DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, option_text, vlan_table};
 use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Map, Result, Value};
@@ -12,16 +12,16 @@ const ID: Param = int("vlan_id", "The VLAN's number.").required();
 const NAME: Param = options::text("name", "Its name.");
 const STATE: Param = choice("state", &["active", "suspend"], "Whether it forwards.");
 
-const NAME_LINE: Setting = line(&["name {name:rest}"]);
-const STATE_LINE: Setting = line(&["state {state}"]).usually("state active");
+const NAME_LINE: SectionSetting = line(&["name {name:rest}"]);
+const STATE_LINE: SectionSetting = line(&["state {state}"]).with_default("state active");
 
-/// The name of a VLAN that was given none.
+/// The name that a device gives to a VLAN that has none.
 fn default_name(vlan: &Map) -> String {
-    let id = text(vlan, "vlan_id");
+    let id = option_text(vlan, "vlan_id");
     if id == "1" { "default".into() } else { format!("VLAN{id:0>4}") }
 }
 
-/// A default name is neither set nor taken back.
+/// Drops a VLAN's default name from both sides, so that the name is neither set nor reset.
 fn forget_default_name(want: &mut Map, have: &mut Map) {
     let default = default_name(have);
     if have.get("name").is_none_or(|name| name.to_string() == default) && !have.is_empty() {
@@ -46,27 +46,27 @@ const IOS_CONFIG: &[Param] = &[
     group("member", &[int("vni", "Its VXLAN.").required(), int("evi", "Its EVPN instance.")], "Its place in EVPN."),
 ];
 
-const IOS_VLANS: Sections = Sections {
-    complete: |vlan| {
+const IOS_VLANS: SectionModel = SectionModel {
+    after_parse: |vlan| {
         let name = default_name(vlan);
-        fill_in(vlan, map! { "name" => name, "state" => "active", "shutdown" => "disabled", "mtu" => 1500 });
+        fill_defaults(vlan, map! { "name" => name, "state" => "active", "shutdown" => "disabled", "mtu" => 1500 });
     },
-    prepare: |want, have, _| {
-        // The VLANs for FDDI and Token Ring have names and states that cannot be taken back.
+    normalize: |want, have, _| {
+        // The names and states of the built-in VLANs for FDDI and Token Ring cannot be reset.
         if have.get("vlan_id").and_then(Value::as_int).is_some_and(|id| IOS_BUILT_IN[1..].contains(&id)) {
-            fill_in(want, have.clone());
+            fill_defaults(want, have.clone());
         }
         forget_default_name(want, have);
-        fill_in(have, map! { "mtu" => 1500 });
+        fill_defaults(have, map! { "mtu" => 1500 });
         Ok(())
     },
-    cleared: Some(|_, _| map! { "shutdown" => "enabled" }),
-    ..Sections::vlans(
+    after_delete: Some(|_, _| map! { "shutdown" => "enabled" }),
+    ..SectionModel::vlans(
         IOS_BUILT_IN,
         &[
             NAME_LINE,
             STATE_LINE,
-            line(&["mtu {mtu:int}"]).kept(),
+            line(&["mtu {mtu:int}"]).never_reset(),
             line(&["remote-span {remote_span=true}"]),
             line(&["private-vlan {private_vlan.type}"]),
             line(&["private-vlan association {private_vlan.associated:list}"]),
@@ -75,52 +75,60 @@ const IOS_VLANS: Sections = Sections {
     )
 };
 
-const IOS_MEMBERS: Sections = Sections {
-    opens: "vlan configuration",
-    cleared: Some(|_, _| Map::new()),
-    ..Sections::vlans(&[], &[line(&["member [evpn-instance {member.evi:int}] vni {member.vni:int}"])])
+/// The `vlan configuration` sections, which hold the `member` option.
+const IOS_MEMBERS: SectionModel = SectionModel {
+    header_prefix: "vlan configuration",
+    after_delete: Some(|_, _| Map::new()),
+    ..SectionModel::vlans(&[], &[line(&["member [evpn-instance {member.evi:int}] vni {member.vni:int}"])])
 };
 
 pub const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_vlans"],
         summary: "Manages the VLANs of an IOS device.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(IOS_CONFIG)), STATES_WITH_PURGED)],
         ..options::IOS
     },
-    // A VTP server keeps its VLANs out of the configuration.
-    show: Some("show vlan"),
-    model: &IosVlans,
+    // A VTP server keeps its VLANs out of the running configuration.
+    show_command: Some("show vlan"),
+    model: &IosVlanModel,
 };
 
-struct IosVlans;
+/// Combines the table of `show vlan` with the `vlan configuration` sections.
+struct IosVlanModel;
 
-impl IosVlans {
-    fn present(shown: &Shown) -> Present<'static> {
-        let mut vlans = vlan_table::ios(&shown.output);
-        let Some(unchanged) = &shown.unchanged else { return vlans };
-        // The table does not know what the earlier tasks of a check run would have done.
-        let (real, assumed) = (IOS_VLANS.present(unchanged), IOS_VLANS.present(&shown.config));
-        vlans.retain(|id, _| assumed.contains_key(id) || !real.contains_key(id));
-        let changed = assumed.into_iter().filter(|(id, (vlan, _))| real.get(id).is_none_or(|(old, _)| old != vlan));
+impl IosVlanModel {
+    fn parse(snapshot: &DeviceSnapshot) -> ParsedSections<'static> {
+        let mut vlans = vlan_table::parse_ios(&snapshot.show_output);
+        let Some(unchanged) = &snapshot.actual_config else { return vlans };
+        // In check mode the table lacks the simulated changes of earlier tasks, so they are applied to it here.
+        let real = IOS_VLANS.parse(unchanged);
+        let simulated = IOS_VLANS.parse(&snapshot.config);
+        vlans.retain(|id, _| simulated.contains_key(id) || !real.contains_key(id));
+        let changed = simulated.into_iter().filter(|(id, (vlan, _))| real.get(id).is_none_or(|(old, _)| old != vlan));
         vlans.extend(changed.map(|(id, (vlan, _))| (id, (vlan, Vec::new()))));
         vlans.sort_by_cached_key(|id, _| id.parse::<u16>().ok());
         vlans
     }
 }
 
-impl Model for IosVlans {
-    fn read(&self, shown: &Shown) -> Value {
-        let mut vlans = Self::present(shown);
-        for (id, (member, _)) in IOS_MEMBERS.present(&shown.config) {
+impl ResourceModel for IosVlanModel {
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
+        let mut vlans = Self::parse(snapshot);
+        for (id, (member, _)) in IOS_MEMBERS.parse(&snapshot.config) {
             vlans.entry(id).or_default().0.merge(&member);
         }
-        sections::data(vlans)
+        sections::to_list(vlans)
     }
 
-    fn edit(&self, state: State, wanted: &[Map], shown: &Shown) -> Result<Vec<Line>> {
-        let mut lines = IOS_VLANS.edit_all(state, wanted, &Self::present(shown), shown)?;
-        lines.extend(IOS_MEMBERS.edit(state, wanted, shown)?);
+    fn commands(
+        &self,
+        state: ResourceState,
+        wanted: &[Map],
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
+        let mut lines = IOS_VLANS.edit_all(state, wanted, &Self::parse(snapshot), snapshot)?;
+        lines.extend(IOS_MEMBERS.commands(state, wanted, snapshot)?);
         Ok(lines)
     }
 }
@@ -134,21 +142,21 @@ const NXOS_CONFIG: &[Param] = &[
     int("mapped_vni", "Its VXLAN."),
 ];
 
-const NXOS_VLANS: Sections = Sections {
-    complete: |vlan| fill_in(vlan, map! { "state" => "active", "enabled" => true, "mode" => "ce" }),
-    prepare: |want, have, _| {
+const NXOS_VLANS: SectionModel = SectionModel {
+    after_parse: |vlan| fill_defaults(vlan, map! { "state" => "active", "enabled" => true, "mode" => "ce" }),
+    normalize: |want, have, _| {
         forget_default_name(want, have);
         Ok(())
     },
-    follows_task: true,
-    ..Sections::vlans(
+    follows_task_order: true,
+    ..SectionModel::vlans(
         &[1],
         &[
-            NAME_LINE.bare(),
-            STATE_LINE.bare(),
+            NAME_LINE.reset_by_keywords(),
+            STATE_LINE.reset_by_keywords(),
             line(&["shutdown {enabled=false}", "no shutdown {enabled=true}"]).reset_by("no shutdown"),
             line(&["mode fabricpath {mode=fabricpath}"]).reset_by("no mode"),
-            line(&["vn-segment {mapped_vni:int}"]).bare(),
+            line(&["vn-segment {mapped_vni:int}"]).reset_by_keywords(),
         ],
     )
 };
@@ -157,33 +165,39 @@ pub const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_vlans"],
         summary: "Manages the VLANs of an NX-OS device.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(NXOS_CONFIG)), STATES)],
         ..options::NXOS
     },
-    show: None,
-    model: &NxosVlans,
+    show_command: None,
+    model: &NxosVlanModel,
 };
 
-struct NxosVlans;
+/// Combines the `vlan` sections with the JSON table, if the text has one.
+struct NxosVlanModel;
 
-impl Model for NxosVlans {
-    fn read(&self, shown: &Shown) -> Value {
-        let mut vlans = NXOS_VLANS.present(&shown.config);
-        for mut listed in vlan_table::nxos(&shown.output) {
+impl ResourceModel for NxosVlanModel {
+    fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
+        let mut vlans = NXOS_VLANS.parse(&snapshot.config);
+        for mut listed in vlan_table::parse_nxos(&snapshot.show_output) {
             forget_default_name(&mut Map::new(), &mut listed);
-            let (vlan, _) = vlans.entry(text(&listed, "vlan_id")).or_default();
+            let (vlan, _) = vlans.entry(option_text(&listed, "vlan_id")).or_default();
             vlan.merge(&listed);
-            (NXOS_VLANS.complete)(vlan);
+            (NXOS_VLANS.after_parse)(vlan);
         }
         if let Some((first, _)) = vlans.get_mut("1") {
-            fill_in(first, map! { "name" => "default" });
+            fill_defaults(first, map! { "name" => "default" });
         }
         vlans.sort_by_cached_key(|id, _| id.parse::<u16>().ok());
-        sections::data(vlans)
+        sections::to_list(vlans)
     }
 
-    fn edit(&self, state: State, wanted: &[Map], shown: &Shown) -> Result<Vec<Line>> {
-        NXOS_VLANS.edit(state, wanted, shown)
+    fn commands(
+        &self,
+        state: ResourceState,
+        wanted: &[Map],
+        snapshot: &DeviceSnapshot,
+    ) -> Result<Vec<ResourceCommand>> {
+        NXOS_VLANS.commands(state, wanted, snapshot)
     }
 }
 
@@ -191,13 +205,13 @@ pub const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_vlans"],
         summary: "Manages the VLANs of an EOS device.",
-        params: &[&options::module(ParamKind::List(&ParamKind::Options(&[ID, NAME, STATE])), STATES)],
+        params: &[&options::module_params(ParamKind::List(&ParamKind::Options(&[ID, NAME, STATE])), STATES)],
         ..options::EOS
     },
-    show: None,
-    model: &Sections {
-        complete: |vlan| fill_in(vlan, map! { "state" => "active" }),
-        follows_task: true,
-        ..Sections::vlans(&[1], &[NAME_LINE.bare(), STATE_LINE.bare()])
+    show_command: None,
+    model: &SectionModel {
+        after_parse: |vlan| fill_defaults(vlan, map! { "state" => "active" }),
+        follows_task_order: true,
+        ..SectionModel::vlans(&[1], &[NAME_LINE.reset_by_keywords(), STATE_LINE.reset_by_keywords()])
     },
 };

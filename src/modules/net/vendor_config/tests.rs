@@ -1,17 +1,25 @@
+//! Tests of the plan that `ios_config` makes, without a device.
+
 use super::super::ios::Ios;
 use super::*;
 
 const RUNNING: &str = "username ops secret 9 $9$abc\ninterface Loopback1\n description old\nntp server 192.0.2.1\n";
 
-fn plan(options: serde_json::Value, startup: &str) -> Result<Plan<Operation>> {
+fn plan(options: serde_json::Value, startup: &str) -> Result<Plan<DeviceOperation>> {
     let platform = Platform::named("ios")?;
     let args = Args::new(Ios::CONFIG, Value::from(options).as_map().unwrap())?;
-    let (wanted, comparison) = wanted(&args, platform, None)?;
+    let (wanted, comparison) = wanted_statements(&args, platform, None)?;
     let [running, startup] = [RUNNING, startup].map(|text| Arc::new(DeviceConfig::from_printed(platform, text.into())));
     let subject = Subject { target: "sw1".into(), name: "running-config".into() };
-    let push = Push { subject, wanted, comparison, base: running.clone(), running, backup: None };
-    let delivery = Delivery::Lines { statements: framed(push.missing(), &args, platform)?, rehearsal: None };
-    VendorConfig::<Ios>::plan(&args, &Seen { push, delivery, validated: None, startup: Some(startup), diff_mode: true })
+    let push = PushRequest { subject, wanted, comparison, baseline: running.clone(), running, backup: None };
+    let delivery = ConfigDelivery::Lines {
+        statements: with_before_and_after(push.missing(), &args, platform)?,
+        session_diff: None,
+    };
+    VendorConfig::<Ios>::plan(
+        &args,
+        &VendorConfigObservation { push, delivery, validated: None, startup: Some(startup), diff_mode: true },
+    )
 }
 
 fn subjects(options: serde_json::Value, startup: &str) -> Vec<String> {
@@ -35,7 +43,10 @@ fn the_diff_hides_secrets_and_the_change_survives_as_json() {
     let Effect::Known(diff) = &change.effect else { panic!("no diff") };
     assert_eq!(diff.commands, ["user ops sec ********"]);
     assert!(!format!("{diff:?}").contains("$9$") && !format!("{diff:?}").contains("tiny"), "{diff:?}");
-    assert_eq!(serde_json::from_value::<Change<Operation>>(serde_json::to_value(&change).unwrap()).unwrap(), change);
+    assert_eq!(
+        serde_json::from_value::<Change<DeviceOperation>>(serde_json::to_value(&change).unwrap()).unwrap(),
+        change
+    );
 }
 
 #[test]
@@ -77,6 +88,6 @@ fn saves_when_it_is_asked_to() {
 fn reports_a_difference_from_the_intent() {
     let intent = RUNNING.replace("192.0.2.1", "192.0.2.2");
     let options = |ignored| serde_json::json!({"diff_against": "intended", "intended_config": intent, "diff_ignore_lines": ignored});
-    assert_eq!(plan(options("clock"), "").unwrap().changes[0].operation, Operation::Report);
+    assert_eq!(plan(options("clock"), "").unwrap().changes[0].operation, DeviceOperation::Report);
     assert_eq!(plan(options("ntp s.*"), "").unwrap().changes, []);
 }

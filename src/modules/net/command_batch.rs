@@ -1,18 +1,19 @@
-//! Commands as the command modules run them: in turn, and again until their output meets the conditions.
+//! Runs the commands of the command modules: in order, and repeatedly until their output meets the `wait_for`
+//! conditions.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::condition::Condition;
-use super::target::{Operation, Reader};
+use super::condition::WaitCondition;
+use super::target::{DeviceOperation, DeviceReader};
 use crate::contract::{Applied, Args, Change, Context, Effect, Param, ParamKind, Plan, Rule, Subject};
 use crate::device::{Device, DeviceCommand, PromptAnswer};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
 /// The options that describe one command.
-pub const COMMAND: &[Param] = &[
+pub const COMMAND_PARAMS: &[Param] = &[
     Param::new("command", ParamKind::Text, "The line to type.").required(),
     Param::new(
         "prompt",
@@ -28,14 +29,15 @@ pub const COMMAND: &[Param] = &[
 
 pub const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
 
-/// The command that options as in [`COMMAND`] describe.
-pub fn command(args: &Args) -> Result<DeviceCommand> {
-    let (prompts, replies) = (args.texts("prompt"), args.texts("answer"));
+/// Builds a command from the options in [`COMMAND_PARAMS`].
+pub fn command_from_args(args: &Args) -> Result<DeviceCommand> {
+    let prompts = args.texts("prompt");
+    let replies = args.texts("answer");
     if args.flag("check_all") && prompts.len() != replies.len() {
         return Err(Error::new("with `check_all`, each `prompt` needs its own `answer`").at(args.location("answer")));
     }
-    let answer = |(at, prompt): (usize, String)| {
-        let reply = replies.get(at).or(replies.first()).cloned().unwrap_or_default();
+    let answer = |(index, prompt): (usize, String)| {
+        let reply = replies.get(index).or(replies.first()).cloned().unwrap_or_default();
         PromptAnswer { prompt, reply, bare: !args.flag("newline") }
     };
     let command = DeviceCommand {
@@ -48,19 +50,22 @@ pub fn command(args: &Args) -> Result<DeviceCommand> {
     Ok(command)
 }
 
+/// The commands of one task, with its `wait_for` conditions and retries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Script {
+pub struct CommandBatch {
     pub commands: Vec<DeviceCommand>,
     pub conditions: Vec<String>,
+    /// `match: any`: one met condition ends the wait.
     pub one_is_enough: bool,
     pub retries: u64,
     pub interval: Duration,
 }
 
-impl Script {
-    /// The list of the commands' outputs. A condition that has held once is not tested again.
+impl CommandBatch {
+    /// Returns the list of the commands' outputs. A condition that has been met once is not tested again.
     pub async fn run(&self, device: &mut Device) -> Result<Value> {
-        let conditions = self.conditions.iter().map(|text| Ok((text, Condition::parse(text, self.commands.len())?)));
+        let conditions =
+            self.conditions.iter().map(|text| Ok((text, WaitCondition::parse(text, self.commands.len())?)));
         let mut unmet = conditions.collect::<Result<Vec<_>>>()?;
         for attempt in 0..=self.retries {
             if attempt > 0 {
@@ -70,7 +75,7 @@ impl Script {
             for command in &self.commands {
                 outputs.push(device.run(command).await?);
             }
-            unmet.retain(|(_, condition)| !condition.holds(&outputs));
+            unmet.retain(|(_, condition)| !condition.is_met(&outputs));
             if unmet.is_empty() || (self.one_is_enough && unmet.len() < self.conditions.len()) {
                 return Ok(outputs.into());
             }
@@ -80,28 +85,29 @@ impl Script {
     }
 }
 
-/// A script that only reads has run by the end of the observation. Any other is a change of unknown effect.
-pub enum Observed {
+/// What the observe step did with a batch. A batch that only reads has already run. Any other batch is pending, and
+/// becomes a change with an unknown effect.
+pub enum BatchObservation {
     Output(Value),
-    Pending(Subject, Script),
+    Pending(Subject, CommandBatch),
 }
 
-impl Observed {
-    pub async fn of(script: Script, context: &Context, device: &Reader) -> Result<Self> {
+impl BatchObservation {
+    pub async fn observe(batch: CommandBatch, context: &Context, device: &DeviceReader) -> Result<Self> {
         let grammar = &device.platform.grammar;
-        super::push::keep_secret(script.commands.iter().map(|command| &command.line), context, device);
-        if let Some(output) = device.show(&script).await? {
+        super::push::register_secrets(batch.commands.iter().map(|command| &command.line), context, device);
+        if let Some(output) = device.run_if_read_only(&batch).await? {
             return Ok(Self::Output(output));
         }
-        let lines: Vec<_> = script.commands.iter().map(|command| grammar.hide_secrets(&command.line)).collect();
-        Ok(Self::Pending(device.subject(&lines.join("; ")), script))
+        let lines: Vec<_> = batch.commands.iter().map(|command| grammar.hide_secrets(&command.line)).collect();
+        Ok(Self::Pending(device.subject(&lines.join("; ")), batch))
     }
 
     /// As in Ansible, a command never counts as changed.
-    pub fn plan(&self) -> Plan<Operation> {
+    pub fn plan(&self) -> Plan<DeviceOperation> {
         let mut plan = Plan { result: map! { "changed" => false }, changes: Vec::new() };
-        if let Self::Pending(subject, script) = self {
-            let operation = Operation::Run(script.clone());
+        if let Self::Pending(subject, batch) = self {
+            let operation = DeviceOperation::Run(batch.clone());
             plan.changes.push(Change { subject: subject.clone(), effect: Effect::Unknown, operation, undo: None });
         }
         plan

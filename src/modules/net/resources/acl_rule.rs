@@ -1,20 +1,20 @@
-//! One rule of an IOS access list, between its text and its data.
+//! Converts one rule of an IOS access list between its text and the options of `ios_acls`.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 
 use super::acls_options::{IP_OPTIONS, PROTOCOLS, TYPES_OF_SERVICE};
-use super::{addresses, syntax, text};
+use super::{addresses, option_text, syntax};
 use crate::contract::{Param, ParamKind};
 use crate::device::Platform;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-const ADDRESSES: &[&str] =
+const ADDRESS_FORMS: &[&str] =
     &["any {any=true}", "host {host}", "object-group {object_group}", "{address:ip} [{wildcard_bits:v4}]"];
 const COMPARISONS: [&str; 4] = ["eq", "neq", "gt", "lt"];
-/// What may follow the destination, in the order in which it is written.
+/// The forms that may follow the destination, in the order in which they are written.
 const QUALIFIERS: &[&str] = &[
     "dscp {dscp}",
     "sequence {sequence:int}",
@@ -31,9 +31,9 @@ const QUALIFIERS: &[&str] = &[
     "ttl lt {ttl.lt:int}",
     "ttl range {ttl.range.start:int} {ttl.range.end:int}",
 ];
-/// Options that are one keyword out of several.
-const CHOSEN: [(&str, &[Param]); 2] = [("option", IP_OPTIONS), ("tos", TYPES_OF_SERVICE)];
-/// The protocols that a device shows by name.
+/// Options whose value is one keyword out of several, each with the flags that stand for its keywords.
+const KEYWORD_OPTIONS: [(&str, &[Param]); 2] = [("option", IP_OPTIONS), ("tos", TYPES_OF_SERVICE)];
+/// The protocol numbers that a device shows by name.
 const PROTOCOL_NAMES: [(&str, &str); 10] = [
     ("1", "icmp"),
     ("2", "igmp"),
@@ -47,7 +47,7 @@ const PROTOCOL_NAMES: [(&str, &str); 10] = [
     ("103", "pim"),
 ];
 
-/// The rule's data, and the rest of its text, for which there are no options.
+/// Parses a rule. Returns its data, and the rest of its text that no option can express.
 pub fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
     let rest = &mut rule;
     if let Some(data) = syntax::take("evaluate {evaluate}", rest) {
@@ -55,14 +55,14 @@ pub fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
     }
     let mut data = map! { "grant" => syntax::next_word(rest) };
     let mut words = Vec::from_iter(if is_standard { None } else { syntax::next_word(rest) });
-    // A group of services stands in the place of the protocol.
+    // An object group of services may take the place of the protocol.
     if words == ["object-group"] {
         words.extend(syntax::next_word(rest));
     }
     let protocol = &words.join(" ");
     data.extend((!is_standard).then(|| ("protocol".into(), protocol.into())));
     for side in ["source", "destination"].into_iter().take(if is_standard { 1 } else { 2 }) {
-        let Some(mut endpoint) = ADDRESSES.iter().find_map(|form| syntax::take(form, rest)) else {
+        let Some(mut endpoint) = ADDRESS_FORMS.iter().find_map(|form| syntax::take(form, rest)) else {
             return (data, rule);
         };
         if is_standard && endpoint.len() == 1 && endpoint.contains_key("address") {
@@ -72,7 +72,7 @@ pub fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
         data.insert(side, endpoint);
     }
     while let Some(more) = take_qualifier(protocol, rest) {
-        syntax::absorb(&mut data, more);
+        syntax::merge_appending(&mut data, more);
     }
     (data, rule)
 }
@@ -83,7 +83,7 @@ fn take_ports(protocol: &str, rest: &mut &str) -> Option<Map> {
             |(name, port): (_, Value)| (name, port_number(protocol, &port.to_string()).map_or(port, Value::from));
         return Some(map! { "range" => range.into_iter().map(number).collect::<Map>() });
     }
-    let comparison = COMPARISONS.into_iter().find(|it| syntax::take(it, rest).is_some())?;
+    let comparison = COMPARISONS.into_iter().find(|keyword| syntax::take(keyword, rest).is_some())?;
     let mut ports = vec![syntax::next_word(rest)?];
     while rest.split(' ').next().is_some_and(|word| port_number(protocol, word).is_some()) {
         ports.extend(syntax::next_word(rest));
@@ -94,12 +94,12 @@ fn take_ports(protocol: &str, rest: &mut &str) -> Option<Map> {
 fn take_qualifier(protocol: &str, rest: &mut &str) -> Option<Map> {
     let mut after = *rest;
     let word = syntax::next_word(&mut after)?;
-    if let Some(flag) = keyword_option(packet_kinds(protocol), word) {
+    if let Some(flag) = keyword_option(protocol_flags(protocol), word) {
         *rest = after;
         return Some(map! { "protocol_options" => map! { protocol => flag } });
     }
     let mut found = QUALIFIERS.iter().find_map(|form| syntax::take(form, rest))?;
-    for (name, params) in CHOSEN {
+    for (name, params) in KEYWORD_OPTIONS {
         if let Some(value) = found.get_mut(name) {
             let by_number = value.to_integer().map(|number| map! { "service_value" => number });
             *value = keyword_option(params, &value.to_string()).or(by_number).map_or(value.clone(), Value::from);
@@ -107,58 +107,58 @@ fn take_qualifier(protocol: &str, rest: &mut &str) -> Option<Map> {
     }
     let is_cookie = |next: &str| !QUALIFIERS.iter().any(|form| form.split(' ').next() == Some(next));
     if word.starts_with("log") && rest.split(' ').next().is_some_and(is_cookie) {
-        let cookie = syntax::next_word(rest).map(|it| map! { "user_cookie" => it });
+        let cookie = syntax::next_word(rest).map(|word| map! { "user_cookie" => word });
         found.extend(cookie.map(|cookie| (word.replace('-', "_").into(), cookie.into())));
     }
     Some(found)
 }
 
-/// The rule's text. `None` for an entry that has only remarks.
+/// Formats a rule from its options. Returns `None` for an entry that has only remarks.
 pub fn write(entry: &Map) -> Result<Option<String>> {
     if entry.keys().all(|name| ["sequence", "remarks", "evaluate"].contains(&name.to_string().as_str())) {
         return Ok(syntax::write("evaluate {evaluate}", entry));
     }
-    let fault = |what: &str| Error::new(format!("an entry needs {what}")).at(entry.location());
+    let needs = |what: &str| Error::new(format!("an entry needs {what}")).at(entry.location());
     let grant = entry.get("grant").filter(|_| !entry.contains_key("evaluate"));
-    let mut words = vec![grant.ok_or_else(|| fault("either `grant`, or `evaluate` by itself"))?.to_string()];
+    let mut words = vec![grant.ok_or_else(|| needs("either `grant`, or `evaluate` by itself"))?.to_string()];
     let options = entry.get("protocol_options").and_then(Value::as_map).cloned().unwrap_or_default();
     let protocols = entry.get("protocol").map(Value::to_string).into_iter().chain(keywords(&options));
-    let protocol = protocols.unique_by(|it| protocol_name(it).to_owned()).at_most_one();
-    let protocol = protocol.map_err(|_| fault("one protocol, not several"))?;
+    let protocol = protocols.unique_by(|name| protocol_name(name).to_owned()).at_most_one();
+    let protocol = protocol.map_err(|_| needs("one protocol, not several"))?;
     words.extend(protocol.clone());
     for side in ["source", "destination"] {
         let Some(endpoint) = entry.get(side).and_then(Value::as_map) else { continue };
-        // To pick one of several might permit more than was meant.
-        let address = ADDRESSES.iter().filter_map(|form| syntax::write(form, endpoint)).exactly_one();
+        // Several kinds of address are an error, because picking one might permit more than the user meant.
+        let address = ADDRESS_FORMS.iter().filter_map(|form| syntax::write(form, endpoint)).exactly_one();
         let choices = format!("one of `any`, `host`, `address` and `object_group` in `{side}`");
-        words.push(address.map_err(|_| fault(&choices))?);
-        if let Some(given) = endpoint.get("port_protocol").and_then(Value::as_map).filter(|it| !it.is_empty()) {
-            let written = ports(protocol.as_deref().unwrap_or_default(), given).filter(|_| given.len() == 1);
-            words.push(written.ok_or_else(|| fault("one of `eq`, `neq`, `gt`, `lt` and a whole `range` for a port"))?);
+        words.push(address.map_err(|_| needs(&choices))?);
+        if let Some(given) = endpoint.get("port_protocol").and_then(Value::as_map).filter(|ports| !ports.is_empty()) {
+            let written = write_ports(protocol.as_deref().unwrap_or_default(), given).filter(|_| given.len() == 1);
+            words.push(written.ok_or_else(|| needs("one of `eq`, `neq`, `gt`, `lt` and a whole `range` for a port"))?);
         }
     }
     if syntax::get(entry, "ttl.range").and_then(Value::as_map).is_some_and(|range| range.len() != 2) {
-        return Err(fault("both `start` and `end` in the `range` of `ttl`"));
+        return Err(needs("both `start` and `end` in the `range` of `ttl`"));
     }
     if !entry.contains_key("source") {
-        return Err(fault("a `source`"));
+        return Err(needs("a `source`"));
     }
     words.extend(options.values().filter_map(Value::as_map).flat_map(keywords));
     let mut flat = entry.clone();
-    for (option, _) in CHOSEN {
+    for (option, _) in KEYWORD_OPTIONS {
         if let Some(chosen) = entry.get(option).and_then(Value::as_map) {
             flat.insert(option, keywords(chosen).join(" "));
         }
     }
     for form in QUALIFIERS {
-        let keyword = syntax::keywords(form);
+        let keyword = syntax::leading_keywords(form);
         let cookie = syntax::get(entry, &format!("{}.user_cookie", keyword.replace('-', "_")));
-        words.extend(cookie.map(|it| format!("{keyword} {it}")).or_else(|| syntax::write(form, &flat)));
+        words.extend(cookie.map(|cookie| format!("{keyword} {cookie}")).or_else(|| syntax::write(form, &flat)));
     }
     Ok(Some(words.join(" ")))
 }
 
-fn ports(protocol: &str, ports: &Map) -> Option<String> {
+fn write_ports(protocol: &str, ports: &Map) -> Option<String> {
     // Ansible writes a port by name if it is well known for TCP.
     let name = |port: &str| {
         let number = port.parse().ok()?;
@@ -168,8 +168,8 @@ fn ports(protocol: &str, ports: &Map) -> Option<String> {
     equal.or_else(|| syntax::write_any(&["neq {neq}", "gt {gt}", "lt {lt}", "range {range.start} {range.end}"], ports))
 }
 
-/// Two rules that a device takes for the same have the same meaning.
-pub fn meaning(rule: &str, is_standard: bool) -> String {
+/// A form of the rule that is equal for two rules that a device treats as the same.
+pub fn canonical_text(rule: &str, is_standard: bool) -> String {
     let (grant, rest) = rule.split_once(' ').unwrap_or((rule, ""));
     let (first, rest) = rest.trim_start().split_once(' ').unwrap_or((rest.trim_start(), ""));
     let protocol = protocol_name(first);
@@ -178,14 +178,14 @@ pub fn meaning(rule: &str, is_standard: bool) -> String {
     data.remove("sequence");
     for side in ["source", "destination"] {
         if let Some(endpoint) = data.get_mut(side).and_then(Value::as_map_mut) {
-            respell(protocol, endpoint);
+            normalize_endpoint(protocol, endpoint);
         }
     }
     if let Some(flags) = data.get_mut("protocol_options").and_then(Value::as_map_mut) {
         flags
             .values_mut()
             .filter_map(Value::as_map_mut)
-            .for_each(|it| it.sort_by_cached_key(|name, _| name.to_string()));
+            .for_each(|flags| flags.sort_by_cached_key(|name, _| name.to_string()));
     }
     write(&data).ok().flatten().map_or_else(|| rule.into(), |known| format!("{known} {unread}"))
 }
@@ -194,8 +194,10 @@ fn protocol_name(protocol: &str) -> &str {
     PROTOCOL_NAMES.iter().find(|(number, _)| *number == protocol).map_or(protocol, |(_, name)| name)
 }
 
-fn respell(protocol: &str, endpoint: &mut Map) {
-    let shorter = match text(endpoint, "wildcard_bits").as_str() {
+/// Rewrites a source or destination in one spelling: `host` or `any` where the wildcard means that, short IPv6
+/// addresses, and ports as numbers.
+fn normalize_endpoint(protocol: &str, endpoint: &mut Map) {
+    let shorter = match option_text(endpoint, "wildcard_bits").as_str() {
         "0.0.0.0" => Some(map! { "host" => endpoint.remove("address") }),
         "255.255.255.255" => endpoint.remove("address").map(|_| map! { "any" => true }),
         _ => None,
@@ -203,16 +205,19 @@ fn respell(protocol: &str, endpoint: &mut Map) {
     endpoint.overlay(&shorter.unwrap_or_default());
     for value in endpoint.values_mut() {
         if let Some(address) = value.as_str() {
-            *value = addresses::ipv6(address).into();
+            *value = addresses::normalize_ipv6(address).into();
         }
-        let number = |port: &str| port_number(protocol, port).map_or_else(|| port.to_owned(), |it| it.to_string());
-        for ports in value.as_map_mut().into_iter().flat_map(|it| it.values_mut()).filter(|it| it.as_str().is_some()) {
+        let number =
+            |port: &str| port_number(protocol, port).map_or_else(|| port.to_owned(), |number| number.to_string());
+        for ports in
+            value.as_map_mut().into_iter().flat_map(|map| map.values_mut()).filter(|ports| ports.as_str().is_some())
+        {
             *ports = ports.to_string().split(' ').map(number).join(" ").into();
         }
     }
 }
 
-/// The keyword of each flag that is set, and each number as it is.
+/// The words for a mapping of flags: the keyword of each flag that is set, and each number as it is.
 fn keywords(flags: &Map) -> impl Iterator<Item = String> {
     flags.iter().filter_map(|(name, value)| match value {
         Value::Bool(false) => None,
@@ -221,18 +226,20 @@ fn keywords(flags: &Map) -> impl Iterator<Item = String> {
     })
 }
 
+/// The option `{name: true}` for the flag in `params` that the keyword `word` stands for.
 fn keyword_option(params: &[Param], word: &str) -> Option<Map> {
     params.iter().find(|param| param.name == word.replace('-', "_")).map(|param| map! { param.name => true })
 }
 
-/// The flags or messages by which a rule can pick among a protocol's packets.
-fn packet_kinds(protocol: &str) -> &'static [Param] {
+/// The flags or message types by which a rule can select among a protocol's packets.
+fn protocol_flags(protocol: &str) -> &'static [Param] {
     match PROTOCOLS.iter().find(|param| param.name == protocol).map(|param| param.kind) {
         Some(ParamKind::Options(kinds)) => kinds,
         _ => &[],
     }
 }
 
+/// The names that IOS gives to a protocol's port numbers.
 fn services(protocol: &str) -> Option<&'static HashMap<u16, String>> {
     Platform::named("ios").ok()?.grammar.services.get(protocol)
 }
