@@ -1,4 +1,4 @@
-//! `k8s_cp`: copies files to or from a container. Only those that differ are written.
+//! `k8s_cp`: copies files to or from a container. Only the files that differ are written.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use walkdir::WalkDir;
 
-use super::login::LOGIN;
-use super::options::{GROUPS, filled};
-use super::pod::{CONTAINER, Operation, Pod, container, pod_address, supposed_container};
+use super::auth::AUTH_OPTIONS;
+use super::options::{ACTION_GROUPS, non_empty_text};
+use super::pod::{CONTAINER_OPTIONS, PodOperation, PodTarget, pod_address, resolve_container, unchecked_container};
 use crate::cluster::{ClusterReader, Container, ContainerFile, ContainerFiles};
 use crate::contract::{Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, Rule, Spec, Subject};
 use crate::map;
@@ -16,88 +16,103 @@ use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
     Param::new("state", ParamKind::Choice(&["to_pod", "from_pod"]), "Which way to copy.").default("to_pod"),
-    Param::new("remote_path", ParamKind::Text, "The file or folder in the container.").required(),
-    Param::new("local_path", ParamKind::Text, "The file or folder here. A copy goes into a folder that exists."),
+    Param::new("remote_path", ParamKind::Text, "The file or directory in the container.").required(),
+    Param::new(
+        "local_path",
+        ParamKind::Text,
+        "The local file or directory. If the destination is a directory, the copy goes into it.",
+    ),
     Param::new("content", ParamKind::Text, "The text of the file to write in the container."),
     Param::new("no_preserve", ParamKind::Bool, "Do not carry owners and modes into the container.").default("false"),
 ];
 
-pub(super) struct CopyFiles;
+pub(super) struct K8sCopy;
 
-pub(super) struct Sides {
+/// The files to copy, and those that the destination already has.
+pub(super) struct CopyObservation {
     server: String,
     container: Container,
-    /// Where both trees are rooted, on the side that is written.
-    folder: PathBuf,
+    /// The directory on the destination side that the paths of both trees are relative to.
+    directory: PathBuf,
     wanted: ContainerFiles,
     present: ContainerFiles,
 }
 
-impl Module for CopyFiles {
+impl Module for K8sCopy {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_cp", "community.kubernetes.k8s_cp"],
         summary: "Copy files to or from a pod",
-        params: &[CONTAINER, OPTIONS, LOGIN],
+        params: &[CONTAINER_OPTIONS, OPTIONS, AUTH_OPTIONS],
         rules: &[
             Rule::AtMostOne(&["local_path", "content"]),
             Rule::AtLeastOne(&["local_path", "content"]),
             Rule::RequiredIf("state", "from_pod", &["local_path"]),
         ],
         returns: &[("result", "How many files differed, in words.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
-    type Target = Pod;
-    type Observation = Sides;
+    type Target = PodTarget;
+    type Observation = CopyObservation;
 
-    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Sides> {
-        let is_empty = |name: &&str| args.text(name).is_some() && filled(args, name).is_none();
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<CopyObservation> {
+        let is_empty = |name: &&str| args.text(name).is_some() && non_empty_text(args, name).is_none();
         if let Some(name) = ["remote_path", "local_path"].into_iter().find(is_empty) {
             return Err(Error::new(format!("`{name}` is empty")).at(args.location(name)));
         }
-        // A pod that an earlier task of a check would have started, or its workload would, cannot be looked into.
-        let is_supposed = cluster.has_simulated_changes_in(args.required_text("namespace"))
+        // In check mode, an earlier task may only have simulated the pod or its workload. Such a pod does not run, so
+        // its files cannot be read.
+        let is_simulated = cluster.has_simulated_changes_in(args.required_text("namespace"))
             && cluster.get(&pod_address(args)?).await?.is_none_or(|pod| pod["status"]["startTime"].is_null());
-        let container = if is_supposed { supposed_container(args)? } else { container(args, cluster).await? };
+        let container =
+            if is_simulated { unchecked_container(args)? } else { resolve_container(args, cluster).await? };
         let server = cluster.server().into();
-        let mut sides = Sides {
+        let mut trees = CopyObservation {
             server,
             container,
-            folder: PathBuf::new(),
+            directory: PathBuf::new(),
             wanted: ContainerFiles::new(),
             present: ContainerFiles::new(),
         };
-        match (is_fetch(args), is_supposed) {
-            (true, true) => context.warn(format!("{} does not run yet, so its files are unknown", sides.container)),
-            (true, false) => sides.look_to_fetch(args, context, cluster).await?,
-            (false, _) => sides.look_to_send(args, context, Some(cluster).filter(|_| !is_supposed)).await?,
+        match (is_download(args), is_simulated) {
+            (true, true) => context.warn(format!("{} does not run yet, so its files are unknown", trees.container)),
+            (true, false) => trees.observe_download(args, context, cluster).await?,
+            (false, _) => trees.observe_upload(args, context, Some(cluster).filter(|_| !is_simulated)).await?,
         }
-        Ok(sides)
+        Ok(trees)
     }
 
-    fn plan(args: &Args, sides: &Sides) -> Result<Plan<Operation>> {
-        let Sides { server, container, folder, wanted, present } = sides;
-        let preserves = !is_fetch(args) && !args.flag("no_preserve") && args.get("content").is_none();
-        let (mut old, mut new) = (ContainerFiles::new(), ContainerFiles::new());
+    fn plan(args: &Args, trees: &CopyObservation) -> Result<Plan<PodOperation>> {
+        let CopyObservation { server, container, directory, wanted, present } = trees;
+        let preserves = !is_download(args) && !args.flag("no_preserve") && args.get("content").is_none();
+        let mut old = ContainerFiles::new();
+        let mut new = ContainerFiles::new();
         for (path, file) in wanted {
             match present.get(path) {
-                Some(was) if was.content.is_some() != file.content.is_some() => {
-                    let path = folder.join(path);
+                Some(existing) if existing.content.is_some() != file.content.is_some() => {
+                    let path = directory.join(path);
                     return Err(Error::new(format!(
-                        "`{}` is a file on one side and a folder on the other",
+                        "`{}` is a file on one side and a directory on the other",
                         path.display()
                     )));
                 }
-                Some(was) if was.content == file.content && (!preserves || was.mode == file.mode) => continue,
-                was => old.extend(was.map(|was| (path.clone(), was.clone()))),
+                Some(existing) if existing.content == file.content && (!preserves || existing.mode == file.mode) => {
+                    continue;
+                }
+                existing => old.extend(existing.map(|existing| (path.clone(), existing.clone()))),
             }
             new.insert(path.clone(), file.clone());
         }
         let operation = |tree, preserves| {
-            if is_fetch(args) {
-                return Operation::Save { folder: folder.clone(), tree };
+            if is_download(args) {
+                return PodOperation::Save { directory: directory.clone(), tree };
             }
-            Operation::Put { container: container.clone(), folder: folder.display().to_string(), tree, preserves }
+            PodOperation::Put {
+                container: container.clone(),
+                directory: directory.display().to_string(),
+                tree,
+                preserves,
+            }
         };
         let result = map! { "result" => format!("{} of {} files and folders differed", new.len(), wanted.len()) };
         let change = (!new.is_empty()).then(|| Change {
@@ -106,8 +121,8 @@ impl Module for CopyFiles {
                 name: format!("{container} {}", args.required_text("remote_path")),
             },
             effect: Effect::Known(Diff {
-                before: listing(folder, &old, ""),
-                after: listing(folder, &new, ", copied"),
+                before: list_files(directory, &old, ""),
+                after: list_files(directory, &new, ", copied"),
                 ..Diff::default()
             }),
             undo: (old.len() == new.len()).then(|| operation(old, true)),
@@ -117,28 +132,29 @@ impl Module for CopyFiles {
     }
 }
 
-fn is_fetch(args: &Args) -> bool {
+fn is_download(args: &Args) -> bool {
     args.required_text("state") == "from_pod"
 }
 
-impl Sides {
-    async fn look_to_send(&mut self, args: &Args, context: &Context, cluster: Option<&ClusterReader>) -> Result<()> {
+impl CopyObservation {
+    /// Reads the local files and their counterparts in the container. `cluster` is `None` if the pod does not run yet.
+    async fn observe_upload(&mut self, args: &Args, context: &Context, cluster: Option<&ClusterReader>) -> Result<()> {
         let remote = args.required_text("remote_path");
-        let is_folder = match cluster {
+        let is_directory = match cluster {
             Some(cluster) => remote.ends_with('/') || cluster.is_directory(&self.container, remote).await?,
             None => remote.ends_with('/'),
         };
-        let (tree, own_name) = match args.text("local_path") {
+        let (tree, source_name) = match args.text("local_path") {
             Some(local) => {
                 let direct = context.controller().absolute(local);
                 let found = context.scope.find_file("files", local);
                 let found = found.or_else(|error| {
                     if direct.exists() { Ok(direct) } else { Err(error.at(args.location("local_path"))) }
                 })?;
-                (read_tree(&found)?, last_part(local))
+                (read_tree(&found)?, last_component(local))
             }
-            None if is_folder => {
-                return Err(Error::new(format!("`content` cannot be written to the folder `{remote}`")));
+            None if is_directory => {
+                return Err(Error::new(format!("`content` cannot be written to the directory `{remote}`")));
             }
             None => {
                 let content = Some(args.required_text("content").into());
@@ -148,10 +164,10 @@ impl Sides {
                 )
             }
         };
-        self.place(tree, own_name, remote.as_ref(), is_folder);
+        self.set_destination(tree, source_name, remote.as_ref(), is_directory);
         if let Some(cluster) = cluster {
             let names: Vec<_> = self.wanted.keys().filter_map(|path| path.iter().next()?.to_str()).dedup().collect();
-            match cluster.read_files(&self.container, &self.folder.to_string_lossy(), &names).await {
+            match cluster.read_files(&self.container, &self.directory.to_string_lossy(), &names).await {
                 Ok(present) => self.present = present,
                 // One file that cannot be read, such as a dangling link, must not stop the copy.
                 Err(error) if error.fields.is_empty() => {
@@ -163,10 +179,12 @@ impl Sides {
         Ok(())
     }
 
-    async fn look_to_fetch(&mut self, args: &Args, context: &Context, cluster: &ClusterReader) -> Result<()> {
+    /// Reads the container's files and their local counterparts.
+    async fn observe_download(&mut self, args: &Args, context: &Context, cluster: &ClusterReader) -> Result<()> {
         let (remote, local) = (args.required_text("remote_path"), args.required_text("local_path"));
-        let (folder, name) = split(remote.as_ref());
-        let found = cluster.read_files(&self.container, &folder.to_string_lossy(), &[&name.to_string_lossy()]).await?;
+        let (directory, name) = split_parent(remote.as_ref());
+        let found =
+            cluster.read_files(&self.container, &directory.to_string_lossy(), &[&name.to_string_lossy()]).await?;
         if found.is_empty() {
             return Err(
                 Error::new(format!("there is no `{remote}` in {}", self.container)).at(args.location("remote_path"))
@@ -174,9 +192,9 @@ impl Sides {
         }
         let tree = found.into_iter().map(|(path, file)| (path.strip_prefix(name).unwrap_or(&path).into(), file));
         let path = context.controller().absolute(local);
-        self.place(tree.collect(), last_part(remote), &path, local.ends_with('/') || path.is_dir());
+        self.set_destination(tree.collect(), last_component(remote), &path, local.ends_with('/') || path.is_dir());
         for name in self.wanted.keys() {
-            let path = self.folder.join(name);
+            let path = self.directory.join(name);
             if path.exists() {
                 self.present.insert(name.clone(), read_file(&path)?);
             }
@@ -184,24 +202,28 @@ impl Sides {
         Ok(())
     }
 
-    /// Puts the tree under its own name in a folder, or else makes it the destination.
-    fn place(&mut self, tree: ContainerFiles, own_name: &str, destination: &Path, is_folder: bool) {
-        let (folder, name) = if is_folder { (destination, own_name.as_ref()) } else { split(destination) };
-        self.folder = folder.into();
-        let placed = tree.into_iter().map(|(path, file)| (name.iter().chain(&path).collect::<PathBuf>(), file));
-        self.wanted = placed.filter(|(path, _)| !path.as_os_str().is_empty()).collect();
+    /// Sets the paths that the files are copied to. If `destination` is a directory, the tree goes into it under
+    /// `source_name`. Otherwise the tree's root becomes `destination` itself.
+    fn set_destination(&mut self, tree: ContainerFiles, source_name: &str, destination: &Path, is_directory: bool) {
+        let (directory, name) =
+            if is_directory { (destination, source_name.as_ref()) } else { split_parent(destination) };
+        self.directory = directory.into();
+        let moved = tree.into_iter().map(|(path, file)| (name.iter().chain(&path).collect::<PathBuf>(), file));
+        self.wanted = moved.filter(|(path, _)| !path.as_os_str().is_empty()).collect();
     }
 }
 
-/// Empty for `folder/` and `folder/.`, which stand for what is in the folder.
-fn last_part(path: &str) -> &str {
+/// The last component of a path. It is empty for `directory/` and `directory/.`, which mean the directory's contents.
+fn last_component(path: &str) -> &str {
     path.rsplit('/').next().filter(|name| !matches!(*name, "." | "..")).unwrap_or_default()
 }
 
-fn split(path: &Path) -> (&Path, &Path) {
+fn split_parent(path: &Path) -> (&Path, &Path) {
     let here = Path::new(".");
     match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) => (if folder.as_os_str().is_empty() { here } else { folder }, name.as_ref()),
+        (Some(directory), Some(name)) => {
+            (if directory.as_os_str().is_empty() { here } else { directory }, name.as_ref())
+        }
         _ => (path, here),
     }
 }
@@ -216,19 +238,24 @@ fn read_tree(root: &Path) -> Result<ContainerFiles> {
 
 fn read_file(path: &Path) -> Result<ContainerFile> {
     let failed = |cause: std::io::Error| Error::new(format!("cannot read `{}`: {cause}", path.display()));
-    let about = path.metadata().map_err(failed)?;
-    if !about.is_file() && !about.is_dir() {
-        return Err(Error::new(format!("`{}` is neither a file nor a folder", path.display())));
+    let metadata = path.metadata().map_err(failed)?;
+    if !metadata.is_file() && !metadata.is_dir() {
+        return Err(Error::new(format!("`{}` is neither a file nor a directory", path.display())));
     }
-    let content = about.is_file().then(|| std::fs::read(path)).transpose().map_err(failed)?;
-    Ok(ContainerFile { content, mode: about.mode() & 0o7777, user: about.uid().into(), group: about.gid().into() })
+    let content = metadata.is_file().then(|| std::fs::read(path)).transpose().map_err(failed)?;
+    Ok(ContainerFile {
+        content,
+        mode: metadata.mode() & 0o7777,
+        user: metadata.uid().into(),
+        group: metadata.gid().into(),
+    })
 }
 
-/// Without the contents, which may be secret.
-fn listing(folder: &Path, tree: &ContainerFiles, remark: &str) -> String {
+/// Lists the files for a diff. Their contents are left out, because they may be secret.
+fn list_files(directory: &Path, tree: &ContainerFiles, remark: &str) -> String {
     let lines = tree.iter().map(|(path, file)| {
-        let what = file.content.as_ref().map_or("folder".into(), |content| format!("{} bytes", content.len()));
-        format!("{}: {what}, mode {:04o}{remark}\n", folder.join(path).display(), file.mode)
+        let description = file.content.as_ref().map_or("folder".into(), |content| format!("{} bytes", content.len()));
+        format!("{}: {description}, mode {:04o}{remark}\n", directory.join(path).display(), file.mode)
     });
     lines.collect()
 }

@@ -1,28 +1,28 @@
-//! What changes in an object, as people are shown it.
+//! The diff of one object, as it is shown to the user.
 
-use super::hidden::Hidden;
+use super::hidden_fields::HiddenFields;
 use crate::cluster::{ApiResource, Json, LAST_APPLIED, mask_secret, normalize};
 use crate::contract::{Diff, Effect};
 use crate::value::yaml;
 
-/// The fields that differ, as they were and as they will be. Null stands for no object.
-pub(super) struct Difference {
+/// The fields of an object that differ, before and after a write. Null means that the object does not exist.
+pub(super) struct ObjectDiff {
     pub before: Json,
     pub after: Json,
 }
 
-impl Difference {
-    pub fn between(resource: &ApiResource, before: Option<&Json>, after: Option<&Json>, hidden: &Hidden) -> Self {
-        let shown = |object: Option<&Json>| {
+impl ObjectDiff {
+    pub fn between(resource: &ApiResource, before: Option<&Json>, after: Option<&Json>, hidden: &HiddenFields) -> Self {
+        let visible_fields = |object: Option<&Json>| {
             let mut object = object.map(|object| normalize(resource, object)).unwrap_or_default();
-            // It repeats the whole manifest, with a Secret's values.
+            // This annotation repeats the whole manifest, including a Secret's values.
             if let Some(Json::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
                 annotations.shift_remove(LAST_APPLIED);
             }
-            hidden.without(normalize(resource, &object))
+            hidden.remove_from(normalize(resource, &object))
         };
-        let (mut before, mut after) = narrowed(&shown(before), &shown(after));
-        // A saved plan would never hold if it had the time in it.
+        let (mut before, mut after) = differing_parts(&visible_fields(before), &visible_fields(after));
+        // The time differs on each run, so a saved plan that contained it would never match.
         if let Some(time) = after.pointer_mut("/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt")
         {
             *time = "(now)".into();
@@ -48,33 +48,34 @@ impl Difference {
     }
 }
 
-/// Both values without what they have in common. An item of a list keeps its name, to say which one it is.
-fn narrowed(before: &Json, after: &Json) -> (Json, Json) {
+/// Returns both values without what they have in common. A list item keeps its `name`, which identifies it.
+fn differing_parts(before: &Json, after: &Json) -> (Json, Json) {
     match (before, after) {
         (Json::Object(old), Json::Object(new)) => {
-            let (mut was, mut is) = (serde_json::Map::new(), serde_json::Map::new());
+            let mut old_side = serde_json::Map::new();
+            let mut new_side = serde_json::Map::new();
             for key in old.keys().chain(new.keys().filter(|key| !old.contains_key(*key))) {
                 if old.get(key) != new.get(key) {
-                    let (old_part, new_part) = narrowed(&before[key], &after[key]);
-                    was.extend(old.contains_key(key).then(|| (key.clone(), old_part)));
-                    is.extend(new.contains_key(key).then(|| (key.clone(), new_part)));
+                    let (old_part, new_part) = differing_parts(&before[key], &after[key]);
+                    old_side.extend(old.contains_key(key).then(|| (key.clone(), old_part)));
+                    new_side.extend(new.contains_key(key).then(|| (key.clone(), new_part)));
                 }
             }
-            (was.into(), is.into())
+            (old_side.into(), new_side.into())
         }
         (Json::Array(old), Json::Array(new)) if have_same_names(old, new) => {
-            let named = |name: &Json, mut part: Json| {
+            let with_name = |name: &Json, mut part: Json| {
                 if let Some(fields) = part.as_object_mut() {
                     fields.shift_insert(0, "name".into(), name.clone());
                 }
                 part
             };
             let changed = old.iter().zip(new).filter(|(old, new)| old != new).map(|(old, new)| {
-                let (was, is) = narrowed(old, new);
-                (named(&old["name"], was), named(&old["name"], is))
+                let (old_side, new_side) = differing_parts(old, new);
+                (with_name(&old["name"], old_side), with_name(&old["name"], new_side))
             });
-            let (was, is): (Vec<_>, Vec<_>) = changed.unzip();
-            (was.into(), is.into())
+            let (old_side, new_side): (Vec<_>, Vec<_>) = changed.unzip();
+            (old_side.into(), new_side.into())
         }
         _ => (before.clone(), after.clone()),
     }

@@ -1,14 +1,14 @@
-//! `k8s_drain`: closes a node to new pods and moves its pods off, or opens it again.
+//! `k8s_drain`: cordons a node and evicts its pods, or uncordons it.
 
 use std::time::Duration;
 
 use serde_json::json;
 
-use super::edit::{existing, survey_of};
-use super::login::LOGIN;
-use super::options::{GROUPS, NAME, WAIT_SLEEP};
-use super::step::Step;
-use super::survey::{Finding, Report, Survey};
+use super::auth::AUTH_OPTIONS;
+use super::edit::{get_existing, observation_of};
+use super::observation::{ClusterObservation, ObjectFinding, ObjectReport};
+use super::options::{ACTION_GROUPS, NAME, WAIT_SLEEP};
+use super::planned_write::PlannedWrite;
 use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, Deadline, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, PatchType,
@@ -23,7 +23,7 @@ const OPTIONS: &[Param] = &[
         .default("drain"),
     Param::new("pod_selectors", ParamKind::List(&ParamKind::Text), "Only pods whose labels meet all of these.")
         .aliases(&["label_selectors"]),
-    Param::new("delete_options", ParamKind::Options(DELETE_OPTIONS), "Which pods may go, and how."),
+    Param::new("delete_options", ParamKind::Options(DELETE_OPTIONS), "Which pods may be removed, and how."),
 ];
 
 const DELETE_OPTIONS: &[Param] = &[
@@ -44,68 +44,74 @@ const DELETE_OPTIONS: &[Param] = &[
     WAIT_SLEEP,
 ];
 
-pub(super) struct Drain;
+pub(super) struct K8sDrain;
 
-impl Module for Drain {
+impl Module for K8sDrain {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_drain", "community.kubernetes.k8s_drain"],
         summary: "Drain, cordon or uncordon a node",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         returns: &[("result", "What was done, in words.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
     type Target = Cluster;
-    /// The node, then the pods that go.
-    type Observation = Survey;
+    /// The first finding is for the node, and the others are for the pods to remove.
+    type Observation = ClusterObservation;
 
-    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
-        let (resource, state) = (cluster.resource("v1", "Node").await?, args.required_text("state"));
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+        let resource = cluster.resource("v1", "Node").await?;
+        let state = args.required_text("state");
         let address = ObjectAddress { resource, namespace: None, name: args.required_text("name").into() };
-        let node = existing(cluster, &address).await?;
+        let node = get_existing(cluster, &address).await?;
         let patch = json!({"spec": {"unschedulable": (state != "uncordon").then_some(true)}});
-        let cordon = Step::new(
+        let cordon = PlannedWrite::new(
             ObjectWrite::new(&address, WriteAction::Patch { types: vec![PatchType::Merge], patch }),
             Some(node),
         );
-        let pods = if state == "drain" { pods_to_go(args, cluster).await? } else { Vec::new() };
-        let grace = option(args, "terminate_grace_period");
+        let pods = if state == "drain" { pods_to_remove(args, cluster).await? } else { Vec::new() };
+        let grace = delete_option(args, "terminate_grace_period");
         let options = grace.map_or(json!({}), |seconds| json!({"gracePeriodSeconds": seconds.to_json()}));
-        let action =
-            if is_on(args, "disable_eviction") { WriteAction::Delete(options) } else { WriteAction::Evict(options) };
-        let removals =
-            pods.into_iter().map(|(address, pod)| Step::new(ObjectWrite::new(&address, action.clone()), Some(pod)));
-        Ok(survey_of(cluster, [cordon].into_iter().chain(removals)))
+        let action = if delete_flag(args, "disable_eviction") {
+            WriteAction::Delete(options)
+        } else {
+            WriteAction::Evict(options)
+        };
+        let removals = pods
+            .into_iter()
+            .map(|(address, pod)| PlannedWrite::new(ObjectWrite::new(&address, action.clone()), Some(pod)));
+        Ok(observation_of(cluster, [cordon].into_iter().chain(removals)))
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
-        let mut plan = survey.plan(args);
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+        let mut plan = observation.plan(args);
         let pods = plan.changes.iter_mut().filter(|change| change.operation.address.resource.is("", "Pod"));
-        // A pod's controller makes it again elsewhere.
+        // A removal needs no undo, because the pod's controller creates it again on another node.
         pods.for_each(|change| change.undo = None);
         Ok(plan)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
-        result.insert("result", account(args, &survey.reports(args, applied)?));
+        let SettleInput { args, context, target: cluster, observed: observation, applied, result } = input;
+        result.insert("result", summarize(args, &observation.reports(args, applied)?));
         if context.check_mode || args.required_text("state") != "drain" {
             return Ok(());
         }
-        let removed = survey.findings.iter().skip(1).filter_map(|finding| match finding {
-            Finding::Step(step) => Some((step.address().clone(), step.live.clone()?)),
+        let removed = observation.findings.iter().skip(1).filter_map(|finding| match finding {
+            ObjectFinding::Planned(planned) => Some((planned.address().clone(), planned.live.clone()?)),
             _ => None,
         });
         let mut removed: Vec<_> = removed.collect();
-        let seconds = |name| option(args, name)?.as_int().map(|count| Duration::from_secs(count.max(0).unsigned_abs()));
+        let seconds =
+            |name| delete_option(args, name)?.as_int().map(|count| Duration::from_secs(count.max(0).unsigned_abs()));
         if let Some(limit) = seconds("wait_timeout") {
             let limit = if limit.is_zero() { Duration::MAX } else { limit };
-            let patience = Deadline::new(limit, seconds("wait_sleep").unwrap_or_default());
-            if let Err(late) = cluster.wait_for_all(&mut removed, &WaitGoal::Deleted, &patience).await {
-                context.warn(&late.message);
+            let deadline = Deadline::new(limit, seconds("wait_sleep").unwrap_or_default());
+            if let Err(error) = cluster.wait_for_all(&mut removed, &WaitGoal::Deleted, &deadline).await {
+                context.warn(&error.message);
             }
         }
-        for (address, pod) in pods_to_go(args, cluster).await? {
+        for (address, pod) in pods_to_remove(args, cluster).await? {
             if !removed.iter().any(|(_, old)| old["metadata"]["uid"] == pod["metadata"]["uid"]) {
                 context.warn(format!("{address} came to the node during the drain, and is still there"));
             }
@@ -114,7 +120,8 @@ impl Module for Drain {
     }
 }
 
-fn account(args: &Args, reports: &[Report]) -> String {
+/// Describes what was done, for the `result` field.
+fn summarize(args: &Args, reports: &[ObjectReport]) -> String {
     let node = match (args.required_text("state"), reports.first().is_some_and(|node| node.changed)) {
         ("uncordon", true) => "uncordoned",
         ("uncordon", false) => "already marked schedulable",
@@ -127,40 +134,44 @@ fn account(args: &Args, reports: &[Report]) -> String {
     format!("node {} {node}.{pods}", args.required_text("name"))
 }
 
-fn option<'a>(args: &'a Args, name: &str) -> Option<&'a Value> {
+fn delete_option<'a>(args: &'a Args, name: &str) -> Option<&'a Value> {
     args.get("delete_options")?.get(name)
 }
 
-fn is_on(args: &Args, name: &str) -> bool {
-    option(args, name).is_some_and(Value::is_truthy)
+fn delete_flag(args: &Args, name: &str) -> bool {
+    delete_option(args, name).is_some_and(Value::is_truthy)
 }
 
-/// An error if any of them may not go.
-async fn pods_to_go(args: &Args, cluster: &ClusterReader) -> Result<Vec<(ObjectAddress, Json)>> {
+/// Lists the pods that the drain removes from the node. Fails if `delete_options` does not allow removing one of them.
+async fn pods_to_remove(args: &Args, cluster: &ClusterReader) -> Result<Vec<(ObjectAddress, Json)>> {
     let node = args.required_text("name");
     let labels =
         LabelSelector::parse(&args.texts("pod_selectors")).map_err(|error| error.at(args.location("pod_selectors")))?;
     let fields = vec![format!("spec.nodeName={node}")];
     let selection =
         ObjectSelection { resource: ApiResource::core("Pod", "pods"), labels, fields, ..ObjectSelection::default() };
-    let (mut pods, mut obstacles) = (Vec::new(), Vec::new());
+    let mut pods = Vec::new();
+    let mut obstacles = Vec::new();
     for pod in cluster.select(&selection).await? {
         let address = ObjectAddress::of(&selection.resource, &pod);
         let owner = items(&pod["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true);
         let is_running = !matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
         let is_daemon = is_running && owner.is_some_and(|owner| owner["kind"] == "DaemonSet");
         let is_mirror = !pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_null();
-        if is_mirror || (is_daemon && is_on(args, "ignore_daemonsets")) {
+        if is_mirror || (is_daemon && delete_flag(args, "ignore_daemonsets")) {
             continue;
         }
         let has_data = items(&pod["spec"]["volumes"]).iter().any(|volume| volume["emptyDir"].is_object());
-        let objections = [
+        let checks = [
             (is_daemon, "belongs to a DaemonSet", "ignore_daemonsets"),
             (owner.is_none(), "has no controller", "force"),
             (has_data && !is_daemon, "has an `emptyDir` volume", "delete_emptydir_data"),
         ];
-        let standing = objections.iter().filter(|(holds, _, waiver)| is_running && *holds && !is_on(args, waiver));
-        obstacles.extend(standing.map(|(_, why, waiver)| format!("{address} {why} (`{waiver}`)")));
+        let blocking = checks
+            .iter()
+            .filter(|(applies, _, allowing_option)| is_running && *applies && !delete_flag(args, allowing_option));
+        obstacles
+            .extend(blocking.map(|(_, reason, allowing_option)| format!("{address} {reason} (`{allowing_option}`)")));
         pods.push((address, pod));
     }
     if obstacles.is_empty() {

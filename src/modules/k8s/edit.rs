@@ -1,96 +1,107 @@
-//! What the modules that alter existing objects have in common.
+//! Helpers for the modules that edit existing objects.
 
-use super::hidden::Hidden;
-use super::manage::homeless;
-use super::options::{filled, goal, labels};
-use super::step::Step;
-use super::survey::{Survey, wait};
+use super::hidden_fields::HiddenFields;
+use super::object::missing_namespace;
+use super::observation::{ClusterObservation, wait_for_objects};
+use super::options::{label_selector, non_empty_text, wait_goal};
+use super::planned_write::PlannedWrite;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction};
 use crate::contract::{Args, Module, SettleInput};
 use crate::value::{Error, Map, Result};
 
-/// The kind that `api_version` and `kind` name.
-pub(super) async fn named_kind(args: &Args, cluster: &ClusterReader) -> Result<ApiResource> {
+/// Looks up the resource that the options `api_version` and `kind` name.
+pub(super) async fn resource_from_args(args: &Args, cluster: &ClusterReader) -> Result<ApiResource> {
     cluster.resource(args.required_text("api_version"), args.required_text("kind")).await
 }
 
-/// What `name`, `namespace` and the selectors pick.
-pub(super) fn selection(args: &Args, resource: ApiResource) -> Result<ObjectSelection> {
+/// The objects that the options `name`, `namespace`, `label_selectors` and `field_selectors` select.
+pub(super) fn selection_from_args(args: &Args, resource: ApiResource) -> Result<ObjectSelection> {
     let selection = ObjectSelection {
         resource,
-        namespace: filled(args, "namespace").map(str::to_owned),
-        name: filled(args, "name").map(str::to_owned),
-        labels: labels(args)?,
+        namespace: non_empty_text(args, "namespace").map(str::to_owned),
+        name: non_empty_text(args, "name").map(str::to_owned),
+        labels: label_selector(args)?,
         fields: args.texts("field_selectors"),
     };
-    selection.address().filter(ObjectAddress::lacks_namespace).map_or(Ok(selection), |address| Err(homeless(&address)))
+    selection
+        .address()
+        .filter(ObjectAddress::lacks_namespace)
+        .map_or(Ok(selection), |address| Err(missing_namespace(&address)))
 }
 
-/// The object that `name` and `namespace` name.
-pub(super) async fn named_object(
+/// Reads the object that the options `name` and `namespace` name. Fails if it does not exist.
+pub(super) async fn get_named_object(
     args: &Args,
     cluster: &ClusterReader,
     resource: ApiResource,
 ) -> Result<(ObjectAddress, Json)> {
-    let address = selection(args, resource)?.address().ok_or_else(|| Error::new("`name` is empty"))?;
-    let live = existing(cluster, &address).await?;
+    let address = selection_from_args(args, resource)?.address().ok_or_else(|| Error::new("`name` is empty"))?;
+    let live = get_existing(cluster, &address).await?;
     Ok((address, live))
 }
 
-pub(super) async fn existing(cluster: &ClusterReader, address: &ObjectAddress) -> Result<Json> {
-    cluster.get(address).await?.ok_or_else(|| missing(address))
+pub(super) async fn get_existing(cluster: &ClusterReader, address: &ObjectAddress) -> Result<Json> {
+    cluster.get(address).await?.ok_or_else(|| not_found_error(address))
 }
 
-fn missing(address: &ObjectAddress) -> Error {
+fn not_found_error(address: &ObjectAddress) -> Error {
     Error::new(format!("{address} does not exist")).field("status", 404)
 }
 
-/// The step for that action, with the server's forecast unless it is sure to change nothing.
-pub(super) async fn foreseen(
+/// Plans `action` with a server-side dry run, unless it is certain to change nothing. A rejected dry run is an error.
+pub(super) async fn plan_with_dry_run(
     cluster: &ClusterReader,
     address: &ObjectAddress,
     action: WriteAction,
     live: Json,
-) -> Result<Step> {
+) -> Result<PlannedWrite> {
     let write = ObjectWrite::new(address, action);
-    let propose = |live: Option<Json>| Ok(Step::new(write.clone(), Some(live.ok_or_else(|| missing(address))?)));
-    let may_change = |step: &Step| step.live.as_ref().is_some_and(|live| !step.write.is_noop(live));
-    let (step, refusal) = Step::foreseen(cluster, Some(live), propose, may_change).await?;
-    refusal.map_or(Ok(step), Err)
+    let propose =
+        |live: Option<Json>| Ok(PlannedWrite::new(write.clone(), Some(live.ok_or_else(|| not_found_error(address))?)));
+    let may_change = |planned: &PlannedWrite| planned.live.as_ref().is_some_and(|live| !planned.write.is_noop(live));
+    let (planned, rejection) = PlannedWrite::with_dry_run(cluster, Some(live), propose, may_change).await?;
+    rejection.map_or(Ok(planned), Err)
 }
 
-pub(super) fn survey_of(cluster: &ClusterReader, steps: impl IntoIterator<Item = Step>) -> Survey {
-    Survey { findings: steps.into_iter().map(Into::into).collect(), ..Survey::new(cluster) }
+pub(super) fn observation_of(
+    cluster: &ClusterReader,
+    writes: impl IntoIterator<Item = PlannedWrite>,
+) -> ClusterObservation {
+    ClusterObservation { findings: writes.into_iter().map(Into::into).collect(), ..ClusterObservation::new(cluster) }
 }
 
-/// Waits if the task asks for it, and gives the result of its one object, or `results` for any other number.
-pub(super) async fn conclude<M: SurveyModule>(input: SettleInput<'_, M>) -> Result<()> {
-    let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
-    let mut reports = survey.reports(args, applied)?;
+/// Waits if the task asks for it, and builds the result: that of the only object, or `results` for any other number.
+pub(super) async fn settle_edits<M: ObjectModule>(input: SettleInput<'_, M>) -> Result<()> {
+    let SettleInput { args, context, target: cluster, observed: observation, applied, result } = input;
+    let mut reports = observation.reports(args, applied)?;
     let mut waited = Ok(());
     if args.flag("wait") {
-        waited = wait(args, context, cluster, &goal(args), reports.iter_mut().collect()).await;
+        waited = wait_for_objects(args, context, cluster, &wait_goal(args), reports.iter_mut().collect()).await;
     }
-    let hidden = Hidden::of(args);
+    let hidden = HiddenFields::from_args(args);
     let results: Vec<_> = reports.into_iter().map(|report| report.into_result(context, &hidden)).collect();
     *result = <[Map; 1]>::try_from(results).map_or_else(|all| crate::map! { "results" => all }, |[only]| only);
     waited
 }
 
-/// A module that changes a cluster's objects, and whose observation is a [`Survey`].
-pub(super) trait SurveyModule: Module<Target = Cluster, Observation = Survey> {}
+/// A module that changes a cluster's objects, and whose observation is a [`ClusterObservation`].
+pub(super) trait ObjectModule: Module<Target = Cluster, Observation = ClusterObservation> {}
 
-impl<M: Module<Target = Cluster, Observation = Survey>> SurveyModule for M {}
+impl<M: Module<Target = Cluster, Observation = ClusterObservation>> ObjectModule for M {}
 
-/// The parts of a [`crate::contract::Module`] that observes a [`Survey`] and settles with `$settle`.
-macro_rules! surveyed {
+/// Implements the items of [`crate::contract::Module`] that are the same for each [`ObjectModule`]. `$settle` is the
+/// function that builds the result.
+macro_rules! object_module_items {
     ($settle:path) => {
         type Target = super::target::Cluster;
-        type Observation = Survey;
+        type Observation = ClusterObservation;
 
-        fn plan(args: &Args, survey: &Survey) -> Result<crate::contract::Plan<crate::cluster::ObjectWrite>> {
-            Ok(survey.plan(args))
+        fn plan(
+            args: &Args,
+            observation: &ClusterObservation,
+        ) -> Result<crate::contract::Plan<crate::cluster::ObjectWrite>> {
+            Ok(observation.plan(args))
         }
 
         async fn settle(input: crate::contract::SettleInput<'_, Self>) -> Result<()> {
@@ -98,4 +109,4 @@ macro_rules! surveyed {
         }
     };
 }
-pub(super) use surveyed;
+pub(super) use object_module_items;

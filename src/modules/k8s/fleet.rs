@@ -1,7 +1,7 @@
-//! Hosts that stand for a context of a kubeconfig.
+//! Inventory hosts that represent a kubeconfig context.
 //!
-//! The context goes into a task's environment, because that is what native modules, Helm, Ansible's own modules and the
-//! journal all read.
+//! The context is passed in the task's environment, because native modules, Helm, Ansible's own modules and the journal
+//! all read it from there.
 
 use crate::contract::{Context, Transport};
 use crate::inventory::{KUBE_CONTEXT, KUBECONFIG};
@@ -9,8 +9,9 @@ use crate::map;
 use crate::template::Scope;
 use crate::value::{Map, Result, Value};
 
-/// The controller's variables that name one server or its login, and so cannot be meant for each host of a fleet.
-const OF_ONE_CLUSTER: &[&str] = &[
+/// The variables that name one API server or its credentials. A value in the controller's environment cannot be meant
+/// for every cluster of a fleet, so it is cleared.
+const SINGLE_CLUSTER_VARIABLES: &[&str] = &[
     "K8S_AUTH_HOST",
     "K8S_AUTH_API_KEY",
     "K8S_AUTH_USERNAME",
@@ -30,8 +31,8 @@ const OF_ONE_CLUSTER: &[&str] = &[
 pub fn select_cluster(mut context: Context) -> Result<Context> {
     let is_delegated = context.host != context.inventory_hostname;
     for scope in [&context.host_scope].into_iter().chain(is_delegated.then_some(&context.scope)) {
-        let Some(mut environment) = environment(scope)? else { continue };
-        // Another machine has files of its own, in which the context must be.
+        let Some(mut environment) = context_environment(scope)? else { continue };
+        // A remote machine has its own kubeconfig files, and the context must be in those.
         if !matches!(Transport::of(&context)?, Transport::Local | Transport::NetworkCli) {
             environment.remove("KUBECONFIG");
         }
@@ -42,13 +43,14 @@ pub fn select_cluster(mut context: Context) -> Result<Context> {
     Ok(context)
 }
 
-/// The environment variables that lead to the host's context, if it is one.
-pub(super) fn environment(scope: &Scope) -> Result<Option<Map>> {
+/// The environment variables that select the host's kubeconfig context, or `None` if the host has no context.
+pub(super) fn context_environment(scope: &Scope) -> Result<Option<Map>> {
     let Some(context) = scope.variable(KUBE_CONTEXT)?.filter(Value::is_truthy) else { return Ok(None) };
     let mut environment = map! { "K8S_AUTH_CONTEXT" => &context, "HELM_KUBECONTEXT" => &context };
     let kubeconfig = scope.variable(KUBECONFIG)?.filter(Value::is_truthy);
-    let overruled = OF_ONE_CLUSTER.iter().copied().chain(kubeconfig.is_some().then_some("K8S_AUTH_KUBECONFIG"));
-    for name in overruled.filter(|name| scope.controller().env(name).is_some()) {
+    let overridden =
+        SINGLE_CLUSTER_VARIABLES.iter().copied().chain(kubeconfig.is_some().then_some("K8S_AUTH_KUBECONFIG"));
+    for name in overridden.filter(|name| scope.controller().env(name).is_some()) {
         environment.insert(name, "");
     }
     environment.extend(kubeconfig.map(|files| ("KUBECONFIG".into(), files)));

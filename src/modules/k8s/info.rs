@@ -1,11 +1,11 @@
 //! `k8s_info`: reads objects.
 
-use super::hidden::Hidden;
-use super::login::LOGIN;
-use super::manage::homeless;
+use super::auth::AUTH_OPTIONS;
+use super::hidden_fields::HiddenFields;
+use super::object::missing_namespace;
 use super::options::{
-    API_VERSION, FIELD_SELECTORS, GROUPS, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT, filled, goal,
-    labels, patience,
+    ACTION_GROUPS, API_VERSION, FIELD_SELECTORS, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_OPTIONS,
+    label_selector, non_empty_text, wait_deadline, wait_goal,
 };
 use super::target::Cluster;
 use crate::cluster::{ClusterReader, ObjectAddress, ObjectSelection};
@@ -16,9 +16,9 @@ use crate::value::{Result, Value};
 const OPTIONS: &[Param] =
     &[API_VERSION, KIND.required(), NAME, NAMESPACE, LABEL_SELECTORS, FIELD_SELECTORS, HIDDEN_FIELDS];
 
-pub(super) struct Info;
+pub(super) struct K8sInfo;
 
-impl Query for Info {
+impl Query for K8sInfo {
     const SPEC: &'static Spec = &Spec {
         names: &[
             "kubernetes.core.k8s_info",
@@ -27,15 +27,16 @@ impl Query for Info {
             "community.kubernetes.k8s_facts",
         ],
         summary: "Read Kubernetes objects",
-        params: &[OPTIONS, WAIT, LOGIN],
+        params: &[OPTIONS, WAIT_OPTIONS, AUTH_OPTIONS],
         returns: &[("resources", "The objects."), ("api_found", "Whether the cluster has that kind.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
     type Target = Cluster;
 
     async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Outcome> {
-        let (api_version, kind) = (args.required_text("api_version"), args.required_text("kind"));
+        let api_version = args.required_text("api_version");
+        let kind = args.required_text("kind");
         let mut result = map! { "changed" => false, "api_found" => true, "resources" => Vec::<Value>::new() };
         let Some(resource) = cluster.find_resource(api_version, kind).await? else {
             result.overlay(
@@ -45,27 +46,27 @@ impl Query for Info {
         };
         let selection = ObjectSelection {
             resource,
-            namespace: filled(args, "namespace").map(str::to_owned),
-            name: filled(args, "name").map(str::to_owned),
-            labels: labels(args)?,
+            namespace: non_empty_text(args, "namespace").map(str::to_owned),
+            name: non_empty_text(args, "name").map(str::to_owned),
+            labels: label_selector(args)?,
             fields: args.texts("field_selectors"),
         };
         if let Some(address) = selection.address().filter(ObjectAddress::lacks_namespace) {
-            context.warn(format!("nothing is found: {}", homeless(&address)));
+            context.warn(format!("nothing is found: {}", missing_namespace(&address)));
             return Ok(result.into());
         }
-        // What check mode only supposes will never happen.
-        let waits = args.flag("wait") && !cluster.has_simulated_changes();
-        let found = if waits {
-            cluster.wait_for_selection(&selection, &goal(args), &patience(args)).await?
+        // Changes that check mode only simulated will never happen, so there is no point in waiting for them.
+        let should_wait = args.flag("wait") && !cluster.has_simulated_changes();
+        let found = if should_wait {
+            cluster.wait_for_selection(&selection, &wait_goal(args), &wait_deadline(args)).await?
         } else {
             cluster.select(&selection).await?
         };
-        if waits && found.is_empty() {
+        if should_wait && found.is_empty() {
             context.warn(format!("the wait ended with no {selection}"));
         }
-        let hidden = Hidden::of(args);
-        result.insert("resources", found.into_iter().map(|object| hidden.without(object)).collect::<Value>());
+        let hidden = HiddenFields::from_args(args);
+        result.insert("resources", found.into_iter().map(|object| hidden.remove_from(object)).collect::<Value>());
         Ok(result.into())
     }
 }

@@ -1,11 +1,13 @@
-//! `k8s_json_patch`: edits an object by path.
+//! `k8s_json_patch`: applies a JSON patch (RFC 6902) to an object.
 
 use serde::Deserialize;
 
-use super::edit::{conclude, foreseen, named_kind, named_object, survey_of, surveyed};
-use super::login::LOGIN;
-use super::options::{API_VERSION, GROUPS, HIDDEN_FIELDS, KIND, NAME, NAMESPACE, WAIT};
-use super::survey::Survey;
+use super::auth::AUTH_OPTIONS;
+use super::edit::{
+    get_named_object, object_module_items, observation_of, plan_with_dry_run, resource_from_args, settle_edits,
+};
+use super::observation::ClusterObservation;
+use super::options::{ACTION_GROUPS, API_VERSION, HIDDEN_FIELDS, KIND, NAME, NAMESPACE, WAIT_OPTIONS};
 use crate::cluster::{ClusterReader, Json, WriteAction};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result, Value};
@@ -20,38 +22,38 @@ const OPTIONS: &[Param] = &[
     HIDDEN_FIELDS,
 ];
 
-pub(super) struct JsonPatch;
+pub(super) struct K8sJsonPatch;
 
-impl Module for JsonPatch {
+impl Module for K8sJsonPatch {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_json_patch", "community.kubernetes.k8s_json_patch"],
         summary: "Apply a JSON patch to a Kubernetes object",
-        params: &[OPTIONS, WAIT, LOGIN],
+        params: &[OPTIONS, WAIT_OPTIONS, AUTH_OPTIONS],
         returns: &[
             ("result", "The object."),
             ("diff", "In diff mode, the fields that changed, as `before` and `after`."),
             ("duration", "With `wait`, the seconds that it took."),
         ],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         filters_group_defaults: true,
         ..Spec::BASE
     };
-    surveyed!(conclude);
+    object_module_items!(settle_edits);
 
-    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
         let operations: Vec<Json> = args.list("patch").iter().map(Value::to_json).collect();
         for (number, operation) in (1..).zip(&operations) {
             json_patch::PatchOperation::deserialize(operation).map_err(|cause| {
                 Error::new(format!("operation {number} of `patch` is not valid: {cause}")).at(args.location("patch"))
             })?;
         }
-        let (address, live) = named_object(args, cluster, named_kind(args, cluster).await?).await?;
-        let step = foreseen(cluster, &address, WriteAction::JsonPatch(operations.into()), live).await;
-        // The server does not say which operation it could not carry out.
-        let explained = |error: Error| {
+        let (address, live) = get_named_object(args, cluster, resource_from_args(args, cluster).await?).await?;
+        let planned = plan_with_dry_run(cluster, &address, WriteAction::JsonPatch(operations.into()), live).await;
+        // The server's error does not say which operation failed.
+        let add_hint = |error: Error| {
             let is_vague = error.message.contains("rejected our request");
             if is_vague { error.hint("a `test` does not hold, or a path is missing") } else { error }
         };
-        Ok(survey_of(cluster, [step.map_err(explained)?]))
+        Ok(observation_of(cluster, [planned.map_err(add_hint)?]))
     }
 }

@@ -1,8 +1,8 @@
 //! `k8s_log`: reads a pod's log.
 
-use super::edit::{existing, named_kind, selection};
-use super::login::LOGIN;
-use super::options::{API_VERSION, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, filled};
+use super::auth::AUTH_OPTIONS;
+use super::edit::{get_existing, resource_from_args, selection_from_args};
+use super::options::{ACTION_GROUPS, API_VERSION, KIND, LABEL_SELECTORS, NAME, NAMESPACE, non_empty_text};
 use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, LabelSelector, ObjectAddress, ObjectSelection, is_not_found, items, text,
@@ -24,25 +24,25 @@ const OPTIONS: &[Param] = &[
     Param::new("tail_lines", ParamKind::Int, "Only this many of the last lines."),
 ];
 
-pub(super) struct Log;
+pub(super) struct K8sLog;
 
-impl Query for Log {
+impl Query for K8sLog {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_log", "community.kubernetes.k8s_log"],
         summary: "Read the log of a pod, or of the first pod of a workload or selector",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         rules: &[Rule::AtMostOne(&["container", "all_containers"])],
         returns: &[("log", "The log."), ("log_lines", "The log, split at each line end.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
     type Target = Cluster;
 
     async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Outcome> {
-        let log = match log(args, cluster).await {
-            // In a check, the pod may be one that an earlier task would have started.
+        let log = match read_log(args, cluster).await {
+            // In check mode, the pod may be one that an earlier task would have started.
             Err(error) if cluster.has_simulated_changes_in(args.required_text("namespace")) && is_not_found(&error) => {
-                context.warn(format!("the log counts as empty in this check: {}", error.message));
+                context.warn(format!("the log counts as empty in check mode: {}", error.message));
                 String::new()
             }
             log => log?,
@@ -52,11 +52,11 @@ impl Query for Log {
     }
 }
 
-async fn log(args: &Args, cluster: &ClusterReader) -> Result<String> {
-    let address = pod(args, cluster).await?;
-    // The pod is read only if need be, since that takes a permission of its own.
+async fn read_log(args: &Args, cluster: &ClusterReader) -> Result<String> {
+    let address = find_pod(args, cluster).await?;
+    // The pod is read only when necessary, because reading it needs another permission than reading its log.
     let containers = if args.flag("all_containers") {
-        let pod = existing(cluster, &address).await?;
+        let pod = get_existing(cluster, &address).await?;
         items(&pod["spec"]["containers"]).iter().map(|container| text(&container["name"]).to_owned()).collect()
     } else {
         vec![args.required_text("container").to_owned()]
@@ -74,17 +74,22 @@ async fn log(args: &Args, cluster: &ClusterReader) -> Result<String> {
     Ok(log)
 }
 
-async fn pod(args: &Args, cluster: &ClusterReader) -> Result<ObjectAddress> {
+/// The pod that the task names, or else the first pod of its workload or label selectors.
+async fn find_pod(args: &Args, cluster: &ClusterReader) -> Result<ObjectAddress> {
     let resource = ApiResource::core("Pod", "pods");
-    let picked = selection(
+    let selected = selection_from_args(
         args,
-        if filled(args, "name").is_some() { named_kind(args, cluster).await? } else { resource.clone() },
+        if non_empty_text(args, "name").is_some() {
+            resource_from_args(args, cluster).await?
+        } else {
+            resource.clone()
+        },
     )?;
-    let pods = match (picked.address(), picked.labels.matches_all()) {
-        (None, false) => picked,
+    let pods = match (selected.address(), selected.labels.matches_all()) {
+        (None, false) => selected,
         (Some(address), true) if address.resource.is("", "Pod") => return Ok(address),
         (Some(address), true) => {
-            let labels = LabelSelector::of_workload(&existing(cluster, &address).await?);
+            let labels = LabelSelector::of_workload(&get_existing(cluster, &address).await?);
             let labels = labels.ok_or_else(|| Error::new(format!("{address} selects no pods")))?;
             ObjectSelection { resource, namespace: address.namespace, labels, ..ObjectSelection::default() }
         }

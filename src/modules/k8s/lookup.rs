@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::runtime::Handle;
 
-use super::login::{LOGIN, login_within};
-use super::options::{API_VERSION, KIND, NAMESPACE, filled};
-use super::target::Clients;
+use super::auth::{AUTH_OPTIONS, auth_settings_in_scope};
+use super::options::{API_VERSION, KIND, NAMESPACE, non_empty_text};
+use super::target::ClientPool;
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection};
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
 use crate::modules::k8s::fleet;
@@ -30,26 +30,27 @@ const OPTIONS: &[Param] = &[
 
 const SPEC: &Spec = &Spec {
     names: &["kubernetes.core.k8s", "community.kubernetes.k8s"],
-    params: &[OPTIONS, LOGIN],
+    params: &[OPTIONS, AUTH_OPTIONS],
     rules: &[Rule::AtMostOne(&["resource_definition", "src"])],
     ..Spec::BASE
 };
 
 fn run(call: &PluginCall) -> Result<Vec<Value>> {
-    let (mut given, controller) = (call.named.clone(), call.scope.controller().clone());
-    // Ansible passes over these in silence, so playbooks that work have them.
+    let mut given = call.named.clone();
+    let controller = call.scope.controller().clone();
+    // Ansible silently ignores unknown options, so working playbooks may have them.
     for name in call.named.keys().filter(|name| SPEC.param(&name.to_string()).is_none()) {
         controller.warn(format!("the `k8s` lookup has no option `{name}`, and goes on without it"), None);
         given.shift_remove(name);
     }
     let args = Args::new(SPEC, &given)?;
     let mut environment = controller.environment.clone();
-    let of_host = fleet::environment(call.scope)?.unwrap_or_default();
-    environment.extend(of_host.iter().map(|(name, value)| (name.to_string(), value.to_string())));
-    let access = login_within(&args, call.scope, environment)?.resolve(&controller)?;
-    let is_check = call.scope.variable("ansible_check_mode")?.is_some_and(|flag| flag.is_truthy());
-    let reader = if is_check { ClusterReader::for_check_mode } else { ClusterReader::live };
-    let cluster = reader(&Clients.get(access), Arc::new(move |message| controller.warn(message, None)));
+    let host_environment = fleet::context_environment(call.scope)?.unwrap_or_default();
+    environment.extend(host_environment.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+    let access = auth_settings_in_scope(&args, call.scope, environment)?.resolve(&controller)?;
+    let is_check_mode = call.scope.variable("ansible_check_mode")?.is_some_and(|flag| flag.is_truthy());
+    let reader = if is_check_mode { ClusterReader::for_check_mode } else { ClusterReader::live };
+    let cluster = reader(&ClientPool.get(access), Arc::new(move |message| controller.warn(message, None)));
     let runtime = Handle::try_current().map_err(|_| Error::new("a cluster can only be read while a play runs"))?;
     let found = tokio::task::block_in_place(|| runtime.block_on(read(&args, call.scope, &cluster)))?;
     Ok(found.into_iter().map(Value::from).collect())
@@ -61,11 +62,12 @@ async fn read(args: &Args, scope: &Scope, cluster: &ClusterReader) -> Result<Vec
         Some(_) => return Ok(vec![cluster.api_groups().await?.iter().map(|group| group["name"].clone()).collect()]),
         None => {}
     }
-    let manifest = match filled(args, "src") {
+    let manifest = match non_empty_text(args, "src") {
         Some(src) => scope.controller().load(&scope.find_file_or_pending("files", src)?)?,
         None => args.get("resource_definition").cloned().unwrap_or_default(),
     };
-    let given = |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(filled(args, option));
+    let given =
+        |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(non_empty_text(args, option));
     let kind = given(&["kind"], "kind").ok_or_else(|| Error::new("the argument `kind` is missing"))?;
     let mut selection = ObjectSelection {
         resource: cluster.resource(given(&["apiVersion"], "api_version").unwrap_or("v1"), kind).await?,

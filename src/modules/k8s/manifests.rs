@@ -1,11 +1,11 @@
-//! The documents that a task is about, from `definition`, `src` or `template`, or from its name and kind alone.
+//! Loads a task's manifests from `definition`, `src` or `template`, or builds one from its `name` and `kind` alone.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::login::environment;
-use super::options::filled;
+use super::auth::task_environment;
+use super::options::non_empty_text;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
 use crate::modules::host::read_remote_file;
@@ -39,13 +39,14 @@ const TEMPLATE_ENTRY: &Spec = &Spec {
     ..Spec::BASE
 };
 
-/// Text within text: `lookup('template', ...) | to_yaml` makes one level, and a list of such texts another.
-const DEEPEST_QUOTING: usize = 3;
+/// How many levels of YAML text inside YAML text are parsed. `lookup('template', ...) | to_yaml` makes one level, and a
+/// list of such texts makes another.
+const MAX_YAML_NESTING: usize = 3;
 
 /// One object's manifest, which has an `apiVersion`, a `kind` and a `metadata` mapping.
 pub(super) struct Document {
     pub body: Json,
-    pub place: Option<Location>,
+    pub location: Option<Location>,
 }
 
 impl Document {
@@ -66,49 +67,50 @@ pub(super) fn has_manifests(args: &Args) -> bool {
     [DEFINITION, SRC, TEMPLATE].iter().any(|param| args.get(param.name).is_some_and(|value| !value.is_null()))
 }
 
-pub(super) async fn documents(args: &Args, context: &Context) -> Result<Vec<Document>> {
+pub(super) async fn load_documents(args: &Args, context: &Context) -> Result<Vec<Document>> {
     let mut found = Vec::new();
     if let Some(definition) = args.get(DEFINITION.name) {
-        collect(definition, 0, &mut found)
+        collect_manifests(definition, 0, &mut found)
             .map_err(|error| error.with_related_location("in this definition", args.location(DEFINITION.name)))?;
     }
     if let Some(src) = args.text("src") {
-        let source = read(src, context).await.map_err(|error| error.at(args.location("src")))?;
-        parse(&source, 0, &mut found)?;
+        let source = read_src(src, context).await.map_err(|error| error.at(args.location("src")))?;
+        parse_manifests(&source, 0, &mut found)?;
     }
     for entry in args.list("template") {
-        let source = render(entry, context).map_err(|error| error.at(args.location("template")))?;
-        parse(&source, 0, &mut found)?;
+        let source = render_template(entry, context).map_err(|error| error.at(args.location("template")))?;
+        parse_manifests(&source, 0, &mut found)?;
     }
-    // A definition that came to nothing is the name and kind alone only if they are given.
+    // An empty definition falls back to `kind` and `name` only if the task gives both.
     if found.is_empty() && (!has_manifests(args) || (args.text("kind").is_some() && args.text("name").is_some())) {
         found.push(Map::new().into());
     }
-    found.iter().map(|manifest| complete(manifest, args)).collect()
+    found.iter().map(|manifest| complete_manifest(manifest, args)).collect()
 }
 
-/// The manifests in a file that may also hold other data, which is passed over.
-pub(super) fn documents_in(source: &Arc<SourceText>) -> Result<Vec<Document>> {
+/// Parses the manifests in a file. A mapping with neither `apiVersion` nor `kind` is other data, and is skipped.
+pub(super) fn parse_documents(source: &Arc<SourceText>) -> Result<Vec<Document>> {
     let mut found = Vec::new();
-    parse(source, 0, &mut found)?;
-    found.retain(|it| it.get("apiVersion").is_some() || it.get("kind").is_some());
+    parse_manifests(source, 0, &mut found)?;
+    found.retain(|manifest| manifest.get("apiVersion").is_some() || manifest.get("kind").is_some());
     let document = |manifest| {
-        let document = complete(manifest, &Args::default())?;
-        let fault = || Error::new(format!("the {} has no `apiVersion`", document.kind())).at(&document.place);
-        if document.api_version().is_empty() { Err(fault()) } else { Ok(document) }
+        let document = complete_manifest(manifest, &Args::default())?;
+        let missing_version =
+            || Error::new(format!("the {} has no `apiVersion`", document.kind())).at(&document.location);
+        if document.api_version().is_empty() { Err(missing_version()) } else { Ok(document) }
     };
     found.iter().map(document).collect()
 }
 
-async fn read(src: &str, context: &Context) -> Result<Arc<SourceText>> {
+async fn read_src(src: &str, context: &Context) -> Result<Arc<SourceText>> {
     let is_url = src.starts_with("https://") || src.starts_with("http://");
     if !is_url && let Some(bytes) = read_remote_file(context, src).await? {
         return Ok(SourceText::new(src, String::from_utf8_lossy(&bytes).into_owned()));
     }
     if is_url {
-        let text = download(src, &environment(context), context.controller()).await;
-        let shown = src.split('?').next().unwrap_or(src);
-        return Ok(SourceText::new(shown, text.map_err(|error| error.context("cannot download `src`"))?));
+        let text = download(src, &task_environment(context), context.controller()).await;
+        let without_query = src.split('?').next().unwrap_or(src);
+        return Ok(SourceText::new(without_query, text.map_err(|error| error.context("cannot download `src`"))?));
     }
     let direct = context.controller().absolute(src);
     let found = context
@@ -118,7 +120,7 @@ async fn read(src: &str, context: &Context) -> Result<Arc<SourceText>> {
     context.controller().read_source(&found?)
 }
 
-fn render(entry: &Value, context: &Context) -> Result<Arc<SourceText>> {
+fn render_template(entry: &Value, context: &Context) -> Result<Arc<SourceText>> {
     let entry = match entry {
         Value::Map(options) => Args::new(TEMPLATE_ENTRY, options)?,
         Value::Text(path) => Args::new(TEMPLATE_ENTRY, &crate::map! { "path" => path })?,
@@ -135,27 +137,27 @@ fn render(entry: &Value, context: &Context) -> Result<Arc<SourceText>> {
     Ok(SourceText::new(format!("{} (rendered)", path.display()), context.scope.render_file(&path, &options)?))
 }
 
-fn parse(source: &Arc<SourceText>, depth: usize, found: &mut Vec<Value>) -> Result<()> {
+fn parse_manifests(source: &Arc<SourceText>, depth: usize, found: &mut Vec<Value>) -> Result<()> {
     // An error must not show a line that may hold one of a Secret's values.
     let has_secret =
         source.text.contains("Secret") && ["data", "stringData"].iter().any(|key| source.text.contains(key));
-    let hidden =
+    let confidential =
         || Arc::new(SourceText { path: source.path.clone(), text: source.text.clone(), is_confidential: true });
-    let documents = yaml::load_documents(&if has_secret { hidden() } else { source.clone() })?;
-    documents.iter().try_for_each(|document| collect(document, depth + 1, found))
+    let documents = yaml::load_documents(&if has_secret { confidential() } else { source.clone() })?;
+    documents.iter().try_for_each(|document| collect_manifests(document, depth + 1, found))
 }
 
-/// Adds the objects in a value: lists and `List` kinds are flattened, and text is read as YAML.
-fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
+/// Adds the manifests in `value` to `found`. Lists and `List` kinds are flattened, and text is parsed as YAML.
+fn collect_manifests(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
     match value {
         Value::Null => Ok(()),
-        Value::List(items) => items.iter().try_for_each(|item| collect(item, depth, found)),
+        Value::List(items) => items.iter().try_for_each(|item| collect_manifests(item, depth, found)),
         Value::Text(text) if text.trim().is_empty() => Ok(()),
         Value::Text(text)
-            if depth < DEEPEST_QUOTING
+            if depth < MAX_YAML_NESTING
                 && (text.contains(':') || (depth == 0 && text.contains(['#', '\n'])) || text.trim() == "---") =>
         {
-            parse(&SourceText::new("the definition", text.as_str()), depth, found)
+            parse_manifests(&SourceText::new("the definition", text.as_str()), depth, found)
         }
         Value::Map(manifest) => {
             let item_kind = value.get("kind").and_then(Value::as_str).and_then(|kind| kind.strip_suffix("List"));
@@ -168,7 +170,7 @@ fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
                     item.entry("kind".into()).or_insert(item_kind.into());
                     item.entry("apiVersion".into()).or_insert(value.get("apiVersion").into());
                 }
-                collect(&item, depth, found)?;
+                collect_manifests(&item, depth, found)?;
             }
             Ok(())
         }
@@ -179,24 +181,26 @@ fn collect(value: &Value, depth: usize, found: &mut Vec<Value>) -> Result<()> {
     }
 }
 
-/// The options fill the manifest's gaps.
-fn complete(manifest: &Value, args: &Args) -> Result<Document> {
+/// Validates a manifest, and fills in the fields that it lacks from the task's options.
+fn complete_manifest(manifest: &Value, args: &Args) -> Result<Document> {
     let mut body = manifest.to_json();
     let is_secret = body["kind"] == "Secret";
-    let place = manifest.location().filter(|place| !is_secret || place.source.is_confidential).cloned();
-    let fault = |message: String| Error::new(message).at(&place);
+    let location = manifest.location().filter(|location| !is_secret || location.source.is_confidential).cloned();
+    let invalid = |message: String| Error::new(message).at(&location);
     if body["metadata"].is_null() {
         body["metadata"] = json!({});
     } else if !body["metadata"].is_object() {
-        return Err(fault("a manifest's `metadata` must be a mapping".into()));
+        return Err(invalid("a manifest's `metadata` must be a mapping".into()));
     }
-    let fill = |within: &mut Json, field: &str, option: &str| match &within[field] {
+    let fill = |parent: &mut Json, field: &str, option: &str| match &parent[field] {
         Json::String(given) if !given.is_empty() => Ok(()),
         Json::String(_) | Json::Null => {
-            filled(args, option).into_iter().for_each(|value| within[field] = value.into());
+            if let Some(value) = non_empty_text(args, option) {
+                parent[field] = value.into();
+            }
             Ok(())
         }
-        other => Err(fault(format!("a manifest's `{field}` must be text, not `{other}`")).hint("put it in quotes")),
+        other => Err(invalid(format!("a manifest's `{field}` must be text, not `{other}`")).hint("put it in quotes")),
     };
     fill(&mut body, "apiVersion", "api_version")?;
     fill(&mut body, "kind", "kind")?;
@@ -206,12 +210,12 @@ fn complete(manifest: &Value, args: &Args) -> Result<Document> {
         fill(&mut body["metadata"], "generateName", "generate_name")?;
     }
     if text(&body["kind"]).is_empty() {
-        return Err(fault("the object has no kind".into()).hint("give `kind` in the manifest or as an option"));
+        return Err(invalid("the object has no kind".into()).hint("give `kind` in the manifest or as an option"));
     }
     if let Some(dots) =
-        ["name", "namespace"].iter().map(|key| text(&body["metadata"][key])).find(|it| matches!(*it, "." | ".."))
+        ["name", "namespace"].iter().map(|key| text(&body["metadata"][key])).find(|name| matches!(*name, "." | ".."))
     {
-        return Err(fault(format!("`{dots}` cannot be a name")));
+        return Err(invalid(format!("`{dots}` cannot be a name")));
     }
-    Ok(Document { body, place })
+    Ok(Document { body, location })
 }

@@ -1,7 +1,8 @@
-//! Modules for Kubernetes clusters.
+//! The modules that manage Kubernetes clusters.
 
 mod app;
 mod argocd;
+mod auth;
 mod cluster_info;
 mod copy;
 mod diff;
@@ -10,23 +11,22 @@ mod edit;
 mod exec;
 mod fleet;
 pub(super) mod helm;
-mod hidden;
+mod hidden_fields;
 mod info;
 mod json_patch;
 mod log;
-mod login;
 mod lookup;
-mod manage;
 mod manifests;
+mod object;
+mod observation;
 mod options;
+mod planned_write;
 mod pod;
 mod restart;
 mod rollback;
 mod scale;
 mod service;
 mod status;
-mod step;
-mod survey;
 mod taint;
 mod target;
 #[cfg(test)]
@@ -35,28 +35,28 @@ mod undo;
 
 pub use lookup::LOOKUP as K8S_LOOKUP;
 
+use self::auth::task_environment;
 pub use self::fleet::select_cluster;
-use self::login::environment;
 #[cfg(test)]
 pub(super) use self::target::Cluster;
 pub(super) use self::undo::UNDO;
 use crate::contract::ModuleEntry;
 
 pub(super) const MODULES: &[ModuleEntry] = &[
-    ModuleEntry::module::<manage::Manage>(),
-    ModuleEntry::module::<scale::Scale>(),
-    ModuleEntry::query::<info::Info>(),
-    ModuleEntry::module::<json_patch::JsonPatch>(),
-    ModuleEntry::module::<service::Service>(),
-    ModuleEntry::module::<taint::Taint>(),
-    ModuleEntry::module::<rollback::Rollback>(),
-    ModuleEntry::module::<restart::Restart>(),
-    ModuleEntry::module::<status::Status>(),
-    ModuleEntry::module::<drain::Drain>(),
-    ModuleEntry::module::<exec::Exec>(),
-    ModuleEntry::module::<copy::CopyFiles>(),
-    ModuleEntry::query::<log::Log>(),
-    ModuleEntry::query::<cluster_info::ClusterInfo>(),
+    ModuleEntry::module::<object::K8sModule>(),
+    ModuleEntry::module::<scale::K8sScale>(),
+    ModuleEntry::query::<info::K8sInfo>(),
+    ModuleEntry::module::<json_patch::K8sJsonPatch>(),
+    ModuleEntry::module::<service::K8sService>(),
+    ModuleEntry::module::<taint::K8sTaint>(),
+    ModuleEntry::module::<rollback::K8sRollback>(),
+    ModuleEntry::module::<restart::K8sRestart>(),
+    ModuleEntry::module::<status::K8sStatus>(),
+    ModuleEntry::module::<drain::K8sDrain>(),
+    ModuleEntry::module::<exec::K8sExec>(),
+    ModuleEntry::module::<copy::K8sCopy>(),
+    ModuleEntry::query::<log::K8sLog>(),
+    ModuleEntry::query::<cluster_info::K8sClusterInfo>(),
     app::ENTRY,
     argocd::ENTRY,
 ];

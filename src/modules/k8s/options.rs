@@ -1,4 +1,4 @@
-//! Options that several modules share.
+//! The options that several Kubernetes modules share, and the functions that read them.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use crate::cluster::{Deadline, LabelSelector, StatusCondition, WaitGoal};
 use crate::contract::{Args, Param, ParamKind};
 use crate::value::{Result, Value};
 
-pub(super) const GROUPS: &[&str] = &["kubernetes.core.k8s", "community.kubernetes.k8s", "k8s"];
+/// The action groups under which `module_defaults` can refer to these modules.
+pub(super) const ACTION_GROUPS: &[&str] = &["kubernetes.core.k8s", "community.kubernetes.k8s", "k8s"];
 
 pub(super) const API_VERSION: Param = Param::new(
     "api_version",
@@ -32,11 +33,11 @@ pub(super) const CONTINUE_ON_ERROR: Param =
         .default("false");
 
 pub(super) const WAIT_SLEEP: Param =
-    Param::new("wait_sleep", ParamKind::Int, "Seconds between looks, for a user who may not watch.").default("5");
+    Param::new("wait_sleep", ParamKind::Int, "Seconds between polls, if the user may not watch.").default("5");
 pub(super) const WAIT_TIMEOUT: Param =
     Param::new("wait_timeout", ParamKind::Int, "Seconds to wait for all objects together.");
 
-pub(super) const WAIT: &[Param] = &[
+pub(super) const WAIT_OPTIONS: &[Param] = &[
     Param::new(
         "wait",
         ParamKind::Bool,
@@ -45,14 +46,14 @@ pub(super) const WAIT: &[Param] = &[
     .default("false"),
     Param::new(
         "wait_condition",
-        ParamKind::Options(CONDITION),
+        ParamKind::Options(WAIT_CONDITION),
         "With `wait`, the status condition to wait for instead.",
     ),
     WAIT_TIMEOUT.default("120"),
     WAIT_SLEEP,
 ];
 
-const CONDITION: &[Param] = &[
+const WAIT_CONDITION: &[Param] = &[
     Param::new("type", ParamKind::Text, "The condition's type, such as `Ready`."),
     Param::new(
         "status",
@@ -63,23 +64,23 @@ const CONDITION: &[Param] = &[
     Param::new("reason", ParamKind::Text, "The reason that it must give."),
 ];
 
-/// An option's text, unless it is empty.
-pub(super) fn filled<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
+/// An option's text, or `None` if it is missing or empty.
+pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
     args.text(name).filter(|text| !text.is_empty())
 }
 
-pub(super) fn labels(args: &Args) -> Result<LabelSelector> {
+pub(super) fn label_selector(args: &Args) -> Result<LabelSelector> {
     LabelSelector::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.location("label_selectors")))
 }
 
-/// The deadline counts from now.
-pub(super) fn patience(args: &Args) -> Deadline {
+/// The deadline that `wait_timeout` and `wait_sleep` give, counted from now.
+pub(super) fn wait_deadline(args: &Args) -> Deadline {
     let seconds = |name| Duration::from_secs(args.int(name).unwrap_or_default().try_into().unwrap_or_default());
     Deadline::new(seconds("wait_timeout"), seconds("wait_sleep"))
 }
 
-/// What to wait for in an object that exists.
-pub(super) fn goal(args: &Args) -> WaitGoal {
+/// What to wait for in an object that exists: the task's `wait_condition`, or else readiness.
+pub(super) fn wait_goal(args: &Args) -> WaitGoal {
     let part = |name| args.get("wait_condition")?.get(name).filter(|part| part.is_truthy());
     let Some(name) = part("type") else { return WaitGoal::Ready };
     let status =

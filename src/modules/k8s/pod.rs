@@ -1,4 +1,4 @@
-//! A container as the target of a task.
+//! A pod's container as the target of a task.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -6,44 +6,47 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::edit::existing;
-use super::options::filled;
+use super::edit::get_existing;
+use super::options::non_empty_text;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
 use crate::contract::{Applied, Args, Change, Context, Param, ParamKind, Target};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
-pub(super) const CONTAINER: &[Param] = &[
+pub(super) const CONTAINER_OPTIONS: &[Param] = &[
     Param::new("namespace", ParamKind::Text, "The pod's namespace.").required(),
     Param::new("pod", ParamKind::Text, "The pod's name.").required(),
     Param::new("container", ParamKind::Text, "The container, if not the pod's first."),
 ];
 
-pub(super) struct Pod(Cluster);
+/// The target of `k8s_exec` and `k8s_cp`, which act inside a container instead of writing objects.
+pub(super) struct PodTarget(Cluster);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Operation {
-    Run {
-        container: Container,
-        words: Vec<String>,
-    },
+pub(super) enum PodOperation {
+    /// Runs a command in a container.
+    Run { container: Container, words: Vec<String> },
+    /// Copies files into a container.
     Put {
         container: Container,
-        folder: String,
+        #[serde(rename = "folder")]
+        directory: String,
         tree: ContainerFiles,
+        /// Whether the files keep their owners and modes.
         preserves: bool,
     },
-    /// Writes on the controller what was read in a container.
+    /// Writes files that were read from a container to the controller.
     Save {
-        folder: PathBuf,
+        #[serde(rename = "folder")]
+        directory: PathBuf,
         tree: ContainerFiles,
     },
 }
 
-impl Target for Pod {
+impl Target for PodTarget {
     type Reader = ClusterReader;
-    type Operation = Operation;
+    type Operation = PodOperation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         Cluster::open(args, context).await.map(Self)
@@ -53,10 +56,11 @@ impl Target for Pod {
         self.0.reader()
     }
 
-    async fn apply(&self, change: &Change<Operation>) -> Result<Applied> {
-        let (writer, mut applied) = (self.0.writer()?, Applied::default());
+    async fn apply(&self, change: &Change<PodOperation>) -> Result<Applied> {
+        let writer = self.0.writer()?;
+        let mut applied = Applied::default();
         match &change.operation {
-            Operation::Run { container, words } => {
+            PodOperation::Run { container, words } => {
                 let output = writer.execute(container, words, &[]).await?;
                 let mut result = map! { "rc" => output.code, "return_code" => output.code };
                 for (name, bytes) in [("stdout", &output.stdout), ("stderr", &output.stderr)] {
@@ -66,14 +70,14 @@ impl Target for Pod {
                 }
                 applied.stored = result.into();
             }
-            Operation::Put { container, folder, tree, preserves } => {
-                writer.write_files(container, folder, tree, *preserves).await?;
+            PodOperation::Put { container, directory, tree, preserves } => {
+                writer.write_files(container, directory, tree, *preserves).await?;
             }
-            Operation::Save { folder, tree } => {
+            PodOperation::Save { directory, tree } => {
                 for (name, file) in tree {
-                    let path = folder.join(name);
+                    let path = directory.join(name);
                     let saved = match &file.content {
-                        Some(content) => save(&path, content, file.mode),
+                        Some(content) => save_file(&path, content, file.mode),
                         None => std::fs::create_dir_all(&path),
                     };
                     saved.map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))?;
@@ -83,27 +87,27 @@ impl Target for Pod {
         Ok(applied)
     }
 
-    async fn simulate(&self, _: &Change<Operation>) -> Result<Applied> {
+    async fn simulate(&self, _: &Change<PodOperation>) -> Result<Applied> {
         Ok(Applied::default())
     }
 }
 
-/// A file that is there keeps its mode. A new one gets `mode`, within the umask.
-fn save(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    std::fs::create_dir_all(folder)?;
-    let mut draft =
-        tempfile::Builder::new().permissions(PermissionsExt::from_mode(mode & 0o777)).tempfile_in(folder)?;
+/// Writes a file atomically. An existing file keeps its mode, and a new one gets `mode`, limited by the umask.
+fn save_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(directory)?;
+    let mut temporary =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(mode & 0o777)).tempfile_in(directory)?;
     if let Ok(old) = path.metadata() {
-        draft.as_file().set_permissions(old.permissions())?;
+        temporary.as_file().set_permissions(old.permissions())?;
     }
-    draft.write_all(content)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    temporary.write_all(content)?;
+    temporary.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
 pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
     let name = |option| {
-        let name = filled(args, option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
+        let name = non_empty_text(args, option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
         name.ok_or_else(|| Error::new(format!("`{option}` is not a name")).at(args.location(option)))
     };
     Ok(ObjectAddress {
@@ -113,16 +117,20 @@ pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
     })
 }
 
-/// As the task names it, for a pod that need not exist.
-pub(super) fn supposed_container(args: &Args) -> Result<Container> {
-    Ok(Container { pod: pod_address(args)?, name: filled(args, "container").unwrap_or("its first container").into() })
+/// The container as the task names it. The pod is not read, so it need not exist.
+pub(super) fn unchecked_container(args: &Args) -> Result<Container> {
+    Ok(Container {
+        pod: pod_address(args)?,
+        name: non_empty_text(args, "container").unwrap_or("its first container").into(),
+    })
 }
 
-pub(super) async fn container(args: &Args, cluster: &ClusterReader) -> Result<Container> {
+/// The container that the task names, or else the pod's first container.
+pub(super) async fn resolve_container(args: &Args, cluster: &ClusterReader) -> Result<Container> {
     let pod = pod_address(args)?;
-    let name = match filled(args, "container") {
+    let name = match non_empty_text(args, "container") {
         Some(name) => name.into(),
-        None => text(&existing(cluster, &pod).await?["spec"]["containers"][0]["name"]).into(),
+        None => text(&get_existing(cluster, &pod).await?["spec"]["containers"][0]["name"]).into(),
     };
     Ok(Container { pod, name })
 }

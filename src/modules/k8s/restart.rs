@@ -1,13 +1,13 @@
-//! `k8s_restart`: replaces a workload's pods by a rollout.
+//! `k8s_restart`: replaces a workload's pods with a rollout.
 
 use serde_json::json;
 
-use super::edit::{conclude, survey_of, surveyed};
-use super::login::LOGIN;
-use super::options::{API_VERSION, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT};
-use super::rollback::workloads;
-use super::step::Step;
-use super::survey::Survey;
+use super::auth::AUTH_OPTIONS;
+use super::edit::{object_module_items, observation_of, settle_edits};
+use super::observation::ClusterObservation;
+use super::options::{ACTION_GROUPS, API_VERSION, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT};
+use super::planned_write::PlannedWrite;
+use super::rollback::select_workloads;
 use crate::cluster::{ClusterReader, ObjectAddress, ObjectWrite, PatchType, WriteAction};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result};
@@ -23,36 +23,36 @@ const OPTIONS: &[Param] = &[
     WAIT_SLEEP,
 ];
 
-pub(super) struct Restart;
+pub(super) struct K8sRestart;
 
-impl Module for Restart {
+impl Module for K8sRestart {
     const SPEC: &'static Spec = &Spec {
         names: &["k8s_restart"],
         summary: "Restart a Deployment, DaemonSet or StatefulSet by a rollout",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         returns: &[
             ("result", "The workload."),
             ("results", "For several workloads or none, a result for each."),
             ("duration", "With `wait`, the seconds that it took."),
         ],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         filters_group_defaults: true,
         ..Spec::BASE
     };
-    surveyed!(conclude);
+    object_module_items!(settle_edits);
 
-    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
-        let workloads = workloads(args, cluster).await?;
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+        let workloads = select_workloads(args, cluster).await?;
         let found = cluster.select(&workloads).await?;
         if found.is_empty() && workloads.name.is_some() {
             return Err(Error::new(format!("there is no {workloads}")));
         } else if found.is_empty() {
             context.warn(format!("nothing is restarted: there is no {workloads}"));
         }
-        // With fractions, so that two restarts within a second are two rollouts.
+        // The timestamp has fractions of a second, so that two restarts within one second cause two rollouts.
         let annotations = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now().to_string()});
         let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
-        let steps = found.into_iter().map(|live| {
+        let writes = found.into_iter().map(|live| {
             let address = ObjectAddress::of(&workloads.resource, &live);
             if live["spec"]["paused"] == true {
                 return Err(Error::new(format!("cannot restart {address}: it is paused")));
@@ -61,8 +61,8 @@ impl Module for Restart {
                 context.warn(format!("{address} has the strategy `OnDelete`, so its pods stay until they are deleted"));
             }
             let action = WriteAction::Patch { types: vec![PatchType::Merge], patch: patch.clone() };
-            Ok(Step::new(ObjectWrite::new(&address, action), Some(live)))
+            Ok(PlannedWrite::new(ObjectWrite::new(&address, action), Some(live)))
         });
-        Ok(survey_of(cluster, steps.collect::<Result<Vec<_>>>()?))
+        Ok(observation_of(cluster, writes.collect::<Result<Vec<_>>>()?))
     }
 }

@@ -2,16 +2,16 @@
 
 use serde_json::json;
 
-use super::hidden::Hidden;
-use super::login::LOGIN;
-use super::manage::homeless;
-use super::manifests::{DEFINITION, Document, SRC, documents};
+use super::auth::AUTH_OPTIONS;
+use super::hidden_fields::HiddenFields;
+use super::manifests::{DEFINITION, Document, SRC, load_documents};
+use super::object::missing_namespace;
+use super::observation::{ClusterObservation, ObjectFinding, can_continue_after, wait_for_objects};
 use super::options::{
-    API_VERSION, CONTINUE_ON_ERROR, GROUPS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT, filled,
-    labels,
+    ACTION_GROUPS, API_VERSION, CONTINUE_ON_ERROR, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT,
+    label_selector, non_empty_text,
 };
-use super::step::Step;
-use super::survey::{Finding, Survey, is_tolerated, wait};
+use super::planned_write::PlannedWrite;
 use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, PatchType, WaitGoal, WriteAction,
@@ -38,13 +38,13 @@ const OPTIONS: &[Param] = &[
     WAIT_SLEEP,
 ];
 
-pub(super) struct Scale;
+pub(super) struct K8sScale;
 
-impl Module for Scale {
+impl Module for K8sScale {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_scale", "community.kubernetes.k8s_scale"],
         summary: "Set the number of a workload's replicas",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         rules: &[Rule::AtMostOne(&["resource_definition", "src"])],
         returns: &[
             ("result", "The object, unless it was left alone."),
@@ -53,43 +53,44 @@ impl Module for Scale {
             ("diff", "In diff mode, the number as `before` and `after`."),
             ("duration", "With `wait`, the seconds that it took."),
         ],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
     type Target = Cluster;
-    type Observation = Survey;
+    type Observation = ClusterObservation;
 
-    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
         if args.int("replicas").is_some_and(|replicas| i32::try_from(replicas).is_err() || replicas < 0) {
             return Err(Error::new(format!("`replicas` must be from 0 to {}", i32::MAX)).at(args.location("replicas")));
         }
-        let mut survey = Survey::new(cluster);
-        for document in documents(args, context).await? {
-            if !survey.add(args, look_at(args, cluster, &document).await) {
+        let mut observation = ClusterObservation::new(cluster);
+        for document in load_documents(args, context).await? {
+            if !observation.add(args, plan_document(args, cluster, &document).await) {
                 break;
             }
         }
-        Ok(survey)
+        Ok(observation)
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
-        Ok(survey.plan(args))
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+        Ok(observation.plan(args))
     }
 
     fn continues_after(args: &Args, failure: &Error) -> bool {
-        is_tolerated(args, failure)
+        can_continue_after(args, failure)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
-        let mut reports = survey.reports(args, applied)?;
+        let SettleInput { args, context, target: cluster, observed: observation, applied, result } = input;
+        let mut reports = observation.reports(args, applied)?;
         let mut waited = Ok(());
         if args.flag("wait") {
             reports.iter_mut().for_each(|report| drop(report.fields.insert("duration", 0)));
             let scaled = reports.iter_mut().filter(|report| report.changed).collect();
-            waited = wait(args, context, cluster, &WaitGoal::Scaled, scaled).await;
+            waited = wait_for_objects(args, context, cluster, &WaitGoal::Scaled, scaled).await;
         }
-        let mut results: Vec<_> = reports.into_iter().map(|it| it.into_result(context, &Hidden::default())).collect();
+        let mut results: Vec<_> =
+            reports.into_iter().map(|report| report.into_result(context, &HiddenFields::default())).collect();
         *result = if results.len() == 1 {
             results.remove(0)
         } else {
@@ -99,41 +100,45 @@ impl Module for Scale {
     }
 }
 
-async fn look_at(args: &Args, cluster: &ClusterReader, document: &Document) -> Result<Vec<Finding>> {
+/// Plans the scaling of each object that the document selects.
+async fn plan_document(args: &Args, cluster: &ClusterReader, document: &Document) -> Result<Vec<ObjectFinding>> {
     let resource = cluster.resource(document.api_version(), document.kind()).await?;
     if !resource.scalable && !resource.is("batch", "Job") {
         return Err(Error::new(format!("a {} cannot be scaled", resource.kind)));
     }
     let address = ObjectAddress::of(&resource, &document.body);
     let name = Some(address.name.clone()).filter(|name| !name.is_empty());
-    let selection = ObjectSelection { name, labels: labels(args)?, ..ObjectSelection::from(&address) };
+    let selection = ObjectSelection { name, labels: label_selector(args)?, ..ObjectSelection::from(&address) };
     if selection.name.is_none() && selection.labels.matches_all() {
         return Err(Error::new(format!("the {} has no name", resource.kind)).hint("give `name` or `label_selectors`"));
     }
     if selection.name.is_some() && address.lacks_namespace() {
-        return Err(homeless(&address));
+        return Err(missing_namespace(&address));
     }
     let found = cluster.select(&selection).await?;
     if found.is_empty() && selection.labels.matches_all() {
         return Err(Error::new(format!("cannot scale {address}: it does not exist")));
     }
     if found.is_empty() {
-        return Ok(vec![Finding::Nothing(map! { "msg" => format!("there is no {selection}") })]);
+        return Ok(vec![ObjectFinding::Skipped(map! { "msg" => format!("there is no {selection}") })]);
     }
-    Ok(found.into_iter().map(|live| finding(args, &resource, live)).collect())
+    Ok(found.into_iter().map(|live| plan_object(args, &resource, live)).collect())
 }
 
-pub(super) fn finding(args: &Args, resource: &ApiResource, live: Json) -> Finding {
-    let (address, is_job) = (ObjectAddress::of(resource, &live), resource.is("batch", "Job"));
-    // One that is only planned may not have the server's default yet.
+/// Plans the scaling of one object, or skips it if `current_replicas` or `resource_version` does not match.
+pub(super) fn plan_object(args: &Args, resource: &ApiResource, live: Json) -> ObjectFinding {
+    let address = ObjectAddress::of(resource, &live);
+    let is_job = resource.is("batch", "Job");
+    // An object that exists only in the plan may not have the server's default of 1 yet.
     let current = live["spec"][if is_job { "parallelism" } else { "replicas" }].as_i64().unwrap_or(1);
-    let (version, expected_version) = (text(&live["metadata"]["resourceVersion"]), filled(args, "resource_version"));
-    let left_alone = |warning: String| Finding::Nothing(map! { "warning" => format!("{address} {warning}") });
+    let version = text(&live["metadata"]["resourceVersion"]);
+    let expected_version = non_empty_text(args, "resource_version");
+    let skip = |warning: String| ObjectFinding::Skipped(map! { "warning" => format!("{address} {warning}") });
     if let Some(expected) = args.int("current_replicas").filter(|expected| *expected != current) {
-        return left_alone(format!("has {current} replicas, which does not match `current_replicas: {expected}`"));
+        return skip(format!("has {current} replicas, which does not match `current_replicas: {expected}`"));
     }
     if let Some(expected) = expected_version.filter(|expected| *expected != version) {
-        return left_alone(format!("has version {version}, which does not match `resource_version: {expected}`"));
+        return skip(format!("has version {version}, which does not match `resource_version: {expected}`"));
     }
     let replicas = args.int("replicas").unwrap_or(current);
     let action = if is_job {
@@ -141,9 +146,9 @@ pub(super) fn finding(args: &Args, resource: &ApiResource, live: Json) -> Findin
     } else {
         WriteAction::Scale { replicas, resource_version: expected_version.map(str::to_owned) }
     };
-    let mut step = Step::new(ObjectWrite::new(&address, action), Some(live));
+    let mut planned = PlannedWrite::new(ObjectWrite::new(&address, action), Some(live));
     if replicas == current && resource.is_built_in() {
-        step.forecast = step.live.clone();
+        planned.predicted = planned.live.clone();
     }
-    step.into()
+    planned.into()
 }

@@ -1,13 +1,13 @@
-//! `k8s_service`: `k8s` for a Service that is given by its ports, selector and type.
+//! `k8s_service`: works like `k8s`, for a Service that is given by its ports, selector and type.
 
 use serde_json::json;
 
-use super::edit::surveyed;
-use super::login::LOGIN;
-use super::manage::Manage;
-use super::manifests::{DEFINITION, SRC, documents};
-use super::options::{API_VERSION, GROUPS, NAME, NAMESPACE};
-use super::survey::Survey;
+use super::auth::AUTH_OPTIONS;
+use super::edit::object_module_items;
+use super::manifests::{DEFINITION, SRC, load_documents};
+use super::object::K8sModule;
+use super::observation::ClusterObservation;
+use super::options::{ACTION_GROUPS, API_VERSION, NAME, NAMESPACE};
 use crate::cluster::ClusterReader;
 use crate::contract::{Args, Context, Module, Param, ParamKind, Rule, Spec};
 use crate::value::Result;
@@ -37,27 +37,27 @@ const OPTIONS: &[Param] = &[
         .default("false"),
 ];
 
-pub(super) struct Service;
+pub(super) struct K8sService;
 
-impl Module for Service {
+impl Module for K8sService {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_service", "community.kubernetes.k8s_service"],
         summary: "Create, change or delete a Service",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         rules: &[Rule::AtMostOne(&["resource_definition", "src"]), Rule::AtMostOne(&["merge_type", "apply"])],
         returns: &[("result", "The Service, or the answer to its deletion."), ("method", "As for `k8s`.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
-    surveyed!(super::manage::settle);
+    object_module_items!(super::object::settle_objects);
 
-    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
-        let mut documents = documents(args, context).await?;
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+        let mut documents = load_documents(args, context).await?;
         for field in ["type", "ports", "selector"] {
             let Some(value) = args.get(field).filter(|value| value.is_truthy()) else { continue };
             let patch = json!({"spec": {field: value.to_json()}});
             documents.iter_mut().for_each(|document| json_patch::merge(&mut document.body, &patch));
         }
-        Manage::survey(args, context, cluster, &documents).await
+        K8sModule::observe_documents(args, context, cluster, &documents).await
     }
 }

@@ -2,15 +2,17 @@
 
 use serde_json::json;
 
-use super::edit::{conclude, foreseen, named_kind, named_object, survey_of, surveyed};
-use super::login::LOGIN;
-use super::options::{API_VERSION, GROUPS, KIND, NAME, NAMESPACE};
-use super::survey::Survey;
+use super::auth::AUTH_OPTIONS;
+use super::edit::{
+    get_named_object, object_module_items, observation_of, plan_with_dry_run, resource_from_args, settle_edits,
+};
+use super::observation::ClusterObservation;
+use super::options::{ACTION_GROUPS, API_VERSION, KIND, NAME, NAMESPACE};
 use crate::cluster::{ClusterReader, Json, WriteAction, inverse_patch, items, text};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Rule, Spec};
 use crate::value::{Error, Result, Value};
 
-const TRANSITION: &str = "lastTransitionTime";
+const LAST_TRANSITION_TIME: &str = "lastTransitionTime";
 
 const OPTIONS: &[Param] = &[
     API_VERSION,
@@ -30,35 +32,37 @@ const OPTIONS: &[Param] = &[
         .default("false"),
 ];
 
-pub(super) struct Status;
+pub(super) struct K8sStatus;
 
-impl Module for Status {
+impl Module for K8sStatus {
     const SPEC: &'static Spec = &Spec {
         names: &["operator_sdk.util.k8s_status"],
         summary: "Set fields and conditions in an object's status",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         rules: &[Rule::AtLeastOne(&["status", "conditions"])],
         returns: &[("result", "The object.")],
-        groups: &[GROUPS[0], GROUPS[1], GROUPS[2], "operator_sdk.util.k8s"],
+        groups: &[ACTION_GROUPS[0], ACTION_GROUPS[1], ACTION_GROUPS[2], "operator_sdk.util.k8s"],
         filters_group_defaults: true,
         ..Spec::BASE
     };
-    surveyed!(conclude);
+    object_module_items!(settle_edits);
 
-    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
-        let mut resource = named_kind(args, cluster).await?;
-        // Cleared, since here the status is what is compared and shown.
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+        let mut resource = resource_from_args(args, cluster).await?;
+        // `has_status` is cleared, because comparisons and diffs would otherwise leave out the status, which is what
+        // this module changes.
         if !std::mem::take(&mut resource.has_status) {
             return Err(Error::new(format!("a {} has no `status` subresource", resource.kind))
                 .hint("a CRD gets one with `subresources: {status: {}}`"));
         }
-        let (address, live) = named_object(args, cluster, resource).await?;
-        let action = WriteAction::Status(patch(args, &live["status"])?);
-        Ok(survey_of(cluster, [foreseen(cluster, &address, action, live).await?]))
+        let (address, live) = get_named_object(args, cluster, resource).await?;
+        let action = WriteAction::Status(status_patch(args, &live["status"])?);
+        Ok(observation_of(cluster, [plan_with_dry_run(cluster, &address, action, live).await?]))
     }
 }
 
-fn patch(args: &Args, old: &Json) -> Result<Json> {
+/// The merge patch that the task asks for. `old` is the object's current status.
+fn status_patch(args: &Args, old: &Json) -> Result<Json> {
     let mut status = args.get("status").map_or(json!({}), Value::to_json);
     let mut given: Vec<Json> = args.list("conditions").iter().map(Value::to_json).collect();
     if !given.is_empty() && !status["conditions"].is_null() {
@@ -67,12 +71,13 @@ fn patch(args: &Args, old: &Json) -> Result<Json> {
         );
     }
     given.extend_from_slice(items(&status["conditions"]));
-    // Under `status`, an operator may keep a list of that name in a form of its own.
-    let is_own_form = items(&status["conditions"]).iter().any(|it| completed(it.clone(), &[]).is_err());
-    if !given.is_empty() && !is_own_form {
+    // An operator may keep a `status.conditions` list in a format of its own. Such a list is not merged by `type`.
+    let has_custom_format =
+        items(&status["conditions"]).iter().any(|condition| complete_condition(condition.clone(), &[]).is_err());
+    if !given.is_empty() && !has_custom_format {
         let mut conditions = if args.flag("replace") { Vec::new() } else { items(&old["conditions"]).to_vec() };
         for condition in given {
-            let condition = completed(condition, items(&old["conditions"]))?;
+            let condition = complete_condition(condition, items(&old["conditions"]))?;
             match conditions.iter_mut().find(|other| other["type"] == condition["type"]) {
                 Some(other) => *other = condition,
                 None => conditions.push(condition),
@@ -90,8 +95,8 @@ fn patch(args: &Args, old: &Json) -> Result<Json> {
     })
 }
 
-/// The condition as it is stored. Its time of transition moves only when its status does.
-fn completed(mut condition: Json, old: &[Json]) -> Result<Json> {
+/// Validates a condition and returns it as it is stored. Its `lastTransitionTime` changes only when its status does.
+fn complete_condition(mut condition: Json, old: &[Json]) -> Result<Json> {
     if text(&condition["type"]).is_empty() {
         return Err(Error::new("a condition needs a `type`"));
     }
@@ -102,12 +107,12 @@ fn completed(mut condition: Json, old: &[Json]) -> Result<Json> {
         let name = text(&condition["type"]);
         return Err(Error::new(format!("the `status` of the condition `{name}` must be `True`, `False` or `Unknown`")));
     }
-    let standing = old.iter().find(|old| old["type"] == condition["type"] && old["status"] == condition["status"]);
-    match standing.map(|old| &old[TRANSITION]) {
+    let unchanged = old.iter().find(|old| old["type"] == condition["type"] && old["status"] == condition["status"]);
+    match unchanged.map(|old| &old[LAST_TRANSITION_TIME]) {
         Some(Json::Null) => {}
-        Some(since) => condition[TRANSITION] = since.clone(),
-        None if condition[TRANSITION].is_null() => {
-            condition[TRANSITION] = format!("{:.0}", jiff::Timestamp::now()).into()
+        Some(since) => condition[LAST_TRANSITION_TIME] = since.clone(),
+        None if condition[LAST_TRANSITION_TIME].is_null() => {
+            condition[LAST_TRANSITION_TIME] = format!("{:.0}", jiff::Timestamp::now()).into()
         }
         None => {}
     }

@@ -1,10 +1,10 @@
-//! `k8s_taint`: puts taints on a node, or takes them off.
+//! `k8s_taint`: adds taints to a node, or removes them.
 
-use super::edit::{conclude, named_object, survey_of, surveyed};
-use super::login::LOGIN;
-use super::options::{GROUPS, NAME};
-use super::step::Step;
-use super::survey::Survey;
+use super::auth::AUTH_OPTIONS;
+use super::edit::{get_named_object, object_module_items, observation_of, settle_edits};
+use super::observation::ClusterObservation;
+use super::options::{ACTION_GROUPS, NAME};
+use super::planned_write::PlannedWrite;
 use crate::cluster::{ClusterReader, Json, ObjectWrite, TaintChange, WriteAction, items, text};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Spec};
 use crate::value::{Error, Result, Value};
@@ -27,28 +27,29 @@ const TAINT: &[Param] = &[
     ),
 ];
 
-pub(super) struct Taint;
+pub(super) struct K8sTaint;
 
-impl Module for Taint {
+impl Module for K8sTaint {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s_taint", "community.kubernetes.k8s_taint"],
         summary: "Put taints on a node, or take them off",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         returns: &[("result", "The node.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         filters_group_defaults: true,
         ..Spec::BASE
     };
-    surveyed!(conclude);
+    object_module_items!(settle_edits);
 
-    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<Survey> {
-        let (address, node) = named_object(args, cluster, cluster.resource("v1", "Node").await?).await?;
-        let write = ObjectWrite::new(&address, WriteAction::ChangeTaints(retaint(args, &node)?));
-        Ok(survey_of(cluster, [Step::new(write, Some(node))]))
+    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+        let (address, node) = get_named_object(args, cluster, cluster.resource("v1", "Node").await?).await?;
+        let write = ObjectWrite::new(&address, WriteAction::ChangeTaints(taint_changes(args, &node)?));
+        Ok(observation_of(cluster, [PlannedWrite::new(write, Some(node))]))
     }
 }
 
-fn retaint(args: &Args, node: &Json) -> Result<TaintChange> {
+/// The taints that the task adds to the node and removes from it.
+fn taint_changes(args: &Args, node: &Json) -> Result<TaintChange> {
     let taints: Vec<Json> = args.list("taints").iter().map(Value::to_json).collect();
     if args.required_text("state") == "absent" {
         return Ok(TaintChange { remove: taints, ..TaintChange::default() });

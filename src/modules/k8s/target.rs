@@ -1,4 +1,4 @@
-//! A cluster as the target of a task.
+//! A cluster as the target of a task, and the pool of API clients.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -8,10 +8,10 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::hidden::Hidden;
-use super::login::{CLUSTER_VARIABLES, LOGIN, access};
-use super::step::Step;
-use super::undo::{Trace, UNDO, lost_for_good};
+use super::auth::{AUTH_OPTIONS, CLUSTER_VARIABLES, resolve_access};
+use super::hidden_fields::HiddenFields;
+use super::planned_write::PlannedWrite;
+use super::undo::{ClusterUndo, UNDO, unrecoverable_loss};
 use crate::cluster::{
     ClusterAccess, ClusterClient, ClusterReader, ClusterWriter, Json, ObjectAddress, ObjectClaim, ObjectWrite,
     WarningHandler, WriteAction, WriteResponse,
@@ -19,11 +19,12 @@ use crate::cluster::{
 use crate::contract::{self, Applied, Args, Change, Context, Effect, Pool, Target, TargetRef, UndoRecord};
 use crate::value::{Error, Result};
 
+/// An open cluster, which reads and writes objects through its API server.
 pub struct Cluster {
     reader: ClusterReader,
-    /// There is none in check mode.
+    /// `None` in check mode.
     writer: Option<ClusterWriter>,
-    hidden: Hidden,
+    hidden: HiddenFields,
 }
 
 impl Cluster {
@@ -37,11 +38,12 @@ impl Target for Cluster {
     type Operation = ObjectWrite;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
-        let access = access(args, context).await?;
-        let client = context.run.pool::<Clients>().get(access);
-        let (controller, place) = (context.controller().clone(), context.location.clone());
-        let warn: WarningHandler = Arc::new(move |message| controller.warn(message, &place));
-        let hidden = Hidden::of(args);
+        let access = resolve_access(args, context).await?;
+        let client = context.run.pool::<ClientPool>().get(access);
+        let controller = context.controller().clone();
+        let location = context.location.clone();
+        let warn: WarningHandler = Arc::new(move |message| controller.warn(message, &location));
+        let hidden = HiddenFields::from_args(args);
         Ok(if context.check_mode {
             Self { reader: ClusterReader::for_check_mode(&client, warn), writer: None, hidden }
         } else {
@@ -58,7 +60,7 @@ impl Target for Cluster {
     }
 
     async fn apply(&self, change: &Change<ObjectWrite>) -> Result<Applied> {
-        Ok(as_it_went(change, self.writer()?.write(&change.operation).await?, &self.hidden))
+        Ok(applied_from_response(change, self.writer()?.write(&change.operation).await?, &self.hidden))
     }
 
     async fn simulate(&self, change: &Change<ObjectWrite>) -> Result<Applied> {
@@ -85,18 +87,18 @@ impl Target for Cluster {
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let Some(trace) = Trace::of(change, None) else { return Ok(None) };
-        let record = UNDO.record(TargetRef::new(args, context, LOGIN, CLUSTER_VARIABLES)?, json!(trace));
-        Ok(Some(UndoRecord { lost: lost_for_good(change).map(String::from), ..record }))
+        let Some(state) = ClusterUndo::of(change, None) else { return Ok(None) };
+        let record = UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state));
+        Ok(Some(UndoRecord { lost: unrecoverable_loss(change).map(String::from), ..record }))
     }
 
-    fn amend_undo(change: &Change<ObjectWrite>, made: &Applied) -> Option<Json> {
-        change.undo.as_ref().map(|_| json!(Trace::of(change, Some(made))))
+    fn amend_undo(change: &Change<ObjectWrite>, applied: &Applied) -> Option<Json> {
+        change.undo.as_ref().map(|_| json!(ClusterUndo::of(change, Some(applied))))
     }
 
     fn fingerprint_data(change: &Change<ObjectWrite>) -> Json {
-        let values = |write: &ObjectWrite| json!([write.body().get("data"), write.body().get("stringData")]);
-        json!([values(&change.operation), change.undo.as_ref().map(values)])
+        let data_fields = |write: &ObjectWrite| json!([write.body().get("data"), write.body().get("stringData")]);
+        json!([data_fields(&change.operation), change.undo.as_ref().map(data_fields)])
     }
 }
 
@@ -110,40 +112,46 @@ impl contract::LoopClaim for ObjectClaim {
     }
 }
 
-/// A planned creation that met an object was an update, and its undo must not delete what someone else made.
-pub(super) fn as_it_went(
+/// Turns the server's response to a write into an [`Applied`].
+///
+/// A planned creation that found the object already there was really an update. Its effect and its undo are corrected
+/// here, so that a rollback does not delete an object that someone else created.
+pub(super) fn applied_from_response(
     change: &Change<ObjectWrite>,
-    WriteResponse { response, existing }: WriteResponse,
-    hidden: &Hidden,
+    WriteResponse { response, existing: met }: WriteResponse,
+    hidden: &HiddenFields,
 ) -> Applied {
-    let was_to_create = change.undo.as_ref().is_some_and(|undo| matches!(undo.action, WriteAction::Delete(_)));
+    let was_creation = change.undo.as_ref().is_some_and(|undo| matches!(undo.action, WriteAction::Delete(_)));
     let mut applied = Applied { stored: (&response).into(), ..Applied::default() };
-    let Some(existing) = existing.filter(|_| was_to_create) else { return applied };
+    let Some(existing) = met.filter(|_| was_creation) else { return applied };
     let (effect, undo) = if existing.is_null() {
         (Effect::Opaque, None)
     } else {
-        let step = Step { forecast: Some(response), ..Step::new(change.operation.clone(), Some(existing)) };
-        (step.difference(hidden).effect(), step.undo())
+        let update =
+            PlannedWrite { predicted: Some(response), ..PlannedWrite::new(change.operation.clone(), Some(existing)) };
+        (update.diff(hidden).effect(), update.undo_write())
     };
-    (applied.effect, applied.undo) = (Some(effect), Some(json!(undo)));
+    applied.effect = Some(effect);
+    applied.undo = Some(json!(undo));
     applied
 }
 
-/// A client for each way of logging in. A kubeconfig is read for each task, since a play may rewrite it.
+/// Holds one client for each set of connection settings and credentials. Each task reads its kubeconfig again, because
+/// a play may rewrite the file.
 #[derive(Default)]
-pub(super) struct Clients;
+pub(super) struct ClientPool;
 
-/// They belong to the process, since a lookup has no task through which to reach the run's pools.
+/// The clients are global, because a lookup has no task through which to reach the run's pools.
 static CLIENTS: LazyLock<Mutex<HashMap<String, Arc<ClusterClient>>>> = LazyLock::new(Mutex::default);
 
-impl Clients {
+impl ClientPool {
     pub fn get(&self, access: ClusterAccess) -> Arc<ClusterClient> {
         CLIENTS.lock().entry(access.cache_key()).or_insert_with(|| ClusterClient::new(access)).clone()
     }
 }
 
-impl Pool for Clients {
-    /// No client belongs to a host.
+impl Pool for ClientPool {
+    /// Does nothing, because no client belongs to an inventory host.
     fn reset<'a>(&'a self, _host: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async {})
     }

@@ -1,13 +1,13 @@
-//! Planning: options, a manifest and the live object in; a change out.
+//! Tests of planning: each gives options, a manifest and a live object, and checks the planned change.
 
 use serde_json::json;
 
-use super::hidden::Hidden;
-use super::manage::Manage;
-use super::scale::{self, Scale};
-use super::step::Step;
-use super::survey::Finding;
-use super::target::as_it_went;
+use super::hidden_fields::HiddenFields;
+use super::object::K8sModule;
+use super::observation::ObjectFinding;
+use super::planned_write::PlannedWrite;
+use super::scale::{self, K8sScale};
+use super::target::applied_from_response;
 use crate::cluster::{
     ApiResource, Json, LAST_APPLIED, ObjectAddress, ObjectWrite, WriteAction, WriteResponse, fold_string_data, text,
 };
@@ -30,12 +30,12 @@ const DEPLOYMENT: &str = "
             - {name: proxy, image: 'proxy:1'}
     status: {replicas: 2}";
 
-fn parsed(yaml: &str) -> Json {
+fn parse_yaml(yaml: &str) -> Json {
     yaml::load_data(&SourceText::new("test", yaml)).unwrap().to_json()
 }
 
 fn args(spec: &Spec, options: &str) -> Args {
-    Args::new(spec, Value::from(parsed(options)).as_map().unwrap()).unwrap()
+    Args::new(spec, Value::from(parse_yaml(options)).as_map().unwrap()).unwrap()
 }
 
 fn resource(object: &Json) -> ApiResource {
@@ -43,25 +43,30 @@ fn resource(object: &Json) -> ApiResource {
     ApiResource { api_version, kind, namespaced: true, has_status: true, ..ApiResource::default() }
 }
 
-fn step(options: &str, wanted: Json, live: &Json) -> Step {
-    Step::towards(&args(Manage::SPEC, options), &ObjectAddress::of(&resource(live), live), wanted, Some(live.clone()))
+fn plan_write(options: &str, desired: Json, live: &Json) -> PlannedWrite {
+    PlannedWrite::for_manifest(
+        &args(K8sModule::SPEC, options),
+        &ObjectAddress::of(&resource(live), live),
+        desired,
+        Some(live.clone()),
+    )
 }
 
 fn pod_spec(spec: &str) -> Json {
-    json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": parsed(spec)}}})
+    json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": parse_yaml(spec)}}})
 }
 
-fn change(step: &Step) -> Change<ObjectWrite> {
-    step.change("https://cluster", &Hidden::default()).unwrap()
+fn change(planned: &PlannedWrite) -> Change<ObjectWrite> {
+    planned.to_change("https://cluster", &HiddenFields::default()).unwrap()
 }
 
-fn diff(step: &Step) -> Diff {
-    let Effect::Known(diff) = change(step).effect else { panic!("no diff") };
+fn diff(planned: &PlannedWrite) -> Diff {
+    let Effect::Known(diff) = change(planned).effect else { panic!("no diff") };
     diff
 }
 
 #[test]
-fn what_is_certainly_no_change_takes_no_dry_run() {
+fn a_certain_no_op_needs_no_dry_run() {
     for spec in [
         "containers: [{name: app, image: 'app:1', ports: [{containerPort: 80}]}]",
         "containers: [{name: proxy}]",
@@ -69,81 +74,87 @@ fn what_is_certainly_no_change_takes_no_dry_run() {
         "containers: [{name: app, env: [{name: B, value: '2'}]}]",
         "nodeName: null",
     ] {
-        let step = step("{}", pod_spec(spec), &parsed(DEPLOYMENT));
-        assert!(!step.needs_dry_run() && !step.is_change(), "{spec}");
+        let planned = plan_write("{}", pod_spec(spec), &parse_yaml(DEPLOYMENT));
+        assert!(!planned.needs_dry_run() && !planned.is_change(), "{spec}");
     }
 }
 
 #[test]
-fn what_may_be_a_change_is_put_to_the_server() {
+fn a_possible_change_needs_a_dry_run() {
     for (options, spec) in [
         ("{}", "containers: [{name: app, image: 'app:2'}]"),
         ("{}", "containers: [{name: proxy}, {name: app}]"),
         ("{}", "containers: [{name: app, env: [{name: A, value: 1}]}]"),
-        // The list is replaced whole, and only the server knows whether `effect` would come back.
+        // The list is replaced as a whole, and only the server knows whether it would fill in `effect` again.
         ("{}", "tolerations: [{key: spot, operator: Exists}]"),
         ("{}", "volumes: []"),
         ("merge_type: merge", "containers: [{name: proxy, image: 'proxy:1'}]"),
         ("{apply: true, server_side_apply: {field_manager: a}}", "containers: [{name: proxy}]"),
     ] {
-        assert!(step(options, pod_spec(spec), &parsed(DEPLOYMENT)).needs_dry_run(), "{options} {spec}");
+        assert!(plan_write(options, pod_spec(spec), &parse_yaml(DEPLOYMENT)).needs_dry_run(), "{options} {spec}");
     }
 }
 
 #[test]
 fn a_custom_resource_gets_none_of_the_built_in_rules() {
-    let mut live = parsed(DEPLOYMENT);
+    let mut live = parse_yaml(DEPLOYMENT);
     live["apiVersion"] = "example.com/v1".into();
-    assert!(step("{}", pod_spec("containers: [{name: proxy, image: 'proxy:1'}]"), &live).needs_dry_run());
+    assert!(plan_write("{}", pod_spec("containers: [{name: proxy, image: 'proxy:1'}]"), &live).needs_dry_run());
 }
 
 #[test]
-fn bookkeeping_and_status_are_no_change() {
-    let mut step = step("{}", pod_spec("volumes: []"), &parsed(DEPLOYMENT));
-    let mut stored = parsed(DEPLOYMENT);
+fn server_managed_metadata_and_status_are_not_changes() {
+    let mut planned = plan_write("{}", pod_spec("volumes: []"), &parse_yaml(DEPLOYMENT));
+    let mut stored = parse_yaml(DEPLOYMENT);
     json_patch::merge(
         &mut stored,
-        &parsed("{metadata: {generation: 4, managedFields: [], annotations: null}, status: {a: 1}}"),
+        &parse_yaml("{metadata: {generation: 4, managedFields: [], annotations: null}, status: {a: 1}}"),
     );
-    step.forecast = Some(stored);
-    assert!(!step.is_change());
+    planned.predicted = Some(stored);
+    assert!(!planned.is_change());
 }
 
 #[test]
-fn taking_a_field_over_is_a_change_and_an_empty_mapping_is_none() {
+fn owning_a_new_field_is_a_change_but_owning_an_empty_mapping_is_not() {
     let owning = |fields: &str| {
-        let mut object = parsed(DEPLOYMENT);
+        let mut object = parse_yaml(DEPLOYMENT);
         object["metadata"]["managedFields"] =
-            json!([{"manager": "a", "operation": "Apply", "fieldsV1": parsed(fields)}]);
+            json!([{"manager": "a", "operation": "Apply", "fieldsV1": parse_yaml(fields)}]);
         object
     };
-    let mut step = step("{apply: true, server_side_apply: {field_manager: a}}", pod_spec("{}"), &owning("f:spec: {}"));
-    step.forecast = Some(owning("{f:spec: {}, f:metadata: {f:annotations: {}}}"));
-    assert!(!step.is_change());
-    step.forecast = Some(owning("f:spec: {f:replicas: {}}"));
-    assert!(step.is_change());
+    let mut planned =
+        plan_write("{apply: true, server_side_apply: {field_manager: a}}", pod_spec("{}"), &owning("f:spec: {}"));
+    planned.predicted = Some(owning("{f:spec: {}, f:metadata: {f:annotations: {}}}"));
+    assert!(!planned.is_change());
+    planned.predicted = Some(owning("f:spec: {f:replicas: {}}"));
+    assert!(planned.is_change());
 }
 
 #[test]
-fn a_diff_holds_what_changes_and_the_undo_takes_it_back() {
-    let live = parsed(DEPLOYMENT);
-    let step = step("{}", pod_spec("containers: [{name: proxy, image: 'proxy:2'}]"), &live);
+fn a_diff_shows_only_changed_fields_and_the_undo_restores_them() {
+    let live = parse_yaml(DEPLOYMENT);
+    let planned = plan_write("{}", pod_spec("containers: [{name: proxy, image: 'proxy:2'}]"), &live);
     let side = |image| json!({"spec": {"template": {"spec": {"containers": [{"name": "proxy", "image": image}]}}}});
-    assert_eq!([parsed(&diff(&step).before), parsed(&diff(&step).after)], [side("proxy:1"), side("proxy:2")]);
-    let change = change(&step);
+    assert_eq!(
+        [parse_yaml(&diff(&planned).before), parse_yaml(&diff(&planned).after)],
+        [side("proxy:1"), side("proxy:2")]
+    );
+    let change = change(&planned);
     assert_eq!(change.subject.name, "Deployment shop/web");
-    assert_eq!(change.undo.as_ref().unwrap().predict(step.forecast.as_ref()), Some(live));
+    assert_eq!(change.undo.as_ref().unwrap().predict(planned.predicted.as_ref()), Some(live));
     assert_eq!(serde_json::from_value::<Change<ObjectWrite>>(json!(change)).unwrap(), change);
 }
 
 #[test]
 fn creating_and_deleting_undo_each_other() {
-    let (live, options) = (parsed(DEPLOYMENT), args(Manage::SPEC, "{}"));
+    let live = parse_yaml(DEPLOYMENT);
+    let options = args(K8sModule::SPEC, "{}");
     let address = ObjectAddress::of(&resource(&live), &live);
-    let creation = Step::towards(&options, &address, live.clone(), None);
+    let creation = PlannedWrite::for_manifest(&options, &address, live.clone(), None);
     assert!(!creation.needs_dry_run());
     assert_eq!(change(&creation).undo.unwrap().action, WriteAction::Delete(json!({})));
-    let WriteAction::Create(restored) = change(&Step::deletion(&options, &address, Some(live))).undo.unwrap().action
+    let WriteAction::Create(restored) =
+        change(&PlannedWrite::deletion(&options, &address, Some(live))).undo.unwrap().action
     else {
         panic!("not a creation")
     };
@@ -151,67 +162,77 @@ fn creating_and_deleting_undo_each_other() {
         (&restored["metadata"], &restored["status"]),
         (&json!({"name": "web", "namespace": "shop"}), &Json::Null)
     );
-    assert!(!Step::deletion(&options, &address, None).is_change());
+    assert!(!PlannedWrite::deletion(&options, &address, None).is_change());
 }
 
 #[test]
-fn a_creation_that_meets_an_object_is_not_undone_by_deleting_it() {
-    let theirs = parsed("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: large}}");
-    let ours = parsed("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: small}}");
+fn a_creation_that_finds_an_existing_object_is_not_undone_by_deleting_it() {
+    let theirs = parse_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: large}}");
+    let ours = parse_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: small}}");
     let address = ObjectAddress::of(&resource(&ours), &ours);
-    let planned = change(&Step::towards(&args(Manage::SPEC, "{}"), &address, ours.clone(), None));
+    let planned = change(&PlannedWrite::for_manifest(&args(K8sModule::SPEC, "{}"), &address, ours.clone(), None));
     let undo = |planned: &Change<ObjectWrite>, existing| {
-        as_it_went(planned, WriteResponse { response: ours.clone(), existing }, &Hidden::default()).undo
+        applied_from_response(planned, WriteResponse { response: ours.clone(), existing }, &HiddenFields::default())
+            .undo
     };
-    let back: ObjectWrite = serde_json::from_value(undo(&planned, Some(theirs.clone())).unwrap()).unwrap();
-    assert_eq!(back.predict(Some(&ours)), Some(theirs.clone()));
+    let undo_write: ObjectWrite = serde_json::from_value(undo(&planned, Some(theirs.clone())).unwrap()).unwrap();
+    assert_eq!(undo_write.predict(Some(&ours)), Some(theirs.clone()));
     assert_eq!([undo(&planned, Some(Json::Null)), undo(&planned, None)], [Some(Json::Null), None]);
-    assert_eq!(undo(&change(&step("{}", ours.clone(), &theirs)), Some(Json::Null)), None);
+    assert_eq!(undo(&change(&plan_write("{}", ours.clone(), &theirs)), Some(Json::Null)), None);
 }
 
 #[test]
 fn a_new_object_loses_its_nulls_and_keeps_its_empty_lists() {
-    let wanted = parsed("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {gone: null}}, spec: {volumes: []}}");
-    let step = Step::towards(&args(Manage::SPEC, "{}"), &ObjectAddress::of(&resource(&wanted), &wanted), wanted, None);
-    let sent = parsed("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {}}, spec: {volumes: []}}");
-    assert_eq!(step.write.action, WriteAction::Create(sent));
+    let desired =
+        parse_yaml("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {gone: null}}, spec: {volumes: []}}");
+    let planned = PlannedWrite::for_manifest(
+        &args(K8sModule::SPEC, "{}"),
+        &ObjectAddress::of(&resource(&desired), &desired),
+        desired,
+        None,
+    );
+    let sent = parse_yaml("{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {}}, spec: {volumes: []}}");
+    assert_eq!(planned.write.action, WriteAction::Create(sent));
 }
 
 #[test]
 fn apply_removes_only_what_it_declared_before() {
-    let mut live = parsed(DEPLOYMENT);
+    let mut live = parse_yaml(DEPLOYMENT);
     let before =
         "containers: [{name: app, image: 'app:1', env: [{name: A, value: '1'}]}, {name: proxy, image: 'proxy:1'}]";
     live["metadata"]["annotations"][LAST_APPLIED] = pod_spec(before).to_string().into();
-    assert!(!step("apply: true", pod_spec(before), &live).needs_dry_run());
-    let after = step("apply: true", pod_spec("containers: [{name: app, image: 'app:1'}]"), &live).forecast.unwrap();
+    assert!(!plan_write("apply: true", pod_spec(before), &live).needs_dry_run());
+    let after =
+        plan_write("apply: true", pod_spec("containers: [{name: app, image: 'app:1'}]"), &live).predicted.unwrap();
     let containers = after["spec"]["template"]["spec"]["containers"].as_array().unwrap();
     assert_eq!((containers.len(), &containers[0]["env"]), (1, &json!([{"name": "B", "value": "2"}])));
 }
 
 #[test]
 fn a_secret_is_compared_as_stored_and_shown_without_values() {
-    let live = parsed("{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {user: c2hvcA==, password: b2xk}}");
+    let live =
+        parse_yaml("{apiVersion: v1, kind: Secret, metadata: {name: db}, data: {user: c2hvcA==, password: b2xk}}");
     let with_password = |password: &str| {
         let mut secret = json!({"metadata": {"name": "db"}, "stringData": {"user": "shop", "password": password}});
         fold_string_data(&mut secret);
         secret
     };
-    assert!(!step("{}", with_password("old"), &live).needs_dry_run());
-    let shown = diff(&step("apply: true", with_password("new"), &live));
-    assert_eq!([shown.before, shown.after], ["data:\n  password: (hidden)\n", "data:\n  password: (hidden, new)\n"]);
+    assert!(!plan_write("{}", with_password("old"), &live).needs_dry_run());
+    let masked = diff(&plan_write("apply: true", with_password("new"), &live));
+    assert_eq!([masked.before, masked.after], ["data:\n  password: (hidden)\n", "data:\n  password: (hidden, new)\n"]);
 }
 
 #[test]
 fn hidden_fields_take_keys_with_dots_and_positions() {
-    let hidden = Hidden::of(&args(Manage::SPEC, "hidden_fields: ['a[x.y/z]', 'b[1].c', 'd.e', 'no.such[9]']"));
-    let object = parsed("{a: {x.y/z: 1, k: 2}, b: [{c: 1}, {c: 2, k: 3}], d: {e: 1}}");
-    assert_eq!(hidden.without(object), parsed("{a: {k: 2}, b: [{c: 1}, {k: 3}]}"));
+    let hidden =
+        HiddenFields::from_args(&args(K8sModule::SPEC, "hidden_fields: ['a[x.y/z]', 'b[1].c', 'd.e', 'no.such[9]']"));
+    let object = parse_yaml("{a: {x.y/z: 1, k: 2}, b: [{c: 1}, {c: 2, k: 3}], d: {e: 1}}");
+    assert_eq!(hidden.remove_from(object), parse_yaml("{a: {k: 2}, b: [{c: 1}, {k: 3}]}"));
 }
 
 #[test]
 fn a_hashed_name_is_the_one_that_ansible_gives() {
-    let hash = |manifest| crate::template::content_hash(&parsed(manifest).into());
+    let hash = |manifest| crate::template::content_hash(&parse_yaml(manifest).into());
     assert_eq!(
         hash("{kind: ConfigMap, metadata: {name: theme}, data: {font: serif, colour: blue}}").unwrap(),
         "h2mg489m79"
@@ -224,15 +245,15 @@ fn a_hashed_name_is_the_one_that_ansible_gives() {
 }
 
 #[test]
-fn scaling_keeps_to_its_preconditions() {
-    let live = parsed(DEPLOYMENT);
-    let undo = |options| match scale::finding(&args(Scale::SPEC, options), &resource(&live), live.clone()) {
-        Finding::Step(step) if step.is_change() => change(&step).undo.map(|undo| undo.action),
+fn scaling_respects_its_preconditions() {
+    let live = parse_yaml(DEPLOYMENT);
+    let undo = |options| match scale::plan_object(&args(K8sScale::SPEC, options), &resource(&live), live.clone()) {
+        ObjectFinding::Planned(planned) if planned.is_change() => change(&planned).undo.map(|undo| undo.action),
         _ => None,
     };
     for options in ["replicas: 2", "{replicas: 3, current_replicas: 1}", "{replicas: 3, resource_version: 6}"] {
         assert_eq!(undo(options), None, "{options}");
     }
-    let back = WriteAction::Scale { replicas: 2, resource_version: None };
-    assert_eq!(undo("{replicas: 3, current_replicas: 2, resource_version: 7}"), Some(back));
+    let scale_back = WriteAction::Scale { replicas: 2, resource_version: None };
+    assert_eq!(undo("{replicas: 3, current_replicas: 2, resource_version: 7}"), Some(scale_back));
 }

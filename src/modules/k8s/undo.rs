@@ -1,4 +1,4 @@
-//! Taking a write to a cluster back.
+//! Rolling back a write to a cluster.
 
 use std::time::Duration;
 
@@ -15,86 +15,93 @@ use crate::value::{Error, Result};
 
 pub const UNDO: UndoKind = UndoKind::of::<Cluster>("cluster");
 
-/// How long a deleted object gets to go, before it can come back.
-const DELETION_TIME_LIMIT: Duration = Duration::from_secs(120);
+/// How long a rollback waits for a deleted object to disappear before creating it again.
+const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// What the journal stores about one write to a cluster, in order to undo it.
 #[derive(Serialize, Deserialize)]
-pub struct Trace {
+pub struct ClusterUndo {
     server: String,
-    made: ObjectWrite,
+    #[serde(rename = "made")]
+    original: ObjectWrite,
     undo: ObjectWrite,
-    /// The server's answer, once there is one.
+    /// The server's response to the write. It is `None` until the write has been made.
     stored: Option<Json>,
 }
 
-impl Trace {
-    pub fn of(change: &Change<ObjectWrite>, made: Option<&Applied>) -> Option<Self> {
-        let undo = match made.and_then(|made| made.undo.as_ref()) {
-            Some(real) => ObjectWrite::deserialize(real).ok()?,
+impl ClusterUndo {
+    /// Returns `None` if the change cannot be undone. `applied` is given once the write has been made.
+    pub fn of(change: &Change<ObjectWrite>, applied: Option<&Applied>) -> Option<Self> {
+        let undo = match applied.and_then(|applied| applied.undo.as_ref()) {
+            Some(corrected) => ObjectWrite::deserialize(corrected).ok()?,
             None => change.undo.clone()?,
         };
-        let stored = made.map(|made| {
-            let mut object = made.stored.to_json();
+        let stored = applied.map(|applied| {
+            let mut object = applied.stored.to_json();
             let entries = object.pointer_mut("/metadata/managedFields").and_then(Json::as_array_mut);
             entries.into_iter().flatten().for_each(|entry| *entry = json!({"manager": entry["manager"]}));
             object
         });
-        Some(Self { server: change.subject.target.clone(), made: change.operation.clone(), undo, stored })
+        Some(Self { server: change.subject.target.clone(), original: change.operation.clone(), undo, stored })
     }
 
-    fn write(&self, action: WriteAction) -> ObjectWrite {
+    /// A write with another action to the same object.
+    fn write_with(&self, action: WriteAction) -> ObjectWrite {
         ObjectWrite::new(&self.undo.address, action)
     }
 
-    fn essence(&self, object: &Json) -> Json {
+    fn normalize(&self, object: &Json) -> Json {
         normalize(&self.undo.address.resource, object)
     }
 
-    /// Whether the object that the run created has been changed by more than the cluster's controllers.
+    /// Whether anyone but the cluster's own controllers has changed the object that the run created.
     fn was_edited(&self, live: &Json) -> bool {
-        let is_ours = |manager: &str| match &self.made.action {
+        let is_ours = |manager: &str| match &self.original.action {
             WriteAction::Apply { manager: ours, .. } if ours == manager => true,
             _ => manager == env!("CARGO_PKG_NAME"),
         };
         let has_other_editors = field_managers(live).any(|manager| !is_ours(manager) && !is_system_manager(manager));
         let Some(stored) = &self.stored else { return has_other_editors };
         let content = |object: &Json| {
-            let mut content = self.essence(object);
+            let mut content = self.normalize(object);
             content["metadata"] = json!({"labels": object["metadata"]["labels"]});
             content
         };
-        let (then, now) = (content(stored), content(live));
+        let created = content(stored);
+        let current = content(live);
         let is_filled_in = !has_other_editors
             && field_managers(live).any(is_system_manager)
-            && part(&now, &then) == part(&then, &then);
+            && select_fields(&current, &created) == select_fields(&created, &created);
         let is_bound_by_scheduler = live["kind"] == "Pod" && !has_other_editors;
-        // One with another uid that only we have written was brought back by a rollback.
-        let is_another = stored["metadata"]["uid"] != live["metadata"]["uid"] && has_other_editors;
-        is_another || (then != now && !is_filled_in && !is_bound_by_scheduler)
+        // An object with another uid that only we have written to was recreated by a rollback, so it still counts as
+        // ours.
+        let is_replaced = stored["metadata"]["uid"] != live["metadata"]["uid"] && has_other_editors;
+        is_replaced || (created != current && !is_filled_in && !is_bound_by_scheduler)
     }
 
-    fn of_update(&self, live: &Json) -> UndoPlan<ObjectWrite> {
-        let leaves_as_it_is = |write: &ObjectWrite| {
+    fn plan_update_undo(&self, live: &Json) -> UndoPlan<ObjectWrite> {
+        let is_no_op = |write: &ObjectWrite| {
             write.predict(Some(live)).is_some_and(|after| match write.action {
                 WriteAction::Status(_) => after["status"] == live["status"],
-                _ => self.essence(&after) == self.essence(live),
+                _ => self.normalize(&after) == self.normalize(live),
             })
         };
-        let stands = match (&self.undo.action, &self.stored) {
+        let is_change_intact = match (&self.undo.action, &self.stored) {
             (WriteAction::Patch { patch, .. } | WriteAction::Status(patch), Some(stored))
                 if stored["kind"] == live["kind"] =>
             {
-                part(live, patch) == part(stored, patch)
+                select_fields(live, patch) == select_fields(stored, patch)
             }
-            _ => leaves_as_it_is(&self.made),
+            _ => is_no_op(&self.original),
         };
         let mut undo = vec![self.undo.clone()];
-        // Otherwise the fields would stay ours, and the next server-side apply would meet a conflict.
-        if matches!(self.made.action, WriteAction::Apply { .. }) {
+        // Restore the field managers too. Otherwise the fields would stay ours, and the next server-side apply would
+        // report a conflict.
+        if matches!(self.original.action, WriteAction::Apply { .. }) {
             let patch = json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}});
-            undo.push(self.write(WriteAction::Patch { types: vec![PatchType::Merge], patch }));
+            undo.push(self.write_with(WriteAction::Patch { types: vec![PatchType::Merge], patch }));
         }
-        match (leaves_as_it_is(&self.undo), stands) {
+        match (is_no_op(&self.undo), is_change_intact) {
             (true, _) => UndoPlan::NotNeeded,
             (false, true) => UndoPlan::Clean(undo),
             (false, false) => UndoPlan::changed_since(undo),
@@ -103,64 +110,67 @@ impl Trace {
 }
 
 impl Reversible for Cluster {
-    type UndoState = Trace;
+    type UndoState = ClusterUndo;
 
-    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<ObjectWrite>> {
-        let (cluster, address) = (self.reader(), &trace.undo.address);
-        if cluster.server() != trace.server {
-            return Err(Error::new(format!("the login now leads to another cluster, {}", cluster.server()))
+    async fn plan_undo(&self, state: ClusterUndo, _: bool) -> Result<UndoPlan<ObjectWrite>> {
+        let cluster = self.reader();
+        let address = &state.undo.address;
+        if cluster.server() != state.server {
+            return Err(Error::new(format!("the credentials now lead to another cluster, {}", cluster.server()))
                 .hint("set `KUBECONFIG` and its context as they were for the run"));
         }
         let is_served = cluster.find_resource(&address.resource.api_version, &address.resource.kind).await?.is_some();
         let live = if is_served { cluster.get(address).await? } else { None };
-        let is_going = |live: &Json| !live["metadata"]["deletionTimestamp"].is_null();
-        Ok(match (&trace.undo.action, live) {
+        let is_terminating = |live: &Json| !live["metadata"]["deletionTimestamp"].is_null();
+        Ok(match (&state.undo.action, live) {
             (WriteAction::Delete(_), None) => UndoPlan::NotNeeded,
-            (WriteAction::Delete(_), Some(live)) if is_going(&live) => UndoPlan::NotNeeded,
+            (WriteAction::Delete(_), Some(live)) if is_terminating(&live) => UndoPlan::NotNeeded,
             (WriteAction::Delete(_), Some(live)) => {
                 let options =
                     json!({"propagationPolicy": "Background", "preconditions": {"uid": live["metadata"]["uid"]}});
-                let deletion = vec![trace.write(WriteAction::Delete(options))];
+                let deletion = vec![state.write_with(WriteAction::Delete(options))];
                 match cluster.deletion_risk(address, &live).await? {
-                    Some(why) => UndoPlan::Conflict { reason: why, forced: Some(deletion) },
-                    None if trace.was_edited(&live) => UndoPlan::changed_since(deletion),
+                    Some(loss) => UndoPlan::Conflict { reason: loss, forced: Some(deletion) },
+                    None if state.was_edited(&live) => UndoPlan::changed_since(deletion),
                     None => UndoPlan::Clean(deletion),
                 }
             }
-            (WriteAction::Create(before), Some(live)) if !is_going(&live) => {
-                let before = revived(before);
-                match part(&live, &before) == part(&before, &before) {
-                    true => UndoPlan::NotNeeded,
-                    false => UndoPlan::Conflict {
-                        reason: "someone has made another of that name".into(),
-                        forced: Some(vec![trace.write(WriteAction::Replace(before))]),
-                    },
+            (WriteAction::Create(before), Some(live)) if !is_terminating(&live) => {
+                let before = prepare_for_recreation(before);
+                if select_fields(&live, &before) == select_fields(&before, &before) {
+                    UndoPlan::NotNeeded
+                } else {
+                    UndoPlan::Conflict {
+                        reason: "someone has created another object with that name".into(),
+                        forced: Some(vec![state.write_with(WriteAction::Replace(before))]),
+                    }
                 }
             }
             (WriteAction::Create(before), live) => {
-                let patience = Deadline::new(DELETION_TIME_LIMIT, Duration::from_secs(1));
-                let mut going = Vec::from_iter(live.map(|live| (address.clone(), live)));
-                cluster.wait_for_all(&mut going, &WaitGoal::Deleted, &patience).await?;
-                UndoPlan::Clean(vec![trace.write(WriteAction::Create(revived(before)))])
+                let deadline = Deadline::new(DELETION_TIMEOUT, Duration::from_secs(1));
+                let mut terminating = Vec::from_iter(live.map(|live| (address.clone(), live)));
+                cluster.wait_for_all(&mut terminating, &WaitGoal::Deleted, &deadline).await?;
+                UndoPlan::Clean(vec![state.write_with(WriteAction::Create(prepare_for_recreation(before)))])
             }
-            (_, Some(live)) => trace.of_update(&live),
+            (_, Some(live)) => state.plan_update_undo(&live),
             (_, None) => UndoPlan::Conflict { reason: "someone has deleted it since".into(), forced: None },
         })
     }
 }
 
-/// What the object has where `shape` has something, down to the lists and scalars of that.
-fn part(object: &Json, shape: &Json) -> Json {
+/// Returns the values that `object` has at the fields of `shape`. A list or a scalar in `shape` selects the whole
+/// value.
+fn select_fields(object: &Json, shape: &Json) -> Json {
     match shape.as_object() {
-        Some(fields) => fields.iter().map(|(key, inner)| (key.clone(), part(&object[key], inner))).collect(),
+        Some(fields) => fields.iter().map(|(key, inner)| (key.clone(), select_fields(&object[key], inner))).collect(),
         None => object.clone(),
     }
 }
 
-/// A deleted object without what tied it to its first life.
-fn revived(object: &Json) -> Json {
+/// Removes the fields that tie a deleted object to its old uid or volume, so that it can be created again.
+fn prepare_for_recreation(object: &Json) -> Json {
     let labels = json!({"controller-uid": null, "batch.kubernetes.io/controller-uid": null});
-    let ties = match object["kind"].as_str() {
+    let removals = match object["kind"].as_str() {
         Some("Job") if object["spec"]["manualSelector"] != true => {
             json!({"metadata": {"labels": labels}, "spec": {"selector": null, "template": {"metadata": {"labels": labels}}}})
         }
@@ -171,12 +181,12 @@ fn revived(object: &Json) -> Json {
         _ => json!({}),
     };
     let mut object = object.clone();
-    json_patch::merge(&mut object, &ties);
+    json_patch::merge(&mut object, &removals);
     object
 }
 
-/// What does not come back with a deleted object of that kind.
-pub fn lost_for_good(change: &Change<ObjectWrite>) -> Option<&'static str> {
+/// If the change deletes an object, describes what creating the object again does not restore.
+pub fn unrecoverable_loss(change: &Change<ObjectWrite>) -> Option<&'static str> {
     let resource = &change.operation.address.resource;
     match resource.kind.as_str() {
         _ if !matches!(change.operation.action, WriteAction::Delete(_)) || !resource.is_built_in() => None,

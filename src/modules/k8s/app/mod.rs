@@ -1,22 +1,22 @@
-//! `k8s_app`: a whole application, rendered from its source, applied in order, and pruned.
+//! `k8s_app`: renders a whole application from its source, applies it in order, and prunes what has left the source.
 
-mod declared;
-mod ignored;
+mod annotations;
+mod ignore_differences;
+mod plan;
 mod prune;
 mod record;
 mod source;
-mod standing;
-mod survey;
+mod status;
 mod sync;
 
 use serde_json::json;
 
-pub(super) use self::declared::wave;
+pub(super) use self::annotations::sync_wave;
+use self::plan::SyncPlan;
 pub(super) use self::source::checkout;
-use self::survey::Survey;
-use super::login::LOGIN;
+use super::auth::AUTH_OPTIONS;
 use super::manifests::Document;
-use super::options::{GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
+use super::options::{ACTION_GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
 use super::target::Cluster;
 use crate::contract::ChangeSession;
 use crate::contract::{AppStatus, Args, Context, ModuleEntry, Outcome, Param, ParamKind, Rule, Spec};
@@ -26,7 +26,7 @@ use crate::value::{Error, Result, Value};
 pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const OPTIONS: &[Param] = &[
-    Param::new("name", ParamKind::Text, "The app's name, which is one of a kind in its namespace.").required(),
+    Param::new("name", ParamKind::Text, "The app's name, which is unique in its namespace.").required(),
     Param::new("namespace", ParamKind::Text, "Where its record goes, and each object that names no namespace.")
         .required(),
     Param::new("create_namespace", ParamKind::Bool, "Create that namespace if it is missing.").default("false"),
@@ -36,7 +36,7 @@ const OPTIONS: &[Param] = &[
     ALSO_PRUNE,
     Param::new(
         "ignore_differences",
-        ParamKind::List(&ParamKind::Options(ignored::RULE)),
+        ParamKind::List(&ParamKind::Options(ignore_differences::RULE_OPTIONS)),
         "Fields that are left to others.",
     ),
     Param::new(
@@ -48,55 +48,57 @@ const OPTIONS: &[Param] = &[
 
 pub(super) const ALSO_PRUNE: Param = Param::new(
     "also_prune",
-    ParamKind::List(&ParamKind::Choice(declared::PRECIOUS_KINDS)),
+    ParamKind::List(&ParamKind::Choice(annotations::DATA_HOLDING_KINDS)),
     "Kinds that hold data, and are deleted only if they are named here.",
 );
 
-pub(super) const WAITING: &[Param] = &[
+pub(super) const APP_WAIT_OPTIONS: &[Param] = &[
     Param::new("wait", ParamKind::Bool, "Wait until all is healthy. Hooks and earlier waves are always waited for.")
         .default("true"),
     WAIT_TIMEOUT.default("300"),
     WAIT_SLEEP,
 ];
 
-pub(super) const APPS: (&str, &str) =
+/// The documentation of the result field `apps`.
+pub(super) const APPS_RESULT: (&str, &str) =
     ("apps", "For each app, its `name`, `cluster`, `namespace`, `in_sync`, `health`, `revision` and `problems`.");
 
 pub(super) const SPEC: &Spec = &Spec {
     names: &["k8s_app"],
     summary: "Deploy an application from manifests, a Helm chart, Kustomize or Jsonnet, and prune what has left it",
-    params: &[OPTIONS, source::OPTIONS, WAITING, LOGIN],
+    params: &[OPTIONS, source::OPTIONS, APP_WAIT_OPTIONS, AUTH_OPTIONS],
     rules: &[
         Rule::RequiredIf("state", "present", &["path", "repo", "chart", "sources"]),
         Rule::AtMostOne(&["path", "chart", "sources"]),
         Rule::AtMostOne(&["repo", "sources"]),
     ],
-    returns: &[APPS],
-    groups: GROUPS,
+    returns: &[APPS_RESULT],
+    groups: ACTION_GROUPS,
     filters_group_defaults: true,
     ..Spec::BASE
 };
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    Ok(concluded(deploy(args, context, &mut |_| true).await))
+    Ok(with_result(deploy(args, context, &mut |_| true).await))
 }
 
-/// The outcome with the result that follows from it.
-pub(super) fn concluded(mut outcome: Outcome) -> Outcome {
+/// Fills in the outcome's result from its changes and the statuses of its apps.
+pub(super) fn with_result(mut outcome: Outcome) -> Outcome {
     outcome.result = map! { "changed" => !outcome.changes.is_empty(), "apps" => Value::from(json!(outcome.apps)) };
     outcome
 }
 
-/// Is shown the source's documents, and may take some out. False if none is left.
-pub(super) type Sieve<'a> = dyn FnMut(&mut Vec<Document>) -> bool + Send + 'a;
+/// Receives the source's documents before they are applied, and may remove some. Returns false if none is left.
+pub(super) type DocumentFilter<'a> = dyn FnMut(&mut Vec<Document>) -> bool + Send + 'a;
 
-pub(super) async fn deploy(args: &Args, context: &Context, sieve: &mut Sieve<'_>) -> Outcome {
+/// Syncs or removes one app. The outcome holds the app's status, unless `filter` left nothing to deploy.
+pub(super) async fn deploy(args: &Args, context: &Context, filter: &mut DocumentFilter<'_>) -> Outcome {
     let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option).to_owned());
-    let mut standing = AppStatus { name, namespace, ..AppStatus::default() };
+    let mut status = AppStatus { name, namespace, ..AppStatus::default() };
     let mut outcome = match ChangeSession::<Cluster>::open(args, context).await {
         Ok(session) => {
-            standing.cluster = session.reader().server().into();
-            match bring_about(args, &session, sieve, &mut standing).await {
+            status.cluster = session.reader().server().into();
+            match render_and_sync(args, &session, filter, &mut status).await {
                 Ok(false) => return session.finish(),
                 ended => Outcome { failure: ended.err(), ..session.finish() },
             }
@@ -104,38 +106,41 @@ pub(super) async fn deploy(args: &Args, context: &Context, sieve: &mut Sieve<'_>
         Err(failure) => failure.into(),
     };
     if let Some(failure) = &outcome.failure {
-        standing.problems.push(failure.message.clone());
+        status.problems.push(failure.message.clone());
     }
-    outcome.apps.push(standing);
+    outcome.apps.push(status);
     outcome
 }
 
-/// False if the sieve leaves nothing, and there is nothing from before to prune.
-async fn bring_about(
+/// Renders, plans and syncs the app, and fills in `status`. Returns false if `filter` leaves no document and the app
+/// has no record, so that there is nothing to prune either.
+async fn render_and_sync(
     args: &Args,
     session: &ChangeSession<'_, Cluster>,
-    sieve: &mut Sieve<'_>,
-    standing: &mut AppStatus,
+    filter: &mut DocumentFilter<'_>,
+    status: &mut AppStatus,
 ) -> Result<bool> {
-    let (cluster, context) = (session.reader(), session.context);
-    let mut rendered = source::Rendered::default();
+    let cluster = session.reader();
+    let context = session.context;
+    let mut rendered = source::RenderedSource::default();
     if !is_removal(args) {
         rendered = source::render(args, context, cluster).await?;
-        if rendered.documents.iter().all(|it| declared::is_skipped(&it.body)) {
-            return Err(Error::new(format!("the source of `{}` holds no object", standing.name))
+        if rendered.documents.iter().all(|document| annotations::is_skipped(&document.body)) {
+            return Err(Error::new(format!("the source of `{}` holds no object", status.name))
                 .hint("to delete the app, use `state: absent`"));
         }
-        if !sieve(&mut rendered.documents) && cluster.get(&record::ApplySet::of(args)?.parent).await?.is_none() {
+        if !filter(&mut rendered.documents) && cluster.get(&record::ApplySet::from_args(args)?.parent).await?.is_none()
+        {
             return Ok(false);
         }
     }
-    let mut survey = Survey::of(args, cluster, rendered).await?;
+    let mut plan = SyncPlan::build(args, cluster, rendered).await?;
     if context.check_mode {
-        standing::describe(&survey, cluster, false, standing).await;
+        status::fill_status(&plan, cluster, false, status).await;
     }
-    let synced = sync::sync(args, session, &mut survey).await;
+    let synced = sync::sync(args, session, &mut plan).await;
     if !context.check_mode && synced.is_ok() {
-        standing::describe(&survey, cluster, true, standing).await;
+        status::fill_status(&plan, cluster, true, status).await;
     }
     synced.map(|()| true)
 }

@@ -11,12 +11,12 @@ use crate::cluster::{ApiResource, Json, LabelSelector, ObjectAddress, ObjectWrit
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
-const MANAGER: &str = "runbook";
-/// In place of the hooks' digest, from the start of a sync to its end.
+const FIELD_MANAGER: &str = "runbook";
+/// The record holds this instead of the hooks' digest from the start of a sync until its end.
 pub(super) const UNFINISHED: &str = "unfinished";
 
-/// It names the record's format.
-const OWN_TOOLING: &str = "runbook/v1";
+/// The value of the tooling annotation, which also gives the version of the record's format.
+const RUNBOOK_TOOLING: &str = "runbook/v1";
 const ID: &str = "applyset.kubernetes.io/id";
 const PART_OF: &str = "applyset.kubernetes.io/part-of";
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
@@ -26,52 +26,62 @@ const REVISION: &str = "runbook/revision";
 const APP: &str = "runbook/app";
 const OBJECT: &str = "runbook/object";
 
+/// The identity of an app in the cluster. It marks the app's objects, and reads and writes its record.
 pub(super) struct ApplySet {
+    /// The Secret that holds the record.
     pub parent: ObjectAddress,
     pub namespace: String,
-    /// `namespace/name`.
+    /// The app as `namespace/name`.
     app: String,
     id: String,
 }
 
-/// Where the app's objects may be. It is widened before an object is made, and narrowed after one is deleted.
+/// The kinds and namespaces in which the app's objects may be, and the state of its last sync.
+///
+/// runbook adds a kind or a namespace to the record before it creates an object there, and removes it only after
+/// pruning. A killed run therefore leaves no untracked object.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Record {
-    /// Each as `Deployment.apps`.
+pub(super) struct AppRecord {
+    /// Each kind is written with its API group, as in `Deployment.apps`.
     pub kinds: BTreeSet<String>,
     pub namespaces: BTreeSet<String>,
     pub revision: String,
-    /// A digest of the hooks that last ran to their end; empty for none.
-    pub hooks: String,
+    /// A digest of the hooks that last ran to completion. It is empty if there are none.
+    pub hooks_digest: String,
 }
 
 pub(super) fn group_kind(resource: &ApiResource) -> String {
     [resource.kind.as_str(), resource.group()].iter().filter(|part| !part.is_empty()).join(".")
 }
 
-/// A copy of the object carries this too, and so shows that it is one.
-fn own_name(address: &ObjectAddress) -> String {
+/// Identifies an object in its own annotation. A copy of the object carries the original's identifier, which shows that
+/// it is a copy.
+fn object_id(address: &ObjectAddress) -> String {
     format!("{}/{}/{}", group_kind(&address.resource), address.namespace.as_deref().unwrap_or_default(), address.name)
 }
 
-impl Record {
-    pub fn cover(&mut self, address: &ObjectAddress) {
+impl AppRecord {
+    /// Adds the object's kind and namespace to the record.
+    pub fn include(&mut self, address: &ObjectAddress) {
         self.kinds.insert(group_kind(&address.resource));
         self.namespaces.extend(address.namespace.clone());
     }
 }
 
 impl ApplySet {
-    pub fn of(args: &Args) -> Result<Self> {
+    pub fn from_args(args: &Args) -> Result<Self> {
         let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option));
         for (option, given) in [("name", name), ("namespace", namespace)] {
-            let is_inner = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
-            if !given.ends_with(is_inner) || !given.chars().all(|it| is_inner(it) || "-.".contains(it)) {
-                let fault = Error::new(format!("`{given}` cannot be an app's {option}"));
-                return Err(fault.hint("use lower-case letters, digits and `-`").at(args.location(option)));
+            let is_alphanumeric = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
+            if !given.ends_with(is_alphanumeric)
+                || !given.chars().all(|character| is_alphanumeric(character) || "-.".contains(character))
+            {
+                let error = Error::new(format!("`{given}` cannot be an app's {option}"));
+                return Err(error.hint("use lower-case letters, digits and `-`").at(args.location(option)));
             }
         }
-        let (resource, secret) = (ApiResource::core("Secret", "secrets"), format!("runbook-app-{name}"));
+        let resource = ApiResource::core("Secret", "secrets");
+        let secret = format!("runbook-app-{name}");
         let hash = BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(format!("{secret}.{namespace}.Secret.")));
         Ok(Self {
             parent: ObjectAddress { resource, namespace: Some(namespace.into()), name: secret },
@@ -81,57 +91,63 @@ impl ApplySet {
         })
     }
 
-    pub fn read(&self, secret: &Json) -> Result<Record> {
+    pub fn parse_record(&self, secret: &Json) -> Result<AppRecord> {
         let annotation = |name| text(&secret["metadata"]["annotations"][name]);
-        if secret["metadata"]["labels"][ID] != *self.id || annotation(TOOLING) != OWN_TOOLING {
-            let fault = Error::new(format!("{} is not a record that this runbook can read", self.parent));
-            return Err(fault.hint(format!("its `{TOOLING}` is `{}`, not `{OWN_TOOLING}`", annotation(TOOLING))));
+        if secret["metadata"]["labels"][ID] != *self.id || annotation(TOOLING) != RUNBOOK_TOOLING {
+            let error = Error::new(format!("{} is not a record that this runbook can read", self.parent));
+            return Err(error.hint(format!("its `{TOOLING}` is `{}`, not `{RUNBOOK_TOOLING}`", annotation(TOOLING))));
         }
-        let listed = |name| annotation(name).split(',').filter(|it| !it.is_empty()).map(String::from);
+        let listed = |name| annotation(name).split(',').filter(|entry| !entry.is_empty()).map(String::from);
         let hooks = BASE64_STANDARD.decode(text(&secret["data"]["hooks"])).unwrap_or(UNFINISHED.into());
-        Ok(Record {
+        Ok(AppRecord {
             kinds: listed(KINDS).collect(),
             namespaces: listed(NAMESPACES).chain([self.namespace.clone()]).collect(),
             revision: annotation(REVISION).into(),
-            hooks: String::from_utf8_lossy(&hooks).into(),
+            hooks_digest: String::from_utf8_lossy(&hooks).into(),
         })
     }
 
-    pub fn write(&self, record: &Record) -> ObjectWrite {
+    pub fn record_write(&self, record: &AppRecord) -> ObjectWrite {
         let annotations = json!({
-            TOOLING: OWN_TOOLING,
+            TOOLING: RUNBOOK_TOOLING,
             KINDS: record.kinds.iter().join(","),
-            NAMESPACES: record.namespaces.iter().filter(|it| **it != self.namespace).join(","),
+            NAMESPACES: record.namespaces.iter().filter(|namespace| **namespace != self.namespace).join(","),
             REVISION: record.revision,
         });
         let ObjectAddress { name, namespace, .. } = &self.parent;
         let metadata =
             json!({"name": name, "namespace": namespace, "labels": {ID: self.id}, "annotations": annotations});
-        let data = json!({"hooks": BASE64_STANDARD.encode(&record.hooks)});
-        apply(&self.parent, json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}))
+        let data = json!({"hooks": BASE64_STANDARD.encode(&record.hooks_digest)});
+        server_side_apply(
+            &self.parent,
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}),
+        )
     }
 
     pub fn selector(&self) -> Result<LabelSelector> {
         LabelSelector::parse(&[format!("{PART_OF}={}", self.id)])
     }
 
-    pub fn enrol(&self, address: &ObjectAddress, object: &mut Json) {
-        let annotations = json!({APP: self.app, OBJECT: own_name(address)});
+    /// Adds the label and the annotations that mark an object as a member of this app.
+    pub fn mark_as_member(&self, address: &ObjectAddress, object: &mut Json) {
+        let annotations = json!({APP: self.app, OBJECT: object_id(address)});
         json_patch::merge(object, &json!({"metadata": {"labels": {PART_OF: self.id}, "annotations": annotations}}));
     }
 
-    /// The write after which an object is no app's.
-    pub fn release(address: &ObjectAddress) -> ObjectWrite {
+    /// The write that removes the membership label and annotations, so that the object belongs to no app.
+    pub fn release_write(address: &ObjectAddress) -> ObjectWrite {
         let patch = json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}});
         ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch })
     }
 
-    /// The label alone does not tell: controllers and people copy labels.
+    /// Whether the object is a member of this app. The label alone is not proof, because controllers and people copy
+    /// labels.
     pub fn owns(&self, address: &ObjectAddress, live: &Json) -> bool {
-        live["metadata"]["labels"][PART_OF] == *self.id && live["metadata"]["annotations"][OBJECT] == *own_name(address)
+        live["metadata"]["labels"][PART_OF] == *self.id
+            && live["metadata"]["annotations"][OBJECT] == *object_id(address)
     }
 
-    pub fn refuse_if_anothers(&self, address: &ObjectAddress, live: &Json) -> Result<()> {
+    pub fn reject_if_owned_by_other_app(&self, address: &ObjectAddress, live: &Json) -> Result<()> {
         let Some(id) = live["metadata"]["labels"][PART_OF].as_str().filter(|id| *id != self.id) else { return Ok(()) };
         let owner = live["metadata"]["annotations"][APP].as_str().unwrap_or(id);
         Err(Error::new(format!("{address} belongs to another app, `{owner}`"))
@@ -139,6 +155,6 @@ impl ApplySet {
     }
 }
 
-pub(super) fn apply(address: &ObjectAddress, object: Json) -> ObjectWrite {
-    ObjectWrite::new(address, WriteAction::Apply { object, manager: MANAGER.into(), force: true })
+pub(super) fn server_side_apply(address: &ObjectAddress, object: Json) -> ObjectWrite {
+    ObjectWrite::new(address, WriteAction::Apply { object, manager: FIELD_MANAGER.into(), force: true })
 }

@@ -1,10 +1,10 @@
-//! Reading Argo CD's mappings so that no field is passed over in silence.
+//! Helpers for reading Argo CD's objects so that no field is silently ignored.
 
 use crate::cluster::Json;
 use crate::value::{Error, Result};
 
-/// Refuses any field of `object`, which is at `path`, that is set and is not among `known`.
-pub(super) fn only(object: &Json, path: &str, known: &[&str]) -> Result<()> {
+/// Fails if `object` has a field that is not in `known` and is neither null nor false. `path` names it in the error.
+pub(super) fn reject_unknown_fields(object: &Json, path: &str, known: &[&str]) -> Result<()> {
     let fields = match object {
         Json::Null => return Ok(()),
         Json::Object(fields) => fields,
@@ -20,8 +20,8 @@ pub(super) fn unsupported(what: &str) -> Error {
     Error::new(format!("runbook does not support `{what}`"))
 }
 
-/// A scalar as text; empty for null.
-pub(super) fn plain(value: &Json) -> String {
+/// A scalar as text. Null becomes the empty string.
+pub(super) fn scalar_text(value: &Json) -> String {
     match value {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),

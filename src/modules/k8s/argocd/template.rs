@@ -1,55 +1,60 @@
-//! An ApplicationSet's two kinds of template.
+//! The two template syntaxes of an ApplicationSet.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::json;
 
-use super::fields::{plain, unsupported};
+use super::fields::{scalar_text, unsupported};
 use crate::cluster::Json;
 use crate::value::{Error, Result};
 
+/// Matches one `{{ ... }}`, which Go calls an action, with the whitespace that `{{-` and `-}}` trim.
 static ACTION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)(?:\s*\{\{- |\{\{)(.*?)(?: -\}\}\s*|\}\})").expect("the pattern is valid"));
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|`[^`]*`|\||[^\s|]+"#).expect("the pattern is valid"));
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
-    /// `{{path.basename}}`, over parameters whose names hold dots.
+pub(super) enum AppSetSyntax {
+    /// `{{path.basename}}`, where the parameters are flat and their names contain dots.
     Flat,
-    /// `{{.path.basename}}`, over nested parameters.
+    /// `{{.path.basename}}`, where the parameters are nested.
     Go,
 }
 
-impl Dialect {
-    /// Nested parameters in the form that this dialect reads.
+impl AppSetSyntax {
+    /// Converts nested parameters to the form that this syntax reads.
     pub fn parameters(self, nested: Json) -> Json {
-        if self == Self::Go { nested } else { flattened(&nested) }
+        if self == Self::Go { nested } else { flatten(&nested) }
     }
 
-    /// Fills in every text in the value, keys too.
+    /// Renders every string in `value`, including the keys of mappings.
     pub fn render(self, value: &Json, parameters: &Json) -> Result<Json> {
         Ok(match value {
-            Json::String(text) => self.fill(text, parameters)?.into(),
+            Json::String(text) => self.render_text(text, parameters)?.into(),
             Json::Array(items) => items.iter().map(|item| self.render(item, parameters)).collect::<Result<_>>()?,
             Json::Object(fields) => {
-                let filled =
-                    fields.iter().map(|(key, it)| Ok((self.fill(key, parameters)?, self.render(it, parameters)?)));
+                let filled = fields
+                    .iter()
+                    .map(|(key, inner)| Ok((self.render_text(key, parameters)?, self.render(inner, parameters)?)));
                 filled.collect::<Result<_>>()?
             }
             other => other.clone(),
         })
     }
 
-    fn fill(self, text: &str, parameters: &Json) -> Result<String> {
-        let (mut filled, mut end) = (String::new(), 0);
+    fn render_text(self, text: &str, parameters: &Json) -> Result<String> {
+        let mut filled = String::new();
+        let mut end = 0;
         for found in ACTION.captures_iter(text) {
-            let (whole, action) = (found.get_match(), found[1].trim());
+            let whole = found.get_match();
+            let action = found[1].trim();
             filled += &text[end..whole.start()];
             filled += &match self {
-                // As in Argo CD, so that a chart's own templates can stand in its values.
-                Self::Flat => parameters.get(action).map_or(whole.as_str().into(), plain),
+                // As in Argo CD, an unknown parameter is left as it is, so that a chart's values can contain the
+                // chart's own templates.
+                Self::Flat => parameters.get(action).map_or(whole.as_str().into(), scalar_text),
                 Self::Go => {
                     evaluate(action, parameters).map_err(|error| error.context(format!("in `{{{{{action}}}}}`")))?
                 }
@@ -60,15 +65,17 @@ impl Dialect {
     }
 }
 
-/// Each scalar under the path to it, as text.
-pub(super) fn flattened(nested: &Json) -> Json {
+/// Flattens nested parameters into a mapping from each scalar's dotted path to its text.
+pub(super) fn flatten(nested: &Json) -> Json {
     fn add(path: &str, value: &Json, flat: &mut Json) {
-        let below =
+        let child_path =
             |key: &dyn std::fmt::Display| if path.is_empty() { key.to_string() } else { format!("{path}.{key}") };
         match value {
-            Json::Object(fields) => fields.iter().for_each(|(key, inner)| add(&below(key), inner, flat)),
-            Json::Array(items) => items.iter().enumerate().for_each(|(at, inner)| add(&below(&at), inner, flat)),
-            scalar => flat[path] = plain(scalar).into(),
+            Json::Object(fields) => fields.iter().for_each(|(key, inner)| add(&child_path(key), inner, flat)),
+            Json::Array(items) => {
+                items.iter().enumerate().for_each(|(index, inner)| add(&child_path(&index), inner, flat))
+            }
+            scalar => flat[path] = scalar_text(scalar).into(),
         }
     }
     let mut flat = json!({});
@@ -76,18 +83,20 @@ pub(super) fn flattened(nested: &Json) -> Json {
     flat
 }
 
-/// As a DNS name.
-pub(super) fn normalized(name: &str) -> String {
-    let kept = |it: char| if it.is_ascii_alphanumeric() || it == '.' { it.to_ascii_lowercase() } else { '-' };
-    name.chars().map(kept).take(253).collect::<String>().trim_matches(['-', '.']).into()
+/// Turns a name into a valid DNS name.
+pub(super) fn to_dns_name(name: &str) -> String {
+    let sanitize = |character: char| {
+        if character.is_ascii_alphanumeric() || character == '.' { character.to_ascii_lowercase() } else { '-' }
+    };
+    name.chars().map(sanitize).take(253).collect::<String>().trim_matches(['-', '.']).into()
 }
 
-/// A pipeline of field references, literals and a few functions.
+/// Evaluates a Go template action: a pipeline of field references, literals and a few functions.
 fn evaluate(action: &str, parameters: &Json) -> Result<String> {
     let words: Vec<_> = WORD.find_iter(action).map(|word| word.as_str()).collect();
     let operand = |word: &&str| match word.trim_start_matches('$').strip_prefix('.') {
         Some(path) => {
-            Ok(path.split('.').filter(|it| !it.is_empty()).fold(parameters, |value, key| &value[key]).clone())
+            Ok(path.split('.').filter(|key| !key.is_empty()).fold(parameters, |value, key| &value[key]).clone())
         }
         None if word.starts_with('`') => Ok(word.trim_matches('`').into()),
         None => serde_json::from_str::<Json>(word).map_err(|_| unsupported(word)),
@@ -96,29 +105,32 @@ fn evaluate(action: &str, parameters: &Json) -> Result<String> {
     for stage in words.split(|word| *word == "|") {
         piped = Some(match stage {
             [only] if piped.is_none() => operand(only)?,
-            [function, operands @ ..] => {
-                call(function, &operands.iter().map(operand).chain(piped.map(Ok)).collect::<Result<Vec<_>>>()?)?
-            }
-            [] => return Err(Error::new("a part of it is empty")),
+            [function, operands @ ..] => call_function(
+                function,
+                &operands.iter().map(operand).chain(piped.map(Ok)).collect::<Result<Vec<_>>>()?,
+            )?,
+            [] => return Err(Error::new("a stage of the pipeline is empty")),
         });
     }
-    piped.filter(|value| !value.is_null()).map(|value| plain(&value)).ok_or_else(no_such_parameter)
+    piped.filter(|value| !value.is_null()).map(|value| scalar_text(&value)).ok_or_else(no_such_parameter)
 }
 
 fn no_such_parameter() -> Error {
     Error::new("the generator gives no such parameter")
 }
 
-fn call(function: &str, operands: &[Json]) -> Result<Json> {
-    let step = |value: &Json, key: &Json| key.as_u64().map_or(&value[plain(key)], |at| &value[at as usize]).clone();
+fn call_function(function: &str, operands: &[Json]) -> Result<Json> {
+    let child = |value: &Json, key: &Json| {
+        key.as_u64().map_or(&value[scalar_text(key)], |index| &value[index as usize]).clone()
+    };
     match (function, operands) {
-        ("index", [start, keys @ ..]) => return Ok(keys.iter().fold(start.clone(), |value, key| step(&value, key))),
+        ("index", [start, keys @ ..]) => return Ok(keys.iter().fold(start.clone(), |value, key| child(&value, key))),
         ("default", [default, value]) => {
             return Ok(if value.is_null() || value == "" { default } else { value }.clone());
         }
         _ => {}
     }
-    let texts: Vec<_> = operands.iter().map(plain).collect();
+    let texts: Vec<_> = operands.iter().map(scalar_text).collect();
     let result = match (function, texts.as_slice()) {
         ("toJson", [_]) => operands[0].to_string(),
         ("toString", [text]) => text.clone(),
@@ -126,7 +138,7 @@ fn call(function: &str, operands: &[Json]) -> Result<Json> {
         ("lower", [text]) => text.to_lowercase(),
         ("upper", [text]) => text.to_uppercase(),
         ("trim", [text]) => text.trim().into(),
-        ("normalize", [text]) => normalized(text),
+        ("normalize", [text]) => to_dns_name(text),
         ("replace", [old, new, text]) => text.replace(old, new),
         ("trimPrefix", [prefix, text]) => text.strip_prefix(prefix).unwrap_or(text).into(),
         ("trimSuffix", [suffix, text]) => text.strip_suffix(suffix).unwrap_or(text).into(),
@@ -139,24 +151,27 @@ fn call(function: &str, operands: &[Json]) -> Result<Json> {
 mod tests {
     use serde_json::json;
 
-    use super::Dialect;
+    use super::AppSetSyntax;
 
     #[test]
-    fn both_dialects_fill_in_what_they_know() {
+    fn both_syntaxes_render_known_parameters() {
         let nested = json!({"path": {"segments": ["apps", "My_Shop"]}, "port": 80});
-        let fill = |dialect: Dialect, text| {
-            dialect.fill(text, &dialect.parameters(nested.clone())).map_err(|it| it.to_string())
+        let fill = |syntax: AppSetSyntax, text| {
+            syntax.render_text(text, &syntax.parameters(nested.clone())).map_err(|error| error.to_string())
         };
         assert_eq!(
-            fill(Dialect::Flat, "{{ port }}/{{path.segments.0}}/{{ .Values.x }}").unwrap(),
+            fill(AppSetSyntax::Flat, "{{ port }}/{{path.segments.0}}/{{ .Values.x }}").unwrap(),
             "80/apps/{{ .Values.x }}"
         );
-        assert_eq!(fill(Dialect::Go, "a {{- index .path.segments 1 | normalize }}").unwrap(), "amy-shop");
-        assert_eq!(fill(Dialect::Go, r#"{{ .gone | default "a|b" }}"#).unwrap(), "a|b");
+        assert_eq!(fill(AppSetSyntax::Go, "a {{- index .path.segments 1 | normalize }}").unwrap(), "amy-shop");
+        assert_eq!(fill(AppSetSyntax::Go, r#"{{ .gone | default "a|b" }}"#).unwrap(), "a|b");
         assert_eq!(
-            fill(Dialect::Go, "{{.gone}}").unwrap_err(),
+            fill(AppSetSyntax::Go, "{{.gone}}").unwrap_err(),
             "in `{{.gone}}`: the generator gives no such parameter"
         );
-        assert_eq!(fill(Dialect::Go, "{{if .port}}").unwrap_err(), "in `{{if .port}}`: runbook does not support `if`");
+        assert_eq!(
+            fill(AppSetSyntax::Go, "{{if .port}}").unwrap_err(),
+            "in `{{if .port}}`: runbook does not support `if`"
+        );
     }
 }

@@ -1,4 +1,4 @@
-//! How two revisions of a release differ.
+//! Compares two revisions of a Helm release.
 
 use itertools::Itertools;
 
@@ -6,30 +6,32 @@ use crate::cluster::{Json, mask_secret, text};
 use crate::contract::Diff;
 use crate::value::yaml;
 
-/// All of a revision that decides whether another one is needed.
+/// The parts of a release's revision that decide whether an upgrade is needed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Content {
+pub(super) struct ReleaseContent {
     pub chart: String,
     pub values: Json,
-    /// With the hooks.
+    /// The objects of the manifest, and the hooks.
     pub objects: Vec<Json>,
 }
 
-/// Whether `new` differs from `old` only where it also differs from `again`, another rendering of the same input:
-/// in random passwords, times and revision numbers.
-pub(super) fn differs_only_by_chance(old: &Json, new: &Json, again: &Json) -> bool {
+/// Whether `new` differs from `old` only where it also differs from `again`, a second rendering of the same input. Such
+/// differences come from random passwords, timestamps and revision numbers.
+pub(super) fn differs_only_in_volatile_values(old: &Json, new: &Json, again: &Json) -> bool {
     let lines = |text: &str| text.lines().collect::<Json>();
     match (old, new, again) {
         _ if old == new || old == again => true,
-        (Json::Object(was), Json::Object(is), Json::Object(_)) => {
-            was.keys().chain(is.keys()).all(|key| differs_only_by_chance(&old[key], &new[key], &again[key]))
-        }
+        (Json::Object(old_fields), Json::Object(new_fields), Json::Object(_)) => old_fields
+            .keys()
+            .chain(new_fields.keys())
+            .all(|key| differs_only_in_volatile_values(&old[key], &new[key], &again[key])),
         (Json::Array(old), Json::Array(new), Json::Array(again)) => {
             [new.len(), again.len()] == [old.len(); 2]
-                && itertools::izip!(old, new, again).all(|(old, new, again)| differs_only_by_chance(old, new, again))
+                && itertools::izip!(old, new, again)
+                    .all(|(old, new, again)| differs_only_in_volatile_values(old, new, again))
         }
         (Json::String(old), Json::String(new), Json::String(again)) if new.contains('\n') => {
-            differs_only_by_chance(&lines(old), &lines(new), &lines(again))
+            differs_only_in_volatile_values(&lines(old), &lines(new), &lines(again))
         }
         (Json::String(_), Json::String(_), Json::String(_)) | (Json::Number(_), Json::Number(_), Json::Number(_)) => {
             new != again
@@ -38,66 +40,72 @@ pub(super) fn differs_only_by_chance(old: &Json, new: &Json, again: &Json) -> bo
     }
 }
 
-/// The objects that differ, and the names of the values that do: any value may be on its way into a Secret.
-pub(super) fn diff(before: &Content, after: &Content) -> Diff {
-    let heading = |side: &Content| if side.chart.is_empty() { String::new() } else { format!("# {}\n", side.chart) };
+/// Shows the objects that differ. Changed values are listed only by name, because any value may end up in a Secret.
+pub(super) fn diff(before: &ReleaseContent, after: &ReleaseContent) -> Diff {
+    let heading =
+        |side: &ReleaseContent| if side.chart.is_empty() { String::new() } else { format!("# {}\n", side.chart) };
     let mut diff = Diff { before: heading(before), after: heading(after), commands: Vec::new() };
     let names = changed_values(&before.values, &after.values, "");
     if !names.is_empty() && !after.chart.is_empty() {
         diff.after += &format!("# values that change: {}\n", names.join(", "));
     }
-    let identity = |it: &Json| [&it["kind"], &it["metadata"]["namespace"], &it["metadata"]["name"]].map(Json::clone);
-    let [old, new] = [before, after].map(|side| side.objects.iter().into_group_map_by(|it| identity(it)));
+    let identity = |object: &Json| {
+        [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(Json::clone)
+    };
+    let [old, new] = [before, after].map(|side| side.objects.iter().into_group_map_by(|object| identity(object)));
     for key in before.objects.iter().chain(&after.objects).map(identity).unique() {
         let [old, new] = [&old, &new].map(|side| side.get(&key).map_or(&[][..], Vec::as_slice));
         if old != new {
-            diff.before.extend(old.iter().map(|object| shown(object, None)));
-            diff.after.extend(new.iter().map(|object| shown(object, old.first().copied())));
+            diff.before.extend(old.iter().map(|object| format_object(object, None)));
+            diff.after.extend(new.iter().map(|object| format_object(object, old.first().copied())));
         }
     }
     diff
 }
 
+/// The dotted paths of the values that differ.
 fn changed_values(old: &Json, new: &Json, path: &str) -> Vec<String> {
-    let keys = [old, new].into_iter().filter_map(Json::as_object).flat_map(|it| it.keys()).unique().collect_vec();
+    let keys =
+        [old, new].into_iter().filter_map(Json::as_object).flat_map(|fields| fields.keys()).unique().collect_vec();
     if keys.is_empty() {
         return (old != new && !path.is_empty()).then(|| path[1..].to_owned()).into_iter().collect();
     }
     keys.into_iter().flat_map(|key| changed_values(&old[key], &new[key], &format!("{path}.{key}"))).collect()
 }
 
-fn shown(object: &Json, earlier: Option<&Json>) -> String {
-    let mut shown = object.clone();
+/// Formats an object for a diff. A Secret's values are masked, and those that differ from `earlier` are marked as new.
+fn format_object(object: &Json, earlier: Option<&Json>) -> String {
+    let mut masked = object.clone();
     if text(&object["kind"]) == "Secret" {
-        mask_secret(&mut shown, "(hidden)");
+        mask_secret(&mut masked, "(hidden)");
         for field in ["data", "stringData"] {
-            for (key, mask) in shown.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
+            for (key, mask) in masked.get_mut(field).and_then(Json::as_object_mut).into_iter().flatten() {
                 if earlier.is_some_and(|earlier| earlier[field][key] != object[field][key]) {
                     *mask = "(hidden, new)".into();
                 }
             }
         }
     }
-    format!("---\n{}", yaml::to_block(&shown.into()))
+    format!("---\n{}", yaml::to_block(&masked.into()))
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::{Content, diff, differs_only_by_chance};
+    use super::{ReleaseContent, diff, differs_only_in_volatile_values};
 
     #[test]
-    fn an_edit_is_seen_beside_what_changes_by_itself() {
+    fn an_edit_is_detected_beside_random_values() {
         let rendered = |salt: &str, port: u16| json!([{"salt": salt, "file": format!("salt={salt}\nport={port}\n")}]);
-        assert!(differs_only_by_chance(&rendered("a", 1), &rendered("b", 1), &rendered("c", 1)));
-        assert!(!differs_only_by_chance(&rendered("a", 1), &rendered("b", 2), &rendered("c", 2)));
-        assert!(!differs_only_by_chance(&json!({}), &json!({"salt": "b"}), &json!({"salt": "c"})));
+        assert!(differs_only_in_volatile_values(&rendered("a", 1), &rendered("b", 1), &rendered("c", 1)));
+        assert!(!differs_only_in_volatile_values(&rendered("a", 1), &rendered("b", 2), &rendered("c", 2)));
+        assert!(!differs_only_in_volatile_values(&json!({}), &json!({"salt": "b"}), &json!({"salt": "c"})));
     }
 
     #[test]
     fn a_diff_names_secret_values_without_showing_them() {
-        let content = |pin: &str| Content {
+        let content = |pin: &str| ReleaseContent {
             chart: "shop-1.0.0".into(),
             values: json!({"db": {"pin": pin, "host": "a"}}),
             objects: vec![json!({"kind": "Secret", "stringData": {"pin": pin, "user": "nut"}}), json!({"kind": "Pod"})],

@@ -1,150 +1,163 @@
-//! The install or upgrade that a task comes to, and whether it is needed.
+//! Builds the `helm install` or `helm upgrade` command for a task, and decides whether it is needed.
 
 use serde_json::json;
 
-use super::compare::{Content, diff, differs_only_by_chance};
-use super::drift::drift;
-use super::options::{filled, with_source, with_values};
-use super::target::Reader;
+use super::compare::{ReleaseContent, diff, differs_only_in_volatile_values};
+use super::drift::find_drift;
+use super::options::{non_empty_text, with_source, with_values};
+use super::target::HelmReader;
 use crate::cluster::PatchType;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
 use crate::contract::{Args, Context, Effect};
 use crate::value::{Error, Result, Value};
 
-pub(super) fn aimed(verb: &[&str], args: &Args) -> HelmCommand {
+/// A Helm command for the release and the namespace that the task names.
+pub(super) fn release_command(verb: &[&str], args: &Args) -> HelmCommand {
     let call = HelmCommand::new(verb).option("namespace", args.required_text("release_namespace"));
     call.operand(args.required_text("release_name"))
 }
 
-pub(super) fn with_patience(call: HelmCommand, args: &Args) -> HelmCommand {
-    let limit = filled(args, "timeout").or(filled(args, "wait_timeout").filter(|_| args.flag("wait")));
+pub(super) fn with_wait_flags(call: HelmCommand, args: &Args) -> HelmCommand {
+    let limit = non_empty_text(args, "timeout").or(non_empty_text(args, "wait_timeout").filter(|_| args.flag("wait")));
     let with_unit = |limit: &str| if limit.parse::<u64>().is_ok() { format!("{limit}s") } else { limit.into() };
     call.switch("wait", args.flag("wait")).options("timeout", limit.map(with_unit))
 }
 
-/// As with Helm 3, the chart overrules edits by hand.
-fn overrules(args: &Args) -> bool {
+/// Whether the chart overrides manual edits. By default it does, as with Helm 3.
+fn forces_conflicts(args: &Args) -> bool {
     args.get("force_conflicts").and_then(Value::to_boolean).unwrap_or(true)
 }
 
-/// The way back to that revision. Helm applies it as it was applied then, and by itself keeps only ten revisions.
-pub(super) fn rollback(args: &Args, listed: &ListedRelease, release: &ReleaseDetails) -> HelmCommand {
+/// The command that rolls back to the revision in `listed`. Helm applies a revision in the way that it was first
+/// applied, on the server or not. It keeps only ten revisions by default, so `history_max` is passed on.
+pub(super) fn rollback_command(args: &Args, listed: &ListedRelease, release: &ReleaseDetails) -> HelmCommand {
     let call = listed.command(&["rollback"]).operand(&listed.revision).options("history-max", args.int("history_max"));
-    call.switch("force-conflicts", release.uses_server_side_apply() && overrules(args))
+    call.switch("force-conflicts", release.uses_server_side_apply() && forces_conflicts(args))
 }
 
-pub(super) fn content(chart: &str, app_version: &str, release: &ReleaseDetails) -> Result<Content> {
+pub(super) fn release_content(chart: &str, app_version: &str, release: &ReleaseDetails) -> Result<ReleaseContent> {
     let chart = format!("{chart} {app_version}").trim_end().into();
-    Ok(Content { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
+    Ok(ReleaseContent { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
 }
 
-fn rendered(release: &ReleaseDetails) -> Result<Content> {
+fn rendered_content(release: &ReleaseDetails) -> Result<ReleaseContent> {
     let (chart, app_version) = release.chart();
-    content(&chart, app_version, release)
+    release_content(&chart, app_version, release)
 }
 
-/// An install or an upgrade, with the flags that bear on the manifest, apart from the values.
-fn rendering(verb: &str, args: &Args, helm: &Reader) -> HelmCommand {
-    with_source(aimed(&[verb], args).operand(helm.chart.as_deref().unwrap_or_default()), args, helm)
+/// An install or upgrade command with the flags that affect the manifest, except for the values.
+fn rendering_command(verb: &str, args: &Args, helm: &HelmReader) -> HelmCommand {
+    with_source(release_command(&[verb], args).operand(helm.chart.as_deref().unwrap_or_default()), args, helm)
         .options("post-renderer", &helm.post_renderer)
         .switch("skip-crds", args.flag("skip_crds"))
         .switch("skip-schema-validation", args.flag("skip_schema_validation"))
         .switch("take-ownership", args.flag("take_ownership"))
 }
 
-/// The call that makes the release what the task says, and what it would change.
-pub(super) async fn deployment(
+/// Returns the command that makes the release match the task, and its effect. The effect is `None` if the release
+/// already matches.
+pub(super) async fn plan_deployment(
     args: &Args,
     context: &Context,
-    helm: &Reader,
+    helm: &HelmReader,
     stored: Option<&(ListedRelease, ReleaseDetails)>,
-    before: Content,
+    before: ReleaseContent,
 ) -> Result<(HelmCommand, Option<Effect>)> {
     let base = if args.flag("replace") && stored.is_none() {
-        rendering("install", args, helm).switch("replace", true)
+        rendering_command("install", args, helm).switch("replace", true)
     } else {
-        rendering("upgrade", args, helm)
+        rendering_command("upgrade", args, helm)
             .switch("install", true)
             .switch("reset-values", args.flag("reset_values"))
             .switch("reuse-values", args.flag("reuse_values"))
             .switch("reset-then-reuse-values", args.flag("reset_then_reuse_values"))
             .options("history-max", args.int("history_max"))
     };
-    let base = with_values(base, args, context, helm.folder())?;
+    let base = with_values(base, args, context, helm.directory())?;
     let is_forced = args.flag("force") && stored.is_some();
-    let is_4 = (is_forced || args.flag("atomic") || args.flag("take_ownership")) && helm.is_4().await?;
+    let is_helm_4 = (is_forced || args.flag("atomic") || args.flag("take_ownership")) && helm.is_helm_4().await?;
     let server_side =
-        if is_forced && is_4 { Some("false") } else { args.text("server_side").filter(|it| *it != "auto") };
-    let is_on_server = match (server_side, stored) {
-        (Some(asked), _) => asked == "true",
+        if is_forced && is_helm_4 { Some("false") } else { args.text("server_side").filter(|mode| *mode != "auto") };
+    let is_server_side = match (server_side, stored) {
+        (Some(requested), _) => requested == "true",
         (None, Some((_, release))) => release.uses_server_side_apply(),
-        (None, None) => is_4 || args.flag("force_conflicts"),
+        (None, None) => is_helm_4 || args.flag("force_conflicts"),
     };
-    let call = with_patience(base.clone(), args)
+    let call = with_wait_flags(base.clone(), args)
         .switch("create-namespace", args.flag("create_namespace"))
-        .switch(if is_4 { "rollback-on-failure" } else { "atomic" }, args.flag("atomic"))
-        .switch(if is_4 { "force-replace" } else { "force" }, is_forced)
+        .switch(if is_helm_4 { "rollback-on-failure" } else { "atomic" }, args.flag("atomic"))
+        .switch(if is_helm_4 { "force-replace" } else { "force" }, is_forced)
         .options("server-side", server_side)
-        .switch("force-conflicts", is_on_server && overrules(args));
+        .switch("force-conflicts", is_server_side && forces_conflicts(args));
 
     let deployed = stored.filter(|(listed, _)| listed.status == "deployed");
     if deployed.is_none() && !context.check_mode && !context.diff_mode {
         return Ok((call, Some(Effect::Opaque)));
     }
-    let forecast = match helm.rehearse(base).await {
-        Ok(forecast) => forecast,
-        // A dry run installs no CRDs, so it can fail where the real one does not.
+    let predicted = match helm.dry_run(base).await {
+        Ok(predicted) => predicted,
+        // A dry run installs no CRDs, so it can fail where the real install succeeds.
         Err(_) if deployed.is_none() && !context.check_mode => return Ok((call, Some(Effect::Opaque))),
-        Err(failure) if context.check_mode && may_come_later(&failure) => {
+        Err(failure) if context.check_mode && is_missing_prerequisite(&failure) => {
             context.warn(format!("the release counts as changed, since its chart cannot be rendered yet: {failure}"));
             return Ok((call, Some(Effect::Opaque)));
         }
         Err(failure) => return Err(failure),
     };
-    let after = rendered(&forecast)?;
+    let after = rendered_content(&predicted)?;
     let (Some((listed, release)), Some(cluster)) = (deployed, helm.cluster()) else {
         return Ok((call, Some(Effect::Known(diff(&before, &after)))));
     };
     let is_same = before == after
         || (before.chart == after.chart
             && before.values == after.values
-            && listed.read_with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &forecast))
-            && is_chance(args, context, helm, &before, &after).await);
+            && listed.read_with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &predicted))
+            && is_difference_volatile(args, context, helm, &before, &after).await);
     if !is_same {
         return Ok((call, Some(Effect::Known(diff(&before, &after)))));
     }
-    // Helm's own patches look at the live object only where a strategic merge is possible.
+    // Without server-side apply or `force`, Helm considers the live object only if its kind supports strategic merge
+    // patches.
     let types = [PatchType::Strategic, PatchType::Merge];
-    let types = if is_on_server || is_forced { &types[..] } else { &types[..1] };
+    let types = if is_server_side || is_forced { &types[..] } else { &types[..1] };
     let (live, repaired): (Vec<_>, Vec<_>) =
-        drift(cluster, release, &listed.namespace, types).await?.into_iter().unzip();
-    let edited = Content { objects: live.into_iter().flatten().collect(), ..before };
-    let effect = (!repaired.is_empty()).then(|| Effect::Known(diff(&edited, &Content { objects: repaired, ..after })));
+        find_drift(cluster, release, &listed.namespace, types).await?.into_iter().unzip();
+    let edited = ReleaseContent { objects: live.into_iter().flatten().collect(), ..before };
+    let effect =
+        (!repaired.is_empty()).then(|| Effect::Known(diff(&edited, &ReleaseContent { objects: repaired, ..after })));
     Ok((call, effect))
 }
 
-/// Whether what is missing may be made by an earlier task: a repository, the chart, a file of values or a CRD.
-fn may_come_later(failure: &Error) -> bool {
+/// Whether Helm failed for lack of something that an earlier task may create: a repository, the chart, a values file or
+/// a CRD.
+fn is_missing_prerequisite(failure: &Error) -> bool {
     let signs = [r#"" not found"#, "Error: repo ", "no such file or directory", "no matches for kind"];
     signs.iter().any(|sign| stderr_of(failure).contains(sign))
 }
 
-/// An edit beside a random value, as in an encoded Secret, cannot be told from the manifest.
-fn has_same_chart(args: &Args, stored: &ReleaseDetails, forecast: &ReleaseDetails) -> bool {
-    // Reused values become the chart's own.
-    stored.templates() == forecast.templates()
-        && (args.flag("reuse_values") || stored.default_values() == forecast.default_values())
+/// Whether both releases have the same templates and default values. The manifests alone cannot show an edit that is
+/// mixed with a random value, as in an encoded Secret.
+fn has_same_chart(args: &Args, stored: &ReleaseDetails, predicted: &ReleaseDetails) -> bool {
+    // With `reuse_values`, Helm stores the reused values as the chart's defaults, so the defaults cannot be compared.
+    stored.templates() == predicted.templates()
+        && (args.flag("reuse_values") || stored.default_values() == predicted.default_values())
 }
 
-/// Whether the manifests differ only in what differs each time that the chart is rendered.
-async fn is_chance(args: &Args, context: &Context, helm: &Reader, before: &Content, after: &Content) -> bool {
+/// Whether the manifests differ only in values that change each time that the chart is rendered.
+async fn is_difference_volatile(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    before: &ReleaseContent,
+    after: &ReleaseContent,
+) -> bool {
     let again = async {
-        // As an install, it has another revision number as well as other random values.
-        let install = rendering("install", args, helm).values(after.values.clone());
-        rendered(&helm.rehearse(with_values(install, args, context, helm.folder())?).await?)
+        // Rendering as an install changes the revision number as well as the random values.
+        let install = rendering_command("install", args, helm).values(after.values.clone());
+        rendered_content(&helm.dry_run(with_values(install, args, context, helm.directory())?).await?)
     };
-    again
-        .await
-        .is_ok_and(|again| differs_only_by_chance(&json!(before.objects), &json!(after.objects), &again.objects.into()))
+    again.await.is_ok_and(|again| {
+        differs_only_in_volatile_values(&json!(before.objects), &json!(after.objects), &again.objects.into())
+    })
 }

@@ -1,4 +1,4 @@
-//! Edits that were made to a release's objects behind Helm's back.
+//! Detects edits that were made to a release's objects outside Helm.
 
 use futures::StreamExt;
 
@@ -6,22 +6,23 @@ use crate::cluster::helm::ReleaseDetails;
 use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, normalize, text};
 use crate::value::Result;
 
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_CHECKS: usize = 8;
 
-/// Each object that an upgrade would put right: as it is, unless it is gone, and as it would be.
-pub(super) async fn drift(
+/// Finds the objects that an upgrade would repair. Each comes as it is now (`None` if it is gone) and as it would be.
+pub(super) async fn find_drift(
     cluster: &ClusterReader,
     stored: &ReleaseDetails,
     namespace: &str,
     types: &[PatchType],
 ) -> Result<Vec<(Option<Json>, Json)>> {
-    let checks = stored.objects()?.into_iter().map(|object| drift_of(cluster, object, namespace, types));
-    let found: Vec<_> = futures::stream::iter(checks).buffered(AT_ONCE).collect().await;
+    let checks = stored.objects()?.into_iter().map(|object| object_drift(cluster, object, namespace, types));
+    let found: Vec<_> = futures::stream::iter(checks).buffered(MAX_CONCURRENT_CHECKS).collect().await;
     Ok(found.into_iter().flatten().collect())
 }
 
-/// What may not be read, or cannot be patched in this way, Helm could not put right either.
-async fn drift_of(
+/// Returns `None` if the object has not drifted. It also does if the object cannot be read or cannot be patched with
+/// `types`, because then Helm could not repair it either.
+async fn object_drift(
     cluster: &ClusterReader,
     object: Json,
     namespace: &str,
@@ -33,12 +34,12 @@ async fn drift_of(
         address.namespace = Some(namespace.into());
     }
     let Some(live) = cluster.get(&address).await.ok()? else {
-        // A finished Job may be cleared away, and must not run again for that.
+        // A finished Job may have been cleaned up, which is no reason to run it again.
         return (object["kind"] != "Job").then_some((None, object));
     };
-    let mut patch = declared(&object)?;
+    let mut patch = without_empty_fields(&object)?;
     if let Some(Json::Object(labels)) = patch.pointer_mut("/metadata/labels") {
-        // Helm sets this one, whatever the chart says.
+        // Helm sets this label, whatever the chart says.
         labels.shift_remove("app.kubernetes.io/managed-by");
     }
     let write = ObjectWrite::new(&address, WriteAction::Patch { types: types.to_vec(), patch });
@@ -47,29 +48,31 @@ async fn drift_of(
     }
     let repaired = cluster.dry_run(&write, Some(&live)).await.ok()?;
     let version = |object: &Json| object["metadata"]["resourceVersion"].clone();
-    let is_overtaken = version(&repaired) != version(&live);
-    let (live, repaired) = (normalize(&resource, &live), normalize(&resource, &repaired));
-    (live != repaired && !is_overtaken).then_some((Some(live), repaired))
+    let has_concurrent_write = version(&repaired) != version(&live);
+    let live = normalize(&resource, &live);
+    let repaired = normalize(&resource, &repaired);
+    (live != repaired && !has_concurrent_write).then_some((Some(live), repaired))
 }
 
-/// Without the empty fields, which charts leave for controllers to fill. Lists stay whole, as some are replaced whole.
-fn declared(json: &Json) -> Option<Json> {
+/// Removes the empty fields, which charts leave for controllers to fill in. List items keep theirs, because some lists
+/// are replaced as a whole.
+fn without_empty_fields(json: &Json) -> Option<Json> {
     match json {
         Json::Object(fields) => {
-            let kept = fields.iter().filter_map(|(key, value)| Some((key.clone(), declared(value)?)));
+            let kept = fields.iter().filter_map(|(key, value)| Some((key.clone(), without_empty_fields(value)?)));
             Some(kept.collect::<serde_json::Map<_, _>>()).filter(|kept| !kept.is_empty()).map(Json::from)
         }
-        Json::Array(items) if !items.is_empty() => Some(items.iter().map(without_placeholder).collect()),
+        Json::Array(items) if !items.is_empty() => Some(items.iter().map(without_empty_client_config).collect()),
         Json::Null | Json::Array(_) => None,
         other => (other != "").then(|| other.clone()),
     }
 }
 
-/// A webhook's certificate is put in later.
-fn without_placeholder(item: &Json) -> Json {
+/// Removes the empty fields of a webhook's `clientConfig`, because its certificate is injected later.
+fn without_empty_client_config(item: &Json) -> Json {
     let mut item = item.clone();
     if let Some(Json::Object(client)) = item.get_mut("clientConfig") {
-        client.retain(|_, value| declared(value).is_some());
+        client.retain(|_, value| without_empty_fields(value).is_some());
     }
     item
 }

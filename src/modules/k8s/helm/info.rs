@@ -1,8 +1,8 @@
 //! `helm_info`: reads a release.
 
-use super::options::{GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, switch};
-use super::release::status;
-use super::target::{Reader, Releases};
+use super::options::{ACTION_GROUPS, AUTH_OPTIONS, RELEASE_NAME, RELEASE_NAMESPACE, flag_param};
+use super::release::release_status;
+use super::target::{HelmReader, ReleaseTarget};
 use crate::cluster::helm::RELEASE_STATES;
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
@@ -19,33 +19,33 @@ const OPTIONS: &[Param] = &[
         ParamKind::List(&STATE),
         "The states that count; `deployed` and `failed` if not given.",
     ),
-    switch("get_all_values", "Return the chart's own values too."),
+    flag_param("get_all_values", "Return the chart's own values too."),
 ];
 
-pub(super) struct Info;
+pub(super) struct HelmInfo;
 
-impl Query for Info {
+impl Query for HelmInfo {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.helm_info", "community.kubernetes.helm_info"],
         summary: "Read a Helm release",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         returns: &[("status", "If it exists, the release with its `values`, `manifest`, `hooks` and `notes`.")],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
-    type Target = Releases;
+    type Target = ReleaseTarget;
 
-    async fn observe(args: &Args, _: &Context, helm: &Reader) -> Result<Outcome> {
-        let asked: Vec<_> = args.list("release_state").iter().filter_map(Value::as_str).collect();
-        let states = match asked.as_slice() {
+    async fn observe(args: &Args, _: &Context, helm: &HelmReader) -> Result<Outcome> {
+        let requested: Vec<_> = args.list("release_state").iter().filter_map(Value::as_str).collect();
+        let states = match requested.as_slice() {
             [] => &["deployed", "failed"],
-            asked if asked.contains(&"all") => RELEASE_STATES,
-            asked => asked,
+            requested if requested.contains(&"all") => RELEASE_STATES,
+            requested => requested,
         };
         let mut result = map! { "changed" => false };
         if let Some((listed, release)) = helm.release(args, states).await? {
             let values = if args.flag("get_all_values") { helm.all_values(&listed).await? } else { release.values() };
-            let mut status = status(&listed, values.as_object().cloned().unwrap_or_default().into());
+            let mut status = release_status(&listed, values.as_object().cloned().unwrap_or_default().into());
             status["manifest"] = release.objects()?.into();
             status["hooks"] = release.hooks()?.into();
             let notes = release.notes();

@@ -1,9 +1,9 @@
-//! Modules that drive Helm.
+//! The modules that run Helm.
 
+mod call;
 mod compare;
 mod deployment;
 mod drift;
-mod errand;
 mod info;
 mod options;
 mod plugin;
@@ -16,19 +16,19 @@ mod target;
 mod template;
 mod undo;
 
-pub(super) use self::source::prepare;
+pub(super) use self::source::prepare_chart;
 #[cfg(test)]
-pub(in crate::modules) use self::target::Releases;
+pub(in crate::modules) use self::target::ReleaseTarget;
 pub(in crate::modules) use self::undo::UNDO;
 use crate::contract::ModuleEntry;
 
 pub(in crate::modules) const MODULES: &[ModuleEntry] = &[
-    ModuleEntry::module::<release::Manage>(),
-    ModuleEntry::query::<info::Info>(),
-    ModuleEntry::module::<template::Template>(),
-    ModuleEntry::module::<repository::Repository>(),
-    ModuleEntry::module::<pull::Pull>(),
-    ModuleEntry::module::<registry_auth::RegistryAuth>(),
-    ModuleEntry::module::<plugin::Plugin>(),
-    ModuleEntry::query::<plugin::PluginInfo>(),
+    ModuleEntry::module::<release::HelmModule>(),
+    ModuleEntry::query::<info::HelmInfo>(),
+    ModuleEntry::module::<template::HelmTemplate>(),
+    ModuleEntry::module::<repository::HelmRepository>(),
+    ModuleEntry::module::<pull::HelmPull>(),
+    ModuleEntry::module::<registry_auth::HelmRegistryAuth>(),
+    ModuleEntry::module::<plugin::HelmPlugin>(),
+    ModuleEntry::query::<plugin::HelmPluginInfo>(),
 ];

@@ -1,35 +1,37 @@
-//! The options that Helm's modules share, and the flags that they come to.
+//! The options that the Helm modules share, and their translation into Helm's flags.
 
 use std::path::Path;
 
-use super::target::Reader;
+use super::target::HelmReader;
 use crate::cluster::helm::{HelmCommand, SetFlag, parse_set_values};
 use crate::cluster::{Json, text};
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::value::{Error, Map, Result, Value, yaml};
 
-/// Of `helm`, `helm_info` and `helm_repository` alone: to the other modules, `host` or a namespace means something else.
-pub(super) const GROUPS: &[&str] = &["kubernetes.core.helm"];
+/// The action groups of `helm`, `helm_info` and `helm_repository`. The other Helm modules are in no group, because
+/// `host` or a namespace means something else to them.
+pub(super) const ACTION_GROUPS: &[&str] = &["kubernetes.core.helm"];
 
-pub(super) const fn switch(name: &'static str, help: &'static str) -> Param {
+/// A boolean option that is false by default.
+pub(super) const fn flag_param(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Bool, help).default("false")
 }
 
 pub(super) const BINARY_PATH: Param =
     Param::new("binary_path", ParamKind::Text, "Helm's program, if it is not on `PATH`.");
-pub(super) const PLAIN_HTTP: Param = switch("plain_http", "Reach an OCI registry without TLS.");
+pub(super) const PLAIN_HTTP: Param = flag_param("plain_http", "Reach an OCI registry without TLS.");
 pub(super) const PASS_CREDENTIALS: Param =
-    switch("pass_credentials", "Send the password also to other hosts that the repository points to.");
+    flag_param("pass_credentials", "Send the password also to other hosts that the repository points to.");
 pub(super) const CHART_VERSION: Param =
     Param::new("chart_version", ParamKind::Text, "The chart's version, or a range. The newest, if not given.");
 pub(super) const CHART_REF: Param =
-    Param::new("chart_ref", ParamKind::Text, "The chart: a folder, an archive, `repository/name` or a URL.");
+    Param::new("chart_ref", ParamKind::Text, "The chart: a directory, an archive, `repository/name` or a URL.");
 pub(super) const RELEASE_NAME: Param =
     Param::new("release_name", ParamKind::Text, "The release's name.").aliases(&["name"]);
 pub(super) const RELEASE_NAMESPACE: Param =
     Param::new("release_namespace", ParamKind::Text, "The release's namespace.");
 
-pub(super) const LOGIN: &[Param] = &[
+pub(super) const AUTH_OPTIONS: &[Param] = &[
     BINARY_PATH,
     Param::new("kubeconfig", ParamKind::Any, "A kubeconfig: a file, or its content as a mapping.")
         .aliases(&["kubeconfig_path"]),
@@ -43,24 +45,24 @@ pub(super) const LOGIN: &[Param] = &[
         .aliases(&["verify_ssl"]),
 ];
 
-/// Which chart is rendered, and with what.
-pub(super) const RENDERING: &[Param] = &[
+/// The options that say which chart is rendered, and with which values.
+pub(super) const RENDERING_OPTIONS: &[Param] = &[
     Param::new("chart_repo_url", ParamKind::Text, "The URL of the repository that has the chart."),
     CHART_VERSION,
     PLAIN_HTTP,
-    switch("dependency_update", "First fetch a local chart's dependencies.").aliases(&["dep_up"]),
-    switch("update_repo_cache", "First fetch the indexes of the known repositories."),
-    switch("disable_hook", "Leave the chart's hooks out."),
+    flag_param("dependency_update", "First fetch a local chart's dependencies.").aliases(&["dep_up"]),
+    flag_param("update_repo_cache", "First fetch the indexes of the known repositories."),
+    flag_param("disable_hook", "Leave the chart's hooks out."),
     Param::new("values_files", ParamKind::List(&ParamKind::Text), "Files of values; a later one wins."),
     Param::new("release_values", ParamKind::Map, "Values, which win over `values_files`.").aliases(&["values"]),
     Param::new(
         "set_values",
-        ParamKind::List(&ParamKind::Options(SETTING)),
+        ParamKind::List(&ParamKind::Options(SET_VALUE_OPTIONS)),
         "Values as `--set` has them, which win over all.",
     ),
 ];
 
-const SETTING: &[Param] = &[
+const SET_VALUE_OPTIONS: &[Param] = &[
     Param::new("value", ParamKind::Text, "`key=value`, or several with commas between them.").required(),
     Param::new("value_type", ParamKind::Choice(&["raw", "string", "json", "file"]), "How the value is read.")
         .default("raw"),
@@ -70,59 +72,59 @@ pub(super) const COMMAND: (&str, &str) = ("command", "Helm's command line.");
 pub(super) const STDOUT: (&str, &str) = ("stdout", "What Helm printed.");
 pub(super) const STDERR: (&str, &str) = ("stderr", "Helm's warnings and errors.");
 
-/// An option that is given and not empty.
-pub(super) fn filled<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
+/// An option's text, or `None` if it is missing or empty.
+pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
     args.text(name).filter(|text| !text.is_empty())
 }
 
-/// A path with `~` expanded. Anything else, such as a URL, stays as it is.
-pub(super) fn expanded(path: &str, context: &Context) -> String {
+/// Expands a leading `~` in a path. Anything else, such as a URL, is returned as it is.
+pub(super) fn expand_tilde(path: &str, context: &Context) -> String {
     if path.starts_with('~') { context.controller().absolute(path).display().to_string() } else { path.into() }
 }
 
 pub(super) fn path_option(args: &Args, name: &str, context: &Context) -> Option<String> {
-    filled(args, name).map(|path| expanded(path, context))
+    non_empty_text(args, name).map(|path| expand_tilde(path, context))
 }
 
-/// The modules have three names for it.
+/// Whether the chart server's certificate is left unchecked. The modules have three names for this option.
 pub(super) fn skips_tls_check(args: &Args) -> bool {
     ["insecure_skip_tls_verify", "insecure_registry", "skip_tls_certs_check"].iter().any(|name| args.flag(name))
 }
 
 /// Adds the flags that say where the chart comes from.
-pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &Reader) -> HelmCommand {
+pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &HelmReader) -> HelmCommand {
     call.options("repo", &helm.repository)
-        .options("version", filled(args, "chart_version"))
+        .options("version", non_empty_text(args, "chart_version"))
         .switch("plain-http", args.flag("plain_http"))
         .switch("insecure-skip-tls-verify", skips_tls_check(args))
         .switch("no-hooks", args.flag("disable_hook"))
 }
 
-/// Adds `values_files`, `release_values` and `set_values`, in that order. Paths count from `folder`.
-pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, folder: &Path) -> Result<HelmCommand> {
-    let files: Vec<_> = args.texts("values_files").iter().map(|file| expanded(file, context)).collect();
-    files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&folder.join(file)))?;
+/// Adds `values_files`, `release_values` and `set_values`, in that order. Paths are relative to `directory`.
+pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, directory: &Path) -> Result<HelmCommand> {
+    let files: Vec<_> = args.texts("values_files").iter().map(|file| expand_tilde(file, context)).collect();
+    files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&directory.join(file)))?;
     let given = args.map("release_values").cloned().unwrap_or_default();
-    let read = |file: &str| context.controller().read_source(&folder.join(file));
-    let settings: Vec<_> = args.list("set_values").iter().map(|it| setting(&it.to_json())).collect();
-    let mut below = Map::new();
-    // Only an item of a list depends on what the lower layers hold.
+    let read = |file: &str| context.controller().read_source(&directory.join(file));
+    let settings: Vec<_> = args.list("set_values").iter().map(|item| parse_set_value(&item.to_json())).collect();
+    let mut lower_layers = Map::new();
+    // The lower layers matter only to a setting that indexes into a list, so they are read only for such a setting.
     if settings.iter().any(|(_, line)| ["]=", "].", "]["].iter().any(|sign| line.contains(sign))) {
         for file in &files {
-            below.merge(&yaml::load_data(&read(file)?)?.into_map().unwrap_or_default());
+            lower_layers.merge(&yaml::load_data(&read(file)?)?.into_map().unwrap_or_default());
         }
-        below.merge(&given);
+        lower_layers.merge(&given);
     }
-    let layer = parse_set_values(&settings, &Value::from(below).to_json(), &|file| Ok(read(file)?.text.clone()));
+    let layer = parse_set_values(&settings, &Value::from(lower_layers).to_json(), &|file| Ok(read(file)?.text.clone()));
     let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.location("set_values")))?;
-    // The flag takes a line of CSV.
+    // Helm parses the value of `--values` as a line of CSV.
     let quoted = |file: &String| {
         if file.contains([',', '"']) { format!("\"{}\"", file.replace('"', "\"\"")) } else { file.clone() }
     };
     Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).set_values(layer))
 }
 
-fn setting(item: &Json) -> (SetFlag, String) {
+fn parse_set_value(item: &Json) -> (SetFlag, String) {
     let kind = match text(&item["value_type"]) {
         "string" => SetFlag::Text,
         "json" => SetFlag::Json,

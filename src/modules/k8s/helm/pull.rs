@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use super::errand::{Errand, report_output};
+use super::call::{HelmCall, report_output};
 use super::options::{
-    BINARY_PATH, CHART_VERSION, COMMAND, PASS_CREDENTIALS, PLAIN_HTTP, STDERR, STDOUT, expanded, filled, path_option,
-    switch,
+    BINARY_PATH, CHART_VERSION, COMMAND, PASS_CREDENTIALS, PLAIN_HTTP, STDERR, STDOUT, expand_tilde, flag_param,
+    non_empty_text, path_option,
 };
-use super::target::{Reader, Workstation};
+use super::target::{HelmReader, LocalHelm};
 use crate::cluster::helm::{HelmCommand, split_url_credentials};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
     Param::new("chart_ref", ParamKind::Text, "The chart: its name in a repository, or a URL.").required(),
-    Param::new("destination", ParamKind::Text, "The folder to put it in.").required(),
+    Param::new("destination", ParamKind::Text, "The directory to put it in.").required(),
     CHART_VERSION,
     Param::new("chart_devel", ParamKind::Bool, "Count pre-releases as versions too."),
     Param::new("repo_url", ParamKind::Text, "The repository's URL.").aliases(&["url", "chart_repo_url"]),
@@ -24,42 +24,45 @@ const OPTIONS: &[Param] = &[
         .aliases(&["password", "chart_repo_password"])
         .secret(),
     PASS_CREDENTIALS,
-    switch("untar_chart", "Unpack it."),
-    switch("force", "Download it even if it is there, and unpack it over a folder that was edited."),
-    switch("provenance", "Download its signature too."),
-    switch("verify_chart", "Check its signature."),
+    flag_param("untar_chart", "Unpack it."),
+    flag_param("force", "Download it even if it is there, and unpack it over a directory that was edited."),
+    flag_param("provenance", "Download its signature too."),
+    flag_param("verify_chart", "Check its signature."),
     Param::new("verify_chart_keyring", ParamKind::Text, "A file with the public keys to check it with."),
     Param::new("chart_ca_cert", ParamKind::Text, "A file with the CA that signed the server's certificate."),
     Param::new("chart_ssl_cert_file", ParamKind::Text, "A file with the client's certificate."),
     Param::new("chart_ssl_key_file", ParamKind::Text, "A file with that certificate's key."),
-    switch("skip_tls_certs_check", "Do not check the server's certificate.").aliases(&["insecure_skip_tls_verify"]),
+    flag_param("skip_tls_certs_check", "Do not check the server's certificate.").aliases(&["insecure_skip_tls_verify"]),
     PLAIN_HTTP,
     BINARY_PATH,
 ];
 
-/// Whether `destination` has what was pulled. An unpacked chart is known by its `Chart.yaml`, so that edits stay.
-fn is_there(pulled: &Path, destination: &Path) -> bool {
+/// Whether `destination` already has the files in `pulled`. An unpacked chart is compared only by its `Chart.yaml`, so
+/// that local edits to its other files are kept.
+fn is_already_pulled(pulled: &Path, destination: &Path) -> bool {
     let entries = walkdir::WalkDir::new(pulled).max_depth(2).into_iter().flatten();
-    let mut files =
-        entries.filter(|it| it.file_type().is_file() && (it.depth() == 1 || it.file_name() == "Chart.yaml"));
+    let mut files = entries
+        .filter(|entry| entry.file_type().is_file() && (entry.depth() == 1 || entry.file_name() == "Chart.yaml"));
     files.all(|file| {
-        let kept = file.path().strip_prefix(pulled).ok().and_then(|name| std::fs::read(destination.join(name)).ok());
-        kept.is_some() && kept == std::fs::read(file.path()).ok()
+        let existing =
+            file.path().strip_prefix(pulled).ok().and_then(|name| std::fs::read(destination.join(name)).ok());
+        existing.is_some() && existing == std::fs::read(file.path()).ok()
     })
 }
 
-/// The folders of `destination` that an earlier pull made: the chart's, and an empty one named after its reference.
-fn in_the_way(pulled: &Path, destination: &Path) -> Vec<PathBuf> {
-    let made = pulled.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
-    let is_from_pull = |folder: &PathBuf| {
-        folder.join("Chart.yaml").is_file() || folder.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+/// The directories in `destination` that an earlier pull created: the chart's, and an empty one named after its
+/// reference.
+fn directories_to_replace(pulled: &Path, destination: &Path) -> Vec<PathBuf> {
+    let created = pulled.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
+    let is_from_pull = |directory: &PathBuf| {
+        directory.join("Chart.yaml").is_file() || directory.read_dir().is_ok_and(|mut entries| entries.next().is_none())
     };
-    made.map(|entry| destination.join(entry.file_name())).filter(is_from_pull).collect()
+    created.map(|entry| destination.join(entry.file_name())).filter(is_from_pull).collect()
 }
 
-pub(super) struct Pull;
+pub(super) struct HelmPull;
 
-impl Module for Pull {
+impl Module for HelmPull {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.helm_pull", "community.kubernetes.helm_pull"],
         summary: "Download a Helm chart",
@@ -72,15 +75,15 @@ impl Module for Pull {
         returns: &[COMMAND, STDOUT, STDERR, ("rc", "Helm's exit code.")],
         ..Spec::BASE
     };
-    type Target = Workstation;
-    type Observation = Errand;
+    type Target = LocalHelm;
+    type Observation = HelmCall;
 
-    async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
+    async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<HelmCall> {
         let file = |name| path_option(args, name, context);
         let pull = HelmCommand::new(&["pull"])
             .operand(helm.chart.as_deref().unwrap_or_default())
             .options("repo", &helm.repository)
-            .options("version", filled(args, "chart_version"))
+            .options("version", non_empty_text(args, "chart_version"))
             .options("keyring", file("verify_chart_keyring"))
             .options("ca-file", file("chart_ca_cert"))
             .options("cert-file", file("chart_ssl_cert_file"))
@@ -92,20 +95,22 @@ impl Module for Pull {
             .switch("verify", args.flag("verify_chart"))
             .switch("insecure-skip-tls-verify", args.flag("skip_tls_certs_check"))
             .switch("plain-http", args.flag("plain_http"));
-        let destination = expanded(args.required_text("destination"), context);
-        let folder = helm.folder().join(&destination);
-        let has_files = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-        // A pull that fails is left to the real one to report: in check mode its repository may be yet to come.
-        let pulled = if has_files { helm.pull_aside(pull.clone()).await.ok() } else { None };
+        let destination = expand_tilde(args.required_text("destination"), context);
+        let directory = helm.directory().join(&destination);
+        let has_files = directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+        // A failure here is left for the real pull to report. In check mode, an earlier task may not have added the
+        // repository yet.
+        let pulled = if has_files { helm.pull_to_temporary_directory(pull.clone()).await.ok() } else { None };
         let is_forced = args.flag("force");
-        let is_done = !is_forced && pulled.as_ref().is_some_and(|pulled| is_there(pulled, &folder));
-        let replaced = pulled.filter(|_| is_forced).map(|pulled| in_the_way(&pulled, &folder)).unwrap_or_default();
+        let is_done = !is_forced && pulled.as_ref().is_some_and(|pulled| is_already_pulled(pulled, &directory));
+        let replaced =
+            pulled.filter(|_| is_forced).map(|pulled| directories_to_replace(&pulled, &directory)).unwrap_or_default();
         let subject = format!("{} in {destination}", split_url_credentials(args.required_text("chart_ref")).0);
-        Ok(Errand::new(helm, subject, pull.option("destination", destination).removing_first(replaced), !is_done))
+        Ok(HelmCall::new(helm, subject, pull.option("destination", destination).removing_first(replaced), !is_done))
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
-        Ok(errand.plan())
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+        Ok(helm_call.plan())
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {

@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::compare::{Content, diff};
-use super::deployment::{aimed, content, deployment, rollback, with_patience};
-use super::errand::report_output;
+use super::call::report_output;
+use super::compare::{ReleaseContent, diff};
+use super::deployment::{plan_deployment, release_command, release_content, rollback_command, with_wait_flags};
 use super::options::{
-    CHART_REF, COMMAND, GROUPS, LOGIN, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING, STDERR, STDOUT, switch,
+    ACTION_GROUPS, AUTH_OPTIONS, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR,
+    STDOUT, flag_param,
 };
-use super::target::{Reader, Releases};
+use super::target::{HelmReader, ReleaseTarget};
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::contract::{
@@ -23,95 +24,101 @@ const OPTIONS: &[Param] = &[
         .aliases(&["state"])
         .default("present"),
     CHART_REF,
-    switch("create_namespace", "Make the namespace if it is missing."),
-    switch("atomic", "Wait, and take a failed install or upgrade back."),
-    switch("wait", "Wait until the objects are ready, or gone."),
+    flag_param("create_namespace", "Make the namespace if it is missing."),
+    flag_param("atomic", "Wait, and roll back a failed install or upgrade."),
+    flag_param("wait", "Wait until the objects are ready, or gone."),
     Param::new("timeout", ParamKind::Text, "How long Helm waits for each step, such as `90s`."),
     Param::new("wait_timeout", ParamKind::Text, "The older name of `timeout`, which counts only with `wait`."),
-    switch("force", "In an upgrade, replace objects instead of patching them."),
+    flag_param("force", "In an upgrade, replace objects instead of patching them."),
     Param::new("server_side", ParamKind::Choice(&["auto", "true", "false"]), "Whether Helm 4 applies on the server."),
     Param::new("force_conflicts", ParamKind::Bool, "Whether Helm 4 overrules other managers, as it does if not given."),
-    switch("replace", "Install over a release that was removed with its history kept."),
+    flag_param("replace", "Install over a release that was removed with its history kept."),
     Param::new("purge", ParamKind::Bool, "Remove the history with the release.").default("true"),
     Param::new("history_max", ParamKind::Int, "The most revisions to keep."),
     Param::new("post_renderer", ParamKind::Text, "A program that rewrites the manifest; with Helm 4 also a plugin."),
     Param::new("reset_values", ParamKind::Bool, "Forget the last revision's values.").default("true"),
     Param::new("reuse_values", ParamKind::Bool, "Start from the last revision's values. Needs `reset_values: false`."),
-    switch("reset_then_reuse_values", "As `reuse_values`, but over the new chart's defaults."),
-    switch("skip_crds", "Leave out the chart's `crds` folder."),
-    switch("skip_schema_validation", "Do not check the values against the chart's schema."),
-    switch("take_ownership", "Take over objects that exist and are not the release's."),
-    switch("insecure_skip_tls_verify", "Do not check the certificate of the chart's server.")
+    flag_param("reset_then_reuse_values", "As `reuse_values`, but over the new chart's defaults."),
+    flag_param("skip_crds", "Leave out the chart's `crds` directory."),
+    flag_param("skip_schema_validation", "Do not check the values against the chart's schema."),
+    flag_param("take_ownership", "Take over objects that exist and are not the release's."),
+    flag_param("insecure_skip_tls_verify", "Do not check the certificate of the chart's server.")
         .aliases(&["skip_tls_certs_check"]),
 ];
 
-pub(super) struct Manage;
+pub(super) struct HelmModule;
 
-pub(super) struct Seen {
+/// A release as it is stored, and the command that would make it match the task.
+pub(super) struct ReleaseObservation {
     server: String,
     stored: Option<(ListedRelease, ReleaseDetails)>,
     call: HelmCommand,
     /// `None` if the release is as it should be.
     effect: Option<Effect>,
-    idle_result: Map,
+    /// The task's result if the command is not run.
+    result_if_not_run: Map,
 }
 
-impl Module for Manage {
+impl Module for HelmModule {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.helm", "community.kubernetes.helm"],
         summary: "Install, upgrade or remove a Helm release",
-        params: &[OPTIONS, RENDERING, LOGIN],
+        params: &[OPTIONS, RENDERING_OPTIONS, AUTH_OPTIONS],
         rules: &[
             Rule::RequiredIf("release_state", "present", &["chart_ref"]),
             Rule::AtMostOne(&["timeout", "wait_timeout"]),
         ],
         returns: &[("status", "The release as `helm list` has it, with its `values`."), COMMAND, STDOUT, STDERR],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
-    type Target = Releases;
-    type Observation = Seen;
+    type Target = ReleaseTarget;
+    type Observation = ReleaseObservation;
 
-    async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Seen> {
-        refuse_contradictions(args)?;
-        helm.require_4(args, &["server_side", "force_conflicts"]).await?;
+    async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<ReleaseObservation> {
+        reject_conflicting_options(args)?;
+        helm.require_helm_4(args, &["server_side", "force_conflicts"]).await?;
         let stored = helm.release(args, RELEASE_STATES).await?.filter(|(listed, _)| listed.status != "uninstalled");
-        let before = stored.as_ref().map(|(listed, it)| content(&listed.chart, &listed.app_version, it)).transpose()?;
+        let before = stored
+            .as_ref()
+            .map(|(listed, release)| release_content(&listed.chart, &listed.app_version, release))
+            .transpose()?;
         let (call, effect) = if is_removal(args) {
-            (removal(args), before.map(|before| Effect::Known(diff(&before, &Content::default()))))
+            (uninstall_command(args), before.map(|before| Effect::Known(diff(&before, &ReleaseContent::default()))))
         } else {
-            deployment(args, context, helm, stored.as_ref(), before.unwrap_or_default()).await?
+            plan_deployment(args, context, helm, stored.as_ref(), before.unwrap_or_default()).await?
         };
         let server = helm.cluster().map(|cluster| cluster.server().into()).unwrap_or_default();
-        Ok(Seen { server, stored, idle_result: helm.not_run(&call), call, effect })
+        Ok(ReleaseObservation { server, stored, result_if_not_run: helm.result_if_not_run(&call), call, effect })
     }
 
-    fn plan(args: &Args, seen: &Seen) -> Result<Plan<HelmCommand>> {
-        let (name, namespace) = (args.required_text("release_name"), args.required_text("release_namespace"));
-        let undo = match &seen.stored {
-            None => Some(aimed(&["uninstall"], args)),
+    fn plan(args: &Args, observation: &ReleaseObservation) -> Result<Plan<HelmCommand>> {
+        let name = args.required_text("release_name");
+        let namespace = args.required_text("release_namespace");
+        let undo = match &observation.stored {
+            None => Some(release_command(&["uninstall"], args)),
             Some(_) if is_removal(args) && args.flag("purge") => None,
-            Some((listed, release)) => Some(rollback(args, listed, release)),
+            Some((listed, release)) => Some(rollback_command(args, listed, release)),
         };
-        let change = seen.effect.clone().map(|effect| Change {
-            subject: Subject { target: seen.server.clone(), name: format!("Helm release {namespace}/{name}") },
+        let change = observation.effect.clone().map(|effect| Change {
+            subject: Subject { target: observation.server.clone(), name: format!("Helm release {namespace}/{name}") },
             effect,
-            operation: seen.call.clone(),
+            operation: observation.call.clone(),
             undo,
         });
-        Ok(Plan { result: seen.idle_result.clone(), changes: change.into_iter().collect() })
+        Ok(Plan { result: observation.result_if_not_run.clone(), changes: change.into_iter().collect() })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: helm, observed: seen, applied, result } = input;
+        let SettleInput { args, context, target: helm, observed: observation, applied, result } = input;
         report_output(applied, result);
-        let described = |(listed, release): &(ListedRelease, ReleaseDetails)| status(listed, release.values());
+        let described = |(listed, release): &(ListedRelease, ReleaseDetails)| release_status(listed, release.values());
         let status = if is_removal(args) {
             None
         } else if applied.is_empty() {
-            seen.stored.as_ref().map(described)
+            observation.stored.as_ref().map(described)
         } else if context.check_mode {
-            let current = seen.stored.as_ref().map_or(json!({}), |(_, release)| release.values());
+            let current = observation.stored.as_ref().map_or(json!({}), |(_, release)| release.values());
             let declared = args.get("release_values").map_or(json!({}), Value::to_json);
             let values = json!({"current": current, "declared": declared});
             Some(json!({"values": values, "release_values": values}))
@@ -123,11 +130,12 @@ impl Module for Manage {
     }
 }
 
-fn refuse_contradictions(args: &Args) -> Result<()> {
-    let (server_side, forces_conflicts) = (args.text("server_side"), args.flag("force_conflicts"));
+fn reject_conflicting_options(args: &Args) -> Result<()> {
+    let server_side = args.text("server_side");
+    let forces_conflicts = args.flag("force_conflicts");
     let pairs = [
         ("replace", "history_max", args.flag("replace") && args.get("history_max").is_some()),
-        ("force", "server_side", args.flag("force") && server_side.is_some_and(|it| it != "false")),
+        ("force", "server_side", args.flag("force") && server_side.is_some_and(|mode| mode != "false")),
         ("force", "force_conflicts", args.flag("force") && forces_conflicts),
         ("force_conflicts", "server_side: false", forces_conflicts && server_side == Some("false")),
     ];
@@ -136,7 +144,8 @@ fn refuse_contradictions(args: &Args) -> Result<()> {
     })
 }
 
-pub(super) fn status(listed: &ListedRelease, values: Json) -> Json {
+/// Builds the result field `status`.
+pub(super) fn release_status(listed: &ListedRelease, values: Json) -> Json {
     let mut status = json!(listed);
     status["values"] = values.clone();
     status["release_values"] = values;
@@ -147,7 +156,7 @@ fn is_removal(args: &Args) -> bool {
     args.text("release_state") == Some("absent")
 }
 
-fn removal(args: &Args) -> HelmCommand {
-    let call = aimed(&["uninstall"], args).switch("keep-history", !args.flag("purge"));
-    with_patience(call, args).switch("no-hooks", args.flag("disable_hook"))
+fn uninstall_command(args: &Args) -> HelmCommand {
+    let call = release_command(&["uninstall"], args).switch("keep-history", !args.flag("purge"));
+    with_wait_flags(call, args).switch("no-hooks", args.flag("disable_hook"))
 }

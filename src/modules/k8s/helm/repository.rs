@@ -1,9 +1,9 @@
 //! `helm_repository`: adds and removes chart repositories.
 
-use super::errand::{Errand, report_output};
-use super::options::{COMMAND, GROUPS, LOGIN, PASS_CREDENTIALS, STDERR, STDOUT, switch};
-use super::source::without_login;
-use super::target::{Reader, Settings};
+use super::call::{HelmCall, report_output};
+use super::options::{ACTION_GROUPS, AUTH_OPTIONS, COMMAND, PASS_CREDENTIALS, STDERR, STDOUT, flag_param};
+use super::source::extract_credentials;
+use super::target::{HelmConfigTarget, HelmReader};
 use crate::cluster::helm::{HelmCommand, split_url_credentials};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::{Error, Result};
@@ -17,36 +17,37 @@ const OPTIONS: &[Param] = &[
     Param::new("repo_username", ParamKind::Text, "The user to log in as.").aliases(&["username"]),
     Param::new("repo_password", ParamKind::Text, "That user's password.").aliases(&["password"]).secret(),
     PASS_CREDENTIALS,
-    switch("force_update", "Add it again, over one of the same name.").aliases(&["force"]),
-    switch("insecure_skip_tls_verify", "Do not check the repository's certificate.").aliases(&["skip_tls_certs_check"]),
+    flag_param("force_update", "Add it again, over one of the same name.").aliases(&["force"]),
+    flag_param("insecure_skip_tls_verify", "Do not check the repository's certificate.")
+        .aliases(&["skip_tls_certs_check"]),
 ];
 
-pub(super) struct Repository;
+pub(super) struct HelmRepository;
 
-impl Module for Repository {
+impl Module for HelmRepository {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.helm_repository", "community.kubernetes.helm_repository"],
         summary: "Add or remove a Helm repository",
-        params: &[OPTIONS, LOGIN],
+        params: &[OPTIONS, AUTH_OPTIONS],
         rules: &[
             Rule::RequiredIf("repo_state", "present", &["repo_url"]),
             Rule::Requires("repo_username", &["repo_password"]),
             Rule::Requires("repo_password", &["repo_username"]),
         ],
         returns: &[COMMAND, STDOUT, STDERR],
-        groups: GROUPS,
+        groups: ACTION_GROUPS,
         ..Spec::BASE
     };
-    type Target = Settings;
-    type Observation = Errand;
+    type Target = HelmConfigTarget;
+    type Observation = HelmCall;
 
-    async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
+    async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<HelmCall> {
         let name = args.required_text("repo_name");
-        let (url, login) = without_login(args.required_text("repo_url"), args, context);
+        let (url, credentials) = extract_credentials(args.required_text("repo_url"), args, context);
         let known = helm.repositories().await?.into_iter().find(|known| known.name == name);
         let subject = format!("Helm repository {name}");
         if args.text("repo_state") == Some("absent") {
-            return Ok(Errand::new(
+            return Ok(HelmCall::new(
                 helm,
                 subject,
                 HelmCommand::new(&["repo", "remove"]).operand(name),
@@ -55,9 +56,9 @@ impl Module for Repository {
         }
         let is_forced = args.flag("force_update");
         if !is_forced
-            && known
-                .as_ref()
-                .is_some_and(|it| split_url_credentials(&it.url).0.trim_end_matches('/') != url.trim_end_matches('/'))
+            && known.as_ref().is_some_and(|known| {
+                split_url_credentials(&known.url).0.trim_end_matches('/') != url.trim_end_matches('/')
+            })
         {
             return Err(Error::new(format!("Helm already has a repository named `{name}`, with another URL"))
                 .hint("to replace it, add `force_update: true`")
@@ -66,15 +67,18 @@ impl Module for Repository {
         let call = HelmCommand::new(&["repo", "add"])
             .operand(name)
             .operand(url)
-            .credentials(login.as_ref().map(|it| it.username.as_str()), login.as_ref().map(|it| it.password.as_str()))
+            .credentials(
+                credentials.as_ref().map(|credentials| credentials.username.as_str()),
+                credentials.as_ref().map(|credentials| credentials.password.as_str()),
+            )
             .switch("pass-credentials", args.flag("pass_credentials"))
             .switch("insecure-skip-tls-verify", args.flag("insecure_skip_tls_verify"))
             .switch("force-update", is_forced);
-        Ok(Errand::new(helm, subject, call, is_forced || known.is_none()))
+        Ok(HelmCall::new(helm, subject, call, is_forced || known.is_none()))
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
-        Ok(errand.plan())
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+        Ok(helm_call.plan())
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {

@@ -1,4 +1,5 @@
-//! Helm as the target of a task: the releases in a cluster, or its own repositories, logins and plugins.
+//! Helm as the target of a task: the releases in a cluster, or Helm's own repositories, registry credentials and
+//! plugins.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,37 +7,41 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::json;
 
-use super::options::{LOGIN, path_option};
-use super::source::{self, KnownRepository, Source};
-use super::undo::{Trace, UNDO};
+use super::options::{AUTH_OPTIONS, path_option};
+use super::source::{self, ChartSource, KnownRepository};
+use super::undo::{HelmUndo, UNDO};
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{
     HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, RELEASE_STATES, ReleaseDetails,
 };
 use crate::cluster::{self, ClusterAccess, ClusterClient, Json};
 use crate::contract::{Applied, Args, Change, Context, Pool, Target, TargetRef, Transport, UndoRecord};
-use crate::modules::k8s::login::{CLUSTER_VARIABLES, environment, login};
+use crate::modules::k8s::auth::{CLUSTER_VARIABLES, auth_settings, task_environment};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub struct Program<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool>(Reader);
-pub type Releases = Program<true, false>;
-/// Helm's repositories and logins.
-pub(super) type Settings = Program<false, true>;
-pub(super) type Workstation = Program<false, false>;
+/// The target of every Helm module. With `NEEDS_CLUSTER` it connects to a cluster. With `EDITS_SETTINGS`, check mode
+/// works on a copy of Helm's configuration.
+pub struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool>(HelmReader);
+/// The target of the modules that manage or read releases in a cluster.
+pub type ReleaseTarget = HelmTarget<true, false>;
+/// The target of the modules that change Helm's repositories or registry credentials.
+pub(super) type HelmConfigTarget = HelmTarget<false, true>;
+/// The target of the modules that need no cluster and do not change Helm's repositories or registry credentials.
+pub(super) type LocalHelm = HelmTarget<false, false>;
 
-/// Runs only commands that leave the cluster and the user's files as they are.
-pub struct Reader {
+/// A handle to Helm that runs only commands which change neither the cluster nor the user's files.
+pub struct HelmReader {
     helm: HelmCli,
     cluster: Option<cluster::ClusterReader>,
-    /// `chart_ref`, or what stands in for it.
+    /// The chart reference to pass to Helm: `chart_ref`, or its replacement from `prepare_chart`.
     pub chart: Option<String>,
-    /// The repository to name beside `chart`.
+    /// The repository URL to pass along with `chart`.
     pub repository: Option<String>,
     pub post_renderer: Option<String>,
 }
 
-impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for Program<NEEDS_CLUSTER, EDITS_SETTINGS> {
-    type Reader = Reader;
+impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarget<NEEDS_CLUSTER, EDITS_SETTINGS> {
+    type Reader = HelmReader;
     type Operation = HelmCommand;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
@@ -47,32 +52,35 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for Program<N
             )
             .hint("to run it on this machine, add `delegate_to: localhost` or `connection: local`"));
         }
-        let folder = context.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
+        let directory = context.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
         let program = path_option(args, "binary_path", context).unwrap_or_else(|| "helm".into());
-        let helm = HelmCli::new(&program, environment(context), context.controller().absolute(folder));
-        let (mut helm, mut cluster) = (helm.map_err(|error| error.at(args.location("binary_path")))?, None);
+        let helm = HelmCli::new(&program, task_environment(context), context.controller().absolute(directory));
+        let mut helm = helm.map_err(|error| error.at(args.location("binary_path")))?;
+        let mut cluster = None;
         if NEEDS_CLUSTER {
-            let access = access(args, context)?;
+            let access = resolve_access(args, context)?;
             helm.use_cluster(&access)?;
-            // Helm shows the server's warnings itself.
+            // The server's warnings are dropped, because Helm prints them itself.
             cluster = Some(cluster::ClusterReader::live(&ClusterClient::new(access), Arc::new(drop)));
         } else if ["kubeconfig", "context", "api_key"].iter().any(|name| args.get(name).is_some()) {
-            // Only a plugin could use it, so a cluster that is yet to be made does not stop the task.
-            access(args, context).iter().try_for_each(|access| helm.use_cluster(access))?;
+            // Only a plugin could use the cluster here, so a cluster that does not exist yet does not fail the task.
+            if let Ok(access) = resolve_access(args, context) {
+                helm.use_cluster(&access)?;
+            }
         }
         if context.check_mode {
             let will_write = EDITS_SETTINGS || args.flag("update_repo_cache") || args.flag("dependency_update");
             context.run.pool::<HelmConfigCopies>().attach(&mut helm, will_write).await?;
         }
-        let Source { chart, repository } = source::prepare(&mut helm, args, context).await?;
+        let ChartSource { chart, repository } = source::prepare_chart(&mut helm, args, context).await?;
         let post_renderer = match path_option(args, "post_renderer", context) {
             Some(program) => Some(helm.post_renderer(&program).await?),
             None => None,
         };
-        Ok(Self(Reader { helm, cluster, chart, repository, post_renderer }))
+        Ok(Self(HelmReader { helm, cluster, chart, repository, post_renderer }))
     }
 
-    fn reader(&self) -> &Reader {
+    fn reader(&self) -> &HelmReader {
         &self.0
     }
 
@@ -87,15 +95,16 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for Program<N
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
         let Some(undo) = change.undo.clone() else { return Ok(None) };
-        let before = self.0.listed(args, RELEASE_STATES).await?.filter(|listed| listed.status != "uninstalled");
-        let trace = Trace {
+        let before =
+            self.0.find_task_release(args, RELEASE_STATES).await?.filter(|listed| listed.status != "uninstalled");
+        let state = HelmUndo {
             server: change.subject.target.clone(),
             name: args.required_text("release_name").into(),
             namespace: args.required_text("release_namespace").into(),
             revision: before.and_then(|listed| listed.revision.parse().ok()).unwrap_or(0),
             undo,
         };
-        Ok(Some(UNDO.record(TargetRef::new(args, context, LOGIN, CLUSTER_VARIABLES)?, json!(trace))))
+        Ok(Some(UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state))))
     }
 
     fn fingerprint_data(change: &Change<HelmCommand>) -> Json {
@@ -103,9 +112,10 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for Program<N
     }
 
     async fn simulate(&self, change: &Change<HelmCommand>) -> Result<Applied> {
-        // The repository's server may be yet to come. A task that needs it says so.
+        // An error is ignored, because an earlier task may not have started the repository's server yet. A later task
+        // that needs the repository reports the problem.
         self.0.helm.simulate(&change.operation).await.ok();
-        Ok(Applied { stored: self.0.not_run(&change.operation).into(), ..Applied::default() })
+        Ok(Applied { stored: self.0.result_if_not_run(&change.operation).into(), ..Applied::default() })
     }
 }
 
@@ -119,20 +129,22 @@ impl Pool for HelmConfigCopies {
     }
 }
 
-/// The login of the cluster's own modules, with Helm's variables where that says nothing.
-fn access(args: &Args, context: &Context) -> Result<ClusterAccess> {
-    let mut login = login(args, context)?;
-    login.context = login.context.or_else(|| context.env("HELM_KUBECONTEXT"));
-    login.host = login.host.or_else(|| context.env("HELM_KUBEAPISERVER"));
-    login.token = login.token.or_else(|| context.env("HELM_KUBETOKEN"));
-    login.ca_cert = login.ca_cert.or_else(|| Some(context.controller().absolute(context.env("HELM_KUBECAFILE")?)));
-    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|it| Value::from(it).to_boolean());
-    login.validate_certs = login.validate_certs.or(is_insecure.map(|is_insecure| !is_insecure));
-    login.resolve(context.controller())
+/// Resolves the cluster's connection settings as the `k8s` modules do, and fills the gaps from the `HELM_KUBE*`
+/// variables.
+fn resolve_access(args: &Args, context: &Context) -> Result<ClusterAccess> {
+    let mut settings = auth_settings(args, context)?;
+    settings.context = settings.context.or_else(|| context.env("HELM_KUBECONTEXT"));
+    settings.host = settings.host.or_else(|| context.env("HELM_KUBEAPISERVER"));
+    settings.token = settings.token.or_else(|| context.env("HELM_KUBETOKEN"));
+    settings.ca_cert =
+        settings.ca_cert.or_else(|| Some(context.controller().absolute(context.env("HELM_KUBECAFILE")?)));
+    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|text| Value::from(text).to_boolean());
+    settings.validate_certs = settings.validate_certs.or(is_insecure.map(|is_insecure| !is_insecure));
+    settings.resolve(context.controller())
 }
 
-impl Reader {
-    pub fn folder(&self) -> &Path {
+impl HelmReader {
+    pub fn directory(&self) -> &Path {
         self.helm.directory()
     }
 
@@ -140,57 +152,57 @@ impl Reader {
         self.cluster.as_ref()
     }
 
-    pub async fn is_4(&self) -> Result<bool> {
+    pub async fn is_helm_4(&self) -> Result<bool> {
         self.helm.is_v4_or_later().await
     }
 
-    /// Refuses these options, if one is set and this is Helm 3.
-    pub async fn require_4(&self, args: &Args, options: &[&str]) -> Result<()> {
+    /// Fails if one of `options` is set and this is Helm 3.
+    pub async fn require_helm_4(&self, args: &Args, options: &[&str]) -> Result<()> {
         match options.iter().find(|name| args.get(name).is_some_and(Value::is_truthy)) {
-            Some(name) if !self.is_4().await? => {
+            Some(name) if !self.is_helm_4().await? => {
                 Err(Error::new(format!("`{name}` needs Helm 4, and this is Helm 3")).at(args.location(name)))
             }
             _ => Ok(()),
         }
     }
 
-    /// The result of a command that is not run.
-    pub fn not_run(&self, call: &HelmCommand) -> Map {
+    /// The result fields for a command that is not run.
+    pub fn result_if_not_run(&self, call: &HelmCommand) -> Map {
         HelmOutput { command: self.helm.display_command(call), ..HelmOutput::default() }.result_fields()
     }
 
-    /// The release that the task names with its content, if it is in one of these states.
+    /// Reads the release that the task names, with its content, if it is in one of `states`.
     pub async fn release(&self, args: &Args, states: &[&str]) -> Result<Option<(ListedRelease, ReleaseDetails)>> {
-        let Some(listed) = self.listed(args, states).await? else { return Ok(None) };
-        let release = self.revision(&listed).await?;
+        let Some(listed) = self.find_task_release(args, states).await? else { return Ok(None) };
+        let release = self.read_revision(&listed).await?;
         Ok(Some((listed, release)))
     }
 
-    async fn listed(&self, args: &Args, states: &[&str]) -> Result<Option<ListedRelease>> {
-        self.find(args.required_text("release_name"), args.required_text("release_namespace"), states).await
+    async fn find_task_release(&self, args: &Args, states: &[&str]) -> Result<Option<ListedRelease>> {
+        self.find_release(args.required_text("release_name"), args.required_text("release_namespace"), states).await
     }
 
-    pub async fn find(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<ListedRelease>> {
+    pub async fn find_release(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<ListedRelease>> {
         self.helm.find_release(name, namespace, states).await
     }
 
-    pub async fn revision(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
+    pub async fn read_revision(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
         match (self.helm.release(listed).await, &self.cluster) {
-            // Helm 4 also looks the objects up, and so fails if the definition of one has gone.
+            // Helm 4 also looks up the release's objects, so it fails if the CRD of one has been deleted.
             (Err(failure), Some(cluster)) if stderr_of(&failure).contains("no matches for kind") => {
                 listed.read_with_chart(cluster).await.ok_or(failure)
             }
-            (answer, _) => answer,
+            (result, _) => result,
         }
     }
 
-    /// A release's values with those of its chart.
+    /// A release's values, merged with its chart's defaults.
     pub async fn all_values(&self, listed: &ListedRelease) -> Result<Json> {
         self.helm.run_json(listed.command(&["get", "values"]).switch("all", true)).await
     }
 
-    /// What an install or an upgrade would store.
-    pub async fn rehearse(&self, call: HelmCommand) -> Result<ReleaseDetails> {
+    /// Runs an install or an upgrade as a server-side dry run, and returns the release that it would store.
+    pub async fn dry_run(&self, call: HelmCommand) -> Result<ReleaseDetails> {
         self.helm.run_json(call.option("dry-run", "server")).await
     }
 
@@ -198,27 +210,28 @@ impl Reader {
         self.helm.run(&complete(HelmCommand::new(&["template"]))?).await
     }
 
-    /// Pulls into a temporary folder, and returns that.
-    pub async fn pull_aside(&self, pull: HelmCommand) -> Result<PathBuf> {
-        let folder = self.helm.private_path("pulled");
-        std::fs::create_dir(&folder).map_err(|cause| Error::new(format!("cannot make a temporary folder: {cause}")))?;
-        self.helm.run(&pull.option("destination", folder.display())).await?;
-        Ok(folder)
+    /// Runs `pull` into a temporary directory, and returns that directory.
+    pub async fn pull_to_temporary_directory(&self, pull: HelmCommand) -> Result<PathBuf> {
+        let directory = self.helm.private_path("pulled");
+        std::fs::create_dir(&directory)
+            .map_err(|cause| Error::new(format!("cannot create a temporary directory: {cause}")))?;
+        self.helm.run(&pull.option("destination", directory.display())).await?;
+        Ok(directory)
     }
 
     pub async fn repositories(&self) -> Result<Vec<KnownRepository>> {
-        source::repositories(&self.helm).await
+        source::list_repositories(&self.helm).await
     }
 
-    pub async fn logins(&self) -> Result<Json> {
+    pub async fn registry_credentials(&self) -> Result<Json> {
         self.helm.registry_config().await
     }
 
-    pub async fn plugins(&self) -> Result<HelmOutput> {
+    pub async fn list_plugins(&self) -> Result<HelmOutput> {
         self.helm.run(&HelmCommand::new(&["plugin", "list"])).await
     }
 
-    pub async fn setting(&self, name: &str) -> Result<PathBuf> {
+    pub async fn env_path(&self, name: &str) -> Result<PathBuf> {
         self.helm.env_path(name).await
     }
 }

@@ -1,11 +1,11 @@
 //! `helm_template`: renders a chart without a cluster.
 
-use super::errand::{Errand, report_output};
+use super::call::{HelmCall, report_output};
 use super::options::{
-    BINARY_PATH, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING, STDERR, filled, path_option, switch,
-    with_source, with_values,
+    BINARY_PATH, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR, flag_param,
+    non_empty_text, path_option, with_source, with_values,
 };
-use super::target::{Reader, Workstation};
+use super::target::{HelmReader, LocalHelm};
 use crate::cluster::helm::HelmCommand;
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::value::Result;
@@ -14,47 +14,47 @@ const OPTIONS: &[Param] = &[
     CHART_REF.required(),
     RELEASE_NAME,
     RELEASE_NAMESPACE,
-    switch("include_crds", "Add the chart's `crds` folder."),
-    switch("insecure_registry", "Do not check the certificate of the chart's server."),
-    Param::new("output_dir", ParamKind::Text, "A folder to write the manifests to, instead of returning them."),
+    flag_param("include_crds", "Add the chart's `crds` directory."),
+    flag_param("insecure_registry", "Do not check the certificate of the chart's server."),
+    Param::new("output_dir", ParamKind::Text, "A directory to write the manifests to, instead of returning them."),
     Param::new("show_only", ParamKind::List(&ParamKind::Text), "Render only these templates."),
     BINARY_PATH,
 ];
 
-pub(super) struct Template;
+pub(super) struct HelmTemplate;
 
-impl Module for Template {
+impl Module for HelmTemplate {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.helm_template", "community.kubernetes.helm_template"],
         summary: "Render a Helm chart",
-        params: &[OPTIONS, RENDERING],
+        params: &[OPTIONS, RENDERING_OPTIONS],
         returns: &[("stdout", "The manifests, unless they go to `output_dir`."), COMMAND, STDERR],
         ..Spec::BASE
     };
-    type Target = Workstation;
-    type Observation = Errand;
+    type Target = LocalHelm;
+    type Observation = HelmCall;
 
-    async fn observe(args: &Args, context: &Context, helm: &Reader) -> Result<Errand> {
+    async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<HelmCall> {
         let complete = |call: HelmCommand| {
-            let operands = filled(args, "release_name").into_iter().chain(helm.chart.as_deref());
+            let operands = non_empty_text(args, "release_name").into_iter().chain(helm.chart.as_deref());
             let call = with_source(operands.fold(call, HelmCommand::operand), args, helm)
-                .options("namespace", filled(args, "release_namespace"))
+                .options("namespace", non_empty_text(args, "release_namespace"))
                 .options("show-only", args.texts("show_only"))
                 .switch("include-crds", args.flag("include_crds"));
-            with_values(call, args, context, helm.folder())
+            with_values(call, args, context, helm.directory())
         };
-        if let Some(folder) = path_option(args, "output_dir", context) {
-            let call = complete(HelmCommand::new(&["template"]))?.option("output-dir", &folder);
-            return Ok(Errand::new(helm, folder, call, true));
+        if let Some(directory) = path_option(args, "output_dir", context) {
+            let call = complete(HelmCommand::new(&["template"]))?.option("output-dir", &directory);
+            return Ok(HelmCall::new(helm, directory, call, true));
         }
         let mut result = helm.template(complete).await?.result_fields();
-        // Playbooks count on it, as on a command's.
+        // Ansible reports this task as changed, as it does for a command, and playbooks rely on that.
         result.insert("changed", true);
-        Ok(Errand { result, ..Errand::default() })
+        Ok(HelmCall { result, ..HelmCall::default() })
     }
 
-    fn plan(_: &Args, errand: &Errand) -> Result<Plan<HelmCommand>> {
-        Ok(errand.plan())
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+        Ok(helm_call.plan())
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {

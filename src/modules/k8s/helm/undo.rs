@@ -1,18 +1,19 @@
-//! Taking a change to a release back.
+//! Rolling back a change to a Helm release.
 
 use serde::{Deserialize, Serialize};
 
-use super::target::Releases;
+use super::target::ReleaseTarget;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES};
 use crate::cluster::{ApiResource, Json, ObjectAddress, is_bound_pvc, text};
 use crate::contract::{Reversible, UndoPlan};
 use crate::contract::{Target, UndoKind};
 use crate::value::{Error, Result};
 
-pub const UNDO: UndoKind = UndoKind::of::<Releases>("helm");
+pub const UNDO: UndoKind = UndoKind::of::<ReleaseTarget>("helm");
 
+/// What the journal stores about one change to a release, in order to undo it.
 #[derive(Serialize, Deserialize)]
-pub struct Trace {
+pub struct HelmUndo {
     pub server: String,
     pub name: String,
     pub namespace: String,
@@ -21,36 +22,38 @@ pub struct Trace {
     pub undo: HelmCommand,
 }
 
-impl Reversible for Releases {
-    type UndoState = Trace;
+impl Reversible for ReleaseTarget {
+    type UndoState = HelmUndo;
 
-    async fn plan_undo(&self, trace: Trace, _: bool) -> Result<UndoPlan<HelmCommand>> {
+    async fn plan_undo(&self, state: HelmUndo, _: bool) -> Result<UndoPlan<HelmCommand>> {
         let helm = self.reader();
-        let Some(cluster) = helm.cluster().filter(|cluster| cluster.server() == trace.server) else {
-            return Err(Error::new("the login now leads to another cluster"));
+        let Some(cluster) = helm.cluster().filter(|cluster| cluster.server() == state.server) else {
+            return Err(Error::new("the credentials now lead to another cluster"));
         };
-        let Some(now) = helm.find(&trace.name, &trace.namespace, RELEASE_STATES).await? else {
+        let Some(latest) = helm.find_release(&state.name, &state.namespace, RELEASE_STATES).await? else {
             let gone = UndoPlan::Conflict { reason: "someone has removed it since".into(), forced: None };
-            return Ok(if trace.revision == 0 { UndoPlan::NotNeeded } else { gone });
+            return Ok(if state.revision == 0 { UndoPlan::NotNeeded } else { gone });
         };
         let content = async |revision: String| -> Option<(Vec<Json>, Json)> {
-            let release = helm.revision(&ListedRelease { revision, ..now.clone() }).await.ok()?;
+            let release = helm.read_revision(&ListedRelease { revision, ..latest.clone() }).await.ok()?;
             Some((release.objects().ok()?, release.values()))
         };
-        let (present, undo) = (content(now.revision.clone()).await, vec![trace.undo]);
-        if trace.revision > 0 && now.status == "deployed" && present == content(trace.revision.to_string()).await {
+        let current = content(latest.revision.clone()).await;
+        let undo = vec![state.undo];
+        if state.revision > 0 && latest.status == "deployed" && current == content(state.revision.to_string()).await {
             return Ok(UndoPlan::NotNeeded);
         }
-        let is_untouched = now.revision == trace.revision.to_string();
-        if !is_untouched && present != content((trace.revision + 1).to_string()).await {
+        let is_untouched = latest.revision == state.revision.to_string();
+        if !is_untouched && current != content((state.revision + 1).to_string()).await {
             return Ok(UndoPlan::changed_since(undo));
         }
-        let claims = present.iter().flat_map(|(objects, _)| objects).filter(|it| it["kind"] == "PersistentVolumeClaim");
-        for claim in claims.filter(|_| trace.revision == 0) {
+        let claims =
+            current.iter().flat_map(|(objects, _)| objects).filter(|object| object["kind"] == "PersistentVolumeClaim");
+        for claim in claims.filter(|_| state.revision == 0) {
             let resource = ApiResource::core("PersistentVolumeClaim", "persistentvolumeclaims");
             let address = ObjectAddress {
                 resource,
-                namespace: Some(trace.namespace.clone()),
+                namespace: Some(state.namespace.clone()),
                 name: text(&claim["metadata"]["name"]).into(),
             };
             if cluster.get(&address).await?.as_ref().is_some_and(is_bound_pvc) {

@@ -1,27 +1,28 @@
-//! A folder of YAML, JSON, Jsonnet and Jinja files.
+//! Plain directories as sources: YAML, JSON, Jsonnet and Jinja files.
 
 use std::path::Path;
 
 use glob::Pattern;
 
-use super::Job;
+use super::SourceRenderer;
 use crate::controller::try_files_under;
-use crate::modules::k8s::manifests::{Document, documents_in};
+use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, SourceText, Value};
 
-impl Job<'_> {
-    pub(super) fn directory(&self, path: &Path) -> Result<Vec<Document>> {
+impl SourceRenderer<'_> {
+    pub(super) fn render_directory(&self, path: &Path) -> Result<Vec<Document>> {
         let patterns = |option| {
-            let fault =
+            let invalid =
                 |text: &String| Error::new(format!("`{text}` is not a pattern")).at(self.options.location(option));
             self.options
                 .texts(option)
                 .iter()
-                .map(|it| Pattern::new(it).map_err(|_| fault(it)))
+                .map(|text| Pattern::new(text).map_err(|_| invalid(text)))
                 .collect::<Result<Vec<_>>>()
         };
-        let (included, excluded) = (patterns("include")?, patterns("exclude")?);
+        let included = patterns("include")?;
+        let excluded = patterns("exclude")?;
         let depth = if self.options.get("recurse").is_none_or(Value::is_truthy) { usize::MAX } else { 1 };
         let mut files = if path.is_dir() { try_files_under(path, depth)? } else { vec![path.into()] };
         files.retain(|file| {
@@ -30,18 +31,19 @@ impl Job<'_> {
         });
         let mut documents = Vec::new();
         for file in files {
-            let ending = |file: &Path| file.extension().map(|it| it.to_string_lossy().to_lowercase());
+            let extension_of =
+                |file: &Path| file.extension().map(|extension| extension.to_string_lossy().to_lowercase());
             let rendered = |text: String| SourceText::new(format!("{} (rendered)", file.display()), text);
-            let source = match (ending(&file).as_deref(), ending(&file.with_extension("")).as_deref()) {
+            let source = match (extension_of(&file).as_deref(), extension_of(&file.with_extension("")).as_deref()) {
                 (Some("yaml" | "yml" | "json"), _) => self.context.controller().read_source(&file)?,
-                (Some("jsonnet"), _) => rendered(self.jsonnet(&file, path)?),
-                // One such as `index.html.j2` is there for the manifests to include.
+                (Some("jsonnet"), _) => rendered(self.evaluate_jsonnet(&file, path)?),
+                // Any other template, such as `index.html.j2`, is only there for the manifests to include.
                 (Some("j2"), None | Some("yaml" | "yml" | "json")) => {
                     rendered(self.context.scope.render_file(&file, &TemplateFileOptions::default())?.to_string())
                 }
                 _ => continue,
             };
-            documents.extend(documents_in(&source)?);
+            documents.extend(parse_documents(&source)?);
         }
         Ok(documents)
     }

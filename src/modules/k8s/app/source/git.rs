@@ -9,27 +9,29 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
-use super::program::{output, scratch, unwritable};
+use super::program::{create_scratch_directory, run_program, temporary_file_error};
 use crate::cluster::helm::split_url_credentials;
 use crate::contract::{Context, Pool};
 use crate::value::{Error, Result};
 
-const SHORTEST_TOKEN: usize = 20;
+/// A user name in a URL that has at least this many characters is treated as a secret token.
+const MIN_TOKEN_LENGTH: usize = 20;
 
+/// One revision of a Git repository, checked out in a temporary directory.
 pub(in crate::modules::k8s) struct Checkout {
-    pub folder: PathBuf,
+    pub directory: PathBuf,
     pub commit: String,
-    /// Without a login.
+    /// The repository's URL without credentials.
     url: String,
     _scratch: TempDir,
 }
 
-/// By URL and revision. A run fetches each once, so that all its clusters get the same commit.
+/// A run's checkouts, by URL and revision. Each is fetched only once, so that all clusters get the same commit.
 #[derive(Default)]
-struct Checkouts(Mutex<HashMap<(String, String), Arc<Fetched>>>);
-type Fetched = OnceCell<Arc<Checkout>>;
+struct CheckoutPool(Mutex<HashMap<(String, String), Arc<CheckoutCell>>>);
+type CheckoutCell = OnceCell<Arc<Checkout>>;
 
-impl Pool for Checkouts {
+impl Pool for CheckoutPool {
     fn reset<'a>(&'a self, _host: &'a str) -> BoxFuture<'a, ()> {
         Box::pin(async {})
     }
@@ -41,60 +43,67 @@ impl Pool for Checkouts {
 }
 
 pub(in crate::modules::k8s) async fn checkout(url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
-    let cell = context.run.pool::<Checkouts>().0.lock().entry((url.into(), revision.into())).or_default().clone();
-    let (mut shown, login) = split_url_credentials(url);
-    // A token may stand where the user's name would.
-    if let Some((scheme, rest)) = shown.clone().split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
-        && let Some((user, place)) = rest.split_once('@').filter(|(user, _)| !user.contains('/'))
+    let cell = context.run.pool::<CheckoutPool>().0.lock().entry((url.into(), revision.into())).or_default().clone();
+    let (mut display_url, credentials) = split_url_credentials(url);
+    // A URL may have a token in place of the user name.
+    if let Some((scheme, rest)) = display_url.clone().split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
+        && let Some((user, host_and_path)) = rest.split_once('@').filter(|(user, _)| !user.contains('/'))
     {
-        if user.len() >= SHORTEST_TOKEN {
+        if user.len() >= MIN_TOKEN_LENGTH {
             context.controller().secrets.add(user);
         }
-        shown = format!("{scheme}://{place}");
+        display_url = format!("{scheme}://{host_and_path}");
     }
-    login.iter().for_each(|login| context.controller().secrets.add(&login.password));
-    let fetched = cell.get_or_try_init(|| fetch(url, &shown, revision, context)).await;
-    fetched.cloned().map_err(|error| error.context(format!("cannot fetch `{revision}` of {shown}")))
+    if let Some(credentials) = &credentials {
+        context.controller().secrets.add(&credentials.password);
+    }
+    let fetched = cell.get_or_try_init(|| fetch(url, &display_url, revision, context)).await;
+    fetched.cloned().map_err(|error| error.context(format!("cannot fetch `{revision}` of {display_url}")))
 }
 
-async fn fetch(url: &str, shown: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
-    let scratch = scratch()?;
-    let folder = scratch.path().canonicalize().map_err(unwritable)?;
-    let git = async |words: &[&str]| output("git", words, &folder, context).await;
+async fn fetch(url: &str, display_url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
+    let scratch = create_scratch_directory()?;
+    let directory = scratch.path().canonicalize().map_err(temporary_file_error)?;
+    let git = async |words: &[&str]| run_program("git", words, &directory, context).await;
     let local = context.scope.find_file("files", url).map(|path| path.display().to_string());
     git(&["init", "--quiet"]).await?;
     git(&["remote", "add", "--", "origin", local.as_deref().unwrap_or(url)]).await?;
     let shallow = git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]).await;
-    // A server gives out only whole commit ids, and not every server does.
-    let is_commit = revision.len() >= 4 && revision.chars().all(|it| it.is_ascii_hexdigit());
+    // Fetching a commit directly needs its full id, and not every server allows it. If that fails, everything is
+    // fetched.
+    let is_commit = revision.len() >= 4 && revision.chars().all(|character| character.is_ascii_hexdigit());
     let name = match shallow {
         Err(_) if is_commit => git(&["fetch", "--quiet", "--tags", "origin"]).await.map(|_| revision)?,
         fetched => fetched.map(|_| "FETCH_HEAD")?,
     };
     git(&["checkout", "--quiet", "--detach", name]).await?;
-    if folder.join(".gitmodules").exists() {
+    if directory.join(".gitmodules").exists() {
         git(&["submodule", "update", "--quiet", "--init", "--recursive"]).await?;
     }
-    // What is pushed to a cluster must not be a file of the runner's.
-    let links = walkdir::WalkDir::new(&folder).into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink);
-    if let Some(link) = links.into_iter().find(|it| it.path().canonicalize().is_ok_and(|to| !to.starts_with(&folder))) {
-        let name = link.path().strip_prefix(&folder).unwrap_or(link.path()).display();
+    // A symlink out of the repository could send one of the controller's own files to the cluster.
+    let links = walkdir::WalkDir::new(&directory).into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink);
+    if let Some(link) =
+        links.into_iter().find(|link| link.path().canonicalize().is_ok_and(|target| !target.starts_with(&directory)))
+    {
+        let name = link.path().strip_prefix(&directory).unwrap_or(link.path()).display();
         return Err(Error::new(format!("its link `{name}` leads out of the repository")));
     }
     let commit = git(&["rev-parse", "HEAD"]).await?.trim().into();
-    Ok(Arc::new(Checkout { folder, commit, url: shown.into(), _scratch: scratch }))
+    Ok(Arc::new(Checkout { directory, commit, url: display_url.into(), _scratch: scratch }))
 }
 
 impl Checkout {
     pub fn find(&self, path: &str) -> Result<PathBuf> {
-        let found = self.folder.join(path.trim_start_matches('/')).canonicalize().ok();
-        let fault = || Error::new(format!("there is no `{path}` in {} at {}", self.url, self.commit));
-        found.filter(|found| found.starts_with(&self.folder)).ok_or_else(fault)
+        let found = self.directory.join(path.trim_start_matches('/')).canonicalize().ok();
+        let not_found = || Error::new(format!("there is no `{path}` in {} at {}", self.url, self.commit));
+        found.filter(|found| found.starts_with(&self.directory)).ok_or_else(not_found)
     }
 }
 
-/// The last commit of the checkout that the path is in, if it is in one.
+/// The `HEAD` commit of the Git working tree that contains `path`, or `local` if there is none.
 pub(super) async fn local_revision(path: &Path, context: &Context) -> String {
-    let Some(top) = path.ancestors().find(|folder| folder.join(".git").exists()) else { return "local".into() };
-    output("git", &["rev-parse", "HEAD"], top, context).await.map_or("local".into(), |commit| commit.trim().into())
+    let Some(root) = path.ancestors().find(|directory| directory.join(".git").exists()) else { return "local".into() };
+    run_program("git", &["rev-parse", "HEAD"], root, context)
+        .await
+        .map_or("local".into(), |commit| commit.trim().into())
 }

@@ -1,4 +1,4 @@
-//! Jsonnet, evaluated in process.
+//! Jsonnet files as sources. They are evaluated in this process.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -15,56 +15,68 @@ use rsjsonnet_lang::program::{
 };
 use rsjsonnet_lang::span::{SpanContextId, SpanId};
 
-use super::Job;
+use super::SourceRenderer;
 use crate::contract::Context;
 use crate::value::{Error, Location, Result, SourceText};
 
-struct Files<'a, 'p> {
+/// Loads files for the Jsonnet interpreter, and keeps their text so that errors can point into it.
+struct JsonnetLoader<'a, 'p> {
     context: &'a Context,
     libraries: Vec<PathBuf>,
     sources: Vec<(SpanContextId, Arc<SourceText>)>,
     loaded: HashMap<PathBuf, Thunk<'p>>,
-    /// Why an import failed, which the interpreter has no room for.
-    fault: Option<Error>,
+    /// Why the last import failed. The interpreter's `ImportError` cannot carry a reason.
+    import_error: Option<Error>,
 }
 
-impl Job<'_> {
-    /// The file's value, as JSON.
-    pub(super) fn jsonnet(&self, file: &Path, folder: &Path) -> Result<String> {
-        let libraries =
-            self.options.texts("jsonnet_libs").iter().map(|it| self.find(it, Some(folder))).try_collect()?;
+impl SourceRenderer<'_> {
+    /// Evaluates the file and returns its value as JSON text.
+    pub(super) fn evaluate_jsonnet(&self, file: &Path, directory: &Path) -> Result<String> {
+        let libraries = self
+            .options
+            .texts("jsonnet_libs")
+            .iter()
+            .map(|library| self.find_file(library, Some(directory)))
+            .try_collect()?;
         let arena = Arena::new();
         let program = &mut Program::new(&arena);
-        let mut files =
-            Files { context: self.context, libraries, sources: Vec::new(), loaded: HashMap::new(), fault: None };
-        let mut named = |of_values, of_code| {
+        let mut loader = JsonnetLoader {
+            context: self.context,
+            libraries,
+            sources: Vec::new(),
+            loaded: HashMap::new(),
+            import_error: None,
+        };
+        let mut load_variables = |values_option, code_option| {
             let entries = |option| self.options.map(option).into_iter().flatten();
-            let values = entries(of_values).map(|(name, value)| (name.to_string(), value.to_json().to_string()));
-            let code = entries(of_code).map(|(name, value)| (name.to_string(), value.to_string()));
+            let values = entries(values_option).map(|(name, value)| (name.to_string(), value.to_json().to_string()));
+            let code = entries(code_option).map(|(name, value)| (name.to_string(), value.to_string()));
             let all = values.chain(code).unique_by(|(name, _)| name.clone()).map(|(name, text)| {
                 Ok((
                     program.intern_str(&name),
-                    files.load(program, SourceText::new(format!("the variable `{name}`"), text))?,
+                    loader.load(program, SourceText::new(format!("the variable `{name}`"), text))?,
                 ))
             });
             all.collect::<Result<Vec<_>>>()
         };
-        let (variables, arguments) = (named("ext_vars", "ext_code")?, named("tla_vars", "tla_code")?);
+        let variables = load_variables("ext_vars", "ext_code")?;
+        let arguments = load_variables("tla_vars", "tla_code")?;
         variables.iter().for_each(|(name, thunk)| program.add_ext_var(*name, thunk));
-        let main = files.load(program, self.context.controller().read_source(file)?)?;
+        let main = loader.load(program, self.context.controller().read_source(file)?)?;
         let mut evaluate = || {
-            let mut value = program.eval_value(&main, &mut files)?;
+            let mut value = program.eval_value(&main, &mut loader)?;
             if value.is_function() {
-                value = program.eval_call(&main, &[], &arguments, &mut files)?;
+                value = program.eval_call(&main, &[], &arguments, &mut loader)?;
             }
             program.manifest_json(&value, true)
         };
-        evaluate()
-            .map_err(|error| files.explain(program, error).context(format!("cannot evaluate `{}`", file.display())))
+        evaluate().map_err(|error| {
+            loader.convert_error(program, error).context(format!("cannot evaluate `{}`", file.display()))
+        })
     }
 }
 
-impl<'p> Files<'_, 'p> {
+impl<'p> JsonnetLoader<'_, 'p> {
     fn load(&mut self, program: &mut Program<'p>, source: Arc<SourceText>) -> Result<Thunk<'p>> {
         let (id, _) = program.span_manager_mut().insert_source_context(source.text.len());
         self.sources.push((id, source.clone()));
@@ -77,78 +89,81 @@ impl<'p> Files<'_, 'p> {
                 LoadError::Analyze(AnalyzeError::UnknownVariable { span, name }) => {
                     (format!("there is no variable `{name}`"), Some(span))
                 }
-                LoadError::Analyze(other) => (in_words(&other), None),
-                LoadError::Lex(other) => (in_words(&other), None),
+                LoadError::Analyze(other) => (describe_error(&other), None),
+                LoadError::Lex(other) => (describe_error(&other), None),
             };
-            match span.and_then(|span| self.place(program, span)) {
-                Some(place) => Error::new(message).at(&place),
+            match span.and_then(|span| self.location(program, span)) {
+                Some(location) => Error::new(message).at(&location),
                 None => Error::new(message).context(format!("cannot read `{name}`")),
             }
         })
     }
 
-    fn place(&self, program: &Program<'p>, span: SpanId) -> Option<Location> {
+    fn location(&self, program: &Program<'p>, span: SpanId) -> Option<Location> {
         let (id, start, _) = program.span_manager().get_span(span);
         let (_, source) = self.sources.iter().find(|(known, _)| *known == id)?;
         let before = source.text.get(..start)?;
-        let column = before.chars().rev().take_while(|it| *it != '\n').count();
+        let column = before.chars().rev().take_while(|character| *character != '\n').count();
         Some(Location::new(source, before.matches('\n').count() + 1, column + 1))
     }
 
-    fn explain(&mut self, program: &Program<'p>, error: EvalError) -> Error {
+    fn convert_error(&mut self, program: &Program<'p>, error: EvalError) -> Error {
         use EvalErrorKind::{AssertFailed, CallParamNotBound, ExplicitError, Other, UnknownExtVar, UnknownObjectField};
         let (message, span) = match error.kind {
-            _ if let Some(fault) = self.fault.take() => return fault,
+            _ if let Some(import_error) = self.import_error.take() => return import_error,
             ExplicitError { span, message } | AssertFailed { span, message: Some(message) } => (message, Some(span)),
             UnknownObjectField { span, field_name } => (format!("there is no field `{field_name}`"), Some(span)),
             UnknownExtVar { name } => (format!("`ext_vars` has no `{name}`"), None),
             CallParamNotBound { span, param_name } => (format!("the argument `{param_name}` is missing"), span),
             Other { span, message } => (message, span),
-            other => (in_words(&other), None),
+            other => (describe_error(&other), None),
         };
         let innermost = error.stack_trace.iter().rev().find_map(|item| match item {
             EvalStackTraceItem::Expr { span } => Some(*span),
             EvalStackTraceItem::Call { span, .. } | EvalStackTraceItem::ObjectField { span, .. } => *span,
             _ => None,
         });
-        Error::new(message).at(&span.or(innermost).and_then(|span| self.place(program, span)))
+        Error::new(message).at(&span.or(innermost).and_then(|span| self.location(program, span)))
     }
 
-    /// Finds an import beside the file that asks for it, or else in the last library that has it.
-    fn imported<T>(
+    /// Finds an import beside the importing file, or else in the last library directory that has it, and calls `read`
+    /// on it.
+    fn resolve_import<T>(
         &mut self,
         program: &mut Program<'p>,
         from: SpanId,
         name: &str,
         read: impl FnOnce(&mut Self, &mut Program<'p>, PathBuf) -> Result<T>,
     ) -> Result<T, ImportError> {
-        let place = self.place(program, from);
-        let beside = place.as_ref().and_then(|place| place.path().parent());
-        let folders = beside.into_iter().chain(self.libraries.iter().rev().map(PathBuf::as_path));
-        let found = folders.into_iter().find_map(|folder| folder.join(name).canonicalize().ok());
+        let location = self.location(program, from);
+        let beside = location.as_ref().and_then(|location| location.path().parent());
+        let directories = beside.into_iter().chain(self.libraries.iter().rev().map(PathBuf::as_path));
+        let found = directories.into_iter().find_map(|directory| directory.join(name).canonicalize().ok());
         let missing =
-            || Error::new(format!("cannot find `{name}`")).hint("name its folder in `jsonnet_libs`").at(&place);
-        found.ok_or_else(missing).and_then(|file| read(self, program, file)).map_err(|fault| {
-            self.fault = Some(fault);
+            || Error::new(format!("cannot find `{name}`")).hint("name its directory in `jsonnet_libs`").at(&location);
+        found.ok_or_else(missing).and_then(|file| read(self, program, file)).map_err(|error| {
+            self.import_error = Some(error);
             ImportError
         })
     }
 }
 
-/// The library's errors have only names, such as `DivByZero`.
-fn in_words(error: &impl Debug) -> String {
-    let spaced = |it: char| if it.is_uppercase() { format!(" {}", it.to_lowercase()) } else { it.into() };
-    format!("{error:?}").chars().take_while(|it| it.is_alphanumeric()).map(spaced).join("").trim().into()
+/// Turns the name of an error, such as `DivByZero`, into words. The interpreter's errors have no messages.
+fn describe_error(error: &impl Debug) -> String {
+    let spaced = |character: char| {
+        if character.is_uppercase() { format!(" {}", character.to_lowercase()) } else { character.into() }
+    };
+    format!("{error:?}").chars().take_while(|character| character.is_alphanumeric()).map(spaced).join("").trim().into()
 }
 
-impl<'p> Callbacks<'p> for Files<'_, 'p> {
+impl<'p> Callbacks<'p> for JsonnetLoader<'_, 'p> {
     fn import(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Thunk<'p>, ImportError> {
-        self.imported(program, from, path, |files, program, file| {
-            if let Some(thunk) = files.loaded.get(&file) {
+        self.resolve_import(program, from, path, |loader, program, file| {
+            if let Some(thunk) = loader.loaded.get(&file) {
                 return Ok(thunk.clone());
             }
-            let thunk = files.load(program, files.context.controller().read_source(&file)?)?;
-            files.loaded.insert(file, thunk.clone());
+            let thunk = loader.load(program, loader.context.controller().read_source(&file)?)?;
+            loader.loaded.insert(file, thunk.clone());
             Ok(thunk)
         })
     }
@@ -158,14 +173,14 @@ impl<'p> Callbacks<'p> for Files<'_, 'p> {
     }
 
     fn import_bin(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Vec<u8>, ImportError> {
-        self.imported(program, from, path, |files, _, file| Ok(files.context.controller().read(&file)?.0))
+        self.resolve_import(program, from, path, |loader, _, file| Ok(loader.context.controller().read(&file)?.0))
     }
 
     fn trace(&mut self, _: &mut Program<'p>, message: &str, _: &[EvalStackTraceItem]) {
         self.context.warn(format!("std.trace: {message}"));
     }
 
-    /// None is registered.
+    /// Always fails, because no native function is registered.
     fn native_call(
         &mut self,
         _: &mut Program<'p>,

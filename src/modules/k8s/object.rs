@@ -1,19 +1,20 @@
-//! `k8s`: makes objects what their manifests say, or deletes them.
+//! `k8s`: creates and updates objects to match their manifests, or deletes them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 
-use super::edit::SurveyModule;
-use super::hidden::Hidden;
-use super::login::LOGIN;
-use super::manifests::{DEFINITION, Document, SRC, TEMPLATE, documents, has_manifests};
+use super::auth::AUTH_OPTIONS;
+use super::edit::ObjectModule;
+use super::hidden_fields::HiddenFields;
+use super::manifests::{DEFINITION, Document, SRC, TEMPLATE, has_manifests, load_documents};
+use super::observation::{ClusterObservation, ObjectFinding, ObjectReport, can_continue_after, wait_for_objects};
 use super::options::{
-    API_VERSION, CONTINUE_ON_ERROR, GROUPS, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT, goal, labels,
+    ACTION_GROUPS, API_VERSION, CONTINUE_ON_ERROR, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_OPTIONS,
+    label_selector, wait_goal,
 };
-use super::step::{Step, generated_name};
-use super::survey::{Finding, Report, Survey, is_tolerated, wait};
+use super::planned_write::{PlannedWrite, generate_name};
 use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectClaim, ObjectSelection, ObjectWrite,
@@ -23,7 +24,7 @@ use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, Settl
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-const DOCUMENTS_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_DOCUMENTS: usize = 32;
 
 const OPTIONS: &[Param] = &[
     Param::new(
@@ -76,7 +77,7 @@ const SERVER_SIDE_APPLY: &[Param] = &[
 
 const VALIDATE: &[Param] = &[
     Param::new("fail_on_error", ParamKind::Bool, "Fail instead of warning."),
-    Param::new("strict", ParamKind::Bool, "Whether an unknown field counts as a fault.").default("true"),
+    Param::new("strict", ParamKind::Bool, "Whether an unknown field counts as an error.").default("true"),
     Param::new("version", ParamKind::Text, "The cluster validates against its own version; leave `version` out.")
         .unsupported(),
 ];
@@ -88,7 +89,7 @@ const DELETE_OPTIONS: &[Param] = &[
         ParamKind::Choice(&["Foreground", "Background", "Orphan"]),
         "What becomes of dependents.",
     ),
-    Param::new("preconditions", ParamKind::Options(PRECONDITIONS), "Fail unless the object is this very one."),
+    Param::new("preconditions", ParamKind::Options(PRECONDITIONS), "Fail unless the object matches these."),
 ];
 
 const PRECONDITIONS: &[Param] = &[
@@ -96,13 +97,13 @@ const PRECONDITIONS: &[Param] = &[
     Param::new("uid", ParamKind::Text, "The UID that it must have."),
 ];
 
-pub(super) struct Manage;
+pub(super) struct K8sModule;
 
-impl Module for Manage {
+impl Module for K8sModule {
     const SPEC: &'static Spec = &Spec {
         names: &["kubernetes.core.k8s", "community.kubernetes.k8s", "community.okd.k8s", "redhat.openshift.k8s"],
         summary: "Create, change and delete Kubernetes objects",
-        params: &[OPTIONS, WAIT, LOGIN],
+        params: &[OPTIONS, WAIT_OPTIONS, AUTH_OPTIONS],
         rules: &[
             Rule::AtMostOne(&["resource_definition", "src", "template"]),
             Rule::AtMostOne(&["merge_type", "apply"]),
@@ -118,61 +119,68 @@ impl Module for Manage {
             ("duration", "With `wait`, the seconds that it took."),
             ("error", "With `continue_on_error`, the `msg` and `reason` of a failure."),
         ],
-        groups: &[GROUPS[0], GROUPS[1], GROUPS[2], "community.okd.okd", "redhat.openshift.openshift"],
+        groups: &[
+            ACTION_GROUPS[0],
+            ACTION_GROUPS[1],
+            ACTION_GROUPS[2],
+            "community.okd.okd",
+            "redhat.openshift.openshift",
+        ],
         runs_items_concurrently: true,
         ..Spec::BASE
     };
     type Target = Cluster;
-    type Observation = Survey;
+    type Observation = ClusterObservation;
 
-    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<Survey> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
         if is_deletion(args) || args.flag("wait") || args.flag("append_hash") {
             context.loop_item.run_exclusively().await?;
         }
-        let documents = documents(args, context).await?;
+        let documents = load_documents(args, context).await?;
         let read_ahead = context.loop_item.read_ahead.as_ref();
         let prefetch = read_ahead.map_or_else(Arc::default, |reads| reads.cache(Prefetch::for_loop));
         documents.iter().for_each(|document| prefetch.expect(&document.body));
-        let hurried = cluster.with_prefetch(prefetch);
+        let prefetching = cluster.with_prefetch(prefetch);
         let Some(turn) = &context.loop_item.turn else {
-            return Self::survey(args, context, &hurried, &documents).await;
+            return Self::observe_documents(args, context, &prefetching, &documents).await;
         };
         turn.claim(documents.iter().map(|document| Arc::new(ObjectClaim::of_manifest(&document.body)) as _).collect())
             .await?;
-        let survey = Self::survey(args, context, &hurried, &documents).await?;
-        if !survey.met_a_refusal() {
-            return Ok(survey);
+        let observation = Self::observe_documents(args, context, &prefetching, &documents).await?;
+        if !observation.has_rejection() {
+            return Ok(observation);
         }
-        // An earlier item may bring what is missing, such as a permission.
+        // An earlier loop item may create what is missing, such as a permission, so wait for those items and observe
+        // again.
         turn.run_exclusively().await?;
-        Self::survey(args, context, cluster, &documents).await
+        Self::observe_documents(args, context, cluster, &documents).await
     }
 
-    fn plan(args: &Args, survey: &Survey) -> Result<Plan<ObjectWrite>> {
-        Ok(survey.plan(args))
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+        Ok(observation.plan(args))
     }
 
     fn continues_after(args: &Args, failure: &Error) -> bool {
-        is_tolerated(args, failure)
+        can_continue_after(args, failure)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        settle(input).await
+        settle_objects(input).await
     }
 }
 
 /// Waits for the objects if the task asks for it, and builds the result that `k8s` returns.
-pub(super) async fn settle<M: SurveyModule>(input: SettleInput<'_, M>) -> Result<()> {
-    let SettleInput { args, context, target: cluster, observed: survey, applied, result } = input;
-    let mut reports = survey.reports(args, applied)?;
+pub(super) async fn settle_objects<M: ObjectModule>(input: SettleInput<'_, M>) -> Result<()> {
+    let SettleInput { args, context, target: cluster, observed: observation, applied, result } = input;
+    let mut reports = observation.reports(args, applied)?;
     let mut waited = Ok(());
     if args.flag("wait") {
-        let goal = if is_deletion(args) { WaitGoal::Deleted } else { goal(args) };
-        waited = wait(args, context, cluster, &goal, reports.iter_mut().collect()).await;
+        let goal = if is_deletion(args) { WaitGoal::Deleted } else { wait_goal(args) };
+        waited = wait_for_objects(args, context, cluster, &goal, reports.iter_mut().collect()).await;
     }
-    *result = shaped(args, context, reports);
+    *result = build_result(args, context, reports);
     match waited {
-        Err(failure) if is_tolerated(args, &failure) => {
+        Err(failure) if can_continue_after(args, &failure) => {
             context.warn(&failure.message);
             result.insert("error", map! { "msg" => &failure.message });
             Ok(())
@@ -181,36 +189,43 @@ pub(super) async fn settle<M: SurveyModule>(input: SettleInput<'_, M>) -> Result
     }
 }
 
-impl Manage {
-    pub async fn survey(
+impl K8sModule {
+    /// Plans the write or the deletion for each document.
+    pub async fn observe_documents(
         args: &Args,
         context: &Context,
         cluster: &ClusterReader,
         documents: &[Document],
-    ) -> Result<Survey> {
+    ) -> Result<ClusterObservation> {
         let batches = independent_batches(documents);
-        // A draft copies all that is pending, and only a later batch needs one.
-        let draft = (batches.len() > 1).then(|| cluster.fork());
-        let look = Look { args, context, cluster: draft.as_ref().unwrap_or(cluster), labels: labels(args)? };
-        let mut survey = Survey::new(cluster);
+        // Later batches read through an overlay that holds the writes of earlier ones. Creating the overlay copies all
+        // pending changes, so it is skipped for a single batch.
+        let overlay = (batches.len() > 1).then(|| cluster.fork());
+        let planner = DocumentPlanner {
+            args,
+            context,
+            cluster: overlay.as_ref().unwrap_or(cluster),
+            labels: label_selector(args)?,
+        };
+        let mut observation = ClusterObservation::new(cluster);
         for batch in batches {
-            let start = survey.findings.len();
-            let looks: Vec<_> = batch.iter().map(|document| look.at(document).boxed()).collect();
-            let mut found = stream::iter(looks).buffered(DOCUMENTS_AT_ONCE);
+            let start = observation.findings.len();
+            let futures: Vec<_> = batch.iter().map(|document| planner.plan_document(document).boxed()).collect();
+            let mut found = stream::iter(futures).buffered(MAX_CONCURRENT_DOCUMENTS);
             while let Some(findings) = found.next().await {
-                if !survey.add(args, findings) {
-                    return Ok(survey);
+                if !observation.add(args, findings) {
+                    return Ok(observation);
                 }
             }
-            for finding in &survey.findings[start..] {
-                if let Finding::Step(step) = finding
-                    && let Some(draft) = draft.as_ref().filter(|_| step.is_change())
+            for finding in &observation.findings[start..] {
+                if let ObjectFinding::Planned(planned) = finding
+                    && let Some(overlay) = overlay.as_ref().filter(|_| planned.is_change())
                 {
-                    draft.record_simulated(step.address(), step.live.as_ref(), step.forecast.clone());
+                    overlay.record_simulated(planned.address(), planned.live.as_ref(), planned.predicted.clone());
                 }
             }
         }
-        Ok(survey)
+        Ok(observation)
     }
 }
 
@@ -218,11 +233,12 @@ fn is_deletion(args: &Args) -> bool {
     args.required_text("state") == "absent"
 }
 
-/// One object's result stands alone; those of several are listed.
-fn shaped(args: &Args, context: &Context, reports: Vec<Report>) -> Map {
-    let (hidden, changed) = (Hidden::of(args), reports.iter().any(|report| report.changed));
-    let named = reports.into_iter().map(|mut report| {
-        let method = report.step.map(|step| match step.write.action {
+/// Builds the task's result. One object's result is returned as it is, and those of several go in `result.results`.
+fn build_result(args: &Args, context: &Context, reports: Vec<ObjectReport>) -> Map {
+    let hidden = HiddenFields::from_args(args);
+    let changed = reports.iter().any(|report| report.changed);
+    let results = reports.into_iter().map(|mut report| {
+        let method = report.planned.map(|planned| match planned.write.action {
             WriteAction::Delete(_) => "delete",
             _ if args.flag("apply") => "apply",
             WriteAction::Create(_) => "create",
@@ -232,12 +248,12 @@ fn shaped(args: &Args, context: &Context, reports: Vec<Report>) -> Map {
         report.fields.extend(method.map(|method| ("method".into(), method.into())));
         report.into_result(context, &hidden)
     });
-    let mut results: Vec<_> = named.collect();
+    let mut results: Vec<_> = results.collect();
     let is_by_label =
         is_deletion(args) && !has_manifests(args) && args.text("name").is_none() && !args.flag("delete_all");
     if is_by_label && changed {
-        let answers: Value = results.iter().map(|result| result.get("result")).collect();
-        return map! { "changed" => changed, "method" => "delete", "result" => answers };
+        let responses: Value = results.iter().map(|result| result.get("result")).collect();
+        return map! { "changed" => changed, "method" => "delete", "result" => responses };
     }
     if results.len() == 1 {
         results.remove(0)
@@ -246,16 +262,19 @@ fn shaped(args: &Args, context: &Context, reports: Vec<Report>) -> Map {
     }
 }
 
-/// Runs of documents that can be looked at together, since none depends on what another does.
+/// Splits the documents into consecutive batches. The documents of a batch can be planned concurrently, because none
+/// depends on another's write.
 fn independent_batches(documents: &[Document]) -> Vec<&[Document]> {
     let is_definition = |document: &Document| document.kind() == "CustomResourceDefinition";
-    let (mut batches, mut start, mut seen) = (Vec::new(), 0, HashSet::new());
-    for (at, document) in documents.iter().enumerate() {
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut seen = HashSet::new();
+    for (index, document) in documents.iter().enumerate() {
         let object = (document.kind().to_lowercase(), text(&document.body["metadata"]["namespace"]), document.name());
-        let follows_definitions = at > 0 && is_definition(&documents[at - 1]) && !is_definition(document);
+        let follows_definitions = index > 0 && is_definition(&documents[index - 1]) && !is_definition(document);
         if follows_definitions || seen.contains(&object) {
-            batches.push(&documents[start..at]);
-            start = at;
+            batches.push(&documents[start..index]);
+            start = index;
             seen.clear();
         }
         seen.insert(object);
@@ -264,29 +283,30 @@ fn independent_batches(documents: &[Document]) -> Vec<&[Document]> {
     batches
 }
 
-struct Look<'a> {
+/// Works out what a `k8s` task must do for each of its documents.
+struct DocumentPlanner<'a> {
     args: &'a Args,
     context: &'a Context,
-    /// The cluster as the task's earlier documents will have left it.
+    /// The cluster as it will be after the writes of the task's earlier documents.
     cluster: &'a ClusterReader,
     labels: LabelSelector,
 }
 
-impl Look<'_> {
-    async fn at(&self, document: &Document) -> Result<Vec<Finding>> {
+impl DocumentPlanner<'_> {
+    async fn plan_document(&self, document: &Document) -> Result<Vec<ObjectFinding>> {
         let found = async {
             let resource = self.cluster.resource(document.api_version(), document.kind()).await?;
-            let wanted = self.manifest(&resource, document);
+            let desired = self.request_body(&resource, document);
             if is_deletion(self.args) {
-                return self.to_delete(ObjectAddress::of(&resource, &wanted)).await;
+                return self.plan_deletion(ObjectAddress::of(&resource, &desired)).await;
             }
-            Ok(vec![self.to_write(&resource, wanted).await?])
+            Ok(vec![self.plan_write(&resource, desired).await?])
         };
-        found.await.map_err(|error: Error| if is_access_error(&error) { error } else { error.at(&document.place) })
+        found.await.map_err(|error: Error| if is_access_error(&error) { error } else { error.at(&document.location) })
     }
 
-    /// The document in the form in which it is sent.
-    fn manifest(&self, resource: &ApiResource, document: &Document) -> Json {
+    /// The document in the form in which it is sent to the server.
+    fn request_body(&self, resource: &ApiResource, document: &Document) -> Json {
         let mut body = document.body.clone();
         body["apiVersion"] = resource.api_version.as_str().into();
         body["kind"] = resource.kind.as_str().into();
@@ -305,50 +325,55 @@ impl Look<'_> {
         body
     }
 
-    async fn to_write(&self, resource: &ApiResource, mut wanted: Json) -> Result<Finding> {
-        let mut address = ObjectAddress::of(resource, &wanted);
-        if !self.labels.matches(&wanted) {
-            return Ok(left_out(&address));
+    async fn plan_write(&self, resource: &ApiResource, mut desired: Json) -> Result<ObjectFinding> {
+        let mut address = ObjectAddress::of(resource, &desired);
+        if !self.labels.matches(&desired) {
+            return Ok(filtered_out(&address));
         }
-        let (only_patches, prefix) =
-            (self.args.required_text("state") == "patched", text(&wanted["metadata"]["generateName"]));
-        let is_generated = address.name.is_empty() && !prefix.is_empty() && !only_patches;
-        if is_generated {
-            address.name = generated_name(prefix);
-            wanted["metadata"]["name"] = address.name.as_str().into();
+        let only_patches = self.args.required_text("state") == "patched";
+        let prefix = text(&desired["metadata"]["generateName"]);
+        let has_generated_name = address.name.is_empty() && !prefix.is_empty() && !only_patches;
+        if has_generated_name {
+            address.name = generate_name(prefix);
+            desired["metadata"]["name"] = address.name.as_str().into();
         } else if address.name.is_empty() && !resource.write_only {
             return Err(Error::new(format!("the {} has no name", resource.kind)).hint("give `name` or `metadata.name`"));
         }
         if address.lacks_namespace() {
-            return Err(homeless(&address));
+            return Err(missing_namespace(&address));
         }
-        let live = if is_generated || resource.write_only { None } else { self.cluster.get(&address).await? };
+        let live = if has_generated_name || resource.write_only { None } else { self.cluster.get(&address).await? };
         if only_patches && live.is_none() {
             self.context.warn(format!("{address} does not exist, and `state: patched` does not create it"));
-            return Ok(Finding::Nothing(Map::new()));
+            return Ok(ObjectFinding::Skipped(Map::new()));
         }
-        let propose = |live| Ok(Step { is_generated, ..Step::towards(self.args, &address, wanted.clone(), live) });
-        let (step, _) = Step::foreseen(self.cluster, live, propose, Step::needs_dry_run).await?;
-        Ok(step.into())
+        let propose = |live| {
+            Ok(PlannedWrite {
+                has_generated_name,
+                ..PlannedWrite::for_manifest(self.args, &address, desired.clone(), live)
+            })
+        };
+        let (planned, _) = PlannedWrite::with_dry_run(self.cluster, live, propose, PlannedWrite::needs_dry_run).await?;
+        Ok(planned.into())
     }
 
-    async fn to_delete(&self, address: ObjectAddress) -> Result<Vec<Finding>> {
-        let nothing = |warning: String| {
+    async fn plan_deletion(&self, address: ObjectAddress) -> Result<Vec<ObjectFinding>> {
+        let skip = |warning: String| {
             self.context.warn(format!("nothing is deleted: {warning}"));
-            Ok(vec![Finding::Nothing(map! { "method" => "delete" })])
+            Ok(vec![ObjectFinding::Skipped(map! { "method" => "delete" })])
         };
         if !address.name.is_empty() {
             if address.lacks_namespace() {
-                return nothing(homeless(&address).to_string());
+                return skip(missing_namespace(&address).to_string());
             }
             return Ok(vec![match self.cluster.get(&address).await? {
-                Some(live) if !self.labels.matches(&live) => left_out(&address),
-                live => Step::deletion(self.args, &address, live).into(),
+                Some(live) if !self.labels.matches(&live) => filtered_out(&address),
+                live => PlannedWrite::deletion(self.args, &address, live).into(),
             }]);
         }
-        let takes_all = self.args.flag("delete_all") && !has_manifests(self.args) && self.args.text("name").is_none();
-        if self.labels.matches_all() && !takes_all {
-            return nothing(format!("the {} has no name, and there is no selector", address.resource.kind));
+        let deletes_all = self.args.flag("delete_all") && !has_manifests(self.args) && self.args.text("name").is_none();
+        if self.labels.matches_all() && !deletes_all {
+            return skip(format!("the {} has no name, and there is no selector", address.resource.kind));
         }
         if self.labels.matches_all() && address.lacks_namespace() {
             return Err(Error::new("`delete_all` needs a `namespace`, or `label_selectors`"));
@@ -358,20 +383,21 @@ impl Look<'_> {
             ObjectSelection { resource, namespace, labels: self.labels.clone(), ..ObjectSelection::default() };
         let found = self.cluster.select(&selection).await?;
         if found.is_empty() {
-            return Ok(vec![Finding::Nothing(
+            return Ok(vec![ObjectFinding::Skipped(
                 map! { "method" => "delete", "msg" => format!("there is no {selection}") },
             )]);
         }
-        let deletion =
-            |live: Json| Step::deletion(self.args, &ObjectAddress::of(&selection.resource, &live), Some(live)).into();
+        let deletion = |live: Json| {
+            PlannedWrite::deletion(self.args, &ObjectAddress::of(&selection.resource, &live), Some(live)).into()
+        };
         Ok(found.into_iter().map(deletion).collect())
     }
 }
 
-fn left_out(address: &ObjectAddress) -> Finding {
-    Finding::Nothing(map! { "msg" => format!("{address} is filtered by label_selectors") })
+fn filtered_out(address: &ObjectAddress) -> ObjectFinding {
+    ObjectFinding::Skipped(map! { "msg" => format!("{address} is filtered by label_selectors") })
 }
 
-pub(super) fn homeless(address: &ObjectAddress) -> Error {
+pub(super) fn missing_namespace(address: &ObjectAddress) -> Error {
     Error::new(format!("{address} has no namespace")).hint("give `namespace` or `metadata.namespace`")
 }

@@ -1,22 +1,23 @@
-//! A task that is at most one call of Helm, on this machine's files.
+//! The observation of the modules that make at most one Helm call, which changes only files on the controller.
 
-use super::target::Reader;
+use super::target::HelmReader;
 use crate::cluster::helm::HelmCommand;
 use crate::contract::{Applied, Change, Effect, Plan, Subject};
 use crate::value::Map;
 
+/// One Helm command, and whether the task needs to run it.
 #[derive(Default)]
-pub(super) struct Errand {
+pub(super) struct HelmCall {
     pub subject: String,
     pub call: HelmCommand,
     pub is_needed: bool,
-    /// The result, until the call is made.
+    /// The task's result if the command is not run.
     pub result: Map,
 }
 
-impl Errand {
-    pub fn new(helm: &Reader, subject: String, call: HelmCommand, is_needed: bool) -> Self {
-        Self { subject, result: helm.not_run(&call), call, is_needed }
+impl HelmCall {
+    pub fn new(helm: &HelmReader, subject: String, call: HelmCommand, is_needed: bool) -> Self {
+        Self { subject, result: helm.result_if_not_run(&call), call, is_needed }
     }
 
     pub fn plan(&self) -> Plan<HelmCommand> {
@@ -30,7 +31,9 @@ impl Errand {
     }
 }
 
-/// Puts what Helm printed into the result.
+/// Adds Helm's output to the task's result.
 pub(super) fn report_output(applied: &[Applied], result: &mut Map) {
-    applied.iter().filter_map(|done| done.stored.as_map()).for_each(|output| result.overlay(output));
+    for output in applied.iter().filter_map(|call| call.stored.as_map()) {
+        result.overlay(output);
+    }
 }

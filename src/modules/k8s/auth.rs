@@ -1,4 +1,4 @@
-//! The options and `K8S_AUTH_*` variables that say how to log in.
+//! The options and `K8S_AUTH_*` variables that say how to connect and authenticate to a cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -12,7 +12,7 @@ use crate::value::{Error, ErrorKind, Result, Value};
 pub(super) const CLUSTER_VARIABLES: &[&str] =
     &["KUBECONFIG", "K8S_AUTH_KUBECONFIG", "K8S_AUTH_CONTEXT", "K8S_AUTH_HOST", "HELM_KUBECONTEXT"];
 
-pub(super) const LOGIN: &[Param] = &[
+pub(super) const AUTH_OPTIONS: &[Param] = &[
     Param::new(
         "kubeconfig",
         ParamKind::Any,
@@ -29,8 +29,8 @@ pub(super) const LOGIN: &[Param] = &[
         .aliases(&["ssl_ca_cert"]),
     Param::new("validate_certs", ParamKind::Bool, "Whether the server's certificate is checked.")
         .aliases(&["verify_ssl"]),
-    Param::new("impersonate_user", ParamKind::Text, "The user to act as."),
-    Param::new("impersonate_groups", ParamKind::List(&ParamKind::Text), "The groups to act as."),
+    Param::new("impersonate_user", ParamKind::Text, "The user to impersonate."),
+    Param::new("impersonate_groups", ParamKind::List(&ParamKind::Text), "The groups to impersonate."),
     Param::new("proxy", ParamKind::Text, "The URL of an HTTP or SOCKS5 proxy."),
     Param::new("no_proxy", ParamKind::Text, "Hosts, domains and networks to reach directly, with commas between them."),
     Param::new("proxy_headers", ParamKind::Options(PROXY_HEADERS), "Headers for an HTTP proxy."),
@@ -49,68 +49,73 @@ const PROXY_HEADERS: &[Param] = &[
     Param::new("user_agent", ParamKind::Text, "The `User-Agent` header."),
 ];
 
-pub(in crate::modules) fn login(args: &Args, context: &Context) -> Result<ClusterOptions> {
-    login_within(args, &context.scope, environment(context))
+/// Reads the task's connection settings, with the controller's files and environment.
+pub(in crate::modules) fn auth_settings(args: &Args, context: &Context) -> Result<ClusterOptions> {
+    auth_settings_in_scope(args, &context.scope, task_environment(context))
 }
 
-/// The task's way to its cluster. On a remote host, the files and the environment are that host's.
-pub(super) async fn access(args: &Args, context: &Context) -> Result<ClusterAccess> {
-    let Some(host) = remote_shell(context)? else { return login(args, context)?.resolve(context.controller()) };
+/// Resolves how the task reaches its cluster. On a remote host, the files and the environment are those of that host.
+pub(super) async fn resolve_access(args: &Args, context: &Context) -> Result<ClusterAccess> {
+    let Some(host) = remote_shell(context)? else { return auth_settings(args, context)?.resolve(context.controller()) };
     context.loop_item.run_exclusively().await?;
     if args.get("local_path").is_some() {
         return Err(Error::of_kind(ErrorKind::Unsupported, "runbook does not run `k8s_cp` on a remote host"));
     }
-    let given = Given { args, scope: &context.scope, environment: &host.environment().await?, is_remote: true };
-    gather(&given)?.resolve_on(&host, context.controller()).await
+    let options =
+        AuthOptionReader { args, scope: &context.scope, environment: &host.environment().await?, is_remote: true };
+    read_auth_settings(&options)?.resolve_on(&host, context.controller()).await
 }
 
-pub(super) fn login_within(args: &Args, scope: &Scope, environment: Environment) -> Result<ClusterOptions> {
-    gather(&Given { args, scope, environment: &environment, is_remote: false })
+/// Like [`auth_settings`], for a caller that has no task, such as a lookup.
+pub(super) fn auth_settings_in_scope(args: &Args, scope: &Scope, environment: Environment) -> Result<ClusterOptions> {
+    read_auth_settings(&AuthOptionReader { args, scope, environment: &environment, is_remote: false })
 }
 
-fn gather(given: &Given) -> Result<ClusterOptions> {
-    let Given { scope, environment, .. } = *given;
-    let path = |name| given.text(name).map(|path| given.file(&path));
-    let secret = |name| given.text(name).inspect(|secret| scope.controller().secrets.add(secret));
-    let groups = given.value("impersonate_groups").unwrap_or_default();
+fn read_auth_settings(options: &AuthOptionReader) -> Result<ClusterOptions> {
+    let AuthOptionReader { scope, environment, .. } = *options;
+    let path = |name| options.text(name).map(|path| options.find_file(&path));
+    let secret = |name| options.text(name).inspect(|secret| scope.controller().secrets.add(secret));
+    let groups = options.value("impersonate_groups").unwrap_or_default();
     let groups = groups.as_items().iter().filter_map(Value::as_str).flat_map(|names| names.split(','));
     Ok(ClusterOptions {
-        kubeconfig: given.kubeconfig()?,
-        context: given.text("context"),
-        host: given.text("host"),
+        kubeconfig: options.kubeconfig()?,
+        context: options.text("context"),
+        host: options.text("host"),
         token: secret("api_key"),
-        username: given.text("username"),
+        username: options.text("username"),
         password: secret("password"),
         client_cert: path("client_cert"),
         client_key: path("client_key"),
         ca_cert: path("ca_cert"),
-        validate_certs: given.flag("validate_certs")?,
-        impersonate_user: given.text("impersonate_user"),
+        validate_certs: options.flag("validate_certs")?,
+        impersonate_user: options.text("impersonate_user"),
         impersonate_groups: groups.map(|name| name.trim().to_owned()).collect(),
-        proxy: given.text("proxy"),
-        no_proxy: given.text("no_proxy"),
-        proxy_headers: given.proxy_headers(),
+        proxy: options.text("proxy"),
+        no_proxy: options.text("no_proxy"),
+        proxy_headers: options.proxy_headers(),
         environment: environment.clone(),
     })
 }
 
-pub(in crate::modules) fn environment(context: &Context) -> Environment {
-    let own = context.environment.iter().map(|(name, value)| (name.to_string(), value.to_string()));
-    context.controller().environment.clone().into_iter().chain(own).collect()
+/// The controller's environment, overridden by the task's `environment`.
+pub(in crate::modules) fn task_environment(context: &Context) -> Environment {
+    let of_task = context.environment.iter().map(|(name, value)| (name.to_string(), value.to_string()));
+    context.controller().environment.clone().into_iter().chain(of_task).collect()
 }
 
-struct Given<'a> {
+/// Reads each connection option from the task's arguments, or else from its `K8S_AUTH_*` variable.
+struct AuthOptionReader<'a> {
     args: &'a Args,
     scope: &'a Scope,
     environment: &'a Environment,
     is_remote: bool,
 }
 
-impl Given<'_> {
-    /// The option, or else the variable named after it or after one of its aliases.
+impl AuthOptionReader<'_> {
+    /// The option's value, or else that of the environment variable named after the option or one of its aliases.
     fn value(&self, name: &str) -> Option<Value> {
         let from_environment = || {
-            let mut names = LOGIN.iter().filter(|param| param.name == name).flat_map(Param::names);
+            let mut names = AUTH_OPTIONS.iter().filter(|param| param.name == name).flat_map(Param::names);
             names.find_map(|name| self.variable(name)).map(Value::from)
         };
         let option = self.args.get(name).filter(|value| !value.is_null() && value.as_str() != Some(""));
@@ -126,13 +131,13 @@ impl Given<'_> {
     }
 
     fn flag(&self, name: &str) -> Result<Option<bool>> {
-        let fault =
+        let invalid =
             |value| Error::new(format!("the `K8S_AUTH_` variable for `{name}` must be true or false, not `{value}`"));
-        self.value(name).map(|value| value.to_boolean().ok_or_else(|| fault(value))).transpose()
+        self.value(name).map(|value| value.to_boolean().ok_or_else(|| invalid(value))).transpose()
     }
 
-    /// A file from the working folder, or else from among the play's files.
-    fn file(&self, name: &str) -> std::path::PathBuf {
+    /// Finds a file in the working directory, or else among the play's files. A path on a remote host is used as it is.
+    fn find_file(&self, name: &str) -> std::path::PathBuf {
         if self.is_remote {
             return name.into();
         }
@@ -144,9 +149,9 @@ impl Given<'_> {
         Ok(match self.value("kubeconfig") {
             None => None,
             Some(inline @ Value::Map(_)) => Some(KubeconfigSource::Inline(inline.to_json())),
-            // Text of several lines is a file's content, and must not be shown as if it were a path.
+            // Text with a newline or a `{` is a kubeconfig's content, which no error may print as if it were a path.
             Some(Value::Text(paths)) if !paths.trim().contains(['\n', '{']) => {
-                let files = paths.trim().split(':').filter(|path| !path.is_empty()).map(|path| self.file(path));
+                let files = paths.trim().split(':').filter(|path| !path.is_empty()).map(|path| self.find_file(path));
                 Some(KubeconfigSource::Files(files.collect()))
             }
             Some(_) => {
@@ -162,7 +167,7 @@ impl Given<'_> {
             let option = self.args.get("proxy_headers").and_then(|headers| headers.get(name));
             option.map(Value::to_string).or_else(|| self.variable(&format!("proxy_headers_{name}")))
         };
-        let basic = |name| given(name).map(|login| format!("Basic {}", BASE64_STANDARD.encode(login)));
+        let basic = |name| given(name).map(|credentials| format!("Basic {}", BASE64_STANDARD.encode(credentials)));
         let headers = [
             ("authorization", basic("basic_auth")),
             ("proxy-authorization", basic("proxy_basic_auth")),

@@ -1,0 +1,104 @@
+//! The repositories and clusters that a task declares, in place of those that would be registered in Argo CD.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::cluster::{Json, text};
+use crate::contract::{Args, Context};
+use crate::modules::k8s::app::checkout;
+use crate::modules::k8s::auth::AUTH_OPTIONS;
+use crate::value::{Error, Map, Result, Value};
+
+const IN_CLUSTER_SERVER: &str = "https://kubernetes.default.svc";
+const IN_CLUSTER_NAME: &str = "in-cluster";
+
+/// Resolves the repositories and the destinations of Applications, from the task's `repos` and `clusters`.
+pub(super) struct ArgoEnvironment<'a> {
+    pub args: &'a Args,
+    pub context: &'a Context,
+}
+
+impl ArgoEnvironment<'_> {
+    /// The local directory that `repos` gives for a repository's URL, if any.
+    pub fn local_checkout(&self, url: &str) -> Result<Option<PathBuf>> {
+        let normalize_url = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+        let found = self
+            .args
+            .map("repos")
+            .into_iter()
+            .flatten()
+            .find(|(known, _)| normalize_url(&known.to_string()) == normalize_url(url));
+        let directory = found.map(|(_, directory)| self.context.scope.find_file("files", &directory.to_string()));
+        directory.transpose().map_err(|error| error.at(self.args.location("repos")))
+    }
+
+    /// The root directory of the repository: its local checkout, or else a fetched one.
+    pub async fn repository_root(&self, url: &str, revision: &str) -> Result<PathBuf> {
+        let revision = if revision.is_empty() { "HEAD" } else { revision };
+        match self.local_checkout(url)? {
+            Some(directory) => Ok(directory),
+            None => Ok(checkout(url, revision, self.context).await?.directory.clone()),
+        }
+    }
+
+    /// The entries of `clusters`. One with a `context` and no `server` gets a `context://` URL, which only identifies
+    /// it.
+    pub fn listed_clusters(&self) -> Vec<Json> {
+        let mut clusters = self.args.list("clusters").iter().map(Value::to_json).collect_vec();
+        for cluster in
+            clusters.iter_mut().filter(|cluster| cluster["server"].is_null() && !cluster["context"].is_null())
+        {
+            cluster["server"] = format!("context://{}", text(&cluster["context"])).into();
+        }
+        clusters
+    }
+
+    /// The listed clusters, and the task's own cluster as `in-cluster` unless a listed one has its URL.
+    pub fn clusters(&self) -> Vec<Json> {
+        let mut clusters = self.listed_clusters();
+        if !clusters.iter().any(|cluster| cluster["server"] == IN_CLUSTER_SERVER) {
+            clusters.push(json!({"name": IN_CLUSTER_NAME, "server": IN_CLUSTER_SERVER}));
+        }
+        clusters
+    }
+
+    /// The connection options with which `k8s_app` reaches an Application's destination.
+    pub fn auth_options(&self, destination: &Json) -> Result<Map> {
+        let (key, wanted) = match (text(&destination["server"]), text(&destination["name"])) {
+            ("", "") => return Err(Error::new("its destination has no `server` and no `name`")),
+            (server, "") => ("server", server),
+            ("", name) => ("name", name),
+            _ => return Err(Error::new("its destination has both a `server` and a `name`")),
+        };
+        let clusters = self.clusters();
+        let is_destination =
+            |cluster: &&Json| text(&cluster[key]).trim_end_matches('/') == wanted.trim_end_matches('/');
+        let cluster = clusters.iter().filter(is_destination).at_most_one();
+        let cluster = cluster.map_err(|_| Error::new(format!("several of `clusters` have the {key} `{wanted}`")))?;
+        let cluster = cluster.ok_or_else(|| {
+            Error::new(format!("the destination `{wanted}` is not a known cluster"))
+                .suggest(wanted, clusters.iter().map(|cluster| text(&cluster[key])))
+                .hint("add it to `clusters`, with the `context` that reaches it")
+        })?;
+        let given = AUTH_OPTIONS.iter().filter_map(|param| Some((param.name, self.args.get(param.name)?.clone())));
+        let mut options = Map::from_iter(given);
+        match (cluster["context"].as_str(), cluster["server"].as_str()) {
+            (None, Some(IN_CLUSTER_SERVER)) => {}
+            (Some(context), _) => {
+                // These options describe the task's own cluster, and would override the context.
+                for name in ["host", "api_key", "username", "password", "client_cert", "client_key", "ca_cert"] {
+                    options.shift_remove(name);
+                }
+                if self.context.env("K8S_AUTH_HOST").is_some() {
+                    return Err(Error::new(format!("`K8S_AUTH_HOST` would lead `{wanted}` to another cluster")));
+                }
+                options.insert("context", context);
+            }
+            (None, Some(server)) => drop(options.insert("host", server)),
+            (None, None) => return Err(Error::new(format!("the cluster `{wanted}` needs a `context` or a `server`"))),
+        }
+        Ok(options)
+    }
+}
