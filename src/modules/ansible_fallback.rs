@@ -1,4 +1,4 @@
-//! Tasks that Ansible's own Python runs, over runbook's connections.
+//! Runs a task with Ansible's own Python module, over runbook's connections.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -17,55 +17,60 @@ use crate::map;
 use crate::python::{INSTALL_ANSIBLE_HINT, WorkerChannel, WorkerMessage};
 use crate::value::{Error, ErrorKind, Map, Result, Value, yaml};
 
-/// Fields of a result that are for Ansible itself.
-const INTERNAL: &[&str] = &["invocation", "deprecations", "exception", "diff", "warnings"];
+/// The fields of a module's result that are meant for Ansible itself, and are removed from the task's result.
+const INTERNAL_RESULT_FIELDS: &[&str] = &["invocation", "deprecations", "exception", "diff", "warnings"];
 
-/// The module of that name, in those groups of `module_defaults`. Its declaration lasts as the native ones do.
+/// The entry for Ansible's module `name`, which belongs to the given `module_defaults` groups.
+///
+/// Each entry is created once and leaked, so that it is `'static` like the entries of native modules.
 pub fn entry(name: &str, groups: Vec<String>) -> &'static ModuleEntry {
-    static DECLARED: LazyLock<Mutex<HashMap<String, &ModuleEntry>>> = LazyLock::new(Mutex::default);
-    let lasting = |names: Vec<String>| &*Vec::from_iter(names.into_iter().map(|name| &*name.leak())).leak();
-    DECLARED.lock().entry(name.into()).or_insert_with(|| {
+    static ENTRIES: LazyLock<Mutex<HashMap<String, &ModuleEntry>>> = LazyLock::new(Mutex::default);
+    let leak_names = |names: Vec<String>| &*Vec::from_iter(names.into_iter().map(|name| &*name.leak())).leak();
+    ENTRIES.lock().entry(name.into()).or_insert_with(|| {
         let spec = Spec {
-            names: lasting(vec![name.into()]),
-            groups: lasting(groups),
+            names: leak_names(vec![name.into()]),
+            groups: leak_names(groups),
             free_form: FreeForm::AnyOption,
             ..Spec::BASE
         };
         let spec = Box::leak(Box::new(spec));
         Box::leak(Box::new(ModuleEntry::composite(spec, |args, context| {
-            Box::pin(run(args.module(), args.undeclared(), context))
+            Box::pin(run_through_gate(args.module(), args.undeclared(), context))
         })))
     })
 }
 
-/// Hands a task that a native module refused to Ansible's module of that name.
+/// Hands a task that a native module refused to Ansible's module of the same name.
+///
+/// Returns `refusal` if Ansible or its module is not installed, or if that module does not know the option either.
 pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, context: &Context) -> Result<Outcome> {
     let python = context.scope.python();
-    let is_known = refusal.kind == ErrorKind::Unsupported;
-    if !python.is_installed() && is_known {
-        return Err(refusal.hint(format!("for Ansible's module to take the task, {INSTALL_ANSIBLE_HINT}")));
+    let is_known_to_ansible = refusal.kind == ErrorKind::Unsupported;
+    if !python.is_installed() && is_known_to_ansible {
+        return Err(refusal.hint(format!("for Ansible's module to run the task, {INSTALL_ANSIBLE_HINT}")));
     }
     let exists = map! { "request" => "exists", "kind" => "module", "name" => spec.name() };
     if !python.is_installed() || !block_in_place(|| python.call(exists, &|_, _| Ok(Value::Null)))?.is_truthy() {
         return Err(refusal);
     }
-    let outcome = run(spec.name(), given, context).await?;
-    let is_unknown_too = outcome.failure.as_ref().is_some_and(|it| it.message.starts_with("Unsupported parameters"));
-    if is_unknown_too && !is_known { Err(refusal) } else { Ok(outcome) }
+    let outcome = run_through_gate(spec.name(), given, context).await?;
+    let ansible_rejects_option =
+        outcome.failure.as_ref().is_some_and(|failure| failure.message.starts_with("Unsupported parameters"));
+    if ansible_rejects_option && !is_known_to_ansible { Err(refusal) } else { Ok(outcome) }
 }
 
-/// Only the module knows what it will change, so the whole run of it is one write, which has no undo.
-async fn run(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
+/// Only the module knows what it will change, so its whole run passes the gate as one write, which has no undo.
+async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
     if context.check_mode {
-        return converse(module, arguments, context).await;
+        return run_in_worker(module, arguments, context).await;
     }
     let dry_run = async {
-        let checked = converse(module, arguments, &Context { check_mode: true, ..context.clone() }).await?;
+        let checked = run_in_worker(module, arguments, &Context { check_mode: true, ..context.clone() }).await?;
         Ok(checked.changes.into_iter().map(|(subject, _)| subject).collect())
     };
     let mut outcome = Outcome::default();
     let apply = async {
-        outcome = converse(module, arguments, context).await?;
+        outcome = run_in_worker(module, arguments, context).await?;
         Ok(Applied { effect: outcome.changes.first().map(|(_, effect)| effect.clone()), ..Applied::default() })
     };
     let subject = Subject { target: context.host.to_string(), name: module.into() };
@@ -77,11 +82,12 @@ async fn run(module: &str, arguments: &Map, context: &Context) -> Result<Outcome
     Ok(outcome)
 }
 
-async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
+/// Sends the task to the Python worker, and answers the worker's requests until the module has ended.
+async fn run_in_worker(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
     let python = context.scope.python();
-    let dialogue = block_in_place(|| python.connect());
-    let dialogue = dialogue.map_err(|error| error.context(format!("`{module}` is not native to runbook")))?;
-    let mut relay = Relay { context, host: host::AnsibleRelay::new(context)?, device: None };
+    let connection = block_in_place(|| python.connect());
+    let connection = connection.map_err(|error| error.context(format!("`{module}` is not native to runbook")))?;
+    let mut relay = WorkerRequestHandler { context, host: host::AnsibleRelay::new(context)?, device: None };
     let mut request = map! {
         "request" => "task",
         "module" => module,
@@ -97,26 +103,26 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
         Transport::Local => map! { "transport" => "local" },
         _ => map! { "transport" => "runbook" },
     });
-    let mut turn = take_turn(dialogue.channel(), |voice| voice.send_and_receive(request)).await?;
-    let mut refusal = None;
+    let mut message = exchange_messages(connection.channel(), |channel| channel.send_and_receive(request)).await?;
+    let mut command_error = None;
     loop {
-        match turn {
+        match message {
             WorkerMessage::Question(question, details) => {
                 let answer = match relay.answer(&question, &details).await {
                     Err(error) if error.kind == ErrorKind::Unreachable => return Err(error),
                     answer => answer,
                 };
                 if question == "send" {
-                    refusal = answer.as_ref().err().cloned().or(refusal);
+                    command_error = answer.as_ref().err().cloned().or(command_error);
                 }
-                turn = take_turn(dialogue.channel(), |voice| voice.answer(answer)).await?;
+                message = exchange_messages(connection.channel(), |channel| channel.answer(answer)).await?;
             }
             WorkerMessage::Finished { result, warnings } => {
                 warnings.into_iter().for_each(|warning| context.warn(warning));
-                let mut outcome = outcome(module, result?.into_map().unwrap_or_default(), context);
-                // A network module may die of a refused command without passing the reason on.
+                let mut outcome = to_outcome(module, result?.into_map().unwrap_or_default(), context);
+                // When the device rejects a command, a network module may crash without reporting the reason.
                 if outcome.failure.is_some() && !outcome.result.contains_key("msg") {
-                    outcome.failure = refusal.or(outcome.failure);
+                    outcome.failure = command_error.or(outcome.failure);
                 }
                 if outcome.has_unknown_effects && context.run.mode.is_plan() {
                     outcome.fingerprints.push(Sha256::digest(Value::from(arguments.clone()).to_string()).into());
@@ -127,21 +133,23 @@ async fn converse(module: &str, arguments: &Map, context: &Context) -> Result<Ou
     }
 }
 
-async fn take_turn(
-    voice: WorkerChannel,
-    speak: impl FnOnce(WorkerChannel) -> Result<WorkerMessage> + Send + 'static,
+/// Sends one message to the worker and returns its reply. The channel blocks, so this runs on a blocking thread.
+async fn exchange_messages(
+    channel: WorkerChannel,
+    send: impl FnOnce(WorkerChannel) -> Result<WorkerMessage> + Send + 'static,
 ) -> Result<WorkerMessage> {
-    spawn_blocking(move || speak(voice)).await.map_err(|cause| Error::new(cause.to_string()))?
+    spawn_blocking(move || send(channel)).await.map_err(|cause| Error::new(cause.to_string()))?
 }
 
-struct Relay<'a> {
+/// Answers the requests that a Python module makes while it runs: for the host, the device or the task's variables.
+struct WorkerRequestHandler<'a> {
     context: &'a Context,
     host: host::AnsibleRelay,
-    /// Logged in to only if the module turns to it.
+    /// Opened only when the module first uses the device.
     device: Option<net::DeviceRelay>,
 }
 
-impl Relay<'_> {
+impl WorkerRequestHandler<'_> {
     async fn answer(&mut self, question: &str, details: &Value) -> Result<Value> {
         let text = |name| details.get(name).and_then(Value::as_str).unwrap_or_default();
         match question {
@@ -165,45 +173,54 @@ impl Relay<'_> {
     }
 }
 
-fn outcome(module: &str, mut result: Map, context: &Context) -> Outcome {
-    result.get("warnings").map_or(&[][..], Value::as_items).iter().for_each(|it| context.warn(it.to_string()));
+/// Converts the result of a Python module into an [`Outcome`].
+fn to_outcome(module: &str, mut result: Map, context: &Context) -> Outcome {
+    for warning in result.get("warnings").map_or(&[][..], Value::as_items) {
+        context.warn(warning.to_string());
+    }
     let subject = |name: &str| Subject { target: context.host.to_string(), name: name.into() };
-    let shown = |diff: &Value| {
+    let to_change = |diff: &Value| {
         let name = diff.get("after_header").and_then(Value::as_str).unwrap_or(module);
-        let after = side(diff.get("after").or(diff.get("prepared")));
-        (subject(name), Effect::Known(Diff { before: side(diff.get("before")), after, commands: Vec::new() }))
+        let after = diff_side_text(diff.get("after").or(diff.get("prepared")));
+        (subject(name), Effect::Known(Diff { before: diff_side_text(diff.get("before")), after, commands: Vec::new() }))
     };
     let mut changes = Vec::new();
     if result.is_true("changed") {
-        changes
-            .extend(result.get("diff").map_or(&[][..], Value::as_items).iter().filter(|it| it.is_truthy()).map(shown));
+        changes.extend(
+            result.get("diff").map_or(&[][..], Value::as_items).iter().filter(|diff| diff.is_truthy()).map(to_change),
+        );
         changes.extend(changes.is_empty().then(|| (subject(module), Effect::Opaque)));
     } else if context.check_mode && result.is_true("skipped") {
         changes.push((subject(module), Effect::Unknown));
     }
-    result
-        .retain(|name, _| !name.as_str().is_some_and(|name| name.starts_with("_ansible_") || INTERNAL.contains(&name)));
+    result.retain(|name, _| {
+        !name.as_str().is_some_and(|name| name.starts_with("_ansible_") || INTERNAL_RESULT_FIELDS.contains(&name))
+    });
     if let Some(facts) = result.get_mut("ansible_facts").and_then(Value::as_map_mut) {
-        facts.retain(|name, _| !steers_connection(&name.to_string()));
+        facts.retain(|name, _| !is_connection_variable(&name.to_string()));
     }
     let has_failed =
         result.get("failed").map_or_else(|| result.get("rc").is_some_and(Value::is_truthy), Value::is_truthy);
     let message = result.get("msg").map_or_else(|| format!("`{module}` failed"), Value::to_string);
-    let (failure, has_unknown_effects) = (has_failed.then(|| Error::new(message)), !changes.is_empty());
+    let failure = has_failed.then(|| Error::new(message));
+    let has_unknown_effects = !changes.is_empty();
     Outcome { result, changes, failure, access: TargetAccess::Write, has_unknown_effects, ..Outcome::default() }
 }
 
-/// A host must not decide where, or as whom, later tasks run.
-fn steers_connection(fact: &str) -> bool {
-    static STEERING: LazyLock<Regex> = LazyLock::new(|| {
+/// Whether a fact would override a connection variable. Such facts are dropped, because a host must not decide where,
+/// or as whom, later tasks run.
+fn is_connection_variable(fact: &str) -> bool {
+    static CONNECTION_VARIABLE: LazyLock<Regex> = LazyLock::new(|| {
         let names =
             "connection|host|host_key_checking|port|user|password|private_key.*|network_os|remote_tmp|.*_interpreter";
         Regex::new(&format!("^ansible_({names}|(become|sudo|su|ssh|paramiko|libssh|shell)(_.*)?)$")).expect("valid")
     });
-    STEERING.is_match(fact) && !fact.starts_with("ansible_ssh_host_key_") || fact == "ansible_ssh_host_key_checking"
+    CONNECTION_VARIABLE.is_match(fact) && !fact.starts_with("ansible_ssh_host_key_")
+        || fact == "ansible_ssh_host_key_checking"
 }
 
-fn side(given: Option<&Value>) -> String {
+/// The `before` or `after` of a module's diff, as text.
+fn diff_side_text(given: Option<&Value>) -> String {
     match given {
         None | Some(Value::Null) => String::new(),
         Some(Value::Text(text)) => text.to_string(),

@@ -31,12 +31,13 @@ async fn execute_within_async_limit(entry: &ModuleEntry, given: &Map, context: &
         let refusal = Error::new(format!("runbook does not support `poll: 0` with `{}`", entry.spec.short_name()));
         return refusal.hint("only commands can be left running").into();
     }
-    let late = |_| Error::new(format!("the task did not end within its `async` of {:?}", keywords.limit)).into();
-    let mut outcome = tokio::time::timeout(keywords.limit, run).await.unwrap_or_else(late);
+    let timed_out = |_| Error::new(format!("the task did not end within its `async` of {:?}", keywords.limit)).into();
+    let mut outcome = tokio::time::timeout(keywords.limit, run).await.unwrap_or_else(timed_out);
     outcome.result.overlay(&map! { "started" => true, "finished" => true });
     outcome
 }
 
+/// Lets a module run another native module, with the same fallback to Ansible as a task has.
 pub const EXECUTOR: ModuleExecutor =
     ModuleExecutor { find, execute: |entry, given, context| Box::pin(run_or_fall_back(entry, given, context)) };
 

@@ -9,11 +9,7 @@ pub const MODULES: &[ModuleEntry] = &[ModuleEntry::composite(SPEC, |args, contex
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.gather_facts"],
     summary: "Gathers facts with `setup`, or on a network device with its platform's module, and takes their options.",
-    params: &[&[Param::new(
-        "parallel",
-        ParamKind::Bool,
-        "Tunes Ansible's machinery. One module gathers all facts here.",
-    )]],
+    params: &[&[Param::new("parallel", ParamKind::Bool, "Has no effect: one module gathers all facts.")]],
     returns: &[("ansible_facts", "The facts, which also become variables of the host.")],
     free_form: FreeForm::AnyOption,
     takes_defaults_of: Some(SETUP),
@@ -25,7 +21,7 @@ const SETUP: &str = "ansible.builtin.setup";
 async fn gather(args: &Args, context: &Context) -> Result<Outcome> {
     let mut given = args.undeclared().clone();
     let module = if Transport::of(context)? == Transport::NetworkCli {
-        // A play's keywords for hosts mean nothing to a device.
+        // These options come from play keywords that are meant for `setup`. A device's facts module lacks them.
         given.retain(|name, _| !matches!(name.as_str(), Some("gather_timeout" | "fact_path" | "filter")));
         let missing = || Error::new(format!("`{}` has no `ansible_network_os`", context.host));
         net::facts::module_for(&context.connection()?.network_os.ok_or_else(missing)?)?.spec.name()

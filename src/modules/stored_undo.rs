@@ -1,4 +1,4 @@
-//! The type in which each kind of target stores an undo, for the tests of the journal's fixtures.
+//! The type of each target's undo state, for the tests of the journal's fixtures.
 
 use super::{host, k8s, net};
 use crate::contract::Reversible;

@@ -1,3 +1,5 @@
+//! `add_host`: adds a host to the inventory.
+
 use crate::contract::{Args, Context, Directive, FreeForm, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::template::Variable;
@@ -24,16 +26,17 @@ impl Query for AddHost {
     type Target = ();
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
-        let (name, variables) = (args.required_text("name").to_owned(), args.undeclared().clone());
+        let name = args.required_text("name").to_owned();
+        let variables = args.undeclared().clone();
         let groups: Vec<String> = args.texts("groups").iter().map(|group| group.trim().into()).collect();
         let added = map! { "host_name" => &name, "groups" => groups.clone(), "host_vars" => variables.clone() };
-        let result = map! { "changed" => !is_there(&name, &groups, &variables, context), "add_host" => added };
+        let result = map! { "changed" => !is_in_inventory(&name, &groups, &variables, context), "add_host" => added };
         Ok(Outcome { directives: vec![Directive::AddHost { name, groups, variables }], ..result.into() })
     }
 }
 
-/// Whether the inventory has the host already, in those groups and with those variables.
-fn is_there(name: &str, groups: &[String], variables: &Map, context: &Context) -> bool {
+/// Whether the inventory already has the host, in these groups and with these variables.
+fn is_in_inventory(name: &str, groups: &[String], variables: &Map, context: &Context) -> bool {
     let Some(Variable::Hosts(hosts)) = context.scope.variables().get("hostvars") else { return false };
     let Some(host) = hosts.variables(name).or_else(|| hosts.variables(name.rsplit_once(':')?.0)) else { return false };
     let current = |name: &str| if let Variable::Value(value) = host.get(name)? { Some(value) } else { None };

@@ -1,3 +1,5 @@
+//! `assert`: fails unless its conditions are true.
+
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDisplay, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
@@ -36,13 +38,13 @@ impl Query for Assert {
     }
 }
 
-/// `that: "{{ checks }}"` may stand for a whole list of conditions.
+/// The conditions in `that`. A template such as `that: "{{ checks }}"` may render to a whole list of them.
 fn conditions(args: &Args, context: &Context) -> Value {
     let that = Value::from(args.get("that"));
     let is_one_template = that.as_str().is_some_and(|text| text.starts_with("{{"));
     is_one_template
         .then(|| context.scope.render(&that).ok())
         .flatten()
-        .filter(|it| it.as_list().is_some())
+        .filter(|rendered| rendered.as_list().is_some())
         .unwrap_or(that)
 }

@@ -1,3 +1,5 @@
+//! `debug`: prints a message or the value of an expression.
+
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDisplay, Rule, Spec};
 use crate::controller::{Secrets, config};
 use crate::map;
@@ -32,14 +34,15 @@ impl Query for Debug {
             || Error::new(format!("`var` must be an expression, not {}", expression.kind())).at(args.location("var"));
         let value = context.scope.evaluate_with_markers(expression.as_text().ok_or_else(not_text)?)?;
         let result = map! { context.scope.render(expression)?.to_string() => value };
-        let mut printed = loop_item(context);
+        let mut printed = masked_loop_item(context);
         printed.overlay(&result);
         Ok(Outcome { display: ResultDisplay::Verbatim(printed), ..result.into() })
     }
 }
 
-/// The loop's item, which is printed beside a `var`. Nobody asked for it, so it may not give a secret away.
-fn loop_item(context: &Context) -> Map {
+/// The loop's item, which is printed beside a `var`. The task did not ask to print the item, so it is masked if it
+/// contains a secret.
+fn masked_loop_item(context: &Context) -> Map {
     let Some(name) = context.loop_item.variables.get("ansible_loop_var") else { return Map::new() };
     let item = Value::from(context.loop_item.variables.get(name));
     let text = item.to_json().to_string();

@@ -1,3 +1,5 @@
+//! `fail`: fails the host with a message.
+
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::value::{Error, Result, Value};
 

@@ -1,3 +1,5 @@
+//! `group_by`: adds the host to a group.
+
 use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::Result;
@@ -12,7 +14,7 @@ impl Query for GroupBy {
             Param::new("key", ParamKind::Text, "The group's name.").required(),
             Param::new("parents", ParamKind::List(&ParamKind::Text), "The groups that hold that group.").default("all"),
         ]],
-        returns: &[("add_group", "The group's name."), ("parent_groups", "Those of its parents.")],
+        returns: &[("add_group", "The group's name."), ("parent_groups", "The names of its parents.")],
         ..Spec::BASE
     };
     type Target = ();

@@ -1,3 +1,5 @@
+//! `include_vars`: loads variables from a file or a directory.
+
 use std::path::{Path, PathBuf};
 
 use regex::Regex;
@@ -13,11 +15,11 @@ pub struct IncludeVars;
 impl Query for IncludeVars {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.include_vars"],
-        summary: "Loads variables for the host from a file or a folder.",
+        summary: "Loads variables for the host from a file or a directory.",
         params: &[&[
             Param::new("file", ParamKind::Text, "The file, looked for under `vars/` first.")
                 .file(FileUse::Read("vars")),
-            Param::new("dir", ParamKind::Text, "A folder whose files are loaded in the order of their names."),
+            Param::new("dir", ParamKind::Text, "A directory whose files are loaded in the order of their names."),
             Param::new("name", ParamKind::Text, "Put the variables under this one name."),
             Param::new("depth", ParamKind::Int, "How many levels of `dir` to read; 0 for all.").default("0"),
             Param::new("files_matching", ParamKind::Text, "A regular expression that a file's name must match."),
@@ -28,7 +30,7 @@ impl Query for IncludeVars {
             ),
             Param::new("extensions", ParamKind::List(&ParamKind::Text), "The extensions to read in `dir`.")
                 .default("json,yaml,yml"),
-            Param::new("ignore_unknown_extensions", ParamKind::Bool, "Pass over other files, rather than fail.")
+            Param::new("ignore_unknown_extensions", ParamKind::Bool, "Skip other files, rather than fail.")
                 .default("no"),
             Param::new(
                 "hash_behaviour",
@@ -50,10 +52,10 @@ impl Query for IncludeVars {
                     context
                         .scope
                         .find_file_or_pending("vars", name.trim())
-                        .map_err(|it| it.at(args.location("file")))?,
+                        .map_err(|error| error.at(args.location("file")))?,
                 ]
             }
-            None => files_in_folder(args, context).map_err(|it| it.at(args.location("dir")))?,
+            None => files_in_directory(args, context).map_err(|error| error.at(args.location("dir")))?,
         };
         let default = context.controller().config.text(config::DEFAULT_HASH_BEHAVIOUR);
         let combine = if args.text("hash_behaviour").or(default) == Some("merge") { Map::merge } else { Map::overlay };
@@ -79,12 +81,12 @@ impl Query for IncludeVars {
     }
 }
 
-fn files_in_folder(args: &Args, context: &Context) -> Result<Vec<PathBuf>> {
+fn files_in_directory(args: &Args, context: &Context) -> Result<Vec<PathBuf>> {
     let name = args.required_text("dir");
     let candidates =
         context.scope.search_path().iter().flat_map(|base| [base.join("vars").join(name), base.join(name)]);
-    let folder = candidates.chain([context.controller().absolute(name)]).find(|folder| folder.is_dir());
-    let folder = folder.ok_or_else(|| Error::new(format!("there is no folder `{name}`")))?;
+    let directory = candidates.chain([context.controller().absolute(name)]).find(|directory| directory.is_dir());
+    let directory = directory.ok_or_else(|| Error::new(format!("there is no directory `{name}`")))?;
     let pattern = |text: String| {
         Regex::new(&text).map_err(|cause| Error::new(format!("`{text}` is not a regular expression: {cause}")))
     };
@@ -92,8 +94,9 @@ fn files_in_folder(args: &Args, context: &Context) -> Result<Vec<PathBuf>> {
     let ignored =
         args.texts("ignore_files").iter().map(|end| pattern(format!("(?:{end})$"))).collect::<Result<Vec<_>>>()?;
     let depth = args.int("depth").and_then(|depth| depth.try_into().ok()).filter(|depth| *depth > 0);
-    let (extensions, mut files) = (args.texts("extensions"), Vec::new());
-    for file in files_under(&folder, depth.unwrap_or(usize::MAX)) {
+    let extensions = args.texts("extensions");
+    let mut files = Vec::new();
+    for file in files_under(&directory, depth.unwrap_or(usize::MAX)) {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         if !wanted.is_match(&name) || ignored.iter().any(|pattern| pattern.is_match(&name)) {
             continue;
@@ -101,12 +104,12 @@ fn files_in_folder(args: &Args, context: &Context) -> Result<Vec<PathBuf>> {
         if extensions.iter().any(|known| file.extension().unwrap_or_default() == known.as_str()) {
             files.push(file);
         } else if !args.flag("ignore_unknown_extensions") {
-            let fault =
+            let error =
                 Error::new(format!("`{}` has none of the extensions {}", file.display(), extensions.join(", ")));
-            return Err(fault.hint("set `ignore_unknown_extensions`, or name it in `ignore_files`"));
+            return Err(error.hint("set `ignore_unknown_extensions`, or name it in `ignore_files`"));
         }
     }
-    // A folder's own files come before those of the folders in it.
+    // A directory's own files come before the files of its subdirectories.
     files.sort_by_key(|file| file.parent().map(Path::to_owned));
     Ok(files)
 }

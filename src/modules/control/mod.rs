@@ -1,4 +1,4 @@
-//! Modules that steer the run and touch no target.
+//! Modules that control the run itself and touch no target.
 
 mod add_host;
 mod assert;

@@ -1,3 +1,5 @@
+//! `pause`: waits for a time, or for a line from the terminal.
+
 use std::time::{Duration, Instant};
 
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spec};
@@ -9,11 +11,11 @@ pub struct Pause;
 impl Query for Pause {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.pause"],
-        summary: "Waits for a time, or for a line from the terminal. With no terminal and no time it goes straight on.",
+        summary: "Waits for a time, or for a line from the terminal. With no terminal and no time it does not wait.",
         params: &[&[
             Param::new("seconds", ParamKind::Float, "How long to wait. At least one second."),
             Param::new("minutes", ParamKind::Float, "How long to wait."),
-            Param::new("prompt", ParamKind::Text, "What to say. With no time given, a line is read in answer."),
+            Param::new("prompt", ParamKind::Text, "What to print. With no time given, a line is read in answer."),
             Param::new("echo", ParamKind::Bool, "Show what is typed.").default("yes"),
         ]],
         rules: &[Rule::AtMostOne(&["seconds", "minutes"])],
@@ -30,7 +32,8 @@ impl Query for Pause {
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
         let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
-        let (started, start) = (Instant::now(), now());
+        let started = Instant::now();
+        let start = now();
         let mut answer = String::new();
         if let Some(seconds) = args.float("seconds").or(args.float("minutes").map(|minutes| minutes * 60.0)) {
             let time = Duration::try_from_secs_f64(seconds.trunc().max(1.0))
@@ -38,7 +41,7 @@ impl Query for Pause {
             if let Some(prompt) = args.text("prompt") {
                 context.run.print(prompt);
             }
-            // A plan has changed nothing that needs time.
+            // A plan has changed nothing, so there is nothing to wait for.
             if !(context.run.mode.is_plan() && context.check_mode) {
                 tokio::time::sleep(time).await;
             }
@@ -46,15 +49,15 @@ impl Query for Pause {
             let prompt = args.text("prompt").unwrap_or("Press enter to continue, Ctrl+C to interrupt");
             match context.run.prompt(&format!("{prompt}: "), args.flag("echo"))? {
                 Some(typed) => answer = typed,
-                None => context.warn("there is no terminal to answer `pause`: going on"),
+                None => context.warn("there is no terminal to answer `pause`: continuing"),
             }
         }
         if !args.flag("echo") {
             context.controller().secrets.add(&answer);
         }
         let waited = started.elapsed();
-        let (amount, unit) = if args.get("seconds").is_some() { (1.0, "seconds") } else { (60.0, "minutes") };
-        let rounded = crate::value::Value::from((waited.as_secs_f64() / amount * 100.0).round() / 100.0);
+        let (seconds_per_unit, unit) = if args.get("seconds").is_some() { (1.0, "seconds") } else { (60.0, "minutes") };
+        let rounded = crate::value::Value::from((waited.as_secs_f64() / seconds_per_unit * 100.0).round() / 100.0);
         Ok(map! {
             "rc" => 0,
             "stdout" => format!("Paused for {rounded} {unit}"),

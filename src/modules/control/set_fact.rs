@@ -1,3 +1,5 @@
+//! `set_fact`: sets variables on the host.
+
 use crate::contract::{Args, Context, Directive, FreeForm, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Result, variable_name};

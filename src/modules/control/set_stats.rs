@@ -1,3 +1,5 @@
+//! `set_stats`: adds custom statistics to the recap.
+
 use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Result, variable_name};
@@ -24,7 +26,8 @@ impl Query for SetStats {
         for (name, value) in args.map("data").into_iter().flatten() {
             data.insert(variable_name(&context.scope.render(name)?)?, value);
         }
-        let (per_host, aggregate) = (args.flag("per_host"), args.flag("aggregate"));
+        let per_host = args.flag("per_host");
+        let aggregate = args.flag("aggregate");
         let result = map! { "ansible_stats" => map! { "data" => data.clone(), "per_host" => per_host, "aggregate" => aggregate } };
         Ok(Outcome { directives: vec![Directive::SetStats { data, per_host, aggregate }], ..result.into() })
     }

@@ -1,3 +1,5 @@
+//! `validate_argument_spec`: checks variables against a role's argument specification.
+
 use itertools::Itertools;
 
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
@@ -23,87 +25,94 @@ impl Query for ValidateArgumentSpec {
                 "Values to check in place of the variables of those names.",
             ),
         ]],
-        returns: &[("argument_errors", "Each fault, in words.")],
+        returns: &[("argument_errors", "Each error, in words.")],
         ..Spec::BASE
     };
     type Target = ();
 
     async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
         let written = Value::from(args.get("argument_spec"));
-        let declared = context.scope.render(&without_prose(&written))?.into_map().unwrap_or_default();
+        let declared = context.scope.render(&without_descriptions(&written))?.into_map().unwrap_or_default();
         let mut given = Map::new();
         for name in declared.keys() {
             given.extend(context.scope.variable(&name.to_string())?.map(|value| (name.clone(), value)));
         }
         given.overlay(args.map("provided_arguments").unwrap_or(&Map::new()));
-        let mut faults = Vec::new();
-        check(&declared, &given, "", &mut faults);
-        if faults.is_empty() {
+        let mut errors = Vec::new();
+        check_options(&declared, &given, "", &mut errors);
+        if errors.is_empty() {
             return Ok(map! { "msg" => "The arg spec validation passed" }.into());
         }
-        Err(Error::new(format!("the arguments are not valid: {}", faults.join("; "))).field("argument_errors", faults))
+        Err(Error::new(format!("the arguments are not valid: {}", errors.join("; "))).field("argument_errors", errors))
     }
 }
 
-/// Descriptions often quote templates, which are not meant to be rendered.
-fn without_prose(options: &Value) -> Value {
+/// Removes each `description` before the specification is rendered. Descriptions often quote templates, which are not
+/// meant to be rendered.
+fn without_descriptions(options: &Value) -> Value {
     let Some(options) = options.as_map() else { return options.clone() };
-    let plain = |option: &Value| {
+    let strip = |option: &Value| {
         let mut option = option.as_map().cloned().unwrap_or_default();
         option.remove("description");
         if let Some(nested) = option.get_mut("options") {
-            *nested = without_prose(nested);
+            *nested = without_descriptions(nested);
         }
         option
     };
-    options.iter().map(|(name, option)| (name, plain(option))).collect::<Map>().into()
+    options.iter().map(|(name, option)| (name, strip(option))).collect::<Map>().into()
 }
 
-fn check(declared: &Map, given: &Map, path: &str, faults: &mut Vec<String>) {
+/// Adds an error for each given option that is undeclared or invalid, and for each required one that is missing. `path`
+/// is the prefix of nested options' names.
+fn check_options(declared: &Map, given: &Map, path: &str, errors: &mut Vec<String>) {
     let aliases = |option: &Value| option.get("aliases").map(|names| names.as_items().to_vec()).unwrap_or_default();
     let is_declared =
         |name| declared.contains_key(name) || declared.values().any(|option| aliases(option).contains(name));
-    faults.extend(given.keys().filter(|name| !is_declared(name)).map(|name| format!("`{path}{name}` is not declared")));
+    errors.extend(given.keys().filter(|name| !is_declared(name)).map(|name| format!("`{path}{name}` is not declared")));
     for (name, option) in declared {
         let path = format!("{path}{name}");
         let is_required = option.get("required").and_then(Value::to_boolean) == Some(true);
         match given.get(name).or_else(|| aliases(option).iter().find_map(|alias| given.get(alias))) {
-            None if is_required => faults.push(format!("`{path}` is required")),
+            None if is_required => errors.push(format!("`{path}` is required")),
             None => {}
             Some(Value::Null) if !is_required && option.get("default").is_none_or(Value::is_null) => {}
-            Some(value) => check_value(option, value, &path, faults),
+            Some(value) => check_value(option, value, &path, errors),
         }
     }
 }
 
-fn check_value(option: &Value, value: &Value, path: &str, faults: &mut Vec<String>) {
+fn check_value(option: &Value, value: &Value, path: &str, errors: &mut Vec<String>) {
     let kind = option.get("type").and_then(Value::as_str).unwrap_or("str");
-    if !fits(kind, value) {
-        return faults.push(format!("`{path}` must be of type `{kind}`, not {}", value.kind()));
+    if !is_convertible(kind, value) {
+        return errors.push(format!("`{path}` must be of type `{kind}`, not {}", value.kind()));
     }
     let split = value.as_str().filter(|_| kind == "list").map(|text| Value::from_iter(text.split(',')));
     let items = if kind == "list" { split.as_ref().unwrap_or(value).as_items() } else { std::slice::from_ref(value) };
     for item in items {
-        if let Some(each) =
-            option.get("elements").and_then(Value::as_str).filter(|each| kind == "list" && !fits(each, item))
+        if let Some(element_type) = option
+            .get("elements")
+            .and_then(Value::as_str)
+            .filter(|element_type| kind == "list" && !is_convertible(element_type, item))
         {
-            faults.push(format!("each item of `{path}` must be of type `{each}`, not {}", item.kind()));
+            errors.push(format!("each item of `{path}` must be of type `{element_type}`, not {}", item.kind()));
         }
-        let is_it = |choice: &Value| {
+        let matches_item = |choice: &Value| {
             choice.to_string() == item.to_string()
                 || (choice.to_boolean().is_some() && choice.to_boolean() == item.to_boolean())
         };
-        if let Some(choices) = option.get("choices").map(Value::as_items).filter(|choices| !choices.iter().any(is_it)) {
-            faults.push(format!("`{path}` must be one of {}, not `{item}`", choices.iter().join(", ")));
+        if let Some(choices) =
+            option.get("choices").map(Value::as_items).filter(|choices| !choices.iter().any(matches_item))
+        {
+            errors.push(format!("`{path}` must be one of {}, not `{item}`", choices.iter().join(", ")));
         }
         if let Some((nested, item)) = option.get("options").and_then(Value::as_map).zip(item.as_map()) {
-            check(nested, item, &format!("{path}."), faults);
+            check_options(nested, item, &format!("{path}."), errors);
         }
     }
 }
 
-/// Whether Ansible would convert the value to that type.
-fn fits(kind: &str, value: &Value) -> bool {
+/// Whether Ansible would convert the value to the type named `kind`.
+fn is_convertible(kind: &str, value: &Value) -> bool {
     match kind {
         "bool" => value.to_boolean().is_some(),
         "int" => value.to_integer().is_some() || value.as_bool().is_some(),
