@@ -57,7 +57,7 @@ fn describe(flags: &ListFlags, number: usize, play: &Play, engine: &Engine, setu
     if flags.list_tasks {
         lines.push("    tasks:".into());
         let line = |task: &std::sync::Arc<crate::playbook::Task>| {
-            format!("      {}\tTAGS: [{}]", task.listed_name(), sorted(&task.inherited.tags))
+            format!("      {}\tTAGS: [{}]", task.name_in_listing(), sorted(&task.inherited.tags))
         };
         lines.extend(selected().map(line));
     }

@@ -15,7 +15,7 @@ pub(super) fn of_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> 
     if let Some(template) = &written.templated {
         arguments.overlay(&mapping(template, "`args`", scope)?);
     }
-    match (&written.loose, spec.free_form) {
+    match (&written.free_form, spec.free_form) {
         (None, _) => {}
         (Some(words), FreeForm::Words(option)) => {
             arguments
@@ -57,7 +57,7 @@ pub(super) fn of_include(task: &Task, scope: &Scope) -> Result<Map> {
     let written = &task.action.arguments;
     let mut arguments =
         written.templated.as_ref().map(|all| mapping(all, "`args`", scope)).transpose()?.unwrap_or_default();
-    if let Some(words) = &written.loose {
+    if let Some(words) = &written.free_form {
         match scope.render(&words.into())? {
             Value::Map(all) => arguments.overlay(&all),
             name => drop(arguments.insert("_raw_params", name)),

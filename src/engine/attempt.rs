@@ -9,7 +9,7 @@ use super::{Event, Foresight, Status, TaskResult, Title, arguments, foresight};
 use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess};
 use crate::controller::config;
 use crate::inventory::HostId;
-use crate::playbook::{Loader, Runner};
+use crate::playbook::{ActionKind, PlaybookLoader};
 use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
@@ -94,7 +94,7 @@ impl Job {
             inherited.flag(keyword, scope).map_err(|error| outcome.failure = outcome.failure.take().or(Some(error)))
         };
         // If `no_log` itself cannot be rendered, hide the result. A loop's may use the item, which is gone at its end.
-        let no_log = match &self.task.repeat {
+        let no_log = match &self.task.task_loop {
             Some(_) => inherited.flag("no_log", scope).unwrap_or(Some(true)),
             None => flag("no_log").unwrap_or(Some(true)),
         };
@@ -141,16 +141,17 @@ impl Job {
             return Err(foresight::pending(format!("it runs only if `{task}` reports a change")));
         }
         let action = &self.task.action;
-        let entry = match action.runner {
-            Runner::Native(entry) | Runner::Foreign(entry) => entry,
-            Runner::IncludeTasks | Runner::IncludeRole => {
+        let entry = match action.kind {
+            ActionKind::Native(entry) | ActionKind::Fallback(entry) => entry,
+            ActionKind::IncludeTasks | ActionKind::IncludeRole => {
                 details.include = Some(arguments::of_include(&self.task, scope)?);
                 return Ok(Outcome::default());
             }
             _ => {
                 let name = scope.render(&(&action.name).into())?.to_string();
                 let name = action.name.derive(name);
-                Loader::new(&self.batch.run.controller, &self.batch.run).module(&name, &self.task.inherited)?
+                PlaybookLoader::new(&self.batch.run.controller, &self.batch.run)
+                    .resolve_module(&name, &self.task.inherited)?
             }
         };
         let context = self.context(variables, scope, details)?;
@@ -211,7 +212,7 @@ impl Job {
             environment: arguments::environment(
                 &self.task,
                 scope,
-                Arc::ptr_eq(&self.task, &self.batch.play.gathering),
+                Arc::ptr_eq(&self.task, &self.batch.play.gather_facts_task),
             )?,
             loop_item: LoopItem {
                 variables: variables.local.clone().unwrap_or_default(),
@@ -233,9 +234,11 @@ impl Job {
 
     fn asynchronous(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
         let seconds = |number: f64| Duration::from_secs(number.ceil() as u64);
-        let Some(limit) = self.task.number("async", scope)?.filter(|limit| *limit > 0.0) else { return Ok(None) };
+        let Some(limit) = self.task.number_keyword("async", scope)?.filter(|limit| *limit > 0.0) else {
+            return Ok(None);
+        };
         let usual = self.batch.run.controller.config.number(config::DEFAULT_POLL_INTERVAL);
-        let poll = self.task.number("poll", scope)?.unwrap_or(usual as f64);
+        let poll = self.task.number_keyword("poll", scope)?.unwrap_or(usual as f64);
         Ok(Some(AsyncKeywords { limit: seconds(limit), poll: seconds(poll) }))
     }
 
@@ -247,9 +250,10 @@ impl Job {
         context: &Context,
         variables: &TaskVariables,
     ) -> Result<Outcome> {
-        let until = self.task.list("until");
+        let until = self.task.list_keyword("until");
         let retries =
-            self.task.number("retries", &context.scope)?.unwrap_or(if until.is_empty() { 0.0 } else { 3.0 }) as usize;
+            self.task.number_keyword("retries", &context.scope)?.unwrap_or(if until.is_empty() { 0.0 } else { 3.0 })
+                as usize;
         let (mut earlier_changes, mut earlier_commands) = (Vec::new(), Vec::new());
         for attempt in 1.. {
             let mut outcome = self.call(entry, given, context).await?;
@@ -282,7 +286,7 @@ impl Job {
                         host,
                         retries_left: retries + 1 - attempt,
                     });
-                    let delay = self.task.number("delay", &context.scope)?.unwrap_or(5.0);
+                    let delay = self.task.number_keyword("delay", &context.scope)?.unwrap_or(5.0);
                     tokio::time::sleep(Duration::try_from_secs_f64(delay).unwrap_or(Duration::from_secs(1))).await;
                     (earlier_changes, earlier_commands) = (outcome.changes, outcome.command_entries);
                     continue;
@@ -323,7 +327,8 @@ impl Job {
     /// Lets `changed_when` and `failed_when` overrule the module.
     fn judge(&self, outcome: &mut Outcome, variables: &TaskVariables) -> Result<()> {
         let mut variables = variables.clone();
-        let (changed_when, failed_when) = (self.task.list("changed_when"), self.task.list("failed_when"));
+        let (changed_when, failed_when) =
+            (self.task.list_keyword("changed_when"), self.task.list_keyword("failed_when"));
         if changed_when.is_empty() && failed_when.is_empty() {
             return Ok(());
         }

@@ -144,10 +144,10 @@ impl Batch {
     pub fn announce(&self, task: &Task, scope: &Scope, hosts: usize) -> Arc<Title> {
         let title = Title {
             id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
-            name: task.titled(&title::render(&task.name(), scope)),
+            name: task.with_role_prefix(&title::render(&task.name(), scope)),
             is_handler: task.inherited.is_handler,
             hosts,
-            place: task.place().cloned(),
+            place: task.location().cloned(),
         };
         if self.in_step() {
             self.run.reporter.report(Event::TaskStarted(&title));

@@ -10,7 +10,7 @@ use super::run::Run;
 use super::variables::{PlayView, TaskVariables};
 use super::{Engine, masking, play};
 use crate::inventory::HostId;
-use crate::playbook::{Inherited, Play, Playbook, Scopes};
+use crate::playbook::{InheritedContext, Play, Playbook, ScopeProvider};
 use crate::template::Variables;
 use crate::value::{Location, Map, Result, Text, Value};
 
@@ -75,7 +75,7 @@ fn in_play(run: &Arc<Run>, play: &Play, host: HostId) -> Result<Vec<View>> {
 
     let in_roles = play.tasks().filter_map(|task| Some((task.inherited.role()?, &task.inherited)));
     let roles = in_roles.unique_by(|(role, _)| Arc::as_ptr(role)).map(|(role, inherited)| {
-        let mut without_task = Inherited::clone(inherited);
+        let mut without_task = InheritedContext::clone(inherited);
         without_task.vars.clear();
         (Spot::Role(role.name.clone()), Arc::new(without_task))
     });

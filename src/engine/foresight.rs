@@ -8,7 +8,7 @@ use super::job::{Finished, Job};
 use crate::contract::{Directive, FreeForm, Outcome, TargetAccess};
 use crate::inventory::HostId;
 use crate::map;
-use crate::playbook::{Runner, Task};
+use crate::playbook::{ActionKind, Task};
 use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Result, Text, Value};
 
@@ -125,9 +125,9 @@ impl Batch {
             depends || attempts().any(|it| it.status() == Status::Skipped && it.outcome.access != TargetAccess::None);
         let would_change =
             || attempts().filter(|it| it.foresight == Foresight::Plain && !it.outcome.changes.is_empty());
-        let is_harmless = matches!(task.list("changed_when"), [never] if never.to_boolean() == Some(false));
-        let reaches_out = matches!(task.action.runner, Runner::Foreign(_) | Runner::Chosen)
-            || matches!(task.action.runner, Runner::Native(entry) if entry.may_change());
+        let is_harmless = matches!(task.list_keyword("changed_when"), [never] if never.to_boolean() == Some(false));
+        let reaches_out = matches!(task.action.kind, ActionKind::Fallback(_) | ActionKind::Templated)
+            || matches!(task.action.kind, ActionKind::Native(entry) if entry.may_change());
         let has_unknown_effects =
             !is_harmless && (would_change().any(|it| it.outcome.has_unknown_effects) || (depends && reaches_out));
         for host in sharing {
@@ -165,8 +165,8 @@ impl Batch {
 
 /// The facts that a task such as `set_fact` would set.
 fn facts_of(task: &Task) -> Vec<&Text> {
-    match task.action.runner {
-        Runner::Native(entry) if entry.spec.free_form == FreeForm::AnyOption && !entry.may_change() => {
+    match task.action.kind {
+        ActionKind::Native(entry) if entry.spec.free_form == FreeForm::AnyOption && !entry.may_change() => {
             let names = task.action.arguments.named.keys().filter_map(Value::as_text);
             names.filter(|name| entry.spec.param(name).is_none()).collect()
         }

@@ -63,7 +63,7 @@ impl Batch {
         for topic in topics {
             let mut handlers = self.handlers.lock();
             if !handlers.reached.contains_key(topic) {
-                let slots = self.handlers_for(topic, &handlers.lists).map_err(|error| error.at(notifier.place()))?;
+                let slots = self.handlers_for(topic, &handlers.lists).map_err(|error| error.at(notifier.location()))?;
                 handlers.reached.insert(topic.clone(), slots);
             }
             for slot in handlers.reached[topic].clone() {
@@ -111,7 +111,7 @@ impl Batch {
         loop {
             let going = self.going(hosts);
             let Some((slot, handler, due)) = self.handlers.lock().take_next(from, &going) else { return Ok(()) };
-            let step = [crate::playbook::Step::Task(handler)];
+            let step = [crate::playbook::PlayStep::Task(handler)];
             let mark_possible = || {
                 for host in due.iter().filter(|_| self.run.options.mode.is_plan()) {
                     let awaits = self.handlers.lock().possible.remove(&(slot, *host));

@@ -10,7 +10,7 @@ use super::walk::Position;
 use super::{Event, Title};
 use crate::inventory::HostId;
 use crate::map;
-use crate::playbook::{Loaded, Loader, Runner, Step, Task};
+use crate::playbook::{ActionKind, LoadedInclude, PlayStep, PlaybookLoader, Task};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 struct Group<'a> {
@@ -34,8 +34,8 @@ impl Batch {
                 Ok(loaded) => {
                     self.report_included(title, &group, &hosts, &loaded.name);
                     self.handlers.lock().add(loaded.handlers);
-                    if let Some(Step::Role(role, _)) =
-                        loaded.steps.last().filter(|_| matches!(task.action.runner, Runner::IncludeRole))
+                    if let Some(PlayStep::Role(role, _)) =
+                        loaded.steps.last().filter(|_| matches!(task.action.kind, ActionKind::IncludeRole))
                     {
                         self.view.public.write().all.push(role.clone());
                     }
@@ -52,15 +52,15 @@ impl Batch {
         Ok(())
     }
 
-    fn load(&self, task: &Task, group: &Group) -> Result<Loaded> {
-        let mut loader = Loader::new(&self.run.controller, &self.run);
-        loader.see_roles(&self.view.public.read().roles);
-        let loaded = loader.include(task, group.arguments, &group.attempt.loop_variables)?;
+    fn load(&self, task: &Task, group: &Group) -> Result<LoadedInclude> {
+        let mut loader = PlaybookLoader::new(&self.run.controller, &self.run);
+        loader.set_public_roles(&self.view.public.read().roles);
+        let loaded = loader.load_include(task, group.arguments, &group.attempt.loop_variables)?;
         loader
-            .take_faults()
+            .take_errors()
             .into_iter()
             .next()
-            .map_or(Ok(loaded), |fault| Err(fault.with_related_location("included here", task.place())))
+            .map_or(Ok(loaded), |fault| Err(fault.with_related_location("included here", task.location())))
     }
 
     fn report_included(&self, title: &Title, group: &Group, hosts: &[HostId], name: &str) {

@@ -55,7 +55,7 @@ impl Job {
 
     pub async fn run(self) -> Finished {
         let mut items = Vec::new();
-        let whole = match &self.task.repeat {
+        let whole = match &self.task.task_loop {
             None => self.attempt(self.variables.clone()).await,
             Some(repeat) => {
                 let scope = self.variables.clone().into_scope();

@@ -10,7 +10,7 @@ use super::variables::{PlayView, TaskVariables};
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::map;
-use crate::playbook::{Inherited, Role};
+use crate::playbook::{InheritedContext, Role};
 use crate::value::Value;
 
 /// The release of ansible-core whose behaviour runbook has. Roles compare it with the least that they need.
@@ -113,7 +113,7 @@ pub(super) fn reserved(variables: &TaskVariables, name: &str) -> Option<Value> {
         }
         "groups" => run.inventory.read().groups(),
         "playbook_dir" => match &variables.task {
-            Some((_, inherited)) => inherited.play.folder.as_path().into(),
+            Some((_, inherited)) => inherited.play.directory.as_path().into(),
             None => run.playbook_folder.read().as_path().into(),
         },
         _ => return variables.task.as_ref().and_then(|(view, inherited)| of_task(variables, view, inherited, name)),
@@ -133,7 +133,7 @@ fn facts(variables: &TaskVariables) -> Option<Value> {
     })
 }
 
-fn of_task(variables: &TaskVariables, view: &PlayView, inherited: &Inherited, name: &str) -> Option<Value> {
+fn of_task(variables: &TaskVariables, view: &PlayView, inherited: &InheritedContext, name: &str) -> Option<Value> {
     let names = |roles: &[Arc<Role>]| roles.iter().map(|role| Value::from(&role.name)).collect_vec();
     let in_play = || names(&view.public.read().all);
     let including = || Some(inherited.roles[..inherited.including_roles].iter().rev()).filter(|roles| roles.len() > 0);
@@ -194,8 +194,12 @@ pub(super) fn fallback(variables: &TaskVariables, name: &str) -> Option<Value> {
     synonym
         .or_else(|| match property {
             "host" => Some(variables.run.host_name(variables.host?).into()),
-            "user" => Some(inherited.written("remote_user").unwrap_or(setting(config::DEFAULT_REMOTE_USER)).clone()),
-            "connection" => Some(inherited.written("connection").unwrap_or(setting(config::DEFAULT_TRANSPORT)).clone()),
+            "user" => {
+                Some(inherited.raw_keyword("remote_user").unwrap_or(setting(config::DEFAULT_REMOTE_USER)).clone())
+            }
+            "connection" => {
+                Some(inherited.raw_keyword("connection").unwrap_or(setting(config::DEFAULT_TRANSPORT)).clone())
+            }
             _ => None,
         })
         .filter(|value| !value.is_null())

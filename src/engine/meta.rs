@@ -33,7 +33,7 @@ impl Batch {
         if chosen.is_empty() {
             return Ok(());
         }
-        self.steer(action, &chosen, task, at).await.map_err(|error| error.at(task.place()))
+        self.steer(action, &chosen, task, at).await.map_err(|error| error.at(task.location()))
     }
 
     async fn steer(self: &Arc<Self>, action: Meta, hosts: &[HostId], task: &Task, at: Position) -> Result<()> {

@@ -80,7 +80,7 @@ async fn run_batch(batch: &Arc<Batch>) -> Result<()> {
 }
 
 pub(super) fn cast(run: &Run, play: &Play, scope: &Scope) -> Result<Cast> {
-    run.enter_playbook_folder(&play.inherited.play.folder)?;
+    run.enter_playbook_folder(&play.inherited.play.directory)?;
     let keyword = Keywords { fields: &play.fields, scope };
     let written = keyword.value("hosts")?.unwrap_or_default();
     let patterns: Vec<String> = written.as_items().iter().flat_map(Value::as_items).map(Value::to_string).collect();

@@ -16,7 +16,7 @@ use crate::contract::ReadAhead;
 use crate::contract::{LoopTurns, ModuleEntry, Outcome};
 use crate::controller::config;
 use crate::map;
-use crate::playbook::{Loop, Runner};
+use crate::playbook::{ActionKind, TaskLoop};
 use crate::template::{Lookahead, Scope};
 use crate::value::{Error, Map, Result, Value};
 
@@ -25,14 +25,14 @@ const ITEMS_IN_A_PREVIEW: usize = 32;
 
 struct Looping<'a> {
     job: &'a Job,
-    repeat: &'a Loop,
+    repeat: &'a TaskLoop,
     control: Control,
     items: Value,
     done: &'a mut Vec<Attempt>,
 }
 
 impl Job {
-    pub async fn run_loop(&self, repeat: &Loop, scope: &Scope, done: &mut Vec<Attempt>) -> Result<Outcome> {
+    pub async fn run_loop(&self, repeat: &TaskLoop, scope: &Scope, done: &mut Vec<Attempt>) -> Result<Outcome> {
         let items = match loop_items(repeat, &self.task.action.name, scope) {
             Ok(items) => items,
             // `when: list is defined` guards a loop over that list.
@@ -53,10 +53,10 @@ impl Looping<'_> {
     /// The module, if no keyword paces the items or looks at the world between two of them.
     fn hurried_module(&self) -> Option<&'static ModuleEntry> {
         let (task, config) = (&self.job.task, &self.job.batch.run.controller.config);
-        let is_fixed = |keyword| task.list(keyword).iter().all(|it| it.as_bool().is_some());
-        let Runner::Native(entry) = task.action.runner else { return None };
+        let is_fixed = |keyword| task.list_keyword(keyword).iter().all(|it| it.as_bool().is_some());
+        let ActionKind::Native(entry) = task.action.kind else { return None };
         let may_hurry = ["until", "retries", "async"].iter().all(|keyword| !task.fields.contains_key(*keyword))
-            && ["timeout", "throttle"].iter().all(|keyword| task.inherited.written(keyword).is_none())
+            && ["timeout", "throttle"].iter().all(|keyword| task.inherited.raw_keyword(keyword).is_none())
             && ["changed_when", "failed_when"].into_iter().all(is_fixed)
             && !self.repeat.control.contains_key("break_when")
             && self.control.pause.is_zero()
@@ -171,7 +171,7 @@ impl Looping<'_> {
     }
 }
 
-fn loop_items(repeat: &Loop, action: &str, scope: &Scope) -> Result<Value> {
+fn loop_items(repeat: &TaskLoop, action: &str, scope: &Scope) -> Result<Value> {
     if let Some(lookup) = &repeat.lookup {
         let items = scope.loop_items(lookup, &repeat.items, action);
         return items.map(Value::from).map_err(|error| error.at(lookup.location()));

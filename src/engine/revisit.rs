@@ -97,10 +97,11 @@ impl Engine {
                 .flat_map(|play| play.tasks().chain(play.handlers.iter().flatten()).map(move |it| (&**play, it)));
             let file = controller.absolute(file);
             let distance = |task: &Task| {
-                Some(task.place().filter(|it| controller.absolute(it.path()) == file)?.line.abs_diff(*line))
+                Some(task.location().filter(|it| controller.absolute(it.path()) == file)?.line.abs_diff(*line))
             };
-            let near = tasks
-                .filter_map(|(play, task)| Some(((task.listed_name() != origin.task, distance(task)?), (play, task))));
+            let near = tasks.filter_map(|(play, task)| {
+                Some(((task.name_in_listing() != origin.task, distance(task)?), (play, task)))
+            });
             near.min_by_key(|(distance, _)| *distance).map(|(_, found)| found)
         })
     }

@@ -14,7 +14,7 @@ use super::{Event, Reporter, Shard, Stats};
 use crate::contract::{ChangeGate, RunContext, RunMode, Shutdown};
 use crate::controller::Controller;
 use crate::inventory::{HostId, Inventory};
-use crate::playbook::{Inherited, Loader, Play, Playbook, Role, Scopes};
+use crate::playbook::{InheritedContext, Play, Playbook, PlaybookLoader, Role, ScopeProvider};
 use crate::template::{Scope, Templar};
 use crate::value::{Error, Map, Result, Text};
 
@@ -102,18 +102,18 @@ impl Engine {
 
     /// The playbooks, or else every fault in them.
     pub fn load(&self, names: &[String]) -> Result<Vec<Playbook>, Vec<Error>> {
-        let mut loader = Loader::new(&self.0.controller, &self.0);
-        let playbooks = names.iter().map(|name| loader.playbook(name)).collect();
-        let faults = loader.take_faults();
+        let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
+        let playbooks = names.iter().map(|name| loader.load_playbook(name)).collect();
+        let faults = loader.take_errors();
         if faults.is_empty() { Ok(playbooks) } else { Err(faults) }
     }
 
     /// A playbook of one play that no file holds, as if it were in `folder`.
     pub fn load_play(&self, fields: Map, folder: &Path) -> Result<Playbook> {
-        let mut loader = Loader::new(&self.0.controller, &self.0);
-        let play = loader.play(&Arc::new(fields), folder, &[])?;
+        let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
+        let play = loader.load_play(&Arc::new(fields), folder, &[])?;
         let playbook = Playbook { name: String::new(), plays: vec![Arc::new(play)] };
-        loader.take_faults().into_iter().next().map_or(Ok(playbook), Err)
+        loader.take_errors().into_iter().next().map_or(Ok(playbook), Err)
     }
 
     /// A play's name, its host patterns, and the hosts that it would run on.
@@ -206,8 +206,8 @@ impl Run {
     }
 }
 
-impl Scopes for Arc<Run> {
-    fn scope(&self, inherited: &Inherited, public_roles: &[Arc<Role>]) -> Scope {
+impl ScopeProvider for Arc<Run> {
+    fn scope(&self, inherited: &InheritedContext, public_roles: &[Arc<Role>]) -> Scope {
         let view = Arc::new(PlayView::new(self, public_roles.to_vec(), Map::new()));
         let variables = TaskVariables::new(self, view, Arc::new(inherited.clone()), None);
         // A fault in a `vars_files` entry is reported when the play starts.

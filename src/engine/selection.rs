@@ -24,5 +24,7 @@ pub fn is_selected(tags: &[Text], config: &Config) -> bool {
 pub(super) fn is_start(task: &Task, wanted: &str) -> bool {
     let name = task.name().to_string();
     let glob = glob::Pattern::new(wanted).ok();
-    [task.titled(&name), name].iter().any(|name| name == wanted || glob.as_ref().is_some_and(|glob| glob.matches(name)))
+    [task.with_role_prefix(&name), name]
+        .iter()
+        .any(|name| name == wanted || glob.as_ref().is_some_and(|glob| glob.matches(name)))
 }

@@ -12,7 +12,7 @@ use crate::contract::LoopTurn;
 use crate::contract::ReadAhead;
 use crate::controller::config;
 use crate::inventory::{HostId, VariableLayers};
-use crate::playbook::{Inherited, Role};
+use crate::playbook::{InheritedContext, Role};
 use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
 use crate::value::{Error, Map, Result, Text, Value};
 
@@ -62,7 +62,7 @@ impl PlayView {
 #[derive(Clone)]
 pub(super) struct TaskVariables {
     pub run: Arc<Run>,
-    pub task: Option<(Arc<PlayView>, Arc<Inherited>)>,
+    pub task: Option<(Arc<PlayView>, Arc<InheritedContext>)>,
     pub host: Option<HostId>,
     /// An error if a file of the host cannot be read, which is then what every variable of it comes to.
     inventory: Result<VariableLayers>,
@@ -83,7 +83,7 @@ pub(super) struct TaskVariables {
 }
 
 impl TaskVariables {
-    pub fn new(run: &Arc<Run>, view: Arc<PlayView>, inherited: Arc<Inherited>, host: Option<HostId>) -> Self {
+    pub fn new(run: &Arc<Run>, view: Arc<PlayView>, inherited: Arc<InheritedContext>, host: Option<HostId>) -> Self {
         Self { task: Some((view, inherited)), ..Self::of_host(run, host) }
     }
 
@@ -139,7 +139,7 @@ impl TaskVariables {
                 Err(error) if error.kind.is_undefined() => continue,
                 names => names?,
             };
-            let folder = &inherited.play.folder;
+            let folder = &inherited.play.directory;
             let candidates = names.as_items().iter().map(Value::to_string).flat_map(|name| {
                 if name.starts_with('~') {
                     vec![controller.absolute(name)]

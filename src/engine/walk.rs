@@ -12,7 +12,7 @@ use super::job::{Finished, Job};
 use super::{Event, Status, Title, selection};
 use crate::controller::config;
 use crate::inventory::HostId;
-use crate::playbook::{Block, Role, Runner, Step, Task};
+use crate::playbook::{ActionKind, Block, PlayStep, Role, Task};
 use crate::value::{Error, Result};
 
 /// Where in the play the walk is.
@@ -41,7 +41,7 @@ impl Batch {
     }
 
     async fn gather_facts(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
-        let (task, config) = (&self.play.gathering, &self.run.controller.config);
+        let (task, config) = (&self.play.gather_facts_task, &self.run.controller.config);
         let gathering = config.text(config::DEFAULT_GATHERING);
         let is_wanted = self.policy.gather_facts.unwrap_or(gathering != Some("explicit"));
         if !is_wanted || !selection::is_selected(&task.inherited.tags, config) {
@@ -58,7 +58,7 @@ impl Batch {
 
     pub fn steps<'a>(
         self: &'a Arc<Self>,
-        steps: &'a [Step],
+        steps: &'a [PlayStep],
         hosts: &'a [HostId],
         at: Position,
     ) -> BoxFuture<'a, Result<()>> {
@@ -67,10 +67,12 @@ impl Batch {
                 let hosts = self.going(hosts);
                 match step {
                     _ if hosts.is_empty() => break,
-                    Step::Task(task) if at.in_handler || self.is_wanted(task) => self.task(task, &hosts, at).await?,
-                    Step::Task(_) => {}
-                    Step::Block(block) => self.block(block, &hosts, at).await?,
-                    Step::Role(role, steps) => self.role(role, steps, hosts, at).await?,
+                    PlayStep::Task(task) if at.in_handler || self.is_wanted(task) => {
+                        self.task(task, &hosts, at).await?
+                    }
+                    PlayStep::Task(_) => {}
+                    PlayStep::Block(block) => self.block(block, &hosts, at).await?,
+                    PlayStep::Role(role, steps) => self.role(role, steps, hosts, at).await?,
                 }
             }
             Ok(())
@@ -89,7 +91,8 @@ impl Batch {
         if !self.run.stepping.load(Ordering::Relaxed) {
             return Ok(true);
         }
-        let question = format!("Perform task: {} (N)o/(y)es/(c)ontinue: ", task.titled(&task.name().to_string()));
+        let question =
+            format!("Perform task: {} (N)o/(y)es/(c)ontinue: ", task.with_role_prefix(&task.name().to_string()));
         let answer = self.run.shared.prompt(&question, true)?.ok_or_else(|| Error::new("`--step` needs a terminal"))?;
         let answer = answer.trim().to_lowercase();
         let stops_asking = matches!(answer.as_str(), "c" | "continue");
@@ -111,10 +114,16 @@ impl Batch {
         Ok(())
     }
 
-    async fn role(self: &Arc<Self>, role: &Role, steps: &[Step], mut hosts: Vec<HostId>, at: Position) -> Result<()> {
+    async fn role(
+        self: &Arc<Self>,
+        role: &Role,
+        steps: &[PlayStep],
+        mut hosts: Vec<HostId>,
+        at: Position,
+    ) -> Result<()> {
         let before: Vec<_> = {
             let progress = self.progress.lock();
-            if let Some(done) = role.identity.as_ref().and_then(|identity| progress.roles_run.get(identity)) {
+            if let Some(done) = role.dedup_key.as_ref().and_then(|identity| progress.roles_run.get(identity)) {
                 hosts.retain(|host| !done.contains(host));
             }
             hosts.iter().map(|host| progress.tasks_run.get(host).copied()).collect()
@@ -124,7 +133,7 @@ impl Batch {
         for (host, before) in hosts.into_iter().zip(before) {
             progress.leaving_role.remove(&host);
             let completed = progress.tasks_run.get(&host).copied() != before && !progress.failing.contains(&host);
-            if let Some(identity) = role.identity.clone().filter(|_| completed) {
+            if let Some(identity) = role.dedup_key.clone().filter(|_| completed) {
                 progress.roles_run.entry(identity).or_default().insert(host);
             }
         }
@@ -133,7 +142,7 @@ impl Batch {
 
     pub async fn task(self: &Arc<Self>, task: &Arc<Task>, hosts: &[HostId], at: Position) -> Result<()> {
         let Some(first) = hosts.first().copied() else { return Ok(()) };
-        if let Runner::Meta(action) = task.action.runner {
+        if let ActionKind::Meta(action) = task.action.kind {
             return self.meta(task, action, hosts, at).await;
         }
         let scope = self.variables(task, Some(first))?.into_scope();
@@ -144,10 +153,10 @@ impl Batch {
         if run_once && !self.in_step() {
             self.run
                 .controller
-                .warn("`run_once` needs the linear strategy: the task runs for every host", task.place());
+                .warn("`run_once` needs the linear strategy: the task runs for every host", task.location());
         }
         let shares_result = run_once && self.in_step();
-        let module_runs_once = matches!(task.action.runner, Runner::Native(entry) if entry.spec.runs_once);
+        let module_runs_once = matches!(task.action.kind, ActionKind::Native(entry) if entry.spec.runs_once);
         let runners = if shares_result || module_runs_once { &hosts[..1] } else { hosts };
         let throttle = task.inherited.count("throttle", &scope)?.filter(|throttle| *throttle > 0);
         let title = self.announce(task, &scope, runners.len());
@@ -174,7 +183,7 @@ impl Batch {
         // In the order of the hosts, so that the inventory and the includes do not depend on which was fastest.
         left_to_do.sort_by_key(|(order, _)| *order);
         let left_to_do: Vec<Finished> = left_to_do.into_iter().map(|(_, finished)| finished).collect();
-        self.change_inventory(&left_to_do).map_err(|error| error.at(task.place()))?;
+        self.change_inventory(&left_to_do).map_err(|error| error.at(task.location()))?;
         if any_failed {
             let is_fatal = task.inherited.flag("any_errors_fatal", &scope)?;
             let is_fatal =
@@ -206,7 +215,7 @@ impl Batch {
         let job = Job::new(self, task, title, host)?;
         self.run.reporter.report(Event::HostStarted { title, host: &job.host_name });
         let finished = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(job.run())).await;
-        Ok((order, finished.map_err(|cause| Error::new(format!("runbook has a bug: {cause}")).at(task.place()))?))
+        Ok((order, finished.map_err(|cause| Error::new(format!("runbook has a bug: {cause}")).at(task.location()))?))
     }
 
     /// A failure under `run_once` or `any_errors_fatal` is one for the `others` too.

@@ -1,27 +1,29 @@
-//! What a task does, in all the ways that it can be written.
+//! Parses a task's action: the module and its arguments, in all the forms that Ansible accepts.
 
 use super::catalog::CORE_MODULES;
-use super::keywords::Part;
-use super::{Inherited, Loader};
+use super::keywords::PlaybookElement;
+use super::{InheritedContext, PlaybookLoader};
 use crate::contract::{FreeForm, ModuleEntry};
 use crate::modules;
 use crate::text::words;
 use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
-pub struct Action {
+/// What a task runs, and with which arguments.
+pub struct TaskAction {
     /// The module's name as it was written.
     pub name: Text,
-    pub runner: Runner,
-    pub arguments: Arguments,
+    pub kind: ActionKind,
+    pub arguments: TaskArguments,
 }
 
+/// What an action's name resolves to.
 #[derive(Clone, Copy)]
-pub enum Runner {
+pub enum ActionKind {
     Native(&'static ModuleEntry),
-    /// A module that Ansible's Python runs.
-    Foreign(&'static ModuleEntry),
-    /// The name is a template, as in `action: "{{ manager }} name=git"`.
-    Chosen,
+    /// A module that is not native, and so runs through Ansible.
+    Fallback(&'static ModuleEntry),
+    /// The name is a template, as in `action: "{{ manager }} name=git"`, so it is resolved when the task runs.
+    Templated,
     IncludeTasks,
     IncludeRole,
     ImportTasks,
@@ -29,12 +31,13 @@ pub enum Runner {
     Meta(Meta),
 }
 
+/// An action's arguments, before they are rendered.
 #[derive(Clone, Debug, Default)]
-pub struct Arguments {
+pub struct TaskArguments {
     pub named: Map,
-    /// What is not `key=value`: a command, a file name, or a template that gives all the arguments.
-    pub loose: Option<Text>,
-    /// `args` written as a template.
+    /// The text that is not `key=value`: a command, a file name, or a template that gives all the arguments.
+    pub free_form: Option<Text>,
+    /// The `args` keyword, if it is written as a template.
     pub templated: Option<Value>,
 }
 
@@ -52,7 +55,7 @@ pub enum Meta {
     ResetConnection,
 }
 
-const META: &[(&str, Meta)] = &[
+const META_ACTIONS: &[(&str, Meta)] = &[
     ("clear_facts", Meta::ClearFacts),
     ("clear_host_errors", Meta::ClearHostErrors),
     ("end_batch", Meta::EndBatch),
@@ -65,28 +68,29 @@ const META: &[(&str, Meta)] = &[
     ("reset_connection", Meta::ResetConnection),
 ];
 
-const STEERING: &[(&str, Runner)] = &[
-    ("include_tasks", Runner::IncludeTasks),
-    ("include_role", Runner::IncludeRole),
-    ("import_tasks", Runner::ImportTasks),
-    ("import_role", Runner::ImportRole),
-    ("include", Runner::ImportTasks),
-    ("meta", Runner::Meta(Meta::Noop)),
+/// The actions that the loader or the engine carries out, instead of a module.
+const ENGINE_ACTIONS: &[(&str, ActionKind)] = &[
+    ("include_tasks", ActionKind::IncludeTasks),
+    ("include_role", ActionKind::IncludeRole),
+    ("import_tasks", ActionKind::ImportTasks),
+    ("import_role", ActionKind::ImportRole),
+    ("include", ActionKind::ImportTasks),
+    ("meta", ActionKind::Meta(Meta::Noop)),
 ];
 
-/// The options that may stand among the words of a command.
+/// The only `key=value` words of a command that are options. Any other belongs to the command itself.
 const COMMAND_OPTIONS: &[&str] =
     &["chdir", "creates", "executable", "removes", "stdin", "stdin_add_newline", "strip_empty_ends", "warn"];
 
-pub(super) fn without_builtin(name: &str) -> &str {
+pub(super) fn strip_builtin_prefix(name: &str) -> &str {
     name.strip_prefix("ansible.builtin.").or(name.strip_prefix("ansible.legacy.")).unwrap_or(name)
 }
 
-impl Loader<'_> {
-    pub(super) fn action(&self, fields: &Map, inherited: &Inherited) -> Result<Action> {
+impl PlaybookLoader<'_> {
+    pub(super) fn load_action(&self, fields: &Map, inherited: &InheritedContext) -> Result<TaskAction> {
         let (name, written) = self.name_and_arguments(fields, inherited)?;
-        let mut runner = self.runner(&name, inherited).ok_or_else(|| unknown_module(&name))?;
-        let mut arguments = Arguments::default();
+        let mut kind = self.resolve_action(&name, inherited).ok_or_else(|| unknown_module(&name))?;
+        let mut arguments = TaskArguments::default();
         match fields.get("args") {
             None | Some(Value::Null) => {}
             Some(Value::Map(args)) => arguments.named.overlay(args),
@@ -94,42 +98,46 @@ impl Loader<'_> {
             Some(_) => return Err(Error::syntax("`args` must be a mapping").at(fields.location_of("args"))),
         }
         for part in written {
-            arguments.add(&part, &name, runner)?;
+            arguments.add(&part, &name, kind)?;
         }
-        if let Runner::Meta(meta) = &mut runner {
-            *meta = meta_action(arguments.loose.as_deref().unwrap_or_default().trim())
-                .map_err(|it| it.at(name.location()))?;
+        if let ActionKind::Meta(meta) = &mut kind {
+            *meta = parse_meta_action(arguments.free_form.as_deref().unwrap_or_default().trim())
+                .map_err(|error| error.at(name.location()))?;
         }
-        Ok(Action { name, runner, arguments })
+        Ok(TaskAction { name, kind, arguments })
     }
 
-    fn runner(&self, name: &Text, inherited: &Inherited) -> Option<Runner> {
-        let steering = STEERING.iter().find(|(known, _)| *known == without_builtin(name)).map(|(_, runner)| *runner);
-        steering
-            .or_else(|| name.is_template().then_some(Runner::Chosen))
-            .or_else(|| self.own_module(name, inherited).map(Runner::Foreign))
-            .or_else(|| modules::find(name).map(Runner::Native))
-            .or_else(|| self.installed_module(name, inherited).map(Runner::Foreign))
+    fn resolve_action(&self, name: &Text, inherited: &InheritedContext) -> Option<ActionKind> {
+        let engine_action =
+            ENGINE_ACTIONS.iter().find(|(known, _)| *known == strip_builtin_prefix(name)).map(|(_, kind)| *kind);
+        engine_action
+            .or_else(|| name.is_template().then_some(ActionKind::Templated))
+            .or_else(|| self.project_module(name, inherited).map(ActionKind::Fallback))
+            .or_else(|| modules::find(name).map(ActionKind::Native))
+            .or_else(|| self.installed_module(name, inherited).map(ActionKind::Fallback))
     }
 
-    /// The module that a rendered name stands for.
-    pub fn module(&self, name: &Text, inherited: &Inherited) -> Result<&'static ModuleEntry> {
-        match self.runner(name, inherited) {
-            Some(Runner::Native(entry) | Runner::Foreign(entry)) => Ok(entry),
+    /// The module that a templated name refers to, once the name has been rendered.
+    pub fn resolve_module(&self, name: &Text, inherited: &InheritedContext) -> Result<&'static ModuleEntry> {
+        match self.resolve_action(name, inherited) {
+            Some(ActionKind::Native(entry) | ActionKind::Fallback(entry)) => Ok(entry),
             _ => Err(unknown_module(name)),
         }
     }
 
-    /// The module's name, and the values that hold its arguments.
-    fn name_and_arguments(&self, fields: &Map, inherited: &Inherited) -> Result<(Text, Vec<Value>)> {
-        let names_action = |key: &Text| matches!(key.as_str(), "action" | "local_action") || !Part::Task.takes(key);
+    /// Finds the module's name among a task's fields, along with the values that hold its arguments.
+    fn name_and_arguments(&self, fields: &Map, inherited: &InheritedContext) -> Result<(Text, Vec<Value>)> {
+        let names_action =
+            |key: &Text| matches!(key.as_str(), "action" | "local_action") || !PlaybookElement::Task.accepts(key);
         let as_text = |key: &Value| key.as_text().cloned().unwrap_or_else(|| key.to_string().into());
         let mut candidates: Vec<_> =
             fields.iter().map(|(key, value)| (as_text(key), value)).filter(|(key, _)| names_action(key)).collect();
         if candidates.len() > 1 {
-            let is_module = |key: &Text| Part::Task.takes(key) || self.runner(key, inherited).is_some();
+            let is_module =
+                |key: &Text| PlaybookElement::Task.accepts(key) || self.resolve_action(key, inherited).is_some();
             candidates.sort_by_key(|(key, _)| !is_module(key));
-            let (first, second) = (&candidates[0].0, &candidates[1].0);
+            let first = &candidates[0].0;
+            let second = &candidates[1].0;
             return Err(match (is_module(first), is_module(second)) {
                 (true, true) => {
                     Error::syntax(format!("a task runs one module, and this one names `{first}` and `{second}`"))
@@ -145,42 +153,44 @@ impl Loader<'_> {
         let Some((key, value)) = candidates.pop() else {
             return Err(Error::syntax("this task names no module").at(fields.location()));
         };
-        if Part::Task.takes(&key) {
-            spelled_out(value).map_err(|it| it.at(key.location()))
+        if PlaybookElement::Task.accepts(&key) {
+            parse_action_keyword(value).map_err(|error| error.at(key.location()))
         } else {
             Ok((key, vec![value.clone()]))
         }
     }
 }
 
-/// The value of `action` or `local_action`.
-fn spelled_out(value: &Value) -> Result<(Text, Vec<Value>)> {
+/// Splits the value of `action` or `local_action` into the module's name and the values that hold its arguments.
+fn parse_action_keyword(value: &Value) -> Result<(Text, Vec<Value>)> {
     let mut named = value.as_map().cloned().unwrap_or_default();
     let line = named.remove("module").unwrap_or_else(|| value.clone());
     let line =
         line.as_text().ok_or_else(|| Error::syntax("`action` needs a module's name, as text or under `module`"))?;
     let text = line.trim_start();
     let name_starts = if text.starts_with("{{") { text.find("}}").unwrap_or(0) } else { 0 };
-    let name_ends = text[name_starts..].find(char::is_whitespace).map_or(text.len(), |at| at + name_starts);
+    let name_ends = text[name_starts..].find(char::is_whitespace).map_or(text.len(), |index| index + name_starts);
     let (name, rest) = text.split_at(name_ends);
     let nested = named.remove("args").unwrap_or_default();
     Ok((line.derive(name), vec![line.derive(rest.trim_start()).into(), named.into(), nested]))
 }
 
-impl Arguments {
-    fn add(&mut self, written: &Value, module: &Text, runner: Runner) -> Result<()> {
+impl TaskArguments {
+    fn add(&mut self, written: &Value, module: &Text, kind: ActionKind) -> Result<()> {
         match written {
             Value::Null => {}
             Value::Map(named) => self.named.overlay(named),
             Value::Text(text) => {
-                let runs_command = matches!(without_builtin(module), "command" | "shell" | "raw" | "script");
+                let runs_command = matches!(strip_builtin_prefix(module), "command" | "shell" | "raw" | "script");
                 let is_option = |key: &str| !runs_command || COMMAND_OPTIONS.contains(&key);
-                let (named, loose) = words::split_arguments(text, &is_option)?;
+                let (named, free_form) = words::split_arguments(text, &is_option)?;
                 self.named.overlay(&named);
-                self.loose = loose.or(self.loose.take());
+                self.free_form = free_form.or(self.free_form.take());
             }
             // YAML reads `command: true` as a boolean.
-            Value::Bool(_) | Value::Int(_) if takes_words(runner) => self.loose = Some(written.to_json_key().into()),
+            Value::Bool(_) | Value::Int(_) if takes_free_form(kind) => {
+                self.free_form = Some(written.to_json_key().into())
+            }
             other => {
                 let message = format!("the arguments of `{module}` must be a mapping or text, not {}", other.kind());
                 return Err(Error::syntax(message).at(module.location()));
@@ -190,31 +200,31 @@ impl Arguments {
     }
 }
 
-fn takes_words(runner: Runner) -> bool {
-    matches!(runner, Runner::Native(entry) if matches!(entry.spec.free_form, FreeForm::Words(_)))
+fn takes_free_form(kind: ActionKind) -> bool {
+    matches!(kind, ActionKind::Native(entry) if matches!(entry.spec.free_form, FreeForm::Words(_)))
 }
 
-fn meta_action(name: &str) -> Result<Meta> {
-    META.iter().find(|(known, _)| *known == name).map(|(_, meta)| *meta).ok_or_else(|| {
-        Error::new(format!("`meta` has no action `{name}`")).suggest(name, META.iter().map(|(known, _)| known))
+fn parse_meta_action(name: &str) -> Result<Meta> {
+    META_ACTIONS.iter().find(|(known, _)| *known == name).map(|(_, meta)| *meta).ok_or_else(|| {
+        Error::new(format!("`meta` has no action `{name}`")).suggest(name, META_ACTIONS.iter().map(|(known, _)| known))
     })
 }
 
 fn unknown_keyword(key: &Text, module: &str) -> Error {
-    let fault = Error::syntax(format!("`{key}` is not a keyword of a task")).at(key.location());
+    let error = Error::syntax(format!("`{key}` is not a keyword of a task")).at(key.location());
     if modules::find(module).is_some_and(|entry| entry.spec.param(key).is_some()) {
-        return fault.hint(format!("it is an option of `{module}`: indent it"));
+        return error.hint(format!("it is an option of `{module}`: indent it"));
     }
-    fault.suggest(key, Part::Task.keywords().chain(["with_items", "with_dict"]))
+    error.suggest(key, PlaybookElement::Task.keywords().chain(["with_items", "with_dict"]))
 }
 
 fn unknown_module(name: &Text) -> Error {
-    let fault = Error::syntax(format!("there is no module `{name}`")).at(name.location());
-    let (prefix, short) = name.split_at(name.rfind('.').map_or(0, |at| at + 1));
+    let error = Error::syntax(format!("there is no module `{name}`")).at(name.location());
+    let (prefix, short) = name.split_at(name.rfind('.').map_or(0, |index| index + 1));
     let native = modules::all().map(|entry| entry.spec.short_name());
-    let known = native.chain(STEERING.iter().map(|(name, _)| *name)).chain(CORE_MODULES.split_whitespace());
+    let known = native.chain(ENGINE_ACTIONS.iter().map(|(name, _)| *name)).chain(CORE_MODULES.split_whitespace());
     match closest_match(short, known.chain(["block"])) {
-        Some(near) => fault.hint(format!("did you mean `{prefix}{near}`?")),
-        None => fault.hint("it is not native, and neither the project nor an installed collection holds it"),
+        Some(near) => error.hint(format!("did you mean `{prefix}{near}`?")),
+        None => error.hint("it is not native, and neither the project nor an installed collection holds it"),
     }
 }

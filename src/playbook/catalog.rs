@@ -1,11 +1,11 @@
-//! Modules and plugins that Ansible would find but that are not native. Finding them starts no Python.
+//! Finds the modules and plugins that Ansible would find but that are not native. The search does not start Python.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::action::without_builtin;
-use super::locate::names_in;
-use super::{Inherited, Loader};
+use super::action::strip_builtin_prefix;
+use super::locate::entry_names;
+use super::{InheritedContext, PlaybookLoader};
 use crate::contract;
 use crate::contract::ModuleEntry;
 use crate::controller::{config, files_under};
@@ -20,153 +20,173 @@ pub(super) const CORE_MODULES: &str = "add_host apt apt_key apt_repository assem
     setup shell slurp stat subversion systemd systemd_service sysvinit tempfile template unarchive uri user \
     validate_argument_spec wait_for wait_for_connection yum yum_repository";
 
-const MODULE_FOLDERS: [&str; 2] = ["library", "action_plugins"];
+const MODULE_DIRECTORIES: [&str; 2] = ["library", "action_plugins"];
 
-impl Loader<'_> {
-    /// From now on every play has the plugins beside this playbook or in this role.
-    pub(super) fn add_plugins_of(&self, folder: &Path) {
-        if !self.controller.add_project_directory(folder) {
+impl PlaybookLoader<'_> {
+    /// Makes the plugins in this playbook directory or role available to every play from now on. Warns about the kinds
+    /// of plugin that runbook does not run.
+    pub(super) fn add_plugins_of(&self, directory: &Path) {
+        if !self.controller.add_project_directory(directory) {
             return;
         }
-        let idle = ["callback_plugins", "vars_plugins"].into_iter().flat_map(|kind| files_under(&folder.join(kind), 1));
-        for file in idle.filter(|file| file.extension().is_some_and(|it| it == "py") && !file.ends_with("__init__.py"))
-        {
+        let unsupported =
+            ["callback_plugins", "vars_plugins"].into_iter().flat_map(|kind| files_under(&directory.join(kind), 1));
+        for file in unsupported.filter(|file| {
+            file.extension().is_some_and(|extension| extension == "py") && !file.ends_with("__init__.py")
+        }) {
             self.controller.warn(format!("runbook does not run the plugin `{}`", file.display()), None);
         }
     }
 
-    /// The module of that short name in a `library` folder, which wins over a native one as it does over Ansible's.
-    pub(super) fn own_module(&self, name: &str, inherited: &Inherited) -> Option<&'static ModuleEntry> {
-        let bare = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        let folders = self.controller.project_directories();
-        let mut own = self.own_modules.borrow_mut();
-        if own.0 != folders.len() {
-            *own = (
-                folders.len(),
-                self.modules_in(folders.iter().flat_map(|it| MODULE_FOLDERS.map(|kind| it.join(kind)))),
+    /// The module with this short name in a `library` or `action_plugins` directory. It overrides a native module, just
+    /// as it overrides one of Ansible's.
+    pub(super) fn project_module(&self, name: &str, inherited: &InheritedContext) -> Option<&'static ModuleEntry> {
+        let short_name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
+        let directories = self.controller.project_directories();
+        let mut cache = self.project_modules.borrow_mut();
+        if cache.0 != directories.len() {
+            *cache = (
+                directories.len(),
+                self.module_names_in(
+                    directories.iter().flat_map(|parent| MODULE_DIRECTORIES.map(|kind| parent.join(kind))),
+                ),
             );
         }
         let is_elsewhere = || {
-            let folders = MODULE_FOLDERS.into_iter().flat_map(|kind| self.project_folders(kind, inherited));
-            modules::find(name).is_none() && self.modules_in(folders).contains(bare)
+            let directories = MODULE_DIRECTORIES.into_iter().flat_map(|kind| self.plugin_directories(kind, inherited));
+            modules::find(name).is_none() && self.module_names_in(directories).contains(short_name)
         };
-        (own.1.contains(bare) || is_elsewhere()).then(|| modules::fallback_entry(name, Vec::new()))
+        (cache.1.contains(short_name) || is_elsewhere()).then(|| modules::fallback_entry(name, Vec::new()))
     }
 
-    /// The names of the modules in these folders and in the configured ones.
-    fn modules_in(&self, folders: impl Iterator<Item = PathBuf>) -> HashSet<String> {
+    /// The names of the modules in these directories and in the configured module and action plugin paths.
+    fn module_names_in(&self, directories: impl Iterator<Item = PathBuf>) -> HashSet<String> {
         let configured = [config::DEFAULT_MODULE_PATH, config::DEFAULT_ACTION_PLUGIN_PATH].into_iter();
         let configured = configured.flat_map(|setting| self.controller.config.list(setting));
-        let folders = folders.chain(configured.map(|path| self.controller.absolute(path)));
-        let files = folders.flat_map(|folder| files_under(&folder, usize::MAX));
+        let directories = directories.chain(configured.map(|path| self.controller.absolute(path)));
+        let files = directories.flat_map(|directory| files_under(&directory, usize::MAX));
         let is_code = |file: &PathBuf| {
-            !file.extension().is_some_and(|it| ["md", "txt", "rst", "yml", "yaml"].iter().any(|text| it == *text))
+            !file.extension().is_some_and(|extension| {
+                ["md", "txt", "rst", "yml", "yaml"].iter().any(|ignored| extension == *ignored)
+            })
         };
         files.filter(is_code).filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect()
     }
 
-    /// The module of that name in ansible-core or an installed collection.
-    pub(super) fn installed_module(&self, name: &str, inherited: &Inherited) -> Option<&'static ModuleEntry> {
-        let bare = without_builtin(name);
-        let holds = |folder: &Path, module: &str| {
+    /// The module with this name in ansible-core or in an installed collection.
+    pub(super) fn installed_module(&self, name: &str, inherited: &InheritedContext) -> Option<&'static ModuleEntry> {
+        let bare = strip_builtin_prefix(name);
+        let has_module = |directory: &Path, module: &str| {
             let file = |kind, extension| {
-                folder.join("plugins").join(kind).join(module.replace('.', "/")).with_extension(extension)
+                directory.join("plugins").join(kind).join(module.replace('.', "/")).with_extension(extension)
             };
             [file("modules", "py"), file("modules", "ps1"), file("action", "py")].iter().any(|file| file.is_file())
-                || (name.contains('.') && is_routed(folder, module))
+                || (name.contains('.') && is_redirected(directory, module))
         };
-        let named = self.in_collections(bare, inherited).into_iter().find(|(_, folder, module)| holds(folder, module));
-        if let Some((collection, folder, module)) = named {
-            return Some(modules::fallback_entry(&format!("{collection}.{module}"), action_groups(&folder, module)));
+        let named = self
+            .resolve_in_collections(bare, inherited)
+            .into_iter()
+            .find(|(_, directory, module)| has_module(directory, module));
+        if let Some((collection, directory, module)) = named {
+            return Some(modules::fallback_entry(&format!("{collection}.{module}"), action_groups(&directory, module)));
         }
         if CORE_MODULES.split_whitespace().any(|module| module == bare) {
             return Some(modules::fallback_entry(name, Vec::new()));
         }
-        let (folder, module) =
-            self.collections_for(bare, inherited).into_iter().find(|(folder, it)| holds(folder, it))?;
-        Some(modules::fallback_entry(name, action_groups(&folder, module)))
+        let (directory, module) = self
+            .candidate_collections(bare, inherited)
+            .into_iter()
+            .find(|(directory, module)| has_module(directory, module))?;
+        Some(modules::fallback_entry(name, action_groups(&directory, module)))
     }
 
-    /// Whether the project or an installed collection seems to hold that filter, test or lookup.
+    /// Whether the project or an installed collection appears to provide this filter, test or lookup.
     ///
-    /// Only Python could tell for sure, since one file can define many. A file that is named for it or quotes it counts.
-    pub fn knows_plugin(&self, kind: PluginKind, name: &str, inherited: &Inherited) -> bool {
+    /// Only Python could tell for certain, since one file can define many plugins. A file counts if it is named after
+    /// the plugin or, for a filter or a test, if it mentions the plugin's name.
+    pub fn has_plugin(&self, kind: PluginKind, name: &str, inherited: &InheritedContext) -> bool {
         let word = kind.as_str();
         let setting = match kind {
             PluginKind::Filter => config::DEFAULT_FILTER_PLUGIN_PATH,
             PluginKind::Test => config::DEFAULT_TEST_PLUGIN_PATH,
             PluginKind::Lookup => config::DEFAULT_LOOKUP_PLUGIN_PATH,
         };
-        let holds = |folder: &Path, name: &str| {
+        let has_plugin = |directory: &Path, name: &str| {
             let forms = [format!("'{name}'"), format!("\"{name}\""), format!("def {name}("), format!("{name}=")];
             let defines = |file: &PathBuf| {
-                std::fs::read_to_string(file).is_ok_and(|text| forms.iter().any(|it| text.contains(it)))
+                std::fs::read_to_string(file).is_ok_and(|text| forms.iter().any(|form| text.contains(form)))
             };
             let is_python = |file: &&PathBuf| file.extension().is_some_and(|extension| extension == "py");
-            let is_it = |file: &PathBuf| {
+            let provides_plugin = |file: &PathBuf| {
                 file.file_stem().is_some_and(|stem| stem == name) || (kind != PluginKind::Lookup && defines(file))
             };
-            files_under(folder, usize::MAX).iter().filter(is_python).any(is_it)
+            files_under(directory, usize::MAX).iter().filter(is_python).any(provides_plugin)
         };
-        let bare = without_builtin(name);
+        let bare = strip_builtin_prefix(name);
         let configured = self.controller.config.list(setting).map(|path| self.controller.absolute(path));
-        let in_collection = |(folder, inner): (PathBuf, &str)| {
-            let plugins = folder.join("plugins").join(word);
+        let in_collection = |(directory, inner): (PathBuf, &str)| {
+            let plugins = directory.join("plugins").join(word);
             if name.contains('.') {
-                holds(&plugins, inner) || is_routed(&folder, inner)
+                has_plugin(&plugins, inner) || is_redirected(&directory, inner)
             } else {
                 plugins.join(format!("{inner}.py")).is_file()
             }
         };
-        self.project_folders(&format!("{word}_plugins"), inherited)
+        self.plugin_directories(&format!("{word}_plugins"), inherited)
             .into_iter()
             .chain(configured)
-            .any(|folder| holds(&folder, bare))
-            || self.collections_for(bare, inherited).into_iter().any(in_collection)
+            .any(|directory| has_plugin(&directory, bare))
+            || self.candidate_collections(bare, inherited).into_iter().any(in_collection)
     }
 
-    /// The folders of that name beside the playbook and in roles. Once a role is loaded, every play has its plugins.
-    fn project_folders(&self, name: &str, inherited: &Inherited) -> Vec<PathBuf> {
+    /// The directories called `name` beside the playbook and in roles. Every installed role is searched, because once a
+    /// role is loaded, every play can use its plugins.
+    fn plugin_directories(&self, name: &str, inherited: &InheritedContext) -> Vec<PathBuf> {
         let in_use = inherited.roles.iter().chain(&self.public_roles).map(|role| role.path.clone());
         let installed = self
-            .role_folders(inherited)
+            .role_directories(inherited)
             .into_iter()
-            .flat_map(|folder| names_in(&folder).map(move |role| folder.join(role)));
-        let owners = [inherited.play.folder.clone()].into_iter().chain(in_use).chain(installed);
-        itertools::Itertools::unique(owners).map(|owner| owner.join(name)).filter(|folder| folder.is_dir()).collect()
+            .flat_map(|directory| entry_names(&directory).map(move |role| directory.join(role)));
+        let owners = [inherited.play.directory.clone()].into_iter().chain(in_use).chain(installed);
+        itertools::Itertools::unique(owners)
+            .map(|owner| owner.join(name))
+            .filter(|directory| directory.is_dir())
+            .collect()
     }
 
-    /// The collection that a qualified name points to. For a short name, all: Ansible leads many to where they moved.
-    fn collections_for<'n>(&self, name: &'n str, inherited: &Inherited) -> Vec<(PathBuf, &'n str)> {
+    /// The collections that may provide `name`, each with the name inside that collection. A qualified name selects one
+    /// collection. A short name selects all, because Ansible redirects many short names to the collections that they
+    /// moved to.
+    fn candidate_collections<'n>(&self, name: &'n str, inherited: &InheritedContext) -> Vec<(PathBuf, &'n str)> {
         if name.contains('.') {
             return self
-                .in_collections(name, inherited)
+                .resolve_in_collections(name, inherited)
                 .into_iter()
-                .map(|(_, folder, inner)| (folder, inner))
+                .map(|(_, directory, inner)| (directory, inner))
                 .collect();
         }
-        let children = |folder: PathBuf| names_in(&folder).map(move |child| folder.join(child));
-        let roots = self.collection_roots(&inherited.play.folder);
-        roots.into_iter().flat_map(children).flat_map(children).map(|folder| (folder, name)).collect()
+        let children = |directory: PathBuf| entry_names(&directory).map(move |child| directory.join(child));
+        let roots = self.collection_roots(&inherited.play.directory);
+        roots.into_iter().flat_map(children).flat_map(children).map(|directory| (directory, name)).collect()
     }
 }
 
-/// Whether the collection leads that name to another.
-fn is_routed(collection: &Path, name: &str) -> bool {
+/// Whether the collection's `meta/runtime.yml` has an entry for this name, as it does for a redirect.
+fn is_redirected(collection: &Path, name: &str) -> bool {
     let routes = std::fs::read_to_string(collection.join("meta/runtime.yml")).unwrap_or_default();
     routes.lines().any(|line| line.trim().strip_suffix(':') == Some(name))
 }
 
-/// The groups of `module_defaults` in which the collection lists that module.
+/// The action groups, which `module_defaults` can name, in which the collection lists this module.
 fn action_groups(collection: &Path, module: &str) -> Vec<String> {
     #[derive(Default, serde::Deserialize)]
-    struct Runtime {
+    struct CollectionRuntime {
         action_groups: HashMap<String, Vec<serde_yaml::Value>>,
     }
     let text = std::fs::read_to_string(collection.join("meta/runtime.yml")).unwrap_or_default();
-    let groups = serde_yaml::from_str::<Runtime>(&text).unwrap_or_default().action_groups.into_iter();
-    let lists_it = |members: &[serde_yaml::Value]| {
-        members.iter().any(|it| it.as_str().map(contract::strip_collection) == Some(module))
+    let groups = serde_yaml::from_str::<CollectionRuntime>(&text).unwrap_or_default().action_groups.into_iter();
+    let lists_module = |members: &[serde_yaml::Value]| {
+        members.iter().any(|member| member.as_str().map(contract::strip_collection) == Some(module))
     };
-    groups.filter(|(_, members)| lists_it(members)).map(|(group, _)| group).collect()
+    groups.filter(|(_, members)| lists_module(members)).map(|(group, _)| group).collect()
 }

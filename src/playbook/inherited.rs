@@ -1,33 +1,36 @@
-//! What a play, a role, a block or an include hands down to the tasks inside it.
+//! What tasks inherit from the plays, roles, blocks and includes around them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Role;
-use super::keywords::OVERRIDING;
+use super::keywords::INHERITED_KEYWORDS;
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text, Value};
 
 /// The part of a play that is known before its tasks are loaded.
 #[derive(Debug, Default)]
-pub struct PlayScope {
-    pub folder: PathBuf,
-    /// Its own `vars`, then those of the `import_playbook` entries that led to it.
+pub struct PlayHeader {
+    pub directory: PathBuf,
+    /// The play's own `vars`, then those of the `import_playbook` entries that led to the play.
     pub vars: Vec<Arc<Map>>,
     pub vars_files: Vec<Value>,
 }
 
-/// Every list runs from the outermost to the innermost, which for variables is from the weakest to the strongest.
+/// The keywords, variables and roles that apply at one point of a play.
+///
+/// Every list is ordered from the outermost level to the innermost. For variables, that is from the lowest precedence
+/// to the highest.
 #[derive(Clone, Debug, Default)]
-pub struct Inherited {
-    pub play: Arc<PlayScope>,
+pub struct InheritedContext {
+    pub play: Arc<PlayHeader>,
     pub(super) keywords: Vec<Arc<Map>>,
     pub when: Vec<Value>,
     pub tags: Vec<Text>,
     pub environment: Vec<Value>,
     pub module_defaults: Vec<Value>,
     pub(super) collections: Vec<Text>,
-    /// The task's role, after those that depend on it or include it.
+    /// The roles that depend on or include the task's role, and then that role itself.
     pub roles: Vec<Arc<Role>>,
     /// How many of `roles` led to the innermost `include_role` or `import_role`.
     pub including_roles: usize,
@@ -36,16 +39,16 @@ pub struct Inherited {
     pub vars: Vec<Arc<Map>>,
     /// Role parameters, and the variables and loop items of includes.
     pub parameters: Vec<Arc<Map>>,
-    /// The task files that led here.
+    /// The task files that were imported or included to get here.
     pub(super) files: Vec<Arc<Path>>,
     pub search_path: Arc<[PathBuf]>,
     pub is_handler: bool,
     pub included_by: Arc<[Location]>,
 }
 
-impl Inherited {
-    pub fn for_play(play: PlayScope) -> Self {
-        let search_path = [play.folder.clone()].into();
+impl InheritedContext {
+    pub fn for_play(play: PlayHeader) -> Self {
+        let search_path = [play.directory.clone()].into();
         Self { play: Arc::new(play), search_path, ..Self::default() }
     }
 
@@ -53,12 +56,12 @@ impl Inherited {
         self.roles.last()
     }
 
-    /// The innermost value of a keyword, as it was written.
-    pub fn written(&self, keyword: &str) -> Option<&Value> {
+    /// The innermost value of a keyword, without rendering it.
+    pub fn raw_keyword(&self, keyword: &str) -> Option<&Value> {
         self.keywords.iter().rev().find_map(|level| level.get(keyword))
     }
 
-    /// The innermost value of a keyword that does not come to `omit` or to nothing.
+    /// The innermost value of a keyword that does not render to `omit` or null.
     pub fn keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<Value>> {
         for written in self.keywords.iter().rev().filter_map(|level| level.get(keyword)) {
             if let Some(value) = scope.render_unless_omitted(written)?.filter(|value| !value.is_null()) {
@@ -69,25 +72,32 @@ impl Inherited {
     }
 
     pub fn flag(&self, keyword: &str, scope: &Scope) -> Result<Option<bool>> {
-        self.typed(keyword, scope, "true or false", Value::to_boolean)
+        self.typed_keyword(keyword, scope, "true or false", Value::to_boolean)
     }
 
     pub fn count(&self, keyword: &str, scope: &Scope) -> Result<Option<usize>> {
-        self.typed(keyword, scope, "a whole number", |value| value.to_integer()?.try_into().ok())
+        self.typed_keyword(keyword, scope, "a whole number", |value| value.to_integer()?.try_into().ok())
     }
 
-    fn typed<T>(&self, keyword: &str, scope: &Scope, wanted: &str, read: fn(&Value) -> Option<T>) -> Result<Option<T>> {
+    fn typed_keyword<T>(
+        &self,
+        keyword: &str,
+        scope: &Scope,
+        expected: &str,
+        convert: fn(&Value) -> Option<T>,
+    ) -> Result<Option<T>> {
         let Some(value) = self.keyword(keyword, scope)? else { return Ok(None) };
-        read(&value).map(Some).ok_or_else(|| {
-            let place = self.keywords.iter().rev().find_map(|level| level.location_of(keyword));
-            Error::new(format!("`{keyword}` must be {wanted}, not `{value}`")).at(place)
+        convert(&value).map(Some).ok_or_else(|| {
+            let location = self.keywords.iter().rev().find_map(|level| level.location_of(keyword));
+            Error::new(format!("`{keyword}` must be {expected}, not `{value}`")).at(location)
         })
     }
 
-    /// Takes on the keywords among `fields`, apart from `tags` and `vars`, which need more than the fields.
+    /// Adds the keywords among `fields`, except `tags` and `vars`, which `PlaybookLoader::inherit` adds because they
+    /// need rendering or checking.
     pub(super) fn add_keywords(&mut self, fields: &Map) {
-        let is_overriding = |key: &Value| key.as_str().is_some_and(|key| OVERRIDING.contains(&key));
-        let keywords: Map = fields.iter().filter(|(key, _)| is_overriding(key)).collect();
+        let is_inherited = |key: &Value| key.as_str().is_some_and(|key| INHERITED_KEYWORDS.contains(&key));
+        let keywords: Map = fields.iter().filter(|(key, _)| is_inherited(key)).collect();
         if !keywords.is_empty() {
             self.keywords.push(Arc::new(keywords));
         }
@@ -114,7 +124,8 @@ impl Inherited {
 
     fn update_search_path(&mut self) {
         let roles = self.roles.iter().rev().map(|role| role.path.as_path());
-        let folders = roles.chain(self.files.last().and_then(|file| file.parent())).chain([self.play.folder.as_path()]);
-        self.search_path = itertools::Itertools::unique(folders).map(Path::to_owned).collect();
+        let directories =
+            roles.chain(self.files.last().and_then(|file| file.parent())).chain([self.play.directory.as_path()]);
+        self.search_path = itertools::Itertools::unique(directories).map(Path::to_owned).collect();
     }
 }

@@ -1,9 +1,9 @@
-//! Which keywords each part of a playbook takes.
+//! The keywords that each element of a playbook accepts.
 
 use crate::value::{Error, Map, Result, Value};
 
-/// Handed down to every task inside, where the innermost value wins.
-pub(super) const OVERRIDING: &[&str] = &[
+/// The keywords that every nested task inherits. The innermost value wins.
+pub(super) const INHERITED_KEYWORDS: &[&str] = &[
     "any_errors_fatal",
     "become",
     "become_exe",
@@ -26,8 +26,8 @@ pub(super) const OVERRIDING: &[&str] = &[
     "timeout",
 ];
 
-const EVERYWHERE: &[&str] = &["collections", "debugger", "environment", "module_defaults", "name", "tags", "vars"];
-const PLAY: &[&str] = &[
+const COMMON_KEYWORDS: &[&str] = &["collections", "debugger", "environment", "module_defaults", "name", "tags", "vars"];
+const PLAY_KEYWORDS: &[&str] = &[
     "fact_path",
     "force_handlers",
     "gather_facts",
@@ -47,7 +47,7 @@ const PLAY: &[&str] = &[
     "vars_files",
     "vars_prompt",
 ];
-const TASK: &[&str] = &[
+const TASK_KEYWORDS: &[&str] = &[
     "action",
     "args",
     "async",
@@ -65,8 +65,8 @@ const TASK: &[&str] = &[
     "when",
 ];
 
-/// All that a task which includes others at run time may have. The rest would not reach the included tasks.
-pub(super) const ON_INCLUDE: &[&str] = &[
+/// The only keywords that a dynamic include may have. Any other would not reach the included tasks.
+pub(super) const INCLUDE_KEYWORDS: &[&str] = &[
     "action",
     "args",
     "collections",
@@ -85,36 +85,36 @@ pub(super) const ON_INCLUDE: &[&str] = &[
     "when",
 ];
 
-pub(super) const LOOP_CONTROL: &[&str] =
+pub(super) const LOOP_CONTROL_KEYWORDS: &[&str] =
     &["break_when", "extended", "extended_allitems", "index_var", "label", "loop_var", "pause"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Part {
+pub(super) enum PlaybookElement {
     Play,
     Role,
     Block,
     Task,
 }
 
-impl Part {
+impl PlaybookElement {
     pub fn keywords(self) -> impl Iterator<Item = &'static str> + Clone {
-        let (own, not_here): (&[&str], &[&str]) = match self {
-            Self::Play => (PLAY, &["delegate_facts", "delegate_to", "notify"]),
+        let (own, excluded): (&[&str], &[&str]) = match self {
+            Self::Play => (PLAY_KEYWORDS, &["delegate_facts", "delegate_to", "notify"]),
             Self::Role => (&["role", "when"], &["notify"]),
             Self::Block => (&["block", "rescue", "always", "when"], &[]),
-            Self::Task => (TASK, &[]),
+            Self::Task => (TASK_KEYWORDS, &[]),
         };
-        let handed_down = OVERRIDING.iter().filter(move |keyword| !not_here.contains(keyword));
-        own.iter().chain(EVERYWHERE).chain(handed_down).copied()
+        let inherited = INHERITED_KEYWORDS.iter().filter(move |keyword| !excluded.contains(keyword));
+        own.iter().chain(COMMON_KEYWORDS).chain(inherited).copied()
     }
 
-    pub fn takes(self, keyword: &str) -> bool {
+    pub fn accepts(self, keyword: &str) -> bool {
         self.keywords().any(|known| known == keyword) || (self == Self::Task && keyword.starts_with("with_"))
     }
 }
 
-/// A fault for each key of `fields` that is not a `known` keyword of `owner`.
-pub(super) fn unknown<'a>(
+/// An error for each key of `fields` that is not among the `known` keywords. `owner` names the element in the message.
+pub(super) fn unknown_keyword_errors<'a>(
     fields: &'a Map,
     owner: &'a str,
     known: impl Iterator<Item = &'static str> + Clone + 'a,

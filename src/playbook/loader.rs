@@ -1,81 +1,96 @@
-//! Loading, which goes on after a fault so that all of them can be shown at once.
+//! The loader's state and shared helpers. Loading continues after an error, so that all errors can be shown at once.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Inherited, Role, Step, Task};
+use super::{InheritedContext, PlayStep, Role, Task};
 use crate::controller::Controller;
 use crate::template::Scope;
 use crate::value::{Error, Map, Result, Text, Value, variable_name};
 
-/// How deep imports, includes and role dependencies may go.
-const DEEPEST: usize = 256;
-/// How many tasks one load may bring. Imports that fan out multiply them.
-const MOST_TASKS: usize = 200_000;
+/// How deeply imports, includes and role dependencies may be nested.
+const MAX_DEPTH: usize = 256;
+/// How many tasks one load may produce. Files that each import several others multiply the number.
+const MAX_TASKS: usize = 200_000;
 
-/// Gives the variables that are known without a host, which the names of imports may use.
-pub trait Scopes {
-    fn scope(&self, inherited: &Inherited, public_roles: &[Arc<Role>]) -> Scope;
+/// Provides the variables that are known without a host, which templates in the names of imports may use.
+pub trait ScopeProvider {
+    fn scope(&self, inherited: &InheritedContext, public_roles: &[Arc<Role>]) -> Scope;
 }
 
-pub struct Loader<'a> {
+/// Loads playbooks, roles and task files, and collects the errors in them.
+pub struct PlaybookLoader<'a> {
     pub(super) controller: &'a Controller,
-    scopes: &'a dyn Scopes,
-    pub(super) faults: Vec<Error>,
+    scopes: &'a dyn ScopeProvider,
+    pub(super) errors: Vec<Error>,
     /// The roles whose variables the whole play sees.
     pub(super) public_roles: Vec<Arc<Role>>,
     pub(super) handlers: Vec<Vec<Arc<Task>>>,
     pub(super) task_count: usize,
-    past_limit: bool,
-    /// The names of the project's own modules, and how many of its folders were searched for them.
-    pub(super) own_modules: RefCell<(usize, HashSet<String>)>,
+    is_past_limit: bool,
+    /// A cache: how many project directories have been searched, and the names of the modules that were found in them.
+    pub(super) project_modules: RefCell<(usize, HashSet<String>)>,
 }
 
-/// What an include brings to its play.
-pub struct Loaded {
-    /// The file, or the role.
+/// What a dynamic include adds to its play.
+pub struct LoadedInclude {
+    /// The path of the included file, or the name of the included role.
     pub name: String,
-    pub steps: Vec<Step>,
+    pub steps: Vec<PlayStep>,
     pub handlers: Vec<Vec<Arc<Task>>>,
     pub public_roles: Vec<Arc<Role>>,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(controller: &'a Controller, scopes: &'a dyn Scopes) -> Self {
-        let (faults, public_roles, handlers, own_modules) = Default::default();
-        Self { controller, scopes, faults, public_roles, handlers, task_count: 0, past_limit: false, own_modules }
+impl<'a> PlaybookLoader<'a> {
+    pub fn new(controller: &'a Controller, scopes: &'a dyn ScopeProvider) -> Self {
+        let (errors, public_roles, handlers, project_modules) = Default::default();
+        Self {
+            controller,
+            scopes,
+            errors,
+            public_roles,
+            handlers,
+            task_count: 0,
+            is_past_limit: false,
+            project_modules,
+        }
     }
 
-    /// Every fault so far. What was loaded lacks the parts that had one.
-    pub fn take_faults(&mut self) -> Vec<Error> {
-        std::mem::take(&mut self.faults)
+    /// Takes the errors that were collected so far. The parts that had an error are missing from what was loaded.
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.errors)
     }
 
-    pub(super) fn keep<T>(&mut self, result: Result<T>) -> Option<T> {
-        result.map_err(|fault| self.faults.push(fault)).ok()
+    /// Returns the value, or records the error so that loading can continue.
+    pub(super) fn ok_or_record<T>(&mut self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.errors.push(error)).ok()
     }
 
-    /// Lets the names of imports use the variables of roles that the play has already.
-    pub fn see_roles(&mut self, public_roles: &[Arc<Role>]) {
+    /// Lets templates in the names of imports use the variables of the roles that the play already has.
+    pub fn set_public_roles(&mut self, public_roles: &[Arc<Role>]) {
         self.public_roles = public_roles.to_vec();
     }
 
-    /// Whether loading may go one level deeper. Once past a limit it never may, or a cycle could fan out for ever.
+    /// Whether loading may go one level deeper. After a limit has been exceeded once, the result is always false,
+    /// because a cycle of imports could otherwise branch for ever.
     pub(super) fn may_descend(&mut self, depth: usize, into: &Path) -> Result<bool> {
-        if self.past_limit || (depth < DEEPEST && self.task_count < MOST_TASKS) {
-            return Ok(!self.past_limit);
+        if self.is_past_limit || (depth < MAX_DEPTH && self.task_count < MAX_TASKS) {
+            return Ok(!self.is_past_limit);
         }
-        self.past_limit = true;
-        let limit =
-            if depth < DEEPEST { format!("{MOST_TASKS} tasks") } else { format!("{DEEPEST} nested files and roles") };
-        let fault = Error::syntax(format!("loading `{}` goes past the limit of {limit}", into.display()));
-        Err(fault.hint("look for a file or a role that brings itself in"))
+        self.is_past_limit = true;
+        let limit = if depth < MAX_DEPTH {
+            format!("{MAX_TASKS} tasks")
+        } else {
+            format!("{MAX_DEPTH} nested files and roles")
+        };
+        let error = Error::syntax(format!("loading `{}` goes past the limit of {limit}", into.display()));
+        Err(error.hint("look for a file or a role that imports or includes itself"))
     }
 
     /// Renders a value that is needed while loading, before there is any host.
-    pub(super) fn render(&self, value: &Value, inherited: &Inherited) -> Result<Value> {
+    pub(super) fn render(&self, value: &Value, inherited: &InheritedContext) -> Result<Value> {
         if !value.needs_rendering() {
             return Ok(value.clone());
         }
@@ -84,11 +99,11 @@ impl<'a> Loader<'a> {
         })
     }
 
-    /// What `outer` hands down once the keywords among `fields` are added to it.
-    pub(super) fn inherit(&mut self, outer: &Inherited, fields: &Map) -> Result<Inherited> {
+    /// The context inside an element: `outer`, plus the keywords among the element's `fields`.
+    pub(super) fn inherit(&mut self, outer: &InheritedContext, fields: &Map) -> Result<InheritedContext> {
         let mut inner = outer.clone();
         inner.add_keywords(fields);
-        inner.vars.extend(variables(fields)?);
+        inner.vars.extend(parse_vars(fields)?);
         self.add_tags(&mut inner, fields)?;
         if fields.get("debugger").is_some_and(|when| when.as_str() != Some("never")) {
             self.controller
@@ -97,7 +112,7 @@ impl<'a> Loader<'a> {
         Ok(inner)
     }
 
-    pub(super) fn add_tags(&self, inherited: &mut Inherited, fields: &Map) -> Result<()> {
+    pub(super) fn add_tags(&self, inherited: &mut InheritedContext, fields: &Map) -> Result<()> {
         let Some(written) = fields.get("tags") else { return Ok(()) };
         let tags: Vec<Text> = match self.render(written, inherited)? {
             Value::Text(list) => list.split(',').map(|tag| tag.trim().into()).collect(),
@@ -111,8 +126,8 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// The `vars` among `fields`. A list of mappings, which older Ansible took, is merged.
-pub(super) fn variables(fields: &Map) -> Result<Option<Arc<Map>>> {
+/// Reads the `vars` keyword among `fields`. A list of mappings, which older Ansible accepted, is merged into one.
+pub(super) fn parse_vars(fields: &Map) -> Result<Option<Arc<Map>>> {
     let wrong = |found: &Value| {
         Error::syntax(format!("`vars` must be a mapping, not {}", found.kind())).at(fields.location_of("vars"))
     };
@@ -132,8 +147,8 @@ pub(super) fn variables(fields: &Map) -> Result<Option<Arc<Map>>> {
     }
 }
 
-/// The entries of a keyword or a file that must hold a list. Nothing counts as an empty one.
-pub(super) fn list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
+/// The entries of a keyword or a file that must contain a list. Null counts as an empty list.
+pub(super) fn expect_list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
     match value {
         Value::Null | Value::List(_) => Ok(value.as_items()),
         Value::Map(_) => Err(Error::syntax(format!("{what} must be a list, not a mapping"))
@@ -143,7 +158,7 @@ pub(super) fn list<'v>(value: &'v Value, what: &str) -> Result<&'v [Value]> {
     }
 }
 
-pub(super) fn mapping<'v>(value: &'v Value, what: &str) -> Result<&'v Arc<Map>> {
+pub(super) fn expect_mapping<'v>(value: &'v Value, what: &str) -> Result<&'v Arc<Map>> {
     match value {
         Value::Map(fields) => Ok(fields),
         other => Err(Error::syntax(format!("{what} must be a mapping, not {}", other.kind())).at(other.location())),

@@ -1,4 +1,4 @@
-//! Plays, blocks, tasks and roles as types, and how they are loaded.
+//! The types for plays, blocks, tasks and roles, and the loader that builds them from YAML.
 
 mod action;
 mod catalog;
@@ -11,10 +11,10 @@ mod role;
 mod steps;
 mod task;
 
-pub use action::{Action, Arguments, Meta, Runner};
-pub use inherited::{Inherited, PlayScope};
-pub use loader::{Loaded, Loader, Scopes};
+pub use action::{ActionKind, Meta, TaskAction, TaskArguments};
+pub use inherited::{InheritedContext, PlayHeader};
+pub use loader::{LoadedInclude, PlaybookLoader, ScopeProvider};
 pub use play::{Play, Playbook};
 pub use role::Role;
-pub use steps::{Block, Step, tasks_in};
-pub use task::{Loop, Task};
+pub use steps::{Block, PlayStep, tasks_in};
+pub use task::{Task, TaskLoop};

@@ -1,59 +1,62 @@
-//! Lists of tasks, with their blocks and imports, and the tasks that an include brings at run time.
+//! Loads lists of tasks with their blocks and imports, and the tasks that an include adds at run time.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use super::action::without_builtin;
-use super::keywords::{self, Part};
-use super::loader::{list, mapping, variables};
-use super::{Inherited, Loaded, Loader, Role, Runner, Task};
+use super::action::strip_builtin_prefix;
+use super::keywords::{self, PlaybookElement};
+use super::loader::{expect_list, expect_mapping, parse_vars};
+use super::{ActionKind, InheritedContext, LoadedInclude, PlaybookLoader, Role, Task};
 use crate::map;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub enum Step {
+/// One node in a play's tree of tasks.
+pub enum PlayStep {
     Task(Arc<Task>),
     Block(Block),
-    /// A role's own tasks. Those of its dependencies are steps ahead of it.
-    Role(Arc<Role>, Vec<Step>),
+    /// A role's own tasks. The roles that it depends on are separate steps before this one.
+    Role(Arc<Role>, Vec<PlayStep>),
 }
 
 pub struct Block {
-    pub body: Vec<Step>,
-    pub rescue: Vec<Step>,
-    pub always: Vec<Step>,
+    pub body: Vec<PlayStep>,
+    pub rescue: Vec<PlayStep>,
+    pub always: Vec<PlayStep>,
 }
 
 /// Every task among `steps`, in the order in which they are written.
-pub fn tasks_in(steps: &[Step]) -> Vec<&Arc<Task>> {
+pub fn tasks_in(steps: &[PlayStep]) -> Vec<&Arc<Task>> {
     steps
         .iter()
         .flat_map(|step| match step {
-            Step::Task(task) => vec![task],
-            Step::Block(block) => {
-                [&block.body, &block.rescue, &block.always].into_iter().flat_map(|it| tasks_in(it)).collect()
+            PlayStep::Task(task) => vec![task],
+            PlayStep::Block(block) => {
+                [&block.body, &block.rescue, &block.always].into_iter().flat_map(|section| tasks_in(section)).collect()
             }
-            Step::Role(_, steps) => tasks_in(steps),
+            PlayStep::Role(_, steps) => tasks_in(steps),
         })
         .collect()
 }
 
-impl Loader<'_> {
-    /// Loads what an `include_tasks` or `include_role` task names, given its rendered arguments and its loop's variables.
-    pub fn include(&mut self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<Loaded> {
-        let mut inherited = Inherited::clone(&task.outer);
-        inherited.included_by = inherited.included_by.iter().chain(task.place()).cloned().collect();
-        inherited
-            .add_keywords(&task.fields.get("collections").map_or_else(Map::new, |it| map! { "collections" => it }));
-        inherited.parameters.extend(variables(&task.fields)?);
-        inherited.parameters.extend(Some(Arc::new(loop_variables.clone())).filter(|it| !it.is_empty()));
+impl PlaybookLoader<'_> {
+    /// Loads the file or the role that an `include_tasks` or `include_role` task names. `arguments` are already
+    /// rendered.
+    pub fn load_include(&mut self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<LoadedInclude> {
+        let mut inherited = InheritedContext::clone(&task.outer);
+        inherited.included_by = inherited.included_by.iter().chain(task.location()).cloned().collect();
+        inherited.add_keywords(
+            &task.fields.get("collections").map_or_else(Map::new, |names| map! { "collections" => names }),
+        );
+        inherited.parameters.extend(parse_vars(&task.fields)?);
+        inherited.parameters.extend(Some(Arc::new(loop_variables.clone())).filter(|variables| !variables.is_empty()));
         if let Some(apply) = arguments.get("apply") {
-            let apply = mapping(apply, "`apply`")?;
-            self.faults.extend(keywords::unknown(apply, "a block", Part::Block.keywords()));
+            let apply = expect_mapping(apply, "`apply`")?;
+            self.errors.extend(keywords::unknown_keyword_errors(apply, "a block", PlaybookElement::Block.keywords()));
             inherited = self.inherit(&inherited, apply)?;
         }
         let known_roles = self.public_roles.len();
-        let (name, steps) = self.named_by(task, arguments, inherited)?;
-        Ok(Loaded {
+        let (name, steps) = self.load_referenced(task, arguments, inherited)?;
+        Ok(LoadedInclude {
             name,
             steps,
             handlers: std::mem::take(&mut self.handlers),
@@ -61,67 +64,83 @@ impl Loader<'_> {
         })
     }
 
-    pub(super) fn steps(&mut self, entries: &Value, what: &str, inherited: &Arc<Inherited>) -> Vec<Step> {
+    pub(super) fn load_steps(
+        &mut self,
+        entries: &Value,
+        what: &str,
+        inherited: &Arc<InheritedContext>,
+    ) -> Vec<PlayStep> {
         let mut steps = Vec::new();
-        for entry in self.keep(list(entries, what)).unwrap_or_default().iter().filter(|entry| !entry.is_null()) {
-            let loaded = mapping(entry, "a task").and_then(|fields| self.entry(fields, inherited));
-            steps.extend(self.keep(loaded.map_err(|fault| fault.at(entry.location()))).unwrap_or_default());
+        for entry in
+            self.ok_or_record(expect_list(entries, what)).unwrap_or_default().iter().filter(|entry| !entry.is_null())
+        {
+            let loaded = expect_mapping(entry, "a task").and_then(|fields| self.load_entry(fields, inherited));
+            steps.extend(self.ok_or_record(loaded.map_err(|error| error.at(entry.location()))).unwrap_or_default());
         }
         steps
     }
 
-    pub(super) fn steps_in_file(&mut self, file: &Path, mut inherited: Inherited) -> Result<Vec<Step>> {
+    pub(super) fn load_task_file(&mut self, file: &Path, mut inherited: InheritedContext) -> Result<Vec<PlayStep>> {
         if !self.may_descend(inherited.files.len(), file)? {
             return Ok(Vec::new());
         }
         inherited.enter_file(file);
-        Ok(self.steps(&self.controller.load(file)?, "a file of tasks", &Arc::new(inherited)))
+        Ok(self.load_steps(&self.controller.load(file)?, "a file of tasks", &Arc::new(inherited)))
     }
 
-    fn entry(&mut self, fields: &Arc<Map>, outer: &Arc<Inherited>) -> Result<Vec<Step>> {
+    fn load_entry(&mut self, fields: &Arc<Map>, outer: &Arc<InheritedContext>) -> Result<Vec<PlayStep>> {
         if ["block", "rescue", "always"].iter().any(|section| fields.contains_key(*section)) {
-            return Ok(vec![Step::Block(self.block(fields, outer)?)]);
+            return Ok(vec![PlayStep::Block(self.load_block(fields, outer)?)]);
         }
-        let mut task = self.task(fields, outer)?;
-        if without_builtin(&task.action.name) == "include" {
-            self.modernise_include(&mut task);
+        let mut task = self.load_task(fields, outer)?;
+        if strip_builtin_prefix(&task.action.name) == "include" {
+            self.convert_legacy_include(&mut task);
         }
-        if !matches!(task.action.runner, Runner::ImportTasks | Runner::ImportRole) {
-            return Ok(vec![Step::Task(Arc::new(task))]);
+        if !matches!(task.action.kind, ActionKind::ImportTasks | ActionKind::ImportRole) {
+            return Ok(vec![PlayStep::Task(Arc::new(task))]);
         }
-        if task.repeat.is_some() {
+        if task.task_loop.is_some() {
             let dynamic = task.action.name.replace("import_", "include_");
             return Err(
                 Error::syntax(format!("`{}` cannot have a loop", task.action.name)).hint(format!("use `{dynamic}`"))
             );
         }
         let mut written = task.action.arguments.named.clone();
-        written.extend(task.action.arguments.loose.as_ref().map(|name| ("_raw_params".into(), name.into())));
-        let arguments = self.render(&written.into(), &task.inherited).map_err(|it| it.with_kind(ErrorKind::Syntax))?;
-        let (arguments, inherited) = (arguments.into_map().unwrap_or_default(), Inherited::clone(&task.inherited));
-        Ok(self.named_by(&task, &arguments, inherited)?.1)
+        written.extend(task.action.arguments.free_form.as_ref().map(|name| ("_raw_params".into(), name.into())));
+        let arguments =
+            self.render(&written.into(), &task.inherited).map_err(|error| error.with_kind(ErrorKind::Syntax))?;
+        let arguments = arguments.into_map().unwrap_or_default();
+        let inherited = InheritedContext::clone(&task.inherited);
+        Ok(self.load_referenced(&task, &arguments, inherited)?.1)
     }
 
-    /// The file or the role that an import or an include names: its name and its steps.
-    fn named_by(&mut self, task: &Task, arguments: &Map, inherited: Inherited) -> Result<(String, Vec<Step>)> {
-        let loaded = match task.action.runner {
-            Runner::ImportRole | Runner::IncludeRole => self.role_named_by(task, arguments, inherited),
-            _ => self.file_named_by(task, arguments, inherited),
+    /// Loads the file or the role that an import or an include names, and returns its name and its steps.
+    fn load_referenced(
+        &mut self,
+        task: &Task,
+        arguments: &Map,
+        inherited: InheritedContext,
+    ) -> Result<(String, Vec<PlayStep>)> {
+        let loaded = match task.action.kind {
+            ActionKind::ImportRole | ActionKind::IncludeRole => self.load_referenced_role(task, arguments, inherited),
+            _ => self.load_referenced_file(task, arguments, inherited),
         };
-        loaded.map_err(|fault| fault.at(task.action.name.location()))
+        loaded.map_err(|error| error.at(task.action.name.location()))
     }
 
-    /// The `include` of older Ansible was an import, unless a loop or a template made that impossible.
-    fn modernise_include(&self, task: &mut Task) {
+    /// Converts the `include` of older Ansible. It acted as an import, unless a loop or a templated name made that
+    /// impossible.
+    fn convert_legacy_include(&self, task: &mut Task) {
         let arguments = &mut task.action.arguments;
-        let is_dynamic = task.repeat.is_some() || arguments.loose.as_ref().is_some_and(|name| name.is_template());
+        let is_dynamic =
+            task.task_loop.is_some() || arguments.free_form.as_ref().is_some_and(|name| name.is_template());
         let message =
             format!("Ansible has removed `include`: write `{}_tasks`", if is_dynamic { "include" } else { "import" });
         self.controller.warn(message, task.action.name.location());
         if is_dynamic {
-            task.action.runner = Runner::IncludeTasks;
+            task.action.kind = ActionKind::IncludeTasks;
         }
-        if arguments.loose.is_some() {
+        if arguments.free_form.is_some() {
             let parameters = Arc::new(std::mem::take(&mut arguments.named));
             for inherited in [&mut task.outer, &mut task.inherited] {
                 Arc::make_mut(inherited).parameters.push(parameters.clone());
@@ -129,14 +148,16 @@ impl Loader<'_> {
         }
     }
 
-    fn block(&mut self, fields: &Map, outer: &Inherited) -> Result<Block> {
+    fn load_block(&mut self, fields: &Map, outer: &InheritedContext) -> Result<Block> {
         for key in fields.keys() {
-            let Some(fault) = keywords::check_known(key, "a block", Part::Block.keywords()).err() else { continue };
+            let Some(error) = keywords::check_known(key, "a block", PlaybookElement::Block.keywords()).err() else {
+                continue;
+            };
             let is_loop = key.as_str().is_some_and(|key| key == "loop" || key.starts_with("with_"));
-            self.faults.push(if is_loop {
-                fault.hint("move the tasks to a file, and loop over `include_tasks`")
+            self.errors.push(if is_loop {
+                error.hint("move the tasks to a file, and loop over `include_tasks`")
             } else {
-                fault
+                error
             });
         }
         if !fields.contains_key("block") {
@@ -144,25 +165,30 @@ impl Loader<'_> {
         }
         let inherited = Arc::new(self.inherit(outer, fields)?);
         let [body, rescue, always] = ["block", "rescue", "always"]
-            .map(|name| self.steps(fields.get(name).unwrap_or(&Value::Null), &format!("`{name}`"), &inherited));
+            .map(|name| self.load_steps(fields.get(name).unwrap_or(&Value::Null), &format!("`{name}`"), &inherited));
         Ok(Block { body, rescue, always })
     }
 
-    fn file_named_by(&mut self, task: &Task, arguments: &Map, inherited: Inherited) -> Result<(String, Vec<Step>)> {
-        let is_include = matches!(task.action.runner, Runner::IncludeTasks);
+    fn load_referenced_file(
+        &mut self,
+        task: &Task,
+        arguments: &Map,
+        inherited: InheritedContext,
+    ) -> Result<(String, Vec<PlayStep>)> {
+        let is_include = matches!(task.action.kind, ActionKind::IncludeTasks);
         check_options(task, arguments, if is_include { &["file", "apply"] } else { &["file"] })?;
         let name = arguments.get("file").or(arguments.get("_raw_params")).filter(|name| name.is_truthy());
         let name = name.ok_or_else(|| Error::syntax(format!("`{}` needs the name of a file", task.action.name)))?;
-        let file = self.find_tasks(name.to_string().trim(), &inherited)?;
-        Ok((file.display().to_string(), self.steps_in_file(&file, inherited)?))
+        let file = self.find_task_file(name.to_string().trim(), &inherited)?;
+        Ok((file.display().to_string(), self.load_task_file(&file, inherited)?))
     }
 }
 
 pub(super) fn check_options(task: &Task, arguments: &Map, known: &[&str]) -> Result<()> {
     let is_unknown = |key: &&Value| key.as_str().is_none_or(|key| key != "_raw_params" && !known.contains(&key));
     arguments.keys().find(is_unknown).map_or(Ok(()), |key| {
-        let fault = Error::syntax(format!("`{}` has no option `{key}`", task.action.name)).at(key.location());
-        let fault = fault.suggest(&key.to_string(), known);
-        Err(if fault.is_misspelling { fault } else { fault.hint("give variables under the task's `vars`") })
+        let error = Error::syntax(format!("`{}` has no option `{key}`", task.action.name)).at(key.location());
+        let error = error.suggest(&key.to_string(), known);
+        Err(if error.is_misspelling { error } else { error.hint("give variables under the task's `vars`") })
     })
 }

@@ -1,27 +1,28 @@
-//! One task.
+//! One task, and how it is loaded.
 
 use std::sync::Arc;
 
-use super::keywords::{self, LOOP_CONTROL, ON_INCLUDE, Part};
-use super::loader::mapping;
-use super::{Action, Inherited, Loader, Runner};
+use super::keywords::{self, INCLUDE_KEYWORDS, LOOP_CONTROL_KEYWORDS, PlaybookElement};
+use super::loader::expect_mapping;
+use super::{ActionKind, InheritedContext, PlaybookLoader, TaskAction};
 use crate::map;
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text, Value};
 
 pub struct Task {
-    pub action: Action,
-    /// The task as it was written, which holds the keywords that are not handed down.
+    pub action: TaskAction,
+    /// The task as it was written. Keywords that are not inherited are read from here.
     pub fields: Arc<Map>,
-    /// What surrounds it, with its own keywords added.
-    pub inherited: Arc<Inherited>,
-    /// What surrounds it, which is all that an include hands on.
-    pub(super) outer: Arc<Inherited>,
-    pub repeat: Option<Loop>,
+    /// The context around the task, plus the task's own keywords.
+    pub inherited: Arc<InheritedContext>,
+    /// The context around the task, without its own keywords. An include passes only this on to the included tasks.
+    pub(super) outer: Arc<InheritedContext>,
+    pub task_loop: Option<TaskLoop>,
     pub register: Option<Text>,
 }
 
-pub struct Loop {
+/// A task's `loop` or `with_*` keyword, and its `loop_control`.
+pub struct TaskLoop {
     /// The lookup of a `with_*` loop.
     pub lookup: Option<Text>,
     pub items: Value,
@@ -29,11 +30,11 @@ pub struct Loop {
 }
 
 impl Task {
-    pub fn place(&self) -> Option<&Location> {
+    pub fn location(&self) -> Option<&Location> {
         self.fields.location().or(self.action.name.location())
     }
 
-    /// Its name as it was written, or else its module's.
+    /// The task's name as it was written, or else the name of its module.
     pub fn name(&self) -> Value {
         self.fields
             .get("name")
@@ -42,15 +43,16 @@ impl Task {
             .unwrap_or_else(|| self.action.name.as_str().into())
     }
 
-    /// Its name in a list of tasks, where one without a name goes without its role too.
-    pub fn listed_name(&self) -> String {
+    /// The name that a listing of tasks shows. An unnamed task is listed without its role.
+    pub fn name_in_listing(&self) -> String {
         let name = self.name().to_string();
-        if self.fields.is_true("name") { self.titled(&name) } else { name }
+        if self.fields.is_true("name") { self.with_role_prefix(&name) } else { name }
     }
 
-    /// `name` with the role in front, as banners show it. An `include_role` shows at most the role that it brings.
-    pub fn titled(&self, name: &str) -> String {
-        if matches!(self.action.runner, Runner::IncludeRole) {
+    /// `name` with the task's role in front, as banners show it. An `include_role` task has no such prefix, and if it
+    /// is unnamed, the role that it includes follows the name.
+    pub fn with_role_prefix(&self, name: &str) -> String {
+        if matches!(self.action.kind, ActionKind::IncludeRole) {
             let named = &self.action.arguments.named;
             let role = named.get("name").or(named.get("role")).filter(|_| !self.fields.is_true("name"));
             return role.map_or_else(|| name.to_owned(), |role| format!("{name} : {role}"));
@@ -58,8 +60,8 @@ impl Task {
         self.inherited.role().map_or_else(|| name.to_owned(), |role| format!("{} : {name}", role.name))
     }
 
-    /// One of its own keywords, such as `retries`, as a number.
-    pub fn number(&self, keyword: &str, scope: &Scope) -> Result<Option<f64>> {
+    /// Renders one of the task's own keywords, such as `retries`, as a number.
+    pub fn number_keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<f64>> {
         let Some(written) = self.fields.get(keyword) else { return Ok(None) };
         let Some(value) = scope.render_unless_omitted(written)?.filter(|value| !value.is_null()) else {
             return Ok(None);
@@ -69,49 +71,51 @@ impl Task {
         value.to_number().map(Some).ok_or_else(wrong)
     }
 
-    /// The entries of one of its own keywords, such as `until`, which may be one or a list.
-    pub fn list(&self, keyword: &str) -> &[Value] {
+    /// The entries of one of the task's own keywords, such as `until`, which may be a single value or a list.
+    pub fn list_keyword(&self, keyword: &str) -> &[Value] {
         self.fields.get(keyword).map_or(&[], Value::as_items)
     }
 }
 
-impl Loader<'_> {
-    pub(super) fn task(&mut self, fields: &Arc<Map>, outer: &Arc<Inherited>) -> Result<Task> {
+impl PlaybookLoader<'_> {
+    pub(super) fn load_task(&mut self, fields: &Arc<Map>, outer: &Arc<InheritedContext>) -> Result<Task> {
         self.task_count += 1;
         let mut inherited = self.inherit(outer, fields)?;
-        let action = self.action(fields, &inherited)?;
+        let action = self.load_action(fields, &inherited)?;
         if fields.contains_key("local_action") {
             inherited.add_keywords(&map! { "delegate_to" => "localhost" });
         }
-        if let Some(place) = fields.location_of("listen").filter(|_| !outer.is_handler) {
-            return Err(Error::syntax("only a handler can have `listen`").at(place));
+        if let Some(location) = fields.location_of("listen").filter(|_| !outer.is_handler) {
+            return Err(Error::syntax("only a handler can have `listen`").at(location));
         }
-        if matches!(action.runner, Runner::IncludeTasks | Runner::IncludeRole) {
+        if matches!(action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole) {
             check_include_keywords(fields, &action)?;
         }
-        let (repeat, register) = (repeat(fields)?, register(fields)?);
+        let task_loop = parse_loop(fields)?;
+        let register = parse_register(fields)?;
         Ok(Task {
             action,
             fields: fields.clone(),
             inherited: Arc::new(inherited),
             outer: outer.clone(),
-            repeat,
+            task_loop,
             register,
         })
     }
 }
 
-fn check_include_keywords(fields: &Map, action: &Action) -> Result<()> {
-    let is_lost =
-        |key: &&Text| Part::Task.takes(key) && !key.starts_with("with_") && !ON_INCLUDE.contains(&key.as_str());
-    fields.keys().filter_map(Value::as_text).find(is_lost).map_or(Ok(()), |key| {
+fn check_include_keywords(fields: &Map, action: &TaskAction) -> Result<()> {
+    let is_disallowed = |key: &&Text| {
+        PlaybookElement::Task.accepts(key) && !key.starts_with("with_") && !INCLUDE_KEYWORDS.contains(&key.as_str())
+    };
+    fields.keys().filter_map(Value::as_text).find(is_disallowed).map_or(Ok(()), |key| {
         Err(Error::syntax(format!("`{}` cannot have `{key}`, which would not reach the included tasks", action.name))
             .at(key.location())
             .hint("put it under the include's `apply` option, or on a block around the include"))
     })
 }
 
-fn repeat(fields: &Map) -> Result<Option<Loop>> {
+fn parse_loop(fields: &Map) -> Result<Option<TaskLoop>> {
     let mut loops = fields.iter().filter_map(|(key, items)| {
         let key = key.as_text()?;
         let lookup = key.strip_prefix("with_").map(|name| key.derive(name));
@@ -127,19 +131,21 @@ fn repeat(fields: &Map) -> Result<Option<Loop>> {
     }
     let control = match fields.get("loop_control") {
         None | Some(Value::Null) => Arc::default(),
-        Some(control) => {
-            mapping(control, "`loop_control`").map_err(|it| it.at(fields.location_of("loop_control")))?.clone()
-        }
+        Some(control) => expect_mapping(control, "`loop_control`")
+            .map_err(|error| error.at(fields.location_of("loop_control")))?
+            .clone(),
     };
-    if let Some(fault) = keywords::unknown(&control, "`loop_control`", LOOP_CONTROL.iter().copied()).next() {
-        return Err(fault);
+    if let Some(error) =
+        keywords::unknown_keyword_errors(&control, "`loop_control`", LOOP_CONTROL_KEYWORDS.iter().copied()).next()
+    {
+        return Err(error);
     }
-    Ok(Some(Loop { lookup, items: items.clone(), control }))
+    Ok(Some(TaskLoop { lookup, items: items.clone(), control }))
 }
 
-fn register(fields: &Map) -> Result<Option<Text>> {
+fn parse_register(fields: &Map) -> Result<Option<Text>> {
     let Some(name) = fields.get("register").filter(|name| !name.is_null()) else { return Ok(None) };
-    crate::value::variable_name(name).map(|name| Some(name.clone())).map_err(|fault| {
-        fault.context("`register`").with_kind(crate::value::ErrorKind::Syntax).at(fields.location_of("register"))
+    crate::value::variable_name(name).map(|name| Some(name.clone())).map_err(|error| {
+        error.context("`register`").with_kind(crate::value::ErrorKind::Syntax).at(fields.location_of("register"))
     })
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use runbook::value::{Result};
 use runbook::device::{PromptAnswer, DeviceCommand, Conversation, Platform};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::runtime::{ValueBuilder, Runtime};
+use tokio::runtime::{ValueBuilder, CollectionRuntime};
 
 /// A `~` stands where the device waits for keys.
 pub const SEEDS: [&str; 3] = [
@@ -20,7 +20,7 @@ pub const SEEDS: [&str; 3] = [
 ];
 
 pub fn check(platform: &'static Platform, input: &[u8], size: usize) {
-    static RUNTIME: LazyLock<Runtime> =
+    static RUNTIME: LazyLock<CollectionRuntime> =
         LazyLock::new(|| ValueBuilder::new_current_thread().enable_time().build().expect("a runtime starts"));
     let start = async |greeting: &[u8], parts: &[&[u8]], is_polite| {
         let parts = parts.iter().map(|part| part.to_vec()).collect();

@@ -72,7 +72,7 @@ impl Validator<'_> {
             .templar
             .check_file(path, &TemplateFileOptions::from_delimiters(&|name| given.get(name).map(Value::to_string)));
         let findings = findings.into_iter().map(|it| crate::template::TemplateProblem {
-            error: it.error.with_related_location("named by this task", task.place()),
+            error: it.error.with_related_location("named by this task", task.location()),
             ..it
         });
         self.weigh(findings.collect(), &task.inherited, Severity::Fault);
@@ -104,7 +104,7 @@ impl Validator<'_> {
             let file_name = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
             let misses_it = |other| all.iter().any(|it| it.name == *name && address(&it.task) == other);
             let may_be_made = self.words.iter().any(|(other, words)| words.contains(&*file_name) && !misses_it(*other));
-            let is_guarded = task.fields.contains_key("when") || task.inherited.written("ignore_errors").is_some();
+            let is_guarded = task.fields.contains_key("when") || task.inherited.raw_keyword("ignore_errors").is_some();
             if name.starts_with(['/', '~']) || may_be_made || is_guarded {
                 self.warn(error);
             } else {

@@ -11,7 +11,7 @@ pub(super) fn unanswered(reach: &TargetAccess, scope_of: &dyn Fn(&Task) -> Scope
     if reach.is_partial || names.iter().any(|names| !names.are_known) {
         return Vec::new();
     }
-    let topics = reach.tasks.iter().filter_map(|task| task.inherited.written("notify")).flat_map(Value::as_items);
+    let topics = reach.tasks.iter().filter_map(|task| task.inherited.raw_keyword("notify")).flat_map(Value::as_items);
     topics
         .filter_map(Value::as_text)
         .filter(|topic| {

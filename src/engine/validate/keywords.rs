@@ -27,9 +27,9 @@ impl Validator<'_> {
     pub(super) fn keywords(&mut self, task: &Arc<Task>, scope: &Scope) {
         let inherited = &task.inherited;
         self.conditions(&inherited.when, inherited);
-        CONDITIONS.iter().for_each(|keyword| self.conditions(task.list(keyword), inherited));
+        CONDITIONS.iter().for_each(|keyword| self.conditions(task.list_keyword(keyword), inherited));
         let handed_down =
-            [FLAGS, COUNTS, OTHERS].into_iter().flatten().filter_map(|keyword| inherited.written(keyword));
+            [FLAGS, COUNTS, OTHERS].into_iter().flatten().filter_map(|keyword| inherited.raw_keyword(keyword));
         let own = OWN_NUMBERS.iter().filter_map(|keyword| task.fields.get(*keyword));
         for value in handed_down.chain(own).chain(&inherited.environment).chain(&inherited.module_defaults) {
             self.templates(value, inherited, Severity::Fault);
@@ -37,18 +37,19 @@ impl Validator<'_> {
         // A broken name is marked in its banner, and the task runs.
         self.templates(&task.name(), inherited, Severity::Warning);
 
-        let is_literal = |keyword: &&&str| inherited.written(keyword).is_some_and(|value| !value.needs_rendering());
+        let is_literal = |keyword: &&&str| inherited.raw_keyword(keyword).is_some_and(|value| !value.needs_rendering());
         self.faults.extend(FLAGS.iter().filter(is_literal).filter_map(|keyword| inherited.flag(keyword, scope).err()));
         self.faults
             .extend(COUNTS.iter().filter(is_literal).filter_map(|keyword| inherited.count(keyword, scope).err()));
         let is_literal = |keyword: &&&str| task.fields.get(**keyword).is_some_and(|value| !value.needs_rendering());
-        self.faults
-            .extend(OWN_NUMBERS.iter().filter(is_literal).filter_map(|keyword| task.number(keyword, scope).err()));
+        self.faults.extend(
+            OWN_NUMBERS.iter().filter(is_literal).filter_map(|keyword| task.number_keyword(keyword, scope).err()),
+        );
         self.repeat(task, scope);
     }
 
     fn repeat(&mut self, task: &Arc<Task>, scope: &Scope) {
-        let Some(repeat) = &task.repeat else { return };
+        let Some(repeat) = &task.task_loop else { return };
         texts(&repeat.items).into_iter().for_each(|text| self.text(text, task, scope));
         for (keyword, value) in repeat.control.iter() {
             match keyword.as_str() {

@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::run::Run;
 use super::{Engine, arguments, play};
 use crate::contract::{Args, FreeForm, ParamKind, Spec};
-use crate::playbook::{Inherited, Loader, Play, Runner, Scopes, Task, tasks_in};
+use crate::playbook::{ActionKind, InheritedContext, Play, PlaybookLoader, ScopeProvider, Task, tasks_in};
 use crate::python::ansible_interpreter;
 use crate::template::{Scope, TemplateProblem};
 use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
@@ -21,22 +21,22 @@ use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
 impl Engine {
     /// Every fault in the playbooks and in all that they name, in the order of their places.
     pub fn validate(&self, names: &[String]) -> Vec<Error> {
-        let mut loader = Loader::new(&self.0.controller, &self.0);
-        let plays = names.iter().flat_map(|name| loader.playbook(name).plays).collect_vec();
+        let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
+        let plays = names.iter().flat_map(|name| loader.load_playbook(name).plays).collect_vec();
         let (faults, checked, templates_checked, missing_files, words) = Default::default();
         let mut validator =
             Validator { run: &self.0, loader, faults, checked, templates_checked, missing_files, words };
         plays.iter().for_each(|play| validator.play(play));
         validator.report_missing_files();
         let position = |fault: &Error| fault.location.as_ref().map(|it| (it.path().to_owned(), it.line, it.column));
-        let faults = validator.loader.take_faults().into_iter().chain(validator.faults);
+        let faults = validator.loader.take_errors().into_iter().chain(validator.faults);
         faults.unique_by(|fault| (position(fault), fault.message.clone())).sorted_by_key(position).collect()
     }
 }
 
 struct Validator<'a> {
     run: &'a Arc<Run>,
-    loader: Loader<'a>,
+    loader: PlaybookLoader<'a>,
     faults: Vec<Error>,
     /// Layers of variables, by their address.
     checked: HashSet<usize>,
@@ -81,7 +81,7 @@ impl Validator<'_> {
         let (mut followed, mut at) = (HashSet::new(), 0);
         while let Some(task) = reach.tasks.get(at).cloned() {
             at += 1;
-            let is_include = matches!(task.action.runner, Runner::IncludeTasks | Runner::IncludeRole);
+            let is_include = matches!(task.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole);
             if !is_include || !followed.insert(Arc::as_ptr(&task.fields)) {
                 continue;
             }
@@ -89,8 +89,8 @@ impl Validator<'_> {
                 reach.is_partial = true;
                 continue;
             };
-            self.loader.see_roles(&play.public_roles);
-            match self.loader.include(&task, &arguments, &Map::new()) {
+            self.loader.set_public_roles(&play.public_roles);
+            match self.loader.load_include(&task, &arguments, &Map::new()) {
                 Ok(loaded) => {
                     reach
                         .tasks
@@ -113,9 +113,9 @@ impl Validator<'_> {
         let layers = [&inherited.role_defaults, &inherited.role_vars, &inherited.vars, &inherited.parameters];
         self.variables(layers.into_iter().flatten(), inherited);
         self.keywords(task, scope);
-        let spec = match action.runner {
-            Runner::Native(entry) => Some(entry.spec),
-            Runner::Foreign(_) => {
+        let spec = match action.kind {
+            ActionKind::Native(entry) => Some(entry.spec),
+            ActionKind::Fallback(_) => {
                 self.needs_python(&format!("the module `{}`", action.name), action.name.location());
                 None
             }
@@ -123,7 +123,7 @@ impl Validator<'_> {
         };
         let mut written = action.arguments.named.clone();
         let mut is_complete = action.arguments.templated.is_none();
-        match (&action.arguments.loose, spec.map(|spec| spec.free_form)) {
+        match (&action.arguments.free_form, spec.map(|spec| spec.free_form)) {
             (Some(words), Some(FreeForm::Words(option))) => written.replace(words.derive(option).into(), words.into()),
             (Some(words), Some(_)) if !words.is_template() => {
                 self.faults.extend(spec.map(|it| arguments::loose_words(words, it)))
@@ -136,7 +136,7 @@ impl Validator<'_> {
         }
         self.words.push((
             Arc::as_ptr(&task.fields).addr(),
-            format!("{} {:?}", Value::from(written.clone()), action.arguments.loose),
+            format!("{} {:?}", Value::from(written.clone()), action.arguments.free_form),
         ));
         for (name, value) in &written {
             let param = name.as_str().and_then(|name| spec?.param(name));
@@ -172,7 +172,7 @@ impl Validator<'_> {
     }
 
     /// A variable that is broken does no harm until it is used.
-    fn variables<'m>(&mut self, layers: impl Iterator<Item = &'m Arc<Map>>, inherited: &Inherited) {
+    fn variables<'m>(&mut self, layers: impl Iterator<Item = &'m Arc<Map>>, inherited: &InheritedContext) {
         for layer in layers {
             if self.checked.insert(Arc::as_ptr(layer).addr()) {
                 self.templates(&layer.clone().into(), inherited, Severity::Warning);
@@ -180,22 +180,22 @@ impl Validator<'_> {
         }
     }
 
-    fn templates(&mut self, value: &Value, inherited: &Inherited, severity: Severity) {
+    fn templates(&mut self, value: &Value, inherited: &InheritedContext, severity: Severity) {
         for text in texts(value) {
             self.weigh(self.run.templar.check_template(text), inherited, severity);
         }
     }
 
-    fn conditions(&mut self, conditions: &[Value], inherited: &Inherited) {
+    fn conditions(&mut self, conditions: &[Value], inherited: &InheritedContext) {
         for condition in conditions.iter().filter_map(Value::as_text).filter(|text| text.is_trusted()) {
             self.weigh(self.run.templar.check_expression(condition), inherited, Severity::Fault);
         }
     }
 
-    fn weigh(&mut self, findings: Vec<TemplateProblem>, inherited: &Inherited, severity: Severity) {
+    fn weigh(&mut self, findings: Vec<TemplateProblem>, inherited: &InheritedContext, severity: Severity) {
         for TemplateProblem { error, unknown_plugin } in findings {
             match unknown_plugin {
-                Some((kind, name)) if self.loader.knows_plugin(kind, &name, inherited) => {
+                Some((kind, name)) if self.loader.has_plugin(kind, &name, inherited) => {
                     self.needs_python(&format!("the {} `{name}`", kind.as_str()), error.location.as_ref());
                 }
                 _ if severity == Severity::Warning => self.warn(&error),
@@ -235,7 +235,7 @@ fn texts(value: &Value) -> Vec<&Text> {
 fn literal_arguments(task: &Task) -> Option<Map> {
     let written = &task.action.arguments;
     let mut arguments = written.named.clone();
-    arguments.extend(written.loose.as_ref().map(|name| ("_raw_params".into(), name.into())));
+    arguments.extend(written.free_form.as_ref().map(|name| ("_raw_params".into(), name.into())));
     let is_open = |(name, value): (&Value, &Value)| {
         value.needs_rendering() && (name.as_str() != Some("apply") || value.as_map().is_none())
     };
