@@ -12,7 +12,7 @@ use super::setup::Setup;
 use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
 use crate::contract::{Approval, ChangeGate};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::journal::{Recorder, SavedPlan};
 use crate::report::{self, Detail};
 use crate::value::{Error, Result};
@@ -64,9 +64,10 @@ impl Apply {
     }
 
     fn list(&self, setup: &Setup) -> Exit {
-        let listed = self.push.play.stage(setup, Options::default(), Arc::new(Vec::new()), None).and_then(|staged| {
-            listing::print(&self.lists, &staged.playbooks, &staged.engine, setup).map_err(|error| vec![error])
-        });
+        let listed =
+            self.push.play.stage(setup, EngineOptions::default(), Arc::new(Vec::new()), None).and_then(|staged| {
+                listing::print(&self.lists, &staged.playbooks, &staged.engine, setup).map_err(|error| vec![error])
+            });
         listed.map_or_else(|faults| fail_all(&setup.console, &faults), |()| Exit::Success)
     }
 
@@ -106,7 +107,7 @@ impl Push {
         };
         let recorder = store.clone().map(record);
         let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval);
-        let options = Options { gate: Arc::new(gate), ..Options::default() };
+        let options = EngineOptions { gate: Arc::new(gate), ..EngineOptions::default() };
         let mut pass = self.play.pass(setup, options, detail, self.reports.any(), signals).await;
         let Some((store, recorder)) = store.zip(recorder) else { return pass };
         match recorder.finish(pass.exit as u8) {

@@ -7,7 +7,7 @@ use clap::{ArgAction, Args};
 use crate::contract::RunMode;
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::modules::ConfirmTimer;
 use crate::value::Value;
 
@@ -171,7 +171,7 @@ struct ConnectionFlags {
 
 impl RunFlags {
     /// Adds what these flags decide to the engine's options.
-    pub fn complete(&self, mut options: Options) -> Options {
+    pub fn complete(&self, mut options: EngineOptions) -> EngineOptions {
         if self.check && options.mode == RunMode::Apply {
             options.mode = RunMode::Check;
         }

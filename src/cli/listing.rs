@@ -46,7 +46,7 @@ pub(super) fn print(flags: &ListFlags, playbooks: &[Playbook], engine: &Engine, 
 }
 
 fn describe(flags: &ListFlags, number: usize, play: &Play, engine: &Engine, setup: &Setup) -> Result<Vec<String>> {
-    let (name, patterns, hosts) = engine.describe(play)?;
+    let (name, patterns, hosts) = engine.describe_play(play)?;
     let tags = play.inherited.tags.iter().unique().join(",");
     let mut lines = vec![format!("\n  play #{number} ({}): {name}\tTAGS: [{tags}]", patterns.join(","))];
     if flags.list_hosts {

@@ -35,7 +35,7 @@ use clap::{Parser, Subcommand};
 
 use self::setup::Setup;
 use crate::controller::terminate_programs;
-use crate::engine::Verdict;
+use crate::engine::RunOutcome;
 use crate::report::Console;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -172,12 +172,12 @@ fn fail_to_start(error: Error) -> Exit {
     fail(&Console::default(), &error)
 }
 
-impl From<Verdict> for Exit {
-    fn from(verdict: Verdict) -> Self {
+impl From<RunOutcome> for Exit {
+    fn from(verdict: RunOutcome) -> Self {
         match verdict {
-            Verdict::Succeeded => Self::Success,
-            Verdict::HostsFailed => Self::HostFailed,
-            Verdict::HostsUnreachable => Self::UnreachableOrUnparsable,
+            RunOutcome::Succeeded => Self::Success,
+            RunOutcome::HostsFailed => Self::HostFailed,
+            RunOutcome::HostsUnreachable => Self::UnreachableOrUnparsable,
         }
     }
 }

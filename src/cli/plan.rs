@@ -11,7 +11,7 @@ use super::setup::Setup;
 use super::signals::Signals;
 use super::streams::Stream;
 use crate::contract::{ChangeGate, RunMode};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::journal::SavedPlan;
 use crate::report::{self, Detail};
 use crate::value::Result;
@@ -57,7 +57,7 @@ impl Plan {
 impl PlayFlags {
     pub async fn plan(&self, setup: &Setup, detail: Detail, signals: &mut Signals) -> Pass {
         let gate = Arc::new(ChangeGate::default());
-        let options = Options { mode: RunMode::Plan, gate: gate.clone(), ..Options::default() };
+        let options = EngineOptions { mode: RunMode::Plan, gate: gate.clone(), ..EngineOptions::default() };
         let mut pass = self.pass(setup, options, detail, true, signals).await;
         pass.transcript.approval.merge(gate.take_unlisted());
         pass

@@ -10,7 +10,7 @@ use super::signals::Signals;
 use super::{Exit, fail};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
-use crate::engine::{Engine, Options, Reporter, Shard};
+use crate::engine::{Engine, EngineOptions, Reporter, Shard};
 use crate::journal::Invocation;
 use crate::journal::transcript::{Scribe, Transcript};
 use crate::playbook::Playbook;
@@ -102,11 +102,11 @@ impl PlayFlags {
     pub fn stage(
         &self,
         setup: &Setup,
-        options: Options,
+        options: EngineOptions,
         reporter: Arc<dyn Reporter>,
         live: Option<Arc<Live>>,
     ) -> Result<Staged, Vec<Error>> {
-        let options = Options {
+        let options = EngineOptions {
             shard: self.shard,
             start_at_task: self.start_at_task.clone(),
             step: self.step && !options.mode.is_plan(),
@@ -120,7 +120,7 @@ impl PlayFlags {
     pub async fn pass(
         &self,
         setup: &Setup,
-        options: Options,
+        options: EngineOptions,
         detail: Detail,
         is_transcribed: bool,
         signals: &mut Signals,

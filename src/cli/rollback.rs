@@ -14,7 +14,7 @@ use super::signals::{Ending, Signals};
 use super::{Exit, fail, fail_to_start};
 use crate::contract::{ChangeGate, Context, EntryId};
 use crate::controller::config;
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::journal::{self, Invocation, Journal, Verdict};
 use crate::report::history;
 use crate::value::{Error, ErrorKind, Map, Result};
@@ -87,7 +87,7 @@ impl Rollback {
     }
 
     async fn run_with(&self, setup: &Setup, journal: &Journal) -> Result<Exit> {
-        let options = self.running.complete(Options::default());
+        let options = self.running.complete(EngineOptions::default());
         let engine = setup.engine(&self.project, options, Arc::new(Vec::new()))?;
         // They only supply credentials, and the commit that broke them may be the one to take back.
         let playbooks = engine.load(&journal.header.invocation.playbooks).unwrap_or_default();

@@ -11,7 +11,7 @@ use super::signals::Signals;
 use super::{Exit, fail, fail_to_start};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::map;
 use crate::report::{Layout, Minimal};
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
@@ -82,13 +82,13 @@ impl Run {
         let Setup { controller, console, .. } = setup;
         let layout = if self.one_line { Layout::OneLine } else { Layout::Indented };
         let reporter = Minimal::new(console.clone(), &controller.config, layout);
-        let options = self.running.complete(Options::default());
+        let options = self.running.complete(EngineOptions::default());
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
         let tasks = if self.list_hosts { Vec::new() } else { vec![self.task(controller)?] };
         let play = map! { "hosts" => &self.pattern, "gather_facts" => false, "tasks" => tasks };
         let folder = controller.config.text(config::PLAYBOOK_DIR).map_or(&*controller.working_directory, Path::new);
         let playbook = engine.load_play(play, folder)?;
-        let (.., hosts) = engine.describe(&playbook.plays[0])?;
+        let (.., hosts) = engine.describe_play(&playbook.plays[0])?;
         if hosts.is_empty() {
             controller.warn(format!("no host matches `{}`, so there is nothing to do", self.pattern), None);
         }

@@ -7,7 +7,7 @@ use super::terminal::Keyboard;
 use super::{config_file, open_files, passwords};
 use crate::contract::{Passwords, RunContext};
 use crate::controller::{Controller, config};
-use crate::engine::{Engine, Options, Reporter};
+use crate::engine::{Engine, EngineOptions, Reporter};
 use crate::inventory::Inventory;
 use crate::modules::{self, K8S_LOOKUP};
 use crate::report::{Console, Live};
@@ -70,7 +70,12 @@ impl Setup {
     }
 
     /// An engine over the project's inventory. `options` gets its extra variables and its limit from `project`.
-    pub fn engine(&self, project: &ProjectFlags, options: Options, reporter: Arc<dyn Reporter>) -> Result<Engine> {
+    pub fn engine(
+        &self,
+        project: &ProjectFlags,
+        options: EngineOptions,
+        reporter: Arc<dyn Reporter>,
+    ) -> Result<Engine> {
         self.engine_with_view(project, options, reporter, None)
     }
 
@@ -78,14 +83,14 @@ impl Setup {
     pub fn engine_with_view(
         &self,
         project: &ProjectFlags,
-        options: Options,
+        options: EngineOptions,
         reporter: Arc<dyn Reporter>,
         live: Option<Arc<Live>>,
     ) -> Result<Engine> {
         let controller = &self.controller;
         let templar = self.templar();
         let extra_vars = self.all_extra_vars(project)?;
-        let options = Options { extra_vars, limit: project.limit.clone(), ..options };
+        let options = EngineOptions { extra_vars, limit: project.limit.clone(), ..options };
         let passwords = self.passwords.get_or_init(|| passwords::for_connections(controller)).clone()?;
         let terminal = Arc::new(Keyboard { console: self.console.clone(), live });
         let mut shared = RunContext::new(options.mode, options.gate.clone(), modules::EXECUTOR, Some(terminal));

@@ -52,7 +52,7 @@ impl Signals {
             Ending::Aborted => (false, "interrupted: a change that was in flight may be partly made"),
         };
         if !has_recap {
-            engine.recap();
+            engine.report_recap();
         }
         console.error(&Error::new(message));
         Ok(Exit::Interrupted)

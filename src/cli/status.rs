@@ -8,7 +8,7 @@ use super::play::PlayFlags;
 use super::records::StateFlag;
 use super::{Exit, fail, fail_all};
 use crate::contract::RunMode;
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::report::Roll;
 use crate::value::Result;
 
@@ -32,7 +32,7 @@ impl Status {
     pub async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.start()?;
         let (console, roll) = (&setup.console, Arc::new(Roll::default()));
-        let options = Options { mode: RunMode::Status, ..Options::default() };
+        let options = EngineOptions { mode: RunMode::Status, ..EngineOptions::default() };
         let staged = match self.play.stage(&setup, options, roll.clone(), None) {
             Ok(staged) => staged,
             Err(faults) => return Ok(fail_all(console, &faults)),

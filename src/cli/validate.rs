@@ -7,7 +7,7 @@ use clap::Args;
 use super::flags::{Offline, ProjectFlags};
 use super::setup::Setup;
 use super::{Exit, fail, fail_to_start};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::value::Result;
 
 #[derive(Args)]
@@ -29,7 +29,7 @@ impl Validate {
 
     fn run_with(&self, setup: &Setup) -> Result<Exit> {
         let reporter = Arc::new(Vec::new());
-        let faults = setup.engine(&self.project, Options::default(), reporter)?.validate(&self.playbooks);
+        let faults = setup.engine(&self.project, EngineOptions::default(), reporter)?.validate(&self.playbooks);
         faults.iter().for_each(|fault| setup.console.error(fault));
         setup.console.print(&match faults.len() {
             0 => "no faults found".to_owned(),

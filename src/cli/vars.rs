@@ -7,7 +7,7 @@ use clap::Args;
 use super::flags::{Offline, ProjectFlags};
 use super::setup::Setup;
 use super::{Exit, finish};
-use crate::engine::Options;
+use crate::engine::EngineOptions;
 use crate::report::variables;
 use crate::value::{Error, Result};
 
@@ -32,9 +32,9 @@ impl Vars {
 
     fn print(&self, setup: &Setup) -> Result<()> {
         let reporter = Vec::new();
-        let engine = setup.engine(&self.project, Options::default(), Arc::new(reporter))?;
+        let engine = setup.engine(&self.project, EngineOptions::default(), Arc::new(reporter))?;
         let playbooks = engine.load(&self.playbook).map_err(|mut faults| faults.swap_remove(0))?;
-        let views = engine.views(&self.host, &playbooks)?;
+        let views = engine.variable_views(&self.host, &playbooks)?;
         let text = match &self.name {
             None => variables::list(&setup.console, &views),
             Some(name) => variables::explain(&setup.console, &views, name).ok_or_else(|| {

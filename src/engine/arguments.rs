@@ -1,4 +1,4 @@
-//! Renders what a task gives to its module: arguments, their defaults, and the environment.
+//! Renders what a task passes to its module: the arguments, their `module_defaults`, and the environment.
 
 use crate::contract::{FreeForm, ParamKind, Spec, strip_collection};
 use crate::modules;
@@ -6,14 +6,15 @@ use crate::playbook::Task;
 use crate::template::Scope;
 use crate::value::{Error, Map, Result, Text, Value};
 
-pub(super) fn of_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> {
+/// Renders a task's arguments on top of its `module_defaults`, and registers the values of secret options as secrets.
+pub(super) fn render_for_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> {
     let written = &task.action.arguments;
     let mut arguments = Map::new();
-    for defaults in defaults(task, spec, scope)? {
+    for defaults in module_defaults(task, spec, scope)? {
         add_rendered(&mut arguments, &defaults, spec, scope)?;
     }
     if let Some(template) = &written.templated {
-        arguments.overlay(&mapping(template, "`args`", scope)?);
+        arguments.overlay(&render_mapping(template, "`args`", scope)?);
     }
     match (&written.free_form, spec.free_form) {
         (None, _) => {}
@@ -23,7 +24,7 @@ pub(super) fn of_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> 
         }
         (Some(words), _) => match scope.render(&words.into())? {
             Value::Map(all) => arguments.overlay(&all),
-            _ => return Err(loose_words(words, spec)),
+            _ => return Err(free_form_error(words, spec)),
         },
     }
     add_rendered(&mut arguments, &written.named, spec, scope)?;
@@ -35,17 +36,17 @@ pub(super) fn of_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> 
     Ok(arguments)
 }
 
-/// Only the options of these names.
-pub(super) fn some_of_module(task: &Task, spec: &Spec, names: &[String], scope: &Scope) -> Result<Map> {
+/// Renders only the options in `names`. A rollback uses this for the credentials that the journal does not store.
+pub(super) fn render_selected(task: &Task, spec: &Spec, names: &[String], scope: &Scope) -> Result<Map> {
     let mut arguments = Map::new();
     if names.is_empty() {
         return Ok(arguments);
     }
-    for written in defaults(task, spec, scope)?.iter().chain([&task.action.arguments.named]) {
+    for written in module_defaults(task, spec, scope)?.iter().chain([&task.action.arguments.named]) {
         let declared = written.iter().filter_map(|(name, value)| Some((spec.param(name.as_str()?)?.name, value)));
         add_rendered(
             &mut arguments,
-            &declared.filter(|(name, _)| names.iter().any(|it| it == name)).collect(),
+            &declared.filter(|(name, _)| names.iter().any(|wanted| wanted == name)).collect(),
             spec,
             scope,
         )?;
@@ -53,10 +54,10 @@ pub(super) fn some_of_module(task: &Task, spec: &Spec, names: &[String], scope: 
     Ok(arguments)
 }
 
-pub(super) fn of_include(task: &Task, scope: &Scope) -> Result<Map> {
+pub(super) fn render_for_include(task: &Task, scope: &Scope) -> Result<Map> {
     let written = &task.action.arguments;
     let mut arguments =
-        written.templated.as_ref().map(|all| mapping(all, "`args`", scope)).transpose()?.unwrap_or_default();
+        written.templated.as_ref().map(|all| render_mapping(all, "`args`", scope)).transpose()?.unwrap_or_default();
     if let Some(words) = &written.free_form {
         match scope.render(&words.into())? {
             Value::Map(all) => arguments.overlay(&all),
@@ -72,11 +73,12 @@ pub(super) fn of_include(task: &Task, scope: &Scope) -> Result<Map> {
     Ok(arguments)
 }
 
-/// While facts are being gathered, an entry that needs them is passed over.
-pub(super) fn environment(task: &Task, scope: &Scope, is_gathering: bool) -> Result<Map> {
+/// Renders the `environment` keyword. With `is_gathering`, an entry that uses an undefined variable is skipped, because
+/// it may need the facts that are being gathered.
+pub(super) fn render_environment(task: &Task, scope: &Scope, is_gathering: bool) -> Result<Map> {
     let mut environment = Map::new();
     for level in &task.inherited.environment {
-        match mapping(level, "`environment`", scope) {
+        match render_mapping(level, "`environment`", scope) {
             Err(error) if is_gathering && error.kind.is_undefined() => {}
             level => environment.overlay(&level?),
         }
@@ -97,20 +99,24 @@ fn add_rendered(arguments: &mut Map, written: &Map, spec: &Spec, scope: &Scope) 
     Ok(())
 }
 
-/// The `module_defaults` for this module, as written: its groups' and then its own. Inner ones replace outer ones whole.
-pub(super) fn defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Map>> {
-    let (mut of_group, mut own) = (None, None);
-    let is_meant = |name| name == spec.name() || Some(name) == spec.takes_defaults_of;
+/// The unrendered `module_defaults` for this module: first the defaults of its group, then its own. Defaults in an
+/// inner block replace those of an outer block as a whole.
+pub(super) fn module_defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Map>> {
+    let mut of_group = None;
+    let mut own = None;
+    let applies_to_module = |name| name == spec.name() || Some(name) == spec.takes_defaults_of;
     for level in &task.inherited.module_defaults {
-        let rendered = if level.as_map().is_none() { Some(mapping(level, "`module_defaults`", scope)?) } else { None };
+        let rendered =
+            if level.as_map().is_none() { Some(render_mapping(level, "`module_defaults`", scope)?) } else { None };
         for (name, defaults) in rendered.as_ref().or(level.as_map()).into_iter().flatten() {
             let name = name.as_str().unwrap_or_default();
             let is_own_group =
                 |group: &str| spec.groups.iter().any(|own| strip_collection(own) == strip_collection(group));
             match name.strip_prefix("group/") {
                 Some(group) if is_own_group(group) => of_group = Some(defaults.clone()),
-                None if modules::find(name)
-                    .map_or(strip_collection(name) == spec.short_name(), |it| is_meant(it.spec.name())) =>
+                None if modules::find(name).map_or(strip_collection(name) == spec.short_name(), |entry| {
+                    applies_to_module(entry.spec.name())
+                }) =>
                 {
                     own = Some(defaults.clone())
                 }
@@ -118,8 +124,9 @@ pub(super) fn defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Ma
             }
         }
     }
-    let as_map =
-        |defaults: Value| defaults.as_map().cloned().map_or_else(|| mapping(&defaults, "`module_defaults`", scope), Ok);
+    let as_map = |defaults: Value| {
+        defaults.as_map().cloned().map_or_else(|| render_mapping(&defaults, "`module_defaults`", scope), Ok)
+    };
     let mut of_group = of_group.map(as_map).transpose()?;
     if let Some(defaults) = of_group.as_mut().filter(|_| spec.filters_group_defaults) {
         defaults.retain(|name, _| spec.param(&name.to_string()).is_some());
@@ -127,7 +134,7 @@ pub(super) fn defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result<Vec<Ma
     of_group.map(Ok).into_iter().chain(own.map(as_map)).collect()
 }
 
-fn mapping(written: &Value, what: &str, scope: &Scope) -> Result<Map> {
+fn render_mapping(written: &Value, what: &str, scope: &Scope) -> Result<Map> {
     match scope.render_unless_omitted(written)?.unwrap_or_default() {
         Value::Map(map) => Ok(std::sync::Arc::unwrap_or_clone(map)),
         empty if !empty.is_truthy() => Ok(Map::new()),
@@ -135,7 +142,8 @@ fn mapping(written: &Value, what: &str, scope: &Scope) -> Result<Map> {
     }
 }
 
-pub(super) fn loose_words(words: &Text, spec: &Spec) -> Error {
+/// The error for free-form text that is given to a module which takes only `key=value` arguments.
+pub(super) fn free_form_error(words: &Text, spec: &Spec) -> Error {
     Error::new(format!("`{}` takes `key=value` arguments, and `{words}` is not one", spec.short_name()))
         .at(words.location())
         .hint("put quotes around a value that has spaces")

@@ -1,4 +1,4 @@
-//! The hosts that go through a play together, and which of them are still going.
+//! A batch: the hosts that run a play together (see `serial`), and which of them are still active.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::handlers::Handlers;
-use super::play::Policy;
-use super::run::Run;
-use super::variables::{PlayView, TaskVariables};
-use super::{Event, Title, title};
+use super::play::BatchPolicy;
+use super::run::RunState;
+use super::variables::{PlayState, TaskVariables};
+use super::{Event, TaskInfo, task_name};
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{Play, Task};
@@ -25,55 +25,64 @@ pub(super) enum Strategy {
     HostPinned,
 }
 
+/// What ends early: the current batch, the play, or the whole run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stop {
+pub(super) enum StopScope {
     Batch,
     Play,
     Run,
 }
 
+/// The hosts that run a play together, and their shared state.
 pub(super) struct Batch {
-    pub run: Arc<Run>,
+    pub run: Arc<RunState>,
     pub play: Arc<Play>,
-    pub view: Arc<PlayView>,
-    pub policy: Policy,
-    /// Its members that were not lost in an earlier play.
+    pub play_state: Arc<PlayState>,
+    pub policy: BatchPolicy,
+    /// The batch's members, without those that failed or became unreachable in an earlier play.
     pub hosts: Vec<HostId>,
     pub handlers: Mutex<Handlers>,
-    pub progress: Mutex<Progress>,
-    /// Bounds the tasks in flight by `forks`, also where hosts do not keep in step.
+    pub progress: Mutex<BatchProgress>,
+    /// Limits the running tasks to `forks`, also under the strategies in which hosts do not run in lockstep.
     pub workers: Semaphore,
+    /// The number of members, including those that `hosts` leaves out.
     size: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
-    /// Hosts on their way to the next `rescue` or `always`, or else out of the run.
+pub(super) struct BatchProgress {
+    /// Hosts that have failed. They skip tasks until the next `rescue` or `always`, or for good if there is none.
     pub failing: HashSet<HostId>,
     /// Hosts that take no further part in this play.
     pub ended: HashSet<HostId>,
     /// Hosts that skip the rest of their current role.
     pub leaving_role: HashSet<HostId>,
-    /// How many tasks have run on each host, to tell whether a role did anything.
+    /// How many role tasks have run on each host. This shows whether a role did anything.
     pub tasks_run: HashMap<HostId, usize>,
     /// The hosts on which each role has run, by the role's identity.
     pub roles_run: HashMap<Value, HashSet<HostId>>,
-    /// Bounds each throttled task, by its address, where hosts do not keep in step.
+    /// The semaphore of each task with `throttle`, by the task's address. It is unused under the linear strategy.
     pub throttles: HashMap<usize, Arc<Semaphore>>,
-    pub failed: usize,
-    /// `any_errors_fatal` has struck: the `always` sections still run, and then the run ends.
-    pub fatal: bool,
-    pub stop: Option<Stop>,
+    pub failed_count: usize,
+    /// A task with `any_errors_fatal` has failed. The `always` sections still run, and then the run ends.
+    pub has_fatal_error: bool,
+    pub stop: Option<StopScope>,
 }
 
 impl Batch {
-    pub fn new(run: &Arc<Run>, play: &Arc<Play>, view: &Arc<PlayView>, members: &[HostId], policy: Policy) -> Self {
+    pub fn new(
+        run: &Arc<RunState>,
+        play: &Arc<Play>,
+        play_state: &Arc<PlayState>,
+        members: &[HostId],
+        policy: BatchPolicy,
+    ) -> Self {
         Self {
             run: run.clone(),
             play: play.clone(),
-            view: view.clone(),
+            play_state: play_state.clone(),
             policy,
-            hosts: members.iter().copied().filter(|host| !run.hosts.read().is_lost(*host)).collect(),
+            hosts: members.iter().copied().filter(|host| !run.hosts.read().is_failed_or_unreachable(*host)).collect(),
             handlers: Mutex::new(Handlers::new(play.handlers.clone())),
             progress: Mutex::default(),
             workers: Semaphore::new(forks(run)),
@@ -85,77 +94,84 @@ impl Batch {
         forks(&self.run)
     }
 
-    pub fn in_step(&self) -> bool {
+    /// Whether all hosts finish a task before any host starts the next.
+    pub fn is_lockstep(&self) -> bool {
         self.policy.strategy == Strategy::Linear
     }
 
-    /// Those of `hosts` that run the next task.
-    pub fn going(&self, hosts: &[HostId]) -> Vec<HostId> {
+    /// The members of `hosts` that should run the next task.
+    pub fn active_hosts(&self, hosts: &[HostId]) -> Vec<HostId> {
         let progress = self.progress.lock();
-        let goes_on = progress.stop.is_none() && !self.run.is_halting();
-        let held = [&progress.failing, &progress.ended, &progress.leaving_role];
-        hosts.iter().copied().filter(|host| goes_on && !held.iter().any(|set| set.contains(host))).collect()
+        let is_running = progress.stop.is_none() && !self.run.is_shutting_down();
+        let inactive = [&progress.failing, &progress.ended, &progress.leaving_role];
+        hosts.iter().copied().filter(|host| is_running && !inactive.iter().any(|set| set.contains(host))).collect()
     }
 
-    /// Takes those of `hosts` that are failing back into the flow, and returns them.
-    pub fn catch(&self, hosts: &[HostId]) -> Vec<HostId> {
+    /// Makes the failing members of `hosts` active again, for `rescue`, `always` or forced handlers, and returns them.
+    pub fn resume_failing(&self, hosts: &[HostId]) -> Vec<HostId> {
         let mut progress = self.progress.lock();
         hosts.iter().copied().filter(|host| progress.failing.remove(host)).collect()
     }
 
-    /// Sends a host to the next `rescue` or `always`. If nothing can rescue it, it is lost for the run.
-    pub fn fail(&self, host: HostId, rescuable: bool) {
+    /// Makes a host skip to the next `rescue` or `always`. If no `rescue` encloses the task, the host counts as failed
+    /// for the rest of the run.
+    pub fn mark_failed(&self, host: HostId, rescuable: bool) {
         let mut progress = self.progress.lock();
         progress.failing.insert(host);
-        if !rescuable && !std::mem::replace(&mut self.run.hosts.write().get_mut(host).failed, true) {
-            progress.failed += 1;
+        if !rescuable && !std::mem::replace(&mut self.run.hosts.write().get_mut(host).has_failed, true) {
+            progress.failed_count += 1;
         }
     }
 
-    pub fn lose(&self, host: HostId) {
+    pub fn mark_unreachable(&self, host: HostId) {
         self.progress.lock().ended.insert(host);
-        self.run.hosts.write().get_mut(host).unreachable = true;
+        self.run.hosts.write().get_mut(host).is_unreachable = true;
     }
 
     /// Ends the run if more hosts have failed than `max_fail_percentage` allows.
-    pub fn check_failures(&self) {
-        let Some(allowed) = self.policy.max_fail_percentage.filter(|_| self.in_step()) else { return };
+    pub fn check_max_fail_percentage(&self) {
+        let Some(allowed) = self.policy.max_fail_percentage.filter(|_| self.is_lockstep()) else { return };
         let mut progress = self.progress.lock();
-        if progress.stop.is_none() && progress.failed as f64 * 100.0 / self.size as f64 > allowed {
-            progress.stop = Some(Stop::Run);
+        if progress.stop.is_none() && progress.failed_count as f64 * 100.0 / self.size as f64 > allowed {
+            progress.stop = Some(StopScope::Run);
             self.run.reporter.report(Event::NoHostsLeft);
         }
     }
 
-    /// What the batch's end means for the play. If it has lost every member, the run ends.
-    pub fn finish(&self) -> Option<Stop> {
+    /// What must stop now that the batch has ended. If every member failed or was unreachable, the whole run stops.
+    pub fn finish(&self) -> Option<StopScope> {
         let states = self.run.hosts.read();
-        let all_lost = self.hosts.iter().filter(|host| states.is_lost(**host)).count() == self.size;
+        let have_all_failed =
+            self.hosts.iter().filter(|host| states.is_failed_or_unreachable(**host)).count() == self.size;
         drop(states);
         let progress = self.progress.lock();
-        if all_lost || progress.fatal || self.run.is_halting() { Some(Stop::Run) } else { progress.stop }
-    }
-
-    pub fn variables(&self, task: &Task, host: Option<HostId>) -> Result<TaskVariables> {
-        TaskVariables::new(&self.run, self.view.clone(), task.inherited.clone(), host).with_vars_files()
-    }
-
-    /// Names one run of a task, and announces it where hosts keep in step.
-    pub fn announce(&self, task: &Task, scope: &Scope, hosts: usize) -> Arc<Title> {
-        let title = Title {
-            id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
-            name: task.with_role_prefix(&title::render(&task.name(), scope)),
-            is_handler: task.inherited.is_handler,
-            hosts,
-            place: task.location().cloned(),
-        };
-        if self.in_step() {
-            self.run.reporter.report(Event::TaskStarted(&title));
+        if have_all_failed || progress.has_fatal_error || self.run.is_shutting_down() {
+            Some(StopScope::Run)
+        } else {
+            progress.stop
         }
-        Arc::new(title)
+    }
+
+    pub fn task_variables(&self, task: &Task, host: Option<HostId>) -> Result<TaskVariables> {
+        TaskVariables::new(&self.run, self.play_state.clone(), task.inherited.clone(), host).with_vars_files()
+    }
+
+    /// Gives one run of a task its id and its rendered name. Under the linear strategy, also reports that it starts.
+    pub fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
+        let task_info = TaskInfo {
+            id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
+            name: task.with_role_prefix(&task_name::render(&task.name(), scope)),
+            is_handler: task.inherited.is_handler,
+            host_count,
+            location: task.location().cloned(),
+        };
+        if self.is_lockstep() {
+            self.run.reporter.report(Event::TaskStarted(&task_info));
+        }
+        Arc::new(task_info)
     }
 }
 
-fn forks(run: &Run) -> usize {
+fn forks(run: &RunState) -> usize {
     run.controller.config.number(config::DEFAULT_FORKS).max(1)
 }

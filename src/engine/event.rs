@@ -1,14 +1,15 @@
-//! What the engine tells a report.
+//! The events that the engine sends to reporters.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Foresight;
+use super::PlanStatus;
 use crate::contract::Outcome;
 use crate::value::{Location, Map, Text, Value};
 
+/// Receives the events of a run, like a callback plugin in Ansible.
 pub trait Reporter: Send + Sync {
     fn report(&self, event: Event);
 }
@@ -26,10 +27,11 @@ pub enum Event<'a> {
         name: &'a str,
     },
     NoHostsMatched,
-    /// Its results follow. Where hosts do not keep in step there is no such event, and results of several tasks mix.
-    TaskStarted(&'a Title),
+    /// A task starts, and its results follow. Only the linear strategy sends this event. Under the other strategies,
+    /// the results of several tasks are interleaved.
+    TaskStarted(&'a TaskInfo),
     HostStarted {
-        title: &'a Title,
+        task_info: &'a TaskInfo,
         host: &'a str,
     },
     /// One item of a loop is done.
@@ -37,40 +39,40 @@ pub enum Event<'a> {
     /// A task is done on one host.
     TaskDone(TaskResult<'a>),
     Retrying {
-        title: &'a Title,
+        task_info: &'a TaskInfo,
         host: &'a str,
         retries_left: usize,
     },
     Included {
-        title: &'a Title,
+        task_info: &'a TaskInfo,
         name: &'a str,
         hosts: &'a [Text],
         item: Option<&'a Value>,
     },
     /// Failures have ended the run early.
     NoHostsLeft,
-    /// A playbook has ended. The figures count all playbooks so far.
+    /// A playbook has ended. The counts cover all playbooks so far.
     Recap {
-        hosts: &'a BTreeMap<Text, Stats>,
+        hosts: &'a BTreeMap<Text, HostStats>,
         custom: &'a Map,
     },
 }
 
-/// One run of a task.
+/// Identifies one run of a task in events.
 #[derive(Debug)]
-pub struct Title {
-    /// Tells apart tasks of the same name.
+pub struct TaskInfo {
+    /// Distinguishes tasks that have the same name.
     pub id: usize,
     pub name: String,
     pub is_handler: bool,
-    /// How many hosts it is for.
-    pub hosts: usize,
-    pub place: Option<Location>,
+    /// The number of hosts that the task runs for.
+    pub host_count: usize,
+    pub location: Option<Location>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum TaskStatus {
     Ok,
     Changed,
     Skipped,
@@ -78,34 +80,38 @@ pub enum Status {
     Unreachable,
 }
 
+/// The result of a task, or of one loop item, on one host.
 #[derive(Clone, Copy)]
 pub struct TaskResult<'a> {
-    pub title: &'a Title,
+    pub task_info: &'a TaskInfo,
     pub host: &'a str,
     pub delegate: Option<&'a str>,
-    pub status: Status,
+    pub status: TaskStatus,
     pub outcome: &'a Outcome,
-    /// What stands for the loop's item: its label, or else the item.
-    pub item: Option<&'a Value>,
-    /// It sums up a loop whose items were reported one by one.
-    pub after_items: bool,
-    pub ignored: bool,
+    /// For a loop item, `loop_control.label`, or else the item itself.
+    pub item_label: Option<&'a Value>,
+    /// Whether this result summarizes a loop whose items were already reported one by one.
+    pub is_loop_summary: bool,
+    pub is_ignored: bool,
     pub show_diff: bool,
     pub no_log: bool,
-    pub foresight: &'a Foresight,
+    pub plan_status: &'a PlanStatus,
 }
 
 impl TaskResult<'_> {
-    /// Why it failed, with what a command said.
+    /// The result's `msg` and `stderr`, which explain a failure.
     pub fn failure_text(&self) -> String {
-        let said =
-            ["msg", "stderr"].iter().filter_map(|field| self.outcome.result.get(*field)).filter(|it| it.is_truthy());
-        itertools::join(said, "\n")
+        let parts = ["msg", "stderr"]
+            .iter()
+            .filter_map(|field| self.outcome.result.get(*field))
+            .filter(|part| part.is_truthy());
+        itertools::join(parts, "\n")
     }
 }
 
+/// One host's counts in the play recap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Stats {
+pub struct HostStats {
     pub ok: usize,
     pub changed: usize,
     pub unreachable: usize,
@@ -115,15 +121,15 @@ pub struct Stats {
     pub ignored: usize,
 }
 
-impl Status {
+impl TaskStatus {
     pub fn of(result: &Map) -> Self {
-        let marks = [
+        let by_priority = [
             ("unreachable", Self::Unreachable),
             ("failed", Self::Failed),
             ("skipped", Self::Skipped),
             ("changed", Self::Changed),
         ];
-        marks.into_iter().find(|(field, _)| result.is_true(field)).map_or(Self::Ok, |(_, status)| status)
+        by_priority.into_iter().find(|(field, _)| result.is_true(field)).map_or(Self::Ok, |(_, status)| status)
     }
 
     pub fn is_success(self) -> bool {

@@ -1,4 +1,4 @@
-//! A host's variables before any task has run: their values, and where each was defined.
+//! A host's variables before any task has run, for `runbook vars`: their values, and where each was defined.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -6,48 +6,50 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::magic::{self, PlayHosts};
-use super::run::Run;
-use super::variables::{PlayView, TaskVariables};
+use super::run::RunState;
+use super::variables::{PlayState, TaskVariables};
 use super::{Engine, masking, play};
 use crate::inventory::HostId;
 use crate::playbook::{InheritedContext, Play, Playbook, ScopeProvider};
 use crate::template::Variables;
 use crate::value::{Location, Map, Result, Text, Value};
 
-/// The variables of a host at one spot.
-pub struct View {
-    pub spot: Spot,
+/// The variables that a host has at one level: in the inventory, in a play, or in a role.
+pub struct VariableView {
+    pub level: ViewLevel,
     variables: TaskVariables,
 }
 
-pub enum Spot {
+pub enum ViewLevel {
     Inventory,
     Play(String),
-    /// A role of the play that came last.
+    /// A role of the play in the nearest preceding `Play` view.
     Role(Text),
 }
 
-/// A variable, with every secret masked.
-pub struct Explanation {
+/// A variable's value and its definitions, with every secret masked.
+pub struct VariableExplanation {
     pub value: Result<Value>,
-    /// The one that counts, then those that it overrides. Never empty.
-    pub definitions: Vec<Definition>,
+    /// The definition that wins, then the definitions that it overrides. Never empty.
+    pub definitions: Vec<VariableDefinition>,
 }
 
-pub struct Definition {
+pub struct VariableDefinition {
+    /// The kind of layer that holds the definition, such as `role default`.
     pub kind: &'static str,
-    pub place: Option<Location>,
-    pub written: Value,
+    pub location: Option<Location>,
+    pub unrendered: Value,
 }
 
 impl Engine {
-    /// The host's variables in each play that would run on it and in each of its roles, or else its own.
-    pub fn views(&self, name: &str, playbooks: &[Playbook]) -> Result<Vec<View>> {
+    /// The host's variables in each play that would run on it, and in each role of those plays. If there is no such
+    /// play, the only view is that of the inventory.
+    pub fn variable_views(&self, name: &str, playbooks: &[Playbook]) -> Result<Vec<VariableView>> {
         let run = &self.0;
         let host = run.inventory.read().select_one(name)?;
         let mut views = Vec::new();
         for play in playbooks.iter().flat_map(|playbook| &playbook.plays) {
-            views.extend(in_play(run, play, host)?);
+            views.extend(views_in_play(run, play, host)?);
         }
         if playbooks.is_empty() {
             run.inventory.write().set_playbook_directory(&run.controller.working_directory)?;
@@ -56,65 +58,79 @@ impl Engine {
         }
         if views.is_empty() {
             run.inventory.read().layers(host)?;
-            views.push(View { spot: Spot::Inventory, variables: TaskVariables::of_host(run, Some(host)) });
+            views
+                .push(VariableView { level: ViewLevel::Inventory, variables: TaskVariables::of_host(run, Some(host)) });
         }
         Ok(views)
     }
 }
 
-fn in_play(run: &Arc<Run>, play: &Play, host: HostId) -> Result<Vec<View>> {
-    let cast = play::cast(run, play, &run.scope(&play.inherited, &play.public_roles))?;
-    if !cast.hosts.contains(&host) {
+fn views_in_play(run: &Arc<RunState>, play: &Play, host: HostId) -> Result<Vec<VariableView>> {
+    let resolved = play::resolve(run, play, &run.scope(&play.inherited, &play.public_roles))?;
+    if !resolved.hosts.contains(&host) {
         return Ok(Vec::new());
     }
     run.inventory.read().layers(host)?;
-    let view = Arc::new(PlayView::new(run, play.public_roles.clone(), Map::new()));
-    view.name.get_or_init(|| cast.name.as_str().into());
-    *view.hosts.write() = PlayHosts::new(cast.hosts.clone());
-    view.hosts.write().start_batch(cast.hosts);
+    let play_state = Arc::new(PlayState::new(run, play.public_roles.clone(), Map::new()));
+    play_state.name.get_or_init(|| resolved.name.as_str().into());
+    *play_state.hosts.write() = PlayHosts::new(resolved.hosts.clone());
+    play_state.hosts.write().start_batch(resolved.hosts);
 
     let in_roles = play.tasks().filter_map(|task| Some((task.inherited.role()?, &task.inherited)));
     let roles = in_roles.unique_by(|(role, _)| Arc::as_ptr(role)).map(|(role, inherited)| {
         let mut without_task = InheritedContext::clone(inherited);
         without_task.vars.clear();
-        (Spot::Role(role.name.clone()), Arc::new(without_task))
+        (ViewLevel::Role(role.name.clone()), Arc::new(without_task))
     });
-    let at_spot = |(spot, inherited)| {
-        Ok(View { spot, variables: TaskVariables::new(run, view.clone(), inherited, Some(host)).with_vars_files()? })
+    let to_view = |(level, inherited)| {
+        Ok(VariableView {
+            level,
+            variables: TaskVariables::new(run, play_state.clone(), inherited, Some(host)).with_vars_files()?,
+        })
     };
-    [(Spot::Play(cast.name), play.inherited.clone())].into_iter().chain(roles).map(at_spot).collect()
+    [(ViewLevel::Play(resolved.name), play.inherited.clone())].into_iter().chain(roles).map(to_view).collect()
 }
 
-impl View {
-    /// The names that something defines, in order. The engine's own are left out.
+impl VariableView {
+    /// The sorted names of the defined variables, without the magic variables that only the engine provides.
     pub fn names(&self) -> Vec<Text> {
-        let is_defined = |name: &Text| self.variables.layered(name).is_some();
+        let is_defined = |name: &Text| self.variables.defined_value(name).is_some();
         self.variables.names().into_iter().filter(is_defined).sorted().collect()
     }
 
-    pub fn explain(&self, name: &str) -> Option<Explanation> {
+    pub fn explain(&self, name: &str) -> Option<VariableExplanation> {
         self.variables.get(name)?;
-        let value = masking::rendered(&self.variables, name);
+        let value = masking::render_masked(&self.variables, name);
         let mut definitions = self.definitions(name);
-        if definitions.is_empty() || magic::reserved(&self.variables, name).is_some() {
-            let written = value.clone().unwrap_or_default();
-            definitions.insert(0, Definition { kind: "built in", place: None, written });
+        if definitions.is_empty() || magic::reserved_variable(&self.variables, name).is_some() {
+            let unrendered = value.clone().unwrap_or_default();
+            definitions.insert(0, VariableDefinition { kind: "built in", location: None, unrendered });
         }
-        Some(Explanation { value, definitions })
+        Some(VariableExplanation { value, definitions })
     }
 
-    fn definitions(&self, name: &str) -> Vec<Definition> {
+    fn definitions(&self, name: &str) -> Vec<VariableDefinition> {
         let in_layer = |kind, layer: &Map| {
             let (key, value) = layer.get_key_value(name)?;
-            Some(Definition { kind, place: key.location().cloned(), written: masking::written(key, value) })
+            Some(VariableDefinition {
+                kind,
+                location: key.location().cloned(),
+                unrendered: masking::mask_definition(key, value),
+            })
         };
         let mut found = Vec::new();
-        let _ = self.variables.each_layer::<()>(&mut |kind, layer| {
+        let _ = self.variables.try_for_each_layer::<()>(&mut |kind, layer| {
             found.extend(in_layer(kind, layer));
             ControlFlow::Continue(())
         });
-        // The play holds the variables of all its roles as one layer, in which only the last role's is left.
-        let roles = self.variables.task.as_ref().map(|(view, _)| view.public.read().roles.clone()).unwrap_or_default();
+        // The play merges the variables of all its roles into one layer, which keeps only the last role's definition.
+        // The definitions of the other roles are therefore added here.
+        let roles = self
+            .variables
+            .task
+            .as_ref()
+            .map(|(play_state, _)| play_state.roles.read().public.clone())
+            .unwrap_or_default();
         let vars = roles.iter().flat_map(|role| &role.vars).collect_vec();
         let defaults = roles.iter().flat_map(|role| &role.defaults).collect_vec();
         for (kind, layers) in [("role variable", vars), ("role default", defaults)] {
@@ -122,7 +138,9 @@ impl View {
                 found.splice(last + 1..last + 1, layers.iter().rev().filter_map(|layer| in_layer(kind, layer)));
             }
         }
-        let identity = |it: &Definition| (it.kind, it.place.as_ref().map(Location::to_string), it.written.to_string());
+        let identity = |definition: &VariableDefinition| {
+            (definition.kind, definition.location.as_ref().map(Location::to_string), definition.unrendered.to_string())
+        };
         found.into_iter().unique_by(identity).collect()
     }
 }

@@ -1,34 +1,35 @@
-//! Notifying handlers, and running those that were notified.
+//! Notifies handlers, and runs the handlers that were notified.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::batch::Batch;
-use super::walk::Position;
+use super::strategy::StepContext;
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::Task;
 use crate::template::Scope;
 use crate::value::{Error, Result, Text, Value};
 
-/// A handler by its list and its place in that list.
-type Slot = (usize, usize);
+/// The index of a handler's list, and the handler's index in that list.
+type HandlerIndex = (usize, usize);
 
+/// A batch's handlers, and the hosts that have notified each of them.
 pub(super) struct Handlers {
     lists: Vec<Vec<Arc<Task>>>,
-    notified: HashMap<Slot, HashSet<HostId>>,
-    /// In a plan, the notifications that come only if that task turns out to change something.
-    possible: HashMap<(Slot, HostId), String>,
-    /// The handlers that each notification reaches, until more are added.
-    reached: HashMap<Text, Vec<Slot>>,
+    notified: HashMap<HandlerIndex, HashSet<HostId>>,
+    /// In a plan, the notifications that happen only if a task turns out to change something, with that task's name.
+    uncertain: HashMap<(HandlerIndex, HostId), String>,
+    /// A cache of the handlers that each topic notifies. Adding handlers clears it.
+    by_topic: HashMap<Text, Vec<HandlerIndex>>,
 }
 
 impl Handlers {
     pub fn new(lists: Vec<Vec<Arc<Task>>>) -> Self {
-        Self { lists, notified: HashMap::new(), possible: HashMap::new(), reached: HashMap::new() }
+        Self { lists, notified: HashMap::new(), uncertain: HashMap::new(), by_topic: HashMap::new() }
     }
 
-    /// Adds an included role's handlers. One that is included again takes the place of its latest self.
+    /// Adds an included role's handlers. If the role was included before, they replace its most recent handlers.
     pub fn add(&mut self, lists: Vec<Vec<Arc<Task>>>) {
         let is_same = |old: &Vec<Arc<Task>>, new: &Vec<Arc<Task>>| {
             old.len() == new.len() && old.iter().zip(new).all(|(old, new)| Arc::ptr_eq(&old.fields, &new.fields))
@@ -38,14 +39,15 @@ impl Handlers {
                 Some(old) => *old = list,
                 None => self.lists.push(list),
             }
-            self.reached.clear();
+            self.by_topic.clear();
         }
     }
 
-    /// The first handler from that slot on that one of `hosts` has notified, with those hosts.
-    fn take_next(&mut self, from: Slot, hosts: &[HostId]) -> Option<(Slot, Arc<Task>, Vec<HostId>)> {
-        let is_due = |(slot, notified): &(&Slot, &HashSet<HostId>)| {
-            **slot >= from && hosts.iter().any(|it| notified.contains(it))
+    /// Finds the first handler at or after `from` that one of `hosts` has notified. Clears those notifications, and
+    /// returns the handler with the hosts that notified it.
+    fn take_next(&mut self, from: HandlerIndex, hosts: &[HostId]) -> Option<(HandlerIndex, Arc<Task>, Vec<HostId>)> {
+        let is_due = |(slot, notified): &(&HandlerIndex, &HashSet<HostId>)| {
+            **slot >= from && hosts.iter().any(|host| notified.contains(host))
         };
         let slot = self.notified.iter().filter(is_due).map(|(slot, _)| *slot).min()?;
         let notified = self.notified.get_mut(&slot)?;
@@ -58,45 +60,51 @@ impl Handlers {
 }
 
 impl Batch {
-    /// `perhaps` is the name of a notifier of which a plan cannot tell whether it changes anything.
-    pub fn notify(&self, topics: &[Text], host: HostId, notifier: &Task, perhaps: Option<&str>) -> Result<()> {
+    /// Notifies the handlers of `topics` for one host. `uncertain_task` is the notifying task's name if a plan cannot
+    /// tell whether that task changes anything.
+    pub fn notify(&self, topics: &[Text], host: HostId, notifier: &Task, uncertain_task: Option<&str>) -> Result<()> {
         for topic in topics {
             let mut handlers = self.handlers.lock();
-            if !handlers.reached.contains_key(topic) {
+            if !handlers.by_topic.contains_key(topic) {
                 let slots = self.handlers_for(topic, &handlers.lists).map_err(|error| error.at(notifier.location()))?;
-                handlers.reached.insert(topic.clone(), slots);
+                handlers.by_topic.insert(topic.clone(), slots);
             }
-            for slot in handlers.reached[topic].clone() {
+            for slot in handlers.by_topic[topic].clone() {
                 let is_new = handlers.notified.entry(slot).or_default().insert(host);
-                match perhaps {
-                    Some(name) if is_new => _ = handlers.possible.insert((slot, host), name.into()),
+                match uncertain_task {
+                    Some(name) if is_new => _ = handlers.uncertain.insert((slot, host), name.into()),
                     Some(_) => {}
-                    None => _ = handlers.possible.remove(&(slot, host)),
+                    None => _ = handlers.uncertain.remove(&(slot, host)),
                 }
             }
         }
         Ok(())
     }
 
-    /// The handler of that name, and those that listen to it. Of two with one name, that of the later list counts.
-    fn handlers_for(&self, topic: &Text, lists: &[Vec<Arc<Task>>]) -> Result<Vec<Slot>> {
-        let (mut named, mut listening, mut known) = (None, Vec::new(), Vec::new());
+    /// The handler that is named `topic`, and the handlers that listen to it. If two handlers have the same name, the
+    /// one in the later list wins.
+    fn handlers_for(&self, topic: &Text, lists: &[Vec<Arc<Task>>]) -> Result<Vec<HandlerIndex>> {
+        let mut named = None;
+        let mut listening = Vec::new();
+        let mut known = Vec::new();
         let mut listeners_seen = HashSet::new();
-        for (list_at, list) in lists.iter().enumerate().rev() {
-            for (at, handler) in list.iter().enumerate() {
-                let names = Names::of(handler, &self.variables(handler, None)?.into_scope());
-                if names.is_called(topic) {
-                    named = named.or(Some((list_at, at)));
+        for (list_index, list) in lists.iter().enumerate().rev() {
+            for (index, handler) in list.iter().enumerate() {
+                let names = HandlerNames::of(handler, &self.task_variables(handler, None)?.into_scope());
+                if names.has_name(topic) {
+                    named = named.or(Some((list_index, index)));
                 }
-                if names.listens_to(topic) && names.own.first().is_none_or(|name| listeners_seen.insert(name.clone())) {
-                    listening.push((list_at, at));
+                if names.listens_to(topic)
+                    && names.aliases.first().is_none_or(|name| listeners_seen.insert(name.clone()))
+                {
+                    listening.push((list_index, index));
                 }
                 known.push(names);
             }
         }
         listening.extend(named);
         if listening.is_empty() {
-            let error = unanswered(topic, &known);
+            let error = missing_handler_error(topic, &known);
             if self.run.controller.config.flag(config::ERROR_ON_MISSING_HANDLER) {
                 return Err(error);
             }
@@ -105,50 +113,56 @@ impl Batch {
         Ok(listening)
     }
 
-    /// Runs the notified handlers in the order in which they are written. One that notifies an earlier one leaves it to the next flush.
-    pub async fn flush_handlers(self: &Arc<Self>, hosts: &[HostId], at: Position) -> Result<()> {
+    /// Runs the notified handlers in the order of their definition. If a handler notifies an earlier handler, the
+    /// earlier one runs at the next flush.
+    pub async fn flush_handlers(self: &Arc<Self>, hosts: &[HostId], step_context: StepContext) -> Result<()> {
         let mut from = (0, 0);
         loop {
-            let going = self.going(hosts);
-            let Some((slot, handler, due)) = self.handlers.lock().take_next(from, &going) else { return Ok(()) };
+            let active = self.active_hosts(hosts);
+            let Some((slot, handler, due)) = self.handlers.lock().take_next(from, &active) else { return Ok(()) };
             let step = [crate::playbook::PlayStep::Task(handler)];
-            let mark_possible = || {
+            let update_uncertain_notifiers = || {
                 for host in due.iter().filter(|_| self.run.options.mode.is_plan()) {
-                    let awaits = self.handlers.lock().possible.remove(&(slot, *host));
-                    self.run.hosts.write().get_mut(*host).doubts.handler_awaits = awaits;
+                    let notifier = self.handlers.lock().uncertain.remove(&(slot, *host));
+                    self.run.hosts.write().get_mut(*host).unknowns.uncertain_notifier = notifier;
                 }
             };
-            mark_possible();
-            self.steps(&step, &due, Position { in_handler: true, ..at }).await?;
-            mark_possible();
+            update_uncertain_notifiers();
+            self.run_steps(&step, &due, StepContext { is_in_handler: true, ..step_context }).await?;
+            // The first call removed the notifiers from `uncertain`, so this call resets them on the hosts.
+            update_uncertain_notifiers();
             from = (slot.0, slot.1 + 1);
         }
     }
 }
 
-/// What a handler answers to.
-pub(super) struct Names {
-    /// Its name, alone and then with its role in front.
-    own: Vec<String>,
+/// The names and `listen` topics by which a handler can be notified.
+pub(super) struct HandlerNames {
+    /// The handler's name: alone, and then prefixed with its role.
+    aliases: Vec<String>,
     topics: Vec<String>,
-    /// Whether all its templates could be rendered.
-    pub are_known: bool,
+    /// Whether the templates in `name` and `listen` could be rendered.
+    pub is_fully_rendered: bool,
 }
 
-impl Names {
+impl HandlerNames {
     pub fn of(handler: &Task, scope: &Scope) -> Self {
         let [name, topics] =
             ["name", "listen"].map(|keyword| scope.render(handler.fields.get(keyword).unwrap_or(&Value::Null)).ok());
-        let are_known = name.is_some() && topics.is_some();
-        let mut own = Vec::from_iter(name.filter(Value::is_truthy).map(|name| name.to_string()));
-        if let Some((name, role)) = own.first().cloned().zip(handler.inherited.role()) {
-            own.extend([role.name.as_str(), role.short_name()].map(|role| format!("{role} : {name}")));
+        let is_fully_rendered = name.is_some() && topics.is_some();
+        let mut aliases = Vec::from_iter(name.filter(Value::is_truthy).map(|name| name.to_string()));
+        if let Some((name, role)) = aliases.first().cloned().zip(handler.inherited.role()) {
+            aliases.extend([role.name.as_str(), role.short_name()].map(|role| format!("{role} : {name}")));
         }
-        Self { own, topics: topics.unwrap_or_default().as_items().iter().map(Value::to_string).collect(), are_known }
+        Self {
+            aliases,
+            topics: topics.unwrap_or_default().as_items().iter().map(Value::to_string).collect(),
+            is_fully_rendered,
+        }
     }
 
-    pub fn is_called(&self, topic: &str) -> bool {
-        self.own.iter().any(|name| name == topic)
+    pub fn has_name(&self, topic: &str) -> bool {
+        self.aliases.iter().any(|name| name == topic)
     }
 
     pub fn listens_to(&self, topic: &str) -> bool {
@@ -156,7 +170,7 @@ impl Names {
     }
 }
 
-pub(super) fn unanswered(topic: &Text, handlers: &[Names]) -> Error {
-    let known = handlers.iter().flat_map(|names| names.own.iter().chain(&names.topics));
+pub(super) fn missing_handler_error(topic: &Text, handlers: &[HandlerNames]) -> Error {
+    let known = handlers.iter().flat_map(|names| names.aliases.iter().chain(&names.topics));
     Error::new(format!("no handler is named `{topic}` or listens to it")).at(topic.location()).suggest(topic, known)
 }

@@ -1,9 +1,9 @@
-//! What a run has learnt about each host.
+//! The state that a run keeps for each host: facts, variables, failures and counts.
 
 use std::sync::Arc;
 
-use super::Stats;
-use super::foresight::Doubts;
+use super::HostStats;
+use super::unknowns::Unknowns;
 use crate::inventory::HostId;
 use crate::value::{Map, Value};
 
@@ -13,14 +13,15 @@ pub(super) struct HostState {
     pub facts: Map,
     /// The same facts without the `ansible_` prefix: the variable `ansible_facts`.
     pub namespaced_facts: Arc<Map>,
-    pub included: Map,
+    /// What `include_vars` loaded.
+    pub included_vars: Map,
     /// What `set_fact` and `register` stored.
-    pub set: Map,
-    pub gathered: bool,
-    pub failed: bool,
-    pub unreachable: bool,
-    pub stats: Stats,
-    pub doubts: Box<Doubts>,
+    pub stored_vars: Map,
+    pub has_gathered_facts: bool,
+    pub has_failed: bool,
+    pub is_unreachable: bool,
+    pub stats: HostStats,
+    pub unknowns: Box<Unknowns>,
 }
 
 impl HostState {
@@ -34,14 +35,15 @@ impl HostState {
     }
 
     pub fn clear_facts(&mut self) {
-        (self.facts, self.namespaced_facts, self.gathered) = Default::default();
+        (self.facts, self.namespaced_facts, self.has_gathered_facts) = Default::default();
     }
 
-    pub fn is_lost(&self) -> bool {
-        self.failed || self.unreachable
+    pub fn is_failed_or_unreachable(&self) -> bool {
+        self.has_failed || self.is_unreachable
     }
 }
 
+/// The state of every host, indexed by `HostId`. A host gets its entry when its state is first changed.
 #[derive(Default)]
 pub(super) struct HostStates(Vec<HostState>);
 
@@ -57,11 +59,11 @@ impl HostStates {
         &mut self.0[host.0]
     }
 
-    pub fn is_lost(&self, host: HostId) -> bool {
-        self.get(host).is_some_and(HostState::is_lost)
+    pub fn is_failed_or_unreachable(&self, host: HostId) -> bool {
+        self.get(host).is_some_and(HostState::is_failed_or_unreachable)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (HostId, &HostState)> {
-        self.0.iter().enumerate().map(|(at, state)| (HostId(at), state))
+        self.0.iter().enumerate().map(|(index, state)| (HostId(index), state))
     }
 }

@@ -1,4 +1,4 @@
-//! The variables that the engine itself defines.
+//! Ansible's magic variables, which the engine itself defines.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::variables::{PlayView, TaskVariables};
+use super::variables::{PlayState, TaskVariables};
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{InheritedContext, Role};
 use crate::value::Value;
 
-/// The release of ansible-core whose behaviour runbook has. Roles compare it with the least that they need.
+/// The release of ansible-core whose behaviour runbook follows. Roles compare it with their minimum version.
 const ANSIBLE_VERSION: [i32; 3] = [2, 19, 15];
 
-/// Names that no definition overrides, apart from `ansible_facts`.
-pub(super) const RESERVED: &[&str] = &[
+/// The magic variables. A user's definition cannot override any of them, except `ansible_facts`.
+pub(super) const RESERVED_NAMES: &[&str] = &[
     "ansible_check_mode",
     "ansible_collection_name",
     "ansible_config_file",
@@ -50,14 +50,15 @@ pub(super) const RESERVED: &[&str] = &[
     "role_path",
 ];
 
-/// The hosts of a play, with the lists of their names kept until a host drops out.
+/// The hosts of a play. The lists of their names are cached until a host drops out.
 #[derive(Default)]
 pub(super) struct PlayHosts {
     all: Vec<HostId>,
     batch: Vec<HostId>,
-    /// Hosts that have left this play, though not the run.
+    /// Hosts that have left this play but remain in the run.
     removed: HashSet<HostId>,
-    names: [Option<Value>; 3],
+    /// Indexed by `HostList`.
+    cached_names: [Option<Value>; 3],
 }
 
 #[derive(Clone, Copy)]
@@ -78,27 +79,27 @@ impl PlayHosts {
 
     pub fn start_batch(&mut self, batch: Vec<HostId>) {
         self.batch = batch;
-        self.names[HostList::Batch as usize] = None;
+        self.cached_names[HostList::Batch as usize] = None;
     }
 
     pub fn remove(&mut self, hosts: &[HostId]) {
         self.removed.extend(hosts);
-        self.forget_names();
+        self.clear_cached_names();
     }
 
-    pub fn forget_names(&mut self) {
-        self.names = Default::default();
+    pub fn clear_cached_names(&mut self) {
+        self.cached_names = Default::default();
     }
 }
 
-pub(super) fn reserved(variables: &TaskVariables, name: &str) -> Option<Value> {
+pub(super) fn reserved_variable(variables: &TaskVariables, name: &str) -> Option<Value> {
     let run = &variables.run;
     let config = &run.controller.config;
     Some(match name {
         "ansible_check_mode" => run.options.mode.is_check().into(),
         "ansible_config_file" => config.file.as_deref().into(),
         "ansible_diff_mode" => config.flag(config::DIFF_ALWAYS).into(),
-        "ansible_facts" => return facts(variables),
+        "ansible_facts" => return ansible_facts(variables),
         "ansible_forks" => config.value(config::DEFAULT_FORKS).clone(),
         "ansible_inventory_sources" => run.inventory.read().sources().iter().collect(),
         "ansible_limit" => run.options.limit.as_ref()?.into(),
@@ -114,15 +115,21 @@ pub(super) fn reserved(variables: &TaskVariables, name: &str) -> Option<Value> {
         "groups" => run.inventory.read().groups(),
         "playbook_dir" => match &variables.task {
             Some((_, inherited)) => inherited.play.directory.as_path().into(),
-            None => run.playbook_folder.read().as_path().into(),
+            None => run.playbook_directory.read().as_path().into(),
         },
-        _ => return variables.task.as_ref().and_then(|(view, inherited)| of_task(variables, view, inherited, name)),
+        _ => {
+            return variables
+                .task
+                .as_ref()
+                .and_then(|(play_state, inherited)| task_variable(variables, play_state, inherited, name));
+        }
     })
 }
 
-/// The gathered facts, unless a definition that outranks facts takes their name, as one that corrects a fact does.
-fn facts(variables: &TaskVariables) -> Option<Value> {
-    let redefined = variables.each_layer(&mut |kind, layer| match (kind, layer.get("ansible_facts")) {
+/// The value of `ansible_facts`: the gathered facts, unless a variable of that name has a higher precedence than facts.
+/// Playbooks define one to correct a fact.
+fn ansible_facts(variables: &TaskVariables) -> Option<Value> {
+    let redefined = variables.try_for_each_layer(&mut |kind, layer| match (kind, layer.get("ansible_facts")) {
         ("fact" | "inventory" | "role default", _) => ControlFlow::Break(None),
         (_, Some(value)) => ControlFlow::Break(Some(value.clone())),
         (_, None) => ControlFlow::Continue(()),
@@ -133,52 +140,61 @@ fn facts(variables: &TaskVariables) -> Option<Value> {
     })
 }
 
-fn of_task(variables: &TaskVariables, view: &PlayView, inherited: &InheritedContext, name: &str) -> Option<Value> {
+/// The magic variables that depend on the task's play or role.
+fn task_variable(
+    variables: &TaskVariables,
+    play_state: &PlayState,
+    inherited: &InheritedContext,
+    name: &str,
+) -> Option<Value> {
     let names = |roles: &[Arc<Role>]| roles.iter().map(|role| Value::from(&role.name)).collect_vec();
-    let in_play = || names(&view.public.read().all);
+    let in_play = || names(&play_state.roles.read().all);
     let including = || Some(inherited.roles[..inherited.including_roles].iter().rev()).filter(|roles| roles.len() > 0);
     Some(match name {
         "ansible_collection_name" => inherited.role()?.collection.as_ref().into(),
-        "ansible_dependent_role_names" => dependencies(&view.public.read().all).into_iter().unique().collect(),
+        "ansible_dependent_role_names" => dependency_names(&play_state.roles.read().all).into_iter().unique().collect(),
         "ansible_parent_role_names" => including()?.map(|role| &role.name).collect(),
         "ansible_parent_role_paths" => including()?.map(|role| role.path.as_path()).collect(),
-        "ansible_play_batch" | "play_hosts" => host_names(variables, view, HostList::Batch),
-        "ansible_play_hosts" => host_names(variables, view, HostList::Remaining),
-        "ansible_play_hosts_all" => host_names(variables, view, HostList::All),
-        "ansible_play_name" => view.name.get()?.into(),
+        "ansible_play_batch" | "play_hosts" => host_names(variables, play_state, HostList::Batch),
+        "ansible_play_hosts" => host_names(variables, play_state, HostList::Remaining),
+        "ansible_play_hosts_all" => host_names(variables, play_state, HostList::All),
+        "ansible_play_name" => play_state.name.get()?.into(),
         "ansible_play_role_names" | "role_names" => in_play().into(),
         "ansible_role_name" => (&inherited.role()?.name).into(),
         "ansible_role_names" => {
-            let dependent = dependencies(&view.public.read().all);
+            let dependent = dependency_names(&play_state.roles.read().all);
             in_play().into_iter().chain(dependent).unique().collect()
         }
-        "ansible_search_path" => inherited.search_path.iter().map(|folder| folder.as_path()).collect(),
+        "ansible_search_path" => inherited.search_path.iter().map(|directory| directory.as_path()).collect(),
         "role_name" => inherited.role()?.short_name().into(),
         "role_path" => inherited.role()?.path.as_path().into(),
         _ => return None,
     })
 }
 
-fn dependencies(roles: &[Arc<Role>]) -> Vec<Value> {
-    let with_its_own =
-        |role: &Arc<Role>| dependencies(std::slice::from_ref(role)).into_iter().chain([(&role.name).into()]);
-    roles.iter().flat_map(|role| &role.dependencies).flat_map(with_its_own).collect()
+/// The names of the roles that `roles` depend on, directly or indirectly.
+fn dependency_names(roles: &[Arc<Role>]) -> Vec<Value> {
+    let with_dependencies =
+        |role: &Arc<Role>| dependency_names(std::slice::from_ref(role)).into_iter().chain([(&role.name).into()]);
+    roles.iter().flat_map(|role| &role.dependencies).flat_map(with_dependencies).collect()
 }
 
-fn host_names(variables: &TaskVariables, view: &PlayView, list: HostList) -> Value {
-    let PlayHosts { all, batch, removed, names } = &mut *view.hosts.write();
+fn host_names(variables: &TaskVariables, play_state: &PlayState, list: HostList) -> Value {
+    let PlayHosts { all, batch, removed, cached_names } = &mut *play_state.hosts.write();
     let collect = || {
         let hosts = if matches!(list, HostList::Batch) { batch } else { all };
         let remains = |host: &&HostId| {
-            matches!(list, HostList::All) || !(removed.contains(host) || variables.run.hosts.read().is_lost(**host))
+            matches!(list, HostList::All)
+                || !(removed.contains(host) || variables.run.hosts.read().is_failed_or_unreachable(**host))
         };
         hosts.iter().filter(remains).map(|host| variables.run.host_name(*host)).collect()
     };
-    names[list as usize].get_or_insert_with(collect).clone()
+    cached_names[list as usize].get_or_insert_with(collect).clone()
 }
 
-/// What a task can read even where nothing defines it: its `environment`, and its own or its delegate's connection.
-pub(super) fn fallback(variables: &TaskVariables, name: &str) -> Option<Value> {
+/// The variables that a task can read even if nothing defines them: its `environment`, and the connection variables of
+/// its host or its delegate.
+pub(super) fn fallback_variable(variables: &TaskVariables, name: &str) -> Option<Value> {
     let (_, inherited) = variables.task.as_ref()?;
     if name == "environment" {
         return Some(inherited.environment.iter().collect());
@@ -190,7 +206,7 @@ pub(super) fn fallback(variables: &TaskVariables, name: &str) -> Option<Value> {
     }
     let setting = |setting| variables.run.controller.config.value(setting);
     let synonym =
-        ["ansible_ssh_", "ansible_"].iter().find_map(|prefix| variables.layered(&format!("{prefix}{property}")));
+        ["ansible_ssh_", "ansible_"].iter().find_map(|prefix| variables.defined_value(&format!("{prefix}{property}")));
     synonym
         .or_else(|| match property {
             "host" => Some(variables.run.host_name(variables.host?).into()),

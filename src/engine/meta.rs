@@ -1,80 +1,97 @@
-//! `meta`: tasks that steer the run.
+//! `meta` tasks, which control the run itself.
 
 use std::sync::Arc;
 
-use super::attempt::all_hold;
-use super::batch::{Batch, Stop};
-use super::walk::Position;
-use super::{Event, attempt::Attempt};
+use super::batch::{Batch, StopScope};
+use super::executor::are_all_true;
+use super::strategy::StepContext;
+use super::{Event, executor::TaskExecution};
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Meta, Task};
 use crate::value::{Error, Result};
 
 impl Batch {
-    pub async fn meta(self: &Arc<Self>, task: &Task, action: Meta, hosts: &[HostId], at: Position) -> Result<()> {
+    pub async fn run_meta(
+        self: &Arc<Self>,
+        task: &Task,
+        action: Meta,
+        hosts: &[HostId],
+        step_context: StepContext,
+    ) -> Result<()> {
         let is_per_host =
             matches!(action, Meta::EndHost | Meta::EndRole | Meta::FlushHandlers | Meta::Noop | Meta::ResetConnection);
-        let mut chosen = Vec::new();
+        let mut selected = Vec::new();
         for host in if is_per_host { hosts } else { &hosts[..1] }.iter().copied() {
-            let scope = self.variables(task, Some(host))?.into_scope();
-            let holds = all_hold(&task.inherited.when, &scope)?;
-            // Ansible repeats the banner for each host; one is enough where no host has anything to say.
-            if !holds || chosen.is_empty() {
-                let title = self.announce(task, &scope, hosts.len());
-                let skipped =
-                    Attempt { outcome: map! { "changed" => false, "skipped" => true }.into(), ..Attempt::default() };
-                if !holds {
-                    self.run.reporter.report(Event::TaskDone(skipped.report(&title, &self.run.host_name(host))));
+            let scope = self.task_variables(task, Some(host))?.into_scope();
+            let is_selected = are_all_true(&task.inherited.when, &scope)?;
+            // Ansible repeats the banner for each host. runbook repeats it only for a host that skips the task.
+            if !is_selected || selected.is_empty() {
+                let task_info = self.start_task(task, &scope, hosts.len());
+                let skipped = TaskExecution {
+                    outcome: map! { "changed" => false, "skipped" => true }.into(),
+                    ..TaskExecution::default()
+                };
+                if !is_selected {
+                    self.run.reporter.report(Event::TaskDone(skipped.to_result(&task_info, &self.run.host_name(host))));
                 }
             }
-            chosen.extend(holds.then_some(host));
+            selected.extend(is_selected.then_some(host));
         }
-        if chosen.is_empty() {
+        if selected.is_empty() {
             return Ok(());
         }
-        self.steer(action, &chosen, task, at).await.map_err(|error| error.at(task.location()))
+        self.apply_meta(action, &selected, task, step_context).await.map_err(|error| error.at(task.location()))
     }
 
-    async fn steer(self: &Arc<Self>, action: Meta, hosts: &[HostId], task: &Task, at: Position) -> Result<()> {
+    async fn apply_meta(
+        self: &Arc<Self>,
+        action: Meta,
+        hosts: &[HostId],
+        task: &Task,
+        step_context: StepContext,
+    ) -> Result<()> {
         match action {
             Meta::Noop => {}
-            Meta::FlushHandlers if at.in_handler => return Err(Error::new("a handler cannot flush handlers")),
-            Meta::FlushHandlers => self.flush_handlers(hosts, at).await?,
-            Meta::EndRole if at.in_handler || task.inherited.role().is_none() => {
-                return Err(Error::syntax("`end_role` can only stand among a role's tasks"));
+            Meta::FlushHandlers if step_context.is_in_handler => {
+                return Err(Error::new("a handler cannot flush handlers"));
+            }
+            Meta::FlushHandlers => self.flush_handlers(hosts, step_context).await?,
+            Meta::EndRole if step_context.is_in_handler || task.inherited.role().is_none() => {
+                return Err(Error::syntax("`end_role` can only be used in a role's tasks"));
             }
             Meta::EndRole => self.progress.lock().leaving_role.extend(hosts),
-            Meta::EndHost => self.end(hosts),
-            Meta::EndBatch => self.progress.lock().stop = Some(Stop::Batch),
-            Meta::EndPlay => self.progress.lock().stop = Some(Stop::Play),
+            Meta::EndHost => self.end_hosts(hosts),
+            Meta::EndBatch => self.progress.lock().stop = Some(StopScope::Batch),
+            Meta::EndPlay => self.progress.lock().stop = Some(StopScope::Play),
             Meta::ClearFacts => self.hosts.iter().for_each(|host| self.run.hosts.write().get_mut(*host).clear_facts()),
             Meta::ClearHostErrors => self.clear_host_errors(),
             Meta::RefreshInventory => self.run.inventory.write().refresh(&self.run.templar)?,
             Meta::ResetConnection => {
                 for host in hosts {
-                    self.run.shared.reset(&self.run.host_name(*host)).await;
+                    self.run.run_context.reset(&self.run.host_name(*host)).await;
                 }
             }
         }
         Ok(())
     }
 
-    fn end(&self, hosts: &[HostId]) {
+    fn end_hosts(&self, hosts: &[HostId]) {
         self.progress.lock().ended.extend(hosts);
-        self.view.hosts.write().remove(hosts);
+        self.play_state.hosts.write().remove(hosts);
     }
 
-    /// Lost hosts take part in later plays again. They do not come back to this one.
+    /// Lets failed and unreachable hosts take part in later plays again. They do not return to the current play.
     fn clear_host_errors(&self) {
-        let mut lost = self.view.hosts.read().all().to_vec();
-        lost.retain(|host| self.run.hosts.read().is_lost(*host));
+        let mut lost = self.play_state.hosts.read().all().to_vec();
+        lost.retain(|host| self.run.hosts.read().is_failed_or_unreachable(*host));
         for host in &lost {
             let mut states = self.run.hosts.write();
             let state = states.get_mut(*host);
-            (state.failed, state.unreachable) = (false, false);
+            state.has_failed = false;
+            state.is_unreachable = false;
         }
-        self.progress.lock().failed = 0;
-        self.end(&lost);
+        self.progress.lock().failed_count = 0;
+        self.end_hosts(&lost);
     }
 }

@@ -1,38 +1,38 @@
-//! Runs plays: which task comes next on which host, with which variables. It tells what happens through events.
+//! Runs plays: decides which task comes next on which host, and with which variables. Reports progress as events.
 
 mod arguments;
-mod attempt;
 mod batch;
 mod event;
+mod executor;
 mod explain;
-mod foresight;
 mod handlers;
+mod host_task;
 mod hosts;
 mod include;
-mod job;
 mod loop_control;
+mod loops;
 mod magic;
 mod masking;
 mod meta;
+mod origin;
 mod play;
 mod prompt;
-mod record;
-mod repeat;
-mod revisit;
+mod results;
 mod run;
 mod selection;
 mod shard;
+mod strategy;
+mod task_name;
 #[cfg(test)]
 mod tests;
-mod title;
+mod unknowns;
 mod validate;
 mod variables;
-mod walk;
 
-pub use event::{Event, Reporter, Stats, Status, TaskResult, Title};
-pub use explain::{Definition, Explanation, Spot, View};
-pub use foresight::Foresight;
-pub use revisit::Origin;
-pub use run::{Engine, Options, Verdict};
+pub use event::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
+pub use explain::{VariableDefinition, VariableExplanation, VariableView, ViewLevel};
+pub use origin::TaskOrigin;
+pub use run::{Engine, EngineOptions, RunOutcome};
 pub use selection::is_selected;
 pub use shard::Shard;
+pub use unknowns::PlanStatus;

@@ -1,4 +1,4 @@
-//! A run: its inventory, what it has learnt, and its playbooks one after another.
+//! The engine's entry point, and the state of a whole run. It loads playbooks and runs them one after another.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::{Mutex, RwLock};
 
 use super::hosts::HostStates;
-use super::play::{self, Next};
-use super::variables::{PlayView, TaskVariables};
-use super::{Event, Reporter, Shard, Stats};
+use super::play::{self, AfterPlay};
+use super::variables::{PlayState, TaskVariables};
+use super::{Event, HostStats, Reporter, Shard};
 use crate::contract::{ChangeGate, RunContext, RunMode, Shutdown};
 use crate::controller::Controller;
 use crate::inventory::{HostId, Inventory};
@@ -18,10 +18,10 @@ use crate::playbook::{InheritedContext, Play, Playbook, PlaybookLoader, Role, Sc
 use crate::template::{Scope, Templar};
 use crate::value::{Error, Map, Result, Text};
 
-/// What the command line decides about a run, beyond the settings.
+/// The command-line options of a run that are not Ansible settings.
 #[derive(Default)]
-pub struct Options {
-    /// The weakest first.
+pub struct EngineOptions {
+    /// In order of increasing precedence.
     pub extra_vars: Vec<Arc<Map>>,
     pub limit: Option<String>,
     pub shard: Option<Shard>,
@@ -30,40 +30,42 @@ pub struct Options {
     /// See [`RunContext::family_options`].
     pub family_options: http::Extensions,
     pub start_at_task: Option<String>,
-    /// Ask before each task.
+    /// Whether to prompt before each task, for `--step`.
     pub step: bool,
 }
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verdict {
+pub enum RunOutcome {
     Succeeded,
     HostsFailed,
     HostsUnreachable,
 }
 
-pub struct Engine(pub(super) Arc<Run>);
+/// Loads and runs playbooks against one inventory.
+pub struct Engine(pub(super) Arc<RunState>);
 
-pub(super) struct Run {
+/// The state that all plays of a run share.
+pub(super) struct RunState {
     pub controller: Arc<Controller>,
     pub templar: Arc<Templar>,
-    pub options: Options,
-    pub shared: Arc<RunContext>,
+    pub options: EngineOptions,
+    pub run_context: Arc<RunContext>,
     pub reporter: Arc<dyn Reporter>,
     pub inventory: RwLock<Inventory>,
     pub hosts: RwLock<HostStates>,
-    /// The names of the hosts that other shards take. A host that a play adds is known to this shard alone.
-    pub elsewhere: HashSet<Text>,
-    /// The folder of the playbook that holds the current play.
-    pub playbook_folder: RwLock<PathBuf>,
+    /// The hosts that belong to other shards. A host that a play adds is never listed, since only this shard knows it.
+    pub other_shard_hosts: HashSet<Text>,
+    /// The directory of the playbook that holds the current play.
+    pub playbook_directory: RwLock<PathBuf>,
     /// What `set_stats` has gathered: by host, and under `_run` for the whole run.
     pub custom_stats: Mutex<Map>,
     /// Whether the task that `--start-at-task` names is still to come.
-    pub awaiting_start: Mutex<bool>,
-    /// Whether `--step` still asks before each task.
-    pub stepping: AtomicBool,
+    pub is_awaiting_start_task: Mutex<bool>,
+    /// Whether `--step` still prompts before each task.
+    pub is_stepping: AtomicBool,
     pub tasks_started: AtomicUsize,
-    pub turns_taken: AtomicUsize,
+    pub loop_turns_taken: AtomicUsize,
 }
 
 impl Engine {
@@ -71,121 +73,122 @@ impl Engine {
         templar: Arc<Templar>,
         controller: Arc<Controller>,
         inventory: Inventory,
-        options: Options,
-        shared: Arc<RunContext>,
+        options: EngineOptions,
+        run_context: Arc<RunContext>,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Self> {
         let known = inventory.hosts().into_iter().map(|host| inventory.name(host).clone()).chain(["localhost".into()]);
-        let elsewhere = known.filter(|name| options.shard.is_some_and(|shard| !shard.has(name))).collect();
-        let run = Run {
-            elsewhere,
-            playbook_folder: RwLock::new(controller.working_directory.clone()),
-            awaiting_start: Mutex::new(options.start_at_task.is_some()),
-            stepping: AtomicBool::new(options.step),
+        let other_shard_hosts = known.filter(|name| options.shard.is_some_and(|shard| !shard.contains(name))).collect();
+        let run = RunState {
+            other_shard_hosts,
+            playbook_directory: RwLock::new(controller.working_directory.clone()),
+            is_awaiting_start_task: Mutex::new(options.start_at_task.is_some()),
+            is_stepping: AtomicBool::new(options.step),
             inventory: RwLock::new(inventory),
             hosts: RwLock::default(),
             custom_stats: Mutex::default(),
             tasks_started: AtomicUsize::default(),
-            turns_taken: AtomicUsize::default(),
+            loop_turns_taken: AtomicUsize::default(),
             controller,
             templar,
             options,
-            shared,
+            run_context,
             reporter,
         };
-        if run.limit()?.is_some_and(|hosts| hosts.is_empty()) && !run.inventory.read().hosts().is_empty() {
+        if run.limit_hosts()?.is_some_and(|hosts| hosts.is_empty()) && !run.inventory.read().hosts().is_empty() {
             let limit = run.options.limit.unwrap_or_default();
             return Err(Error::new(format!("`--limit {limit}` leaves no host of the inventory")));
         }
         Ok(Self(Arc::new(run)))
     }
 
-    /// The playbooks, or else every fault in them.
+    /// Loads the playbooks, or returns every error in them.
     pub fn load(&self, names: &[String]) -> Result<Vec<Playbook>, Vec<Error>> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let playbooks = names.iter().map(|name| loader.load_playbook(name)).collect();
-        let faults = loader.take_errors();
-        if faults.is_empty() { Ok(playbooks) } else { Err(faults) }
+        let errors = loader.take_errors();
+        if errors.is_empty() { Ok(playbooks) } else { Err(errors) }
     }
 
-    /// A playbook of one play that no file holds, as if it were in `folder`.
-    pub fn load_play(&self, fields: Map, folder: &Path) -> Result<Playbook> {
+    /// Builds a playbook from one play that is in no file. Paths are resolved as if the playbook were in `directory`.
+    pub fn load_play(&self, fields: Map, directory: &Path) -> Result<Playbook> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
-        let play = loader.load_play(&Arc::new(fields), folder, &[])?;
+        let play = loader.load_play(&Arc::new(fields), directory, &[])?;
         let playbook = Playbook { name: String::new(), plays: vec![Arc::new(play)] };
         loader.take_errors().into_iter().next().map_or(Ok(playbook), Err)
     }
 
     /// A play's name, its host patterns, and the hosts that it would run on.
-    pub fn describe(&self, play: &Play) -> Result<(String, Vec<String>, Vec<Text>)> {
-        let cast = play::cast(&self.0, play, &self.0.scope(&play.inherited, &play.public_roles))?;
-        Ok((cast.name, cast.patterns, cast.hosts.into_iter().map(|host| self.0.host_name(host)).collect()))
+    pub fn describe_play(&self, play: &Play) -> Result<(String, Vec<String>, Vec<Text>)> {
+        let resolved = play::resolve(&self.0, play, &self.0.scope(&play.inherited, &play.public_roles))?;
+        Ok((resolved.name, resolved.patterns, resolved.hosts.into_iter().map(|host| self.0.host_name(host)).collect()))
     }
 
-    pub async fn apply(&self, playbooks: &[Playbook]) -> Result<Verdict> {
-        let verdict = self.run_playbooks(playbooks).await;
+    pub async fn apply(&self, playbooks: &[Playbook]) -> Result<RunOutcome> {
+        let outcome = self.run_playbooks(playbooks).await;
         self.close().await;
-        verdict
+        outcome
     }
 
-    /// Ends every connection in good order.
+    /// Closes every connection gracefully.
     pub async fn close(&self) {
-        self.0.shared.close().await;
+        self.0.run_context.close().await;
     }
 
     pub fn shutdown(&self) -> &Shutdown {
-        self.0.shared.gate.shutdown()
+        self.0.run_context.gate.shutdown()
     }
 
-    async fn run_playbooks(&self, playbooks: &[Playbook]) -> Result<Verdict> {
+    async fn run_playbooks(&self, playbooks: &[Playbook]) -> Result<RunOutcome> {
         for playbook in playbooks {
             for play in &playbook.plays {
-                if play::run(&self.0, play).await? == Next::StopRun {
+                if play::run(&self.0, play).await? == AfterPlay::StopRun {
                     break;
                 }
             }
-            self.recap();
-            if self.verdict() != Verdict::Succeeded || self.0.is_halting() {
+            self.report_recap();
+            if self.outcome() != RunOutcome::Succeeded || self.0.is_shutting_down() {
                 break;
             }
         }
-        if let Some(name) = self.0.options.start_at_task.as_ref().filter(|_| *self.0.awaiting_start.lock()) {
-            let message = format!("no task matches `--start-at-task {name}`, which does not see into includes");
+        if let Some(name) = self.0.options.start_at_task.as_ref().filter(|_| *self.0.is_awaiting_start_task.lock()) {
+            let message = format!("no task matches `--start-at-task {name}`, which does not search inside includes");
             self.0.controller.warn(message, None);
         }
-        Ok(self.verdict())
+        Ok(self.outcome())
     }
 
-    /// Reports the figures so far.
-    pub fn recap(&self) {
-        let counted =
-            |(host, stats): (HostId, Stats)| (stats != Stats::default()).then(|| (self.0.host_name(host), stats));
+    /// Reports the play recap, with the counts so far.
+    pub fn report_recap(&self) {
+        let counted = |(host, stats): (HostId, HostStats)| {
+            (stats != HostStats::default()).then(|| (self.0.host_name(host), stats))
+        };
         let stats: Vec<_> = self.0.hosts.read().iter().map(|(host, state)| (host, state.stats)).collect();
         let hosts: BTreeMap<_, _> = stats.into_iter().filter_map(counted).collect();
         self.0.reporter.report(Event::Recap { hosts: &hosts, custom: &self.0.custom_stats.lock() });
     }
 
-    fn verdict(&self) -> Verdict {
+    fn outcome(&self) -> RunOutcome {
         let hosts = self.0.hosts.read();
-        if hosts.iter().any(|(_, host)| host.unreachable) {
-            Verdict::HostsUnreachable
-        } else if hosts.iter().any(|(_, host)| host.failed) {
-            Verdict::HostsFailed
+        if hosts.iter().any(|(_, host)| host.is_unreachable) {
+            RunOutcome::HostsUnreachable
+        } else if hosts.iter().any(|(_, host)| host.has_failed) {
+            RunOutcome::HostsFailed
         } else {
-            Verdict::Succeeded
+            RunOutcome::Succeeded
         }
     }
 }
 
-impl Run {
-    pub fn is_halting(&self) -> bool {
-        self.shared.gate.shutdown().is_requested()
+impl RunState {
+    pub fn is_shutting_down(&self) -> bool {
+        self.run_context.gate.shutdown().is_requested()
     }
 
-    /// The `group_vars` and `host_vars` beside the playbooks of that folder count from now on.
-    pub fn enter_playbook_folder(&self, folder: &Path) -> Result<()> {
-        self.inventory.write().set_playbook_directory(folder)?;
-        *self.playbook_folder.write() = folder.into();
+    /// From now on, uses the `group_vars` and `host_vars` in this playbook directory.
+    pub fn enter_playbook_directory(&self, directory: &Path) -> Result<()> {
+        self.inventory.write().set_playbook_directory(directory)?;
+        *self.playbook_directory.write() = directory.into();
         Ok(())
     }
 
@@ -193,24 +196,24 @@ impl Run {
         self.inventory.read().name(host).clone()
     }
 
-    /// The hosts that `--limit` allows, if it is given. Plays can add hosts, so it is asked anew for each.
-    pub fn limit(&self) -> Result<Option<HashSet<HostId>>> {
+    /// The hosts that `--limit` allows, if it is given. Plays can add hosts, so each play evaluates the limit again.
+    pub fn limit_hosts(&self) -> Result<Option<HashSet<HostId>>> {
         let select = |limit| Ok(self.inventory.read().select_limit(limit)?.into_iter().collect());
         self.options.limit.as_deref().map(select).transpose()
     }
 
-    /// The contents of those of a play's `vars_files` that are known without a host.
+    /// The contents of the play's `vars_files` whose names can be rendered without a host.
     pub fn vars_files(self: &Arc<Self>, play: &Play) -> Result<Arc<[Arc<Map>]>> {
-        let view = Arc::new(PlayView::new(self, play.public_roles.clone(), Map::new()));
-        Ok(TaskVariables::new(self, view, play.inherited.clone(), None).with_vars_files()?.files)
+        let play_state = Arc::new(PlayState::new(self, play.public_roles.clone(), Map::new()));
+        Ok(TaskVariables::new(self, play_state, play.inherited.clone(), None).with_vars_files()?.vars_files)
     }
 }
 
-impl ScopeProvider for Arc<Run> {
+impl ScopeProvider for Arc<RunState> {
     fn scope(&self, inherited: &InheritedContext, public_roles: &[Arc<Role>]) -> Scope {
-        let view = Arc::new(PlayView::new(self, public_roles.to_vec(), Map::new()));
-        let variables = TaskVariables::new(self, view, Arc::new(inherited.clone()), None);
-        // A fault in a `vars_files` entry is reported when the play starts.
+        let play_state = Arc::new(PlayState::new(self, public_roles.to_vec(), Map::new()));
+        let variables = TaskVariables::new(self, play_state, Arc::new(inherited.clone()), None);
+        // An error in a `vars_files` entry is ignored here, because it is reported when the play starts.
         variables.clone().with_vars_files().unwrap_or(variables).into_scope()
     }
 }

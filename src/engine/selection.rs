@@ -1,4 +1,4 @@
-//! Which tasks `--tags`, `--skip-tags` and `--start-at-task` leave to run.
+//! Selects the tasks to run, according to `--tags`, `--skip-tags` and `--start-at-task`.
 
 use crate::controller::{Config, config};
 use crate::playbook::Task;
@@ -20,8 +20,8 @@ pub fn is_selected(tags: &[Text], config: &Config) -> bool {
     (wanted || has("always")) && !skipped
 }
 
-/// Whether `--start-at-task` means this task: by its name, with or without its role, or by a glob.
-pub(super) fn is_start(task: &Task, wanted: &str) -> bool {
+/// Whether `--start-at-task` matches this task: by its name, with or without its role, or by a glob.
+pub(super) fn is_start_task(task: &Task, wanted: &str) -> bool {
     let name = task.name().to_string();
     let glob = glob::Pattern::new(wanted).ok();
     [task.with_role_prefix(&name), name]

@@ -1,4 +1,4 @@
-//! The precedence of variables. Nothing is merged or copied for a task: a name is looked up layer by layer.
+//! Variable precedence. The layers are not merged or copied for a task: a name is looked up layer by layer.
 
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
@@ -7,7 +7,7 @@ use itertools::Itertools;
 use parking_lot::RwLock;
 
 use super::magic::{self, PlayHosts};
-use super::run::Run;
+use super::run::RunState;
 use crate::contract::LoopTurn;
 use crate::contract::ReadAhead;
 use crate::controller::config;
@@ -16,44 +16,47 @@ use crate::playbook::{InheritedContext, Role};
 use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
 use crate::value::{Error, Map, Result, Text, Value};
 
-/// What a play adds to the variables of all its tasks.
-pub(super) struct PlayView {
-    pub public: RwLock<PublicRoles>,
-    answers: Map,
+/// What a running play adds to the variables of all its tasks.
+pub(super) struct PlayState {
+    pub roles: RwLock<PlayRoles>,
+    prompt_answers: Map,
     /// The contents of `vars_files`, if their names are the same for every host.
-    fixed_files: OnceLock<Arc<[Arc<Map>]>>,
+    cached_vars_files: OnceLock<Arc<[Arc<Map>]>>,
     pub name: OnceLock<Text>,
     pub hosts: RwLock<PlayHosts>,
-    merges: bool,
+    /// Whether `hash_behaviour` is `merge`.
+    merges_maps: bool,
 }
 
+/// The roles of a play, and the combined defaults and variables of the public ones.
 #[derive(Default)]
-pub(super) struct PublicRoles {
-    pub roles: Vec<Arc<Role>>,
-    /// Those, and the included roles that keep their variables to themselves.
+pub(super) struct PlayRoles {
+    /// The roles whose variables every task of the play can see.
+    pub public: Vec<Arc<Role>>,
+    /// The public roles, and also the included roles whose variables are private.
     pub all: Vec<Arc<Role>>,
     defaults: Map,
     vars: Map,
 }
 
-impl PlayView {
-    /// `answers` are those to `vars_prompt`.
-    pub fn new(run: &Run, public_roles: Vec<Arc<Role>>, answers: Map) -> Self {
-        let merges = run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
-        let (public, fixed_files, name, hosts) = Default::default();
-        let view = Self { public, answers, fixed_files, name, hosts, merges };
-        view.public.write().all.clone_from(&public_roles);
-        view.publish(public_roles);
-        view
+impl PlayState {
+    /// `prompt_answers` are the user's answers to `vars_prompt`.
+    pub fn new(run: &RunState, public_roles: Vec<Arc<Role>>, prompt_answers: Map) -> Self {
+        let merges_maps = run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
+        let (roles, cached_vars_files, name, hosts) = Default::default();
+        let play_state = Self { roles, prompt_answers, cached_vars_files, name, hosts, merges_maps };
+        play_state.roles.write().all.clone_from(&public_roles);
+        play_state.add_public_roles(public_roles);
+        play_state
     }
 
-    pub fn publish(&self, roles: Vec<Arc<Role>>) {
-        let combine = if self.merges { Map::merge } else { Map::overlay };
-        let mut public = self.public.write();
+    pub fn add_public_roles(&self, roles: Vec<Arc<Role>>) {
+        let combine = if self.merges_maps { Map::merge } else { Map::overlay };
+        let mut play_roles = self.roles.write();
         for role in roles {
-            role.defaults.iter().for_each(|layer| combine(&mut public.defaults, layer));
-            role.vars.iter().for_each(|layer| combine(&mut public.vars, layer));
-            public.roles.push(role);
+            role.defaults.iter().for_each(|layer| combine(&mut play_roles.defaults, layer));
+            role.vars.iter().for_each(|layer| combine(&mut play_roles.vars, layer));
+            play_roles.public.push(role);
         }
     }
 }
@@ -61,47 +64,54 @@ impl PlayView {
 /// The variables of one task on one host. Without `task` they are the host's alone, as `hostvars` shows them.
 #[derive(Clone)]
 pub(super) struct TaskVariables {
-    pub run: Arc<Run>,
-    pub task: Option<(Arc<PlayView>, Arc<InheritedContext>)>,
+    pub run: Arc<RunState>,
+    pub task: Option<(Arc<PlayState>, Arc<InheritedContext>)>,
     pub host: Option<HostId>,
-    /// An error if a file of the host cannot be read, which is then what every variable of it comes to.
+    /// The host's inventory variables. If one of its files cannot be read, reading any variable gives this error.
     inventory: Result<VariableLayers>,
-    pub files: Arc<[Arc<Map>]>,
-    /// Facts that earlier items of the task's loop have set, which are stored only when the task ends.
-    pub pending: Option<Arc<Map>>,
+    pub vars_files: Arc<[Arc<Map>]>,
+    /// Facts that earlier items of the task's loop have set. They are stored on the host only when the task ends.
+    pub pending_facts: Option<Arc<Map>>,
     /// The loop's variables and the task's own registered result.
-    pub local: Option<Arc<Map>>,
+    pub local_vars: Option<Arc<Map>>,
     /// The variables of the host that the task is delegated to.
     pub delegate: Option<Scope>,
-    /// The item's turn, if the items of the loop overlap.
+    /// The item's turn, if the items of the loop run concurrently.
     pub turn: Option<Arc<LoopTurn>>,
     pub read_ahead: Option<Arc<ReadAhead>>,
-    /// While an item is rendered ahead of time, the name under which the item before this one will register its result.
-    pub unready: Option<Text>,
-    /// Whether `set_fact` and its kin are in view. The names of `vars_files` do not see them.
-    sees_stored: bool,
+    /// While an item is rendered ahead of time: the task's `register` name. The previous item has not set that variable
+    /// yet, so reading it cancels the lookahead.
+    pub unready_register: Option<Text>,
+    /// Whether the variables from `set_fact`, `register` and `include_vars` are visible. They are hidden while the
+    /// names of `vars_files` are rendered.
+    sees_stored_vars: bool,
 }
 
 impl TaskVariables {
-    pub fn new(run: &Arc<Run>, view: Arc<PlayView>, inherited: Arc<InheritedContext>, host: Option<HostId>) -> Self {
-        Self { task: Some((view, inherited)), ..Self::of_host(run, host) }
+    pub fn new(
+        run: &Arc<RunState>,
+        play_state: Arc<PlayState>,
+        inherited: Arc<InheritedContext>,
+        host: Option<HostId>,
+    ) -> Self {
+        Self { task: Some((play_state, inherited)), ..Self::of_host(run, host) }
     }
 
-    pub fn of_host(run: &Arc<Run>, host: Option<HostId>) -> Self {
+    pub fn of_host(run: &Arc<RunState>, host: Option<HostId>) -> Self {
         let inventory = host.map_or(Ok(VariableLayers::default()), |host| run.inventory.read().layers(host));
         Self {
             run: run.clone(),
             task: None,
             host,
             inventory,
-            files: Arc::default(),
-            pending: None,
-            local: None,
+            vars_files: Arc::default(),
+            pending_facts: None,
+            local_vars: None,
             delegate: None,
             turn: None,
             read_ahead: None,
-            unready: None,
-            sees_stored: true,
+            unready_register: None,
+            sees_stored_vars: true,
         }
     }
 
@@ -114,7 +124,7 @@ impl TaskVariables {
         Self {
             host,
             inventory: layers.map(|layers| layers.iter().cloned().chain(own_name).collect()),
-            pending: None,
+            pending_facts: None,
             ..self.clone()
         }
     }
@@ -126,25 +136,27 @@ impl TaskVariables {
 
     /// Adds the play's `vars_files`, whose names may depend on the host and on the files before them.
     pub fn with_vars_files(mut self) -> Result<Self> {
-        let Some((view, inherited)) = self.task.clone().filter(|(_, it)| !it.play.vars_files.is_empty()) else {
+        let Some((play_state, inherited)) =
+            self.task.clone().filter(|(_, inherited)| !inherited.play.vars_files.is_empty())
+        else {
             return Ok(self);
         };
-        if let Some(files) = view.fixed_files.get() {
-            return Ok(Self { files: files.clone(), ..self });
+        if let Some(files) = play_state.cached_vars_files.get() {
+            return Ok(Self { vars_files: files.clone(), ..self });
         }
         let controller = self.run.controller.clone();
         for entry in &inherited.play.vars_files {
-            let names = match (Self { sees_stored: false, ..self.clone() }).into_scope().render(entry) {
-                // It may be known for another host, or once facts are gathered.
+            let names = match (Self { sees_stored_vars: false, ..self.clone() }).into_scope().render(entry) {
+                // The variable may be defined for another host, or once facts are gathered.
                 Err(error) if error.kind.is_undefined() => continue,
                 names => names?,
             };
-            let folder = &inherited.play.directory;
+            let directory = &inherited.play.directory;
             let candidates = names.as_items().iter().map(Value::to_string).flat_map(|name| {
                 if name.starts_with('~') {
                     vec![controller.absolute(name)]
                 } else {
-                    vec![folder.join("vars").join(&name), folder.join(name)]
+                    vec![directory.join("vars").join(&name), directory.join(name)]
                 }
             });
             let Some(path) = candidates.into_iter().find(|path| path.is_file()) else {
@@ -154,16 +166,19 @@ impl TaskVariables {
             let loaded = controller
                 .load_variables(&path)
                 .map_err(|error| error.with_related_location("named here", entry.location()))?;
-            self.files = self.files.iter().cloned().chain([loaded]).collect();
+            self.vars_files = self.vars_files.iter().cloned().chain([loaded]).collect();
         }
         if !inherited.play.vars_files.iter().any(Value::needs_rendering) {
-            view.fixed_files.get_or_init(|| self.files.clone());
+            play_state.cached_vars_files.get_or_init(|| self.vars_files.clone());
         }
         Ok(self)
     }
 
-    /// Shows `visit` each layer, the strongest first, with a word for its kind, until it breaks off.
-    pub fn each_layer<B>(&self, visit: &mut impl FnMut(&'static str, &Map) -> ControlFlow<B>) -> ControlFlow<B> {
+    /// Calls `visit` with the kind and the content of each layer, from the highest precedence down, until it breaks.
+    pub fn try_for_each_layer<B>(
+        &self,
+        visit: &mut impl FnMut(&'static str, &Map) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
         fn each<B>(
             kind: &'static str,
             layers: &[Arc<Map>],
@@ -173,57 +188,60 @@ impl TaskVariables {
         }
         let hosts = self.run.hosts.read();
         let state = self.host.and_then(|host| hosts.get(host));
-        let public = self.task.as_ref().map(|(view, _)| view.public.read());
-        let task = self.task.as_ref().zip(public.as_deref());
+        let play_roles = self.task.as_ref().map(|(play_state, _)| play_state.roles.read());
+        let task = self.task.as_ref().zip(play_roles.as_deref());
 
-        each("loop", self.local.as_slice(), visit)?;
+        each("loop", self.local_vars.as_slice(), visit)?;
         each("extra variable", &self.run.options.extra_vars, visit)?;
         if let Some(((_, inherited), _)) = task {
             each("parameter", &inherited.parameters, visit)?;
         }
-        each("set_fact", self.pending.as_slice(), visit)?;
-        if let Some(state) = state.filter(|_| self.sees_stored) {
-            visit("set_fact", &state.set)?;
-            visit("include_vars", &state.included)?;
+        each("set_fact", self.pending_facts.as_slice(), visit)?;
+        if let Some(state) = state.filter(|_| self.sees_stored_vars) {
+            visit("set_fact", &state.stored_vars)?;
+            visit("include_vars", &state.included_vars)?;
         }
-        if let Some(((view, inherited), public)) = task {
+        if let Some(((play_state, inherited), play_roles)) = task {
             each("task variable", &inherited.vars, visit)?;
             each("role variable", &inherited.role_vars, visit)?;
-            visit("role variable", &public.vars)?;
-            each("vars_files", &self.files, visit)?;
-            visit("vars_prompt", &view.answers)?;
+            visit("role variable", &play_roles.vars)?;
+            each("vars_files", &self.vars_files, visit)?;
+            visit("vars_prompt", &play_state.prompt_answers)?;
             each("play variable", &inherited.play.vars, visit)?;
         }
-        if let Some(state) =
-            state.filter(|it| !it.facts.is_empty() && self.run.controller.config.flag(config::INJECT_FACTS_AS_VARS))
+        if let Some(state) = state
+            .filter(|state| !state.facts.is_empty() && self.run.controller.config.flag(config::INJECT_FACTS_AS_VARS))
         {
             visit("fact", &state.facts)?;
         }
         each("inventory", self.inventory.as_deref().unwrap_or_default(), visit)?;
-        if let Some(((_, inherited), public)) = task {
+        if let Some(((_, inherited), play_roles)) = task {
             each("role default", &inherited.role_defaults, visit)?;
-            visit("role default", &public.defaults)?;
+            visit("role default", &play_roles.defaults)?;
         }
         ControlFlow::Continue(())
     }
 
-    /// In a plan, why the variable has no value yet.
-    fn why_unknown(&self, name: &str) -> Option<Error> {
-        let is_overridden = self.local.iter().chain(&self.run.options.extra_vars).any(|layer| layer.contains_key(name));
-        self.run.hosts.read().get(self.host?).filter(|_| !is_overridden)?.doubts.why_unknown(name)
+    /// In a plan, the error that says why the variable has no value yet.
+    fn unknown_variable_error(&self, name: &str) -> Option<Error> {
+        let is_overridden =
+            self.local_vars.iter().chain(&self.run.options.extra_vars).any(|layer| layer.contains_key(name));
+        self.run.hosts.read().get(self.host?).filter(|_| !is_overridden)?.unknowns.unknown_variable_error(name)
     }
 
-    pub fn layered(&self, name: &str) -> Option<Value> {
+    /// The variable's value from the layer with the highest precedence. With `hash_behaviour: merge`, mappings from
+    /// lower layers are merged in.
+    pub fn defined_value(&self, name: &str) -> Option<Value> {
         let mut first =
             |_, layer: &Map| (**layer).get(name).cloned().map_or(ControlFlow::Continue(()), ControlFlow::Break);
-        let strongest = self.each_layer(&mut first).break_value()?;
+        let strongest = self.try_for_each_layer(&mut first).break_value()?;
         let merges = || self.run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
         if strongest.as_map().is_none() || !merges() {
             return Some(strongest);
         }
         let mut maps = Vec::new();
-        let _ = self.each_layer(&mut |kind, layer| match (**layer).get(name).cloned() {
-            // A loop's item is not a definition that others add to.
+        let _ = self.try_for_each_layer(&mut |kind, layer| match (**layer).get(name).cloned() {
+            // A loop's item is never merged with other definitions of the same name.
             Some(Value::Map(map)) if kind == "loop" => {
                 maps.push(map);
                 ControlFlow::Break(())
@@ -246,7 +264,7 @@ impl Variables for TaskVariables {
         if let Err(error) = &self.inventory {
             return Some(Variable::Unreadable(error.clone()));
         }
-        if self.unready.as_deref() == Some(name)
+        if self.unready_register.as_deref() == Some(name)
             && let Err(error) = Lookahead::invalidate_current()
         {
             return Some(Variable::Unreadable(error));
@@ -254,29 +272,32 @@ impl Variables for TaskVariables {
         if name == "hostvars" {
             return Some(Variable::Hosts(Arc::new(HostVariables(self.run.clone()))));
         }
-        if let Some(error) = self.run.options.mode.is_plan().then(|| self.why_unknown(name)).flatten() {
+        if let Some(error) = self.run.options.mode.is_plan().then(|| self.unknown_variable_error(name)).flatten() {
             return Some(Variable::Unreadable(error));
         }
-        let value = magic::reserved(self, name).or_else(|| self.layered(name)).or_else(|| magic::fallback(self, name));
+        let value = magic::reserved_variable(self, name)
+            .or_else(|| self.defined_value(name))
+            .or_else(|| magic::fallback_variable(self, name));
         value.map(Variable::Value)
     }
 
     fn names(&self) -> Vec<Text> {
-        if self.unready.is_some() {
+        if self.unready_register.is_some() {
             let _ = Lookahead::invalidate_current();
         }
         let mut layers = Vec::new();
-        let _ = self.each_layer::<()>(&mut |_, layer| {
+        let _ = self.try_for_each_layer::<()>(&mut |_, layer| {
             layers.push(layer.keys().filter_map(Value::as_text).cloned().collect_vec());
             ControlFlow::Continue(())
         });
-        let reserved = magic::RESERVED.iter().filter(|name| magic::reserved(self, name).is_some());
+        let reserved = magic::RESERVED_NAMES.iter().filter(|name| magic::reserved_variable(self, name).is_some());
         let reserved = reserved.chain(self.task.as_ref().map(|_| &"hostvars")).map(|name| Text::from(*name));
         layers.into_iter().rev().flatten().chain(reserved).unique().collect()
     }
 }
 
-struct HostVariables(Arc<Run>);
+/// The `hostvars` variable.
+struct HostVariables(Arc<RunState>);
 
 impl Hosts for HostVariables {
     fn names(&self) -> Vec<Text> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::{Diff, EntryId, Subject, UndoRecord};
-use crate::engine::Origin;
+use crate::engine::TaskOrigin;
 
 /// Every later release must open what this one wrote. `tests/it/fixtures` holds a journal of each format.
 pub(super) const FORMAT: u32 = 1;
@@ -41,7 +41,7 @@ pub(super) enum Line {
     /// Written before the change is made. `sealed` holds its [`Details`].
     Ahead {
         change: EntryId,
-        origin: Origin,
+        origin: TaskOrigin,
         /// The number of its loop item, if items overlapped. It rises throughout the run.
         #[serde(skip_serializing_if = "Option::is_none")]
         turn: Option<usize>,

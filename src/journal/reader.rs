@@ -11,7 +11,7 @@ use super::recorder::{append, label};
 use super::seal::Key;
 use super::store::{Store, fault};
 use crate::contract::EntryId;
-use crate::engine::Origin;
+use crate::engine::TaskOrigin;
 use crate::value::{Error, Result};
 
 pub struct Journal {
@@ -25,7 +25,7 @@ pub struct Journal {
 
 pub struct Entry {
     pub ticket: EntryId,
-    pub origin: Origin,
+    pub origin: TaskOrigin,
     pub can_be_undone: bool,
     pub state: State,
     turn: Option<usize>,

@@ -14,7 +14,7 @@ use super::store::{Store, fault};
 use crate::contract::{Args, Context, Diff, Effect, EntryId, JournalWriter, Subject, UndoRecord};
 use crate::controller::users;
 use crate::controller::{Controller, Secrets};
-use crate::engine::Origin;
+use crate::engine::TaskOrigin;
 use crate::value::{Map, Result};
 
 const CONTEXT_LINES: usize = 2;
@@ -122,7 +122,7 @@ impl JournalWriter for Recorder {
         let (way_back, args) = undo.unzip();
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
         let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
-        let origin = Origin { task: hide(&context.task), ..Origin::of(context) };
+        let origin = TaskOrigin { task: hide(&context.task), ..TaskOrigin::of(context) };
         let can_be_undone = way_back.is_some();
         let details = Details {
             subject: Subject { target: hide(&subject.target), name },

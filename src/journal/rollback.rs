@@ -54,7 +54,7 @@ impl Rollback<'_> {
         let (verdicts, stuck) = (Mutex::new(Vec::new()), Mutex::new(HashSet::<&Subject>::new()));
         let mut has_open = HashSet::new();
         // What one task did to different targets was done side by side, and is undone so.
-        for of_task in changes.chunk_by(|one, next| one.0.origin.places == next.0.origin.places) {
+        for of_task in changes.chunk_by(|one, next| one.0.origin.locations == next.0.origin.locations) {
             let by_target = of_task.iter().copied().into_group_map_by(|(entry, details)| place_of(entry, details));
             for targets in by_target.into_iter().sorted_by_key(|(target, _)| *target).collect_vec().chunks(MOST_AT_ONCE)
             {
@@ -100,7 +100,7 @@ impl Rollback<'_> {
             return Verdict::Met(UndoOutcome::Conflict("the running configuration is not wholly restored".into()));
         }
         let undone = async {
-            let found = || self.engine.revisit(self.playbooks, &entry.origin, &record.target);
+            let found = || self.engine.rebuild_context(self.playbooks, &entry.origin, &record.target);
             let (options, context) = self.at_hand.get(&entry.ticket).cloned().map_or_else(found, Ok)?;
             let (subject, is_committed) = (&details.subject, entry.state == State::Made);
             let (is_forced, gate) = (self.is_forced, self.gate);

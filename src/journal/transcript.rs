@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contract::{Approval, Diff, Effect, Subject, TargetAccess};
 use crate::controller::{Controller, Secrets};
-use crate::engine::{Event, Foresight, Reporter, Stats, Status, TaskResult, Title};
+use crate::engine::{Event, HostStats, PlanStatus, Reporter, TaskInfo, TaskResult, TaskStatus};
 use crate::value::Location;
 
 const FORMAT: u32 = 1;
@@ -28,7 +28,7 @@ pub struct Transcript {
     /// What ended it early.
     pub errors: Vec<String>,
     pub tasks: Vec<Task>,
-    pub recap: BTreeMap<String, Stats>,
+    pub recap: BTreeMap<String, HostStats>,
     #[serde(skip)]
     pub approval: Approval,
     #[serde(skip)]
@@ -48,7 +48,7 @@ pub struct Task {
 #[derive(Serialize)]
 pub struct HostResult {
     pub host: String,
-    pub status: Status,
+    pub status: TaskStatus,
     pub is_ignored: bool,
     /// Seconds from the start of the run.
     pub start: f64,
@@ -142,7 +142,7 @@ impl Scribe {
         let (host, start) = (host.into(), self.now());
         HostResult {
             host,
-            status: Status::Ok,
+            status: TaskStatus::Ok,
             is_ignored: false,
             start,
             seconds: 0.0,
@@ -152,11 +152,11 @@ impl Scribe {
     }
 
     fn add(&self, result: &TaskResult, draft: &mut Draft) {
-        let (outcome, place) = (result.outcome, result.title.place.as_ref());
+        let (outcome, place) = (result.outcome, result.task_info.location.as_ref());
         let transcript = &mut draft.transcript;
         let so_far =
-            draft.running.entry((result.title.id, result.host.into())).or_insert_with(|| self.begin(result.host));
-        if matches!(result.status, Status::Failed | Status::Unreachable) && so_far.message.is_none() {
+            draft.running.entry((result.task_info.id, result.host.into())).or_insert_with(|| self.begin(result.host));
+        if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && so_far.message.is_none() {
             so_far.message = Some(if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() });
         }
         let remark = |kind, text: &str| Change {
@@ -166,11 +166,11 @@ impl Scribe {
             diff: String::new(),
             commands: Vec::new(),
         };
-        let whole_task = match result.foresight {
-            Foresight::Rehearsed => return,
-            Foresight::Ran => Some(remark(Kind::Ran, "it has `check_mode: false`")),
-            Foresight::Depends(reason) => Some(remark(Kind::Depends, reason)),
-            Foresight::Plain => None,
+        let whole_task = match result.plan_status {
+            PlanStatus::CheckOnly => return,
+            PlanStatus::RanForReal => Some(remark(Kind::Ran, "it has `check_mode: false`")),
+            PlanStatus::Dependent(reason) => Some(remark(Kind::Depends, reason)),
+            PlanStatus::Ordinary => None,
         };
         if let Some(remark) = whole_task {
             transcript.approval.allow_anything(place, result.host);
@@ -179,7 +179,7 @@ impl Scribe {
         }
         transcript.fingerprints.extend(&outcome.fingerprints);
         // A module that cannot be checked has said nothing of what it would do.
-        if result.status == Status::Skipped && outcome.access != TargetAccess::None {
+        if result.status == TaskStatus::Skipped && outcome.access != TargetAccess::None {
             transcript.approval.allow_anything(place, result.host);
         }
         for (subject, effect) in &outcome.changes {
@@ -208,14 +208,15 @@ impl Scribe {
         }
     }
 
-    fn task<'a>(&self, title: &Title, draft: &'a mut Draft) -> &'a mut Task {
+    fn task<'a>(&self, title: &TaskInfo, draft: &'a mut Draft) -> &'a mut Task {
         let tasks = &mut draft.transcript.tasks;
         let shown = |place: &Location| {
             let path = place.path().strip_prefix(&self.controller.working_directory).unwrap_or(place.path());
             format!("{}:{}", path.display(), place.line)
         };
         let at = *draft.tasks.entry(title.id).or_insert_with(|| {
-            let (play, name, place) = (draft.play.clone(), title.name.trim().into(), title.place.as_ref().map(shown));
+            let (play, name, place) =
+                (draft.play.clone(), title.name.trim().into(), title.location.as_ref().map(shown));
             tasks.push(Task { play, name, place, is_handler: title.is_handler, hosts: Vec::new() });
             tasks.len() - 1
         });
@@ -228,14 +229,16 @@ impl Reporter for Scribe {
         let draft = &mut *self.draft.lock();
         match event {
             Event::PlayStarted { name } => draft.play = name.trim().into(),
-            Event::HostStarted { title, host } => _ = draft.running.insert((title.id, host.into()), self.begin(host)),
+            Event::HostStarted { task_info, host } => {
+                _ = draft.running.insert((task_info.id, host.into()), self.begin(host))
+            }
             Event::ItemDone(result) => self.add(&result, draft),
             Event::TaskDone(result) => {
                 self.add(&result, draft);
-                let Some(so_far) = draft.running.remove(&(result.title.id, result.host.into())) else { return };
+                let Some(so_far) = draft.running.remove(&(result.task_info.id, result.host.into())) else { return };
                 let seconds = ((self.now() - so_far.start) * 1000.0).round() / 1000.0;
-                let done = HostResult { status: result.status, is_ignored: result.ignored, seconds, ..so_far };
-                self.task(result.title, draft).hosts.push(done);
+                let done = HostResult { status: result.status, is_ignored: result.is_ignored, seconds, ..so_far };
+                self.task(result.task_info, draft).hosts.push(done);
             }
             Event::Recap { hosts, .. } => {
                 draft.transcript.recap = hosts.iter().map(|(host, stats)| (host.to_string(), *stats)).collect();

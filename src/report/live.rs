@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Console;
-use crate::engine::{Event, Reporter, Status};
+use crate::engine::{Event, Reporter, TaskStatus};
 
 const REDRAW: Duration = Duration::from_millis(100);
 const MOST_HOSTS: usize = 6;
@@ -77,11 +77,11 @@ impl Reporter for Live {
         let progress = &mut *self.0.lock();
         match event {
             Event::PlayStarted { name } => progress.play = name.into(),
-            Event::HostStarted { title, host } => {
-                if progress.task.0 != title.id || progress.task.1 == 0 {
-                    progress.task = (title.id, title.hosts, 0);
+            Event::HostStarted { task_info, host } => {
+                if progress.task.0 != task_info.id || progress.task.1 == 0 {
+                    progress.task = (task_info.id, task_info.host_count, 0);
                 }
-                let busy = Busy { task: title.name.clone(), activity: None, since: Instant::now() };
+                let busy = Busy { task: task_info.name.clone(), activity: None, since: Instant::now() };
                 progress.busy.insert(host.into(), busy);
             }
             Event::Retrying { host, retries_left, .. } => {
@@ -96,14 +96,14 @@ impl Reporter for Live {
             }
             Event::TaskDone(result) => {
                 progress.busy.shift_remove(result.host);
-                progress.task.2 += usize::from(progress.task.0 == result.title.id);
+                progress.task.2 += usize::from(progress.task.0 == result.task_info.id);
                 match result.status {
-                    Status::Failed | Status::Unreachable if !result.ignored => {
+                    TaskStatus::Failed | TaskStatus::Unreachable if !result.is_ignored => {
                         let why = if result.no_log { String::new() } else { format!(": {}", result.failure_text()) };
-                        progress.failures.push(format!("{}  {}{why}", result.host, result.title.name));
+                        progress.failures.push(format!("{}  {}{why}", result.host, result.task_info.name));
                     }
-                    Status::Changed => progress.changed += 1,
-                    Status::Skipped => {}
+                    TaskStatus::Changed => progress.changed += 1,
+                    TaskStatus::Skipped => {}
                     _ => progress.ok += 1,
                 }
             }
@@ -165,14 +165,14 @@ fn fitted(line: &str, columns: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::engine::Title;
+    use crate::engine::TaskInfo;
 
     #[test]
     fn a_narrow_view_keeps_the_time_and_what_is_waited_for() {
         let live = Live::default();
-        let title = Title { id: 0, name: "Deploy\nit".into(), is_handler: false, hosts: 2, place: None };
+        let title = TaskInfo { id: 0, name: "Deploy\nit".into(), is_handler: false, host_count: 2, location: None };
         live.report(Event::PlayStarted { name: "Shop" });
-        live.report(Event::HostStarted { title: &title, host: "web1" });
+        live.report(Event::HostStarted { task_info: &title, host: "web1" });
         live.note("web1", "waiting for Deployment shop/web".into());
         let lines = live.0.lock().lines(&Console::default(), Duration::from_secs(75), 48);
         assert_eq!(

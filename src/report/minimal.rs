@@ -10,7 +10,7 @@ use super::plain::CENSORED;
 use super::{Console, diff};
 use crate::contract::{Effect, ResultDisplay};
 use crate::controller::{Config, config};
-use crate::engine::{Event, Reporter, Status, TaskResult};
+use crate::engine::{Event, Reporter, TaskResult, TaskStatus};
 use crate::map;
 use crate::value::{Map, Value, json};
 
@@ -57,20 +57,20 @@ impl Minimal {
 
     fn result(&self, result: &TaskResult) -> String {
         let (word, colour) = match result.status {
-            Status::Ok => ("SUCCESS", AnsiColor::Green),
-            Status::Changed => ("CHANGED", AnsiColor::Yellow),
-            Status::Skipped => ("SKIPPED", AnsiColor::Cyan),
-            Status::Failed => ("FAILED", AnsiColor::Red),
-            Status::Unreachable => ("UNREACHABLE", AnsiColor::BrightRed),
+            TaskStatus::Ok => ("SUCCESS", AnsiColor::Green),
+            TaskStatus::Changed => ("CHANGED", AnsiColor::Yellow),
+            TaskStatus::Skipped => ("SKIPPED", AnsiColor::Cyan),
+            TaskStatus::Failed => ("FAILED", AnsiColor::Red),
+            TaskStatus::Unreachable => ("UNREACHABLE", AnsiColor::BrightRed),
         };
-        let ran_command = matches!(result.title.name.rsplit('.').next(), Some("command" | "shell" | "raw"))
+        let ran_command = matches!(result.task_info.name.rsplit('.').next(), Some("command" | "shell" | "raw"))
             && result.outcome.result.contains_key("rc")
             && !result.no_log;
         let details = match result.status {
-            Status::Skipped => String::new(),
+            TaskStatus::Skipped => String::new(),
             _ if ran_command => self.console.hide(&self.command(&result.outcome.result)),
-            Status::Failed | Status::Unreachable => format!("! => {}", self.fields(result)),
-            Status::Ok | Status::Changed => format!(" => {}", self.fields(result)),
+            TaskStatus::Failed | TaskStatus::Unreachable => format!("! => {}", self.fields(result)),
+            TaskStatus::Ok | TaskStatus::Changed => format!(" => {}", self.fields(result)),
         };
         self.console.paint(&format!("{} | {word}{details}", self.console.hide(result.host)), colour)
     }

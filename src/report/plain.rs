@@ -10,7 +10,7 @@ use super::secret_data::without_secret_data;
 use super::{Console, diff};
 use crate::contract::{Effect, ResultDisplay};
 use crate::controller::{Config, config};
-use crate::engine::{Event, Reporter, Stats, Status, TaskResult, Title};
+use crate::engine::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
 use crate::map;
 use crate::value::{Error, Map, Text, Value, json};
 
@@ -59,13 +59,13 @@ impl Reporter for Plain {
             Event::HostStarted { .. } => {}
             Event::PlayStarted { name } => self.console.banner(&format!("PLAY [{}]", name.trim())),
             Event::NoHostsMatched => self.console.line("skipping: no hosts matched", AnsiColor::Cyan),
-            Event::TaskStarted(title) if self.shows_skipped && self.shows_ok => self.task_banner(title, so_far),
+            Event::TaskStarted(task_info) if self.shows_skipped && self.shows_ok => self.task_banner(task_info, so_far),
             Event::TaskStarted(_) => {}
             Event::ItemDone(result) => self.result(&result, so_far),
             Event::TaskDone(result) => {
-                if !result.after_items || result.status == Status::Skipped {
+                if !result.is_loop_summary || result.status == TaskStatus::Skipped {
                     self.result(&result, so_far);
-                } else if result.outcome.failure.is_some() || result.status == Status::Unreachable {
+                } else if result.outcome.failure.is_some() || result.status == TaskStatus::Unreachable {
                     let summary =
                         Map::from_iter(result.outcome.result.iter().filter(|(key, _)| key.as_str() != Some("results")));
                     self.result(
@@ -76,17 +76,17 @@ impl Reporter for Plain {
                         so_far,
                     );
                 }
-                if result.ignored {
+                if result.is_ignored {
                     self.console.line("...ignoring", AnsiColor::Cyan);
                 }
             }
-            Event::Retrying { title, host, retries_left } => {
-                self.task_banner(title, so_far);
-                let text = format!("FAILED - RETRYING: [{host}]: {} ({retries_left} retries left).", title.name);
+            Event::Retrying { task_info, host, retries_left } => {
+                self.task_banner(task_info, so_far);
+                let text = format!("FAILED - RETRYING: [{host}]: {} ({retries_left} retries left).", task_info.name);
                 self.console.line(&text, AnsiColor::BrightBlack);
             }
-            Event::Included { title, name, hosts, item } => {
-                self.task_banner(title, so_far);
+            Event::Included { task_info, name, hosts, item } => {
+                self.task_banner(task_info, so_far);
                 let item = item.map(|item| format!(" => (item={item})")).unwrap_or_default();
                 self.console.line(&format!("included: {name} for {}{item}", hosts.iter().join(", ")), AnsiColor::Cyan);
             }
@@ -112,12 +112,12 @@ impl Plain {
 
     fn is_of_interest(&self, result: &TaskResult) -> bool {
         match (self.detail, result.status) {
-            (Detail::All, _) | (Detail::Changes, Status::Changed) => true,
-            (_, status) => matches!(status, Status::Failed | Status::Unreachable) && !result.ignored,
+            (Detail::All, _) | (Detail::Changes, TaskStatus::Changed) => true,
+            (_, status) => matches!(status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored,
         }
     }
 
-    fn task_banner(&self, title: &Title, so_far: &mut SoFar) {
+    fn task_banner(&self, title: &TaskInfo, so_far: &mut SoFar) {
         if so_far.banner.replace(title.id) == Some(title.id) {
             return;
         }
@@ -129,36 +129,36 @@ impl Plain {
             if title.is_handler { "RUNNING HANDLER" } else { "TASK" },
             title.name.trim()
         ));
-        if let Some(place) = title.place.as_ref().filter(|_| self.verbosity >= 2) {
+        if let Some(place) = title.location.as_ref().filter(|_| self.verbosity >= 2) {
             self.console.line(&format!("task path: {}:{}", place.path().display(), place.line), AnsiColor::BrightBlack);
         }
     }
 
     fn result(&self, result: &TaskResult, so_far: &mut SoFar) {
         let (word, colour) = match result.status {
-            Status::Ok if !self.shows_ok => return,
-            Status::Skipped if !self.shows_skipped => return,
-            Status::Ok => ("ok", AnsiColor::Green),
-            Status::Changed => ("changed", AnsiColor::Yellow),
-            Status::Skipped => ("skipping", AnsiColor::Cyan),
-            Status::Failed | Status::Unreachable if result.item.is_some() => ("failed", AnsiColor::Red),
-            Status::Failed => ("fatal", AnsiColor::Red),
-            Status::Unreachable => ("fatal", AnsiColor::BrightRed),
+            TaskStatus::Ok if !self.shows_ok => return,
+            TaskStatus::Skipped if !self.shows_skipped => return,
+            TaskStatus::Ok => ("ok", AnsiColor::Green),
+            TaskStatus::Changed => ("changed", AnsiColor::Yellow),
+            TaskStatus::Skipped => ("skipping", AnsiColor::Cyan),
+            TaskStatus::Failed | TaskStatus::Unreachable if result.item_label.is_some() => ("failed", AnsiColor::Red),
+            TaskStatus::Failed => ("fatal", AnsiColor::Red),
+            TaskStatus::Unreachable => ("fatal", AnsiColor::BrightRed),
         };
-        self.task_banner(result.title, so_far);
+        self.task_banner(result.task_info, so_far);
         self.diffs(result);
         self.explain(result, so_far);
         let host = match result.delegate.filter(|delegate| *delegate != result.host) {
             Some(delegate) => format!("{} -> {delegate}", result.host),
             None => result.host.to_owned(),
         };
-        let label = result.item.map(|item| {
+        let label = result.item_label.map(|item| {
             if result.no_log { "(censored due to no_log)".into() } else { without_secret_data(item).to_string() }
         });
         let after_host = match (result.status, label) {
-            (Status::Failed | Status::Unreachable, Some(label)) => format!(" (item={label})"),
-            (Status::Failed, None) => ": FAILED!".into(),
-            (Status::Unreachable, None) => ": UNREACHABLE!".into(),
+            (TaskStatus::Failed | TaskStatus::Unreachable, Some(label)) => format!(" (item={label})"),
+            (TaskStatus::Failed, None) => ": FAILED!".into(),
+            (TaskStatus::Unreachable, None) => ": UNREACHABLE!".into(),
             (_, Some(label)) => format!(" => (item={label})"),
             (_, None) => String::new(),
         };
@@ -179,14 +179,15 @@ impl Plain {
         let Some(failure) = &result.outcome.failure else { return };
         let error = if result.no_log {
             // The line of a task with `no_log` may hold the very thing that is to stay hidden.
-            let place = failure.location.as_ref().or(result.title.place.as_ref()).map(|place| format!(" at {place}"));
+            let place =
+                failure.location.as_ref().or(result.task_info.location.as_ref()).map(|place| format!(" at {place}"));
             Error::new(format!("the task{} failed, and `no_log` hides why", place.unwrap_or_default()))
         } else {
-            failure.clone().at(result.title.place.as_ref())
+            failure.clone().at(result.task_info.location.as_ref())
         };
         if so_far.explained.insert(error.message.clone()) {
             self.console.print_verbatim(&self.console.explain(&error));
-            if !result.ignored {
+            if !result.is_ignored {
                 self.console.annotate(&error);
             }
         }
@@ -194,7 +195,7 @@ impl Plain {
 
     /// The result as JSON, if it is to be printed.
     fn details(&self, result: &TaskResult) -> Option<String> {
-        let is_failure = matches!(result.status, Status::Failed | Status::Unreachable);
+        let is_failure = matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable);
         let printed = if result.no_log { &ResultDisplay::OnRequest } else { &result.outcome.display };
         let is_asked_for = !matches!(printed, ResultDisplay::OnRequest);
         let indent = (is_asked_for || self.verbosity > 2).then_some(4);
@@ -217,7 +218,7 @@ impl Plain {
         }
     }
 
-    fn recap(&self, hosts: &BTreeMap<Text, Stats>, custom: &Map) {
+    fn recap(&self, hosts: &BTreeMap<Text, HostStats>, custom: &Map) {
         self.console.banner("PLAY RECAP");
         let mut text = String::new();
         for (host, stats) in hosts {

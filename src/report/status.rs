@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Console;
 use crate::contract::{AppStatus, Health};
 use crate::controller::{Secrets, Warning};
-use crate::engine::{Event, Foresight, Reporter, Status};
+use crate::engine::{Event, PlanStatus, Reporter, TaskStatus};
 use crate::value::Error;
 
 const FORMAT: u32 = 1;
@@ -35,7 +35,7 @@ struct Row {
 impl Reporter for Roll {
     fn report(&self, event: Event) {
         let (Event::ItemDone(result) | Event::TaskDone(result)) = event else { return };
-        if result.after_items {
+        if result.is_loop_summary {
             return;
         }
         let heard = &mut *self.0.lock();
@@ -46,13 +46,16 @@ impl Reporter for Roll {
             heard.apps.push(Row { host: result.host.into(), app });
         }
         let tells_of_its_failure = result.outcome.apps.iter().any(|app| !app.problems.is_empty());
-        if matches!(result.status, Status::Failed | Status::Unreachable) && !result.ignored && !tells_of_its_failure {
+        if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable)
+            && !result.is_ignored
+            && !tells_of_its_failure
+        {
             let why = if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() };
-            let failure = Error::new(format!("`{}` failed on {}: {why}", result.title.name, result.host));
-            heard.failures.push(failure.at(&result.title.place));
+            let failure = Error::new(format!("`{}` failed on {}: {why}", result.task_info.name, result.host));
+            heard.failures.push(failure.at(&result.task_info.location));
         }
         heard.unjudged_tasks +=
-            usize::from(matches!(result.foresight, Foresight::Depends(_)) && result.outcome.apps.is_empty());
+            usize::from(matches!(result.plan_status, PlanStatus::Dependent(_)) && result.outcome.apps.is_empty());
     }
 }
 

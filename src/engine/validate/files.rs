@@ -1,4 +1,4 @@
-//! The files that tasks name, and the templates among them.
+//! Checks that the files which tasks name exist, and checks the template files among them.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -11,80 +11,81 @@ use crate::playbook::Task;
 use crate::template::{Scope, TemplateFileOptions};
 use crate::value::{Error, Location, Map, Text, Value};
 
-/// A file that is not there now.
-pub(super) struct Missing {
+/// A file that a task names but that does not exist at validation time.
+pub(super) struct MissingFile {
     error: Error,
     name: String,
     task: Arc<Task>,
 }
 
 impl Validator<'_> {
-    pub(super) fn named_files(&mut self, task: &Arc<Task>, spec: &Spec, written: &Map, scope: &Scope) {
+    pub(super) fn check_file_options(&mut self, task: &Arc<Task>, spec: &Spec, written: &Map, scope: &Scope) {
         if written.get("remote_src").is_some_and(|remote| remote.to_boolean() != Some(false)) {
             return;
         }
         for (name, value) in written {
             let Some(file_use) = name.as_str().and_then(|name| spec.param(name)?.file) else { continue };
             for entry in value.as_items() {
-                // A template may come as a mapping, with its path and its delimiters.
+                // A template may be given as a mapping that holds its path and its delimiters.
                 let (name, options) = entry.as_map().map_or((Some(entry), written), |entry| (entry.get("path"), entry));
                 if let Some(name) = name.and_then(Value::as_text) {
-                    self.file(name, file_use, options, task, scope);
+                    self.check_file(name, file_use, options, task, scope);
                 }
             }
         }
     }
 
-    pub(super) fn looked_up_files(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
+    pub(super) fn check_lookup_files(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
         static LOOKUP: LazyLock<Regex> = LazyLock::new(|| {
             let pattern = r#"\b(?:lookup|query|q)\(\s*['"](?:ansible\.builtin\.)?(template|file)['"]\s*,\s*['"]([^'"]+)['"]\s*\)"#;
             Regex::new(pattern).expect("a valid pattern")
         });
         for found in LOOKUP.captures_iter(text) {
             let file_use = if &found[1] == "file" { FileUse::Read("files") } else { FileUse::Template };
-            self.file(&text.derive(&found[2]), file_use, &Map::new(), task, scope);
+            self.check_file(&text.derive(&found[2]), file_use, &Map::new(), task, scope);
         }
     }
 
-    fn file(&mut self, name: &Text, file_use: FileUse, options: &Map, task: &Arc<Task>, scope: &Scope) {
+    fn check_file(&mut self, name: &Text, file_use: FileUse, options: &Map, task: &Arc<Task>, scope: &Scope) {
         if name.is_template() || name.contains("://") {
             return;
         }
-        let folder = if let FileUse::Read(folder) = file_use { folder } else { "templates" };
-        match scope.find_file(folder, name.trim()) {
-            Err(error) => self.missing(error.at(name.location()), name, task),
-            Ok(path) if file_use == FileUse::Template => self.template_file(&path, options, task, scope),
+        let directory = if let FileUse::Read(directory) = file_use { directory } else { "templates" };
+        match scope.find_file(directory, name.trim()) {
+            Err(error) => self.add_missing_file(error.at(name.location()), name, task),
+            Ok(path) if file_use == FileUse::Template => self.check_template_file(&path, options, task, scope),
             Ok(_) => {}
         }
     }
 
-    fn template_file(&mut self, path: &Path, given: &Map, task: &Arc<Task>, scope: &Scope) {
+    fn check_template_file(&mut self, path: &Path, given: &Map, task: &Arc<Task>, scope: &Scope) {
         static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"\{%[-+]?\s*(?:include|import|from|extends)\s+['"]([^'"]+)['"]"#).expect("a valid pattern")
         });
         let mut delimiters =
             given.iter().filter(|(name, _)| name.as_str().is_some_and(|name| name.ends_with("_string")));
-        if delimiters.any(|(_, value)| value.needs_rendering()) || !self.templates_checked.insert(path.to_owned()) {
+        if delimiters.any(|(_, value)| value.needs_rendering()) || !self.checked_templates.insert(path.to_owned()) {
             return;
         }
         let findings = self
             .run
             .templar
             .check_file(path, &TemplateFileOptions::from_delimiters(&|name| given.get(name).map(Value::to_string)));
-        let findings = findings.into_iter().map(|it| crate::template::TemplateProblem {
-            error: it.error.with_related_location("named by this task", task.location()),
-            ..it
+        let findings = findings.into_iter().map(|finding| crate::template::TemplateProblem {
+            error: finding.error.with_related_location("named by this task", task.location()),
+            ..finding
         });
-        self.weigh(findings.collect(), &task.inherited, Severity::Fault);
+        self.report_findings(findings.collect(), &task.inherited, Severity::Error);
         let Ok(source) = self.run.controller.read_source(path) else { return };
-        for (at, line) in source.text.lines().enumerate() {
+        for (index, line) in source.text.lines().enumerate() {
             for name in INCLUDE.captures_iter(line).filter_map(|found| found.get(1)) {
                 let beside = Some(path.with_file_name(name.as_str())).filter(|path| path.is_file());
                 match beside.map_or_else(|| scope.find_file("templates", name.as_str()), Ok) {
-                    Ok(included) => self.template_file(&included, given, task, scope),
-                    // It may stand in a branch that is never taken, or have `ignore missing`.
+                    Ok(included) => self.check_template_file(&included, given, task, scope),
+                    // This is only a warning, because the include may be in a branch that is never taken. An include
+                    // with `ignore missing` is not reported at all.
                     Err(error) if !line.contains("ignore missing") => {
-                        self.warn(&error.at(&Location::new(&source, at + 1, name.start() + 1)))
+                        self.warn(&error.at(&Location::new(&source, index + 1, name.start() + 1)))
                     }
                     Err(_) => {}
                 }
@@ -92,23 +93,27 @@ impl Validator<'_> {
         }
     }
 
-    pub(super) fn missing(&mut self, error: Error, name: &str, task: &Arc<Task>) {
-        self.missing_files.push(Missing { error, name: name.to_owned(), task: task.clone() });
+    pub(super) fn add_missing_file(&mut self, error: Error, name: &str, task: &Arc<Task>) {
+        self.missing_files.push(MissingFile { error, name: name.to_owned(), task: task.clone() });
     }
 
-    /// A file is not missed for sure if it lies outside the project, if another task may make it, or if its task is guarded.
+    /// Reports each missing file as an error. It is only a warning if the file lies outside the project, if another
+    /// task may create it, or if its task has `when` or `ignore_errors`.
     pub(super) fn report_missing_files(&mut self) {
         let address = |task: &Task| Arc::as_ptr(&task.fields).addr();
         let all = std::mem::take(&mut self.missing_files);
-        for Missing { error, name, task } in &all {
+        for MissingFile { error, name, task } in &all {
             let file_name = Path::new(name).file_name().unwrap_or_default().to_string_lossy();
-            let misses_it = |other| all.iter().any(|it| it.name == *name && address(&it.task) == other);
-            let may_be_made = self.words.iter().any(|(other, words)| words.contains(&*file_name) && !misses_it(*other));
+            let also_needs_file = |other| all.iter().any(|file| file.name == *name && address(&file.task) == other);
+            let may_be_created = self
+                .task_arguments
+                .iter()
+                .any(|(other, arguments)| arguments.contains(&*file_name) && !also_needs_file(*other));
             let is_guarded = task.fields.contains_key("when") || task.inherited.raw_keyword("ignore_errors").is_some();
-            if name.starts_with(['/', '~']) || may_be_made || is_guarded {
+            if name.starts_with(['/', '~']) || may_be_created || is_guarded {
                 self.warn(error);
             } else {
-                self.faults.push(error.clone());
+                self.errors.push(error.clone());
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Finds a playbook's faults without running it. What may yet be right at run time is at most a warning.
+//! Finds the errors in a playbook without running it. Anything that may still work at run time is at most a warning.
 
 mod files;
 mod handlers;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::run::Run;
+use super::run::RunState;
 use super::{Engine, arguments, play};
 use crate::contract::{Args, FreeForm, ParamKind, Spec};
 use crate::playbook::{ActionKind, InheritedContext, Play, PlaybookLoader, ScopeProvider, Task, tasks_in};
@@ -19,104 +19,117 @@ use crate::template::{Scope, TemplateProblem};
 use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
 
 impl Engine {
-    /// Every fault in the playbooks and in all that they name, in the order of their places.
+    /// Every error in the playbooks and in the files that they refer to, sorted by location.
     pub fn validate(&self, names: &[String]) -> Vec<Error> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let plays = names.iter().flat_map(|name| loader.load_playbook(name).plays).collect_vec();
-        let (faults, checked, templates_checked, missing_files, words) = Default::default();
-        let mut validator =
-            Validator { run: &self.0, loader, faults, checked, templates_checked, missing_files, words };
-        plays.iter().for_each(|play| validator.play(play));
+        let (errors, checked_layers, checked_templates, missing_files, task_arguments) = Default::default();
+        let mut validator = Validator {
+            run: &self.0,
+            loader,
+            errors,
+            checked_layers,
+            checked_templates,
+            missing_files,
+            task_arguments,
+        };
+        plays.iter().for_each(|play| validator.check_play(play));
         validator.report_missing_files();
-        let position = |fault: &Error| fault.location.as_ref().map(|it| (it.path().to_owned(), it.line, it.column));
-        let faults = validator.loader.take_errors().into_iter().chain(validator.faults);
-        faults.unique_by(|fault| (position(fault), fault.message.clone())).sorted_by_key(position).collect()
+        let position = |error: &Error| {
+            error.location.as_ref().map(|location| (location.path().to_owned(), location.line, location.column))
+        };
+        let found = validator.loader.take_errors().into_iter().chain(validator.errors);
+        found.unique_by(|error| (position(error), error.message.clone())).sorted_by_key(position).collect()
     }
 }
 
 struct Validator<'a> {
-    run: &'a Arc<Run>,
+    run: &'a Arc<RunState>,
     loader: PlaybookLoader<'a>,
-    faults: Vec<Error>,
-    /// Layers of variables, by their address.
-    checked: HashSet<usize>,
-    templates_checked: HashSet<PathBuf>,
-    missing_files: Vec<files::Missing>,
-    /// The arguments of each task as text, to tell whether one of them may make a file that another needs.
-    words: Vec<(usize, String)>,
+    errors: Vec<Error>,
+    /// The addresses of the variable layers that were already checked.
+    checked_layers: HashSet<usize>,
+    checked_templates: HashSet<PathBuf>,
+    missing_files: Vec<files::MissingFile>,
+    /// Each task's address and its arguments as text. They show whether one task may create a file that another needs.
+    task_arguments: Vec<(usize, String)>,
 }
 
 /// A play's tasks and handlers, with those of every include whose name is known.
 #[derive(Default)]
-struct TargetAccess {
+struct ReachableTasks {
     tasks: Vec<Arc<Task>>,
     handlers: Vec<Vec<Arc<Task>>>,
-    /// An include that was not followed may bring more handlers.
+    /// Whether some include could not be followed. It may bring more handlers.
     is_partial: bool,
 }
 
 impl Validator<'_> {
-    fn play(&mut self, play: &Play) {
+    fn check_play(&mut self, play: &Play) {
         let scope = self.run.scope(&play.inherited, &play.public_roles);
-        self.faults.extend(play::literal_faults(self.run, play, &scope));
+        self.errors.extend(play::literal_keyword_errors(self.run, play, &scope));
         for (keyword, value) in play.fields.iter() {
             if !matches!(keyword.as_str(), Some("vars" | "roles" | "pre_tasks" | "tasks" | "post_tasks" | "handlers")) {
-                self.templates(value, &play.inherited, Severity::Fault);
+                self.check_templates(value, &play.inherited, Severity::Error);
             }
         }
         match self.run.vars_files(play) {
-            Ok(files) => self.variables(play.inherited.play.vars.iter().chain(files.iter()), &play.inherited),
-            Err(fault) => self.faults.push(fault),
+            Ok(files) => self.check_variables(play.inherited.play.vars.iter().chain(files.iter()), &play.inherited),
+            Err(error) => self.errors.push(error),
         }
-        let reach = self.reach(play);
-        for task in &reach.tasks {
-            self.task(task, &self.run.scope(&task.inherited, &play.public_roles));
+        let reachable = self.reachable_tasks(play);
+        for task in &reachable.tasks {
+            self.check_task(task, &self.run.scope(&task.inherited, &play.public_roles));
         }
-        self.faults.extend(handlers::unanswered(&reach, &|task| self.run.scope(&task.inherited, &play.public_roles)));
+        self.errors.extend(handlers::missing_handler_errors(&reachable, &|task| {
+            self.run.scope(&task.inherited, &play.public_roles)
+        }));
     }
 
-    fn reach(&mut self, play: &Play) -> TargetAccess {
+    fn reachable_tasks(&mut self, play: &Play) -> ReachableTasks {
         let tasks = play.tasks().chain(play.handlers.iter().flatten()).cloned().collect();
-        let mut reach = TargetAccess { tasks, handlers: play.handlers.clone(), is_partial: false };
-        let (mut followed, mut at) = (HashSet::new(), 0);
-        while let Some(task) = reach.tasks.get(at).cloned() {
-            at += 1;
+        let mut reachable = ReachableTasks { tasks, handlers: play.handlers.clone(), is_partial: false };
+        let mut followed = HashSet::new();
+        let mut index = 0;
+        while let Some(task) = reachable.tasks.get(index).cloned() {
+            index += 1;
             let is_include = matches!(task.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole);
             if !is_include || !followed.insert(Arc::as_ptr(&task.fields)) {
                 continue;
             }
             let Some(arguments) = literal_arguments(&task) else {
-                reach.is_partial = true;
+                reachable.is_partial = true;
                 continue;
             };
             self.loader.set_public_roles(&play.public_roles);
             match self.loader.load_include(&task, &arguments, &Map::new()) {
                 Ok(loaded) => {
-                    reach
+                    reachable
                         .tasks
                         .extend(tasks_in(&loaded.steps).into_iter().chain(loaded.handlers.iter().flatten()).cloned());
-                    reach.handlers.extend(loaded.handlers);
+                    reachable.handlers.extend(loaded.handlers);
                 }
-                Err(fault) if fault.kind == ErrorKind::Syntax => self.faults.push(fault),
-                Err(fault) => {
+                Err(error) if error.kind == ErrorKind::Syntax => self.errors.push(error),
+                Err(error) => {
                     let name = ["file", "_raw_params", "name"].iter().find_map(|option| arguments.get(*option));
-                    self.missing(fault, &name.map(Value::to_string).unwrap_or_default(), &task);
-                    reach.is_partial = true;
+                    self.add_missing_file(error, &name.map(Value::to_string).unwrap_or_default(), &task);
+                    reachable.is_partial = true;
                 }
             }
         }
-        reach
+        reachable
     }
 
-    fn task(&mut self, task: &Arc<Task>, scope: &Scope) {
-        let (action, inherited) = (&task.action, &task.inherited);
+    fn check_task(&mut self, task: &Arc<Task>, scope: &Scope) {
+        let action = &task.action;
+        let inherited = &task.inherited;
         let layers = [&inherited.role_defaults, &inherited.role_vars, &inherited.vars, &inherited.parameters];
-        self.variables(layers.into_iter().flatten(), inherited);
-        self.keywords(task, scope);
+        self.check_variables(layers.into_iter().flatten(), inherited);
+        self.check_keywords(task, scope);
         let spec = match action.kind {
             ActionKind::Native(entry) => Some(entry.spec),
             ActionKind::Fallback(_) => {
-                self.needs_python(&format!("the module `{}`", action.name), action.name.location());
+                self.warn_needs_python(&format!("the module `{}`", action.name), action.name.location());
                 None
             }
             _ => None,
@@ -126,87 +139,89 @@ impl Validator<'_> {
         match (&action.arguments.free_form, spec.map(|spec| spec.free_form)) {
             (Some(words), Some(FreeForm::Words(option))) => written.replace(words.derive(option).into(), words.into()),
             (Some(words), Some(_)) if !words.is_template() => {
-                self.faults.extend(spec.map(|it| arguments::loose_words(words, it)))
+                self.errors.extend(spec.map(|spec| arguments::free_form_error(words, spec)))
             }
             (Some(words), _) => {
-                self.text(words, task, scope);
+                self.check_argument_template(words, task, scope);
                 is_complete = false;
             }
             (None, _) => {}
         }
-        self.words.push((
+        self.task_arguments.push((
             Arc::as_ptr(&task.fields).addr(),
             format!("{} {:?}", Value::from(written.clone()), action.arguments.free_form),
         ));
         for (name, value) in &written {
             let param = name.as_str().and_then(|name| spec?.param(name));
             match param.map(|param| param.kind) {
-                Some(ParamKind::Unrendered) => self.conditions(value.as_items(), inherited),
-                _ => texts(value).into_iter().for_each(|text| self.text(text, task, scope)),
+                Some(ParamKind::Unrendered) => self.check_conditions(value.as_items(), inherited),
+                _ => templates_in(value).into_iter().for_each(|text| self.check_argument_template(text, task, scope)),
             }
         }
         if let Some(spec) = spec {
-            self.options(task, spec, &written, is_complete, scope);
-            self.named_files(task, spec, &written, scope);
+            self.check_options(task, spec, &written, is_complete, scope);
+            self.check_file_options(task, spec, &written, scope);
         }
     }
 
-    fn options(&mut self, task: &Task, spec: &Spec, written: &Map, is_complete: bool, scope: &Scope) {
-        let defaults = arguments::defaults(task, spec, scope);
+    fn check_options(&mut self, task: &Task, spec: &Spec, written: &Map, is_complete: bool, scope: &Scope) {
+        let defaults = arguments::module_defaults(task, spec, scope);
         let mut all = Map::new();
         defaults.iter().flatten().chain([written]).for_each(|layer| all.overlay(layer));
-        for fault in Args::errors_before_rendering(spec, &all, is_complete && defaults.is_ok()) {
-            let fault = fault.at(task.action.name.location());
-            if fault.kind == ErrorKind::Unsupported {
-                self.needs_python(&format!("{fault}, so the task"), fault.location.as_ref());
+        for error in Args::errors_before_rendering(spec, &all, is_complete && defaults.is_ok()) {
+            let error = error.at(task.action.name.location());
+            if error.kind == ErrorKind::Unsupported {
+                self.warn_needs_python(&format!("{error}, so the task"), error.location.as_ref());
             } else {
-                self.faults.push(fault);
+                self.errors.push(error);
             }
         }
     }
 
-    /// A template among a task's arguments, and the files that its lookups name.
-    fn text(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
-        self.weigh(self.run.templar.check_template(text), &task.inherited, Severity::Fault);
-        self.looked_up_files(text, task, scope);
+    /// Checks a template in a task's arguments, and the files that its lookups name.
+    fn check_argument_template(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
+        self.report_findings(self.run.templar.check_template(text), &task.inherited, Severity::Error);
+        self.check_lookup_files(text, task, scope);
     }
 
-    /// A variable that is broken does no harm until it is used.
-    fn variables<'m>(&mut self, layers: impl Iterator<Item = &'m Arc<Map>>, inherited: &InheritedContext) {
+    /// Checks the templates in variables. An error is only a warning, because it does no harm until the variable is
+    /// used.
+    fn check_variables<'m>(&mut self, layers: impl Iterator<Item = &'m Arc<Map>>, inherited: &InheritedContext) {
         for layer in layers {
-            if self.checked.insert(Arc::as_ptr(layer).addr()) {
-                self.templates(&layer.clone().into(), inherited, Severity::Warning);
+            if self.checked_layers.insert(Arc::as_ptr(layer).addr()) {
+                self.check_templates(&layer.clone().into(), inherited, Severity::Warning);
             }
         }
     }
 
-    fn templates(&mut self, value: &Value, inherited: &InheritedContext, severity: Severity) {
-        for text in texts(value) {
-            self.weigh(self.run.templar.check_template(text), inherited, severity);
+    fn check_templates(&mut self, value: &Value, inherited: &InheritedContext, severity: Severity) {
+        for text in templates_in(value) {
+            self.report_findings(self.run.templar.check_template(text), inherited, severity);
         }
     }
 
-    fn conditions(&mut self, conditions: &[Value], inherited: &InheritedContext) {
+    fn check_conditions(&mut self, conditions: &[Value], inherited: &InheritedContext) {
         for condition in conditions.iter().filter_map(Value::as_text).filter(|text| text.is_trusted()) {
-            self.weigh(self.run.templar.check_expression(condition), inherited, Severity::Fault);
+            self.report_findings(self.run.templar.check_expression(condition), inherited, Severity::Error);
         }
     }
 
-    fn weigh(&mut self, findings: Vec<TemplateProblem>, inherited: &InheritedContext, severity: Severity) {
+    /// Reports each finding with the given severity. A plugin that is not native but that Ansible can run is a warning.
+    fn report_findings(&mut self, findings: Vec<TemplateProblem>, inherited: &InheritedContext, severity: Severity) {
         for TemplateProblem { error, unknown_plugin } in findings {
             match unknown_plugin {
                 Some((kind, name)) if self.loader.has_plugin(kind, &name, inherited) => {
-                    self.needs_python(&format!("the {} `{name}`", kind.as_str()), error.location.as_ref());
+                    self.warn_needs_python(&format!("the {} `{name}`", kind.as_str()), error.location.as_ref());
                 }
                 _ if severity == Severity::Warning => self.warn(&error),
-                _ => self.faults.push(error),
+                _ => self.errors.push(error),
             }
         }
     }
 
-    fn needs_python(&self, what: &str, place: Option<&Location>) {
-        let lack = if ansible_interpreter(&self.run.controller).is_some() { "" } else { ", which is not installed" };
-        self.run.controller.warn(format!("{what} needs Ansible's Python{lack}"), place);
+    fn warn_needs_python(&self, what: &str, location: Option<&Location>) {
+        let suffix = if ansible_interpreter(&self.run.controller).is_some() { "" } else { ", which is not installed" };
+        self.run.controller.warn(format!("{what} needs Ansible's Python{suffix}"), location);
     }
 
     fn warn(&self, error: &Error) {
@@ -217,16 +232,16 @@ impl Validator<'_> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Severity {
-    Fault,
+    Error,
     Warning,
 }
 
 /// The templates in a value, at any depth.
-fn texts(value: &Value) -> Vec<&Text> {
+fn templates_in(value: &Value) -> Vec<&Text> {
     match value {
         Value::Text(text) if text.is_template() => vec![text],
-        Value::List(items) => items.iter().flat_map(texts).collect(),
-        Value::Map(map) => map.values().flat_map(texts).collect(),
+        Value::List(items) => items.iter().flat_map(templates_in).collect(),
+        Value::Map(map) => map.values().flat_map(templates_in).collect(),
         _ => Vec::new(),
     }
 }
@@ -236,8 +251,8 @@ fn literal_arguments(task: &Task) -> Option<Map> {
     let written = &task.action.arguments;
     let mut arguments = written.named.clone();
     arguments.extend(written.free_form.as_ref().map(|name| ("_raw_params".into(), name.into())));
-    let is_open = |(name, value): (&Value, &Value)| {
+    let is_templated = |(name, value): (&Value, &Value)| {
         value.needs_rendering() && (name.as_str() != Some("apply") || value.as_map().is_none())
     };
-    (written.templated.is_none() && !arguments.iter().any(is_open)).then_some(arguments)
+    (written.templated.is_none() && !arguments.iter().any(is_templated)).then_some(arguments)
 }

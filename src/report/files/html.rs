@@ -1,7 +1,7 @@
 //! One self-contained page with no script: the summary, a timeline, and each change's diff in a fold.
 
 use super::{body, escaped, has_failed, title, verb};
-use crate::engine::Status;
+use crate::engine::TaskStatus;
 use crate::journal::transcript::{Task, Transcript};
 use crate::report::plan::{in_words, summary};
 
@@ -108,8 +108,8 @@ fn timeline(transcript: &Transcript) -> String {
             let has = |status| task.hosts.iter().any(|result| result.status == status);
             let words = [
                 (task.hosts.iter().any(has_failed), "failed"),
-                (has(Status::Changed), "changed"),
-                (has(Status::Ok), "ok"),
+                (has(TaskStatus::Changed), "changed"),
+                (has(TaskStatus::Ok), "ok"),
             ];
             let word = words.into_iter().find(|(holds, _)| *holds).map_or("skipped", |(_, word)| word);
             let bar = format!(

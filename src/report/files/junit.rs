@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{body, escaped, has_failed, verb};
-use crate::engine::Status;
+use crate::engine::TaskStatus;
 use crate::journal::transcript::{HostResult, Task, Transcript};
 
 pub fn render(transcript: &Transcript) -> String {
@@ -34,7 +34,7 @@ fn figures(tasks: &[Task], errors: usize) -> String {
     let count = |status| results().filter(|it| it.status == status && !it.is_ignored).count();
     let (tests, time) = (results().count() + errors, results().fold(0.0, |sum, it| sum + it.seconds));
     let (failures, errors, skipped) =
-        (count(Status::Failed), count(Status::Unreachable) + errors, count(Status::Skipped));
+        (count(TaskStatus::Failed), count(TaskStatus::Unreachable) + errors, count(TaskStatus::Skipped));
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="{time:.3}""#)
 }
 
@@ -42,9 +42,9 @@ fn case(transcript: &Transcript, task: &Task, result: &HostResult) -> String {
     let message = result.message.as_deref().unwrap_or_default();
     let (first_line, whole) = (escaped(message.lines().next().unwrap_or_default()), escaped(message));
     let mut inside = match result.status {
-        Status::Skipped => "<skipped/>".into(),
-        Status::Failed if has_failed(result) => format!(r#"<failure message="{first_line}">{whole}</failure>"#),
-        Status::Unreachable if has_failed(result) => format!(r#"<error message="{first_line}">{whole}</error>"#),
+        TaskStatus::Skipped => "<skipped/>".into(),
+        TaskStatus::Failed if has_failed(result) => format!(r#"<failure message="{first_line}">{whole}</failure>"#),
+        TaskStatus::Unreachable if has_failed(result) => format!(r#"<error message="{first_line}">{whole}</error>"#),
         _ => String::new(),
     };
     let changes =

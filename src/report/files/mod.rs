@@ -7,7 +7,7 @@ mod markdown;
 use std::borrow::Cow;
 
 use super::console::spelt_out;
-use crate::engine::Status;
+use crate::engine::TaskStatus;
 use crate::journal::transcript::{Change, HostResult, Transcript};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -47,7 +47,7 @@ fn verb(transcript: &Transcript, change: &Change) -> &'static str {
 }
 
 fn has_failed(result: &HostResult) -> bool {
-    matches!(result.status, Status::Failed | Status::Unreachable) && !result.is_ignored
+    matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored
 }
 
 /// The diff, and a device's commands after it.

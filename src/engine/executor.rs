@@ -1,11 +1,12 @@
-//! One task, or one item of its loop, on one host: its condition, its module, and the verdict on its result.
+//! Executes one task, or one item of its loop, on one host: evaluates `when`, runs the module with its retries, and
+//! applies `changed_when` and `failed_when`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::job::Job;
+use super::host_task::HostTask;
 use super::variables::TaskVariables;
-use super::{Event, Foresight, Status, TaskResult, Title, arguments, foresight};
+use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, arguments, unknowns};
 use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess};
 use crate::controller::config;
 use crate::inventory::HostId;
@@ -14,137 +15,148 @@ use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
 
+/// The result of executing one task, or one item of its loop, on one host.
 #[derive(Default)]
-pub(super) struct Attempt {
+pub(super) struct TaskExecution {
     pub outcome: Outcome,
     pub delegate: Option<Text>,
-    /// The delegate, if `delegate_facts` gives it the facts.
-    pub facts_for: Option<HostId>,
+    /// The delegate, if `delegate_facts` stores the facts there instead of on the task's own host.
+    pub facts_host: Option<HostId>,
     /// The rendered arguments of an include.
-    pub include: Option<Map>,
+    pub include_arguments: Option<Map>,
     pub loop_variables: Arc<Map>,
     pub label: Option<Value>,
-    /// What it notifies if the task as a whole has changed: in a loop, any item's change counts.
+    /// The handler topics to notify if the task as a whole has changed. In a loop, a change by any item counts.
     pub notify: Vec<Text>,
-    /// If it failed or could not reach its host, whether the play goes on regardless.
-    pub ignored: Option<bool>,
+    /// Whether `ignore_errors` or `ignore_unreachable` lets the play continue. `None` if there was no failure.
+    pub is_ignored: Option<bool>,
     pub show_diff: bool,
     pub no_log: bool,
-    pub foresight: Foresight,
+    pub plan_status: PlanStatus,
 }
 
-impl Attempt {
-    pub fn status(&self) -> Status {
-        Status::of(&self.outcome.result)
+impl TaskExecution {
+    pub fn status(&self) -> TaskStatus {
+        TaskStatus::of(&self.outcome.result)
     }
 
-    pub fn report<'a>(&'a self, title: &'a Title, host: &'a str) -> TaskResult<'a> {
+    pub fn to_result<'a>(&'a self, task_info: &'a TaskInfo, host: &'a str) -> TaskResult<'a> {
         TaskResult {
-            title,
+            task_info,
             host,
             delegate: self.delegate.as_deref(),
             status: self.status(),
             outcome: &self.outcome,
-            item: self.label.as_ref(),
-            after_items: false,
-            ignored: self.ignored == Some(true),
+            item_label: self.label.as_ref(),
+            is_loop_summary: false,
+            is_ignored: self.is_ignored == Some(true),
             show_diff: self.show_diff,
             no_log: self.no_log,
-            foresight: &self.foresight,
+            plan_status: &self.plan_status,
         }
     }
 }
 
-impl Job {
-    pub async fn attempt(&self, variables: TaskVariables) -> Attempt {
+impl HostTask {
+    /// Executes the task once. An error becomes a failed result.
+    pub async fn execute(&self, variables: TaskVariables) -> TaskExecution {
         let scope = variables.clone().into_scope();
-        let mut details = Attempt::default();
-        let outcome = self.perform(&variables, &scope, &mut details).await.unwrap_or_else(Outcome::from);
-        let Attempt { outcome, ignored, no_log, foresight, notify, .. } = self.conclude(outcome, &scope);
+        let mut details = TaskExecution::default();
+        let outcome = self.run_action(&variables, &scope, &mut details).await.unwrap_or_else(Outcome::from);
+        let TaskExecution { outcome, is_ignored, no_log, plan_status, notify, .. } = self.finalize(outcome, &scope);
         details.notify.extend(notify);
-        Attempt { outcome, ignored, no_log, foresight, ..details }
+        TaskExecution { outcome, is_ignored, no_log, plan_status, ..details }
     }
 
-    /// Lets the module note in the preview what it will look at. Any fault is met again by the attempt itself.
-    pub async fn announce(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
+    /// Runs the module only far enough to add its reads to the loop's read-ahead. The caller may ignore an error,
+    /// because the real execution raises the same error again.
+    pub async fn collect_reads(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
         let scope = variables.clone().into_scope();
-        if self.skipped(&scope)?.is_some() {
+        if self.evaluate_when(&scope)?.is_some() {
             return Ok(());
         }
-        let context = self.context(&variables, &scope, &mut Attempt::default())?;
-        entry.collect_reads(&arguments::of_module(&self.task, entry.spec, &context.scope)?, &context).await
+        let context = self.build_context(&variables, &scope, &mut TaskExecution::default())?;
+        entry.collect_reads(&arguments::render_for_module(&self.task, entry.spec, &context.scope)?, &context).await
     }
 
-    /// Spells a failure out in the result, and decides whether it is ignored and what may be shown.
-    pub fn conclude(&self, mut outcome: Outcome, scope: &Scope) -> Attempt {
-        let (inherited, run) = (&self.task.inherited, &self.batch.run);
-        let foresight = if run.options.mode.is_plan() { self.foresee(&mut outcome, scope) } else { Foresight::Plain };
-        // What it would notify is for the plan to mark.
-        let is_unknown = matches!(foresight, Foresight::Depends(_))
+    /// Copies a failure into the result, decides whether the failure is ignored, and evaluates `no_log`.
+    pub fn finalize(&self, mut outcome: Outcome, scope: &Scope) -> TaskExecution {
+        let inherited = &self.task.inherited;
+        let run = &self.batch.run;
+        let plan_status =
+            if run.options.mode.is_plan() { self.classify_for_plan(&mut outcome, scope) } else { PlanStatus::Ordinary };
+        // If a plan cannot tell whether the task changes anything, the plan marks the handlers that it might notify.
+        let is_unknown = matches!(plan_status, PlanStatus::Dependent(_))
             || (run.options.mode.is_plan() && outcome.access != TargetAccess::None);
         let notify = if is_unknown && outcome.result.is_true("skipped") {
-            self.topics(scope).unwrap_or_default()
+            self.notify_topics(scope).unwrap_or_default()
         } else {
             Vec::new()
         };
         if !outcome.result.is_true("changed") {
-            run.shared.gate.discard(outcome.command_entries.drain(..));
+            run.run_context.gate.discard(outcome.command_entries.drain(..));
         }
         let mut flag = |keyword| {
             inherited.flag(keyword, scope).map_err(|error| outcome.failure = outcome.failure.take().or(Some(error)))
         };
-        // If `no_log` itself cannot be rendered, hide the result. A loop's may use the item, which is gone at its end.
+        // If `no_log` cannot be rendered, the result is hidden. For a loop that is not an error, because `no_log` may
+        // use the loop variable, which is no longer defined when the loop ends.
         let no_log = match &self.task.task_loop {
             Some(_) => inherited.flag("no_log", scope).unwrap_or(Some(true)),
             None => flag("no_log").unwrap_or(Some(true)),
         };
-        spell_out(&mut outcome);
-        let ignoring = match Status::of(&outcome.result) {
-            Status::Failed => Some("ignore_errors"),
-            Status::Unreachable => Some("ignore_unreachable"),
+        copy_failure_to_result(&mut outcome);
+        let ignore_keyword = match TaskStatus::of(&outcome.result) {
+            TaskStatus::Failed => Some("ignore_errors"),
+            TaskStatus::Unreachable => Some("ignore_unreachable"),
             _ => None,
         };
-        let ignored = ignoring.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
+        let is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
         let no_log = no_log.unwrap_or(self.batch.run.controller.config.flag(config::DEFAULT_NO_LOG));
-        Attempt { outcome, ignored, no_log, foresight, notify, ..Attempt::default() }
+        TaskExecution { outcome, is_ignored, no_log, plan_status, notify, ..TaskExecution::default() }
     }
 
-    /// The task's outcome if one of its conditions does not hold.
-    pub fn skipped(&self, scope: &Scope) -> Result<Option<Outcome>> {
+    /// The outcome of a skipped task, if one of the task's `when` conditions is false.
+    pub fn evaluate_when(&self, scope: &Scope) -> Result<Option<Outcome>> {
         for condition in &self.task.inherited.when {
             if !scope.evaluate_condition(condition)? {
                 let reason = "Conditional result was False";
-                let result = map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => as_data(condition) };
+                let result = map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => untemplated_copy(condition) };
                 return Ok(Some(result.into()));
             }
         }
         Ok(None)
     }
 
-    /// The task's scope with `result` under the name that it registers.
-    pub fn with_result(&self, variables: &TaskVariables, result: &Map) -> Scope {
+    /// The task's scope, with `result` added under the name in `register`.
+    pub fn scope_with_result(&self, variables: &TaskVariables, result: &Map) -> Scope {
         let mut variables = variables.clone();
         if let Some(name) = &self.task.register {
-            Arc::make_mut(variables.local.get_or_insert_default()).insert(name, result.clone());
+            Arc::make_mut(variables.local_vars.get_or_insert_default()).insert(name, result.clone());
         }
         variables.into_scope()
     }
 
-    async fn perform(&self, variables: &TaskVariables, scope: &Scope, details: &mut Attempt) -> Result<Outcome> {
-        if let Some(skipped) = self.skipped(scope)? {
+    async fn run_action(
+        &self,
+        variables: &TaskVariables,
+        scope: &Scope,
+        details: &mut TaskExecution,
+    ) -> Result<Outcome> {
+        if let Some(skipped) = self.evaluate_when(scope)? {
             return Ok(skipped);
         }
         if self.batch.run.options.mode.is_plan()
             && let Some(task) =
-                self.batch.run.hosts.read().get(self.host).and_then(|it| it.doubts.handler_awaits.as_ref())
+                self.batch.run.hosts.read().get(self.host).and_then(|state| state.unknowns.uncertain_notifier.as_ref())
         {
-            return Err(foresight::pending(format!("it runs only if `{task}` reports a change")));
+            return Err(unknowns::pending_error(format!("it runs only if `{task}` reports a change")));
         }
         let action = &self.task.action;
         let entry = match action.kind {
             ActionKind::Native(entry) | ActionKind::Fallback(entry) => entry,
             ActionKind::IncludeTasks | ActionKind::IncludeRole => {
-                details.include = Some(arguments::of_include(&self.task, scope)?);
+                details.include_arguments = Some(arguments::render_for_include(&self.task, scope)?);
                 return Ok(Outcome::default());
             }
             _ => {
@@ -154,10 +166,10 @@ impl Job {
                     .resolve_module(&name, &self.task.inherited)?
             }
         };
-        let context = self.context(variables, scope, details)?;
-        let given = arguments::of_module(&self.task, entry.spec, &context.scope)?;
-        let topics = self.topics(scope)?;
-        let mut outcome = self.until_it_holds(entry, &given, &context, variables).await?;
+        let context = self.build_context(variables, scope, details)?;
+        let given = arguments::render_for_module(&self.task, entry.spec, &context.scope)?;
+        let topics = self.notify_topics(scope)?;
+        let mut outcome = self.run_with_retries(entry, &given, &context, variables).await?;
         if let Some(delegate) = &details.delegate {
             context.run.release(delegate).await;
         }
@@ -165,25 +177,27 @@ impl Job {
         if outcome.result.is_true("failed") {
             outcome.result.entry("msg".into()).or_insert("a condition on its result made the task fail".into());
         }
-        if Status::of(&outcome.result) != Status::Skipped {
+        if TaskStatus::of(&outcome.result) != TaskStatus::Skipped {
             details.notify = topics;
         }
         Ok(outcome)
     }
 
-    fn topics(&self, scope: &Scope) -> Result<Vec<Text>> {
+    fn notify_topics(&self, scope: &Scope) -> Result<Vec<Text>> {
         let as_text = |topic: &Value| topic.as_text().cloned().unwrap_or_else(|| topic.to_string().into());
         let topics = self.task.inherited.keyword("notify", scope)?.unwrap_or_default();
         Ok(topics.as_items().iter().flat_map(Value::as_items).map(as_text).collect())
     }
 
-    fn context(&self, variables: &TaskVariables, scope: &Scope, details: &mut Attempt) -> Result<Context> {
-        let (run, inherited) = (&self.batch.run, &self.task.inherited);
+    fn build_context(&self, variables: &TaskVariables, scope: &Scope, details: &mut TaskExecution) -> Result<Context> {
+        let run = &self.batch.run;
+        let inherited = &self.task.inherited;
         let keyword = |name| inherited.keyword(name, scope);
-        let (mut task_scope, mut host_scope) = (scope.clone(), scope.clone());
+        let mut task_scope = scope.clone();
+        let mut host_scope = scope.clone();
         if let Some(delegate) = keyword("delegate_to")?.filter(Value::is_truthy).map(|name| name.to_string()) {
             let delegated = variables.on_delegate(&delegate);
-            details.facts_for =
+            details.facts_host =
                 delegated.host.filter(|_| matches!(inherited.flag("delegate_facts", scope), Ok(Some(true))));
             details.delegate = Some(delegate.into());
             host_scope = delegated.into_scope();
@@ -193,7 +207,7 @@ impl Job {
         }
         details.show_diff = inherited.flag("diff", scope)?.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
         let context = Context {
-            task: self.title.name.as_str().into(),
+            task: self.task_info.name.as_str().into(),
             inventory_hostname: self.host_name.clone(),
             included_by: inherited.included_by.clone(),
             host: details.delegate.clone().unwrap_or_else(|| self.host_name.clone()),
@@ -209,41 +223,41 @@ impl Job {
                 become_exe: keyword("become_exe")?,
                 become_flags: keyword("become_flags")?,
             },
-            environment: arguments::environment(
+            environment: arguments::render_environment(
                 &self.task,
                 scope,
                 Arc::ptr_eq(&self.task, &self.batch.play.gather_facts_task),
             )?,
             loop_item: LoopItem {
-                variables: variables.local.clone().unwrap_or_default(),
+                variables: variables.local_vars.clone().unwrap_or_default(),
                 turn: variables.turn.clone(),
                 read_ahead: variables.read_ahead.clone(),
             },
-            asynchronous: self.asynchronous(scope)?,
+            asynchronous: self.async_keywords(scope)?,
             check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
             diff_mode: details.show_diff || run.options.mode.is_plan(),
             no_log: inherited
                 .flag("no_log", scope)
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
-            location: self.title.place.clone(),
-            run: run.shared.clone(),
+            location: self.task_info.location.clone(),
+            run: run.run_context.clone(),
         };
         modules::select_cluster(context)
     }
 
-    fn asynchronous(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
+    fn async_keywords(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
         let seconds = |number: f64| Duration::from_secs(number.ceil() as u64);
         let Some(limit) = self.task.number_keyword("async", scope)?.filter(|limit| *limit > 0.0) else {
             return Ok(None);
         };
-        let usual = self.batch.run.controller.config.number(config::DEFAULT_POLL_INTERVAL);
-        let poll = self.task.number_keyword("poll", scope)?.unwrap_or(usual as f64);
+        let default_poll = self.batch.run.controller.config.number(config::DEFAULT_POLL_INTERVAL);
+        let poll = self.task.number_keyword("poll", scope)?.unwrap_or(default_poll as f64);
         Ok(Some(AsyncKeywords { limit: seconds(limit), poll: seconds(poll) }))
     }
 
-    /// Runs the module, and again as long as `until` or `retries` ask for it.
-    async fn until_it_holds(
+    /// Runs the module, and repeats it as `until` and `retries` require.
+    async fn run_with_retries(
         &self,
         entry: &ModuleEntry,
         given: &Map,
@@ -254,45 +268,48 @@ impl Job {
         let retries =
             self.task.number_keyword("retries", &context.scope)?.unwrap_or(if until.is_empty() { 0.0 } else { 3.0 })
                 as usize;
-        let (mut earlier_changes, mut earlier_commands) = (Vec::new(), Vec::new());
+        let mut earlier_changes = Vec::new();
+        let mut earlier_commands = Vec::new();
         for attempt in 1.. {
-            let mut outcome = self.call(entry, given, context).await?;
+            let mut outcome = self.call_module(entry, given, context).await?;
             outcome.changes.splice(..0, std::mem::take(&mut earlier_changes));
             outcome.command_entries.append(&mut earlier_commands);
             if retries > 0 {
                 outcome.result.insert("attempts", attempt);
             }
-            if matches!(Status::of(&outcome.result), Status::Unreachable | Status::Skipped) {
+            if matches!(TaskStatus::of(&outcome.result), TaskStatus::Unreachable | TaskStatus::Skipped) {
                 return Ok(outcome);
             }
-            let verdict = self.judge(&mut outcome, variables).and_then(|()| match until {
+            let is_done = self.apply_result_conditions(&mut outcome, variables).and_then(|()| match until {
                 _ if retries == 0 => Ok(true),
                 [] => Ok(!outcome.result.is_true("failed")),
-                until => all_hold(until, &self.with_result(variables, &outcome.result)),
+                until => are_all_true(until, &self.scope_with_result(variables, &outcome.result)),
             });
-            match verdict {
+            match is_done {
                 Ok(true) => {}
                 Ok(false)
                     if context.run.mode.is_plan()
                         && context.check_mode
-                        && let Some(error) = self.pending_change() =>
+                        && let Some(error) = self.pending_change_error() =>
                 {
                     return Err(error);
                 }
-                Ok(false) if attempt <= retries && !self.batch.run.is_halting() => {
-                    let (title, host) = (&self.title, &self.host_name);
+                Ok(false) if attempt <= retries && !self.batch.run.is_shutting_down() => {
+                    let (task_info, host) = (&self.task_info, &self.host_name);
                     self.batch.run.reporter.report(Event::Retrying {
-                        title,
+                        task_info,
                         host,
                         retries_left: retries + 1 - attempt,
                     });
                     let delay = self.task.number_keyword("delay", &context.scope)?.unwrap_or(5.0);
                     tokio::time::sleep(Duration::try_from_secs_f64(delay).unwrap_or(Duration::from_secs(1))).await;
-                    (earlier_changes, earlier_commands) = (outcome.changes, outcome.command_entries);
+                    earlier_changes = outcome.changes;
+                    earlier_commands = outcome.command_entries;
                     continue;
                 }
                 Ok(false) => outcome.result.overlay(&map! { "attempts" => retries, "failed" => true }),
-                // The module's own failure is most likely why the condition met a field that is not there.
+                // If the module failed too, its error comes first: the condition most likely used a field that the
+                // failed result lacks.
                 Err(error) => {
                     outcome.failure = Some(match outcome.failure.take() {
                         Some(first) => first.hint(format!("a condition on its result then failed too: {error}")),
@@ -305,7 +322,7 @@ impl Job {
         unreachable!("the attempts are counted without end")
     }
 
-    async fn call(&self, entry: &ModuleEntry, given: &Map, context: &Context) -> Result<Outcome> {
+    async fn call_module(&self, entry: &ModuleEntry, given: &Map, context: &Context) -> Result<Outcome> {
         let default_limit = self.batch.run.controller.config.number(config::TASK_TIMEOUT);
         let limit = self.task.inherited.count("timeout", &context.scope)?.unwrap_or(default_limit);
         let mut outcome = match limit {
@@ -317,30 +334,30 @@ impl Job {
                         .field("timedout", map! { "period" => limit })
                 })?,
         };
-        spell_out(&mut outcome);
+        copy_failure_to_result(&mut outcome);
         for field in ["changed", "failed"] {
             outcome.result.entry(field.into()).or_insert(false.into());
         }
         Ok(outcome)
     }
 
-    /// Lets `changed_when` and `failed_when` overrule the module.
-    fn judge(&self, outcome: &mut Outcome, variables: &TaskVariables) -> Result<()> {
+    /// Lets `changed_when` and `failed_when` override the module's own `changed` and `failed`.
+    fn apply_result_conditions(&self, outcome: &mut Outcome, variables: &TaskVariables) -> Result<()> {
         let mut variables = variables.clone();
-        let (changed_when, failed_when) =
-            (self.task.list_keyword("changed_when"), self.task.list_keyword("failed_when"));
+        let changed_when = self.task.list_keyword("changed_when");
+        let failed_when = self.task.list_keyword("failed_when");
         if changed_when.is_empty() && failed_when.is_empty() {
             return Ok(());
         }
         if let Some(facts) = outcome.result.get("ansible_facts").and_then(Value::as_map) {
-            Arc::make_mut(variables.pending.get_or_insert_default()).overlay(facts);
+            Arc::make_mut(variables.pending_facts.get_or_insert_default()).overlay(facts);
         }
         if !changed_when.is_empty() {
-            let changed = all_hold(changed_when, &self.with_result(&variables, &outcome.result))?;
+            let changed = are_all_true(changed_when, &self.scope_with_result(&variables, &outcome.result))?;
             outcome.result.insert("changed", changed);
         }
         if !failed_when.is_empty() {
-            let failed = all_hold(failed_when, &self.with_result(&variables, &outcome.result))?;
+            let failed = are_all_true(failed_when, &self.scope_with_result(&variables, &outcome.result))?;
             outcome.result.overlay(&map! { "failed" => failed, "failed_when_result" => failed });
             outcome.failure = outcome.failure.take().filter(|_| failed);
         }
@@ -348,7 +365,7 @@ impl Job {
     }
 }
 
-pub(super) fn all_hold(conditions: &[Value], scope: &Scope) -> Result<bool> {
+pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> {
     for condition in conditions {
         if !scope.evaluate_condition(condition)? {
             return Ok(false);
@@ -357,16 +374,16 @@ pub(super) fn all_hold(conditions: &[Value], scope: &Scope) -> Result<bool> {
     Ok(true)
 }
 
-/// Puts an outcome's failure into its result, where playbooks look for it.
-fn spell_out(outcome: &mut Outcome) {
+/// Copies an outcome's failure into its result, where playbooks look for it.
+fn copy_failure_to_result(outcome: &mut Outcome) {
     let Some(error) = &outcome.failure else { return };
-    let mark = if error.kind == ErrorKind::Unreachable { "unreachable" } else { "failed" };
-    outcome.result.overlay(&map! { mark => true, "msg" => &error.message });
+    let status_field = if error.kind == ErrorKind::Unreachable { "unreachable" } else { "failed" };
+    outcome.result.overlay(&map! { status_field => true, "msg" => &error.message });
     outcome.result.overlay(&error.fields);
     outcome.result.entry("changed".into()).or_insert(false.into());
 }
 
-/// Written text as a result holds it: a copy that is never templated.
-fn as_data(written: &Value) -> Value {
+/// A copy of playbook text that is safe to store in a result, because it is never rendered as a template.
+fn untemplated_copy(written: &Value) -> Value {
     written.as_text().map_or_else(|| written.clone(), |text| Text::from(text.to_shared()).into())
 }

@@ -1,4 +1,4 @@
-//! The names that banners show.
+//! Renders task names for banners.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use crate::template::Scope;
 use crate::value::Value;
 
-/// A name never fails its task: an expression that cannot be rendered is marked as such, as Ansible does.
+/// Renders a task's name. As in Ansible, this never fails: an expression that cannot be rendered becomes a marker.
 pub(super) fn render(name: &Value, scope: &Scope) -> String {
     static EXPRESSION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("a valid pattern"));
     let text = match (scope.render(name), name.as_text()) {
