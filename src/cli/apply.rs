@@ -13,7 +13,7 @@ use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
 use crate::contract::{Approval, ChangeGate};
 use crate::engine::EngineOptions;
-use crate::journal::{Recorder, SavedPlan};
+use crate::journal::{JournalRecorder, SavedPlan};
 use crate::report::{self, Detail};
 use crate::value::{Error, Result};
 
@@ -103,7 +103,12 @@ impl Push {
             }
         };
         let record = |store| {
-            Arc::new(Recorder::new(store, setup.controller.clone(), self.play.invocation(), self.rollback_on_failure))
+            Arc::new(JournalRecorder::new(
+                store,
+                setup.controller.clone(),
+                self.play.invocation(),
+                self.rollback_on_failure,
+            ))
         };
         let recorder = store.clone().map(record);
         let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval);
@@ -114,11 +119,11 @@ impl Push {
             Ok(run) => pass.transcript.run = run,
             Err(error) => setup.controller.warn(error.to_string(), None),
         }
-        let at_hand = recorder.take_at_hand();
+        let at_hand = recorder.take_task_contexts();
         let has_failed = self.rollback_on_failure && !matches!(pass.exit, Exit::Success | Exit::Interrupted);
         if let Some((run, staged)) = pass.transcript.run.as_ref().zip(pass.staged.as_ref()).filter(|_| has_failed) {
             let undone = async {
-                let journal = store.journal(run)?;
+                let journal = store.find_journal(run)?;
                 rollback::take_back(setup, &journal, staged, at_hand, rollback::Manner::default(), signals).await
             };
             match undone.await {

@@ -20,11 +20,11 @@ impl History {
         finish(Setup::without_vault(&[]), |Setup { controller, console, .. }| {
             let store = self.state.store(controller)?;
             if let Some(run) = &self.run {
-                let journal = store.journal(run)?;
+                let journal = store.find_journal(run)?;
                 return journal.details().map(|details| history::print_run(console, &journal, &details));
             }
             let readable =
-                |run: &String| store.journal(run).map_err(|error| controller.warn(error.to_string(), None)).ok();
+                |run: &String| store.find_journal(run).map_err(|error| controller.warn(error.to_string(), None)).ok();
             let journals: Vec<_> = store.runs()?.iter().rev().filter_map(readable).collect();
             match journals[..] {
                 [] => console.print("No run from this folder has changed anything."),

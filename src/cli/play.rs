@@ -11,8 +11,8 @@ use super::{Exit, fail};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::engine::{Engine, EngineOptions, Reporter, Shard};
-use crate::journal::Invocation;
-use crate::journal::transcript::{Scribe, Transcript};
+use crate::journal::RunInvocation;
+use crate::journal::run_report::{RunReport, RunReportBuilder};
 use crate::playbook::Playbook;
 use crate::report::{Detail, Live, Plain};
 use crate::value::{Error, Result, Value};
@@ -74,7 +74,7 @@ pub(super) struct Staged {
 pub(super) struct Pass {
     pub exit: Exit,
     /// It lacks the tasks unless they were asked for.
-    pub transcript: Transcript,
+    pub transcript: RunReport,
     pub staged: Option<Staged>,
 }
 
@@ -83,9 +83,9 @@ impl PlayFlags {
         Ok((Setup::new(&[self], &self.project.vault)?, Signals::listen()?))
     }
 
-    pub fn invocation(&self) -> Invocation {
+    pub fn invocation(&self) -> RunInvocation {
         let (project, vault) = (&self.project, &self.project.vault);
-        Invocation {
+        RunInvocation {
             playbooks: self.playbooks.clone(),
             inventory: project.inventory.clone(),
             variable_files: project
@@ -133,7 +133,7 @@ impl PlayFlags {
         } else {
             "apply"
         };
-        let scribe = Arc::new(Scribe::new(controller.clone(), command));
+        let scribe = Arc::new(RunReportBuilder::new(controller.clone(), command));
         let live = console.is_live().then(Arc::<Live>::default);
         let mut reporters: Vec<Arc<dyn Reporter>> =
             vec![Arc::new(Plain::new(console.clone(), &controller.config, detail))];
@@ -158,7 +158,11 @@ impl PlayFlags {
 
 impl Pass {
     pub fn unstarted(setup: &Setup) -> Self {
-        Self { exit: Exit::Error, transcript: Scribe::new(setup.controller.clone(), "apply").finish(), staged: None }
+        Self {
+            exit: Exit::Error,
+            transcript: RunReportBuilder::new(setup.controller.clone(), "apply").finish(),
+            staged: None,
+        }
     }
 
     /// Shows an error, and keeps it for the reports. The first one decides the exit code.

@@ -10,7 +10,7 @@ use super::play::Pass;
 use super::setup::Setup;
 use super::streams::Stream;
 use crate::controller::Controller;
-use crate::journal::Store;
+use crate::journal::JournalStore;
 use crate::report::files::Format;
 use crate::value::Result;
 
@@ -53,7 +53,7 @@ pub(super) struct StateFlag {
 }
 
 impl StateFlag {
-    pub fn store(&self, controller: &Controller) -> Result<Store> {
-        Store::locate(self.state_dir.as_deref(), controller)
+    pub fn store(&self, controller: &Controller) -> Result<JournalStore> {
+        JournalStore::locate(self.state_dir.as_deref(), controller)
     }
 }

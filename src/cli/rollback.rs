@@ -15,7 +15,7 @@ use super::{Exit, fail, fail_to_start};
 use crate::contract::{ChangeGate, Context, EntryId};
 use crate::controller::config;
 use crate::engine::EngineOptions;
-use crate::journal::{self, Invocation, Journal, Verdict};
+use crate::journal::{self, Journal, RunInvocation, UndoResult};
 use crate::report::history;
 use crate::value::{Error, ErrorKind, Map, Result};
 
@@ -67,11 +67,11 @@ impl Rollback {
             return Err(Error::new("a run is taken back as a whole, so `rollback` does not take `--limit`"));
         }
         let store = self.state.store(&surroundings()?)?;
-        self.run.as_ref().map_or_else(|| store.last_standing(), |run| store.journal(run).map(Some))
+        self.run.as_ref().map_or_else(|| store.last_not_rolled_back(), |run| store.find_journal(run).map(Some))
     }
 
     /// Adds the files that the run was given, as far as they are still there.
-    fn recall(&mut self, then: &Invocation) {
+    fn recall(&mut self, then: &RunInvocation) {
         self.running.recall_password_files(&then.password_files);
         let project = &mut self.project;
         let exists = |file: &str| Path::new(file).exists();
@@ -100,18 +100,18 @@ pub(super) async fn take_back(
     setup: &Setup,
     journal: &Journal,
     Staged { engine, playbooks }: &Staged,
-    at_hand: HashMap<EntryId, (Map, Context)>,
+    task_contexts: HashMap<EntryId, (Map, Context)>,
     Manner { is_check, is_forced }: Manner,
     signals: &mut Signals,
 ) -> Result<Exit> {
     let console = &setup.console;
     let shows_diff = is_check || setup.controller.config.flag(config::DIFF_ALWAYS);
     console.banner(&format!("ROLLBACK [{} by {}]", journal.header.run, journal.header.user));
-    let report = &|entry: &_, details: &_, verdict: &_| {
+    let on_result = &|entry: &_, details: &_, verdict: &_| {
         history::print_verdict(console, entry, details, verdict, is_check, shows_diff)
     };
     let gate = &ChangeGate::default();
-    let rollback = journal::Rollback { engine, playbooks, at_hand, gate, is_check, is_forced, report };
+    let rollback = journal::Rollback { engine, playbooks, task_contexts, gate, is_check, is_forced, on_result };
     let verdicts = match signals.supervise(rollback.run(journal), gate.shutdown(), console).await {
         Ending::Finished(verdicts) => verdicts,
         Ending::Interrupted(_) | Ending::Aborted => {
@@ -122,5 +122,5 @@ pub(super) async fn take_back(
     engine.close().await;
     let verdicts = verdicts?;
     history::print_summary(console, &verdicts);
-    Ok(if verdicts.iter().any(Verdict::is_open) { Exit::HostFailed } else { Exit::Success })
+    Ok(if verdicts.iter().any(UndoResult::is_unresolved) { Exit::HostFailed } else { Exit::Success })
 }

@@ -1,4 +1,4 @@
-//! A journal on disk: a line of JSON for its header, and one for each thing that happened. Lines are only ever added.
+//! The journal's format on disk: one line of JSON for the header, and one for each event. Lines are only appended.
 
 use std::path::PathBuf;
 
@@ -7,58 +7,64 @@ use serde::{Deserialize, Serialize};
 use crate::contract::{Diff, EntryId, Subject, UndoRecord};
 use crate::engine::TaskOrigin;
 
-/// Every later release must open what this one wrote. `tests/it/fixtures` holds a journal of each format.
-pub(super) const FORMAT: u32 = 1;
+/// Every later release must read what this release wrote. `tests/it/fixtures` holds a journal of each format version.
+pub(super) const FORMAT_VERSION: u32 = 1;
 
+/// The first line of a journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Header {
+pub struct JournalHeader {
     pub format: u32,
     pub run: String,
-    /// RFC 3339.
+    /// The start time, in RFC 3339 format.
     pub started: String,
     pub user: String,
     pub commit: Option<String>,
-    /// Tells which key the sealed parts need.
+    /// The id of the key that decrypts the journal's `sealed` fields.
     pub key: String,
-    pub invocation: Invocation,
+    pub invocation: RunInvocation,
 }
 
 /// The files that a run was given, in which a rollback finds its hosts and their credentials.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Invocation {
+pub struct RunInvocation {
     pub playbooks: Vec<String>,
     pub inventory: Vec<String>,
     pub variable_files: Vec<String>,
     pub vault_ids: Vec<String>,
-    /// For the login, and for `become`.
+    /// The files that hold the connection password and the `become` password.
     #[serde(default)]
     pub password_files: [Option<PathBuf>; 2],
 }
 
+/// A line of the journal after the header.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
-pub(super) enum Line {
-    /// Written before the change is made. `sealed` holds its [`Details`].
-    Ahead {
+pub(super) enum JournalLine {
+    /// Written before the change is made. `sealed` holds its encrypted [`EntryDetails`].
+    #[serde(rename = "ahead")]
+    Begun {
         change: EntryId,
         origin: TaskOrigin,
-        /// The number of its loop item, if items overlapped. It rises throughout the run.
+        /// The number of the change's loop item, if items ran concurrently. It increases throughout the run.
         #[serde(skip_serializing_if = "Option::is_none")]
         turn: Option<usize>,
         can_be_undone: bool,
         sealed: String,
     },
-    /// `sealed` holds a [`Correction`].
-    Made {
+    /// The change was made. `sealed` holds an encrypted [`EntryCorrection`], if there is one.
+    #[serde(rename = "made")]
+    Committed {
         change: EntryId,
         sealed: Option<String>,
     },
-    /// A command that changed nothing.
-    Dismissed {
+    /// The entry was for a command that turned out to change nothing.
+    #[serde(rename = "dismissed")]
+    Discarded {
         change: EntryId,
     },
-    /// A rollback has dealt with it.
-    TakenBack {
+    /// A rollback has undone the change, or has found nothing that it could undo.
+    #[serde(rename = "taken_back")]
+    RolledBack {
         change: EntryId,
     },
     Ended {
@@ -66,20 +72,24 @@ pub(super) enum Line {
     },
 }
 
+/// The encrypted part of a journal entry.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Details {
+pub struct EntryDetails {
     pub subject: Subject,
-    /// An excerpt, without secrets.
+    /// An excerpt of the diff, with secrets masked.
     pub diff: Option<Diff>,
-    pub way_back: Option<UndoRecord>,
+    #[serde(rename = "way_back")]
+    pub undo_record: Option<UndoRecord>,
 }
 
-/// What turned out otherwise than it was written ahead.
+/// Corrections to an entry's details that are known only after the write, such as a new object's uid.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Correction {
+pub(super) struct EntryCorrection {
     pub diff: Option<Diff>,
-    /// Fields that replace those of the trace.
-    pub trace: Option<serde_json::Value>,
-    /// There is no way back after all.
-    pub is_final: bool,
+    /// Fields that replace the fields of the same name in the undo record's state.
+    #[serde(rename = "trace")]
+    pub undo_state: Option<serde_json::Value>,
+    /// Whether the change turned out to have no undo after all.
+    #[serde(rename = "is_final")]
+    pub is_irreversible: bool,
 }

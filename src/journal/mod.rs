@@ -1,5 +1,6 @@
-//! What a run did or would do, as data: its transcript, a saved plan, the journal of its changes, and their rollback.
+//! What a run did or would do, as data: the run report, a saved plan, the journal of changes, and their rollback.
 
+mod encryption;
 #[cfg(test)]
 mod fixture_tests;
 mod format;
@@ -7,15 +8,14 @@ mod plan;
 mod reader;
 mod recorder;
 mod rollback;
-mod seal;
+pub mod run_report;
 mod store;
 #[cfg(test)]
 mod tests;
-pub mod transcript;
 
-pub use format::{Details, Header, Invocation};
-pub use plan::{Difference, Planned, SavedPlan};
-pub use reader::{Entry, Journal, State};
-pub use recorder::Recorder;
-pub use rollback::{Rollback, Verdict};
-pub use store::Store;
+pub use format::{EntryDetails, JournalHeader, RunInvocation};
+pub use plan::{PlanDifference, PlannedChange, SavedPlan};
+pub use reader::{EntryState, Journal, JournalEntry};
+pub use recorder::JournalRecorder;
+pub use rollback::{Rollback, UndoResult};
+pub use store::JournalStore;

@@ -5,60 +5,63 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::transcript::{Change, Kind, Transcript};
+use super::run_report::{ChangeKind, ReportedChange, RunReport};
 use crate::value::{Error, Result};
 
-/// Every later release must open what this one wrote. `tests/it/fixtures` holds a plan of each format.
-const FORMAT: u32 = 1;
+/// Every later release must read what this release wrote. `tests/it/fixtures` holds a plan of each format version.
+const FORMAT_VERSION: u32 = 1;
 
+/// The file that `plan --out` writes and `apply --plan` checks.
 #[derive(Serialize, Deserialize)]
 pub struct SavedPlan {
     runbook_plan: u32,
     created: String,
-    changes: Vec<Planned>,
-    /// A slow, salted hash of all changes with what their diffs hide, which binds secrets without holding them.
+    changes: Vec<PlannedChange>,
     salt: String,
+    /// A slow, salted hash of all changes, including what their diffs hide. It binds secrets without storing them.
     digest: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Planned {
+pub struct PlannedChange {
     pub task: String,
     pub host: String,
     #[serde(flatten)]
-    pub change: Change,
+    pub change: ReportedChange,
 }
 
-pub enum Difference {
-    Appeared(Planned),
-    Gone(Planned),
-    Altered {
-        planned: Planned,
-        now: Planned,
+/// One way in which a new plan differs from a saved plan.
+pub enum PlanDifference {
+    Added(PlannedChange),
+    Removed(PlannedChange),
+    Modified {
+        planned: PlannedChange,
+        current: PlannedChange,
     },
-    /// The changes look the same.
+    /// The changes look the same, but the digest shows that something outside their diffs differs.
     Hidden,
 }
 
 impl SavedPlan {
-    pub fn of(transcript: &Transcript) -> Self {
+    pub fn of(report: &RunReport) -> Self {
         let salt = hex::encode(rand::random::<[u8; 16]>());
-        let (created, changes) = (transcript.started.clone(), changes(transcript));
-        Self { runbook_plan: FORMAT, created, changes, digest: digest(transcript, &salt), salt }
+        let created = report.started.clone();
+        let changes = planned_changes(report);
+        Self { runbook_plan: FORMAT_VERSION, created, changes, digest: compute_digest(report, &salt), salt }
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        let fault =
+        let read_error =
             |cause: &dyn std::fmt::Display| Error::new(format!("cannot read the plan `{}`: {cause}", path.display()));
-        let text = std::fs::read_to_string(path).map_err(|cause| fault(&cause))?;
+        let text = std::fs::read_to_string(path).map_err(|cause| read_error(&cause))?;
         let json: serde_json::Value =
-            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| fault(&cause))?;
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| read_error(&cause))?;
         match json["runbook_plan"].as_u64() {
-            None => Err(fault(&"it is not one").hint("`runbook plan --out FILE` saves a plan")),
-            Some(format) if format > FORMAT.into() => {
-                Err(fault(&format!("its format, {format}, is that of a newer runbook")))
+            None => Err(read_error(&"it is not one").hint("`runbook plan --out FILE` saves a plan")),
+            Some(format) if format > FORMAT_VERSION.into() => {
+                Err(read_error(&format!("its format, {format}, is that of a newer runbook")))
             }
-            Some(_) => Self::deserialize(json).map_err(|cause| fault(&cause)),
+            Some(_) => Self::deserialize(json).map_err(|cause| read_error(&cause)),
         }
     }
 
@@ -67,50 +70,53 @@ impl SavedPlan {
     }
 
     /// How a new plan differs from this one.
-    pub fn differences(&self, transcript: &Transcript) -> Vec<Difference> {
-        let (planned, now) = (&self.changes, changes(transcript));
-        let mut appeared = without(&now, planned);
+    pub fn differences(&self, report: &RunReport) -> Vec<PlanDifference> {
+        let planned = &self.changes;
+        let current = planned_changes(report);
+        let mut added = unmatched(&current, planned);
         let mut differences = Vec::new();
-        for planned in without(planned, &now) {
-            differences.push(match appeared.iter().position(|now| now.subject() == planned.subject()) {
-                Some(at) => Difference::Altered { planned, now: appeared.remove(at) },
-                None => Difference::Gone(planned),
+        for planned in unmatched(planned, &current) {
+            differences.push(match added.iter().position(|current| current.identity() == planned.identity()) {
+                Some(index) => PlanDifference::Modified { planned, current: added.remove(index) },
+                None => PlanDifference::Removed(planned),
             });
         }
-        differences.extend(appeared.into_iter().map(Difference::Appeared));
-        if differences.is_empty() && digest(transcript, &self.salt) != self.digest {
-            differences.push(Difference::Hidden);
+        differences.extend(added.into_iter().map(PlanDifference::Added));
+        if differences.is_empty() && compute_digest(report, &self.salt) != self.digest {
+            differences.push(PlanDifference::Hidden);
         }
         differences
     }
 }
 
-impl Planned {
-    /// The words that explain a remark may change from run to run, so its task stands for it.
-    fn subject(&self) -> (Kind, &str, &str) {
-        let is_remark = matches!(self.change.kind, Kind::Depends | Kind::Ran);
+impl PlannedChange {
+    /// Identifies the change across plans. The text of a `Depends` or `Ran` entry may vary from run to run, so the
+    /// task's name identifies such an entry instead.
+    fn identity(&self) -> (ChangeKind, &str, &str) {
+        let is_remark = matches!(self.change.kind, ChangeKind::Depends | ChangeKind::Ran);
         (self.change.kind, &self.change.target, if is_remark { &self.task } else { &self.change.subject })
     }
 
-    /// Where in a file or a configuration the lines stand does not count.
-    fn essence(&self) -> ((Kind, &str, &str), Vec<&str>, &[String]) {
+    /// What must be equal for two changes to count as the same. Line numbers and context lines are left out.
+    fn comparison_key(&self) -> ((ChangeKind, &str, &str), Vec<&str>, &[String]) {
         let lines = self.change.diff.lines().filter(|line| line.starts_with(['+', '-'])).collect();
-        (self.subject(), lines, &self.change.commands)
+        (self.identity(), lines, &self.change.commands)
     }
 }
 
-/// Those of `all` that are left when each of `others` has taken away one that is like it.
-fn without(all: &[Planned], others: &[Planned]) -> Vec<Planned> {
-    let mut counts = others.iter().map(Planned::essence).counts();
-    let mut is_matched =
-        |planned| counts.get_mut(&Planned::essence(planned)).filter(|count| **count > 0).map(|count| *count -= 1);
+/// The changes in `all` that have no counterpart in `others`. Each change in `others` matches at most one.
+fn unmatched(all: &[PlannedChange], others: &[PlannedChange]) -> Vec<PlannedChange> {
+    let mut counts = others.iter().map(PlannedChange::comparison_key).counts();
+    let mut is_matched = |planned| {
+        counts.get_mut(&PlannedChange::comparison_key(planned)).filter(|count| **count > 0).map(|count| *count -= 1)
+    };
     all.iter().filter(|planned| is_matched(planned).is_none()).cloned().collect()
 }
 
-fn changes(transcript: &Transcript) -> Vec<Planned> {
-    let changes = transcript.changes();
+fn planned_changes(report: &RunReport) -> Vec<PlannedChange> {
+    let changes = report.changes();
     changes
-        .map(|(task, result, change)| Planned {
+        .map(|(task, result, change)| PlannedChange {
             task: task.name.clone(),
             host: result.host.clone(),
             change: change.clone(),
@@ -118,8 +124,9 @@ fn changes(transcript: &Transcript) -> Vec<Planned> {
         .collect()
 }
 
-fn digest(transcript: &Transcript, salt: &str) -> String {
-    let (all, mut digest) = (transcript.fingerprints.iter().sorted().flatten().copied().collect_vec(), [0; 32]);
+fn compute_digest(report: &RunReport, salt: &str) -> String {
+    let all = report.fingerprints.iter().sorted().flatten().copied().collect_vec();
+    let mut digest = [0; 32];
     let cost = scrypt::Params::new(14, 8, 1).expect("valid parameters");
     scrypt::scrypt(&all, salt.as_bytes(), &cost, &mut digest).expect("a valid length");
     hex::encode(digest)

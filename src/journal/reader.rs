@@ -1,4 +1,4 @@
-//! Reading a run's journal.
+//! Reads a run's journal.
 
 use std::fs::{File, OpenOptions, TryLockError};
 
@@ -6,60 +6,61 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::format::{Correction, Details, FORMAT, Header, Line};
-use super::recorder::{append, label};
-use super::seal::Key;
-use super::store::{Store, fault};
+use super::encryption::JournalKey;
+use super::format::{EntryCorrection, EntryDetails, FORMAT_VERSION, JournalHeader, JournalLine};
+use super::recorder::{append_line, entry_label};
+use super::store::{JournalStore, file_error};
 use crate::contract::EntryId;
 use crate::engine::TaskOrigin;
 use crate::value::{Error, Result};
 
+/// The journal of one run, as read from its file.
 pub struct Journal {
-    store: Store,
-    pub header: Header,
-    /// In the order in which they were made; those of a loop, in the order of its items.
-    pub entries: Vec<Entry>,
-    /// None if the run was killed, or is still going.
+    store: JournalStore,
+    pub header: JournalHeader,
+    /// The changes in the order in which they were made. The changes of a loop are in the order of its items.
+    pub entries: Vec<JournalEntry>,
+    /// `None` if the run was killed or is still running.
     pub exit: Option<u8>,
 }
 
-pub struct Entry {
-    pub ticket: EntryId,
+/// One change in a journal. Its details stay encrypted until [`Journal::details`] is called.
+pub struct JournalEntry {
+    pub id: EntryId,
     pub origin: TaskOrigin,
     pub can_be_undone: bool,
-    pub state: State,
+    pub state: EntryState,
     turn: Option<usize>,
     sealed: String,
     correction: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// It failed, or the run ended while it was being made.
+pub enum EntryState {
+    /// The write failed, or the run ended during the write.
     Begun,
-    Made,
-    TakenBack,
+    Committed,
+    RolledBack,
 }
 
-impl Store {
-    /// By its name, or by a part that only its name has.
-    pub fn journal(&self, part: &str) -> Result<Journal> {
+impl JournalStore {
+    /// Finds a journal by its run's name, or by a part of the name that no other run has.
+    pub fn find_journal(&self, part: &str) -> Result<Journal> {
         let runs = self.runs()?;
         match runs.iter().filter(|run| run.contains(part)).collect::<Vec<_>>()[..] {
             [run] => self.read(run),
-            [] => {
-                Err(Error::new(format!("there is no run `{part}` from this folder"))
-                    .hint("`runbook history` lists them"))
-            }
+            [] => Err(Error::new(format!("there is no run `{part}` from this directory"))
+                .hint("`runbook history` lists them")),
             _ => Err(Error::new(format!("several runs have `{part}` in their name"))),
         }
     }
 
-    /// The last run that changed something and has not been wholly taken back.
-    pub fn last_standing(&self) -> Result<Option<Journal>> {
+    /// The last run that changed something and has not been completely rolled back.
+    pub fn last_not_rolled_back(&self) -> Result<Option<Journal>> {
         let journals = self.runs()?.into_iter().rev().map(|run| self.read(&run));
-        let stands = |journal: &Journal| journal.entries.iter().any(|entry| entry.state != State::TakenBack);
-        { journals }.find(|journal| journal.as_ref().map_or(true, stands)).transpose()
+        let has_remaining_changes =
+            |journal: &Journal| journal.entries.iter().any(|entry| entry.state != EntryState::RolledBack);
+        { journals }.find(|journal| journal.as_ref().map_or(true, has_remaining_changes)).transpose()
     }
 
     fn read(&self, run: &str) -> Result<Journal> {
@@ -68,103 +69,113 @@ impl Store {
             format: u32,
         }
         let path = self.path(run);
-        let bytes = std::fs::read(&path).map_err(|cause| fault("read", &path, &cause))?;
+        let bytes = std::fs::read(&path).map_err(|cause| file_error("read", &path, &cause))?;
         let mut lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).peekable();
         let first = lines.next().unwrap_or_default();
         if let Some(Versioned { format }) =
-            serde_json::from_slice(first).ok().filter(|it: &Versioned| it.format > FORMAT)
+            serde_json::from_slice(first).ok().filter(|header: &Versioned| header.format > FORMAT_VERSION)
         {
-            return Err(fault("read", &path, &format!("its format, {format}, is that of a newer runbook")));
+            return Err(file_error("read", &path, &format!("its format, {format}, is that of a newer runbook")));
         }
         let header = match serde_json::from_slice(first) {
             // The run was killed before its first change.
-            Err(cause) if is_cut_short(first, &cause) && lines.peek().is_none() => {
-                Header { run: run.into(), ..Header::default() }
+            Err(cause) if is_truncated(first, &cause) && lines.peek().is_none() => {
+                JournalHeader { run: run.into(), ..JournalHeader::default() }
             }
-            header => header.map_err(|cause| fault("read", &path, &cause))?,
+            header => header.map_err(|cause| file_error("read", &path, &cause))?,
         };
-        let (mut entries, mut exit) = (IndexMap::<EntryId, Entry>::new(), None);
-        for (at, line) in lines.enumerate() {
+        let mut entries = IndexMap::<EntryId, JournalEntry>::new();
+        let mut exit = None;
+        for (index, line) in lines.enumerate() {
             match serde_json::from_slice(line) {
-                Ok(Line::Ahead { change, origin, turn, can_be_undone, sealed }) => {
-                    let state = State::Begun;
-                    let entry = Entry { ticket: change, origin, can_be_undone, state, turn, sealed, correction: None };
+                Ok(JournalLine::Begun { change, origin, turn, can_be_undone, sealed }) => {
+                    let state = EntryState::Begun;
+                    let entry =
+                        JournalEntry { id: change, origin, can_be_undone, state, turn, sealed, correction: None };
                     entries.insert(change, entry);
                 }
-                Ok(Line::Made { change, sealed }) => {
-                    entries.entry(change).and_modify(|entry| (entry.state, entry.correction) = (State::Made, sealed));
+                Ok(JournalLine::Committed { change, sealed }) => {
+                    entries
+                        .entry(change)
+                        .and_modify(|entry| (entry.state, entry.correction) = (EntryState::Committed, sealed));
                 }
-                Ok(Line::TakenBack { change }) => {
-                    _ = entries.entry(change).and_modify(|it| it.state = State::TakenBack)
+                Ok(JournalLine::RolledBack { change }) => {
+                    _ = entries.entry(change).and_modify(|entry| entry.state = EntryState::RolledBack)
                 }
-                Ok(Line::Dismissed { change }) => _ = entries.shift_remove(&change),
-                Ok(Line::Ended { exit: code }) => exit = Some(code),
-                // It was cut short, and so what it announced was never done.
-                Err(cause) if is_cut_short(line, &cause) => {}
-                Err(cause) => return Err(fault("read", &path, &format!("its entry {} is damaged: {cause}", at + 1))),
+                Ok(JournalLine::Discarded { change }) => _ = entries.shift_remove(&change),
+                Ok(JournalLine::Ended { exit: code }) => exit = Some(code),
+                // The line was truncated while it was being written, so the change that it announced was never made.
+                Err(cause) if is_truncated(line, &cause) => {}
+                Err(cause) => {
+                    return Err(file_error("read", &path, &format!("its entry {} is damaged: {cause}", index + 1)));
+                }
             }
         }
-        Ok(Journal { store: self.clone(), header, entries: in_turn(entries.into_values().collect()), exit })
+        Ok(Journal { store: self.clone(), header, entries: sort_loop_items(entries.into_values().collect()), exit })
     }
 }
 
-/// Puts back the writes that passed one another. None moves past a change by another host, which it may depend on.
-fn in_turn(mut entries: Vec<Entry>) -> Vec<Entry> {
-    let may_swap = |one: &Entry, next: &Entry| one.turn.and(next.turn).is_some() && one.origin.host == next.origin.host;
-    entries.chunk_by_mut(may_swap).for_each(|overlapped| overlapped.sort_by_key(|entry| entry.turn));
+/// Sorts the entries of concurrent loop items back into item order. No entry moves past a change by another host,
+/// because it may depend on that change.
+fn sort_loop_items(mut entries: Vec<JournalEntry>) -> Vec<JournalEntry> {
+    let may_swap = |one: &JournalEntry, next: &JournalEntry| {
+        one.turn.and(next.turn).is_some() && one.origin.host == next.origin.host
+    };
+    entries.chunk_by_mut(may_swap).for_each(|concurrent| concurrent.sort_by_key(|entry| entry.turn));
     entries
 }
 
-/// Zeros are what a power cut leaves.
-fn is_cut_short(line: &[u8], cause: &serde_json::Error) -> bool {
+/// Whether the line was not written completely. A power cut can leave zero bytes in place of its end.
+fn is_truncated(line: &[u8], cause: &serde_json::Error) -> bool {
     cause.is_eof() || line.ends_with(&[0])
 }
 
 impl Journal {
-    /// One for each entry.
-    pub fn details(&self) -> Result<Vec<Details>> {
+    /// The decrypted details of each entry, in the order of `entries`.
+    pub fn details(&self) -> Result<Vec<EntryDetails>> {
         if self.entries.is_empty() {
             return Ok(Vec::new());
         }
-        let key = self.store.key(&self.header.key)?;
-        let damaged = |entry: &Entry| {
-            fault("read", &self.store.path(&self.header.run), &format!("change {} is damaged", entry.ticket))
+        let key = self.store.find_key(&self.header.key)?;
+        let damaged = |entry: &JournalEntry| {
+            file_error("read", &self.store.path(&self.header.run), &format!("change {} is damaged", entry.id))
         };
-        self.entries.iter().map(|entry| entry.open(&key, &self.header.run).ok_or_else(|| damaged(entry))).collect()
+        self.entries.iter().map(|entry| entry.decrypt(&key, &self.header.run).ok_or_else(|| damaged(entry))).collect()
     }
 
-    /// The journal for a rollback to add to. Nobody else can until it is dropped.
-    pub(super) fn lock(&self) -> Result<Marker> {
+    /// Opens the journal so that a rollback can append to it. No other process can do so until the lock is dropped.
+    pub(super) fn lock(&self) -> Result<LockedJournal> {
         let path = self.store.path(&self.header.run);
-        let file = OpenOptions::new().append(true).open(&path).map_err(|cause| fault("open", &path, &cause))?;
+        let file = OpenOptions::new().append(true).open(&path).map_err(|cause| file_error("open", &path, &cause))?;
         match file.try_lock() {
-            Ok(()) => Ok(Marker(file)),
+            Ok(()) => Ok(LockedJournal(file)),
             Err(TryLockError::WouldBlock) => {
-                Err(Error::new(format!("run {} is still going, or being taken back", self.header.run)))
+                Err(Error::new(format!("run {} is still going, or is being rolled back", self.header.run)))
             }
-            Err(TryLockError::Error(cause)) => Err(fault("lock", &path, &cause)),
+            Err(TryLockError::Error(cause)) => Err(file_error("lock", &path, &cause)),
         }
     }
 }
 
-pub(super) struct Marker(File);
+/// A journal file that is locked for a rollback.
+pub(super) struct LockedJournal(File);
 
-impl Marker {
-    pub fn taken_back(&mut self, change: EntryId) -> Result<()> {
-        append(&mut self.0, &Line::TakenBack { change })
+impl LockedJournal {
+    pub fn mark_rolled_back(&mut self, change: EntryId) -> Result<()> {
+        append_line(&mut self.0, &JournalLine::RolledBack { change })
             .map_err(|cause| Error::new(format!("cannot write the journal: {cause}")))
     }
 }
 
-impl Entry {
-    fn open(&self, key: &Key, run: &str) -> Option<Details> {
-        let label = label(run, self.ticket);
-        let mut details: Details = key.open(&label, &self.sealed)?;
+impl JournalEntry {
+    fn decrypt(&self, key: &JournalKey, run: &str) -> Option<EntryDetails> {
+        let label = entry_label(run, self.id);
+        let mut details: EntryDetails = key.decrypt(&label, &self.sealed)?;
         if let Some(sealed) = &self.correction {
-            let Correction { diff, trace, is_final } = key.open(&label, sealed)?;
+            let EntryCorrection { diff, undo_state, is_irreversible } = key.decrypt(&label, sealed)?;
             details.diff = diff.or(details.diff);
-            details.way_back.take_if(|_| is_final);
-            if let Some((way_back, Json::Object(fields))) = details.way_back.as_mut().zip(trace) {
+            details.undo_record.take_if(|_| is_irreversible);
+            if let Some((way_back, Json::Object(fields))) = details.undo_record.as_mut().zip(undo_state) {
                 way_back.state.as_object_mut()?.extend(fields);
             }
         }

@@ -1,4 +1,4 @@
-//! Writing a run's journal. Its file is made at the first change.
+//! Writes a run's journal. The file is created at the first change.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -8,9 +8,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::format::{Correction, Details, FORMAT, Header, Invocation, Line};
-use super::seal::Key;
-use super::store::{Store, fault};
+use super::encryption::JournalKey;
+use super::format::{EntryCorrection, EntryDetails, FORMAT_VERSION, JournalHeader, JournalLine, RunInvocation};
+use super::store::{JournalStore, file_error};
 use crate::contract::{Args, Context, Diff, Effect, EntryId, JournalWriter, Subject, UndoRecord};
 use crate::controller::users;
 use crate::controller::{Controller, Secrets};
@@ -19,83 +19,98 @@ use crate::value::{Map, Result};
 
 const CONTEXT_LINES: usize = 2;
 
-pub struct Recorder {
-    store: Store,
+/// The [`JournalWriter`] that appends to a file in the journal store.
+pub struct JournalRecorder {
+    store: JournalStore,
     controller: Arc<Controller>,
-    header: Header,
-    state: Mutex<Progress>,
+    header: JournalHeader,
+    state: Mutex<RecorderState>,
 }
 
 #[derive(Default)]
-struct Progress {
-    open: Option<(File, Key)>,
-    written: EntryId,
-    dismissed: usize,
-    /// For a rollback within the run, what each task had at hand: its credentials are in no file.
-    at_hand: Option<HashMap<EntryId, (Map, Context)>>,
+struct RecorderState {
+    file_and_key: Option<(File, JournalKey)>,
+    begun_count: EntryId,
+    discarded_count: usize,
+    /// For `--rollback-on-failure`, the target options and the context of each change. They hold the task's
+    /// credentials, which the journal does not store.
+    task_contexts: Option<HashMap<EntryId, (Map, Context)>>,
 }
 
-impl Recorder {
-    pub fn new(store: Store, controller: Arc<Controller>, invocation: Invocation, may_roll_back: bool) -> Self {
+impl JournalRecorder {
+    pub fn new(
+        store: JournalStore,
+        controller: Arc<Controller>,
+        invocation: RunInvocation,
+        may_roll_back: bool,
+    ) -> Self {
         let now = jiff::Timestamp::now();
-        let header = Header {
-            format: FORMAT,
+        let header = JournalHeader {
+            format: FORMAT_VERSION,
             run: now.strftime("%Y%m%d-%H%M%S-%6f").to_string(),
             started: now.strftime("%FT%TZ").to_string(),
             invocation,
-            ..Header::default()
+            ..JournalHeader::default()
         };
-        let state = Mutex::new(Progress { at_hand: may_roll_back.then(HashMap::new), ..Progress::default() });
+        let state =
+            Mutex::new(RecorderState { task_contexts: may_roll_back.then(HashMap::new), ..RecorderState::default() });
         Self { store, controller, header, state }
     }
 
-    /// Closes the journal. Gives the run's name, unless it changed nothing and so leaves no journal.
+    /// Closes the journal and returns the run's name. A run that changed nothing leaves no journal, and gives `None`.
     pub fn finish(&self, exit: u8) -> Result<Option<String>> {
         let mut state = self.state.lock();
-        let Some((mut file, _)) = state.open.take() else { return Ok(None) };
+        let Some((mut file, _)) = state.file_and_key.take() else { return Ok(None) };
         let path = self.store.path(&self.header.run);
-        if state.written == state.dismissed {
-            return std::fs::remove_file(&path).map(|()| None).map_err(|cause| fault("remove", &path, &cause));
+        if state.begun_count == state.discarded_count {
+            return std::fs::remove_file(&path).map(|()| None).map_err(|cause| file_error("remove", &path, &cause));
         }
-        let closed = append(&mut file, &Line::Ended { exit }).and_then(|()| file.sync_data());
-        closed.map_err(|cause| fault("write", &path, &cause))?;
+        let closed = append_line(&mut file, &JournalLine::Ended { exit }).and_then(|()| file.sync_data());
+        closed.map_err(|cause| file_error("write", &path, &cause))?;
         self.store.prune().map(|()| Some(self.header.run.clone()))
     }
 
-    pub fn take_at_hand(&self) -> HashMap<EntryId, (Map, Context)> {
-        self.state.lock().at_hand.take().unwrap_or_default()
+    /// Hands over what a rollback in this process needs to open each change's target again.
+    pub fn take_task_contexts(&self) -> HashMap<EntryId, (Map, Context)> {
+        self.state.lock().task_contexts.take().unwrap_or_default()
     }
 
-    fn write(&self, state: &mut Progress, line: impl FnOnce(&Key) -> Result<Line>) -> Result<()> {
-        let failed = |cause| fault("write the journal", &self.store.path(&self.header.run), &cause);
-        let (file, key) = match &mut state.open {
+    fn write_line(
+        &self,
+        state: &mut RecorderState,
+        line: impl FnOnce(&JournalKey) -> Result<JournalLine>,
+    ) -> Result<()> {
+        let failed = |cause| file_error("write the journal", &self.store.path(&self.header.run), &cause);
+        let (file, key) = match &mut state.file_and_key {
             Some(open) => open,
             closed => {
-                let key = self.store.writing_key()?;
-                let (commit, user) = (self.git_commit(), self.user());
-                let header = Header { key: key.id.clone(), commit, user, ..self.header.clone() };
+                let key = self.store.key_for_writing()?;
+                let commit = self.git_commit();
+                let user = self.user_name();
+                let header = JournalHeader { key: key.id.clone(), commit, user, ..self.header.clone() };
                 let mut file = self.store.create(&header.run)?;
-                if let Err(cause) = append(&mut file, &header) {
+                if let Err(cause) = append_line(&mut file, &header) {
                     let _ = std::fs::remove_file(self.store.path(&header.run));
                     return Err(failed(cause));
                 }
                 closed.insert((file, key))
             }
         };
-        append(file, &line(key)?).map_err(failed)
+        append_line(file, &line(key)?).map_err(failed)
     }
 
-    /// What was written ahead is enough for a rollback, so a failure here does not fail the task.
-    fn add(&self, line: impl FnOnce(&Key) -> Result<Line>) {
-        if let Err(error) = self.write(&mut self.state.lock(), line) {
+    /// Appends a line, and only warns if that fails. The line that `begin` wrote is enough for a rollback.
+    fn write_or_warn(&self, line: impl FnOnce(&JournalKey) -> Result<JournalLine>) {
+        if let Err(error) = self.write_line(&mut self.state.lock(), line) {
             self.controller.warn(error.to_string(), None);
         }
     }
 
-    /// In CI, the person behind the job.
-    fn user(&self) -> String {
-        let named =
-            ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "SUDO_USER", "USER"].iter().find_map(|it| self.controller.env(it));
+    /// The user who started the run. In CI, this is the person who triggered the job.
+    fn user_name(&self) -> String {
+        let named = ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "SUDO_USER", "USER"]
+            .iter()
+            .find_map(|name| self.controller.env(name));
         named.map(String::from).or_else(users::current_name).unwrap_or_else(|| "unknown".into())
     }
 
@@ -105,13 +120,13 @@ impl Recorder {
         Some(output.stdout_text().trim().to_owned())
     }
 
-    fn excerpt(&self, effect: &Effect, context: &Context) -> Option<Diff> {
+    fn diff_excerpt(&self, effect: &Effect, context: &Context) -> Option<Diff> {
         let Effect::Known(diff) = effect else { return None };
         (!context.no_log).then(|| diff.excerpt(CONTEXT_LINES).masked(&self.controller.secrets))
     }
 }
 
-impl JournalWriter for Recorder {
+impl JournalWriter for JournalRecorder {
     fn begin(
         &self,
         context: &Context,
@@ -119,58 +134,70 @@ impl JournalWriter for Recorder {
         effect: &Effect,
         undo: Option<(UndoRecord, &Args)>,
     ) -> Result<EntryId> {
-        let (way_back, args) = undo.unzip();
+        let (undo_record, args) = undo.unzip();
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
         let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
         let origin = TaskOrigin { task: hide(&context.task), ..TaskOrigin::of(context) };
-        let can_be_undone = way_back.is_some();
-        let details = Details {
+        let can_be_undone = undo_record.is_some();
+        let details = EntryDetails {
             subject: Subject { target: hide(&subject.target), name },
-            diff: self.excerpt(effect, context),
-            way_back,
+            diff: self.diff_excerpt(effect, context),
+            undo_record,
         };
         let mut state = self.state.lock();
-        let change = state.written;
-        let line = |key: &Key| {
-            Ok(Line::Ahead {
+        let change = state.begun_count;
+        let line = |key: &JournalKey| {
+            Ok(JournalLine::Begun {
                 change,
                 origin,
                 turn: context.loop_item.turn.as_ref().map(|turn| turn.number),
                 can_be_undone,
-                sealed: key.seal(&label(&self.header.run, change), &details)?,
+                sealed: key.encrypt(&entry_label(&self.header.run, change), &details)?,
             })
         };
-        self.write(&mut state, line).map_err(|error| error.context("the change was not made"))?;
-        state.written += 1;
-        if let Some((at_hand, way_back)) = state.at_hand.as_mut().zip(details.way_back) {
-            let mut options = way_back.target.options;
-            options.extend(
-                way_back.target.withheld.iter().filter_map(|name| Some((name.into(), args?.get(name)?.clone()))),
-            );
-            at_hand.insert(change, (options, context.clone()));
+        self.write_line(&mut state, line).map_err(|error| error.context("the change was not made"))?;
+        state.begun_count += 1;
+        if let Some((task_contexts, record)) = state.task_contexts.as_mut().zip(details.undo_record) {
+            let mut options = record.target.options;
+            options
+                .extend(record.target.withheld.iter().filter_map(|name| Some((name.into(), args?.get(name)?.clone()))));
+            task_contexts.insert(change, (options, context.clone()));
         }
         Ok(change)
     }
 
-    fn commit(&self, change: EntryId, context: &Context, effect: Option<&Effect>, trace: Option<serde_json::Value>) {
-        let diff = effect.and_then(|effect| self.excerpt(effect, context));
-        let is_final = trace.as_ref().is_some_and(serde_json::Value::is_null);
-        let correction = (diff.is_some() || trace.is_some()).then_some(Correction { diff, trace, is_final });
-        let label = label(&self.header.run, change);
-        self.add(|key| Ok(Line::Made { change, sealed: correction.map(|it| key.seal(&label, &it)).transpose()? }));
+    fn commit(
+        &self,
+        change: EntryId,
+        context: &Context,
+        effect: Option<&Effect>,
+        undo_state: Option<serde_json::Value>,
+    ) {
+        let diff = effect.and_then(|effect| self.diff_excerpt(effect, context));
+        let is_irreversible = undo_state.as_ref().is_some_and(serde_json::Value::is_null);
+        let correction =
+            (diff.is_some() || undo_state.is_some()).then_some(EntryCorrection { diff, undo_state, is_irreversible });
+        let label = entry_label(&self.header.run, change);
+        self.write_or_warn(|key| {
+            Ok(JournalLine::Committed {
+                change,
+                sealed: correction.map(|fields| key.encrypt(&label, &fields)).transpose()?,
+            })
+        });
     }
 
     fn discard(&self, change: EntryId) {
-        self.add(|_| Ok(Line::Dismissed { change }));
-        self.state.lock().dismissed += 1;
+        self.write_or_warn(|_| Ok(JournalLine::Discarded { change }));
+        self.state.lock().discarded_count += 1;
     }
 }
 
-pub(super) fn label(run: &str, change: EntryId) -> String {
+/// The associated data for an entry's encryption, which ties the ciphertext to its run and its entry.
+pub(super) fn entry_label(run: &str, change: EntryId) -> String {
     format!("{run}/{change}")
 }
 
-/// The line break comes first, so that a line which was cut short does not take the next one with it.
-pub(super) fn append(file: &mut File, line: &impl Serialize) -> std::io::Result<()> {
+/// Appends one line of JSON. The line break comes first, so that a truncated line does not corrupt the next one.
+pub(super) fn append_line(file: &mut File, line: &impl Serialize) -> std::io::Result<()> {
     file.write_all(format!("\n{}", serde_json::to_string(line)?).as_bytes())
 }

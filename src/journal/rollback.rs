@@ -1,4 +1,4 @@
-//! Taking a run's changes back, the last first.
+//! Rolls back a run's changes, in reverse order.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,121 +6,143 @@ use futures::future::join_all;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::{Details, Entry, Journal, State};
+use super::{EntryDetails, EntryState, Journal, JournalEntry};
 use crate::contract::{ChangeGate, Context, EntryId, Subject, UndoKind, UndoOutcome, UndoRequest};
 use crate::engine::Engine;
 use crate::modules::undo_kind;
 use crate::playbook::Playbook;
 use crate::value::{Error, Map, Result};
 
-/// How many targets are worked on at once.
-const MOST_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_TARGETS: usize = 32;
 
-pub enum Verdict {
-    Met(UndoOutcome),
+/// What a rollback did with one journal entry.
+pub enum UndoResult {
+    Finished(UndoOutcome),
     NoUndo,
     Failed(Error),
 }
 
+/// Everything that is needed to roll back a journal.
 pub struct Rollback<'a> {
     pub engine: &'a Engine,
     pub playbooks: &'a [Playbook],
-    /// From a run that has just ended. See [`super::Recorder::take_at_hand`].
-    pub at_hand: HashMap<EntryId, (Map, Context)>,
+    /// Filled only if the run has just ended in this process. See [`super::JournalRecorder::take_task_contexts`].
+    pub task_contexts: HashMap<EntryId, (Map, Context)>,
     pub gate: &'a ChangeGate,
     pub is_check: bool,
     pub is_forced: bool,
-    pub report: &'a (dyn Fn(&Entry, &Details, &Verdict) + Sync),
+    pub on_result: &'a (dyn Fn(&JournalEntry, &EntryDetails, &UndoResult) + Sync),
 }
 
-impl Verdict {
-    /// Whether the change is still there, though it has an undo.
-    pub fn is_open(&self) -> bool {
-        matches!(self, Self::Met(UndoOutcome::Conflict(_)) | Self::Failed(_))
+impl UndoResult {
+    /// Whether the change remains although it has an undo.
+    pub fn is_unresolved(&self) -> bool {
+        matches!(self, Self::Finished(UndoOutcome::Conflict(_)) | Self::Failed(_))
     }
 }
 
 impl Rollback<'_> {
-    pub async fn run(&self, journal: &Journal) -> Result<Vec<Verdict>> {
-        let marker = Mutex::new(journal.lock()?);
+    pub async fn run(&self, journal: &Journal) -> Result<Vec<UndoResult>> {
+        let locked_journal = Mutex::new(journal.lock()?);
         let details = journal.details()?;
         details
             .iter()
-            .flat_map(|details| &details.way_back)
+            .flat_map(|details| &details.undo_record)
             .try_for_each(|record| undo_kind(record)?.validate(record))?;
-        let mut changes =
-            journal.entries.iter().zip(&details).rev().filter(|(it, _)| it.state != State::TakenBack).collect_vec();
-        changes.sort_by_key(|(_, details)| kind_of(details).is_some_and(|kind| kind.is_snapshot));
-        let (verdicts, stuck) = (Mutex::new(Vec::new()), Mutex::new(HashSet::<&Subject>::new()));
-        let mut has_open = HashSet::new();
-        // What one task did to different targets was done side by side, and is undone so.
+        let mut changes = journal
+            .entries
+            .iter()
+            .zip(&details)
+            .rev()
+            .filter(|(entry, _)| entry.state != EntryState::RolledBack)
+            .collect_vec();
+        changes.sort_by_key(|(_, details)| undo_kind_of(details).is_some_and(|kind| kind.is_snapshot));
+        let results = Mutex::new(Vec::new());
+        let blocked_subjects = Mutex::new(HashSet::<&Subject>::new());
+        let mut unresolved_targets = HashSet::new();
+        // One task changed its targets concurrently, so those targets are also rolled back concurrently.
         for of_task in changes.chunk_by(|one, next| one.0.origin.locations == next.0.origin.locations) {
-            let by_target = of_task.iter().copied().into_group_map_by(|(entry, details)| place_of(entry, details));
-            for targets in by_target.into_iter().sorted_by_key(|(target, _)| *target).collect_vec().chunks(MOST_AT_ONCE)
+            let by_target = of_task.iter().copied().into_group_map_by(|(entry, details)| ordering_key(entry, details));
+            for targets in
+                by_target.into_iter().sorted_by_key(|(target, _)| *target).collect_vec().chunks(MAX_CONCURRENT_TARGETS)
             {
-                let mut turns = Vec::new();
+                let mut undos = Vec::new();
                 for (target, changes) in targets {
-                    let (marker, verdicts, stuck, is_unsettled) =
-                        (&marker, &verdicts, &stuck, has_open.contains(target));
-                    turns.push(async move {
-                        let mut is_open = false;
+                    let (locked_journal, results, blocked_subjects) = (&locked_journal, &results, &blocked_subjects);
+                    let has_unresolved_changes = unresolved_targets.contains(target);
+                    undos.push(async move {
+                        let mut is_unresolved = false;
                         for (entry, details) in changes {
                             if self.gate.shutdown().is_requested() {
                                 break;
                             }
-                            let is_stuck = stuck.lock().contains(&details.subject);
-                            let verdict = self.take_back(entry, details, is_stuck, is_unsettled).await;
-                            (self.report)(entry, details, &verdict);
-                            if verdict.is_open() {
-                                is_open = true;
-                                let shares_subject = kind_of(details).is_some_and(|kind| kind.shares_subject);
-                                stuck.lock().extend((!shares_subject).then_some(&details.subject));
+                            let is_blocked = blocked_subjects.lock().contains(&details.subject);
+                            let result = self.undo_entry(entry, details, is_blocked, has_unresolved_changes).await;
+                            (self.on_result)(entry, details, &result);
+                            if result.is_unresolved() {
+                                is_unresolved = true;
+                                let shares_subject = undo_kind_of(details).is_some_and(|kind| kind.shares_subject);
+                                blocked_subjects.lock().extend((!shares_subject).then_some(&details.subject));
                             } else if !self.is_check {
-                                marker.lock().taken_back(entry.ticket)?;
+                                locked_journal.lock().mark_rolled_back(entry.id)?;
                             }
-                            verdicts.lock().push(verdict);
+                            results.lock().push(result);
                         }
-                        Ok::<_, Error>(is_open.then_some(*target))
+                        Ok::<_, Error>(is_unresolved.then_some(*target))
                     });
                 }
-                for open in join_all(turns).await {
-                    has_open.extend(open?);
+                for unresolved in join_all(undos).await {
+                    unresolved_targets.extend(unresolved?);
                 }
             }
         }
-        Ok(verdicts.into_inner())
+        Ok(results.into_inner())
     }
 
-    /// It `is_stuck` if a later change to the same thing stays, and its target `is_unsettled` if any change to it does.
-    async fn take_back(&self, entry: &Entry, details: &Details, is_stuck: bool, is_unsettled: bool) -> Verdict {
-        let Some((record, kind)) = details.way_back.as_ref().zip(kind_of(details)) else { return Verdict::NoUndo };
-        if is_stuck {
-            return Verdict::Met(UndoOutcome::Conflict("a later change to it stays".into()));
-        } else if is_unsettled && kind.is_snapshot {
-            return Verdict::Met(UndoOutcome::Conflict("the running configuration is not wholly restored".into()));
+    /// Undoes one change. `is_blocked` means that a later change to the same subject could not be undone.
+    /// `has_unresolved_changes` means that some change to the same target could not be undone.
+    async fn undo_entry(
+        &self,
+        entry: &JournalEntry,
+        details: &EntryDetails,
+        is_blocked: bool,
+        has_unresolved_changes: bool,
+    ) -> UndoResult {
+        let Some((record, kind)) = details.undo_record.as_ref().zip(undo_kind_of(details)) else {
+            return UndoResult::NoUndo;
+        };
+        if is_blocked {
+            return UndoResult::Finished(UndoOutcome::Conflict("a later change to it stays".into()));
+        } else if has_unresolved_changes && kind.is_snapshot {
+            return UndoResult::Finished(UndoOutcome::Conflict(
+                "the running configuration is not wholly restored".into(),
+            ));
         }
         let undone = async {
-            let found = || self.engine.rebuild_context(self.playbooks, &entry.origin, &record.target);
-            let (options, context) = self.at_hand.get(&entry.ticket).cloned().map_or_else(found, Ok)?;
-            let (subject, is_committed) = (&details.subject, entry.state == State::Made);
-            let (is_forced, gate) = (self.is_forced, self.gate);
+            let rebuild = || self.engine.rebuild_context(self.playbooks, &entry.origin, &record.target);
+            let (options, context) = self.task_contexts.get(&entry.id).cloned().map_or_else(rebuild, Ok)?;
+            let subject = &details.subject;
+            let is_committed = entry.state == EntryState::Committed;
+            let is_forced = self.is_forced;
+            let gate = self.gate;
             kind.undo(&UndoRequest { record, subject, is_committed, is_forced, options, context, gate }).await
         };
-        undone.await.map_or_else(Verdict::Failed, Verdict::Met)
+        undone.await.map_or_else(UndoResult::Failed, UndoResult::Finished)
     }
 }
 
-/// Changes in one place are undone in order. Hosts with a local connection are all this machine.
-fn place_of<'a>(entry: &'a Entry, details: &'a Details) -> &'a str {
-    let is_controller = kind_of(details).is_some_and(|kind| kind.local_means_controller);
-    match &details.way_back {
+/// Changes with the same key are undone one after another. All hosts with a local connection share one key, because
+/// they are all the controller.
+fn ordering_key<'a>(entry: &'a JournalEntry, details: &'a EntryDetails) -> &'a str {
+    let is_controller = undo_kind_of(details).is_some_and(|kind| kind.local_means_controller);
+    match &details.undo_record {
         Some(record) if is_controller && record.target.is_local() => "",
         Some(_) => &details.subject.target,
         None => &entry.origin.delegate,
     }
 }
 
-/// `None` if the change has no undo. An unknown kind has stopped the rollback before this is asked.
-fn kind_of(details: &Details) -> Option<&'static UndoKind> {
-    undo_kind(details.way_back.as_ref()?).ok()
+/// `None` if the change has no undo. An unknown kind stops the rollback before this function is called.
+fn undo_kind_of(details: &EntryDetails) -> Option<&'static UndoKind> {
+    undo_kind(details.undo_record.as_ref()?).ok()
 }

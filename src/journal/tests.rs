@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Invocation, Journal, Recorder, State, Store};
+use super::{EntryState, Journal, JournalRecorder, JournalStore, RunInvocation};
 use crate::contract::testing::FakeRun;
 use crate::contract::{ChangeGate, RunMode};
 use crate::controller::Controller;
@@ -14,8 +14,8 @@ use crate::map;
 
 struct JournaledRun {
     run: FakeRun,
-    recorder: Arc<Recorder>,
-    store: Store,
+    recorder: Arc<JournalRecorder>,
+    store: JournalStore,
     controller: Arc<Controller>,
     state_directory: TempDir,
 }
@@ -25,8 +25,9 @@ impl JournaledRun {
         let state_directory = tempfile::tempdir().unwrap();
         let controller =
             Arc::new(Controller::new([("USER".into(), "ada".into())].into(), state_directory.path().into()));
-        let store = Store::locate(Some(state_directory.path()), &controller).unwrap();
-        let recorder = Arc::new(Recorder::new(store.clone(), controller.clone(), Invocation::default(), false));
+        let store = JournalStore::locate(Some(state_directory.path()), &controller).unwrap();
+        let recorder =
+            Arc::new(JournalRecorder::new(store.clone(), controller.clone(), RunInvocation::default(), false));
         let run = FakeRun::with_gate(RunMode::Apply, ChangeGate::new(Some(recorder.clone()), None));
         Self { run, recorder, store, controller, state_directory }
     }
@@ -36,10 +37,10 @@ impl JournaledRun {
     }
 
     fn read(&self) -> Journal {
-        self.store.journal("").unwrap()
+        self.store.find_journal("").unwrap()
     }
 
-    fn states(&self) -> Vec<State> {
+    fn states(&self) -> Vec<EntryState> {
         self.read().entries.iter().map(|entry| entry.state).collect()
     }
 }
@@ -49,14 +50,14 @@ async fn each_write_is_read_back_with_its_state_and_its_amended_undo() {
     let journaled = JournaledRun::start();
     journaled.run.set(map! { "a" => "amended", "b" => "command", "c" => "refused" }).await;
     journaled.recorder.finish(2).unwrap();
-    assert_eq!(journaled.states(), [State::Made, State::Made, State::Begun]);
+    assert_eq!(journaled.states(), [EntryState::Committed, EntryState::Committed, EntryState::Begun]);
 
     let journal = journaled.read();
     assert_eq!((journal.exit, &*journal.header.user), (Some(2), "ada"));
     let details = journal.details().unwrap();
     let expected = json!({"written": "amended", "undo": {"key": "a", "value": null}, "uid": 7});
-    assert_eq!(details[0].way_back.as_ref().unwrap().state, expected);
-    assert!(details[1].way_back.is_none());
+    assert_eq!(details[0].undo_record.as_ref().unwrap().state, expected);
+    assert!(details[1].undo_record.is_none());
 }
 
 #[tokio::test]
@@ -79,7 +80,7 @@ async fn a_file_that_was_cut_at_any_byte_reads_as_the_start_of_the_run() {
         seen.push(journaled.states());
     }
     seen.dedup();
-    let (begun, made) = (State::Begun, State::Made);
+    let (begun, made) = (EntryState::Begun, EntryState::Committed);
     assert_eq!(seen, [&[][..], &[begun], &[made], &[made, begun], &[made, made]]);
 }
 
@@ -102,11 +103,11 @@ async fn a_running_journal_is_locked_and_a_rolled_back_one_is_passed_over() {
     journaled.run.set(map! { "a" => "1" }).await;
     assert!(journaled.read().lock().is_err());
     journaled.recorder.finish(0).unwrap();
-    assert!(journaled.store.last_standing().unwrap().is_some());
+    assert!(journaled.store.last_not_rolled_back().unwrap().is_some());
 
     // A program that another test is just starting holds a copy of the locked file until it has been executed.
     let mut lock = std::iter::repeat_with(|| journaled.read().lock()).take(100_000).find_map(Result::ok).unwrap();
-    lock.taken_back(0).unwrap();
-    assert_eq!(journaled.states(), [State::TakenBack]);
-    assert!(journaled.store.last_standing().unwrap().is_none());
+    lock.mark_rolled_back(0).unwrap();
+    assert_eq!(journaled.states(), [EntryState::RolledBack]);
+    assert!(journaled.store.last_not_rolled_back().unwrap().is_none());
 }

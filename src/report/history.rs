@@ -4,7 +4,7 @@ use anstyle::AnsiColor;
 
 use super::{Console, diff};
 use crate::contract::{Diff, UndoOutcome};
-use crate::journal::{Details, Entry, Journal, State, Verdict};
+use crate::journal::{EntryDetails, EntryState, Journal, JournalEntry, UndoResult};
 
 pub fn print_list(console: &Console, journals: &[Journal]) {
     let width = journals.iter().map(|it| it.header.user.chars().count()).max().unwrap_or(0).max(3);
@@ -18,7 +18,7 @@ pub fn print_list(console: &Console, journals: &[Journal]) {
     }
 }
 
-pub fn print_run(console: &Console, journal: &Journal, details: &[Details]) {
+pub fn print_run(console: &Console, journal: &Journal, details: &[EntryDetails]) {
     let header = &journal.header;
     let commit = header.commit.as_deref().unwrap_or("none");
     console.print(&format!(
@@ -28,10 +28,10 @@ pub fn print_run(console: &Console, journal: &Journal, details: &[Details]) {
     console.print(&format!("playbooks: {}\noutcome:   {}", header.invocation.playbooks.join(" "), outcome(journal)));
     for (entry, details) in journal.entries.iter().zip(details) {
         let remark = match (entry.state, entry.can_be_undone) {
-            (State::Begun, _) => " (begun, and perhaps not made)",
+            (EntryState::Begun, _) => " (begun, and perhaps not made)",
             (_, false) => " (no undo)",
-            (State::TakenBack, true) => " (taken back)",
-            (State::Made, true) => "",
+            (EntryState::RolledBack, true) => " (taken back)",
+            (EntryState::Committed, true) => "",
         };
         console.line(&format!("\n{}{remark}", named(entry, details)), AnsiColor::Yellow);
         print_diff(console, details.diff.as_ref(), details);
@@ -40,44 +40,46 @@ pub fn print_run(console: &Console, journal: &Journal, details: &[Details]) {
 
 pub fn print_verdict(
     console: &Console,
-    entry: &Entry,
-    details: &Details,
-    verdict: &Verdict,
+    entry: &JournalEntry,
+    details: &EntryDetails,
+    verdict: &UndoResult,
     is_check: bool,
     shows_diff: bool,
 ) {
     let name = named(entry, details);
     match verdict {
-        Verdict::Met(UndoOutcome::RolledBack) => {
+        UndoResult::Finished(UndoOutcome::RolledBack) => {
             console.line(
                 &format!("{}: {name}", if is_check { "would take back" } else { "taken back" }),
                 AnsiColor::Yellow,
             );
             print_diff(console, details.diff.as_ref().filter(|_| shows_diff).map(Diff::reversed).as_ref(), details);
-            if let Some(lost) = details.way_back.as_ref().and_then(|it| it.lost.as_ref()) {
+            if let Some(lost) = details.undo_record.as_ref().and_then(|it| it.lost.as_ref()) {
                 console.line(&format!("no undo: {name}: {lost}"), AnsiColor::Cyan);
             }
         }
-        Verdict::Met(UndoOutcome::NotNeeded) => console.line(&format!("as it was: {name}"), AnsiColor::Green),
-        Verdict::Met(UndoOutcome::Conflict(why)) => console.line(&format!("left alone: {name}: {why}"), AnsiColor::Red),
-        Verdict::NoUndo => console.line(&format!("no undo: {name}"), AnsiColor::Cyan),
-        Verdict::Failed(error) => {
+        UndoResult::Finished(UndoOutcome::NotNeeded) => console.line(&format!("as it was: {name}"), AnsiColor::Green),
+        UndoResult::Finished(UndoOutcome::Conflict(why)) => {
+            console.line(&format!("left alone: {name}: {why}"), AnsiColor::Red)
+        }
+        UndoResult::NoUndo => console.line(&format!("no undo: {name}"), AnsiColor::Cyan),
+        UndoResult::Failed(error) => {
             console.line(&format!("failed: {name}"), AnsiColor::Red);
             console.error(error);
         }
     }
 }
 
-pub fn print_summary(console: &Console, verdicts: &[Verdict]) {
-    let count = |is_it: fn(&Verdict) -> bool| verdicts.iter().filter(|it| is_it(it)).count();
-    let left_alone = count(|it| matches!(it, Verdict::Met(UndoOutcome::Conflict(_))));
+pub fn print_summary(console: &Console, verdicts: &[UndoResult]) {
+    let count = |is_it: fn(&UndoResult) -> bool| verdicts.iter().filter(|it| is_it(it)).count();
+    let left_alone = count(|it| matches!(it, UndoResult::Finished(UndoOutcome::Conflict(_))));
     console.banner("ROLLBACK RECAP");
     console.print(&format!(
         "taken_back={} as_it_was={} no_undo={} left_alone={left_alone} failed={}",
-        count(|it| matches!(it, Verdict::Met(UndoOutcome::RolledBack))),
-        count(|it| matches!(it, Verdict::Met(UndoOutcome::NotNeeded))),
-        count(|it| matches!(it, Verdict::NoUndo)),
-        count(|it| matches!(it, Verdict::Failed(_))),
+        count(|it| matches!(it, UndoResult::Finished(UndoOutcome::RolledBack))),
+        count(|it| matches!(it, UndoResult::Finished(UndoOutcome::NotNeeded))),
+        count(|it| matches!(it, UndoResult::NoUndo)),
+        count(|it| matches!(it, UndoResult::Failed(_))),
     ));
     if left_alone > 0 {
         console
@@ -85,12 +87,12 @@ pub fn print_summary(console: &Console, verdicts: &[Verdict]) {
     }
 }
 
-fn named(entry: &Entry, details: &Details) -> String {
+fn named(entry: &JournalEntry, details: &EntryDetails) -> String {
     let subject = details.subject.name.trim_end().replace('\n', "\n    ");
     format!("[{}] {subject} (task `{}`)", details.subject.target, entry.origin.task)
 }
 
-fn print_diff(console: &Console, diff: Option<&Diff>, details: &Details) {
+fn print_diff(console: &Console, diff: Option<&Diff>, details: &EntryDetails) {
     let Some(diff) = diff else { return };
     // The numbers would count the lines of an excerpt.
     let lines: String =
@@ -107,7 +109,7 @@ fn outcome(journal: &Journal) -> String {
         Some(code) => format!("ended with code {code}"),
         None => "has not ended, or was killed".to_owned(),
     };
-    match journal.entries.iter().filter(|entry| entry.state == State::TakenBack).count() {
+    match journal.entries.iter().filter(|entry| entry.state == EntryState::RolledBack).count() {
         0 => ended,
         all if all == journal.entries.len() => format!("{ended}; taken back"),
         _ => format!("{ended}; taken back in part"),

@@ -6,10 +6,10 @@ use anstyle::AnsiColor;
 use itertools::Itertools;
 
 use super::{Console, diff};
-use crate::journal::transcript::{Change, Kind, Transcript};
-use crate::journal::{Difference, Planned};
+use crate::journal::run_report::{ChangeKind, ReportedChange, RunReport};
+use crate::journal::{PlanDifference, PlannedChange};
 
-pub fn print(console: &Console, plan: &Transcript) {
+pub fn print(console: &Console, plan: &RunReport) {
     for task in &plan.tasks {
         let changes =
             task.hosts.iter().sorted_by_key(|result| &result.host).flat_map(|result| &result.changes).collect_vec();
@@ -31,20 +31,20 @@ pub fn print(console: &Console, plan: &Transcript) {
     }
 }
 
-pub fn print_differences(console: &Console, differences: &[Difference]) {
-    let show = |heading: &str, planned: &Planned| {
+pub fn print_differences(console: &Console, differences: &[PlanDifference]) {
+    let show = |heading: &str, planned: &PlannedChange| {
         console.banner(&format!("{heading} [{}]", planned.task));
         console.print_verbatim(&described(console, &planned.change));
     };
     for difference in differences {
         match difference {
-            Difference::Appeared(now) => show("NOT IN THE PLAN", now),
-            Difference::Gone(planned) => show("NO LONGER PENDING", planned),
-            Difference::Altered { planned, now } => {
+            PlanDifference::Added(current) => show("NOT IN THE PLAN", current),
+            PlanDifference::Removed(planned) => show("NO LONGER PENDING", planned),
+            PlanDifference::Modified { planned, current } => {
                 show("AS PLANNED", planned);
-                show("AS IT IS NOW", now);
+                show("AS IT IS NOW", current);
             }
-            Difference::Hidden => {
+            PlanDifference::Hidden => {
                 console.print("The changes look the same, but something that they do not show differs: a secret, or another part of a file.");
             }
         }
@@ -52,18 +52,18 @@ pub fn print_differences(console: &Console, differences: &[Difference]) {
 }
 
 /// For each target, how many there are of each kind.
-pub(super) fn summary(transcript: &Transcript) -> BTreeMap<&str, Vec<Kind>> {
+pub(super) fn summary(transcript: &RunReport) -> BTreeMap<&str, Vec<ChangeKind>> {
     let pairs = transcript.changes().map(|(.., change)| (change.target.as_str(), change.kind));
     pairs.into_group_map().into_iter().collect()
 }
 
-pub(super) fn in_words(kinds: &[Kind]) -> String {
+pub(super) fn in_words(kinds: &[ChangeKind]) -> String {
     let words = [
-        (Kind::Change, "change", "changes"),
-        (Kind::Unreported, "unreported change", "unreported changes"),
-        (Kind::Command, "command", "commands"),
-        (Kind::Depends, "task that depends on another", "tasks that depend on others"),
-        (Kind::Ran, "task that ran", "tasks that ran"),
+        (ChangeKind::Change, "change", "changes"),
+        (ChangeKind::Unreported, "unreported change", "unreported changes"),
+        (ChangeKind::Command, "command", "commands"),
+        (ChangeKind::Depends, "task that depends on another", "tasks that depend on others"),
+        (ChangeKind::Ran, "task that ran", "tasks that ran"),
     ];
     let counted = |(kind, one, several)| match kinds.iter().filter(|it| **it == kind).count() {
         0 => None,
@@ -73,21 +73,21 @@ pub(super) fn in_words(kinds: &[Kind]) -> String {
 }
 
 /// What stands before a change's subject.
-pub(super) fn verb(kind: Kind, is_pending: bool) -> &'static str {
+pub(super) fn verb(kind: ChangeKind, is_pending: bool) -> &'static str {
     match (kind, is_pending) {
-        (Kind::Change, true) => "would change",
-        (Kind::Change, false) => "changed",
-        (Kind::Unreported, true) => "would change, and report no change",
-        (Kind::Unreported, false) => "changed, and reported no change",
-        (Kind::Command, true) => "would run, effect unknown",
-        (Kind::Command, false) => "ran",
-        (Kind::Depends, _) => "depends on an earlier task",
-        (Kind::Ran, _) => "ran for real",
+        (ChangeKind::Change, true) => "would change",
+        (ChangeKind::Change, false) => "changed",
+        (ChangeKind::Unreported, true) => "would change, and report no change",
+        (ChangeKind::Unreported, false) => "changed, and reported no change",
+        (ChangeKind::Command, true) => "would run, effect unknown",
+        (ChangeKind::Command, false) => "ran",
+        (ChangeKind::Depends, _) => "depends on an earlier task",
+        (ChangeKind::Ran, _) => "ran for real",
     }
 }
 
-fn described(console: &Console, change: &Change) -> String {
-    let colour = if change.kind == Kind::Change { AnsiColor::Yellow } else { AnsiColor::Cyan };
+fn described(console: &Console, change: &ReportedChange) -> String {
+    let colour = if change.kind == ChangeKind::Change { AnsiColor::Yellow } else { AnsiColor::Cyan };
     let heading = format!(
         "[{}] {}: {}",
         change.target,

@@ -138,9 +138,9 @@ fn what_the_first_release_stored_still_opens() {
         [("RUNBOOK_STATE_KEY".into(), STATE_KEY.into())].into(),
         project.path().canonicalize().unwrap(),
     );
-    let store = runbook::journal::Store::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
+    let store = runbook::journal::JournalStore::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
     let undo_records: Vec<_> =
-        store.journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.way_back).collect();
+        store.find_journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.undo_record).collect();
     undo_records.iter().for_each(|record| runbook::modules::undo_kind(record).unwrap().validate(record).unwrap());
     let kinds: Vec<_> = undo_records.iter().map(|record| record.kind.as_str()).collect();
     assert_eq!(kinds.join(" "), "cluster cluster cluster cluster helm host host host host host device startup");

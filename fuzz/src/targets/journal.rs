@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use runbook::controller::{Controller};
 use runbook::value::{Result};
-use runbook::journal::{Details, Journal, SavedPlan, State, Store};
+use runbook::journal::{EntryDetails, Journal, SavedPlan, EntryState, JournalStore};
 
 use super::{Target, controller};
 use crate::seeds;
@@ -36,18 +36,18 @@ fn seeds() -> Vec<String> {
 }
 
 fn open(bytes: &[u8]) -> Result<Journal> {
-    static STORE: LazyLock<Store> = LazyLock::new(|| {
+    static STORE: LazyLock<JournalStore> = LazyLock::new(|| {
         std::fs::create_dir_all(FOLDER).expect("the folder can be written");
         let shop = Controller::new([("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(), "/shop".into());
-        Store::locate(Some(&controller().absolute("state")), &shop).expect("the key is long enough")
+        JournalStore::locate(Some(&controller().absolute("state")), &shop).expect("the key is long enough")
     });
     let store = &*STORE;
     std::fs::write(format!("{FOLDER}/run.journal"), bytes).expect("the folder can be written");
-    store.journal("run")
+    store.find_journal("run")
 }
 
 fn check(input: &[u8]) {
-    if let Ok(Details { way_back: Some(way_back), .. }) = serde_json::from_slice(input) {
+    if let Ok(EntryDetails { undo_record: Some(way_back), .. }) = serde_json::from_slice(input) {
         let _ = way_back.check();
     }
     let opened = open(input);
@@ -68,8 +68,8 @@ fn check(input: &[u8]) {
     let shorter = open(cut).expect("a kill leaves a journal that opens");
     open(&[cut, &[0; 9]].concat()).expect("a power cut leaves a journal that opens");
     if let Some(first) = shorter.entries.first() {
-        let mark = format!("\n{{\"is\":\"taken_back\",\"change\":{}}}", first.ticket);
+        let mark = format!("\n{{\"is\":\"taken_back\",\"change\":{}}}", first.id);
         let marked = open(&[cut, mark.as_bytes()].concat()).expect("a rollback can add to it");
-        assert_eq!(marked.entries[0].state, State::TakenBack);
+        assert_eq!(marked.entries[0].state, EntryState::RolledBack);
     }
 }

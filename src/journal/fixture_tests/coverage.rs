@@ -1,7 +1,8 @@
-//! Finds out which variants and fields a stored type has, and which of them the fixtures hold.
+//! Finds out which variants and fields a stored type has, and which of them the fixtures cover.
 //!
-//! It asks serde, so it needs no list of types. In each place of a document it tries a name that nothing has. An enum
-//! answers with an error that lists its variants, a struct drops the name, and free-form JSON keeps it.
+//! The members are discovered through serde, so no list of types is needed. At each position in a document, the probe
+//! inserts a name that no type has. An enum answers with an error that lists its variants, a struct drops the name, and
+//! free-form JSON keeps it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,9 +18,9 @@ type RoundTrip = fn(&Json) -> serde_json::Result<Json>;
 
 #[derive(Default)]
 pub(super) struct Coverage {
-    /// For each enum or struct, which is known by the names of all its members, those that a document holds.
-    held: BTreeMap<Vec<String>, BTreeSet<String>>,
-    /// What could not be read, or was lost in a round trip.
+    /// For each enum or struct, the members that some document holds. The key is the list of all the type's members.
+    seen: BTreeMap<Vec<String>, BTreeSet<String>>,
+    /// The documents that could not be read, and the fields that were lost in a round trip.
     pub errors: Vec<String>,
 }
 
@@ -30,45 +31,46 @@ impl Coverage {
             Ok(written) => {
                 let lost = lost_fields(document, &written, "");
                 self.errors.extend(lost.iter().map(|pointer| format!("{source}: `{pointer}` is lost or altered")));
-                Probe { document, written: &written, round_trip, coverage: self }.visit("");
+                DocumentProbe { document, written: &written, round_trip, coverage: self }.visit("");
             }
             Err(error) => self.errors.push(format!("{source}: {error}")),
         }
     }
 
-    /// Each variant that no document holds and each field that none fills, with all the members of its type.
+    /// Each variant that no document holds and each field that no document fills, with all the members of its type.
     pub fn missing(&self) -> Vec<(&str, &[String])> {
-        let members = self.held.iter().flat_map(|(all, held)| all.iter().map(move |name| (name, all, held)));
-        members.filter(|(name, _, held)| !held.contains(*name)).map(|(name, all, _)| (&**name, &**all)).collect()
+        let members = self.seen.iter().flat_map(|(all, seen)| all.iter().map(move |name| (name, all, seen)));
+        members.filter(|(name, _, seen)| !seen.contains(*name)).map(|(name, all, _)| (&**name, &**all)).collect()
     }
 
-    fn note(&mut self, members: Vec<String>, held: impl IntoIterator<Item = String>) {
-        self.held.entry(members).or_default().extend(held);
+    fn record(&mut self, members: Vec<String>, seen: impl IntoIterator<Item = String>) {
+        self.seen.entry(members).or_default().extend(seen);
     }
 }
 
-struct Probe<'a> {
+/// Visits every position of one document, and records the enums and structs that it finds there.
+struct DocumentProbe<'a> {
     document: &'a Json,
     written: &'a Json,
     round_trip: RoundTrip,
     coverage: &'a mut Coverage,
 }
 
-impl Probe<'_> {
+impl DocumentProbe<'_> {
     fn visit(&mut self, pointer: &str) {
         let children = match self.document.pointer(pointer) {
             Some(Json::String(name)) => {
-                self.note_if_variant(pointer, name, json!(UNKNOWN_NAME));
+                self.record_if_variant(pointer, name, json!(UNKNOWN_NAME));
                 Vec::new()
             }
             Some(Json::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
             Some(Json::Object(fields)) => {
                 let is_variant = match fields.iter().exactly_one() {
-                    Ok((name, content)) => self.note_if_variant(pointer, name, json!({UNKNOWN_NAME: content})),
+                    Ok((name, content)) => self.record_if_variant(pointer, name, json!({UNKNOWN_NAME: content})),
                     Err(_) => false,
                 };
                 if !is_variant {
-                    self.note_if_struct(pointer, fields);
+                    self.record_if_struct(pointer, fields);
                 }
                 fields.keys().cloned().collect()
             }
@@ -85,25 +87,25 @@ impl Probe<'_> {
         (self.round_trip)(&document)
     }
 
-    fn note_if_variant(&mut self, pointer: &str, name: &str, replacement: Json) -> bool {
+    fn record_if_variant(&mut self, pointer: &str, name: &str, replacement: Json) -> bool {
         let Err(error) = self.round_trip_with(pointer, replacement) else { return false };
         let message = error.to_string();
         let Some(expected) = message.strip_prefix(&format!("unknown variant `{UNKNOWN_NAME}`")) else { return false };
         let variants = expected.split('`').skip(1).step_by(2).map(String::from).collect();
-        self.coverage.note(variants, [name.to_owned()]);
+        self.coverage.record(variants, [name.to_owned()]);
         true
     }
 
-    fn note_if_struct(&mut self, pointer: &str, fields: &serde_json::Map<String, Json>) {
+    fn record_if_struct(&mut self, pointer: &str, fields: &serde_json::Map<String, Json>) {
         let mut extended = fields.clone();
         extended.insert(UNKNOWN_NAME.into(), json!(UNKNOWN_NAME));
         if self.round_trip_with(pointer, extended.into()).is_ok_and(|written| written != *self.written) {
             return;
         }
         let Some(Json::Object(all)) = self.written.pointer(pointer) else { return };
-        // An empty field hides the type inside it, and so that type's variants.
+        // An empty field does not count as covered, because it hides the variants of the type inside it.
         let filled = fields.iter().filter(|(_, value)| ![Json::Null, json!([]), json!({})].contains(value));
-        self.coverage.note(all.keys().cloned().collect(), filled.map(|(name, _)| name.clone()));
+        self.coverage.record(all.keys().cloned().collect(), filled.map(|(name, _)| name.clone()));
     }
 }
 

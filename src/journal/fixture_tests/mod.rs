@@ -1,7 +1,8 @@
-//! The journals and plans that earlier releases wrote still read whole, and between them hold all of the format.
+//! Checks that the journals and plans which earlier releases wrote can still be read without loss, and that together
+//! they cover the whole format.
 //!
-//! `tests/it/fixtures/README.md` says how they are recorded. The names in quotes here are stored names, which a rename
-//! of the Rust items must leave as they are.
+//! `tests/it/fixtures/README.md` says how the fixtures are recorded. The names in quotes here are stored names, which
+//! must not change when the Rust items are renamed.
 
 mod coverage;
 
@@ -12,15 +13,15 @@ use itertools::Itertools;
 use serde_json::Value as Json;
 
 use self::coverage::Coverage;
-use super::format::{Correction, Details, Header, Line};
+use super::encryption::JournalKey;
+use super::format::{EntryCorrection, EntryDetails, JournalHeader, JournalLine};
 use super::plan::SavedPlan;
-use super::seal::Key;
 use crate::modules::stored_undo;
 
 const STATE_KEY: &str = "the key of the fixtures, which is no secret";
 
-/// Variants and fields of types that an undo shares with forward writes, which no undo uses. The README of the
-/// fixtures gives the reason for each. Whatever else no fixture holds fails the test.
+/// Variants and fields that no undo record uses, in types that undo records share with ordinary writes. The README of
+/// the fixtures gives the reason for each. Any other member that no fixture holds fails the test.
 const NEVER_STORED: &str =
     "Evict HardLink Unpack Project Host describe validate assumed answers values numbers username replaced";
 
@@ -40,20 +41,21 @@ fn fixtures(extension: &str) -> Vec<(String, String)> {
 fn add_journal(coverage: &mut Coverage, name: &str, text: &str) {
     let mut lines = text.trim().lines().map(|line| serde_json::from_str::<Json>(line).expect("a line is JSON"));
     let header = lines.next().expect("a journal has a header");
-    coverage.add::<Header>(name, &header);
+    coverage.add::<JournalHeader>(name, &header);
     let run = header["run"].as_str().expect("a run has a name");
     let mut undo_records = HashMap::new();
     for line in lines {
         let source = format!("{name}, change {}", line["change"]);
-        coverage.add::<Line>(&source, &line);
+        coverage.add::<JournalLine>(&source, &line);
         let Some(sealed) = line["sealed"].as_str() else { continue };
         let label = format!("{run}/{}", line["change"]);
-        let opened: Json = Key::new(STATE_KEY).open(&label, sealed).unwrap_or_else(|| panic!("{source} does not open"));
+        let opened: Json =
+            JournalKey::new(STATE_KEY).decrypt(&label, sealed).unwrap_or_else(|| panic!("{source} does not open"));
         let undo_record = undo_records.entry(label).or_insert_with(|| opened["way_back"].clone());
         if line["is"] == "ahead" {
-            coverage.add::<Details>(&source, &opened);
+            coverage.add::<EntryDetails>(&source, &opened);
         } else {
-            coverage.add::<Correction>(&source, &opened);
+            coverage.add::<EntryCorrection>(&source, &opened);
             for (field, value) in opened["trace"].as_object().into_iter().flatten() {
                 undo_record["trace"][field] = value.clone();
             }
@@ -70,7 +72,7 @@ fn add_journal(coverage: &mut Coverage, name: &str, text: &str) {
     }
 }
 
-/// Fails with all that is wrong at once, so that one compilation shows every name that a refactoring changed.
+/// Reports all errors in one failure, so that one test run shows every name that a refactoring changed.
 fn assert_complete(coverage: &Coverage, never_stored: &str) {
     let mut errors = coverage.errors.clone();
     let mut exempt = never_stored.split_whitespace().collect_vec();
@@ -90,7 +92,7 @@ fn assert_complete(coverage: &Coverage, never_stored: &str) {
 }
 
 #[test]
-fn journals_read_whole_and_hold_every_variant_and_field() {
+fn stored_journals_read_without_loss_and_cover_every_variant_and_field() {
     let mut coverage = Coverage::default();
     for (name, text) in fixtures("journal") {
         add_journal(&mut coverage, &name, &text);
@@ -99,7 +101,7 @@ fn journals_read_whole_and_hold_every_variant_and_field() {
 }
 
 #[test]
-fn plans_read_whole_and_hold_every_variant_and_field() {
+fn stored_plans_read_without_loss_and_cover_every_variant_and_field() {
     let mut coverage = Coverage::default();
     for (name, text) in fixtures("plan") {
         coverage.add::<SavedPlan>(&name, &serde_json::from_str(&text).expect("a plan is JSON"));

@@ -2,13 +2,13 @@
 
 use super::{body, escaped, has_failed, title, verb};
 use crate::engine::TaskStatus;
-use crate::journal::transcript::{Task, Transcript};
+use crate::journal::run_report::{ReportedTask, RunReport};
 use crate::report::plan::{in_words, summary};
 
 /// With no more changes than this, their folds start open.
 const FEW: usize = 12;
 
-pub fn render(transcript: &Transcript) -> String {
+pub fn render(transcript: &RunReport) -> String {
     let run = transcript.run.as_ref().map(|run| format!(" · run {run}")).unwrap_or_default();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -29,11 +29,11 @@ pub fn render(transcript: &Transcript) -> String {
     )
 }
 
-fn failures(transcript: &Transcript) -> String {
+fn failures(transcript: &RunReport) -> String {
     let note = |heading: String, text: &str| {
         format!("<div class=\"failure\"><b>{}</b><pre>{}</pre></div>\n", escaped(&heading), escaped(text))
     };
-    let of_task = |task: &Task| -> String {
+    let of_task = |task: &ReportedTask| -> String {
         let failed = task.hosts.iter().filter(|result| has_failed(result));
         failed
             .map(|it| note(format!("{} failed on {}", task.name, it.host), it.message.as_deref().unwrap_or_default()))
@@ -47,7 +47,7 @@ fn failures(transcript: &Transcript) -> String {
         .collect()
 }
 
-fn tables(transcript: &Transcript) -> String {
+fn tables(transcript: &RunReport) -> String {
     let mut html = "<h2>Summary</h2>\n<table class=\"figures\">\n<tr><th>Host<th>ok<th>changed<th>failed<th>unreachable<th>skipped\n".to_owned();
     for (host, stats) in &transcript.recap {
         let figures = [
@@ -70,7 +70,7 @@ fn tables(transcript: &Transcript) -> String {
     html + "</table>\n"
 }
 
-fn changes(transcript: &Transcript) -> String {
+fn changes(transcript: &RunReport) -> String {
     let count = transcript.changes().count();
     let mut html = if count == 0 { String::new() } else { "<h2>Changes</h2>\n".into() };
     for (task, _, change) in transcript.changes() {
@@ -97,7 +97,7 @@ fn changes(transcript: &Transcript) -> String {
 }
 
 /// A row for each task, from its first host's start to its last one's end.
-fn timeline(transcript: &Transcript) -> String {
+fn timeline(transcript: &RunReport) -> String {
     let share = |seconds: f64| 100.0 * seconds / transcript.seconds.max(0.001);
     let mut html = String::new();
     for tasks in transcript.tasks.chunk_by(|one, next| one.play == next.play) {

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::{body, escaped, has_failed, verb};
 use crate::engine::TaskStatus;
-use crate::journal::transcript::{HostResult, Task, Transcript};
+use crate::journal::run_report::{HostResult, ReportedTask, RunReport};
 
-pub fn render(transcript: &Transcript) -> String {
+pub fn render(transcript: &RunReport) -> String {
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"runbook\" {}>\n",
         figures(&transcript.tasks, transcript.errors.len())
@@ -29,7 +29,7 @@ pub fn render(transcript: &Transcript) -> String {
     xml + "</testsuites>\n"
 }
 
-fn figures(tasks: &[Task], errors: usize) -> String {
+fn figures(tasks: &[ReportedTask], errors: usize) -> String {
     let results = || tasks.iter().flat_map(|task| &task.hosts);
     let count = |status| results().filter(|it| it.status == status && !it.is_ignored).count();
     let (tests, time) = (results().count() + errors, results().fold(0.0, |sum, it| sum + it.seconds));
@@ -38,7 +38,7 @@ fn figures(tasks: &[Task], errors: usize) -> String {
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="{time:.3}""#)
 }
 
-fn case(transcript: &Transcript, task: &Task, result: &HostResult) -> String {
+fn case(transcript: &RunReport, task: &ReportedTask, result: &HostResult) -> String {
     let message = result.message.as_deref().unwrap_or_default();
     let (first_line, whole) = (escaped(message.lines().next().unwrap_or_default()), escaped(message));
     let mut inside = match result.status {
@@ -53,6 +53,6 @@ fn case(transcript: &Transcript, task: &Task, result: &HostResult) -> String {
         inside += &format!("<system-out>{}</system-out>", escaped(&changes));
     }
     let (name, class) =
-        (escaped(&format!("[{}] {}", result.host, task.name)), escaped(task.place.as_deref().unwrap_or(&task.play)));
+        (escaped(&format!("[{}] {}", result.host, task.name)), escaped(task.location.as_deref().unwrap_or(&task.play)));
     format!("    <testcase name=\"{name}\" classname=\"{class}\" time=\"{:.3}\">{inside}</testcase>\n", result.seconds)
 }

@@ -1,14 +1,14 @@
 //! Markdown for a comment on a pull request. Users' text stands only in code, where it can neither link nor mention.
 
 use super::{body, has_failed, spelt_out, title, verb};
-use crate::journal::transcript::Transcript;
+use crate::journal::run_report::RunReport;
 use crate::report::plan::{in_words, summary};
 
 /// GitHub takes 65,536 characters.
 const LONGEST: usize = 60_000;
 const LONGEST_BLOCK: usize = 8_000;
 
-pub fn render(transcript: &Transcript) -> String {
+pub fn render(transcript: &RunReport) -> String {
     let mut parts = vec![format!("### {}\n\n", title(transcript))];
     parts.extend(transcript.errors.iter().map(|error| format!("**Error**\n\n{}\n", block("text", error))));
     for task in &transcript.tasks {

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use super::console::spelt_out;
 use crate::engine::TaskStatus;
-use crate::journal::transcript::{Change, HostResult, Transcript};
+use crate::journal::run_report::{HostResult, ReportedChange, RunReport};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {
@@ -19,7 +19,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn render(self, transcript: &Transcript) -> String {
+    pub fn render(self, transcript: &RunReport) -> String {
         match self {
             Self::Json => format!("{:#}\n", serde_json::json!(transcript)),
             Self::Junit => junit::render(transcript),
@@ -35,14 +35,14 @@ fn escaped(text: &str) -> String {
     html_escape::encode_quoted_attribute(&text).into_owned()
 }
 
-fn title(transcript: &Transcript) -> String {
+fn title(transcript: &RunReport) -> String {
     let has_failed = !matches!(transcript.exit_code, 0 | 10);
     let kinds: Vec<_> = transcript.changes().map(|(.., change)| change.kind).collect();
     let changes = if kinds.is_empty() { "no changes".into() } else { super::plan::in_words(&kinds) };
     format!("runbook {}{}: {changes}", transcript.command, if has_failed { " failed" } else { "" })
 }
 
-fn verb(transcript: &Transcript, change: &Change) -> &'static str {
+fn verb(transcript: &RunReport, change: &ReportedChange) -> &'static str {
     super::plan::verb(change.kind, transcript.command != "apply")
 }
 
@@ -51,7 +51,7 @@ fn has_failed(result: &HostResult) -> bool {
 }
 
 /// The diff, and a device's commands after it.
-fn body(change: &Change) -> Cow<'_, str> {
+fn body(change: &ReportedChange) -> Cow<'_, str> {
     let commands = change.commands.iter().flat_map(|command| command.lines()).map(|line| format!("> {line}\n"));
     if change.commands.is_empty() {
         change.diff.as_str().into()

@@ -1,4 +1,4 @@
-//! Encrypting what a journal keeps of earlier contents.
+//! Encrypts the details of journal entries, which hold the earlier contents of targets.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -8,12 +8,13 @@ use sha2::{Digest, Sha256};
 
 use crate::value::{Error, Result};
 
-pub(super) struct Key {
+/// The key that encrypts a journal. Its `id` is stored in the journal's header.
+pub(super) struct JournalKey {
     cipher: LessSafeKey,
     pub id: String,
 }
 
-impl Key {
+impl JournalKey {
     /// `secret` is long and random, so it needs no slow hash.
     pub fn new(secret: &str) -> Self {
         let derive = |purpose: &str| Sha256::digest(format!("runbook journal {purpose}\n{}", secret.trim()));
@@ -21,8 +22,8 @@ impl Key {
         Self { cipher: LessSafeKey::new(key), id: hex::encode(&derive("id")[..8]) }
     }
 
-    /// `label` says where it belongs, so that it opens nowhere else.
-    pub fn seal(&self, label: &str, content: &impl Serialize) -> Result<String> {
+    /// Encrypts `content`. `label` is the associated data, so the result can be decrypted only under the same label.
+    pub fn encrypt(&self, label: &str, content: &impl Serialize) -> Result<String> {
         let nonce: [u8; NONCE_LEN] = rand::random();
         let mut bytes = serde_json::to_vec(content).map_err(|cause| Error::new(cause.to_string()))?;
         let sealed =
@@ -31,7 +32,7 @@ impl Key {
         Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
     }
 
-    pub fn open<T: DeserializeOwned>(&self, label: &str, sealed: &str) -> Option<T> {
+    pub fn decrypt<T: DeserializeOwned>(&self, label: &str, sealed: &str) -> Option<T> {
         let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, rest) = bytes.split_first_chunk_mut()?;
         let plain = self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(label), rest).ok()?;

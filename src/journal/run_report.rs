@@ -1,0 +1,271 @@
+//! Collects a run's events into a report without secrets. Its JSON form is the `json` report, which `docs/ci.md`
+//! describes.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::{Approval, Diff, Effect, Subject, TargetAccess};
+use crate::controller::{Controller, Secrets};
+use crate::engine::{Event, HostStats, PlanStatus, Reporter, TaskInfo, TaskResult, TaskStatus};
+use crate::value::Location;
+
+const FORMAT_VERSION: u32 = 1;
+const CONTEXT_LINES: usize = 3;
+
+/// What a run did or would do. Every report file and every saved plan is made from this.
+#[derive(Default, Serialize)]
+pub struct RunReport {
+    pub format: u32,
+    /// `plan`, `check` or `apply`.
+    pub command: &'static str,
+    /// The name of the run's journal.
+    pub run: Option<String>,
+    pub started: String,
+    pub seconds: f64,
+    pub exit_code: u8,
+    /// The errors that ended the run early.
+    pub errors: Vec<String>,
+    pub tasks: Vec<ReportedTask>,
+    pub recap: BTreeMap<String, HostStats>,
+    /// The changes that `apply --plan` may make, if this report is of a plan.
+    #[serde(skip)]
+    pub approval: Approval,
+    /// In a plan, a digest of each change that also covers what its diff hides.
+    #[serde(skip)]
+    pub fingerprints: Vec<[u8; 32]>,
+}
+
+#[derive(Serialize)]
+pub struct ReportedTask {
+    pub play: String,
+    pub name: String,
+    /// `file:line`.
+    #[serde(rename = "place")]
+    pub location: Option<String>,
+    pub is_handler: bool,
+    pub hosts: Vec<HostResult>,
+}
+
+#[derive(Serialize)]
+pub struct HostResult {
+    pub host: String,
+    pub status: TaskStatus,
+    pub is_ignored: bool,
+    /// Seconds from the start of the run.
+    pub start: f64,
+    pub seconds: f64,
+    /// Why the task failed on this host.
+    pub message: Option<String>,
+    pub changes: Vec<ReportedChange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ReportedChange {
+    pub kind: ChangeKind,
+    pub target: String,
+    /// What is changed, the command, or why the task depends on another.
+    pub subject: String,
+    /// The hunks of a unified diff.
+    pub diff: String,
+    pub commands: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChangeKind {
+    Change,
+    /// A change by a task that does not report `changed`.
+    Unreported,
+    /// A command, whose effect is not known until it has run.
+    Command,
+    /// In a plan, a task that cannot be predicted until an earlier task has run.
+    Depends,
+    /// In a plan, a task that really ran.
+    Ran,
+}
+
+impl RunReport {
+    pub fn changes(&self) -> impl Iterator<Item = (&ReportedTask, &HostResult, &ReportedChange)> {
+        let results = self.tasks.iter().flat_map(|task| task.hosts.iter().map(move |result| (task, result)));
+        results.flat_map(|(task, result)| result.changes.iter().map(move |change| (task, result, change)))
+    }
+
+    pub fn has_known_change(&self) -> bool {
+        self.changes().any(|(.., change)| change.kind == ChangeKind::Change)
+    }
+}
+
+/// The reporter that builds a [`RunReport`].
+pub struct RunReportBuilder {
+    controller: Arc<Controller>,
+    started: Instant,
+    partial: Mutex<PartialReport>,
+}
+
+#[derive(Default)]
+struct PartialReport {
+    report: RunReport,
+    play: String,
+    /// The index of each task in the report, by the id of its `TaskInfo`.
+    task_indexes: HashMap<usize, usize>,
+    /// The results so far of the tasks that are still running, by task id and host.
+    running: HashMap<(usize, String), HostResult>,
+}
+
+impl RunReportBuilder {
+    pub fn new(controller: Arc<Controller>, command: &'static str) -> Self {
+        let started = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+        let report = RunReport { format: FORMAT_VERSION, command, started, ..RunReport::default() };
+        Self {
+            controller,
+            started: Instant::now(),
+            partial: Mutex::new(PartialReport { report, ..PartialReport::default() }),
+        }
+    }
+
+    /// Takes the report so far. Secrets are masked once more, because some became known only later in the run.
+    pub fn finish(&self) -> RunReport {
+        let mut report = std::mem::take(&mut self.partial.lock().report);
+        report.seconds = self.elapsed_seconds();
+        for task in &mut report.tasks {
+            let of_hosts = task.hosts.iter_mut().flat_map(|HostResult { host, message, changes, .. }| {
+                let of_changes = changes.iter_mut().flat_map(|change| {
+                    [&mut change.target, &mut change.subject, &mut change.diff].into_iter().chain(&mut change.commands)
+                });
+                message.iter_mut().chain([host]).chain(of_changes)
+            });
+            for text in [&mut task.play, &mut task.name].into_iter().chain(of_hosts) {
+                *text = self.controller.secrets.hide(text).into_owned();
+            }
+        }
+        report
+    }
+
+    fn elapsed_seconds(&self) -> f64 {
+        self.started.elapsed().as_millis() as f64 / 1000.0
+    }
+
+    fn new_host_result(&self, host: &str) -> HostResult {
+        let host = host.into();
+        let start = self.elapsed_seconds();
+        HostResult {
+            host,
+            status: TaskStatus::Ok,
+            is_ignored: false,
+            start,
+            seconds: 0.0,
+            message: None,
+            changes: Vec::new(),
+        }
+    }
+
+    fn add_result(&self, result: &TaskResult, partial: &mut PartialReport) {
+        let outcome = result.outcome;
+        let location = result.task_info.location.as_ref();
+        let report = &mut partial.report;
+        let host_result = partial
+            .running
+            .entry((result.task_info.id, result.host.into()))
+            .or_insert_with(|| self.new_host_result(result.host));
+        if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && host_result.message.is_none() {
+            host_result.message = Some(if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() });
+        }
+        let remark = |kind, text: &str| ReportedChange {
+            kind,
+            target: result.delegate.unwrap_or(result.host).into(),
+            subject: if result.no_log { Secrets::NO_LOG } else { text }.into(),
+            diff: String::new(),
+            commands: Vec::new(),
+        };
+        let whole_task = match result.plan_status {
+            PlanStatus::CheckOnly => return,
+            PlanStatus::RanForReal => Some(remark(ChangeKind::Ran, "it has `check_mode: false`")),
+            PlanStatus::Dependent(reason) => Some(remark(ChangeKind::Depends, reason)),
+            PlanStatus::Ordinary => None,
+        };
+        if let Some(remark) = whole_task {
+            report.approval.allow_anything(location, result.host);
+            host_result.changes.extend(Some(remark).filter(|remark| !host_result.changes.contains(remark)));
+            return;
+        }
+        report.fingerprints.extend(&outcome.fingerprints);
+        // The module does not support check mode, so the plan does not know what it would change.
+        if result.status == TaskStatus::Skipped && outcome.access != TargetAccess::None {
+            report.approval.allow_anything(location, result.host);
+        }
+        for (subject, effect) in &outcome.changes {
+            report.approval.allow(location, result.host, subject);
+            host_result.changes.push(self.describe_change(result, subject, effect));
+        }
+    }
+
+    fn describe_change(&self, result: &TaskResult, subject: &Subject, effect: &Effect) -> ReportedChange {
+        let kind = match effect {
+            Effect::Unknown => ChangeKind::Command,
+            _ if result.outcome.result.is_true("changed") => ChangeKind::Change,
+            _ => ChangeKind::Unreported,
+        };
+        let diff = match effect {
+            Effect::Known(diff) if !result.no_log => diff.masked(&self.controller.secrets),
+            _ => Diff::default(),
+        };
+        let name = if result.no_log { Secrets::NO_LOG.into() } else { subject.name.clone() };
+        ReportedChange {
+            kind,
+            target: subject.target.clone(),
+            subject: name,
+            diff: diff.hunks(CONTEXT_LINES),
+            commands: diff.commands,
+        }
+    }
+
+    fn find_or_add_task<'a>(&self, task_info: &TaskInfo, partial: &'a mut PartialReport) -> &'a mut ReportedTask {
+        let tasks = &mut partial.report.tasks;
+        let file_and_line = |location: &Location| {
+            let path = location.path().strip_prefix(&self.controller.working_directory).unwrap_or(location.path());
+            format!("{}:{}", path.display(), location.line)
+        };
+        let index = *partial.task_indexes.entry(task_info.id).or_insert_with(|| {
+            let play = partial.play.clone();
+            let name = task_info.name.trim().into();
+            let place = task_info.location.as_ref().map(file_and_line);
+            tasks.push(ReportedTask {
+                play,
+                name,
+                location: place,
+                is_handler: task_info.is_handler,
+                hosts: Vec::new(),
+            });
+            tasks.len() - 1
+        });
+        &mut tasks[index]
+    }
+}
+
+impl Reporter for RunReportBuilder {
+    fn report(&self, event: Event) {
+        let partial = &mut *self.partial.lock();
+        match event {
+            Event::PlayStarted { name } => partial.play = name.trim().into(),
+            Event::HostStarted { task_info, host } => {
+                _ = partial.running.insert((task_info.id, host.into()), self.new_host_result(host))
+            }
+            Event::ItemDone(result) => self.add_result(&result, partial),
+            Event::TaskDone(result) => {
+                self.add_result(&result, partial);
+                let Some(running) = partial.running.remove(&(result.task_info.id, result.host.into())) else { return };
+                let seconds = ((self.elapsed_seconds() - running.start) * 1000.0).round() / 1000.0;
+                let done = HostResult { status: result.status, is_ignored: result.is_ignored, seconds, ..running };
+                self.find_or_add_task(result.task_info, partial).hosts.push(done);
+            }
+            Event::Recap { hosts, .. } => {
+                partial.report.recap = hosts.iter().map(|(host, stats)| (host.to_string(), *stats)).collect();
+            }
+            _ => {}
+        }
+    }
+}
