@@ -14,7 +14,7 @@ use super::{Exit, fail_all, rollback};
 use crate::contract::{Approval, ChangeGate};
 use crate::engine::EngineOptions;
 use crate::journal::{JournalRecorder, SavedPlan};
-use crate::report::{self, Detail};
+use crate::report::{self, ResultFilter};
 use crate::value::{Error, Result};
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ impl Apply {
             None => Ok(None),
         };
         let pass = match approval {
-            Ok(approval) => self.push.run(&setup, approval, Detail::All, &mut signals).await,
+            Ok(approval) => self.push.run(&setup, approval, ResultFilter::All, &mut signals).await,
             Err(refused) => *refused,
         };
         Ok(self.push.reports.write(&setup, pass))
@@ -78,7 +78,7 @@ impl Apply {
             Box::new(pass)
         };
         let saved = SavedPlan::read(file).map_err(|error| refused(Pass::unstarted(setup), error))?;
-        let pass = self.push.play.plan(setup, Detail::Failures, signals).await;
+        let pass = self.push.play.plan(setup, ResultFilter::Failures, signals).await;
         if pass.exit != Exit::Success {
             return Err(refused(pass, Error::new("the plan could not be made again, so nothing was changed")));
         }
@@ -93,7 +93,13 @@ impl Apply {
 }
 
 impl Push {
-    pub async fn run(&self, setup: &Setup, approval: Option<Approval>, detail: Detail, signals: &mut Signals) -> Pass {
+    pub async fn run(
+        &self,
+        setup: &Setup,
+        approval: Option<Approval>,
+        detail: ResultFilter,
+        signals: &mut Signals,
+    ) -> Pass {
         let store = match (!self.no_journal).then(|| self.state.store(&setup.controller)).transpose() {
             Ok(store) => store,
             Err(error) => {

@@ -10,7 +10,7 @@ use super::streams::Stream;
 use super::{Exit, finish};
 use crate::contract::strip_collection;
 use crate::modules;
-use crate::report::{manual, reference};
+use crate::report::{module_docs, reference};
 use crate::template::PluginKind;
 use crate::value::{Error, Result};
 
@@ -55,8 +55,8 @@ impl Doc {
 
     fn modules(&self) -> Result<String> {
         let specs = || modules::all().map(|entry| entry.spec);
-        let Some(name) = &self.name else { return Ok(manual::index(specs())) };
-        modules::find(name).map(|entry| manual::page(entry.spec)).ok_or_else(|| {
+        let Some(name) = &self.name else { return Ok(module_docs::index(specs())) };
+        modules::find(name).map(|entry| module_docs::page(entry.spec)).ok_or_else(|| {
             let known = specs().flat_map(|spec| spec.names).map(|name| strip_collection(name));
             let error =
                 Error::new(format!("runbook has no native module `{name}`")).suggest(strip_collection(name), known);

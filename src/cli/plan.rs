@@ -13,7 +13,7 @@ use super::streams::Stream;
 use crate::contract::{ChangeGate, RunMode};
 use crate::engine::EngineOptions;
 use crate::journal::SavedPlan;
-use crate::report::{self, Detail};
+use crate::report::{self, ResultFilter};
 use crate::value::Result;
 
 #[derive(Args)]
@@ -37,7 +37,7 @@ pub(super) struct Plan {
 impl Plan {
     pub async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.start()?;
-        let detail = if self.play.project.verbose > 0 { Detail::All } else { Detail::Failures };
+        let detail = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
         let mut pass = self.play.plan(&setup, detail, &mut signals).await;
         if pass.transcript.errors.is_empty() && pass.exit != Exit::Interrupted {
             report::plan::print(&setup.console, &pass.transcript);
@@ -55,7 +55,7 @@ impl Plan {
 }
 
 impl PlayFlags {
-    pub async fn plan(&self, setup: &Setup, detail: Detail, signals: &mut Signals) -> Pass {
+    pub async fn plan(&self, setup: &Setup, detail: ResultFilter, signals: &mut Signals) -> Pass {
         let gate = Arc::new(ChangeGate::default());
         let options = EngineOptions { mode: RunMode::Plan, gate: gate.clone(), ..EngineOptions::default() };
         let mut pass = self.pass(setup, options, detail, true, signals).await;

@@ -14,7 +14,7 @@ use crate::engine::{Engine, EngineOptions, Reporter, Shard};
 use crate::journal::RunInvocation;
 use crate::journal::run_report::{RunReport, RunReportBuilder};
 use crate::playbook::Playbook;
-use crate::report::{Detail, Live, Plain};
+use crate::report::{DefaultReporter, LiveView, ResultFilter};
 use crate::value::{Error, Result, Value};
 
 #[derive(Args)]
@@ -104,7 +104,7 @@ impl PlayFlags {
         setup: &Setup,
         options: EngineOptions,
         reporter: Arc<dyn Reporter>,
-        live: Option<Arc<Live>>,
+        live: Option<Arc<LiveView>>,
     ) -> Result<Staged, Vec<Error>> {
         let options = EngineOptions {
             shard: self.shard,
@@ -121,7 +121,7 @@ impl PlayFlags {
         &self,
         setup: &Setup,
         options: EngineOptions,
-        detail: Detail,
+        detail: ResultFilter,
         is_transcribed: bool,
         signals: &mut Signals,
     ) -> Pass {
@@ -134,9 +134,9 @@ impl PlayFlags {
             "apply"
         };
         let scribe = Arc::new(RunReportBuilder::new(controller.clone(), command));
-        let live = console.is_live().then(Arc::<Live>::default);
+        let live = console.is_live().then(Arc::<LiveView>::default);
         let mut reporters: Vec<Arc<dyn Reporter>> =
-            vec![Arc::new(Plain::new(console.clone(), &controller.config, detail))];
+            vec![Arc::new(DefaultReporter::new(console.clone(), &controller.config, detail))];
         reporters.extend(is_transcribed.then(|| scribe.clone() as _));
         reporters.extend(live.clone().map(|live| live as _));
         let (ended, staged) = match self.stage(setup, options, Arc::new(reporters), live.clone()) {

@@ -11,20 +11,20 @@ use super::setup::Setup;
 use super::streams::Stream;
 use crate::controller::Controller;
 use crate::journal::JournalStore;
-use crate::report::files::Format;
+use crate::report::files::ReportFormat;
 use crate::value::Result;
 
 #[derive(Args)]
 pub(super) struct ReportFlags {
     /// Write a report, also if the run fails: json, junit, markdown or html
     #[arg(long, value_name = "FORMAT=FILE", value_parser = report, help_heading = "Records")]
-    report: Vec<(Format, Stream)>,
+    report: Vec<(ReportFormat, Stream)>,
 }
 
-fn report(text: &str) -> Result<(Format, Stream), String> {
+fn report(text: &str) -> Result<(ReportFormat, Stream), String> {
     let (format, file) =
         text.split_once('=').filter(|(_, file)| !file.is_empty()).ok_or("write it as `json=report.json`")?;
-    let format = Format::from_str(format, true).map_err(|_| "the formats are json, junit, markdown and html")?;
+    let format = ReportFormat::from_str(format, true).map_err(|_| "the formats are json, junit, markdown and html")?;
     Ok((format, OsString::from(file).into()))
 }
 

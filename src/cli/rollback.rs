@@ -106,9 +106,9 @@ pub(super) async fn take_back(
 ) -> Result<Exit> {
     let console = &setup.console;
     let shows_diff = is_check || setup.controller.config.flag(config::DIFF_ALWAYS);
-    console.banner(&format!("ROLLBACK [{} by {}]", journal.header.run, journal.header.user));
+    console.print_banner(&format!("ROLLBACK [{} by {}]", journal.header.run, journal.header.user));
     let on_result = &|entry: &_, details: &_, verdict: &_| {
-        history::print_verdict(console, entry, details, verdict, is_check, shows_diff)
+        history::print_undo_result(console, entry, details, verdict, is_check, shows_diff)
     };
     let gate = &ChangeGate::default();
     let rollback = journal::Rollback { engine, playbooks, task_contexts, gate, is_check, is_forced, on_result };

@@ -13,7 +13,7 @@ use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::engine::EngineOptions;
 use crate::map;
-use crate::report::{Layout, Minimal};
+use crate::report::{MinimalLayout, MinimalReporter};
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
 
 #[derive(Args)]
@@ -80,8 +80,8 @@ impl Run {
             return Err(error.hint("`runbook apply` runs playbooks"));
         }
         let Setup { controller, console, .. } = setup;
-        let layout = if self.one_line { Layout::OneLine } else { Layout::Indented };
-        let reporter = Minimal::new(console.clone(), &controller.config, layout);
+        let layout = if self.one_line { MinimalLayout::OneLine } else { MinimalLayout::Indented };
+        let reporter = MinimalReporter::new(console.clone(), &controller.config, layout);
         let options = self.running.complete(EngineOptions::default());
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
         let tasks = if self.list_hosts { Vec::new() } else { vec![self.task(controller)?] };

@@ -10,7 +10,7 @@ use crate::controller::{Controller, config};
 use crate::engine::{Engine, EngineOptions, Reporter};
 use crate::inventory::Inventory;
 use crate::modules::{self, K8S_LOOKUP};
-use crate::report::{Console, Live};
+use crate::report::{Console, LiveView};
 use crate::template::Templar;
 use crate::text::words;
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
@@ -85,7 +85,7 @@ impl Setup {
         project: &ProjectFlags,
         options: EngineOptions,
         reporter: Arc<dyn Reporter>,
-        live: Option<Arc<Live>>,
+        live: Option<Arc<LiveView>>,
     ) -> Result<Engine> {
         let controller = &self.controller;
         let templar = self.templar();

@@ -9,7 +9,7 @@ use super::records::StateFlag;
 use super::{Exit, fail, fail_all};
 use crate::contract::RunMode;
 use crate::engine::EngineOptions;
-use crate::report::Roll;
+use crate::report::StatusReport;
 use crate::value::Result;
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ pub(super) struct Status {
 impl Status {
     pub async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.start()?;
-        let (console, roll) = (&setup.console, Arc::new(Roll::default()));
+        let (console, roll) = (&setup.console, Arc::new(StatusReport::default()));
         let options = EngineOptions { mode: RunMode::Status, ..EngineOptions::default() };
         let staged = match self.play.stage(&setup, options, roll.clone(), None) {
             Ok(staged) => staged,
@@ -40,7 +40,7 @@ impl Status {
         let ended = signals.oversee(&staged.engine, &staged.playbooks, console).await;
         roll.print(console, self.json);
         Ok(match ended.unwrap_or_else(|error| fail(console, &error)) {
-            Exit::Success if self.exit_code && !roll.is_all_well() => Exit::ChangesPending,
+            Exit::Success if self.exit_code && !roll.is_all_synced_and_healthy() => Exit::ChangesPending,
             exit => exit,
         })
     }

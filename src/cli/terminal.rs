@@ -4,12 +4,12 @@ use std::io::{IsTerminal, Write};
 use std::sync::Arc;
 
 use crate::contract::Terminal;
-use crate::report::{Console, Live};
+use crate::report::{Console, LiveView};
 use crate::value::{Error, Result};
 
 pub(super) struct Keyboard {
     pub console: Console,
-    pub live: Option<Arc<Live>>,
+    pub live: Option<Arc<LiveView>>,
 }
 
 impl Terminal for Keyboard {
@@ -18,11 +18,11 @@ impl Terminal for Keyboard {
     }
 
     fn report_activity(&self, host: &str, activity: &dyn Fn() -> String) {
-        self.live.iter().for_each(|live| live.note(host, activity()));
+        self.live.iter().for_each(|live| live.set_activity(host, activity()));
     }
 
     fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
-        std::io::stdin().is_terminal().then(|| self.console.while_asking(|| read_line(prompt, echo))).transpose()
+        std::io::stdin().is_terminal().then(|| self.console.while_prompting(|| read_line(prompt, echo))).transpose()
     }
 }
 

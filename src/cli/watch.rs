@@ -7,7 +7,7 @@ use clap::Args;
 use super::Exit;
 use super::apply::Push;
 use crate::controller::Controller;
-use crate::report::Detail;
+use crate::report::ResultFilter;
 use crate::value::{Error, Result};
 
 /// After failures the interval doubles, up to this.
@@ -46,7 +46,7 @@ impl Watch {
             if let Err(error) = &pulled {
                 setup.console.error(error);
             }
-            let pass = self.push.run(&setup, None, Detail::Changes, &mut signals).await;
+            let pass = self.push.run(&setup, None, ResultFilter::Changes, &mut signals).await;
             pause = match self.push.reports.write(&setup, pass) {
                 Exit::Interrupted => return Ok(Exit::Success),
                 Exit::Success => self.interval,

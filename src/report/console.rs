@@ -1,4 +1,4 @@
-//! Standard output and standard error. Everything that is printed passes the filter for secrets here.
+//! Writes to standard output and standard error. Secrets are masked here, in everything that is printed.
 
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
@@ -15,16 +15,18 @@ use crate::value::Error;
 
 const BANNER_WIDTH: usize = 79;
 
+/// The process's output. It masks secrets, adds colour, and keeps the live view below the printed text.
 #[derive(Clone, Default)]
 pub struct Console {
     pub(super) secrets: Arc<Secrets>,
-    /// Paths under it are shown from it.
-    pub(super) working_folder: PathBuf,
-    colour_out: bool,
-    colour_err: bool,
+    /// Paths under this directory are shown relative to it.
+    pub(super) working_directory: PathBuf,
+    colours_stdout: bool,
+    colours_stderr: bool,
     is_live: bool,
-    /// GitHub Actions reads commands in the output. With the folder from which it counts paths.
-    workspace: Option<PathBuf>,
+    /// Set only under GitHub Actions, which reads workflow commands from the output. Annotations give paths relative to
+    /// this directory.
+    github_workspace: Option<PathBuf>,
     footer: Arc<Mutex<Option<Footer>>>,
 }
 
@@ -35,13 +37,13 @@ impl Console {
         let colour = |is_terminal| config.flag(config::ANSIBLE_FORCE_COLOR) || (is_terminal && !is_off);
         Self {
             secrets: controller.secrets.clone(),
-            working_folder: controller.working_directory.clone(),
-            colour_out: colour(std::io::stdout().is_terminal()),
-            colour_err: colour(std::io::stderr().is_terminal()),
+            working_directory: controller.working_directory.clone(),
+            colours_stdout: colour(std::io::stdout().is_terminal()),
+            colours_stderr: colour(std::io::stderr().is_terminal()),
             is_live: std::io::stdout().is_terminal()
                 && controller.env("TERM") != Some("dumb")
                 && controller.env("CI").is_none(),
-            workspace: (controller.env("GITHUB_ACTIONS") == Some("true"))
+            github_workspace: (controller.env("GITHUB_ACTIONS") == Some("true"))
                 .then(|| controller.absolute(controller.env("GITHUB_WORKSPACE").unwrap_or_default())),
             footer: Arc::default(),
         }
@@ -49,20 +51,20 @@ impl Console {
 
     /// Prints text and a newline, with its secrets hidden.
     pub fn print(&self, text: &str) {
-        self.print_verbatim(&self.hide(text));
+        self.print_verbatim(&self.sanitize(text));
     }
 
-    /// Prints what the user asked to see as it is.
+    /// Prints text without masking it: either it is masked already, or the user asked to see it as it is.
     pub fn print_verbatim(&self, text: &str) {
-        self.write(std::io::stdout(), &self.inert(text));
+        self.write(std::io::stdout(), &self.escape_workflow_commands(text));
     }
 
-    pub fn line(&self, text: &str, colour: AnsiColor) {
-        self.print_verbatim(&self.paint(&self.hide(text), colour));
+    pub fn print_coloured(&self, text: &str, colour: AnsiColor) {
+        self.print_verbatim(&self.paint(&self.sanitize(text), colour));
     }
 
-    pub fn banner(&self, text: &str) {
-        let text = self.hide(text);
+    pub fn print_banner(&self, text: &str) {
+        let text = self.sanitize(text);
         let width = if self.is_live { BANNER_WIDTH.min(super::live::screen_size().0 - 1) } else { BANNER_WIDTH };
         let stars = "*".repeat(width.saturating_sub(text.chars().count()).max(3));
         self.print_verbatim(&format!("\n{text} {stars}"));
@@ -77,43 +79,52 @@ impl Console {
     }
 
     pub(super) fn set_footer(&self, lines: Vec<String>) {
-        self.footer.lock().iter_mut().for_each(|footer| footer.set(lines.clone()));
+        if let Some(footer) = &mut *self.footer.lock() {
+            footer.set(lines);
+        }
     }
 
     pub(super) fn close_footer(&self) {
-        self.footer.lock().take().iter_mut().for_each(|footer| footer.set(Vec::new()));
+        if let Some(mut footer) = self.footer.lock().take() {
+            footer.set(Vec::new());
+        }
     }
 
-    /// Leaves the bottom of the screen to a question and its answer.
-    pub fn while_asking<T>(&self, ask: impl FnOnce() -> T) -> T {
+    /// Hides the footer while `prompt` runs, so that the footer does not overwrite the question or the answer.
+    pub fn while_prompting<T>(&self, prompt: impl FnOnce() -> T) -> T {
         let count = |change: isize| {
             if let Some(footer) = &mut *self.footer.lock() {
-                footer.askers = footer.askers.saturating_add_signed(change);
-                footer.around(|| ());
+                footer.open_prompts = footer.open_prompts.saturating_add_signed(change);
+                footer.while_hidden(|| ());
             }
         };
         count(1);
-        let answer = ask();
+        let answer = prompt();
         count(-1);
         answer
     }
 
-    /// Under GitHub Actions, has the error shown beside its line.
-    pub(super) fn annotate(&self, error: &Error) {
-        let Some(workspace) = &self.workspace else { return };
-        let escaped = |text: &str| self.hide(text).replace('%', "%25").replace('\n', "%0A");
-        let place = error.location.as_ref().map(|place| {
-            let path = self.working_folder.join(place.path());
+    /// Under GitHub Actions, prints the workflow command that shows the error beside its source line.
+    pub(super) fn annotate_for_github(&self, error: &Error) {
+        let Some(workspace) = &self.github_workspace else { return };
+        let escaped = |text: &str| self.sanitize(text).replace('%', "%25").replace('\n', "%0A");
+        let location = error.location.as_ref().map(|location| {
+            let path = self.working_directory.join(location.path());
             let path = escaped(&path.strip_prefix(workspace).unwrap_or(&path).to_string_lossy());
-            format!(" file={},line={},col={}", path.replace(':', "%3A").replace(',', "%2C"), place.line, place.column)
+            format!(
+                " file={},line={},col={}",
+                path.replace(':', "%3A").replace(',', "%2C"),
+                location.line,
+                location.column
+            )
         });
         let message = itertools::join([&error.message].into_iter().chain(&error.hints), "\n");
-        self.write(std::io::stdout(), &format!("::error{}::{}", place.unwrap_or_default(), escaped(&message)));
+        self.write(std::io::stdout(), &format!("::error{}::{}", location.unwrap_or_default(), escaped(&message)));
     }
 
-    /// Under GitHub Actions, text in which no line is a command to the runner.
-    fn inert<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        if self.workspace.is_none() {
+    /// Under GitHub Actions, breaks up anything in `text` that the runner would read as a workflow command.
+    fn escape_workflow_commands<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.github_workspace.is_none() {
             return text.into();
         }
         let line = |line: &str| {
@@ -123,46 +134,47 @@ impl Console {
     }
 
     fn write(&self, mut stream: impl Write, text: &str) {
-        // A reader that has gone away must not stop a push halfway.
+        // Write errors are ignored, because a closed pipe must not stop a run halfway through its changes.
         let mut write = || drop(stream.write_all(format!("{text}\n").as_bytes()));
         match &mut *self.footer.lock() {
-            Some(footer) => footer.around(write),
+            Some(footer) => footer.while_hidden(write),
             None => write(),
         }
     }
 
     pub fn error(&self, error: &Error) {
-        self.print_error(&diagnostic::render(self, Severity::Error, error, self.colour_err));
-        self.annotate(error);
+        self.write_stderr(&diagnostic::render(self, Severity::Error, error, self.colours_stderr));
+        self.annotate_for_github(error);
     }
 
     pub fn warning(&self, warning: Warning) {
         let error = Error::new(warning.message).at(warning.location.as_ref());
-        self.print_error(&diagnostic::render(self, Severity::Warning, &error, self.colour_err));
+        self.write_stderr(&diagnostic::render(self, Severity::Warning, &error, self.colours_stderr));
     }
 
-    /// A failed task's diagnostic, to stand among the results on standard output.
-    pub(super) fn explain(&self, error: &Error) -> String {
-        diagnostic::render(self, Severity::Error, error, self.colour_out)
+    /// Renders a failed task's error for standard output, where it appears among the results.
+    pub(super) fn render_error(&self, error: &Error) -> String {
+        diagnostic::render(self, Severity::Error, error, self.colours_stdout)
     }
 
     /// Prints a line on standard error, with its secrets hidden.
     pub fn print_stderr(&self, line: &str) {
-        self.print_error(&self.hide(line));
+        self.write_stderr(&self.sanitize(line));
     }
 
-    fn print_error(&self, text: &str) {
-        self.write(std::io::stderr(), &self.inert(text));
+    fn write_stderr(&self, text: &str) {
+        self.write(std::io::stderr(), &self.escape_workflow_commands(text));
     }
 
-    /// The text without secrets, and with the characters that would command a terminal spelt out.
-    pub(super) fn hide(&self, text: &str) -> String {
-        spelt_out(&self.secrets.hide(text))
+    /// Masks the secrets in `text`, and escapes the control characters that a terminal would act on.
+    pub(super) fn sanitize(&self, text: &str) -> String {
+        escape_control_characters(&self.secrets.hide(text))
     }
 
-    /// Text for standard output in a colour. Each line has its own codes, since log viewers reset at each line.
+    /// Colours text for standard output. Each line gets its own codes, because log viewers reset the colour at each
+    /// line.
     pub(super) fn paint(&self, text: &str, colour: AnsiColor) -> String {
-        if !self.colour_out {
+        if !self.colours_stdout {
             return text.to_owned();
         }
         let style = Style::new().fg_color(Some(colour.into()));
@@ -170,8 +182,8 @@ impl Console {
     }
 }
 
-/// Text with its control characters written as escapes.
-pub(super) fn spelt_out(text: &str) -> String {
+/// Replaces control characters, except newlines and tabs, with escape sequences.
+pub(super) fn escape_control_characters(text: &str) -> String {
     let is_command = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
     if !text.contains(is_command) {
         return text.into();

@@ -1,30 +1,30 @@
-//! A change as a unified diff.
+//! Renders a change as a unified diff.
 
 use anstyle::AnsiColor;
 
 use super::Console;
 use crate::contract::{Diff, Subject};
 
-/// The lines that differ with `context` around them, and then the commands that make the change.
+/// Renders the lines that differ, with `context` lines around them, and then the commands that make the change.
 pub(super) fn render(console: &Console, subject: &Subject, diff: &Diff, context: usize) -> String {
     let hunks = diff.masked(&console.secrets).hunks(context);
     let header =
         if hunks.is_empty() { String::new() } else { format!("--- before: {0}\n+++ after: {0}\n", subject.name) };
-    painted(console, &(header + &hunks)) + &commands(console, &subject.target, &diff.commands)
+    paint(console, &(header + &hunks)) + &render_commands(console, &subject.target, &diff.commands)
 }
 
-pub(super) fn painted(console: &Console, unified: &str) -> String {
+pub(super) fn paint(console: &Console, unified: &str) -> String {
     let paint = |line: &str| match line.chars().next() {
         Some('+') => console.paint(line, AnsiColor::Green),
         Some('-') => console.paint(line, AnsiColor::Red),
         Some('@') => console.paint(line, AnsiColor::Cyan),
         _ => line.to_owned(),
     };
-    console.hide(unified).lines().map(|line| paint(line) + "\n").collect()
+    console.sanitize(unified).lines().map(|line| paint(line) + "\n").collect()
 }
 
-pub(super) fn commands(console: &Console, target: &str, commands: &[String]) -> String {
+pub(super) fn render_commands(console: &Console, target: &str, commands: &[String]) -> String {
     let lines: String =
         commands.iter().flat_map(|command| command.lines()).map(|line| format!("  > {line}\n")).collect();
-    if lines.is_empty() { lines } else { console.hide(&format!("commands for {target}:\n{lines}")) }
+    if lines.is_empty() { lines } else { console.sanitize(&format!("commands for {target}:\n{lines}")) }
 }

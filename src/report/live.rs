@@ -1,4 +1,4 @@
-//! On a terminal, under the plain report: how far the play is, what each host is busy with, and what has failed.
+//! The live view at the bottom of a terminal: the play's progress, what each host is doing, and what has failed.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,44 +11,47 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Console;
 use crate::engine::{Event, Reporter, TaskStatus};
 
-const REDRAW: Duration = Duration::from_millis(100);
-const MOST_HOSTS: usize = 6;
-const MOST_FAILURES: usize = 3;
-const BAR: usize = 12;
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_HOSTS: usize = 6;
+const MAX_FAILURES: usize = 3;
+const BAR_WIDTH: usize = 12;
+
+/// The reporter that keeps the live view's content.
+#[derive(Default)]
+pub struct LiveView(Mutex<LiveProgress>);
 
 #[derive(Default)]
-pub struct Live(Mutex<Progress>);
-
-#[derive(Default)]
-struct Progress {
+struct LiveProgress {
     play: String,
-    /// The latest task's id, its hosts, and how many of them are done.
-    task: (usize, usize, usize),
+    /// The latest task's id, its number of hosts, and how many of them are done.
+    latest_task: (usize, usize, usize),
     ok: usize,
     changed: usize,
-    /// The one that has been busy longest comes first.
-    busy: IndexMap<String, Busy>,
+    /// The task that is running on each host. The host that has been busy longest comes first.
+    running: IndexMap<String, RunningTask>,
     failures: Vec<String>,
 }
 
-struct Busy {
+struct RunningTask {
     task: String,
     activity: Option<String>,
     since: Instant,
 }
 
-/// The view is on the screen until this is dropped.
-pub struct Showing {
+/// The live view stays on the screen until this guard is dropped.
+pub struct LiveViewGuard {
     console: Console,
     _redrawing: AbortOnDropHandle<()>,
 }
 
-impl Live {
-    pub fn show(self: &Arc<Self>, console: &Console) -> Showing {
-        let (live, screen, started) = (self.clone(), console.clone(), Instant::now());
+impl LiveView {
+    pub fn show(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
+        let live = self.clone();
+        let screen = console.clone();
+        let started = Instant::now();
         let redrawing = tokio::spawn(async move {
             loop {
-                tokio::time::sleep(REDRAW).await;
+                tokio::time::sleep(REDRAW_INTERVAL).await;
                 let (columns, rows) = screen_size();
                 let mut lines = live.0.lock().lines(&screen, started.elapsed(), columns);
                 lines.truncate(usize::saturating_sub(rows, 1));
@@ -56,47 +59,45 @@ impl Live {
             }
         });
         console.open_footer();
-        Showing { console: console.clone(), _redrawing: AbortOnDropHandle::new(redrawing) }
+        LiveViewGuard { console: console.clone(), _redrawing: AbortOnDropHandle::new(redrawing) }
     }
 
-    pub fn note(&self, host: &str, activity: String) {
-        if let Some(busy) = self.0.lock().busy.get_mut(host) {
-            busy.activity = Some(activity);
+    pub fn set_activity(&self, host: &str, activity: String) {
+        if let Some(running) = self.0.lock().running.get_mut(host) {
+            running.activity = Some(activity);
         }
     }
 }
 
-impl Drop for Showing {
+impl Drop for LiveViewGuard {
     fn drop(&mut self) {
         self.console.close_footer();
     }
 }
 
-impl Reporter for Live {
+impl Reporter for LiveView {
     fn report(&self, event: Event) {
         let progress = &mut *self.0.lock();
         match event {
             Event::PlayStarted { name } => progress.play = name.into(),
             Event::HostStarted { task_info, host } => {
-                if progress.task.0 != task_info.id || progress.task.1 == 0 {
-                    progress.task = (task_info.id, task_info.host_count, 0);
+                if progress.latest_task.0 != task_info.id || progress.latest_task.1 == 0 {
+                    progress.latest_task = (task_info.id, task_info.host_count, 0);
                 }
-                let busy = Busy { task: task_info.name.clone(), activity: None, since: Instant::now() };
-                progress.busy.insert(host.into(), busy);
+                let running = RunningTask { task: task_info.name.clone(), activity: None, since: Instant::now() };
+                progress.running.insert(host.into(), running);
             }
             Event::Retrying { host, retries_left, .. } => {
-                progress
-                    .busy
-                    .get_mut(host)
-                    .into_iter()
-                    .for_each(|it| it.activity = Some(format!("{retries_left} tries left")));
+                if let Some(running) = progress.running.get_mut(host) {
+                    running.activity = Some(format!("{retries_left} tries left"));
+                }
             }
             Event::Included { hosts, .. } => {
-                hosts.iter().for_each(|host| _ = progress.busy.shift_remove(host.as_str()))
+                hosts.iter().for_each(|host| _ = progress.running.shift_remove(host.as_str()))
             }
             Event::TaskDone(result) => {
-                progress.busy.shift_remove(result.host);
-                progress.task.2 += usize::from(progress.task.0 == result.task_info.id);
+                progress.running.shift_remove(result.host);
+                progress.latest_task.2 += usize::from(progress.latest_task.0 == result.task_info.id);
                 match result.status {
                     TaskStatus::Failed | TaskStatus::Unreachable if !result.is_ignored => {
                         let why = if result.no_log { String::new() } else { format!(": {}", result.failure_text()) };
@@ -112,50 +113,52 @@ impl Reporter for Live {
     }
 }
 
-impl Progress {
+impl LiveProgress {
     fn lines(&self, console: &Console, elapsed: Duration, columns: usize) -> Vec<String> {
-        let (_, hosts, done) = self.task;
-        let filled = (BAR * done).checked_div(hosts).unwrap_or(0).min(BAR);
+        let (_, hosts, done) = self.latest_task;
+        let filled = (BAR_WIDTH * done).checked_div(hosts).unwrap_or(0).min(BAR_WIDTH);
         let bar = if columns < 70 {
             String::new()
         } else {
-            format!("{}{} ", "━".repeat(filled), "┄".repeat(BAR - filled))
+            format!("{}{} ", "━".repeat(filled), "┄".repeat(BAR_WIDTH - filled))
         };
         let counts = format!("ok={} changed={} failed={}", self.ok, self.changed, self.failures.len());
-        let mut lines =
-            vec![(format!("{} {bar}{done}/{hosts}  {counts}  {}", clock(elapsed), self.play), AnsiColor::Cyan)];
-        for (host, busy) in self.busy.iter().take(MOST_HOSTS) {
-            let doing = match &busy.activity {
-                Some(activity) => format!("{activity}  ({})", busy.task),
-                None => busy.task.clone(),
+        let mut lines = vec![(
+            format!("{} {bar}{done}/{hosts}  {counts}  {}", format_duration(elapsed), self.play),
+            AnsiColor::Cyan,
+        )];
+        for (host, running) in self.running.iter().take(MAX_HOSTS) {
+            let doing = match &running.activity {
+                Some(activity) => format!("{activity}  ({})", running.task),
+                None => running.task.clone(),
             };
-            lines.push((format!("{} {host}  {doing}", clock(busy.since.elapsed())), AnsiColor::White));
+            lines.push((format!("{} {host}  {doing}", format_duration(running.since.elapsed())), AnsiColor::White));
         }
-        let more = |count: usize, most, what| (count > most).then(|| format!("      and {} more {what}", count - most));
-        lines.extend(more(self.busy.len(), MOST_HOSTS, "hosts").map(|line| (line, AnsiColor::White)));
-        let failures = self.failures.iter().take(MOST_FAILURES).map(|failure| format!(" FAIL {failure}"));
+        let more = |count: usize, max, what| (count > max).then(|| format!("      and {} more {what}", count - max));
+        lines.extend(more(self.running.len(), MAX_HOSTS, "hosts").map(|line| (line, AnsiColor::White)));
+        let failures = self.failures.iter().take(MAX_FAILURES).map(|failure| format!(" FAIL {failure}"));
         lines.extend(
-            failures.chain(more(self.failures.len(), MOST_FAILURES, "failures")).map(|line| (line, AnsiColor::Red)),
+            failures.chain(more(self.failures.len(), MAX_FAILURES, "failures")).map(|line| (line, AnsiColor::Red)),
         );
         let painted = |(line, colour): (String, _)| {
-            let line = fitted(&console.hide(&line).replace(['\n', '\t'], " "), columns);
+            let line = truncate_to_width(&console.sanitize(&line).replace(['\n', '\t'], " "), columns);
             if colour == AnsiColor::White { line } else { console.paint(&line, colour) }
         };
         [String::new()].into_iter().chain(lines.into_iter().map(painted)).collect()
     }
 }
 
-/// Columns, of which there is at least one, and rows.
+/// The terminal's columns and rows. The number of columns is never zero.
 pub(super) fn screen_size() -> (usize, usize) {
     let size = rustix::termios::tcgetwinsize(std::io::stdout()).ok().filter(|size| size.ws_col > 0);
     size.map_or((80, 24), |size| (size.ws_col.into(), size.ws_row.into()))
 }
 
-fn clock(time: Duration) -> String {
+fn format_duration(time: Duration) -> String {
     format!("{:2}:{:02}", time.as_secs() / 60, time.as_secs() % 60)
 }
 
-fn fitted(line: &str, columns: usize) -> String {
+fn truncate_to_width(line: &str, columns: usize) -> String {
     if line.chars().count() <= columns {
         return line.into();
     }
@@ -168,12 +171,12 @@ mod tests {
     use crate::engine::TaskInfo;
 
     #[test]
-    fn a_narrow_view_keeps_the_time_and_what_is_waited_for() {
-        let live = Live::default();
-        let title = TaskInfo { id: 0, name: "Deploy\nit".into(), is_handler: false, host_count: 2, location: None };
+    fn a_narrow_view_keeps_the_time_and_the_activity() {
+        let live = LiveView::default();
+        let task_info = TaskInfo { id: 0, name: "Deploy\nit".into(), is_handler: false, host_count: 2, location: None };
         live.report(Event::PlayStarted { name: "Shop" });
-        live.report(Event::HostStarted { task_info: &title, host: "web1" });
-        live.note("web1", "waiting for Deployment shop/web".into());
+        live.report(Event::HostStarted { task_info: &task_info, host: "web1" });
+        live.set_activity("web1", "waiting for Deployment shop/web".into());
         let lines = live.0.lock().lines(&Console::default(), Duration::from_secs(75), 48);
         assert_eq!(
             lines[1..],

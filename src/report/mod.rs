@@ -1,15 +1,15 @@
-//! Events and errors become text.
+//! Turns events, errors and journals into text for the terminal and for report files.
 
 mod console;
+mod default_callback;
 mod diagnostic;
 mod diff;
 pub mod files;
 mod footer;
 pub mod history;
 mod live;
-pub mod manual;
-mod minimal;
-mod plain;
+mod minimal_callback;
+pub mod module_docs;
 pub mod plan;
 pub(crate) mod reference;
 mod secret_data;
@@ -17,7 +17,7 @@ mod status;
 pub mod variables;
 
 pub use console::Console;
-pub use live::Live;
-pub use minimal::{Layout, Minimal};
-pub use plain::{Detail, Plain};
-pub use status::Roll;
+pub use default_callback::{DefaultReporter, ResultFilter};
+pub use live::LiveView;
+pub use minimal_callback::{MinimalLayout, MinimalReporter};
+pub use status::StatusReport;

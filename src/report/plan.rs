@@ -1,4 +1,4 @@
-//! A plan for people: each pending change, then a summary by target.
+//! Prints a plan: each pending change, then a summary by target.
 
 use std::collections::BTreeMap;
 
@@ -14,35 +14,37 @@ pub fn print(console: &Console, plan: &RunReport) {
         let changes =
             task.hosts.iter().sorted_by_key(|result| &result.host).flat_map(|result| &result.changes).collect_vec();
         if !changes.is_empty() {
-            console.banner(&format!("{} [{}]", if task.is_handler { "HANDLER" } else { "TASK" }, task.name));
-            changes.into_iter().for_each(|change| console.print_verbatim(&described(console, change)));
+            console.print_banner(&format!("{} [{}]", if task.is_handler { "HANDLER" } else { "TASK" }, task.name));
+            changes.into_iter().for_each(|change| console.print_verbatim(&render_change(console, change)));
         }
     }
-    console.banner("PLAN SUMMARY");
-    let summary = summary(plan);
+    console.print_banner("PLAN SUMMARY");
+    let summary = kinds_by_target(plan);
     let width = summary.keys().map(|target| target.chars().count()).max().unwrap_or(0).max(26);
-    summary.iter().for_each(|(target, counts)| console.print(&format!("{target:width$} : {}", in_words(counts))));
+    summary
+        .iter()
+        .for_each(|(target, counts)| console.print(&format!("{target:width$} : {}", describe_counts(counts))));
     let failed =
         plan.recap.iter().filter(|(_, stats)| stats.failed + stats.unreachable > 0).map(|(host, _)| host).join(", ");
     if !failed.is_empty() {
-        console.line(&format!("The plan is not complete, since it failed on: {failed}"), AnsiColor::Red);
+        console.print_coloured(&format!("The plan is not complete, since it failed on: {failed}"), AnsiColor::Red);
     } else if !plan.has_known_change() {
-        console.line("No known change is pending.", AnsiColor::Green);
+        console.print_coloured("No known change is pending.", AnsiColor::Green);
     }
 }
 
 pub fn print_differences(console: &Console, differences: &[PlanDifference]) {
     let show = |heading: &str, planned: &PlannedChange| {
-        console.banner(&format!("{heading} [{}]", planned.task));
-        console.print_verbatim(&described(console, &planned.change));
+        console.print_banner(&format!("{heading} [{}]", planned.task));
+        console.print_verbatim(&render_change(console, &planned.change));
     };
     for difference in differences {
         match difference {
             PlanDifference::Added(current) => show("NOT IN THE PLAN", current),
             PlanDifference::Removed(planned) => show("NO LONGER PENDING", planned),
-            PlanDifference::Modified { planned, current } => {
+            PlanDifference::Modified { planned, current: now } => {
                 show("AS PLANNED", planned);
-                show("AS IT IS NOW", current);
+                show("AS IT IS NOW", now);
             }
             PlanDifference::Hidden => {
                 console.print("The changes look the same, but something that they do not show differs: a secret, or another part of a file.");
@@ -51,13 +53,14 @@ pub fn print_differences(console: &Console, differences: &[PlanDifference]) {
     }
 }
 
-/// For each target, how many there are of each kind.
-pub(super) fn summary(transcript: &RunReport) -> BTreeMap<&str, Vec<ChangeKind>> {
-    let pairs = transcript.changes().map(|(.., change)| (change.target.as_str(), change.kind));
+/// The kind of each change, grouped by target.
+pub(super) fn kinds_by_target(report: &RunReport) -> BTreeMap<&str, Vec<ChangeKind>> {
+    let pairs = report.changes().map(|(.., change)| (change.target.as_str(), change.kind));
     pairs.into_group_map().into_iter().collect()
 }
 
-pub(super) fn in_words(kinds: &[ChangeKind]) -> String {
+/// Counts the changes of each kind, as in "2 changes, 1 command".
+pub(super) fn describe_counts(kinds: &[ChangeKind]) -> String {
     let words = [
         (ChangeKind::Change, "change", "changes"),
         (ChangeKind::Unreported, "unreported change", "unreported changes"),
@@ -65,14 +68,14 @@ pub(super) fn in_words(kinds: &[ChangeKind]) -> String {
         (ChangeKind::Depends, "task that depends on another", "tasks that depend on others"),
         (ChangeKind::Ran, "task that ran", "tasks that ran"),
     ];
-    let counted = |(kind, one, several)| match kinds.iter().filter(|it| **it == kind).count() {
+    let counted = |(kind, one, several)| match kinds.iter().filter(|other| **other == kind).count() {
         0 => None,
         count => Some(format!("{count} {}", if count == 1 { one } else { several })),
     };
     words.into_iter().filter_map(counted).join(", ")
 }
 
-/// What stands before a change's subject.
+/// The words that introduce a change's subject.
 pub(super) fn verb(kind: ChangeKind, is_pending: bool) -> &'static str {
     match (kind, is_pending) {
         (ChangeKind::Change, true) => "would change",
@@ -86,7 +89,7 @@ pub(super) fn verb(kind: ChangeKind, is_pending: bool) -> &'static str {
     }
 }
 
-fn described(console: &Console, change: &ReportedChange) -> String {
+fn render_change(console: &Console, change: &ReportedChange) -> String {
     let colour = if change.kind == ChangeKind::Change { AnsiColor::Yellow } else { AnsiColor::Cyan };
     let heading = format!(
         "[{}] {}: {}",
@@ -94,6 +97,6 @@ fn described(console: &Console, change: &ReportedChange) -> String {
         verb(change.kind, true),
         change.subject.trim_end().replace('\n', "\n    ")
     );
-    let body = diff::painted(console, &change.diff) + &diff::commands(console, &change.target, &change.commands);
-    format!("{}\n{body}", console.paint(&console.hide(&heading), colour)).trim_end().into()
+    let body = diff::paint(console, &change.diff) + &diff::render_commands(console, &change.target, &change.commands);
+    format!("{}\n{body}", console.paint(&console.sanitize(&heading), colour)).trim_end().into()
 }

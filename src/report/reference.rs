@@ -1,15 +1,15 @@
-//! The module reference in `docs/modules`: Markdown, from the declarations.
+//! Generates the Markdown module reference in `docs/modules` from the modules' `Spec`s.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::manual::{facts, inner_options, quoted, rules};
+use super::module_docs::{describe_rules, inner_options, option_attributes, quote_names};
 use crate::contract::{Param, Spec};
 use crate::modules::{FAMILIES, Family};
 
 const NOTICE: &str = "<!-- `make reference` writes this file from the modules' declarations. -->";
-/// A link in place of fewer options would save nothing.
-const SMALLEST_SHARED_SET: usize = 3;
+/// Replacing a smaller set of options with a link would save no space.
+const MIN_SHARED_SET_SIZE: usize = 3;
 
 /// Each file's name and text.
 pub fn files() -> impl Iterator<Item = (String, String)> {
@@ -40,31 +40,32 @@ fn index() -> String {
 fn page(family: &Family) -> String {
     let specs = specs(family);
     let shared = SharedSets::of(&specs);
-    let modules = specs.iter().map(|spec| module(spec, &shared));
+    let modules = specs.iter().map(|spec| module_section(spec, &shared));
     [format!("# {} modules", family.name)].into_iter().chain(modules).chain(shared.sections()).join("\n\n")
 }
 
-fn module(spec: &Spec, shared: &SharedSets) -> String {
+fn module_section(spec: &Spec, shared: &SharedSets) -> String {
     let options = spec.params.iter().flat_map(|set| shared.rows_or_link(set, "")).collect();
     let results = spec.returns.iter().map(|(name, help)| row(&[&format!("`{name}`"), help])).collect();
     let parts = [
         format!("## {}", spec.short_name()),
-        format!("{}. Names: {}.", spec.summary.trim_end_matches('.'), quoted(spec.names)),
+        format!("{}. Names: {}.", spec.summary.trim_end_matches('.'), quote_names(spec.names)),
         options_table(options),
-        rules(spec).join(" "),
+        describe_rules(spec).join(" "),
         table(&["Result", "Holds"], results),
     ];
     parts.iter().filter(|part| !part.is_empty()).join("\n\n")
 }
 
-/// The sets of options that a page would repeat, by their content. Each is given once, at its end.
+/// The sets of options that a page would otherwise repeat, keyed by their content. Each set is printed once, at the end
+/// of the page.
 struct SharedSets(IndexMap<String, &'static [Param]>);
 
 impl SharedSets {
     fn of(specs: &[&'static Spec]) -> Self {
         let mut uses = IndexMap::new();
         specs.iter().flat_map(|spec| spec.params).for_each(|set| count_uses(set, &mut uses));
-        uses.retain(|_, (set, count)| *count > 1 && set.len() >= SMALLEST_SHARED_SET);
+        uses.retain(|_, (set, count)| *count > 1 && set.len() >= MIN_SHARED_SET_SIZE);
         Self(uses.into_iter().map(|(content, (set, _))| (content, set)).collect())
     }
 
@@ -74,30 +75,31 @@ impl SharedSets {
     }
 
     fn rows_or_link(&self, set: &[Param], prefix: &str) -> Vec<String> {
-        let Some(at) = self.0.get_index_of(&content(set)) else { return self.rows(set, prefix) };
-        let first = set.iter().take(SMALLEST_SHARED_SET - 1).map(|it| format!("`{prefix}{}`", it.name)).join(", ");
-        vec![row(&[&format!("{first}, …"), "", &format!("See [shared set {0}](#shared-set-{0}).", at + 1)])]
+        let Some(index) = self.0.get_index_of(&set_key(set)) else { return self.rows(set, prefix) };
+        let first =
+            set.iter().take(MIN_SHARED_SET_SIZE - 1).map(|param| format!("`{prefix}{}`", param.name)).join(", ");
+        vec![row(&[&format!("{first}, …"), "", &format!("See [shared set {0}](#shared-set-{0}).", index + 1)])]
     }
 
     fn rows(&self, set: &[Param], prefix: &str) -> Vec<String> {
         let with_inner = |param: &Param| {
             let name = format!("{prefix}{}", param.name);
             let refusal = if param.unsupported { "**Not supported.** " } else { "" };
-            let own = row(&[&format!("`{name}`"), &facts(param), &format!("{refusal}{}", param.help)]);
+            let own = row(&[&format!("`{name}`"), &option_attributes(param), &format!("{refusal}{}", param.help)]);
             [own].into_iter().chain(self.rows_or_link(inner_options(&param.kind), &format!("{name}.")))
         };
         set.iter().flat_map(with_inner).collect()
     }
 }
 
-fn content(set: &[Param]) -> String {
+fn set_key(set: &[Param]) -> String {
     format!("{set:?}")
 }
 
 fn count_uses(set: &'static [Param], uses: &mut IndexMap<String, (&'static [Param], usize)>) {
-    let (_, count) = uses.entry(content(set)).or_insert((set, 0));
+    let (_, count) = uses.entry(set_key(set)).or_insert((set, 0));
     *count += 1;
-    if *count == 1 || set.len() < SMALLEST_SHARED_SET {
+    if *count == 1 || set.len() < MIN_SHARED_SET_SIZE {
         set.iter().for_each(|param| count_uses(inner_options(&param.kind), uses));
     }
 }
@@ -106,7 +108,7 @@ fn options_table(rows: Vec<String>) -> String {
     table(&["Option", "Takes", "Meaning"], rows)
 }
 
-/// Nothing, if there are no rows.
+/// A Markdown table, or an empty string if there are no rows.
 fn table(heads: &[&str], rows: Vec<String>) -> String {
     if rows.is_empty() {
         return String::new();

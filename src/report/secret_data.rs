@@ -1,4 +1,4 @@
-//! The values of Kubernetes Secrets, which are hidden by their position wherever a result or a loop's item holds one.
+//! Masks the data of Kubernetes Secrets by its position, wherever a result or a loop item contains a Secret.
 
 use crate::cluster::mask_secret;
 use crate::controller::Secrets;
@@ -11,7 +11,9 @@ pub(super) fn without_secret_data(value: &Value) -> Value {
             mask_secret(&mut secret, Secrets::MASK);
             secret.into()
         }
-        Value::Map(fields) => fields.iter().map(|(key, it)| (key, without_secret_data(it))).collect::<Map>().into(),
+        Value::Map(fields) => {
+            fields.iter().map(|(key, field)| (key, without_secret_data(field))).collect::<Map>().into()
+        }
         Value::List(items) => items.iter().map(without_secret_data).collect(),
         plain => plain.clone(),
     }

@@ -40,7 +40,7 @@ fn doc_shows_all_that_a_module_declares() {
     let index = project.run("doc");
     for spec in runbook::modules::all().map(|entry| entry.spec) {
         index.says(spec.name()).says(spec.summary);
-        let page = runbook::report::manual::page(spec);
+        let page = runbook::report::module_docs::page(spec);
         let texts = spec.all_params().flat_map(|param| param.names().chain([param.help]).chain(param.default));
         texts.chain(spec.returns.iter().map(|(_, help)| *help)).for_each(|text| assert!(page.contains(text), "{text}"));
     }

@@ -1,4 +1,4 @@
-//! The reports that `--report` writes, each made from a run's transcript.
+//! The report files that `--report` writes. Each is rendered from a [`RunReport`].
 
 mod html;
 mod junit;
@@ -6,56 +6,56 @@ mod markdown;
 
 use std::borrow::Cow;
 
-use super::console::spelt_out;
+use super::console::escape_control_characters;
 use crate::engine::TaskStatus;
 use crate::journal::run_report::{HostResult, ReportedChange, RunReport};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum Format {
+pub enum ReportFormat {
     Json,
     Junit,
     Markdown,
     Html,
 }
 
-impl Format {
-    pub fn render(self, transcript: &RunReport) -> String {
+impl ReportFormat {
+    pub fn render(self, report: &RunReport) -> String {
         match self {
-            Self::Json => format!("{:#}\n", serde_json::json!(transcript)),
-            Self::Junit => junit::render(transcript),
-            Self::Markdown => markdown::render(transcript),
-            Self::Html => html::render(transcript),
+            Self::Json => format!("{:#}\n", serde_json::json!(report)),
+            Self::Junit => junit::render(report),
+            Self::Markdown => markdown::render(report),
+            Self::Html => html::render(report),
         }
     }
 }
 
-/// Text for XML or HTML, in an element or in quotes.
-fn escaped(text: &str) -> String {
-    let text = spelt_out(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}");
+/// Escapes text for XML or HTML, both as element content and as a quoted attribute.
+fn escape_markup(text: &str) -> String {
+    let text = escape_control_characters(text).replace('\u{fffe}', "\\u{fffe}").replace('\u{ffff}', "\\u{ffff}");
     html_escape::encode_quoted_attribute(&text).into_owned()
 }
 
-fn title(transcript: &RunReport) -> String {
-    let has_failed = !matches!(transcript.exit_code, 0 | 10);
-    let kinds: Vec<_> = transcript.changes().map(|(.., change)| change.kind).collect();
-    let changes = if kinds.is_empty() { "no changes".into() } else { super::plan::in_words(&kinds) };
-    format!("runbook {}{}: {changes}", transcript.command, if has_failed { " failed" } else { "" })
+fn title(report: &RunReport) -> String {
+    let has_failed = !matches!(report.exit_code, 0 | 10);
+    let kinds: Vec<_> = report.changes().map(|(.., change)| change.kind).collect();
+    let changes = if kinds.is_empty() { "no changes".into() } else { super::plan::describe_counts(&kinds) };
+    format!("runbook {}{}: {changes}", report.command, if has_failed { " failed" } else { "" })
 }
 
-fn verb(transcript: &RunReport, change: &ReportedChange) -> &'static str {
-    super::plan::verb(change.kind, transcript.command != "apply")
+fn change_verb(report: &RunReport, change: &ReportedChange) -> &'static str {
+    super::plan::verb(change.kind, report.command != "apply")
 }
 
 fn has_failed(result: &HostResult) -> bool {
     matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored
 }
 
-/// The diff, and a device's commands after it.
-fn body(change: &ReportedChange) -> Cow<'_, str> {
+/// The change's diff, followed by the device commands that make it.
+fn change_body(change: &ReportedChange) -> Cow<'_, str> {
     let commands = change.commands.iter().flat_map(|command| command.lines()).map(|line| format!("> {line}\n"));
     if change.commands.is_empty() {
         change.diff.as_str().into()
     } else {
-        commands.fold(change.diff.clone(), |text, it| text + &it).into()
+        commands.fold(change.diff.clone(), |text, line| text + &line).into()
     }
 }

@@ -1,4 +1,4 @@
-//! The report in the form of Ansible's default callback, which pipelines read.
+//! The output of a playbook run, in the form of Ansible's default callback, because pipelines parse that form.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -17,124 +17,133 @@ use crate::value::{Error, Map, Text, Value, json};
 pub(super) const CENSORED: &str =
     "the output has been hidden due to the fact that 'no_log: true' was specified for this result";
 
-/// Which results are shown. Only `All` has the banners of plays and the recap.
+/// Which results are printed. Only `All` also prints the play banners and the recap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
+pub enum ResultFilter {
     All,
     Changes,
     Failures,
 }
 
-pub struct Plain {
+pub struct DefaultReporter {
     console: Console,
-    detail: Detail,
+    filter: ResultFilter,
     verbosity: usize,
     diff_context: usize,
     shows_skipped: bool,
     shows_ok: bool,
     shows_custom_stats: bool,
-    printed: Mutex<SoFar>,
+    banner_state: Mutex<BannerState>,
 }
 
+/// What has been printed under the current task banner.
 #[derive(Default)]
-struct SoFar {
-    /// The task whose banner came last.
-    banner: Option<usize>,
-    /// The failures explained under that banner. Hosts that fail alike share one explanation.
-    explained: HashSet<String>,
+struct BannerState {
+    /// The id of the task whose banner was printed last.
+    task_id: Option<usize>,
+    /// The messages of the failures that were already explained. Hosts that fail alike share one explanation.
+    explained_failures: HashSet<String>,
 }
 
-impl Reporter for Plain {
+impl Reporter for DefaultReporter {
     fn report(&self, event: Event) {
-        let so_far = &mut *self.printed.lock();
+        let banner_state = &mut *self.banner_state.lock();
         match event {
-            Event::ItemDone(result) | Event::TaskDone(result) if !self.is_of_interest(&result) => {}
+            Event::ItemDone(result) | Event::TaskDone(result) if !self.passes_filter(&result) => {}
             Event::PlayStarted { .. }
             | Event::NoHostsMatched
             | Event::TaskStarted(_)
             | Event::Retrying { .. }
             | Event::Included { .. }
             | Event::Recap { .. }
-                if self.detail != Detail::All => {}
+                if self.filter != ResultFilter::All => {}
             Event::HostStarted { .. } => {}
-            Event::PlayStarted { name } => self.console.banner(&format!("PLAY [{}]", name.trim())),
-            Event::NoHostsMatched => self.console.line("skipping: no hosts matched", AnsiColor::Cyan),
-            Event::TaskStarted(task_info) if self.shows_skipped && self.shows_ok => self.task_banner(task_info, so_far),
+            Event::PlayStarted { name } => self.console.print_banner(&format!("PLAY [{}]", name.trim())),
+            Event::NoHostsMatched => self.console.print_coloured("skipping: no hosts matched", AnsiColor::Cyan),
+            Event::TaskStarted(task_info) if self.shows_skipped && self.shows_ok => {
+                self.print_task_banner(task_info, banner_state)
+            }
             Event::TaskStarted(_) => {}
-            Event::ItemDone(result) => self.result(&result, so_far),
+            Event::ItemDone(result) => self.print_result(&result, banner_state),
             Event::TaskDone(result) => {
                 if !result.is_loop_summary || result.status == TaskStatus::Skipped {
-                    self.result(&result, so_far);
+                    self.print_result(&result, banner_state);
                 } else if result.outcome.failure.is_some() || result.status == TaskStatus::Unreachable {
                     let summary =
                         Map::from_iter(result.outcome.result.iter().filter(|(key, _)| key.as_str() != Some("results")));
-                    self.result(
+                    self.print_result(
                         &TaskResult {
                             outcome: &crate::contract::Outcome { result: summary, ..result.outcome.clone() },
                             ..result
                         },
-                        so_far,
+                        banner_state,
                     );
                 }
                 if result.is_ignored {
-                    self.console.line("...ignoring", AnsiColor::Cyan);
+                    self.console.print_coloured("...ignoring", AnsiColor::Cyan);
                 }
             }
-            Event::Retrying { task_info, host, retries_left } => {
-                self.task_banner(task_info, so_far);
-                let text = format!("FAILED - RETRYING: [{host}]: {} ({retries_left} retries left).", task_info.name);
-                self.console.line(&text, AnsiColor::BrightBlack);
+            Event::Retrying { task_info: title, host, retries_left } => {
+                self.print_task_banner(title, banner_state);
+                let text = format!("FAILED - RETRYING: [{host}]: {} ({retries_left} retries left).", title.name);
+                self.console.print_coloured(&text, AnsiColor::BrightBlack);
             }
-            Event::Included { task_info, name, hosts, item } => {
-                self.task_banner(task_info, so_far);
+            Event::Included { task_info: title, name, hosts, item } => {
+                self.print_task_banner(title, banner_state);
                 let item = item.map(|item| format!(" => (item={item})")).unwrap_or_default();
-                self.console.line(&format!("included: {name} for {}{item}", hosts.iter().join(", ")), AnsiColor::Cyan);
+                self.console.print_coloured(
+                    &format!("included: {name} for {}{item}", hosts.iter().join(", ")),
+                    AnsiColor::Cyan,
+                );
             }
-            Event::NoHostsLeft => self.console.banner("NO MORE HOSTS LEFT"),
-            Event::Recap { hosts, custom } => self.recap(hosts, custom),
+            Event::NoHostsLeft => self.console.print_banner("NO MORE HOSTS LEFT"),
+            Event::Recap { hosts, custom } => self.print_recap(hosts, custom),
         }
     }
 }
 
-impl Plain {
-    pub fn new(console: Console, config: &Config, detail: Detail) -> Self {
+impl DefaultReporter {
+    pub fn new(console: Console, config: &Config, filter: ResultFilter) -> Self {
         Self {
             console,
-            detail,
+            filter,
             verbosity: config.number(config::DEFAULT_VERBOSITY),
             diff_context: config.number(config::DIFF_CONTEXT),
             shows_skipped: config.flag(config::DISPLAY_SKIPPED_HOSTS),
             shows_ok: config.flag(config::DISPLAY_OK_HOSTS),
             shows_custom_stats: config.flag(config::SHOW_CUSTOM_STATS),
-            printed: Mutex::default(),
+            banner_state: Mutex::default(),
         }
     }
 
-    fn is_of_interest(&self, result: &TaskResult) -> bool {
-        match (self.detail, result.status) {
-            (Detail::All, _) | (Detail::Changes, TaskStatus::Changed) => true,
+    fn passes_filter(&self, result: &TaskResult) -> bool {
+        match (self.filter, result.status) {
+            (ResultFilter::All, _) | (ResultFilter::Changes, TaskStatus::Changed) => true,
             (_, status) => matches!(status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored,
         }
     }
 
-    fn task_banner(&self, title: &TaskInfo, so_far: &mut SoFar) {
-        if so_far.banner.replace(title.id) == Some(title.id) {
+    fn print_task_banner(&self, task_info: &TaskInfo, banner_state: &mut BannerState) {
+        if banner_state.task_id.replace(task_info.id) == Some(task_info.id) {
             return;
         }
-        so_far.explained.clear();
+        banner_state.explained_failures.clear();
         let now = || jiff::Timestamp::now().strftime("%FT%TZ ").to_string();
-        let time = if self.detail == Detail::Changes { now() } else { String::new() };
-        self.console.banner(&format!(
+        let time = if self.filter == ResultFilter::Changes { now() } else { String::new() };
+        self.console.print_banner(&format!(
             "{time}{} [{}]",
-            if title.is_handler { "RUNNING HANDLER" } else { "TASK" },
-            title.name.trim()
+            if task_info.is_handler { "RUNNING HANDLER" } else { "TASK" },
+            task_info.name.trim()
         ));
-        if let Some(place) = title.location.as_ref().filter(|_| self.verbosity >= 2) {
-            self.console.line(&format!("task path: {}:{}", place.path().display(), place.line), AnsiColor::BrightBlack);
+        if let Some(location) = task_info.location.as_ref().filter(|_| self.verbosity >= 2) {
+            self.console.print_coloured(
+                &format!("task path: {}:{}", location.path().display(), location.line),
+                AnsiColor::BrightBlack,
+            );
         }
     }
 
-    fn result(&self, result: &TaskResult, so_far: &mut SoFar) {
+    fn print_result(&self, result: &TaskResult, banner_state: &mut BannerState) {
         let (word, colour) = match result.status {
             TaskStatus::Ok if !self.shows_ok => return,
             TaskStatus::Skipped if !self.shows_skipped => return,
@@ -145,9 +154,9 @@ impl Plain {
             TaskStatus::Failed => ("fatal", AnsiColor::Red),
             TaskStatus::Unreachable => ("fatal", AnsiColor::BrightRed),
         };
-        self.task_banner(result.task_info, so_far);
-        self.diffs(result);
-        self.explain(result, so_far);
+        self.print_task_banner(result.task_info, banner_state);
+        self.print_diffs(result);
+        self.print_failure(result, banner_state);
         let host = match result.delegate.filter(|delegate| *delegate != result.host) {
             Some(delegate) => format!("{} -> {delegate}", result.host),
             None => result.host.to_owned(),
@@ -162,12 +171,12 @@ impl Plain {
             (_, Some(label)) => format!(" => (item={label})"),
             (_, None) => String::new(),
         };
-        let details = self.details(result).map(|details| format!(" => {details}")).unwrap_or_default();
-        let text = self.console.hide(&format!("{word}: [{host}]{after_host}")) + &details;
+        let details = self.render_details(result).map(|details| format!(" => {details}")).unwrap_or_default();
+        let text = self.console.sanitize(&format!("{word}: [{host}]{after_host}")) + &details;
         self.console.print_verbatim(&self.console.paint(&text, colour));
     }
 
-    fn diffs(&self, result: &TaskResult) {
+    fn print_diffs(&self, result: &TaskResult) {
         for (subject, effect) in result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log) {
             if let Effect::Known(change) = effect {
                 self.console.print_verbatim(&diff::render(&self.console, subject, change, self.diff_context));
@@ -175,26 +184,29 @@ impl Plain {
         }
     }
 
-    fn explain(&self, result: &TaskResult, so_far: &mut SoFar) {
+    fn print_failure(&self, result: &TaskResult, banner_state: &mut BannerState) {
         let Some(failure) = &result.outcome.failure else { return };
         let error = if result.no_log {
             // The line of a task with `no_log` may hold the very thing that is to stay hidden.
-            let place =
-                failure.location.as_ref().or(result.task_info.location.as_ref()).map(|place| format!(" at {place}"));
-            Error::new(format!("the task{} failed, and `no_log` hides why", place.unwrap_or_default()))
+            let location = failure
+                .location
+                .as_ref()
+                .or(result.task_info.location.as_ref())
+                .map(|location| format!(" at {location}"));
+            Error::new(format!("the task{} failed, and `no_log` hides why", location.unwrap_or_default()))
         } else {
             failure.clone().at(result.task_info.location.as_ref())
         };
-        if so_far.explained.insert(error.message.clone()) {
-            self.console.print_verbatim(&self.console.explain(&error));
+        if banner_state.explained_failures.insert(error.message.clone()) {
+            self.console.print_verbatim(&self.console.render_error(&error));
             if !result.is_ignored {
-                self.console.annotate(&error);
+                self.console.annotate_for_github(&error);
             }
         }
     }
 
-    /// The result as JSON, if it is to be printed.
-    fn details(&self, result: &TaskResult) -> Option<String> {
+    /// The result as JSON, or `None` if the result's fields are not to be printed.
+    fn render_details(&self, result: &TaskResult) -> Option<String> {
         let is_failure = matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable);
         let printed = if result.no_log { &ResultDisplay::OnRequest } else { &result.outcome.display };
         let is_asked_for = !matches!(printed, ResultDisplay::OnRequest);
@@ -209,17 +221,15 @@ impl Plain {
             _ if result.no_log => Some(dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") })),
             _ => {
                 let is_shown = |(key, _): &(&Value, &Value)| !matches!(key.as_str(), Some("failed" | "skipped"));
-                Some(
-                    self.console.hide(&dump(
-                        all.iter().filter(is_shown).map(|(key, it)| (key, without_secret_data(it))).collect(),
-                    )),
-                )
+                Some(self.console.sanitize(&dump(
+                    all.iter().filter(is_shown).map(|(key, value)| (key, without_secret_data(value))).collect(),
+                )))
             }
         }
     }
 
-    fn recap(&self, hosts: &BTreeMap<Text, HostStats>, custom: &Map) {
-        self.console.banner("PLAY RECAP");
+    fn print_recap(&self, hosts: &BTreeMap<Text, HostStats>, custom: &Map) {
+        self.console.print_banner("PLAY RECAP");
         let mut text = String::new();
         for (host, stats) in hosts {
             let counts = [
@@ -233,25 +243,25 @@ impl Plain {
             ];
             let worst =
                 counts[..4].iter().rfind(|(_, count, _)| *count > 0).map_or(AnsiColor::Green, |(.., colour)| *colour);
-            let figure = |(name, count, colour): (&str, usize, AnsiColor)| {
-                let figure = format!("{name}={count:<4}");
-                if count == 0 { figure } else { self.console.paint(&figure, colour) }
+            let format_count = |(name, count, colour): (&str, usize, AnsiColor)| {
+                let padded = format!("{name}={count:<4}");
+                if count == 0 { padded } else { self.console.paint(&padded, colour) }
             };
-            let name = self.console.paint(&format!("{:26}", self.console.hide(host)), worst);
-            text += &format!("{name} : {}\n", counts.map(figure).join(" "));
+            let name = self.console.paint(&format!("{:26}", self.console.sanitize(host)), worst);
+            text += &format!("{name} : {}\n", counts.map(format_count).join(" "));
         }
         self.console.print_verbatim(&text);
         if self.shows_custom_stats && !custom.is_empty() {
-            self.console.banner("CUSTOM STATS:");
+            self.console.print_banner("CUSTOM STATS:");
             for (owner, stats) in
                 custom.iter().sorted_by_key(|(owner, _)| (owner.as_str() == Some("_run"), owner.to_string()))
             {
                 let owner = if owner.as_str() == Some("_run") { "RUN".into() } else { owner.to_string() };
-                let figures = json::dump(
+                let dumped = json::dump(
                     stats,
                     &json::JsonStyle { indent: Some(1), sort_keys: true, ..json::JsonStyle::default() },
                 );
-                self.console.print(&format!("\t{owner}: {}", figures.replace('\n', "")));
+                self.console.print(&format!("\t{owner}: {}", dumped.replace('\n', "")));
             }
         }
     }
