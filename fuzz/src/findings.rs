@@ -25,9 +25,9 @@ pub fn watch(input: &[u8], check: fn(&[u8])) {
         return;
     }
     let (place, message) = LAST_PANIC.take();
-    let folder = PathBuf::from("findings").join(place.trim_start_matches('-'));
-    let file = folder.join(format!("{:04}", input.len()));
-    fs::create_dir_all(folder)
+    let directory = PathBuf::from("findings").join(place.trim_start_matches('-'));
+    let file = directory.join(format!("{:04}", input.len()));
+    fs::create_dir_all(directory)
         .and_then(|()| fs::write(&file, input))
         .and_then(|()| fs::write(file.with_extension("txt"), message))
         .expect("the folder can be written");

@@ -1,4 +1,4 @@
-//! `runbook apply`.
+//! `runbook apply`: runs playbooks, optionally bound to a saved plan.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -6,9 +6,9 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::listing::{self, ListFlags};
-use super::play::{Pass, PlayFlags};
-use super::records::{ReportFlags, StateFlag};
-use super::setup::Setup;
+use super::play::{PlayFlags, RunResult};
+use super::record_flags::{ReportFlags, StateDirFlag};
+use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
 use crate::contract::{Approval, ChangeGate};
@@ -19,20 +19,20 @@ use crate::value::{Error, Result};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
-pub(super) struct Apply {
-    /// Make the changes of this saved plan, or none if they are no longer the ones that are pending
+pub(super) struct ApplyCommand {
+    /// Make the changes of this saved plan, or nothing if the pending changes no longer match it
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     #[command(flatten)]
-    push: Push,
+    push: ApplyFlags,
     #[command(flatten)]
     lists: ListFlags,
 }
 
-/// A run that is recorded.
+/// The flags that `apply` and `watch` share, for a run that makes changes and records them.
 #[derive(Args)]
-pub(super) struct Push {
-    /// If the run fails, take back all that it changed
+pub(super) struct ApplyFlags {
+    /// If the run fails, roll back everything that it changed
     #[arg(long, conflicts_with = "no_journal")]
     rollback_on_failure: bool,
     #[command(flatten)]
@@ -40,72 +40,78 @@ pub(super) struct Push {
     #[command(flatten)]
     pub reports: ReportFlags,
     #[command(flatten)]
-    state: StateFlag,
-    /// Keep no journal, so that the run cannot be taken back
+    state: StateDirFlag,
+    /// Keep no journal, so that the run cannot be rolled back
     #[arg(long, help_heading = "Records")]
     no_journal: bool,
 }
 
-impl Apply {
+impl ApplyCommand {
     pub async fn run(self) -> Result<Exit> {
-        let (setup, mut signals) = self.push.play.start()?;
-        if self.lists.any() {
+        let (setup, mut signals) = self.push.play.set_up()?;
+        if self.lists.is_any_set() {
             return Ok(self.list(&setup));
         }
         let approval = match &self.plan {
-            Some(file) => self.approval(file, &setup, &mut signals).await.map(Some),
+            Some(file) => self.verify_saved_plan(file, &setup, &mut signals).await.map(Some),
             None => Ok(None),
         };
-        let pass = match approval {
+        let run_result = match approval {
             Ok(approval) => self.push.run(&setup, approval, ResultFilter::All, &mut signals).await,
             Err(refused) => *refused,
         };
-        Ok(self.push.reports.write(&setup, pass))
+        Ok(self.push.reports.write(&setup, run_result))
     }
 
-    fn list(&self, setup: &Setup) -> Exit {
+    fn list(&self, setup: &CommandSetup) -> Exit {
         let listed =
-            self.push.play.stage(setup, EngineOptions::default(), Arc::new(Vec::new()), None).and_then(|staged| {
-                listing::print(&self.lists, &staged.playbooks, &staged.engine, setup).map_err(|error| vec![error])
+            self.push.play.load(setup, EngineOptions::default(), Arc::new(Vec::new()), None).and_then(|loaded| {
+                listing::print(&self.lists, &loaded.playbooks, &loaded.engine, setup).map_err(|error| vec![error])
             });
-        listed.map_or_else(|faults| fail_all(&setup.console, &faults), |()| Exit::Success)
+        listed.map_or_else(|errors| fail_all(&setup.console, &errors), |()| Exit::Success)
     }
 
-    /// Plans again, before anything is written.
-    async fn approval(&self, file: &Path, setup: &Setup, signals: &mut Signals) -> Result<Approval, Box<Pass>> {
-        let refused = |mut pass: Pass, error: Error| {
-            pass.fail(setup, &error);
-            Box::new(pass)
+    /// Plans again before anything is written, and compares the new plan with the saved one. If they differ or the plan
+    /// fails, the `Err` is the failed run.
+    async fn verify_saved_plan(
+        &self,
+        file: &Path,
+        setup: &CommandSetup,
+        signals: &mut Signals,
+    ) -> Result<Approval, Box<RunResult>> {
+        let refused = |mut run_result: RunResult, error: Error| {
+            run_result.fail(setup, &error);
+            Box::new(run_result)
         };
-        let saved = SavedPlan::read(file).map_err(|error| refused(Pass::unstarted(setup), error))?;
-        let pass = self.push.play.plan(setup, ResultFilter::Failures, signals).await;
-        if pass.exit != Exit::Success {
-            return Err(refused(pass, Error::new("the plan could not be made again, so nothing was changed")));
+        let saved = SavedPlan::read(file).map_err(|error| refused(RunResult::not_started(setup), error))?;
+        let run_result = self.push.play.plan(setup, ResultFilter::Failures, signals).await;
+        if run_result.exit != Exit::Success {
+            return Err(refused(run_result, Error::new("the plan could not be made again, so nothing was changed")));
         }
-        let differences = saved.differences(&pass.transcript);
+        let differences = saved.differences(&run_result.report);
         if differences.is_empty() {
-            return Ok(pass.transcript.approval);
+            return Ok(run_result.report.approval);
         }
         report::plan::print_differences(&setup.console, &differences);
         let error = Error::new(format!("the plan `{}` no longer holds, so nothing was changed", file.display()));
-        Err(refused(pass, error.hint("plan again, with the arguments of this run")))
+        Err(refused(run_result, error.hint("plan again, with the arguments of this run")))
     }
 }
 
-impl Push {
+impl ApplyFlags {
     pub async fn run(
         &self,
-        setup: &Setup,
+        setup: &CommandSetup,
         approval: Option<Approval>,
-        detail: ResultFilter,
+        filter: ResultFilter,
         signals: &mut Signals,
-    ) -> Pass {
+    ) -> RunResult {
         let store = match (!self.no_journal).then(|| self.state.store(&setup.controller)).transpose() {
             Ok(store) => store,
             Err(error) => {
-                let mut pass = Pass::unstarted(setup);
-                pass.fail(setup, &error);
-                return pass;
+                let mut run_result = RunResult::not_started(setup);
+                run_result.fail(setup, &error);
+                return run_result;
             }
         };
         let record = |store| {
@@ -119,25 +125,35 @@ impl Push {
         let recorder = store.clone().map(record);
         let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval);
         let options = EngineOptions { gate: Arc::new(gate), ..EngineOptions::default() };
-        let mut pass = self.play.pass(setup, options, detail, self.reports.any(), signals).await;
-        let Some((store, recorder)) = store.zip(recorder) else { return pass };
-        match recorder.finish(pass.exit as u8) {
-            Ok(run) => pass.transcript.run = run,
+        let mut run_result = self.play.run_playbooks(setup, options, filter, self.reports.is_any_set(), signals).await;
+        let Some((store, recorder)) = store.zip(recorder) else { return run_result };
+        match recorder.finish(run_result.exit as u8) {
+            Ok(run) => run_result.report.run = run,
             Err(error) => setup.controller.warn(error.to_string(), None),
         }
-        let at_hand = recorder.take_task_contexts();
-        let has_failed = self.rollback_on_failure && !matches!(pass.exit, Exit::Success | Exit::Interrupted);
-        if let Some((run, staged)) = pass.transcript.run.as_ref().zip(pass.staged.as_ref()).filter(|_| has_failed) {
+        let task_contexts = recorder.take_task_contexts();
+        let has_failed = self.rollback_on_failure && !matches!(run_result.exit, Exit::Success | Exit::Interrupted);
+        if let Some((run, loaded)) =
+            run_result.report.run.as_ref().zip(run_result.loaded.as_ref()).filter(|_| has_failed)
+        {
             let undone = async {
                 let journal = store.find_journal(run)?;
-                rollback::take_back(setup, &journal, staged, at_hand, rollback::Manner::default(), signals).await
+                rollback::roll_back(
+                    setup,
+                    &journal,
+                    loaded,
+                    task_contexts,
+                    rollback::RollbackOptions::default(),
+                    signals,
+                )
+                .await
             };
             match undone.await {
                 Ok(Exit::Success) => {}
-                Ok(_) => pass.fail(setup, &Error::new(format!("run {run} could not be wholly taken back"))),
-                Err(error) => pass.fail(setup, &error),
+                Ok(_) => run_result.fail(setup, &Error::new(format!("run {run} could not be fully rolled back"))),
+                Err(error) => run_result.fail(setup, &error),
             }
         }
-        pass
+        run_result
     }
 }

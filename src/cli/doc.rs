@@ -1,13 +1,13 @@
-//! `runbook doc`.
+//! `runbook doc`: lists and describes the native modules, filters, tests and lookups.
 
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
-use super::setup::Setup;
-use super::streams::Stream;
-use super::{Exit, finish};
+use super::setup::CommandSetup;
+use super::streams::FileOrStdio;
+use super::{Exit, run_with_setup};
 use crate::contract::strip_collection;
 use crate::modules;
 use crate::report::{module_docs, reference};
@@ -15,45 +15,45 @@ use crate::template::PluginKind;
 use crate::value::{Error, Result};
 
 #[derive(Args)]
-pub(super) struct Doc {
+pub(super) struct DocCommand {
     /// What to show. Without it, all are listed
     name: Option<String>,
     /// What kind of thing to list or show
     #[arg(short = 't', long = "type", value_name = "TYPE", default_value = "module")]
-    topic: Topic,
+    topic: DocTopic,
     /// List them all
     #[arg(short, long, conflicts_with = "name")]
     list: bool,
-    /// Write the reference of all modules to this folder
-    #[arg(long, value_name = "FOLDER", exclusive = true, hide = true)]
+    /// Write the reference of all modules to this directory
+    #[arg(long, value_name = "DIRECTORY", exclusive = true, hide = true)]
     markdown: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Topic {
+enum DocTopic {
     Module,
     Filter,
     Test,
     Lookup,
 }
 
-impl Doc {
+impl DocCommand {
     pub fn run(self) -> Exit {
-        finish(Setup::without_vault(&[]), |setup| {
-            if let Some(folder) = &self.markdown {
-                return write_reference(folder);
+        run_with_setup(CommandSetup::without_vault(&[]), |setup| {
+            if let Some(directory) = &self.markdown {
+                return write_reference(directory);
             }
             let text = match self.topic {
-                Topic::Module => self.modules(),
-                Topic::Filter => self.plugins(PluginKind::Filter, setup),
-                Topic::Test => self.plugins(PluginKind::Test, setup),
-                Topic::Lookup => self.plugins(PluginKind::Lookup, setup),
+                DocTopic::Module => self.describe_modules(),
+                DocTopic::Filter => self.list_plugins(PluginKind::Filter, setup),
+                DocTopic::Test => self.list_plugins(PluginKind::Test, setup),
+                DocTopic::Lookup => self.list_plugins(PluginKind::Lookup, setup),
             };
             text.map(|text| setup.console.print(&text))
         })
     }
 
-    fn modules(&self) -> Result<String> {
+    fn describe_modules(&self) -> Result<String> {
         let specs = || modules::all().map(|entry| entry.spec);
         let Some(name) = &self.name else { return Ok(module_docs::index(specs())) };
         modules::find(name).map(|entry| module_docs::page(entry.spec)).ok_or_else(|| {
@@ -64,16 +64,19 @@ impl Doc {
         })
     }
 
-    /// All their names, or those that the wanted one goes by.
-    fn plugins(&self, kind: PluginKind, setup: &Setup) -> Result<String> {
+    /// Lists every plugin of this kind, or all the names of the one that the user asked for.
+    fn list_plugins(&self, kind: PluginKind, setup: &CommandSetup) -> Result<String> {
         let templar = setup.templar();
-        self.name.iter().try_for_each(|name| templar.check_plugin_name(kind, name))?;
+        if let Some(name) = &self.name {
+            templar.check_plugin_name(kind, name)?;
+        }
         let is_wanted =
             |known: &&str| self.name.as_ref().is_none_or(|name| strip_collection(name) == strip_collection(known));
         Ok(templar.names(kind).into_iter().filter(is_wanted).sorted().join("\n"))
     }
 }
 
-fn write_reference(folder: &Path) -> Result<()> {
-    reference::files().try_for_each(|(name, text)| Stream::File(folder.join(name)).publish(text.as_bytes()))
+fn write_reference(directory: &Path) -> Result<()> {
+    reference::files()
+        .try_for_each(|(name, text)| FileOrStdio::File(directory.join(name)).write_public(text.as_bytes()))
 }

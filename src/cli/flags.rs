@@ -12,46 +12,46 @@ use crate::modules::ConfirmTimer;
 use crate::value::Value;
 
 /// Flags that override settings.
-pub(super) trait Overrides {
-    /// Each setting with the value that a flag gave it, or null.
+pub(super) trait SettingOverrides {
+    /// Each setting with the value that a flag gave it, or with null if the flag was not given.
     fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)>;
 }
 
-/// A flag can only turn a setting on.
-pub(super) fn on(flag: bool) -> Value {
+/// The value of a boolean flag as a setting. An absent flag gives null, so it never turns the setting off.
+pub(super) fn true_or_null(flag: bool) -> Value {
     flag.then_some(true).into()
 }
 
-fn path(controller: &Controller, path: &Option<PathBuf>) -> Value {
+fn absolute_path(controller: &Controller, path: &Option<PathBuf>) -> Value {
     path.as_ref().map(|path| controller.absolute(path)).as_deref().into()
 }
 
-/// What a project is run with: its hosts, its variables, and the keys to its vaults.
+/// The flags that select a project's hosts, its variables and its vault passwords.
 #[derive(Args, Default)]
 #[command(next_help_heading = "Hosts and variables")]
 pub(super) struct ProjectFlags {
-    /// An inventory file, folder or script, or hosts with commas between them
+    /// An inventory file, directory or script, or a comma-separated list of hosts
     #[arg(short, long, alias = "inventory-file", value_name = "SOURCE")]
     pub inventory: Vec<String>,
-    /// Keep to the hosts that match this pattern, or those listed in @FILE
+    /// Run only on the hosts that match this pattern, or those listed in @FILE
     #[arg(short, long, value_name = "PATTERN")]
     pub limit: Option<String>,
-    /// Variables that beat all others: key=value, YAML or JSON, or @FILE
+    /// Variables that override all others: key=value, YAML or JSON, or @FILE
     #[arg(short, long, value_name = "VARS")]
     pub extra_vars: Vec<String>,
-    /// Further folders that hold modules, with colons between them
-    #[arg(short = 'M', long, value_name = "FOLDERS", value_delimiter = ':', help_heading = "Options")]
+    /// More directories that hold modules, separated by colons
+    #[arg(short = 'M', long, value_name = "DIRECTORIES", value_delimiter = ':', help_heading = "Options")]
     module_path: Vec<PathBuf>,
-    /// Print results (-v), the places of tasks (-vv), and results over several lines (-vvv)
+    /// Print results (-v), the locations of tasks (-vv), and results over several lines (-vvv)
     #[arg(short, long, action = ArgAction::Count, help_heading = "Options")]
     pub verbose: u8,
     #[command(flatten)]
     pub vault: VaultFlags,
 }
 
-impl Overrides for ProjectFlags {
+impl SettingOverrides for ProjectFlags {
     fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
-        let given = self.module_path.iter().map(|folder| Value::from(controller.absolute(folder).as_path()));
+        let given = self.module_path.iter().map(|directory| Value::from(controller.absolute(directory).as_path()));
         let module_path = given.chain(controller.config.value(config::DEFAULT_MODULE_PATH).as_items().iter().cloned());
         vec![
             (config::DEFAULT_MODULE_PATH, module_path.collect()),
@@ -74,28 +74,28 @@ pub(super) struct VaultFlags {
     pub ask_vault_password: bool,
 }
 
-/// Stands in for the folder of a playbook, where a command has none.
+/// Replaces the playbook's directory in a command that has no playbook.
 #[derive(Args)]
-pub(super) struct FolderFlag {
-    /// Find roles, group_vars and host_vars as a playbook in this folder would
-    #[arg(long, value_name = "FOLDER", value_parser = folder)]
+pub(super) struct PlaybookDirFlag {
+    /// Find roles, group_vars and host_vars as a playbook in this directory would
+    #[arg(long, value_name = "DIRECTORY", value_parser = parse_directory)]
     playbook_dir: Option<PathBuf>,
 }
 
-fn folder(name: &str) -> Result<PathBuf, &'static str> {
-    Some(PathBuf::from(name)).filter(|path| path.is_dir()).ok_or("there is no such folder")
+fn parse_directory(name: &str) -> Result<PathBuf, &'static str> {
+    Some(PathBuf::from(name)).filter(|path| path.is_dir()).ok_or("there is no such directory")
 }
 
-impl Overrides for FolderFlag {
+impl SettingOverrides for PlaybookDirFlag {
     fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
-        vec![(config::PLAYBOOK_DIR, path(controller, &self.playbook_dir))]
+        vec![(config::PLAYBOOK_DIR, absolute_path(controller, &self.playbook_dir))]
     }
 }
 
-/// For a command that contacts no host, and so needs no password for one.
-pub(super) struct Offline;
+/// Turns off the connection and `become` passwords, for a command that contacts no host.
+pub(super) struct NoHostPasswords;
 
-impl Overrides for Offline {
+impl SettingOverrides for NoHostPasswords {
     fn settings(&self, _: &Controller) -> Vec<(&'static Setting, Value)> {
         let prompts = [config::DEFAULT_ASK_PASS, config::DEFAULT_BECOME_ASK_PASS];
         let files = [config::CONNECTION_PASSWORD_FILE, config::BECOME_PASSWORD_FILE];
@@ -112,7 +112,7 @@ pub(super) struct RunFlags {
     /// Show each change as a diff
     #[arg(short = 'D', long, help_heading = "Options")]
     diff: bool,
-    /// Guard each change to a network device with the device's revert timer, and confirm it by a new login
+    /// Guard each change to a network device with the device's revert timer, and confirm it by logging in again
     #[arg(long, value_name = "MINUTES", value_parser = clap::value_parser!(u32).range(1..=120), help_heading = "Options")]
     pub confirm: Option<u32>,
     /// How many hosts to work on at once
@@ -125,7 +125,7 @@ pub(super) struct RunFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Connecting")]
 struct ConnectionFlags {
-    /// How to reach hosts that do not say: ssh, local or network_cli
+    /// The connection type for hosts that set none: ssh, local or network_cli
     #[arg(short, long, value_name = "TYPE")]
     connection: Option<String>,
     /// Log in as this user
@@ -170,8 +170,8 @@ struct ConnectionFlags {
 }
 
 impl RunFlags {
-    /// Adds what these flags decide to the engine's options.
-    pub fn complete(&self, mut options: EngineOptions) -> EngineOptions {
+    /// Adds the effect of these flags to the engine's options.
+    pub fn apply_to(&self, mut options: EngineOptions) -> EngineOptions {
         if self.check && options.mode == RunMode::Apply {
             options.mode = RunMode::Check;
         }
@@ -185,8 +185,8 @@ impl RunFlags {
         [&self.connection.connection_password_file, &self.connection.become_password_file].map(Clone::clone)
     }
 
-    /// Takes those of an earlier run that are still there, unless others are given.
-    pub fn recall_password_files(&mut self, earlier: &[Option<PathBuf>; 2]) {
+    /// Uses an earlier run's password files if they still exist, unless the flags name other files.
+    pub fn reuse_password_files(&mut self, earlier: &[Option<PathBuf>; 2]) {
         let own = [&mut self.connection.connection_password_file, &mut self.connection.become_password_file];
         for (own, earlier) in own.into_iter().zip(earlier).filter(|(own, _)| own.is_none()) {
             *own = earlier.clone().filter(|file| file.is_file());
@@ -194,26 +194,26 @@ impl RunFlags {
     }
 }
 
-impl Overrides for RunFlags {
+impl SettingOverrides for RunFlags {
     fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
         let flags = &self.connection;
         vec![
-            (config::DIFF_ALWAYS, on(self.diff)),
+            (config::DIFF_ALWAYS, true_or_null(self.diff)),
             (config::DEFAULT_FORKS, self.forks.into()),
             (config::DEFAULT_TRANSPORT, flags.connection.as_ref().into()),
             (config::DEFAULT_REMOTE_USER, flags.user.as_ref().into()),
-            (config::DEFAULT_PRIVATE_KEY_FILE, path(controller, &flags.private_key)),
-            (config::DEFAULT_ASK_PASS, on(flags.ask_pass)),
-            (config::CONNECTION_PASSWORD_FILE, path(controller, &flags.connection_password_file)),
+            (config::DEFAULT_PRIVATE_KEY_FILE, absolute_path(controller, &flags.private_key)),
+            (config::DEFAULT_ASK_PASS, true_or_null(flags.ask_pass)),
+            (config::CONNECTION_PASSWORD_FILE, absolute_path(controller, &flags.connection_password_file)),
             (config::DEFAULT_TIMEOUT, flags.timeout.into()),
             (config::PERSISTENT_CONNECT_TIMEOUT, flags.timeout.into()),
             (config::SSH_COMMON_ARGS, flags.ssh_common_args.as_ref().into()),
             (config::SSH_EXTRA_ARGS, flags.ssh_extra_args.as_ref().into()),
-            (config::DEFAULT_BECOME, on(flags.escalate)),
+            (config::DEFAULT_BECOME, true_or_null(flags.escalate)),
             (config::DEFAULT_BECOME_METHOD, flags.become_method.as_ref().into()),
             (config::DEFAULT_BECOME_USER, flags.become_user.as_ref().into()),
-            (config::DEFAULT_BECOME_ASK_PASS, on(flags.ask_become_pass)),
-            (config::BECOME_PASSWORD_FILE, path(controller, &flags.become_password_file)),
+            (config::DEFAULT_BECOME_ASK_PASS, true_or_null(flags.ask_become_pass)),
+            (config::BECOME_PASSWORD_FILE, absolute_path(controller, &flags.become_password_file)),
         ]
     }
 }

@@ -1,23 +1,23 @@
-//! `runbook history`.
+//! `runbook history`: lists the recorded runs, or shows the changes of one run.
 
 use clap::Args;
 
-use super::records::StateFlag;
-use super::setup::Setup;
-use super::{Exit, finish};
+use super::record_flags::StateDirFlag;
+use super::setup::CommandSetup;
+use super::{Exit, run_with_setup};
 use crate::report::history;
 
 #[derive(Args)]
-pub(super) struct History {
+pub(super) struct HistoryCommand {
     /// Show this run's changes. A part of its name is enough
     run: Option<String>,
     #[command(flatten)]
-    state: StateFlag,
+    state: StateDirFlag,
 }
 
-impl History {
+impl HistoryCommand {
     pub fn run(self) -> Exit {
-        finish(Setup::without_vault(&[]), |Setup { controller, console, .. }| {
+        run_with_setup(CommandSetup::without_vault(&[]), |CommandSetup { controller, console, .. }| {
             let store = self.state.store(controller)?;
             if let Some(run) = &self.run {
                 let journal = store.find_journal(run)?;
@@ -27,7 +27,7 @@ impl History {
                 |run: &String| store.find_journal(run).map_err(|error| controller.warn(error.to_string(), None)).ok();
             let journals: Vec<_> = store.runs()?.iter().rev().filter_map(readable).collect();
             match journals[..] {
-                [] => console.print("No run from this folder has changed anything."),
+                [] => console.print("No run from this directory has changed anything."),
                 _ => history::print_list(console, &journals),
             }
             Ok(())

@@ -1,13 +1,13 @@
-//! `runbook inventory`.
+//! `runbook inventory`: shows the groups, hosts and variables of the inventory.
 
 use std::path::Path;
 
 use clap::{ArgGroup, Args};
 
-use super::flags::{FolderFlag, Overrides, ProjectFlags, on};
-use super::setup::Setup;
-use super::streams::Stream;
-use super::{Exit, finish};
+use super::flags::{PlaybookDirFlag, ProjectFlags, SettingOverrides, true_or_null};
+use super::setup::CommandSetup;
+use super::streams::FileOrStdio;
+use super::{Exit, run_with_setup};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::inventory::{InventoryExport, VariablePlacement};
@@ -16,7 +16,7 @@ use crate::value::{Error, Result, Value, json};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true, group = ArgGroup::new("action").required(true))]
-pub(super) struct Inventory {
+pub(super) struct InventoryCommand {
     /// The group at the top of the graph [default: all]
     #[arg(conflicts_with_all = ["list", "host"])]
     group: Option<String>,
@@ -42,38 +42,39 @@ pub(super) struct Inventory {
     export: bool,
     /// Write to this file
     #[arg(long, value_name = "FILE", default_value = "-")]
-    output: Stream,
+    output: FileOrStdio,
     #[command(flatten)]
-    folder: FolderFlag,
+    folder: PlaybookDirFlag,
     #[command(flatten)]
     project: ProjectFlags,
 }
 
-impl Overrides for Inventory {
+impl SettingOverrides for InventoryCommand {
     fn settings(&self, _: &Controller) -> Vec<(&'static Setting, Value)> {
-        vec![(config::INVENTORY_EXPORT, on(self.export))]
+        vec![(config::INVENTORY_EXPORT, true_or_null(self.export))]
     }
 }
 
-impl Inventory {
+impl InventoryCommand {
     pub fn run(self) -> Exit {
-        let setup = Setup::new(&[&self, &self.folder, &self.project], &self.project.vault);
-        finish(setup, |setup| self.output.write(self.text(setup)?.as_bytes()))
+        let setup = CommandSetup::new(&[&self, &self.folder, &self.project], &self.project.vault);
+        run_with_setup(setup, |setup| self.output.write(self.render(setup)?.as_bytes()))
     }
 
-    fn text(&self, setup: &Setup) -> Result<String> {
+    fn render(&self, setup: &CommandSetup) -> Result<String> {
         if self.toml {
             return Err(Error::new("`--toml` is not supported").hint("use `--yaml`, or leave it out for JSON"));
         }
         let config = &setup.controller.config;
-        let placement = match config.flag(config::INVENTORY_EXPORT) {
-            true => VariablePlacement::WhereDefined,
-            false => VariablePlacement::OnHosts { extra: setup.all_extra_vars(&self.project)? },
+        let placement = if config.flag(config::INVENTORY_EXPORT) {
+            VariablePlacement::WhereDefined
+        } else {
+            VariablePlacement::OnHosts { extra: setup.all_extra_vars(&self.project)? }
         };
         let mut inventory = setup.inventory(&self.project, &setup.templar())?;
-        let working_folder = matches!(placement, VariablePlacement::OnHosts { .. }).then_some(".");
-        if let Some(folder) = config.text(config::PLAYBOOK_DIR).or(working_folder) {
-            inventory.set_playbook_directory(Path::new(folder))?;
+        let working_directory = matches!(placement, VariablePlacement::OnHosts { .. }).then_some(".");
+        if let Some(directory) = config.text(config::PLAYBOOK_DIR).or(working_directory) {
+            inventory.set_playbook_directory(Path::new(directory))?;
         }
         let export = InventoryExport::new(&inventory, self.project.limit.as_deref(), placement)?;
         if self.graph {
@@ -81,17 +82,16 @@ impl Inventory {
             let graph = if self.vars { export.graph_with_variables(group) } else { export.graph(group) };
             return Ok(setup.controller.secrets.hide(&graph?).into_owned());
         }
-        // Other programs read this, so no secret is masked in it.
+        // Other programs read this output, so secrets are not masked in it.
         let data = match &self.host {
             Some(name) => export.host_variables(inventory.select_one(name)?)?.into(),
             None if self.yaml => export.as_yaml_source()?,
             None => export.as_script_output()?,
         };
-        Ok(match self.yaml {
-            true => emit::dump(&data, &emit::YamlStyle { flow: Some(false), ..emit::YamlStyle::default() }),
-            false => {
-                json::dump(&data, &json::JsonStyle { indent: Some(4), sort_keys: true, ..Default::default() }) + "\n"
-            }
+        Ok(if self.yaml {
+            emit::dump(&data, &emit::YamlStyle { flow: Some(false), ..emit::YamlStyle::default() })
+        } else {
+            json::dump(&data, &json::JsonStyle { indent: Some(4), sort_keys: true, ..Default::default() }) + "\n"
         })
     }
 }

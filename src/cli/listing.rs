@@ -1,9 +1,9 @@
-//! `--syntax-check`, `--list-hosts`, `--list-tasks` and `--list-tags`, in Ansible's form.
+//! The output of `--syntax-check`, `--list-hosts`, `--list-tasks` and `--list-tags`, in Ansible's form.
 
 use clap::Args;
 use itertools::Itertools;
 
-use super::setup::Setup;
+use super::setup::CommandSetup;
 use crate::engine::{Engine, is_selected};
 use crate::playbook::{Play, Playbook};
 use crate::value::{Result, Text, Value};
@@ -26,7 +26,7 @@ pub(super) struct ListFlags {
 }
 
 impl ListFlags {
-    pub fn any(&self) -> bool {
+    pub fn is_any_set(&self) -> bool {
         self.syntax_check || self.lists_plays()
     }
 
@@ -35,17 +35,23 @@ impl ListFlags {
     }
 }
 
-pub(super) fn print(flags: &ListFlags, playbooks: &[Playbook], engine: &Engine, setup: &Setup) -> Result<()> {
+pub(super) fn print(flags: &ListFlags, playbooks: &[Playbook], engine: &Engine, setup: &CommandSetup) -> Result<()> {
     for playbook in playbooks {
         setup.console.print(&format!("\nplaybook: {}", playbook.name));
-        for (at, play) in playbook.plays.iter().enumerate().filter(|_| flags.lists_plays()) {
-            setup.console.print(&describe(flags, at + 1, play, engine, setup)?.join("\n"));
+        for (index, play) in playbook.plays.iter().enumerate().filter(|_| flags.lists_plays()) {
+            setup.console.print(&describe_play(flags, index + 1, play, engine, setup)?.join("\n"));
         }
     }
     Ok(())
 }
 
-fn describe(flags: &ListFlags, number: usize, play: &Play, engine: &Engine, setup: &Setup) -> Result<Vec<String>> {
+fn describe_play(
+    flags: &ListFlags,
+    number: usize,
+    play: &Play,
+    engine: &Engine,
+    setup: &CommandSetup,
+) -> Result<Vec<String>> {
     let (name, patterns, hosts) = engine.describe_play(play)?;
     let tags = play.inherited.tags.iter().unique().join(",");
     let mut lines = vec![format!("\n  play #{number} ({}): {name}\tTAGS: [{tags}]", patterns.join(","))];
@@ -57,17 +63,17 @@ fn describe(flags: &ListFlags, number: usize, play: &Play, engine: &Engine, setu
     if flags.list_tasks {
         lines.push("    tasks:".into());
         let line = |task: &std::sync::Arc<crate::playbook::Task>| {
-            format!("      {}\tTAGS: [{}]", task.name_in_listing(), sorted(&task.inherited.tags))
+            format!("      {}\tTAGS: [{}]", task.name_in_listing(), join_sorted(&task.inherited.tags))
         };
         lines.extend(selected().map(line));
     }
     if flags.list_tags {
-        // Those of tasks tagged `never` too: they are what one would ask for.
-        lines.push(format!("      TASK TAGS: [{}]", sorted(play.tasks().flat_map(|task| &task.inherited.tags))));
+        // This includes the tags of tasks that are tagged `never`, because those tags are how a user selects them.
+        lines.push(format!("      TASK TAGS: [{}]", join_sorted(play.tasks().flat_map(|task| &task.inherited.tags))));
     }
     Ok(lines)
 }
 
-fn sorted<'a>(tags: impl IntoIterator<Item = &'a Text>) -> String {
+fn join_sorted<'a>(tags: impl IntoIterator<Item = &'a Text>) -> String {
     tags.into_iter().sorted().dedup().join(", ")
 }

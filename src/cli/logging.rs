@@ -1,4 +1,4 @@
-//! `RUNBOOK_LOG`: a log on standard error, which passes the filter for secrets like all other output.
+//! `RUNBOOK_LOG`: a log on standard error. Secrets are masked in it, as in all other output.
 
 use std::io::{self, Write};
 
@@ -16,7 +16,7 @@ static CONSOLE: RwLock<Option<Console>> = RwLock::new(None);
 
 pub(super) fn init() -> Result<()> {
     let Some(value) = std::env::var(VARIABLE).ok().filter(|value| !value.is_empty()) else { return Ok(()) };
-    // A plain level leaves out the libraries, whose logs are long and are not written with secrets in mind.
+    // A plain level excludes the libraries, whose logs are long and may reveal secrets.
     let directives = value.parse::<Level>().map_or(value, |level| format!("runbook={level}"));
     let filter = EnvFilter::try_new(directives).map_err(|cause| {
         Error::new(format!("`{VARIABLE}` is not a valid filter: {cause}")).hint("set it to a level, such as `debug`")

@@ -1,4 +1,4 @@
-//! `runbook man`.
+//! `runbook man`: writes the manual pages.
 
 use std::path::PathBuf;
 
@@ -9,12 +9,12 @@ use crate::report::Console;
 use crate::value::Error;
 
 #[derive(Args)]
-pub(super) struct Man {
-    /// Where to write them, such as ~/.local/share/man/man1
+pub(super) struct ManCommand {
+    /// The directory to write the pages to, such as ~/.local/share/man/man1
     folder: PathBuf,
 }
 
-impl Man {
+impl ManCommand {
     pub fn run(self) -> Exit {
         match std::fs::create_dir_all(&self.folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder))

@@ -1,4 +1,4 @@
-//! The command line: flags, `ansible.cfg` and the environment become settings, and each command has a file.
+//! The command line. It turns flags, `ansible.cfg` and the environment into settings. Each command has its own file.
 
 mod apply;
 mod completions;
@@ -15,7 +15,7 @@ mod open_files;
 mod passwords;
 mod plan;
 mod play;
-mod records;
+mod record_flags;
 mod rollback;
 mod run;
 mod setup;
@@ -33,13 +33,13 @@ use std::path::Path;
 
 use clap::{Parser, Subcommand};
 
-use self::setup::Setup;
+use self::setup::CommandSetup;
 use crate::controller::terminate_programs;
 use crate::engine::RunOutcome;
 use crate::report::Console;
 use crate::value::{Error, ErrorKind, Result};
 
-/// Deep includes and templates recurse, and each stops at a stated limit that this much stack holds.
+/// Nested includes and templates recurse. Each has a depth limit, and this stack size is enough to reach it.
 const STACK_BYTES: usize = 32 << 20;
 
 #[derive(Parser)]
@@ -52,36 +52,36 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Show what playbooks would change, and change nothing
-    Plan(Box<plan::Plan>),
+    Plan(Box<plan::PlanCommand>),
     /// Run playbooks
-    Apply(Box<apply::Apply>),
-    /// Take a run's changes back
-    Rollback(Box<rollback::Rollback>),
+    Apply(Box<apply::ApplyCommand>),
+    /// Roll back a run's changes
+    Rollback(Box<rollback::RollbackCommand>),
     /// Show whether each app is in sync and healthy, and change nothing
-    Status(Box<status::Status>),
-    /// List the runs from this folder, or show one's changes
-    History(history::History),
-    /// Run playbooks again and again, and show what had drifted
-    Watch(Box<watch::Watch>),
+    Status(Box<status::StatusCommand>),
+    /// List the runs from this directory, or show the changes of one run
+    History(history::HistoryCommand),
+    /// Run playbooks repeatedly, and show what had drifted
+    Watch(Box<watch::WatchCommand>),
     /// Run one module on some hosts, without a playbook
-    Run(Box<run::Run>),
+    Run(Box<run::RunCommand>),
     /// Show a host's variables, where each was set and what it overrode
-    Vars(Box<vars::Vars>),
+    Vars(Box<vars::VarsCommand>),
     /// Show the groups, hosts and variables of the inventory
-    Inventory(Box<inventory::Inventory>),
+    Inventory(Box<inventory::InventoryCommand>),
     /// Encrypt, decrypt and edit secrets
     #[command(subcommand)]
-    Vault(Box<vault::Vault>),
+    Vault(Box<vault::VaultCommand>),
     /// List the modules, or show one's options and results
-    Doc(doc::Doc),
+    Doc(doc::DocCommand),
     /// Print the script with which a shell completes commands and flags
-    Completions(completions::Completions),
+    Completions(completions::CompletionsCommand),
     /// Write the manual pages
-    Man(man::Man),
+    Man(man::ManCommand),
     /// Write a small working project, with a CI file
-    Init(init::Init),
-    /// List every fault in playbooks, and contact nothing
-    Validate(Box<validate::Validate>),
+    Init(init::InitCommand),
+    /// List every error in playbooks, without contacting any host
+    Validate(Box<validate::ValidateCommand>),
 }
 
 /// Ansible's exit codes, and one for `--exit-code`.
@@ -105,7 +105,7 @@ pub fn run() -> Exit {
         |runtime| {
             let exit = runtime.block_on(runtime.spawn(cli.command.run()));
             terminate_programs();
-            // A prompt may still be waiting for a line that will never come.
+            // Do not wait for blocked threads, because a prompt may still be waiting for input that will never come.
             runtime.shutdown_background();
             exit.unwrap_or(Exit::Error)
         },
@@ -135,7 +135,7 @@ impl Command {
     }
 }
 
-/// Called through a link named `ansible-playbook`, the program is `runbook apply`.
+/// The process's arguments. When called through a link named `ansible-playbook`, the program acts as `runbook apply`.
 fn arguments() -> Vec<OsString> {
     let mut arguments: Vec<_> = std::env::args_os().collect();
     if arguments.first().is_some_and(|program| Path::new(program).ends_with("ansible-playbook")) {
@@ -144,15 +144,15 @@ fn arguments() -> Vec<OsString> {
     arguments
 }
 
-/// Does the work of a command that either succeeds or ends in an error.
-fn finish(setup: Result<Setup>, work: impl FnOnce(&Setup) -> Result<()>) -> Exit {
+/// Runs a command that either succeeds or ends with one error, and returns its exit code.
+fn run_with_setup(setup: Result<CommandSetup>, work: impl FnOnce(&CommandSetup) -> Result<()>) -> Exit {
     match setup {
         Ok(setup) => work(&setup).map_or_else(|error| fail(&setup.console, &error), |()| Exit::Success),
         Err(error) => fail_to_start(error),
     }
 }
 
-/// Shows the error that ends the program, and gives its exit code.
+/// Prints the error that ends the program, and returns its exit code.
 fn fail(console: &Console, error: &Error) -> Exit {
     console.error(error);
     match error.kind {
@@ -162,19 +162,19 @@ fn fail(console: &Console, error: &Error) -> Exit {
     }
 }
 
-/// As [`fail`], where the first of them decides.
-fn fail_all(console: &Console, faults: &[Error]) -> Exit {
-    faults.iter().map(|fault| fail(console, fault)).reduce(|first, _| first).unwrap_or(Exit::Error)
+/// Like [`fail`], for several errors. The first error decides the exit code.
+fn fail_all(console: &Console, errors: &[Error]) -> Exit {
+    errors.iter().map(|error| fail(console, error)).reduce(|first, _| first).unwrap_or(Exit::Error)
 }
 
-/// As [`fail`], before the settings that shape the console are known.
+/// Like [`fail`], for an error that occurs before the console's settings are known.
 fn fail_to_start(error: Error) -> Exit {
     fail(&Console::default(), &error)
 }
 
 impl From<RunOutcome> for Exit {
-    fn from(verdict: RunOutcome) -> Self {
-        match verdict {
+    fn from(outcome: RunOutcome) -> Self {
+        match outcome {
             RunOutcome::Succeeded => Self::Success,
             RunOutcome::HostsFailed => Self::HostFailed,
             RunOutcome::HostsUnreachable => Self::UnreachableOrUnparsable,

@@ -1,4 +1,4 @@
-//! Passwords from files, scripts and the keyboard.
+//! Reads passwords from files, scripts and the terminal.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
@@ -26,16 +26,16 @@ pub(super) fn vault_sources<'a>(flags: &'a VaultFlags, controller: &'a Controlle
     let identities = config.list(config::DEFAULT_VAULT_IDENTITY_LIST).chain(flags.vault_id.iter().map(String::as_str));
     let files =
         flags.vault_password_file.iter().map(String::as_str).chain(config.text(config::DEFAULT_VAULT_PASSWORD_FILE));
-    let asked = (flags.ask_vault_password || config.flag(config::DEFAULT_ASK_VAULT_PASS)).then_some("prompt");
+    let prompt = (flags.ask_vault_password || config.flag(config::DEFAULT_ASK_VAULT_PASS)).then_some("prompt");
     let labelled = identities.map(|identity| identity.split_once('@').unwrap_or((DEFAULT_ID, identity)));
-    labelled.chain(files.chain(asked).map(|source| (DEFAULT_ID, source))).collect()
+    labelled.chain(files.chain(prompt).map(|source| (DEFAULT_ID, source))).collect()
 }
 
 pub(super) fn vault_password(id: &str, source: &str, controller: &Controller) -> Result<Vec<u8>> {
     let password = match source {
         "prompt" if id == DEFAULT_ID => read_line("Vault password: ", false)?.trim().into(),
         "prompt" => read_line(&format!("Vault password ({id}): "), false)?.trim().into(),
-        path => from_file(&controller.absolute(path), Some(id), controller)?,
+        path => read_password_file(&controller.absolute(path), Some(id), controller)?,
     };
     controller.secrets.add(&String::from_utf8_lossy(&password));
     if password.is_empty() {
@@ -45,22 +45,25 @@ pub(super) fn vault_password(id: &str, source: &str, controller: &Controller) ->
     }
 }
 
-pub(super) fn for_connections(controller: &Controller) -> Result<Passwords> {
+pub(super) fn connection_passwords(controller: &Controller) -> Result<Passwords> {
     let password = |ask: &Setting, file: &Setting, prompt: &str| match controller.config.text(file) {
         _ if controller.config.flag(ask) => read_line(prompt, false).map(Some),
-        Some(path) => Ok(Some(String::from_utf8_lossy(&from_file(Path::new(path), None, controller)?).into_owned())),
+        Some(path) => {
+            Ok(Some(String::from_utf8_lossy(&read_password_file(Path::new(path), None, controller)?).into_owned()))
+        }
         None => Ok(None),
     };
     let connection_password = password(config::DEFAULT_ASK_PASS, config::CONNECTION_PASSWORD_FILE, "SSH password: ")?;
     let become_password = password(config::DEFAULT_BECOME_ASK_PASS, config::BECOME_PASSWORD_FILE, "BECOME password: ")?;
-    // An empty answer to the second question means the login password.
+    // An empty `become` password means the same as the connection password.
     let become_password =
         become_password.and_then(|typed| if typed.is_empty() { connection_password.clone() } else { Some(typed) });
     Ok(Passwords { connection_password, become_password })
 }
 
-/// What a file holds, or what it prints if it is a program. A program named `*-client` is told the vault id.
-fn from_file(path: &Path, vault_id: Option<&str>, controller: &Controller) -> Result<Vec<u8>> {
+/// Reads a password from a file, or from the file's output if it is executable. A program named `*-client` is given the
+/// vault id.
+fn read_password_file(path: &Path, vault_id: Option<&str>, controller: &Controller) -> Result<Vec<u8>> {
     let failed =
         |cause: &dyn std::fmt::Display| Error::new(format!("cannot get a password from `{}`: {cause}", path.display()));
     let metadata = path.metadata().map_err(|cause| failed(&cause))?;

@@ -1,15 +1,15 @@
-//! `runbook plan`.
+//! `runbook plan`: shows what playbooks would change, and can save that plan.
 
 use std::sync::Arc;
 
 use clap::Args;
 
 use super::Exit;
-use super::play::{Pass, PlayFlags};
-use super::records::{ReportFlags, StateFlag};
-use super::setup::Setup;
+use super::play::{PlayFlags, RunResult};
+use super::record_flags::{ReportFlags, StateDirFlag};
+use super::setup::CommandSetup;
 use super::signals::Signals;
-use super::streams::Stream;
+use super::streams::FileOrStdio;
 use crate::contract::{ChangeGate, RunMode};
 use crate::engine::EngineOptions;
 use crate::journal::SavedPlan;
@@ -18,7 +18,7 @@ use crate::value::Result;
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
-pub(super) struct Plan {
+pub(super) struct PlanCommand {
     /// Save the plan, for `apply --plan`
     #[arg(short, long, value_name = "FILE")]
     out: Option<std::ffi::OsString>,
@@ -29,37 +29,38 @@ pub(super) struct Plan {
     play: PlayFlags,
     #[command(flatten)]
     reports: ReportFlags,
-    /// A plan keeps no journal. It takes the flag so that it can be given the arguments of `apply`.
+    /// A plan keeps no journal. It accepts this flag so that it can be given the same arguments as `apply`.
     #[command(flatten)]
-    _state: StateFlag,
+    _state: StateDirFlag,
 }
 
-impl Plan {
+impl PlanCommand {
     pub async fn run(self) -> Result<Exit> {
-        let (setup, mut signals) = self.play.start()?;
-        let detail = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
-        let mut pass = self.play.plan(&setup, detail, &mut signals).await;
-        if pass.transcript.errors.is_empty() && pass.exit != Exit::Interrupted {
-            report::plan::print(&setup.console, &pass.transcript);
+        let (setup, mut signals) = self.play.set_up()?;
+        let filter = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
+        let mut run_result = self.play.plan(&setup, filter, &mut signals).await;
+        if run_result.report.errors.is_empty() && run_result.exit != Exit::Interrupted {
+            report::plan::print(&setup.console, &run_result.report);
         }
-        if let Some(file) = self.out.filter(|_| pass.exit == Exit::Success)
-            && let Err(error) = Stream::from(file).publish(SavedPlan::of(&pass.transcript).to_json().as_bytes())
+        if let Some(file) = self.out.filter(|_| run_result.exit == Exit::Success)
+            && let Err(error) =
+                FileOrStdio::from(file).write_public(SavedPlan::of(&run_result.report).to_json().as_bytes())
         {
-            pass.fail(&setup, &error);
+            run_result.fail(&setup, &error);
         }
-        if self.exit_code && pass.exit == Exit::Success && pass.transcript.has_known_change() {
-            pass.exit = Exit::ChangesPending;
+        if self.exit_code && run_result.exit == Exit::Success && run_result.report.has_known_change() {
+            run_result.exit = Exit::ChangesPending;
         }
-        Ok(self.reports.write(&setup, pass))
+        Ok(self.reports.write(&setup, run_result))
     }
 }
 
 impl PlayFlags {
-    pub async fn plan(&self, setup: &Setup, detail: ResultFilter, signals: &mut Signals) -> Pass {
+    pub async fn plan(&self, setup: &CommandSetup, filter: ResultFilter, signals: &mut Signals) -> RunResult {
         let gate = Arc::new(ChangeGate::default());
         let options = EngineOptions { mode: RunMode::Plan, gate: gate.clone(), ..EngineOptions::default() };
-        let mut pass = self.pass(setup, options, detail, true, signals).await;
-        pass.transcript.approval.merge(gate.take_unlisted());
-        pass
+        let mut run_result = self.run_playbooks(setup, options, filter, true, signals).await;
+        run_result.report.approval.merge(gate.take_unlisted());
+        run_result
     }
 }

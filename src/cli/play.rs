@@ -1,11 +1,11 @@
-//! What `apply`, `plan` and `watch` share: their flags, and one pass over the playbooks.
+//! What `apply`, `plan`, `status` and `watch` share: their flags, and one run of the playbooks.
 
 use std::sync::Arc;
 
 use clap::Args;
 
-use super::flags::{Overrides, ProjectFlags, RunFlags, on};
-use super::setup::Setup;
+use super::flags::{ProjectFlags, RunFlags, SettingOverrides, true_or_null};
+use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail};
 use crate::controller::Controller;
@@ -34,7 +34,7 @@ pub(super) struct PlayFlags {
     /// Run notified handlers even on hosts that have failed
     #[arg(long)]
     force_handlers: bool,
-    /// Keep to the Ith of N parts of the hosts
+    /// Run only on the Ith of N parts of the hosts
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Ask before each task
@@ -49,7 +49,7 @@ pub(super) struct PlayFlags {
     pub running: RunFlags,
 }
 
-impl Overrides for PlayFlags {
+impl SettingOverrides for PlayFlags {
     fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
         let tags = |given: &[String]| {
             let each = given.iter().flat_map(|list| list.split(',')).map(str::trim);
@@ -58,29 +58,29 @@ impl Overrides for PlayFlags {
         let own = vec![
             (config::TAGS_RUN, tags(&self.tags)),
             (config::TAGS_SKIP, tags(&self.skip_tags)),
-            (config::DEFAULT_FORCE_HANDLERS, on(self.force_handlers)),
+            (config::DEFAULT_FORCE_HANDLERS, true_or_null(self.force_handlers)),
         ];
         [own, self.project.settings(controller), self.running.settings(controller)].concat()
     }
 }
 
-/// Playbooks that are loaded and ready to run.
-pub(super) struct Staged {
+/// Playbooks that are loaded, and the engine that runs them.
+pub(super) struct LoadedPlaybooks {
     pub engine: Engine,
     pub playbooks: Vec<Playbook>,
 }
 
-/// How a pass ended.
-pub(super) struct Pass {
+/// The result of running the playbooks once.
+pub(super) struct RunResult {
     pub exit: Exit,
-    /// It lacks the tasks unless they were asked for.
-    pub transcript: RunReport,
-    pub staged: Option<Staged>,
+    /// The report lists tasks only if `run_playbooks` was called with `collects_report`.
+    pub report: RunReport,
+    pub loaded: Option<LoadedPlaybooks>,
 }
 
 impl PlayFlags {
-    pub fn start(&self) -> Result<(Setup, Signals)> {
-        Ok((Setup::new(&[self], &self.project.vault)?, Signals::listen()?))
+    pub fn set_up(&self) -> Result<(CommandSetup, Signals)> {
+        Ok((CommandSetup::new(&[self], &self.project.vault)?, Signals::listen()?))
     }
 
     pub fn invocation(&self) -> RunInvocation {
@@ -99,33 +99,34 @@ impl PlayFlags {
         }
     }
 
-    pub fn stage(
+    pub fn load(
         &self,
-        setup: &Setup,
+        setup: &CommandSetup,
         options: EngineOptions,
         reporter: Arc<dyn Reporter>,
         live: Option<Arc<LiveView>>,
-    ) -> Result<Staged, Vec<Error>> {
+    ) -> Result<LoadedPlaybooks, Vec<Error>> {
         let options = EngineOptions {
             shard: self.shard,
             start_at_task: self.start_at_task.clone(),
             step: self.step && !options.mode.is_plan(),
-            ..self.running.complete(options)
+            ..self.running.apply_to(options)
         };
-        let engine = setup.engine_with_view(&self.project, options, reporter, live).map_err(|error| vec![error])?;
-        Ok(Staged { playbooks: engine.load(&self.playbooks)?, engine })
+        let engine =
+            setup.engine_with_live_view(&self.project, options, reporter, live).map_err(|error| vec![error])?;
+        Ok(LoadedPlaybooks { playbooks: engine.load(&self.playbooks)?, engine })
     }
 
-    /// Runs the playbooks once, and shows any error that ends them.
-    pub async fn pass(
+    /// Runs the playbooks once, and prints any error that ends them.
+    pub async fn run_playbooks(
         &self,
-        setup: &Setup,
+        setup: &CommandSetup,
         options: EngineOptions,
-        detail: ResultFilter,
-        is_transcribed: bool,
+        filter: ResultFilter,
+        collects_report: bool,
         signals: &mut Signals,
-    ) -> Pass {
-        let Setup { controller, console, .. } = setup;
+    ) -> RunResult {
+        let CommandSetup { controller, console, .. } = setup;
         let command = if options.mode.is_plan() {
             "plan"
         } else if self.running.check {
@@ -133,46 +134,52 @@ impl PlayFlags {
         } else {
             "apply"
         };
-        let scribe = Arc::new(RunReportBuilder::new(controller.clone(), command));
+        let report_builder = Arc::new(RunReportBuilder::new(controller.clone(), command));
         let live = console.is_live().then(Arc::<LiveView>::default);
         let mut reporters: Vec<Arc<dyn Reporter>> =
-            vec![Arc::new(DefaultReporter::new(console.clone(), &controller.config, detail))];
-        reporters.extend(is_transcribed.then(|| scribe.clone() as _));
+            vec![Arc::new(DefaultReporter::new(console.clone(), &controller.config, filter))];
+        reporters.extend(collects_report.then(|| report_builder.clone() as _));
         reporters.extend(live.clone().map(|live| live as _));
-        let (ended, staged) = match self.stage(setup, options, Arc::new(reporters), live.clone()) {
-            Ok(staged) => {
-                let _showing = live.as_ref().map(|live| live.show(console));
+        let (result, staged) = match self.load(setup, options, Arc::new(reporters), live.clone()) {
+            Ok(loaded) => {
+                let _live_view = live.as_ref().map(|live| live.show(console));
                 (
-                    signals.oversee(&staged.engine, &staged.playbooks, console).await.map_err(|error| vec![error]),
-                    Some(staged),
+                    signals
+                        .run_playbooks(&loaded.engine, &loaded.playbooks, console)
+                        .await
+                        .map_err(|error| vec![error]),
+                    Some(loaded),
                 )
             }
-            Err(faults) => (Err(faults), None),
+            Err(errors) => (Err(errors), None),
         };
         controller.pending_files.clear();
-        let mut pass = Pass { exit: *ended.as_ref().unwrap_or(&Exit::Error), transcript: scribe.finish(), staged };
-        ended.err().iter().flatten().for_each(|error| pass.fail(setup, error));
-        pass
+        let mut run_result = RunResult {
+            exit: *result.as_ref().unwrap_or(&Exit::Error),
+            report: report_builder.finish(),
+            loaded: staged,
+        };
+        result.err().iter().flatten().for_each(|error| run_result.fail(setup, error));
+        run_result
     }
 }
 
-impl Pass {
-    pub fn unstarted(setup: &Setup) -> Self {
+impl RunResult {
+    pub fn not_started(setup: &CommandSetup) -> Self {
         Self {
             exit: Exit::Error,
-            transcript: RunReportBuilder::new(setup.controller.clone(), "apply").finish(),
-            staged: None,
+            report: RunReportBuilder::new(setup.controller.clone(), "apply").finish(),
+            loaded: None,
         }
     }
 
-    /// Shows an error, and keeps it for the reports. The first one decides the exit code.
-    pub fn fail(&mut self, setup: &Setup, error: &Error) {
+    /// Prints an error, and keeps it for the reports. The first error decides the exit code.
+    pub fn fail(&mut self, setup: &CommandSetup, error: &Error) {
         let exit = fail(&setup.console, error);
-        if self.transcript.errors.is_empty() && matches!(self.exit, Exit::Success | Exit::Error | Exit::ChangesPending)
-        {
+        if self.report.errors.is_empty() && matches!(self.exit, Exit::Success | Exit::Error | Exit::ChangesPending) {
             self.exit = exit;
         }
-        let place = error.location.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
-        self.transcript.errors.push(setup.controller.secrets.hide(&format!("{place}{error}")).into_owned());
+        let location = error.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();
+        self.report.errors.push(setup.controller.secrets.hide(&format!("{location}{error}")).into_owned());
     }
 }

@@ -1,12 +1,12 @@
-//! `runbook run`: one task, without a playbook.
+//! `runbook run`: runs one module on some hosts, without a playbook.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use clap::Args;
 
-use super::flags::{FolderFlag, Overrides, ProjectFlags, RunFlags};
-use super::setup::Setup;
+use super::flags::{PlaybookDirFlag, ProjectFlags, RunFlags, SettingOverrides};
+use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail, fail_to_start};
 use crate::controller::Controller;
@@ -18,7 +18,7 @@ use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
-pub(super) struct Run {
+pub(super) struct RunCommand {
     /// The hosts to run on
     pattern: String,
     /// The module [default: command]
@@ -39,20 +39,20 @@ pub(super) struct Run {
     /// Run in the background for at most this long, as `async` does
     #[arg(short = 'B', long, value_name = "SECONDS")]
     background: Option<u32>,
-    /// How often to look whether it has ended; 0 leaves it running
+    /// How often to check whether the task has ended; 0 leaves it running
     #[arg(short = 'P', long, value_name = "SECONDS", requires = "background")]
     poll: Option<u32>,
     #[arg(short, long, hide = true)]
     tree: Option<String>,
     #[command(flatten)]
-    folder: FolderFlag,
+    folder: PlaybookDirFlag,
     #[command(flatten)]
     project: ProjectFlags,
     #[command(flatten)]
     running: RunFlags,
 }
 
-impl Overrides for Run {
+impl SettingOverrides for RunCommand {
     fn settings(&self, _: &Controller) -> Vec<(&'static Setting, Value)> {
         vec![
             (config::DEFAULT_MODULE_NAME, self.module_name.as_ref().into()),
@@ -62,16 +62,16 @@ impl Overrides for Run {
     }
 }
 
-impl Run {
+impl RunCommand {
     pub async fn run(self) -> Exit {
-        let setup = Setup::new(&[&self, &self.folder, &self.project, &self.running], &self.project.vault);
+        let setup = CommandSetup::new(&[&self, &self.folder, &self.project, &self.running], &self.project.vault);
         match setup {
             Ok(setup) => self.run_with(&setup).await.unwrap_or_else(|error| fail(&setup.console, &error)),
             Err(error) => fail_to_start(error),
         }
     }
 
-    async fn run_with(&self, setup: &Setup) -> Result<Exit> {
+    async fn run_with(&self, setup: &CommandSetup) -> Result<Exit> {
         if self.tree.is_some() {
             return Err(Error::new("`--tree` is not supported").hint("redirect the output of `--one-line` instead"));
         }
@@ -79,36 +79,39 @@ impl Run {
             let error = Error::new(format!("`{}` looks like a playbook, not like hosts", self.pattern));
             return Err(error.hint("`runbook apply` runs playbooks"));
         }
-        let Setup { controller, console, .. } = setup;
+        let CommandSetup { controller, console, .. } = setup;
         let layout = if self.one_line { MinimalLayout::OneLine } else { MinimalLayout::Indented };
         let reporter = MinimalReporter::new(console.clone(), &controller.config, layout);
-        let options = self.running.complete(EngineOptions::default());
+        let options = self.running.apply_to(EngineOptions::default());
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
-        let tasks = if self.list_hosts { Vec::new() } else { vec![self.task(controller)?] };
+        let tasks = if self.list_hosts { Vec::new() } else { vec![self.build_task(controller)?] };
         let play = map! { "hosts" => &self.pattern, "gather_facts" => false, "tasks" => tasks };
-        let folder = controller.config.text(config::PLAYBOOK_DIR).map_or(&*controller.working_directory, Path::new);
-        let playbook = engine.load_play(play, folder)?;
+        let directory = controller.config.text(config::PLAYBOOK_DIR).map_or(&*controller.working_directory, Path::new);
+        let playbook = engine.load_play(play, directory)?;
         let (.., hosts) = engine.describe_play(&playbook.plays[0])?;
         if hosts.is_empty() {
             controller.warn(format!("no host matches `{}`, so there is nothing to do", self.pattern), None);
         }
         if !self.list_hosts {
-            return Signals::listen()?.oversee(&engine, &[playbook], console).await;
+            return Signals::listen()?.run_playbooks(&engine, &[playbook], console).await;
         }
         console.print(&format!("  hosts ({}):", hosts.len()));
         hosts.iter().for_each(|host| console.print(&format!("    {host}")));
         Ok(Exit::Success)
     }
 
-    fn task(&self, controller: &Controller) -> Result<Map> {
+    fn build_task(&self, controller: &Controller) -> Result<Map> {
         let [module, arguments] = [config::DEFAULT_MODULE_NAME, config::DEFAULT_MODULE_ARGS]
             .map(|setting| controller.config.text(setting).unwrap_or_default());
         let module = Text::trusted(module, Location::new(&SourceText::new("--module-name", module), 1, 1));
-        // As with extra variables, an error never shows the text.
+        // The arguments may hold a secret, so an error never shows their text. Extra variables are treated the same
+        // way.
         let source = Arc::new(SourceText { path: "--args".into(), text: arguments.into(), is_confidential: true });
         // Only strict JSON is a mapping: `{ a; b; }` is for the shell, and `{{ a }}` is a template.
         let arguments = match serde_json::from_str(arguments) {
-            Ok(serde_json::Value::Object(_)) => yaml::load_project(&source, &|it, place| controller.warn(it, place))?,
+            Ok(serde_json::Value::Object(_)) => {
+                yaml::load_project(&source, &|message, location| controller.warn(message, location))?
+            }
             _ => Text::trusted(arguments, Location::new(&source, 1, 1)).into(),
         };
         let mut task = map! { "action" => map! { "module" => module, "args" => arguments } };

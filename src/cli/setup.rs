@@ -1,9 +1,9 @@
-//! Builds what a command works with from its flags and the process's surroundings.
+//! Builds a command's controller, console and engine from its flags and the process's environment.
 
 use std::sync::{Arc, OnceLock};
 
-use super::flags::{Overrides, ProjectFlags, VaultFlags};
-use super::terminal::Keyboard;
+use super::flags::{ProjectFlags, SettingOverrides, VaultFlags};
+use super::terminal::ConsoleTerminal;
 use super::{config_file, open_files, passwords};
 use crate::contract::{Passwords, RunContext};
 use crate::controller::{Controller, config};
@@ -15,42 +15,43 @@ use crate::template::Templar;
 use crate::text::words;
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
 
-pub(super) struct Setup {
+/// The controller and the console that a command works with.
+pub(super) struct CommandSetup {
     pub controller: Arc<Controller>,
     pub console: Console,
-    /// They are asked for once, however many engines there are.
+    /// Cached, so that the user is prompted only once even if the command creates several engines.
     passwords: OnceLock<Result<Passwords>>,
 }
 
-/// The process's environment and working folder, with no settings yet.
-pub(super) fn surroundings() -> Result<Controller> {
+/// A controller with the process's environment and working directory, and no settings yet.
+pub(super) fn controller_from_process() -> Result<Controller> {
     let environment =
         std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let folder =
-        std::env::current_dir().map_err(|cause| Error::new(format!("cannot find the working folder: {cause}")))?;
-    Ok(Controller::new(environment.collect(), folder))
+    let directory =
+        std::env::current_dir().map_err(|cause| Error::new(format!("cannot find the working directory: {cause}")))?;
+    Ok(Controller::new(environment.collect(), directory))
 }
 
-impl Setup {
-    pub fn new(flags: &[&dyn Overrides], vault: &VaultFlags) -> Result<Self> {
+impl CommandSetup {
+    pub fn new(flags: &[&dyn SettingOverrides], vault: &VaultFlags) -> Result<Self> {
         Self::build(flags, Some(vault))
     }
 
-    /// Asks for no vault password, not even one that the settings name.
-    pub fn without_vault(flags: &[&dyn Overrides]) -> Result<Self> {
+    /// Reads no vault password, not even one that the settings name.
+    pub fn without_vault(flags: &[&dyn SettingOverrides]) -> Result<Self> {
         Self::build(flags, None)
     }
 
-    fn build(flags: &[&dyn Overrides], vault: Option<&VaultFlags>) -> Result<Self> {
-        let mut controller = surroundings()?;
-        let remarks;
-        (controller.config, remarks) = config_file::read(&controller)?;
+    fn build(flags: &[&dyn SettingOverrides], vault: Option<&VaultFlags>) -> Result<Self> {
+        let mut controller = controller_from_process()?;
+        let warnings;
+        (controller.config, warnings) = config_file::read(&controller)?;
         let overrides: Vec<_> = flags.iter().flat_map(|flags| flags.settings(&controller)).collect();
         for (setting, value) in overrides.into_iter().filter(|(_, value)| !value.is_null()) {
             controller.config.set(setting, value);
         }
-        controller.open_files = *open_files::RAISED;
-        let fewer_forks = open_files::bound_forks(&mut controller);
+        controller.open_files = *open_files::RAISED_LIMIT;
+        let forks_warning = open_files::limit_forks(&mut controller);
         let console = Console::new(&controller);
         super::logging::write_to(&console);
         controller.on_warning({
@@ -61,26 +62,28 @@ impl Setup {
             let console = console.clone();
             move |line| console.print_stderr(line)
         });
-        remarks.iter().for_each(|remark| controller.warn(&remark.message, remark.location.as_ref()));
-        fewer_forks.into_iter().for_each(|message| controller.warn(message, None));
+        warnings.iter().for_each(|warning| controller.warn(&warning.message, warning.location.as_ref()));
+        if let Some(message) = forks_warning {
+            controller.warn(message, None);
+        }
         if let Some(vault) = vault {
             controller.keyring = passwords::keyring(vault, &controller)?;
         }
         Ok(Self { controller: Arc::new(controller), console, passwords: OnceLock::new() })
     }
 
-    /// An engine over the project's inventory. `options` gets its extra variables and its limit from `project`.
+    /// Creates an engine for the project's inventory. The extra variables and the limit come from `project`.
     pub fn engine(
         &self,
         project: &ProjectFlags,
         options: EngineOptions,
         reporter: Arc<dyn Reporter>,
     ) -> Result<Engine> {
-        self.engine_with_view(project, options, reporter, None)
+        self.engine_with_live_view(project, options, reporter, None)
     }
 
-    /// As [`Setup::engine`]. Tasks tell `live` what they are busy with.
-    pub fn engine_with_view(
+    /// Like [`Self::engine`]. Tasks report their current activity to `live`.
+    pub fn engine_with_live_view(
         &self,
         project: &ProjectFlags,
         options: EngineOptions,
@@ -91,13 +94,13 @@ impl Setup {
         let templar = self.templar();
         let extra_vars = self.all_extra_vars(project)?;
         let options = EngineOptions { extra_vars, limit: project.limit.clone(), ..options };
-        let passwords = self.passwords.get_or_init(|| passwords::for_connections(controller)).clone()?;
-        let terminal = Arc::new(Keyboard { console: self.console.clone(), live });
-        let mut shared = RunContext::new(options.mode, options.gate.clone(), modules::EXECUTOR, Some(terminal));
-        shared.passwords = passwords;
-        shared.family_options.clone_from(&options.family_options);
+        let passwords = self.passwords.get_or_init(|| passwords::connection_passwords(controller)).clone()?;
+        let terminal = Arc::new(ConsoleTerminal { console: self.console.clone(), live });
+        let mut run_context = RunContext::new(options.mode, options.gate.clone(), modules::EXECUTOR, Some(terminal));
+        run_context.passwords = passwords;
+        run_context.family_options.clone_from(&options.family_options);
         let inventory = self.inventory(project, &templar)?;
-        Engine::new(templar, controller.clone(), inventory, options, Arc::new(shared), reporter)
+        Engine::new(templar, controller.clone(), inventory, options, Arc::new(run_context), reporter)
     }
 
     pub fn templar(&self) -> Arc<Templar> {
@@ -108,7 +111,7 @@ impl Setup {
         Inventory::load(&self.inventory_sources(project), &self.controller, templar)
     }
 
-    /// The weakest first.
+    /// The variables of each `--extra-vars`, in order of increasing precedence.
     pub fn all_extra_vars(&self, project: &ProjectFlags) -> Result<Vec<Arc<Map>>> {
         project.extra_vars.iter().map(|text| self.extra_vars(text)).collect()
     }
@@ -130,7 +133,7 @@ impl Setup {
         // Pipelines pass secrets this way, so an error never shows the text.
         let source = Arc::new(SourceText { path: "--extra-vars".into(), text: text.into(), is_confidential: true });
         if text.trim_start().starts_with(['{', '[']) {
-            let loaded = yaml::load_project(&source, &|message, place| self.controller.warn(message, place))?;
+            let loaded = yaml::load_project(&source, &|message, location| self.controller.warn(message, location))?;
             return Controller::to_variables(loaded, &source.path);
         }
         let (variables, loose) = words::split_arguments(&Text::trusted(text, Location::new(&source, 1, 1)), &|_| true)?;

@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM. The first lets the changes in flight finish, and a second stops at once.
+//! Handles Ctrl-C and SIGTERM. The first signal lets the changes in flight finish, and a second stops at once.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::playbook::Playbook;
 use crate::report::Console;
 use crate::value::{Error, Result};
 
-/// How long the tasks whose changes have finished get to report them. Those that only wait are then dropped.
-const GRACE: Duration = Duration::from_millis(300);
+/// How long tasks get to report their finished changes after a signal. Tasks that are still waiting are then dropped.
+const GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 pub(super) struct Signals([Signal; 2]);
 
 /// How supervised work ended.
-pub(super) enum Ending<T> {
+pub(super) enum SupervisedResult<T> {
     /// No signal came.
     Finished(T),
     /// A signal came and the writes in flight finished. The work's result is here if it ended in time.
@@ -41,15 +41,15 @@ impl Signals {
         }
     }
 
-    /// Runs the playbooks. However they end, the recap says how far they came.
-    pub async fn oversee(&mut self, engine: &Engine, playbooks: &[Playbook], console: &Console) -> Result<Exit> {
+    /// Runs the playbooks until they end or signals stop them. An interrupted run still prints its recap.
+    pub async fn run_playbooks(&mut self, engine: &Engine, playbooks: &[Playbook], console: &Console) -> Result<Exit> {
         let shutdown = engine.shutdown();
         let (has_recap, message) = match self.supervise(engine.apply(playbooks), shutdown, console).await {
             // The gate requests a shutdown when the plan does not allow a change.
-            Ending::Finished(verdict) if shutdown.is_requested() => return verdict.map(|_| Exit::Error),
-            Ending::Finished(verdict) => return verdict.map(Exit::from),
-            Ending::Interrupted(verdict) => (verdict.is_some_and(|verdict| verdict.is_ok()), "interrupted"),
-            Ending::Aborted => (false, "interrupted: a change that was in flight may be partly made"),
+            SupervisedResult::Finished(outcome) if shutdown.is_requested() => return outcome.map(|_| Exit::Error),
+            SupervisedResult::Finished(outcome) => return outcome.map(Exit::from),
+            SupervisedResult::Interrupted(outcome) => (outcome.is_some_and(|outcome| outcome.is_ok()), "interrupted"),
+            SupervisedResult::Aborted => (false, "interrupted: a change that was in flight may be partly made"),
         };
         if !has_recap {
             engine.report_recap();
@@ -64,22 +64,22 @@ impl Signals {
         work: impl Future<Output = T>,
         shutdown: &Shutdown,
         console: &Console,
-    ) -> Ending<T> {
+    ) -> SupervisedResult<T> {
         let mut work = Box::pin(work);
         tokio::select! {
-            result = &mut work => return Ending::Finished(result),
+            result = &mut work => return SupervisedResult::Finished(result),
             () = self.next() => shutdown.request(),
         }
         let message = "stopping when the changes in flight are done; a second signal stops at once".into();
         console.warning(Warning { message, location: None });
         let drained = async {
             shutdown.drained().await;
-            tokio::time::sleep(GRACE).await;
+            tokio::time::sleep(GRACE_PERIOD).await;
         };
         tokio::select! {
-            result = &mut work => Ending::Interrupted(Some(result)),
-            () = drained => Ending::Interrupted(None),
-            () = self.next() => Ending::Aborted,
+            result = &mut work => SupervisedResult::Interrupted(Some(result)),
+            () = drained => SupervisedResult::Interrupted(None),
+            () = self.next() => SupervisedResult::Aborted,
         }
     }
 }

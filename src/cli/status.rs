@@ -1,11 +1,11 @@
-//! `runbook status`.
+//! `runbook status`: shows whether each application is in sync and healthy.
 
 use std::sync::Arc;
 
 use clap::Args;
 
 use super::play::PlayFlags;
-use super::records::StateFlag;
+use super::record_flags::StateDirFlag;
 use super::{Exit, fail, fail_all};
 use crate::contract::RunMode;
 use crate::engine::EngineOptions;
@@ -14,7 +14,7 @@ use crate::value::Result;
 
 #[derive(Args)]
 #[command(args_override_self = true, infer_long_args = true)]
-pub(super) struct Status {
+pub(super) struct StatusCommand {
     /// Print JSON, for scripts
     #[arg(long)]
     json: bool,
@@ -23,24 +23,25 @@ pub(super) struct Status {
     exit_code: bool,
     #[command(flatten)]
     play: PlayFlags,
-    /// It keeps no journal. It takes the flag so that it can be given the arguments of `apply`.
+    /// `status` keeps no journal. It accepts this flag so that it can be given the same arguments as `apply`.
     #[command(flatten)]
-    _state: StateFlag,
+    _state: StateDirFlag,
 }
 
-impl Status {
+impl StatusCommand {
     pub async fn run(self) -> Result<Exit> {
-        let (setup, mut signals) = self.play.start()?;
-        let (console, roll) = (&setup.console, Arc::new(StatusReport::default()));
+        let (setup, mut signals) = self.play.set_up()?;
+        let console = &setup.console;
+        let status_report = Arc::new(StatusReport::default());
         let options = EngineOptions { mode: RunMode::Status, ..EngineOptions::default() };
-        let staged = match self.play.stage(&setup, options, roll.clone(), None) {
-            Ok(staged) => staged,
-            Err(faults) => return Ok(fail_all(console, &faults)),
+        let loaded = match self.play.load(&setup, options, status_report.clone(), None) {
+            Ok(loaded) => loaded,
+            Err(errors) => return Ok(fail_all(console, &errors)),
         };
-        let ended = signals.oversee(&staged.engine, &staged.playbooks, console).await;
-        roll.print(console, self.json);
-        Ok(match ended.unwrap_or_else(|error| fail(console, &error)) {
-            Exit::Success if self.exit_code && !roll.is_all_synced_and_healthy() => Exit::ChangesPending,
+        let result = signals.run_playbooks(&loaded.engine, &loaded.playbooks, console).await;
+        status_report.print(console, self.json);
+        Ok(match result.unwrap_or_else(|error| fail(console, &error)) {
+            Exit::Success if self.exit_code && !status_report.is_all_synced_and_healthy() => Exit::ChangesPending,
             exit => exit,
         })
     }

@@ -9,39 +9,39 @@ use crate::controller::replace_file;
 use crate::value::{Error, Result};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) enum Stream {
-    Standard,
+pub(super) enum FileOrStdio {
+    Stdio,
     File(PathBuf),
 }
 
-impl From<std::ffi::OsString> for Stream {
+impl From<std::ffi::OsString> for FileOrStdio {
     fn from(name: std::ffi::OsString) -> Self {
         let is_standard = matches!(name.to_str(), Some("-" | "/dev/stdin" | "/dev/stdout"));
-        if is_standard { Self::Standard } else { Self::File(name.into()) }
+        if is_standard { Self::Stdio } else { Self::File(name.into()) }
     }
 }
 
-impl Stream {
+impl FileOrStdio {
     pub fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = match self {
-            Self::Standard => io::stdin().read_to_end(&mut bytes),
+            Self::Stdio => io::stdin().read_to_end(&mut bytes),
             Self::File(path) => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
         };
         read.map(|_| bytes).map_err(|cause| Error::new(format!("cannot read {self}: {cause}")))
     }
 
-    /// Writes what holds no secret, for others to read. Its folder is made if need be.
-    pub fn publish(&self, bytes: &[u8]) -> Result<()> {
+    /// Writes content that holds no secret, with default permissions. Missing parent directories are created.
+    pub fn write_public(&self, bytes: &[u8]) -> Result<()> {
         let Self::File(path) = self else { return self.write(bytes) };
         let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, bytes));
         written.map_err(|cause| Error::new(format!("cannot write {self}: {cause}")))
     }
 
-    /// Writes the bytes as they are. A file is replaced in one step and keeps its mode; a new one is private.
+    /// Writes the bytes unmasked. An existing file is replaced atomically and keeps its mode. A new file is private.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         let written = match self {
-            Self::Standard => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+            Self::Stdio => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Self::File(path) if path.exists() && !path.is_file() => std::fs::write(path, bytes),
             Self::File(path) => replace(path, bytes),
         };
@@ -54,21 +54,22 @@ impl Stream {
     }
 }
 
-/// Also keeps the file's owner, and waits for the disk.
+/// Replaces a file atomically, keeps its owner if possible, and syncs the new content to disk.
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    replace_file(path, bytes, |draft| {
+    replace_file(path, bytes, |temporary| {
         if let Ok(old) = path.metadata() {
-            // Only root may give a file away, but anyone may keep its group if they are in it.
-            let _ = fchown(draft, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(draft, None, Some(old.gid())));
+            // Only root may change a file's owner, but any member of the file's group may keep that group.
+            let _ = fchown(temporary, Some(old.uid()), Some(old.gid()))
+                .or_else(|_| fchown(temporary, None, Some(old.gid())));
         }
-        draft.sync_all()
+        temporary.sync_all()
     })
 }
 
-impl fmt::Display for Stream {
+impl fmt::Display for FileOrStdio {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Standard => f.write_str("`-`"),
+            Self::Stdio => f.write_str("`-`"),
             Self::File(path) => write!(f, "`{}`", path.display()),
         }
     }

@@ -1,4 +1,4 @@
-//! Asking the person at the keyboard.
+//! Prompts the user on the terminal.
 
 use std::io::{IsTerminal, Write};
 use std::sync::Arc;
@@ -7,18 +7,21 @@ use crate::contract::Terminal;
 use crate::report::{Console, LiveView};
 use crate::value::{Error, Result};
 
-pub(super) struct Keyboard {
+/// The [`Terminal`] that tasks use: the console, the live view and standard input.
+pub(super) struct ConsoleTerminal {
     pub console: Console,
     pub live: Option<Arc<LiveView>>,
 }
 
-impl Terminal for Keyboard {
+impl Terminal for ConsoleTerminal {
     fn print(&self, text: &str) {
         self.console.print(text);
     }
 
     fn report_activity(&self, host: &str, activity: &dyn Fn() -> String) {
-        self.live.iter().for_each(|live| live.set_activity(host, activity()));
+        if let Some(live) = &self.live {
+            live.set_activity(host, activity());
+        }
     }
 
     fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
@@ -26,7 +29,7 @@ impl Terminal for Keyboard {
     }
 }
 
-/// Reads a line from the terminal, or from standard input if that is not one.
+/// Reads a line from the terminal, or from standard input if that is not a terminal.
 pub(super) fn read_line(prompt: &str, echo: bool) -> Result<String> {
     let read = || {
         if !echo && std::io::stdin().is_terminal() {

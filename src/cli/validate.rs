@@ -1,17 +1,17 @@
-//! `runbook validate`.
+//! `runbook validate`: lists the errors in playbooks without contacting any host.
 
 use std::sync::Arc;
 
 use clap::Args;
 
-use super::flags::{Offline, ProjectFlags};
-use super::setup::Setup;
+use super::flags::{NoHostPasswords, ProjectFlags};
+use super::setup::CommandSetup;
 use super::{Exit, fail, fail_to_start};
 use crate::engine::EngineOptions;
 use crate::value::Result;
 
 #[derive(Args)]
-pub(super) struct Validate {
+pub(super) struct ValidateCommand {
     /// The playbooks to check
     #[arg(required = true, value_name = "PLAYBOOK")]
     playbooks: Vec<String>,
@@ -19,23 +19,23 @@ pub(super) struct Validate {
     project: ProjectFlags,
 }
 
-impl Validate {
+impl ValidateCommand {
     pub fn run(self) -> Exit {
-        match Setup::new(&[&self.project, &Offline], &self.project.vault) {
+        match CommandSetup::new(&[&self.project, &NoHostPasswords], &self.project.vault) {
             Ok(setup) => self.run_with(&setup).unwrap_or_else(|error| fail(&setup.console, &error)),
             Err(error) => fail_to_start(error),
         }
     }
 
-    fn run_with(&self, setup: &Setup) -> Result<Exit> {
+    fn run_with(&self, setup: &CommandSetup) -> Result<Exit> {
         let reporter = Arc::new(Vec::new());
-        let faults = setup.engine(&self.project, EngineOptions::default(), reporter)?.validate(&self.playbooks);
-        faults.iter().for_each(|fault| setup.console.error(fault));
-        setup.console.print(&match faults.len() {
-            0 => "no faults found".to_owned(),
-            1 => "1 fault found".to_owned(),
-            count => format!("{count} faults found"),
+        let errors = setup.engine(&self.project, EngineOptions::default(), reporter)?.validate(&self.playbooks);
+        errors.iter().for_each(|error| setup.console.error(error));
+        setup.console.print(&match errors.len() {
+            0 => "no errors found".to_owned(),
+            1 => "1 error found".to_owned(),
+            count => format!("{count} errors found"),
         });
-        Ok(if faults.is_empty() { Exit::Success } else { Exit::Error })
+        Ok(if errors.is_empty() { Exit::Success } else { Exit::Error })
     }
 }

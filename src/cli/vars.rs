@@ -1,19 +1,19 @@
-//! `runbook vars`.
+//! `runbook vars`: shows a host's variables and where they were set.
 
 use std::sync::Arc;
 
 use clap::Args;
 
-use super::flags::{Offline, ProjectFlags};
-use super::setup::Setup;
-use super::{Exit, finish};
+use super::flags::{NoHostPasswords, ProjectFlags};
+use super::setup::CommandSetup;
+use super::{Exit, run_with_setup};
 use crate::engine::EngineOptions;
 use crate::report::variables;
 use crate::value::{Error, Result};
 
 #[derive(Args)]
 #[command(args_override_self = true)]
-pub(super) struct Vars {
+pub(super) struct VarsCommand {
     /// The host
     host: String,
     /// The variable. Without it, all are listed
@@ -25,24 +25,27 @@ pub(super) struct Vars {
     project: ProjectFlags,
 }
 
-impl Vars {
+impl VarsCommand {
     pub fn run(self) -> Exit {
-        finish(Setup::new(&[&self.project, &Offline], &self.project.vault), |setup| self.print(setup))
+        run_with_setup(CommandSetup::new(&[&self.project, &NoHostPasswords], &self.project.vault), |setup| {
+            self.print(setup)
+        })
     }
 
-    fn print(&self, setup: &Setup) -> Result<()> {
+    fn print(&self, setup: &CommandSetup) -> Result<()> {
         let reporter = Vec::new();
         let engine = setup.engine(&self.project, EngineOptions::default(), Arc::new(reporter))?;
-        let playbooks = engine.load(&self.playbook).map_err(|mut faults| faults.swap_remove(0))?;
+        let playbooks = engine.load(&self.playbook).map_err(|mut errors| errors.swap_remove(0))?;
         let views = engine.variable_views(&self.host, &playbooks)?;
         let text = match &self.name {
             None => variables::list(&setup.console, &views),
             Some(name) => variables::explain(&setup.console, &views, name).ok_or_else(|| {
                 let error = Error::new(format!("`{}` has no variable `{name}`", self.host));
                 let error = error.suggest(name, views.iter().flat_map(|view| view.names()));
-                match self.playbook.is_empty() {
-                    true => error.hint("`--playbook FILE` adds the variables of plays and roles"),
-                    false => error,
+                if self.playbook.is_empty() {
+                    error.hint("`--playbook FILE` adds the variables of plays and roles")
+                } else {
+                    error
                 }
             })?,
         };

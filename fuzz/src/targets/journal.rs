@@ -11,7 +11,7 @@ use super::{Target, controller};
 use crate::seeds;
 
 /// Where the journals of the project `/shop` are kept.
-const FOLDER: &str = "state/projects/shop-26315ce1e9356d67";
+const DIRECTORY: &str = "state/projects/shop-26315ce1e9356d67";
 const FIXTURE_KEY: &str = "the key of the fixtures, which is no secret";
 
 pub const TARGET: Target = Target {
@@ -37,12 +37,12 @@ fn seeds() -> Vec<String> {
 
 fn open(bytes: &[u8]) -> Result<Journal> {
     static STORE: LazyLock<JournalStore> = LazyLock::new(|| {
-        std::fs::create_dir_all(FOLDER).expect("the folder can be written");
+        std::fs::create_dir_all(DIRECTORY).expect("the folder can be written");
         let shop = Controller::new([("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(), "/shop".into());
         JournalStore::locate(Some(&controller().absolute("state")), &shop).expect("the key is long enough")
     });
     let store = &*STORE;
-    std::fs::write(format!("{FOLDER}/run.journal"), bytes).expect("the folder can be written");
+    std::fs::write(format!("{DIRECTORY}/run.journal"), bytes).expect("the folder can be written");
     store.find_journal("run")
 }
 
@@ -51,7 +51,7 @@ fn check(input: &[u8]) {
         let _ = way_back.check();
     }
     let opened = open(input);
-    if let Ok(plan) = SavedPlan::read(&Path::new(FOLDER).join("run.journal")) {
+    if let Ok(plan) = SavedPlan::read(&Path::new(DIRECTORY).join("run.journal")) {
         std::fs::write("plan", plan.to_json()).expect("the folder can be written");
         assert_eq!(SavedPlan::read(Path::new("plan")).expect("it was saved").to_json(), plan.to_json());
     }

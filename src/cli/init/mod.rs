@@ -1,4 +1,4 @@
-//! `runbook init`.
+//! `runbook init`: writes a small working project.
 
 use std::path::PathBuf;
 
@@ -18,23 +18,23 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 #[derive(Args)]
-pub(super) struct Init {
-    /// Where to write it
+pub(super) struct InitCommand {
+    /// The directory to write the project to
     #[arg(default_value = ".")]
     folder: PathBuf,
 }
 
-impl Init {
+impl InitCommand {
     pub fn run(self) -> Exit {
         let console = Console::default();
         self.write(&console).map_or_else(|error| fail(&console, &error), |()| Exit::Success)
     }
 
     fn write(&self, console: &Console) -> Result<()> {
-        if let Some(taken) =
-            FILES.iter().map(|(name, _)| self.folder.join(name)).find(|it| it.symlink_metadata().is_ok())
+        if let Some(existing) =
+            FILES.iter().map(|(name, _)| self.folder.join(name)).find(|path| path.symlink_metadata().is_ok())
         {
-            return Err(Error::new(format!("`{}` exists already, so nothing is written", taken.display())));
+            return Err(Error::new(format!("`{}` exists already, so nothing is written", existing.display())));
         }
         for (name, text) in FILES {
             let file = self.folder.join(name);
@@ -43,7 +43,7 @@ impl Init {
             written.map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", file.display())))?;
             console.print(&format!("wrote {}", file.display()));
         }
-        console.print("\nIn that folder, try `runbook plan playbooks/site.yml -i inventories/prod`, then `apply`.");
+        console.print("\nIn that directory, try `runbook plan playbooks/site.yml -i inventories/prod`, then `apply`.");
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Plain text in the user's editor, for no longer than the editor runs.
+//! Opens decrypted text in the user's editor. The text stays on disk only while the editor runs.
 
 use std::fs::Permissions;
 use std::io::Write;
@@ -7,11 +7,12 @@ use std::path::Path;
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::cli::streams::Stream;
+use crate::cli::streams::FileOrStdio;
 use crate::controller::{Controller, config};
 use crate::value::{Error, Result};
 
-/// What the editor made of `plain`. It works in a private folder, so that its swap and backup files go with it.
+/// Lets the user edit `plain`, and returns the result. The editor works in a private temporary directory, so that its
+/// swap and backup files are removed too.
 pub(super) async fn edit(file: &Path, plain: &[u8], controller: &Controller) -> Result<Vec<u8>> {
     let editor = controller.config.text(config::EDITOR).unwrap_or_default();
     let failed = |cause: &dyn std::fmt::Display| {
@@ -20,16 +21,17 @@ pub(super) async fn edit(file: &Path, plain: &[u8], controller: &Controller) -> 
     let words = shlex::split(editor).unwrap_or_default();
     let (program, arguments) = words.split_first().ok_or_else(|| failed(&"that is not a command"))?;
 
-    // No signal may end this process before the plain text is removed. Those from the keyboard are the editor's.
+    // No signal may end this process before the plain text is removed. Ctrl-C and Ctrl-\ are left to the editor.
     let listen = |kind| signal(kind).map_err(|cause| failed(&cause));
     let _keyboard = [listen(SignalKind::interrupt())?, listen(SignalKind::quit())?];
-    let (mut terminate, mut hangup) = (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+    let mut terminate = listen(SignalKind::terminate())?;
+    let mut hangup = listen(SignalKind::hangup())?;
 
-    let folder = tempfile::Builder::new().prefix("runbook-").permissions(Permissions::from_mode(0o700)).tempdir();
-    let folder = folder.map_err(|cause| failed(&cause))?;
-    // The same name, so that the editor knows the language.
-    let path = folder.path().join(file.file_name().unwrap_or("vault".as_ref()));
-    let copy = Stream::File(path.clone());
+    let directory = tempfile::Builder::new().prefix("runbook-").permissions(Permissions::from_mode(0o700)).tempdir();
+    let directory = directory.map_err(|cause| failed(&cause))?;
+    // The copy keeps the file's name, so that the editor recognizes the language.
+    let path = directory.path().join(file.file_name().unwrap_or("vault".as_ref()));
+    let copy = FileOrStdio::File(path.clone());
     copy.write(plain)?;
     let session = controller.program(program).args(arguments).args([&path]);
     let ended = tokio::select! {
@@ -44,11 +46,13 @@ pub(super) async fn edit(file: &Path, plain: &[u8], controller: &Controller) -> 
     }
 }
 
-/// Replaces the file if it still holds what it did `before`. If that fails, the work is kept elsewhere, encrypted.
-pub(super) fn save(file: &Stream, before: Option<&[u8]>, vault: &str) -> Result<()> {
-    let saved = match file.read().ok().as_deref() == before {
-        true => file.write(vault.as_bytes()),
-        false => Err(Error::new(format!("{file} changed while the editor was open"))),
+/// Replaces the file if its content still equals `before`. Otherwise, or if the write fails, the edited version is kept
+/// in a temporary file, encrypted.
+pub(super) fn save(file: &FileOrStdio, before: Option<&[u8]>, vault: &str) -> Result<()> {
+    let saved = if file.read().ok().as_deref() == before {
+        file.write(vault.as_bytes())
+    } else {
+        Err(Error::new(format!("{file} changed while the editor was open")))
     };
     saved.map_err(|error| {
         let keep = || {

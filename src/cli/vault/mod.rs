@@ -1,7 +1,7 @@
-//! `runbook vault`.
+//! `runbook vault`: encrypts, decrypts and edits Ansible Vault files.
 
 mod editor;
-mod keys;
+mod secrets;
 mod strings;
 
 use std::io::{IsTerminal, Write};
@@ -10,83 +10,83 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use itertools::Itertools;
 
-use self::keys::{Keys, SealFlags};
+use self::secrets::{EncryptionFlags, PasswordSources};
 use super::flags::VaultFlags;
-use super::setup::Setup;
-use super::streams::Stream;
+use super::setup::CommandSetup;
+use super::streams::FileOrStdio;
 use super::{Exit, fail, fail_to_start};
 use crate::controller::Controller;
 use crate::value::{Error, Result, vault};
 
 #[derive(Subcommand)]
-pub(super) enum Vault {
+pub(super) enum VaultCommand {
     /// Write a new encrypted file in an editor
-    Create(Create),
+    Create(CreateCommand),
     /// Turn encrypted files into plain ones
-    Decrypt(Decrypt),
+    Decrypt(DecryptCommand),
     /// Change encrypted files in an editor
-    Edit(Edit),
+    Edit(EditCommand),
     /// Print encrypted files
-    View(View),
+    View(ViewCommand),
     /// Turn plain files into encrypted ones
-    Encrypt(Encrypt),
+    Encrypt(EncryptCommand),
     /// Encrypt values to put into a YAML file
     #[command(name = "encrypt_string", alias = "encrypt-string")]
-    EncryptString(strings::EncryptString),
+    EncryptString(strings::EncryptStringCommand),
     /// Give encrypted files another password
-    Rekey(Rekey),
+    Rekey(RekeyCommand),
 }
 
 #[derive(Args)]
-pub(super) struct Create {
+pub(super) struct CreateCommand {
     /// The file, which must not exist
     file: PathBuf,
     /// Start the editor even without a terminal
     #[arg(long)]
     skip_tty_check: bool,
     #[command(flatten)]
-    keys: SealFlags,
+    keys: EncryptionFlags,
 }
 
 #[derive(Args)]
-pub(super) struct Edit {
+pub(super) struct EditCommand {
     /// The files, which keep their password and vault id
     #[arg(required = true)]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    keys: SealFlags,
+    keys: EncryptionFlags,
 }
 
 #[derive(Args)]
-pub(super) struct View {
+pub(super) struct ViewCommand {
     /// The files; `-` is standard input
     #[arg(required = true)]
-    files: Vec<Stream>,
+    files: Vec<FileOrStdio>,
     #[command(flatten)]
     keys: VaultFlags,
 }
 
 #[derive(Args)]
-pub(super) struct Decrypt {
+pub(super) struct DecryptCommand {
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
     #[command(flatten)]
     keys: VaultFlags,
 }
 
 #[derive(Args)]
-pub(super) struct Encrypt {
+pub(super) struct EncryptCommand {
     #[command(flatten)]
-    files: Files,
+    files: FileFlags,
     #[command(flatten)]
-    keys: SealFlags,
+    keys: EncryptionFlags,
 }
 
 #[derive(Args)]
-pub(super) struct Rekey {
+pub(super) struct RekeyCommand {
     /// The files; `-` is the standard streams
     #[arg(required = true)]
-    files: Vec<Stream>,
+    files: Vec<FileOrStdio>,
     /// The new password as [LABEL@]SOURCE
     #[arg(long, value_name = "ID", conflicts_with = "new_vault_password_file")]
     new_vault_id: Option<String>,
@@ -94,22 +94,22 @@ pub(super) struct Rekey {
     #[arg(long, value_name = "FILE")]
     new_vault_password_file: Option<String>,
     #[command(flatten)]
-    keys: SealFlags,
+    keys: EncryptionFlags,
 }
 
 #[derive(Args)]
-struct Files {
+struct FileFlags {
     /// The files, which are replaced; `-` is the standard streams
     #[arg(default_value = "-")]
-    files: Vec<Stream>,
+    files: Vec<FileOrStdio>,
     /// Write here and leave the file as it is; `-` is standard output
     #[arg(long, value_name = "FILE")]
-    output: Option<Stream>,
+    output: Option<FileOrStdio>,
 }
 
-impl Vault {
+impl VaultCommand {
     pub async fn run(self) -> Exit {
-        let setup = match Setup::without_vault(&[]) {
+        let setup = match CommandSetup::without_vault(&[]) {
             Ok(setup) => setup,
             Err(error) => return fail_to_start(error),
         };
@@ -127,59 +127,59 @@ impl Vault {
     }
 }
 
-impl Create {
+impl CreateCommand {
     async fn run(&self, controller: &Controller) -> Result<()> {
-        let file = Stream::File(self.file.clone());
+        let file = FileOrStdio::File(self.file.clone());
         if self.file.symlink_metadata().is_ok() {
             return Err(Error::new(format!("{file} exists already")).hint("`runbook vault edit` changes it"));
         }
         if !self.skip_tty_check && !std::io::stdout().is_terminal() {
             return Err(Error::new("there is no terminal for the editor").hint("`--skip-tty-check` starts it anyway"));
         }
-        let key = Keys::new(&self.keys.vault, controller, &[]).for_sealing(&self.keys)?;
+        let key = PasswordSources::new(&self.keys.vault, controller, &[]).for_encrypting(&self.keys)?;
         let plain = editor::edit(&self.file, b"", controller).await?;
-        editor::save(&file, None, &key.seal(&plain, controller))
+        editor::save(&file, None, &key.encrypt(&plain, controller))
     }
 }
 
-impl Edit {
+impl EditCommand {
     async fn run(&self, controller: &Controller) -> Result<()> {
-        let files = self.files.iter().cloned().map(Stream::File).collect_vec();
+        let files = self.files.iter().cloned().map(FileOrStdio::File).collect_vec();
         let vaults = read_vaults(&files)?;
-        let ring = Keys::new(&self.keys.vault, controller, &[]).for_opening()?;
-        let chosen = self.keys.encrypt_vault_id.as_deref().map(|id| ring.named(id)).transpose()?;
+        let secrets = PasswordSources::new(&self.keys.vault, controller, &[]).for_decrypting()?;
+        let chosen = self.keys.encrypt_vault_id.as_deref().map(|id| secrets.with_id(id)).transpose()?;
         for (path, (file, vault)) in self.files.iter().zip(files.iter().zip(vaults)) {
-            let (before, own) = ring.open(file, &vault)?;
+            let (before, own) = secrets.decrypt(file, &vault)?;
             let after = editor::edit(path, &before, controller).await?;
             let key = chosen.unwrap_or(&own);
             if after != before || *key != own {
-                editor::save(file, Some(&vault), &key.seal(&after, controller))?;
+                editor::save(file, Some(&vault), &key.encrypt(&after, controller))?;
             }
         }
         Ok(())
     }
 }
 
-impl View {
+impl ViewCommand {
     fn run(&self, controller: &Controller) -> Result<()> {
-        for mut plain in open_all(&self.files, &self.keys, controller)? {
+        for mut plain in decrypt_all(&self.files, &self.keys, controller)? {
             if !plain.ends_with(b"\n") {
                 plain.push(b'\n');
             }
-            Stream::Standard.write(&plain)?;
+            FileOrStdio::Stdio.write(&plain)?;
         }
         Ok(())
     }
 }
 
-impl Decrypt {
+impl DecryptCommand {
     fn run(&self, controller: &Controller) -> Result<()> {
         let targets = self.files.targets()?;
-        write_all(targets, open_all(&self.files.files, &self.keys, controller)?, "Decryption")
+        write_all(targets, decrypt_all(&self.files.files, &self.keys, controller)?, "Decryption")
     }
 }
 
-impl Encrypt {
+impl EncryptCommand {
     fn run(&self, controller: &Controller) -> Result<()> {
         let (files, targets) = (&self.files.files, self.files.targets()?);
         let mut contents = Vec::new();
@@ -191,23 +191,23 @@ impl Encrypt {
             }
             contents.push(plain);
         }
-        let key = Keys::new(&self.keys.vault, controller, files).for_sealing(&self.keys)?;
-        write_all(targets, contents.iter().map(|plain| key.seal(plain, controller)), "Encryption")
+        let key = PasswordSources::new(&self.keys.vault, controller, files).for_encrypting(&self.keys)?;
+        write_all(targets, contents.iter().map(|plain| key.encrypt(plain, controller)), "Encryption")
     }
 }
 
-impl Rekey {
+impl RekeyCommand {
     fn run(&self, controller: &Controller) -> Result<()> {
-        let contents = open_all(&self.files, &self.keys.vault, controller)?;
+        let contents = decrypt_all(&self.files, &self.keys.vault, controller)?;
         let labelled = self.new_vault_id.as_deref().map(|id| id.split_once('@').unwrap_or((vault::DEFAULT_ID, id)));
         let new = labelled.or(self.new_vault_password_file.as_deref().map(|file| (vault::DEFAULT_ID, file)));
-        let key = Keys::new(&self.keys.vault, controller, &self.files).for_rekeying(new, &self.keys)?;
-        write_all(&self.files, contents.iter().map(|plain| key.seal(plain, controller)), "Rekey")
+        let key = PasswordSources::new(&self.keys.vault, controller, &self.files).for_rekeying(new, &self.keys)?;
+        write_all(&self.files, contents.iter().map(|plain| key.encrypt(plain, controller)), "Rekey")
     }
 }
 
-impl Files {
-    fn targets(&self) -> Result<&[Stream]> {
+impl FileFlags {
+    fn targets(&self) -> Result<&[FileOrStdio]> {
         match &self.output {
             None => Ok(&self.files),
             Some(output) if self.files.len() == 1 => Ok(std::slice::from_ref(output)),
@@ -216,14 +216,14 @@ impl Files {
     }
 }
 
-/// Every file is opened before any is written, so that one wrong file or password changes none.
-fn open_all(files: &[Stream], flags: &VaultFlags, controller: &Controller) -> Result<Vec<Vec<u8>>> {
+/// Decrypts every file before the caller writes any, so that one wrong file or password changes none of them.
+fn decrypt_all(files: &[FileOrStdio], flags: &VaultFlags, controller: &Controller) -> Result<Vec<Vec<u8>>> {
     let vaults = read_vaults(files)?;
-    let ring = Keys::new(flags, controller, files).for_opening()?;
-    files.iter().zip(&vaults).map(|(file, vault)| Ok(ring.open(file, vault)?.0)).collect()
+    let secrets = PasswordSources::new(flags, controller, files).for_decrypting()?;
+    files.iter().zip(&vaults).map(|(file, vault)| Ok(secrets.decrypt(file, vault)?.0)).collect()
 }
 
-fn read_vaults(files: &[Stream]) -> Result<Vec<Vec<u8>>> {
+fn read_vaults(files: &[FileOrStdio]) -> Result<Vec<Vec<u8>>> {
     let read_vault = |file| match read(file)? {
         bytes if vault::is_encrypted(bytes.trim_ascii_start()) => Ok(bytes),
         _ => Err(Error::new(format!("{file} is not encrypted"))),
@@ -231,26 +231,28 @@ fn read_vaults(files: &[Stream]) -> Result<Vec<Vec<u8>>> {
     files.iter().map(read_vault).collect()
 }
 
-fn read(file: &Stream) -> Result<Vec<u8>> {
-    if *file == Stream::Standard && std::io::stdin().is_terminal() {
-        tell("Reading from the keyboard. Ctrl-D ends the input; press it twice if the last line has no newline.");
+fn read(file: &FileOrStdio) -> Result<Vec<u8>> {
+    if *file == FileOrStdio::Stdio && std::io::stdin().is_terminal() {
+        print_to_stderr(
+            "Reading from the keyboard. Ctrl-D ends the input; press it twice if the last line has no newline.",
+        );
     }
     file.read()
 }
 
-fn write_all(files: &[Stream], contents: impl IntoIterator<Item = impl AsRef<[u8]>>, what: &str) -> Result<()> {
+fn write_all(files: &[FileOrStdio], contents: impl IntoIterator<Item = impl AsRef<[u8]>>, what: &str) -> Result<()> {
     for (done, (file, content)) in files.iter().zip(contents).enumerate() {
         file.write(content.as_ref()).map_err(|error| match done {
             0 => error,
             _ => error.hint(format!("these were written, and the rest were not: {}", files[..done].iter().join(", "))),
         })?;
     }
-    if std::io::stdout().is_terminal() && !files.contains(&Stream::Standard) {
-        tell(&format!("{what} successful"));
+    if std::io::stdout().is_terminal() && !files.contains(&FileOrStdio::Stdio) {
+        print_to_stderr(&format!("{what} successful"));
     }
     Ok(())
 }
 
-fn tell(text: &str) {
+fn print_to_stderr(text: &str) {
     let _ = writeln!(std::io::stderr(), "{text}");
 }

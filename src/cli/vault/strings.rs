@@ -1,15 +1,15 @@
-//! `runbook vault encrypt_string`.
+//! `runbook vault encrypt_string`: encrypts values for use in a YAML file.
 
 use clap::Args;
 
-use super::keys::{Keys, SealFlags};
-use crate::cli::streams::Stream;
+use super::secrets::{EncryptionFlags, PasswordSources};
+use crate::cli::streams::FileOrStdio;
 use crate::cli::terminal::read_line;
 use crate::controller::Controller;
 use crate::value::{Error, Result};
 
 #[derive(Args)]
-pub(in crate::cli) struct EncryptString {
+pub(in crate::cli) struct EncryptStringCommand {
     /// The values; `-`, or none, reads one from standard input
     strings: Vec<String>,
     /// The variable's name, once for each value
@@ -26,12 +26,12 @@ pub(in crate::cli) struct EncryptString {
     show_input: bool,
     /// Write to this file
     #[arg(long, value_name = "FILE", default_value = "-")]
-    output: Stream,
+    output: FileOrStdio,
     #[command(flatten)]
-    keys: SealFlags,
+    keys: EncryptionFlags,
 }
 
-impl EncryptString {
+impl EncryptStringCommand {
     pub(super) fn run(&self, controller: &Controller) -> Result<()> {
         let given: Vec<_> = self.strings.iter().filter(|text| *text != "-").collect();
         let reads_input =
@@ -43,15 +43,17 @@ impl EncryptString {
         if self.name.len() > given.len() + usize::from(unnamed_input) {
             return Err(Error::new("`--name` is given more often than there are values"));
         }
-        let input = Vec::from_iter(reads_input.then_some(Stream::Standard));
-        let key = Keys::new(&self.keys.vault, controller, &input).for_sealing(&self.keys)?;
+        let input = Vec::from_iter(reads_input.then_some(FileOrStdio::Stdio));
+        let key = PasswordSources::new(&self.keys.vault, controller, &input).for_encrypting(&self.keys)?;
 
-        let (mut values, spare_name) = (Vec::new(), self.name.get(given.len()).cloned());
+        let mut values = Vec::new();
+        let spare_name = self.name.get(given.len()).cloned();
         if self.prompt {
             let name = spare_name.map_or_else(|| read_line("Variable name (none if empty): ", true), Ok)?;
             values.push((name, read_line("Value to encrypt: ", self.show_input)?.into_bytes()));
         } else if reads_input {
-            values.push((self.stdin_name.clone().or(spare_name).unwrap_or_default(), super::read(&Stream::Standard)?));
+            values
+                .push((self.stdin_name.clone().or(spare_name).unwrap_or_default(), super::read(&FileOrStdio::Stdio)?));
         }
         let names = self.name.iter().cloned().chain(std::iter::repeat(String::new()));
         values.extend(names.zip(given.iter().map(|text| text.as_bytes().to_vec())));
@@ -62,7 +64,7 @@ impl EncryptString {
                 return Err(Error::new("the value to encrypt is empty"));
             }
             yaml += &if name.is_empty() { "!vault |\n".into() } else { format!("{name}: !vault |\n") };
-            yaml.extend(key.seal(&plain, controller).lines().map(|line| format!("          {line}\n")));
+            yaml.extend(key.encrypt(&plain, controller).lines().map(|line| format!("          {line}\n")));
         }
         self.output.write(yaml.as_bytes())
     }

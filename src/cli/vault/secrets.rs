@@ -1,0 +1,166 @@
+//! Chooses the password that decrypts a vault, and the password that encrypts one.
+
+use std::io::IsTerminal;
+
+use clap::Args;
+use itertools::Itertools;
+
+use crate::cli::flags::VaultFlags;
+use crate::cli::passwords::{vault_password, vault_sources};
+use crate::cli::streams::FileOrStdio;
+use crate::cli::terminal::read_line;
+use crate::controller::{Controller, config};
+use crate::value::vault::{self, DEFAULT_ID, Keyring};
+use crate::value::{Error, Result};
+
+/// A vault id, and the file, the script or the word `prompt` that gives its password.
+type PasswordSource<'a> = (&'a str, &'a str);
+
+const PROMPT: PasswordSource = (DEFAULT_ID, "prompt");
+
+#[derive(Args)]
+pub(super) struct EncryptionFlags {
+    /// Which of several vault ids to encrypt with
+    #[arg(long, value_name = "LABEL", help_heading = "Vault")]
+    pub encrypt_vault_id: Option<String>,
+    #[command(flatten)]
+    pub vault: VaultFlags,
+}
+
+/// The available vault passwords. Each is fetched only when it is needed.
+pub(super) struct PasswordSources<'a> {
+    controller: &'a Controller,
+    sources: Vec<PasswordSource<'a>>,
+    is_stdin_in_use: bool,
+}
+
+/// A vault id and its password.
+#[derive(PartialEq, Eq)]
+pub(super) struct VaultSecret {
+    id: String,
+    password: Vec<u8>,
+}
+
+/// The passwords to try when decrypting.
+pub(super) struct VaultSecrets {
+    secrets: Vec<VaultSecret>,
+    match_ids: bool,
+}
+
+impl<'a> PasswordSources<'a> {
+    /// `inputs` are what the command reads. A password cannot be read from standard input if one of them uses it.
+    pub fn new(flags: &'a VaultFlags, controller: &'a Controller, inputs: &[FileOrStdio]) -> Self {
+        let mut sources = vault_sources(flags, controller).into_iter().unique().collect_vec();
+        if sources.is_empty() {
+            sources.push(PROMPT);
+        }
+        let is_stdin_in_use = inputs.contains(&FileOrStdio::Stdio) && !std::io::stdin().is_terminal();
+        Self { controller, sources, is_stdin_in_use }
+    }
+
+    pub fn for_decrypting(&self) -> Result<VaultSecrets> {
+        let secrets = self.sources.iter().map(|source| self.fetch(*source, &["Vault password"])).try_collect()?;
+        Ok(VaultSecrets { secrets, match_ids: self.controller.config.flag(config::DEFAULT_VAULT_ID_MATCH) })
+    }
+
+    pub fn for_encrypting(&self, flags: &EncryptionFlags) -> Result<VaultSecret> {
+        self.choose(&self.sources, self.wanted_id(flags))
+    }
+
+    pub fn for_rekeying(&self, new: Option<PasswordSource>, flags: &EncryptionFlags) -> Result<VaultSecret> {
+        match (new, self.wanted_id(flags)) {
+            (Some(new), _) => self.choose(&[new], flags.encrypt_vault_id.as_deref()),
+            (None, None) => self.choose(&[PROMPT], None),
+            (None, id) => self.choose(&self.sources, id),
+        }
+    }
+
+    fn wanted_id<'f>(&'f self, flags: &'f EncryptionFlags) -> Option<&'f str> {
+        flags.encrypt_vault_id.as_deref().or(self.controller.config.text(config::DEFAULT_VAULT_ENCRYPT_IDENTITY))
+    }
+
+    fn choose(&self, sources: &[PasswordSource], id: Option<&str>) -> Result<VaultSecret> {
+        let ids = || sources.iter().map(|(id, _)| *id);
+        let source = match (id, sources) {
+            (None, [only]) => only,
+            (Some(id), _) => {
+                sources.iter().find(|(known, _)| *known == id).ok_or_else(|| unknown_id_error(id, ids()))?
+            }
+            (None, _) => {
+                let error = Error::new(format!("there are several passwords to encrypt with: {}", quote_ids(ids())));
+                return Err(error.hint("choose one with `--encrypt-vault-id`"));
+            }
+        };
+        if source.0.contains(|letter: char| letter == ';' || letter.is_control()) {
+            return Err(Error::new(format!("`{}` cannot be a vault id, since it would break the header", source.0)));
+        }
+        self.fetch(*source, &["New vault password", "Confirm new vault password"])
+    }
+
+    /// Gets the password from its source. If the user types it, each of the `questions` must get the same answer.
+    fn fetch(&self, (id, source): PasswordSource, questions: &[&str]) -> Result<VaultSecret> {
+        if source != PROMPT.1 {
+            return Ok(VaultSecret { id: id.into(), password: vault_password(id, source, self.controller)? });
+        }
+        let label = if id == DEFAULT_ID { String::new() } else { format!(" ({id})") };
+        let answers: Vec<_> =
+            questions.iter().map(|question| self.prompt(&format!("{question}{label}: "))).try_collect()?;
+        match answers.iter().map(|answer| answer.trim()).all_equal_value() {
+            Ok("") => Err(Error::new("the vault password is empty")),
+            Ok(password) => Ok(VaultSecret { id: id.into(), password: password.into() }),
+            Err(_) => Err(Error::new("the passwords do not match")),
+        }
+    }
+
+    fn prompt(&self, question: &str) -> Result<String> {
+        if !self.is_stdin_in_use {
+            return read_line(question, false);
+        }
+        rpassword::prompt_password(question).map_err(|cause| {
+            Error::new(format!("cannot ask for the vault password on a terminal: {cause}"))
+                .hint("give it with `--vault-password-file` or `--vault-id`")
+        })
+    }
+}
+
+impl VaultSecrets {
+    pub fn with_id(&self, id: &str) -> Result<&VaultSecret> {
+        let ids = self.secrets.iter().map(|key| key.id.as_str());
+        self.secrets.iter().find(|key| key.id == id).ok_or_else(|| unknown_id_error(id, ids))
+    }
+
+    /// Returns the plain text, and the secret that encrypts it as before: the password that decrypted it, with the
+    /// vault's own id.
+    pub fn decrypt(&self, file: &FileOrStdio, vault: &[u8]) -> Result<(Vec<u8>, VaultSecret)> {
+        let decrypt = |keys: &[VaultSecret]| {
+            let mut keyring = Keyring::default();
+            keyring.match_ids = self.match_ids;
+            keys.iter().for_each(|key| keyring.add(&key.id, key.password.clone()));
+            keyring.decrypt(vault).map_err(|error| error.context(file))
+        };
+        let plain = decrypt(&self.secrets)?;
+        let matching = self.secrets.iter().find_or_last(|key| decrypt(std::slice::from_ref(key)).is_ok());
+        let password = matching.map(|key| key.password.clone()).unwrap_or_default();
+        let text = String::from_utf8_lossy(vault);
+        let id = text.trim_start().lines().next().and_then(|header| header.split(';').nth(3)).unwrap_or(DEFAULT_ID);
+        Ok((plain, VaultSecret { id: id.trim().into(), password }))
+    }
+}
+
+impl VaultSecret {
+    pub fn encrypt(&self, plain: &[u8], controller: &Controller) -> String {
+        match controller.config.text(config::VAULT_ENCRYPT_SALT) {
+            Some(salt) => vault::encrypt_with_salt(plain, &self.password, Some(&self.id), salt.as_bytes()),
+            None => vault::encrypt(plain, &self.password, Some(&self.id)),
+        }
+    }
+}
+
+fn unknown_id_error<'a>(id: &str, known: impl Iterator<Item = &'a str>) -> Error {
+    Error::new(format!("no password to encrypt with has the vault id `{id}`"))
+        .hint(format!("the available ids are {}", quote_ids(known)))
+}
+
+fn quote_ids<'a>(ids: impl Iterator<Item = &'a str>) -> String {
+    ids.map(|id| format!("`{id}`")).join(", ")
+}
