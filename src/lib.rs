@@ -1,23 +1,27 @@
 //! Runs Ansible projects against Kubernetes clusters, network devices and Linux hosts.
 //!
-//! `docs/architecture.md` maps the modules and says what each must not know.
+//! The library exists for the `runbook` binary, which calls [`run`]. `docs/architecture.md` maps its layers.
 
-pub mod cli;
-pub mod cluster;
-pub mod contract;
-pub mod controller;
-pub mod device;
-pub mod engine;
-pub mod http;
-pub mod inventory;
-pub mod journal;
-pub mod modules;
-pub mod playbook;
-pub mod python;
-pub mod report;
-pub mod shell;
-pub mod ssh;
-pub mod template;
-pub mod terraform;
-pub mod text;
-pub mod value;
+mod cli;
+mod cluster;
+mod contract;
+mod controller;
+mod device;
+mod engine;
+mod http;
+#[doc(hidden)]
+pub mod internal;
+mod inventory;
+mod journal;
+mod modules;
+mod playbook;
+mod python;
+mod report;
+mod shell;
+mod ssh;
+mod template;
+mod terraform;
+mod text;
+mod value;
+
+pub use cli::run;

@@ -10,7 +10,7 @@ pub fn file(path: &str) -> String {
 /// The files of the conformance cases in `folder` whose names end so.
 pub fn case_files(directory: &str, ending: &str) -> Vec<String> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/conformance/cases").join(directory);
-    let paths = runbook::controller::try_files_under(&directory, 2).expect("the cases can be listed");
+    let paths = runbook::internal::controller::try_files_under(&directory, 2).expect("the cases can be listed");
     let cases = Vec::from_iter(paths.iter().filter_map(|path| fs::read_to_string(path).ok()));
     let parts = cases.iter().flat_map(|case| case.split("\n-- ")).filter_map(|part| part.split_once(" --\n"));
     parts.filter(|(name, _)| name.ends_with(ending)).map(|(_, text)| format!("{text}\n")).collect()

@@ -47,7 +47,7 @@ pub(super) struct ApplyFlags {
 }
 
 impl ApplyCommand {
-    pub async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.push.play.set_up()?;
         if self.lists.is_any_set() {
             return Ok(self.list(&setup));
@@ -99,7 +99,7 @@ impl ApplyCommand {
 }
 
 impl ApplyFlags {
-    pub async fn run(
+    pub(super) async fn run(
         &self,
         setup: &CommandSetup,
         approval: Option<Approval>,

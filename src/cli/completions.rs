@@ -14,7 +14,7 @@ pub(super) struct CompletionsCommand {
 }
 
 impl CompletionsCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "runbook", &mut script);
         FileOrStdio::Stdio.write(&script).map_or_else(|error| fail(&Console::default(), &error), |()| Exit::Success)

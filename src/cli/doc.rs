@@ -38,7 +38,7 @@ enum DocTopic {
 }
 
 impl DocCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         run_with_setup(CommandSetup::without_vault(&[]), |setup| {
             if let Some(directory) = &self.markdown {
                 return write_reference(directory);

@@ -171,7 +171,7 @@ struct ConnectionFlags {
 
 impl RunFlags {
     /// Adds the effect of these flags to the engine's options.
-    pub fn apply_to(&self, mut options: EngineOptions) -> EngineOptions {
+    pub(super) fn apply_to(&self, mut options: EngineOptions) -> EngineOptions {
         if self.check && options.mode == RunMode::Apply {
             options.mode = RunMode::Check;
         }
@@ -181,12 +181,12 @@ impl RunFlags {
         options
     }
 
-    pub fn password_files(&self) -> [Option<PathBuf>; 2] {
+    pub(super) fn password_files(&self) -> [Option<PathBuf>; 2] {
         [&self.connection.connection_password_file, &self.connection.become_password_file].map(Clone::clone)
     }
 
     /// Uses an earlier run's password files if they still exist, unless the flags name other files.
-    pub fn reuse_password_files(&mut self, earlier: &[Option<PathBuf>; 2]) {
+    pub(super) fn reuse_password_files(&mut self, earlier: &[Option<PathBuf>; 2]) {
         let own = [&mut self.connection.connection_password_file, &mut self.connection.become_password_file];
         for (own, earlier) in own.into_iter().zip(earlier).filter(|(own, _)| own.is_none()) {
             *own = earlier.clone().filter(|file| file.is_file());

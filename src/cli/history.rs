@@ -16,7 +16,7 @@ pub(super) struct HistoryCommand {
 }
 
 impl HistoryCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         run_with_setup(CommandSetup::without_vault(&[]), |CommandSetup { controller, console, .. }| {
             let store = self.state.store(controller)?;
             if let Some(run) = &self.run {

@@ -44,7 +44,7 @@ pub(super) struct InventoryCommand {
     #[arg(long, value_name = "FILE", default_value = "-")]
     output: FileOrStdio,
     #[command(flatten)]
-    folder: PlaybookDirFlag,
+    playbook_dir: PlaybookDirFlag,
     #[command(flatten)]
     project: ProjectFlags,
 }
@@ -56,8 +56,8 @@ impl SettingOverrides for InventoryCommand {
 }
 
 impl InventoryCommand {
-    pub fn run(self) -> Exit {
-        let setup = CommandSetup::new(&[&self, &self.folder, &self.project], &self.project.vault);
+    pub(super) fn run(self) -> Exit {
+        let setup = CommandSetup::new(&[&self, &self.playbook_dir, &self.project], &self.project.vault);
         run_with_setup(setup, |setup| self.output.write(self.render(setup)?.as_bytes()))
     }
 

@@ -26,7 +26,7 @@ pub(super) struct ListFlags {
 }
 
 impl ListFlags {
-    pub fn is_any_set(&self) -> bool {
+    pub(super) fn is_any_set(&self) -> bool {
         self.syntax_check || self.lists_plays()
     }
 

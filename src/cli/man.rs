@@ -11,18 +11,19 @@ use crate::value::Error;
 #[derive(Args)]
 pub(super) struct ManCommand {
     /// The directory to write the pages to, such as ~/.local/share/man/man1
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl ManCommand {
-    pub fn run(self) -> Exit {
-        match std::fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.folder))
+    pub(super) fn run(self) -> Exit {
+        match std::fs::create_dir_all(&self.directory)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.directory))
         {
             Ok(()) => Exit::Success,
-            Err(cause) => {
-                fail(&Console::default(), &Error::new(format!("cannot write to `{}`: {cause}", self.folder.display())))
-            }
+            Err(cause) => fail(
+                &Console::default(),
+                &Error::new(format!("cannot write to `{}`: {cause}", self.directory.display())),
+            ),
         }
     }
 }

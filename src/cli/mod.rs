@@ -96,7 +96,11 @@ pub enum Exit {
 }
 
 /// Runs the command that the process was given.
-pub fn run() -> Exit {
+pub fn run() -> std::process::ExitCode {
+    run_command().into()
+}
+
+fn run_command() -> Exit {
     let cli = Cli::parse_from(arguments());
     if let Err(error) = logging::init() {
         return fail_to_start(error);

@@ -35,7 +35,7 @@ pub(super) struct PlanCommand {
 }
 
 impl PlanCommand {
-    pub async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.set_up()?;
         let filter = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
         let mut run_result = self.play.plan(&setup, filter, &mut signals).await;
@@ -56,7 +56,7 @@ impl PlanCommand {
 }
 
 impl PlayFlags {
-    pub async fn plan(&self, setup: &CommandSetup, filter: ResultFilter, signals: &mut Signals) -> RunResult {
+    pub(super) async fn plan(&self, setup: &CommandSetup, filter: ResultFilter, signals: &mut Signals) -> RunResult {
         let gate = Arc::new(ChangeGate::default());
         let options = EngineOptions { mode: RunMode::Plan, gate: gate.clone(), ..EngineOptions::default() };
         let mut run_result = self.run_playbooks(setup, options, filter, true, signals).await;

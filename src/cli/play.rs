@@ -79,11 +79,11 @@ pub(super) struct RunResult {
 }
 
 impl PlayFlags {
-    pub fn set_up(&self) -> Result<(CommandSetup, Signals)> {
+    pub(super) fn set_up(&self) -> Result<(CommandSetup, Signals)> {
         Ok((CommandSetup::new(&[self], &self.project.vault)?, Signals::listen()?))
     }
 
-    pub fn invocation(&self) -> RunInvocation {
+    pub(super) fn invocation(&self) -> RunInvocation {
         let (project, vault) = (&self.project, &self.project.vault);
         RunInvocation {
             playbooks: self.playbooks.clone(),
@@ -99,7 +99,7 @@ impl PlayFlags {
         }
     }
 
-    pub fn load(
+    pub(super) fn load(
         &self,
         setup: &CommandSetup,
         options: EngineOptions,
@@ -118,7 +118,7 @@ impl PlayFlags {
     }
 
     /// Runs the playbooks once, and prints any error that ends them.
-    pub async fn run_playbooks(
+    pub(super) async fn run_playbooks(
         &self,
         setup: &CommandSetup,
         options: EngineOptions,
@@ -165,7 +165,7 @@ impl PlayFlags {
 }
 
 impl RunResult {
-    pub fn not_started(setup: &CommandSetup) -> Self {
+    pub(super) fn not_started(setup: &CommandSetup) -> Self {
         Self {
             exit: Exit::Error,
             report: RunReportBuilder::new(setup.controller.clone(), "apply").finish(),
@@ -174,7 +174,7 @@ impl RunResult {
     }
 
     /// Prints an error, and keeps it for the reports. The first error decides the exit code.
-    pub fn fail(&mut self, setup: &CommandSetup, error: &Error) {
+    pub(super) fn fail(&mut self, setup: &CommandSetup, error: &Error) {
         let exit = fail(&setup.console, error);
         if self.report.errors.is_empty() && matches!(self.exit, Exit::Success | Exit::Error | Exit::ChangesPending) {
             self.exit = exit;

@@ -29,12 +29,12 @@ fn parse_report(text: &str) -> Result<(ReportFormat, FileOrStdio), String> {
 }
 
 impl ReportFlags {
-    pub fn is_any_set(&self) -> bool {
+    pub(super) fn is_any_set(&self) -> bool {
         !self.report.is_empty()
     }
 
     /// Writes the reports and returns the run's exit code. A report that cannot be written makes a successful run fail.
-    pub fn write(&self, setup: &CommandSetup, mut run_result: RunResult) -> Exit {
+    pub(super) fn write(&self, setup: &CommandSetup, mut run_result: RunResult) -> Exit {
         run_result.report.exit_code = run_result.exit as u8;
         for (format, file) in &self.report {
             if let Err(error) = file.write_public(format.render(&run_result.report).as_bytes()) {
@@ -53,7 +53,7 @@ pub(super) struct StateDirFlag {
 }
 
 impl StateDirFlag {
-    pub fn store(&self, controller: &Controller) -> Result<JournalStore> {
+    pub(super) fn store(&self, controller: &Controller) -> Result<JournalStore> {
         JournalStore::locate(self.state_dir.as_deref(), controller)
     }
 }

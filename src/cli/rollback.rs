@@ -42,7 +42,7 @@ pub(super) struct RollbackOptions {
 }
 
 impl RollbackCommand {
-    pub async fn run(mut self) -> Exit {
+    pub(super) async fn run(mut self) -> Exit {
         let prepared = self.find_journal().and_then(|journal| {
             if let Some(journal) = &journal {
                 self.reuse_invocation(&journal.header.invocation);
@@ -120,7 +120,7 @@ pub(super) async fn roll_back(
     let shows_diff = is_check || setup.controller.config.flag(config::DIFF_ALWAYS);
     console.print_banner(&format!("ROLLBACK [{} by {}]", journal.header.run, journal.header.user));
     let on_result = &|entry: &_, details: &_, result: &_| {
-        history::print_undo_result(console, entry, details, result, is_check, shows_diff)
+        history::print_undo_result(console, entry, details, result, is_check, shows_diff);
     };
     let gate = &ChangeGate::default();
     let rollback = journal::Rollback { engine, playbooks, task_contexts, gate, is_check, is_forced, on_result };

@@ -45,7 +45,7 @@ pub(super) struct RunCommand {
     #[arg(short, long, hide = true)]
     tree: Option<String>,
     #[command(flatten)]
-    folder: PlaybookDirFlag,
+    playbook_dir: PlaybookDirFlag,
     #[command(flatten)]
     project: ProjectFlags,
     #[command(flatten)]
@@ -63,8 +63,8 @@ impl SettingOverrides for RunCommand {
 }
 
 impl RunCommand {
-    pub async fn run(self) -> Exit {
-        let setup = CommandSetup::new(&[&self, &self.folder, &self.project, &self.running], &self.project.vault);
+    pub(super) async fn run(self) -> Exit {
+        let setup = CommandSetup::new(&[&self, &self.playbook_dir, &self.project, &self.running], &self.project.vault);
         match setup {
             Ok(setup) => self.run_with(&setup).await.unwrap_or_else(|error| fail(&setup.console, &error)),
             Err(error) => fail_to_start(error),
@@ -96,7 +96,9 @@ impl RunCommand {
             return Signals::listen()?.run_playbooks(&engine, &[playbook], console).await;
         }
         console.print(&format!("  hosts ({}):", hosts.len()));
-        hosts.iter().for_each(|host| console.print(&format!("    {host}")));
+        for host in &hosts {
+            console.print(&format!("    {host}"));
+        }
         Ok(Exit::Success)
     }
 

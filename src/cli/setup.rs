@@ -33,12 +33,12 @@ pub(super) fn controller_from_process() -> Result<Controller> {
 }
 
 impl CommandSetup {
-    pub fn new(flags: &[&dyn SettingOverrides], vault: &VaultFlags) -> Result<Self> {
+    pub(super) fn new(flags: &[&dyn SettingOverrides], vault: &VaultFlags) -> Result<Self> {
         Self::build(flags, Some(vault))
     }
 
     /// Reads no vault password, not even one that the settings name.
-    pub fn without_vault(flags: &[&dyn SettingOverrides]) -> Result<Self> {
+    pub(super) fn without_vault(flags: &[&dyn SettingOverrides]) -> Result<Self> {
         Self::build(flags, None)
     }
 
@@ -62,7 +62,9 @@ impl CommandSetup {
             let console = console.clone();
             move |line| console.print_stderr(line)
         });
-        warnings.iter().for_each(|warning| controller.warn(&warning.message, warning.location.as_ref()));
+        for warning in &warnings {
+            controller.warn(&warning.message, warning.location.as_ref());
+        }
         if let Some(message) = forks_warning {
             controller.warn(message, None);
         }
@@ -73,7 +75,7 @@ impl CommandSetup {
     }
 
     /// Creates an engine for the project's inventory. The extra variables and the limit come from `project`.
-    pub fn engine(
+    pub(super) fn engine(
         &self,
         project: &ProjectFlags,
         options: EngineOptions,
@@ -83,7 +85,7 @@ impl CommandSetup {
     }
 
     /// Like [`Self::engine`]. Tasks report their current activity to `live`.
-    pub fn engine_with_live_view(
+    pub(super) fn engine_with_live_view(
         &self,
         project: &ProjectFlags,
         options: EngineOptions,
@@ -103,16 +105,16 @@ impl CommandSetup {
         Engine::new(templar, controller.clone(), inventory, options, Arc::new(run_context), reporter)
     }
 
-    pub fn templar(&self) -> Arc<Templar> {
+    pub(super) fn templar(&self) -> Arc<Templar> {
         Templar::new(self.controller.clone(), &[K8S_LOOKUP])
     }
 
-    pub fn inventory(&self, project: &ProjectFlags, templar: &Arc<Templar>) -> Result<Inventory> {
+    pub(super) fn inventory(&self, project: &ProjectFlags, templar: &Arc<Templar>) -> Result<Inventory> {
         Inventory::load(&self.inventory_sources(project), &self.controller, templar)
     }
 
     /// The variables of each `--extra-vars`, in order of increasing precedence.
-    pub fn all_extra_vars(&self, project: &ProjectFlags) -> Result<Vec<Arc<Map>>> {
+    pub(super) fn all_extra_vars(&self, project: &ProjectFlags) -> Result<Vec<Arc<Map>>> {
         project.extra_vars.iter().map(|text| self.extra_vars(text)).collect()
     }
 

@@ -28,12 +28,12 @@ pub(super) enum SupervisedResult<T> {
 }
 
 impl Signals {
-    pub fn listen() -> Result<Self> {
+    pub(super) fn listen() -> Result<Self> {
         let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("cannot listen for signals: {cause}")));
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
 
-    pub async fn next(&mut self) {
+    pub(super) async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -42,7 +42,12 @@ impl Signals {
     }
 
     /// Runs the playbooks until they end or signals stop them. An interrupted run still prints its recap.
-    pub async fn run_playbooks(&mut self, engine: &Engine, playbooks: &[Playbook], console: &Console) -> Result<Exit> {
+    pub(super) async fn run_playbooks(
+        &mut self,
+        engine: &Engine,
+        playbooks: &[Playbook],
+        console: &Console,
+    ) -> Result<Exit> {
         let shutdown = engine.shutdown();
         let (has_recap, message) = match self.supervise(engine.apply(playbooks), shutdown, console).await {
             // The gate requests a shutdown when the plan does not allow a change.
@@ -59,7 +64,7 @@ impl Signals {
     }
 
     /// Runs `work`, whose writes pass a gate with this `shutdown`, until it ends or signals stop it.
-    pub async fn supervise<T>(
+    pub(super) async fn supervise<T>(
         &mut self,
         work: impl Future<Output = T>,
         shutdown: &Shutdown,

@@ -29,7 +29,7 @@ pub(super) struct StatusCommand {
 }
 
 impl StatusCommand {
-    pub async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.set_up()?;
         let console = &setup.console;
         let status_report = Arc::new(StatusReport::default());

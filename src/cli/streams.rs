@@ -22,7 +22,7 @@ impl From<std::ffi::OsString> for FileOrStdio {
 }
 
 impl FileOrStdio {
-    pub fn read(&self) -> Result<Vec<u8>> {
+    pub(super) fn read(&self) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = match self {
             Self::Stdio => io::stdin().read_to_end(&mut bytes),
@@ -32,14 +32,14 @@ impl FileOrStdio {
     }
 
     /// Writes content that holds no secret, with default permissions. Missing parent directories are created.
-    pub fn write_public(&self, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write_public(&self, bytes: &[u8]) -> Result<()> {
         let Self::File(path) = self else { return self.write(bytes) };
         let written = std::fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| std::fs::write(path, bytes));
         written.map_err(|cause| Error::new(format!("cannot write {self}: {cause}")))
     }
 
     /// Writes the bytes unmasked. An existing file is replaced atomically and keeps its mode. A new file is private.
-    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+    pub(super) fn write(&self, bytes: &[u8]) -> Result<()> {
         let written = match self {
             Self::Stdio => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Self::File(path) if path.exists() && !path.is_file() => std::fs::write(path, bytes),

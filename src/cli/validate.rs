@@ -20,7 +20,7 @@ pub(super) struct ValidateCommand {
 }
 
 impl ValidateCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         match CommandSetup::new(&[&self.project, &NoHostPasswords], &self.project.vault) {
             Ok(setup) => self.run_with(&setup).unwrap_or_else(|error| fail(&setup.console, &error)),
             Err(error) => fail_to_start(error),
@@ -30,7 +30,9 @@ impl ValidateCommand {
     fn run_with(&self, setup: &CommandSetup) -> Result<Exit> {
         let reporter = Arc::new(Vec::new());
         let errors = setup.engine(&self.project, EngineOptions::default(), reporter)?.validate(&self.playbooks);
-        errors.iter().for_each(|error| setup.console.error(error));
+        for error in &errors {
+            setup.console.error(error);
+        }
         setup.console.print(&match errors.len() {
             0 => "no errors found".to_owned(),
             1 => "1 error found".to_owned(),

@@ -26,7 +26,7 @@ pub(super) struct VarsCommand {
 }
 
 impl VarsCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         run_with_setup(CommandSetup::new(&[&self.project, &NoHostPasswords], &self.project.vault), |setup| {
             self.print(setup)
         })

@@ -33,7 +33,7 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl WatchCommand {
-    pub async fn run(self) -> Result<Exit> {
+    pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.push.play.set_up()?;
         let mut pause = self.interval;
         loop {

@@ -18,9 +18,9 @@ use crate::value::{Error, Result};
 const SERVICE_ACCOUNT_DIRECTORY: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The environment variables that a task sees.
-pub use crate::controller::Environment;
+pub(crate) use crate::controller::Environment;
 
-pub enum KubeconfigSource {
+pub(crate) enum KubeconfigSource {
     /// The files are merged in order: the first to define a name wins.
     Files(Vec<PathBuf>),
     Inline(Json),
@@ -28,7 +28,7 @@ pub enum KubeconfigSource {
 
 /// The connection options that a task gave. Each one overrides the kubeconfig.
 #[derive(Default)]
-pub struct ClusterOptions {
+pub(crate) struct ClusterOptions {
     pub kubeconfig: Option<KubeconfigSource>,
     pub context: Option<String>,
     pub host: Option<String>,
@@ -50,7 +50,7 @@ pub struct ClusterOptions {
 /// Everything that is needed to connect to a cluster, with the certificate files already read. Tasks with equal values
 /// can share a connection.
 #[derive(Serialize)]
-pub struct ClusterAccess {
+pub(crate) struct ClusterAccess {
     pub(super) server: String,
     pub(super) cluster: Cluster,
     pub(super) user: AuthInfo,
@@ -68,7 +68,7 @@ pub struct ClusterAccess {
 
 impl ClusterAccess {
     /// A string that is the same for equal values. It contains credentials, so it must not be shown.
-    pub fn cache_key(&self) -> String {
+    pub(crate) fn cache_key(&self) -> String {
         let mut whole = serde_json::json!([self, self.remote_host.as_ref().map(Shell::connection_id)]);
         // kube keeps parts of a user in hash maps, whose order varies.
         whole.sort_all_objects();
@@ -77,7 +77,7 @@ impl ClusterAccess {
 }
 
 impl ClusterOptions {
-    pub fn resolve(self, controller: &Controller) -> Result<ClusterAccess> {
+    pub(crate) fn resolve(self, controller: &Controller) -> Result<ClusterAccess> {
         let files: Vec<_> = self.kubeconfig_files().iter().map(|path| controller.absolute(path)).collect();
         let exists = |file: &Path| file.exists() || controller.pending_files.affects(file);
         let read = |file: &Path| exists(file).then(|| parse_kubeconfig(file, &controller.read_source(file)?.text));

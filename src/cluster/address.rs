@@ -25,7 +25,7 @@ const BUILT_IN_GROUPS: &[&str] = &[
 
 /// A kind of object in one version of its API.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ApiResource {
+pub(crate) struct ApiResource {
     pub api_version: String,
     pub kind: String,
     pub plural: String,
@@ -54,20 +54,20 @@ impl ApiResource {
     }
 
     /// A namespaced resource of the core group.
-    pub fn core(kind: &str, plural: &str) -> Self {
+    pub(crate) fn core(kind: &str, plural: &str) -> Self {
         Self { api_version: "v1".into(), kind: kind.into(), plural: plural.into(), namespaced: true, ..Self::default() }
     }
 
     /// The API group, which is empty for the core group.
-    pub fn group(&self) -> &str {
+    pub(crate) fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    pub fn is(&self, group: &str, kind: &str) -> bool {
+    pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && self.group() == group
     }
 
-    pub fn is_secret(&self) -> bool {
+    pub(crate) fn is_secret(&self) -> bool {
         self.is("", "Secret")
     }
 
@@ -75,7 +75,7 @@ impl ApiResource {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
-    pub fn is_built_in(&self) -> bool {
+    pub(crate) fn is_built_in(&self) -> bool {
         !self.group().contains('.') || BUILT_IN_GROUPS.contains(&self.group())
     }
 
@@ -93,20 +93,20 @@ impl ApiResource {
 
 /// Identifies one object by resource, namespace and name. The object need not exist.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ObjectAddress {
+pub(crate) struct ObjectAddress {
     pub resource: ApiResource,
     pub namespace: Option<String>,
     pub name: String,
 }
 
 impl ObjectAddress {
-    pub fn of(resource: &ApiResource, object: &Json) -> Self {
+    pub(crate) fn of(resource: &ApiResource, object: &Json) -> Self {
         let namespace = object["metadata"]["namespace"].as_str().filter(|name| resource.namespaced && !name.is_empty());
         let name = text(&object["metadata"]["name"]).into();
         Self { resource: resource.clone(), namespace: namespace.map(str::to_owned), name }
     }
 
-    pub fn lacks_namespace(&self) -> bool {
+    pub(crate) fn lacks_namespace(&self) -> bool {
         self.resource.namespaced && self.namespace.is_none()
     }
 

@@ -5,7 +5,7 @@ use super::{ApiResource, Json, items, text};
 /// Declares that an object is going to be read, and perhaps written. Comparing two claims shows whether the later one
 /// must wait for the earlier one.
 #[derive(Clone, Debug)]
-pub struct ObjectClaim {
+pub(crate) struct ObjectClaim {
     kind: String,
     namespace: String,
     name: String,
@@ -34,13 +34,13 @@ enum DependencyRank {
 }
 
 impl ObjectClaim {
-    pub fn of_manifest(manifest: &Json) -> Self {
+    pub(crate) fn of_manifest(manifest: &Json) -> Self {
         let [namespace, name] = ["namespace", "name"].map(|field| text(&manifest["metadata"][field]));
         let (api_version, kind) = (text(&manifest["apiVersion"]).into(), text(&manifest["kind"]).into());
         Self::new(&ApiResource { api_version, kind, ..ApiResource::default() }, namespace, name, manifest)
     }
 
-    pub fn new(resource: &ApiResource, namespace: &str, name: &str, body: &Json) -> Self {
+    pub(crate) fn new(resource: &ApiResource, namespace: &str, name: &str, body: &Json) -> Self {
         Self {
             kind: resource.kind.clone(),
             namespace: namespace.into(),
@@ -50,12 +50,12 @@ impl ObjectClaim {
     }
 
     /// Whether this object must be written before `later` is even read.
-    pub fn blocks_read_of(&self, later: &Self) -> bool {
+    pub(crate) fn blocks_read_of(&self, later: &Self) -> bool {
         self.may_be_same_object(later) || self.governs(later) || later.governs(self)
     }
 
     /// Whether this object must be written before `later` is written.
-    pub fn blocks_write_of(&self, later: &Self) -> bool {
+    pub(crate) fn blocks_write_of(&self, later: &Self) -> bool {
         self.rank < later.rank
             || self.rank >= DependencyRank::PermissionOrVolume
             || later.rank == DependencyRank::ExclusiveEndpoint

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{ApiResource, Json, items};
 
 /// The annotation in which a client-side apply records the manifest that it applied.
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 const SERVER_METADATA_FIELDS: &[&str] = &[
     "creationTimestamp",
@@ -20,7 +20,7 @@ const SERVER_METADATA_FIELDS: &[&str] = &[
 const COUNTER_ANNOTATIONS: &[&str] = &["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
 
 /// The object without its status, and without the metadata that the cluster maintains.
-pub fn normalize(resource: &ApiResource, object: &Json) -> Json {
+pub(crate) fn normalize(resource: &ApiResource, object: &Json) -> Json {
     let mut object = object.clone();
     if let Some(fields) = object.as_object_mut().filter(|_| resource.has_status) {
         fields.shift_remove("status");
@@ -35,7 +35,7 @@ pub fn normalize(resource: &ApiResource, object: &Json) -> Json {
 }
 
 /// The fields that `manager` owns by server-side apply.
-pub fn owned_fields(object: &Json, manager: &str) -> serde_json::Map<String, Json> {
+pub(crate) fn owned_fields(object: &Json, manager: &str) -> serde_json::Map<String, Json> {
     let is_managers_apply = |entry: &&Json| {
         entry["manager"] == manager && entry["operation"] == "Apply" && entry.get("subresource").is_none()
     };
@@ -51,7 +51,7 @@ pub fn owned_fields(object: &Json, manager: &str) -> serde_json::Map<String, Jso
 }
 
 /// The JSON merge patch that turns `after` back into `before`, and touches nothing else.
-pub fn inverse_patch(before: &Json, after: &Json) -> Json {
+pub(crate) fn inverse_patch(before: &Json, after: &Json) -> Json {
     let (Some(old), Some(new)) = (before.as_object(), after.as_object()) else { return before.clone() };
     let added = new.iter().filter(|(key, _)| !old.contains_key(*key)).map(|(key, value)| {
         // Others may have added labels or annotations since, so only the added keys are removed, not the whole mapping.

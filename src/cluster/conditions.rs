@@ -3,7 +3,7 @@
 use super::{ApiResource, Json, items, text};
 
 /// The state that a task waits for an object to reach.
-pub enum WaitGoal {
+pub(crate) enum WaitGoal {
     /// A workload is rolled out, a pod's containers are ready, or a CRD is established. Other kinds only have to exist.
     Ready,
     /// Like `Ready`, and also waits for the replicas of a ReplicaSet or ReplicationController.
@@ -15,7 +15,7 @@ pub enum WaitGoal {
 }
 
 /// An entry that an object's `status.conditions` must have.
-pub struct StatusCondition {
+pub(crate) struct StatusCondition {
     pub name: String,
     pub status: String,
     pub reason: Option<String>,

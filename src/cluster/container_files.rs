@@ -17,11 +17,11 @@ const UNPACK_SCRIPT: &str =
     r#"mkdir -p -- "$1" && cd -- "$1" && size=$2 && shift 2 && head -c "$size" | tar -xmf - "$@""#;
 
 /// Files and directories by their relative paths.
-pub type ContainerFiles = BTreeMap<PathBuf, ContainerFile>;
+pub(crate) type ContainerFiles = BTreeMap<PathBuf, ContainerFile>;
 
 /// A file or a directory that is copied to or from a container.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ContainerFile {
+pub(crate) struct ContainerFile {
     /// `None` for a directory.
     pub content: Option<Vec<u8>>,
     pub mode: u32,
@@ -30,12 +30,17 @@ pub struct ContainerFile {
 }
 
 impl ClusterReader {
-    pub async fn is_directory(&self, container: &Container, path: &str) -> Result<bool> {
+    pub(crate) async fn is_directory(&self, container: &Container, path: &str) -> Result<bool> {
         Ok(self.run_read_only_script(container, r#"[ -d "$1" ]"#, &[path]).await?.code == 0)
     }
 
     /// Reads each of `names` that exists in `directory`, recursively. Symbolic links are followed.
-    pub async fn read_files(&self, container: &Container, directory: &str, names: &[&str]) -> Result<ContainerFiles> {
+    pub(crate) async fn read_files(
+        &self,
+        container: &Container,
+        directory: &str,
+        names: &[&str],
+    ) -> Result<ContainerFiles> {
         let archive =
             self.run_read_only_script(container, PACK_SCRIPT, &[&[directory], names].concat()).await?.into_stdout();
         let tree = archive.and_then(|archive| unpack(&archive, names).map_err(|cause| Error::new(cause.to_string())));
@@ -54,7 +59,7 @@ impl ClusterReader {
 }
 
 impl ClusterWriter {
-    pub async fn write_files(
+    pub(crate) async fn write_files(
         &self,
         container: &Container,
         directory: &str,

@@ -9,7 +9,7 @@ use super::kubeconfig::parse_kubeconfig;
 use crate::controller::Controller;
 use crate::value::Result;
 
-pub struct KubeContext {
+pub(crate) struct KubeContext {
     pub name: String,
     pub cluster: String,
     pub namespace: Option<String>,
@@ -17,7 +17,7 @@ pub struct KubeContext {
 }
 
 /// Returns the contexts in the order of the files. The first file to define a name wins.
-pub fn read_contexts(files: &[PathBuf], controller: &Controller) -> Result<Vec<KubeContext>> {
+pub(crate) fn read_contexts(files: &[PathBuf], controller: &Controller) -> Result<Vec<KubeContext>> {
     let read = |file: &PathBuf| parse_kubeconfig(file, &controller.read_source(file)?.text);
     let kubeconfigs = files.iter().map(read).collect::<Result<Vec<_>>>()?;
     let server = |name: &str| {

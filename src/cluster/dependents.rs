@@ -7,7 +7,7 @@ use crate::value::Result;
 
 impl ClusterReader {
     /// Says why deleting the object would also destroy data or users' objects. Returns `None` if it would not.
-    pub async fn deletion_risk(&self, address: &ObjectAddress, live: &Json) -> Result<Option<String>> {
+    pub(crate) async fn deletion_risk(&self, address: &ObjectAddress, live: &Json) -> Result<Option<String>> {
         let (resources, namespace) = match &address.resource {
             _ if is_bound_pvc(live) => return Ok(Some("it is bound to a volume".into())),
             resource if resource.is_crd() => (ApiResource::from_crd(live).take(1).collect(), None),
@@ -45,18 +45,18 @@ impl ClusterReader {
     }
 }
 
-pub fn is_bound_pvc(object: &Json) -> bool {
+pub(crate) fn is_bound_pvc(object: &Json) -> bool {
     object["kind"] == "PersistentVolumeClaim" && !text(&object["spec"]["volumeName"]).is_empty()
 }
 
 /// The field managers that have written to the object, other than to its status.
-pub fn field_managers(object: &Json) -> impl Iterator<Item = &str> {
+pub(crate) fn field_managers(object: &Json) -> impl Iterator<Item = &str> {
     let entries = items(&object["metadata"]["managedFields"]).iter();
     entries.filter(|entry| entry["subresource"] != "status").map(|entry| text(&entry["manager"]))
 }
 
 /// Whether the field manager is a component of the cluster itself.
-pub fn is_system_manager(manager: &str) -> bool {
+pub(crate) fn is_system_manager(manager: &str) -> bool {
     manager.starts_with("kube-") || ["kubelet", "k3s", "openshift-controller-manager"].contains(&manager)
 }
 

@@ -33,7 +33,12 @@ struct ServedResource {
 impl Discovery {
     /// Finds the resource that has `kind` as one of its names. A version without a group, such as `v1`, means the core
     /// group, or else whichever group has the kind in that version.
-    pub async fn find(&self, transport: &ApiTransport, api_version: &str, kind: &str) -> Result<Option<ApiResource>> {
+    pub(super) async fn find(
+        &self,
+        transport: &ApiTransport,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<ApiResource>> {
         let mut cache = self.0.lock().await;
         let key = (api_version.to_owned(), kind.to_owned());
         if let Some(found) = cache.find(cache.resolved_versions.get(&key).map_or(api_version, String::as_str), kind) {
@@ -79,7 +84,7 @@ impl Discovery {
     }
 
     /// The error for a kind that [`Discovery::find`] did not find.
-    pub async fn unknown_kind_error(&self, api_version: &str, kind: &str) -> Error {
+    pub(super) async fn unknown_kind_error(&self, api_version: &str, kind: &str) -> Error {
         let cache = self.0.lock().await;
         let error = Error::new(format!("the cluster has no kind `{kind}` in `{api_version}`"));
         match cache.by_version.get(api_version).filter(|served| !served.is_empty()) {
@@ -92,7 +97,7 @@ impl Discovery {
 
     /// Updates the cache after a CustomResourceDefinition was written, or deleted (`None`). The server's own discovery
     /// data lags behind such a change.
-    pub async fn record_crd_change(&self, name: &str, definition: Option<&Json>) {
+    pub(super) async fn record_crd_change(&self, name: &str, definition: Option<&Json>) {
         let mut cache = self.0.lock().await;
         let is_other =
             |served: &ServedResource| name.split_once('.') != Some((&served.resource.plural, served.resource.group()));

@@ -12,7 +12,7 @@ use crate::value::{Error, Result};
 const MAX_REDIRECTS: usize = 10;
 
 /// Returns the text at `url`, following redirects. No credentials are sent.
-pub async fn download(url: &str, environment: &Environment, controller: &Controller) -> Result<String> {
+pub(crate) async fn download(url: &str, environment: &Environment, controller: &Controller) -> Result<String> {
     let mut url = url.to_owned();
     for _ in 0..=MAX_REDIRECTS {
         let parts = url.parse::<Uri>().unwrap_or_default().into_parts();

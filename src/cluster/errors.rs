@@ -14,16 +14,16 @@ pub(super) fn http_status(error: &Error) -> Option<i64> {
 }
 
 /// Whether the cluster could not be reached or refused the credentials. Such an error would be the same for any object.
-pub fn is_access_error(error: &Error) -> bool {
+pub(crate) fn is_access_error(error: &Error) -> bool {
     matches!(http_status(error), Some(NO_RESPONSE | 401))
 }
 
-pub fn is_not_found(error: &Error) -> bool {
+pub(crate) fn is_not_found(error: &Error) -> bool {
     http_status(error) == Some(404)
 }
 
 /// Whether the server refused an object because it has an unknown field.
-pub fn is_unknown_field_error(error: &Error) -> bool {
+pub(crate) fn is_unknown_field_error(error: &Error) -> bool {
     error.message.contains("strict decoding error")
 }
 

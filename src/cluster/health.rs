@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use super::{
-    ApiResource, ClusterReader, Deadline, Json, LabelSelector, ObjectAddress, ObjectSelection, WaitGoal, items, text,
-};
+use super::{ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, WaitGoal, items, text};
+use crate::controller::Deadline;
 use crate::value::{Error, Result};
 
 /// A container may fail once or twice while its dependencies start, so fewer restarts are not a crash loop.
@@ -19,7 +18,7 @@ const FIRST_STATUS_POLL_INTERVAL: Duration = Duration::from_millis(250);
 const FAILURE_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Says why an object is not healthy. Returns `None` if it is healthy.
-pub fn health_problem(resource: &ApiResource, object: &Json) -> Option<String> {
+pub(crate) fn health_problem(resource: &ApiResource, object: &Json) -> Option<String> {
     let (spec, status) = (&object["spec"], &object["status"]);
     let unless = |is_healthy: bool, problem: &str| (!is_healthy).then(|| problem.to_owned());
     match (resource.group(), resource.kind.as_str()) {
@@ -113,7 +112,11 @@ fn pod_failure(pod: &Json, may_crash: bool) -> Option<String> {
 impl ClusterReader {
     /// Like [`ClusterReader::wait_for_all`] with [`WaitGoal::Healthy`], but fails as soon as one of the objects can no
     /// longer become healthy.
-    pub async fn wait_for_health(&self, objects: &mut [(ObjectAddress, Json)], deadline: &Deadline) -> Result<()> {
+    pub(crate) async fn wait_for_health(
+        &self,
+        objects: &mut [(ObjectAddress, Json)],
+        deadline: &Deadline,
+    ) -> Result<()> {
         let first_status_deadline =
             tokio::time::Instant::now() + Duration::from_secs(FIRST_STATUS_GRACE_SECONDS.unsigned_abs());
         for (address, object) in
@@ -157,7 +160,7 @@ impl ClusterReader {
 
     /// Says why an unhealthy object will not recover, with its events and the last log lines of its containers. Returns
     /// `None` if it may still recover.
-    pub async fn permanent_failure(&self, address: &ObjectAddress, object: &Json) -> Option<String> {
+    pub(crate) async fn permanent_failure(&self, address: &ObjectAddress, object: &Json) -> Option<String> {
         if is_stale(object, &object["status"]) {
             return None;
         }

@@ -8,7 +8,7 @@ use super::compare::is_same_quantity;
 use super::{ApiResource, Json, LAST_APPLIED, fold_string_data, items, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum PatchType {
+pub(crate) enum PatchType {
     /// Strategic merge patch: some lists are merged by a key, such as containers by name. Custom resources do not
     /// support it.
     Strategic,
@@ -41,7 +41,7 @@ const DELETE_FINALIZERS_DIRECTIVE: &str = "$deleteFromPrimitiveList/finalizers";
 type ParentAndField<'a> = (&'a str, &'a str);
 
 impl PatchMerger<'_> {
-    pub fn apply_patch(self, live: &Json, patch: &Json) -> Json {
+    pub(super) fn apply_patch(self, live: &Json, patch: &Json) -> Json {
         self.merge_value(("", ""), live, patch)
     }
 
@@ -56,7 +56,8 @@ impl PatchMerger<'_> {
                     let is_dropped = self.defaults == ServerDefaults::Presumed && self.resource.is_built_in();
                     if key == DELETE_FINALIZERS_DIRECTIVE {
                         continue;
-                    } else if value.is_array() && self.merges_finalizers((field.1, key)) {
+                    }
+                    if value.is_array() && self.merges_finalizers((field.1, key)) {
                         let joined = items(&live[key]).iter().chain(items(value)).unique();
                         let kept = joined.filter(|name| !items(&patch[DELETE_FINALIZERS_DIRECTIVE]).contains(name));
                         merged.insert(key.clone(), kept.cloned().collect());
@@ -192,7 +193,7 @@ fn is_superset(live: &Json, wanted: &Json) -> bool {
 
 /// Returns the patch that a client-side apply sends or, if there is no live object, the object to create. `wanted` must
 /// have a `metadata` mapping.
-pub fn three_way_patch(resource: &ApiResource, wanted: &Json, live: Option<&Json>) -> (PatchType, Json) {
+pub(crate) fn three_way_patch(resource: &ApiResource, wanted: &Json, live: Option<&Json>) -> (PatchType, Json) {
     let patch_type = if resource.is_built_in() { PatchType::Strategic } else { PatchType::Merge };
     let live = live.unwrap_or(&Json::Null);
     let recorded = &live["metadata"]["annotations"][LAST_APPLIED];

@@ -17,7 +17,7 @@ mod discovery;
 mod download;
 mod errors;
 mod health;
-pub mod helm;
+pub(crate) mod helm;
 mod kubeconfig;
 mod merge;
 mod outage;
@@ -35,36 +35,35 @@ mod wait;
 mod write;
 mod writer;
 
-pub use access::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
-pub use address::{ApiResource, ObjectAddress};
-pub use claim::ObjectClaim;
-pub use compare::{LAST_APPLIED, inverse_patch, normalize, owned_fields};
-pub use conditions::{StatusCondition, WaitGoal};
-pub use container_files::{ContainerFile, ContainerFiles};
-pub use contexts::{KubeContext, read_contexts};
-pub use dependents::{field_managers, is_bound_pvc, is_system_manager};
-pub use download::download;
-pub use errors::{is_access_error, is_not_found, is_unknown_field_error};
-pub use health::health_problem;
-pub use merge::{PatchType, three_way_patch};
-pub use pod::{Container, ExecOutput};
-pub use prefetch::Prefetch;
-pub use reader::{ClusterClient, ClusterReader, WarningHandler};
-pub use secret::{fold_string_data, mask_secret};
-pub use selector::{LabelSelector, ObjectSelection};
-pub use taint::TaintChange;
-pub use wait::Deadline;
-pub use write::{FieldValidation, ObjectWrite, WriteAction};
-pub use writer::{ClusterWriter, WriteResponse};
+pub(crate) use access::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
+pub(crate) use address::{ApiResource, ObjectAddress};
+pub(crate) use claim::ObjectClaim;
+pub(crate) use compare::{LAST_APPLIED, inverse_patch, normalize, owned_fields};
+pub(crate) use conditions::{StatusCondition, WaitGoal};
+pub(crate) use container_files::{ContainerFile, ContainerFiles};
+pub(crate) use contexts::{KubeContext, read_contexts};
+pub(crate) use dependents::{field_managers, is_bound_pvc, is_system_manager};
+pub(crate) use download::download;
+pub(crate) use errors::{is_access_error, is_not_found, is_unknown_field_error};
+pub(crate) use health::health_problem;
+pub(crate) use merge::{PatchType, three_way_patch};
+pub(crate) use pod::{Container, ExecOutput};
+pub(crate) use prefetch::Prefetch;
+pub(crate) use reader::{ClusterClient, ClusterReader, WarningHandler};
+pub(crate) use secret::{fold_string_data, mask_secret};
+pub(crate) use selector::{LabelSelector, ObjectSelection};
+pub(crate) use taint::TaintChange;
+pub(crate) use write::{FieldValidation, ObjectWrite, WriteAction};
+pub(crate) use writer::{ClusterWriter, WriteResponse};
 
-pub type Json = serde_json::Value;
+pub(crate) type Json = serde_json::Value;
 
 /// The string in a JSON value, or `""` if the value is not a string.
-pub fn text(json: &Json) -> &str {
+pub(crate) fn text(json: &Json) -> &str {
     json.as_str().unwrap_or_default()
 }
 
 /// The items of a JSON array, or no items if the value is not an array.
-pub fn items(json: &Json) -> &[Json] {
+pub(crate) fn items(json: &Json) -> &[Json] {
     json.as_array().map_or(&[], Vec::as_slice)
 }

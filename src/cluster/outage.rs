@@ -20,18 +20,23 @@ pub(super) struct OutageTracker {
 }
 
 impl OutageTracker {
-    pub fn record_response(&self) {
+    pub(super) fn record_response(&self) {
         self.has_responded.store(true, Ordering::Relaxed);
     }
 
     /// The number of outages that have been waited out so far, successfully or not.
-    pub fn count(&self) -> usize {
+    pub(super) fn count(&self) -> usize {
         self.ended_count.load(Ordering::Relaxed)
     }
 
     /// Waits until the server is ready. Returns whether it has had an outage since [`OutageTracker::count`] returned
     /// `earlier_count`, and has recovered.
-    pub async fn wait_for_recovery<F>(&self, earlier_count: usize, limit: Duration, is_ready: impl Fn() -> F) -> bool
+    pub(super) async fn wait_for_recovery<F>(
+        &self,
+        earlier_count: usize,
+        limit: Duration,
+        is_ready: impl Fn() -> F,
+    ) -> bool
     where
         F: Future<Output = bool>,
     {

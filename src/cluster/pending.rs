@@ -48,15 +48,15 @@ pub(super) struct PendingObjects {
 }
 
 impl PendingObjects {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.objects.is_empty()
     }
 
-    pub fn touches_namespace(&self, namespace: &str) -> bool {
+    pub(super) fn touches_namespace(&self, namespace: &str) -> bool {
         self.objects.keys().any(|key| key.namespace.as_deref() == Some(namespace) || key.contains("", Some(namespace)))
     }
 
-    pub fn record(&mut self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
+    pub(super) fn record(&mut self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
         let key = PendingKey::of(address);
         if matches!(key.resource.as_str(), NAMESPACES | CRDS) && (before.is_none() || after.is_none()) {
             self.objects.retain(|inner, _| !key.contains(&inner.resource, inner.namespace.as_deref()));
@@ -66,7 +66,7 @@ impl PendingObjects {
     }
 
     /// Drops the simulated state of an object that has now really been written.
-    pub fn forget(&mut self, address: &ObjectAddress) {
+    pub(super) fn forget(&mut self, address: &ObjectAddress) {
         let key = PendingKey::of(address);
         self.objects.remove(&key);
         self.emptied.remove(&key);
@@ -74,20 +74,20 @@ impl PendingObjects {
 
     /// Returns the simulated state of an object, or `Some(None)` if it would not exist. Returns `None` if no simulated
     /// change affects the object, so that the server must be asked.
-    pub fn object(&self, address: &ObjectAddress) -> Option<Option<Json>> {
+    pub(super) fn object(&self, address: &ObjectAddress) -> Option<Option<Json>> {
         let is_gone = || self.hides_live_objects(&address.resource, address.namespace.as_deref()).then_some(None);
         self.objects.get(&PendingKey::of(address)).cloned().or_else(is_gone)
     }
 
     /// Whether these changes leave none of the server's objects of `resource` in `namespace`.
-    pub fn hides_live_objects(&self, resource: &ApiResource, namespace: Option<&str>) -> bool {
+    pub(super) fn hides_live_objects(&self, resource: &ApiResource, namespace: Option<&str>) -> bool {
         self.emptied
             .iter()
             .any(|key| key.contains(&qualified_name(resource), namespace.filter(|_| resource.namespaced)))
     }
 
     /// Updates a list from the server to what it would be after these changes.
-    pub fn overlay(&self, selection: &ObjectSelection, listed: &mut Vec<Json>) {
+    pub(super) fn overlay(&self, selection: &ObjectSelection, listed: &mut Vec<Json>) {
         if self.is_empty() {
             return;
         }
@@ -100,13 +100,13 @@ impl PendingObjects {
     }
 
     /// The resources that the simulated CRDs define.
-    pub fn resources(&self) -> impl Iterator<Item = ApiResource> {
+    pub(super) fn resources(&self) -> impl Iterator<Item = ApiResource> {
         let definitions = self.objects.iter().filter(|(key, _)| key.resource == CRDS);
         definitions.filter_map(|(_, object)| object.as_ref()).flat_map(ApiResource::from_crd)
     }
 
     /// Finds a resource that a simulated CRD defines.
-    pub fn resource(&self, api_version: &str, kind: &str) -> Option<ApiResource> {
+    pub(super) fn resource(&self, api_version: &str, kind: &str) -> Option<ApiResource> {
         self.resources().find(|resource| {
             (resource.kind.eq_ignore_ascii_case(kind) || resource.plural == kind)
                 && (resource.api_version == api_version || resource.api_version.ends_with(&format!("/{api_version}")))
@@ -115,7 +115,7 @@ impl PendingObjects {
 
     /// Whether the server's error `message` is about a missing object that these changes would create, such as a pod's
     /// service account.
-    pub fn creates_missing_object(&self, message: &str) -> bool {
+    pub(super) fn creates_missing_object(&self, message: &str) -> bool {
         let is_reported_missing = |name: &str| {
             message.contains(&format!("\"{name}\" not found"))
                 || message.contains(&format!("with name {name} was found"))
@@ -124,7 +124,7 @@ impl PendingObjects {
     }
 
     /// Whether one of these changes deletes the namespace of the object at `address`.
-    pub fn deletes_namespace(&self, address: &ObjectAddress) -> bool {
+    pub(super) fn deletes_namespace(&self, address: &ObjectAddress) -> bool {
         let key = |name: &String| PendingKey { resource: NAMESPACES.into(), namespace: None, name: name.clone() };
         address.namespace.as_ref().is_some_and(|name| self.objects.get(&key(name)) == Some(&None))
     }

@@ -26,13 +26,13 @@ const PING_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_LOST_PINGS: u32 = 6;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Container {
+pub(crate) struct Container {
     pub pod: ObjectAddress,
     pub name: String,
 }
 
 #[derive(Default)]
-pub struct ExecOutput {
+pub(crate) struct ExecOutput {
     pub code: i64,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
@@ -40,7 +40,7 @@ pub struct ExecOutput {
 
 impl ExecOutput {
     /// Returns the command's standard output, or an error if the command failed.
-    pub fn into_stdout(self) -> Result<Vec<u8>> {
+    pub(crate) fn into_stdout(self) -> Result<Vec<u8>> {
         match self.code {
             0 => Ok(self.stdout),
             code => Err(Error::new(format!("{} (exit code {code})", String::from_utf8_lossy(&self.stderr).trim()))),
@@ -131,7 +131,7 @@ impl fmt::Display for Container {
 impl ClusterReader {
     /// Reads a container's log. If `container` is empty, the server picks the pod's only container. `options` are the
     /// API's query parameters, such as `tailLines`.
-    pub async fn log(&self, pod: &ObjectAddress, container: &str, options: &[(&str, String)]) -> Result<String> {
+    pub(crate) async fn log(&self, pod: &ObjectAddress, container: &str, options: &[(&str, String)]) -> Result<String> {
         let request = ApiRequest::get(pod.path() + "/log").with_query("container", container);
         let reply =
             self.send(&options.iter().fold(request, |request, (name, value)| request.with_query(name, value))).await?;

@@ -16,7 +16,7 @@ const MAX_LISTED_PER_EXPECTED: usize = 4;
 
 /// The objects that a task is expected to read, and the lists that were fetched to answer those reads.
 #[derive(Default)]
-pub struct Prefetch {
+pub(crate) struct Prefetch {
     /// The number of items in the task's loop. Later items are likely to read the same kinds as the first ones.
     loop_length: usize,
     state: Mutex<PrefetchCache>,
@@ -39,12 +39,12 @@ struct PrefetchedList {
 }
 
 impl Prefetch {
-    pub fn for_loop(loop_length: usize) -> Self {
+    pub(crate) fn for_loop(loop_length: usize) -> Self {
         Self { loop_length, state: Mutex::default() }
     }
 
     /// Records that the object of this manifest will be read.
-    pub fn expect(&self, manifest: &Json) {
+    pub(crate) fn expect(&self, manifest: &Json) {
         let (kind, expected) = (text(&manifest["kind"]), &mut self.state.lock().expected);
         for namespace in [None, Some(text(&manifest["metadata"]["namespace"]).to_owned())] {
             *expected.entry((kind.into(), namespace)).or_default() += 1;

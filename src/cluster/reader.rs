@@ -17,11 +17,11 @@ use crate::value::{Error, Result};
 const PAGE_SIZE: usize = 500;
 
 /// Receives the warnings that the server sends.
-pub type WarningHandler = Arc<dyn Fn(String) + Send + Sync>;
+pub(crate) type WarningHandler = Arc<dyn Fn(String) + Send + Sync>;
 
 /// The state that a run keeps for one cluster: its connections, its discovered kinds, and the changes that check mode
 /// has simulated.
-pub struct ClusterClient {
+pub(crate) struct ClusterClient {
     pub(super) transport: ApiTransport,
     pub(super) discovery: Discovery,
     pub(super) simulated: Arc<Mutex<PendingObjects>>,
@@ -29,7 +29,7 @@ pub struct ClusterClient {
 
 impl ClusterClient {
     /// Sends no request: the client connects when it is first used.
-    pub fn new(access: ClusterAccess) -> Arc<Self> {
+    pub(crate) fn new(access: ClusterAccess) -> Arc<Self> {
         Arc::new(Self {
             transport: ApiTransport::new(access),
             discovery: Discovery::default(),
@@ -40,7 +40,7 @@ impl ClusterClient {
 
 /// A read-only handle to a cluster.
 #[derive(Clone)]
-pub struct ClusterReader {
+pub(crate) struct ClusterReader {
     pub(super) client: Arc<ClusterClient>,
     pub(super) warn: WarningHandler,
     pending: Arc<Mutex<PendingObjects>>,
@@ -49,22 +49,22 @@ pub struct ClusterReader {
 
 impl ClusterReader {
     /// A reader that sees the cluster as it really is.
-    pub fn live(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
+    pub(crate) fn live(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
         Self { client: client.clone(), warn, pending: Arc::default(), prefetch: None }
     }
 
     /// A reader that sees the cluster as it would be after the writes that check mode has simulated.
-    pub fn for_check_mode(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
+    pub(crate) fn for_check_mode(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
         Self { client: client.clone(), warn, pending: client.simulated.clone(), prefetch: None }
     }
 
     /// A reader that sees what this one sees, but whose own simulated changes no other reader sees.
-    pub fn fork(&self) -> Self {
+    pub(crate) fn fork(&self) -> Self {
         Self { pending: Arc::new(Mutex::new(self.pending.lock().clone())), ..self.clone() }
     }
 
     /// A reader whose first read of each object may be answered from a prefetched list.
-    pub fn with_prefetch(&self, prefetch: Arc<Prefetch>) -> Self {
+    pub(crate) fn with_prefetch(&self, prefetch: Arc<Prefetch>) -> Self {
         Self { prefetch: Some(prefetch), ..self.clone() }
     }
 
@@ -72,27 +72,27 @@ impl ClusterReader {
         Self { warn: Arc::new(drop), ..self.clone() }
     }
 
-    pub fn server(&self) -> &str {
+    pub(crate) fn server(&self) -> &str {
         self.client.transport.server()
     }
 
     /// Whether this reader sees simulated changes.
-    pub fn has_simulated_changes(&self) -> bool {
+    pub(crate) fn has_simulated_changes(&self) -> bool {
         !self.pending.lock().is_empty()
     }
 
     /// The resources that simulated CRDs define.
-    pub fn simulated_resources(&self) -> Vec<ApiResource> {
+    pub(crate) fn simulated_resources(&self) -> Vec<ApiResource> {
         self.pending.lock().resources().collect()
     }
 
     /// Whether a simulated change is in `namespace`, or is to the namespace itself.
-    pub fn has_simulated_changes_in(&self, namespace: &str) -> bool {
+    pub(crate) fn has_simulated_changes_in(&self, namespace: &str) -> bool {
         self.pending.lock().touches_namespace(namespace)
     }
 
     /// Returns `None` if the cluster says that it has no such kind.
-    pub async fn find_resource(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>> {
+    pub(crate) async fn find_resource(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>> {
         let served = self.client.discovery.find(&self.client.transport, api_version, kind).await;
         let served = served.map_err(|error| match http_status(&error) {
             Some(NO_RESPONSE) => error,
@@ -101,7 +101,7 @@ impl ClusterReader {
         Ok(served.or_else(|| self.pending.lock().resource(api_version, kind)))
     }
 
-    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<ApiResource> {
+    pub(crate) async fn resource(&self, api_version: &str, kind: &str) -> Result<ApiResource> {
         match self.find_resource(api_version, kind).await? {
             Some(resource) => Ok(resource),
             None => Err(self.client.discovery.unknown_kind_error(api_version, kind).await),
@@ -109,7 +109,7 @@ impl ClusterReader {
     }
 
     /// Returns `None` if the cluster says that there is no such object.
-    pub async fn get(&self, address: &ObjectAddress) -> Result<Option<Json>> {
+    pub(crate) async fn get(&self, address: &ObjectAddress) -> Result<Option<Json>> {
         if let Some(simulated) = self.pending.lock().object(address) {
             return Ok(simulated);
         }
@@ -129,7 +129,7 @@ impl ClusterReader {
     }
 
     /// Returns the objects that match the selection. A selection with a name needs no permission to list.
-    pub async fn select(&self, selection: &ObjectSelection) -> Result<Vec<Json>> {
+    pub(crate) async fn select(&self, selection: &ObjectSelection) -> Result<Vec<Json>> {
         if let Some(address) = selection.address() {
             return Ok(self.get(&address).await?.into_iter().filter(|object| selection.matches(object)).collect());
         }
@@ -183,7 +183,7 @@ impl ClusterReader {
 
     /// Returns what the server would respond to the write, using a dry run. The response is predicted locally if the
     /// write depends on a simulated change, which the server lacks, or if the user may not write.
-    pub async fn dry_run(&self, write: &ObjectWrite, live: Option<&Json>) -> Result<Json> {
+    pub(crate) async fn dry_run(&self, write: &ObjectWrite, live: Option<&Json>) -> Result<Json> {
         let predict = || match write.predict(live) {
             None if write.action.is_deletion() => Ok(write.deletion_status()),
             after => after
@@ -213,7 +213,7 @@ impl ClusterReader {
     }
 
     /// Like [`ClusterReader::dry_run`], and also makes later reads see the write as if it had been made.
-    pub async fn simulate(&self, write: &ObjectWrite) -> Result<Json> {
+    pub(crate) async fn simulate(&self, write: &ObjectWrite) -> Result<Json> {
         let live = if matches!(write.action, WriteAction::Create(_)) { None } else { self.get(&write.address).await? };
         let response = self.dry_run(write, live.as_ref()).await?;
         let after = (!write.action.is_deletion()).then(|| response.clone());
@@ -222,7 +222,7 @@ impl ClusterReader {
     }
 
     /// Makes later reads see the object at `address` as `after`.
-    pub fn record_simulated(&self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
+    pub(crate) fn record_simulated(&self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
         self.pending.lock().record(address, before, after);
     }
 

@@ -12,7 +12,7 @@ const VALUE_FIELDS: [&str; 2] = ["data", "stringData"];
 
 /// Moves `stringData` into `data`, as the server does. If a value is not a string, nothing is moved, so that the server
 /// refuses the Secret.
-pub fn fold_string_data(secret: &mut Json) {
+pub(crate) fn fold_string_data(secret: &mut Json) {
     let Some(plain) = secret["stringData"].as_object().cloned() else { return };
     let has_room = secret["data"].is_object() || secret["data"].is_null();
     if !has_room || !plain.values().all(|value| value.is_string() || value.is_null()) {
@@ -27,7 +27,7 @@ pub fn fold_string_data(secret: &mut Json) {
 }
 
 /// Replaces each value with `mask`, and also the last-applied annotation, which repeats the values. The keys stay.
-pub fn mask_secret(secret: &mut Json, mask: &str) {
+pub(crate) fn mask_secret(secret: &mut Json, mask: &str) {
     let annotations = secret.pointer_mut("/metadata/annotations");
     if let Some(manifest) = annotations.and_then(|annotations| annotations.get_mut(LAST_APPLIED)) {
         *manifest = mask.into();
@@ -54,7 +54,9 @@ pub(super) fn redact_message(message: &str, sent: &Json) -> String {
         Regex::new(&patterns.join("|")).expect("a valid pattern")
     });
     let values = Secrets::default();
-    VALUE_FIELDS.iter().for_each(|field| values.add_all(&(&sent[field]).into()));
+    for field in &VALUE_FIELDS {
+        values.add_all(&(&sent[field]).into());
+    }
     values.hide(&QUOTATION.replace_all(message, format!("${{1}}${{2}}${{3}}${{4}}{}", Secrets::MASK))).into_owned()
 }
 

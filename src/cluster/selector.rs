@@ -25,11 +25,11 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\(.)").expect("a
 
 /// A label selector. The default value matches every object.
 #[derive(Clone, Debug, Default)]
-pub struct LabelSelector(Selector);
+pub(crate) struct LabelSelector(Selector);
 
 impl LabelSelector {
     /// Parses label selectors, all of which an object must match.
-    pub fn parse(selectors: &[String]) -> Result<Self> {
+    pub(crate) fn parse(selectors: &[String]) -> Result<Self> {
         let joined = selectors.iter().filter(|selector| !selector.trim().is_empty()).join(",");
         let (mut rest, mut expressions) = (joined.trim(), Vec::new());
         while !rest.is_empty() {
@@ -54,7 +54,7 @@ impl LabelSelector {
     }
 
     /// The selector in a workload's `spec.selector`.
-    pub fn of_workload(object: &Json) -> Option<Self> {
+    pub(crate) fn of_workload(object: &Json) -> Option<Self> {
         let mut selector = object["spec"]["selector"].clone();
         // A Service, a ReplicationController and a DeploymentConfig have bare labels there.
         if selector.as_object()?.values().all(Json::is_string) {
@@ -64,7 +64,7 @@ impl LabelSelector {
     }
 
     /// Parses a selector that consists of `matchLabels` and `matchExpressions`. Null matches every object.
-    pub fn of_selector(selector: &Json) -> Option<Self> {
+    pub(crate) fn of_selector(selector: &Json) -> Option<Self> {
         use k8s_openapi::apimachinery::pkg::apis::meta::v1;
         if selector.as_object().is_some_and(|fields| fields.keys().any(|key| !key.starts_with("match"))) {
             return None;
@@ -73,11 +73,11 @@ impl LabelSelector {
         Some(Self(selector.unwrap_or_default().try_into().ok()?))
     }
 
-    pub fn matches_all(&self) -> bool {
+    pub(crate) fn matches_all(&self) -> bool {
         self.0.selects_all()
     }
 
-    pub fn matches(&self, object: &Json) -> bool {
+    pub(crate) fn matches(&self, object: &Json) -> bool {
         let labels = object["metadata"]["labels"].as_object().into_iter().flatten();
         self.0.matches(&labels.map(|(key, value)| (key.clone(), scalar_text(value))).collect::<BTreeMap<_, _>>())
     }
@@ -85,7 +85,7 @@ impl LabelSelector {
 
 /// Selects objects of one kind by namespace, name, labels and fields.
 #[derive(Clone, Debug, Default)]
-pub struct ObjectSelection {
+pub(crate) struct ObjectSelection {
     pub resource: ApiResource,
     /// `None` selects all namespaces.
     pub namespace: Option<String>,
@@ -97,7 +97,7 @@ pub struct ObjectSelection {
 
 impl ObjectSelection {
     /// The address of the one selected object, if the selection has a name.
-    pub fn address(&self) -> Option<ObjectAddress> {
+    pub(crate) fn address(&self) -> Option<ObjectAddress> {
         let namespace = self.namespace.clone().filter(|_| self.resource.namespaced);
         Some(ObjectAddress { resource: self.resource.clone(), namespace, name: self.name.clone()? })
     }

@@ -9,17 +9,17 @@ use super::{ApiResource, ClusterReader, Json, items, text};
 use crate::value::Result;
 
 impl ClusterReader {
-    pub async fn server_version(&self) -> Result<Json> {
+    pub(crate) async fn server_version(&self) -> Result<Json> {
         self.get_json("/version".into()).await
     }
 
     /// The API groups other than the core group.
-    pub async fn api_groups(&self) -> Result<Vec<Json>> {
+    pub(crate) async fn api_groups(&self) -> Result<Vec<Json>> {
         Ok(items(&self.get_json("/apis".into()).await?["groups"]).to_vec())
     }
 
     /// Finds a kind in whichever version of its group serves it, trying the preferred version first.
-    pub async fn find_in_group(&self, group: &str, kind: &str) -> Result<Option<ApiResource>> {
+    pub(crate) async fn find_in_group(&self, group: &str, kind: &str) -> Result<Option<ApiResource>> {
         if group.is_empty() {
             return self.find_resource("v1", kind).await;
         }
@@ -35,7 +35,7 @@ impl ClusterReader {
     }
 
     /// The kinds of each API version. An API version that cannot be read is left out, with a warning.
-    pub async fn apis(&self) -> Result<Json> {
+    pub(crate) async fn apis(&self) -> Result<Json> {
         let groups = self.api_groups().await?;
         let versions = groups.iter().flat_map(|group| {
             items(&group["versions"])
@@ -49,7 +49,7 @@ impl ClusterReader {
     }
 
     /// Describes the connection to the cluster, without secrets.
-    pub fn connection_info(&self) -> Json {
+    pub(crate) fn connection_info(&self) -> Json {
         let access = self.client.transport.access();
         let proxy = access.cluster.proxy_url.as_ref().map(|url| match (url.split_once("://"), url.rsplit_once('@')) {
             (Some((scheme, _)), Some((_, host))) => format!("{scheme}://{host}"),

@@ -7,7 +7,7 @@ use super::{Json, items, text};
 
 /// Taints to add to a node or update, and taints to remove. A taint is identified by its key and its effect.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TaintChange {
+pub(crate) struct TaintChange {
     pub put: Vec<Json>,
     /// An entry without an effect matches every taint with its key.
     pub remove: Vec<Json>,
@@ -30,7 +30,7 @@ impl TaintChange {
     }
 
     /// The change that undoes this one, given the node as it was before.
-    pub fn inverse(&self, node: &Json) -> Self {
+    pub(crate) fn inverse(&self, node: &Json) -> Self {
         let is_touched = |taint: &&Json| matches_any(taint, &self.put) || matches_any(taint, &self.remove);
         Self {
             put: items(&node["spec"]["taints"]).iter().filter(is_touched).cloned().collect(),

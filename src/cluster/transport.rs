@@ -42,11 +42,17 @@ pub(super) struct ApiRequest {
 }
 
 impl ApiRequest {
-    pub fn get(path: String) -> Self {
+    pub(super) fn get(path: String) -> Self {
         Self { method: Method::GET, target: path, body: None, is_idempotent: true, is_real_write: false }
     }
 
-    pub fn write(mode: WriteMode, method: Method, path: String, content_type: &'static str, body: &Json) -> Self {
+    pub(super) fn write(
+        mode: WriteMode,
+        method: Method,
+        path: String,
+        content_type: &'static str,
+        body: &Json,
+    ) -> Self {
         let request = Self { method, body: Some((content_type, body.to_string().into())), ..Self::get(path) };
         match mode {
             WriteMode::DryRun => request.with_query("dryRun", "All"),
@@ -55,12 +61,12 @@ impl ApiRequest {
     }
 
     /// Marks the request so that it is not retried if the server may have carried it out.
-    pub fn non_idempotent(self) -> Self {
+    pub(super) fn non_idempotent(self) -> Self {
         Self { is_idempotent: false, ..self }
     }
 
     /// Adds a query parameter, unless its value is empty.
-    pub fn with_query(mut self, name: &str, value: &str) -> Self {
+    pub(super) fn with_query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
             let joint = if self.target.contains('?') { '&' } else { '?' };
             self.target += &format!("{joint}{name}={}", percent_encode(value));
@@ -96,7 +102,7 @@ pub(super) struct ApiResponse {
 
 impl ApiResponse {
     /// The JSON body of a successful response. Any other response is an error.
-    pub fn json(&self) -> Result<Json> {
+    pub(super) fn json(&self) -> Result<Json> {
         if !self.status.is_success() {
             return Err(self.to_error());
         }
@@ -104,7 +110,7 @@ impl ApiResponse {
         json.ok_or_else(|| Error::new(format!("the answer is not from a Kubernetes API: {}", self.excerpt())))
     }
 
-    pub fn to_error(&self) -> Error {
+    pub(super) fn to_error(&self) -> Error {
         let phrase = self.status.canonical_reason().unwrap_or_default();
         let code = self.status.as_u16();
         let message = self.status_object()["message"].as_str().map_or_else(|| self.excerpt(), str::to_owned);
@@ -118,20 +124,20 @@ impl ApiResponse {
     }
 
     /// The `Status` object that explains a failure, or null.
-    pub fn status_object(&self) -> Json {
+    pub(super) fn status_object(&self) -> Json {
         let failure = (!self.status.is_success()).then(|| serde_json::from_slice::<Json>(&self.body).ok());
         failure.flatten().filter(|json| json["kind"] == "Status").unwrap_or_default()
     }
 
     /// Whether the API itself says that there is no such object. A 404 from a proxy, or for a whole kind, does not
     /// count.
-    pub fn is_missing_object(&self) -> bool {
+    pub(super) fn is_missing_object(&self) -> bool {
         let status_object = self.status_object();
         status_object["reason"] == "NotFound" && !text(&status_object["details"]["name"]).is_empty()
     }
 
     /// The texts of the response's `Warning: 299 - "text"` headers.
-    pub fn warnings(&self) -> impl Iterator<Item = String> {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         let quoted = self.headers.get_all(WARNING).iter().filter_map(|value| value.as_bytes().strip_prefix(b"299 - "));
         quoted.filter_map(|quoted| serde_json::from_slice(quoted).ok())
     }
@@ -157,18 +163,18 @@ pub(super) struct ApiTransport {
 }
 
 impl ApiTransport {
-    pub fn new(access: ClusterAccess) -> Self {
+    pub(super) fn new(access: ClusterAccess) -> Self {
         let request_slots = Semaphore::new(access.requests_at_once);
         Self { access, session: Mutex::default(), request_slots, outages: OutageTracker::default() }
     }
 
-    pub fn server(&self) -> &str {
+    pub(super) fn server(&self) -> &str {
         &self.access.server
     }
 
     /// Sends a request, with retries, and returns the server's final response whatever its status. An error means that
     /// there was no response.
-    pub async fn send(&self, request: &ApiRequest) -> Result<ApiResponse> {
+    pub(super) async fn send(&self, request: &ApiRequest) -> Result<ApiResponse> {
         let _slot = self.request_slots.acquire().await;
         let (started, outages) = (Instant::now(), self.outages.count());
         let (mut attempt, mut repeated, mut has_waited) = (0, false, false);
@@ -240,14 +246,14 @@ impl ApiTransport {
 
     /// Sends a request and returns the response before its body has arrived. The caller limits how long it reads the
     /// body.
-    pub async fn stream(&self, request: &ApiRequest) -> Result<http::Response<Body>> {
+    pub(super) async fn stream(&self, request: &ApiRequest) -> Result<http::Response<Body>> {
         let client = self.client().await?;
         tracing::debug!(server = self.server(), path = request.target, "opening a stream");
         self.with_timeout(client.send(request.build()?)).await?.map_err(|cause| self.unreachable_error(&cause))
     }
 
     /// Opens a WebSocket to `target`, which is a path with a query.
-    pub async fn open_websocket(&self, target: &str) -> Result<kube::client::Connection> {
+    pub(super) async fn open_websocket(&self, target: &str) -> Result<kube::client::Connection> {
         let request = http::Request::get(target).body(Vec::new());
         let request = request.map_err(|cause| Error::new(format!("cannot build the request: {cause}")))?;
         let client = self.client().await?;
@@ -259,7 +265,7 @@ impl ApiTransport {
         })
     }
 
-    pub fn access(&self) -> &ClusterAccess {
+    pub(super) fn access(&self) -> &ClusterAccess {
         &self.access
     }
 

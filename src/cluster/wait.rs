@@ -10,36 +10,17 @@ use super::errors::{http_status, is_not_found, is_transient};
 use super::reader::list_request;
 use super::transport::backoff;
 use super::{ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, WaitGoal};
+use crate::controller::Deadline;
 use crate::value::{Error, Result};
 
 /// A watch is restarted this often, because a connection that died silently looks like one without events.
 const WATCH_RESTART_INTERVAL: Duration = Duration::from_secs(60);
-/// Longer than anyone waits, and short enough to add to an `Instant` without overflow.
-const MAX_WAIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_DIAGNOSED_OBJECTS: usize = 5;
-
-/// One deadline for everything that a task waits for.
-pub struct Deadline {
-    started: Instant,
-    timeout: Duration,
-    /// The time between reads, for a user who has no permission to watch.
-    poll_interval: Duration,
-}
-
-impl Deadline {
-    pub fn new(timeout: Duration, poll_interval: Duration) -> Self {
-        Self { started: Instant::now(), timeout: timeout.min(MAX_WAIT), poll_interval: poll_interval.max(backoff(1)) }
-    }
-
-    pub fn elapsed_seconds(&self) -> u64 {
-        self.started.elapsed().as_secs()
-    }
-}
 
 impl ClusterReader {
     /// Waits until each object reaches the goal. `objects` holds the last seen state of each, and is updated to the
     /// latest state.
-    pub async fn wait_for_all(
+    pub(crate) async fn wait_for_all(
         &self,
         objects: &mut [(ObjectAddress, Json)],
         goal: &WaitGoal,
@@ -86,7 +67,7 @@ impl ClusterReader {
 
     /// Waits until the selection matches at least one object, and every match has reached the goal. Returns an empty
     /// list if nothing matches by the deadline.
-    pub async fn wait_for_selection(
+    pub(crate) async fn wait_for_selection(
         &self,
         selection: &ObjectSelection,
         goal: &WaitGoal,
@@ -117,13 +98,13 @@ impl ClusterReader {
                     sleep(if round == 0 { Duration::ZERO } else { backoff(round) }).await;
                     self.watch(selection, &mut found, &mut outage, is_done).await
                 } else {
-                    sleep(deadline.poll_interval).await;
+                    sleep(deadline.poll_interval.max(backoff(1))).await;
                     self.select(selection).await.map(|selected| (found, outage) = (selected, None)).map(drop)
                 };
                 match refreshed {
                     Err(error) if is_transient(&error) => outage = Some(error),
                     Err(error) if may_watch && matches!(http_status(&error), Some(400 | 403 | 405)) => {
-                        may_watch = false
+                        may_watch = false;
                     }
                     other => other?,
                 }
@@ -131,7 +112,7 @@ impl ClusterReader {
             }
             Ok(())
         };
-        match timeout_at(deadline.started + deadline.timeout, waiting).await {
+        match timeout_at(deadline.end(), waiting).await {
             Ok(ended) => ended.map(|()| found),
             Err(_) => outage.map_or(Ok(found), Err),
         }

@@ -17,14 +17,14 @@ const MERGE_PATCH: &str = "application/merge-patch+json";
 
 /// A write to one object. It can be sent, tried as a dry run, or applied locally to predict its result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ObjectWrite {
+pub(crate) struct ObjectWrite {
     pub address: ObjectAddress,
     pub action: WriteAction,
     pub validation: FieldValidation,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum WriteAction {
+pub(crate) enum WriteAction {
     Create(Json),
     /// The patch is sent as each of `types` in turn, until the server accepts the type and the resulting object.
     Patch {
@@ -62,7 +62,7 @@ impl WriteAction {
 
 /// What the server does about an unknown field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum FieldValidation {
+pub(crate) enum FieldValidation {
     Ignore,
     #[default]
     Warn,
@@ -70,12 +70,12 @@ pub enum FieldValidation {
 }
 
 impl ObjectWrite {
-    pub fn new(address: &ObjectAddress, action: WriteAction) -> Self {
+    pub(crate) fn new(address: &ObjectAddress, action: WriteAction) -> Self {
         Self { address: address.clone(), action, validation: FieldValidation::default() }
     }
 
     /// Whether it is certain, without asking the server, that this write leaves `live` unchanged.
-    pub fn is_noop(&self, live: &Json) -> bool {
+    pub(crate) fn is_noop(&self, live: &Json) -> bool {
         let resource = &self.address.resource;
         // Only the server can work out which fields a manager owns, and so which fields an apply would take over or
         // drop.
@@ -87,7 +87,7 @@ impl ObjectWrite {
 
     /// Predicts what the server would store, for when a dry run is not possible. Returns `None` for a deletion, and for
     /// a JSON patch that does not apply.
-    pub fn predict(&self, live: Option<&Json>) -> Option<Json> {
+    pub(crate) fn predict(&self, live: Option<&Json>) -> Option<Json> {
         self.apply_locally(live.unwrap_or(&Json::Null), ServerDefaults::Presumed)
     }
 
@@ -295,7 +295,7 @@ impl ObjectWrite {
         }
     }
 
-    pub fn body(&self) -> &Json {
+    pub(crate) fn body(&self) -> &Json {
         match &self.action {
             WriteAction::Create(body) | WriteAction::Replace(body) => body,
             WriteAction::Patch { patch: body, .. } | WriteAction::Apply { object: body, .. } => body,

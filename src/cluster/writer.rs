@@ -8,9 +8,9 @@ use http::StatusCode;
 use super::transport::WriteMode;
 use super::write::is_created_by;
 use super::{
-    ClusterClient, ClusterReader, Container, Deadline, ExecOutput, Json, ObjectWrite, WaitGoal, WarningHandler,
-    WriteAction,
+    ClusterClient, ClusterReader, Container, ExecOutput, Json, ObjectWrite, WaitGoal, WarningHandler, WriteAction,
 };
+use crate::controller::Deadline;
 use crate::value::Result;
 
 const CRD_ESTABLISHED_TIMEOUT: Duration = Duration::from_secs(30);
@@ -20,10 +20,10 @@ const CRD_ESTABLISHED_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct WritePermit(());
 
 /// A handle that can change a cluster.
-pub struct ClusterWriter(ClusterReader);
+pub(crate) struct ClusterWriter(ClusterReader);
 
 /// The server's response to a write that was made.
-pub struct WriteResponse {
+pub(crate) struct WriteResponse {
     /// The object as it is now stored, or the server's response to a deletion.
     pub response: Json,
     /// Set if the write could have created the object but found that it existed: the earlier object, or null if that is
@@ -32,17 +32,22 @@ pub struct WriteResponse {
 }
 
 impl ClusterWriter {
-    pub fn new(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
+    pub(crate) fn new(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
         Self(ClusterReader::live(client, warn))
     }
 
     /// Runs a command in a container, with no timeout.
-    pub async fn execute(&self, container: &Container, arguments: &[String], input: &[u8]) -> Result<ExecOutput> {
+    pub(crate) async fn execute(
+        &self,
+        container: &Container,
+        arguments: &[String],
+        input: &[u8],
+    ) -> Result<ExecOutput> {
         container.execute(&self.0.client.transport, arguments, input).await
     }
 
     /// Makes the write. If it writes a CustomResourceDefinition, the new kind can be used as soon as this returns.
-    pub async fn write(&self, write: &ObjectWrite) -> Result<WriteResponse> {
+    pub(crate) async fn write(&self, write: &ObjectWrite) -> Result<WriteResponse> {
         let Self(reader) = self;
         let address = &write.address;
         let client = &reader.client;
@@ -56,7 +61,7 @@ impl ClusterWriter {
         match write.action {
             WriteAction::Scale { .. } => response = reader.get(address).await.ok().flatten().unwrap_or(response),
             WriteAction::Delete(_) if address.resource.is_crd() => {
-                client.discovery.record_crd_change(&address.name, None).await
+                client.discovery.record_crd_change(&address.name, None).await;
             }
             _ if address.resource.is_crd() => {
                 let deadline = Deadline::new(CRD_ESTABLISHED_TIMEOUT, Duration::from_secs(1));

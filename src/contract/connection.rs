@@ -178,11 +178,11 @@ impl Connection {
 }
 
 /// Reads a connection option from the host's variables, or else the task's keywords, or else the settings.
-pub struct ConnectionVariables<'a>(pub &'a Context);
+pub(crate) struct ConnectionVariables<'a>(pub &'a Context);
 
 impl ConnectionVariables<'_> {
     /// The name and value of the first of these variables that the host sets to something other than null.
-    pub fn first_defined<'n>(&self, names: &[&'n str]) -> Result<Option<(&'n str, Value)>> {
+    pub(crate) fn first_defined<'n>(&self, names: &[&'n str]) -> Result<Option<(&'n str, Value)>> {
         for name in names {
             if let Some(value) = self.0.host_scope.variable(name)?.filter(|value| !value.is_null()) {
                 return Ok(Some((name, value)));
@@ -230,13 +230,13 @@ impl ConnectionVariables<'_> {
     }
 
     /// A boolean that only a variable can set: it has no keyword and no setting.
-    pub fn flag_variable(&self, name: &str) -> Result<Option<bool>> {
+    pub(crate) fn flag_variable(&self, name: &str) -> Result<Option<bool>> {
         let Some((_, value)) = self.first_defined(&[name])? else { return Ok(None) };
         let invalid = || Error::new(format!("`{name}` must be true or false, not `{value}`")).at(value.location());
         value.to_boolean().map(Some).ok_or_else(invalid)
     }
 
-    pub fn seconds(&self, names: &[&str], setting: &Setting) -> Result<Duration> {
+    pub(crate) fn seconds(&self, names: &[&str], setting: &Setting) -> Result<Duration> {
         let duration = |value: &Value| Duration::try_from_secs_f64(value.to_number()?).ok();
         Ok(self.converted_option(names, &None, setting, "a number of seconds", duration)?.unwrap_or_default())
     }

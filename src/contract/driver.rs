@@ -13,7 +13,7 @@ use crate::value::{Error, Map, Result};
 const MAX_SUBJECTS_SHOWN: usize = 8;
 
 /// Runs a module. After a failure, the outcome still lists the changes that were made.
-pub async fn run_module<M: Module>(args: &Args, context: &Context) -> Result<Outcome> {
+pub(crate) async fn run_module<M: Module>(args: &Args, context: &Context) -> Result<Outcome> {
     let mut result = Map::new();
     let mut outcome = match ChangeSession::open(args, context).await {
         Ok(session) => {

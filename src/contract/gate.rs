@@ -38,7 +38,7 @@ pub trait JournalWriter: Send + Sync {
 }
 
 /// The position of an entry in its run's journal.
-pub type EntryId = usize;
+pub(crate) type EntryId = usize;
 
 /// A write that has not passed the gate yet. Its futures do nothing until the gate awaits them.
 pub struct PendingWrite<'a> {
@@ -61,8 +61,10 @@ pub enum PlanCheck<'a> {
 struct PendingUndo<'a> {
     args: &'a Args,
     record: BoxFuture<'a, Result<Option<UndoRecord>>>,
-    amend: Box<dyn FnOnce(&Applied) -> Option<Json> + Send + 'a>,
+    amend: AmendUndo<'a>,
 }
+
+type AmendUndo<'a> = Box<dyn FnOnce(&Applied) -> Option<Json> + Send + 'a>;
 
 /// What came of a write.
 pub struct WriteResult {

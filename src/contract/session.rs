@@ -11,7 +11,7 @@ use crate::value::Result;
 /// the gate.
 ///
 /// The driver uses one for each ordinary module. A module that must wait between its changes uses one directly.
-pub struct ChangeSession<'a, T> {
+pub(crate) struct ChangeSession<'a, T> {
     target: T,
     args: &'a Args,
     pub context: &'a Context,
@@ -19,18 +19,18 @@ pub struct ChangeSession<'a, T> {
 }
 
 impl<'a, T: Target> ChangeSession<'a, T> {
-    pub async fn open(args: &'a Args, context: &'a Context) -> Result<Self> {
+    pub(crate) async fn open(args: &'a Args, context: &'a Context) -> Result<Self> {
         let outcome = Mutex::new(Outcome { access: TargetAccess::Write, ..Outcome::default() });
         Ok(Self { target: T::open(args, context).await?, args, context, outcome })
     }
 
-    pub fn reader(&self) -> &T::Reader {
+    pub(crate) fn reader(&self) -> &T::Reader {
         self.target.reader()
     }
 
     /// Adds a change to the plan that is being made, or checks it against the approved one. A task announces all of its
     /// changes before it makes the first, so that it is refused whole.
-    pub fn announce(&self, change: &Change<T::Operation>) -> Result<()> {
+    pub(crate) fn announce(&self, change: &Change<T::Operation>) -> Result<()> {
         let run = &self.context.run;
         if run.mode.is_plan() {
             self.outcome.lock().fingerprints.push(fingerprint(
@@ -43,12 +43,12 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     }
 
     /// Makes the change, or in check mode simulates it. It appears in the task's report only after [`Self::report`].
-    pub async fn apply(&self, change: &Change<T::Operation>) -> Result<Applied> {
+    pub(crate) async fn apply(&self, change: &Change<T::Operation>) -> Result<Applied> {
         self.apply_as_part_of(change, &change.subject).await
     }
 
     /// Like [`Self::apply`], for a change that a plan allows wherever it allows a change to `approved`.
-    pub async fn apply_as_part_of(&self, change: &Change<T::Operation>, approved: &Subject) -> Result<Applied> {
+    pub(crate) async fn apply_as_part_of(&self, change: &Change<T::Operation>, approved: &Subject) -> Result<Applied> {
         let context = self.context;
         if context.check_mode {
             let simulated = self.target.simulate(change).await?;
@@ -64,7 +64,7 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     }
 
     /// Lists a change in the task's report, with its real effect.
-    pub fn report(&self, change: &Change<T::Operation>, applied: &Applied) {
+    pub(crate) fn report(&self, change: &Change<T::Operation>, applied: &Applied) {
         let effect = applied.effect.as_ref().unwrap_or(&change.effect);
         self.outcome.lock().changes.push((change.subject.clone(), effect.clone()));
     }
@@ -77,11 +77,11 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     }
 
     /// Awaits work that only reads. A shutdown ends the wait with an error.
-    pub async fn wait(&self, waiting: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(crate) async fn wait(&self, waiting: impl Future<Output = Result<()>>) -> Result<()> {
         self.context.run.gate.shutdown().cancellable(waiting).await
     }
 
-    pub fn finish(self) -> Outcome {
+    pub(crate) fn finish(self) -> Outcome {
         self.outcome.into_inner()
     }
 }

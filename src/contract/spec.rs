@@ -74,7 +74,7 @@ impl Spec {
 }
 
 /// Removes the collection from a name: `ansible.builtin.copy` becomes `copy`.
-pub fn strip_collection(name: &str) -> &str {
+pub(crate) fn strip_collection(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 

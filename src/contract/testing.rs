@@ -26,12 +26,12 @@ pub(crate) struct FakeRun {
 }
 
 impl FakeRun {
-    pub fn new(mode: RunMode, approval: Option<Approval>) -> Self {
+    pub(crate) fn new(mode: RunMode, approval: Option<Approval>) -> Self {
         let journal = Arc::new(FakeJournal);
         Self::with_gate(mode, ChangeGate::new(Some(journal), approval))
     }
 
-    pub fn with_gate(mode: RunMode, gate: ChangeGate) -> Self {
+    pub(crate) fn with_gate(mode: RunMode, gate: ChangeGate) -> Self {
         let no_modules =
             ModuleExecutor { find: |_| None, execute: |_, _, _| unreachable!("no fake module runs another") };
         let run = Arc::new(RunContext::new(mode, Arc::new(gate), no_modules, None));
@@ -56,18 +56,18 @@ impl FakeRun {
         Self { store: context.run.pool(), context }
     }
 
-    pub fn gate(&self) -> &ChangeGate {
+    pub(crate) fn gate(&self) -> &ChangeGate {
         &self.context.run.gate
     }
 
     /// Runs [`SetKeys`].
-    pub async fn set(&self, keys: Map) -> Outcome {
+    pub(crate) async fn set(&self, keys: Map) -> Outcome {
         let args = Args::new(SetKeys::SPEC, &keys).expect("the module takes any option");
         run_module::<SetKeys>(&args, &self.context).await.expect("the driver reports a failure in the outcome")
     }
 
     /// The calls to the target and the journal since the last time that this was called.
-    pub fn take_events(&self) -> Vec<String> {
+    pub(crate) fn take_events(&self) -> Vec<String> {
         std::mem::take(&mut self.store.events.lock())
     }
 }

@@ -23,7 +23,7 @@ pub trait LoopClaim: Any + Send + Sync {
 
 /// Hands out a [`LoopTurn`] to each item of one loop on one host.
 #[derive(Default)]
-pub struct LoopTurns {
+pub(crate) struct LoopTurns {
     /// The claims of the items that may still write.
     unfinished: Vec<watch::Receiver<RemainingClaims>>,
 }
@@ -44,7 +44,7 @@ pub struct LoopTurn {
 type RemainingClaims = Option<VecDeque<Arc<dyn LoopClaim>>>;
 
 impl LoopTurns {
-    pub fn next_turn(&mut self, number: usize) -> Arc<LoopTurn> {
+    pub(crate) fn next_turn(&mut self, number: usize) -> Arc<LoopTurn> {
         self.unfinished.retain(|claims| claims.borrow().as_ref().is_none_or(|remaining| !remaining.is_empty()));
         let earlier = self.unfinished.clone();
         let (own, claims) = watch::channel(None);

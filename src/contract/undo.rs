@@ -69,7 +69,7 @@ impl TargetRef {
 }
 
 /// A target whose changes can be undone.
-pub trait Reversible: Target {
+pub(crate) trait Reversible: Target {
     /// What the journal stores about a change. It is part of the journal's format.
     type UndoState: DeserializeOwned + Send;
 
@@ -83,7 +83,7 @@ pub trait Reversible: Target {
 }
 
 /// What it takes to undo a change, given the target as it is now.
-pub enum UndoPlan<Operation> {
+pub(crate) enum UndoPlan<Operation> {
     /// The change is not there.
     NotNeeded,
     Clean(Vec<Operation>),
@@ -96,13 +96,13 @@ pub enum UndoPlan<Operation> {
 }
 
 impl<Operation> UndoPlan<Operation> {
-    pub fn changed_since(forced: Vec<Operation>) -> Self {
+    pub(crate) fn changed_since(forced: Vec<Operation>) -> Self {
         Self::Conflict { reason: "someone has changed it since".into(), forced: Some(forced) }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum UndoOutcome {
+pub(crate) enum UndoOutcome {
     RolledBack,
     NotNeeded,
     /// The change was left in place, for this reason.
@@ -110,7 +110,7 @@ pub enum UndoOutcome {
 }
 
 /// One change to undo.
-pub struct UndoRequest<'a> {
+pub(crate) struct UndoRequest<'a> {
     pub record: &'a UndoRecord,
     pub subject: &'a Subject,
     /// See [`Reversible::plan_undo`].
@@ -124,7 +124,7 @@ pub struct UndoRequest<'a> {
 }
 
 /// A kind of undo record: the target that reads it, and how a rollback orders it among other records.
-pub struct UndoKind {
+pub(crate) struct UndoKind {
     /// The name that journals store.
     pub name: &'static str,
     /// The change saves the target's current state. It is undone last, and only if every other change to that target
@@ -140,7 +140,7 @@ pub struct UndoKind {
 }
 
 impl UndoKind {
-    pub const fn of<T: Reversible + 'static>(name: &'static str) -> Self {
+    pub(crate) const fn of<T: Reversible + 'static>(name: &'static str) -> Self {
         Self {
             name,
             is_snapshot: false,
@@ -151,29 +151,29 @@ impl UndoKind {
         }
     }
 
-    pub const fn snapshot(self) -> Self {
+    pub(crate) const fn snapshot(self) -> Self {
         Self { is_snapshot: true, ..self }
     }
 
-    pub const fn sharing_subject(self) -> Self {
+    pub(crate) const fn sharing_subject(self) -> Self {
         Self { shares_subject: true, ..self }
     }
 
-    pub const fn local_meaning_controller(self) -> Self {
+    pub(crate) const fn local_meaning_controller(self) -> Self {
         Self { local_means_controller: true, ..self }
     }
 
-    pub fn record(&self, target: TargetRef, state: Json) -> UndoRecord {
+    pub(crate) fn record(&self, target: TargetRef, state: Json) -> UndoRecord {
         UndoRecord { kind: self.name.into(), target, state, lost: None }
     }
 
     /// Fails unless this release can read the record's state.
-    pub fn validate(&self, record: &UndoRecord) -> Result<()> {
+    pub(crate) fn validate(&self, record: &UndoRecord) -> Result<()> {
         (self.validate)(record)
     }
 
     /// Undoes the change. In check mode nothing is written, and later undos see what would have been.
-    pub async fn undo(&self, request: &UndoRequest<'_>) -> Result<UndoOutcome> {
+    pub(crate) async fn undo(&self, request: &UndoRequest<'_>) -> Result<UndoOutcome> {
         (self.undo)(request).await
     }
 }

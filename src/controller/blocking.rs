@@ -8,7 +8,7 @@ use tokio::runtime::{Builder, Handle, RuntimeFlavor};
 ///
 /// The work gets a runtime of its own. The caller may hold a lock for which all workers of the main runtime are
 /// waiting, and then none of them would drive the work's I/O.
-pub fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> io::Result<T> {
+pub(crate) fn block_on<T: Send>(work: impl Future<Output = T> + Send) -> io::Result<T> {
     let run = || Ok(Builder::new_current_thread().enable_all().build()?.block_on(work));
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(run),

@@ -27,7 +27,7 @@ pub(super) struct RunningChild {
 }
 
 impl RunningChild {
-    pub fn spawn(command: std::process::Command) -> io::Result<Self> {
+    pub(super) fn spawn(command: std::process::Command) -> io::Result<Self> {
         let mut child = Command::from(command).kill_on_drop(true).spawn()?;
         let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         RUNNING.lock().extend(pid);
@@ -44,7 +44,7 @@ impl Drop for RunningChild {
 }
 
 /// Terminates the programs that are still running. Call it before the process exits, because exiting drops nothing.
-pub fn terminate_programs() {
+pub(crate) fn terminate_programs() {
     let running = RUNNING.lock().clone();
     terminate(&running);
 }

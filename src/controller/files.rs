@@ -33,7 +33,7 @@ fn walk(directory: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, 
 
 /// Replaces a file atomically. An existing file keeps its mode, and a new file is readable only by its owner. `finish`
 /// is called with the temporary file after it is written and before it is renamed.
-pub fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
     // If the path is a symlink, the link is kept and its target is replaced.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().unwrap_or(&path);

@@ -3,12 +3,13 @@
 mod blocking;
 mod child;
 pub mod config;
+mod deadline;
 mod files;
 mod open_files;
 mod pending_files;
 mod program;
 mod secrets;
-pub mod users;
+pub(crate) mod users;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
@@ -20,14 +21,16 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
-pub use self::blocking::block_on;
-pub use self::child::terminate_programs;
-pub use self::config::Config;
-pub use self::files::{files_under, replace_file, try_files_under};
-pub use self::open_files::OpenFileBudget;
+pub(crate) use self::blocking::block_on;
+pub(crate) use self::child::terminate_programs;
+pub(crate) use self::config::Config;
+pub(crate) use self::deadline::Deadline;
+pub(crate) use self::files::replace_file;
+pub use self::files::{files_under, try_files_under};
+pub(crate) use self::open_files::OpenFileBudget;
 use self::pending_files::PendingFiles;
-pub use self::program::{Environment, PipedChild, Program, ProgramOutput, find_program};
-pub use self::secrets::Secrets;
+pub(crate) use self::program::{Environment, PipedChild, Program, find_program};
+pub(crate) use self::secrets::Secrets;
 use crate::value::vault::{self, Keyring};
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 

@@ -22,10 +22,10 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 const STDERR_TIMEOUT: Duration = Duration::from_millis(50);
 
 /// Environment variables by name.
-pub type Environment = BTreeMap<String, String>;
+pub(crate) type Environment = BTreeMap<String, String>;
 
 /// Finds an executable file: `name` itself, from `directory`, if it has a slash, and otherwise on the `PATH`.
-pub fn find_program(name: impl AsRef<OsStr>, environment: &Environment, directory: &Path) -> Option<PathBuf> {
+pub(crate) fn find_program(name: impl AsRef<OsStr>, environment: &Environment, directory: &Path) -> Option<PathBuf> {
     which::which_in(name, environment.get("PATH"), directory).ok().map(|path| directory.join(path))
 }
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use nix::unistd::{Uid, User};
 
-pub fn name_of(uid: u32) -> Option<String> {
+pub(crate) fn name_of(uid: u32) -> Option<String> {
     Some(User::from_uid(Uid::from_raw(uid)).ok()??.name)
 }
 
-pub fn current_name() -> Option<String> {
+pub(crate) fn current_name() -> Option<String> {
     name_of(Uid::effective().as_raw())
 }
 
-pub fn home_of(name: &str) -> Option<PathBuf> {
+pub(crate) fn home_of(name: &str) -> Option<PathBuf> {
     Some(User::from_name(name).ok()??.dir)
 }

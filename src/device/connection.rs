@@ -13,7 +13,7 @@ use crate::value::{Error, Result};
 
 /// The settings with which a task connects to a device.
 #[derive(Clone)]
-pub struct DeviceAccess {
+pub(crate) struct DeviceAccess {
     pub ssh: SshSettings,
     pub enable: bool,
     pub enable_password: Option<String>,
@@ -35,7 +35,11 @@ pub(super) struct DeviceConnection {
 }
 
 impl DeviceConnection {
-    pub async fn open(platform: &'static Platform, access: &DeviceAccess, controller: &Controller) -> Result<Self> {
+    pub(super) async fn open(
+        platform: &'static Platform,
+        access: &DeviceAccess,
+        controller: &Controller,
+    ) -> Result<Self> {
         let session = SshSession::connect(&access.ssh, controller).await?;
         let terminal = Box::new(session.open_shell().await?);
         tracing::debug!("waiting for the first prompt");
@@ -52,24 +56,24 @@ impl DeviceConnection {
     }
 
     /// Whether this connection is still usable, and was opened with the same SSH settings as `access`.
-    pub fn is_reusable_for(&mut self, access: &DeviceAccess) -> bool {
+    pub(super) fn is_reusable_for(&mut self, access: &DeviceAccess) -> bool {
         self.settings == access.ssh && self.is_usable()
     }
 
-    pub fn is_usable(&mut self) -> bool {
+    pub(super) fn is_usable(&mut self) -> bool {
         self.conversation.is_usable()
     }
 
-    pub fn is_configuring(&self) -> bool {
+    pub(super) fn is_configuring(&self) -> bool {
         self.conversation.prompt.is_configuring
     }
 
-    pub async fn close(self) {
+    pub(super) async fn close(self) {
         self.session.close().await;
     }
 
     /// Applies a task's settings to the connection, which includes entering or leaving enable mode.
-    pub async fn apply_settings(&mut self, access: &DeviceAccess) -> Result<()> {
+    pub(super) async fn apply_settings(&mut self, access: &DeviceAccess) -> Result<()> {
         self.conversation.idle_timeout = access.idle_timeout;
         self.conversation.dialect = access.dialect.clone();
         let password = &access.enable_password;
@@ -86,7 +90,7 @@ impl DeviceConnection {
         self.conversation.check_terminal_setup()
     }
 
-    pub fn prompt_ending(&self) -> &'static str {
+    pub(super) fn prompt_ending(&self) -> &'static str {
         match (self.conversation.prompt.is_configuring, self.conversation.prompt.is_enabled) {
             (true, _) => "(config)#",
             (false, true) => "#",
@@ -96,7 +100,7 @@ impl DeviceConnection {
 
     /// Enters configuration mode, and checks the prompt. If the device refused with a message that the table does not
     /// know, the configuration lines would otherwise be typed as ordinary commands.
-    pub async fn enter_configuration(&mut self, command: &DeviceCommand) -> Result<()> {
+    pub(super) async fn enter_configuration(&mut self, command: &DeviceCommand) -> Result<()> {
         let reply = self.run(command).await?;
         if self.is_configuring() || reply.is_empty() {
             return Ok(());
@@ -104,20 +108,20 @@ impl DeviceConnection {
         Err(Error::new(format!("`{}` did not enter configuration mode: {reply}", command.line)))
     }
 
-    pub async fn leave_configuration(&mut self) -> Result<()> {
+    pub(super) async fn leave_configuration(&mut self) -> Result<()> {
         if self.conversation.prompt.is_configuring && self.conversation.is_usable() {
             self.run(&DeviceCommand::new(&self.platform.end)).await?;
         }
         Ok(())
     }
 
-    pub async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
+    pub(super) async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
         let configuring = self.conversation.prompt.is_configuring;
         let reply = self.run_unchecked(command).await?;
         self.check_reply(&command.line, &reply, configuring)
     }
 
-    pub async fn read_configuration(&mut self, line: &str) -> Result<String> {
+    pub(super) async fn read_configuration(&mut self, line: &str) -> Result<String> {
         self.leave_configuration().await?;
         let reply = self.conversation.read_configuration(line).await;
         self.check_reply(line, &reply.map_err(|error| self.error_with_command(line, error))?, false)
@@ -125,7 +129,7 @@ impl DeviceConnection {
 
     /// Sends one statement in configuration mode. Unless the statement `is_new`, a reply that the line already exists
     /// is not an error.
-    pub async fn send_statement(&mut self, statement: &Statement, is_new: bool) -> Result<()> {
+    pub(super) async fn send_statement(&mut self, statement: &Statement, is_new: bool) -> Result<()> {
         let line = &statement.command.line;
         let mut reply = match (&statement.banner, self.platform.grammar.banner_text_prompt()) {
             (Some(banner), Some(text_prompt)) => {
@@ -142,7 +146,7 @@ impl DeviceConnection {
     }
 
     /// Sends a command and returns its reply, without checking whether the reply is a rejection.
-    pub async fn run_unchecked(&mut self, command: &DeviceCommand) -> Result<Vec<String>> {
+    pub(super) async fn run_unchecked(&mut self, command: &DeviceCommand) -> Result<Vec<String>> {
         self.conversation.send_command(command).await.map_err(|error| self.error_with_command(&command.line, error))
     }
 

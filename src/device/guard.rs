@@ -28,7 +28,7 @@ static CONFIGURE_COMMAND: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The safeguards for a push: a revert timer, and checks that must pass afterwards.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct PushGuard {
+pub(crate) struct PushGuard {
     /// The duration of the device's own revert timer, if one is to be used.
     pub minutes: Option<u32>,
     pub checks: Vec<OutputCheck>,
@@ -39,14 +39,14 @@ pub struct PushGuard {
 
 /// A command whose output must contain a given text after a push.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct OutputCheck {
+pub(crate) struct OutputCheck {
     pub command: DeviceCommand,
     pub contains: String,
 }
 
 impl PushGuard {
     /// Fails unless `statements` can be sent under this guard to a device with the configuration `running`.
-    pub fn validate(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
+    pub(crate) fn validate(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
         self.timed_push(running, statements).map(drop)
     }
 
@@ -88,7 +88,7 @@ impl Platform {
 
 impl Device {
     /// Makes the whole change, or rolls it back if a line is rejected or a check fails.
-    pub async fn configure_guarded(
+    pub(crate) async fn configure_guarded(
         &mut self,
         statements: &[Statement],
         guard: &PushGuard,
@@ -120,14 +120,14 @@ impl Device {
         Err(error)
     }
 
-    pub async fn verify(&mut self, guard: &PushGuard) -> Result<()> {
+    pub(crate) async fn verify(&mut self, guard: &PushGuard) -> Result<()> {
         self.leave_configuration().await?;
         run_checks(self.connection()?, &guard.checks, guard.retry_timeout).await
     }
 
     /// Fails while an earlier change awaits confirmation, because the device may revert its configuration at any
     /// moment.
-    pub async fn require_no_unconfirmed_change(&mut self) -> Result<()> {
+    pub(crate) async fn require_no_unconfirmed_change(&mut self) -> Result<()> {
         self.require_timer_ended()?;
         let Some(timer) = self.platform.timer.as_ref().filter(|_| self.may_revert || !self.has_no_unconfirmed_change)
         else {

@@ -1,7 +1,7 @@
 //! Network devices: the command-line session with each, the platforms' tables, and the configuration tree.
 
 mod command;
-pub mod config;
+pub(crate) mod config;
 mod connection;
 mod conversation;
 mod dialect;
@@ -13,10 +13,9 @@ mod state;
 mod transaction;
 
 pub use command::{DeviceCommand, PromptAnswer};
-pub use connection::DeviceAccess;
-#[cfg(fuzzing)]
+pub(crate) use connection::DeviceAccess;
 pub use conversation::Conversation;
-pub use dialect::{CliDialect, OnFailure};
-pub use guard::{OutputCheck, PushGuard};
+pub(crate) use dialect::{CliDialect, OnFailure};
+pub(crate) use guard::{OutputCheck, PushGuard};
 pub use platform::Platform;
-pub use state::{ConfigStore, Device, RevertTimer};
+pub(crate) use state::{ConfigStore, Device, RevertTimer};

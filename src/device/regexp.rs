@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer};
 
 /// A regular expression that is compiled as it is deserialized, with `\w`, `\d` and `\b` limited to ASCII.
-pub struct Regexp(regex::Regex);
+pub(super) struct Regexp(regex::Regex);
 
 impl std::ops::Deref for Regexp {
     type Target = regex::Regex;

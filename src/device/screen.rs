@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 
 /// A minimal terminal emulator, which handles carriage returns, backspaces and escape sequences.
 #[derive(Default)]
-pub struct Screen {
+pub(super) struct Screen {
     finished: VecDeque<String>,
     current: Vec<u8>,
     state: ScreenState,
@@ -22,7 +22,7 @@ enum ScreenState {
 }
 
 impl Screen {
-    pub fn feed(&mut self, bytes: &[u8]) {
+    pub(super) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             self.state = match (self.state, byte) {
                 (ScreenState::Escape, b'[') | (ScreenState::ControlSequence, 0x20..=0x3f) => {
@@ -56,22 +56,22 @@ impl Screen {
         ScreenState::Text
     }
 
-    pub fn next_line(&mut self) -> Option<String> {
+    pub(super) fn next_line(&mut self) -> Option<String> {
         self.finished.pop_front()
     }
 
     /// The line that is not finished yet.
-    pub fn current(&self) -> Cow<'_, str> {
+    pub(super) fn current(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(&self.current)
     }
 
     /// The unfinished line, if it may be a prompt or a question: it is short, and does not end in a carriage return or
     /// an incomplete escape sequence.
-    pub fn possible_prompt(&self) -> Option<Cow<'_, str>> {
+    pub(super) fn possible_prompt(&self) -> Option<Cow<'_, str>> {
         (matches!(self.state, ScreenState::Text) && (1..1024).contains(&self.current.len())).then(|| self.current())
     }
 
-    pub fn erase_current(&mut self) {
+    pub(super) fn erase_current(&mut self) {
         self.current.clear();
     }
 }

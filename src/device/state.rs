@@ -15,7 +15,7 @@ use crate::value::{Error, Result};
 
 /// Which configuration of a device is meant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ConfigStore {
+pub(crate) enum ConfigStore {
     Running,
     RunningWithDefaults,
     Startup,
@@ -23,12 +23,12 @@ pub enum ConfigStore {
 
 /// A timer after which the device rolls a change back by itself, unless the change was confirmed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RevertTimer {
+pub(crate) struct RevertTimer {
     pub minutes: u32,
     pub confirm_at_once: bool,
 }
 
-pub struct Device {
+pub(crate) struct Device {
     pub(super) platform: &'static Platform,
     connection: Option<DeviceConnection>,
     /// Whether to use a configuration session, in which lines take effect together, on a platform that can also do
@@ -52,7 +52,7 @@ pub struct Device {
 }
 
 impl Device {
-    pub fn new(platform: &'static Platform) -> Self {
+    pub(crate) fn new(platform: &'static Platform) -> Self {
         let (cached, simulated, predicted) = Default::default();
         Self {
             platform,
@@ -70,7 +70,7 @@ impl Device {
     }
 
     /// Connects, unless the existing connection can be reused, and enters or leaves enable mode.
-    pub async fn connect(&mut self, access: &DeviceAccess, controller: &Controller) -> Result<()> {
+    pub(crate) async fn connect(&mut self, access: &DeviceAccess, controller: &Controller) -> Result<()> {
         if !self.connection.as_mut().is_some_and(|connection| connection.is_reusable_for(access)) {
             self.disconnect().await;
             self.connection = Some(DeviceConnection::open(self.platform, access, controller).await?);
@@ -80,11 +80,11 @@ impl Device {
 
     /// Whether the SSH session holds state that a new one would lack. For example, some revert timers can be stopped
     /// only by the session that started them.
-    pub fn needs_its_session(&self) -> bool {
+    pub(crate) fn needs_its_session(&self) -> bool {
         self.may_revert || self.has_run_task_commands
     }
 
-    pub async fn disconnect(&mut self) {
+    pub(crate) async fn disconnect(&mut self) {
         self.clear_caches();
         if let Some(connection) = self.connection.take() {
             connection.close().await;
@@ -100,15 +100,15 @@ impl Device {
         self.predicted.clear();
     }
 
-    pub fn prompt_ending(&mut self) -> Result<&'static str> {
+    pub(crate) fn prompt_ending(&mut self) -> Result<&'static str> {
         Ok(self.connection()?.prompt_ending())
     }
 
-    pub async fn leave_configuration(&mut self) -> Result<()> {
+    pub(crate) async fn leave_configuration(&mut self) -> Result<()> {
         self.connection()?.leave_configuration().await
     }
 
-    pub async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
+    pub(crate) async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
         if !self.platform.is_read_only(&command.line) {
             self.clear_caches();
         }
@@ -116,7 +116,7 @@ impl Device {
     }
 
     /// Runs a read-only command, and returns its reply. Returns `None` if the device rejects the command.
-    pub async fn query(&mut self, line: &'static str) -> Result<Option<String>> {
+    pub(crate) async fn query(&mut self, line: &'static str) -> Result<Option<String>> {
         let connection = self.connection()?;
         match connection.run(&DeviceCommand::new(line)).await {
             Err(_) if connection.is_usable() => Ok(None),
@@ -124,7 +124,7 @@ impl Device {
         }
     }
 
-    pub async fn configuration(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+    pub(crate) async fn configuration(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         if self.may_revert {
             self.clear_caches();
         }
@@ -149,7 +149,7 @@ impl Device {
     }
 
     /// Like [`Device::configuration`], with the simulated changes applied.
-    pub async fn predicted(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+    pub(crate) async fn predicted(&mut self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         let (base, count) = match (store, self.simulated_saved_count) {
             (ConfigStore::Startup, Some(count)) => (ConfigStore::Running, count),
             (ConfigStore::Startup, None) => (store, 0),
@@ -160,23 +160,23 @@ impl Device {
         Ok(self.predicted.entry(store).or_insert_with(predict).clone())
     }
 
-    pub fn simulate_configure(&mut self, statements: &[Statement]) {
+    pub(crate) fn simulate_configure(&mut self, statements: &[Statement]) {
         self.simulated.push(statements.to_vec());
         self.predicted.retain(|store, _| *store != ConfigStore::Startup);
         self.predicted.values_mut().for_each(|config| *config = Arc::new(config.after(statements)));
     }
 
-    pub fn has_simulated_changes(&self) -> bool {
+    pub(crate) fn has_simulated_changes(&self) -> bool {
         !self.simulated.is_empty()
     }
 
-    pub fn simulate_save(&mut self) {
+    pub(crate) fn simulate_save(&mut self) {
         self.simulated_saved_count = Some(self.simulated.len());
         self.predicted.remove(&ConfigStore::Startup);
     }
 
     /// Sends the statements one by one, stopping at the first that is rejected, and leaves configuration mode.
-    pub async fn configure(&mut self, statements: &[Statement], timer: Option<RevertTimer>) -> Result<()> {
+    pub(crate) async fn configure(&mut self, statements: &[Statement], timer: Option<RevertTimer>) -> Result<()> {
         let push = match timer {
             Some(timer) => ConfigPush::timed(self.platform.require_timer()?, timer.minutes),
             None => self.plain_push(),
@@ -198,7 +198,7 @@ impl Device {
 
     /// Returns the device's own diff for the statements, from a configuration session that is then aborted. Returns
     /// `None` if the platform has no such diff, or if a statement would take effect immediately.
-    pub async fn dry_run(&mut self, statements: &[Statement]) -> Result<Option<String>> {
+    pub(crate) async fn dry_run(&mut self, statements: &[Statement]) -> Result<Option<String>> {
         let push = self.plain_push();
         let (Some(diff), Some(abort)) = (&push.transaction.diff, &push.transaction.abort) else { return Ok(None) };
         if statements.iter().any(|statement| self.platform.grammar.takes_effect_immediately(statement)) {
@@ -276,7 +276,7 @@ impl Device {
         self.leave_configuration().await
     }
 
-    pub async fn save(&mut self) -> Result<()> {
+    pub(crate) async fn save(&mut self) -> Result<()> {
         self.cached.remove(&ConfigStore::Startup);
         self.predicted.remove(&ConfigStore::Startup);
         self.leave_configuration().await?;

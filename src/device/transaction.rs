@@ -60,16 +60,16 @@ pub(super) struct ConfigPush {
 }
 
 impl ConfigPush {
-    pub fn plain(transaction: &'static TransactionCommands) -> Self {
+    pub(super) fn plain(transaction: &'static TransactionCommands) -> Self {
         Self { transaction, timer: None, minutes: 0, name: format!("runbook_{:08x}", rand::random::<u32>()) }
     }
 
-    pub fn timed(timer: &'static TimerCommands, minutes: u32) -> Self {
+    pub(super) fn timed(timer: &'static TimerCommands, minutes: u32) -> Self {
         Self { timer: Some(timer), minutes, ..Self::plain(&timer.push) }
     }
 
     /// Builds a command from a line of the platform's table, filling in its placeholders.
-    pub fn command(&self, line: &str) -> DeviceCommand {
+    pub(super) fn command(&self, line: &str) -> DeviceCommand {
         let values = [
             ("{name}", self.name.clone()),
             ("{minutes}", self.minutes.to_string()),
@@ -79,7 +79,7 @@ impl ConfigPush {
         DeviceCommand::new(values.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value)))
     }
 
-    pub fn keeps_session_open(&self) -> bool {
+    pub(super) fn keeps_session_open(&self) -> bool {
         self.timer.is_some_and(|timer| timer.in_session)
     }
 }

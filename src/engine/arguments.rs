@@ -118,7 +118,7 @@ pub(super) fn module_defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result
                     applies_to_module(entry.spec.name())
                 }) =>
                 {
-                    own = Some(defaults.clone())
+                    own = Some(defaults.clone());
                 }
                 _ => {}
             }

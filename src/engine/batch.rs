@@ -70,7 +70,7 @@ pub(super) struct BatchProgress {
 }
 
 impl Batch {
-    pub fn new(
+    pub(super) fn new(
         run: &Arc<RunState>,
         play: &Arc<Play>,
         play_state: &Arc<PlayState>,
@@ -90,17 +90,17 @@ impl Batch {
         }
     }
 
-    pub fn forks(&self) -> usize {
+    pub(super) fn forks(&self) -> usize {
         forks(&self.run)
     }
 
     /// Whether all hosts finish a task before any host starts the next.
-    pub fn is_lockstep(&self) -> bool {
+    pub(super) fn is_lockstep(&self) -> bool {
         self.policy.strategy == Strategy::Linear
     }
 
     /// The members of `hosts` that should run the next task.
-    pub fn active_hosts(&self, hosts: &[HostId]) -> Vec<HostId> {
+    pub(super) fn active_hosts(&self, hosts: &[HostId]) -> Vec<HostId> {
         let progress = self.progress.lock();
         let is_running = progress.stop.is_none() && !self.run.is_shutting_down();
         let inactive = [&progress.failing, &progress.ended, &progress.leaving_role];
@@ -108,14 +108,14 @@ impl Batch {
     }
 
     /// Makes the failing members of `hosts` active again, for `rescue`, `always` or forced handlers, and returns them.
-    pub fn resume_failing(&self, hosts: &[HostId]) -> Vec<HostId> {
+    pub(super) fn resume_failing(&self, hosts: &[HostId]) -> Vec<HostId> {
         let mut progress = self.progress.lock();
         hosts.iter().copied().filter(|host| progress.failing.remove(host)).collect()
     }
 
     /// Makes a host skip to the next `rescue` or `always`. If no `rescue` encloses the task, the host counts as failed
     /// for the rest of the run.
-    pub fn mark_failed(&self, host: HostId, rescuable: bool) {
+    pub(super) fn mark_failed(&self, host: HostId, rescuable: bool) {
         let mut progress = self.progress.lock();
         progress.failing.insert(host);
         if !rescuable && !std::mem::replace(&mut self.run.hosts.write().get_mut(host).has_failed, true) {
@@ -123,13 +123,13 @@ impl Batch {
         }
     }
 
-    pub fn mark_unreachable(&self, host: HostId) {
+    pub(super) fn mark_unreachable(&self, host: HostId) {
         self.progress.lock().ended.insert(host);
         self.run.hosts.write().get_mut(host).is_unreachable = true;
     }
 
     /// Ends the run if more hosts have failed than `max_fail_percentage` allows.
-    pub fn check_max_fail_percentage(&self) {
+    pub(super) fn check_max_fail_percentage(&self) {
         let Some(allowed) = self.policy.max_fail_percentage.filter(|_| self.is_lockstep()) else { return };
         let mut progress = self.progress.lock();
         if progress.stop.is_none() && progress.failed_count as f64 * 100.0 / self.size as f64 > allowed {
@@ -139,7 +139,7 @@ impl Batch {
     }
 
     /// What must stop now that the batch has ended. If every member failed or was unreachable, the whole run stops.
-    pub fn finish(&self) -> Option<StopScope> {
+    pub(super) fn finish(&self) -> Option<StopScope> {
         let states = self.run.hosts.read();
         let have_all_failed =
             self.hosts.iter().filter(|host| states.is_failed_or_unreachable(**host)).count() == self.size;
@@ -152,12 +152,12 @@ impl Batch {
         }
     }
 
-    pub fn task_variables(&self, task: &Task, host: Option<HostId>) -> Result<TaskVariables> {
+    pub(super) fn task_variables(&self, task: &Task, host: Option<HostId>) -> Result<TaskVariables> {
         TaskVariables::new(&self.run, self.play_state.clone(), task.inherited.clone(), host).with_vars_files()
     }
 
     /// Gives one run of a task its id and its rendered name. Under the linear strategy, also reports that it starts.
-    pub fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
+    pub(super) fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
         let task_info = TaskInfo {
             id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
             name: task.with_role_prefix(&task_name::render(&task.name(), scope)),

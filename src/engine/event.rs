@@ -10,18 +10,20 @@ use crate::contract::Outcome;
 use crate::value::{Location, Map, Text, Value};
 
 /// Receives the events of a run, like a callback plugin in Ansible.
-pub trait Reporter: Send + Sync {
+pub(crate) trait Reporter: Send + Sync {
     fn report(&self, event: Event);
 }
 
 impl Reporter for Vec<Arc<dyn Reporter>> {
     fn report(&self, event: Event) {
-        self.iter().for_each(|reporter| reporter.report(event));
+        for reporter in self {
+            reporter.report(event);
+        }
     }
 }
 
 #[derive(Clone, Copy)]
-pub enum Event<'a> {
+pub(crate) enum Event<'a> {
     /// A play starts, or another batch of its hosts does.
     PlayStarted {
         name: &'a str,
@@ -60,7 +62,7 @@ pub enum Event<'a> {
 
 /// Identifies one run of a task in events.
 #[derive(Debug)]
-pub struct TaskInfo {
+pub(crate) struct TaskInfo {
     /// Distinguishes tasks that have the same name.
     pub id: usize,
     pub name: String,
@@ -82,7 +84,7 @@ pub enum TaskStatus {
 
 /// The result of a task, or of one loop item, on one host.
 #[derive(Clone, Copy)]
-pub struct TaskResult<'a> {
+pub(crate) struct TaskResult<'a> {
     pub task_info: &'a TaskInfo,
     pub host: &'a str,
     pub delegate: Option<&'a str>,
@@ -100,7 +102,7 @@ pub struct TaskResult<'a> {
 
 impl TaskResult<'_> {
     /// The result's `msg` and `stderr`, which explain a failure.
-    pub fn failure_text(&self) -> String {
+    pub(crate) fn failure_text(&self) -> String {
         let parts = ["msg", "stderr"]
             .iter()
             .filter_map(|field| self.outcome.result.get(*field))

@@ -36,11 +36,11 @@ pub(super) struct TaskExecution {
 }
 
 impl TaskExecution {
-    pub fn status(&self) -> TaskStatus {
+    pub(super) fn status(&self) -> TaskStatus {
         TaskStatus::of(&self.outcome.result)
     }
 
-    pub fn to_result<'a>(&'a self, task_info: &'a TaskInfo, host: &'a str) -> TaskResult<'a> {
+    pub(super) fn to_result<'a>(&'a self, task_info: &'a TaskInfo, host: &'a str) -> TaskResult<'a> {
         TaskResult {
             task_info,
             host,
@@ -59,7 +59,7 @@ impl TaskExecution {
 
 impl HostTask {
     /// Executes the task once. An error becomes a failed result.
-    pub async fn execute(&self, variables: TaskVariables) -> TaskExecution {
+    pub(super) async fn execute(&self, variables: TaskVariables) -> TaskExecution {
         let scope = variables.clone().into_scope();
         let mut details = TaskExecution::default();
         let outcome = self.run_action(&variables, &scope, &mut details).await.unwrap_or_else(Outcome::from);
@@ -70,7 +70,7 @@ impl HostTask {
 
     /// Runs the module only far enough to add its reads to the loop's read-ahead. The caller may ignore an error,
     /// because the real execution raises the same error again.
-    pub async fn collect_reads(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
+    pub(super) async fn collect_reads(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
         let scope = variables.clone().into_scope();
         if self.evaluate_when(&scope)?.is_some() {
             return Ok(());
@@ -80,7 +80,7 @@ impl HostTask {
     }
 
     /// Copies a failure into the result, decides whether the failure is ignored, and evaluates `no_log`.
-    pub fn finalize(&self, mut outcome: Outcome, scope: &Scope) -> TaskExecution {
+    pub(super) fn finalize(&self, mut outcome: Outcome, scope: &Scope) -> TaskExecution {
         let inherited = &self.task.inherited;
         let run = &self.batch.run;
         let plan_status =
@@ -113,11 +113,11 @@ impl HostTask {
         };
         let is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
         let no_log = no_log.unwrap_or(self.batch.run.controller.config.flag(config::DEFAULT_NO_LOG));
-        TaskExecution { outcome, is_ignored, no_log, plan_status, notify, ..TaskExecution::default() }
+        TaskExecution { outcome, notify, is_ignored, no_log, plan_status, ..TaskExecution::default() }
     }
 
     /// The outcome of a skipped task, if one of the task's `when` conditions is false.
-    pub fn evaluate_when(&self, scope: &Scope) -> Result<Option<Outcome>> {
+    pub(super) fn evaluate_when(&self, scope: &Scope) -> Result<Option<Outcome>> {
         for condition in &self.task.inherited.when {
             if !scope.evaluate_condition(condition)? {
                 let reason = "Conditional result was False";
@@ -129,7 +129,7 @@ impl HostTask {
     }
 
     /// The task's scope, with `result` added under the name in `register`.
-    pub fn scope_with_result(&self, variables: &TaskVariables, result: &Map) -> Scope {
+    pub(super) fn scope_with_result(&self, variables: &TaskVariables, result: &Map) -> Scope {
         let mut variables = variables.clone();
         if let Some(name) = &self.task.register {
             Arc::make_mut(variables.local_vars.get_or_insert_default()).insert(name, result.clone());
@@ -314,7 +314,7 @@ impl HostTask {
                     outcome.failure = Some(match outcome.failure.take() {
                         Some(first) => first.hint(format!("a condition on its result then failed too: {error}")),
                         None => error,
-                    })
+                    });
                 }
             }
             return Ok(outcome);

@@ -15,12 +15,12 @@ use crate::template::Variables;
 use crate::value::{Location, Map, Result, Text, Value};
 
 /// The variables that a host has at one level: in the inventory, in a play, or in a role.
-pub struct VariableView {
+pub(crate) struct VariableView {
     pub level: ViewLevel,
     variables: TaskVariables,
 }
 
-pub enum ViewLevel {
+pub(crate) enum ViewLevel {
     Inventory,
     Play(String),
     /// A role of the play in the nearest preceding `Play` view.
@@ -28,13 +28,13 @@ pub enum ViewLevel {
 }
 
 /// A variable's value and its definitions, with every secret masked.
-pub struct VariableExplanation {
+pub(crate) struct VariableExplanation {
     pub value: Result<Value>,
     /// The definition that wins, then the definitions that it overrides. Never empty.
     pub definitions: Vec<VariableDefinition>,
 }
 
-pub struct VariableDefinition {
+pub(crate) struct VariableDefinition {
     /// The kind of layer that holds the definition, such as `role default`.
     pub kind: &'static str,
     pub location: Option<Location>,
@@ -44,7 +44,7 @@ pub struct VariableDefinition {
 impl Engine {
     /// The host's variables in each play that would run on it, and in each role of those plays. If there is no such
     /// play, the only view is that of the inventory.
-    pub fn variable_views(&self, name: &str, playbooks: &[Playbook]) -> Result<Vec<VariableView>> {
+    pub(crate) fn variable_views(&self, name: &str, playbooks: &[Playbook]) -> Result<Vec<VariableView>> {
         let run = &self.0;
         let host = run.inventory.read().select_one(name)?;
         let mut views = Vec::new();
@@ -93,12 +93,12 @@ fn views_in_play(run: &Arc<RunState>, play: &Play, host: HostId) -> Result<Vec<V
 
 impl VariableView {
     /// The sorted names of the defined variables, without the magic variables that only the engine provides.
-    pub fn names(&self) -> Vec<Text> {
+    pub(crate) fn names(&self) -> Vec<Text> {
         let is_defined = |name: &Text| self.variables.defined_value(name).is_some();
         self.variables.names().into_iter().filter(is_defined).sorted().collect()
     }
 
-    pub fn explain(&self, name: &str) -> Option<VariableExplanation> {
+    pub(crate) fn explain(&self, name: &str) -> Option<VariableExplanation> {
         self.variables.get(name)?;
         let value = masking::render_masked(&self.variables, name);
         let mut definitions = self.definitions(name);
@@ -135,7 +135,7 @@ impl VariableView {
         let defaults = roles.iter().flat_map(|role| &role.defaults).collect_vec();
         for (kind, layers) in [("role variable", vars), ("role default", defaults)] {
             if let Some(last) = found.iter().rposition(|definition| definition.kind == kind) {
-                found.splice(last + 1..last + 1, layers.iter().rev().filter_map(|layer| in_layer(kind, layer)));
+                found.splice((last + 1)..=last, layers.iter().rev().filter_map(|layer| in_layer(kind, layer)));
             }
         }
         let identity = |definition: &VariableDefinition| {

@@ -25,12 +25,12 @@ pub(super) struct Handlers {
 }
 
 impl Handlers {
-    pub fn new(lists: Vec<Vec<Arc<Task>>>) -> Self {
+    pub(super) fn new(lists: Vec<Vec<Arc<Task>>>) -> Self {
         Self { lists, notified: HashMap::new(), uncertain: HashMap::new(), by_topic: HashMap::new() }
     }
 
     /// Adds an included role's handlers. If the role was included before, they replace its most recent handlers.
-    pub fn add(&mut self, lists: Vec<Vec<Arc<Task>>>) {
+    pub(super) fn add(&mut self, lists: Vec<Vec<Arc<Task>>>) {
         let is_same = |old: &Vec<Arc<Task>>, new: &Vec<Arc<Task>>| {
             old.len() == new.len() && old.iter().zip(new).all(|(old, new)| Arc::ptr_eq(&old.fields, &new.fields))
         };
@@ -62,7 +62,13 @@ impl Handlers {
 impl Batch {
     /// Notifies the handlers of `topics` for one host. `uncertain_task` is the notifying task's name if a plan cannot
     /// tell whether that task changes anything.
-    pub fn notify(&self, topics: &[Text], host: HostId, notifier: &Task, uncertain_task: Option<&str>) -> Result<()> {
+    pub(super) fn notify(
+        &self,
+        topics: &[Text],
+        host: HostId,
+        notifier: &Task,
+        uncertain_task: Option<&str>,
+    ) -> Result<()> {
         for topic in topics {
             let mut handlers = self.handlers.lock();
             if !handlers.by_topic.contains_key(topic) {
@@ -115,7 +121,7 @@ impl Batch {
 
     /// Runs the notified handlers in the order of their definition. If a handler notifies an earlier handler, the
     /// earlier one runs at the next flush.
-    pub async fn flush_handlers(self: &Arc<Self>, hosts: &[HostId], step_context: StepContext) -> Result<()> {
+    pub(super) async fn flush_handlers(self: &Arc<Self>, hosts: &[HostId], step_context: StepContext) -> Result<()> {
         let mut from = (0, 0);
         loop {
             let active = self.active_hosts(hosts);
@@ -146,7 +152,7 @@ pub(super) struct HandlerNames {
 }
 
 impl HandlerNames {
-    pub fn of(handler: &Task, scope: &Scope) -> Self {
+    pub(super) fn of(handler: &Task, scope: &Scope) -> Self {
         let [name, topics] =
             ["name", "listen"].map(|keyword| scope.render(handler.fields.get(keyword).unwrap_or(&Value::Null)).ok());
         let is_fully_rendered = name.is_some() && topics.is_some();
@@ -161,11 +167,11 @@ impl HandlerNames {
         }
     }
 
-    pub fn has_name(&self, topic: &str) -> bool {
+    pub(super) fn has_name(&self, topic: &str) -> bool {
         self.aliases.iter().any(|name| name == topic)
     }
 
-    pub fn listens_to(&self, topic: &str) -> bool {
+    pub(super) fn listens_to(&self, topic: &str) -> bool {
         self.topics.iter().any(|own| own == topic)
     }
 }

@@ -32,18 +32,18 @@ pub(super) struct FinishedTask {
 
 impl FinishedTask {
     /// The results of the loop's items, or the task's own result if there are no items.
-    pub fn executions(&self) -> &[TaskExecution] {
+    pub(super) fn executions(&self) -> &[TaskExecution] {
         if self.items.is_empty() { std::slice::from_ref(&self.overall) } else { &self.items }
     }
 
     /// Whether the run was stopped before the task changed anything.
-    pub fn was_stopped_before_changes(&self) -> bool {
+    pub(super) fn was_stopped_before_changes(&self) -> bool {
         let outcome = &self.overall.outcome;
         outcome.changes.is_empty() && outcome.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::Interrupted)
     }
 
     /// Whether the task includes other tasks or changes the inventory. That work waits until all hosts are done.
-    pub fn has_deferred_work(&self) -> bool {
+    pub(super) fn has_deferred_work(&self) -> bool {
         let changes_inventory =
             |directive: &Directive| matches!(directive, Directive::AddHost { .. } | Directive::GroupBy { .. });
         self.executions()
@@ -53,13 +53,13 @@ impl FinishedTask {
 }
 
 impl HostTask {
-    pub fn new(batch: &Arc<Batch>, task: &Arc<Task>, task_info: &Arc<TaskInfo>, host: HostId) -> Result<Self> {
+    pub(super) fn new(batch: &Arc<Batch>, task: &Arc<Task>, task_info: &Arc<TaskInfo>, host: HostId) -> Result<Self> {
         let host_name = batch.run.host_name(host);
         let variables = batch.task_variables(task, Some(host))?;
         Ok(Self { batch: batch.clone(), task: task.clone(), task_info: task_info.clone(), host, host_name, variables })
     }
 
-    pub async fn run(self) -> FinishedTask {
+    pub(super) async fn run(self) -> FinishedTask {
         let mut items = Vec::new();
         let overall = match &self.task.task_loop {
             None => self.execute(self.variables.clone()).await,

@@ -25,7 +25,7 @@ pub(super) struct HostState {
 }
 
 impl HostState {
-    pub fn add_facts(&mut self, facts: &Map) {
+    pub(super) fn add_facts(&mut self, facts: &Map) {
         self.facts.overlay(facts);
         let namespaced = Arc::make_mut(&mut self.namespaced_facts);
         for (name, value) in facts {
@@ -34,11 +34,11 @@ impl HostState {
         }
     }
 
-    pub fn clear_facts(&mut self) {
+    pub(super) fn clear_facts(&mut self) {
         (self.facts, self.namespaced_facts, self.has_gathered_facts) = Default::default();
     }
 
-    pub fn is_failed_or_unreachable(&self) -> bool {
+    pub(super) fn is_failed_or_unreachable(&self) -> bool {
         self.has_failed || self.is_unreachable
     }
 }
@@ -48,22 +48,22 @@ impl HostState {
 pub(super) struct HostStates(Vec<HostState>);
 
 impl HostStates {
-    pub fn get(&self, host: HostId) -> Option<&HostState> {
+    pub(super) fn get(&self, host: HostId) -> Option<&HostState> {
         self.0.get(host.0)
     }
 
-    pub fn get_mut(&mut self, host: HostId) -> &mut HostState {
+    pub(super) fn get_mut(&mut self, host: HostId) -> &mut HostState {
         if self.0.len() <= host.0 {
             self.0.resize_with(host.0 + 1, HostState::default);
         }
         &mut self.0[host.0]
     }
 
-    pub fn is_failed_or_unreachable(&self, host: HostId) -> bool {
+    pub(super) fn is_failed_or_unreachable(&self, host: HostId) -> bool {
         self.get(host).is_some_and(HostState::is_failed_or_unreachable)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (HostId, &HostState)> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = (HostId, &HostState)> {
         self.0.iter().enumerate().map(|(index, state)| (HostId(index), state))
     }
 }

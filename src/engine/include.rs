@@ -21,7 +21,7 @@ struct IncludeGroup<'a> {
 }
 
 impl Batch {
-    pub async fn run_includes(
+    pub(super) async fn run_includes(
         self: &Arc<Self>,
         task: &Task,
         task_info: &TaskInfo,
@@ -65,7 +65,9 @@ impl Batch {
     }
 
     fn report_included(&self, task_info: &TaskInfo, group: &IncludeGroup, hosts: &[HostId], name: &str) {
-        hosts.iter().for_each(|host| self.run.hosts.write().get_mut(*host).stats.ok += 1);
+        for host in hosts {
+            self.run.hosts.write().get_mut(*host).stats.ok += 1;
+        }
         let names: Vec<_> = hosts.iter().map(|host| self.run.host_name(*host)).collect();
         let censored = Value::from("(censored due to no_log)");
         let item = group.execution.label.as_ref().map(|label| if group.execution.no_log { &censored } else { label });

@@ -16,7 +16,7 @@ pub(super) struct LoopControl {
 }
 
 impl LoopControl {
-    pub fn render(written: &Map, scope: &Scope) -> Result<Self> {
+    pub(super) fn render(written: &Map, scope: &Scope) -> Result<Self> {
         let value = |name: &str| {
             written.get(name).filter(|option| !option.is_null()).map(|option| scope.render(option)).transpose()
         };
@@ -38,7 +38,7 @@ impl LoopControl {
     }
 
     /// The loop variables of the item at `index` in the list `all`.
-    pub fn item_variables(&self, all: &Value, index: usize) -> Map {
+    pub(super) fn item_variables(&self, all: &Value, index: usize) -> Map {
         let items = all.as_items();
         let mut variables = map! { &self.loop_var => &items[index], "ansible_loop_var" => &self.loop_var };
         if let Some(name) = &self.index_var {

@@ -34,7 +34,7 @@ struct LoopRunner<'a> {
 
 impl HostTask {
     /// Runs the loop, collects the result of each item, and returns their summary.
-    pub async fn run_loop(
+    pub(super) async fn run_loop(
         &self,
         definition: &TaskLoop,
         scope: &Scope,

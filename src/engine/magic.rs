@@ -69,25 +69,25 @@ enum HostList {
 }
 
 impl PlayHosts {
-    pub fn new(all: Vec<HostId>) -> Self {
+    pub(super) fn new(all: Vec<HostId>) -> Self {
         Self { all, ..Self::default() }
     }
 
-    pub fn all(&self) -> &[HostId] {
+    pub(super) fn all(&self) -> &[HostId] {
         &self.all
     }
 
-    pub fn start_batch(&mut self, batch: Vec<HostId>) {
+    pub(super) fn start_batch(&mut self, batch: Vec<HostId>) {
         self.batch = batch;
         self.cached_names[HostList::Batch as usize] = None;
     }
 
-    pub fn remove(&mut self, hosts: &[HostId]) {
+    pub(super) fn remove(&mut self, hosts: &[HostId]) {
         self.removed.extend(hosts);
         self.clear_cached_names();
     }
 
-    pub fn clear_cached_names(&mut self) {
+    pub(super) fn clear_cached_names(&mut self) {
         self.cached_names = Default::default();
     }
 }

@@ -12,7 +12,7 @@ use crate::playbook::{Meta, Task};
 use crate::value::{Error, Result};
 
 impl Batch {
-    pub async fn run_meta(
+    pub(super) async fn run_meta(
         self: &Arc<Self>,
         task: &Task,
         action: Meta,

@@ -29,10 +29,10 @@ mod unknowns;
 mod validate;
 mod variables;
 
-pub use event::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
-pub use explain::{VariableDefinition, VariableExplanation, VariableView, ViewLevel};
-pub use origin::TaskOrigin;
-pub use run::{Engine, EngineOptions, RunOutcome};
-pub use selection::is_selected;
-pub use shard::Shard;
-pub use unknowns::PlanStatus;
+pub(crate) use event::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
+pub(crate) use explain::{VariableDefinition, VariableExplanation, VariableView, ViewLevel};
+pub(crate) use origin::TaskOrigin;
+pub(crate) use run::{Engine, EngineOptions, RunOutcome};
+pub(crate) use selection::is_selected;
+pub(crate) use shard::Shard;
+pub(crate) use unknowns::PlanStatus;

@@ -47,7 +47,7 @@ impl TaskOrigin {
 impl Engine {
     /// The module options and the context with which to open the change's target again. The playbooks may have been
     /// edited since the change was made.
-    pub fn rebuild_context(
+    pub(crate) fn rebuild_context(
         &self,
         playbooks: &[Playbook],
         origin: &TaskOrigin,

@@ -14,7 +14,7 @@ use crate::value::{Map, Result, Value};
 impl Batch {
     /// Records and reports one host's result. `result_hosts` receive its registered result and its facts: under
     /// `run_once`, that is every host. Returns the task's status, with an ignored failure counted as `Ok`.
-    pub fn record_result(
+    pub(super) fn record_result(
         &self,
         task: &Task,
         task_info: &TaskInfo,
@@ -27,9 +27,9 @@ impl Batch {
         let status = finished.overall.status();
         if let Some(name) = &task.register {
             let result = Value::from(overall.outcome.result.clone());
-            result_hosts.iter().for_each(|host| {
-                self.run.hosts.write().get_mut(*host).stored_vars.replace(name.into(), result.clone())
-            });
+            for host in result_hosts {
+                self.run.hosts.write().get_mut(*host).stored_vars.replace(name.into(), result.clone());
+            }
         }
         if status.is_success() {
             for execution in finished.executions() {
@@ -106,7 +106,9 @@ impl Batch {
                 "tags" => Value::from_iter(&task.inherited.tags),
             };
             let variables = map! { "ansible_failed_task" => failed_task, "ansible_failed_result" => result.clone() };
-            result_hosts.iter().for_each(|host| self.run.hosts.write().get_mut(*host).stored_vars.overlay(&variables));
+            for host in result_hosts {
+                self.run.hosts.write().get_mut(*host).stored_vars.overlay(&variables);
+            }
         }
         Ok(())
     }
@@ -130,7 +132,7 @@ impl Batch {
                         }
                     }
                     Directive::IncludeVariables(variables) => {
-                        self.run.hosts.write().get_mut(host).included_vars.overlay(variables)
+                        self.run.hosts.write().get_mut(host).included_vars.overlay(variables);
                     }
                     Directive::SetStats { data, per_host, aggregate } if *per_host || host == hosts[0] => {
                         let owner = if *per_host { self.run.host_name(host) } else { "_run".into() };
@@ -144,7 +146,7 @@ impl Batch {
         }
     }
 
-    pub fn apply_inventory_changes(&self, finished: &[FinishedTask]) -> Result<()> {
+    pub(super) fn apply_inventory_changes(&self, finished: &[FinishedTask]) -> Result<()> {
         for host in finished {
             for directive in host.executions().iter().flat_map(|execution| &execution.outcome.directives) {
                 match directive {

@@ -20,7 +20,7 @@ use crate::value::{Error, Map, Result, Text};
 
 /// The command-line options of a run that are not Ansible settings.
 #[derive(Default)]
-pub struct EngineOptions {
+pub(crate) struct EngineOptions {
     /// In order of increasing precedence.
     pub extra_vars: Vec<Arc<Map>>,
     pub limit: Option<String>,
@@ -43,7 +43,7 @@ pub enum RunOutcome {
 }
 
 /// Loads and runs playbooks against one inventory.
-pub struct Engine(pub(super) Arc<RunState>);
+pub(crate) struct Engine(pub(super) Arc<RunState>);
 
 /// The state that all plays of a run share.
 pub(super) struct RunState {
@@ -69,7 +69,7 @@ pub(super) struct RunState {
 }
 
 impl Engine {
-    pub fn new(
+    pub(crate) fn new(
         templar: Arc<Templar>,
         controller: Arc<Controller>,
         inventory: Inventory,
@@ -103,7 +103,7 @@ impl Engine {
     }
 
     /// Loads the playbooks, or returns every error in them.
-    pub fn load(&self, names: &[String]) -> Result<Vec<Playbook>, Vec<Error>> {
+    pub(crate) fn load(&self, names: &[String]) -> Result<Vec<Playbook>, Vec<Error>> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let playbooks = names.iter().map(|name| loader.load_playbook(name)).collect();
         let errors = loader.take_errors();
@@ -111,7 +111,7 @@ impl Engine {
     }
 
     /// Builds a playbook from one play that is in no file. Paths are resolved as if the playbook were in `directory`.
-    pub fn load_play(&self, fields: Map, directory: &Path) -> Result<Playbook> {
+    pub(crate) fn load_play(&self, fields: Map, directory: &Path) -> Result<Playbook> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let play = loader.load_play(&Arc::new(fields), directory, &[])?;
         let playbook = Playbook { name: String::new(), plays: vec![Arc::new(play)] };
@@ -119,23 +119,23 @@ impl Engine {
     }
 
     /// A play's name, its host patterns, and the hosts that it would run on.
-    pub fn describe_play(&self, play: &Play) -> Result<(String, Vec<String>, Vec<Text>)> {
+    pub(crate) fn describe_play(&self, play: &Play) -> Result<(String, Vec<String>, Vec<Text>)> {
         let resolved = play::resolve(&self.0, play, &self.0.scope(&play.inherited, &play.public_roles))?;
         Ok((resolved.name, resolved.patterns, resolved.hosts.into_iter().map(|host| self.0.host_name(host)).collect()))
     }
 
-    pub async fn apply(&self, playbooks: &[Playbook]) -> Result<RunOutcome> {
+    pub(crate) async fn apply(&self, playbooks: &[Playbook]) -> Result<RunOutcome> {
         let outcome = self.run_playbooks(playbooks).await;
         self.close().await;
         outcome
     }
 
     /// Closes every connection gracefully.
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         self.0.run_context.close().await;
     }
 
-    pub fn shutdown(&self) -> &Shutdown {
+    pub(crate) fn shutdown(&self) -> &Shutdown {
         self.0.run_context.gate.shutdown()
     }
 
@@ -159,7 +159,7 @@ impl Engine {
     }
 
     /// Reports the play recap, with the counts so far.
-    pub fn report_recap(&self) {
+    pub(crate) fn report_recap(&self) {
         let counted = |(host, stats): (HostId, HostStats)| {
             (stats != HostStats::default()).then(|| (self.0.host_name(host), stats))
         };
@@ -181,29 +181,29 @@ impl Engine {
 }
 
 impl RunState {
-    pub fn is_shutting_down(&self) -> bool {
+    pub(super) fn is_shutting_down(&self) -> bool {
         self.run_context.gate.shutdown().is_requested()
     }
 
     /// From now on, uses the `group_vars` and `host_vars` in this playbook directory.
-    pub fn enter_playbook_directory(&self, directory: &Path) -> Result<()> {
+    pub(super) fn enter_playbook_directory(&self, directory: &Path) -> Result<()> {
         self.inventory.write().set_playbook_directory(directory)?;
         *self.playbook_directory.write() = directory.into();
         Ok(())
     }
 
-    pub fn host_name(&self, host: HostId) -> Text {
+    pub(super) fn host_name(&self, host: HostId) -> Text {
         self.inventory.read().name(host).clone()
     }
 
     /// The hosts that `--limit` allows, if it is given. Plays can add hosts, so each play evaluates the limit again.
-    pub fn limit_hosts(&self) -> Result<Option<HashSet<HostId>>> {
+    pub(super) fn limit_hosts(&self) -> Result<Option<HashSet<HostId>>> {
         let select = |limit| Ok(self.inventory.read().select_limit(limit)?.into_iter().collect());
         self.options.limit.as_deref().map(select).transpose()
     }
 
     /// The contents of the play's `vars_files` whose names can be rendered without a host.
-    pub fn vars_files(self: &Arc<Self>, play: &Play) -> Result<Arc<[Arc<Map>]>> {
+    pub(super) fn vars_files(self: &Arc<Self>, play: &Play) -> Result<Arc<[Arc<Map>]>> {
         let play_state = Arc::new(PlayState::new(self, play.public_roles.clone(), Map::new()));
         Ok(TaskVariables::new(self, play_state, play.inherited.clone(), None).with_vars_files()?.vars_files)
     }

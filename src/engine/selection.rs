@@ -5,7 +5,7 @@ use crate::playbook::Task;
 use crate::value::Text;
 
 /// Whether a task with these tags runs.
-pub fn is_selected(tags: &[Text], config: &Config) -> bool {
+pub(crate) fn is_selected(tags: &[Text], config: &Config) -> bool {
     let has = |tag: &str| tags.iter().any(|own| own.as_str() == tag) || (tags.is_empty() && tag == "untagged");
     let wanted = config.list(config::TAGS_RUN).any(|tag| match tag {
         "all" => !has("never"),

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 /// One of `count` disjoint parts of the hosts.
 #[derive(Clone, Copy, Debug)]
-pub struct Shard {
+pub(crate) struct Shard {
     /// Counted from 1.
     number: u64,
     count: u64,

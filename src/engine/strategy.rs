@@ -25,7 +25,7 @@ pub(super) struct StepContext {
 }
 
 impl Batch {
-    pub async fn run_play(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
+    pub(super) async fn run_play(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
         let top_level = StepContext::default();
         self.gather_facts(hosts).await?;
         let flush_tags = [&self.play.inherited.tags[..], &["always".into()]].concat();
@@ -60,7 +60,7 @@ impl Batch {
         Ok(())
     }
 
-    pub fn run_steps<'a>(
+    pub(super) fn run_steps<'a>(
         self: &'a Arc<Self>,
         steps: &'a [PlayStep],
         hosts: &'a [HostId],
@@ -72,7 +72,7 @@ impl Batch {
                 match step {
                     _ if hosts.is_empty() => break,
                     PlayStep::Task(task) if step_context.is_in_handler || self.should_run(task) => {
-                        self.run_task(task, &hosts, step_context).await?
+                        self.run_task(task, &hosts, step_context).await?;
                     }
                     PlayStep::Task(_) => {}
                     PlayStep::Block(block) => self.run_block(block, &hosts, step_context).await?,
@@ -153,7 +153,7 @@ impl Batch {
         Ok(())
     }
 
-    pub async fn run_task(
+    pub(super) async fn run_task(
         self: &Arc<Self>,
         task: &Arc<Task>,
         hosts: &[HostId],

@@ -15,7 +15,7 @@ use crate::value::{Error, ErrorKind, Result, Text, Value};
 
 /// How a plan treated a task.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum PlanStatus {
+pub(crate) enum PlanStatus {
     /// The task's result needs no remark: it was checked as usual, or the run is not a plan.
     #[default]
     Ordinary,
@@ -47,7 +47,7 @@ pub(super) struct Unknowns {
 }
 
 impl Unknowns {
-    pub fn unknown_variable_error(&self, name: &str) -> Option<Error> {
+    pub(super) fn unknown_variable_error(&self, name: &str) -> Option<Error> {
         self.unset_variables.get(name).map(|task| pending_error(format!("it needs `{name}`, which `{task}` sets")))
     }
 
@@ -78,7 +78,7 @@ fn first_mentioned<'a>(task: &Task, variables: &'a HashSet<Text>) -> Option<&'a 
 impl HostTask {
     /// Decides the task's plan status. If the task failed or was skipped for a reason that a real run might not meet,
     /// `outcome` is replaced by a skip and the task is marked as dependent.
-    pub fn classify_for_plan(&self, outcome: &mut Outcome, scope: &Scope) -> PlanStatus {
+    pub(super) fn classify_for_plan(&self, outcome: &mut Outcome, scope: &Scope) -> PlanStatus {
         let check_mode = self.task.inherited.flag("check_mode", scope).ok().flatten();
         let Some(reason) = self.dependency_reason(outcome) else {
             return match check_mode.filter(|_| outcome.access != TargetAccess::None) {
@@ -94,7 +94,7 @@ impl HostTask {
 
     /// The error for a task that waits for something while a change to its host is pending. In a plan, such a wait is
     /// pointless.
-    pub fn pending_change_error(&self) -> Option<Error> {
+    pub(super) fn pending_change_error(&self) -> Option<Error> {
         let hosts = self.batch.run.hosts.read();
         let task = hosts.get(self.host)?.unknowns.pending_task.as_ref()?;
         Some(pending_error(format!("it waits for something, and `{task}` has not run")))
@@ -130,7 +130,7 @@ impl HostTask {
 
 impl Batch {
     /// Records what a finished task leaves unknown for later tasks, on each of the hosts that share its result.
-    pub fn record_unknowns(
+    pub(super) fn record_unknowns(
         &self,
         task: &Task,
         name: &str,

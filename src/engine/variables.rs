@@ -41,7 +41,7 @@ pub(super) struct PlayRoles {
 
 impl PlayState {
     /// `prompt_answers` are the user's answers to `vars_prompt`.
-    pub fn new(run: &RunState, public_roles: Vec<Arc<Role>>, prompt_answers: Map) -> Self {
+    pub(super) fn new(run: &RunState, public_roles: Vec<Arc<Role>>, prompt_answers: Map) -> Self {
         let merges_maps = run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
         let (roles, cached_vars_files, name, hosts) = Default::default();
         let play_state = Self { roles, prompt_answers, cached_vars_files, name, hosts, merges_maps };
@@ -50,7 +50,7 @@ impl PlayState {
         play_state
     }
 
-    pub fn add_public_roles(&self, roles: Vec<Arc<Role>>) {
+    pub(super) fn add_public_roles(&self, roles: Vec<Arc<Role>>) {
         let combine = if self.merges_maps { Map::merge } else { Map::overlay };
         let mut play_roles = self.roles.write();
         for role in roles {
@@ -88,7 +88,7 @@ pub(super) struct TaskVariables {
 }
 
 impl TaskVariables {
-    pub fn new(
+    pub(super) fn new(
         run: &Arc<RunState>,
         play_state: Arc<PlayState>,
         inherited: Arc<InheritedContext>,
@@ -97,7 +97,7 @@ impl TaskVariables {
         Self { task: Some((play_state, inherited)), ..Self::of_host(run, host) }
     }
 
-    pub fn of_host(run: &Arc<RunState>, host: Option<HostId>) -> Self {
+    pub(super) fn of_host(run: &Arc<RunState>, host: Option<HostId>) -> Self {
         let inventory = host.map_or(Ok(VariableLayers::default()), |host| run.inventory.read().layers(host));
         Self {
             run: run.clone(),
@@ -116,7 +116,7 @@ impl TaskVariables {
     }
 
     /// The same task's variables on the host that it is delegated to, which need not be in the inventory.
-    pub fn on_delegate(&self, name: &str) -> Self {
+    pub(super) fn on_delegate(&self, name: &str) -> Self {
         let inventory = self.run.inventory.read();
         let host = inventory.find(name);
         let layers = host.map_or_else(|| inventory.all_group_layers(), |host| inventory.layers(host));
@@ -129,13 +129,13 @@ impl TaskVariables {
         }
     }
 
-    pub fn into_scope(self) -> Scope {
+    pub(super) fn into_scope(self) -> Scope {
         let search_path = self.task.as_ref().map(|(_, inherited)| inherited.search_path.clone()).unwrap_or_default();
         Scope::new(self.run.templar.clone(), Arc::new(self), search_path)
     }
 
     /// Adds the play's `vars_files`, whose names may depend on the host and on the files before them.
-    pub fn with_vars_files(mut self) -> Result<Self> {
+    pub(super) fn with_vars_files(mut self) -> Result<Self> {
         let Some((play_state, inherited)) =
             self.task.clone().filter(|(_, inherited)| !inherited.play.vars_files.is_empty())
         else {
@@ -175,7 +175,7 @@ impl TaskVariables {
     }
 
     /// Calls `visit` with the kind and the content of each layer, from the highest precedence down, until it breaks.
-    pub fn try_for_each_layer<B>(
+    pub(super) fn try_for_each_layer<B>(
         &self,
         visit: &mut impl FnMut(&'static str, &Map) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
@@ -231,7 +231,7 @@ impl TaskVariables {
 
     /// The variable's value from the layer with the highest precedence. With `hash_behaviour: merge`, mappings from
     /// lower layers are merged in.
-    pub fn defined_value(&self, name: &str) -> Option<Value> {
+    pub(super) fn defined_value(&self, name: &str) -> Option<Value> {
         let mut first =
             |_, layer: &Map| (**layer).get(name).cloned().map_or(ControlFlow::Continue(()), ControlFlow::Break);
         let strongest = self.try_for_each_layer(&mut first).break_value()?;

@@ -36,7 +36,7 @@ const MAX_REDIRECTS: usize = 10;
 type RawResponse = (http::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
 
 #[derive(Clone, Debug)]
-pub struct HttpClientOptions {
+pub(crate) struct HttpClientOptions {
     pub tls: TlsOptions,
     /// Whether the origin's proxy variables apply.
     pub use_proxy: bool,
@@ -45,19 +45,19 @@ pub struct HttpClientOptions {
 }
 
 /// Sends requests from one [`RequestOrigin`]. Each request uses a new connection.
-pub struct HttpClient<'a> {
+pub(crate) struct HttpClient<'a> {
     origin: &'a dyn RequestOrigin,
     options: HttpClientOptions,
     tls: OnceCell<Arc<ClientConfig>>,
 }
 
 impl<'a> HttpClient<'a> {
-    pub fn new(origin: &'a dyn RequestOrigin, options: HttpClientOptions) -> Self {
+    pub(crate) fn new(origin: &'a dyn RequestOrigin, options: HttpClientOptions) -> Self {
         Self { origin, options, tls: OnceCell::new() }
     }
 
     /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`.
-    pub fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
+    pub(crate) fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
         let fetch = async {
             let mut response = self.send(request).await?;
             let mut fetched = http::Response::new(response.bytes_up_to(limit).await?);
@@ -69,7 +69,7 @@ impl<'a> HttpClient<'a> {
     }
 
     /// Sends a request, answers a challenge for credentials, and follows redirects.
-    pub async fn send(&self, request: &HttpRequest<'_>) -> Result<HttpResponse> {
+    pub(crate) async fn send(&self, request: &HttpRequest<'_>) -> Result<HttpResponse> {
         let environment = self.origin.environment_variables().await?;
         let mut url = request.url.clone();
         let first = url::parse(&request.url)?;

@@ -6,10 +6,10 @@ mod origin;
 mod request;
 mod response;
 mod tls;
-pub mod url;
+pub(crate) mod url;
 
-pub use self::client::{HttpClient, HttpClientOptions};
-pub use self::origin::{ByteStream, RequestOrigin, connect_directly};
-pub use self::request::{HttpRequest, RedirectPolicy};
-pub use self::response::{HttpResponse, cookie_header};
-pub use self::tls::{TlsOptions, parse_certificates};
+pub(crate) use self::client::{HttpClient, HttpClientOptions};
+pub(crate) use self::origin::{ByteStream, RequestOrigin, connect_directly};
+pub(crate) use self::request::{HttpRequest, RedirectPolicy};
+pub(crate) use self::response::{HttpResponse, cookie_header};
+pub(crate) use self::tls::{TlsOptions, parse_certificates};

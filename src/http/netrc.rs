@@ -1,7 +1,7 @@
 //! Credentials in a `.netrc` file.
 
 /// Returns the `user:password` of the entry for `machine`, or of the `default` entry if there is none.
-pub fn find_credentials(file: &str, machine: &str) -> Option<String> {
+pub(super) fn find_credentials(file: &str, machine: &str) -> Option<String> {
     let mut words = shlex::Shlex::new(file);
     let mut entries: Vec<(Option<String>, String, String)> = Vec::new();
     while let Some(word) = words.next() {

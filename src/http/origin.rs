@@ -13,12 +13,12 @@ use crate::controller::{Controller, Environment};
 use crate::value::{Error, Result};
 
 /// A connection that carries bytes both ways.
-pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 /// The machine that sends a request: the controller, or a host that is reached through SSH.
-pub trait RequestOrigin: Sync {
+pub(crate) trait RequestOrigin: Sync {
     /// Opens a TCP connection to the server of a URL.
     fn open_connection<'a>(&'a self, url: &'a Uri) -> BoxFuture<'a, Result<Box<dyn ByteStream>>>;
 
@@ -63,7 +63,7 @@ impl RequestOrigin for Controller {
 }
 
 /// Opens a TCP connection from the controller.
-pub async fn connect_directly(host: &str, port: u16) -> io::Result<TcpStream> {
+pub(crate) async fn connect_directly(host: &str, port: u16) -> io::Result<TcpStream> {
     let stream = TcpStream::connect((host, port)).await?;
     stream.set_nodelay(true)?;
     Ok(stream)

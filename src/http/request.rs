@@ -3,7 +3,7 @@
 use http::{Method, StatusCode};
 
 #[derive(Clone, Debug, Default)]
-pub struct HttpRequest<'a> {
+pub(crate) struct HttpRequest<'a> {
     pub method: Method,
     /// The URL without user information.
     pub url: String,
@@ -25,7 +25,7 @@ pub struct HttpRequest<'a> {
 
 /// Which redirects are followed. These are the values of Ansible's `follow_redirects`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum RedirectPolicy {
+pub(crate) enum RedirectPolicy {
     None,
     /// Only redirects of `GET` and `HEAD` requests are followed.
     #[default]
@@ -36,7 +36,7 @@ pub enum RedirectPolicy {
 }
 
 impl RedirectPolicy {
-    pub fn from_option(follow_redirects: &str) -> Self {
+    pub(crate) fn from_option(follow_redirects: &str) -> Self {
         match follow_redirects {
             "none" | "no" => Self::None,
             "all" | "yes" => Self::All,

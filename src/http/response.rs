@@ -21,7 +21,7 @@ use crate::value::{Error, Result};
 const MAX_BODY_SIZE: usize = 256 << 20;
 
 /// A response whose body has not been read yet.
-pub struct HttpResponse {
+pub(crate) struct HttpResponse {
     /// The final URL, after any redirects.
     pub url: String,
     pub status: StatusCode,
@@ -63,14 +63,14 @@ impl HttpResponse {
     }
 
     /// The values of all headers with this name, joined by commas.
-    pub fn header(&self, name: &str) -> Option<String> {
+    pub(crate) fn header(&self, name: &str) -> Option<String> {
         let mut all =
             self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).peekable();
         all.peek().is_some().then(|| all.join(", "))
     }
 
     /// A parameter of a header, such as the `charset` of `content-type`.
-    pub fn header_parameter(&self, header: &str, name: &str) -> Option<String> {
+    pub(crate) fn header_parameter(&self, header: &str, name: &str) -> Option<String> {
         let value = self.header(header)?;
         let mut parameters = value.split(';').filter_map(|part| part.split_once('='));
         let (_, found) = parameters.find(|(known, _)| known.trim().eq_ignore_ascii_case(name))?;
@@ -78,7 +78,7 @@ impl HttpResponse {
     }
 
     /// The status in the words of the `msg` field of a task's result.
-    pub fn message(&self) -> String {
+    pub(crate) fn message(&self) -> String {
         if self.status.is_success() {
             format!("OK ({} bytes)", self.header("content-length").as_deref().unwrap_or("unknown"))
         } else {
@@ -88,13 +88,13 @@ impl HttpResponse {
 
     /// The name under which to save the body in a directory. It is a single path component, so that a server cannot
     /// make runbook write outside that directory.
-    pub fn file_name(&self) -> String {
+    pub(crate) fn file_name(&self) -> String {
         let offered = self.header_parameter("content-disposition", "filename");
         let offered = offered.as_deref().and_then(|path| path.rsplit('/').next());
         offered.filter(|name| !matches!(*name, "" | "." | "..")).unwrap_or(url::file_name(&self.url)).into()
     }
 
-    pub async fn bytes(&mut self) -> Result<Vec<u8>> {
+    pub(crate) async fn bytes(&mut self) -> Result<Vec<u8>> {
         self.bytes_up_to(MAX_BODY_SIZE).await
     }
 
@@ -105,7 +105,7 @@ impl HttpResponse {
     }
 
     /// Stores the body in a private temporary file.
-    pub async fn save_to_temporary_file(&mut self) -> Result<TempPath> {
+    pub(crate) async fn save_to_temporary_file(&mut self) -> Result<TempPath> {
         let mut file = NamedTempFile::with_prefix("runbook-").map_err(|cause| error_with_causes(&cause))?;
         self.write_body(&mut file).await?;
         Ok(file.into_temp_path())
@@ -161,7 +161,7 @@ impl Write for BoundedBuffer {
 }
 
 /// Formats cookies as the value of a `Cookie` header.
-pub fn cookie_header(cookies: &IndexMap<String, String>) -> String {
+pub(crate) fn cookie_header(cookies: &IndexMap<String, String>) -> String {
     cookies.iter().map(|(name, value)| format!("{name}={value}")).join("; ")
 }
 

@@ -18,7 +18,7 @@ use crate::value::{Error, Result};
 ///
 /// The names of these fields are part of a saved plan's digest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TlsOptions {
+pub(crate) struct TlsOptions {
     pub validates: bool,
     pub ca: Option<String>,
     pub certificate: Option<String>,
@@ -49,7 +49,7 @@ async fn trusted_certificates(tls: &TlsOptions, origin: &dyn RequestOrigin) -> R
     }
 }
 
-pub fn parse_certificates(pem: &[u8], name: &str) -> Result<Vec<CertificateDer<'static>>> {
+pub(crate) fn parse_certificates(pem: &[u8], name: &str) -> Result<Vec<CertificateDer<'static>>> {
     let found: Vec<_> = CertificateDer::pem_slice_iter(pem).map_while(Result::ok).collect();
     if found.is_empty() { Err(Error::new(format!("`{name}` holds no PEM certificate"))) } else { Ok(found) }
 }

@@ -8,7 +8,7 @@ use crate::value::{Error, ErrorKind, Result};
 const ALWAYS_ENCODED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// Resolves the value of a `Location` header against the URL of the request.
-pub fn join(base: &str, location: &str) -> Option<String> {
+pub(crate) fn join(base: &str, location: &str) -> Option<String> {
     const STRICT: &AsciiSet = &ALWAYS_ENCODED.add(b'{').add(b'}').add(b'|').add(b'^').add(b'\\');
     if location.starts_with("http://") || location.starts_with("https://") {
         return Some(location.into());
@@ -23,17 +23,17 @@ pub fn join(base: &str, location: &str) -> Option<String> {
 }
 
 /// The host and port of a URL's server. An IPv6 address is returned without brackets.
-pub fn host_and_port(url: &http::Uri) -> (&str, u16) {
+pub(crate) fn host_and_port(url: &http::Uri) -> (&str, u16) {
     let default_port = if url.scheme_str() == Some("https") { 443 } else { 80 };
     (url.host().unwrap_or_default().trim_matches(['[', ']']), url.port_u16().unwrap_or(default_port))
 }
 
 /// Removes the query and the fragment, so that the URL can be shown. A query may hold a secret.
-pub fn without_query(url: &str) -> &str {
+pub(crate) fn without_query(url: &str) -> &str {
     url.split(['?', '#']).next().unwrap_or_default()
 }
 
-pub fn parse(url: &str) -> Result<http::Uri> {
+pub(crate) fn parse(url: &str) -> Result<http::Uri> {
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).unwrap_or_default();
     if matches!(scheme.as_str(), "ftp" | "file") {
         return Err(Error::of_kind(ErrorKind::Unsupported, format!("runbook does not support a `{scheme}` URL here")));
@@ -47,13 +47,13 @@ pub fn parse(url: &str) -> Result<http::Uri> {
 }
 
 /// The last component of the URL's path, or `index.html` if that is not a file name.
-pub fn file_name(url: &str) -> &str {
+pub(crate) fn file_name(url: &str) -> &str {
     let path = without_query(url).splitn(4, '/').nth(3).unwrap_or_default();
     path.rsplit('/').next().filter(|name| !matches!(*name, "" | "." | "..")).unwrap_or("index.html")
 }
 
 /// Returns the URL without its user information, and that information as `user:password`.
-pub fn split_credentials(url: &str) -> (String, Option<String>) {
+pub(crate) fn split_credentials(url: &str) -> (String, Option<String>) {
     let split = url.split_once("://").and_then(|(scheme, rest)| {
         let (userinfo, rest) = rest.split_at(rest[..rest.find(['/', '?', '#']).unwrap_or(rest.len())].rfind('@')?);
         let userinfo = percent_decode_str(userinfo).decode_utf8_lossy() + if userinfo.contains(':') { "" } else { ":" };

@@ -69,7 +69,7 @@ pub(super) struct ConstructedRules<'a> {
 }
 
 impl<'a> ConstructedRules<'a> {
-    pub fn new(options: InventoryPluginOptions<'a>, controller: Arc<Controller>) -> Result<Self> {
+    pub(super) fn new(options: InventoryPluginOptions<'a>, controller: Arc<Controller>) -> Result<Self> {
         if options.flag("use_extra_vars")? == Some(true) {
             return Err(Error::new("`use_extra_vars` is not supported").at(options.0.location_of("use_extra_vars")));
         }
@@ -93,7 +93,7 @@ impl<'a> ConstructedRules<'a> {
         })
     }
 
-    pub fn apply(
+    pub(super) fn apply(
         &self,
         graph: &mut InventoryGraph,
         host: HostId,

@@ -159,7 +159,9 @@ impl<'a> InventoryExport<'a> {
         let merges = self.inventory.graph.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
         let combine = if merges { Map::merge } else { Map::overlay };
         let mut variables = Map::new();
-        layers.iter().for_each(|layer| combine(&mut variables, layer));
+        for layer in layers {
+            combine(&mut variables, layer);
+        }
         variables.retain(|name, _| name.as_str().is_none_or(|name| !MAGIC_VARIABLES.contains(&name)));
         variables
     }

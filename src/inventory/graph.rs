@@ -57,7 +57,7 @@ pub(super) struct InventoryGraph {
 }
 
 impl InventoryGraph {
-    pub fn new(controller: Arc<Controller>) -> Self {
+    pub(super) fn new(controller: Arc<Controller>) -> Self {
         let blank = Self {
             controller,
             source_variables: Arc::default(),
@@ -71,7 +71,7 @@ impl InventoryGraph {
 
     /// Returns a graph with only `all` and `ungrouped`, in which a host that is added again gets the id that it has in
     /// this graph.
-    pub fn empty_with_same_ids(&self) -> Self {
+    pub(super) fn empty_with_same_ids(&self) -> Self {
         let mut empty = Self {
             controller: self.controller.clone(),
             source_variables: Arc::default(),
@@ -86,53 +86,56 @@ impl InventoryGraph {
         empty
     }
 
-    pub fn host(&self, host: HostId) -> &HostNode {
+    pub(super) fn host(&self, host: HostId) -> &HostNode {
         &self.hosts[host.0]
     }
 
     /// How many host ids have been assigned, including those of hosts that are not listed.
-    pub fn host_count(&self) -> usize {
+    pub(super) fn host_count(&self) -> usize {
         self.hosts.len()
     }
 
-    pub fn host_name(&self, host: HostId) -> &Text {
+    pub(super) fn host_name(&self, host: HostId) -> &Text {
         self.host(host).name.get_or_init(|| LOCALHOST_NAMES[0].into())
     }
 
-    pub fn listed(&self) -> &IndexMap<Text, HostId> {
+    pub(super) fn listed(&self) -> &IndexMap<Text, HostId> {
         &self.listed
     }
 
     /// Resolves `localhost`, `127.0.0.1` or `::1` when no host has exactly that name: to the first listed host with one
     /// of these names, or else to the implicit localhost.
-    pub fn find_localhost(&self, name: &str) -> Option<HostId> {
+    pub(super) fn find_localhost(&self, name: &str) -> Option<HostId> {
         LOCALHOST_NAMES.contains(&name).then(|| {
             let first = LOCALHOST_NAMES.iter().filter_map(|name| self.listed.get_index_of(*name)).min();
-            first.map(|index| self.listed[index]).unwrap_or_else(|| {
-                self.host(IMPLICIT_LOCALHOST).name.get_or_init(|| name.into());
-                IMPLICIT_LOCALHOST
-            })
+            first.map_or_else(
+                || {
+                    self.host(IMPLICIT_LOCALHOST).name.get_or_init(|| name.into());
+                    IMPLICIT_LOCALHOST
+                },
+                |index| self.listed[index],
+            )
         })
     }
 
-    pub fn group(&self, group: GroupId) -> &GroupNode {
+    pub(super) fn group(&self, group: GroupId) -> &GroupNode {
         &self.groups[group.0]
     }
 
-    pub fn group_name(&self, group: GroupId) -> &Text {
+    pub(super) fn group_name(&self, group: GroupId) -> &Text {
         self.groups.get_index(group.0).expect("groups are never removed").0
     }
 
-    pub fn groups(&self) -> impl ExactSizeIterator<Item = GroupId> + use<> {
+    pub(super) fn groups(&self) -> impl ExactSizeIterator<Item = GroupId> + use<> {
         (0..self.groups.len()).map(GroupId)
     }
 
-    pub fn find_group(&self, name: &str) -> Option<GroupId> {
+    pub(super) fn find_group(&self, name: &str) -> Option<GroupId> {
         self.groups.get_index_of(name).map(GroupId)
     }
 
     /// Returns the host of that name, and creates it if it is new. `port` applies only to a new host.
-    pub fn add_host(&mut self, name: &Text, port: Option<u16>) -> HostId {
+    pub(super) fn add_host(&mut self, name: &Text, port: Option<u16>) -> HostId {
         if let Some(known) = self.listed.get(name) {
             return *known;
         }
@@ -150,7 +153,7 @@ impl InventoryGraph {
     }
 
     /// Returns the group of that name, and creates it if it is new.
-    pub fn add_group(&mut self, name: &Text) -> GroupId {
+    pub(super) fn add_group(&mut self, name: &Text) -> GroupId {
         let valid = self.valid_group_name(name);
         self.find_group(&valid).unwrap_or_else(|| {
             if valid != *name && self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) == Some("always") {
@@ -163,20 +166,20 @@ impl InventoryGraph {
     /// Replaces the invalid characters of a group's name if the configuration asks for that. Otherwise a name such as
     /// `web-eu` is kept without a warning: it works everywhere except after a dot in a template, where it causes a
     /// clear error.
-    pub fn valid_group_name(&self, name: &Text) -> Text {
+    pub(super) fn valid_group_name(&self, name: &Text) -> Text {
         match self.controller.config.text(config::TRANSFORM_INVALID_GROUP_CHARS) {
             Some("always" | "silently") => to_identifier(name).into(),
             _ => name.to_shared().into(),
         }
     }
 
-    pub fn add_host_variables(&mut self, host: HostId, variables: &Arc<Map>) {
+    pub(super) fn add_host_variables(&mut self, host: HostId, variables: &Arc<Map>) {
         if !variables.is_empty() {
             self.hosts[host.0].layers.push(variables.clone());
         }
     }
 
-    pub fn add_group_variables(&mut self, group: GroupId, mut variables: Arc<Map>) -> Result<()> {
+    pub(super) fn add_group_variables(&mut self, group: GroupId, mut variables: Arc<Map>) -> Result<()> {
         let group = &mut self.groups[group.0];
         if let Some(priority) = variables.get(PRIORITY_VARIABLE) {
             let type_error = || Error::syntax(format!("`{PRIORITY_VARIABLE}` must be a whole number"));
@@ -191,7 +194,7 @@ impl InventoryGraph {
     }
 
     /// Returns whether the host is new to the group.
-    pub fn add_to_group(&mut self, group: GroupId, host: HostId) -> bool {
+    pub(super) fn add_to_group(&mut self, group: GroupId, host: HostId) -> bool {
         let is_new = self.hosts[host.0].groups.insert(group);
         if is_new {
             self.groups[group.0].hosts.push(host);
@@ -200,7 +203,7 @@ impl InventoryGraph {
     }
 
     /// Makes one group the child of another, and returns whether that link is new. Fails if it would create a cycle.
-    pub fn add_child_group(&mut self, parent: GroupId, child: GroupId) -> Result<bool> {
+    pub(super) fn add_child_group(&mut self, parent: GroupId, child: GroupId) -> Result<bool> {
         if self.group(child).parents.contains(&parent) {
             return Ok(false);
         }
@@ -228,14 +231,14 @@ impl InventoryGraph {
     }
 
     /// Makes a group that has no parent a child of `all`.
-    pub fn ensure_parent(&mut self, group: GroupId) {
+    pub(super) fn ensure_parent(&mut self, group: GroupId) {
         if group != ALL && self.group(group).parents.is_empty() {
             self.link_groups(ALL, group);
         }
     }
 
     /// Puts a listed host in `ungrouped` if it has no other group than `all`, and takes it out otherwise.
-    pub fn update_ungrouped(&mut self, id: HostId) {
+    pub(super) fn update_ungrouped(&mut self, id: HostId) {
         let host = &mut self.hosts[id.0];
         if host.groups.iter().any(|group| ![ALL, UNGROUPED].contains(group)) {
             host.groups.swap_remove(&UNGROUPED);
@@ -244,23 +247,23 @@ impl InventoryGraph {
         }
     }
 
-    pub fn is_group_empty(&self, group: GroupId) -> bool {
+    pub(super) fn is_group_empty(&self, group: GroupId) -> bool {
         self.group(group).hosts.is_empty() && self.group(group).children.is_empty()
     }
 
     /// The group's own hosts, then those of its children, level by level.
-    pub fn members(&self, top: GroupId) -> IndexSet<HostId> {
+    pub(super) fn members(&self, top: GroupId) -> IndexSet<HostId> {
         let groups = reachable_groups([top], |group| self.group(group).children.iter().copied());
         let hosts = groups.into_iter().flat_map(|group| self.direct_hosts(group));
         hosts.filter(|host| top != ALL || self.host(*host).is_listed).collect()
     }
 
-    pub fn direct_hosts(&self, group: GroupId) -> impl Iterator<Item = HostId> {
+    pub(super) fn direct_hosts(&self, group: GroupId) -> impl Iterator<Item = HostId> {
         self.group(group).hosts.iter().copied().filter(move |host| self.host(*host).groups.contains(&group))
     }
 
     /// The host's groups and their ancestors, apart from `all`, from lowest to highest variable precedence.
-    pub fn groups_of(&self, host: HostId) -> Vec<GroupId> {
+    pub(super) fn groups_of(&self, host: HostId) -> Vec<GroupId> {
         let mut groups = Vec::from_iter(self.with_ancestors(self.host(host).groups.iter().copied()));
         groups.retain(|group| *group != ALL);
         groups.sort_by_key(|id| (self.group(*id).depth.max(1), self.group(*id).priority, self.group_name(*id)));
@@ -272,7 +275,7 @@ impl InventoryGraph {
     }
 
     /// Builds the `groups` variable: each group's name, with the names of its members.
-    pub fn to_value(&self) -> Value {
+    pub(super) fn to_value(&self) -> Value {
         let names = |group| self.members(group).into_iter().map(|host| self.host_name(host)).collect::<Value>();
         self.groups().map(|group| (self.group_name(group), names(group))).collect::<Map>().into()
     }

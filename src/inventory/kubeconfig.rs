@@ -20,8 +20,8 @@ pub(super) const NAME: &str = "kubeconfig";
 
 /// This variable and [`KUBECONFIG`] direct a host's tasks to its cluster. Their prefix keeps an existing Ansible
 /// project from defining them by accident.
-pub const KUBE_CONTEXT: &str = "runbook_kube_context";
-pub const KUBECONFIG: &str = "runbook_kubeconfig";
+pub(crate) const KUBE_CONTEXT: &str = "runbook_kube_context";
+pub(crate) const KUBECONFIG: &str = "runbook_kubeconfig";
 
 const OPTIONS: [&str; 3] = ["kubeconfig", "contexts", "group"];
 

@@ -15,7 +15,7 @@ use crate::map;
 use crate::value::{ErrorKind, Map, Result, Value};
 
 /// Sets of variables, from lowest to highest precedence.
-pub type VariableLayers = Arc<[Arc<Map>]>;
+pub(crate) type VariableLayers = Arc<[Arc<Map>]>;
 
 /// Collects a host's variables. `inventory` holds the variable files beside each source, and `playbook` those beside
 /// the playbook.
@@ -88,7 +88,7 @@ pub(super) struct VariableFiles {
 }
 
 impl VariableFiles {
-    pub fn list(beside: &Path) -> Result<Self> {
+    pub(super) fn list(beside: &Path) -> Result<Self> {
         let (groups, hosts) =
             (VarsDirectory::new(beside.join("group_vars"))?, VarsDirectory::new(beside.join("host_vars"))?);
         Ok(Self { directory: beside.to_owned(), groups, hosts })
@@ -115,7 +115,7 @@ impl VarsDirectory {
     }
 
     /// Looks for new files for the host or group `owner`, since a play may have written them before it added `owner`.
-    pub fn rescan_for(&mut self, owner: &str) {
+    pub(super) fn rescan_for(&mut self, owner: &str) {
         for name in candidate_file_names(owner).filter(|name| !name.contains('/') && !name.starts_with('.')) {
             if self.directory.join(&name).exists() {
                 self.entries.entry(name).or_default();
@@ -125,7 +125,7 @@ impl VarsDirectory {
 
     /// The variables of the host or group `owner`. Only the first of `owner`, `owner.yml`, `owner.yaml` and
     /// `owner.json` is read.
-    pub fn layers(&self, owner: &str, controller: &Controller) -> Result<&[Arc<Map>]> {
+    pub(super) fn layers(&self, owner: &str, controller: &Controller) -> Result<&[Arc<Map>]> {
         let mut found = candidate_file_names(owner).filter_map(|name| self.entries.get_key_value(&name));
         let Some((name, layers)) = found.next() else { return Ok(&[]) };
         let read = || {

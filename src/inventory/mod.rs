@@ -23,9 +23,9 @@ use itertools::Itertools;
 
 pub use self::export::{InventoryExport, VariablePlacement};
 use self::graph::{ALL, GroupId, IMPLICIT_LOCALHOST, InventoryGraph};
-pub use self::kubeconfig::{KUBE_CONTEXT, KUBECONFIG};
+pub(crate) use self::kubeconfig::{KUBE_CONTEXT, KUBECONFIG};
 use self::layers::VariableFiles;
-pub use self::layers::VariableLayers;
+pub(crate) use self::layers::VariableLayers;
 use crate::controller::Controller;
 use crate::template::Templar;
 use crate::value::{Error, Map, Result, Text, Value};

@@ -9,7 +9,7 @@ pub(super) struct InventoryPluginOptions<'a>(pub &'a Map);
 
 impl<'a> InventoryPluginOptions<'a> {
     /// Warns about each option that is not in `known`. This is for the `constructed` plugin.
-    pub fn lenient(options: &'a Map, known: &[&str], controller: &Controller) -> Self {
+    pub(super) fn lenient(options: &'a Map, known: &[&str], controller: &Controller) -> Self {
         for key in unknown_keys(options, known) {
             let error = Error::new(format!("`{key}` is not an option of `constructed`, and is ignored"));
             super::warn_about(controller, &error.at(key.location()).suggest(&key.to_string(), known));
@@ -18,33 +18,33 @@ impl<'a> InventoryPluginOptions<'a> {
     }
 
     /// Fails on an option that is not in `known`, since a misspelt option could select the wrong hosts.
-    pub fn strict(options: &'a Map, known: &[&str], plugin: &str) -> Result<Self> {
+    pub(super) fn strict(options: &'a Map, known: &[&str], plugin: &str) -> Result<Self> {
         let Some(key) = unknown_keys(options, known).next() else { return Ok(Self(options)) };
         let error = Error::syntax(format!("`{key}` is not an option of `{plugin}`"));
         Err(error.at(key.location()).suggest(&key.to_string(), known))
     }
 
-    pub fn get(self, name: &str) -> Option<&'a Value> {
+    pub(super) fn get(self, name: &str) -> Option<&'a Value> {
         self.0.get(name).filter(|value| !value.is_null())
     }
 
-    pub fn get_as<T>(self, name: &str, kind: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
+    pub(super) fn get_as<T>(self, name: &str, kind: &str, read: impl Fn(&'a Value) -> Option<T>) -> Result<Option<T>> {
         self.get(name).map(|value| read(value).ok_or_else(|| self.type_error(name, kind))).transpose()
     }
 
-    pub fn flag(self, name: &str) -> Result<Option<bool>> {
+    pub(super) fn flag(self, name: &str) -> Result<Option<bool>> {
         self.get_as(name, "a boolean", Value::to_boolean)
     }
 
     /// Renders a text option. Empty text counts as not given.
-    pub fn text(self, name: &str, scope: &Scope) -> Result<Option<String>> {
+    pub(super) fn text(self, name: &str, scope: &Scope) -> Result<Option<String>> {
         let written = self.get_as(name, "text", |value| value.as_text().and(Some(value)))?;
         let rendered = written.map(|value| scope.render(value)).transpose()?;
         Ok(rendered.map(|value| value.to_string()).filter(|text| !text.is_empty()))
     }
 
     /// Renders an option that is one string or a list of strings.
-    pub fn text_list(self, name: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
+    pub(super) fn text_list(self, name: &str, scope: &Scope) -> Result<Option<Vec<String>>> {
         let Some(written) = self.get(name) else { return Ok(None) };
         let texts: Option<_> =
             scope.render(written)?.as_items().iter().map(|item| Some(item.as_str()?.into())).collect();

@@ -38,7 +38,9 @@ fn load_fixture(files: &[(&str, &str)]) -> Fixture {
 fn load_fixture_with(files: &[(&str, &str)], adjust: impl Fn(&mut Controller)) -> Fixture {
     let directory = tempfile::tempdir().unwrap();
     let warnings = Arc::new(Mutex::new(Vec::new()));
-    files.iter().for_each(|(name, text)| write_file(&directory, name, text));
+    for (name, text) in files {
+        write_file(&directory, name, text);
+    }
     let mut controller = Controller::new([("STAGE".into(), "qa".into())].into(), directory.path().into());
     let sink = warnings.clone();
     controller.on_warning(move |warning| {

@@ -16,14 +16,14 @@ pub(super) struct JournalKey {
 
 impl JournalKey {
     /// `secret` is long and random, so it needs no slow hash.
-    pub fn new(secret: &str) -> Self {
+    pub(super) fn new(secret: &str) -> Self {
         let derive = |purpose: &str| Sha256::digest(format!("runbook journal {purpose}\n{}", secret.trim()));
         let key = UnboundKey::new(&CHACHA20_POLY1305, &derive("key")).expect("a digest is as long as a key");
         Self { cipher: LessSafeKey::new(key), id: hex::encode(&derive("id")[..8]) }
     }
 
     /// Encrypts `content`. `label` is the associated data, so the result can be decrypted only under the same label.
-    pub fn encrypt(&self, label: &str, content: &impl Serialize) -> Result<String> {
+    pub(super) fn encrypt(&self, label: &str, content: &impl Serialize) -> Result<String> {
         let nonce: [u8; NONCE_LEN] = rand::random();
         let mut bytes = serde_json::to_vec(content).map_err(|cause| Error::new(cause.to_string()))?;
         let sealed =
@@ -32,7 +32,7 @@ impl JournalKey {
         Ok(BASE64_STANDARD.encode([&nonce[..], &bytes].concat()))
     }
 
-    pub fn decrypt<T: DeserializeOwned>(&self, label: &str, sealed: &str) -> Option<T> {
+    pub(super) fn decrypt<T: DeserializeOwned>(&self, label: &str, sealed: &str) -> Option<T> {
         let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
         let (nonce, rest) = bytes.split_first_chunk_mut()?;
         let plain = self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(label), rest).ok()?;

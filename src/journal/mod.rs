@@ -8,14 +8,17 @@ mod plan;
 mod reader;
 mod recorder;
 mod rollback;
-pub mod run_report;
+pub(crate) mod run_report;
 mod store;
 #[cfg(test)]
 mod tests;
 
-pub use format::{EntryDetails, JournalHeader, RunInvocation};
-pub use plan::{PlanDifference, PlannedChange, SavedPlan};
-pub use reader::{EntryState, Journal, JournalEntry};
-pub use recorder::JournalRecorder;
-pub use rollback::{Rollback, UndoResult};
+pub use format::EntryDetails;
+pub(crate) use format::RunInvocation;
+pub use plan::SavedPlan;
+pub(crate) use plan::{PlanDifference, PlannedChange};
+pub(crate) use reader::JournalEntry;
+pub use reader::{EntryState, Journal};
+pub(crate) use recorder::JournalRecorder;
+pub(crate) use rollback::{Rollback, UndoResult};
 pub use store::JournalStore;

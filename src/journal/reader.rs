@@ -100,7 +100,7 @@ impl JournalStore {
                         .and_modify(|entry| (entry.state, entry.correction) = (EntryState::Committed, sealed));
                 }
                 Ok(JournalLine::RolledBack { change }) => {
-                    _ = entries.entry(change).and_modify(|entry| entry.state = EntryState::RolledBack)
+                    _ = entries.entry(change).and_modify(|entry| entry.state = EntryState::RolledBack);
                 }
                 Ok(JournalLine::Discarded { change }) => _ = entries.shift_remove(&change),
                 Ok(JournalLine::Ended { exit: code }) => exit = Some(code),
@@ -161,7 +161,7 @@ impl Journal {
 pub(super) struct LockedJournal(File);
 
 impl LockedJournal {
-    pub fn mark_rolled_back(&mut self, change: EntryId) -> Result<()> {
+    pub(super) fn mark_rolled_back(&mut self, change: EntryId) -> Result<()> {
         append_line(&mut self.0, &JournalLine::RolledBack { change })
             .map_err(|cause| Error::new(format!("cannot write the journal: {cause}")))
     }

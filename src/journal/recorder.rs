@@ -20,7 +20,7 @@ use crate::value::{Map, Result};
 const CONTEXT_LINES: usize = 2;
 
 /// The [`JournalWriter`] that appends to a file in the journal store.
-pub struct JournalRecorder {
+pub(crate) struct JournalRecorder {
     store: JournalStore,
     controller: Arc<Controller>,
     header: JournalHeader,
@@ -38,7 +38,7 @@ struct RecorderState {
 }
 
 impl JournalRecorder {
-    pub fn new(
+    pub(crate) fn new(
         store: JournalStore,
         controller: Arc<Controller>,
         invocation: RunInvocation,
@@ -58,7 +58,7 @@ impl JournalRecorder {
     }
 
     /// Closes the journal and returns the run's name. A run that changed nothing leaves no journal, and gives `None`.
-    pub fn finish(&self, exit: u8) -> Result<Option<String>> {
+    pub(crate) fn finish(&self, exit: u8) -> Result<Option<String>> {
         let mut state = self.state.lock();
         let Some((mut file, _)) = state.file_and_key.take() else { return Ok(None) };
         let path = self.store.path(&self.header.run);
@@ -71,7 +71,7 @@ impl JournalRecorder {
     }
 
     /// Hands over what a rollback in this process needs to open each change's target again.
-    pub fn take_task_contexts(&self) -> HashMap<EntryId, (Map, Context)> {
+    pub(crate) fn take_task_contexts(&self) -> HashMap<EntryId, (Map, Context)> {
         self.state.lock().task_contexts.take().unwrap_or_default()
     }
 

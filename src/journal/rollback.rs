@@ -16,14 +16,14 @@ use crate::value::{Error, Map, Result};
 const MAX_CONCURRENT_TARGETS: usize = 32;
 
 /// What a rollback did with one journal entry.
-pub enum UndoResult {
+pub(crate) enum UndoResult {
     Finished(UndoOutcome),
     NoUndo,
     Failed(Error),
 }
 
 /// Everything that is needed to roll back a journal.
-pub struct Rollback<'a> {
+pub(crate) struct Rollback<'a> {
     pub engine: &'a Engine,
     pub playbooks: &'a [Playbook],
     /// Filled only if the run has just ended in this process. See [`super::JournalRecorder::take_task_contexts`].
@@ -36,13 +36,13 @@ pub struct Rollback<'a> {
 
 impl UndoResult {
     /// Whether the change remains although it has an undo.
-    pub fn is_unresolved(&self) -> bool {
+    pub(crate) fn is_unresolved(&self) -> bool {
         matches!(self, Self::Finished(UndoOutcome::Conflict(_)) | Self::Failed(_))
     }
 }
 
 impl Rollback<'_> {
-    pub async fn run(&self, journal: &Journal) -> Result<Vec<UndoResult>> {
+    pub(crate) async fn run(&self, journal: &Journal) -> Result<Vec<UndoResult>> {
         let locked_journal = Mutex::new(journal.lock()?);
         let details = journal.details()?;
         details

@@ -100,7 +100,7 @@ impl RunReport {
 }
 
 /// The reporter that builds a [`RunReport`].
-pub struct RunReportBuilder {
+pub(crate) struct RunReportBuilder {
     controller: Arc<Controller>,
     started: Instant,
     partial: Mutex<PartialReport>,
@@ -117,7 +117,7 @@ struct PartialReport {
 }
 
 impl RunReportBuilder {
-    pub fn new(controller: Arc<Controller>, command: &'static str) -> Self {
+    pub(crate) fn new(controller: Arc<Controller>, command: &'static str) -> Self {
         let started = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
         let report = RunReport { format: FORMAT_VERSION, command, started, ..RunReport::default() };
         Self {
@@ -128,7 +128,7 @@ impl RunReportBuilder {
     }
 
     /// Takes the report so far. Secrets are masked once more, because some became known only later in the run.
-    pub fn finish(&self) -> RunReport {
+    pub(crate) fn finish(&self) -> RunReport {
         let mut report = std::mem::take(&mut self.partial.lock().report);
         report.seconds = self.elapsed_seconds();
         for task in &mut report.tasks {
@@ -252,7 +252,7 @@ impl Reporter for RunReportBuilder {
         match event {
             Event::PlayStarted { name } => partial.play = name.trim().into(),
             Event::HostStarted { task_info, host } => {
-                _ = partial.running.insert((task_info.id, host.into()), self.new_host_result(host))
+                _ = partial.running.insert((task_info.id, host.into()), self.new_host_result(host));
             }
             Event::ItemDone(result) => self.add_result(&result, partial),
             Event::TaskDone(result) => {

@@ -23,7 +23,7 @@ const INTERNAL_RESULT_FIELDS: &[&str] = &["invocation", "deprecations", "excepti
 /// The entry for Ansible's module `name`, which belongs to the given `module_defaults` groups.
 ///
 /// Each entry is created once and leaked, so that it is `'static` like the entries of native modules.
-pub fn entry(name: &str, groups: Vec<String>) -> &'static ModuleEntry {
+pub(crate) fn entry(name: &str, groups: Vec<String>) -> &'static ModuleEntry {
     static ENTRIES: LazyLock<Mutex<HashMap<String, &ModuleEntry>>> = LazyLock::new(Mutex::default);
     let leak_names = |names: Vec<String>| &*Vec::from_iter(names.into_iter().map(|name| &*name.leak())).leak();
     ENTRIES.lock().entry(name.into()).or_insert_with(|| {
@@ -118,7 +118,9 @@ async fn run_in_worker(module: &str, arguments: &Map, context: &Context) -> Resu
                 message = exchange_messages(connection.channel(), |channel| channel.answer(answer)).await?;
             }
             WorkerMessage::Finished { result, warnings } => {
-                warnings.into_iter().for_each(|warning| context.warn(warning));
+                for warning in warnings.into_iter() {
+                    context.warn(warning);
+                }
                 let mut outcome = to_outcome(module, result?.into_map().unwrap_or_default(), context);
                 // When the device rejects a command, a network module may crash without reporting the reason.
                 if outcome.failure.is_some() && !outcome.result.contains_key("msg") {

@@ -13,7 +13,7 @@ use crate::value::{Error, ErrorKind, Map, Result};
 
 /// Runs a task's module. Everything that it logs names the task and the host.
 #[tracing::instrument(name = "task", level = "debug", skip_all, fields(host = %context.host, name = %context.task))]
-pub async fn execute(entry: &ModuleEntry, given: &Map, context: &Context) -> Outcome {
+pub(crate) async fn execute(entry: &ModuleEntry, given: &Map, context: &Context) -> Outcome {
     tracing::debug!("started");
     let started = Instant::now();
     let run = execute_within_async_limit(entry, given, context);
@@ -38,7 +38,7 @@ async fn execute_within_async_limit(entry: &ModuleEntry, given: &Map, context: &
 }
 
 /// Lets a module run another native module, with the same fallback to Ansible as a task has.
-pub const EXECUTOR: ModuleExecutor =
+pub(crate) const EXECUTOR: ModuleExecutor =
     ModuleExecutor { find, execute: |entry, given, context| Box::pin(run_or_fall_back(entry, given, context)) };
 
 async fn run_or_fall_back(entry: &ModuleEntry, given: &Map, context: &Context) -> Result<Outcome> {

@@ -4,7 +4,8 @@ use super::net;
 use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Transport};
 use crate::value::{Error, Result};
 
-pub const MODULES: &[ModuleEntry] = &[ModuleEntry::composite(SPEC, |args, context| Box::pin(gather(args, context)))];
+pub(super) const MODULES: &[ModuleEntry] =
+    &[ModuleEntry::composite(SPEC, |args, context| Box::pin(gather(args, context)))];
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.gather_facts"],

@@ -13,9 +13,11 @@ mod registry;
 pub(crate) mod stored_undo;
 mod undo;
 
-pub use ansible_fallback::entry as fallback_entry;
-pub use execute::{EXECUTOR, execute};
-pub use k8s::{K8S_LOOKUP, select_cluster};
-pub use net::ConfirmTimer;
-pub use registry::{FAMILIES, Family, all, find};
-pub use undo::{UNDO_KINDS, undo_kind};
+pub(crate) use ansible_fallback::entry as fallback_entry;
+pub(crate) use execute::{EXECUTOR, execute};
+pub(crate) use k8s::{K8S_LOOKUP, select_cluster};
+pub(crate) use net::ConfirmTimer;
+pub(crate) use registry::{FAMILIES, Family, all, find};
+#[cfg(test)]
+pub(crate) use undo::UNDO_KINDS;
+pub(crate) use undo::undo_kind;

@@ -3,7 +3,7 @@
 use super::{control, gather_facts, host, k8s, net};
 use crate::contract::{ModuleEntry, strip_collection};
 
-pub const FAMILIES: &[Family] = &[
+pub(crate) const FAMILIES: &[Family] = &[
     Family { name: "Control", lists: &[control::MODULES, gather_facts::MODULES] },
     Family { name: "Helm", lists: &[k8s::helm::MODULES] },
     Family { name: "Host", lists: &[host::MODULES, host::FILE_MODULES, host::SYSTEM_MODULES] },
@@ -12,23 +12,23 @@ pub const FAMILIES: &[Family] = &[
 ];
 
 /// The modules that share a page of the reference.
-pub struct Family {
+pub(crate) struct Family {
     pub name: &'static str,
     lists: &'static [&'static [ModuleEntry]],
 }
 
 impl Family {
-    pub fn entries(&self) -> impl Iterator<Item = &'static ModuleEntry> + use<> {
+    pub(crate) fn entries(&self) -> impl Iterator<Item = &'static ModuleEntry> + use<> {
         self.lists.iter().copied().flatten()
     }
 }
 
-pub fn all() -> impl Iterator<Item = &'static ModuleEntry> {
+pub(crate) fn all() -> impl Iterator<Item = &'static ModuleEntry> {
     FAMILIES.iter().flat_map(Family::entries)
 }
 
 /// The module with that short or fully qualified name.
-pub fn find(name: &str) -> Option<&'static ModuleEntry> {
+pub(crate) fn find(name: &str) -> Option<&'static ModuleEntry> {
     // `ansible.builtin` and `ansible.legacy` also lead to the modules that have moved to collections.
     let name = name.strip_prefix("ansible.legacy.").or(name.strip_prefix("ansible.builtin.")).unwrap_or(name);
     all().find(|entry| entry.spec.names.iter().any(|known| *known == name || strip_collection(known) == name))

@@ -5,10 +5,10 @@ use crate::contract::{UndoKind, UndoRecord};
 use crate::value::{Error, Result};
 
 /// Every kind of undo record that a journal can hold.
-pub const UNDO_KINDS: &[&UndoKind] =
+pub(crate) const UNDO_KINDS: &[&UndoKind] =
     &[&host::UNDO, &k8s::UNDO, &k8s::helm::UNDO, &net::RUNNING_CONFIG_UNDO, &net::STARTUP_CONFIG_UNDO];
 
-pub fn undo_kind(record: &UndoRecord) -> Result<&'static UndoKind> {
+pub(crate) fn undo_kind(record: &UndoRecord) -> Result<&'static UndoKind> {
     let found = UNDO_KINDS.iter().copied().find(|kind| kind.name == record.kind);
     found.ok_or_else(|| Error::new(format!("an entry of the journal has the unknown kind `{}`", record.kind)))
 }

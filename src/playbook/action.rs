@@ -9,7 +9,7 @@ use crate::text::words;
 use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
 /// What a task runs, and with which arguments.
-pub struct TaskAction {
+pub(crate) struct TaskAction {
     /// The module's name as it was written.
     pub name: Text,
     pub kind: ActionKind,
@@ -18,7 +18,7 @@ pub struct TaskAction {
 
 /// What an action's name resolves to.
 #[derive(Clone, Copy)]
-pub enum ActionKind {
+pub(crate) enum ActionKind {
     Native(&'static ModuleEntry),
     /// A module that is not native, and so runs through Ansible.
     Fallback(&'static ModuleEntry),
@@ -33,7 +33,7 @@ pub enum ActionKind {
 
 /// An action's arguments, before they are rendered.
 #[derive(Clone, Debug, Default)]
-pub struct TaskArguments {
+pub(crate) struct TaskArguments {
     pub named: Map,
     /// The text that is not `key=value`: a command, a file name, or a template that gives all the arguments.
     pub free_form: Option<Text>,
@@ -42,7 +42,7 @@ pub struct TaskArguments {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Meta {
+pub(crate) enum Meta {
     ClearFacts,
     ClearHostErrors,
     EndBatch,
@@ -118,7 +118,7 @@ impl PlaybookLoader<'_> {
     }
 
     /// The module that a templated name refers to, once the name has been rendered.
-    pub fn resolve_module(&self, name: &Text, inherited: &InheritedContext) -> Result<&'static ModuleEntry> {
+    pub(crate) fn resolve_module(&self, name: &Text, inherited: &InheritedContext) -> Result<&'static ModuleEntry> {
         match self.resolve_action(name, inherited) {
             Some(ActionKind::Native(entry) | ActionKind::Fallback(entry)) => Ok(entry),
             _ => Err(unknown_module(name)),
@@ -189,7 +189,7 @@ impl TaskArguments {
             }
             // YAML reads `command: true` as a boolean.
             Value::Bool(_) | Value::Int(_) if takes_free_form(kind) => {
-                self.free_form = Some(written.to_json_key().into())
+                self.free_form = Some(written.to_json_key().into());
             }
             other => {
                 let message = format!("the arguments of `{module}` must be a mapping or text, not {}", other.kind());

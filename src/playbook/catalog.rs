@@ -104,7 +104,7 @@ impl PlaybookLoader<'_> {
     ///
     /// Only Python could tell for certain, since one file can define many plugins. A file counts if it is named after
     /// the plugin or, for a filter or a test, if it mentions the plugin's name.
-    pub fn has_plugin(&self, kind: PluginKind, name: &str, inherited: &InheritedContext) -> bool {
+    pub(crate) fn has_plugin(&self, kind: PluginKind, name: &str, inherited: &InheritedContext) -> bool {
         let word = kind.as_str();
         let setting = match kind {
             PluginKind::Filter => config::DEFAULT_FILTER_PLUGIN_PATH,

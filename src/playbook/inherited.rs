@@ -10,7 +10,7 @@ use crate::value::{Error, Location, Map, Result, Text, Value};
 
 /// The part of a play that is known before its tasks are loaded.
 #[derive(Debug, Default)]
-pub struct PlayHeader {
+pub(crate) struct PlayHeader {
     pub directory: PathBuf,
     /// The play's own `vars`, then those of the `import_playbook` entries that led to the play.
     pub vars: Vec<Arc<Map>>,
@@ -22,7 +22,7 @@ pub struct PlayHeader {
 /// Every list is ordered from the outermost level to the innermost. For variables, that is from the lowest precedence
 /// to the highest.
 #[derive(Clone, Debug, Default)]
-pub struct InheritedContext {
+pub(crate) struct InheritedContext {
     pub play: Arc<PlayHeader>,
     pub(super) keywords: Vec<Arc<Map>>,
     pub when: Vec<Value>,
@@ -47,22 +47,22 @@ pub struct InheritedContext {
 }
 
 impl InheritedContext {
-    pub fn for_play(play: PlayHeader) -> Self {
+    pub(crate) fn for_play(play: PlayHeader) -> Self {
         let search_path = [play.directory.clone()].into();
         Self { play: Arc::new(play), search_path, ..Self::default() }
     }
 
-    pub fn role(&self) -> Option<&Arc<Role>> {
+    pub(crate) fn role(&self) -> Option<&Arc<Role>> {
         self.roles.last()
     }
 
     /// The innermost value of a keyword, without rendering it.
-    pub fn raw_keyword(&self, keyword: &str) -> Option<&Value> {
+    pub(crate) fn raw_keyword(&self, keyword: &str) -> Option<&Value> {
         self.keywords.iter().rev().find_map(|level| level.get(keyword))
     }
 
     /// The innermost value of a keyword that does not render to `omit` or null.
-    pub fn keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<Value>> {
+    pub(crate) fn keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<Value>> {
         for written in self.keywords.iter().rev().filter_map(|level| level.get(keyword)) {
             if let Some(value) = scope.render_unless_omitted(written)?.filter(|value| !value.is_null()) {
                 return Ok(Some(value));
@@ -71,11 +71,11 @@ impl InheritedContext {
         Ok(None)
     }
 
-    pub fn flag(&self, keyword: &str, scope: &Scope) -> Result<Option<bool>> {
+    pub(crate) fn flag(&self, keyword: &str, scope: &Scope) -> Result<Option<bool>> {
         self.typed_keyword(keyword, scope, "true or false", Value::to_boolean)
     }
 
-    pub fn count(&self, keyword: &str, scope: &Scope) -> Result<Option<usize>> {
+    pub(crate) fn count(&self, keyword: &str, scope: &Scope) -> Result<Option<usize>> {
         self.typed_keyword(keyword, scope, "a whole number", |value| value.to_integer()?.try_into().ok())
     }
 

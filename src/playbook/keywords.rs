@@ -97,7 +97,7 @@ pub(super) enum PlaybookElement {
 }
 
 impl PlaybookElement {
-    pub fn keywords(self) -> impl Iterator<Item = &'static str> + Clone {
+    pub(super) fn keywords(self) -> impl Iterator<Item = &'static str> + Clone {
         let (own, excluded): (&[&str], &[&str]) = match self {
             Self::Play => (PLAY_KEYWORDS, &["delegate_facts", "delegate_to", "notify"]),
             Self::Role => (&["role", "when"], &["notify"]),
@@ -108,7 +108,7 @@ impl PlaybookElement {
         own.iter().chain(COMMON_KEYWORDS).chain(inherited).copied()
     }
 
-    pub fn accepts(self, keyword: &str) -> bool {
+    pub(super) fn accepts(self, keyword: &str) -> bool {
         self.keywords().any(|known| known == keyword) || (self == Self::Task && keyword.starts_with("with_"))
     }
 }

@@ -16,12 +16,12 @@ const MAX_DEPTH: usize = 256;
 const MAX_TASKS: usize = 200_000;
 
 /// Provides the variables that are known without a host, which templates in the names of imports may use.
-pub trait ScopeProvider {
+pub(crate) trait ScopeProvider {
     fn scope(&self, inherited: &InheritedContext, public_roles: &[Arc<Role>]) -> Scope;
 }
 
 /// Loads playbooks, roles and task files, and collects the errors in them.
-pub struct PlaybookLoader<'a> {
+pub(crate) struct PlaybookLoader<'a> {
     pub(super) controller: &'a Controller,
     scopes: &'a dyn ScopeProvider,
     pub(super) errors: Vec<Error>,
@@ -35,7 +35,7 @@ pub struct PlaybookLoader<'a> {
 }
 
 /// What a dynamic include adds to its play.
-pub struct LoadedInclude {
+pub(crate) struct LoadedInclude {
     /// The path of the included file, or the name of the included role.
     pub name: String,
     pub steps: Vec<PlayStep>,
@@ -44,7 +44,7 @@ pub struct LoadedInclude {
 }
 
 impl<'a> PlaybookLoader<'a> {
-    pub fn new(controller: &'a Controller, scopes: &'a dyn ScopeProvider) -> Self {
+    pub(crate) fn new(controller: &'a Controller, scopes: &'a dyn ScopeProvider) -> Self {
         let (errors, public_roles, handlers, project_modules) = Default::default();
         Self {
             controller,
@@ -59,7 +59,7 @@ impl<'a> PlaybookLoader<'a> {
     }
 
     /// Takes the errors that were collected so far. The parts that had an error are missing from what was loaded.
-    pub fn take_errors(&mut self) -> Vec<Error> {
+    pub(crate) fn take_errors(&mut self) -> Vec<Error> {
         std::mem::take(&mut self.errors)
     }
 
@@ -69,7 +69,7 @@ impl<'a> PlaybookLoader<'a> {
     }
 
     /// Lets templates in the names of imports use the variables of the roles that the play already has.
-    pub fn set_public_roles(&mut self, public_roles: &[Arc<Role>]) {
+    pub(crate) fn set_public_roles(&mut self, public_roles: &[Arc<Role>]) {
         self.public_roles = public_roles.to_vec();
     }
 

@@ -11,10 +11,10 @@ mod role;
 mod steps;
 mod task;
 
-pub use action::{ActionKind, Meta, TaskAction, TaskArguments};
-pub use inherited::{InheritedContext, PlayHeader};
-pub use loader::{LoadedInclude, PlaybookLoader, ScopeProvider};
-pub use play::{Play, Playbook};
-pub use role::Role;
-pub use steps::{Block, PlayStep, tasks_in};
-pub use task::{Task, TaskLoop};
+pub(crate) use action::{ActionKind, Meta, TaskAction};
+pub(crate) use inherited::{InheritedContext, PlayHeader};
+pub(crate) use loader::{LoadedInclude, PlaybookLoader, ScopeProvider};
+pub(crate) use play::{Play, Playbook};
+pub(crate) use role::Role;
+pub(crate) use steps::{Block, PlayStep, tasks_in};
+pub(crate) use task::{Task, TaskLoop};

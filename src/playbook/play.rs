@@ -13,14 +13,14 @@ use crate::map;
 use crate::text::words;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub struct Playbook {
+pub(crate) struct Playbook {
     /// The name that the user gave for the playbook.
     pub name: String,
     /// The playbook's own plays and those of the playbooks that it imports.
     pub plays: Vec<Arc<Play>>,
 }
 
-pub struct Play {
+pub(crate) struct Play {
     /// The play as it was written. Keywords that tasks do not inherit are read from here.
     pub fields: Arc<Map>,
     pub inherited: Arc<InheritedContext>,
@@ -35,14 +35,14 @@ pub struct Play {
 }
 
 impl Play {
-    pub fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
         self.sections.iter().flat_map(|steps| tasks_in(steps))
     }
 }
 
 impl PlaybookLoader<'_> {
     /// Loads a playbook, given as a path or as `namespace.collection.name`.
-    pub fn load_playbook(&mut self, name: &str) -> Playbook {
+    pub(crate) fn load_playbook(&mut self, name: &str) -> Playbook {
         let top = InheritedContext::for_play(PlayHeader {
             directory: self.controller.working_directory.clone(),
             ..PlayHeader::default()
@@ -138,7 +138,7 @@ impl PlaybookLoader<'_> {
         Ok(inherited)
     }
 
-    pub fn load_play(&mut self, fields: &Arc<Map>, directory: &Path, imports: &[Arc<Map>]) -> Result<Play> {
+    pub(crate) fn load_play(&mut self, fields: &Arc<Map>, directory: &Path, imports: &[Arc<Map>]) -> Result<Play> {
         self.errors.extend(keywords::unknown_keyword_errors(fields, "a play", PlaybookElement::Play.keywords()));
         if !fields.is_true("hosts") {
             return Err(Error::syntax("a play needs `hosts`")

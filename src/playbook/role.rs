@@ -14,7 +14,7 @@ use crate::value::{Error, Map, Result, Text, Value};
 
 /// One use of a role. The same directory with other parameters is another `Role`.
 #[derive(Debug)]
-pub struct Role {
+pub(crate) struct Role {
     /// The name that task banners show, which includes the role's collection if it has one.
     pub name: Text,
     pub path: PathBuf,
@@ -37,7 +37,7 @@ pub struct Role {
 }
 
 impl Role {
-    pub fn short_name(&self) -> &str {
+    pub(crate) fn short_name(&self) -> &str {
         self.collection.as_ref().and_then(|collection| self.name.get(collection.len() + 1..)).unwrap_or(&self.name)
     }
 

@@ -11,21 +11,21 @@ use crate::map;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// One node in a play's tree of tasks.
-pub enum PlayStep {
+pub(crate) enum PlayStep {
     Task(Arc<Task>),
     Block(Block),
     /// A role's own tasks. The roles that it depends on are separate steps before this one.
     Role(Arc<Role>, Vec<PlayStep>),
 }
 
-pub struct Block {
+pub(crate) struct Block {
     pub body: Vec<PlayStep>,
     pub rescue: Vec<PlayStep>,
     pub always: Vec<PlayStep>,
 }
 
 /// Every task among `steps`, in the order in which they are written.
-pub fn tasks_in(steps: &[PlayStep]) -> Vec<&Arc<Task>> {
+pub(crate) fn tasks_in(steps: &[PlayStep]) -> Vec<&Arc<Task>> {
     steps
         .iter()
         .flat_map(|step| match step {
@@ -41,7 +41,7 @@ pub fn tasks_in(steps: &[PlayStep]) -> Vec<&Arc<Task>> {
 impl PlaybookLoader<'_> {
     /// Loads the file or the role that an `include_tasks` or `include_role` task names. `arguments` are already
     /// rendered.
-    pub fn load_include(&mut self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<LoadedInclude> {
+    pub(crate) fn load_include(&mut self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<LoadedInclude> {
         let mut inherited = InheritedContext::clone(&task.outer);
         inherited.included_by = inherited.included_by.iter().chain(task.location()).cloned().collect();
         inherited.add_keywords(

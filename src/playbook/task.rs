@@ -9,7 +9,7 @@ use crate::map;
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text, Value};
 
-pub struct Task {
+pub(crate) struct Task {
     pub action: TaskAction,
     /// The task as it was written. Keywords that are not inherited are read from here.
     pub fields: Arc<Map>,
@@ -22,7 +22,7 @@ pub struct Task {
 }
 
 /// A task's `loop` or `with_*` keyword, and its `loop_control`.
-pub struct TaskLoop {
+pub(crate) struct TaskLoop {
     /// The lookup of a `with_*` loop.
     pub lookup: Option<Text>,
     pub items: Value,
@@ -30,12 +30,12 @@ pub struct TaskLoop {
 }
 
 impl Task {
-    pub fn location(&self) -> Option<&Location> {
+    pub(crate) fn location(&self) -> Option<&Location> {
         self.fields.location().or(self.action.name.location())
     }
 
     /// The task's name as it was written, or else the name of its module.
-    pub fn name(&self) -> Value {
+    pub(crate) fn name(&self) -> Value {
         self.fields
             .get("name")
             .filter(|name| name.is_truthy())
@@ -44,14 +44,14 @@ impl Task {
     }
 
     /// The name that a listing of tasks shows. An unnamed task is listed without its role.
-    pub fn name_in_listing(&self) -> String {
+    pub(crate) fn name_in_listing(&self) -> String {
         let name = self.name().to_string();
         if self.fields.is_true("name") { self.with_role_prefix(&name) } else { name }
     }
 
     /// `name` with the task's role in front, as banners show it. An `include_role` task has no such prefix, and if it
     /// is unnamed, the role that it includes follows the name.
-    pub fn with_role_prefix(&self, name: &str) -> String {
+    pub(crate) fn with_role_prefix(&self, name: &str) -> String {
         if matches!(self.action.kind, ActionKind::IncludeRole) {
             let named = &self.action.arguments.named;
             let role = named.get("name").or(named.get("role")).filter(|_| !self.fields.is_true("name"));
@@ -61,7 +61,7 @@ impl Task {
     }
 
     /// Renders one of the task's own keywords, such as `retries`, as a number.
-    pub fn number_keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<f64>> {
+    pub(crate) fn number_keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<f64>> {
         let Some(written) = self.fields.get(keyword) else { return Ok(None) };
         let Some(value) = scope.render_unless_omitted(written)?.filter(|value| !value.is_null()) else {
             return Ok(None);
@@ -72,7 +72,7 @@ impl Task {
     }
 
     /// The entries of one of the task's own keywords, such as `until`, which may be a single value or a list.
-    pub fn list_keyword(&self, keyword: &str) -> &[Value] {
+    pub(crate) fn list_keyword(&self, keyword: &str) -> &[Value] {
         self.fields.get(keyword).map_or(&[], Value::as_items)
     }
 }

@@ -5,12 +5,12 @@ use std::path::PathBuf;
 
 use crate::controller::Controller;
 
-pub const INSTALL_ANSIBLE_HINT: &str =
+pub(crate) const INSTALL_ANSIBLE_HINT: &str =
     "install Ansible, as with `pipx install --include-deps ansible`, and put it on `PATH`";
 
 /// Returns `RUNBOOK_PYTHON`, or else the Python that runs `ansible-galaxy`. Returns `None` if Ansible is not installed,
 /// or if `RUNBOOK_PYTHON` is `none`.
-pub fn ansible_interpreter(controller: &Controller) -> Option<PathBuf> {
+pub(crate) fn ansible_interpreter(controller: &Controller) -> Option<PathBuf> {
     if let Some(chosen) = controller.env("RUNBOOK_PYTHON") {
         return (chosen != "none").then(|| chosen.into());
     }
@@ -28,7 +28,7 @@ pub fn ansible_interpreter(controller: &Controller) -> Option<PathBuf> {
 }
 
 /// The value of the variable `ansible_playbook_python`.
-pub fn controller_interpreter(controller: &Controller) -> PathBuf {
+pub(crate) fn controller_interpreter(controller: &Controller) -> PathBuf {
     ansible_interpreter(controller)
         .or_else(|| controller.find_program("python3"))
         .unwrap_or_else(|| "/usr/bin/python3".into())

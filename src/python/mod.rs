@@ -8,6 +8,6 @@ mod interpreter;
 mod wire;
 mod worker;
 
-pub use connection::{WorkerChannel, WorkerConnection, WorkerMessage};
-pub use interpreter::{INSTALL_ANSIBLE_HINT, ansible_interpreter, controller_interpreter};
-pub use worker::PythonWorker;
+pub(crate) use connection::{WorkerChannel, WorkerConnection, WorkerMessage};
+pub(crate) use interpreter::{INSTALL_ANSIBLE_HINT, ansible_interpreter, controller_interpreter};
+pub(crate) use worker::PythonWorker;

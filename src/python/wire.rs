@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 
 use crate::value::{Map, Value, yaml};
 
-pub fn encode(value: &Value) -> Json {
+pub(super) fn encode(value: &Value) -> Json {
     match value {
         Value::Null | Value::Encrypted(_) => Json::Null,
         Value::Bool(flag) => json!(flag),
@@ -22,7 +22,7 @@ pub fn encode(value: &Value) -> Json {
     }
 }
 
-pub fn decode(json: &Json) -> Option<Value> {
+pub(super) fn decode(json: &Json) -> Option<Value> {
     Some(match json {
         Json::Null => Value::Null,
         Json::Bool(flag) => (*flag).into(),

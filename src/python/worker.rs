@@ -67,7 +67,7 @@ impl PythonWorker {
         let libraries = controller.config.list(config::DEFAULT_MODULE_PATH).map(|path| controller.absolute(path));
         let paths = |all: Vec<PathBuf>| all.iter().map(PathBuf::as_path).collect::<Value>();
         connection.channel().send(
-            map! { "folders" => paths(controller.project_directories()), "libraries" => paths(libraries.collect()) },
+            map! { "directories" => paths(controller.project_directories()), "libraries" => paths(libraries.collect()) },
         )?;
         Ok(connection)
     }
@@ -82,10 +82,12 @@ impl PythonWorker {
         loop {
             match message {
                 WorkerMessage::Question(kind, details) => {
-                    message = connection.channel().answer(answer(&kind, &details))?
+                    message = connection.channel().answer(answer(&kind, &details))?;
                 }
                 WorkerMessage::Finished { result, warnings } => {
-                    warnings.into_iter().for_each(|warning| self.controller.warn(warning, None));
+                    for warning in warnings.into_iter() {
+                        self.controller.warn(warning, None);
+                    }
                     self.idle_connections.lock().push((directory_count, connection));
                     return result;
                 }

@@ -19,13 +19,13 @@ pub(super) const CENSORED: &str =
 
 /// Which results are printed. Only `All` also prints the play banners and the recap.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ResultFilter {
+pub(crate) enum ResultFilter {
     All,
     Changes,
     Failures,
 }
 
-pub struct DefaultReporter {
+pub(crate) struct DefaultReporter {
     console: Console,
     filter: ResultFilter,
     verbosity: usize,
@@ -61,7 +61,7 @@ impl Reporter for DefaultReporter {
             Event::PlayStarted { name } => self.console.print_banner(&format!("PLAY [{}]", name.trim())),
             Event::NoHostsMatched => self.console.print_coloured("skipping: no hosts matched", AnsiColor::Cyan),
             Event::TaskStarted(task_info) if self.shows_skipped && self.shows_ok => {
-                self.print_task_banner(task_info, banner_state)
+                self.print_task_banner(task_info, banner_state);
             }
             Event::TaskStarted(_) => {}
             Event::ItemDone(result) => self.print_result(&result, banner_state),
@@ -103,7 +103,7 @@ impl Reporter for DefaultReporter {
 }
 
 impl DefaultReporter {
-    pub fn new(console: Console, config: &Config, filter: ResultFilter) -> Self {
+    pub(crate) fn new(console: Console, config: &Config, filter: ResultFilter) -> Self {
         Self {
             console,
             filter,

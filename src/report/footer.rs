@@ -12,7 +12,7 @@ pub(super) struct Footer {
 }
 
 impl Footer {
-    pub fn set(&mut self, lines: Vec<String>) {
+    pub(super) fn set(&mut self, lines: Vec<String>) {
         if lines != self.lines {
             self.lines = lines;
             let text = self.erase_sequence() + &self.draw_sequence();
@@ -21,7 +21,7 @@ impl Footer {
     }
 
     /// Erases the footer, calls `print`, and draws the footer again.
-    pub fn while_hidden(&mut self, print: impl FnOnce()) {
+    pub(super) fn while_hidden(&mut self, print: impl FnOnce()) {
         write_stdout(&self.erase_sequence());
         print();
         write_stdout(&self.draw_sequence());

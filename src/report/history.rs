@@ -6,7 +6,7 @@ use super::{Console, diff};
 use crate::contract::{Diff, UndoOutcome};
 use crate::journal::{EntryDetails, EntryState, Journal, JournalEntry, UndoResult};
 
-pub fn print_list(console: &Console, journals: &[Journal]) {
+pub(crate) fn print_list(console: &Console, journals: &[Journal]) {
     let width = journals.iter().map(|journal| journal.header.user.chars().count()).max().unwrap_or(0).max(3);
     console.print(&format!("{:22}  {:20}  {:width$}  {:8}  {:>7}  OUTCOME", "RUN", "WHEN", "WHO", "COMMIT", "CHANGES"));
     for journal in journals {
@@ -19,7 +19,7 @@ pub fn print_list(console: &Console, journals: &[Journal]) {
     }
 }
 
-pub fn print_run(console: &Console, journal: &Journal, details: &[EntryDetails]) {
+pub(crate) fn print_run(console: &Console, journal: &Journal, details: &[EntryDetails]) {
     let header = &journal.header;
     let commit = header.commit.as_deref().unwrap_or("none");
     console.print(&format!(
@@ -43,7 +43,7 @@ pub fn print_run(console: &Console, journal: &Journal, details: &[EntryDetails])
     }
 }
 
-pub fn print_undo_result(
+pub(crate) fn print_undo_result(
     console: &Console,
     entry: &JournalEntry,
     details: &EntryDetails,
@@ -64,10 +64,10 @@ pub fn print_undo_result(
             }
         }
         UndoResult::Finished(UndoOutcome::NotNeeded) => {
-            console.print_coloured(&format!("as it was: {name}"), AnsiColor::Green)
+            console.print_coloured(&format!("as it was: {name}"), AnsiColor::Green);
         }
         UndoResult::Finished(UndoOutcome::Conflict(why)) => {
-            console.print_coloured(&format!("left alone: {name}: {why}"), AnsiColor::Red)
+            console.print_coloured(&format!("left alone: {name}: {why}"), AnsiColor::Red);
         }
         UndoResult::NoUndo => console.print_coloured(&format!("no undo: {name}"), AnsiColor::Cyan),
         UndoResult::Failed(error) => {
@@ -77,12 +77,12 @@ pub fn print_undo_result(
     }
 }
 
-pub fn print_summary(console: &Console, results: &[UndoResult]) {
+pub(crate) fn print_summary(console: &Console, results: &[UndoResult]) {
     let count = |predicate: fn(&UndoResult) -> bool| results.iter().filter(|result| predicate(result)).count();
     let left_alone = count(|result| matches!(result, UndoResult::Finished(UndoOutcome::Conflict(_))));
     console.print_banner("ROLLBACK RECAP");
     console.print(&format!(
-        "rolled_back={} as_it_was={} no_undo={} left_alone={left_alone} failed={}",
+        "taken_back={} as_it_was={} no_undo={} left_alone={left_alone} failed={}",
         count(|result| matches!(result, UndoResult::Finished(UndoOutcome::RolledBack))),
         count(|result| matches!(result, UndoResult::Finished(UndoOutcome::NotNeeded))),
         count(|result| matches!(result, UndoResult::NoUndo)),

@@ -18,7 +18,7 @@ const BAR_WIDTH: usize = 12;
 
 /// The reporter that keeps the live view's content.
 #[derive(Default)]
-pub struct LiveView(Mutex<LiveProgress>);
+pub(crate) struct LiveView(Mutex<LiveProgress>);
 
 #[derive(Default)]
 struct LiveProgress {
@@ -39,13 +39,13 @@ struct RunningTask {
 }
 
 /// The live view stays on the screen until this guard is dropped.
-pub struct LiveViewGuard {
+pub(crate) struct LiveViewGuard {
     console: Console,
     _redrawing: AbortOnDropHandle<()>,
 }
 
 impl LiveView {
-    pub fn show(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
+    pub(crate) fn show(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
         let live = self.clone();
         let screen = console.clone();
         let started = Instant::now();
@@ -62,7 +62,7 @@ impl LiveView {
         LiveViewGuard { console: console.clone(), _redrawing: AbortOnDropHandle::new(redrawing) }
     }
 
-    pub fn set_activity(&self, host: &str, activity: String) {
+    pub(crate) fn set_activity(&self, host: &str, activity: String) {
         if let Some(running) = self.0.lock().running.get_mut(host) {
             running.activity = Some(activity);
         }
@@ -93,7 +93,9 @@ impl Reporter for LiveView {
                 }
             }
             Event::Included { hosts, .. } => {
-                hosts.iter().for_each(|host| _ = progress.running.shift_remove(host.as_str()))
+                for host in hosts {
+                    _ = progress.running.shift_remove(host.as_str());
+                }
             }
             Event::TaskDone(result) => {
                 progress.running.shift_remove(result.host);

@@ -14,7 +14,7 @@ use crate::engine::{Event, Reporter, TaskResult, TaskStatus};
 use crate::map;
 use crate::value::{Map, Value, json};
 
-pub struct MinimalReporter {
+pub(crate) struct MinimalReporter {
     console: Console,
     layout: MinimalLayout,
     diff_context: usize,
@@ -23,7 +23,7 @@ pub struct MinimalReporter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MinimalLayout {
+pub(crate) enum MinimalLayout {
     Indented,
     OneLine,
 }
@@ -45,7 +45,7 @@ impl Reporter for MinimalReporter {
 }
 
 impl MinimalReporter {
-    pub fn new(console: Console, config: &Config, layout: MinimalLayout) -> Self {
+    pub(crate) fn new(console: Console, config: &Config, layout: MinimalLayout) -> Self {
         Self {
             console,
             layout,

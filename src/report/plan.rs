@@ -9,21 +9,23 @@ use super::{Console, diff};
 use crate::journal::run_report::{ChangeKind, ReportedChange, RunReport};
 use crate::journal::{PlanDifference, PlannedChange};
 
-pub fn print(console: &Console, plan: &RunReport) {
+pub(crate) fn print(console: &Console, plan: &RunReport) {
     for task in &plan.tasks {
         let changes =
             task.hosts.iter().sorted_by_key(|result| &result.host).flat_map(|result| &result.changes).collect_vec();
         if !changes.is_empty() {
             console.print_banner(&format!("{} [{}]", if task.is_handler { "HANDLER" } else { "TASK" }, task.name));
-            changes.into_iter().for_each(|change| console.print_verbatim(&render_change(console, change)));
+            for change in changes.into_iter() {
+                console.print_verbatim(&render_change(console, change));
+            }
         }
     }
     console.print_banner("PLAN SUMMARY");
     let summary = kinds_by_target(plan);
     let width = summary.keys().map(|target| target.chars().count()).max().unwrap_or(0).max(26);
-    summary
-        .iter()
-        .for_each(|(target, counts)| console.print(&format!("{target:width$} : {}", describe_counts(counts))));
+    for (target, counts) in &summary {
+        console.print(&format!("{target:width$} : {}", describe_counts(counts)));
+    }
     let failed =
         plan.recap.iter().filter(|(_, stats)| stats.failed + stats.unreachable > 0).map(|(host, _)| host).join(", ");
     if !failed.is_empty() {
@@ -33,7 +35,7 @@ pub fn print(console: &Console, plan: &RunReport) {
     }
 }
 
-pub fn print_differences(console: &Console, differences: &[PlanDifference]) {
+pub(crate) fn print_differences(console: &Console, differences: &[PlanDifference]) {
     let show = |heading: &str, planned: &PlannedChange| {
         console.print_banner(&format!("{heading} [{}]", planned.task));
         console.print_verbatim(&render_change(console, &planned.change));

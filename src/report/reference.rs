@@ -12,7 +12,7 @@ const NOTICE: &str = "<!-- `make reference` writes this file from the modules' d
 const MIN_SHARED_SET_SIZE: usize = 3;
 
 /// Each file's name and text.
-pub fn files() -> impl Iterator<Item = (String, String)> {
+pub(crate) fn files() -> impl Iterator<Item = (String, String)> {
     let pages = FAMILIES.iter().map(|family| (file_name(family), page(family)));
     let all = [("README.md".into(), index())].into_iter().chain(pages);
     all.map(|(name, text)| (name, format!("{NOTICE}\n\n{text}\n")))
@@ -100,7 +100,9 @@ fn count_uses(set: &'static [Param], uses: &mut IndexMap<String, (&'static [Para
     let (_, count) = uses.entry(set_key(set)).or_insert((set, 0));
     *count += 1;
     if *count == 1 || set.len() < MIN_SHARED_SET_SIZE {
-        set.iter().for_each(|param| count_uses(inner_options(&param.kind), uses));
+        for param in set {
+            count_uses(inner_options(&param.kind), uses);
+        }
     }
 }
 

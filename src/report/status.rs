@@ -16,7 +16,7 @@ const FORMAT_VERSION: u32 = 1;
 
 /// The reporter that collects the status of every application in a run.
 #[derive(Default)]
-pub struct StatusReport(Mutex<CollectedStatus>);
+pub(crate) struct StatusReport(Mutex<CollectedStatus>);
 
 #[derive(Default)]
 struct CollectedStatus {
@@ -62,11 +62,11 @@ impl Reporter for StatusReport {
 }
 
 impl StatusReport {
-    pub fn is_all_synced_and_healthy(&self) -> bool {
+    pub(crate) fn is_all_synced_and_healthy(&self) -> bool {
         self.0.lock().apps.iter().all(|row| row.app.in_sync && row.app.health == Health::Healthy)
     }
 
-    pub fn print(&self, console: &Console, as_json: bool) {
+    pub(crate) fn print(&self, console: &Console, as_json: bool) {
         let collected = &mut *self.0.lock();
         collected.apps.sort_by(|one, other| (&one.app.name, &one.host).cmp(&(&other.app.name, &other.host)));
         collected.failures.iter().for_each(|failure| console.error(failure));

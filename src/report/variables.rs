@@ -12,7 +12,7 @@ use crate::value::{Map, Value, json, yaml};
 const MAX_LISTED_CHARACTERS: usize = 60;
 
 /// Lists the variables, with one line for each.
-pub fn list(console: &Console, views: &[VariableView]) -> String {
+pub(crate) fn list(console: &Console, views: &[VariableView]) -> String {
     let line = |name: &str, VariableExplanation { value, definitions }: VariableExplanation| {
         let (displayed, error_note) = match &value {
             Ok(value) => (value, String::new()),
@@ -32,7 +32,7 @@ pub fn list(console: &Console, views: &[VariableView]) -> String {
 }
 
 /// Explains one variable in full. Returns `None` if it is defined nowhere.
-pub fn explain(console: &Console, views: &[VariableView], name: &str) -> Option<String> {
+pub(crate) fn explain(console: &Console, views: &[VariableView], name: &str) -> Option<String> {
     let entries =
         |view: &VariableView| Vec::from_iter(view.explain(name).map(|found| render_explanation(console, name, &found)));
     Some(sections(views, entries).join("\n\n")).filter(|text| !text.is_empty())

@@ -14,7 +14,7 @@ use crate::value::{Error, ErrorKind, Result};
 
 /// The settings with which a shell is started. An idle shell is reused only for equal settings.
 #[derive(Clone, PartialEq, Eq)]
-pub struct ShellOptions {
+pub(crate) struct ShellOptions {
     /// The working directory of a local shell. A shell over SSH starts in the directory that the server chooses.
     pub directory: PathBuf,
     pub escalation: Option<Escalation>,
@@ -24,7 +24,7 @@ pub struct ShellOptions {
 
 /// The connection to one host, which is opened when the first script is run. Scripts that run at the same time each get
 /// their own shell.
-pub struct HostConnection {
+pub(crate) struct HostConnection {
     /// `None` if the host is the controller itself.
     ssh: Option<ssh::SshSettings>,
     controller: Arc<Controller>,
@@ -37,13 +37,13 @@ pub struct HostConnection {
 }
 
 impl HostConnection {
-    pub fn new(ssh: Option<ssh::SshSettings>, controller: Arc<Controller>) -> Self {
+    pub(crate) fn new(ssh: Option<ssh::SshSettings>, controller: Arc<Controller>) -> Self {
         let (session, idle_shells, has_forwarded, change_count) = Default::default();
         Self { ssh, controller, session, idle_shells, has_forwarded, change_count }
     }
 
     /// Closes the idle shells and the SSH session. The next script opens new ones.
-    pub async fn close(&self) {
+    pub(crate) async fn close(&self) {
         self.idle_shells.lock().clear();
         if let Some(session) = self.session.lock().await.take().and_then(Arc::into_inner) {
             session.close().await;

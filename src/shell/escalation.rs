@@ -13,14 +13,14 @@ const SUDO_PROMPT: &str = "runbook-sudo-password:";
 
 /// The value of `become_method`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum BecomeMethod {
+pub(crate) enum BecomeMethod {
     Sudo,
     Su,
 }
 
 /// A task's `become` settings.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Escalation {
+pub(crate) struct Escalation {
     pub method: BecomeMethod,
     pub user: String,
     pub password: Option<String>,

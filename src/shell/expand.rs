@@ -13,7 +13,7 @@ static VARIABLE_REFERENCE: LazyLock<Regex> =
 impl Shell {
     /// Replaces `$NAME`, `${NAME}` and then a leading `~` or `~user` with their values on the host. An unknown variable
     /// or user is left unexpanded.
-    pub async fn expand(&self, text: &str) -> Result<String> {
+    pub(crate) async fn expand(&self, text: &str) -> Result<String> {
         if !text.contains('$') && !text.starts_with('~') {
             return Ok(text.to_owned());
         }

@@ -21,7 +21,7 @@ export LC_ALL=C PATH="$PATH/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin""#;
 
 /// Runs scripts on one host, as one user and with one task's environment.
 #[derive(Clone)]
-pub struct Shell {
+pub(crate) struct Shell {
     pub(super) connection: Arc<HostConnection>,
     pub(super) options: ShellOptions,
     task_environment: BTreeMap<String, String>,
@@ -37,7 +37,7 @@ impl PartialEq for Shell {
 
 impl Shell {
     /// `task_environment` is added to the environment that the shell starts with.
-    pub fn new(
+    pub(crate) fn new(
         connection: Arc<HostConnection>,
         options: ShellOptions,
         task_environment: BTreeMap<String, String>,
@@ -49,18 +49,18 @@ impl Shell {
     }
 
     /// Runs a script with no input, in one round trip.
-    pub async fn run(&self, script: &Script) -> Result<ScriptOutput> {
+    pub(crate) async fn run(&self, script: &Script) -> Result<ScriptOutput> {
         self.run_with_input(script, ScriptInput::Bytes(&[])).await
     }
 
     /// Runs a script in one round trip. The script need not read all of its input.
-    pub async fn run_with_input(&self, script: &Script, input: ScriptInput<'_>) -> Result<ScriptOutput> {
+    pub(crate) async fn run_with_input(&self, script: &Script, input: ScriptInput<'_>) -> Result<ScriptOutput> {
         self.run_streaming(script, input, None).await
     }
 
     /// Like [`Shell::run_with_input`]. If the script runs for long, `listener` receives its output as it arrives, in
     /// whole lines.
-    pub async fn run_streaming(
+    pub(crate) async fn run_streaming(
         &self,
         script: &Script,
         input: ScriptInput<'_>,
@@ -106,7 +106,7 @@ impl Shell {
     }
 
     /// The environment that the task's programs get. This costs no round trip once a shell is running.
-    pub async fn environment(&self) -> Result<BTreeMap<String, String>> {
+    pub(crate) async fn environment(&self) -> Result<BTreeMap<String, String>> {
         let process = self.connection.acquire_shell(&self.options).await?;
         let mut environment = BTreeMap::clone(&process.environment);
         self.connection.release_shell(&self.options, process);

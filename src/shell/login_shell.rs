@@ -12,7 +12,7 @@ use crate::value::Result;
 
 impl Shell {
     /// Runs `line` as `ssh HOST LINE` would: as the user who logs in, and without the task's environment.
-    pub async fn run_in_login_shell(
+    pub(crate) async fn run_in_login_shell(
         &self,
         line: &str,
         on_terminal: bool,

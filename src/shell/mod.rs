@@ -5,7 +5,7 @@
 mod connection;
 mod escalation;
 mod expand;
-pub mod files;
+pub(crate) mod files;
 mod handle;
 mod login_shell;
 mod pipes;
@@ -17,9 +17,9 @@ mod socket;
 #[cfg(test)]
 mod tests;
 
-pub use connection::{HostConnection, ShellOptions};
-pub use escalation::{BecomeMethod, Escalation};
-pub use handle::Shell;
-pub use process::{ScriptInput, ScriptOutput};
-pub use script::Script;
-pub use socket::HostSocket;
+pub(crate) use connection::{HostConnection, ShellOptions};
+pub(crate) use escalation::{BecomeMethod, Escalation};
+pub(crate) use handle::Shell;
+pub(crate) use process::{ScriptInput, ScriptOutput};
+pub(crate) use script::Script;
+pub(crate) use socket::HostSocket;

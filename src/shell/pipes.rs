@@ -24,7 +24,7 @@ pub(super) struct ShellPipes {
 }
 
 impl ShellPipes {
-    pub fn local(directory: &Path, controller: &Controller) -> Result<Self> {
+    pub(super) fn local(directory: &Path, controller: &Controller) -> Result<Self> {
         let mut shell = Program::new(SHELL, &controller.environment, directory).shielded_from_ctrl_c();
         if let Some(limit) = controller.open_files.inherited_limit {
             shell = shell.args(["-c", r#"ulimit -Sn "$1"; exec "$0""#, SHELL, &limit.to_string()]);
@@ -39,13 +39,13 @@ impl ShellPipes {
     }
 
     /// Starts a shell over SSH. The command is a single word, so that every login shell parses it in the same way.
-    pub async fn remote(session: &Arc<SshSession>) -> Result<Self> {
+    pub(super) async fn remote(session: &Arc<SshSession>) -> Result<Self> {
         let (input, output) = session.run_with_input(SHELL).await?;
         Ok(Self { input, output: output.fuse().boxed(), session: Some(session.clone()) })
     }
 
     /// Whether the shell has neither exited nor printed anything since its output was last read.
-    pub fn is_quiet(&mut self) -> bool {
+    pub(super) fn is_quiet(&mut self) -> bool {
         self.output.next().now_or_never().is_none()
     }
 }

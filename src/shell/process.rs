@@ -36,14 +36,14 @@ static SERVER_SCRIPT: LazyLock<String> = LazyLock::new(|| {
 /// A script's standard input. A lost connection truncates it, so a script that stores the input must check what
 /// arrived.
 #[derive(Clone, Copy, Debug)]
-pub enum ScriptInput<'a> {
+pub(crate) enum ScriptInput<'a> {
     Bytes(&'a [u8]),
     /// A file on the controller, which is streamed rather than held in memory.
     File(&'a Path),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ScriptOutput {
+pub(crate) struct ScriptOutput {
     /// The exit code. If a signal ended a supervised script, this is the signal's number, negated.
     pub code: i32,
     pub stdout: Vec<u8>,
@@ -52,7 +52,7 @@ pub struct ScriptOutput {
 
 impl ScriptOutput {
     /// The standard output of a script that succeeded. For a script that failed, the error is its standard error.
-    pub fn into_stdout(self) -> Result<Vec<u8>> {
+    pub(crate) fn into_stdout(self) -> Result<Vec<u8>> {
         match (self.code, String::from_utf8_lossy(&self.stderr).trim()) {
             (0, _) => Ok(self.stdout),
             (code, "") => Err(Error::new(format!("a command on the host ended with code {code}"))),
@@ -73,7 +73,7 @@ pub(super) struct ShellProcess {
 }
 
 impl ShellProcess {
-    pub async fn start(mut pipes: ShellPipes) -> Result<Self> {
+    pub(super) async fn start(mut pipes: ShellPipes) -> Result<Self> {
         let marker = new_marker();
         // A shell that reads its own code from standard input cannot share that input with scripts, so the server's
         // code is passed in a variable.
@@ -94,11 +94,11 @@ impl ShellProcess {
         Ok(Self { pipes, environment, is_in_sync: true, cached_code: IndexSet::new() })
     }
 
-    pub fn is_ready(&mut self) -> bool {
+    pub(super) fn is_ready(&mut self) -> bool {
         self.is_in_sync && self.pipes.is_quiet()
     }
 
-    pub async fn run(
+    pub(super) async fn run(
         &mut self,
         script: &[(&str, &'static str)],
         is_supervised: bool,
@@ -222,12 +222,12 @@ pub(super) struct OutputStreamer<'a> {
 }
 
 impl<'a> OutputStreamer<'a> {
-    pub fn new(listener: Option<OutputListener<'a>>) -> Self {
+    pub(super) fn new(listener: Option<OutputListener<'a>>) -> Self {
         Self { silent_until: listener.is_some().then(|| tokio::time::Instant::now() + STREAMING_DELAY), listener }
     }
 
     /// Adds the next chunk of output to the reply. Returns false at the end of the output.
-    pub async fn read_next(
+    pub(super) async fn read_next(
         &mut self,
         output: &mut BoxStream<'_, OutputChunk>,
         reply: &mut ScriptReply,

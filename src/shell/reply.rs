@@ -39,7 +39,7 @@ struct MarkedStream {
 }
 
 impl ScriptReply {
-    pub fn new(marker: &str) -> Self {
+    pub(super) fn new(marker: &str) -> Self {
         Self {
             marker: Finder::new(marker).into_owned(),
             stdout: MarkedStream::default(),
@@ -47,7 +47,7 @@ impl ScriptReply {
         }
     }
 
-    pub fn add(&mut self, output: OutputChunk) -> Result<()> {
+    pub(super) fn add(&mut self, output: OutputChunk) -> Result<()> {
         let (stream, chunk) = match output {
             OutputChunk::Stdout(chunk) => (&mut self.stdout, chunk),
             OutputChunk::Stderr(chunk) => (&mut self.stderr, chunk),
@@ -61,7 +61,7 @@ impl ScriptReply {
     }
 
     /// The complete lines that have arrived since the last call.
-    pub fn take_new_lines(&mut self) -> impl Iterator<Item = OutputChunk> {
+    pub(super) fn take_new_lines(&mut self) -> impl Iterator<Item = OutputChunk> {
         self.stdout
             .take_new_lines()
             .map(OutputChunk::Stdout)
@@ -69,26 +69,26 @@ impl ScriptReply {
             .chain(self.stderr.take_new_lines().map(OutputChunk::Stderr))
     }
 
-    pub fn has_exited(&self) -> bool {
+    pub(super) fn has_exited(&self) -> bool {
         self.stdout.code.is_some() && self.stderr.code.is_some()
     }
 
     /// How many `end` marks both streams have reached.
-    pub fn end_marks(&self) -> usize {
+    pub(super) fn end_marks(&self) -> usize {
         self.stdout.end_marks.min(self.stderr.end_marks)
     }
 
-    pub fn stdout_after_first_mark(&self) -> &[u8] {
+    pub(super) fn stdout_after_first_mark(&self) -> &[u8] {
         self.stdout.after_first_mark()
     }
 
     /// The text of both streams after their first mark. A stream without a mark is included whole.
-    pub fn text_after_first_mark(&self) -> String {
+    pub(super) fn text_after_first_mark(&self) -> String {
         let both = [self.stdout.after_first_mark(), self.stderr.after_first_mark()].concat();
         String::from_utf8_lossy(&both).trim().to_owned()
     }
 
-    pub fn into_output(self) -> ScriptOutput {
+    pub(super) fn into_output(self) -> ScriptOutput {
         ScriptOutput {
             code: self.stdout.code.unwrap_or_default(),
             stdout: self.stdout.bytes,

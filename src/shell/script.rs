@@ -10,7 +10,7 @@ use std::path::Path;
 /// no process behind, and it runs to its end even if its task is cancelled. For a script that cannot follow these
 /// rules, see [`Script::supervised`].
 #[derive(Clone, Debug, Default)]
-pub struct Script {
+pub(crate) struct Script {
     /// The pieces before the last one. Each is a pair of variable assignments and the code that reads them.
     earlier_pieces: Vec<(String, &'static str)>,
     /// The assignments for the last piece of code.
@@ -24,18 +24,18 @@ pub struct Script {
 
 impl Script {
     #[track_caller]
-    pub fn new(code: &'static str) -> Self {
+    pub(crate) fn new(code: &'static str) -> Self {
         Self { last_code: code, caller: Some(Location::caller()), ..Self::default() }
     }
 
     /// Sets a variable for the last piece of code and for the pieces that are added after it.
-    pub fn with_var(mut self, name: &'static str, value: impl AsRef<str>) -> Self {
+    pub(crate) fn with_var(mut self, name: &'static str, value: impl AsRef<str>) -> Self {
         let _ = writeln!(self.assignments, "{name}={}", quote(value.as_ref()));
         self
     }
 
     /// Sets `"$@"` for the last piece of code and for the pieces that are added after it.
-    pub fn args(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub(crate) fn args(mut self, words: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.assignments += "set --";
         self.assignments.extend(words.into_iter().map(|word| format!(" {}", quote(word.as_ref()))));
         self.assignments.push('\n');
@@ -43,7 +43,7 @@ impl Script {
     }
 
     /// Like [`Script::args`], for paths, which need not be UTF-8.
-    pub fn paths<'a>(mut self, paths: impl IntoIterator<Item = &'a Path>) -> Self {
+    pub(crate) fn paths<'a>(mut self, paths: impl IntoIterator<Item = &'a Path>) -> Self {
         self.assignments += "set --";
         for path in paths {
             self.assignments += " ''";
@@ -57,7 +57,7 @@ impl Script {
     }
 
     /// Appends `next`, which runs in the same subshell.
-    pub fn then(mut self, next: Self) -> Self {
+    pub(crate) fn then(mut self, next: Self) -> Self {
         self.earlier_pieces.push((self.assignments, self.last_code));
         self.earlier_pieces.extend(next.earlier_pieces);
         Self { earlier_pieces: self.earlier_pieces, is_supervised: self.is_supervised || next.is_supervised, ..next }
@@ -65,7 +65,7 @@ impl Script {
 
     /// Marks a script that starts the user's own programs. It gets exactly the task's environment, and a process group
     /// that is killed if the task is cancelled. Processes that it leaves running cannot disturb later scripts.
-    pub fn supervised(self) -> Self {
+    pub(crate) fn supervised(self) -> Self {
         Self { is_supervised: true, ..self }
     }
 

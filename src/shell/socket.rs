@@ -30,7 +30,7 @@ const CA_BUNDLE_PATHS: [&str; 5] = [
 ];
 
 /// A TCP connection that a host has opened on runbook's behalf.
-pub struct HostSocket {
+pub(crate) struct HostSocket {
     stream: Pin<Box<dyn ByteStream>>,
     /// Keeps the SSH session open for as long as the stream lives.
     _session: Option<Arc<SshSession>>,
@@ -39,7 +39,7 @@ pub struct HostSocket {
 impl Shell {
     /// Connects from the shell's host to `host:port`. The name is resolved on the shell's host, and the error is
     /// `Unreachable` only if the shell's host is unreachable.
-    pub async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
+    pub(crate) async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
         let host = host.trim_matches(['[', ']']);
         let failed = |cause: &dyn std::fmt::Display| Error::new(format!("cannot connect to `{host}:{port}`: {cause}"));
         let Some(session) = self.connection.session(&self.options).await? else {
@@ -62,13 +62,13 @@ impl Shell {
     }
 
     /// Like [`Shell::connect`], for the server of a URL.
-    pub async fn connect_to(&self, url: &Uri) -> Result<HostSocket> {
+    pub(crate) async fn connect_to(&self, url: &Uri) -> Result<HostSocket> {
         let (host, port) = host_and_port(url);
         self.connect(host, port).await
     }
 
     /// Fails if the host's SSH server refuses to forward connections. After one has been forwarded, this check is free.
-    pub async fn check_forwarding(&self, url: &Uri) -> Result<()> {
+    pub(crate) async fn check_forwarding(&self, url: &Uri) -> Result<()> {
         if self.connection.has_forwarded.load(Ordering::Relaxed) {
             return Ok(());
         }
@@ -79,7 +79,7 @@ impl Shell {
     }
 
     /// A number that is the same for all the shells of one host, for as long as one of them exists.
-    pub fn connection_id(&self) -> usize {
+    pub(crate) fn connection_id(&self) -> usize {
         Arc::as_ptr(&self.connection).addr()
     }
 }

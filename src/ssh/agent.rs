@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, watch};
 
 const BACKLOG_RETRY_DELAY: Duration = Duration::from_millis(10);
 
-pub struct SshAgent {
+pub(super) struct SshAgent {
     socket: PathBuf,
     /// Requests are sent one at a time, because an agent serves them that way, and slowly if the key is on a token.
     request_lock: Mutex<()>,
@@ -23,7 +23,7 @@ pub struct SshAgent {
 }
 
 /// Signs the authentication requests of one connection with the agent's keys.
-pub struct AgentSigner<'a> {
+pub(super) struct AgentSigner<'a> {
     pub agent: &'a SshAgent,
     pub binding: Option<AgentSessionBinding>,
     pub timeout: Duration,
@@ -32,7 +32,7 @@ pub struct AgentSigner<'a> {
 }
 
 impl SshAgent {
-    pub fn new(socket: PathBuf) -> Self {
+    pub(super) fn new(socket: PathBuf) -> Self {
         Self {
             socket,
             request_lock: Mutex::default(),
@@ -43,7 +43,7 @@ impl SshAgent {
 
     /// Lists the agent's keys. A cached list is used if it was made after `since`. Returns `None` if the agent does not
     /// answer.
-    pub async fn identities(&self, since: Instant, timeout: Duration) -> Option<Vec<AgentIdentity>> {
+    pub(super) async fn identities(&self, since: Instant, timeout: Duration) -> Option<Vec<AgentIdentity>> {
         let mut cache = self.cached_identities.lock().await;
         if let Some((_, identities)) = cache.as_ref().filter(|(listed_at, _)| *listed_at > since) {
             return identities.clone();
@@ -96,7 +96,7 @@ impl Signer for AgentSigner<'_> {
 
 /// Connects to the agent. `binding` tells the agent which server the connection is for, so that it can enforce the
 /// destination constraints of `ssh-add -h`.
-pub async fn connect(
+pub(super) async fn connect(
     socket: &Path,
     binding: Option<&AgentSessionBinding>,
     is_forwarded: bool,

@@ -27,13 +27,13 @@ const DEFAULT_KEY_EXCHANGES: [kex::Name; 9] = [
     kex::DH_GEX_SHA256,
 ];
 
-pub const RSA_SHA1: Algorithm = Algorithm::Rsa { hash: None };
+pub(super) const RSA_SHA1: Algorithm = Algorithm::Rsa { hash: None };
 /// The types of key that live on a hardware token. Only an agent can sign with them.
-pub const SECURITY_KEY_TYPES: [Algorithm; 2] = [Algorithm::SkEd25519, Algorithm::SkEcdsaSha2NistP256];
+pub(super) const SECURITY_KEY_TYPES: [Algorithm; 2] = [Algorithm::SkEd25519, Algorithm::SkEcdsaSha2NistP256];
 
 /// The algorithms to offer, in order of preference. The types of host key that `known_hosts` has for the server come
 /// first.
-pub fn preferred(options: &SshOptions, known_hosts: &KnownHostKeys) -> Result<Preferred> {
+pub(super) fn preferred(options: &SshOptions, known_hosts: &KnownHostKeys) -> Result<Preferred> {
     let defaults = Preferred::DEFAULT;
     let known_types = known_hosts.key_types();
     let mut kex = apply_option(options, "KexAlgorithms", &DEFAULT_KEY_EXCHANGES, find_key_exchange)?;
@@ -57,7 +57,7 @@ pub fn preferred(options: &SshOptions, known_hosts: &KnownHostKeys) -> Result<Pr
 }
 
 /// The signature algorithms that the option `keyword` allows. By default, these are all except RSA with SHA-1.
-pub fn allowed_signatures(options: &SshOptions, keyword: &'static str) -> Result<Vec<Algorithm>> {
+pub(super) fn allowed_signatures(options: &SshOptions, keyword: &'static str) -> Result<Vec<Algorithm>> {
     let defaults: Vec<_> = all_signatures().into_iter().filter(|algorithm| *algorithm != RSA_SHA1).collect();
     apply_option(options, keyword, &defaults, find_signature)
 }
@@ -105,7 +105,7 @@ fn apply_option<A: Clone + AsRef<str>>(
     }
 }
 
-pub fn no_common_algorithm_error(kind: &AlgorithmKind, theirs: &[String], role: ServerRole) -> Error {
+pub(super) fn no_common_algorithm_error(kind: &AlgorithmKind, theirs: &[String], role: ServerRole) -> Error {
     let (what, keyword, is_supported): (_, _, fn(&str) -> bool) = match kind {
         AlgorithmKind::Kex => ("key exchange", "KexAlgorithms", |name| find_key_exchange(name).is_some()),
         AlgorithmKind::Key => ("type of host key", "HostKeyAlgorithms", |name| find_signature(name).is_some()),
@@ -121,6 +121,6 @@ pub fn no_common_algorithm_error(kind: &AlgorithmKind, theirs: &[String], role: 
     }
 }
 
-pub fn hint_to_allow(what: &str, keyword: &str, name: &str, role: ServerRole) -> String {
+pub(super) fn hint_to_allow(what: &str, keyword: &str, name: &str, role: ServerRole) -> String {
     format!("to allow {what} for this host, {}", role.how_to_set(&format!("{keyword}=+{name}")))
 }

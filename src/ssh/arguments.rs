@@ -14,14 +14,14 @@ const IGNORED_OPTIONS: &str = "AddKeysToAgent CheckHostIP Compression ControlMas
     NumberOfPasswordPrompts RequestTTY UpdateHostKeys UseKeychain VisualHostKey";
 
 #[derive(Default)]
-pub struct SshArguments {
+pub(super) struct SshArguments {
     pub options: Vec<(String, String)>,
     /// The file that `-F` names.
     pub config_file: Option<String>,
 }
 
 impl SshArguments {
-    pub fn parse(words: &[String]) -> Result<Self> {
+    pub(super) fn parse(words: &[String]) -> Result<Self> {
         let mut parsed = Self::default();
         let mut words = words.iter();
         while let Some(word) = words.next() {
@@ -70,15 +70,15 @@ impl SshArguments {
 }
 
 /// Whether the space-separated list `keywords` contains `keyword`, ignoring case.
-pub fn contains_word(keywords: &str, keyword: &str) -> bool {
+pub(super) fn contains_word(keywords: &str, keyword: &str) -> bool {
     keywords.split_whitespace().any(|known| known.eq_ignore_ascii_case(keyword))
 }
 
 /// Whether a value turns its option off. Turning off an unsupported feature is accepted, because it changes nothing.
-pub fn is_off(value: &str) -> bool {
+pub(super) fn is_off(value: &str) -> bool {
     contains_word("no false none", value)
 }
 
-pub fn unsupported_option(keyword: &str) -> Error {
+pub(super) fn unsupported_option(keyword: &str) -> Error {
     Error::new(format!("runbook does not support the ssh option `{keyword}`"))
 }

@@ -13,7 +13,7 @@ const DEFAULT_CONFIG_FILES: [(&str, &str); 2] = [("~/.ssh/config", "~/.ssh"), ("
 
 /// Adds the options that apply to the host. They come from the file that `-F` names, or else from the user's file and
 /// the system's.
-pub fn apply(options: &mut SshOptions, client: &SshClient, controller: &Controller) -> Result<()> {
+pub(super) fn apply(options: &mut SshOptions, client: &SshClient, controller: &Controller) -> Result<()> {
     let files: Vec<_> = match options.config_file.as_deref() {
         Some("none") => Vec::new(),
         Some(named) => vec![(controller.absolute(named), "~/.ssh")],
@@ -33,13 +33,13 @@ pub fn apply(options: &mut SshOptions, client: &SshClient, controller: &Controll
 }
 
 /// Splits `Keyword value` or `Keyword=value`.
-pub fn split_option(option: &str) -> (&str, &str) {
+pub(super) fn split_option(option: &str) -> (&str, &str) {
     let is_separator = |c: char| c == '=' || c.is_whitespace();
     let (keyword, value) = option.trim().split_once(is_separator).unwrap_or((option.trim(), ""));
     (keyword, value.trim_start_matches(is_separator))
 }
 
-pub struct SshConfigLine {
+pub(super) struct SshConfigLine {
     number: usize,
     /// The keyword, in lower case.
     keyword: String,

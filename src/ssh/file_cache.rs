@@ -12,9 +12,9 @@ use crate::controller::Controller;
 use crate::value::Result;
 
 /// A file's inode, size and status change time (seconds and nanoseconds).
-type FileVersion = (u64, u64, i64, i64);
+type FileStamp = (u64, u64, i64, i64);
 
-pub struct FileCache<T>(Mutex<HashMap<PathBuf, (FileVersion, Arc<T>)>>);
+pub(super) struct FileCache<T>(Mutex<HashMap<PathBuf, (FileStamp, Arc<T>)>>);
 
 impl<T> Default for FileCache<T> {
     fn default() -> Self {
@@ -23,7 +23,7 @@ impl<T> Default for FileCache<T> {
 }
 
 impl<T> FileCache<T> {
-    pub fn get(&self, path: &Path, controller: &Controller, parse: impl FnOnce(&str) -> T) -> Result<Arc<T>> {
+    pub(super) fn get(&self, path: &Path, controller: &Controller, parse: impl FnOnce(&str) -> T) -> Result<Arc<T>> {
         let read = || controller.read(path).map(|(bytes, _)| Arc::new(parse(&String::from_utf8_lossy(&bytes))));
         let full = controller.working_directory.join(path);
         let Some(file) = full.metadata().ok().filter(|_| !controller.pending_files.affects(&full)) else {

@@ -17,7 +17,7 @@ use crate::value::Error;
 const NO_RESPONSE_MESSAGE: &str = "the server stopped answering";
 
 #[derive(Clone)]
-pub struct SshHandler {
+pub(super) struct SshHandler {
     pub host_keys: KnownHostKeys,
     pub forwarded_agent: Option<PathBuf>,
     /// Identifies this session to a forwarded agent. It is set after the handshake.
@@ -28,7 +28,7 @@ pub struct SshHandler {
 
 /// Why the handshake with a server failed.
 #[derive(Debug)]
-pub struct HandshakeError {
+pub(super) struct HandshakeError {
     pub error: Error,
     /// Whether another attempt would fail in the same way.
     pub is_permanent: bool,
@@ -37,7 +37,7 @@ pub struct HandshakeError {
 
 /// An error that ends russh's task for a connection.
 #[derive(Debug)]
-pub enum HandlerError {
+pub(super) enum HandlerError {
     Protocol(russh::Error),
     HostKey(Error),
 }
@@ -49,7 +49,7 @@ impl From<russh::Error> for HandlerError {
 }
 
 impl HandlerError {
-    pub fn into_handshake_error(self, role: ServerRole) -> HandshakeError {
+    pub(super) fn into_handshake_error(self, role: ServerRole) -> HandshakeError {
         let permanent = |error| HandshakeError { error, is_permanent: true, rejection: None };
         match self {
             Self::HostKey(error) => permanent(error),
@@ -109,7 +109,7 @@ impl client::Handler for SshHandler {
 }
 
 /// Turns a russh error into an error for the user.
-pub fn describe_error(error: russh::Error) -> Error {
+pub(super) fn describe_error(error: russh::Error) -> Error {
     match error {
         russh::Error::KeepaliveTimeout => Error::new(NO_RESPONSE_MESSAGE),
         russh::Error::IO(cause) if cause.kind() == std::io::ErrorKind::TimedOut => Error::new(NO_RESPONSE_MESSAGE),

@@ -24,7 +24,7 @@ const DEFAULT_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const BUSY_MESSAGES: [&str; 2] = ["Exceeded MaxStartups", "Not allowed at this time"];
 
 /// Everything that is needed to connect to one server, up to but not including the login.
-pub struct Handshake<'a> {
+pub(super) struct Handshake<'a> {
     pub hop: &'a Hop,
     /// The connection to the jump host, if there is one.
     pub via: Option<Arc<SshSession>>,
@@ -35,7 +35,7 @@ pub struct Handshake<'a> {
 
 impl Handshake<'_> {
     /// Connects, and retries as the options allow. Keep the returned [`PendingLogin`] until the login has ended.
-    pub async fn run(&self) -> Result<(Handle<SshHandler>, TransportOwner, PendingLogin)> {
+    pub(super) async fn run(&self) -> Result<(Handle<SshHandler>, TransportOwner, PendingLogin)> {
         let config = Arc::new(self.config()?);
         let Hop { settings, options, .. } = self.hop;
         let attempts = options.number::<u32>("ConnectionAttempts")?.unwrap_or(1);

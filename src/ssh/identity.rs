@@ -15,11 +15,11 @@ use crate::value::{Error, Result};
 const DEFAULT_KEY_FILES: [&str; 3] = ["~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa"];
 const MAX_PASSPHRASE_ATTEMPTS: usize = 3;
 
-pub type UnlockResult = Result<Arc<PrivateKey>>;
+pub(super) type UnlockResult = Result<Arc<PrivateKey>>;
 
 /// The keys and certificates that are available for logging in to one server, apart from those in the agent.
 #[derive(Default)]
-pub struct Identities {
+pub(super) struct Identities {
     pub keys: Vec<IdentityKey>,
     /// Whether the keys were configured for this host. If not, they are the default files in `~/.ssh`.
     pub are_configured: bool,
@@ -31,7 +31,7 @@ pub struct Identities {
 }
 
 /// A private key from a file or a variable.
-pub struct IdentityKey {
+pub(super) struct IdentityKey {
     pub name: String,
     text: String,
     /// The key, or `None` if it needs a passphrase.
@@ -40,7 +40,7 @@ pub struct IdentityKey {
 
 /// A parsed key file. It holds a private key, a certificate, or the public half of a key that is in the agent.
 #[derive(Default)]
-pub struct KeyFile {
+pub(super) struct KeyFile {
     text: String,
     public: Option<PublicKey>,
     certificate: Option<Certificate>,
@@ -73,7 +73,7 @@ impl KeyFile {
 }
 
 impl Identities {
-    pub fn load(Hop { settings, options, .. }: &Hop, controller: &Controller) -> Result<Self> {
+    pub(super) fn load(Hop { settings, options, .. }: &Hop, controller: &Controller) -> Result<Self> {
         let mut files: Vec<PathBuf> = settings.private_key_file.iter().cloned().collect();
         files.extend(options.repeated_paths("IdentityFile", controller)?);
         let are_configured =
@@ -93,7 +93,7 @@ impl Identities {
             match keys::load_openssh_certificate(file) {
                 Ok(certificate) => identities.certificates.push(certificate),
                 Err(cause) => {
-                    identities.read_errors.push(format!("cannot read the certificate `{}`: {cause}", file.display()))
+                    identities.read_errors.push(format!("cannot read the certificate `{}`: {cause}", file.display()));
                 }
             }
         }
@@ -118,14 +118,14 @@ impl Identities {
         self.certificates.extend(file.certificate.clone());
         match &file.private {
             Some(Ok(key)) => {
-                self.keys.push(IdentityKey { name: name.into(), text: file.text.clone(), unencrypted: key.clone() })
+                self.keys.push(IdentityKey { name: name.into(), text: file.text.clone(), unencrypted: key.clone() });
             }
             Some(Err(cause)) => self.read_errors.push(format!("cannot read the key `{name}`: {cause}")),
             None => {}
         }
     }
 
-    pub fn certificates_of(&self, key: &PublicKey) -> Vec<Certificate> {
+    pub(super) fn certificates_of(&self, key: &PublicKey) -> Vec<Certificate> {
         self.certificates.iter().filter(|certificate| certificate.public_key() == key.key_data()).cloned().collect()
     }
 }
@@ -133,7 +133,7 @@ impl Identities {
 impl IdentityKey {
     /// Decrypts the key. The result is cached for the run, because decryption is slow by design and may prompt the
     /// user.
-    pub async fn unlock(&self, hop: &Hop) -> UnlockResult {
+    pub(super) async fn unlock(&self, hop: &Hop) -> UnlockResult {
         let mut unlocked = hop.settings.client.0.unlocked_keys.lock().await;
         let cache_key = (self.text.clone(), hop.settings.passphrase.clone());
         if let Some(cached) = unlocked.get(&cache_key) {

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, parse_public_key_base64};
 
+pub(crate) use self::file::KnownHostsFile;
+pub use self::file::host_field_matches;
 use self::file::{KeyMarker, KnownHostsLine, hash_host_name};
-pub use self::file::{KnownHostsFile, host_field_matches};
 use super::options::DEFAULT_PORT;
 use super::pattern;
 use super::role::ServerRole;
@@ -42,7 +43,7 @@ struct KnownKey {
 
 /// The keys that the `known_hosts` files have for one server, and the policy for checking against them.
 #[derive(Clone)]
-pub struct KnownHostKeys {
+pub(super) struct KnownHostKeys {
     host: String,
     port: u16,
     policy: HostKeyPolicy,
@@ -54,7 +55,7 @@ pub struct KnownHostKeys {
 }
 
 impl KnownHostKeys {
-    pub fn read(Hop { settings, options, host, port, .. }: &Hop, controller: &Controller) -> Result<Self> {
+    pub(super) fn read(Hop { settings, options, host, port, .. }: &Hop, controller: &Controller) -> Result<Self> {
         let policy = match options.get("StrictHostKeyChecking").unwrap_or("yes").to_ascii_lowercase().as_str() {
             "yes" | "true" | "ask" => HostKeyPolicy::Strict,
             "accept-new" => HostKeyPolicy::AcceptNew,
@@ -106,16 +107,16 @@ impl KnownHostKeys {
         self.records.iter().filter(move |record| record.marker == marker)
     }
 
-    pub fn key_types(&self) -> Vec<Algorithm> {
+    pub(super) fn key_types(&self) -> Vec<Algorithm> {
         self.with_marker(KeyMarker::Plain).map(|record| record.key.algorithm()).collect()
     }
 
-    pub fn has_authority(&self) -> bool {
+    pub(super) fn has_authority(&self) -> bool {
         self.with_marker(KeyMarker::Authority).next().is_some()
     }
 
     /// Checks a host certificate. If the certificate is not valid, the key inside it is checked as a plain host key.
-    pub fn check_certificate(&self, certificate: &Certificate) -> Result<()> {
+    pub(super) fn check_certificate(&self, certificate: &Certificate) -> Result<()> {
         let key = PublicKey::from(certificate.public_key().clone());
         self.ensure_not_revoked(&key, "its host key")?;
         self.ensure_not_revoked(&certificate.signature_key().clone().into(), "the authority of its host certificate")?;
@@ -147,7 +148,7 @@ impl KnownHostKeys {
             .hint("give the host a new key"))
     }
 
-    pub fn check(&self, key: &PublicKey) -> Result<()> {
+    pub(super) fn check(&self, key: &PublicKey) -> Result<()> {
         self.ensure_not_revoked(key, "its host key")?;
         let description = describe(key);
         let for_this_port = self.with_marker(KeyMarker::Plain).find(|record| !record.lacks_port);
@@ -209,7 +210,7 @@ impl KnownHostKeys {
 
 /// Checks a key strictly, with `text` as the only `known_hosts` file.
 #[cfg(fuzzing)]
-pub fn check_against(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
+pub fn check_host_key(text: &str, host: &str, port: u16, key: &PublicKey) -> Result<()> {
     let (file, hashes_names, records) = Default::default();
     let mut known = KnownHostKeys {
         host: host.into(),

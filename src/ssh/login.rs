@@ -20,7 +20,7 @@ use crate::value::{Error, Result};
 /// A server may require several credentials in a row. This limit keeps it from asking for ever.
 const MAX_CREDENTIALS_IN_A_ROW: usize = 4;
 
-pub async fn log_in(
+pub(super) async fn log_in(
     handle: &mut Handle<SshHandler>,
     hop: &Hop,
     started: Instant,

@@ -23,9 +23,9 @@ mod startup_limiter;
 mod tokens;
 mod transport;
 
-pub use client::SshClient;
+pub(crate) use client::SshClient;
 #[cfg(fuzzing)]
-pub use known_hosts::check_against as check_host_key;
-pub use known_hosts::host_field_matches as names_host;
-pub use options::SshSettings;
-pub use session::{OutputChunk, SshSession};
+pub use known_hosts::check_host_key;
+pub use known_hosts::host_field_matches;
+pub(crate) use options::SshSettings;
+pub(crate) use session::{OutputChunk, SshSession};

@@ -13,7 +13,7 @@ use tokio::time::Sleep;
 
 use super::transport::SshTransport;
 
-pub struct MonitoredTransport {
+pub(super) struct MonitoredTransport {
     transport: Box<dyn SshTransport>,
     first_data: Arc<OnceLock<String>>,
     /// Tells whether the handshake finished or was abandoned. It is `None` once that is known.
@@ -26,12 +26,15 @@ pub struct MonitoredTransport {
 
 /// Dropping this guard makes the transport's next read fail. Otherwise, after a handshake is abandoned, russh's own
 /// task would wait for the key exchange for ever.
-pub struct HandshakeGuard {
+pub(super) struct HandshakeGuard {
     first_data: Arc<OnceLock<String>>,
     handshake_finished: oneshot::Sender<()>,
 }
 
-pub fn wrap(transport: Box<dyn SshTransport>, write_timeout: Option<Duration>) -> (MonitoredTransport, HandshakeGuard) {
+pub(super) fn wrap(
+    transport: Box<dyn SshTransport>,
+    write_timeout: Option<Duration>,
+) -> (MonitoredTransport, HandshakeGuard) {
     let first_data = Arc::<OnceLock<String>>::default();
     let (sender, receiver) = oneshot::channel();
     let guard = HandshakeGuard { first_data: first_data.clone(), handshake_finished: sender };
@@ -49,12 +52,12 @@ pub fn wrap(transport: Box<dyn SshTransport>, write_timeout: Option<Duration>) -
 
 impl HandshakeGuard {
     /// The first data that the server sent, which is normally its banner. It is empty if the server sent nothing.
-    pub fn first_data(&self) -> &str {
+    pub(super) fn first_data(&self) -> &str {
         self.first_data.get().map_or("", |data| data.trim())
     }
 
     /// Marks the handshake as finished, so that the transport stays open.
-    pub fn disarm(self) {
+    pub(super) fn disarm(self) {
         // It fails only if the connection has ended already.
         let _ = self.handshake_finished.send(());
     }

@@ -76,7 +76,7 @@ pub(super) struct SshOptions {
 }
 
 impl SshOptions {
-    pub fn resolve(settings: &SshSettings, role: ServerRole, controller: &Controller) -> Result<Self> {
+    pub(super) fn resolve(settings: &SshSettings, role: ServerRole, controller: &Controller) -> Result<Self> {
         let SshArguments { options: given, config_file } = SshArguments::parse(&settings.arguments)?;
         let mut options = Self { alias: settings.address.clone(), config_file, role, entries: Vec::new() };
         if let Some(port) = settings.port {
@@ -103,7 +103,7 @@ impl SshOptions {
         Ok(options)
     }
 
-    pub fn add(&mut self, keyword: &str, value: &str) {
+    pub(super) fn add(&mut self, keyword: &str, value: &str) {
         let keyword = match keyword.to_ascii_lowercase().as_str() {
             "challengeresponseauthentication" => "KbdInteractiveAuthentication",
             "pubkeyacceptedkeytypes" => "PubkeyAcceptedAlgorithms",
@@ -117,21 +117,21 @@ impl SshOptions {
         entries.map(|(_, value)| value.as_str())
     }
 
-    pub fn get(&self, keyword: &'static str) -> Option<&str> {
+    pub(super) fn get(&self, keyword: &'static str) -> Option<&str> {
         self.values(keyword).next().map(unquoted)
     }
 
-    pub fn has_value(&self, keyword: &'static str, value: &str) -> bool {
+    pub(super) fn has_value(&self, keyword: &'static str, value: &str) -> bool {
         self.get(keyword).is_some_and(|given| given.eq_ignore_ascii_case(value))
     }
 
-    pub fn number<N: std::str::FromStr>(&self, keyword: &'static str) -> Result<Option<N>> {
+    pub(super) fn number<N: std::str::FromStr>(&self, keyword: &'static str) -> Result<Option<N>> {
         let invalid = |value| Error::new(format!("the ssh option `{keyword}` must be a number, not `{value}`"));
         self.get(keyword).map(|value| value.parse().map_err(|_| invalid(value))).transpose()
     }
 
     /// Parses a duration such as `90` or `1m30s`. Zero and `none` give `None`.
-    pub fn duration(&self, keyword: &'static str) -> Result<Option<Duration>> {
+    pub(super) fn duration(&self, keyword: &'static str) -> Result<Option<Duration>> {
         let Some(value) = self.get(keyword).filter(|value| *value != "none") else { return Ok(None) };
         let seconds = |part: &str| {
             let units = [('s', 1), ('m', 60), ('h', 3600)];
@@ -144,16 +144,16 @@ impl SshOptions {
         Ok(Some(Duration::from_secs(total.ok_or_else(invalid)?)).filter(|time| !time.is_zero()))
     }
 
-    pub fn host(&self) -> String {
+    pub(super) fn host(&self) -> String {
         let name = self.get("HostName").unwrap_or("%h");
         name.split("%%").map(|part| part.replace("%h", &self.alias)).collect::<Vec<_>>().join("%")
     }
 
-    pub fn port(&self) -> Result<u16> {
+    pub(super) fn port(&self) -> Result<u16> {
         Ok(self.number("Port")?.unwrap_or(DEFAULT_PORT))
     }
 
-    pub fn user<'a>(&'a self, controller: &'a Controller) -> Result<&'a str> {
+    pub(super) fn user<'a>(&'a self, controller: &'a Controller) -> Result<&'a str> {
         let user = self.get("User").or(tokens::local_user(controller));
         user.ok_or_else(|| {
             self.role.add_inventory_hint(Error::new("there is no user to log in as"), "set `ansible_user`")
@@ -161,7 +161,7 @@ impl SshOptions {
     }
 
     /// The proxy, from whichever of `ProxyCommand` and `ProxyJump` was given first.
-    pub fn proxy(&self) -> Option<Proxy<'_>> {
+    pub(super) fn proxy(&self) -> Option<Proxy<'_>> {
         let (keyword, value) = self.entries.iter().find(|(keyword, _)| contains_word(PROXY_OPTIONS, keyword))?;
         match unquoted(value) {
             value if value.eq_ignore_ascii_case("none") => None,
@@ -171,12 +171,12 @@ impl SshOptions {
     }
 
     /// The paths from an option that may be repeated, such as `IdentityFile`.
-    pub fn repeated_paths(&self, keyword: &str, controller: &Controller) -> Result<Vec<PathBuf>> {
+    pub(super) fn repeated_paths(&self, keyword: &str, controller: &Controller) -> Result<Vec<PathBuf>> {
         self.expand_paths(self.values(keyword).map(unquoted), controller)
     }
 
     /// The paths from an option whose value is a list, such as `UserKnownHostsFile`.
-    pub fn path_list(&self, keyword: &str, default: &str, controller: &Controller) -> Result<Vec<PathBuf>> {
+    pub(super) fn path_list(&self, keyword: &str, default: &str, controller: &Controller) -> Result<Vec<PathBuf>> {
         let names = shlex::split(self.values(keyword).next().unwrap_or(default)).unwrap_or_default();
         self.expand_paths(names.iter().map(String::as_str), controller)
     }
@@ -185,11 +185,11 @@ impl SshOptions {
         names.filter(|name| *name != "none").map(|name| tokens::expand_path(name, self, controller)).collect()
     }
 
-    pub fn agent_socket(&self, controller: &Controller) -> Result<Option<PathBuf>> {
+    pub(super) fn agent_socket(&self, controller: &Controller) -> Result<Option<PathBuf>> {
         self.resolve_socket(self.get("IdentityAgent").unwrap_or("SSH_AUTH_SOCK"), controller)
     }
 
-    pub fn forwarded_agent(&self, controller: &Controller) -> Result<Option<PathBuf>> {
+    pub(super) fn forwarded_agent(&self, controller: &Controller) -> Result<Option<PathBuf>> {
         match self.get("ForwardAgent").filter(|value| !is_off(value)) {
             Some(value) if contains_word("yes true", value) => self.agent_socket(controller),
             Some(socket) => self.resolve_socket(socket, controller),

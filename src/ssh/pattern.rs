@@ -4,7 +4,7 @@ use glob::{MatchOptions, Pattern};
 use itertools::Itertools;
 
 /// Whether one of the patterns matches the name, and none of those that start with `!` does.
-pub fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, name: &str) -> bool {
+pub(super) fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, name: &str) -> bool {
     let mut found = false;
     for pattern in patterns {
         match pattern.strip_prefix('!') {
@@ -18,7 +18,7 @@ pub fn list_matches<'a>(patterns: impl IntoIterator<Item = &'a str>, name: &str)
 
 /// Matches one pattern, ignoring case. Only `*` and `?` are special, because brackets are part of names such as
 /// `[host]:2222`.
-pub fn matches(pattern: &str, name: &str) -> bool {
+pub(super) fn matches(pattern: &str, name: &str) -> bool {
     if !pattern.contains(['*', '?']) {
         return pattern.eq_ignore_ascii_case(name);
     }

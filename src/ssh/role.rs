@@ -4,14 +4,14 @@
 use crate::value::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ServerRole {
+pub(super) enum ServerRole {
     Destination,
     JumpHost,
 }
 
 impl ServerRole {
     /// How the user sets an option such as `Ciphers=+aes128-cbc` for this server.
-    pub fn how_to_set(self, option: &str) -> String {
+    pub(super) fn how_to_set(self, option: &str) -> String {
         match self {
             Self::Destination => format!("add `-o {option}` to `ansible_ssh_common_args`"),
             Self::JumpHost => format!("add `{option}` to its ssh configuration"),
@@ -19,7 +19,7 @@ impl ServerRole {
     }
 
     /// Adds a hint that names inventory variables, unless they have no effect on this server.
-    pub fn add_inventory_hint(self, error: Error, hint: &str) -> Error {
+    pub(super) fn add_inventory_hint(self, error: Error, hint: &str) -> Error {
         if self == Self::Destination { error.hint(hint) } else { error }
     }
 }

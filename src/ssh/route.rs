@@ -15,7 +15,7 @@ use crate::value::{Error, Result};
 const MAX_JUMP_HOSTS: usize = 16;
 
 /// One server on a route: a jump host or the destination.
-pub struct Hop {
+pub(super) struct Hop {
     pub settings: SshSettings,
     pub options: SshOptions,
     pub host: String,
@@ -24,7 +24,7 @@ pub struct Hop {
 
 /// Connects to a host through its jump hosts. The whole route is resolved first, so that a loop of jump hosts is an
 /// error and not a hang.
-pub async fn connect(settings: &SshSettings, controller: &Controller) -> Result<SshSession> {
+pub(super) async fn connect(settings: &SshSettings, controller: &Controller) -> Result<SshSession> {
     let route_error = |error: Error| error.context(format!("cannot connect to `{}`", settings.address));
     let target = Hop::new(settings.clone(), ServerRole::Destination, controller).map_err(route_error)?;
     let jumps = target.jump_hosts(controller).map_err(route_error)?;
@@ -105,7 +105,7 @@ fn parse_jump(text: &str) -> Option<(Option<&str>, &str, Option<u16>)> {
 
 /// The connections to jump hosts. Each stays open as long as another connection goes through it.
 #[derive(Default)]
-pub struct JumpPool(parking_lot::Mutex<HashMap<JumpKey, Arc<Mutex<JumpConnection>>>>);
+pub(super) struct JumpPool(parking_lot::Mutex<HashMap<JumpKey, Arc<Mutex<JumpConnection>>>>);
 
 /// A jump host's address, port, user and ssh arguments (which hold the route to it), and whether its key is checked.
 type JumpKey = (String, Option<u16>, Option<String>, Vec<String>, bool);

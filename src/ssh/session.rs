@@ -24,7 +24,7 @@ use crate::controller::Controller;
 use crate::value::{Error, ErrorKind, Result};
 
 /// An authenticated SSH connection.
-pub struct SshSession {
+pub(crate) struct SshSession {
     handle: Handle<SshHandler>,
     timeout: Duration,
     forwards_agent: bool,
@@ -33,13 +33,13 @@ pub struct SshSession {
 }
 
 /// A piece of a program's output.
-pub enum OutputChunk {
+pub(crate) enum OutputChunk {
     Stdout(Bytes),
     Stderr(Bytes),
 }
 
 impl SshSession {
-    pub async fn connect(settings: &SshSettings, controller: &Controller) -> Result<Self> {
+    pub(crate) async fn connect(settings: &SshSettings, controller: &Controller) -> Result<Self> {
         // The future is boxed because a login's state is large, and every task's future would otherwise reserve room
         // for it.
         Box::pin(route::connect(settings, controller)).await.map_err(|error| error.with_kind(ErrorKind::Unreachable))
@@ -75,7 +75,7 @@ impl SshSession {
     }
 
     /// Why the connection ended, if it has and the cause is known.
-    pub fn disconnect_cause(&self) -> Option<&str> {
+    pub(crate) fn disconnect_cause(&self) -> Option<&str> {
         self.disconnect_cause.get().map(String::as_str)
     }
 
@@ -86,7 +86,7 @@ impl SshSession {
     /// Opens a TCP stream from the server to `host` and `port`. The stream ends when this connection does.
     ///
     /// The error is `Unsupported` if the server forbids forwarding, and `Other` if the server could not connect.
-    pub async fn tunnel(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
+    pub(crate) async fn tunnel(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
         tracing::debug!(host, port, "opening a tunnel");
         let open = self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
         let opened = with_timeout(self.timeout, "no answer", open).await;
@@ -101,7 +101,7 @@ impl SshSession {
     }
 
     /// Opens the user's shell, on a terminal so wide that no line wraps.
-    pub async fn open_shell(&self) -> Result<ChannelStream<Msg>> {
+    pub(crate) async fn open_shell(&self) -> Result<ChannelStream<Msg>> {
         let open = async {
             let channel = self.handle.channel_open_session().await.map_err(describe_error)?;
             channel.request_pty(false, "vt100", 4096, 24, 0, 0, &[]).await.map_err(describe_error)?;
@@ -114,7 +114,7 @@ impl SshSession {
     }
 
     /// Starts a command without a terminal, and returns its input and its output. Dropping the output closes both.
-    pub async fn run_with_input(
+    pub(crate) async fn run_with_input(
         self: &Arc<Self>,
         command: &str,
     ) -> Result<(Pin<Box<dyn AsyncWrite + Send>>, impl Stream<Item = OutputChunk> + use<>)> {
@@ -135,7 +135,7 @@ impl SshSession {
 
     /// Starts a command that has no input. Returns its output, and a receiver that has the exit code once the output
     /// has ended. The code is 255 if a signal ended the command.
-    pub async fn run(
+    pub(crate) async fn run(
         self: &Arc<Self>,
         command: &str,
         on_terminal: bool,
@@ -183,7 +183,7 @@ impl SshSession {
         opened.map_err(|error| error.context("cannot start a command").with_kind(ErrorKind::Unreachable))
     }
 
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         // It fails only if the connection has ended already.
         let _ = self.handle.disconnect(russh::Disconnect::ByApplication, "", "").await;
     }

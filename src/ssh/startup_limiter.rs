@@ -24,7 +24,7 @@ const MAX_STARTING_COMMANDS_PER_CORE: usize = 16;
 const COMMAND_START_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Tracks the logins in progress at each server, and limits how many proxy commands start at once.
-pub struct StartupLimiter {
+pub(super) struct StartupLimiter {
     /// The key is the server's address and port, or the proxy command that reaches it.
     servers: Mutex<HashMap<String, Arc<Mutex<ServerLoad>>>>,
     starting_commands: Semaphore,
@@ -39,7 +39,7 @@ struct ServerLoad {
 
 /// How a server dropped a connection before it sent its SSH banner.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Rejection {
+pub(super) enum Rejection {
     /// The server sent nothing.
     Silent,
     /// The server said that it is too busy.
@@ -47,7 +47,7 @@ pub enum Rejection {
 }
 
 /// The retry state of one host's connection to a server that may be busy.
-pub struct StartupBackoff {
+pub(super) struct StartupBackoff {
     load: Arc<Mutex<ServerLoad>>,
     first_attempt: Instant,
     last_attempt: Instant,
@@ -55,7 +55,7 @@ pub struct StartupBackoff {
 }
 
 /// Counts as one of the server's logins in progress until it is dropped.
-pub struct PendingLogin {
+pub(super) struct PendingLogin {
     load: Arc<Mutex<ServerLoad>>,
     pub was_admitted: bool,
 }
@@ -68,7 +68,7 @@ impl Default for StartupLimiter {
 }
 
 impl StartupLimiter {
-    pub fn backoff_for(&self, hop: &Hop) -> StartupBackoff {
+    pub(super) fn backoff_for(&self, hop: &Hop) -> StartupBackoff {
         let server = match hop.options.proxy() {
             // A template may have put the host's name into the command. Hosts behind one proxy must share a key.
             Some(Proxy::Command(command)) => command.replace(&hop.host, "%h"),
@@ -80,7 +80,7 @@ impl StartupLimiter {
     }
 
     /// Runs a connection attempt. If the attempt starts a proxy command, it first waits for a permit to do so.
-    pub async fn throttle<T>(&self, hop: &Hop, attempt: impl Future<Output = T>) -> T {
+    pub(super) async fn throttle<T>(&self, hop: &Hop, attempt: impl Future<Output = T>) -> T {
         let mut attempt = pin!(attempt);
         if matches!(hop.options.proxy(), Some(Proxy::Command(_))) {
             let _permit = self.starting_commands.acquire().await;
@@ -93,7 +93,7 @@ impl StartupLimiter {
 }
 
 impl StartupBackoff {
-    pub fn begin_attempt(&mut self) -> PendingLogin {
+    pub(super) fn begin_attempt(&mut self) -> PendingLogin {
         self.last_attempt = Instant::now();
         self.load.lock().pending_logins += 1;
         PendingLogin { load: self.load.clone(), was_admitted: false }
@@ -101,7 +101,7 @@ impl StartupBackoff {
 
     /// Waits until another attempt is worth making. Returns false if the retries are used up, or if there is no sign
     /// that the server was merely busy.
-    pub async fn wait_before_retry(&mut self, rejection: Rejection, timeout: Duration) -> bool {
+    pub(super) async fn wait_before_retry(&mut self, rejection: Rejection, timeout: Duration) -> bool {
         if self.retries == MAX_RETRIES {
             return false;
         }

@@ -8,12 +8,12 @@ use super::options::SshOptions;
 use crate::controller::{Controller, Program};
 use crate::value::{Error, Result};
 
-pub fn local_user(controller: &Controller) -> Option<&str> {
+pub(super) fn local_user(controller: &Controller) -> Option<&str> {
     controller.env("USER").or(controller.env("LOGNAME"))
 }
 
 /// Expands the tokens in a path, along with `~` and `${VARIABLE}`.
-pub fn expand_path(text: &str, options: &SshOptions, controller: &Controller) -> Result<PathBuf> {
+pub(super) fn expand_path(text: &str, options: &SshOptions, controller: &Controller) -> Result<PathBuf> {
     let variable = |name: &str| controller.env(name).filter(|_| text.contains("${"));
     let text = expand(&shellexpand::env_with_context_no_errors(text, variable), options, controller, |_| true)?;
     Ok(controller.absolute(text))
@@ -21,13 +21,18 @@ pub fn expand_path(text: &str, options: &SshOptions, controller: &Controller) ->
 
 /// Expands the tokens in a shell command. Their values come from inventories, so a value that is special to the shell,
 /// or that looks like a flag, is refused.
-pub fn shell_command(text: &str, options: &SshOptions, controller: &Controller) -> Result<Program> {
+pub(super) fn shell_command(text: &str, options: &SshOptions, controller: &Controller) -> Result<Program> {
     let is_plain =
         |name: &str| !name.starts_with('-') && name.chars().all(|c| c.is_alphanumeric() || "._-:@/+=,%".contains(c));
     Ok(controller.program("/bin/sh").args(["-c", &expand(text, options, controller, is_plain)?]))
 }
 
-pub fn expand(text: &str, options: &SshOptions, controller: &Controller, is_safe: fn(&str) -> bool) -> Result<String> {
+pub(super) fn expand(
+    text: &str,
+    options: &SshOptions,
+    controller: &Controller,
+    is_safe: fn(&str) -> bool,
+) -> Result<String> {
     let (mut expanded, mut rest) = (String::new(), text.chars());
     while let Some(character) = rest.next() {
         if character != '%' {

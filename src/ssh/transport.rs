@@ -23,7 +23,7 @@ use crate::value::{Error, Result};
 /// How long to wait for a failed proxy command to exit, and then for its error message.
 const PROXY_EXIT_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub trait SshTransport: AsyncRead + AsyncWrite + Send + Unpin {
+pub(super) trait SshTransport: AsyncRead + AsyncWrite + Send + Unpin {
     /// Acknowledges the received data at once, where the transport would otherwise delay that.
     fn acknowledge(&self) {}
 }
@@ -43,13 +43,13 @@ impl SshTransport for ChannelStream<Msg> {}
 impl SshTransport for Join<ChildStdout, ChildStdin> {}
 
 /// Whatever provides a transport, and must therefore be kept alive as long as the connection.
-pub enum TransportOwner {
+pub(super) enum TransportOwner {
     Socket,
     Jump { _session: Arc<SshSession> },
     Command { child: Child, last_stderr_line: JoinHandle<String> },
 }
 
-pub async fn open(
+pub(super) async fn open(
     hop: &Hop,
     via: Option<Arc<SshSession>>,
     timeout: Duration,
@@ -126,7 +126,7 @@ impl TransportOwner {
     /// because it may hold a secret.
     ///
     /// Also returns whether that line names a cause other than the server closing the connection.
-    pub async fn add_error_context(self, error: Error) -> (Error, bool) {
+    pub(super) async fn add_error_context(self, error: Error) -> (Error, bool) {
         let Self::Command { mut child, last_stderr_line } = self else { return (error, false) };
         if tokio::time::timeout(PROXY_EXIT_TIMEOUT, child.wait()).await.is_err() {
             drop(child);

@@ -16,7 +16,7 @@ type CacheKey = (Arc<str>, TemplateDialect);
 pub(super) struct TemplateCache<T>(quick_cache::sync::Cache<CacheKey, T, TemplateWeighter>);
 
 impl<T: Clone> TemplateCache<T> {
-    pub fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self(quick_cache::sync::Cache::with_weighter(
             MAX_CACHED_TEMPLATES,
             MAX_CACHED_TEMPLATES as u64,
@@ -24,7 +24,7 @@ impl<T: Clone> TemplateCache<T> {
         ))
     }
 
-    pub fn get_or_compile(&self, text: &str, dialect: &TemplateDialect, compile: impl FnOnce() -> T) -> T {
+    pub(super) fn get_or_compile(&self, text: &str, dialect: &TemplateDialect, compile: impl FnOnce() -> T) -> T {
         self.0.get(&BorrowedKey(text, dialect)).unwrap_or_else(|| {
             let key: CacheKey = (text.into(), dialect.clone());
             let Ok(compiled) = self.0.get_or_insert_with(&key, || Ok::<_, Infallible>(compile()));

@@ -29,21 +29,21 @@ enum ErrorCause {
 }
 
 impl TemplateError {
-    pub fn new(message: impl Into<String>) -> Self {
+    pub(super) fn new(message: impl Into<String>) -> Self {
         Error::new(message).into()
     }
 
-    pub fn undefined(message: impl Into<String>) -> Self {
+    pub(super) fn undefined(message: impl Into<String>) -> Self {
         Error::of_kind(ErrorKind::Undefined, message).into()
     }
 
     /// The variable `name` is not in `scope`. `steps` is the rest of the path that the template asked for.
-    pub fn undefined_variable(name: &str, steps: &[PathStep], scope: &Scope) -> Self {
+    pub(super) fn undefined_variable(name: &str, steps: &[PathStep], scope: &Scope) -> Self {
         ErrorCause::UndefinedVariable { name: name.into(), steps: steps.to_vec(), scope: scope.clone() }.into()
     }
 
     /// Following `steps` from the variable `name` led to `container`, which lacks the key of `steps[failed_step]`.
-    pub fn undefined_attribute(
+    pub(super) fn undefined_attribute(
         name: Option<&str>,
         steps: &[PathStep],
         failed_step: usize,
@@ -53,12 +53,12 @@ impl TemplateError {
             .into()
     }
 
-    pub fn is_undefined(&self) -> bool {
+    pub(super) fn is_undefined(&self) -> bool {
         !matches!(&*self.cause, ErrorCause::Other(error) if !error.kind.is_undefined())
     }
 
     /// Records where the error passed through a template, unless its latest position is already in the same template.
-    pub fn at(mut self, position: TemplatePosition) -> Self {
+    pub(super) fn at(mut self, position: TemplatePosition) -> Self {
         if !self.positions.last().is_some_and(|last| last.is_in_same_template(&position)) {
             self.positions.push(position);
         }
@@ -66,7 +66,7 @@ impl TemplateError {
     }
 
     /// Turns an "undefined" error into a value, so that `default` can replace it. Any other error is returned as `Err`.
-    pub fn defer_if_undefined(self) -> TemplateResult {
+    pub(super) fn defer_if_undefined(self) -> TemplateResult {
         if self.is_undefined() { Ok(JinjaValue::Error(self)) } else { Err(self) }
     }
 }

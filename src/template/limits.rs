@@ -62,7 +62,7 @@ pub(super) fn append(text: &mut String, more: impl fmt::Display) -> Result<()> {
 pub(super) struct SizeCounter(usize);
 
 impl SizeCounter {
-    pub fn add(&mut self, items: usize, bytes: usize) -> Result<()> {
+    pub(super) fn add(&mut self, items: usize, bytes: usize) -> Result<()> {
         self.0 += items * ITEM_OVERHEAD_BYTES + bytes;
         if self.0 > MAX_VALUE_BYTES {
             return Err(Error::new(format!(
@@ -91,7 +91,7 @@ thread_local! {
 
 impl Nesting {
     /// Increases the depth until the returned guard is dropped. Fails if the depth exceeds its limit.
-    pub fn enter(self) -> Result<NestingGuard> {
+    pub(super) fn enter(self) -> Result<NestingGuard> {
         let (limit, what) = match self {
             Self::Variables => (100, "variables and lookups refer to each other"),
             Self::Includes => (32, "templates include each other"),

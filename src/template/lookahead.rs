@@ -13,7 +13,7 @@ tokio::task_local! {
 
 /// Tracks whether what was rendered early is valid. The first call of `invalidate` or `commit` decides that for good.
 #[derive(Clone, Default)]
-pub struct Lookahead(Arc<Mutex<LookaheadState>>);
+pub(crate) struct Lookahead(Arc<Mutex<LookaheadState>>);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum LookaheadState {
@@ -25,27 +25,27 @@ enum LookaheadState {
 
 impl Lookahead {
     /// Runs `work` with this lookahead as the current one, so that the templates that `work` renders can invalidate it.
-    pub async fn track<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn track<T>(&self, work: impl Future<Output = T>) -> T {
         CURRENT.scope(self.clone(), work).await
     }
 
     /// Invalidates the lookahead that tracks the caller, if there is one.
-    pub fn invalidate_current() -> Result<()> {
+    pub(crate) fn invalidate_current() -> Result<()> {
         CURRENT.try_with(Self::invalidate).unwrap_or(Ok(()))
     }
 
     /// Marks the early rendering as invalid and fails, unless it is already committed. A template may swallow the
     /// error, so callers must check [`Self::is_invalidated`].
-    pub fn invalidate(&self) -> Result<()> {
+    pub(crate) fn invalidate(&self) -> Result<()> {
         self.decide(LookaheadState::Invalidated)
     }
 
     /// Accepts the early rendering, so that it can no longer be invalidated. Fails if it is already invalid.
-    pub fn commit(&self) -> Result<()> {
+    pub(crate) fn commit(&self) -> Result<()> {
         self.decide(LookaheadState::Committed)
     }
 
-    pub fn is_invalidated(&self) -> bool {
+    pub(crate) fn is_invalidated(&self) -> bool {
         *self.0.lock() == LookaheadState::Invalidated
     }
 

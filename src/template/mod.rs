@@ -20,9 +20,10 @@ mod semantics;
 mod templar;
 
 pub use file::TemplateFileOptions;
-pub use filters::kubernetes::content_hash;
-pub use lookahead::Lookahead;
-pub use plugin::{Lookup, PluginCall, PluginFunction};
+pub(crate) use filters::kubernetes::content_hash;
+pub(crate) use lookahead::Lookahead;
+pub(crate) use plugin::{Lookup, PluginCall, PluginFunction};
 pub use registry::PluginKind;
-pub use scope::{Hosts, Scope, Variable, Variables};
+pub use scope::Scope;
+pub(crate) use scope::{Hosts, Variable, Variables};
 pub use templar::{Templar, TemplateProblem};

@@ -5,7 +5,7 @@ use super::limits::{MAX_LIST_ITEMS, MAX_TEXT_BYTES};
 use crate::value::{Error, Map, Result, Value};
 
 /// A filter (`T` is [`Value`]) or a test (`T` is `bool`) whose input and arguments are fully rendered.
-pub struct PluginFunction<T> {
+pub(crate) struct PluginFunction<T> {
     /// The fully qualified name, then any aliases. The part after the last dot of each name works as a short name.
     pub names: &'static [&'static str],
     /// The names of the arguments after the input, in order. `*` accepts any further positional arguments, and `**` any
@@ -38,7 +38,7 @@ pub struct PluginCall<'a> {
 type NameList = &'static [&'static str];
 
 impl<T> PluginFunction<T> {
-    pub const fn new(names: NameList, parameters: NameList, run: fn(&Value, &PluginCall) -> Result<T>) -> Self {
+    pub(crate) const fn new(names: NameList, parameters: NameList, run: fn(&Value, &PluginCall) -> Result<T>) -> Self {
         Self { names, parameters, run }
     }
 }

@@ -12,13 +12,13 @@ pub(super) struct TemplatePosition {
 }
 
 impl TemplatePosition {
-    pub fn is_in_same_template(&self, other: &Self) -> bool {
+    pub(super) fn is_in_same_template(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.template.to_shared(), &other.template.to_shared())
     }
 
     /// The name that starts at this position, with any dots. If no name starts here, the one character at this
     /// position.
-    pub fn word(&self) -> &str {
+    pub(super) fn word(&self) -> &str {
         let rest = self.template.get(self.offset..).unwrap_or_default();
         let end = rest.find(|c: char| !c.is_alphanumeric() && c != '_' && c != '.').unwrap_or(rest.len());
         &rest[..rest.ceil_char_boundary(end.max(1))]
@@ -26,7 +26,7 @@ impl TemplatePosition {
 
     /// The line and column in the file. If the position cannot be found in the file's text, this is the template's
     /// start.
-    pub fn location(&self) -> Option<Location> {
+    pub(super) fn location(&self) -> Option<Location> {
         let start = self.template.location()?;
         let file = start.source.text.as_str();
         let line_start: usize = file.split_inclusive('\n').take(start.line.saturating_sub(1)).map(str::len).sum();

@@ -38,7 +38,7 @@ pub(super) struct PluginRegistry {
 }
 
 impl PluginRegistry {
-    pub fn new(extra_lookups: &[Lookup]) -> Self {
+    pub(super) fn new(extra_lookups: &[Lookup]) -> Self {
         let builtins =
             |all: &'static [BuiltinPlugin]| all.iter().map(|builtin| (builtin.names, FilterOrTest::Builtin(builtin)));
         let filters = filters::ALL.iter().copied().flatten().map(|filter| (filter.names, FilterOrTest::Filter(filter)));
@@ -52,15 +52,15 @@ impl PluginRegistry {
     }
 
     /// Finds a filter if `kind` is `Filter`, and a test otherwise.
-    pub fn find_filter_or_test(&self, kind: PluginKind, name: &str) -> Result<FilterOrTest> {
+    pub(super) fn find_filter_or_test(&self, kind: PluginKind, name: &str) -> Result<FilterOrTest> {
         if kind == PluginKind::Filter { &self.filters } else { &self.tests }.find(name).copied()
     }
 
-    pub fn find_lookup(&self, name: &str) -> Result<&Lookup> {
+    pub(super) fn find_lookup(&self, name: &str) -> Result<&Lookup> {
         self.lookups.find(name)
     }
 
-    pub fn names(&self, kind: PluginKind) -> Vec<&'static str> {
+    pub(super) fn names(&self, kind: PluginKind) -> Vec<&'static str> {
         match kind {
             PluginKind::Filter => self.filters.entries.keys().copied().collect(),
             PluginKind::Test => self.tests.entries.keys().copied().collect(),
@@ -75,7 +75,7 @@ impl PluginRegistry {
         self.lookups.entries.retain(|name, _| is_kept(PluginKind::Lookup, short_name(name)));
     }
 
-    pub fn check_exists(&self, kind: PluginKind, name: &str) -> Result<()> {
+    pub(super) fn check_exists(&self, kind: PluginKind, name: &str) -> Result<()> {
         if kind == PluginKind::Lookup {
             self.find_lookup(name).map(|_| ())
         } else {

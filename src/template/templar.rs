@@ -41,7 +41,7 @@ pub(super) struct CompiledTemplate {
 }
 
 impl CompiledTemplate {
-    pub fn template(&self) -> Result<minijinja::Template<'_, '_>, minijinja::Error> {
+    pub(super) fn template(&self) -> Result<minijinja::Template<'_, '_>, minijinja::Error> {
         self.environment.get_template("")
     }
 }

@@ -4,12 +4,12 @@ mod state;
 
 use std::path::{Path, PathBuf};
 
-pub use self::state::{TerraformResource, TerraformState};
+pub(crate) use self::state::{TerraformResource, TerraformState};
 use crate::controller::{Controller, Program};
 use crate::value::{Error, Map, Result};
 
 /// Where to find a state. The fields follow the options of the `cloud.terraform` collection.
-pub struct TerraformProject<'a> {
+pub(crate) struct TerraformProject<'a> {
     pub controller: &'a Controller,
     /// The directory in which a relative path is looked for if it does not exist in the working directory.
     pub fallback_directory: &'a Path,
@@ -27,7 +27,7 @@ enum StateSource {
 }
 
 impl TerraformProject<'_> {
-    pub fn state(&self) -> Result<TerraformState> {
+    pub(crate) fn state(&self) -> Result<TerraformState> {
         match self.state_source()? {
             StateSource::File(file) => self.read_state_file(&file),
             StateSource::Program { program, state_file } => TerraformState::from_json(&self.run_json(
@@ -39,7 +39,7 @@ impl TerraformProject<'_> {
     }
 
     /// Reads only [`TerraformState::outputs`]. A backend may allow that for a user who may not read the whole state.
-    pub fn outputs(&self) -> Result<Map> {
+    pub(crate) fn outputs(&self) -> Result<Map> {
         match self.state_source()? {
             StateSource::File(file) => Ok(self.read_state_file(&file)?.outputs),
             StateSource::Program { program, state_file } => {
@@ -50,7 +50,7 @@ impl TerraformProject<'_> {
         }
     }
 
-    pub fn directory(&self) -> PathBuf {
+    pub(crate) fn directory(&self) -> PathBuf {
         self.resolve_path(Path::new(self.path))
     }
 

@@ -8,14 +8,14 @@ use serde_json::{Value as Json, json};
 
 use crate::value::{Error, Map, Result, SourceText, Value};
 
-pub struct TerraformState {
+pub(crate) struct TerraformState {
     /// The outputs by name. Each has `sensitive`, `type` and `value`, as `output -json` prints them.
     pub outputs: Map,
     pub resources: Vec<TerraformResource>,
 }
 
 /// One instance of a managed resource.
-pub struct TerraformResource {
+pub(crate) struct TerraformResource {
     pub address: String,
     pub kind: String,
     pub is_in_child_module: bool,
@@ -27,14 +27,14 @@ pub struct TerraformResource {
 impl TerraformState {
     /// Whether `source` is a state. This goes by the extension and the first key, without parsing, so that a broken
     /// state is not handed to another parser whose error would quote it.
-    pub fn is_state(source: &SourceText) -> bool {
+    pub(crate) fn is_state(source: &SourceText) -> bool {
         static START: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^\s*\{\s*"(format_version|terraform_version|version|serial)"\s*:\s*["\d]"#).expect("valid")
         });
         source.path.extension().is_some_and(|extension| extension == "tfstate") || START.is_match(&source.text)
     }
 
-    pub fn parse(source: &SourceText) -> Result<Self> {
+    pub(crate) fn parse(source: &SourceText) -> Result<Self> {
         Self::from_json(&source.text).map_err(|error| error.context(format!("`{}`", source.path.display())))
     }
 

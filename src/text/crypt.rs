@@ -11,7 +11,7 @@ const MAX_SHA_ROUNDS: usize = 10_000_000;
 const MAX_BCRYPT_COST: usize = 18;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum CryptScheme {
+pub(crate) enum CryptScheme {
     Md5,
     Sha256,
     Sha512,
@@ -19,7 +19,7 @@ pub enum CryptScheme {
 }
 
 impl CryptScheme {
-    pub fn from_name(name: &str) -> Result<Self> {
+    pub(crate) fn from_name(name: &str) -> Result<Self> {
         match name {
             "md5" | "md5_crypt" => Ok(Self::Md5),
             "sha256" | "sha256_crypt" => Ok(Self::Sha256),
@@ -38,13 +38,19 @@ impl CryptScheme {
         }
     }
 
-    pub fn new_salt(self, length: Option<usize>) -> String {
+    pub(crate) fn new_salt(self, length: Option<usize>) -> String {
         // A salt that is one character too long is enough to make `hash` fail, so a huge length is not allocated.
         let length = length.unwrap_or(self.max_salt_length()).min(self.max_salt_length() + 1);
         (0..length).map(|_| char::from(ALPHABET.as_bytes()[rand::random_range(..ALPHABET.len())])).collect()
     }
 
-    pub fn hash(self, password: &[u8], salt: &str, rounds: Option<usize>, ident: Option<&str>) -> Result<String> {
+    pub(crate) fn hash(
+        self,
+        password: &[u8],
+        salt: &str,
+        rounds: Option<usize>,
+        ident: Option<&str>,
+    ) -> Result<String> {
         if salt.len() > self.max_salt_length() || !salt.chars().all(|c| ALPHABET.contains(c)) {
             let max_length = self.max_salt_length();
             return Err(Error::new(format!("the salt must be at most {max_length} letters, digits, dots and slashes")));
@@ -59,7 +65,7 @@ impl CryptScheme {
 }
 
 /// Whether `hash` is the hash of `password`. Only MD5 and SHA hashes are recognized, and any other gives false.
-pub fn is_hash_of(hash: &str, password: &str) -> bool {
+pub(crate) fn is_hash_of(hash: &str, password: &str) -> bool {
     let (id, rounds, salt) = match hash.split('$').collect::<Vec<_>>()[..] {
         ["", id, salt, _] => (id, Some(5000), salt),
         ["", id, rounds, salt, _] => (id, rounds.strip_prefix("rounds=").and_then(|count| count.parse().ok()), salt),

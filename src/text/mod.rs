@@ -1,10 +1,10 @@
 //! Text formats that follow Python or another tool: regular expressions, argument splitting, password hashes, TextFSM
 //! and version ranges.
 
-pub mod crypt;
+pub(crate) mod crypt;
 pub mod pattern;
-pub mod textfsm;
+pub(crate) mod textfsm;
 mod versions;
 pub mod words;
 
-pub use versions::{is_in_range, parse_version_range};
+pub(crate) use versions::{is_in_range, parse_version_range};

@@ -7,7 +7,7 @@ use textfsm_core::{ListItem, Template, Value as Cell};
 use crate::value::{Error, Map, Result, Value};
 
 /// Returns a list with a mapping for each record. The keys are the template's value names, in their original case.
-pub fn parse(template: &Path, text: &str) -> Result<Value> {
+pub(crate) fn parse(template: &Path, text: &str) -> Result<Value> {
     let to_error =
         |cause: &dyn std::fmt::Display| Error::new(format!("the TextFSM template `{}`: {cause}", template.display()));
     let source = std::fs::read_to_string(template).map_err(|cause| to_error(&cause))?;

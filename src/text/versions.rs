@@ -10,7 +10,7 @@ use crate::value::{Error, Result};
 
 /// Parses a range as Helm, Argo CD and npm write it. The range is first rewritten to the Cargo syntax of the `semver`
 /// crate, in which a bare version means `^` and only commas separate comparisons.
-pub fn parse_version_range(range: &str) -> Result<VersionReq> {
+pub(crate) fn parse_version_range(range: &str) -> Result<VersionReq> {
     static COMPARISON: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"([<>=~^!]*)\s*v?([^\s,]+)").expect("the pattern is valid"));
     let expanded = range.split_once(" - ").map_or(range.to_owned(), |(from, to)| format!(">={from} <={to}"));
@@ -24,7 +24,7 @@ pub fn parse_version_range(range: &str) -> Result<VersionReq> {
 
 /// Whether `version` is in one of the `ranges`, which are separated by `||`. A version or range that does not parse
 /// matches nothing.
-pub fn is_in_range(version: &str, ranges: &str) -> bool {
+pub(crate) fn is_in_range(version: &str, ranges: &str) -> bool {
     let Ok(version) = Version::parse(version.trim_start_matches('v')) else { return false };
     ranges
         .split("||")

@@ -140,7 +140,7 @@ impl Error {
 }
 
 /// The known name that `unknown` is most likely a misspelling of.
-pub fn closest_match<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+pub(crate) fn closest_match<S: AsRef<str>>(unknown: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
     let max_distance = (unknown.chars().count() / 3).clamp(1, 3);
     known
         .into_iter()

@@ -6,7 +6,7 @@ use super::{Map, Value};
 
 /// The arguments of Python's `json.dumps`.
 #[derive(Clone, Debug, Default)]
-pub struct JsonStyle {
+pub(crate) struct JsonStyle {
     pub indent: Option<usize>,
     pub sort_keys: bool,
     pub ensure_ascii: bool,
@@ -14,7 +14,7 @@ pub struct JsonStyle {
     pub separators: Option<(String, String)>,
 }
 
-pub fn dump(value: &Value, style: &JsonStyle) -> String {
+pub(crate) fn dump(value: &Value, style: &JsonStyle) -> String {
     let (item_separator, key_separator) = match &style.separators {
         Some((item, key)) => (item.as_str(), key.as_str()),
         None => (if style.indent.is_some() { "," } else { ", " }, ": "),

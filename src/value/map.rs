@@ -12,10 +12,11 @@ use super::{Location, Value};
 pub struct Map(IndexMap<Value, Value>);
 
 /// Builds a [`Map`]: `map! { "changed" => true, "rc" => 0 }`.
+#[doc(hidden)]
 #[macro_export]
 macro_rules! map {
     ($($key:expr => $value:expr),* $(,)?) => {
-        $crate::value::Map::from_iter([$(($crate::value::Value::from($key), $crate::value::Value::from($value))),*])
+        $crate::internal::value::Map::from_iter([$(($crate::internal::value::Value::from($key), $crate::internal::value::Value::from($value))),*])
     };
 }
 

@@ -4,7 +4,7 @@
 mod compare;
 mod convert;
 mod error;
-pub mod json;
+pub(crate) mod json;
 mod location;
 mod map;
 mod name;
@@ -17,12 +17,13 @@ pub mod yaml;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-pub use self::error::{Error, ErrorKind, Result, closest_match};
+pub(crate) use self::error::closest_match;
+pub use self::error::{Error, ErrorKind, Result};
 pub use self::location::{Location, SourceText};
 pub use self::map::Map;
-pub use self::name::variable_name;
+pub(crate) use self::name::variable_name;
 pub use self::text::Text;
-pub use self::timestamp::Timestamp;
+pub(crate) use self::timestamp::Timestamp;
 use self::vault::Encrypted;
 
 /// A variable's value. It is cheap to clone, because text and collections are shared and copied on write.

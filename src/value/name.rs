@@ -3,7 +3,7 @@
 use super::{Error, Result, Text, Value};
 
 /// Returns the name as text. Fails unless a template could refer to a variable by that name.
-pub fn variable_name(name: &Value) -> Result<&Text> {
+pub(crate) fn variable_name(name: &Value) -> Result<&Text> {
     let is_valid = |name: &&Text| {
         name.starts_with(|first: char| !first.is_ascii_digit())
             && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')

@@ -78,7 +78,7 @@ fn write_quoted(f: &mut Formatter, text: &str) -> fmt::Result {
             _ if c == quote || c == '\\' => write!(f, "\\{c}")?,
             '\0'..='\u{ff}' if is_invisible || c == '\u{ad}' => write!(f, "\\x{:02x}", u32::from(c))?,
             _ if is_invisible || matches!(c, '\u{200b}'..='\u{200f}' | '\u{feff}') => {
-                write!(f, "\\u{:04x}", u32::from(c))?
+                write!(f, "\\u{:04x}", u32::from(c))?;
             }
             _ => f.write_char(c)?,
         }

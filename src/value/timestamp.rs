@@ -15,7 +15,7 @@ pub struct Timestamp {
 
 impl Timestamp {
     /// Formats the timestamp as ISO 8601, with `separator` between the date and the time.
-    pub fn to_iso(&self, separator: char) -> String {
+    pub fn to_iso(self, separator: char) -> String {
         let Some(time) = self.time else { return self.date.to_string() };
         let mut text = format!("{}{separator}{}", self.date, time.strftime("%H:%M:%S"));
         if time.subsec_nanosecond() >= 1000 {

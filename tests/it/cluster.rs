@@ -97,9 +97,12 @@ fn retries_are_bounded() {
 
 #[test]
 fn a_log_takes_no_permission_to_read_its_pod() {
-    let server = Server::start(|request| match request.target.contains("/p/log") {
-        true => Answer::Reply(200, "", "up".into()),
-        false => refusal(403, "Forbidden", "only logs"),
+    let server = Server::start(|request| {
+        if request.target.contains("/p/log") {
+            Answer::Reply(200, "", "up".into())
+        } else {
+            refusal(403, "Forbidden", "only logs")
+        }
     });
     let tasks = "{k8s_log: {name: p, namespace: shop}, register: it}, {debug: {msg: 'it is {{ it.log }}'}}";
     server.project(tasks).run(APPLY).exits(0).says("it is up");
@@ -236,9 +239,12 @@ fn an_object_has_gone_when_its_definition_has() {
 
 #[test]
 fn a_user_who_may_not_list_can_still_wait() {
-    let server = Server::start(|request| match request.target.ends_with("/p") {
-        true => ok(pod(request.earlier > 2)),
-        false => refusal(403, "Forbidden", "no listing"),
+    let server = Server::start(|request| {
+        if request.target.ends_with("/p") {
+            ok(pod(request.earlier > 2))
+        } else {
+            refusal(403, "Forbidden", "no listing")
+        }
     });
     server.project(WAIT).run(APPLY).exits(0);
     assert_eq!(server.lines().iter().filter(|line| line.ends_with("/p")).count(), 4);

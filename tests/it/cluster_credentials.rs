@@ -12,9 +12,12 @@ const APPLY: &str = "apply play.yml";
 const LIST: &str = "{k8s_info: {kind: Pod}}";
 
 fn server() -> Server {
-    Server::start(|request| match request.headers.contains("bearer revoked") {
-        true => refusal(401, "Unauthorized", "Unauthorized"),
-        false => ok(json!({"items": []})),
+    Server::start(|request| {
+        if request.headers.contains("bearer revoked") {
+            refusal(401, "Unauthorized", "Unauthorized")
+        } else {
+            ok(json!({"items": []}))
+        }
     })
 }
 

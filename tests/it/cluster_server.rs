@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 use crate::support::Project;
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub(crate) struct Request {
     pub method: String,
     /// The path and the query.
     pub target: String,
@@ -21,36 +21,36 @@ pub struct Request {
     pub earlier: usize,
 }
 
-pub enum Answer {
+pub(crate) enum Answer {
     /// A status, a header line if any, and a body.
     Reply(u16, &'static str, String),
     HangUp,
     Silence,
 }
 
-pub fn ok(body: Json) -> Answer {
+pub(crate) fn ok(body: Json) -> Answer {
     Answer::Reply(200, "", body.to_string())
 }
 
-pub fn refusal(code: u16, reason: &str, message: &str) -> Answer {
+pub(crate) fn refusal(code: u16, reason: &str, message: &str) -> Answer {
     let status = json!({"kind": "Status", "reason": reason, "message": message, "details": {"name": "it"}});
     Answer::Reply(code, "", status.to_string())
 }
 
-pub fn resources(kinds: &[&str]) -> Answer {
+pub(crate) fn resources(kinds: &[&str]) -> Answer {
     let entry =
         |kind: &&str| json!({"name": kind.to_lowercase() + "s", "kind": kind, "namespaced": true, "verbs": ["get"]});
     ok(json!({"kind": "APIResourceList", "resources": kinds.iter().map(entry).collect::<Vec<_>>()}))
 }
 
-pub struct Server {
+pub(crate) struct Server {
     pub url: String,
     requests: Arc<Mutex<Vec<Request>>>,
 }
 
 impl Server {
     /// It answers for `/api/v1` itself, and leaves all else to the script.
-    pub fn start(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
+    pub(crate) fn start(script: impl Fn(&Request) -> Answer + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let url = format!("http://{}", listener.local_addr().expect("it is bound"));
         let (requests, script) = (Arc::<Mutex<Vec<Request>>>::default(), Arc::new(script));
@@ -65,21 +65,21 @@ impl Server {
     }
 
     /// A project whose play has these tasks, and whose kubeconfig leads here.
-    pub fn project(&self, tasks: &str) -> Project {
+    pub(crate) fn project(&self, tasks: &str) -> Project {
         project_for(&self.url, "{token: first-token}", tasks)
     }
 
-    pub fn requests(&self) -> Vec<Request> {
+    pub(crate) fn requests(&self) -> Vec<Request> {
         self.requests.lock().clone()
     }
 
     /// Each request as `METHOD target`.
-    pub fn lines(&self) -> Vec<String> {
+    pub(crate) fn lines(&self) -> Vec<String> {
         self.requests().iter().map(|request| format!("{} {}", request.method, request.target)).collect()
     }
 }
 
-pub fn project_for(url: &str, user: &str, tasks: &str) -> Project {
+pub(crate) fn project_for(url: &str, user: &str, tasks: &str) -> Project {
     let kubeconfig = format!(
         "current-context: test\nclusters: [{{name: c, cluster: {{server: '{url}'}}}}]\n\
          users: [{{name: u, user: {user}}}]\ncontexts: [{{name: test, context: {{cluster: c, user: u}}}}]\n"

@@ -30,7 +30,7 @@ fn inventory_refuses_what_it_cannot_honour() {
     run("--graph wbe").exits(1).says("did you mean `web`?");
     run("--host wbe1").exits(1).says("did you mean `web1`?");
     run("--list --vars").exits(2).says("--vars");
-    run("--list --playbook-dir nowhere").exits(2).says("no such folder");
+    run("--list --playbook-dir nowhere").exits(2).says("no such directory");
     run("--graph --limit web2").exits(0).says("web2").never_says("web1");
 }
 
@@ -38,9 +38,9 @@ fn inventory_refuses_what_it_cannot_honour() {
 fn doc_shows_all_that_a_module_declares() {
     let project = project();
     let index = project.run("doc");
-    for spec in runbook::modules::all().map(|entry| entry.spec) {
+    for spec in runbook::internal::modules::specs() {
         index.says(spec.name()).says(spec.summary);
-        let page = runbook::report::module_docs::page(spec);
+        let page = runbook::internal::report::module_docs::page(spec);
         let texts = spec.all_params().flat_map(|param| param.names().chain([param.help]).chain(param.default));
         texts.chain(spec.returns.iter().map(|(_, help)| *help)).for_each(|text| assert!(page.contains(text), "{text}"));
     }

@@ -48,7 +48,7 @@ fn neither_a_refusal_nor_a_failing_proxy_lets_the_device_be_dialled() {
         ("ansible_paramiko_proxy_command='echo no way to %h >&2'", "`ProxyCommand` said `no way to 127.0.0.1`"),
         ("ansible_libssh_proxy_command='echo %r' ansible_user='a;b'", "not safe in a command"),
         ("ansible_libssh_config_file=looping", "goes round in a loop"),
-        ("ansible_terminal_stderr_re='('", "which is no regular expression"),
+        ("ansible_terminal_stderr_re='('", "which is not a regular expression"),
         ("ansible_terminal_initial_prompt=Accept", "needs `ansible_terminal_initial_answer`"),
         ("ansible_network_become_errors=never", "must be `fail`, `warn` or `ignore`"),
         ("ansible_network_os=cisco.ios.iso", "did you mean `ios`?"),

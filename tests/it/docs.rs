@@ -5,16 +5,16 @@ use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use runbook::controller::files_under;
+use runbook::internal::controller::files_under;
 
 use crate::support::Project;
 
-pub fn in_checkout(path: &str) -> PathBuf {
+pub(crate) fn in_checkout(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
 /// The text of each file, by its path in the directory.
-pub fn texts(directory: &Path) -> BTreeMap<String, String> {
+pub(crate) fn texts(directory: &Path) -> BTreeMap<String, String> {
     let read = |file: PathBuf| Some((file.strip_prefix(directory).ok()?.to_str()?.into(), read_to_string(&file).ok()?));
     files_under(directory, usize::MAX).into_iter().filter_map(read).collect()
 }
@@ -28,7 +28,7 @@ fn the_module_reference_is_up_to_date() {
     assert!(stale.is_empty(), "run `make reference`: these are stale in docs/modules: {stale}");
 
     let all = fresh.values().join("");
-    for spec in runbook::modules::all().map(|entry| entry.spec) {
+    for spec in runbook::internal::modules::specs() {
         assert!(all.contains(&format!("\n## {}\n", spec.short_name())), "no {}", spec.name());
         spec.all_params().for_each(|param| assert!(all.contains(&format!("| `{}` |", param.name)), "{}", param.name));
     }

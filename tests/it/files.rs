@@ -237,7 +237,7 @@ fn a_diff_shows_neither_a_vault_nor_binary_data() {
     let project = Project::with_tasks(
         "- copy: {src: vault, dest: a}\n- template: {src: vault, dest: b}\n- copy: {src: binary, dest: c}",
     );
-    project.write("vault", runbook::value::vault::encrypt(b"pin {{ 6 * 7 }}\n", b"word", None));
+    project.write("vault", runbook::internal::value::vault::encrypt(b"pin {{ 6 * 7 }}\n", b"word", None));
     project.write("password", "word");
     project.write("binary", b"pin\0");
     project.write("a", "pin 1\n");

@@ -70,7 +70,7 @@ fn results_are_steady_and_sound_where_ansible_s_are_not() {
 
 #[test]
 fn sizes_from_input_meet_a_limit_that_names_itself() {
-    let table = r#"
+    let table = r"
         'a' | center(10 ** 12)  =>  fails limit of 64 MiB
         nl | indent(10 ** 12)  =>  fails limit of 64 MiB
         [[1]] | to_json(indent=10 ** 12)  =>  fails limit of 64 MiB
@@ -83,7 +83,7 @@ fn sizes_from_input_meet_a_limit_that_names_itself() {
         query('sequence', 'count=10000000000')  =>  fails limit of 1000000 items
         'a' | password_hash(rounds=999999999)  =>  fails limit of 10000000
         l | json_query('(' * 5000)  =>  fails limit of 200 operators
-    "#;
+    ";
     check(&Project::new(&[]), table);
 }
 

@@ -57,7 +57,7 @@ fn a_torn_last_entry_loses_nothing_before_it() {
         project.write("motd", "new\n");
         std::fs::write(&journal, &whole[..length]).unwrap();
         project.run("rollback").exits(0).says("taken_back=1");
-        project.run("history").exits(0).says("taken back");
+        project.run("history").exits(0).says("rolled back");
     }
 }
 
@@ -134,14 +134,17 @@ fn what_the_first_release_stored_still_opens() {
     let run = header["run"].as_str().unwrap();
     std::fs::write(journal.with_file_name(format!("{run}.journal")), fixture).unwrap();
     project.run(&format!("history {run}")).exits(0).says("ConfigMap fixture/settings").says("+ description fixture");
-    let controller = runbook::controller::Controller::new(
+    let controller = runbook::internal::controller::Controller::new(
         [("RUNBOOK_STATE_KEY".into(), STATE_KEY.into())].into(),
         project.path().canonicalize().unwrap(),
     );
-    let store = runbook::journal::JournalStore::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
+    let store =
+        runbook::internal::journal::JournalStore::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
     let undo_records: Vec<_> =
         store.find_journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.undo_record).collect();
-    undo_records.iter().for_each(|record| runbook::modules::undo_kind(record).unwrap().validate(record).unwrap());
+    for record in &undo_records {
+        runbook::internal::modules::validate_undo(record).unwrap();
+    }
     let kinds: Vec<_> = undo_records.iter().map(|record| record.kind.as_str()).collect();
     assert_eq!(kinds.join(" "), "cluster cluster cluster cluster helm host host host host host device startup");
 }
@@ -158,9 +161,10 @@ fn a_first_signal_lets_the_change_in_flight_finish_and_a_second_does_not() {
         project.run("rollback").exits(1).says("is still going");
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         assert!(lines.any(|line| line.contains("a second signal")));
-        match lets_it_finish {
-            true => std::io::Write::write_all(&mut gate, b"finished\n").unwrap(),
-            false => kill_process(Pid::from_child(&child), Signal::INT).unwrap(),
+        if lets_it_finish {
+            std::io::Write::write_all(&mut gate, b"finished\n").unwrap()
+        } else {
+            kill_process(Pid::from_child(&child), Signal::INT).unwrap()
         }
         assert_eq!(lines.any(|line| line.contains("changed=1")), lets_it_finish);
         assert_eq!(child.wait().unwrap().code(), Some(99));
@@ -178,7 +182,9 @@ fn watch_follows_git_and_goes_on_after_a_failure() {
             .current_dir(project.path());
         assert!(git.stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap().success(), "{words}");
     };
-    ["init", "add .", "commit -m first"].into_iter().for_each(|words| git(&origin, words));
+    for words in ["init", "add .", "commit -m first"].into_iter() {
+        git(&origin, words);
+    }
     git(&project, &format!("clone {} .", origin.path().display()));
     let (mut child, mut lines) = start(project.command("watch play.yml --pull --interval 10ms -e text=pulled"));
     assert!(lines.any(|line| line.contains("The next is in 40ms")));

@@ -119,7 +119,9 @@ fn errors_in_templates() {
 fn errors_in_arguments_and_project_files() {
     let run = |files: &[(&str, &str)], arguments| {
         let project = Project::with_tasks("- debug:");
-        files.iter().for_each(|(name, text)| project.write(name, text));
+        for (name, text) in files.iter() {
+            project.write(name, text);
+        }
         transcript(&project, arguments)
     };
     let vault = "$ANSIBLE_VAULT;1.1;AES256\n3030\n";

@@ -11,13 +11,13 @@ use tokio::runtime::Runtime;
 
 /// What the server does with a client in place of greeting it.
 #[derive(Clone, Copy)]
-pub enum Rejection {
+pub(crate) enum Rejection {
     HangsUp(&'static str),
     StaysSilent,
 }
 
 /// Gives the port. The server rejects its first clients, and lasts as long as the runtime.
-pub fn serve<H>(handler: H, rejections: Vec<Rejection>) -> (Runtime, u16)
+pub(crate) fn serve<H>(handler: H, rejections: Vec<Rejection>) -> (Runtime, u16)
 where
     H: Handler<Error = russh::Error> + Clone + Send + 'static,
 {

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use crate::support::Project;
 
-pub const STATE_KEY: &str = "the key of the fixtures, which is no secret";
+pub(crate) const STATE_KEY: &str = "the key of the fixtures, which is no secret";
 
 fn fixtures(pattern: &str) -> Vec<PathBuf> {
     let directory = glob::Pattern::escape(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/it/fixtures"));

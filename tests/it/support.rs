@@ -3,20 +3,20 @@
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 
-pub struct Project {
+pub(crate) struct Project {
     directory: tempfile::TempDir,
     environment: Vec<(String, String)>,
 }
 
 /// What one run of the program left.
-pub struct Run {
+pub(crate) struct Run {
     pub code: i32,
     /// Standard output, then standard error.
     pub output: String,
 }
 
 impl Project {
-    pub fn new(files: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
         let project = Self { directory: tempfile::tempdir().expect("a temporary directory"), environment: Vec::new() };
         for (name, text) in files {
             project.write(name, text);
@@ -25,28 +25,28 @@ impl Project {
     }
 
     /// A project whose `play.yml` runs these tasks on localhost. They start on its fourth line, in its fifth column.
-    pub fn with_tasks(tasks: &str) -> Self {
+    pub(crate) fn with_tasks(tasks: &str) -> Self {
         let tasks: String = tasks.lines().map(|line| format!("    {line}\n")).collect();
         Self::new(&[("play.yml", &format!("- hosts: localhost\n  gather_facts: false\n  tasks:\n{tasks}"))])
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.directory.path()
     }
 
-    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path().join(name);
         std::fs::create_dir_all(path.parent().expect("a file has a directory")).expect("the directory is made");
         std::fs::write(path, content).expect("the file is written");
     }
 
-    pub fn env(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.environment.push((name.into(), value.into()));
         self
     }
 
     /// Any program, with none of the caller's settings, keys, kubeconfig or Ansible in reach.
-    pub fn isolated(&self, program: &str) -> Command {
+    pub(crate) fn isolated(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.path()).stdin(Stdio::null());
         command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("HOME", self.path());
@@ -54,13 +54,13 @@ impl Project {
         command
     }
 
-    pub fn command(&self, arguments: &str) -> Command {
+    pub(crate) fn command(&self, arguments: &str) -> Command {
         let mut command = self.isolated(env!("CARGO_BIN_EXE_runbook"));
         command.args(shlex::split(arguments).expect("closed quotes"));
         command
     }
 
-    pub fn run(&self, arguments: &str) -> Run {
+    pub(crate) fn run(&self, arguments: &str) -> Run {
         self.command(arguments).output().expect("the program starts").into()
     }
 }
@@ -74,19 +74,19 @@ impl From<Output> for Run {
 
 impl Run {
     #[track_caller]
-    pub fn exits(&self, code: i32) -> &Self {
+    pub(crate) fn exits(&self, code: i32) -> &Self {
         assert_eq!(self.code, code, "in:\n{}", self.output);
         self
     }
 
     #[track_caller]
-    pub fn says(&self, text: &str) -> &Self {
+    pub(crate) fn says(&self, text: &str) -> &Self {
         assert!(self.output.contains(text), "no `{text}` in:\n{}", self.output);
         self
     }
 
     #[track_caller]
-    pub fn never_says(&self, text: &str) -> &Self {
+    pub(crate) fn never_says(&self, text: &str) -> &Self {
         assert!(!self.output.contains(text), "`{text}` is in:\n{}", self.output);
         self
     }

@@ -38,14 +38,14 @@ fn errors_of_every_kind_are_listed_in_one_go() {
     ] {
         run.exits(1).says(error);
     }
-    run.says("11 faults found");
+    run.says("11 errors found");
 }
 
 #[test]
 fn a_notification_needs_a_handler_of_the_play_or_of_an_included_role() {
     let project = Project::with_tasks("- include_role: name=web\n- debug:\n  notify: [reload, relod]");
     project.write("roles/web/handlers/main.yml", "- {name: reload, debug: }\n");
-    project.run("validate play.yml").exits(1).says("no handler is named `relod`").says("1 fault found");
+    project.run("validate play.yml").exits(1).says("no handler is named `relod`").says("1 error found");
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn what_may_be_right_at_run_time_is_no_error() {
 - include_tasks: again.yml",
     );
     project.write("again.yml", "- include_tasks: again.yml\n  when: more\n");
-    project.run("validate play.yml").exits(0).says("no faults found");
+    project.run("validate play.yml").exits(0).says("no errors found");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `runbook vars`.
 
-use runbook::value::vault::encrypt;
+use runbook::internal::value::vault::encrypt;
 
 use crate::support::Project;
 
@@ -51,7 +51,7 @@ fn a_playbook_adds_its_plays_on_the_host_and_their_roles() {
 fn a_wrong_name_gets_a_suggestion() {
     let project = project();
     project.run("vars wbe1 -i hosts").exits(1).says("did you mean `web1`?");
-    project.run("vars web -i hosts").exits(1).says("stands for 2 hosts");
+    project.run("vars web -i hosts").exits(1).says("matches 2 hosts");
     project.run("vars web1 prot -i hosts").exits(1).says("did you mean `port`?");
 }
 

@@ -1,7 +1,7 @@
 //! `key=value` and a command's words: nothing is lost, and any text can be quoted.
 
-use runbook::text::words::{split_arguments, split_command};
-use runbook::value::{Text, Value};
+use runbook::internal::text::words::{split_arguments, split_command};
+use runbook::internal::value::{Text, Value};
 
 use super::{Target, or_shown, written};
 use crate::seeds;

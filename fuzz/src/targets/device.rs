@@ -2,8 +2,8 @@
 //!
 //! A `~` parts what the device shows from what is wanted of it.
 
-use runbook::device::Platform;
-use runbook::device::config::{DiffOptions, DeviceConfig, MatchMode, StatementParser, RevisionStatus, Statement, VlanSet};
+use runbook::internal::device::Platform;
+use runbook::internal::device::config::{DiffOptions, DeviceConfig, MatchMode, StatementParser, RevisionStatus, Statement, VlanSet};
 
 use super::{Target, or_shown, prompts};
 use crate::seeds;

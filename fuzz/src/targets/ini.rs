@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runbook::inventory::{InventoryExport, VariablePlacement};
+use runbook::internal::inventory::{InventoryExport, VariablePlacement};
 
 use super::{Target, inventory, or_shown};
 use crate::seeds;

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use runbook::controller::{Controller};
-use runbook::value::{Result};
-use runbook::journal::{EntryDetails, Journal, SavedPlan, EntryState, JournalStore};
+use runbook::internal::controller::{Controller};
+use runbook::internal::value::{Result};
+use runbook::internal::journal::{EntryDetails, Journal, SavedPlan, EntryState, JournalStore};
 
 use super::{Target, controller};
 use crate::seeds;

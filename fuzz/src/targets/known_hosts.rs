@@ -1,6 +1,6 @@
 //! `known_hosts`: only a key that is on record is accepted, no line undoes a revocation, and patterns are OpenSSH's.
 
-use runbook::ssh::{check_host_key, names_host};
+use runbook::internal::ssh::{check_host_key, host_field_matches};
 use russh::keys::PublicKey;
 
 use super::Target;
@@ -38,7 +38,7 @@ fn check(input: &[u8]) {
     if !field.starts_with("|1|") {
         let fits = |pattern: &str| matches(pattern.as_bytes(), HOST.as_bytes());
         let is_excluded = field.split(',').filter_map(|pattern| pattern.strip_prefix('!')).any(fits);
-        assert_eq!(names_host(field, HOST), field.split(',').any(fits) && !is_excluded);
+        assert_eq!(host_field_matches(field, HOST), field.split(',').any(fits) && !is_excluded);
     }
 }
 

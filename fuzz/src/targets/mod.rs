@@ -12,11 +12,11 @@ mod yaml;
 
 use std::sync::{Arc, LazyLock};
 
-use runbook::controller::{Controller, config};
-use runbook::value::{Error, Location, Result, SourceText, Text};
-use runbook::inventory::Inventory;
-use runbook::report::Console;
-use runbook::template::Templar;
+use runbook::internal::controller::{Controller, config};
+use runbook::internal::value::{Error, Location, Result, SourceText, Text};
+use runbook::internal::inventory::Inventory;
+use runbook::internal::report::Console;
+use runbook::internal::template::Templar;
 
 pub struct Target {
     pub name: &'static str,

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use runbook::text::pattern::{RegexFlags, PythonRegex};
-use runbook::inventory::Inventory;
+use runbook::internal::text::pattern::{RegexFlags, PythonRegex};
+use runbook::internal::inventory::Inventory;
 
 use super::{Target, inventory, or_shown};
 use crate::seeds;

@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use runbook::value::{Result};
-use runbook::device::{PromptAnswer, DeviceCommand, Conversation, Platform};
+use runbook::internal::value::{Result};
+use runbook::internal::device::{PromptAnswer, DeviceCommand, Conversation, Platform};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::runtime::{ValueBuilder, CollectionRuntime};
 

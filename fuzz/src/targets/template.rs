@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runbook::controller::{Controller};
-use runbook::value::{SourceText, Value, yaml};
-use runbook::template::{TemplateFileOptions, PluginKind, Scope, Templar};
+use runbook::internal::controller::{Controller};
+use runbook::internal::value::{SourceText, Value, yaml};
+use runbook::internal::template::{TemplateFileOptions, PluginKind, Scope, Templar};
 
 use super::{Target, controller, or_shown, written};
 use crate::seeds;

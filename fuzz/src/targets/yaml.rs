@@ -1,7 +1,7 @@
 //! YAML: what is loaded can be written, and loads back the same. JSON means what it means to serde_json.
 
-use runbook::value::yaml::emit::{Quoting, YamlStyle, dump};
-use runbook::value::{SourceText, Value, yaml};
+use runbook::internal::value::yaml::emit::{Quoting, YamlStyle, dump};
+use runbook::internal::value::{SourceText, Value, yaml};
 
 use super::{Target, or_shown};
 use crate::seeds;

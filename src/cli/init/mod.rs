@@ -21,23 +21,23 @@ const FILES: &[(&str, &str)] = &[
 pub(super) struct InitCommand {
     /// The directory to write the project to
     #[arg(default_value = ".")]
-    folder: PathBuf,
+    directory: PathBuf,
 }
 
 impl InitCommand {
-    pub fn run(self) -> Exit {
+    pub(super) fn run(self) -> Exit {
         let console = Console::default();
         self.write(&console).map_or_else(|error| fail(&console, &error), |()| Exit::Success)
     }
 
     fn write(&self, console: &Console) -> Result<()> {
         if let Some(existing) =
-            FILES.iter().map(|(name, _)| self.folder.join(name)).find(|path| path.symlink_metadata().is_ok())
+            FILES.iter().map(|(name, _)| self.directory.join(name)).find(|path| path.symlink_metadata().is_ok())
         {
             return Err(Error::new(format!("`{}` exists already, so nothing is written", existing.display())));
         }
         for (name, text) in FILES {
-            let file = self.folder.join(name);
+            let file = self.directory.join(name);
             let written =
                 file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&file, text));
             written.map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", file.display())))?;

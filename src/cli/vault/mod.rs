@@ -108,7 +108,7 @@ struct FileFlags {
 }
 
 impl VaultCommand {
-    pub async fn run(self) -> Exit {
+    pub(super) async fn run(self) -> Exit {
         let setup = match CommandSetup::without_vault(&[]) {
             Ok(setup) => setup,
             Err(error) => return fail_to_start(error),

@@ -49,7 +49,7 @@ pub(super) struct VaultSecrets {
 
 impl<'a> PasswordSources<'a> {
     /// `inputs` are what the command reads. A password cannot be read from standard input if one of them uses it.
-    pub fn new(flags: &'a VaultFlags, controller: &'a Controller, inputs: &[FileOrStdio]) -> Self {
+    pub(super) fn new(flags: &'a VaultFlags, controller: &'a Controller, inputs: &[FileOrStdio]) -> Self {
         let mut sources = vault_sources(flags, controller).into_iter().unique().collect_vec();
         if sources.is_empty() {
             sources.push(PROMPT);
@@ -58,16 +58,16 @@ impl<'a> PasswordSources<'a> {
         Self { controller, sources, is_stdin_in_use }
     }
 
-    pub fn for_decrypting(&self) -> Result<VaultSecrets> {
+    pub(super) fn for_decrypting(&self) -> Result<VaultSecrets> {
         let secrets = self.sources.iter().map(|source| self.fetch(*source, &["Vault password"])).try_collect()?;
         Ok(VaultSecrets { secrets, match_ids: self.controller.config.flag(config::DEFAULT_VAULT_ID_MATCH) })
     }
 
-    pub fn for_encrypting(&self, flags: &EncryptionFlags) -> Result<VaultSecret> {
+    pub(super) fn for_encrypting(&self, flags: &EncryptionFlags) -> Result<VaultSecret> {
         self.choose(&self.sources, self.wanted_id(flags))
     }
 
-    pub fn for_rekeying(&self, new: Option<PasswordSource>, flags: &EncryptionFlags) -> Result<VaultSecret> {
+    pub(super) fn for_rekeying(&self, new: Option<PasswordSource>, flags: &EncryptionFlags) -> Result<VaultSecret> {
         match (new, self.wanted_id(flags)) {
             (Some(new), _) => self.choose(&[new], flags.encrypt_vault_id.as_deref()),
             (None, None) => self.choose(&[PROMPT], None),
@@ -124,18 +124,20 @@ impl<'a> PasswordSources<'a> {
 }
 
 impl VaultSecrets {
-    pub fn with_id(&self, id: &str) -> Result<&VaultSecret> {
+    pub(super) fn with_id(&self, id: &str) -> Result<&VaultSecret> {
         let ids = self.secrets.iter().map(|key| key.id.as_str());
         self.secrets.iter().find(|key| key.id == id).ok_or_else(|| unknown_id_error(id, ids))
     }
 
     /// Returns the plain text, and the secret that encrypts it as before: the password that decrypted it, with the
     /// vault's own id.
-    pub fn decrypt(&self, file: &FileOrStdio, vault: &[u8]) -> Result<(Vec<u8>, VaultSecret)> {
+    pub(super) fn decrypt(&self, file: &FileOrStdio, vault: &[u8]) -> Result<(Vec<u8>, VaultSecret)> {
         let decrypt = |keys: &[VaultSecret]| {
             let mut keyring = Keyring::default();
             keyring.match_ids = self.match_ids;
-            keys.iter().for_each(|key| keyring.add(&key.id, key.password.clone()));
+            for key in keys {
+                keyring.add(&key.id, key.password.clone());
+            }
             keyring.decrypt(vault).map_err(|error| error.context(file))
         };
         let plain = decrypt(&self.secrets)?;
@@ -148,7 +150,7 @@ impl VaultSecrets {
 }
 
 impl VaultSecret {
-    pub fn encrypt(&self, plain: &[u8], controller: &Controller) -> String {
+    pub(super) fn encrypt(&self, plain: &[u8], controller: &Controller) -> String {
         match controller.config.text(config::VAULT_ENCRYPT_SALT) {
             Some(salt) => vault::encrypt_with_salt(plain, &self.password, Some(&self.id), salt.as_bytes()),
             None => vault::encrypt(plain, &self.password, Some(&self.id)),

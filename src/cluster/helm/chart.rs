@@ -6,7 +6,7 @@ use crate::value::{Error, Result};
 
 /// Copies a chart, so that its dependencies can be fetched without modifying the original. The paths of `file://`
 /// dependencies are rewritten, so that Helm still finds them from the copy.
-pub fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {
+pub(crate) fn copy_chart(chart: &Path, copy: &Path) -> Result<()> {
     let copy_all = || -> std::io::Result<()> {
         for entry in walkdir::WalkDir::new(chart).follow_links(true) {
             let entry = entry?;

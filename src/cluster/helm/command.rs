@@ -14,7 +14,7 @@ use crate::controller::Secrets;
 
 /// A Helm command that has not run yet: its subcommand, flags, values and operands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HelmCommand {
+pub(crate) struct HelmCommand {
     verb: Vec<String>,
     flags: Vec<String>,
     /// Layers of values. Each is written to a private file, which overrides the values files that `flags` names.
@@ -30,53 +30,53 @@ pub struct HelmCommand {
 }
 
 impl HelmCommand {
-    pub fn new(verb: &[&str]) -> Self {
+    pub(crate) fn new(verb: &[&str]) -> Self {
         Self { verb: verb.iter().map(|&word| word.into()).collect(), ..Self::default() }
     }
 
-    pub fn operand(mut self, word: impl fmt::Display) -> Self {
+    pub(crate) fn operand(mut self, word: impl fmt::Display) -> Self {
         self.operands.push(word.to_string());
         self
     }
 
-    pub fn switch(mut self, name: &str, is_on: bool) -> Self {
+    pub(crate) fn switch(mut self, name: &str, is_on: bool) -> Self {
         self.flags.extend(is_on.then(|| format!("--{name}")));
         self
     }
 
-    pub fn option(self, name: &str, value: impl fmt::Display) -> Self {
+    pub(crate) fn option(self, name: &str, value: impl fmt::Display) -> Self {
         self.options(name, [value])
     }
 
     /// Adds the option once for each value.
-    pub fn options(mut self, name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Self {
+    pub(crate) fn options(mut self, name: &str, values: impl IntoIterator<Item: fmt::Display>) -> Self {
         self.flags.extend(values.into_iter().map(|value| format!("--{name}={value}")));
         self
     }
 
-    pub fn values(mut self, layer: Json) -> Self {
+    pub(crate) fn values(mut self, layer: Json) -> Self {
         self.values.extend(layer.as_object().is_some_and(|entries| !entries.is_empty()).then_some(layer));
         self
     }
 
     /// The layers of values that were added to the command.
-    pub fn value_layers(&self) -> &[Json] {
+    pub(crate) fn value_layers(&self) -> &[Json] {
         &self.values
     }
 
     /// The password is passed on standard input, not on the command line.
-    pub fn credentials(self, username: Option<&str>, password: Option<&str>) -> Self {
+    pub(crate) fn credentials(self, username: Option<&str>, password: Option<&str>) -> Self {
         let input = password.unwrap_or_default().into();
         Self { input, username: username.map(str::to_owned), ..self.switch("password-stdin", password.is_some()) }
     }
 
-    pub fn set_values(self, settings: SetValues) -> Self {
+    pub(crate) fn set_values(self, settings: SetValues) -> Self {
         Self { numbers: settings.numbers, ..self.values(settings.layer) }
     }
 
     /// Has these directories removed before the command runs. Helm refuses to unpack a chart where a directory of the
     /// chart's name exists.
-    pub fn removing_first(self, directories: Vec<PathBuf>) -> Self {
+    pub(crate) fn removing_first(self, directories: Vec<PathBuf>) -> Self {
         Self { replaced: directories, ..self }
     }
 

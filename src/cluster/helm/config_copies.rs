@@ -20,12 +20,12 @@ const REPOSITORY_CACHE: (&str, &str) = ("HELM_REPOSITORY_CACHE", "cache");
 
 /// The copies of Helm's configuration that a run has made, by the path of the original repositories file.
 #[derive(Default)]
-pub struct HelmConfigCopies(Mutex<HashMap<PathBuf, TempDir>>);
+pub(crate) struct HelmConfigCopies(Mutex<HashMap<PathBuf, TempDir>>);
 
 impl HelmConfigCopies {
     /// Points `helm` at the copy of its configuration, if there is one. With `will_write`, a missing copy is made
     /// first.
-    pub async fn attach(&self, helm: &mut HelmCli, will_write: bool) -> Result<()> {
+    pub(crate) async fn attach(&self, helm: &mut HelmCli, will_write: bool) -> Result<()> {
         let mut copies = self.0.lock().await;
         if copies.is_empty() && !will_write {
             return Ok(());
@@ -47,7 +47,7 @@ impl HelmConfigCopies {
         Ok(())
     }
 
-    pub async fn clear(&self) {
+    pub(crate) async fn clear(&self) {
         self.0.lock().await.clear();
     }
 }
@@ -70,7 +70,7 @@ fn copy_config(repositories: &Path, registries: &Path, indexes: &Path, to: &Path
 impl HelmCli {
     /// Applies a `helm repo` or `helm registry` change to the copy of the configuration. Does nothing for any other
     /// command, or if there is no copy.
-    pub async fn simulate(&self, call: &HelmCommand) -> Result<()> {
+    pub(crate) async fn simulate(&self, call: &HelmCommand) -> Result<()> {
         let (Some(directory), Some(name)) = (&self.config_copy, call.operands.first()) else { return Ok(()) };
         match call.subcommand().as_str() {
             "repo add" | "repo remove" => self.run(call).await.map(drop),
@@ -96,7 +96,7 @@ impl HelmCli {
     }
 
     /// Reads the file of registry credentials. A damaged file counts as empty: Helm reports it when it needs the file.
-    pub async fn registry_config(&self) -> Result<Json> {
+    pub(crate) async fn registry_config(&self) -> Result<Json> {
         Ok(read_registry_config(&self.env_path(REGISTRY_CONFIG.0).await?))
     }
 }

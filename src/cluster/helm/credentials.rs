@@ -3,20 +3,20 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 
-pub struct RepositoryCredentials {
+pub(crate) struct RepositoryCredentials {
     pub username: String,
     pub password: String,
 }
 
 impl RepositoryCredentials {
     /// The form in which the file of registry credentials stores them.
-    pub fn to_base64(&self) -> String {
+    pub(crate) fn to_base64(&self) -> String {
         BASE64_STANDARD.encode(format!("{}:{}", self.username, self.password))
     }
 }
 
 /// The key under which a registry's credentials are stored.
-pub fn registry_key(host: &str) -> &str {
+pub(crate) fn registry_key(host: &str) -> &str {
     match host {
         "docker.io" | "index.docker.io" | "registry-1.docker.io" => "https://index.docker.io/v1/",
         _ => host,
@@ -24,7 +24,7 @@ pub fn registry_key(host: &str) -> &str {
 }
 
 /// Returns the URL without its `user:password@` part, and the credentials from that part.
-pub fn split_url_credentials(url: &str) -> (String, Option<RepositoryCredentials>) {
+pub(crate) fn split_url_credentials(url: &str) -> (String, Option<RepositoryCredentials>) {
     let split = || {
         let (scheme, rest) = url.split_once("://")?;
         let (user_info, _) = rest.split(['/', '?', '#']).next()?.rsplit_once('@')?;

@@ -15,12 +15,12 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use tempfile::TempDir;
 
-pub use self::chart::copy_chart;
-pub use self::command::HelmCommand;
-pub use self::config_copies::HelmConfigCopies;
-pub use self::credentials::{RepositoryCredentials, registry_key, split_url_credentials};
-pub use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails};
-pub use self::values::{SetFlag, SetValues, parse_set_values};
+pub(crate) use self::chart::copy_chart;
+pub(crate) use self::command::HelmCommand;
+pub(crate) use self::config_copies::HelmConfigCopies;
+pub(crate) use self::credentials::{RepositoryCredentials, registry_key, split_url_credentials};
+pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails};
+pub(crate) use self::values::{SetFlag, SetValues, parse_set_values};
 use super::secret::redact_message;
 use super::{ClusterAccess, Environment, Json};
 use crate::controller::{Program, find_program};
@@ -28,7 +28,7 @@ use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 /// The `helm` binary, with the environment and the working directory that it runs in.
-pub struct HelmCli {
+pub(crate) struct HelmCli {
     program: PathBuf,
     environment: Environment,
     directory: PathBuf,
@@ -40,7 +40,7 @@ pub struct HelmCli {
 
 /// The output and exit code of one Helm command.
 #[derive(Clone, Debug, Default)]
-pub struct HelmOutput {
+pub(crate) struct HelmOutput {
     pub command: String,
     pub stdout: String,
     pub stderr: String,
@@ -49,7 +49,7 @@ pub struct HelmOutput {
 
 impl HelmCli {
     /// `program` is a path relative to `directory`, or a name on the environment's `PATH`.
-    pub fn new(program: &str, environment: Environment, directory: PathBuf) -> Result<Self> {
+    pub(crate) fn new(program: &str, environment: Environment, directory: PathBuf) -> Result<Self> {
         let program = find_program(program, &environment, &directory).ok_or_else(|| {
             Error::new(format!("cannot find Helm's program `{program}`"))
                 .hint("install Helm 3.13 or later on `PATH` (https://helm.sh), or name it with `binary_path`")
@@ -58,7 +58,7 @@ impl HelmCli {
     }
 
     /// Points Helm at the cluster that `access` describes, by writing a private kubeconfig for it.
-    pub fn use_cluster(&mut self, access: &ClusterAccess) -> Result<()> {
+    pub(crate) fn use_cluster(&mut self, access: &ClusterAccess) -> Result<()> {
         let mut cluster = access.cluster.clone();
         cluster.server = Some(access.server.clone());
         if cluster.insecure_skip_tls_verify == Some(true) {
@@ -87,21 +87,21 @@ impl HelmCli {
         Ok(())
     }
 
-    pub fn set_variable(&mut self, name: &str, path: &Path) {
+    pub(crate) fn set_variable(&mut self, name: &str, path: &Path) {
         self.environment.insert(name.into(), path.display().to_string());
     }
 
     /// The directory against which Helm resolves relative paths.
-    pub fn directory(&self) -> &Path {
+    pub(crate) fn directory(&self) -> &Path {
         &self.directory
     }
 
     /// A path in a temporary directory that only the current user can read, and that lasts as long as `self`.
-    pub fn private_path(&self, name: &str) -> PathBuf {
+    pub(crate) fn private_path(&self, name: &str) -> PathBuf {
         self.temp_directory.path().join(name)
     }
 
-    pub fn write_private(&self, name: &str, content: &str) -> Result<PathBuf> {
+    pub(crate) fn write_private(&self, name: &str, content: &str) -> Result<PathBuf> {
         let path = self.private_path(name);
         let write = || {
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
@@ -113,13 +113,13 @@ impl HelmCli {
     }
 
     /// Whether this is Helm 4 or later, which has renamed some flags.
-    pub async fn is_v4_or_later(&self) -> Result<bool> {
+    pub(crate) async fn is_v4_or_later(&self) -> Result<bool> {
         Ok(version::require_supported(self).await?.major >= 4)
     }
 
     /// Returns the value of `--post-renderer` that runs `program`. Helm 4 accepts only plugins, so there the program is
     /// wrapped in a temporary plugin.
-    pub async fn post_renderer(&mut self, program: &str) -> Result<String> {
+    pub(crate) async fn post_renderer(&mut self, program: &str) -> Result<String> {
         const NAME: &str = "runbook-post-renderer";
         let Some(path) = find_program(program, &self.environment, &self.directory) else { return Ok(program.into()) };
         if !self.is_v4_or_later().await? {
@@ -144,17 +144,17 @@ impl HelmCli {
     }
 
     /// Returns the path that `helm env` prints for the variable `name`.
-    pub async fn env_path(&self, name: &str) -> Result<PathBuf> {
+    pub(crate) async fn env_path(&self, name: &str) -> Result<PathBuf> {
         Ok(self.directory.join(self.run(&HelmCommand::new(&["env", name])).await?.stdout.trim_end()))
     }
 
     /// The command line as a task's result shows it.
-    pub fn display_command(&self, invocation: &HelmCommand) -> String {
+    pub(crate) fn display_command(&self, invocation: &HelmCommand) -> String {
         format!("{} {invocation}", self.program.display())
     }
 
     /// Runs a command to its end. If the command fails, the error's fields hold its output.
-    pub async fn run(&self, invocation: &HelmCommand) -> Result<HelmOutput> {
+    pub(crate) async fn run(&self, invocation: &HelmCommand) -> Result<HelmOutput> {
         version::require_supported(self).await?;
         self.run_with_any_version(invocation).await
     }
@@ -191,7 +191,7 @@ impl HelmCli {
     }
 
     /// Runs a command with `--output=json`, and parses what it prints.
-    pub async fn run_json<T: DeserializeOwned>(&self, invocation: HelmCommand) -> Result<T> {
+    pub(crate) async fn run_json<T: DeserializeOwned>(&self, invocation: HelmCommand) -> Result<T> {
         // Such a command only reads, so it need not wait for the check of Helm's version.
         let in_json = invocation.clone().option("output", "json");
         let (version, output) = tokio::join!(version::require_supported(self), self.run_with_any_version(&in_json));
@@ -209,7 +209,7 @@ impl HelmCli {
 
 impl HelmOutput {
     /// The output as the fields of a task's result.
-    pub fn result_fields(&self) -> Map {
+    pub(crate) fn result_fields(&self) -> Map {
         let lines = |text: &str| text.lines().map(str::to_owned).collect::<Vec<_>>();
         map! {
             "command" => &self.command,
@@ -223,7 +223,7 @@ impl HelmOutput {
 }
 
 /// What Helm printed on standard error, if this is the error of a failed Helm command.
-pub fn stderr_of(failure: &Error) -> &str {
+pub(crate) fn stderr_of(failure: &Error) -> &str {
     failure.fields.get("stderr").and_then(Value::as_str).unwrap_or_default()
 }
 

@@ -12,11 +12,12 @@ use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, items, tex
 use crate::value::{Result, SourceText, Value, yaml};
 
 /// The states by which `helm list` can filter.
-pub const RELEASE_STATES: &[&str] = &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];
+pub(crate) const RELEASE_STATES: &[&str] =
+    &["deployed", "failed", "pending", "superseded", "uninstalled", "uninstalling"];
 
 /// One release in the output of `helm list`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ListedRelease {
+pub(crate) struct ListedRelease {
     pub name: String,
     pub namespace: String,
     pub revision: String,
@@ -29,11 +30,16 @@ pub struct ListedRelease {
 
 /// The JSON description of a release that `helm status` or a dry run prints.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct ReleaseDetails(Json);
+pub(crate) struct ReleaseDetails(Json);
 
 impl HelmCli {
     /// Finds the release, if its latest revision is in one of `states`.
-    pub async fn find_release(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<ListedRelease>> {
+    pub(crate) async fn find_release(
+        &self,
+        name: &str,
+        namespace: &str,
+        states: &[&str],
+    ) -> Result<Option<ListedRelease>> {
         let list = HelmCommand::new(&["list"]).option("namespace", namespace);
         let list = list.option("filter", format!("^{}$", regex::escape(name)));
         let listed: Vec<ListedRelease> =
@@ -41,20 +47,20 @@ impl HelmCli {
         Ok(listed.into_iter().next())
     }
 
-    pub async fn release(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
+    pub(crate) async fn release(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
         self.run_json(listed.command(&["status"]).option("revision", &listed.revision)).await
     }
 }
 
 impl ListedRelease {
     /// Builds a Helm command that has this release as its operand.
-    pub fn command(&self, verb: &[&str]) -> HelmCommand {
+    pub(crate) fn command(&self, verb: &[&str]) -> HelmCommand {
         HelmCommand::new(verb).option("namespace", &self.namespace).operand(&self.name)
     }
 
     /// Reads the release from the Secret in which Helm stores it. Unlike the output of Helm's commands, the Secret
     /// includes the chart. Returns `None` if no such Secret can be read.
-    pub async fn read_with_chart(&self, cluster: &ClusterReader) -> Option<ReleaseDetails> {
+    pub(crate) async fn read_with_chart(&self, cluster: &ClusterReader) -> Option<ReleaseDetails> {
         let name = format!("sh.helm.release.v1.{}.v{}", self.name, self.revision);
         let namespace = Some(self.namespace.clone());
         let secret =
@@ -67,40 +73,40 @@ impl ListedRelease {
 
 impl ReleaseDetails {
     /// The values that the user supplied, without the chart's defaults.
-    pub fn values(&self) -> Json {
+    pub(crate) fn values(&self) -> Json {
         self.0["config"].as_object().cloned().unwrap_or_default().into()
     }
 
-    pub fn notes(&self) -> &str {
+    pub(crate) fn notes(&self) -> &str {
         text(&self.0["info"]["notes"])
     }
 
     /// The chart and the app version, in the form of [`ListedRelease::chart`] and [`ListedRelease::app_version`]. The
     /// output of a dry run has them, and that of `helm status` does not.
-    pub fn chart(&self) -> (String, &str) {
+    pub(crate) fn chart(&self) -> (String, &str) {
         let chart = &self.0["chart"]["metadata"];
         (format!("{}-{}", text(&chart["name"]), text(&chart["version"])), text(&chart["appVersion"]))
     }
 
     /// The names and contents of the chart's templates. Helm does not store those of subcharts.
-    pub fn templates(&self) -> BTreeMap<&str, &str> {
+    pub(crate) fn templates(&self) -> BTreeMap<&str, &str> {
         items(&self.0["chart"]["templates"]).iter().map(|file| (text(&file["name"]), text(&file["data"]))).collect()
     }
 
     /// The chart's default values.
-    pub fn default_values(&self) -> Json {
+    pub(crate) fn default_values(&self) -> Json {
         self.0["chart"]["values"].as_object().cloned().unwrap_or_default().into()
     }
 
-    pub fn uses_server_side_apply(&self) -> bool {
+    pub(crate) fn uses_server_side_apply(&self) -> bool {
         self.0["apply_method"] == "ssa"
     }
 
-    pub fn objects(&self) -> Result<Vec<Json>> {
+    pub(crate) fn objects(&self) -> Result<Vec<Json>> {
         parse_manifest(text(&self.0["manifest"]))
     }
 
-    pub fn hooks(&self) -> Result<Vec<Json>> {
+    pub(crate) fn hooks(&self) -> Result<Vec<Json>> {
         let hooks = items(&self.0["hooks"]).iter().map(|hook| parse_manifest(text(&hook["manifest"])));
         Ok(hooks.collect::<Result<Vec<_>>>()?.concat())
     }

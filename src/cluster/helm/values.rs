@@ -16,7 +16,7 @@ const EXPONENT_THRESHOLD: u64 = 1_000_000;
 /// The flag that an assignment belongs to, which decides how the text after `=` is read. Helm applies the flags in this
 /// order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum SetFlag {
+pub(crate) enum SetFlag {
     /// `--set-json`.
     Json,
     /// `--set`: booleans, integers and `null` are recognised.
@@ -28,7 +28,7 @@ pub enum SetFlag {
 }
 
 /// The values that a list of `--set` assignments produces.
-pub struct SetValues {
+pub(crate) struct SetValues {
     pub(super) layer: Json,
     /// The large integers in `layer`, as `path=number` arguments for `--set`.
     pub(super) numbers: Vec<String>,
@@ -41,7 +41,7 @@ enum ValuePathSegment {
 
 /// Parses assignments such as `a.b=1,c[0]=x`. When an assignment sets one item of a list, the other items come from
 /// `below`, the values that the new layer overrides.
-pub fn parse_set_values(
+pub(crate) fn parse_set_values(
     settings: &[(SetFlag, String)],
     below: &Json,
     read_file: &dyn Fn(&str) -> Result<String>,

@@ -22,7 +22,7 @@ pub(super) struct AclLine<'a> {
 }
 
 impl<'a> AclLine<'a> {
-    pub fn of(node: &'a ConfigNode) -> Option<Self> {
+    pub(super) fn of(node: &'a ConfigNode) -> Option<Self> {
         let whole = node.parsed.text.as_str();
         let (first, rest) = whole.split_once(' ').unwrap_or((whole, ""));
         let entry = first
@@ -65,7 +65,7 @@ pub(super) fn edit_commands(mode: &ConfigMode, present: &[AclLine], wanted: &[Ac
         // Removing an entry also removes its remarks.
         let freed: HashSet<_> = outgoing.iter().map(|(number, _)| *number).collect();
         let is_lost = |remark: &NumberedEntry| freed.contains(&remark.0);
-        let had = numbered_remarks(present, present.iter().filter(has_own_number).flat_map(|entry| entry.number));
+        let had = numbered_remarks(present, present.iter().filter(has_own_number).filter_map(|entry| entry.number));
         let (lost, kept): (Vec<_>, Vec<_>) = had.into_iter().partition(is_lost);
         let needed = numbered_remarks(wanted, new.iter().map(|(number, _)| *number));
         stale = [lost, difference(&kept, &needed)].concat();

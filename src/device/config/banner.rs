@@ -60,7 +60,7 @@ pub(super) struct BannerOpening<'a> {
 
 impl<'a> BannerOpening<'a> {
     /// Reads the banner's text from the following lines. Returns `None` if the banner is never closed.
-    pub fn read_text(self, following: impl Iterator<Item = &'a str>) -> Option<Banner> {
+    pub(super) fn read_text(self, following: impl Iterator<Item = &'a str>) -> Option<Banner> {
         let mut text = String::new();
         for line in [self.rest].into_iter().chain(following) {
             let last = match self.grammar.banner_last_line() {
@@ -75,7 +75,7 @@ impl<'a> BannerOpening<'a> {
         None
     }
 
-    pub fn unclosed_error(self) -> Error {
+    pub(super) fn unclosed_error(self) -> Error {
         let what = if self.grammar.banner_last_line().is_some() { "a line" } else { "a second" };
         Error::new(format!("`{}` is not closed by {what} `{}`", self.name, self.terminator.escape_debug()))
     }

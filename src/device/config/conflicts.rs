@@ -19,7 +19,7 @@ pub(super) struct IncomingLines<'a> {
 }
 
 impl<'a> IncomingLines<'a> {
-    pub fn of(grammar: &'a Grammar, lines: Vec<&'a ConfigNode>) -> Self {
+    pub(super) fn of(grammar: &'a Grammar, lines: Vec<&'a ConfigNode>) -> Self {
         let lines = || lines.iter().map(|node| (node.parsed.text.as_str(), *node));
         let starts = lines().flat_map(|(text, node)| word_prefixes(text).map(move |prefix| (prefix, node)));
         let stakes =
@@ -28,7 +28,7 @@ impl<'a> IncomingLines<'a> {
         Self { grammar, by_text: lines().into_group_map(), by_prefix, by_conflict_key }
     }
 
-    pub fn is_blocked_by(&self, old: &ConfigNode) -> bool {
+    pub(super) fn is_blocked_by(&self, old: &ConfigNode) -> bool {
         let text = old.parsed.text.as_str();
         // The table does not know this line, so its `no` form might also remove the new line that replaces it.
         let is_unknown = old.parsed.kind == ConfigLineKind::Unknown && old.children.is_empty();
@@ -48,7 +48,7 @@ impl<'a> IncomingLines<'a> {
 pub(super) struct WantedSubnets<'a>(BTreeMap<Ipv4Addr, Vec<(Ipv4Net, &'a str)>>);
 
 impl<'a> WantedSubnets<'a> {
-    pub fn of(grammar: &'a Grammar, interfaces: &'a [ConfigNode]) -> Self {
+    pub(super) fn of(grammar: &'a Grammar, interfaces: &'a [ConfigNode]) -> Self {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for interface in interfaces {
             for (_, subnet) in subnets(grammar, interface) {
@@ -59,7 +59,7 @@ impl<'a> WantedSubnets<'a> {
     }
 
     /// Whether a wanted subnet of an interface other than `interface` overlaps `old`.
-    pub fn overlaps(&self, old: Ipv4Net, interface: &ConfigNode) -> bool {
+    pub(super) fn overlaps(&self, old: Ipv4Net, interface: &ConfigNode) -> bool {
         let inside = self.0.range(old.network()..=old.broadcast()).map(|(_, subnets)| subnets);
         let around = std::iter::successors(old.supernet(), Ipv4Net::supernet)
             .filter_map(|supernet| self.0.get(&supernet.network()));

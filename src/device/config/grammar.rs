@@ -139,24 +139,24 @@ pub(super) struct ParsedLine {
 }
 
 impl ParsedLine {
-    pub fn words(&self) -> Vec<&str> {
+    pub(super) fn words(&self) -> Vec<&str> {
         self.text.split_whitespace().collect()
     }
 
     /// The part of the line that identifies it: a setting's name, or otherwise the whole text. Lines with the same key
     /// replace each other.
-    pub fn key(&self) -> &str {
+    pub(super) fn key(&self) -> &str {
         let ConfigLineKind::Setting(length) = self.kind else { return &self.text };
         self.text.match_indices(' ').nth(length - 1).map_or(&self.text, |(end, _)| &self.text[..end])
     }
 
     /// For a `default interface ...` command, the `interface ...` line whose section it resets.
-    pub fn defaulted_interface(&self) -> Option<&str> {
+    pub(super) fn defaulted_interface(&self) -> Option<&str> {
         self.text.strip_prefix("default ").filter(|rest| rest.starts_with("interface "))
     }
 
     /// The whole normalized line, with its `no`.
-    pub fn line(&self) -> String {
+    pub(super) fn line(&self) -> String {
         if self.negated { format!("no {}", self.text) } else { self.text.clone() }
     }
 }

@@ -63,7 +63,7 @@ impl LineSearch {
 }
 
 impl<'a> IndexedLines<'a> {
-    pub fn of(lines: &'a [ConfigNode], is_numbered: bool) -> Self {
+    pub(super) fn of(lines: &'a [ConfigNode], is_numbered: bool) -> Self {
         let slot = |(at, node): (usize, &'a ConfigNode)| {
             let position = LinePosition { group: at, number: sequence_number(&node.parsed, is_numbered), slot: at };
             Some(LineSlot { position, node: Cow::Borrowed(node), edited_children: None, is_new: false })
@@ -73,7 +73,7 @@ impl<'a> IndexedLines<'a> {
         Self { is_numbered, slots, names, ..Self::default() }
     }
 
-    pub fn finish(self) -> Vec<ConfigNode> {
+    pub(super) fn finish(self) -> Vec<ConfigNode> {
         let node = |slot: LineSlot| match slot.edited_children {
             Some(inner) => slot.node.with_children(inner.finish()),
             None => slot.node.into_owned(),
@@ -81,13 +81,13 @@ impl<'a> IndexedLines<'a> {
         self.slots.into_iter().flatten().sorted_by_key(|slot| slot.position).map(node).collect()
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (LinePosition, &ConfigNode)> {
+    pub(super) fn all(&self) -> impl Iterator<Item = (LinePosition, &ConfigNode)> {
         self.slots.iter().flatten().map(|slot| (slot.position, &*slot.node))
     }
 
     /// Finds the lines whose text is `name` and, if `with_longer`, also those that continue with more words. The lines
     /// come in no particular order, and a line may come twice.
-    pub fn with_text<'s>(
+    pub(super) fn with_text<'s>(
         &'s self,
         name: Cow<'s, str>,
         with_longer: bool,
@@ -100,7 +100,7 @@ impl<'a> IndexedLines<'a> {
     }
 
     /// Finds the first line that starts with `words` and satisfies `wanted`.
-    pub fn find_first<'s>(
+    pub(super) fn find_first<'s>(
         &'s self,
         words: &'s str,
         wanted: impl Fn(&ConfigNode) -> bool,
@@ -108,12 +108,12 @@ impl<'a> IndexedLines<'a> {
         self.with_text(words.into(), true).filter(|(_, node)| wanted(node)).min_by_key(|(position, _)| *position)
     }
 
-    pub fn positions_of(&self, parsed: &ParsedLine) -> Vec<LinePosition> {
+    pub(super) fn positions_of(&self, parsed: &ParsedLine) -> Vec<LinePosition> {
         let named = self.with_text(parsed.text.as_str().into(), false);
         named.filter(|(_, node)| node.parsed == *parsed).map(|(position, _)| position).collect()
     }
 
-    pub fn search(&self, search: LineSearch) -> Option<LinePosition> {
+    pub(super) fn search(&self, search: LineSearch) -> Option<LinePosition> {
         let mut searches = self.searches.borrow_mut();
         let is_same = |cached: &LineSearch| {
             std::ptr::eq(cached.pattern, search.pattern) && cached.in_raw_text == search.in_raw_text
@@ -127,7 +127,7 @@ impl<'a> IndexedLines<'a> {
     }
 
     /// Returns the children of the line at `position`, and whether the current change creates that section.
-    pub fn open(&mut self, position: LinePosition, is_numbered: bool) -> Option<(&mut Self, bool)> {
+    pub(super) fn open(&mut self, position: LinePosition, is_numbered: bool) -> Option<(&mut Self, bool)> {
         let slot = self.slots[position.slot].as_mut()?;
         let lines: &'a [ConfigNode] = match slot.node {
             Cow::Borrowed(node) => &node.children,
@@ -138,14 +138,14 @@ impl<'a> IndexedLines<'a> {
     }
 
     /// Removes the children of the line at `position`. With `mark_new`, the section then counts as newly created.
-    pub fn clear_children(&mut self, position: LinePosition, is_numbered: bool, mark_new: bool) {
+    pub(super) fn clear_children(&mut self, position: LinePosition, is_numbered: bool, mark_new: bool) {
         if let Some(slot) = &mut self.slots[position.slot] {
             slot.edited_children = Some(Box::new(Self::of(&[], is_numbered)));
             slot.is_new |= mark_new;
         }
     }
 
-    pub fn remove(&mut self, position: LinePosition) {
+    pub(super) fn remove(&mut self, position: LinePosition) {
         let Some(slot) = self.slots[position.slot].take() else { return };
         for name in slot.names(self.is_numbered) {
             self.names.remove(&name);
@@ -160,7 +160,7 @@ impl<'a> IndexedLines<'a> {
 
     /// Inserts a line that has no children. It takes the position `freed`, of a line that it replaces, or else goes
     /// where the device would put it.
-    pub fn insert(&mut self, node: ConfigNode, freed: Option<LinePosition>) {
+    pub(super) fn insert(&mut self, node: ConfigNode, freed: Option<LinePosition>) {
         let position = freed.unwrap_or_else(|| self.new_position(&node.parsed));
         if let Some(order) = &mut self.insertion_index {
             order.insert(position, &node.parsed);
@@ -240,7 +240,7 @@ impl InsertionIndex {
         match self {
             Self::ByNumber { lines, .. } => lines.extend(position.number.map(|number| (number, position))),
             Self::ByFirstWord(kinds) => {
-                kinds.entry(first_word(&parsed.text).to_owned()).or_default().extend([position])
+                kinds.entry(first_word(&parsed.text).to_owned()).or_default().extend([position]);
             }
         }
     }

@@ -26,8 +26,9 @@ mod vlans;
 
 pub(crate) use cache::TextCache;
 pub use diff::{DiffOptions, MatchMode};
-pub use grammar::Grammar;
-pub use revision::{ConfigRevision, RevisionStatus};
+pub(crate) use grammar::Grammar;
+pub(crate) use revision::ConfigRevision;
+pub use revision::RevisionStatus;
 pub use statement::{Statement, StatementParser};
 pub use tree::DeviceConfig;
 pub use vlans::VlanSet;

@@ -11,7 +11,7 @@ use super::grammar::ParsedLine;
 /// In a setting, the words after an `=` are not part of the setting's name.
 #[derive(Deserialize, PartialEq, Eq, Hash)]
 #[serde(from = "String")]
-pub struct CommandPattern {
+pub(super) struct CommandPattern {
     words: Vec<Vec<String>>,
     name_length: Option<usize>,
     /// One bit for each letter that a matching command may start with. This rules out most patterns quickly.
@@ -68,7 +68,7 @@ impl CommandPattern {
 /// and is not a default.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct ConfigMode {
+pub(super) struct ConfigMode {
     /// Commands that open another mode, each with the name of that mode.
     sections: IndexMap<CommandPattern, String>,
     /// The words that name a setting. A new value replaces the old.
@@ -91,7 +91,7 @@ pub struct ConfigMode {
 
 /// How a line behaves when it is entered, according to the platform's table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum ConfigLineKind<'a> {
+pub(super) enum ConfigLineKind<'a> {
     /// Opens a section in the named mode.
     Section(&'a str),
     /// Replaces an earlier value of the same setting. The number is how many words make up the setting's name.
@@ -113,7 +113,7 @@ impl ConfigMode {
     }
 
     /// Expands each word that abbreviates exactly one of the keywords that are valid at its position.
-    pub fn expand_abbreviations<'a>(&'a self, words: &mut [&'a str]) {
+    pub(super) fn expand_abbreviations<'a>(&'a self, words: &mut [&'a str]) {
         let mut candidates = self.patterns().filter(|pattern| pattern.may_match(words)).collect_vec();
         for (at, word) in words.iter_mut().enumerate() {
             let starts =
@@ -128,7 +128,7 @@ impl ConfigMode {
     }
 
     /// Classifies a command by the longest pattern that matches it.
-    pub fn classify(&self, words: &[&str]) -> ConfigLineKind<'_> {
+    pub(super) fn classify(&self, words: &[&str]) -> ConfigLineKind<'_> {
         let sections = self.sections.iter().map(|(pattern, mode)| (pattern, ConfigLineKind::Section(mode)));
         let settings = self
             .settings
@@ -143,19 +143,19 @@ impl ConfigMode {
         }
     }
 
-    pub fn is_default(&self, words: &[&str]) -> bool {
+    pub(super) fn is_default(&self, words: &[&str]) -> bool {
         self.defaults.iter().any(|pattern| pattern.words.len() == words.len() && pattern.matches_common_prefix(words))
     }
 
     /// Whether `words` name a whole family of known commands, as `ip prefix-list NAME` does.
-    pub fn names_a_family(&self, words: &[&str]) -> bool {
+    pub(super) fn names_a_family(&self, words: &[&str]) -> bool {
         let ends_in_a_name =
             |pattern: &CommandPattern| pattern.words.len() > words.len() && pattern.matches_word(words.len() - 1, "*");
         !words.is_empty()
             && self.classified_patterns().any(|pattern| pattern.matches_common_prefix(words) && ends_in_a_name(pattern))
     }
 
-    pub fn knows_command(&self, words: &[&str]) -> bool {
+    pub(super) fn knows_command(&self, words: &[&str]) -> bool {
         self.patterns().any(|pattern| pattern.is_prefix_of(words))
     }
 }

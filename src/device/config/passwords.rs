@@ -16,7 +16,7 @@ const PASSWORD_KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string",
 const PASSWORD_TYPES: [&str; 5] = ["5", "7", "8", "9", "sha512"];
 
 /// Returns the word prefixes with which a device may store the line `typed`. Every stored form starts with one of them.
-pub fn stored_prefixes(typed: &str) -> impl Iterator<Item = String> {
+pub(super) fn stored_prefixes(typed: &str) -> impl Iterator<Item = String> {
     let after_keyword = move |(at, _): (usize, &str)| {
         let (start, clear) = (&typed[..at], &typed[at + 1..]);
         start.rsplit(' ').next().filter(|word| PASSWORD_KEYWORDS.contains(word))?;
@@ -28,7 +28,7 @@ pub fn stored_prefixes(typed: &str) -> impl Iterator<Item = String> {
 }
 
 /// Whether the two lines differ only in that `shown` has the stored form of the clear-text password in `typed`.
-pub fn is_stored_form(shown: &str, typed: &str) -> bool {
+pub(super) fn is_stored_form(shown: &str, typed: &str) -> bool {
     let common = shown.bytes().zip(typed.bytes()).take_while(|(ours, theirs)| ours == theirs).count();
     let Some(at) = shown.as_bytes()[..common].iter().rposition(|byte| *byte == b' ') else { return false };
     if !shown[..at].rsplit(' ').next().is_some_and(|word| PASSWORD_KEYWORDS.contains(&word)) {
@@ -79,7 +79,7 @@ fn decode_type_7(stored: &str) -> Option<Vec<u8>> {
 }
 
 /// The `username` line that IOS shows after `new` is entered for a user whose line was `old`.
-pub fn merge_username_lines(old: &str, new: &str) -> Option<String> {
+pub(super) fn merge_username_lines(old: &str, new: &str) -> Option<String> {
     static ACCOUNT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(username \S+)( privilege \d+)?( view \S+)?( nopassword| (?:secret|password) .+)?$")
             .expect("valid")

@@ -27,7 +27,7 @@ pub(super) struct SectionEditor<'a, 'n> {
 
 impl SectionEditor<'_, '_> {
     /// Enters the statements in turn, and sets the flag in `effects` of each one that changes something.
-    pub fn enter_all(&mut self, mut statements: &[Statement], mut effects: &mut [bool]) {
+    pub(super) fn enter_all(&mut self, mut statements: &[Statement], mut effects: &mut [bool]) {
         while let Some(block) = blocks(statements).next() {
             let targets = self.expand_line(&block[0].command.line);
             let list = self.vlan_list(&targets[0], &statements[1..]);
@@ -185,16 +185,21 @@ impl SectionEditor<'_, '_> {
             }
         }
         let stands_alone = self.grammar.is_standalone(parsed);
-        let is_replaced = |node: &ConfigNode| match parsed.negated {
-            true if !stands_alone => node.is_removed_by(parsed, mode),
-            _ => node.parsed.key() == parsed.key(),
+        let is_replaced = |node: &ConfigNode| {
+            if parsed.negated && !stands_alone {
+                node.is_removed_by(parsed, mode)
+            } else {
+                node.parsed.key() == parsed.key()
+            }
         };
         let replaced = self
             .possibly_replaced(parsed)
             .filter(|(_, node)| is_replaced(node))
             .map(|(position, _)| position)
             .collect_vec();
-        replaced.iter().for_each(|position| self.lines.remove(*position));
+        for position in &replaced {
+            self.lines.remove(*position);
+        }
         let unshown = self.default_form(parsed);
         let is_stored = match parsed.negated {
             _ if unshown.is_some() => unshown != Some(DefaultForm::ThisForm),

@@ -44,7 +44,7 @@ line vty 5 15
 ntp server 192.0.2.1
 end";
 
-pub fn ios() -> &'static Platform {
+pub(super) fn ios() -> &'static Platform {
     Platform::named("ios").unwrap()
 }
 
@@ -53,13 +53,13 @@ fn running() -> DeviceConfig {
 }
 
 /// Parses statements from text in which `;` stands for a line break.
-pub fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
+pub(super) fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
     let mut parser = StatementParser::new(platform);
     parser.add_text(&text.replace(';', "\n")).unwrap();
     parser.finish()
 }
 
-pub fn to_input(statements: &[Statement]) -> String {
+pub(super) fn to_input(statements: &[Statement]) -> String {
     statements.iter().map(Statement::to_input).collect::<Vec<_>>().join(";").replace('\n', ";")
 }
 

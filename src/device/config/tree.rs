@@ -34,39 +34,39 @@ pub(super) struct ConfigNode {
 }
 
 impl ConfigNode {
-    pub fn parse(grammar: &'static Grammar, mode: &'static ConfigMode, line: &str) -> Self {
+    pub(super) fn parse(grammar: &'static Grammar, mode: &'static ConfigMode, line: &str) -> Self {
         Self { raw_text: line.into(), parsed: grammar.parse_line(mode, line), banner: None, children: Vec::new() }
     }
 
     /// A copy of this line with other children.
-    pub fn with_children(&self, children: Vec<Self>) -> Self {
+    pub(super) fn with_children(&self, children: Vec<Self>) -> Self {
         Self { raw_text: self.raw_text.clone(), parsed: self.parsed.clone(), banner: self.banner.clone(), children }
     }
 
     /// The text after the line's leading sequence number, if it has one.
-    pub fn without_number(&self) -> Option<&str> {
+    pub(super) fn without_number(&self) -> Option<&str> {
         self.parsed.text.split_once(' ').filter(|(first, _)| first.parse::<u32>().is_ok()).map(|(_, rest)| rest)
     }
 
     /// The text before and after the line's `seq N`, if it has one.
-    pub fn split_at_seq(&self) -> Option<(&str, &str)> {
+    pub(super) fn split_at_seq(&self) -> Option<(&str, &str)> {
         let (list, rest) = self.parsed.text.split_once(" seq ")?;
         Some((list, rest.split_once(' ')?.1))
     }
 
     /// Whether this line is `other` followed by more words.
-    pub fn extends(&self, other: &Self) -> bool {
+    pub(super) fn extends(&self, other: &Self) -> bool {
         extends(&self.parsed.text, &other.parsed.text)
     }
 
     /// Whether the two lines are equal, ignoring their children.
-    pub fn is_same_line(&self, other: &Self) -> bool {
+    pub(super) fn is_same_line(&self, other: &Self) -> bool {
         self.parsed == other.parsed && self.banner == other.banner
     }
 
     /// Whether this line has the same text as `parsed`. A `parsed` line without a sequence number matches an entry with
     /// any number, and a clear-text password matches its stored form.
-    pub fn is_equivalent_to(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
+    pub(super) fn is_equivalent_to(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
         let unsequenced = || {
             let (list, rule) = self.split_at_seq()?;
             Some(parsed.text.strip_prefix(list)?.strip_prefix(' ')? == rule)
@@ -77,7 +77,7 @@ impl ConfigNode {
             || (mode.numbered && self.without_number() == Some(parsed.text.as_str()))
     }
 
-    pub fn is_removed_by(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
+    pub(super) fn is_removed_by(&self, parsed: &ParsedLine, mode: &ConfigMode) -> bool {
         self.parsed.key() == parsed.key()
             || self.is_equivalent_to(parsed, mode)
             || extends(&self.parsed.text, &parsed.text)
@@ -195,7 +195,9 @@ impl DeviceConfig {
     pub fn without(&self, is_ignored: &dyn Fn(&str) -> bool) -> Self {
         fn prune(lines: &mut Vec<ConfigNode>, is_ignored: &dyn Fn(&str) -> bool) {
             lines.retain(|node| !is_ignored(&node.raw_text));
-            lines.iter_mut().for_each(|node| prune(&mut node.children, is_ignored));
+            for node in lines.iter_mut() {
+                prune(&mut node.children, is_ignored);
+            }
         }
         let mut pruned = self.clone();
         prune(&mut pruned.lines, is_ignored);

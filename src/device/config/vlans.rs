@@ -63,18 +63,18 @@ pub(super) struct VlanListEdit<'a> {
 }
 
 impl<'a> VlanListEdit<'a> {
-    pub fn parse(settings: &[String], text: &'a str) -> Option<Self> {
+    pub(super) fn parse(settings: &[String], text: &'a str) -> Option<Self> {
         let (setting, rest) = text.split_at(settings.iter().find(|setting| text.starts_with(*setting))?.len());
         let (verb, list) = rest.strip_prefix(' ')?.split_once(' ').unwrap_or(("", &rest[1..]));
         ["", "add", "remove", "except"].contains(&verb).then_some(Self { setting, verb, vlans: VlanSet::parse(list)? })
     }
 
     /// Whether the result depends on the earlier list.
-    pub fn is_relative(&self) -> bool {
+    pub(super) fn is_relative(&self) -> bool {
         matches!(self.verb, "add" | "remove")
     }
 
-    pub fn applied_to(&self, list: &VlanSet) -> VlanSet {
+    pub(super) fn applied_to(&self, list: &VlanSet) -> VlanSet {
         VlanSet(match self.verb {
             "add" => &list.0 | &self.vlans.0,
             "remove" => &list.0 - &self.vlans.0,
@@ -84,7 +84,7 @@ impl<'a> VlanListEdit<'a> {
     }
 
     /// The line that sets the resulting list outright, when this edit follows `earlier`.
-    pub fn line_after(&self, earlier: Option<&Self>) -> String {
+    pub(super) fn line_after(&self, earlier: Option<&Self>) -> String {
         let start = |edit: &Self| if edit.is_relative() { VlanSet::all() } else { VlanSet::default() };
         let list = earlier.map_or_else(|| start(self), |earlier| earlier.applied_to(&start(earlier)));
         format!("{} {}", self.setting, self.applied_to(&list))

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::{Severity, Validator};
+use super::{ProblemLevel, Validator};
 use crate::contract::{FileUse, Spec};
 use crate::playbook::Task;
 use crate::template::{Scope, TemplateFileOptions};
@@ -75,7 +75,7 @@ impl Validator<'_> {
             error: finding.error.with_related_location("named by this task", task.location()),
             ..finding
         });
-        self.report_findings(findings.collect(), &task.inherited, Severity::Error);
+        self.report_findings(findings.collect(), &task.inherited, ProblemLevel::Error);
         let Ok(source) = self.run.controller.read_source(path) else { return };
         for (index, line) in source.text.lines().enumerate() {
             for name in INCLUDE.captures_iter(line).filter_map(|found| found.get(1)) {
@@ -85,7 +85,7 @@ impl Validator<'_> {
                     // This is only a warning, because the include may be in a branch that is never taken. An include
                     // with `ignore missing` is not reported at all.
                     Err(error) if !line.contains("ignore missing") => {
-                        self.warn(&error.at(&Location::new(&source, index + 1, name.start() + 1)))
+                        self.warn(&error.at(&Location::new(&source, index + 1, name.start() + 1)));
                     }
                     Err(_) => {}
                 }

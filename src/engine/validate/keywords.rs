@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Severity, Validator, templates_in};
+use super::{ProblemLevel, Validator, templates_in};
 use crate::playbook::Task;
 use crate::template::Scope;
 use crate::value::{Error, Value};
@@ -27,17 +27,19 @@ impl Validator<'_> {
     pub(super) fn check_keywords(&mut self, task: &Arc<Task>, scope: &Scope) {
         let inherited = &task.inherited;
         self.check_conditions(&inherited.when, inherited);
-        CONDITION_KEYWORDS.iter().for_each(|keyword| self.check_conditions(task.list_keyword(keyword), inherited));
+        for keyword in CONDITION_KEYWORDS {
+            self.check_conditions(task.list_keyword(keyword), inherited);
+        }
         let inheritable = [BOOLEAN_KEYWORDS, INTEGER_KEYWORDS, TEXT_KEYWORDS]
             .into_iter()
             .flatten()
             .filter_map(|keyword| inherited.raw_keyword(keyword));
         let own = UNINHERITED_NUMBER_KEYWORDS.iter().filter_map(|keyword| task.fields.get(*keyword));
         for value in inheritable.chain(own).chain(&inherited.environment).chain(&inherited.module_defaults) {
-            self.check_templates(value, inherited, Severity::Error);
+            self.check_templates(value, inherited, ProblemLevel::Error);
         }
         // A name that cannot be rendered is only a warning: the banner shows a marker, and the task still runs.
-        self.check_templates(&task.name(), inherited, Severity::Warning);
+        self.check_templates(&task.name(), inherited, ProblemLevel::Warning);
 
         let is_literal = |keyword: &&&str| inherited.raw_keyword(keyword).is_some_and(|value| !value.needs_rendering());
         self.errors.extend(
@@ -58,16 +60,18 @@ impl Validator<'_> {
 
     fn check_loop(&mut self, task: &Arc<Task>, scope: &Scope) {
         let Some(definition) = &task.task_loop else { return };
-        templates_in(&definition.items).into_iter().for_each(|text| self.check_argument_template(text, task, scope));
+        for text in templates_in(&definition.items).into_iter() {
+            self.check_argument_template(text, task, scope);
+        }
         for (keyword, value) in definition.control.iter() {
             match keyword.as_str() {
                 Some("break_when") => self.check_conditions(value.as_items(), &task.inherited),
-                _ => self.check_templates(value, &task.inherited, Severity::Error),
+                _ => self.check_templates(value, &task.inherited, ProblemLevel::Error),
             }
         }
         match (&definition.lookup, &definition.items) {
             (Some(lookup), _) => {
-                self.report_findings(self.run.templar.check_lookup(lookup), &task.inherited, Severity::Error)
+                self.report_findings(self.run.templar.check_lookup(lookup), &task.inherited, ProblemLevel::Error);
             }
             (None, Value::List(_)) => {}
             (None, Value::Text(text)) if text.is_template() => {}

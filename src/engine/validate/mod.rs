@@ -20,7 +20,7 @@ use crate::value::{Error, ErrorKind, Location, Map, Text, Value};
 
 impl Engine {
     /// Every error in the playbooks and in the files that they refer to, sorted by location.
-    pub fn validate(&self, names: &[String]) -> Vec<Error> {
+    pub(crate) fn validate(&self, names: &[String]) -> Vec<Error> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let plays = names.iter().flat_map(|name| loader.load_playbook(name).plays).collect_vec();
         let (errors, checked_layers, checked_templates, missing_files, task_arguments) = Default::default();
@@ -33,7 +33,9 @@ impl Engine {
             missing_files,
             task_arguments,
         };
-        plays.iter().for_each(|play| validator.check_play(play));
+        for play in &plays {
+            validator.check_play(play);
+        }
         validator.report_missing_files();
         let position = |error: &Error| {
             error.location.as_ref().map(|location| (location.path().to_owned(), location.line, location.column))
@@ -70,7 +72,7 @@ impl Validator<'_> {
         self.errors.extend(play::literal_keyword_errors(self.run, play, &scope));
         for (keyword, value) in play.fields.iter() {
             if !matches!(keyword.as_str(), Some("vars" | "roles" | "pre_tasks" | "tasks" | "post_tasks" | "handlers")) {
-                self.check_templates(value, &play.inherited, Severity::Error);
+                self.check_templates(value, &play.inherited, ProblemLevel::Error);
             }
         }
         match self.run.vars_files(play) {
@@ -139,7 +141,7 @@ impl Validator<'_> {
         match (&action.arguments.free_form, spec.map(|spec| spec.free_form)) {
             (Some(words), Some(FreeForm::Words(option))) => written.replace(words.derive(option).into(), words.into()),
             (Some(words), Some(_)) if !words.is_template() => {
-                self.errors.extend(spec.map(|spec| arguments::free_form_error(words, spec)))
+                self.errors.extend(spec.map(|spec| arguments::free_form_error(words, spec)));
             }
             (Some(words), _) => {
                 self.check_argument_template(words, task, scope);
@@ -180,7 +182,7 @@ impl Validator<'_> {
 
     /// Checks a template in a task's arguments, and the files that its lookups name.
     fn check_argument_template(&mut self, text: &Text, task: &Arc<Task>, scope: &Scope) {
-        self.report_findings(self.run.templar.check_template(text), &task.inherited, Severity::Error);
+        self.report_findings(self.run.templar.check_template(text), &task.inherited, ProblemLevel::Error);
         self.check_lookup_files(text, task, scope);
     }
 
@@ -189,12 +191,12 @@ impl Validator<'_> {
     fn check_variables<'m>(&mut self, layers: impl Iterator<Item = &'m Arc<Map>>, inherited: &InheritedContext) {
         for layer in layers {
             if self.checked_layers.insert(Arc::as_ptr(layer).addr()) {
-                self.check_templates(&layer.clone().into(), inherited, Severity::Warning);
+                self.check_templates(&layer.clone().into(), inherited, ProblemLevel::Warning);
             }
         }
     }
 
-    fn check_templates(&mut self, value: &Value, inherited: &InheritedContext, severity: Severity) {
+    fn check_templates(&mut self, value: &Value, inherited: &InheritedContext, severity: ProblemLevel) {
         for text in templates_in(value) {
             self.report_findings(self.run.templar.check_template(text), inherited, severity);
         }
@@ -202,18 +204,23 @@ impl Validator<'_> {
 
     fn check_conditions(&mut self, conditions: &[Value], inherited: &InheritedContext) {
         for condition in conditions.iter().filter_map(Value::as_text).filter(|text| text.is_trusted()) {
-            self.report_findings(self.run.templar.check_expression(condition), inherited, Severity::Error);
+            self.report_findings(self.run.templar.check_expression(condition), inherited, ProblemLevel::Error);
         }
     }
 
     /// Reports each finding with the given severity. A plugin that is not native but that Ansible can run is a warning.
-    fn report_findings(&mut self, findings: Vec<TemplateProblem>, inherited: &InheritedContext, severity: Severity) {
+    fn report_findings(
+        &mut self,
+        findings: Vec<TemplateProblem>,
+        inherited: &InheritedContext,
+        severity: ProblemLevel,
+    ) {
         for TemplateProblem { error, unknown_plugin } in findings {
             match unknown_plugin {
                 Some((kind, name)) if self.loader.has_plugin(kind, &name, inherited) => {
                     self.warn_needs_python(&format!("the {} `{name}`", kind.as_str()), error.location.as_ref());
                 }
-                _ if severity == Severity::Warning => self.warn(&error),
+                _ if severity == ProblemLevel::Warning => self.warn(&error),
                 _ => self.errors.push(error),
             }
         }
@@ -231,7 +238,7 @@ impl Validator<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Severity {
+enum ProblemLevel {
     Error,
     Warning,
 }

@@ -25,7 +25,7 @@ pub(super) struct Coverage {
 }
 
 impl Coverage {
-    pub fn add<T: Serialize + DeserializeOwned>(&mut self, source: &str, document: &Json) {
+    pub(super) fn add<T: Serialize + DeserializeOwned>(&mut self, source: &str, document: &Json) {
         let round_trip: RoundTrip = |document| serde_json::to_value(T::deserialize(document)?);
         match round_trip(document) {
             Ok(written) => {
@@ -38,7 +38,7 @@ impl Coverage {
     }
 
     /// Each variant that no document holds and each field that no document fills, with all the members of its type.
-    pub fn missing(&self) -> Vec<(&str, &[String])> {
+    pub(super) fn missing(&self) -> Vec<(&str, &[String])> {
         let members = self.seen.iter().flat_map(|(all, seen)| all.iter().map(move |name| (name, all, seen)));
         members.filter(|(name, _, seen)| !seen.contains(*name)).map(|(name, all, _)| (&**name, &**all)).collect()
     }

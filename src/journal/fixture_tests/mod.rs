@@ -16,7 +16,7 @@ use self::coverage::Coverage;
 use super::encryption::JournalKey;
 use super::format::{EntryCorrection, EntryDetails, JournalHeader, JournalLine};
 use super::plan::SavedPlan;
-use crate::modules::stored_undo;
+use crate::modules::{UNDO_KINDS, stored_undo};
 
 const STATE_KEY: &str = "the key of the fixtures, which is no secret";
 
@@ -38,7 +38,8 @@ fn fixtures(extension: &str) -> Vec<(String, String)> {
     found
 }
 
-fn add_journal(coverage: &mut Coverage, name: &str, text: &str) {
+/// Returns the kinds of the journal's undo records.
+fn add_journal(coverage: &mut Coverage, name: &str, text: &str) -> Vec<String> {
     let mut lines = text.trim().lines().map(|line| serde_json::from_str::<Json>(line).expect("a line is JSON"));
     let header = lines.next().expect("a journal has a header");
     coverage.add::<JournalHeader>(name, &header);
@@ -70,6 +71,7 @@ fn add_journal(coverage: &mut Coverage, name: &str, text: &str) {
             Some(kind) => panic!("{source}: add the type that a target of the kind `{kind}` stores"),
         }
     }
+    undo_records.values().filter_map(|record| record["kind"].as_str().map(String::from)).collect()
 }
 
 /// Reports all errors in one failure, so that one test run shows every name that a refactoring changed.
@@ -107,4 +109,13 @@ fn stored_plans_read_without_loss_and_cover_every_variant_and_field() {
         coverage.add::<SavedPlan>(&name, &serde_json::from_str(&text).expect("a plan is JSON"));
     }
     assert_complete(&coverage, "");
+}
+
+#[test]
+fn every_kind_of_undo_record_is_in_a_journal() {
+    let mut coverage = Coverage::default();
+    let journals = fixtures("journal");
+    let stored = journals.iter().flat_map(|(name, text)| add_journal(&mut coverage, name, text)).sorted().dedup();
+    let known = UNDO_KINDS.iter().map(|kind| kind.name).sorted();
+    assert_eq!(stored.collect_vec(), known.collect_vec());
 }

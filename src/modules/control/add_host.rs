@@ -5,7 +5,7 @@ use crate::map;
 use crate::template::Variable;
 use crate::value::{Map, Result, Value};
 
-pub struct AddHost;
+pub(super) struct AddHost;
 
 impl Query for AddHost {
     const SPEC: &'static Spec = &Spec {
@@ -25,7 +25,7 @@ impl Query for AddHost {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let name = args.required_text("name").to_owned();
         let variables = args.undeclared().clone();
         let groups: Vec<String> = args.texts("groups").iter().map(|group| group.trim().into()).collect();

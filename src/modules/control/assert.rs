@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDis
 use crate::map;
 use crate::value::{Error, Result, Value};
 
-pub struct Assert;
+pub(super) struct Assert;
 
 impl Query for Assert {
     const SPEC: &'static Spec = &Spec {
@@ -24,7 +24,7 @@ impl Query for Assert {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let display = if args.flag("quiet") { ResultDisplay::OnRequest } else { ResultDisplay::Always };
         for condition in conditions(args, context).as_items() {
             if !context.scope.evaluate_condition(condition)? {

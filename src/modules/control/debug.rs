@@ -5,7 +5,7 @@ use crate::controller::{Secrets, config};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub struct Debug;
+pub(super) struct Debug;
 
 impl Query for Debug {
     const SPEC: &'static Spec = &Spec {
@@ -22,7 +22,7 @@ impl Query for Debug {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         if args.int("verbosity") > context.controller().config.value(config::DEFAULT_VERBOSITY).as_int() {
             return Ok(map! { "skipped" => true, "skipped_reason" => "Verbosity threshold not met." }.into());
         }

@@ -3,7 +3,7 @@
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::value::{Error, Result, Value};
 
-pub struct Fail;
+pub(super) struct Fail;
 
 impl Query for Fail {
     const SPEC: &'static Spec = &Spec {
@@ -15,7 +15,7 @@ impl Query for Fail {
     };
     type Target = ();
 
-    async fn observe(args: &Args, _: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, _: &Context, (): &()) -> Result<Outcome> {
         let message = Value::from(args.get("msg"));
         Err(Error::new(message.to_string()).field("msg", message))
     }

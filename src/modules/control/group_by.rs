@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query
 use crate::map;
 use crate::value::Result;
 
-pub struct GroupBy;
+pub(super) struct GroupBy;
 
 impl Query for GroupBy {
     const SPEC: &'static Spec = &Spec {
@@ -19,7 +19,7 @@ impl Query for GroupBy {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let group = args.required_text("key").replace(' ', "-");
         let parents: Vec<_> = args.texts("parents").iter().map(|parent| parent.replace(' ', "-")).collect();
         let current = context.scope.variable("group_names")?.unwrap_or_default();

@@ -10,7 +10,7 @@ use crate::map;
 use crate::template::Variable;
 use crate::value::{Error, Map, Result, Value};
 
-pub struct IncludeVars;
+pub(super) struct IncludeVars;
 
 impl Query for IncludeVars {
     const SPEC: &'static Spec = &Spec {
@@ -45,7 +45,7 @@ impl Query for IncludeVars {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let files = match args.text("file") {
             Some(name) => {
                 vec![

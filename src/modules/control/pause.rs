@@ -6,7 +6,7 @@ use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spe
 use crate::map;
 use crate::value::{Error, Result};
 
-pub struct Pause;
+pub(super) struct Pause;
 
 impl Query for Pause {
     const SPEC: &'static Spec = &Spec {
@@ -30,7 +30,7 @@ impl Query for Pause {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let now = || jiff::ZonedDateTime::now().strftime("%Y-%m-%d %H:%M:%S%.6f").to_string();
         let started = Instant::now();
         let start = now();

@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Directive, FreeForm, Outcome, Param, ParamK
 use crate::map;
 use crate::value::{Error, Result, variable_name};
 
-pub struct SetFact;
+pub(super) struct SetFact;
 
 impl Query for SetFact {
     const SPEC: &'static Spec = &Spec {
@@ -17,7 +17,7 @@ impl Query for SetFact {
     };
     type Target = ();
 
-    async fn observe(args: &Args, _: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, _: &Context, (): &()) -> Result<Outcome> {
         let facts = args.undeclared().clone();
         if facts.is_empty() {
             return Err(Error::new("`set_fact` needs at least one variable"));

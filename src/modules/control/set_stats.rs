@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Directive, Outcome, Param, ParamKind, Query
 use crate::map;
 use crate::value::{Result, variable_name};
 
-pub struct SetStats;
+pub(super) struct SetStats;
 
 impl Query for SetStats {
     const SPEC: &'static Spec = &Spec {
@@ -21,7 +21,7 @@ impl Query for SetStats {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let mut data = crate::value::Map::new();
         for (name, value) in args.map("data").into_iter().flatten() {
             data.insert(variable_name(&context.scope.render(name)?)?, value);

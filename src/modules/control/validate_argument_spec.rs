@@ -6,7 +6,7 @@ use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub struct ValidateArgumentSpec;
+pub(super) struct ValidateArgumentSpec;
 
 impl Query for ValidateArgumentSpec {
     const SPEC: &'static Spec = &Spec {
@@ -30,7 +30,7 @@ impl Query for ValidateArgumentSpec {
     };
     type Target = ();
 
-    async fn observe(args: &Args, context: &Context, _: &()) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, (): &()) -> Result<Outcome> {
         let written = Value::from(args.get("argument_spec"));
         let declared = context.scope.render(&without_descriptions(&written))?.into_map().unwrap_or_default();
         let mut given = Map::new();

@@ -7,10 +7,10 @@ use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, P
 use crate::map;
 use crate::value::{Error, Result};
 
-pub struct AsyncStatus;
+pub(super) struct AsyncStatus;
 
 /// The job's state on the host.
-pub struct Observed {
+pub(super) struct Observed {
     /// The subject's name is the path of the job's file.
     subject: Subject,
     status: JobStatus,

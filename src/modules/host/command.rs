@@ -58,13 +58,13 @@ const SHELL_SPEC: Spec = Spec {
     ..COMMAND_SPEC
 };
 
-pub type CommandModule = CommandOrShell<false>;
-pub type ShellModule = CommandOrShell<true>;
+pub(super) type CommandModule = CommandOrShell<false>;
+pub(super) type ShellModule = CommandOrShell<true>;
 
 /// Implements `shell` if `IN_SHELL` is true, and otherwise `command`.
-pub struct CommandOrShell<const IN_SHELL: bool>;
+pub(super) struct CommandOrShell<const IN_SHELL: bool>;
 
-pub struct Observed {
+pub(super) struct Observed {
     subject: Subject,
     /// The command as the result's `cmd` field shows it.
     cmd: Value,

@@ -13,7 +13,7 @@ use crate::value::{Error, Result};
 const TCP_STATES: [&str; 6] = ["ESTABLISHED", "SYN_SENT", "SYN_RECV", "FIN_WAIT1", "FIN_WAIT2", "TIME_WAIT"];
 
 /// Selects the connections that must end before a port counts as drained.
-pub struct DrainCheck {
+pub(super) struct DrainCheck {
     port: u16,
     local_addresses: Vec<IpAddr>,
     excluded_peers: Vec<IpAddr>,
@@ -22,7 +22,7 @@ pub struct DrainCheck {
 }
 
 impl DrainCheck {
-    pub async fn new(args: &Args, port: u16, host: &HostReader) -> Result<Self> {
+    pub(super) async fn new(args: &Args, port: u16, host: &HostReader) -> Result<Self> {
         let state_number = |name: &String| {
             let unknown = || Error::new(format!("`{name}` is not a TCP state")).suggest(name, TCP_STATES);
             let index = TCP_STATES.iter().position(|known| known == name);
@@ -36,7 +36,7 @@ impl DrainCheck {
         })
     }
 
-    pub async fn is_drained(&self, host: &HostReader) -> Result<bool> {
+    pub(super) async fn is_drained(&self, host: &HostReader) -> Result<bool> {
         let script = Script::new("cat /proc/net/tcp && { cat /proc/net/tcp6 2>/dev/null || :; }");
         let table = host.probe(&script).await?.into_stdout()?;
         Ok(!String::from_utf8_lossy(&table).lines().any(|row| self.is_active_connection(row) == Some(true)))

@@ -22,7 +22,7 @@ elif [ "$removes" ] && ! exists "$removes"; then printf removes
 fi"#;
 
 /// The result of checking `creates`, `removes` and `chdir` on the host.
-pub enum CommandGuard {
+pub(super) enum CommandGuard {
     /// The task has neither `creates` nor `removes`.
     Unguarded,
     /// The task has `creates` or `removes`, and they let the command run.
@@ -36,7 +36,7 @@ pub enum CommandGuard {
 }
 
 impl CommandGuard {
-    pub async fn observe(args: &Args, directory: &str, context: &Context, host: &HostReader) -> Result<Self> {
+    pub(super) async fn observe(args: &Args, directory: &str, context: &Context, host: &HostReader) -> Result<Self> {
         let creates = host.expand(args.required_text("creates")).await?;
         let removes = host.expand(args.required_text("removes")).await?;
         let is_unguarded = creates.is_empty() && removes.is_empty();

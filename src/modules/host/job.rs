@@ -62,7 +62,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(10);
 
 /// One run of a program under the `async` keyword.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct AsyncJob {
+pub(crate) struct AsyncJob {
     id: String,
     file: String,
     limit: Duration,
@@ -70,30 +70,30 @@ pub struct AsyncJob {
 }
 
 /// The directory in which the host keeps the files of its jobs.
-pub async fn directory(context: &Context, host: &HostReader) -> Result<String> {
+pub(super) async fn directory(context: &Context, host: &HostReader) -> Result<String> {
     let host_override = context.host_scope.variable("ansible_async_dir")?.filter(Value::is_truthy);
     host.expand(&host_override.as_ref().unwrap_or(context.controller().config.value(config::ASYNC_DIR)).to_string())
         .await
 }
 
 impl AsyncJob {
-    pub fn new(AsyncKeywords { limit, poll }: AsyncKeywords, directory: &str) -> Self {
+    pub(crate) fn new(AsyncKeywords { limit, poll }: AsyncKeywords, directory: &str) -> Self {
         let id = format!("j{}.{}", rand::random_range(0..1_000_000_000_000_u64), rand::random::<u16>());
         Self { file: format!("{directory}/{id}"), id, limit, poll }
     }
 
     /// Whether the task has `poll: 0`, and so does not wait for the job.
-    pub fn is_detached(&self) -> bool {
+    pub(crate) fn is_detached(&self) -> bool {
         self.poll.is_zero()
     }
 
-    pub fn result_fields(&self, finished: bool) -> Map {
+    pub(crate) fn result_fields(&self, finished: bool) -> Map {
         result_fields(&self.id, &self.file, finished)
     }
 
     /// Starts the job, and waits for its result unless the job is detached. `known` holds the result fields that are
     /// known already. Without a program, they are the job's whole result.
-    pub async fn run(&self, program: Option<&HostProgram>, known: &Map, shell: &Shell) -> Result<Map> {
+    pub(crate) async fn run(&self, program: Option<&HostProgram>, known: &Map, shell: &Shell) -> Result<Map> {
         let record = JobRecord {
             known: known.clone(),
             keeps_trailing_newlines: program.is_some_and(|program| program.keeps_trailing_newlines),
@@ -138,11 +138,11 @@ impl AsyncJob {
     }
 }
 
-pub fn result_fields(id: &str, file: &str, finished: bool) -> Map {
+pub(super) fn result_fields(id: &str, file: &str, finished: bool) -> Map {
     map! { "ansible_job_id" => id, "results_file" => file, "started" => true, "finished" => finished }
 }
 
-pub async fn remove_files(file: &str, shell: &Shell) -> Result<()> {
+pub(super) async fn remove_files(file: &str, shell: &Shell) -> Result<()> {
     shell.run(&Script::new(REMOVE_FILES_SCRIPT).with_var("file", file)).await?.into_stdout().map(drop)
 }
 
@@ -154,18 +154,18 @@ struct JobRecord {
     keeps_trailing_newlines: bool,
 }
 
-pub enum JobStatus {
+pub(super) enum JobStatus {
     Missing,
     Running,
     Ended(Map),
 }
 
-pub fn status_script(file: &str) -> Script {
+pub(super) fn status_script(file: &str) -> Script {
     Script::new(STATUS_SCRIPT).with_var("file", file)
 }
 
 /// Parses the output of [`status_script`].
-pub fn parse_status(output: ScriptOutput) -> Result<JobStatus> {
+pub(super) fn parse_status(output: ScriptOutput) -> Result<JobStatus> {
     let stderr = output.stderr.clone();
     let stdout = output.into_stdout()?;
     let mut parts = stdout.splitn(3, |byte| *byte == b'\n');

@@ -6,7 +6,7 @@ use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-pub struct Ping;
+pub(super) struct Ping;
 
 impl Query for Ping {
     const SPEC: &'static Spec = &Spec {

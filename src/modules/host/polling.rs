@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
-
 use super::target::HostReader;
 use crate::contract::{Args, Context, Param, ParamKind};
+use crate::controller::Deadline;
 use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, Map, Result};
 
-pub const POLLING_PARAMS: &[Param] = &[
+pub(super) const POLLING_PARAMS: &[Param] = &[
     Param::new("delay", ParamKind::Int, "Seconds to wait before the first try.").default("0"),
     Param::new("sleep", ParamKind::Int, "Seconds between tries.").default("1"),
     Param::new("connect_timeout", ParamKind::Int, "Seconds that one try to connect may take.").default("5"),
@@ -18,39 +17,15 @@ pub const POLLING_PARAMS: &[Param] = &[
 
 /// A longer duration could overflow a deadline.
 const MAX_SECONDS: i64 = 1 << 32;
-const MIN_PAUSE: Duration = Duration::from_millis(50);
 
 /// The value of an option that is a number of seconds. A missing or negative value counts as zero.
-pub fn duration_option(args: &Args, name: &str) -> Duration {
+pub(super) fn duration_option(args: &Args, name: &str) -> Duration {
     Duration::from_secs(args.int(name).unwrap_or_default().clamp(0, MAX_SECONDS).unsigned_abs())
-}
-
-/// A time limit for repeated attempts, and the pause between two attempts.
-pub struct Deadline {
-    start: Instant,
-    limit: Duration,
-    pause: Duration,
-}
-
-impl Deadline {
-    pub fn new(limit: Duration, pause: Duration) -> Self {
-        Self { start: Instant::now(), limit, pause: pause.max(MIN_PAUSE) }
-    }
-
-    pub fn remaining(&self) -> Duration {
-        self.limit.saturating_sub(self.start.elapsed())
-    }
-
-    /// Sleeps for the pause, and then returns whether there is time left for another attempt.
-    pub async fn pause_for_retry(&self) -> bool {
-        sleep(self.pause.min(self.remaining())).await;
-        !self.remaining().is_zero()
-    }
 }
 
 /// Runs a script again and again, each time on a new connection, until `accept` accepts its output. If the deadline
 /// passes first, the error is that of the last attempt.
-pub async fn retry_until_accepted(
+pub(super) async fn retry_until_accepted(
     script: &Script,
     accept: impl Fn(&[u8]) -> Result<()>,
     deadline: &Deadline,
@@ -74,6 +49,6 @@ pub async fn retry_until_accepted(
 }
 
 /// The result of a module that check mode skips.
-pub fn skipped_in_check_mode() -> Map {
+pub(super) fn skipped_in_check_mode() -> Map {
     map! { "skipped" => true, "changed" => false, "msg" => "check mode does not run this module" }
 }

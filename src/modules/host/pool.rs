@@ -14,7 +14,7 @@ use crate::ssh;
 use crate::value::{Error, Result};
 
 /// The connection and the state that the run keeps for one machine. All local connections share one `Machine`.
-pub struct Machine {
+pub(super) struct Machine {
     connection: Arc<HostConnection>,
     /// The changes to files that check mode has simulated.
     pub simulated_files: SimulatedFiles,
@@ -24,7 +24,7 @@ pub struct Machine {
 }
 
 /// Returns the machine that the task runs on, and the task's shell on that machine.
-pub fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shell)> {
+pub(super) fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shell)> {
     let mut connection = context.connection()?;
     let key = match &connection.transport {
         Transport::Ssh => Some((context.host.to_string(), connection.ssh_settings())),
@@ -59,13 +59,13 @@ pub fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shell)> {
 }
 
 /// The task's shell, or `None` if the task runs on the controller.
-pub fn remote_shell(context: &Context) -> Result<Option<Shell>> {
+pub(crate) fn remote_shell(context: &Context) -> Result<Option<Shell>> {
     (!runs_on_controller(context)?).then(|| machine_and_shell(context).map(|(_, shell)| shell)).transpose()
 }
 
 /// Reads a file of the remote host that the task runs on, or returns `None` if the task runs on the controller. In
 /// check mode, the content includes the changes that earlier tasks simulated.
-pub async fn read_remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>>> {
+pub(crate) async fn read_remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>>> {
     const MAX_SIMULATED_FILE_SIZE: u64 = 64 << 20;
     if runs_on_controller(context)? {
         return Ok(None);

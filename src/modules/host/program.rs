@@ -13,7 +13,7 @@ use crate::value::{Error, Map, Result, Value};
 /// Starts a program. The arguments are a directory, then the program and its arguments. The script prints `+` just
 /// before it starts the program. Otherwise it exits: with 1 if it cannot enter the directory, and with the `errno` if
 /// it cannot run the program.
-pub const LAUNCH_SCRIPT: &str = r#"[ -z "$1" ] || CDPATH= cd -P -- "$1" || exit 1
+pub(super) const LAUNCH_SCRIPT: &str = r#"[ -z "$1" ] || CDPATH= cd -P -- "$1" || exit 1
 shift
 rb_code=2 rb_folders=$PATH:
 case $1 in */*) rb_folders=.: ;; esac
@@ -29,7 +29,7 @@ exec "$@""#;
 
 /// A program to run on a host.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct HostProgram {
+pub(crate) struct HostProgram {
     /// The program and its arguments.
     pub words: Vec<String>,
     /// The working directory. If it is empty, the program runs where the shell starts.
@@ -42,20 +42,20 @@ pub struct HostProgram {
 }
 
 impl HostProgram {
-    pub async fn run(&self, shell: &Shell, live_output: &LiveOutput) -> Result<Map> {
+    pub(crate) async fn run(&self, shell: &Shell, live_output: &LiveOutput) -> Result<Map> {
         let start = ZonedDateTime::now().datetime();
         let script = Script::new(LAUNCH_SCRIPT).args(self.launch_arguments()).supervised();
         let output = live_output.launch(shell, &script, ScriptInput::Bytes(self.input.as_bytes())).await?;
         Ok(command_result(&output, self.keeps_trailing_newlines, [start, ZonedDateTime::now().datetime()]))
     }
 
-    pub fn launch_arguments(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn launch_arguments(&self) -> impl Iterator<Item = &str> {
         std::iter::once(&self.directory).chain(&self.words).map(String::as_str)
     }
 }
 
 /// Builds a command's result from the output of [`LAUNCH_SCRIPT`].
-pub fn command_result(output: &ScriptOutput, keeps_trailing_newlines: bool, [start, end]: [DateTime; 2]) -> Map {
+pub(super) fn command_result(output: &ScriptOutput, keeps_trailing_newlines: bool, [start, end]: [DateTime; 2]) -> Map {
     let text = |bytes: &[u8]| {
         let text = String::from_utf8_lossy(bytes);
         if keeps_trailing_newlines { &text } else { text.trim_end_matches(['\r', '\n']) }.to_owned()
@@ -89,7 +89,7 @@ pub fn command_result(output: &ScriptOutput, keeps_trailing_newlines: bool, [sta
 }
 
 /// The result of a command that was not started.
-pub fn not_run_result(message: &str, stdout: &str) -> Map {
+pub(super) fn not_run_result(message: &str, stdout: &str) -> Map {
     let mut result = map! { "changed" => false, "rc" => 0, "msg" => message };
     result.extend(["start", "end", "delta"].map(|name| (name.into(), Value::Null)));
     result.overlay(&output_fields(stdout, ""));
@@ -98,7 +98,7 @@ pub fn not_run_result(message: &str, stdout: &str) -> Map {
 
 /// The result of a command whose `chdir` cannot be entered. The shell's name and line number are removed from the start
 /// of `stderr`, the message of `cd`.
-pub fn chdir_failed_result(stderr: &str) -> Map {
+pub(super) fn chdir_failed_result(stderr: &str) -> Map {
     let cause = stderr.split_once("cd: ").map_or(stderr, |(_, cause)| cause);
     let mut result = not_run_result(&format!("Unable to change directory before execution: {cause}"), "");
     result.overlay(&map! { "failed" => true, "rc" => Value::Null });
@@ -106,7 +106,7 @@ pub fn chdir_failed_result(stderr: &str) -> Map {
 }
 
 /// Adds the fields that the applied changes returned to the result, and fails if the result then reports a failure.
-pub fn complete_result(applied: &[Applied], result: &mut Map) -> Result<()> {
+pub(super) fn complete_result(applied: &[Applied], result: &mut Map) -> Result<()> {
     for fields in applied.iter().filter_map(|change| change.stored.as_map()) {
         result.overlay(fields);
     }
@@ -114,14 +114,14 @@ pub fn complete_result(applied: &[Applied], result: &mut Map) -> Result<()> {
 }
 
 /// Turns a result that has `failed` and `msg` into an error.
-pub fn check_failed(result: &Map) -> Result<()> {
+pub(super) fn check_failed(result: &Map) -> Result<()> {
     match result.get("msg") {
         Some(message) if result.is_true("failed") => Err(Error::new(message.to_string())),
         _ => Ok(()),
     }
 }
 
-pub fn output_fields(stdout: &str, stderr: &str) -> Map {
+pub(super) fn output_fields(stdout: &str, stderr: &str) -> Map {
     map! { "stdout" => stdout, "stderr" => stderr, "stdout_lines" => split_lines(stdout), "stderr_lines" => split_lines(stderr) }
 }
 

@@ -70,15 +70,15 @@ cat >"$script_file" && [ "$(wc -c <"$script_file")" -eq "$script_size" ] ||
   { echo "the script did not arrive whole" >&2; exit 5; }
 PATH=$script_path /bin/sh -c "$script_launch" sh "$@" "$script_file""#;
 
-pub type Raw = RawOrScript<false>;
-pub type ScriptModule = RawOrScript<true>;
+pub(super) type Raw = RawOrScript<false>;
+pub(super) type ScriptModule = RawOrScript<true>;
 
 /// Implements `script` if `IS_SCRIPT` is true, and otherwise `raw`.
-pub struct RawOrScript<const IS_SCRIPT: bool>;
+pub(super) struct RawOrScript<const IS_SCRIPT: bool>;
 
 /// A command line for a shell on the host, with the script that it runs, if any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ShellLine {
+pub(crate) struct ShellLine {
     /// The shell that reads `text`. `None` means the login shell, with no `/bin/sh` in between.
     shell: Option<String>,
     /// The command line. It finds the path of the uploaded `script` in `$0`.
@@ -94,7 +94,7 @@ pub struct ShellLine {
 }
 
 impl ShellLine {
-    pub async fn run(&self, shell: &Shell, live_output: &LiveOutput) -> Result<Map> {
+    pub(crate) async fn run(&self, shell: &Shell, live_output: &LiveOutput) -> Result<Map> {
         let output = match &self.shell {
             None => live_output.run_bare(shell, &self.text, self.uses_terminal_output).await?,
             Some(program) => self.run_in(program, shell, live_output).await?,

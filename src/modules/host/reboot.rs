@@ -5,11 +5,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
-use super::polling::{Deadline, duration_option, retry_until_accepted};
+use super::polling::{duration_option, retry_until_accepted};
 use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{
     Args, Change, Context, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject, Transport,
 };
+use crate::controller::Deadline;
 use crate::map;
 use crate::shell::{Script, Shell};
 use crate::value::{Error, ErrorKind, Result};
@@ -25,18 +26,18 @@ exit 1"#;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Reboot;
+pub(super) struct Reboot;
 
 /// The command that reboots a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RebootCommand {
+pub(crate) struct RebootCommand {
     line: String,
     /// How long to wait for the command, because a host may go down without closing the connection.
     limit: Duration,
 }
 
 impl RebootCommand {
-    pub async fn run(&self, shell: &Shell) -> Result<()> {
+    pub(crate) async fn run(&self, shell: &Shell) -> Result<()> {
         // Connect first, so that a connection that is lost afterwards can be attributed to the reboot.
         shell.environment().await?;
         match timeout(self.limit, shell.run(&user_command_script(&self.line))).await {
@@ -51,7 +52,7 @@ impl RebootCommand {
     }
 }
 
-pub struct Observed {
+pub(super) struct Observed {
     subject: Subject,
     /// The output of `boot_time_command` before the reboot.
     boot_id: Vec<u8>,

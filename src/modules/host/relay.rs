@@ -16,18 +16,18 @@ const FIND_PYTHON_SCRIPT: &str = r#"for name in python3.13 python3.12 python3.11
 done"#;
 
 /// Gives the Ansible fallback access to a host over runbook's own connection.
-pub struct AnsibleRelay {
+pub(crate) struct AnsibleRelay {
     machine: Arc<Machine>,
     shell: Shell,
 }
 
 impl AnsibleRelay {
-    pub fn new(context: &Context) -> Result<Self> {
+    pub(crate) fn new(context: &Context) -> Result<Self> {
         pool::machine_and_shell(context).map(|(machine, shell)| Self { machine, shell })
     }
 
     /// The variables that tell Ansible how to run a module on this host.
-    pub async fn variables(&self, context: &Context) -> Result<Map> {
+    pub(crate) async fn variables(&self, context: &Context) -> Result<Map> {
         let configured = context.controller().config.text(config::INTERPRETER_PYTHON).map(Value::from);
         let chosen = context.host_scope.variable("ansible_python_interpreter")?.or(configured);
         let python = match chosen
@@ -51,7 +51,7 @@ impl AnsibleRelay {
     }
 
     /// Runs a command, and returns a list of its exit code, standard output and standard error.
-    pub async fn execute(&self, command: &str, input: &Value) -> Result<Value> {
+    pub(crate) async fn execute(&self, command: &str, input: &Value) -> Result<Value> {
         let input = match input {
             Value::Bytes(bytes) => bytes,
             other => other.as_str().unwrap_or_default().as_bytes(),
@@ -65,12 +65,12 @@ impl AnsibleRelay {
         ]))
     }
 
-    pub async fn put(&self, source: &Path, path: &str) -> Result<()> {
+    pub(crate) async fn put(&self, source: &Path, path: &str) -> Result<()> {
         let script = Script::new(r#"cat > "$path""#).with_var("path", path);
         self.shell.run_with_input(&script, ScriptInput::File(source)).await?.into_stdout().map(drop)
     }
 
-    pub async fn fetch(&self, path: &str) -> Result<Value> {
+    pub(crate) async fn fetch(&self, path: &str) -> Result<Value> {
         let output = self.shell.run(&Script::new(r#"cat < "$path""#).with_var("path", path)).await?;
         Ok(Value::Bytes(output.into_stdout()?.into()))
     }

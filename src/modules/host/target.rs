@@ -24,7 +24,7 @@ use crate::value::{Map, Result, Value};
 
 /// One write to a host, as plain data.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum HostOperation {
+pub(crate) enum HostOperation {
     /// Runs a program, which may change anything.
     Run(HostProgram),
     /// Runs a command line in a shell, which may also change anything.
@@ -51,7 +51,7 @@ pub enum HostOperation {
     System(SystemOperation),
 }
 
-pub struct HostTarget {
+pub(crate) struct HostTarget {
     reader: HostReader,
     live_output: LiveOutput,
     /// The controller, if a plan is being made and this host is the controller. Simulated writes to files are then
@@ -60,7 +60,7 @@ pub struct HostTarget {
 }
 
 /// The handle through which modules read a host.
-pub struct HostReader {
+pub(crate) struct HostReader {
     host: String,
     machine: Arc<Machine>,
     shell: Shell,
@@ -70,23 +70,23 @@ pub struct HostReader {
 
 impl HostReader {
     /// Runs a script that changes nothing, in one round trip.
-    pub async fn probe(&self, script: &Script) -> Result<ScriptOutput> {
+    pub(crate) async fn probe(&self, script: &Script) -> Result<ScriptOutput> {
         self.shell.run(script).await
     }
 
     /// Expands `~` and environment variables as the host would. Every option that is a path on the host needs this.
-    pub async fn expand(&self, text: &str) -> Result<String> {
+    pub(crate) async fn expand(&self, text: &str) -> Result<String> {
         self.shell.expand(text).await
     }
 
     /// The host's files. In check mode they include the changes that were simulated so far.
-    pub fn files(&self) -> HostFiles<'_> {
+    pub(crate) fn files(&self) -> HostFiles<'_> {
         let simulated = self.check_mode.then_some(&self.machine.simulated_files);
         HostFiles { host: &self.host, shell: &self.shell, simulated, prefetch: self.prefetch.as_deref() }
     }
 
     /// The environment that the task's programs get on the host.
-    pub async fn environment(&self) -> Result<BTreeMap<String, String>> {
+    pub(crate) async fn environment(&self) -> Result<BTreeMap<String, String>> {
         self.shell.environment().await
     }
 
@@ -98,17 +98,17 @@ impl HostReader {
         self.check_mode
     }
 
-    pub fn system(&self) -> &SystemRunState {
+    pub(crate) fn system(&self) -> &SystemRunState {
         &self.machine.system
     }
 
     /// Reads a file that must exist. `~` and variables in its path are expanded.
-    pub async fn read(&self, path: &str) -> Result<Vec<u8>> {
+    pub(crate) async fn read(&self, path: &str) -> Result<Vec<u8>> {
         self.shell.read(path).await
     }
 
     /// Opens a TCP connection from the host.
-    pub async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
+    pub(crate) async fn connect(&self, host: &str, port: u16) -> Result<HostSocket> {
         self.shell.connect(host, port).await
     }
 
@@ -117,7 +117,7 @@ impl HostReader {
         &self.shell
     }
 
-    pub fn subject(&self, name: &str) -> Subject {
+    pub(crate) fn subject(&self, name: &str) -> Subject {
         Subject { target: self.host.clone(), name: name.into() }
     }
 }
@@ -215,10 +215,12 @@ fn record_pending_files(edit: &FileEdit, Controller { pending_files, .. }: &Cont
             FileAction::Write { content, .. } => pending_files.add(&step.path, content.bytes()),
             FileAction::HardLink(_) => pending_files.add(&step.path, None),
             FileAction::Unpack { members, .. } => {
-                members.iter().for_each(|member| pending_files.add(&member.real_path, None))
+                for member in members {
+                    pending_files.add(&member.real_path, None);
+                }
             }
             FileAction::Remove | FileAction::RemoveDirectory | FileAction::RemoveTree => {
-                pending_files.remove_tree(&step.path)
+                pending_files.remove_tree(&step.path);
             }
             FileAction::Link { .. } | FileAction::MakeDirectory(_) | FileAction::SetAttributes(_) => {}
         }

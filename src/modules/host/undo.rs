@@ -14,13 +14,13 @@ use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
 use crate::shell::{Script, Shell};
 use crate::value::Result;
 
-pub const UNDO: UndoKind = UndoKind::of::<HostTarget>("host").local_meaning_controller();
+pub(crate) const UNDO: UndoKind = UndoKind::of::<HostTarget>("host").local_meaning_controller();
 
 /// What the journal stores about a change to a host. In the variants that have `after`, it is filled in once the change
 /// is made.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "of")]
-pub enum HostUndo {
+pub(crate) enum HostUndo {
     /// A change to files. `made` describes what the change leaves at each path.
     Files { made: Vec<ExpectedPath>, undo: FileEdit },
     /// A change by a system module. `before` and `after` are digests of the output of the change's probe.
@@ -31,7 +31,7 @@ pub enum HostUndo {
 }
 
 impl HostUndo {
-    pub async fn for_change(change: &Change<HostOperation>, shell: &Shell) -> Result<Option<Self>> {
+    pub(crate) async fn for_change(change: &Change<HostOperation>, shell: &Shell) -> Result<Option<Self>> {
         Ok(match (&change.operation, change.undo.clone()) {
             (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
                 Some(Self::Files { made: edit.expected_paths(), undo })
@@ -48,7 +48,7 @@ impl HostUndo {
 }
 
 /// The correction to the undo state that is known only after the change: the value of `after`.
-pub async fn amendment(change: &Change<HostOperation>, shell: &Shell) -> Option<Json> {
+pub(super) async fn amendment(change: &Change<HostOperation>, shell: &Shell) -> Option<Json> {
     let after = match change.undo.as_ref()? {
         HostOperation::System(undo) => state_digest(undo, shell).await,
         HostOperation::Git(undo) => head_commit(undo, shell).await,
@@ -81,7 +81,7 @@ async fn state_digest(operation: &SystemOperation, shell: &Shell) -> Result<Stri
 }
 
 async fn run_probe(probe: &HostProgram, shell: &Shell) -> Result<Vec<u8>> {
-    Ok(shell.run(&Script::new(r#"exec "$@""#).args(&probe.words)).await?.stdout.to_vec())
+    Ok(shell.run(&Script::new(r#"exec "$@""#).args(&probe.words)).await?.stdout.clone())
 }
 
 /// Plans the undo of a system module's change. It is a conflict if a user or a package needs what the undo removes.

@@ -7,9 +7,10 @@ use tokio::io::AsyncReadExt;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::drain::DrainCheck;
-use super::polling::{Deadline, POLLING_PARAMS, duration_option, skipped_in_check_mode};
+use super::polling::{POLLING_PARAMS, duration_option, skipped_in_check_mode};
 use super::target::{HostReader, HostTarget};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Rule, Spec};
+use crate::controller::Deadline;
 use crate::map;
 use crate::shell::Script;
 use crate::shell::files::StatRequest;
@@ -50,7 +51,7 @@ const PARAMS: &[Param] = &[
     .default("ESTABLISHED,FIN_WAIT1,FIN_WAIT2,SYN_RECV,SYN_SENT,TIME_WAIT"),
 ];
 
-pub struct WaitFor;
+pub(super) struct WaitFor;
 
 impl Query for WaitFor {
     const SPEC: &'static Spec = &Spec {

@@ -2,14 +2,15 @@
 
 use tokio::time::{Instant, sleep};
 
-use super::polling::{Deadline, POLLING_PARAMS, duration_option, retry_until_accepted, skipped_in_check_mode};
+use super::polling::{POLLING_PARAMS, duration_option, retry_until_accepted, skipped_in_check_mode};
 use super::target::{HostReader, HostTarget};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec, Transport};
+use crate::controller::Deadline;
 use crate::map;
 use crate::shell::Script;
 use crate::value::{Error, ErrorKind, Result};
 
-pub struct WaitForConnection;
+pub(super) struct WaitForConnection;
 
 impl Query for WaitForConnection {
     const SPEC: &'static Spec = &Spec {

@@ -171,7 +171,7 @@ impl CopyObservation {
                 Ok(present) => self.present = present,
                 // One file that cannot be read, such as a dangling link, must not stop the copy.
                 Err(error) if error.fields.is_empty() => {
-                    context.warn(format!("all files count as new: {}", error.message))
+                    context.warn(format!("all files count as new: {}", error.message));
                 }
                 Err(error) => return Err(error),
             }

@@ -12,7 +12,12 @@ pub(super) struct ObjectDiff {
 }
 
 impl ObjectDiff {
-    pub fn between(resource: &ApiResource, before: Option<&Json>, after: Option<&Json>, hidden: &HiddenFields) -> Self {
+    pub(super) fn between(
+        resource: &ApiResource,
+        before: Option<&Json>,
+        after: Option<&Json>,
+        hidden: &HiddenFields,
+    ) -> Self {
         let visible_fields = |object: Option<&Json>| {
             let mut object = object.map(|object| normalize(resource, object)).unwrap_or_default();
             // This annotation repeats the whole manifest, including a Secret's values.
@@ -34,7 +39,7 @@ impl ObjectDiff {
         Self { before, after }
     }
 
-    pub fn effect(&self) -> Effect {
+    pub(super) fn effect(&self) -> Effect {
         let text = |side: &Json| match side.as_object() {
             Some(fields) if !fields.is_empty() => yaml::to_block(&side.into()),
             Some(_) => "# as it is\n".into(),

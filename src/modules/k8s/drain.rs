@@ -11,10 +11,11 @@ use super::options::{ACTION_GROUPS, NAME, WAIT_SLEEP};
 use super::planned_write::PlannedWrite;
 use super::target::Cluster;
 use crate::cluster::{
-    ApiResource, ClusterReader, Deadline, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, PatchType,
-    WaitGoal, WriteAction, items, text,
+    ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, PatchType, WaitGoal,
+    WriteAction, items, text,
 };
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
+use crate::controller::Deadline;
 use crate::value::{Error, Result, Value};
 
 const OPTIONS: &[Param] = &[

@@ -28,7 +28,7 @@ const SINGLE_CLUSTER_VARIABLES: &[&str] = &[
 ];
 
 /// Points the task at its delegate's kubeconfig context, or else at its own host's. The task's `environment` wins.
-pub fn select_cluster(mut context: Context) -> Result<Context> {
+pub(crate) fn select_cluster(mut context: Context) -> Result<Context> {
     let is_delegated = context.host != context.inventory_hostname;
     for scope in [&context.host_scope].into_iter().chain(is_delegated.then_some(&context.scope)) {
         let Some(mut environment) = context_environment(scope)? else { continue };

@@ -16,14 +16,14 @@ static PATH_SEGMENT: LazyLock<Regex> =
 pub(super) struct HiddenFields(Vec<Vec<String>>);
 
 impl HiddenFields {
-    pub fn from_args(args: &Args) -> Self {
+    pub(super) fn from_args(args: &Args) -> Self {
         let segments = |path: &String| {
             PATH_SEGMENT.captures_iter(path.trim()).map(|segment| segment.extract::<1>().1[0].into()).collect()
         };
         Self(args.texts("hidden_fields").iter().map(segments).collect())
     }
 
-    pub fn remove_from(&self, mut object: Json) -> Json {
+    pub(super) fn remove_from(&self, mut object: Json) -> Json {
         self.0.iter().for_each(|path| remove_path(&mut object, path));
         object
     }

@@ -14,7 +14,7 @@ use crate::modules::k8s::fleet;
 use crate::template::{Lookup, PluginCall, Scope};
 use crate::value::{Error, Result, Value};
 
-pub const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
+pub(crate) const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
 
 const OPTIONS: &[Param] = &[
     Param::new("cluster_info", ParamKind::Choice(&["version", "api_groups"]), "Read this instead of objects."),

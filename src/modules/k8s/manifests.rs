@@ -50,15 +50,15 @@ pub(super) struct Document {
 }
 
 impl Document {
-    pub fn api_version(&self) -> &str {
+    pub(super) fn api_version(&self) -> &str {
         text(&self.body["apiVersion"])
     }
 
-    pub fn kind(&self) -> &str {
+    pub(super) fn kind(&self) -> &str {
         text(&self.body["kind"])
     }
 
-    pub fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         text(&self.body["metadata"]["name"])
     }
 }

@@ -33,10 +33,10 @@ mod target;
 mod tests;
 mod undo;
 
-pub use lookup::LOOKUP as K8S_LOOKUP;
+pub(crate) use lookup::LOOKUP as K8S_LOOKUP;
 
 use self::auth::task_environment;
-pub use self::fleet::select_cluster;
+pub(crate) use self::fleet::select_cluster;
 #[cfg(test)]
 pub(super) use self::target::Cluster;
 pub(super) use self::undo::UNDO;

@@ -139,7 +139,9 @@ impl Module for K8sModule {
         let documents = load_documents(args, context).await?;
         let read_ahead = context.loop_item.read_ahead.as_ref();
         let prefetch = read_ahead.map_or_else(Arc::default, |reads| reads.cache(Prefetch::for_loop));
-        documents.iter().for_each(|document| prefetch.expect(&document.body));
+        for document in &documents {
+            prefetch.expect(&document.body);
+        }
         let prefetching = cluster.with_prefetch(prefetch);
         let Some(turn) = &context.loop_item.turn else {
             return Self::observe_documents(args, context, &prefetching, &documents).await;
@@ -191,7 +193,7 @@ pub(super) async fn settle_objects<M: ObjectModule>(input: SettleInput<'_, M>) -
 
 impl K8sModule {
     /// Plans the write or the deletion for each document.
-    pub async fn observe_documents(
+    pub(super) async fn observe_documents(
         args: &Args,
         context: &Context,
         cluster: &ClusterReader,

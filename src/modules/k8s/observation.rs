@@ -50,19 +50,19 @@ pub(super) fn can_continue_after(args: &Args, failure: &Error) -> bool {
 }
 
 impl ClusterObservation {
-    pub fn new(cluster: &ClusterReader) -> Self {
+    pub(super) fn new(cluster: &ClusterReader) -> Self {
         Self { server: cluster.server().into(), findings: Vec::new() }
     }
 
     /// Adds the findings for one document. Returns false if the task must stop at this document.
-    pub fn add(&mut self, args: &Args, found: Result<Vec<ObjectFinding>>) -> bool {
+    pub(super) fn add(&mut self, args: &Args, found: Result<Vec<ObjectFinding>>) -> bool {
         let can_continue = found.as_ref().err().is_none_or(|failure| can_continue_after(args, failure));
         self.findings.extend(found.unwrap_or_else(|failure| vec![ObjectFinding::Failed(failure)]));
         can_continue
     }
 
     /// Whether the server was reachable but rejected a read or a dry run.
-    pub fn has_rejection(&self) -> bool {
+    pub(super) fn has_rejection(&self) -> bool {
         self.findings.iter().any(|finding| match finding {
             ObjectFinding::Planned(planned) => planned.is_dry_run_rejected,
             ObjectFinding::Skipped(_) => false,
@@ -70,7 +70,7 @@ impl ClusterObservation {
         })
     }
 
-    pub fn plan(&self, args: &Args) -> Plan<ObjectWrite> {
+    pub(super) fn plan(&self, args: &Args) -> Plan<ObjectWrite> {
         let hidden = HiddenFields::from_args(args);
         let changes = self.findings.iter().filter_map(|finding| match finding {
             ObjectFinding::Planned(planned) => planned.to_change(&self.server, &hidden),
@@ -81,7 +81,7 @@ impl ClusterObservation {
 
     /// Pairs each finding with the result of its write. Fails on the first failure that `continue_on_error` does not
     /// cover.
-    pub fn reports(&self, args: &Args, applied: &[Applied]) -> Result<Vec<ObjectReport<'_>>> {
+    pub(super) fn reports(&self, args: &Args, applied: &[Applied]) -> Result<Vec<ObjectReport<'_>>> {
         let mut applied = applied.iter();
         let without_write = |fields| ObjectReport { planned: None, changed: false, object: None, fields };
         let failed = |failure: &Error| {
@@ -130,7 +130,7 @@ pub(super) async fn wait_for_objects(
         reports[index].object = Some(object);
     }
     for report in reports {
-        report.fields.insert("duration", deadline.elapsed_seconds());
+        report.fields.insert("duration", deadline.elapsed().as_secs());
         // The result of a failed task is printed, so a Secret's values must be masked.
         if let Some(secret) = report.object.as_mut().filter(|object| waited.is_err() && object["kind"] == "Secret") {
             mask_secret(secret, "(hidden)");
@@ -141,7 +141,7 @@ pub(super) async fn wait_for_objects(
 
 impl ObjectReport<'_> {
     /// Builds the module result for this one object.
-    pub fn into_result(self, context: &Context, hidden: &HiddenFields) -> Map {
+    pub(super) fn into_result(self, context: &Context, hidden: &HiddenFields) -> Map {
         let object = self.object.map_or_else(|| Map::new().into(), |object| Value::from(hidden.remove_from(object)));
         let mut result = map! { "changed" => self.changed, "result" => object };
         result.overlay(&self.fields);

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use crate::cluster::{Deadline, LabelSelector, StatusCondition, WaitGoal};
+use crate::cluster::{LabelSelector, StatusCondition, WaitGoal};
 use crate::contract::{Args, Param, ParamKind};
+use crate::controller::Deadline;
 use crate::value::{Result, Value};
 
 /// The action groups under which `module_defaults` can refer to these modules.

@@ -29,14 +29,14 @@ pub(super) struct PlannedWrite {
 
 impl PlannedWrite {
     /// Plans the write and predicts its result locally, without a dry run.
-    pub fn new(write: ObjectWrite, live: Option<Json>) -> Self {
+    pub(super) fn new(write: ObjectWrite, live: Option<Json>) -> Self {
         let is_no_op = live.as_ref().is_some_and(|live| write.is_noop(live));
         let predicted = if is_no_op { live.clone() } else { write.predict(live.as_ref()) };
         Self { live, write, predicted, is_dry_run_rejected: false, has_generated_name: false }
     }
 
     /// Plans the write that makes the object match `desired`. The options of `k8s` select the kind of write.
-    pub fn for_manifest(args: &Args, address: &ObjectAddress, desired: Json, live: Option<Json>) -> Self {
+    pub(super) fn for_manifest(args: &Args, address: &ObjectAddress, desired: Json, live: Option<Json>) -> Self {
         let action = match (args.get("server_side_apply").filter(|_| args.flag("apply")), &live) {
             (Some(options), _) => WriteAction::Apply {
                 object: desired,
@@ -54,7 +54,7 @@ impl PlannedWrite {
         Self::new(ObjectWrite { validation: validation(args), ..ObjectWrite::new(address, action) }, live)
     }
 
-    pub fn deletion(args: &Args, address: &ObjectAddress, live: Option<Json>) -> Self {
+    pub(super) fn deletion(args: &Args, address: &ObjectAddress, live: Option<Json>) -> Self {
         let options = args.get("delete_options").map_or(json!({}), Value::to_json);
         Self::new(ObjectWrite::new(address, WriteAction::Delete(options)), live)
     }
@@ -64,7 +64,7 @@ impl PlannedWrite {
     ///
     /// If the server rejects the dry run, the write is returned together with the error, because it may lack only
     /// something that an earlier write will create. A connection or authentication error fails the call instead.
-    pub async fn with_dry_run(
+    pub(super) async fn with_dry_run(
         cluster: &ClusterReader,
         mut live: Option<Json>,
         propose: impl Fn(Option<Json>) -> Result<Self>,
@@ -89,12 +89,12 @@ impl PlannedWrite {
         }
     }
 
-    pub fn address(&self) -> &ObjectAddress {
+    pub(super) fn address(&self) -> &ObjectAddress {
         &self.write.address
     }
 
     /// Whether only the server can determine what the write would store.
-    pub fn needs_dry_run(&self) -> bool {
+    pub(super) fn needs_dry_run(&self) -> bool {
         self.predicted.is_some() && self.live.as_ref().is_some_and(|live| !self.write.is_noop(live))
     }
 
@@ -106,7 +106,7 @@ impl PlannedWrite {
         !version.is_null() && *version != live["metadata"]["resourceVersion"] && self.is_change()
     }
 
-    pub fn is_change(&self) -> bool {
+    pub(super) fn is_change(&self) -> bool {
         let resource = &self.address().resource;
         match (&self.live, &self.predicted, &self.write.action) {
             (None, predicted, _) => predicted.is_some(),
@@ -124,7 +124,7 @@ impl PlannedWrite {
         }
     }
 
-    pub fn diff(&self, hidden: &HiddenFields) -> ObjectDiff {
+    pub(super) fn diff(&self, hidden: &HiddenFields) -> ObjectDiff {
         let mut diff =
             ObjectDiff::between(&self.address().resource, self.live.as_ref(), self.predicted.as_ref(), hidden);
         if let Some(Json::Object(metadata)) = diff.after.get_mut("metadata").filter(|_| self.has_generated_name) {
@@ -134,7 +134,7 @@ impl PlannedWrite {
     }
 
     /// The object's name in a plan. A generated name differs on each run, so the plan uses its prefix and a `*`.
-    pub fn subject(&self, server: &str) -> Subject {
+    pub(super) fn subject(&self, server: &str) -> Subject {
         let mut address = self.address().clone();
         if let Some(object) = self.predicted.as_ref().filter(|_| self.has_generated_name) {
             address.name = format!("{}*", text(&object["metadata"]["generateName"]));
@@ -142,7 +142,7 @@ impl PlannedWrite {
         Subject { target: server.into(), name: address.to_string() }
     }
 
-    pub fn to_change(&self, server: &str, hidden: &HiddenFields) -> Option<Change<ObjectWrite>> {
+    pub(super) fn to_change(&self, server: &str, hidden: &HiddenFields) -> Option<Change<ObjectWrite>> {
         self.is_change().then(|| Change {
             subject: self.subject(server),
             effect: self.diff(hidden).effect(),
@@ -152,7 +152,7 @@ impl PlannedWrite {
     }
 
     /// The write that undoes this one, or `None` if it cannot be undone.
-    pub fn undo_write(&self) -> Option<ObjectWrite> {
+    pub(super) fn undo_write(&self) -> Option<ObjectWrite> {
         let resource = &self.address().resource;
         let [before, after] =
             [&self.live, &self.predicted].map(|side| side.as_ref().map(|object| normalize(resource, object)));

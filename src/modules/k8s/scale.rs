@@ -85,7 +85,9 @@ impl Module for K8sScale {
         let mut reports = observation.reports(args, applied)?;
         let mut waited = Ok(());
         if args.flag("wait") {
-            reports.iter_mut().for_each(|report| drop(report.fields.insert("duration", 0)));
+            for report in &mut reports {
+                drop(report.fields.insert("duration", 0));
+            }
             let scaled = reports.iter_mut().filter(|report| report.changed).collect();
             waited = wait_for_objects(args, context, cluster, &WaitGoal::Scaled, scaled).await;
         }

@@ -56,7 +56,9 @@ impl Module for K8sService {
         for field in ["type", "ports", "selector"] {
             let Some(value) = args.get(field).filter(|value| value.is_truthy()) else { continue };
             let patch = json!({"spec": {field: value.to_json()}});
-            documents.iter_mut().for_each(|document| json_patch::merge(&mut document.body, &patch));
+            for document in &mut documents {
+                json_patch::merge(&mut document.body, &patch);
+            }
         }
         K8sModule::observe_documents(args, context, cluster, &documents).await
     }

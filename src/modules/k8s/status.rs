@@ -112,7 +112,7 @@ fn complete_condition(mut condition: Json, old: &[Json]) -> Result<Json> {
         Some(Json::Null) => {}
         Some(since) => condition[LAST_TRANSITION_TIME] = since.clone(),
         None if condition[LAST_TRANSITION_TIME].is_null() => {
-            condition[LAST_TRANSITION_TIME] = format!("{:.0}", jiff::Timestamp::now()).into()
+            condition[LAST_TRANSITION_TIME] = format!("{:.0}", jiff::Timestamp::now()).into();
         }
         None => {}
     }

@@ -20,7 +20,7 @@ use crate::contract::{self, Applied, Args, Change, Context, Effect, Pool, Target
 use crate::value::{Error, Result};
 
 /// An open cluster, which reads and writes objects through its API server.
-pub struct Cluster {
+pub(crate) struct Cluster {
     reader: ClusterReader,
     /// `None` in check mode.
     writer: Option<ClusterWriter>,
@@ -28,7 +28,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn writer(&self) -> Result<&ClusterWriter> {
+    pub(crate) fn writer(&self) -> Result<&ClusterWriter> {
         self.writer.as_ref().ok_or_else(|| Error::new("a cluster cannot be changed in check mode"))
     }
 }
@@ -145,7 +145,7 @@ pub(super) struct ClientPool;
 static CLIENTS: LazyLock<Mutex<HashMap<String, Arc<ClusterClient>>>> = LazyLock::new(Mutex::default);
 
 impl ClientPool {
-    pub fn get(&self, access: ClusterAccess) -> Arc<ClusterClient> {
+    pub(super) fn get(&self, access: ClusterAccess) -> Arc<ClusterClient> {
         CLIENTS.lock().entry(access.cache_key()).or_insert_with(|| ClusterClient::new(access)).clone()
     }
 }

@@ -7,20 +7,21 @@ use serde_json::json;
 
 use super::target::Cluster;
 use crate::cluster::{
-    Deadline, Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
+    Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
 };
 use crate::contract::{Applied, Change, Target};
 use crate::contract::{Reversible, UndoKind, UndoPlan};
+use crate::controller::Deadline;
 use crate::value::{Error, Result};
 
-pub const UNDO: UndoKind = UndoKind::of::<Cluster>("cluster");
+pub(crate) const UNDO: UndoKind = UndoKind::of::<Cluster>("cluster");
 
 /// How long a rollback waits for a deleted object to disappear before creating it again.
 const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What the journal stores about one write to a cluster, in order to undo it.
 #[derive(Serialize, Deserialize)]
-pub struct ClusterUndo {
+pub(crate) struct ClusterUndo {
     server: String,
     #[serde(rename = "made")]
     original: ObjectWrite,
@@ -31,7 +32,7 @@ pub struct ClusterUndo {
 
 impl ClusterUndo {
     /// Returns `None` if the change cannot be undone. `applied` is given once the write has been made.
-    pub fn of(change: &Change<ObjectWrite>, applied: Option<&Applied>) -> Option<Self> {
+    pub(crate) fn of(change: &Change<ObjectWrite>, applied: Option<&Applied>) -> Option<Self> {
         let undo = match applied.and_then(|applied| applied.undo.as_ref()) {
             Some(corrected) => ObjectWrite::deserialize(corrected).ok()?,
             None => change.undo.clone()?,
@@ -186,7 +187,7 @@ fn prepare_for_recreation(object: &Json) -> Json {
 }
 
 /// If the change deletes an object, describes what creating the object again does not restore.
-pub fn unrecoverable_loss(change: &Change<ObjectWrite>) -> Option<&'static str> {
+pub(super) fn unrecoverable_loss(change: &Change<ObjectWrite>) -> Option<&'static str> {
     let resource = &change.operation.address.resource;
     match resource.kind.as_str() {
         _ if !matches!(change.operation.action, WriteAction::Delete(_)) || !resource.is_built_in() => None,

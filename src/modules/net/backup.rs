@@ -10,7 +10,7 @@ use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 /// The options that say where a backup is written.
-pub const DESTINATION_PARAMS: &[Param] = &[
+pub(super) const DESTINATION_PARAMS: &[Param] = &[
     Param::new(
         "dir_path",
         ParamKind::Text,
@@ -19,20 +19,20 @@ pub const DESTINATION_PARAMS: &[Param] = &[
     Param::new("filename", ParamKind::Text, "The file's name. By default `HOST_config.DATE@TIME`."),
 ];
 
-pub const DEFAULTS_PARAM: Param =
+pub(super) const DEFAULTS_PARAM: Param =
     Param::new("defaults", ParamKind::Bool, "Read the running configuration with its default values.").default("false");
 
 /// The options of a module that can take a backup before it configures the device.
-pub const PARAMS: &[Param] = &[
+pub(super) const PARAMS: &[Param] = &[
     Param::new("backup", ParamKind::Bool, "First copy the running configuration to a file.").default("false"),
     Param::new("backup_options", ParamKind::Options(DESTINATION_PARAMS), "Where the copy goes."),
     DEFAULTS_PARAM,
 ];
 
-pub const RETURNS: (&str, &str) = ("backup_path", "The file that holds the copy, beside its `date` and `time`.");
+pub(super) const RETURNS: (&str, &str) = ("backup_path", "The file that holds the copy, beside its `date` and `time`.");
 
 /// A configuration that has been read from the device, and the file that it will be written to.
-pub struct Backup {
+pub(super) struct Backup {
     subject: Subject,
     path: PathBuf,
     text: String,
@@ -42,12 +42,12 @@ pub struct Backup {
 }
 
 /// The configuration to read: the running one, with its default values if the task sets `defaults`.
-pub fn running_config_kind(args: &Args) -> ConfigStore {
+pub(super) fn running_config_kind(args: &Args) -> ConfigStore {
     if args.flag("defaults") { ConfigStore::RunningWithDefaults } else { ConfigStore::Running }
 }
 
 impl Backup {
-    pub async fn if_requested(args: &Args, context: &Context, device: &DeviceReader) -> Result<Option<Self>> {
+    pub(super) async fn if_requested(args: &Args, context: &Context, device: &DeviceReader) -> Result<Option<Self>> {
         if !args.flag("backup") {
             return Ok(None);
         }
@@ -55,7 +55,7 @@ impl Backup {
         Self::observe(option("dir_path"), option("filename"), args, context, device).await.map(Some)
     }
 
-    pub async fn observe(
+    pub(super) async fn observe(
         directory: Option<&str>,
         name: Option<&str>,
         args: &Args,
@@ -88,7 +88,7 @@ impl Backup {
     }
 
     /// A plan that writes the backup, if one is needed. The module appends its own changes to this plan.
-    pub fn plan(backup: Option<&Self>) -> Plan<DeviceOperation> {
+    pub(super) fn plan(backup: Option<&Self>) -> Plan<DeviceOperation> {
         let change = |backup: &Self| Change {
             subject: backup.subject.clone(),
             effect: Effect::Opaque,
@@ -101,7 +101,7 @@ impl Backup {
 }
 
 /// Replaces the file atomically. A new file is private to the user, because a configuration holds secrets.
-pub fn write(path: &Path, text: &str) -> Result<()> {
+pub(super) fn write(path: &Path, text: &str) -> Result<()> {
     replace_file(path, text.as_bytes(), |_| Ok(()))
         .map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))
 }

@@ -5,7 +5,7 @@ use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, Module, Plan, Spec};
 use crate::value::Result;
 
-pub struct CliBackup;
+pub(super) struct CliBackup;
 
 impl Module for CliBackup {
     const SPEC: &'static Spec = &Spec {

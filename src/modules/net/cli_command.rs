@@ -5,7 +5,7 @@ use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
 use crate::value::{Error, Result, Value};
 
-pub struct CliCommand;
+pub(super) struct CliCommand;
 
 impl Module for CliCommand {
     const SPEC: &'static Spec = &Spec {

@@ -13,7 +13,7 @@ use crate::value::{Error, Result};
 const UNSUPPORTED_OPTIONS: &[(&str, &[&str])] =
     &[("frr", &["diff_match", "diff_replace", "diff_ignore_lines", "defaults"])];
 
-pub struct CliConfig;
+pub(super) struct CliConfig;
 
 impl Module for CliConfig {
     const SPEC: &'static Spec = &Spec {

@@ -5,7 +5,7 @@ use crate::map;
 use crate::text::textfsm;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
-pub const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub(super) const ENTRY: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const PARSER_PARAMS: &[Param] = &[
     Param::new("name", ParamKind::Text, "`ansible.utils.textfsm` or `ansible.utils.json`.").required(),

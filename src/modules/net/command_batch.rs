@@ -13,7 +13,7 @@ use crate::map;
 use crate::value::{Error, Result, Value};
 
 /// The options that describe one command.
-pub const COMMAND_PARAMS: &[Param] = &[
+pub(super) const COMMAND_PARAMS: &[Param] = &[
     Param::new("command", ParamKind::Text, "The line to type.").required(),
     Param::new(
         "prompt",
@@ -27,10 +27,10 @@ pub const COMMAND_PARAMS: &[Param] = &[
     Param::new("sendonly", ParamKind::Bool, "Do not wait for the reply.").default("false"),
 ];
 
-pub const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
+pub(super) const COMMAND_RULES: &[Rule] = &[Rule::Requires("prompt", &["answer"])];
 
 /// Builds a command from the options in [`COMMAND_PARAMS`].
-pub fn command_from_args(args: &Args) -> Result<DeviceCommand> {
+pub(super) fn command_from_args(args: &Args) -> Result<DeviceCommand> {
     let prompts = args.texts("prompt");
     let replies = args.texts("answer");
     if args.flag("check_all") && prompts.len() != replies.len() {
@@ -52,7 +52,7 @@ pub fn command_from_args(args: &Args) -> Result<DeviceCommand> {
 
 /// The commands of one task, with its `wait_for` conditions and retries.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct CommandBatch {
+pub(crate) struct CommandBatch {
     pub commands: Vec<DeviceCommand>,
     pub conditions: Vec<String>,
     /// `match: any`: one met condition ends the wait.
@@ -63,7 +63,7 @@ pub struct CommandBatch {
 
 impl CommandBatch {
     /// Returns the list of the commands' outputs. A condition that has been met once is not tested again.
-    pub async fn run(&self, device: &mut Device) -> Result<Value> {
+    pub(crate) async fn run(&self, device: &mut Device) -> Result<Value> {
         let conditions =
             self.conditions.iter().map(|text| Ok((text, WaitCondition::parse(text, self.commands.len())?)));
         let mut unmet = conditions.collect::<Result<Vec<_>>>()?;
@@ -87,13 +87,13 @@ impl CommandBatch {
 
 /// What the observe step did with a batch. A batch that only reads has already run. Any other batch is pending, and
 /// becomes a change with an unknown effect.
-pub enum BatchObservation {
+pub(super) enum BatchObservation {
     Output(Value),
     Pending(Subject, CommandBatch),
 }
 
 impl BatchObservation {
-    pub async fn observe(batch: CommandBatch, context: &Context, device: &DeviceReader) -> Result<Self> {
+    pub(super) async fn observe(batch: CommandBatch, context: &Context, device: &DeviceReader) -> Result<Self> {
         let grammar = &device.platform.grammar;
         super::push::register_secrets(batch.commands.iter().map(|command| &command.line), context, device);
         if let Some(output) = device.run_if_read_only(&batch).await? {
@@ -104,7 +104,7 @@ impl BatchObservation {
     }
 
     /// As in Ansible, a command never counts as changed.
-    pub fn plan(&self) -> Plan<DeviceOperation> {
+    pub(super) fn plan(&self) -> Plan<DeviceOperation> {
         let mut plan = Plan { result: map! { "changed" => false }, changes: Vec::new() };
         if let Self::Pending(subject, batch) = self {
             let operation = DeviceOperation::Run(batch.clone());
@@ -113,7 +113,7 @@ impl BatchObservation {
         plan
     }
 
-    pub fn outputs<'a>(&'a self, applied: &'a [Applied]) -> &'a [Value] {
+    pub(super) fn outputs<'a>(&'a self, applied: &'a [Applied]) -> &'a [Value] {
         match self {
             Self::Output(output) => output.as_items(),
             Self::Pending(..) => applied.first().map_or(&[], |applied| applied.stored.as_items()),

@@ -8,7 +8,7 @@ use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 /// One parsed `wait_for` condition.
-pub struct WaitCondition {
+pub(super) struct WaitCondition {
     /// Which command's output is tested: the `0` of `result[0]`.
     output_index: usize,
     /// The keys and indexes that select a value in a JSON output. Empty if the whole output is tested.
@@ -26,7 +26,7 @@ enum OutputPredicate {
 
 impl WaitCondition {
     /// Parses a condition for a task that has `command_count` commands.
-    pub fn parse(text: &str, command_count: usize) -> Result<Self> {
+    pub(super) fn parse(text: &str, command_count: usize) -> Result<Self> {
         let invalid = |cause: &str| Error::new(format!("the condition `{text}` {cause}"));
         let malformed = || invalid("is not of the form `result[0] contains 'some text'`");
         // `shlex` would treat `#` as the start of a comment, so a private-use character stands in for it.
@@ -72,7 +72,7 @@ impl WaitCondition {
         })
     }
 
-    pub fn is_met(&self, outputs: &[String]) -> bool {
+    pub(super) fn is_met(&self, outputs: &[String]) -> bool {
         let found = if self.path.is_empty() { None } else { self.select_json(&outputs[self.output_index]) };
         let output = match &found {
             Some(Json::String(text)) => text,

@@ -15,7 +15,7 @@ use crate::map;
 use crate::value::{Error, Map, Result};
 
 /// What a configuration task will send.
-pub enum ConfigDelivery {
+pub(super) enum ConfigDelivery {
     /// Statements that are sent one by one.
     Lines {
         statements: Vec<Statement>,
@@ -33,14 +33,18 @@ pub enum ConfigDelivery {
 }
 
 impl ConfigDelivery {
-    pub async fn lines(statements: Vec<Statement>, push: &PushRequest, device: &DeviceReader) -> Result<Self> {
+    pub(super) async fn lines(statements: Vec<Statement>, push: &PushRequest, device: &DeviceReader) -> Result<Self> {
         push::check_statements(&push.running, &statements)?;
         let session_diff = if statements.is_empty() { None } else { device.session_diff(&statements).await? };
         Ok(Self::Lines { statements, session_diff })
     }
 
     /// Replaces the whole configuration with the statements. If there are none, the device is left as it is.
-    pub async fn replacement(statements: Vec<Statement>, push: &PushRequest, device: &DeviceReader) -> Result<Self> {
+    pub(super) async fn replacement(
+        statements: Vec<Statement>,
+        push: &PushRequest,
+        device: &DeviceReader,
+    ) -> Result<Self> {
         let platform = device.platform;
         let unable = || Error::new(format!("`{}` cannot replace its whole configuration with text", platform.name));
         let reset = platform.grammar.reset.as_ref().ok_or_else(|| unable().hint("`net_config` with `owns` can"))?;
@@ -56,7 +60,7 @@ impl ConfigDelivery {
     }
 
     /// Replaces the whole configuration with the file `name` on the device.
-    pub async fn file(name: &str, device: &DeviceReader) -> Result<Self> {
+    pub(super) async fn file(name: &str, device: &DeviceReader) -> Result<Self> {
         let platform = device.platform;
         let unable = || Error::new(format!("`{}` cannot replace its configuration with a file", platform.name));
         let commands = platform.replacement_file.as_ref().ok_or_else(unable)?;
@@ -79,7 +83,7 @@ impl ConfigDelivery {
     }
 
     /// The change that makes this delivery, or `None` if it would change nothing.
-    pub fn change(&self, push: &PushRequest) -> Result<Option<Change<DeviceOperation>>> {
+    pub(super) fn change(&self, push: &PushRequest) -> Result<Option<Change<DeviceOperation>>> {
         match self {
             Self::Lines { statements, session_diff }
                 if statements.is_empty() || session_diff.as_deref() == Some("") =>
@@ -99,7 +103,7 @@ impl ConfigDelivery {
     }
 
     /// The configuration that the device is expected to have after the delivery.
-    pub fn expected_config(&self, push: &PushRequest) -> Arc<DeviceConfig> {
+    pub(super) fn expected_config(&self, push: &PushRequest) -> Arc<DeviceConfig> {
         match self {
             Self::Lines { session_diff: Some(diff), .. } if diff.is_empty() => push.running.clone(),
             Self::Lines { statements, .. } => push.running.after(statements).into(),
@@ -108,7 +112,7 @@ impl ConfigDelivery {
     }
 
     /// The result fields `commands` and `banners`, and the device's own `diff` with secrets hidden.
-    pub fn result(&self, push: &PushRequest) -> Map {
+    pub(super) fn result(&self, push: &PushRequest) -> Map {
         match self {
             Self::File { command, .. } => map! { "commands" => vec![&command.line] },
             Self::Lines { statements, .. } if statements.is_empty() => Map::new(),
@@ -130,7 +134,7 @@ impl ConfigDelivery {
 
     /// Whether the delivery sends lines for which the device gave no diff, so that only reading the configuration back
     /// can confirm them.
-    pub fn needs_read_back(&self) -> bool {
+    pub(super) fn needs_read_back(&self) -> bool {
         matches!(self, Self::Lines { statements, session_diff: None } if !statements.is_empty())
     }
 }

@@ -3,9 +3,9 @@
 use super::{Vendor, backup, push, vendor_command, vendor_config};
 use crate::contract::{Param, ParamKind, Rule, Spec};
 
-pub const GROUPS: &[&str] = &["arista.eos.eos"];
+pub(super) const GROUPS: &[&str] = &["arista.eos.eos"];
 
-pub struct Eos;
+pub(super) struct Eos;
 
 impl Vendor for Eos {
     const COMMAND: &'static Spec = &Spec {

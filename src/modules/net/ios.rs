@@ -3,9 +3,9 @@
 use super::{Vendor, vendor_command, vendor_config};
 use crate::contract::Spec;
 
-pub const GROUPS: &[&str] = &["cisco.ios.ios"];
+pub(super) const GROUPS: &[&str] = &["cisco.ios.ios"];
 
-pub struct Ios;
+pub(super) struct Ios;
 
 impl Vendor for Ios {
     const COMMAND: &'static Spec = &Spec {

@@ -7,7 +7,7 @@ use crate::device::config::{DiffOptions, Statement};
 use crate::map;
 use crate::value::{Result, Value};
 
-pub struct IosBanner;
+pub(super) struct IosBanner;
 
 impl Module for IosBanner {
     const SPEC: &'static Spec = &Spec {

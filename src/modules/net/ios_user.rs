@@ -46,7 +46,7 @@ const AGGREGATE_ITEM_SPEC: &Spec =
     &Spec { names: &["aggregate"], params: &[ACCOUNT_PARAMS], rules: &[Rule::AtLeastOne(&["name"])], ..Spec::BASE };
 const KEY_CHAIN: &str = "ip ssh pubkey-chain";
 
-pub struct IosUser;
+pub(super) struct IosUser;
 
 impl Module for IosUser {
     const SPEC: &'static Spec = &Spec {

@@ -28,7 +28,7 @@ mod vendor_config;
 use crate::contract::{ModuleEntry, Spec};
 pub(super) use relay::DeviceRelay;
 pub(super) use resources::MODULES as RESOURCE_MODULES;
-pub use target::ConfirmTimer;
+pub(crate) use target::ConfirmTimer;
 #[cfg(test)]
 pub(super) use target::DeviceTarget;
 pub(super) use undo::{RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};

@@ -24,10 +24,10 @@ const VERIFY_PARAMS: &[Param] = &[
 static OWNS_PATTERN_CACHE: LazyLock<TextCache<Result<Arc<fancy_regex::Regex>, String>>> =
     LazyLock::new(TextCache::default);
 
-pub struct NetConfig;
+pub(super) struct NetConfig;
 
 /// What `net_config` read from the task and the device, and the commands that follow from it.
-pub struct NetConfigObservation {
+pub(super) struct NetConfigObservation {
     subject: Subject,
     intent: Intent,
     guard: PushGuard,

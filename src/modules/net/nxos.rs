@@ -4,9 +4,9 @@ use super::vendor_command::{self, RETRIES};
 use super::{Vendor, backup, push, vendor_config};
 use crate::contract::{Param, ParamKind, Rule, Spec};
 
-pub const GROUPS: &[&str] = &["cisco.nxos.nxos"];
+pub(super) const GROUPS: &[&str] = &["cisco.nxos.nxos"];
 
-pub struct Nxos;
+pub(super) struct Nxos;
 
 impl Vendor for Nxos {
     const COMMAND: &'static Spec = &Spec {

@@ -12,7 +12,7 @@ use crate::ssh;
 use crate::value::Location;
 
 /// A device's connection, shared by all tasks of the run. One task at a time locks it.
-pub struct DeviceSession {
+pub(super) struct DeviceSession {
     pub device: Device,
     /// The location of the last task that used the device.
     pub last_task: Option<Location>,
@@ -29,11 +29,11 @@ struct PooledDevice {
 }
 
 #[derive(Default)]
-pub struct DevicePool(parking_lot::Mutex<HashMap<DeviceIdentity, PooledDevice>>);
+pub(super) struct DevicePool(parking_lot::Mutex<HashMap<DeviceIdentity, PooledDevice>>);
 
 impl DevicePool {
     /// The session for the task's device, which is created unconnected on first use.
-    pub fn session(
+    pub(super) fn session(
         &self,
         context: &Context,
         ssh: &ssh::SshSettings,

@@ -12,25 +12,26 @@ use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement};
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Map, Result, Value};
 
-pub const MATCH_CHOICES: ParamKind = ParamKind::Choice(&["line", "strict", "exact", "none"]);
-pub const MATCH_HELP: &str =
+pub(super) const MATCH_CHOICES: ParamKind = ParamKind::Choice(&["line", "strict", "exact", "none"]);
+pub(super) const MATCH_HELP: &str =
     "`line`: anywhere in its section; `strict`: at the same position; `exact`: the section is equal; `none`: send all.";
-pub const REPLACE_HELP: &str = "Send the missing lines, or each whole top-level `block` that lacks one.";
-pub const REPLACE_CONFIG_CHOICES: ParamKind = ParamKind::Choice(&["line", "block", "config"]);
-pub const REPLACE_CONFIG_HELP: &str = "Send the missing lines, each `block` that lacks one, or a whole `config`.";
-pub const MULTILINE_DELIMITER: Param = Param::new(
+pub(super) const REPLACE_HELP: &str = "Send the missing lines, or each whole top-level `block` that lacks one.";
+pub(super) const REPLACE_CONFIG_CHOICES: ParamKind = ParamKind::Choice(&["line", "block", "config"]);
+pub(super) const REPLACE_CONFIG_HELP: &str =
+    "Send the missing lines, each `block` that lacks one, or a whole `config`.";
+pub(super) const MULTILINE_DELIMITER: Param = Param::new(
     "multiline_delimiter",
     ParamKind::Text,
     "The character around a banner's text, unless the text holds it.",
 );
-pub const DIFF_IGNORE_LINES: Param = Param::new(
+pub(super) const DIFF_IGNORE_LINES: Param = Param::new(
     "diff_ignore_lines",
     ParamKind::List(&ParamKind::Text),
     "Regular expressions for lines that comparisons leave out.",
 );
 
 /// The statements that a task wants on a device, and the configurations that they are compared with and applied to.
-pub struct PushRequest {
+pub(super) struct PushRequest {
     pub subject: Subject,
     pub wanted: Vec<Statement>,
     pub comparison: DiffOptions,
@@ -41,7 +42,7 @@ pub struct PushRequest {
 }
 
 /// The comparison that the `match` and `replace` options ask for.
-pub fn comparison(matching: Option<&str>, replacing: Option<&str>) -> DiffOptions {
+pub(super) fn comparison(matching: Option<&str>, replacing: Option<&str>) -> DiffOptions {
     let matching = match matching {
         _ if replacing == Some("config") => MatchMode::None,
         Some("strict") => MatchMode::Strict,
@@ -53,7 +54,7 @@ pub fn comparison(matching: Option<&str>, replacing: Option<&str>) -> DiffOption
 }
 
 impl PushRequest {
-    pub async fn observe(
+    pub(super) async fn observe(
         mut wanted: Vec<Statement>,
         comparison: DiffOptions,
         args: &Args,
@@ -84,16 +85,16 @@ impl PushRequest {
     }
 
     /// The wanted statements that must be sent.
-    pub fn missing(&self) -> Vec<Statement> {
+    pub(super) fn missing(&self) -> Vec<Statement> {
         self.baseline.missing_statements(&self.wanted, self.comparison)
     }
 
-    pub fn change(&self, statements: Vec<Statement>) -> Result<Change<DeviceOperation>> {
+    pub(super) fn change(&self, statements: Vec<Statement>) -> Result<Change<DeviceOperation>> {
         change(&self.subject, &self.running, statements)
     }
 
     /// Warns about lines that the device accepted but does not show, because every run will send them again.
-    pub async fn read_back(&self, args: &Args, context: &Context, device: &DeviceReader) -> Result<()> {
+    pub(super) async fn read_back(&self, args: &Args, context: &Context, device: &DeviceReader) -> Result<()> {
         if context.check_mode || self.comparison.matching == MatchMode::None {
             return Ok(());
         }
@@ -107,7 +108,7 @@ impl PushRequest {
 }
 
 /// The change that sends `statements` to a device whose configuration is `running`.
-pub fn change(
+pub(super) fn change(
     subject: &Subject,
     running: &DeviceConfig,
     statements: Vec<Statement>,
@@ -122,7 +123,7 @@ pub fn change(
 }
 
 /// Fails unless the device would read each statement as exactly one command.
-pub fn check_statements(running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
+pub(super) fn check_statements(running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
     let grammar = &running.platform().grammar;
     for statement in statements {
         let line = grammar.hide_secrets(&statement.command.line);
@@ -136,7 +137,7 @@ pub fn check_statements(running: &DeviceConfig, statements: &[Statement]) -> Res
 
 /// Warns about each statement in `absent`, which holds what is still missing right after a push. Section headers and
 /// `exit` are left out.
-pub fn warn_of_unconfirmed(absent: &[Statement], context: &Context, device: &DeviceReader) {
+pub(super) fn warn_of_unconfirmed(absent: &[Statement], context: &Context, device: &DeviceReader) {
     for (index, statement) in absent.iter().enumerate() {
         let is_parent = absent.get(index + 1).is_some_and(|next| next.depth > statement.depth);
         if !is_parent && !statement.command.line.starts_with("exit") {
@@ -147,7 +148,7 @@ pub fn warn_of_unconfirmed(absent: &[Statement], context: &Context, device: &Dev
 }
 
 /// Registers the secrets in these lines, so that they are hidden in all output.
-pub fn register_secrets<'a>(lines: impl Iterator<Item = &'a String>, context: &Context, device: &DeviceReader) {
+pub(super) fn register_secrets<'a>(lines: impl Iterator<Item = &'a String>, context: &Context, device: &DeviceReader) {
     for line in lines {
         if let Some(secret) = device.platform.grammar.secret_in(line) {
             context.controller().secrets.add_in_context(secret, line);
@@ -156,7 +157,7 @@ pub fn register_secrets<'a>(lines: impl Iterator<Item = &'a String>, context: &C
 }
 
 /// The diff between two configurations, with the commands that were sent and with secrets hidden.
-pub fn diff(before: &DeviceConfig, after: &DeviceConfig, sent: &[Statement]) -> Diff {
+pub(super) fn diff(before: &DeviceConfig, after: &DeviceConfig, sent: &[Statement]) -> Diff {
     let grammar = &before.platform().grammar;
     let display = |statement: &Statement| {
         if statement.banner.is_some() {
@@ -169,7 +170,7 @@ pub fn diff(before: &DeviceConfig, after: &DeviceConfig, sent: &[Statement]) -> 
 }
 
 /// Splits the statements into the result fields `commands` and `banners`.
-pub fn commands_and_banners(statements: &[Statement]) -> (Value, Map) {
+pub(super) fn commands_and_banners(statements: &[Statement]) -> (Value, Map) {
     let lines =
         statements.iter().filter(|statement| statement.banner.is_none()).map(|statement| &statement.command.line);
     let banners =
@@ -178,7 +179,7 @@ pub fn commands_and_banners(statements: &[Statement]) -> (Value, Map) {
 }
 
 /// The configuration without the lines that `diff_ignore_lines` matches.
-pub fn without_ignored(config: &DeviceConfig, args: &Args) -> Result<DeviceConfig> {
+pub(super) fn without_ignored(config: &DeviceConfig, args: &Args) -> Result<DeviceConfig> {
     let compile = |pattern: &String| {
         compile_regex(&format!("^(?:{pattern})"), RegexFlags::default()).map_err(|cause| {
             Error::new(format!("`{pattern}` is not a regular expression: {cause}"))

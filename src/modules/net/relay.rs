@@ -8,19 +8,19 @@ use crate::value::{Map, Result, Value};
 const SEND_SPEC: &Spec = &Spec { names: &["send"], params: &[command_batch::COMMAND_PARAMS], ..Spec::BASE };
 
 /// The device of a task that a Python module runs.
-pub struct DeviceRelay(DeviceTarget);
+pub(crate) struct DeviceRelay(DeviceTarget);
 
 impl DeviceRelay {
-    pub async fn open(context: &Context) -> Result<Self> {
+    pub(crate) async fn open(context: &Context) -> Result<Self> {
         DeviceTarget::open(&Args::default(), context).await.map(Self)
     }
 
-    pub async fn prompt(&self) -> Result<String> {
+    pub(crate) async fn prompt(&self) -> Result<String> {
         self.0.reader().prompt().await
     }
 
     /// Sends a command and returns the reply. `options` are those of `cli_command`.
-    pub async fn send(&self, options: &Map) -> Result<Value> {
+    pub(crate) async fn send(&self, options: &Map) -> Result<Value> {
         let command = command_batch::command_from_args(&Args::new(SEND_SPEC, options)?)?;
         let subject = self.0.reader().subject("running-config");
         let batch = CommandBatch { commands: vec![command], ..CommandBatch::default() };

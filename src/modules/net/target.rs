@@ -21,7 +21,7 @@ use crate::value::{Error, ErrorKind, Location, Result, Value};
 
 /// One write to a device, or on its behalf.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum DeviceOperation {
+pub(crate) enum DeviceOperation {
     /// Sends configuration statements.
     Configure(Vec<Statement>),
     /// Sends configuration statements, and rolls them all back if one is rejected or the guard's checks fail.
@@ -38,12 +38,12 @@ pub enum DeviceOperation {
 
 /// `--confirm`: a device reverts each change unless the run confirms it within this time.
 #[derive(Clone, Copy)]
-pub struct ConfirmTimer {
+pub(crate) struct ConfirmTimer {
     pub minutes: u32,
 }
 
 /// The device of one task.
-pub struct DeviceTarget {
+pub(crate) struct DeviceTarget {
     reader: DeviceReader,
     /// The revert timer that Ansible's `commit_confirm` variables ask for.
     timer: Option<RevertTimer>,
@@ -54,7 +54,7 @@ pub struct DeviceTarget {
 
 /// Read-only access to a device. The task holds the session's lock, so no other task changes the device between its
 /// observe and apply steps.
-pub struct DeviceReader {
+pub(crate) struct DeviceReader {
     pub platform: &'static Platform,
     host: String,
     check_mode: bool,
@@ -65,7 +65,7 @@ pub struct DeviceReader {
 
 impl DeviceReader {
     /// Reads a configuration. In check mode, it includes the changes that earlier tasks would have made.
-    pub async fn configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+    pub(crate) async fn configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         let device = &mut self.session.lock().await.device;
         if self.confirm_minutes.is_some() {
             device.require_no_unconfirmed_change().await?;
@@ -74,13 +74,13 @@ impl DeviceReader {
     }
 
     /// Reads a configuration as the device shows it, without the simulated changes of check mode.
-    pub async fn actual_configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
+    pub(crate) async fn actual_configuration(&self, store: ConfigStore) -> Result<Arc<DeviceConfig>> {
         self.session.lock().await.device.configuration(store).await
     }
 
     /// Runs the batch and returns its outputs if all of its commands only read. Otherwise runs nothing and returns
     /// `None`.
-    pub async fn run_if_read_only(&self, batch: &CommandBatch) -> Result<Option<Value>> {
+    pub(crate) async fn run_if_read_only(&self, batch: &CommandBatch) -> Result<Option<Value>> {
         if !batch.commands.iter().all(|command| self.platform.is_read_only(&command.line)) {
             return Ok(None);
         }
@@ -88,32 +88,32 @@ impl DeviceReader {
     }
 
     /// Runs one of runbook's own read-only commands. Returns `None` if the device rejects it.
-    pub async fn query(&self, line: &'static str) -> Result<Option<String>> {
+    pub(crate) async fn query(&self, line: &'static str) -> Result<Option<String>> {
         self.session.lock().await.device.query(line).await
     }
 
     /// The device's own diff of what the statements would change, or `None` if it cannot give one.
-    pub async fn session_diff(&self, statements: &[Statement]) -> Result<Option<String>> {
+    pub(crate) async fn session_diff(&self, statements: &[Statement]) -> Result<Option<String>> {
         let device = &mut self.session.lock().await.device;
         // The device's diff would be wrong, because it lacks the simulated changes of earlier tasks.
         if self.check_mode && device.has_simulated_changes() { Ok(None) } else { device.dry_run(statements).await }
     }
 
     /// A prompt for the device's current mode, made from the inventory name and the real prompt's ending.
-    pub async fn prompt(&self) -> Result<String> {
+    pub(crate) async fn prompt(&self) -> Result<String> {
         Ok(format!("{}{}", self.host, self.session.lock().await.device.prompt_ending()?))
     }
 
     /// Fails while an earlier change awaits its confirmation.
-    pub async fn ensure_no_pending_confirmation(&self) -> Result<()> {
+    pub(crate) async fn ensure_no_pending_confirmation(&self) -> Result<()> {
         self.session.lock().await.device.require_no_unconfirmed_change().await
     }
 
-    pub async fn verify(&self, guard: &PushGuard) -> Result<()> {
+    pub(crate) async fn verify(&self, guard: &PushGuard) -> Result<()> {
         self.session.lock().await.device.verify(guard).await
     }
 
-    pub fn subject(&self, name: &str) -> Subject {
+    pub(crate) fn subject(&self, name: &str) -> Subject {
         Subject { target: self.host.clone(), name: name.into() }
     }
 }

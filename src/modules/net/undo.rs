@@ -9,13 +9,13 @@ use crate::device::ConfigStore;
 use crate::device::config::{ConfigRevision, RevisionStatus};
 use crate::value::Result;
 
-pub const RUNNING_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("device").sharing_subject();
+pub(crate) const RUNNING_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("device").sharing_subject();
 /// The startup configuration is a copy of the running one, so it is saved again after that has been restored.
-pub const STARTUP_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("startup").snapshot();
+pub(crate) const STARTUP_CONFIG_UNDO: UndoKind = UndoKind::of::<DeviceTarget>("startup").snapshot();
 
 /// What the journal stores about a change to a device.
 #[derive(Serialize, Deserialize)]
-pub enum DeviceUndo {
+pub(crate) enum DeviceUndo {
     /// The running configuration was changed in this way.
     Pushed(ConfigRevision),
     /// The running configuration was saved as the startup configuration.

@@ -11,7 +11,7 @@ use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Result, Value};
 
-pub const PARAMS: &[Param] = &[
+pub(super) const PARAMS: &[Param] = &[
     Param::new(
         "commands",
         ParamKind::List(&ParamKind::Any),
@@ -24,10 +24,11 @@ pub const PARAMS: &[Param] = &[
     Param::new("interval", ParamKind::Int, "Seconds between two tries.").default("1"),
 ];
 
-pub const RETRIES: Param = Param::new("retries", ParamKind::Int, "How often to run the commands again before failing.");
+pub(super) const RETRIES: Param =
+    Param::new("retries", ParamKind::Int, "How often to run the commands again before failing.");
 
 /// The parts of the declaration that all vendors share.
-pub const BASE: Spec = Spec {
+pub(super) const BASE: Spec = Spec {
     params: &[PARAMS, &[RETRIES.default("9")]],
     returns: &[
         ("stdout", "Each command's reply, without echo or prompt."),
@@ -54,7 +55,7 @@ const COMMAND_WITH_FORMAT_SPEC: &Spec =
     &Spec { params: &[command_batch::COMMAND_PARAMS, FORMAT_PARAMS], ..*COMMAND_SPEC };
 
 /// The `*_command` module of the vendor `V`.
-pub struct VendorCommand<V>(PhantomData<V>);
+pub(super) struct VendorCommand<V>(PhantomData<V>);
 
 impl<V: Vendor> Module for VendorCommand<V> {
     const SPEC: &'static Spec = V::COMMAND;

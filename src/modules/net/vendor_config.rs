@@ -19,7 +19,7 @@ use crate::value::{Error, Result, Value};
 
 const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 
-pub const PARAMS: &[Param] = &[
+pub(super) const PARAMS: &[Param] = &[
     Param::new(
         "lines",
         ParamKind::List(&ParamKind::Any),
@@ -42,14 +42,14 @@ pub const PARAMS: &[Param] = &[
     push::DIFF_IGNORE_LINES,
 ];
 
-pub const DIFF_AGAINST: Param = Param::new(
+pub(super) const DIFF_AGAINST: Param = Param::new(
     "diff_against",
     ParamKind::Choice(&["running", "startup", "intended"]),
     "What `--diff` compares the running configuration with. A difference counts as changed.",
 );
 
 /// The declaration that IOS uses as it is, and that the other vendors override in part.
-pub const BASE: Spec = Spec {
+pub(super) const BASE: Spec = Spec {
     params: &[
         PARAMS,
         backup::PARAMS,
@@ -90,10 +90,10 @@ const LINE_SPEC: &Spec = &Spec {
 };
 
 /// The `*_config` module of the vendor `V`.
-pub struct VendorConfig<V>(PhantomData<V>);
+pub(super) struct VendorConfig<V>(PhantomData<V>);
 
 /// What a `*_config` module read from the task and the device.
-pub struct VendorConfigObservation {
+pub(super) struct VendorConfigObservation {
     push: PushRequest,
     delivery: ConfigDelivery,
     /// For `diff_against: validate_config`, the configuration that `intended_config` would produce. The device has

@@ -26,8 +26,8 @@ def serve(channel: Channel) -> None:
     warnings: list[str] = []
     Display().warning = lambda msg, *_, **__: warnings.append(str(msg))
     project = channel.receive()
-    AnsibleCollectionConfig.playbook_paths = project["folders"]
-    for directory in project["folders"]:
+    AnsibleCollectionConfig.playbook_paths = project["directories"]
+    for directory in project["directories"]:
         loader.add_all_plugin_dirs(directory)
     for directory in project["libraries"]:
         loader.module_loader.add_directory(directory)

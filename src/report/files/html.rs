@@ -9,7 +9,7 @@ use crate::report::plan::{describe_counts, kinds_by_target};
 /// If a report has at most this many changes, their diffs start expanded.
 const MAX_EXPANDED_CHANGES: usize = 12;
 
-pub fn render(report: &RunReport) -> String {
+pub(super) fn render(report: &RunReport) -> String {
     let run = report.run.as_ref().map(|run| format!(" · run {run}")).unwrap_or_default();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\

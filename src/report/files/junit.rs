@@ -6,7 +6,7 @@ use super::{change_body, change_verb, escape_markup, has_failed};
 use crate::engine::TaskStatus;
 use crate::journal::run_report::{HostResult, ReportedTask, RunReport};
 
-pub fn render(report: &RunReport) -> String {
+pub(super) fn render(report: &RunReport) -> String {
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"runbook\" {}>\n",
         count_attributes(&report.tasks, report.errors.len())

@@ -9,7 +9,7 @@ use crate::report::plan::{describe_counts, kinds_by_target};
 const MAX_LENGTH: usize = 60_000;
 const MAX_BLOCK_LENGTH: usize = 8_000;
 
-pub fn render(report: &RunReport) -> String {
+pub(super) fn render(report: &RunReport) -> String {
     let mut parts = vec![format!("### {}\n\n", title(report))];
     parts.extend(report.errors.iter().map(|error| format!("**Error**\n\n{}\n", code_block("text", error))));
     for task in &report.tasks {

@@ -11,7 +11,7 @@ use crate::engine::TaskStatus;
 use crate::journal::run_report::{HostResult, ReportedChange, RunReport};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
-pub enum ReportFormat {
+pub(crate) enum ReportFormat {
     Json,
     Junit,
     Markdown,
@@ -19,7 +19,7 @@ pub enum ReportFormat {
 }
 
 impl ReportFormat {
-    pub fn render(self, report: &RunReport) -> String {
+    pub(crate) fn render(self, report: &RunReport) -> String {
         match self {
             Self::Json => format!("{:#}\n", serde_json::json!(report)),
             Self::Junit => junit::render(report),

@@ -24,7 +24,7 @@ const INSPECTION_STAGING: &str = r#"[ -z "$file" ] || [ -e "$file" ] || exit 0; 
 
 /// An archive to unpack, and which of its members to unpack.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Archive {
+pub(crate) struct Archive {
     pub origin: ArchiveSource,
     /// Extra arguments for `tar` or `unzip`.
     pub options: Vec<String>,
@@ -33,13 +33,13 @@ pub struct Archive {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ArchiveSource {
+pub(crate) enum ArchiveSource {
     Data(ContentSource),
     Url { address: String, verifies: bool },
 }
 
 /// The contents of an archive, compared with what its destination already contains.
-pub struct ArchiveComparison {
+pub(crate) struct ArchiveComparison {
     pub sha1: String,
     /// The archive's format, under the name of Ansible's handler for that format.
     pub handler: &'static str,
@@ -54,7 +54,7 @@ pub struct ArchiveComparison {
 }
 
 /// One file, link or directory of an archive.
-pub struct ArchiveMember {
+pub(crate) struct ArchiveMember {
     pub node: FileNode,
     /// The member's path in the destination, and what is at that path now.
     pub destination: PathState,
@@ -64,14 +64,14 @@ pub struct ArchiveMember {
 
 impl ArchiveMember {
     /// Whether the member differs from what the destination has, not counting attributes.
-    pub fn content_differs(&self) -> bool {
+    pub(crate) fn content_differs(&self) -> bool {
         self.destination.node.as_ref().is_none_or(|old| (&old.kind, &old.sha1) != (&self.node.kind, &self.node.sha1))
     }
 }
 
 /// A member that an unpack step moves into the destination.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct UnpackedMember {
+pub(crate) struct UnpackedMember {
     #[serde(rename = "location")]
     pub real_path: HostPath,
     pub(super) kind: FileKind,
@@ -155,7 +155,7 @@ impl Archive {
 impl HostFiles<'_> {
     /// Compares the archive with `dest` in one round trip, and leaves nothing behind on the host. Returns `None` if the
     /// archive is a file that the host does not have.
-    pub async fn compare_archive(
+    pub(crate) async fn compare_archive(
         &self,
         archive: &Archive,
         dest: &Path,

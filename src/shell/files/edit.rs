@@ -11,7 +11,7 @@ use crate::shell::ScriptInput;
 
 /// A sequence of changes to a host's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileEdit {
+pub(crate) struct FileEdit {
     pub steps: Vec<FileStep>,
     /// The path that the task's result describes. Its attributes are read in the same round trip as the last step.
     pub describe: Option<HostPath>,
@@ -19,21 +19,21 @@ pub struct FileEdit {
 
 /// One change to one path.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileStep {
+pub(crate) struct FileStep {
     /// An absolute path that passes through no symbolic link.
     pub path: HostPath,
     pub action: FileAction,
 }
 
 impl FileStep {
-    pub fn new(path: &Path, action: FileAction) -> Self {
+    pub(crate) fn new(path: &Path, action: FileAction) -> Self {
         Self { path: path.into(), action }
     }
 }
 
 /// What a step does to its path. An action that creates a file or a link replaces the old one atomically.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum FileAction {
+pub(crate) enum FileAction {
     Write {
         content: FileContent,
         attributes: FileAttributes,
@@ -67,7 +67,7 @@ pub enum FileAction {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct WriteOptions {
+pub(crate) struct WriteOptions {
     /// A command, split into words, that must accept the new file. `%s` stands for the file's path.
     pub validate: Vec<String>,
     pub backup: bool,
@@ -77,7 +77,7 @@ pub struct WriteOptions {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct FileContent {
+pub(crate) struct FileContent {
     pub data: ContentSource,
     pub size: u64,
     /// The data that arrives on the host is checked against this checksum.
@@ -86,7 +86,7 @@ pub struct FileContent {
 
 /// Where the bytes of a file come from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ContentSource {
+pub(crate) enum ContentSource {
     Bytes(#[serde(with = "super::stored")] Arc<[u8]>),
     /// A file on the controller, which is streamed to the host.
     #[serde(rename = "Project")]
@@ -107,7 +107,7 @@ impl ContentSource {
 }
 
 impl FileContent {
-    pub fn bytes(&self) -> Option<&[u8]> {
+    pub(crate) fn bytes(&self) -> Option<&[u8]> {
         if let ContentSource::Bytes(bytes) = &self.data { Some(bytes) } else { None }
     }
 }
@@ -124,7 +124,7 @@ impl From<Vec<u8>> for FileContent {
 
 /// The attributes to set on a path. An attribute that is `None` is left unchanged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct FileAttributes {
+pub(crate) struct FileAttributes {
     pub mode: Option<u32>,
     pub owner: Option<UserOrGroup>,
     pub group: Option<UserOrGroup>,
@@ -134,7 +134,7 @@ pub struct FileAttributes {
 
 impl FileAttributes {
     /// The attributes that recreate `node`, apart from its access time.
-    pub fn from_node(node: &FileNode) -> Self {
+    pub(crate) fn from_node(node: &FileNode) -> Self {
         Self {
             mode: (!matches!(node.kind, FileKind::Link(_))).then_some(node.mode),
             owner: Some(node.owner.clone()),
@@ -144,12 +144,12 @@ impl FileAttributes {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
     /// The attributes that restore `node` after `self` has been set on it.
-    pub fn inverse(&self, node: &FileNode) -> Self {
+    pub(crate) fn inverse(&self, node: &FileNode) -> Self {
         // Changing the owner or the group clears the setuid and setgid bits.
         let loses_set_id = node.mode & 0o6000 != 0 && (self.owner.is_some() || self.group.is_some());
         Self {
@@ -179,7 +179,7 @@ impl FileAttributes {
 
 /// The value to which a file's access or modification time is set.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum DesiredTime {
+pub(crate) enum DesiredTime {
     Now,
     /// A time in the format of [`FileTime::local`].
     Local(String),
@@ -190,7 +190,7 @@ pub enum DesiredTime {
 }
 
 impl DesiredTime {
-    pub fn matches(&self, time: &FileTime) -> bool {
+    pub(crate) fn matches(&self, time: &FileTime) -> bool {
         match self {
             Self::Now => false,
             Self::Local(local) | Self::Exact { local, .. } => *local == time.local && time.nanoseconds == 0,

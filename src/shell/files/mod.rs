@@ -12,20 +12,22 @@ mod transfer;
 mod undo;
 mod write;
 
-pub use archive::{Archive, ArchiveComparison, ArchiveMember, ArchiveSource, UnpackedMember};
-pub use edit::{ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, WriteOptions};
-pub use node::{FileKind, FileNode, FileTime, UserOrGroup};
-pub use prefetch::StatPrefetch;
-pub use simulated::SimulatedFiles;
-pub use stat::{PathState, StatEntry, StatRequest, StatResults};
-pub use stored::HostPath;
-pub use undo::{ExpectedPath, FileEditStatus};
+pub(crate) use archive::{Archive, ArchiveComparison, ArchiveMember, ArchiveSource, UnpackedMember};
+pub(crate) use edit::{
+    ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, WriteOptions,
+};
+pub(crate) use node::{FileKind, FileNode, FileTime, UserOrGroup};
+pub(crate) use prefetch::StatPrefetch;
+pub(crate) use simulated::SimulatedFiles;
+pub(crate) use stat::{PathState, StatEntry, StatRequest, StatResults};
+pub(crate) use stored::HostPath;
+pub(crate) use undo::{ExpectedPath, FileEditStatus};
 
 use super::{Script, Shell};
 use crate::value::{Map, Result};
 
 /// The files of one host, as one task sees them. No method of this type changes them.
-pub struct HostFiles<'a> {
+pub(crate) struct HostFiles<'a> {
     pub host: &'a str,
     pub shell: &'a Shell,
     /// In check mode, the changes that earlier steps would have made.
@@ -36,7 +38,12 @@ pub struct HostFiles<'a> {
 
 impl HostFiles<'_> {
     /// Reads the state of the paths, and looks up a user and a group, in one round trip.
-    pub async fn stat(&self, requests: &[StatRequest], user: Option<&str>, group: Option<&str>) -> Result<StatResults> {
+    pub(crate) async fn stat(
+        &self,
+        requests: &[StatRequest],
+        user: Option<&str>,
+        group: Option<&str>,
+    ) -> Result<StatResults> {
         let prefetched = match self.prefetch {
             Some(prefetch) => prefetch.look_up(self.shell, requests, [user, group]).await?,
             None => None,
@@ -57,12 +64,12 @@ impl HostFiles<'_> {
 
     /// Reads the real state of a path, ignoring simulated changes, and runs a read-only script in the same round trip.
     /// The second result is the script's output.
-    pub async fn stat_and_run(&self, request: StatRequest, script: Script) -> Result<(StatResults, String)> {
+    pub(crate) async fn stat_and_run(&self, request: StatRequest, script: Script) -> Result<(StatResults, String)> {
         probe::stat_and_run(self.shell, &[request], None, None, Some(script)).await
     }
 
     /// The counterpart of [`FileEdit::apply`] in check mode: records the edit without making it.
-    pub async fn simulate(&self, edit: &FileEdit) -> Result<Map> {
+    pub(crate) async fn simulate(&self, edit: &FileEdit) -> Result<Map> {
         let Some(simulated) = self.simulated else { return Ok(Map::new()) };
         for step in &edit.steps {
             simulated.record(self, step).await?;

@@ -18,7 +18,7 @@ pub(super) const STAT_FIELD_COUNT: usize = 16;
 
 /// A file, directory, link or special file on a host.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct FileNode {
+pub(crate) struct FileNode {
     pub kind: FileKind,
     pub mode: u32,
     pub owner: UserOrGroup,
@@ -40,7 +40,7 @@ pub struct FileNode {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum FileKind {
+pub(crate) enum FileKind {
     #[default]
     File,
     #[serde(rename = "Folder")]
@@ -54,7 +54,7 @@ pub enum FileKind {
 
 /// A user or a group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct UserOrGroup {
+pub(crate) struct UserOrGroup {
     /// `None` in check mode for an account that the host does not have yet.
     pub id: Option<u32>,
     /// The numeric id, if the account has no name.
@@ -63,7 +63,7 @@ pub struct UserOrGroup {
 
 /// One of a file's timestamps.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct FileTime {
+pub(crate) struct FileTime {
     pub seconds: i64,
     pub nanoseconds: u32,
     /// The time in the host's time zone, such as `2030-12-31 23:59:00`.
@@ -108,17 +108,17 @@ impl FileNode {
     }
 
     /// The file's content, if it was read.
-    pub fn content(&self) -> Option<FileContent> {
+    pub(crate) fn content(&self) -> Option<FileContent> {
         let bytes = self.bytes.clone()?;
         Some(FileContent { size: bytes.len() as u64, sha1: self.sha1.clone()?, data: ContentSource::Bytes(bytes) })
     }
 
-    pub fn is_same_file(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
         (self.device, self.inode) == (other.device, other.inode)
     }
 
     /// The fields with which a task's result describes a file.
-    pub fn result_fields(&self) -> Map {
+    pub(crate) fn result_fields(&self) -> Map {
         map! {
             "uid" => self.owner.id,
             "gid" => self.group.id,
@@ -133,7 +133,7 @@ impl FileNode {
 
 impl FileKind {
     /// The matching value of the `file` module's `state` option.
-    pub fn state(&self) -> &'static str {
+    pub(crate) fn state(&self) -> &'static str {
         match self {
             Self::Directory => "directory",
             Self::Link(_) => "link",
@@ -160,7 +160,7 @@ impl UserOrGroup {
         Some(Self { id: Some(id.parse().ok()?), name: if matches!(name, "UNKNOWN" | "") { id } else { name }.into() })
     }
 
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         self.id == other.id && (self.id.is_some() || self.name == other.name)
     }
 

@@ -12,7 +12,7 @@ use crate::value::{Error, ErrorKind, Result};
 
 /// The requests of a loop's items, and the results that are read ahead for them.
 #[derive(Default)]
-pub struct StatPrefetch(Mutex<PrefetchState>);
+pub(crate) struct StatPrefetch(Mutex<PrefetchState>);
 
 #[derive(Default)]
 struct PrefetchState {
@@ -32,7 +32,7 @@ struct StatBatch {
 
 impl StatPrefetch {
     /// Ends the first pass. From now on, requests are served instead of collected.
-    pub async fn finish_collecting(&self) {
+    pub(crate) async fn finish_collecting(&self) {
         self.0.lock().await.is_collected = true;
     }
 

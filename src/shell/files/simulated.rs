@@ -16,7 +16,7 @@ use crate::value::Result;
 
 /// The changes to one host's files that check mode has simulated so far.
 #[derive(Default)]
-pub struct SimulatedFiles(Mutex<SimulatedChanges>);
+pub(crate) struct SimulatedFiles(Mutex<SimulatedChanges>);
 
 #[derive(Default)]
 struct SimulatedChanges {
@@ -207,7 +207,9 @@ impl SimulatedFiles {
 impl SimulatedChanges {
     fn replace(&mut self, real_path: &Path, node: Option<FileNode>, data: Option<ContentSource>) {
         let under: Vec<_> = self.descendants(real_path).map(|(path, _)| path.clone()).collect();
-        under.iter().for_each(|path| drop(self.by_path.remove(path)));
+        for path in &under {
+            drop(self.by_path.remove(path));
+        }
         self.by_path.insert(real_path.into(), SimulatedPath::Replaced(node.map(Box::new), data));
     }
 
@@ -253,7 +255,9 @@ impl SimulatedChanges {
         } else if let (Some(SimulatedPath::AttributesSet(all)), Some(node)) =
             (self.by_path.get(&state.real_path), &mut state.node)
         {
-            all.iter().for_each(|attributes| attributes.apply_to(node));
+            for attributes in all {
+                attributes.apply_to(node);
+            }
         }
         let mut is_blocked = state.is_blocked;
         for directory in state.real_path.ancestors().skip(1) {
@@ -280,7 +284,9 @@ impl SimulatedChanges {
     /// Merges the simulated changes under the directory into the host's listing of it.
     fn overlay_listing(&self, directory: &Path, depth: u32, mut states: Vec<PathState>) -> Vec<PathState> {
         states.retain(|state| self.replacement(&state.real_path).is_none());
-        states.iter_mut().for_each(|state| self.overlay_path(state));
+        for state in &mut states {
+            self.overlay_path(state);
+        }
         let deepest = directory.components().count() + depth as usize;
         for (path, simulated) in self.descendants(directory).filter(|(path, _)| path.components().count() <= deepest) {
             if let SimulatedPath::Replaced(Some(node), _) = simulated {

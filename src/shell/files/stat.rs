@@ -10,7 +10,7 @@ use crate::value::{Error, Result};
 /// What to find out about one path. By default these are the attributes of the path and, if it is a link, of its
 /// target.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct StatRequest {
+pub(crate) struct StatRequest {
     /// The start of the path as the task wrote it. `~` and variables in it are expanded on the host.
     pub(super) unexpanded_prefix: String,
     /// The rest of the path, in which nothing is expanded.
@@ -29,75 +29,75 @@ pub struct StatRequest {
 
 impl StatRequest {
     /// A request for a path in which `~` and variables are expanded.
-    pub fn new(path: &str) -> Self {
+    pub(crate) fn new(path: &str) -> Self {
         Self { unexpanded_prefix: path.into(), ..Self::default() }
     }
 
     /// A request for a path in which nothing is expanded.
-    pub fn literal(path: &Path) -> Self {
+    pub(crate) fn literal(path: &Path) -> Self {
         Self::default().join(path)
     }
 
     /// A request for a path in the home directory of the user that is passed to
     /// [`HostFiles::stat`](super::HostFiles::stat). If there is no such home directory, the resulting path is empty.
-    pub fn in_home(relative_path: &str) -> Self {
+    pub(crate) fn in_home(relative_path: &str) -> Self {
         Self { is_in_home: true, ..Self::literal(Path::new(relative_path)) }
     }
 
-    pub fn join(mut self, name: impl AsRef<Path>) -> Self {
+    pub(crate) fn join(mut self, name: impl AsRef<Path>) -> Self {
         self.literal_suffix.extend(name.as_ref());
         self
     }
 
     /// Also requests the SHA-1 of files.
-    pub fn with_sha1(self) -> Self {
+    pub(crate) fn with_sha1(self) -> Self {
         Self { wants_sha1: true, ..self }
     }
 
     /// Also requests the content and the SHA-1 of files of at most `limit` bytes.
-    pub fn with_content(self, limit: u64) -> Self {
+    pub(crate) fn with_content(self, limit: u64) -> Self {
         Self { read_limit: Some(limit), ..self }
     }
 
     /// Also requests the SHA-1, and skips the content of a file whose SHA-1 is `sha1`.
-    pub fn with_known_sha1(self, sha1: &str) -> Self {
+    pub(crate) fn with_known_sha1(self, sha1: &str) -> Self {
         Self { known_sha1: sha1.into(), ..self.with_sha1() }
     }
 
     /// Also requests everything under a directory.
-    pub fn with_listing(self) -> Self {
+    pub(crate) fn with_listing(self) -> Self {
         Self { depth: 4096, ..self }
     }
 
-    pub fn with_shallow_listing(self) -> Self {
+    pub(crate) fn with_shallow_listing(self) -> Self {
         Self { depth: 1, ..self }
     }
 
     /// Requests a listing that does not read the targets of links, and that skips what the user may not see.
-    pub fn with_search(self, depth: Option<u32>) -> Self {
+    pub(crate) fn with_search(self, depth: Option<u32>) -> Self {
         let all = self.with_listing().ignore_denied();
         Self { is_search: true, depth: all.depth.min(depth.unwrap_or(u32::MAX)), ..all }
     }
 
     /// Makes a listing describe each link's target instead of the link. A search follows links only to descend.
-    pub fn follow_listed_links(self) -> Self {
+    pub(crate) fn follow_listed_links(self) -> Self {
         Self { follows_listed_links: true, ..self }
     }
 
     /// Does not follow a link at the requested path itself.
-    pub fn no_follow(self) -> Self {
+    pub(crate) fn no_follow(self) -> Self {
         Self { stops_at_link: true, ..self }
     }
 
     /// Reports a path as missing, instead of failing, if it is in a directory that the user may not enter.
-    pub fn ignore_denied(self) -> Self {
+    pub(crate) fn ignore_denied(self) -> Self {
         Self { ignores_denied: true, ..self }
     }
 }
 
 /// The results of a batch of [`StatRequest`]s, and what is needed to predict the attributes of new files.
 #[derive(Debug, Default)]
-pub struct StatResults {
+pub(crate) struct StatResults {
     pub host: String,
     /// One entry for each request, in the same order.
     pub entries: Vec<StatEntry>,
@@ -127,12 +127,12 @@ impl StatResults {
     }
 
     /// The user that was looked up along with the paths.
-    pub fn user(&self, name: &str) -> Result<UserOrGroup> {
+    pub(crate) fn user(&self, name: &str) -> Result<UserOrGroup> {
         self.account("user", name, self.requested_uid)
     }
 
     /// The group that was looked up along with the paths.
-    pub fn group(&self, name: &str) -> Result<UserOrGroup> {
+    pub(crate) fn group(&self, name: &str) -> Result<UserOrGroup> {
         self.account("group", name, self.requested_gid)
     }
 
@@ -144,7 +144,7 @@ impl StatResults {
     }
 
     /// The node that creating something of this kind at the path would give, if no attributes were set.
-    pub fn default_node(&self, kind: FileKind, state: &PathState) -> FileNode {
+    pub(crate) fn default_node(&self, kind: FileKind, state: &PathState) -> FileNode {
         let mode = match kind {
             FileKind::Link(_) => 0o777,
             FileKind::Directory if state.inherited_group.is_some() => 0o2777 & !self.umask,
@@ -158,7 +158,7 @@ impl StatResults {
 
 /// The result of one [`StatRequest`].
 #[derive(Clone, Debug)]
-pub struct StatEntry {
+pub(crate) struct StatEntry {
     pub(super) unresolved: PathState,
     /// If the path is a link, each target in the chain of links, in order.
     pub(super) link_hops: Vec<PathState>,
@@ -170,19 +170,19 @@ pub struct StatEntry {
 
 impl StatEntry {
     /// The requested path itself, even if it is a link.
-    pub fn unresolved(&self) -> &PathState {
+    pub(crate) fn unresolved(&self) -> &PathState {
         &self.unresolved
     }
 
     /// The path that is reached by following links.
-    pub fn resolved(&self) -> &PathState {
+    pub(crate) fn resolved(&self) -> &PathState {
         self.link_hops.last().unwrap_or(&self.unresolved)
     }
 }
 
 /// One path on a host, and what exists there.
 #[derive(Clone, Debug, Default)]
-pub struct PathState {
+pub(crate) struct PathState {
     /// The path as it was requested, after expansion.
     pub path: PathBuf,
     /// The absolute path, with every link above its last component resolved.
@@ -208,22 +208,22 @@ impl PathState {
     }
 
     /// The directories above the path that do not exist, from the top down.
-    pub fn missing_directories(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn missing_directories(&self) -> impl Iterator<Item = &Path> {
         let above =
             self.real_path.ancestors().skip(1).take_while(|directory| !self.existing_ancestor.starts_with(directory));
         above.collect_vec().into_iter().rev()
     }
 
-    pub fn is_directory(&self) -> bool {
+    pub(crate) fn is_directory(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.kind == FileKind::Directory)
     }
 
-    pub fn link_target(&self) -> Option<&Path> {
+    pub(crate) fn link_target(&self) -> Option<&Path> {
         if let FileKind::Link(target) = &self.node.as_ref()?.kind { Some(target) } else { None }
     }
 
     /// The regular file at the path, or an error if there is none.
-    pub fn file(&self) -> Result<&FileNode> {
+    pub(crate) fn file(&self) -> Result<&FileNode> {
         match &self.node {
             Some(node) if node.kind == FileKind::File => Ok(node),
             Some(node) => Err(self.error(&format!("is {}, not a file", node.kind))),
@@ -232,7 +232,7 @@ impl PathState {
     }
 
     /// An error that names the path. `predicate` completes the sentence, as in "does not exist".
-    pub fn error(&self, predicate: &str) -> Error {
+    pub(crate) fn error(&self, predicate: &str) -> Error {
         Error::new(format!("`{}` {predicate}", self.path.display()))
     }
 }

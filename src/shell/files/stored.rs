@@ -33,10 +33,10 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 /// A path that can be serialized whatever its bytes are. Unlike with `Path`, two are equal only if all their bytes are.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HostPath(OsString);
+pub(crate) struct HostPath(OsString);
 
 impl HostPath {
-    pub fn as_path(&self) -> &Path {
+    pub(crate) fn as_path(&self) -> &Path {
         self
     }
 }

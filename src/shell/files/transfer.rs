@@ -11,14 +11,14 @@ const COMMAND_NOT_FOUND: i32 = 127;
 
 impl HostFiles<'_> {
     /// Reads at most `length` bytes of a file from the offset `start`, in one round trip.
-    pub async fn read_range(&self, real_path: &Path, start: u64, length: u64) -> Result<Vec<u8>> {
+    pub(crate) async fn read_range(&self, real_path: &Path, start: u64, length: u64) -> Result<Vec<u8>> {
         let script = Script::new(r#"exec <"$1" && tail -c "+$first" 2>/dev/null | head -c "$length""#);
         let script = script.with_var("first", (start + 1).to_string()).with_var("length", length.to_string());
         self.shell.run(&script.paths([real_path])).await?.into_stdout()
     }
 
     /// The checksum of each file, or `None` for a file that cannot be read. `algorithm` is a name such as `sha256`.
-    pub async fn checksums(&self, algorithm: &str, real_paths: &[&Path]) -> Result<Vec<Option<String>>> {
+    pub(crate) async fn checksums(&self, algorithm: &str, real_paths: &[&Path]) -> Result<Vec<Option<String>>> {
         if real_paths.is_empty() {
             return Ok(Vec::new());
         }
@@ -29,13 +29,13 @@ impl HostFiles<'_> {
     }
 
     /// Downloads a URL on the host and returns its content.
-    pub async fn download(&self, url: &str, validate_certs: bool) -> Result<Vec<u8>> {
+    pub(crate) async fn download(&self, url: &str, validate_certs: bool) -> Result<Vec<u8>> {
         let output = self.shell.run(&download_script(url, validate_certs).then(Script::new("download"))).await?;
         stdout_or_unsupported(output).map_err(|error| error.context("cannot get the URL"))
     }
 
     /// Where to get the content of a file. In check mode, that may be the source of a simulated copy.
-    pub fn content_source(&self, real_path: &Path) -> ContentSource {
+    pub(crate) fn content_source(&self, real_path: &Path) -> ContentSource {
         self.simulated
             .and_then(|simulated| simulated.content_source(real_path))
             .unwrap_or_else(|| ContentSource::Host(real_path.into()))

@@ -14,7 +14,7 @@ use crate::value::Result;
 
 /// What an edit leaves at one path. Attributes that the edit does not set are unspecified.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ExpectedPath {
+pub(crate) struct ExpectedPath {
     path: HostPath,
     shape: ExpectedShape,
     attributes: FileAttributes,
@@ -33,7 +33,7 @@ enum ExpectedShape {
 }
 
 /// The current state of an edit that is to be undone.
-pub enum FileEditStatus {
+pub(crate) enum FileEditStatus {
     /// The paths are as they were before the edit, so there is nothing to undo.
     NotInEffect,
     /// The edit is still in effect, wholly or in part. This holds the undo steps that remain to be run.
@@ -46,7 +46,7 @@ pub enum FileEditStatus {
 
 impl FileEdit {
     /// What each path is expected to be after the edit.
-    pub fn expected_paths(&self) -> Vec<ExpectedPath> {
+    pub(crate) fn expected_paths(&self) -> Vec<ExpectedPath> {
         let mut by_path = IndexMap::<&Path, ExpectedPath>::new();
         for FileStep { path, action } in &self.steps {
             let (shape, attributes) = match action {
@@ -73,7 +73,7 @@ impl FileEdit {
     }
 
     /// The checksums of the files that the edit writes.
-    pub fn written_checksums(&self) -> Vec<String> {
+    pub(crate) fn written_checksums(&self) -> Vec<String> {
         self.expected_paths()
             .into_iter()
             .filter_map(|expected| if let ExpectedShape::File { sha1 } = expected.shape { Some(sha1) } else { None })
@@ -81,7 +81,7 @@ impl FileEdit {
     }
 
     /// The same edit, except that it removes directories along with their contents.
-    pub fn forced(mut self) -> Self {
+    pub(crate) fn forced(mut self) -> Self {
         self.steps
             .iter_mut()
             .filter(|step| step.action == FileAction::RemoveDirectory)
@@ -117,7 +117,7 @@ impl ExpectedPath {
 impl HostFiles<'_> {
     /// Compares the host with `after_edit`, the paths as the edit left them. The edit may have been interrupted, unless
     /// `is_committed` is set, and so may an earlier attempt to run `undo`.
-    pub async fn edit_status(
+    pub(crate) async fn edit_status(
         &self,
         after_edit: &[ExpectedPath],
         undo: &FileEdit,

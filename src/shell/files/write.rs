@@ -19,7 +19,7 @@ const MAX_INLINE_SIZE: usize = 2048;
 impl FileEdit {
     /// Makes the changes, with one round trip for each file that is written. Returns fields for the task's result:
     /// `backup_file`, and the attributes of the path in `describe`.
-    pub async fn apply(&self, shell: &Shell) -> Result<Map> {
+    pub(crate) async fn apply(&self, shell: &Shell) -> Result<Map> {
         let mut fields = Map::new();
         let mut round_trips = self
             .steps

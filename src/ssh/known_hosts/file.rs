@@ -10,13 +10,13 @@ use crate::ssh::pattern;
 
 /// The marker at the start of a line: none, `@revoked` or `@cert-authority`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum KeyMarker {
+pub(crate) enum KeyMarker {
     Plain,
     Revoked,
     Authority,
 }
 
-pub struct KnownHostsLine {
+pub(crate) struct KnownHostsLine {
     pub number: usize,
     pub marker: KeyMarker,
     /// The public key, in base64.
@@ -25,7 +25,7 @@ pub struct KnownHostsLine {
 }
 
 #[derive(Default)]
-pub struct KnownHostsFile {
+pub(crate) struct KnownHostsFile {
     lines: Vec<KnownHostsLine>,
     /// For each literal host name, the indices in `lines` of the lines that have it.
     by_name: HashMap<String, Vec<usize>>,
@@ -41,7 +41,7 @@ enum HostField {
 
 impl KnownHostsFile {
     /// Parses a file. Like OpenSSH, this skips lines that are not valid.
-    pub fn parse(text: &str) -> Self {
+    pub(crate) fn parse(text: &str) -> Self {
         let mut file = Self::default();
         let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
         for (index, line) in lines.filter_map(|(line, number)| KnownHostsLine::parse(line, number)).enumerate() {
@@ -58,7 +58,7 @@ impl KnownHostsFile {
     }
 
     /// The lines that match `name`, in the order of the file. `name` must be in lower case.
-    pub fn lines_for<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a KnownHostsLine> {
+    pub(crate) fn lines_for<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a KnownHostsLine> {
         let matching = self.unindexed.iter().filter(move |index| self.lines[**index].hosts.matches(name));
         itertools::merge(self.by_name.get(name).into_iter().flatten(), matching).map(|index| &self.lines[*index])
     }
@@ -96,7 +96,7 @@ pub fn host_field_matches(field: &str, name: &str) -> bool {
     HostField::parse(field).is_some_and(|names| names.matches(name))
 }
 
-pub fn hash_host_name(name: &str, salt: &[u8]) -> String {
+pub(super) fn hash_host_name(name: &str, salt: &[u8]) -> String {
     let hash = new_hmac(salt).chain_update(name).finalize().into_bytes();
     format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(hash))
 }

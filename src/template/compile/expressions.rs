@@ -46,7 +46,7 @@ impl TemplateRewriter<'_> {
                 match operation.op {
                     UnaryOpKind::Not => self.open_hook("untrue", offset),
                     UnaryOpKind::Neg if self.original_text(operation.span()).starts_with('+') => {
-                        self.open_hook("positive", offset)
+                        self.open_hook("positive", offset);
                     }
                     UnaryOpKind::Neg => self.open_hook("negative", offset),
                 }
@@ -304,7 +304,7 @@ impl TemplateRewriter<'_> {
             (PluginKind::Filter, "map") => self.record_named_plugin(PluginKind::Filter, arguments.first()),
             (PluginKind::Filter, "select" | "reject") => self.record_named_plugin(PluginKind::Test, arguments.first()),
             (PluginKind::Filter, "selectattr" | "rejectattr") => {
-                self.record_named_plugin(PluginKind::Test, arguments.get(1))
+                self.record_named_plugin(PluginKind::Test, arguments.get(1));
             }
             _ => {}
         }

@@ -48,7 +48,7 @@ impl SyntaxError {
         Self { error: Error::syntax(message).context("syntax error in template"), offset }
     }
 
-    pub fn from_parser_error(error: &minijinja::Error, offset: usize) -> Self {
+    pub(super) fn from_parser_error(error: &minijinja::Error, offset: usize) -> Self {
         match error.detail().unwrap_or("it does not parse") {
             detail if detail.contains("recursion limits") => {
                 Self::new("brackets and blocks are nested more deeply than the limit of 150 levels", offset)

@@ -26,7 +26,7 @@ pub(super) struct PreparedSource<'a> {
 }
 
 impl<'a> PreparedSource<'a> {
-    pub fn new(
+    pub(super) fn new(
         original: &'a str,
         start: usize,
         syntax: &TemplateSyntax,
@@ -55,11 +55,11 @@ impl<'a> PreparedSource<'a> {
         Ok(Self { original, source, config, start, added, unclosed_error })
     }
 
-    pub fn original_offset(&self, offset: usize) -> usize {
+    pub(super) fn original_offset(&self, offset: usize) -> usize {
         self.start + offset - self.added.partition_point(|added| *added < offset)
     }
 
-    pub fn syntax_error(&self, error: &minijinja::Error) -> SyntaxError {
+    pub(super) fn syntax_error(&self, error: &minijinja::Error) -> SyntaxError {
         let detail = error.detail().unwrap_or_default();
         let is_about_an_end =
             detail.starts_with("unexpected end of input") || detail.starts_with("unknown statement end");

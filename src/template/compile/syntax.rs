@@ -10,14 +10,14 @@ const HEADER_PREFIX: &str = "#jinja2:";
 
 /// Everything, apart from its text, that decides how a template is compiled.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct TemplateDialect {
+pub(crate) struct TemplateDialect {
     pub form: TemplateForm,
     pub syntax: TemplateSyntax,
 }
 
 /// Where a template is used.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum TemplateForm {
+pub(crate) enum TemplateForm {
     /// A value in a playbook or a file of variables.
     #[default]
     Inline,
@@ -32,7 +32,7 @@ pub enum TemplateForm {
 }
 
 impl TemplateForm {
-    pub fn is_included(self) -> bool {
+    pub(crate) fn is_included(self) -> bool {
         matches!(self, Self::Included | Self::Isolated)
     }
 }
@@ -45,7 +45,7 @@ impl From<TemplateForm> for TemplateDialect {
 
 /// The syntax options that were given. Any other option has Ansible's default.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub struct TemplateSyntax {
+pub(crate) struct TemplateSyntax {
     options: TemplateFileOptions,
     line_statement_prefix: Option<String>,
     line_comment_prefix: Option<String>,
@@ -59,7 +59,7 @@ impl From<&TemplateFileOptions> for TemplateSyntax {
 }
 
 impl TemplateSyntax {
-    pub fn newline(&self) -> &'static str {
+    pub(crate) fn newline(&self) -> &'static str {
         match self.options.newline_sequence.as_deref() {
             Some("\r\n" | r"\r\n") => "\r\n",
             Some("\r" | r"\r") => "\r",

@@ -47,7 +47,7 @@ fn encode(text: &str, encoding: &str) -> Result<Vec<u8>> {
 }
 
 /// Decodes text in the named encoding, and removes its byte order mark.
-pub fn decode(bytes: &[u8], encoding: &str) -> Result<String> {
+pub(crate) fn decode(bytes: &[u8], encoding: &str) -> Result<String> {
     match find_encoding(encoding)?.decode(bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(Error::new(format!("the data is not valid `{encoding}`"))),

@@ -5,25 +5,25 @@ use std::borrow::Cow;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The error for a value of the wrong type.
-pub fn type_error(wanted: &str, given: &Value) -> Error {
+pub(crate) fn type_error(wanted: &str, given: &Value) -> Error {
     Error::new(format!("expected {wanted}, not {}", given.kind()))
 }
 
 /// An error for an undefined value, which the `default` filter catches.
-pub fn undefined_error(message: impl Into<String>) -> Error {
+pub(crate) fn undefined_error(message: impl Into<String>) -> Error {
     Error::of_kind(ErrorKind::Undefined, message)
 }
 
-pub fn text(value: &Value) -> Result<&str> {
+pub(crate) fn text(value: &Value) -> Result<&str> {
     value.as_str().ok_or_else(|| type_error("text", value))
 }
 
 /// Python's `str()`.
-pub fn stringify(value: &Value) -> Cow<'_, str> {
+pub(crate) fn stringify(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| value.to_string().into(), Cow::from)
 }
 
-pub fn bytes(value: &Value) -> Cow<'_, [u8]> {
+pub(crate) fn bytes(value: &Value) -> Cow<'_, [u8]> {
     match value {
         Value::Bytes(bytes) => Cow::Borrowed(bytes),
         Value::Text(text) => text.as_bytes().into(),
@@ -32,20 +32,20 @@ pub fn bytes(value: &Value) -> Cow<'_, [u8]> {
 }
 
 /// The value as a number. A boolean counts as 0 or 1.
-pub fn number(value: &Value) -> Result<f64> {
+pub(crate) fn number(value: &Value) -> Result<f64> {
     value.as_float().or(value.as_bool().map(f64::from)).ok_or_else(|| type_error("a number", value))
 }
 
-pub fn list(value: &Value) -> Result<&[Value]> {
+pub(crate) fn list(value: &Value) -> Result<&[Value]> {
     value.as_list().ok_or_else(|| type_error("a list", value))
 }
 
-pub fn mapping(value: &Value) -> Result<&Map> {
+pub(crate) fn mapping(value: &Value) -> Result<&Map> {
     value.as_map().ok_or_else(|| type_error("a mapping", value))
 }
 
 /// What iterating over the value gives: a list's items, a mapping's keys, or the characters of text.
-pub fn items(value: &Value) -> Result<Cow<'_, [Value]>> {
+pub(crate) fn items(value: &Value) -> Result<Cow<'_, [Value]>> {
     match value {
         Value::List(items) => Ok(items.as_slice().into()),
         Value::Map(map) => Ok(map.keys().cloned().collect()),
@@ -55,12 +55,12 @@ pub fn items(value: &Value) -> Result<Cow<'_, [Value]>> {
 }
 
 /// Python's `==`, for which `true` is 1.
-pub fn equal(a: &Value, b: &Value) -> bool {
+pub(crate) fn equal(a: &Value, b: &Value) -> bool {
     a == b || ((a.as_bool().is_some() || b.as_bool().is_some()) && a.compare(b).is_some_and(|order| order.is_eq()))
 }
 
 /// Python's `in`.
-pub fn contains(container: &Value, item: &Value) -> Result<bool> {
+pub(crate) fn contains(container: &Value, item: &Value) -> Result<bool> {
     match container {
         Value::Text(whole) => Ok(whole.contains(text(item)?)),
         Value::Map(map) => Ok(map.contains_key(item)),
@@ -69,7 +69,7 @@ pub fn contains(container: &Value, item: &Value) -> Result<bool> {
 }
 
 /// The part of `item` that a filter's `attribute` argument names, such as `spec.ports.0`.
-pub fn attribute<'a>(item: &'a Value, path: Option<&Value>) -> Result<&'a Value> {
+pub(crate) fn attribute<'a>(item: &'a Value, path: Option<&Value>) -> Result<&'a Value> {
     let step = |parent: &'a Value, key: Value| {
         let found = match (parent, key.as_int()) {
             (Value::Map(map), _) => map.get(&key),
@@ -90,12 +90,12 @@ pub fn attribute<'a>(item: &'a Value, path: Option<&Value>) -> Result<&'a Value>
 }
 
 /// Indexes a list as Python does: a negative index counts from the end.
-pub fn item_at(items: &[Value], index: i64) -> Option<&Value> {
+pub(crate) fn item_at(items: &[Value], index: i64) -> Option<&Value> {
     items.get(usize::try_from(if index < 0 { index + items.len() as i64 } else { index }).ok()?)
 }
 
 /// Python's `str.splitlines`.
-pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = &str> {
     let is_break = |c| matches!(c, '\n'..='\r' | '\x1c'..='\x1e' | '\u{85}' | '\u{2028}' | '\u{2029}');
     let mut rest = text;
     std::iter::from_fn(move || {
@@ -106,7 +106,7 @@ pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-pub fn pair(value: &Value) -> Result<(&Value, &Value)> {
+pub(crate) fn pair(value: &Value) -> Result<(&Value, &Value)> {
     match list(value)? {
         [first, second] => Ok((first, second)),
         other => Err(Error::new(format!("expected a pair, not a list of {}", other.len()))),

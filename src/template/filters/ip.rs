@@ -20,12 +20,12 @@ macro_rules! names {
 }
 use names;
 
-pub const LOOPBACK: &str = "127.0.0.0/8 ::1";
-pub const MULTICAST: &str = "224.0.0.0/4 ff00::/8";
+pub(crate) const LOOPBACK: &str = "127.0.0.0/8 ::1";
+pub(crate) const MULTICAST: &str = "224.0.0.0/4 ff00::/8";
 /// The ranges of carrier-grade NAT and of 6to4. The filters count both as private, and the Jinja tests do not.
-pub const CARRIER_GRADE_NAT: &str = "100.64.0.0/10";
-pub const SIX_TO_FOUR: &str = "2002::/16";
-pub const IPV4_MAPPED: &str = "::ffff:0:0/96";
+pub(crate) const CARRIER_GRADE_NAT: &str = "100.64.0.0/10";
+pub(crate) const SIX_TO_FOUR: &str = "2002::/16";
+pub(crate) const IPV4_MAPPED: &str = "::ffff:0:0/96";
 /// The ranges that IANA's registries of special addresses list as not reachable from the internet.
 const NOT_GLOBAL: &str = "0.0.0.0/8 10.0.0.0/8 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12 192.0.0.0/24 192.0.2.0/24 \
     192.168.0.0/16 198.18.0.0/15 198.51.100.0/24 203.0.113.0/24 240.0.0.0/4 \

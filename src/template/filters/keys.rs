@@ -110,7 +110,7 @@ fn has_any_key(value: &Value) -> bool {
         .map_or_else(|| value.as_map().is_some_and(|map| !map.is_empty()), |items| items.iter().any(has_any_key))
 }
 
-pub fn to_paths(value: &Value, call: &PluginCall) -> Result<Value> {
+pub(crate) fn to_paths(value: &Value, call: &PluginCall) -> Result<Value> {
     let mut paths = Map::new();
     add_paths(value, call.text_or("prepend", "")?.to_owned(), &mut paths);
     Ok(if call.flag("wantlist", false) { vec![paths].into() } else { paths.into() })

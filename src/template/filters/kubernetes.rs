@@ -9,7 +9,7 @@ use crate::value::{Error, Result, Value, json};
 pub(super) const FILTERS: &[Filter] = &[Filter::new(&["kubernetes.core.k8s_config_resource_name"], &[], hashed_name)];
 
 /// The suffix that `append_hash` gives a ConfigMap or a Secret: ten characters derived from its content.
-pub fn content_hash(manifest: &Value) -> Option<String> {
+pub(crate) fn content_hash(manifest: &Value) -> Option<String> {
     let field = |path: &[&str]| manifest.get_path(path).cloned().unwrap_or("".into());
     let mut hashed =
         map! { "data" => field(&["data"]), "kind" => field(&["kind"]), "name" => field(&["metadata", "name"]) };

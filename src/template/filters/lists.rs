@@ -21,7 +21,7 @@ pub(super) const FILTERS: &[Filter] = &[
 ];
 
 /// Replaces each nested list with its items, down to `levels` levels.
-pub fn flattened(items: &[Value], levels: usize, skip_nulls: bool) -> Vec<Value> {
+pub(crate) fn flattened(items: &[Value], levels: usize, skip_nulls: bool) -> Vec<Value> {
     let mut flat = Vec::new();
     for item in items {
         match item {
@@ -64,14 +64,14 @@ fn slice(value: &Value, call: &PluginCall) -> Result<Value> {
         .collect())
 }
 
-pub type Lists<'a> = Vec<Cow<'a, [Value]>>;
+pub(crate) type Lists<'a> = Vec<Cow<'a, [Value]>>;
 
 fn operands<'a>(value: &'a Value, call: &'a PluginCall) -> Result<Lists<'a>> {
     std::iter::once(value).chain(&call.varargs).map(input::items).collect()
 }
 
 /// Groups the first items of all the lists, then the second items, and so on. Shorter lists are padded with `filler`.
-pub fn zipped(lists: &Lists, filler: &Value) -> Vec<Value> {
+pub(crate) fn zipped(lists: &Lists, filler: &Value) -> Vec<Value> {
     let length = lists.iter().map(|list| list.len()).max().unwrap_or(0);
     (0..length).map(|index| lists.iter().map(|list| list.get(index).unwrap_or(filler)).collect()).collect()
 }
@@ -90,7 +90,7 @@ fn zip_longest(value: &Value, call: &PluginCall) -> Result<Value> {
 }
 
 /// Every way to pick one item from each list.
-pub fn cartesian_product<L: AsRef<[Value]>>(lists: &[L]) -> Result<Vec<Value>> {
+pub(crate) fn cartesian_product<L: AsRef<[Value]>>(lists: &[L]) -> Result<Vec<Value>> {
     let count = lists.iter().map(|list| list.as_ref().len()).fold(1, usize::saturating_mul);
     collect_rows(count, lists.len(), || lists.iter().map(AsRef::as_ref).multi_cartesian_product())
 }
@@ -129,7 +129,7 @@ fn combinations(value: &Value, call: &PluginCall) -> Result<Value> {
 }
 
 /// Pairs each element with each item of the list that the element has at `path`.
-pub fn pair_with_subelements<'a>(
+pub(crate) fn pair_with_subelements<'a>(
     elements: impl IntoIterator<Item = &'a Value>,
     path: &[Value],
     skip_missing: bool,
@@ -153,7 +153,7 @@ pub fn pair_with_subelements<'a>(
 }
 
 /// A mapping's values, or a list's items.
-pub fn elements(value: &Value) -> Result<Vec<&Value>> {
+pub(crate) fn elements(value: &Value) -> Result<Vec<&Value>> {
     match value {
         Value::Map(map) => Ok(map.values().collect()),
         other => Ok(input::list(other)?.iter().collect()),

@@ -51,7 +51,7 @@ pub(super) fn to_float(value: &Value) -> Option<f64> {
 }
 
 /// Python's `int(text, base)`.
-pub fn parse_integer(text: &str, base: u32) -> Option<i128> {
+pub(super) fn parse_integer(text: &str, base: u32) -> Option<i128> {
     let text = text.trim().to_ascii_lowercase();
     let (sign, unsigned) = text.split_at(usize::from(text.starts_with(['-', '+'])));
     let prefixed = [("0x", 16), ("0o", 8), ("0b", 2)].into_iter().find_map(|(prefix, radix)| {

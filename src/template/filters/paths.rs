@@ -37,7 +37,7 @@ fn pair((first, second): (&str, &str)) -> Value {
 }
 
 /// Splits a path into its directory and its last component.
-pub fn split<'a>(path: &'a str, separators: &[char]) -> (&'a str, &'a str) {
+pub(crate) fn split<'a>(path: &'a str, separators: &[char]) -> (&'a str, &'a str) {
     let (directory, name) = path.split_at(path.rfind(separators).map_or(0, |index| index + 1));
     (Some(directory.trim_end_matches(separators)).filter(|trimmed| !trimmed.is_empty()).unwrap_or(directory), name)
 }
@@ -155,7 +155,7 @@ fn expandvars(value: &Value, call: &PluginCall) -> Result<Value> {
 }
 
 /// The files, but not the directories, that a glob pattern matches in the directory, sorted by name.
-pub fn matching_files(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
+pub(crate) fn matching_files(directory: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     // Python treats `**` like `*`.
     let simple: String = pattern.chars().dedup_by(|a, b| *a == '*' && *b == '*').collect();
     let full = Path::new(&glob::Pattern::escape(&directory.to_string_lossy())).join(simple);

@@ -16,10 +16,10 @@ pub(super) const FILTERS: &[Filter] = &[
 /// A source of random numbers. With a seed it is Python's Mersenne Twister, and without one it is secure enough for
 /// passwords.
 #[derive(Default)]
-pub struct RandomSource(Option<Box<Mt>>);
+pub(crate) struct RandomSource(Option<Box<Mt>>);
 
 impl RandomSource {
-    pub fn new(seed: Option<&Value>) -> Result<Self> {
+    pub(crate) fn new(seed: Option<&Value>) -> Result<Self> {
         let big_endian = match seed {
             None => return Ok(Self(None)),
             Some(Value::Int(number)) => number.unsigned_abs().to_be_bytes().to_vec(),
@@ -49,19 +49,19 @@ impl RandomSource {
         }
     }
 
-    pub fn choose<'a, T>(&mut self, items: &'a [T]) -> Result<&'a T> {
+    pub(crate) fn choose<'a, T>(&mut self, items: &'a [T]) -> Result<&'a T> {
         if items.is_empty() {
             return Err(Error::new("there is nothing to choose from"));
         }
         Ok(&items[self.below(items.len() as u128) as usize])
     }
 
-    pub fn text(&mut self, alphabet: &str, length: usize) -> Result<String> {
+    pub(crate) fn text(&mut self, alphabet: &str, length: usize) -> Result<String> {
         let alphabet: Vec<char> = alphabet.chars().collect();
         (0..length).map(|_| self.choose(&alphabet)).collect()
     }
 
-    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+    pub(crate) fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
             items.swap(last, self.below(last as u128 + 1) as usize);
         }

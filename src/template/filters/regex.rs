@@ -19,7 +19,7 @@ pub(super) const FILTERS: &[Filter] = &[
 ];
 
 /// Compiles `source` with the call's `ignorecase` and `multiline`.
-pub fn compile(source: &str, call: &PluginCall) -> Result<Arc<PythonRegex>> {
+pub(crate) fn compile(source: &str, call: &PluginCall) -> Result<Arc<PythonRegex>> {
     PythonRegex::new(
         source,
         RegexFlags { ignore_case: call.flag("ignorecase", false), multiline: call.flag("multiline", false) },

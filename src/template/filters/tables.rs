@@ -19,7 +19,7 @@ fn parse_cli_textfsm(value: &Value, call: &PluginCall) -> Result<Value> {
     textfsm::parse(&call.scope.find_file("templates", call.required_text("template")?)?, input::text(value)?)
 }
 
-pub fn csv_rows(text: &str, delimiter: &str) -> Result<Vec<csv::StringRecord>> {
+pub(crate) fn csv_rows(text: &str, delimiter: &str) -> Result<Vec<csv::StringRecord>> {
     let &[delimiter] = delimiter.as_bytes() else {
         return Err(Error::new(format!("`delimiter` must be one ASCII character, not `{delimiter}`")));
     };
@@ -54,7 +54,7 @@ fn from_csv(value: &Value, call: &PluginCall) -> Result<Value> {
 
 /// Parses INI text into its sections. Each section has the entries of `DEFAULT` before its own. A key without a value
 /// maps to null.
-pub fn ini_sections(text: &str) -> Result<Map> {
+pub(crate) fn ini_sections(text: &str) -> Result<Map> {
     const DEFAULT: &str = "DEFAULT";
     let mut ini = Ini::new_cs();
     ini.set_default_section(DEFAULT);

@@ -17,7 +17,7 @@ const ESCAPED_IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'.').
 const ESCAPED_IN_PATH: &AsciiSet = &ESCAPED_IN_QUERY.remove(b'/');
 
 /// Splits a URL as Python's `urlsplit` does. Unlike a strict parser, that accepts any text and does not normalize it.
-pub fn split_url(url: &str) -> Result<Map> {
+pub(crate) fn split_url(url: &str) -> Result<Map> {
     let url = url.trim_start_matches(|c| c <= ' ').replace(['\t', '\r', '\n'], "");
     let is_scheme = |name: &str| {
         name.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -18,7 +18,7 @@ const PEP_440: &str = r"(?aix) ^ \s* v? (?:(\d+)!)? (\d+(?:\.\d+)*)
     (?: \+ ([a-z0-9]+ (?:[-_.][a-z0-9]+)*) )? \s* $";
 
 /// A value that sorts as the version does under `scheme`.
-pub fn sort_key(version: &str, scheme: &str) -> Result<Value> {
+pub(crate) fn sort_key(version: &str, scheme: &str) -> Result<Value> {
     let (grammar, key): (_, fn(&Captures) -> Vec<Value>) = match scheme {
         "loose" => return Ok(loose_key(version)),
         "strict" => (STRICT, strict_key),

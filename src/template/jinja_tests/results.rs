@@ -43,8 +43,11 @@ fn timed_out(result: &Value, _: &PluginCall) -> Result<bool> {
 
 /// A task that did not run in the background has both started and finished.
 fn job_has_reached(result: &Value, call: &PluginCall, stage: &str) -> Result<bool> {
-    Ok(fields(result)?.get(stage).map(Value::is_truthy).unwrap_or_else(|| {
-        call.scope.controller().warn(format!("the `{stage}` test got the result of a task without `async`"), None);
-        true
-    }))
+    Ok(fields(result)?.get(stage).map_or_else(
+        || {
+            call.scope.controller().warn(format!("the `{stage}` test got the result of a task without `async`"), None);
+            true
+        },
+        Value::is_truthy,
+    ))
 }

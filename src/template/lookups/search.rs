@@ -18,7 +18,7 @@ pub(super) const LOOKUPS: &[Lookup] = &[
 
 /// The search path of `with_first_found`. Unlike the plain lookup, it looks first in the subdirectory that goes with
 /// the task's module.
-pub fn search_path_for(action: &str, search_path: &[PathBuf]) -> Arc<[PathBuf]> {
+pub(crate) fn search_path_for(action: &str, search_path: &[PathBuf]) -> Arc<[PathBuf]> {
     let kinds = [("template", "templates"), ("var", "vars")];
     let subdirectory =
         kinds.iter().find(|(word, _)| action.contains(word)).map_or("files", |(_, subdirectory)| subdirectory);

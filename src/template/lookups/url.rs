@@ -37,7 +37,7 @@ fn url(call: &PluginCall) -> Result<Vec<Value>> {
         let body = fetch(&client, url, call).map_err(|error| error.context(format!("cannot get `{redacted}`")))?;
         match Value::from_bytes(body) {
             Value::Text(text) if call.bool_option("split_lines", true)? => {
-                results.extend(text.lines().map(Value::from))
+                results.extend(text.lines().map(Value::from));
             }
             whole => results.push(whole),
         }

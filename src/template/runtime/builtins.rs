@@ -10,7 +10,7 @@ use crate::template::semantics::{self, CallArguments, Dict, JinjaValue, PathStep
 use crate::value::{Error, ErrorKind, Value};
 
 /// A filter or a test that works directly on [`JinjaValue`]s.
-pub struct BuiltinPlugin {
+pub(crate) struct BuiltinPlugin {
     pub names: &'static [&'static str],
     pub(super) run: fn(&TemplateRun, JinjaValue, CallArguments) -> TemplateResult,
 }
@@ -32,7 +32,7 @@ macro_rules! simple {
     };
 }
 
-pub const FILTERS: &[BuiltinPlugin] = &[
+pub(crate) const FILTERS: &[BuiltinPlugin] = &[
     builtin(&["default", "d"], default),
     builtin(&["mandatory"], mandatory),
     builtin(&["ternary"], ternary),
@@ -58,7 +58,7 @@ pub const FILTERS: &[BuiltinPlugin] = &[
     simple!("type_debug", |_, input| input.type_name()),
 ];
 
-pub const TESTS: &[BuiltinPlugin] = &[
+pub(crate) const TESTS: &[BuiltinPlugin] = &[
     simple!("defined", |_, input| input.is_defined()?),
     simple!("undefined", |_, input| !input.is_defined()?),
     simple!(

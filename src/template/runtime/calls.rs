@@ -192,7 +192,7 @@ impl TemplateRun {
     }
 }
 
-pub fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArguments) -> TemplateResult<Vec<Value>> {
+pub(crate) fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArguments) -> TemplateResult<Vec<Value>> {
     let _guard = Nesting::Variables.enter()?;
     let name = short_name(lookup.names[0]);
     if !crate::template::lookups::reads_only_local_data(lookup) {

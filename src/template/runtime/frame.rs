@@ -15,7 +15,7 @@ use crate::value::{Error, Text};
 
 /// A scope with a cache, so that each template in its variables is rendered at most once. Values hold only weak
 /// references to their frame, so the frame must outlive them.
-pub struct RenderFrame {
+pub(crate) struct RenderFrame {
     pub scope: Scope,
     /// The frame that owns this one, if this one was reached through `hostvars`.
     root: Option<Weak<Self>>,
@@ -32,11 +32,11 @@ struct FrameCache {
 }
 
 impl RenderFrame {
-    pub fn new(scope: &Scope) -> Arc<Self> {
+    pub(crate) fn new(scope: &Scope) -> Arc<Self> {
         Arc::new(Self { scope: scope.clone(), root: None, cache: Mutex::default() })
     }
 
-    pub fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.root.is_none()
     }
 
@@ -45,7 +45,7 @@ impl RenderFrame {
     }
 
     /// Returns the frame of another host. Each host has only one, so that a cycle through `hostvars` is detected.
-    pub fn host_frame(self: &Arc<Self>, hosts: &dyn Hosts, name: &Text) -> Option<Arc<Self>> {
+    pub(crate) fn host_frame(self: &Arc<Self>, hosts: &dyn Hosts, name: &Text) -> Option<Arc<Self>> {
         let root = self.root();
         if let Some(cached) = root.cache.lock().hosts.get(name) {
             return Some(cached.clone());
@@ -56,11 +56,11 @@ impl RenderFrame {
         Some(frame)
     }
 
-    pub fn variable_names(&self) -> Vec<Text> {
+    pub(crate) fn variable_names(&self) -> Vec<Text> {
         itertools::Itertools::unique(self.scope.variables().names().into_iter()).collect()
     }
 
-    pub fn variable(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
+    pub(crate) fn variable(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
         Some(match self.scope.variables().get(name)? {
             Variable::Value(value) => JinjaValue::from_unrendered(&value, self),
             Variable::Unreadable(error) => JinjaValue::Error(error.into()),
@@ -69,13 +69,13 @@ impl RenderFrame {
     }
 
     /// Resolves `name` to a variable, or else to a global.
-    pub fn resolve(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
+    pub(crate) fn resolve(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
         self.variable(name).or_else(|| globals::find(name, self))
     }
 
     /// Follows `steps` from `resolved`, the value of the variable `name`. A missing variable yields an "undefined"
     /// error value.
-    pub fn follow_path(&self, name: &str, resolved: Option<JinjaValue>, steps: &[PathStep]) -> JinjaValue {
+    pub(crate) fn follow_path(&self, name: &str, resolved: Option<JinjaValue>, steps: &[PathStep]) -> JinjaValue {
         match resolved {
             Some(start) => follow_path(Some(name), start, steps),
             None => JinjaValue::Error(TemplateError::undefined_variable(name, steps, &self.scope)),
@@ -83,7 +83,7 @@ impl RenderFrame {
     }
 
     /// Renders a template from a variable's value. Each caller gets its own copy, which it may modify.
-    pub fn render_template(self: &Arc<Self>, text: &Text) -> TemplateResult {
+    pub(crate) fn render_template(self: &Arc<Self>, text: &Text) -> TemplateResult {
         let address = text.as_ptr().addr();
         let cached = self.cache.lock().results.get(&address).map(|(_, result)| result.clone());
         let result = match cached {
@@ -103,14 +103,14 @@ impl RenderFrame {
         result.deep_copy()
     }
 
-    pub fn decrypt(self: &Arc<Self>, encrypted: &Encrypted) -> TemplateResult {
+    pub(crate) fn decrypt(self: &Arc<Self>, encrypted: &Encrypted) -> TemplateResult {
         let value = self.scope.controller().decrypt(encrypted)?;
         self.root().cache.lock().decrypted.extend(value.as_text().cloned());
         Ok(value.into())
     }
 
     /// Whether `text` was decrypted from a vault. Strings are compared by address, so an equal string does not count.
-    pub fn has_decrypted(self: &Arc<Self>, text: &Text) -> bool {
+    pub(crate) fn has_decrypted(self: &Arc<Self>, text: &Text) -> bool {
         self.root().cache.lock().decrypted.iter().any(|cached| std::ptr::eq(cached.as_str(), text.as_str()))
     }
 }

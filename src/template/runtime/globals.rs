@@ -9,7 +9,7 @@ use crate::template::semantics::{self, CallArguments, Dict, JinjaObject, JinjaVa
 
 /// A global function's name and implementation.
 #[derive(Clone, Copy)]
-pub struct GlobalFunction(pub &'static str, pub(super) fn(&TemplateRun, CallArguments) -> TemplateResult);
+pub(crate) struct GlobalFunction(pub &'static str, pub(super) fn(&TemplateRun, CallArguments) -> TemplateResult);
 
 const FUNCTIONS: &[GlobalFunction] = &[
     GlobalFunction("lookup", |run, arguments| run.call_lookup(arguments, false)),

@@ -142,7 +142,7 @@ const HOOKS: &[(&str, HookFunction)] = &[
 ];
 
 /// Creates an environment with the hooks, and with none of minijinja's own filters, tests and functions.
-pub fn environment() -> Environment<'static> {
+pub(crate) fn environment() -> Environment<'static> {
     let mut environment = Environment::empty();
     environment.set_debug(false);
     for (name, function) in HOOKS {
@@ -340,7 +340,7 @@ fn list_items(list: &MinijinjaValue) -> impl Iterator<Item = JinjaValue> {
     list.try_iter().into_iter().flatten().map(|item| from_minijinja(&item))
 }
 
-pub fn from_minijinja(value: &MinijinjaValue) -> JinjaValue {
+pub(crate) fn from_minijinja(value: &MinijinjaValue) -> JinjaValue {
     if let Some(WrappedValue(wrapped)) = value.downcast_object_ref() {
         return wrapped.clone();
     }

@@ -6,7 +6,7 @@ use crate::template::position::TemplatePosition;
 use crate::template::semantics::JinjaValue;
 use crate::value::Value;
 
-pub struct RenderedValue {
+pub(crate) struct RenderedValue {
     pub value: JinjaValue,
     /// Whether the output consists only of trusted text, numbers and booleans. Only then may it be evaluated as an
     /// expression.
@@ -29,11 +29,15 @@ enum OutputContent {
 }
 
 impl OutputBuffer {
-    pub fn push_text(&mut self, text: &str) -> TemplateResult<()> {
+    pub(super) fn push_text(&mut self, text: &str) -> TemplateResult<()> {
         self.joined_text()?.map_or(Ok(()), |joined| Ok(limits::append(joined, text)?))
     }
 
-    pub fn push_value(&mut self, value: JinjaValue, position: impl FnOnce() -> TemplatePosition) -> TemplateResult<()> {
+    pub(super) fn push_value(
+        &mut self,
+        value: JinjaValue,
+        position: impl FnOnce() -> TemplatePosition,
+    ) -> TemplateResult<()> {
         self.is_untrusted |= match &value {
             JinjaValue::Scalar(Value::Text(text)) => !text.is_trusted(),
             JinjaValue::Scalar(Value::Null) => return Ok(()),
@@ -48,7 +52,7 @@ impl OutputBuffer {
     }
 
     /// Makes `error` the result, in place of all earlier and later output. The first error wins.
-    pub fn fail(&mut self, error: TemplateError) {
+    pub(super) fn fail(&mut self, error: TemplateError) {
         if !matches!(self.content, OutputContent::Failed(_)) {
             self.content = OutputContent::Failed(error);
         }
@@ -66,7 +70,7 @@ impl OutputBuffer {
         Ok(if let OutputContent::Joined(joined) = &mut self.content { Some(joined) } else { None })
     }
 
-    pub fn finish(self) -> RenderedValue {
+    pub(super) fn finish(self) -> RenderedValue {
         let value = match self.content {
             OutputContent::Empty => JinjaValue::NONE,
             OutputContent::One(value, _) => value,

@@ -23,7 +23,11 @@ use crate::value::{Error, Text};
 pub(super) const RUN_VARIABLE: &str = "_runbook";
 
 /// Renders `text`, which must be trusted.
-pub fn render(frame: &Arc<RenderFrame>, text: &Text, dialect: &TemplateDialect) -> TemplateResult<RenderedValue> {
+pub(crate) fn render(
+    frame: &Arc<RenderFrame>,
+    text: &Text,
+    dialect: &TemplateDialect,
+) -> TemplateResult<RenderedValue> {
     let position_at = |offset| TemplatePosition { template: text.clone(), offset };
     let _guard = Nesting::Variables.enter().map_err(|error| TemplateError::from(error).at(position_at(0)))?;
     let compiled = frame.scope.templar().compile(text, dialect)?;
@@ -53,7 +57,7 @@ pub fn render(frame: &Arc<RenderFrame>, text: &Text, dialect: &TemplateDialect) 
 }
 
 /// The state that the hooks share while minijinja renders one template.
-pub struct TemplateRun {
+pub(super) struct TemplateRun {
     pub frame: Arc<RenderFrame>,
     text: Text,
     compiled: Arc<CompiledTemplate>,

@@ -10,17 +10,17 @@ use crate::value::Value;
 /// One `.name` or `[key]` in a path. As in Jinja, `.name` tries an attribute and then an item, and `[key]` tries an
 /// item and then an attribute.
 #[derive(Clone)]
-pub struct PathStep {
+pub(crate) struct PathStep {
     pub key: Value,
     is_attribute: bool,
 }
 
 impl PathStep {
-    pub fn attribute(name: impl Into<Value>) -> Self {
+    pub(crate) fn attribute(name: impl Into<Value>) -> Self {
         Self { key: name.into(), is_attribute: true }
     }
 
-    pub fn item(key: impl Into<Value>) -> Self {
+    pub(crate) fn item(key: impl Into<Value>) -> Self {
         Self { key: key.into(), is_attribute: false }
     }
 }
@@ -32,7 +32,7 @@ impl fmt::Display for PathStep {
 }
 
 /// Follows `steps` from `start`. `name` is the variable that `start` came from, if any, for error messages.
-pub fn follow_path(name: Option<&str>, start: JinjaValue, steps: &[PathStep]) -> JinjaValue {
+pub(crate) fn follow_path(name: Option<&str>, start: JinjaValue, steps: &[PathStep]) -> JinjaValue {
     let mut current = start;
     for (index, step) in steps.iter().enumerate() {
         let attribute = || current.attribute(step.key.as_str()?);
@@ -48,7 +48,7 @@ pub fn follow_path(name: Option<&str>, start: JinjaValue, steps: &[PathStep]) ->
 }
 
 impl JinjaValue {
-    pub fn attribute(&self, name: &str) -> Option<Self> {
+    pub(crate) fn attribute(&self, name: &str) -> Option<Self> {
         let methods = match self {
             Self::Scalar(Value::Text(_)) => text_methods::METHOD_NAMES,
             Self::Scalar(Value::Bytes(_)) => &["decode", "hex"],
@@ -85,7 +85,7 @@ impl JinjaValue {
         methods.iter().find(|method| **method == name).map(|method| JinjaObject::Method(self.clone(), method).into())
     }
 
-    pub fn item(&self, key: &Value) -> Option<Self> {
+    pub(crate) fn item(&self, key: &Value) -> Option<Self> {
         let index = || {
             let index = Self::Scalar(key.clone()).as_integer()?;
             usize::try_from(if index < 0 { index + self.len().ok()? as i128 } else { index }).ok()
@@ -101,7 +101,7 @@ impl JinjaValue {
 }
 
 /// Evaluates `input[start:stop:step]`.
-pub fn slice(input: &JinjaValue, start: &JinjaValue, stop: &JinjaValue, step: &JinjaValue) -> TemplateResult {
+pub(crate) fn slice(input: &JinjaValue, start: &JinjaValue, stop: &JinjaValue, step: &JinjaValue) -> TemplateResult {
     if !matches!(input, JinjaValue::List(_) | JinjaValue::Scalar(Value::Text(_) | Value::Bytes(_))) {
         return Err(input.type_error("text or a list to take a slice of"));
     }

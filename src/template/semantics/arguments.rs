@@ -5,31 +5,39 @@ use crate::template::error::{TemplateError, TemplateResult};
 use crate::value::{Error, Text};
 
 #[derive(Clone, Default)]
-pub struct CallArguments {
+pub(crate) struct CallArguments {
     pub positional: Vec<JinjaValue>,
     pub keywords: Vec<(Text, JinjaValue)>,
 }
 
 impl CallArguments {
     /// Fails with the first argument that is undefined.
-    pub fn check_defined(&self) -> TemplateResult<()> {
+    pub(crate) fn check_defined(&self) -> TemplateResult<()> {
         let mut all = self.positional.iter().chain(self.keywords.iter().map(|(_, value)| value));
         all.try_for_each(|value| value.require_defined().map(|_| ()))
     }
 
-    pub fn take_keyword(&mut self, name: &str) -> Option<JinjaValue> {
+    pub(crate) fn take_keyword(&mut self, name: &str) -> Option<JinjaValue> {
         let index = self.keywords.iter().position(|(keyword, _)| keyword.as_str() == name)?;
         Some(self.keywords.remove(index).1)
     }
 
     /// Returns the value given for each of the `parameters` of `callee`, and fails on any other argument.
-    pub fn bind<const N: usize>(self, callee: &str, parameters: [&str; N]) -> TemplateResult<[Option<JinjaValue>; N]> {
+    pub(crate) fn bind<const N: usize>(
+        self,
+        callee: &str,
+        parameters: [&str; N],
+    ) -> TemplateResult<[Option<JinjaValue>; N]> {
         let (mut values, _) = self.bind_with_rest(callee, &parameters)?;
         Ok(std::array::from_fn(|index| values[index].take()))
     }
 
     /// Like [`Self::bind`], for parameters that must all be given.
-    pub fn bind_required<const N: usize>(self, callee: &str, parameters: [&str; N]) -> TemplateResult<[JinjaValue; N]> {
+    pub(crate) fn bind_required<const N: usize>(
+        self,
+        callee: &str,
+        parameters: [&str; N],
+    ) -> TemplateResult<[JinjaValue; N]> {
         let mut values = self.bind(callee, parameters)?;
         match values.iter().position(Option::is_none) {
             Some(index) => Err(Self::missing_error(callee, parameters[index])),
@@ -37,13 +45,17 @@ impl CallArguments {
         }
     }
 
-    pub fn missing_error(callee: &str, parameter: &str) -> TemplateError {
+    pub(crate) fn missing_error(callee: &str, parameter: &str) -> TemplateError {
         TemplateError::new(format!("`{callee}` needs the argument `{parameter}`"))
     }
 
     /// Returns the value given for each of the `parameters`, and the remaining arguments if `parameters` has a `*` or
     /// `**`. Parameters after a `*` can be given only by keyword.
-    pub fn bind_with_rest(self, callee: &str, parameters: &[&str]) -> TemplateResult<(Vec<Option<JinjaValue>>, Self)> {
+    pub(crate) fn bind_with_rest(
+        self,
+        callee: &str,
+        parameters: &[&str],
+    ) -> TemplateResult<(Vec<Option<JinjaValue>>, Self)> {
         let by_position = parameters.iter().take_while(|parameter| !parameter.starts_with('*')).count();
         if self.positional.len() > by_position && !parameters.contains(&"*") {
             let given = self.positional.len();

@@ -143,7 +143,7 @@ fn call_with_key(dict: &Dict, name: &str, key: &JinjaValue, default: Option<Jinj
 
 impl CallArguments {
     /// Converts the arguments to entries as `dict()` does: first a mapping or a list of pairs, then the keywords.
-    pub fn into_entries(self, callee: &str) -> TemplateResult<Vec<(Value, JinjaValue)>> {
+    pub(crate) fn into_entries(self, callee: &str) -> TemplateResult<Vec<(Value, JinjaValue)>> {
         let (mut first, rest) = self.bind_with_rest(callee, &["", "**"])?;
         let pair = |pair: &JinjaValue| match pair.items()?.as_slice() {
             [key, value] => Ok((key.to_key()?, value.clone())),

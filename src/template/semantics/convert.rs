@@ -16,7 +16,7 @@ static OMIT_PLACEHOLDER: LazyLock<Text> = LazyLock::new(|| "<<Omit>>".into());
 
 /// Converts [`JinjaValue`]s to plain [`Value`]s, and a plugin's result back again.
 #[derive(Default)]
-pub struct ValueConverter {
+pub(crate) struct ValueConverter {
     size: SizeCounter,
     keeps_omit: bool,
     pub has_seen_omit: bool,
@@ -30,13 +30,13 @@ pub struct ValueConverter {
 impl ValueConverter {
     /// Creates a converter that keeps `omit` as a placeholder, so that `combine` can replace an entry with it.
     /// [`Self::restore`] turns the placeholder back into `omit`.
-    pub fn for_plugin() -> Self {
+    pub(crate) fn for_plugin() -> Self {
         Self { keeps_omit: true, ..Self::default() }
     }
 
     /// Makes [`Self::restore`] return the original lists and mappings in `collection` instead of copies. `collection`
     /// must be the next value to be converted.
-    pub fn track_members(&mut self, collection: &JinjaValue) {
+    pub(crate) fn track_members(&mut self, collection: &JinjaValue) {
         let first = match collection {
             JinjaValue::List(list) => list.get(0),
             JinjaValue::Dict(dict) => dict.keys().first().and_then(|key| dict.get(key)),
@@ -45,7 +45,7 @@ impl ValueConverter {
         self.tracks_members = first.is_some_and(|first| matches!(first, JinjaValue::List(_) | JinjaValue::Dict(_)));
     }
 
-    pub fn convert(&mut self, input: &JinjaValue) -> TemplateResult<Value> {
+    pub(crate) fn convert(&mut self, input: &JinjaValue) -> TemplateResult<Value> {
         self.size.add(1, input.as_text().map_or(0, |text| text.len()))?;
         let is_tracked = std::mem::take(&mut self.tracks_members);
         if let Some((value, renderer)) = input.unmodified_source().filter(|_| !is_tracked)
@@ -101,7 +101,7 @@ impl ValueConverter {
     }
 
     /// Converts a plugin's result back, restoring `omit` and the tracked members.
-    pub fn restore(&self, value: Value) -> JinjaValue {
+    pub(crate) fn restore(&self, value: Value) -> JinjaValue {
         match &value {
             _ if !self.has_seen_omit && self.tracked_members.is_empty() => value.into(),
             _ if let Some((_, member)) =
@@ -127,12 +127,12 @@ fn collection_address(collection: &Value) -> Option<usize> {
 
 impl JinjaValue {
     /// Converts to a plain value, without the entries and items that evaluate to `omit`.
-    pub fn to_value(&self) -> TemplateResult<Value> {
+    pub(crate) fn to_value(&self) -> TemplateResult<Value> {
         ValueConverter::default().convert(self)
     }
 
     /// Converts to text, as Python's `str()` does.
-    pub fn to_text(&self) -> TemplateResult<Text> {
+    pub(crate) fn to_text(&self) -> TemplateResult<Text> {
         if let Some(text) = self.as_text() {
             return Ok(text.clone());
         }
@@ -142,7 +142,7 @@ impl JinjaValue {
     }
 
     /// Appends Python's `str()` of this value.
-    pub fn append_str(&self, text: &mut String) -> TemplateResult<()> {
+    pub(crate) fn append_str(&self, text: &mut String) -> TemplateResult<()> {
         match self {
             Self::Scalar(value) if !matches!(value, Value::Bytes(_)) => Ok(limits::append(text, value)?),
             Self::Duration(_) | Self::LenientUndefined => Ok(limits::append(text, self.to_value()?)?),
@@ -193,7 +193,7 @@ impl JinjaValue {
     }
 
     /// Returns a copy that can be modified independently. Unmodified collections share their data and are not rendered.
-    pub fn deep_copy(&self) -> TemplateResult {
+    pub(crate) fn deep_copy(&self) -> TemplateResult {
         if matches!(self, Self::List(_) | Self::Dict(_)) {
             self.copy_within_limits(&mut SizeCounter::default())
         } else {
@@ -202,7 +202,7 @@ impl JinjaValue {
     }
 
     /// Copies the list in constant time if it is unmodified and starts with a string, as a group's list of hosts does.
-    pub fn cheap_list_copy(&self) -> Option<Self> {
+    pub(crate) fn cheap_list_copy(&self) -> Option<Self> {
         let (value, renderer) = self.unmodified_source()?;
         value.as_list()?.first().filter(|first| first.as_str().is_some())?;
         Some(Self::with_renderer(&value, &renderer))
@@ -219,10 +219,14 @@ impl JinjaValue {
                 list.sequence(),
                 list.iter()?.map(|item| item.copy_within_limits(size)).collect::<TemplateResult<_>>()?,
             )),
-            Self::Dict(dict) => dict.clone_view().map(Ok).unwrap_or_else(|| {
-                let entries = dict.entries().into_iter().map(|(key, value)| Ok((key, value.copy_within_limits(size)?)));
-                entries.collect::<TemplateResult<Vec<_>>>().map(Dict::of)
-            }),
+            Self::Dict(dict) => dict.clone_view().map_or_else(
+                || {
+                    let entries =
+                        dict.entries().into_iter().map(|(key, value)| Ok((key, value.copy_within_limits(size)?)));
+                    entries.collect::<TemplateResult<Vec<_>>>().map(Dict::of)
+                },
+                Ok,
+            ),
             other => Ok(other.clone()),
         }
     }
@@ -240,7 +244,7 @@ impl JinjaValue {
 
 /// Like [`Value::needs_rendering`], but remembers large collections without templates, so that they are not searched
 /// again for each host.
-pub fn needs_rendering(value: &Value) -> bool {
+pub(crate) fn needs_rendering(value: &Value) -> bool {
     match value {
         Value::List(items) => search_with_cache(items, items.len(), || items.iter().any(needs_rendering)),
         Value::Map(map) => search_with_cache(map, map.len(), || map.values().any(needs_rendering)),

@@ -14,7 +14,7 @@ const MICROSECONDS_PER_DAY: i128 = 86_400_000_000;
 const FIELDS: [&str; 7] = ["year", "month", "day", "hour", "minute", "second", "microsecond"];
 
 /// The global function `now()`. Its result has no time zone.
-pub fn now(arguments: CallArguments) -> TemplateResult {
+pub(crate) fn now(arguments: CallArguments) -> TemplateResult {
     let [utc, format] = arguments.bind("now", ["utc", "fmt"])?;
     let zone = if utc.map_or(Ok(false), |utc| utc.is_true())? { TimeZone::UTC } else { TimeZone::system() };
     let now = to_timestamp(jiff::Timestamp::now().to_zoned_datetime(zone).datetime(), None);

@@ -15,7 +15,7 @@ type DictEntries = IndexMap<Value, JinjaValue>;
 /// A mapping whose values are rendered when they are read.
 ///
 /// The lock is never held while a template is rendered, since that template may read this mapping.
-pub struct Dict(Mutex<DictState>);
+pub(crate) struct Dict(Mutex<DictState>);
 
 struct DictState {
     /// Where the entries come from, until the mapping is modified.
@@ -33,17 +33,17 @@ enum DictSource {
 }
 
 impl Dict {
-    pub fn of(entries: impl IntoIterator<Item = (Value, JinjaValue)>) -> JinjaValue {
+    pub(crate) fn of(entries: impl IntoIterator<Item = (Value, JinjaValue)>) -> JinjaValue {
         JinjaValue::Dict(Arc::new(Self(Mutex::new(DictState { source: None, entries: entries.into_iter().collect() }))))
     }
 
     /// A view of a frame's variables: `vars`, or one host's entry in `hostvars`.
-    pub fn of_variables(frame: &Arc<RenderFrame>) -> JinjaValue {
+    pub(crate) fn of_variables(frame: &Arc<RenderFrame>) -> JinjaValue {
         JinjaValue::Dict(Self::from_source(DictSource::Variables(Arc::downgrade(frame))))
     }
 
     /// The `hostvars` mapping.
-    pub fn of_hosts(hosts: Arc<dyn Hosts>, frame: &Arc<RenderFrame>) -> JinjaValue {
+    pub(crate) fn of_hosts(hosts: Arc<dyn Hosts>, frame: &Arc<RenderFrame>) -> JinjaValue {
         JinjaValue::Dict(Self::from_source(DictSource::Hosts(hosts, Arc::downgrade(frame))))
     }
 
@@ -59,7 +59,7 @@ impl Dict {
         self.0.lock().source.clone()
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self.source() {
             None => self.0.lock().entries.len(),
             Some(DictSource::Shared(map, _)) => map.len(),
@@ -67,7 +67,7 @@ impl Dict {
         }
     }
 
-    pub fn keys(&self) -> Vec<Value> {
+    pub(crate) fn keys(&self) -> Vec<Value> {
         match self.source() {
             None => self.0.lock().entries.keys().cloned().collect(),
             Some(DictSource::Shared(map, _)) => map.keys().cloned().collect(),
@@ -80,7 +80,7 @@ impl Dict {
     }
 
     /// Tests for a key without rendering its value.
-    pub fn contains(&self, key: &Value) -> bool {
+    pub(crate) fn contains(&self, key: &Value) -> bool {
         match self.source() {
             None => self.0.lock().entries.contains_key(key),
             Some(DictSource::Shared(map, _)) => map.contains_key(key),
@@ -92,7 +92,7 @@ impl Dict {
         }
     }
 
-    pub fn get(&self, key: &Value) -> Option<JinjaValue> {
+    pub(crate) fn get(&self, key: &Value) -> Option<JinjaValue> {
         if let Some(cached) = self.0.lock().entries.get(key) {
             return Some(cached.clone());
         }
@@ -109,7 +109,7 @@ impl Dict {
         Some(value)
     }
 
-    pub fn entries(&self) -> Vec<(Value, JinjaValue)> {
+    pub(crate) fn entries(&self) -> Vec<(Value, JinjaValue)> {
         let mut keys = self.keys();
         // A host's entry in `hostvars` leaves out `hostvars` itself, so that printing it does not print every other
         // host.
@@ -123,11 +123,11 @@ impl Dict {
     }
 
     /// Returns a list of `(key, value)` tuples.
-    pub fn pairs(&self) -> JinjaValue {
+    pub(crate) fn pairs(&self) -> JinjaValue {
         self.entries().into_iter().map(|(key, value)| JinjaValue::tuple([JinjaValue::from_key(&key), value])).collect()
     }
 
-    pub fn modify<T>(&self, modify: impl FnOnce(&mut DictEntries) -> T) -> T {
+    pub(crate) fn modify<T>(&self, modify: impl FnOnce(&mut DictEntries) -> T) -> T {
         if self.source().is_some() {
             let entries = self.entries().into_iter().collect();
             *self.0.lock() = DictState { source: None, entries };

@@ -15,7 +15,7 @@ fn compile_regex(source: &str) -> Regex {
 }
 
 /// Evaluates `format % values`.
-pub fn percent_format(format: &str, values: &JinjaValue) -> TemplateResult {
+pub(crate) fn percent_format(format: &str, values: &JinjaValue) -> TemplateResult {
     static FIELD: LazyLock<Regex> = LazyLock::new(|| {
         compile_regex(
             r"(?s)%(?:\((?<key>[^)]*)\))?(?<flags>[-+ #0]*)(?<width>\*|[0-9]*)(?<precision>\.(?:\*|[0-9]*))?[hlL]?(?<type>.?)",

@@ -11,7 +11,7 @@ use crate::template::limits;
 use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum SequenceKind {
+pub(crate) enum SequenceKind {
     List,
     Tuple,
     /// The items of a range are computed on demand.
@@ -23,7 +23,7 @@ pub enum SequenceKind {
 }
 
 /// A list, tuple or range whose items are rendered when they are read.
-pub struct List {
+pub(crate) struct List {
     sequence: SequenceKind,
     /// The lock is never held while a template is rendered, since that template may read this list.
     state: Mutex<ListState>,
@@ -41,11 +41,11 @@ enum ListState {
 }
 
 impl List {
-    pub fn of(sequence: SequenceKind, items: Vec<JinjaValue>) -> JinjaValue {
+    pub(crate) fn of(sequence: SequenceKind, items: Vec<JinjaValue>) -> JinjaValue {
         JinjaValue::List(Self::new(sequence, items))
     }
 
-    pub fn new(sequence: SequenceKind, items: Vec<JinjaValue>) -> Arc<Self> {
+    pub(crate) fn new(sequence: SequenceKind, items: Vec<JinjaValue>) -> Arc<Self> {
         Arc::new(Self { sequence, state: Mutex::new(ListState::Owned(items)) })
     }
 
@@ -54,11 +54,11 @@ impl List {
         Arc::new(Self { sequence: SequenceKind::List, state })
     }
 
-    pub fn sequence(&self) -> SequenceKind {
+    pub(crate) fn sequence(&self) -> SequenceKind {
         self.sequence
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match (self.sequence, &*self.state.lock()) {
             (SequenceKind::Range { start, stop, step }, _) => {
                 let (distance, step) = (i128::from(stop) - i128::from(start), i128::from(step));
@@ -69,7 +69,7 @@ impl List {
         }
     }
 
-    pub fn get(&self, index: usize) -> Option<JinjaValue> {
+    pub(crate) fn get(&self, index: usize) -> Option<JinjaValue> {
         if let SequenceKind::Range { start, step, .. } = self.sequence {
             return (index < self.len()).then(|| (i128::from(start) + index as i128 * i128::from(step)).into());
         }
@@ -90,7 +90,7 @@ impl List {
     }
 
     /// Returns the length. Fails for a range that is too long to iterate over.
-    pub fn checked_len(&self) -> TemplateResult<usize> {
+    pub(crate) fn checked_len(&self) -> TemplateResult<usize> {
         if matches!(self.sequence, SequenceKind::Range { .. }) {
             limits::check_item_count("the `range`", self.len())?;
         }
@@ -98,11 +98,11 @@ impl List {
     }
 
     /// Renders each item only as it is reached.
-    pub fn iter(&self) -> TemplateResult<impl Iterator<Item = JinjaValue>> {
+    pub(crate) fn iter(&self) -> TemplateResult<impl Iterator<Item = JinjaValue>> {
         Ok((0..self.checked_len()?).filter_map(|index| self.get(index)))
     }
 
-    pub fn items(&self) -> TemplateResult<Vec<JinjaValue>> {
+    pub(crate) fn items(&self) -> TemplateResult<Vec<JinjaValue>> {
         Ok(self.iter()?.collect())
     }
 

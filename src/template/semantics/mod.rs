@@ -54,11 +54,11 @@ pub(super) enum JinjaValue {
 type LazyRenderer = Option<Weak<RenderFrame>>;
 
 impl JinjaValue {
-    pub const NONE: Self = Self::Scalar(Value::Null);
+    pub(super) const NONE: Self = Self::Scalar(Value::Null);
 
     /// Wraps an unrendered value. A template is rendered in `frame` at once, and the items of a collection when they
     /// are read.
-    pub fn from_unrendered(value: &Value, frame: &Arc<RenderFrame>) -> Self {
+    pub(super) fn from_unrendered(value: &Value, frame: &Arc<RenderFrame>) -> Self {
         Self::with_renderer(value, &Some(Arc::downgrade(frame)))
     }
 
@@ -74,25 +74,25 @@ impl JinjaValue {
         rendered.map_or_else(|| Self::Scalar(value.clone()), Self::from)
     }
 
-    pub fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
+    pub(super) fn tuple(items: impl IntoIterator<Item = Self>) -> Self {
         List::of(SequenceKind::Tuple, items.into_iter().collect())
     }
 
     /// Returns this value, or raises the error that it holds.
-    pub fn require_defined(&self) -> TemplateResult<&Self> {
+    pub(super) fn require_defined(&self) -> TemplateResult<&Self> {
         if let Self::Error(error) = self { Err(error.clone()) } else { Ok(self) }
     }
 
     /// Returns false for an undefined value. Any other error is raised, because `default` must not hide a broken
     /// template.
-    pub fn is_defined(&self) -> TemplateResult<bool> {
+    pub(super) fn is_defined(&self) -> TemplateResult<bool> {
         match self {
             Self::Error(error) => error.clone().defer_if_undefined().map(|_| false),
             other => Ok(!matches!(other, Self::LenientUndefined)),
         }
     }
 
-    pub fn is_true(&self) -> TemplateResult<bool> {
+    pub(super) fn is_true(&self) -> TemplateResult<bool> {
         Ok(match self.require_defined()? {
             Self::Scalar(value) => value.is_truthy(),
             Self::List(list) => list.len() > 0,
@@ -102,16 +102,16 @@ impl JinjaValue {
         })
     }
 
-    pub fn is_none(&self) -> bool {
+    pub(super) fn is_none(&self) -> bool {
         matches!(self, Self::Scalar(Value::Null))
     }
 
-    pub fn as_text(&self) -> Option<&Text> {
+    pub(super) fn as_text(&self) -> Option<&Text> {
         if let Self::Scalar(Value::Text(text)) = self { Some(text) } else { None }
     }
 
     /// Booleans count as integers, as they do in Python.
-    pub fn as_integer(&self) -> Option<i128> {
+    pub(super) fn as_integer(&self) -> Option<i128> {
         match self {
             Self::Scalar(Value::Int(number)) => Some(*number),
             Self::Scalar(Value::Bool(flag)) => Some((*flag).into()),
@@ -123,20 +123,20 @@ impl JinjaValue {
         if let Self::Scalar(Value::Float(number)) = self { Some(*number) } else { self.as_integer().map(|n| n as f64) }
     }
 
-    pub fn require_text(&self) -> TemplateResult<&Text> {
+    pub(super) fn require_text(&self) -> TemplateResult<&Text> {
         self.as_text().ok_or_else(|| self.type_error("text"))
     }
 
-    pub fn require_integer(&self) -> TemplateResult<i128> {
+    pub(super) fn require_integer(&self) -> TemplateResult<i128> {
         self.as_integer().ok_or_else(|| self.type_error("a whole number"))
     }
 
-    pub fn require_dict(&self) -> TemplateResult<&Dict> {
+    pub(super) fn require_dict(&self) -> TemplateResult<&Dict> {
         if let Self::Dict(dict) = self { Ok(dict) } else { Err(self.type_error("a mapping")) }
     }
 
     /// The error for finding this value where `wanted` was expected. If the value holds an error, this is that error.
-    pub fn type_error(&self, wanted: &str) -> TemplateError {
+    pub(super) fn type_error(&self, wanted: &str) -> TemplateError {
         match self {
             Self::Error(error) => error.clone(),
             Self::Object(object) => object.type_error(wanted),
@@ -144,7 +144,7 @@ impl JinjaValue {
         }
     }
 
-    pub fn len(&self) -> TemplateResult<usize> {
+    pub(super) fn len(&self) -> TemplateResult<usize> {
         match self {
             Self::Scalar(Value::Text(text)) => Ok(text.chars().count()),
             Self::Scalar(Value::Bytes(bytes)) => Ok(bytes.len()),
@@ -156,7 +156,7 @@ impl JinjaValue {
     }
 
     /// The items that a loop over this value sees.
-    pub fn items(&self) -> TemplateResult<Vec<Self>> {
+    pub(super) fn items(&self) -> TemplateResult<Vec<Self>> {
         match self {
             Self::Scalar(Value::Text(text)) => {
                 limits::check_item_count("the list of characters", text.chars().count())?;
@@ -171,7 +171,7 @@ impl JinjaValue {
     }
 
     /// Converts this value for use as a key of a mapping.
-    pub fn to_key(&self) -> TemplateResult<Value> {
+    pub(super) fn to_key(&self) -> TemplateResult<Value> {
         match self {
             Self::Scalar(value) => Ok(value.clone()),
             Self::List(list) if list.sequence() == SequenceKind::Tuple => self.to_value(),
@@ -185,7 +185,7 @@ impl JinjaValue {
     }
 
     /// The value's kind in words, for messages.
-    pub fn kind(&self) -> &'static str {
+    pub(super) fn kind(&self) -> &'static str {
         match self {
             Self::Scalar(Value::Null) => "`None`",
             Self::Scalar(value) => value.kind(),
@@ -199,7 +199,7 @@ impl JinjaValue {
     }
 
     /// The name of the value's type in Python.
-    pub fn type_name(&self) -> &'static str {
+    pub(super) fn type_name(&self) -> &'static str {
         match self {
             Self::Scalar(Value::Null) => "NoneType",
             Self::Scalar(Value::Bool(_)) => "bool",

@@ -8,7 +8,7 @@ use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::runtime::{GlobalFunction, from_minijinja};
 use crate::value::{Error, Value};
 
-pub enum JinjaObject {
+pub(crate) enum JinjaObject {
     Function(GlobalFunction),
     Method(JinjaValue, &'static str),
     /// The result of `namespace()`. The value is the mapping of its attributes.
@@ -26,7 +26,7 @@ pub enum JinjaObject {
 }
 
 impl JinjaObject {
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Function(_) | Self::Joiner { .. } => "a function",
             Self::Method(..) => "a method",
@@ -38,7 +38,7 @@ impl JinjaObject {
         }
     }
 
-    pub fn type_name(&self) -> &'static str {
+    pub(crate) fn type_name(&self) -> &'static str {
         match self {
             Self::Function(_) => "function",
             Self::Method(..) => "method",
@@ -55,7 +55,7 @@ impl JinjaObject {
         matches!(self, Self::Minijinja(_)) && self.field("revindex0").is_some()
     }
 
-    pub fn is_callable(&self) -> bool {
+    pub(crate) fn is_callable(&self) -> bool {
         match self {
             Self::Minijinja(_) => self.is_loop() || self.field("arguments").and(self.field("caller")).is_some(),
             other => matches!(other, Self::Function(_) | Self::Method(..) | Self::Joiner { .. }),
@@ -99,7 +99,7 @@ impl JinjaObject {
 
 impl JinjaValue {
     /// Calls one of the methods that [`Self::attribute`] finds.
-    pub fn call_method(&self, name: &str, arguments: CallArguments) -> TemplateResult {
+    pub(crate) fn call_method(&self, name: &str, arguments: CallArguments) -> TemplateResult {
         match self {
             Self::Scalar(Value::Text(text)) => text_methods::call(text, name, arguments),
             Self::Scalar(Value::Bytes(bytes)) => encodings::call_on_bytes(bytes, name, arguments),

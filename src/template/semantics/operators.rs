@@ -8,7 +8,7 @@ use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits::{self, Nesting};
 use crate::value::{Error, Value};
 
-pub fn apply_operator(left: &JinjaValue, symbol: &str, right: &JinjaValue) -> TemplateResult {
+pub(crate) fn apply_operator(left: &JinjaValue, symbol: &str, right: &JinjaValue) -> TemplateResult {
     let ordered = |accepts: fn(Ordering) -> bool| Ok(compare(left, symbol, right)?.is_some_and(accepts).into());
     match symbol {
         "==" => equal(left, right).map(JinjaValue::from),
@@ -29,7 +29,7 @@ pub fn apply_operator(left: &JinjaValue, symbol: &str, right: &JinjaValue) -> Te
     }
 }
 
-pub fn negate(operand: &JinjaValue) -> TemplateResult {
+pub(crate) fn negate(operand: &JinjaValue) -> TemplateResult {
     match operand {
         JinjaValue::Scalar(Value::Float(number)) => Ok((-number).into()),
         JinjaValue::Duration(_) => arithmetic(operand, "*", &(-1_i128).into()),
@@ -44,7 +44,7 @@ pub fn negate(operand: &JinjaValue) -> TemplateResult {
 
 /// Python's `==`, except that a tuple equals a list of the same items, since a filter over plain values turns tuples
 /// into lists.
-pub fn equal(left: &JinjaValue, right: &JinjaValue) -> TemplateResult<bool> {
+pub(crate) fn equal(left: &JinjaValue, right: &JinjaValue) -> TemplateResult<bool> {
     Ok(match (left.require_defined()?, right.require_defined()?) {
         (JinjaValue::Scalar(Value::Timestamp(a)), JinjaValue::Scalar(Value::Timestamp(b))) => {
             dates::difference(a, b).is_ok_and(|difference| difference.is_zero())

@@ -80,7 +80,7 @@ fn translate(text: &str, table: &Dict) -> TemplateResult {
             Some(JinjaValue::Scalar(Value::Int(code)))
                 if let Some(c) = code.try_into().ok().and_then(char::from_u32) =>
             {
-                translated.push(c)
+                translated.push(c);
             }
             Some(other) => limits::append(&mut translated, other.require_text()?)?,
         }
@@ -282,9 +282,9 @@ fn change_case(text: &str, wants_upper: impl Fn(Option<char>, char) -> bool) -> 
     let mut before = None;
     for c in text.chars() {
         if wants_upper(before.replace(c), c) {
-            recased.extend(c.to_uppercase())
+            recased.extend(c.to_uppercase());
         } else {
-            recased.extend(c.to_lowercase())
+            recased.extend(c.to_lowercase());
         }
     }
     recased

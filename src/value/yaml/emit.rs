@@ -106,7 +106,7 @@ impl Emitter {
         match value {
             Value::List(items) if self.uses_flow_style(items.iter()) => {
                 self.write_flow_collection("!!seq", ["[", "]"], items.iter(), |emitter, item| {
-                    emitter.write_node(item, false)
+                    emitter.write_node(item, false);
                 });
             }
             Value::List(items) => self.write_block_list(items, in_mapping),

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use runbook::controller::{Controller, config};
+use runbook::internal::controller::{Controller, config};
+use runbook::internal::template::{Templar, TemplateFileOptions};
+use runbook::internal::value::{Error, ErrorKind, Value};
 use runbook::map;
-use runbook::template::{Templar, TemplateFileOptions};
-use runbook::value::{Error, ErrorKind, Value};
 
 use super::{failure, render, scope, scope_of, written};
 use crate::support::Project;
@@ -68,7 +68,7 @@ fn each_mistake_has_its_cause_and_column() {
 #[test]
 fn errors_are_listed_without_rendering() {
     let templar = Templar::new(Arc::default(), &[]);
-    let messages = |findings: Vec<runbook::template::TemplateProblem>| {
+    let messages = |findings: Vec<runbook::internal::template::TemplateProblem>| {
         findings.iter().map(|it| it.error.to_string()).collect::<Vec<_>>()
     };
     let unknown =

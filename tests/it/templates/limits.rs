@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
+use runbook::internal::value::{Map, Value};
 use runbook::map;
-use runbook::value::{Map, Value};
 
 use super::{failure, render, scope, written};
 
@@ -26,7 +26,7 @@ fn each_limit_names_itself() {
         ("{{ 2 ** 999 }}", "128 bits"),
         (
             "{% for i in range(99) %}{% for j in range(10 ** 6) %}{% break %}{% endfor %}{% endfor %}",
-            "10000000 loop turns",
+            "10000000 loop iterations",
         ),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "50 levels"),
         ("{% for i in [1] recursive %}{{ loop([1]) }}{% endfor %}", "50 levels"),

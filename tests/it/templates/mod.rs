@@ -8,9 +8,9 @@ mod variables;
 use std::path::Path;
 use std::sync::Arc;
 
-use runbook::controller::Controller;
-use runbook::template::{Scope, Templar};
-use runbook::value::{Error, Location, Result, SourceText, Text, Value};
+use runbook::internal::controller::Controller;
+use runbook::internal::template::{Scope, Templar};
+use runbook::internal::value::{Error, Location, Result, SourceText, Text, Value};
 
 /// The variables in `fixture/vars.yml`, with that directory to look for files in.
 fn scope() -> Scope {

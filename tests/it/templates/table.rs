@@ -3,7 +3,7 @@
 //! A line is `TEMPLATE  ==>  JSON`, or `fails` or `omitted` in place of the JSON. `when: ` before a template makes it a
 //! condition, and `⏎` and `␍` stand for line ends.
 
-use runbook::value::Value;
+use runbook::internal::value::Value;
 
 use super::{scope, written};
 

@@ -106,8 +106,8 @@ def push(fault: Fault, project: Project) -> None:
     for host in switches:
         run.assert_error(CAUSES[fault], host)
     if fault is not Fault.SILENCE:
-        run.assert_error("could NOT be taken back", "plain")
-        run.assert_error("takes the change back by itself", "timed")
+        run.assert_error("could NOT be rolled back", "plain")
+        run.assert_error("rolls the change back by itself", "timed")
 
 
 def has_received(switch: Switch, name: str, _: int) -> bool:

@@ -7,7 +7,7 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const DATE_TIME: FactCollector =
+pub(super) const DATE_TIME: FactCollector =
     FactCollector::minimal("date_time", "part date; date '+%s %z %Z %N'", |sections| {
         date_time(sections).unwrap_or_default()
     });

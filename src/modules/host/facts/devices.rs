@@ -6,13 +6,13 @@ use crate::value::{Map, Value};
 
 /// The section `disks` has a line `PATH:VALUE` for each file. The section `disk-links` has a line for each link, with
 /// the link's target.
-pub const DEVICES: FactCollector = FactCollector::optional(
+pub(super) const DEVICES: FactCollector = FactCollector::optional(
     "devices hardware",
-    r#"part disks
+    r"part disks
 (cd /sys/block && grep -H . */size */removable */device/vendor */device/model */device/serial */queue/rotational \
   */queue/scheduler */queue/logical_block_size */queue/discard_granularity */*/start */*/size)
 part holders; (cd /sys/class/block && printf '%s\n' */holders/*)
-part disk-links; (cd /dev/disk && stat -c %N by-id/* by-uuid/* by-label/*)"#,
+part disk-links; (cd /dev/disk && stat -c %N by-id/* by-uuid/* by-label/*)",
     |sections| {
         let disks = block_device_paths(sections).filter(|path| !path.contains('/'));
         map! { "devices" => disks.map(|name| (name, disk_facts(name, sections))).collect::<Map>() }

@@ -4,7 +4,7 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const DISTRIBUTION: FactCollector = FactCollector::minimal(
+pub(super) const DISTRIBUTION: FactCollector = FactCollector::minimal(
     "distribution distribution_version distribution_major_version distribution_release os_family",
     r#"part os-release; cat /etc/os-release || cat /usr/lib/os-release
 files /etc/debian_version /etc/centos-release
@@ -13,7 +13,8 @@ case $system in Darwin*) part macos; sw_vers -productVersion ;; esac"#,
     distribution,
 );
 
-pub const LSB: FactCollector = FactCollector::minimal("lsb", "part lsb; lsb_release -a; files /etc/lsb-release", lsb);
+pub(super) const LSB: FactCollector =
+    FactCollector::minimal("lsb", "part lsb; lsb_release -a; files /etc/lsb-release", lsb);
 
 /// Each row has the `ID` in os-release, then Ansible's names for the distribution and for its family.
 const KNOWN_DISTRIBUTIONS: &[(&str, &str, &str)] = &[
@@ -56,7 +57,7 @@ fn os_release_field<'a>(sections: &'a FactSections, key: &str) -> Option<&'a str
 }
 
 /// The names of the distribution and of its family. An unknown distribution gets its family from `ID_LIKE`.
-pub fn name_and_family(sections: &FactSections) -> (&str, &str) {
+pub(super) fn name_and_family(sections: &FactSections) -> (&str, &str) {
     let known = |id: &str| KNOWN_DISTRIBUTIONS.iter().find(|(known, ..)| known.eq_ignore_ascii_case(id));
     if let Some((_, name, family)) = os_release_field(sections, "ID").and_then(known) {
         return (name, family);

@@ -6,16 +6,16 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const HARDWARE: FactCollector = FactCollector::optional(
+pub(super) const HARDWARE: FactCollector = FactCollector::optional(
     "hardware processor processor_cores processor_count mounts",
-    r#"files /proc/cpuinfo /proc/meminfo /proc/uptime
+    r"files /proc/cpuinfo /proc/meminfo /proc/uptime
 part nproc; nproc
-part labels; (cd /sys/devices/virtual/dmi/id && grep . bios_* board_* chassis_* product_* sys_vendor)"#,
+part labels; (cd /sys/devices/virtual/dmi/id && grep . bios_* board_* chassis_* product_* sys_vendor)",
     |sections| [processor_facts(sections), memory_facts(sections), dmi_facts(sections)].into_iter().flatten().collect(),
 )
 .depending_on("platform");
 
-pub const LOAD: FactCollector = FactCollector::optional("loadavg", "files /proc/loadavg", |sections| {
+pub(super) const LOAD: FactCollector = FactCollector::optional("loadavg", "files /proc/loadavg", |sections| {
     let loads = sections.text("/proc/loadavg").split(' ').filter_map(|load| load.parse::<f64>().ok());
     map! { "loadavg" => Map::from_iter(["1m", "5m", "15m"].into_iter().zip(loads)) }
 });

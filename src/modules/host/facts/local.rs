@@ -6,7 +6,7 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const LOCAL: FactCollector = FactCollector::minimal(
+pub(super) const LOCAL: FactCollector = FactCollector::minimal(
     "local",
     r#"for file in "$fact_path"/*.fact; do
   [ "$fact_path" ] && [ -f "$file" ] || continue
@@ -18,7 +18,7 @@ done"#,
 );
 
 /// The error message of each local fact that cannot be read or parsed. The message is also the value of that fact.
-pub fn errors(sections: &FactSections) -> impl Iterator<Item = String> {
+pub(super) fn errors(sections: &FactSections) -> impl Iterator<Item = String> {
     facts(sections).filter_map(|(_, fact)| fact.err())
 }
 

@@ -6,27 +6,27 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const PACKAGE_MANAGER: FactCollector = FactCollector::minimal(
+pub(super) const PACKAGE_MANAGER: FactCollector = FactCollector::minimal(
     "pkg_mgr",
-    r#"part installers
+    r"part installers
 for name in apt-get dnf5 dnf yum zypper pacman apk emerge opkg xbps-install pkg brew; do
   command -v $name >/dev/null && echo $name
 done
-found /run/ostree-booted"#,
+found /run/ostree-booted",
     package_manager,
 )
 .depending_on("distribution");
 
-pub const SERVICE_MANAGER: FactCollector = FactCollector::minimal(
+pub(super) const SERVICE_MANAGER: FactCollector = FactCollector::minimal(
     "service_mgr",
-    r#"files /proc/1/comm
+    r"files /proc/1/comm
 found /run/systemd/system /sbin/openrc /etc/init.d /etc/openwrt_release
-part init; readlink /sbin/init"#,
+part init; readlink /sbin/init",
     service_manager,
 )
 .depending_on("platform distribution");
 
-pub const SYSTEMD: FactCollector =
+pub(super) const SYSTEMD: FactCollector =
     FactCollector::optional("systemd", "[ -d /run/systemd/system ] && part systemd && systemctl --version", systemd);
 
 fn package_manager(sections: &FactSections) -> Map {

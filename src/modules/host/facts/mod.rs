@@ -53,7 +53,7 @@ const COLLECTORS: &[FactCollector] = &[
     local::LOCAL,
 ];
 
-pub struct Setup;
+pub(super) struct Setup;
 
 impl Query for Setup {
     const SPEC: &'static Spec = &Spec {

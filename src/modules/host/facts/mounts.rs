@@ -5,7 +5,7 @@ use crate::map;
 use crate::value::{Map, Value};
 
 /// Lists only the file systems that have a device or a server. One that does not respond is listed without sizes.
-pub const MOUNTS: FactCollector = FactCollector::optional(
+pub(super) const MOUNTS: FactCollector = FactCollector::optional(
     "mounts hardware",
     r#"part mounts
 while read -r device folder type rest; do

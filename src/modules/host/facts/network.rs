@@ -6,18 +6,18 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const NETWORK: FactCollector = FactCollector::optional(
+pub(super) const NETWORK: FactCollector = FactCollector::optional(
     "network interfaces default_ipv4 default_ipv6 all_ipv4_addresses all_ipv6_addresses",
-    r#"part links; ip -o link
+    r"part links; ip -o link
 part addresses; ip -o addr
 part ipv4-routes; ip -4 route
 part ipv6-routes; ip -6 route
-found /sys/class/net/*/bridge /sys/class/net/*/bonding"#,
+found /sys/class/net/*/bridge /sys/class/net/*/bonding",
     network,
 )
 .depending_on("platform distribution");
 
-pub const DNS: FactCollector = FactCollector::minimal("dns", "files /etc/resolv.conf", dns);
+pub(super) const DNS: FactCollector = FactCollector::minimal("dns", "files /etc/resolv.conf", dns);
 
 struct InterfaceFacts<'a> {
     name: &'a str,

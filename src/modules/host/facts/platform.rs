@@ -6,7 +6,7 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const PLATFORM: FactCollector = FactCollector::minimal(
+pub(super) const PLATFORM: FactCollector = FactCollector::minimal(
     "platform system kernel kernel_version machine architecture machine_id",
     r#"set -- $(uname -snrm)
 part uname; echo "$*"
@@ -21,16 +21,16 @@ files /etc/machine-id"#,
 );
 
 /// The probe does not start Python, so the version comes from the name of the interpreter's file.
-pub const PYTHON: FactCollector = FactCollector::minimal(
+pub(super) const PYTHON: FactCollector = FactCollector::minimal(
     "python python_version",
     r#"if python=$(PATH=/usr/bin:$PATH; command -v python3); then part python; echo "$python"; readlink -f "$python"; fi"#,
     python,
 );
 
-pub const CMDLINE: FactCollector = FactCollector::minimal("cmdline", "files /proc/cmdline", cmdline);
+pub(super) const CMDLINE: FactCollector = FactCollector::minimal("cmdline", "files /proc/cmdline", cmdline);
 
 /// The output of `uname -snrm`: the system, the node name, the kernel release and the machine.
-pub fn uname(sections: &FactSections) -> [&str; 4] {
+pub(super) fn uname(sections: &FactSections) -> [&str; 4] {
     let mut words = sections.text("uname").split(' ');
     std::array::from_fn(|_| words.next().unwrap_or_default())
 }

@@ -23,7 +23,7 @@ fi
 exec 2>/dev/null"#;
 
 /// A group of facts that are gathered together.
-pub struct FactCollector {
+pub(super) struct FactCollector {
     /// The names that select the collector in `gather_subset`, separated by spaces. Its main name comes first.
     pub names: &'static str,
     /// Whether the collector is in the subset `min`.
@@ -37,25 +37,25 @@ pub struct FactCollector {
 }
 
 impl FactCollector {
-    pub const fn minimal(names: &'static str, probe: &'static str, parse: fn(&FactSections) -> Map) -> Self {
+    pub(super) const fn minimal(names: &'static str, probe: &'static str, parse: fn(&FactSections) -> Map) -> Self {
         Self { names, is_minimal: true, dependencies: "", probe, parse }
     }
 
-    pub const fn optional(names: &'static str, probe: &'static str, read: fn(&FactSections) -> Map) -> Self {
+    pub(super) const fn optional(names: &'static str, probe: &'static str, read: fn(&FactSections) -> Map) -> Self {
         Self { is_minimal: false, ..Self::minimal(names, probe, read) }
     }
 
-    pub const fn depending_on(self, dependencies: &'static str) -> Self {
+    pub(super) const fn depending_on(self, dependencies: &'static str) -> Self {
         Self { dependencies, ..self }
     }
 
-    pub fn has_name(&self, name: &str) -> bool {
+    pub(super) fn has_name(&self, name: &str) -> bool {
         self.names.split_whitespace().any(|known| known == name)
     }
 }
 
 /// The script that runs the probes of all these collectors. It is supervised, because local facts may be programs.
-pub fn script(collectors: &[&FactCollector], fact_path: &str, timeout_seconds: i64) -> Script {
+pub(super) fn script(collectors: &[&FactCollector], fact_path: &str, timeout_seconds: i64) -> Script {
     let prelude =
         Script::new(PRELUDE).with_var("fact_path", fact_path).with_var("seconds", timeout_seconds.to_string());
     collectors
@@ -66,39 +66,39 @@ pub fn script(collectors: &[&FactCollector], fact_path: &str, timeout_seconds: i
 }
 
 /// The output of the probes, by section name, and the environment that the task's programs get.
-pub struct FactSections {
+pub(super) struct FactSections {
     sections: IndexMap<String, String>,
     pub environment: BTreeMap<String, String>,
 }
 
 impl FactSections {
-    pub fn new(stdout: &str, environment: BTreeMap<String, String>) -> Self {
+    pub(super) fn new(stdout: &str, environment: BTreeMap<String, String>) -> Self {
         let sections = stdout.split("\0\x1e").filter_map(|section| section.split_once('\0'));
         Self { sections: sections.map(|(name, text)| (name.into(), text.trim().into())).collect(), environment }
     }
 
-    pub fn has(&self, name: &str) -> bool {
+    pub(super) fn has(&self, name: &str) -> bool {
         self.sections.contains_key(name)
     }
 
     /// The text of a section, which is empty if there is no such section.
-    pub fn text(&self, name: &str) -> &str {
+    pub(super) fn text(&self, name: &str) -> &str {
         self.sections.get(name).map_or("", String::as_str)
     }
 
     /// The sections whose names start with `prefix`, each as the rest of its name and its text.
-    pub fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    pub(super) fn with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.sections.iter().filter_map(move |(name, text)| Some((name.strip_prefix(prefix)?, text.as_str())))
     }
 
     /// The lines of a section that are a key and a value. Spaces around both, and quotes around the value, are removed.
-    pub fn pairs(&self, name: &str, separator: char) -> impl Iterator<Item = (&str, &str)> + use<'_> {
+    pub(super) fn pairs(&self, name: &str, separator: char) -> impl Iterator<Item = (&str, &str)> + use<'_> {
         let pairs = self.text(name).lines().filter_map(move |line| line.split_once(separator));
         pairs.map(|(key, value)| (key.trim(), value.trim().trim_matches(['"', '\''])))
     }
 
     /// The value of the first of [`Self::pairs`] that has this key, unless the value is empty.
-    pub fn value(&self, name: &str, separator: char, key: &str) -> Option<&str> {
+    pub(super) fn value(&self, name: &str, separator: char, key: &str) -> Option<&str> {
         self.pairs(name, separator)
             .find(|(known, _)| *known == key)
             .map(|(_, value)| value)

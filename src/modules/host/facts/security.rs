@@ -4,23 +4,24 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const SELINUX: FactCollector = FactCollector::minimal(
+pub(super) const SELINUX: FactCollector = FactCollector::minimal(
     "selinux",
     "files /sys/fs/selinux/enforce /sys/fs/selinux/policyvers /etc/selinux/config",
     selinux,
 );
 
-pub const APPARMOR: FactCollector =
+pub(super) const APPARMOR: FactCollector =
     FactCollector::minimal("apparmor", "found /sys/kernel/security/apparmor", |sections| {
         let status = if sections.has("/sys/kernel/security/apparmor") { "enabled" } else { "disabled" };
         map! { "apparmor" => map! { "status" => status } }
     });
 
-pub const FIPS: FactCollector = FactCollector::minimal("fips", "files /proc/sys/crypto/fips_enabled", |sections| {
-    map! { "fips" => sections.text("/proc/sys/crypto/fips_enabled") == "1" }
-});
+pub(super) const FIPS: FactCollector =
+    FactCollector::minimal("fips", "files /proc/sys/crypto/fips_enabled", |sections| {
+        map! { "fips" => sections.text("/proc/sys/crypto/fips_enabled") == "1" }
+    });
 
-pub const HOST_KEYS: FactCollector = FactCollector::minimal(
+pub(super) const HOST_KEYS: FactCollector = FactCollector::minimal(
     "ssh_pub_keys ssh_host_pub_keys ssh_host_key_dsa_public ssh_host_key_rsa_public ssh_host_key_ecdsa_public \
      ssh_host_key_ed25519_public",
     "files /etc/ssh/ssh_host_*_key.pub",

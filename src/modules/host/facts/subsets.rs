@@ -9,7 +9,7 @@ const UNSUPPORTED_SUBSETS: &str =
     "caps facter fibre_channel_wwn iscsi nvme ohai system_capabilities system_capabilities_enforced";
 
 /// Selects the minimal collectors unless they are excluded, the requested ones, and the ones that these depend on.
-pub fn select_collectors(subsets: &[String]) -> Result<Vec<&'static FactCollector>> {
+pub(super) fn select_collectors(subsets: &[String]) -> Result<Vec<&'static FactCollector>> {
     let words = || subsets.iter().map(|subset| subset.trim());
     let requested: Vec<_> = words().filter(|word| !word.starts_with('!')).collect();
     requested.iter().try_for_each(|name| validate_subset(name))?;

@@ -4,7 +4,7 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::Map;
 
-pub const USER: FactCollector = FactCollector::minimal(
+pub(super) const USER: FactCollector = FactCollector::minimal(
     "user user_id user_uid user_gid user_gecos user_dir user_shell real_user_id effective_user_id effective_group_ids",
     r#"part id; id
 name=${LOGNAME:-${USER:-$(id -un)}}
@@ -13,7 +13,7 @@ part account; getent passwd "$name" || grep "^$name:" /etc/passwd || getent pass
     user,
 );
 
-pub const ENV: FactCollector =
+pub(super) const ENV: FactCollector =
     FactCollector::minimal("env", "", |sections| map! { "env" => Map::from_iter(&sections.environment) });
 
 fn user(sections: &FactSections) -> Map {

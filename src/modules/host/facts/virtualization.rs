@@ -6,18 +6,18 @@ use super::probe::{FactCollector, FactSections};
 use crate::map;
 use crate::value::{Map, Value};
 
-pub const VIRTUAL: FactCollector = FactCollector::optional(
+pub(super) const VIRTUAL: FactCollector = FactCollector::optional(
     "virtual virtualization_type virtualization_role virtualization_tech_guest virtualization_tech_host",
-    r#"files /proc/1/cgroup /run/systemd/container
+    r"files /proc/1/cgroup /run/systemd/container
 found /.dockerenv /run/.containerenv /proc/xen /dev/kvm /dev/vboxdrv
 part container; tr '\0' '\n' </proc/1/environ | grep '^container='
-part maker; (cd /sys/devices/virtual/dmi/id && cat product_name sys_vendor bios_vendor)"#,
+part maker; (cd /sys/devices/virtual/dmi/id && cat product_name sys_vendor bios_vendor)",
     virtualization,
 );
 
 /// Compares `/` with the root directory of process 1, which only root can inspect. For other users, the inode number of
 /// `/` reveals a chroot on most file systems.
-pub const CHROOT: FactCollector = FactCollector::optional(
+pub(super) const CHROOT: FactCollector = FactCollector::optional(
     "chroot is_chroot",
     "part roots; stat -L -c %d:%i / /proc/1/root/.; part root-type; stat -f -c %T /",
     chroot,

@@ -165,7 +165,7 @@ impl<'a> KeyLine<'a> {
             && self.options().sorted().eq(other.options().sorted())
     }
 
-    fn to_line(&self) -> String {
+    fn to_line(self) -> String {
         let line = format!("{} {} {} {}\n", self.options().join(","), self.algorithm, self.data, self.comment);
         line.trim_start().to_owned()
     }
@@ -200,7 +200,7 @@ fn edit_keys(args: &Args, key_lines: &str, old: &str) -> Result<Option<String>> 
     let kept = old.lines().filter(should_keep).collect_vec();
     let is_kept =
         |key: &KeyLine| kept.iter().filter_map(|line| KeyLine::parse(line)).any(|found| found.is_equivalent(key));
-    let added = keys.iter().filter(|key| is_present && !is_kept(key)).map(KeyLine::to_line).collect_vec();
+    let added = keys.iter().filter(|key| is_present && !is_kept(key)).map(|line| line.to_line()).collect_vec();
     if added.is_empty() && kept.len() == old.lines().count() {
         return Ok(None);
     }

@@ -114,7 +114,9 @@ async fn observe_on_host(args: &Args, context: &Context, host: &HostReader, src:
         return Ok(Observed::File(FileCopy { stats, source, origin }));
     }
     // The contents are read only if the file changes, because only the diff and the undo need them.
-    requests.iter_mut().for_each(|request| *request = request.clone().with_content(MAX_UNDO_SIZE));
+    for request in &mut requests {
+        *request = request.clone().with_content(MAX_UNDO_SIZE);
+    }
     let stats = super::stat_paths(args, context, host, &requests).await?;
     Ok(Observed::File(FileCopy { source: FileSource::from_host(stats.entries[2].resolved())?, stats, origin }))
 }

@@ -157,7 +157,7 @@ impl DirectoryCopy {
                     planner.ensure_file(path_state, source, &desired, &write_options)?;
                 }
                 SourceItem::Link(target) => {
-                    planner.ensure_symlink(entry.unresolved(), target, &with_mode(None), &no_times)?
+                    planner.ensure_symlink(entry.unresolved(), target, &with_mode(None), &no_times)?;
                 }
             }
         }

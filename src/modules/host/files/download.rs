@@ -18,7 +18,7 @@ use crate::shell::files::{PathState, StatRequest, StatResults};
 use crate::value::{Map, Result};
 
 /// The state of a task's `dest`, and the content to put there, if any.
-pub struct Download {
+pub(crate) struct Download {
     stats: StatResults,
     source: Option<FileSource>,
     /// Keeps the temporary file alive until the task ends.
@@ -26,21 +26,21 @@ pub struct Download {
 }
 
 impl Download {
-    pub const PARAMS: &[Param] = options::ATTRIBUTE_PARAMS;
+    pub(crate) const PARAMS: &[Param] = options::ATTRIBUTE_PARAMS;
 
     /// Observes `dest`. The download has no content yet.
-    pub async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Self> {
+    pub(crate) async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Self> {
         let request = StatRequest::new(options::required_path(args, "dest")?);
         Ok(Self { stats: stat_paths(args, context, host, &[request]).await?, source: None, _file: None })
     }
 
     /// The state of `dest`, after following links.
-    pub fn dest_state(&self) -> &PathState {
+    pub(crate) fn dest_state(&self) -> &PathState {
         self.stats.entries[0].resolved()
     }
 
     /// Takes the content from a temporary file on the controller. If `dest` is a directory, the new file gets `name`.
-    pub async fn with_temp_file(
+    pub(crate) async fn with_temp_file(
         self,
         file: TempPath,
         name: &str,
@@ -56,7 +56,12 @@ impl Download {
     }
 
     /// Takes the content from another file on the host.
-    pub async fn with_host_file(self, path: &Path, name: &str, task: (&Args, &Context, &HostReader)) -> Result<Self> {
+    pub(crate) async fn with_host_file(
+        self,
+        path: &Path,
+        name: &str,
+        task: (&Args, &Context, &HostReader),
+    ) -> Result<Self> {
         let (_, _, host) = task;
         let original = host.files().stat(&[StatRequest::literal(path).with_sha1()], None, None).await?;
         self.with_source(FileSource::from_host(original.entries[0].resolved())?, name, task).await
@@ -75,7 +80,7 @@ impl Download {
     }
 
     /// Plans the write. Without content, only the attributes are set. `field` is the result field for the file's path.
-    pub fn plan(&self, args: &Args, field: &str, mut result: Map) -> Result<Plan<HostOperation>> {
+    pub(crate) fn plan(&self, args: &Args, field: &str, mut result: Map) -> Result<Plan<HostOperation>> {
         let entry = &self.stats.entries[0];
         let desired = DesiredAttributes::from_args(args)?;
         let mut planner = FilePlanner::new(&self.stats);

@@ -151,7 +151,9 @@ impl IniEdit {
         }
         let mut missing = missing.into_iter().map(|value| self.format_line(option, value));
         if self.is_exclusive && !self.allows_no_value {
-            other_lines.into_iter().for_each(|index| lines[index] = missing.next().unwrap_or_default());
+            for index in other_lines.into_iter() {
+                lines[index] = missing.next().unwrap_or_default();
+            }
         }
         let is_significant =
             |index: &usize| !lines[*index].trim().is_empty() && !lines[*index].trim_start().starts_with(['#', ';']);

@@ -12,7 +12,7 @@ use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{StatResults, WriteOptions};
-use crate::ssh::names_host;
+use crate::ssh::host_field_matches;
 use crate::value::{Error, Map, Result};
 
 pub(super) struct KnownHosts;
@@ -103,7 +103,7 @@ fn edit_keys(args: &Args, old: &str) -> Result<String> {
     let name = args.required_text("name").to_lowercase();
     let is_present = args.text("state") == Some("present");
     let hash_host = args.flag("hash_host");
-    let is_for_host = |line: &HostKeyLine| names_host(line.hosts, &name);
+    let is_for_host = |line: &HostKeyLine| host_field_matches(line.hosts, &name);
     let keys = args.required_text("key").lines().filter_map(HostKeyLine::parse).collect_vec();
     if (is_present || non_empty_text(args, "key").is_some()) && !keys.iter().any(is_for_host) {
         return Err(Error::new(format!("`key` has no line for `{name}`")).hint("write it as `HOST ALGORITHM KEY`"));

@@ -103,7 +103,9 @@ fn search_lines(args: &Args, lines: &[String]) -> Result<Option<Vec<usize>>> {
 fn remove_lines(args: &Args, lines: &mut [String]) -> Result<usize> {
     let exact = || (0..lines.len()).filter(|index| is_line(&lines[*index], args.required_text("line"))).collect();
     let indexes = search_lines(args, lines)?.unwrap_or_else(exact);
-    indexes.iter().for_each(|index| lines[*index].clear());
+    for index in &indexes {
+        lines[*index].clear();
+    }
     Ok(indexes.len())
 }
 

@@ -37,7 +37,7 @@ use crate::value::Result;
 pub(super) use download::Download;
 use options::DesiredAttributes;
 
-pub const MODULES: &[ModuleEntry] = &[
+pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<FileModuleAdapter<assemble::Assemble>>(),
     ModuleEntry::module::<FileModuleAdapter<authorized_key::AuthorizedKey>>(),
     ModuleEntry::reading_ahead::<FileModuleAdapter<blockinfile::BlockInFile>>(),

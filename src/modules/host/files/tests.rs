@@ -81,9 +81,9 @@ async fn stored_changes_can_be_undone() -> Result<()> {
 #[tokio::test]
 async fn an_unpacked_archive_can_be_undone() -> Result<()> {
     let directory = tempfile::tempdir().expect("a temporary directory");
-    let setup = r#"set -e; mkdir -p in/new/sub in/was-file out; echo a | tee in/changed in/same in/new/sub/file >out/same
+    let setup = r"set -e; mkdir -p in/new/sub in/was-file out; echo a | tee in/changed in/same in/new/sub/file >out/same
         echo b | tee out/changed >out/was-file; ln -s same in/link; chmod 700 in/same; chmod 555 in/new/sub
-        tar -cf all.tar -C in .; chmod 755 in/new/sub"#;
+        tar -cf all.tar -C in .; chmod 755 in/new/sub";
     let shell = shell_in(directory.path(), setup).await?;
     let files = HostFiles { host: "here", shell: &shell, simulated: None, prefetch: None };
     let stats = files.stat(&[StatRequest::new("out").with_content(99).with_listing()], None, None).await?;

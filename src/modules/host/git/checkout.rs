@@ -6,7 +6,7 @@ use crate::contract::Args;
 use crate::value::{Error, Result};
 
 /// The commit and the branch that the `version` option asks for.
-pub struct ResolvedVersion<'a> {
+pub(super) struct ResolvedVersion<'a> {
     version: &'a str,
     /// `None` if the commit is known only after a fetch.
     pub commit: Option<String>,
@@ -17,7 +17,7 @@ pub struct ResolvedVersion<'a> {
 }
 
 impl<'a> ResolvedVersion<'a> {
-    pub fn resolve(args: &'a Args, state: &CloneState) -> Result<Self> {
+    pub(super) fn resolve(args: &'a Args, state: &CloneState) -> Result<Self> {
         let version = args.required_text("version");
         let from_remote = |reference: String, branch: Option<&str>| {
             let commit = Some(state.remote_refs.get(&reference)?.clone());
@@ -46,12 +46,12 @@ impl<'a> ResolvedVersion<'a> {
         Ok(Self { version, commit, branch, reference: None })
     }
 
-    pub fn revision(&self) -> &str {
+    pub(super) fn revision(&self) -> &str {
         self.commit.as_deref().unwrap_or(self.version)
     }
 
     /// The arguments of each git command that brings the clone to this version.
-    pub fn checkout_commands(&self, args: &Args, git: &GitRunner, state: &CloneState) -> Vec<Vec<String>> {
+    pub(super) fn checkout_commands(&self, args: &Args, git: &GitRunner, state: &CloneState) -> Vec<Vec<String>> {
         let remote = args.required_text("remote");
         let refspec = args.text("refspec").filter(|refspec| !refspec.is_empty());
         // `depth` needs a reference or a refspec, because a commit that is given by its hash may be anywhere in
@@ -105,7 +105,7 @@ impl<'a> ResolvedVersion<'a> {
 ///
 /// There is no undo for a checkout that discards edits, because those cannot be restored. Nor is there one for a new
 /// clone, because the user may have put files in it since.
-pub fn undo_commands(args: &Args, state: &CloneState, resolved: &ResolvedVersion) -> Option<Vec<Vec<String>>> {
+pub(super) fn undo_commands(args: &Args, state: &CloneState, resolved: &ResolvedVersion) -> Option<Vec<Vec<String>>> {
     let commit = state.commit.as_ref().filter(|_| !state.has_local_edits)?;
     let url = state.url.as_ref().filter(|_| state.has_different_url());
     let restore_url = url.map(|url| to_strings(&["remote", "set-url", args.required_text("remote"), url]));

@@ -7,7 +7,7 @@ mod state;
 mod tests;
 
 use checkout::ResolvedVersion;
-pub use program::GitCommands;
+pub(super) use program::GitCommands;
 use program::GitRunner;
 use state::CloneState;
 
@@ -52,9 +52,9 @@ const PARAMS: &[Param] = &[
     Param::new("separate_git_dir", ParamKind::Text, USE_GIT_HINT).unsupported(),
 ];
 
-pub struct Git;
+pub(super) struct Git;
 
-pub struct Observed {
+pub(super) struct Observed {
     subject: Subject,
     git: GitRunner,
     state: CloneState,

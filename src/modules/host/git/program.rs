@@ -22,7 +22,7 @@ const STEP_SCRIPT: &str = r#"if [ "$1" = clone ]; then "$git_program" "$@"; else
 
 /// How to run git for one clone on a host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GitRunner {
+pub(crate) struct GitRunner {
     #[serde(rename = "folder")]
     pub directory: String,
     program: String,
@@ -32,7 +32,7 @@ pub struct GitRunner {
 }
 
 impl GitRunner {
-    pub async fn from_args(args: &Args, host: &HostReader) -> Result<Self> {
+    pub(crate) async fn from_args(args: &Args, host: &HostReader) -> Result<Self> {
         let umask = match args.get("umask").filter(|umask| !umask.is_null()) {
             None => Some(None),
             Some(Value::Text(digits)) => i64::from_str_radix(digits, 8).ok().map(Some),
@@ -57,7 +57,7 @@ impl GitRunner {
         })
     }
 
-    pub fn script(&self) -> Script {
+    pub(crate) fn script(&self) -> Script {
         let script =
             Script::new(PRELUDE).with_var("git_folder", &self.directory).with_var("git_program", &self.program);
         script.with_var("git_umask", &self.umask).with_var("git_ssh", &self.ssh).supervised()
@@ -66,14 +66,14 @@ impl GitRunner {
 
 /// A sequence of git commands. Each step holds the arguments of one command.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct GitCommands {
+pub(crate) struct GitCommands {
     pub git: GitRunner,
     pub steps: Vec<Vec<String>>,
 }
 
 impl GitCommands {
     /// Runs the commands in one round trip, up to the first that fails. Returns the commit that is then checked out.
-    pub async fn run(&self, shell: &Shell) -> Result<String> {
+    pub(crate) async fn run(&self, shell: &Shell) -> Result<String> {
         let step = |words| Script::new(STEP_SCRIPT).args(words).then(Script::new("[ $? = 0 ] || exit"));
         let script = self.steps.iter().map(step).fold(self.git.script(), Script::then);
         let stdout = shell.run(&script.then(Script::new("here rev-parse HEAD"))).await?.into_stdout();

@@ -33,7 +33,7 @@ fi
 "$git_ask" ls-remote --symref -- "$git_repo" HEAD 'refs/heads/*' "$git_version" "$git_version^{}""#;
 
 #[derive(Default)]
-pub struct CloneState {
+pub(super) struct CloneState {
     /// The URL that the task gives. A directory on the host becomes a `file://` URL, so that `depth` works.
     pub repo: String,
     pub exists: bool,
@@ -52,11 +52,11 @@ pub struct CloneState {
 }
 
 impl CloneState {
-    pub async fn observe(args: &Args, git: &GitRunner, host: &HostReader) -> Result<Self> {
+    pub(super) async fn observe(args: &Args, git: &GitRunner, host: &HostReader) -> Result<Self> {
         Ok(Self::parse(&host.probe(&Self::script(args, git)).await?.into_stdout()?))
     }
 
-    pub fn script(args: &Args, git: &GitRunner) -> Script {
+    pub(super) fn script(args: &Args, git: &GitRunner) -> Script {
         let flag = |name| if args.flag(name) { "yes" } else { "" };
         let probe = Script::new(STATE_SCRIPT)
             .with_var("git_repo", args.required_text("repo"))
@@ -67,7 +67,7 @@ impl CloneState {
         git.script().then(probe)
     }
 
-    pub fn parse(stdout: &[u8]) -> Self {
+    pub(super) fn parse(stdout: &[u8]) -> Self {
         let mut state = Self::default();
         for (value, name) in String::from_utf8_lossy(stdout).lines().filter_map(|line| line.rsplit_once('\t')) {
             let non_empty = Some(value.to_owned()).filter(|value| !value.is_empty());
@@ -91,18 +91,18 @@ impl CloneState {
         state
     }
 
-    pub fn has_different_url(&self) -> bool {
+    pub(super) fn has_different_url(&self) -> bool {
         let normalize = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
         self.exists && self.url.as_deref().map(normalize) != Some(normalize(&self.repo))
     }
 
     /// Whether the task has work to do even if the right commit is checked out.
-    pub fn needs_repair(&self) -> bool {
+    pub(super) fn needs_repair(&self) -> bool {
         self.has_local_edits || self.has_stale_submodules || self.has_different_url()
     }
 
     /// The clone's current state as the text of a diff.
-    pub fn diff_text(&self) -> String {
+    pub(super) fn diff_text(&self) -> String {
         let mut text =
             self.commit.as_ref().map(|commit| head_diff_text(commit, self.branch.as_deref())).unwrap_or_default();
         text += &self.url_diff_line(self.url.as_deref().unwrap_or_default());
@@ -111,12 +111,12 @@ impl CloneState {
     }
 
     /// The diff line for a URL, without its credentials. It is empty if the remote's URL does not change.
-    pub fn url_diff_line(&self, url: &str) -> String {
+    pub(super) fn url_diff_line(&self, url: &str) -> String {
         let url = crate::http::url::split_credentials(url).0;
         if self.has_different_url() { format!("remote {url}\n") } else { String::new() }
     }
 }
 
-pub fn head_diff_text(commit: &str, branch: Option<&str>) -> String {
+pub(super) fn head_diff_text(commit: &str, branch: Option<&str>) -> String {
     format!("commit {commit}\n") + &branch.map(|branch| format!("branch {branch}\n")).unwrap_or_default()
 }

@@ -39,9 +39,9 @@ const READ_SCRIPT: &str = r#"has crontab
 part "$3"
 if [ "$file" ] || command -v crontab >/dev/null; then show || exit; fi"#;
 
-pub struct Cron;
+pub(super) struct Cron;
 
-pub struct Observed {
+pub(super) struct Observed {
     snapshot: SystemSnapshot,
     /// The path of `cron_file`. It is empty for a user's crontab.
     file: String,

@@ -5,29 +5,29 @@ use itertools::Itertools;
 const NAME_PREFIX: &str = "#Ansible: ";
 
 /// The lines of a crontab.
-pub struct Crontab(Vec<String>);
+pub(super) struct Crontab(Vec<String>);
 
 impl Crontab {
-    pub fn new(text: &str) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         Self(text.lines().map(str::to_owned).collect())
     }
 
     /// The crontab's text. It ends with a line break, because cron ignores a last line that has none.
-    pub fn text(&self) -> String {
+    pub(super) fn text(&self) -> String {
         let text = self.0.join("\n");
         if text.trim().is_empty() { String::new() } else { format!("{}\n", text.trim_end_matches('\n')) }
     }
 
-    pub fn job_names(&self) -> Vec<&str> {
+    pub(super) fn job_names(&self) -> Vec<&str> {
         self.0.iter().filter_map(|line| line.strip_prefix(NAME_PREFIX)).collect()
     }
 
-    pub fn variable_names(&self) -> Vec<&str> {
+    pub(super) fn variable_names(&self) -> Vec<&str> {
         self.0.iter().filter_map(|line| variable_name(line)).collect()
     }
 
     /// Adds or replaces the job of this name. If the same line is already there without a name, it gets this name.
-    pub fn set_job(&mut self, name: &str, job: &str) {
+    pub(super) fn set_job(&mut self, name: &str, job: &str) {
         let label = format!("{NAME_PREFIX}{name}");
         let labels = self.0.iter().positions(|line| *line == label).collect_vec();
         for index in labels.iter().rev().map(|index| index + 1) {
@@ -45,7 +45,7 @@ impl Crontab {
         }
     }
 
-    pub fn remove_job(&mut self, name: &str) {
+    pub(super) fn remove_job(&mut self, name: &str) {
         while let Some(index) = self.0.iter().position(|line| line.strip_prefix(NAME_PREFIX) == Some(name)) {
             let end = index + usize::from(self.is_job(index + 1));
             self.0.drain(index..=end);
@@ -56,12 +56,12 @@ impl Crontab {
         self.0.get(index).is_some_and(|line| !line.starts_with(NAME_PREFIX))
     }
 
-    pub fn variable_index(&self, variable: &str) -> Option<usize> {
+    pub(super) fn variable_index(&self, variable: &str) -> Option<usize> {
         self.0.iter().position(|line| variable_name(line) == Some(variable))
     }
 
     /// Sets a variable. If the variable is new, it is inserted at the line `index`.
-    pub fn set_variable(&mut self, name: &str, value: &str, index: usize) {
+    pub(super) fn set_variable(&mut self, name: &str, value: &str, index: usize) {
         let setting = format!("{name}=\"{value}\"");
         if self.variable_index(name).is_none() {
             self.0.insert(index, setting.clone());
@@ -69,7 +69,7 @@ impl Crontab {
         self.0.iter_mut().filter(|line| variable_name(line) == Some(name)).for_each(|line| line.clone_from(&setting));
     }
 
-    pub fn remove_variable(&mut self, name: &str) {
+    pub(super) fn remove_variable(&mut self, name: &str) {
         self.0.retain(|line| variable_name(line) != Some(name));
     }
 }

@@ -7,7 +7,7 @@ use crate::value::{Error, ErrorKind, Result};
 
 /// The manager's name, from the option `use` or else from the fact. If the play has not gathered the fact, it is
 /// gathered here, once for each machine.
-pub async fn select_manager(fact: &'static str, args: &Args, context: &Context) -> Result<String> {
+pub(super) async fn select_manager(fact: &'static str, args: &Args, context: &Context) -> Result<String> {
     if let Some(name) = args.text("use").filter(|name| *name != "auto") {
         return Ok(name.rsplit('.').next().unwrap_or(name).to_lowercase());
     }
@@ -27,6 +27,6 @@ pub async fn select_manager(fact: &'static str, args: &Args, context: &Context) 
     Ok(found)
 }
 
-pub fn unsupported(what: impl std::fmt::Display) -> Error {
+pub(super) fn unsupported(what: impl std::fmt::Display) -> Error {
     Error::of_kind(ErrorKind::Unsupported, format!("runbook does not support {what}"))
 }

@@ -9,12 +9,12 @@ mod packages;
 mod services;
 mod snapshot;
 
-pub use operation::SystemOperation;
-pub use snapshot::SystemRunState;
+pub(super) use operation::SystemOperation;
+pub(super) use snapshot::SystemRunState;
 
 use crate::contract::ModuleEntry;
 
-pub const MODULES: &[ModuleEntry] = &[
+pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<accounts::Getent>(),
     ModuleEntry::module::<accounts::Group>(),
     ModuleEntry::module::<accounts::User>(),

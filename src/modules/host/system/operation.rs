@@ -13,7 +13,7 @@ use crate::value::{Error, Map, Result};
 
 /// A change to packages, services, accounts or a crontab, made by running programs on the host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SystemOperation {
+pub(crate) struct SystemOperation {
     /// The commands run in order, until one fails. A secret is only ever in a command's input, never in its arguments.
     pub commands: Vec<HostProgram>,
     /// A read-only program whose output changes when the subject's state does. A rollback uses it to detect conflicts.
@@ -28,7 +28,7 @@ pub struct SystemOperation {
 
 impl SystemOperation {
     /// Runs the commands, and returns their combined output as result fields.
-    pub async fn apply(&self, shell: &Shell) -> Result<Map> {
+    pub(crate) async fn apply(&self, shell: &Shell) -> Result<Map> {
         const RUN: &str = r#"export PATH="$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"; exec "$@""#;
         let (mut stdout, mut stderr) = (String::new(), String::new());
         for command in &self.commands {
@@ -69,7 +69,7 @@ pub(super) struct SystemChange {
 }
 
 impl ManagedResource {
-    pub fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
+    pub(super) fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
         let operation = |commands, simulated, dependents| {
             HostOperation::System(SystemOperation { commands, probe: self.probe.clone(), simulated, dependents })
         };

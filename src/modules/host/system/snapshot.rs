@@ -19,7 +19,7 @@ has() { for program; do command -v "$program" >/dev/null && part "has/$program";
 
 /// The state that the system modules keep about one machine for the whole run.
 #[derive(Default)]
-pub struct SystemRunState {
+pub(crate) struct SystemRunState {
     /// The sections that the simulated changes would have produced, by name.
     simulated: Mutex<BTreeMap<String, String>>,
     /// Whether check mode has simulated any change to the machine.
@@ -33,7 +33,7 @@ pub struct SystemRunState {
 
 impl SystemRunState {
     /// Records a change that check mode did not make, so that later snapshots include it.
-    pub fn simulate(&self, operation: &HostOperation) {
+    pub(crate) fn simulate(&self, operation: &HostOperation) {
         self.has_simulated_changes.store(true, Ordering::Relaxed);
         if let HostOperation::System(manage) = operation {
             self.simulated.lock().extend(manage.simulated.clone());
@@ -43,7 +43,7 @@ impl SystemRunState {
 
 /// The state of a host as one probe saw it, in named sections of text.
 #[derive(Default)]
-pub struct SystemSnapshot {
+pub(crate) struct SystemSnapshot {
     host: String,
     sections: BTreeMap<String, String>,
     /// The names of the sections that come from simulated changes, not from the host.

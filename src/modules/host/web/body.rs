@@ -8,7 +8,7 @@ use crate::value::{Error, ErrorKind, Result, Value};
 const FORM_CONTENT_TYPE: &str = "application/x-www-form-urlencoded";
 
 /// Returns the body, if there is one, and the default `Content-Type`, which the task's headers may override.
-pub async fn from_args(
+pub(super) async fn from_args(
     args: &Args,
     context: &Context,
     host: &HostReader,

@@ -25,13 +25,13 @@ const ALGORITHMS: [(&str, ChecksumFn); 6] = [
 ];
 
 /// The checksum that a download must have, and its algorithm.
-pub struct Checksum {
+pub(super) struct Checksum {
     algorithm: (&'static str, ChecksumFn),
     pub expected: String,
 }
 
 impl Checksum {
-    pub async fn from_args(args: &Args, context: &Context, host: &HostReader) -> Result<Option<Self>> {
+    pub(super) async fn from_args(args: &Args, context: &Context, host: &HostReader) -> Result<Option<Self>> {
         let Some(given) = args.text("checksum").filter(|checksum| !checksum.is_empty()) else { return Ok(None) };
         let (name, value) = given.split_once(':').ok_or_else(|| Error::new("`checksum` must be `algorithm:value`"))?;
         let unknown =
@@ -54,13 +54,13 @@ impl Checksum {
     }
 
     /// Computes the checksum of a file on the controller.
-    pub fn compute_on_controller(&self, path: &Path) -> Result<String> {
+    pub(super) fn compute_on_controller(&self, path: &Path) -> Result<String> {
         let checksum = tokio::task::block_in_place(|| self.algorithm.1(&mut std::fs::File::open(path)?));
         checksum.map_err(|cause| Error::new(format!("cannot read the download: {cause}")))
     }
 
     /// Computes the checksum of a file on the host. The result is empty if the file cannot be read.
-    pub async fn compute_on_host(&self, path: &Path, host: &HostReader) -> Result<String> {
+    pub(super) async fn compute_on_host(&self, path: &Path, host: &HostReader) -> Result<String> {
         Ok(host.files().checksums(self.algorithm.0, &[path]).await?.pop().flatten().unwrap_or_default())
     }
 }

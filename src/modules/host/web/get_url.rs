@@ -25,9 +25,9 @@ const PARAMS: &[Param] = &[
         .unsupported(),
 ];
 
-pub struct GetUrl;
+pub(crate) struct GetUrl;
 
-pub struct Observed {
+pub(crate) struct Observed {
     result: Map,
     download: Download,
     /// Whether the server answered 304 Not Modified. As in Ansible, not even the file's attributes are set then.

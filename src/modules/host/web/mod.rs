@@ -7,5 +7,5 @@ mod get_url;
 mod request;
 mod uri;
 
-pub use get_url::GetUrl;
-pub use uri::{Uri, UriRequest};
+pub(super) use get_url::GetUrl;
+pub(super) use uri::{Uri, UriRequest};

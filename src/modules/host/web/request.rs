@@ -12,7 +12,7 @@ use crate::shell::Shell;
 use crate::shell::files::{FileContent, FileNode};
 use crate::value::{Error, Result};
 
-pub const REQUEST_PARAMS: &[Param] = &[
+pub(super) const REQUEST_PARAMS: &[Param] = &[
     Param::new("url", ParamKind::Text, "The address.").required(),
     Param::new("headers", ParamKind::Map, "Headers to send."),
     Param::new("unredirected_headers", ParamKind::List(&ParamKind::Text), "The headers that do not follow a redirect."),
@@ -42,7 +42,7 @@ pub const REQUEST_PARAMS: &[Param] = &[
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RequestSpec {
+pub(super) struct RequestSpec {
     pub method: String,
     /// The URL, without credentials.
     pub url: String,
@@ -66,7 +66,7 @@ pub struct RequestSpec {
 }
 
 impl RequestSpec {
-    pub fn new(args: &Args, context: &Context, url: &str) -> Result<Self> {
+    pub(super) fn new(args: &Args, context: &Context, url: &str) -> Result<Self> {
         let text = |name| args.text(name).filter(|value| !value.is_empty()).map(str::to_owned);
         let (url, url_credentials) = split_credentials(url.trim());
         if let Some((_, password)) = url_credentials.as_ref().and_then(|credentials| credentials.split_once(':')) {
@@ -102,7 +102,7 @@ impl RequestSpec {
     }
 
     /// Sends the request from the shell's host.
-    pub async fn send(&self, shell: &Shell) -> Result<HttpResponse> {
+    pub(super) async fn send(&self, shell: &Shell) -> Result<HttpResponse> {
         let options = HttpClientOptions { tls: self.tls.clone(), use_proxy: self.uses_proxy, timeout: self.timeout };
         let request = crate::http::HttpRequest {
             method: self.method.parse().map_err(|_| Error::new("`method` must be a single word"))?,
@@ -120,7 +120,7 @@ impl RequestSpec {
     }
 
     /// Adds `If-Modified-Since`, so that the server can answer 304 if it has nothing newer than the file.
-    pub fn set_if_modified_since(&mut self, file: &FileNode) {
+    pub(super) fn set_if_modified_since(&mut self, file: &FileNode) {
         let time = jiff::Timestamp::from_second(file.modified.seconds).ok();
         let date =
             time.and_then(|time| jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&time).ok());
@@ -128,7 +128,7 @@ impl RequestSpec {
     }
 
     /// The method and the URL, without the query, which may be secret.
-    pub fn subject_name(&self) -> String {
+    pub(super) fn subject_name(&self) -> String {
         format!("{} {}", self.method, without_query(&self.url))
     }
 }

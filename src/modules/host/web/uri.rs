@@ -47,18 +47,18 @@ const PARAMS: &[Param] = &[
     Param::new("unix_socket", ParamKind::Text, "runbook connects only over TCP").unsupported(),
 ];
 
-pub struct Uri;
+pub(crate) struct Uri;
 
 /// The request of a `uri` task, with the options that decide the task's result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct UriRequest {
+pub(crate) struct UriRequest {
     request: RequestSpec,
     /// The status codes that count as success.
     accepted: Vec<i64>,
     returns_content: bool,
 }
 
-pub enum Observed {
+pub(crate) enum Observed {
     /// The result is final: the request only reads and has been sent, or the task is skipped.
     Finished(Map),
     /// The request only reads and has been sent, and `dest` remains to be updated.
@@ -145,7 +145,7 @@ impl Module for Uri {
 
 impl UriRequest {
     /// Sends the request and returns the result fields. A request that fails has a result too, with `failed` set.
-    pub async fn send(&self, shell: &Shell) -> Result<Map> {
+    pub(crate) async fn send(&self, shell: &Shell) -> Result<Map> {
         let start = Instant::now();
         let exchange = async {
             let mut response = self.request.send(shell).await?;

@@ -68,13 +68,13 @@ fn member_key(address: &ObjectAddress) -> MemberKey {
 }
 
 impl SyncItem {
-    pub fn apply_order(&self) -> (i64, u8) {
+    pub(super) fn apply_order(&self) -> (i64, u8) {
         (self.wave, kind_rank(&self.planned.address().resource))
     }
 }
 
 impl SyncPlan {
-    pub async fn build(args: &Args, cluster: &ClusterReader, rendered: RenderedSource) -> Result<Self> {
+    pub(super) async fn build(args: &Args, cluster: &ClusterReader, rendered: RenderedSource) -> Result<Self> {
         let apply_set = ApplySet::from_args(args)?;
         let cluster = cluster.fork();
         let stored = cluster
@@ -116,7 +116,7 @@ impl SyncPlan {
     }
 
     /// Whether there is anything to do besides updating the record. Hooks run only if there is.
-    pub fn needs_sync(&self) -> bool {
+    pub(super) fn needs_sync(&self) -> bool {
         self.items.iter().any(|item| item.hook.is_none() && item.needs_write)
             || self.prune_candidates.iter().any(|leftover| leftover.keep_reason.is_none())
             || self.stored.as_ref().map_or("", |(_, record)| &record.hooks_digest) != self.hooks_digest

@@ -28,7 +28,7 @@ pub(super) enum KeepReason {
 
 impl PruneCandidate {
     /// The sort key for deletion: the reverse of the order of creation, with namespaces and CRDs last.
-    pub fn deletion_order(&self) -> (bool, Reverse<(i64, u8)>) {
+    pub(super) fn deletion_order(&self) -> (bool, Reverse<(i64, u8)>) {
         let rank = kind_rank(&self.address.resource);
         (rank == 0, Reverse((sync_wave(&self.live).unwrap_or_default(), rank)))
     }

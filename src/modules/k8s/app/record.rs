@@ -62,14 +62,14 @@ fn object_id(address: &ObjectAddress) -> String {
 
 impl AppRecord {
     /// Adds the object's kind and namespace to the record.
-    pub fn include(&mut self, address: &ObjectAddress) {
+    pub(super) fn include(&mut self, address: &ObjectAddress) {
         self.kinds.insert(group_kind(&address.resource));
         self.namespaces.extend(address.namespace.clone());
     }
 }
 
 impl ApplySet {
-    pub fn from_args(args: &Args) -> Result<Self> {
+    pub(super) fn from_args(args: &Args) -> Result<Self> {
         let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option));
         for (option, given) in [("name", name), ("namespace", namespace)] {
             let is_alphanumeric = |character: char| character.is_ascii_lowercase() || character.is_ascii_digit();
@@ -91,7 +91,7 @@ impl ApplySet {
         })
     }
 
-    pub fn parse_record(&self, secret: &Json) -> Result<AppRecord> {
+    pub(super) fn parse_record(&self, secret: &Json) -> Result<AppRecord> {
         let annotation = |name| text(&secret["metadata"]["annotations"][name]);
         if secret["metadata"]["labels"][ID] != *self.id || annotation(TOOLING) != RUNBOOK_TOOLING {
             let error = Error::new(format!("{} is not a record that this runbook can read", self.parent));
@@ -107,7 +107,7 @@ impl ApplySet {
         })
     }
 
-    pub fn record_write(&self, record: &AppRecord) -> ObjectWrite {
+    pub(super) fn record_write(&self, record: &AppRecord) -> ObjectWrite {
         let annotations = json!({
             TOOLING: RUNBOOK_TOOLING,
             KINDS: record.kinds.iter().join(","),
@@ -124,30 +124,30 @@ impl ApplySet {
         )
     }
 
-    pub fn selector(&self) -> Result<LabelSelector> {
+    pub(super) fn selector(&self) -> Result<LabelSelector> {
         LabelSelector::parse(&[format!("{PART_OF}={}", self.id)])
     }
 
     /// Adds the label and the annotations that mark an object as a member of this app.
-    pub fn mark_as_member(&self, address: &ObjectAddress, object: &mut Json) {
+    pub(super) fn mark_as_member(&self, address: &ObjectAddress, object: &mut Json) {
         let annotations = json!({APP: self.app, OBJECT: object_id(address)});
         json_patch::merge(object, &json!({"metadata": {"labels": {PART_OF: self.id}, "annotations": annotations}}));
     }
 
     /// The write that removes the membership label and annotations, so that the object belongs to no app.
-    pub fn release_write(address: &ObjectAddress) -> ObjectWrite {
+    pub(super) fn release_write(address: &ObjectAddress) -> ObjectWrite {
         let patch = json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}});
         ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch })
     }
 
     /// Whether the object is a member of this app. The label alone is not proof, because controllers and people copy
     /// labels.
-    pub fn owns(&self, address: &ObjectAddress, live: &Json) -> bool {
+    pub(super) fn owns(&self, address: &ObjectAddress, live: &Json) -> bool {
         live["metadata"]["labels"][PART_OF] == *self.id
             && live["metadata"]["annotations"][OBJECT] == *object_id(address)
     }
 
-    pub fn reject_if_owned_by_other_app(&self, address: &ObjectAddress, live: &Json) -> Result<()> {
+    pub(super) fn reject_if_owned_by_other_app(&self, address: &ObjectAddress, live: &Json) -> Result<()> {
         let Some(id) = live["metadata"]["labels"][PART_OF].as_str().filter(|id| *id != self.id) else { return Ok(()) };
         let owner = live["metadata"]["annotations"][APP].as_str().unwrap_or(id);
         Err(Error::new(format!("{address} belongs to another app, `{owner}`"))

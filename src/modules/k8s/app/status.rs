@@ -42,7 +42,7 @@ pub(super) async fn fill_status(plan: &SyncPlan, cluster: &ClusterReader, is_syn
         Some(UNFINISHED) => differences.push("the last sync did not finish".into()),
         Some(digest) if digest != plan.hooks_digest => differences.push("its hooks have changed".into()),
         None if differences.is_empty() && !is_synced && plan.needs_sync() => {
-            differences.push("its hooks have not run".into())
+            differences.push("its hooks have not run".into());
         }
         _ => {}
     }

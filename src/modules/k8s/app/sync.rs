@@ -10,9 +10,10 @@ use super::is_removal;
 use super::plan::{MAX_CONCURRENT_REQUESTS, SyncItem, SyncPlan};
 use super::prune::{KeepReason, contains_object};
 use super::record::{AppRecord, ApplySet, UNFINISHED};
-use crate::cluster::{Deadline, Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
+use crate::cluster::{Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
 use crate::contract::ChangeSession;
 use crate::contract::{Args, Change, Subject};
+use crate::controller::Deadline;
 use crate::modules::k8s::hidden_fields::HiddenFields;
 use crate::modules::k8s::options::wait_deadline;
 use crate::modules::k8s::planned_write::PlannedWrite;
@@ -183,7 +184,9 @@ impl AppSyncer<'_> {
             closing_record.include(address);
         }
         let mut opening_record = closing_record.clone();
-        prune_candidates.iter().for_each(|leftover| opening_record.include(&leftover.address));
+        for leftover in prune_candidates {
+            opening_record.include(&leftover.address);
+        }
         if self.runs_hooks && !closing_record.hooks_digest.is_empty() {
             opening_record.hooks_digest = UNFINISHED.into();
         }

@@ -22,7 +22,7 @@ pub(super) struct ArgoEnvironment<'a> {
 
 impl ArgoEnvironment<'_> {
     /// The local directory that `repos` gives for a repository's URL, if any.
-    pub fn local_checkout(&self, url: &str) -> Result<Option<PathBuf>> {
+    pub(super) fn local_checkout(&self, url: &str) -> Result<Option<PathBuf>> {
         let normalize_url = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_lowercase();
         let found = self
             .args
@@ -35,7 +35,7 @@ impl ArgoEnvironment<'_> {
     }
 
     /// The root directory of the repository: its local checkout, or else a fetched one.
-    pub async fn repository_root(&self, url: &str, revision: &str) -> Result<PathBuf> {
+    pub(super) async fn repository_root(&self, url: &str, revision: &str) -> Result<PathBuf> {
         let revision = if revision.is_empty() { "HEAD" } else { revision };
         match self.local_checkout(url)? {
             Some(directory) => Ok(directory),
@@ -45,7 +45,7 @@ impl ArgoEnvironment<'_> {
 
     /// The entries of `clusters`. One with a `context` and no `server` gets a `context://` URL, which only identifies
     /// it.
-    pub fn listed_clusters(&self) -> Vec<Json> {
+    pub(super) fn listed_clusters(&self) -> Vec<Json> {
         let mut clusters = self.args.list("clusters").iter().map(Value::to_json).collect_vec();
         for cluster in
             clusters.iter_mut().filter(|cluster| cluster["server"].is_null() && !cluster["context"].is_null())
@@ -56,7 +56,7 @@ impl ArgoEnvironment<'_> {
     }
 
     /// The listed clusters, and the task's own cluster as `in-cluster` unless a listed one has its URL.
-    pub fn clusters(&self) -> Vec<Json> {
+    pub(super) fn clusters(&self) -> Vec<Json> {
         let mut clusters = self.listed_clusters();
         if !clusters.iter().any(|cluster| cluster["server"] == IN_CLUSTER_SERVER) {
             clusters.push(json!({"name": IN_CLUSTER_NAME, "server": IN_CLUSTER_SERVER}));
@@ -65,7 +65,7 @@ impl ArgoEnvironment<'_> {
     }
 
     /// The connection options with which `k8s_app` reaches an Application's destination.
-    pub fn auth_options(&self, destination: &Json) -> Result<Map> {
+    pub(super) fn auth_options(&self, destination: &Json) -> Result<Map> {
         let (key, wanted) = match (text(&destination["server"]), text(&destination["name"])) {
             ("", "") => return Err(Error::new("its destination has no `server` and no `name`")),
             (server, "") => ("server", server),

@@ -62,7 +62,7 @@ pub(super) async fn generate_applications(set: &Json, environment: &ArgoEnvironm
 fn merge_non_empty(base: &mut Json, overrides: &Json) {
     match overrides {
         Json::Object(fields) if base.is_object() => {
-            fields.iter().for_each(|(key, inner)| merge_non_empty(&mut base[key], inner))
+            fields.iter().for_each(|(key, inner)| merge_non_empty(&mut base[key], inner));
         }
         _ if overrides.is_null() || overrides == "" => {}
         _ => base.clone_from(overrides),

@@ -25,12 +25,12 @@ pub(super) enum AppSetSyntax {
 
 impl AppSetSyntax {
     /// Converts nested parameters to the form that this syntax reads.
-    pub fn parameters(self, nested: Json) -> Json {
+    pub(super) fn parameters(self, nested: Json) -> Json {
         if self == Self::Go { nested } else { flatten(&nested) }
     }
 
     /// Renders every string in `value`, including the keys of mappings.
-    pub fn render(self, value: &Json, parameters: &Json) -> Result<Json> {
+    pub(super) fn render(self, value: &Json, parameters: &Json) -> Result<Json> {
         Ok(match value {
             Json::String(text) => self.render_text(text, parameters)?.into(),
             Json::Array(items) => items.iter().map(|item| self.render(item, parameters)).collect::<Result<_>>()?,
@@ -73,7 +73,7 @@ pub(super) fn flatten(nested: &Json) -> Json {
         match value {
             Json::Object(fields) => fields.iter().for_each(|(key, inner)| add(&child_path(key), inner, flat)),
             Json::Array(items) => {
-                items.iter().enumerate().for_each(|(index, inner)| add(&child_path(&index), inner, flat))
+                items.iter().enumerate().for_each(|(index, inner)| add(&child_path(&index), inner, flat));
             }
             scalar => flat[path] = scalar_text(scalar).into(),
         }

@@ -16,11 +16,11 @@ pub(super) struct HelmCall {
 }
 
 impl HelmCall {
-    pub fn new(helm: &HelmReader, subject: String, call: HelmCommand, is_needed: bool) -> Self {
+    pub(super) fn new(helm: &HelmReader, subject: String, call: HelmCommand, is_needed: bool) -> Self {
         Self { subject, result: helm.result_if_not_run(&call), call, is_needed }
     }
 
-    pub fn plan(&self) -> Plan<HelmCommand> {
+    pub(super) fn plan(&self) -> Plan<HelmCommand> {
         let change = || Change {
             subject: Subject::on_controller(&self.subject),
             effect: Effect::Opaque,

@@ -24,7 +24,7 @@ pub(in crate::modules) struct ChartSource {
 
 /// A repository that `helm repo list` reports.
 #[derive(Deserialize)]
-pub struct KnownRepository {
+pub(crate) struct KnownRepository {
     pub name: String,
     pub url: String,
 }

@@ -21,16 +21,16 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The target of every Helm module. With `NEEDS_CLUSTER` it connects to a cluster. With `EDITS_SETTINGS`, check mode
 /// works on a copy of Helm's configuration.
-pub struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool>(HelmReader);
+pub(crate) struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool>(HelmReader);
 /// The target of the modules that manage or read releases in a cluster.
-pub type ReleaseTarget = HelmTarget<true, false>;
+pub(crate) type ReleaseTarget = HelmTarget<true, false>;
 /// The target of the modules that change Helm's repositories or registry credentials.
 pub(super) type HelmConfigTarget = HelmTarget<false, true>;
 /// The target of the modules that need no cluster and do not change Helm's repositories or registry credentials.
 pub(super) type LocalHelm = HelmTarget<false, false>;
 
 /// A handle to Helm that runs only commands which change neither the cluster nor the user's files.
-pub struct HelmReader {
+pub(crate) struct HelmReader {
     helm: HelmCli,
     cluster: Option<cluster::ClusterReader>,
     /// The chart reference to pass to Helm: `chart_ref`, or its replacement from `prepare_chart`.
@@ -144,20 +144,20 @@ fn resolve_access(args: &Args, context: &Context) -> Result<ClusterAccess> {
 }
 
 impl HelmReader {
-    pub fn directory(&self) -> &Path {
+    pub(crate) fn directory(&self) -> &Path {
         self.helm.directory()
     }
 
-    pub fn cluster(&self) -> Option<&cluster::ClusterReader> {
+    pub(crate) fn cluster(&self) -> Option<&cluster::ClusterReader> {
         self.cluster.as_ref()
     }
 
-    pub async fn is_helm_4(&self) -> Result<bool> {
+    pub(crate) async fn is_helm_4(&self) -> Result<bool> {
         self.helm.is_v4_or_later().await
     }
 
     /// Fails if one of `options` is set and this is Helm 3.
-    pub async fn require_helm_4(&self, args: &Args, options: &[&str]) -> Result<()> {
+    pub(crate) async fn require_helm_4(&self, args: &Args, options: &[&str]) -> Result<()> {
         match options.iter().find(|name| args.get(name).is_some_and(Value::is_truthy)) {
             Some(name) if !self.is_helm_4().await? => {
                 Err(Error::new(format!("`{name}` needs Helm 4, and this is Helm 3")).at(args.location(name)))
@@ -167,12 +167,16 @@ impl HelmReader {
     }
 
     /// The result fields for a command that is not run.
-    pub fn result_if_not_run(&self, call: &HelmCommand) -> Map {
+    pub(crate) fn result_if_not_run(&self, call: &HelmCommand) -> Map {
         HelmOutput { command: self.helm.display_command(call), ..HelmOutput::default() }.result_fields()
     }
 
     /// Reads the release that the task names, with its content, if it is in one of `states`.
-    pub async fn release(&self, args: &Args, states: &[&str]) -> Result<Option<(ListedRelease, ReleaseDetails)>> {
+    pub(crate) async fn release(
+        &self,
+        args: &Args,
+        states: &[&str],
+    ) -> Result<Option<(ListedRelease, ReleaseDetails)>> {
         let Some(listed) = self.find_task_release(args, states).await? else { return Ok(None) };
         let release = self.read_revision(&listed).await?;
         Ok(Some((listed, release)))
@@ -182,11 +186,16 @@ impl HelmReader {
         self.find_release(args.required_text("release_name"), args.required_text("release_namespace"), states).await
     }
 
-    pub async fn find_release(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<ListedRelease>> {
+    pub(crate) async fn find_release(
+        &self,
+        name: &str,
+        namespace: &str,
+        states: &[&str],
+    ) -> Result<Option<ListedRelease>> {
         self.helm.find_release(name, namespace, states).await
     }
 
-    pub async fn read_revision(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
+    pub(crate) async fn read_revision(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
         match (self.helm.release(listed).await, &self.cluster) {
             // Helm 4 also looks up the release's objects, so it fails if the CRD of one has been deleted.
             (Err(failure), Some(cluster)) if stderr_of(&failure).contains("no matches for kind") => {
@@ -197,21 +206,24 @@ impl HelmReader {
     }
 
     /// A release's values, merged with its chart's defaults.
-    pub async fn all_values(&self, listed: &ListedRelease) -> Result<Json> {
+    pub(crate) async fn all_values(&self, listed: &ListedRelease) -> Result<Json> {
         self.helm.run_json(listed.command(&["get", "values"]).switch("all", true)).await
     }
 
     /// Runs an install or an upgrade as a server-side dry run, and returns the release that it would store.
-    pub async fn dry_run(&self, call: HelmCommand) -> Result<ReleaseDetails> {
+    pub(crate) async fn dry_run(&self, call: HelmCommand) -> Result<ReleaseDetails> {
         self.helm.run_json(call.option("dry-run", "server")).await
     }
 
-    pub async fn template(&self, complete: impl FnOnce(HelmCommand) -> Result<HelmCommand>) -> Result<HelmOutput> {
+    pub(crate) async fn template(
+        &self,
+        complete: impl FnOnce(HelmCommand) -> Result<HelmCommand>,
+    ) -> Result<HelmOutput> {
         self.helm.run(&complete(HelmCommand::new(&["template"]))?).await
     }
 
     /// Runs `pull` into a temporary directory, and returns that directory.
-    pub async fn pull_to_temporary_directory(&self, pull: HelmCommand) -> Result<PathBuf> {
+    pub(crate) async fn pull_to_temporary_directory(&self, pull: HelmCommand) -> Result<PathBuf> {
         let directory = self.helm.private_path("pulled");
         std::fs::create_dir(&directory)
             .map_err(|cause| Error::new(format!("cannot create a temporary directory: {cause}")))?;
@@ -219,19 +231,19 @@ impl HelmReader {
         Ok(directory)
     }
 
-    pub async fn repositories(&self) -> Result<Vec<KnownRepository>> {
+    pub(crate) async fn repositories(&self) -> Result<Vec<KnownRepository>> {
         source::list_repositories(&self.helm).await
     }
 
-    pub async fn registry_credentials(&self) -> Result<Json> {
+    pub(crate) async fn registry_credentials(&self) -> Result<Json> {
         self.helm.registry_config().await
     }
 
-    pub async fn list_plugins(&self) -> Result<HelmOutput> {
+    pub(crate) async fn list_plugins(&self) -> Result<HelmOutput> {
         self.helm.run(&HelmCommand::new(&["plugin", "list"])).await
     }
 
-    pub async fn env_path(&self, name: &str) -> Result<PathBuf> {
+    pub(crate) async fn env_path(&self, name: &str) -> Result<PathBuf> {
         self.helm.env_path(name).await
     }
 }

@@ -9,11 +9,11 @@ use crate::contract::{Reversible, UndoPlan};
 use crate::contract::{Target, UndoKind};
 use crate::value::{Error, Result};
 
-pub const UNDO: UndoKind = UndoKind::of::<ReleaseTarget>("helm");
+pub(crate) const UNDO: UndoKind = UndoKind::of::<ReleaseTarget>("helm");
 
 /// What the journal stores about one change to a release, in order to undo it.
 #[derive(Serialize, Deserialize)]
-pub struct HelmUndo {
+pub(crate) struct HelmUndo {
     pub server: String,
     pub name: String,
     pub namespace: String,

@@ -25,9 +25,9 @@ const INTERFACE_FIELDS: &[(&str, &str)] = &[
     ("forwardingModel", "type"),
 ];
 
-pub struct Eos;
+pub(super) struct EosFacts;
 
-impl PlatformFacts for Eos {
+impl PlatformFacts for EosFacts {
     const SPEC: &'static Spec = &Spec {
         names: &["arista.eos.eos_facts"],
         summary: "Gathers the facts of an EOS device: `hardware`, `interfaces` and `config`.",

@@ -13,7 +13,7 @@ const MEMORY: &str = "show memory";
 const INTERFACES: &str = "show interface";
 const LDP: &str = "show mpls ldp discovery";
 
-pub struct Frr;
+pub(super) struct Frr;
 
 impl PlatformFacts for Frr {
     const SPEC: &'static Spec = &Spec {

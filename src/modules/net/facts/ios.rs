@@ -22,9 +22,9 @@ const CDP: &str = "show cdp neighbors detail";
 
 const INTERFACE_HEADER: &str = r"^\S+ is .*line protocol";
 
-pub struct Ios;
+pub(super) struct IosFacts;
 
-impl PlatformFacts for Ios {
+impl PlatformFacts for IosFacts {
     const SPEC: &'static Spec = &Spec {
         names: &["cisco.ios.ios_facts"],
         summary: "Gathers the facts of an IOS device: `hardware`, `interfaces` and `config`.",

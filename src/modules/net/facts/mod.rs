@@ -20,9 +20,9 @@ use crate::value::{Error, Map, Result};
 
 pub(in crate::modules) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<FactsModule<frr::Frr>>(),
-    ModuleEntry::query::<FactsModule<ios::Ios>>(),
-    ModuleEntry::query::<FactsModule<eos::Eos>>(),
-    ModuleEntry::query::<FactsModule<nxos::Nxos>>(),
+    ModuleEntry::query::<FactsModule<ios::IosFacts>>(),
+    ModuleEntry::query::<FactsModule<eos::EosFacts>>(),
+    ModuleEntry::query::<FactsModule<nxos::NxosFacts>>(),
 ];
 
 const GATHER_SUBSET: Param = Param::new(

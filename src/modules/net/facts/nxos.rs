@@ -45,9 +45,9 @@ const INTERFACE_FIELDS: &[(&str, &str)] = &[
 const ADDRESS_FIELDS: &[(&str, &str)] =
     &[("eth_ip_addr", "address"), ("eth_ip_mask", "masklen"), ("svi_ip_addr", "address"), ("svi_ip_mask", "masklen")];
 
-pub struct Nxos;
+pub(super) struct NxosFacts;
 
-impl PlatformFacts for Nxos {
+impl PlatformFacts for NxosFacts {
     const SPEC: &'static Spec = &Spec {
         names: &["cisco.nxos.nxos_facts"],
         summary: "Gathers the facts of an NX-OS device: `hardware`, `interfaces`, `features`, `legacy` and `config`.",

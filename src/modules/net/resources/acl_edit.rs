@@ -11,7 +11,7 @@ const SEQUENCE_STEP: i64 = 10;
 
 /// A rule or a remark of an access list. A remark has the sequence number of the rule that it describes.
 #[derive(Clone)]
-pub struct AclEntry {
+pub(super) struct AclEntry {
     /// The sequence number, if the entry has one.
     pub number: Option<i64>,
     /// The entry's text without its sequence number.
@@ -21,10 +21,10 @@ pub struct AclEntry {
 }
 
 /// Formats an entry as a command with the given sequence number.
-pub type EntryFormatter<'a> = &'a dyn Fn(&AclEntry, Option<i64>) -> String;
+pub(super) type EntryFormatter<'a> = &'a dyn Fn(&AclEntry, Option<i64>) -> String;
 
 impl AclEntry {
-    pub fn is_remark(&self) -> bool {
+    pub(super) fn is_remark(&self) -> bool {
         self.text.starts_with("remark ")
     }
 
@@ -35,7 +35,7 @@ impl AclEntry {
 }
 
 /// The commands for `state: merged`. They add the entries that the list lacks, and never change a rule.
-pub fn merge(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter) -> Result<Vec<String>> {
+pub(super) fn merge(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter) -> Result<Vec<String>> {
     let taken: HashSet<_> = have.iter().filter(|entry| !entry.is_remark()).filter_map(|entry| entry.number).collect();
     let by_canonical = have.iter().into_group_map_by(|entry| &entry.canonical);
     let exists = |new: &&AclEntry| {
@@ -53,7 +53,7 @@ pub fn merge(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter)
 
 /// The commands that make the list equal to `want`. A device accepts neither a sequence number nor a rule twice, so all
 /// removals come before the first addition.
-pub fn replace(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter) -> Vec<String> {
+pub(super) fn replace(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter) -> Vec<String> {
     let sequences = effective_sequences(want);
     let in_order =
         want.iter().zip(&sequences).sorted_by_key(|(_, sequence)| **sequence).map(|(entry, _)| entry).collect_vec();
@@ -99,7 +99,7 @@ pub fn replace(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatte
 }
 
 /// The sequence number that each entry would get if the entries were added to an empty list.
-pub fn effective_sequences(entries: &[AclEntry]) -> Vec<i64> {
+pub(super) fn effective_sequences(entries: &[AclEntry]) -> Vec<i64> {
     let mut highest = 0_i64;
     let assign = |entry: &AclEntry| {
         let sequence = entry.number.unwrap_or(highest.saturating_add(SEQUENCE_STEP));

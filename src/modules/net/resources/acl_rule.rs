@@ -48,7 +48,7 @@ const PROTOCOL_NAMES: [(&str, &str); 10] = [
 ];
 
 /// Parses a rule. Returns its data, and the rest of its text that no option can express.
-pub fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
+pub(super) fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
     let rest = &mut rule;
     if let Some(data) = syntax::take("evaluate {evaluate}", rest) {
         return (data, rule);
@@ -114,7 +114,7 @@ fn take_qualifier(protocol: &str, rest: &mut &str) -> Option<Map> {
 }
 
 /// Formats a rule from its options. Returns `None` for an entry that has only remarks.
-pub fn write(entry: &Map) -> Result<Option<String>> {
+pub(super) fn write(entry: &Map) -> Result<Option<String>> {
     if entry.keys().all(|name| ["sequence", "remarks", "evaluate"].contains(&name.to_string().as_str())) {
         return Ok(syntax::write("evaluate {evaluate}", entry));
     }
@@ -169,7 +169,7 @@ fn write_ports(protocol: &str, ports: &Map) -> Option<String> {
 }
 
 /// A form of the rule that is equal for two rules that a device treats as the same.
-pub fn canonical_text(rule: &str, is_standard: bool) -> String {
+pub(super) fn canonical_text(rule: &str, is_standard: bool) -> String {
     let (grant, rest) = rule.split_once(' ').unwrap_or((rule, ""));
     let (first, rest) = rest.trim_start().split_once(' ').unwrap_or((rest.trim_start(), ""));
     let protocol = protocol_name(first);

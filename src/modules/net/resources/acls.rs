@@ -21,7 +21,7 @@ const HEADERS: &[&str] = &[
     "ipv6 access-list {name} {afi=ipv6}",
 ];
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_acls"],
         summary: "Manages the access lists of an IOS device.",
@@ -61,9 +61,9 @@ impl ResourceModel for AclModel {
     ) -> Result<Vec<ResourceCommand>> {
         let have = parse_acls(snapshot);
         let mut named = IndexMap::<_, Vec<_>>::new();
-        wanted.iter().for_each(|family| {
-            named.entry(option_text(family, "afi")).or_default().extend(option_items(family, "acls"))
-        });
+        for family in wanted {
+            named.entry(option_text(family, "afi")).or_default().extend(option_items(family, "acls"));
+        }
         let removals = |is_removed: &dyn Fn(&str, &str) -> bool| {
             have.iter()
                 .filter(|((afi, name), _)| is_removed(afi, name))

@@ -4,7 +4,7 @@ use super::options::{choice, flag, group, int, keywords, list, text, texts};
 use super::static_routes::AFI;
 use crate::contract::{Param, ParamKind};
 
-pub const CONFIG: &[Param] = &[AFI, list("acls", &ParamKind::Options(LIST), "Its access lists.")];
+pub(super) const CONFIG: &[Param] = &[AFI, list("acls", &ParamKind::Options(LIST), "Its access lists.")];
 
 const LIST: &[Param] = &[
     text("name", "The list's name or number.").required(),
@@ -49,7 +49,7 @@ const ENDPOINT: &[Param] = &[
 ];
 
 const PROTOCOL: &str = "That protocol.";
-pub const PROTOCOLS: &[Param] = &[
+pub(super) const PROTOCOLS: &[Param] = &[
     int("protocol_number", "The protocol by its number."),
     group("tcp", keywords![ack established fin psh rst syn urg], "TCP, with these flags."),
     group("icmp", ICMP_MESSAGES, "ICMP, and that message."),
@@ -84,13 +84,13 @@ const IGMP_MESSAGES: &[Param] = keywords![
     dvmrp host_query mtrace_resp mtrace_route pim trace v1host_report v2host_report v2leave_group v3host_report
 ];
 
-pub const IP_OPTIONS: &[Param] = keywords![
+pub(super) const IP_OPTIONS: &[Param] = keywords![
     add_ext any_options com_security dps encode eool ext_ip ext_security finn imitd lsr mtup mtur no_op nsapa
     record_route router_alert sdb security ssr stream_id timestamp traceroute ump visa zsu
 ];
 
 const SERVICE: &str = "That type of service.";
-pub const TYPES_OF_SERVICE: &[Param] = &[
+pub(super) const TYPES_OF_SERVICE: &[Param] = &[
     int("service_value", "The type by its number."),
     flag("max_reliability", SERVICE),
     flag("max_throughput", SERVICE),

@@ -11,11 +11,11 @@ use super::{ResourceCommand, ResourceState, option_text, syntax};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub const HELPER_FORMS: &[&str] = &["ip helper-address [global {global=true}] [vrf {vrf}] {destination_ip:ip}"];
+pub(super) const HELPER_FORMS: &[&str] = &["ip helper-address [global {global=true}] [vrf {vrf}] {destination_ip:ip}"];
 
 /// The forms of an item of `ipv4`. An item produces a line for each form that it fills. For `~`, see
 /// [`super::setting::SectionSetting`].
-pub const IPV4_FORMS: &[&str] = &[
+pub(super) const IPV4_FORMS: &[&str] = &[
     "ip address {address:net} [secondary {secondary=true}]",
     "ip address dhcp {dhcp.enable=true} [client-id {dhcp.client_id}] [hostname {dhcp.hostname}]",
     "ip address pool {pool}",
@@ -30,7 +30,7 @@ pub const IPV4_FORMS: &[&str] = &[
     "~no ip proxy-arp {proxy_arp=false}",
 ];
 
-pub const IPV6_FORMS: &[&str] = &[
+pub(super) const IPV6_FORMS: &[&str] = &[
     "ipv6 address {address:ip} [link-local {link_local=true}] [anycast {anycast=true}] [eui|eui-64 {eui=true}] \
      [cga {cga=true}] [segment-routing {segment_routing.enable=true}] [default {segment_routing.default=true}] \
      [ipv6-sr {segment_routing.ipv6_sr=true}]",
@@ -39,7 +39,7 @@ pub const IPV6_FORMS: &[&str] = &[
     "ipv6 enable {enable=true}",
 ];
 
-pub fn edit_helpers(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+pub(super) fn edit_helpers(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     edit_list(edit, "helper_addresses.ipv4", HELPER_FORMS, |item| {
         if item.contains_key("destination_ip") {
             Ok(())
@@ -49,7 +49,7 @@ pub fn edit_helpers(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     })
 }
 
-pub fn edit_ipv4(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+pub(super) fn edit_ipv4(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     edit_list(edit, "ipv4", IPV4_FORMS, |item| {
         for (alias, path) in [("dhcp_client", "dhcp.client_id"), ("dhcp_hostname", "dhcp.hostname")] {
             if let Some(value) = item.remove(alias) {
@@ -66,7 +66,7 @@ pub fn edit_ipv4(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     })
 }
 
-pub fn edit_ipv6(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+pub(super) fn edit_ipv6(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     edit_list(edit, "ipv6", IPV6_FORMS, |item| {
         expand_shorthand(item, &["dhcp", "autoconfig", "segment_routing"]);
         if let Some(address) = item.get("address") {
@@ -77,7 +77,7 @@ pub fn edit_ipv6(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
 }
 
 /// The canonical short form of an IPv6 address or prefix. Any other text is returned unchanged.
-pub fn normalize_ipv6(text: &str) -> String {
+pub(super) fn normalize_ipv6(text: &str) -> String {
     let (address, length) = text.split_at(text.find('/').unwrap_or(text.len()));
     address.parse::<Ipv6Addr>().map_or_else(|_| text.into(), |address| format!("{address}{length}"))
 }

@@ -13,13 +13,13 @@ const GATHER: &str = "gather_network_resources";
 const AVAILABLE: &str = "available_network_resources";
 
 /// The options that the facts module has on each platform with resources.
-pub const PARAMS: &[Param] = &[
+pub(crate) const PARAMS: &[Param] = &[
     texts(GATHER, "The resources to gather as `ansible_network_resources`, or `all`. `!` leaves one out."),
     flag(AVAILABLE, "Lists the resources that can be gathered.").default("false"),
 ];
 
 /// The facts that the options in [`PARAMS`] ask for.
-pub async fn gather(args: &Args, context: &Context, device: &DeviceReader) -> Result<Map> {
+pub(crate) async fn gather(args: &Args, context: &Context, device: &DeviceReader) -> Result<Map> {
     let known = RESOURCES.into_iter().filter(|resource| resource.platform() == device.platform.name).collect_vec();
     let names = known.iter().map(|resource| resource.name()).collect_vec();
     let requested = args.texts(GATHER);

@@ -10,7 +10,7 @@ const FORM: &str = "hostname {hostname}";
 const FACTORY_NAMES: [&str; 2] = ["hostname Switch", "hostname Router"];
 const CONFIG: &[Param] = &[options::text("hostname", "The device's name.")];
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_hostname"],
         summary: "Manages the name of an IOS device.",

@@ -2,9 +2,9 @@
 
 /// A platform's interface types, as Ansible spells them in commands. An abbreviation stands for the first type that it
 /// is a prefix of.
-pub type InterfaceTypes = &'static [&'static str];
+pub(super) type InterfaceTypes = &'static [&'static str];
 
-pub const IOS: InterfaceTypes = &[
+pub(super) const IOS: InterfaceTypes = &[
     "GigabitEthernet",
     "TenGigabitEthernet",
     "FastEthernet",
@@ -21,11 +21,12 @@ pub const IOS: InterfaceTypes = &[
     "Serial",
     "Tunnel",
 ];
-pub const NXOS: InterfaceTypes = &["Ethernet", "Vlan", "loopback", "port-channel", "nve", "mgmt"];
-pub const EOS: InterfaceTypes = &["Ethernet", "Vlan", "Loopback", "Port-Channel", "Tunnel", "Management", "Vxlan"];
+pub(super) const NXOS: InterfaceTypes = &["Ethernet", "Vlan", "loopback", "port-channel", "nve", "mgmt"];
+pub(super) const EOS: InterfaceTypes =
+    &["Ethernet", "Vlan", "Loopback", "Port-Channel", "Tunnel", "Management", "Vxlan"];
 
 /// The interface's name with its type written in full. A name of an unknown type is only trimmed.
-pub fn full_name(kinds: InterfaceTypes, name: &str) -> String {
+pub(super) fn full_name(kinds: InterfaceTypes, name: &str) -> String {
     let name = name.trim();
     let (kind, number) = name.split_at(name.find(|character: char| character.is_ascii_digit()).unwrap_or_default());
     let kind = kind.trim_end();

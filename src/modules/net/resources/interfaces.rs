@@ -8,7 +8,7 @@ use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result};
 
-pub const NAME: Param = text("name", "The port, in full or abbreviated.").required();
+pub(super) const NAME: Param = text("name", "The port, in full or abbreviated.").required();
 const DESCRIPTION: Param = text("description", "What the port is for.");
 const ENABLED: Param = flag("enabled", "False shuts it down.");
 const MODE: Param = choice("mode", &["layer2", "layer3"], "Whether it is switched or routed.");
@@ -96,7 +96,7 @@ const IOS_SETTINGS: &[SectionSetting] = &[
     MODE_LINE.reset_by("switchport"),
 ];
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_interfaces"],
         summary: "Manages the description, speed, mode and state of an IOS device's ports.",
@@ -168,7 +168,7 @@ fn restate_shutdown(edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
     SHUTDOWN_LINE.edit(&SectionEdit { have: &Map::new(), device_lines: &[], ..*edit })
 }
 
-pub const NXOS: Resource = Resource {
+pub(super) const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_interfaces"],
         summary: "Manages the description, speed, mode and state of an NX-OS device's ports.",
@@ -209,7 +209,7 @@ const EOS_SETTINGS: &[SectionSetting] = &[
     line(&["speed {speed:rest}"]).reset_by("speed auto"),
 ];
 
-pub const EOS: Resource = Resource {
+pub(super) const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_interfaces"],
         summary: "Manages the description, speed, mode and state of an EOS device's ports.",

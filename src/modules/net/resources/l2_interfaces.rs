@@ -150,7 +150,7 @@ const IOS_SETTINGS: &[SectionSetting] = &[
         .edited_by(|edit| trunk::edit(edit, "switchport trunk pruning vlan", "trunk.pruning_vlans", VlanSet::spans)),
 ];
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l2_interfaces"],
         summary: "Manages the access and trunk settings of an IOS device's ports.",
@@ -188,7 +188,7 @@ const NXOS_SETTINGS: &[SectionSetting] = &[
     ALLOWED_LINES,
 ];
 
-pub const NXOS: Resource = Resource {
+pub(super) const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an NX-OS device's ports.",
@@ -221,7 +221,7 @@ const EOS_SETTINGS: &[SectionSetting] = &[
         .edited_by(|edit| trunk::edit(edit, ALLOWED, "trunk.trunk_allowed_vlans", trunk::individual_numbers)),
 ];
 
-pub const EOS: Resource = Resource {
+pub(super) const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_l2_interfaces"],
         summary: "Manages the access and trunk settings of an EOS device's ports.",

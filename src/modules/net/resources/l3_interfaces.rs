@@ -66,7 +66,7 @@ const SETTINGS: &[SectionSetting] = &[
     line(addresses::IPV6_FORMS).items_of("ipv6").edited_by(addresses::edit_ipv6),
 ];
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_l3_interfaces"],
         summary: "Manages the addresses of an IOS device's ports.",

@@ -9,7 +9,7 @@ mod acl_rule;
 mod acls;
 mod acls_options;
 mod addresses;
-pub mod facts;
+pub(super) mod facts;
 mod hostname;
 mod interface_names;
 mod interfaces;
@@ -56,7 +56,7 @@ macro_rules! modules {
     ($($index:literal)*) => { [$(ModuleEntry::module::<ResourceModule<$index>>()),*] };
 }
 
-pub const MODULES: &[ModuleEntry; RESOURCES.len()] = &modules![0 1 2 3 4 5 6 7 8 9 10 11 12];
+pub(crate) const MODULES: &[ModuleEntry; RESOURCES.len()] = &modules![0 1 2 3 4 5 6 7 8 9 10 11 12];
 
 /// One resource module of one platform.
 struct Resource {

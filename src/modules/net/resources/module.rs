@@ -9,7 +9,7 @@ use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 /// The module for the resource at `INDEX` in [`RESOURCES`].
-pub struct ResourceModule<const INDEX: usize>;
+pub(super) struct ResourceModule<const INDEX: usize>;
 
 impl<const INDEX: usize> Module for ResourceModule<INDEX> {
     const SPEC: &'static Spec = &RESOURCES[INDEX].spec;
@@ -61,7 +61,7 @@ impl<const INDEX: usize> Module for ResourceModule<INDEX> {
 }
 
 /// The device's text, and the subject of a change. There is no subject if the task has no device.
-pub struct ResourceObservation(DeviceSnapshot, Option<Subject>);
+pub(super) struct ResourceObservation(DeviceSnapshot, Option<Subject>);
 
 /// Returns the task's result for its `state`, and the commands to send to the device.
 pub(super) fn evaluate_state(
@@ -90,10 +90,10 @@ pub(super) fn evaluate_state(
 }
 
 /// The task's device, or none for the states `rendered` and `parsed`, which do not connect.
-pub struct OptionalDevice(OptionalDeviceReader);
+pub(super) struct OptionalDevice(OptionalDeviceReader);
 
 /// Read-only access to an [`OptionalDevice`].
-pub struct OptionalDeviceReader(Option<DeviceTarget>);
+pub(super) struct OptionalDeviceReader(Option<DeviceTarget>);
 
 impl OptionalDeviceReader {
     fn device(&self) -> Option<&DeviceReader> {

@@ -2,13 +2,13 @@
 
 use crate::contract::{Param, ParamKind, Rule, Spec};
 
-pub const STATES: &[&str] = &["merged", "replaced", "overridden", "deleted", "gathered", "rendered", "parsed"];
-pub const STATES_WITH_PURGED: &[&str] =
+pub(super) const STATES: &[&str] = &["merged", "replaced", "overridden", "deleted", "gathered", "rendered", "parsed"];
+pub(super) const STATES_WITH_PURGED: &[&str] =
     &["merged", "replaced", "overridden", "deleted", "purged", "gathered", "rendered", "parsed"];
 
-pub const IOS: Spec = Spec { groups: &["cisco.ios.ios"], ..BASE };
-pub const NXOS: Spec = Spec { groups: &["cisco.nxos.nxos"], ..BASE };
-pub const EOS: Spec = Spec { groups: &["arista.eos.eos"], ..BASE };
+pub(super) const IOS: Spec = Spec { groups: &["cisco.ios.ios"], ..BASE };
+pub(super) const NXOS: Spec = Spec { groups: &["cisco.nxos.nxos"], ..BASE };
+pub(super) const EOS: Spec = Spec { groups: &["arista.eos.eos"], ..BASE };
 
 const BASE: Spec = Spec {
     rules: &[Rule::AtMostOne(&["config", "running_config"])],
@@ -24,7 +24,7 @@ const BASE: Spec = Spec {
 };
 
 /// The three options of every resource module. `config` is the type of its `config` option.
-pub const fn module_params(config: ParamKind, states: &'static [&'static str]) -> [Param; 3] {
+pub(super) const fn module_params(config: ParamKind, states: &'static [&'static str]) -> [Param; 3] {
     [
         Param::new("config", config, "The resource as data."),
         text("running_config", "The text that `parsed` reads."),
@@ -32,33 +32,33 @@ pub const fn module_params(config: ParamKind, states: &'static [&'static str]) -
     ]
 }
 
-pub const fn text(name: &'static str, help: &'static str) -> Param {
+pub(super) const fn text(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Text, help)
 }
 
-pub const fn int(name: &'static str, help: &'static str) -> Param {
+pub(super) const fn int(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Int, help)
 }
 
-pub const fn flag(name: &'static str, help: &'static str) -> Param {
+pub(super) const fn flag(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Bool, help)
 }
 
-pub const fn choice(name: &'static str, choices: &'static [&'static str], help: &'static str) -> Param {
+pub(super) const fn choice(name: &'static str, choices: &'static [&'static str], help: &'static str) -> Param {
     Param::new(name, ParamKind::Choice(choices), help)
 }
 
-pub const fn texts(name: &'static str, help: &'static str) -> Param {
+pub(super) const fn texts(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::List(&ParamKind::Text), help)
 }
 
 /// A mapping with options of its own.
-pub const fn group(name: &'static str, params: &'static [Param], help: &'static str) -> Param {
+pub(super) const fn group(name: &'static str, params: &'static [Param], help: &'static str) -> Param {
     Param::new(name, ParamKind::Options(params), help)
 }
 
 /// A list whose items have the type `item_kind`.
-pub const fn list(name: &'static str, item_kind: &'static ParamKind, help: &'static str) -> Param {
+pub(super) const fn list(name: &'static str, item_kind: &'static ParamKind, help: &'static str) -> Param {
     Param::new(name, ParamKind::List(item_kind), help)
 }
 

@@ -14,7 +14,7 @@ use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
 /// Describes one kind of section: how its header is written, and which settings it has.
-pub struct SectionModel {
+pub(super) struct SectionModel {
     /// The words before a section's name, such as `interface`.
     pub header_prefix: &'static str,
     pub kind: SectionType,
@@ -35,17 +35,20 @@ pub struct SectionModel {
 
 /// What a section's name identifies.
 #[derive(Clone, Copy)]
-pub enum SectionType {
+pub(super) enum SectionType {
     Interfaces(interface_names::InterfaceTypes),
     /// VLANs, with the ids of the built-in ones, which cannot be removed.
     Vlans(&'static [i64]),
 }
 
 /// Each section's data and its lines, by the section's name.
-pub type ParsedSections<'a> = IndexMap<String, (Map, Vec<&'a str>)>;
+pub(super) type ParsedSections<'a> = IndexMap<String, (Map, Vec<&'a str>)>;
 
 impl SectionModel {
-    pub const fn interfaces(kinds: interface_names::InterfaceTypes, settings: &'static [SectionSetting]) -> Self {
+    pub(super) const fn interfaces(
+        kinds: interface_names::InterfaceTypes,
+        settings: &'static [SectionSetting],
+    ) -> Self {
         Self {
             header_prefix: "interface",
             kind: SectionType::Interfaces(kinds),
@@ -58,7 +61,7 @@ impl SectionModel {
         }
     }
 
-    pub const fn vlans(built_in: &'static [i64], settings: &'static [SectionSetting]) -> Self {
+    pub(super) const fn vlans(built_in: &'static [i64], settings: &'static [SectionSetting]) -> Self {
         Self {
             header_prefix: "vlan",
             kind: SectionType::Vlans(built_in),
@@ -67,7 +70,7 @@ impl SectionModel {
         }
     }
 
-    pub fn parse<'a>(&self, config: &'a str) -> ParsedSections<'a> {
+    pub(super) fn parse<'a>(&self, config: &'a str) -> ParsedSections<'a> {
         let mut present = ParsedSections::new();
         for (first, lines) in top_level_blocks(config) {
             let Some(name) = first.strip_prefix(self.header_prefix).and_then(|rest| rest.strip_prefix(' ')) else {
@@ -94,7 +97,7 @@ impl SectionModel {
     }
 
     /// The commands that apply `wanted` to the sections in `present`.
-    pub fn edit_all(
+    pub(super) fn edit_all(
         &self,
         state: ResourceState,
         wanted: &[Map],
@@ -218,7 +221,7 @@ impl SectionModel {
     }
 }
 
-pub fn to_list(present: ParsedSections) -> Value {
+pub(super) fn to_list(present: ParsedSections) -> Value {
     present.into_values().map(|(data, _)| data).collect()
 }
 
@@ -238,7 +241,7 @@ impl ResourceModel for SectionModel {
 }
 
 /// Adds each of the `defaults` that `data` lacks.
-pub fn fill_defaults(data: &mut Map, defaults: Map) {
+pub(super) fn fill_defaults(data: &mut Map, defaults: Map) {
     for (name, value) in defaults {
         data.entry(name).or_insert(value);
     }

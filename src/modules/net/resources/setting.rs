@@ -5,7 +5,7 @@ use crate::value::{Error, Map, Result, Value};
 
 /// The declaration of one setting, such as an interface's description.
 #[derive(Clone, Copy)]
-pub struct SectionSetting {
+pub(super) struct SectionSetting {
     /// The alternative forms of the line, in the notation of [`syntax`]. A form that starts with `~` is written but
     /// never parsed: Ansible does not gather that line, so `replaced` and `deleted` must leave it alone.
     forms: &'static [&'static str],
@@ -18,7 +18,7 @@ pub struct SectionSetting {
     editor: Option<SettingEditor>,
 }
 
-pub type SettingEditor = fn(&SectionEdit) -> Result<Vec<ResourceCommand>>;
+pub(super) type SettingEditor = fn(&SectionEdit) -> Result<Vec<ResourceCommand>>;
 
 /// The command that returns a setting to its default.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ enum Reset {
 }
 
 /// What one section has now, and what the task wants it to have.
-pub struct SectionEdit<'a> {
+pub(super) struct SectionEdit<'a> {
     pub state: ResourceState,
     pub want: &'a Map,
     pub have: &'a Map,
@@ -45,37 +45,37 @@ pub struct SectionEdit<'a> {
 }
 
 /// A setting with these forms, which is reset by negating its line.
-pub const fn line(forms: &'static [&'static str]) -> SectionSetting {
+pub(super) const fn line(forms: &'static [&'static str]) -> SectionSetting {
     SectionSetting { forms, reset: Reset::Negate, default_line: None, list_path: None, editor: None }
 }
 
 impl SectionSetting {
-    pub const fn reset_by_keywords(self) -> Self {
+    pub(super) const fn reset_by_keywords(self) -> Self {
         Self { reset: Reset::NegateKeywords, ..self }
     }
 
-    pub const fn reset_by(self, line: &'static str) -> Self {
+    pub(super) const fn reset_by(self, line: &'static str) -> Self {
         Self { reset: Reset::To(line), ..self }
     }
 
     /// Leaves the setting as it is unless the task gives it.
-    pub const fn never_reset(self) -> Self {
+    pub(super) const fn never_reset(self) -> Self {
         Self { reset: Reset::Never, ..self }
     }
 
-    pub const fn with_default(self, line: &'static str) -> Self {
+    pub(super) const fn with_default(self, line: &'static str) -> Self {
         Self { default_line: Some(line), ..self }
     }
 
-    pub const fn items_of(self, path: &'static str) -> Self {
+    pub(super) const fn items_of(self, path: &'static str) -> Self {
         Self { list_path: Some(path), ..self }
     }
 
-    pub const fn edited_by(self, editor: SettingEditor) -> Self {
+    pub(super) const fn edited_by(self, editor: SettingEditor) -> Self {
         Self { editor: Some(editor), ..self }
     }
 
-    pub fn read(&self, line: &str) -> Option<Map> {
+    pub(super) fn read(&self, line: &str) -> Option<Map> {
         let data = self.forms.iter().find_map(|form| syntax::read(form, line))?;
         Some(match self.list_path {
             Some(path) => syntax::nested(path, vec![data]),
@@ -84,7 +84,7 @@ impl SectionSetting {
     }
 
     /// The commands that give this setting its wanted value.
-    pub fn edit(&self, edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
+    pub(super) fn edit(&self, edit: &SectionEdit) -> Result<Vec<ResourceCommand>> {
         if let Some(editor) = self.editor {
             return editor(edit);
         }
@@ -106,7 +106,7 @@ impl SectionSetting {
 
     /// The reset of a line that already has its default. It has no effect, but Ansible sends it when it clears a
     /// section.
-    pub fn redundant_reset(&self, have: &Map) -> Option<ResourceCommand> {
+    pub(super) fn redundant_reset(&self, have: &Map) -> Option<ResourceCommand> {
         let (_, old) = self.write(have).filter(|(_, old)| self.default_line == Some(old))?;
         matches!(self.reset, Reset::Negate).then(|| ResourceCommand::nested(negated(&old)))
     }
@@ -128,7 +128,7 @@ impl SectionSetting {
 }
 
 /// Fails if a given option would appear in no line, because it needs another option or conflicts with one.
-pub fn check_all_options_written(settings: &[SectionSetting], want: &Map) -> Result<()> {
+pub(super) fn check_all_options_written(settings: &[SectionSetting], want: &Map) -> Result<()> {
     let plain = settings.iter().filter(|setting| setting.editor.is_none());
     let picked = plain.clone().filter_map(|setting| setting.write(want));
     let written: Vec<_> = picked.flat_map(|(form, _)| syntax::filled_paths(form, want)).collect();
@@ -138,6 +138,6 @@ pub fn check_all_options_written(settings: &[SectionSetting], want: &Map) -> Res
     Err(Error::new(format!("`{path}` lacks an option that goes with it, or clashes with one")).at(want.location()))
 }
 
-pub fn negated(line: &str) -> String {
+pub(super) fn negated(line: &str) -> String {
     line.strip_prefix("no ").map_or_else(|| format!("no {line}"), str::to_owned)
 }

@@ -12,7 +12,7 @@ use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
-pub const AFI: Param = choice("afi", &["ipv4", "ipv6"], "The address family.").required();
+pub(super) const AFI: Param = choice("afi", &["ipv4", "ipv6"], "The address family.").required();
 
 const NEXT_HOP: &[Param] = &[
     options::text("forward_router_address", "The next router."),
@@ -56,7 +56,7 @@ const VRF_KEY_LENGTH: usize = 1;
 const TABLE_KEY_LENGTH: usize = 2;
 const DESTINATION_KEY_LENGTH: usize = 4;
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_static_routes"],
         summary: "Manages the static routes of an IOS device.",

@@ -22,12 +22,12 @@ enum FormToken<'a> {
 }
 
 /// Parses a whole line. Returns `None` if the line does not match the form.
-pub fn read(form: &str, mut line: &str) -> Option<Map> {
+pub(super) fn read(form: &str, mut line: &str) -> Option<Map> {
     take(form, &mut line).filter(|_| line.is_empty())
 }
 
 /// Parses the start of `text`, and advances `text` past what matched.
-pub fn take(form: &str, text: &mut &str) -> Option<Map> {
+pub(super) fn take(form: &str, text: &mut &str) -> Option<Map> {
     let mut rest = *text;
     let mut found = Map::new();
     let mut parts = parts(form).peekable();
@@ -47,7 +47,7 @@ pub fn take(form: &str, text: &mut &str) -> Option<Map> {
 }
 
 /// Writes the line, if the data has every required option of the form and at least one option in all.
-pub fn write(form: &str, data: &Map) -> Option<String> {
+pub(super) fn write(form: &str, data: &Map) -> Option<String> {
     let mut words = Vec::new();
     let mut wrote_option = false;
     for (is_optional, part) in parts(form) {
@@ -65,12 +65,12 @@ pub fn write(form: &str, data: &Map) -> Option<String> {
 }
 
 /// Writes the line in the first of these forms that the data fills.
-pub fn write_any(forms: &[&str], data: &Map) -> Option<String> {
+pub(super) fn write_any(forms: &[&str], data: &Map) -> Option<String> {
     forms.iter().find_map(|form| write(form, data))
 }
 
 /// The paths of the form's options that the data sets.
-pub fn filled_paths<'a>(form: &'a str, data: &Map) -> Vec<&'a str> {
+pub(super) fn filled_paths<'a>(form: &'a str, data: &Map) -> Vec<&'a str> {
     let set = |token| match token {
         FormToken::Option { path, .. } | FormToken::Implied { path, .. } => write_token(&token, data).map(|_| path),
         FormToken::Word(_) => None,
@@ -79,12 +79,12 @@ pub fn filled_paths<'a>(form: &'a str, data: &Map) -> Vec<&'a str> {
 }
 
 /// The words before a form's first option.
-pub fn leading_keywords(form: &str) -> &str {
+pub(super) fn leading_keywords(form: &str) -> &str {
     form.split(['{', '[']).next().unwrap_or(form).trim()
 }
 
 /// The value at a dotted path.
-pub fn get<'a>(data: &'a Map, path: &str) -> Option<&'a Value> {
+pub(super) fn get<'a>(data: &'a Map, path: &str) -> Option<&'a Value> {
     match path.split_once('.') {
         Some((first, rest)) => get(data.get(first)?.as_map()?, rest),
         None => data.get(path),
@@ -92,17 +92,17 @@ pub fn get<'a>(data: &'a Map, path: &str) -> Option<&'a Value> {
 }
 
 /// A mapping that holds only `value`, at a dotted path.
-pub fn nested(path: &str, value: impl Into<Value>) -> Map {
+pub(super) fn nested(path: &str, value: impl Into<Value>) -> Map {
     let nest = |value: Value, name| Map::from_iter([(name, value)]).into();
     path.rsplit('.').fold(value.into(), nest).into_map().unwrap_or_default()
 }
 
 /// Like [`Map::merge`], but concatenates lists.
-pub fn merge_appending(data: &mut Map, more: Map) {
+pub(super) fn merge_appending(data: &mut Map, more: Map) {
     for (key, value) in more {
         match (data.get_mut(&key), value) {
             (Some(Value::Map(ours)), Value::Map(theirs)) => {
-                merge_appending(std::sync::Arc::make_mut(ours), (*theirs).clone())
+                merge_appending(std::sync::Arc::make_mut(ours), (*theirs).clone());
             }
             (Some(Value::List(ours)), Value::List(theirs)) => std::sync::Arc::make_mut(ours).extend_from_slice(&theirs),
             (_, value) => data.replace(key, value),
@@ -110,14 +110,14 @@ pub fn merge_appending(data: &mut Map, more: Map) {
     }
 }
 
-pub fn next_word<'a>(text: &mut &'a str) -> Option<&'a str> {
+pub(super) fn next_word<'a>(text: &mut &'a str) -> Option<&'a str> {
     let (word, rest) = text.split_once(' ').unwrap_or((text, ""));
     *text = rest.trim_start();
     Some(word).filter(|word| !word.is_empty())
 }
 
 /// Parses an IPv4 address with its prefix length, or with its mask after a space.
-pub fn parse_ipv4_network(text: &str) -> Option<Ipv4Net> {
+pub(super) fn parse_ipv4_network(text: &str) -> Option<Ipv4Net> {
     let Some((address, mask)) = text.split_once(' ') else { return text.parse().ok() };
     Ipv4Net::with_netmask(address.parse().ok()?, mask.trim().parse().ok()?).ok()
 }
@@ -154,7 +154,9 @@ fn take_part(part: &str, text: &mut &str, data: &mut Map) -> Option<()> {
             FormToken::Implied { path, value } => found.push((path, value)),
         }
     }
-    found.into_iter().for_each(|(path, value)| merge_appending(data, nested(path, value)));
+    for (path, value) in found.into_iter() {
+        merge_appending(data, nested(path, value));
+    }
     *text = rest;
     Some(())
 }

@@ -8,14 +8,14 @@ use super::{ResourceCommand, ResourceState, syntax};
 use crate::device::config::VlanSet;
 use crate::value::{Error, Map, Result};
 
-pub const ALLOWED: &str = "switchport trunk allowed vlan";
+pub(super) const ALLOWED: &str = "switchport trunk allowed vlan";
 
 /// A longer list continues in another command, because IOS truncates a line at 255 characters.
 const MAX_LIST_LENGTH: usize = 220;
 
 /// The commands that bring the list at `path` to the wanted state. `format_parts` writes the numbers and ranges of a
 /// list as Ansible's module for the platform does.
-pub fn edit(
+pub(super) fn edit(
     edit: &SectionEdit,
     command: &str,
     path: &str,
@@ -46,7 +46,7 @@ pub fn edit(
 }
 
 /// Each VLAN as a number of its own, unless the list holds all VLANs.
-pub fn individual_numbers(vlans: &VlanSet) -> Vec<String> {
+pub(super) fn individual_numbers(vlans: &VlanSet) -> Vec<String> {
     if *vlans == VlanSet::all() { vlans.spans() } else { vlans.0.iter().map(u16::to_string).collect() }
 }
 

@@ -7,7 +7,7 @@ use crate::map;
 use crate::value::{Map, Value};
 
 /// Parses the output of `show vlan` on IOS.
-pub fn parse_ios(output: &str) -> ParsedSections<'static> {
+pub(super) fn parse_ios(output: &str) -> ParsedSections<'static> {
     let mut vlans = ParsedSections::new();
     let mut table = "";
     let tables = ["VLAN Name", "VLAN Type", "VLAN AREHops", "Remote SPAN", "Primary"];
@@ -61,7 +61,7 @@ fn ios_row(words: &[&str]) -> Option<Map> {
 }
 
 /// Parses the output of `show vlan | json` on NX-OS, if the text starts with it.
-pub fn parse_nxos(text: &str) -> Vec<Map> {
+pub(super) fn parse_nxos(text: &str) -> Vec<Map> {
     let json = serde_json::Deserializer::from_str(text).into_iter::<Value>().next().and_then(Result::ok);
     let rows = json.as_ref().and_then(|json| json.get_path(&["TABLE_vlanbrief", "ROW_vlanbrief"]));
     let vlan = |row: &Value| {

@@ -82,7 +82,7 @@ const IOS_MEMBERS: SectionModel = SectionModel {
     ..SectionModel::vlans(&[], &[line(&["member [evpn-instance {member.evi:int}] vni {member.vni:int}"])])
 };
 
-pub const IOS: Resource = Resource {
+pub(super) const IOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.ios.ios_vlans"],
         summary: "Manages the VLANs of an IOS device.",
@@ -161,7 +161,7 @@ const NXOS_VLANS: SectionModel = SectionModel {
     )
 };
 
-pub const NXOS: Resource = Resource {
+pub(super) const NXOS: Resource = Resource {
     spec: Spec {
         names: &["cisco.nxos.nxos_vlans"],
         summary: "Manages the VLANs of an NX-OS device.",
@@ -201,7 +201,7 @@ impl ResourceModel for NxosVlanModel {
     }
 }
 
-pub const EOS: Resource = Resource {
+pub(super) const EOS: Resource = Resource {
     spec: Spec {
         names: &["arista.eos.eos_vlans"],
         summary: "Manages the VLANs of an EOS device.",

@@ -12,7 +12,7 @@ use crate::template::filters::{Filter, PluginCall};
 use crate::template::plugin::check_result_items;
 use crate::value::{Error, Result, Value};
 
-pub const FILTERS: &[Filter] = &[
+pub(crate) const FILTERS: &[Filter] = &[
     Filter::new(names!("ipsubnet"), &["query", "index"], ipsubnet),
     Filter::new(names!("ipmath"), &["amount"], ipmath),
     Filter::new(names!("nthhost"), &["query"], nthhost),

@@ -6,7 +6,7 @@ use super::{Ip, names};
 use crate::template::filters::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
-pub const FILTERS: &[Filter] = &[
+pub(crate) const FILTERS: &[Filter] = &[
     Filter::new(names!("hwaddr"), &["query"], hwaddr),
     Filter::new(names!("macaddr"), &["query"], hwaddr),
     Filter::new(names!("slaac"), &["query"], slaac),

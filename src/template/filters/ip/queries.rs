@@ -7,7 +7,7 @@ use crate::template::filters::input::{stringify, type_error};
 use crate::template::filters::{Filter, PluginCall};
 use crate::value::{Error, Result, Value};
 
-pub const FILTERS: &[Filter] = &[
+pub(crate) const FILTERS: &[Filter] = &[
     Filter::new(names!("ipaddr"), &["query", "version"], |value, call| ipaddr(value, call, call.integer("version")?)),
     Filter::new(names!("ipv4"), &["query"], |value, call| ipaddr(value, call, Some(4))),
     Filter::new(names!("ipv6"), &["query"], |value, call| ipaddr(value, call, Some(6))),

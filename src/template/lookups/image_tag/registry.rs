@@ -36,7 +36,7 @@ pub(super) struct RegistryClient<'a> {
 }
 
 impl<'a> RegistryClient<'a> {
-    pub fn new(image: &'a ImageReference<'a>, call: &'a PluginCall<'a>) -> Result<Self> {
+    pub(super) fn new(image: &'a ImageReference<'a>, call: &'a PluginCall<'a>) -> Result<Self> {
         let is_plain_http = call.bool_option("plain_http", false)?;
         let base_url = format!("{}://{}/", if is_plain_http { "http" } else { "https" }, image.host);
         Ok(Self {
@@ -50,7 +50,7 @@ impl<'a> RegistryClient<'a> {
         })
     }
 
-    pub fn tags(&mut self) -> Result<Vec<String>> {
+    pub(super) fn tags(&mut self) -> Result<Vec<String>> {
         let mut tags = Vec::new();
         let mut seen = HashSet::new();
         let mut next = Some(self.url("tags/list"));
@@ -69,7 +69,7 @@ impl<'a> RegistryClient<'a> {
 
     /// The digest of a tag. `HEAD` is tried first because it does not count as a pull, but not every registry includes
     /// the digest in its response.
-    pub fn digest(&mut self, tag: &str) -> Result<String> {
+    pub(super) fn digest(&mut self, tag: &str) -> Result<String> {
         let url = self.url(&format!("manifests/{tag}"));
         let (_, response) = self.request(Method::HEAD, &url, MANIFEST_TYPES)?;
         let stated = response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok());

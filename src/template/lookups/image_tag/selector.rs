@@ -27,7 +27,7 @@ pub(super) struct TagSelector {
 type TagCandidate<'a> = (&'a str, &'a str);
 
 impl TagSelector {
-    pub fn new(call: &PluginCall) -> Result<Self> {
+    pub(super) fn new(call: &PluginCall) -> Result<Self> {
         let pattern = |name| call.text(name)?.map(|source| PythonRegex::new(source, RegexFlags::default())).transpose();
         let range = call.text("semver")?;
         let exclude = pattern("exclude")?;
@@ -43,7 +43,7 @@ impl TagSelector {
         Ok(Self { ranges, pattern, exclude, order })
     }
 
-    pub fn newest(&self, tags: &[String]) -> Result<String> {
+    pub(super) fn newest(&self, tags: &[String]) -> Result<String> {
         let candidates = tags.iter().filter_map(|tag| self.candidate(tag).transpose()).collect::<Result<Vec<_>>>()?;
         let newest = match self.order {
             "semver" => self.highest_version(&candidates),

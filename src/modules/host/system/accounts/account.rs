@@ -13,7 +13,7 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::value::Result;
 
 /// The option and the flag of `chage` for each field of the shadow file, from its fourth on.
-pub const AGING_FIELDS: [(&str, &str); 5] = [
+pub(super) const AGING_FIELDS: [(&str, &str); 5] = [
     ("password_expire_min", "-m"),
     ("password_expire_max", "-M"),
     ("password_expire_warn", "-W"),
@@ -22,12 +22,12 @@ pub const AGING_FIELDS: [(&str, &str); 5] = [
 ];
 
 /// The name and the flag of `usermod` for each field of the passwd file, from its third on.
-pub const PASSWD_FIELDS: [(&str, &str); 5] =
+pub(super) const PASSWD_FIELDS: [(&str, &str); 5] =
     [("uid", "-u"), ("group", "-g"), ("comment", "-c"), ("home", "-d"), ("shell", "-s")];
 
 /// A user's entries in the passwd, shadow and group databases. A field that is unset or not known yet is empty.
 #[derive(Clone, Default, PartialEq)]
-pub struct UserAccount {
+pub(super) struct UserAccount {
     pub name: String,
     /// The values of [`PASSWD_FIELDS`].
     pub passwd_fields: [String; 5],
@@ -39,7 +39,7 @@ pub struct UserAccount {
 }
 
 impl UserAccount {
-    pub fn from_snapshot(name: &str, snapshot: &SystemSnapshot) -> Option<Self> {
+    pub(super) fn from_snapshot(name: &str, snapshot: &SystemSnapshot) -> Option<Self> {
         let [_, _, basics @ ..] = split_entry::<7>(snapshot.entry("passwd", name)?);
         let [_, hash, _, ages @ ..] = split_entry::<8>(snapshot.entry("shadow", name).unwrap_or_default());
         Some(Self {
@@ -52,7 +52,7 @@ impl UserAccount {
     }
 
     /// The snapshot sections from which [`Self::from_snapshot`] would read this account.
-    pub fn to_sections(&self) -> Vec<(String, String)> {
+    pub(super) fn to_sections(&self) -> Vec<(String, String)> {
         let name = &self.name;
         vec![
             (format!("passwd/{name}"), format!("{name}:x:{}", self.passwd_fields.join(":"))),
@@ -61,7 +61,7 @@ impl UserAccount {
         ]
     }
 
-    pub fn home(&self) -> &str {
+    pub(super) fn home(&self) -> &str {
         &self.passwd_fields[3]
     }
 
@@ -74,7 +74,7 @@ impl UserAccount {
     }
 
     /// The account as the text of a diff. It never shows the password hash, only whether that differs from `earlier`.
-    pub fn diff_text(&self, earlier: &Self) -> String {
+    pub(super) fn diff_text(&self, earlier: &Self) -> String {
         let groups = self.groups.iter().join(", ");
         let password = if self.has_password_of(earlier) { "" } else { "(a new one)" };
         let named = PASSWD_FIELDS.iter().zip(&self.passwd_fields).chain(AGING_FIELDS.iter().zip(&self.aging_fields));
@@ -89,7 +89,7 @@ impl UserAccount {
 }
 
 /// Builds the commands for one `user` task, with the shadow tools if the host has them and otherwise with BusyBox.
-pub struct UserCommands<'a> {
+pub(super) struct UserCommands<'a> {
     pub args: &'a Args,
     pub snapshot: &'a SystemSnapshot,
 }
@@ -99,7 +99,7 @@ impl UserCommands<'_> {
         self.snapshot.has("has/useradd")
     }
 
-    pub fn create(&self, new: &UserAccount) -> Result<Vec<HostProgram>> {
+    pub(super) fn create(&self, new: &UserAccount) -> Result<Vec<HostProgram>> {
         let args = self.args;
         let name = new.name.as_str();
         let mut shadow_only_flags =
@@ -151,7 +151,7 @@ impl UserCommands<'_> {
         Ok(commands.chain(self.modify(&created, new)?).collect())
     }
 
-    pub fn modify(&self, old: &UserAccount, new: &UserAccount) -> Result<Vec<HostProgram>> {
+    pub(super) fn modify(&self, old: &UserAccount, new: &UserAccount) -> Result<Vec<HostProgram>> {
         let name = new.name.as_str();
         let mut commands = if self.has_shadow_tools() {
             self.modify_with_usermod(old, new)
@@ -204,7 +204,7 @@ impl UserCommands<'_> {
     }
 
     /// The command that removes a user. `options` names the task's options that may add a flag to it.
-    pub fn remove(&self, name: &str, options: &[&str]) -> HostProgram {
+    pub(super) fn remove(&self, name: &str, options: &[&str]) -> HostProgram {
         let tool = if self.has_shadow_tools() { "userdel" } else { "deluser" };
         let table: &[_] =
             if self.has_shadow_tools() { &[("force", "-f"), ("remove", "-r")] } else { &[("remove", "--remove-home")] };

@@ -8,6 +8,7 @@ use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
+const MISSING: &str = "One or more supplied key could not be found in the database.";
 const GETENT_SCRIPT: &str = r#"if command -v getent >/dev/null; then getent ${service:+-s "$service"} "$@"; else
   case ${service:-files}/$1 in
     files/passwd | files/group | files/shadow) entry "$@" ;;
@@ -15,7 +16,7 @@ const GETENT_SCRIPT: &str = r#"if command -v getent >/dev/null; then getent ${se
   esac
 fi"#;
 
-pub struct Getent;
+pub(crate) struct Getent;
 
 impl Query for Getent {
     const SPEC: &'static Spec = &Spec {
@@ -41,7 +42,6 @@ impl Query for Getent {
             .args([database].into_iter().chain(key));
         let output = host.probe(&Script::new(LOOKUP_FUNCTIONS).then(query)).await?;
         let facts = |entries: Map| map! { "ansible_facts" => map! { format!("getent_{database}") => entries } };
-        const MISSING: &str = "One or more supplied key could not be found in the database.";
         match output.code {
             1 => Err(Error::new(format!("the host has no database `{database}`")).at(args.location("database"))),
             2 if args.flag("fail_key") => Err(Error::new(MISSING)),

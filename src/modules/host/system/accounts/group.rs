@@ -16,7 +16,7 @@ part "group/$name"; entry group "$name""#;
 
 const MEMBERS_SCRIPT: &str = r#"entry group "$1" | cut -d: -f4 | tr , " ""#;
 
-pub struct Group;
+pub(crate) struct Group;
 
 impl Module for Group {
     const SPEC: &'static Spec = &Spec {

@@ -8,7 +8,7 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
 /// Sets `$home`, `$owner` and the absolute path `$key`. The arguments are the user and the key's file.
-pub const LOCATE_SCRIPT: &str = r#"name=$1 key=$2
+pub(super) const LOCATE_SCRIPT: &str = r#"name=$1 key=$2
 home=$(entry passwd "$name" | cut -d: -f6) owner=$(entry passwd "$name" | cut -d: -f3,4)
 case $key in /*) ;; *) key=$home/$key ;; esac"#;
 
@@ -39,7 +39,7 @@ used=$(cd -- "$home" && find . ! -type d -exec sh -c "$compare" "$skeleton" {} +
 [ "$used" ] || rm -rf -- "$home""#;
 
 /// Extends the removal of a new user, so that it also removes the user's home directory if that is unused.
-pub fn remove_with_unused_home(args: &Args, removal: HostProgram) -> HostProgram {
+pub(super) fn remove_with_unused_home(args: &Args, removal: HostProgram) -> HostProgram {
     let values = [args.required_text("name"), args.text("skeleton").unwrap_or("/etc/skel")];
     shell_program(
         &[LOOKUP_FUNCTIONS, REMOVE_WITH_UNUSED_HOME_SCRIPT],
@@ -47,12 +47,12 @@ pub fn remove_with_unused_home(args: &Args, removal: HostProgram) -> HostProgram
     )
 }
 
-pub fn key_file(args: &Args) -> String {
+pub(super) fn key_file(args: &Args) -> String {
     let default_file = || format!(".ssh/id_{}", args.required_text("ssh_key_type"));
     non_empty_text(args, "ssh_key_file").map_or_else(default_file, str::to_owned)
 }
 
-pub fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> Change<HostOperation> {
+pub(super) fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> Change<HostOperation> {
     let values = [args.required_text("name"), "", args.text("skeleton").unwrap_or("/etc/skel")];
     let change = SystemChange {
         commands: vec![shell_program(&[LOOKUP_FUNCTIONS, LOCATE_SCRIPT, CREATE_HOME_SCRIPT], values)],
@@ -63,7 +63,7 @@ pub fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> Change<H
     snapshot.resource(home.into(), shell_program(&[r#"[ ! -e "$1" ] || echo there"#], [home])).plan_change(change)
 }
 
-pub fn plan_ssh_key(args: &Args, snapshot: &SystemSnapshot) -> Option<Change<HostOperation>> {
+pub(super) fn plan_ssh_key(args: &Args, snapshot: &SystemSnapshot) -> Option<Change<HostOperation>> {
     let name = args.required_text("name");
     let file = key_file(args);
     let kind = args.required_text("ssh_key_type");

@@ -9,9 +9,9 @@ mod tests;
 mod user;
 mod user_options;
 
-pub use getent::Getent;
-pub use group::Group;
-pub use user::User;
+pub(super) use getent::Getent;
+pub(super) use group::Group;
+pub(super) use user::User;
 
 use super::operation::{safe_argument, shell_program};
 use crate::contract::Args;

@@ -29,9 +29,9 @@ fi"#;
 const STATE_SCRIPT: &str = r#"entry passwd "$1"; groups_of "$1"
 entry shadow "$1" | cut -d: -f4-; entry shadow "$1" | cut -d: -f2 | sha1sum"#;
 
-pub struct User;
+pub(crate) struct User;
 
-pub struct Observed {
+pub(crate) struct Observed {
     pub(super) snapshot: SystemSnapshot,
     /// The `home` option, with `~` and variables expanded.
     pub(super) home: Option<String>,

@@ -4,7 +4,7 @@ use crate::contract::{Param, ParamKind, Spec};
 
 const NOT_LINUX_HINT: &str = "It is for systems other than Linux.";
 
-pub const SPEC: &Spec = &Spec {
+pub(super) const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.user"],
     summary: "Creates, changes or removes a user.",
     params: &[&[

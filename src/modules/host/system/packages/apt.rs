@@ -17,7 +17,8 @@ use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-pub const APT: ModuleEntry = ModuleEntry::composite(apt_options::SPEC, |args, context| Box::pin(run(args, context)));
+pub(crate) const APT: ModuleEntry =
+    ModuleEntry::composite(apt_options::SPEC, |args, context| Box::pin(run(args, context)));
 
 /// The kind of the snapshot sections that hold installed versions, as in `dpkg/NAME`.
 pub(super) const SECTION_KIND: &str = "dpkg";

@@ -10,19 +10,19 @@ use crate::shell::Script;
 use crate::value::Result;
 
 /// Defines the shell function `stamp`, which prints when the package lists were last updated.
-pub const STAMP_FUNCTION: &str = r#"stamp() {
+pub(super) const STAMP_FUNCTION: &str = r"stamp() {
   stat -c %Y /var/lib/apt/periodic/update-success-stamp 2>/dev/null || stat -c %Y /var/lib/apt/lists 2>/dev/null || echo 0
-}"#;
+}";
 
 /// Runs `apt-get update` until it succeeds. The arguments are the number of attempts and the longest delay between two.
-const UPDATE_SCRIPT: &str = r#"tries=$1 delay=1
+const UPDATE_SCRIPT: &str = r"tries=$1 delay=1
 until apt-get -q update; do
   [ $((tries -= 1)) -gt 0 ] || exit 100
   sleep $((delay < $2 ? delay : $2))
   delay=$((delay < $2 ? delay * 2 : delay))
-done"#;
+done";
 
-pub struct AptCache;
+pub(super) struct AptCache;
 
 impl Module for AptCache {
     const SPEC: &'static Spec = apt_options::SPEC;

@@ -23,7 +23,7 @@ const BASE_COMMAND: &str = "env DEBIAN_FRONTEND=noninteractive DEBIAN_PRIORITY=c
     -o APT::Cmd::Pattern-Only=true";
 
 /// The command line of apt-get with the task's options. `verb` may include flags, separated by spaces.
-pub fn command_line(args: &Args, verb: &str, packages: &[impl AsRef<str>]) -> Vec<String> {
+pub(super) fn command_line(args: &Args, verb: &str, packages: &[impl AsRef<str>]) -> Vec<String> {
     let mut words: Vec<String> = BASE_COMMAND.split(' ').map(str::to_owned).collect();
     let for_dpkg = args.required_text("dpkg_options").split(',').map(str::trim).filter(|option| !option.is_empty());
     let settings = for_dpkg.map(|option| format!("Dpkg::Options::=--{option}"));
@@ -46,7 +46,7 @@ pub fn command_line(args: &Args, verb: &str, packages: &[impl AsRef<str>]) -> Ve
 }
 
 /// The program for a command line. It applies the task's `policy_rc_d`, if there is one.
-pub fn command(args: &Args, words: Vec<String>) -> HostProgram {
+pub(super) fn command(args: &Args, words: Vec<String>) -> HostProgram {
     match args.int("policy_rc_d") {
         Some(code) => shell_program(&[WITH_POLICY_SCRIPT], [code.to_string()].into_iter().chain(words)),
         None => program(words),
@@ -54,7 +54,7 @@ pub fn command(args: &Args, words: Vec<String>) -> HostProgram {
 }
 
 /// Runs the command line with `--simulate`. The inner error is apt-get's, and the outer one is the connection's.
-pub async fn simulate(host: &HostReader, words: &[String]) -> Result<Result<Vec<VersionChange>>> {
+pub(super) async fn simulate(host: &HostReader, words: &[String]) -> Result<Result<Vec<VersionChange>>> {
     let (start, rest) = words.split_at(words.iter().position(|word| word == "-q").unwrap_or_default());
     let dry_run = start.iter().map(String::as_str).chain(["--simulate"]).chain(rest.iter().map(String::as_str));
     let output = host.probe(&Script::new(r#""$@""#).args(dry_run)).await?;
@@ -76,7 +76,7 @@ fn explain_error(error: Error, stdout: &str) -> Error {
 }
 
 /// Parses the dry run's lines, such as `Inst name [old] (new origin [architecture])` and `Remv name [old]`.
-pub fn parse_changes(stdout: &str) -> Vec<VersionChange> {
+pub(super) fn parse_changes(stdout: &str) -> Vec<VersionChange> {
     let parse_line = |line: &str| {
         let mut words = line.split(' ').peekable();
         let (verb, name) = (words.next()?, words.next()?);
@@ -96,4 +96,4 @@ pub fn parse_changes(stdout: &str) -> Vec<VersionChange> {
 }
 
 /// The placeholder for the version of a package that was removed, but not purged.
-pub const CONFIG_FILES_ONLY: &str = "(configuration files)";
+pub(super) const CONFIG_FILES_ONLY: &str = "(configuration files)";

@@ -8,7 +8,7 @@ const fn bool_param(name: &'static str, help: &'static str) -> Param {
 
 const STATES: &[&str] = &["present", "absent", "latest", "build-dep", "fixed"];
 
-pub const SPEC: &Spec = &Spec {
+pub(super) const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.apt"],
     summary: "Installs, upgrades and removes Debian packages.",
     params: &[&[

@@ -11,7 +11,7 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::value::{Error, Result};
 
 /// One item of the `name` option: a name or a glob, optionally with `=VERSION` or `>=VERSION`.
-pub struct PackageSpec<'a> {
+pub(super) struct PackageSpec<'a> {
     /// The whole item, as the task wrote it.
     pub written: &'a str,
     pub name: &'a str,
@@ -20,7 +20,7 @@ pub struct PackageSpec<'a> {
 }
 
 impl<'a> PackageSpec<'a> {
-    pub fn parse_all(args: &'a Args) -> Result<Vec<Self>> {
+    pub(super) fn parse_all(args: &'a Args) -> Result<Vec<Self>> {
         let written = args.list("name").iter().filter_map(|item| item.as_str()).map(str::trim);
         let parse = |written: &'a str| {
             let (name, version) =
@@ -77,7 +77,7 @@ impl<'a> PackageSpec<'a> {
 }
 
 /// The verb, followed by the flags of the task's options that apply to that verb.
-pub fn verb_with_flags(args: &Args, verb: &str) -> String {
+pub(super) fn verb_with_flags(args: &Args, verb: &str) -> String {
     let table: &[_] = if verb.ends_with("remove") {
         &[("purge", "--purge"), ("autoremove", "--auto-remove")]
     } else {
@@ -87,7 +87,7 @@ pub fn verb_with_flags(args: &Args, verb: &str) -> String {
 }
 
 /// The verb and the packages for apt-get, or `None` if dpkg's database shows that there is nothing to do.
-pub fn apt_get_request(
+pub(super) fn apt_get_request(
     wanted: &[PackageSpec],
     snapshot: &SystemSnapshot,
     args: &Args,

@@ -34,7 +34,7 @@ old=$(dpkg-query -W -f '${db:Status-Status} ${Version}' -- "$name" 2>/dev/null)
 case $old in installed\ *) ! dpkg --compare-versions "${old#* }" gt "$version" || part later ;; esac
 set -- "$name""#;
 
-pub async fn observe(
+pub(super) async fn observe(
     source: &str,
     args: &Args,
     context: &Context,

@@ -24,9 +24,9 @@ done"#;
 
 const VERSIONS_SCRIPT: &str = r#"root=$1; shift; rpm --root "$root" -q -- "$@" | sort"#;
 
-pub struct Dnf;
+pub(crate) struct Dnf;
 
-pub struct Observed {
+pub(crate) struct Observed {
     pub(super) snapshot: SystemSnapshot,
     pub(super) transactions: Vec<Transaction>,
 }

@@ -7,7 +7,7 @@ const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 const STATES: &[&str] = &["present", "installed", "latest", "absent", "removed"];
 const BACKENDS: &[&str] = &["auto", "dnf", "dnf4", "dnf5", "yum", "yum4"];
 
-pub const SPEC: &Spec = &Spec {
+pub(super) const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.dnf", "ansible.builtin.dnf5", "ansible.builtin.yum"],
     summary: "Installs, upgrades and removes RPM packages, with the host's dnf or yum.",
     params: &[&[
@@ -60,7 +60,7 @@ pub const SPEC: &Spec = &Spec {
 };
 
 /// The flags that every verb takes. `--enablerepo` follows `--disablerepo`, so a repository that is in both is used.
-pub fn general_flags(args: &Args) -> Vec<String> {
+pub(super) fn general_flags(args: &Args) -> Vec<String> {
     let mut words = enabled_flags(args, &[("disable_gpg_check", "--nogpgcheck"), ("cacheonly", "--cacheonly")]);
     for option in ["disablerepo", "enablerepo", "disable_plugin", "enable_plugin", "exclude"] {
         let names = args.texts(option).into_iter().filter(|name| !name.is_empty());
@@ -88,7 +88,7 @@ pub fn general_flags(args: &Args) -> Vec<String> {
 }
 
 /// The flags that depend on the verb.
-pub fn verb_flags(verb: &str, args: &Args) -> Vec<String> {
+pub(super) fn verb_flags(verb: &str, args: &Args) -> Vec<String> {
     match verb {
         "install" => enabled_flags(args, &[("allowerasing", "--allowerasing"), ("skip_broken", "--skip-broken")]),
         "upgrade" => enabled_flags(

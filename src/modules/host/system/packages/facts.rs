@@ -34,7 +34,7 @@ const LIST_SCRIPT: &str = r#"for manager; do
   [ "$strategy" = all ] || break
 done"#;
 
-pub struct PackageFacts;
+pub(crate) struct PackageFacts;
 
 impl Query for PackageFacts {
     const SPEC: &'static Spec = &Spec {

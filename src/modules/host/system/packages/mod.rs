@@ -13,15 +13,16 @@ mod facts;
 mod tests;
 mod transaction;
 
-pub use apt::APT;
-pub use dnf::Dnf;
-pub use facts::PackageFacts;
+pub(super) use apt::APT;
+pub(super) use dnf::Dnf;
+pub(super) use facts::PackageFacts;
 
 use super::manager::{select_manager, unsupported};
 use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec};
 use crate::value::Result;
 
-pub const PACKAGE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run_package(args, context)));
+pub(super) const PACKAGE: ModuleEntry =
+    ModuleEntry::composite(SPEC, |args, context| Box::pin(run_package(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.package"],

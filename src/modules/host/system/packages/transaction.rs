@@ -9,23 +9,23 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
 /// The placeholder for the version of a package that check mode cannot find yet.
-pub const UNKNOWN_VERSION: &str = "(some version)";
+pub(super) const UNKNOWN_VERSION: &str = "(some version)";
 
 /// The change of one package's version. An empty version means that the package is not installed.
 #[derive(Clone, Debug, PartialEq)]
-pub struct VersionChange {
+pub(super) struct VersionChange {
     pub name: String,
     pub from: String,
     pub to: String,
 }
 
 impl VersionChange {
-    pub fn new(name: &str, from: &str, to: &str) -> Self {
+    pub(super) fn new(name: &str, from: &str, to: &str) -> Self {
         Self { name: name.into(), from: from.into(), to: to.into() }
     }
 }
 
-pub struct Transaction {
+pub(super) struct Transaction {
     pub command: HostProgram,
     /// The packages that the task names.
     pub named: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Transaction {
 
 impl Transaction {
     /// Drops the changes that check mode has already simulated. `kind` is the kind of the sections that hold versions.
-    pub fn without_simulated(mut self, kind: &str, snapshot: &SystemSnapshot) -> Self {
+    pub(super) fn without_simulated(mut self, kind: &str, snapshot: &SystemSnapshot) -> Self {
         let is_simulated = |change: &VersionChange| {
             snapshot.is_simulated(kind, &change.name) && snapshot.entry(kind, &change.name).unwrap_or("") == change.to
         };
@@ -44,7 +44,7 @@ impl Transaction {
 
     /// The packages that the task names and the transaction installs. The list is empty if the transaction removes a
     /// package or changes the version of a named one.
-    pub fn added(&self) -> Vec<&str> {
+    pub(super) fn added(&self) -> Vec<&str> {
         let is_named = |name: &&str| self.named.is_empty() || self.named.iter().any(|named| is_match(named, name));
         let names = self.changes.iter().map(|change| change.name.as_str()).filter(is_named);
         let is_new = |name: &str| self.changes.iter().any(|change| change.name == name && change.from.is_empty());
@@ -56,14 +56,14 @@ impl Transaction {
 
     /// Each removed package, joined to its version by `separator`. The list is empty if the transaction does more than
     /// remove.
-    pub fn removed(&self, separator: char) -> Vec<String> {
+    pub(super) fn removed(&self, separator: char) -> Vec<String> {
         let versioned =
             |change: &VersionChange| change.to.is_empty().then(|| format!("{}{separator}{}", change.name, change.from));
         self.changes.iter().map(versioned).collect::<Option<_>>().unwrap_or_default()
     }
 
     /// The transaction as a change. The names of the affected packages are appended to the arguments of `probe`.
-    pub fn to_change(
+    pub(super) fn to_change(
         &self,
         kind: &str,
         snapshot: &SystemSnapshot,
@@ -91,6 +91,6 @@ impl Transaction {
 }
 
 /// Matches text against a glob. A pattern that is not a valid glob matches only itself.
-pub fn is_match(pattern: &str, text: &str) -> bool {
+pub(super) fn is_match(pattern: &str, text: &str) -> bool {
     pattern == text || glob::Pattern::new(pattern).is_ok_and(|pattern| pattern.matches(text))
 }

@@ -27,7 +27,7 @@ if [ -d /run/systemd/system ]; then
   part unit_files; systemctl list-unit-files --no-pager --no-legend --full --type service --all
 fi"#;
 
-pub struct ServiceFacts;
+pub(crate) struct ServiceFacts;
 
 impl Query for ServiceFacts {
     const SPEC: &'static Spec = &Spec {

@@ -46,10 +46,10 @@ const READ_SCRIPT: &str = r#"has rc-update update-rc.d chkconfig
 [ ! -f "/etc/init.d/$name" ] || { part script; ! runs || part runs; }
 part levels; levels"#;
 
-pub struct SysVInit;
+pub(crate) struct SysVInit;
 
 /// Implements `service` on a host without systemd, unless the service manager is `sysvinit`.
-pub struct InitScriptService;
+pub(super) struct InitScriptService;
 
 impl Module for SysVInit {
     const SPEC: &'static Spec = &Spec {
@@ -140,10 +140,10 @@ impl Module for InitScriptService {
     }
 }
 
-type Change = crate::contract::Change<HostOperation>;
+type HostChange = crate::contract::Change<HostOperation>;
 
 /// Plans the change for the `enabled` option.
-fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<Change>> {
+fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<HostChange>> {
     let Some(on) = args.get("enabled").and_then(Value::as_bool) else { return Ok(None) };
     let name = args.required_text("name");
     let is_openrc = snapshot.has("has/rc-update");
@@ -180,7 +180,7 @@ fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<Change>
 
 /// Plans the change for the `state` option. If a stopped service is to be reloaded, `service` starts it, whereas
 /// `sysvinit` (`always_reloads`) calls the script's `reload` anyway.
-fn plan_state(args: &Args, snapshot: &SystemSnapshot, always_reloads: bool) -> Result<Option<Change>> {
+fn plan_state(args: &Args, snapshot: &SystemSnapshot, always_reloads: bool) -> Result<Option<HostChange>> {
     let (name, Some(state)) = (args.required_text("name"), args.text("state")) else { return Ok(None) };
     let unclosed = || Error::new("a quote in `arguments` is never closed").at(args.location("arguments"));
     let arguments = shlex::split(args.required_text("arguments")).ok_or_else(unclosed)?;

@@ -6,9 +6,9 @@ mod systemd;
 #[cfg(test)]
 mod tests;
 
-pub use facts::ServiceFacts;
-pub use init_script::SysVInit;
-pub use systemd::SYSTEMD;
+pub(super) use facts::ServiceFacts;
+pub(super) use init_script::SysVInit;
+pub(super) use systemd::SYSTEMD;
 
 use super::manager::{select_manager, unsupported};
 use super::operation::{ManagedResource, SystemChange, safe_argument};
@@ -19,7 +19,8 @@ use crate::modules::host::target::{HostOperation, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
-pub const SERVICE: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run_service(args, context)));
+pub(super) const SERVICE: ModuleEntry =
+    ModuleEntry::composite(SPEC, |args, context| Box::pin(run_service(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.service"],

@@ -12,7 +12,7 @@ use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
-pub const SYSTEMD: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
+pub(crate) const SYSTEMD: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
 const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.systemd_service", "ansible.builtin.systemd"],

@@ -39,7 +39,7 @@ impl SourceRenderer<'_> {
                 (Some("jsonnet"), _) => rendered(self.evaluate_jsonnet(&file, path)?),
                 // Any other template, such as `index.html.j2`, is only there for the manifests to include.
                 (Some("j2"), None | Some("yaml" | "yml" | "json")) => {
-                    rendered(self.context.scope.render_file(&file, &TemplateFileOptions::default())?.to_string())
+                    rendered(self.context.scope.render_file(&file, &TemplateFileOptions::default())?.clone())
                 }
                 _ => continue,
             };

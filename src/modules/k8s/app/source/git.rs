@@ -93,7 +93,7 @@ async fn fetch(url: &str, display_url: &str, revision: &str, context: &Context) 
 }
 
 impl Checkout {
-    pub fn find(&self, path: &str) -> Result<PathBuf> {
+    pub(crate) fn find(&self, path: &str) -> Result<PathBuf> {
         let found = self.directory.join(path.trim_start_matches('/')).canonicalize().ok();
         let not_found = || Error::new(format!("there is no `{path}` in {} at {}", self.url, self.commit));
         found.filter(|found| found.starts_with(&self.directory)).ok_or_else(not_found)

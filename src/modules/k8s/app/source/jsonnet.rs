@@ -61,7 +61,9 @@ impl SourceRenderer<'_> {
         };
         let variables = load_variables("ext_vars", "ext_code")?;
         let arguments = load_variables("tla_vars", "tla_code")?;
-        variables.iter().for_each(|(name, thunk)| program.add_ext_var(*name, thunk));
+        for (name, thunk) in &variables {
+            program.add_ext_var(*name, thunk);
+        }
         let main = loader.load(program, self.context.controller().read_source(file)?)?;
         let mut evaluate = || {
             let mut value = program.eval_value(&main, &mut loader)?;
