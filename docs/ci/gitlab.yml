@@ -5,7 +5,7 @@ variables:
   SITE: playbooks/site.yml
   ANSIBLE_INVENTORY: inventories/prod
   RUNBOOK_STATE_DIR: .runbook-state
-  # Journals are kept by folder, so every job needs the same one. The runner must allow `custom_build_dir`.
+  # Journals are kept by directory, so every job needs the same one. The runner must allow `custom_build_dir`.
   GIT_CLONE_PATH: $CI_BUILDS_DIR/$CI_PROJECT_PATH
 
 plan:
