@@ -26,6 +26,7 @@ static PLATFORMS: [(&str, LazyLock<Platform>); 4] = platforms!["ios", "nxos", "e
 pub struct Platform {
     #[serde(skip)]
     pub name: &'static str,
+    /// How the configuration is parsed and compared.
     pub grammar: Grammar,
     /// Matches any prompt, with the groups `name`, `mode` (present in configuration mode) and `level`.
     pub(super) prompt: Regexp,
@@ -33,32 +34,43 @@ pub struct Platform {
     pub(super) renames: Regexp,
     /// Matches a log message, which the device may print at any time.
     pub(super) log_message: Regexp,
+    /// Matches the prompt with which a pager waits for a key.
     pub(super) pager: Regexp,
     /// Commands that set up the terminal. The device may reject them.
     pub(super) terminal: Vec<String>,
     pub(super) enable: EnableCommands,
+    /// Matches a reply that rejects a command.
     errors: Vec<Regexp>,
     /// Additional replies that reject a line of configuration, unless they also match `notices`.
     configuration_errors: Vec<Regexp>,
+    /// Matches a reply that looks like an error and is not one.
     notices: Regexp,
     /// A rejection that is harmless if the same line is already in the configuration.
     pub(super) duplicate: Option<Regexp>,
     /// Commands that only read, unless they match `redirects`.
     reads: Regexp,
+    /// Matches a command that sends its output to a file.
     redirects: Option<Regexp>,
+    /// The command that shows the running configuration.
     pub(super) running: String,
+    /// The command that also shows the settings that have their default value.
     pub(super) running_with_defaults: Option<String>,
     /// The command that shows the hidden lines on which the grammar's `implied` rules depend.
     pub(super) system_defaults: Option<String>,
+    /// The command that shows the startup configuration.
     pub(super) startup: Option<String>,
+    /// The commands that start and finish a change to the configuration.
     pub(super) push: TransactionCommands,
     /// Replaces `push` for users who have turned configuration sessions off.
     pub(super) push_without_session: Option<TransactionCommands>,
     pub replacement_file: Option<ReplacementFile>,
+    /// The command that leaves configuration mode.
     pub(super) end: String,
+    /// The command that copies the running configuration to the startup configuration.
     pub(super) save: DeviceCommand,
     /// A pattern that the reply to `save` must match, because a failed save has no single recognisable message.
     pub(super) saved: Option<Regexp>,
+    /// The commands for the device's revert timer, if it has one.
     pub(super) timer: Option<TimerCommands>,
     /// Commands that ask for confirmation, with the answers. They apply to the commands that runbook generates itself.
     #[serde(default)]

@@ -22,15 +22,15 @@ impl<'a> IncomingLines<'a> {
     pub(super) fn of(grammar: &'a Grammar, lines: Vec<&'a ConfigNode>) -> Self {
         let lines = || lines.iter().map(|node| (node.parsed.text.as_str(), *node));
         let starts = lines().flat_map(|(text, node)| word_prefixes(text).map(move |prefix| (prefix, node)));
-        let stakes =
+        let conflict_keys =
             lines().flat_map(|(text, node)| grammar.conflict_keys(text).into_iter().map(move |key| (key, node)));
-        let (by_prefix, by_conflict_key) = (starts.into_group_map(), stakes.into_group_map());
+        let (by_prefix, by_conflict_key) = (starts.into_group_map(), conflict_keys.into_group_map());
         Self { grammar, by_text: lines().into_group_map(), by_prefix, by_conflict_key }
     }
 
     pub(super) fn is_blocked_by(&self, old: &ConfigNode) -> bool {
         let text = old.parsed.text.as_str();
-        // The table does not know this line, so its `no` form might also remove the new line that replaces it.
+        // The platform's grammar does not know this line, so its `no` form might also remove the new line that replaces it.
         let is_unknown = old.parsed.kind == ConfigLineKind::Unknown && old.children.is_empty();
         let longer = self.by_prefix.get(if is_unknown { first_word(text) } else { text });
         let shorter = word_prefixes(text).filter_map(|start| self.by_text.get(start));
@@ -51,7 +51,7 @@ impl<'a> WantedSubnets<'a> {
     pub(super) fn of(grammar: &'a Grammar, interfaces: &'a [ConfigNode]) -> Self {
         let mut all = BTreeMap::<_, Vec<_>>::new();
         for interface in interfaces {
-            for (_, subnet) in subnets(grammar, interface) {
+            for (_, subnet) in exclusive_subnet_lines(grammar, interface) {
                 all.entry(subnet.network()).or_default().push((subnet, interface.parsed.text.as_str()));
             }
         }
@@ -69,7 +69,7 @@ impl<'a> WantedSubnets<'a> {
 }
 
 /// The lines of a section that assign a subnet which no other interface may overlap, each with that subnet.
-pub(super) fn subnets<'a>(
+pub(super) fn exclusive_subnet_lines<'a>(
     grammar: &'a Grammar,
     section: &'a ConfigNode,
 ) -> impl Iterator<Item = (&'a ConfigNode, Ipv4Net)> {

@@ -10,7 +10,7 @@ use ipnet::Ipv4Net;
 use itertools::{Either, Itertools};
 
 use super::access_list::{self, AclLine};
-use super::conflicts::{IncomingLines, WantedSubnets, subnets};
+use super::conflicts::{IncomingLines, WantedSubnets, exclusive_subnet_lines};
 use super::grammar::{Grammar, ParsedLine};
 use super::intent::definitions_first;
 use super::mode::{ConfigLineKind, ConfigMode};
@@ -77,7 +77,7 @@ impl DeviceConfig {
             let is_needed_elsewhere = |(line, old): &(&ConfigNode, Ipv4Net)| {
                 !staying.contains(&line.parsed) && wanted_subnets.overlaps(*old, node)
             };
-            let lines = subnets(grammar, node).filter(is_needed_elsewhere).collect_vec();
+            let lines = exclusive_subnet_lines(grammar, node).filter(is_needed_elsewhere).collect_vec();
             candidates.extend(builder.with_parent(
                 node,
                 0,

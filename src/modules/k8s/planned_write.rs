@@ -62,8 +62,8 @@ impl PlannedWrite {
     /// Plans a write by calling `propose` with the live object. If `needs_dry_run` returns true for that write, the
     /// server's dry run replaces the local prediction.
     ///
-    /// If the server rejects the dry run, the write is returned together with the error, because it may lack only
-    /// something that an earlier write will create. A connection or authentication error fails the call instead.
+    /// If the server rejects the dry run, the write is returned together with the error, because it may depend on an
+    /// object that an earlier write will create. A connection or authentication error fails the call instead.
     pub(super) async fn with_dry_run(
         cluster: &ClusterReader,
         mut live: Option<Json>,

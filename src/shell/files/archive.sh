@@ -14,7 +14,7 @@ stage() {
   for folder; do
     [ "$folder" ] && work=$(mktemp -d "$folder/.runbook-XXXXXXXX" 2>/dev/null) && break
   done
-  [ "$work" ] || { echo 'there is no folder to unpack it in' >&2; exit 1; }
+  [ "$work" ] || { echo 'there is no directory to unpack it in' >&2; exit 1; }
   cd -P "$work" && work=$PWD && : >start && mkdir tree || exit
   if [ "$url" ]; then download >archive; elif [ -z "$file" ]; then cat >archive; fi || exit
   file=${file:-$work/archive}
