@@ -6,7 +6,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::Exit;
 use crate::contract::Shutdown;
-use crate::controller::Warning;
+use crate::controller::{Warning, interrupt_blocking_programs};
 use crate::engine::Engine;
 use crate::playbook::Playbook;
 use crate::report::Console;
@@ -29,6 +29,18 @@ pub(super) enum SupervisedResult<T> {
 
 impl Signals {
     pub(super) fn listen() -> Result<Self> {
+        // The command itself cannot act on a signal while it is blocked on a program, so a task of its own does that.
+        let mut forwarded = Self::subscribe()?;
+        tokio::spawn(async move {
+            loop {
+                forwarded.next().await;
+                interrupt_blocking_programs();
+            }
+        });
+        Self::subscribe()
+    }
+
+    fn subscribe() -> Result<Self> {
         let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("cannot listen for signals: {cause}")));
         Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
     }
@@ -72,8 +84,10 @@ impl Signals {
     ) -> SupervisedResult<T> {
         let mut work = Box::pin(work);
         tokio::select! {
-            result = &mut work => return SupervisedResult::Finished(result),
+            // A signal that came during start-up must stop the work before its first write.
+            biased;
             () = self.next() => shutdown.request(),
+            result = &mut work => return SupervisedResult::Finished(result),
         }
         let message = "stopping when the changes in flight are done; a second signal stops at once".into();
         console.warning(Warning { message, location: None });

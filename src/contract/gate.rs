@@ -46,6 +46,7 @@ pub struct PendingWrite<'a> {
     effect: &'a Effect,
     plan_check: PlanCheck<'a>,
     undo: Option<PendingUndo<'a>>,
+    is_journaled: bool,
     apply: BoxFuture<'a, Result<Applied>>,
 }
 
@@ -80,7 +81,14 @@ impl<'a> PendingWrite<'a> {
         effect: &'a Effect,
         apply: impl Future<Output = Result<Applied>> + Send + 'a,
     ) -> Self {
-        Self { subject, effect, plan_check: PlanCheck::Subject(subject), undo: None, apply: Box::pin(apply) }
+        Self {
+            subject,
+            effect,
+            plan_check: PlanCheck::Subject(subject),
+            undo: None,
+            is_journaled: true,
+            apply: Box::pin(apply),
+        }
     }
 
     /// A change to a target, with the target's undo record.
@@ -96,6 +104,11 @@ impl<'a> PendingWrite<'a> {
             amend: Box::new(|applied| T::amend_undo(change, applied)),
         };
         Self { undo: Some(undo), ..Self::new(&change.subject, &change.effect, target.apply(change)) }
+    }
+
+    /// For a download to the controller. It changes no target, so it must not make the run one that `rollback` picks.
+    pub fn unjournaled(self) -> Self {
+        Self { is_journaled: false, ..self }
     }
 
     pub fn with_plan_check(self, plan_check: PlanCheck<'a>) -> Self {
@@ -120,14 +133,14 @@ impl ChangeGate {
     }
 
     async fn pass(&self, context: &Context, write: PendingWrite<'_>, entry: &mut Option<EntryId>) -> Result<Applied> {
-        let PendingWrite { subject, effect, plan_check, undo, apply } = write;
+        let PendingWrite { subject, effect, plan_check, undo, is_journaled, apply } = write;
         if context.check_mode {
             return Err(Error::new(format!("`{}` cannot be changed in check mode", subject.name)));
         }
         self.check_plan(context, plan_check).await?;
         let _in_flight = self.shutdown.begin_write()?;
         context.report_activity(|| subject.name.clone());
-        let Some(journal) = &self.journal else { return apply.await };
+        let Some(journal) = self.journal.as_ref().filter(|_| is_journaled) else { return apply.await };
         let (record, amend) = match undo {
             Some(PendingUndo { args, record, amend }) => (record.await?.map(|record| (record, args)), Some(amend)),
             None => (None, None),

@@ -22,7 +22,7 @@ use indexmap::IndexSet;
 use parking_lot::Mutex;
 
 pub(crate) use self::blocking::block_on;
-pub(crate) use self::child::terminate_programs;
+pub(crate) use self::child::{interrupt_blocking_programs, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;
 pub(crate) use self::files::replace_file;

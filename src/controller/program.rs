@@ -14,12 +14,13 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use super::block_on;
-use super::child::RunningChild;
+use super::child::{RunningChild, Waiter};
 
 /// This is far longer than any normal run, so that it only ends a program that hangs.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
 /// A daemon that the program started, such as an SSH control master, may hold its standard error open for good.
 const STDERR_TIMEOUT: Duration = Duration::from_millis(50);
+const PROMPT_DELAY: Duration = Duration::from_millis(300);
 
 /// Environment variables by name.
 pub(crate) type Environment = BTreeMap<String, String>;
@@ -101,16 +102,20 @@ impl Program {
 
     /// Runs the program to its end. If the future is dropped or the time limit passes, the program is terminated.
     pub async fn output(self) -> io::Result<ProgramOutput> {
-        self.output_streaming(&|_| {}).await
+        self.run(Waiter::Task, &|_| {}).await
     }
 
     /// Like [`Self::output`], for code that is not `async`.
     pub fn output_blocking(self) -> io::Result<ProgramOutput> {
-        block_on(self.output())?
+        self.output_forwarding_stderr(&|_| {})
     }
 
-    /// Like [`Self::output`], and also hands over each line of standard error as soon as it is printed.
-    pub async fn output_streaming(mut self, on_stderr_line: &(dyn Fn(&str) + Sync)) -> io::Result<ProgramOutput> {
+    /// Like [`Self::output_blocking`], and also hands over each line of standard error as soon as it is printed.
+    pub fn output_forwarding_stderr(self, on_stderr_line: &(dyn Fn(&str) + Sync)) -> io::Result<ProgramOutput> {
+        block_on(self.run(Waiter::BlockedThread, on_stderr_line))?
+    }
+
+    async fn run(mut self, waiter: Waiter, on_stderr_line: &(dyn Fn(&str) + Sync)) -> io::Result<ProgramOutput> {
         self.command.stdout(Stdio::piped());
         if !self.is_interactive {
             self.command
@@ -121,7 +126,7 @@ impl Program {
         let name = self.command.get_program().to_string_lossy().into_owned();
         tracing::debug!(program = name, "starting");
         let started = Instant::now();
-        let mut running = RunningChild::spawn(self.command)?;
+        let mut running = RunningChild::spawn(self.command, waiter)?;
         let collected = collect(&mut running, self.input, self.stdout_limit, on_stderr_line);
         let output = match self.time_limit {
             Some(limit) => tokio::time::timeout(limit, collected).await.map_err(|_| timed_out(limit))??,
@@ -133,7 +138,7 @@ impl Program {
 
     /// Runs a program that takes over the terminal, such as an editor. Dropping the future terminates it.
     pub async fn run_on_terminal(self) -> io::Result<ExitStatus> {
-        RunningChild::spawn(self.command)?.child.wait().await
+        RunningChild::spawn(self.command, Waiter::Task)?.child.wait().await
     }
 
     /// Starts a program that serves requests until its standard input is closed. No time limit applies.
@@ -170,6 +175,7 @@ async fn collect(
     // A program that does not read its input says why in its own output.
     let feed = async { Ok(async { stdin?.write_all(&input?).await.ok() }.await) };
     let mut stderr_text = String::new();
+    let mut is_stderr_open = false;
     let (_, stdout, status) = {
         let mut read_stderr = pin!(read_lines(stderr.as_mut(), &mut stderr_text, on_stderr_line));
         let mut finish =
@@ -177,12 +183,23 @@ async fn collect(
         tokio::select! {
             () = &mut read_stderr => finish.await?,
             finished = &mut finish => {
-                tokio::time::timeout(STDERR_TIMEOUT, read_stderr).await.ok();
+                is_stderr_open = tokio::time::timeout(STDERR_TIMEOUT, read_stderr).await.is_err();
                 finished?
             }
         }
     };
+    if let Some(pipe) = stderr.take().filter(|_| is_stderr_open) {
+        discard_until_closed(pipe).ok();
+    }
     Ok(ProgramOutput { status, stdout, stderr: stderr_text })
+}
+
+/// Hands a daemon's standard error to a reader that outlives runbook. Without one, the daemon would die of SIGPIPE.
+fn discard_until_closed(pipe: ChildStderr) -> io::Result<()> {
+    let mut reader =
+        Program::new("/bin/sh", &Environment::new(), Path::new("/")).args(["-c", "exec cat"]).shielded_from_ctrl_c();
+    reader.command.stdin(pipe.into_owned_fd()?).stdout(Stdio::null()).stderr(Stdio::null());
+    tokio::process::Command::from(reader.command).spawn().map(drop)
 }
 
 async fn read_up_to(pipe: Option<&mut ChildStdout>, limit: u64) -> io::Result<Vec<u8>> {
@@ -200,11 +217,18 @@ async fn read_up_to(pipe: Option<&mut ChildStdout>, limit: u64) -> io::Result<Ve
 async fn read_lines(pipe: Option<&mut ChildStderr>, text: &mut String, on_line: &(dyn Fn(&str) + Sync)) {
     let Some(mut reader) = pipe.map(BufReader::new) else { return };
     let mut line = Vec::new();
-    while reader.read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
-        let decoded = String::from_utf8_lossy(&line);
-        on_line(decoded.trim_end_matches(['\r', '\n']));
-        text.push_str(&decoded);
-        line.clear();
+    loop {
+        // A prompt has no line break, so an unfinished line is passed on too, after a pause.
+        let read = tokio::time::timeout(PROMPT_DELAY, reader.read_until(b'\n', &mut line)).await;
+        if !line.is_empty() {
+            let decoded = String::from_utf8_lossy(&line);
+            on_line(decoded.trim_end_matches(['\r', '\n']));
+            text.push_str(&decoded);
+            line.clear();
+        }
+        if matches!(read, Ok(Ok(0) | Err(_))) {
+            return;
+        }
     }
 }
 
@@ -213,67 +237,4 @@ fn timed_out(limit: Duration) -> io::Error {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::os::unix::fs::PermissionsExt;
-
-    use parking_lot::Mutex;
-
-    use super::*;
-
-    fn sh(script: &str, directory: &Path) -> Program {
-        Program::new("sh", &[("PATH".into(), "/usr/bin:/bin".into())].into(), directory).args(["-c", script])
-    }
-
-    #[tokio::test]
-    async fn a_program_gets_its_input_and_no_other_environment() {
-        let script = r#"cat; echo "[$CARGO$GIVEN]"; echo one >&2; printf two >&2; exit 3"#;
-        let lines = Mutex::new(Vec::new());
-        let program = sh(script, "/".as_ref()).envs([("GIVEN", "x")]).input("in");
-        let output = program.output_streaming(&|line| lines.lock().push(line.to_owned())).await.unwrap();
-        assert_eq!((output.status.code(), &*output.stdout_text(), &*output.stderr), (Some(3), "in[x]\n", "one\ntwo"));
-        assert_eq!(lines.into_inner(), ["one", "two"]);
-    }
-
-    #[test]
-    fn a_program_that_hangs_or_floods_is_ended() {
-        let hung = sh("exec sleep 600", "/".as_ref()).time_limit(Some(Duration::from_millis(20))).output_blocking();
-        assert_eq!(hung.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        let flooded = sh("exec yes", "/".as_ref()).stdout_limit(1 << 20).output_blocking();
-        assert_eq!(flooded.unwrap_err().to_string(), "it printed more than the limit of 1 MiB");
-    }
-
-    #[test]
-    fn a_daemon_that_holds_standard_error_is_not_waited_for() {
-        let directory = tempfile::tempdir().unwrap();
-        let script = r#"while [ -d "$PWD" ]; do sleep 0.1; done >/dev/null & echo started >&2"#;
-        assert_eq!(sh(script, directory.path()).output_blocking().unwrap().stderr, "started\n");
-    }
-
-    #[tokio::test]
-    async fn a_cancelled_program_gets_to_clean_up() {
-        let directory = tempfile::tempdir().unwrap();
-        let script = "trap 'echo cancelled; : >cleaned; exit' TERM; : >ready; while :; do sleep 0.01; done";
-        let ready = async {
-            while !directory.path().join("ready").exists() {
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-        };
-        tokio::select! { ended = sh(script, directory.path()).output() => panic!("{ended:?}"), () = ready => {} }
-        assert!(directory.path().join("cleaned").exists());
-    }
-
-    #[test]
-    fn a_file_that_is_not_executable_does_not_hide_a_program() {
-        let root = tempfile::tempdir().unwrap();
-        let files = [("first", 0o644), ("second", 0o755)].map(|(name, mode)| {
-            let file = root.path().join(name).join("helm");
-            std::fs::create_dir(root.path().join(name)).unwrap();
-            File::create(&file).unwrap().set_permissions(std::fs::Permissions::from_mode(mode)).unwrap();
-            file
-        });
-        let environment = [("PATH".into(), format!("{0}/first:{0}/second", root.path().display()))].into();
-        assert_eq!(find_program("helm", &environment, "/".as_ref()).as_ref(), Some(&files[1]));
-        assert_eq!(find_program("second/helm", &environment, root.path()).as_ref(), Some(&files[1]));
-        assert_eq!(find_program("kubectl", &environment, root.path()), None);
-    }
-}
+mod tests;

@@ -31,6 +31,7 @@ use crate::controller::{Environment, block_on};
 use crate::value::{Error, ErrorKind, Result};
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_HEADERS: usize = 1000;
 
 /// A response whose body has not been read, and the task that drives its connection.
 type RawResponse = (http::Response<Incoming>, AbortOnDropHandle<hyper::Result<()>>);
@@ -56,7 +57,8 @@ impl<'a> HttpClient<'a> {
         Self { origin, options, tls: OnceCell::new() }
     }
 
-    /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`.
+    /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`. Here the timeout also
+    /// bounds the whole request.
     pub(crate) fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
         let fetch = async {
             let mut response = self.send(request).await?;
@@ -65,7 +67,9 @@ impl<'a> HttpClient<'a> {
             *fetched.headers_mut() = response.headers;
             Ok(fetched)
         };
-        block_on(fetch).map_err(|cause| error_with_causes(&cause))?
+        // The timer must be created inside the runtime of `block_on`.
+        block_on(async { with_timeout(self.options.timeout, fetch).await })
+            .map_err(|cause| error_with_causes(&cause))?
     }
 
     /// Sends a request, answers a challenge for credentials, and follows redirects.
@@ -80,21 +84,22 @@ impl<'a> HttpClient<'a> {
         let mut jars: BTreeMap<String, IndexMap<String, String>> = BTreeMap::new();
         for _ in 0..=MAX_REDIRECTS {
             let address = url::parse(&url)?;
-            // Credentials go only to the host that the task names, and never from HTTPS to HTTP.
-            let credentials =
-                credentials.as_ref().filter(|_| address.host() == first.host() && !is_downgrade(&first, &address));
+            let credentials = credentials.as_ref().filter(|_| may_receive_credentials(&first, &address));
             let jar = jars.entry(address.host().unwrap_or_default().into()).or_default();
             let mut sent = headers.clone();
-            sent.extend(
-                credentials
-                    .filter(|_| sends_credentials)
-                    .map(|credentials| (header::AUTHORIZATION, credentials.clone())),
-            );
+            if let Some(credentials) = credentials.filter(|_| sends_credentials) {
+                // As in Ansible, the request's own header is sent unless the server has rejected it.
+                let has_own = sent.contains_key(header::AUTHORIZATION) && request.force_basic_auth;
+                if !has_own {
+                    sent.insert(header::AUTHORIZATION, credentials.clone());
+                }
+            }
             if let Some(cookies) = HeaderValue::try_from(cookie_header(jar)).ok().filter(|line| !line.is_empty()) {
                 sent.entry(header::COOKIE).or_insert(cookies);
             }
             let started = Instant::now();
-            tracing::debug!(%method, url = url::without_query(&url), "sending");
+            // The path is not logged, because the path of a webhook is its secret.
+            tracing::debug!(%method, server = address.authority().map(tracing::field::display), "sending");
             let (response, connection) = self.send_once(&method, &address, sent, body, &environment).await?;
             tracing::debug!(status = response.status().as_u16(), elapsed = ?started.elapsed(), "answered");
             let header_values =
@@ -169,7 +174,10 @@ impl<'a> HttpClient<'a> {
             value.cloned().unwrap_or_default()
         };
         let matcher = Matcher::builder().http(variable("http_proxy")).https(variable("https_proxy"));
-        match matcher.no(variable("no_proxy")).build().intercept(url).filter(|_| self.options.use_proxy) {
+        // The matcher's `*` does not cover IP addresses.
+        let no_proxy = variable("no_proxy");
+        let uses_proxy = self.options.use_proxy && no_proxy.trim() != "*";
+        match matcher.no(no_proxy).build().intercept(url).filter(|_| uses_proxy) {
             Some(proxy) if proxy.uri().scheme_str() != Some("http") => {
                 Err(Error::of_kind(ErrorKind::Unsupported, "runbook supports only an `http://` proxy here"))
             }
@@ -223,8 +231,12 @@ impl<'a> HttpClient<'a> {
     }
 }
 
-fn is_downgrade(first: &Uri, current: &Uri) -> bool {
-    first.scheme_str() == Some("https") && current.scheme_str() != Some("https")
+/// Credentials go only to the server that the request names, or to the same host after a move from HTTP to HTTPS.
+fn may_receive_credentials(first: &Uri, current: &Uri) -> bool {
+    match (first.scheme_str(), current.scheme_str()) {
+        (Some("http"), Some("https")) => first.host() == current.host(),
+        (before, now) => before == now && url::host_and_port(first) == url::host_and_port(current),
+    }
 }
 
 fn initial_headers(request: &HttpRequest<'_>) -> Result<HeaderMap> {
@@ -257,8 +269,28 @@ fn tunnel(
 }
 
 async fn send_on_stream(stream: Box<dyn ByteStream>, message: http::Request<Full<Bytes>>) -> Result<RawResponse> {
-    let handshake = http1::Builder::new().title_case_headers(true).handshake(TokioIo::new(stream));
+    let handshake =
+        http1::Builder::new().title_case_headers(true).max_headers(MAX_HEADERS).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(|cause| error_with_causes(&cause))?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection));
     Ok((sender.send_request(message).await.map_err(|cause| error_with_causes(&cause))?, connection))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_follow_a_redirect_only_to_the_same_server() {
+        for (first, current, expected) in [
+            ("https://a/x", "https://a:443/y", true),
+            ("http://a/", "https://a/", true),
+            ("https://a/", "http://a/", false),
+            ("http://a:8080/", "http://a:8081/", false),
+            ("http://a/", "https://b/", false),
+        ] {
+            let [first, current] = [first, current].map(|url| url.parse().unwrap());
+            assert_eq!(may_receive_credentials(&first, &current), expected, "{first} to {current}");
+        }
+    }
 }

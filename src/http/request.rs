@@ -13,7 +13,7 @@ pub(crate) struct HttpRequest<'a> {
     pub redirects: RedirectPolicy,
     /// The names of the headers that are not sent after a redirect.
     pub unredirected_headers: Vec<String>,
-    /// `user:password` for basic authentication. It goes only to the host of `url`, and never from HTTPS to HTTP.
+    /// `user:password` for basic authentication. It does not follow a redirect to another server.
     pub credentials: Option<String>,
     /// Whether the credentials are sent before the server asks for them.
     pub force_basic_auth: bool,

@@ -195,3 +195,31 @@ fn watch_follows_git_and_goes_on_after_a_failure() {
     assert!(!lines.any(|line| line.contains("quiet") || line.contains("PLAY")));
     assert_eq!((child.wait().unwrap().code(), read(&project, "motd")), (Some(0), "pulled\n".into()));
 }
+
+#[test]
+fn fetch_leaves_no_journal_and_a_plan_allows_it_after_a_command() {
+    let project = Project::with_tasks(
+        "- shell: echo x >> dump\n  changed_when: false\n- fetch: {src: dump, dest: copy, flat: true}",
+    );
+    project.run("apply play.yml").exits(0).says("changed=1");
+    project.run("rollback").exits(1).says("no run from this directory");
+    project.run("plan play.yml --out plan").exits(0);
+    project.run("apply play.yml --plan plan").exits(0);
+    assert_eq!(read(&project, "copy"), "x\nx\n");
+}
+
+#[test]
+fn a_signal_ends_an_inventory_script_and_no_task_runs() {
+    let project = Project::with_tasks("- copy: {content: x, dest: written}");
+    project.write("hosts", "#!/bin/sh\necho > started\nexec sleep 600\n");
+    let in_project = |program: &str, arguments: &[&str]| {
+        assert!(Command::new(program).args(arguments).current_dir(project.path()).status().unwrap().success());
+    };
+    in_project("chmod", &["+x", "hosts"]);
+    in_project("mkfifo", &["started"]);
+    let (mut child, _output) = start(project.command("apply play.yml -i hosts"));
+    read(&project, "started");
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(99));
+    assert!(!project.path().join("written").exists());
+}

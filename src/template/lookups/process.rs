@@ -1,7 +1,7 @@
 //! Lookups that read the controller's environment, or that run commands on the controller.
 
 use super::{Lookup, PluginCall, each_term};
-use crate::controller::{Program, block_on};
+use crate::controller::Program;
 use crate::template::filters::input;
 use crate::value::{Error, Result, Value};
 
@@ -35,7 +35,7 @@ fn output_of(command: &Value, call: &PluginCall) -> Result<String> {
     let controller = call.scope.controller();
     let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_directory(call));
     let shell = shell.args(["-c", &command]).stdout_limit(MAX_OUTPUT_SIZE);
-    match block_on(shell.output_streaming(&|line| controller.forward_stderr(line))).flatten() {
+    match shell.output_forwarding_stderr(&|line| controller.forward_stderr(line)) {
         Ok(output) if output.status.success() => Ok(output.stdout_text()),
         Ok(output) => Err(Error::new(format!("`{command}` ended with {}", output.status))),
         Err(cause) => Err(Error::new(format!("cannot run `{command}`: {cause}"))),

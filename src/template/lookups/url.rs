@@ -66,7 +66,10 @@ pub(super) fn build_client<'a>(call: &'a PluginCall) -> Result<HttpClient<'a>> {
 pub(super) fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'static>> {
     Ok(HttpRequest {
         url: url.into(),
-        headers: vec![("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into())],
+        headers: vec![
+            ("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into()),
+            ("Accept".into(), "*/*".into()),
+        ],
         unredirected_headers: vec!["authorization".into(), "cookie".into()],
         ..HttpRequest::default()
     })

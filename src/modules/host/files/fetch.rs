@@ -53,6 +53,9 @@ impl Query for Fetch {
         }
         let src = PathBuf::from(host.expand(options::required_path(args, "src")?).await?);
         let dest = destination(args, context, &src).map_err(|error| error.at(args.location("dest")))?;
+        let subject = Subject::on_controller(dest.display().to_string());
+        // An earlier command may write the source or remove the copy, so a plan allows the download in any case.
+        context.run.gate.declare_unlisted(context, &subject);
         let local_sha1 = local_checksum::<Sha1>(&dest);
         let request = StatRequest::literal(&src)
             .ignore_denied()
@@ -75,7 +78,6 @@ impl Query for Fetch {
         let (checksum, md5) = if local_sha1.as_ref() == Some(&sha1) {
             (sha1, local_checksum::<Md5>(&dest))
         } else {
-            let subject = Subject::on_controller(dest.display().to_string());
             let expected = args.flag("validate_checksum").then_some(sha1.as_str());
             let (checksum, md5) = if context.check_mode {
                 context.controller().pending_files.add(&dest, path_state.file()?.bytes.as_deref());
@@ -87,7 +89,8 @@ impl Query for Fetch {
                     sums = (checksum, Some(md5));
                     Ok(Applied::default())
                 };
-                context.run.gate.write(context, PendingWrite::new(&subject, &Effect::Opaque, apply)).await.applied?;
+                let write = PendingWrite::new(&subject, &Effect::Opaque, apply).unjournaled();
+                context.run.gate.write(context, write).await.applied?;
                 sums
             };
             outcome.result = map! { "changed" => true, "remote_checksum" => sha1, "remote_md5sum" => Value::Null };

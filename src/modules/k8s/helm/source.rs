@@ -101,17 +101,14 @@ pub(in crate::modules) async fn prepare_chart(
 }
 
 /// Runs a command that updates files which Helm downloads. In check mode it works on copies of them.
-///
-/// As in Ansible, this does not count as a change, so the journal keeps its entry only if the run dies during it.
+/// As in Ansible, this does not count as a change.
 async fn refresh(helm: &HelmCli, update: &HelmCommand, subject: &Subject, context: &Context) -> Result<()> {
     if context.check_mode {
         return helm.run(update).await.map(drop);
     }
     let apply = async { helm.run(update).await.map(|_| Applied::default()) };
-    let gate = &context.run.gate;
-    let written = gate.write(context, PendingWrite::new(subject, &Effect::Unknown, apply)).await;
-    gate.discard(written.entry);
-    written.applied.map(drop)
+    let write = PendingWrite::new(subject, &Effect::Unknown, apply).unjournaled();
+    context.run.gate.write(context, write).await.applied.map(drop)
 }
 
 /// Writes the credentials to temporary Helm configuration, and returns the chart reference to use with it. Helm's only
