@@ -1,5 +1,6 @@
 //! Takes a module through its steps: observe, plan, apply, settle.
 
+use futures::future::BoxFuture;
 use itertools::Itertools;
 
 use super::{
@@ -13,11 +14,23 @@ use crate::value::{Error, Map, Result};
 const MAX_SUBJECTS_SHOWN: usize = 8;
 
 /// Runs a module. After a failure, the outcome still lists the changes that were made.
-pub(crate) async fn run_module<M: Module>(args: &Args, context: &Context) -> Result<Outcome> {
+pub(crate) fn run_module<'a, M: Module + 'static>(
+    args: &'a Args,
+    context: &'a Context,
+) -> BoxFuture<'a, Result<Outcome>> {
+    Box::pin(run_in_session::<M::Target>(args, context, |args, session, result| {
+        Box::pin(run_steps::<M>(args, session, result))
+    }))
+}
+
+/// [`run_steps`] without the module's type, so that the code around it is compiled once for each target.
+type Steps<T> = for<'a> fn(&'a Args, &'a ChangeSession<'a, T>, &'a mut Map) -> BoxFuture<'a, Result<()>>;
+
+async fn run_in_session<T: Target>(args: &Args, context: &Context, steps: Steps<T>) -> Result<Outcome> {
     let mut result = Map::new();
     let mut outcome = match ChangeSession::open(args, context).await {
         Ok(session) => {
-            let failure = run_steps::<M>(args, &session, &mut result).await.err();
+            let failure = steps(args, &session, &mut result).await.err();
             Outcome { failure, ..session.finish() }
         }
         Err(failure) => failure.into(),
@@ -26,7 +39,7 @@ pub(crate) async fn run_module<M: Module>(args: &Args, context: &Context) -> Res
         result.insert("changed", !outcome.changes.is_empty());
     }
     outcome.result = result;
-    outcome.access = access::<M::Target>(TargetAccess::Write);
+    outcome.access = access::<T>(TargetAccess::Write);
     Ok(outcome)
 }
 
@@ -50,7 +63,8 @@ async fn run_steps<M: Module>(args: &Args, session: &ChangeSession<'_, M::Target
     *result = planned;
     let continues_after = &|failure: &_| M::continues_after(args, failure);
     let Some(applied) = apply_all(session, &changes, continues_after, result).await? else { return Ok(()) };
-    session.wait(M::settle(SettleInput { args, context, target, observed: &observed, applied: &applied, result })).await
+    let input = SettleInput { args, context, target, observed: &observed, applied: &applied, result };
+    session.wait(Box::pin(M::settle(input))).await
 }
 
 /// Makes the changes in order. Returns `None` if check mode skips the task.

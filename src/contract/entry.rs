@@ -19,7 +19,7 @@ type ModuleFn<T> = for<'a> fn(&'a Args, &'a Context) -> BoxFuture<'a, Result<T>>
 
 impl ModuleEntry {
     pub const fn module<M: Module + 'static>() -> Self {
-        Self::composite(M::SPEC, |args, context| Box::pin(run_module::<M>(args, context)))
+        Self::composite(M::SPEC, run_module::<M>)
     }
 
     /// A module whose `observe` starts with a read that its target can answer from a [`super::ReadAhead`].

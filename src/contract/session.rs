@@ -1,5 +1,6 @@
 //! The changes of one task to one target.
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::json;
 use sha2::{Digest, Sha256};
@@ -77,7 +78,7 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     }
 
     /// Awaits work that only reads. A shutdown ends the wait with an error.
-    pub(crate) async fn wait(&self, waiting: impl Future<Output = Result<()>>) -> Result<()> {
+    pub(crate) async fn wait(&self, waiting: BoxFuture<'_, Result<()>>) -> Result<()> {
         self.context.run.gate.shutdown().cancellable(waiting).await
     }
 

@@ -1,5 +1,6 @@
 //! Graceful shutdown: no new write starts, and the writes in flight finish.
 
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -29,7 +30,7 @@ impl Shutdown {
     }
 
     /// Runs `work` until it ends or a shutdown is requested. The work may be dropped, so it must not write.
-    pub(super) async fn cancellable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) async fn cancellable(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
         tokio::select! {
             biased;
             done = work => done,

@@ -120,7 +120,10 @@ pub(super) fn report_output(applied: &[Applied], result: &mut Map) {
 }
 
 /// Runs `First`, which refreshes what `Then` reads, and then `Then`. Only `Then` decides whether the task is `changed`.
-pub(super) async fn run_in_sequence<First: Module, Then: Module>(args: &Args, context: &Context) -> Result<Outcome> {
+pub(super) async fn run_in_sequence<First: Module + 'static, Then: Module + 'static>(
+    args: &Args,
+    context: &Context,
+) -> Result<Outcome> {
     let mut first = run_module::<First>(args, context).await?;
     if first.failure.is_none() {
         let then = run_module::<Then>(args, context).await?;

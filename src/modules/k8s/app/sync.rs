@@ -220,7 +220,9 @@ impl AppSyncer<'_> {
         if self.session.context.check_mode {
             return Ok(());
         }
-        self.session.wait(self.session.reader().wait_for_all(&mut objects, &WaitGoal::Deleted, &self.deadline)).await
+        self.session
+            .wait(Box::pin(self.session.reader().wait_for_all(&mut objects, &WaitGoal::Deleted, &self.deadline)))
+            .await
     }
 
     /// Deletes the objects that are in an item's way. For a hook these are its earlier runs.
@@ -325,7 +327,8 @@ impl AppSyncer<'_> {
         self.session.context.report_activity(|| {
             format!("waiting for {}", unhealthy.clone().map(|(address, _)| address).take(8).join(", "))
         });
-        let waited = self.session.wait(self.session.reader().wait_for_health(&mut seen, &self.deadline)).await;
+        let waited =
+            self.session.wait(Box::pin(self.session.reader().wait_for_health(&mut seen, &self.deadline))).await;
         awaited.iter_mut().zip(seen).for_each(|(item, (_, object))| item.current = Some(object));
         waited
     }
