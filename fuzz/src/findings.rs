@@ -1,4 +1,4 @@
-//! Keeps the inputs that panic and goes on, so that one shallow fault does not hide the others.
+//! Keeps the inputs that panic and goes on, so that one shallow bug does not hide the others.
 
 use std::cell::RefCell;
 use std::fs;
@@ -19,7 +19,7 @@ pub fn catch_panics() {
     }));
 }
 
-/// Each place that panics gets a folder, with one input of each length and what it said.
+/// Each place that panics gets a directory, with one input of each length and what it said.
 pub fn watch(input: &[u8], check: fn(&[u8])) {
     if panic::catch_unwind(|| check(input)).is_ok() {
         return;
@@ -30,5 +30,5 @@ pub fn watch(input: &[u8], check: fn(&[u8])) {
     fs::create_dir_all(directory)
         .and_then(|()| fs::write(&file, input))
         .and_then(|()| fs::write(file.with_extension("txt"), message))
-        .expect("the folder can be written");
+        .expect("the directory can be written");
 }

@@ -7,7 +7,7 @@ pub fn file(path: &str) -> String {
     fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)).expect(path)
 }
 
-/// The files of the conformance cases in `folder` whose names end so.
+/// The files of the conformance cases in `directory` whose names end so.
 pub fn case_files(directory: &str, ending: &str) -> Vec<String> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/conformance/cases").join(directory);
     let paths = runbook::internal::controller::try_files_under(&directory, 2).expect("the cases can be listed");
@@ -18,7 +18,8 @@ pub fn case_files(directory: &str, ending: &str) -> Vec<String> {
 
 /// Small inputs run faster, and make findings that are easier to read.
 pub fn in_pieces(texts: &[String], lines: usize) -> Vec<String> {
-    let pieces = |text: &String| Vec::from_iter(Vec::from_iter(text.lines()).chunks(lines).map(|it| it.join("\n")));
+    let pieces =
+        |text: &String| Vec::from_iter(Vec::from_iter(text.lines()).chunks(lines).map(|chunk| chunk.join("\n")));
     texts.iter().flat_map(pieces).collect()
 }
 
@@ -31,5 +32,5 @@ pub fn after(start: &str, texts: &[String]) -> Vec<String> {
 pub fn words(list: &str) -> Vec<String> {
     let characters = ["\r\n", "\t", "é", "😀", "İ", "ſ", "٣", "\u{85}", "\u{a0}", "\u{2028}", "\u{feff}"];
     let limits = [u16::MAX.into(), u32::MAX.into(), i64::MAX.into(), i64::MIN.into(), u64::MAX.into(), i128::MAX];
-    list.split_whitespace().chain(characters).map(String::from).chain(limits.map(|it| it.to_string())).collect()
+    list.split_whitespace().chain(characters).map(String::from).chain(limits.map(|limit| limit.to_string())).collect()
 }

@@ -146,7 +146,8 @@ fn a_create_whose_answer_was_lost_makes_no_duplicate() {
         .run(APPLY)
         .exits(0)
         .says("changed=1");
-    let names: Vec<_> = server.requests()[1..].iter().map(|it| it.body["metadata"]["name"].to_string()).collect();
+    let names: Vec<_> =
+        server.requests()[1..].iter().map(|request| request.body["metadata"]["name"].to_string()).collect();
     assert!(
         names.len() == 3 && names[0].starts_with("\"job-") && names.iter().all(|name| *name == names[0]),
         "{names:?}"

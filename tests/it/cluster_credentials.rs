@@ -25,7 +25,7 @@ fn server() -> Server {
 fn tokens(server: &Server) -> Vec<String> {
     let lists = server.requests().into_iter().filter(|request| request.target != "/api/v1");
     lists
-        .map(|it| it.headers.lines().filter_map(|line| line.strip_prefix("authorization: bearer ")).collect())
+        .map(|request| request.headers.lines().filter_map(|line| line.strip_prefix("authorization: bearer ")).collect())
         .collect()
 }
 

@@ -93,8 +93,10 @@ fn serve(stream: TcpStream, log: &Mutex<Vec<Request>>, script: &dyn Fn(&Request)
     loop {
         let mut request = read(&mut stream)?;
         let mut log = log.lock();
-        request.earlier =
-            log.iter().filter(|it| (&it.method, &it.target) == (&request.method, &request.target)).count();
+        request.earlier = log
+            .iter()
+            .filter(|earlier| (&earlier.method, &earlier.target) == (&request.method, &request.target))
+            .count();
         log.push(request.clone());
         drop(log);
         match if request.target == "/api/v1" { resources(&["ConfigMap", "Secret", "Pod"]) } else { script(&request) } {

@@ -140,8 +140,14 @@ fn what_the_first_release_stored_still_opens() {
     );
     let store =
         runbook::internal::journal::JournalStore::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
-    let undo_records: Vec<_> =
-        store.find_journal(run).unwrap().details().unwrap().into_iter().filter_map(|it| it.undo_record).collect();
+    let undo_records: Vec<_> = store
+        .find_journal(run)
+        .unwrap()
+        .details()
+        .unwrap()
+        .into_iter()
+        .filter_map(|details| details.undo_record)
+        .collect();
     for record in &undo_records {
         runbook::internal::modules::validate_undo(record).unwrap();
     }

@@ -42,8 +42,9 @@ fn maps(name: &str, value: &str, items: usize, keywords: &str) -> String {
 }
 
 fn written(server: &Server) -> Vec<String> {
-    let writes = server.requests().into_iter().filter(|it| it.method != "GET" && !it.target.contains("dryRun"));
-    writes.map(|it| it.body["data"]["v"].as_str().unwrap_or("no data").to_owned()).collect()
+    let writes =
+        server.requests().into_iter().filter(|request| request.method != "GET" && !request.target.contains("dryRun"));
+    writes.map(|request| request.body["data"]["v"].as_str().unwrap_or("no data").to_owned()).collect()
 }
 
 #[test]

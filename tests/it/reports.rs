@@ -11,7 +11,7 @@ fn every_report_is_written_after_a_failure_and_keeps_text_as_text() {
     let project = Project::with_tasks(AWKWARD);
     project.run("apply play.yml --report json=r/j --report junit=r/x --report markdown=r/m --report html=r/h").exits(2);
     let [json, junit, markdown, html] =
-        ["j", "x", "m", "h"].map(|it| std::fs::read_to_string(project.path().join("r").join(it)).unwrap());
+        ["j", "x", "m", "h"].map(|name| std::fs::read_to_string(project.path().join("r").join(name)).unwrap());
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!([&json["format"], &json["exit_code"], &json["recap"]["localhost"]["failed"]], [1, 2, 1]);
     assert_eq!(json["tasks"][1]["hosts"][0]["message"], "100% <b>bad</b>\n::error::mine");

@@ -3,7 +3,9 @@
 //! A `~` parts what the device shows from what is wanted of it.
 
 use runbook::internal::device::Platform;
-use runbook::internal::device::config::{DiffOptions, DeviceConfig, MatchMode, StatementParser, RevisionStatus, Statement, VlanSet};
+use runbook::internal::device::config::{
+    DeviceConfig, DiffOptions, MatchMode, RevisionStatus, Statement, StatementParser, VlanSet,
+};
 
 use super::{Target, or_shown, prompts};
 use crate::seeds;
@@ -14,10 +16,11 @@ pub const TARGET: Target = Target { name: "device", check, seeds, words };
 
 fn seeds() -> Vec<String> {
     let tests =
-        ["tests", "converge_tests", "vendor_tests"].map(|it| seeds::file(&format!("src/device/config/{it}.rs")));
+        ["tests", "converge_tests", "vendor_tests"].map(|name| seeds::file(&format!("src/device/config/{name}.rs")));
     let literals = tests.iter().flat_map(|code| code.split('"').skip(1).step_by(2));
     let files = [seeds::case_files("net", ".cfg"), seeds::case_files("net", ".j2")].concat();
-    let texts = literals.map(|it| it.replace(';', "\n").replace("\\n", "\n")).chain(seeds::in_pieces(&files, 10));
+    let texts =
+        literals.map(|literal| literal.replace(';', "\n").replace("\\n", "\n")).chain(seeds::in_pieces(&files, 10));
     let texts = Vec::from_iter(texts.filter(|text| text.contains(' ')));
     let pairs = texts.windows(2).enumerate().map(|(at, pair)| format!("{}{}~{}", at % 4, pair[0], pair[1]));
     pairs.chain(prompts::SEEDS.iter().flat_map(|seed| (4..8).map(move |first| format!("{first}{seed}")))).collect()
@@ -25,7 +28,8 @@ fn seeds() -> Vec<String> {
 
 fn words() -> Vec<String> {
     let tables = PLATFORMS.map(|name| seeds::file(&format!("src/device/platforms/{name}.yml"))).concat();
-    let phrases = tables.split([',', '[', ']', '\n', ':', '\'']).map(|it| it.trim_matches([' ', '-', '*', '_']));
+    let phrases =
+        tables.split([',', '[', ']', '\n', ':', '\'']).map(|phrase| phrase.trim_matches([' ', '-', '*', '_']));
     let is_plain = |phrase: &&str| phrase.chars().all(|c| c.is_ascii_lowercase() || " -".contains(c));
     let others =
         seeds::words("^C EOF 1-4094 10.0.0.0/8 0.0.0.255 ::/0 Gi1/0/1-3 sw1# (config)# --More-- %SYS-5-X: \x1b[K");

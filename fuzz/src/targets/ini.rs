@@ -22,7 +22,9 @@ pub const TARGET: Target = Target {
 };
 
 fn check(input: &[u8]) {
-    let Some(inventory) = or_shown(inventory(input)).filter(|it| it.hosts().len() <= MOST_HOSTS) else { return };
+    let Some(inventory) = or_shown(inventory(input)).filter(|inventory| inventory.hosts().len() <= MOST_HOSTS) else {
+        return;
+    };
     for host in inventory.hosts() {
         assert_eq!(inventory.find(inventory.name(host)), Some(host));
         or_shown(inventory.layers(host));

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use runbook::internal::controller::{Controller};
-use runbook::internal::value::{Result};
-use runbook::internal::journal::{EntryDetails, Journal, SavedPlan, EntryState, JournalStore};
+use runbook::internal::controller::Controller;
+use runbook::internal::journal::{EntryDetails, EntryState, Journal, JournalStore, SavedPlan};
+use runbook::internal::value::Result;
 
 use super::{Target, controller};
 use crate::seeds;
@@ -37,22 +37,22 @@ fn seeds() -> Vec<String> {
 
 fn open(bytes: &[u8]) -> Result<Journal> {
     static STORE: LazyLock<JournalStore> = LazyLock::new(|| {
-        std::fs::create_dir_all(DIRECTORY).expect("the folder can be written");
+        std::fs::create_dir_all(DIRECTORY).expect("the directory can be written");
         let shop = Controller::new([("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(), "/shop".into());
         JournalStore::locate(Some(&controller().absolute("state")), &shop).expect("the key is long enough")
     });
     let store = &*STORE;
-    std::fs::write(format!("{DIRECTORY}/run.journal"), bytes).expect("the folder can be written");
+    std::fs::write(format!("{DIRECTORY}/run.journal"), bytes).expect("the directory can be written");
     store.find_journal("run")
 }
 
 fn check(input: &[u8]) {
-    if let Ok(EntryDetails { undo_record: Some(way_back), .. }) = serde_json::from_slice(input) {
-        let _ = way_back.check();
+    if let Ok(EntryDetails { undo_record: Some(record), .. }) = serde_json::from_slice(input) {
+        let _ = runbook::internal::modules::validate_undo(&record);
     }
     let opened = open(input);
     if let Ok(plan) = SavedPlan::read(&Path::new(DIRECTORY).join("run.journal")) {
-        std::fs::write("plan", plan.to_json()).expect("the folder can be written");
+        std::fs::write("plan", plan.to_json()).expect("the directory can be written");
         assert_eq!(SavedPlan::read(Path::new("plan")).expect("it was saved").to_json(), plan.to_json());
     }
     let journal = match opened {

@@ -13,10 +13,10 @@ mod yaml;
 use std::sync::{Arc, LazyLock};
 
 use runbook::internal::controller::{Controller, config};
-use runbook::internal::value::{Error, Location, Result, SourceText, Text};
 use runbook::internal::inventory::Inventory;
 use runbook::internal::report::Console;
 use runbook::internal::template::Templar;
+use runbook::internal::value::{Error, Location, Result, SourceText, Text};
 
 pub struct Target {
     pub name: &'static str,
@@ -38,7 +38,7 @@ pub static ALL: [Target; 8] = [
 
 /// With no environment, and so with no Python to hand anything to.
 fn controller() -> Controller {
-    Controller::new([].into(), std::env::current_dir().expect("there is a current folder"))
+    Controller::new([].into(), std::env::current_dir().expect("there is a current directory"))
 }
 
 /// Text that is the whole of one of the project's files.
@@ -59,7 +59,7 @@ fn or_shown<T>(result: Result<T>) -> Option<T> {
 /// The file is not executable and its name is not that of YAML, so it can be neither a script nor a plugin.
 fn inventory(text: &[u8]) -> Result<Inventory> {
     static TEMPLAR: LazyLock<Arc<Templar>> = LazyLock::new(|| Templar::new(controller().into(), &[]));
-    std::fs::write("hosts.ini", text).expect("the folder can be written");
+    std::fs::write("hosts.ini", text).expect("the directory can be written");
     let mut controller = controller();
     controller.config.set(config::INVENTORY_ANY_UNPARSED_IS_FAILED, true);
     controller.config.set(config::HOST_PATTERN_MISMATCH, "ignore");

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use runbook::internal::text::pattern::{RegexFlags, PythonRegex};
 use runbook::internal::inventory::Inventory;
+use runbook::internal::text::pattern::{PythonRegex, RegexFlags};
 
 use super::{Target, inventory, or_shown};
 use crate::seeds;
@@ -18,7 +18,8 @@ pub const TARGET: Target = Target {
     seeds: || {
         let plays = seeds::case_files("", ".yml");
         let expressions = seeds::after("regexp: '", &plays);
-        let with_text = expressions.iter().map(|it| format!("{}\nport = 22 \\1", it.trim_end_matches(['\'', '}'])));
+        let with_text =
+            expressions.iter().map(|expression| format!("{}\nport = 22 \\1", expression.trim_end_matches(['\'', '}'])));
         seeds::after("hosts: ", &plays).into_iter().chain(with_text).collect()
     },
     words: || {

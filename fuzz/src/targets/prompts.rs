@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use runbook::internal::value::{Result};
-use runbook::internal::device::{PromptAnswer, DeviceCommand, Conversation, Platform};
+use runbook::internal::device::{Conversation, DeviceCommand, Platform, PromptAnswer};
+use runbook::internal::value::Result;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::runtime::{ValueBuilder, CollectionRuntime};
+use tokio::runtime::{Builder, Runtime};
 
 /// A `~` stands where the device waits for keys.
 pub const SEEDS: [&str; 3] = [
@@ -20,8 +20,8 @@ pub const SEEDS: [&str; 3] = [
 ];
 
 pub fn check(platform: &'static Platform, input: &[u8], size: usize) {
-    static RUNTIME: LazyLock<CollectionRuntime> =
-        LazyLock::new(|| ValueBuilder::new_current_thread().enable_time().build().expect("a runtime starts"));
+    static RUNTIME: LazyLock<Runtime> =
+        LazyLock::new(|| Builder::new_current_thread().enable_time().build().expect("a runtime starts"));
     let start = async |greeting: &[u8], parts: &[&[u8]], is_polite| {
         let parts = parts.iter().map(|part| part.to_vec()).collect();
         let device = Device { unread: greeting.to_vec().into(), parts, size, is_polite };
@@ -42,7 +42,10 @@ pub fn check(platform: &'static Platform, input: &[u8], size: usize) {
         let lines = Vec::from_iter(text.lines().filter(is_output));
         let reply = [&["show x"], &lines[..], &["sw1#"]].concat().join("\r\n");
         let mut conversation = start(b"sw1#", &[reply.as_bytes()], true).await.expect("it is polite");
-        assert_eq!(conversation.send_command(&DeviceCommand::new("show x")).await.expect("it ends in the prompt"), lines);
+        assert_eq!(
+            conversation.send_command(&DeviceCommand::new("show x")).await.expect("it ends in the prompt"),
+            lines
+        );
     });
 }
 

@@ -1,14 +1,14 @@
 //! The template rewrite: it yields Jinja that parses, and leaves text alone.
 //!
-//! No template gets at a file, a program or the network. Those plugins are gone, and an include has no folder to look in.
+//! No template gets at a file, a program or the network. Those plugins are gone, and an include has no directory to look in.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runbook::internal::controller::{Controller};
+use runbook::internal::controller::Controller;
+use runbook::internal::template::{PluginKind, Scope, Templar, TemplateFileOptions};
 use runbook::internal::value::{SourceText, Value, yaml};
-use runbook::internal::template::{TemplateFileOptions, PluginKind, Scope, Templar};
 
 use super::{Target, controller, or_shown, written};
 use crate::seeds;
@@ -64,7 +64,8 @@ fn scope() -> (Arc<Templar>, Scope) {
     if kept.is_empty() {
         let files = ["tests/it/filters/variables.yml", "tests/it/templates/fixture/vars.yml"].map(seeds::file);
         let loaded = yaml::load_project(&SourceText::new("vars.yml", files.concat()), &|_, _| ());
-        let variables = loaded.and_then(|it| Controller::to_variables(it, Path::new(""))).expect("they are valid");
+        let variables =
+            loaded.and_then(|value| Controller::to_variables(value, Path::new(""))).expect("they are valid");
         let templar = templar();
         kept.resize(USES_OF_A_SCOPE, (templar.clone(), Scope::new(templar, variables, Arc::new([]))));
     }
@@ -81,13 +82,13 @@ fn check(input: &[u8]) {
     }
     or_shown(scope.render(&template.into()));
 
-    std::fs::write("input.j2", text).expect("the folder can be written");
-    let faults = templar.check_file(Path::new("input.j2"), &TemplateFileOptions::default());
+    std::fs::write("input.j2", text).expect("the directory can be written");
+    let problems = templar.check_file(Path::new("input.j2"), &TemplateFileOptions::default());
     // minijinja reads backslashes and spaces in its own way, and knows no header.
     let is_plain = text.is_ascii() && !text.contains('\\') && !text.starts_with('#');
     let is_from_the_parser = |message: &str| message.starts_with("syntax error in template: unexpected");
-    if let Some(fault) = faults.iter().find(|fault| is_plain && is_from_the_parser(&fault.error.message)) {
-        assert!(minijinja::Environment::empty().template_from_str(text).is_err(), "{}", fault.error);
+    if let Some(problem) = problems.iter().find(|problem| is_plain && is_from_the_parser(&problem.error.message)) {
+        assert!(minijinja::Environment::empty().template_from_str(text).is_err(), "{}", problem.error);
     }
 
     if !text.contains("endraw") && !text.contains('\r') {

@@ -69,7 +69,7 @@ fn each_mistake_has_its_cause_and_column() {
 fn errors_are_listed_without_rendering() {
     let templar = Templar::new(Arc::default(), &[]);
     let messages = |findings: Vec<runbook::internal::template::TemplateProblem>| {
-        findings.iter().map(|it| it.error.to_string()).collect::<Vec<_>>()
+        findings.iter().map(|problem| problem.error.to_string()).collect::<Vec<_>>()
     };
     let unknown =
         ["filter named `uper`", "test named `od`", "lookup named `fiel`"].map(|name| format!("there is no {name}"));
@@ -80,7 +80,7 @@ fn errors_are_listed_without_rendering() {
     assert_eq!(messages(templar.check_expression(&written("a is od"))), unknown[1..2]);
     let project = Project::new(&[("a.j2", "fine {{ nope }}\n{% if %}")]);
     let findings = templar.check_file(&project.path().join("a.j2"), &TemplateFileOptions::default());
-    assert_eq!(findings.iter().map(|it| places(&it.error)).collect::<Vec<_>>(), [["a.j2:2:7"]]);
+    assert_eq!(findings.iter().map(|problem| places(&problem.error)).collect::<Vec<_>>(), [["a.j2:2:7"]]);
 }
 
 #[test]
