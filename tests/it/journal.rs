@@ -168,9 +168,9 @@ fn a_first_signal_lets_the_change_in_flight_finish_and_a_second_does_not() {
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         assert!(lines.any(|line| line.contains("a second signal")));
         if lets_it_finish {
-            std::io::Write::write_all(&mut gate, b"finished\n").unwrap()
+            std::io::Write::write_all(&mut gate, b"finished\n").unwrap();
         } else {
-            kill_process(Pid::from_child(&child), Signal::INT).unwrap()
+            kill_process(Pid::from_child(&child), Signal::INT).unwrap();
         }
         assert_eq!(lines.any(|line| line.contains("changed=1")), lets_it_finish);
         assert_eq!(child.wait().unwrap().code(), Some(99));

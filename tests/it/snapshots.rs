@@ -119,7 +119,7 @@ fn errors_in_templates() {
 fn errors_in_arguments_and_project_files() {
     let run = |files: &[(&str, &str)], arguments| {
         let project = Project::with_tasks("- debug:");
-        for (name, text) in files.iter() {
+        for (name, text) in files {
             project.write(name, text);
         }
         transcript(&project, arguments)
