@@ -21,7 +21,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
 
-pub(crate) use self::blocking::block_on;
+pub(crate) use self::blocking::{block_on, run_blocking};
 pub(crate) use self::child::{interrupt_blocking_programs, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;

@@ -172,11 +172,16 @@ async fn collect(
 ) -> io::Result<ProgramOutput> {
     let RunningChild { child, stdout, stderr, .. } = running;
     let stdin = child.stdin.take();
-    // A program that does not read its input says why in its own output.
-    let feed = async { Ok(async { stdin?.write_all(&input?).await.ok() }.await) };
+    let feed = async {
+        if let Some((mut stdin, input)) = stdin.zip(input) {
+            // A program that does not read its input says why in its own output.
+            stdin.write_all(&input).await.ok();
+        }
+        Ok(())
+    };
     let mut stderr_text = String::new();
     let mut is_stderr_open = false;
-    let (_, stdout, status) = {
+    let ((), stdout, status) = {
         let mut read_stderr = pin!(read_lines(stderr.as_mut(), &mut stderr_text, on_stderr_line));
         let mut finish =
             pin!(async { tokio::try_join!(feed, read_up_to(stdout.as_mut(), stdout_limit), child.wait()) });

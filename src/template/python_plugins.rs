@@ -6,9 +6,9 @@ use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
 
-use super::lookups::blocking;
 use super::registry::{FilterOrTest, PluginKind};
 use super::{Lookup, PluginCall, PluginFunction, Scope, Templar, Variable};
+use crate::controller::run_blocking;
 use crate::map;
 use crate::python::{INSTALL_ANSIBLE_HINT, PythonWorker};
 use crate::value::{Error, Map, Result, Value};
@@ -58,7 +58,7 @@ impl Templar {
             return Ok(declared);
         }
         let request = map! { "request" => "exists", "kind" => kind.as_str(), "name" => name };
-        if !blocking(|| self.python.call(request, &|_, _| Ok(Value::Null)))?.is_truthy() {
+        if !run_blocking(|| self.python.call(request, &|_, _| Ok(Value::Null)))?.is_truthy() {
             return Err(not_found);
         }
         let names = Box::leak(Box::new([&*name.to_owned().leak()]));
@@ -87,7 +87,9 @@ fn run_in_python(kind: PluginKind, input: Option<&Value>, call: &PluginCall) -> 
         "options" => call.named.clone(),
         "search_path" => call.scope.absolute_search_path(),
     };
-    blocking(|| call.scope.python().call(request, &|query, details| call.scope.answer_variable_query(query, details)))
+    run_blocking(|| {
+        call.scope.python().call(request, &|query, details| call.scope.answer_variable_query(query, details))
+    })
 }
 
 impl Scope {

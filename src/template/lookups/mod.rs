@@ -15,8 +15,6 @@ mod variables;
 
 use std::path::{Path, PathBuf};
 
-use tokio::runtime::{Handle, RuntimeFlavor};
-
 pub(super) use self::search::search_path_for;
 use super::filters::input;
 use super::{Lookup, PluginCall};
@@ -62,14 +60,6 @@ fn each_term<T: Into<Value>>(call: &PluginCall, look_up: impl Fn(&str) -> Result
 fn playbook_directory(call: &PluginCall) -> PathBuf {
     let directory = call.scope.search_path().last().map_or(Path::new("."), PathBuf::as_path);
     call.scope.controller().absolute(directory)
-}
-
-/// Runs blocking `work` without holding up the tasks of other hosts.
-pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
-    }
 }
 
 /// Parses a term such as `user section=db file=a.ini`. Returns the text before the first option, and a copy of `call`

@@ -8,7 +8,8 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use itertools::Itertools;
 
-use super::{Lookup, PluginCall, blocking, each_term, playbook_directory, with_inline_options};
+use super::{Lookup, PluginCall, each_term, playbook_directory, with_inline_options};
+use crate::controller::run_blocking;
 use crate::template::Lookahead;
 use crate::template::filters::random::RandomSource;
 use crate::template::plugin::check_result_items;
@@ -85,7 +86,7 @@ fn password(term: &str, call: &PluginCall) -> Result<String> {
         _ => Some(playbook_directory(&call).join(name)),
     };
     let scheme = call.text("encrypt")?.map(CryptScheme::from_name).transpose()?;
-    let stored = blocking(|| load_or_generate(path.as_deref(), scheme, &call))?;
+    let stored = run_blocking(|| load_or_generate(path.as_deref(), scheme, &call))?;
     call.scope.controller().secrets.add(&stored.password);
     match scheme.zip(stored.salt) {
         Some((scheme, salt)) => scheme.hash(stored.password.as_bytes(), &salt, None, stored.ident.as_deref()),

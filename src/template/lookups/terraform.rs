@@ -1,6 +1,7 @@
 //! The `tf_output` lookup.
 
-use super::{Lookup, PluginCall, blocking, each_term, playbook_directory};
+use super::{Lookup, PluginCall, each_term, playbook_directory};
+use crate::controller::run_blocking;
 use crate::terraform::TerraformProject;
 use crate::value::{Error, Result, Value};
 
@@ -21,7 +22,7 @@ fn tf_output(call: &PluginCall) -> Result<Vec<Value>> {
         binary_path: non_empty("binary_path")?,
         workspace: non_empty("workspace")?,
     };
-    let outputs = blocking(|| project.outputs())?;
+    let outputs = run_blocking(|| project.outputs())?;
     let value_hiding_secrets = |output: &Value| {
         let value = output.get("value").cloned().unwrap_or_default();
         if output.get("sensitive").is_some_and(Value::is_truthy) {

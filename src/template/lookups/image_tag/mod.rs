@@ -9,7 +9,8 @@ mod selector;
 use self::reference::ImageReference;
 use self::registry::RegistryClient;
 use self::selector::TagSelector;
-use super::{Lookup, PluginCall, blocking, each_term};
+use super::{Lookup, PluginCall, each_term};
+use crate::controller::run_blocking;
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(&["image_tag"], OPTIONS, image_tag)];
@@ -36,7 +37,7 @@ fn image_tag(call: &PluginCall) -> Result<Vec<Value>> {
     let selector = TagSelector::new(call)?;
     each_term(call, |term| {
         let image = ImageReference::parse(term)?;
-        blocking(|| look_up(&image, &selector, call)).map_err(|error| error.context(format!("`{term}`")))
+        run_blocking(|| look_up(&image, &selector, call)).map_err(|error| error.context(format!("`{term}`")))
     })
 }
 

@@ -6,6 +6,7 @@ use http::header::RETRY_AFTER;
 use serde_json::Value as Json;
 
 use crate::cluster::{items, text};
+use crate::http::url::host_and_port;
 use crate::value::{Error, Result};
 
 pub(super) type Response = http::Response<Vec<u8>>;
@@ -45,8 +46,8 @@ pub(super) fn describe_failure(response: &Response) -> String {
 pub(super) fn origin(url: &str) -> Option<String> {
     let url: http::Uri = url.parse().ok()?;
     let scheme = url.scheme_str()?;
-    let port = url.port_u16().unwrap_or(if scheme == "https" { 443 } else { 80 });
-    Some(format!("{scheme}://{}:{port}", url.host()?.to_lowercase()))
+    let (host, port) = host_and_port(&url);
+    Some(format!("{scheme}://{}:{port}", host.to_lowercase()))
 }
 
 pub(super) fn parse_json(response: &Response) -> Result<Json> {
