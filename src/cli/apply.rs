@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use itertools::Itertools;
 
 use super::listing::{self, ListFlags};
 use super::play::{PlayFlags, RunResult};
@@ -11,9 +12,9 @@ use super::record_flags::{ReportFlags, StateDirFlag};
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
-use crate::contract::{Approval, ChangeGate};
+use crate::contract::{Approval, ChangeGate, PlanBinder, RunMode};
 use crate::engine::EngineOptions;
-use crate::journal::{JournalRecorder, SavedPlan};
+use crate::journal::{JournalRecorder, SavedPlan, plan_differences};
 use crate::report::{self, ResultFilter};
 use crate::value::{Error, Result};
 
@@ -78,19 +79,27 @@ impl ApplyCommand {
         file: &Path,
         setup: &CommandSetup,
         signals: &mut Signals,
-    ) -> Result<Approval, Box<RunResult>> {
+    ) -> Result<Arc<Approval>, Box<RunResult>> {
         let refused = |mut run_result: RunResult, error: Error| {
             run_result.fail(setup, &error);
             Box::new(run_result)
         };
-        let saved = SavedPlan::read(file).map_err(|error| refused(RunResult::not_started(setup), error))?;
-        let run_result = self.push.play.plan(setup, ResultFilter::Failures, signals).await;
+        let add_context = |error: Error| error.context(format!("cannot apply the plan `{}`", file.display()));
+        let saved =
+            SavedPlan::read(file).and_then(|saved| saved.into_approval(&setup.controller.keyring).map_err(add_context));
+        let (saved_changes, approval) = saved.map_err(|error| refused(RunResult::not_started(setup), error))?;
+        let approval = Arc::new(approval);
+        let play = &self.push.play;
+        let binder = PlanBinder::new(play.project_directory(&setup.controller), Some(approval.clone()));
+        let (run_result, bindings) =
+            play.plan(setup, RunMode::ReadOnlyPlan, Some(binder), ResultFilter::Failures, signals).await;
         if run_result.exit != Exit::Success {
             return Err(refused(run_result, Error::new("the plan could not be made again, so nothing was changed")));
         }
-        let differences = saved.differences(&run_result.report);
+        let differences =
+            plan_differences((&saved_changes, &approval), (&run_result.report.planned_changes(), bindings));
         if differences.is_empty() {
-            return Ok(run_result.report.approval);
+            return Ok(approval);
         }
         report::plan::print_differences(&setup.console, &differences);
         let error = Error::new(format!("the plan `{}` no longer holds, so nothing was changed", file.display()));
@@ -102,7 +111,7 @@ impl ApplyFlags {
     pub(super) async fn run(
         &self,
         setup: &CommandSetup,
-        approval: Option<Approval>,
+        approval: Option<Arc<Approval>>,
         filter: ResultFilter,
         signals: &mut Signals,
     ) -> RunResult {
@@ -123,9 +132,15 @@ impl ApplyFlags {
             ))
         };
         let recorder = store.clone().map(record);
-        let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval);
+        let bind = |approval| PlanBinder::new(self.play.project_directory(&setup.controller), Some(approval));
+        let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval.clone().map(bind));
         let options = EngineOptions { gate: Arc::new(gate), ..EngineOptions::default() };
         let mut run_result = self.play.run_playbooks(setup, options, filter, self.reports.is_any_set(), signals).await;
+        if let Some(approval) = approval.filter(|_| run_result.exit == Exit::Success && !self.play.running.check)
+            && let Err(error) = require_planned_tasks(&approval)
+        {
+            run_result.fail(setup, &error);
+        }
         let Some((store, recorder)) = store.zip(recorder) else { return run_result };
         match recorder.finish(run_result.exit as u8) {
             Ok(run) => run_result.report.run = run,
@@ -156,4 +171,21 @@ impl ApplyFlags {
         }
         run_result
     }
+}
+
+/// Fails if the run has skipped a task whose changes the plan was certain of.
+fn require_planned_tasks(approval: &Approval) -> Result<()> {
+    const MAX_TASKS_SHOWN: usize = 10;
+    let skipped = approval.skipped_tasks();
+    if skipped.is_empty() {
+        return Ok(());
+    }
+    let names = skipped
+        .iter()
+        .map(|task| format!("`{}` on {}", task.name, task.host))
+        .unique()
+        .take(MAX_TASKS_SHOWN)
+        .join(", ");
+    let error = Error::new(format!("the plan no longer holds: the run has left out the planned changes of {names}"));
+    Err(error.hint("something that decides whether these tasks run has changed; plan again"))
 }

@@ -10,7 +10,7 @@ use super::record_flags::{ReportFlags, StateDirFlag};
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::streams::FileOrStdio;
-use crate::contract::{ChangeGate, RunMode};
+use crate::contract::{Bindings, ChangeGate, PlanBinder, RunMode};
 use crate::engine::EngineOptions;
 use crate::journal::SavedPlan;
 use crate::report::{self, ResultFilter};
@@ -38,15 +38,16 @@ impl PlanCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.set_up()?;
         let filter = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
-        let mut run_result = self.play.plan(&setup, filter, &mut signals).await;
+        let binder = self.out.as_ref().map(|_| PlanBinder::new(self.play.project_directory(&setup.controller), None));
+        let (mut run_result, bindings) = self.play.plan(&setup, RunMode::Plan, binder, filter, &mut signals).await;
         if run_result.report.errors.is_empty() && run_result.exit != Exit::Interrupted {
             report::plan::print(&setup.console, &run_result.report);
         }
-        if let Some(file) = self.out.filter(|_| run_result.exit == Exit::Success)
-            && let Err(error) =
-                FileOrStdio::from(file).write_public(SavedPlan::of(&run_result.report).to_json().as_bytes())
-        {
-            run_result.fail(&setup, &error);
+        if let Some(file) = self.out.filter(|_| run_result.exit == Exit::Success) {
+            let text = SavedPlan::new(&run_result.report, bindings, &setup.controller.keyring).to_json();
+            if let Err(error) = text.and_then(|text| FileOrStdio::from(file).write_public(text.as_bytes())) {
+                run_result.fail(&setup, &error);
+            }
         }
         if self.exit_code && run_result.exit == Exit::Success && run_result.report.has_known_change() {
             run_result.exit = Exit::ChangesPending;
@@ -56,11 +57,22 @@ impl PlanCommand {
 }
 
 impl PlayFlags {
-    pub(super) async fn plan(&self, setup: &CommandSetup, filter: ResultFilter, signals: &mut Signals) -> RunResult {
-        let gate = Arc::new(ChangeGate::default());
-        let options = EngineOptions { mode: RunMode::Plan, gate: gate.clone(), ..EngineOptions::default() };
-        let mut run_result = self.run_playbooks(setup, options, filter, true, signals).await;
-        run_result.report.approval.merge(gate.take_unlisted());
-        run_result
+    /// Makes a plan. It binds something only if there is a `binder`.
+    pub(super) async fn plan(
+        &self,
+        setup: &CommandSetup,
+        mode: RunMode,
+        binder: Option<PlanBinder>,
+        filter: ResultFilter,
+        signals: &mut Signals,
+    ) -> (RunResult, Bindings) {
+        let gate = Arc::new(ChangeGate::new(None, binder));
+        let options = EngineOptions { mode, gate: gate.clone(), ..EngineOptions::default() };
+        let run_result = self.run_playbooks(setup, options, filter, true, signals).await;
+        let mut bindings = gate.binder().map(PlanBinder::take_bindings).unwrap_or_default();
+        for task in &mut bindings.tasks {
+            task.name = setup.controller.secrets.hide(task.name.trim()).into_owned();
+        }
+        (run_result, bindings)
     }
 }

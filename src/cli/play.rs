@@ -1,5 +1,6 @@
 //! What `apply`, `plan`, `status` and `watch` share: their flags, and one run of the playbooks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
@@ -81,6 +82,16 @@ pub(super) struct RunResult {
 impl PlayFlags {
     pub(super) fn set_up(&self) -> Result<(CommandSetup, Signals)> {
         Ok((CommandSetup::new(&[self], &self.project.vault)?, Signals::listen()?))
+    }
+
+    /// Where the project is checked out: the root of the first playbook's Git work tree, or else the working directory
+    /// if that holds the playbook, or else the playbook's own directory.
+    pub(super) fn project_directory(&self, controller: &Controller) -> PathBuf {
+        let playbook = controller.absolute(self.playbooks.first().map_or("", String::as_str));
+        let directories = || playbook.ancestors().skip(1);
+        let work_tree = directories().find(|directory| directory.join(".git").exists());
+        let working_directory = || directories().find(|directory| *directory == controller.working_directory);
+        work_tree.or_else(working_directory).or(playbook.parent()).unwrap_or(&playbook).to_owned()
     }
 
     pub(super) fn invocation(&self) -> RunInvocation {

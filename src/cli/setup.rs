@@ -94,6 +94,10 @@ impl CommandSetup {
     ) -> Result<Engine> {
         let controller = &self.controller;
         let templar = self.templar();
+        if options.mode.is_plan() {
+            let gate = options.gate.clone();
+            templar.start_plan(move |command| gate.binder().is_none_or(|binder| binder.allows_lookup_command(command)));
+        }
         let extra_vars = self.all_extra_vars(project)?;
         let options = EngineOptions { extra_vars, limit: project.limit.clone(), ..options };
         let passwords = self.passwords.get_or_init(|| passwords::connection_passwords(controller)).clone()?;

@@ -33,7 +33,7 @@ impl StatusCommand {
         let (setup, mut signals) = self.play.set_up()?;
         let console = &setup.console;
         let status_report = Arc::new(StatusReport::default());
-        let options = EngineOptions { mode: RunMode::Status, ..EngineOptions::default() };
+        let options = EngineOptions { mode: RunMode::ReadOnlyPlan, ..EngineOptions::default() };
         let loaded = match self.play.load(&setup, options, status_report.clone(), None) {
             Ok(loaded) => loaded,
             Err(errors) => return Ok(fail_all(console, &errors)),

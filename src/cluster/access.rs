@@ -67,6 +67,10 @@ pub(crate) struct ClusterAccess {
 }
 
 impl ClusterAccess {
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.cluster.server.as_deref()
+    }
+
     /// A string that is the same for equal values. It contains credentials, so it must not be shown.
     pub(crate) fn cache_key(&self) -> String {
         let mut whole = serde_json::json!([self, self.remote_host.as_ref().map(Shell::connection_id)]);

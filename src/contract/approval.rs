@@ -1,71 +1,75 @@
-//! The changes that an approved plan allows.
+//! A saved plan while it is applied: which writes it allows, and which of its changes the run has left out.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{Context, Subject};
-use crate::value::Location;
+use parking_lot::Mutex;
 
-/// What `apply --plan` may change. A task is identified by its location and its host.
-#[derive(Default)]
+use super::{Bindings, BoundTask, Certainty, Digest, DigestKey};
+
+/// What `apply --plan` may change. Its methods take plain digests, and compare them in their saved form.
 pub struct Approval {
-    /// The tasks and includes whose changes the plan could not predict. They may change anything.
-    unrestricted: HashSet<TaskKey>,
-    /// The tasks for which the plan lists at least one change.
-    changing: HashSet<TaskKey>,
-    subjects: HashSet<(TaskKey, Subject)>,
+    pub key: DigestKey,
+    pub bindings: Bindings,
+    changes: HashSet<Digest>,
+    /// The positions in `bindings.tasks` of the tasks that are bound by their inputs, by host and definition.
+    open_tasks: HashMap<(String, Digest), Vec<usize>>,
+    progress: Mutex<RunProgress>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct TaskKey {
-    location: String,
-    host: String,
-}
-
-impl TaskKey {
-    fn new(location: Option<&Location>, host: &str) -> Self {
-        Self { location: location.map(Location::to_string).unwrap_or_default(), host: host.into() }
-    }
-
-    fn of(context: &Context) -> Self {
-        Self::new(context.location.as_ref(), &context.inventory_hostname)
-    }
+#[derive(Default)]
+struct RunProgress {
+    made_changes: HashSet<Digest>,
+    run_tasks: HashSet<(String, Digest)>,
 }
 
 impl Approval {
-    /// Lets a task, or every task of an include, change anything on behalf of `host`.
-    pub fn allow_anything(&mut self, location: Option<&Location>, host: &str) {
-        self.unrestricted.insert(TaskKey::new(location, host));
+    pub(crate) fn new(key: DigestKey, bindings: Bindings) -> Self {
+        let changes = bindings.tasks.iter().flat_map(|task| &task.changes).map(|change| change.digest).collect();
+        let mut open_tasks = HashMap::<_, Vec<_>>::new();
+        for (index, task) in bindings.tasks.iter().enumerate().filter(|(_, task)| task.certainty != Certainty::Exact) {
+            open_tasks.entry((task.host.clone(), task.definition)).or_default().push(index);
+        }
+        Self { key, bindings, changes, open_tasks, progress: Mutex::default() }
     }
 
-    /// Lets a task make a change that the plan lists.
-    pub fn allow(&mut self, location: Option<&Location>, host: &str, subject: &Subject) {
-        let task = TaskKey::new(location, host);
-        self.changing.insert(task.clone());
-        self.subjects.insert((task, subject.clone()));
+    pub(super) fn allows_change(&self, digest: Digest) -> bool {
+        let digest = self.key.apply(digest);
+        self.progress.lock().made_changes.insert(digest);
+        self.changes.contains(&digest)
     }
 
-    /// Lets a task make a write that is part of its work but is not listed as a change.
-    pub(super) fn allow_unlisted(&mut self, context: &Context, subject: &Subject) {
-        self.subjects.insert((TaskKey::of(context), subject.clone()));
+    pub(super) fn allows_lookup_command(&self, digest: Digest) -> bool {
+        self.bindings.lookup_commands.contains(&self.key.apply(digest))
     }
 
-    pub fn merge(&mut self, other: Self) {
-        self.unrestricted.extend(other.unrestricted);
-        self.changing.extend(other.changing);
-        self.subjects.extend(other.subjects);
+    /// The plan's entries for a task that it binds by its inputs. A loop has one for each item.
+    pub(super) fn open_entries(&self, host: &str, definition: Digest) -> Vec<&BoundTask> {
+        let indexes = self.open_tasks.get(&(host.to_owned(), self.key.apply(definition)));
+        indexes.into_iter().flatten().map(|index| &self.bindings.tasks[*index]).collect()
     }
 
-    pub(super) fn allows(&self, context: &Context, subject: &Subject) -> bool {
-        self.is_unrestricted(context) || self.subjects.contains(&(TaskKey::of(context), subject.clone()))
+    /// Whether one of `entries` has only inputs that are among the `current` ones, which are in their saved form.
+    pub(super) fn matches_any(entries: &[&BoundTask], current: &BTreeMap<Digest, Digest>) -> bool {
+        entries.iter().any(|entry| entry.inputs.iter().all(|(name, value)| current.get(name) == Some(value)))
     }
 
-    /// Whether the plan expects the task to change something, whatever that is.
-    pub(super) fn expects_changes(&self, context: &Context) -> bool {
-        self.is_unrestricted(context) || self.changing.contains(&TaskKey::of(context))
+    pub(super) fn record_run(&self, host: &str, definition: Digest) {
+        let task = (host.to_owned(), definition);
+        self.progress.lock().run_tasks.insert(task);
     }
 
-    fn is_unrestricted(&self, context: &Context) -> bool {
-        let mut locations = context.included_by.iter().map(Some).chain([context.location.as_ref()]);
-        locations.any(|location| self.unrestricted.contains(&TaskKey::new(location, &context.inventory_hostname)))
+    /// The tasks with certain changes that the run never ran. A task that ran and found its work done is not among them.
+    pub(crate) fn skipped_tasks(&self) -> Vec<&BoundTask> {
+        let progress = self.progress.lock();
+        let is_unmade = |task: &&BoundTask| {
+            let mut required = task.changes.iter().filter(|change| !change.is_optional);
+            task.certainty == Certainty::Exact && required.any(|change| !progress.made_changes.contains(&change.digest))
+        };
+        let unmade: Vec<_> = self.bindings.tasks.iter().filter(is_unmade).collect();
+        let has_run = |task: &BoundTask| {
+            let mut of_host = progress.run_tasks.iter().filter(|(host, _)| *host == task.host);
+            of_host.any(|(_, definition)| self.key.apply(*definition) == task.definition)
+        };
+        unmade.into_iter().filter(|task| !has_run(task)).collect()
     }
 }

@@ -31,6 +31,50 @@ impl Subject {
     }
 }
 
+/// What a change does to its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Create,
+    Update,
+    Delete,
+    /// A command, a request or a restart: something that is done, and not a state that is reached.
+    Run,
+}
+
+/// A change as reports list it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChangeSummary {
+    pub subject: Subject,
+    /// The name by which people know the target, if that is not `subject.target`: a cluster's context.
+    pub target_name: Option<String>,
+    pub action: Action,
+    pub effect: Effect,
+    pub can_be_undone: bool,
+    /// Whether the change only keeps runbook's own records. Reports list it only if its task changes nothing else.
+    pub is_bookkeeping: bool,
+}
+
+impl ChangeSummary {
+    /// A change that has no undo.
+    pub fn new(subject: Subject, action: Action, effect: Effect) -> Self {
+        Self { subject, target_name: None, action, effect, can_be_undone: false, is_bookkeeping: false }
+    }
+}
+
+/// What else a change may alter, which check mode cannot foresee. A plan cannot be sure of later tasks that read it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum SideEffects {
+    /// Nothing is expected. This goes for an ordinary command too: a saved plan refuses what only a command's effect
+    /// makes necessary.
+    #[default]
+    None,
+    /// The lists of packages that can be installed.
+    PackageIndex,
+    /// Anything on the target, as with a package, which brings files, users and services.
+    Target,
+}
+
 /// How much is known beforehand about what a change does.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Effect {
@@ -55,4 +99,6 @@ pub struct Applied {
     pub failure: Option<Error>,
     /// In check mode, whether later observations see the change and everything that follows from it.
     pub is_fully_simulated: bool,
+    /// In check mode, what else the change may alter.
+    pub side_effects: SideEffects,
 }

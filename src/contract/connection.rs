@@ -6,8 +6,11 @@ mod ssh_settings;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::{Value as Json, json};
+
 use super::Context;
 use super::spec::strip_collection;
+use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::value::{Error, Map, Result, Value};
 use crate::{map, ssh};
@@ -97,6 +100,20 @@ impl Connection {
             timeout: self.connect_timeout,
             ..self.ssh_only_settings.clone()
         }
+    }
+
+    /// What a saved plan binds about the connection: where it leads once the SSH configuration is applied, and as whom
+    /// the task runs there. Every controller counts as the same, because a plan is applied on another runner.
+    pub fn identity(&self, controller: &Controller) -> Result<Json> {
+        let route = match &self.transport {
+            Transport::Local => json!("local"),
+            Transport::Other(name) => json!([name, self.address]),
+            Transport::Ssh | Transport::NetworkCli => json!(ssh::describe_route(&self.ssh_settings(), controller)?),
+        };
+        let escalation = self.escalation.as_ref().map(|escalation| {
+            json!({"method": escalation.method, "user": escalation.user, "exe": escalation.exe, "flags": escalation.flags})
+        });
+        Ok(json!({"route": route, "become": escalation, "network_os": self.network_os}))
     }
 
     /// The host variables that select this connection again. They leave out passwords and the contents of keys.

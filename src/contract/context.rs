@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext};
+use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext, TaskBinding};
 use crate::controller::Controller;
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text};
@@ -30,9 +30,14 @@ pub struct Context {
     pub asynchronous: Option<AsyncKeywords>,
     /// Whether this task only simulates its changes. The `check_mode` keyword can make it differ from the run's mode.
     pub check_mode: bool,
+    /// Whether later tasks are to observe what this task simulates. They are not if the task has `check_mode: true`,
+    /// because not even a real run makes its changes.
+    pub keeps_simulated_changes: bool,
     pub diff_mode: bool,
     pub no_log: bool,
     pub location: Option<Location>,
+    /// Set if the run saves a plan or is bound to one.
+    pub binding: Option<Arc<TaskBinding>>,
     pub run: Arc<RunContext>,
 }
 

@@ -3,20 +3,19 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 use serde_json::Value as Json;
 
-use super::{Applied, Approval, Args, Change, Context, Effect, Shutdown, Subject, Target, UndoRecord};
+use super::{
+    Applied, Args, Change, Context, DescribedWrite, Effect, PlanBinder, Shutdown, Subject, Target, UndoRecord,
+};
 use crate::value::{Error, Result};
 
 /// The one way to write to a target or to the user's files. The default gate has no plan and no journal.
 #[derive(Default)]
 pub struct ChangeGate {
     journal: Option<Arc<dyn JournalWriter>>,
-    approval: Option<Approval>,
+    binder: Option<PlanBinder>,
     shutdown: Shutdown,
-    /// While a plan is made, the writes that tasks have declared but do not list as changes.
-    unlisted: Mutex<Approval>,
 }
 
 /// Records each write before it is made, and its result afterwards.
@@ -52,12 +51,14 @@ pub struct PendingWrite<'a> {
 
 /// How the gate decides whether an approved plan allows a write.
 pub enum PlanCheck<'a> {
-    /// The plan must allow the task to change this subject.
-    Subject(&'a Subject),
-    /// The write's subjects are known only by running it in check mode, which this future does. The gate awaits it
-    /// only if the plan expects no change of the task, and refuses the write if it then finds one.
-    DryRun(BoxFuture<'a, Result<Vec<Subject>>>),
+    /// The plan must hold the write that this function describes. It is called only if there is a plan.
+    Write(WriteDescriber<'a>),
+    /// The write cannot be described, so the plan must allow its task. Otherwise the gate awaits this future, which
+    /// runs the task in check mode, and refuses the write if that returns true because it found a change.
+    DryRun(BoxFuture<'a, Result<bool>>),
 }
+
+pub(super) type WriteDescriber<'a> = Box<dyn Fn() -> Result<DescribedWrite> + Send + Sync + 'a>;
 
 struct PendingUndo<'a> {
     args: &'a Args,
@@ -75,7 +76,7 @@ pub struct WriteResult {
 }
 
 impl<'a> PendingWrite<'a> {
-    /// A write that cannot be undone.
+    /// A write that cannot be undone. Unless it gets another plan check, a plan binds it as a download.
     pub fn new(
         subject: &'a Subject,
         effect: &'a Effect,
@@ -84,7 +85,7 @@ impl<'a> PendingWrite<'a> {
         Self {
             subject,
             effect,
-            plan_check: PlanCheck::Subject(subject),
+            plan_check: PlanCheck::Write(Box::new(|| Ok(DescribedWrite::download(&subject.name)))),
             undo: None,
             is_journaled: true,
             apply: Box::pin(apply),
@@ -117,8 +118,13 @@ impl<'a> PendingWrite<'a> {
 }
 
 impl ChangeGate {
-    pub fn new(journal: Option<Arc<dyn JournalWriter>>, approval: Option<Approval>) -> Self {
-        Self { journal, approval, ..Self::default() }
+    pub fn new(journal: Option<Arc<dyn JournalWriter>>, binder: Option<PlanBinder>) -> Self {
+        Self { journal, binder, ..Self::default() }
+    }
+
+    /// There is a binder only if the run saves a plan or is bound to one.
+    pub fn binder(&self) -> Option<&PlanBinder> {
+        self.binder.as_ref()
     }
 
     pub fn shutdown(&self) -> &Shutdown {
@@ -137,7 +143,7 @@ impl ChangeGate {
         if context.check_mode {
             return Err(Error::new(format!("`{}` cannot be changed in check mode", subject.name)));
         }
-        self.check_plan(context, plan_check).await?;
+        self.check_plan(context, subject, plan_check).await?;
         let _in_flight = self.shutdown.begin_write()?;
         context.report_activity(|| subject.name.clone());
         let Some(journal) = self.journal.as_ref().filter(|_| is_journaled) else { return apply.await };
@@ -151,39 +157,46 @@ impl ChangeGate {
         Ok(applied)
     }
 
-    async fn check_plan(&self, context: &Context, plan_check: PlanCheck<'_>) -> Result<()> {
-        match (plan_check, &self.approval) {
-            (PlanCheck::Subject(subject), _) => self.approve(context, subject),
-            (PlanCheck::DryRun(subjects), Some(approval)) if !approval.expects_changes(context) => {
-                subjects.await?.iter().try_for_each(|subject| self.approve(context, subject))
-            }
-            (PlanCheck::DryRun(_), _) => Ok(()),
-        }
+    async fn check_plan(&self, context: &Context, subject: &Subject, plan_check: PlanCheck<'_>) -> Result<()> {
+        let Some(binder) = self.binder.as_ref().filter(|binder| binder.is_enforcing()) else { return Ok(()) };
+        let is_allowed = match plan_check {
+            PlanCheck::Write(describe) => binder.allows_write(context, &describe()?),
+            PlanCheck::DryRun(would_change) => binder.allows_task(context) || !would_change.await?,
+        };
+        if is_allowed { Ok(()) } else { Err(self.refuse(&subject.name)) }
     }
 
-    /// Stops the whole run if there is a plan and it does not allow the change.
+    /// Adds a write to the plan that is being made, or stops the whole run if the approved plan does not allow it.
     ///
-    /// `write` does this too. Asking first for all of a task's changes keeps a refused task from being half done.
-    pub(super) fn approve(&self, context: &Context, subject: &Subject) -> Result<()> {
-        if self.approval.as_ref().is_none_or(|approval| approval.allows(context, subject)) {
-            return Ok(());
+    /// `write` checks the plan too. Asking first for all of a task's changes keeps a refused task from being half done.
+    pub fn announce(&self, context: &Context, describe: impl FnOnce() -> Result<DescribedWrite>) -> Result<()> {
+        let Some((binder, binding)) = self.binder.as_ref().zip(context.binding.as_ref()) else { return Ok(()) };
+        if context.run.mode.is_plan() {
+            binder.record_write(binding, &describe()?, false);
+        } else if !context.check_mode {
+            let write = describe()?;
+            if !binder.allows_write(context, &write) {
+                return Err(self.refuse(&write.subject));
+            }
         }
-        self.shutdown.request();
-        Err(Error::new(format!("the plan does not hold this change to `{}`, so the run stops", subject.name))
-            .hint("an earlier task or someone else has changed it since the run began; plan again"))
+        Ok(())
     }
 
     /// Declares a write that the task may need but does not list as a change, such as refreshing an index or running a
     /// hook after a failure. A plan allows such a write only if the task declared it while the plan was made.
-    pub fn declare_unlisted(&self, context: &Context, subject: &Subject) {
-        if context.run.mode.is_plan() {
-            self.unlisted.lock().allow_unlisted(context, subject);
+    pub fn declare_unlisted(&self, context: &Context, describe: impl FnOnce() -> Result<DescribedWrite>) -> Result<()> {
+        if let Some((binder, binding)) = self.binder.as_ref().zip(context.binding.as_ref())
+            && context.run.mode.is_plan()
+        {
+            binder.record_write(binding, &describe()?, true);
         }
+        Ok(())
     }
 
-    /// The writes that were declared with [`Self::declare_unlisted`].
-    pub fn take_unlisted(&self) -> Approval {
-        std::mem::take(&mut self.unlisted.lock())
+    fn refuse(&self, subject: &str) -> Error {
+        self.shutdown.request();
+        Error::new(format!("the plan does not hold this change to `{subject}`, so the run stops"))
+            .hint("the task, what it reads or its target has changed since the plan was made; plan again")
     }
 
     /// Takes entries out of the journal, because their writes turned out to change nothing.

@@ -1,6 +1,6 @@
 //! What a module returns to the engine.
 
-use super::{AppStatus, Effect, EntryId, Subject};
+use super::{AppStatus, ChangeSummary, EntryId, SideEffects};
 use crate::value::{Error, Map};
 
 /// The result of one run of a module, with what the engine needs for reports, the journal and plans.
@@ -9,15 +9,17 @@ pub struct Outcome {
     /// What `register` stores. Its `ansible_facts` become facts of the host.
     pub result: Map,
     /// The changes that were made, including those before a failure. In check mode, the changes that would be made.
-    pub changes: Vec<(Subject, Effect)>,
+    pub changes: Vec<ChangeSummary>,
     pub failure: Option<Error>,
     pub directives: Vec<Directive>,
     pub display: ResultDisplay,
     pub access: TargetAccess,
     /// The journal entries of writes with an unknown effect. The engine discards them if the task reports no change.
     pub command_entries: Vec<EntryId>,
-    /// In a plan, a digest of each change that also covers what its diff hides.
-    pub fingerprints: Vec<[u8; 32]>,
+    /// In check mode, what the changes may alter besides their subjects.
+    pub side_effects: SideEffects,
+    /// Whether the module itself asks for its result to be hidden, as `no_log` hides it.
+    pub no_log: bool,
     /// In check mode, whether the changes would have effects that later observations do not see.
     pub has_unknown_effects: bool,
     /// The status of each application that the task deploys.

@@ -21,14 +21,15 @@ pub enum RunMode {
     Check,
     /// A check that continues past what it cannot know, and marks the tasks that depend on it.
     Plan,
-    /// A plan in which even a task with `check_mode: false` writes nothing.
-    Status,
+    /// A plan in which even a task with `check_mode: false` writes nothing. `status` makes one, and so does
+    /// `apply --plan` before it starts.
+    ReadOnlyPlan,
 }
 
 impl RunMode {
     /// Whether a task is in check mode, given its `check_mode` keyword.
     pub fn checks_task(self, keyword: Option<bool>) -> bool {
-        self == Self::Status || keyword.unwrap_or(self.is_check())
+        self == Self::ReadOnlyPlan || keyword.unwrap_or(self.is_check())
     }
 
     pub fn is_check(self) -> bool {
@@ -36,7 +37,7 @@ impl RunMode {
     }
 
     pub fn is_plan(self) -> bool {
-        matches!(self, Self::Plan | Self::Status)
+        matches!(self, Self::Plan | Self::ReadOnlyPlan)
     }
 }
 

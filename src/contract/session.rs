@@ -2,10 +2,10 @@
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use super::{Applied, Args, Change, Context, Effect, Outcome, PendingWrite, PlanCheck, Subject, Target, TargetAccess};
+use super::{
+    Applied, Args, Change, Context, DescribedWrite, Effect, Outcome, PendingWrite, PlanCheck, Target, TargetAccess,
+};
 use crate::value::Result;
 
 /// An open target, and the outcome of the task so far. It simulates a change in check mode and otherwise hands it to
@@ -32,32 +32,45 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     /// Adds a change to the plan that is being made, or checks it against the approved one. A task announces all of its
     /// changes before it makes the first, so that it is refused whole.
     pub(crate) fn announce(&self, change: &Change<T::Operation>) -> Result<()> {
-        let run = &self.context.run;
-        if run.mode.is_plan() {
-            self.outcome.lock().fingerprints.push(fingerprint(
-                &change.subject,
-                &change.effect,
-                &T::fingerprint_data(change),
-            ));
-        }
-        if self.context.check_mode { Ok(()) } else { run.gate.approve(self.context, &change.subject) }
+        self.context.run.gate.announce(self.context, || self.describe(change))
+    }
+
+    /// Lets a plan allow a change that the run may not need, such as a hook that runs only after a failure.
+    pub(crate) fn declare_unlisted(&self, change: &Change<T::Operation>) -> Result<()> {
+        self.context.run.gate.declare_unlisted(self.context, || self.describe(change))
+    }
+
+    fn describe(&self, change: &Change<T::Operation>) -> Result<DescribedWrite> {
+        Ok(DescribedWrite {
+            identity: self.target.identity(self.context)?,
+            subject: change.subject.name.clone(),
+            action: T::action(change),
+            description: self.target.describe(change, self.context)?,
+        })
     }
 
     /// Makes the change, or in check mode simulates it. It appears in the task's report only after [`Self::report`].
     pub(crate) async fn apply(&self, change: &Change<T::Operation>) -> Result<Applied> {
-        self.apply_as_part_of(change, &change.subject).await
+        self.apply_as_part_of(change, change).await
     }
 
-    /// Like [`Self::apply`], for a change that a plan allows wherever it allows a change to `approved`.
-    pub(crate) async fn apply_as_part_of(&self, change: &Change<T::Operation>, approved: &Subject) -> Result<Applied> {
+    /// Like [`Self::apply`], for a change that a plan allows wherever it allows `approved`.
+    pub(crate) async fn apply_as_part_of(
+        &self,
+        change: &Change<T::Operation>,
+        approved: &Change<T::Operation>,
+    ) -> Result<Applied> {
         let context = self.context;
         if context.check_mode {
             let simulated = self.target.simulate(change).await?;
-            self.outcome.lock().has_unknown_effects |= !simulated.is_fully_simulated;
+            let mut outcome = self.outcome.lock();
+            outcome.has_unknown_effects |= !simulated.is_fully_simulated;
+            outcome.side_effects = outcome.side_effects.max(simulated.side_effects);
             return Ok(simulated);
         }
         let write = PendingWrite::of_change(&self.target, change, self.args, context);
-        let written = context.run.gate.write(context, write.with_plan_check(PlanCheck::Subject(approved))).await;
+        let write = write.with_plan_check(PlanCheck::Write(Box::new(|| self.describe(approved))));
+        let written = context.run.gate.write(context, write).await;
         if change.effect == Effect::Unknown {
             self.outcome.lock().command_entries.extend(written.entry);
         }
@@ -67,13 +80,13 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     /// Lists a change in the task's report, with its real effect.
     pub(crate) fn report(&self, change: &Change<T::Operation>, applied: &Applied) {
         let effect = applied.effect.as_ref().unwrap_or(&change.effect);
-        self.outcome.lock().changes.push((change.subject.clone(), effect.clone()));
+        self.outcome.lock().changes.extend(self.target.summarize(change, effect));
     }
 
     /// Lists changes that check mode can neither make nor simulate.
     pub(super) fn report_skipped(&self, changes: &[Change<T::Operation>]) {
         let mut outcome = self.outcome.lock();
-        outcome.changes.extend(changes.iter().map(|change| (change.subject.clone(), change.effect.clone())));
+        outcome.changes.extend(changes.iter().flat_map(|change| self.target.summarize(change, &change.effect)));
         outcome.has_unknown_effects = true;
     }
 
@@ -85,10 +98,4 @@ impl<'a, T: Target> ChangeSession<'a, T> {
     pub(crate) fn finish(self) -> Outcome {
         self.outcome.into_inner()
     }
-}
-
-/// The digest by which a saved plan recognizes a change. It is part of the saved plan's format.
-fn fingerprint(subject: &Subject, effect: &Effect, data: &serde_json::Value) -> [u8; 32] {
-    let shown = if let Effect::Known(diff) = effect { Some(diff.excerpt(0)) } else { None };
-    Sha256::digest(json!([subject, shown, data]).to_string()).into()
 }

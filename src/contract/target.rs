@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
-use super::{Applied, Args, Change, Context, LoopClaim, UndoRecord};
+use super::{Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, LoopClaim, UndoRecord};
 use crate::value::Result;
 
 /// The thing that a module changes. A module gets only the target's reader, so it cannot write past the gate.
@@ -50,9 +50,19 @@ pub trait Target: Sized + Send + Sync {
         applied.undo.clone()
     }
 
-    /// What a saved plan binds in addition to the diff, which may hide secret fields. It must be equal on every run.
-    fn fingerprint_data(change: &Change<Self::Operation>) -> Json {
-        json!(change.operation)
+    /// What a saved plan binds about the target: which machine or cluster it is, and as whom the task acts on it. It
+    /// holds no credentials, because a plan may be made with other ones.
+    fn identity(&self, context: &Context) -> Result<Json>;
+
+    fn action(change: &Change<Self::Operation>) -> Action;
+
+    /// What a saved plan binds about the change. It must be equal in a plan and in the run that follows it.
+    fn describe(&self, change: &Change<Self::Operation>, context: &Context) -> Result<ChangeDescription>;
+
+    /// The entries that reports list for the change. `effect` is the real one if the change has been made.
+    fn summarize(&self, change: &Change<Self::Operation>, effect: &Effect) -> Vec<ChangeSummary> {
+        let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
+        vec![ChangeSummary { can_be_undone: change.undo.is_some(), ..summary }]
     }
 }
 
@@ -75,6 +85,18 @@ impl Target for () {
     }
 
     async fn simulate(&self, change: &Change<Never>) -> Result<Applied> {
+        match change.operation {}
+    }
+
+    fn identity(&self, _: &Context) -> Result<Json> {
+        Ok(Json::Null)
+    }
+
+    fn action(change: &Change<Never>) -> Action {
+        match change.operation {}
+    }
+
+    fn describe(&self, change: &Change<Never>, _: &Context) -> Result<ChangeDescription> {
         match change.operation {}
     }
 }

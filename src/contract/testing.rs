@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tokio::sync::Semaphore;
 
+use super::{Action, Certainty, ChangeDescription, Digest, DigestKey, PlanBinder, TaskBinding, TaskInputs};
 use super::{
     Applied, Approval, Args, Change, ChangeGate, ConnectionKeywords, Context, Diff, Effect, EntryId, FreeForm,
     JournalWriter, LoopItem, Module, ModuleExecutor, Outcome, Plan, Pool, Reversible, RunContext, RunMode, SettleInput,
@@ -26,9 +27,31 @@ pub(crate) struct FakeRun {
 }
 
 impl FakeRun {
-    pub(crate) fn new(mode: RunMode, approval: Option<Approval>) -> Self {
+    pub(crate) fn new(mode: RunMode, binder: Option<PlanBinder>) -> Self {
         let journal = Arc::new(FakeJournal);
-        Self::with_gate(mode, ChangeGate::new(Some(journal), approval))
+        Self::with_gate(mode, ChangeGate::new(Some(journal), binder))
+    }
+
+    /// A run that makes a plan to be saved.
+    pub(crate) fn planning() -> Self {
+        Self::new(RunMode::Plan, Some(PlanBinder::new("/project".into(), None))).with_input("planned")
+    }
+
+    /// Ends the plan, and starts a run that is bound to it.
+    pub(crate) fn into_bound_run(self, certainty: Certainty, is_include: bool) -> Self {
+        let (binder, binding) = self.gate().binder().zip(self.context.binding.as_ref()).expect("the run is a plan");
+        binder.record_task("set keys", "web", binding, certainty, is_include);
+        let mut bindings = binder.take_bindings();
+        let (key, _) = DigestKey::generate(None, 100_000);
+        bindings.map_digests(&mut |digest| key.apply(digest));
+        let binder = PlanBinder::new("/project".into(), Some(Arc::new(Approval::new(key, bindings))));
+        Self::new(RunMode::Apply, Some(binder)).with_input("planned")
+    }
+
+    /// Gives the task's only input this value.
+    pub(crate) fn with_input(mut self, value: &'static str) -> Self {
+        self.context.binding = Some(Arc::new(TaskBinding::new(FakeInput(value))));
+        self
     }
 
     pub(crate) fn with_gate(mode: RunMode, gate: ChangeGate) -> Self {
@@ -48,9 +71,11 @@ impl FakeRun {
             loop_item: LoopItem::default(),
             asynchronous: None,
             check_mode: mode.checks_task(None),
+            keeps_simulated_changes: true,
             diff_mode: false,
             no_log: false,
             location: Some(task_location(1)),
+            binding: None,
             run,
         };
         Self { store: context.run.pool(), context }
@@ -69,6 +94,18 @@ impl FakeRun {
     /// The calls to the target and the journal since the last time that this was called.
     pub(crate) fn take_events(&self) -> Vec<String> {
         std::mem::take(&mut self.store.events.lock())
+    }
+}
+
+struct FakeInput(&'static str);
+
+impl TaskInputs for FakeInput {
+    fn definition(&self) -> Digest {
+        Digest([1; 32])
+    }
+
+    fn evaluate(&self, _: &dyn Fn(&str) -> bool) -> BTreeMap<String, Json> {
+        [("the input".into(), self.0.into())].into()
     }
 }
 
@@ -173,6 +210,18 @@ impl Target for FakeTarget {
         self.0.log(format!("simulate {key}"));
         self.0.simulated.lock().insert(key.clone(), value.clone());
         Ok(Applied { is_fully_simulated: true, ..Applied::default() })
+    }
+
+    fn identity(&self, context: &Context) -> Result<Json> {
+        Ok(context.host.as_str().into())
+    }
+
+    fn action(change: &Change<SetKey>) -> Action {
+        if change.effect == Effect::Unknown { Action::Run } else { Action::Update }
+    }
+
+    fn describe(&self, change: &Change<SetKey>, _: &Context) -> Result<ChangeDescription> {
+        Ok(ChangeDescription { before: json!(change.undo), write: json!(change.operation) })
     }
 
     async fn undo_record(&self, change: &Change<SetKey>, args: &Args, context: &Context) -> Result<Option<UndoRecord>> {

@@ -47,3 +47,15 @@ pub(crate) fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File)
     temporary.persist(&path)?;
     Ok(())
 }
+
+/// The hash of all that `reader` gives, in hexadecimal.
+pub(crate) fn file_checksum<D: sha2::Digest>(mut reader: impl io::Read) -> io::Result<String> {
+    let mut hasher = D::new();
+    let mut buffer = vec![0; 1 << 16];
+    loop {
+        match reader.read(&mut buffer)? {
+            0 => return Ok(hex::encode(hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}

@@ -24,6 +24,10 @@ impl PendingFiles {
         self.0.lock().retain(|file, _| !file.starts_with(&path));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
     pub fn clear(&self) {
         self.0.lock().clear();
     }

@@ -1,7 +1,7 @@
 //! Renders what a task passes to its module: the arguments, their `module_defaults`, and the environment.
 
 use crate::contract::{FreeForm, ParamKind, Spec, strip_collection};
-use crate::modules;
+use crate::modules::{self, KnownOptions};
 use crate::playbook::Task;
 use crate::template::Scope;
 use crate::value::{Error, Map, Result, Text, Value};
@@ -34,6 +34,34 @@ pub(super) fn render_for_module(task: &Task, spec: &Spec, scope: &Scope) -> Resu
         }
     }
     Ok(arguments)
+}
+
+/// The task's options with their `module_defaults`, each as it is written. A condition among them is left out.
+pub(super) fn written_options(task: &Task, spec: &Spec, scope: &Scope) -> Map {
+    let written = &task.action.arguments;
+    let mut options = Map::new();
+    module_defaults(task, spec, scope).iter().flatten().for_each(|defaults| options.overlay(defaults));
+    if let Some(words) = &written.free_form {
+        options.insert(if let FreeForm::Words(option) = spec.free_form { option } else { "_raw_params" }, words);
+    }
+    options.overlay(&written.named);
+    options.retain(|name, _| {
+        !spec.param(&name.to_string()).is_some_and(|param| matches!(param.kind, ParamKind::Unrendered))
+    });
+    options
+}
+
+/// Renders each option on its own, for a task whose options a plan cannot all render.
+pub(super) fn render_known(task: &Task, spec: &Spec, scope: &Scope) -> KnownOptions {
+    let mut known =
+        KnownOptions { has_unknown_names: task.action.arguments.templated.is_some(), ..KnownOptions::default() };
+    for (name, written) in written_options(task, spec, scope) {
+        match scope.render_unless_omitted(&written) {
+            Ok(value) => known.values.extend(value.map(|value| (name, value))),
+            Err(_) => known.unknown.push(name.to_string()),
+        }
+    }
+    known
 }
 
 /// Renders only the options in `names`. A rollback uses this for the credentials that the journal does not store.

@@ -98,6 +98,8 @@ pub(crate) struct TaskResult<'a> {
     pub show_diff: bool,
     pub no_log: bool,
     pub plan_status: &'a PlanStatus,
+    /// In a plan, the module and its main option, unless the task is an ordinary one.
+    pub call: Option<&'a str>,
 }
 
 impl TaskResult<'_> {

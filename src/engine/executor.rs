@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::host_task::HostTask;
+use super::planning::{Doubt, Precondition};
 use super::variables::TaskVariables;
-use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, arguments, unknowns};
-use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess};
+use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, arguments};
+use crate::contract::{
+    AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess, TaskBinding,
+};
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{ActionKind, PlaybookLoader};
-use crate::template::Scope;
+use crate::template::{Reads, Scope};
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
 
@@ -32,7 +35,22 @@ pub(super) struct TaskExecution {
     pub is_ignored: Option<bool>,
     pub show_diff: bool,
     pub no_log: bool,
+    pub reads: Arc<Reads>,
+    /// Set if the run saves a plan or is bound to one.
+    pub binding: Option<Arc<TaskBinding>>,
     pub plan_status: PlanStatus,
+    /// In a plan, the rendered options, if the task came that far.
+    pub options: Option<Map>,
+    /// Whether the module ran in check mode.
+    pub is_checked: bool,
+    /// In a plan, why a real run may do something else.
+    pub doubt: Option<Doubt>,
+    /// In a plan, the module and its main option, for a task whose changes cannot be listed.
+    pub call: Option<String>,
+    /// In a plan, what must hold for the included tasks to run.
+    pub precondition: Option<Precondition>,
+    /// In a plan, the variables that a skipped `include_vars` would set, if they are known.
+    pub skipped_variables: Option<Vec<Text>>,
 }
 
 impl TaskExecution {
@@ -53,26 +71,35 @@ impl TaskExecution {
             show_diff: self.show_diff,
             no_log: self.no_log,
             plan_status: &self.plan_status,
+            call: self.call.as_deref(),
         }
     }
 }
 
 impl HostTask {
     /// Executes the task once. An error becomes a failed result.
-    pub(super) async fn execute(&self, variables: TaskVariables) -> TaskExecution {
+    pub(super) async fn execute(&self, mut variables: TaskVariables) -> TaskExecution {
+        if variables.local_vars.is_some() {
+            variables.reads = Arc::new(variables.reads.fork());
+        }
         let scope = variables.clone().into_scope();
-        let mut details = TaskExecution::default();
-        let outcome = self.run_action(&variables, &scope, &mut details).await.unwrap_or_else(Outcome::from);
-        let TaskExecution { outcome, is_ignored, no_log, plan_status, notify, .. } = self.finalize(outcome, &scope);
-        details.notify.extend(notify);
-        TaskExecution { outcome, is_ignored, no_log, plan_status, ..details }
+        let binder = self.batch.run.run_context.gate.binder();
+        let mut execution = TaskExecution {
+            binding: binder.map(|_| self.new_binding(&variables)),
+            is_checked: true,
+            ..TaskExecution::default()
+        };
+        execution.outcome = self.run_action(&variables, &scope, &mut execution).await.unwrap_or_else(Outcome::from);
+        self.finalize(&mut execution, &variables, &scope).await;
+        execution
     }
 
     /// Runs the module only far enough to add its reads to the loop's read-ahead. The caller may ignore an error,
     /// because the real execution raises the same error again.
-    pub(super) async fn collect_reads(&self, entry: &ModuleEntry, variables: TaskVariables) -> Result<()> {
+    pub(super) async fn collect_reads(&self, entry: &ModuleEntry, mut variables: TaskVariables) -> Result<()> {
+        variables.reads = Arc::default();
         let scope = variables.clone().into_scope();
-        if self.evaluate_when(&scope)?.is_some() {
+        if self.evaluate_when(&variables, &scope)?.is_some() {
             return Ok(());
         }
         let context = self.build_context(&variables, &scope, &mut TaskExecution::default())?;
@@ -80,19 +107,20 @@ impl HostTask {
     }
 
     /// Copies a failure into the result, decides whether the failure is ignored, and evaluates `no_log`.
-    pub(super) fn finalize(&self, mut outcome: Outcome, scope: &Scope) -> TaskExecution {
+    pub(super) async fn finalize(&self, execution: &mut TaskExecution, variables: &TaskVariables, scope: &Scope) {
         let inherited = &self.task.inherited;
         let run = &self.batch.run;
-        let plan_status =
-            if run.options.mode.is_plan() { self.classify_for_plan(&mut outcome, scope) } else { PlanStatus::Ordinary };
-        // If a plan cannot tell whether the task changes anything, the plan marks the handlers that it might notify.
-        let is_unknown = matches!(plan_status, PlanStatus::Dependent(_))
-            || (run.options.mode.is_plan() && outcome.access != TargetAccess::None);
-        let notify = if is_unknown && outcome.result.is_true("skipped") {
-            self.notify_topics(scope).unwrap_or_default()
-        } else {
-            Vec::new()
-        };
+        execution.reads = variables.reads.clone();
+        if run.options.mode.is_plan() {
+            Box::pin(self.review(execution, variables)).await;
+            // If a plan cannot tell whether the task changes anything, it marks the handlers that it might notify.
+            let is_unknown = matches!(execution.plan_status, PlanStatus::Dependent { .. })
+                || execution.outcome.access != TargetAccess::None;
+            if is_unknown && execution.status() == TaskStatus::Skipped {
+                execution.notify = self.notify_topics(scope).unwrap_or_default();
+            }
+        }
+        let outcome = &mut execution.outcome;
         if !outcome.result.is_true("changed") {
             run.run_context.gate.discard(outcome.command_entries.drain(..));
         }
@@ -105,24 +133,24 @@ impl HostTask {
             Some(_) => inherited.flag("no_log", scope).unwrap_or(Some(true)),
             None => flag("no_log").unwrap_or(Some(true)),
         };
-        copy_failure_to_result(&mut outcome);
+        copy_failure_to_result(outcome);
         let ignore_keyword = match TaskStatus::of(&outcome.result) {
             TaskStatus::Failed => Some("ignore_errors"),
             TaskStatus::Unreachable => Some("ignore_unreachable"),
             _ => None,
         };
-        let is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
-        let no_log = no_log.unwrap_or(self.batch.run.controller.config.flag(config::DEFAULT_NO_LOG));
-        TaskExecution { outcome, notify, is_ignored, no_log, plan_status, ..TaskExecution::default() }
+        execution.is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
+        execution.no_log = outcome.no_log || no_log.unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG));
     }
 
     /// The outcome of a skipped task, if one of the task's `when` conditions is false.
-    pub(super) fn evaluate_when(&self, scope: &Scope) -> Result<Option<Outcome>> {
+    pub(super) fn evaluate_when(&self, variables: &TaskVariables, scope: &Scope) -> Result<Option<Outcome>> {
+        if self.batch.run.options.mode.is_plan() {
+            return Ok(variables.find_false_condition(&self.task.inherited.when, scope)?.map(skipped_by));
+        }
         for condition in &self.task.inherited.when {
             if !scope.evaluate_condition(condition)? {
-                let reason = "Conditional result was False";
-                let result = map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => untemplated_copy(condition) };
-                return Ok(Some(result.into()));
+                return Ok(Some(skipped_by(condition)));
             }
         }
         Ok(None)
@@ -143,14 +171,17 @@ impl HostTask {
         scope: &Scope,
         details: &mut TaskExecution,
     ) -> Result<Outcome> {
-        if let Some(skipped) = self.evaluate_when(scope)? {
+        if let Some(skipped) = self.evaluate_when(variables, scope)? {
             return Ok(skipped);
         }
-        if self.batch.run.options.mode.is_plan()
-            && let Some(task) =
-                self.batch.run.hosts.read().get(self.host).and_then(|state| state.unknowns.uncertain_notifier.as_ref())
+        let run = &self.batch.run;
+        if let Some((binder, binding)) =
+            run.run_context.gate.binder().zip(details.binding.as_ref()).filter(|_| !run.options.mode.is_plan())
         {
-            return Err(unknowns::pending_error(format!("it runs only if `{task}` reports a change")));
+            binder.record_run(&self.host_name, binding);
+            if let Some(location) = self.task.location().filter(|_| self.is_include()) {
+                binder.enter_include(&self.host_name, location, binding);
+            }
         }
         let action = &self.task.action;
         let entry = match action.kind {
@@ -168,6 +199,8 @@ impl HostTask {
         };
         let context = self.build_context(variables, scope, details)?;
         let given = arguments::render_for_module(&self.task, entry.spec, &context.scope)?;
+        details.options = run.options.mode.is_plan().then(|| given.clone());
+        details.is_checked = context.check_mode;
         let topics = self.notify_topics(scope)?;
         let mut outcome = self.run_with_retries(entry, &given, &context, variables).await?;
         if let Some(delegate) = &details.delegate {
@@ -189,7 +222,24 @@ impl HostTask {
         Ok(topics.as_items().iter().flat_map(Value::as_items).map(as_text).collect())
     }
 
-    fn build_context(&self, variables: &TaskVariables, scope: &Scope, details: &mut TaskExecution) -> Result<Context> {
+    pub(super) fn build_context(
+        &self,
+        variables: &TaskVariables,
+        scope: &Scope,
+        details: &mut TaskExecution,
+    ) -> Result<Context> {
+        let context = self.build_context_without_environment(variables, scope, details)?;
+        let is_gathering = Arc::ptr_eq(&self.task, &self.batch.play.gather_facts_task);
+        let environment = arguments::render_environment(&self.task, scope, is_gathering)?;
+        modules::select_cluster(Context { environment, ..context })
+    }
+
+    pub(super) fn build_context_without_environment(
+        &self,
+        variables: &TaskVariables,
+        scope: &Scope,
+        details: &mut TaskExecution,
+    ) -> Result<Context> {
         let run = &self.batch.run;
         let inherited = &self.task.inherited;
         let keyword = |name| inherited.keyword(name, scope);
@@ -206,7 +256,7 @@ impl HostTask {
             task_scope = variables.into_scope();
         }
         details.show_diff = inherited.flag("diff", scope)?.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
-        let context = Context {
+        Ok(Context {
             task: self.task_info.name.as_str().into(),
             inventory_hostname: self.host_name.clone(),
             included_by: inherited.included_by.clone(),
@@ -223,11 +273,7 @@ impl HostTask {
                 become_exe: keyword("become_exe")?,
                 become_flags: keyword("become_flags")?,
             },
-            environment: arguments::render_environment(
-                &self.task,
-                scope,
-                Arc::ptr_eq(&self.task, &self.batch.play.gather_facts_task),
-            )?,
+            environment: Map::new(),
             loop_item: LoopItem {
                 variables: variables.local_vars.clone().unwrap_or_default(),
                 turn: variables.turn.clone(),
@@ -235,15 +281,17 @@ impl HostTask {
             },
             asynchronous: self.async_keywords(scope)?,
             check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
+            keeps_simulated_changes: run.options.mode.is_check()
+                && inherited.raw_keyword("check_mode").and_then(Value::to_boolean) != Some(true),
             diff_mode: details.show_diff || run.options.mode.is_plan(),
             no_log: inherited
                 .flag("no_log", scope)
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
             location: self.task_info.location.clone(),
+            binding: details.binding.clone(),
             run: run.run_context.clone(),
-        };
-        modules::select_cluster(context)
+        })
     }
 
     fn async_keywords(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
@@ -372,6 +420,12 @@ pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> 
         }
     }
     Ok(true)
+}
+
+/// The outcome of a task whose `when` has this false condition.
+fn skipped_by(condition: &Value) -> Outcome {
+    let reason = "Conditional result was False";
+    map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => untemplated_copy(condition) }.into()
 }
 
 /// Copies an outcome's failure into its result, where playbooks look for it.

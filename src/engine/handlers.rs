@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::batch::Batch;
+use super::planning::Precondition;
 use super::strategy::StepContext;
 use crate::controller::config;
 use crate::inventory::HostId;
@@ -18,8 +19,8 @@ type HandlerIndex = (usize, usize);
 pub(super) struct Handlers {
     lists: Vec<Vec<Arc<Task>>>,
     notified: HashMap<HandlerIndex, HashSet<HostId>>,
-    /// In a plan, the notifications that happen only if a task turns out to change something, with that task's name.
-    uncertain: HashMap<(HandlerIndex, HostId), String>,
+    /// In a plan, the notifications that happen only if a task turns out to change something.
+    uncertain: HashMap<(HandlerIndex, HostId), Precondition>,
     /// A cache of the handlers that each topic notifies. Adding handlers clears it.
     by_topic: HashMap<Text, Vec<HandlerIndex>>,
 }
@@ -60,14 +61,14 @@ impl Handlers {
 }
 
 impl Batch {
-    /// Notifies the handlers of `topics` for one host. `uncertain_task` is the notifying task's name if a plan cannot
-    /// tell whether that task changes anything.
+    /// Notifies the handlers of `topics` for one host. There is a `precondition` if a plan cannot tell whether the
+    /// notifying task changes anything.
     pub(super) fn notify(
         &self,
         topics: &[Text],
         host: HostId,
         notifier: &Task,
-        uncertain_task: Option<&str>,
+        precondition: Option<&Precondition>,
     ) -> Result<()> {
         for topic in topics {
             let mut handlers = self.handlers.lock();
@@ -77,8 +78,11 @@ impl Batch {
             }
             for slot in handlers.by_topic[topic].clone() {
                 let is_new = handlers.notified.entry(slot).or_default().insert(host);
-                match uncertain_task {
-                    Some(name) if is_new => _ = handlers.uncertain.insert((slot, host), name.into()),
+                let is_unexpected = handlers.uncertain.get(&(slot, host)).is_some_and(|known| !known.is_expected);
+                match precondition {
+                    Some(precondition) if is_new || is_unexpected => {
+                        _ = handlers.uncertain.insert((slot, host), precondition.clone())
+                    }
                     Some(_) => {}
                     None => _ = handlers.uncertain.remove(&(slot, host)),
                 }
@@ -127,16 +131,9 @@ impl Batch {
             let active = self.active_hosts(hosts);
             let Some((slot, handler, due)) = self.handlers.lock().take_next(from, &active) else { return Ok(()) };
             let step = [crate::playbook::PlayStep::Task(handler)];
-            let update_uncertain_notifiers = || {
-                for host in due.iter().filter(|_| self.run.options.mode.is_plan()) {
-                    let notifier = self.handlers.lock().uncertain.remove(&(slot, *host));
-                    self.run.hosts.write().get_mut(*host).unknowns.uncertain_notifier = notifier;
-                }
-            };
-            update_uncertain_notifiers();
-            self.run_steps(&step, &due, StepContext { is_in_handler: true, ..step_context }).await?;
-            // The first call removed the notifiers from `uncertain`, so this call resets them on the hosts.
-            update_uncertain_notifiers();
+            let due =
+                due.into_iter().map(|host| (host, self.handlers.lock().uncertain.remove(&(slot, host)))).collect();
+            self.run_steps_under(&step, due, StepContext { is_in_handler: true, ..step_context }).await?;
             from = (slot.0, slot.1 + 1);
         }
     }

@@ -1,17 +1,18 @@
 //! One task on one host, before and after it has run.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::TaskInfo;
 use super::batch::Batch;
 use super::executor::TaskExecution;
 use super::variables::TaskVariables;
-use crate::contract::{Directive, Outcome, TargetAccess};
+use crate::contract::{Digest, Directive, Outcome, TargetAccess};
 use crate::inventory::HostId;
 use crate::playbook::Task;
 use crate::value::{ErrorKind, Result, Text};
 
 /// One task that is about to run on one host, including its loop if it has one.
+#[derive(Clone)]
 pub(super) struct HostTask {
     pub batch: Arc<Batch>,
     pub task: Arc<Task>,
@@ -19,6 +20,8 @@ pub(super) struct HostTask {
     pub host: HostId,
     pub host_name: Text,
     pub variables: TaskVariables,
+    /// For a saved plan. It is computed once for all items of a loop.
+    pub definition_digest: Arc<OnceLock<Digest>>,
 }
 
 /// The results of one task on one host.
@@ -56,7 +59,15 @@ impl HostTask {
     pub(super) fn new(batch: &Arc<Batch>, task: &Arc<Task>, task_info: &Arc<TaskInfo>, host: HostId) -> Result<Self> {
         let host_name = batch.run.host_name(host);
         let variables = batch.task_variables(task, Some(host))?;
-        Ok(Self { batch: batch.clone(), task: task.clone(), task_info: task_info.clone(), host, host_name, variables })
+        Ok(Self {
+            batch: batch.clone(),
+            task: task.clone(),
+            task_info: task_info.clone(),
+            host,
+            host_name,
+            variables,
+            definition_digest: Arc::default(),
+        })
     }
 
     pub(super) async fn run(self) -> FinishedTask {
@@ -66,7 +77,8 @@ impl HostTask {
             Some(repeat) => {
                 let scope = self.variables.clone().into_scope();
                 let outcome = self.run_loop(repeat, &scope, &mut items).await.unwrap_or_else(Outcome::from);
-                let mut overall = self.finalize(outcome, &scope);
+                let mut overall = TaskExecution { outcome, ..TaskExecution::default() };
+                self.finalize(&mut overall, &self.variables, &scope).await;
                 if overall.outcome.failure.is_none() {
                     overall.is_ignored =
                         items.iter().filter_map(|item| item.is_ignored).reduce(|all, this| all && this);

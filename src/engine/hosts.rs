@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::HostStats;
-use super::unknowns::Unknowns;
+use super::planning::Unknowns;
 use crate::inventory::HostId;
 use crate::value::{Map, Value};
 

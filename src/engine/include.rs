@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::batch::Batch;
 use super::executor::TaskExecution;
 use super::host_task::FinishedTask;
+use super::planning::Precondition;
 use super::strategy::StepContext;
 use super::{Event, TaskInfo};
 use crate::inventory::HostId;
@@ -17,7 +18,7 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 struct IncludeGroup<'a> {
     execution: &'a TaskExecution,
     arguments: &'a Map,
-    hosts: Vec<HostId>,
+    hosts: Vec<(HostId, Option<Precondition>)>,
 }
 
 impl Batch {
@@ -30,7 +31,7 @@ impl Batch {
     ) -> Result<()> {
         let mut included = Vec::new();
         for group in group_includes(&finished) {
-            let hosts = self.active_hosts(&group.hosts);
+            let hosts = self.active_hosts(&group.hosts.iter().map(|(host, _)| *host).collect::<Vec<_>>());
             match self.load_include(task, &group) {
                 Ok(loaded) => {
                     self.report_included(task_info, &group, &hosts, &loaded.name);
@@ -41,14 +42,20 @@ impl Batch {
                         self.play_state.roles.write().all.push(role.clone());
                     }
                     self.play_state.add_public_roles(loaded.public_roles);
-                    included.push((loaded.steps, hosts));
+                    included.push((loaded.steps, group.hosts));
                 }
+                // The real run may never come here, or an earlier task may write the file.
+                Err(_)
+                    if group
+                        .hosts
+                        .iter()
+                        .all(|(_, precondition)| precondition.as_ref().is_some_and(|outer| !outer.is_expected)) => {}
                 Err(error) if error.kind == ErrorKind::Syntax => return Err(error),
                 Err(error) => self.fail_to_include(task, task_info, &hosts, &error, step_context)?,
             }
         }
         for (steps, hosts) in included {
-            self.run_steps(&steps, &hosts, step_context).await?;
+            self.run_steps_under(&steps, hosts, step_context).await?;
         }
         Ok(())
     }
@@ -116,7 +123,7 @@ fn group_includes(finished: &[FinishedTask]) -> Vec<IncludeGroup<'_>> {
                 candidates.push(groups.len() - 1);
                 groups.len() - 1
             });
-            groups[index].hosts.push(host.host);
+            groups[index].hosts.push((host.host, execution.precondition.clone()));
             earliest = index + 1;
         }
     }

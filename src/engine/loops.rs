@@ -18,7 +18,7 @@ use crate::controller::config;
 use crate::map;
 use crate::playbook::{ActionKind, TaskLoop};
 use crate::template::{Lookahead, Scope};
-use crate::value::{Error, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 const MAX_CONCURRENT_ITEMS: usize = 64;
 const MAX_READ_AHEAD_ITEMS: usize = 32;
@@ -40,14 +40,23 @@ impl HostTask {
         scope: &Scope,
         executions: &mut Vec<TaskExecution>,
     ) -> Result<Outcome> {
+        let is_decided =
+            |skipped: &Result<_>| skipped.as_ref().err().is_none_or(|error| error.kind == ErrorKind::UnknownInPlan);
         let items = match loop_items(definition, &self.task.action.name, scope) {
             Ok(items) => items,
             // A loop over an undefined list is not an error if `when` skips the task, as in `when: list is defined`.
-            Err(error) if error.kind.is_undefined() => return self.evaluate_when(scope).ok().flatten().ok_or(error),
+            Err(error) if error.kind.is_undefined() => {
+                return self.evaluate_when(&self.variables, scope).transpose().filter(is_decided).unwrap_or(Err(error));
+            }
+            Err(error) if error.kind == ErrorKind::UnknownInPlan => {
+                return self.evaluate_when(&self.variables, scope).ok().flatten().ok_or(error);
+            }
             Err(error) => return Err(error),
         };
+        let mut host_task = self.clone();
+        host_task.variables.loop_read = self.variables.strongest_read();
         let mut runner = LoopRunner {
-            host_task: self,
+            host_task: &host_task,
             definition,
             control: LoopControl::render(&definition.control, scope)?,
             items,

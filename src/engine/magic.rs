@@ -140,6 +140,13 @@ fn ansible_facts(variables: &TaskVariables) -> Option<Value> {
     })
 }
 
+/// Whether the name is a magic variable or one of Jinja's globals, so that no task needs to define it.
+pub(super) fn is_builtin(name: &str) -> bool {
+    const GLOBALS: &[&str] =
+        &["hostvars", "lookup", "now", "omit", "q", "query", "range", "dict", "namespace", "undef"];
+    RESERVED_NAMES.contains(&name) || GLOBALS.contains(&name)
+}
+
 /// The magic variables that depend on the task's play or role.
 fn task_variable(
     variables: &TaskVariables,

@@ -23,8 +23,13 @@ impl Batch {
             matches!(action, Meta::EndHost | Meta::EndRole | Meta::FlushHandlers | Meta::Noop | Meta::ResetConnection);
         let mut selected = Vec::new();
         for host in if is_per_host { hosts } else { &hosts[..1] }.iter().copied() {
-            let scope = self.task_variables(task, Some(host))?.into_scope();
-            let is_selected = are_all_true(&task.inherited.when, &scope)?;
+            let variables = self.task_variables(task, Some(host))?;
+            let scope = variables.clone().into_scope();
+            let is_selected = if self.run.options.mode.is_plan() {
+                self.is_meta_selected_in_plan(task, action, variables)?
+            } else {
+                are_all_true(&task.inherited.when, &scope)?
+            };
             // Ansible repeats the banner for each host. runbook repeats it only for a host that skips the task.
             if !is_selected || selected.is_empty() {
                 let task_info = self.start_task(task, &scope, hosts.len());

@@ -15,6 +15,7 @@ mod magic;
 mod masking;
 mod meta;
 mod origin;
+mod planning;
 mod play;
 mod prompt;
 mod results;
@@ -25,14 +26,13 @@ mod strategy;
 mod task_name;
 #[cfg(test)]
 mod tests;
-mod unknowns;
 mod validate;
 mod variables;
 
 pub(crate) use event::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
 pub(crate) use explain::{VariableDefinition, VariableExplanation, VariableView, ViewLevel};
 pub(crate) use origin::TaskOrigin;
+pub(crate) use planning::PlanStatus;
 pub(crate) use run::{Engine, EngineOptions, RunOutcome};
 pub(crate) use selection::is_selected;
 pub(crate) use shard::Shard;
-pub(crate) use unknowns::PlanStatus;

@@ -82,6 +82,8 @@ impl Engine {
             task: origin.task.as_str().into(),
             inventory_hostname: origin.host.as_str().into(),
             included_by: Arc::default(),
+            binding: None,
+            keeps_simulated_changes: true,
             host: origin.delegate.as_str().into(),
             scope,
             host_scope,

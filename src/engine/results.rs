@@ -31,13 +31,15 @@ impl Batch {
                 self.run.hosts.write().get_mut(*host).stored_vars.replace(name.into(), result.clone());
             }
         }
+        // A plan notifies on behalf of an uncertain task when it records the unknowns.
+        let is_uncertain = finished.executions().iter().any(TaskExecution::has_uncertain_status);
         if status.is_success() {
             for execution in finished.executions() {
                 self.store_variables(
                     execution,
                     execution.facts_host.as_ref().map_or(result_hosts, std::slice::from_ref),
                 );
-                if overall.outcome.result.is_true("changed") {
+                if overall.outcome.result.is_true("changed") && !is_uncertain {
                     self.notify(&execution.notify, host, task, None)?;
                 }
             }

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use parking_lot::{Mutex, RwLock};
 
 use super::hosts::HostStates;
+use super::planning::{FileDigests, SideEffectLog};
 use super::play::{self, AfterPlay};
 use super::variables::{PlayState, TaskVariables};
 use super::{Event, HostStats, Reporter, Shard};
 use crate::contract::{ChangeGate, RunContext, RunMode, Shutdown};
 use crate::controller::Controller;
-use crate::inventory::{HostId, Inventory};
+use crate::inventory::{HostId, Inventory, VariableLayers};
 use crate::playbook::{InheritedContext, Play, Playbook, PlaybookLoader, Role, ScopeProvider};
 use crate::template::{Scope, Templar};
 use crate::value::{Error, Map, Result, Text};
@@ -66,6 +67,11 @@ pub(super) struct RunState {
     pub is_stepping: AtomicBool,
     pub tasks_started: AtomicUsize,
     pub loop_turns_taken: AtomicUsize,
+    /// In a plan, what the tasks so far may have altered.
+    pub side_effects: SideEffectLog,
+    pub file_digests: FileDigests,
+    /// For a saved plan, the inventory's variables of each host before any task has run.
+    pub initial_host_variables: Vec<(Text, VariableLayers)>,
 }
 
 impl Engine {
@@ -79,7 +85,12 @@ impl Engine {
     ) -> Result<Self> {
         let known = inventory.hosts().into_iter().map(|host| inventory.name(host).clone()).chain(["localhost".into()]);
         let other_shard_hosts = known.filter(|name| options.shard.is_some_and(|shard| !shard.contains(name))).collect();
+        let bound_hosts = if run_context.gate.binder().is_some() { inventory.hosts() } else { Vec::new() };
+        let with_layers = |host| Some((inventory.name(host).clone(), inventory.layers(host).ok()?));
         let run = RunState {
+            initial_host_variables: bound_hosts.into_iter().filter_map(with_layers).collect(),
+            side_effects: SideEffectLog::default(),
+            file_digests: FileDigests::default(),
             other_shard_hosts,
             playbook_directory: RwLock::new(controller.working_directory.clone()),
             is_awaiting_start_task: Mutex::new(options.start_at_task.is_some()),

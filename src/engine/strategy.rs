@@ -27,6 +27,7 @@ pub(super) struct StepContext {
 impl Batch {
     pub(super) async fn run_play(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
         let top_level = StepContext::default();
+        self.clear_preconditions(hosts);
         self.gather_facts(hosts).await?;
         let flush_tags = [&self.play.inherited.tags[..], &["always".into()]].concat();
         for section in &self.play.sections {
@@ -109,6 +110,7 @@ impl Batch {
 
     async fn run_block(self: &Arc<Self>, block: &Block, hosts: &[HostId], step_context: StepContext) -> Result<()> {
         let has_rescue = !block.rescue.is_empty();
+        let unproven_before = if has_rescue { self.count_unproven_tasks(hosts) } else { Vec::new() };
         self.run_steps(
             &block.body,
             hosts,
@@ -116,7 +118,9 @@ impl Batch {
         )
         .await?;
         if has_rescue {
-            self.run_steps(&block.rescue, &self.resume_failing(hosts), step_context).await?;
+            let may_fail = self.hosts_that_may_fail(&unproven_before);
+            let failed = self.resume_failing(hosts).into_iter().map(|host| (host, None));
+            self.run_steps_under(&block.rescue, failed.chain(may_fail).collect(), step_context).await?;
         }
         if !block.always.is_empty() {
             let failing = self.resume_failing(hosts);
@@ -200,7 +204,8 @@ impl Batch {
                 step_context,
             )?;
             any_failed |= matches!(status, TaskStatus::Failed | TaskStatus::Unreachable);
-            if status.is_success() && finished.has_deferred_work() {
+            // A plan also goes into an include that it has skipped, if a real run might not skip it.
+            if (status.is_success() || status == TaskStatus::Skipped) && finished.has_deferred_work() {
                 deferred.push((order, finished));
             }
         }

@@ -22,7 +22,7 @@ impl Reporter for ResultLog {
         if let Some(message) = done.outcome.result.get("msg").filter(|_| done.status.is_success()) {
             line = format!("{line} {message}");
         }
-        if matches!(done.plan_status, PlanStatus::Dependent(_)) {
+        if matches!(done.plan_status, PlanStatus::Dependent { .. }) {
             line = format!("{} {} unknown", done.task_info.name, done.host);
         }
         self.0.lock().push(line);

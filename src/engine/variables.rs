@@ -13,7 +13,7 @@ use crate::contract::ReadAhead;
 use crate::controller::config;
 use crate::inventory::{HostId, VariableLayers};
 use crate::playbook::{InheritedContext, Role};
-use crate::template::{Hosts, Lookahead, Scope, Variable, Variables};
+use crate::template::{Hosts, Lookahead, Read, Reads, Scope, Variable, Variables};
 use crate::value::{Error, Map, Result, Text, Value};
 
 /// What a running play adds to the variables of all its tasks.
@@ -85,6 +85,12 @@ pub(super) struct TaskVariables {
     /// Whether the variables from `set_fact`, `register` and `include_vars` are visible. They are hidden while the
     /// names of `vars_files` are rendered.
     sees_stored_vars: bool,
+    /// What the task's templates have read. Every scope that is made from these variables records here.
+    pub reads: Arc<Reads>,
+    /// In a plan, what the loop's list relies on, and so each item.
+    pub loop_read: Option<Read>,
+    /// In a plan, the variables that the task defines for itself and that have no value yet.
+    pub unknown_locals: Arc<[Text]>,
 }
 
 impl TaskVariables {
@@ -112,6 +118,9 @@ impl TaskVariables {
             read_ahead: None,
             unready_register: None,
             sees_stored_vars: true,
+            reads: Arc::default(),
+            loop_read: None,
+            unknown_locals: Arc::default(),
         }
     }
 
@@ -131,7 +140,8 @@ impl TaskVariables {
 
     pub(super) fn into_scope(self) -> Scope {
         let search_path = self.task.as_ref().map(|(_, inherited)| inherited.search_path.clone()).unwrap_or_default();
-        Scope::new(self.run.templar.clone(), Arc::new(self), search_path)
+        let reads = self.reads.clone();
+        Scope::new(self.run.templar.clone(), Arc::new(self), search_path).with_reads(reads)
     }
 
     /// Adds the play's `vars_files`, whose names may depend on the host and on the files before them.
@@ -222,13 +232,6 @@ impl TaskVariables {
         ControlFlow::Continue(())
     }
 
-    /// In a plan, the error that says why the variable has no value yet.
-    fn unknown_variable_error(&self, name: &str) -> Option<Error> {
-        let is_overridden =
-            self.local_vars.iter().chain(&self.run.options.extra_vars).any(|layer| layer.contains_key(name));
-        self.run.hosts.read().get(self.host?).filter(|_| !is_overridden)?.unknowns.unknown_variable_error(name)
-    }
-
     /// The variable's value from the layer with the highest precedence. With `hash_behaviour: merge`, mappings from
     /// lower layers are merged in.
     pub(super) fn defined_value(&self, name: &str) -> Option<Value> {
@@ -293,6 +296,10 @@ impl Variables for TaskVariables {
         let reserved = magic::RESERVED_NAMES.iter().filter(|name| magic::reserved_variable(self, name).is_some());
         let reserved = reserved.chain(self.task.as_ref().map(|_| &"hostvars")).map(|name| Text::from(*name));
         layers.into_iter().rev().flatten().chain(reserved).unique().collect()
+    }
+
+    fn read_kind(&self, name: &str, field: Option<&str>) -> Option<Read> {
+        self.run.options.mode.is_plan().then(|| self.planned_read_kind(name, field)).flatten()
     }
 }
 

@@ -16,7 +16,7 @@ mod tests;
 pub use format::EntryDetails;
 pub(crate) use format::RunInvocation;
 pub use plan::SavedPlan;
-pub(crate) use plan::{PlanDifference, PlannedChange};
+pub(crate) use plan::{PlanDifference, PlannedChange, differences as plan_differences};
 pub(crate) use reader::JournalEntry;
 pub use reader::{EntryState, Journal};
 pub(crate) use recorder::JournalRecorder;

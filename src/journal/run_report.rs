@@ -8,7 +8,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::contract::{Approval, Diff, Effect, Subject, TargetAccess};
+use super::PlannedChange;
+use crate::contract::{Action, ChangeSummary, Diff, Effect, TargetAccess};
 use crate::controller::{Controller, Secrets};
 use crate::engine::{Event, HostStats, PlanStatus, Reporter, TaskInfo, TaskResult, TaskStatus};
 use crate::value::Location;
@@ -31,12 +32,6 @@ pub struct RunReport {
     pub errors: Vec<String>,
     pub tasks: Vec<ReportedTask>,
     pub recap: BTreeMap<String, HostStats>,
-    /// The changes that `apply --plan` may make, if this report is of a plan.
-    #[serde(skip)]
-    pub approval: Approval,
-    /// In a plan, a digest of each change that also covers what its diff hides.
-    #[serde(skip)]
-    pub fingerprints: Vec<[u8; 32]>,
 }
 
 #[derive(Serialize)]
@@ -71,7 +66,20 @@ pub struct ReportedChange {
     pub subject: String,
     /// The hunks of a unified diff.
     pub diff: String,
+    /// The commands that a device gets. For a task that depends on another or that ran, its module and main option.
     pub commands: Vec<String>,
+    /// What is or may be done. There is none for a task that changes nothing, and none in a saved plan of format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// Whether a rollback can undo the change, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub can_be_undone: Option<bool>,
+    /// The name by which people know the target, if that is not `target`: a cluster's context.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_name: Option<String>,
+    /// In a plan, why the real change may be another one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub may_differ: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,6 +100,16 @@ impl RunReport {
     pub fn changes(&self) -> impl Iterator<Item = (&ReportedTask, &HostResult, &ReportedChange)> {
         let results = self.tasks.iter().flat_map(|task| task.hosts.iter().map(move |result| (task, result)));
         results.flat_map(|(task, result)| result.changes.iter().map(move |change| (task, result, change)))
+    }
+
+    pub fn planned_changes(&self) -> Vec<PlannedChange> {
+        let planned = |(task, result, change): (&ReportedTask, &HostResult, &ReportedChange)| PlannedChange {
+            task: task.name.clone(),
+            is_handler: task.is_handler,
+            host: result.host.clone(),
+            change: change.clone(),
+        };
+        self.changes().map(planned).collect()
     }
 
     pub fn has_known_change(&self) -> bool {
@@ -165,8 +183,6 @@ impl RunReportBuilder {
 
     fn add_result(&self, result: &TaskResult, partial: &mut PartialReport) {
         let outcome = result.outcome;
-        let location = result.task_info.location.as_ref();
-        let report = &mut partial.report;
         let host_result = partial
             .running
             .entry((result.task_info.id, result.host.into()))
@@ -174,52 +190,62 @@ impl RunReportBuilder {
         if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && host_result.message.is_none() {
             host_result.message = Some(if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() });
         }
-        let remark = |kind, text: &str| ReportedChange {
+        let remark = |kind, text: &str, action| ReportedChange {
             kind,
             target: result.delegate.unwrap_or(result.host).into(),
             subject: if result.no_log { Secrets::NO_LOG } else { text }.into(),
             diff: String::new(),
-            commands: Vec::new(),
+            commands: Vec::from_iter(result.call.filter(|_| !result.no_log).map(String::from)),
+            action,
+            can_be_undone: None,
+            target_name: None,
+            may_differ: None,
         };
         let whole_task = match result.plan_status {
             PlanStatus::CheckOnly => return,
-            PlanStatus::RanForReal => Some(remark(ChangeKind::Ran, "it has `check_mode: false`")),
-            PlanStatus::Dependent(reason) => Some(remark(ChangeKind::Depends, reason)),
-            PlanStatus::Ordinary => None,
+            PlanStatus::RanForReal => {
+                let action = (outcome.access == TargetAccess::Write).then_some(Action::Run);
+                Some(remark(ChangeKind::Ran, "it has `check_mode: false`", action))
+            }
+            PlanStatus::Dependent { reason, action } => Some(remark(ChangeKind::Depends, reason, *action)),
+            PlanStatus::MayDiffer { reason, action } if outcome.changes.is_empty() => {
+                Some(remark(ChangeKind::Depends, reason, Some(*action)))
+            }
+            PlanStatus::Ordinary | PlanStatus::MayDiffer { .. } => None,
         };
         if let Some(remark) = whole_task {
-            report.approval.allow_anything(location, result.host);
-            host_result.changes.extend(Some(remark).filter(|remark| !host_result.changes.contains(remark)));
+            host_result.changes.extend(Some(remark).filter(|remark| host_result.changes.last() != Some(remark)));
             return;
         }
-        report.fingerprints.extend(&outcome.fingerprints);
-        // The module does not support check mode, so the plan does not know what it would change.
-        if result.status == TaskStatus::Skipped && outcome.access != TargetAccess::None {
-            report.approval.allow_anything(location, result.host);
-        }
-        for (subject, effect) in &outcome.changes {
-            report.approval.allow(location, result.host, subject);
-            host_result.changes.push(self.describe_change(result, subject, effect));
-        }
+        let is_only_bookkeeping = outcome.changes.iter().all(|change| change.is_bookkeeping);
+        let listed = outcome.changes.iter().filter(|change| is_only_bookkeeping || !change.is_bookkeeping);
+        host_result.changes.extend(listed.map(|change| self.describe_change(result, change)));
     }
 
-    fn describe_change(&self, result: &TaskResult, subject: &Subject, effect: &Effect) -> ReportedChange {
-        let kind = match effect {
+    fn describe_change(&self, result: &TaskResult, change: &ChangeSummary) -> ReportedChange {
+        let kind = match change.effect {
             Effect::Unknown => ChangeKind::Command,
             _ if result.outcome.result.is_true("changed") => ChangeKind::Change,
             _ => ChangeKind::Unreported,
         };
-        let diff = match effect {
+        let diff = match &change.effect {
             Effect::Known(diff) if !result.no_log => diff.masked(&self.controller.secrets),
             _ => Diff::default(),
         };
-        let name = if result.no_log { Secrets::NO_LOG.into() } else { subject.name.clone() };
+        let may_differ = match result.plan_status {
+            PlanStatus::MayDiffer { reason, .. } => Some(if result.no_log { Secrets::NO_LOG } else { reason }.into()),
+            _ => None,
+        };
         ReportedChange {
             kind,
-            target: subject.target.clone(),
-            subject: name,
+            target: change.subject.target.clone(),
+            subject: if result.no_log { Secrets::NO_LOG.into() } else { change.subject.name.clone() },
             diff: diff.hunks(CONTEXT_LINES),
             commands: diff.commands,
+            action: Some(change.action),
+            can_be_undone: Some(change.can_be_undone),
+            target_name: change.target_name.clone(),
+            may_differ,
         }
     }
 

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use regex::Regex;
-use sha2::{Digest, Sha256};
+use serde_json::json;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::{host, net};
+use crate::contract::{Action, ChangeDescription, ChangeSummary, DescribedWrite, SideEffects};
 use crate::contract::{
     Applied, Context, Diff, Effect, FreeForm, ModuleEntry, Outcome, PendingWrite, PlanCheck, Spec, Subject,
     TargetAccess, Transport,
@@ -62,16 +63,23 @@ pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, contex
 /// Only the module knows what it will change, so its whole run passes the gate as one write, which has no undo.
 async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
     if context.check_mode {
-        return run_in_worker(module, arguments, context).await;
+        let outcome = run_in_worker(module, arguments, context).await?;
+        if let Some(binding) = &context.binding {
+            binding.bind_by_inputs();
+        }
+        for change in &outcome.changes {
+            context.run.gate.announce(context, || describe(change, context))?;
+        }
+        return Ok(outcome);
     }
     let dry_run = async {
         let checked = run_in_worker(module, arguments, &Context { check_mode: true, ..context.clone() }).await?;
-        Ok(checked.changes.into_iter().map(|(subject, _)| subject).collect())
+        Ok(!checked.changes.is_empty())
     };
     let mut outcome = Outcome::default();
     let apply = async {
         outcome = run_in_worker(module, arguments, context).await?;
-        Ok(Applied { effect: outcome.changes.first().map(|(_, effect)| effect.clone()), ..Applied::default() })
+        Ok(Applied { effect: outcome.changes.first().map(|change| change.effect.clone()), ..Applied::default() })
     };
     let subject = Subject { target: context.host.to_string(), name: module.into() };
     let write =
@@ -80,6 +88,17 @@ async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> R
     written.applied?;
     outcome.command_entries.extend(written.entry);
     Ok(outcome)
+}
+
+/// A change as the module reported it in check mode. A saved plan compares these before the run starts. During the run
+/// it binds the task by its inputs, because a module cannot be stopped between its check and its write.
+fn describe(change: &ChangeSummary, context: &Context) -> Result<DescribedWrite> {
+    let description = match &change.effect {
+        Effect::Known(diff) => ChangeDescription { before: json!(diff.before), write: json!(diff.after) },
+        _ => ChangeDescription::default(),
+    };
+    let identity = context.connection()?.identity(context.controller())?;
+    Ok(DescribedWrite { identity, subject: change.subject.name.clone(), action: Action::Run, description })
 }
 
 /// Sends the task to the Python worker, and answers the worker's requests until the module has ended.
@@ -121,13 +140,10 @@ async fn run_in_worker(module: &str, arguments: &Map, context: &Context) -> Resu
                 for warning in warnings.into_iter() {
                     context.warn(warning);
                 }
-                let mut outcome = to_outcome(module, result?.into_map().unwrap_or_default(), context);
+                let mut outcome = to_outcome(module, arguments, result?.into_map().unwrap_or_default(), context);
                 // When the device rejects a command, a network module may crash without reporting the reason.
                 if outcome.failure.is_some() && !outcome.result.contains_key("msg") {
                     outcome.failure = command_error.or(outcome.failure);
-                }
-                if outcome.has_unknown_effects && context.run.mode.is_plan() {
-                    outcome.fingerprints.push(Sha256::digest(Value::from(arguments.clone()).to_string()).into());
                 }
                 return Ok(outcome);
             }
@@ -176,25 +192,34 @@ impl WorkerRequestHandler<'_> {
 }
 
 /// Converts the result of a Python module into an [`Outcome`].
-fn to_outcome(module: &str, mut result: Map, context: &Context) -> Outcome {
+fn to_outcome(module: &str, arguments: &Map, mut result: Map, context: &Context) -> Outcome {
     for warning in result.get("warnings").map_or(&[][..], Value::as_items) {
         context.warn(warning.to_string());
     }
     let subject = |name: &str| Subject { target: context.host.to_string(), name: name.into() };
+    let is_removal = arguments.get("state").and_then(Value::as_str) == Some("absent");
+    let action = if is_removal { Action::Delete } else { Action::Update };
     let to_change = |diff: &Value| {
         let name = diff.get("after_header").and_then(Value::as_str).unwrap_or(module);
         let after = diff_side_text(diff.get("after").or(diff.get("prepared")));
-        (subject(name), Effect::Known(Diff { before: diff_side_text(diff.get("before")), after, commands: Vec::new() }))
+        let before = diff_side_text(diff.get("before"));
+        let action = match (before.is_empty(), after.is_empty()) {
+            (true, false) if diff.get("before").is_some() => Action::Create,
+            (false, true) => Action::Delete,
+            _ => action,
+        };
+        ChangeSummary::new(subject(name), action, Effect::Known(Diff { before, after, commands: Vec::new() }))
     };
     let mut changes = Vec::new();
     if result.is_true("changed") {
         changes.extend(
             result.get("diff").map_or(&[][..], Value::as_items).iter().filter(|diff| diff.is_truthy()).map(to_change),
         );
-        changes.extend(changes.is_empty().then(|| (subject(module), Effect::Opaque)));
+        changes.extend(changes.is_empty().then(|| ChangeSummary::new(subject(module), action, Effect::Opaque)));
     } else if context.check_mode && result.is_true("skipped") {
-        changes.push((subject(module), Effect::Unknown));
+        changes.push(ChangeSummary::new(subject(module), Action::Run, Effect::Unknown));
     }
+    let no_log = result.is_true("_ansible_no_log");
     result.retain(|name, _| {
         !name.as_str().is_some_and(|name| name.starts_with("_ansible_") || INTERNAL_RESULT_FIELDS.contains(&name))
     });
@@ -206,7 +231,9 @@ fn to_outcome(module: &str, mut result: Map, context: &Context) -> Outcome {
     let message = result.get("msg").map_or_else(|| format!("`{module}` failed"), Value::to_string);
     let failure = has_failed.then(|| Error::new(message));
     let has_unknown_effects = !changes.is_empty();
-    Outcome { result, changes, failure, access: TargetAccess::Write, has_unknown_effects, ..Outcome::default() }
+    let side_effects = if result.is_true("changed") { SideEffects::Target } else { SideEffects::None };
+    let access = TargetAccess::Write;
+    Outcome { result, changes, failure, access, has_unknown_effects, side_effects, no_log, ..Outcome::default() }
 }
 
 /// Whether a fact would override a connection variable. Such facts are dropped, because a host must not decide where,

@@ -4,6 +4,7 @@
 mod ansible_fallback;
 mod control;
 mod execute;
+mod footprint;
 mod gather_facts;
 mod host;
 mod k8s;
@@ -15,6 +16,9 @@ mod undo;
 
 pub(crate) use ansible_fallback::entry as fallback_entry;
 pub(crate) use execute::{EXECUTOR, execute};
+pub(crate) use footprint::{
+    Footprint, KnownOptions, Resource, cluster_identity, connection_identity, is_credential, runs_command,
+};
 pub(crate) use k8s::{K8S_LOOKUP, select_cluster};
 pub(crate) use net::ConfirmTimer;
 pub(crate) use registry::{FAMILIES, Family, all, find};

@@ -61,9 +61,14 @@ impl InheritedContext {
         self.keywords.iter().rev().find_map(|level| level.get(keyword))
     }
 
+    /// Every value of a keyword, unrendered, from the innermost level to the outermost.
+    pub(crate) fn raw_keyword_levels(&self, keyword: &str) -> impl Iterator<Item = &Value> {
+        self.keywords.iter().rev().filter_map(move |level| level.get(keyword))
+    }
+
     /// The innermost value of a keyword that does not render to `omit` or null.
     pub(crate) fn keyword(&self, keyword: &str, scope: &Scope) -> Result<Option<Value>> {
-        for written in self.keywords.iter().rev().filter_map(|level| level.get(keyword)) {
+        for written in self.raw_keyword_levels(keyword) {
             if let Some(value) = scope.render_unless_omitted(written)?.filter(|value| !value.is_null()) {
                 return Ok(Some(value));
             }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::secret_data::without_secret_data;
 use super::{Console, diff};
-use crate::contract::{Effect, ResultDisplay};
+use crate::contract::{ChangeSummary, Effect, ResultDisplay};
 use crate::controller::{Config, config};
 use crate::engine::{Event, HostStats, Reporter, TaskInfo, TaskResult, TaskStatus};
 use crate::map;
@@ -177,7 +177,9 @@ impl DefaultReporter {
     }
 
     fn print_diffs(&self, result: &TaskResult) {
-        for (subject, effect) in result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log) {
+        for ChangeSummary { subject, effect, .. } in
+            result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log)
+        {
             if let Effect::Known(change) = effect {
                 self.console.print_verbatim(&diff::render(&self.console, subject, change, self.diff_context));
             }

@@ -56,8 +56,8 @@ impl MinimalReporter {
 
     fn render_diffs(&self, result: &TaskResult) -> String {
         let changes = result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log);
-        let diffs = changes.filter_map(|(subject, effect)| match effect {
-            Effect::Known(change) => Some(diff::render(&self.console, subject, change, self.diff_context)),
+        let diffs = changes.filter_map(|change| match &change.effect {
+            Effect::Known(diff) => Some(diff::render(&self.console, &change.subject, diff, self.diff_context)),
             _ => None,
         });
         diffs.collect()

@@ -48,8 +48,9 @@ pub(crate) fn print_differences(console: &Console, differences: &[PlanDifference
                 show("AS PLANNED", planned);
                 show("AS IT IS NOW", now);
             }
-            PlanDifference::Hidden => {
-                console.print("The changes look the same, but something that they do not show differs: a secret, or another part of a file.");
+            PlanDifference::Hidden { task, host, cause } => {
+                let place = if task.is_empty() { String::new() } else { format!(" of `{task}` on {host}") };
+                console.print(&format!("The changes{place} look the same, but this differs: {cause}."));
             }
         }
     }

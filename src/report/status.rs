@@ -57,7 +57,7 @@ impl Reporter for StatusReport {
             collected.failures.push(failure.at(&result.task_info.location));
         }
         collected.dependent_tasks +=
-            usize::from(matches!(result.plan_status, PlanStatus::Dependent(_)) && result.outcome.apps.is_empty());
+            usize::from(matches!(result.plan_status, PlanStatus::Dependent { .. }) && result.outcome.apps.is_empty());
     }
 }
 

@@ -28,4 +28,5 @@ pub(crate) use client::SshClient;
 pub use known_hosts::check_host_key;
 pub use known_hosts::host_field_matches;
 pub(crate) use options::SshSettings;
+pub(crate) use route::describe_route;
 pub(crate) use session::{OutputChunk, SshSession};

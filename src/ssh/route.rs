@@ -39,6 +39,18 @@ pub(super) async fn connect(settings: &SshSettings, controller: &Controller) -> 
     session.await.map_err(|error| error.context(format!("cannot connect to `{}:{}`", target.host, target.port)))
 }
 
+/// The user, host and port of each server on the route, starting with the destination. A user is named only if the
+/// settings name one, because the default is whoever runs runbook.
+pub(crate) fn describe_route(settings: &SshSettings, controller: &Controller) -> Result<Vec<String>> {
+    let target = Hop::new(settings.clone(), ServerRole::Destination, controller)?;
+    let jumps = target.jump_hosts(controller)?;
+    let describe = |hop: &Hop| {
+        let via = if let Some(Proxy::Command(command)) = hop.options.proxy() { command } else { "" };
+        format!("{}@{}:{} {via}", hop.options.get("User").unwrap_or_default(), hop.host, hop.port)
+    };
+    Ok([&target].into_iter().chain(&jumps).map(describe).collect())
+}
+
 impl Hop {
     fn new(settings: SshSettings, role: ServerRole, controller: &Controller) -> Result<Self> {
         let options = SshOptions::resolve(&settings, role, controller)?;

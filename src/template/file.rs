@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use super::compile::{TemplateDialect, TemplateForm};
 use super::runtime::{RenderFrame, render};
 use super::semantics::JinjaValue;
-use super::{Scope, Variable, Variables};
+use super::{Read, Scope, Variable, Variables};
 use crate::controller::config;
 use crate::controller::users;
 use crate::value::{Error, Result, Text, Timestamp, Value};
@@ -130,6 +130,16 @@ impl Variables for TemplateFileVariables {
 
     fn names(&self) -> Vec<Text> {
         self.scope.variables().names().into_iter().chain(Self::NAMES.iter().copied().map(Text::from)).unique().collect()
+    }
+
+    fn read_kind(&self, name: &str, field: Option<&str>) -> Option<Read> {
+        match name {
+            "template_run_date" => Some(Read::Volatile("the time")),
+            "template_fullpath" | "template_host" | "template_mtime" | "template_uid" => {
+                Some(Read::Volatile("a detail of the checkout"))
+            }
+            _ => self.scope.variables().read_kind(name, field).filter(|_| !Self::NAMES.contains(&name)),
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! How filters, tests and lookups are declared and called.
 
-use super::Scope;
 use super::limits::{MAX_LIST_ITEMS, MAX_TEXT_BYTES};
+use super::{Read, Scope};
 use crate::value::{Error, Map, Result, Value};
 
 /// A filter (`T` is [`Value`]) or a test (`T` is `bool`) whose input and arguments are fully rendered.
@@ -53,6 +53,15 @@ impl PluginCall<'_> {
     /// Returns an argument, unless it is missing or `none`.
     pub fn get(&self, name: &str) -> Option<&Value> {
         self.named.get(name).filter(|value| !value.is_null())
+    }
+
+    /// Returns the argument that makes a random result repeatable, such as a seed or a salt. Without it, a plan cannot
+    /// predict the result.
+    pub fn seed(&self, name: &str) -> Option<&Value> {
+        if self.get(name).is_none() {
+            self.scope.reads().record(Read::Volatile("a random value"));
+        }
+        self.get(name)
     }
 
     /// Returns an argument that must be given. Its value may be `none`.

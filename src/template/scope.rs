@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::Templar;
 use super::compile::TemplateForm;
 use super::error::TemplateResult;
 use super::registry::short_name;
 use super::runtime::{RenderFrame, render, run_lookup};
 use super::semantics::{CallArguments, Dict, JinjaValue, needs_rendering};
+use super::{Read, Reads, Templar};
 use crate::controller::Controller;
 use crate::value::{Error, Map, Result, Text, Value};
 
@@ -19,6 +19,11 @@ pub trait Variables: Send + Sync {
     fn get(&self, name: &str) -> Option<Variable>;
     /// Every name that `get` knows. This may be slow, since it serves only `vars`, `varnames` and "did you mean".
     fn names(&self) -> Vec<Text>;
+
+    /// In a plan, what a template relies on if it reads this variable, or this `field` of it.
+    fn read_kind(&self, _name: &str, _field: Option<&str>) -> Option<Read> {
+        None
+    }
 }
 
 pub enum Variable {
@@ -61,6 +66,10 @@ impl Variables for VariableOverlay {
     fn names(&self) -> Vec<Text> {
         self.below.names().into_iter().chain(self.above.names()).unique().collect()
     }
+
+    fn read_kind(&self, name: &str, field: Option<&str>) -> Option<Read> {
+        self.below.read_kind(name, field).filter(|_| !self.above.contains_key(name))
+    }
 }
 
 /// What a template is rendered with: variables, and the directories to search for files. It is cheap to create and to
@@ -70,13 +79,31 @@ pub struct Scope {
     templar: Arc<Templar>,
     variables: Arc<dyn Variables>,
     search_path: Arc<[PathBuf]>,
+    reads: Arc<Reads>,
 }
 
 impl Scope {
     /// `search_path` holds the task's roles (innermost first), the directory of the task's file, and the playbook's
     /// directory.
     pub fn new(templar: Arc<Templar>, variables: Arc<dyn Variables>, search_path: Arc<[PathBuf]>) -> Self {
-        Self { templar, variables, search_path }
+        Self { templar, variables, search_path, reads: Arc::default() }
+    }
+
+    /// Returns this scope with another record of what its templates read.
+    pub fn with_reads(self, reads: Arc<Reads>) -> Self {
+        Self { reads, ..self }
+    }
+
+    pub fn reads(&self) -> &Arc<Reads> {
+        &self.reads
+    }
+
+    /// Looks up a variable without rendering it, and records the read.
+    pub(super) fn read_variable(&self, name: &str) -> Option<Variable> {
+        if let Some(read) = self.variables.read_kind(name, None) {
+            self.reads.record(read);
+        }
+        self.variables.get(name)
     }
 
     pub fn controller(&self) -> &Arc<Controller> {
@@ -102,7 +129,12 @@ impl Scope {
 
     /// Returns a scope with the same search path and different variables.
     pub(super) fn with_variables(&self, variables: Arc<dyn Variables>) -> Self {
-        Self { templar: self.templar.clone(), variables, search_path: self.search_path.clone() }
+        Self {
+            templar: self.templar.clone(),
+            variables,
+            search_path: self.search_path.clone(),
+            reads: self.reads.clone(),
+        }
     }
 
     /// Renders every template in `value`, and drops the entries and items that evaluate to `omit`. Fails if `value`
@@ -120,7 +152,7 @@ impl Scope {
 
     /// Returns a fully rendered variable, or `None` if there is no such variable or it evaluates to `omit`.
     pub fn variable(&self, name: &str) -> Result<Option<Value>> {
-        match self.variables.get(name) {
+        match self.read_variable(name) {
             None => Ok(None),
             Some(Variable::Unreadable(error)) => Err(error),
             Some(Variable::Value(value)) => self.render_unless_omitted(&value),
@@ -159,6 +191,7 @@ impl Scope {
     /// must then be read through the controller, since it may not be on disk.
     pub fn find_file_or_pending(&self, subdirectory: &str, name: &str) -> Result<PathBuf> {
         let controller = self.controller();
+        self.reads.record(Read::Lookup);
         let candidates: Vec<_> = if name.starts_with(['/', '~']) || self.search_path.is_empty() {
             vec![controller.absolute(name)]
         } else {

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use minijinja::Environment;
 use parking_lot::RwLock;
@@ -13,7 +13,7 @@ use super::compile::{self, SyntaxError, TemplateDialect, TemplateForm, TemplateS
 use super::error::{TemplateError, TemplateResult};
 use super::position::TemplatePosition;
 use super::registry::{PluginKind, PluginRegistry};
-use super::{Lookup, TemplateFileOptions, runtime};
+use super::{Lookup, Reference, TemplateFileOptions, runtime};
 use crate::controller::Controller;
 use crate::python::PythonWorker;
 use crate::value::{Error, Location, Result, Text};
@@ -29,7 +29,11 @@ pub struct Templar {
     /// The rewritten text of included templates, by id, for minijinja's loader.
     included: Arc<RwLock<HashMap<String, String>>>,
     next_id: AtomicU32,
+    /// Set while a plan is made. It says whether a lookup may run a command.
+    command_filter: OnceLock<CommandFilter>,
 }
+
+type CommandFilter = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 /// A template that is ready to render. See [`compile::RewrittenTemplate`] for `syntax`, `path` and `plugins`.
 pub(super) struct CompiledTemplate {
@@ -37,6 +41,7 @@ pub(super) struct CompiledTemplate {
     pub syntax: TemplateSyntax,
     pub path: Option<compile::VariablePath>,
     plugins: Vec<(PluginKind, String, usize)>,
+    pub references: Vec<Reference>,
     environment: Environment<'static>,
 }
 
@@ -57,7 +62,29 @@ impl Templar {
         let compiled = TemplateCache::new();
         let next_id = AtomicU32::new(0);
         let python = PythonWorker::new(controller.clone());
-        Arc::new(Self { controller, registry, python, environment, compiled, included, next_id })
+        Arc::new(Self {
+            controller,
+            registry,
+            python,
+            environment,
+            compiled,
+            included,
+            next_id,
+            command_filter: OnceLock::new(),
+        })
+    }
+
+    /// From now on, lookups write no file, and run only the commands that `allows_command` accepts.
+    pub fn start_plan(&self, allows_command: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.command_filter.get_or_init(|| Box::new(allows_command));
+    }
+
+    pub(super) fn is_planning(&self) -> bool {
+        self.command_filter.get().is_some()
+    }
+
+    pub(super) fn allows_command(&self, command: &str) -> bool {
+        self.command_filter.get().is_none_or(|allows| allows(command))
     }
 
     /// The short and the full names of all filters, tests or lookups, in no order.
@@ -140,14 +167,15 @@ impl Templar {
 
     fn compile_uncached(&self, text: &str, dialect: &TemplateDialect) -> Result<Arc<CompiledTemplate>, SyntaxError> {
         let id = self.next_id.fetch_add(1, Relaxed);
-        let compile::RewrittenTemplate { source, syntax, path, plugins } = compile::rewrite(text, dialect, id)?;
+        let compile::RewrittenTemplate { source, syntax, path, plugins, references } =
+            compile::rewrite(text, dialect, id)?;
         let mut environment = self.environment.clone();
         if dialect.form.is_included() {
             self.included.write().insert(id.to_string(), source);
         } else if path.is_none() {
             environment.add_template_owned("", source).map_err(|error| SyntaxError::from_parser_error(&error, 0))?;
         }
-        Ok(Arc::new(CompiledTemplate { id, syntax, path, plugins, environment }))
+        Ok(Arc::new(CompiledTemplate { id, syntax, path, plugins, references, environment }))
     }
 }
 

@@ -24,11 +24,21 @@ pub struct Keyring {
     /// Whether to try only the passwords that have the vault id from the vault's header.
     pub match_ids: bool,
     passwords: Vec<(String, Vec<u8>)>,
+    first_used: OnceLock<Vec<u8>>,
 }
 
 impl Keyring {
     pub fn add(&mut self, id: &str, password: Vec<u8>) {
         self.passwords.push((id.to_owned(), password));
+    }
+
+    pub fn passwords(&self) -> impl Iterator<Item = &[u8]> {
+        self.passwords.iter().map(|(_, password)| password.as_slice())
+    }
+
+    /// The first password that has decrypted something.
+    pub fn first_used_password(&self) -> Option<&[u8]> {
+        self.first_used.get().map(Vec::as_slice)
     }
 
     pub fn decrypt(&self, envelope: &[u8]) -> Result<Vec<u8>> {
@@ -42,10 +52,15 @@ impl Keyring {
         if self.match_ids {
             others.clear();
         }
-        let mut keys =
-            matching.iter().chain(&others).map(|(_, password)| DerivedKeys::derive(password, &envelope.salt));
-        match keys.find(|keys| keys.hmac(&envelope.data).verify_slice(&envelope.signature).is_ok()) {
-            Some(keys) => unpad(keys.apply_cipher(envelope.data)).ok_or_else(|| damaged_error("its padding is wrong")),
+        let mut keys = matching
+            .iter()
+            .chain(&others)
+            .map(|(_, password)| (password, DerivedKeys::derive(password, &envelope.salt)));
+        match keys.find(|(_, keys)| keys.hmac(&envelope.data).verify_slice(&envelope.signature).is_ok()) {
+            Some((password, keys)) => {
+                self.first_used.get_or_init(|| password.clone());
+                unpad(keys.apply_cipher(envelope.data)).ok_or_else(|| damaged_error("its padding is wrong"))
+            }
             None if matching.is_empty() && (self.match_ids || id != DEFAULT_ID) => {
                 Err(Error::new(format!("cannot decrypt the vault: no password was given for its vault id `{id}`"))
                     .hint(format!("give one with `--vault-id {id}@FILE`")))

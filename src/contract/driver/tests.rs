@@ -1,11 +1,11 @@
 //! Tests of the driver, with the fake target and journal.
 
-use crate::contract::testing::{FakeRun, subject, task_location};
-use crate::contract::{Approval, Outcome, RunMode, TargetAccess};
+use crate::contract::testing::FakeRun;
+use crate::contract::{Certainty, Outcome, RunMode, TargetAccess};
 use crate::map;
 
 fn changed_keys(outcome: &Outcome) -> Vec<&str> {
-    outcome.changes.iter().map(|(subject, _)| subject.name.as_str()).collect()
+    outcome.changes.iter().map(|change| change.subject.name.as_str()).collect()
 }
 
 fn failure(outcome: &Outcome) -> &str {
@@ -31,7 +31,7 @@ async fn check_mode_writes_nothing_and_later_tasks_see_its_changes() {
     let run = FakeRun::new(RunMode::Check, None);
     let first = run.set(map! { "a" => "1" }).await;
     assert_eq!(run.take_events(), ["simulate a", "settle 1 changes, 0 failed"]);
-    assert!(first.result.is_true("changed") && !first.has_unknown_effects && first.fingerprints.is_empty());
+    assert!(first.result.is_true("changed") && !first.has_unknown_effects);
     assert!(!run.set(map! { "a" => "1" }).await.result.is_true("changed"));
     assert!(run.store.written.lock().is_empty());
 }
@@ -74,9 +74,9 @@ async fn a_module_can_continue_after_a_failure_and_settle_sees_it() {
 
 #[tokio::test]
 async fn a_task_with_one_unapproved_change_makes_none() {
-    let mut approval = Approval::default();
-    approval.allow(Some(&task_location(1)), "web", &subject("a"));
-    let run = FakeRun::new(RunMode::Apply, Some(approval));
+    let plan = FakeRun::planning();
+    plan.set(map! { "a" => "1" }).await;
+    let run = plan.into_bound_run(Certainty::Exact, false);
     let outcome = run.set(map! { "a" => "1", "b" => "2" }).await;
     assert_eq!(run.take_events(), [""; 0]);
     assert_eq!(failure(&outcome), "the plan does not hold this change to `b`, so the run stops");
@@ -86,13 +86,4 @@ async fn a_task_with_one_unapproved_change_makes_none() {
 async fn only_a_write_with_an_unknown_effect_may_be_discarded_later() {
     let run = FakeRun::new(RunMode::Apply, None);
     assert_eq!(run.set(map! { "a" => "1", "b" => "command" }).await.command_entries, [1]);
-}
-
-#[tokio::test]
-async fn a_fingerprint_is_equal_for_equal_changes_only() {
-    let plan = async |value| FakeRun::new(RunMode::Plan, None).set(map! { "a" => value }).await.fingerprints;
-    let first = plan("1").await;
-    assert_eq!(first.len(), 1);
-    assert_eq!(first, plan("1").await);
-    assert_ne!(first, plan("2").await);
 }

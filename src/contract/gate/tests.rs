@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::poll;
 
 use super::*;
-use crate::contract::RunMode;
 use crate::contract::testing::{FakeRun, subject, task_location};
+use crate::contract::{Certainty, RunMode};
 use crate::map;
 use crate::value::ErrorKind;
 
@@ -26,15 +26,22 @@ async fn write(run: &FakeRun, key: &str, plan_check: Option<PlanCheck<'_>>) -> R
     applied.map(drop)
 }
 
-fn dry_run(finds: &[&str]) -> Option<PlanCheck<'static>> {
-    let subjects = finds.iter().map(|key| subject(key)).collect();
-    Some(PlanCheck::DryRun(Box::pin(async { Ok(subjects) })))
+fn dry_run(would_change: bool) -> Option<PlanCheck<'static>> {
+    Some(PlanCheck::DryRun(Box::pin(async move { Ok(would_change) })))
 }
 
-fn approved(line: usize, host: &str, key: &str) -> FakeRun {
-    let mut approval = Approval::default();
-    approval.allow(Some(&task_location(line)), host, &subject(key));
-    FakeRun::new(RunMode::Apply, Some(approval))
+/// A run that is bound to a plan in which the task sets `a` to 1.
+async fn bound_run(certainty: Certainty, is_include: bool) -> FakeRun {
+    let plan = FakeRun::planning();
+    plan.set(map! { "a" => "1" }).await;
+    plan.into_bound_run(certainty, is_include)
+}
+
+async fn is_allowed(run: &FakeRun, key: &str, value: &str) -> bool {
+    let is_allowed = run.set(map! { key => value }).await.failure.is_none();
+    assert_eq!(run.take_events().is_empty(), !is_allowed);
+    assert_eq!(run.gate().shutdown().is_requested(), !is_allowed, "a refusal stops the whole run");
+    is_allowed
 }
 
 #[tokio::test]
@@ -59,7 +66,7 @@ async fn a_gate_without_a_journal_still_writes() {
 
 #[tokio::test]
 async fn check_mode_never_writes() {
-    for mode in [RunMode::Check, RunMode::Plan, RunMode::Status] {
+    for mode in [RunMode::Check, RunMode::Plan, RunMode::ReadOnlyPlan] {
         let run = FakeRun::new(mode, None);
         assert_eq!(write(&run, "a", None).await.unwrap_err().message, "`a` cannot be changed in check mode");
         assert_eq!(run.take_events(), [""; 0]);
@@ -67,42 +74,55 @@ async fn check_mode_never_writes() {
 }
 
 #[tokio::test]
-async fn a_plan_allows_a_subject_to_one_task_on_one_host() {
-    write(&approved(1, "web", "a"), "a", None).await.unwrap();
-    for run in [approved(2, "web", "a"), approved(1, "db", "a"), approved(1, "web", "b")] {
-        write(&run, "a", None).await.unwrap_err();
-        assert_eq!(run.take_events(), [""; 0]);
-        assert!(run.gate().shutdown().is_requested(), "a refusal stops the whole run");
+async fn a_plan_allows_one_write_to_one_state_of_one_target() {
+    let bound = async || bound_run(Certainty::Exact, false).await;
+    assert!(is_allowed(&bound().await, "a", "1").await);
+    assert!(!is_allowed(&bound().await, "a", "2").await);
+    assert!(!is_allowed(&bound().await, "b", "1").await);
+
+    let drifted = bound().await;
+    drifted.store.written.lock().insert("a".into(), "0".into());
+    assert!(!is_allowed(&drifted, "a", "1").await);
+
+    let mut moved = bound().await;
+    moved.context.host = "db".into();
+    assert!(!is_allowed(&moved, "a", "1").await);
+}
+
+#[tokio::test]
+async fn a_task_that_the_plan_could_not_predict_is_bound_by_its_inputs() {
+    let bound = async || bound_run(Certainty::Unknown, false).await;
+    assert!(is_allowed(&bound().await, "b", "2").await);
+    assert!(!is_allowed(&bound().await.with_input("edited"), "b", "2").await);
+}
+
+#[tokio::test]
+async fn an_include_that_the_plan_could_not_load_allows_its_tasks_if_its_inputs_are_the_same() {
+    for (input, entered_line, expected) in [("planned", 9, true), ("planned", 8, false), ("edited", 9, false)] {
+        let mut run = bound_run(Certainty::Unknown, true).await.with_input(input);
+        let include = run.context.binding.clone().unwrap();
+        run.gate().binder().unwrap().enter_include("web", &task_location(entered_line), &include);
+        run.context.included_by = Arc::new([task_location(9)]);
+        assert_eq!(is_allowed(&run, "b", "2").await, expected);
     }
 }
 
 #[tokio::test]
-async fn an_include_that_the_plan_could_not_predict_may_change_anything() {
-    let mut approval = Approval::default();
-    approval.allow_anything(Some(&task_location(9)), "web");
-    let mut run = FakeRun::new(RunMode::Apply, Some(approval));
-    run.context.included_by = Arc::new([task_location(9)]);
-    write(&run, "a", None).await.unwrap();
-    run.context.included_by = Arc::new([task_location(8)]);
-    write(&run, "a", None).await.unwrap_err();
-}
-
-#[tokio::test]
-async fn a_dry_run_guards_only_a_task_that_the_plan_expects_to_change_nothing() {
-    write(&approved(2, "web", "a"), "module", dry_run(&[])).await.unwrap();
-    write(&approved(2, "web", "a"), "module", dry_run(&["b"])).await.unwrap_err();
+async fn a_dry_run_guards_only_a_task_that_the_plan_does_not_allow() {
+    write(&bound_run(Certainty::Exact, false).await, "module", dry_run(false)).await.unwrap();
+    write(&bound_run(Certainty::Exact, false).await, "module", dry_run(true)).await.unwrap_err();
     let must_not_run = || Some(PlanCheck::DryRun(Box::pin(async { panic!("the dry run was not needed") })));
-    write(&approved(1, "web", "a"), "module", must_not_run()).await.unwrap();
+    write(&bound_run(Certainty::Predicted, false).await, "module", must_not_run()).await.unwrap();
     write(&FakeRun::new(RunMode::Apply, None), "module", must_not_run()).await.unwrap();
 }
 
 #[tokio::test]
 async fn an_unlisted_write_is_allowed_only_if_it_was_declared_while_planning() {
-    let plan = FakeRun::new(RunMode::Plan, None);
-    plan.gate().declare_unlisted(&plan.context, &subject("index"));
-    let run = FakeRun::new(RunMode::Apply, Some(plan.gate().take_unlisted()));
+    let plan = FakeRun::planning();
+    plan.gate().declare_unlisted(&plan.context, || Ok(DescribedWrite::download("index"))).unwrap();
+    let run = plan.into_bound_run(Certainty::Exact, false);
     write(&run, "index", None).await.unwrap();
-    run.gate().declare_unlisted(&run.context, &subject("late"));
+    run.gate().declare_unlisted(&run.context, || Ok(DescribedWrite::download("late"))).unwrap();
     write(&run, "late", None).await.unwrap_err();
 }
 

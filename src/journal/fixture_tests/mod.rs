@@ -106,7 +106,10 @@ fn stored_journals_read_without_loss_and_cover_every_variant_and_field() {
 fn stored_plans_read_without_loss_and_cover_every_variant_and_field() {
     let mut coverage = Coverage::default();
     for (name, text) in fixtures("plan") {
-        coverage.add::<SavedPlan>(&name, &serde_json::from_str(&text).expect("a plan is JSON"));
+        let mut plan: Json = serde_json::from_str(&text).expect("a plan is JSON");
+        // These two fields of format 1 only served `apply`, which refuses that format.
+        plan.as_object_mut().expect("a plan is an object").retain(|field, _| field != "salt" && field != "digest");
+        coverage.add::<SavedPlan>(&name, &plan);
     }
     assert_complete(&coverage, "");
 }

@@ -16,6 +16,7 @@ use super::reboot::RebootCommand;
 use super::system::{SystemOperation, SystemRunState};
 use super::undo::{self, HostUndo, UNDO};
 use super::web::UriRequest;
+use crate::contract::{Action, ChangeDescription, SideEffects};
 use crate::contract::{Applied, Args, Change, Context, Subject, Target, TargetRef, UndoRecord};
 use crate::controller::Controller;
 use crate::shell::files::{FileAction, FileEdit, HostFiles, StatPrefetch};
@@ -179,18 +180,28 @@ impl Target for HostTarget {
             .transpose()
     }
 
-    fn fingerprint_data(change: &Change<HostOperation>) -> Json {
-        match (&change.operation, &change.undo) {
-            (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
-                json!([edit.written_checksums(), undo.written_checksums()])
-            }
-            (HostOperation::File(edit), _) => json!(edit.written_checksums()),
-            (HostOperation::Run(program) | HostOperation::StartJob { program: Some(program), .. }, _) => json!(program),
-            (HostOperation::System(operation), _) => json!(operation.commands),
-            (HostOperation::ShellLine(line), _) => json!(line),
-            (HostOperation::Request(request), _) => json!(request),
-            _ => Json::Null,
+    fn identity(&self, context: &Context) -> Result<Json> {
+        context.connection()?.identity(context.controller())
+    }
+
+    fn action(change: &Change<HostOperation>) -> Action {
+        if matches!(change.operation, HostOperation::File(_) | HostOperation::System(_)) {
+            Action::Update
+        } else {
+            Action::Run
         }
+    }
+
+    fn describe(&self, change: &Change<HostOperation>, context: &Context) -> Result<ChangeDescription> {
+        let (before, write) = match (&change.operation, &change.undo) {
+            (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
+                (json!(undo.written_checksums()), json!(edit.steps))
+            }
+            (HostOperation::StartJob { program, .. }, _) => (Json::Null, json!(program)),
+            (HostOperation::System(operation), _) => (Json::Null, json!(operation.commands)),
+            (operation, _) => (Json::Null, json!(operation)),
+        };
+        Ok(ChangeDescription { before, write: json!([write, context.environment]) })
     }
 
     async fn simulate(&self, change: &Change<HostOperation>) -> Result<Applied> {
@@ -203,7 +214,7 @@ impl Target for HostTarget {
                 }
                 Ok(Applied { stored, is_fully_simulated: true, ..Applied::default() })
             }
-            _ => Ok(Applied::default()),
+            _ => Ok(Applied { side_effects: SideEffects::Target, ..Applied::default() }),
         }
     }
 }

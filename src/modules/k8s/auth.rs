@@ -6,7 +6,7 @@ use crate::cluster::{ClusterAccess, ClusterOptions, Environment, KubeconfigSourc
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::host::remote_shell;
 use crate::template::Scope;
-use crate::value::{Error, ErrorKind, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The variables of a task's `environment` that select its cluster. An undo record keeps them.
 pub(super) const CLUSTER_VARIABLES: &[&str] =
@@ -64,6 +64,12 @@ pub(super) async fn resolve_access(args: &Args, context: &Context) -> Result<Clu
     let options =
         AuthOptionReader { args, scope: &context.scope, environment: &host.environment().await?, is_remote: true };
     read_auth_settings(&options)?.resolve_on(&host, context.controller()).await
+}
+
+/// The API server that a task on the controller reaches with these options, if its kubeconfig can be read.
+pub(in crate::modules) fn server_of(options: Map, context: &Context) -> Option<String> {
+    let settings = remote_shell(context).ok()?.is_none().then(|| auth_settings(&Args::unchecked(options), context))?;
+    settings.ok()?.resolve(context.controller()).ok()?.server().map(String::from)
 }
 
 /// Like [`auth_settings`], for a caller that has no task, such as a lookup.

@@ -12,6 +12,7 @@ use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSe
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
 use crate::modules::k8s::fleet;
 use crate::template::{Lookup, PluginCall, Scope};
+use crate::template::{Read, Variable};
 use crate::value::{Error, Result, Value};
 
 pub(crate) const LOOKUP: Lookup = Lookup::new(SPEC.names, &["**"], run);
@@ -48,7 +49,9 @@ fn run(call: &PluginCall) -> Result<Vec<Value>> {
     let host_environment = fleet::context_environment(call.scope)?.unwrap_or_default();
     environment.extend(host_environment.iter().map(|(name, value)| (name.to_string(), value.to_string())));
     let access = auth_settings_in_scope(&args, call.scope, environment)?.resolve(&controller)?;
-    let is_check_mode = call.scope.variable("ansible_check_mode")?.is_some_and(|flag| flag.is_truthy());
+    call.scope.reads().record(Read::Cluster);
+    let is_check_mode =
+        matches!(call.scope.variables().get("ansible_check_mode"), Some(Variable::Value(flag)) if flag.is_truthy());
     let reader = if is_check_mode { ClusterReader::for_check_mode } else { ClusterReader::live };
     let cluster = reader(&ClientPool.get(access), Arc::new(move |message| controller.warn(message, None)));
     let runtime = Handle::try_current().map_err(|_| Error::new("a cluster can only be read while a play runs"))?;

@@ -10,6 +10,7 @@ use super::edit::get_existing;
 use super::options::non_empty_text;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
+use crate::contract::{Action, ChangeDescription};
 use crate::contract::{Applied, Args, Change, Context, Param, ParamKind, Target};
 use crate::map;
 use crate::value::{Error, Result, Value};
@@ -54,6 +55,18 @@ impl Target for PodTarget {
 
     fn reader(&self) -> &ClusterReader {
         self.0.reader()
+    }
+
+    fn identity(&self, context: &Context) -> Result<serde_json::Value> {
+        self.0.identity(context)
+    }
+
+    fn action(change: &Change<PodOperation>) -> Action {
+        if matches!(change.operation, PodOperation::Run { .. }) { Action::Run } else { Action::Update }
+    }
+
+    fn describe(&self, change: &Change<PodOperation>, _: &Context) -> Result<ChangeDescription> {
+        Ok(ChangeDescription { write: serde_json::json!(change.operation), ..ChangeDescription::default() })
     }
 
     async fn apply(&self, change: &Change<PodOperation>) -> Result<Applied> {

@@ -17,6 +17,7 @@ use crate::cluster::{
     WarningHandler, WriteAction, WriteResponse,
 };
 use crate::contract::{self, Applied, Args, Change, Context, Effect, Pool, Target, TargetRef, UndoRecord};
+use crate::contract::{Action, ChangeDescription};
 use crate::value::{Error, Result};
 
 /// An open cluster, which reads and writes objects through its API server.
@@ -96,9 +97,16 @@ impl Target for Cluster {
         change.undo.as_ref().map(|_| json!(ClusterUndo::of(change, Some(applied))))
     }
 
-    fn fingerprint_data(change: &Change<ObjectWrite>) -> Json {
-        let data_fields = |write: &ObjectWrite| json!([write.body().get("data"), write.body().get("stringData")]);
-        json!([data_fields(&change.operation), change.undo.as_ref().map(data_fields)])
+    fn identity(&self, _: &Context) -> Result<Json> {
+        Ok(self.reader.server().into())
+    }
+
+    fn action(_: &Change<ObjectWrite>) -> Action {
+        Action::Update
+    }
+
+    fn describe(&self, change: &Change<ObjectWrite>, _: &Context) -> Result<ChangeDescription> {
+        Ok(ChangeDescription { before: Json::Null, write: json!(change.effect) })
     }
 }
 

@@ -11,6 +11,7 @@ use super::command_batch::CommandBatch;
 use super::pool::{DevicePool, DeviceSession};
 use super::undo::{DeviceUndo, RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
 use super::{backup, push};
+use crate::contract::{Action, ChangeDescription};
 use crate::contract::{
     Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetRef, Transport, UndoRecord,
 };
@@ -257,8 +258,16 @@ impl Target for DeviceTarget {
         Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(state))))
     }
 
-    fn fingerprint_data(change: &Change<DeviceOperation>) -> Json {
-        if matches!(change.operation, DeviceOperation::Backup { .. }) { Json::Null } else { json!(change.operation) }
+    fn identity(&self, context: &Context) -> Result<Json> {
+        context.connection()?.identity(context.controller())
+    }
+
+    fn action(_: &Change<DeviceOperation>) -> Action {
+        Action::Update
+    }
+
+    fn describe(&self, change: &Change<DeviceOperation>, _: &Context) -> Result<ChangeDescription> {
+        Ok(ChangeDescription { before: Json::Null, write: json!(change.operation) })
     }
 
     async fn simulate(&self, change: &Change<DeviceOperation>) -> Result<Applied> {

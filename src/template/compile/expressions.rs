@@ -16,6 +16,7 @@ impl TemplateRewriter<'_> {
         let is_literal = matches!(expression, Expr::Const(_) | Expr::List(_) | Expr::Tuple(_) | Expr::Map(_));
         let outer = self.renders_literals;
         self.renders_literals &= is_literal || self.form == TemplateForm::Expression;
+        self.record_references(expression);
         self.write_node(expression)?;
         self.renders_literals = outer;
         Ok(())
@@ -383,13 +384,13 @@ impl TemplateRewriter<'_> {
 }
 
 /// One `.name` or `[key]` in a chain.
-enum Accessor<'e> {
+pub(super) enum Accessor<'e> {
     Attribute(&'e str),
     Item(&'e Expr<'e>),
 }
 
 /// Splits a chain such as `a.b[c]` into its root and its accessors.
-fn split_accessors<'e>(mut expression: &'e Expr<'e>) -> (&'e Expr<'e>, Vec<Accessor<'e>>) {
+pub(super) fn split_accessors<'e>(mut expression: &'e Expr<'e>) -> (&'e Expr<'e>, Vec<Accessor<'e>>) {
     let mut accessors = Vec::new();
     loop {
         let (container, accessor) = match expression {

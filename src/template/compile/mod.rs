@@ -7,6 +7,7 @@
 mod expressions;
 mod literal;
 mod prepare;
+mod references;
 mod statements;
 mod syntax;
 
@@ -14,6 +15,7 @@ use minijinja::machinery::{self, ast};
 
 use self::prepare::PreparedSource;
 pub(super) use self::syntax::{TemplateDialect, TemplateForm, TemplateSyntax};
+use super::Reference;
 use super::registry::PluginKind;
 use super::semantics::PathStep;
 use crate::value::Error;
@@ -27,6 +29,7 @@ pub(super) struct RewrittenTemplate {
     pub path: Option<VariablePath>,
     /// The filters, tests and lookups that the template names, each with its offset.
     pub plugins: Vec<(PluginKind, String, usize)>,
+    pub references: Vec<Reference>,
 }
 
 /// A variable followed only by constant attributes and keys, such as `a.b[0]`.
@@ -81,6 +84,7 @@ pub(super) fn rewrite(text: &str, dialect: &TemplateDialect, id: u32) -> Result<
         form: dialect.form,
         source: String::new(),
         plugins: Vec::new(),
+        references: Vec::new(),
         keeps_backslashes: false,
         renders_literals: dialect.form == TemplateForm::Expression,
 
@@ -102,8 +106,8 @@ pub(super) fn rewrite(text: &str, dialect: &TemplateDialect, id: u32) -> Result<
             _ => None,
         }
     };
-    let TemplateRewriter { source, plugins, .. } = rewriter;
-    Ok(RewrittenTemplate { source, syntax, path, plugins })
+    let TemplateRewriter { source, plugins, references, .. } = rewriter;
+    Ok(RewrittenTemplate { source, syntax, path, plugins, references })
 }
 
 /// Walks minijinja's syntax tree and writes the rewritten template to `source`.
@@ -114,6 +118,7 @@ struct TemplateRewriter<'a> {
     form: TemplateForm,
     source: String,
     plugins: Vec<(PluginKind, String, usize)>,
+    references: Vec<Reference>,
     /// Whether string literals keep their backslashes. This is so in the `{{ }}` of a playbook's values, where YAML has
     /// already processed the escapes.
     keeps_backslashes: bool,

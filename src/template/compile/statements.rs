@@ -368,6 +368,7 @@ impl TemplateRewriter<'_> {
         };
         let offset = self.original_start(span);
         let is_isolated = !has_context || self.form == TemplateForm::Isolated;
+        self.record_included_template(name);
         self.write(format!("{{% {keyword} "));
         self.write_expression(name)?;
         self.open_hook("enter", offset);

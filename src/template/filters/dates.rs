@@ -6,6 +6,7 @@ use jiff::tz::{Offset, TimeZone};
 use super::input::{self, type_error};
 use super::numbers::to_float;
 use super::{Filter, PluginCall};
+use crate::template::Read;
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Timestamp, Value};
 
@@ -16,7 +17,10 @@ pub(super) const FILTERS: &[Filter] = &[
 
 fn strftime(format: &Value, call: &PluginCall) -> Result<Value> {
     let timestamp = match call.get("second") {
-        None => jiff::Timestamp::now(),
+        None => {
+            call.scope.reads().record(Read::Volatile("the time"));
+            jiff::Timestamp::now()
+        }
         Some(given) => to_float(given)
             .and_then(|seconds| jiff::Timestamp::from_second(seconds.floor() as i64).ok())
             .ok_or_else(|| type_error("the seconds since 1970", given))?,

@@ -20,7 +20,7 @@ pub(super) const FILTERS: &[Filter] = &[
 ];
 
 fn salt_argument(call: &PluginCall) -> Option<String> {
-    call.get("salt").filter(|salt| salt.is_truthy()).map(Value::to_string)
+    call.seed("salt").filter(|salt| salt.is_truthy()).map(Value::to_string)
 }
 
 fn password_hash(value: &Value, call: &PluginCall) -> Result<Value> {

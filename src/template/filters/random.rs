@@ -69,7 +69,7 @@ impl RandomSource {
 }
 
 fn random(value: &Value, call: &PluginCall) -> Result<Value> {
-    let mut random = RandomSource::new(call.get("seed"))?;
+    let mut random = RandomSource::new(call.seed("seed"))?;
     let start = call.integer("start")?.unwrap_or(0);
     let step = call.integer("step")?.filter(|step| *step != 0);
     let Value::Int(end) = value else {
@@ -90,7 +90,7 @@ fn random(value: &Value, call: &PluginCall) -> Result<Value> {
 /// As in Ansible, this filter treats an empty seed or 0 as no seed.
 fn shuffle(value: &Value, call: &PluginCall) -> Result<Value> {
     let Ok(mut items) = input::items(value).map(Vec::from) else { return Ok(value.clone()) };
-    RandomSource::new(call.get("seed").filter(|seed| seed.is_truthy()))?.shuffle(&mut items);
+    RandomSource::new(call.seed("seed").filter(|seed| seed.is_truthy()))?.shuffle(&mut items);
     Ok(items.into())
 }
 
@@ -101,7 +101,7 @@ fn random_mac(value: &Value, call: &PluginCall) -> Result<Value> {
         return Err(Error::new(format!("`{prefix}` is not the start of a MAC address, such as `52:54:00`")));
     }
     let ten_digits = 1 << 36..1 << 40;
-    let drawn = RandomSource::new(call.get("seed"))?.below(ten_digits.end - ten_digits.start) + ten_digits.start;
+    let drawn = RandomSource::new(call.seed("seed"))?.below(ten_digits.end - ten_digits.start) + ten_digits.start;
     let digits = format!("{drawn:x}");
     octets.extend((0..5).map(|index| &digits[index * 2..][..2]).take(6 - octets.len()));
     Ok(octets.join(":").into())

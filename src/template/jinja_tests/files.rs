@@ -1,10 +1,11 @@
 //! Jinja tests for paths on the controller.
 
-use std::io::Read;
+use std::io::Read as _;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{JinjaTest, PluginCall};
+use crate::template::Read;
 use crate::template::filters::input;
 use crate::value::{Error, Result, Value, vault};
 
@@ -32,6 +33,7 @@ pub(super) const TESTS: &[JinjaTest] = &[
 
 /// As in Ansible, a relative path starts at the working directory, not at the playbook's directory.
 fn resolve_path(path: &Value, call: &PluginCall) -> Result<PathBuf> {
+    call.scope.reads().record(Read::FileListing);
     let path = input::text(path)?;
     Ok(if path.is_empty() { PathBuf::new() } else { call.scope.controller().working_directory.join(path) })
 }

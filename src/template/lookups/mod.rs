@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 pub(super) use self::search::search_path_for;
 use super::filters::input;
+use super::registry::short_name;
 use super::{Lookup, PluginCall};
 use crate::text::pattern::{PythonRegex, RegexFlags};
 use crate::value::{Error, Result, Value};
@@ -50,6 +51,12 @@ pub(super) fn reads_only_local_data(lookup: &Lookup) -> bool {
     ];
     lookup.names == ["ansible.builtin.env"]
         || LOCAL_LOOKUPS.iter().copied().flatten().any(|local| local.names == lookup.names)
+}
+
+/// Whether the lookup with this short name only reads local data, so that running it once more does no harm.
+pub(super) fn is_repeatable(name: &str) -> bool {
+    let mut all = ALL.iter().copied().flatten();
+    name != "password" && all.any(|lookup| short_name(lookup.names[0]) == name && reads_only_local_data(lookup))
 }
 
 /// One result for each term, which must be text.

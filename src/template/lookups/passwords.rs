@@ -11,6 +11,7 @@ use itertools::Itertools;
 use super::{Lookup, PluginCall, each_term, playbook_directory, with_inline_options};
 use crate::controller::run_blocking;
 use crate::template::Lookahead;
+use crate::template::Read;
 use crate::template::filters::random::RandomSource;
 use crate::template::plugin::check_result_items;
 use crate::text::crypt::CryptScheme;
@@ -62,14 +63,18 @@ impl PasswordFile {
         Self { password: password.to_owned(), salt: fields.next(), ident: fields.next() }
     }
 
+    fn to_line(&self) -> String {
+        let fields = [("salt", &self.salt), ("ident", &self.ident)];
+        let fields = fields.iter().filter_map(|(name, value)| Some(format!(" {name}={}", value.as_ref()?))).join("");
+        format!("{}{fields}\n", self.password)
+    }
+
     /// Writes the file atomically, and so that only its owner can read it.
     fn save(&self, path: &Path) -> std::io::Result<()> {
         let directory = path.parent().unwrap_or(path);
         DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        let fields = [("salt", &self.salt), ("ident", &self.ident)];
-        let fields = fields.iter().filter_map(|(name, value)| Some(format!(" {name}={}", value.as_ref()?))).join("");
         let mut file = tempfile::NamedTempFile::new_in(directory)?;
-        writeln!(file, "{}{fields}", self.password)?;
+        file.write_all(self.to_line().as_bytes())?;
         file.as_file().sync_all()?;
         file.persist(path.canonicalize().as_deref().unwrap_or(path)).map(drop).map_err(|failure| failure.error)
     }
@@ -98,15 +103,23 @@ fn load_or_generate(path: Option<&Path>, scheme: Option<CryptScheme>, call: &Plu
     // Hosts that request the same new password at the same time must all get the one that is saved.
     static LOCK: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
     let _guard = LOCK.lock();
+    let controller = call.scope.controller();
+    let is_pending = path.is_some_and(|path| controller.pending_files.affects(path));
+    if is_pending {
+        call.scope.reads().record(Read::Volatile("a new password"));
+    }
     let existing =
-        path.filter(|path| path.exists()).map(|path| call.scope.controller().read_source(path)).transpose()?;
+        path.filter(|path| is_pending || path.exists()).map(|path| controller.read_source(path)).transpose()?;
     let before = existing.as_ref().map(|source| PasswordFile::parse(source.text.trim_end()));
     let mut stored = match &before {
         Some(before) => before.clone(),
         None => PasswordFile { password: new_password(call)?, salt: None, ident: None },
     };
     if let Some(scheme) = scheme {
-        stored.salt = Some(stored.salt.unwrap_or_else(|| scheme.new_salt(None)));
+        if stored.salt.is_none() {
+            call.scope.reads().record(Read::Volatile("a random value"));
+            stored.salt = Some(scheme.new_salt(None));
+        }
         let requested = call.text("ident")?;
         if let Some((saved, requested)) =
             stored.ident.as_deref().zip(requested).filter(|(saved, requested)| saved != requested)
@@ -121,13 +134,18 @@ fn load_or_generate(path: Option<&Path>, scheme: Option<CryptScheme>, call: &Plu
             return Err(Error::new(format!("cannot add a salt to `{}`, which is a vault", path.display())));
         }
         Lookahead::invalidate_current()?;
-        stored.save(path).map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))?;
+        if call.scope.templar().is_planning() {
+            call.scope.reads().record(Read::Volatile("a new password"));
+            controller.pending_files.add(path, Some(stored.to_line().as_bytes()));
+        } else {
+            stored.save(path).map_err(|cause| Error::new(format!("cannot write `{}`: {cause}", path.display())))?;
+        }
     }
     Ok(stored)
 }
 
 fn random_source(call: &PluginCall) -> Result<RandomSource> {
-    RandomSource::new(call.get("seed").map(|seed| seed.to_string().into()).as_ref())
+    RandomSource::new(call.seed("seed").map(|seed| seed.to_string().into()).as_ref())
 }
 
 fn new_password(call: &PluginCall) -> Result<String> {

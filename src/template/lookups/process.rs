@@ -3,7 +3,7 @@
 use super::{Lookup, PluginCall, each_term};
 use crate::controller::Program;
 use crate::template::filters::input;
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, ErrorKind, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.env"], &["default"], env),
@@ -32,6 +32,9 @@ fn lines(call: &PluginCall) -> Result<Vec<Value>> {
 /// Runs a command in the playbook's directory. Its standard error is forwarded to the user's terminal.
 fn output_of(command: &Value, call: &PluginCall) -> Result<String> {
     let command = input::stringify(command);
+    if !call.scope.templar().allows_command(&command) {
+        return Err(Error::of_kind(ErrorKind::UnknownInPlan, format!("the saved plan did not run `{command}`")));
+    }
     let controller = call.scope.controller();
     let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_directory(call));
     let shell = shell.args(["-c", &command]).stdout_limit(MAX_OUTPUT_SIZE);

@@ -10,7 +10,7 @@ use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits::{self, Nesting};
 use crate::template::registry::{FilterOrTest, PluginKind, short_name};
 use crate::template::semantics::{CallArguments, JinjaObject, JinjaValue, ValueConverter};
-use crate::template::{Lookup, PluginCall, PluginFunction, Scope};
+use crate::template::{Lookup, PluginCall, PluginFunction, Read, Scope};
 use crate::value::{Error, Map, Text, Value};
 
 /// The filters that return lists of tuples in Python. A plain [`Value`] has no tuples, so their results are converted.
@@ -173,6 +173,7 @@ impl TemplateRun {
         }
         let results = match run_lookup(scope, lookup, arguments) {
             Err(error) if errors != "strict" && !error.is_undefined() => {
+                scope.reads().record(Read::FileListing);
                 if errors == "warn" {
                     crate::template::Lookahead::invalidate_current()?;
                     scope.controller().warn(error.to_string(), &self.latest_position().location());
@@ -195,6 +196,7 @@ impl TemplateRun {
 pub(crate) fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArguments) -> TemplateResult<Vec<Value>> {
     let _guard = Nesting::Variables.enter()?;
     let name = short_name(lookup.names[0]);
+    scope.reads().record(if matches!(name, "fileglob" | "first_found") { Read::FileListing } else { Read::Lookup });
     if !crate::template::lookups::reads_only_local_data(lookup) {
         crate::template::Lookahead::invalidate_current()?;
     }

@@ -9,7 +9,7 @@ use super::{globals, render};
 use crate::template::compile::TemplateForm;
 use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::semantics::{Dict, JinjaValue, PathStep, follow_path};
-use crate::template::{Hosts, Scope, Variable};
+use crate::template::{Hosts, Read, Scope, Variable};
 use crate::value::vault::Encrypted;
 use crate::value::{Error, Text};
 
@@ -61,7 +61,7 @@ impl RenderFrame {
     }
 
     pub(crate) fn variable(self: &Arc<Self>, name: &str) -> Option<JinjaValue> {
-        Some(match self.scope.variables().get(name)? {
+        Some(match self.scope.read_variable(name)? {
             Variable::Value(value) => JinjaValue::from_unrendered(&value, self),
             Variable::Unreadable(error) => JinjaValue::Error(error.into()),
             Variable::Hosts(hosts) => Dict::of_hosts(hosts, self),
@@ -77,8 +77,24 @@ impl RenderFrame {
     /// error value.
     pub(crate) fn follow_path(&self, name: &str, resolved: Option<JinjaValue>, steps: &[PathStep]) -> JinjaValue {
         match resolved {
-            Some(start) => follow_path(Some(name), start, steps),
+            Some(start) => {
+                let value = follow_path(Some(name), start, steps);
+                self.record_path_read(name, steps, &value);
+                value
+            }
             None => JinjaValue::Error(TemplateError::undefined_variable(name, steps, &self.scope)),
+        }
+    }
+
+    fn record_path_read(&self, name: &str, steps: &[PathStep], value: &JinjaValue) {
+        let Some(field) = steps.first().and_then(|step| step.key.as_str()) else { return };
+        match self.scope.variables().read_kind(name, Some(field)) {
+            // A real run may add the missing field, and `default` or `is defined` would hide that.
+            Some(Read::Incomplete(result)) if matches!(value, JinjaValue::Error(_)) => {
+                self.scope.reads().record(Read::Unreliable(result));
+            }
+            Some(read) => self.scope.reads().record(read),
+            None => {}
         }
     }
 

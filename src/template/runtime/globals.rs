@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::RenderFrame;
 use super::run::TemplateRun;
+use crate::template::Read;
 use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::semantics::{self, CallArguments, Dict, JinjaObject, JinjaValue, List, SequenceKind};
 
@@ -16,7 +17,10 @@ const FUNCTIONS: &[GlobalFunction] = &[
     GlobalFunction("query", |run, arguments| run.call_lookup(arguments, true)),
     GlobalFunction("q", |run, arguments| run.call_lookup(arguments, true)),
     GlobalFunction("range", |_, arguments| range(arguments)),
-    GlobalFunction("now", |_, arguments| semantics::now(arguments)),
+    GlobalFunction("now", |run, arguments| {
+        run.frame.scope.reads().record(Read::Volatile("the time"));
+        semantics::now(arguments)
+    }),
     GlobalFunction("dict", |_, arguments| arguments.into_entries("dict").map(Dict::of)),
     GlobalFunction("namespace", |_, arguments| {
         Ok(JinjaObject::Namespace(Dict::of(arguments.into_entries("namespace")?)).into())

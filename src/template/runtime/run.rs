@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -17,7 +17,7 @@ use crate::template::limits::{self, Nesting, NestingGuard};
 use crate::template::position::TemplatePosition;
 use crate::template::semantics::JinjaValue;
 use crate::template::templar::CompiledTemplate;
-use crate::value::{Error, Text};
+use crate::value::{Error, Location, Text};
 
 /// The only variable in minijinja's context. Hooks use it to find their [`TemplateRun`].
 pub(super) const RUN_VARIABLE: &str = "_runbook";
@@ -210,8 +210,8 @@ impl TemplateRun {
         let names: Vec<_> = names.iter().map(JinjaValue::require_text).try_collect()?;
         let found = names.iter().find_map(|name| self.load_include(name, form).transpose()).transpose()?;
         if found.is_none() && !is_optional {
-            let directories =
-                self.include_directories().iter().map(|directory| format!("`{}`", directory.display())).join(", ");
+            let directories = self.frame.scope.include_directories(self.file());
+            let directories = directories.iter().map(|directory| format!("`{}`", directory.display())).join(", ");
             let error = Error::new(format!("cannot find the template `{}`", names.iter().join("` or `")));
             return Err(error.hint(format!("looked in {directories}")).into());
         }
@@ -230,21 +230,16 @@ impl TemplateRun {
             return Ok(Some(*id));
         }
         let templar = self.frame.scope.templar();
-        let mut candidates =
-            self.include_directories().into_iter().map(|directory| directory.join(name.trim_start_matches('/')));
-        let Some(path) = candidates.find(|path| path.is_file()) else { return Ok(None) };
+        let Some(path) = self.frame.scope.find_included_template(name, self.file()) else { return Ok(None) };
         let text = templar.read_template(&path)?;
         let id = templar.compile(&text, &TemplateDialect { form, syntax: self.compiled.syntax.clone() })?.id;
         self.included.lock().insert(key, (id, text));
         Ok(Some(id))
     }
 
-    fn include_directories(&self) -> Vec<PathBuf> {
-        let scope = &self.frame.scope;
-        let template_directory = self.text.location().filter(|_| self.is_file).and_then(|place| place.path().parent());
-        let directories = scope.search_path().iter().map(PathBuf::as_path).chain(template_directory);
-        let with_templates = |directory: &Path| [directory.join("templates"), directory.to_owned()];
-        directories.flat_map(with_templates).map(|directory| scope.controller().absolute(directory)).unique().collect()
+    /// The file that is being rendered, if the template is one.
+    fn file(&self) -> Option<&Path> {
+        self.text.location().filter(|_| self.is_file).map(Location::path)
     }
 }
 

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 use md5::{Digest, Md5};
 use sha1::Sha1;
 
-use super::source::checksum;
 use super::{MAX_UNDO_SIZE, options};
+use crate::contract::{Action, ChangeSummary, DescribedWrite};
 use crate::contract::{Applied, Args, Context, Effect, Outcome, Param, ParamKind, PendingWrite, Query, Spec, Subject};
+use crate::controller::file_checksum;
 use crate::map;
 use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::files::{PathState, StatRequest};
@@ -55,7 +56,7 @@ impl Query for Fetch {
         let dest = destination(args, context, &src).map_err(|error| error.at(args.location("dest")))?;
         let subject = Subject::on_controller(dest.display().to_string());
         // An earlier command may write the source or remove the copy, so a plan allows the download in any case.
-        context.run.gate.declare_unlisted(context, &subject);
+        context.run.gate.declare_unlisted(context, || Ok(DescribedWrite::download(&subject.name)))?;
         let local_sha1 = local_checksum::<Sha1>(&dest);
         let request = StatRequest::literal(&src)
             .ignore_denied()
@@ -94,7 +95,7 @@ impl Query for Fetch {
                 sums
             };
             outcome.result = map! { "changed" => true, "remote_checksum" => sha1, "remote_md5sum" => Value::Null };
-            outcome.changes.push((subject, Effect::Opaque));
+            outcome.changes.push(ChangeSummary::new(subject, Action::Update, Effect::Opaque));
             (checksum, md5)
         };
         outcome.result.overlay(&map! { "dest" => dest.as_path(), "checksum" => checksum, "md5sum" => md5 });
@@ -104,7 +105,7 @@ impl Query for Fetch {
 
 fn local_checksum<D: Digest>(path: &Path) -> Option<String> {
     let file = path.is_file().then(|| File::open(path).ok())??;
-    tokio::task::block_in_place(|| checksum::<D>(file)).ok()
+    tokio::task::block_in_place(|| file_checksum::<D>(file)).ok()
 }
 
 fn destination(args: &Args, context: &Context, src: &Path) -> Result<PathBuf> {

@@ -1,14 +1,14 @@
 //! The content to write to a file, and where that content comes from.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use sha1::{Digest, Sha1};
+use sha1::Sha1;
 
 use super::diff::MAX_DIFF_SIZE;
-use crate::controller::Controller;
+use crate::controller::{Controller, file_checksum};
 use crate::shell::files::{ContentSource, FileContent, PathState};
 use crate::value::{Error, Result, vault};
 
@@ -44,7 +44,7 @@ impl FileSource {
         } else if head.len() as u64 <= MAX_DIFF_SIZE {
             head.into()
         } else {
-            let sha1 = tokio::task::block_in_place(|| checksum::<Sha1>(head.chain(file))).map_err(unreadable)?;
+            let sha1 = tokio::task::block_in_place(|| file_checksum::<Sha1>(head.chain(file))).map_err(unreadable)?;
             FileContent { data: ContentSource::Controller(path.into()), size: metadata.len(), sha1 }
         };
         Ok(Self { content, mode: Some(metadata.mode() & 0o7777), is_confidential })
@@ -62,15 +62,4 @@ impl FileSource {
 
 pub(super) fn read_error(path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::new(format!("cannot read `{}`: {cause}", path.display()))
-}
-
-pub(super) fn checksum<D: Digest>(mut reader: impl Read) -> io::Result<String> {
-    let mut hasher = D::new();
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        match reader.read(&mut buffer)? {
-            0 => return Ok(hex::encode(hasher.finalize())),
-            length => hasher.update(&buffer[..length]),
-        }
-    }
 }

@@ -129,7 +129,7 @@ pub(super) async fn run_in_sequence<First: Module + 'static, Then: Module + 'sta
         let then = run_module::<Then>(args, context).await?;
         first.result.overlay(&then.result);
         first.changes.extend(then.changes);
-        first.fingerprints.extend(then.fingerprints);
+        first.side_effects = first.side_effects.max(then.side_effects);
         first.has_unknown_effects |= then.has_unknown_effects;
         first.failure = then.failure;
     }

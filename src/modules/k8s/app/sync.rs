@@ -12,7 +12,7 @@ use super::prune::{KeepReason, contains_object};
 use super::record::{AppRecord, ApplySet, UNFINISHED};
 use crate::cluster::{Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
 use crate::contract::ChangeSession;
-use crate::contract::{Args, Change, Subject};
+use crate::contract::{Args, Change};
 use crate::controller::Deadline;
 use crate::modules::k8s::hidden_fields::HiddenFields;
 use crate::modules::k8s::options::wait_deadline;
@@ -128,15 +128,10 @@ impl AppSyncer<'_> {
         planned.to_change(self.session.reader().server(), &self.hidden)
     }
 
-    fn subject(&self, item: &SyncItem) -> Subject {
-        item.planned.subject(self.session.reader().server())
-    }
-
     fn announce(&self, item: &mut SyncItem) -> Result<()> {
-        if item.hook.is_some() && self.runs_hooks {
+        if let Some(hook) = self.change(&item.planned).filter(|_| item.hook.is_some() && self.runs_hooks) {
             // A SyncFail hook is in no plan's list of changes, because it runs only after a failure.
-            let context = self.session.context;
-            context.run.gate.declare_unlisted(context, &self.subject(item));
+            self.session.declare_unlisted(&hook)?;
         }
         if !item.needs_write || !PHASES.iter().any(|phase| self.is_in_phase(item, *phase)) {
             return Ok(());
@@ -236,7 +231,8 @@ impl AppSyncer<'_> {
                 // Restoring one of these kinds would run the hook again.
                 let is_runnable = matches!(change.operation.address.resource.kind.as_str(), "Job" | "Pod" | "Workflow");
                 let change = Change { undo: change.undo.clone().filter(|_| !is_runnable), ..change };
-                self.session.apply_as_part_of(&change, &self.subject(item)).await?;
+                let hook = self.change(&item.planned);
+                self.session.apply_as_part_of(&change, hook.as_ref().unwrap_or(&change)).await?;
             } else {
                 self.apply_change(&change).await?;
             }

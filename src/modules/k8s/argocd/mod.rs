@@ -163,9 +163,9 @@ impl AppDeployer<'_> {
             children.extend(documents.extract_if(.., |document| is_argocd_object(document)));
             !documents.is_empty()
         };
-        let Outcome { changes, fingerprints, apps, failure, .. } = deploy(options, context, &mut filter).await;
+        let Outcome { changes, side_effects, apps, failure, .. } = deploy(options, context, &mut filter).await;
         self.outcome.changes.extend(changes);
-        self.outcome.fingerprints.extend(fingerprints);
+        self.outcome.side_effects = self.outcome.side_effects.max(side_effects);
         self.outcome.apps.extend(apps);
         let Some(failure) = failure else { return self.deploy_all(children).await };
         let failure = failure.context(format!("in the application `{}`", options.required_text("name"))).at(location);

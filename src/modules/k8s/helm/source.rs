@@ -9,6 +9,7 @@ use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{
     HelmCli, HelmCommand, RepositoryCredentials, copy_chart, registry_key, split_url_credentials,
 };
+use crate::contract::DescribedWrite;
 use crate::contract::{Applied, Args, Context, Effect, PendingWrite, Subject};
 use crate::value::{Error, Result};
 
@@ -66,7 +67,7 @@ pub(in crate::modules) async fn prepare_chart(
     // whether those exist.
     for (option, subject) in [("update_repo_cache", &indexes), ("dependency_update", &dependencies)] {
         if args.flag(option) {
-            context.run.gate.declare_unlisted(context, subject);
+            context.run.gate.declare_unlisted(context, || Ok(DescribedWrite::download(&subject.name)))?;
         }
     }
     if args.flag("update_repo_cache") && !list_repositories(helm).await?.is_empty() {

@@ -15,6 +15,7 @@ use crate::cluster::helm::{
     HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, RELEASE_STATES, ReleaseDetails,
 };
 use crate::cluster::{self, ClusterAccess, ClusterClient, Json};
+use crate::contract::{Action, ChangeDescription};
 use crate::contract::{Applied, Args, Change, Context, Pool, Target, TargetRef, Transport, UndoRecord};
 use crate::modules::k8s::auth::{CLUSTER_VARIABLES, auth_settings, task_environment};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
@@ -107,8 +108,16 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         Ok(Some(UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state))))
     }
 
-    fn fingerprint_data(change: &Change<HelmCommand>) -> Json {
-        json!(change.operation.value_layers())
+    fn identity(&self, _: &Context) -> Result<Json> {
+        Ok(self.0.cluster.as_ref().map(cluster::ClusterReader::server).into())
+    }
+
+    fn action(_: &Change<HelmCommand>) -> Action {
+        Action::Update
+    }
+
+    fn describe(&self, change: &Change<HelmCommand>, _: &Context) -> Result<ChangeDescription> {
+        Ok(ChangeDescription { before: Json::Null, write: json!(change.operation.value_layers()) })
     }
 
     async fn simulate(&self, change: &Change<HelmCommand>) -> Result<Applied> {

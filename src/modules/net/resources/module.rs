@@ -3,6 +3,7 @@
 use super::super::push;
 use super::super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use super::{DeviceSnapshot, RESOURCES, Resource, ResourceCommand, ResourceState, statements};
+use crate::contract::{Action, ChangeDescription};
 use crate::contract::{Applied, Args, Change, Context, Module, Plan, SettleInput, Spec, Subject, Target, UndoRecord};
 use crate::device::DeviceCommand;
 use crate::map;
@@ -129,6 +130,18 @@ impl Target for OptionalDevice {
 
     async fn apply(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
         self.target()?.apply(change).await
+    }
+
+    fn identity(&self, context: &Context) -> Result<serde_json::Value> {
+        self.target()?.identity(context)
+    }
+
+    fn action(change: &Change<DeviceOperation>) -> Action {
+        DeviceTarget::action(change)
+    }
+
+    fn describe(&self, change: &Change<DeviceOperation>, context: &Context) -> Result<ChangeDescription> {
+        self.target()?.describe(change, context)
     }
 
     async fn undo_record(
