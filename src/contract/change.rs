@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Diff;
+use crate::controller::{Secrets, hide_recognizable_secrets};
 use crate::value::{Error, Value};
 
 /// One planned write. `Operation` is the target's own description of it.
@@ -28,6 +29,12 @@ impl Subject {
     /// Something on the machine that runs the play.
     pub fn on_controller(name: impl Into<String>) -> Self {
         Self { target: "localhost".into(), name: name.into() }
+    }
+
+    /// The name without secrets. A command's name is its whole text, in which a secret may also be known by its form.
+    pub fn masked_name(&self, effect: &Effect, secrets: &Secrets) -> String {
+        let name = secrets.hide(&self.name);
+        if matches!(effect, Effect::Known(_)) { name.into_owned() } else { hide_recognizable_secrets(&name).concat() }
     }
 }
 

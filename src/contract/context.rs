@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext, TaskBinding};
-use crate::controller::Controller;
+use crate::controller::{Controller, Secrets};
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text};
 
@@ -34,6 +34,8 @@ pub struct Context {
     /// because not even a real run makes its changes.
     pub keeps_simulated_changes: bool,
     pub diff_mode: bool,
+    /// Whether the task has `diff: false`.
+    pub hides_diff: bool,
     pub no_log: bool,
     pub location: Option<Location>,
     /// Set if the run saves a plan or is bound to one.
@@ -52,6 +54,11 @@ pub struct AsyncKeywords {
 impl Context {
     pub fn controller(&self) -> &Arc<Controller> {
         self.scope.controller()
+    }
+
+    /// What must be hidden in this task's output. Add a password that the task finds here, however short it is.
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        self.scope.secrets().hidden()
     }
 
     pub fn connection(&self) -> Result<Connection> {
@@ -80,13 +87,13 @@ impl Context {
     /// Tells the live view what the task is doing, unless the task has `no_log`.
     pub fn report_activity(&self, activity: impl Fn() -> String) {
         if !self.no_log {
-            self.run.report_activity(&self.inventory_hostname, &activity);
+            self.run.report_activity(&self.inventory_hostname, &|| self.secrets().hide(&activity()).into_owned());
         }
     }
 
     /// Shows a warning that points at this task.
     pub fn warn(&self, message: impl Into<String>) {
-        self.controller().warn(message, self.location.as_ref());
+        self.controller().warn(self.secrets().hide(&message.into()), self.location.as_ref());
     }
 
     /// An environment variable from the task's `environment`, or else from the controller's.

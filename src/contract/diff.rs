@@ -1,9 +1,13 @@
 //! A change's before and after as text, and the forms in which it may be shown or stored.
 
-use serde::{Deserialize, Serialize};
-use similar::{DiffOp, DiffableStr, TextDiff};
+use std::collections::{BTreeSet, HashSet};
 
-use crate::controller::Secrets;
+use serde::{Deserialize, Serialize};
+use similar::{Algorithm, DiffOp, DiffableStr, TextDiff, capture_diff_slices};
+
+use crate::controller::{Secrets, hide_recognizable_secrets};
+
+const UNCHANGED_LINE: &str = "(unchanged line of a private file)\n";
 
 /// The subject before and after, as text for people, with secret fields already hidden. Empty text means absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,33 +19,56 @@ pub struct Diff {
 }
 
 impl Diff {
-    /// The diff with secrets hidden. When a line with a secret replaces an old line, the old line most likely holds the
-    /// previous secret, so that is hidden too.
+    /// The diff with secrets hidden: the known ones, and those that can be recognized by their form.
+    ///
+    /// When a line with a secret replaces an old line, the old line most likely holds the previous secret, so that is
+    /// hidden too.
     pub fn masked(&self, secrets: &Secrets) -> Self {
-        let (before, after) = (secrets.hide(&self.before), secrets.hide(&self.after));
-        let commands = self.commands.iter().map(|line| secrets.hide(line).into()).collect();
-        if before == self.before && after == self.after {
+        let mask = |text: &str| -> Vec<String> {
+            let lines = hide_recognizable_secrets(text);
+            lines.iter().map(|line| secrets.hide(line).into_owned()).collect()
+        };
+        let commands = self.commands.iter().map(|command| mask(command).concat()).collect();
+        let (old, new) = (mask(&self.before), mask(&self.after));
+        if old.concat() == self.before && new.concat() == self.after {
             return Self { commands, ..self.clone() };
         }
-        let (old, new) = (self.before.tokenize_lines(), self.after.tokenize_lines());
-        let lines = TextDiff::from_lines(&self.before, &self.after);
-        let mut masked = Self { commands, ..Self::default() };
-        for operation in lines.ops() {
-            let added: Vec<_> = new[operation.new_range()].iter().map(|line| secrets.hide(line)).collect();
-            let is_replaced = matches!(operation, DiffOp::Replace { .. });
-            let prefixes =
-                added.iter().filter(|_| is_replaced).filter_map(|line| Some(line.split_once(Secrets::MASK)?.0));
-            let prefixes: Vec<_> = prefixes.collect();
+        let [real_old, real_new] =
+            [&self.before, &self.after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+        let mut masked = Self { commands, after: new.concat(), ..Self::default() };
+        for operation in capture_diff_slices(Algorithm::Myers, &real_old, &real_new) {
+            if let DiffOp::Equal { .. } = operation {
+                masked.before.extend(new[operation.new_range()].iter().map(String::as_str));
+                continue;
+            }
+            let added = &new[operation.new_range()];
+            let prefixes: HashSet<_> =
+                added.iter().filter_map(|line| Some(line.split_once(Secrets::MASK)?.0)).collect();
+            let lengths: BTreeSet<_> = prefixes.iter().map(|prefix| prefix.len()).collect();
             for line in &old[operation.old_range()] {
-                match prefixes.iter().filter(|prefix| line.starts_with(**prefix)).min_by_key(|prefix| prefix.len()) {
+                match lengths.iter().filter_map(|length| line.get(..*length)).find(|start| prefixes.contains(start)) {
                     // Without the suffix, the two masked lines would be equal and drop out of the diff.
-                    Some(prefix) => masked.before.extend([*prefix, Secrets::MASK, " (old)\n"]),
-                    None => masked.before += &secrets.hide(line),
+                    Some(prefix) => masked.before.extend([prefix, Secrets::MASK, " (old)\n"]),
+                    None => masked.before += line,
                 }
             }
-            masked.after.extend(added);
         }
         masked
+    }
+
+    /// The diff with a mask in place of each line that is on both sides. This is for a file that only its owner can read:
+    /// what the task does not touch in it is none of the reader's business.
+    pub fn without_unchanged_lines(self) -> Self {
+        let hide_shared = |text: &str, other: &str| -> String {
+            let shared: HashSet<_> = other.lines().collect();
+            let is_shared =
+                |line: &str| line.lines().next().is_some_and(|line| !line.is_empty() && shared.contains(line));
+            text.split_inclusive('\n').map(|line| if is_shared(line) { UNCHANGED_LINE } else { line }).collect()
+        };
+        let (before, after) = (hide_shared(&self.before, &self.after), hide_shared(&self.after, &self.before));
+        let note =
+            if before == after && self.before != self.after { "(hidden lines are moved or repeated)\n" } else { "" };
+        Self { before, after: after + note, ..self }
     }
 
     /// The hunks, each under its `@@` line.

@@ -73,6 +73,7 @@ impl FakeRun {
             check_mode: mode.checks_task(None),
             keeps_simulated_changes: true,
             diff_mode: false,
+            hides_diff: false,
             no_log: false,
             location: Some(task_location(1)),
             binding: None,

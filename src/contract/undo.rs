@@ -44,7 +44,7 @@ impl TargetRef {
 
     /// `options` and `environment` are the module options and the environment variables that select the target.
     pub fn new(args: &Args, context: &Context, options: &[Param], environment: &[&str]) -> Result<Self> {
-        let secrets = &context.controller().secrets;
+        let secrets = context.secrets();
         // A mapping or a URL with user information may hold a credential that is not a known secret.
         let is_plain = |value: &Value| {
             let text = value.to_string();

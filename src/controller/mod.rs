@@ -30,9 +30,9 @@ pub use self::files::{files_under, try_files_under};
 pub(crate) use self::open_files::OpenFileBudget;
 use self::pending_files::PendingFiles;
 pub(crate) use self::program::{Environment, PipedChild, Program, find_program};
-pub(crate) use self::secrets::Secrets;
+pub(crate) use self::secrets::{Secrets, hide_recognizable_secrets};
 use crate::value::vault::{self, Keyring};
-use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, yaml};
 
 /// The size limit for a file that is read into memory, such as a playbook, a template or a manifest.
 const MAX_FILE_SIZE: u64 = 64 << 20;
@@ -69,7 +69,11 @@ pub struct Controller {
 
 impl Controller {
     pub fn new(environment: Environment, working_directory: PathBuf) -> Self {
-        Self { environment, working_directory, ..Self::default() }
+        let controller = Self { environment, working_directory, ..Self::default() };
+        // Every program on the controller inherits these, and may print them.
+        let secret_variables = controller.environment.iter().filter(|(name, _)| is_secret_name(name));
+        secret_variables.for_each(|(_, value)| controller.secrets.add(value));
+        controller
     }
 
     pub fn on_warning(&mut self, show: impl Fn(Warning) + Send + Sync + 'static) {
@@ -197,10 +201,7 @@ impl Controller {
     fn parse(&self, path: &Path) -> Result<Value> {
         let source = self.read_source(path)?;
         let value = yaml::load_project(&source, &|message, location| self.warn(message, location))?;
-        if source.is_confidential {
-            self.secrets.add_all(&value);
-        }
-        Ok(value)
+        Ok(if source.is_confidential { self.secrets.add_and_mark(value) } else { value })
     }
 
     /// Loads a file of variables. An empty file gives an empty map.

@@ -4,7 +4,7 @@ use crate::contract::{FreeForm, ParamKind, Spec, strip_collection};
 use crate::modules::{self, KnownOptions};
 use crate::playbook::Task;
 use crate::template::Scope;
-use crate::value::{Error, Map, Result, Text, Value};
+use crate::value::{Error, Map, Result, SecretOrigin, Text, Value};
 
 /// Renders a task's arguments on top of its `module_defaults`, and registers the values of secret options as secrets.
 pub(super) fn render_for_module(task: &Task, spec: &Spec, scope: &Scope) -> Result<Map> {
@@ -30,10 +30,12 @@ pub(super) fn render_for_module(task: &Task, spec: &Spec, scope: &Scope) -> Resu
     add_rendered(&mut arguments, &written.named, spec, scope)?;
     for (name, value) in &arguments {
         if name.as_str().and_then(|name| spec.param(name)).is_some_and(|param| param.secret) {
-            scope.controller().secrets.add_all(value);
+            scope.secrets().hidden().add_all(value);
         }
+        // An option in an encrypted file is secret without being a template.
+        scope.secrets().hide_in_output(value);
     }
-    Ok(arguments)
+    Ok(scope.secrets().mark_keys(arguments))
 }
 
 /// The task's options with their `module_defaults`, each as it is written. A condition among them is left out.
@@ -111,6 +113,7 @@ pub(super) fn render_environment(task: &Task, scope: &Scope, is_gathering: bool)
             level => environment.overlay(&level?),
         }
     }
+    scope.secrets().hide_in_output(&scope.secrets().mark_variable(environment.clone().into(), SecretOrigin::None));
     Ok(environment)
 }
 

@@ -160,7 +160,7 @@ impl Batch {
     pub(super) fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
         let task_info = TaskInfo {
             id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
-            name: task.with_role_prefix(&task_name::render(&task.name(), scope)),
+            name: task.with_role_prefix(&scope.secrets().hidden().hide(&task_name::render(&task.name(), scope))),
             is_handler: task.inherited.is_handler,
             host_count,
             location: task.location().cloned(),

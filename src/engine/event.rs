@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::PlanStatus;
 use crate::contract::Outcome;
+use crate::template::TaskSecrets;
 use crate::value::{Location, Map, Text, Value};
 
 /// Receives the events of a run, like a callback plugin in Ansible.
@@ -96,7 +97,11 @@ pub(crate) struct TaskResult<'a> {
     pub is_loop_summary: bool,
     pub is_ignored: bool,
     pub show_diff: bool,
+    /// Whether the task has `diff: false`.
+    pub hides_diff: bool,
     pub no_log: bool,
+    /// What must be hidden in this result. A label is masked already.
+    pub secrets: &'a TaskSecrets,
     pub plan_status: &'a PlanStatus,
     /// In a plan, the module and its main option, unless the task is an ordinary one.
     pub call: Option<&'a str>,
@@ -109,7 +114,12 @@ impl TaskResult<'_> {
             .iter()
             .filter_map(|field| self.outcome.result.get(*field))
             .filter(|part| part.is_truthy());
-        itertools::join(parts, "\n")
+        self.hide(&itertools::join(parts, "\n"))
+    }
+
+    /// The text without the secrets of the run and of this task.
+    pub(crate) fn hide(&self, text: &str) -> String {
+        self.secrets.hidden().hide(text).into_owned()
     }
 }
 

@@ -9,12 +9,12 @@ use super::planning::{Doubt, Precondition};
 use super::variables::TaskVariables;
 use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, arguments};
 use crate::contract::{
-    AsyncKeywords, ConnectionKeywords, Context, LoopItem, ModuleEntry, Outcome, TargetAccess, TaskBinding,
+    AsyncKeywords, ConnectionKeywords, Context, Directive, LoopItem, ModuleEntry, Outcome, TargetAccess, TaskBinding,
 };
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{ActionKind, PlaybookLoader};
-use crate::template::{Reads, Scope};
+use crate::template::{Reads, Scope, TaskSecrets};
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
 
@@ -36,6 +36,9 @@ pub(super) struct TaskExecution {
     pub show_diff: bool,
     pub no_log: bool,
     pub reads: Arc<Reads>,
+    pub secrets: Arc<TaskSecrets>,
+    /// Whether the task has `diff: false`, which keeps its diffs out of plans and reports too.
+    pub hides_diff: bool,
     /// Set if the run saves a plan or is bound to one.
     pub binding: Option<Arc<TaskBinding>>,
     pub plan_status: PlanStatus,
@@ -58,6 +61,26 @@ impl TaskExecution {
         TaskStatus::of(&self.outcome.result)
     }
 
+    /// Marks the secrets in what later tasks may read: the facts that the task sets, and its result if that is
+    /// registered. With `no_log`, all text counts as secret.
+    fn mark_secrets(&mut self, is_registered: bool) {
+        let mark = |map: &mut Map| {
+            let whole = Value::from(std::mem::take(map));
+            let marked = if self.no_log { mark_all_text(&whole) } else { self.secrets.mark_echoes(whole) };
+            *map = marked.into_map().unwrap_or_default();
+        };
+        // A loop's summary holds the results of its items, which are marked already.
+        let is_summary = self.outcome.access == TargetAccess::None && self.outcome.result.contains_key("results");
+        if is_registered && !is_summary {
+            mark(&mut self.outcome.result);
+        }
+        for directive in self.outcome.directives.iter_mut().filter(|_| self.no_log) {
+            if let Directive::SetFacts { facts, .. } | Directive::IncludeVariables(facts) = directive {
+                mark(facts);
+            }
+        }
+    }
+
     pub(super) fn to_result<'a>(&'a self, task_info: &'a TaskInfo, host: &'a str) -> TaskResult<'a> {
         TaskResult {
             task_info,
@@ -69,7 +92,9 @@ impl TaskExecution {
             is_loop_summary: false,
             is_ignored: self.is_ignored == Some(true),
             show_diff: self.show_diff,
+            hides_diff: self.hides_diff,
             no_log: self.no_log,
+            secrets: &self.secrets,
             plan_status: &self.plan_status,
             call: self.call.as_deref(),
         }
@@ -81,6 +106,7 @@ impl HostTask {
     pub(super) async fn execute(&self, mut variables: TaskVariables) -> TaskExecution {
         if variables.local_vars.is_some() {
             variables.reads = Arc::new(variables.reads.fork());
+            variables.secrets = variables.secrets.for_item();
         }
         let scope = variables.clone().into_scope();
         let binder = self.batch.run.run_context.gate.binder();
@@ -111,6 +137,7 @@ impl HostTask {
         let inherited = &self.task.inherited;
         let run = &self.batch.run;
         execution.reads = variables.reads.clone();
+        execution.secrets = variables.secrets.clone();
         if run.options.mode.is_plan() {
             Box::pin(self.review(execution, variables)).await;
             // If a plan cannot tell whether the task changes anything, it marks the handlers that it might notify.
@@ -141,6 +168,7 @@ impl HostTask {
         };
         execution.is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
         execution.no_log = outcome.no_log || no_log.unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG));
+        execution.mark_secrets(self.task.register.is_some());
     }
 
     /// The outcome of a skipped task, if one of the task's `when` conditions is false.
@@ -255,7 +283,9 @@ impl HostTask {
             variables.delegate = Some(host_scope.clone());
             task_scope = variables.into_scope();
         }
-        details.show_diff = inherited.flag("diff", scope)?.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
+        let diff = inherited.flag("diff", scope)?;
+        details.hides_diff = diff == Some(false);
+        details.show_diff = diff.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
         Ok(Context {
             task: self.task_info.name.as_str().into(),
             inventory_hostname: self.host_name.clone(),
@@ -283,7 +313,8 @@ impl HostTask {
             check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
             keeps_simulated_changes: run.options.mode.is_check()
                 && inherited.raw_keyword("check_mode").and_then(Value::to_boolean) != Some(true),
-            diff_mode: details.show_diff || run.options.mode.is_plan(),
+            diff_mode: details.show_diff || (run.options.mode.is_plan() && !details.hides_diff),
+            hides_diff: details.hides_diff,
             no_log: inherited
                 .flag("no_log", scope)
                 .unwrap_or(Some(true))
@@ -420,6 +451,16 @@ pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> 
         }
     }
     Ok(true)
+}
+
+/// Marks the text in a value as secret, but neither its keys nor its numbers and booleans, such as `rc` and `changed`.
+fn mark_all_text(value: &Value) -> Value {
+    match value {
+        Value::Text(text) => text.clone().into_secret().into(),
+        Value::List(items) => items.iter().map(mark_all_text).collect(),
+        Value::Map(map) => map.iter().map(|(key, value)| (key, mark_all_text(value))).collect::<Map>().into(),
+        other => other.clone(),
+    }
 }
 
 /// The outcome of a task whose `when` has this false condition.

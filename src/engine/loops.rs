@@ -18,7 +18,7 @@ use crate::controller::config;
 use crate::map;
 use crate::playbook::{ActionKind, TaskLoop};
 use crate::template::{Lookahead, Scope};
-use crate::value::{Error, ErrorKind, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Map, Result, SecretOrigin, Value};
 
 const MAX_CONCURRENT_ITEMS: usize = 64;
 const MAX_READ_AHEAD_ITEMS: usize = 32;
@@ -194,13 +194,17 @@ impl LoopRunner<'_> {
     ) -> Result<bool> {
         let host_task = self.host_task;
         let control = &self.definition.control;
+        let item_variables = execution.secrets.mark_keys(Arc::unwrap_or_clone(item_variables));
+        let item_variables = Arc::new(item_variables);
         execution.outcome.result.overlay(&item_variables);
         add_pending_facts(&execution, variables);
         let scope = host_task.scope_with_result(variables, &execution.outcome.result);
         let label = control
             .get("label")
             .map(|label| scope.render(label).unwrap_or_else(|error| error.to_error_marker(1).into()));
-        execution.label = label.or_else(|| item_variables.get(&self.control.loop_var).cloned());
+        let item =
+            || scope.secrets().mark_variable(item_variables.get(&self.control.loop_var).into(), SecretOrigin::None);
+        execution.label = Some(execution.secrets.mask(&label.unwrap_or_else(item)));
         execution.loop_variables = item_variables;
         if execution.include_arguments.is_none() {
             host_task

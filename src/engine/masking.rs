@@ -10,13 +10,13 @@ use regex::Regex;
 use super::variables::TaskVariables;
 use crate::controller::Secrets;
 use crate::template::{Hosts, Scope, Variable, Variables};
-use crate::value::{Error, Map, Result, Text, Value};
+use crate::value::{Error, Map, Result, SecretOrigin, Text, Value};
 
 /// Masks an unrendered definition. A definition that only refers to another variable reveals nothing, so it is kept.
 pub(super) fn mask_definition(key: &Value, value: &Value) -> Value {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"^\{\{\s*[A-Za-z_][\w.]*\s*\}\}$"));
     let is_reference = value.as_text().is_some_and(|text| text.is_template() && REFERENCE.is_match(text));
-    if is_reference { value.clone() } else { mask_secrets(key, value, Secrecy::None, &|_| false) }
+    if is_reference { value.clone() } else { mask_secrets(key, value, SecretOrigin::None, &|_| false) }
 }
 
 /// Renders a variable with its secrets masked. A variable that uses a secret is rendered twice, once with the secrets
@@ -39,7 +39,7 @@ pub(super) fn render_masked(variables: &TaskVariables, name: &str) -> Result<Val
     };
     // Templates and lookups can build new mappings, whose keys may name passwords too.
     let value = value.ok_or_else(|| Error::new("it evaluates to `omit`"))?;
-    Ok(mask_secrets(&name.into(), &value, Secrecy::None, &|_| false))
+    Ok(mask_secrets(&name.into(), &value, SecretOrigin::None, &|_| false))
 }
 
 /// Masks each part of `real` that differs from the same part of `with_masks`.
@@ -63,42 +63,13 @@ fn matches_with_masks(real: &str, with_masks: &str) -> bool {
     Regex::new(&format!("(?s)^{parts}$")).is_ok_and(|pattern| pattern.is_match(real))
 }
 
-/// Why a value is treated as a secret. A later variant masks more than an earlier one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Secrecy {
-    None,
-    /// The value is under a name such as `db_password`. A boolean or null there is not a secret.
-    ByName,
-    Vault,
-}
-
-fn secrecy_of(key: &Value) -> Secrecy {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        compile_regex(
-            r"(?i)passw(or)?d|passphrase|secret|token|(api|private)[_-]?key|(^|[_-])(pass|pwd|pw|psk)($|[_-])",
-        )
-    });
-    static METADATA_SUFFIX: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"(?i)(file|path|dir|name|length)$"));
-    // The text of `--extra-vars` is marked as confidential too, but the user has just typed it.
-    if key
-        .location()
-        .is_some_and(|location| location.source.is_confidential && !location.path().starts_with("--extra-vars"))
-    {
-        Secrecy::Vault
-    } else if key.as_str().is_some_and(|name| SECRET.is_match(name) && !METADATA_SUFFIX.is_match(name)) {
-        Secrecy::ByName
-    } else {
-        Secrecy::None
-    }
-}
-
 fn compile_regex(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
 /// A copy of `value` with each secret replaced by a mask, except the values for which `keeps` returns true.
-fn mask_secrets(key: &Value, value: &Value, outer: Secrecy, keeps: &dyn Fn(&Value) -> bool) -> Value {
-    let secrecy = outer.max(secrecy_of(key));
+fn mask_secrets(key: &Value, value: &Value, outer: SecretOrigin, keeps: &dyn Fn(&Value) -> bool) -> Value {
+    let secrecy = outer.of_entry(key);
     match value {
         Value::List(items) => items.iter().map(|item| mask_secrets(key, item, secrecy, keeps)).collect(),
         Value::Map(map) => {
@@ -106,9 +77,8 @@ fn mask_secrets(key: &Value, value: &Value, outer: Secrecy, keeps: &dyn Fn(&Valu
         }
         kept if keeps(kept) => kept.clone(),
         Value::Encrypted(_) => Secrets::MASK.into(),
-        _ if secrecy == Secrecy::None => value.clone(),
-        Value::Null | Value::Bool(_) if secrecy == Secrecy::ByName => value.clone(),
-        _ => Secrets::MASK.into(),
+        _ if secrecy == SecretOrigin::Mark || secrecy.covers(value) => Secrets::MASK.into(),
+        _ => value.clone(),
     }
 }
 
@@ -137,7 +107,8 @@ impl Variables for MaskedVariables {
         // A vault value that cannot be decrypted is kept, so that rendering reports the reason.
         let controller = &self.variables.run.controller;
         let is_locked = |value: &Value| matches!(value, Value::Encrypted(vault) if controller.decrypt(vault).is_err());
-        let masked = mask_secrets(&key.break_value().unwrap_or_else(|| name.into()), &value, Secrecy::None, &is_locked);
+        let masked =
+            mask_secrets(&key.break_value().unwrap_or_else(|| name.into()), &value, SecretOrigin::None, &is_locked);
         self.has_read_secret.fetch_or(masked != value, Relaxed);
         Some(Variable::Value(masked))
     }

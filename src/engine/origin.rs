@@ -83,6 +83,7 @@ impl Engine {
             inventory_hostname: origin.host.as_str().into(),
             included_by: Arc::default(),
             binding: None,
+            hides_diff: false,
             keeps_simulated_changes: true,
             host: origin.delegate.as_str().into(),
             scope,

@@ -101,8 +101,10 @@ pub(super) fn resolve(run: &RunState, play: &Play, scope: &Scope) -> Result<Reso
     if matches!(order, Some("reverse_inventory" | "reverse_sorted")) {
         hosts.reverse();
     }
-    let name =
-        keywords.value("name")?.filter(Value::is_truthy).map_or_else(|| patterns.join(","), |name| name.to_string());
+    let name = keywords
+        .value("name")?
+        .filter(Value::is_truthy)
+        .map_or_else(|| patterns.join(","), |name| scope.secrets().mask(&name).to_string());
     Ok(ResolvedPlay { name, patterns, hosts })
 }
 

@@ -53,7 +53,8 @@ fn prompt_for_variable(run: &RunState, name: &str, fields: &Map) -> Result<Value
         }
         let must_confirm = fields.get("confirm").and_then(Value::to_boolean) == Some(true);
         if !must_confirm || read(&format!("confirm {question}"))?.as_ref() == Some(&typed) {
-            return Ok(default.filter(|_| typed.is_empty()).cloned().unwrap_or(typed.into()));
+            let answer = default.filter(|_| typed.is_empty()).cloned().unwrap_or(typed.into());
+            return Ok(if private { answer.into_secret() } else { answer });
         }
     }
 }

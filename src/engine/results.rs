@@ -154,6 +154,7 @@ impl Batch {
                 match directive {
                     Directive::AddHost { name, groups, variables } => {
                         self.run.inventory.write().add_host(name, groups, variables)?;
+                        self.run.controller.secrets.add_host_name(name);
                     }
                     Directive::GroupBy { group, parents } => {
                         self.run.inventory.write().add_to_group(host.host, group, parents)?;

@@ -85,6 +85,12 @@ impl Engine {
     ) -> Result<Self> {
         let known = inventory.hosts().into_iter().map(|host| inventory.name(host).clone()).chain(["localhost".into()]);
         let other_shard_hosts = known.filter(|name| options.shard.is_some_and(|shard| !shard.contains(name))).collect();
+        inventory
+            .hosts()
+            .into_iter()
+            .map(|host| inventory.name(host).as_str())
+            .chain(["localhost"])
+            .for_each(|name| controller.secrets.add_host_name(name));
         let bound_hosts = if run_context.gate.binder().is_some() { inventory.hosts() } else { Vec::new() };
         let with_layers = |host| Some((inventory.name(host).clone(), inventory.layers(host).ok()?));
         let run = RunState {

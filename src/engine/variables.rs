@@ -13,7 +13,7 @@ use crate::contract::ReadAhead;
 use crate::controller::config;
 use crate::inventory::{HostId, VariableLayers};
 use crate::playbook::{InheritedContext, Role};
-use crate::template::{Hosts, Lookahead, Read, Reads, Scope, Variable, Variables};
+use crate::template::{Hosts, Lookahead, Read, Reads, Scope, TaskSecrets, Variable, Variables};
 use crate::value::{Error, Map, Result, Text, Value};
 
 /// What a running play adds to the variables of all its tasks.
@@ -87,6 +87,7 @@ pub(super) struct TaskVariables {
     sees_stored_vars: bool,
     /// What the task's templates have read. Every scope that is made from these variables records here.
     pub reads: Arc<Reads>,
+    pub secrets: Arc<TaskSecrets>,
     /// In a plan, what the loop's list relies on, and so each item.
     pub loop_read: Option<Read>,
     /// In a plan, the variables that the task defines for itself and that have no value yet.
@@ -119,6 +120,7 @@ impl TaskVariables {
             unready_register: None,
             sees_stored_vars: true,
             reads: Arc::default(),
+            secrets: TaskSecrets::new(&run.controller.secrets),
             loop_read: None,
             unknown_locals: Arc::default(),
         }
@@ -140,8 +142,8 @@ impl TaskVariables {
 
     pub(super) fn into_scope(self) -> Scope {
         let search_path = self.task.as_ref().map(|(_, inherited)| inherited.search_path.clone()).unwrap_or_default();
-        let reads = self.reads.clone();
-        Scope::new(self.run.templar.clone(), Arc::new(self), search_path).with_reads(reads)
+        let (reads, secrets) = (self.reads.clone(), self.secrets.clone());
+        Scope::of_task(self.run.templar.clone(), Arc::new(self), search_path, reads, secrets)
     }
 
     /// Adds the play's `vars_files`, whose names may depend on the host and on the files before them.
@@ -300,6 +302,14 @@ impl Variables for TaskVariables {
 
     fn read_kind(&self, name: &str, field: Option<&str>) -> Option<Read> {
         self.run.options.mode.is_plan().then(|| self.planned_read_kind(name, field)).flatten()
+    }
+
+    fn has_secret_key(&self, name: &str) -> bool {
+        let mut find = |_, layer: &Map| match layer.get_key_value(name) {
+            Some((key, _)) => ControlFlow::Break(key.as_text().is_some_and(Text::is_secret_key)),
+            None => ControlFlow::Continue(()),
+        };
+        self.try_for_each_layer(&mut find).break_value() == Some(true)
     }
 }
 

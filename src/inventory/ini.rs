@@ -204,10 +204,8 @@ impl IniReader<'_> {
 
     fn parse_value(&self, written: &Text) -> Value {
         let value = literal::parse(written);
-        if written.location().is_some_and(|place| place.source.is_confidential) {
-            self.graph.controller.secrets.add_all(&value);
-        }
-        value
+        let is_secret = written.location().is_some_and(|location| location.source.is_confidential);
+        if is_secret { self.graph.controller.secrets.add_and_mark(value) } else { value }
     }
 }
 

@@ -133,9 +133,7 @@ impl SourceReader<'_> {
 
     fn read_yaml(&mut self, source: &Arc<SourceText>) -> Result<()> {
         let content = yaml::load_project(source, &|message, place| self.controller.warn(message, place))?;
-        if source.is_confidential {
-            self.controller.secrets.add_all(&content);
-        }
+        let content = if source.is_confidential { self.controller.secrets.add_and_mark(content) } else { content };
         let directory = source.path.parent().unwrap_or(&source.path);
         match (&content, content.get("plugin").and_then(Value::as_text)) {
             (Value::Map(options), Some(plugin)) if constructed::NAMES.contains(&plugin.as_str()) => {

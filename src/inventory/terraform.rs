@@ -111,7 +111,14 @@ fn non_empty_text(name: &Value) -> Option<&Text> {
 fn resource_variables(resource: &TerraformResource) -> Result<Arc<Map>> {
     match attribute(resource, &["variables", "vars"]) {
         None => Ok(Arc::default()),
-        Some(Value::Map(variables)) => Ok(variables.clone()),
+        Some(whole @ Value::Map(variables)) => {
+            let mark = |(name, value): (&Value, &Value)| {
+                let is_sensitive = resource.sensitive.iter().any(|sensitive| sensitive == value || sensitive == whole);
+                let entry = Value::from(Map::from_iter([(name, value)]));
+                if is_sensitive { entry.into_secret() } else { entry }.into_map().unwrap_or_default()
+            };
+            Ok(Arc::new(variables.iter().flat_map(mark).collect()))
+        }
         Some(other) => Err(Error::new(format!("`variables` must be a mapping, not {}", other.kind()))),
     }
 }

@@ -120,9 +120,9 @@ impl JournalRecorder {
         Some(output.stdout_text().trim().to_owned())
     }
 
-    fn diff_excerpt(&self, effect: &Effect, context: &Context) -> Option<Diff> {
+    fn diff_excerpt(effect: &Effect, context: &Context) -> Option<Diff> {
         let Effect::Known(diff) = effect else { return None };
-        (!context.no_log).then(|| diff.excerpt(CONTEXT_LINES).masked(&self.controller.secrets))
+        (!context.no_log && !context.hides_diff).then(|| diff.masked(context.secrets()).excerpt(CONTEXT_LINES))
     }
 }
 
@@ -136,12 +136,12 @@ impl JournalWriter for JournalRecorder {
     ) -> Result<EntryId> {
         let (undo_record, args) = undo.unzip();
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
-        let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
+        let name = if context.no_log { Secrets::NO_LOG.into() } else { subject.masked_name(effect, context.secrets()) };
         let origin = TaskOrigin { task: hide(&context.task), ..TaskOrigin::of(context) };
         let can_be_undone = undo_record.is_some();
         let details = EntryDetails {
             subject: Subject { target: hide(&subject.target), name },
-            diff: self.diff_excerpt(effect, context),
+            diff: Self::diff_excerpt(effect, context),
             undo_record,
         };
         let mut state = self.state.lock();
@@ -173,7 +173,7 @@ impl JournalWriter for JournalRecorder {
         effect: Option<&Effect>,
         undo_state: Option<serde_json::Value>,
     ) {
-        let diff = effect.and_then(|effect| self.diff_excerpt(effect, context));
+        let diff = effect.and_then(|effect| Self::diff_excerpt(effect, context));
         let is_irreversible = undo_state.as_ref().is_some_and(serde_json::Value::is_null);
         let correction =
             (diff.is_some() || undo_state.is_some()).then_some(EntryCorrection { diff, undo_state, is_irreversible });

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PlannedChange;
 use crate::contract::{Action, ChangeSummary, Diff, Effect, TargetAccess};
-use crate::controller::{Controller, Secrets};
+use crate::controller::{Controller, Secrets, hide_recognizable_secrets};
 use crate::engine::{Event, HostStats, PlanStatus, Reporter, TaskInfo, TaskResult, TaskStatus};
 use crate::value::Location;
 
@@ -150,11 +150,14 @@ impl RunReportBuilder {
         let mut report = std::mem::take(&mut self.partial.lock().report);
         report.seconds = self.elapsed_seconds();
         for task in &mut report.tasks {
-            let of_hosts = task.hosts.iter_mut().flat_map(|HostResult { host, message, changes, .. }| {
+            let of_hosts = task.hosts.iter_mut().flat_map(|HostResult { message, changes, .. }| {
                 let of_changes = changes.iter_mut().flat_map(|change| {
-                    [&mut change.target, &mut change.subject, &mut change.diff].into_iter().chain(&mut change.commands)
+                    [&mut change.target, &mut change.subject, &mut change.diff]
+                        .into_iter()
+                        .chain(&mut change.commands)
+                        .chain(&mut change.may_differ)
                 });
-                message.iter_mut().chain([host]).chain(of_changes)
+                message.iter_mut().chain(of_changes)
             });
             for text in [&mut task.play, &mut task.name].into_iter().chain(of_hosts) {
                 *text = self.controller.secrets.hide(text).into_owned();
@@ -193,9 +196,14 @@ impl RunReportBuilder {
         let remark = |kind, text: &str, action| ReportedChange {
             kind,
             target: result.delegate.unwrap_or(result.host).into(),
-            subject: if result.no_log { Secrets::NO_LOG } else { text }.into(),
+            subject: if result.no_log { Secrets::NO_LOG.into() } else { result.hide(text) },
             diff: String::new(),
-            commands: Vec::from_iter(result.call.filter(|_| !result.no_log).map(String::from)),
+            commands: Vec::from_iter(
+                result
+                    .call
+                    .filter(|_| !result.no_log)
+                    .map(|call| hide_recognizable_secrets(&result.hide(call)).concat()),
+            ),
             action,
             can_be_undone: None,
             target_name: None,
@@ -219,27 +227,33 @@ impl RunReportBuilder {
         }
         let is_only_bookkeeping = outcome.changes.iter().all(|change| change.is_bookkeeping);
         let listed = outcome.changes.iter().filter(|change| is_only_bookkeeping || !change.is_bookkeeping);
-        host_result.changes.extend(listed.map(|change| self.describe_change(result, change)));
+        host_result.changes.extend(listed.map(|change| Self::describe_change(result, change)));
     }
 
-    fn describe_change(&self, result: &TaskResult, change: &ChangeSummary) -> ReportedChange {
+    fn describe_change(result: &TaskResult, change: &ChangeSummary) -> ReportedChange {
         let kind = match change.effect {
             Effect::Unknown => ChangeKind::Command,
             _ if result.outcome.result.is_true("changed") => ChangeKind::Change,
             _ => ChangeKind::Unreported,
         };
         let diff = match &change.effect {
-            Effect::Known(diff) if !result.no_log => diff.masked(&self.controller.secrets),
+            Effect::Known(diff) if !result.no_log && !result.hides_diff => diff.masked(result.secrets.hidden()),
             _ => Diff::default(),
         };
         let may_differ = match result.plan_status {
-            PlanStatus::MayDiffer { reason, .. } => Some(if result.no_log { Secrets::NO_LOG } else { reason }.into()),
+            PlanStatus::MayDiffer { reason, .. } => {
+                Some(if result.no_log { Secrets::NO_LOG.into() } else { result.hide(reason) })
+            }
             _ => None,
         };
         ReportedChange {
             kind,
             target: change.subject.target.clone(),
-            subject: if result.no_log { Secrets::NO_LOG.into() } else { change.subject.name.clone() },
+            subject: if result.no_log {
+                Secrets::NO_LOG.into()
+            } else {
+                change.subject.masked_name(&change.effect, result.secrets.hidden())
+            },
             diff: diff.hunks(CONTEXT_LINES),
             commands: diff.commands,
             action: Some(change.action),

@@ -79,7 +79,8 @@ async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> R
     let mut outcome = Outcome::default();
     let apply = async {
         outcome = run_in_worker(module, arguments, context).await?;
-        Ok(Applied { effect: outcome.changes.first().map(|change| change.effect.clone()), ..Applied::default() })
+        let shown = outcome.changes.first().filter(|_| !outcome.no_log);
+        Ok(Applied { effect: shown.map(|change| change.effect.clone()), ..Applied::default() })
     };
     let subject = Subject { target: context.host.to_string(), name: module.into() };
     let write =

@@ -6,7 +6,8 @@ use anstyle::AnsiColor;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::secret_data::without_secret_data;
+use super::console::escape_control_characters;
+use super::secret_data::{displayed_fields, without_secret_data};
 use super::{Console, diff};
 use crate::contract::{ChangeSummary, Effect, ResultDisplay};
 use crate::controller::{Config, config};
@@ -181,7 +182,13 @@ impl DefaultReporter {
             result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log)
         {
             if let Effect::Known(change) = effect {
-                self.console.print_verbatim(&diff::render(&self.console, subject, change, self.diff_context));
+                self.console.print_verbatim(&diff::render(
+                    &self.console,
+                    subject,
+                    change,
+                    result.secrets.hidden(),
+                    self.diff_context,
+                ));
             }
         }
     }
@@ -197,7 +204,7 @@ impl DefaultReporter {
                 .map(|location| format!(" at {location}"));
             Error::new(format!("the task{} failed, and `no_log` hides why", location.unwrap_or_default()))
         } else {
-            failure.clone().at(result.task_info.location.as_ref())
+            failure.clone().map_text(|text| result.hide(text)).at(result.task_info.location.as_ref())
         };
         if banner_state.explained_failures.insert(error.message.clone()) {
             self.console.print_verbatim(&self.console.render_error(&error));
@@ -223,9 +230,7 @@ impl DefaultReporter {
             _ if result.no_log => Some(dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") })),
             _ => {
                 let is_shown = |(key, _): &(&Value, &Value)| !matches!(key.as_str(), Some("failed" | "skipped"));
-                Some(self.console.sanitize(&dump(
-                    all.iter().filter(is_shown).map(|(key, value)| (key, without_secret_data(value))).collect(),
-                )))
+                Some(self.console.sanitize(&dump(displayed_fields(result).iter().filter(is_shown).collect())))
             }
         }
     }
@@ -249,7 +254,7 @@ impl DefaultReporter {
                 let padded = format!("{name}={count:<4}");
                 if count == 0 { padded } else { self.console.paint(&padded, colour) }
             };
-            let name = self.console.paint(&format!("{:26}", self.console.sanitize(host)), worst);
+            let name = self.console.paint(&format!("{:26}", escape_control_characters(host)), worst);
             text += &format!("{name} : {}\n", counts.map(format_count).join(" "));
         }
         self.console.print_verbatim(&text);

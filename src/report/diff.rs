@@ -4,12 +4,17 @@ use anstyle::AnsiColor;
 
 use super::Console;
 use crate::contract::{Diff, Subject};
+use crate::controller::Secrets;
 
 /// Renders the lines that differ, with `context` lines around them, and then the commands that make the change.
-pub(super) fn render(console: &Console, subject: &Subject, diff: &Diff, context: usize) -> String {
-    let hunks = diff.masked(&console.secrets).hunks(context);
-    let header =
-        if hunks.is_empty() { String::new() } else { format!("--- before: {0}\n+++ after: {0}\n", subject.name) };
+pub(super) fn render(console: &Console, subject: &Subject, diff: &Diff, secrets: &Secrets, context: usize) -> String {
+    let diff = diff.masked(secrets);
+    let hunks = diff.hunks(context);
+    let header = if hunks.is_empty() {
+        String::new()
+    } else {
+        format!("--- before: {0}\n+++ after: {0}\n", secrets.hide(&subject.name))
+    };
     paint(console, &(header + &hunks)) + &render_commands(console, &subject.target, &diff.commands)
 }
 

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use super::default_callback::CENSORED;
+use super::secret_data::displayed_fields;
 use super::{Console, diff};
 use crate::contract::{Effect, ResultDisplay};
 use crate::controller::{Config, config};
@@ -36,7 +37,7 @@ impl Reporter for MinimalReporter {
             if let Some(failure) =
                 with_hints.filter(|failure| self.explained_failures.lock().insert(failure.message.clone()))
             {
-                self.console.error(failure);
+                self.console.error(&failure.clone().map_text(|text| result.hide(text)));
             }
             // Print with one call, so that the results of hosts that finish together are not interleaved.
             self.console.print_verbatim(&(self.render_diffs(&result) + &self.render_result(&result)));
@@ -57,7 +58,9 @@ impl MinimalReporter {
     fn render_diffs(&self, result: &TaskResult) -> String {
         let changes = result.outcome.changes.iter().filter(|_| result.show_diff && !result.no_log);
         let diffs = changes.filter_map(|change| match &change.effect {
-            Effect::Known(diff) => Some(diff::render(&self.console, &change.subject, diff, self.diff_context)),
+            Effect::Known(diff) => {
+                Some(diff::render(&self.console, &change.subject, diff, result.secrets.hidden(), self.diff_context))
+            }
             _ => None,
         });
         diffs.collect()
@@ -76,7 +79,7 @@ impl MinimalReporter {
             && !result.no_log;
         let details = match result.status {
             TaskStatus::Skipped => String::new(),
-            _ if ran_command => self.console.sanitize(&self.render_command(&result.outcome.result)),
+            _ if ran_command => self.console.sanitize(&self.render_command(&displayed_fields(result))),
             TaskStatus::Failed | TaskStatus::Unreachable => format!("! => {}", self.render_fields(result)),
             TaskStatus::Ok | TaskStatus::Changed => format!(" => {}", self.render_fields(result)),
         };
@@ -110,7 +113,8 @@ impl MinimalReporter {
             _ if result.no_log => dump(map! { "censored" => CENSORED, "changed" => all.is_true("changed") }),
             ResultDisplay::Verbatim(fields) if result.status.is_success() => dump(fields.clone()),
             _ => {
-                let visible = all.iter().filter(|(key, _)| !matches!(key.as_str(), Some("failed" | "skipped")));
+                let fields = displayed_fields(result);
+                let visible = fields.iter().filter(|(key, _)| !matches!(key.as_str(), Some("failed" | "skipped")));
                 self.console.sanitize(&dump(visible.collect()))
             }
         }

@@ -1,8 +1,21 @@
-//! Masks the data of Kubernetes Secrets by its position, wherever a result or a loop item contains a Secret.
+//! Masks the secrets in a result by their position: marked values, and the data of Kubernetes Secrets.
 
 use crate::cluster::mask_secret;
 use crate::controller::Secrets;
-use crate::value::{Map, Value};
+use crate::engine::TaskResult;
+use crate::value::{Map, SecretOrigin, Value};
+
+/// A task's result without its secrets.
+pub(super) fn displayed_fields(result: &TaskResult) -> Map {
+    let mut fields = result.outcome.result.clone();
+    // These become variables, so their names tell which are secret.
+    for name in ["ansible_facts", "item"] {
+        if let Some(variables) = fields.get_mut(name) {
+            *variables = result.secrets.mark_variable(variables.clone(), SecretOrigin::None);
+        }
+    }
+    without_secret_data(&result.secrets.mask(&fields.into())).into_map().unwrap_or_default()
+}
 
 pub(super) fn without_secret_data(value: &Value) -> Value {
     match value {

@@ -67,6 +67,7 @@ impl Scope {
             JinjaValue::Omit => Ok(Value::Null),
             value => value
                 .to_value()
+                .inspect(|value| self.secrets().hide_in_output(value))
                 .map_err(|error| Error::from(error).with_related_location("reached through this", text.location())),
         }
     }
@@ -140,6 +141,10 @@ impl Variables for TemplateFileVariables {
             }
             _ => self.scope.variables().read_kind(name, field).filter(|_| !Self::NAMES.contains(&name)),
         }
+    }
+
+    fn has_secret_key(&self, name: &str) -> bool {
+        self.scope.variables().has_secret_key(name)
     }
 }
 

@@ -18,6 +18,7 @@ mod references;
 mod registry;
 mod runtime;
 mod scope;
+mod secrets;
 mod semantics;
 mod templar;
 
@@ -30,4 +31,5 @@ pub(crate) use references::Reference;
 pub use registry::PluginKind;
 pub use scope::Scope;
 pub(crate) use scope::{Hosts, Variable, Variables};
+pub(crate) use secrets::TaskSecrets;
 pub use templar::{Templar, TemplateProblem};

@@ -117,10 +117,10 @@ impl Scope {
         match query {
             "hosts" => Ok(hosts().iter().flat_map(|hosts| hosts.names()).collect()),
             "names" => Ok(scope.variables().names().into_iter().collect()),
-            _ => Ok(scope
-                .variable(details.get("name").and_then(Value::as_str).unwrap_or_default())?
-                .into_iter()
-                .collect()),
+            _ => {
+                let value = scope.marked_variable(details.get("name").and_then(Value::as_str).unwrap_or_default())?;
+                Ok(value.into_iter().inspect(|value| self.secrets().hide_in_output(value)).collect())
+            }
         }
     }
 }

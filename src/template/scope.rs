@@ -10,9 +10,9 @@ use super::error::TemplateResult;
 use super::registry::short_name;
 use super::runtime::{RenderFrame, render, run_lookup};
 use super::semantics::{CallArguments, Dict, JinjaValue, needs_rendering};
-use super::{Read, Reads, Templar};
+use super::{Read, Reads, TaskSecrets, Templar};
 use crate::controller::Controller;
-use crate::value::{Error, Map, Result, Text, Value};
+use crate::value::{Error, Map, Result, SecretOrigin, Text, Value, is_secret_name};
 
 /// A source of unrendered variables, with their precedence already resolved.
 pub trait Variables: Send + Sync {
@@ -23,6 +23,11 @@ pub trait Variables: Send + Sync {
     /// In a plan, what a template relies on if it reads this variable, or this `field` of it.
     fn read_kind(&self, _name: &str, _field: Option<&str>) -> Option<Read> {
         None
+    }
+
+    /// Whether the variable's key says that its value is secret. See [`Text::is_secret_key`].
+    fn has_secret_key(&self, _name: &str) -> bool {
+        false
     }
 }
 
@@ -70,6 +75,10 @@ impl Variables for VariableOverlay {
     fn read_kind(&self, name: &str, field: Option<&str>) -> Option<Read> {
         self.below.read_kind(name, field).filter(|_| !self.above.contains_key(name))
     }
+
+    fn has_secret_key(&self, name: &str) -> bool {
+        !self.above.contains_key(name) && self.below.has_secret_key(name)
+    }
 }
 
 /// What a template is rendered with: variables, and the directories to search for files. It is cheap to create and to
@@ -80,13 +89,30 @@ pub struct Scope {
     variables: Arc<dyn Variables>,
     search_path: Arc<[PathBuf]>,
     reads: Arc<Reads>,
+    secrets: Arc<TaskSecrets>,
 }
 
 impl Scope {
     /// `search_path` holds the task's roles (innermost first), the directory of the task's file, and the playbook's
     /// directory.
     pub fn new(templar: Arc<Templar>, variables: Arc<dyn Variables>, search_path: Arc<[PathBuf]>) -> Self {
-        Self { templar, variables, search_path, reads: Arc::default() }
+        let secrets = TaskSecrets::new(&templar.controller.secrets);
+        Self::of_task(templar, variables, search_path, Arc::default(), secrets)
+    }
+
+    /// Like [`Scope::new`], for one of the scopes of a task, which all share what they have read.
+    pub fn of_task(
+        templar: Arc<Templar>,
+        variables: Arc<dyn Variables>,
+        search_path: Arc<[PathBuf]>,
+        reads: Arc<Reads>,
+        secrets: Arc<TaskSecrets>,
+    ) -> Self {
+        Self { templar, variables, search_path, reads, secrets }
+    }
+
+    pub fn secrets(&self) -> &Arc<TaskSecrets> {
+        &self.secrets
     }
 
     /// Returns this scope with another record of what its templates read.
@@ -99,11 +125,27 @@ impl Scope {
     }
 
     /// Looks up a variable without rendering it, and records the read.
-    pub(super) fn read_variable(&self, name: &str) -> Option<Variable> {
+    fn look_up(&self, name: &str) -> Option<Variable> {
         if let Some(read) = self.variables.read_kind(name, None) {
             self.reads.record(read);
         }
         self.variables.get(name)
+    }
+
+    /// Like [`Scope::look_up`], for a template. The variable's secrets are marked.
+    pub(super) fn read_variable(&self, name: &str) -> Option<Variable> {
+        let value = match self.look_up(name)? {
+            // The keys of `groups` are group names, so a key such as `secret` does not make its hosts secret.
+            Variable::Value(value) if name != "groups" => value,
+            other => return Some(other),
+        };
+        let origin = match value {
+            _ if is_secret_name(name) && value.as_bool().is_none() => SecretOrigin::Name,
+            Value::Text(_) | Value::Map(_) => SecretOrigin::None,
+            _ if self.variables.has_secret_key(name) => SecretOrigin::Mark,
+            _ => SecretOrigin::None,
+        };
+        Some(Variable::Value(self.secrets.mark_variable(value, origin)))
     }
 
     pub fn controller(&self) -> &Arc<Controller> {
@@ -129,12 +171,7 @@ impl Scope {
 
     /// Returns a scope with the same search path and different variables.
     pub(super) fn with_variables(&self, variables: Arc<dyn Variables>) -> Self {
-        Self {
-            templar: self.templar.clone(),
-            variables,
-            search_path: self.search_path.clone(),
-            reads: self.reads.clone(),
-        }
+        Self { variables, ..self.clone() }
     }
 
     /// Renders every template in `value`, and drops the entries and items that evaluate to `omit`. Fails if `value`
@@ -147,15 +184,31 @@ impl Scope {
 
     /// Like [`Scope::render`], but returns `None` if `value` itself evaluates to `omit`.
     pub fn render_unless_omitted(&self, value: &Value) -> Result<Option<Value>> {
+        let rendered = self.render_silently(value)?;
+        rendered.iter().filter(|_| self.secrets.is_active()).for_each(|value| self.secrets.hide_in_output(value));
+        Ok(rendered)
+    }
+
+    /// Renders a value that does not reach the task's output as it is.
+    fn render_silently(&self, value: &Value) -> Result<Option<Value>> {
         if needs_rendering(value) { render_in_frame(&RenderFrame::new(self), value) } else { Ok(Some(value.clone())) }
     }
 
     /// Returns a fully rendered variable, or `None` if there is no such variable or it evaluates to `omit`.
     pub fn variable(&self, name: &str) -> Result<Option<Value>> {
-        match self.read_variable(name) {
+        self.render_variable(self.look_up(name))
+    }
+
+    /// Like [`Scope::variable`], for a value that a template or a plugin computes with.
+    pub(super) fn marked_variable(&self, name: &str) -> Result<Option<Value>> {
+        self.render_variable(self.read_variable(name))
+    }
+
+    fn render_variable(&self, variable: Option<Variable>) -> Result<Option<Value>> {
+        match variable {
             None => Ok(None),
             Some(Variable::Unreadable(error)) => Err(error),
-            Some(Variable::Value(value)) => self.render_unless_omitted(&value),
+            Some(Variable::Value(value)) => self.render_silently(&value),
             Some(Variable::Hosts(hosts)) => {
                 let frame = RenderFrame::new(self);
                 Ok(Some(Dict::of_hosts(hosts, &frame).to_value()?))

@@ -154,7 +154,8 @@ impl Templar {
     /// Reads a template file. The text is not cached, since the play may write the file.
     pub(super) fn read_template(&self, path: &Path) -> Result<Text> {
         let source = self.controller.read_source(path)?;
-        Ok(Text::trusted(source.text.as_str(), Location::new(&source, 1, 1)))
+        let text = Text::trusted(source.text.as_str(), Location::new(&source, 1, 1));
+        Ok(if source.is_confidential { text.into_secret() } else { text })
     }
 
     pub(super) fn compile(&self, text: &Text, dialect: &TemplateDialect) -> TemplateResult<Arc<CompiledTemplate>> {

@@ -120,6 +120,13 @@ impl Error {
         self
     }
 
+    /// Rewrites the message and the hints, for example to hide secrets in them.
+    pub fn map_text(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        self.message = rewrite(&self.message);
+        self.hints.iter_mut().for_each(|hint| *hint = rewrite(hint));
+        self
+    }
+
     pub fn with_kind(mut self, kind: ErrorKind) -> Self {
         self.kind = kind;
         self

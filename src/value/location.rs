@@ -37,6 +37,11 @@ impl Location {
         &self.source.path
     }
 
+    /// Whether the text was decrypted from a vault. A flag's text is confidential too, but only some of it is secret.
+    pub fn is_in_vault(&self) -> bool {
+        self.source.is_confidential && !self.path().as_os_str().as_encoded_bytes().starts_with(b"--")
+    }
+
     /// The text of the line, unless the source is confidential.
     pub fn source_line(&self) -> Option<&str> {
         self.source.text.lines().nth(self.line.checked_sub(1)?).filter(|_| !self.source.is_confidential)

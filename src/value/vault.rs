@@ -180,7 +180,7 @@ impl Encrypted {
     }
 
     pub fn decrypt(&self, keyring: &Keyring) -> Result<Value> {
-        let decrypt = || keyring.decrypt(self.envelope.as_bytes()).map(Value::from_bytes);
+        let decrypt = || keyring.decrypt(self.envelope.as_bytes()).map(|plain| Value::from_bytes(plain).into_secret());
         self.decrypted.get_or_init(decrypt).clone().map_err(|error| error.at(self.location()))
     }
 }

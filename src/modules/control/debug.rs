@@ -3,6 +3,7 @@
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, ResultDisplay, Rule, Spec};
 use crate::controller::{Secrets, config};
 use crate::map;
+use crate::value::SecretOrigin;
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Debug;
@@ -45,7 +46,7 @@ impl Query for Debug {
 fn masked_loop_item(context: &Context) -> Map {
     let Some(name) = context.loop_item.variables.get("ansible_loop_var") else { return Map::new() };
     let item = Value::from(context.loop_item.variables.get(name));
-    let text = item.to_json().to_string();
-    let is_secret = context.controller().secrets.hide(&text) != text;
-    map! { name => if is_secret { Secrets::MASK.into() } else { item } }
+    let secrets = context.scope.secrets();
+    let item = secrets.mark_variable(item, SecretOrigin::None);
+    map! { name => if secrets.mask(&item) == item { item } else { Secrets::MASK.into() } }
 }

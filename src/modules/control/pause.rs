@@ -53,7 +53,7 @@ impl Query for Pause {
             }
         }
         if !args.flag("echo") {
-            context.controller().secrets.add(&answer);
+            context.scope.secrets().hidden().add(&answer);
         }
         let waited = started.elapsed();
         let (seconds_per_unit, unit) = if args.get("seconds").is_some() { (1.0, "seconds") } else { (60.0, "minutes") };

@@ -71,6 +71,5 @@ fn decrypt(value: &Value, call: &PluginCall) -> Result<Value> {
     let mut keyring = Keyring::default();
     keyring.add(vault_id(call)?, call.required_text("secret")?.into());
     let plain = Value::from_bytes(keyring.decrypt(envelope)?);
-    call.scope.controller().secrets.add_all(&plain);
-    Ok(plain)
+    Ok(call.scope.secrets().mark(call.scope.controller().secrets.add_and_mark(plain)))
 }

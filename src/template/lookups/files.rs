@@ -22,18 +22,12 @@ const TEMPLATE_OPTIONS: &[&str] = &[
     "jinja2_native",
 ];
 
-/// Reads a file from the search path. If the file is encrypted with Vault, its content is hidden in output from now on.
-pub(super) fn read_bytes(call: &PluginCall, name: &str) -> Result<Vec<u8>> {
-    let controller = call.scope.controller();
-    let (bytes, confidential) = controller.read(&call.scope.find_file_or_pending("files", name)?)?;
-    if confidential {
-        controller.secrets.add(&String::from_utf8_lossy(&bytes));
-    }
-    Ok(bytes)
-}
-
+/// Reads a file from the search path. If the file is encrypted with Vault, its content is marked as secret.
 fn read(call: &PluginCall, name: &str) -> Result<Value> {
-    read_bytes(call, name).map(Value::from_bytes)
+    let controller = call.scope.controller();
+    let (bytes, is_confidential) = controller.read(&call.scope.find_file_or_pending("files", name)?)?;
+    let content = Value::from_bytes(bytes);
+    Ok(if is_confidential { call.scope.secrets().mark(controller.secrets.add_and_mark(content)) } else { content })
 }
 
 fn file(call: &PluginCall) -> Result<Vec<Value>> {
@@ -41,9 +35,9 @@ fn file(call: &PluginCall) -> Result<Vec<Value>> {
     let right = call.bool_option("rstrip", true)?;
     each_term(call, |name| {
         let content = read(call, name)?;
-        let Some(text) = content.as_str() else { return Ok(content) };
-        let text = if left { text.trim_start() } else { text };
-        Ok(if right { text.trim_end() } else { text }.into())
+        let Some(whole) = content.as_text() else { return Ok(content) };
+        let text = if left { whole.trim_start() } else { whole };
+        Ok(whole.computed(if right { text.trim_end() } else { text }).into())
     })
 }
 

@@ -18,7 +18,9 @@ use crate::text::crypt::CryptScheme;
 use crate::value::{Error, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
-    Lookup::new(&["ansible.builtin.password"], PASSWORD_OPTIONS, |call| each_term(call, |term| password(term, call))),
+    Lookup::new(&["ansible.builtin.password"], PASSWORD_OPTIONS, |call| {
+        each_term(call, |term| Ok(call.scope.secrets().mark(password(term, call)?.into())))
+    }),
     Lookup::new(&["community.general.random_string"], RANDOM_STRING_OPTIONS, random_string),
 ];
 
@@ -202,5 +204,6 @@ fn random_string(call: &PluginCall) -> Result<Vec<Value>> {
         random.shuffle(&mut characters);
     }
     let text = String::from_iter(characters);
-    Ok(vec![if call.bool_option("base64", false)? { BASE64_STANDARD.encode(text) } else { text }.into()])
+    let text = if call.bool_option("base64", false)? { BASE64_STANDARD.encode(text) } else { text };
+    Ok(vec![call.scope.secrets().mark(text.into())])
 }

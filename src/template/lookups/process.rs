@@ -3,7 +3,7 @@
 use super::{Lookup, PluginCall, each_term};
 use crate::controller::Program;
 use crate::template::filters::input;
-use crate::value::{Error, ErrorKind, Result, Value};
+use crate::value::{Error, ErrorKind, Result, Value, is_secret_name};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
     Lookup::new(&["ansible.builtin.env"], &["default"], env),
@@ -15,8 +15,10 @@ const MAX_OUTPUT_SIZE: u64 = 64 << 20;
 
 fn env(call: &PluginCall) -> Result<Vec<Value>> {
     each_term(call, |term| {
-        let found = term.split_whitespace().next().and_then(|name| call.scope.controller().environment.get(name));
-        Ok(found.map(Value::from).or_else(|| call.named.get("default").cloned()).unwrap_or_else(|| "".into()))
+        let name = term.split_whitespace().next().unwrap_or_default();
+        let found = call.scope.controller().environment.get(name).map(Value::from);
+        let found = found.map(|value| if is_secret_name(name) { call.scope.secrets().mark(value) } else { value });
+        Ok(found.or_else(|| call.named.get("default").cloned()).unwrap_or_else(|| "".into()))
     })
 }
 

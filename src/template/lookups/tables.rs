@@ -2,17 +2,17 @@
 
 use itertools::Itertools;
 
-use super::files::read_bytes;
 use super::{Lookup, PluginCall, with_inline_options};
 use crate::template::filters::tables::{csv_rows, ini_sections};
 use crate::template::filters::{encodings, input};
 use crate::template::plugin::check_result_size;
 use crate::text::pattern::{PythonRegex, RegexFlags};
+use crate::value::is_secret_name;
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[
-    Lookup::new(&["ansible.builtin.ini"], INI_OPTIONS, |call| each_key(call, INI_OPTIONS, ini)),
-    Lookup::new(&["ansible.builtin.csvfile"], CSV_OPTIONS, |call| each_key(call, CSV_OPTIONS, csvfile)),
+    Lookup::new(&["ansible.builtin.ini"], INI_OPTIONS, |call| each_key(call, INI_OPTIONS, "ansible.ini", ini)),
+    Lookup::new(&["ansible.builtin.csvfile"], CSV_OPTIONS, |call| each_key(call, CSV_OPTIONS, "ansible.csv", csvfile)),
 ];
 
 const INI_OPTIONS: &[&str] = &[
@@ -35,18 +35,27 @@ const MAX_INTERPOLATION_DEPTH: usize = 10;
 fn each_key(
     call: &PluginCall,
     options: &[&str],
-    look_up: fn(&str, &PluginCall) -> Result<Vec<Value>>,
+    default_file: &str,
+    look_up: fn(&str, &Table, &PluginCall) -> Result<Vec<Value>>,
 ) -> Result<Vec<Value>> {
     let values = call.varargs.iter().map(|term| {
         let (key, call) = with_inline_options(&input::stringify(term), call, options)?;
-        look_up(&key, &call)
+        let file = call.text_or("file", default_file)?;
+        let (bytes, is_confidential) =
+            call.scope.controller().read(&call.scope.find_file_or_pending("files", file)?)?;
+        let text = encodings::decode(&bytes, call.text_or("encoding", "utf-8")?)
+            .map_err(|error| error.context(format!("`{file}`")))?;
+        let values = look_up(&key, &Table { file, text }, &call)?.into_iter();
+        let is_secret = is_confidential || is_secret_name(&key);
+        Ok(values.map(|value| if is_secret { call.scope.secrets().mark(value) } else { value }).collect_vec())
     });
     values.flatten_ok().collect()
 }
 
-fn read(call: &PluginCall, file: &str) -> Result<String> {
-    encodings::decode(&read_bytes(call, file)?, call.text_or("encoding", "utf-8")?)
-        .map_err(|error| error.context(format!("`{file}`")))
+/// The name and the content of the file that a key is looked up in.
+struct Table<'a> {
+    file: &'a str,
+    text: String,
 }
 
 /// The results for a key that is not found. If `default` is a list, each of its items is one result.
@@ -54,12 +63,11 @@ fn default_results(call: &PluginCall) -> Option<Vec<Value>> {
     call.get("default").map(|default| default.as_items().to_vec())
 }
 
-fn ini(key: &str, call: &PluginCall) -> Result<Vec<Value>> {
-    let file = call.text_or("file", "ansible.ini")?;
+fn ini(key: &str, Table { file, text }: &Table, call: &PluginCall) -> Result<Vec<Value>> {
     // A properties file has no sections, so all of its entries are in the default section.
     let has_sections = call.choice("type", &["ini", "properties"])? == "ini";
     let name = if has_sections { call.text_or("section", "global")? } else { "DEFAULT" };
-    let sections = ini_sections(&read(call, file)?).map_err(|error| error.context(format!("`{file}`")))?;
+    let sections = ini_sections(text).map_err(|error| error.context(format!("`{file}`")))?;
     let section = sections.get(name).and_then(Value::as_map).ok_or_else(|| {
         Error::new(format!("`{file}` has no section `{name}`")).suggest(name, sections.keys().filter_map(Value::as_str))
     })?;
@@ -117,12 +125,11 @@ fn interpolate(text: &str, section: &Map, fold: &dyn Fn(&str) -> String, depth: 
     Ok(done + rest)
 }
 
-fn csvfile(key: &str, call: &PluginCall) -> Result<Vec<Value>> {
-    let file = call.text_or("file", "ansible.csv")?;
+fn csvfile(key: &str, Table { file, text }: &Table, call: &PluginCall) -> Result<Vec<Value>> {
     let delimiter = Some(call.text_or("delimiter", "TAB")?).filter(|given| !matches!(*given, "TAB" | "\\t"));
     let key_column = call.integer("keycol")?.unwrap_or(0);
     let column = call.integer("col")?.unwrap_or(1);
-    for row in csv_rows(&read(call, file)?, delimiter.unwrap_or("\t"))? {
+    for row in csv_rows(&text, delimiter.unwrap_or("\t"))? {
         let cells = row.iter().map(Value::from).collect_vec();
         if input::item_at(&cells, key_column).and_then(Value::as_str) == Some(key) {
             let missing = || Error::new(format!("the row of `{key}` in `{file}` has no column {column}"));

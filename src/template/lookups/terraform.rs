@@ -3,7 +3,7 @@
 use super::{Lookup, PluginCall, each_term, playbook_directory};
 use crate::controller::run_blocking;
 use crate::terraform::TerraformProject;
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 pub(super) const LOOKUPS: &[Lookup] = &[Lookup::new(
     &["cloud.terraform.tf_output"],
@@ -25,14 +25,16 @@ fn tf_output(call: &PluginCall) -> Result<Vec<Value>> {
     let outputs = run_blocking(|| project.outputs())?;
     let value_hiding_secrets = |output: &Value| {
         let value = output.get("value").cloned().unwrap_or_default();
-        if output.get("sensitive").is_some_and(Value::is_truthy) {
-            controller.secrets.add_all(&value);
-        }
-        value
+        let is_sensitive = output.get("sensitive").is_some_and(Value::is_truthy);
+        if is_sensitive { call.scope.secrets().mark(controller.secrets.add_and_mark(value)) } else { value }
     };
     if call.varargs.is_empty() {
-        outputs.values().map(value_hiding_secrets).for_each(drop);
-        return Ok(vec![outputs.into()]);
+        let with_marks = |(name, output): (&Value, &Value)| {
+            let mut fields = output.as_map().cloned().unwrap_or_default();
+            fields.insert("value", value_hiding_secrets(output));
+            (name.clone(), fields)
+        };
+        return Ok(vec![outputs.iter().map(with_marks).collect::<Map>().into()]);
     }
     each_term(call, |name| {
         outputs.get(name).map(value_hiding_secrets).ok_or_else(|| {

@@ -20,7 +20,7 @@ pub(super) const LOOKUPS: &[Lookup] = &[
 
 fn vars(call: &PluginCall) -> Result<Vec<Value>> {
     each_term(call, |name| {
-        call.scope.variable(name)?.or_else(|| call.get("default").cloned()).ok_or_else(|| {
+        call.scope.marked_variable(name)?.or_else(|| call.get("default").cloned()).ok_or_else(|| {
             input::undefined_error(format!("`{name}` is undefined")).suggest(name, call.scope.variables().names())
         })
     })

@@ -7,7 +7,7 @@ use super::run::TemplateRun;
 use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::registry::PluginKind;
 use crate::template::semantics::{self, CallArguments, Dict, JinjaValue, PathStep};
-use crate::value::{Error, ErrorKind, Value};
+use crate::value::{Error, ErrorKind, Text, Value};
 
 /// A filter or a test that works directly on [`JinjaValue`]s.
 pub(crate) struct BuiltinPlugin {
@@ -51,10 +51,14 @@ pub(crate) const FILTERS: &[BuiltinPlugin] = &[
     builtin(&["format"], format),
     simple!("first", |_, input| first_or_last(&input, "first", 0)?),
     simple!("last", |_, input| first_or_last(&input, "last", -1)?),
-    simple!("length" | "count", |_, input| input.len()?),
+    simple!("length" | "count", |run, input| length(run, &input)?),
     simple!("list", |_, input| list(&input)?),
     simple!("items", |_, input| input.require_dict()?.pairs()),
-    simple!("string", |_, input| input.to_text()?),
+    simple!("string", |run, input| run
+        .frame
+        .scope
+        .secrets()
+        .trace(&[input], |inputs| Ok(inputs[0].to_text()?.into()))?),
     simple!("type_debug", |_, input| input.type_name()),
 ];
 
@@ -207,13 +211,25 @@ fn dict2items(_: &TemplateRun, input: JinjaValue, arguments: CallArguments) -> T
     Ok(input.require_dict()?.entries().into_iter().map(item).collect())
 }
 
-fn format(_: &TemplateRun, input: JinjaValue, arguments: CallArguments) -> TemplateResult {
+fn format(run: &TemplateRun, input: JinjaValue, arguments: CallArguments) -> TemplateResult {
     let values = match (arguments.positional.is_empty(), arguments.keywords.is_empty()) {
         (_, true) => JinjaValue::tuple(arguments.positional),
         (true, _) => Dict::of(arguments.into_entries("format")?),
         _ => return Err(TemplateError::new("`format` takes its values by position or by keyword, but not both")),
     };
-    semantics::percent_format(&input.to_text()?, &values)
+    // The values were a tuple, which their plain form with placeholders no longer is.
+    let as_tuple = |values: &JinjaValue| {
+        if let JinjaValue::List(list) = values { list.items().map(JinjaValue::tuple) } else { Ok(values.clone()) }
+    };
+    run.frame
+        .scope
+        .secrets()
+        .trace(&[input, values], |inputs| semantics::percent_format(&inputs[0].to_text()?, &as_tuple(&inputs[1])?))
+}
+
+fn length(run: &TemplateRun, input: &JinjaValue) -> TemplateResult {
+    let length = JinjaValue::from(input.len()?);
+    if input.as_text().is_some_and(Text::is_secret) { Ok(run.frame.mark_as_secret(length)) } else { Ok(length) }
 }
 
 fn first_or_last(input: &JinjaValue, name: &str, index: i64) -> TemplateResult {

@@ -11,7 +11,7 @@ use crate::template::limits::{self, Nesting};
 use crate::template::registry::{FilterOrTest, PluginKind, short_name};
 use crate::template::semantics::{CallArguments, JinjaObject, JinjaValue, ValueConverter};
 use crate::template::{Lookup, PluginCall, PluginFunction, Read, Scope};
-use crate::value::{Error, Map, Text, Value};
+use crate::value::{Error, Map, Result, SecretOrigin, Text, Value};
 
 /// The filters that return lists of tuples in Python. A plain [`Value`] has no tuples, so their results are converted.
 const TUPLE_FILTERS: &[&str] =
@@ -44,6 +44,9 @@ impl TemplateRun {
                     loop_object.call_method(state, "changed", &[to_minijinja(JinjaValue::tuple(arguments.positional))]);
                 changed.map(|changed| from_minijinja(&changed)).map_err(|error| TemplateError::new(error.to_string()))
             }
+            JinjaObject::Method(receiver @ JinjaValue::Scalar(_), name) => {
+                self.call_on_scalar(receiver, name, arguments)
+            }
             JinjaObject::Method(receiver, name) => receiver.call_method(name, arguments),
             JinjaObject::Joiner { separator, is_used } => {
                 arguments.bind("joiner", [])?;
@@ -54,6 +57,17 @@ impl TemplateRun {
             }
             _ => Err(callee.type_error("a function")),
         }
+    }
+
+    /// Calls a method of text, a number or a date. Unlike those of collections, these compute new values.
+    fn call_on_scalar(&self, receiver: &JinjaValue, name: &str, arguments: CallArguments) -> TemplateResult {
+        let (names, keyword_values): (Vec<_>, Vec<_>) = arguments.keywords.into_iter().unzip();
+        let positional_end = 1 + arguments.positional.len();
+        let inputs = [vec![receiver.clone()], arguments.positional, keyword_values].concat();
+        self.frame.scope.secrets().trace(&inputs, |inputs| {
+            let keywords = names.iter().cloned().zip(inputs[positional_end..].iter().cloned()).collect();
+            inputs[0].call_method(name, CallArguments { positional: inputs[1..positional_end].to_vec(), keywords })
+        })
     }
 
     /// Applies a filter or a test. An "undefined" error from its input or arguments is returned as a value instead of
@@ -82,9 +96,10 @@ impl TemplateRun {
             {
                 input.require_defined().map(|_| false.into())
             }
-            FilterOrTest::Test(test) => self
-                .run_with_plain_values(test, &input, arguments, &mut ValueConverter::for_plugin())
-                .map(JinjaValue::from),
+            FilterOrTest::Test(test) => {
+                let plain = self.to_plain_call(test, &input, arguments, &mut ValueConverter::for_plugin());
+                plain.and_then(|(input, call)| Ok(run_test(test, &input, &call)?.into()))
+            }
         }
         .or_else(TemplateError::defer_if_undefined)
     }
@@ -110,13 +125,14 @@ impl TemplateRun {
         if ITEM_PRESERVING_FILTERS.contains(&name) {
             converter.track_members(&input);
         }
-        let result = self.run_with_plain_values(filter, &input, arguments, &mut converter)?;
+        let (input, call) = self.to_plain_call(filter, &input, arguments, &mut converter)?;
+        let result = run_filter(filter, input, &call)?;
         if converter.has_seen_omit && name.starts_with("to_") {
             return Err(TemplateError::new(format!("`{name}` cannot write `omit`")));
         }
         Ok(match &result {
             Value::Text(text) if matches!(name, "escape" | "e" | "forceescape" | "safe") => {
-                let markup = Text::from(text.as_str());
+                let markup = Text::from(text.as_str()).with_secret_parts(text.secret_parts());
                 self.markup.lock().insert(markup.as_ptr().addr(), markup.clone());
                 markup.into()
             }
@@ -134,14 +150,14 @@ impl TemplateRun {
         value.as_text().is_some_and(|text| self.markup.lock().contains_key(&text.as_ptr().addr()))
     }
 
-    /// Renders the input and the arguments fully, and calls `function` with them.
-    fn run_with_plain_values<T>(
+    /// Renders the input and the arguments of `function` fully.
+    fn to_plain_call<T>(
         &self,
         function: &PluginFunction<T>,
         input: &JinjaValue,
         arguments: CallArguments,
         converter: &mut ValueConverter,
-    ) -> TemplateResult<T> {
+    ) -> TemplateResult<(Value, PluginCall<'_>)> {
         let name = short_name(function.names[0]);
         let (values, rest) = arguments.bind_with_rest(name, function.parameters)?;
         let input = converter.convert(input)?;
@@ -154,7 +170,7 @@ impl TemplateRun {
             &rest.positional,
             converter,
         )?;
-        Ok((function.run)(&input, &call).map_err(|error| error.context(format!("`{name}` failed")))?)
+        Ok((input, call))
     }
 
     /// Implements `lookup()`, or `query()` if `is_query` is set.
@@ -185,12 +201,40 @@ impl TemplateRun {
         Ok(match results.as_slice() {
             [only] if !wants_list => only.clone(),
             [_, ..] if !wants_list && results.iter().all(|result| result.as_str().is_some()) => {
-                itertools::join(&results, ",").into()
+                let join = |inputs: &[Value]| Value::from(itertools::join(inputs, ","));
+                scope.secrets().derive(&results, Ok::<_, Error>(join(&results)), |inputs| Some(join(&inputs)))?
             }
             _ => Value::from(results),
         }
         .into())
     }
+}
+
+fn run_function<T>(function: &PluginFunction<T>, input: &Value, call: &PluginCall) -> Result<T> {
+    (function.run)(input, call).map_err(|error| error.context(format!("`{}` failed", short_name(function.names[0]))))
+}
+
+fn run_filter(filter: &PluginFunction<Value>, input: Value, call: &PluginCall) -> Result<Value> {
+    let result = run_function(filter, &input, call);
+    let secrets = call.scope.secrets();
+    if !secrets.is_active() {
+        return result;
+    }
+    let inputs: Vec<_> = [input].into_iter().chain(call.named.values().chain(&call.varargs).cloned()).collect();
+    secrets.derive(&inputs, result, |inputs| {
+        let mut inputs = inputs.into_iter();
+        let input = inputs.next()?;
+        let named = call.named.keys().zip(inputs.by_ref()).collect();
+        (filter.run)(&input, &PluginCall { named, varargs: inputs.collect(), ..*call }).ok()
+    })
+}
+
+/// A test's result says too little about a secret to be one, but its error may quote it.
+fn run_test(test: &PluginFunction<bool>, input: &Value, call: &PluginCall) -> Result<bool> {
+    run_function(test, input, call).inspect_err(|_| {
+        let inputs = [input].into_iter().chain(call.named.values()).chain(&call.varargs);
+        inputs.for_each(|input| call.scope.secrets().hide_in_output(input));
+    })
 }
 
 pub(crate) fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArguments) -> TemplateResult<Vec<Value>> {
@@ -213,7 +257,10 @@ pub(crate) fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArgument
     let add_context = |error: Error| {
         if error.location.is_some() { error } else { error.context(format!("the lookup `{name}` failed")) }
     };
-    Ok((lookup.run)(&call).map_err(add_context)?)
+    let results = (lookup.run)(&call).map(Value::from).map_err(add_context);
+    // A lookup is not repeated, because it may run a command. Its options do not count: they hold its credentials.
+    let results = scope.secrets().derive(&call.varargs, results, |_| None)?;
+    Ok(scope.secrets().mark_variable(results, SecretOrigin::None).as_items().to_vec())
 }
 
 fn build_plugin_call<'a>(

@@ -11,7 +11,7 @@ use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::semantics::{Dict, JinjaValue, PathStep, follow_path};
 use crate::template::{Hosts, Read, Scope, Variable};
 use crate::value::vault::Encrypted;
-use crate::value::{Error, Text};
+use crate::value::{Error, Text, Value};
 
 /// A scope with a cache, so that each template in its variables is rendered at most once. Values hold only weak
 /// references to their frame, so the frame must outlive them.
@@ -78,12 +78,28 @@ impl RenderFrame {
     pub(crate) fn follow_path(&self, name: &str, resolved: Option<JinjaValue>, steps: &[PathStep]) -> JinjaValue {
         match resolved {
             Some(start) => {
-                let value = follow_path(Some(name), start, steps);
+                let value = self.follow_steps(Some(name), start, steps);
                 self.record_path_read(name, steps, &value);
                 value
             }
             None => JinjaValue::Error(TemplateError::undefined_variable(name, steps, &self.scope)),
         }
+    }
+
+    /// Follows `steps` from any value. An error names the steps, so the secrets among them are hidden.
+    pub(crate) fn follow_steps(&self, name: Option<&str>, start: JinjaValue, steps: &[PathStep]) -> JinjaValue {
+        let secrets = self.scope.secrets();
+        let value = match start {
+            // A field of a date, or a byte of binary data, is computed from the whole.
+            JinjaValue::Scalar(Value::Timestamp(_) | Value::Bytes(_)) if !steps.is_empty() => {
+                secrets.trace(&[start], |start| Ok(follow_path(name, start[0].clone(), steps))).into()
+            }
+            _ => follow_path(name, start, steps),
+        };
+        if matches!(value, JinjaValue::Error(_)) {
+            steps.iter().for_each(|step| secrets.hide_in_output(&step.key));
+        }
+        value
     }
 
     fn record_path_read(&self, name: &str, steps: &[PathStep], value: &JinjaValue) {
@@ -116,11 +132,20 @@ impl RenderFrame {
                 result
             }
         };
-        result.deep_copy()
+        // The cached result may be that of the same text without its mark.
+        if text.has_secret() { Ok(self.mark_as_secret(result)) } else { result.deep_copy() }
+    }
+
+    /// Marks the whole result of a template whose own text is secret.
+    pub(crate) fn mark_as_secret(&self, result: JinjaValue) -> JinjaValue {
+        match result.to_value() {
+            Ok(plain) => result.with_marks_of(self.scope.secrets().mark(plain)),
+            Err(_) => result,
+        }
     }
 
     pub(crate) fn decrypt(self: &Arc<Self>, encrypted: &Encrypted) -> TemplateResult {
-        let value = self.scope.controller().decrypt(encrypted)?;
+        let value = self.scope.secrets().mark(self.scope.controller().decrypt(encrypted)?);
         self.root().cache.lock().decrypted.extend(value.as_text().cloned());
         Ok(value.into())
     }

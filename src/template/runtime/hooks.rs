@@ -38,17 +38,22 @@ const HOOKS: &[(&str, HookFunction)] = &[
         _ => path(hook),
     }),
     ("slice", |hook| {
-        let sliced = semantics::slice(&hook.input(), &hook.argument(0), &hook.argument(1), &hook.argument(2));
+        let slice =
+            |input: &JinjaValue| semantics::slice(input, &hook.argument(0), &hook.argument(1), &hook.argument(2));
+        let sliced = match hook.input() {
+            input @ JinjaValue::Scalar(_) => hook.trace(&[input], |inputs| slice(&inputs[0])),
+            list => slice(&list),
+        };
         hook.return_value(sliced.or_else(TemplateError::defer_if_undefined)?)
     }),
-    ("operator", |hook| hook.return_value(semantics::apply_operator(&hook.input(), hook.label(0), &hook.argument(1))?)),
+    ("operator", operator),
     // One comparison of `a < b < c`. It returns its right operand, or undefined once a comparison is false.
     ("chained", |hook| {
         let is_true = !hook.input.is_undefined()
             && semantics::apply_operator(&hook.input(), hook.label(0), &hook.argument(1))?.is_true()?;
         Ok(if is_true { hook.arguments[1].clone() } else { MinijinjaValue::UNDEFINED })
     }),
-    ("negative", |hook| hook.return_value(semantics::negate(&hook.input())?)),
+    ("negative", |hook| hook.return_value(hook.trace(&[hook.input()], |inputs| semantics::negate(&inputs[0]))?)),
     ("positive", |hook| hook.return_value(semantics::negate(&semantics::negate(&hook.input())?)?)),
     // The `not` operator.
     ("untrue", |hook| Ok((!hook.input().is_true()?).into())),
@@ -184,6 +189,10 @@ impl<'a> HookCall<'a, '_, '_> {
         self.arguments[index].as_str().unwrap_or_default()
     }
 
+    fn trace(&self, inputs: &[JinjaValue], operation: impl Fn(&[JinjaValue]) -> TemplateResult) -> TemplateResult {
+        self.run.frame.scope.secrets().trace(inputs, operation)
+    }
+
     /// Reads the arguments of a call in the template. The hook's argument at `index` lists their labels, and their
     /// values follow it.
     fn call_arguments(&self, index: usize) -> TemplateResult<CallArguments> {
@@ -211,6 +220,15 @@ impl<'a> HookCall<'a, '_, '_> {
     }
 }
 
+fn operator(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
+    let (symbol, operands) = (hook.label(0), [hook.input(), hook.argument(1)]);
+    let apply = |operands: &[JinjaValue]| semantics::apply_operator(&operands[0], symbol, &operands[1]);
+    // A comparison says too little about a secret to be one, and joined lists keep their items as they are.
+    let is_comparison = symbol.starts_with(['=', '!', '<', '>']) || symbol.ends_with("in");
+    let keeps_items = symbol != "~" && matches!(operands[0], JinjaValue::List(_));
+    hook.return_value(if is_comparison || keeps_items { apply(&operands)? } else { hook.trace(&operands, apply)? })
+}
+
 /// Outputs a copy of the input, so that later changes to a collection do not alter the output.
 fn emit(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
     let value = hook.input().deep_copy()?;
@@ -232,9 +250,9 @@ fn path(hook: &mut HookCall) -> TemplateResult<MinijinjaValue> {
         Err(error) => return hook.return_value(error.defer_if_undefined()?),
     };
     hook.return_value(match name {
-        "" => semantics::follow_path(None, hook.input(), &steps),
+        "" => hook.run.frame.follow_steps(None, hook.input(), &steps),
         _ if hook.input.is_undefined() => hook.run.frame.follow_path(name, hook.run.resolve(name), &steps),
-        _ => semantics::follow_path(Some(name), hook.input(), &steps),
+        _ => hook.run.frame.follow_steps(Some(name), hook.input(), &steps),
     })
 }
 

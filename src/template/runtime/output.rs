@@ -1,10 +1,14 @@
 //! Collects a template's output. A single value keeps its type, and anything more is joined into text.
 
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::template::TaskSecrets;
 use crate::template::error::{TemplateError, TemplateResult};
 use crate::template::limits;
 use crate::template::position::TemplatePosition;
 use crate::template::semantics::JinjaValue;
-use crate::value::Value;
+use crate::value::{Text, Value};
 
 pub(crate) struct RenderedValue {
     pub value: JinjaValue,
@@ -13,24 +17,32 @@ pub(crate) struct RenderedValue {
     pub is_trusted: bool,
 }
 
-#[derive(Default)]
 pub(super) struct OutputBuffer {
     content: OutputContent,
+    secrets: Arc<TaskSecrets>,
     is_untrusted: bool,
 }
 
 #[derive(Default)]
+struct JoinedText {
+    text: String,
+    secret_parts: Vec<Range<usize>>,
+}
+
 enum OutputContent {
-    #[default]
     Empty,
     One(JinjaValue, TemplatePosition),
-    Joined(String),
+    Joined(JoinedText),
     Failed(TemplateError),
 }
 
 impl OutputBuffer {
+    pub(super) fn new(secrets: &Arc<TaskSecrets>) -> Self {
+        Self { content: OutputContent::Empty, secrets: secrets.clone(), is_untrusted: false }
+    }
+
     pub(super) fn push_text(&mut self, text: &str) -> TemplateResult<()> {
-        self.joined_text()?.map_or(Ok(()), |joined| Ok(limits::append(joined, text)?))
+        self.joined_text()?.map_or(Ok(()), |joined| Ok(limits::append(&mut joined.text, text)?))
     }
 
     pub(super) fn push_value(
@@ -48,7 +60,12 @@ impl OutputBuffer {
             self.content = OutputContent::One(value, position());
             return Ok(());
         }
-        self.joined_text()?.map_or(Ok(()), |joined| append_value(joined, &value))
+        self.joined_text()?;
+        if let OutputContent::Joined(joined) = &mut self.content {
+            joined.append(&value, &self.secrets)
+        } else {
+            Ok(())
+        }
     }
 
     /// Makes `error` the result, in place of all earlier and later output. The first error wins.
@@ -59,11 +76,11 @@ impl OutputBuffer {
     }
 
     /// Converts the content to text and returns it for appending. Returns `None` if the output has failed.
-    fn joined_text(&mut self) -> TemplateResult<Option<&mut String>> {
+    fn joined_text(&mut self) -> TemplateResult<Option<&mut JoinedText>> {
         if let OutputContent::Empty | OutputContent::One(..) = self.content {
-            let mut joined = String::new();
+            let mut joined = JoinedText::default();
             if let OutputContent::One(first, position) = &self.content {
-                append_value(&mut joined, first).map_err(|error| error.at(position.clone()))?;
+                joined.append(first, &self.secrets).map_err(|error| error.at(position.clone()))?;
             }
             self.content = OutputContent::Joined(joined);
         }
@@ -74,13 +91,24 @@ impl OutputBuffer {
         let value = match self.content {
             OutputContent::Empty => JinjaValue::NONE,
             OutputContent::One(value, _) => value,
-            OutputContent::Joined(text) => text.into(),
+            OutputContent::Joined(joined) => Text::from(joined.text).with_secret_parts(joined.secret_parts).into(),
             OutputContent::Failed(error) => JinjaValue::Error(error),
         };
         RenderedValue { value, is_trusted: !self.is_untrusted }
     }
 }
 
-fn append_value(text: &mut String, value: &JinjaValue) -> TemplateResult<()> {
-    if matches!(value, JinjaValue::Omit) { Ok(()) } else { Ok(limits::append(text, value.to_value()?)?) }
+impl JoinedText {
+    fn append(&mut self, value: &JinjaValue, secrets: &TaskSecrets) -> TemplateResult<()> {
+        if matches!(value, JinjaValue::Omit) {
+            return Ok(());
+        }
+        let (plain, start) = (value.to_value()?, self.text.len());
+        limits::append(&mut self.text, &plain)?;
+        if secrets.is_active() && secrets.has_secret(&plain) {
+            let parts = secrets.to_text(&plain).secret_parts();
+            self.secret_parts.extend(parts.into_iter().map(|part| start + part.start..start + part.end));
+        }
+        Ok(())
+    }
 }

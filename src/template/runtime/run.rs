@@ -35,7 +35,7 @@ pub(crate) fn render(
     let mut rendered = match &compiled.path {
         Some(path) => {
             let value = frame.follow_path(&path.name, frame.resolve(&path.name), &path.steps);
-            let mut output = OutputBuffer::default();
+            let mut output = OutputBuffer::new(frame.scope.secrets());
             output
                 .push_value(value, || position_at(path.offset))
                 .map_err(|error| error.at(position_at(path.offset)))?;
@@ -50,8 +50,13 @@ pub(crate) fn render(
         let newlines = |text: &str| text.len() - text.trim_end_matches('\n').len();
         let missing = newlines(text).saturating_sub(newlines(result));
         if missing > 0 {
-            rendered.value = format!("{result}{}", newline.repeat(missing)).into();
+            rendered.value = Text::from(format!("{result}{}", newline.repeat(missing)))
+                .with_secret_parts(result.secret_parts())
+                .into();
         }
+    }
+    if text.has_secret() && dialect.form != TemplateForm::Expression {
+        rendered.value = frame.mark_as_secret(rendered.value);
     }
     Ok(rendered)
 }
@@ -92,7 +97,7 @@ impl TemplateRun {
             steps: AtomicUsize::new(0),
             latest_call_site: AtomicU64::new(0),
             resolved_collections: Mutex::default(),
-            outputs: Mutex::new(vec![Default::default()]),
+            outputs: Mutex::new(vec![(OutputBuffer::new(frame.scope.secrets()), None)]),
             included: Mutex::default(),
             open_includes: Mutex::default(),
             markup: Mutex::default(),
@@ -101,8 +106,11 @@ impl TemplateRun {
         if let Err(error) = run.compiled.template().and_then(|template| template.render(context)) {
             return Err(run.recover_error(&error, 0));
         }
-        let rendered = run.outputs.lock().swap_remove(0).0.finish();
+        let mut rendered = run.outputs.lock().swap_remove(0).0.finish();
         rendered.value.require_defined()?;
+        if run.included.lock().values().any(|(_, included)| included.has_secret()) {
+            rendered.value = frame.mark_as_secret(rendered.value);
+        }
         Ok(rendered)
     }
 
@@ -177,7 +185,7 @@ impl TemplateRun {
     }
 
     pub(super) fn begin_capture(&self, guard: Option<NestingGuard>) {
-        self.outputs.lock().push((OutputBuffer::default(), guard));
+        self.outputs.lock().push((OutputBuffer::new(self.frame.scope.secrets()), guard));
     }
 
     pub(super) fn end_capture(&self) -> JinjaValue {

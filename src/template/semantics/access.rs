@@ -93,7 +93,7 @@ impl JinjaValue {
         match self {
             Self::Dict(dict) => dict.get(key),
             Self::List(list) => list.get(index()?),
-            Self::Scalar(Value::Text(text)) => text.chars().nth(index()?).map(|c| c.to_string().into()),
+            Self::Scalar(Value::Text(text)) => text.chars().nth(index()?).map(|c| text.computed(c.to_string()).into()),
             Self::Scalar(Value::Bytes(bytes)) => bytes.get(index()?).map(|byte| i128::from(*byte).into()),
             _ => None,
         }

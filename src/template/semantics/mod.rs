@@ -78,6 +78,17 @@ impl JinjaValue {
         List::of(SequenceKind::Tuple, items.into_iter().collect())
     }
 
+    /// Replaces this value by `marked`, which is its plain form with the secrets marked. A tuple stays one.
+    pub(super) fn with_marks_of(self, marked: Value) -> Self {
+        match (&self, marked) {
+            (Self::List(list), Value::List(items)) if list.sequence() == SequenceKind::Tuple => {
+                Self::tuple(items.iter().cloned().map(Self::from))
+            }
+            (Self::Scalar(Value::Text(_)) | Self::List(_) | Self::Dict(_), marked) => marked.into(),
+            _ => self,
+        }
+    }
+
     /// Returns this value, or raises the error that it holds.
     pub(super) fn require_defined(&self) -> TemplateResult<&Self> {
         if let Self::Error(error) = self { Err(error.clone()) } else { Ok(self) }
@@ -160,7 +171,7 @@ impl JinjaValue {
         match self {
             Self::Scalar(Value::Text(text)) => {
                 limits::check_item_count("the list of characters", text.chars().count())?;
-                Ok(text.chars().map(|c| Self::from(&*c.encode_utf8(&mut [0; 4]))).collect())
+                Ok(text.chars().map(|c| text.computed(&*c.encode_utf8(&mut [0; 4])).into()).collect())
             }
             Self::Scalar(Value::Bytes(bytes)) => Ok(bytes.iter().map(|byte| i128::from(*byte).into()).collect()),
             Self::List(list) => list.items(),
