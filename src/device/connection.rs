@@ -7,7 +7,7 @@ use super::config::Statement;
 use super::conversation::Conversation;
 use super::dialect::any_matches;
 use super::{CliDialect, DeviceCommand, OnFailure, Platform};
-use crate::controller::{Controller, Secrets};
+use crate::controller::Controller;
 use crate::ssh::{SshSession, SshSettings};
 use crate::value::{Error, Result};
 
@@ -171,12 +171,9 @@ impl DeviceConnection {
         if !is_rejected {
             return Ok(reply.join("\n").trim().to_owned());
         }
-        let mut reason = reply_lines().filter(|line| *line != "^").collect::<Vec<_>>().join("\n");
-        // The patterns for secrets are not applied to a reply, which is prose that may contain the word `password`.
-        // Only the secret that was sent is hidden, because the reply may quote it.
-        if let Some(secret) = platform.grammar.secret_in(line) {
-            reason = reason.replace(secret, Secrets::MASK);
-        }
+        let reason = reply_lines().filter(|line| *line != "^").collect::<Vec<_>>().join("\n");
+        // A reply is prose that may contain the word `password`, so only the secrets that were sent are hidden in it.
+        let reason = platform.grammar.hide_quoted_secrets(line, reason);
         let error = Error::new(format!("the device rejected `{}`: {reason}", platform.grammar.hide_secrets(line)));
         if self.conversation.prompt.is_enabled {
             return Err(error);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::Range;
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -11,6 +12,7 @@ use super::banner::BannerSyntax;
 use super::cache::TextCache;
 use super::implied::ImpliedDefault;
 use super::mode::{ConfigLineKind, ConfigMode};
+use super::secret_words::{secret_inside, secret_words};
 use super::statement::Statement;
 use super::vlans::VlanListEdit;
 use crate::controller::Secrets;
@@ -40,8 +42,6 @@ pub struct Grammar {
     #[serde(default)]
     #[serde(rename = "ports")]
     pub(super) interface_types: Vec<String>,
-    /// Patterns for lines that hold a secret. The first group of each is the secret.
-    secrets: Vec<Regexp>,
     /// Pairs of a pattern for another way to write a command, and the replacement that gives the form which the device
     /// shows.
     spellings: Vec<(Regexp, String)>,
@@ -103,9 +103,9 @@ pub struct Grammar {
     modes: HashMap<String, ConfigMode>,
     #[serde(skip)]
     unknown_mode: ConfigMode,
-    /// A cache of the byte range of each line's secret.
+    /// A cache of the byte ranges of each line's secrets.
     #[serde(skip)]
-    secret_ranges: TextCache<Option<(usize, usize)>>,
+    secret_ranges: TextCache<Vec<Range<usize>>>,
 }
 
 /// A line that stands for several, such as `vlan 10-12`. The first group of `line` is the range, and `each` is the text
@@ -282,33 +282,64 @@ impl Grammar {
         Ok(())
     }
 
-    /// Finds the secret in a line. The line is searched as typed, and then with its abbreviated keywords expanded.
-    pub fn secret_in<'a>(&self, line: &'a str) -> Option<&'a str> {
-        let line = line.trim();
-        let byte_range = |secret: &str| (offset(line, secret), offset(line, secret) + secret.len());
-        self.secret_ranges
-            .get_or_compute(line, || self.find_secret(line).map(byte_range))
-            .map(|(start, end)| &line[start..end])
+    /// The byte ranges of the line's secrets, in order.
+    fn secret_ranges(&self, line: &str) -> Vec<Range<usize>> {
+        self.secret_ranges.get_or_compute(line, || {
+            let commands = line.split(['\n', '\r']).flat_map(|part| self.split_commands(part));
+            commands.flat_map(|command| self.find_secrets(line, command)).collect()
+        })
     }
 
-    fn find_secret<'a>(&self, line: &'a str) -> Option<&'a str> {
-        let is_free_text =
-            line.split(' ').next().is_some_and(|first| self.free_text.iter().any(|keyword| keyword == first));
-        let find = |line| self.secrets.iter().find_map(|secret| Some(capture_groups(secret, line)?.get(1)?.as_str()));
-        let abbreviated = || {
-            let mut words = line.split_whitespace().collect_vec();
-            self.top_mode().expand_abbreviations(&mut words);
-            let expanded = Some(words.join(" ")).filter(|expanded| expanded != line)?;
-            let secret = self.secrets.iter().find_map(|secret| capture_groups(secret, &expanded)?.get(1))?.as_str();
-            line.rfind(secret).map(|at| &line[at..at + secret.len()])
-        };
-        if is_free_text { None } else { find(line).or_else(abbreviated) }
+    /// The secrets of one command, as byte ranges of the line that it is part of.
+    fn find_secrets(&self, line: &str, command: &str) -> Vec<Range<usize>> {
+        let mut typed = command.split_whitespace().peekable();
+        typed.next_if(|word| ["no", "default", "do"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix)));
+        let typed = typed.collect_vec();
+        let lowered = typed.iter().map(|word| word.to_ascii_lowercase()).collect_vec();
+        let mut words = lowered.iter().map(String::as_str).collect_vec();
+        self.top_mode().expand_abbreviations(&mut words);
+        let secrets = secret_words(&words);
+        let start = |at: usize| offset(line, typed[at]);
+        let inside_words = (0..typed.len())
+            .filter(|at| !secrets.iter().any(|secret| secret.contains(at)))
+            .filter_map(|at| secret_inside(typed[at]).map(|part| start(at) + part.start..start(at) + part.end));
+        let whole_words =
+            secrets.iter().map(|words| start(words.start)..start(words.end - 1) + typed[words.end - 1].len());
+        whole_words.chain(inside_words).sorted_by_key(|range| range.start).collect()
     }
 
     pub fn hide_secrets<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        let Some(secret) = self.secret_in(line) else { return line.into() };
-        let start = offset(line, secret);
-        [&line[..start], Secrets::MASK, &line[start + secret.len()..]].concat().into()
+        let mut hidden = Cow::from(line);
+        for range in self.secret_ranges(line).into_iter().rev() {
+            hidden.to_mut().replace_range(range, Secrets::MASK);
+        }
+        hidden
+    }
+
+    /// Hides the secrets of `line` in the device's reply to it, which may quote them or only their first word.
+    pub(in crate::device) fn hide_quoted_secrets(&self, line: &str, reply: String) -> String {
+        let secrets = self.secret_ranges(line).into_iter().map(|range| &line[range]);
+        let quotes = secrets.flat_map(|secret| std::iter::once(secret).chain(secret.split_whitespace().next()));
+        quotes.fold(reply, |reply, quote| reply.replace(quote, Secrets::MASK))
+    }
+
+    /// Adds the line's secrets to those that are hidden in all output.
+    pub(crate) fn register_secrets(&self, line: &str, secrets: &Secrets) {
+        let is_ordinary = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase());
+        for range in self.secret_ranges(line) {
+            let (secret, context) = (&line[range.clone()], &line[..range.end]);
+            if is_ordinary(secret) {
+                // It may be a keyword that was taken for a secret, so it is hidden only with the word before it.
+                let before = line[..range.start].split_whitespace().next_back();
+                secrets.add_in_context(&context[before.map_or(range.start, |word| offset(line, word))..], context);
+                continue;
+            }
+            secrets.add_in_context(secret, context);
+            // The words after the first may be options, which the device can show in another form.
+            if let Some((first, _)) = secret.split_once(' ').filter(|(first, _)| !first.split('-').all(is_ordinary)) {
+                secrets.add_in_context(first, &line[..range.start + first.len()]);
+            }
+        }
     }
 }
 

@@ -18,6 +18,7 @@ mod mode;
 mod ownership;
 mod passwords;
 mod revision;
+mod secret_words;
 mod section;
 mod statement;
 mod tree;
@@ -37,6 +38,8 @@ pub use vlans::VlanSet;
 mod converge_tests;
 #[cfg(test)]
 mod scale_tests;
+#[cfg(test)]
+mod secret_tests;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]

@@ -57,7 +57,11 @@ impl CommandPattern {
             && words.iter().take(self.words.len()).enumerate().all(|(at, word)| self.matches_word(at, word))
     }
 
-    fn is_prefix_of(&self, words: &[&str]) -> bool {
+    pub(super) fn word_count(&self) -> usize {
+        self.words.len()
+    }
+
+    pub(super) fn is_prefix_of(&self, words: &[&str]) -> bool {
         words.len() >= self.words.len() && self.matches_common_prefix(words)
     }
 }

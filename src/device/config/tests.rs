@@ -152,23 +152,6 @@ fn undo_is_the_inverse_or_nothing() {
     }
 }
 
-#[test]
-fn secrets_are_hidden_and_other_text_is_not() {
-    for (line, shown) in [
-        ("enable secret 9 $9$x", "enable secret 9 ********"),
-        ("snmp-server community s3 RO 10", "snmp-server community ******** RO 10"),
-        ("neighbor 10.0.0.1 password 7 0822", "neighbor 10.0.0.1 password 7 ********"),
-        ("tacacs-server host 10.0.0.1 key s3", "tacacs-server host 10.0.0.1 key ********"),
-        ("key 7 104500150612", "key 7 ********"),
-        ("client 10.0.0.1 server-key 7 0822", "client 10.0.0.1 server-key 7 ********"),
-        ("path scp://noc:s3@10.0.0.1/a", "path scp://noc:********@10.0.0.1/a"),
-        ("service password-encryption", "service password-encryption"),
-        ("description secret lab", "description secret lab"),
-    ] {
-        assert_eq!(ios().grammar.hide_secrets(line), shown);
-    }
-}
-
 const EDITS: &[&str] = &[
     "hostname other",
     "no ntp server 192.0.2.1",

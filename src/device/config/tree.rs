@@ -1,7 +1,10 @@
 //! The configuration tree: its nodes, how it is built from statements, and queries on it.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+
+use itertools::Itertools;
 
 use super::grammar::{Grammar, ParsedLine};
 use super::indexed_lines::IndexedLines;
@@ -206,13 +209,54 @@ impl DeviceConfig {
 
     /// The configuration as text for the user, with secrets hidden.
     pub fn display(&self) -> String {
-        let mut text = String::new();
+        self.write_lines(|_, line| self.platform.grammar.hide_secrets(line))
+    }
+
+    /// Like [`Self::display`], for the old side of a diff. A line whose secret differs in `after` is marked, because the
+    /// two lines would otherwise look the same and drop out of the diff.
+    pub fn display_before(&self, after: &Self) -> String {
+        let grammar = &self.platform.grammar;
+        let place = |parents: &[&str], line: &str| {
+            parents.iter().chain([&line]).flat_map(|line| line.split_whitespace()).join(" ")
+        };
+        let mut secret_lines = HashMap::<String, HashSet<String>>::new();
+        after.visit_lines(|parents, node| {
+            if let Cow::Owned(hidden) = grammar.hide_secrets(&node.raw_text) {
+                secret_lines.entry(place(parents, &hidden)).or_default().insert(place(&[], &node.raw_text));
+            }
+        });
+        let is_replaced = |parents: &[&str], hidden: &str, line: &str| {
+            secret_lines.get(&place(parents, hidden)).is_some_and(|lines| !lines.contains(&place(&[], line)))
+        };
+        self.write_lines(|parents, line| match grammar.hide_secrets(line) {
+            Cow::Owned(hidden) if is_replaced(parents, &hidden, line) => format!("{hidden} (old)").into(),
+            shown => shown,
+        })
+    }
+
+    /// The configuration as text for a parser, with its secrets.
+    pub(crate) fn to_text(&self) -> String {
+        self.write_lines(|_, line| line.into())
+    }
+
+    /// Calls `visit` for each line, with the lines of the sections around it.
+    fn visit_lines<'a>(&'a self, mut visit: impl FnMut(&[&str], &'a ConfigNode)) {
+        let mut parents = Vec::new();
         for (depth, node) in flatten(&self.lines) {
-            let line = self.platform.grammar.hide_secrets(&node.raw_text);
+            parents.truncate(depth);
+            visit(&parents, node);
+            parents.push(&node.raw_text);
+        }
+    }
+
+    fn write_lines<'a>(&'a self, show: impl Fn(&[&str], &'a str) -> Cow<'a, str>) -> String {
+        let mut text = String::new();
+        self.visit_lines(|parents, node| {
+            let (depth, line) = (parents.len(), show(parents, &node.raw_text));
             let (start, end) = self.platform.grammar.banner_last_line().map_or((" ^C", "^C"), |last| ("", last));
             let banner = node.banner.as_ref().map(|text| format!("{start}\n{text}\n{end}")).unwrap_or_default();
             let _ = writeln!(text, "{:depth$}{line}{banner}", "");
-        }
+        });
         text
     }
 }

@@ -37,15 +37,6 @@ grammar:
   reset: rollback clean-config
   free_text: [description, remark, name, location, contact]
   ports: [Ethernet, Port-Channel, Loopback, Vlan, Management, Vxlan, Tunnel]
-  secrets:
-    - '\b(?:secret|password|key-string|authentication-key(?: \d+ (?:md5|sha1))?|md5)(?: [0-9]| sha512| 8a)? (.+)'
-    - '^(?:no )?snmp-server community (\S+)'
-    - '^(?:no )?snmp-server host \S+ (?:vrf \S+ |informs |traps |version \S+ )*(\S+)'
-    - '^(?:no )?snmp-server user .* auth \S+ (.+)'
-    - '^(?:no )?(?:tacacs|radius)-server\b.* key(?: [0-9])? (\S+)'
-    - '\bmessage-digest-key \d+ sha\d+(?: [0-9])? (.+)'
-    - '\bauthentication text (\S+)'
-    - '://[^\s:/@]+:(\S+)@'
   spellings:
     - ['^ip domain-name\b', dns domain]
     - ['^vrf definition ', 'vrf instance ']

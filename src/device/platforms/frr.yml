@@ -28,9 +28,6 @@ grammar:
   leaves: '^(exit|quit|exit-[a-z-]+)$'
   actions: '^do '
   free_text: [description, remark]
-  secrets:
-    - '\b(?:password|key-string|authentication-key|md5)(?: 8)? (.+)'
-    - '\bauthentication string (.+)'
   masks: ['^ip route [\d.]+( [\d.]+)']
   spellings:
     - ['^(ip(v6)? route \S+( [\d.]+)?) (?i:null0)\b', '$1 Null0']

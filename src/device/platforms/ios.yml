@@ -52,17 +52,6 @@ grammar:
   free_text: [description, remark, name, location, contact]
   ports: [GigabitEthernet, FastEthernet, TenGigabitEthernet, TwoGigabitEthernet, TwentyFiveGigE, FiveGigabitEthernet,
     FortyGigabitEthernet, HundredGigE, Ethernet, Serial, Loopback, Port-channel, Tunnel, Vlan]
-  secrets:
-    - '\b(?:secret|password|key-string|pre-shared-key|authentication-key(?: \d+ md5)?|md5|wpa-psk ascii)(?: level \d+)?(?: [0-9])? (.+)'
-    - '^(?:no )?snmp-server community (\S+)'
-    - '^(?:no )?snmp-server host \S+ (?:vrf \S+ |informs |traps |version \S+ )*(\S+)'
-    - '^(?:no )?snmp-server user .* auth \S+ (.+)'
-    - '^(?:no )?(?:tacacs-server|radius-server|server-private|crypto isakmp)\b.* key(?: [0-9])? (\S+)'
-    - '^(?:no )?key(?: [0-9])? (\S*[^\s\d]\S*)$'
-    - '^(?:no )?(?:standby|vrrp|ip nhrp) .*authentication (?:text )?(\S+)$'
-    - '^(?:no )?key [0-9] (\d+)$'
-    - '\bserver-key(?: [0-9])? (.+)'
-    - '://[^\s:/@]+:(\S+)@'
   spellings:
     - ['^(snmp-server community \S+(?: view \S+)?)(?: ro\b|$)', '$1 RO']
     - ['^(snmp-server community \S+(?: view \S+)?) rw\b', '$1 RW']

@@ -42,15 +42,6 @@ grammar:
   separator: '\s;(\s|$)'
   free_text: [description, remark, name, location, contact]
   ports: [Ethernet, port-channel, loopback, Vlan, mgmt, nve, Tunnel]
-  secrets:
-    - '^(?:no )?username \S+ .*?password(?: [0-9])? (\S+)'
-    - '^(?:no )?snmp-server user .* auth \S+ (.+)'
-    - '\b(?:secret|password|key-string|authentication-key(?: \d+ md5)?|md5)(?: [0-9])? (.+)'
-    - '^(?:no )?snmp-server community (\S+)'
-    - '^(?:no )?snmp-server host \S+ (?:informs |traps )?version (?:3 \w+|\S+) (\S+)'
-    - '^(?:no )?(?:tacacs|radius)-server\b.* key(?: [0-9])? (\S+)'
-    - '^(?:no )?authentication (?:text )?(\S+)$'
-    - '://[^\s:/@]+:(\S+)@'
   spellings:
     - ['^switchname\b', hostname]
     - ['^(username \S+ password( \d)? \S+)$', '$1 role network-operator']

@@ -150,9 +150,7 @@ pub(super) fn warn_of_unconfirmed(absent: &[Statement], context: &Context, devic
 /// Registers the secrets in these lines, so that they are hidden in all output.
 pub(super) fn register_secrets<'a>(lines: impl Iterator<Item = &'a String>, context: &Context, device: &DeviceReader) {
     for line in lines {
-        if let Some(secret) = device.platform.grammar.secret_in(line) {
-            context.controller().secrets.add_in_context(secret, line);
-        }
+        device.platform.grammar.register_secrets(line, &context.controller().secrets);
     }
 }
 
@@ -166,7 +164,7 @@ pub(super) fn diff(before: &DeviceConfig, after: &DeviceConfig, sent: &[Statemen
             grammar.hide_secrets(&statement.command.line).into()
         }
     };
-    Diff { before: before.display(), after: after.display(), commands: sent.iter().map(display).collect() }
+    Diff { before: before.display_before(after), after: after.display(), commands: sent.iter().map(display).collect() }
 }
 
 /// Splits the statements into the result fields `commands` and `banners`.

@@ -148,7 +148,8 @@ impl<V: Vendor> Module for VendorConfig<V> {
             plan.result.insert("updates", commands);
         }
         if let Some(after) = &observed.validated {
-            plan.result.insert("diff", map! { "before" => push.running.display(), "after" => after.display() });
+            plan.result
+                .insert("diff", map! { "before" => push.running.display_before(after), "after" => after.display() });
         }
         let running = || push::without_ignored(&observed.delivery.expected_config(push), args);
         let startup = observed.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;

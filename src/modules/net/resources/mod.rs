@@ -147,7 +147,7 @@ impl Resource {
         let mut snapshot = DeviceSnapshot { config: tree.printed().to_owned(), ..DeviceSnapshot::default() };
         // A configuration with simulated changes has no text from the device.
         if snapshot.config.is_empty() {
-            snapshot.config = tree.display();
+            snapshot.config = tree.to_text();
             snapshot.actual_config =
                 Some(device.actual_configuration(ConfigStore::Running).await?.printed().to_owned());
         }
