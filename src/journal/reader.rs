@@ -44,13 +44,17 @@ pub enum EntryState {
 }
 
 impl JournalStore {
-    /// Finds a journal by its run's name, or by a part of the name that no other run has.
+    /// Finds a journal by its run's name, or by a part of the name that no other run has. A run from another
+    /// directory needs its whole name, so that no other project's run is picked by accident.
     pub fn find_journal(&self, part: &str) -> Result<Journal> {
         let runs = self.runs()?;
         match runs.iter().filter(|run| run.contains(part)).collect::<Vec<_>>()[..] {
             [run] => self.read(run),
-            [] => Err(Error::new(format!("there is no run `{part}` from this directory"))
-                .hint("`runbook history` lists them")),
+            [] => match self.of_run(part)? {
+                Some(store) => store.read(part),
+                None => Err(Error::new(format!("there is no run `{part}` from this directory"))
+                    .hint("`runbook history` lists them")),
+            },
             _ => Err(Error::new(format!("several runs have `{part}` in their name"))),
         }
     }
@@ -88,7 +92,10 @@ impl JournalStore {
         let mut exit = None;
         for (index, line) in lines.enumerate() {
             match serde_json::from_slice(line) {
-                Ok(JournalLine::Begun { change, origin, turn, can_be_undone, sealed }) => {
+                Ok(JournalLine::Begun { change, mut origin, turn, can_be_undone, sealed }) => {
+                    for directory in &mut origin.search_path {
+                        *directory = self.project.join(&directory).components().collect();
+                    }
                     let state = EntryState::Begun;
                     let entry =
                         JournalEntry { id: change, origin, can_be_undone, state, turn, sealed, correction: None };

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -137,7 +138,13 @@ impl JournalWriter for JournalRecorder {
         let (undo_record, args) = undo.unzip();
         let hide = |text: &str| self.controller.secrets.hide(text).into_owned();
         let name = if context.no_log { Secrets::NO_LOG.into() } else { hide(&subject.name) };
-        let origin = TaskOrigin { task: hide(&context.task), ..TaskOrigin::of(context) };
+        let mut origin = TaskOrigin { task: hide(&context.task), ..TaskOrigin::of(context) };
+        // A rollback in another checkout must read the variables of that checkout.
+        for directory in &mut origin.search_path {
+            if let Ok(within_project) = directory.strip_prefix(&self.store.project) {
+                *directory = Path::new(".").join(within_project);
+            }
+        }
         let can_be_undone = undo_record.is_some();
         let details = EntryDetails {
             subject: Subject { target: hide(&subject.target), name },

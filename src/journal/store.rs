@@ -15,6 +15,7 @@ use crate::value::{Error, Result};
 /// When a run adds a journal, the project's oldest journals beyond this number are removed.
 const MAX_KEPT_RUNS: usize = 100;
 const EXTENSION: &str = "journal";
+const PROJECTS: &str = "projects";
 const KEY_VARIABLE: &str = "RUNBOOK_STATE_KEY";
 const MIN_KEY_LENGTH: usize = 32;
 
@@ -22,7 +23,11 @@ const MIN_KEY_LENGTH: usize = 32;
 #[derive(Clone)]
 pub struct JournalStore {
     root: PathBuf,
+    /// Where new journals go.
     directory: PathBuf,
+    /// Where the journals are that are filed by the project's absolute path. It may equal `directory`.
+    directory_by_path: PathBuf,
+    pub(super) project: PathBuf,
     key_from_env: Option<String>,
 }
 
@@ -38,32 +43,49 @@ impl JournalStore {
         let root = chosen.map(|path| controller.absolute(path)).or_else(default_root);
         let root =
             root.ok_or_else(|| Error::new("there is no home directory to keep the journal in").hint(STATE_DIR_HINT))?;
-        let key_from_env = controller.env(KEY_VARIABLE).inspect(|key| controller.secrets.add(key)).map(String::from);
+        // CI gives a secret that is not set as empty text. Taking that for no key would put a key file beside the journals
+        // that the job uploads.
+        let key_from_env = controller.environment.get(KEY_VARIABLE).inspect(|key| controller.secrets.add(key)).cloned();
+        if key_from_env.as_ref().is_some_and(String::is_empty) {
+            return Err(Error::new(format!("`{KEY_VARIABLE}` is set, but empty")).hint(
+                "give it a key, such as `openssl rand -hex 32` makes; in CI, check that this job gets the secret",
+            ));
+        }
         if key_from_env.as_ref().is_some_and(|key| key.trim().len() < MIN_KEY_LENGTH) {
             return Err(Error::new(format!("`{KEY_VARIABLE}` must have at least {MIN_KEY_LENGTH} characters"))
                 .hint("`openssl rand -hex 32` makes one"));
         }
-        let project = &controller.working_directory;
-        let digest = hex::encode(&Sha256::digest(project.as_os_str().as_encoded_bytes())[..8]);
-        let name = format!("{}-{digest}", project.file_name().unwrap_or_default().to_string_lossy());
-        Ok(Self { directory: root.join("projects").join(name), root, key_from_env })
+        let project = controller.working_directory.clone();
+        let filed_by = |label: &str, path: &Path| {
+            let digest = hex::encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..8]);
+            root.join(PROJECTS).join(format!("{label}-{digest}"))
+        };
+        let directory_by_path = filed_by(&project.file_name().unwrap_or_default().to_string_lossy(), &project);
+        // A state directory inside the project is carried from one checkout to the next, so the checkout's own path
+        // must not count. Its path within the project still tells this project from others that use it.
+        let within_project = chosen.and_then(|_| root.strip_prefix(&project).ok());
+        let directory = within_project.map_or_else(|| directory_by_path.clone(), |path| filed_by("checkout", path));
+        Ok(Self { root, directory, directory_by_path, project, key_from_env })
     }
 
     /// The names of the recorded runs, the oldest first.
     pub fn runs(&self) -> Result<Vec<String>> {
-        let entries = match std::fs::read_dir(&self.directory) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(|cause| file_error("read", &self.directory, &cause))?,
-        };
-        let journals = entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|found| found == EXTENSION));
-        Ok(journals.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).sorted().collect())
+        let paths = [list(&self.directory)?, list(&self.directory_by_path)?].concat();
+        let journals = paths.iter().filter(|path| path.extension().is_some_and(|found| found == EXTENSION));
+        Ok(journals.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).sorted().dedup().collect())
+    }
+
+    /// The store that holds the run with exactly this name, whichever directory the run was started in.
+    pub(super) fn of_run(&self, run: &str) -> Result<Option<Self>> {
+        let store = |directory: PathBuf| Self { directory_by_path: directory.clone(), directory, ..self.clone() };
+        let mut stores = list(&self.root.join(PROJECTS))?.into_iter().map(store);
+        Ok(stores.find(|store| store.runs().is_ok_and(|runs| runs.iter().any(|name| name == run))))
     }
 
     pub(super) fn path(&self, run: &str) -> PathBuf {
-        self.directory.join(format!("{run}.{EXTENSION}"))
+        let [path, by_path] =
+            [&self.directory, &self.directory_by_path].map(|directory| directory.join(format!("{run}.{EXTENSION}")));
+        if by_path.exists() { by_path } else { path }
     }
 
     /// Creates a new journal file, which stays locked for as long as it is open.
@@ -120,6 +142,15 @@ impl JournalStore {
 
 const STATE_DIR_HINT: &str =
     "`--state-dir` names another directory for the journal, and `--no-journal` does without one";
+
+/// What a directory holds. One that does not exist holds nothing.
+fn list(directory: &Path) -> Result<Vec<PathBuf>> {
+    match std::fs::read_dir(directory) {
+        Ok(entries) => Ok(entries.flatten().map(|entry| entry.path()).collect()),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(cause) => Err(file_error("read", directory, &cause)),
+    }
+}
 
 pub(super) fn file_error(verb: &str, path: &Path, cause: &dyn std::fmt::Display) -> Error {
     Error::new(format!("cannot {verb} `{}`: {cause}", path.display()))

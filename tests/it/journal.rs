@@ -48,6 +48,36 @@ fn earlier_contents_are_private_and_need_their_key() {
 }
 
 #[test]
+fn an_empty_key_is_an_error_and_makes_no_key_file() {
+    let project = Project::with_tasks(WRITE).env("RUNBOOK_STATE_KEY", "");
+    project.run("apply play.yml -e text=new").exits(1).says("`RUNBOOK_STATE_KEY` is set, but empty");
+    assert!(!project.path().join("motd").exists() && !project.path().join(".local").exists());
+}
+
+#[test]
+fn a_state_directory_in_the_project_moves_with_it_and_any_other_run_is_found_by_its_whole_name() {
+    let host = Project::new(&[]);
+    let tasks = format!("- copy: {{content: \"{{{{ text }}}}\", dest: {}/motd}}", host.path().display());
+    let (first, second) = (Project::with_tasks(&tasks), Project::with_tasks(&tasks));
+    // The default state directory files a journal by the project's path, as every state directory once did.
+    let state = ".local/state/runbook";
+    first.run("apply play.yml -e text=one").exits(0);
+    let by_path = journals(&first)[0].file_stem().unwrap().to_string_lossy().into_owned();
+    first.run(&format!("apply play.yml -e text=two --state-dir {state}")).exits(0);
+    first.run(&format!("history --state-dir {state}")).exits(0).says(&by_path);
+    let from_outside = format!("rollback --state-dir {}/{state}", first.path().display());
+    second.run(&from_outside).exits(1).says("no run from this directory");
+
+    std::fs::rename(first.path().join(".local"), second.path().join(".local")).unwrap();
+    let rollback = format!("rollback --state-dir {state}");
+    second.run(&rollback).exits(0);
+    assert_eq!(read(&host, "motd"), "one");
+    second.run(&format!("{rollback} {}", &by_path[1..])).exits(1).says("there is no run");
+    second.run(&format!("{rollback} {by_path}")).exits(0);
+    assert!(!host.path().join("motd").exists());
+}
+
+#[test]
 fn a_torn_last_entry_loses_nothing_before_it() {
     let project = Project::with_tasks(WRITE);
     project.run("apply play.yml -e text=new").exits(0);
