@@ -41,7 +41,8 @@ lint: ## rustfmt, clippy, shellcheck, actionlint, ruff and mypy
 	rustfmt --check --edition 2024 fuzz/src/main.rs
 	cargo clippy --locked --all-targets -- --deny warnings
 	"$(tools)/shellcheck/bin/shellcheck" $(scripts)
-	PATH="$(abspath $(tools))/shellcheck/bin:$$PATH" actionlint docs/ci/github.yml
+	@# actionlint 1.7 is older than GitHub's `concurrency.queue`.
+	PATH="$(abspath $(tools))/shellcheck/bin:$$PATH" actionlint -ignore 'unexpected key "queue"' docs/ci/github.yml
 	"$(tools)/lint/bin/ruff" format --check
 	"$(tools)/lint/bin/ruff" check
 	"$(tools)/lint/bin/mypy"

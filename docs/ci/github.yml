@@ -1,24 +1,29 @@
-# Save as .github/workflows/deploy.yml. The runner must have `runbook` on PATH and reach the targets.
-# Secrets: VAULT_PASSWORD, and RUNBOOK_STATE_KEY from `openssl rand -hex 32`.
+# Save as .github/workflows/deploy.yml. The runner must have `runbook` and `gh` on PATH, and reach the targets.
+# Secrets: RUNBOOK_STATE_KEY from `openssl rand -hex 32`, and VAULT_PASSWORD if the project has a vault.
+# Make `plan` a required check. To undo a deployment, run this workflow by hand with that deployment's run ID.
 name: deploy
 
 on:
   pull_request:
+    branches: [main]
   push:
     branches: [main]
   schedule:
     - cron: "17 3 * * *"
+  workflow_dispatch:
+    inputs:
+      deployment:
+        description: The deployment to roll back, as the number after /actions/runs/ in its address
+        required: true
 
 permissions:
   contents: read
 
 env:
   SITE: playbooks/site.yml
-  ANSIBLE_INVENTORY: inventories/prod
-  ANSIBLE_VAULT_PASSWORD_FILE: .vault-password
+  INVENTORY: inventories/prod
   RUNBOOK_STATE_DIR: .runbook-state
   VAULT_PASSWORD: ${{ secrets.VAULT_PASSWORD }}
-  GH_TOKEN: ${{ github.token }}
 
 jobs:
   plan:
@@ -30,59 +35,98 @@ jobs:
       pull-requests: write
     steps:
       - uses: actions/checkout@v4
-      - run: umask 077 && printenv VAULT_PASSWORD > .vault-password
-      - run: runbook plan "$SITE" --out approved.plan --report markdown=plan.md
+      # The script prints the password from the environment, so the password is never written to the disk.
+      - &vault
+        name: Offer the vault password
+        if: env.VAULT_PASSWORD != ''
+        run: |
+          script=$RUNNER_TEMP/vault-password.sh
+          printf '#!/bin/sh\nexec printenv VAULT_PASSWORD\n' > "$script"
+          chmod +x "$script"
+          echo "ANSIBLE_VAULT_PASSWORD_FILE=$script" >> "$GITHUB_ENV"
+      - run: runbook plan "$SITE" -i "$INVENTORY" --out approved.plan --report markdown=plan.md
       - if: ${{ !cancelled() }}
-        run: gh pr comment "${{ github.event.number }}" --body-file plan.md
+        run: gh pr comment "$NUMBER" --body-file plan.md
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.number }}
       - uses: actions/upload-artifact@v4
-        with: {name: plan, path: approved.plan}
+        with: {name: plan, path: approved.plan, overwrite: true}
 
   apply:
     if: github.event_name == 'push'
     runs-on: self-hosted
-    concurrency: production
+    # Without `queue`, only one job waits, and the next merge cancels it.
+    concurrency: &production
+      group: production
+      queue: max
     permissions:
       actions: read
       contents: read
       pull-requests: read
-    env:
-      RUNBOOK_STATE_KEY: ${{ secrets.RUNBOOK_STATE_KEY }}
     steps:
       - uses: actions/checkout@v4
-      - run: umask 077 && printenv VAULT_PASSWORD > .vault-password
+      - *vault
       - name: Fetch the plan that was reviewed
         run: |
-          head=$(gh api "repos/$GITHUB_REPOSITORY/commits/$GITHUB_SHA/pulls" --jq '.[0].head.sha')
-          run=$(gh run list --workflow deploy --commit "$head" --event pull_request --status success \
-            --json databaseId --jq '.[0].databaseId')
-          gh run download "$run" --name plan
-      - uses: actions/cache/restore@v4
-        with:
-          path: .runbook-state
-          key: journal-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: journal-
+          refuse() {
+            echo "::error::$1, so nothing was deployed. The plan of the next pull request will hold these changes."
+            exit 1
+          }
+          # This finds the pull request after a merge, a squash or a rebase.
+          head=$(gh api "repos/$GITHUB_REPOSITORY/commits/$GITHUB_SHA/pulls" \
+            --jq 'map(select(.merged_at and .base.ref == env.GITHUB_REF_NAME))[0].head.sha // empty')
+          [ -n "$head" ] || refuse "No pull request brought this commit"
+          run=$(gh run list --workflow "$GITHUB_WORKFLOW" --commit "$head" --event pull_request --limit 1 \
+            --json databaseId,conclusion --jq '.[] | select(.conclusion == "success").databaseId')
+          [ -n "$run" ] || refuse "The last push to the pull request has no plan"
+          gh run download "$run" --name plan || refuse "The plan cannot be downloaded"
+        env:
+          GH_TOKEN: ${{ github.token }}
       - run: >-
-          runbook apply "$SITE" --plan approved.plan --rollback-on-failure
+          runbook apply "$SITE" -i "$INVENTORY" --plan approved.plan --rollback-on-failure
           --report markdown="$GITHUB_STEP_SUMMARY" --report html=report.html
-      - if: always()
-        uses: actions/cache/save@v4
-        with:
-          path: .runbook-state
-          key: journal-${{ github.run_id }}-${{ github.run_attempt }}
-      # A cache is dropped after a week without use. This copy stays.
+        env:
+          RUNBOOK_STATE_KEY: ${{ secrets.RUNBOOK_STATE_KEY }}
+      # The journal is an artifact, because a cache is dropped after a week without use, or sooner for lack of room.
       - if: always()
         uses: actions/upload-artifact@v4
         with:
-          name: journal
-          path: |
-            .runbook-state
-            report.html
+          name: journal-${{ github.run_attempt }}
+          path: .runbook-state
           include-hidden-files: true
+          if-no-files-found: ignore
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with: {name: report, path: report.html, overwrite: true, if-no-files-found: ignore}
+
+  rollback:
+    if: github.event_name == 'workflow_dispatch'
+    runs-on: self-hosted
+    concurrency: *production
+    permissions:
+      actions: read
+      contents: read
+    steps:
+      - uses: actions/checkout@v4
+      - *vault
+      - uses: actions/download-artifact@v4
+        with:
+          run-id: ${{ inputs.deployment }}
+          github-token: ${{ github.token }}
+          pattern: journal-*
+          merge-multiple: true
+          path: .runbook-state
+      - run: runbook rollback
+        env:
+          RUNBOOK_STATE_KEY: ${{ secrets.RUNBOOK_STATE_KEY }}
 
   drift:
     if: github.event_name == 'schedule'
     runs-on: self-hosted
+    # A deployment that is under way would look like drift.
+    concurrency: *production
     steps:
       - uses: actions/checkout@v4
-      - run: umask 077 && printenv VAULT_PASSWORD > .vault-password
-      - run: runbook plan "$SITE" --exit-code --report markdown="$GITHUB_STEP_SUMMARY"
+      - *vault
+      - run: runbook plan "$SITE" -i "$INVENTORY" --exit-code --report markdown="$GITHUB_STEP_SUMMARY"
