@@ -43,8 +43,8 @@ impl JournalStore {
         let root = chosen.map(|path| controller.absolute(path)).or_else(default_root);
         let root =
             root.ok_or_else(|| Error::new("there is no home directory to keep the journal in").hint(STATE_DIR_HINT))?;
-        // CI gives a secret that is not set as empty text. Taking that for no key would put a key file beside the journals
-        // that the job uploads.
+        // CI gives a secret that is not set as empty text. Taking that for no key would put a key file beside the
+        // journals that the job uploads.
         let key_from_env = controller.environment.get(KEY_VARIABLE).inspect(|key| controller.secrets.add(key)).cloned();
         if key_from_env.as_ref().is_some_and(String::is_empty) {
             return Err(Error::new(format!("`{KEY_VARIABLE}` is set, but empty")).hint(

@@ -212,8 +212,8 @@ impl DeviceConfig {
         self.write_lines(|_, line| self.platform.grammar.hide_secrets(line))
     }
 
-    /// Like [`Self::display`], for the old side of a diff. A line whose secret differs in `after` is marked, because the
-    /// two lines would otherwise look the same and drop out of the diff.
+    /// Like [`Self::display`], for the old side of a diff. A line whose secret differs in `after` is marked, because
+    /// the two lines would otherwise look the same and drop out of the diff.
     pub fn display_before(&self, after: &Self) -> String {
         let grammar = &self.platform.grammar;
         let place = |parents: &[&str], line: &str| {
