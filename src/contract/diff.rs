@@ -29,19 +29,26 @@ impl Diff {
             lines.iter().map(|line| secrets.hide(line).into_owned()).collect()
         };
         let commands = self.commands.iter().map(|command| mask(command).concat()).collect();
-        let (old, new) = (mask(&self.before), mask(&self.after));
+        let old: Vec<_> = mask(&self.before).iter().map(|line| secrets.hide_short(line).into_owned()).collect();
+        let new = mask(&self.after);
         if old.concat() == self.before && new.concat() == self.after {
             return Self { commands, ..self.clone() };
         }
         let [real_old, real_new] =
             [&self.before, &self.after].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-        let mut masked = Self { commands, after: new.concat(), ..Self::default() };
+        let mut masked = Self { commands, ..Self::default() };
         for operation in capture_diff_slices(Algorithm::Myers, &real_old, &real_new) {
             if let DiffOp::Equal { .. } = operation {
-                masked.before.extend(new[operation.new_range()].iter().map(String::as_str));
+                // A form that spans lines may cover an unchanged line on one side only.
+                let pairs = old[operation.old_range()].iter().zip(&new[operation.new_range()]);
+                let unchanged: String =
+                    pairs.map(|(old, new)| if old.contains(Secrets::MASK) { old.as_str() } else { new }).collect();
+                masked.before += &unchanged;
+                masked.after += &unchanged;
                 continue;
             }
             let added = &new[operation.new_range()];
+            masked.after.extend(added.iter().map(String::as_str));
             let prefixes: HashSet<_> =
                 added.iter().filter_map(|line| Some(line.split_once(Secrets::MASK)?.0)).collect();
             let lengths: BTreeSet<_> = prefixes.iter().map(|prefix| prefix.len()).collect();
@@ -95,6 +102,15 @@ impl Diff {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_short_secret_of_the_run_is_hidden_in_what_was_there_before() {
+        let secrets = Secrets::default();
+        secrets.add("4711");
+        let [before, after] = ["pin 4711\nold 4711\n", "pin 4711\nport 4711\n"].map(String::from);
+        let masked = Diff { before, after, commands: Vec::new() }.masked(&secrets);
+        assert_eq!([masked.before, masked.after], ["pin ********\nold ********\n", "pin ********\nport 4711\n"]);
+    }
 
     #[test]
     fn the_password_that_a_secret_replaces_is_hidden_too() {

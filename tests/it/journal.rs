@@ -131,6 +131,72 @@ fn a_saved_plan_binds_what_its_diffs_hide() {
 }
 
 #[test]
+fn a_plan_file_has_a_size_limit() {
+    Project::with_tasks("[]").run("apply play.yml --plan /dev/zero").exits(1).says("limit of 256 MiB");
+}
+
+#[test]
+fn a_plan_of_a_project_with_a_vault_needs_its_password() {
+    let project = Project::with_tasks("- copy: {content: '{{ pin }}', dest: pin}");
+    project.write("vault.yml", "pin: 4711");
+    project.write("password", "lab");
+    project.run("vault encrypt vault.yml --vault-password-file password").exits(0);
+    project.run("plan play.yml -e @vault.yml --vault-password-file password --out saved").exits(0);
+    project.run("apply play.yml -e {\"pin\":4711} --plan saved").exits(1).says("vault password that this run lacks");
+    project.run("apply play.yml -e @vault.yml --vault-password-file password --plan saved").exits(0);
+}
+
+#[test]
+fn a_refused_plan_has_not_run_an_edited_lookup_or_probe() {
+    let tasks = "- {command: touch reviewed, check_mode: false}\n- debug: msg={{ lookup('pipe', 'touch reviewed') }}";
+    let project = Project::with_tasks(tasks);
+    project.run("plan play.yml --out saved").exits(0);
+    project.write("play.yml", read(&project, "play.yml").replace("reviewed", "edited"));
+    project.run("apply play.yml --plan saved").exits(1).says("no longer holds");
+    assert!(!project.path().join("edited").exists());
+}
+
+#[test]
+fn a_plan_holds_with_the_time_a_new_password_and_other_line_numbers() {
+    let project = Project::with_tasks(
+        "- copy: {content: \"{{ now() }} {{ 9999 | random }} {{ text }}\", dest: stamp}
+- copy: {content: \"{{ lookup('password', 'new/password') }}\", dest: copy}",
+    );
+    project.run("plan play.yml -e text=a --out saved").exits(0);
+    project.write("play.yml", format!("# Another change was merged first.\n{}", read(&project, "play.yml")));
+    project.run("apply play.yml -e text=b --plan saved").exits(1).says("no longer holds");
+    project.run("apply play.yml -e text=a --plan saved").exits(0);
+    assert_eq!(read(&project, "copy"), read(&project, "new/password").trim());
+}
+
+#[test]
+fn a_run_that_skips_a_planned_change_fails() {
+    let project = Project::with_tasks(
+        "- {command: cat state, check_mode: false, changed_when: false, register: state}
+- {copy: {content: x, dest: out}, when: state.stdout == 'old'}",
+    );
+    project.write("state", "old");
+    project.run("plan play.yml --out saved").exits(0);
+    project.write("state", "new");
+    project.run("apply play.yml --plan saved").exits(1).says("left out the planned changes of `copy`");
+}
+
+#[test]
+fn a_plan_finds_a_dependence_through_a_variable_a_lookup_and_another_host() {
+    let project = Project::with_tasks(
+        "- {command: echo 7, register: asked}
+- {copy: {content: '{{ indirect }}', dest: a}, vars: {indirect: '{{ asked.stdout }}'}}
+- {copy: {content: \"{{ lookup('vars', 'as' ~ 'ked').stdout }}\", dest: b}}
+- {copy: {content: '{{ hostvars.localhost.asked.stdout }}', dest: c}}
+- {copy: {content: asked, dest: known}}",
+    );
+    project.run("plan play.yml --out saved --report json=report").exits(0);
+    assert_eq!(read(&project, "report").matches(r#""kind": "depends""#).count(), 3);
+    project.run("apply play.yml --plan saved").exits(0);
+    assert_eq!(["a", "b", "c"].map(|name| read(&project, name)), ["7"; 3]);
+}
+
+#[test]
 fn a_plan_reads_the_files_that_earlier_tasks_would_write_and_does_not_pause() {
     let project = Project::with_tasks(
         "- copy: {content: 'fruit: plum', dest: made.yml}
@@ -155,8 +221,9 @@ fn a_plan_reads_the_files_that_earlier_tasks_would_write_and_does_not_pause() {
 fn what_the_first_release_stored_still_opens() {
     let project = Project::with_tasks("- command: echo {{ text }}").env("RUNBOOK_STATE_KEY", STATE_KEY);
     project.write("saved", include_str!("fixtures/format-1.plan"));
-    project.run("apply play.yml -e text=other --plan saved").exits(1).says("NO LONGER PENDING").says("echo stored");
-    project.run("apply play.yml -e text=stored --plan saved").exits(0);
+    project.run("show saved").exits(0).says("echo stored");
+    project.run("apply play.yml -e text=stored --plan saved").exits(1).says("format 1").says("plan again");
+    project.run("apply play.yml -e text=stored").exits(0);
     let journal = journals(&project).remove(0);
     std::fs::remove_file(&journal).unwrap();
     let fixture = include_str!("fixtures/format-1.journal");

@@ -39,7 +39,7 @@ STEPS = [
     "@ | list | join('x')",
     "@ | list | map('upper') | join",
     "@ | center(40) | trim",
-    "@ | password_hash('sha512', 'pepperpepper') | regex_replace('^.*[$]', '')",
+    "@ | password_hash('sha512', 'pepperpepper', rounds=1000) | regex_replace('^.*[$]', '')",
     "@[1:] ~ @[0]",
     "@ * 2",
     "@.swapcase()",

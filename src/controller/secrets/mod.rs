@@ -17,6 +17,8 @@ pub(crate) use self::forms::hide_recognizable_secrets;
 use self::search::{MIN_SECRET_LENGTH, PatternSet};
 use crate::value::{Value, json, replace_ranges};
 
+/// Anything shorter is hidden only by the task that uses it.
+const MIN_SHORT_LENGTH: usize = 4;
 /// The characters that are percent-encoded when a secret is part of a URL.
 const ENCODED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~').remove(b'/');
 
@@ -29,6 +31,8 @@ pub struct Secrets {
     /// For a task, the set of its run. For an item of a loop, the set of its task.
     outer: Option<Arc<Secrets>>,
     patterns: RwLock<PatternSet>,
+    /// In the set of a run, its short secrets. They are hidden only in what was on a target before a change.
+    short_patterns: RwLock<PatternSet>,
     host_names: RwLock<HashSet<Box<str>>>,
 }
 
@@ -60,6 +64,10 @@ impl Secrets {
         if !self.patterns.write().mark_as_added(trimmed) {
             return;
         }
+        let is_flag = ["true", "false"].iter().any(|flag| flag.eq_ignore_ascii_case(trimmed));
+        if is_run && (MIN_SHORT_LENGTH..MIN_SECRET_LENGTH).contains(&trimmed.len()) && !is_flag {
+            self.short_patterns.write().add(trimmed);
+        }
         // A diff shows a secret of several lines one line at a time.
         let lines = trimmed.lines().map(str::trim).filter(|line| line.contains(char::is_alphanumeric));
         let is_long = |text: &str| text.len() >= MIN_SECRET_LENGTH;
@@ -85,10 +93,11 @@ impl Secrets {
         self.add(phrases.next().unwrap_or(secret));
     }
 
-    /// Adds every piece of text in a value as a secret, except for the keys of maps.
+    /// Adds every piece of text and every whole number in a value as a secret, except for the keys of maps.
     pub fn add_all(&self, value: &Value) {
         match value {
             Value::Text(text) => self.add(text),
+            Value::Int(number) => self.add(&number.to_string()),
             Value::List(items) => items.iter().for_each(|item| self.add_all(item)),
             Value::Map(map) => map.values().for_each(|item| self.add_all(item)),
             _ => {}
@@ -122,6 +131,13 @@ impl Secrets {
     /// Replaces each known secret in `text` with [`Self::MASK`].
     pub fn hide<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let found = self.find(text);
+        if found.is_empty() { text.into() } else { replace_ranges(text, &found, Self::MASK).into() }
+    }
+
+    /// Replaces each short secret of the whole run. This is for text that was on a target before, where another task or
+    /// an earlier run may have put one.
+    pub fn hide_short<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let found = merge(self.run().short_patterns.read().find(text));
         if found.is_empty() { text.into() } else { replace_ranges(text, &found, Self::MASK).into() }
     }
 }

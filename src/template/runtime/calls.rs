@@ -220,10 +220,12 @@ fn run_filter(filter: &PluginFunction<Value>, input: Value, call: &PluginCall) -
     if !secrets.is_active() {
         return result;
     }
+    // Hardly anything public comes of a secret alone, and hashing it again would be slow.
+    let is_partly_public = input.as_text().is_none_or(|text| !text.is_secret());
     let inputs: Vec<_> = [input].into_iter().chain(call.named.values().chain(&call.varargs).cloned()).collect();
     secrets.derive(&inputs, result, |inputs| {
         let mut inputs = inputs.into_iter();
-        let input = inputs.next()?;
+        let input = inputs.next().filter(|_| is_partly_public)?;
         let named = call.named.keys().zip(inputs.by_ref()).collect();
         (filter.run)(&input, &PluginCall { named, varargs: inputs.collect(), ..*call }).ok()
     })

@@ -39,7 +39,9 @@ impl TaskSecrets {
             return Ok(result);
         }
         // With nothing public to compare, a match with the placeholder's result would be a coincidence.
-        let is_all_secret = inputs.len() == 1 && public.is_empty() && inputs[0].as_text().is_none_or(Text::is_secret);
+        let is_all_secret = inputs.len() == 1
+            && public.is_empty()
+            && inputs[0].as_text().is_none_or(|text| self.marked(text).is_secret());
         let repeated = (!is_all_secret)
             .then(|| repeat(inputs.iter().map(|input| self.with_placeholders(input)).collect()))
             .flatten();
@@ -82,7 +84,12 @@ impl TaskSecrets {
             operation(&inputs.into_iter().map(JinjaValue::from).collect::<Vec<_>>()).ok()?.to_value().ok()
         };
         match self.derive(&plain, plain_result, repeat) {
-            Ok(marked) if self.has_secret(&marked) => Ok(result?.with_marks_of(marked)),
+            Ok(marked) if self.has_secret(&marked) => {
+                if let Ok(JinjaValue::Scalar(Value::Bytes(bytes))) = &result {
+                    self.add_bytes(bytes);
+                }
+                Ok(result?.with_marks_of(marked))
+            }
             _ => result,
         }
     }
@@ -90,7 +97,7 @@ impl TaskSecrets {
     /// The value as a template prints it, with its secret parts marked.
     pub(in crate::template) fn to_text(&self, value: &Value) -> Text {
         match value {
-            Value::Text(text) => text.clone(),
+            Value::Text(text) => self.marked(text),
             _ if !self.is_active() || !self.has_secret(value) => value.to_string().into(),
             _ => mark_differences(&value.to_string().into(), &self.with_placeholders(value).to_string()),
         }
@@ -99,7 +106,7 @@ impl TaskSecrets {
     fn with_placeholders(&self, value: &Value) -> Value {
         let mut replace = |scalar: &Value| match scalar {
             _ if !self.is_secret_scalar(scalar) => None,
-            Value::Text(text) => Some(replace_ranges(text, &text.secret_parts(), PLACEHOLDER).into()),
+            Value::Text(text) => Some(replace_ranges(text, &self.marked(text).secret_parts(), PLACEHOLDER).into()),
             _ => Some(PLACEHOLDER.into()),
         };
         value.replace_scalars(&mut replace).unwrap_or_else(|| value.clone())

@@ -70,13 +70,20 @@ impl TaskSecrets {
     }
 
     fn is_secret_scalar(&self, scalar: &Value) -> bool {
-        match scalar {
-            Value::Text(text) => text.has_secret(),
-            _ => {
-                self.scalars.read().contains(scalar)
-                    || self.outer.as_ref().is_some_and(|outer| outer.is_secret_scalar(scalar))
-            }
-        }
+        scalar.as_text().is_some_and(Text::has_secret)
+            || self.scalars.read().contains(scalar)
+            || self.outer.as_ref().is_some_and(|outer| outer.is_secret_scalar(scalar))
+    }
+
+    /// Marks binary data as secret. A filter gets it as text if it is UTF-8, so that form is remembered too.
+    fn add_bytes(&self, bytes: &Arc<[u8]>) {
+        self.scalars.write().extend([Value::Bytes(bytes.clone()), Value::from_bytes(bytes.to_vec())]);
+    }
+
+    /// The text with its secret parts marked.
+    fn marked(&self, text: &Text) -> Text {
+        let is_unmarked_secret = !text.has_secret() && self.is_active() && self.is_secret_scalar(&text.into());
+        if is_unmarked_secret { text.clone().into_secret() } else { text.clone() }
     }
 
     pub fn has_secret(&self, value: &Value) -> bool {
@@ -89,7 +96,7 @@ impl TaskSecrets {
     pub fn hide_in_output(&self, value: &Value) {
         value.for_each_scalar(&mut |scalar| match scalar {
             _ if !self.is_secret_scalar(scalar) => {}
-            Value::Text(text) => self.hide_parts(text),
+            Value::Text(text) => self.hide_parts(&self.marked(text)),
             Value::Bytes(bytes) => self.hidden.add(&String::from_utf8_lossy(bytes)),
             // Python and JSON spell a boolean and a date differently.
             other => [other.to_string(), other.to_json_key()].iter().for_each(|text| self.hidden.add(text)),
