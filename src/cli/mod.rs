@@ -19,6 +19,7 @@ mod record_flags;
 mod rollback;
 mod run;
 mod setup;
+mod show;
 mod signals;
 mod status;
 mod streams;
@@ -53,6 +54,8 @@ struct Cli {
 enum Command {
     /// Show what playbooks would change, and change nothing
     Plan(Box<plan::PlanCommand>),
+    /// Print a saved plan
+    Show(show::ShowCommand),
     /// Run playbooks
     Apply(Box<apply::ApplyCommand>),
     /// Roll back a run's changes
@@ -121,6 +124,7 @@ impl Command {
     async fn run(self) -> Exit {
         match self {
             Self::Plan(plan) => plan.run().await.unwrap_or_else(fail_to_start),
+            Self::Show(show) => show.run(),
             Self::Apply(apply) => apply.run().await.unwrap_or_else(fail_to_start),
             Self::Rollback(rollback) => rollback.run().await,
             Self::Status(status) => status.run().await.unwrap_or_else(fail_to_start),

@@ -13,6 +13,7 @@ use super::streams::FileOrStdio;
 use crate::contract::{Bindings, ChangeGate, PlanBinder, RunMode};
 use crate::engine::EngineOptions;
 use crate::journal::SavedPlan;
+use crate::report::plan::Incomplete;
 use crate::report::{self, ResultFilter};
 use crate::value::Result;
 
@@ -37,12 +38,22 @@ pub(super) struct PlanCommand {
 impl PlanCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.play.set_up()?;
-        let filter = if self.play.project.verbose > 0 { ResultFilter::All } else { ResultFilter::Failures };
+        let is_verbose = self.play.project.verbose > 0;
+        let filter = if is_verbose { ResultFilter::All } else { ResultFilter::Failures };
         let binder = self.out.as_ref().map(|_| PlanBinder::new(self.play.project_directory(&setup.controller), None));
         let (mut run_result, bindings) = self.play.plan(&setup, RunMode::Plan, binder, filter, &mut signals).await;
-        if run_result.report.errors.is_empty() && run_result.exit != Exit::Interrupted {
-            report::plan::print(&setup.console, &run_result.report);
-        }
+        let incomplete = match run_result.exit {
+            Exit::Success => None,
+            Exit::Interrupted => Some(Incomplete::Interrupted),
+            Exit::HostFailed | Exit::UnreachableOrUnparsable if run_result.report.errors.is_empty() => {
+                Some(Incomplete::HostsFailed(&run_result.report))
+            }
+            _ => Some(Incomplete::Error),
+        };
+        // What a run found before it was ended is no plan, and would only bury the error.
+        let has_ended_early = matches!(incomplete, Some(Incomplete::Error | Incomplete::Interrupted));
+        let changes = if has_ended_early { Vec::new() } else { run_result.report.planned_changes() };
+        report::plan::print(&setup.console, &changes, is_verbose, incomplete);
         if let Some(file) = self.out.filter(|_| run_result.exit == Exit::Success) {
             let text = SavedPlan::new(&run_result.report, bindings, &setup.controller.keyring).to_json();
             if let Err(error) = text.and_then(|text| FileOrStdio::from(file).write_public(text.as_bytes())) {

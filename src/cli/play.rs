@@ -15,6 +15,7 @@ use crate::engine::{Engine, EngineOptions, Reporter, Shard};
 use crate::journal::RunInvocation;
 use crate::journal::run_report::{RunReport, RunReportBuilder};
 use crate::playbook::Playbook;
+use crate::report::plan::PlanResults;
 use crate::report::{DefaultReporter, LiveView, ResultFilter};
 use crate::value::{Error, Result, Value};
 
@@ -146,9 +147,14 @@ impl PlayFlags {
             "apply"
         };
         let report_builder = Arc::new(RunReportBuilder::new(controller.clone(), command));
-        let live = console.is_live().then(Arc::<LiveView>::default);
-        let mut reporters: Vec<Arc<dyn Reporter>> =
-            vec![Arc::new(DefaultReporter::new(console.clone(), &controller.config, filter))];
+        let live = (console.is_live() || options.mode.is_plan()).then(Arc::<LiveView>::default);
+        let printer = DefaultReporter::new(console.clone(), &controller.config, filter);
+        let mut plan_results = None;
+        let mut reporters: Vec<Arc<dyn Reporter>> = vec![if options.mode.is_plan() {
+            plan_results.insert(Arc::new(PlanResults::new(console.clone(), printer, filter))).clone()
+        } else {
+            Arc::new(printer)
+        }];
         reporters.extend(collects_report.then(|| report_builder.clone() as _));
         reporters.extend(live.clone().map(|live| live as _));
         let (result, staged) = match self.load(setup, options, Arc::new(reporters), live.clone()) {
@@ -164,6 +170,9 @@ impl PlayFlags {
             }
             Err(errors) => (Err(errors), None),
         };
+        if let Some(plan_results) = plan_results {
+            plan_results.print_repeats();
+        }
         controller.pending_files.clear();
         let mut run_result = RunResult {
             exit: *result.as_ref().unwrap_or(&Exit::Error),

@@ -25,6 +25,7 @@ impl Terminal for ConsoleTerminal {
     }
 
     fn prompt(&self, prompt: &str, echo: bool) -> Result<Option<String>> {
+        let _silence = self.live.as_ref().map(|live| live.silence());
         std::io::stdin().is_terminal().then(|| self.console.while_prompting(|| read_line(prompt, echo))).transpose()
     }
 }

@@ -171,7 +171,9 @@ impl DefaultReporter {
             (_, Some(label)) => format!(" => (item={label})"),
             (_, None) => String::new(),
         };
-        let details = self.render_details(result).map(|details| format!(" => {details}")).unwrap_or_default();
+        // In a plan, the explanation of a failure may leave no field to print.
+        let details = self.render_details(result).filter(|json| self.filter != ResultFilter::Failures || json != "{}");
+        let details = details.map(|details| format!(" => {details}")).unwrap_or_default();
         let text = self.console.sanitize(&format!("{word}: [{host}]{after_host}")) + &details;
         self.console.print_verbatim(&self.console.paint(&text, colour));
     }

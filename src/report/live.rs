@@ -1,24 +1,32 @@
 //! The live view at the bottom of a terminal: the play's progress, what each host is doing, and what has failed.
+//! Without a terminal, a long plan reports the same on standard error, one line at a time.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use anstyle::AnsiColor;
 use indexmap::IndexMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Console;
 use crate::engine::{Event, Reporter, TaskStatus};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+/// A plan that ends within this time reports no progress.
+const FIRST_LINE_DELAY: Duration = Duration::from_secs(5);
+const LINE_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_HOSTS: usize = 6;
 const MAX_FAILURES: usize = 3;
 const BAR_WIDTH: usize = 12;
 
 /// The reporter that keeps the live view's content.
 #[derive(Default)]
-pub(crate) struct LiveView(Mutex<LiveProgress>);
+pub(crate) struct LiveView {
+    progress: Mutex<LiveProgress>,
+    /// Each open prompt holds this for reading.
+    prompts: RwLock<()>,
+}
 
 #[derive(Default)]
 struct LiveProgress {
@@ -38,14 +46,40 @@ struct RunningTask {
     since: Instant,
 }
 
-/// The live view stays on the screen until this guard is dropped.
-pub(crate) struct LiveViewGuard {
-    console: Console,
-    _redrawing: AbortOnDropHandle<()>,
+/// Progress is shown until this guard is dropped.
+pub(crate) enum LiveViewGuard {
+    Footer { console: Console, _redrawing: AbortOnDropHandle<()> },
+    Lines { _stop: mpsc::Sender<()> },
 }
 
 impl LiveView {
     pub(crate) fn show(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
+        if console.is_live() { self.draw_footer(console) } else { self.print_lines(console) }
+    }
+
+    /// Holds back the lines of progress, so that none lands in the middle of a prompt.
+    pub(crate) fn silence(&self) -> RwLockReadGuard<'_, ()> {
+        self.prompts.read()
+    }
+
+    fn print_lines(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
+        let (live, console, started) = (self.clone(), console.clone(), Instant::now());
+        let (stop, stopped) = mpsc::channel();
+        // This is a thread, because slow lookups may block all the workers of the runtime. A plan can do without it.
+        _ = std::thread::Builder::new().spawn(move || {
+            let mut delay = FIRST_LINE_DELAY;
+            while stopped.recv_timeout(delay) == Err(mpsc::RecvTimeoutError::Timeout) {
+                delay = LINE_INTERVAL;
+                if let Some(_no_prompt) = live.prompts.try_write() {
+                    let line = live.progress.lock().summary(started.elapsed());
+                    console.print_stderr(&line);
+                }
+            }
+        });
+        LiveViewGuard::Lines { _stop: stop }
+    }
+
+    fn draw_footer(self: &Arc<Self>, console: &Console) -> LiveViewGuard {
         let live = self.clone();
         let screen = console.clone();
         let started = Instant::now();
@@ -53,17 +87,17 @@ impl LiveView {
             loop {
                 tokio::time::sleep(REDRAW_INTERVAL).await;
                 let (columns, rows) = screen_size();
-                let mut lines = live.0.lock().lines(&screen, started.elapsed(), columns);
+                let mut lines = live.progress.lock().lines(&screen, started.elapsed(), columns);
                 lines.truncate(usize::saturating_sub(rows, 1));
                 screen.set_footer(lines);
             }
         });
         console.open_footer();
-        LiveViewGuard { console: console.clone(), _redrawing: AbortOnDropHandle::new(redrawing) }
+        LiveViewGuard::Footer { console: console.clone(), _redrawing: AbortOnDropHandle::new(redrawing) }
     }
 
     pub(crate) fn set_activity(&self, host: &str, activity: String) {
-        if let Some(running) = self.0.lock().running.get_mut(host) {
+        if let Some(running) = self.progress.lock().running.get_mut(host) {
             running.activity = Some(activity);
         }
     }
@@ -71,13 +105,15 @@ impl LiveView {
 
 impl Drop for LiveViewGuard {
     fn drop(&mut self) {
-        self.console.close_footer();
+        if let Self::Footer { console, .. } = self {
+            console.close_footer();
+        }
     }
 }
 
 impl Reporter for LiveView {
     fn report(&self, event: Event) {
-        let progress = &mut *self.0.lock();
+        let progress = &mut *self.progress.lock();
         match event {
             Event::PlayStarted { name } => progress.play = name.into(),
             Event::HostStarted { task_info, host } => {
@@ -115,7 +151,31 @@ impl Reporter for LiveView {
     }
 }
 
+impl RunningTask {
+    fn describe(&self) -> String {
+        match &self.activity {
+            Some(activity) => format!("{activity}  ({})", self.task),
+            None => self.task.clone(),
+        }
+    }
+}
+
 impl LiveProgress {
+    fn counts(&self) -> String {
+        format!("ok={} changed={} failed={}", self.ok, self.changed, self.failures.len())
+    }
+
+    /// The progress in one line, which names the host that has been busy longest.
+    fn summary(&self, elapsed: Duration) -> String {
+        let mut line = format!("planning: {}  {}", format_duration(elapsed).trim_start(), self.counts());
+        if let Some((host, running)) = self.running.first() {
+            let others =
+                if self.running.len() > 1 { format!(" and {} more", self.running.len() - 1) } else { String::new() };
+            line += &format!("  [{host}{others}] {}", running.describe());
+        }
+        line.replace('\n', " ")
+    }
+
     fn lines(&self, console: &Console, elapsed: Duration, columns: usize) -> Vec<String> {
         let (_, hosts, done) = self.latest_task;
         let filled = (BAR_WIDTH * done).checked_div(hosts).unwrap_or(0).min(BAR_WIDTH);
@@ -124,16 +184,13 @@ impl LiveProgress {
         } else {
             format!("{}{} ", "━".repeat(filled), "┄".repeat(BAR_WIDTH - filled))
         };
-        let counts = format!("ok={} changed={} failed={}", self.ok, self.changed, self.failures.len());
+        let counts = self.counts();
         let mut lines = vec![(
             format!("{} {bar}{done}/{hosts}  {counts}  {}", format_duration(elapsed), self.play),
             AnsiColor::Cyan,
         )];
         for (host, running) in self.running.iter().take(MAX_HOSTS) {
-            let doing = match &running.activity {
-                Some(activity) => format!("{activity}  ({})", running.task),
-                None => running.task.clone(),
-            };
+            let doing = running.describe();
             lines.push((format!("{} {host}  {doing}", format_duration(running.since.elapsed())), AnsiColor::White));
         }
         let more = |count: usize, max, what| (count > max).then(|| format!("      and {} more {what}", count - max));
@@ -179,7 +236,7 @@ mod tests {
         live.report(Event::PlayStarted { name: "Shop" });
         live.report(Event::HostStarted { task_info: &task_info, host: "web1" });
         live.set_activity("web1", "waiting for Deployment shop/web".into());
-        let lines = live.0.lock().lines(&Console::default(), Duration::from_secs(75), 48);
+        let lines = live.progress.lock().lines(&Console::default(), Duration::from_secs(75), 48);
         assert_eq!(
             lines[1..],
             [" 1:15 0/2  ok=0 changed=0 failed=0  Shop", " 0:00 web1  waiting for Deployment shop/web  (D…"]

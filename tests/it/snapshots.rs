@@ -196,7 +196,16 @@ fn file_project() -> Project {
 #[test]
 fn plan_of_files_and_commands() {
     let project = file_project();
-    let run = |arguments| transcript(&project, arguments);
+    // The widths of the table's columns depend on the length of the temporary path.
+    let unpadded = |line: &str| {
+        let is_in_table = line.starts_with("  ACTION") || (line.contains("  localhost  ") && !line.starts_with(' '));
+        if is_in_table {
+            line.split("  ").map(str::trim).filter(|cell| !cell.is_empty()).join(" | ")
+        } else {
+            line.into()
+        }
+    };
+    let run = |arguments| transcript(&project, arguments).split('\n').map(unpadded).join("\n");
     assert_sections(
         "plan-files",
         [
@@ -205,6 +214,57 @@ fn plan_of_files_and_commands() {
             ("Check mode", run("apply play.yml -e colour=teal --check --diff")),
         ],
     );
+}
+
+#[test]
+fn saved_plan_with_every_mark() {
+    let entry = |task: &str, target: &str, kind: &str, action: &str, subject: &str, more: serde_json::Value| {
+        let mut entry = json!({"task": task, "host": target, "kind": kind, "target": target, "subject": subject,
+            "diff": "", "commands": [], "action": action});
+        entry.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        entry
+    };
+    let long = format!("@@ -0,0 +1,30 @@\n{}", (1..=30).map(|number| format!("+key{number}: value\n")).join(""));
+    let (cluster, reason) = ("https://192.0.2.1:6443", "it needs `build`, which `Build` sets");
+    let motd = json!({"diff": "@@ -1 +1 @@\n-old\n+new\n", "may_differ": "`Install` may change what it finds"});
+    let mut changes = vec![
+        entry(
+            "Deploy",
+            cluster,
+            "change",
+            "create",
+            "ConfigMap shop/new",
+            json!({"target_name": "prod", "diff": long}),
+        ),
+        entry("Build", "web1", "command", "run", "cd /srv\nmake", json!({"can_be_undone": false})),
+        entry("Tag", "web1", "depends", "run", reason, json!({"commands": ["shell: touch x-{{ build.stdout }}"]})),
+        entry("Clean", "web1", "depends", "delete", reason, json!({"commands": ["file: {{ build.stdout }}"]})),
+        entry("Print", "web1", "depends", "", reason, json!({"commands": ["debug"], "action": null})),
+        entry("Look", "web1", "ran", "run", "it has `check_mode: false`", json!({"commands": ["command: date"]})),
+        entry(
+            "Save",
+            "sw1",
+            "unreported",
+            "update",
+            "startup-config",
+            json!({"commands": ["write"], "is_handler": true}),
+        ),
+        entry(
+            "Prune",
+            cluster,
+            "change",
+            "delete",
+            "Namespace old",
+            json!({"target_name": "prod", "can_be_undone": false}),
+        ),
+    ];
+    changes.extend(
+        (1..=9).map(|number| entry("Greet", &format!("web{number}"), "change", "update", "/etc/motd", motd.clone())),
+    );
+    let project =
+        Project::new(&[("saved", &json!({"runbook_plan": 2, "created": "", "changes": changes}).to_string())]);
+    let forms = [("Folded", "show saved"), ("Unfolded", "show saved -v"), ("Markdown", "show saved --markdown")];
+    assert_sections("plan-saved", forms.map(|(title, arguments)| (title, transcript(&project, arguments))));
 }
 
 #[test]

@@ -1,15 +1,17 @@
-//! The HTML report: one self-contained page without scripts. It has a summary, a timeline, and a collapsible diff for
-//! each change.
+//! The HTML report: one self-contained page without scripts. It has the table of changes, a summary, collapsible
+//! diffs and a timeline.
 
-use super::{change_body, change_verb, escape_markup, has_failed, title};
+use super::{detail_body, escape_markup, failures, has_failed, is_pending, title};
 use crate::engine::TaskStatus;
-use crate::journal::run_report::{ReportedTask, RunReport};
-use crate::report::plan::{describe_counts, kinds_by_target};
+use crate::journal::run_report::RunReport;
+use crate::report::plan::{Mark, Overview, ViewOptions, heading};
 
-/// If a report has at most this many changes, their diffs start expanded.
+/// If a report has at most this many diffs, those that are not folded in a terminal start expanded.
 const MAX_EXPANDED_CHANGES: usize = 12;
 
 pub(super) fn render(report: &RunReport) -> String {
+    let changes = report.planned_changes();
+    let overview = Overview::new(&changes, ViewOptions { is_pending: is_pending(report), is_verbose: true });
     let run = report.run.as_ref().map(|run| format!(" · run {run}")).unwrap_or_default();
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
@@ -18,14 +20,14 @@ pub(super) fn render(report: &RunReport) -> String {
          <title>{title}</title>\n<style>\n{style}</style>\n<h1>{title}</h1>\n\
          <p class=\"dim\">{started} · {seconds:.1} s · exit code {code}{run}</p>\n{failures}{tables}{changes}\
          <h2>Timeline</h2>\n<table class=\"timeline\">\n{timeline}</table>\n</html>\n",
-        title = title(report),
+        title = title(report, &overview),
         style = include_str!("page.css"),
         started = report.started,
         seconds = report.seconds,
         code = report.exit_code,
         failures = render_failures(report),
-        tables = render_summary(report),
-        changes = render_changes(report),
+        tables = render_table(&overview) + &render_summary(report, &overview),
+        changes = render_diffs(&overview),
         timeline = render_timeline(report),
     )
 }
@@ -34,18 +36,46 @@ fn render_failures(report: &RunReport) -> String {
     let note = |heading: String, text: &str| {
         format!("<div class=\"failure\"><b>{}</b><pre>{}</pre></div>\n", escape_markup(&heading), escape_markup(text))
     };
-    let of_task = |task: &ReportedTask| -> String {
-        let failed = task.hosts.iter().filter(|result| has_failed(result));
-        failed
-            .map(|result| {
-                note(format!("{} failed on {}", task.name, result.host), result.message.as_deref().unwrap_or_default())
-            })
-            .collect()
-    };
-    report.errors.iter().map(|error| note("Error".into(), error)).chain(report.tasks.iter().map(of_task)).collect()
+    let failed =
+        failures(report).into_iter().map(|(task, hosts, text)| note(format!("{task} failed on {hosts}"), text));
+    report.errors.iter().map(|error| note("Error".into(), error)).chain(failed).collect()
 }
 
-fn render_summary(report: &RunReport) -> String {
+fn render_table(overview: &Overview) -> String {
+    if overview.rows.is_empty() {
+        return String::new();
+    }
+    let mut html =
+        "<h2>Changes</h2>\n<table class=\"changes\">\n<tr><th>Action<th>Target<th>Subject<th>Task<th>Note\n".to_owned();
+    for rows in overview.rows.chunk_by(|one, next| one.reason() == next.reason()) {
+        let reason = rows[0].reason();
+        html.extend(
+            reason.map(|(words, reason)| format!("<tr><th colspan=\"5\">{words}: {}\n", escape_markup(reason))),
+        );
+        for row in rows {
+            let class = match row.mark {
+                Mark::Delete | Mark::MayDelete => "failed",
+                Mark::Create => "ok",
+                _ => "changed",
+            };
+            let [targets, subject, task] = [&row.targets, &row.subject, &row.task()].map(|text| escape_markup(text));
+            html += &format!(
+                "<tr><td class=\"{class}\">{} <b>{}</b><td>{targets}<td><code>{subject}</code><td>{task}<td>{}\n",
+                row.mark.word(),
+                row.undo_flag(),
+                row.notes
+            );
+        }
+    }
+    html += "</table>\n";
+    let footnotes = overview.footnotes.iter().zip(1..);
+    html.extend(
+        footnotes.map(|(text, number)| format!("<p class=\"dim\">Note {number}: {}</p>\n", escape_markup(text))),
+    );
+    html
+}
+
+fn render_summary(report: &RunReport, overview: &Overview) -> String {
     let mut html = "<h2>Summary</h2>\n<table class=\"figures\">\n<tr><th>Host<th>ok<th>changed<th>failed<th>unreachable<th>skipped\n".to_owned();
     for (host, stats) in &report.recap {
         let counts = [
@@ -59,37 +89,30 @@ fn render_summary(report: &RunReport) -> String {
         html += &format!("<tr><td>{}{}\n", escape_markup(host), counts.map(cell).concat());
     }
     html += "</table>\n<table>\n";
-    html.extend(report.changes().next().map(|_| "<tr><th>Target<th>What\n"));
-    html.extend(
-        kinds_by_target(report)
-            .iter()
-            .map(|(target, kinds)| format!("<tr><td>{}<td>{}\n", escape_markup(target), describe_counts(kinds))),
-    );
+    let counts = &overview.counts_by_target;
+    html.extend(counts.first().map(|_| "<tr><th>Target<th>What\n"));
+    html.extend(counts.iter().map(|(targets, counts)| format!("<tr><td>{}<td>{counts}\n", escape_markup(targets))));
     html + "</table>\n"
 }
 
-fn render_changes(report: &RunReport) -> String {
-    let count = report.changes().count();
-    let mut html = if count == 0 { String::new() } else { "<h2>Changes</h2>\n".into() };
-    for (task, _, change) in report.changes() {
-        let [target, subject, name] = [&change.target, &change.subject, &task.name].map(|text| escape_markup(text));
-        let heading = format!(
-            "{}: <code>{subject}</code> <span class=\"dim\">on {target} · {name}</span>",
-            change_verb(report, change)
-        );
+fn render_diffs(overview: &Overview) -> String {
+    let count = overview.details.len();
+    let mut html = if count == 0 { String::new() } else { "<h2>Diffs</h2>\n".into() };
+    for detail in &overview.details {
+        let [targets, subject, task] = [&detail.targets, &*detail.subject(), &detail.planned.task].map(escape_markup);
+        let words = heading(detail.mark, &detail.planned.change, overview.is_pending);
+        let heading = format!("{words}: <code>{subject}</code> <span class=\"dim\">on {targets} · {task}</span>");
         let line = |line: &str| {
             let class = [('+', "added"), ('-', "removed"), ('@', "dim"), ('>', "changed")]
                 .into_iter()
                 .find(|(mark, _)| line.starts_with(*mark));
             format!("<span class=\"{}\">{}</span>", class.map_or("same", |(_, class)| class), escape_markup(line))
         };
-        html += &match change_body(change).lines().map(line).collect::<String>() {
-            lines if lines.is_empty() => format!("<p class=\"remark\">{heading}</p>\n"),
-            lines => format!(
-                "<details{}><summary>{heading}</summary><pre>{lines}</pre></details>\n",
-                if count <= MAX_EXPANDED_CHANGES { " open" } else { "" }
-            ),
-        };
+        html += &format!(
+            "<details{}><summary>{heading}</summary><pre>{}</pre></details>\n",
+            if count <= MAX_EXPANDED_CHANGES && !detail.is_foldable() { " open" } else { "" },
+            detail_body(detail).lines().map(line).collect::<String>()
+        );
     }
     html
 }

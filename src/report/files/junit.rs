@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 
-use super::{change_body, change_verb, escape_markup, has_failed};
+use super::{change_body, escape_markup, has_failed, is_pending};
 use crate::engine::TaskStatus;
-use crate::journal::run_report::{HostResult, ReportedTask, RunReport};
+use crate::journal::run_report::{HostResult, ReportedChange, ReportedTask, RunReport};
+use crate::report::plan::{Mark, heading, reason};
 
 pub(super) fn render(report: &RunReport) -> String {
     let mut xml = format!(
@@ -42,6 +43,17 @@ fn count_attributes(tasks: &[ReportedTask], errors: usize) -> String {
     format!(r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="{time:.3}""#)
 }
 
+fn describe_change(change: &ReportedChange, is_pending: bool) -> String {
+    let target =
+        change.target_name.as_ref().map_or_else(|| change.target.clone(), |name| format!("{name} ({})", change.target));
+    let words = heading(Mark::of(change), change, is_pending);
+    if let Some((introduction, reason)) = reason(change) {
+        return format!("[{target}] {words}: {}\n{introduction}: {reason}\n", change.commands.join("\n"));
+    }
+    let doubt = change.may_differ.as_ref().map(|reason| format!("may differ: {reason}\n")).unwrap_or_default();
+    format!("[{target}] {words}: {}\n{doubt}{}", change.subject, change_body(&change.diff, &change.commands))
+}
+
 fn render_test_case(report: &RunReport, task: &ReportedTask, result: &HostResult) -> String {
     let message = result.message.as_deref().unwrap_or_default();
     let (first_line, whole) = (escape_markup(message.lines().next().unwrap_or_default()), escape_markup(message));
@@ -51,11 +63,7 @@ fn render_test_case(report: &RunReport, task: &ReportedTask, result: &HostResult
         TaskStatus::Unreachable if has_failed(result) => format!(r#"<error message="{first_line}">{whole}</error>"#),
         _ => String::new(),
     };
-    let changes = result
-        .changes
-        .iter()
-        .map(|change| format!("{}: {}\n{}", change_verb(report, change), change.subject, change_body(change)))
-        .join("");
+    let changes = result.changes.iter().map(|change| describe_change(change, is_pending(report))).join("");
     if !changes.is_empty() {
         inside += &format!("<system-out>{}</system-out>", escape_markup(&changes));
     }

@@ -4,11 +4,11 @@ mod html;
 mod junit;
 mod markdown;
 
-use std::borrow::Cow;
-
+pub(crate) use self::markdown::render_saved_plan;
 use super::console::escape_control_characters;
+use super::plan::{Detail, Overview, group_in_order, list_names};
 use crate::engine::TaskStatus;
-use crate::journal::run_report::{HostResult, ReportedChange, RunReport};
+use crate::journal::run_report::{HostResult, RunReport};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(crate) enum ReportFormat {
@@ -35,27 +35,44 @@ fn escape_markup(text: &str) -> String {
     html_escape::encode_quoted_attribute(&text).into_owned()
 }
 
-fn title(report: &RunReport) -> String {
+fn title(report: &RunReport, overview: &Overview) -> String {
     let has_failed = !matches!(report.exit_code, 0 | 10);
-    let kinds: Vec<_> = report.changes().map(|(.., change)| change.kind).collect();
-    let changes = if kinds.is_empty() { "no changes".into() } else { super::plan::describe_counts(&kinds) };
+    let changes = if !overview.totals.is_empty() {
+        overview.totals.describe(overview.is_pending)
+    } else if has_failed && overview.is_pending {
+        "it is not complete".into()
+    } else {
+        "no changes".into()
+    };
     format!("runbook {}{}: {changes}", report.command, if has_failed { " failed" } else { "" })
 }
 
-fn change_verb(report: &RunReport, change: &ReportedChange) -> &'static str {
-    super::plan::verb(change.kind, report.command != "apply")
+fn is_pending(report: &RunReport) -> bool {
+    report.command != "apply"
+}
+
+/// Each distinct failure: the task's name, the hosts, and the message.
+fn failures(report: &RunReport) -> Vec<(&str, String, &str)> {
+    let failed = report.tasks.iter().flat_map(|task| {
+        let results = task.hosts.iter().filter(|result| has_failed(result));
+        results
+            .map(|result| ((task.name.as_str(), result.message.as_deref().unwrap_or_default()), result.host.as_str()))
+    });
+    group_in_order(failed).into_iter().map(|((task, message), hosts)| (task, list_names(&hosts), message)).collect()
 }
 
 fn has_failed(result: &HostResult) -> bool {
     matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored
 }
 
-/// The change's diff, followed by the device commands that make it.
-fn change_body(change: &ReportedChange) -> Cow<'_, str> {
-    let commands = change.commands.iter().flat_map(|command| command.lines()).map(|line| format!("> {line}\n"));
-    if change.commands.is_empty() {
-        change.diff.as_str().into()
-    } else {
-        commands.fold(change.diff.clone(), |text, line| text + &line).into()
-    }
+/// A diff, followed by the commands that make it.
+fn change_body(diff: &str, commands: &[String]) -> String {
+    let commands = commands.iter().flat_map(|command| command.lines());
+    commands.fold(diff.to_owned(), |text, line| text + "> " + line + "\n")
+}
+
+/// Like [`change_body`]. A command that is too long for its row comes first.
+fn detail_body(detail: &Detail) -> String {
+    let subject = Vec::from_iter(detail.has_long_subject().then(|| detail.subject().into_owned()));
+    change_body("", &subject) + &change_body(&detail.planned.change.diff, detail.commands())
 }
