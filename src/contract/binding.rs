@@ -20,7 +20,7 @@ impl Digest {
 
     /// The result depends neither on the order of fields nor on `project_directory`, which is where the project is
     /// checked out.
-    pub(super) fn of(mut description: Json, project_directory: &Path) -> Self {
+    pub(crate) fn of(mut description: Json, project_directory: &Path) -> Self {
         description.sort_all_objects();
         let text = description.to_string();
         let quoted = Json::from(project_directory.to_string_lossy()).to_string();

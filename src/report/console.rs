@@ -184,7 +184,9 @@ impl Console {
 
 /// Replaces control characters, except newlines and tabs, with escape sequences.
 pub(super) fn escape_control_characters(text: &str) -> String {
-    let is_command = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\t');
+    // These reorder the text around them, so that a line can read as something else than it is.
+    let sets_direction = |letter| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let is_command = |letter: char| (letter.is_control() && !matches!(letter, '\n' | '\t')) || sets_direction(letter);
     if !text.contains(is_command) {
         return text.into();
     }

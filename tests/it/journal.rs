@@ -131,6 +131,14 @@ fn a_saved_plan_binds_what_its_diffs_hide() {
 }
 
 #[test]
+fn a_plan_whose_diff_was_edited_is_refused() {
+    let project = Project::with_tasks("- copy: {content: plum, dest: fruit}");
+    project.run("plan play.yml --out saved").exits(0);
+    project.write("saved", read(&project, "saved").replace("plum", "pear"));
+    project.run("apply play.yml --plan saved").exits(1).says("have been edited");
+}
+
+#[test]
 fn a_plan_file_has_a_size_limit() {
     Project::with_tasks("[]").run("apply play.yml --plan /dev/zero").exits(1).says("limit of 256 MiB");
 }

@@ -57,6 +57,15 @@ fn normalize(json: &mut Json, directory: &str) {
     }
 }
 
+/// The format allows new fields.
+fn remove_added_fields(written: &mut Json, stored: &Json) {
+    match written {
+        Json::Object(fields) => fields.retain(|name, field| stored.get(name).inspect(|old| remove_added_fields(field, old)).is_some()),
+        Json::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| remove_added_fields(item, &stored[index])),
+        _ => {}
+    }
+}
+
 #[test]
 fn a_json_report_has_the_fields_and_values_of_the_stored_one() {
     for playbook in fixtures("site/reports/*.yml") {
@@ -68,6 +77,7 @@ fn a_json_report_has_the_fields_and_values_of_the_stored_one() {
         let mut stored: Json = serde_json::from_str(&read(&stored)).unwrap();
         normalize(&mut written, project.path().canonicalize().unwrap().to_str().unwrap());
         normalize(&mut stored, "/tmp/site");
+        remove_added_fields(&mut written, &stored);
         assert_eq!(written, stored, "{}", run.output);
     }
 }

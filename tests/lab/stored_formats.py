@@ -1,4 +1,4 @@
-"""Saved plans and an app record that an earlier release wrote must still hold on the lab's targets.
+"""Saved plans and an app record that an earlier release wrote must still open, and hold on the lab's targets.
 
 With --record it writes all the fixtures instead. See tests/it/fixtures/README.md.
 """
@@ -93,12 +93,21 @@ def record(site: Site, output: Path) -> None:
 
 
 def check_plans(site: Site) -> None:
-    """`apply --plan` plans again and compares digests, which cover field names that the file does not show."""
+    """`apply --plan` plans again and compares digests, which cover descriptions that the file does not show."""
     plans = sorted(FIXTURES.glob("format-*/*.plan"))
     if missing := {playbook.stem for playbook in site.directory.glob("plans/*.yml")} - {plan.stem for plan in plans}:
         sys.exit(f"stored formats: no plan is recorded for: {', '.join(sorted(missing))}")
     for plan in plans:
         name = plan.relative_to(FIXTURES)
+        stored = json.loads(plan.read_text())
+        shown = site.run(site.program, "show", str(plan), "-v")
+        lines = [line for it in stored["changes"] for text in (it["diff"], *it["commands"]) for line in text.splitlines()]
+        if lost := [line for line in lines if line.strip() not in shown]:
+            sys.exit(f"stored formats: `show` leaves this out of {name}: {lost}")
+        if stored["runbook_plan"] == 1:
+            site.run(site.program, "apply", f"plans/{plan.stem}.yml", "--plan", str(plan), exit_code=1)
+            print(f"stored formats: {name} opens whole, and is refused")
+            continue
         if plan.stem in PLANS_THAT_NEED_A_HOST and not (LAB / "pid/web1").exists():
             print(f"stored formats: left out {name}, since it needs root")
             continue
@@ -138,8 +147,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         site = Site(args.program, Path(scratch) / "site")
         check_plans(site)
-        for directory in sorted(FIXTURES.glob("format-*/")):
-            check_app_record(site, directory / "app-record.json")
+        for path in sorted(FIXTURES.glob("format-*/app-record.json")):
+            check_app_record(site, path)
 
 
 if __name__ == "__main__":

@@ -162,18 +162,23 @@ fn describe(
         changes.iter().filter(is_relevant).cloned().collect_vec()
     };
     let (saved, current) = (of_tasks(saved), of_tasks(current));
-    let mut added = unmatched(&current, &saved);
+    let added = unmatched(&current, &saved);
     let removed = unmatched(&saved, &current);
     let shown: HashSet<_> =
         added.iter().chain(&removed).map(|planned| (planned.task.clone(), planned.host.clone())).collect();
+    let mut replacements = added.iter().enumerate().rev().map(|(index, current)| (current.identity(), index)).into_group_map();
+    let mut replaced = HashSet::new();
     let mut differences = Vec::new();
-    for planned in removed {
-        differences.push(match added.iter().position(|current| current.identity() == planned.identity()) {
-            Some(index) => PlanDifference::Modified { planned, current: added.remove(index) },
-            None => PlanDifference::Removed(planned),
+    for planned in &removed {
+        let index = replacements.get_mut(&planned.identity()).and_then(Vec::pop);
+        replaced.extend(index);
+        differences.push(match index {
+            Some(index) => PlanDifference::Modified { planned: planned.clone(), current: added[index].clone() },
+            None => PlanDifference::Removed(planned.clone()),
         });
     }
-    differences.extend(added.into_iter().map(PlanDifference::Added));
+    let new = added.iter().enumerate().filter(|(index, _)| !replaced.contains(index));
+    differences.extend(new.map(|(_, current)| PlanDifference::Added(current.clone())));
     let hidden =
         causes.into_iter().filter(|((task, host), _)| !shown.contains(&((*task).to_owned(), (*host).to_owned())));
     differences.extend(hidden.map(|((task, host), cause)| PlanDifference::Hidden {

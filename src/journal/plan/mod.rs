@@ -33,6 +33,8 @@ pub struct SavedPlan {
 struct PlanContract {
     description_version: u32,
     key: KeyParameters,
+    /// Covers `changes`, so that what a reviewer was shown cannot be swapped for something else.
+    shown: Digest,
     bindings: Bindings,
 }
 
@@ -56,8 +58,9 @@ impl SavedPlan {
         });
         let (key, parameters) = DigestKey::generate(keyring.first_used_password(), distinct.len());
         bindings.map_digests(&mut |digest| key.apply(digest));
-        let contract = PlanContract { description_version: Digest::DESCRIPTION_VERSION, key: parameters, bindings };
         let (created, changes) = (report.started.clone(), report.planned_changes());
+        let shown = key.apply(digest_of(&changes));
+        let contract = PlanContract { description_version: Digest::DESCRIPTION_VERSION, key: parameters, shown, bindings };
         Self { runbook_plan: FORMAT_VERSION, created, changes, contract: Some(contract) }
     }
 
@@ -105,8 +108,15 @@ impl SavedPlan {
                 plan_again("it is damaged")
             }
         })?;
+        if key.apply(digest_of(&self.changes)) != contract.shown {
+            return Err(Error::new("the changes that it shows have been edited").hint("plan again"));
+        }
         Ok((self.changes, Approval::new(key, contract.bindings)))
     }
+}
+
+fn digest_of(changes: &[PlannedChange]) -> Digest {
+    Digest::of(serde_json::json!(changes), Path::new(""))
 }
 
 fn too_large() -> String {
