@@ -48,7 +48,11 @@ pub(crate) struct Device {
     simulated: Vec<Vec<Statement>>,
     /// How many of the simulated changes had been made at the last simulated save.
     simulated_saved_count: Option<usize>,
+    /// How many simulated changes there were, and how many of them were saved, before a task whose own are not kept.
+    kept_counts: Option<(usize, Option<usize>)>,
     predicted: HashMap<ConfigStore, Arc<DeviceConfig>>,
+    /// Whether check mode has skipped a command, which may change the configuration in a real run.
+    pub has_skipped_commands: bool,
 }
 
 impl Device {
@@ -65,7 +69,9 @@ impl Device {
             has_no_unconfirmed_change: false,
             simulated,
             simulated_saved_count: None,
+            kept_counts: None,
             predicted,
+            has_skipped_commands: false,
         }
     }
 
@@ -158,6 +164,16 @@ impl Device {
         let real = self.configuration(base).await?;
         let predict = || self.simulated[..count].iter().fold(real, |config, change| Arc::new(config.after(change)));
         Ok(self.predicted.entry(store).or_insert_with(predict).clone())
+    }
+
+    /// Call this when a task starts. Unless `keeps_changes` is set, what it simulates is gone when the next one starts.
+    pub(crate) fn begin_simulation(&mut self, keeps_changes: bool) {
+        if let Some((count, saved_count)) = self.kept_counts.take() {
+            self.simulated.truncate(count);
+            self.simulated_saved_count = saved_count;
+            self.predicted.clear();
+        }
+        self.kept_counts = (!keeps_changes).then_some((self.simulated.len(), self.simulated_saved_count));
     }
 
     pub(crate) fn simulate_configure(&mut self, statements: &[Statement]) {

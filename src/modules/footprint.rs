@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::k8s;
 use super::registry::FAMILIES;
-use crate::contract::{Context, ModuleEntry, Spec};
+use crate::contract::{Context, FreeForm, ModuleEntry, Spec};
 use crate::value::{Map, Value};
 
 /// A part of what can be reached through one inventory host.
@@ -42,6 +42,9 @@ pub(crate) struct Footprint {
     pub writes: Vec<Resource>,
 }
 
+/// The options of the package modules that ask for more than an update of the package lists.
+const PACKAGE_OPTIONS: &[&str] = &["name", "pkg", "package", "deb", "upgrade", "autoremove"];
+
 /// The options of a task that could be rendered, and the names of those that could not.
 #[derive(Default)]
 pub(crate) struct KnownOptions {
@@ -53,15 +56,23 @@ pub(crate) struct KnownOptions {
 
 impl KnownOptions {
     /// The value of an option, under its name or an alias. The inner `None` stands for an unknown value.
-    fn get(&self, spec: &Spec, option: &str) -> Option<Option<&Value>> {
-        let names = || spec.param(option).into_iter().flat_map(|param| param.names());
+    fn get(&self, spec: &Spec, option: &'static str) -> Option<Option<&Value>> {
+        // A module such as `package` declares no options, and hands them on to another.
+        let is_taken = spec.param(option).is_some() || spec.free_form == FreeForm::AnyOption;
+        let names = || spec.param(option).into_iter().flat_map(|param| param.names()).chain(is_taken.then_some(option));
         let is_unknown = self.has_unknown_names || names().any(|name| self.unknown.iter().any(|known| known == name));
         let value = names().find_map(|name| self.values.get(name)).filter(|value| !value.is_null());
-        value.map(Some).or((is_unknown && spec.param(option).is_some()).then_some(None))
+        value.map(Some).or((is_unknown && is_taken).then_some(None))
+    }
+
+    /// Whether the task may update the package lists before it does anything else.
+    pub(crate) fn updates_package_index(&self, spec: &Spec) -> bool {
+        let may_be_set = |value: Option<&Value>| value.is_none_or(|value| value.to_boolean() != Some(false));
+        ["update_cache", "cache_valid_time"].iter().any(|option| self.get(spec, option).is_some_and(may_be_set))
     }
 
     /// The paths that these options name. An unknown path could be anywhere.
-    fn paths(&self, spec: &Spec, options: &[&str]) -> Vec<Resource> {
+    fn paths(&self, spec: &Spec, options: &[&'static str]) -> Vec<Resource> {
         let of_option = |value: Option<&Value>| match value {
             Some(paths) => paths.as_items().iter().map(|path| Resource::Path(path.to_string().into())).collect(),
             None => vec![Resource::Machine],
@@ -71,18 +82,19 @@ impl KnownOptions {
 }
 
 impl Footprint {
-    pub(crate) fn of(entry: &ModuleEntry, options: &KnownOptions, has_changes: bool) -> Self {
+    /// `changes_packages` says whether the task was found to install, upgrade or remove a package.
+    pub(crate) fn of(entry: &ModuleEntry, options: &KnownOptions, changes_packages: bool) -> Self {
         let same = |resources: Vec<Resource>| Self { reads: resources.clone(), writes: resources };
         let footprint = match family_of(entry) {
             Some("Control") => Self::default(),
             Some("Kubernetes" | "Helm") => same(vec![Resource::Clusters]),
-            Some("Host") => Self::of_host_module(entry.spec, options, has_changes),
+            Some("Host") => Self::of_host_module(entry.spec, options, changes_packages),
             _ => same(vec![Resource::Machine]),
         };
         if entry.may_change() { footprint } else { Self { writes: Vec::new(), ..footprint } }
     }
 
-    fn of_host_module(spec: &Spec, options: &KnownOptions, has_changes: bool) -> Self {
+    fn of_host_module(spec: &Spec, options: &KnownOptions, changes_packages: bool) -> Self {
         let kind = |name| Self { reads: vec![Resource::Kind(name)], writes: vec![Resource::Kind(name)] };
         let with_side_effects = |reads| Self { reads, writes: vec![Resource::Machine] };
         match spec.short_name() {
@@ -91,11 +103,14 @@ impl Footprint {
                 guards if guards.is_empty() => Self::default(),
                 guards => with_side_effects(guards),
             },
+            "apt" | "dnf" | "package" if PACKAGE_OPTIONS.iter().all(|option| options.get(spec, option).is_none()) => {
+                Self { reads: Vec::new(), writes: vec![Resource::PackageIndex] }
+            }
             "apt" | "dnf" | "package" | "package_facts" => {
                 let is_plain = |state: &Value| matches!(state.as_str(), Some("present" | "installed" | "absent"));
                 let wants_newest = options.get(spec, "state").is_some_and(|state| !state.is_some_and(is_plain))
                     || options.get(spec, "upgrade").is_some();
-                let index = (has_changes || wants_newest).then_some(Resource::PackageIndex);
+                let index = (changes_packages || wants_newest).then_some(Resource::PackageIndex);
                 with_side_effects([Resource::Kind("packages")].into_iter().chain(index).collect())
             }
             "user" => with_side_effects(vec![Resource::Kind("accounts")]),

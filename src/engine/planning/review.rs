@@ -111,7 +111,7 @@ impl HostTask {
             variables.unknown_locals = self.loop_variable_names().into();
         }
         let (machine, options, footprint) = self.locate(execution, &variables);
-        execution.doubt = self.find_doubt(execution, &variables, &machine, &footprint);
+        execution.doubt = self.find_doubt(execution, &variables, &machine, &options, &footprint);
         let empty_loop = execution.doubt.as_ref().filter(|_| is_summary).map(|doubt| doubt.reason.clone());
         if let Some(reason) = empty_loop.or_else(|| self.dependency_reason(execution, &variables)) {
             let skipped = map! { "changed" => false, "skipped" => true, "skip_reason" => &reason };
@@ -162,7 +162,7 @@ impl HostTask {
             Some(values) => KnownOptions { values: values.clone(), ..KnownOptions::default() },
             None => arguments::render_known(&self.task, entry.spec, &scope),
         };
-        let footprint = Footprint::of(entry, &options, !execution.outcome.changes.is_empty());
+        let footprint = Footprint::of(entry, &options, execution.outcome.side_effects == SideEffects::Target);
         (machine, options, footprint)
     }
 
@@ -171,14 +171,14 @@ impl HostTask {
         execution: &TaskExecution,
         variables: &TaskVariables,
         machine: &Text,
+        options: &KnownOptions,
         footprint: &Footprint,
     ) -> Option<Doubt> {
         let log = &self.batch.run.side_effects;
         // A task that refreshes the package lists and then installs is affected by its own refresh.
-        if execution.outcome.side_effects != SideEffects::None
-            && execution.is_checked
+        if execution.is_checked
             && footprint.reads.contains(&Resource::PackageIndex)
-            && execution.outcome.changes.len() > 1
+            && self.module().is_some_and(|entry| options.updates_package_index(entry.spec))
         {
             log.record(self, machine, vec![Resource::PackageIndex], Certainty::Predicted);
         }

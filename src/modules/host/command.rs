@@ -1,5 +1,6 @@
 //! The `command` and `shell` modules.
 
+use super::description;
 use super::guard::CommandGuard;
 use super::job::{self, AsyncJob};
 use super::program::{self, HostProgram};
@@ -72,6 +73,8 @@ pub(super) struct Observed {
     guard: CommandGuard,
     job: Option<AsyncJob>,
     check_mode: bool,
+    /// Whether a plan is being made, and a real run would start a job that has nothing to run.
+    plans_empty_job: bool,
 }
 
 impl<const IN_SHELL: bool> Module for CommandOrShell<IN_SHELL> {
@@ -100,16 +103,28 @@ impl<const IN_SHELL: bool> Module for CommandOrShell<IN_SHELL> {
         let directory = host.expand(args.required_text("chdir")).await?;
         let guard = CommandGuard::observe(args, &directory, context, host).await?;
         let name = if line.is_empty() { args.texts("argv").join(" ") } else { line.into() };
+        let subject = host.subject(&name);
+        let job = match context.asynchronous {
+            Some(keywords) => Some(AsyncJob::new(keywords, &job::directory(context, host).await?)),
+            None => None,
+        };
+        let is_stopped = !matches!(guard, CommandGuard::Unguarded | CommandGuard::Passed);
+        let is_planned = context.check_mode && context.run.mode.is_plan();
+        let empty_job = job.clone().filter(|job| job.is_detached() && is_stopped && is_planned);
+        let plans_empty_job = empty_job.is_some();
+        if let Some(job) = empty_job {
+            let operation = HostOperation::StartJob { job, program: None, known: Map::new() };
+            let change = Change { subject: subject.clone(), effect: Effect::Opaque, operation, undo: None };
+            description::declare_unlisted(&change, context)?;
+        }
         Ok(Observed {
-            subject: host.subject(&name),
+            subject,
             cmd,
             program: HostProgram { words, directory, input, keeps_trailing_newlines: !args.flag("strip_empty_ends") },
             guard,
-            job: match context.asynchronous {
-                Some(keywords) => Some(AsyncJob::new(keywords, &job::directory(context, host).await?)),
-                None => None,
-            },
+            job,
             check_mode: context.check_mode,
+            plans_empty_job,
         })
     }
 
@@ -141,6 +156,10 @@ impl<const IN_SHELL: bool> Module for CommandOrShell<IN_SHELL> {
             result.overlay(&map! { "cmd" => &observed.cmd, "changed" => true });
         }
         result.overlay(&observed.job.as_ref().map(|job| job.result_fields(true)).unwrap_or_default());
+        // The job's id is made up. Later tasks do not rely on the result of a task that was skipped.
+        if observed.plans_empty_job {
+            result.insert("skipped", true);
+        }
         let change = |operation| Change { subject: observed.subject.clone(), effect, operation, undo: None };
         Ok(Plan { result, changes: operation.map(change).into_iter().collect() })
     }

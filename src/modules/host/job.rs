@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 use tokio::time::Instant;
 
 use super::program::{self, HostProgram, LAUNCH_SCRIPT};
@@ -80,6 +81,11 @@ impl AsyncJob {
     pub(crate) fn new(AsyncKeywords { limit, poll }: AsyncKeywords, directory: &str) -> Self {
         let id = format!("j{}.{}", rand::random_range(0..1_000_000_000_000_u64), rand::random::<u16>());
         Self { file: format!("{directory}/{id}"), id, limit, poll }
+    }
+
+    /// What a saved plan binds about the job. Its id is random.
+    pub(super) fn description(&self) -> Json {
+        json!({"directory": self.file.strip_suffix(&self.id), "limit": self.limit, "poll": self.poll})
     }
 
     /// Whether the task has `poll: 0`, and so does not wait for the job.

@@ -2,6 +2,7 @@
 
 mod async_status;
 mod command;
+mod description;
 mod drain;
 mod facts;
 mod files;
@@ -9,6 +10,7 @@ mod git;
 mod guard;
 mod job;
 mod live_output;
+mod overlay;
 mod ping;
 mod polling;
 mod pool;

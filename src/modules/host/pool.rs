@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures::future::{BoxFuture, join_all};
 use tokio::sync::OnceCell;
 
+use super::overlay::Overlay;
 use super::system::SystemRunState;
 use crate::contract::{Become, Connection, Context, Pool, Transport};
-use crate::shell::files::{HostFiles, SimulatedFiles, StatRequest};
+use crate::shell::files::HostFiles;
 use crate::shell::{BecomeMethod, Escalation, HostConnection, Shell, ShellOptions};
 use crate::ssh;
 use crate::value::{Error, Result};
@@ -16,8 +17,7 @@ use crate::value::{Error, Result};
 /// The connection and the state that the run keeps for one machine. All local connections share one `Machine`.
 pub(super) struct Machine {
     connection: Arc<HostConnection>,
-    /// The changes to files that check mode has simulated.
-    pub simulated_files: SimulatedFiles,
+    pub overlay: Arc<Overlay>,
     pub system: SystemRunState,
     /// The path of the Python interpreter. It is discovered when a module first needs it.
     pub python: OnceCell<String>,
@@ -48,7 +48,7 @@ pub(super) fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shel
         }
         Arc::new(Machine {
             connection: Arc::new(HostConnection::new(ssh, context.controller().clone())),
-            simulated_files: SimulatedFiles::default(),
+            overlay: Arc::default(),
             system: SystemRunState::default(),
             python: OnceCell::new(),
         })
@@ -66,17 +66,15 @@ pub(crate) fn remote_shell(context: &Context) -> Result<Option<Shell>> {
 /// Reads a file of the remote host that the task runs on, or returns `None` if the task runs on the controller. In
 /// check mode, the content includes the changes that earlier tasks simulated.
 pub(crate) async fn read_remote_file(context: &Context, path: &str) -> Result<Option<Vec<u8>>> {
-    const MAX_SIMULATED_FILE_SIZE: u64 = 64 << 20;
     if runs_on_controller(context)? {
         return Ok(None);
     }
     let (machine, shell) = machine_and_shell(context)?;
     if context.check_mode {
         let files =
-            HostFiles { host: &context.host, shell: &shell, simulated: Some(&machine.simulated_files), prefetch: None };
-        let stats = files.stat(&[StatRequest::new(path).with_content(MAX_SIMULATED_FILE_SIZE)], None, None).await?;
-        if let Some(bytes) = &stats.entries[0].resolved().file()?.bytes {
-            return Ok(Some(bytes.to_vec()));
+            HostFiles { host: &context.host, shell: &shell, simulated: Some(&machine.overlay.files), prefetch: None };
+        if let Some(bytes) = files.read_simulated(path).await? {
+            return Ok(Some(bytes));
         }
     }
     shell.read(path).await.map(Some)

@@ -6,18 +6,21 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::description;
 use super::git::GitCommands;
 use super::job::{self, AsyncJob};
 use super::live_output::LiveOutput;
+use super::overlay::Overlay;
 use super::pool::{self, Machine};
 use super::program::HostProgram;
 use super::raw::ShellLine;
 use super::reboot::RebootCommand;
-use super::system::{SystemOperation, SystemRunState};
+use super::system::{SimulatedSystem, SystemOperation, SystemRunState};
 use super::undo::{self, HostUndo, UNDO};
 use super::web::UriRequest;
-use crate::contract::{Action, ChangeDescription, SideEffects};
-use crate::contract::{Applied, Args, Change, Context, Subject, Target, TargetRef, UndoRecord};
+use crate::contract::{
+    Action, Applied, Args, Change, ChangeDescription, Context, Subject, Target, TargetRef, UndoRecord,
+};
 use crate::controller::Controller;
 use crate::shell::files::{FileAction, FileEdit, HostFiles, StatPrefetch};
 use crate::shell::{HostSocket, Script, ScriptOutput, Shell};
@@ -64,6 +67,8 @@ pub(crate) struct HostTarget {
 pub(crate) struct HostReader {
     host: String,
     machine: Arc<Machine>,
+    /// The machine's overlay, or a copy of it if later tasks are not to see what this one simulates.
+    overlay: Arc<Overlay>,
     shell: Shell,
     check_mode: bool,
     prefetch: Option<Arc<StatPrefetch>>,
@@ -82,7 +87,7 @@ impl HostReader {
 
     /// The host's files. In check mode they include the changes that were simulated so far.
     pub(crate) fn files(&self) -> HostFiles<'_> {
-        let simulated = self.check_mode.then_some(&self.machine.simulated_files);
+        let simulated = self.check_mode.then_some(&self.overlay.files);
         HostFiles { host: &self.host, shell: &self.shell, simulated, prefetch: self.prefetch.as_deref() }
     }
 
@@ -101,6 +106,10 @@ impl HostReader {
 
     pub(crate) fn system(&self) -> &SystemRunState {
         &self.machine.system
+    }
+
+    pub(super) fn simulated_system(&self) -> &SimulatedSystem {
+        &self.overlay.system
     }
 
     /// Reads a file that must exist. `~` and variables in its path are expanded.
@@ -138,10 +147,16 @@ impl Target for HostTarget {
                 shared.finish_collecting().await;
             }
         }
+        let overlay = if check_mode && !context.keeps_simulated_changes {
+            Arc::new(Overlay::clone(&machine.overlay))
+        } else {
+            machine.overlay.clone()
+        };
+        let records_pending_files = context.run.mode.is_plan() && context.keeps_simulated_changes;
         Ok(Self {
-            reader: HostReader { host, machine, shell, check_mode, prefetch },
+            reader: HostReader { host, machine, overlay, shell, check_mode, prefetch },
             live_output: LiveOutput::for_task(context),
-            controller: (context.run.mode.is_plan() && pool::runs_on_controller(context)?)
+            controller: (records_pending_files && pool::runs_on_controller(context)?)
                 .then(|| context.controller().clone()),
         })
     }
@@ -181,41 +196,31 @@ impl Target for HostTarget {
     }
 
     fn identity(&self, context: &Context) -> Result<Json> {
-        context.connection()?.identity(context.controller())
+        description::identity(context)
     }
 
     fn action(change: &Change<HostOperation>) -> Action {
-        if matches!(change.operation, HostOperation::File(_) | HostOperation::System(_)) {
-            Action::Update
-        } else {
-            Action::Run
-        }
+        description::action(&change.operation)
     }
 
     fn describe(&self, change: &Change<HostOperation>, context: &Context) -> Result<ChangeDescription> {
-        let (before, write) = match (&change.operation, &change.undo) {
-            (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
-                (json!(undo.written_checksums()), json!(edit.steps))
-            }
-            (HostOperation::StartJob { program, .. }, _) => (Json::Null, json!(program)),
-            (HostOperation::System(operation), _) => (Json::Null, json!(operation.commands)),
-            (operation, _) => (Json::Null, json!(operation)),
-        };
-        Ok(ChangeDescription { before, write: json!([write, context.environment]) })
+        if self.reader.check_mode && self.reader.overlay.underlies(&change.operation) {
+            description::bind_by_inputs(context);
+        }
+        Ok(description::describe(change, context))
     }
 
     async fn simulate(&self, change: &Change<HostOperation>) -> Result<Applied> {
-        self.reader.system().simulate(&change.operation);
-        match &change.operation {
-            HostOperation::File(edit) => {
-                let stored = self.reader.files().simulate(edit).await?.into();
-                if let Some(controller) = &self.controller {
-                    record_pending_files(edit, controller);
-                }
-                Ok(Applied { stored, is_fully_simulated: true, ..Applied::default() })
+        self.reader.overlay.system.record(&change.operation);
+        let mut applied = Applied { side_effects: description::side_effects(&change.operation), ..Applied::default() };
+        if let HostOperation::File(edit) = &change.operation {
+            applied.stored = self.reader.files().simulate(edit).await?.into();
+            applied.is_fully_simulated = !edit.unpacks_unknown_archive();
+            if let Some(controller) = &self.controller {
+                record_pending_files(edit, controller);
             }
-            _ => Ok(Applied { side_effects: SideEffects::Target, ..Applied::default() }),
         }
+        Ok(applied)
     }
 }
 

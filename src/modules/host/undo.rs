@@ -58,7 +58,7 @@ pub(super) async fn amendment(change: &Change<HostOperation>, shell: &Shell) -> 
 }
 
 async fn head_commit(commands: &GitCommands, shell: &Shell) -> Result<String> {
-    GitCommands { git: commands.git.clone(), steps: Vec::new() }.run(shell).await
+    GitCommands { steps: Vec::new(), ..commands.clone() }.run(shell).await
 }
 
 /// Decides on the undo by comparing the current state with the states before and after the change.

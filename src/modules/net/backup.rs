@@ -38,6 +38,7 @@ pub(super) struct Backup {
     text: String,
     /// Whether the file already has this content.
     is_up_to_date: bool,
+    is_new: bool,
     result: Map,
 }
 
@@ -72,19 +73,34 @@ impl Backup {
         let date = now.strftime("%F").to_string();
         let time = now.strftime("%T").to_string();
         let mut result = map! { "date" => &date, "time" => &time };
-        let path = match name.filter(|name| !name.is_empty()) {
-            Some(name) => directory.join(name),
+        let text = device.actual_configuration(running_config_kind(args)).await?.printed().to_owned();
+        let given_path = name.filter(|name| !name.is_empty()).map(|name| directory.join(name));
+        let old = given_path.as_ref().and_then(|path| std::fs::read(path).ok());
+        // A name with the time in it differs from run to run, so the subject is a pattern for it.
+        let (path, pattern) = match &given_path {
+            Some(path) => (path.clone(), path.clone()),
             None => {
                 let stem = format!("{}_config", context.host.replace('/', "_"));
                 let name = format!("{stem}.{date}@{time}");
-                result.overlay(&map! { "filename" => &name, "shortname" => directory.join(stem).as_path() });
-                directory.join(name)
+                result.overlay(&map! { "filename" => &name, "shortname" => directory.join(&stem).as_path() });
+                (directory.join(name), directory.join(stem + ".*"))
             }
         };
         result.insert("backup_path", path.as_path());
-        let text = device.actual_configuration(running_config_kind(args)).await?.printed().to_owned();
-        let is_up_to_date = std::fs::read(&path).is_ok_and(|old| old == text.as_bytes());
-        Ok(Self { subject: device.subject(&path.to_string_lossy()), path, text, is_up_to_date, result })
+        let is_planned = context.check_mode && context.run.mode.is_plan();
+        if is_planned {
+            // Later tasks must not rely on the time of the plan.
+            let timed: &[_] = if given_path.is_some() { &[] } else { &["filename", "backup_path"] };
+            for field in timed.iter().chain(&["date", "time"]) {
+                result.remove(*field);
+            }
+        }
+        let is_up_to_date = old.as_deref() == Some(text.as_bytes()) && !device.has_pending_changes;
+        if is_planned && context.keeps_simulated_changes && !is_up_to_date {
+            context.controller().pending_files.add(&path, None);
+        }
+        let subject = device.subject(&pattern.to_string_lossy());
+        Ok(Self { subject, path, text, is_up_to_date, is_new: old.is_none(), result })
     }
 
     /// A plan that writes the backup, if one is needed. The module appends its own changes to this plan.
@@ -92,7 +108,11 @@ impl Backup {
         let change = |backup: &Self| Change {
             subject: backup.subject.clone(),
             effect: Effect::Opaque,
-            operation: DeviceOperation::Backup { path: backup.path.clone(), text: backup.text.clone() },
+            operation: DeviceOperation::Backup {
+                path: backup.path.clone(),
+                text: backup.text.clone(),
+                is_new: backup.is_new,
+            },
             undo: None,
         };
         let changes = backup.iter().filter(|backup| !backup.is_up_to_date).map(|backup| change(backup)).collect();

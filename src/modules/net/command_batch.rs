@@ -99,6 +99,9 @@ impl BatchObservation {
         if let Some(output) = device.run_if_read_only(&batch).await? {
             return Ok(Self::Output(output));
         }
+        if context.check_mode && context.keeps_simulated_changes {
+            device.record_skipped_commands().await;
+        }
         let lines: Vec<_> = batch.commands.iter().map(|command| grammar.hide_secrets(&command.line)).collect();
         Ok(Self::Pending(device.subject(&lines.join("; ")), batch))
     }

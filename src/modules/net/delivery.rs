@@ -95,8 +95,8 @@ impl ConfigDelivery {
             Self::File { command, config } => {
                 let diff = |after| push::diff(&push.running, after, &[Statement::new(0, &command.line)]);
                 let effect = config.as_deref().map_or(Effect::Unknown, |after| Effect::Known(diff(after)));
-                let operation =
-                    DeviceOperation::Run(CommandBatch { commands: vec![command.clone()], ..CommandBatch::default() });
+                let batch = CommandBatch { commands: vec![command.clone()], ..CommandBatch::default() };
+                let operation = DeviceOperation::Replace(batch, config.as_ref().map(|config| config.printed().into()));
                 Ok(Some(Change { subject: push.subject.clone(), effect, operation, undo: None }))
             }
         }

@@ -8,6 +8,7 @@ mod cli_parse;
 mod command_batch;
 mod condition;
 mod delivery;
+mod description;
 mod dialect;
 mod eos;
 pub(super) mod facts;

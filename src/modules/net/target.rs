@@ -1,7 +1,7 @@
 //! A network device as a target: reading it, and applying or simulating changes.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -10,10 +10,10 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use super::command_batch::CommandBatch;
 use super::pool::{DevicePool, DeviceSession};
 use super::undo::{DeviceUndo, RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
-use super::{backup, push};
-use crate::contract::{Action, ChangeDescription};
+use super::{backup, description, push};
 use crate::contract::{
-    Applied, Args, Change, Connection, Context, Effect, Subject, Target, TargetRef, Transport, UndoRecord,
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Connection, Context, Effect, SideEffects, Subject,
+    Target, TargetRef, Transport, UndoRecord,
 };
 use crate::controller::Controller;
 use crate::device::config::{DeviceConfig, Statement};
@@ -31,8 +31,15 @@ pub(crate) enum DeviceOperation {
     Save,
     /// Runs commands whose effect is unknown.
     Run(CommandBatch),
+    /// Replaces the configuration with a file on the device. The second field is what the device shows of that file.
+    Replace(CommandBatch, #[serde(skip)] Option<String>),
     /// Writes a file on the controller.
-    Backup { path: PathBuf, text: String },
+    Backup {
+        path: PathBuf,
+        text: String,
+        #[serde(skip)]
+        is_new: bool,
+    },
     /// Writes nothing: the difference is only reported.
     Report,
 }
@@ -61,6 +68,10 @@ pub(crate) struct DeviceReader {
     check_mode: bool,
     /// The value of `--confirm`.
     confirm_minutes: Option<u32>,
+    /// The running configuration as the device first showed it to this task.
+    first_running: OnceLock<Arc<DeviceConfig>>,
+    /// Whether earlier tasks may have changed the configuration by the time that a real run comes to this one.
+    pub has_pending_changes: bool,
     session: Mutex<OwnedMutexGuard<DeviceSession>>,
 }
 
@@ -70,6 +81,13 @@ impl DeviceReader {
         let device = &mut self.session.lock().await.device;
         if self.confirm_minutes.is_some() {
             device.require_no_unconfirmed_change().await?;
+        }
+        if store == ConfigStore::Running && self.first_running.get().is_none() {
+            let actual = device.configuration(store).await?;
+            let first = self.first_running.get_or_init(|| actual);
+            if !self.check_mode {
+                return Ok(first.clone());
+            }
         }
         if self.check_mode { device.predicted(store).await } else { device.configuration(store).await }
     }
@@ -86,6 +104,11 @@ impl DeviceReader {
             return Ok(None);
         }
         batch.run(&mut self.session.lock().await.device).await.map(Some)
+    }
+
+    /// Records that check mode skips commands which a real run sends.
+    pub(crate) async fn record_skipped_commands(&self) {
+        self.session.lock().await.device.has_skipped_commands = true;
     }
 
     /// Runs one of runbook's own read-only commands. Returns `None` if the device rejects it.
@@ -133,7 +156,7 @@ impl DeviceTarget {
             DeviceOperation::Save if confirm.is_some() => {
                 return self.reader.ensure_no_pending_confirmation().await.map(|()| None);
             }
-            DeviceOperation::Run(batch)
+            DeviceOperation::Run(batch) | DeviceOperation::Replace(batch, _)
                 if confirm.is_some() && batch.commands.iter().any(|command| command.configures()) =>
             {
                 return Err(Error::new("`--confirm` cannot guard a change that is typed command by command")
@@ -188,7 +211,18 @@ impl Target for DeviceTarget {
         let host = context.host.to_string();
         let check_mode = context.check_mode;
         let confirm_minutes = context.run.family_options.get::<ConfirmTimer>().map(|timer| timer.minutes);
-        let reader = DeviceReader { platform, host, check_mode, confirm_minutes, session: Mutex::new(session) };
+        session.device.begin_simulation(!check_mode || context.keeps_simulated_changes);
+        let device = &session.device;
+        let has_pending_changes = check_mode && (device.has_simulated_changes() || device.has_skipped_commands);
+        let reader = DeviceReader {
+            platform,
+            host,
+            check_mode,
+            confirm_minutes,
+            first_running: OnceLock::new(),
+            has_pending_changes,
+            session: Mutex::new(session),
+        };
         Ok(Self { reader, timer, access, controller: context.controller().clone(), location: context.location.clone() })
     }
 
@@ -231,11 +265,11 @@ impl Target for DeviceTarget {
                 applied.undo = Some(json!(DeviceUndo::Pushed(before.revision_to(&after))));
             }
             DeviceOperation::Save => device.save().await?,
-            DeviceOperation::Run(batch) => {
+            DeviceOperation::Run(batch) | DeviceOperation::Replace(batch, _) => {
                 device.has_run_task_commands = true;
                 applied.stored = batch.run(device).await?;
             }
-            DeviceOperation::Backup { path, text } => backup::write(path, text)?,
+            DeviceOperation::Backup { path, text, .. } => backup::write(path, text)?,
             DeviceOperation::Report => {}
         }
         Ok(applied)
@@ -253,7 +287,10 @@ impl Target for DeviceTarget {
                 (&RUNNING_CONFIG_UNDO, DeviceUndo::Pushed(before.revision_to(&before.after(statements))))
             }
             DeviceOperation::Save => (&STARTUP_CONFIG_UNDO, DeviceUndo::Saved),
-            DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => return Ok(None),
+            DeviceOperation::Run(_)
+            | DeviceOperation::Replace(..)
+            | DeviceOperation::Backup { .. }
+            | DeviceOperation::Report => return Ok(None),
         };
         Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(state))))
     }
@@ -262,12 +299,26 @@ impl Target for DeviceTarget {
         context.connection()?.identity(context.controller())
     }
 
-    fn action(_: &Change<DeviceOperation>) -> Action {
-        Action::Update
+    fn action(change: &Change<DeviceOperation>) -> Action {
+        description::action(&change.operation)
     }
 
-    fn describe(&self, change: &Change<DeviceOperation>, _: &Context) -> Result<ChangeDescription> {
-        Ok(ChangeDescription { before: Json::Null, write: json!(change.operation) })
+    fn describe(&self, change: &Change<DeviceOperation>, context: &Context) -> Result<ChangeDescription> {
+        let running = self.reader.first_running.get().map(Arc::as_ref);
+        // Check mode predicts the lines that a push leaves, but not how the device will spell and order them.
+        let is_guess = (running.is_some() && self.reader.has_pending_changes)
+            || matches!(change.operation, DeviceOperation::Replace(_, None));
+        if let Some(binding) = context.binding.as_ref().filter(|_| is_guess) {
+            binding.bind_by_inputs();
+        }
+        Ok(description::describe(&change.operation, self.reader.platform, running, self.timer))
+    }
+
+    fn summarize(&self, change: &Change<DeviceOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        use DeviceOperation::{Configure, ConfigureGuarded, Save};
+        let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
+        let can_be_undone = matches!(change.operation, Configure(_) | ConfigureGuarded(..) | Save);
+        vec![ChangeSummary { can_be_undone, ..summary }]
     }
 
     async fn simulate(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
@@ -278,6 +329,9 @@ impl Target for DeviceTarget {
                 device.simulate_configure(statements);
             }
             DeviceOperation::Save => device.simulate_save(),
+            DeviceOperation::Replace(..) => {
+                return Ok(Applied { side_effects: SideEffects::Target, ..Applied::default() });
+            }
             DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => {}
         }
         Ok(Applied::default())

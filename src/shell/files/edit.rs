@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use super::{Archive, FileKind, FileNode, FileTime, HostPath, UnpackedMember, UserOrGroup};
+use super::{Archive, FileKind, FileNode, FileTime, HostPath, PriorPath, UnpackedMember, UserOrGroup};
 use crate::shell::ScriptInput;
 
 /// A sequence of changes to a host's files.
@@ -15,6 +15,15 @@ pub(crate) struct FileEdit {
     pub steps: Vec<FileStep>,
     /// The path that the task's result describes. Its attributes are read in the same round trip as the last step.
     pub describe: Option<HostPath>,
+    /// The paths that the steps change or link to, as they are beforehand. A saved plan binds them.
+    #[serde(skip)]
+    pub before: Vec<PriorPath>,
+}
+
+impl From<Vec<FileStep>> for FileEdit {
+    fn from(steps: Vec<FileStep>) -> Self {
+        Self { steps, describe: None, before: Vec::new() }
+    }
 }
 
 /// One change to one path.

@@ -1,6 +1,7 @@
 //! Reads and changes a host's files, using only the tools that both GNU and BusyBox provide.
 
 mod archive;
+mod description;
 mod edit;
 mod node;
 mod prefetch;
@@ -12,7 +13,10 @@ mod transfer;
 mod undo;
 mod write;
 
+use std::path::Path;
+
 pub(crate) use archive::{Archive, ArchiveComparison, ArchiveMember, ArchiveSource, UnpackedMember};
+pub(crate) use description::PriorPath;
 pub(crate) use edit::{
     ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, WriteOptions,
 };
@@ -66,6 +70,11 @@ impl HostFiles<'_> {
     /// The second result is the script's output.
     pub(crate) async fn stat_and_run(&self, request: StatRequest, script: Script) -> Result<(StatResults, String)> {
         probe::stat_and_run(self.shell, &[request], None, None, Some(script)).await
+    }
+
+    /// Whether check mode has simulated a change to the path, or to a directory above it.
+    pub(crate) fn is_simulated(&self, real_path: &Path) -> bool {
+        self.simulated.is_some_and(|simulated| simulated.has_changed(real_path))
     }
 
     /// The counterpart of [`FileEdit::apply`] in check mode: records the edit without making it.

@@ -18,7 +18,13 @@ use crate::value::Result;
 #[derive(Default)]
 pub(crate) struct SimulatedFiles(Mutex<SimulatedChanges>);
 
-#[derive(Default)]
+impl Clone for SimulatedFiles {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+}
+
+#[derive(Clone, Default)]
 struct SimulatedChanges {
     by_path: BTreeMap<PathBuf, SimulatedPath>,
     /// The made-up inode number that was given to the latest new file.
@@ -27,6 +33,7 @@ struct SimulatedChanges {
     archives: Vec<(PathBuf, Archive)>,
 }
 
+#[derive(Clone)]
 enum SimulatedPath {
     /// The node, or its absence, hides whatever the host has at or under the path. The second field is the source of a
     /// file's content.
@@ -92,6 +99,12 @@ impl SimulatedFiles {
         });
         changes.replace(&step.path, Some(node), data);
         Ok(())
+    }
+
+    /// Whether what is at the path comes from a simulated change, wholly or in its attributes.
+    pub(crate) fn has_changed(&self, real_path: &Path) -> bool {
+        let changes = self.0.lock();
+        changes.by_path.contains_key(real_path) || changes.replacement(real_path).is_some()
     }
 
     pub(super) fn content_source(&self, real_path: &Path) -> Option<ContentSource> {

@@ -2,14 +2,24 @@
 
 use std::path::Path;
 
-use super::{ContentSource, HostFiles};
+use super::{ContentSource, HostFiles, StatRequest};
 use crate::shell::{Script, ScriptOutput};
 use crate::value::{ErrorKind, Result};
 
 /// The exit code with which a script reports that the host lacks a program.
 const COMMAND_NOT_FOUND: i32 = 127;
 
+/// The size of the largest file whose content check mode reads through the simulated changes.
+const MAX_SIMULATED_FILE_SIZE: u64 = 64 << 20;
+
 impl HostFiles<'_> {
+    /// The content of a file that must exist, after the simulated changes. It is `None` if the file cannot be read that
+    /// way, such as a large one. `~` and variables in the path are expanded.
+    pub(crate) async fn read_simulated(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        let stats = self.stat(&[StatRequest::new(path).with_content(MAX_SIMULATED_FILE_SIZE)], None, None).await?;
+        Ok(stats.entries[0].resolved().file()?.bytes.as_deref().map(<[u8]>::to_vec))
+    }
+
     /// Reads at most `length` bytes of a file from the offset `start`, in one round trip.
     pub(crate) async fn read_range(&self, real_path: &Path, start: u64, length: u64) -> Result<Vec<u8>> {
         let script = Script::new(r#"exec <"$1" && tail -c "+$first" 2>/dev/null | head -c "$length""#);

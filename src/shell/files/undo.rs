@@ -72,14 +72,6 @@ impl FileEdit {
         by_path.into_values().collect()
     }
 
-    /// The checksums of the files that the edit writes.
-    pub(crate) fn written_checksums(&self) -> Vec<String> {
-        self.expected_paths()
-            .into_iter()
-            .filter_map(|expected| if let ExpectedShape::File { sha1 } = expected.shape { Some(sha1) } else { None })
-            .collect()
-    }
-
     /// The same edit, except that it removes directories along with their contents.
     pub(crate) fn forced(mut self) -> Self {
         self.steps
@@ -157,11 +149,7 @@ impl HostFiles<'_> {
             }
         }
         let steps = undo.steps.iter().filter(|step| to_undo.contains(step.path.as_path())).cloned().collect_vec();
-        Ok(if steps.is_empty() {
-            FileEditStatus::NotInEffect
-        } else {
-            FileEditStatus::InEffect(FileEdit { steps, describe: None })
-        })
+        Ok(if steps.is_empty() { FileEditStatus::NotInEffect } else { FileEditStatus::InEffect(steps.into()) })
     }
 }
 

@@ -75,6 +75,11 @@ pub(super) fn with_attributes(old: &FileNode, changes: &FileAttributes, rest: Di
     }
 }
 
+/// Puts the attributes of something new at the top of the diff `rest`.
+pub(super) fn with_new_attributes(attributes: &FileAttributes, rest: Diff) -> Diff {
+    if attributes.is_empty() { rest } else { Diff { after: attributes_text(attributes) + &rest.after, ..rest } }
+}
+
 fn attributes_text(attributes: &FileAttributes) -> String {
     let time = |time: &DesiredTime| match time {
         DesiredTime::Now => "now".to_owned(),

@@ -31,6 +31,8 @@ impl Download {
     /// Observes `dest`. The download has no content yet.
     pub(crate) async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Self> {
         let request = StatRequest::new(options::required_path(args, "dest")?);
+        // A saved plan binds the file's content even if only its attributes change.
+        let request = if context.binding.is_some() { request.with_sha1() } else { request };
         Ok(Self { stats: stat_paths(args, context, host, &[request]).await?, source: None, _file: None })
     }
 

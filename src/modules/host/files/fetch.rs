@@ -6,13 +6,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use md5::{Digest, Md5};
+use serde_json::{Value as Json, json};
 use sha1::Sha1;
 
 use super::{MAX_UNDO_SIZE, options};
-use crate::contract::{Action, ChangeSummary, DescribedWrite};
-use crate::contract::{Applied, Args, Context, Effect, Outcome, Param, ParamKind, PendingWrite, Query, Spec, Subject};
+use crate::contract::{
+    Action, Applied, Args, ChangeDescription, ChangeSummary, Context, DescribedWrite, Effect, Outcome, Param,
+    ParamKind, PendingWrite, PlanCheck, Query, Spec, Subject,
+};
 use crate::controller::file_checksum;
 use crate::map;
+use crate::modules::host::description;
 use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::files::{PathState, StatRequest};
 use crate::value::{Error, Result, Value};
@@ -55,8 +59,10 @@ impl Query for Fetch {
         let src = PathBuf::from(host.expand(options::required_path(args, "src")?).await?);
         let dest = destination(args, context, &src).map_err(|error| error.at(args.location("dest")))?;
         let subject = Subject::on_controller(dest.display().to_string());
-        // An earlier command may write the source or remove the copy, so a plan allows the download in any case.
-        context.run.gate.declare_unlisted(context, || Ok(DescribedWrite::download(&subject.name)))?;
+        let describe = || describe_download(&src, &subject, context);
+        // An earlier command may write the source, and another runner may lack the copy, so a plan holds the download
+        // even if the copy is up to date.
+        context.run.gate.announce(context, describe)?;
         let local_sha1 = local_checksum::<Sha1>(&dest);
         let request = StatRequest::literal(&src)
             .ignore_denied()
@@ -76,12 +82,21 @@ impl Query for Fetch {
                 return Ok(outcome);
             }
         };
+        // The plan that `apply --plan` makes first must find the same content. Only the run itself may change it.
+        if let Some(binder) = context.run.gate.binder().filter(|_| context.run.mode.is_plan())
+            && !host.files().is_simulated(&path_state.real_path)
+        {
+            let name = json!(["fetch", description::identity(context)?, src.to_string_lossy()]);
+            binder.record_precondition(&name.to_string(), &sha1.as_str().into());
+        }
         let (checksum, md5) = if local_sha1.as_ref() == Some(&sha1) {
             (sha1, local_checksum::<Md5>(&dest))
         } else {
             let expected = args.flag("validate_checksum").then_some(sha1.as_str());
             let (checksum, md5) = if context.check_mode {
-                context.controller().pending_files.add(&dest, path_state.file()?.bytes.as_deref());
+                if context.keeps_simulated_changes {
+                    context.controller().pending_files.add(&dest, path_state.file()?.bytes.as_deref());
+                }
                 (sha1.clone(), None)
             } else {
                 let mut sums = (String::new(), None);
@@ -91,16 +106,26 @@ impl Query for Fetch {
                     Ok(Applied::default())
                 };
                 let write = PendingWrite::new(&subject, &Effect::Opaque, apply).unjournaled();
+                let write = write.with_plan_check(PlanCheck::Write(Box::new(describe)));
                 context.run.gate.write(context, write).await.applied?;
                 sums
             };
             outcome.result = map! { "changed" => true, "remote_checksum" => sha1, "remote_md5sum" => Value::Null };
-            outcome.changes.push(ChangeSummary::new(subject, Action::Update, Effect::Opaque));
+            let action = if local_sha1.is_some() { Action::Update } else { Action::Create };
+            outcome.changes.push(ChangeSummary::new(subject, action, Effect::Opaque));
             (checksum, md5)
         };
         outcome.result.overlay(&map! { "dest" => dest.as_path(), "checksum" => checksum, "md5sum" => md5 });
         Ok(outcome)
     }
+}
+
+fn describe_download(src: &Path, copy: &Subject, context: &Context) -> Result<DescribedWrite> {
+    Ok(DescribedWrite {
+        identity: description::identity(context)?,
+        description: ChangeDescription { before: Json::Null, write: json!({"fetch": src.to_string_lossy()}) },
+        ..DescribedWrite::download(&copy.name)
+    })
 }
 
 fn local_checksum<D: Digest>(path: &Path) -> Option<String> {

@@ -3,6 +3,7 @@
 mod assemble;
 mod authorized_key;
 mod blockinfile;
+mod checksums;
 mod copy;
 mod criteria;
 mod diff;
@@ -34,6 +35,7 @@ use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{Args, Context, Module, ModuleEntry, Plan, SettleInput, Spec};
 use crate::shell::files::{StatRequest, StatResults};
 use crate::value::Result;
+use checksums::PriorChecksums;
 pub(super) use download::Download;
 use options::DesiredAttributes;
 
@@ -85,14 +87,22 @@ struct FileModuleAdapter<M>(M);
 impl<M: FileModule> Module for FileModuleAdapter<M> {
     const SPEC: &'static Spec = M::SPEC;
     type Target = HostTarget;
-    type Observation = M::Observation;
+    type Observation = (M::Observation, PriorChecksums);
 
-    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<M::Observation> {
-        M::observe(args, context, host).await
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Self::Observation> {
+        let observed = M::observe(args, context, host).await?;
+        // Only the changes tell which files matter, and reading every file that a task looks at would cost too much.
+        let checksums = match context.binding {
+            Some(_) => PriorChecksums::read(&M::plan(args, &observed)?.changes, host).await?,
+            None => PriorChecksums::default(),
+        };
+        Ok((observed, checksums))
     }
 
-    fn plan(args: &Args, observed: &M::Observation) -> Result<Plan<HostOperation>> {
-        M::plan(args, observed)
+    fn plan(args: &Args, (observed, checksums): &Self::Observation) -> Result<Plan<HostOperation>> {
+        let mut plan = M::plan(args, observed)?;
+        checksums.add_to(&mut plan.changes);
+        Ok(plan)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {

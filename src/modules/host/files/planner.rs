@@ -11,7 +11,7 @@ use super::source::FileSource;
 use crate::contract::{Change, Diff, Effect, Plan, Subject};
 use crate::modules::host::target::HostOperation;
 use crate::shell::files::{
-    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, PathState, StatResults,
+    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, PathState, PriorPath, StatResults,
     WriteOptions,
 };
 use crate::value::{Map, Result};
@@ -70,10 +70,11 @@ impl<'a> FilePlanner<'a> {
         self.require_parent(path_state)?;
         let base = old.cloned().unwrap_or_else(|| self.stats.default_node(FileKind::File, path_state));
         let mut attributes = self.attribute_changes(&base, desired, &DesiredTimes::default())?;
-        let mut diff = diff::of_content(path_state.node.as_ref(), source);
-        if let Some(old) = old {
-            diff = diff::with_attributes(old, &attributes, diff);
-        }
+        let diff = diff::of_content(path_state.node.as_ref(), source);
+        let diff = match old {
+            Some(old) => diff::with_attributes(old, &attributes, diff),
+            None => diff::with_new_attributes(&self.requested_attributes(&base, desired)?, diff),
+        };
         attributes.mode.get_or_insert(base.mode);
         attributes.accessed = times.accessed.clone();
         attributes.modified = times.modified.clone();
@@ -121,12 +122,13 @@ impl<'a> FilePlanner<'a> {
         times: &DesiredTimes,
     ) -> Result<()> {
         if self.new_directories.insert(path.to_owned()) {
-            let attributes =
-                self.attribute_changes(&self.stats.default_node(FileKind::Directory, path_state), desired, times)?;
+            let base = self.stats.default_node(FileKind::Directory, path_state);
+            let attributes = self.attribute_changes(&base, desired, times)?;
             let step = FileStep::new(path, FileAction::MakeDirectory(attributes));
             let undo = FileStep::new(path, FileAction::RemoveDirectory);
             let mut steps = vec![step];
             let mut undo = vec![undo];
+            let mut before = vec![PriorPath::absent(path.into())];
             // A directory and its new parents are merged into one change, so that they take one round trip.
             if let Some(Change {
                 operation: HostOperation::File(parent_edit),
@@ -135,9 +137,12 @@ impl<'a> FilePlanner<'a> {
             }) = self.changes.pop_if(|last| creates_parent_of(last, path))
             {
                 steps.splice(..0, parent_edit.steps);
+                before.splice(..0, parent_edit.before);
                 undo.extend(parent_undo.steps);
             }
-            self.push_change(path, diff::of_state(None, Some(&FileKind::Directory)), steps, Some(undo));
+            let diff = diff::of_state(None, Some(&FileKind::Directory));
+            let diff = diff::with_new_attributes(&self.requested_attributes(&base, desired)?, diff);
+            self.push_change(path, diff, before, steps, Some(undo));
         }
         Ok(())
     }
@@ -157,8 +162,10 @@ impl<'a> FilePlanner<'a> {
             return self.ensure_attributes([path_state], desired, times);
         }
         self.require_parent(path_state)?;
-        let diff = diff::of_state(old, Some(&kind));
-        let attributes = self.attribute_changes(&self.stats.default_node(kind, path_state), desired, times)?;
+        let base = self.stats.default_node(kind.clone(), path_state);
+        let diff =
+            diff::with_new_attributes(&self.requested_attributes(&base, desired)?, diff::of_state(old, Some(&kind)));
+        let attributes = self.attribute_changes(&base, desired, times)?;
         self.replace(path_state, FileAction::Link { target: target.into(), attributes }, diff);
         Ok(())
     }
@@ -168,6 +175,9 @@ impl<'a> FilePlanner<'a> {
         let mut diff = diff::of_state(path_state.node.as_ref().map(|node| &node.kind), None);
         diff.after = format!("(hard link to {})\n", original.real_path.display());
         self.replace(path_state, FileAction::HardLink(original.real_path.as_path().into()), diff);
+        if let Some(Change { operation: HostOperation::File(edit), .. }) = self.changes.last_mut() {
+            edit.before.push(PriorPath::of(original, self.stats));
+        }
         Ok(())
     }
 
@@ -180,6 +190,7 @@ impl<'a> FilePlanner<'a> {
     ) -> Result<()> {
         let mut steps = Vec::new();
         let mut undo = Vec::new();
+        let mut before = Vec::new();
         let mut diff = Diff::default();
         let mut first = None;
         for (path_state, node) in
@@ -198,13 +209,17 @@ impl<'a> FilePlanner<'a> {
             let path_diff = diff::with_attributes(node, &attributes, Diff::default());
             diff.before.extend([name.as_str(), &path_diff.before]);
             diff.after.extend([name, path_diff.after]);
+            // A log that each run touches grows all the time, and its new times have nothing to do with its content.
+            let sets_only_times = attributes.mode.is_none() && attributes.owner.is_none() && attributes.group.is_none();
+            let prior = PriorPath::of(path_state, self.stats);
+            before.push(if sets_only_times { prior.without_content() } else { prior });
             undo.push(FileStep::new(&path_state.real_path, FileAction::SetAttributes(attributes.inverse(node))));
             steps.push(FileStep::new(&path_state.real_path, FileAction::SetAttributes(attributes)));
         }
         // A directory's contents are changed first, while the directory can still be entered.
         steps.reverse();
         if let Some(subject) = first.filter(|_| !steps.is_empty()) {
-            self.push_change(subject, diff, steps, Some(undo));
+            self.push_change(subject, diff, before, steps, Some(undo));
         }
         Ok(())
     }
@@ -231,7 +246,8 @@ impl<'a> FilePlanner<'a> {
             &path_state.real_path,
             if node.kind == FileKind::Directory { FileAction::RemoveTree } else { FileAction::Remove },
         );
-        self.push_change(&path_state.real_path, diff, vec![step], recreate.chain(restore_modes).collect());
+        let before = all().map(|item| PriorPath::of(item, self.stats)).collect();
+        self.push_change(&path_state.real_path, diff, before, vec![step], recreate.chain(restore_modes).collect());
     }
 
     /// Returns the plan. The task's result also gets the attributes that the path has after all changes.
@@ -254,6 +270,17 @@ impl<'a> FilePlanner<'a> {
         Ok(!self.attribute_changes(&node, desired, &DesiredTimes::default())?.is_empty())
     }
 
+    /// The mode, the owner and the group that the task sets on the node, whether or not it has them already.
+    fn requested_attributes(&self, node: &FileNode, desired: &DesiredAttributes) -> Result<FileAttributes> {
+        let mode = desired.mode.as_ref().filter(|_| !matches!(node.kind, FileKind::Link(_)));
+        Ok(FileAttributes {
+            mode: mode.map(|mode| mode.apply(node.mode, node.kind == FileKind::Directory, self.stats.umask)),
+            owner: desired.owner.as_ref().map(|name| self.stats.user(name)).transpose()?,
+            group: desired.group.as_ref().map(|name| self.stats.group(name)).transpose()?,
+            ..FileAttributes::default()
+        })
+    }
+
     /// The desired attributes that the node does not have yet.
     fn attribute_changes(
         &self,
@@ -261,12 +288,9 @@ impl<'a> FilePlanner<'a> {
         desired: &DesiredAttributes,
         times: &DesiredTimes,
     ) -> Result<FileAttributes> {
-        let owner = desired.owner.as_ref().map(|name| self.stats.user(name)).transpose()?;
-        let group = desired.group.as_ref().map(|name| self.stats.group(name)).transpose()?;
+        let FileAttributes { mode, owner, group, .. } = self.requested_attributes(node, desired)?;
         let (owner, group) =
             (owner.filter(|owner| !owner.is_same(&node.owner)), group.filter(|group| !group.is_same(&node.group)));
-        let mode = desired.mode.as_ref().filter(|_| !matches!(node.kind, FileKind::Link(_)));
-        let mode = mode.map(|mode| mode.apply(node.mode, node.kind == FileKind::Directory, self.stats.umask));
         // A change of owner clears the set-id bits.
         let is_cleared = |mode: u32| mode & 0o6000 != 0 && (owner.is_some() || group.is_some());
         Ok(FileAttributes {
@@ -297,16 +321,23 @@ impl<'a> FilePlanner<'a> {
             actions.map(|action| FileStep::new(&path_state.real_path, action)).collect()
         };
         let undo = restore_action(path_state).map(|action| steps(FileAction::Remove, action));
-        self.push_change(&path_state.real_path, diff, steps(FileAction::RemoveDirectory, action), undo);
+        let before = vec![PriorPath::of(path_state, self.stats)];
+        self.push_change(&path_state.real_path, diff, before, steps(FileAction::RemoveDirectory, action), undo);
     }
 
-    fn push_change(&mut self, path: &Path, diff: Diff, steps: Vec<FileStep>, undo: Option<Vec<FileStep>>) {
-        let operation = |steps| HostOperation::File(FileEdit { steps, describe: None });
+    fn push_change(
+        &mut self,
+        path: &Path,
+        diff: Diff,
+        before: Vec<PriorPath>,
+        steps: Vec<FileStep>,
+        undo: Option<Vec<FileStep>>,
+    ) {
         self.changes.push(Change {
             subject: Subject { target: self.stats.host.clone(), name: path.display().to_string() },
             effect: Effect::Known(diff),
-            operation: operation(steps),
-            undo: undo.map(operation),
+            operation: HostOperation::File(FileEdit { before, ..steps.into() }),
+            undo: undo.map(|steps| HostOperation::File(steps.into())),
         });
     }
 }

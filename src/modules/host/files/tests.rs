@@ -121,7 +121,7 @@ async fn content_that_is_cut_short_changes_nothing() -> Result<()> {
         previous_ownership: None,
         write_options: WriteOptions::default(),
     };
-    let edit = FileEdit { steps: vec![FileStep::new(&directory.path().join("file"), write)], describe: None };
+    let edit = FileEdit::from(vec![FileStep::new(&directory.path().join("file"), write)]);
     assert!(edit.apply(&shell).await.is_err_and(|error| error.message.contains("cut short")));
     assert_eq!(snapshot(directory.path()), before);
     Ok(())

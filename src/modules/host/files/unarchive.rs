@@ -9,6 +9,7 @@ use super::source::FileSource;
 use super::{FileModule, MAX_UNDO_FILES, MAX_UNDO_SIZE, stat_paths};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
+use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{self, Archive, ArchiveComparison, ArchiveMember, ArchiveSource, StatRequest, StatResults};
 use crate::value::{Error, ErrorKind, Result};
@@ -105,7 +106,7 @@ impl FileModule for Unarchive {
             host.files().compare_archive(&archive, &dest.real_path, args.flag("list_files")).await.map_err(at_src)?;
         match &mut comparison {
             Some(comparison) => read_replaced_files(comparison, host).await?,
-            None if stats.is_check_mode => {}
+            None if stats.is_check_mode => bind_by_inputs(context),
             None => return Err(at_src(on_host.error("does not exist"))),
         }
         Ok(Observed::Archive { stats: Box::new(stats), archive: Box::new(archive), comparison })

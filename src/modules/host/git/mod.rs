@@ -124,7 +124,8 @@ impl Module for Git {
             let after = state::head_diff_text(commit, version.branch.as_deref()) + &state.url_diff_line(&state.repo);
             Effect::Known(Diff { before: state.diff_text(), after, commands: Vec::new() })
         });
-        let operation = |steps| HostOperation::Git(GitCommands { git: git.clone(), steps });
+        let operation =
+            |steps| HostOperation::Git(GitCommands { git: git.clone(), steps, before: state.description() });
         let undo = checkout::undo_commands(args, state, &version).map(operation);
         let change = Change {
             subject: subject.clone(),

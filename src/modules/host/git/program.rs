@@ -1,8 +1,10 @@
 //! Runs git commands on a host.
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use crate::contract::Args;
+use crate::http::url::split_credentials;
 use crate::modules::host::target::HostReader;
 use crate::shell::{Script, Shell};
 use crate::value::{Error, Result, Value};
@@ -69,9 +71,19 @@ impl GitRunner {
 pub(crate) struct GitCommands {
     pub git: GitRunner,
     pub steps: Vec<Vec<String>>,
+    /// The clone as it is beforehand, for a saved plan. It is null if there is no clone.
+    #[serde(skip)]
+    pub before: Json,
 }
 
 impl GitCommands {
+    /// What a saved plan binds about the commands. A URL's credentials are left out, since each CI job has its own.
+    pub(crate) fn description(&self) -> Json {
+        let without_credentials =
+            |step: &Vec<String>| step.iter().map(|word| split_credentials(word).0).collect::<Json>();
+        json!({"git": self.git, "steps": self.steps.iter().map(without_credentials).collect::<Json>()})
+    }
+
     /// Runs the commands in one round trip, up to the first that fails. Returns the commit that is then checked out.
     pub(crate) async fn run(&self, shell: &Shell) -> Result<String> {
         let step = |words| Script::new(STEP_SCRIPT).args(words).then(Script::new("[ $? = 0 ] || exit"));

@@ -1,11 +1,16 @@
 //! The state of a clone and of its remote, read in one round trip that fetches nothing.
 
 use std::collections::HashMap;
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
 
 use super::program::GitRunner;
 use crate::contract::Args;
+use crate::http::url::split_credentials;
 use crate::modules::host::target::HostReader;
 use crate::shell::Script;
+use crate::shell::files::StatRequest;
 use crate::value::Result;
 
 /// Prints the clone's state and then the remote's references. Each line has a value, a tab and a name, which is the
@@ -20,7 +25,7 @@ if [ "$git_folder" ] && [ -e "$git_folder/.git" ]; then
   tell commit "$(here rev-parse -q --verify HEAD)"
   [ "$git_update" ] || exit 0
   git_ask=here
-  tell edited "${git_edits:+yes}"
+  tell edited "${git_edits:+$(here diff --no-ext-diff --binary HEAD -- 2>/dev/null | here hash-object --stdin)}"
   tell branch "$(here symbolic-ref -q HEAD)"
   tell url "$(here config "remote.$git_remote.url")"
   git_known=$(here rev-parse -q --verify "$git_version^{commit}")
@@ -42,6 +47,8 @@ pub(super) struct CloneState {
     /// The URL that the clone has for the remote.
     pub url: Option<String>,
     pub has_local_edits: bool,
+    /// The hash of the diff of those edits.
+    edits_hash: Option<String>,
     has_stale_submodules: bool,
     /// The commit that `version` resolves to in the clone, without a fetch.
     pub local_version_commit: Option<String>,
@@ -53,7 +60,15 @@ pub(super) struct CloneState {
 
 impl CloneState {
     pub(super) async fn observe(args: &Args, git: &GitRunner, host: &HostReader) -> Result<Self> {
-        Ok(Self::parse(&host.probe(&Self::script(args, git)).await?.into_stdout()?))
+        let mut git = git.clone();
+        // Git itself would still find a clone whose removal check mode has only simulated.
+        if host.is_check_mode() && !git.directory.is_empty() {
+            let request = StatRequest::literal(&Path::new(&git.directory).join(".git")).ignore_denied();
+            if host.files().stat(&[request], None, None).await?.entries[0].resolved().node.is_none() {
+                git.directory.clear();
+            }
+        }
+        Ok(Self::parse(&host.probe(&Self::script(args, &git)).await?.into_stdout()?))
     }
 
     pub(super) fn script(args: &Args, git: &GitRunner) -> Script {
@@ -77,7 +92,7 @@ impl CloneState {
                 "commit" => state.commit = non_empty,
                 "branch" => state.branch = value.strip_prefix("refs/heads/").map(Into::into),
                 "url" => state.url = non_empty,
-                "edited" => state.has_local_edits = non_empty.is_some(),
+                "edited" => (state.has_local_edits, state.edits_hash) = (non_empty.is_some(), non_empty),
                 "stale" => state.has_stale_submodules = non_empty.is_some(),
                 "known" => state.local_version_commit = non_empty,
                 "HEAD" if let Some(branch) = value.strip_prefix("ref: refs/heads/") => {
@@ -101,6 +116,20 @@ impl CloneState {
         self.has_local_edits || self.has_stale_submodules || self.has_different_url()
     }
 
+    /// What a saved plan binds about the clone. It is null if there is none.
+    pub(super) fn description(&self) -> Json {
+        let describe = || {
+            json!({
+                "commit": self.commit,
+                "branch": self.branch,
+                "url": self.url.as_deref().map(|url| split_credentials(url).0),
+                "edits": self.edits_hash,
+                "has_stale_submodules": self.has_stale_submodules,
+            })
+        };
+        self.exists.then(describe).unwrap_or_default()
+    }
+
     /// The clone's current state as the text of a diff.
     pub(super) fn diff_text(&self) -> String {
         let mut text =
@@ -112,7 +141,7 @@ impl CloneState {
 
     /// The diff line for a URL, without its credentials. It is empty if the remote's URL does not change.
     pub(super) fn url_diff_line(&self, url: &str) -> String {
-        let url = crate::http::url::split_credentials(url).0;
+        let url = split_credentials(url).0;
         if self.has_different_url() { format!("remote {url}\n") } else { String::new() }
     }
 }

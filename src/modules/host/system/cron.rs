@@ -5,9 +5,9 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::crontab::Crontab;
-use super::operation::{SystemChange, non_empty_text, safe_argument, shell_program};
+use super::operation::{Prediction, SystemChange, non_empty_text, safe_argument, shell_program};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
-use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -113,7 +113,13 @@ impl Module for Cron {
         let before = snapshot.raw_text(&name);
         let mut table = Crontab::new(before);
         let original = table.text();
+        let had_entry = has_entry(args, &table);
         edit_crontab(args, &mut table)?;
+        let action = match (had_entry, has_entry(args, &table)) {
+            (false, true) => Action::Create,
+            (true, false) => Action::Delete,
+            _ => Action::Update,
+        };
         let after = table.text();
         let mut result = map! { "jobs" => table.job_names(), "envs" => table.variable_names() };
         result.extend(non_empty_text(args, "cron_file").map(|name| ("cron_file".into(), name.into())));
@@ -132,6 +138,7 @@ impl Module for Cron {
             undo: vec![if before.is_empty() { run(REMOVE_SCRIPT) } else { write(before) }],
             diff: Some((before.into(), after.clone())),
             simulated: vec![(name.clone(), after)],
+            prediction: Prediction::new(action, before),
             ..SystemChange::default()
         };
         Ok(Plan { result, changes: vec![snapshot.resource(name, run("show")).plan_change(step)] })
@@ -152,6 +159,12 @@ fn subject_name(args: &Args, file: &str) -> String {
         Some(user) => format!("crontab of {user}"),
         None => "crontab".into(),
     }
+}
+
+/// Whether the crontab has the job or the variable that the task names.
+fn has_entry(args: &Args, table: &Crontab) -> bool {
+    let names = if args.flag("env") { table.variable_names() } else { table.job_names() };
+    names.contains(&args.required_text("name").trim_matches(['\r', '\n']))
 }
 
 fn edit_crontab(args: &Args, table: &mut Crontab) -> Result<()> {

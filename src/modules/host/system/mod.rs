@@ -10,7 +10,7 @@ mod services;
 mod snapshot;
 
 pub(super) use operation::SystemOperation;
-pub(super) use snapshot::SystemRunState;
+pub(super) use snapshot::{SimulatedSystem, SystemRunState};
 
 use crate::contract::ModuleEntry;
 

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
-use crate::contract::run_module;
-use crate::contract::{Applied, Args, Change, Context, Diff, Effect, Module, Outcome, Subject};
+use crate::contract::{
+    Action, Applied, Args, Change, Context, Diff, Effect, Module, Outcome, SideEffects, Subject, run_module,
+};
 use crate::modules::host::program::{HostProgram, output_fields};
 use crate::modules::host::target::HostOperation;
 use crate::shell::{Script, ScriptInput, Shell};
@@ -24,6 +26,36 @@ pub(crate) struct SystemOperation {
     /// Only in an undo: a read-only program that prints the users or packages that need what the undo removes.
     #[serde(default)]
     pub dependents: Option<HostProgram>,
+    #[serde(skip)]
+    pub prediction: Prediction,
+}
+
+/// What a plan says about a [`SystemOperation`], apart from its commands and its diff.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Prediction {
+    pub action: Action,
+    /// The subject's whole state before the change.
+    pub before: Json,
+    /// What the change brings about, as far as the commands do not say it: the versions of packages, for example.
+    pub after: Json,
+    pub side_effects: SideEffects,
+}
+
+impl Prediction {
+    pub(super) fn new(action: Action, before: impl Into<Json>) -> Self {
+        Self { action, before: before.into(), after: Json::Null, side_effects: SideEffects::None }
+    }
+
+    pub(super) fn with_side_effects(self, side_effects: SideEffects) -> Self {
+        Self { side_effects, ..self }
+    }
+}
+
+/// Commands that are run whatever the state is.
+impl Default for Prediction {
+    fn default() -> Self {
+        Self::new(Action::Run, Json::Null)
+    }
 }
 
 impl SystemOperation {
@@ -66,19 +98,27 @@ pub(super) struct SystemChange {
     /// The text before and after the change.
     pub diff: Option<(String, String)>,
     pub simulated: Vec<(String, String)>,
+    pub prediction: Prediction,
 }
 
 impl ManagedResource {
     pub(super) fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
-        let operation = |commands, simulated, dependents| {
-            HostOperation::System(SystemOperation { commands, probe: self.probe.clone(), simulated, dependents })
+        let operation = |commands, simulated, dependents, prediction| {
+            HostOperation::System(SystemOperation {
+                commands,
+                probe: self.probe.clone(),
+                simulated,
+                dependents,
+                prediction,
+            })
         };
         let known = |(before, after)| Effect::Known(Diff { before, after, ..Diff::default() });
         Change {
             subject: self.subject.clone(),
             effect: change.diff.map_or(Effect::Opaque, known),
-            operation: operation(change.commands, change.simulated.into_iter().collect(), None),
-            undo: (!change.undo.is_empty()).then(|| operation(change.undo, BTreeMap::new(), change.dependents)),
+            operation: operation(change.commands, change.simulated.into_iter().collect(), None, change.prediction),
+            undo: (!change.undo.is_empty())
+                .then(|| operation(change.undo, BTreeMap::new(), change.dependents, Prediction::default())),
         }
     }
 }
@@ -119,12 +159,12 @@ pub(super) fn report_output(applied: &[Applied], result: &mut Map) {
     }
 }
 
-/// Runs `First`, which refreshes what `Then` reads, and then `Then`. Only `Then` decides whether the task is `changed`.
-pub(super) async fn run_in_sequence<First: Module + 'static, Then: Module + 'static>(
+/// Runs `Then` after the step that refreshed what it reads. Only `Then` decides whether the task is `changed`.
+pub(super) async fn run_after<Then: Module + 'static>(
+    mut first: Outcome,
     args: &Args,
     context: &Context,
 ) -> Result<Outcome> {
-    let mut first = run_module::<First>(args, context).await?;
     if first.failure.is_none() {
         let then = run_module::<Then>(args, context).await?;
         first.result.overlay(&then.result);

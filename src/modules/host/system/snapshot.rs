@@ -1,12 +1,12 @@
 //! The output of a system module's probe, in named sections. In check mode, simulated changes replace sections.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::operation::ManagedResource;
+use super::operation::{ManagedResource, SystemOperation};
 use crate::contract::{Context, Subject};
+use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::Script;
@@ -20,10 +20,6 @@ has() { for program; do command -v "$program" >/dev/null && part "has/$program";
 /// The state that the system modules keep about one machine for the whole run.
 #[derive(Default)]
 pub(crate) struct SystemRunState {
-    /// The sections that the simulated changes would have produced, by name.
-    simulated: Mutex<BTreeMap<String, String>>,
-    /// Whether check mode has simulated any change to the machine.
-    has_simulated_changes: AtomicBool,
     /// In the preview of a rollback: the digest of what each probe would print after the undos so far. The key is the
     /// probe's command line.
     pub restored_digests: Mutex<HashMap<Vec<String>, String>>,
@@ -31,13 +27,31 @@ pub(crate) struct SystemRunState {
     pub(super) managers: Mutex<HashMap<&'static str, String>>,
 }
 
-impl SystemRunState {
+/// The sections that the changes which check mode has simulated on one machine would have produced, by name. There is
+/// no map until the first change of any kind.
+#[derive(Default)]
+pub(crate) struct SimulatedSystem(Mutex<Option<BTreeMap<String, String>>>);
+
+impl Clone for SimulatedSystem {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.0.lock().clone()))
+    }
+}
+
+impl SimulatedSystem {
     /// Records a change that check mode did not make, so that later snapshots include it.
-    pub(crate) fn simulate(&self, operation: &HostOperation) {
-        self.has_simulated_changes.store(true, Ordering::Relaxed);
-        if let HostOperation::System(manage) = operation {
-            self.simulated.lock().extend(manage.simulated.clone());
+    pub(crate) fn record(&self, operation: &HostOperation) {
+        let mut sections = self.0.lock();
+        let sections = sections.get_or_insert_default();
+        if let HostOperation::System(operation) = operation {
+            sections.extend(operation.simulated.clone());
         }
+    }
+
+    /// Whether an earlier change has set one of the sections that the operation sets.
+    pub(crate) fn has_changed_subject_of(&self, operation: &SystemOperation) -> bool {
+        let sections = self.0.lock();
+        sections.as_ref().is_some_and(|sections| operation.simulated.keys().any(|name| sections.contains_key(name)))
     }
 }
 
@@ -59,11 +73,12 @@ impl SystemSnapshot {
         let stdout = String::from_utf8_lossy(&stdout);
         let mut snapshot = Self::from_sections(stdout.split("\0\x1e").filter_map(|section| section.split_once('\0')));
         snapshot.host = context.host.to_string();
-        if context.check_mode {
-            let simulated = host.system().simulated.lock().clone();
+        if context.check_mode
+            && let Some(simulated) = host.simulated_system().0.lock().clone()
+        {
             snapshot.simulated = simulated.keys().cloned().collect();
             snapshot.sections.extend(simulated);
-            snapshot.has_simulated_changes = host.system().has_simulated_changes.load(Ordering::Relaxed);
+            snapshot.has_simulated_changes = true;
         }
         Ok(snapshot)
     }
@@ -113,7 +128,8 @@ impl SystemSnapshot {
     }
 }
 
-/// Warns that check mode continues without something that a real run needs.
+/// Warns that check mode continues without something that a real run needs. What the task plans is then a guess.
 pub(super) fn warn_of_missing(context: &Context, what: &str) {
+    bind_by_inputs(context);
     context.warn(format!("a real run needs an earlier change to bring {what}"));
 }

@@ -20,7 +20,7 @@ pub(super) async fn from_args(
             let error = Error::of_kind(ErrorKind::Unsupported, "runbook does not support `form-multipart`");
             return Err(error.at(args.location("body_format")));
         }
-        (Some(path), _) if args.flag("remote_src") => Some(host.read(path).await?),
+        (Some(path), _) if args.flag("remote_src") => Some(read_on_host(path, host).await?),
         (Some(name), _) => {
             let path = context.scope.find_file("files", name).map_err(|error| error.at(args.location("src")))?;
             Some(context.controller().read(&path)?.0)
@@ -31,6 +31,14 @@ pub(super) async fn from_args(
     let content_type =
         if format == "json" { Some("application/json") } else { body.as_ref().map(|_| FORM_CONTENT_TYPE) };
     Ok((body, content_type))
+}
+
+/// In check mode, the content includes the changes that earlier tasks simulated.
+async fn read_on_host(path: &str, host: &HostReader) -> Result<Vec<u8>> {
+    match host.is_check_mode() {
+        true if let Some(bytes) = host.files().read_simulated(path).await? => Ok(bytes),
+        _ => host.read(path).await,
+    }
 }
 
 fn encode(body: &Value, format: &str) -> Result<Vec<u8>> {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::http::url::{parse, split_credentials, without_query};
@@ -40,6 +41,9 @@ pub(super) const REQUEST_PARAMS: &[Param] = &[
     .unsupported(),
     Param::new("use_gssapi", ParamKind::Bool, "runbook has no Kerberos").default("false").unsupported(),
 ];
+
+/// The headers whose values only say who sends the request.
+const CREDENTIAL_HEADERS: &[&str] = &["authorization", "proxy-authorization", "cookie"];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct RequestSpec {
@@ -99,6 +103,17 @@ impl RequestSpec {
             },
             timeout: duration_option(args, "timeout"),
         })
+    }
+
+    pub(super) fn only_reads(&self) -> bool {
+        matches!(self.method.as_str(), "GET" | "HEAD" | "OPTIONS")
+    }
+
+    /// What a saved plan binds about the request. That is all but the credentials, which may differ in the run.
+    pub(super) fn description(&self) -> Json {
+        let mut bound = Self { body: None, credentials: None, ..self.clone() };
+        bound.headers.retain(|(name, _)| !CREDENTIAL_HEADERS.contains(&name.to_lowercase().as_str()));
+        json!({"request": bound, "body": self.body.as_ref().map(|body| &body.sha1)})
     }
 
     /// Sends the request from the shell's host.

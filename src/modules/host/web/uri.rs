@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use super::body;
 use super::request::{REQUEST_PARAMS, RequestSpec};
@@ -10,6 +11,7 @@ use crate::contract::{Args, Change, Context, Effect, Module, Param, ParamKind, P
 use crate::http::url;
 use crate::http::{HttpResponse, cookie_header};
 use crate::map;
+use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::files::Download;
 use crate::modules::host::guard::CommandGuard;
 use crate::modules::host::polling::skipped_in_check_mode;
@@ -65,6 +67,8 @@ pub(crate) enum Observed {
     Downloaded(Map, Box<Download>),
     /// The request may change something, so it is sent as a change.
     ToSend(Box<Change<HostOperation>>),
+    /// A plan sends no request, so it knows only that `dest` may get new content.
+    ToDownload(Box<Change<HostOperation>>),
 }
 
 impl Module for Uri {
@@ -90,8 +94,9 @@ impl Module for Uri {
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
         let mut request = RequestSpec::new(args, context, args.required_text("url"))?;
-        let only_reads = matches!(request.method.as_str(), "GET" | "HEAD" | "OPTIONS");
-        if context.check_mode && only_reads {
+        let only_reads = request.only_reads();
+        let is_planned = context.check_mode && context.run.mode.is_plan();
+        if context.check_mode && only_reads && !(is_planned && args.text("dest").is_some()) {
             return Ok(Observed::Finished(skipped_in_check_mode()));
         }
         let skipped = |reason| Ok(Observed::Finished(map! { "stdout" => format!("skipped, since {reason}") }));
@@ -103,16 +108,27 @@ impl Module for Uri {
             CommandGuard::RemovesMissing(path) => return skipped(format!("'{path}' does not exist")),
             _ => {}
         }
-        // Check mode sends nothing, so it does not read `src`, which an earlier task may be the one to create.
-        if !context.check_mode {
-            let (body, content_type) = body::from_args(args, context, host).await?;
-            request.headers.splice(0..0, content_type.map(|content_type| ("Content-Type".into(), content_type.into())));
-            request.body = body.map(Into::into);
+        if !context.check_mode || (is_planned && context.binding.is_some()) {
+            match body::from_args(args, context, host).await {
+                Ok((body, content_type)) => {
+                    request.headers.splice(0..0, content_type.map(|name| ("Content-Type".into(), name.into())));
+                    request.body = body.map(Into::into);
+                }
+                // An earlier task may be the one to create `src`.
+                Err(_) if is_planned => bind_by_inputs(context),
+                Err(error) => return Err(error),
+            }
         }
         let accepted = args.list("status_code").iter().filter_map(Value::as_int).collect();
         let call = UriRequest { request, accepted, returns_content: args.flag("return_content") };
         match (only_reads, args.text("dest")) {
             (true, None) => call.send(host.http_shell()).await.map(Observed::Finished),
+            (true, Some(dest)) if is_planned => {
+                bind_by_inputs(context);
+                let subject = host.subject(&format!("{} > {dest}", call.request.subject_name()));
+                let operation = HostOperation::Request(Box::new(call));
+                Ok(Observed::ToDownload(Box::new(Change { subject, effect: Effect::Opaque, operation, undo: None })))
+            }
             (true, Some(_)) => call.download(args, context, host).await,
             (false, None) => {
                 let subject = host.subject(&call.request.subject_name());
@@ -130,6 +146,9 @@ impl Module for Uri {
         match observed {
             Observed::Finished(result) => Ok(Plan { result: result.clone(), changes: Vec::new() }),
             Observed::Downloaded(result, download) => download.plan(args, "path", result.clone()),
+            Observed::ToDownload(change) => {
+                Ok(Plan { result: map! { "changed" => true }, changes: vec![(**change).clone()] })
+            }
             // Ansible cannot tell what a request changes, and reports every request as `ok`.
             Observed::ToSend(change) => {
                 Ok(Plan { result: map! { "changed" => false }, changes: vec![(**change).clone()] })
@@ -144,6 +163,11 @@ impl Module for Uri {
 }
 
 impl UriRequest {
+    /// What a saved plan binds about the request.
+    pub(crate) fn description(&self) -> Json {
+        json!([self.request.description(), self.accepted])
+    }
+
     /// Sends the request and returns the result fields. A request that fails has a result too, with `failed` set.
     pub(crate) async fn send(&self, shell: &Shell) -> Result<Map> {
         let start = Instant::now();

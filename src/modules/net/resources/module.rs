@@ -3,8 +3,10 @@
 use super::super::push;
 use super::super::target::{DeviceOperation, DeviceReader, DeviceTarget};
 use super::{DeviceSnapshot, RESOURCES, Resource, ResourceCommand, ResourceState, statements};
-use crate::contract::{Action, ChangeDescription};
-use crate::contract::{Applied, Args, Change, Context, Module, Plan, SettleInput, Spec, Subject, Target, UndoRecord};
+use crate::contract::{
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Module, Plan, SettleInput, Spec,
+    Subject, Target, UndoRecord,
+};
 use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -142,6 +144,10 @@ impl Target for OptionalDevice {
 
     fn describe(&self, change: &Change<DeviceOperation>, context: &Context) -> Result<ChangeDescription> {
         self.target()?.describe(change, context)
+    }
+
+    fn summarize(&self, change: &Change<DeviceOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        self.target().map(|target| target.summarize(change, effect)).unwrap_or_default()
     }
 
     async fn undo_record(

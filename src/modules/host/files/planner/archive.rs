@@ -7,7 +7,8 @@ use crate::contract::{Diff, Effect};
 use crate::modules::host::files::diff;
 use crate::modules::host::files::options::DesiredAttributes;
 use crate::shell::files::{
-    Archive, ArchiveMember, FileAction, FileAttributes, FileKind, FileNode, FileStep, PathState, UnpackedMember,
+    Archive, ArchiveMember, FileAction, FileAttributes, FileKind, FileNode, FileStep, PathState, PriorPath,
+    UnpackedMember,
 };
 use crate::value::Result;
 
@@ -27,6 +28,7 @@ impl FilePlanner<'_> {
         let mut attribute_steps = Vec::new();
         let mut undo = Vec::new();
         let mut diffs = Vec::new();
+        let mut before = Vec::new();
         let mut new_directory: Option<&Path> = None;
         for (member, desired) in members {
             let path_state = &member.destination;
@@ -52,12 +54,13 @@ impl FilePlanner<'_> {
                         undo.push(restore_action(path_state).map(|action| FileStep::new(path, action)));
                     }
                     unpacked.push(UnpackedMember::from(*member));
-                    let before = old.as_ref().map(diff::summary).unwrap_or_default();
-                    diffs.push((path, Diff { before, after: diff::summary(node), ..Diff::default() }));
                     // Unpacking gives the owner full access to a directory, so that the directory can be moved into
                     // place.
                     let moved = FileNode { mode: node.mode | if is_directory { 0o700 } else { 0 }, ..node.clone() };
                     let mut attributes = self.attribute_changes(&moved, desired, &DesiredTimes::default())?;
+                    let before = old.as_ref().map(diff::summary).unwrap_or_default();
+                    let diff = Diff { before, after: diff::summary(node), ..Diff::default() };
+                    diffs.push((path, diff::with_new_attributes(&attributes, diff)));
                     // A set-group-id `dest` passes its group on to new files. The trial unpacking does not show that,
                     // so the desired group is always set.
                     if let Some(name) =
@@ -69,6 +72,9 @@ impl FilePlanner<'_> {
                     attributes
                 }
             };
+            if member.content_differs() || !attributes.is_empty() {
+                before.push(PriorPath::of(path_state, self.stats));
+            }
             attribute_steps
                 .extend((!attributes.is_empty()).then(|| FileStep::new(path, FileAction::SetAttributes(attributes))));
         }
@@ -76,14 +82,21 @@ impl FilePlanner<'_> {
         // A directory's contents get their attributes first, while the directory can still be entered.
         let steps: Vec<_> = unpack.into_iter().chain(attribute_steps.into_iter().rev()).collect();
         if !steps.is_empty() {
-            self.push_change(&dest.real_path, join_diffs(&diffs), steps, undo.into_iter().collect());
+            self.push_change(&dest.real_path, join_diffs(&diffs), before, steps, undo.into_iter().collect());
         }
         Ok(())
     }
 
     /// Plans a change without a diff. This is for check mode, when the archive does not exist yet.
     pub(in crate::modules::host::files) fn unpack_unknown_archive(&mut self, dest: &PathState, archive: &Archive) {
-        self.push_change(&dest.real_path, Diff::default(), vec![unpack_step(dest, archive, "", Vec::new())], None);
+        let before = vec![PriorPath::of(dest, self.stats)];
+        self.push_change(
+            &dest.real_path,
+            Diff::default(),
+            before,
+            vec![unpack_step(dest, archive, "", Vec::new())],
+            None,
+        );
         self.changes.iter_mut().for_each(|change| change.effect = Effect::Opaque);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
+use serde::Serialize;
 
 use super::{flags_with_values, set_field, split_entry};
 use crate::contract::Args;
@@ -26,7 +27,7 @@ pub(super) const PASSWD_FIELDS: [(&str, &str); 5] =
     [("uid", "-u"), ("group", "-g"), ("comment", "-c"), ("home", "-d"), ("shell", "-s")];
 
 /// A user's entries in the passwd, shadow and group databases. A field that is unset or not known yet is empty.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize)]
 pub(super) struct UserAccount {
     pub name: String,
     /// The values of [`PASSWD_FIELDS`].
@@ -63,6 +64,11 @@ impl UserAccount {
 
     pub(super) fn home(&self) -> &str {
         &self.passwd_fields[3]
+    }
+
+    /// Whether the two have the same uid, primary group and home. A change to one of those also concerns files.
+    pub(super) fn owns_same_files_as(&self, other: &Self) -> bool {
+        [0, 1, 3].iter().all(|field| self.passwd_fields[*field] == other.passwd_fields[*field])
     }
 
     fn is_locked(&self) -> bool {

@@ -1,11 +1,11 @@
 //! The `group` module.
 
 use super::{LOOKUP_FUNCTIONS, checked_name, flags_with_values, set_field, split_entry};
-use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, SideEffects, Spec};
 use crate::map;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, enabled_flags, program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -76,7 +76,15 @@ impl Module for Group {
             Some(gid) => format!("name: {name}\ngid: {gid}\n"),
             None => String::new(),
         };
+        let before = snapshot.entry("group", name);
+        let prediction = match (old, new) {
+            (None, _) => Prediction::new(Action::Create, before),
+            (_, None) => Prediction::new(Action::Delete, before),
+            // The group's files keep the old number, and so no longer belong to it.
+            _ => Prediction::new(Action::Update, before).with_side_effects(SideEffects::Target),
+        };
         let change = SystemChange {
+            prediction,
             commands: vec![command],
             undo: undo.into_iter().collect(),
             dependents: old.is_none().then(|| shell_program(&[LOOKUP_FUNCTIONS, MEMBERS_SCRIPT], [name])),

@@ -1,9 +1,11 @@
 //! Creates a user's home directory and SSH key.
 
+use serde_json::Value as Json;
+
 use super::LOOKUP_FUNCTIONS;
-use crate::contract::{Args, Change};
+use crate::contract::{Action, Args, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{SystemChange, non_empty_text, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, non_empty_text, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
@@ -58,6 +60,7 @@ pub(super) fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> C
         commands: vec![shell_program(&[LOOKUP_FUNCTIONS, LOCATE_SCRIPT, CREATE_HOME_SCRIPT], values)],
         diff: Some((String::new(), "(home folder)\n".into())),
         simulated: vec![(format!("folder/{home}"), "there".into())],
+        prediction: Prediction::new(Action::Create, Json::Null).with_side_effects(SideEffects::Target),
         ..SystemChange::default()
     };
     snapshot.resource(home.into(), shell_program(&[r#"[ ! -e "$1" ] || echo there"#], [home])).plan_change(change)
@@ -79,7 +82,9 @@ pub(super) fn plan_ssh_key(args: &Args, snapshot: &SystemSnapshot) -> Option<Cha
             [name, &file, kind, &bits, args.required_text("ssh_key_comment")],
         )
     };
+    let action = if exists { Action::Update } else { Action::Create };
     let change = SystemChange {
+        prediction: Prediction::new(action, snapshot.text("public_key")).with_side_effects(SideEffects::Target),
         commands: vec![run(GENERATE_KEY_SCRIPT)],
         undo: Vec::from_iter((!exists).then(|| run(r#"rm -f -- "$key" "$key.pub""#))),
         diff: Some((if exists { "(a key)\n" } else { "" }.into(), format!("(a new {kind} key)\n"))),

@@ -1,12 +1,15 @@
 //! The `user` module.
 
+use serde_json::{Value as Json, json};
+
 use super::account::{AGING_FIELDS, PASSWD_FIELDS, UserAccount, UserCommands};
 use super::{LOOKUP_FUNCTIONS, checked_name, home, split_entry, user_options};
-use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Plan, SettleInput, SideEffects, Spec};
 use crate::map;
+use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{
-    SystemChange, non_empty_text, report_output, safe_argument, shell_program,
+    Prediction, SystemChange, non_empty_text, report_output, safe_argument, shell_program,
 };
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -49,6 +52,12 @@ impl Module for User {
                 named_groups(args).into_iter().filter(|group| observed.snapshot.entry("group", group).is_none());
             missing.for_each(|group| warn_of_missing(context, &format!("the group `{group}`")));
         }
+        // The commands may hold the gid of the primary group, which a simulated group does not have yet.
+        if non_empty_text(args, "group").is_some_and(|group| observed.snapshot.is_simulated("group", group))
+            && observed.snapshot.entry("passwd", args.required_text("name")).is_some()
+        {
+            bind_by_inputs(context);
+        }
         if non_empty_text(args, "password")
             .is_some_and(|password| !password.starts_with(['$', '!', '*']) && password.len() != 13)
         {
@@ -75,6 +84,7 @@ impl Module for User {
                     commands: vec![user_commands.remove(name, &["force", "remove"])],
                     diff: Some((old.diff_text(&old), String::new())),
                     simulated: vec![(format!("passwd/{name}"), String::new())],
+                    prediction: Prediction::new(Action::Delete, json!(old)).with_side_effects(SideEffects::Target),
                     ..SystemChange::default()
                 }));
             }
@@ -87,6 +97,7 @@ impl Module for User {
                     undo: undo_creation(&user_commands, &new),
                     diff: Some((String::new(), new.diff_text(&blank))),
                     simulated: simulated_new_account(args, snapshot, new),
+                    prediction: Prediction::new(Action::Create, Json::Null).with_side_effects(SideEffects::Target),
                     ..SystemChange::default()
                 }));
             }
@@ -101,11 +112,14 @@ impl Module for User {
                 let commands = user_commands.modify(&old, &new)?;
                 if !commands.is_empty() {
                     let diff = Some((old.diff_text(&old), new.diff_text(&old)));
+                    let side_effects =
+                        if new.owns_same_files_as(&old) { SideEffects::None } else { SideEffects::Target };
                     changes.push(user.plan_change(SystemChange {
                         commands,
                         undo: user_commands.modify(&new, &old)?,
                         diff,
                         simulated: new.to_sections(),
+                        prediction: Prediction::new(Action::Update, json!(old)).with_side_effects(side_effects),
                         ..SystemChange::default()
                     }));
                 }

@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
-use super::apt_cache::{AptCache, STAMP_FUNCTION};
+use super::apt_cache::{self, STAMP_FUNCTION};
 use super::apt_request::{PackageSpec, apt_get_request};
 use super::transaction::{Transaction, UNKNOWN_VERSION, VersionChange};
 use super::{apt_get, apt_options, deb};
-use crate::contract::{Args, Change, Context, Module, ModuleEntry, Outcome, Plan, Spec};
-use crate::contract::{SettleInput, run_module};
+use crate::contract::{
+    Action, Args, Change, Context, Module, ModuleEntry, Outcome, Plan, SettleInput, Spec, run_module,
+};
 use crate::map;
 use crate::modules::host::system::operation::{
-    SystemChange, non_empty_text, program, report_output, run_in_sequence, shell_program,
+    Prediction, SystemChange, non_empty_text, program, report_output, run_after, shell_program,
 };
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -74,8 +75,8 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
         || args.text("upgrade") != Some("no")
         || ["deb", "autoremove", "autoclean", "clean"].iter().any(|option| args.flag(option));
     match (updates_cache, manages_packages) {
-        (true, true) => run_in_sequence::<AptCache, AptPackages>(args, context).await,
-        (true, false) => run_module::<AptCache>(args, context).await,
+        (true, true) => run_after::<AptPackages>(apt_cache::run(args, context).await?, args, context).await,
+        (true, false) => apt_cache::run(args, context).await,
         (false, _) => run_module::<AptPackages>(args, context).await,
     }
     .map(|mut outcome| {
@@ -188,6 +189,7 @@ fn mark_manual(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<Change<H
         undo: vec![mark("auto")],
         diff: Some((diff_text("a dependency"), diff_text("asked for"))),
         simulated: names.iter().map(|name| (format!("kept/{name}"), String::new())).collect(),
+        prediction: Prediction::new(Action::Update, "auto"),
         ..SystemChange::default()
     };
     let probe = program(["apt-mark", "showauto"].into_iter().chain(names.iter().copied()));

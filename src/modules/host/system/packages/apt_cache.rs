@@ -1,13 +1,12 @@
 //! The first half of the `apt` module: updates the package lists, from which the second half plans.
 
-use super::apt_options;
-use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
+use crate::contract::{Args, Change, ChangeSession, Context, Outcome, SideEffects};
 use crate::map;
 use crate::modules::host::system::operation::{SystemChange, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
-use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
+use crate::modules::host::target::{HostOperation, HostTarget};
 use crate::shell::Script;
-use crate::value::Result;
+use crate::value::{Error, Map, Result};
 
 /// Defines the shell function `stamp`, which prints when the package lists were last updated.
 pub(super) const STAMP_FUNCTION: &str = r"stamp() {
@@ -22,50 +21,55 @@ until apt-get -q update; do
   delay=$((delay < $2 ? delay * 2 : delay))
 done";
 
-pub(super) struct AptCache;
+/// Updates the package lists, unless they are younger than `cache_valid_time`.
+///
+/// Whether they are depends on the time, so a plan allows the update and expects its side effects either way.
+pub(super) async fn run(args: &Args, context: &Context) -> Result<Outcome> {
+    let session = ChangeSession::<HostTarget>::open(args, context).await?;
+    let mut result = map! { "changed" => false, "cache_updated" => false };
+    let failure = update(args, &session, &mut result).await.err();
+    Ok(Outcome {
+        result,
+        failure,
+        side_effects: SideEffects::PackageIndex,
+        has_unknown_effects: false,
+        ..session.finish()
+    })
+}
 
-impl Module for AptCache {
-    const SPEC: &'static Spec = apt_options::SPEC;
-    type Target = HostTarget;
-    type Observation = SystemSnapshot;
-
-    async fn observe(_: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
-        SystemSnapshot::take(
-            host,
-            context,
-            Script::new(STAMP_FUNCTION).then(Script::new("part stamp; stamp; part now; date +%s")),
-        )
-        .await
-    }
-
-    fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
-        let [stamp, now] = ["stamp", "now"].map(|part| snapshot.text(part).parse::<i64>().unwrap_or_default());
-        let result = map! { "cache_updated" => false, "cache_update_time" => stamp };
-        if args.int("cache_valid_time").is_some_and(|valid| valid > 0 && stamp.saturating_add(valid) >= now) {
-            return Ok(Plan { result, changes: Vec::new() });
+async fn update(args: &Args, session: &ChangeSession<'_, HostTarget>, result: &mut Map) -> Result<()> {
+    let context = session.context;
+    let read_times = async || {
+        let probe = Script::new(STAMP_FUNCTION).then(Script::new("part stamp; stamp; part now; date +%s"));
+        let snapshot = SystemSnapshot::take(session.reader(), context, probe).await?;
+        Ok::<_, Error>(["stamp", "now"].map(|part| snapshot.text(part).parse::<i64>().unwrap_or_default()))
+    };
+    let [stamp, now] = read_times().await?;
+    result.insert("cache_update_time", stamp);
+    let change = plan_update(args, context, now);
+    match args.int("cache_valid_time").filter(|seconds| *seconds > 0) {
+        Some(seconds) => {
+            session.declare_unlisted(&change)?;
+            if stamp.saturating_add(seconds) >= now {
+                return Ok(());
+            }
         }
-        let limits = ["update_cache_retries", "update_cache_retry_max_delay"];
-        let update =
-            shell_program(&[UPDATE_SCRIPT], limits.map(|option| args.int(option).unwrap_or_default().to_string()));
-        let change = SystemChange {
-            commands: vec![update],
-            simulated: vec![("stamp".into(), now.to_string())],
-            ..SystemChange::default()
-        };
-        let lists = snapshot.resource("package lists".into(), shell_program(&[STAMP_FUNCTION, "stamp"], [""; 0]));
-        Ok(Plan { result, changes: vec![lists.plan_change(change)] })
+        None => session.announce(&change)?,
     }
+    session.report(&change, &session.apply(&change).await?);
+    let [new_stamp, _] = read_times().await?;
+    let is_updated = context.check_mode || new_stamp != stamp;
+    result.overlay(&map! { "changed" => is_updated, "cache_updated" => is_updated, "cache_update_time" => new_stamp });
+    Ok(())
+}
 
-    async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: host, observed: before, applied, result } = input;
-        if !applied.is_empty() {
-            let after = Self::observe(args, context, host).await?;
-            let is_updated = context.check_mode || after.text("stamp") != before.text("stamp");
-            let stamp = after.text("stamp").parse::<i64>().unwrap_or_default();
-            result.overlay(
-                &map! { "changed" => is_updated, "cache_updated" => is_updated, "cache_update_time" => stamp },
-            );
-        }
-        Ok(())
-    }
+fn plan_update(args: &Args, context: &Context, now: i64) -> Change<HostOperation> {
+    let limits = ["update_cache_retries", "update_cache_retry_max_delay"];
+    let update = shell_program(&[UPDATE_SCRIPT], limits.map(|option| args.int(option).unwrap_or_default().to_string()));
+    let probe = shell_program(&[STAMP_FUNCTION, "stamp"], [""; 0]);
+    SystemSnapshot::empty(context).resource("package lists".into(), probe).plan_change(SystemChange {
+        commands: vec![update],
+        simulated: vec![("stamp".into(), now.to_string())],
+        ..SystemChange::default()
+    })
 }

@@ -9,6 +9,7 @@ use crate::modules::host::system::operation::shell_program;
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::HostReader;
 use crate::shell::Script;
+use crate::shell::files::StatRequest;
 use crate::value::{Error, Result};
 
 /// Sets `$deb` to an absolute path that ends in `.deb`, so that apt-get treats it as a file. The first argument is the
@@ -30,6 +31,7 @@ name=$(dpkg-deb -f "$deb" Package) && version=$(dpkg-deb -f "$deb" Version) || e
 architecture=$(dpkg-deb -f "$deb" Architecture)
 case $architecture in all | "$(dpkg --print-architecture)") ;; *) name=$name:$architecture ;; esac
 part deb; echo "$name $version"
+part file_checksum; sha1sum <"$deb"
 old=$(dpkg-query -W -f '${db:Status-Status} ${Version}' -- "$name" 2>/dev/null)
 case $old in installed\ *) ! dpkg --compare-versions "${old#* }" gt "$version" || part later ;; esac
 set -- "$name""#;
@@ -49,7 +51,8 @@ pub(super) async fn observe(
     let probe =
         Script::new(FETCH_SCRIPT).args([&source]).then(Script::new(READ_SCRIPT)).then(Script::new(INSTALLED_SCRIPT));
     let snapshot = SystemSnapshot::take(host, context, probe).await?;
-    let (name, version) = match snapshot.text("deb").split_once(' ') {
+    let is_pending = !is_url && snapshot.has_simulated_changes && is_simulated(&source, host).await?;
+    let (name, version) = match snapshot.text("deb").split_once(' ').filter(|_| !is_pending) {
         Some(found) => found,
         None if snapshot.has_simulated_changes => {
             warn_of_missing(context, &format!("the file `{source}`"));
@@ -61,17 +64,28 @@ pub(super) async fn observe(
     if old == version {
         return Ok((snapshot, None));
     }
-    if snapshot.has("later") && !args.flag("force") && !args.flag("allow_downgrade") {
+    if snapshot.has("later") && !is_pending && !args.flag("force") && !args.flag("allow_downgrade") {
         return deb_error("A later version is already installed".into());
     }
     let verb = verb_with_flags(args, "install");
     let mut changes = vec![VersionChange::new(name, old, version)];
     // A dry run shows the package's dependencies, but that is not worth downloading the package again.
-    if source.starts_with('/') && source.ends_with(".deb") && !snapshot.has_simulated_changes {
-        changes = apt_get::simulate(host, &apt_get::command_line(args, &verb, &[&source])).await??;
+    if source.starts_with('/') && source.ends_with(".deb") && version != UNKNOWN_VERSION {
+        match apt_get::simulate(host, &apt_get::command_line(args, &verb, &[&source])).await? {
+            Err(failure) if snapshot.has_simulated_changes => {
+                warn_of_missing(context, &format!("what apt-get lacks: {failure}"));
+            }
+            found => changes = found?,
+        }
     }
     let install = [source.clone()].into_iter().chain(apt_get::command_line(args, &verb, &[""; 0]));
     let command = apt_get::command(args, shell_program(&[FETCH_SCRIPT, r#""$@" "$deb""#], install).words);
     let transaction = Transaction { command, named: vec![name.into()], changes };
     Ok((snapshot, Some(transaction)))
+}
+
+/// Whether an earlier task would have replaced the file, so that the one on the host says nothing.
+async fn is_simulated(path: &str, host: &HostReader) -> Result<bool> {
+    let stats = host.files().stat(&[StatRequest::new(path)], None, None).await?;
+    Ok(host.files().is_simulated(&stats.entries[0].resolved().real_path))
 }

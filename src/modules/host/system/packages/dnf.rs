@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::dnf_options::{SPEC, general_flags, verb_flags};
 use super::transaction::{Transaction, UNKNOWN_VERSION, VersionChange};
-use crate::contract::{Args, Context, Module, Plan, Spec};
+use crate::contract::{Args, Context, Module, Plan, SideEffects, Spec};
 use crate::map;
-use crate::modules::host::system::operation::{SystemChange, program, safe_argument, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, program, safe_argument, shell_program};
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -93,7 +93,9 @@ impl Module for Dnf {
             let refresh = program(command_line(args, snapshot, &["-y", "clean"], &["expire-cache"])?);
             let fetch = program(command_line(args, snapshot, &["-y", "makecache"], &[""; 0])?);
             let lists = snapshot.resource("package lists".into(), program(["true"]));
-            changes.push(lists.plan_change(SystemChange { commands: vec![refresh, fetch], ..SystemChange::default() }));
+            let prediction = Prediction::default().with_side_effects(SideEffects::PackageIndex);
+            let update = SystemChange { commands: vec![refresh, fetch], prediction, ..SystemChange::default() };
+            changes.push(lists.plan_change(update));
         }
         Ok(Plan { result, changes })
     }

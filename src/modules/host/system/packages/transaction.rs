@@ -1,15 +1,19 @@
 //! One run of a package manager, and what its dry run says that it will do.
 
 use itertools::Itertools;
+use serde_json::{Value as Json, json};
 
-use crate::contract::Change;
+use crate::contract::{Action, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::SystemChange;
+use crate::modules::host::system::operation::{Prediction, SystemChange};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
 /// The placeholder for the version of a package that check mode cannot find yet.
 pub(super) const UNKNOWN_VERSION: &str = "(some version)";
+
+/// The snapshot section with the checksum of the file that a package is installed from.
+const FILE_CHECKSUM_SECTION: &str = "file_checksum";
 
 /// The change of one package's version. An empty version means that the package is not installed.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +66,16 @@ impl Transaction {
         self.changes.iter().map(versioned).collect::<Option<_>>().unwrap_or_default()
     }
 
+    fn action(&self) -> Action {
+        if self.changes.iter().all(|change| change.to.is_empty()) {
+            Action::Delete
+        } else if !self.added().is_empty() || self.changes.iter().all(|change| change.from.is_empty()) {
+            Action::Create
+        } else {
+            Action::Update
+        }
+    }
+
     /// The transaction as a change. The names of the affected packages are appended to the arguments of `probe`.
     pub(super) fn to_change(
         &self,
@@ -76,7 +90,16 @@ impl Transaction {
             let installed = changes.iter().filter(|change| !version(change).is_empty());
             installed.map(|change| format!("{} {}\n", change.name, version(change))).collect()
         };
+        let versions = |version: fn(&VersionChange) -> &String| {
+            changes.iter().map(|change| json!([change.name, version(change)])).collect::<Json>()
+        };
         let system_change = SystemChange {
+            prediction: Prediction {
+                action: self.action(),
+                before: versions(|change| &change.from),
+                after: json!([versions(|change| &change.to), snapshot.text(FILE_CHECKSUM_SECTION)]),
+                side_effects: SideEffects::Target,
+            },
             commands: vec![self.command.clone()],
             undo: undo.into_iter().collect(),
             dependents,

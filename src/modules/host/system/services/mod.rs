@@ -11,9 +11,9 @@ pub(super) use init_script::SysVInit;
 pub(super) use systemd::SYSTEMD;
 
 use super::manager::{select_manager, unsupported};
-use super::operation::{ManagedResource, SystemChange, safe_argument};
+use super::operation::{ManagedResource, Prediction, SystemChange, safe_argument};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
-use crate::contract::{Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
+use crate::contract::{Action, Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostTarget};
 use crate::shell::Script;
@@ -118,6 +118,7 @@ impl ServiceToggle<'_> {
             diff,
             simulated: vec![(self.section_name(), after.into())],
             dependents: None,
+            prediction: Prediction::new(Action::Update, before),
         })
     }
 
@@ -129,11 +130,13 @@ impl ServiceToggle<'_> {
         resource: &ManagedResource,
         commands: Vec<HostProgram>,
     ) -> Change<HostOperation> {
-        let diff = Some((format!("{}\n", self.labels[usize::from(was_on)]), format!("{state}\n")));
+        let before = self.labels[usize::from(was_on)];
+        let diff = Some((format!("{before}\n"), format!("{state}\n")));
         resource.plan_change(SystemChange {
             commands,
             diff,
             simulated: vec![(self.section_name(), self.labels[1].into())],
+            prediction: Prediction::new(Action::Run, before),
             ..SystemChange::default()
         })
     }

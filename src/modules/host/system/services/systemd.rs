@@ -3,10 +3,10 @@
 use super::{
     ENABLED_LABELS, ENABLED_PARAM, RUNNING_LABELS, STATE_PARAM, ServiceToggle, checked_name, report_missing_service,
 };
-use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec};
+use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec, run_module};
 use crate::map;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, run_in_sequence, shell_program};
+use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, run_after, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -56,7 +56,7 @@ part unit_file; systemctl "$1" is-enabled -- "$2" 2>/dev/null
 [ "${SYSTEMD_OFFLINE-}" != 1 ] && ! systemd-detect-virt -q --chroot 2>/dev/null || part offline"#;
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    run_in_sequence::<DaemonReload, SystemdUnit>(args, context).await
+    run_after::<SystemdUnit>(run_module::<DaemonReload>(args, context).await?, args, context).await
 }
 
 fn scope_flag(args: &Args) -> String {
@@ -116,10 +116,7 @@ impl Module for SystemdUnit {
             Script::new(SET_RUNTIME_DIR).then(Script::new(READ_SCRIPT).args([&scope_flag(args), name])),
         )
         .await?;
-        let is_loaded = property(&snapshot, "LoadState").is_some_and(|state| state != "not-found");
-        let exists =
-            is_loaded || snapshot.has("init_script") || !["", "not-found"].contains(&snapshot.text("unit_file"));
-        if !exists && (args.get("state").is_some() || args.get("enabled").is_some()) {
+        if !unit_exists(&snapshot) && (args.get("state").is_some() || args.get("enabled").is_some()) {
             report_missing_service(name, args, &snapshot, context)?;
         }
         if args.get("state").is_some() && property(&snapshot, "ActiveState").is_none() && snapshot.has("offline") {
@@ -168,6 +165,8 @@ impl Module for SystemdUnit {
         let active = match property(snapshot, "ActiveState") {
             Some(active) => active,
             None if snapshot.has("offline") => return Ok(Plan { result, changes }),
+            // `observe` has warned of a service that an earlier task may bring.
+            None if snapshot.has_simulated_changes && !unit_exists(snapshot) => "inactive",
             None => return Err(Error::new(format!("the state of `{name}` is not known: {}", snapshot.text("show")))),
         };
         let toggle = toggle(RUNNING_LABELS);
@@ -182,6 +181,11 @@ impl Module for SystemdUnit {
         });
         Ok(Plan { result, changes })
     }
+}
+
+fn unit_exists(snapshot: &SystemSnapshot) -> bool {
+    let is_loaded = property(snapshot, "LoadState").is_some_and(|state| state != "not-found");
+    is_loaded || snapshot.has("init_script") || !["", "not-found"].contains(&snapshot.text("unit_file"))
 }
 
 fn property<'a>(snapshot: &'a SystemSnapshot, name: &str) -> Option<&'a str> {
