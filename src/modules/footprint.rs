@@ -82,19 +82,19 @@ impl KnownOptions {
 }
 
 impl Footprint {
-    /// `changes_packages` says whether the task was found to install, upgrade or remove a package.
-    pub(crate) fn of(entry: &ModuleEntry, options: &KnownOptions, changes_packages: bool) -> Self {
+    /// `needs_packages` says whether the task was found to change a package, or failed to find one.
+    pub(crate) fn of(entry: &ModuleEntry, options: &KnownOptions, needs_packages: bool) -> Self {
         let same = |resources: Vec<Resource>| Self { reads: resources.clone(), writes: resources };
         let footprint = match family_of(entry) {
             Some("Control") => Self::default(),
             Some("Kubernetes" | "Helm") => same(vec![Resource::Clusters]),
-            Some("Host") => Self::of_host_module(entry.spec, options, changes_packages),
+            Some("Host") => Self::of_host_module(entry.spec, options, needs_packages),
             _ => same(vec![Resource::Machine]),
         };
         if entry.may_change() { footprint } else { Self { writes: Vec::new(), ..footprint } }
     }
 
-    fn of_host_module(spec: &Spec, options: &KnownOptions, changes_packages: bool) -> Self {
+    fn of_host_module(spec: &Spec, options: &KnownOptions, needs_packages: bool) -> Self {
         let kind = |name| Self { reads: vec![Resource::Kind(name)], writes: vec![Resource::Kind(name)] };
         let with_side_effects = |reads| Self { reads, writes: vec![Resource::Machine] };
         match spec.short_name() {
@@ -110,7 +110,7 @@ impl Footprint {
                 let is_plain = |state: &Value| matches!(state.as_str(), Some("present" | "installed" | "absent"));
                 let wants_newest = options.get(spec, "state").is_some_and(|state| !state.is_some_and(is_plain))
                     || options.get(spec, "upgrade").is_some();
-                let index = (changes_packages || wants_newest).then_some(Resource::PackageIndex);
+                let index = (needs_packages || wants_newest).then_some(Resource::PackageIndex);
                 with_side_effects([Resource::Kind("packages")].into_iter().chain(index).collect())
             }
             "user" => with_side_effects(vec![Resource::Kind("accounts")]),

@@ -54,7 +54,9 @@ impl TaskVariables {
                 (Ok(false), Some(doubt)) => Some(pending_error(doubt.reason)),
                 (is_true, _) => is_true.err(),
             };
-            reads.into_iter().for_each(|read| scope.reads().record(read));
+            for read in reads {
+                scope.reads().record(read);
+            }
             match error {
                 Some(error) if undecided.is_none() && error.kind != ErrorKind::UnknownInPlan => return Err(error),
                 error => undecided = undecided.or(error),

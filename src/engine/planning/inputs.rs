@@ -319,7 +319,7 @@ impl InputCollector<'_> {
             match reference {
                 Reference::Variable { name, keys } => self.add_variable(&name, &keys),
                 Reference::Expression(source) => {
-                    self.add_value(format!("`{source}`"), |scope| evaluate(scope, &source))
+                    self.add_value(format!("`{source}`"), |scope| evaluate(scope, &source));
                 }
                 Reference::Template(source) => self.add_included_templates(&source, file),
             }

@@ -162,7 +162,9 @@ impl HostTask {
             Some(values) => KnownOptions { values: values.clone(), ..KnownOptions::default() },
             None => arguments::render_known(&self.task, entry.spec, &scope),
         };
-        let footprint = Footprint::of(entry, &options, execution.outcome.side_effects == SideEffects::Target);
+        let outcome = &execution.outcome;
+        let needs_packages = outcome.side_effects == SideEffects::Target || outcome.failure.is_some();
+        let footprint = Footprint::of(entry, &options, needs_packages);
         (machine, options, footprint)
     }
 

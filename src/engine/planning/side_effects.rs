@@ -73,7 +73,8 @@ impl SideEffectLog {
                 let machine = execution.delegate.as_ref().unwrap_or(&finished.host_name);
                 self.unknown_effects.lock().insert(machine.clone(), name.into());
             }
-            if has_unknown_effects || !execution.outcome.changes.is_empty() {
+            if has_unknown_effects || !execution.outcome.changes.is_empty() || execution.may_only_update_package_index()
+            {
                 *self.pending_task.lock() = Some(name.into());
             }
         }

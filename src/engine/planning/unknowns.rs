@@ -169,12 +169,12 @@ impl TaskExecution {
 
     fn has_pending_changes(&self) -> bool {
         matches!(self.plan_status, PlanStatus::Ordinary | PlanStatus::MayDiffer { .. })
-            && !self.outcome.changes.is_empty()
-            && !self.only_updates_package_index()
+            && (!self.outcome.changes.is_empty() || self.may_only_update_package_index())
     }
 
-    /// Whether an update is due depends on the time, so the rest of a plan must not depend on it.
-    fn only_updates_package_index(&self) -> bool {
+    /// Such a task counts as pending even without a change. Whether the update is due depends on the time, and the rest
+    /// of a plan must not.
+    pub(super) fn may_only_update_package_index(&self) -> bool {
         self.is_checked
             && self.outcome.side_effects == SideEffects::PackageIndex
             && self.outcome.changes.iter().all(|change| change.action == Action::Run)
@@ -182,14 +182,14 @@ impl TaskExecution {
 
     /// Whether a real run may report `changed` where the plan does not, or the other way round.
     pub(in crate::engine) fn has_uncertain_status(&self) -> bool {
-        self.doubt.is_some() || self.plan_status == PlanStatus::RanForReal || self.only_updates_package_index()
+        self.doubt.is_some() || self.plan_status == PlanStatus::RanForReal || self.may_only_update_package_index()
     }
 
     /// Whether the result of a real run may differ in more than added fields.
     fn has_unreliable_result(&self) -> bool {
         let runs_something = self.outcome.changes.iter().any(|change| change.action == Action::Run);
         self.doubt.is_some()
-            || self.only_updates_package_index()
+            || self.may_only_update_package_index()
             || (self.has_pending_changes() && (runs_something || self.outcome.side_effects == SideEffects::Target))
     }
 }

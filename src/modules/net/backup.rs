@@ -90,9 +90,9 @@ impl Backup {
         let is_planned = context.check_mode && context.run.mode.is_plan();
         if is_planned {
             // Later tasks must not rely on the time of the plan.
-            let timed: &[_] = if given_path.is_some() { &[] } else { &["filename", "backup_path"] };
-            for field in timed.iter().chain(&["date", "time"]) {
-                result.remove(*field);
+            let timed: &[&str] = if given_path.is_some() { &[] } else { &["filename", "backup_path"] };
+            for &field in timed.iter().chain(&["date", "time"]) {
+                result.remove(field);
             }
         }
         let is_up_to_date = old.as_deref() == Some(text.as_bytes()) && !device.has_pending_changes;

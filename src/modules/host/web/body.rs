@@ -35,9 +35,10 @@ pub(super) async fn from_args(
 
 /// In check mode, the content includes the changes that earlier tasks simulated.
 async fn read_on_host(path: &str, host: &HostReader) -> Result<Vec<u8>> {
-    match host.is_check_mode() {
-        true if let Some(bytes) = host.files().read_simulated(path).await? => Ok(bytes),
-        _ => host.read(path).await,
+    let simulated = if host.is_check_mode() { host.files().read_simulated(path).await? } else { None };
+    match simulated {
+        Some(bytes) => Ok(bytes),
+        None => host.read(path).await,
     }
 }
 
