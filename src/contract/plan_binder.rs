@@ -75,10 +75,10 @@ impl PlanBinder {
     /// Adds a task to the plan that is being made, if it has changes or may turn out to have some.
     pub fn record_task(&self, name: &str, host: &str, binding: &TaskBinding, certainty: Certainty, is_include: bool) {
         let changes = std::mem::take(&mut *binding.changes.lock());
-        if changes.is_empty() && certainty == Certainty::Exact {
+        let is_opaque = binding.is_opaque.load(Ordering::Relaxed);
+        if changes.is_empty() && certainty == Certainty::Exact && !is_opaque {
             return;
         }
-        let is_opaque = binding.is_opaque.load(Ordering::Relaxed);
         let values = binding.inputs.evaluate(&|_| true);
         let task = BoundTask {
             name: name.into(),

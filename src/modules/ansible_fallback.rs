@@ -64,7 +64,7 @@ pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, contex
 async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
     if context.check_mode {
         let outcome = run_in_worker(module, arguments, context).await?;
-        if let Some(binding) = &context.binding {
+        if let Some(binding) = context.binding.as_ref().filter(|_| !outcome.changes.is_empty()) {
             binding.bind_by_inputs();
         }
         for change in &outcome.changes {

@@ -125,7 +125,7 @@ pub(crate) fn differences(
     }
     let mut differences = describe(causes, saved_changes, changes);
     if differences.is_empty() && current.bindings.preconditions.keys().any(|name| differs(&saved, &current, *name)) {
-        let cause = "a file that a task names has appeared or gone".into();
+        let cause = "a file that a task reads".into();
         differences.push(PlanDifference::Hidden { task: String::new(), host: String::new(), cause });
     }
     differences
