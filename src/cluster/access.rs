@@ -1,7 +1,7 @@
 //! Decides which server to connect to and with which credentials, by applying a task's options over its kubeconfig. The
 //! kubeconfig is read as kubectl reads it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use kube::config::{AuthInfo, Cluster, Kubeconfig};
 use serde::Serialize;
 
 use super::Json;
+use super::helm::split_url_credentials;
 use super::kubeconfig::{invalid_kubeconfig, parse_kubeconfig, path_to_string, without_empty_fields};
 use crate::controller::{Controller, config};
 use crate::shell::Shell;
@@ -64,11 +65,44 @@ pub(crate) struct ClusterAccess {
     /// The remote host from which connections are made, if they are not made from the controller.
     #[serde(skip)]
     pub(super) remote_host: Option<Shell>,
+    #[serde(skip)]
+    pub(super) context: Option<String>,
 }
 
+/// A cluster and a user, with the name of the kubeconfig's context that they are from.
+pub(super) type SelectedContext = (Cluster, AuthInfo, Option<String>);
+
 impl ClusterAccess {
-    pub(crate) fn server(&self) -> Option<&str> {
-        self.cluster.server.as_deref()
+    /// The name of the kubeconfig's context, if one leads to the server.
+    pub(crate) fn context(&self) -> Option<&str> {
+        self.context.as_deref()
+    }
+
+    /// What a saved plan binds: which cluster this is, and who is impersonated. It holds no credentials.
+    pub(crate) fn identity(&self) -> Json {
+        // A file and a kubeconfig may hold the same certificate with other line breaks.
+        let authority = self.cluster.certificate_authority_data.as_ref().map(|encoded| {
+            let pem = BASE64_STANDARD.decode(encoded.trim()).unwrap_or_else(|_| encoded.clone().into());
+            String::from_utf8_lossy(&pem).split_whitespace().collect::<String>()
+        });
+        let user = &self.user;
+        serde_json::json!({
+            "server": split_url_credentials(&self.server).0,
+            "certificate_authority": authority,
+            "as": user.impersonate,
+            "as_uid": user.impersonate_uid,
+            "as_groups": user.impersonate_groups.iter().flatten().collect::<BTreeSet<_>>(),
+            "as_extra": user.impersonate_user_extra,
+        })
+    }
+
+    pub(super) fn require_credentials(self) -> Result<Self> {
+        // Plain HTTP is taken to be `kubectl proxy`, which adds the credentials itself.
+        if !has_credentials(&self.user) && !self.server.starts_with("http://") {
+            return Err(Error::new(format!("there are no credentials for the cluster at {}", self.server))
+                .hint("give `api_key`, or `client_cert` and `client_key`, or a kubeconfig whose user has them"));
+        }
+        Ok(self)
     }
 
     /// A string that is the same for equal values. It contains credentials, so it must not be shown.
@@ -82,10 +116,15 @@ impl ClusterAccess {
 
 impl ClusterOptions {
     pub(crate) fn resolve(self, controller: &Controller) -> Result<ClusterAccess> {
+        self.resolve_without_credentials(controller)?.require_credentials()
+    }
+
+    /// Like [`Self::resolve`], but the result may be unable to log in.
+    pub(crate) fn resolve_without_credentials(self, controller: &Controller) -> Result<ClusterAccess> {
         let files: Vec<_> = self.kubeconfig_files().iter().map(|path| controller.absolute(path)).collect();
         let exists = |file: &Path| file.exists() || controller.pending_files.affects(file);
         let read = |file: &Path| exists(file).then(|| parse_kubeconfig(file, &controller.read_source(file)?.text));
-        let (mut cluster, mut user) = self.effective_cluster_and_user(&files, read)?;
+        let (mut cluster, mut user, context) = self.effective_cluster_and_user(&files, read)?;
         let embed = |path: &mut Option<String>| -> Result<Option<String>> {
             path.take().map(|path| Ok(BASE64_STANDARD.encode(controller.read(path.as_ref())?.0))).transpose()
         };
@@ -98,25 +137,17 @@ impl ClusterOptions {
         if user.client_key_data.is_none() {
             user.client_key_data = embed(&mut user.client_key)?.map(Into::into);
         }
-        self.into_checked_access(cluster, user, controller)
+        self.into_selected_access((cluster, user, context), controller)
     }
 
-    /// Like [`Self::into_access`], but fails without a server or credentials. The certificate files of `cluster` and
-    /// `user` must have been read already.
-    pub(super) fn into_checked_access(
+    /// Like [`Self::into_access`], but fails without a server. The certificate files must have been read already.
+    pub(super) fn into_selected_access(
         self,
-        mut cluster: Cluster,
-        user: AuthInfo,
+        (mut cluster, user, context): SelectedContext,
         controller: &Controller,
     ) -> Result<ClusterAccess> {
         let server = cluster.server.take().ok_or_else(|| Error::new("the kubeconfig's cluster has no `server`"))?;
-        let access = self.into_access(&server, cluster, user, controller);
-        // Plain HTTP is taken to be `kubectl proxy`, which adds the credentials itself.
-        if !has_credentials(&access.user) && !access.server.starts_with("http://") {
-            return Err(Error::new(format!("there are no credentials for the cluster at {}", access.server))
-                .hint("give `api_key`, or `client_cert` and `client_key`, or a kubeconfig whose user has them"));
-        }
-        Ok(access)
+        Ok(ClusterAccess { context, ..self.into_access(&server, cluster, user, controller) })
     }
 
     pub(super) fn into_access(
@@ -146,6 +177,7 @@ impl ClusterOptions {
             time_limit,
             requests_at_once: controller.open_files.max_cluster_requests(),
             remote_host: None,
+            context: None,
         }
     }
 
@@ -183,18 +215,19 @@ impl ClusterOptions {
         &self,
         files: &[PathBuf],
         read: impl Fn(&Path) -> Option<Result<Kubeconfig>>,
-    ) -> Result<(Cluster, AuthInfo)> {
-        let (mut cluster, mut user) = self.configured_cluster_and_user(files, read)?;
+    ) -> Result<SelectedContext> {
+        let (mut cluster, mut user, context) = self.configured_cluster_and_user(files, read)?;
+        let context = context.filter(|_| self.host.is_none() || self.host == cluster.server);
         self.override_cluster(&mut cluster);
         self.override_user(&mut user);
-        Ok((cluster, user))
+        Ok((cluster, user, context))
     }
 
     fn configured_cluster_and_user(
         &self,
         files: &[PathBuf],
         read: impl Fn(&Path) -> Option<Result<Kubeconfig>>,
-    ) -> Result<(Cluster, AuthInfo)> {
+    ) -> Result<SelectedContext> {
         if self.needs_no_kubeconfig() {
             return Ok(Default::default());
         }
@@ -219,17 +252,18 @@ impl ClusterOptions {
     }
 
     /// The cluster and service account of the pod that this process runs in, if it runs in one.
-    fn in_cluster_config(&self) -> Option<(Cluster, AuthInfo)> {
+    fn in_cluster_config(&self) -> Option<SelectedContext> {
         let (host, port) = (self.env("KUBERNETES_SERVICE_HOST")?, self.env("KUBERNETES_SERVICE_PORT")?);
         let server = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let certificate_authority = Some(format!("{SERVICE_ACCOUNT_DIRECTORY}/ca.crt"));
         Some((
             Cluster { server: Some(server), certificate_authority, ..Cluster::default() },
             AuthInfo { token_file: Some(format!("{SERVICE_ACCOUNT_DIRECTORY}/token")), ..AuthInfo::default() },
+            None,
         ))
     }
 
-    fn select_context(&self, kubeconfig: Kubeconfig) -> Result<(Cluster, AuthInfo)> {
+    fn select_context(&self, kubeconfig: Kubeconfig) -> Result<SelectedContext> {
         let Some(name) = self.context.clone().or(kubeconfig.current_context) else {
             return Err(Error::new("the kubeconfig has no current context").hint("choose one with `context`"));
         };
@@ -242,7 +276,7 @@ impl ClusterOptions {
             }
             None => AuthInfo::default(),
         };
-        Ok((find_named("cluster", &context.cluster, clusters)?, user))
+        Ok((find_named("cluster", &context.cluster, clusters)?, user, Some(name)))
     }
 
     fn override_cluster(&self, cluster: &mut Cluster) {

@@ -40,7 +40,7 @@ pub(crate) struct ApiResource {
 
 impl ApiResource {
     /// The resources that a CustomResourceDefinition serves.
-    pub(super) fn from_crd(definition: &Json) -> impl Iterator<Item = Self> {
+    pub(crate) fn from_crd(definition: &Json) -> impl Iterator<Item = Self> {
         let spec = &definition["spec"];
         items(&spec["versions"]).iter().filter(|version| version["served"] == true).map(move |version| Self {
             api_version: format!("{}/{}", text(&spec["group"]), text(&version["name"])),

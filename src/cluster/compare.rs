@@ -34,12 +34,14 @@ pub(crate) fn normalize(resource: &ApiResource, object: &Json) -> Json {
     object
 }
 
+/// Whether an entry of `managedFields` records a server-side apply by `manager`.
+pub(super) fn is_apply_of(manager: &str, entry: &Json) -> bool {
+    entry["manager"] == manager && entry["operation"] == "Apply" && entry.get("subresource").is_none()
+}
+
 /// The fields that `manager` owns by server-side apply.
 pub(crate) fn owned_fields(object: &Json, manager: &str) -> serde_json::Map<String, Json> {
-    let is_managers_apply = |entry: &&Json| {
-        entry["manager"] == manager && entry["operation"] == "Apply" && entry.get("subresource").is_none()
-    };
-    let entry = items(&object["metadata"]["managedFields"]).iter().find(is_managers_apply);
+    let entry = items(&object["metadata"]["managedFields"]).iter().find(|entry| is_apply_of(manager, entry));
     let mut owned = entry.and_then(|entry| entry["fieldsV1"].as_object()).cloned().unwrap_or_default();
     // The server records a manifest's `annotations: {}` only once someone else has added an annotation, so empty
     // mappings under `metadata` are ignored.

@@ -45,6 +45,8 @@ pub(super) struct PendingObjects {
     objects: BTreeMap<PendingKey, Option<Json>>,
     /// The Namespaces and CRDs that were created or deleted. None of the server's objects in them is visible.
     emptied: BTreeSet<PendingKey>,
+    /// The names of the existing CRDs whose `spec` was changed.
+    redefined: BTreeSet<String>,
 }
 
 impl PendingObjects {
@@ -62,7 +64,15 @@ impl PendingObjects {
             self.objects.retain(|inner, _| !key.contains(&inner.resource, inner.namespace.as_deref()));
             self.emptied.insert(key.clone());
         }
+        if key.resource == CRDS && before.zip(after.as_ref()).is_some_and(|(old, new)| old["spec"] != new["spec"]) {
+            self.redefined.insert(key.name.clone());
+        }
         self.objects.insert(key, after);
+    }
+
+    /// Whether the server checks the objects of `resource` against another schema than it would after these changes.
+    pub(super) fn redefines(&self, resource: &ApiResource) -> bool {
+        self.redefined.contains(&qualified_name(resource))
     }
 
     /// Drops the simulated state of an object that has now really been written.

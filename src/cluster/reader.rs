@@ -10,7 +10,8 @@ use super::errors::{NO_RESPONSE, http_status};
 use super::pending::PendingObjects;
 use super::transport::{ApiRequest, ApiResponse, ApiTransport, MAX_ATTEMPTS, WriteMode};
 use super::{
-    ApiResource, ClusterAccess, Json, ObjectAddress, ObjectSelection, ObjectWrite, Prefetch, WriteAction, text,
+    ApiResource, ClusterAccess, FieldValidation, Json, ObjectAddress, ObjectSelection, ObjectWrite, Prefetch,
+    WriteAction, text,
 };
 use crate::value::{Error, Result};
 
@@ -79,6 +80,11 @@ impl ClusterReader {
     /// Whether this reader sees simulated changes.
     pub(crate) fn has_simulated_changes(&self) -> bool {
         !self.pending.lock().is_empty()
+    }
+
+    /// Whether a simulated change decides what this reader finds at `address`.
+    pub(crate) fn is_simulated(&self, address: &ObjectAddress) -> bool {
+        self.pending.lock().object(address).is_some()
     }
 
     /// The resources that simulated CRDs define.
@@ -192,7 +198,7 @@ impl ClusterReader {
         if self.pending.lock().deletes_namespace(&write.address) {
             return Err(write.error_with_context(Error::new("an earlier task deletes its namespace")));
         }
-        if self.pending.lock().object(&write.address).is_some() {
+        if self.is_simulated(&write.address) {
             return predict();
         }
         let reply = write
@@ -205,6 +211,7 @@ impl ClusterReader {
         if is_read_only
             || self.pending.lock().creates_missing_object(message)
             || self.is_version_only_simulated(&write.address.resource, &reply)
+            || self.may_be_due_to_old_schema(write, &reply)
         {
             return predict();
         }
@@ -230,6 +237,14 @@ impl ClusterReader {
         let reply = self.client.transport.send(request).await?;
         reply.warnings().for_each(&*self.warn);
         Ok(reply)
+    }
+
+    /// Whether the server may have rejected or pruned a field only because a change to its CRD is simulated.
+    fn may_be_due_to_old_schema(&self, write: &ObjectWrite, reply: &ApiResponse) -> bool {
+        self.pending.lock().redefines(&write.address.resource)
+            && (matches!(reply.status.as_u16(), 400 | 422 | 500)
+                || write.validation == FieldValidation::Ignore
+                || reply.warnings().any(|warning| warning.contains("unknown field")))
     }
 
     /// Whether the reply is a 404 for an API version that only a simulated change to a CRD would serve.

@@ -22,7 +22,7 @@ impl ClusterOptions {
             contents.insert(PathBuf::from(&path), host.read_first_existing(&[&path]).await?);
             files.push(path.into());
         }
-        let (mut cluster, mut user) = self.effective_cluster_and_user(&files, |file| {
+        let (mut cluster, mut user, context) = self.effective_cluster_and_user(&files, |file| {
             let content = contents.get(file)?.as_ref()?;
             Some(parse_kubeconfig(file, &String::from_utf8_lossy(content)))
         })?;
@@ -43,7 +43,7 @@ impl ClusterOptions {
         if let Some(path) = user.token_file.take().filter(|_| user.token.is_none()) {
             user.token = Some(String::from_utf8_lossy(&host.read(&path).await?).trim().into());
         }
-        let access = self.into_checked_access(cluster, user, controller)?;
+        let access = self.into_selected_access((cluster, user, context), controller)?.require_credentials()?;
         if let (Ok(server), None) = (access.server.parse(), &access.cluster.proxy_url) {
             host.check_forwarding(&server).await?;
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::merge::{PatchMerger, ServerDefaults};
 use super::secret::redact_message;
 use super::transport::{ApiRequest, ApiResponse, ApiTransport, MAX_ATTEMPTS, WriteMode, backoff};
-use super::{Json, ObjectAddress, PatchType, TaintChange, items, normalize, text};
+use super::{Json, ObjectAddress, PatchType, TaintChange, items, normalize, remove_dropped_fields, text};
 use crate::value::{Error, Result};
 
 /// The server names the field manager after the client's user agent, unless the request names one.
@@ -55,7 +55,7 @@ pub(crate) enum WriteAction {
 }
 
 impl WriteAction {
-    pub(super) fn is_deletion(&self) -> bool {
+    pub(crate) fn is_deletion(&self) -> bool {
         matches!(self, Self::Delete(_) | Self::Evict(_))
     }
 }
@@ -100,7 +100,11 @@ impl ObjectWrite {
             WriteAction::Patch { types, patch } => {
                 merge(types.first().copied().unwrap_or(PatchType::Merge), live, patch)
             }
-            WriteAction::Apply { object, .. } => merge(PatchType::Strategic, live, object),
+            WriteAction::Apply { object, manager, .. } => {
+                let mut kept = live.clone();
+                remove_dropped_fields(&mut kept, live, manager, object);
+                merge(PatchType::Strategic, &kept, object)
+            }
             WriteAction::Scale { replicas, .. } => {
                 merge(PatchType::Merge, live, &json!({"spec": {"replicas": replicas}}))
             }

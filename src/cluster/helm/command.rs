@@ -59,9 +59,23 @@ impl HelmCommand {
         self
     }
 
-    /// The layers of values that were added to the command.
-    pub(crate) fn value_layers(&self) -> &[Json] {
-        &self.values
+    /// The command as a saved plan binds it. It leaves out credentials, and the paths of `chart` and of the
+    /// post-renderer, which depend on the machine.
+    pub(crate) fn describe(&self, chart: Option<&str>) -> Json {
+        const PATH_FLAGS: &[&str] = &["--post-renderer", "--cert-file", "--key-file"];
+        let flags = self.flags.iter().map(|flag| match flag.split_once('=') {
+            Some((name, _)) if PATH_FLAGS.contains(&name) => name,
+            _ => flag,
+        });
+        let operands = self.operands.iter().map(|word| Some(word.as_str()).filter(|word| Some(*word) != chart));
+        serde_json::json!({
+            "verb": self.verb,
+            "flags": flags.collect_vec(),
+            "values": self.values,
+            "numbers": self.numbers,
+            "operands": operands.collect_vec(),
+            "removes": self.replaced.iter().map(|directory| directory.to_string_lossy()).collect_vec(),
+        })
     }
 
     /// The password is passed on standard input, not on the command line.

@@ -3,6 +3,7 @@
 mod chart;
 mod command;
 mod config_copies;
+mod content;
 mod credentials;
 mod release;
 mod values;
@@ -18,6 +19,7 @@ use tempfile::TempDir;
 pub(crate) use self::chart::copy_chart;
 pub(crate) use self::command::HelmCommand;
 pub(crate) use self::config_copies::HelmConfigCopies;
+pub(crate) use self::content::digest_files;
 pub(crate) use self::credentials::{RepositoryCredentials, registry_key, split_url_credentials};
 pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails};
 pub(crate) use self::values::{SetFlag, SetValues, parse_set_values};

@@ -106,6 +106,13 @@ impl ReleaseDetails {
         parse_manifest(text(&self.0["manifest"]))
     }
 
+    /// The objects in the chart's own `crds` directory. Only the output of a dry run has them.
+    pub(crate) fn crds(&self) -> Vec<Json> {
+        let files = items(&self.0["chart"]["files"]).iter().filter(|file| text(&file["name"]).starts_with("crds/"));
+        let contents = files.filter_map(|file| BASE64_STANDARD.decode(text(&file["data"])).ok());
+        contents.filter_map(|content| parse_manifest(&String::from_utf8_lossy(&content)).ok()).flatten().collect()
+    }
+
     pub(crate) fn hooks(&self) -> Result<Vec<Json>> {
         let hooks = items(&self.0["hooks"]).iter().map(|hook| parse_manifest(text(&hook["manifest"])));
         Ok(hooks.collect::<Result<Vec<_>>>()?.concat())

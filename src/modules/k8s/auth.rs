@@ -1,8 +1,10 @@
 //! The options and `K8S_AUTH_*` variables that say how to connect and authenticate to a cluster.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use itertools::Itertools;
+use serde_json::json;
 
-use crate::cluster::{ClusterAccess, ClusterOptions, Environment, KubeconfigSource};
+use crate::cluster::{ClusterAccess, ClusterOptions, Environment, Json, KubeconfigSource};
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::host::remote_shell;
 use crate::template::Scope;
@@ -66,10 +68,36 @@ pub(super) async fn resolve_access(args: &Args, context: &Context) -> Result<Clu
     read_auth_settings(&options)?.resolve_on(&host, context.controller()).await
 }
 
-/// The API server that a task on the controller reaches with these options, if its kubeconfig can be read.
-pub(in crate::modules) fn server_of(options: Map, context: &Context) -> Option<String> {
-    let settings = remote_shell(context).ok()?.is_none().then(|| auth_settings(&Args::unchecked(options), context))?;
-    settings.ok()?.resolve(context.controller()).ok()?.server().map(String::from)
+/// Like [`auth_settings`], and fills the gaps from the `HELM_KUBE*` variables.
+pub(super) fn helm_auth_settings(args: &Args, context: &Context) -> Result<ClusterOptions> {
+    let mut settings = auth_settings(args, context)?;
+    settings.context = settings.context.or_else(|| context.env("HELM_KUBECONTEXT"));
+    settings.host = settings.host.or_else(|| context.env("HELM_KUBEAPISERVER"));
+    settings.token = settings.token.or_else(|| context.env("HELM_KUBETOKEN"));
+    settings.ca_cert =
+        settings.ca_cert.or_else(|| Some(context.controller().absolute(context.env("HELM_KUBECAFILE")?)));
+    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|text| Value::from(text).to_boolean());
+    settings.validate_certs = settings.validate_certs.or(is_insecure.map(|is_insecure| !is_insecure));
+    // Helm itself lets these two override the kubeconfig that it is given.
+    settings.impersonate_user = context.env("HELM_KUBEASUSER").or(settings.impersonate_user);
+    if let Some(groups) = context.env("HELM_KUBEASGROUPS") {
+        settings.impersonate_groups = groups.split(',').map(String::from).collect();
+    }
+    Ok(settings)
+}
+
+/// The identity of the cluster that a task reaches with these options, if its kubeconfig can be read. If the
+/// `HELM_KUBE*` variables lead Helm elsewhere, it is a list of both.
+///
+/// A remote host's kubeconfig cannot be read without running the task, so there its path stands for it.
+pub(in crate::modules) fn server_of(options: Map, context: &Context) -> Option<Json> {
+    if remote_shell(context).ok()?.is_some() {
+        return Some(json!({"kubeconfig": options.get("kubeconfig").and_then(Value::as_str)}));
+    }
+    let args = Args::unchecked(options);
+    let settings = [auth_settings(&args, context), helm_auth_settings(&args, context)].into_iter().flatten();
+    let accesses = settings.filter_map(|settings| settings.resolve_without_credentials(context.controller()).ok());
+    accesses.map(|access| access.identity()).dedup().reduce(|of_k8s, of_helm| json!([of_k8s, of_helm]))
 }
 
 /// Like [`auth_settings`], for a caller that has no task, such as a lookup.

@@ -12,7 +12,7 @@ use super::pod::{CONTAINER_OPTIONS, PodOperation, PodTarget, pod_address, resolv
 use crate::cluster::{ClusterReader, Container, ContainerFile, ContainerFiles};
 use crate::contract::{Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, Rule, Spec, Subject};
 use crate::map;
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 const OPTIONS: &[Param] = &[
     Param::new("state", ParamKind::Choice(&["to_pod", "from_pod"]), "Which way to copy.").default("to_pod"),
@@ -64,6 +64,10 @@ impl Module for K8sCopy {
         // its files cannot be read.
         let is_simulated = cluster.has_simulated_changes_in(args.required_text("namespace"))
             && cluster.get(&pod_address(args)?).await?.is_none_or(|pod| pod["status"]["startTime"].is_null());
+        if is_simulated && context.run.mode.is_plan() {
+            let reason = format!("{} does not run yet", pod_address(args)?);
+            return Err(Error::of_kind(ErrorKind::UnknownInPlan, reason));
+        }
         let container =
             if is_simulated { unchecked_container(args)? } else { resolve_container(args, cluster).await? };
         let server = cluster.server().into();
@@ -103,17 +107,6 @@ impl Module for K8sCopy {
             }
             new.insert(path.clone(), file.clone());
         }
-        let operation = |tree, preserves| {
-            if is_download(args) {
-                return PodOperation::Save { directory: directory.clone(), tree };
-            }
-            PodOperation::Put {
-                container: container.clone(),
-                directory: directory.display().to_string(),
-                tree,
-                preserves,
-            }
-        };
         let result = map! { "result" => format!("{} of {} files and folders differed", new.len(), wanted.len()) };
         let change = (!new.is_empty()).then(|| Change {
             subject: Subject {
@@ -125,8 +118,13 @@ impl Module for K8sCopy {
                 after: list_files(directory, &new, ", copied"),
                 ..Diff::default()
             }),
-            undo: (old.len() == new.len()).then(|| operation(old, true)),
-            operation: operation(new, preserves),
+            operation: if is_download(args) {
+                PodOperation::Save { directory: directory.clone(), tree: new, replaced: old }
+            } else {
+                let (container, directory) = (container.clone(), directory.display().to_string());
+                PodOperation::Put { container, directory, tree: new, replaced: old, preserves }
+            },
+            undo: None,
         });
         Ok(Plan { result, changes: change.into_iter().collect() })
     }

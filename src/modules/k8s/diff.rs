@@ -1,5 +1,6 @@
 //! The diff of one object, as it is shown to the user.
 
+use super::app::without_membership;
 use super::hidden_fields::HiddenFields;
 use crate::cluster::{ApiResource, Json, LAST_APPLIED, mask_secret, normalize};
 use crate::contract::{Diff, Effect};
@@ -26,8 +27,11 @@ impl ObjectDiff {
             }
             hidden.remove_from(normalize(resource, &object))
         };
-        let (mut before, mut after) = differing_parts(&visible_fields(before), &visible_fields(after));
-        // The time differs on each run, so a saved plan that contained it would never match.
+        let whole = [before, after].map(visible_fields);
+        let essential = whole.each_ref().map(|object| normalize(resource, &without_membership(object)));
+        let [before, after] = if essential[0] == essential[1] { &whole } else { &essential };
+        let (mut before, mut after) = differing_parts(before, after);
+        // The real run writes another time than the one that a plan could show.
         if let Some(time) = after.pointer_mut("/spec/template/metadata/annotations/kubectl.kubernetes.io~1restartedAt")
         {
             *time = "(now)".into();

@@ -7,6 +7,7 @@ use serde_json::json;
 use super::auth::AUTH_OPTIONS;
 use super::edit::{get_existing, observation_of};
 use super::observation::{ClusterObservation, ObjectFinding, ObjectReport};
+use super::operation::ObjectOperation;
 use super::options::{ACTION_GROUPS, NAME, WAIT_SLEEP};
 use super::planned_write::PlannedWrite;
 use super::target::Cluster;
@@ -60,7 +61,7 @@ impl Module for K8sDrain {
     /// The first finding is for the node, and the others are for the pods to remove.
     type Observation = ClusterObservation;
 
-    async fn observe(args: &Args, _: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
+    async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<ClusterObservation> {
         let resource = cluster.resource("v1", "Node").await?;
         let state = args.required_text("state");
         let address = ObjectAddress { resource, namespace: None, name: args.required_text("name").into() };
@@ -71,6 +72,11 @@ impl Module for K8sDrain {
             Some(node),
         );
         let pods = if state == "drain" { pods_to_remove(args, cluster).await? } else { Vec::new() };
+        // Earlier changes may bring pods to the node, as the drain of another node does, and no plan can name those.
+        if let Some(binding) = context.binding.as_ref().filter(|_| state == "drain" && cluster.has_simulated_changes())
+        {
+            binding.bind_by_inputs();
+        }
         let grace = delete_option(args, "terminate_grace_period");
         let options = grace.map_or(json!({}), |seconds| json!({"gracePeriodSeconds": seconds.to_json()}));
         let action = if delete_flag(args, "disable_eviction") {
@@ -84,9 +90,9 @@ impl Module for K8sDrain {
         Ok(observation_of(cluster, [cordon].into_iter().chain(removals)))
     }
 
-    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectOperation>> {
         let mut plan = observation.plan(args);
-        let pods = plan.changes.iter_mut().filter(|change| change.operation.address.resource.is("", "Pod"));
+        let pods = plan.changes.iter_mut().filter(|change| change.operation.write.address.resource.is("", "Pod"));
         // A removal needs no undo, because the pod's controller creates it again on another node.
         pods.for_each(|change| change.undo = None);
         Ok(plan)

@@ -100,7 +100,7 @@ macro_rules! object_module_items {
         fn plan(
             args: &Args,
             observation: &ClusterObservation,
-        ) -> Result<crate::contract::Plan<crate::cluster::ObjectWrite>> {
+        ) -> Result<crate::contract::Plan<super::operation::ObjectOperation>> {
             Ok(observation.plan(args))
         }
 

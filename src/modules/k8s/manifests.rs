@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::auth::task_environment;
+use super::operation::VolatileFields;
 use super::options::non_empty_text;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
@@ -47,6 +48,8 @@ const MAX_YAML_NESTING: usize = 3;
 pub(super) struct Document {
     pub body: Json,
     pub location: Option<Location>,
+    /// The fields to which a chart gives random values. They are looked for only for a saved plan.
+    pub volatile: VolatileFields,
 }
 
 impl Document {
@@ -217,5 +220,5 @@ fn complete_manifest(manifest: &Value, args: &Args) -> Result<Document> {
     {
         return Err(invalid(format!("`{dots}` cannot be a name")));
     }
-    Ok(Document { body, location })
+    Ok(Document { body, location, volatile: VolatileFields::default() })
 }

@@ -10,6 +10,7 @@ use super::edit::ObjectModule;
 use super::hidden_fields::HiddenFields;
 use super::manifests::{DEFINITION, Document, SRC, TEMPLATE, has_manifests, load_documents};
 use super::observation::{ClusterObservation, ObjectFinding, ObjectReport, can_continue_after, wait_for_objects};
+use super::operation::ObjectOperation;
 use super::options::{
     ACTION_GROUPS, API_VERSION, CONTINUE_ON_ERROR, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_OPTIONS,
     label_selector, wait_goal,
@@ -17,8 +18,8 @@ use super::options::{
 use super::planned_write::{PlannedWrite, generate_name};
 use super::target::Cluster;
 use crate::cluster::{
-    ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectClaim, ObjectSelection, ObjectWrite,
-    Prefetch, WaitGoal, WriteAction, fold_string_data, is_access_error, text,
+    ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectClaim, ObjectSelection, Prefetch, WaitGoal,
+    WriteAction, fold_string_data, is_access_error, text,
 };
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
@@ -158,7 +159,7 @@ impl Module for K8sModule {
         Self::observe_documents(args, context, cluster, &documents).await
     }
 
-    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectOperation>> {
         Ok(observation.plan(args))
     }
 
@@ -219,10 +220,11 @@ impl K8sModule {
                     return Ok(observation);
                 }
             }
-            for finding in &observation.findings[start..] {
+            for finding in &mut observation.findings[start..] {
                 if let ObjectFinding::Planned(planned) = finding
                     && let Some(overlay) = overlay.as_ref().filter(|_| planned.is_change())
                 {
+                    planned.hints.follows_own_write = overlay.is_simulated(planned.address());
                     overlay.record_simulated(planned.address(), planned.live.as_ref(), planned.predicted.clone());
                 }
             }

@@ -2,11 +2,10 @@
 //! finding after the writes.
 
 use super::hidden_fields::HiddenFields;
+use super::operation::{ObjectOperation, WriteRole};
 use super::options::wait_deadline;
 use super::planned_write::PlannedWrite;
-use crate::cluster::{
-    ClusterReader, Json, ObjectWrite, WaitGoal, is_access_error, is_unknown_field_error, mask_secret,
-};
+use crate::cluster::{ClusterReader, Json, WaitGoal, is_access_error, is_unknown_field_error, mask_secret};
 use crate::contract::{Applied, Args, Context, Plan};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -70,13 +69,19 @@ impl ClusterObservation {
         })
     }
 
-    pub(super) fn plan(&self, args: &Args) -> Plan<ObjectWrite> {
+    pub(super) fn plan(&self, args: &Args) -> Plan<ObjectOperation> {
         let hidden = HiddenFields::from_args(args);
         let changes = self.findings.iter().filter_map(|finding| match finding {
             ObjectFinding::Planned(planned) => planned.to_change(&self.server, &hidden),
             _ => None,
         });
-        Plan { result: Map::new(), changes: changes.collect() }
+        let mut changes: Vec<_> = changes.collect();
+        if changes.iter().all(|change| change.operation.write.address.resource.is("", "Namespace")) {
+            for change in &mut changes {
+                change.operation.hints.role = WriteRole::LoneNamespace;
+            }
+        }
+        Plan { result: Map::new(), changes }
     }
 
     /// Pairs each finding with the result of its write. Fails on the first failure that `continue_on_error` does not

@@ -4,9 +4,10 @@ use serde_json::json;
 
 use super::diff::ObjectDiff;
 use super::hidden_fields::HiddenFields;
+use super::operation::{ObjectOperation, PlanHints};
 use crate::cluster::{
-    ClusterReader, FieldValidation, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, inverse_patch,
-    is_access_error, normalize, owned_fields, text, three_way_patch,
+    ClusterReader, FieldValidation, Json, LAST_APPLIED, ObjectAddress, ObjectWrite, PatchType, WriteAction,
+    inverse_patch, is_access_error, normalize, owned_fields, text, three_way_patch,
 };
 use crate::contract::{Args, Change, Subject};
 use crate::value::{Error, Result, Value};
@@ -25,6 +26,7 @@ pub(super) struct PlannedWrite {
     pub is_dry_run_rejected: bool,
     /// Whether the object's name was generated for this run from its `generateName`.
     pub has_generated_name: bool,
+    pub hints: PlanHints,
 }
 
 impl PlannedWrite {
@@ -32,7 +34,14 @@ impl PlannedWrite {
     pub(super) fn new(write: ObjectWrite, live: Option<Json>) -> Self {
         let is_no_op = live.as_ref().is_some_and(|live| write.is_noop(live));
         let predicted = if is_no_op { live.clone() } else { write.predict(live.as_ref()) };
-        Self { live, write, predicted, is_dry_run_rejected: false, has_generated_name: false }
+        Self {
+            live,
+            write,
+            predicted,
+            is_dry_run_rejected: false,
+            has_generated_name: false,
+            hints: PlanHints::default(),
+        }
     }
 
     /// Plans the write that makes the object match `desired`. The options of `k8s` select the kind of write.
@@ -142,13 +151,25 @@ impl PlannedWrite {
         Subject { target: server.into(), name: address.to_string() }
     }
 
-    pub(super) fn to_change(&self, server: &str, hidden: &HiddenFields) -> Option<Change<ObjectWrite>> {
-        self.is_change().then(|| Change {
+    pub(super) fn to_change(&self, server: &str, hidden: &HiddenFields) -> Option<Change<ObjectOperation>> {
+        self.is_change().then(|| self.to_possible_change(server, hidden))
+    }
+
+    /// Like [`Self::to_change`], even if the write would change nothing now.
+    pub(super) fn to_possible_change(&self, server: &str, hidden: &HiddenFields) -> Change<ObjectOperation> {
+        let mut hints = self.hints.clone();
+        if self.has_generated_name {
+            hints.volatile.add(&["metadata", "name"]);
+            // These annotations repeat the name.
+            hints.volatile.add(&["metadata", "annotations", LAST_APPLIED]);
+            hints.volatile.add(super::app::OBJECT_FIELD);
+        }
+        Change {
             subject: self.subject(server),
             effect: self.diff(hidden).effect(),
-            operation: self.write.clone(),
-            undo: self.undo_write(),
-        })
+            operation: ObjectOperation { write: self.write.clone(), live: self.live.clone(), hints },
+            undo: self.undo_write().map(Into::into),
+        }
     }
 
     /// The write that undoes this one, or `None` if it cannot be undone.

@@ -8,10 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::edit::get_existing;
 use super::options::non_empty_text;
+use super::pod_description::describe_pod_operation;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
-use crate::contract::{Action, ChangeDescription};
-use crate::contract::{Applied, Args, Change, Context, Param, ParamKind, Target};
+use crate::contract::{
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Param, ParamKind, Target,
+};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
@@ -22,7 +24,11 @@ pub(super) const CONTAINER_OPTIONS: &[Param] = &[
 ];
 
 /// The target of `k8s_exec` and `k8s_cp`, which act inside a container instead of writing objects.
-pub(super) struct PodTarget(Cluster);
+pub(super) struct PodTarget {
+    cluster: Cluster,
+    /// The `container` option.
+    container: Option<String>,
+}
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum PodOperation {
@@ -34,6 +40,8 @@ pub(super) enum PodOperation {
         #[serde(rename = "folder")]
         directory: String,
         tree: ContainerFiles,
+        /// The files of `tree` that exist already, as they are now.
+        replaced: ContainerFiles,
         /// Whether the files keep their owners and modes.
         preserves: bool,
     },
@@ -42,6 +50,8 @@ pub(super) enum PodOperation {
         #[serde(rename = "folder")]
         directory: PathBuf,
         tree: ContainerFiles,
+        /// The files of `tree` that exist already, as they are now.
+        replaced: ContainerFiles,
     },
 }
 
@@ -50,27 +60,41 @@ impl Target for PodTarget {
     type Operation = PodOperation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
-        Cluster::open(args, context).await.map(Self)
+        let container = non_empty_text(args, "container").map(String::from);
+        Ok(Self { cluster: Cluster::open(args, context).await?, container })
     }
 
     fn reader(&self) -> &ClusterReader {
-        self.0.reader()
+        self.cluster.reader()
     }
 
     fn identity(&self, context: &Context) -> Result<serde_json::Value> {
-        self.0.identity(context)
+        self.cluster.identity(context)
     }
 
     fn action(change: &Change<PodOperation>) -> Action {
-        if matches!(change.operation, PodOperation::Run { .. }) { Action::Run } else { Action::Update }
+        match &change.operation {
+            PodOperation::Run { .. } => Action::Run,
+            PodOperation::Put { replaced, .. } | PodOperation::Save { replaced, .. } => {
+                if replaced.is_empty() {
+                    Action::Create
+                } else {
+                    Action::Update
+                }
+            }
+        }
     }
 
     fn describe(&self, change: &Change<PodOperation>, _: &Context) -> Result<ChangeDescription> {
-        Ok(ChangeDescription { write: serde_json::json!(change.operation), ..ChangeDescription::default() })
+        Ok(describe_pod_operation(&change.operation, self.container.as_deref()))
+    }
+
+    fn summarize(&self, change: &Change<PodOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        vec![self.cluster.summary(change, Self::action(change), effect)]
     }
 
     async fn apply(&self, change: &Change<PodOperation>) -> Result<Applied> {
-        let writer = self.0.writer()?;
+        let writer = self.cluster.writer()?;
         let mut applied = Applied::default();
         match &change.operation {
             PodOperation::Run { container, words } => {
@@ -83,10 +107,10 @@ impl Target for PodTarget {
                 }
                 applied.stored = result.into();
             }
-            PodOperation::Put { container, directory, tree, preserves } => {
+            PodOperation::Put { container, directory, tree, preserves, .. } => {
                 writer.write_files(container, directory, tree, *preserves).await?;
             }
-            PodOperation::Save { directory, tree } => {
+            PodOperation::Save { directory, tree, .. } => {
                 for (name, file) in tree {
                     let path = directory.join(name);
                     let saved = match &file.content {

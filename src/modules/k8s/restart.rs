@@ -23,6 +23,10 @@ const OPTIONS: &[Param] = &[
     WAIT_SLEEP,
 ];
 
+/// The field whose change starts a rollout.
+pub(super) const RESTARTED_AT: &[&str] =
+    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"];
+
 pub(super) struct K8sRestart;
 
 impl Module for K8sRestart {
@@ -50,8 +54,8 @@ impl Module for K8sRestart {
             context.warn(format!("nothing is restarted: there is no {workloads}"));
         }
         // The timestamp has fractions of a second, so that two restarts within one second cause two rollouts.
-        let annotations = json!({"kubectl.kubernetes.io/restartedAt": jiff::Timestamp::now().to_string()});
-        let patch = json!({"spec": {"template": {"metadata": {"annotations": annotations}}}});
+        let now = json!(jiff::Timestamp::now().to_string());
+        let patch = RESTARTED_AT.iter().rfold(now, |inner, key| json!({*key: inner}));
         let writes = found.into_iter().map(|live| {
             let address = ObjectAddress::of(&workloads.resource, &live);
             if live["spec"]["paused"] == true {
@@ -61,7 +65,9 @@ impl Module for K8sRestart {
                 context.warn(format!("{address} has the strategy `OnDelete`, so its pods stay until they are deleted"));
             }
             let action = WriteAction::Patch { types: vec![PatchType::Merge], patch: patch.clone() };
-            Ok(PlannedWrite::new(ObjectWrite::new(&address, action), Some(live)))
+            let mut planned = PlannedWrite::new(ObjectWrite::new(&address, action), Some(live));
+            planned.hints.volatile.add(RESTARTED_AT);
+            Ok(planned)
         });
         Ok(observation_of(cluster, writes.collect::<Result<Vec<_>>>()?))
     }

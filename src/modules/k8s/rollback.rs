@@ -10,7 +10,7 @@ use super::options::{ACTION_GROUPS, API_VERSION, FIELD_SELECTORS, KIND, LABEL_SE
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, WriteAction, items, text};
 use crate::contract::{Args, Context, Module, Param, SettleInput, Spec};
 use crate::map;
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
 const OPTIONS: &[Param] = &[API_VERSION, KIND.required(), NAME, NAMESPACE, LABEL_SELECTORS, FIELD_SELECTORS];
@@ -42,6 +42,10 @@ impl Module for K8sRollback {
                 ObjectSelection { resource: resource.clone(), namespace, labels, ..ObjectSelection::default() };
             observation.findings.push(match rollback_patch(&live, &cluster.select(&history).await?) {
                 Some(patch) => plan_with_dry_run(cluster, &address, WriteAction::JsonPatch(patch), live).await?.into(),
+                None if context.run.mode.is_plan() && cluster.is_simulated(&address) => {
+                    let reason = format!("the revisions of {address} come from earlier tasks");
+                    return Err(Error::of_kind(ErrorKind::UnknownInPlan, reason));
+                }
                 None => {
                     let warning = format!("{address} has no earlier revision");
                     context.warn(&warning);

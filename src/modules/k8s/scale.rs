@@ -7,6 +7,7 @@ use super::hidden_fields::HiddenFields;
 use super::manifests::{DEFINITION, Document, SRC, load_documents};
 use super::object::missing_namespace;
 use super::observation::{ClusterObservation, ObjectFinding, can_continue_after, wait_for_objects};
+use super::operation::ObjectOperation;
 use super::options::{
     ACTION_GROUPS, API_VERSION, CONTINUE_ON_ERROR, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT,
     label_selector, non_empty_text,
@@ -72,7 +73,7 @@ impl Module for K8sScale {
         Ok(observation)
     }
 
-    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectWrite>> {
+    fn plan(args: &Args, observation: &ClusterObservation) -> Result<Plan<ObjectOperation>> {
         Ok(observation.plan(args))
     }
 

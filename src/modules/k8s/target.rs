@@ -9,15 +9,20 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::auth::{AUTH_OPTIONS, CLUSTER_VARIABLES, resolve_access};
+use super::description::describe_write;
 use super::hidden_fields::HiddenFields;
+use super::operation::{ObjectOperation, WriteRole};
 use super::planned_write::PlannedWrite;
 use super::undo::{ClusterUndo, UNDO, unrecoverable_loss};
 use crate::cluster::{
-    ClusterAccess, ClusterClient, ClusterReader, ClusterWriter, Json, ObjectAddress, ObjectClaim, ObjectWrite,
-    WarningHandler, WriteAction, WriteResponse,
+    ClusterAccess, ClusterClient, ClusterReader, ClusterWriter, Json, ObjectAddress, ObjectClaim, WarningHandler,
+    WriteAction, WriteResponse,
 };
-use crate::contract::{self, Applied, Args, Change, Context, Effect, Pool, Target, TargetRef, UndoRecord};
-use crate::contract::{Action, ChangeDescription};
+use crate::contract::{
+    self, Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Pool, Target, TargetRef,
+    UndoRecord,
+};
+use crate::modules::host::remote_shell;
 use crate::value::{Error, Result};
 
 /// An open cluster, which reads and writes objects through its API server.
@@ -26,65 +31,72 @@ pub(crate) struct Cluster {
     /// `None` in check mode.
     writer: Option<ClusterWriter>,
     hidden: HiddenFields,
+    identity: Json,
+    context_name: Option<String>,
 }
 
 impl Cluster {
     pub(crate) fn writer(&self) -> Result<&ClusterWriter> {
         self.writer.as_ref().ok_or_else(|| Error::new("a cluster cannot be changed in check mode"))
     }
+
+    /// An entry for reports, which names the cluster by its context.
+    pub(super) fn summary<T>(&self, change: &Change<T>, action: Action, effect: &Effect) -> ChangeSummary {
+        let summary = ChangeSummary::new(change.subject.clone(), action, effect.clone());
+        ChangeSummary { target_name: self.context_name.clone(), ..summary }
+    }
 }
 
 impl Target for Cluster {
     type Reader = ClusterReader;
-    type Operation = ObjectWrite;
+    type Operation = ObjectOperation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         let access = resolve_access(args, context).await?;
+        let (identity, context_name) = (access.identity(), access.context().map(String::from));
         let client = context.run.pool::<ClientPool>().get(access);
         let controller = context.controller().clone();
         let location = context.location.clone();
         let warn: WarningHandler = Arc::new(move |message| controller.warn(message, &location));
-        let hidden = HiddenFields::from_args(args);
-        Ok(if context.check_mode {
-            Self { reader: ClusterReader::for_check_mode(&client, warn), writer: None, hidden }
-        } else {
-            Self {
-                reader: ClusterReader::live(&client, warn.clone()),
-                writer: Some(ClusterWriter::new(&client, warn)),
-                hidden,
-            }
-        })
+        let writer = (!context.check_mode).then(|| ClusterWriter::new(&client, warn.clone()));
+        let reader = match (context.check_mode, context.keeps_simulated_changes) {
+            (false, _) => ClusterReader::live(&client, warn),
+            (true, true) => ClusterReader::for_check_mode(&client, warn),
+            (true, false) => task_overlay(&client, warn, context),
+        };
+        Ok(Self { reader, writer, hidden: HiddenFields::from_args(args), identity, context_name })
     }
 
     fn reader(&self) -> &ClusterReader {
         &self.reader
     }
 
-    async fn apply(&self, change: &Change<ObjectWrite>) -> Result<Applied> {
-        Ok(applied_from_response(change, self.writer()?.write(&change.operation).await?, &self.hidden))
+    async fn apply(&self, change: &Change<ObjectOperation>) -> Result<Applied> {
+        Ok(applied_from_response(change, self.writer()?.write(&change.operation.write).await?, &self.hidden))
     }
 
-    async fn simulate(&self, change: &Change<ObjectWrite>) -> Result<Applied> {
+    async fn simulate(&self, change: &Change<ObjectOperation>) -> Result<Applied> {
         Ok(Applied {
-            stored: self.reader.simulate(&change.operation).await?.into(),
+            stored: self.reader.simulate(&change.operation.write).await?.into(),
             is_fully_simulated: true,
+            side_effects: change.operation.side_effects(),
             ..Applied::default()
         })
     }
 
-    fn claim(change: &Change<ObjectWrite>) -> Option<Arc<dyn contract::LoopClaim>> {
-        let ObjectAddress { resource, namespace, name } = &change.operation.address;
+    fn claim(change: &Change<ObjectOperation>) -> Option<Arc<dyn contract::LoopClaim>> {
+        let ObjectAddress { resource, namespace, name } = &change.operation.write.address;
         Some(Arc::new(ObjectClaim::new(
             resource,
             namespace.as_deref().unwrap_or_default(),
             name,
-            change.operation.body(),
+            change.operation.write.body(),
         )))
     }
 
     async fn undo_record(
         &self,
-        change: &Change<ObjectWrite>,
+        change: &Change<ObjectOperation>,
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
@@ -93,20 +105,43 @@ impl Target for Cluster {
         Ok(Some(UndoRecord { lost: unrecoverable_loss(change).map(String::from), ..record }))
     }
 
-    fn amend_undo(change: &Change<ObjectWrite>, applied: &Applied) -> Option<Json> {
+    fn amend_undo(change: &Change<ObjectOperation>, applied: &Applied) -> Option<Json> {
         change.undo.as_ref().map(|_| json!(ClusterUndo::of(change, Some(applied))))
     }
 
-    fn identity(&self, _: &Context) -> Result<Json> {
-        Ok(self.reader.server().into())
+    fn identity(&self, context: &Context) -> Result<Json> {
+        Ok(match remote_shell(context)? {
+            Some(_) => json!({"cluster": self.identity, "from": context.connection()?.identity(context.controller())?}),
+            None => self.identity.clone(),
+        })
     }
 
-    fn action(_: &Change<ObjectWrite>) -> Action {
-        Action::Update
+    fn action(change: &Change<ObjectOperation>) -> Action {
+        change.operation.action()
     }
 
-    fn describe(&self, change: &Change<ObjectWrite>, _: &Context) -> Result<ChangeDescription> {
-        Ok(ChangeDescription { before: Json::Null, write: json!(change.effect) })
+    fn describe(&self, change: &Change<ObjectOperation>, context: &Context) -> Result<ChangeDescription> {
+        let operation = &change.operation;
+        let is_simulated = operation.live.is_some() && self.reader.is_simulated(&operation.write.address);
+        // The run will find a real object in place of the simulated one, so it cannot describe this write alike.
+        if let Some(binding) = context.binding.as_ref().filter(|_| is_simulated) {
+            binding.bind_by_inputs();
+        }
+        Ok(describe_write(operation, is_simulated || operation.hints.follows_own_write))
+    }
+
+    fn summarize(&self, change: &Change<ObjectOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        let action = match Self::action(change) {
+            // Only a creation that found the object already there has another effect than the planned one.
+            Action::Create if *effect != change.effect => Action::Update,
+            action => action,
+        };
+        let has_undo = change.undo.is_some() && *effect != Effect::Opaque;
+        vec![ChangeSummary {
+            can_be_undone: has_undo && action != Action::Run && unrecoverable_loss(change).is_none(),
+            is_bookkeeping: change.operation.hints.role == WriteRole::Record,
+            ..self.summary(change, action, effect)
+        }]
     }
 }
 
@@ -125,23 +160,40 @@ impl contract::LoopClaim for ObjectClaim {
 /// A planned creation that found the object already there was really an update. Its effect and its undo are corrected
 /// here, so that a rollback does not delete an object that someone else created.
 pub(super) fn applied_from_response(
-    change: &Change<ObjectWrite>,
+    change: &Change<ObjectOperation>,
     WriteResponse { response, existing: met }: WriteResponse,
     hidden: &HiddenFields,
 ) -> Applied {
-    let was_creation = change.undo.as_ref().is_some_and(|undo| matches!(undo.action, WriteAction::Delete(_)));
+    let was_creation = change.undo.as_ref().is_some_and(|undo| matches!(undo.write.action, WriteAction::Delete(_)));
     let mut applied = Applied { stored: (&response).into(), ..Applied::default() };
     let Some(existing) = met.filter(|_| was_creation) else { return applied };
     let (effect, undo) = if existing.is_null() {
         (Effect::Opaque, None)
     } else {
-        let update =
-            PlannedWrite { predicted: Some(response), ..PlannedWrite::new(change.operation.clone(), Some(existing)) };
+        let update = PlannedWrite {
+            predicted: Some(response),
+            ..PlannedWrite::new(change.operation.write.clone(), Some(existing))
+        };
         (update.diff(hidden).effect(), update.undo_write())
     };
     applied.effect = Some(effect);
     applied.undo = Some(json!(undo));
     applied
+}
+
+/// A reader for a task whose simulated changes no later task may see. The items of a loop that run concurrently share
+/// one, and so do the apps of an `argocd_app` task.
+fn task_overlay(client: &Arc<ClusterClient>, warn: WarningHandler, context: &Context) -> ClusterReader {
+    type Overlays = Mutex<Vec<(Arc<ClusterClient>, ClusterReader)>>;
+    let overlays = context.loop_item.read_ahead.as_ref().map(|shared| shared.cache(|_| Overlays::default()));
+    let overlays = overlays.unwrap_or_default();
+    let mut overlays = overlays.lock();
+    if let Some((_, overlay)) = overlays.iter().find(|(known, _)| Arc::ptr_eq(known, client)) {
+        return overlay.clone();
+    }
+    let overlay = ClusterReader::for_check_mode(client, warn).fork();
+    overlays.push((client.clone(), overlay.clone()));
+    overlay
 }
 
 /// Holds one client for each set of connection settings and credentials. Each task reads its kubeconfig again, because

@@ -2,16 +2,18 @@
 
 use serde_json::json;
 
+use super::description::describe_write;
 use super::hidden_fields::HiddenFields;
 use super::object::K8sModule;
 use super::observation::ObjectFinding;
+use super::operation::ObjectOperation;
 use super::planned_write::PlannedWrite;
 use super::scale::{self, K8sScale};
 use super::target::applied_from_response;
 use crate::cluster::{
     ApiResource, Json, LAST_APPLIED, ObjectAddress, ObjectWrite, WriteAction, WriteResponse, fold_string_data, text,
 };
-use crate::contract::{Args, Change, Diff, Effect, Module, Spec};
+use crate::contract::{Action, Args, Change, ChangeDescription, Diff, Effect, Module, SideEffects, Spec};
 use crate::value::{SourceText, Value, yaml};
 
 const DEPLOYMENT: &str = "
@@ -56,7 +58,7 @@ fn pod_spec(spec: &str) -> Json {
     json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": parse_yaml(spec)}}})
 }
 
-fn change(planned: &PlannedWrite) -> Change<ObjectWrite> {
+fn change(planned: &PlannedWrite) -> Change<ObjectOperation> {
     planned.to_change("https://cluster", &HiddenFields::default()).unwrap()
 }
 
@@ -141,8 +143,8 @@ fn a_diff_shows_only_changed_fields_and_the_undo_restores_them() {
     );
     let change = change(&planned);
     assert_eq!(change.subject.name, "Deployment shop/web");
-    assert_eq!(change.undo.as_ref().unwrap().predict(planned.predicted.as_ref()), Some(live));
-    assert_eq!(serde_json::from_value::<Change<ObjectWrite>>(json!(change)).unwrap(), change);
+    assert_eq!(change.undo.as_ref().unwrap().write.predict(planned.predicted.as_ref()), Some(live));
+    assert_eq!(serde_json::from_value::<ObjectWrite>(json!(change.operation)).unwrap(), planned.write);
 }
 
 #[test]
@@ -152,9 +154,9 @@ fn creating_and_deleting_undo_each_other() {
     let address = ObjectAddress::of(&resource(&live), &live);
     let creation = PlannedWrite::for_manifest(&options, &address, live.clone(), None);
     assert!(!creation.needs_dry_run());
-    assert_eq!(change(&creation).undo.unwrap().action, WriteAction::Delete(json!({})));
+    assert_eq!(change(&creation).undo.unwrap().write.action, WriteAction::Delete(json!({})));
     let WriteAction::Create(restored) =
-        change(&PlannedWrite::deletion(&options, &address, Some(live))).undo.unwrap().action
+        change(&PlannedWrite::deletion(&options, &address, Some(live))).undo.unwrap().write.action
     else {
         panic!("not a creation")
     };
@@ -171,7 +173,7 @@ fn a_creation_that_finds_an_existing_object_is_not_undone_by_deleting_it() {
     let ours = parse_yaml("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {size: small}}");
     let address = ObjectAddress::of(&resource(&ours), &ours);
     let planned = change(&PlannedWrite::for_manifest(&args(K8sModule::SPEC, "{}"), &address, ours.clone(), None));
-    let undo = |planned: &Change<ObjectWrite>, existing| {
+    let undo = |planned: &Change<ObjectOperation>, existing| {
         applied_from_response(planned, WriteResponse { response: ours.clone(), existing }, &HiddenFields::default())
             .undo
     };
@@ -248,7 +250,7 @@ fn a_hashed_name_is_the_one_that_ansible_gives() {
 fn scaling_respects_its_preconditions() {
     let live = parse_yaml(DEPLOYMENT);
     let undo = |options| match scale::plan_object(&args(K8sScale::SPEC, options), &resource(&live), live.clone()) {
-        ObjectFinding::Planned(planned) if planned.is_change() => change(&planned).undo.map(|undo| undo.action),
+        ObjectFinding::Planned(planned) if planned.is_change() => change(&planned).undo.map(|undo| undo.write.action),
         _ => None,
     };
     for options in ["replicas: 2", "{replicas: 3, current_replicas: 1}", "{replicas: 3, resource_version: 6}"] {
@@ -256,4 +258,67 @@ fn scaling_respects_its_preconditions() {
     }
     let scale_back = WriteAction::Scale { replicas: 2, resource_version: None };
     assert_eq!(undo("{replicas: 3, current_replicas: 2, resource_version: 7}"), Some(scale_back));
+}
+
+/// The description of a write to `DEPLOYMENT`, after `edit` has been merged into that.
+fn describe(options: &str, desired: &str, edit: &str) -> ChangeDescription {
+    let mut live = parse_yaml(DEPLOYMENT);
+    json_patch::merge(&mut live, &parse_yaml(edit));
+    let planned = plan_write(options, parse_yaml(desired), &live);
+    describe_write(&planned.to_possible_change("https://cluster", &HiddenFields::default()).operation, false)
+}
+
+#[test]
+fn a_description_binds_the_whole_object_but_not_what_changes_by_itself() {
+    let is_bound = |desired, edit| describe("{}", desired, edit) != describe("{}", desired, "{}");
+    for edit in [
+        "{status: {replicas: 9}, spec: {replicas: 9}}",
+        "metadata: {uid: u2, resourceVersion: '8', generation: 4, managedFields: [], annotations: null}",
+        "spec: {template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: now}}}}",
+    ] {
+        assert!(!is_bound("spec: {paused: true}", edit), "{edit}");
+    }
+    assert!(is_bound("spec: {paused: true}", "metadata: {labels: {team: a}}"));
+    assert!(is_bound("spec: {replicas: 2}", "spec: {replicas: 9}"));
+}
+
+#[test]
+fn a_description_tells_the_kinds_of_write_apart() {
+    let options = [
+        "{}",
+        "merge_type: merge",
+        "force: true",
+        "apply: true",
+        "validate: {fail_on_error: true}",
+        "{apply: true, server_side_apply: {field_manager: a}}",
+        "{apply: true, server_side_apply: {field_manager: b}}",
+        "{apply: true, server_side_apply: {field_manager: b, force_conflicts: true}}",
+    ];
+    let writes = options.map(|options| describe(options, "{metadata: {name: web}, spec: {paused: true}}", "{}").write);
+    assert!(itertools::Itertools::all_unique(&mut writes.iter()));
+}
+
+#[test]
+fn a_description_binds_what_a_server_side_apply_removes() {
+    let owning = |field| {
+        let entry = format!("{{manager: a, operation: Apply, fieldsV1: {{'f:spec': {{'f:{field}': {{}}}}}}}}");
+        let options = "{apply: true, server_side_apply: {field_manager: a}}";
+        describe(options, "spec: {paused: true}", &format!("metadata: {{managedFields: [{entry}]}}"))
+    };
+    assert_eq!(owning("replicas").write["dropped"], json!({"spec": {"replicas": 2}}));
+    assert_eq!(owning("paused").write["dropped"], json!({}));
+}
+
+#[test]
+fn only_a_new_custom_resource_has_side_effects() {
+    let classify = |api_version: &str, exists: bool| {
+        let object = json!({"apiVersion": api_version, "kind": "Thing", "metadata": {"name": "a"}, "spec": 1});
+        let address = ObjectAddress::of(&resource(&object), &object);
+        let live = exists.then(|| json!({"spec": 2}));
+        let operation = change(&PlannedWrite::for_manifest(&Args::default(), &address, object, live)).operation;
+        (operation.action(), operation.side_effects())
+    };
+    assert_eq!(classify("example.com/v1", false), (Action::Create, SideEffects::Target));
+    assert_eq!(classify("example.com/v1", true), (Action::Update, SideEffects::None));
+    assert_eq!(classify("apps/v1", false), (Action::Create, SideEffects::None));
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::operation::ObjectOperation;
 use super::target::Cluster;
 use crate::cluster::{
-    Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
+    ApiResource, Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
 };
 use crate::contract::{Applied, Change, Target};
 use crate::contract::{Reversible, UndoKind, UndoPlan};
@@ -32,10 +33,10 @@ pub(crate) struct ClusterUndo {
 
 impl ClusterUndo {
     /// Returns `None` if the change cannot be undone. `applied` is given once the write has been made.
-    pub(crate) fn of(change: &Change<ObjectWrite>, applied: Option<&Applied>) -> Option<Self> {
+    pub(crate) fn of(change: &Change<ObjectOperation>, applied: Option<&Applied>) -> Option<Self> {
         let undo = match applied.and_then(|applied| applied.undo.as_ref()) {
             Some(corrected) => ObjectWrite::deserialize(corrected).ok()?,
-            None => change.undo.clone()?,
+            None => change.undo.as_ref()?.write.clone(),
         };
         let stored = applied.map(|applied| {
             let mut object = applied.stored.to_json();
@@ -43,12 +44,12 @@ impl ClusterUndo {
             entries.into_iter().flatten().for_each(|entry| *entry = json!({"manager": entry["manager"]}));
             object
         });
-        Some(Self { server: change.subject.target.clone(), original: change.operation.clone(), undo, stored })
+        Some(Self { server: change.subject.target.clone(), original: change.operation.write.clone(), undo, stored })
     }
 
     /// A write with another action to the same object.
-    fn write_with(&self, action: WriteAction) -> ObjectWrite {
-        ObjectWrite::new(&self.undo.address, action)
+    fn write_with(&self, action: WriteAction) -> ObjectOperation {
+        ObjectWrite::new(&self.undo.address, action).into()
     }
 
     fn normalize(&self, object: &Json) -> Json {
@@ -80,7 +81,7 @@ impl ClusterUndo {
         is_replaced || (created != current && !is_filled_in && !is_bound_by_scheduler)
     }
 
-    fn plan_update_undo(&self, live: &Json) -> UndoPlan<ObjectWrite> {
+    fn plan_update_undo(&self, live: &Json) -> UndoPlan<ObjectOperation> {
         let is_no_op = |write: &ObjectWrite| {
             write.predict(Some(live)).is_some_and(|after| match write.action {
                 WriteAction::Status(_) => after["status"] == live["status"],
@@ -95,7 +96,7 @@ impl ClusterUndo {
             }
             _ => is_no_op(&self.original),
         };
-        let mut undo = vec![self.undo.clone()];
+        let mut undo = vec![self.undo.clone().into()];
         // Restore the field managers too. Otherwise the fields would stay ours, and the next server-side apply would
         // report a conflict.
         if matches!(self.original.action, WriteAction::Apply { .. }) {
@@ -113,7 +114,7 @@ impl ClusterUndo {
 impl Reversible for Cluster {
     type UndoState = ClusterUndo;
 
-    async fn plan_undo(&self, state: ClusterUndo, _: bool) -> Result<UndoPlan<ObjectWrite>> {
+    async fn plan_undo(&self, state: ClusterUndo, _: bool) -> Result<UndoPlan<ObjectOperation>> {
         let cluster = self.reader();
         let address = &state.undo.address;
         if cluster.server() != state.server {
@@ -187,10 +188,15 @@ fn prepare_for_recreation(object: &Json) -> Json {
 }
 
 /// If the change deletes an object, describes what creating the object again does not restore.
-pub(super) fn unrecoverable_loss(change: &Change<ObjectWrite>) -> Option<&'static str> {
-    let resource = &change.operation.address.resource;
+pub(super) fn unrecoverable_loss(change: &Change<ObjectOperation>) -> Option<&'static str> {
+    let write = &change.operation.write;
+    loss_on_deletion(&write.address.resource).filter(|_| matches!(write.action, WriteAction::Delete(_)))
+}
+
+/// What is lost for good when an object of this kind is deleted.
+pub(super) fn loss_on_deletion(resource: &ApiResource) -> Option<&'static str> {
     match resource.kind.as_str() {
-        _ if !matches!(change.operation.action, WriteAction::Delete(_)) || !resource.is_built_in() => None,
+        _ if !resource.is_built_in() => None,
         "PersistentVolumeClaim" | "PersistentVolume" => Some("the data of its volume"),
         "Namespace" | "CustomResourceDefinition" => Some("the objects that it held"),
         _ => None,

@@ -13,6 +13,7 @@ use serde_json::json;
 
 pub(super) use self::annotations::sync_wave;
 use self::plan::SyncPlan;
+pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
 pub(super) use self::source::checkout;
 use super::auth::AUTH_OPTIONS;
 use super::manifests::Document;

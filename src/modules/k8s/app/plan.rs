@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use indexmap::IndexMap;
 use itertools::Itertools;
-use json_patch::jsonptr::PointerBuf;
+use json_patch::jsonptr::{Pointer, PointerBuf};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -21,6 +21,7 @@ use crate::cluster::{
 };
 use crate::contract::{Args, Change};
 use crate::modules::k8s::manifests::Document;
+use crate::modules::k8s::operation::{ObjectOperation, PlanHints, WriteRole};
 use crate::modules::k8s::planned_write::{PlannedWrite, generate_name};
 use crate::value::{Error, Result};
 
@@ -45,9 +46,7 @@ pub(super) struct SyncItem {
     /// Whether the object still needs to be written.
     pub needs_write: bool,
     /// The planned write as a change. It is set from when it is announced until it is applied.
-    pub announced: Option<Change<ObjectWrite>>,
-    /// The fields that `ignore_differences` names.
-    pub ignored: Vec<PointerBuf>,
+    pub announced: Option<Change<ObjectOperation>>,
     pub hook: Option<Hook>,
     /// Whether this is a hook that the current sync has created.
     pub has_run: bool,
@@ -121,6 +120,18 @@ impl SyncPlan {
             || self.prune_candidates.iter().any(|leftover| leftover.keep_reason.is_none())
             || self.stored.as_ref().map_or("", |(_, record)| &record.hooks_digest) != self.hooks_digest
     }
+}
+
+fn plan_hints(document: &Document, resource: &ApiResource, is_hook: bool, ignored: Vec<PointerBuf>) -> PlanHints {
+    let role = if is_hook && is_replaceable(resource, &document.body) { WriteRole::Hook } else { WriteRole::Ordinary };
+    let mut volatile = document.volatile.clone();
+    // The request has a Secret's `stringData` under `data`.
+    for pointer in volatile.pointers.iter_mut().filter(|_| resource.is_secret()) {
+        if let Some(key) = pointer.strip_prefix(Pointer::from_static("/stringData")) {
+            *pointer = key.with_leading_token("data");
+        }
+    }
+    PlanHints { role, ignored, volatile, ..PlanHints::default() }
 }
 
 fn reject_duplicates(items: &[SyncItem]) -> Result<()> {
@@ -247,7 +258,7 @@ impl SyncItemPlanner<'_> {
             };
             (planned, Vec::from_iter(live.map(|live| (address.clone(), live))))
         };
-        let (step, mut predecessors) = match &live {
+        let (mut step, mut predecessors) = match &live {
             Some(old) if hook.is_some() && is_replaceable(&resource, old) => {
                 if !self.set.owns(&address, old) && !matches!(sync_role(old), Ok(SyncRole::Hook(_))) {
                     return Err(Error::new(format!("the hook {address} would replace an object that is not a hook")));
@@ -269,11 +280,11 @@ impl SyncItemPlanner<'_> {
             [&step.live, &step.predicted].map(|side| side.as_ref().map(|object| normalize(&resource, object)));
         let needs_write = step.is_dry_run_rejected || before != after;
         let wave = sync_wave(&desired)?;
+        step.hints = plan_hints(document, &resource, hook.is_some(), ignored);
         Ok(Some(SyncItem {
             planned: step,
             needs_write,
             announced: None,
-            ignored,
             hook,
             has_run: false,
             wave,

@@ -25,6 +25,10 @@ const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 const REVISION: &str = "runbook/revision";
 const APP: &str = "runbook/app";
 const OBJECT: &str = "runbook/object";
+/// Where an object names itself.
+pub(in crate::modules::k8s) const OBJECT_FIELD: &[&str] = &["metadata", "annotations", OBJECT];
+/// Where the record names the commit or the chart's version.
+pub(in crate::modules::k8s) const REVISION_FIELD: &[&str] = &["metadata", "annotations", REVISION];
 
 /// The identity of an app in the cluster. It marks the app's objects, and reads and writes its record.
 pub(super) struct ApplySet {
@@ -136,8 +140,7 @@ impl ApplySet {
 
     /// The write that removes the membership label and annotations, so that the object belongs to no app.
     pub(super) fn release_write(address: &ObjectAddress) -> ObjectWrite {
-        let patch = json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}});
-        ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch })
+        ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch: release_patch() })
     }
 
     /// Whether the object is a member of this app. The label alone is not proof, because controllers and people copy
@@ -153,6 +156,19 @@ impl ApplySet {
         Err(Error::new(format!("{address} belongs to another app, `{owner}`"))
             .hint(format!("to move it, take it out of that app's source and remove its label `{PART_OF}`")))
     }
+}
+
+fn release_patch() -> Json {
+    json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}})
+}
+
+/// The object without the label and the annotations that mark it as a member of an app.
+pub(in crate::modules::k8s) fn without_membership(object: &Json) -> Json {
+    let mut object = object.clone();
+    if !object["metadata"]["annotations"][APP].is_null() {
+        json_patch::merge(&mut object, &release_patch());
+    }
+    object
 }
 
 pub(super) fn server_side_apply(address: &ObjectAddress, object: Json) -> ObjectWrite {

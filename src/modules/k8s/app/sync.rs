@@ -9,12 +9,13 @@ use super::ignore_differences::keep_live_values;
 use super::is_removal;
 use super::plan::{MAX_CONCURRENT_REQUESTS, SyncItem, SyncPlan};
 use super::prune::{KeepReason, contains_object};
-use super::record::{AppRecord, ApplySet, UNFINISHED};
+use super::record::{AppRecord, ApplySet, REVISION_FIELD, UNFINISHED};
 use crate::cluster::{Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
 use crate::contract::ChangeSession;
 use crate::contract::{Args, Change};
 use crate::controller::Deadline;
 use crate::modules::k8s::hidden_fields::HiddenFields;
+use crate::modules::k8s::operation::{ObjectOperation, WriteRole};
 use crate::modules::k8s::options::wait_deadline;
 use crate::modules::k8s::planned_write::PlannedWrite;
 use crate::modules::k8s::target::Cluster;
@@ -36,11 +37,14 @@ struct AppSyncer<'a> {
 #[derive(Default)]
 struct SurroundingChanges {
     /// Updates the record to cover both the old objects and the new ones.
-    opening: Option<Change<ObjectWrite>>,
+    opening: Option<Change<ObjectOperation>>,
+    /// The opening write, if it can change only the revision. Whether it does depends on the commit that is checked
+    /// out, so a plan allows it either way and does not count it.
+    revision_update: Option<Change<ObjectOperation>>,
     /// The deletions, each with its live object. The deletions of one group can be made concurrently.
-    pruning: Vec<Vec<(Change<ObjectWrite>, Json)>>,
+    pruning: Vec<Vec<(Change<ObjectOperation>, Json)>>,
     /// Updates the record to its final state. With `state: absent`, releases the kept objects and deletes the record.
-    closing: Vec<Change<ObjectWrite>>,
+    closing: Vec<Change<ObjectOperation>>,
 }
 
 /// When in a sync an object is applied. A new namespace or CRD is created before the first object that needs it.
@@ -58,7 +62,11 @@ pub(super) async fn sync(args: &Args, session: &ChangeSession<'_, Cluster>, plan
         AppSyncer { args, session, deadline: wait_deadline(args), hidden: HiddenFields::from_args(args), runs_hooks };
     let surrounding = sync.surrounding_changes(plan);
     let namespace = plan.namespace.as_ref().and_then(|planned| sync.change(planned));
-    namespace.iter().chain(&surrounding.opening).try_for_each(|change| session.announce(change))?;
+    namespace.iter().try_for_each(|change| session.announce(change))?;
+    match (&surrounding.revision_update, &surrounding.opening) {
+        (Some(update), _) => session.declare_unlisted(update)?,
+        (None, opening) => opening.iter().try_for_each(|change| session.announce(change))?,
+    }
     plan.items.iter_mut().try_for_each(|item| sync.announce(item))?;
     let pruning = surrounding.pruning.iter().flatten().map(|(change, _)| change);
     pruning.chain(&surrounding.closing).try_for_each(|change| session.announce(change))?;
@@ -80,7 +88,7 @@ pub(super) async fn sync(args: &Args, session: &ChangeSession<'_, Cluster>, plan
             .into_iter()
             .try_for_each(|written| written.map(drop))?;
         if args.flag("wait") {
-            let deleted = group.iter().map(|(change, live)| (change.operation.address.clone(), live.clone()));
+            let deleted = group.iter().map(|(change, live)| (change.operation.write.address.clone(), live.clone()));
             sync.wait_until_gone(deleted.collect()).await?;
         }
     }
@@ -123,8 +131,19 @@ fn plan_deletion(address: &ObjectAddress, live: &Json) -> PlannedWrite {
     PlannedWrite::new(ObjectWrite::new(address, WriteAction::Delete(options)), Some(live.clone()))
 }
 
+/// Marks a write as one to the app's record.
+fn as_record(mut planned: PlannedWrite, plan: &SyncPlan) -> PlannedWrite {
+    planned.hints.role = WriteRole::Record;
+    planned.hints.volatile.add(REVISION_FIELD);
+    // The digest of the hooks is as random as any of their fields.
+    if plan.items.iter().any(|item| item.hook.is_some() && !item.planned.hints.volatile.pointers.is_empty()) {
+        planned.hints.volatile.add(&["data", "hooks"]);
+    }
+    planned
+}
+
 impl AppSyncer<'_> {
-    fn change(&self, planned: &PlannedWrite) -> Option<Change<ObjectWrite>> {
+    fn change(&self, planned: &PlannedWrite) -> Option<Change<ObjectOperation>> {
         planned.to_change(self.session.reader().server(), &self.hidden)
     }
 
@@ -164,11 +183,11 @@ impl AppSyncer<'_> {
             let released = kept.iter().map(|leftover| {
                 PlannedWrite::new(ApplySet::release_write(&leftover.address), Some(leftover.live.clone()))
             });
-            let parent = stored.iter().map(|(secret, _)| plan_deletion(&apply_set.parent, secret));
+            let parent = stored.iter().map(|(secret, _)| as_record(plan_deletion(&apply_set.parent, secret), plan));
             surrounding.closing = released.chain(parent).filter_map(|planned| self.change(&planned)).collect();
             return surrounding;
         }
-        let (mut secret, before) = stored.clone().unzip();
+        let (secret, before) = stored.clone().unzip();
         let revision =
             before.as_ref().filter(|_| !self.runs_hooks).map_or(&plan.revision, |record| &record.revision).clone();
         let namespaces = [apply_set.namespace.clone()].into();
@@ -185,23 +204,29 @@ impl AppSyncer<'_> {
         if self.runs_hooks && !closing_record.hooks_digest.is_empty() {
             opening_record.hooks_digest = UNFINISHED.into();
         }
-        let mut record_change = |from: Option<&AppRecord>, to: &AppRecord| {
-            let planned = (from != Some(to)).then(|| PlannedWrite::new(apply_set.record_write(to), secret.take()))?;
-            secret.clone_from(&planned.predicted);
-            self.change(&planned)
-        };
-        surrounding.opening = record_change(before.as_ref(), &opening_record);
-        surrounding.closing.extend(record_change(Some(&opening_record), &closing_record));
+        let record_write = |record, secret| as_record(PlannedWrite::new(apply_set.record_write(record), secret), plan);
+        let opening = record_write(&opening_record, secret);
+        if before.as_ref() != Some(&opening_record) {
+            surrounding.opening = self.change(&opening);
+        }
+        let revision = opening_record.revision.clone();
+        if self.runs_hooks && before.is_some_and(|before| AppRecord { revision, ..before } == opening_record) {
+            surrounding.revision_update =
+                Some(opening.to_possible_change(self.session.reader().server(), &self.hidden));
+        }
+        if closing_record != opening_record {
+            surrounding.closing.extend(self.change(&record_write(&closing_record, opening.predicted)));
+        }
         surrounding
     }
 
-    async fn apply_change(&self, change: &Change<ObjectWrite>) -> Result<()> {
+    async fn apply_change(&self, change: &Change<ObjectOperation>) -> Result<()> {
         self.apply_changes(&[change]).await.into_iter().try_for_each(|written| written.map(drop))
     }
 
     /// Applies the changes concurrently. Each is awaited even if another fails, so that the report lists all that were
     /// made.
-    async fn apply_changes(&self, changes: &[&Change<ObjectWrite>]) -> Vec<Result<Json>> {
+    async fn apply_changes(&self, changes: &[&Change<ObjectOperation>]) -> Vec<Result<Json>> {
         let writes = changes.iter().map(|change| self.session.apply(change).boxed()).collect_vec();
         let results: Vec<_> = stream::iter(writes).buffered(MAX_CONCURRENT_REQUESTS).collect().await;
         let reported = changes
@@ -229,7 +254,8 @@ impl AppSyncer<'_> {
         for change in objects.iter().filter_map(|(address, live)| self.change(&plan_deletion(address, live))) {
             if item.hook.is_some() {
                 // Restoring one of these kinds would run the hook again.
-                let is_runnable = matches!(change.operation.address.resource.kind.as_str(), "Job" | "Pod" | "Workflow");
+                let is_runnable =
+                    matches!(change.operation.write.address.resource.kind.as_str(), "Job" | "Pod" | "Workflow");
                 let change = Change { undo: change.undo.clone().filter(|_| !is_runnable), ..change };
                 let hook = self.change(&item.planned);
                 self.session.apply_as_part_of(&change, hook.as_ref().unwrap_or(&change)).await?;
@@ -246,7 +272,7 @@ impl AppSyncer<'_> {
         if let ObjectWrite { address, action: WriteAction::Apply { object, .. }, .. } = &mut item.planned.write
             && let Some(live) = self.session.reader().get(address).await?
         {
-            keep_live_values(&item.ignored, object, &live);
+            keep_live_values(&item.planned.hints.ignored, object, &live);
             item.announced = None;
         }
         Ok(())
@@ -259,7 +285,7 @@ impl AppSyncer<'_> {
             self.wait_until_gone(self.delete_predecessors(item).await?).await?;
         }
         let with_ignored_fields =
-            items.iter_mut().filter(|item| item.planned.live.is_some() && !item.ignored.is_empty());
+            items.iter_mut().filter(|item| item.planned.live.is_some() && !item.planned.hints.ignored.is_empty());
         let reads = with_ignored_fields.map(|item| self.refresh_ignored_fields(item).boxed()).collect_vec();
         stream::iter(reads).buffered(MAX_CONCURRENT_REQUESTS).try_collect::<()>().await?;
         let (items, changes): (Vec<_>, Vec<_>) = items

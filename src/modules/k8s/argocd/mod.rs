@@ -7,6 +7,7 @@ mod generators;
 mod template;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -17,7 +18,7 @@ use super::auth::AUTH_OPTIONS;
 use super::manifests::{Document, parse_documents};
 use super::options::ACTION_GROUPS;
 use crate::cluster::Json;
-use crate::contract::{Args, Context, FileUse, ModuleEntry, Outcome, Param, ParamKind, Spec, TargetAccess};
+use crate::contract::{Args, Context, FileUse, ModuleEntry, Outcome, Param, ParamKind, ReadAhead, Spec, TargetAccess};
 use crate::controller::try_files_under;
 use crate::value::{Error, ErrorKind, Location, Result};
 
@@ -82,8 +83,11 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
         context.warn(format!("`{}` also holds objects that are not Argo CD's, which are not applied", src.display()));
     }
     let outcome = Outcome { access: TargetAccess::Write, ..Outcome::default() };
+    // With `check_mode: true`, the apps share their simulated changes in the way that the items of a loop do.
+    let mut context = context.clone();
+    context.loop_item.read_ahead.get_or_insert_with(|| Arc::new(ReadAhead::new(1)));
     let mut deployer =
-        AppDeployer { environment: ArgoEnvironment { args, context }, seen_apps: HashSet::new(), outcome };
+        AppDeployer { environment: ArgoEnvironment { args, context: &context }, seen_apps: HashSet::new(), outcome };
     if let Err(failure) = deployer.deploy_all(documents).await {
         deployer.outcome.failure.get_or_insert(failure);
     }

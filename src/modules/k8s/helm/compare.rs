@@ -40,8 +40,8 @@ pub(super) fn differs_only_in_volatile_values(old: &Json, new: &Json, again: &Js
     }
 }
 
-/// Shows the objects that differ. Changed values are listed only by name, because any value may end up in a Secret.
-pub(super) fn diff(before: &ReleaseContent, after: &ReleaseContent) -> Diff {
+/// Shows the chart and the values that differ. Values are listed only by name, because any may end up in a Secret.
+pub(super) fn heading_diff(before: &ReleaseContent, after: &ReleaseContent) -> Diff {
     let heading =
         |side: &ReleaseContent| if side.chart.is_empty() { String::new() } else { format!("# {}\n", side.chart) };
     let mut diff = Diff { before: heading(before), after: heading(after), commands: Vec::new() };
@@ -49,6 +49,12 @@ pub(super) fn diff(before: &ReleaseContent, after: &ReleaseContent) -> Diff {
     if !names.is_empty() && !after.chart.is_empty() {
         diff.after += &format!("# values that change: {}\n", names.join(", "));
     }
+    diff
+}
+
+/// Shows the heading and the objects that differ.
+pub(super) fn diff(before: &ReleaseContent, after: &ReleaseContent) -> Diff {
+    let mut diff = heading_diff(before, after);
     let identity = |object: &Json| {
         [&object["kind"], &object["metadata"]["namespace"], &object["metadata"]["name"]].map(Json::clone)
     };

@@ -2,15 +2,36 @@
 
 use serde_json::json;
 
-use super::compare::{ReleaseContent, diff, differs_only_in_volatile_values};
+use super::compare::{ReleaseContent, differs_only_in_volatile_values};
 use super::drift::find_drift;
 use super::options::{non_empty_text, with_source, with_values};
 use super::target::HelmReader;
-use crate::cluster::PatchType;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
-use crate::contract::{Args, Context, Effect};
+use crate::cluster::{Json, PatchType, inverse_patch};
+use crate::contract::{Args, Context};
 use crate::value::{Error, Result, Value};
+
+/// What a command would do to a release.
+pub(super) enum ReleasePrediction {
+    Unchanged,
+    /// The release changes, but its chart has not been rendered.
+    Unknown,
+    Changed(Box<ReleaseUpdate>),
+}
+
+/// A change to a release whose content is known.
+#[derive(Default)]
+pub(super) struct ReleaseUpdate {
+    pub before: ReleaseContent,
+    pub after: ReleaseContent,
+    /// The release whose hooks run: the one that is rendered, or the one that is removed.
+    pub release: ReleaseDetails,
+    /// The command that rendered `release` as a dry run.
+    pub rendering: HelmCommand,
+    /// If the upgrade only repairs edits that were made outside Helm, the edited fields of each object.
+    pub drift: Vec<Json>,
+}
 
 /// A Helm command for the release and the namespace that the task names.
 pub(super) fn release_command(verb: &[&str], args: &Args) -> HelmCommand {
@@ -41,7 +62,7 @@ pub(super) fn release_content(chart: &str, app_version: &str, release: &ReleaseD
     Ok(ReleaseContent { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
 }
 
-fn rendered_content(release: &ReleaseDetails) -> Result<ReleaseContent> {
+pub(super) fn rendered_content(release: &ReleaseDetails) -> Result<ReleaseContent> {
     let (chart, app_version) = release.chart();
     release_content(&chart, app_version, release)
 }
@@ -55,15 +76,14 @@ fn rendering_command(verb: &str, args: &Args, helm: &HelmReader) -> HelmCommand 
         .switch("take-ownership", args.flag("take_ownership"))
 }
 
-/// Returns the command that makes the release match the task, and its effect. The effect is `None` if the release
-/// already matches.
+/// Returns the command that makes the release match the task, and what it would do.
 pub(super) async fn plan_deployment(
     args: &Args,
     context: &Context,
     helm: &HelmReader,
     stored: Option<&(ListedRelease, ReleaseDetails)>,
     before: ReleaseContent,
-) -> Result<(HelmCommand, Option<Effect>)> {
+) -> Result<(HelmCommand, ReleasePrediction)> {
     let base = if args.flag("replace") && stored.is_none() {
         rendering_command("install", args, helm).switch("replace", true)
     } else {
@@ -92,22 +112,25 @@ pub(super) async fn plan_deployment(
         .switch("force-conflicts", is_server_side && forces_conflicts(args));
 
     let deployed = stored.filter(|(listed, _)| listed.status == "deployed");
-    if deployed.is_none() && !context.check_mode && !context.diff_mode {
-        return Ok((call, Some(Effect::Opaque)));
+    if deployed.is_none() && !context.check_mode && !context.diff_mode && context.binding.is_none() {
+        return Ok((call, ReleasePrediction::Unknown));
     }
-    let predicted = match helm.dry_run(base).await {
+    let predicted = match helm.dry_run(base.clone()).await {
         Ok(predicted) => predicted,
         // A dry run installs no CRDs, so it can fail where the real install succeeds.
-        Err(_) if deployed.is_none() && !context.check_mode => return Ok((call, Some(Effect::Opaque))),
+        Err(_) if deployed.is_none() && !context.check_mode => return Ok((call, ReleasePrediction::Unknown)),
         Err(failure) if context.check_mode && is_missing_prerequisite(&failure) => {
             context.warn(format!("the release counts as changed, since its chart cannot be rendered yet: {failure}"));
-            return Ok((call, Some(Effect::Opaque)));
+            return Ok((call, ReleasePrediction::Unknown));
         }
         Err(failure) => return Err(failure),
     };
     let after = rendered_content(&predicted)?;
+    let changed = |before, after, release, drift| {
+        ReleasePrediction::Changed(Box::new(ReleaseUpdate { before, after, release, rendering: base, drift }))
+    };
     let (Some((listed, release)), Some(cluster)) = (deployed, helm.cluster()) else {
-        return Ok((call, Some(Effect::Known(diff(&before, &after)))));
+        return Ok((call, changed(before, after, predicted, Vec::new())));
     };
     let is_same = before == after
         || (before.chart == after.chart
@@ -115,18 +138,24 @@ pub(super) async fn plan_deployment(
             && listed.read_with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &predicted))
             && is_difference_volatile(args, context, helm, &before, &after).await);
     if !is_same {
-        return Ok((call, Some(Effect::Known(diff(&before, &after)))));
+        return Ok((call, changed(before, after, predicted, Vec::new())));
     }
     // Without server-side apply or `force`, Helm considers the live object only if its kind supports strategic merge
     // patches.
     let types = [PatchType::Strategic, PatchType::Merge];
     let types = if is_server_side || is_forced { &types[..] } else { &types[..1] };
-    let (live, repaired): (Vec<_>, Vec<_>) =
-        find_drift(cluster, release, &listed.namespace, types).await?.into_iter().unzip();
+    let drifted = find_drift(cluster, release, &listed.namespace, types).await?;
+    if drifted.is_empty() {
+        return Ok((call, ReleasePrediction::Unchanged));
+    }
+    let edits = drifted.iter().map(|(live, repaired)| {
+        let fields = live.as_ref().map(|live| inverse_patch(live, repaired));
+        json!([repaired["kind"], repaired["metadata"]["name"], fields])
+    });
+    let edits = edits.collect();
+    let (live, repaired): (Vec<_>, Vec<_>) = drifted.into_iter().unzip();
     let edited = ReleaseContent { objects: live.into_iter().flatten().collect(), ..before };
-    let effect =
-        (!repaired.is_empty()).then(|| Effect::Known(diff(&edited, &ReleaseContent { objects: repaired, ..after })));
-    Ok((call, effect))
+    Ok((call, changed(edited, ReleaseContent { objects: repaired, ..after }, predicted, edits)))
 }
 
 /// Whether Helm failed for lack of something that an earlier task may create: a repository, the chart, a values file or

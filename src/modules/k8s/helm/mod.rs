@@ -3,8 +3,10 @@
 mod call;
 mod compare;
 mod deployment;
+mod description;
 mod drift;
 mod info;
+mod operation;
 mod options;
 mod plugin;
 mod pull;
@@ -12,6 +14,7 @@ mod registry_auth;
 mod release;
 mod repository;
 mod source;
+mod summary;
 mod target;
 mod template;
 mod undo;

@@ -92,12 +92,16 @@ pub(super) fn skips_tls_check(args: &Args) -> bool {
 }
 
 /// Adds the flags that say where the chart comes from.
-pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &HelmReader) -> HelmCommand {
+pub(super) fn with_chart_location(call: HelmCommand, args: &Args, helm: &HelmReader) -> HelmCommand {
     call.options("repo", &helm.repository)
         .options("version", non_empty_text(args, "chart_version"))
         .switch("plain-http", args.flag("plain_http"))
         .switch("insecure-skip-tls-verify", skips_tls_check(args))
-        .switch("no-hooks", args.flag("disable_hook"))
+}
+
+/// Adds the flags that say where the chart comes from, and whether its hooks count.
+pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &HelmReader) -> HelmCommand {
+    with_chart_location(call, args, helm).switch("no-hooks", args.flag("disable_hook"))
 }
 
 /// Adds `values_files`, `release_values` and `set_values`, in that order. Paths are relative to `directory`.

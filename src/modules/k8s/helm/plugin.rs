@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use super::call::{HelmCall, report_output};
+use super::description::{describe_plugin, read_for_plan};
+use super::operation::HelmOperation;
 use super::options::{AUTH_OPTIONS, COMMAND, STDERR, STDOUT, expand_tilde, non_empty_text, path_option};
 use super::target::{HelmReader, LocalHelm};
 use crate::cluster::helm::HelmCommand;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::{Json, text};
-use crate::contract::{Args, Context, Module, Outcome, Param, ParamKind, Plan, Query, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Outcome, Param, ParamKind, Plan, Query, Rule, SettleInput, Spec};
 use crate::map;
 use crate::value::{Error, Result, Value};
 
@@ -50,13 +52,13 @@ impl Module for HelmPlugin {
             let path = expand_tilde(args.required_text("plugin_path"), context);
             let declared = read_plugin_metadata(&helm.directory().join(&path));
             // A remote plugin's name is known only after it is installed. Check mode guesses it from the convention
-            // that a plugin's repository is named `helm-NAME`.
+            // that a plugin's repository is named `helm-NAME`. A run that is bound to a plan keeps to that guess.
             let basename = path.trim_end_matches('/').trim_end_matches(".git").rsplit('/').next().unwrap_or_default();
             let is_present = match &declared {
                 Some(plugin) => is_installed(text(&plugin["name"])),
                 None => {
                     is_installed(name)
-                        || (context.check_mode
+                        || ((context.check_mode || context.binding.is_some())
                             && (is_installed(basename) || is_installed(basename.trim_start_matches("helm-"))))
                 }
             };
@@ -64,6 +66,11 @@ impl Module for HelmPlugin {
                 HelmCommand::new(&["plugin", "install"]).options("version", non_empty_text(args, "plugin_version"));
             let call = with_verification(call, args, context, helm).await?;
             let helm_call = HelmCall::new(helm, format!("Helm plugin {basename}"), call.operand(&path), !is_present);
+            let mut helm_call = helm_call.with_action(Action::Create, ());
+            if !is_present {
+                let content = async { describe_plugin(&path, helm.directory()) };
+                helm_call.operation.sources = read_for_plan(context, content).await;
+            }
             (helm_call, [ALREADY_EXISTS, "Plugin installed successfully"])
         } else {
             let (verb, messages) = match state {
@@ -71,13 +78,16 @@ impl Module for HelmPlugin {
                 _ => ("uninstall", ["Plugin not found or is already uninstalled", "Plugin uninstalled successfully"]),
             };
             let call = HelmCommand::new(&["plugin", verb]).operand(name);
-            (HelmCall::new(helm, format!("Helm plugin {name}"), call, is_installed(name)), messages)
+            let action = if state == "latest" { Action::Update } else { Action::Delete };
+            let plugin = installed.iter().find(|plugin| plugin["name"] == name).cloned();
+            let helm_call = HelmCall::new(helm, format!("Helm plugin {name}"), call, plugin.is_some());
+            (helm_call.with_action(action, plugin), messages)
         };
         helm_call.result.insert("msg", messages[usize::from(helm_call.is_needed)]);
         Ok(helm_call)
     }
 
-    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmOperation>> {
         Ok(helm_call.plan())
     }
 

@@ -3,13 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::call::{HelmCall, report_output};
+use super::description::read_for_plan;
+use super::operation::HelmOperation;
 use super::options::{
     BINARY_PATH, CHART_VERSION, COMMAND, PASS_CREDENTIALS, PLAIN_HTTP, STDERR, STDOUT, expand_tilde, flag_param,
     non_empty_text, path_option,
 };
 use super::target::{HelmReader, LocalHelm};
-use crate::cluster::helm::{HelmCommand, split_url_credentials};
-use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::cluster::Json;
+use crate::cluster::helm::{HelmCommand, digest_files, split_url_credentials};
+use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
@@ -60,6 +63,12 @@ fn directories_to_replace(pulled: &Path, destination: &Path) -> Vec<PathBuf> {
     created.map(|entry| destination.join(entry.file_name())).filter(is_from_pull).collect()
 }
 
+/// The digests of what `destination` holds under the names that the pull writes.
+fn describe_existing(pulled: &Path, destination: &Path) -> serde_json::Map<String, Json> {
+    let names = pulled.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| Some((name.to_string_lossy().into(), digest_files(&destination.join(&name))?))).collect()
+}
+
 pub(super) struct HelmPull;
 
 impl Module for HelmPull {
@@ -100,16 +109,30 @@ impl Module for HelmPull {
         let has_files = directory.read_dir().is_ok_and(|mut entries| entries.next().is_some());
         // A failure here is left for the real pull to report. In check mode, an earlier task may not have added the
         // repository yet.
-        let pulled = if has_files { helm.pull_to_temporary_directory(pull.clone()).await.ok() } else { None };
+        let pulled = if has_files || context.binding.is_some() {
+            helm.pull_to_temporary_directory(pull.clone()).await.ok()
+        } else {
+            None
+        };
         let is_forced = args.flag("force");
         let is_done = !is_forced && pulled.as_ref().is_some_and(|pulled| is_already_pulled(pulled, &directory));
-        let replaced =
-            pulled.filter(|_| is_forced).map(|pulled| directories_to_replace(&pulled, &directory)).unwrap_or_default();
+        let replaced = pulled
+            .as_ref()
+            .filter(|_| is_forced)
+            .map(|pulled| directories_to_replace(pulled, &directory))
+            .unwrap_or_default();
         let subject = format!("{} in {destination}", split_url_credentials(args.required_text("chart_ref")).0);
-        Ok(HelmCall::new(helm, subject, pull.option("destination", destination).removing_first(replaced), !is_done))
+        let call = pull.option("destination", destination).removing_first(replaced);
+        let existing = pulled.as_ref().map(|pulled| describe_existing(pulled, &directory)).unwrap_or_default();
+        let action = if existing.is_empty() { Action::Create } else { Action::Update };
+        let mut helm_call = HelmCall::new(helm, subject, call, !is_done).with_action(action, existing);
+        if !is_done {
+            helm_call.operation.sources = read_for_plan(context, async { digest_files(&pulled?) }).await;
+        }
+        Ok(helm_call)
     }
 
-    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmOperation>> {
         Ok(helm_call.plan())
     }
 

@@ -1,10 +1,11 @@
 //! `helm_registry_auth`: logs Helm in to an OCI registry, or out of it.
 
 use super::call::{HelmCall, report_output};
+use super::operation::HelmOperation;
 use super::options::{BINARY_PATH, COMMAND, PLAIN_HTTP, STDERR, STDOUT, flag_param, non_empty_text, path_option};
 use super::target::{HelmConfigTarget, HelmReader};
 use crate::cluster::helm::{HelmCommand, RepositoryCredentials, registry_key};
-use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::Result;
 
 const OPTIONS: &[Param] = &[
@@ -50,12 +51,8 @@ impl Module for HelmRegistryAuth {
             // The contents of a credential helper cannot be read here, so any configured helper may have credentials.
             let may_be_logged_in =
                 [credentials, &stored["credsStore"], &stored["credHelpers"][host]].iter().any(|entry| !entry.is_null());
-            return Ok(HelmCall::new(
-                helm,
-                subject,
-                HelmCommand::new(&["registry", "logout"]).operand(host),
-                may_be_logged_in,
-            ));
+            let call = HelmCommand::new(&["registry", "logout"]).operand(host);
+            return Ok(HelmCall::new(helm, subject, call, may_be_logged_in).with_action(Action::Delete, ()));
         }
         let file = |name| path_option(args, name, context);
         let call = HelmCommand::new(&["registry", "login"])
@@ -67,15 +64,12 @@ impl Module for HelmRegistryAuth {
             .options("cert-file", file("cert_file"))
             .options("key-file", file("key_file"));
         let [username, password] = ["username", "password"].map(|name| args.required_text(name).into());
-        Ok(HelmCall::new(
-            helm,
-            subject,
-            call,
-            credentials["auth"] != RepositoryCredentials { username, password }.to_base64(),
-        ))
+        let is_needed = credentials["auth"] != RepositoryCredentials { username, password }.to_base64();
+        let action = if credentials.is_null() { Action::Create } else { Action::Update };
+        Ok(HelmCall::new(helm, subject, call, is_needed).with_action(action, ()))
     }
 
-    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmOperation>> {
         Ok(helm_call.plan())
     }
 

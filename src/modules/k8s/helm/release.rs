@@ -3,17 +3,24 @@
 use serde_json::json;
 
 use super::call::report_output;
-use super::compare::{ReleaseContent, diff};
-use super::deployment::{plan_deployment, release_command, release_content, rollback_command, with_wait_flags};
+use super::compare::diff;
+use super::deployment::{
+    ReleasePrediction, ReleaseUpdate, plan_deployment, release_command, release_content, rollback_command,
+    with_wait_flags,
+};
+use super::description::{describe_deployment, read_for_plan};
+use super::operation::HelmOperation;
 use super::options::{
     ACTION_GROUPS, AUTH_OPTIONS, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR,
     STDOUT, flag_param,
 };
+use super::summary::summarize_release;
 use super::target::{HelmReader, ReleaseTarget};
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::contract::{
-    Args, Change, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
+    Action, Args, Change, ChangeSummary, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec,
+    Subject,
 };
 use crate::value::{Error, Map, Result, Value};
 
@@ -48,13 +55,11 @@ const OPTIONS: &[Param] = &[
 
 pub(super) struct HelmModule;
 
-/// A release as it is stored, and the command that would make it match the task.
+/// A release as it is stored, and the change that would make it match the task.
 pub(super) struct ReleaseObservation {
-    server: String,
     stored: Option<(ListedRelease, ReleaseDetails)>,
-    call: HelmCommand,
     /// `None` if the release is as it should be.
-    effect: Option<Effect>,
+    change: Option<Change<HelmOperation>>,
     /// The task's result if the command is not run.
     result_if_not_run: Map,
 }
@@ -83,30 +88,29 @@ impl Module for HelmModule {
             .as_ref()
             .map(|(listed, release)| release_content(&listed.chart, &listed.app_version, release))
             .transpose()?;
-        let (call, effect) = if is_removal(args) {
-            (uninstall_command(args), before.map(|before| Effect::Known(diff(&before, &ReleaseContent::default()))))
+        let (call, prediction) = if is_removal(args) {
+            let removal = before.zip(stored.clone()).map(|(before, (_, release))| {
+                ReleasePrediction::Changed(Box::new(ReleaseUpdate { before, release, ..ReleaseUpdate::default() }))
+            });
+            (uninstall_command(args), removal.unwrap_or(ReleasePrediction::Unchanged))
         } else {
+            if let Some(chart) = helm.chart_path().filter(|_| context.run.mode.is_plan()) {
+                context.controller().pending_files.ensure_not_pending(&chart)?;
+            }
             plan_deployment(args, context, helm, stored.as_ref(), before.unwrap_or_default()).await?
         };
-        let server = helm.cluster().map(|cluster| cluster.server().into()).unwrap_or_default();
-        Ok(ReleaseObservation { server, stored, result_if_not_run: helm.result_if_not_run(&call), call, effect })
+        let result_if_not_run = helm.result_if_not_run(&call);
+        let update = match &prediction {
+            ReleasePrediction::Unchanged => return Ok(ReleaseObservation { stored, change: None, result_if_not_run }),
+            ReleasePrediction::Unknown => None,
+            ReleasePrediction::Changed(update) => Some(&**update),
+        };
+        let change = release_change(args, context, helm, stored.as_ref(), call, update).await?;
+        Ok(ReleaseObservation { stored, change: Some(change), result_if_not_run })
     }
 
-    fn plan(args: &Args, observation: &ReleaseObservation) -> Result<Plan<HelmCommand>> {
-        let name = args.required_text("release_name");
-        let namespace = args.required_text("release_namespace");
-        let undo = match &observation.stored {
-            None => Some(release_command(&["uninstall"], args)),
-            Some(_) if is_removal(args) && args.flag("purge") => None,
-            Some((listed, release)) => Some(rollback_command(args, listed, release)),
-        };
-        let change = observation.effect.clone().map(|effect| Change {
-            subject: Subject { target: observation.server.clone(), name: format!("Helm release {namespace}/{name}") },
-            effect,
-            operation: observation.call.clone(),
-            undo,
-        });
-        Ok(Plan { result: observation.result_if_not_run.clone(), changes: change.into_iter().collect() })
+    fn plan(_: &Args, observation: &ReleaseObservation) -> Result<Plan<HelmOperation>> {
+        Ok(Plan { result: observation.result_if_not_run.clone(), changes: Vec::from_iter(observation.change.clone()) })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
@@ -128,6 +132,50 @@ impl Module for HelmModule {
         result.insert("status", status);
         Ok(())
     }
+}
+
+/// The change that `call` makes. `update` is `None` if the chart has not been rendered.
+async fn release_change(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    stored: Option<&(ListedRelease, ReleaseDetails)>,
+    call: HelmCommand,
+    update: Option<&ReleaseUpdate>,
+) -> Result<Change<HelmOperation>> {
+    let cluster = helm.cluster().ok_or_else(|| Error::new("a release needs a cluster"))?;
+    let [name, namespace] = ["release_name", "release_namespace"].map(|option| args.required_text(option));
+    let subject = Subject { target: cluster.server().into(), name: format!("Helm release {namespace}/{name}") };
+    let (action, undo) = match stored {
+        None => (Action::Create, Some(release_command(&["uninstall"], args))),
+        Some(_) if is_removal(args) && args.flag("purge") => (Action::Delete, None),
+        Some((listed, release)) => {
+            let action = if is_removal(args) { Action::Delete } else { Action::Update };
+            (action, Some(rollback_command(args, listed, release)))
+        }
+    };
+    let mut operation = HelmOperation { action: Some(action), ..call.into() };
+    if let Some((listed, release)) = stored.filter(|_| context.binding.is_some()) {
+        operation.before = json!({
+            "revision": listed.revision,
+            "status": listed.status,
+            "chart": listed.chart,
+            "values": release.values(),
+            "objects": release.objects()?,
+            "drift": update.map_or(&[][..], |update| &update.drift),
+        });
+    }
+    if !is_removal(args) {
+        operation.sources = read_for_plan(context, describe_deployment(args, context, helm, update)).await;
+    }
+    let mut effect = Effect::Opaque;
+    if let Some(update) = update {
+        let summary = ChangeSummary::new(subject.clone(), action, Effect::Opaque);
+        let summary = ChangeSummary { can_be_undone: undo.is_some(), ..summary };
+        operation.summaries = summarize_release(args, cluster, summary, update).await?;
+        effect = Effect::Known(diff(&update.before, &update.after));
+    }
+    Ok(Change { subject, effect, operation, undo: undo.map(Into::into) })
 }
 
 fn reject_conflicting_options(args: &Args) -> Result<()> {

@@ -1,11 +1,12 @@
 //! `helm_repository`: adds and removes chart repositories.
 
 use super::call::{HelmCall, report_output};
+use super::operation::HelmOperation;
 use super::options::{ACTION_GROUPS, AUTH_OPTIONS, COMMAND, PASS_CREDENTIALS, STDERR, STDOUT, flag_param};
 use super::source::extract_credentials;
 use super::target::{HelmConfigTarget, HelmReader};
 use crate::cluster::helm::{HelmCommand, split_url_credentials};
-use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::value::{Error, Result};
 
 const OPTIONS: &[Param] = &[
@@ -46,19 +47,14 @@ impl Module for HelmRepository {
         let (url, credentials) = extract_credentials(args.required_text("repo_url"), args, context);
         let known = helm.repositories().await?.into_iter().find(|known| known.name == name);
         let subject = format!("Helm repository {name}");
+        let known_url = known.as_ref().map(|known| split_url_credentials(&known.url).0);
         if args.text("repo_state") == Some("absent") {
-            return Ok(HelmCall::new(
-                helm,
-                subject,
-                HelmCommand::new(&["repo", "remove"]).operand(name),
-                known.is_some(),
-            ));
+            let call = HelmCommand::new(&["repo", "remove"]).operand(name);
+            return Ok(HelmCall::new(helm, subject, call, known.is_some()).with_action(Action::Delete, known_url));
         }
         let is_forced = args.flag("force_update");
         if !is_forced
-            && known.as_ref().is_some_and(|known| {
-                split_url_credentials(&known.url).0.trim_end_matches('/') != url.trim_end_matches('/')
-            })
+            && known_url.as_ref().is_some_and(|known| known.trim_end_matches('/') != url.trim_end_matches('/'))
         {
             return Err(Error::new(format!("Helm already has a repository named `{name}`, with another URL"))
                 .hint("to replace it, add `force_update: true`")
@@ -74,10 +70,11 @@ impl Module for HelmRepository {
             .switch("pass-credentials", args.flag("pass_credentials"))
             .switch("insecure-skip-tls-verify", args.flag("insecure_skip_tls_verify"))
             .switch("force-update", is_forced);
-        Ok(HelmCall::new(helm, subject, call, is_forced || known.is_none()))
+        let action = if known.is_some() { Action::Update } else { Action::Create };
+        Ok(HelmCall::new(helm, subject, call, is_forced || known.is_none()).with_action(action, known_url))
     }
 
-    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmOperation>> {
         Ok(helm_call.plan())
     }
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::json;
 
+use super::description::HelmSettings;
+use super::operation::HelmOperation;
 use super::options::{AUTH_OPTIONS, path_option};
 use super::source::{self, ChartSource, KnownRepository};
 use super::undo::{HelmUndo, UNDO};
@@ -15,14 +17,25 @@ use crate::cluster::helm::{
     HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, RELEASE_STATES, ReleaseDetails,
 };
 use crate::cluster::{self, ClusterAccess, ClusterClient, Json};
-use crate::contract::{Action, ChangeDescription};
-use crate::contract::{Applied, Args, Change, Context, Pool, Target, TargetRef, Transport, UndoRecord};
-use crate::modules::k8s::auth::{CLUSTER_VARIABLES, auth_settings, task_environment};
+use crate::contract::{
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Pool, SideEffects, Target,
+    TargetRef, Transport, UndoRecord,
+};
+use crate::modules::k8s::auth::{CLUSTER_VARIABLES, helm_auth_settings, task_environment};
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The target of every Helm module. With `NEEDS_CLUSTER` it connects to a cluster. With `EDITS_SETTINGS`, check mode
 /// works on a copy of Helm's configuration.
-pub(crate) struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool>(HelmReader);
+pub(crate) struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> {
+    reader: HelmReader,
+    settings: HelmSettings,
+    /// The cluster's identity, or that of the controller for a target that needs no cluster.
+    identity: Json,
+    context_name: Option<String>,
+    /// The copy of Helm's configuration that a task with `check_mode: true` changes, which ends with the task.
+    _own_config: HelmConfigCopies,
+}
+
 /// The target of the modules that manage or read releases in a cluster.
 pub(crate) type ReleaseTarget = HelmTarget<true, false>;
 /// The target of the modules that change Helm's repositories or registry credentials.
@@ -43,7 +56,7 @@ pub(crate) struct HelmReader {
 
 impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarget<NEEDS_CLUSTER, EDITS_SETTINGS> {
     type Reader = HelmReader;
-    type Operation = HelmCommand;
+    type Operation = HelmOperation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
         if !matches!(Transport::of(context)?, Transport::Local | Transport::NetworkCli) {
@@ -57,10 +70,11 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let program = path_option(args, "binary_path", context).unwrap_or_else(|| "helm".into());
         let helm = HelmCli::new(&program, task_environment(context), context.controller().absolute(directory));
         let mut helm = helm.map_err(|error| error.at(args.location("binary_path")))?;
-        let mut cluster = None;
+        let (mut cluster, mut identity, mut context_name) = (None, json!("controller"), None);
         if NEEDS_CLUSTER {
             let access = resolve_access(args, context)?;
             helm.use_cluster(&access)?;
+            (identity, context_name) = (access.identity(), access.context().map(String::from));
             // The server's warnings are dropped, because Helm prints them itself.
             cluster = Some(cluster::ClusterReader::live(&ClusterClient::new(access), Arc::new(drop)));
         } else if ["kubeconfig", "context", "api_key"].iter().any(|name| args.get(name).is_some()) {
@@ -69,35 +83,42 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
                 helm.use_cluster(&access)?;
             }
         }
+        let own_config = HelmConfigCopies::default();
         if context.check_mode {
             let will_write = EDITS_SETTINGS || args.flag("update_repo_cache") || args.flag("dependency_update");
-            context.run.pool::<HelmConfigCopies>().attach(&mut helm, will_write).await?;
+            let is_kept = context.keeps_simulated_changes;
+            context.run.pool::<HelmConfigCopies>().attach(&mut helm, will_write && is_kept).await?;
+            own_config.attach(&mut helm, will_write && !is_kept).await?;
         }
         let ChartSource { chart, repository } = source::prepare_chart(&mut helm, args, context).await?;
         let post_renderer = match path_option(args, "post_renderer", context) {
             Some(program) => Some(helm.post_renderer(&program).await?),
             None => None,
         };
-        Ok(Self(HelmReader { helm, cluster, chart, repository, post_renderer }))
+        let reader = HelmReader { helm, cluster, chart, repository, post_renderer };
+        Ok(Self { reader, settings: HelmSettings::of(args, context), identity, context_name, _own_config: own_config })
     }
 
     fn reader(&self) -> &HelmReader {
-        &self.0
+        &self.reader
     }
 
-    async fn apply(&self, change: &Change<HelmCommand>) -> Result<Applied> {
-        Ok(Applied { stored: self.0.helm.run(&change.operation).await?.result_fields().into(), ..Applied::default() })
+    async fn apply(&self, change: &Change<HelmOperation>) -> Result<Applied> {
+        Ok(Applied {
+            stored: self.reader.helm.run(&change.operation.command).await?.result_fields().into(),
+            ..Applied::default()
+        })
     }
 
     async fn undo_record(
         &self,
-        change: &Change<HelmCommand>,
+        change: &Change<HelmOperation>,
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let Some(undo) = change.undo.clone() else { return Ok(None) };
+        let Some(undo) = change.undo.as_ref().map(|undo| undo.command.clone()) else { return Ok(None) };
         let before =
-            self.0.find_task_release(args, RELEASE_STATES).await?.filter(|listed| listed.status != "uninstalled");
+            self.reader.find_task_release(args, RELEASE_STATES).await?.filter(|listed| listed.status != "uninstalled");
         let state = HelmUndo {
             server: change.subject.target.clone(),
             name: args.required_text("release_name").into(),
@@ -109,22 +130,36 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
     }
 
     fn identity(&self, _: &Context) -> Result<Json> {
-        Ok(self.0.cluster.as_ref().map(cluster::ClusterReader::server).into())
+        Ok(self.identity.clone())
     }
 
-    fn action(_: &Change<HelmCommand>) -> Action {
-        Action::Update
+    fn action(change: &Change<HelmOperation>) -> Action {
+        change.operation.action.unwrap_or(Action::Run)
     }
 
-    fn describe(&self, change: &Change<HelmCommand>, _: &Context) -> Result<ChangeDescription> {
-        Ok(ChangeDescription { before: Json::Null, write: json!(change.operation.value_layers()) })
+    fn describe(&self, change: &Change<HelmOperation>, _: &Context) -> Result<ChangeDescription> {
+        Ok(self.settings.describe(&change.operation, &self.reader))
     }
 
-    async fn simulate(&self, change: &Change<HelmCommand>) -> Result<Applied> {
+    fn summarize(&self, change: &Change<HelmOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        let mut summaries = change.operation.summaries.clone();
+        if summaries.is_empty() {
+            let whole = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
+            summaries.push(ChangeSummary { can_be_undone: change.undo.is_some(), ..whole });
+        }
+        let named = |summary| ChangeSummary { target_name: self.context_name.clone(), ..summary };
+        summaries.into_iter().map(named).collect()
+    }
+
+    async fn simulate(&self, change: &Change<HelmOperation>) -> Result<Applied> {
         // An error is ignored, because an earlier task may not have started the repository's server yet. A later task
         // that needs the repository reports the problem.
-        self.0.helm.simulate(&change.operation).await.ok();
-        Ok(Applied { stored: self.0.result_if_not_run(&change.operation).into(), ..Applied::default() })
+        self.reader.helm.simulate(&change.operation.command).await.ok();
+        Ok(Applied {
+            stored: self.reader.result_if_not_run(&change.operation.command).into(),
+            side_effects: if NEEDS_CLUSTER { SideEffects::Target } else { SideEffects::None },
+            ..Applied::default()
+        })
     }
 }
 
@@ -138,23 +173,18 @@ impl Pool for HelmConfigCopies {
     }
 }
 
-/// Resolves the cluster's connection settings as the `k8s` modules do, and fills the gaps from the `HELM_KUBE*`
-/// variables.
 fn resolve_access(args: &Args, context: &Context) -> Result<ClusterAccess> {
-    let mut settings = auth_settings(args, context)?;
-    settings.context = settings.context.or_else(|| context.env("HELM_KUBECONTEXT"));
-    settings.host = settings.host.or_else(|| context.env("HELM_KUBEAPISERVER"));
-    settings.token = settings.token.or_else(|| context.env("HELM_KUBETOKEN"));
-    settings.ca_cert =
-        settings.ca_cert.or_else(|| Some(context.controller().absolute(context.env("HELM_KUBECAFILE")?)));
-    let is_insecure = context.env("HELM_KUBEINSECURE_SKIP_TLS_VERIFY").and_then(|text| Value::from(text).to_boolean());
-    settings.validate_certs = settings.validate_certs.or(is_insecure.map(|is_insecure| !is_insecure));
-    settings.resolve(context.controller())
+    helm_auth_settings(args, context)?.resolve(context.controller())
 }
 
 impl HelmReader {
     pub(crate) fn directory(&self) -> &Path {
         self.helm.directory()
+    }
+
+    /// Where the chart is if it is a local one. The path need not exist.
+    pub(crate) fn chart_path(&self) -> Option<PathBuf> {
+        self.chart.as_ref().filter(|_| self.repository.is_none()).map(|chart| self.directory().join(chart))
     }
 
     pub(crate) fn cluster(&self) -> Option<&cluster::ClusterReader> {
@@ -238,6 +268,10 @@ impl HelmReader {
             .map_err(|cause| Error::new(format!("cannot create a temporary directory: {cause}")))?;
         self.helm.run(&pull.option("destination", directory.display())).await?;
         Ok(directory)
+    }
+
+    pub(crate) async fn digest_chart(&self, chart: &Path) -> Result<Json> {
+        self.helm.digest_chart(chart).await
     }
 
     pub(crate) async fn repositories(&self) -> Result<Vec<KnownRepository>> {

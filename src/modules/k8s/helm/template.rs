@@ -1,6 +1,8 @@
 //! `helm_template`: renders a chart without a cluster.
 
 use super::call::{HelmCall, report_output};
+use super::description::{describe_chart, read_for_plan};
+use super::operation::HelmOperation;
 use super::options::{
     BINARY_PATH, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR, flag_param,
     non_empty_text, path_option, with_source, with_values,
@@ -45,7 +47,9 @@ impl Module for HelmTemplate {
         };
         if let Some(directory) = path_option(args, "output_dir", context) {
             let call = complete(HelmCommand::new(&["template"]))?.option("output-dir", &directory);
-            return Ok(HelmCall::new(helm, directory, call, true));
+            let mut helm_call = HelmCall::new(helm, directory, call, true);
+            helm_call.operation.sources = read_for_plan(context, describe_chart(args, context, helm)).await;
+            return Ok(helm_call);
         }
         let mut result = helm.template(complete).await?.result_fields();
         // Ansible reports this task as changed, as it does for a command, and playbooks rely on that.
@@ -53,7 +57,7 @@ impl Module for HelmTemplate {
         Ok(HelmCall { result, ..HelmCall::default() })
     }
 
-    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmCommand>> {
+    fn plan(_: &Args, helm_call: &HelmCall) -> Result<Plan<HelmOperation>> {
         Ok(helm_call.plan())
     }
 

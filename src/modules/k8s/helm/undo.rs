@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::operation::HelmOperation;
 use super::target::ReleaseTarget;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES};
 use crate::cluster::{ApiResource, Json, ObjectAddress, is_bound_pvc, text};
@@ -25,7 +26,7 @@ pub(crate) struct HelmUndo {
 impl Reversible for ReleaseTarget {
     type UndoState = HelmUndo;
 
-    async fn plan_undo(&self, state: HelmUndo, _: bool) -> Result<UndoPlan<HelmCommand>> {
+    async fn plan_undo(&self, state: HelmUndo, _: bool) -> Result<UndoPlan<HelmOperation>> {
         let helm = self.reader();
         let Some(cluster) = helm.cluster().filter(|cluster| cluster.server() == state.server) else {
             return Err(Error::new("the credentials now lead to another cluster"));
@@ -39,7 +40,7 @@ impl Reversible for ReleaseTarget {
             Some((release.objects().ok()?, release.values()))
         };
         let current = content(latest.revision.clone()).await;
-        let undo = vec![state.undo];
+        let undo = vec![state.undo.into()];
         if state.revision > 0 && latest.status == "deployed" && current == content(state.revision.to_string()).await {
             return Ok(UndoPlan::NotNeeded);
         }

@@ -15,6 +15,7 @@ use crate::map;
 use crate::modules::k8s::helm::prepare_chart;
 use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::modules::k8s::options::non_empty_text;
+use crate::modules::k8s::random_fields::random_fields;
 use crate::modules::k8s::task_environment;
 use crate::text::is_in_range;
 use crate::value::{Error, Result, SourceText, Value};
@@ -153,10 +154,27 @@ impl SourceRenderer<'_> {
             .map(|(kind, option)| self.options.texts(option).into_iter().map(move |line| (kind, line)));
         let no_file = |_: &str| Err(Error::new("a setting cannot name a file"));
         let settings = parse_set_values(&lines.into_iter().flatten().collect_vec(), &lower_layers, &no_file)?;
-        let output = helm
-            .run(&call.values(values).set_values(settings))
-            .await
-            .map_err(|failure| Error::new(&failure.message))?;
-        parse_documents(&SourceText::new(format!("{} (rendered)", chart_directory.display()), output.stdout))
+        let call = call.values(values).set_values(settings);
+        let render = async || {
+            let output = helm.run(&call).await.map_err(|failure| Error::new(&failure.message))?;
+            parse_documents(&SourceText::new(format!("{} (rendered)", chart_directory.display()), output.stdout))
+        };
+        if self.context.binding.is_none() {
+            return render().await;
+        }
+        // A saved plan cannot bind a random value, so it binds what the value is rendered from.
+        let (mut documents, again) = tokio::try_join!(render(), render())?;
+        for (document, again) in documents.iter_mut().zip(&again) {
+            document.volatile.pointers = random_fields(&document.body, &again.body);
+        }
+        let random = documents.iter_mut().filter(|document| !document.volatile.pointers.is_empty()).collect_vec();
+        if !random.is_empty() {
+            let settings = ["set", "set_string"].map(|option| self.options.texts(option));
+            let source = json!([helm.digest_chart(chart).await?, lower_layers, settings]);
+            for document in random {
+                document.volatile.source.clone_from(&source);
+            }
+        }
+        Ok(documents)
     }
 }

@@ -1,0 +1,31 @@
+//! The operation of a change that Helm makes: a command, and what a plan needs to know about it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::Json;
+use crate::cluster::helm::HelmCommand;
+use crate::contract::{Action, ChangeSummary};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct HelmOperation {
+    pub(super) command: HelmCommand,
+    /// `None` if the command is run each time, instead of reaching a state.
+    #[serde(skip)]
+    pub(super) action: Option<Action>,
+    /// The state of the subject before the command.
+    #[serde(skip)]
+    pub(super) before: Json,
+    /// The content of what the command only names, such as its chart. It is read only for a saved plan.
+    #[serde(skip)]
+    pub(super) sources: Json,
+    /// The entries that reports list in place of the change, if there are any.
+    #[serde(skip)]
+    pub(super) summaries: Vec<ChangeSummary>,
+}
+
+impl From<HelmCommand> for HelmOperation {
+    fn from(command: HelmCommand) -> Self {
+        Self { command, ..Self::default() }
+    }
+}
