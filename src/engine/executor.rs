@@ -4,102 +4,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::execution::TaskExecution;
 use super::host_task::HostTask;
-use super::planning::{Doubt, Precondition};
 use super::variables::TaskVariables;
-use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, arguments};
-use crate::contract::{
-    AsyncKeywords, ConnectionKeywords, Context, Directive, LoopItem, ModuleEntry, Outcome, TargetAccess, TaskBinding,
-};
+use super::{Event, PlanStatus, TaskStatus, arguments};
+use crate::contract::{Context, ModuleEntry, Outcome, TargetAccess};
 use crate::controller::config;
-use crate::inventory::HostId;
 use crate::playbook::{ActionKind, PlaybookLoader};
-use crate::template::{Reads, Scope, TaskSecrets};
+use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
-
-/// The result of executing one task, or one item of its loop, on one host.
-#[derive(Default)]
-pub(super) struct TaskExecution {
-    pub outcome: Outcome,
-    pub delegate: Option<Text>,
-    /// The delegate, if `delegate_facts` stores the facts there instead of on the task's own host.
-    pub facts_host: Option<HostId>,
-    /// The rendered arguments of an include.
-    pub include_arguments: Option<Map>,
-    pub loop_variables: Arc<Map>,
-    pub label: Option<Value>,
-    /// The handler topics to notify if the task as a whole has changed. In a loop, a change by any item counts.
-    pub notify: Vec<Text>,
-    /// Whether `ignore_errors` or `ignore_unreachable` lets the play continue. `None` if there was no failure.
-    pub is_ignored: Option<bool>,
-    pub show_diff: bool,
-    pub no_log: bool,
-    pub reads: Arc<Reads>,
-    pub secrets: Arc<TaskSecrets>,
-    /// Whether the task has `diff: false`, which keeps its diffs out of plans and reports too.
-    pub hides_diff: bool,
-    /// Set if the run saves a plan or is bound to one.
-    pub binding: Option<Arc<TaskBinding>>,
-    pub plan_status: PlanStatus,
-    /// In a plan, the rendered options, if the task came that far.
-    pub options: Option<Map>,
-    /// Whether the module ran in check mode.
-    pub is_checked: bool,
-    /// In a plan, why a real run may do something else.
-    pub doubt: Option<Doubt>,
-    /// In a plan, the module and its main option, for a task whose changes cannot be listed.
-    pub call: Option<String>,
-    /// In a plan, what must hold for the included tasks to run.
-    pub precondition: Option<Precondition>,
-    /// In a plan, the variables that a skipped `include_vars` would set, if they are known.
-    pub skipped_variables: Option<Vec<Text>>,
-}
-
-impl TaskExecution {
-    pub(super) fn status(&self) -> TaskStatus {
-        TaskStatus::of(&self.outcome.result)
-    }
-
-    /// Marks the secrets in what later tasks may read: the facts that the task sets, and its result if that is
-    /// registered. With `no_log`, all text counts as secret.
-    fn mark_secrets(&mut self, is_registered: bool) {
-        let mark = |map: &mut Map| {
-            let whole = Value::from(std::mem::take(map));
-            let marked = if self.no_log { mark_all_text(&whole) } else { self.secrets.mark_echoes(whole) };
-            *map = marked.into_map().unwrap_or_default();
-        };
-        // A loop's summary holds the results of its items, which are marked already.
-        let is_summary = self.outcome.access == TargetAccess::None && self.outcome.result.contains_key("results");
-        if is_registered && !is_summary {
-            mark(&mut self.outcome.result);
-        }
-        for directive in self.outcome.directives.iter_mut().filter(|_| self.no_log) {
-            if let Directive::SetFacts { facts, .. } | Directive::IncludeVariables(facts) = directive {
-                mark(facts);
-            }
-        }
-    }
-
-    pub(super) fn to_result<'a>(&'a self, task_info: &'a TaskInfo, host: &'a str) -> TaskResult<'a> {
-        TaskResult {
-            task_info,
-            host,
-            delegate: self.delegate.as_deref(),
-            status: self.status(),
-            outcome: &self.outcome,
-            item_label: self.label.as_ref(),
-            is_loop_summary: false,
-            is_ignored: self.is_ignored == Some(true),
-            show_diff: self.show_diff,
-            hides_diff: self.hides_diff,
-            no_log: self.no_log,
-            secrets: &self.secrets,
-            plan_status: &self.plan_status,
-            call: self.call.as_deref(),
-        }
-    }
-}
 
 impl HostTask {
     /// Executes the task once. An error becomes a failed result.
@@ -250,91 +164,6 @@ impl HostTask {
         Ok(topics.as_items().iter().flat_map(Value::as_items).map(as_text).collect())
     }
 
-    pub(super) fn build_context(
-        &self,
-        variables: &TaskVariables,
-        scope: &Scope,
-        details: &mut TaskExecution,
-    ) -> Result<Context> {
-        let context = self.build_context_without_environment(variables, scope, details)?;
-        let is_gathering = Arc::ptr_eq(&self.task, &self.batch.play.gather_facts_task);
-        let environment = arguments::render_environment(&self.task, scope, is_gathering)?;
-        modules::select_cluster(Context { environment, ..context })
-    }
-
-    pub(super) fn build_context_without_environment(
-        &self,
-        variables: &TaskVariables,
-        scope: &Scope,
-        details: &mut TaskExecution,
-    ) -> Result<Context> {
-        let run = &self.batch.run;
-        let inherited = &self.task.inherited;
-        let keyword = |name| inherited.keyword(name, scope);
-        let mut task_scope = scope.clone();
-        let mut host_scope = scope.clone();
-        if let Some(delegate) = keyword("delegate_to")?.filter(Value::is_truthy).map(|name| name.to_string()) {
-            let delegated = variables.on_delegate(&delegate);
-            details.facts_host =
-                delegated.host.filter(|_| matches!(inherited.flag("delegate_facts", scope), Ok(Some(true))));
-            details.delegate = Some(delegate.into());
-            host_scope = delegated.into_scope();
-            let mut variables = variables.clone();
-            variables.delegate = Some(host_scope.clone());
-            task_scope = variables.into_scope();
-        }
-        let diff = inherited.flag("diff", scope)?;
-        details.hides_diff = diff == Some(false);
-        details.show_diff = diff.unwrap_or(run.controller.config.flag(config::DIFF_ALWAYS));
-        Ok(Context {
-            task: self.task_info.name.as_str().into(),
-            inventory_hostname: self.host_name.clone(),
-            included_by: inherited.included_by.clone(),
-            host: details.delegate.clone().unwrap_or_else(|| self.host_name.clone()),
-            scope: task_scope,
-            host_scope,
-            keywords: ConnectionKeywords {
-                connection: keyword("connection")?,
-                remote_user: keyword("remote_user")?,
-                port: keyword("port")?,
-                should_become: keyword("become")?,
-                become_method: keyword("become_method")?,
-                become_user: keyword("become_user")?,
-                become_exe: keyword("become_exe")?,
-                become_flags: keyword("become_flags")?,
-            },
-            environment: Map::new(),
-            loop_item: LoopItem {
-                variables: variables.local_vars.clone().unwrap_or_default(),
-                turn: variables.turn.clone(),
-                read_ahead: variables.read_ahead.clone(),
-            },
-            asynchronous: self.async_keywords(scope)?,
-            check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
-            keeps_simulated_changes: run.options.mode.is_check()
-                && inherited.raw_keyword("check_mode").and_then(Value::to_boolean) != Some(true),
-            diff_mode: details.show_diff || (run.options.mode.is_plan() && !details.hides_diff),
-            hides_diff: details.hides_diff,
-            no_log: inherited
-                .flag("no_log", scope)
-                .unwrap_or(Some(true))
-                .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
-            location: self.task_info.location.clone(),
-            binding: details.binding.clone(),
-            run: run.run_context.clone(),
-        })
-    }
-
-    fn async_keywords(&self, scope: &Scope) -> Result<Option<AsyncKeywords>> {
-        let seconds = |number: f64| Duration::from_secs(number.ceil() as u64);
-        let Some(limit) = self.task.number_keyword("async", scope)?.filter(|limit| *limit > 0.0) else {
-            return Ok(None);
-        };
-        let default_poll = self.batch.run.controller.config.number(config::DEFAULT_POLL_INTERVAL);
-        let poll = self.task.number_keyword("poll", scope)?.unwrap_or(default_poll as f64);
-        Ok(Some(AsyncKeywords { limit: seconds(limit), poll: seconds(poll) }))
-    }
-
     /// Runs the module, and repeats it as `until` and `retries` require.
     async fn run_with_retries(
         &self,
@@ -451,16 +280,6 @@ pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> 
         }
     }
     Ok(true)
-}
-
-/// Marks the text in a value as secret, but neither its keys nor its numbers and booleans, such as `rc` and `changed`.
-fn mark_all_text(value: &Value) -> Value {
-    match value {
-        Value::Text(text) => text.clone().into_secret().into(),
-        Value::List(items) => items.iter().map(mark_all_text).collect(),
-        Value::Map(map) => map.iter().map(|(key, value)| (key, mark_all_text(value))).collect::<Map>().into(),
-        other => other.clone(),
-    }
 }
 
 /// The outcome of a task whose `when` has this false condition.

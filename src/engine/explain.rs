@@ -100,7 +100,8 @@ impl VariableView {
 
     pub(crate) fn explain(&self, name: &str) -> Option<VariableExplanation> {
         self.variables.get(name)?;
-        let value = masking::render_masked(&self.variables, name);
+        let key = self.variables.key_of(name).unwrap_or_else(|| name.into());
+        let value = masking::render_masked(&self.variables, &key);
         let mut definitions = self.definitions(name);
         if definitions.is_empty() || magic::reserved_variable(&self.variables, name).is_some() {
             let unrendered = value.clone().unwrap_or_default();

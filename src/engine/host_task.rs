@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::TaskInfo;
 use super::batch::Batch;
-use super::executor::TaskExecution;
+use super::execution::TaskExecution;
 use super::variables::TaskVariables;
 use crate::contract::{Digest, Directive, Outcome, TargetAccess};
 use crate::inventory::HostId;

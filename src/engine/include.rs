@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::batch::Batch;
-use super::executor::TaskExecution;
+use super::execution::TaskExecution;
 use super::host_task::FinishedTask;
 use super::planning::Precondition;
 use super::strategy::StepContext;

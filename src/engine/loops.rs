@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering;
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 
-use super::executor::{TaskExecution, are_all_true};
+use super::execution::TaskExecution;
+use super::executor::are_all_true;
 use super::host_task::HostTask;
 use super::loop_control::LoopControl;
 use super::variables::TaskVariables;

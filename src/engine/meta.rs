@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::batch::{Batch, StopScope};
 use super::executor::are_all_true;
 use super::strategy::StepContext;
-use super::{Event, executor::TaskExecution};
+use super::{Event, execution::TaskExecution};
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::{Meta, Task};

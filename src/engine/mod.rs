@@ -3,6 +3,7 @@
 mod arguments;
 mod batch;
 mod event;
+mod execution;
 mod executor;
 mod explain;
 mod handlers;
@@ -23,6 +24,7 @@ mod run;
 mod selection;
 mod shard;
 mod strategy;
+mod task_context;
 mod task_name;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Records a finished task: its variables, its notifications, the recap counts, and whether its host continues.
 
 use super::batch::Batch;
-use super::executor::TaskExecution;
+use super::execution::TaskExecution;
 use super::host_task::FinishedTask;
 use super::strategy::StepContext;
 use super::{Event, TaskInfo, TaskResult, TaskStatus, task_name};

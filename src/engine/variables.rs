@@ -234,6 +234,15 @@ impl TaskVariables {
         ControlFlow::Continue(())
     }
 
+    /// The variable's name as it is stored in the layer with the highest precedence, with its location and its marks.
+    pub(super) fn key_of(&self, name: &str) -> Option<Value> {
+        let mut find = |_, layer: &Map| match layer.get_key_value(name) {
+            Some((key, _)) => ControlFlow::Break(key.clone()),
+            None => ControlFlow::Continue(()),
+        };
+        self.try_for_each_layer(&mut find).break_value()
+    }
+
     /// The variable's value from the layer with the highest precedence. With `hash_behaviour: merge`, mappings from
     /// lower layers are merged in.
     pub(super) fn defined_value(&self, name: &str) -> Option<Value> {
@@ -305,11 +314,7 @@ impl Variables for TaskVariables {
     }
 
     fn has_secret_key(&self, name: &str) -> bool {
-        let mut find = |_, layer: &Map| match layer.get_key_value(name) {
-            Some((key, _)) => ControlFlow::Break(key.as_text().is_some_and(Text::is_secret_key)),
-            None => ControlFlow::Continue(()),
-        };
-        self.try_for_each_layer(&mut find).break_value() == Some(true)
+        self.key_of(name).as_ref().and_then(Value::as_text).is_some_and(Text::is_secret_key)
     }
 }
 

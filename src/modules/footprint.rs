@@ -8,6 +8,7 @@ use serde_json::Value as Json;
 use super::k8s;
 use super::registry::FAMILIES;
 use crate::contract::{Context, FreeForm, ModuleEntry, Spec};
+use crate::controller::Secrets;
 use crate::value::{Map, Value};
 
 /// A part of what can be reached through one inventory host.
@@ -167,7 +168,11 @@ pub(crate) fn connection_identity(entry: &ModuleEntry, context: &Context) -> Opt
 /// The API server of a task, found without running the task. It is `None` if there is none, or it is not known yet.
 pub(crate) fn cluster_identity(entry: &ModuleEntry, options: &KnownOptions, context: &Context) -> Option<Json> {
     entry.spec.param("kubeconfig")?;
-    let given = ["kubeconfig", "context", "host"].map(|name| Some((name, options.get(entry.spec, name)?)));
-    let known: Option<Map> = given.into_iter().flatten().map(|(name, value)| Some((name, value?))).collect();
-    k8s::server_of(known?, context).map(Json::from)
+    let mut known = Map::new();
+    for param in k8s::AUTH_OPTIONS {
+        let Some(value) = options.get(entry.spec, param.name) else { continue };
+        // Whether a token is given decides if the kubeconfig is used. Its value does not matter, so it may be unknown.
+        known.insert(param.name, if param.secret { Secrets::MASK.into() } else { value?.clone() });
+    }
+    k8s::server_of(known, context)
 }

@@ -26,9 +26,15 @@ pub enum Read {
 #[derive(Default)]
 pub struct Reads {
     reads: Mutex<Vec<Read>>,
+    /// Whether the templates are rendered only to learn about a task, which may never run.
+    pub(super) is_speculative: bool,
 }
 
 impl Reads {
+    pub(super) fn speculative() -> Self {
+        Self { is_speculative: true, ..Self::default() }
+    }
+
     pub fn record(&self, read: Read) {
         let mut reads = self.reads.lock();
         if !reads.contains(&read) {
@@ -43,6 +49,6 @@ impl Reads {
 
     /// A new record that starts with what this one holds, for an item of the task's loop.
     pub fn fork(&self) -> Self {
-        Self { reads: Mutex::new(self.to_vec()) }
+        Self { reads: Mutex::new(self.to_vec()), ..*self }
     }
 }

@@ -120,6 +120,12 @@ impl Scope {
         Self { reads, ..self }
     }
 
+    /// Returns this scope with an empty record of reads, for rendering what the task itself may never render. A lookup
+    /// that could have side effects is not run there: it gives its last result, or else is unknown.
+    pub fn speculative(self) -> Self {
+        self.with_reads(Arc::new(Reads::speculative()))
+    }
+
     pub fn reads(&self) -> &Arc<Reads> {
         &self.reads
     }
@@ -200,7 +206,7 @@ impl Scope {
     }
 
     /// Like [`Scope::variable`], for a value that a template or a plugin computes with.
-    pub(super) fn marked_variable(&self, name: &str) -> Result<Option<Value>> {
+    pub fn marked_variable(&self, name: &str) -> Result<Option<Value>> {
         self.render_variable(self.read_variable(name))
     }
 

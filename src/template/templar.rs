@@ -16,7 +16,7 @@ use super::registry::{PluginKind, PluginRegistry};
 use super::{Lookup, Reference, TemplateFileOptions, runtime};
 use crate::controller::Controller;
 use crate::python::PythonWorker;
-use crate::value::{Error, Location, Result, Text};
+use crate::value::{Error, Location, Result, Text, Value};
 
 /// Compiles templates, and shares them among hosts and threads.
 pub struct Templar {
@@ -31,6 +31,8 @@ pub struct Templar {
     next_id: AtomicU32,
     /// Set while a plan is made. It says whether a lookup may run a command.
     command_filter: OnceLock<CommandFilter>,
+    /// The last result of each lookup that could have side effects, by its name and arguments.
+    pub(super) lookup_results: RwLock<HashMap<Value, Value>>,
 }
 
 type CommandFilter = Box<dyn Fn(&str) -> bool + Send + Sync>;
@@ -71,6 +73,7 @@ impl Templar {
             included,
             next_id,
             command_filter: OnceLock::new(),
+            lookup_results: RwLock::default(),
         })
     }
 

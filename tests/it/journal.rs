@@ -165,6 +165,19 @@ fn a_refused_plan_has_not_run_an_edited_lookup_or_probe() {
 }
 
 #[test]
+fn a_plan_runs_no_lookup_of_a_task_that_may_be_skipped() {
+    let project = Project::with_tasks(
+        "- {command: echo 7, register: asked}
+- {copy: {content: \"{{ lookup('pipe', 'touch guarded') }}\", dest: a}, when: asked.rc == 1}
+- {copy: {content: \"{{ lookup('pipe', 'echo >> count') }} {{ now() }}\", dest: b}}",
+    );
+    project.run("plan play.yml --out saved").exits(0);
+    assert_eq!(read(&project, "count"), "\n");
+    project.run("apply play.yml --plan saved").exits(0);
+    assert!(!project.path().join("guarded").exists());
+}
+
+#[test]
 fn a_plan_holds_with_the_time_a_new_password_and_other_line_numbers() {
     let project = Project::with_tasks(
         "- copy: {content: \"{{ now() }} {{ 9999 | random }} {{ text }}\", dest: stamp}

@@ -60,8 +60,12 @@ fn normalize(json: &mut Json, directory: &str) {
 /// The format allows new fields.
 fn remove_added_fields(written: &mut Json, stored: &Json) {
     match written {
-        Json::Object(fields) => fields.retain(|name, field| stored.get(name).inspect(|old| remove_added_fields(field, old)).is_some()),
-        Json::Array(items) => items.iter_mut().enumerate().for_each(|(index, item)| remove_added_fields(item, &stored[index])),
+        Json::Object(fields) => {
+            fields.retain(|name, field| stored.get(name).inspect(|old| remove_added_fields(field, old)).is_some())
+        }
+        Json::Array(items) => {
+            items.iter_mut().enumerate().for_each(|(index, item)| remove_added_fields(item, &stored[index]))
+        }
         _ => {}
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{PlanStatus, pending_error};
 use crate::engine::arguments;
 use crate::engine::batch::Batch;
-use crate::engine::executor::TaskExecution;
+use crate::engine::execution::TaskExecution;
 use crate::engine::host_task::HostTask;
 use crate::engine::strategy::StepContext;
 use crate::engine::variables::TaskVariables;
@@ -46,7 +46,11 @@ impl TaskVariables {
     ) -> Result<Option<&'a Value>> {
         let mut undecided: Option<Error> = None;
         for condition in when {
-            let own_scope = scope.clone().with_reads(Arc::default());
+            let own_scope = if undecided.is_some() {
+                scope.clone().speculative()
+            } else {
+                scope.clone().with_reads(Arc::default())
+            };
             let is_true = own_scope.evaluate_condition(condition);
             let reads = own_scope.reads().to_vec();
             let error = match (is_true, self.doubt_about(&reads)) {
@@ -89,7 +93,7 @@ impl HostTask {
             execution.include_arguments = None;
             return true;
         }
-        let scope = variables.clone().into_scope().with_reads(Arc::default());
+        let scope = variables.clone().into_scope().speculative();
         execution.include_arguments = arguments::render_for_include(&self.task, &scope).ok();
         let is_list_certain =
             variables.local_vars.is_some() && variables.doubt_about(variables.loop_read.as_slice()).is_none();

@@ -1,14 +1,17 @@
 //! What makes a plan more than a check: it tracks what it cannot know, and binds the tasks that it cannot predict.
 
 mod conditions;
+mod definition;
+mod doubt;
+mod input_files;
 mod inputs;
 mod review;
 mod side_effects;
 mod unknowns;
 
 pub(super) use self::conditions::Precondition;
-pub(super) use self::inputs::FileDigests;
-pub(super) use self::review::Doubt;
+pub(super) use self::doubt::Doubt;
+pub(super) use self::input_files::FileDigests;
 pub(crate) use self::review::PlanStatus;
 pub(super) use self::side_effects::SideEffectLog;
 pub(super) use self::unknowns::Unknowns;

@@ -7,7 +7,7 @@ use super::{PlanStatus, Precondition, pending_error};
 use crate::contract::{Action, Directive, FreeForm, SideEffects, TargetAccess};
 use crate::engine::TaskStatus;
 use crate::engine::batch::Batch;
-use crate::engine::executor::TaskExecution;
+use crate::engine::execution::TaskExecution;
 use crate::engine::host_task::FinishedTask;
 use crate::engine::variables::TaskVariables;
 use crate::inventory::HostId;

@@ -18,8 +18,8 @@ pub(crate) enum PlanDifference {
     Added(PlannedChange),
     Removed(PlannedChange),
     Modified {
-        planned: PlannedChange,
-        current: PlannedChange,
+        planned: Box<PlannedChange>,
+        current: Box<PlannedChange>,
     },
     /// The task's changes look the same, but something that they do not show differs.
     Hidden {
@@ -166,14 +166,17 @@ fn describe(
     let removed = unmatched(&saved, &current);
     let shown: HashSet<_> =
         added.iter().chain(&removed).map(|planned| (planned.task.clone(), planned.host.clone())).collect();
-    let mut replacements = added.iter().enumerate().rev().map(|(index, current)| (current.identity(), index)).into_group_map();
+    let mut replacements =
+        added.iter().enumerate().rev().map(|(index, current)| (current.identity(), index)).into_group_map();
     let mut replaced = HashSet::new();
     let mut differences = Vec::new();
     for planned in &removed {
         let index = replacements.get_mut(&planned.identity()).and_then(Vec::pop);
         replaced.extend(index);
         differences.push(match index {
-            Some(index) => PlanDifference::Modified { planned: planned.clone(), current: added[index].clone() },
+            Some(index) => {
+                PlanDifference::Modified { planned: planned.clone().into(), current: added[index].clone().into() }
+            }
             None => PlanDifference::Removed(planned.clone()),
         });
     }

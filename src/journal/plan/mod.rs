@@ -60,7 +60,8 @@ impl SavedPlan {
         bindings.map_digests(&mut |digest| key.apply(digest));
         let (created, changes) = (report.started.clone(), report.planned_changes());
         let shown = key.apply(digest_of(&changes));
-        let contract = PlanContract { description_version: Digest::DESCRIPTION_VERSION, key: parameters, shown, bindings };
+        let contract =
+            PlanContract { description_version: Digest::DESCRIPTION_VERSION, key: parameters, shown, bindings };
         Self { runbook_plan: FORMAT_VERSION, created, changes, contract: Some(contract) }
     }
 

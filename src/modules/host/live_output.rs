@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::controller::Secrets;
 use crate::contract::{Context, RunContext};
+use crate::controller::Secrets;
 use crate::controller::config;
 use crate::shell::{Script, ScriptInput, ScriptOutput, Shell};
 use crate::ssh::OutputChunk;
@@ -20,7 +20,11 @@ pub(crate) struct LiveOutput {
 impl LiveOutput {
     pub(crate) fn for_task(context: &Context) -> Self {
         let is_wanted = !context.no_log && context.controller().config.number(config::DEFAULT_VERBOSITY) > 0;
-        Self { host: context.host.to_string(), run: is_wanted.then(|| context.run.clone()), secrets: context.secrets().clone() }
+        Self {
+            host: context.host.to_string(),
+            run: is_wanted.then(|| context.run.clone()),
+            secrets: context.secrets().clone(),
+        }
     }
 
     /// Runs a script that prints a marker byte and then starts the user's program. The marker is not shown.
@@ -40,7 +44,9 @@ impl LiveOutput {
                 OutputChunk::Stdout(lines) => lines.slice(std::mem::take(&mut marker_length)..),
                 OutputChunk::Stderr(lines) => lines,
             };
-            String::from_utf8_lossy(&lines).lines().for_each(|line| run.print(&format!("[{}] {}", self.host, self.secrets.hide(line))));
+            String::from_utf8_lossy(&lines)
+                .lines()
+                .for_each(|line| run.print(&format!("[{}] {}", self.host, self.secrets.hide(line))));
         })
     }
 }

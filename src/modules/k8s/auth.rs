@@ -14,7 +14,7 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 pub(super) const CLUSTER_VARIABLES: &[&str] =
     &["KUBECONFIG", "K8S_AUTH_KUBECONFIG", "K8S_AUTH_CONTEXT", "K8S_AUTH_HOST", "HELM_KUBECONTEXT"];
 
-pub(super) const AUTH_OPTIONS: &[Param] = &[
+pub(in crate::modules) const AUTH_OPTIONS: &[Param] = &[
     Param::new(
         "kubeconfig",
         ParamKind::Any,

@@ -37,7 +37,7 @@ mod target;
 mod tests;
 mod undo;
 
-pub(super) use self::auth::server_of;
+pub(super) use self::auth::{AUTH_OPTIONS, server_of};
 pub(crate) use lookup::LOOKUP as K8S_LOOKUP;
 
 use self::auth::task_environment;

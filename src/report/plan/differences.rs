@@ -22,7 +22,7 @@ pub(crate) fn print_differences(console: &Console, differences: &[PlanDifference
         match difference {
             PlanDifference::Added(current) => added.push(current.clone()),
             PlanDifference::Removed(planned) => removed.push(planned.clone()),
-            PlanDifference::Modified { planned, current } => modified.push((planned, current)),
+            PlanDifference::Modified { planned, current } => modified.push((planned.as_ref(), current.as_ref())),
             PlanDifference::Hidden { task, host, cause } => hidden.push(((task, cause), host.as_str())),
         }
     }

@@ -11,7 +11,7 @@ use crate::template::limits::{self, Nesting};
 use crate::template::registry::{FilterOrTest, PluginKind, short_name};
 use crate::template::semantics::{CallArguments, JinjaObject, JinjaValue, ValueConverter};
 use crate::template::{Lookup, PluginCall, PluginFunction, Read, Scope};
-use crate::value::{Error, Map, Result, SecretOrigin, Text, Value};
+use crate::value::{Error, ErrorKind, Map, Result, SecretOrigin, Text, Value};
 
 /// The filters that return lists of tuples in Python. A plain [`Value`] has no tuples, so their results are converted.
 const TUPLE_FILTERS: &[&str] =
@@ -259,10 +259,26 @@ pub(crate) fn run_lookup(scope: &Scope, lookup: &Lookup, arguments: CallArgument
     let add_context = |error: Error| {
         if error.location.is_some() { error } else { error.context(format!("the lookup `{name}` failed")) }
     };
-    let results = (lookup.run)(&call).map(Value::from).map_err(add_context);
+    let results = run_or_recall(lookup, &call).map_err(add_context);
     // A lookup is not repeated, because it may run a command. Its options do not count: they hold its credentials.
     let results = scope.secrets().derive(&call.varargs, results, |_| None)?;
     Ok(scope.secrets().mark_variable(results, SecretOrigin::None).as_items().to_vec())
+}
+
+/// Runs a lookup, unless the scope is speculative and the lookup runs a command or Python code.
+fn run_or_recall(lookup: &Lookup, call: &PluginCall) -> Result<Value> {
+    let (templar, name) = (call.scope.templar(), short_name(call.name));
+    if !matches!(name, "pipe" | "lines") && templar.registry.find_lookup(call.name).is_ok() {
+        return (lookup.run)(call).map(Value::from);
+    }
+    let key = Value::from_iter([Value::from(call.name), call.varargs.clone().into(), call.named.clone().into()]);
+    if call.scope.reads().is_speculative {
+        let unknown = || Error::of_kind(ErrorKind::UnknownInPlan, "it has not run");
+        return templar.lookup_results.read().get(&key).cloned().ok_or_else(unknown);
+    }
+    let results = Value::from((lookup.run)(call)?);
+    templar.lookup_results.write().insert(key, results.clone());
+    Ok(results)
 }
 
 fn build_plugin_call<'a>(
