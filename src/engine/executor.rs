@@ -185,6 +185,9 @@ impl HostTask {
             if retries > 0 {
                 outcome.result.insert("attempts", attempt);
             }
+            if context.run.mode.is_plan() && context.check_mode {
+                self.remove_made_up_output(&mut outcome);
+            }
             if matches!(TaskStatus::of(&outcome.result), TaskStatus::Unreachable | TaskStatus::Skipped) {
                 return Ok(outcome);
             }

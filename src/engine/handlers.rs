@@ -81,7 +81,7 @@ impl Batch {
                 let is_unexpected = handlers.uncertain.get(&(slot, host)).is_some_and(|known| !known.is_expected);
                 match precondition {
                     Some(precondition) if is_new || is_unexpected => {
-                        _ = handlers.uncertain.insert((slot, host), precondition.clone())
+                        _ = handlers.uncertain.insert((slot, host), precondition.clone());
                     }
                     Some(_) => {}
                     None => _ = handlers.uncertain.remove(&(slot, host)),

@@ -44,12 +44,10 @@ impl Batch {
                     self.play_state.add_public_roles(loaded.public_roles);
                     included.push((loaded.steps, group.hosts));
                 }
-                // The real run may never come here, or an earlier task may write the file.
                 Err(_)
-                    if group
-                        .hosts
-                        .iter()
-                        .all(|(_, precondition)| precondition.as_ref().is_some_and(|outer| !outer.is_expected)) => {}
+                    if group.hosts.iter().all(|(_, precondition)| {
+                        precondition.as_ref().is_some_and(Precondition::excuses_failed_include)
+                    }) => {}
                 Err(error) if error.kind == ErrorKind::Syntax => return Err(error),
                 Err(error) => self.fail_to_include(task, task_info, &hosts, &error, step_context)?,
             }

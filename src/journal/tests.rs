@@ -16,7 +16,6 @@ struct JournaledRun {
     run: FakeRun,
     recorder: Arc<JournalRecorder>,
     store: JournalStore,
-    controller: Arc<Controller>,
     state_directory: TempDir,
 }
 
@@ -26,10 +25,9 @@ impl JournaledRun {
         let controller =
             Arc::new(Controller::new([("USER".into(), "ada".into())].into(), state_directory.path().into()));
         let store = JournalStore::locate(Some(state_directory.path()), &controller).unwrap();
-        let recorder =
-            Arc::new(JournalRecorder::new(store.clone(), controller.clone(), RunInvocation::default(), false));
+        let recorder = Arc::new(JournalRecorder::new(store.clone(), controller, RunInvocation::default(), false));
         let run = FakeRun::with_gate(RunMode::Apply, ChangeGate::new(Some(recorder.clone()), None));
-        Self { run, recorder, store, controller, state_directory }
+        Self { run, recorder, store, state_directory }
     }
 
     fn file(&self) -> PathBuf {
@@ -87,7 +85,7 @@ async fn a_file_that_was_cut_at_any_byte_reads_as_the_start_of_the_run() {
 #[tokio::test]
 async fn contents_are_encrypted_and_a_secret_is_masked_in_the_diff() {
     let journaled = JournaledRun::start();
-    journaled.controller.secrets.add("tangerine-otter");
+    journaled.run.context.secrets().add("tangerine-otter");
     journaled.run.set(map! { "a" => "tangerine-otter", "b" => "plain-content" }).await;
     let stored = std::fs::read_to_string(journaled.file()).unwrap();
     assert!(!stored.contains("tangerine-otter") && !stored.contains("plain-content"));

@@ -234,7 +234,7 @@ fn to_outcome(module: &str, arguments: &Map, mut result: Map, context: &Context)
     let has_unknown_effects = !changes.is_empty();
     let side_effects = if result.is_true("changed") { SideEffects::Target } else { SideEffects::None };
     let access = TargetAccess::Write;
-    Outcome { result, changes, failure, access, has_unknown_effects, side_effects, no_log, ..Outcome::default() }
+    Outcome { result, changes, failure, access, side_effects, no_log, has_unknown_effects, ..Outcome::default() }
 }
 
 /// Whether a fact would override a connection variable. Such facts are dropped, because a host must not decide where,

@@ -78,7 +78,7 @@ impl Value {
         match self {
             Self::List(items) => items.iter().for_each(|item| item.for_each_scalar(visit)),
             Self::Map(map) => {
-                map.iter().flat_map(|(key, value)| [key, value]).for_each(|part| part.for_each_scalar(visit))
+                map.iter().flat_map(|(key, value)| [key, value]).for_each(|part| part.for_each_scalar(visit));
             }
             scalar => visit(scalar),
         }

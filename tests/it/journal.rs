@@ -1,4 +1,4 @@
-//! The journal, saved plans, `watch` and signals, with files on this machine as their target.
+//! The journal, `watch` and signals, with files on this machine as their target.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -11,10 +11,6 @@ use crate::stored_formats::STATE_KEY;
 use crate::support::Project;
 
 const WRITE: &str = "- copy: {content: \"{{ text }}\\n\", dest: motd}";
-
-fn read(project: &Project, name: &str) -> String {
-    std::fs::read_to_string(project.path().join(name)).unwrap_or_default()
-}
 
 fn journals(project: &Project) -> Vec<PathBuf> {
     let pattern = project.path().join(".local/state/runbook/projects/*/*");
@@ -39,12 +35,12 @@ fn earlier_contents_are_private_and_need_their_key() {
     assert!(!std::fs::read_to_string(journal).unwrap().contains("quince"));
     project.run("history").exits(0).says("play.yml: succeeded");
     project.run("history 20").exits(0).says("-quince-jelly\n+new");
-    let key = read(&project, ".local/state/runbook/key");
+    let key = project.read(".local/state/runbook/key");
     std::fs::remove_file(project.path().join(".local/state/runbook/key")).unwrap();
     project.run("rollback").exits(1).says("RUNBOOK_STATE_KEY");
     let project = project.env("RUNBOOK_STATE_KEY", &key);
     project.run("rollback").exits(0);
-    assert_eq!(read(&project, "motd"), "quince-jelly\n");
+    assert_eq!(project.read("motd"), "quince-jelly\n");
 }
 
 #[test]
@@ -71,7 +67,7 @@ fn a_state_directory_in_the_project_moves_with_it_and_any_other_run_is_found_by_
     std::fs::rename(first.path().join(".local"), second.path().join(".local")).unwrap();
     let rollback = format!("rollback --state-dir {state}");
     second.run(&rollback).exits(0);
-    assert_eq!(read(&host, "motd"), "one");
+    assert_eq!(host.read("motd"), "one");
     second.run(&format!("{rollback} {}", &by_path[1..])).exits(1).says("there is no run");
     second.run(&format!("{rollback} {by_path}")).exits(0);
     assert!(!host.path().join("motd").exists());
@@ -103,7 +99,7 @@ fn a_journal_of_which_a_power_cut_left_only_zeros_hides_no_other() {
 fn a_change_that_cannot_be_journalled_is_not_made() {
     let project = Project::with_tasks(WRITE);
     project.run("apply play.yml -e text=new --state-dir play.yml").exits(2).says("--no-journal");
-    assert_eq!(read(&project, "motd"), "");
+    assert_eq!(project.read("motd"), "");
     project.run("apply play.yml -e text=new --no-journal").exits(0);
     assert!(journals(&project).is_empty());
 }
@@ -117,125 +113,6 @@ fn only_the_newest_hundred_journals_are_kept() {
     project.run("apply play.yml -e text=second").exits(0);
     let kept = journals(&project);
     assert!(kept.len() == 100 && kept.contains(&first) && kept[0].ends_with("2000-022.journal"));
-}
-
-#[test]
-fn a_saved_plan_binds_what_its_diffs_hide() {
-    let project = Project::with_tasks(&format!("{WRITE}\n  no_log: true"));
-    project.run("plan play.yml -e text=plum-1 --out saved").exits(0).never_says("plum");
-    assert!(!read(&project, "saved").contains("plum"));
-    project.run("apply play.yml -e text=plum-2 --plan saved").exits(1).says("look the same");
-    project.run("apply play.yml -e text=plum-1 --plan play.yml").exits(1).says("cannot read the plan");
-    project.run("apply play.yml -e text=plum-1 --plan saved").exits(0);
-    project.run("apply play.yml -e text=plum-1 --plan saved").exits(1).says("NO LONGER PENDING");
-}
-
-#[test]
-fn a_plan_whose_diff_was_edited_is_refused() {
-    let project = Project::with_tasks("- copy: {content: plum, dest: fruit}");
-    project.run("plan play.yml --out saved").exits(0);
-    project.write("saved", read(&project, "saved").replace("plum", "pear"));
-    project.run("apply play.yml --plan saved").exits(1).says("have been edited");
-}
-
-#[test]
-fn a_plan_file_has_a_size_limit() {
-    Project::with_tasks("[]").run("apply play.yml --plan /dev/zero").exits(1).says("limit of 256 MiB");
-}
-
-#[test]
-fn a_plan_of_a_project_with_a_vault_needs_its_password() {
-    let project = Project::with_tasks("- copy: {content: '{{ pin }}', dest: pin}");
-    project.write("vault.yml", "pin: 4711");
-    project.write("password", "lab");
-    project.run("vault encrypt vault.yml --vault-password-file password").exits(0);
-    project.run("plan play.yml -e @vault.yml --vault-password-file password --out saved").exits(0);
-    project.run("apply play.yml -e {\"pin\":4711} --plan saved").exits(1).says("vault password that this run lacks");
-    project.run("apply play.yml -e @vault.yml --vault-password-file password --plan saved").exits(0);
-}
-
-#[test]
-fn a_refused_plan_has_not_run_an_edited_lookup_or_probe() {
-    let tasks = "- {command: touch reviewed, check_mode: false}\n- debug: msg={{ lookup('pipe', 'touch reviewed') }}";
-    let project = Project::with_tasks(tasks);
-    project.run("plan play.yml --out saved").exits(0);
-    project.write("play.yml", read(&project, "play.yml").replace("reviewed", "edited"));
-    project.run("apply play.yml --plan saved").exits(1).says("no longer holds");
-    assert!(!project.path().join("edited").exists());
-}
-
-#[test]
-fn a_plan_runs_no_lookup_of_a_task_that_may_be_skipped() {
-    let project = Project::with_tasks(
-        "- {command: echo 7, register: asked}
-- {copy: {content: \"{{ lookup('pipe', 'touch guarded') }}\", dest: a}, when: asked.rc == 1}
-- {copy: {content: \"{{ lookup('pipe', 'echo >> count') }} {{ now() }}\", dest: b}}",
-    );
-    project.run("plan play.yml --out saved").exits(0);
-    assert_eq!(read(&project, "count"), "\n");
-    project.run("apply play.yml --plan saved").exits(0);
-    assert!(!project.path().join("guarded").exists());
-}
-
-#[test]
-fn a_plan_holds_with_the_time_a_new_password_and_other_line_numbers() {
-    let project = Project::with_tasks(
-        "- copy: {content: \"{{ now() }} {{ 9999 | random }} {{ text }}\", dest: stamp}
-- copy: {content: \"{{ lookup('password', 'new/password') }}\", dest: copy}",
-    );
-    project.run("plan play.yml -e text=a --out saved").exits(0);
-    project.write("play.yml", format!("# Another change was merged first.\n{}", read(&project, "play.yml")));
-    project.run("apply play.yml -e text=b --plan saved").exits(1).says("no longer holds");
-    project.run("apply play.yml -e text=a --plan saved").exits(0);
-    assert_eq!(read(&project, "copy"), read(&project, "new/password").trim());
-}
-
-#[test]
-fn a_run_that_skips_a_planned_change_fails() {
-    let project = Project::with_tasks(
-        "- {command: cat state, check_mode: false, changed_when: false, register: state}
-- {copy: {content: x, dest: out}, when: state.stdout == 'old'}",
-    );
-    project.write("state", "old");
-    project.run("plan play.yml --out saved").exits(0);
-    project.write("state", "new");
-    project.run("apply play.yml --plan saved").exits(1).says("left out the planned changes of `copy`");
-}
-
-#[test]
-fn a_plan_finds_a_dependence_through_a_variable_a_lookup_and_another_host() {
-    let project = Project::with_tasks(
-        "- {command: echo 7, register: asked}
-- {copy: {content: '{{ indirect }}', dest: a}, vars: {indirect: '{{ asked.stdout }}'}}
-- {copy: {content: \"{{ lookup('vars', 'as' ~ 'ked').stdout }}\", dest: b}}
-- {copy: {content: '{{ hostvars.localhost.asked.stdout }}', dest: c}}
-- {copy: {content: asked, dest: known}}",
-    );
-    project.run("plan play.yml --out saved --report json=report").exits(0);
-    assert_eq!(read(&project, "report").matches(r#""kind": "depends""#).count(), 3);
-    project.run("apply play.yml --plan saved").exits(0);
-    assert_eq!(["a", "b", "c"].map(|name| read(&project, name)), ["7"; 3]);
-}
-
-#[test]
-fn a_plan_reads_the_files_that_earlier_tasks_would_write_and_does_not_pause() {
-    let project = Project::with_tasks(
-        "- copy: {content: 'fruit: plum', dest: made.yml}
-- fetch: {src: made.yml, dest: fetched, flat: true}
-- include_vars: made.yml
-- copy: {content: \"{{ fruit }} and {{ lookup('file', 'fetched') }}\", dest: read}
-- copy: {src: made.yml, dest: copied}
-- tempfile: {path: .}
-- pause: {minutes: 60}
-  tags: slow",
-    );
-    project.run("plan play.yml").exits(0).says("+plum and fruit: plum");
-    assert_eq!(read(&project, "fetched"), "");
-    project.write("made.yml", "fruit: stale");
-    let plan = project.run("plan play.yml --skip-tags slow --out saved");
-    plan.exits(0).says("+plum and fruit: plum").says("which an earlier task writes").never_says("+fruit: stale");
-    project.run("apply play.yml --skip-tags slow --plan saved").exits(0);
-    assert_eq!(read(&project, "copied"), "fruit: plum");
 }
 
 #[test]
@@ -293,7 +170,7 @@ fn a_first_signal_lets_the_change_in_flight_finish_and_a_second_does_not() {
         assert_eq!(lines.any(|line| line.contains("changed=1")), lets_it_finish);
         assert_eq!(child.wait().unwrap().code(), Some(99));
     }
-    assert_eq!([read(&project, "done"), read(&project, "later")], ["finished\n", ""]);
+    assert_eq!([project.read("done"), project.read("later")], ["finished\n", ""]);
 }
 
 #[test]
@@ -312,12 +189,12 @@ fn watch_follows_git_and_goes_on_after_a_failure() {
     git(&project, &format!("clone {} .", origin.path().display()));
     let (mut child, mut lines) = start(project.command("watch play.yml --pull --interval 10ms -e text=pulled"));
     assert!(lines.any(|line| line.contains("The next is in 40ms")));
-    origin.write("play.yml", read(&Project::with_tasks(&format!("- debug: msg=quiet\n{WRITE}")), "play.yml"));
+    origin.write("play.yml", Project::with_tasks(&format!("- debug: msg=quiet\n{WRITE}")).read("play.yml"));
     git(&origin, "commit -am second");
     assert!(lines.any(|line| line.starts_with("changed:")));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     assert!(!lines.any(|line| line.contains("quiet") || line.contains("PLAY")));
-    assert_eq!((child.wait().unwrap().code(), read(&project, "motd")), (Some(0), "pulled\n".into()));
+    assert_eq!((child.wait().unwrap().code(), project.read("motd")), (Some(0), "pulled\n".into()));
 }
 
 #[test]
@@ -329,7 +206,7 @@ fn fetch_leaves_no_journal_and_a_plan_allows_it_after_a_command() {
     project.run("rollback").exits(1).says("no run from this directory");
     project.run("plan play.yml --out plan").exits(0);
     project.run("apply play.yml --plan plan").exits(0);
-    assert_eq!(read(&project, "copy"), "x\nx\n");
+    assert_eq!(project.read("copy"), "x\nx\n");
 }
 
 #[test]
@@ -342,7 +219,7 @@ fn a_signal_ends_an_inventory_script_and_no_task_runs() {
     in_project("chmod", &["+x", "hosts"]);
     in_project("mkfifo", &["started"]);
     let (mut child, _output) = start(project.command("apply play.yml -i hosts"));
-    read(&project, "started");
+    project.read("started");
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     assert_eq!(child.wait().unwrap().code(), Some(99));
     assert!(!project.path().join("written").exists());

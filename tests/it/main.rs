@@ -17,6 +17,7 @@ mod journal;
 mod layers;
 mod output;
 mod overlap;
+mod plans;
 mod preview;
 mod python;
 mod registry;

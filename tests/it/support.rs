@@ -34,6 +34,11 @@ impl Project {
         self.directory.path()
     }
 
+    /// The text of a file, or nothing if there is none.
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path().join(name)).unwrap_or_default()
+    }
+
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         let path = self.path().join(name);
         std::fs::create_dir_all(path.parent().expect("a file has a directory")).expect("the directory is made");

@@ -51,6 +51,8 @@ def scenario(rng: random.Random, number: int) -> list[Task]:
         [{"block": [{"command": {"cmd": rng.choice(["test a", "test"])}}], "rescue": [any_write]}],
         [{"shell": {"cmd": f"mkdir {file}; touch {file}/sample", "creates": file}}]
         + [{"file": {"path": f"{file}/sample", "state": "absent"}}],
+        [{"shell": {"cmd": f"touch {file}.done; echo 7", "creates": f"{file}.done"}, "register": result}]
+        + [{"copy": {"dest": file, "content": f"{{{{ {result}.stdout[:1] }}}} {value}"}}],
         [{"stat": {"path": file}, "register": result}, any_write | {"when": f"not {result}.stat.exists"}],
     ]
     return rng.choice(choices)
@@ -161,7 +163,7 @@ class PlannedSite(Site):
         report, state = json.loads((checkout / "report").read_text()), self.state()
         results = [host for task in report["tasks"] for host in task["hosts"] if report["command"] == "apply"]
         changes = [(it["target"], it["subject"], it["diff"], it["commands"]) for host in results for it in host["changes"]]
-        contents = "".join(path.read_text() for path in self.files_on_host.rglob("*") if path.is_file())
+        contents = "".join(path.read_text() for path in sorted(self.files_on_host.rglob("*")) if path.is_file())
         if report["run"]:
             env = os.environ | {"RUNBOOK_STATE_DIR": str(self.directory / "state")}
             subprocess.run([self.program, "rollback", "--force"], cwd=checkout, env=env, capture_output=True, check=False)

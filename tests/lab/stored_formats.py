@@ -37,9 +37,13 @@ class Site:
         self.env["KUBECONFIG"] = str(LAB / "kubeconfig")
         (directory / "kubeconfig").write_text(self.run("kubectl", "config", "view", "--raw", "--flatten"))
         self.env["KUBECONFIG"] = str(directory / "kubeconfig")
+        # A plan binds the cluster's certificate authority, and each start of the lab makes a new one.
+        cluster = self.run("kubectl", "config", "view", "-o", "jsonpath={.clusters[0].name}")
+        self.run("kubectl", "config", "set-cluster", cluster, "--insecure-skip-tls-verify")
         (directory / "password").write_text("lab\n")
         self.connection_flags = ["-i", "hosts.yml", "--connection-password-file", "password"]
-        self.connection_flags += ["-e", f"switch_user=s{secrets.token_hex(5)}"]
+        # Each user of the simulator has a switch of its own. A plan binds the user, and leaves the switch as it is.
+        self.connection_flags += ["-e", "switch_user=stored-plans"]
 
     def run(self, *words: str, stdin: str = "", exit_code: int = 0) -> str:
         done = subprocess.run(
@@ -78,6 +82,7 @@ def record(site: Site, output: Path) -> None:
     site.run("git", "-c", "user.name=ci", "-c", "user.email=ci@example.com", "commit", "--allow-empty", "-m", "Start")
     (site.directory / "vault-password").write_text("an unused password\n")
     files = ["-e", "@vars.yml", "--become-password-file", "password", "--vault-id", "ci@vault-password"]
+    site.connection_flags += ["-e", f"switch_user=s{secrets.token_hex(5)}"]
     site.delete_app()
     for playbook in sorted(site.directory.glob("journals/*.yml")):
         site.runbook("apply", f"journals/{playbook.name}", *files)
@@ -92,11 +97,17 @@ def record(site: Site, output: Path) -> None:
     site.runbook("run", "web1", "--become", "-m", "shell", "-a", "groupdel stored-host && rm -r /tmp/stored-host")
 
 
+def description_version(plan: Path) -> int:
+    """It is 0 for a plan of format 1."""
+    return int(json.loads(plan.read_text()).get("contract", {}).get("description_version", 0))
+
+
 def check_plans(site: Site) -> None:
     """`apply --plan` plans again and compares digests, which cover descriptions that the file does not show."""
     plans = sorted(FIXTURES.glob("format-*/*.plan"))
     if missing := {playbook.stem for playbook in site.directory.glob("plans/*.yml")} - {plan.stem for plan in plans}:
         sys.exit(f"stored formats: no plan is recorded for: {', '.join(sorted(missing))}")
+    newest = max(description_version(plan) for plan in plans)
     for plan in plans:
         name = plan.relative_to(FIXTURES)
         stored = json.loads(plan.read_text())
@@ -104,7 +115,7 @@ def check_plans(site: Site) -> None:
         lines = [line for it in stored["changes"] for text in (it["diff"], *it["commands"]) for line in text.splitlines()]
         if lost := [line for line in lines if line.strip() not in shown]:
             sys.exit(f"stored formats: `show` leaves this out of {name}: {lost}")
-        if stored["runbook_plan"] == 1:
+        if description_version(plan) < newest:
             site.run(site.program, "apply", f"plans/{plan.stem}.yml", "--plan", str(plan), exit_code=1)
             print(f"stored formats: {name} opens whole, and is refused")
             continue

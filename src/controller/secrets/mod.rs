@@ -75,7 +75,9 @@ impl Secrets {
         let mut patterns = self.patterns.write();
         lines.filter(|line| if is_run { is_long(line) } else { !is_long(line) }).for_each(|line| patterns.add(line));
         if !is_hidden_by_run && (!is_run || is_long(trimmed)) {
-            forms_of(secret).iter().for_each(|form| patterns.add(form));
+            for form in &forms_of(secret) {
+                patterns.add(form);
+            }
         }
     }
 
@@ -206,7 +208,9 @@ mod tests {
     fn a_task_hides_its_own_short_secrets_as_whole_words() {
         let run = Arc::new(Secrets::default());
         let task = Secrets::within(&run);
-        ["4711", "a\"b", "first line of a key\nend"].iter().for_each(|secret| task.add(secret));
+        for secret in ["4711", "a\"b", "first line of a key\nend"] {
+            task.add(secret);
+        }
         assert_eq!(
             task.hide(r#"pin=4711 47110 "x\n4711" "a\"b" end"#),
             r#"pin=******** 47110 "x\n********" "********" ********"#

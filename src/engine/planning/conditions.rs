@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::{PlanStatus, pending_error};
+use crate::contract::Action;
 use crate::engine::arguments;
 use crate::engine::batch::Batch;
 use crate::engine::execution::TaskExecution;
@@ -21,13 +22,21 @@ pub(in crate::engine) struct Precondition {
     pub(super) reason: String,
     /// Whether it holds as far as the plan can see. The tasks are then checked as usual. Otherwise they are only listed.
     pub is_expected: bool,
+    /// Whether a real run may include another file or role than the plan tried.
+    is_open_include: bool,
     /// The variables that get their real values only when the precondition is decided, such as an include's `item`.
     variables: Vec<Text>,
 }
 
 impl Precondition {
     pub(super) fn new(reason: String, is_expected: bool) -> Self {
-        Self { reason, is_expected, variables: Vec::new() }
+        Self { reason, is_expected, is_open_include: false, variables: Vec::new() }
+    }
+
+    /// Whether a plan passes over an include that does not load. The real run may never come to it, may name another
+    /// file, or may write the file first.
+    pub(in crate::engine) fn excuses_failed_include(&self) -> bool {
+        !self.is_expected || self.is_open_include
     }
 
     pub(super) fn sets(&self, variable: &str) -> bool {
@@ -98,8 +107,13 @@ impl HostTask {
         let is_list_certain =
             variables.local_vars.is_some() && variables.doubt_about(variables.loop_read.as_slice()).is_none();
         let loop_variables = if is_list_certain { Vec::new() } else { self.loop_variable_names() };
-        execution.precondition = Some(Precondition { reason, is_expected, variables: loop_variables });
-        execution.include_arguments.is_some() && variables.doubt_about(&scope.reads().to_vec()).is_none()
+        let is_open_include =
+            execution.include_arguments.is_none() || variables.doubt_about(&scope.reads().to_vec()).is_some();
+        if is_open_include && is_expected {
+            execution.plan_status = PlanStatus::MayDiffer { reason: reason.clone(), action: Action::Update };
+        }
+        execution.precondition = Some(Precondition { reason, is_expected, is_open_include, variables: loop_variables });
+        !is_open_include
     }
 
     /// The variables that the task's loop defines.

@@ -63,11 +63,11 @@ impl HostTask {
         } else {
             execution.plan_status = self.status_of_checked(execution, &variables, &options);
         }
+        let certainty = self.record_side_effects(execution, &machine, footprint);
+        self.bind(execution, &variables, certainty);
         if execution.plan_status != PlanStatus::Ordinary {
             execution.call = Some(self.describe_call(&options));
         }
-        let certainty = self.record_side_effects(execution, &machine, footprint);
-        self.bind(execution, &variables, certainty);
     }
 
     pub(super) fn module(&self) -> Option<&'static ModuleEntry> {

@@ -4,13 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 
 use super::{PlanStatus, Precondition, pending_error};
-use crate::contract::{Action, Directive, FreeForm, SideEffects, TargetAccess};
+use crate::contract::{Action, Directive, FreeForm, Outcome, SideEffects, TargetAccess};
 use crate::engine::TaskStatus;
 use crate::engine::batch::Batch;
 use crate::engine::execution::TaskExecution;
-use crate::engine::host_task::FinishedTask;
+use crate::engine::host_task::{FinishedTask, HostTask};
 use crate::engine::variables::TaskVariables;
 use crate::inventory::HostId;
+use crate::map;
 use crate::playbook::{ActionKind, Task};
 use crate::template::Read;
 use crate::value::{Error, Result, Text, Value};
@@ -102,7 +103,8 @@ fn without_prefix(fact: &str) -> &str {
 impl Unknowns {
     fn read_kind(&self, name: &str, is_defined: bool) -> Option<Read> {
         // Magic variables are in no layer, and connections try many variables of that form which are never set.
-        let is_builtin = name.starts_with("ansible_") || crate::engine::magic::is_builtin(name);
+        let is_builtin = ["ansible_", "runbook_"].iter().any(|prefix| name.starts_with(prefix))
+            || crate::engine::magic::is_builtin(name);
         match self.variables.get(name) {
             _ if self.preconditions.iter().any(|outer| outer.sets(name)) => Some(Read::Unreliable(name.into())),
             Some(VariableState::Unknown(_) | VariableState::Unreliable) => Some(Read::Unreliable(name.into())),
@@ -191,6 +193,24 @@ impl TaskExecution {
         self.doubt.is_some()
             || self.may_only_update_package_index()
             || (self.has_pending_changes() && (runs_something || self.outcome.side_effects == SideEffects::Target))
+    }
+}
+
+impl HostTask {
+    /// Check mode gives a program that it did not run an empty output and exit code 0. In a plan those are unknown, and
+    /// so is the task's status if its conditions can read them.
+    pub(in crate::engine) fn remove_made_up_output(&self, outcome: &mut Outcome) {
+        if outcome.failure.is_some() || outcome.changes.iter().all(|change| change.action != Action::Run) {
+            return;
+        }
+        for field in ["rc", "stdout", "stdout_lines", "stderr", "stderr_lines", "start", "end", "delta"] {
+            outcome.result.remove(field);
+        }
+        let mut conditions =
+            ["changed_when", "failed_when", "until"].into_iter().flat_map(|name| self.task.list_keyword(name));
+        if self.task.register.is_some() && conditions.any(|condition| condition.to_boolean().is_none()) {
+            outcome.result.overlay(&map! { "skipped" => true, "changed" => false });
+        }
     }
 }
 

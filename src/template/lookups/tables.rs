@@ -129,7 +129,7 @@ fn csvfile(key: &str, Table { file, text }: &Table, call: &PluginCall) -> Result
     let delimiter = Some(call.text_or("delimiter", "TAB")?).filter(|given| !matches!(*given, "TAB" | "\\t"));
     let key_column = call.integer("keycol")?.unwrap_or(0);
     let column = call.integer("col")?.unwrap_or(1);
-    for row in csv_rows(&text, delimiter.unwrap_or("\t"))? {
+    for row in csv_rows(text, delimiter.unwrap_or("\t"))? {
         let cells = row.iter().map(Value::from).collect_vec();
         if input::item_at(&cells, key_column).and_then(Value::as_str) == Some(key) {
             let missing = || Error::new(format!("the row of `{key}` in `{file}` has no column {column}"));

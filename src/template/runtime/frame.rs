@@ -97,7 +97,9 @@ impl RenderFrame {
             _ => follow_path(name, start, steps),
         };
         if matches!(value, JinjaValue::Error(_)) {
-            steps.iter().for_each(|step| secrets.hide_in_output(&step.key));
+            for step in steps {
+                secrets.hide_in_output(&step.key);
+            }
         }
         value
     }

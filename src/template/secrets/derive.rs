@@ -48,7 +48,9 @@ impl TaskSecrets {
         Ok(match (&result, &repeated) {
             (Value::Text(real), Some(Value::Text(repeated))) => mark_differences(real, repeated).into(),
             _ => {
-                repeated.iter().for_each(|repeated| repeated.for_each_scalar(&mut |scalar| _ = public.insert(scalar)));
+                if let Some(repeated) = &repeated {
+                    repeated.for_each_scalar(&mut |scalar| _ = public.insert(scalar));
+                }
                 let is_secret_flag = inputs.first().is_some_and(|input| self.is_secret_scalar(input));
                 let mut mark = |scalar: &Value| {
                     let is_secret =

@@ -28,7 +28,9 @@ impl TaskSecrets {
         let MarkedValue { marked, has_secret, scalars } = search(&value, origin, 0);
         if has_secret {
             self.activate();
-            scalars.iter().for_each(|scalar| self.add_scalar(scalar));
+            for scalar in &scalars {
+                self.add_scalar(scalar);
+            }
         }
         marked.unwrap_or(value)
     }

@@ -1,5 +1,7 @@
 //! Renders files and their attributes as the text of a diff.
 
+use itertools::Itertools;
+
 use super::source::FileSource;
 use crate::contract::Diff;
 use crate::shell::files::{DesiredTime, FileAttributes, FileKind, FileNode};
@@ -75,12 +77,21 @@ pub(super) fn with_attributes(old: &FileNode, changes: &FileAttributes, rest: Di
     }
 }
 
-/// Puts the attributes of something new at the top of the diff `rest`.
+/// Puts the attributes of something new at the top of the diff `rest`. They take one line, in parentheses, so that they
+/// do not look like a part of the new content.
 pub(super) fn with_new_attributes(attributes: &FileAttributes, rest: Diff) -> Diff {
-    if attributes.is_empty() { rest } else { Diff { after: attributes_text(attributes) + &rest.after, ..rest } }
+    if attributes.is_empty() {
+        return rest;
+    }
+    let listed = attribute_fields(attributes).map(|(name, value)| format!("{name} {value}")).join(", ");
+    Diff { after: format!("(created with {listed})\n{}", rest.after), ..rest }
 }
 
 fn attributes_text(attributes: &FileAttributes) -> String {
+    json_block(attribute_fields(attributes).collect())
+}
+
+fn attribute_fields(attributes: &FileAttributes) -> impl Iterator<Item = (&'static str, String)> {
     let time = |time: &DesiredTime| match time {
         DesiredTime::Now => "now".to_owned(),
         DesiredTime::Local(moment) | DesiredTime::Exact { local: moment, .. } => moment.clone(),
@@ -92,7 +103,7 @@ fn attributes_text(attributes: &FileAttributes) -> String {
         ("atime", attributes.accessed.as_ref().map(time)),
         ("mtime", attributes.modified.as_ref().map(time)),
     ];
-    json_block(fields.into_iter().filter(|(_, value)| value.is_some()).collect())
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?)))
 }
 
 fn json_block(fields: Map) -> String {
