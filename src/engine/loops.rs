@@ -12,7 +12,7 @@ use super::executor::are_all_true;
 use super::host_task::HostTask;
 use super::loop_control::LoopControl;
 use super::variables::TaskVariables;
-use super::{Event, TaskStatus};
+use super::{Event, PlanStatus, TaskStatus};
 use crate::contract::ReadAhead;
 use crate::contract::{LoopTurns, ModuleEntry, Outcome};
 use crate::controller::config;
@@ -207,7 +207,7 @@ impl LoopRunner<'_> {
             || scope.secrets().mark_variable(item_variables.get(&self.control.loop_var).into(), SecretOrigin::None);
         execution.label = Some(execution.secrets.mask(&label.unwrap_or_else(item)));
         execution.loop_variables = item_variables;
-        if execution.include_arguments.is_none() {
+        if execution.include_arguments.is_none() || execution.plan_status != PlanStatus::Ordinary {
             host_task
                 .batch
                 .run

@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::execution::TaskExecution;
 use super::host_task::FinishedTask;
 use super::strategy::StepContext;
-use super::{Event, TaskInfo, TaskResult, TaskStatus, task_name};
+use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, task_name};
 use crate::contract::Directive;
 use crate::inventory::HostId;
 use crate::map;
@@ -49,7 +49,8 @@ impl Batch {
         }
         let is_include =
             status.is_success() && finished.executions().iter().any(|execution| execution.include_arguments.is_some());
-        if !is_include {
+        // A reviewer must see an include that a real run may point at other tasks.
+        if !is_include || matches!(overall.plan_status, PlanStatus::MayDiffer { .. }) {
             let report = TaskResult {
                 is_loop_summary: !finished.items.is_empty(),
                 ..overall.to_result(task_info, &finished.host_name)

@@ -69,16 +69,12 @@ pub struct ReportedChange {
     /// The commands that a device gets. For a task that depends on another or that ran, its module and main option.
     pub commands: Vec<String>,
     /// What is or may be done. There is none for a task that changes nothing, and none in a saved plan of format 1.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
     /// Whether a rollback can undo the change, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub can_be_undone: Option<bool>,
     /// The name by which people know the target, if that is not `target`: a cluster's context.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_name: Option<String>,
     /// In a plan, why the real change may be another one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub may_differ: Option<String>,
 }
 
@@ -233,7 +229,10 @@ impl RunReportBuilder {
     fn describe_change(result: &TaskResult, change: &ChangeSummary) -> ReportedChange {
         let kind = match change.effect {
             Effect::Unknown => ChangeKind::Command,
-            _ if result.outcome.result.is_true("changed") => ChangeKind::Change,
+            // A plan skips a task whose conditions it cannot evaluate. Its changes stand.
+            _ if ["changed", "skipped"].iter().any(|status| result.outcome.result.is_true(status)) => {
+                ChangeKind::Change
+            }
             _ => ChangeKind::Unreported,
         };
         let diff = match &change.effect {

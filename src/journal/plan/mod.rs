@@ -42,7 +42,7 @@ struct PlanContract {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct PlannedChange {
     pub task: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub is_handler: bool,
     pub host: String,
     #[serde(flatten)]
