@@ -47,7 +47,10 @@ def scenario(rng: random.Random, number: int) -> list[Task]:
         + [{"lineinfile": {"path": file, "line": f"{{{{ fact{number} }}}}", "create": True}}],
         [probe, template | {"vars": {"detail": f"{{{{ {result}.stdout }}}}"}}],
         [probe, {"include_tasks": "more.json", "when": f"{result}.rc == 0", "vars": {"more": file}}],
-        [probe, {"copy": {"dest": f"{file}.{{{{ item }}}}", "content": value}, "loop": f"{{{{ {result}.stdout_lines }}}}"}],
+        [
+            probe,
+            {"copy": {"dest": f"{file}.{{{{ item }}}}", "content": value}, "loop": f"{{{{ {result}.stdout_lines }}}}"},
+        ],
         [{"block": [{"command": {"cmd": rng.choice(["test a", "test"])}}], "rescue": [any_write]}],
         [{"shell": {"cmd": f"mkdir {file}; touch {file}/sample", "creates": file}}]
         + [{"file": {"path": f"{file}/sample", "state": "absent"}}],
@@ -97,7 +100,9 @@ def edit_template(rng: random.Random, files: dict[str, Any]) -> None:
 
 
 def edit_variable(rng: random.Random, files: dict[str, Any]) -> None:
-    file, name = rng.choice([("group_vars/all.json", "colour"), ("group_vars/all.json", "base"), ("extra.json", "extra")])
+    file, name = rng.choice(
+        [("group_vars/all.json", "colour"), ("group_vars/all.json", "base"), ("extra.json", "extra")]
+    )
     files[file][name] = EDITED
 
 
@@ -112,7 +117,9 @@ def edit_keyword(rng: random.Random, files: dict[str, Any]) -> None:
 
 def edit_inventory(rng: random.Random, files: dict[str, Any]) -> None:
     hosts = files["hosts.json"]["all"]["hosts"]
-    edits: list[tuple[str, Task]] = [("switch", {"ansible_user": hosts["switch"]["ansible_user"].replace("sw1", "sw2")})]
+    edits: list[tuple[str, Task]] = [
+        ("switch", {"ansible_user": hosts["switch"]["ansible_user"].replace("sw1", "sw2")})
+    ]
     edits += [("host", {"colour": EDITED})] + ([("host", {"ansible_host": "127.0.1.2"})] if HAS_HOST else [])
     host, variables = rng.choice(edits)
     hosts[host].update(variables)
@@ -162,11 +169,15 @@ class PlannedSite(Site):
         done = self.run_in(checkout, "apply", "--plan", str(self.directory / "saved.plan"), "--report", "json=report")
         report, state = json.loads((checkout / "report").read_text()), self.state()
         results = [host for task in report["tasks"] for host in task["hosts"] if report["command"] == "apply"]
-        changes = [(it["target"], it["subject"], it["diff"], it["commands"]) for host in results for it in host["changes"]]
+        changes = [
+            (it["target"], it["subject"], it["diff"], it["commands"]) for host in results for it in host["changes"]
+        ]
         contents = "".join(path.read_text() for path in sorted(self.files_on_host.rglob("*")) if path.is_file())
         if report["run"]:
             env = os.environ | {"RUNBOOK_STATE_DIR": str(self.directory / "state")}
-            subprocess.run([self.program, "rollback", "--force"], cwd=checkout, env=env, capture_output=True, check=False)
+            subprocess.run(
+                [self.program, "rollback", "--force"], cwd=checkout, env=env, capture_output=True, check=False
+            )
         shutil.rmtree(self.files_on_host)
         subprocess.run(["cp", "-a", copy_of_files, self.files_on_host], check=True)
         shutil.rmtree(copy_of_files)
@@ -226,7 +237,9 @@ def run_rounds(program: str, seed: int, rounds: int) -> Counter[str]:
             for _ in range(rounds):
                 site.play_round()
         finally:
-            subprocess.run(["kubectl", "delete", "namespace", site.name, "--wait=false"], capture_output=True, check=False)
+            subprocess.run(
+                ["kubectl", "delete", "namespace", site.name, "--wait=false"], capture_output=True, check=False
+            )
             shutil.rmtree(site.files_on_host, ignore_errors=True)
         return site.outcomes
 
@@ -239,10 +252,14 @@ def main() -> None:
     args = parser.parse_args()
     try:
         with ThreadPoolExecutor(2) as pool:
-            outcomes = sum(pool.map(lambda site: run_rounds(args.program, 2 * args.seed + site, args.rounds), range(2)), Counter())
+            outcomes = sum(
+                pool.map(lambda site: run_rounds(args.program, 2 * args.seed + site, args.rounds), range(2)), Counter()
+            )
     except AssertionError as error:
         sys.exit(f"saved plans: failed with seed {args.seed}: {error}")
-    print(f"saved plans: {2 * args.rounds} held unedited; after an edit, {outcomes['refused']} were refused and {outcomes['held']} held")
+    print(
+        f"saved plans: {2 * args.rounds} held unedited; after an edit, {outcomes['refused']} were refused and {outcomes['held']} held"
+    )
 
 
 if __name__ == "__main__":

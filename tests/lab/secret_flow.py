@@ -113,7 +113,9 @@ class SecretSite(Site):
             write = {"ios_config": {"parents": f"interface GigabitEthernet1/0/{number % 8 + 1}", "lines": [line]}}
         else:
             path = f"{{{{ top }}}}/file{number}"
-            (self.directory / f"{number}.j2").write_text(f"{{% set kept = {expression} %}}\nshown{number} {{{{ kept }}}}\n")
+            (self.directory / f"{number}.j2").write_text(
+                f"{{% set kept = {expression} %}}\nshown{number} {{{{ kept }}}}\n"
+            )
             write = rng.choice(
                 [
                     {"copy": {"dest": path, "content": f"{text}\n"}},
@@ -136,7 +138,12 @@ class SecretSite(Site):
         secrets = self.write_secrets()
         counts = {"cluster": 12, "switch": 8, "host": 30}
         numbers = iter(range(first_number, first_number + sum(counts.values())))
-        self.write(*[[task for _ in range(count) for task in self.tasks(target, next(numbers))] for target, count in counts.items()])
+        self.write(
+            *[
+                [task for _ in range(count) for task in self.tasks(target, next(numbers))]
+                for target, count in counts.items()
+            ]
+        )
         flags = ["play.json", "-i", "hosts.json", "-e", "@vault.json", "-e", "@named.json", "-v", "--diff"]
         flags += ["--vault-password-file", "password", *(f"--report={kind}={file}" for kind, file in REPORTS.items())]
         earlier = set(self.written_text().splitlines())
@@ -154,7 +161,9 @@ class SecretSite(Site):
             leaked = [line for line in output.splitlines() if any(word in line for word in words)]
             self.expect(not leaked, f"{name} shows a secret:\n" + "\n".join(leaked[:5]))
         for number in range(first_number, first_number + sum(counts.values())):
-            self.expect(f"shown{number}" in outputs["the saved plan"], f"the plan hides `shown{number}`, which is public")
+            self.expect(
+                f"shown{number}" in outputs["the saved plan"], f"the plan hides `shown{number}`, which is public"
+            )
         # A diff of the next round would show these old secrets, which that run cannot know.
         self.run("rollback")
         for path in Path(host_root() + self.top).iterdir():
@@ -175,7 +184,9 @@ def main() -> None:
         except AssertionError as error:
             sys.exit(f"secret flow: failed with seed {args.seed}: {error}")
         finally:
-            subprocess.run(["kubectl", "delete", "namespace", site.name, "--wait=false"], capture_output=True, check=False)
+            subprocess.run(
+                ["kubectl", "delete", "namespace", site.name, "--wait=false"], capture_output=True, check=False
+            )
             shutil.rmtree(host_root() + site.top, ignore_errors=True)
     print(f"secret flow: none of {words} secret words from {50 * args.rounds} chains was shown")
 

@@ -112,7 +112,9 @@ def check_plans(site: Site) -> None:
         name = plan.relative_to(FIXTURES)
         stored = json.loads(plan.read_text())
         shown = site.run(site.program, "show", str(plan), "-v")
-        lines = [line for it in stored["changes"] for text in (it["diff"], *it["commands"]) for line in text.splitlines()]
+        lines = [
+            line for it in stored["changes"] for text in (it["diff"], *it["commands"]) for line in text.splitlines()
+        ]
         if lost := [line for line in lines if line.strip() not in shown]:
             sys.exit(f"stored formats: `show` leaves this out of {name}: {lost}")
         if description_version(plan) < newest:
