@@ -31,20 +31,21 @@ def scenario(rng: random.Random, number: int) -> list[Task]:
     """A few tasks for the host that belong together. Most have a part that a plan cannot predict."""
     file, result = f"{{{{ top }}}}/s{number}", f"result{number}"
     value = rng.choice(["{{ colour }}", "{{ nested.shade }}", "{{ lookup('file', 'note.txt') }}", "{{ extra }}"])
-    probe = {"command": {"cmd": "echo 7"}, "register": result}
+    probe: Task = {"command": {"cmd": "echo 7"}, "register": result}
     if rng.random() < 0.5:
         probe |= {"check_mode": False, "changed_when": False}
     write = {"copy": {"dest": file, "content": value, "mode": "0640"}}
     template = {"template": {"dest": file, "src": "page.j2", "mode": "0644"}}
     append = {"shell": {"cmd": f"echo {value} $TINT >> {file}.log"}, "environment": {"TINT": "{{ colour }}"}}
+    fact = {"set_fact": {f"fact{number}": f"{value}-{{{{ {result}.rc }}}}"}}
+    install = {"shell": {"cmd": f"mkdir {file}.d; touch {file}.d/sample", "creates": f"{file}.d"}, "register": result}
     any_write = rng.choice([write, template, append, {"copy": {"dest": file, "src": "note.txt"}}])
     choices: list[list[Task]] = [
         [any_write],
         [any_write | {"notify": "record"}],
         [probe, {"copy": {"dest": file, "content": f"{{{{ {result}.stdout }}}} {value}"}}],
         [probe, any_write | {"when": f"{result}.stdout == '{rng.choice('78')}'"}],
-        [probe, {"set_fact": {f"fact{number}": f"{value}-{{{{ {result}.rc }}}}"}}]
-        + [{"lineinfile": {"path": file, "line": f"{{{{ fact{number} }}}}", "create": True}}],
+        [probe, fact, {"lineinfile": {"path": file, "line": f"{{{{ fact{number} }}}}", "create": True}}],
         [probe, template | {"vars": {"detail": f"{{{{ {result}.stdout }}}}"}}],
         [probe, {"include_tasks": "more.json", "when": f"{result}.rc == 0", "vars": {"more": file}}],
         [
@@ -52,10 +53,8 @@ def scenario(rng: random.Random, number: int) -> list[Task]:
             {"copy": {"dest": f"{file}.{{{{ item }}}}", "content": value}, "loop": f"{{{{ {result}.stdout_lines }}}}"},
         ],
         [{"block": [{"command": {"cmd": rng.choice(["test a", "test"])}}], "rescue": [any_write]}],
-        [{"shell": {"cmd": f"mkdir {file}; touch {file}/sample", "creates": file}}]
-        + [{"file": {"path": f"{file}/sample", "state": "absent"}}],
-        [{"shell": {"cmd": f"touch {file}.done; echo 7", "creates": f"{file}.done"}, "register": result}]
-        + [{"copy": {"dest": file, "content": f"{{{{ {result}.stdout[:1] }}}} {value}"}}],
+        [install, {"file": {"path": f"{file}.d/sample", "state": "absent"}}],
+        [install, {"copy": {"dest": file, "content": f"{{{{ {result}.stdout[:1] }}}} {value}"}}],
         [{"stat": {"path": file}, "register": result}, any_write | {"when": f"not {result}.stat.exists"}],
     ]
     return rng.choice(choices)
@@ -163,7 +162,7 @@ class PlannedSite(Site):
         self.expect(done.returncode == 0, f"the plan failed:\n{done.stdout}{done.stderr}")
 
     def apply(self, files: dict[str, Any]) -> tuple[str | None, list[Any], dict[str, object]]:
-        """Returns the output if the run failed, the changes that it made, and the state that it left. Then undoes it."""
+        """Returns the output if the run failed, its changes, and the state that it left. Then undoes the run."""
         checkout, copy_of_files = self.check_out(files, "merged"), self.directory / "copy"
         subprocess.run(["cp", "-a", self.files_on_host, copy_of_files], check=True)
         done = self.run_in(checkout, "apply", "--plan", str(self.directory / "saved.plan"), "--report", "json=report")
@@ -257,9 +256,8 @@ def main() -> None:
             )
     except AssertionError as error:
         sys.exit(f"saved plans: failed with seed {args.seed}: {error}")
-    print(
-        f"saved plans: {2 * args.rounds} held unedited; after an edit, {outcomes['refused']} were refused and {outcomes['held']} held"
-    )
+    refused, held = outcomes["refused"], outcomes["held"]
+    print(f"saved plans: {2 * args.rounds} held unedited; after an edit, {refused} were refused and {held} held")
 
 
 if __name__ == "__main__":

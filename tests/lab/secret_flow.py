@@ -109,7 +109,8 @@ class SecretSite(Site):
             definition = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"public": text}}
             write: Task = {"k8s": {"definition": definition}}
         elif target == "switch":
-            line = f"description shown{number} {{{{ ({expression}) | regex_replace('[^A-Za-z0-9]', '') | truncate(60, true, '') }}}}"
+            word = f"({expression}) | regex_replace('[^A-Za-z0-9]', '') | truncate(60, true, '')"
+            line = f"description shown{number} {{{{ {word} }}}}"
             write = {"ios_config": {"parents": f"interface GigabitEthernet1/0/{number % 8 + 1}", "lines": [line]}}
         else:
             path = f"{{{{ top }}}}/file{number}"
