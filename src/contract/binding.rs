@@ -83,6 +83,8 @@ pub enum Certainty {
 pub struct BoundTask {
     pub name: String,
     pub host: String,
+    /// The position of the task's batch among all batches of all plays.
+    pub batch: usize,
     pub certainty: Certainty,
     /// Covers the task as it is written, with the keywords that it inherits, but not its name or its place in a file.
     pub definition: Digest,

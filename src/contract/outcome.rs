@@ -22,6 +22,8 @@ pub struct Outcome {
     pub no_log: bool,
     /// In check mode, whether the changes would have effects that later observations do not see.
     pub has_unknown_effects: bool,
+    /// In a plan, whether the result lacks fields that only a real run can give.
+    pub is_incomplete: bool,
     /// The status of each application that the task deploys.
     pub apps: Vec<AppStatus>,
 }

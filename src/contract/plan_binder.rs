@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use itertools::Itertools;
 use parking_lot::Mutex;
@@ -37,6 +37,7 @@ pub struct PlanBinder {
     project_directory: PathBuf,
     approval: Option<Arc<Approval>>,
     recorded: Mutex<Bindings>,
+    batch_count: AtomicUsize,
     /// The includes whose tasks may change anything, by host and location.
     open_includes: Mutex<HashSet<(String, String)>>,
 }
@@ -44,7 +45,13 @@ pub struct PlanBinder {
 impl PlanBinder {
     /// `approval` is the saved plan, if the run applies one or plans again to compare with it.
     pub fn new(project_directory: PathBuf, approval: Option<Arc<Approval>>) -> Self {
-        Self { project_directory, approval, recorded: Mutex::default(), open_includes: Mutex::default() }
+        Self {
+            project_directory,
+            approval,
+            recorded: Mutex::default(),
+            batch_count: AtomicUsize::new(0),
+            open_includes: Mutex::default(),
+        }
     }
 
     pub fn digest(&self, description: Json) -> Digest {
@@ -72,6 +79,11 @@ impl PlanBinder {
         self.recorded.lock().preconditions.entry(self.digest(name.into())).or_insert(value);
     }
 
+    /// Records that the tasks from now on belong to another play, or to another batch of its `serial`.
+    pub fn start_batch(&self) {
+        self.batch_count.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Adds a task to the plan that is being made, if it has changes or may turn out to have some.
     pub fn record_task(&self, name: &str, host: &str, binding: &TaskBinding, certainty: Certainty, is_include: bool) {
         let changes = std::mem::take(&mut *binding.changes.lock());
@@ -83,6 +95,7 @@ impl PlanBinder {
         let task = BoundTask {
             name: name.into(),
             host: host.into(),
+            batch: self.batch_count.load(Ordering::Relaxed),
             certainty: if is_opaque { certainty.max(Certainty::Predicted) } else { certainty },
             definition: binding.inputs.definition(),
             inputs: values.iter().map(|(name, value)| self.digest_of_input(name, value)).collect(),

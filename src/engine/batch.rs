@@ -77,6 +77,9 @@ impl Batch {
         members: &[HostId],
         policy: BatchPolicy,
     ) -> Self {
+        if let Some(binder) = run.run_context.gate.binder() {
+            binder.start_batch();
+        }
         Self {
             run: run.clone(),
             play: play.clone(),

@@ -1,12 +1,13 @@
 //! The result of executing one task, or one item of its loop, on one host.
 
+use std::sync::Arc;
+
 use super::planning::{Doubt, Precondition};
 use super::{PlanStatus, TaskInfo, TaskResult, TaskStatus};
 use crate::contract::{Directive, Outcome, TargetAccess, TaskBinding};
 use crate::inventory::HostId;
 use crate::template::{Reads, TaskSecrets};
 use crate::value::{Map, Text, Value};
-use std::sync::Arc;
 
 /// What the module returned, and what the engine has learned about the task.
 #[derive(Default)]

@@ -1,5 +1,8 @@
 //! Renders a task's keywords into the [`Context`] that its module gets.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use super::arguments;
 use super::execution::TaskExecution;
 use super::host_task::HostTask;
@@ -9,8 +12,6 @@ use crate::controller::config;
 use crate::modules;
 use crate::template::Scope;
 use crate::value::{Map, Result, Value};
-use std::sync::Arc;
-use std::time::Duration;
 
 impl HostTask {
     pub(super) fn build_context(

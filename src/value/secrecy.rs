@@ -18,8 +18,13 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         Regex::new(pattern).expect("a valid pattern")
     });
     static ABOUT_A_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i:file|path|dir|directory|name|namespace|length)$|^PWD$|^getent_passwd$")
-            .expect("a valid pattern")
+        let pattern = concat!(
+            r"(?i-u:file|path|dir|directory|name|namespace|length)$|^PWD$|^getent_passwd$",
+            r"|(?i-u:[_.-](ttl|timeout|lifetime|expiry|expiration|age|days|encryption|algorithm|method|policy|type))$",
+            // These are nginx's directives for a backend, and a tag of sudo.
+            r"|(?i-u:(^|_)(proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass($|_(header|request_\w+)$))|^NOPASSWD$",
+        );
+        Regex::new(pattern).expect("a valid pattern")
     });
     SECRET.is_match(name) && !ABOUT_A_SECRET.is_match(name)
 }

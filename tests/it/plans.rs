@@ -137,3 +137,66 @@ fn the_output_of_a_command_with_creates_is_unknown() {
     assert_eq!(project.read("copy"), "<more>");
     assert!(["included", "noted"].iter().all(|name| project.path().join(name).exists()));
 }
+
+#[test]
+fn stat_in_a_plan_sees_what_earlier_tasks_would_do() {
+    let project = Project::with_tasks(
+        "- copy: {content: plum, dest: new}
+- file: {path: old, state: absent}
+- {stat: {path: new}, register: new}
+- {stat: {path: old}, register: old}
+- assert: {that: [new.stat.size == 4, not old.stat.exists, new.stat.mtime > 0]}
+- {copy: {content: '{{ new.stat.checksum }}', dest: sum}, when: new.stat.exists}",
+    );
+    project.write("old", "pear");
+    project.run("plan play.yml --out saved").exits(0).says("+d6a0ca33c03b6a6d20cfd0eb97910ade8cd2bec0");
+    project.run("apply play.yml --plan saved").exits(0);
+}
+
+#[test]
+fn a_plan_binds_the_order_the_batches_the_guards_and_the_conditions_of_commands() {
+    let [write, guard] = ["    - copy: {content: plum, dest: fruit}\n", "    - assert: {that: said.rc == 0}\n"];
+    let command = "    - {command: touch ran, register: said, until: said.rc == 0}\n";
+    let play = format!("- hosts: all\n  serial: 1\n  gather_facts: false\n  tasks:\n{command}{guard}");
+    let project = Project::new(&[("play.yml", &format!("{play}{write}"))]);
+    project.run("plan play.yml -i a,b -c local --out saved").exits(0);
+    for (edited, cause) in [
+        (play.replace(command, &format!("{write}{command}")), "the order of the tasks"),
+        (play.replace("serial: 1", "serial: 2") + write, "the batches"),
+        (play.replace(guard, write), "assert"),
+        (play.replace("until: said.rc == 0", "until: said.rc == 1") + write, "the task itself"),
+    ] {
+        project.write("play.yml", edited);
+        project.run("apply play.yml -i a,b -c local --plan saved").exits(1).says("nothing was changed").says(cause);
+    }
+    project.write("play.yml", play + write);
+    project.run("apply play.yml -i a,b -c local --plan saved").exits(0);
+}
+
+#[test]
+fn an_include_of_an_unknown_file_may_set_any_variable() {
+    let project = Project::with_tasks(
+        "- {command: echo more, register: said, changed_when: false}
+- include_vars: '{{ said.stdout }}.yml'
+- {copy: {content: '{{ x }}', dest: overridden}, vars: {x: 1}}
+- {copy: {content: '{{ y }}', dest: new}, vars: {z: 1}}",
+    );
+    project.write("more.yml", "{x: 2, y: 3}");
+    project.run("plan play.yml --out saved").exits(0);
+    project.write("more.yml", "{x: 2, y: 4}");
+    project.run("apply play.yml --plan saved").exits(1).says("nothing was changed");
+    project.write("more.yml", "{x: 2, y: 3}");
+    project.run("apply play.yml --plan saved").exits(0);
+    assert_eq!([project.read("overridden"), project.read("new")], ["2", "3"]);
+}
+
+#[test]
+fn an_unknown_delegate_binds_the_address_of_every_host() {
+    let project = Project::with_tasks(
+        "- {command: echo other, register: said}\n- {copy: {content: x, dest: a}, delegate_to: '{{ said.stdout }}'}",
+    );
+    project.write("hosts", "other ansible_connection=local ansible_host=one");
+    project.run("plan play.yml -i hosts --out saved").exits(0).says("{{ said.stdout }}");
+    project.write("hosts", "other ansible_connection=local ansible_host=two");
+    project.run("apply play.yml -i hosts --plan saved").exits(1).says("the variables");
+}

@@ -39,6 +39,9 @@ fn compile(pattern: &str) -> Regex {
 fn secret_ranges(line: &str, state: &mut LineState) -> Vec<Range<usize>> {
     static KEY_START: LazyLock<Regex> = LazyLock::new(|| compile(r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----"));
     static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| compile(r"://[^\s/:@]*:([^\s/]+)@"));
+    static PGPASS_LINE: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"^[^:\s#]+:(?:\d{2,5}|\*)(?::[^:\s]+){2}:((?:[^:\\]|\\.)+)$"));
+    static PASSWORD_HASH: LazyLock<Regex> = LazyLock::new(|| compile(r"\$(?:1|2[aby]|5|6|y|apr1)\$([\w./$=]{20,})"));
     let indent = line.len() - line.trim_start().len();
     let key_start = match (std::mem::take(state), KEY_START.find(line)) {
         (LineState::InBlock(outer), _) if indent > outer || line.is_empty() => {
@@ -57,7 +60,8 @@ fn secret_ranges(line: &str, state: &mut LineState) -> Vec<Range<usize>> {
         return non_empty(start..end.unwrap_or(line.len()));
     }
     let mut ranges = setting_ranges(line, state);
-    ranges.extend(URL_PASSWORD.captures_iter(line).filter_map(|found| Some(found.get(1)?.range())));
+    let found = [&URL_PASSWORD, &PGPASS_LINE, &PASSWORD_HASH].into_iter().flat_map(|form| form.captures_iter(line));
+    ranges.extend(found.filter_map(|found| Some(found.get(1)?.range())));
     ranges
 }
 
@@ -73,10 +77,14 @@ fn setting_ranges(line: &str, state: &mut LineState) -> Vec<Range<usize>> {
     // Nothing but a name and a value, as in `requirepass hunter2`.
     static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
         compile(
-            r#"(?i)^\s*[\w.-]*(?:passw(?:or)?d|requirepass|[_-]pass|passphrase|secret|token|psk)\s+("[^"]*"|\S+);?$"#,
+            r#"(?i)^\s*([\w.-]*(?:passw(?:or)?d|requirepass|[_-]pass|passphrase|secret|token|psk))\s+("[^"]*"|\S+);?$"#,
         )
     });
     static ENV_NAME: LazyLock<Regex> = LazyLock::new(|| compile(r#"^\s*(?:- )?name: ["']?([\w.-]+)["']?$"#));
+    static NAME_SERVICE: LazyLock<Regex> = LazyLock::new(|| compile(r"^passwd:\s+(?:files|compat|sss|ldap|nis|db)\b"));
+    if NAME_SERVICE.is_match(line) {
+        return Vec::new();
+    }
     if ENV_NAME.captures(line).is_some_and(|found| is_secret_name(&found[1])) {
         *state = LineState::AfterSecretName;
         return Vec::new();
@@ -91,7 +99,8 @@ fn setting_ranges(line: &str, state: &mut LineState) -> Vec<Range<usize>> {
             position = ranges.last().map_or(position, |range: &Range<usize>| range.end.max(position));
         }
     }
-    match DIRECTIVE.captures(line).and_then(|found| found.get(1)).filter(|_| ranges.is_empty()) {
+    let directive = DIRECTIVE.captures(line).filter(|found| is_secret_name(&found[1]) || &found[1] == "requirepass");
+    match directive.and_then(|found| found.get(2)).filter(|_| ranges.is_empty()) {
         Some(value) => value_range(line, value.start(), state),
         None => ranges,
     }
@@ -130,6 +139,8 @@ mod tests {
             ("define('DB_PASSWORD', 'abc');", "define('DB_PASSWORD', '#');"),
             ("$conf['secret'] = 'abc';", "$conf['secret'] = '#';"),
             ("  <password>abc</password>", "  <password>#"),
+            ("db:5432:*:app:a\\:b", "db:5432:*:app:#"),
+            ("app:$6$salt$0123456789abcdefghij/.:19000::::", "app:$6$#:19000::::"),
             ("requirepass abc", "requirepass #"),
             ("url: postgres://app:a@b@db/shop", "url: postgres://app:#@db/shop"),
             (
@@ -153,7 +164,9 @@ mod tests {
     #[test]
     fn keeps_settings_that_are_only_about_secrets() {
         let text = "PasswordAuthentication no\nsecretName: tls\nautomountServiceAccountToken: false\npassword_file=/etc/pw\n\
-                    password requisite pam_deny.so\nsecretKeyRef:\n  key: db\nPASSWORD=\n-----BEGIN CERTIFICATE-----\nabc\n";
+                    password requisite pam_deny.so\nsecretKeyRef:\n  key: db\nPASSWORD=\n-----BEGIN CERTIFICATE-----\nabc\n\
+                    proxy_pass http://app;\napp ALL=NOPASSWD: ALL\npasswd: files systemd\n--token-ttl=15m\n\
+                    password_encryption = md5\n00:11:22:33:44:55\n";
         assert_eq!(hide_recognizable_secrets(text).concat(), text);
     }
 }

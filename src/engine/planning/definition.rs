@@ -1,18 +1,21 @@
 //! Describes a task for a saved plan that cannot predict its changes: by its definition here, and by its inputs in
 //! `inputs.rs`.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
 use super::inputs::InputCollector;
 use crate::contract::{Digest, TaskBinding, TaskInputs};
 use crate::engine::host_task::HostTask;
 use crate::engine::variables::TaskVariables;
-use crate::playbook::{ActionKind, Task};
+use crate::playbook::{ActionKind, Play, Task};
 use crate::value::{Map, Value};
-use serde_json::{Value as Json, json};
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
 /// The keywords that a task inherits and that affect whether, where and how it writes.
 pub(super) const BOUND_KEYWORDS: &[&str] = &[
+    "any_errors_fatal",
     "become",
     "become_exe",
     "become_flags",
@@ -23,16 +26,21 @@ pub(super) const BOUND_KEYWORDS: &[&str] = &[
     "delegate_facts",
     "delegate_to",
     "ignore_errors",
+    "ignore_unreachable",
     "notify",
     "port",
     "remote_user",
     "run_once",
+    "throttle",
     "timeout",
 ];
 
 /// The keywords that only the task itself can have, apart from its loop.
 const OWN_KEYWORDS: &[&str] =
     &["async", "changed_when", "delay", "failed_when", "poll", "register", "retries", "until"];
+
+/// The keywords of a play that decide how far a task gets when it fails on some hosts.
+const PLAY_KEYWORDS: &[&str] = &["force_handlers", "max_fail_percentage", "strategy"];
 
 /// The [`TaskInputs`] of one task, or of one item of its loop, on one host.
 struct TaskDescriber {
@@ -53,7 +61,7 @@ impl TaskInputs for TaskDescriber {
     fn definition(&self) -> Digest {
         let HostTask { task, batch, definition_digest, .. } = &self.host_task;
         let binder = batch.run.run_context.gate.binder().expect("only a run with a binder has bindings");
-        *definition_digest.get_or_init(|| binder.digest(describe_definition(task)))
+        *definition_digest.get_or_init(|| binder.digest(describe_definition(task, &batch.play)))
     }
 
     fn evaluate(&self, is_wanted: &dyn Fn(&str) -> bool) -> BTreeMap<String, Json> {
@@ -61,7 +69,7 @@ impl TaskInputs for TaskDescriber {
     }
 }
 
-fn describe_definition(task: &Task) -> Json {
+fn describe_definition(task: &Task, play: &Play) -> Json {
     let (action, inherited) = (&task.action, &task.inherited);
     let module = match action.kind {
         ActionKind::Native(entry) | ActionKind::Fallback(entry) => entry.spec.name(),
@@ -70,7 +78,8 @@ fn describe_definition(task: &Task) -> Json {
     let inherited_keywords =
         BOUND_KEYWORDS.iter().map(|name| (*name, Value::from_iter(inherited.raw_keyword_levels(name))));
     let own_keywords = OWN_KEYWORDS.iter().filter_map(|name| Some((*name, task.fields.get(*name)?.clone())));
-    let keywords: Map = inherited_keywords.chain(own_keywords).collect();
+    let play_keywords = PLAY_KEYWORDS.iter().filter_map(|name| Some((*name, play.fields.get(*name)?.clone())));
+    let keywords: Map = inherited_keywords.chain(own_keywords).chain(play_keywords).collect();
     let list = |values: &[Value]| Value::from_iter(values).to_json();
     json!({
         "module": module,

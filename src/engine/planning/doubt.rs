@@ -139,7 +139,7 @@ impl HostTask {
         match (failure.kind, outcome.access) {
             (ErrorKind::UnknownInPlan, _) => Some(failure.message.clone()),
             (ErrorKind::Undefined, _) => self.with_unknowns(|unknowns| {
-                (unknowns.may_lack_variables && !failure.is_misspelling)
+                (unknowns.may_override_variables || (unknowns.may_lack_variables && !failure.is_misspelling))
                     .then(|| format!("{failure} until the earlier tasks have run"))
             }),
             (ErrorKind::UndefinedAttribute, _) => incomplete.or(doubt),

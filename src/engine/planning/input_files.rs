@@ -1,18 +1,20 @@
 //! The files among a task's inputs: its sources, its templates, and the templates that those include.
 
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use serde_json::{Value as Json, json};
+use sha2::Sha256;
+
 use super::inputs::{InputCollector, evaluate};
 use crate::contract::{FileUse, ModuleEntry};
 use crate::controller::files_under;
 use crate::modules::KnownOptions;
 use crate::template::TemplateFileOptions;
 use crate::value::{ErrorKind, Value};
-use parking_lot::Mutex;
-use serde_json::{Value as Json, json};
-use sha2::Sha256;
-use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
 /// The options that name project files in modules which do not declare them as such.
 const FILE_OPTIONS: &[&str] = &["src", "template", "chart_ref", "chart", "values_files", "local_path"];

@@ -1,12 +1,12 @@
 //! Collects the inputs of a task that a saved plan cannot predict: its options, and each variable and lookup that its
 //! templates refer to.
 
-use super::definition::BOUND_KEYWORDS;
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
 
+use super::definition::BOUND_KEYWORDS;
 use crate::contract::ModuleEntry;
 use crate::engine::arguments;
 use crate::engine::execution::TaskExecution;
@@ -18,6 +18,7 @@ use crate::template::{Read, Reference, Scope, TemplateFileOptions, Variable};
 use crate::value::{ErrorKind, Location, Map, Result, SourceText, Text, Value};
 
 const ALL_VARIABLES: &str = "the variables";
+const TARGET_SETTINGS: &[&str] = &["host", "port", "user", "connection", "become", "become_user", "become_method"];
 
 /// Follows everything that a task refers to.
 ///
@@ -136,6 +137,10 @@ impl<'a> InputCollector<'a> {
             };
             collector.if_certain(build)?.0.ok()
         };
+        // The task may be delegated to any host, or run as any user. The run evaluates only what the plan has kept.
+        if !self.is_planning() || context(self).is_none() {
+            self.add_all_variables();
+        }
         self.add("the connection".into(), |collector| modules::connection_identity(entry, &context(collector)?));
         self.add("the cluster".into(), |collector| {
             let build = |scope: &Scope| {
@@ -200,11 +205,15 @@ impl<'a> InputCollector<'a> {
         }
     }
 
-    /// Binds every variable that the project defines, because the plan cannot tell which of them the task reads. The
-    /// settings of connections are left out, since they hold the credentials.
+    /// Binds every variable that the project defines, because the plan cannot tell which of them the task reads. Of the
+    /// settings of connections, it binds only those that name the target, since the others hold the credentials.
     pub(super) fn add_all_variables(&mut self) {
         let describe = |layer: &Map| {
-            let is_bound = |(name, _): &(&Value, &Value)| !name.to_string().starts_with("ansible_");
+            let is_bound = |(name, _): &(&Value, &Value)| {
+                let name = name.to_string();
+                name.strip_prefix("ansible_")
+                    .is_none_or(|setting| TARGET_SETTINGS.contains(&setting.trim_start_matches("ssh_")))
+            };
             Value::from(layer.iter().filter(is_bound).collect::<Map>()).to_json()
         };
         self.add(ALL_VARIABLES.into(), |collector| {

@@ -57,6 +57,14 @@ impl HostTask {
             let skipped = map! { "changed" => false, "skipped" => true, "skip_reason" => &reason };
             execution.outcome = Outcome { apps: std::mem::take(&mut execution.outcome.apps), ..skipped.into() };
             execution.plan_status = PlanStatus::Dependent { reason, action: self.possible_action(&options) };
+            if execution.delegate.is_none() {
+                execution.delegate =
+                    self.task.inherited.raw_keyword("delegate_to").filter(|written| written.is_truthy()).map(
+                        |written| {
+                            if machine == self.host_name { written.to_string().into() } else { machine.clone() }
+                        },
+                    );
+            }
             execution.skipped_variables = self.variables_to_include(&options, &variables).await;
         } else if is_summary {
             return;
@@ -214,7 +222,9 @@ impl HostTask {
                 vec![Resource::Machine, Resource::Clusters],
                 Certainty::Unknown,
             );
-            self.batch.run.hosts.write().get_mut(self.host).unknowns.may_lack_variables = true;
+            let mut hosts = self.batch.run.hosts.write();
+            let unknowns = &mut hosts.get_mut(self.host).unknowns;
+            (unknowns.may_lack_variables, unknowns.may_override_variables) = (true, true);
         }
         let Some(binder) = self.batch.run.run_context.gate.binder() else { return };
         if is_open_include
@@ -226,7 +236,10 @@ impl HostTask {
         let is_bound = match module {
             _ if execution.plan_status == PlanStatus::CheckOnly => false,
             Some("set_fact" | "include_vars") => true,
-            _ => self.may_write() || is_open_include || execution.plan_status == PlanStatus::RanForReal,
+            Some("debug") => false,
+            // A task that only reads or checks still decides what later tasks do.
+            _ if !self.is_include() && certainty != Certainty::Exact => true,
+            _ => self.may_write() || is_open_include,
         };
         if is_bound {
             let binding = execution.binding.get_or_insert_with(|| self.new_binding(variables));

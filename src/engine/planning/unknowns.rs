@@ -32,6 +32,8 @@ pub(in crate::engine) struct Unknowns {
     pub(super) unknown_effects_task: Option<String>,
     /// Whether the plan skipped a task that might have set any variable.
     pub(super) may_lack_variables: bool,
+    /// Whether the plan skipped an include of a file that it cannot name, which might override any variable.
+    pub(super) may_override_variables: bool,
     /// How many tasks might fail in a real run, although they did not fail in the plan.
     pub unproven_tasks: usize,
     /// What must hold for the current task to run at all, from the outermost level to the innermost.
@@ -110,7 +112,10 @@ impl Unknowns {
             Some(VariableState::Unknown(_) | VariableState::Unreliable) => Some(Read::Unreliable(name.into())),
             Some(VariableState::Incomplete) => Some(Read::Incomplete(name.into())),
             Some(VariableState::Observed) => Some(Read::Observation),
-            None => (self.may_lack_variables && !is_defined && !is_builtin).then(|| Read::Unreliable(name.into())),
+            None => {
+                let may_differ = self.may_override_variables || (self.may_lack_variables && !is_defined);
+                (may_differ && !is_builtin).then(|| Read::Unreliable(name.into()))
+            }
         }
     }
 
@@ -130,6 +135,8 @@ impl Unknowns {
                 self.set(name, Some(VariableState::Unknown(task_name.into())));
             }
             self.may_lack_variables |= execution.skipped_variables.is_none() && may_set_any_variable(task);
+            self.may_override_variables |=
+                execution.skipped_variables.is_none() && task.action.name.ends_with("include_vars");
         }
         for directive in &outcome.directives {
             let (Directive::SetFacts { facts, .. } | Directive::IncludeVariables(facts)) = directive else { continue };
@@ -237,7 +244,7 @@ impl Batch {
             _ if has_no_result => VariableState::Unknown(name.into()),
             _ if is_unreliable => VariableState::Unreliable,
             Some(VariableState::Incomplete) => VariableState::Incomplete,
-            _ if is_pending => VariableState::Incomplete,
+            _ if is_pending || executions().any(|item| item.outcome.is_incomplete) => VariableState::Incomplete,
             _ => VariableState::Observed,
         };
         for host in result_hosts {

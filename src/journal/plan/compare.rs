@@ -77,9 +77,11 @@ impl<'a> IndexedPlan<'a> {
             count.is_some() && (change.subject.is_some() || count == own.changes.get(&change.digest))
         };
         let has_same_changes = required_changes(task).all(is_held);
+        // What a command changes is unknown, so its conditions, its retries and its handlers are a part of it.
+        let is_command = task.changes.iter().all(|change| change.subject.is_none());
         match self.counterpart(task) {
             Some(other) => has_same_changes || other.max(task.certainty) >= Certainty::Ran,
-            None => has_same_changes && task.certainty == Certainty::Exact,
+            None => has_same_changes && task.certainty == Certainty::Exact && !is_command,
         }
     }
 }
@@ -123,12 +125,41 @@ pub(crate) fn differences(
             causes.entry((task.name.as_str(), task.host.as_str())).or_insert_with(cause);
         }
     }
+    if let Some((task, cause)) = find_moved_task(&saved, &current).filter(|_| causes.is_empty()) {
+        causes.insert((&task.name, &task.host), cause.into());
+    }
     let mut differences = describe(causes, saved_changes, changes);
     if differences.is_empty() && current.bindings.preconditions.keys().any(|name| differs(&saved, &current, *name)) {
         let cause = "a file that a task reads".into();
         differences.push(PlanDifference::Hidden { task: String::new(), host: String::new(), cause });
     }
     differences
+}
+
+/// The first task of the new plan that runs at another point than in the saved one, with what has changed about it.
+fn find_moved_task<'a>(saved: &IndexedPlan<'a>, current: &IndexedPlan<'a>) -> Option<(&'a BoundTask, &'static str)> {
+    // A task whose text was edited without altering its changes is recognized by the first of them.
+    let key = |task: &'a BoundTask| {
+        let is_in_both =
+            [saved, current].iter().all(|plan| plan.by_definition.contains_key(&(&*task.host, task.definition)));
+        let first_change = task.changes.first().filter(|_| !is_in_both);
+        (task.host.as_str(), first_change.map_or(task.definition, |change| change.digest))
+    };
+    let counts = [saved, current].map(|plan| plan.bindings.tasks.iter().map(key).counts());
+    let [planned, actual] = [saved, current].map(|plan| {
+        let shared = plan.bindings.tasks.iter().filter(|task| counts[0].get(&key(task)) == counts[1].get(&key(task)));
+        shared.sorted_by_key(|task| &task.host).collect_vec()
+    });
+    let mut pairs = planned.into_iter().zip(actual).collect_vec();
+    if let Some((_, moved)) = pairs.iter().find(|(planned, actual)| key(planned) != key(actual)) {
+        return Some((moved, "the order of the tasks"));
+    }
+    pairs.sort_by_key(|(planned, _)| planned.batch);
+    let mut neighbours = pairs.into_iter().tuple_windows();
+    let regrouped = neighbours.find(|((planned, actual), (next_planned, next_actual))| {
+        planned.batch.cmp(&next_planned.batch) != actual.batch.cmp(&next_actual.batch)
+    });
+    regrouped.map(|(_, (_, moved))| (moved, "the order of the plays, or the batches of `serial`"))
 }
 
 fn differs(saved: &IndexedPlan, current: &IndexedPlan, precondition: Digest) -> bool {

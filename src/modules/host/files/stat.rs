@@ -4,7 +4,7 @@ use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
-use crate::shell::files::{self, FileNode, FileTime, StatRequest, UserOrGroup};
+use crate::shell::files::{self, FileNode, FileTime, StatEntry, StatRequest, UserOrGroup};
 use crate::value::{Error, Map, Result, Value};
 
 pub(super) struct Stat;
@@ -30,6 +30,9 @@ if [ "$algorithm" ] && [ "$plain" ] && [ -f "$path" ] && [ -r "$path" ]; then su
 echo "${sum%% *}"
 printf '%s\n' "$([ -z "$mime" ] || file -b ${flag:--h} --mime-type --mime-encoding "$path" 2>/dev/null)"
 [ -z "$attributes" ] || [ -z "$plain" ] || lsattr -vd "$path" 2>/dev/null || :"#;
+
+/// What a plan cannot tell of a file that an earlier task would change.
+const UNPREDICTABLE_FIELDS: &[&str] = &["atime", "mtime", "ctime", "inode", "dev", "nlink", "blocks", "block_size"];
 
 /// The letters that `lsattr` prints, and their names in the result.
 const LSATTR_FLAGS: &[(char, &str)] = &[
@@ -74,7 +77,7 @@ impl Query for Stat {
     };
     type Target = HostTarget;
 
-    async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Outcome> {
+    async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Outcome> {
         let path = args.required_text("path");
         let if_enabled = |option, word| if args.flag(option) { word } else { "" };
         let extras = Script::new(EXTRAS_SCRIPT)
@@ -83,9 +86,17 @@ impl Query for Stat {
             .with_var("algorithm", if_enabled("get_checksum", args.required_text("checksum_algorithm")))
             .with_var("mime", if_enabled("get_mime", "yes"))
             .with_var("attributes", if_enabled("get_attributes", "yes"));
-        // `stat` does not see the changes that check mode simulated, because playbooks use it to guard tasks that need
-        // the real file.
-        let (stats, stdout) = host.files().stat_and_run(StatRequest::new(path), extras).await?;
+        // Under `--check`, as in Ansible, `stat` does not see simulated changes, because playbooks use it to guard tasks
+        // that need the real file. A plan has to predict the real run instead.
+        let files = host.files();
+        let (mut stats, stdout) = files.stat_and_run(StatRequest::new(path), extras).await?;
+        let is_simulated = |entry: &StatEntry| {
+            [entry.unresolved(), entry.resolved()].iter().any(|state| files.is_simulated(&state.real_path))
+        };
+        let is_predicted = context.run.mode.is_plan() && is_simulated(&stats.entries[0]);
+        if is_predicted {
+            stats = files.stat(&[StatRequest::new(path).with_sha1()], None, None).await?;
+        }
         let entry = &stats.entries[0];
         let path_state = if args.flag("follow") || path.ends_with('/') { entry.resolved() } else { entry.unresolved() };
         let Some(node) = &path_state.node else { return Ok(map! { "stat" => map! { "exists" => false } }.into()) };
@@ -102,8 +113,14 @@ impl Query for Stat {
             stat.insert("lnk_target", target);
             stat.insert("lnk_source", entry.resolved().real_path.as_path());
         }
-        add_extras(args, &stdout, &mut stat);
-        Ok(map! { "stat" => stat }.into())
+        if is_predicted {
+            stat.retain(|field, _| !field.as_str().is_some_and(|field| UNPREDICTABLE_FIELDS.contains(&field)));
+            let wants_sha1 = args.flag("get_checksum") && args.required_text("checksum_algorithm") == "sha1";
+            stat.extend(node.sha1.as_ref().filter(|_| wants_sha1).map(|sha1| ("checksum".into(), sha1.into())));
+        } else {
+            add_extras(args, &stdout, &mut stat);
+        }
+        Ok(Outcome { is_incomplete: is_predicted, ..map! { "stat" => stat }.into() })
     }
 }
 
