@@ -52,7 +52,7 @@ pub(crate) use merge::{PatchType, three_way_patch};
 pub(crate) use pod::{Container, ExecOutput};
 pub(crate) use prefetch::Prefetch;
 pub(crate) use reader::{ClusterClient, ClusterReader, WarningHandler};
-pub(crate) use secret::{fold_string_data, mask_secret};
+pub(crate) use secret::{fold_string_data, mask_secret, secret_values, with_secret_marks};
 pub(crate) use selector::{LabelSelector, ObjectSelection};
 pub(crate) use taint::TaintChange;
 pub(crate) use write::{FieldValidation, ObjectWrite, WriteAction};

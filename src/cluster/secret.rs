@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::{Json, LAST_APPLIED};
 use crate::controller::Secrets;
+use crate::value::Value;
 
 const VALUE_FIELDS: [&str; 2] = ["data", "stringData"];
 
@@ -39,6 +40,34 @@ pub(crate) fn mask_secret(secret: &mut Json, mask: &str) {
             None => {}
         }
     }
+}
+
+/// Converts an object for a result. If it is a Secret, its values are marked, so that they stay secret in later tasks.
+/// `edit` may remove fields first, even the kind.
+pub(crate) fn with_secret_marks(object: Json, edit: impl FnOnce(Json) -> Json) -> Value {
+    let is_secret = object["kind"] == "Secret";
+    let mut object = Value::from(edit(object));
+    if is_secret {
+        for field in VALUE_FIELDS {
+            object = mark_field(object, &[field]);
+        }
+        object = mark_field(object, &["metadata", "annotations", LAST_APPLIED]);
+    }
+    object
+}
+
+fn mark_field(parent: Value, path: &[&str]) -> Value {
+    let Some((key, rest)) = path.split_first() else { return parent.into_secret() };
+    let Some(mut fields) = parent.as_map().cloned() else { return parent };
+    if let Some(field) = fields.get_mut(*key) {
+        *field = mark_field(field.clone(), rest);
+    }
+    fields.into()
+}
+
+/// The values of a Secret, and nothing for any other object.
+pub(crate) fn secret_values(object: &Json) -> Value {
+    VALUE_FIELDS.iter().filter(|_| object["kind"] == "Secret").map(|field| Value::from(&object[field])).collect()
 }
 
 /// Hides secret values in a server's message about a Secret. The message may quote one value of the `sent` object, or

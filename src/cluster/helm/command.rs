@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use super::SetValues;
+use super::stand_ins::replace_secret_digits;
+use super::values::merge_values;
 use crate::cluster::Json;
 use crate::controller::Secrets;
 
@@ -86,6 +88,22 @@ impl HelmCommand {
 
     pub(crate) fn set_values(self, settings: SetValues) -> Self {
         Self { numbers: settings.numbers, ..self.values(settings.layer) }
+    }
+
+    /// The values that the command gives a chart, if `files` are the contents of the values files that it names.
+    pub(crate) fn merged_values(&self, files: Vec<Json>) -> Json {
+        let mut merged = serde_json::json!({});
+        for layer in files.into_iter().chain(self.values.iter().cloned()).filter(Json::is_object) {
+            merge_values(&mut merged, layer);
+        }
+        merged
+    }
+
+    /// Overrides the secrets in the values with a `layer` from [`super::stand_in_layer`].
+    pub(crate) fn with_stand_ins(self, layer: Json, secrets: &Secrets) -> Self {
+        let numbers = self.numbers.iter().filter_map(|setting| setting.rsplit_once('='));
+        let numbers = numbers.map(|(path, number)| format!("{path}={}", replace_secret_digits(number, secrets)));
+        Self { numbers: numbers.collect(), ..self.values(layer) }
     }
 
     /// Has these directories removed before the command runs. Helm refuses to unpack a chart where a directory of the

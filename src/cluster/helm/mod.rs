@@ -6,6 +6,7 @@ mod config_copies;
 mod content;
 mod credentials;
 mod release;
+mod stand_ins;
 mod values;
 mod version;
 
@@ -21,7 +22,8 @@ pub(crate) use self::command::HelmCommand;
 pub(crate) use self::config_copies::HelmConfigCopies;
 pub(crate) use self::content::digest_files;
 pub(crate) use self::credentials::{RepositoryCredentials, registry_key, split_url_credentials};
-pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails};
+pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails, parse_manifest};
+pub(crate) use self::stand_ins::stand_in_layer;
 pub(crate) use self::values::{SetFlag, SetValues, parse_set_values};
 use super::secret::redact_message;
 use super::{ClusterAccess, Environment, Json};

@@ -119,7 +119,7 @@ impl ReleaseDetails {
     }
 }
 
-fn parse_manifest(manifest: &str) -> Result<Vec<Json>> {
+pub(crate) fn parse_manifest(manifest: &str) -> Result<Vec<Json>> {
     // Helm's versions differ in the blank lines that they leave at a document's end.
     let text = format!("{}\n", manifest.trim_end());
     let source = Arc::new(SourceText { path: "the release's manifest".into(), text, is_confidential: true });

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::operation::ObjectOperation;
 use super::restart::RESTARTED_AT;
-use crate::cluster::{Json, WriteAction, inverse_patch, items, normalize, remove_dropped_fields, text};
+use crate::cluster::{ApiResource, Json, WriteAction, inverse_patch, items, normalize, remove_dropped_fields, text};
 use crate::contract::ChangeDescription;
 
 /// The fields that change with nobody editing the object, besides those that [`normalize`] removes.
@@ -77,6 +77,15 @@ fn stable_state(ObjectOperation { write, hints, .. }: &ObjectOperation, live: &J
     if resource.is("", "Node") && state["spec"].is_object() {
         let is_manual = |taint: &&Json| !text(&taint["key"]).starts_with("node.kubernetes.io/");
         state["spec"]["taints"] = items(&live["spec"]["taints"]).iter().filter(is_manual).cloned().collect();
+    }
+    state
+}
+
+/// An object that is about to be deleted or replaced, without the fields that controllers and autoscalers write.
+pub(super) fn without_controlled_fields(resource: &ApiResource, live: &Json) -> Json {
+    let mut state = normalize(resource, live);
+    for path in SHARED_FIELDS.iter().chain(SELF_CHANGING_FIELDS) {
+        remove_field(&mut state, path);
     }
     state
 }

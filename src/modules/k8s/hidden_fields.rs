@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::cluster::Json;
+use crate::cluster::{Json, with_secret_marks};
 use crate::contract::Args;
+use crate::value::Value;
 
 /// Matches one segment of a path: a key in brackets, which may contain dots, or a bare key.
 static PATH_SEGMENT: LazyLock<Regex> =
@@ -21,6 +22,11 @@ impl HiddenFields {
             PATH_SEGMENT.captures_iter(path.trim()).map(|segment| segment.extract::<1>().1[0].into()).collect()
         };
         Self(args.texts("hidden_fields").iter().map(segments).collect())
+    }
+
+    /// The object as a task returns it.
+    pub(super) fn to_result(&self, object: Json) -> Value {
+        with_secret_marks(object, |object| self.remove_from(object))
     }
 
     pub(super) fn remove_from(&self, mut object: Json) -> Json {

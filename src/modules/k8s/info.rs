@@ -66,7 +66,7 @@ impl Query for K8sInfo {
             context.warn(format!("the wait ended with no {selection}"));
         }
         let hidden = HiddenFields::from_args(args);
-        result.insert("resources", found.into_iter().map(|object| hidden.remove_from(object)).collect::<Value>());
+        result.insert("resources", found.into_iter().map(|object| hidden.to_result(object)).collect::<Value>());
         Ok(result.into())
     }
 }

@@ -1,5 +1,6 @@
 //! The `k8s` lookup: reads objects from within a template.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use serde_json::json;
@@ -8,7 +9,7 @@ use tokio::runtime::Handle;
 use super::auth::{AUTH_OPTIONS, auth_settings_in_scope};
 use super::options::{API_VERSION, KIND, NAMESPACE, non_empty_text};
 use super::target::ClientPool;
-use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection};
+use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, with_secret_marks};
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
 use crate::modules::k8s::fleet;
 use crate::template::{Lookup, PluginCall, Scope};
@@ -56,7 +57,7 @@ fn run(call: &PluginCall) -> Result<Vec<Value>> {
     let cluster = reader(&ClientPool.get(access), Arc::new(move |message| controller.warn(message, None)));
     let runtime = Handle::try_current().map_err(|_| Error::new("a cluster can only be read while a play runs"))?;
     let found = tokio::task::block_in_place(|| runtime.block_on(read(&args, call.scope, &cluster)))?;
-    Ok(found.into_iter().map(Value::from).collect())
+    Ok(found.into_iter().map(|object| with_secret_marks(object, identity)).collect())
 }
 
 async fn read(args: &Args, scope: &Scope, cluster: &ClusterReader) -> Result<Vec<Json>> {

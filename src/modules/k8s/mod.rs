@@ -3,6 +3,7 @@
 mod app;
 mod argocd;
 mod auth;
+mod chart_secrets;
 mod cluster_info;
 mod copy;
 mod description;

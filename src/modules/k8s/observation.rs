@@ -8,7 +8,7 @@ use super::planned_write::PlannedWrite;
 use crate::cluster::{ClusterReader, Json, WaitGoal, is_access_error, is_unknown_field_error, mask_secret};
 use crate::contract::{Applied, Args, Context, Plan};
 use crate::map;
-use crate::value::{Error, Map, Result, Value};
+use crate::value::{Error, Map, Result};
 
 /// What a task found that it must do about one object.
 pub(super) enum ObjectFinding {
@@ -147,7 +147,7 @@ pub(super) async fn wait_for_objects(
 impl ObjectReport<'_> {
     /// Builds the module result for this one object.
     pub(super) fn into_result(self, context: &Context, hidden: &HiddenFields) -> Map {
-        let object = self.object.map_or_else(|| Map::new().into(), |object| Value::from(hidden.remove_from(object)));
+        let object = self.object.map_or_else(|| Map::new().into(), |object| hidden.to_result(object));
         let mut result = map! { "changed" => self.changed, "result" => object };
         result.overlay(&self.fields);
         let update = self.planned.filter(|planned| {

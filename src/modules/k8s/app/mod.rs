@@ -16,6 +16,7 @@ use self::plan::SyncPlan;
 pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
 pub(super) use self::source::checkout;
 use super::auth::AUTH_OPTIONS;
+use super::chart_secrets::ChartSecrets;
 use super::manifests::Document;
 use super::options::{ACTION_GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
 use super::target::Cluster;
@@ -135,11 +136,20 @@ async fn render_and_sync(
             return Ok(false);
         }
     }
-    let mut plan = SyncPlan::build(args, cluster, rendered).await?;
+    let charts = std::mem::take(&mut rendered.charts);
+    let plan = SyncPlan::build(args, cluster, rendered).await;
+    let mut secrets = ChartSecrets::Absent;
+    // The server's refusal of an object may quote it, as a diff does.
+    if plan.as_ref().map_or(true, SyncPlan::needs_sync) {
+        for chart in &charts {
+            secrets = secrets.max(chart.find_secrets(context.secrets()).await);
+        }
+    }
+    let mut plan = plan?;
     if context.check_mode {
         status::fill_status(&plan, cluster, false, status).await;
     }
-    let synced = sync::sync(args, session, &mut plan).await;
+    let synced = sync::sync(args, session, &mut plan, secrets).await;
     if !context.check_mode && synced.is_ok() {
         status::fill_status(&plan, cluster, true, status).await;
     }

@@ -14,6 +14,7 @@ use crate::cluster::{Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, he
 use crate::contract::ChangeSession;
 use crate::contract::{Args, Change};
 use crate::controller::Deadline;
+use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::modules::k8s::hidden_fields::HiddenFields;
 use crate::modules::k8s::operation::{ObjectOperation, WriteRole};
 use crate::modules::k8s::options::wait_deadline;
@@ -31,6 +32,7 @@ struct AppSyncer<'a> {
     deadline: Deadline,
     hidden: HiddenFields,
     runs_hooks: bool,
+    secrets: ChartSecrets,
 }
 
 /// The changes that a sync makes before and after it applies the source's own objects.
@@ -56,10 +58,21 @@ enum ApplyStage {
 }
 
 /// Announces all of the plan's changes, and then makes them.
-pub(super) async fn sync(args: &Args, session: &ChangeSession<'_, Cluster>, plan: &mut SyncPlan) -> Result<()> {
+pub(super) async fn sync(
+    args: &Args,
+    session: &ChangeSession<'_, Cluster>,
+    plan: &mut SyncPlan,
+    secrets: ChartSecrets,
+) -> Result<()> {
     let runs_hooks = plan.needs_sync();
-    let sync =
-        AppSyncer { args, session, deadline: wait_deadline(args), hidden: HiddenFields::from_args(args), runs_hooks };
+    let sync = AppSyncer {
+        args,
+        session,
+        deadline: wait_deadline(args),
+        hidden: HiddenFields::from_args(args),
+        runs_hooks,
+        secrets,
+    };
     let surrounding = sync.surrounding_changes(plan);
     let namespace = plan.namespace.as_ref().and_then(|planned| sync.change(planned));
     namespace.iter().try_for_each(|change| session.announce(change))?;
@@ -144,7 +157,9 @@ fn as_record(mut planned: PlannedWrite, plan: &SyncPlan) -> PlannedWrite {
 
 impl AppSyncer<'_> {
     fn change(&self, planned: &PlannedWrite) -> Option<Change<ObjectOperation>> {
-        planned.to_change(self.session.reader().server(), &self.hidden)
+        let mut change = planned.to_change(self.session.reader().server(), &self.hidden)?;
+        self.secrets.hide_in(&mut change.effect);
+        Some(change)
     }
 
     fn announce(&self, item: &mut SyncItem) -> Result<()> {

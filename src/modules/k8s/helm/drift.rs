@@ -6,7 +6,7 @@ use crate::cluster::helm::ReleaseDetails;
 use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, normalize, text};
 use crate::value::Result;
 
-const MAX_CONCURRENT_CHECKS: usize = 8;
+pub(super) const MAX_CONCURRENT_CHECKS: usize = 8;
 
 /// Finds the objects that an upgrade would repair. Each comes as it is now (`None` if it is gone) and as it would be.
 pub(super) async fn find_drift(
@@ -28,11 +28,7 @@ async fn object_drift(
     namespace: &str,
     types: &[PatchType],
 ) -> Option<(Option<Json>, Json)> {
-    let resource = cluster.find_resource(text(&object["apiVersion"]), text(&object["kind"])).await.ok()??;
-    let mut address = ObjectAddress::of(&resource, &object);
-    if address.lacks_namespace() {
-        address.namespace = Some(namespace.into());
-    }
+    let address = find_address(cluster, &object, namespace).await.ok()??;
     let Some(live) = cluster.get(&address).await.ok()? else {
         // A finished Job may have been cleaned up, which is no reason to run it again.
         return (object["kind"] != "Job").then_some((None, object));
@@ -49,14 +45,30 @@ async fn object_drift(
     let repaired = cluster.dry_run(&write, Some(&live)).await.ok()?;
     let version = |object: &Json| object["metadata"]["resourceVersion"].clone();
     let has_concurrent_write = version(&repaired) != version(&live);
-    let live = normalize(&resource, &live);
-    let repaired = normalize(&resource, &repaired);
+    let live = normalize(&address.resource, &live);
+    let repaired = normalize(&address.resource, &repaired);
     (live != repaired && !has_concurrent_write).then_some((Some(live), repaired))
+}
+
+/// The address of an object of a release in `namespace`, or `None` if the cluster does not have its kind.
+pub(super) async fn find_address(
+    cluster: &ClusterReader,
+    object: &Json,
+    namespace: &str,
+) -> Result<Option<ObjectAddress>> {
+    let resource = cluster.find_resource(text(&object["apiVersion"]), text(&object["kind"])).await?;
+    Ok(resource.map(|resource| {
+        let mut address = ObjectAddress::of(&resource, object);
+        if address.lacks_namespace() {
+            address.namespace = Some(namespace.into());
+        }
+        address
+    }))
 }
 
 /// Removes the empty fields, which charts leave for controllers to fill in. List items keep theirs, because some lists
 /// are replaced as a whole.
-fn without_empty_fields(json: &Json) -> Option<Json> {
+pub(super) fn without_empty_fields(json: &Json) -> Option<Json> {
     match json {
         Json::Object(fields) => {
             let kept = fields.iter().filter_map(|(key, value)| Some((key.clone(), without_empty_fields(value)?)));

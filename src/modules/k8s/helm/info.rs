@@ -1,9 +1,12 @@
 //! `helm_info`: reads a release.
 
+use std::convert::identity;
+
 use super::options::{ACTION_GROUPS, AUTH_OPTIONS, RELEASE_NAME, RELEASE_NAMESPACE, flag_param};
 use super::release::release_status;
 use super::target::{HelmReader, ReleaseTarget};
 use crate::cluster::helm::RELEASE_STATES;
+use crate::cluster::with_secret_marks;
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::value::{Result, Value};
@@ -46,10 +49,13 @@ impl Query for HelmInfo {
         if let Some((listed, release)) = helm.release(args, states).await? {
             let values = if args.flag("get_all_values") { helm.all_values(&listed).await? } else { release.values() };
             let mut status = release_status(&listed, values.as_object().cloned().unwrap_or_default().into());
-            status["manifest"] = release.objects()?.into();
-            status["hooks"] = release.hooks()?.into();
             let notes = release.notes();
             status["notes"] = if notes.is_empty() { String::new() } else { format!("NOTES:\n{notes}\n") }.into();
+            let mut status = Value::from(status).into_map().unwrap_or_default();
+            for (name, objects) in [("manifest", release.objects()?), ("hooks", release.hooks()?)] {
+                let marked = objects.into_iter().map(|object| with_secret_marks(object, identity));
+                status.insert(name, marked.collect::<Value>());
+            }
             result.insert("status", status);
         }
         Ok(result.into())

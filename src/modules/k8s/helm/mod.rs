@@ -6,6 +6,7 @@ mod deployment;
 mod description;
 mod drift;
 mod info;
+mod live_state;
 mod operation;
 mod options;
 mod plugin;

@@ -128,6 +128,15 @@ pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, dir
     Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).set_values(layer))
 }
 
+/// The contents of those `values_files` that are on this machine.
+pub(super) fn read_values_files(args: &Args, context: &Context, directory: &Path) -> Vec<Json> {
+    let read = |file: &String| {
+        let source = context.controller().read_source(&directory.join(expand_tilde(file, context))).ok()?;
+        Some(yaml::load_data(&source).ok()?.to_json())
+    };
+    args.texts("values_files").iter().filter_map(read).collect()
+}
+
 fn parse_set_value(item: &Json) -> (SetFlag, String) {
     let kind = match text(&item["value_type"]) {
         "string" => SetFlag::Text,

@@ -9,6 +9,7 @@ use super::deployment::{
     with_wait_flags,
 };
 use super::description::{describe_deployment, read_for_plan};
+use super::live_state::describe_live_objects;
 use super::operation::HelmOperation;
 use super::options::{
     ACTION_GROUPS, AUTH_OPTIONS, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR,
@@ -22,6 +23,7 @@ use crate::contract::{
     Action, Args, Change, ChangeSummary, Context, Effect, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec,
     Subject,
 };
+use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::value::{Error, Map, Result, Value};
 
 const OPTIONS: &[Param] = &[
@@ -165,6 +167,10 @@ async fn release_change(
             "drift": update.map_or(&[][..], |update| &update.drift),
         });
     }
+    let live = live_objects(args, context, helm, stored.map(|(_, release)| release), update).await?;
+    if !live.is_null() {
+        operation.before["live"] = live;
+    }
     if !is_removal(args) {
         operation.sources = read_for_plan(context, describe_deployment(args, context, helm, update)).await;
     }
@@ -174,8 +180,57 @@ async fn release_change(
         let summary = ChangeSummary { can_be_undone: undo.is_some(), ..summary };
         operation.summaries = summarize_release(args, cluster, summary, update).await?;
         effect = Effect::Known(diff(&update.before, &update.after));
+        let secrets = find_secrets(args, context, helm, update).await?;
+        secrets.hide_in(&mut effect);
+        // The release's own entry names values and shows none.
+        for summary in operation.summaries.iter_mut().skip(1) {
+            secrets.hide_in(&mut summary.effect);
+        }
     }
     Ok(Change { subject, effect, operation, undo: undo.map(Into::into) })
+}
+
+/// Adds to the task's secrets what the chart has computed from them, in its objects and in its notes.
+async fn find_secrets(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    update: &ReleaseUpdate,
+) -> Result<ChartSecrets> {
+    let earlier = ChartSecrets::of_earlier_values(&update.before.values, context.secrets());
+    if is_removal(args) || context.no_log {
+        return Ok(earlier);
+    }
+    let output = |release: &ReleaseDetails| -> Result<Vec<Json>> {
+        Ok([release.objects()?, release.hooks()?, vec![release.notes().into()]].concat())
+    };
+    let render = |call| async move { output(&helm.dry_run(call).await?) };
+    let rendered = output(&update.release)?;
+    Ok(ChartSecrets::find(context.secrets(), &update.rendering, &update.after.values, &rendered, render)
+        .await
+        .max(earlier))
+}
+
+/// What the change would overwrite or delete in the cluster, if a saved plan binds that.
+async fn live_objects(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    stored: Option<&ReleaseDetails>,
+    update: Option<&ReleaseUpdate>,
+) -> Result<Json> {
+    let (Some(binding), Some(cluster)) = (&context.binding, helm.cluster()) else { return Ok(Json::Null) };
+    // An install touches no object that exists, unless it takes that over.
+    if stored.is_none() && !args.flag("take_ownership") {
+        return Ok(Json::Null);
+    }
+    if update.is_none() {
+        binding.bind_by_inputs();
+    }
+    let next = update.filter(|_| !is_removal(args)).map(|update| &update.release);
+    let [old, new] = [stored, next].map(|release| release.map_or(Ok(Vec::new()), ReleaseDetails::objects));
+    let described = describe_live_objects(args, binding, helm, cluster, [old?, new?]).await;
+    described.map_err(|error| error.context("a saved plan binds the release's objects, which cannot be read"))
 }
 
 fn reject_conflicting_options(args: &Args) -> Result<()> {

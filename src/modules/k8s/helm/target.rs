@@ -16,12 +16,13 @@ use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{
     HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, RELEASE_STATES, ReleaseDetails,
 };
-use crate::cluster::{self, ClusterAccess, ClusterClient, Json};
+use crate::cluster::{self, ClusterAccess, ClusterClient, Json, ObjectAddress};
 use crate::contract::{
     Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Pool, SideEffects, Target,
     TargetRef, Transport, UndoRecord,
 };
 use crate::modules::k8s::auth::{CLUSTER_VARIABLES, helm_auth_settings, task_environment};
+use crate::modules::k8s::target::ClientPool;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// The target of every Helm module. With `NEEDS_CLUSTER` it connects to a cluster. With `EDITS_SETTINGS`, check mode
@@ -47,6 +48,8 @@ pub(super) type LocalHelm = HelmTarget<false, false>;
 pub(crate) struct HelmReader {
     helm: HelmCli,
     cluster: Option<cluster::ClusterReader>,
+    /// In check mode, the cluster as the earlier tasks would leave it.
+    simulated: Option<cluster::ClusterReader>,
     /// The chart reference to pass to Helm: `chart_ref`, or its replacement from `prepare_chart`.
     pub chart: Option<String>,
     /// The repository URL to pass along with `chart`.
@@ -71,8 +74,13 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let helm = HelmCli::new(&program, task_environment(context), context.controller().absolute(directory));
         let mut helm = helm.map_err(|error| error.at(args.location("binary_path")))?;
         let (mut cluster, mut identity, mut context_name) = (None, json!("controller"), None);
+        let mut simulated = None;
         if NEEDS_CLUSTER {
             let access = resolve_access(args, context)?;
+            if context.check_mode {
+                let shared = context.run.pool::<ClientPool>().get(resolve_access(args, context)?);
+                simulated = Some(cluster::ClusterReader::for_check_mode(&shared, Arc::new(drop)));
+            }
             helm.use_cluster(&access)?;
             (identity, context_name) = (access.identity(), access.context().map(String::from));
             // The server's warnings are dropped, because Helm prints them itself.
@@ -95,7 +103,7 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             Some(program) => Some(helm.post_renderer(&program).await?),
             None => None,
         };
-        let reader = HelmReader { helm, cluster, chart, repository, post_renderer };
+        let reader = HelmReader { helm, cluster, simulated, chart, repository, post_renderer };
         Ok(Self { reader, settings: HelmSettings::of(args, context), identity, context_name, _own_config: own_config })
     }
 
@@ -189,6 +197,10 @@ impl HelmReader {
 
     pub(crate) fn cluster(&self) -> Option<&cluster::ClusterReader> {
         self.cluster.as_ref()
+    }
+
+    pub(super) fn is_changed_by_earlier_task(&self, address: &ObjectAddress) -> bool {
+        self.simulated.as_ref().is_some_and(|cluster| cluster.is_simulated(address))
     }
 
     pub(crate) async fn is_helm_4(&self) -> Result<bool> {

@@ -5,12 +5,14 @@ use super::description::{describe_chart, read_for_plan};
 use super::operation::HelmOperation;
 use super::options::{
     BINARY_PATH, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR, flag_param,
-    non_empty_text, path_option, with_source, with_values,
+    non_empty_text, path_option, read_values_files, with_source, with_values,
 };
 use super::target::{HelmReader, LocalHelm};
-use crate::cluster::helm::HelmCommand;
+use crate::cluster::helm::{HelmCommand, parse_manifest};
+use crate::cluster::{Json, secret_values};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
-use crate::value::Result;
+use crate::modules::k8s::chart_secrets::ChartSecrets;
+use crate::value::{Result, Value};
 
 const OPTIONS: &[Param] = &[
     CHART_REF.required(),
@@ -51,7 +53,21 @@ impl Module for HelmTemplate {
             helm_call.operation.sources = read_for_plan(context, describe_chart(args, context, helm)).await;
             return Ok(helm_call);
         }
-        let mut result = helm.template(complete).await?.result_fields();
+        let output = helm.template(complete).await?;
+        let mut result = output.result_fields();
+        let rendered = comparable(output.stdout);
+        for object in &rendered {
+            context.secrets().add_all(&secret_values(object));
+        }
+        let call = complete(HelmCommand::new(&["template"]))?;
+        let values = call.merged_values(read_values_files(args, context, helm.directory()));
+        let render = |call| async move { Ok(comparable(helm.template(|_| Ok(call)).await?.stdout)) };
+        if ChartSecrets::find(context.secrets(), &call, &values, &rendered, render).await == ChartSecrets::Unknown {
+            for name in ["stdout", "stdout_lines"] {
+                let marked = result.get(name).cloned().map(Value::into_secret);
+                result.insert(name, marked);
+            }
+        }
         // Ansible reports this task as changed, as it does for a command, and playbooks rely on that.
         result.insert("changed", true);
         Ok(HelmCall { result, ..HelmCall::default() })
@@ -66,4 +82,9 @@ impl Module for HelmTemplate {
         report_output(applied, result);
         Ok(())
     }
+}
+
+/// The objects and their text. A later task may use either, and the text may escape a value.
+fn comparable(manifest: String) -> Vec<Json> {
+    parse_manifest(&manifest).unwrap_or_default().into_iter().chain([manifest.into()]).collect()
 }

@@ -7,13 +7,14 @@ use serde_json::json;
 
 use super::program::temporary_file_error;
 use super::{RenderedSource, SourceRenderer};
-use crate::cluster::helm::{HelmCli, HelmCommand, SetFlag, copy_chart, parse_set_values};
+use crate::cluster::helm::{HelmCli, HelmCommand, SetFlag, copy_chart, parse_set_values, stand_in_layer};
 use crate::cluster::{Json, items, text};
 use crate::contract::Args;
-use crate::controller::files_under;
+use crate::controller::{Secrets, files_under};
 use crate::map;
+use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::modules::k8s::helm::prepare_chart;
-use crate::modules::k8s::manifests::{Document, parse_documents};
+use crate::modules::k8s::manifests::parse_documents;
 use crate::modules::k8s::options::non_empty_text;
 use crate::modules::k8s::random_fields::random_fields;
 use crate::modules::k8s::task_environment;
@@ -53,15 +54,14 @@ impl SourceRenderer<'_> {
         let metadata = metadata.ok_or_else(|| Error::new("what Helm pulled has no `Chart.yaml`"))?;
         let revision = self.context.controller().load(&metadata)?.get("version").map(Value::to_string);
         let directory = metadata.parent().unwrap_or(&pulled);
-        Ok(RenderedSource {
-            documents: self.run_helm_template(&helm, directory, directory).await?,
-            revision: revision.unwrap_or_default(),
-        })
+        let rendered = self.run_helm_template(helm, directory, directory).await?;
+        Ok(RenderedSource { revision: revision.unwrap_or_default(), ..rendered })
     }
 
-    pub(super) async fn render_local_chart(&self, directory: &Path) -> Result<Vec<Document>> {
+    pub(super) async fn render_local_chart(&self, directory: &Path) -> Result<RenderedSource> {
         let helm = self.helm()?;
-        self.run_helm_template(&helm, &self.with_dependencies(&helm, directory).await?, directory).await
+        let chart = self.with_dependencies(&helm, directory).await?;
+        self.run_helm_template(helm, &chart, directory).await
     }
 
     /// Returns the chart's directory if it has all its dependencies. Otherwise returns a copy into which they have been
@@ -114,7 +114,7 @@ impl SourceRenderer<'_> {
     }
 
     /// Runs `helm template` on `chart`. Values files are looked for in `chart_directory` first.
-    async fn run_helm_template(&self, helm: &HelmCli, chart: &Path, chart_directory: &Path) -> Result<Vec<Document>> {
+    async fn run_helm_template(&self, helm: HelmCli, chart: &Path, chart_directory: &Path) -> Result<RenderedSource> {
         let (version, apis) = tokio::try_join!(self.cluster.server_version(), self.cluster.apis())?;
         let served = apis.as_object().into_iter().flatten().flat_map(|(version, kinds)| {
             let kinds = kinds.as_object().into_iter().flatten().map(move |(kind, _)| format!("{version}/{kind}"));
@@ -133,7 +133,7 @@ impl SourceRenderer<'_> {
             .option("kube-version", text(&version["gitVersion"]))
             .option("api-versions", served.into_iter().join(","))
             .switch("include-crds", !self.options.flag("skip_crds"));
-        let mut lower_layers = json!({});
+        let (mut lower_layers, mut files) = (json!({}), Vec::new());
         for (number, name) in self.options.texts("values_files").iter().enumerate() {
             let file = match self.find_file(name, Some(chart_directory)) {
                 Err(_) if self.options.flag("skip_missing_values_files") => continue,
@@ -143,10 +143,12 @@ impl SourceRenderer<'_> {
             // YAML in its own way.
             let source = self.context.controller().read_source(&file)?;
             call = call.option("values", helm.write_private(&format!("values-{number}.yaml"), &source.text)?.display());
-            json_patch::merge(
-                &mut lower_layers,
-                &serde_yaml::from_str::<Option<Json>>(&source.text).ok().flatten().unwrap_or(json!({})),
-            );
+            let layer = serde_yaml::from_str::<Option<Json>>(&source.text).ok().flatten().unwrap_or(json!({}));
+            if source.is_confidential {
+                self.context.secrets().add_all(&(&layer).into());
+            }
+            json_patch::merge(&mut lower_layers, &layer);
+            files.push(layer);
         }
         let values = self.options.get("values").map_or(json!({}), Value::to_json);
         json_patch::merge(&mut lower_layers, &values);
@@ -159,11 +161,10 @@ impl SourceRenderer<'_> {
             let output = helm.run(&call).await.map_err(|failure| Error::new(&failure.message))?;
             parse_documents(&SourceText::new(format!("{} (rendered)", chart_directory.display()), output.stdout))
         };
-        if self.context.binding.is_none() {
-            return render().await;
-        }
+        let is_bound = self.context.binding.is_some();
         // A saved plan cannot bind a random value, so it binds what the value is rendered from.
-        let (mut documents, again) = tokio::try_join!(render(), render())?;
+        let (mut documents, again) =
+            if is_bound { tokio::try_join!(render(), render())? } else { (render().await?, Vec::new()) };
         for (document, again) in documents.iter_mut().zip(&again) {
             document.volatile.pointers = random_fields(&document.body, &again.body);
         }
@@ -175,6 +176,29 @@ impl SourceRenderer<'_> {
                 document.volatile.source.clone_from(&source);
             }
         }
-        Ok(documents)
+        let values = call.merged_values(files);
+        let has_secret = stand_in_layer(&values, self.context.secrets()).is_some();
+        let objects = || documents.iter().map(|document| document.body.clone()).collect();
+        let charts = has_secret.then(|| ChartWithSecrets { helm, call, values, objects: objects() });
+        Ok(RenderedSource { documents, charts: Vec::from_iter(charts), ..RenderedSource::default() })
+    }
+}
+
+/// A rendered chart whose values hold a secret, with what is needed to render it again.
+pub(in crate::modules::k8s::app) struct ChartWithSecrets {
+    helm: HelmCli,
+    call: HelmCommand,
+    values: Json,
+    objects: Vec<Json>,
+}
+
+impl ChartWithSecrets {
+    /// Adds to `secrets` what the chart has computed from them.
+    pub(in crate::modules::k8s::app) async fn find_secrets(&self, secrets: &Secrets) -> ChartSecrets {
+        let render = |call| async move {
+            let documents = parse_documents(&SourceText::new("a chart", self.helm.run(&call).await?.stdout))?;
+            Ok(documents.into_iter().map(|document| document.body).collect())
+        };
+        ChartSecrets::find(secrets, &self.call, &self.values, &self.objects, render).await
     }
 }

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+use self::chart::ChartWithSecrets;
 pub(in crate::modules::k8s) use self::git::checkout;
 use crate::cluster::{ClusterReader, text};
 use crate::contract::{Args, Context, Param, ParamKind};
@@ -65,6 +66,7 @@ pub(super) struct RenderedSource {
     pub documents: Vec<Document>,
     /// The commit or the chart version of each source, separated by commas.
     pub revision: String,
+    pub charts: Vec<ChartWithSecrets>,
 }
 
 /// Renders one source of an app.
@@ -85,7 +87,7 @@ pub(super) async fn render(args: &Args, context: &Context, cluster: &ClusterRead
         return Err(Error::new(format!("`{}` goes in an entry of `sources`", stray.name)).at(args.location(stray.name)));
     }
     let mut documents = Vec::<Document>::new();
-    let mut revisions = Vec::new();
+    let (mut revisions, mut charts) = (Vec::new(), Vec::new());
     for options in if listed.is_empty() { std::slice::from_ref(args) } else { &listed } {
         let rendered = SourceRenderer { app: args, options, context, cluster, root: None }.render().await?;
         let identity = |document: &Document| {
@@ -97,8 +99,9 @@ pub(super) async fn render(args: &Args, context: &Context, cluster: &ClusterRead
         documents.retain(|earlier| !overriding.contains(&identity(earlier)));
         documents.extend(rendered.documents);
         revisions.push(rendered.revision);
+        charts.extend(rendered.charts);
     }
-    Ok(RenderedSource { documents, revision: revisions.iter().unique().join(", ") })
+    Ok(RenderedSource { documents, revision: revisions.iter().unique().join(", "), charts })
 }
 
 impl SourceRenderer<'_> {
@@ -127,11 +130,11 @@ impl SourceRenderer<'_> {
         let kind = option("type").unwrap_or_else(|| detect_type(&path));
         self.reject_options_of_other_types(kind)?;
         let documents = match kind {
-            "helm" => self.render_local_chart(&path).await?,
+            "helm" => return Ok(RenderedSource { revision, ..self.render_local_chart(&path).await? }),
             "kustomize" => self.render_kustomization(&path).await?,
             _ => tokio::task::block_in_place(|| self.render_directory(&path))?,
         };
-        Ok(RenderedSource { documents, revision })
+        Ok(RenderedSource { documents, revision, charts: Vec::new() })
     }
 
     /// Fails if an option for another type of source is set. An option's help text begins with the type that it is for.
