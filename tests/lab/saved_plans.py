@@ -55,6 +55,7 @@ def scenario(rng: random.Random, number: int) -> list[Task]:
         [{"block": [{"command": {"cmd": rng.choice(["test a", "test"])}}], "rescue": [any_write]}],
         [install, {"file": {"path": f"{file}.d/sample", "state": "absent"}}],
         [install, {"copy": {"dest": file, "content": f"{{{{ {result}.stdout[:1] }}}} {value}"}}],
+        [write, {"stat": {"path": file}, "register": result}, append | {"when": f"{result}.stat.exists"}],
         [{"stat": {"path": file}, "register": result}, any_write | {"when": f"not {result}.stat.exists"}],
     ]
     return rng.choice(choices)
@@ -114,6 +115,12 @@ def edit_keyword(rng: random.Random, files: dict[str, Any]) -> None:
     task.update(rng.choice(keywords))
 
 
+def edit_order(rng: random.Random, files: dict[str, Any]) -> None:
+    # The last task needs no other task's result, so the playbook stays valid.
+    tasks = next(play for play in files["play.json"] if play["hosts"] == "host")["tasks"]
+    tasks.insert(rng.randrange(len(tasks) - 1), tasks.pop())
+
+
 def edit_inventory(rng: random.Random, files: dict[str, Any]) -> None:
     hosts = files["hosts.json"]["all"]["hosts"]
     edits: list[tuple[str, Task]] = [
@@ -129,6 +136,7 @@ PROJECT_EDITS: list[Callable[[random.Random, dict[str, Any]], None]] = [
     edit_template,
     edit_variable,
     edit_keyword,
+    edit_order,
     edit_inventory,
 ]
 
