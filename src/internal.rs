@@ -47,6 +47,10 @@ pub mod ssh {
     pub use crate::ssh::host_field_matches;
 }
 
+pub mod state {
+    pub use crate::state::StateStore;
+}
+
 pub mod template {
     pub use crate::template::{PluginKind, Scope, Templar, TemplateFileOptions, TemplateProblem};
 }

@@ -19,6 +19,7 @@ mod python;
 mod report;
 mod shell;
 mod ssh;
+mod state;
 mod template;
 mod terraform;
 mod text;

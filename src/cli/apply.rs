@@ -8,14 +8,16 @@ use itertools::Itertools;
 
 use super::listing::{self, ListFlags};
 use super::play::{PlayFlags, RunResult};
-use super::record_flags::{ReportFlags, StateDirFlag};
+use super::record_flags::{LockFlags, ReportFlags};
+use super::rollback::RollbackOptions;
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail_all, rollback};
-use crate::contract::{Approval, ChangeGate, PlanBinder, RunMode};
+use crate::contract::{Approval, ChangeGate, PlanBinder, RunLock, RunMode};
 use crate::engine::EngineOptions;
-use crate::journal::{JournalRecorder, SavedPlan, plan_differences};
+use crate::journal::{JournalRecorder, JournalStore, SavedPlan, plan_differences};
 use crate::report::{self, ResultFilter};
+use crate::state::StateLock;
 use crate::value::{Error, Result};
 
 #[derive(Args)]
@@ -41,7 +43,7 @@ pub(super) struct ApplyFlags {
     #[command(flatten)]
     pub reports: ReportFlags,
     #[command(flatten)]
-    state: StateDirFlag,
+    lock: LockFlags,
     /// Keep no journal, so that the run cannot be rolled back
     #[arg(long, help_heading = "Records")]
     no_journal: bool,
@@ -49,18 +51,17 @@ pub(super) struct ApplyFlags {
 
 impl ApplyCommand {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (setup, mut signals) = self.push.play.set_up()?;
+        let (setup, mut signals) = match self.push.set_up() {
+            Err(error) if !self.lists.is_any_set() => {
+                self.push.record_failed_start().await;
+                return Err(error);
+            }
+            set_up => set_up?,
+        };
         if self.lists.is_any_set() {
             return Ok(self.list(&setup));
         }
-        let approval = match &self.plan {
-            Some(file) => self.verify_saved_plan(file, &setup, &mut signals).await.map(Some),
-            None => Ok(None),
-        };
-        let run_result = match approval {
-            Ok(approval) => self.push.run(&setup, approval, ResultFilter::All, &mut signals).await,
-            Err(refused) => *refused,
-        };
+        let run_result = self.push.run(&setup, self.plan.as_deref(), ResultFilter::All, &mut signals).await;
         Ok(self.push.reports.write(&setup, run_result))
     }
 
@@ -71,6 +72,107 @@ impl ApplyCommand {
             });
         listed.map_or_else(|errors| fail_all(&setup.console, &errors), |()| Exit::Success)
     }
+}
+
+/// Where a run is recorded, and what keeps other runs away from its hosts. A check takes no lock.
+#[derive(Default)]
+struct RunRecords {
+    journal: Option<(JournalStore, Arc<JournalRecorder>)>,
+    lock: Option<Arc<StateLock>>,
+}
+
+impl ApplyFlags {
+    pub(super) fn set_up(&self) -> Result<(CommandSetup, Signals)> {
+        let setup = CommandSetup::new(&[&self.play, &self.lock], &self.play.project.vault)?;
+        Ok((setup, Signals::listen()?))
+    }
+
+    fn open_records(&self, setup: &CommandSetup) -> Result<RunRecords> {
+        let (inventory, is_check) = (&self.play.project.inventory, self.play.running.check);
+        if self.no_journal {
+            let lock = if is_check { None } else { setup.lock_without_journal(inventory)? };
+            return Ok(RunRecords { journal: None, lock });
+        }
+        let (store, environment) = (setup.journal_store()?, setup.environment(inventory));
+        let lock = (!is_check).then(|| store.lock(&environment, false));
+        let invocation = self.play.invocation(&setup.controller);
+        let recorder = JournalRecorder::new(store.clone(), environment, invocation, self.rollback_on_failure)?;
+        Ok(RunRecords { journal: Some((store, Arc::new(recorder))), lock })
+    }
+
+    /// Records a run that has failed before it could even read its passwords, for the sake of a later `rollback`.
+    async fn record_failed_start(&self) {
+        let records =
+            CommandSetup::without_vault(&[&self.play, &self.lock]).and_then(|setup| self.open_records(&setup));
+        if let Some((_, recorder)) =
+            records.ok().and_then(|records| records.journal).filter(|_| !self.play.running.check)
+        {
+            // The error that the user must see is the one that ended the run.
+            let _ = recorder.finish(Exit::Error as u8, None).await;
+        }
+    }
+
+    /// Runs the playbooks once under the lock, bound to the saved plan if there is one.
+    pub(super) async fn run(
+        &self,
+        setup: &CommandSetup,
+        plan: Option<&Path>,
+        filter: ResultFilter,
+        signals: &mut Signals,
+    ) -> RunResult {
+        let records = match self.open_records(setup) {
+            Ok(records) => records,
+            Err(error) => {
+                let mut run_result = RunResult::not_started(setup, "apply");
+                run_result.fail(setup, &error);
+                return run_result;
+            }
+        };
+        let mut run_result =
+            self.run_with(setup, &records, plan, filter, signals).await.unwrap_or_else(|refused| *refused);
+        if let Some((store, recorder)) = &records.journal {
+            // A check that fails is no failed deployment, and must not stand in the way of a rollback.
+            let is_idle_check = self.play.running.check && recorder.is_empty();
+            let exit = if is_idle_check { Exit::Success } else { run_result.exit };
+            match recorder.finish(exit as u8, records.lock.as_deref()).await {
+                Ok(run) => run_result.report.run = run,
+                Err(error) => setup.controller.warn(format!("the end of the run is not recorded: {error}"), None),
+            }
+            if self.rollback_on_failure && !matches!(run_result.exit, Exit::Success | Exit::Interrupted) {
+                roll_back_failure(setup, store, recorder, &mut run_result, signals).await;
+            }
+        }
+        if let Some(lock) = records.lock {
+            lock.release().await;
+        }
+        run_result
+    }
+
+    async fn run_with(
+        &self,
+        setup: &CommandSetup,
+        records: &RunRecords,
+        plan: Option<&Path>,
+        filter: ResultFilter,
+        signals: &mut Signals,
+    ) -> Result<RunResult, Box<RunResult>> {
+        let lock = || records.lock.clone().map(|lock| lock as _);
+        let approval = match plan {
+            Some(file) => Some(self.verify_saved_plan(file, setup, lock(), signals).await?),
+            None => None,
+        };
+        let bind = |approval| PlanBinder::new(self.play.project_directory(&setup.controller), Some(approval));
+        let journal = records.journal.as_ref().map(|(_, recorder)| recorder.clone() as _);
+        let gate = ChangeGate::new(journal, approval.clone().map(bind)).with_lock(lock());
+        let options = EngineOptions { gate: Arc::new(gate), ..EngineOptions::default() };
+        let mut run_result = self.play.run_playbooks(setup, options, filter, self.reports.is_any_set(), signals).await;
+        if let Some(approval) = approval.filter(|_| run_result.exit == Exit::Success && !self.play.running.check)
+            && let Err(error) = require_planned_tasks(&approval)
+        {
+            run_result.fail(setup, &error);
+        }
+        Ok(run_result)
+    }
 
     /// Plans again before anything is written, and compares the new plan with the saved one. If they differ or the plan
     /// fails, the `Err` is the failed run.
@@ -78,6 +180,7 @@ impl ApplyCommand {
         &self,
         file: &Path,
         setup: &CommandSetup,
+        lock: Option<Arc<dyn RunLock>>,
         signals: &mut Signals,
     ) -> Result<Arc<Approval>, Box<RunResult>> {
         let refused = |mut run_result: RunResult, error: Error| {
@@ -87,12 +190,20 @@ impl ApplyCommand {
         let add_context = |error: Error| error.context(format!("cannot apply the plan `{}`", file.display()));
         let saved =
             SavedPlan::read(file).and_then(|saved| saved.into_approval(&setup.controller.keyring).map_err(add_context));
-        let (saved_changes, approval) = saved.map_err(|error| refused(RunResult::not_started(setup), error))?;
+        let (saved_changes, approval) =
+            saved.map_err(|error| refused(RunResult::not_started(setup, "apply"), error))?;
         let approval = Arc::new(approval);
-        let play = &self.push.play;
+        let play = &self.play;
         let binder = PlanBinder::new(play.project_directory(&setup.controller), Some(approval.clone()));
-        let (run_result, bindings) =
-            play.plan(setup, RunMode::ReadOnlyPlan, Some(binder), ResultFilter::Failures, signals).await;
+        let (run_result, bindings) = play
+            .plan(
+                setup,
+                RunMode::ReadOnlyPlan,
+                ChangeGate::new(None, Some(binder)).with_lock(lock),
+                ResultFilter::Failures,
+                signals,
+            )
+            .await;
         if run_result.exit != Exit::Success {
             return Err(refused(run_result, Error::new("the plan could not be made again, so nothing was changed")));
         }
@@ -107,69 +218,24 @@ impl ApplyCommand {
     }
 }
 
-impl ApplyFlags {
-    pub(super) async fn run(
-        &self,
-        setup: &CommandSetup,
-        approval: Option<Arc<Approval>>,
-        filter: ResultFilter,
-        signals: &mut Signals,
-    ) -> RunResult {
-        let store = match (!self.no_journal).then(|| self.state.store(&setup.controller)).transpose() {
-            Ok(store) => store,
-            Err(error) => {
-                let mut run_result = RunResult::not_started(setup);
-                run_result.fail(setup, &error);
-                return run_result;
-            }
-        };
-        let record = |store| {
-            Arc::new(JournalRecorder::new(
-                store,
-                setup.controller.clone(),
-                self.play.invocation(),
-                self.rollback_on_failure,
-            ))
-        };
-        let recorder = store.clone().map(record);
-        let bind = |approval| PlanBinder::new(self.play.project_directory(&setup.controller), Some(approval));
-        let gate = ChangeGate::new(recorder.clone().map(|recorder| recorder as _), approval.clone().map(bind));
-        let options = EngineOptions { gate: Arc::new(gate), ..EngineOptions::default() };
-        let mut run_result = self.play.run_playbooks(setup, options, filter, self.reports.is_any_set(), signals).await;
-        if let Some(approval) = approval.filter(|_| run_result.exit == Exit::Success && !self.play.running.check)
-            && let Err(error) = require_planned_tasks(&approval)
-        {
-            run_result.fail(setup, &error);
-        }
-        let Some((store, recorder)) = store.zip(recorder) else { return run_result };
-        match recorder.finish(run_result.exit as u8) {
-            Ok(run) => run_result.report.run = run,
-            Err(error) => setup.controller.warn(error.to_string(), None),
-        }
-        let task_contexts = recorder.take_task_contexts();
-        let has_failed = self.rollback_on_failure && !matches!(run_result.exit, Exit::Success | Exit::Interrupted);
-        if let Some((run, loaded)) =
-            run_result.report.run.as_ref().zip(run_result.loaded.as_ref()).filter(|_| has_failed)
-        {
-            let undone = async {
-                let journal = store.find_journal(run)?;
-                rollback::roll_back(
-                    setup,
-                    &journal,
-                    loaded,
-                    task_contexts,
-                    rollback::RollbackOptions::default(),
-                    signals,
-                )
-                .await
-            };
-            match undone.await {
-                Ok(Exit::Success) => {}
-                Ok(_) => run_result.fail(setup, &Error::new(format!("run {run} could not be fully rolled back"))),
-                Err(error) => run_result.fail(setup, &error),
-            }
-        }
-        run_result
+/// Rolls back a run that has just failed, if it has changed something. The run keeps its exit code.
+async fn roll_back_failure(
+    setup: &CommandSetup,
+    store: &JournalStore,
+    recorder: &JournalRecorder,
+    run_result: &mut RunResult,
+    signals: &mut Signals,
+) {
+    let Some((run, loaded)) = run_result.report.run.clone().zip(run_result.loaded.as_ref()) else { return };
+    let journal = match store.find_journal(&run).await {
+        Ok(journal) => journal,
+        Err(error) => return run_result.fail(setup, &error.context("the run was not rolled back")),
+    };
+    let options = RollbackOptions { task_contexts: Some(recorder.take_task_contexts()), ..RollbackOptions::default() };
+    let (report, exit) = rollback::roll_back(setup, &journal, loaded, options, signals).await;
+    run_result.report.rollback = Some(report);
+    if exit != Exit::Success {
+        run_result.fail(setup, &Error::new(format!("run {run} could not be fully rolled back")));
     }
 }
 

@@ -47,6 +47,12 @@ pub(super) fn read(controller: &Controller) -> Result<(Config, Vec<Error>)> {
                 .map_err(|error| error.context(name))?;
         }
     }
+    // CI gives a variable that is not set as empty text. Taking that for the default would lose the journal and the lock.
+    if controller.environment.get("RUNBOOK_STATE").is_some_and(String::is_empty) {
+        return Err(
+            Error::new("`RUNBOOK_STATE` is set, but empty").hint("give it the URL of the state store, or unset it")
+        );
+    }
     Ok((config, warnings))
 }
 
@@ -89,6 +95,7 @@ fn apply_setting(
         SettingKind::Choice(choices) => {
             Error::new(format!("`{text}` is not one of {}", choices.join(", "))).suggest(text, choices)
         }
+        SettingKind::Duration => Error::new(format!("`{text}` is not a time such as 30s, 5m or 1h")),
         SettingKind::Number => Error::new(format!("`{text}` is not a whole number")),
         _ => Error::new(format!("`{text}` is not true or false")),
     })?;

@@ -24,6 +24,7 @@ mod signals;
 mod status;
 mod streams;
 mod terminal;
+mod unlock;
 mod validate;
 mod vars;
 mod vault;
@@ -62,8 +63,10 @@ enum Command {
     Rollback(Box<rollback::RollbackCommand>),
     /// Show whether each app is in sync and healthy, and change nothing
     Status(Box<status::StatusCommand>),
-    /// List the runs from this directory, or show the changes of one run
+    /// List the project's runs, or show the changes of one run
     History(history::HistoryCommand),
+    /// Clear the lock of a run that has died
+    Unlock(unlock::UnlockCommand),
     /// Run playbooks repeatedly, and show what had drifted
     Watch(Box<watch::WatchCommand>),
     /// Run one module on some hosts, without a playbook
@@ -126,9 +129,10 @@ impl Command {
             Self::Plan(plan) => plan.run().await.unwrap_or_else(fail_to_start),
             Self::Show(show) => show.run(),
             Self::Apply(apply) => apply.run().await.unwrap_or_else(fail_to_start),
-            Self::Rollback(rollback) => rollback.run().await,
+            Self::Rollback(rollback) => rollback.run().await.unwrap_or_else(fail_to_start),
             Self::Status(status) => status.run().await.unwrap_or_else(fail_to_start),
-            Self::History(history) => history.run(),
+            Self::History(history) => history.run().await.unwrap_or_else(fail_to_start),
+            Self::Unlock(unlock) => unlock.run().await.unwrap_or_else(fail_to_start),
             Self::Watch(watch) => watch.run().await.unwrap_or_else(fail_to_start),
             Self::Run(run) => run.run().await,
             Self::Vars(vars) => vars.run(),

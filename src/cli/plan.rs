@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::Exit;
 use super::play::{PlayFlags, RunResult};
-use super::record_flags::{ReportFlags, StateDirFlag};
+use super::record_flags::{LockFlags, ReportFlags};
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::streams::FileOrStdio;
@@ -30,9 +30,9 @@ pub(super) struct PlanCommand {
     play: PlayFlags,
     #[command(flatten)]
     reports: ReportFlags,
-    /// A plan keeps no journal. It accepts this flag so that it can be given the same arguments as `apply`.
+    /// A plan keeps no journal and takes no lock. It accepts these flags so that it can be given the same arguments as `apply`.
     #[command(flatten)]
-    _state: StateDirFlag,
+    _lock: LockFlags,
 }
 
 impl PlanCommand {
@@ -41,7 +41,8 @@ impl PlanCommand {
         let is_verbose = self.play.project.verbose > 0;
         let filter = if is_verbose { ResultFilter::All } else { ResultFilter::Failures };
         let binder = self.out.as_ref().map(|_| PlanBinder::new(self.play.project_directory(&setup.controller), None));
-        let (mut run_result, bindings) = self.play.plan(&setup, RunMode::Plan, binder, filter, &mut signals).await;
+        let (mut run_result, bindings) =
+            self.play.plan(&setup, RunMode::Plan, ChangeGate::new(None, binder), filter, &mut signals).await;
         let incomplete = match run_result.exit {
             Exit::Success => None,
             Exit::Interrupted => Some(Incomplete::Interrupted),
@@ -68,16 +69,16 @@ impl PlanCommand {
 }
 
 impl PlayFlags {
-    /// Makes a plan. It binds something only if there is a `binder`.
+    /// Makes a plan. It binds something only if the gate has a binder.
     pub(super) async fn plan(
         &self,
         setup: &CommandSetup,
         mode: RunMode,
-        binder: Option<PlanBinder>,
+        gate: ChangeGate,
         filter: ResultFilter,
         signals: &mut Signals,
     ) -> (RunResult, Bindings) {
-        let gate = Arc::new(ChangeGate::new(None, binder));
+        let gate = Arc::new(gate);
         let options = EngineOptions { mode, gate: gate.clone(), ..EngineOptions::default() };
         let run_result = self.run_playbooks(setup, options, filter, true, signals).await;
         let mut bindings = gate.binder().map(PlanBinder::take_bindings).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! What `apply`, `plan`, `status` and `watch` share: their flags, and one run of the playbooks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
@@ -12,8 +12,8 @@ use super::{Exit, fail};
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::engine::{Engine, EngineOptions, Reporter, Shard};
-use crate::journal::RunInvocation;
 use crate::journal::run_report::{RunReport, RunReportBuilder};
+use crate::journal::{RunInvocation, within_project};
 use crate::playbook::Playbook;
 use crate::report::plan::PlanResults;
 use crate::report::{DefaultReporter, LiveView, ResultFilter};
@@ -95,17 +95,16 @@ impl PlayFlags {
         work_tree.or_else(working_directory).or(playbook.parent()).unwrap_or(&playbook).to_owned()
     }
 
-    pub(super) fn invocation(&self) -> RunInvocation {
+    pub(super) fn invocation(&self, controller: &Controller) -> RunInvocation {
+        let portable = |name: &str| match Path::new(name) {
+            path if path.is_absolute() => within_project(path, controller).display().to_string(),
+            _ => name.to_owned(),
+        };
         let (project, vault) = (&self.project, &self.project.vault);
         RunInvocation {
-            playbooks: self.playbooks.clone(),
-            inventory: project.inventory.clone(),
-            variable_files: project
-                .extra_vars
-                .iter()
-                .filter_map(|text| text.strip_prefix('@'))
-                .map(String::from)
-                .collect(),
+            playbooks: self.playbooks.iter().map(|name| portable(name)).collect(),
+            inventory: project.inventory.iter().map(|name| portable(name)).collect(),
+            variable_files: project.extra_vars.iter().filter_map(|text| text.strip_prefix('@')).map(portable).collect(),
             vault_ids: vault.vault_id.iter().chain(&vault.vault_password_file).cloned().collect(),
             password_files: self.running.password_files(),
         }
@@ -185,10 +184,10 @@ impl PlayFlags {
 }
 
 impl RunResult {
-    pub(super) fn not_started(setup: &CommandSetup) -> Self {
+    pub(super) fn not_started(setup: &CommandSetup, command: &'static str) -> Self {
         Self {
             exit: Exit::Error,
-            report: RunReportBuilder::new(setup.controller.clone(), "apply").finish(),
+            report: RunReportBuilder::new(setup.controller.clone(), command).finish(),
             loaded: None,
         }
     }

@@ -1,4 +1,4 @@
-//! The flags for what a run records: its report files and its journal.
+//! The flags for what a run records: its report files, its journal and its lock.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 
 use super::Exit;
+use super::flags::SettingOverrides;
 use super::play::RunResult;
 use super::setup::CommandSetup;
 use super::streams::FileOrStdio;
 use crate::controller::Controller;
-use crate::journal::JournalStore;
+use crate::controller::config::{self, Setting};
 use crate::report::files::ReportFormat;
-use crate::value::Result;
+use crate::value::{Result, Value};
 
 #[derive(Args)]
 pub(super) struct ReportFlags {
@@ -45,15 +46,40 @@ impl ReportFlags {
     }
 }
 
+/// The flag that names the state store.
 #[derive(Args)]
-pub(super) struct StateDirFlag {
-    /// The directory of the journals, instead of $XDG_STATE_HOME/runbook
-    #[arg(long, value_name = "DIRECTORY", env = "RUNBOOK_STATE_DIR", help_heading = "Records")]
+pub(super) struct StateFlags {
+    /// Where journals and locks are kept: s3://, gs://, az:// or file:// [env: RUNBOOK_STATE]
+    #[arg(long, value_name = "URL", help_heading = "Records")]
+    state: Option<String>,
+    /// The directory of journals and locks, instead of $XDG_STATE_HOME/runbook [env: RUNBOOK_STATE_DIR]
+    #[arg(long, value_name = "DIRECTORY", conflicts_with = "state", help_heading = "Records")]
     state_dir: Option<PathBuf>,
 }
 
-impl StateDirFlag {
-    pub(super) fn store(&self, controller: &Controller) -> Result<JournalStore> {
-        JournalStore::locate(self.state_dir.as_deref(), controller)
+impl SettingOverrides for StateFlags {
+    fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
+        let directory = self.state_dir.as_ref().map(|path| controller.absolute(path).display().to_string());
+        vec![(config::STATE, self.state.clone().or(directory).into())]
+    }
+}
+
+/// The flags of a command that takes a lock in the state store.
+#[derive(Args)]
+pub(super) struct LockFlags {
+    #[command(flatten)]
+    state: StateFlags,
+    /// How long to wait for another run that holds one of the hosts, such as 30s or 1h [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = parse_seconds, help_heading = "Records")]
+    lock_timeout: Option<u32>,
+}
+
+fn parse_seconds(text: &str) -> Result<u32, &'static str> {
+    config::parse_seconds(text).ok_or("write a time such as 30s, 5m or 1h")
+}
+
+impl SettingOverrides for LockFlags {
+    fn settings(&self, controller: &Controller) -> Vec<(&'static Setting, Value)> {
+        [self.state.settings(controller), vec![(config::LOCK_TIMEOUT, self.lock_timeout.into())]].concat()
     }
 }

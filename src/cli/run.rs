@@ -6,9 +6,11 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::flags::{PlaybookDirFlag, ProjectFlags, RunFlags, SettingOverrides};
+use super::record_flags::LockFlags;
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail, fail_to_start};
+use crate::contract::ChangeGate;
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::engine::EngineOptions;
@@ -50,6 +52,8 @@ pub(super) struct RunCommand {
     project: ProjectFlags,
     #[command(flatten)]
     running: RunFlags,
+    #[command(flatten)]
+    lock: LockFlags,
 }
 
 impl SettingOverrides for RunCommand {
@@ -64,7 +68,10 @@ impl SettingOverrides for RunCommand {
 
 impl RunCommand {
     pub(super) async fn run(self) -> Exit {
-        let setup = CommandSetup::new(&[&self, &self.playbook_dir, &self.project, &self.running], &self.project.vault);
+        let setup = CommandSetup::new(
+            &[&self, &self.playbook_dir, &self.project, &self.running, &self.lock],
+            &self.project.vault,
+        );
         match setup {
             Ok(setup) => self.run_with(&setup).await.unwrap_or_else(|error| fail(&setup.console, &error)),
             Err(error) => fail_to_start(error),
@@ -82,7 +89,9 @@ impl RunCommand {
         let CommandSetup { controller, console, .. } = setup;
         let layout = if self.one_line { MinimalLayout::OneLine } else { MinimalLayout::Indented };
         let reporter = MinimalReporter::new(console.clone(), &controller.config, layout);
-        let options = self.running.apply_to(EngineOptions::default());
+        let lock = if self.running.check { None } else { setup.lock_without_journal(&self.project.inventory)? };
+        let gate = Arc::new(ChangeGate::default().with_lock(lock.clone().map(|lock| lock as _)));
+        let options = self.running.apply_to(EngineOptions { gate, ..EngineOptions::default() });
         let engine = setup.engine(&self.project, options, Arc::new(reporter))?;
         let tasks = if self.list_hosts { Vec::new() } else { vec![self.build_task(controller)?] };
         let play = map! { "hosts" => &self.pattern, "gather_facts" => false, "tasks" => tasks };
@@ -93,7 +102,11 @@ impl RunCommand {
             controller.warn(format!("no host matches `{}`, so there is nothing to do", self.pattern), None);
         }
         if !self.list_hosts {
-            return Signals::listen()?.run_playbooks(&engine, &[playbook], console).await;
+            let exit = Signals::listen()?.run_playbooks(&engine, &[playbook], console).await;
+            if let Some(lock) = lock {
+                lock.release().await;
+            }
+            return exit;
         }
         console.print(&format!("  hosts ({}):", hosts.len()));
         for host in &hosts {

@@ -9,8 +9,10 @@ use crate::contract::{Passwords, RunContext};
 use crate::controller::{Controller, config};
 use crate::engine::{Engine, EngineOptions, Reporter};
 use crate::inventory::Inventory;
+use crate::journal::{Environment, JournalStore};
 use crate::modules::{self, K8S_LOOKUP};
 use crate::report::{Console, LiveView};
+use crate::state::{StateLock, StateStore};
 use crate::template::Templar;
 use crate::text::words;
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value, yaml};
@@ -24,7 +26,7 @@ pub(super) struct CommandSetup {
 }
 
 /// A controller with the process's environment and working directory, and no settings yet.
-pub(super) fn controller_from_process() -> Result<Controller> {
+fn controller_from_process() -> Result<Controller> {
     let environment =
         std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     let directory =
@@ -114,7 +116,7 @@ impl CommandSetup {
     }
 
     pub(super) fn inventory(&self, project: &ProjectFlags, templar: &Arc<Templar>) -> Result<Inventory> {
-        Inventory::load(&self.inventory_sources(project), &self.controller, templar)
+        Inventory::load(&self.controller.inventory_sources(&project.inventory), &self.controller, templar)
     }
 
     /// The variables of each `--extra-vars`, in order of increasing precedence.
@@ -122,14 +124,27 @@ impl CommandSetup {
         project.extra_vars.iter().map(|text| self.extra_vars(text)).collect()
     }
 
-    fn inventory_sources(&self, project: &ProjectFlags) -> Vec<String> {
-        if !project.inventory.is_empty() {
-            return project.inventory.clone();
-        }
-        let configured = self.controller.config.list(config::DEFAULT_HOST_LIST);
-        let is_absent_default =
-            |source: &str| source == config::DEFAULT_HOST_LIST.default && !std::path::Path::new(source).exists();
-        configured.filter(|source| !is_absent_default(source)).map(str::to_owned).collect()
+    pub(super) fn journal_store(&self) -> Result<JournalStore> {
+        JournalStore::new(StateStore::open(&self.controller)?, &self.controller)
+    }
+
+    /// The environment of a run that is given these inventory sources.
+    pub(super) fn environment(&self, given: &[String]) -> Environment {
+        Environment::of(&self.controller.inventory_sources(given), &self.controller)
+    }
+
+    /// The environment that `-i` names. An inventory in the settings is a default, which names none.
+    pub(super) fn named_environment(&self, given: &[String]) -> Option<Environment> {
+        (!given.is_empty()).then(|| self.environment(given))
+    }
+
+    /// The lock for a run that keeps no journal. Such a run needs no state directory, and without one it takes no lock.
+    pub(super) fn lock_without_journal(&self, given: &[String]) -> Result<Option<Arc<StateLock>>> {
+        let store = match self.journal_store() {
+            Err(_) if self.controller.config.text(config::STATE).is_none() => return Ok(None),
+            store => store?,
+        };
+        Ok(Some(store.lock(&self.environment(given), true)))
     }
 
     fn extra_vars(&self, text: &str) -> Result<Arc<Map>> {

@@ -10,7 +10,7 @@ use crate::controller::{Warning, interrupt_blocking_programs};
 use crate::engine::Engine;
 use crate::playbook::Playbook;
 use crate::report::Console;
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 /// How long tasks get to report their finished changes after a signal. Tasks that are still waiting are then dropped.
 const GRACE_PERIOD: Duration = Duration::from_millis(300);
@@ -53,6 +53,14 @@ impl Signals {
         }
     }
 
+    /// Runs work that writes to no target, and drops it at the first signal.
+    pub(super) async fn unless_signalled<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            result = work => result,
+            () = self.next() => Err(Error::of_kind(ErrorKind::Interrupted, "interrupted")),
+        }
+    }
+
     /// Runs the playbooks until they end or signals stop them. An interrupted run still prints its recap.
     pub(super) async fn run_playbooks(
         &mut self,
@@ -60,7 +68,7 @@ impl Signals {
         playbooks: &[Playbook],
         console: &Console,
     ) -> Result<Exit> {
-        let shutdown = engine.shutdown();
+        let shutdown = engine.gate().shutdown();
         let (has_recap, message) = match self.supervise(engine.apply(playbooks), shutdown, console).await {
             // The gate requests a shutdown when the plan does not allow a change.
             SupervisedResult::Finished(outcome) if shutdown.is_requested() => return outcome.map(|_| Exit::Error),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use clap::Args;
 
 use super::play::PlayFlags;
-use super::record_flags::StateDirFlag;
+use super::record_flags::LockFlags;
 use super::{Exit, fail, fail_all};
 use crate::contract::RunMode;
 use crate::engine::EngineOptions;
@@ -23,9 +23,9 @@ pub(super) struct StatusCommand {
     exit_code: bool,
     #[command(flatten)]
     play: PlayFlags,
-    /// `status` keeps no journal. It accepts this flag so that it can be given the same arguments as `apply`.
+    /// `status` keeps no journal and takes no lock. It accepts these flags so that it can be given the same arguments as `apply`.
     #[command(flatten)]
-    _state: StateDirFlag,
+    _lock: LockFlags,
 }
 
 impl StatusCommand {

@@ -34,7 +34,7 @@ fn parse_interval(text: &str) -> Result<Duration, &'static str> {
 
 impl WatchCommand {
     pub(super) async fn run(self) -> Result<Exit> {
-        let (setup, mut signals) = self.push.play.set_up()?;
+        let (setup, mut signals) = self.push.set_up()?;
         let mut pause = self.interval;
         loop {
             let pulled = tokio::select! {

@@ -46,10 +46,11 @@ where
     C::Error: std::error::Error + Send + Sync + 'static,
 {
     let Some(url) = &access.cluster.proxy_url else { return with_connector(tcp, &config) };
-    if Matcher::builder().all(url).build().intercept(&config.cluster_url).is_none() {
+    if Matcher::builder().all(url).build_lossy().intercept(&config.cluster_url).is_none() {
         return Err(Error::new("the proxy's address is not an `http`, `https` or `socks5` URL"));
     }
-    let Some(proxy) = Matcher::builder().all(url).no(&access.no_proxy).build().intercept(&config.cluster_url) else {
+    let Some(proxy) = Matcher::builder().all(url).no(&access.no_proxy).build_lossy().intercept(&config.cluster_url)
+    else {
         return with_connector(tcp, &config);
     };
     let address = proxy.uri().clone();

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Connection, ConnectionKeywords, LoopItem, ModuleEntry, Outcome, RunContext, TaskBinding};
+use super::{
+    Connection, ConnectionKeywords, LoopItem, ModuleEntry, NotificationSource, Outcome, RunContext, TaskBinding,
+};
 use crate::controller::{Controller, Secrets};
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text};
@@ -38,6 +40,9 @@ pub struct Context {
     pub hides_diff: bool,
     pub no_log: bool,
     pub location: Option<Location>,
+    pub is_handler: bool,
+    /// Set if the task has `notify`.
+    pub notification: Option<NotificationSource>,
     /// Set if the run saves a plan or is bound to one.
     pub binding: Option<Arc<TaskBinding>>,
     pub run: Arc<RunContext>,

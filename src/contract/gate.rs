@@ -1,43 +1,30 @@
-//! The gate that every write passes: the approved plan, then shutdown, then the journal, then the write itself.
+//! The gate that every write passes: the approved plan, then shutdown, then the lock and the journal, then the write.
 
+use std::collections::BTreeSet;
+use std::io::Read;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{
-    Applied, Args, Change, Context, DescribedWrite, Effect, PlanBinder, Shutdown, Subject, Target, UndoRecord,
+    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, NewEntry, PlanBinder,
+    RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
 };
+use crate::controller::Secrets;
 use crate::value::{Error, Result};
 
-/// The one way to write to a target or to the user's files. The default gate has no plan and no journal.
+/// The one way to write to a target or to the user's files. The default gate has no plan, no lock and no journal.
 #[derive(Default)]
 pub struct ChangeGate {
     journal: Option<Arc<dyn JournalWriter>>,
     binder: Option<PlanBinder>,
-    shutdown: Shutdown,
+    lock: Option<Arc<dyn RunLock>>,
+    is_rolling_back: AtomicBool,
+    /// That of the run, and that of its rollback, which must go on although the run has been stopped.
+    shutdowns: [Shutdown; 2],
 }
-
-/// Records each write before it is made, and its result afterwards.
-pub trait JournalWriter: Send + Sync {
-    /// Records that a write is about to be made. If this fails, the write is not made.
-    fn begin(
-        &self,
-        context: &Context,
-        subject: &Subject,
-        effect: &Effect,
-        undo: Option<(UndoRecord, &Args)>,
-    ) -> Result<EntryId>;
-
-    /// Records that the write was made. `effect` and `amendment` correct what `begin` recorded.
-    fn commit(&self, entry: EntryId, context: &Context, effect: Option<&Effect>, amendment: Option<Json>);
-
-    /// Records that the write turned out to change nothing, so that history and rollback leave it out.
-    fn discard(&self, entry: EntryId);
-}
-
-/// The position of an entry in its run's journal.
-pub(crate) type EntryId = usize;
 
 /// A write that has not passed the gate yet. Its futures do nothing until the gate awaits them.
 pub struct PendingWrite<'a> {
@@ -46,6 +33,7 @@ pub struct PendingWrite<'a> {
     plan_check: PlanCheck<'a>,
     undo: Option<PendingUndo<'a>>,
     is_journaled: bool,
+    is_command: bool,
     apply: BoxFuture<'a, Result<Applied>>,
 }
 
@@ -88,6 +76,7 @@ impl<'a> PendingWrite<'a> {
             plan_check: PlanCheck::Write(Box::new(|| Ok(DescribedWrite::download(&subject.name)))),
             undo: None,
             is_journaled: true,
+            is_command: true,
             apply: Box::pin(apply),
         }
     }
@@ -104,7 +93,8 @@ impl<'a> PendingWrite<'a> {
             record: Box::pin(target.undo_record(change, args, context)),
             amend: Box::new(|applied| T::amend_undo(change, applied)),
         };
-        Self { undo: Some(undo), ..Self::new(&change.subject, &change.effect, target.apply(change)) }
+        let is_command = T::action(change) == Action::Run || change.effect == Effect::Unknown;
+        Self { undo: Some(undo), is_command, ..Self::new(&change.subject, &change.effect, target.apply(change)) }
     }
 
     /// For a download to the controller. It changes no target, so it must not make the run one that `rollback` picks.
@@ -122,13 +112,47 @@ impl ChangeGate {
         Self { journal, binder, ..Self::default() }
     }
 
+    pub fn with_lock(self, lock: Option<Arc<dyn RunLock>>) -> Self {
+        Self { lock, ..self }
+    }
+
     /// There is a binder only if the run saves a plan or is bound to one.
     pub fn binder(&self) -> Option<&PlanBinder> {
-        self.binder.as_ref()
+        self.binder.as_ref().filter(|_| !self.is_rolling_back())
+    }
+
+    fn journal(&self) -> Option<&dyn JournalWriter> {
+        self.journal.as_deref().filter(|_| !self.is_rolling_back())
     }
 
     pub fn shutdown(&self) -> &Shutdown {
-        &self.shutdown
+        &self.shutdowns[usize::from(self.is_rolling_back())]
+    }
+
+    /// From now on, writes are undos and their handlers. They need the lock, but no plan binds them and no journal holds
+    /// them.
+    pub fn start_rollback(&self) {
+        self.is_rolling_back.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_rolling_back(&self) -> bool {
+        self.is_rolling_back.load(Ordering::Relaxed)
+    }
+
+    /// Waits until no other run holds any of the hosts, if this run takes a lock at all.
+    pub async fn acquire_lock(&self, hosts: impl FnOnce() -> BTreeSet<String>) -> Result<()> {
+        let Some(lock) = &self.lock else { return Ok(()) };
+        self.shutdown().cancellable(lock.acquire(hosts())).await
+    }
+
+    async fn verify_lock(&self) -> Result<()> {
+        let Some(lock) = &self.lock else { return Ok(()) };
+        lock.verify().await.inspect_err(|_| self.shutdown().request())
+    }
+
+    /// Keeps content for the undo record that a target is building. See [`JournalWriter::store`].
+    pub async fn store_content(&self, content: impl Read + Send) -> Result<StoredContent> {
+        self.journal().ok_or_else(|| Error::new("the run keeps no journal"))?.store(Box::new(content)).await
     }
 
     /// Makes the write, unless the plan does not allow it, the run is stopping, or the journal cannot record it.
@@ -139,26 +163,37 @@ impl ChangeGate {
     }
 
     async fn pass(&self, context: &Context, write: PendingWrite<'_>, entry: &mut Option<EntryId>) -> Result<Applied> {
-        let PendingWrite { subject, effect, plan_check, undo, is_journaled, apply } = write;
+        let PendingWrite { subject, effect, plan_check, undo, is_journaled, is_command, apply } = write;
         if context.check_mode {
             return Err(Error::new(format!("`{}` cannot be changed in check mode", subject.name)));
         }
         self.check_plan(context, subject, plan_check).await?;
-        let _in_flight = self.shutdown.begin_write()?;
+        let _in_flight = self.shutdown().begin_write()?;
         context.report_activity(|| subject.name.clone());
-        let Some(journal) = self.journal.as_ref().filter(|_| is_journaled) else { return apply.await };
-        let (record, amend) = match undo {
+        let Some(journal) = self.journal().filter(|_| is_journaled) else {
+            self.verify_lock().await?;
+            return apply.await;
+        };
+        let (undo, amend) = match undo {
             Some(PendingUndo { args, record, amend }) => (record.await?.map(|record| (record, args)), Some(amend)),
             None => (None, None),
         };
-        let id = *entry.insert(journal.begin(context, subject, effect, record)?);
+        if !is_command {
+            warn_of_loss(context, subject, undo.as_ref().map(|(record, _)| record));
+        }
+        // Each may take a round trip to the state store.
+        let begin = journal.begin(context, NewEntry { subject, effect, is_command, undo });
+        let (begun, verified) = tokio::join!(begin, self.verify_lock());
+        let id = begun?;
+        verified.inspect_err(|_| journal.discard(id))?;
+        *entry = Some(id);
         let applied = apply.await?;
         journal.commit(id, context, applied.effect.as_ref(), amend.and_then(|amend| amend(&applied)));
         Ok(applied)
     }
 
     async fn check_plan(&self, context: &Context, subject: &Subject, plan_check: PlanCheck<'_>) -> Result<()> {
-        let Some(binder) = self.binder.as_ref().filter(|binder| binder.is_enforcing()) else { return Ok(()) };
+        let Some(binder) = self.binder().filter(|binder| binder.is_enforcing()) else { return Ok(()) };
         let is_allowed = match plan_check {
             PlanCheck::Write(describe) => binder.allows_write(context, &describe()?),
             PlanCheck::DryRun(would_change) => binder.allows_task(context) || !would_change.await?,
@@ -170,7 +205,7 @@ impl ChangeGate {
     ///
     /// `write` checks the plan too. Asking first for all of a task's changes keeps a refused task from being half done.
     pub fn announce(&self, context: &Context, describe: impl FnOnce() -> Result<DescribedWrite>) -> Result<()> {
-        let Some((binder, binding)) = self.binder.as_ref().zip(context.binding.as_ref()) else { return Ok(()) };
+        let Some((binder, binding)) = self.binder().zip(context.binding.as_ref()) else { return Ok(()) };
         if context.run.mode.is_plan() {
             binder.record_write(binding, &describe()?, false);
         } else if !context.check_mode {
@@ -185,7 +220,7 @@ impl ChangeGate {
     /// Declares a write that the task may need but does not list as a change, such as refreshing an index or running a
     /// hook after a failure. A plan allows such a write only if the task declared it while the plan was made.
     pub fn declare_unlisted(&self, context: &Context, describe: impl FnOnce() -> Result<DescribedWrite>) -> Result<()> {
-        if let Some((binder, binding)) = self.binder.as_ref().zip(context.binding.as_ref())
+        if let Some((binder, binding)) = self.binder().zip(context.binding.as_ref())
             && context.run.mode.is_plan()
         {
             binder.record_write(binding, &describe()?, true);
@@ -194,16 +229,28 @@ impl ChangeGate {
     }
 
     fn refuse(&self, subject: &str) -> Error {
-        self.shutdown.request();
+        self.shutdown().request();
         Error::new(format!("the plan does not hold this change to `{subject}`, so the run stops"))
             .hint("the task, what it reads or its target has changed since the plan was made; plan again")
     }
 
     /// Takes entries out of the journal, because their writes turned out to change nothing.
     pub fn discard(&self, entries: impl IntoIterator<Item = EntryId>) {
-        if let Some(journal) = &self.journal {
+        if let Some(journal) = self.journal() {
             entries.into_iter().for_each(|entry| journal.discard(entry));
         }
+    }
+}
+
+/// Says before a change is made that a rollback will not undo all of it.
+fn warn_of_loss(context: &Context, subject: &Subject, record: Option<&UndoRecord>) {
+    let name = if context.no_log { Secrets::NO_LOG } else { &subject.name };
+    match record {
+        None => context.warn(format!("the change to `{name}` has no undo")),
+        Some(UndoRecord { lost: Some(lost), .. }) => {
+            context.warn(format!("the change to `{name}` has no undo for {lost}"))
+        }
+        Some(_) => {}
     }
 }
 

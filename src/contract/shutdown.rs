@@ -38,6 +38,11 @@ impl Shutdown {
         }
     }
 
+    /// Keeps a shutdown from ending the process until the token is dropped.
+    pub fn delay(&self) -> TaskTrackerToken {
+        self.writes.token()
+    }
+
     /// Counts a write as in flight until the token is dropped, or fails if a shutdown has been requested.
     pub(super) fn begin_write(&self) -> Result<TaskTrackerToken> {
         // The token is taken first, so that `drained` cannot return between the test and the write.

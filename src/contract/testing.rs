@@ -9,11 +9,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tokio::sync::Semaphore;
 
-use super::{Action, Certainty, ChangeDescription, Digest, DigestKey, PlanBinder, TaskBinding, TaskInputs};
+use super::{
+    Action, Certainty, ChangeDescription, ContentReader, Digest, DigestKey, NewEntry, PlanBinder, StoredContent,
+    TaskBinding, TaskInputs,
+};
 use super::{
     Applied, Approval, Args, Change, ChangeGate, ConnectionKeywords, Context, Diff, Effect, EntryId, FreeForm,
     JournalWriter, LoopItem, Module, ModuleExecutor, Outcome, Plan, Pool, Reversible, RunContext, RunMode, SettleInput,
-    Spec, Subject, Target, TargetRef, UndoKind, UndoPlan, UndoRecord, run_module,
+    Spec, Subject, Target, TargetRef, UndoKind, UndoPlan, UndoRecord, UndoRequest, run_module,
 };
 use crate::template::{Scope, Templar};
 use crate::value::{Error, Location, Map, Result, SourceText};
@@ -77,6 +80,8 @@ impl FakeRun {
             no_log: false,
             location: Some(task_location(1)),
             binding: None,
+            is_handler: false,
+            notification: None,
             run,
         };
         Self { store: context.run.pool(), context }
@@ -235,7 +240,7 @@ impl Target for FakeTarget {
 impl Reversible for FakeTarget {
     type UndoState = FakeUndoState;
 
-    async fn plan_undo(&self, state: FakeUndoState, _: bool) -> Result<UndoPlan<SetKey>> {
+    async fn plan_undo(&self, state: FakeUndoState, _: &UndoRequest<'_>) -> Result<UndoPlan<SetKey>> {
         Ok(match self.0.get(&state.undo.key) {
             now if now == state.undo.value => UndoPlan::NotNeeded,
             now if now == state.written => UndoPlan::Clean(vec![state.undo]),
@@ -287,24 +292,34 @@ impl Module for SetKeys {
 }
 
 /// Logs its calls among those of the target, so that a test sees their order. It cannot record the key `unrecordable`.
-struct FakeJournal;
+pub(crate) struct FakeJournal;
+
+impl ContentReader for FakeJournal {
+    fn load<'a>(&'a self, _: &'a StoredContent) -> BoxFuture<'a, Result<tempfile::TempPath>> {
+        unreachable!("the fake target stores no content");
+    }
+}
 
 impl JournalWriter for FakeJournal {
-    fn begin(
-        &self,
-        context: &Context,
-        subject: &Subject,
-        _: &Effect,
-        undo: Option<(UndoRecord, &Args)>,
-    ) -> Result<EntryId> {
-        if subject.name == "unrecordable" {
-            return Err(Error::new("the disk is full"));
-        }
-        let store = context.run.pool::<FakeStore>();
-        store.log(format!("begin {}{}", subject.name, if undo.is_some() { " with undo" } else { "" }));
-        let mut length = store.journal_length.lock();
-        *length += 1;
-        Ok(*length - 1)
+    fn begin<'a>(
+        &'a self,
+        context: &'a Context,
+        NewEntry { subject, undo, .. }: NewEntry<'a>,
+    ) -> BoxFuture<'a, Result<EntryId>> {
+        Box::pin(async move {
+            if subject.name == "unrecordable" {
+                return Err(Error::new("the disk is full"));
+            }
+            let store = context.run.pool::<FakeStore>();
+            store.log(format!("begin {}{}", subject.name, if undo.is_some() { " with undo" } else { "" }));
+            let mut length = store.journal_length.lock();
+            *length += 1;
+            Ok(*length - 1)
+        })
+    }
+
+    fn store<'a>(&'a self, _: Box<dyn std::io::Read + Send + 'a>) -> BoxFuture<'a, Result<StoredContent>> {
+        unreachable!("the fake target stores no content");
     }
 
     fn commit(&self, entry: EntryId, context: &Context, _: Option<&Effect>, amendment: Option<Json>) {

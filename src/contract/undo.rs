@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Args, Change, ChangeGate, Context, Effect, Param, PendingWrite, Subject, Target};
+use super::{Args, Change, ContentReader, Context, Diff, Effect, Param, PendingWrite, Subject, Target};
 use crate::value::{Error, Map, Result, Value};
 
 /// Everything that a later run needs to undo one change.
@@ -22,6 +22,9 @@ pub struct UndoRecord {
     pub state: Json,
     /// What the undo cannot restore, in words for the user.
     pub lost: Option<String>,
+    /// Whether the undo waits until the others are done, as starting a service waits for its configuration.
+    #[serde(default)]
+    pub is_deferred: bool,
 }
 
 /// How to open a target again. It holds no credentials.
@@ -73,13 +76,41 @@ pub(crate) trait Reversible: Target {
     /// What the journal stores about a change. It is part of the journal's format.
     type UndoState: DeserializeOwned + Send;
 
-    /// Reads the target and decides how to undo the change. Unless the change `is_committed`, its run ended during the
-    /// write, so it may have been made in part or not at all.
+    /// Reads the target and decides how to undo the change.
     fn plan_undo(
         &self,
         state: Self::UndoState,
-        is_committed: bool,
+        request: &UndoRequest<'_>,
     ) -> impl Future<Output = Result<UndoPlan<Self::Operation>>> + Send;
+
+    /// Reads the subject again after its undo. If it is not as it was before the change, returns the difference, with
+    /// the recorded state as `before`.
+    fn verify_undo(
+        &self,
+        state: Self::UndoState,
+        request: &UndoRequest<'_>,
+    ) -> impl Future<Output = Result<Option<Diff>>> + Send {
+        async { Ok((!matches!(self.plan_undo(state, request).await?, UndoPlan::NotNeeded)).then(Diff::default)) }
+    }
+
+    /// After all undos, whether anything is left that could use the subject. If not, as when a configuration file has gone
+    /// with its package, the handlers that the change notified have nothing to act on.
+    fn is_still_in_use(
+        &self,
+        _state: Self::UndoState,
+        _request: &UndoRequest<'_>,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(true) }
+    }
+
+    /// After all undos and handlers, waits until what was restored works.
+    fn wait_until_healthy(
+        &self,
+        _state: Self::UndoState,
+        _request: &UndoRequest<'_>,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 /// What it takes to undo a change, given the target as it is now.
@@ -107,20 +138,25 @@ pub(crate) enum UndoOutcome {
     NotNeeded,
     /// The change was left in place, for this reason.
     Conflict(String),
+    /// The undo was made, but the subject is not as it was. The diff has its secrets masked.
+    Differs(Diff),
 }
 
 /// One change to undo.
 pub(crate) struct UndoRequest<'a> {
     pub record: &'a UndoRecord,
     pub subject: &'a Subject,
-    /// See [`Reversible::plan_undo`].
+    /// If not, the write failed or its run ended during it, so the change may have been made in part or not at all.
     pub is_committed: bool,
     pub is_forced: bool,
     /// The options of the record's [`TargetRef`], with the withheld ones filled in.
     pub options: Map,
     pub context: Context,
-    /// The rollback's own gate. The gate in `context` may be that of the failed run, which is closed.
-    pub gate: &'a ChangeGate,
+    /// Whether a handler made the change. The rollback runs that handler again if it undoes what notified it.
+    pub is_from_handler: bool,
+    /// All of the run's undo records for the same target, in the order of the run.
+    pub records_of_target: &'a [&'a UndoRecord],
+    pub contents: &'a dyn ContentReader,
 }
 
 /// A kind of undo record: the target that reads it, and how a rollback orders it among other records.
@@ -137,6 +173,8 @@ pub(crate) struct UndoKind {
     pub local_means_controller: bool,
     validate: fn(&UndoRecord) -> Result<()>,
     undo: for<'a> fn(&'a UndoRequest<'a>) -> BoxFuture<'a, Result<UndoOutcome>>,
+    is_still_in_use: for<'a> fn(&'a UndoRequest<'a>) -> BoxFuture<'a, Result<bool>>,
+    wait_until_healthy: for<'a> fn(&'a UndoRequest<'a>) -> BoxFuture<'a, Result<()>>,
 }
 
 impl UndoKind {
@@ -148,6 +186,16 @@ impl UndoKind {
             local_means_controller: false,
             validate: |record| read_state::<T>(record).map(drop),
             undo: |request| Box::pin(undo::<T>(request)),
+            is_still_in_use: |request| {
+                Box::pin(async {
+                    open::<T>(request).await?.is_still_in_use(read_state::<T>(request.record)?, request).await
+                })
+            },
+            wait_until_healthy: |request| {
+                Box::pin(async {
+                    open::<T>(request).await?.wait_until_healthy(read_state::<T>(request.record)?, request).await
+                })
+            },
         }
     }
 
@@ -164,7 +212,7 @@ impl UndoKind {
     }
 
     pub(crate) fn record(&self, target: TargetRef, state: Json) -> UndoRecord {
-        UndoRecord { kind: self.name.into(), target, state, lost: None }
+        UndoRecord { kind: self.name.into(), target, state, lost: None, is_deferred: false }
     }
 
     /// Fails unless this release can read the record's state.
@@ -176,6 +224,16 @@ impl UndoKind {
     pub(crate) async fn undo(&self, request: &UndoRequest<'_>) -> Result<UndoOutcome> {
         (self.undo)(request).await
     }
+
+    /// See [`Reversible::is_still_in_use`].
+    pub(crate) async fn is_still_in_use(&self, request: &UndoRequest<'_>) -> Result<bool> {
+        (self.is_still_in_use)(request).await
+    }
+
+    /// See [`Reversible::wait_until_healthy`]. A shutdown ends the wait with an error.
+    pub(crate) async fn wait_until_healthy(&self, request: &UndoRequest<'_>) -> Result<()> {
+        request.context.run.gate.shutdown().cancellable((self.wait_until_healthy)(request)).await
+    }
 }
 
 fn read_state<T: Reversible>(record: &UndoRecord) -> Result<T::UndoState> {
@@ -183,16 +241,22 @@ fn read_state<T: Reversible>(record: &UndoRecord) -> Result<T::UndoState> {
         .map_err(|cause| Error::new(format!("an entry of the journal cannot be read: {cause}")))
 }
 
+async fn open<T: Reversible>(request: &UndoRequest<'_>) -> Result<T> {
+    T::open(&Args::unchecked(request.options.clone()), &request.context).await
+}
+
 async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
-    let UndoRequest { record, subject, context, gate, .. } = request;
-    let state = read_state::<T>(record)?;
-    let target = T::open(&Args::unchecked(request.options.clone()), context).await?;
-    let operations = match target.plan_undo(state, request.is_committed).await? {
+    let UndoRequest { record, subject, context, .. } = request;
+    let (state, gate) = (read_state::<T>(record)?, &context.run.gate);
+    let target = open::<T>(request).await?;
+    let operations = match target.plan_undo(state, request).await? {
         UndoPlan::NotNeeded => return Ok(UndoOutcome::NotNeeded),
         UndoPlan::Clean(operations) => operations,
         UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => operations,
         UndoPlan::Conflict { reason, .. } => return Ok(UndoOutcome::Conflict(reason)),
     };
+    // The steps of one undo and its verification belong together.
+    let _in_flight = gate.shutdown().delay();
     for operation in operations {
         let change = Change { subject: (*subject).clone(), effect: Effect::Opaque, operation, undo: None };
         if context.check_mode {
@@ -201,7 +265,14 @@ async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
             gate.write(context, PendingWrite::new(subject, &change.effect, target.apply(&change))).await.applied?;
         }
     }
-    Ok(UndoOutcome::RolledBack)
+    if context.check_mode {
+        return Ok(UndoOutcome::RolledBack);
+    }
+    let difference = target
+        .verify_undo(read_state::<T>(record)?, request)
+        .await
+        .map_err(|error| error.context("cannot verify the undo"))?;
+    Ok(difference.map_or(UndoOutcome::RolledBack, |diff| UndoOutcome::Differs(diff.masked(context.secrets()))))
 }
 
 #[cfg(test)]

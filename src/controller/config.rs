@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::value::Value;
 
@@ -10,12 +11,16 @@ use crate::value::Value;
 pub enum SettingKind {
     Flag,
     Number,
+    /// A time such as `5m`, or a number of seconds.
+    Duration,
     Text,
     Choice(&'static [&'static str]),
     /// Items that are separated by commas.
     List,
     /// A path. A relative one starts from the directory of the file that sets it.
     Path,
+    /// A URL, or else a path.
+    UrlOrPath,
     /// Several paths, separated by the given character.
     Paths(char),
 }
@@ -153,6 +158,12 @@ settings! {
     PERSISTENT_CONNECT_TIMEOUT: Number, ["ANSIBLE_PERSISTENT_CONNECT_TIMEOUT"], ["persistent_connection.connect_timeout"], "30";
     CLUSTER_TIMEOUT: Number, ["RUNBOOK_CLUSTER_TIMEOUT"], ["runbook.cluster_timeout"], "40";
 
+    // Journals and locks
+    STATE: UrlOrPath, ["RUNBOOK_STATE", "RUNBOOK_STATE_DIR"], ["runbook.state"], "";
+    PROJECT: Text, ["RUNBOOK_PROJECT"], ["runbook.project"], "";
+    LOCK_TIMEOUT: Duration, ["RUNBOOK_LOCK_TIMEOUT"], ["runbook.lock_timeout"], "10m";
+    LOCK_EXPIRY: Duration, ["RUNBOOK_LOCK_EXPIRY"], ["runbook.lock_expiry"], "60s";
+
     // Becoming another user
     DEFAULT_BECOME: Flag, ["ANSIBLE_BECOME"], ["privilege_escalation.become"], "no";
     DEFAULT_BECOME_METHOD: Text, ["ANSIBLE_BECOME_METHOD"], ["privilege_escalation.become_method"], "sudo";
@@ -177,9 +188,17 @@ impl Setting {
             SettingKind::Number => text.trim().parse::<u32>().ok().map(Value::from),
             SettingKind::Text => Some(text.into()),
             SettingKind::Choice(choices) => choices.contains(&text).then(|| text.into()),
-            SettingKind::Path => Some(locate(text).as_path().into()),
+            SettingKind::Duration => parse_seconds(text).map(Value::from),
+            SettingKind::UrlOrPath if text.contains("://") => Some(text.into()),
+            SettingKind::Path | SettingKind::UrlOrPath => Some(locate(text).as_path().into()),
         }
     }
+}
+
+/// Parses a time such as `5m`, or a number of seconds.
+pub(crate) fn parse_seconds(text: &str) -> Option<u32> {
+    let with_unit = || text.trim().parse::<jiff::SignedDuration>().ok()?.as_secs().try_into().ok();
+    text.trim().parse().ok().or_else(with_unit)
 }
 
 /// The value of each [`Setting`]. In `Config::default()`, each setting has its declared default.
@@ -214,6 +233,10 @@ impl Config {
     /// Returns 0 if the setting is not set and has no default.
     pub fn number(&self, setting: &Setting) -> usize {
         self.value(setting).as_int().and_then(|number| number.try_into().ok()).unwrap_or(0)
+    }
+
+    pub fn duration(&self, setting: &Setting) -> Duration {
+        Duration::from_secs(self.number(setting) as u64)
     }
 
     pub fn text(&self, setting: &Setting) -> Option<&str> {

@@ -100,6 +100,42 @@ impl Controller {
         find_program(name, &self.environment, &self.working_directory)
     }
 
+    /// The user who started the run. In CI, this is the person who triggered the job.
+    pub fn user_name(&self) -> String {
+        let named = ["GITHUB_ACTOR", "GITLAB_USER_LOGIN", "SUDO_USER", "USER"].iter().find_map(|name| self.env(name));
+        named.map(String::from).or_else(users::current_name).unwrap_or_else(|| "unknown".into())
+    }
+
+    /// Tells someone who waits for this process's lock where to find it.
+    pub fn describe_process(&self) -> String {
+        let on_github = || {
+            let [server, repository, run] =
+                ["GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID"].map(|name| self.env(name));
+            Some(format!("{}/{}/actions/runs/{}", server?, repository?, run?))
+        };
+        let job = self.env("CI_JOB_URL").map(String::from).or_else(on_github);
+        let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        format!(
+            "{} on {machine} ({})",
+            self.user_name(),
+            job.unwrap_or_else(|| format!("process {}", std::process::id()))
+        )
+    }
+
+    /// The inventory sources that were `given`, or else those of the settings.
+    pub fn inventory_sources(&self, given: &[String]) -> Vec<String> {
+        if !given.is_empty() {
+            return given.to_vec();
+        }
+        let is_absent_default =
+            |source: &str| source == config::DEFAULT_HOST_LIST.default && !Path::new(source).exists();
+        self.config
+            .list(config::DEFAULT_HOST_LIST)
+            .filter(|source| !is_absent_default(source))
+            .map(str::to_owned)
+            .collect()
+    }
+
     /// Shows a warning. The same message at the same location is shown only once, however many hosts cause it.
     pub fn warn<'a>(&self, message: impl Into<String>, location: impl Into<Option<&'a Location>>) {
         let warning = Warning { message: message.into(), location: location.into().cloned() };

@@ -26,6 +26,8 @@ pub struct TaskOrigin {
     #[serde(rename = "places")]
     pub locations: Vec<(PathBuf, usize)>,
     pub search_path: Vec<PathBuf>,
+    #[serde(default)]
+    pub is_handler: bool,
 }
 
 impl TaskOrigin {
@@ -40,6 +42,7 @@ impl TaskOrigin {
             delegate: context.host.to_string(),
             locations: context.location.iter().chain(context.included_by.iter().rev()).map(file_and_line).collect(),
             search_path: context.scope.search_path().to_vec(),
+            is_handler: context.is_handler,
         }
     }
 }
@@ -83,6 +86,8 @@ impl Engine {
             inventory_hostname: origin.host.as_str().into(),
             included_by: Arc::default(),
             binding: None,
+            is_handler: false,
+            notification: None,
             hides_diff: false,
             keeps_simulated_changes: true,
             host: origin.delegate.as_str().into(),
@@ -99,6 +104,15 @@ impl Engine {
             run: run.run_context.clone(),
         };
         Ok((options, modules::select_cluster(context)?))
+    }
+
+    /// Runs the handlers that changes notified, after a rollback has undone those changes.
+    pub(crate) async fn run_handlers(
+        &self,
+        _playbooks: &[Playbook],
+        _notified: &[(&TaskOrigin, &crate::contract::Notification)],
+    ) -> Result<super::RunOutcome> {
+        std::future::ready(Err(crate::value::Error::new("no task records its notifications yet"))).await
     }
 
     /// Finds the task that made the change, or else an include that led to it. Among the tasks of the recorded file,

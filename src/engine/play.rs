@@ -38,6 +38,7 @@ pub(super) async fn run(run: &Arc<RunState>, play: &Arc<Play>) -> Result<AfterPl
     };
     let (play_state, scope) = scope_of(prompt::prompt_for_variables(run, play, &scope_of(Map::new())?.1)?)?;
     let ResolvedPlay { name, hosts, .. } = resolve(run, play, &scope)?;
+    run.run_context.gate.acquire_lock(|| hosts.iter().map(|host| run.host_name(*host).to_string()).collect()).await?;
     let keywords = PlayKeywords { fields: &play.fields, scope: &scope };
     let sizes = keywords.batch_sizes(hosts.len())?;
     play_state.name.get_or_init(|| name.as_str().into());

@@ -1,6 +1,6 @@
 //! The engine's entry point, and the state of a whole run. It loads playbooks and runs them one after another.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -12,12 +12,12 @@ use super::planning::{FileDigests, SideEffectLog};
 use super::play::{self, AfterPlay};
 use super::variables::{PlayState, TaskVariables};
 use super::{Event, HostStats, Reporter, Shard};
-use crate::contract::{ChangeGate, RunContext, RunMode, Shutdown};
+use crate::contract::{ChangeGate, RunContext, RunMode};
 use crate::controller::Controller;
 use crate::inventory::{HostId, Inventory, VariableLayers};
 use crate::playbook::{InheritedContext, Play, Playbook, PlaybookLoader, Role, ScopeProvider};
 use crate::template::{Scope, Templar};
-use crate::value::{Error, Map, Result, Text};
+use crate::value::{Error, Map, Result, Text, Value};
 
 /// The command-line options of a run that are not Ansible settings.
 #[derive(Default)]
@@ -152,11 +152,13 @@ impl Engine {
         self.0.run_context.close().await;
     }
 
-    pub(crate) fn shutdown(&self) -> &Shutdown {
-        self.0.run_context.gate.shutdown()
+    pub(crate) fn gate(&self) -> &ChangeGate {
+        &self.0.run_context.gate
     }
 
     async fn run_playbooks(&self, playbooks: &[Playbook]) -> Result<RunOutcome> {
+        // Taking all hosts at once keeps two runs from each waiting for what the other has.
+        self.gate().acquire_lock(|| self.expected_hosts(playbooks)).await?;
         for playbook in playbooks {
             for play in &playbook.plays {
                 if play::run(&self.0, play).await? == AfterPlay::StopRun {
@@ -173,6 +175,26 @@ impl Engine {
             self.0.controller.warn(message, None);
         }
         Ok(self.outcome())
+    }
+
+    /// The hosts that the plays select before any task has run. A play whose hosts cannot be told yet may select any.
+    fn expected_hosts(&self, playbooks: &[Playbook]) -> BTreeSet<String> {
+        let run = &self.0;
+        let select = |play: &Play| {
+            let written = play.fields.get("hosts").filter(|written| !written.needs_rendering())?;
+            let patterns =
+                written.as_items().iter().flat_map(Value::as_items).map(Value::to_string).collect::<Vec<_>>();
+            run.inventory.read().select_if_known(&patterns)
+        };
+        let plays = playbooks.iter().flat_map(|playbook| &playbook.plays);
+        let hosts: HashSet<_> =
+            plays.flat_map(|play| select(play).unwrap_or_else(|| run.inventory.read().hosts())).collect();
+        let allowed = run.limit_hosts().ok().flatten();
+        let names = hosts
+            .into_iter()
+            .filter(|host| allowed.as_ref().is_none_or(|allowed| allowed.contains(host)))
+            .map(|host| run.host_name(host));
+        names.filter(|name| !run.other_shard_hosts.contains(name)).map(|name| name.to_string()).collect()
     }
 
     /// Reports the play recap, with the counts so far.

@@ -84,6 +84,8 @@ impl HostTask {
                 .unwrap_or(Some(true))
                 .unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG)),
             location: self.task_info.location.clone(),
+            is_handler: self.task_info.is_handler,
+            notification: None,
             binding: details.binding.clone(),
             run: run.run_context.clone(),
         })

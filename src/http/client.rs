@@ -177,7 +177,7 @@ impl<'a> HttpClient<'a> {
         // The matcher's `*` does not cover IP addresses.
         let no_proxy = variable("no_proxy");
         let uses_proxy = self.options.use_proxy && no_proxy.trim() != "*";
-        match matcher.no(no_proxy).build().intercept(url).filter(|_| uses_proxy) {
+        match matcher.no(no_proxy).build_lossy().intercept(url).filter(|_| uses_proxy) {
             Some(proxy) if proxy.uri().scheme_str() != Some("http") => {
                 Err(Error::of_kind(ErrorKind::Unsupported, "runbook supports only an `http://` proxy here"))
             }

@@ -128,6 +128,12 @@ impl Inventory {
         pattern::select(&self.graph, &terms)
     }
 
+    /// Like [`Inventory::select_list`], but gives `None` and no warning if a name is not known yet, or for any error.
+    pub fn select_if_known(&self, patterns: &[String]) -> Option<Vec<HostId>> {
+        let terms = patterns.iter().flat_map(|pattern| pattern::split_terms(pattern)).collect_vec();
+        pattern::select_with(&self.graph, &terms, |_, name| Err(Error::new(name))).ok()
+    }
+
     /// Like [`Inventory::select`], for `--limit`, which may name a file as `@file`. An empty limit selects every host,
     /// and an empty file selects none.
     pub fn select_limit(&self, limit: &str) -> Result<Vec<HostId>> {

@@ -30,12 +30,19 @@ pub(super) fn split_terms(pattern: &str) -> Vec<&str> {
 /// Returns the union of the plain terms (or `all` if there are none), intersected with each `&` term and without each
 /// `!` term.
 pub(super) fn select(graph: &InventoryGraph, terms: &[&str]) -> Result<Vec<HostId>> {
+    select_with(graph, terms, report_mismatch)
+}
+
+/// What to do about a name that matches no host and no group.
+type OnMismatch = fn(&InventoryGraph, &str) -> Result<()>;
+
+pub(super) fn select_with(graph: &InventoryGraph, terms: &[&str], on_mismatch: OnMismatch) -> Result<Vec<HostId>> {
     let (narrowing, plain): (Vec<&str>, Vec<&str>) = terms.iter().partition(|term| term.starts_with(['&', '!']));
     let mut hosts = if plain.is_empty() { graph.members(ALL) } else { IndexSet::new() };
     for term in plain {
         match graph.listed().get(term) {
             Some(host) => hosts.extend([*host]),
-            None => hosts.extend(select_term(graph, term)?),
+            None => hosts.extend(select_term(graph, term, on_mismatch)?),
         }
     }
     for term in narrowing {
@@ -43,15 +50,15 @@ pub(super) fn select(graph: &InventoryGraph, terms: &[&str]) -> Result<Vec<HostI
         if term.is_empty() {
             return Err(Error::new(format!("`{sign}` in a host pattern needs a name right after it")));
         }
-        let named: IndexSet<_> = select_term(graph, term)?.into_iter().collect();
+        let named: IndexSet<_> = select_term(graph, term, on_mismatch)?.into_iter().collect();
         hosts.retain(|host| named.contains(host) == (sign == "&"));
     }
     Ok(hosts.into_iter().collect())
 }
 
-fn select_term(graph: &InventoryGraph, term: &str) -> Result<Vec<HostId>> {
-    let Some((name, subscript)) = Subscript::split(term) else { return matching_hosts(graph, term) };
-    let hosts = matching_hosts(graph, name)?;
+fn select_term(graph: &InventoryGraph, term: &str, on_mismatch: OnMismatch) -> Result<Vec<HostId>> {
+    let Some((name, subscript)) = Subscript::split(term) else { return matching_hosts(graph, term, on_mismatch) };
+    let hosts = matching_hosts(graph, name, on_mismatch)?;
     let count = hosts.len();
     match subscript {
         _ if count == 0 => Ok(hosts),
@@ -91,7 +98,7 @@ impl Subscript {
 
 /// Returns the hosts of the groups that a name, a wildcard or a `~regex` matches, then the hosts that it matches
 /// directly. A host may appear several times, and as in Ansible a subscript counts each appearance.
-fn matching_hosts(graph: &InventoryGraph, name: &str) -> Result<Vec<HostId>> {
+fn matching_hosts(graph: &InventoryGraph, name: &str, on_mismatch: OnMismatch) -> Result<Vec<HostId>> {
     let (groups, named): (Vec<_>, Vec<_>) = match build_matcher(name)? {
         Some(matches) => (
             graph.groups().filter(|group| matches(graph.group_name(*group))).collect(),
@@ -108,7 +115,7 @@ fn matching_hosts(graph: &InventoryGraph, name: &str) -> Result<Vec<HostId>> {
         hosts.extend(graph.find_localhost(name));
     }
     if hosts.is_empty() && groups.is_empty() {
-        report_mismatch(graph, name)?;
+        on_mismatch(graph, name)?;
     }
     Ok(hosts)
 }

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::contract::{Diff, EntryId, Subject, UndoRecord};
+use super::Environment;
+use crate::contract::{Diff, EntryId, Notification, Subject, UndoRecord};
 use crate::engine::TaskOrigin;
+use crate::value::{Error, Result};
 
 /// Every later release must read what this release wrote. `tests/it/fixtures` holds a journal of each format version.
-pub(super) const FORMAT_VERSION: u32 = 1;
+pub(super) const FORMAT_VERSION: u32 = 2;
 
 /// The first line of a journal.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -21,6 +23,8 @@ pub struct JournalHeader {
     pub commit: Option<String>,
     /// The id of the key that decrypts the journal's `sealed` fields.
     pub key: String,
+    /// Format 1 has none.
+    pub environment: Option<Environment>,
     pub invocation: RunInvocation,
 }
 
@@ -49,6 +53,8 @@ pub(super) enum JournalLine {
         #[serde(skip_serializing_if = "Option::is_none")]
         turn: Option<usize>,
         can_be_undone: bool,
+        /// The name of the host or the cluster, which `history` lists without the key. Format 1 has none.
+        target: Option<String>,
         sealed: String,
     },
     /// The change was made. `sealed` holds an encrypted [`EntryCorrection`], if there is one.
@@ -66,10 +72,38 @@ pub(super) enum JournalLine {
     #[serde(rename = "taken_back")]
     RolledBack {
         change: EntryId,
+        /// Whether the change's handlers have yet to run, and its workload to become healthy.
+        #[serde(default)]
+        needs_recovery: bool,
     },
+    RollbackStarted {
+        started: String,
+        user: String,
+        is_automatic: bool,
+    },
+    RollbackEnded(RollbackEnd),
     Ended {
         exit: u8,
     },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct RollbackEnd {
+    /// Whether every known change is undone, and the services are back.
+    pub is_complete: bool,
+    /// Whether the handlers have run, and the workloads are healthy.
+    pub has_recovered: bool,
+}
+
+/// One line of JSON. The line break comes first, so that a truncated line does not corrupt the next one.
+pub(super) fn to_line(line: &impl Serialize) -> Result<Vec<u8>> {
+    let json = serde_json::to_string(line).map_err(|cause| Error::new(format!("cannot write the journal: {cause}")))?;
+    Ok(format!("\n{json}").into_bytes())
+}
+
+/// The associated data for an entry's encryption, which ties the ciphertext to its run and its entry.
+pub(super) fn entry_label(run: &str, change: EntryId) -> String {
+    format!("{run}/{change}")
 }
 
 /// The encrypted part of a journal entry.
@@ -80,6 +114,16 @@ pub struct EntryDetails {
     pub diff: Option<Diff>,
     #[serde(rename = "way_back")]
     pub undo_record: Option<UndoRecord>,
+    pub notification: Option<Notification>,
+    /// Format 1 does not say.
+    pub(super) is_command: Option<bool>,
+}
+
+impl EntryDetails {
+    /// Whether the change ran something instead of reaching a state, so that nobody expects it to have an undo.
+    pub(crate) fn is_command(&self) -> bool {
+        self.is_command.unwrap_or(self.diff.is_none())
+    }
 }
 
 /// Corrections to an entry's details that are known only after the write, such as a new object's uid.

@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::PlannedChange;
+use super::{PlannedChange, RollbackReport};
 use crate::contract::{Action, ChangeSummary, Diff, Effect, TargetAccess};
 use crate::controller::{Controller, Secrets, hide_recognizable_secrets};
 use crate::engine::{Event, HostStats, PlanStatus, Reporter, TaskInfo, TaskResult, TaskStatus};
@@ -21,7 +21,7 @@ const CONTEXT_LINES: usize = 3;
 #[derive(Default, Serialize)]
 pub struct RunReport {
     pub format: u32,
-    /// `plan`, `check` or `apply`.
+    /// `plan`, `check`, `apply` or `rollback`.
     pub command: &'static str,
     /// The name of the run's journal.
     pub run: Option<String>,
@@ -32,6 +32,7 @@ pub struct RunReport {
     pub errors: Vec<String>,
     pub tasks: Vec<ReportedTask>,
     pub recap: BTreeMap<String, HostStats>,
+    pub rollback: Option<RollbackReport>,
 }
 
 #[derive(Serialize)]

@@ -1,157 +1,219 @@
-//! The directory that holds a project's journals, and the key that encrypts them.
+//! One project's journals and locks in a state store: their names, which run is meant, and which are kept.
+//!
+//! A run has up to three files in `projects/PROJECT/`: `RUN.ENVIRONMENT.journal`, its earlier `.contents`, and a
+//! `.no-undo` mark. Listing the directory is therefore enough to choose a run or to prune.
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::collections::HashSet;
+use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use sha2::{Digest, Sha256};
+use jiff::Timestamp;
 
-use super::encryption::JournalKey;
+use super::Journal;
+use super::keys::KeySource;
+use super::project::{self, Environment};
 use crate::controller::Controller;
+use crate::state::{LockRecord, StateLock, StateStore};
 use crate::value::{Error, Result};
 
-/// When a run adds a journal, the project's oldest journals beyond this number are removed.
+/// How many runs with something to undo are kept for each environment, and also how many others.
 const MAX_KEPT_RUNS: usize = 100;
-const EXTENSION: &str = "journal";
+const MAX_CONCURRENT_READS: usize = 16;
 const PROJECTS: &str = "projects";
-const KEY_VARIABLE: &str = "RUNBOOK_STATE_KEY";
-const MIN_KEY_LENGTH: usize = 32;
 
 /// The journals of one project.
 #[derive(Clone)]
 pub struct JournalStore {
-    root: PathBuf,
-    /// Where new journals go.
-    directory: PathBuf,
-    /// Where the journals are that are filed by the project's absolute path. It may equal `directory`.
-    directory_by_path: PathBuf,
-    pub(super) project: PathBuf,
-    key_from_env: Option<String>,
+    pub(super) state: StateStore,
+    pub(super) controller: Arc<Controller>,
+    pub(super) keys: KeySource,
+    /// The project's directory in the store.
+    project: String,
+}
+
+/// A run as the names of its files show it.
+#[derive(Clone, Debug)]
+pub struct StoredRun {
+    pub name: String,
+    project: String,
+    /// `None` for a journal of format 1.
+    environment_id: Option<String>,
+    has_nothing_to_undo: bool,
+}
+
+impl StoredRun {
+    pub(super) fn file(&self, extension: &str) -> String {
+        let parts = [Some(self.name.as_str()), self.environment_id.as_deref(), Some(extension)];
+        format!("{PROJECTS}/{}/{}", self.project, parts.into_iter().flatten().join("."))
+    }
+}
+
+pub(super) const JOURNAL: &str = "journal";
+pub(super) const CONTENTS: &str = "contents";
+pub(super) const NO_UNDO: &str = "no-undo";
+
+/// The name of a run that starts at this time. Names sort by time.
+pub(super) fn run_name(time: Timestamp) -> String {
+    time.strftime("%Y%m%d-%H%M%S-%6f").to_string()
 }
 
 impl JournalStore {
-    /// The store for runs from the working directory. This creates nothing on disk.
-    pub fn locate(chosen: Option<&Path>, controller: &Controller) -> Result<Self> {
-        let default_root = || {
-            let xdg = controller.env("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-            // If `HOME` is not set, the user database gives the home directory.
-            let home = || controller.env("HOME").map(PathBuf::from).or_else(std::env::home_dir);
-            Some(xdg.or_else(|| Some(home()?.join(".local/state")))?.join("runbook"))
+    /// The store of the working directory's project. This creates nothing.
+    pub fn new(state: StateStore, controller: &Arc<Controller>) -> Result<Self> {
+        let project = project::directory(controller, state.local_root.as_deref())?;
+        Ok(Self { keys: KeySource::new(&state, controller), state, controller: controller.clone(), project })
+    }
+
+    pub(super) fn new_run(&self, environment: &Environment) -> StoredRun {
+        let (name, project) = (run_name(Timestamp::now()), self.project.clone());
+        StoredRun { name, project, environment_id: Some(environment.id()), has_nothing_to_undo: false }
+    }
+
+    fn lock_name(&self, environment: &Environment) -> String {
+        format!("locks/{}/{}.lock", self.project, environment.id())
+    }
+
+    /// The environment's lock, not yet acquired. With `is_optional`, a run may write without it if the local state
+    /// directory cannot be written.
+    pub(crate) fn lock(&self, environment: &Environment, is_optional: bool) -> Arc<StateLock> {
+        StateLock::new(
+            &self.state,
+            self.lock_name(environment),
+            &environment.to_string(),
+            &self.controller,
+            is_optional,
+        )
+    }
+
+    /// The lock of one environment, or else of each.
+    pub(crate) async fn lock_records(&self, environment: Option<&Environment>) -> Result<Vec<LockRecord>> {
+        let directory = format!("locks/{}", self.project);
+        let names = self.state.backend.list(&directory).await?.into_iter().map(|name| format!("{directory}/{name}"));
+        let is_wanted =
+            |name: &String| environment.map_or(name.ends_with(".lock"), |wanted| *name == self.lock_name(wanted));
+        Ok(names.filter(is_wanted).map(|name| LockRecord::new(&self.state, name)).collect())
+    }
+
+    async fn runs_in(&self, project: &str) -> Result<Vec<StoredRun>> {
+        let files: HashSet<_> = self.state.backend.list(&format!("{PROJECTS}/{project}")).await?.into_iter().collect();
+        let run = |file: &String| {
+            let stem = file.strip_suffix(JOURNAL)?.strip_suffix('.')?;
+            let (name, environment_id) =
+                stem.split_once('.').map_or((stem, None), |(name, id)| (name, Some(id.into())));
+            let has_nothing_to_undo = files.contains(&format!("{stem}.{NO_UNDO}"));
+            Some(StoredRun { name: name.into(), project: project.into(), environment_id, has_nothing_to_undo })
         };
-        let root = chosen.map(|path| controller.absolute(path)).or_else(default_root);
-        let root =
-            root.ok_or_else(|| Error::new("there is no home directory to keep the journal in").hint(STATE_DIR_HINT))?;
-        // CI gives a secret that is not set as empty text. Taking that for no key would put a key file beside the
-        // journals that the job uploads.
-        let key_from_env = controller.environment.get(KEY_VARIABLE).inspect(|key| controller.secrets.add(key)).cloned();
-        if key_from_env.as_ref().is_some_and(String::is_empty) {
-            return Err(Error::new(format!("`{KEY_VARIABLE}` is set, but empty")).hint(
-                "give it a key, such as `openssl rand -hex 32` makes; in CI, check that this job gets the secret",
-            ));
+        Ok(files.iter().filter_map(run).collect())
+    }
+
+    /// The project's runs, the newest first.
+    pub async fn runs(&self) -> Result<Vec<StoredRun>> {
+        let mut runs = self.runs_in(&self.project).await?;
+        let by_path = project::directory_by_path(&self.controller.working_directory);
+        if self.state.local_root.is_some() && by_path != self.project {
+            runs.extend(self.runs_in(&by_path).await?);
         }
-        if key_from_env.as_ref().is_some_and(|key| key.trim().len() < MIN_KEY_LENGTH) {
-            return Err(Error::new(format!("`{KEY_VARIABLE}` must have at least {MIN_KEY_LENGTH} characters"))
-                .hint("`openssl rand -hex 32` makes one"));
+        runs.sort_by(|one, other| other.name.cmp(&one.name));
+        Ok(runs)
+    }
+
+    /// Finds a journal by its run's name, or by a part of the name that no other run has. Another project's run needs
+    /// its whole name, so that it is not picked by accident.
+    pub async fn find_journal(&self, part: &str) -> Result<Journal> {
+        match self.runs().await?.iter().filter(|run| run.name.contains(part)).collect_vec()[..] {
+            [run] => return self.read(run).await,
+            [] => {}
+            _ => return Err(Error::new(format!("several runs have `{part}` in their name"))),
         }
-        let project = controller.working_directory.clone();
-        let filed_by = |label: &str, path: &Path| {
-            let digest = hex::encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..8]);
-            root.join(PROJECTS).join(format!("{label}-{digest}"))
-        };
-        let directory_by_path = filed_by(&project.file_name().unwrap_or_default().to_string_lossy(), &project);
-        // A state directory inside the project is carried from one checkout to the next, so the checkout's own path
-        // must not count. Its path within the project still tells this project from others that use it.
-        let within_project = chosen.and_then(|_| root.strip_prefix(&project).ok());
-        let directory = within_project.map_or_else(|| directory_by_path.clone(), |path| filed_by("checkout", path));
-        Ok(Self { root, directory, directory_by_path, project, key_from_env })
-    }
-
-    /// The names of the recorded runs, the oldest first.
-    pub fn runs(&self) -> Result<Vec<String>> {
-        let paths = [list(&self.directory)?, list(&self.directory_by_path)?].concat();
-        let journals = paths.iter().filter(|path| path.extension().is_some_and(|found| found == EXTENSION));
-        Ok(journals.filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned())).sorted().dedup().collect())
-    }
-
-    /// The store that holds the run with exactly this name, whichever directory the run was started in.
-    pub(super) fn of_run(&self, run: &str) -> Result<Option<Self>> {
-        let store = |directory: PathBuf| Self { directory_by_path: directory.clone(), directory, ..self.clone() };
-        let mut stores = list(&self.root.join(PROJECTS))?.into_iter().map(store);
-        Ok(stores.find(|store| store.runs().is_ok_and(|runs| runs.iter().any(|name| name == run))))
-    }
-
-    pub(super) fn path(&self, run: &str) -> PathBuf {
-        let [path, by_path] =
-            [&self.directory, &self.directory_by_path].map(|directory| directory.join(format!("{run}.{EXTENSION}")));
-        if by_path.exists() { by_path } else { path }
-    }
-
-    /// Creates a new journal file, which stays locked for as long as it is open.
-    pub(super) fn create(&self, run: &str) -> Result<File> {
-        let path = self.path(run);
-        let create = || {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-            let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path)?;
-            file.lock().map(|()| file)
-        };
-        create().map_err(|cause| file_error("make", &path, &cause).hint(STATE_DIR_HINT))
-    }
-
-    pub(super) fn prune(&self) -> Result<()> {
-        for path in self.runs()?.iter().rev().skip(MAX_KEPT_RUNS).map(|run| self.path(run)) {
-            // Another run may be using the journal, or may be pruning at the same time.
-            if File::open(&path).is_ok_and(|file| file.try_lock().is_ok()) {
-                let _ = std::fs::remove_file(path);
+        for project in self.state.backend.list(PROJECTS).await? {
+            if let Some(run) = self.runs_in(&project).await.unwrap_or_default().iter().find(|run| run.name == part) {
+                return self.read(run).await;
             }
+        }
+        Err(Error::new(format!("this project has no run `{part}`")).hint("`runbook history` lists its runs"))
+    }
+
+    /// The journals of one environment or of all, the newest first. One that cannot be read is left out with a warning.
+    pub(crate) async fn journals(&self, environment: Option<&Environment>) -> Result<Vec<Journal>> {
+        let id = environment.map(Environment::id);
+        let may_belong = |run: &StoredRun| id.is_none() || run.environment_id.is_none() || run.environment_id == id;
+        let read =
+            async |run| self.read(&run).await.map_err(|error| self.controller.warn(error.to_string(), None)).ok();
+        let runs = stream::iter(self.runs().await?.into_iter().filter(may_belong).collect_vec());
+        let journals: Vec<_> = runs.map(read).buffered(MAX_CONCURRENT_READS).collect().await;
+        let belongs = |journal: &Journal| environment.is_none_or(|wanted| journal.environment == *wanted);
+        Ok(journals.into_iter().flatten().filter(belongs).collect())
+    }
+
+    /// The runs with the id of each one's environment.
+    async fn runs_with_environments(&self) -> Result<Vec<(StoredRun, String)>> {
+        let mut found = Vec::new();
+        for run in self.runs().await? {
+            let id = match &run.environment_id {
+                Some(id) => id.clone(),
+                None => match self.read(&run).await? {
+                    // The run was killed before it had written its header.
+                    journal if journal.entries.is_empty() => continue,
+                    journal => journal.environment.id(),
+                },
+            };
+            found.push((run, id));
+        }
+        Ok(found)
+    }
+
+    /// The environment that a rollback means if it names none. It is `None` if the project has no runs.
+    pub(crate) async fn only_environment(&self) -> Result<Option<Environment>> {
+        let runs = self.runs_with_environments().await?;
+        // A mistyped inventory leaves a failed run, which must not make every later rollback ambiguous.
+        let relevant = runs.iter().enumerate().filter(|(index, (run, _))| *index == 0 || !run.has_nothing_to_undo);
+        let mut last_runs = Vec::new();
+        for (run, _) in relevant.map(|(_, found)| found).unique_by(|(_, id)| id).collect_vec() {
+            last_runs.push((self.read(run).await?.environment, &run.name));
+        }
+        if last_runs.len() > 1 {
+            let listed =
+                last_runs.iter().map(|(environment, run)| format!("{environment} (last run {run})")).join(", ");
+            let error = Error::new(format!("this project has runs in several environments: {listed}"));
+            return Err(error.hint("name the inventory with `-i`, or name the run; nothing was changed"));
+        }
+        Ok(last_runs.pop().map(|(environment, _)| environment))
+    }
+
+    /// The environment's last run that has something left to roll back. If its very last run failed and has left nothing
+    /// behind, that run is returned instead, so that `apply || rollback` cannot undo the good run before it.
+    pub(crate) async fn last_to_roll_back(&self, environment: &Environment) -> Result<Option<Journal>> {
+        let id = environment.id();
+        let runs = self.runs_with_environments().await?.into_iter().filter(|(_, of_run)| *of_run == id).collect_vec();
+        for (index, (run, _)) in runs.iter().enumerate() {
+            let journal = self.read(run).await?;
+            if journal.has_work_left() || (index == 0 && journal.has_failed_without_trace()) {
+                return Ok(Some(journal));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Removes the oldest runs of the environment of `new_run`. Those since `busy_since` may still be going, and stay.
+    pub(super) async fn prune(&self, new_run: &StoredRun, busy_since: Option<Timestamp>) -> Result<()> {
+        let runs =
+            self.runs_in(&self.project).await?.into_iter().filter(|run| run.environment_id == new_run.environment_id);
+        let newest_first = runs.sorted_by(|one, other| other.name.cmp(&one.name));
+        let kinds = newest_first.into_group_map_by(|run| run.has_nothing_to_undo);
+        let surplus = kinds.into_values().flat_map(|runs| runs.into_iter().skip(MAX_KEPT_RUNS));
+        let ended = surplus.filter(|run| busy_since.is_none_or(|since| run.name < run_name(since))).collect_vec();
+        stream::iter(ended)
+            .map(Ok)
+            .try_for_each_concurrent(MAX_CONCURRENT_READS, async |run| self.remove(&run).await)
+            .await
+    }
+
+    pub(super) async fn remove(&self, run: &StoredRun) -> Result<()> {
+        // Only the journal makes a run visible, so it goes last. Otherwise a kill could leave the others for ever.
+        for extension in [CONTENTS, NO_UNDO, JOURNAL] {
+            self.state.backend.remove(&run.file(extension)).await?;
         }
         Ok(())
     }
-
-    /// The key for a new journal. The key file is created if it is needed and does not exist.
-    pub(super) fn key_for_writing(&self) -> Result<JournalKey> {
-        let path = self.root.join("key");
-        let make = || -> io::Result<()> {
-            DirBuilder::new().recursive(true).mode(0o700).create(&self.root)?;
-            let mut temporary = tempfile::NamedTempFile::new_in(&self.root)?;
-            writeln!(temporary, "{}", hex::encode(rand::random::<[u8; 32]>()))?;
-            temporary.as_file().sync_all()?;
-            // If two runs create the key at the same time, the first one to finish wins.
-            temporary
-                .persist_noclobber(&path)
-                .map(drop)
-                .or_else(|failure| if path.exists() { Ok(()) } else { Err(failure.error) })
-        };
-        if self.key_from_env.is_none() && !path.exists() {
-            make().map_err(|cause| file_error("make", &path, &cause).hint(STATE_DIR_HINT))?;
-        }
-        let secret = self.key_from_env.clone().map_or_else(|| std::fs::read_to_string(&path), Ok);
-        Ok(JournalKey::new(&secret.map_err(|cause| file_error("read", &path, &cause))?))
-    }
-
-    pub(super) fn find_key(&self, id: &str) -> Result<JournalKey> {
-        let path = self.root.join("key");
-        let secrets = self.key_from_env.clone().into_iter().chain(std::fs::read_to_string(&path).ok());
-        secrets.map(|secret| JournalKey::new(&secret)).find(|key| key.id == id).ok_or_else(|| {
-            Error::new("the key of that run's journal is missing")
-                .hint(format!("set `{KEY_VARIABLE}` as it was for the run, or restore `{}`", path.display()))
-        })
-    }
-}
-
-const STATE_DIR_HINT: &str =
-    "`--state-dir` names another directory for the journal, and `--no-journal` does without one";
-
-/// What a directory holds. One that does not exist holds nothing.
-fn list(directory: &Path) -> Result<Vec<PathBuf>> {
-    match std::fs::read_dir(directory) {
-        Ok(entries) => Ok(entries.flatten().map(|entry| entry.path()).collect()),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(cause) => Err(file_error("read", directory, &cause)),
-    }
-}
-
-pub(super) fn file_error(verb: &str, path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::new(format!("cannot {verb} `{}`: {cause}", path.display()))
 }

@@ -1,37 +1,66 @@
 //! Prints journals for `history` and `rollback`: the runs, their changes, and the result of each undo.
 
 use anstyle::AnsiColor;
+use itertools::Itertools;
 
 use super::{Console, diff};
 use crate::contract::{Diff, UndoOutcome};
-use crate::journal::{EntryDetails, EntryState, Journal, JournalEntry, UndoResult};
+use crate::journal::{
+    EntryDetails, EntryState, Journal, JournalEntry, RollbackReport, RollbackReporter, UndoResult, UndoStatus,
+};
+use crate::value::Error;
+
+const MAX_TARGETS_SHOWN: usize = 3;
 
 pub(crate) fn print_list(console: &Console, journals: &[Journal]) {
-    let width = journals.iter().map(|journal| journal.header.user.chars().count()).max().unwrap_or(0).max(3);
-    console.print(&format!("{:22}  {:20}  {:width$}  {:8}  {:>7}  OUTCOME", "RUN", "WHEN", "WHO", "COMMIT", "CHANGES"));
-    for journal in journals {
+    let headings = ["RUN", "WHEN", "WHO", "COMMIT", "ENVIRONMENT", "TARGETS", "CHANGES", "OUTCOME"].map(String::from);
+    let cells = |journal: &Journal| {
         let header = &journal.header;
-        let changes = journal.entries.len();
-        let commit = header.commit.as_deref().unwrap_or("-");
-        let columns =
-            format!("{:22}  {:20}  {:width$}  {commit:8.8}  {changes:7}", header.run, header.started, header.user);
-        console.print(&format!("{columns}  {}: {}", header.invocation.playbooks.join(" "), describe_outcome(journal)));
+        [
+            header.run.clone(),
+            header.started.clone(),
+            header.user.clone(),
+            format!("{:.8}", header.commit.as_deref().unwrap_or("-")),
+            journal.environment.to_string(),
+            describe_targets(journal),
+            journal.entries.len().to_string(),
+            format!("{}: {}", header.invocation.playbooks.join(" "), describe_outcome(journal)),
+        ]
+    };
+    let rows = [headings].into_iter().chain(journals.iter().map(cells)).collect_vec();
+    let widths: [usize; 8] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    for row in &rows {
+        console.print(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).join("  ").trim_end());
     }
 }
 
-pub(crate) fn print_run(console: &Console, journal: &Journal, details: &[EntryDetails]) {
+fn describe_targets(journal: &Journal) -> String {
+    let targets = journal.entries.iter().map(|entry| entry.target.as_str()).unique().sorted().collect_vec();
+    match targets.split_at_checked(MAX_TARGETS_SHOWN) {
+        Some((shown, rest @ [_, ..])) => format!("{} and {} more", shown.join(","), rest.len()),
+        _ if targets.is_empty() => "-".into(),
+        _ => targets.join(","),
+    }
+}
+
+pub(crate) fn print_run(console: &Console, journal: &Journal, changes: &[(&JournalEntry, EntryDetails)]) {
     let header = &journal.header;
-    let commit = header.commit.as_deref().unwrap_or("none");
-    console.print(&format!(
-        "run:       {}\nwhen:      {}\nwho:       {}\ncommit:    {commit}",
-        header.run, header.started, header.user
-    ));
-    console.print(&format!(
-        "playbooks: {}\noutcome:   {}",
-        header.invocation.playbooks.join(" "),
-        describe_outcome(journal)
-    ));
-    for (entry, details) in journal.entries.iter().zip(details) {
+    let fields = [
+        ("run:", header.run.clone()),
+        ("when:", header.started.clone()),
+        ("who:", header.user.clone()),
+        ("commit:", header.commit.as_deref().unwrap_or("none").into()),
+        ("inventory:", journal.environment.to_string()),
+        ("playbooks:", header.invocation.playbooks.join(" ")),
+        ("outcome:", describe_outcome(journal)),
+    ];
+    let rollbacks =
+        journal.rollbacks.iter().map(|rollback| ("rollback:", format!("{} by {}", rollback.started, rollback.user)));
+    for (name, value) in fields.into_iter().chain(rollbacks) {
+        console.print(&format!("{name:10} {value}"));
+    }
+    for (entry, details) in changes {
         let remark = match (entry.state, entry.can_be_undone) {
             (EntryState::Begun, _) => " (begun, and perhaps not made)",
             (_, false) => " (no undo)",
@@ -43,51 +72,77 @@ pub(crate) fn print_run(console: &Console, journal: &Journal, details: &[EntryDe
     }
 }
 
-pub(crate) fn print_undo_result(
-    console: &Console,
-    entry: &JournalEntry,
-    details: &EntryDetails,
-    result: &UndoResult,
-    is_check: bool,
-    shows_diff: bool,
-) {
-    let name = entry_heading(entry, details);
-    match result {
-        UndoResult::Finished(UndoOutcome::RolledBack) => {
-            console.print_coloured(
-                &format!("{}: {name}", if is_check { "would roll back" } else { "rolled back" }),
-                AnsiColor::Yellow,
-            );
-            print_diff(console, details.diff.as_ref().filter(|_| shows_diff).map(Diff::reversed).as_ref(), details);
-            if let Some(lost) = details.undo_record.as_ref().and_then(|record| record.lost.as_ref()) {
-                console.print_coloured(&format!("no undo: {name}: {lost}"), AnsiColor::Cyan);
+/// Prints each step of a rollback.
+pub(crate) struct RollbackPrinter<'a> {
+    pub console: &'a Console,
+    pub is_check: bool,
+    pub shows_diff: bool,
+}
+
+impl RollbackReporter for RollbackPrinter<'_> {
+    fn recovery_failed(&self, error: &Error) {
+        self.console.error(error);
+    }
+
+    fn undo_finished(&self, entry: &JournalEntry, details: &EntryDetails, result: &UndoResult) {
+        let Self { console, is_check, shows_diff } = *self;
+        let name = entry_heading(entry, details);
+        match result {
+            UndoResult::Finished(UndoOutcome::RolledBack) => {
+                console.print_coloured(
+                    &format!("{}: {name}", if is_check { "would roll back" } else { "rolled back" }),
+                    AnsiColor::Yellow,
+                );
+                print_diff(console, details.diff.as_ref().filter(|_| shows_diff).map(Diff::reversed).as_ref(), details);
+                if let Some(lost) = details.undo_record.as_ref().and_then(|record| record.lost.as_ref()) {
+                    console.print_coloured(&format!("no undo: {name}: {lost}"), AnsiColor::Cyan);
+                }
             }
-        }
-        UndoResult::Finished(UndoOutcome::NotNeeded) => {
-            console.print_coloured(&format!("as it was: {name}"), AnsiColor::Green);
-        }
-        UndoResult::Finished(UndoOutcome::Conflict(why)) => {
-            console.print_coloured(&format!("left alone: {name}: {why}"), AnsiColor::Red);
-        }
-        UndoResult::NoUndo => console.print_coloured(&format!("no undo: {name}"), AnsiColor::Cyan),
-        UndoResult::Failed(error) => {
-            console.print_coloured(&format!("failed: {name}"), AnsiColor::Red);
-            console.error(error);
+            UndoResult::Finished(UndoOutcome::NotNeeded) => {
+                console.print_coloured(&format!("as it was: {name}"), AnsiColor::Green);
+            }
+            UndoResult::Finished(UndoOutcome::Conflict(why)) => {
+                console.print_coloured(&format!("left alone: {name}: {why}"), AnsiColor::Red);
+            }
+            UndoResult::Finished(UndoOutcome::Differs(diff)) => {
+                let message =
+                    format!("failed: {name}: after its undo, it differs from what it was (-) in this way (+)");
+                console.print_coloured(&message, AnsiColor::Red);
+                print_diff(console, Some(&diff.excerpt(2)), details);
+            }
+            UndoResult::NoUndo if details.is_command() => {
+                console.print_coloured(&format!("no undo: {name}"), AnsiColor::Cyan)
+            }
+            UndoResult::NoUndo => console.print_coloured(&format!("no undo: {name}: the change stays"), AnsiColor::Red),
+            UndoResult::Failed(error) => {
+                console.print_coloured(&format!("failed: {name}"), AnsiColor::Red);
+                console.error(error);
+            }
         }
     }
 }
 
-pub(crate) fn print_summary(console: &Console, results: &[UndoResult]) {
-    let count = |predicate: fn(&UndoResult) -> bool| results.iter().filter(|result| predicate(result)).count();
-    let left_alone = count(|result| matches!(result, UndoResult::Finished(UndoOutcome::Conflict(_))));
+pub(crate) fn print_nothing_to_roll_back(console: &Console, journal: &Journal, is_named: bool) {
+    let state = if journal.entries.is_empty() { "changed nothing" } else { "has been rolled back" };
+    console.print(&format!("Run {} {state}, so there is nothing to roll back.", journal.header.run));
+    if !is_named {
+        console.print(
+            "It was the last run, and it failed. To roll back an earlier one, name it: `runbook history` lists them.",
+        );
+    }
+}
+
+pub(crate) fn print_summary(console: &Console, report: &RollbackReport, is_check: bool) {
+    let statuses =
+        [UndoStatus::RolledBack, UndoStatus::AsItWas, UndoStatus::NoUndo, UndoStatus::LeftAlone, UndoStatus::Failed];
+    let [rolled_back, as_it_was, no_undo, left_alone, failed] = statuses.map(|status| report.count(status));
     console.print_banner("ROLLBACK RECAP");
     console.print(&format!(
-        "taken_back={} as_it_was={} no_undo={} left_alone={left_alone} failed={}",
-        count(|result| matches!(result, UndoResult::Finished(UndoOutcome::RolledBack))),
-        count(|result| matches!(result, UndoResult::Finished(UndoOutcome::NotNeeded))),
-        count(|result| matches!(result, UndoResult::NoUndo)),
-        count(|result| matches!(result, UndoResult::Failed(_))),
+        "taken_back={rolled_back} as_it_was={as_it_was} no_undo={no_undo} left_alone={left_alone} failed={failed}"
     ));
+    if !report.errors.is_empty() && !is_check {
+        console.print("A service has not come back. `runbook rollback` runs the handlers and waits again.");
+    }
     if left_alone > 0 {
         console.print(
             "`runbook rollback --force` also rolls back what was left alone, and discards others' changes to it.",
@@ -117,9 +172,13 @@ fn describe_outcome(journal: &Journal) -> String {
         Some(code) => format!("ended with code {code}"),
         None => "has not ended, or was killed".to_owned(),
     };
-    match journal.entries.iter().filter(|entry| entry.state == EntryState::RolledBack).count() {
-        0 => ended,
-        all if all == journal.entries.len() => format!("{ended}; rolled back"),
+    let undone = journal.entries.iter().filter(|entry| entry.state == EntryState::RolledBack).count();
+    match journal.rollbacks.last().map(|rollback| rollback.end) {
+        Some(Some(end)) if end.is_complete => format!("{ended}; rolled back"),
+        Some(Some(end)) if !end.has_recovered => format!("{ended}; a service did not come back after its rollback"),
+        Some(None) => format!("{ended}; its rollback has not ended"),
+        None if undone == 0 => ended,
+        None if undone == journal.entries.len() => format!("{ended}; rolled back"),
         _ => format!("{ended}; rolled back in part"),
     }
 }

@@ -5,6 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
+use runbook::internal::controller::Controller;
+use runbook::internal::journal::JournalStore;
+use runbook::internal::state::StateStore;
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::stored_formats::STATE_KEY;
@@ -13,7 +16,7 @@ use crate::support::Project;
 const WRITE: &str = "- copy: {content: \"{{ text }}\\n\", dest: motd}";
 
 fn journals(project: &Project) -> Vec<PathBuf> {
-    let pattern = project.path().join(".local/state/runbook/projects/*/*");
+    let pattern = project.path().join(".local/state/runbook/projects/*/*.journal");
     glob::glob(&pattern.to_string_lossy()).expect("a pattern").flatten().collect()
 }
 
@@ -58,17 +61,17 @@ fn a_state_directory_in_the_project_moves_with_it_and_any_other_run_is_found_by_
     // The default state directory files a journal by the project's path, as every state directory once did.
     let state = ".local/state/runbook";
     first.run("apply play.yml -e text=one").exits(0);
-    let by_path = journals(&first)[0].file_stem().unwrap().to_string_lossy().into_owned();
+    let by_path = journals(&first)[0].file_prefix().unwrap().to_string_lossy().into_owned();
     first.run(&format!("apply play.yml -e text=two --state-dir {state}")).exits(0);
     first.run(&format!("history --state-dir {state}")).exits(0).says(&by_path);
     let from_outside = format!("rollback --state-dir {}/{state}", first.path().display());
-    second.run(&from_outside).exits(1).says("no run from this directory");
+    second.run(&from_outside).exits(1).says("no run of this project");
 
     std::fs::rename(first.path().join(".local"), second.path().join(".local")).unwrap();
     let rollback = format!("rollback --state-dir {state}");
     second.run(&rollback).exits(0);
     assert_eq!(host.read("motd"), "one");
-    second.run(&format!("{rollback} {}", &by_path[1..])).exits(1).says("there is no run");
+    second.run(&format!("{rollback} {}", &by_path[1..])).exits(1).says("has no run");
     second.run(&format!("{rollback} {by_path}")).exits(0);
     assert!(!host.path().join("motd").exists());
 }
@@ -98,7 +101,7 @@ fn a_journal_of_which_a_power_cut_left_only_zeros_hides_no_other() {
 #[test]
 fn a_change_that_cannot_be_journalled_is_not_made() {
     let project = Project::with_tasks(WRITE);
-    project.run("apply play.yml -e text=new --state-dir play.yml").exits(2).says("--no-journal");
+    project.run("apply play.yml -e text=new --state-dir play.yml").exits(1).says("--no-journal");
     assert_eq!(project.read("motd"), "");
     project.run("apply play.yml -e text=new --no-journal").exits(0);
     assert!(journals(&project).is_empty());
@@ -109,14 +112,15 @@ fn only_the_newest_hundred_journals_are_kept() {
     let project = Project::with_tasks(WRITE);
     project.run("apply play.yml -e text=first").exits(0);
     let first = journals(&project).remove(0);
-    (0..120).for_each(|at| _ = std::fs::copy(&first, first.with_file_name(format!("2000-{at:03}.journal"))).unwrap());
+    let (_, suffix) = first.file_name().unwrap().to_str().unwrap().split_once('.').unwrap();
+    (0..120).for_each(|at| _ = std::fs::copy(&first, first.with_file_name(format!("2000-{at:03}.{suffix}"))).unwrap());
     project.run("apply play.yml -e text=second").exits(0);
     let kept = journals(&project);
-    assert!(kept.len() == 100 && kept.contains(&first) && kept[0].ends_with("2000-022.journal"));
+    assert!(kept.len() == 100 && kept.contains(&first) && kept[0].ends_with(format!("2000-022.{suffix}")));
 }
 
-#[test]
-fn what_the_first_release_stored_still_opens() {
+#[tokio::test]
+async fn what_the_first_release_stored_still_opens() {
     let project = Project::with_tasks("- command: echo {{ text }}").env("RUNBOOK_STATE_KEY", STATE_KEY);
     project.write("saved", include_str!("fixtures/format-1.plan"));
     project.run("show saved").exits(0).says("echo stored");
@@ -129,20 +133,15 @@ fn what_the_first_release_stored_still_opens() {
     let run = header["run"].as_str().unwrap();
     std::fs::write(journal.with_file_name(format!("{run}.journal")), fixture).unwrap();
     project.run(&format!("history {run}")).exits(0).says("ConfigMap fixture/settings").says("+ description fixture");
-    let controller = runbook::internal::controller::Controller::new(
+    let controller = Controller::new(
         [("RUNBOOK_STATE_KEY".into(), STATE_KEY.into())].into(),
         project.path().canonicalize().unwrap(),
     );
     let store =
-        runbook::internal::journal::JournalStore::locate(Some(".local/state/runbook".as_ref()), &controller).unwrap();
-    let undo_records: Vec<_> = store
-        .find_journal(run)
-        .unwrap()
-        .details()
-        .unwrap()
-        .into_iter()
-        .filter_map(|details| details.undo_record)
-        .collect();
+        JournalStore::new(StateStore::local(&project.path().join(".local/state/runbook")), &controller.into()).unwrap();
+    let journal = store.find_journal(run).await.unwrap();
+    let undo_records: Vec<_> =
+        journal.details().unwrap().into_iter().filter_map(|(_, details)| details.undo_record).collect();
     for record in &undo_records {
         runbook::internal::modules::validate_undo(record).unwrap();
     }
@@ -159,7 +158,7 @@ fn a_first_signal_lets_the_change_in_flight_finish_and_a_second_does_not() {
     for lets_it_finish in [false, true] {
         let (mut child, mut lines) = start(project.command("apply play.yml"));
         let mut gate = std::fs::File::options().write(true).open(project.path().join("gate")).unwrap();
-        project.run("rollback").exits(1).says("is still going");
+        project.run("rollback --lock-timeout 0").exits(1).says("`localhost` is locked by");
         kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
         assert!(lines.any(|line| line.contains("a second signal")));
         if lets_it_finish {

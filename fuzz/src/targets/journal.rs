@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use runbook::internal::controller::Controller;
 use runbook::internal::journal::{EntryDetails, EntryState, Journal, JournalStore, SavedPlan};
+use runbook::internal::state::StateStore;
 use runbook::internal::value::Result;
+use tokio::runtime::Runtime;
 
 use super::{Target, controller};
 use crate::seeds;
@@ -28,8 +30,9 @@ pub const TARGET: Target = Target {
 
 fn seeds() -> Vec<String> {
     let fixture = seeds::file("tests/it/fixtures/format-1.journal");
-    let details = open(fixture.as_bytes()).and_then(|journal| journal.details()).expect("the fixture opens");
-    let unsealed = details.iter().filter_map(|details| serde_json::to_string(details).ok());
+    let journal = open(fixture.as_bytes()).expect("the fixture opens");
+    let details = journal.details().expect("the fixture opens");
+    let unsealed = details.iter().filter_map(|(_, details)| serde_json::to_string(details).ok());
     let (header, entries) = fixture.trim_start().split_once('\n').expect("it has entries");
     let journals = seeds::in_pieces(&[entries.into()], 2).into_iter().map(|entries| format!("\n{header}\n{entries}"));
     journals.chain(unsealed).chain([seeds::file("tests/it/fixtures/format-1.plan")]).collect()
@@ -39,11 +42,12 @@ fn open(bytes: &[u8]) -> Result<Journal> {
     static STORE: LazyLock<JournalStore> = LazyLock::new(|| {
         std::fs::create_dir_all(DIRECTORY).expect("the directory can be written");
         let shop = Controller::new([("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(), "/shop".into());
-        JournalStore::locate(Some(&controller().absolute("state")), &shop).expect("the key is long enough")
+        JournalStore::new(StateStore::local(&controller().absolute("state")), &shop.into()).expect("the project is known")
     });
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime starts"));
     let store = &*STORE;
     std::fs::write(format!("{DIRECTORY}/run.journal"), bytes).expect("the directory can be written");
-    store.find_journal("run")
+    RUNTIME.block_on(store.find_journal("run"))
 }
 
 fn check(input: &[u8]) {
@@ -52,8 +56,8 @@ fn check(input: &[u8]) {
     }
     let opened = open(input);
     if let Ok(plan) = SavedPlan::read(&Path::new(DIRECTORY).join("run.journal")) {
-        std::fs::write("plan", plan.to_json()).expect("the directory can be written");
-        assert_eq!(SavedPlan::read(Path::new("plan")).expect("it was saved").to_json(), plan.to_json());
+        std::fs::write("plan", plan.to_json().expect("it is small")).expect("the directory can be written");
+        assert_eq!(SavedPlan::read(Path::new("plan")).expect("it was saved").to_json().ok(), plan.to_json().ok());
     }
     let journal = match opened {
         Ok(journal) => journal,

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::*;
 use crate::contract::RunMode;
-use crate::contract::testing::{FakeRun, UNDO, subject};
+use crate::contract::testing::{FakeJournal, FakeRun, UNDO, subject};
 use crate::value::ErrorKind;
 
 /// Undoes a change of the key `a` from `old` to `new`, when the key holds `current`. Returns the key's value afterwards.
@@ -19,7 +19,9 @@ async fn roll_back(run: &FakeRun, current: &str, is_forced: bool) -> (Result<Und
         is_forced,
         options: Map::new(),
         context: run.context.clone(),
-        gate: run.gate(),
+        is_from_handler: false,
+        records_of_target: &[],
+        contents: &FakeJournal,
     };
     let outcome = UNDO.undo(&request).await;
     (outcome, run.store.written.lock()["a"].clone())

@@ -9,7 +9,7 @@ use super::program::HostProgram;
 use super::system::SystemOperation;
 use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{Change, Target};
-use crate::contract::{Reversible, UndoKind, UndoPlan};
+use crate::contract::{Reversible, UndoKind, UndoPlan, UndoRequest};
 use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
 use crate::shell::{Script, Shell};
 use crate::value::Result;
@@ -119,7 +119,8 @@ async fn plan_system_undo(
 impl Reversible for HostTarget {
     type UndoState = HostUndo;
 
-    async fn plan_undo(&self, state: HostUndo, is_committed: bool) -> Result<UndoPlan<HostOperation>> {
+    async fn plan_undo(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<UndoPlan<HostOperation>> {
+        let is_committed = request.is_committed;
         let shell = self.reader().shell();
         match state {
             HostUndo::Files { made, undo } => {

@@ -11,7 +11,7 @@ use crate::cluster::{
     ApiResource, Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
 };
 use crate::contract::{Applied, Change, Target};
-use crate::contract::{Reversible, UndoKind, UndoPlan};
+use crate::contract::{Reversible, UndoKind, UndoPlan, UndoRequest};
 use crate::controller::Deadline;
 use crate::value::{Error, Result};
 
@@ -114,7 +114,7 @@ impl ClusterUndo {
 impl Reversible for Cluster {
     type UndoState = ClusterUndo;
 
-    async fn plan_undo(&self, state: ClusterUndo, _: bool) -> Result<UndoPlan<ObjectOperation>> {
+    async fn plan_undo(&self, state: ClusterUndo, _: &UndoRequest<'_>) -> Result<UndoPlan<ObjectOperation>> {
         let cluster = self.reader();
         let address = &state.undo.address;
         if cluster.server() != state.server {

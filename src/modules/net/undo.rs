@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::target::{DeviceOperation, DeviceTarget};
-use crate::contract::{Reversible, UndoPlan};
+use crate::contract::{Reversible, UndoPlan, UndoRequest};
 use crate::contract::{Target, UndoKind};
 use crate::device::ConfigStore;
 use crate::device::config::{ConfigRevision, RevisionStatus};
@@ -25,7 +25,8 @@ pub(crate) enum DeviceUndo {
 impl Reversible for DeviceTarget {
     type UndoState = DeviceUndo;
 
-    async fn plan_undo(&self, state: DeviceUndo, is_committed: bool) -> Result<UndoPlan<DeviceOperation>> {
+    async fn plan_undo(&self, state: DeviceUndo, request: &UndoRequest<'_>) -> Result<UndoPlan<DeviceOperation>> {
+        let is_committed = request.is_committed;
         let device = self.reader();
         device.ensure_no_pending_confirmation().await?;
         let running = device.configuration(ConfigStore::Running).await?;

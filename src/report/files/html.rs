@@ -38,7 +38,8 @@ fn render_failures(report: &RunReport) -> String {
     };
     let failed =
         failures(report).into_iter().map(|(task, hosts, text)| note(format!("{task} failed on {hosts}"), text));
-    report.errors.iter().map(|error| note("Error".into(), error)).chain(failed).collect()
+    let rollback = report.rollback.iter().map(|rollback| note(rollback.headline(), &rollback.problems().join("\n")));
+    rollback.chain(report.errors.iter().map(|error| note("Error".into(), error))).chain(failed).collect()
 }
 
 fn render_table(overview: &Overview) -> String {

@@ -4,13 +4,16 @@ use itertools::Itertools;
 
 use super::{change_body, escape_markup, has_failed, is_pending};
 use crate::engine::TaskStatus;
+use crate::journal::RollbackReport;
 use crate::journal::run_report::{HostResult, ReportedChange, ReportedTask, RunReport};
 use crate::report::plan::{Mark, heading, reason};
 
 pub(super) fn render(report: &RunReport) -> String {
+    let rollback_problems = report.rollback.iter().flat_map(RollbackReport::problems);
+    let errors: Vec<_> = report.errors.iter().cloned().chain(rollback_problems).collect();
     let mut xml = format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"runbook\" {}>\n",
-        count_attributes(&report.tasks, report.errors.len())
+        count_attributes(&report.tasks, errors.len())
     );
     for tasks in report.tasks.chunk_by(|one, next| one.play == next.play) {
         xml += &format!("  <testsuite name=\"{}\" {}>\n", escape_markup(&tasks[0].play), count_attributes(tasks, 0));
@@ -19,13 +22,16 @@ pub(super) fn render(report: &RunReport) -> String {
         );
         xml += "  </testsuite>\n";
     }
-    if !report.errors.is_empty() {
-        xml += &format!("  <testsuite name=\"runbook\" {}>\n", count_attributes(&[], report.errors.len()));
-        for error in &report.errors {
+    if !errors.is_empty() || report.rollback.is_some() {
+        xml += &format!("  <testsuite name=\"runbook\" {}>\n", count_attributes(&[], errors.len()));
+        for error in &errors {
             xml += &format!(
                 "    <testcase name=\"the run\" classname=\"runbook\"><error message=\"{}\"/></testcase>\n",
                 escape_markup(error)
             );
+        }
+        if let Some(rollback) = &report.rollback {
+            xml += &format!("    <system-out>{}</system-out>\n", escape_markup(&rollback.headline()));
         }
         xml += "  </testsuite>\n";
     }

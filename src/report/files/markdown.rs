@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::{detail_body, escape_control_characters, failures, title};
 use crate::journal::PlannedChange;
+use crate::journal::RollbackReport;
 use crate::journal::run_report::RunReport;
 use crate::report::plan::{Counts, Detail, Overview, Row, ViewOptions, group_in_order, heading};
 
@@ -33,7 +34,15 @@ pub(super) fn render(report: &RunReport) -> String {
         format!("\n**Failed:** {} on {}\n\n{message}", code_span(task), code_span(&hosts))
     });
     let failures = fit(errors.chain(failed), MAX_SECTION_LENGTH, "failures");
-    append_changes(format!("### {}\n{failures}", title(report, &overview)), &overview)
+    let rollback = report.rollback.as_ref().map(render_rollback).unwrap_or_default();
+    append_changes(format!("### {}\n{rollback}{failures}", title(report, &overview)), &overview)
+}
+
+fn render_rollback(rollback: &RollbackReport) -> String {
+    let problems = rollback.problems().join("\n");
+    let block =
+        if problems.is_empty() { problems } else { format!("\n{}", code_block("text", &problems, MAX_BLOCK_LENGTH)) };
+    format!("\n**{}**\n{block}", rollback.headline())
 }
 
 /// The report of the `plan` that saved these changes.

@@ -39,6 +39,8 @@ fn title(report: &RunReport, overview: &Overview) -> String {
     let has_failed = !matches!(report.exit_code, 0 | 10);
     let changes = if !overview.totals.is_empty() {
         overview.totals.describe(overview.is_pending)
+    } else if let Some(rollback) = report.rollback.as_ref().filter(|_| report.command == "rollback") {
+        format!("run {}", rollback.run)
     } else if has_failed && overview.is_pending {
         "it is not complete".into()
     } else {
@@ -48,7 +50,7 @@ fn title(report: &RunReport, overview: &Overview) -> String {
 }
 
 fn is_pending(report: &RunReport) -> bool {
-    report.command != "apply"
+    matches!(report.command, "plan" | "check")
 }
 
 /// Each distinct failure: the task's name, the hosts, and the message.

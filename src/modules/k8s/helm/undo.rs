@@ -6,7 +6,7 @@ use super::operation::HelmOperation;
 use super::target::ReleaseTarget;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES};
 use crate::cluster::{ApiResource, Json, ObjectAddress, is_bound_pvc, text};
-use crate::contract::{Reversible, UndoPlan};
+use crate::contract::{Reversible, UndoPlan, UndoRequest};
 use crate::contract::{Target, UndoKind};
 use crate::value::{Error, Result};
 
@@ -26,7 +26,7 @@ pub(crate) struct HelmUndo {
 impl Reversible for ReleaseTarget {
     type UndoState = HelmUndo;
 
-    async fn plan_undo(&self, state: HelmUndo, _: bool) -> Result<UndoPlan<HelmOperation>> {
+    async fn plan_undo(&self, state: HelmUndo, _: &UndoRequest<'_>) -> Result<UndoPlan<HelmOperation>> {
         let helm = self.reader();
         let Some(cluster) = helm.cluster().filter(|cluster| cluster.server() == state.server) else {
             return Err(Error::new("the credentials now lead to another cluster"));
