@@ -138,6 +138,9 @@ pub trait TaskInputs: Send + Sync {
 
     /// The current value of each input for whose name `is_wanted` returns true, by the input's name.
     fn evaluate(&self, is_wanted: &dyn Fn(&str) -> bool) -> BTreeMap<String, Json>;
+
+    /// The current value of each input of the task's keywords, without those that only its module reads.
+    fn evaluate_keywords(&self) -> BTreeMap<String, Json>;
 }
 
 /// What ties a running task to a saved plan.

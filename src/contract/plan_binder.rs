@@ -91,7 +91,11 @@ impl PlanBinder {
         if changes.is_empty() && certainty == Certainty::Exact && !is_opaque {
             return;
         }
-        let values = binding.inputs.evaluate(&|_| true);
+        // The description of a command covers its options, and leaves out the credentials among them.
+        let is_known_command =
+            certainty == Certainty::Exact && !is_opaque && changes.iter().all(|change| change.subject.is_none());
+        let values =
+            if is_known_command { binding.inputs.evaluate_keywords() } else { binding.inputs.evaluate(&|_| true) };
         let task = BoundTask {
             name: name.into(),
             host: host.into(),

@@ -108,6 +108,10 @@ impl TaskInputs for FakeInput {
     fn evaluate(&self, _: &dyn Fn(&str) -> bool) -> BTreeMap<String, Json> {
         [("the input".into(), self.0.into())].into()
     }
+
+    fn evaluate_keywords(&self) -> BTreeMap<String, Json> {
+        BTreeMap::new()
+    }
 }
 
 pub(crate) fn task_location(line: usize) -> Location {

@@ -155,7 +155,8 @@ fn stat_in_a_plan_sees_what_earlier_tasks_would_do() {
 
 #[test]
 fn a_plan_binds_the_order_the_batches_the_guards_and_the_conditions_of_commands() {
-    let [write, guard] = ["    - copy: {content: plum, dest: fruit}\n", "    - assert: {that: said.rc == 0}\n"];
+    let [write, guard] =
+        ["    - copy: {content: plum, dest: '{{ inventory_hostname }}'}\n", "    - assert: {that: said.rc == 0}\n"];
     let command = "    - {command: touch ran, register: said, until: said.rc == 0}\n";
     let play = format!("- hosts: all\n  serial: 1\n  gather_facts: false\n  tasks:\n{command}{guard}");
     let project = Project::new(&[("play.yml", &format!("{play}{write}"))]);

@@ -65,7 +65,11 @@ impl TaskInputs for TaskDescriber {
     }
 
     fn evaluate(&self, is_wanted: &dyn Fn(&str) -> bool) -> BTreeMap<String, Json> {
-        InputCollector::collect(&self.host_task, &self.variables, is_wanted)
+        InputCollector::new(&self.host_task, &self.variables, is_wanted).with_action().finish_with_keywords()
+    }
+
+    fn evaluate_keywords(&self) -> BTreeMap<String, Json> {
+        InputCollector::new(&self.host_task, &self.variables, &|_| true).finish_with_keywords()
     }
 }
 

@@ -34,17 +34,14 @@ pub(super) struct InputCollector<'a> {
 }
 
 impl<'a> InputCollector<'a> {
-    /// The value of each input for whose name `is_wanted` returns true.
-    pub(super) fn collect(
+    /// Collects the value of each input for whose name `is_wanted` returns true.
+    pub(super) fn new(
         host_task: &'a HostTask,
         variables: &'a TaskVariables,
         is_wanted: &'a dyn Fn(&str) -> bool,
-    ) -> BTreeMap<String, Json> {
+    ) -> Self {
         let scope = variables.clone().into_scope().speculative();
-        let mut collector =
-            Self { host_task, variables, scope, is_wanted, visited: HashSet::new(), inputs: BTreeMap::new() };
-        collector.add_task();
-        collector.inputs
+        Self { host_task, variables, scope, is_wanted, visited: HashSet::new(), inputs: BTreeMap::new() }
     }
 
     pub(super) fn is_planning(&self) -> bool {
@@ -80,7 +77,8 @@ impl<'a> InputCollector<'a> {
         }
     }
 
-    fn add_task(&mut self) {
+    /// Adds the inputs of the module or the include.
+    pub(super) fn with_action(mut self) -> Self {
         let task = &*self.host_task.task;
         let (written, inherited) = (&task.action.arguments, &task.inherited);
         match task.action.kind {
@@ -96,6 +94,16 @@ impl<'a> InputCollector<'a> {
             }
         }
         written.templated.iter().chain(&inherited.environment).for_each(|value| self.follow(value));
+        self
+    }
+
+    /// Adds the inputs of the keywords and the loop, and returns all that has been collected.
+    pub(super) fn finish_with_keywords(mut self) -> BTreeMap<String, Json> {
+        let task = &*self.host_task.task;
+        let inherited = &task.inherited;
+        for value in ["retries", "delay"].into_iter().filter_map(|name| task.fields.get(name)) {
+            self.follow(value);
+        }
         for name in BOUND_KEYWORDS {
             inherited.raw_keyword_levels(name).for_each(|value| self.follow(value));
         }
@@ -108,6 +116,7 @@ impl<'a> InputCollector<'a> {
         if let Some(task_loop) = task.task_loop.as_ref().filter(|_| !is_item_certain || !self.is_planning()) {
             self.follow(&task_loop.items);
         }
+        self.inputs
     }
 
     fn add_module(&mut self, entry: &ModuleEntry) {
