@@ -2,16 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
-use sha2::{Digest, Sha256};
 
 use super::git::GitCommands;
-use super::program::HostProgram;
-use super::system::SystemOperation;
-use super::target::{HostOperation, HostReader, HostTarget};
+use super::system::undo::{self as system_undo, SystemUndo};
+use super::target::{HostOperation, HostTarget};
 use crate::contract::{Change, Target};
 use crate::contract::{Reversible, UndoKind, UndoPlan, UndoRequest};
+use crate::shell::Shell;
 use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
-use crate::shell::{Script, Shell};
 use crate::value::Result;
 
 pub(crate) const UNDO: UndoKind = UndoKind::of::<HostTarget>("host").local_meaning_controller();
@@ -23,9 +21,8 @@ pub(crate) const UNDO: UndoKind = UndoKind::of::<HostTarget>("host").local_meani
 pub(crate) enum HostUndo {
     /// A change to files. `made` describes what the change leaves at each path.
     Files { made: Vec<ExpectedPath>, undo: FileEdit },
-    /// A change by a system module. `before` and `after` are digests of the output of the change's probe.
     #[serde(rename = "Programs")]
-    System { before: String, after: Option<String>, undo: SystemOperation },
+    System(SystemUndo),
     /// A change by `git`. `before` and `after` are the commits that were checked out.
     Checkout { before: String, after: Option<String>, undo: GitCommands },
 }
@@ -37,7 +34,7 @@ impl HostUndo {
                 Some(Self::Files { made: edit.expected_paths(), undo })
             }
             (_, Some(HostOperation::System(undo))) => {
-                Some(Self::System { before: state_digest(&undo, shell).await?, after: None, undo })
+                Some(Self::System(SystemUndo::new(&change.operation, undo, shell).await?))
             }
             (_, Some(HostOperation::Git(undo))) => {
                 Some(Self::Checkout { before: head_commit(&undo, shell).await?, after: None, undo })
@@ -50,7 +47,7 @@ impl HostUndo {
 /// The correction to the undo state that is known only after the change: the value of `after`.
 pub(super) async fn amendment(change: &Change<HostOperation>, shell: &Shell) -> Option<Json> {
     let after = match change.undo.as_ref()? {
-        HostOperation::System(undo) => state_digest(undo, shell).await,
+        HostOperation::System(undo) => return system_undo::amendment(undo, shell).await,
         HostOperation::Git(undo) => head_commit(undo, shell).await,
         _ => return None,
     };
@@ -62,7 +59,7 @@ async fn head_commit(commands: &GitCommands, shell: &Shell) -> Result<String> {
 }
 
 /// Decides on the undo by comparing the current state with the states before and after the change.
-fn plan_from_states(
+pub(super) fn plan_from_states(
     current: &str,
     before: &str,
     after: Option<String>,
@@ -74,46 +71,6 @@ fn plan_from_states(
         Some(_) => UndoPlan::changed_since(vec![undo]),
         None => UndoPlan::Clean(vec![undo]),
     }
-}
-
-async fn state_digest(operation: &SystemOperation, shell: &Shell) -> Result<String> {
-    Ok(hex::encode(Sha256::digest(run_probe(&operation.probe, shell).await?)))
-}
-
-async fn run_probe(probe: &HostProgram, shell: &Shell) -> Result<Vec<u8>> {
-    Ok(shell.run(&Script::new(r#"exec "$@""#).args(&probe.words)).await?.stdout.clone())
-}
-
-/// Plans the undo of a system module's change. It is a conflict if a user or a package needs what the undo removes.
-async fn plan_system_undo(
-    host: &HostReader,
-    before: String,
-    after: Option<String>,
-    undo: SystemOperation,
-) -> Result<UndoPlan<HostOperation>> {
-    let restored = &host.system().restored_digests;
-    let probe = undo.probe.words.clone();
-    let simulated = restored.lock().get(&probe).cloned();
-    let current = match simulated {
-        Some(state) => state,
-        None => state_digest(&undo, host.shell()).await?,
-    };
-    let dependents = undo.dependents.clone();
-    let plan = plan_from_states(&current, &before, after, HostOperation::System(undo));
-    let UndoPlan::Clean(undo) = plan else { return Ok(plan) };
-    if let Some(dependents) = dependents {
-        let names = String::from_utf8_lossy(&run_probe(&dependents, host.shell()).await?).into_owned();
-        // A dependent does not count if this undo or a simulated one covers it. The arguments of a change's probe name
-        // what the change touched.
-        let is_covered = |name: &str| restored.lock().keys().chain([&probe]).flatten().any(|word| word == name);
-        if let Some(name) = names.split_whitespace().find(|name| !is_covered(name)) {
-            return Ok(UndoPlan::Conflict { reason: format!("`{name}` needs it"), forced: Some(undo) });
-        }
-    }
-    if host.is_check_mode() {
-        restored.lock().insert(probe, before);
-    }
-    Ok(UndoPlan::Clean(undo))
 }
 
 impl Reversible for HostTarget {
@@ -134,7 +91,7 @@ impl Reversible for HostTarget {
                     },
                 })
             }
-            HostUndo::System { before, after, undo } => plan_system_undo(self.reader(), before, after, undo).await,
+            HostUndo::System(state) => system_undo::plan_undo(self.reader(), state, request).await,
             HostUndo::Checkout { before, after, undo } => {
                 Ok(plan_from_states(&head_commit(&undo, shell).await?, &before, after, HostOperation::Git(undo)))
             }

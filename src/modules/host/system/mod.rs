@@ -8,6 +8,7 @@ mod operation;
 mod packages;
 mod services;
 mod snapshot;
+pub(super) mod undo;
 
 pub(super) use operation::SystemOperation;
 pub(super) use snapshot::{SimulatedSystem, SystemRunState};
