@@ -1,6 +1,8 @@
 # Save as .github/workflows/deploy.yml. The runner must have `runbook` and `gh` on PATH, and reach the targets.
-# Secrets: RUNBOOK_STATE_KEY from `openssl rand -hex 32`, and VAULT_PASSWORD if the project has a vault.
-# Make `plan` a required check. To undo a deployment, run this workflow by hand with that deployment's run ID.
+# Variables: RUNBOOK_STATE, such as s3://BUCKET/PREFIX, and AWS_REGION. For a server other than AWS, AWS_ENDPOINT_URL.
+# Secrets: AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for that bucket, RUNBOOK_STATE_KEY from `openssl rand -hex 32`,
+# and VAULT_PASSWORD if the project has a vault.
+# Make `plan` a required check. To undo a deployment, run this workflow by hand.
 name: deploy
 
 on:
@@ -12,9 +14,8 @@ on:
     - cron: "17 3 * * *"
   workflow_dispatch:
     inputs:
-      deployment:
-        description: The deployment to roll back, as the number after /actions/runs/ in its address
-        required: true
+      run:
+        description: The run to roll back, as its deployment's summary names it. If empty, the last one.
 
 permissions:
   contents: read
@@ -22,7 +23,6 @@ permissions:
 env:
   SITE: playbooks/site.yml
   INVENTORY: inventories/prod
-  RUNBOOK_STATE_DIR: .runbook-state
   VAULT_PASSWORD: ${{ secrets.VAULT_PASSWORD }}
 
 jobs:
@@ -86,16 +86,13 @@ jobs:
       - run: >-
           runbook apply "$SITE" -i "$INVENTORY" --plan approved.plan --rollback-on-failure
           --report markdown="$GITHUB_STEP_SUMMARY" --report html=report.html
-        env:
+        env: &state
+          RUNBOOK_STATE: ${{ vars.RUNBOOK_STATE }}
           RUNBOOK_STATE_KEY: ${{ secrets.RUNBOOK_STATE_KEY }}
-      # The journal is an artifact, because a cache is dropped after a week without use, or sooner for lack of room.
-      - if: always()
-        uses: actions/upload-artifact@v4
-        with:
-          name: journal-${{ github.run_attempt }}
-          path: .runbook-state
-          include-hidden-files: true
-          if-no-files-found: ignore
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
       - if: always()
         uses: actions/upload-artifact@v4
         with: {name: report, path: report.html, overwrite: true, if-no-files-found: ignore}
@@ -104,22 +101,13 @@ jobs:
     if: github.event_name == 'workflow_dispatch'
     runs-on: self-hosted
     concurrency: *production
-    permissions:
-      actions: read
-      contents: read
+    env:
+      RUN: ${{ inputs.run }}
     steps:
       - uses: actions/checkout@v4
       - *vault
-      - uses: actions/download-artifact@v4
-        with:
-          run-id: ${{ inputs.deployment }}
-          github-token: ${{ github.token }}
-          pattern: journal-*
-          merge-multiple: true
-          path: .runbook-state
-      - run: runbook rollback
-        env:
-          RUNBOOK_STATE_KEY: ${{ secrets.RUNBOOK_STATE_KEY }}
+      - run: runbook rollback -i "$INVENTORY" --report markdown="$GITHUB_STEP_SUMMARY" -- ${RUN:+"$RUN"}
+        env: *state
 
   drift:
     if: github.event_name == 'schedule'

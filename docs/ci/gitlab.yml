@@ -1,8 +1,10 @@
 # Save as .gitlab-ci.yml. The runner must have `runbook`, curl and jq on PATH, and reach the targets.
-# Variables, all masked:
-#   RUNBOOK_STATE_KEY  from `openssl rand -hex 32`; protected
-#   READ_API_TOKEN     an access token with the scope `read_api`; protected
-#   VAULT_PASSWORD     if the project has a vault; not protected, or the plan of a merge request would not get it
+# Variables, all masked and protected:
+#   RUNBOOK_STATE      such as s3://BUCKET/PREFIX
+#   RUNBOOK_STATE_KEY  from `openssl rand -hex 32`
+#   AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for that bucket; for a server other than AWS, AWS_ENDPOINT_URL
+#   READ_API_TOKEN     an access token with the scope `read_api`
+# If the project has a vault, add VAULT_PASSWORD: masked, but not protected, or the plan of a merge request would not get it.
 # Add a nightly pipeline schedule for the drift check. Waiting deployments start in any order, unless you set the
 # `process_mode` of the resource group to `oldest_first`, through GitLab's API.
 workflow:
@@ -13,7 +15,6 @@ workflow:
 variables:
   SITE: playbooks/site.yml
   INVENTORY: inventories/prod
-  RUNBOOK_STATE_DIR: .runbook-state
 
 default:
   before_script:
@@ -24,8 +25,6 @@ default:
         printf '#!/bin/sh\nexec printenv VAULT_PASSWORD\n' > "$ANSIBLE_VAULT_PASSWORD_FILE"
         chmod +x "$ANSIBLE_VAULT_PASSWORD_FILE"
       fi
-    # runbook refuses an empty key. With none at all it would make one, and the job would upload it with the journal.
-    - export RUNBOOK_STATE_KEY="${RUNBOOK_STATE_KEY:-}"
 
 plan:
   rules:
@@ -46,6 +45,7 @@ apply:
   script:
     - |
       : "${READ_API_TOKEN:?is not set. If it is protected, this branch must be protected too}"
+      : "${RUNBOOK_STATE:?is not set, so the journal would stay on this runner}"
       refuse() {
         echo "$1, so nothing was deployed. The plan of the next merge request will hold these changes." >&2
         exit 1
@@ -66,12 +66,13 @@ apply:
       job=$(api "pipelines/$pipeline/jobs?per_page=100" | jq '.[] | select(.name == "plan" and .status == "success").id')
       [ -n "$job" ] || refuse "The last push to the merge request has no plan"
       api "jobs/$job/artifacts/approved.plan" > approved.plan || refuse "The plan cannot be downloaded"
-    - runbook apply "$SITE" -i "$INVENTORY" --plan approved.plan --rollback-on-failure --report junit=report.xml
-  # The journal is an artifact, because a cache stays on one runner and can be cleared at any time.
+    - >-
+      runbook apply "$SITE" -i "$INVENTORY" --plan approved.plan --rollback-on-failure
+      --report junit=report.xml --report json=report.json
   artifacts:
     when: always
     expire_in: 90 days
-    paths: [.runbook-state]
+    paths: [report.json]
     reports: {junit: report.xml}
 
 # Start this job in a deployment's pipeline to undo that deployment.
@@ -83,7 +84,8 @@ rollback:
       allow_failure: true
   resource_group: production
   script:
-    - runbook rollback
+    - run=$(jq --raw-output '.run // error("this deployment changed nothing")' report.json)
+    - runbook rollback "$run"
 
 drift:
   rules:

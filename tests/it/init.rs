@@ -18,7 +18,7 @@ fn a_new_project_converges_and_is_never_overwritten() {
 
 #[test]
 fn git_ignores_what_a_run_leaves_and_an_existing_ignore_file_loses_nothing() {
-    let own: &[u8] = b"# caf\xe9\r\n!plan.md\r\n.runbook-state\r\n*.log";
+    let own: &[u8] = b"# caf\xe9\r\n!plan.md\r\napproved.plan\r\n*.log";
     for existing in [None, Some(own)] {
         let project = Project::new(&[]);
         existing.inspect(|bytes| project.write(".gitignore", bytes));
@@ -34,9 +34,10 @@ fn git_ignores_what_a_run_leaves_and_an_existing_ignore_file_loses_nothing() {
         project
             .run("plan playbooks/site.yml -i inventories/prod --out approved.plan --report markdown=plan.md")
             .exits(0);
-        project.run("apply playbooks/site.yml -i inventories/prod --state-dir .runbook-state").exits(0);
+        project.run("apply playbooks/site.yml -i inventories/prod").exits(0);
         project.write("run.log", "");
-        let untracked = git("ls-files --others --exclude-standard").output;
+        // The project is also the home directory, which holds the journal.
+        let untracked = git("ls-files --others --exclude-standard --exclude=/.local").output;
         assert_eq!(untracked, if existing.is_some() { "plan.md\n" } else { "run.log\n" });
     }
 }

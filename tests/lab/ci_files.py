@@ -39,7 +39,6 @@ class Site:
     def __init__(self, service: Service, namespace: str, settings_file: Path, has_vault: bool) -> None:
         self.service, self.namespace, self.settings_file = service, namespace, settings_file
         self.password = secrets.token_hex(8)
-        service.secrets["RUNBOOK_STATE_KEY"] = secrets.token_hex(32)
         self.runbook("init")
         password = f"db_password: p{self.password}\n"
         if has_vault:
@@ -109,9 +108,10 @@ def refuse_what_was_not_reviewed(site: Site) -> None:
     shutil.rmtree(plan.artifacts)
     expect(service.merge(plan), "apply", None, refusal="The plan cannot be downloaded")
 
-    key = service.secrets.pop("RUNBOOK_STATE_KEY")
-    expect(service.merge(service.propose({})), "apply", None, refusal="`RUNBOOK_STATE_KEY` is set, but empty")
-    service.secrets["RUNBOOK_STATE_KEY"] = key
+    for defined, name in ((service.secrets, "RUNBOOK_STATE_KEY"), (service.variables, "RUNBOOK_STATE")):
+        value = defined.pop(name)
+        expect(service.merge(service.propose({})), "apply", None, refusal=name)
+        defined[name] = value
 
     # The next request deploys what was refused. One that was planned before that deployment no longer holds.
     next_plan, stale_plan = service.propose({}), service.propose({})

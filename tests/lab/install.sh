@@ -5,6 +5,7 @@
 KUBERNETES_PACKAGES=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16 kubernetes-helm=3.19.0 kustomize=5.8.1 jq=1.8.1)
 # The Helm cases run a second time with this one first on PATH.
 HELM_4=kubernetes-helm=4.2.0
+S3_SERVER=minio-server=2025.01.20.14.49.07
 
 # Each package with a file that it brings. A machine may have the file from another one, such as Docker's containerd.io.
 declare -A SYSTEM_PACKAGES=(
@@ -24,6 +25,7 @@ install_lab() {
   require_prerequisites
   conda_env k8s "${KUBERNETES_PACKAGES[@]}"
   conda_env helm4 "$HELM_4"
+  conda_env s3 "$S3_SERVER"
   python_env py "$here/requirements/lab.txt"
   if ((EUID == 0)) && have apt-get; then install_root_parts; fi
 }

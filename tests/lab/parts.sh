@@ -2,7 +2,7 @@
 # How each part of the lab starts.
 
 declare -A MAIN_PROCESS=(
-  [cluster]=apiserver [node]=node [hosts]=web1 [router]=r1 [switches]=switches [registry]=registry
+  [cluster]=apiserver [node]=node [hosts]=web1 [router]=r1 [switches]=switches [registry]=registry [s3]=s3
 )
 
 is_up() { running "${MAIN_PROCESS[$1]}"; }
@@ -10,12 +10,12 @@ is_up() { running "${MAIN_PROCESS[$1]}"; }
 require_possible() { # PART
   local reason
   case $1 in
-    cluster | switches) ;;
+    cluster | switches | s3) ;;
     node | hosts | router | registry)
       reason=$(why_no_root_parts)
       [[ -z $reason ]] || die "\`$1\` needs $reason"
       ;;
-    *) die "no part is called \`$1\`; there are cluster, node, hosts, router, switches and registry" ;;
+    *) die "no part is called \`$1\`; there are cluster, node, hosts, router, switches, s3 and registry" ;;
   esac
 }
 
@@ -125,6 +125,18 @@ up_switches() {
   require_free 127.0.3.1 2222
   start switches "$TOOLS/py/bin/python" -B "$here/switch/serve.py" --host-key "$LAB/host_key" --state "$LAB/switch"
   await switches listening 127.0.3.1 2222
+}
+
+# MinIO takes a directory for a bucket. Unless it is told not to, it asks its makers for updates.
+up_s3() {
+  require_free 127.0.0.1 19000
+  mkdir -p "$LAB/s3/state"
+  printf '%s\n' AWS_ENDPOINT_URL=http://127.0.0.1:19000 AWS_REGION=us-east-1 \
+    AWS_ACCESS_KEY_ID=user-of-the-lab AWS_SECRET_ACCESS_KEY=state-of-the-lab >"$LAB/s3.env"
+  start s3 env HOME="$LAB" MINIO_UPDATE=off MINIO_BROWSER=off \
+    MINIO_ROOT_USER=user-of-the-lab MINIO_ROOT_PASSWORD=state-of-the-lab \
+    "$TOOLS/s3/bin/minio" server --address 127.0.0.1:19000 "$LAB/s3"
+  await s3 grep -q '^API: ' "$LAB/log/s3.log"
 }
 
 serve_registry() { # NAME PORT TLS_SETTINGS

@@ -1,6 +1,7 @@
 """Seeded property tests of the plan and the rollback, with random changes to the cluster, a switch and a host.
 
-The plan must equal what `apply` does, and `rollback` must restore the start, also after `apply` was killed.
+The plan must equal what `apply` does, and `rollback` must restore the start, also after `apply` was killed. One
+site keeps its journals in a directory, and the other in S3.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from stores import Store
 from terminal import LAB
 
 Task = dict[str, Any]
@@ -81,8 +83,8 @@ def host_task(rng: random.Random, name: str) -> Task:
 class Site:
     """A namespace, a switch and a directory on a host, which nothing else uses."""
 
-    def __init__(self, program: str, directory: Path, seed: int) -> None:
-        self.program, self.directory, self.rng = program, directory, random.Random(seed)
+    def __init__(self, program: str, directory: Path, store: Store, seed: int) -> None:
+        self.program, self.directory, self.store, self.rng = program, directory, store, random.Random(seed)
         self.name = f"r{secrets.token_hex(5)}"
         self.top = f"/tmp/{self.name}" if HAS_HOST else str(directory / "files")
         credentials = {"ansible_port": 2222, "ansible_password": "lab", "ansible_host_key_checking": False}
@@ -116,7 +118,7 @@ class Site:
         )
 
     def start(self, *arguments: str) -> subprocess.Popen[str]:
-        env = os.environ | {"RUNBOOK_STATE_DIR": str(self.directory / "state")}
+        env = os.environ | self.store.variables
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.DEVNULL}
         return subprocess.Popen([self.program, *arguments], cwd=self.directory, env=env, text=True, **pipes)
 
@@ -128,7 +130,9 @@ class Site:
 
     def expect(self, condition: bool, message: str) -> None:
         if not condition:
-            raise AssertionError(f"{message}\n{(self.directory / 'play.json').read_text()}")
+            raise AssertionError(
+                f"with journals in {self.store.kind}, {message}\n{(self.directory / 'play.json').read_text()}"
+            )
 
     def changes(self, command: str, *flags: str) -> list[Any]:
         self.run(command, "play.json", "-i", "hosts.json", "--report", "json=report.json", *flags)
@@ -178,19 +182,17 @@ class Site:
         self.run("apply", "play.json", "-i", "hosts.json")
 
     def kill_and_roll_back(self) -> bool:
-        """Kills the run a moment after its journal has so many lines. Says whether it was still going."""
+        """Kills the run a moment after its journal has grown so far. Says whether it was still going."""
         self.write_random_play()
-        start, earlier = self.state(), set(self.directory.glob("state/projects/*/*.journal"))
-        lines, delay = self.rng.randint(2, 9), self.rng.uniform(0, 0.02)
+        start, earlier = self.state(), self.store.runs()
+        progress, delay = self.rng.randint(1, 7), self.rng.uniform(0, 0.02)
         process = self.start("apply", "play.json", "-i", "hosts.json")
-        journal = None
-        while process.poll() is None and not (journal and journal.read_bytes().count(b"\n") >= lines):
-            journal = next(iter(set(self.directory.glob("state/projects/*/*.journal")) - earlier), None)
+        while process.poll() is None and sum(map(self.store.progress, self.store.runs() - earlier)) < progress:
             time.sleep(0.002)
         time.sleep(delay)
         process.kill()
         process.communicate()
-        if set(self.directory.glob("state/projects/*/*.journal")) - earlier:
+        if self.store.runs() - earlier:
             self.roll_back_to(start)
         return process.returncode < 0
 
@@ -205,7 +207,8 @@ def host_root() -> str:
 
 def run_rounds(program: str, seed: int, rounds: int, kills: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        site = Site(program, Path(scratch), seed)
+        store = Store.bucket() if seed % 2 else Store.directory(Path(scratch) / "state")
+        site = Site(program, Path(scratch), store, seed)
         try:
             for _ in range(rounds):
                 site.plan_apply_and_roll_back()

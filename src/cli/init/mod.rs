@@ -21,7 +21,7 @@ const FILES: &[(&str, &str)] = &[
 
 /// What the sample playbook and the CI files leave in a checkout, and the usual name of a vault password's file.
 const IGNORED: &[&str] =
-    &["/.runbook-state/", "/.vault-password", "/approved.plan", "/plan.md", "/report.html", "/greeting.txt"];
+    &["/.vault-password", "/approved.plan", "/plan.md", "/report.html", "/greeting.txt"];
 
 #[derive(Args)]
 pub(super) struct InitCommand {

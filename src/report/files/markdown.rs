@@ -35,7 +35,9 @@ pub(super) fn render(report: &RunReport) -> String {
     });
     let failures = fit(errors.chain(failed), MAX_SECTION_LENGTH, "failures");
     let rollback = report.rollback.as_ref().map(render_rollback).unwrap_or_default();
-    append_changes(format!("### {}\n{rollback}{failures}", title(report, &overview)), &overview)
+    let run = report.run.as_ref().filter(|_| report.command == "apply");
+    let run = run.map(|run| format!("\nThe run is {}.\n", code_span(run))).unwrap_or_default();
+    append_changes(format!("### {}\n{run}{rollback}{failures}", title(report, &overview)), &overview)
 }
 
 fn render_rollback(rollback: &RollbackReport) -> String {

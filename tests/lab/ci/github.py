@@ -25,7 +25,9 @@ class GitHub(Service):
         return all(it == {"group": "production", "queue": "max"} for it in settings)
 
     def roll_back(self, deployment: Run) -> Run:
-        return self.start("manual", inputs={"inputs.deployment": str(deployment.number)})
+        name = re.search(r"^The run is `(.+?)`", deployment.output, re.M)
+        assert name, f"the summary does not name the run:\n{deployment.output}"
+        return self.start("manual", inputs={"inputs.run": name[1]})
 
     def start(self, event: str, request: Request | None = None, inputs: dict[str, str] | None = None) -> Run:
         self.publish()
@@ -37,7 +39,6 @@ class GitHub(Service):
             "github.event.number": str(request.number) if request else "",
             "github.event.pull_request.head.repo.full_name": REPOSITORY if request else "",
             "github.repository": REPOSITORY,
-            "github.run_attempt": "1",
             "github.token": "token-of-the-job",
         }
         for name, job in self.workflow["jobs"].items():
@@ -64,10 +65,11 @@ class GitHub(Service):
         workspace.mkdir()
         temporary.mkdir()
         (temporary / "env").touch()
+        (temporary / "summary").touch()
 
         def value_of(name: str) -> str:
             kind, _, key = name.partition(".")
-            variables = {"secrets": self.secrets, "env": env}
+            variables = {"secrets": self.secrets, "vars": self.variables, "env": env}
             return variables[kind].get(key, "") if kind in variables else context[name]
 
         def expand(fields: Json) -> dict[str, str]:
@@ -95,18 +97,12 @@ class GitHub(Service):
             (temporary / "step.sh").write_text(expand({"run": step["run"]})["run"])
             self.shell(run, ["bash", "-e", str(temporary / "step.sh")], workspace, env | expand(step.get("env", {})))
             env |= dict(line.split("=", 1) for line in (temporary / "env").read_text().splitlines())
+        run.output += (temporary / "summary").read_text()
 
     def use(self, run: Run, action: str, options: dict[str, str], workspace: Path) -> None:
         if action == "actions/checkout@v4":
             self.check_out(run, workspace)
         elif action == "actions/upload-artifact@v4":
-            source, artifact = workspace / options["path"], run.artifacts / options["name"]
-            if not source.name.startswith(".") or options.get("include-hidden-files") == "True":
-                copy(source, artifact if source.is_dir() else artifact / source.name)
-        elif action == "actions/download-artifact@v4":
-            assert options["github-token"], "the artifacts of another run need a token"
-            for artifact in (self.directory / "artifacts" / options["run-id"]).glob(options["pattern"]):
-                is_merged = options.get("merge-multiple") == "True"
-                copy(artifact, workspace / options["path"] / ("" if is_merged else artifact.name))
+            copy(workspace / options["path"], run.artifacts / options["name"] / options["path"])
         else:
             raise AssertionError(f"there is no stand-in for {action}")

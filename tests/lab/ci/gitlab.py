@@ -12,8 +12,8 @@ from .service import DOCS, Request, Run, Service, copy, holds, read_yaml
 
 EVENTS = {"request": "merge_request_event", "push": "push", "schedule": "schedule"}
 PROJECT = "7"
-# The pipeline of a merge request does not get protected variables.
-PROTECTED = ("RUNBOOK_STATE_KEY", "READ_API_TOKEN")
+# The pipeline of a merge request gets only the variables that are not protected.
+UNPROTECTED = ("VAULT_PASSWORD",)
 
 
 class GitLab(Service):
@@ -43,7 +43,8 @@ class GitLab(Service):
             "CI_PROJECT_ID": PROJECT,
         }
         variables |= {"CI_MERGE_REQUEST_SOURCE_PROJECT_ID": PROJECT} if run.request else {"CI_COMMIT_BRANCH": "main"}
-        variables |= {name: value for name, value in self.secrets.items() if not (run.request and name in PROTECTED)}
+        defined = self.variables | self.secrets
+        variables |= {name: value for name, value in defined.items() if not run.request or name in UNPROTECTED}
         for name, job in self.jobs.items():
             rules = [it for it in job["rules"] if holds(it["if"], lambda word: variables.get(word[1:], ""))]
             if rules and rules[0].get("when", "on_success") == when:

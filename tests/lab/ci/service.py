@@ -12,8 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from stores import Store
+
 Json = dict[str, Any]
 DOCS = Path(__file__).resolve().parents[3] / "docs/ci"
+SECRETS = ("RUNBOOK_STATE_KEY", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 
 
 def read_yaml(path: Path) -> Json:
@@ -63,7 +66,9 @@ class Run:
 class Service(ABC):
     def __init__(self, directory: Path, program: str) -> None:
         self.directory, self.repository = directory, directory / "repository"
-        self.secrets: dict[str, str] = {}
+        self.store = Store.bucket()
+        self.variables = self.store.variables.copy()
+        self.secrets = {name: self.variables.pop(name) for name in SECRETS}
         self.requests: list[Request] = []
         self.runs: list[Run] = []
         for name in ("repository", "bin", "home", "jobs"):
@@ -133,7 +138,8 @@ class Service(ABC):
 
     def check_out(self, run: Run, directory: Path) -> None:
         self.git("init", str(directory))
-        self.git("-C", str(directory), "fetch", "--depth=1", self.repository.as_uri(), run.commit)
+        self.git("-C", str(directory), "remote", "add", "origin", self.repository.as_uri())
+        self.git("-C", str(directory), "fetch", "--depth=1", "origin", run.commit)
         self.git("-C", str(directory), "checkout", "FETCH_HEAD")
 
     def shell(self, run: Run, command: list[str], directory: Path, env: dict[str, str]) -> None:
@@ -145,12 +151,14 @@ class Service(ABC):
         self.check_for_leaks(run)
 
     def check_for_leaks(self, run: Run) -> None:
-        files = [it for it in self.directory.rglob("*") if it.is_file() and not it.is_symlink()]
+        paths = [*self.directory.rglob("*"), *self.store.root.rglob("*")]
+        files = [it for it in paths if it.is_file() and not it.is_symlink()]
         for name, secret in self.secrets.items():
             assert secret not in run.output, f"a job printed {name}"
             holders = [it for it in files if secret.encode() in it.read_bytes()]
             assert not holders, f"{name} is in {holders}"
-        assert not list(self.directory.glob("jobs/*/*/.runbook-state/key")), "a key is beside the journal"
+        assert not (self.store.root / "key").exists(), "a key is beside the journal"
+        assert not list(self.directory.rglob("*.journal")), "a journal has stayed on the runner"
 
     @abstractmethod
     def start(self, event: str, request: Request | None = None) -> Run:
