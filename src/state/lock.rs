@@ -43,8 +43,21 @@ impl LockHolder {
         let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
         let has_ended =
             || pid.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
-        self.expires < Timestamp::now()
-            || (self.pid_namespace.is_some() && self.pid_namespace == pid_namespace() && has_ended())
+        self.expires < Timestamp::now() || (self.is_on_this_machine() && has_ended())
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        self.pid_namespace.is_some() && self.pid_namespace == pid_namespace()
+    }
+
+    /// Whether a task of the holder has started this process. The holder then waits for it, so it must not wait in turn.
+    fn is_ancestor(&self) -> bool {
+        let parent = |pid: &u32| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+        };
+        let mut ancestors = std::iter::successors(Some(std::process::id()), parent).skip(1);
+        self.is_on_this_machine() && ancestors.any(|pid| pid == self.pid)
     }
 
     /// How long the holder may stay silent while it is alive, with room for one renewal to be late.
@@ -177,7 +190,7 @@ impl StateLock {
             let listed = holders.extract_if(.., |holder| holder.id == own.id).next();
             is_lost = was_held && listed.is_none();
             holders.retain(|holder| !holder.is_over());
-            blocker = holders.iter().find(|holder| !holder.hosts.is_disjoint(hosts)).cloned();
+            blocker = holders.iter().find(|holder| !holder.hosts.is_disjoint(hosts) && !holder.is_ancestor()).cloned();
             own.renewed = Timestamp::now();
             own.expires = own.renewed.saturating_add(self.expiry()).unwrap_or(Timestamp::MAX);
             own.since = listed.as_ref().map_or(own.renewed, |listed| listed.since);

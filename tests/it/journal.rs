@@ -202,7 +202,7 @@ fn fetch_leaves_no_journal_and_a_plan_allows_it_after_a_command() {
         "- shell: echo x >> dump\n  changed_when: false\n- fetch: {src: dump, dest: copy, flat: true}",
     );
     project.run("apply play.yml").exits(0).says("changed=1");
-    project.run("rollback").exits(1).says("no run from this directory");
+    project.run("rollback").exits(1).says("no run of this project");
     project.run("plan play.yml --out plan").exits(0);
     project.run("apply play.yml --plan plan").exits(0);
     assert_eq!(project.read("copy"), "x\nx\n");

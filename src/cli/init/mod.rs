@@ -20,8 +20,7 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 /// What the sample playbook and the CI files leave in a checkout, and the usual name of a vault password's file.
-const IGNORED: &[&str] =
-    &["/.vault-password", "/approved.plan", "/plan.md", "/report.html", "/greeting.txt"];
+const IGNORED: &[&str] = &["/.vault-password", "/approved.plan", "/plan.md", "/report.html", "/greeting.txt"];
 
 #[derive(Args)]
 pub(super) struct InitCommand {
