@@ -9,8 +9,8 @@ use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{
-    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, NewEntry, PlanBinder,
-    RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
+    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, NewEntry, Notification,
+    PlanBinder, RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
 };
 use crate::controller::Secrets;
 use crate::value::{Error, Result};
@@ -232,6 +232,13 @@ impl ChangeGate {
         self.shutdown().request();
         Error::new(format!("the plan does not hold this change to `{subject}`, so the run stops"))
             .hint("the task, what it reads or its target has changed since the plan was made; plan again")
+    }
+
+    /// See [`JournalWriter::revise_notification`].
+    pub fn revise_notification(&self, entries: &[EntryId], notification: Option<&Notification>) {
+        if let Some(journal) = self.journal() {
+            journal.revise_notification(entries, notification);
+        }
     }
 
     /// Takes entries out of the journal, because their writes turned out to change nothing.

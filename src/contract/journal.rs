@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use tempfile::TempPath;
 
-use super::{Args, Context, Effect, Subject, UndoRecord};
+use super::{Args, Context, Effect, Notification, Subject, UndoRecord};
 use crate::value::Result;
 
 /// The position of an entry in its run's journal.
@@ -34,6 +34,9 @@ pub trait JournalWriter: Send + Sync {
 
     /// Records that the write was made. `effect` and `amendment` correct what `begin` recorded.
     fn commit(&self, entry: EntryId, context: &Context, effect: Option<&Effect>, amendment: Option<Json>);
+
+    /// Replaces what these entries notify.
+    fn revise_notification(&self, entries: &[EntryId], notification: Option<&Notification>);
 
     /// Records that the write turned out to change nothing, so that history and rollback leave it out.
     fn discard(&self, entry: EntryId);

@@ -46,7 +46,9 @@ pub(crate) use gate::{ChangeGate, PendingWrite, PlanCheck};
 pub(crate) use journal::{ContentReader, EntryId, JournalWriter, NewEntry, RunLock, StoredContent};
 pub(crate) use loop_item::{LoopItem, ReadAhead};
 pub(crate) use module::{Module, Plan, Query, SettleInput};
-pub(crate) use notification::{Notification, NotificationSource};
+pub(crate) use notification::{
+    Notification, NotificationSource, RecordedHost, RecordedInclude, RecordedIncludeCall, SourcePosition, StoredMap,
+};
 pub(crate) use outcome::{Directive, Outcome, ResultDisplay, TargetAccess};
 pub(crate) use plan_binder::{DescribedWrite, PlanBinder};
 pub(crate) use run_context::{ModuleExecutor, Pool, RunContext, RunMode, Terminal};

@@ -326,6 +326,10 @@ impl JournalWriter for FakeJournal {
         unreachable!("the fake target stores no content");
     }
 
+    fn revise_notification(&self, _: &[EntryId], _: Option<&super::Notification>) {
+        unreachable!("only the engine notifies");
+    }
+
     fn commit(&self, entry: EntryId, context: &Context, _: Option<&Effect>, amendment: Option<Json>) {
         let amendment = amendment.map(|amendment| format!(" {amendment}")).unwrap_or_default();
         context.run.pool::<FakeStore>().log(format!("commit {entry}{amendment}"));

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::handlers::Handlers;
+use super::notifications::NotificationLog;
 use super::play::BatchPolicy;
 use super::run::RunState;
 use super::variables::{PlayState, TaskVariables};
@@ -42,6 +43,9 @@ pub(super) struct Batch {
     /// The batch's members, without those that failed or became unreachable in an earlier play.
     pub hosts: Vec<HostId>,
     pub handlers: Mutex<Handlers>,
+    pub notifications: Mutex<NotificationLog>,
+    /// How many tasks the run had started before this batch, which identifies the batch in the journal.
+    pub number: usize,
     pub progress: Mutex<BatchProgress>,
     /// Limits the running tasks to `forks`, also under the strategies in which hosts do not run in lockstep.
     pub workers: Semaphore,
@@ -87,6 +91,8 @@ impl Batch {
             policy,
             hosts: members.iter().copied().filter(|host| !run.hosts.read().is_failed_or_unreachable(*host)).collect(),
             handlers: Mutex::new(Handlers::new(play.handlers.clone())),
+            notifications: Mutex::default(),
+            number: run.tasks_started.load(Ordering::Relaxed),
             progress: Mutex::default(),
             workers: Semaphore::new(forks(run)),
             size: members.len(),
@@ -159,11 +165,16 @@ impl Batch {
         TaskVariables::new(&self.run, self.play_state.clone(), task.inherited.clone(), host).with_vars_files()
     }
 
+    /// The task's rendered name, as its banner shows it.
+    pub(super) fn task_title(task: &Task, scope: &Scope) -> String {
+        task.with_role_prefix(&scope.secrets().hidden().hide(&task_name::render(&task.name(), scope)))
+    }
+
     /// Gives one run of a task its id and its rendered name. Under the linear strategy, also reports that it starts.
     pub(super) fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
         let task_info = TaskInfo {
             id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
-            name: task.with_role_prefix(&scope.secrets().hidden().hide(&task_name::render(&task.name(), scope))),
+            name: Self::task_title(task, scope),
             is_handler: task.inherited.is_handler,
             host_count,
             location: task.location().cloned(),

@@ -10,7 +10,7 @@ use super::variables::TaskVariables;
 use super::{Event, PlanStatus, TaskStatus, arguments};
 use crate::contract::{Context, ModuleEntry, Outcome, TargetAccess};
 use crate::controller::config;
-use crate::playbook::{ActionKind, PlaybookLoader};
+use crate::playbook::{ActionKind, PlaybookLoader, Task};
 use crate::template::Scope;
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
 use crate::{map, modules};
@@ -58,7 +58,7 @@ impl HostTask {
             let is_unknown = matches!(execution.plan_status, PlanStatus::Dependent { .. })
                 || execution.outcome.access != TargetAccess::None;
             if is_unknown && execution.status() == TaskStatus::Skipped {
-                execution.notify = self.notify_topics(scope).unwrap_or_default();
+                execution.notify = notify_topics(&self.task, scope).unwrap_or_default();
             }
         }
         let outcome = &mut execution.outcome;
@@ -121,7 +121,7 @@ impl HostTask {
             run.run_context.gate.binder().zip(details.binding.as_ref()).filter(|_| !run.options.mode.is_plan())
         {
             binder.record_run(&self.host_name, binding);
-            if let Some(location) = self.task.location().filter(|_| self.is_include()) {
+            if let Some(location) = self.task.location().filter(|_| self.task.is_include()) {
                 binder.enter_include(&self.host_name, location, binding);
             }
         }
@@ -139,11 +139,12 @@ impl HostTask {
                     .resolve_module(&name, &self.task.inherited)?
             }
         };
-        let context = self.build_context(variables, scope, details)?;
+        let mut context = self.build_context(variables, scope, details)?;
         let given = arguments::render_for_module(&self.task, entry.spec, &context.scope)?;
         details.options = run.options.mode.is_plan().then(|| given.clone());
         details.is_checked = context.check_mode;
-        let topics = self.notify_topics(scope)?;
+        let topics = notify_topics(&self.task, scope)?;
+        context.notification = self.notification_source(&topics);
         let mut outcome = self.run_with_retries(entry, &given, &context, variables).await?;
         if let Some(delegate) = &details.delegate {
             context.run.release(delegate).await;
@@ -156,12 +157,6 @@ impl HostTask {
             details.notify = topics;
         }
         Ok(outcome)
-    }
-
-    fn notify_topics(&self, scope: &Scope) -> Result<Vec<Text>> {
-        let as_text = |topic: &Value| topic.as_text().cloned().unwrap_or_else(|| topic.to_string().into());
-        let topics = self.task.inherited.keyword("notify", scope)?.unwrap_or_default();
-        Ok(topics.as_items().iter().flat_map(Value::as_items).map(as_text).collect())
     }
 
     /// Runs the module, and repeats it as `until` and `retries` require.
@@ -274,6 +269,12 @@ impl HostTask {
         }
         Ok(())
     }
+}
+
+pub(super) fn notify_topics(task: &Task, scope: &Scope) -> Result<Vec<Text>> {
+    let as_text = |topic: &Value| topic.as_text().cloned().unwrap_or_else(|| topic.to_string().into());
+    let topics = task.inherited.keyword("notify", scope)?.unwrap_or_default();
+    Ok(topics.as_items().iter().flat_map(Value::as_items).map(as_text).collect())
 }
 
 pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> {

@@ -44,6 +44,11 @@ impl Handlers {
         }
     }
 
+    /// Every handler, in the order of definition.
+    pub(super) fn all(&self) -> Vec<Arc<Task>> {
+        self.lists.concat()
+    }
+
     /// Finds the first handler at or after `from` that one of `hosts` has notified. Clears those notifications, and
     /// returns the handler with the hosts that notified it.
     fn take_next(&mut self, from: HandlerIndex, hosts: &[HostId]) -> Option<(HandlerIndex, Arc<Task>, Vec<HostId>)> {
@@ -72,11 +77,7 @@ impl Batch {
     ) -> Result<()> {
         for topic in topics {
             let mut handlers = self.handlers.lock();
-            if !handlers.by_topic.contains_key(topic) {
-                let slots = self.handlers_for(topic, &handlers.lists).map_err(|error| error.at(notifier.location()))?;
-                handlers.by_topic.insert(topic.clone(), slots);
-            }
-            for slot in handlers.by_topic[topic].clone() {
+            for slot in self.cached_slots_for(topic, &mut handlers).map_err(|error| error.at(notifier.location()))? {
                 let is_new = handlers.notified.entry(slot).or_default().insert(host);
                 let is_unexpected = handlers.uncertain.get(&(slot, host)).is_some_and(|known| !known.is_expected);
                 match precondition {
@@ -91,9 +92,23 @@ impl Batch {
         Ok(())
     }
 
+    /// The handlers that a topic would notify.
+    pub(super) fn handlers_of(&self, topic: &Text) -> Result<Vec<Arc<Task>>> {
+        let mut handlers = self.handlers.lock();
+        let slots = self.cached_slots_for(topic, &mut handlers)?;
+        Ok(slots.into_iter().map(|(list, index)| handlers.lists[list][index].clone()).collect())
+    }
+
+    fn cached_slots_for(&self, topic: &Text, handlers: &mut Handlers) -> Result<Vec<HandlerIndex>> {
+        if !handlers.by_topic.contains_key(topic) {
+            handlers.by_topic.insert(topic.clone(), self.slots_for(topic, &handlers.lists)?);
+        }
+        Ok(handlers.by_topic[topic].clone())
+    }
+
     /// The handler that is named `topic`, and the handlers that listen to it. If two handlers have the same name, the
     /// one in the later list wins.
-    fn handlers_for(&self, topic: &Text, lists: &[Vec<Arc<Task>>]) -> Result<Vec<HandlerIndex>> {
+    fn slots_for(&self, topic: &Text, lists: &[Vec<Arc<Task>>]) -> Result<Vec<HandlerIndex>> {
         let mut named = None;
         let mut listening = Vec::new();
         let mut known = Vec::new();
@@ -126,6 +141,7 @@ impl Batch {
     /// Runs the notified handlers in the order of their definition. If a handler notifies an earlier handler, the
     /// earlier one runs at the next flush.
     pub(super) async fn flush_handlers(self: &Arc<Self>, hosts: &[HostId], step_context: StepContext) -> Result<()> {
+        self.settle_notifications(hosts);
         let mut from = (0, 0);
         loop {
             let active = self.active_hosts(hosts);

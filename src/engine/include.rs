@@ -32,16 +32,10 @@ impl Batch {
         let mut included = Vec::new();
         for group in group_includes(&finished) {
             let hosts = self.active_hosts(&group.hosts.iter().map(|(host, _)| *host).collect::<Vec<_>>());
-            match self.load_include(task, &group) {
+            match self.load_include(task, group.arguments, &group.execution.loop_variables) {
                 Ok(loaded) => {
                     self.report_included(task_info, &group, &hosts, &loaded.name);
-                    self.handlers.lock().add(loaded.handlers);
-                    if let Some(PlayStep::Role(role, _)) =
-                        loaded.steps.last().filter(|_| matches!(task.action.kind, ActionKind::IncludeRole))
-                    {
-                        self.play_state.roles.write().all.push(role.clone());
-                    }
-                    self.play_state.add_public_roles(loaded.public_roles);
+                    self.add_included(task, &loaded);
                     included.push((loaded.steps, group.hosts));
                 }
                 Err(_)
@@ -58,10 +52,22 @@ impl Batch {
         Ok(())
     }
 
-    fn load_include(&self, task: &Task, group: &IncludeGroup) -> Result<LoadedInclude> {
+    /// Adds the handlers and the roles of an include to the play.
+    pub(super) fn add_included(&self, task: &Task, loaded: &LoadedInclude) {
+        self.notifications.lock().add_include(loaded);
+        self.handlers.lock().add(loaded.handlers.clone());
+        if let Some(PlayStep::Role(role, _)) =
+            loaded.steps.last().filter(|_| matches!(task.action.kind, ActionKind::IncludeRole))
+        {
+            self.play_state.roles.write().all.push(role.clone());
+        }
+        self.play_state.add_public_roles(loaded.public_roles.clone());
+    }
+
+    pub(super) fn load_include(&self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<LoadedInclude> {
         let mut loader = PlaybookLoader::new(&self.run.controller, &self.run);
         loader.set_public_roles(&self.play_state.roles.read().public);
-        let loaded = loader.load_include(task, group.arguments, &group.execution.loop_variables)?;
+        let loaded = loader.load_include(task, arguments, loop_variables)?;
         loader
             .take_errors()
             .into_iter()

@@ -15,6 +15,7 @@ mod loops;
 mod magic;
 mod masking;
 mod meta;
+mod notifications;
 mod origin;
 mod planning;
 mod play;

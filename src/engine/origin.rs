@@ -106,15 +106,6 @@ impl Engine {
         Ok((options, modules::select_cluster(context)?))
     }
 
-    /// Runs the handlers that changes notified, after a rollback has undone those changes.
-    pub(crate) async fn run_handlers(
-        &self,
-        _playbooks: &[Playbook],
-        _notified: &[(&TaskOrigin, &crate::contract::Notification)],
-    ) -> Result<super::RunOutcome> {
-        std::future::ready(Err(crate::value::Error::new("no task records its notifications yet"))).await
-    }
-
     /// Finds the task that made the change, or else an include that led to it. Among the tasks of the recorded file,
     /// one with the recorded name wins, and then the one nearest to the recorded line.
     fn nearest_task<'a>(&self, playbooks: &'a [Playbook], origin: &TaskOrigin) -> Option<(&'a Play, &'a Arc<Task>)> {

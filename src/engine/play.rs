@@ -60,7 +60,9 @@ pub(super) async fn run(run: &Arc<RunState>, play: &Arc<Play>) -> Result<AfterPl
         members.iter().try_for_each(|host| run.inventory.read().layers(*host).map(drop))?;
         play_state.hosts.write().start_batch(members.to_vec());
         let batch = Arc::new(Batch::new(run, play, &play_state, members, keywords.policy(run)?));
-        run_batch(&batch).await?;
+        let ended = run_batch(&batch).await;
+        batch.settle_notifications(&batch.hosts);
+        ended?;
         match batch.finish() {
             Some(StopScope::Run) => return Ok(AfterPlay::StopRun),
             Some(StopScope::Play) => break,
@@ -107,6 +109,10 @@ pub(super) fn resolve(run: &RunState, play: &Play, scope: &Scope) -> Result<Reso
         .filter(Value::is_truthy)
         .map_or_else(|| patterns.join(","), |name| scope.secrets().mask(&name).to_string());
     Ok(ResolvedPlay { name, patterns, hosts })
+}
+
+pub(super) fn batch_policy(run: &RunState, play: &Play, scope: &Scope) -> Result<BatchPolicy> {
+    PlayKeywords { fields: &play.fields, scope }.policy(run)
 }
 
 /// The errors in the play keywords that are not templates, and so can be checked without running the play.

@@ -31,6 +31,9 @@ impl Batch {
                 self.run.hosts.write().get_mut(*host).stored_vars.replace(name.into(), result.clone());
             }
         }
+        if task.inherited.raw_keyword("notify").is_some() {
+            self.revise_notification(task_info, finished);
+        }
         // A plan notifies on behalf of an uncertain task when it records the unknowns.
         let is_uncertain = finished.executions().iter().any(TaskExecution::has_uncertain_status);
         if status.is_success() {

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -51,6 +51,8 @@ pub(super) struct RunState {
     pub controller: Arc<Controller>,
     pub templar: Arc<Templar>,
     pub options: EngineOptions,
+    /// In a rollback, the extra variables of the run that its handlers read. Those in `options` override them.
+    pub recorded_extra_vars: OnceLock<Map>,
     pub run_context: Arc<RunContext>,
     pub reporter: Arc<dyn Reporter>,
     pub inventory: RwLock<Inventory>,
@@ -98,6 +100,7 @@ impl Engine {
             side_effects: SideEffectLog::default(),
             file_digests: FileDigests::default(),
             other_shard_hosts,
+            recorded_extra_vars: OnceLock::new(),
             playbook_directory: RwLock::new(controller.working_directory.clone()),
             is_awaiting_start_task: Mutex::new(options.start_at_task.is_some()),
             is_stepping: AtomicBool::new(options.step),

@@ -54,8 +54,12 @@ impl Batch {
         if gathering == Some("smart") {
             hosts.retain(|host| !self.run.hosts.read().get(*host).is_some_and(|state| state.has_gathered_facts));
         }
-        self.run_task(task, &hosts, StepContext::default()).await?;
-        self.active_hosts(&hosts)
+        self.gather_facts_of(&hosts).await
+    }
+
+    pub(super) async fn gather_facts_of(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
+        self.run_task(&self.play.gather_facts_task, hosts, StepContext::default()).await?;
+        self.active_hosts(hosts)
             .into_iter()
             .for_each(|host| self.run.hosts.write().get_mut(host).has_gathered_facts = true);
         Ok(())

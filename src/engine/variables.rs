@@ -19,7 +19,7 @@ use crate::value::{Error, Map, Result, Text, Value};
 /// What a running play adds to the variables of all its tasks.
 pub(super) struct PlayState {
     pub roles: RwLock<PlayRoles>,
-    prompt_answers: Map,
+    pub prompt_answers: Map,
     /// The contents of `vars_files`, if their names are the same for every host.
     cached_vars_files: OnceLock<Arc<[Arc<Map>]>>,
     pub name: OnceLock<Text>,
@@ -205,6 +205,9 @@ impl TaskVariables {
 
         each("loop", self.local_vars.as_slice(), visit)?;
         each("extra variable", &self.run.options.extra_vars, visit)?;
+        if let Some(recorded) = self.run.recorded_extra_vars.get() {
+            visit("extra variable", recorded)?;
+        }
         if let Some(((_, inherited), _)) = task {
             each("parameter", &inherited.parameters, visit)?;
         }

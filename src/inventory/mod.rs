@@ -16,6 +16,7 @@ mod sources;
 mod terraform;
 mod yaml_source;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -239,6 +240,41 @@ impl Inventory {
         self.graph.ensure_parent(group);
         changed |= self.graph.add_to_group(group, host);
         Ok(self.record_addition(addition, host, changed))
+    }
+
+    /// The hosts that `add_host` or `group_by` has named.
+    pub fn hosts_with_additions(&self) -> impl Iterator<Item = HostId> {
+        self.additions.iter().filter_map(|addition| self.host_of(addition))
+    }
+
+    /// The variables that `add_host` has given a host, if it has named the host at all, and the groups that `add_host`
+    /// and `group_by` have put it in, each with its parents.
+    pub fn additions_to(&self, host: HostId) -> (Option<Map>, BTreeMap<String, Vec<String>>) {
+        let (mut all_variables, mut all_groups) = (None::<Map>, BTreeMap::<_, Vec<_>>::new());
+        for addition in self.additions.iter().filter(|addition| self.host_of(addition) == Some(host)) {
+            match addition {
+                RuntimeAddition::Host { name, groups, variables } => {
+                    let all_variables = all_variables.get_or_insert_default();
+                    all_variables.overlay(variables);
+                    all_variables
+                        .extend(address::split_port(name).1.map(|port| ("ansible_ssh_port".into(), port.into())));
+                    for group in groups.iter().map(|group| group.trim()).filter(|group| !group.is_empty()) {
+                        all_groups.entry(group.to_owned()).or_default();
+                    }
+                }
+                RuntimeAddition::Membership { group, parents, .. } => {
+                    _ = all_groups.insert(group.clone(), parents.clone())
+                }
+            }
+        }
+        (all_variables, all_groups)
+    }
+
+    fn host_of(&self, addition: &RuntimeAddition) -> Option<HostId> {
+        match addition {
+            RuntimeAddition::Host { name, .. } => self.find(address::split_port(name).0),
+            RuntimeAddition::Membership { host, .. } => Some(*host),
+        }
     }
 
     fn add_group(&mut self, name: &str) -> GroupId {

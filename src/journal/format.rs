@@ -1,6 +1,7 @@
 //! The journal's format on disk: one line of JSON for the header, and one for each event. Lines are only appended.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +64,12 @@ pub(super) enum JournalLine {
         change: EntryId,
         sealed: Option<String>,
     },
+    /// What these changes notify has become known better. `sealed` holds the new [`Notification`], encrypted under the
+    /// label of the first change. Without one they notify nothing.
+    Notified {
+        changes: Vec<EntryId>,
+        sealed: Option<String>,
+    },
     /// The entry was for a command that turned out to change nothing.
     #[serde(rename = "dismissed")]
     Discarded {
@@ -114,7 +121,7 @@ pub struct EntryDetails {
     pub diff: Option<Diff>,
     #[serde(rename = "way_back")]
     pub undo_record: Option<UndoRecord>,
-    pub notification: Option<Notification>,
+    pub notification: Option<Arc<Notification>>,
     /// Format 1 does not say.
     pub(super) is_command: Option<bool>,
 }

@@ -1,5 +1,8 @@
 //! Reads a run's journal.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde::Deserialize;
@@ -12,7 +15,7 @@ use super::format::{
 };
 use super::project::Environment;
 use super::store::{CONTENTS, JOURNAL, JournalStore, StoredRun};
-use crate::contract::EntryId;
+use crate::contract::{EntryId, Notification};
 use crate::engine::TaskOrigin;
 use crate::state::store_error;
 use crate::value::{Error, Result};
@@ -32,6 +35,8 @@ pub struct Journal {
     pub rollbacks: Vec<RecordedRollback>,
     /// The entry that the run's last line is about, if it is about one.
     last_written: Option<EntryId>,
+    /// The fields of each [`JournalLine::Notified`].
+    revised_notifications: Vec<(Vec<EntryId>, Option<String>)>,
 }
 
 /// One attempt to roll the run back.
@@ -90,8 +95,18 @@ impl JournalStore {
         let sources = || self.controller.inventory_sources(&header.invocation.inventory);
         let environment = header.environment.clone().unwrap_or_else(|| Environment::of(&sources(), &self.controller));
         let (store, stored, entries, rollbacks) = (self.clone(), run.clone(), Vec::new(), Vec::new());
-        let mut journal =
-            Journal { store, stored, bytes, header, environment, entries, exit: None, rollbacks, last_written: None };
+        let mut journal = Journal {
+            store,
+            stored,
+            bytes,
+            header,
+            environment,
+            entries,
+            exit: None,
+            rollbacks,
+            last_written: None,
+            revised_notifications: Vec::new(),
+        };
         journal.replay(lines);
         Ok(journal)
     }
@@ -164,6 +179,10 @@ impl Journal {
                         .and_modify(|entry| (entry.state, entry.correction) = (EntryState::Committed, sealed));
                     self.last_written = Some(change);
                 }
+                JournalLine::Notified { changes, sealed } => {
+                    self.revised_notifications.push((changes, sealed));
+                    self.last_written = None;
+                }
                 JournalLine::Discarded { change } => _ = entries.shift_remove(&change),
                 JournalLine::Ended { exit } => (self.exit, self.last_written) = (Some(exit), None),
                 JournalLine::RollbackStarted { started, user, is_automatic } => {
@@ -226,7 +245,29 @@ impl Journal {
                 None => return Err(self.store.unreadable(&self.stored, &format!("change {} is damaged", entry.id))),
             }
         }
+        let mut revised = self.decrypt_revised_notifications(&key);
+        for (entry, details) in &mut found {
+            details.notification = revised.remove(&entry.id).unwrap_or(details.notification.take());
+        }
         Ok(found)
+    }
+
+    /// The last notification of each entry that has more than one. A damaged revision leaves the one before it in force.
+    fn decrypt_revised_notifications(&self, key: &JournalKey) -> HashMap<EntryId, Option<Arc<Notification>>> {
+        let (run, mut revised) = (&self.header.run, HashMap::new());
+        for (changes, sealed) in &self.revised_notifications {
+            let decrypt = |sealed: &String| key.decrypt::<Notification>(&entry_label(run, *changes.first()?), sealed);
+            match sealed.as_ref().map(decrypt) {
+                Some(None) => {
+                    self.store.controller.warn(format!("a line of the journal of run {run} is damaged"), None)
+                }
+                notification => {
+                    let notification = notification.flatten().map(Arc::new);
+                    revised.extend(changes.iter().map(|change| (*change, notification.clone())));
+                }
+            }
+        }
+        revised
     }
 }
 

@@ -16,7 +16,7 @@ use super::format::{
 };
 use super::project::Environment;
 use super::store::{CONTENTS, JOURNAL, JournalStore, NO_UNDO, StoredRun};
-use crate::contract::{Context, Diff, Effect, EntryId, JournalWriter, NewEntry, StoredContent, Subject};
+use crate::contract::{Context, Diff, Effect, EntryId, JournalWriter, NewEntry, Notification, StoredContent, Subject};
 use crate::controller::{Secrets, run_blocking};
 use crate::engine::TaskOrigin;
 use crate::state::{AppendLog, StateLock};
@@ -165,17 +165,22 @@ impl JournalRecorder {
         let (undo_record, args) = undo.unzip();
         let name = if context.no_log { Secrets::NO_LOG.into() } else { subject.masked_name(effect, context.secrets()) };
         let can_be_undone = undo_record.is_some();
-        let details = EntryDetails {
-            subject: Subject { target: self.store.controller.secrets.hide(&subject.target).into(), name },
-            diff: Self::diff_excerpt(effect, context),
-            is_command: Some(is_command),
-            notification: context.notification.as_ref().filter(|_| can_be_undone).map(|describe| describe()),
-            undo_record,
-        };
         let change = {
             let mut state = self.state.lock();
             state.entries.push(Some(can_be_undone));
             state.entries.len() - 1
+        };
+        let details = EntryDetails {
+            subject: Subject { target: self.store.controller.secrets.hide(&subject.target).into(), name },
+            diff: Self::diff_excerpt(effect, context),
+            is_command: Some(is_command),
+            notification: context
+                .notification
+                .as_ref()
+                .filter(|_| can_be_undone)
+                .and_then(|describe| describe(change))
+                .map(Arc::new),
+            undo_record,
         };
         open.log.append(&to_line(&JournalLine::Begun {
             change,
@@ -228,6 +233,15 @@ impl JournalWriter for JournalRecorder {
         self.append_later(|OpenJournal { key, run, .. }| {
             let sealed = correction.map(|fields| key.encrypt(&entry_label(&run.name, change), &fields)).transpose()?;
             Ok(JournalLine::Committed { change, sealed })
+        });
+    }
+
+    fn revise_notification(&self, changes: &[EntryId], notification: Option<&Notification>) {
+        let Some(first) = changes.first() else { return };
+        self.append_later(|OpenJournal { key, run, .. }| {
+            let sealed =
+                notification.map(|revised| key.encrypt(&entry_label(&run.name, *first), revised)).transpose()?;
+            Ok(JournalLine::Notified { changes: changes.to_vec(), sealed })
         });
     }
 

@@ -17,6 +17,17 @@ pub(crate) struct PlayHeader {
     pub vars_files: Vec<Value>,
 }
 
+/// One run of an `include_tasks` or `include_role` task, with what it takes to load the same thing again.
+#[derive(Debug)]
+pub(crate) struct IncludeCall {
+    pub location: Option<Location>,
+    pub name: String,
+    /// See [`super::Task::index`].
+    pub index: usize,
+    pub arguments: Map,
+    pub loop_variables: Map,
+}
+
 /// The keywords, variables and roles that apply at one point of a play.
 ///
 /// Every list is ordered from the outermost level to the innermost. For variables, that is from the lowest precedence
@@ -44,6 +55,7 @@ pub(crate) struct InheritedContext {
     pub search_path: Arc<[PathBuf]>,
     pub is_handler: bool,
     pub included_by: Arc<[Location]>,
+    pub(super) include_calls: Arc<[Arc<IncludeCall>]>,
 }
 
 impl InheritedContext {
@@ -64,6 +76,11 @@ impl InheritedContext {
     /// Every value of a keyword, unrendered, from the innermost level to the outermost.
     pub(crate) fn raw_keyword_levels(&self, keyword: &str) -> impl Iterator<Item = &Value> {
         self.keywords.iter().rev().filter_map(move |level| level.get(keyword))
+    }
+
+    /// The unrendered values of all keywords at all levels, except for `when`, `tags` and `vars`.
+    pub(crate) fn written_keywords(&self) -> impl Iterator<Item = &Value> {
+        self.keywords.iter().flat_map(|level| level.values()).chain(&self.environment).chain(&self.module_defaults)
     }
 
     /// The innermost value of a keyword that does not render to `omit` or null.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{InheritedContext, PlayStep, Role, Task};
+use super::{IncludeCall, InheritedContext, PlayStep, Role, Task};
 use crate::controller::Controller;
 use crate::template::Scope;
 use crate::value::{Error, Map, Result, Text, Value, variable_name};
@@ -38,6 +38,8 @@ pub(crate) struct PlaybookLoader<'a> {
 pub(crate) struct LoadedInclude {
     /// The path of the included file, or the name of the included role.
     pub name: String,
+    /// This include and those that led to it, the outermost first.
+    pub calls: Arc<[Arc<IncludeCall>]>,
     pub steps: Vec<PlayStep>,
     pub handlers: Vec<Vec<Arc<Task>>>,
     pub public_roles: Vec<Arc<Role>>,

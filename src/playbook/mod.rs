@@ -12,7 +12,7 @@ mod steps;
 mod task;
 
 pub(crate) use action::{ActionKind, Meta, TaskAction};
-pub(crate) use inherited::{InheritedContext, PlayHeader};
+pub(crate) use inherited::{IncludeCall, InheritedContext, PlayHeader};
 pub(crate) use loader::{LoadedInclude, PlaybookLoader, ScopeProvider};
 pub(crate) use play::{Play, Playbook};
 pub(crate) use role::Role;

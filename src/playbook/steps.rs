@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::action::strip_builtin_prefix;
 use super::keywords::{self, PlaybookElement};
 use super::loader::{expect_list, expect_mapping, parse_vars};
-use super::{ActionKind, InheritedContext, LoadedInclude, PlaybookLoader, Role, Task};
+use super::{ActionKind, IncludeCall, InheritedContext, LoadedInclude, PlaybookLoader, Role, Task};
 use crate::map;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
@@ -44,6 +44,15 @@ impl PlaybookLoader<'_> {
     pub(crate) fn load_include(&mut self, task: &Task, arguments: &Map, loop_variables: &Map) -> Result<LoadedInclude> {
         let mut inherited = InheritedContext::clone(&task.outer);
         inherited.included_by = inherited.included_by.iter().chain(task.location()).cloned().collect();
+        let call = IncludeCall {
+            location: task.location().cloned(),
+            name: task.name_in_listing(),
+            index: task.index,
+            arguments: arguments.clone(),
+            loop_variables: loop_variables.clone(),
+        };
+        let calls: Arc<[_]> = inherited.include_calls.iter().cloned().chain([Arc::new(call)]).collect();
+        inherited.include_calls = calls.clone();
         inherited.add_keywords(
             &task.fields.get("collections").map_or_else(Map::new, |names| map! { "collections" => names }),
         );
@@ -58,6 +67,7 @@ impl PlaybookLoader<'_> {
         let (name, steps) = self.load_referenced(task, arguments, inherited)?;
         Ok(LoadedInclude {
             name,
+            calls,
             steps,
             handlers: std::mem::take(&mut self.handlers),
             public_roles: self.public_roles.split_off(known_roles),

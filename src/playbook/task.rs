@@ -19,6 +19,8 @@ pub(crate) struct Task {
     pub(super) outer: Arc<InheritedContext>,
     pub task_loop: Option<TaskLoop>,
     pub register: Option<Text>,
+    /// How many tasks its loader had loaded before it. This tells two imports of one file apart.
+    pub index: usize,
 }
 
 /// A task's `loop` or `with_*` keyword, and its `loop_control`.
@@ -32,6 +34,10 @@ pub(crate) struct TaskLoop {
 impl Task {
     pub(crate) fn location(&self) -> Option<&Location> {
         self.fields.location().or(self.action.name.location())
+    }
+
+    pub(crate) fn is_include(&self) -> bool {
+        matches!(self.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole)
     }
 
     /// The task's name as it was written, or else the name of its module.
@@ -100,6 +106,7 @@ impl PlaybookLoader<'_> {
             outer: outer.clone(),
             task_loop,
             register,
+            index: self.task_count,
         })
     }
 }

@@ -12,6 +12,7 @@ mod device_session;
 mod docs;
 mod files;
 mod filters;
+mod handlers;
 mod init;
 mod journal;
 mod layers;

@@ -246,7 +246,7 @@ impl<'a> InputCollector<'a> {
 }
 
 /// Evaluates a piece of one of the project's own templates.
-pub(super) fn evaluate(scope: &Scope, source: &str) -> Result<Option<Value>> {
+pub(in crate::engine) fn evaluate(scope: &Scope, source: &str) -> Result<Option<Value>> {
     let template = format!("{{{{ {source} }}}}");
     let location = Location::new(&SourceText::new("a template", ""), 1, 1);
     scope.render_unless_omitted(&Text::trusted(template, location).into())

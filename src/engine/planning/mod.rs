@@ -12,6 +12,7 @@ mod unknowns;
 pub(super) use self::conditions::Precondition;
 pub(super) use self::doubt::Doubt;
 pub(super) use self::input_files::FileDigests;
+pub(super) use self::inputs::evaluate;
 pub(crate) use self::review::PlanStatus;
 pub(super) use self::side_effects::SideEffectLog;
 pub(super) use self::unknowns::Unknowns;

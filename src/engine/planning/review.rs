@@ -85,15 +85,11 @@ impl HostTask {
         }
     }
 
-    pub(in crate::engine) fn is_include(&self) -> bool {
-        matches!(self.task.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole)
-    }
-
     fn may_write(&self) -> bool {
         let changes_no_target = |entry: &ModuleEntry| {
             !entry.may_change() && entry.spec.short_name() != "fetch" || entry.spec.short_name() == "gather_facts"
         };
-        !self.is_include() && !self.module().is_some_and(changes_no_target)
+        !self.task.is_include() && !self.module().is_some_and(changes_no_target)
     }
 
     /// The machine that the task runs on, the options that are known, and what the task touches there.
@@ -213,7 +209,7 @@ impl HostTask {
 
     /// Adds the task to the plan's bindings, unless it can have no bearing on any change.
     fn bind(&self, execution: &mut TaskExecution, variables: &TaskVariables, certainty: Certainty) {
-        let is_open_include = self.is_include() && !self.review_include(execution, variables);
+        let is_open_include = self.task.is_include() && !self.review_include(execution, variables);
         let module = self.module().map(|entry| entry.spec.short_name());
         if is_open_include && execution.include_arguments.is_none() {
             self.batch.run.side_effects.record(
@@ -229,7 +225,7 @@ impl HostTask {
         let Some(binder) = self.batch.run.run_context.gate.binder() else { return };
         if is_open_include
             || (certainty == Certainty::Unknown
-                && (matches!(module, Some("add_host" | "group_by")) || self.is_include()))
+                && (matches!(module, Some("add_host" | "group_by")) || self.task.is_include()))
         {
             binder.record_incomplete();
         }
@@ -238,7 +234,7 @@ impl HostTask {
             Some("set_fact" | "include_vars") => true,
             Some("debug") => false,
             // A task that only reads or checks still decides what later tasks do.
-            _ if !self.is_include() && certainty != Certainty::Exact => true,
+            _ if !self.task.is_include() && certainty != Certainty::Exact => true,
             _ => self.may_write() || is_open_include,
         };
         if is_bound {

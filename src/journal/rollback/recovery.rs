@@ -39,7 +39,7 @@ impl<'a> RunningRollback<'a> {
         let notified = in_use
             .into_iter()
             .flatten()
-            .filter_map(|(entry, details)| Some((&entry.origin, details.notification.as_ref()?)));
+            .filter_map(|(entry, details)| Some((&entry.origin, details.notification.as_deref()?)));
         let notified = notified.collect_vec();
         if notified.is_empty() {
             return Ok(());
