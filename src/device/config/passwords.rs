@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use regex::Regex;
 use sha2::{Digest, Sha256};
 
+use crate::controller::run_blocking;
 use crate::text::crypt;
 
 const PASSWORD_KEYWORDS: [&str; 6] = ["secret", "password", "key", "key-string", "authentication-key", "md5"];
@@ -52,8 +53,9 @@ fn is_hash_of(hash: &str, clear: &str) -> bool {
     static CACHE: LazyLock<Mutex<HashMap<[u8; 32], bool>>> = LazyLock::new(Mutex::default);
     let key = Sha256::digest([hash, "\0", clear].concat()).into();
     let cached = CACHE.lock().get(&key).copied();
-    let is_match =
-        cached.unwrap_or_else(|| is_cisco_hash_of(hash, clear).unwrap_or_else(|| crypt::is_hash_of(hash, clear)));
+    let is_match = cached.unwrap_or_else(|| {
+        run_blocking(|| is_cisco_hash_of(hash, clear).unwrap_or_else(|| crypt::is_hash_of(hash, clear)))
+    });
     CACHE.lock().insert(key, is_match);
     is_match
 }

@@ -2,6 +2,7 @@
 
 use super::input::{self, stringify};
 use super::{Filter, PluginCall};
+use crate::controller::run_blocking;
 use crate::text::crypt::CryptScheme;
 use crate::value::vault::{self, Encrypted, Keyring};
 use crate::value::{Error, Result, Value};
@@ -29,7 +30,8 @@ fn password_hash(value: &Value, call: &PluginCall) -> Result<Value> {
     let salt_size = positive("salt_size")?;
     let salt = salt_argument(call).unwrap_or_else(|| scheme.new_salt(salt_size));
     let ident = call.get("ident").map(stringify);
-    scheme.hash(input::text(value)?.as_bytes(), &salt, positive("rounds")?, ident.as_deref()).map(Value::from)
+    let (password, rounds) = (input::text(value)?.as_bytes(), positive("rounds")?);
+    run_blocking(|| scheme.hash(password, &salt, rounds, ident.as_deref())).map(Value::from)
 }
 
 fn type5(value: &Value, call: &PluginCall) -> Result<Value> {

@@ -96,7 +96,9 @@ fn password(term: &str, call: &PluginCall) -> Result<String> {
     let stored = run_blocking(|| load_or_generate(path.as_deref(), scheme, &call))?;
     call.scope.controller().secrets.add(&stored.password);
     match scheme.zip(stored.salt) {
-        Some((scheme, salt)) => scheme.hash(stored.password.as_bytes(), &salt, None, stored.ident.as_deref()),
+        Some((scheme, salt)) => {
+            run_blocking(|| scheme.hash(stored.password.as_bytes(), &salt, None, stored.ident.as_deref()))
+        }
         None => Ok(stored.password),
     }
 }
