@@ -113,7 +113,12 @@ fn run_command() -> Exit {
     }
     let finished = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build().map(
         |runtime| {
-            let exit = runtime.block_on(runtime.spawn(cli.command.run()));
+            let exit = match cli.command {
+                // `vault` leaves Ctrl-C to its editor, and has plain text to remove before it ends.
+                command @ Command::Vault(_) => runtime.block_on(runtime.spawn(command.run())),
+                command => signals::forward_during(|| runtime.spawn(command.run()))
+                    .unwrap_or_else(|error| Ok(fail_to_start(error))),
+            };
             terminate_programs();
             // Do not wait for blocked threads, because a prompt may still be waiting for input that will never come.
             runtime.shutdown_background();

@@ -1,21 +1,23 @@
-//! Handles Ctrl-C and SIGTERM. The first signal lets the changes in flight finish, and a second stops at once.
+//! Handles Ctrl-C, SIGTERM and SIGHUP. The first signal lets the changes in flight finish, and a second stops at once.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use futures::stream::{self, BoxStream, SelectAll};
+use futures::{StreamExt, future};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::Exit;
 use crate::contract::Shutdown;
-use crate::controller::{Warning, interrupt_blocking_programs};
+use crate::controller::{Warning, block_on, interrupt_blocking_programs, terminate_programs};
 use crate::engine::Engine;
 use crate::playbook::Playbook;
 use crate::report::Console;
 use crate::value::{Error, ErrorKind, Result};
 
-/// How long tasks get to report their finished changes after a signal. Tasks that are still waiting are then dropped.
-const GRACE_PERIOD: Duration = Duration::from_millis(300);
+/// Whether the command stops by itself after a signal.
+static IS_LISTENING: AtomicBool = AtomicBool::new(false);
 
-pub(super) struct Signals([Signal; 2]);
+pub(super) struct Signals(SelectAll<BoxStream<'static, SignalKind>>);
 
 /// How supervised work ended.
 pub(super) enum SupervisedResult<T> {
@@ -27,30 +29,70 @@ pub(super) enum SupervisedResult<T> {
     Aborted,
 }
 
+/// Waits for a command that `start` runs on other threads. A signal ends the programs that block the command, which
+/// cannot act on it meanwhile. Unless the command listens for signals by then, the process ends too.
+///
+/// This has a runtime of its own, so that it works even if every thread of the command is blocked.
+pub(super) fn forward_during<F: Future<Output: Send> + Send>(start: impl FnOnce() -> F + Send) -> Result<F::Output> {
+    let forward = async {
+        let mut signals = Signals::subscribe()?;
+        let mut command = std::pin::pin!(start());
+        loop {
+            tokio::select! {
+                ended = &mut command => return Ok(ended),
+                () = signals.next() => {}
+            }
+            let is_listening = IS_LISTENING.load(Ordering::SeqCst);
+            std::thread::spawn(move || {
+                interrupt_blocking_programs();
+                if !is_listening {
+                    terminate_programs();
+                    std::process::exit(Exit::Interrupted as i32);
+                }
+            });
+        }
+    };
+    block_on(forward).map_err(cannot_listen)?
+}
+
+fn cannot_listen(cause: std::io::Error) -> Error {
+    Error::new(format!("cannot listen for signals: {cause}"))
+}
+
+/// Whether the process was started with SIGHUP ignored, as `nohup` starts it. Listening for the signal would undo that.
+fn is_hangup_ignored() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status.lines().find_map(|line| u128::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask & (1 << (SignalKind::hangup().as_raw_value() - 1)) != 0)
+}
+
 impl Signals {
     pub(super) fn listen() -> Result<Self> {
-        // The command itself cannot act on a signal while it is blocked on a program, so a task of its own does that.
-        let mut forwarded = Self::subscribe()?;
-        tokio::spawn(async move {
-            loop {
-                forwarded.next().await;
-                interrupt_blocking_programs();
-            }
-        });
-        Self::subscribe()
+        Self::subscribe().inspect(|_| IS_LISTENING.store(true, Ordering::SeqCst))
     }
 
     fn subscribe() -> Result<Self> {
-        let listen = |kind| signal(kind).map_err(|cause| Error::new(format!("cannot listen for signals: {cause}")));
-        Ok(Self([listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?]))
+        let listen = |kind| {
+            let mut received = signal(kind).map_err(cannot_listen)?;
+            Ok(stream::poll_fn(move |context| received.poll_recv(context)).map(move |()| kind).boxed())
+        };
+        let hangup = (!is_hangup_ignored()).then(SignalKind::hangup);
+        [SignalKind::interrupt(), SignalKind::terminate()]
+            .into_iter()
+            .chain(hangup)
+            .map(listen)
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     pub(super) async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        self.0.next().await;
+    }
+
+    /// A terminal that closes sends SIGHUP twice, through the shell and through the kernel, so that is never a demand to
+    /// stop at once.
+    async fn next_but_hangup(&mut self) {
+        self.0.by_ref().any(|kind| future::ready(kind != SignalKind::hangup())).await;
     }
 
     /// Runs work that writes to no target, and drops it at the first signal.
@@ -70,7 +112,7 @@ impl Signals {
     ) -> Result<Exit> {
         let shutdown = engine.gate().shutdown();
         let (has_recap, message) = match self.supervise(engine.apply(playbooks), shutdown, console).await {
-            // The gate requests a shutdown when the plan does not allow a change.
+            // The run stops itself after an error of the engine, or when the plan does not allow a change.
             SupervisedResult::Finished(outcome) if shutdown.is_requested() => return outcome.map(|_| Exit::Error),
             SupervisedResult::Finished(outcome) => return outcome.map(Exit::from),
             SupervisedResult::Interrupted(outcome) => (outcome.is_some_and(|outcome| outcome.is_ok()), "interrupted"),
@@ -99,14 +141,10 @@ impl Signals {
         }
         let message = "stopping when the changes in flight are done; a second signal stops at once".into();
         console.warning(Warning { message, location: None });
-        let drained = async {
-            shutdown.drained().await;
-            tokio::time::sleep(GRACE_PERIOD).await;
-        };
         tokio::select! {
             result = &mut work => SupervisedResult::Interrupted(Some(result)),
-            () = drained => SupervisedResult::Interrupted(None),
-            () = self.next() => SupervisedResult::Aborted,
+            () = shutdown.settled() => SupervisedResult::Interrupted(None),
+            () = self.next_but_hangup() => SupervisedResult::Aborted,
         }
     }
 }

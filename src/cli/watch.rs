@@ -36,6 +36,8 @@ impl WatchCommand {
     pub(super) async fn run(self) -> Result<Exit> {
         let (setup, mut signals) = self.push.set_up()?;
         let mut pause = self.interval;
+        // The settings are read only once, but their warnings hold for every run.
+        let warnings_of_settings = setup.controller.reset_warnings();
         loop {
             let pulled = tokio::select! {
                 pulled = pull(&setup.controller), if self.pull => pulled,
@@ -59,6 +61,10 @@ impl WatchCommand {
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
                 () = signals.next() => return Ok(Exit::Success),
+            }
+            setup.controller.reset_warnings();
+            for warning in &warnings_of_settings {
+                setup.controller.warn(&warning.message, warning.location.as_ref());
             }
         }
     }

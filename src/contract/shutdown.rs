@@ -1,11 +1,16 @@
 //! Graceful shutdown: no new write starts, and the writes in flight finish.
 
+use std::time::Duration;
+
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::value::{Error, ErrorKind, Result};
+
+/// How long tasks get to report their finished changes once no write is in flight.
+const GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 /// Tracks whether the run has been asked to stop, and which writes are still in flight.
 #[derive(Default)]
@@ -27,6 +32,12 @@ impl Shutdown {
     /// Returns once a shutdown has been requested and no write is in flight.
     pub async fn drained(&self) {
         self.writes.wait().await;
+    }
+
+    /// Like [`Self::drained`], but a little later. The tasks that have not ended by then only wait, and may be dropped.
+    pub async fn settled(&self) {
+        self.drained().await;
+        tokio::time::sleep(GRACE_PERIOD).await;
     }
 
     /// Runs `work` until it ends or a shutdown is requested. The work may be dropped, so it must not write.

@@ -7,22 +7,23 @@ mod deadline;
 mod files;
 mod open_files;
 mod pending_files;
+mod process_tree;
 mod program;
 mod secrets;
 pub(crate) mod users;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use parking_lot::Mutex;
 
 pub(crate) use self::blocking::{block_on, run_blocking};
-pub(crate) use self::child::{interrupt_blocking_programs, terminate_programs};
+pub(crate) use self::child::{interrupt_blocking_programs, is_interrupted, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;
 pub(crate) use self::files::{file_checksum, replace_file};
@@ -62,7 +63,7 @@ pub struct Controller {
     pub open_files: OpenFileBudget,
     on_warning: Option<Box<dyn Fn(Warning) + Send + Sync>>,
     on_stderr: Option<StderrPrinter>,
-    shown_warnings: Mutex<HashSet<String>>,
+    shown_warnings: Mutex<IndexMap<String, Warning>>,
     project_directories: Mutex<IndexSet<PathBuf>>,
     load_cache: Mutex<HashMap<PathBuf, (FileVersion, Value)>>,
 }
@@ -139,10 +140,18 @@ impl Controller {
     /// Shows a warning. The same message at the same location is shown only once, however many hosts cause it.
     pub fn warn<'a>(&self, message: impl Into<String>, location: impl Into<Option<&'a Location>>) {
         let warning = Warning { message: message.into(), location: location.into().cloned() };
-        let is_new = self.shown_warnings.lock().insert(format!("{warning:?}"));
+        let is_new = self.shown_warnings.lock().insert(format!("{warning:?}"), warning.clone()).is_none();
         if let Some(show) = self.on_warning.as_ref().filter(|_| is_new) {
             show(warning);
         }
+    }
+
+    /// Lets every warning be shown again, for another run in this process. Returns those that have been shown.
+    pub fn reset_warnings(&self) -> Vec<Warning> {
+        // A file or a directory draws its warnings only when it is first read.
+        self.load_cache.lock().clear();
+        self.project_directories.lock().clear();
+        std::mem::take(&mut *self.shown_warnings.lock()).into_values().collect()
     }
 
     /// Records the directory of a playbook or a role, because it may hold plugins. Returns whether the directory is

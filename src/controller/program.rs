@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 
 use super::block_on;
-use super::child::{RunningChild, Waiter};
+use super::child::{RunningChild, Waiter, is_interrupted};
 
 /// This is far longer than any normal run, so that it only ends a program that hangs.
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(30);
@@ -39,6 +39,7 @@ pub struct Program {
     time_limit: Option<Duration>,
     stdout_limit: u64,
     is_interactive: bool,
+    is_refused_after_signal: bool,
 }
 
 /// What a program printed, and how it ended.
@@ -62,7 +63,14 @@ impl Program {
         #[expect(clippy::disallowed_methods, reason = "this is the helper that the lint points to")]
         let mut command = Command::new(program);
         command.env_clear().envs(environment).current_dir(directory);
-        Self { command, input: None, time_limit: Some(DEFAULT_TIMEOUT), stdout_limit: u64::MAX, is_interactive: false }
+        Self {
+            command,
+            input: None,
+            time_limit: Some(DEFAULT_TIMEOUT),
+            stdout_limit: u64::MAX,
+            is_interactive: false,
+            is_refused_after_signal: false,
+        }
     }
 
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -100,6 +108,12 @@ impl Program {
         Self { is_interactive: true, ..self }
     }
 
+    /// For a program that a run does not need in order to stop. A signal ends only the programs that are running, so the
+    /// next one could otherwise hang in its turn.
+    pub fn refused_after_signal(self) -> Self {
+        Self { is_refused_after_signal: true, ..self }
+    }
+
     /// Runs the program to its end. If the future is dropped or the time limit passes, the program is terminated.
     pub async fn output(self) -> io::Result<ProgramOutput> {
         self.run(Waiter::Task, &|_| {}).await
@@ -126,12 +140,20 @@ impl Program {
         let name = self.command.get_program().to_string_lossy().into_owned();
         tracing::debug!(program = name, "starting");
         let started = Instant::now();
+        let refuse_after_signal = || match self.is_refused_after_signal && is_interrupted() {
+            true => Err(io::Error::new(io::ErrorKind::Interrupted, "runbook is stopping")),
+            false => Ok(()),
+        };
+        refuse_after_signal()?;
         let mut running = RunningChild::spawn(self.command, waiter)?;
+        // A signal that came while the program was starting has missed it.
+        refuse_after_signal()?;
         let collected = collect(&mut running, self.input, self.stdout_limit, on_stderr_line);
         let output = match self.time_limit {
             Some(limit) => tokio::time::timeout(limit, collected).await.map_err(|_| timed_out(limit))??,
             None => collected.await?,
         };
+        running.has_finished = true;
         tracing::debug!(program = name, code = output.status.code(), elapsed = ?started.elapsed(), "ended");
         Ok(output)
     }

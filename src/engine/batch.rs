@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -145,6 +146,33 @@ impl Batch {
             progress.stop = Some(StopScope::Run);
             self.run.reporter.report(Event::NoHostsLeft);
         }
+    }
+
+    /// Hands `record` the result of each piece of concurrent work. An error ends the run, but it is returned only when
+    /// the changes that other hosts have in flight are done, because dropping their work would cut those off.
+    pub(super) async fn finish_all<T>(
+        &self,
+        mut results: impl Stream<Item = T> + Unpin,
+        mut record: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let error = loop {
+            let Some(result) = results.next().await else { return Ok(()) };
+            if let Err(error) = record(result) {
+                break error;
+            }
+        };
+        self.progress.lock().stop = Some(StopScope::Run);
+        let gate = &self.run.run_context.gate;
+        // A rollback goes on after an error in one of its handlers.
+        if !gate.is_rolling_back() {
+            gate.shutdown().request();
+        }
+        let rest = results.for_each(|result| std::future::ready(_ = record(result)));
+        tokio::select! {
+            () = rest => {}
+            () = gate.shutdown().settled() => {}
+        }
+        Err(error)
     }
 
     /// What must stop now that the batch has ended. If every member failed or was unreachable, the whole run stops.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use rand::seq::SliceRandom;
 
 use super::batch::{Batch, StopScope, Strategy};
@@ -80,7 +80,8 @@ async fn run_batch(batch: &Arc<Batch>) -> Result<()> {
         Strategy::HostPinned => batch.forks(),
     };
     let run_alone = |host| async move { batch.run_play(&[host]).await };
-    stream::iter(batch.hosts.clone()).map(run_alone).buffer_unordered(max_concurrent).try_collect().await
+    let results = stream::iter(batch.hosts.clone()).map(run_alone).buffer_unordered(max_concurrent).boxed();
+    batch.finish_all(results, std::convert::identity).await
 }
 
 /// Renders a play's name and selects its hosts, honouring `--limit`, `--shard` and `order`.

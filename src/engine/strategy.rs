@@ -192,12 +192,12 @@ impl Batch {
         let task_hosts = task_hosts.iter().copied().take_while(|_| !self.run.is_shutting_down());
         let host_tasks =
             task_hosts.enumerate().map(|(order, host)| self.run_on_host(task, &task_info, host, order, throttle));
-        let mut results =
+        let results =
             stream::iter(host_tasks).buffer_unordered(throttle.unwrap_or(usize::MAX).min(self.forks())).boxed();
-        while let Some(finished) = results.next().await {
+        let record = |finished: Result<(usize, FinishedTask)>| {
             let (order, finished) = finished?;
             if finished.was_stopped_before_changes() {
-                continue;
+                return Ok(());
             }
             let own_host = [finished.host];
             let status = self.record_result(
@@ -212,8 +212,9 @@ impl Batch {
             if (status.is_success() || status == TaskStatus::Skipped) && finished.has_deferred_work() {
                 deferred.push((order, finished));
             }
-        }
-        drop(results);
+            Ok(())
+        };
+        self.finish_all(results, record).await?;
         // Sort by host, so that the inventory and the includes do not depend on which host was fastest.
         deferred.sort_by_key(|(order, _)| *order);
         let deferred: Vec<FinishedTask> = deferred.into_iter().map(|(_, finished)| finished).collect();

@@ -67,7 +67,7 @@ fn read_group(graph: &mut InventoryGraph, name: &Text, body: &Value) -> Result<V
 /// output may hold templates, except where it is marked as unsafe.
 fn run_script(controller: &Controller, program: &Path, arguments: &[&str]) -> Result<Map> {
     let command = format!("`{} {}`", program.display(), arguments.join(" "));
-    let output = controller.program(program).args(arguments).output_blocking();
+    let output = controller.program(program).args(arguments).refused_after_signal().output_blocking();
     let output = output.map_err(|cause| Error::new(format!("cannot run {command}: {cause}")))?;
     let stderr = output.stderr.trim();
     if !output.status.success() {

@@ -10,7 +10,7 @@ use regex::RegexSet;
 use super::graph::{InventoryGraph, UNGROUPED};
 use super::layers::VariableFiles;
 use super::{address, constructed, directory, ini, kubeconfig, script, terraform, yaml_source};
-use crate::controller::{Controller, config};
+use crate::controller::{Controller, config, is_interrupted};
 use crate::map;
 use crate::template::Templar;
 use crate::terraform::TerraformState;
@@ -87,6 +87,10 @@ impl SourceReader<'_> {
     /// Handles the result of reading one source. An error becomes a warning unless `any_unparsed_is_failed` is set. As
     /// in Ansible, the hosts and groups that the source added before the error stay in the inventory.
     fn handle_result(&mut self, source: &Path, result: Result<()>) -> Result<()> {
+        // The signal may have ended a script, and what was read without it must not pass for the inventory.
+        if is_interrupted() {
+            return Err(Error::of_kind(ErrorKind::Interrupted, "interrupted"));
+        }
         let Err(error) = result else {
             self.has_read_any = true;
             return Ok(());

@@ -16,6 +16,7 @@ mod handlers;
 mod init;
 mod journal;
 mod layers;
+mod orderly_ends;
 mod output;
 mod overlap;
 mod plans;

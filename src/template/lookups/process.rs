@@ -39,7 +39,7 @@ fn output_of(command: &Value, call: &PluginCall) -> Result<String> {
     }
     let controller = call.scope.controller();
     let shell = Program::new("/bin/sh", &controller.environment, &super::playbook_directory(call));
-    let shell = shell.args(["-c", &command]).stdout_limit(MAX_OUTPUT_SIZE);
+    let shell = shell.args(["-c", &command]).stdout_limit(MAX_OUTPUT_SIZE).refused_after_signal();
     match shell.output_forwarding_stderr(&|line| controller.forward_stderr(line)) {
         Ok(output) if output.status.success() => Ok(output.stdout_text()),
         Ok(output) => Err(Error::new(format!("`{command}` ended with {}", output.status))),
