@@ -47,6 +47,7 @@ pub(super) fn forward_during<F: Future<Output: Send> + Send>(start: impl FnOnce(
                 interrupt_blocking_programs();
                 if !is_listening {
                     terminate_programs();
+                    #[expect(clippy::exit, reason = "the command may be blocked for good, and it writes to no target")]
                     std::process::exit(Exit::Interrupted as i32);
                 }
             });

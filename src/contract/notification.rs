@@ -20,6 +20,8 @@ pub struct Notification {
     pub play: SourcePosition,
     /// Identifies the batch of the play's hosts. Later batches have higher numbers.
     pub batch: usize,
+    /// The place of the notifying host in its batch, which decides the order of hosts and who runs a `run_once` handler.
+    pub host_order: usize,
     /// The run's working directory, to which the arguments of an include may refer.
     pub directory: PathBuf,
     /// The includes that brought the handlers, or variables that they read, into the play.

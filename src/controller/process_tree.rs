@@ -83,6 +83,8 @@ fn signal_tree(tree: &mut HashSet<Process>, pipes: &[u64], signal: Signal) {
         }
     }
     for signal in [signal, Signal::CONT] {
-        tree.iter().for_each(|process| _ = process.signal(signal));
+        for process in tree.iter() {
+            process.signal(signal);
+        }
     }
 }

@@ -140,9 +140,9 @@ impl Program {
         let name = self.command.get_program().to_string_lossy().into_owned();
         tracing::debug!(program = name, "starting");
         let started = Instant::now();
-        let refuse_after_signal = || match self.is_refused_after_signal && is_interrupted() {
-            true => Err(io::Error::new(io::ErrorKind::Interrupted, "runbook is stopping")),
-            false => Ok(()),
+        let refuse_after_signal = || {
+            let is_refused = self.is_refused_after_signal && is_interrupted();
+            if is_refused { Err(io::Error::new(io::ErrorKind::Interrupted, "runbook is stopping")) } else { Ok(()) }
         };
         refuse_after_signal()?;
         let mut running = RunningChild::spawn(self.command, waiter)?;

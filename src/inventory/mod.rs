@@ -263,7 +263,7 @@ impl Inventory {
                     }
                 }
                 RuntimeAddition::Membership { group, parents, .. } => {
-                    _ = all_groups.insert(group.clone(), parents.clone())
+                    all_groups.insert(group.clone(), parents.clone());
                 }
             }
         }

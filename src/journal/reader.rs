@@ -259,7 +259,7 @@ impl Journal {
             let decrypt = |sealed: &String| key.decrypt::<Notification>(&entry_label(run, *changes.first()?), sealed);
             match sealed.as_ref().map(decrypt) {
                 Some(None) => {
-                    self.store.controller.warn(format!("a line of the journal of run {run} is damaged"), None)
+                    self.store.controller.warn(format!("a line of the journal of run {run} is damaged"), None);
                 }
                 notification => {
                     let notification = notification.flatten().map(Arc::new);

@@ -145,13 +145,14 @@ fn handlers_keep_the_batches_of_their_play_and_reach_added_hosts() {
 - hosts: web
   gather_facts: false
   serial: 2
+  order: reverse_sorted
   tasks:
     - {copy: {dest: "{{ inventory_hostname }}.conf", content: x}, notify: [stop, start]}
   handlers:
     - {name: stop, shell: "echo stop {{ inventory_hostname }} >> log"}
     - {name: start, shell: "echo start {{ inventory_hostname }} >> log"}
 "#;
-    assert_eq!(log_of_rollback(&project(play, &[]), ""), "stop a\nstop b\nstart a\nstart b\nstop c\nstart c\n");
+    assert_eq!(log_of_rollback(&project(play, &[]), ""), "stop c\nstop b\nstart c\nstart b\nstop a\nstart a\n");
 }
 
 const TWO_HANDLERS: &str = r#"

@@ -235,12 +235,12 @@ fn watch_repeats_its_warnings_on_each_pass() {
 #[test]
 fn hashing_a_password_does_not_hold_up_other_hosts() {
     // The hash of `a` takes far longer than the test, and would occupy the only thread.
-    let play = r#"
+    let play = "
 - hosts: all
   gather_facts: false
   tasks:
     - command: echo {{ 'word' | password_hash('bcrypt', rounds=18 if inventory_hostname == 'a' else 4) }}
-"#;
+";
     let project = Project::new(&[("hosts", HOSTS), ("play.yml", play)]).env("TOKIO_WORKER_THREADS", "1");
     let mut run = Running::start(project.command("apply play.yml -i hosts"));
     run.wait_for("changed: [b]");

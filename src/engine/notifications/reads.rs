@@ -101,7 +101,9 @@ impl HandlerReads {
         let arguments = arguments::render_for_include(task, &scope);
         match arguments.and_then(|arguments| loader.load_include(task, &arguments, &Map::new())) {
             Ok(loaded) if included.insert(loaded.name.clone()) => {
-                tasks_in(&loaded.steps).into_iter().for_each(|task| self.add_task(batch, host, task, included));
+                for task in tasks_in(&loaded.steps) {
+                    self.add_task(batch, host, task, included);
+                }
             }
             Ok(_) => {}
             Err(_) => self.reads_any_variable = true,
@@ -120,7 +122,9 @@ struct Follower<'a> {
 
 impl Follower<'_> {
     fn follow_task(&mut self, task: &Task) {
-        CONNECTION_VARIABLES.iter().for_each(|name| self.follow_variable(name));
+        for name in CONNECTION_VARIABLES {
+            self.follow_variable(name);
+        }
         task.fields.values().chain(task.inherited.written_keywords()).for_each(|value| self.follow(value));
         let break_when = task.task_loop.iter().filter_map(|task_loop| task_loop.control.get("break_when"));
         let own = ["changed_when", "failed_when", "until"].into_iter().filter_map(|name| task.fields.get(name));

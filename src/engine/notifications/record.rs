@@ -139,6 +139,7 @@ impl Batch {
             topics,
             play: position::of_play(&self.play, &run.controller),
             batch: self.number,
+            host_order: self.hosts.iter().position(|member| *member == host).unwrap_or_default(),
             directory: run.controller.working_directory.clone(),
             includes: self.describe_includes(&reads),
             play_hosts: play_hosts.map(|hosts| hosts.into_iter().map(|host| run.host_name(host).to_string()).collect()),

@@ -109,8 +109,6 @@ impl<'a> HandlerReplay<'a> {
             self.errors.extend(found.is_none().then(|| Error::new(format!("`{name}` is no longer in the inventory"))));
             hosts.extend(found);
         }
-        // The journal has the hosts in the order in which they happened to be changed, and `run_once` takes the first.
-        hosts.sort();
         for host in &hosts {
             let mut states = run.hosts.write();
             let state = states.get_mut(*host);

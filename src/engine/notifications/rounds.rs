@@ -15,7 +15,7 @@ use crate::engine::TaskOrigin;
 #[derive(Default)]
 pub(super) struct Round<'a> {
     pub notifications: Vec<&'a Notification>,
-    /// The topics of each notifying host.
+    /// The topics of each notifying host, in the order of the batch.
     pub topics: IndexMap<&'a str, IndexSet<&'a str>>,
     pub hosts: HashMap<&'a str, Vec<&'a RecordedHost>>,
     pub includes: Vec<&'a RecordedInclude>,
@@ -24,7 +24,7 @@ pub(super) struct Round<'a> {
 /// The rounds, in the order of the run.
 pub(super) fn group<'a>(notified: &[(&'a TaskOrigin, &'a Notification)]) -> Vec<Round<'a>> {
     let mut batches = BTreeMap::<usize, Vec<Round>>::new();
-    for (origin, notification) in notified {
+    for (origin, notification) in notified.iter().sorted_by_key(|(_, notification)| notification.host_order) {
         let rounds = batches.entry(notification.batch).or_default();
         // A host never goes back to an earlier round, so that its handlers keep the order that they had in the run.
         let earliest = rounds.iter().rposition(|round| round.topics.contains_key(origin.host.as_str())).unwrap_or(0);
