@@ -91,6 +91,8 @@ pub(super) enum JournalLine {
     RollbackEnded(RollbackEnd),
     Ended {
         exit: u8,
+        /// Format 1 has none.
+        ended: Option<jiff::Timestamp>,
     },
 }
 

@@ -32,6 +32,7 @@ pub struct Journal {
     pub entries: Vec<JournalEntry>,
     /// `None` if the run was killed or is still running.
     pub exit: Option<u8>,
+    ended: Option<jiff::Timestamp>,
     pub rollbacks: Vec<RecordedRollback>,
     /// The entry that the run's last line is about, if it is about one.
     last_written: Option<EntryId>,
@@ -184,7 +185,9 @@ impl Journal {
                     self.last_written = None;
                 }
                 JournalLine::Discarded { change } => _ = entries.shift_remove(&change),
-                JournalLine::Ended { exit } => (self.exit, self.last_written) = (Some(exit), None),
+                JournalLine::Ended { exit, ended } => {
+                    (self.exit, self.ended, self.last_written) = (Some(exit), ended, None)
+                }
                 JournalLine::RollbackStarted { started, user, is_automatic } => {
                     self.rollbacks.push(RecordedRollback { started, user, is_automatic, end: None });
                 }
@@ -221,6 +224,11 @@ impl Journal {
     pub(super) fn has_failed_without_trace(&self) -> bool {
         let has_rolled_itself_back = self.rollbacks.last().is_some_and(|rollback| rollback.is_automatic);
         self.exit != Some(0) && (self.entries.is_empty() || has_rolled_itself_back) && !self.has_work_left()
+    }
+
+    /// Whether this run failed after the other had ended, as when the other gave up waiting for its lock.
+    pub(super) fn has_failed_after(&self, other: &Self) -> bool {
+        self.exit != Some(0) && self.ended.zip(other.ended).is_some_and(|(own, others)| own > others)
     }
 
     pub(super) fn contents(&self) -> Result<StoredContents> {

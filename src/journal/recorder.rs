@@ -99,7 +99,7 @@ impl JournalRecorder {
             return self.store.remove(run).await.map(|()| None);
         }
         let OpenJournal { run, log, .. } = self.open().await?;
-        log.append(&to_line(&JournalLine::Ended { exit })?);
+        log.append(&to_line(&JournalLine::Ended { exit, ended: Some(jiff::Timestamp::now()) })?);
         log.close().await?;
         let tidied = async {
             if !entries.contains(&true) {

@@ -186,13 +186,17 @@ impl JournalStore {
     pub(crate) async fn last_to_roll_back(&self, environment: &Environment) -> Result<Option<Journal>> {
         let id = environment.id();
         let runs = self.runs_with_environments().await?.into_iter().filter(|(_, of_run)| *of_run == id).collect_vec();
+        let mut failed_last = None;
         for (index, (run, _)) in runs.iter().enumerate() {
             let journal = self.read(run).await?;
-            if journal.has_work_left() || (index == 0 && journal.has_failed_without_trace()) {
-                return Ok(Some(journal));
+            if journal.has_work_left() {
+                return Ok(Some(failed_last.filter(|last| !journal.has_failed_after(last)).unwrap_or(journal)));
+            }
+            if index == 0 && journal.has_failed_without_trace() {
+                failed_last = Some(journal);
             }
         }
-        Ok(None)
+        Ok(failed_last)
     }
 
     /// Removes the oldest runs of the environment of `new_run`. Those since `busy_since` may still be going, and stay.

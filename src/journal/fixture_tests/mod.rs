@@ -16,6 +16,7 @@ use self::coverage::Coverage;
 use super::encryption::JournalKey;
 use super::format::{EntryCorrection, EntryDetails, JournalHeader, JournalLine};
 use super::plan::SavedPlan;
+use crate::contract::Notification;
 use crate::modules::{UNDO_KINDS, stored_undo};
 
 const STATE_KEY: &str = "the key of the fixtures, which is no secret";
@@ -49,9 +50,13 @@ fn add_journal(coverage: &mut Coverage, name: &str, text: &str) -> Vec<String> {
         let source = format!("{name}, change {}", line["change"]);
         coverage.add::<JournalLine>(&source, &line);
         let Some(sealed) = line["sealed"].as_str() else { continue };
-        let label = format!("{run}/{}", line["change"]);
+        let label = format!("{run}/{}", line.get("change").unwrap_or(&line["changes"][0]));
         let opened: Json =
             JournalKey::new(STATE_KEY).decrypt(&label, sealed).unwrap_or_else(|| panic!("{source} does not open"));
+        if line["is"] == "notified" {
+            coverage.add::<Option<Notification>>(&source, &opened);
+            continue;
+        }
         let undo_record = undo_records.entry(label).or_insert_with(|| opened["way_back"].clone());
         if line["is"] == "ahead" {
             coverage.add::<EntryDetails>(&source, &opened);
