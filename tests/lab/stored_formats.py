@@ -89,8 +89,8 @@ def record(site: Site, output: Path) -> None:
         journal = max(site.directory.glob("state/projects/*/*.journal"))
         if playbook.stem == "app":
             (output / "app-record.json").write_text(json.dumps(site.app_objects(), indent=2) + "\n")
-        if playbook.stem == "helm":
-            site.run(site.program, "rollback", "--force")
+        if playbook.stem in ("handlers", "helm"):
+            site.runbook("rollback", "--force")
         if journal.with_suffix(".contents").exists():
             shutil.copyfile(journal.with_suffix(".contents"), output / f"{playbook.stem}.contents")
         shutil.copyfile(journal, output / f"{playbook.stem}.journal")
