@@ -191,7 +191,10 @@ impl Target for HostTarget {
     ) -> Result<Option<UndoRecord>> {
         HostUndo::for_change(change, &self.reader.shell)
             .await?
-            .map(|state| Ok(UNDO.record(TargetRef::of_connection(args, context)?, json!(state))))
+            .map(|state| {
+                let record = UNDO.record(TargetRef::of_connection(args, context)?, json!(state));
+                Ok(UndoRecord { is_deferred: state.is_deferred(), ..record })
+            })
             .transpose()
     }
 

@@ -6,8 +6,7 @@ use serde_json::{Value as Json, json};
 use super::git::GitCommands;
 use super::system::undo::{self as system_undo, SystemUndo};
 use super::target::{HostOperation, HostTarget};
-use crate::contract::{Change, Target};
-use crate::contract::{Reversible, UndoKind, UndoPlan, UndoRequest};
+use crate::contract::{Change, Diff, Reversible, Target, UndoKind, UndoPlan, UndoRequest};
 use crate::shell::Shell;
 use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
 use crate::value::Result;
@@ -41,6 +40,10 @@ impl HostUndo {
             }
             _ => None,
         })
+    }
+
+    pub(super) fn is_deferred(&self) -> bool {
+        matches!(self, Self::System(state) if state.is_deferred())
     }
 }
 
@@ -81,12 +84,23 @@ impl Reversible for HostTarget {
         let shell = self.reader().shell();
         match state {
             HostUndo::Files { made, undo } => {
-                Ok(match self.reader().files().edit_status(&made, &undo, is_committed).await? {
+                let host = self.reader();
+                let status = host.files().edit_status(&made, &undo, is_committed).await?;
+                Ok(match &status {
                     FileEditStatus::NotInEffect => UndoPlan::NotNeeded,
-                    FileEditStatus::InEffect(edit) => UndoPlan::Clean(vec![HostOperation::File(edit)]),
-                    FileEditStatus::ChangedSince => UndoPlan::changed_since(vec![HostOperation::File(undo.forced())]),
+                    FileEditStatus::InEffect(edit) => UndoPlan::Clean(vec![HostOperation::File(edit.clone())]),
+                    FileEditStatus::ChangedSince(path) | FileEditStatus::Occupied(path)
+                        if system_undo::is_written_by_run(host, path, request).await? =>
+                    {
+                        if host.files().has_parent(path).await? {
+                            UndoPlan::Clean(vec![HostOperation::File(undo.forced())])
+                        } else {
+                            UndoPlan::NotNeeded
+                        }
+                    }
+                    FileEditStatus::ChangedSince(_) => UndoPlan::changed_since(vec![HostOperation::File(undo.forced())]),
                     FileEditStatus::Occupied(foreign_path) => UndoPlan::Conflict {
-                        reason: format!("it holds `{foreign_path}`"),
+                        reason: format!("it holds `{}`", foreign_path.display()),
                         forced: Some(vec![HostOperation::File(undo.forced())]),
                     },
                 })
@@ -95,6 +109,31 @@ impl Reversible for HostTarget {
             HostUndo::Checkout { before, after, undo } => {
                 Ok(plan_from_states(&head_commit(&undo, shell).await?, &before, after, HostOperation::Git(undo)))
             }
+        }
+    }
+
+    async fn verify_undo(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<Option<Diff>> {
+        match state {
+            HostUndo::System(state) => state.verify(self.reader(), request).await,
+            _ => Ok(None),
+        }
+    }
+
+    async fn is_still_in_use(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<bool> {
+        match state {
+            HostUndo::System(state) => state.is_still_in_use(self.reader(), request).await,
+            HostUndo::Files { undo, .. } => match undo.steps.last() {
+                Some(step) => self.reader().files().has_parent(&step.path).await,
+                None => Ok(true),
+            },
+            HostUndo::Checkout { .. } => Ok(true),
+        }
+    }
+
+    async fn wait_until_healthy(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<()> {
+        match state {
+            HostUndo::System(state) => state.wait_until_healthy(self.reader(), request).await,
+            _ => Ok(()),
         }
     }
 }

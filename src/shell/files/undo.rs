@@ -1,7 +1,7 @@
 //! Checks whether a file edit is still in effect, so that it can be undone without losing a later change.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -39,9 +39,9 @@ pub(crate) enum FileEditStatus {
     /// The edit is still in effect, wholly or in part. This holds the undo steps that remain to be run.
     InEffect(FileEdit),
     /// Something else has changed one of the paths since the edit.
-    ChangedSince,
+    ChangedSince(PathBuf),
     /// A directory that the edit created contains this path, which the edit did not create.
-    Occupied(String),
+    Occupied(PathBuf),
 }
 
 impl FileEdit {
@@ -107,6 +107,12 @@ impl ExpectedPath {
 }
 
 impl HostFiles<'_> {
+    /// Whether the directory above the path exists.
+    pub(crate) async fn has_parent(&self, path: &Path) -> Result<bool> {
+        let results = self.stat(&[StatRequest::literal(path).no_follow()], None, None).await?;
+        Ok(results.entries[0].unresolved().missing_directories().next().is_none())
+    }
+
     /// Compares the host with `after_edit`, the paths as the edit left them. The edit may have been interrupted, unless
     /// `is_committed` is set, and so may an earlier attempt to run `undo`.
     pub(crate) async fn edit_status(
@@ -145,7 +151,7 @@ impl HostFiles<'_> {
             } else if is_in_effect || (is_half_done(before) && !before.matches(node)) {
                 to_undo.insert(before.path.as_path());
             } else if !before.matches(node) {
-                return Ok(FileEditStatus::ChangedSince);
+                return Ok(FileEditStatus::ChangedSince(before.path.to_path_buf()));
             }
         }
         let steps = undo.steps.iter().filter(|step| to_undo.contains(step.path.as_path())).cloned().collect_vec();
@@ -154,10 +160,10 @@ impl HostFiles<'_> {
 }
 
 /// A path inside the entry's directory that the edit did not create.
-fn find_foreign_path(entry: &StatEntry, after_edit: &HashMap<&Path, &ExpectedPath>) -> Option<String> {
+fn find_foreign_path(entry: &StatEntry, after_edit: &HashMap<&Path, &ExpectedPath>) -> Option<PathBuf> {
     let foreign_path = entry
         .descendants
         .iter()
         .find(|state| state.node.is_some() && !after_edit.contains_key(state.real_path.as_path()));
-    foreign_path.map(|state| state.real_path.display().to_string())
+    foreign_path.map(|state| state.real_path.clone())
 }
