@@ -124,6 +124,11 @@ pub(crate) enum UndoPlan<Operation> {
         reason: String,
         forced: Option<Vec<Operation>>,
     },
+    /// The operations undo what they can without loss. The rest is a conflict. A forced undo is never partial.
+    Partial {
+        operations: Vec<Operation>,
+        reason: String,
+    },
 }
 
 impl<Operation> UndoPlan<Operation> {
@@ -249,10 +254,11 @@ async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
     let UndoRequest { record, subject, context, .. } = request;
     let (state, gate) = (read_state::<T>(record)?, &context.run.gate);
     let target = open::<T>(request).await?;
-    let operations = match target.plan_undo(state, request).await? {
+    let (operations, conflict) = match target.plan_undo(state, request).await? {
         UndoPlan::NotNeeded => return Ok(UndoOutcome::NotNeeded),
-        UndoPlan::Clean(operations) => operations,
-        UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => operations,
+        UndoPlan::Clean(operations) => (operations, None),
+        UndoPlan::Partial { operations, reason } => (operations, Some(reason)),
+        UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => (operations, None),
         UndoPlan::Conflict { reason, .. } => return Ok(UndoOutcome::Conflict(reason)),
     };
     // The steps of one undo and its verification belong together.
@@ -264,6 +270,9 @@ async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
         } else {
             gate.write(context, PendingWrite::new(subject, &change.effect, target.apply(&change))).await.applied?;
         }
+    }
+    if let Some(reason) = conflict {
+        return Ok(UndoOutcome::Conflict(reason));
     }
     if context.check_mode {
         return Ok(UndoOutcome::RolledBack);

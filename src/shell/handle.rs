@@ -1,13 +1,15 @@
 //! [`Shell`], the handle through which one task runs scripts on a host.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::process::OutputListener;
+use super::process::{OutputListener, OutputSink, write_output};
 use super::script::quote;
 use super::{HostConnection, Script, ScriptInput, ScriptOutput, ShellOptions};
+use crate::ssh::HostKey;
 use crate::value::{Error, Result};
 
 /// Sets up the environment that runbook's own scripts rely on, whatever the task's environment contains. Relative
@@ -67,7 +69,7 @@ impl Shell {
         listener: Option<OutputListener<'_>>,
     ) -> Result<ScriptOutput> {
         self.connection.change_count.fetch_add(1, Ordering::SeqCst);
-        let output = self.execute(script, input, listener).await;
+        let output = self.execute(script, input, OutputSink::Collected(listener)).await;
         self.connection.change_count.fetch_add(1, Ordering::SeqCst);
         output
     }
@@ -79,15 +81,22 @@ impl Shell {
 
     /// Like [`Shell::run`], for a script that is known to change nothing.
     pub(super) async fn run_read_only(&self, script: &Script) -> Result<ScriptOutput> {
-        self.execute(script, ScriptInput::Bytes(&[]), None).await
+        self.execute(script, ScriptInput::Bytes(&[]), OutputSink::Collected(None)).await
     }
 
-    async fn execute(
-        &self,
-        script: &Script,
-        input: ScriptInput<'_>,
-        listener: Option<OutputListener<'_>>,
-    ) -> Result<ScriptOutput> {
+    /// Runs a script that changes nothing, and passes its output to `writer` as it arrives. Returns its standard error.
+    pub(super) async fn read_into(&self, script: &Script, writer: &mut (dyn Write + Send)) -> Result<String> {
+        let output = self.execute(script, ScriptInput::Bytes(&[]), OutputSink::Writer(writer)).await?;
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        write_output(writer, &output.into_stdout()?).map(|()| stderr)
+    }
+
+    /// The key that the host's SSH server has presented, or `None` for the controller.
+    pub(crate) async fn host_key(&self) -> Result<Option<HostKey>> {
+        Ok(self.connection.session(&self.options).await?.and_then(|session| session.host_key().cloned()))
+    }
+
+    async fn execute(&self, script: &Script, input: ScriptInput<'_>, sink: OutputSink<'_>) -> Result<ScriptOutput> {
         let exports: String =
             self.task_environment.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();
         let prelude = if script.is_supervised { "" } else { SCRIPT_PRELUDE };
@@ -99,7 +108,7 @@ impl Shell {
         let mut process = self.connection.acquire_shell(&self.options).await?;
         tracing::debug!(script = script.caller.map(tracing::field::display), "running");
         let started = Instant::now();
-        let output = process.run(&pieces, script.is_supervised, input, listener).await;
+        let output = process.run(&pieces, script.is_supervised, input, sink).await;
         tracing::debug!(code = output.as_ref().ok().map(|output| output.code), elapsed = ?started.elapsed(), "ended");
         self.connection.release_shell(&self.options, process);
         output

@@ -1,6 +1,7 @@
 //! One running shell process, and the requests that `server.sh` handles in it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -28,6 +29,14 @@ const STREAMING_DELAY: Duration = Duration::from_secs(1);
 const MAX_WRITE_SIZE: u64 = 256 << 10;
 
 pub(super) type OutputListener<'a> = &'a mut (dyn FnMut(OutputChunk) + Send);
+
+/// Where a script's output goes while the script runs.
+pub(super) enum OutputSink<'a> {
+    /// It is collected for the result. The listener also gets its lines.
+    Collected(Option<OutputListener<'a>>),
+    /// Standard output goes to the writer and not to the result, so it may have any size.
+    Writer(&'a mut (dyn Write + Send)),
+}
 
 static SERVER_SCRIPT: LazyLock<String> = LazyLock::new(|| {
     include_str!("server.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')).join("\n")
@@ -103,7 +112,7 @@ impl ShellProcess {
         script: &[(&str, &'static str)],
         is_supervised: bool,
         input: ScriptInput<'_>,
-        listener: Option<OutputListener<'_>>,
+        sink: OutputSink<'_>,
     ) -> Result<ScriptOutput> {
         let (size, source) = open_input(input).await?;
         let marker = new_marker();
@@ -112,7 +121,7 @@ impl ShellProcess {
         let request = format!("{definitions}{function} {marker} {size} {script}\n");
         self.is_in_sync = false;
         let reply = self
-            .exchange(request.as_bytes().chain(source.take(size)), request.len() as u64 + size, &marker, listener)
+            .exchange(request.as_bytes().chain(source.take(size)), request.len() as u64 + size, &marker, sink)
             .await?;
         self.is_in_sync = reply.end_marks() > 0;
         Ok(reply.into_output())
@@ -125,7 +134,7 @@ impl ShellProcess {
         request: impl AsyncRead + Unpin,
         size: u64,
         marker: &str,
-        listener: Option<OutputListener<'_>>,
+        sink: OutputSink<'_>,
     ) -> Result<ScriptReply> {
         let ShellPipes { input, output, session } = &mut self.pipes;
         let lost = || {
@@ -141,7 +150,7 @@ impl ShellProcess {
             tokio::time::sleep(OUTPUT_GRACE).await;
             Err(lost())
         };
-        let receiving = async { receive(output, marker, listener).await?.ok_or_else(lost) };
+        let receiving = async { receive(output, marker, sink).await?.ok_or_else(lost) };
         Ok(tokio::try_join!(sending, receiving)?.1)
     }
 
@@ -198,13 +207,20 @@ async fn send(request: impl AsyncRead + Unpin, size: u64, input: &mut (impl Asyn
 async fn receive(
     output: &mut BoxStream<'static, OutputChunk>,
     marker: &str,
-    listener: Option<OutputListener<'_>>,
+    sink: OutputSink<'_>,
 ) -> Result<Option<ScriptReply>> {
+    let (listener, mut writer) = match sink {
+        OutputSink::Collected(listener) => (listener, None),
+        OutputSink::Writer(writer) => (None, Some(writer)),
+    };
     let mut reply = ScriptReply::new(marker);
     let mut streamer = OutputStreamer::new(listener);
     while !reply.has_exited() {
         if !streamer.read_next(output, &mut reply).await? {
             return Ok(None);
+        }
+        if let Some(writer) = &mut writer {
+            write_output(writer, &reply.drain_stdout())?;
         }
     }
     let deadline = tokio::time::Instant::now() + OUTPUT_GRACE;
@@ -213,6 +229,10 @@ async fn receive(
         reply.add(chunk)?;
     }
     Ok(Some(reply))
+}
+
+pub(super) fn write_output(writer: &mut dyn Write, bytes: &[u8]) -> Result<()> {
+    writer.write_all(bytes).map_err(|cause| Error::new(format!("cannot keep what the host sent: {cause}")))
 }
 
 /// Reads a script's output, and passes its lines to a listener once the script has run for [`STREAMING_DELAY`].
@@ -265,7 +285,10 @@ mod tests {
         let pipes = ShellPipes { input: Box::pin(input), output, session: None };
         let mut process =
             ShellProcess { pipes, environment: Arc::default(), is_in_sync: true, cached_code: IndexSet::new() };
-        let error = process.run(&[("", "cat")], false, ScriptInput::Bytes(b"data"), None).await.unwrap_err();
+        let error = process
+            .run(&[("", "cat")], false, ScriptInput::Bytes(b"data"), OutputSink::Collected(None))
+            .await
+            .unwrap_err();
         (error.kind, error.to_string())
     }
 

@@ -69,6 +69,11 @@ impl ScriptReply {
             .chain(self.stderr.take_new_lines().map(OutputChunk::Stderr))
     }
 
+    /// Moves the standard output that cannot be part of a mark out of the reply.
+    pub(super) fn drain_stdout(&mut self) -> Vec<u8> {
+        self.stdout.bytes.drain(..std::mem::take(&mut self.stdout.searched)).collect()
+    }
+
     pub(super) fn has_exited(&self) -> bool {
         self.stdout.code.is_some() && self.stderr.code.is_some()
     }

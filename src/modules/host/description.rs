@@ -24,7 +24,7 @@ pub(super) fn action(operation: &HostOperation) -> Action {
         HostOperation::File(edit) => file_action(edit),
         HostOperation::System(operation) => operation.prediction.action,
         HostOperation::Git(commands) if commands.before.is_null() => Action::Create,
-        HostOperation::Git(_) => Action::Update,
+        HostOperation::Git(_) | HostOperation::Restore(_) => Action::Update,
         HostOperation::RemoveJobFiles { .. } => Action::Delete,
         HostOperation::Run(_)
         | HostOperation::ShellLine(_)
@@ -64,6 +64,7 @@ pub(super) fn describe(change: &Change<HostOperation>, context: &Context) -> Cha
         operation @ (HostOperation::Run(_)
         | HostOperation::ShellLine(_)
         | HostOperation::Reboot(_)
+        | HostOperation::Restore(_)
         | HostOperation::RemoveJobFiles { .. }) => (Json::Null, json!(operation)),
     };
     ChangeDescription { before, write: json!({"operation": write, "environment": context.environment}) }
@@ -82,7 +83,7 @@ fn describe_edit(edit: &FileEdit, context: &Context) -> (Json, Json) {
 pub(super) fn side_effects(operation: &HostOperation) -> SideEffects {
     match operation {
         HostOperation::File(edit) if edit.unpacks_unknown_archive() => SideEffects::Target,
-        HostOperation::File(_) | HostOperation::RemoveJobFiles { .. } => SideEffects::None,
+        HostOperation::File(_) | HostOperation::Restore(_) | HostOperation::RemoveJobFiles { .. } => SideEffects::None,
         HostOperation::System(operation) => operation.prediction.side_effects,
         // Check mode skips an ordinary command or request. One that it simulates has a `creates`, a `removes` or a
         // `dest`, and so is there to change files. A reboot stops services and empties temporary directories.

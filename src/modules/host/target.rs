@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value as Json, json};
+use serde_json::Value as Json;
 
 use super::description;
 use super::git::GitCommands;
@@ -16,13 +16,13 @@ use super::program::HostProgram;
 use super::raw::ShellLine;
 use super::reboot::RebootCommand;
 use super::system::{SimulatedSystem, SystemOperation, SystemRunState};
-use super::undo::{self, HostUndo, UNDO};
+use super::undo;
 use super::web::UriRequest;
 use crate::contract::{
-    Action, Applied, Args, Change, ChangeDescription, Context, Subject, Target, TargetRef, UndoRecord,
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Subject, Target, UndoRecord,
 };
 use crate::controller::Controller;
-use crate::shell::files::{FileAction, FileEdit, HostFiles, StatPrefetch};
+use crate::shell::files::{FileAction, FileEdit, FileUndo, HostFiles, StatPrefetch};
 use crate::shell::{HostSocket, Script, ScriptOutput, Shell};
 use crate::value::{Map, Result, Value};
 
@@ -50,6 +50,8 @@ pub(crate) enum HostOperation {
         job_file: String,
     },
     File(FileEdit),
+    /// Makes paths what they were before a change. Only an undo does this.
+    Restore(FileUndo),
     /// Changes packages, services, accounts or a crontab.
     #[serde(rename = "Manage")]
     System(SystemOperation),
@@ -178,9 +180,10 @@ impl Target for HostTarget {
                 job::remove_files(job_file, shell).await.map(|()| Value::Null)?
             }
             HostOperation::File(edit) => edit.apply(shell).await?.into(),
+            HostOperation::Restore(undo) => undo.apply(&self.reader.files()).await.map(|()| Value::Null)?,
             HostOperation::System(operation) => operation.apply(shell).await?.into(),
         };
-        Ok(Applied { stored, undo: undo::amendment(change, shell).await, ..Applied::default() })
+        Ok(Applied { undo: undo::amendment(change, &stored, shell).await, stored, ..Applied::default() })
     }
 
     async fn undo_record(
@@ -189,13 +192,7 @@ impl Target for HostTarget {
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        HostUndo::for_change(change, &self.reader.shell)
-            .await?
-            .map(|state| {
-                let record = UNDO.record(TargetRef::of_connection(args, context)?, json!(state));
-                Ok(UndoRecord { is_deferred: state.is_deferred(), ..record })
-            })
-            .transpose()
+        undo::record(change, &self.reader, args, context).await
     }
 
     fn identity(&self, context: &Context) -> Result<Json> {
@@ -213,6 +210,16 @@ impl Target for HostTarget {
         Ok(description::describe(change, context))
     }
 
+    /// A plan marks a change whose undo would be incomplete like one that has none.
+    fn summarize(&self, change: &Change<HostOperation>, effect: &Effect) -> Vec<ChangeSummary> {
+        let can_be_undone = match &change.undo {
+            Some(HostOperation::Restore(undo)) => undo.lost().is_none(),
+            undo => undo.is_some(),
+        };
+        let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
+        vec![ChangeSummary { can_be_undone, ..summary }]
+    }
+
     async fn simulate(&self, change: &Change<HostOperation>) -> Result<Applied> {
         self.reader.overlay.system.record(&change.operation);
         let mut applied = Applied { side_effects: description::side_effects(&change.operation), ..Applied::default() };
@@ -222,6 +229,8 @@ impl Target for HostTarget {
             if let Some(controller) = &self.controller {
                 record_pending_files(edit, controller);
             }
+        } else if let HostOperation::Restore(undo) = &change.operation {
+            undo.simulate(&self.reader.files()).await?;
         }
         Ok(applied)
     }

@@ -1,37 +1,67 @@
 //! The undo state of a change to a host, and how a rollback decides what to do with it.
 
+mod files;
+mod machine;
+
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::git::GitCommands;
+pub(super) use self::files::{FilesUndo, first_of_others};
+use self::machine::MachineIdentity;
+use super::git::{CloneUndo, GitCommands};
 use super::system::undo::{self as system_undo, SystemUndo};
-use super::target::{HostOperation, HostTarget};
-use crate::contract::{Change, Diff, Reversible, Target, UndoKind, UndoPlan, UndoRequest};
+use super::target::{HostOperation, HostReader, HostTarget};
+use crate::contract::{
+    Args, Change, Context, Diff, Reversible, Target, TargetRef, UndoKind, UndoPlan, UndoRecord, UndoRequest,
+};
 use crate::shell::Shell;
-use crate::shell::files::{ExpectedPath, FileEdit, FileEditStatus};
-use crate::value::Result;
+use crate::shell::files::{ExpectedPath, FileEdit, FileUndo};
+use crate::value::{Result, Value};
 
 pub(crate) const UNDO: UndoKind = UndoKind::of::<HostTarget>("host").local_meaning_controller();
 
-/// What the journal stores about a change to a host. In the variants that have `after`, it is filled in once the change
-/// is made.
+/// What the journal stores about a change to a host.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct HostUndoState {
+    #[serde(flatten)]
+    undo: HostUndo,
+    /// Format 1 does not have it.
+    machine: Option<MachineIdentity>,
+}
+
+/// In the variants that have `after`, it is filled in once the change is made.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "of")]
 pub(crate) enum HostUndo {
-    /// A change to files. `made` describes what the change leaves at each path.
-    Files { made: Vec<ExpectedPath>, undo: FileEdit },
+    #[serde(rename = "Paths")]
+    Files(FilesUndo),
+    /// A change to files in format 1. `made` describes what the change leaves at each path.
+    #[serde(rename = "Files")]
+    FileSteps {
+        made: Vec<ExpectedPath>,
+        undo: FileEdit,
+    },
     #[serde(rename = "Programs")]
     System(SystemUndo),
-    /// A change by `git`. `before` and `after` are the commits that were checked out.
-    Checkout { before: String, after: Option<String>, undo: GitCommands },
+    Clone(CloneUndo),
+    /// A change by `git` to a clone that was there. `before` and `after` are the commits that were checked out.
+    Checkout {
+        before: String,
+        after: Option<String>,
+        undo: GitCommands,
+    },
 }
 
 impl HostUndo {
-    pub(crate) async fn for_change(change: &Change<HostOperation>, shell: &Shell) -> Result<Option<Self>> {
+    async fn for_change(change: &Change<HostOperation>, host: &HostReader, context: &Context) -> Result<Option<Self>> {
+        let shell = host.shell();
         Ok(match (&change.operation, change.undo.clone()) {
-            (HostOperation::File(edit), Some(HostOperation::File(undo))) => {
-                Some(Self::Files { made: edit.expected_paths(), undo })
+            (HostOperation::Git(commands), Some(HostOperation::Restore(undo))) => {
+                Some(Self::Clone(CloneUndo::new(&commands.git, undo)))
             }
+            (_, Some(HostOperation::Restore(undo))) => FilesUndo::new(undo, host, context).await?.map(Self::Files),
             (_, Some(HostOperation::System(undo))) => {
                 Some(Self::System(SystemUndo::new(&change.operation, undo, shell).await?))
             }
@@ -42,19 +72,36 @@ impl HostUndo {
         })
     }
 
-    pub(super) fn is_deferred(&self) -> bool {
-        matches!(self, Self::System(state) if state.is_deferred())
+    fn has_created(&self, path: &Path) -> bool {
+        match self {
+            Self::Files(state) => state.has_created(path),
+            Self::FileSteps { made, undo } => FileUndo::from_format_1(made, undo).has_created(path),
+            Self::Clone(state) => state.has_created(path),
+            Self::System(_) | Self::Checkout { .. } => false,
+        }
     }
 }
 
-/// The correction to the undo state that is known only after the change: the value of `after`.
-pub(super) async fn amendment(change: &Change<HostOperation>, shell: &Shell) -> Option<Json> {
-    let after = match change.undo.as_ref()? {
-        HostOperation::System(undo) => return system_undo::amendment(undo, shell).await,
-        HostOperation::Git(undo) => head_commit(undo, shell).await,
-        _ => return None,
-    };
-    Some(json!({"after": after.ok()?}))
+pub(super) async fn record(
+    change: &Change<HostOperation>,
+    host: &HostReader,
+    args: &Args,
+    context: &Context,
+) -> Result<Option<UndoRecord>> {
+    let Some(undo) = HostUndo::for_change(change, host, context).await? else { return Ok(None) };
+    let is_deferred = matches!(&undo, HostUndo::System(state) if state.is_deferred());
+    let lost = if let HostUndo::Files(state) = &undo { state.lost() } else { None };
+    let state = HostUndoState { undo, machine: Some(MachineIdentity::of(host.shell()).await?) };
+    Ok(Some(UndoRecord { lost, is_deferred, ..UNDO.record(TargetRef::of_connection(args, context)?, json!(state)) }))
+}
+
+/// The correction to the undo state that is known only after the change. `stored` is what the operation returned.
+pub(super) async fn amendment(change: &Change<HostOperation>, stored: &Value, shell: &Shell) -> Option<Json> {
+    match (&change.operation, change.undo.as_ref()?) {
+        (_, HostOperation::System(undo)) => system_undo::amendment(undo, shell).await,
+        (HostOperation::Git(_), _) => Some(json!({"after": stored.as_str()?})),
+        _ => Some(json!({"backup": stored.as_map()?.get("backup_file")?.as_str()?})),
+    }
 }
 
 async fn head_commit(commands: &GitCommands, shell: &Shell) -> Result<String> {
@@ -76,62 +123,58 @@ pub(super) fn plan_from_states(
     }
 }
 
+fn from_format_1(made: &[ExpectedPath], undo: &FileEdit) -> FilesUndo {
+    FileUndo::from_format_1(made, undo).into()
+}
+
 impl Reversible for HostTarget {
-    type UndoState = HostUndo;
+    type UndoState = HostUndoState;
 
-    async fn plan_undo(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<UndoPlan<HostOperation>> {
-        let is_committed = request.is_committed;
-        let shell = self.reader().shell();
-        match state {
-            HostUndo::Files { made, undo } => {
-                let host = self.reader();
-                let status = host.files().edit_status(&made, &undo, is_committed).await?;
-                Ok(match &status {
-                    FileEditStatus::NotInEffect => UndoPlan::NotNeeded,
-                    FileEditStatus::InEffect(edit) => UndoPlan::Clean(vec![HostOperation::File(edit.clone())]),
-                    FileEditStatus::ChangedSince(path) | FileEditStatus::Occupied(path)
-                        if system_undo::is_written_by_run(host, path, request).await? =>
-                    {
-                        if host.files().has_parent(path).await? {
-                            UndoPlan::Clean(vec![HostOperation::File(undo.forced())])
-                        } else {
-                            UndoPlan::NotNeeded
-                        }
-                    }
-                    FileEditStatus::ChangedSince(_) => UndoPlan::changed_since(vec![HostOperation::File(undo.forced())]),
-                    FileEditStatus::Occupied(foreign_path) => UndoPlan::Conflict {
-                        reason: format!("it holds `{}`", foreign_path.display()),
-                        forced: Some(vec![HostOperation::File(undo.forced())]),
-                    },
-                })
-            }
-            HostUndo::System(state) => system_undo::plan_undo(self.reader(), state, request).await,
+    async fn plan_undo(&self, state: HostUndoState, request: &UndoRequest<'_>) -> Result<UndoPlan<HostOperation>> {
+        let host = self.reader();
+        if let Some(machine) = state.machine.filter(|_| !request.is_forced)
+            && let Some(reason) = machine.mismatch(host.shell()).await?
+        {
+            return Ok(UndoPlan::Conflict { reason, forced: None });
+        }
+        match state.undo {
+            HostUndo::Files(state) => state.plan(host, request).await,
+            HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).plan(host, request).await,
+            HostUndo::System(state) => system_undo::plan_undo(host, state, request).await,
+            HostUndo::Clone(state) => state.plan(host, request).await,
             HostUndo::Checkout { before, after, undo } => {
-                Ok(plan_from_states(&head_commit(&undo, shell).await?, &before, after, HostOperation::Git(undo)))
+                Ok(plan_from_states(&head_commit(&undo, host.shell()).await?, &before, after, HostOperation::Git(undo)))
             }
         }
     }
 
-    async fn verify_undo(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<Option<Diff>> {
-        match state {
-            HostUndo::System(state) => state.verify(self.reader(), request).await,
-            _ => Ok(None),
+    async fn verify_undo(&self, state: HostUndoState, request: &UndoRequest<'_>) -> Result<Option<Diff>> {
+        let host = self.reader();
+        match state.undo {
+            HostUndo::Files(state) => state.verify(host, request).await,
+            HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).verify(host, request).await,
+            HostUndo::System(state) => state.verify(host, request).await,
+            HostUndo::Clone(state) => state.verify(host, request).await,
+            HostUndo::Checkout { before, undo, .. } => {
+                let [before, after] =
+                    [before, head_commit(&undo, host.shell()).await?].map(|commit| format!("commit {commit}\n"));
+                Ok((before != after).then(|| Diff { before, after, ..Diff::default() }))
+            }
         }
     }
 
-    async fn is_still_in_use(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<bool> {
-        match state {
-            HostUndo::System(state) => state.is_still_in_use(self.reader(), request).await,
-            HostUndo::Files { undo, .. } => match undo.steps.last() {
-                Some(step) => self.reader().files().has_parent(&step.path).await,
-                None => Ok(true),
-            },
-            HostUndo::Checkout { .. } => Ok(true),
+    async fn is_still_in_use(&self, state: HostUndoState, request: &UndoRequest<'_>) -> Result<bool> {
+        let host = self.reader();
+        match state.undo {
+            HostUndo::Files(state) => state.is_still_in_use(host, request).await,
+            HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).is_still_in_use(host, request).await,
+            HostUndo::System(state) => state.is_still_in_use(host, request).await,
+            HostUndo::Clone(_) | HostUndo::Checkout { .. } => Ok(true),
         }
     }
 
-    async fn wait_until_healthy(&self, state: HostUndo, request: &UndoRequest<'_>) -> Result<()> {
-        match state {
+    async fn wait_until_healthy(&self, state: HostUndoState, request: &UndoRequest<'_>) -> Result<()> {
+        match state.undo {
             HostUndo::System(state) => state.wait_until_healthy(self.reader(), request).await,
             _ => Ok(()),
         }

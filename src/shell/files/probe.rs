@@ -138,7 +138,9 @@ fn parse_header(records: &[OutputRecord]) -> Option<StatResults> {
     let account =
         |index: usize| UserOrGroup::parse(&found[index], found.get(index + 1).map_or("", |name| name.as_str()));
     let number = |tag, index| record_text(records, tag)?.split(':').nth(index)?.parse().ok();
+    let groups = id.split_once(" groups=").map_or("", |(_, groups)| groups).split(',');
     Some(StatResults {
+        supplementary_groups: groups.filter_map(|group| group.split(['(', ' ']).next()?.parse().ok()).collect(),
         umask: u32::from_str_radix(&record_text(records, "umask")?, 8).ok()?,
         current_user: account(1)?,
         current_group: account(3)?,

@@ -110,6 +110,7 @@ pub(crate) struct StatResults {
     pub primary_gid: Option<u32>,
     pub(super) current_user: UserOrGroup,
     pub(super) current_group: UserOrGroup,
+    pub(super) supplementary_groups: Vec<u32>,
     pub(super) requested_uid: Option<u32>,
     pub(super) requested_gid: Option<u32>,
 }
@@ -122,6 +123,7 @@ impl StatResults {
             entries: indexes.iter().map(|index| self.entries[*index].clone()).collect(),
             current_user: self.current_user.clone(),
             current_group: self.current_group.clone(),
+            supplementary_groups: self.supplementary_groups.clone(),
             ..*self
         }
     }

@@ -32,7 +32,7 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 }
 
 /// A path that can be serialized whatever its bytes are. Unlike with `Path`, two are equal only if all their bytes are.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct HostPath(OsString);
 
 impl HostPath {

@@ -27,10 +27,11 @@ impl FileEdit {
             .peekable();
         while let Some(steps @ [.., last]) = round_trips.next() {
             let mut script = Script::new(include_str!("write.sh"));
-            let set_same_attributes = |one: &FileStep, next: &FileStep| {
-                matches!(one.action, FileAction::SetAttributes(_)) && one.action == next.action
+            let share_command = |one: &FileStep, next: &FileStep| {
+                matches!(one.action, FileAction::SetAttributes(_) | FileAction::Remove | FileAction::RemoveDirectory)
+                    && one.action == next.action
             };
-            for steps in steps.chunk_by(set_same_attributes).flat_map(|steps| steps.chunks(MAX_PATHS_PER_COMMAND)) {
+            for steps in steps.chunk_by(share_command).flat_map(|steps| steps.chunks(MAX_PATHS_PER_COMMAND)) {
                 script = script.then(script_for(steps, shell).await?);
             }
             if let Some(path) = self.describe.as_ref().filter(|_| round_trips.peek().is_none()) {
@@ -48,7 +49,7 @@ impl FileEdit {
     }
 }
 
-/// The script for one step, or for several steps that set the same attributes.
+/// The script for one step, or for several steps with the same action that one command can do.
 async fn script_for(steps: &[FileStep], shell: &Shell) -> Result<Script> {
     let FileStep { path, action } = &steps[0];
     let on_paths = |code| Script::new(code).paths(steps.iter().map(|step| step.path.as_path()));
@@ -61,8 +62,8 @@ async fn script_for(steps: &[FileStep], shell: &Shell) -> Result<Script> {
             with_attributes(attributes, on_paths(r#"mkdir ${mode:+-m 700} "$1" || [ -d "$1" ] || exit; give "$1""#))
         }
         FileAction::Unpack { archive, sha1, members } => archive.install_script(path, sha1, members),
-        FileAction::Remove => on_paths(r#"rm -f "$1" || exit"#),
-        FileAction::RemoveDirectory => on_paths(r#"rmdir "$1" || exit"#),
+        FileAction::Remove => on_paths(r#"rm -f "$@" || exit"#),
+        FileAction::RemoveDirectory => on_paths(r#"rmdir "$@" || exit"#),
         FileAction::RemoveTree => on_paths(r#"rm -rf "$1" || exit"#),
         FileAction::Link { target, attributes } => with_attributes(
             attributes,

@@ -10,7 +10,7 @@ use super::copy::read_if_different;
 use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes, WRITE_PARAMS, non_empty_text};
 use super::planner::FilePlanner;
 use super::source::{FileSource, read_error};
-use super::{FileModule, MAX_EDIT_SIZE, MAX_UNDO_SIZE, edit, stat_paths};
+use super::{FileModule, MAX_EDIT_SIZE, MAX_READ_SIZE, edit, stat_paths};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{StatEntry, StatRequest, StatResults};
@@ -50,7 +50,7 @@ impl FileModule for Assemble {
             let fragments =
                 StatRequest::new(src).with_content(MAX_EDIT_SIZE).with_shallow_listing().follow_listed_links();
             let stats =
-                stat_paths(args, context, host, &[dest.with_sha1().with_content(MAX_UNDO_SIZE), fragments]).await?;
+                stat_paths(args, context, host, &[dest.with_sha1().with_content(MAX_READ_SIZE), fragments]).await?;
             let source = assemble_on_host(args, &stats.entries[1]).map_err(at_src)?;
             return Ok((stats, source));
         }

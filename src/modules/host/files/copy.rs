@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use md5::{Digest, Md5};
 
+use super::diff::MAX_DIFF_SIZE;
 use super::directory_copy::DirectoryCopy;
 use super::options::{
     self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DESTINATION_PARAMS, DesiredAttributes, WRITE_PARAMS, non_empty_text,
 };
 use super::planner::FilePlanner;
 use super::source::FileSource;
-use super::{FileModule, MAX_UNDO_SIZE, stat_paths};
+use super::{FileModule, MAX_READ_SIZE, stat_paths};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{PathState, StatEntry, StatRequest, StatResults};
@@ -113,9 +114,9 @@ async fn observe_on_host(args: &Args, context: &Context, host: &HostReader, src:
     if old.as_ref().is_some_and(|old| old.sha1.as_ref() == Some(&source.content.sha1)) {
         return Ok(Observed::File(FileCopy { stats, source, origin }));
     }
-    // The contents are read only if the file changes, because only the diff and the undo need them.
+    // The contents are read only if the file changes, because only the diff needs them.
     for request in &mut requests {
-        *request = request.clone().with_content(MAX_UNDO_SIZE);
+        *request = request.clone().with_content(MAX_READ_SIZE);
     }
     let stats = super::stat_paths(args, context, host, &requests).await?;
     Ok(Observed::File(FileCopy { source: FileSource::from_host(stats.entries[2].resolved())?, stats, origin }))
@@ -133,9 +134,9 @@ fn destination_requests(
     Ok([dest].into_iter().chain(inside).map(extend_request).collect())
 }
 
-/// Extends a stat request so that it reads the old content, but only if that differs from the source.
+/// Extends a stat request so that it reads the old content for the diff, but only if that differs from the source.
 pub(super) fn read_if_different(request: StatRequest, source: &FileSource) -> StatRequest {
-    request.with_content(MAX_UNDO_SIZE).with_known_sha1(&source.content.sha1)
+    request.with_content(MAX_DIFF_SIZE).with_known_sha1(&source.content.sha1)
 }
 
 /// The path that is written. With `follow`, that is a link's target, unless the link is dangling.

@@ -9,7 +9,7 @@ use md5::{Digest, Md5};
 use serde_json::{Value as Json, json};
 use sha1::Sha1;
 
-use super::{MAX_UNDO_SIZE, options};
+use super::{MAX_READ_SIZE, options};
 use crate::contract::{
     Action, Applied, Args, ChangeDescription, ChangeSummary, Context, DescribedWrite, Effect, Outcome, Param,
     ParamKind, PendingWrite, PlanCheck, Query, Spec, Subject,
@@ -66,7 +66,7 @@ impl Query for Fetch {
         let local_sha1 = local_checksum::<Sha1>(&dest);
         let request = StatRequest::literal(&src)
             .ignore_denied()
-            .with_content(MAX_UNDO_SIZE)
+            .with_content(MAX_READ_SIZE)
             .with_known_sha1(local_sha1.as_deref().unwrap_or_default());
         let stats = host.files().stat(&[request], None, None).await?;
         let path_state = stats.entries[0].resolved();

@@ -6,7 +6,7 @@ use jiff::fmt::strtime;
 
 use super::options::{self, ATTRIBUTE_PARAMS, DesiredAttributes, non_empty_text};
 use super::planner::{DesiredTimes, FilePlanner};
-use super::{FileModule, MAX_UNDO_FILES, MAX_UNDO_SIZE, stat_paths};
+use super::{FileModule, stat_paths};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{self, DesiredTime, PathState, StatEntry, StatRequest, StatResults, WriteOptions};
@@ -56,7 +56,8 @@ impl FileModule for File {
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
         let state = args.text("state");
         if state == Some("absent") {
-            return observe_for_removal(args, context, host).await;
+            let request = StatRequest::new(args.required_text("path")).with_listing().no_follow();
+            return stat_paths(args, context, host, &[request]).await;
         }
         let path = options::required_path(args, "path")?;
         let mut requests = vec![StatRequest::new(path)];
@@ -69,7 +70,7 @@ impl FileModule for File {
             };
             requests.extend([StatRequest::new(src).ignore_denied(), link_request.ignore_denied()]);
             if args.flag("force") {
-                requests[0] = StatRequest::new(path).with_content(MAX_UNDO_SIZE).no_follow();
+                requests[0] = StatRequest::new(path).no_follow();
             }
         } else if args.flag("recurse") {
             requests[0] = StatRequest::new(path).with_listing();
@@ -110,21 +111,6 @@ impl FileModule for File {
         };
         plan.map_err(|error| error.at(args.location("path")).field("path", entry.unresolved().path.as_path()))
     }
-}
-
-/// Observes the path that is to be removed. It also reads the files there, if they are few and small enough to keep for
-/// an undo.
-async fn observe_for_removal(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {
-    let request = StatRequest::new(args.required_text("path")).with_listing().with_content(0).no_follow();
-    let stats = stat_paths(args, context, host, std::slice::from_ref(&request)).await?;
-    let entry = &stats.entries[0];
-    let files =
-        std::iter::once(entry.unresolved()).chain(&entry.descendants).filter_map(|path_state| path_state.file().ok());
-    let size: u64 = files.map(|file| file.size).sum();
-    if size == 0 || size > MAX_UNDO_SIZE || entry.descendants.len() > MAX_UNDO_FILES {
-        return Ok(stats);
-    }
-    stat_paths(args, context, host, &[request.with_content(MAX_UNDO_SIZE).no_follow()]).await
 }
 
 /// Adds the targets of the links in a directory, and everything under those targets, to the directory's listing.

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::criteria::FindCriteria;
 use super::stat::{CHECKSUM_ALGORITHM_PARAM, stat_fields};
-use super::{MAX_EDIT_SIZE, MAX_UNDO_SIZE, edit};
+use super::{MAX_EDIT_SIZE, MAX_READ_SIZE, edit};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
 use crate::modules::host::target::{HostReader, HostTarget};
@@ -145,7 +145,7 @@ async fn filter_by_content<'a>(
         let mut size = 0;
         let has_room = |file: &FoundFile| {
             size += file.node.size;
-            size < MAX_UNDO_SIZE
+            size < MAX_READ_SIZE
         };
         let batch = candidates.by_ref().take_while_inclusive(has_room).collect_vec();
         let requests =

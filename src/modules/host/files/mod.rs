@@ -58,10 +58,8 @@ pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<stat::Stat>(),
 ];
 
-/// The size of the largest file whose old content is kept, so that a change to the file can be undone.
-const MAX_UNDO_SIZE: u64 = 4 << 20;
-/// The most files whose old content one change keeps.
-const MAX_UNDO_FILES: usize = 1000;
+/// How much content is worth reading along with a file's attributes. More is streamed.
+const MAX_READ_SIZE: u64 = 4 << 20;
 /// The size of the largest file that can be edited or assembled. Both need the whole file in memory.
 const MAX_EDIT_SIZE: u64 = 64 << 20;
 

@@ -11,8 +11,8 @@ use super::source::FileSource;
 use crate::contract::{Change, Diff, Effect, Plan, Subject};
 use crate::modules::host::target::HostOperation;
 use crate::shell::files::{
-    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, PathState, PriorPath, StatResults,
-    WriteOptions,
+    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, FileUndo, PathState, PriorPath,
+    StatResults, WriteOptions,
 };
 use crate::value::{Map, Result};
 
@@ -129,25 +129,18 @@ impl<'a> FilePlanner<'a> {
         if self.new_directories.insert(path.to_owned()) {
             let base = self.stats.default_node(FileKind::Directory, path_state);
             let attributes = self.attribute_changes(&base, desired, times)?;
-            let step = FileStep::new(path, FileAction::MakeDirectory(attributes));
-            let undo = FileStep::new(path, FileAction::RemoveDirectory);
-            let mut steps = vec![step];
-            let mut undo = vec![undo];
+            let mut steps = vec![FileStep::new(path, FileAction::MakeDirectory(attributes))];
             let mut before = vec![PriorPath::absent(path.into())];
             // A directory and its new parents are merged into one change, so that they take one round trip.
-            if let Some(Change {
-                operation: HostOperation::File(parent_edit),
-                undo: Some(HostOperation::File(parent_undo)),
-                ..
-            }) = self.changes.pop_if(|last| creates_parent_of(last, path))
+            if let Some(Change { operation: HostOperation::File(parent_edit), .. }) =
+                self.changes.pop_if(|last| creates_parent_of(last, path))
             {
                 steps.splice(..0, parent_edit.steps);
                 before.splice(..0, parent_edit.before);
-                undo.extend(parent_undo.steps);
             }
             let diff = diff::of_state(None, Some(&FileKind::Directory));
             let diff = diff::with_new_attributes(&self.requested_attributes(&base, desired)?, diff);
-            self.push_change(path, diff, before, steps, Some(undo));
+            self.push_change(path, diff, before, steps, &[]);
         }
         Ok(())
     }
@@ -194,7 +187,7 @@ impl<'a> FilePlanner<'a> {
         times: &DesiredTimes,
     ) -> Result<()> {
         let mut steps = Vec::new();
-        let mut undo = Vec::new();
+        let mut changed = Vec::new();
         let mut before = Vec::new();
         let mut diff = Diff::default();
         let mut first = None;
@@ -218,13 +211,13 @@ impl<'a> FilePlanner<'a> {
             let sets_only_times = attributes.mode.is_none() && attributes.owner.is_none() && attributes.group.is_none();
             let prior = PriorPath::of(path_state, self.stats);
             before.push(if sets_only_times { prior.without_content() } else { prior });
-            undo.push(FileStep::new(&path_state.real_path, FileAction::SetAttributes(attributes.inverse(node))));
+            changed.push(path_state);
             steps.push(FileStep::new(&path_state.real_path, FileAction::SetAttributes(attributes)));
         }
         // A directory's contents are changed first, while the directory can still be entered.
         steps.reverse();
         if let Some(subject) = first.filter(|_| !steps.is_empty()) {
-            self.push_change(subject, diff, before, steps, Some(undo));
+            self.push_change(subject, diff, before, steps, &changed);
         }
         Ok(())
     }
@@ -234,25 +227,13 @@ impl<'a> FilePlanner<'a> {
         let Some(node) = &path_state.node else { return };
         let mut diff = diff::of_state(Some(&node.kind), None);
         diff.before.extend(inside.iter().map(|item| format!("{}\n", item.real_path.display())));
-        let all = || std::iter::once(path_state).chain(inside);
-        // The undo restores a directory's mode last, because that mode may forbid writing in the directory.
-        let restore_modes = all().rev().filter_map(|item| {
-            let directory = item.node.as_ref().filter(|node| node.kind == FileKind::Directory)?;
-            Some(Some(FileStep::new(&item.real_path, FileAction::SetAttributes(FileAttributes::from_node(directory)))))
-        });
-        let recreate = all().map(|item| match restore_action(item)? {
-            FileAction::MakeDirectory(_) => {
-                let private = FileAttributes { mode: Some(0o700), ..FileAttributes::default() };
-                Some(FileStep::new(&item.real_path, FileAction::MakeDirectory(private)))
-            }
-            action => Some(FileStep::new(&item.real_path, action)),
-        });
+        let all: Vec<_> = std::iter::once(path_state).chain(inside).collect();
         let step = FileStep::new(
             &path_state.real_path,
             if node.kind == FileKind::Directory { FileAction::RemoveTree } else { FileAction::Remove },
         );
-        let before = all().map(|item| PriorPath::of(item, self.stats)).collect();
-        self.push_change(&path_state.real_path, diff, before, vec![step], recreate.chain(restore_modes).collect());
+        let before = all.iter().map(|item| PriorPath::of(item, self.stats)).collect();
+        self.push_change(&path_state.real_path, diff, before, vec![step], &all);
     }
 
     /// Returns the plan. The task's result also gets the attributes that the path has after all changes.
@@ -320,29 +301,27 @@ impl<'a> FilePlanner<'a> {
     }
 
     fn replace(&mut self, path_state: &PathState, action: FileAction, diff: Diff) {
-        let is_directory = path_state.node.as_ref().is_some_and(|node| node.kind == FileKind::Directory);
-        let steps = |first: FileAction, last| {
-            let actions = is_directory.then_some(first).into_iter().chain([last]);
-            actions.map(|action| FileStep::new(&path_state.real_path, action)).collect()
-        };
-        let undo = restore_action(path_state).map(|action| steps(FileAction::Remove, action));
+        let actions = path_state.is_directory().then_some(FileAction::RemoveDirectory).into_iter().chain([action]);
+        let steps = actions.map(|action| FileStep::new(&path_state.real_path, action)).collect();
         let before = vec![PriorPath::of(path_state, self.stats)];
-        self.push_change(&path_state.real_path, diff, before, steps(FileAction::RemoveDirectory, action), undo);
+        self.push_change(&path_state.real_path, diff, before, steps, &[path_state]);
     }
 
+    /// `earlier` is the observed state of the paths that the steps change. The undo is made from it.
     fn push_change(
         &mut self,
         path: &Path,
         diff: Diff,
         before: Vec<PriorPath>,
         steps: Vec<FileStep>,
-        undo: Option<Vec<FileStep>>,
+        earlier: &[&PathState],
     ) {
+        let undo = FileUndo::new(&steps, earlier, self.stats);
         self.changes.push(Change {
             subject: Subject { target: self.stats.host.clone(), name: path.display().to_string() },
             effect: Effect::Known(diff),
             operation: HostOperation::File(FileEdit { before, ..steps.into() }),
-            undo: undo.map(|steps| HostOperation::File(steps.into())),
+            undo: (!undo.is_empty()).then_some(HostOperation::Restore(undo)),
         });
     }
 }
@@ -352,22 +331,4 @@ fn creates_parent_of(change: &Change<HostOperation>, path: &Path) -> bool {
     edit.steps
         .last()
         .is_some_and(|step| matches!(step.action, FileAction::MakeDirectory(_)) && path.parent() == Some(&step.path))
-}
-
-/// The action that restores what is at the path now. It is `None` for a file whose content was not read, such as a
-/// large one, and for a special file such as a device.
-fn restore_action(path_state: &PathState) -> Option<FileAction> {
-    let Some(node) = &path_state.node else { return Some(FileAction::Remove) };
-    let attributes = FileAttributes::from_node(node);
-    match &node.kind {
-        FileKind::File => Some(FileAction::Write {
-            content: node.content()?,
-            attributes: FileAttributes { owner: None, group: None, ..attributes },
-            previous_ownership: Some((node.owner.clone(), node.group.clone())),
-            write_options: WriteOptions::default(),
-        }),
-        FileKind::Directory => Some(FileAction::MakeDirectory(attributes)),
-        FileKind::Link(target) => Some(FileAction::Link { target: target.clone(), attributes }),
-        _ => None,
-    }
 }

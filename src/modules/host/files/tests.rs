@@ -12,8 +12,8 @@ use crate::contract::Change;
 use crate::controller::Controller;
 use crate::modules::host::target::HostOperation;
 use crate::shell::files::{
-    Archive, ArchiveSource, FileAction, FileAttributes, FileContent, FileEdit, FileStep, HostFiles, StatRequest,
-    WriteOptions,
+    Archive, ArchiveSource, FileAction, FileAttributes, FileContent, FileEdit, FileStep, FileUndo, HostFiles,
+    StatRequest, WriteOptions,
 };
 use crate::shell::{HostConnection, Script, Shell, ShellOptions};
 use crate::value::{Map, Result};
@@ -35,9 +35,22 @@ fn snapshot(directory: &Path) -> Vec<String> {
     walkdir::WalkDir::new(directory).sort_by_file_name().into_iter().flatten().map(describe).collect()
 }
 
-async fn apply(operation: Option<&HostOperation>, shell: &Shell) -> Result<Map> {
-    let Some(HostOperation::File(edit)) = operation else { panic!("{operation:?} is not a file operation") };
-    edit.apply(shell).await
+/// Makes the change as a run does, and returns its undo as a later run reads it.
+async fn apply(change: &Change<HostOperation>, files: &HostFiles<'_>) -> Result<FileUndo> {
+    let (HostOperation::File(edit), Some(HostOperation::Restore(mut undo))) = (&change.operation, change.undo.clone())
+    else {
+        panic!("{change:?} is not a change to files with an undo")
+    };
+    assert!(files.keep(&mut undo).await?.is_none(), "small contents stay in the undo");
+    edit.apply(files.shell).await?;
+    Ok(serde_json::from_value(serde_json::json!(undo)).expect("an undo can be stored and read again"))
+}
+
+async fn undo_and_verify(undo: &FileUndo, files: &HostFiles<'_>) -> Result<()> {
+    assert!(!files.differences(undo).await?.is_empty());
+    undo.allowed_by(&files.undo_status(undo, true).await?).apply(files).await?;
+    assert!(files.differences(undo).await?.is_empty());
+    Ok(())
 }
 
 #[tokio::test]
@@ -48,8 +61,8 @@ async fn stored_changes_can_be_undone() -> Result<()> {
     let shell = shell_in(directory.path(), setup).await?;
     let requests = ["file", "link", "empty", "new/deep/file", "plain", "tree"]
         .map(|path| StatRequest::new(path).with_content(99).with_listing());
-    let stats =
-        HostFiles { host: "here", shell: &shell, simulated: None, prefetch: None }.stat(&requests, None, None).await?;
+    let files = HostFiles { host: "here", shell: &shell, simulated: None, prefetch: None };
+    let stats = files.stat(&requests, None, None).await?;
     let [file, link, empty, new, plain, tree] = std::array::from_fn(|index| stats.entries[index].unresolved());
 
     let mut planner = FilePlanner::new(&stats);
@@ -61,19 +74,16 @@ async fn stored_changes_can_be_undone() -> Result<()> {
     planner.ensure_symlink(empty, Path::new("file"), &DesiredAttributes::default(), &DesiredTimes::default())?;
     planner.ensure_attributes([plain], &desired, &DesiredTimes::default())?;
     planner.ensure_absent(tree, &stats.entries[5].descendants);
-    let stored = serde_json::to_string(&planner.finish(Map::new()).changes).expect("changes can be stored");
-    let changes: Vec<Change<HostOperation>> = serde_json::from_str(&stored).expect("and read again");
 
     let mut states = Vec::new();
-    for change in &changes {
-        states.push(snapshot(directory.path()));
-        apply(Some(&change.operation), &shell).await?;
+    for change in planner.finish(Map::new()).changes {
+        states.push((snapshot(directory.path()), apply(&change, &files).await?));
     }
     assert_eq!(states.len(), 7);
-    for (change, before) in changes.iter().zip(states).rev() {
+    for (before, undo) in states.into_iter().rev() {
         assert_ne!(snapshot(directory.path()), before);
-        apply(change.undo.as_ref(), &shell).await?;
-        assert_eq!(snapshot(directory.path()), before, "{}", change.subject.name);
+        undo_and_verify(&undo, &files).await?;
+        assert_eq!(snapshot(directory.path()), before, "{undo:?}");
     }
     Ok(())
 }
@@ -86,25 +96,20 @@ async fn an_unpacked_archive_can_be_undone() -> Result<()> {
         tar -cf all.tar -C in .; chmod 755 in/new/sub";
     let shell = shell_in(directory.path(), setup).await?;
     let files = HostFiles { host: "here", shell: &shell, simulated: None, prefetch: None };
-    let stats = files.stat(&[StatRequest::new("out").with_content(99).with_listing()], None, None).await?;
+    let stats = files.stat(&[StatRequest::new("out")], None, None).await?;
     let dest = stats.entries[0].resolved();
     let origin = ArchiveSource::Data(files.content_source(&directory.path().join("all.tar")));
     let archive = Archive { origin, options: Vec::new(), include: Vec::new(), exclude: Vec::new() };
-    let mut comparison = files.compare_archive(&archive, &dest.real_path, false).await?.expect("the archive is there");
-    for member in &mut comparison.members {
-        let read =
-            stats.entries[0].descendants.iter().find(|path_state| path_state.real_path == member.destination.real_path);
-        member.destination.node = read.and_then(|path_state| path_state.node.clone());
-    }
+    let comparison = files.compare_archive(&archive, &dest.real_path, false).await?.expect("the archive is there");
     let mut planner = FilePlanner::new(&stats);
     let desired = DesiredAttributes { mode: Some(FileMode::Exact(0o750)), ..DesiredAttributes::default() };
     let members: Vec<_> = comparison.members.iter().map(|member| (member, desired.clone())).collect();
     planner.ensure_unpacked(dest, &archive, &comparison.sha1, &members)?;
     let change = planner.finish(Map::new()).changes.remove(0);
     let before = snapshot(directory.path());
-    apply(Some(&change.operation), &shell).await?;
+    let undo = apply(&change, &files).await?;
     shell.run(&Script::new("diff -r in out >&2")).await?.into_stdout()?;
-    apply(change.undo.as_ref(), &shell).await?;
+    undo_and_verify(&undo, &files).await?;
     assert_eq!(snapshot(directory.path()), before);
     Ok(())
 }

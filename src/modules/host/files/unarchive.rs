@@ -1,12 +1,10 @@
 //! The `unarchive` module.
 
-use std::path::Path;
-
 use super::mode::FileMode;
 use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes, non_empty_text};
 use super::planner::FilePlanner;
 use super::source::FileSource;
-use super::{FileModule, MAX_UNDO_FILES, MAX_UNDO_SIZE, stat_paths};
+use super::{FileModule, stat_paths};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
 use crate::modules::host::description::bind_by_inputs;
@@ -102,10 +100,10 @@ impl FileModule for Unarchive {
         };
         let [include, exclude] = ["include", "exclude"].map(|name| args.texts(name));
         let archive = Archive { origin, options: extra_options(args)?, include, exclude };
-        let mut comparison =
+        let comparison =
             host.files().compare_archive(&archive, &dest.real_path, args.flag("list_files")).await.map_err(at_src)?;
-        match &mut comparison {
-            Some(comparison) => read_replaced_files(comparison, host).await?,
+        match &comparison {
+            Some(_) => {}
             None if stats.is_check_mode => bind_by_inputs(context),
             None => return Err(at_src(on_host.error("does not exist"))),
         }
@@ -153,25 +151,6 @@ fn extra_options(args: &Args) -> Result<Vec<String>> {
         return Err(Error::of_kind(ErrorKind::Unsupported, message).at(args.location("extra_opts")));
     }
     Ok(words)
-}
-
-/// Reads the files that will be replaced, if they are few and small enough to keep for an undo.
-async fn read_replaced_files(comparison: &mut ArchiveComparison, host: &HostReader) -> Result<()> {
-    let mut replaced: Vec<_> = comparison
-        .members
-        .iter_mut()
-        .filter(|member| member.content_differs() && member.destination.file().is_ok())
-        .collect();
-    let size: u64 = replaced.iter().filter_map(|member| member.destination.node.as_ref()).map(|old| old.size).sum();
-    if replaced.is_empty() || replaced.len() > MAX_UNDO_FILES || size > MAX_UNDO_SIZE {
-        return Ok(());
-    }
-    let request = |location: &Path| StatRequest::literal(location).with_content(MAX_UNDO_SIZE).no_follow();
-    let requests: Vec<_> = replaced.iter().map(|member| request(&member.destination.real_path)).collect();
-    for (member, entry) in replaced.iter_mut().zip(host.files().stat(&requests, None, None).await?.entries) {
-        member.destination.node.clone_from(&entry.unresolved().node);
-    }
-    Ok(())
 }
 
 /// The attributes that a member should have. The task's options override the attributes in the archive.

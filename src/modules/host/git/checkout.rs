@@ -103,8 +103,7 @@ impl<'a> ResolvedVersion<'a> {
 /// The git commands that return to the earlier commit. They do not use `--force`, so they fail rather than discard
 /// later edits.
 ///
-/// There is no undo for a checkout that discards edits, because those cannot be restored. Nor is there one for a new
-/// clone, because the user may have put files in it since.
+/// There is no undo for a checkout that discards edits, because those cannot be restored.
 pub(super) fn undo_commands(args: &Args, state: &CloneState, resolved: &ResolvedVersion) -> Option<Vec<Vec<String>>> {
     let commit = state.commit.as_ref().filter(|_| !state.has_local_edits)?;
     let url = state.url.as_ref().filter(|_| state.has_different_url());

@@ -5,17 +5,22 @@ mod program;
 mod state;
 #[cfg(test)]
 mod tests;
+mod undo;
+
+use std::path::Path;
 
 use checkout::ResolvedVersion;
 pub(super) use program::GitCommands;
 use program::GitRunner;
 use state::CloneState;
+pub(super) use undo::CloneUndo;
 
 use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{
     Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, SettleInput, Spec, Subject,
 };
 use crate::map;
+use crate::shell::files::{FileUndo, PathState, StatRequest};
 use crate::value::{Error, Result, Value};
 
 const USE_GIT_HINT: &str = "run git itself in a `command` task";
@@ -58,6 +63,8 @@ pub(super) struct Observed {
     subject: Subject,
     git: GitRunner,
     state: CloneState,
+    /// What is at `dest`, if a new clone is to be made there.
+    destination: Option<PathState>,
 }
 
 impl Module for Git {
@@ -89,10 +96,16 @@ impl Module for Git {
             context.controller().secrets.add(credentials.split_once(':').map_or(credentials, |(_, password)| password));
         }
         let git = GitRunner::from_args(args, host).await?;
-        Ok(Observed { subject: host.subject(&git.directory), state: CloneState::observe(args, &git, host).await?, git })
+        let state = CloneState::observe(args, &git, host).await?;
+        let mut destination = None;
+        if !state.exists && args.flag("clone") {
+            let request = StatRequest::literal(Path::new(&git.directory));
+            destination = Some(host.files().stat(&[request], None, None).await?.entries[0].resolved().clone());
+        }
+        Ok(Observed { subject: host.subject(&git.directory), git, state, destination })
     }
 
-    fn plan(args: &Args, Observed { subject, git, state }: &Observed) -> Result<Plan<HostOperation>> {
+    fn plan(args: &Args, Observed { subject, git, state, destination }: &Observed) -> Result<Plan<HostOperation>> {
         let mut result = map! { "before" => state.commit.as_ref(), "after" => state.commit.as_ref() };
         if state.exists && !args.flag("update") {
             return Ok(Plan { result, changes: Vec::new() });
@@ -126,7 +139,10 @@ impl Module for Git {
         });
         let operation =
             |steps| HostOperation::Git(GitCommands { git: git.clone(), steps, before: state.description() });
-        let undo = checkout::undo_commands(args, state, &version).map(operation);
+        let undo = match destination {
+            Some(directory) => Some(HostOperation::Restore(FileUndo::of_filled_directory(directory))),
+            None => checkout::undo_commands(args, state, &version).map(operation),
+        };
         let change = Change {
             subject: subject.clone(),
             effect,

@@ -31,7 +31,8 @@ async fn a_checkout_can_be_undone_unless_edits_would_be_lost() -> Result<()> {
         let args = Args::new(Git::SPEC, &given)?;
         let state = CloneState::parse(&shell.run(&CloneState::script(&args, &git)).await?.into_stdout()?);
         let subject = Subject { target: "here".into(), name: "clone".into() };
-        Git::plan(&args, &Observed { subject, git: git.clone(), state }).map(|mut plan| plan.changes.remove(0))
+        Git::plan(&args, &Observed { subject, git: git.clone(), state, destination: None })
+            .map(|mut plan| plan.changes.remove(0))
     };
     sh(SETUP).await?;
     let show_state = "cd clone; git symbolic-ref -q HEAD; git rev-parse HEAD; cat file";

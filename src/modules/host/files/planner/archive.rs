@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{DesiredTimes, FilePlanner, restore_action};
+use super::{DesiredTimes, FilePlanner};
 use crate::contract::{Diff, Effect};
 use crate::modules::host::files::diff;
 use crate::modules::host::files::options::DesiredAttributes;
@@ -26,10 +26,9 @@ impl FilePlanner<'_> {
     ) -> Result<()> {
         let mut unpacked = Vec::new();
         let mut attribute_steps = Vec::new();
-        let mut undo = Vec::new();
+        let mut changed = Vec::new();
         let mut diffs = Vec::new();
         let mut before = Vec::new();
-        let mut new_directory: Option<&Path> = None;
         for (member, desired) in members {
             let path_state = &member.destination;
             let node = &member.node;
@@ -38,7 +37,6 @@ impl FilePlanner<'_> {
                 Some(old) if !member.content_differs() => {
                     let attributes = self.attribute_changes(old, desired, &DesiredTimes::default())?;
                     if !attributes.is_empty() {
-                        undo.push(Some(FileStep::new(path, FileAction::SetAttributes(attributes.inverse(old)))));
                         diffs.push((path, diff::with_attributes(old, &attributes, Diff::default())));
                     }
                     attributes
@@ -48,11 +46,6 @@ impl FilePlanner<'_> {
                 }
                 old => {
                     let is_directory = node.kind == FileKind::Directory;
-                    if !new_directory.is_some_and(|directory| path.starts_with(directory)) {
-                        new_directory = is_directory.then_some(path);
-                        undo.extend(is_directory.then(|| Some(FileStep::new(path, FileAction::RemoveTree))));
-                        undo.push(restore_action(path_state).map(|action| FileStep::new(path, action)));
-                    }
                     unpacked.push(UnpackedMember::from(*member));
                     // Unpacking gives the owner full access to a directory, so that the directory can be moved into
                     // place.
@@ -74,6 +67,7 @@ impl FilePlanner<'_> {
             };
             if member.content_differs() || !attributes.is_empty() {
                 before.push(PriorPath::of(path_state, self.stats));
+                changed.push(path_state);
             }
             attribute_steps
                 .extend((!attributes.is_empty()).then(|| FileStep::new(path, FileAction::SetAttributes(attributes))));
@@ -82,7 +76,7 @@ impl FilePlanner<'_> {
         // A directory's contents get their attributes first, while the directory can still be entered.
         let steps: Vec<_> = unpack.into_iter().chain(attribute_steps.into_iter().rev()).collect();
         if !steps.is_empty() {
-            self.push_change(&dest.real_path, join_diffs(&diffs), before, steps, undo.into_iter().collect());
+            self.push_change(&dest.real_path, join_diffs(&diffs), before, steps, &changed);
         }
         Ok(())
     }
@@ -95,7 +89,7 @@ impl FilePlanner<'_> {
             Diff::default(),
             before,
             vec![unpack_step(dest, archive, "", Vec::new())],
-            None,
+            &[],
         );
         self.changes.iter_mut().for_each(|change| change.effect = Effect::Opaque);
     }
