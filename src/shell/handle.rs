@@ -96,6 +96,14 @@ impl Shell {
         Ok(self.connection.session(&self.options).await?.and_then(|session| session.host_key().cloned()))
     }
 
+    /// The content of the host's `/etc/machine-id`, or else nothing. This costs no round trip once a shell is running.
+    pub(crate) async fn machine_id(&self) -> Result<String> {
+        let process = self.connection.acquire_shell(&self.options).await?;
+        let id = process.machine_id.clone();
+        self.connection.release_shell(&self.options, process);
+        Ok(id)
+    }
+
     async fn execute(&self, script: &Script, input: ScriptInput<'_>, sink: OutputSink<'_>) -> Result<ScriptOutput> {
         let exports: String =
             self.task_environment.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();

@@ -74,6 +74,8 @@ impl ScriptOutput {
 pub(super) struct ShellProcess {
     pipes: ShellPipes,
     pub environment: Arc<BTreeMap<String, String>>,
+    /// The content of `/etc/machine-id`. It is empty if the host has none.
+    pub machine_id: String,
     /// False while a request is unfinished, or if its output may still arrive.
     is_in_sync: bool,
     /// The pieces of code that the shell has already received. Each is in the shell variable `rb_N`, where N is its
@@ -99,8 +101,10 @@ impl ShellProcess {
         }
         let entries = String::from_utf8_lossy(reply.stdout_after_first_mark());
         let entries = entries.split('\0').filter_map(|entry| entry.split_once('='));
-        let environment = Arc::new(entries.map(|(name, value)| (name.into(), value.into())).collect());
-        Ok(Self { pipes, environment, is_in_sync: true, cached_code: IndexSet::new() })
+        let mut environment: BTreeMap<String, String> =
+            entries.map(|(name, value)| (name.into(), value.into())).collect();
+        let machine_id = environment.remove("rb_machine_id").unwrap_or_default();
+        Ok(Self { pipes, environment: environment.into(), machine_id, is_in_sync: true, cached_code: IndexSet::new() })
     }
 
     pub(super) fn is_ready(&mut self) -> bool {
@@ -283,8 +287,13 @@ mod tests {
         output: BoxStream<'static, OutputChunk>,
     ) -> (ErrorKind, String) {
         let pipes = ShellPipes { input: Box::pin(input), output, session: None };
-        let mut process =
-            ShellProcess { pipes, environment: Arc::default(), is_in_sync: true, cached_code: IndexSet::new() };
+        let mut process = ShellProcess {
+            pipes,
+            environment: Arc::default(),
+            machine_id: String::new(),
+            is_in_sync: true,
+            cached_code: IndexSet::new(),
+        };
         let error = process
             .run(&[("", "cat")], false, ScriptInput::Bytes(b"data"), OutputSink::Collected(None))
             .await

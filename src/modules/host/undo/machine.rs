@@ -8,40 +8,50 @@ use crate::shell::{Script, Shell};
 use crate::ssh::HostKey;
 use crate::value::Result;
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) enum MachineIdentity {
-    Remote(HostKey),
-    /// Machines that start from one image may share their id, and containers have none, so the name counts too.
-    Controller {
-        id: String,
-        name: String,
-    },
+/// Machines that start from one image may share any one of these, so all that are known must match.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct MachineIdentity {
+    /// The content of `/etc/machine-id`. A container usually has none, and a package may bring one.
+    id: String,
+    reached_as: Endpoint,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+enum Endpoint {
+    Server(HostKey),
+    /// The controller with this host name.
+    Controller(String),
 }
 
 /// It is read once, so that a run which renames the controller can still roll itself back.
-static CONTROLLER: LazyLock<MachineIdentity> = LazyLock::new(|| MachineIdentity::Controller {
-    id: std::fs::read_to_string("/etc/machine-id").unwrap_or_default().trim().into(),
-    name: rustix::system::uname().nodename().to_string_lossy().into(),
-});
+static CONTROLLER_NAME: LazyLock<String> =
+    LazyLock::new(|| rustix::system::uname().nodename().to_string_lossy().into());
 
 impl MachineIdentity {
     /// This costs no round trip once a shell is running.
     pub(super) async fn of(shell: &Shell) -> Result<Self> {
-        Ok(shell.host_key().await?.map_or_else(|| CONTROLLER.clone(), Self::Remote))
+        let controller = || Endpoint::Controller(CONTROLLER_NAME.clone());
+        Ok(Self {
+            id: shell.machine_id().await?,
+            reached_as: shell.host_key().await?.map_or_else(controller, Endpoint::Server),
+        })
     }
 
     /// If the shell is on another machine, says so in words for the user.
     pub(super) async fn mismatch(&self, shell: &Shell) -> Result<Option<String>> {
-        let detail = match (self, &Self::of(shell).await?) {
-            (recorded, current) if recorded == current => return Ok(None),
+        let current = Self::of(shell).await?;
+        let is_same_endpoint = match (&self.reached_as, &current.reached_as) {
             // A server has a key for each algorithm, and which one it presents depends on the client's `known_hosts`.
-            (Self::Remote(recorded), Self::Remote(current))
-                if recorded.algorithm != current.algorithm && has_host_key(shell, recorded).await? =>
-            {
-                return Ok(None);
+            (Endpoint::Server(recorded), Endpoint::Server(presented)) if recorded.algorithm != presented.algorithm => {
+                has_host_key(shell, recorded).await?
             }
-            (Self::Remote(recorded), _) => format!("whose host key is {}", recorded.fingerprint),
-            (Self::Controller { name, .. }, _) => format!("the controller `{name}`"),
+            (recorded, current) => recorded == current,
+        };
+        let detail = match &self.reached_as {
+            Endpoint::Server(key) if !is_same_endpoint => format!("whose host key is {}", key.fingerprint),
+            Endpoint::Controller(name) if !is_same_endpoint => format!("the controller `{name}`"),
+            _ if self.id == current.id || self.id.is_empty() || current.id.is_empty() => return Ok(None),
+            _ => "which has another `/etc/machine-id`".into(),
         };
         Ok(Some(format!("the run changed it on another machine, {detail}")))
     }

@@ -59,7 +59,7 @@ impl FileUndo {
     fn take_from(&mut self, pack: &mut Pack) -> io::Result<bool> {
         self.has_read_extended_attributes = pack.has_read_attributes;
         if pack.has_unread_attributes {
-            self.lost.push("ACLs and extended attributes, which need GNU tar on the host".into());
+            self.lost.push("ACLs and extended attributes (the host lacks GNU tar)".into());
         }
         let mut first_names = HashMap::<_, PathUndo>::new();
         let mut size = 0;
@@ -93,7 +93,6 @@ impl FileUndo {
                     }
                     entry.content.is_some()
                 }
-                (Shape::Special { .. }, _) => pack.has_tar,
                 _ => true,
             };
             if let Some(EarlierContent::Stored(range)) = &entry.content {

@@ -25,7 +25,7 @@ use self::extended::ExtendedAttributes;
 pub(crate) use self::format_1::ExpectedPath;
 use self::state::{NodeState, Shape};
 pub(crate) use self::status::PathStatus;
-use super::{FileAction, FileAttributes, FileKind, FileNode, FileStep, HostPath, PathState, StatResults};
+use super::{FileAction, FileAttributes, FileKind, FileNode, FileStep, HostPath, PathState, StatResults, UserOrGroup};
 
 /// The paths that one edit changes. As an operation, it makes each of them what it was before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -209,7 +209,7 @@ impl StatResults {
         self.current_user.id == Some(0)
     }
 
-    fn is_in_group(&self, group: &super::UserOrGroup) -> bool {
+    fn is_in_group(&self, group: &UserOrGroup) -> bool {
         group.is_same(&self.current_group) || group.id.is_some_and(|id| self.supplementary_groups.contains(&id))
     }
 

@@ -36,7 +36,6 @@ pub(super) struct Pack {
     pub data: SpooledTempFile,
     /// A path whose content was not requested may be missing, and then has none of the attributes that were.
     pub members: HashMap<PathBuf, PackedFile>,
-    pub has_tar: bool,
     pub has_read_attributes: bool,
     /// Whether the host has shown that a path has attributes, although it cannot read them.
     pub has_unread_attributes: bool,
@@ -79,7 +78,6 @@ impl Pack {
         Ok(Self {
             data,
             members,
-            has_tar: !says("no tar"),
             has_read_attributes: !says("no attributes"),
             has_unread_attributes: says("has attributes"),
         })

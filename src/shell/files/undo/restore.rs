@@ -20,7 +20,7 @@ use crate::shell::files::{
     HostFiles, StatRequest, UserOrGroup, WriteOptions,
 };
 use crate::shell::{Script, ScriptInput};
-use crate::value::{Error, Result};
+use crate::value::Result;
 
 /// What the owner needs to change the entries of a directory, or to move it.
 const FULL_ACCESS: u32 = 0o700;
@@ -141,13 +141,12 @@ impl FileUndo {
             }
             let mut name = PathBuf::from((tops.len() - 1).to_string());
             name.extend(entry.path.components().skip(tops[tops.len() - 1].components().count()));
-            let (mut header, mut records) = (entry.tar_header()?, entry.extended_attributes.pax_records());
-            // `Builder::append_link` would tidy the target, which must stay as it was spelled.
-            if let Shape::Link(target) = &entry.before.shape {
-                let target = target.as_os_str().as_encoded_bytes();
-                records.extend(header.set_link_name_literal(target).is_err().then(|| ("linkpath".into(), target)));
-            }
+            let records = entry.extended_attributes.pax_records();
             builder.append_pax_extensions(records.iter().map(|(key, value)| (key.as_str(), *value)))?;
+            let mut header = entry.tar_header()?;
+            if let Shape::Link(target) = &entry.before.shape {
+                set_link_target(&mut builder, &mut header, target)?;
+            }
             builder.append_data(&mut header, name, self.open_content(entry)?)?;
         }
         builder.append_data(&mut PathUndo::default().tar_header()?, "end", io::empty())?;
@@ -168,15 +167,21 @@ impl FileUndo {
     }
 
     async fn write_alone(&self, files: &HostFiles<'_>, entry: &PathUndo) -> Result<()> {
+        if let Shape::Special { kind, device } = &entry.before.shape {
+            files
+                .shell
+                .run(&special_file_script(&entry.path, kind, device.unwrap_or_default()))
+                .await?
+                .into_stdout()?;
+            return FileEdit::from(vec![entry.set_attributes()]).apply(files.shell).await.map(drop);
+        }
         let copy_content = || {
             let mut file = NamedTempFile::new()?;
             io::copy(&mut self.open_content(entry)?, &mut file).map(|_| file)
         };
         let file = run_blocking(copy_content).map_err(temporary_file_error)?;
         let step = self.creation(entry, ContentSource::Controller(file.path().into()));
-        let step =
-            step.ok_or_else(|| Error::new(format!("the host's `tar` cannot make `{}`", entry.path.display())))?;
-        FileEdit::from(vec![step]).apply(files.shell).await.map(drop)
+        FileEdit::from(Vec::from_iter(step)).apply(files.shell).await.map(drop)
     }
 
     /// The step that makes the path again, unless it was a special file. A directory is private at first.
@@ -205,6 +210,34 @@ impl FileUndo {
 
 fn is_closed(mode: Option<u32>) -> bool {
     mode.is_some_and(|mode| mode & FULL_ACCESS != FULL_ACCESS)
+}
+
+/// `Builder::append_link` would tidy the target, which must stay as it was spelled. A long one takes an entry of its own.
+fn set_link_target(builder: &mut Builder<impl Write>, header: &mut Header, target: &Path) -> io::Result<()> {
+    let target = target.as_os_str().as_encoded_bytes();
+    if header.set_link_name_literal(target).is_ok() {
+        return Ok(());
+    }
+    let mut long_link = PathUndo::default().tar_header()?;
+    long_link.set_entry_type(EntryType::GNULongLink);
+    long_link.set_size(target.len() as u64 + 1);
+    builder.append_data(&mut long_link, "@LongLink", target.chain(&b"\0"[..]))
+}
+
+/// The major and the minor number of a device, in the encoding of Linux, whatever the controller runs.
+fn device_numbers(device: u64) -> [u32; 2] {
+    [(device >> 8) & 0xfff, (device & 0xff) | ((device >> 12) & !0xff)].map(|number| number as u32)
+}
+
+/// Makes a pipe or a device, which only its owner can use at first.
+fn special_file_script(path: &Path, kind: &FileKind, device: u64) -> Script {
+    let [major, minor] = device_numbers(device);
+    let type_and_numbers = match kind {
+        FileKind::BlockDevice => format!("b {major} {minor}"),
+        FileKind::CharacterDevice => format!("c {major} {minor}"),
+        _ => "p".into(),
+    };
+    Script::new(r#"rm -f "$1" && mknod -m 600 "$1" $type"#).with_var("type", type_and_numbers).paths([path])
 }
 
 impl PathUndo {
@@ -242,9 +275,9 @@ impl PathUndo {
             _ => EntryType::Regular,
         });
         if let Shape::Special { device: Some(device), .. } = self.before.shape {
-            // This is the encoding of Linux, whatever the controller runs.
-            header.set_device_major((device >> 8 & 0xfff) as u32)?;
-            header.set_device_minor((device & 0xff | device >> 12 & !0xff) as u32)?;
+            let [major, minor] = device_numbers(device);
+            header.set_device_major(major)?;
+            header.set_device_minor(minor)?;
         }
         Ok(header)
     }
