@@ -10,6 +10,7 @@ HELM_4=kubernetes-helm=4.2.0
 declare -A SYSTEM_PACKAGES=(
   [containerd]=/usr/bin/containerd
   [containernetworking-plugins]=/usr/lib/cni/bridge
+  [dbus]=dbus-daemon
   [frr]=/usr/lib/frr/zebra
   [iproute2]=ip
   [iptables]=iptables
@@ -17,6 +18,7 @@ declare -A SYSTEM_PACKAGES=(
   [runc]=runc
   [socat]=socat
   [sudo]=sudo
+  [systemd]=/lib/systemd/systemd
 )
 declare -A SERVICES=([containerd]=containerd.service [frr]=frr.service [openssh-server]="ssh.service ssh.socket")
 
@@ -113,11 +115,13 @@ missing_packages() {
   done | sort
 }
 
+has_root_downloads() { [[ -x $TOOLS/busybox && -x $TOOLS/docker-registry ]] && has_systemd_host_packages; }
+
 # Prints what the node, the hosts, the router and the registry lack here, if anything.
 why_no_root_parts() {
   if ((EUID != 0)) || ! have apt-get; then
     echo "root on a disposable Debian or Ubuntu machine"
-  elif [[ -n $(missing_packages) || ! -x $TOOLS/busybox || ! -x $TOOLS/docker-registry ]]; then
+  elif [[ -n $(missing_packages) ]] || ! has_root_downloads; then
     echo "the system packages that \`tests/lab/lab install\` offers"
   fi
 }
@@ -130,11 +134,12 @@ install_root_parts() {
     read -r -p "Install them? No service is started and no package removed. [y/N] " answer || true
     [[ $answer == [yY]* ]] || return 0
   fi
-  if ((${#packages[@]})) || [[ ! -x $TOOLS/busybox || ! -x $TOOLS/docker-registry ]]; then apt-get update -qq; fi
+  if ((${#packages[@]})) || ! has_root_downloads; then apt-get update -qq; fi
   if ((${#packages[@]})); then install_packages "${packages[@]}"; fi
   # Installing the first would remove `busybox`, with which many machines boot, and the second brings a service.
   unpack_program busybox-static busybox
   unpack_program docker-registry docker-registry
+  download_systemd_host_packages
 }
 
 unpack_program() { # PACKAGE PROGRAM: it appears in $TOOLS

@@ -3,6 +3,7 @@
 
 declare -A MAIN_PROCESS=(
   [cluster]=apiserver [node]=node [hosts]=web1 [router]=r1 [switches]=switches [registry]=registry
+  [systemd]=sys1
 )
 
 is_up() { running "${MAIN_PROCESS[$1]}"; }
@@ -11,11 +12,11 @@ require_possible() { # PART
   local reason
   case $1 in
     cluster | switches) ;;
-    node | hosts | router | registry)
+    node | hosts | systemd | router | registry)
       reason=$(why_no_root_parts)
       [[ -z $reason ]] || die "\`$1\` needs $reason"
       ;;
-    *) die "no part is called \`$1\`; there are cluster, node, hosts, router, switches and registry" ;;
+    *) die "no part is called \`$1\`; there are cluster, node, hosts, systemd, router, switches and registry" ;;
   esac
 }
 
