@@ -193,7 +193,7 @@ impl Target for HostTarget {
             .await?
             .map(|state| {
                 let record = UNDO.record(TargetRef::of_connection(args, context)?, json!(state));
-                Ok(UndoRecord { is_deferred: state.is_deferred(), ..record })
+                Ok(UndoRecord { is_deferred: state.is_deferred(), lost: state.lost(), ..record })
             })
             .transpose()
     }

@@ -42,6 +42,10 @@ impl HostUndo {
         })
     }
 
+    pub(super) fn lost(&self) -> Option<String> {
+        if let Self::System(state) = self { state.lost() } else { None }
+    }
+
     pub(super) fn is_deferred(&self) -> bool {
         matches!(self, Self::System(state) if state.is_deferred())
     }

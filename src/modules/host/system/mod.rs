@@ -9,6 +9,7 @@ mod packages;
 mod services;
 mod snapshot;
 pub(super) mod undo;
+mod written_by_run;
 
 pub(super) use operation::SystemOperation;
 pub(super) use snapshot::{SimulatedSystem, SystemRunState};

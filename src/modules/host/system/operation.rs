@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use super::packages::PendingTransaction;
+use super::services::ServiceRecord;
 use crate::contract::{
     Action, Applied, Args, Change, Context, Diff, Effect, Module, Outcome, SideEffects, Subject, run_module,
 };
@@ -28,6 +30,24 @@ pub(crate) struct SystemOperation {
     pub dependents: Option<HostProgram>,
     #[serde(skip)]
     pub prediction: Prediction,
+    /// Only in an undo, until the journal has it.
+    #[serde(skip)]
+    pub restores: Restores,
+    /// Only in an undo: what it cannot restore, in words for the user.
+    #[serde(skip)]
+    pub lost: Option<&'static str>,
+}
+
+/// What an undo restores, and so what the journal records before the change.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Restores {
+    /// The output of the probe.
+    #[default]
+    Output,
+    /// The same, for a change that creates the user of a daemon.
+    NewSystemUser(String),
+    Service(ServiceRecord),
+    Packages(PendingTransaction),
 }
 
 /// What a plan says about a [`SystemOperation`], apart from its commands and its diff.
@@ -95,6 +115,8 @@ pub(super) struct SystemChange {
     pub undo: Vec<HostProgram>,
     /// See [`SystemOperation::dependents`].
     pub dependents: Option<HostProgram>,
+    pub restores: Restores,
+    pub lost: Option<&'static str>,
     /// The text before and after the change.
     pub diff: Option<(String, String)>,
     pub simulated: Vec<(String, String)>,
@@ -103,24 +125,35 @@ pub(super) struct SystemChange {
 
 impl ManagedResource {
     pub(super) fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
-        let operation = |commands, simulated, dependents, prediction| {
-            HostOperation::System(SystemOperation {
-                commands,
-                probe: self.probe.clone(),
-                simulated,
-                dependents,
-                prediction,
-            })
+        let operation = |commands| SystemOperation {
+            commands,
+            probe: self.probe.clone(),
+            simulated: BTreeMap::new(),
+            dependents: None,
+            prediction: Prediction::default(),
+            restores: Restores::Output,
+            lost: None,
         };
+        let SystemChange { commands, undo, dependents, restores, lost, diff, simulated, prediction } = change;
+        let simulated = simulated.into_iter().collect();
         let known = |(before, after)| Effect::Known(Diff { before, after, ..Diff::default() });
         Change {
             subject: self.subject.clone(),
-            effect: change.diff.map_or(Effect::Opaque, known),
-            operation: operation(change.commands, change.simulated.into_iter().collect(), None, change.prediction),
-            undo: (!change.undo.is_empty())
-                .then(|| operation(change.undo, BTreeMap::new(), change.dependents, Prediction::default())),
+            effect: diff.map_or(Effect::Opaque, known),
+            operation: HostOperation::System(SystemOperation { simulated, prediction, ..operation(commands) }),
+            undo: (!undo.is_empty())
+                .then(|| HostOperation::System(SystemOperation { dependents, restores, lost, ..operation(undo) })),
         }
     }
+}
+
+/// The output of a program that only reads, whatever its exit code.
+pub(super) async fn read_bytes(probe: &HostProgram, shell: &Shell) -> Result<Vec<u8>> {
+    Ok(shell.run(&Script::new(r#"exec "$@""#).args(&probe.words)).await?.stdout.clone())
+}
+
+pub(super) async fn read_output(probe: &HostProgram, shell: &Shell) -> Result<String> {
+    Ok(String::from_utf8_lossy(&read_bytes(probe, shell).await?).into_owned())
 }
 
 pub(super) fn program(words: impl IntoIterator<Item = impl Into<String>>) -> HostProgram {

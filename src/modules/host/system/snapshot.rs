@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use parking_lot::Mutex;
 
 use super::operation::{ManagedResource, SystemOperation};
+use super::packages::Package;
 use crate::contract::{Context, Subject};
 use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
-use crate::shell::Script;
+use crate::shell::{Script, Shell};
 use crate::value::Result;
 
 /// The shell functions that probes use. `part NAME` starts a section, and `has PROGRAM...` makes the section
@@ -23,6 +24,8 @@ pub(crate) struct SystemRunState {
     /// In the preview of a rollback: the digest of what each probe would print after the undos so far. The key is the
     /// probe's command line.
     pub restored_digests: Mutex<HashMap<Vec<String>, String>>,
+    /// In the preview of a rollback: the versions that each package would have after the undos so far.
+    pub(super) restored_packages: Mutex<HashMap<String, Vec<Package>>>,
     /// Caches the facts `pkg_mgr` and `service_mgr`.
     pub(super) managers: Mutex<HashMap<&'static str, String>>,
 }
@@ -64,15 +67,23 @@ pub(crate) struct SystemSnapshot {
     simulated: BTreeSet<String>,
     /// Whether check mode has simulated a change, which in a real run might create a missing package, service or group.
     pub has_simulated_changes: bool,
+    /// Whether the task is a handler that a rollback runs.
+    pub is_rolling_back: bool,
 }
 
 impl SystemSnapshot {
     /// Runs the probe in one round trip. The status of its last command is ignored, so it must call `exit` to fail.
-    pub(super) async fn take(host: &HostReader, context: &Context, script: Script) -> Result<Self> {
-        let stdout = host.probe(&Script::new(PRELUDE).then(script).then(Script::new(":"))).await?.into_stdout()?;
+    pub(super) async fn read(shell: &Shell, script: Script) -> Result<Self> {
+        let stdout = shell.run(&Script::new(PRELUDE).then(script).then(Script::new(":"))).await?.into_stdout()?;
         let stdout = String::from_utf8_lossy(&stdout);
-        let mut snapshot = Self::from_sections(stdout.split("\0\x1e").filter_map(|section| section.split_once('\0')));
+        Ok(Self::from_sections(stdout.split("\0\x1e").filter_map(|section| section.split_once('\0'))))
+    }
+
+    /// Like [`Self::read`], for a task, which in check mode also sees the simulated changes.
+    pub(super) async fn take(host: &HostReader, context: &Context, script: Script) -> Result<Self> {
+        let mut snapshot = Self::read(host.shell(), script).await?;
         snapshot.host = context.host.to_string();
+        snapshot.is_rolling_back = context.run.gate.is_rolling_back();
         if context.check_mode
             && let Some(simulated) = host.simulated_system().0.lock().clone()
         {

@@ -5,19 +5,45 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::SystemOperation;
-use crate::contract::{Diff, UndoPlan, UndoRequest};
+use super::operation::{Restores, read_bytes, read_output};
+use super::packages::{TransactionRecord, TransactionUndo};
+use super::services::{self, RestOfRun, ServiceRecord};
+pub(in crate::modules::host) use super::written_by_run::is_written_by_run;
+use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::modules::host::undo::plan_from_states;
-use crate::shell::{Script, Shell};
+use crate::shell::Shell;
 use crate::value::Result;
 
 /// `before` and `after` are digests of the output of the change's probe. `after` is filled in once the change is made.
+/// A service or a transaction has neither, because its `recorded` state says more.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SystemUndo {
     before: String,
     after: Option<String>,
     undo: SystemOperation,
+    /// A journal of format 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    recorded: Option<RecordedState>,
+}
+
+/// The subject before the change. It is part of the journal's format.
+#[derive(Serialize, Deserialize)]
+pub(super) enum RecordedState {
+    /// What the probe printed.
+    Output(String),
+    /// The change creates a user of this name, for a daemon and not for a person.
+    NewSystemUser(String),
+    Service(ServiceRecord),
+    Packages(Box<TransactionRecord>),
+}
+
+impl RecordedState {
+    /// Returns `None` for the record of another module.
+    pub(super) fn of(record: &UndoRecord) -> Option<Self> {
+        Self::deserialize(record.state.get("recorded")?).ok()
+    }
 }
 
 impl SystemUndo {
@@ -26,71 +52,157 @@ impl SystemUndo {
         undo: SystemOperation,
         shell: &Shell,
     ) -> Result<Self> {
-        Ok(Self { before: state_digest(&undo, shell).await?, after: None, undo })
+        let mut before = String::new();
+        let recorded = match &undo.restores {
+            Restores::Service(record) => RecordedState::Service(record.clone().refreshed(&undo.probe, shell).await?),
+            Restores::Packages(pending) => {
+                RecordedState::Packages(pending.record_before(package_manager(&undo), shell).await?.into())
+            }
+            restores @ (Restores::Output | Restores::NewSystemUser(_)) => {
+                let output = read_bytes(&undo.probe, shell).await?;
+                before = digest(&output);
+                match restores {
+                    Restores::NewSystemUser(name) => RecordedState::NewSystemUser(name.clone()),
+                    _ => RecordedState::Output(String::from_utf8_lossy(&output).into_owned()),
+                }
+            }
+        };
+        Ok(Self { before, after: None, undo, recorded: Some(recorded) })
     }
 
-    /// See [`crate::contract::UndoRecord::is_deferred`].
+    /// See [`UndoRecord::is_deferred`].
     pub(in crate::modules::host) fn is_deferred(&self) -> bool {
-        false
+        matches!(&self.recorded, Some(RecordedState::Service(record)) if record.is_deferred())
+    }
+
+    /// See [`UndoRecord::lost`].
+    pub(in crate::modules::host) fn lost(&self) -> Option<String> {
+        self.undo.lost.map(str::to_owned)
     }
 
     /// See [`crate::contract::Reversible::is_still_in_use`].
     pub(in crate::modules::host) async fn is_still_in_use(self, _: &HostReader, _: &UndoRequest<'_>) -> Result<bool> {
-        Ok(true)
+        Ok(!matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.has_added_service()))
     }
 
     /// See [`crate::contract::Reversible::wait_until_healthy`].
-    pub(in crate::modules::host) async fn wait_until_healthy(self, _: &HostReader, _: &UndoRequest<'_>) -> Result<()> {
-        Ok(())
+    pub(in crate::modules::host) async fn wait_until_healthy(
+        self,
+        host: &HostReader,
+        request: &UndoRequest<'_>,
+    ) -> Result<()> {
+        match &self.recorded {
+            Some(RecordedState::Service(record)) => record.wait_until_healthy(&self.undo.probe, host.shell()).await,
+            Some(RecordedState::Packages(record)) => {
+                // If a task changed the service, that change knows better how it was before the run.
+                let changed: Vec<_> = service_records(request).map(|(_, record)| record.service).collect();
+                for unit in self.transaction_undo(record, host).restored_services().await? {
+                    if !changed.iter().any(|service| service == unit.trim_end_matches(".service")) {
+                        let waited = services::wait_for_unit(&unit, host.shell()).await;
+                        waited.map_err(|error| error.context(format!("`{unit}`")))?;
+                    }
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// See [`crate::contract::Reversible::verify_undo`].
     pub(in crate::modules::host) async fn verify(self, host: &HostReader, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
-        Ok((state_digest(&self.undo, host.shell()).await? != self.before).then(Diff::default))
+        let before = match &self.recorded {
+            Some(RecordedState::Service(record)) => return record.verify(&self.undo.probe, host.shell()).await,
+            Some(RecordedState::Packages(record)) => return self.transaction_undo(record, host).verify().await,
+            Some(RecordedState::Output(output)) => output,
+            Some(RecordedState::NewSystemUser(_)) => "",
+            None => "(the journal holds only a digest of this state)\n",
+        };
+        let output = read_bytes(&self.undo.probe, host.shell()).await?;
+        let after = String::from_utf8_lossy(&output).into_owned();
+        Ok((digest(&output) != self.before).then(|| Diff { before: before.into(), after, ..Diff::default() }))
     }
+
+    fn transaction_undo<'a>(&'a self, record: &'a TransactionRecord, host: &'a HostReader) -> TransactionUndo<'a> {
+        TransactionUndo { record, command: package_manager(&self.undo), host }
+    }
+}
+
+/// The undo of a transaction holds only the start of a command line, because the rest depends on what the transaction did.
+fn package_manager(undo: &SystemOperation) -> &[String] {
+    undo.commands.first().map_or(&[], |command| &command.words)
 }
 
 /// The correction to the undo state that is known only after the change.
 pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, shell: &Shell) -> Option<Json> {
-    Some(json!({"after": state_digest(undo, shell).await.ok()?}))
+    match &undo.restores {
+        Restores::Service(_) => None,
+        Restores::Packages(pending) => {
+            let record = pending.record_after(package_manager(undo), shell).await?;
+            Some(json!({"recorded": RecordedState::Packages(record.into())}))
+        }
+        Restores::Output | Restores::NewSystemUser(_) => {
+            Some(json!({"after": digest(&read_bytes(&undo.probe, shell).await.ok()?)}))
+        }
+    }
 }
 
-/// Whether what is now at the path, or its absence, is the work of a package, a service or a user that the run itself
-/// brought, and so no change by someone else.
-pub(in crate::modules::host) async fn is_written_by_run(
-    _: &HostReader,
-    _path: &std::path::Path,
-    _: &UndoRequest<'_>,
-) -> Result<bool> {
-    Ok(false)
+fn digest(output: &[u8]) -> String {
+    hex::encode(Sha256::digest(output))
 }
 
-async fn state_digest(operation: &SystemOperation, shell: &Shell) -> Result<String> {
-    Ok(hex::encode(Sha256::digest(run_probe(&operation.probe, shell).await?)))
+fn service_records<'a>(request: &UndoRequest<'a>) -> impl Iterator<Item = (&'a UndoRecord, ServiceRecord)> + use<'a> {
+    request.records_of_target.iter().filter_map(|record| match RecordedState::of(record)? {
+        RecordedState::Service(service) => Some((*record, service)),
+        _ => None,
+    })
 }
 
-async fn run_probe(probe: &HostProgram, shell: &Shell) -> Result<Vec<u8>> {
-    Ok(shell.run(&Script::new(r#"exec "$@""#).args(&probe.words)).await?.stdout.clone())
-}
-
-/// Plans the undo of a system module's change. It is a conflict if a user or a package needs what the undo removes.
+/// Plans the undo of a system module's change.
 pub(in crate::modules::host) async fn plan_undo(
     host: &HostReader,
-    SystemUndo { before, after, undo }: SystemUndo,
-    _: &UndoRequest<'_>,
+    state: SystemUndo,
+    request: &UndoRequest<'_>,
+) -> Result<UndoPlan<HostOperation>> {
+    let plan = match &state.recorded {
+        Some(RecordedState::Service(record)) => {
+            let services: Vec<_> = service_records(request).collect();
+            let first = services.iter().find(|(_, other)| other.is_same_setting(record));
+            let run = RestOfRun {
+                has_set_it_earlier: first.is_some_and(|(first, _)| !std::ptr::eq(*first, request.record)),
+                has_other_changes: services.len() < request.records_of_target.len(),
+                is_from_handler: request.is_from_handler,
+            };
+            record.plan_undo(&state.undo, run, host.shell()).await?
+        }
+        Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
+        _ => return plan_from_digests(host, state).await,
+    };
+    let operations =
+        |commands: Vec<HostProgram>| vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() })];
+    Ok(match plan {
+        UndoPlan::NotNeeded => UndoPlan::NotNeeded,
+        UndoPlan::Clean(commands) => UndoPlan::Clean(operations(commands)),
+        UndoPlan::Conflict { reason, forced } => UndoPlan::Conflict { reason, forced: forced.map(operations) },
+    })
+}
+
+/// It is a conflict if a user or a package needs what the undo removes.
+async fn plan_from_digests(
+    host: &HostReader,
+    SystemUndo { before, after, undo, .. }: SystemUndo,
 ) -> Result<UndoPlan<HostOperation>> {
     let restored = &host.system().restored_digests;
     let probe = undo.probe.words.clone();
     let simulated = restored.lock().get(&probe).cloned();
     let current = match simulated {
         Some(state) => state,
-        None => state_digest(&undo, host.shell()).await?,
+        None => digest(&read_bytes(&undo.probe, host.shell()).await?),
     };
     let dependents = undo.dependents.clone();
     let plan = plan_from_states(&current, &before, after, HostOperation::System(undo));
     let UndoPlan::Clean(undo) = plan else { return Ok(plan) };
     if let Some(dependents) = dependents {
-        let names = String::from_utf8_lossy(&run_probe(&dependents, host.shell()).await?).into_owned();
+        let names = read_output(&dependents, host.shell()).await?;
         // A dependent does not count if this undo or a simulated one covers it. The arguments of a change's probe name
         // what the change touched.
         let is_covered = |name: &str| restored.lock().keys().chain([&probe]).flatten().any(|word| word == name);

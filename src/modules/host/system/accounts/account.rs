@@ -157,6 +157,25 @@ impl UserCommands<'_> {
         Ok(commands.chain(self.modify(&created, new)?).collect())
     }
 
+    /// The commands that create a removed account again, without touching its home. BusyBox cannot do that.
+    pub(super) fn restore(&self, old: &UserAccount) -> Result<Vec<HostProgram>> {
+        if !self.has_shadow_tools() {
+            return Ok(Vec::new());
+        }
+        // Only a system account has no limits on the age of its password, and it gets no subordinate ids either.
+        let system = old.aging_fields.iter().all(String::is_empty).then_some("-r");
+        let fields = PASSWD_FIELDS.iter().zip(&old.passwd_fields).flat_map(|((_, flag), value)| [*flag, value]);
+        let add = program(["useradd", "-M", "-N"].into_iter().chain(system).chain(fields).chain([&*old.name]));
+        // The host's defaults for the ages are not known, so each is set.
+        let created = UserAccount {
+            groups: BTreeSet::new(),
+            password_hash: "!".into(),
+            aging_fields: std::array::from_fn(|_| "default".into()),
+            ..old.clone()
+        };
+        Ok([vec![add], self.modify(&created, old)?].concat())
+    }
+
     pub(super) fn modify(&self, old: &UserAccount, new: &UserAccount) -> Result<Vec<HostProgram>> {
         let name = new.name.as_str();
         let mut commands = if self.has_shadow_tools() {

@@ -59,15 +59,13 @@ impl Module for Group {
         let desired_gid = args.int("gid").map(|gid| gid.to_string());
         let (command, undo, new) = match (old, args.text("state") == Some("present"), desired_gid.as_deref()) {
             (None, true, gid) => {
-                (commands.add(args)?, Some(commands.remove(Vec::new())), Some(gid.unwrap_or_default()))
+                (commands.add(args)?, vec![commands.remove(Vec::new())], Some(gid.unwrap_or_default()))
             }
             (Some([_, _, old, _]), true, Some(gid)) if old != gid => {
-                (commands.renumber(gid, args.flag("non_unique")), Some(commands.renumber(old, true)), Some(gid))
+                (commands.renumber(gid, args.flag("non_unique")), vec![commands.renumber(old, true)], Some(gid))
             }
             (Some([_, _, gid, members]), false, _) => {
-                let undo =
-                    members.is_empty().then(|| program([commands.pick("groupadd", "addgroup"), "-g", gid, name]));
-                (commands.remove(enabled_flags(args, &[("force", "-f")])), undo, None)
+                (commands.remove(enabled_flags(args, &[("force", "-f")])), commands.restore(gid, members), None)
             }
             _ => return Ok(Plan { result: result_fields(args, snapshot), changes: Vec::new() }),
         };
@@ -86,10 +84,11 @@ impl Module for Group {
         let change = SystemChange {
             prediction,
             commands: vec![command],
-            undo: undo.into_iter().collect(),
+            undo,
             dependents: old.is_none().then(|| shell_program(&[LOOKUP_FUNCTIONS, MEMBERS_SCRIPT], [name])),
             diff: Some((diff_text(old.map(|old| old[2])), diff_text(new))),
             simulated: vec![(format!("group/{name}"), new.map(|gid| format!("{name}:x:{gid}:")).unwrap_or_default())],
+            ..SystemChange::default()
         };
         let probe = shell_program(&[LOOKUP_FUNCTIONS, r#"entry group "$1" | cut -d: -f1,3"#], [name]);
         Ok(Plan {
@@ -143,6 +142,15 @@ impl GroupCommands<'_> {
             [vec![self.pick("groupadd", "addgroup").into()], gid, system, shadow_only_flags, vec![self.name.into()]]
                 .concat(),
         ))
+    }
+
+    fn restore(&self, gid: &str, members: &str) -> Vec<HostProgram> {
+        let join = |user| match self.has_shadow_tools {
+            true => program(["usermod", "-a", "-G", self.name, user]),
+            false => program(["addgroup", user, self.name]),
+        };
+        let add = program([self.pick("groupadd", "addgroup"), "-g", gid, self.name]);
+        [add].into_iter().chain(members.split_terminator(',').map(join)).collect()
     }
 
     fn renumber(&self, gid: &str, may_be_shared: bool) -> HostProgram {

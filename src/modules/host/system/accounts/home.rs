@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Action, Args, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{Prediction, SystemChange, non_empty_text, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, non_empty_text, program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
@@ -58,6 +58,7 @@ pub(super) fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> C
     let values = [args.required_text("name"), "", args.text("skeleton").unwrap_or("/etc/skel")];
     let change = SystemChange {
         commands: vec![shell_program(&[LOOKUP_FUNCTIONS, LOCATE_SCRIPT, CREATE_HOME_SCRIPT], values)],
+        undo: vec![remove_with_unused_home(args, program(["true"]))],
         diff: Some((String::new(), "(home folder)\n".into())),
         simulated: vec![(format!("folder/{home}"), "there".into())],
         prediction: Prediction::new(Action::Create, Json::Null).with_side_effects(SideEffects::Target),

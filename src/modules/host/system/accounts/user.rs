@@ -9,7 +9,7 @@ use crate::map;
 use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{
-    Prediction, SystemChange, non_empty_text, report_output, safe_argument, shell_program,
+    Prediction, Restores, SystemChange, non_empty_text, report_output, safe_argument, shell_program,
 };
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -82,6 +82,8 @@ impl Module for User {
                 echo_options(["force", "remove"]);
                 changes.push(user.plan_change(SystemChange {
                     commands: vec![user_commands.remove(name, &["force", "remove"])],
+                    undo: undo_removal(&user_commands, &old)?,
+                    lost: args.flag("remove").then_some("the home directory and the mail"),
                     diff: Some((old.diff_text(&old), String::new())),
                     simulated: vec![(format!("passwd/{name}"), String::new())],
                     prediction: Prediction::new(Action::Delete, json!(old)).with_side_effects(SideEffects::Target),
@@ -95,6 +97,7 @@ impl Module for User {
                 changes.push(user.plan_change(SystemChange {
                     commands: user_commands.create(&new)?,
                     undo: undo_creation(&user_commands, &new),
+                    restores: if is_for_daemon(args) { Restores::NewSystemUser(name.into()) } else { Restores::Output },
                     diff: Some((String::new(), new.diff_text(&blank))),
                     simulated: simulated_new_account(args, snapshot, new),
                     prediction: Prediction::new(Action::Create, Json::Null).with_side_effects(SideEffects::Target),
@@ -147,17 +150,32 @@ impl Module for User {
 
 /// The commands that undo the creation of an account, without removing anything that existed before it.
 fn undo_creation(commands: &UserCommands, new: &UserAccount) -> Vec<HostProgram> {
-    // Removing a user also removes the group of the same name, even if that existed before. This creates it again.
-    const KEEP_GROUP: &str = r#"entry group "$1" >/dev/null || "$(command -v groupadd || echo addgroup)" -g "$2" "$1""#;
     let removal = commands.remove(&new.name, &[]);
     let snapshot = commands.snapshot;
     let makes_home = commands.args.flag("create_home") && snapshot.entry("folder", new.home()).is_none();
     let removal = if makes_home { home::remove_with_unused_home(commands.args, removal) } else { removal };
-    let group = snapshot.entry("group", &new.name).map(split_entry);
-    [removal]
-        .into_iter()
-        .chain(group.map(|[name, _, gid]| shell_program(&[LOOKUP_FUNCTIONS, KEEP_GROUP], [name, gid])))
-        .collect()
+    [removal].into_iter().chain(restore_own_group(snapshot, &new.name)).collect()
+}
+
+fn undo_removal(commands: &UserCommands, old: &UserAccount) -> Result<Vec<HostProgram>> {
+    let restore = commands.restore(old)?;
+    let group = restore_own_group(commands.snapshot, &old.name).filter(|_| !restore.is_empty());
+    Ok(group.into_iter().chain(restore).collect())
+}
+
+/// Removing a user also removes the group of the same name. This creates it again, if it existed before the task.
+fn restore_own_group(snapshot: &SystemSnapshot, user: &str) -> Option<HostProgram> {
+    const SCRIPT: &str = r#"entry group "$1" >/dev/null || "$(command -v groupadd || echo addgroup)" -g "$2" "$1""#;
+    let [name, _, gid] = split_entry(snapshot.entry("group", user)?);
+    Some(shell_program(&[LOOKUP_FUNCTIONS, SCRIPT], [name, gid]))
+}
+
+/// A system account may still be one that people log in to, so it is the shell that tells.
+fn is_for_daemon(args: &Args) -> bool {
+    match non_empty_text(args, "shell") {
+        Some(shell) => shell.ends_with("/nologin") || shell.ends_with("/false"),
+        None => args.flag("system") && args.get("password").is_none(),
+    }
 }
 
 fn should_exist(args: &Args) -> bool {

@@ -4,8 +4,9 @@ use itertools::Itertools;
 
 use super::apt_cache::{self, STAMP_FUNCTION};
 use super::apt_request::{PackageSpec, apt_get_request};
+use super::listing::PackageManager;
 use super::transaction::{Transaction, UNKNOWN_VERSION, VersionChange};
-use super::{apt_get, apt_options, deb};
+use super::{apt_get, apt_options, apt_undo, deb};
 use crate::contract::{
     Action, Args, Change, Context, Module, ModuleEntry, Outcome, Plan, SettleInput, Spec, run_module,
 };
@@ -62,12 +63,6 @@ done"#;
 /// Takes triples of a name, a version and a minimum version, and prints each requirement that is not met.
 const COMPARE_VERSIONS_SCRIPT: &str =
     r#"while [ $# -gt 0 ]; do dpkg --compare-versions "$2" ge "$3" || echo "$1>=$3"; shift 3; done"#;
-const VERSIONS_SCRIPT: &str = r#"dpkg-query -W -f '${binary:Package} ${db:Status-Status} ${Version}\n' -- "$@" 2>/dev/null |
-  grep -v ' not-installed ' || :"#;
-
-/// Prints the manually installed packages that removing the packages in `"$@"` would remove.
-const DEPENDENTS_SCRIPT: &str = r#"apt-get --simulate remove -- "$@" | awk '$1 == "Remv" { print $2 }' |
-  grep -vxF -e "$(apt-mark showauto)""#;
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     let updates_cache = args.flag("update_cache") || args.int("cache_valid_time").is_some_and(|seconds| seconds > 0);
@@ -132,23 +127,13 @@ impl Module for AptPackages {
         }
         let transaction = observed.transaction.as_ref().filter(|transaction| !transaction.changes.is_empty());
         if let Some(transaction) = transaction {
-            let (added, removed) = (transaction.added(), transaction.removed('='));
-            let undo = match () {
-                () if !added.is_empty() => Some(apt_get::command_line(args, "remove", &added)),
-                () if !removed.is_empty() && !args.flag("purge") => {
-                    Some(apt_get::command_line(args, "install", &removed))
-                }
-                () => None,
-            };
-            let undo = undo.map(|words| apt_get::command(args, words));
-            let dependents = (!added.is_empty()).then(|| shell_program(&[DEPENDENTS_SCRIPT], added));
-            changes.push(transaction.to_change(
-                SECTION_KIND,
-                snapshot,
-                undo,
-                dependents,
-                shell_program(&[VERSIONS_SCRIPT], [""; 0]),
-            ));
+            let changed = || transaction.changes.iter();
+            let has_undo = changed().any(|change| change.from != apt_get::CONFIG_FILES_ONLY);
+            let undo = has_undo.then(|| apt_get::command_line(args, apt_undo::VERB, &[""; 0]));
+            let purges = args.flag("purge") && changed().any(|change| change.to.is_empty());
+            let lost = purges.then_some("the configuration and the data that it purges");
+            let manager = PackageManager::Apt { policy_rc_d: args.int("policy_rc_d") };
+            changes.push(transaction.to_change(SECTION_KIND, snapshot, manager, undo, lost));
         }
         let only_cleans = args.flag("clean") && args.list("name").is_empty() && non_empty_text(args, "deb").is_none();
         let mut result = map! { "changed" => transaction.is_some() || only_cleans };

@@ -47,7 +47,11 @@ pub(super) fn command_line(args: &Args, verb: &str, packages: &[impl AsRef<str>]
 
 /// The program for a command line. It applies the task's `policy_rc_d`, if there is one.
 pub(super) fn command(args: &Args, words: Vec<String>) -> HostProgram {
-    match args.int("policy_rc_d") {
+    with_policy(args.int("policy_rc_d"), words)
+}
+
+pub(super) fn with_policy(policy_rc_d: Option<i64>, words: Vec<String>) -> HostProgram {
+    match policy_rc_d {
         Some(code) => shell_program(&[WITH_POLICY_SCRIPT], [code.to_string()].into_iter().chain(words)),
         None => program(words),
     }
@@ -88,7 +92,7 @@ pub(super) fn parse_changes(stdout: &str) -> Vec<VersionChange> {
                 old.filter(|version| !version.is_empty()).unwrap_or(CONFIG_FILES_ONLY),
                 "",
             )),
-            "Conf" => Some(VersionChange::new(name, "(not configured)", words.next()?.strip_prefix('(')?)),
+            "Conf" => Some(VersionChange::new(name, NOT_CONFIGURED, words.next()?.strip_prefix('(')?)),
             _ => None,
         }
     };
@@ -97,3 +101,6 @@ pub(super) fn parse_changes(stdout: &str) -> Vec<VersionChange> {
 
 /// The placeholder for the version of a package that was removed, but not purged.
 pub(super) const CONFIG_FILES_ONLY: &str = "(configuration files)";
+
+/// The placeholder for the old version of a package that an earlier transaction left unpacked.
+pub(super) const NOT_CONFIGURED: &str = "(not configured)";

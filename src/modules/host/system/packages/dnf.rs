@@ -3,10 +3,11 @@
 use itertools::Itertools;
 
 use super::dnf_options::{SPEC, general_flags, verb_flags};
+use super::listing::PackageManager;
 use super::transaction::{Transaction, UNKNOWN_VERSION, VersionChange};
 use crate::contract::{Args, Context, Module, Plan, SideEffects, Spec};
 use crate::map;
-use crate::modules::host::system::operation::{Prediction, SystemChange, program, safe_argument, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, program, safe_argument};
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -21,8 +22,6 @@ for wanted; do
   case $wanted in @* | *.rpm | *://* | *[*?]*) continue ;; esac
   if found=$(ask -- "$wanted") || found=$(ask --whatprovides -- "$wanted"); then part "rpm/$wanted"; echo "$found"; fi
 done"#;
-
-const VERSIONS_SCRIPT: &str = r#"root=$1; shift; rpm --root "$root" -q -- "$@" | sort"#;
 
 pub(crate) struct Dnf;
 
@@ -72,15 +71,13 @@ impl Module for Dnf {
         let transactions = &observed.transactions;
         let mut changes = Vec::new();
         let mut results = Vec::new();
-        let probe = shell_program(&[VERSIONS_SCRIPT], [args.required_text("installroot")]);
         for transaction in transactions.iter().filter(|transaction| !transaction.changes.is_empty()) {
-            let (added, removed) = (transaction.added(), transaction.removed('-'));
-            let undo = match () {
-                () if !added.is_empty() => Some(command_line(args, snapshot, &["-y", "remove"], &added)?),
-                () if !removed.is_empty() => Some(command_line(args, snapshot, &["-y", "install"], &removed)?),
-                () => None,
+            let manager = PackageManager::Dnf {
+                root: args.required_text("installroot").into(),
+                reads_marks: transaction.changes.iter().any(|change| change.to.is_empty()),
             };
-            changes.push(transaction.to_change(SECTION_KIND, snapshot, undo.map(program), None, probe.clone()));
+            let undo = [vec![find_program(args, snapshot)?.into()], general_flags(args)].concat();
+            changes.push(transaction.to_change(SECTION_KIND, snapshot, manager, Some(undo), None));
             results.extend(transaction.changes.iter().map(|change| match change.to.as_str() {
                 "" => format!("Removed: {}-{}", change.name, change.from),
                 version => format!("Installed: {}-{version}", change.name),
@@ -125,6 +122,16 @@ pub(super) fn requests(args: &Args, snapshot: &SystemSnapshot) -> Result<Vec<(&'
     Ok(requests.into_iter().filter(|(_, names)| !names.is_empty()).collect())
 }
 
+fn find_program(args: &Args, snapshot: &SystemSnapshot) -> Result<&'static str> {
+    let programs: &[_] = match args.required_text("use_backend") {
+        "dnf5" => &["dnf5"],
+        "dnf" | "dnf4" | "yum4" => &["dnf-3", "dnf"],
+        _ => &["dnf", "dnf5", "yum"],
+    };
+    let program = programs.iter().copied().find(|name| snapshot.has(&format!("has/{name}")));
+    program.ok_or_else(|| Error::new(format!("the host lacks the program `{}`", programs[0])))
+}
+
 /// The command line of dnf. `start` holds the flag that answers dnf's confirmation prompt, and then the verb.
 pub(super) fn command_line(
     args: &Args,
@@ -132,16 +139,9 @@ pub(super) fn command_line(
     start: &[&str; 2],
     packages: &[impl AsRef<str>],
 ) -> Result<Vec<String>> {
-    let programs: &[_] = match args.required_text("use_backend") {
-        "dnf5" => &["dnf5"],
-        "dnf" | "dnf4" | "yum4" => &["dnf-3", "dnf"],
-        _ => &["dnf", "dnf5", "yum"],
-    };
-    let program = programs.iter().find(|name| snapshot.has(&format!("has/{name}")));
-    let program = program.ok_or_else(|| Error::new(format!("the host lacks the program `{}`", programs[0])))?;
     let verb_specific =
         if ["clean", "makecache"].contains(&start[1]) { Vec::new() } else { verb_flags(start[1], args) };
-    let start = [*program, start[0], start[1]].map(str::to_owned);
+    let start = [find_program(args, snapshot)?, start[0], start[1]].map(str::to_owned);
     Ok([
         start.into(),
         general_flags(args),

@@ -5,17 +5,27 @@ mod apt_cache;
 mod apt_get;
 mod apt_options;
 mod apt_request;
+mod apt_undo;
 mod deb;
 mod dnf;
 mod dnf_options;
+mod dnf_undo;
 mod facts;
+mod listing;
+mod record;
+#[cfg(test)]
+mod record_tests;
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod undo;
 
 pub(super) use apt::APT;
 pub(super) use dnf::Dnf;
 pub(super) use facts::PackageFacts;
+pub(super) use listing::Package;
+pub(super) use record::{PendingTransaction, TransactionRecord};
+pub(super) use undo::TransactionUndo;
 
 use super::manager::{select_manager, unsupported};
 use crate::contract::{Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec};

@@ -3,9 +3,11 @@
 use itertools::Itertools;
 use serde_json::{Value as Json, json};
 
+use super::listing::PackageManager;
+use super::record::PendingTransaction;
 use crate::contract::{Action, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{Prediction, SystemChange};
+use crate::modules::host::system::operation::{Prediction, Restores, SystemChange, program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 
@@ -46,45 +48,36 @@ impl Transaction {
         self
     }
 
-    /// The packages that the task names and the transaction installs. The list is empty if the transaction removes a
-    /// package or changes the version of a named one.
-    pub(super) fn added(&self) -> Vec<&str> {
-        let is_named = |name: &&str| self.named.is_empty() || self.named.iter().any(|named| is_match(named, name));
-        let names = self.changes.iter().map(|change| change.name.as_str()).filter(is_named);
-        let is_new = |name: &str| self.changes.iter().any(|change| change.name == name && change.from.is_empty());
-        let names = names.collect_vec();
-        let only_adds =
-            names.iter().all(|name| is_new(name)) && self.changes.iter().all(|change| !change.to.is_empty());
-        if only_adds && !self.named.is_empty() { names } else { Vec::new() }
-    }
-
-    /// Each removed package, joined to its version by `separator`. The list is empty if the transaction does more than
-    /// remove.
-    pub(super) fn removed(&self, separator: char) -> Vec<String> {
-        let versioned =
-            |change: &VersionChange| change.to.is_empty().then(|| format!("{}{separator}{}", change.name, change.from));
-        self.changes.iter().map(versioned).collect::<Option<_>>().unwrap_or_default()
+    /// Whether the transaction installs packages that the task names, and neither removes a package nor changes the version
+    /// of a named one.
+    fn only_adds(&self) -> bool {
+        let is_named = |change: &&VersionChange| self.named.iter().any(|named| is_match(named, &change.name));
+        let mut named = self.changes.iter().filter(is_named).peekable();
+        named.peek().is_some()
+            && named.all(|change| change.from.is_empty())
+            && self.changes.iter().all(|change| !change.to.is_empty())
     }
 
     fn action(&self) -> Action {
         if self.changes.iter().all(|change| change.to.is_empty()) {
             Action::Delete
-        } else if !self.added().is_empty() || self.changes.iter().all(|change| change.from.is_empty()) {
+        } else if self.only_adds() || self.changes.iter().all(|change| change.from.is_empty()) {
             Action::Create
         } else {
             Action::Update
         }
     }
 
-    /// The transaction as a change. The names of the affected packages are appended to the arguments of `probe`.
+    /// The transaction as a change. `undo` is the start of the command lines that undo it, if any can.
     pub(super) fn to_change(
         &self,
         kind: &str,
         snapshot: &SystemSnapshot,
-        undo: Option<HostProgram>,
-        dependents: Option<HostProgram>,
-        mut probe: HostProgram,
+        manager: PackageManager,
+        undo: Option<Vec<String>>,
+        lost: Option<&'static str>,
     ) -> Change<HostOperation> {
+        let names = self.changes.iter().filter_map(|change| change.name.split(':').next()).map(str::to_owned);
         let changes = self.changes.iter().sorted_by_key(|change| &change.name).collect_vec();
         let diff_text = |version: fn(&VersionChange) -> &String| {
             let installed = changes.iter().filter(|change| !version(change).is_empty());
@@ -101,14 +94,15 @@ impl Transaction {
                 side_effects: SideEffects::Target,
             },
             commands: vec![self.command.clone()],
-            undo: undo.into_iter().collect(),
-            dependents,
+            undo: undo.into_iter().map(program).collect(),
+            dependents: None,
+            restores: Restores::Packages(PendingTransaction::new(manager, names.collect())),
+            lost,
             diff: Some((diff_text(|change| &change.from), diff_text(|change| &change.to))),
             simulated: changes.iter().map(|change| (format!("{kind}/{}", change.name), change.to.clone())).collect(),
         };
-        probe.words.extend(changes.iter().map(|change| change.name.clone()));
         snapshot
-            .resource(format!("packages {}", self.named.join(", ")).trim_end().into(), probe)
+            .resource(format!("packages {}", self.named.join(", ")).trim_end().into(), program(["true"]))
             .plan_change(system_change)
     }
 }

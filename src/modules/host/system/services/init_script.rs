@@ -1,12 +1,10 @@
 //! The `sysvinit` module, and the `service` module on a host whose services are scripts in `/etc/init.d`.
 
-use super::{
-    ENABLED_LABELS, ENABLED_PARAM, RUNNING_LABELS, STATE_PARAM, ServiceToggle, checked_name, report_missing_service,
-};
+use super::{ENABLED_PARAM, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act, report_missing_service};
 use crate::contract::{Applied, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{non_empty_text, program, shell_program};
+use crate::modules::host::system::operation::{Restores, SystemChange, non_empty_text, program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -45,6 +43,10 @@ levels() {
 const READ_SCRIPT: &str = r#"has rc-update update-rc.d chkconfig
 [ ! -f "/etc/init.d/$name" ] || { part script; ! runs || part runs; }
 part levels; levels"#;
+
+/// The probe of a [`super::ServiceRecord`].
+const RUNNING_PROBE: &str = r#"if runs; then echo running; else echo stopped; fi
+[ -f "/etc/init.d/$name" ] || echo absent"#;
 
 pub(crate) struct SysVInit;
 
@@ -144,14 +146,15 @@ type HostChange = crate::contract::Change<HostOperation>;
 
 /// Plans the change for the `enabled` option.
 fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<HostChange>> {
-    let Some(on) = args.get("enabled").and_then(Value::as_bool) else { return Ok(None) };
+    let enabled = args.get("enabled").and_then(Value::as_bool);
+    let Some(on) = enabled.filter(|_| !snapshot.is_rolling_back) else { return Ok(None) };
     let name = args.required_text("name");
     let is_openrc = snapshot.has("has/rc-update");
     let mut levels = args.texts("runlevels");
     if is_openrc && levels.is_empty() {
         levels.push(args.text("runlevel").unwrap_or("default").into());
     }
-    let toggle = ServiceToggle { service: name, labels: ENABLED_LABELS };
+    let toggle = ServiceToggle { service: name, setting: ServiceSetting::Enabled };
     let has_levels = !levels.is_empty();
     levels.retain(|level| snapshot.text("levels").lines().any(|known| known == level) != on);
     let is_enabled_on_host = if has_levels { levels.is_empty() == on } else { !snapshot.text("levels").is_empty() };
@@ -175,7 +178,9 @@ fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<HostCha
     };
     let resource =
         snapshot.resource(format!("service {name} at boot"), shell_program(&[STATUS_FUNCTIONS, "levels"], [name, ""]));
-    Ok(Some(toggle.plan_set(on, &resource, commands(on)?, commands(!on)?)))
+    // The state to restore is a list of runlevels, which says more than on or off.
+    let change = SystemChange { restores: Restores::Output, ..toggle.set(on, commands(on)?, commands(!on)?) };
+    Ok(Some(resource.plan_change(change)))
 }
 
 /// Plans the change for the `state` option. If a stopped service is to be reloaded, `service` starts it, whereas
@@ -188,33 +193,28 @@ fn plan_state(args: &Args, snapshot: &SystemSnapshot, always_reloads: bool) -> R
         program([vec![format!("/etc/init.d/{name}"), verb.into()], arguments.clone()].concat())
     };
     let pattern = non_empty_text(args, "pattern").unwrap_or_default();
-    let probe =
-        shell_program(&[STATUS_FUNCTIONS, "if runs; then echo running; else echo stopped; fi"], [name, pattern]);
-    let toggle = ServiceToggle { service: name, labels: RUNNING_LABELS };
-    let resource = snapshot.resource(format!("service {name}"), probe);
+    let toggle = ServiceToggle { service: name, setting: ServiceSetting::Running };
     let pause =
         args.int("sleep").filter(|seconds| *seconds > 0).map(|seconds| program(["sleep".into(), seconds.to_string()]));
-    Ok(match (state, toggle.is_on(snapshot, snapshot.has("runs"))) {
-        ("started", true) | ("stopped", false) => None,
-        ("stopped", true) => Some(toggle.plan_set(false, &resource, vec![run("stop")], vec![run("start")])),
+    let is_running = toggle.is_on(snapshot, snapshot.has("runs"));
+    let undo = vec![run(if is_running { "start" } else { "stop" })];
+    let change = match (state, is_running) {
+        _ if !may_act(state, is_running, snapshot) => return Ok(None),
+        ("started", true) | ("stopped", false) => return Ok(None),
+        ("stopped", true) => toggle.set(false, vec![run("stop")], undo),
         // OpenRC's own `restart` is used, because it also restarts the services that depend on this one.
-        ("restarted", is_running) if snapshot.has("has/rc-update") => {
-            Some(toggle.plan_restart(is_running, state, &resource, vec![run("restart")]))
+        ("restarted", _) if snapshot.has("has/rc-update") => {
+            toggle.restart(is_running, state, vec![run("restart")], undo)
         }
         // A running service seems stopped if its script has no `status`, so it is stopped anyway. A failure of that
         // `stop` is ignored, because a service that really is stopped may fail to stop.
-        ("restarted", is_running) => {
+        ("restarted", _) => {
             let stop = if is_running { run("stop") } else { shell_program(&[r#""$@" || :"#], run("stop").words) };
-            Some(toggle.plan_restart(
-                is_running,
-                state,
-                &resource,
-                [stop].into_iter().chain(pause).chain([run("start")]).collect(),
-            ))
+            toggle.restart(is_running, state, [stop].into_iter().chain(pause).chain([run("start")]).collect(), undo)
         }
-        ("reloaded", is_running) if is_running || always_reloads => {
-            Some(toggle.plan_restart(is_running, state, &resource, vec![run("reload")]))
-        }
-        _ => Some(toggle.plan_set(true, &resource, vec![run("start")], vec![run("stop")])),
-    })
+        ("reloaded", _) if is_running || always_reloads => toggle.restart(is_running, state, vec![run("reload")], undo),
+        _ => toggle.set(true, vec![run("start")], undo),
+    };
+    let probe = shell_program(&[STATUS_FUNCTIONS, RUNNING_PROBE], [name, pattern]);
+    Ok(Some(snapshot.resource(format!("service {name}"), probe).plan_change(change)))
 }

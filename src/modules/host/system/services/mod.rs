@@ -5,17 +5,19 @@ mod init_script;
 mod systemd;
 #[cfg(test)]
 mod tests;
+mod undo;
 
 pub(super) use facts::ServiceFacts;
 pub(super) use init_script::SysVInit;
-pub(super) use systemd::SYSTEMD;
+pub(super) use systemd::{SYSTEMD, wait_for_unit};
+pub(super) use undo::{RestOfRun, ServiceRecord, ServiceSetting};
 
 use super::manager::{select_manager, unsupported};
-use super::operation::{ManagedResource, Prediction, SystemChange, safe_argument};
+use super::operation::{Prediction, Restores, SystemChange, safe_argument};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
-use crate::contract::{Action, Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
+use crate::contract::{Action, Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::target::{HostOperation, HostTarget};
+use crate::modules::host::target::HostTarget;
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
@@ -76,8 +78,11 @@ fn checked_name(args: &Args) -> Result<&str> {
 }
 
 /// Fails because the host lacks the service. It only warns if check mode has simulated a change, which in a real run
-/// might install the service.
+/// might install the service. In a rollback, the service may have gone with its package.
 fn report_missing_service(name: &str, args: &Args, snapshot: &SystemSnapshot, context: &Context) -> Result<()> {
+    if snapshot.is_rolling_back {
+        return Ok(());
+    }
     if !snapshot.has_simulated_changes {
         return Err(Error::new(format!("Could not find the requested service {name}: host")).at(args.location("name")));
     }
@@ -85,62 +90,61 @@ fn report_missing_service(name: &str, args: &Args, snapshot: &SystemSnapshot, co
     Ok(())
 }
 
+/// Whether a task with this `state` may act on the service. When a rollback runs its handlers, each service has its earlier
+/// state again, so all that is left to them is to make a running one read its configuration.
+fn may_act(state: &str, is_running: bool, snapshot: &SystemSnapshot) -> bool {
+    !snapshot.is_rolling_back || (is_running && ["restarted", "reloaded"].contains(&state))
+}
+
 /// A setting of a service that is either on or off: running, enabled or masked.
 struct ServiceToggle<'a> {
     service: &'a str,
-    /// The labels for off and for on, as a diff shows them.
-    labels: [&'static str; 2],
+    setting: ServiceSetting,
 }
 
 impl ServiceToggle<'_> {
+    fn label(&self, on: bool) -> &'static str {
+        self.setting.labels()[usize::from(on)]
+    }
+
     /// The name of the snapshot section that holds the simulated value.
     fn section_name(&self) -> String {
-        format!("{}/{}", self.labels[1], self.service)
+        format!("{}/{}", self.label(true), self.service)
     }
 
     /// The value that check mode has simulated, or else the value on the host.
     fn is_on(&self, snapshot: &SystemSnapshot, host_value: bool) -> bool {
-        snapshot.entry(self.labels[1], self.service).map_or(host_value, |label| label == self.labels[1])
+        snapshot.entry(self.label(true), self.service).map_or(host_value, |label| label == self.label(true))
     }
 
-    fn plan_set(
-        &self,
-        on: bool,
-        resource: &ManagedResource,
-        commands: Vec<HostProgram>,
-        undo: Vec<HostProgram>,
-    ) -> Change<HostOperation> {
-        let [before, after] = [!on, on].map(|on| self.labels[usize::from(on)]);
-        let diff = Some((format!("{before}\n"), format!("{after}\n")));
-        resource.plan_change(SystemChange {
+    fn restores(&self, was_on: bool, restart: Vec<HostProgram>) -> Restores {
+        Restores::Service(ServiceRecord { service: self.service.into(), setting: self.setting, was_on, restart })
+    }
+
+    fn set(&self, on: bool, commands: Vec<HostProgram>, undo: Vec<HostProgram>) -> SystemChange {
+        let [before, after] = [!on, on].map(|on| self.label(on));
+        SystemChange {
             commands,
             undo,
-            diff,
+            restores: self.restores(!on, Vec::new()),
+            diff: Some((format!("{before}\n"), format!("{after}\n"))),
             simulated: vec![(self.section_name(), after.into())],
-            dependents: None,
             prediction: Prediction::new(Action::Update, before),
-        })
+            ..SystemChange::default()
+        }
     }
 
-    /// The change for a restart or a reload, which cannot be undone.
-    fn plan_restart(
-        &self,
-        was_on: bool,
-        state: &str,
-        resource: &ManagedResource,
-        commands: Vec<HostProgram>,
-    ) -> Change<HostOperation> {
-        let before = self.labels[usize::from(was_on)];
-        let diff = Some((format!("{before}\n"), format!("{state}\n")));
-        resource.plan_change(SystemChange {
+    /// The change for a restart or a reload. `undo` starts or stops the service, whichever gives the state that it had.
+    fn restart(&self, was_on: bool, state: &str, commands: Vec<HostProgram>, undo: Vec<HostProgram>) -> SystemChange {
+        let before = self.label(was_on);
+        SystemChange {
+            restores: self.restores(was_on, if was_on { commands.clone() } else { Vec::new() }),
             commands,
-            diff,
-            simulated: vec![(self.section_name(), self.labels[1].into())],
+            undo,
+            diff: Some((format!("{before}\n"), format!("{state}\n"))),
+            simulated: vec![(self.section_name(), self.label(true).into())],
             prediction: Prediction::new(Action::Run, before),
             ..SystemChange::default()
-        })
+        }
     }
 }
-
-const RUNNING_LABELS: [&str; 2] = ["stopped", "running"];
-const ENABLED_LABELS: [&str; 2] = ["disabled", "enabled"];

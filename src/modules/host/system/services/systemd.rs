@@ -1,15 +1,14 @@
 //! The `systemd_service` module.
 
-use super::{
-    ENABLED_LABELS, ENABLED_PARAM, RUNNING_LABELS, STATE_PARAM, ServiceToggle, checked_name, report_missing_service,
-};
+use super::undo::wait_until_running;
+use super::{ENABLED_PARAM, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act, report_missing_service};
 use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec, run_module};
 use crate::map;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, run_after, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
-use crate::shell::Script;
+use crate::shell::{Script, Shell};
 use crate::value::{Error, Map, Result, Value};
 
 pub(crate) const SYSTEMD: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
@@ -54,6 +53,29 @@ part show; systemctl "$1" show -- "$2" 2>&1
 part unit_file; systemctl "$1" is-enabled -- "$2" 2>/dev/null
 [ "$1" != --system ] || [ ! -e "/etc/init.d/${2%.service}" ] || part init_script
 [ "${SYSTEMD_OFFLINE-}" != 1 ] && ! systemd-detect-virt -q --chroot 2>/dev/null || part offline"#;
+
+/// The probes of a [`super::ServiceRecord`]. Their arguments are those of [`READ_SCRIPT`]. systemd remembers a unit whose
+/// file has gone until it reloads, but `cat` fails for it.
+const RUNNING_PROBE: &str = r#"systemctl "$1" is-active -- "$2" 2>/dev/null
+systemctl "$1" cat -- "$2" >/dev/null 2>&1 || echo absent"#;
+const UNIT_FILE_PROBE: &str = r#"state=$(systemctl "$1" is-enabled -- "$2" 2>/dev/null)
+case $state in '' | not-found) echo absent ;; *) echo "$state" ;; esac"#;
+
+/// The undos that start and stop a unit, with the same arguments. The rollback may have restored the unit's file, and
+/// systemd refuses to start a unit that has just failed several times.
+const DAEMON_RELOAD_SCRIPT: &str = r#"systemctl "$1" daemon-reload || :"#;
+const START_AGAIN_SCRIPT: &str = r#"systemctl "$1" reset-failed -- "$2" 2>/dev/null
+systemctl "$1" start -- "$2""#;
+const STOP_AGAIN_SCRIPT: &str = r#"systemctl "$1" stop -- "$2" || ! systemctl "$1" --quiet is-active -- "$2" || exit
+systemctl "$1" reset-failed -- "$2" 2>/dev/null || :"#;
+
+fn unit_script(code: &'static str, scope_flag: &str, name: &str) -> HostProgram {
+    shell_program(&[SET_RUNTIME_DIR, code], [scope_flag, name])
+}
+
+pub(crate) async fn wait_for_unit(name: &str, shell: &Shell) -> Result<()> {
+    wait_until_running(&unit_script(RUNNING_PROBE, "--system", name), shell).await
+}
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     run_after::<SystemdUnit>(run_module::<DaemonReload>(args, context).await?, args, context).await
@@ -130,33 +152,27 @@ impl Module for SystemdUnit {
         let mut changes = Vec::new();
         let name = args.required_text("name");
         let key = format!("{}{}", name.trim_end_matches(".service"), scope_flag(args).replace("--system", ""));
-        let toggle = |labels| ServiceToggle { service: &key, labels };
+        let toggle = |setting| ServiceToggle { service: &key, setting };
         let run = |verb: &str| vec![systemctl(args, &[verb, name])];
-        let unit = |aspect: &str, query: &str| {
-            let probe = shell_program(
-                &[SET_RUNTIME_DIR, r#"systemctl "$@" 2>/dev/null || :"#],
-                [&scope_flag(args), query, name],
-            );
-            snapshot.resource(format!("service {name}{aspect}"), probe)
-        };
+        let script = |code| unit_script(code, &scope_flag(args), name);
         let unit_file = snapshot.text("unit_file");
-        let boot_resource = unit(" at boot", "is-enabled");
-        let is_masked = unit_file.starts_with("masked") || property(snapshot, "LoadState") == Some("masked");
-        let is_enabled = ["enabled", "static", "generated", "transient"].contains(&unit_file);
+        let boot_resource = snapshot.resource(format!("service {name} at boot"), script(UNIT_FILE_PROBE));
+        let is_masked = ServiceSetting::Masked.is_on(unit_file) || property(snapshot, "LoadState") == Some("masked");
         let settings = [
-            ("masked", toggle(["unmasked", "masked"]), is_masked, ["unmask", "mask"]),
-            ("enabled", toggle(ENABLED_LABELS), is_enabled, ["disable", "enable"]),
+            ("masked", toggle(ServiceSetting::Masked), is_masked, ["unmask", "mask"]),
+            (
+                "enabled",
+                toggle(ServiceSetting::Enabled),
+                ServiceSetting::Enabled.is_on(unit_file),
+                ["disable", "enable"],
+            ),
         ];
-        for (option, toggle, host_value, verbs) in settings {
+        for (option, toggle, host_value, verbs) in settings.into_iter().filter(|_| !snapshot.is_rolling_back) {
             if let Some(on) =
                 args.get(option).and_then(Value::as_bool).filter(|on| *on != toggle.is_on(snapshot, host_value))
             {
-                changes.push(toggle.plan_set(
-                    on,
-                    &boot_resource,
-                    run(verbs[usize::from(on)]),
-                    run(verbs[usize::from(!on)]),
-                ));
+                let [commands, undo] = [on, !on].map(|on| run(verbs[usize::from(on)]));
+                changes.push(boot_resource.plan_change(toggle.set(on, commands, undo)));
             }
         }
         result.extend(args.get("enabled").map(|enabled| ("enabled".into(), enabled.clone())));
@@ -169,16 +185,24 @@ impl Module for SystemdUnit {
             None if snapshot.has_simulated_changes && !unit_exists(snapshot) => "inactive",
             None => return Err(Error::new(format!("the state of `{name}` is not known: {}", snapshot.text("show")))),
         };
-        let toggle = toggle(RUNNING_LABELS);
-        let unit = unit("", "is-active");
-        let is_up =
-            ["active", "activating", "reloading"].contains(&active) || (state, active) == ("stopped", "deactivating");
-        changes.extend(match (state, toggle.is_on(snapshot, is_up)) {
+        let toggle = toggle(ServiceSetting::Running);
+        let is_up = ServiceSetting::Running.is_on(active) || (state, active) == ("stopped", "deactivating");
+        let is_running = toggle.is_on(snapshot, is_up);
+        let start_again = || vec![script(DAEMON_RELOAD_SCRIPT), script(START_AGAIN_SCRIPT)];
+        let change = match (state, is_running) {
+            _ if !may_act(state, is_running && unit_exists(snapshot), snapshot) => None,
             ("started", true) | ("stopped", false) => None,
-            ("stopped", true) => Some(toggle.plan_set(false, &unit, run("stop"), run("start"))),
-            (_, false) => Some(toggle.plan_set(true, &unit, run("start"), run("stop"))),
-            (_, true) => Some(toggle.plan_restart(true, state, &unit, run(state.trim_end_matches("ed")))),
-        });
+            ("stopped", true) => Some(toggle.set(false, run("stop"), start_again())),
+            (_, false) => Some(toggle.set(true, run("start"), vec![script(STOP_AGAIN_SCRIPT)])),
+            (_, true) => {
+                let restart = run(state.trim_end_matches("ed"));
+                let again = [vec![script(DAEMON_RELOAD_SCRIPT)], restart.clone()].concat();
+                let change = toggle.restart(true, state, restart, start_again());
+                Some(SystemChange { restores: toggle.restores(true, again), ..change })
+            }
+        };
+        let unit = snapshot.resource(format!("service {name}"), script(RUNNING_PROBE));
+        changes.extend(change.map(|change| unit.plan_change(change)));
         Ok(Plan { result, changes })
     }
 }

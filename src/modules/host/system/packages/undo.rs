@@ -1,0 +1,199 @@
+//! Plans and verifies the undo of a transaction of apt or dnf.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::listing::{Listing, Package, PackageManager};
+use super::record::{PackageSteps, TransactionRecord};
+use super::{apt_undo, dnf_undo};
+use crate::contract::{Diff, UndoPlan};
+use crate::modules::host::program::HostProgram;
+use crate::modules::host::system::operation::{program, read_output, shell_program};
+use crate::modules::host::target::HostReader;
+use crate::value::Result;
+
+/// Runs a command, and then puts back the files in `/etc` that it removed. Purging a package often removes its whole
+/// directory, with what others have put there. The input lists the paths that may go.
+const KEEP_FOREIGN_FILES_SCRIPT: &str = r#"saved=$(mktemp -d /var/tmp/runbook-etc.XXXXXX) || exit
+cp -ax /etc "$saved" || { rm -rf "$saved"; exit 1; }
+while IFS= read -r path; do rm -f -- "$saved$path" 2>/dev/null; done
+trap : HUP INT TERM
+"$@" </dev/null
+status=$?
+put_back='for path; do
+  [ ! -e "/$path" ] && [ ! -L "/$path" ] || continue
+  cp -a --parents -- "$path" / || exit
+  [ -e "/$path" ] || rm -f -- "/$path"
+done'
+cd "$saved" && find etc -type f -exec sh -c "$put_back" sh {} + && find etc -type l -exec sh -c "$put_back" sh {} + ||
+  { echo "cannot put back the files that others added to /etc; $saved has a copy" >&2; exit 1; }
+cd / && rm -rf "$saved"
+exit $status"#;
+
+/// Removes the files and the empty directories that the input lists.
+const REMOVE_PATHS_SCRIPT: &str = r#"while IFS= read -r path; do rm -f -- "$path" || rmdir -- "$path"; done 2>/dev/null
+:"#;
+
+/// Removes an account that nothing uses any more. The arguments are `user` or `group`, and the name. The next new account
+/// would inherit whatever still belongs to this one, and dpkg stops working if an override names a missing one.
+const REMOVE_UNUSED_ACCOUNT_SCRIPT: &str = r#"kind=$1 name=$2 home=
+if [ "$kind" = user ]; then
+  home=$(getent passwd "$name" | cut -d: -f6)
+else
+  members=$(getent group "$name") && [ -z "${members##*:}" ] || exit 0
+fi
+! grep -qw -- "$name" /var/lib/dpkg/statoverride 2>/dev/null || exit 0
+owned() { find "$@" "-$kind" "$name" -print -quit 2>/dev/null; }
+[ -z "$(owned /proc ${home:+"$home"} -maxdepth 1; owned /etc /var /srv /opt /home -maxdepth 4)" ] || exit 0
+"${kind}del" "$name" || :"#;
+
+/// Starts those of the services in `"$@"` that are not running. One whose configuration is still to be restored may fail
+/// to, which the wait for health reports if it lasts.
+const START_SCRIPT: &str = r#"for unit; do systemctl start -- "$unit" || :; done"#;
+
+/// Runs `"$@"`, which lists the files of packages, and prints the names of the services among them.
+const SERVICES_FUNCTION: &str =
+    r#"services() { "$@" 2>/dev/null | sed -n 's|.*/systemd/system/\([^/@]*\.service\)$|\1|p'; }"#;
+
+/// Stops the running services of the packages whose files `"$@"` lists, except those that the input names.
+const STOP_OTHERS_SCRIPT: &str = r#"[ -d /run/systemd/system ] || exit 0
+kept=$(cat)
+for unit in $(services "$@" | grep -vxF -e "$kept"); do
+  [ "$(systemctl show -p SubState -- "$unit")" != SubState=running ] || systemctl stop -- "$unit" || exit
+done"#;
+
+/// The commands of one package manager for some [`PackageSteps`].
+#[derive(Default)]
+pub(super) struct ManagerUndo {
+    pub commands: Vec<HostProgram>,
+    /// The command that removes configuration. It runs after the others.
+    pub purge: Option<HostProgram>,
+    /// The files in `/etc` that belong to the packages, for a transaction that has no outcome to say so.
+    pub own_files: Vec<String>,
+    /// The packages outside the transaction that the commands would change.
+    pub dependents: Vec<String>,
+    /// Whether the packages are only removed, because purging them could delete data that was there before.
+    pub keeps_configuration: bool,
+}
+
+/// The undo of one transaction. `command` is the package manager with the task's options.
+pub(crate) struct TransactionUndo<'a> {
+    pub record: &'a TransactionRecord,
+    pub command: &'a [String],
+    pub host: &'a HostReader,
+}
+
+impl TransactionUndo<'_> {
+    /// In a preview, the listing shows the packages as the undos so far would have left them.
+    async fn read(&self) -> Result<Listing> {
+        let mut now = Listing::read(&self.record.manager, self.command, self.host.shell()).await?;
+        let restored = self.host.system().restored_packages.lock();
+        now.packages.retain(|package| !restored.contains_key(&package.name));
+        now.packages.extend(restored.values().flatten().cloned());
+        Ok(now)
+    }
+
+    pub(crate) async fn plan(&self) -> Result<UndoPlan<HostProgram>> {
+        let (record, now) = (self.record, self.read().await?);
+        if record.differences(&now).iter().all(Vec::is_empty) {
+            return Ok(UndoPlan::NotNeeded);
+        }
+        let steps = record.steps(&now);
+        let planned = match &record.manager {
+            PackageManager::Apt { policy_rc_d } => apt_undo::plan(self, &steps, &now, *policy_rc_d).await?,
+            PackageManager::Dnf { root, .. } => dnf_undo::plan(self, &steps, &now, root).await?,
+        };
+        let planned = match planned {
+            Ok(planned) => planned,
+            Err(refusal) => return Ok(UndoPlan::Conflict { reason: refusal.message.to_string(), forced: None }),
+        };
+        let restored = &self.host.system().restored_packages;
+        let is_restored = |name: &str| restored.lock().contains_key(name.split(':').next().unwrap_or(name));
+        let dependent = planned.dependents.iter().find(|name| !is_restored(name));
+        let reason = match (steps.changed_since, dependent) {
+            (Some(Package { name, version, .. }), _) => Some(format!("someone has installed `{name}` {version} since")),
+            (_, dependent) => dependent.map(|name| format!("`{name}` needs it")),
+        };
+        let commands = self.commands(planned, &steps, &now).await?;
+        if self.host.is_check_mode() && reason.is_none() {
+            let versions = |name: &String| record.before.iter().filter(|old| old.name == *name).cloned().collect();
+            restored.lock().extend(record.names.iter().map(|name| (name.clone(), versions(name))));
+        }
+        Ok(match reason {
+            Some(reason) => UndoPlan::Conflict { reason, forced: Some(commands) },
+            None => UndoPlan::Clean(commands),
+        })
+    }
+
+    /// The package manager's commands, and then those that undo what the scripts of the packages did.
+    async fn commands(
+        &self,
+        planned: ManagerUndo,
+        steps: &PackageSteps<'_>,
+        now: &Listing,
+    ) -> Result<Vec<HostProgram>> {
+        let (record, mut commands) = (self.record, planned.commands);
+        let created = record.created_paths(now);
+        commands.extend(planned.purge.map(|purge| {
+            let own_files = created.iter().copied().chain(planned.own_files.iter().map(String::as_str));
+            with_lines(shell_program(&[KEEP_FOREIGN_FILES_SCRIPT], purge.words), own_files)
+        }));
+        if !planned.keeps_configuration {
+            commands.push(with_lines(shell_program(&[REMOVE_PATHS_SCRIPT], [""; 0]), created));
+            for (kind, names) in ["user", "group"].into_iter().zip(record.created_accounts(now)) {
+                commands.extend(names.iter().map(|name| shell_program(&[REMOVE_UNUSED_ACCOUNT_SCRIPT], [kind, name])));
+            }
+        }
+        commands.extend(record.files_set_aside(now).iter().map(|[copy, path]| program(["mv", "-f", "--", copy, path])));
+        // Installing a package again starts its service, whether or not that ran before.
+        let is_missing = |old: &&Package| !now.packages.iter().any(|it| it.is_on_disk() && it.is_same_package(old));
+        let (missing, replaced): (Vec<_>, Vec<_>) = steps.install.iter().copied().partition(is_missing);
+        if !missing.is_empty() {
+            let stop = shell_program(&[SERVICES_FUNCTION, STOP_OTHERS_SCRIPT], self.list_files(&missing));
+            commands.push(with_lines(stop, record.running.iter().map(String::as_str)));
+        }
+        let services = self.services_that_ran(&replaced).await?;
+        commands.extend((!services.is_empty()).then(|| shell_program(&[START_SCRIPT], services)));
+        Ok(commands)
+    }
+
+    fn list_files(&self, packages: &[&Package]) -> Vec<String> {
+        match &self.record.manager {
+            PackageManager::Apt { .. } => apt_undo::list_files(packages),
+            PackageManager::Dnf { root, .. } => dnf_undo::list_files(root, packages),
+        }
+    }
+
+    async fn services_that_ran(&self, packages: &[&Package]) -> Result<BTreeSet<String>> {
+        if packages.is_empty() || self.record.running.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let list = shell_program(&[SERVICES_FUNCTION, r#"services "$@""#], self.list_files(packages));
+        let services = read_output(&list, self.host.shell()).await?;
+        Ok(services.lines().filter(|unit| self.record.running.contains(*unit)).map(str::to_owned).collect())
+    }
+
+    /// The services of the restored packages that ran before the transaction.
+    pub(crate) async fn restored_services(&self) -> Result<BTreeSet<String>> {
+        self.services_that_ran(&self.record.before.iter().filter(|old| old.is_on_disk()).collect_vec()).await
+    }
+
+    pub(crate) async fn verify(&self) -> Result<Option<Diff>> {
+        let now = self.read().await?;
+        let [missing, mut extra] = self.record.differences(&now);
+        if missing.is_empty() && extra.is_empty() {
+            return Ok(None);
+        }
+        if let PackageManager::Apt { .. } = self.record.manager {
+            let data = apt_undo::earlier_data(self, &self.record.steps(&now).purge).await?;
+            extra.extend(data.map(|path| format!("(not purged, because that could delete what {path} held before)")));
+        }
+        let [before, after] = [missing, extra].map(|lines| lines.iter().map(|line| format!("{line}\n")).collect());
+        Ok(Some(Diff { before, after, ..Diff::default() }))
+    }
+}
+
+fn with_lines<'a>(program: HostProgram, lines: impl IntoIterator<Item = &'a str>) -> HostProgram {
+    HostProgram { input: lines.into_iter().map(|line| format!("{line}\n")).collect(), ..program }
+}
