@@ -8,13 +8,13 @@ use super::SystemOperation;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
 use super::services::{self, RestOfRun, ServiceRecord};
-pub(in crate::modules::host) use super::written_by_run::is_written_by_run;
+pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::modules::host::undo::plan_from_states;
 use crate::shell::Shell;
-use crate::value::Result;
+use crate::value::{Result, Value};
 
 /// `before` and `after` are digests of the output of the change's probe. `after` is filled in once the change is made.
 /// A service or a transaction has neither, because its `recorded` state says more.
@@ -132,12 +132,13 @@ fn package_manager(undo: &SystemOperation) -> &[String] {
     undo.commands.first().map_or(&[], |command| &command.words)
 }
 
-/// The correction to the undo state that is known only after the change.
-pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, shell: &Shell) -> Option<Json> {
+/// The correction to the undo state that is known only after the change. `stored` holds the output of its commands.
+pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, stored: &Value, shell: &Shell) -> Option<Json> {
     match &undo.restores {
         Restores::Service(_) => None,
         Restores::Packages(pending) => {
-            let record = pending.record_after(package_manager(undo), shell).await?;
+            let output = stored.get("stdout").and_then(Value::as_str).unwrap_or_default();
+            let record = pending.record_after(package_manager(undo), output, shell).await?;
             Some(json!({"recorded": RecordedState::Packages(record.into())}))
         }
         Restores::Output | Restores::NewSystemUser(_) => {
@@ -182,6 +183,7 @@ pub(in crate::modules::host) async fn plan_undo(
     Ok(match plan {
         UndoPlan::NotNeeded => UndoPlan::NotNeeded,
         UndoPlan::Clean(commands) => UndoPlan::Clean(operations(commands)),
+        UndoPlan::Partial { operations: commands, reason } => UndoPlan::Partial { operations: operations(commands), reason },
         UndoPlan::Conflict { reason, forced } => UndoPlan::Conflict { reason, forced: forced.map(operations) },
     })
 }

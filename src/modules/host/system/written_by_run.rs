@@ -4,8 +4,6 @@
 
 use std::path::Path;
 
-use serde_json::Value as Json;
-
 use super::services::ServiceSetting;
 use super::snapshot::SystemSnapshot;
 use super::undo::RecordedState;
@@ -36,6 +34,21 @@ pub(in crate::modules::host) async fn is_written_by_run(
     path: &Path,
     request: &UndoRequest<'_>,
 ) -> Result<bool> {
+    is_of_run(host, path, request, !path.starts_with("/etc")).await
+}
+
+/// The same for a path that a task wrote, and that has changed since.
+pub(in crate::modules::host) async fn is_changed_by_run(
+    host: &HostReader,
+    path: &Path,
+    request: &UndoRequest<'_>,
+) -> Result<bool> {
+    is_of_run(host, path, request, false).await
+}
+
+/// A file keeps its owner when an administrator edits it. So the owner says nothing about configuration, or about a file
+/// that a task wrote.
+async fn is_of_run(host: &HostReader, path: &Path, request: &UndoRequest<'_>, trusts_owner: bool) -> Result<bool> {
     let (mut transactions, mut users, mut has_daemon) = (Vec::new(), Vec::new(), false);
     for state in request.records_of_target.iter().filter_map(|record| RecordedState::of(record)) {
         match state {
@@ -52,15 +65,10 @@ pub(in crate::modules::host) async fn is_written_by_run(
     if transactions.is_empty() && users.is_empty() && !has_daemon {
         return Ok(false);
     }
-    // A file keeps its owner when an administrator edits it. So the owner says nothing about configuration, or about a file
-    // that the change itself wrote.
     let text = path.to_string_lossy();
-    if path.starts_with("/etc") || mentions(&request.record.state, &text) {
-        users.clear();
-    }
     let flag = |is_set: bool| if is_set { "1" } else { "" };
     let script = Script::new(READ_SCRIPT)
-        .with_var("users", users.join(" "))
+        .with_var("users", if trusts_owner { users.join(" ") } else { String::new() })
         .with_var("has_daemon", flag(has_daemon))
         .with_var("is_preview", flag(host.is_check_mode()));
     let found = SystemSnapshot::read(host.shell(), script.paths([path])).await?;
@@ -76,13 +84,4 @@ pub(in crate::modules::host) async fn is_written_by_run(
     Ok(is_of_removed_package
         || found.text("foreign").is_empty()
         || transactions.iter().any(|record| record.content_written_to(&text) == Some(found.text("checksum"))))
-}
-
-fn mentions(state: &Json, path: &str) -> bool {
-    match state {
-        Json::String(text) => text == path,
-        Json::Array(items) => items.iter().any(|item| mentions(item, path)),
-        Json::Object(fields) => fields.values().any(|field| mentions(field, path)),
-        _ => false,
-    }
 }

@@ -15,14 +15,22 @@ const DPKG_SCRIPT: &str = r#"part packages
 dpkg-query -W -f '${Package} ${Architecture} ${Version} ${db:Status-Status} ${db:Status-Want}\n' || exit
 part native; dpkg --print-architecture
 part automatic; awk '$1 == "Package:" { name = $2 } $1 == "Architecture:" { architecture = $2 }
-  $0 == "Auto-Installed: 1" { print name, architecture }' /var/lib/apt/extended_states 2>/dev/null"#;
+  $0 == "Auto-Installed: 1" { print name, architecture }' /var/lib/apt/extended_states 2>/dev/null
+part named
+for name in $names; do
+  set -- /var/lib/dpkg/info/"$name"
+  grep -hsE '^/etc/|/systemd/system/' "$1".list "$1":*.list
+  cat "$1".preinst "$1":*.preinst "$1".postinst "$1":*.postinst "$1".postrm "$1":*.postrm 2>/dev/null
+done"#;
 
 const RPM_SCRIPT: &str = r#"part packages
 rpm --root "$root" -qa --qf '%{NAME} %{ARCH} %|EPOCH?{%{EPOCH}:}|%{VERSION}-%{RELEASE} installed install\n' || exit
 part automatic
 [ $# = 0 ] || "$@" -q repoquery --installed --qf '%{name} %{arch} %{reason}\n' 2>/dev/null |
   awk 'tolower($0) ~ /dependency$/ { print $1, $2 }'
-[ "$root" = / ] || exit 0"#;
+[ "$root" = / ] || exit 0
+part named
+[ -z "$names" ] || { rpm -ql -- $names | grep -E '^/etc/|/systemd/system/'; rpm -q --scripts -- $names; } 2>/dev/null"#;
 
 /// A name with a line break cannot be listed, so such a file never counts as a package's.
 const SIDE_EFFECTS_SCRIPT: &str = r#"part files
@@ -114,17 +122,20 @@ pub(crate) struct Listing {
     pub data: BTreeSet<String>,
     /// The services that systemd runs.
     pub running: BTreeSet<String>,
+    /// The paths that some packages hold, and the [`words`] of their scripts.
+    pub named: BTreeSet<String>,
 }
 
 impl Listing {
-    /// `command` is the package manager with the task's options.
-    pub(super) async fn read(manager: &PackageManager, command: &[String], shell: &Shell) -> Result<Self> {
+    /// `command` is the package manager with the task's options, and `names` are the packages for [`Self::named`].
+    pub(super) async fn read(manager: &PackageManager, command: &[String], names: &BTreeSet<String>, shell: &Shell) -> Result<Self> {
         let packages = match manager {
             PackageManager::Apt { .. } => Script::new(DPKG_SCRIPT),
             PackageManager::Dnf { root, reads_marks } => {
                 Script::new(RPM_SCRIPT).with_var("root", root).args(command.iter().filter(|_| *reads_marks))
             }
         };
+        let packages = packages.with_var("names", names.iter().join(" "));
         Ok(Self::parse(&SystemSnapshot::read(shell, packages.then(Script::new(SIDE_EFFECTS_SCRIPT))).await?))
     }
 
@@ -161,6 +172,14 @@ impl Listing {
             groups: lines("groups"),
             data: lines("data"),
             running: lines("running"),
+            named: words(snapshot.text("named")).collect(),
         }
     }
+}
+
+/// The names and paths in a text. A line that is a path counts as a whole too, because a path may have spaces.
+pub(super) fn words(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && !"/.-_+@".contains(letter));
+    let paths = text.lines().filter(|line| line.starts_with('/'));
+    words.chain(paths).map(|word| word.trim_end_matches('/').to_owned())
 }

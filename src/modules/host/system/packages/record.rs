@@ -1,12 +1,13 @@
 //! What the journal keeps about a transaction, and how a host differs from that. It is part of the journal's format.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::listing::{DIRECTORY, Listing, Package, PackageManager, PackageStatus};
+use super::listing::{DIRECTORY, Listing, Package, PackageManager, PackageStatus, words};
 use crate::shell::Shell;
 use crate::value::Result;
 
@@ -39,6 +40,8 @@ pub(crate) struct TransactionOutcome {
     pub packages: Vec<Package>,
     /// The paths in `/etc` that changed, with their content before and after.
     pub files: BTreeMap<String, [Option<String>; 2]>,
+    /// The new paths in `/etc` that nothing ties to the packages, with their content. Purging may remove them.
+    pub other_files: BTreeMap<String, String>,
     /// The new users and groups, each as `name:id`.
     pub users: BTreeSet<String>,
     pub groups: BTreeSet<String>,
@@ -62,16 +65,25 @@ impl PendingTransaction {
     }
 
     pub(crate) async fn record_before(&self, command: &[String], shell: &Shell) -> Result<TransactionRecord> {
-        let listing = Listing::read(&self.manager, command, shell).await?;
+        let listing = Listing::read(&self.manager, command, &self.predicted, shell).await?;
         let before = self.listing_before.get_or_init(|| listing);
         Ok(TransactionRecord::begin(self.manager.clone(), self.predicted.clone(), before))
     }
 
-    /// Returns `None` if the run keeps no journal, or the host cannot be read.
-    pub(crate) async fn record_after(&self, command: &[String], shell: &Shell) -> Option<TransactionRecord> {
+    /// Returns `None` if the run keeps no journal, or the host cannot be read. `output` is the package manager's.
+    pub(crate) async fn record_after(&self, command: &[String], output: &str, shell: &Shell) -> Option<TransactionRecord> {
         let before = self.listing_before.get()?;
-        let after = Listing::read(&self.manager, command, shell).await.ok()?;
-        Some(TransactionRecord::between(self.manager.clone(), before, &after))
+        let mut names = self.predicted.clone();
+        let mut after = Listing::read(&self.manager, command, &names, shell).await.ok()?;
+        // Someone else's transaction may have run while this one waited for the lock.
+        let reported: BTreeSet<_> = words(output).collect();
+        let changed = before.packages.symmetric_difference(&after.packages).map(|package| &package.name);
+        names.extend(changed.filter(|name| reported.contains(*name)).cloned());
+        if names != self.predicted {
+            after = Listing::read(&self.manager, command, &names, shell).await.ok()?;
+        }
+        after.named.extend(reported);
+        Some(TransactionRecord::between(self.manager.clone(), &names, before, &after))
     }
 }
 
@@ -81,18 +93,31 @@ impl TransactionRecord {
         Self { manager, names, before, data: listing.data.clone(), running: listing.running.clone(), outcome: None }
     }
 
-    pub(super) fn between(manager: PackageManager, before: &Listing, after: &Listing) -> Self {
-        let names = before.packages.symmetric_difference(&after.packages).map(|package| package.name.clone());
-        let record = Self::begin(manager, names.collect(), before);
-        let contents = |path: &String| [before, after].map(|listing| listing.files.get(path).cloned());
-        let files = before.files.keys().chain(after.files.keys()).map(|path| (path.clone(), contents(path)));
+    /// Only the packages in `names` count. Others may write to the host during a transaction, so a file or an account counts
+    /// only if those packages name it, what it links to, or a directory that came or went with it.
+    pub(super) fn between(manager: PackageManager, names: &BTreeSet<String>, before: &Listing, after: &Listing) -> Self {
+        let changed = before.packages.symmetric_difference(&after.packages).map(|package| package.name.clone());
+        let record = Self::begin(manager, changed.filter(|name| names.contains(name)).collect(), before);
+        let is_named = |word: &str| before.named.contains(word) || after.named.contains(word);
+        let contents = |path: &str| [before, after].map(|listing| listing.files.get(path).cloned());
+        let has_changed = |path: &str| before.files.get(path) != after.files.get(path);
+        let is_of_packages = |path: &str| {
+            let stem = path.rsplit_once('.').map(|(stem, _)| stem);
+            ancestors(path).chain(stem).any(|path| has_changed(path) && is_named(path))
+                || contents(path).iter().flatten().any(|content| content.strip_prefix("link:").is_some_and(is_named))
+        };
+        let paths = before.files.keys().chain(after.files.keys()).filter(|path| has_changed(path));
+        let (ours, others): (Vec<_>, Vec<_>) = paths.cloned().partition(|path| is_of_packages(path));
+        let others = others.into_iter().filter(|path| !before.files.contains_key(path));
         let added = |old: &BTreeSet<String>, new: &BTreeSet<String>| {
-            let names: BTreeSet<_> = old.iter().map(|entry| account_name(entry)).collect();
-            new.iter().filter(|entry| !names.contains(account_name(entry))).cloned().collect()
+            let known: BTreeSet<_> = old.iter().map(|entry| account_name(entry)).collect();
+            let is_added = |name: &str| !known.contains(name) && is_named(name);
+            new.iter().filter(|entry| is_added(account_name(entry))).cloned().collect()
         };
         let outcome = TransactionOutcome {
             packages: record.packages_in(after).cloned().collect(),
-            files: files.filter(|(_, [old, new])| old != new).collect(),
+            files: ours.into_iter().map(|path| (path.clone(), contents(&path))).collect(),
+            other_files: others.filter_map(|path| Some((path.clone(), after.files.get(&path)?.clone()))).collect(),
             users: added(&before.users, &after.users),
             groups: added(&before.groups, &after.groups),
         };
@@ -174,6 +199,19 @@ impl TransactionRecord {
         self.files().filter(is_created).map(|(path, ..)| path).sorted().rev().collect()
     }
 
+    /// The files in the packages' directories that are not as the transaction made them. Removing the packages may delete
+    /// them, although they are someone's work.
+    pub(super) fn foreign_files<'a>(&'a self, now: &'a Listing) -> impl Iterator<Item = &'a str> {
+        let created: BTreeSet<_> = self.created_paths(now).into_iter().collect();
+        let is_foreign = move |(path, content): &(&String, &String)| {
+            *content != DIRECTORY
+                && ancestors(path).any(|path| now.named.contains(path))
+                && !created.contains(path.as_str())
+                && self.outcome.as_ref().is_none_or(|outcome| outcome.other_files.get(*path) != Some(content))
+        };
+        now.files.iter().filter(is_foreign).map(|(path, _)| path.as_str())
+    }
+
     /// Each file that the transaction set aside, as `a.conf.rpmsave` or `a.conf.dpkg-old`, and its earlier path.
     pub(super) fn files_set_aside<'a>(&'a self, now: &Listing) -> Vec<[&'a str; 2]> {
         let original = |(copy, old, new): (&'a str, Option<&str>, Option<&str>)| {
@@ -238,6 +276,11 @@ impl TransactionRecord {
         let is_service = |path: &str| path.starts_with("/etc/init.d/") || path.ends_with(".service");
         self.files().any(|(path, old, _)| old.is_none() && is_service(path))
     }
+}
+
+/// The path and the directories above it, as far as they are below `/etc`.
+fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    Path::new(path).ancestors().filter_map(Path::to_str).take_while(|path| *path != "/etc")
 }
 
 fn account_name(entry: &str) -> &str {

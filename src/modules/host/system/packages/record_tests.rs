@@ -20,7 +20,7 @@ fn packages(text: &str) -> Listing {
 
 fn files(text: &str) -> Listing {
     let lines = text.split_terminator(", ").map(|file| file.replacen(' ', "  /etc/", 1)).join("\n");
-    Listing::parse(&SystemSnapshot::from_sections([("files", &*lines)]))
+    Listing::parse(&SystemSnapshot::from_sections([("files", &*lines), ("named", "/etc/new\nmv /etc/old /etc/moved\n/etc/c")]))
 }
 
 /// What is installed, removed and purged, and what someone has changed since.
@@ -33,7 +33,8 @@ fn summary(record: &TransactionRecord, now: &str) -> String {
 }
 
 fn undo(before: &str, after: &str, now: &str) -> String {
-    summary(&TransactionRecord::between(APT, &packages(before), &packages(after)), now)
+    let names = ["a", "b", "k", "lib"].map(String::from).into();
+    summary(&TransactionRecord::between(APT, &names, &packages(before), &packages(after)), now)
 }
 
 #[test]
@@ -49,6 +50,7 @@ fn only_what_the_transaction_added_is_purged() {
 fn what_was_replaced_or_removed_is_installed_again() {
     let after = "a amd64 2, b all 1 config-files";
     assert_eq!(undo("a all 1, b all 1", after, after), "a:all=1 b:all=1|a:amd64=2||");
+    assert_eq!(undo("theirs all 1", "theirs all 2", "theirs all 2"), "|||");
     assert_eq!(undo("a all 1", "a all 2", "a all 1 unpacked"), "a:all=1|||");
 }
 
@@ -68,10 +70,11 @@ fn a_failed_transaction_made_only_what_its_dry_run_named() {
 
 #[test]
 fn a_file_that_was_edited_or_only_moved_is_not_the_transactions() {
-    let after = "directory new, 1 new/a, 2 new/b, 7 moved, 8 c.rpmsave";
-    let record = TransactionRecord::between(APT, &files("7 old, 8 c"), &files(after));
+    let after = "directory new, 1 new/a, 2 new/b, 7 moved, 8 c.rpmsave, 9 theirs";
+    let record = TransactionRecord::between(APT, &[].into(), &files("7 old, 8 c"), &files(after));
     let now = files(&after.replace("2 new/b", "3 new/b"));
     assert_eq!(record.created_paths(&now), ["/etc/new/a", "/etc/new"]);
+    assert_eq!(record.foreign_files(&now).collect_vec(), ["/etc/moved", "/etc/new/b"]);
     assert_eq!(record.files_set_aside(&now), [["/etc/c.rpmsave", "/etc/c"]]);
     assert_eq!(record.differences(&now), [vec!["/etc/c", "/etc/old"], vec!["/etc/new/a"]]);
 }

@@ -13,21 +13,22 @@ use crate::modules::host::system::operation::{program, read_output, shell_progra
 use crate::modules::host::target::HostReader;
 use crate::value::Result;
 
-/// Runs a command, and then puts back the files in `/etc` that it removed. Purging a package often removes its whole
-/// directory, with what others have put there. The input lists the paths that may go.
-const KEEP_FOREIGN_FILES_SCRIPT: &str = r#"saved=$(mktemp -d /var/tmp/runbook-etc.XXXXXX) || exit
-cp -ax /etc "$saved" || { rm -rf "$saved"; exit 1; }
-while IFS= read -r path; do rm -f -- "$saved$path" 2>/dev/null; done
+/// Runs a command, and then puts back those of the files in the input that it removed, except links that then lead nowhere.
+/// Purging a package often removes its whole directory, with what others have put there.
+const KEEP_FILES_SCRIPT: &str = r#"paths=$(cat)
+each() { printf '%s\n' "$paths" | while IFS= read -r path; do [ -z "$path" ] || "$1" || exit; done; }
+put_back() { cp -a --parents -- "${path#/}" /; }
+drop_if_broken() { [ -e "$path" ] || [ ! -L "$path" ] || rm -f -- "$path"; }
+print_if_present() { [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\0' "$path"; }
+print_if_missing() { [ -e "$path" ] || [ -L "$path" ] || printf '%s\n' "$path"; }
+saved=$(mktemp -d /var/tmp/runbook-etc.XXXXXX) || exit
+each print_if_present | xargs -0r cp -a --parents -t "$saved" -- || { rm -rf "$saved"; exit 1; }
 trap : HUP INT TERM
 "$@" </dev/null
 status=$?
-put_back='for path; do
-  [ ! -e "/$path" ] && [ ! -L "/$path" ] || continue
-  cp -a --parents -- "$path" / || exit
-  [ -e "/$path" ] || rm -f -- "/$path"
-done'
-cd "$saved" && find etc -type f -exec sh -c "$put_back" sh {} + && find etc -type l -exec sh -c "$put_back" sh {} + ||
-  { echo "cannot put back the files that others added to /etc; $saved has a copy" >&2; exit 1; }
+paths=$(each print_if_missing)
+cd "$saved" && each put_back || { echo "cannot put back what others added to /etc; $saved has a copy" >&2; exit 1; }
+each drop_if_broken
 cd / && rm -rf "$saved"
 exit $status"#;
 
@@ -87,7 +88,7 @@ pub(crate) struct TransactionUndo<'a> {
 impl TransactionUndo<'_> {
     /// In a preview, the listing shows the packages as the undos so far would have left them.
     async fn read(&self) -> Result<Listing> {
-        let mut now = Listing::read(&self.record.manager, self.command, self.host.shell()).await?;
+        let mut now = Listing::read(&self.record.manager, self.command, &self.record.names, self.host.shell()).await?;
         let restored = self.host.system().restored_packages.lock();
         now.packages.retain(|package| !restored.contains_key(&package.name));
         now.packages.extend(restored.values().flatten().cloned());
@@ -136,8 +137,8 @@ impl TransactionUndo<'_> {
         let (record, mut commands) = (self.record, planned.commands);
         let created = record.created_paths(now);
         commands.extend(planned.purge.map(|purge| {
-            let own_files = created.iter().copied().chain(planned.own_files.iter().map(String::as_str));
-            with_lines(shell_program(&[KEEP_FOREIGN_FILES_SCRIPT], purge.words), own_files)
+            let foreign = record.foreign_files(now).filter(|path| !planned.own_files.iter().any(|own| own == path));
+            with_lines(shell_program(&[KEEP_FILES_SCRIPT], purge.words), foreign)
         }));
         if !planned.keeps_configuration {
             commands.push(with_lines(shell_program(&[REMOVE_PATHS_SCRIPT], [""; 0]), created));

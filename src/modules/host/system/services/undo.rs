@@ -53,6 +53,8 @@ pub(crate) struct ServiceRecord {
     pub was_on: bool,
     /// If the change restarted or reloaded the running service, the commands that do so again.
     pub restart: Vec<HostProgram>,
+    /// Disabling a masked unit removes only some of its links, so that it may still seem enabled once it is unmasked.
+    pub was_masked: bool,
 }
 
 /// What the rest of the run means for the undo of a change to a service.
@@ -78,11 +80,13 @@ impl ServiceState {
 }
 
 impl ServiceRecord {
-    /// The record as it is just before the change. The task may have unmasked the unit since it read it, and only an
+    /// The record as it is just before the change. The task may have masked or unmasked the unit since it read it, and only an
     /// unmasked unit shows whether it is enabled.
     pub(crate) async fn refreshed(mut self, probe: &HostProgram, shell: &Shell) -> Result<Self> {
-        if self.setting == ServiceSetting::Enabled && !self.was_on {
-            self.was_on = self.setting.is_on(&ServiceState::read(probe, shell).await?.word);
+        if self.setting == ServiceSetting::Enabled {
+            let state = ServiceState::read(probe, shell).await?;
+            self.was_on |= self.setting.is_on(&state.word);
+            self.was_masked = ServiceSetting::Masked.is_on(&state.word);
         }
         Ok(self)
     }
@@ -108,7 +112,7 @@ impl ServiceRecord {
         }
         let state = ServiceState::read(&undo.probe, shell).await?;
         // A unit that fails again and again is `activating` between its attempts.
-        let is_unsettled = ["activating", "failed"].contains(&&*state.word);
+        let is_unsettled = ["activating", "failed"].contains(&&*state.word) || (self.was_masked && self.was_on);
         Ok(match () {
             () if self.is_deferred() && !state.exists && run.has_other_changes => UndoPlan::NotNeeded,
             () if self.is_deferred() && !state.exists => {
