@@ -4,10 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use futures::{Stream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::handlers::Handlers;
+use super::notifications::NotificationLog;
 use super::play::BatchPolicy;
 use super::run::RunState;
 use super::variables::{PlayState, TaskVariables};
@@ -42,6 +44,9 @@ pub(super) struct Batch {
     /// The batch's members, without those that failed or became unreachable in an earlier play.
     pub hosts: Vec<HostId>,
     pub handlers: Mutex<Handlers>,
+    pub notifications: Mutex<NotificationLog>,
+    /// How many tasks the run had started before this batch, which identifies the batch in the journal.
+    pub number: usize,
     pub progress: Mutex<BatchProgress>,
     /// Limits the running tasks to `forks`, also under the strategies in which hosts do not run in lockstep.
     pub workers: Semaphore,
@@ -87,6 +92,8 @@ impl Batch {
             policy,
             hosts: members.iter().copied().filter(|host| !run.hosts.read().is_failed_or_unreachable(*host)).collect(),
             handlers: Mutex::new(Handlers::new(play.handlers.clone())),
+            notifications: Mutex::default(),
+            number: run.tasks_started.load(Ordering::Relaxed),
             progress: Mutex::default(),
             workers: Semaphore::new(forks(run)),
             size: members.len(),
@@ -141,6 +148,33 @@ impl Batch {
         }
     }
 
+    /// Hands `record` the result of each piece of concurrent work. An error ends the run, but it is returned only when
+    /// the changes that other hosts have in flight are done, because dropping their work would cut those off.
+    pub(super) async fn finish_all<T>(
+        &self,
+        mut results: impl Stream<Item = T> + Unpin,
+        mut record: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let error = loop {
+            let Some(result) = results.next().await else { return Ok(()) };
+            if let Err(error) = record(result) {
+                break error;
+            }
+        };
+        self.progress.lock().stop = Some(StopScope::Run);
+        let gate = &self.run.run_context.gate;
+        // A rollback goes on after an error in one of its handlers.
+        if !gate.is_rolling_back() {
+            gate.shutdown().request();
+        }
+        let rest = results.for_each(|result| std::future::ready(_ = record(result)));
+        tokio::select! {
+            () = rest => {}
+            () = gate.shutdown().settled() => {}
+        }
+        Err(error)
+    }
+
     /// What must stop now that the batch has ended. If every member failed or was unreachable, the whole run stops.
     pub(super) fn finish(&self) -> Option<StopScope> {
         let states = self.run.hosts.read();
@@ -159,11 +193,16 @@ impl Batch {
         TaskVariables::new(&self.run, self.play_state.clone(), task.inherited.clone(), host).with_vars_files()
     }
 
+    /// The task's rendered name, as its banner shows it.
+    pub(super) fn task_title(task: &Task, scope: &Scope) -> String {
+        task.with_role_prefix(&scope.secrets().hidden().hide(&task_name::render(&task.name(), scope)))
+    }
+
     /// Gives one run of a task its id and its rendered name. Under the linear strategy, also reports that it starts.
     pub(super) fn start_task(&self, task: &Task, scope: &Scope, host_count: usize) -> Arc<TaskInfo> {
         let task_info = TaskInfo {
             id: self.run.tasks_started.fetch_add(1, Ordering::Relaxed),
-            name: task.with_role_prefix(&scope.secrets().hidden().hide(&task_name::render(&task.name(), scope))),
+            name: Self::task_title(task, scope),
             is_handler: task.inherited.is_handler,
             host_count,
             location: task.location().cloned(),

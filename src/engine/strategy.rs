@@ -54,8 +54,12 @@ impl Batch {
         if gathering == Some("smart") {
             hosts.retain(|host| !self.run.hosts.read().get(*host).is_some_and(|state| state.has_gathered_facts));
         }
-        self.run_task(task, &hosts, StepContext::default()).await?;
-        self.active_hosts(&hosts)
+        self.gather_facts_of(&hosts).await
+    }
+
+    pub(super) async fn gather_facts_of(self: &Arc<Self>, hosts: &[HostId]) -> Result<()> {
+        self.run_task(&self.play.gather_facts_task, hosts, StepContext::default()).await?;
+        self.active_hosts(hosts)
             .into_iter()
             .for_each(|host| self.run.hosts.write().get_mut(host).has_gathered_facts = true);
         Ok(())
@@ -188,12 +192,12 @@ impl Batch {
         let task_hosts = task_hosts.iter().copied().take_while(|_| !self.run.is_shutting_down());
         let host_tasks =
             task_hosts.enumerate().map(|(order, host)| self.run_on_host(task, &task_info, host, order, throttle));
-        let mut results =
+        let results =
             stream::iter(host_tasks).buffer_unordered(throttle.unwrap_or(usize::MAX).min(self.forks())).boxed();
-        while let Some(finished) = results.next().await {
+        let record = |finished: Result<(usize, FinishedTask)>| {
             let (order, finished) = finished?;
             if finished.was_stopped_before_changes() {
-                continue;
+                return Ok(());
             }
             let own_host = [finished.host];
             let status = self.record_result(
@@ -208,8 +212,9 @@ impl Batch {
             if (status.is_success() || status == TaskStatus::Skipped) && finished.has_deferred_work() {
                 deferred.push((order, finished));
             }
-        }
-        drop(results);
+            Ok(())
+        };
+        self.finish_all(results, record).await?;
         // Sort by host, so that the inventory and the includes do not depend on which host was fastest.
         deferred.sort_by_key(|(order, _)| *order);
         let deferred: Vec<FinishedTask> = deferred.into_iter().map(|(_, finished)| finished).collect();
