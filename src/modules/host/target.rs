@@ -214,6 +214,7 @@ impl Target for HostTarget {
     fn summarize(&self, change: &Change<HostOperation>, effect: &Effect) -> Vec<ChangeSummary> {
         let can_be_undone = match &change.undo {
             Some(HostOperation::Restore(undo)) => undo.lost().is_none(),
+            Some(HostOperation::System(undo)) => undo.lost.is_none(),
             undo => undo.is_some(),
         };
         let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());

@@ -90,7 +90,11 @@ pub(super) async fn record(
 ) -> Result<Option<UndoRecord>> {
     let Some(undo) = HostUndo::for_change(change, host, context).await? else { return Ok(None) };
     let is_deferred = matches!(&undo, HostUndo::System(state) if state.is_deferred());
-    let lost = if let HostUndo::Files(state) = &undo { state.lost() } else { None };
+    let lost = match &undo {
+        HostUndo::Files(state) => state.lost(),
+        HostUndo::System(state) => state.lost(),
+        _ => None,
+    };
     let state = HostUndoState { undo, machine: Some(MachineIdentity::of(host.shell()).await?) };
     Ok(Some(UndoRecord { lost, is_deferred, ..UNDO.record(TargetRef::of_connection(args, context)?, json!(state)) }))
 }
@@ -98,7 +102,7 @@ pub(super) async fn record(
 /// The correction to the undo state that is known only after the change. `stored` is what the operation returned.
 pub(super) async fn amendment(change: &Change<HostOperation>, stored: &Value, shell: &Shell) -> Option<Json> {
     match (&change.operation, change.undo.as_ref()?) {
-        (_, HostOperation::System(undo)) => system_undo::amendment(undo, shell).await,
+        (_, HostOperation::System(undo)) => system_undo::amendment(undo, stored, shell).await,
         (HostOperation::Git(_), _) => Some(json!({"after": stored.as_str()?})),
         _ => Some(json!({"backup": stored.as_map()?.get("backup_file")?.as_str()?})),
     }

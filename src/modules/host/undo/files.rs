@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::HostUndo;
 use crate::contract::{Context, Diff, StoredContent, UndoPlan, UndoRequest};
-use crate::modules::host::system::undo::is_written_by_run;
+use crate::modules::host::system::undo::{is_changed_by_run, is_written_by_run};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{FileUndo, HostPath, PathStatus, StatRequest};
 use crate::value::Result;
@@ -134,7 +134,7 @@ async fn obstacle(
             Some(format!("the directory above {name} is gone"))
         }
         PathStatus::Conflict { .. } if request.is_forced => None,
-        PathStatus::Conflict { is_changed: true, .. } if !is_written_by_run(host, path, request).await? => {
+        PathStatus::Conflict { is_changed: true, .. } if !is_changed_by_run(host, path, request).await? => {
             Some(format!("someone has changed {name} since"))
         }
         PathStatus::Conflict { foreign, .. } => {
