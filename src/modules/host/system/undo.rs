@@ -183,7 +183,9 @@ pub(in crate::modules::host) async fn plan_undo(
     Ok(match plan {
         UndoPlan::NotNeeded => UndoPlan::NotNeeded,
         UndoPlan::Clean(commands) => UndoPlan::Clean(operations(commands)),
-        UndoPlan::Partial { operations: commands, reason } => UndoPlan::Partial { operations: operations(commands), reason },
+        UndoPlan::Partial { operations: commands, reason } => {
+            UndoPlan::Partial { operations: operations(commands), reason }
+        }
         UndoPlan::Conflict { reason, forced } => UndoPlan::Conflict { reason, forced: forced.map(operations) },
     })
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::HostUndo;
 use crate::contract::{Context, Diff, StoredContent, UndoPlan, UndoRequest};
+use crate::controller::Secrets;
 use crate::modules::host::system::undo::{is_changed_by_run, is_written_by_run};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{FileUndo, HostPath, PathStatus, StatRequest};
@@ -128,7 +129,8 @@ async fn obstacle(
     host: &HostReader,
     request: &UndoRequest<'_>,
 ) -> Result<Option<String>> {
-    let name = if path == Path::new(&request.subject.name) { "it".into() } else { format!("`{}`", path.display()) };
+    let is_subject = path == Path::new(&request.subject.name) || request.subject.name == Secrets::NO_LOG;
+    let name = if is_subject { "it".into() } else { format!("`{}`", path.display()) };
     Ok(match status {
         PathStatus::Orphaned if !is_written_by_run(host, path, request).await? => {
             Some(format!("the directory above {name} is gone"))

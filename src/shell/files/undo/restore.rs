@@ -65,6 +65,9 @@ impl FileUndo {
         for (entry, found) in self.paths.iter().zip(&found) {
             let step = |action| FileStep::new(&entry.path, action);
             match (&entry.before.shape, &found.node) {
+                // `chmod` would follow a link that has taken the place of what had the mode.
+                (Shape::Anything, Some(FileNode { kind: FileKind::Link(_), .. }))
+                    if entry.before.attributes.mode.is_some() => {}
                 (Shape::Anything, _) => attributes.push(entry.set_attributes()),
                 (Shape::Directory, _) if found.is_directory() => _ = touched_directories.insert(entry.path.as_path()),
                 (_, Some(node)) if found.is_directory() => {

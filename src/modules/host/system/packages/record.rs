@@ -71,7 +71,12 @@ impl PendingTransaction {
     }
 
     /// Returns `None` if the run keeps no journal, or the host cannot be read. `output` is the package manager's.
-    pub(crate) async fn record_after(&self, command: &[String], output: &str, shell: &Shell) -> Option<TransactionRecord> {
+    pub(crate) async fn record_after(
+        &self,
+        command: &[String],
+        output: &str,
+        shell: &Shell,
+    ) -> Option<TransactionRecord> {
         let before = self.listing_before.get()?;
         let mut names = self.predicted.clone();
         let mut after = Listing::read(&self.manager, command, &names, shell).await.ok()?;
@@ -95,7 +100,12 @@ impl TransactionRecord {
 
     /// Only the packages in `names` count. Others may write to the host during a transaction, so a file or an account counts
     /// only if those packages name it, what it links to, or a directory that came or went with it.
-    pub(super) fn between(manager: PackageManager, names: &BTreeSet<String>, before: &Listing, after: &Listing) -> Self {
+    pub(super) fn between(
+        manager: PackageManager,
+        names: &BTreeSet<String>,
+        before: &Listing,
+        after: &Listing,
+    ) -> Self {
         let changed = before.packages.symmetric_difference(&after.packages).map(|package| package.name.clone());
         let record = Self::begin(manager, changed.filter(|name| names.contains(name)).collect(), before);
         let is_named = |word: &str| before.named.contains(word) || after.named.contains(word);
