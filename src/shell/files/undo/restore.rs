@@ -101,6 +101,12 @@ impl FileUndo {
             }
         }
         work.preparation.extend(removals.into_iter().chain(directory_removals.into_iter().rev()));
+        // BusyBox's `tar` does not give a link its owner.
+        let links = work.recreated.iter().filter(|entry| matches!(entry.before.shape, Shape::Link(_)));
+        work.completion.extend(links.map(|entry| {
+            let ownership = FileAttributes { modified: None, ..entry.before.attributes.clone() };
+            FileStep::new(&entry.path, FileAction::SetAttributes(ownership))
+        }));
         // A directory gets its mode after its contents, because that mode may forbid writing in it.
         let directories = self.paths.iter().rev().filter(|entry| {
             entry.before.shape == Shape::Directory
