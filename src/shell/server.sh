@@ -94,8 +94,8 @@ rb_kill() {
   kill "-$1" "${rb_setsid:+-}$rb_pid"
 }
 
-# Prints the machine's id and the environment between two marks, which separate them from the login's own output and from
-# the first reply. Then handles requests.
+# Prints the machine's id and the environment between two marks, which separate them from the login's own output and
+# from the first reply. Then handles requests.
 rb_serve() {
   rb_mark "$1" end
   rb_run "$1" 0 'read -r rb_left 2>/dev/null </etc/machine-id; printf "rb_machine_id=%s\0" "$rb_left"

@@ -49,7 +49,8 @@ impl ExtendedAttributes {
     }
 }
 
-/// An ACL as `getfacl` writes it. The kernel's form is a version, and then a tag, the permissions and an id for each entry.
+/// An ACL as `getfacl` writes it. The kernel's form is a version, and then a tag, the permissions and an id for each
+/// entry.
 fn acl_text(value: &[u8]) -> String {
     let describe = |&[tag, _, permissions, _, id @ ..]: &[u8; 8]| {
         let id = u32::from_le_bytes(id);

@@ -1,11 +1,13 @@
-# Functions that print tar archives of files, for pack.rs. The arguments are paths without their leading slash. A line on
-# standard error says what the host cannot do. A file that cannot be read is missing from the archive.
+# Functions that print tar archives of files, for pack.rs. The arguments are paths without their leading slash. A line
+# on standard error says what the host cannot do. A file that cannot be read is missing from the archive.
 unset CDPATH TAR_OPTIONS POSIXLY_CORRECT
 cd / || exit
 
 # GNU tar is the only program on a minimal host that reads extended attributes. It gives them for each name of a file
 # only if it does not look for hard links.
-gnu_tar() { tar --xattrs --xattrs-include='*' --no-recursion --no-unquote --hard-dereference --numeric-owner "$@" 2>/dev/null; }
+gnu_tar() {
+  tar --xattrs --xattrs-include='*' --no-recursion --no-unquote --hard-dereference --numeric-owner "$@" 2>/dev/null
+}
 
 is_gnu() { gnu_tar --version >/dev/null; }
 

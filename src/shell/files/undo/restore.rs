@@ -1,7 +1,7 @@
 //! Makes the paths of an undo what they were.
 //!
-//! What has to be made again goes to the host as one tar archive, which is quick for a large tree and is the only way to
-//! set extended attributes on a minimal host. Where that fails, the paths are written one by one.
+//! What has to be made again goes to the host as one tar archive, which is quick for a large tree and is the only way
+//! to set extended attributes on a minimal host. Where that fails, the paths are written one by one.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
@@ -221,7 +221,8 @@ fn is_closed(mode: Option<u32>) -> bool {
     mode.is_some_and(|mode| mode & FULL_ACCESS != FULL_ACCESS)
 }
 
-/// `Builder::append_link` would tidy the target, which must stay as it was spelled. A long one takes an entry of its own.
+/// `Builder::append_link` would tidy the target, which must stay as it was spelled. A long one takes an entry of its
+/// own.
 fn set_link_target(builder: &mut Builder<impl Write>, header: &mut Header, target: &Path) -> io::Result<()> {
     let target = target.as_os_str().as_encoded_bytes();
     if header.set_link_name_literal(target).is_ok() {

@@ -98,7 +98,8 @@ impl NodeState {
         by_path
     }
 
-    /// Only the permission bits of the mode are compared, because the system may pass on or clear a setuid or setgid bit.
+    /// Only the permission bits of the mode are compared, because the system may pass on or clear a setuid or setgid
+    /// bit.
     pub(super) fn matches(&self, node: Option<&FileNode>) -> bool {
         self.matches_bits(node, 0o777)
     }

@@ -153,8 +153,8 @@ impl FileUndo {
         }
     }
 
-    /// The part of the undo that the statuses allow. A path that stays keeps the directories above it, and what would be
-    /// restored in it has no place.
+    /// The part of the undo that the statuses allow. A path that stays keeps the directories above it, and what would
+    /// be restored in it has no place.
     pub(crate) fn allowed_by(&self, statuses: &[PathStatus]) -> Self {
         let entries = || self.paths.iter().zip(statuses);
         let staying: HashSet<_> = entries()

@@ -19,7 +19,8 @@ pub(crate) struct PathDifference {
 }
 
 impl HostFiles<'_> {
-    /// Compares the kind, the content, the mode, the ownership, the extended attributes and the hard links of each path.
+    /// Compares the kind, the content, the mode, the ownership, the extended attributes and the hard links of each
+    /// path.
     pub(crate) async fn differences(&self, undo: &FileUndo) -> Result<Vec<PathDifference>> {
         let refine = |entry: &PathUndo, request| StatRequest {
             wants_sha1: matches!(entry.before.shape, Shape::File { .. }),
