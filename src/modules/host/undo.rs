@@ -28,6 +28,7 @@ pub(crate) struct HostUndoState {
     #[serde(flatten)]
     undo: HostUndo,
     /// Format 1 does not have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     machine: Option<MachineIdentity>,
 }
 
