@@ -1,6 +1,7 @@
 //! One running shell process, and the requests that `server.sh` handles in it.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -28,6 +29,14 @@ const STREAMING_DELAY: Duration = Duration::from_secs(1);
 const MAX_WRITE_SIZE: u64 = 256 << 10;
 
 pub(super) type OutputListener<'a> = &'a mut (dyn FnMut(OutputChunk) + Send);
+
+/// Where a script's output goes while the script runs.
+pub(super) enum OutputSink<'a> {
+    /// It is collected for the result. The listener also gets its lines.
+    Collected(Option<OutputListener<'a>>),
+    /// Standard output goes to the writer and not to the result, so it may have any size.
+    Writer(&'a mut (dyn Write + Send)),
+}
 
 static SERVER_SCRIPT: LazyLock<String> = LazyLock::new(|| {
     include_str!("server.sh").lines().map(str::trim_start).filter(|line| !line.starts_with('#')).join("\n")
@@ -65,6 +74,8 @@ impl ScriptOutput {
 pub(super) struct ShellProcess {
     pipes: ShellPipes,
     pub environment: Arc<BTreeMap<String, String>>,
+    /// The content of `/etc/machine-id`. It is empty if the host has none.
+    pub machine_id: String,
     /// False while a request is unfinished, or if its output may still arrive.
     is_in_sync: bool,
     /// The pieces of code that the shell has already received. Each is in the shell variable `rb_N`, where N is its
@@ -90,8 +101,10 @@ impl ShellProcess {
         }
         let entries = String::from_utf8_lossy(reply.stdout_after_first_mark());
         let entries = entries.split('\0').filter_map(|entry| entry.split_once('='));
-        let environment = Arc::new(entries.map(|(name, value)| (name.into(), value.into())).collect());
-        Ok(Self { pipes, environment, is_in_sync: true, cached_code: IndexSet::new() })
+        let mut environment: BTreeMap<String, String> =
+            entries.map(|(name, value)| (name.into(), value.into())).collect();
+        let machine_id = environment.remove("rb_machine_id").unwrap_or_default();
+        Ok(Self { pipes, environment: environment.into(), machine_id, is_in_sync: true, cached_code: IndexSet::new() })
     }
 
     pub(super) fn is_ready(&mut self) -> bool {
@@ -103,7 +116,7 @@ impl ShellProcess {
         script: &[(&str, &'static str)],
         is_supervised: bool,
         input: ScriptInput<'_>,
-        listener: Option<OutputListener<'_>>,
+        sink: OutputSink<'_>,
     ) -> Result<ScriptOutput> {
         let (size, source) = open_input(input).await?;
         let marker = new_marker();
@@ -112,7 +125,7 @@ impl ShellProcess {
         let request = format!("{definitions}{function} {marker} {size} {script}\n");
         self.is_in_sync = false;
         let reply = self
-            .exchange(request.as_bytes().chain(source.take(size)), request.len() as u64 + size, &marker, listener)
+            .exchange(request.as_bytes().chain(source.take(size)), request.len() as u64 + size, &marker, sink)
             .await?;
         self.is_in_sync = reply.end_marks() > 0;
         Ok(reply.into_output())
@@ -125,7 +138,7 @@ impl ShellProcess {
         request: impl AsyncRead + Unpin,
         size: u64,
         marker: &str,
-        listener: Option<OutputListener<'_>>,
+        sink: OutputSink<'_>,
     ) -> Result<ScriptReply> {
         let ShellPipes { input, output, session } = &mut self.pipes;
         let lost = || {
@@ -141,7 +154,7 @@ impl ShellProcess {
             tokio::time::sleep(OUTPUT_GRACE).await;
             Err(lost())
         };
-        let receiving = async { receive(output, marker, listener).await?.ok_or_else(lost) };
+        let receiving = async { receive(output, marker, sink).await?.ok_or_else(lost) };
         Ok(tokio::try_join!(sending, receiving)?.1)
     }
 
@@ -198,13 +211,20 @@ async fn send(request: impl AsyncRead + Unpin, size: u64, input: &mut (impl Asyn
 async fn receive(
     output: &mut BoxStream<'static, OutputChunk>,
     marker: &str,
-    listener: Option<OutputListener<'_>>,
+    sink: OutputSink<'_>,
 ) -> Result<Option<ScriptReply>> {
+    let (listener, mut writer) = match sink {
+        OutputSink::Collected(listener) => (listener, None),
+        OutputSink::Writer(writer) => (None, Some(writer)),
+    };
     let mut reply = ScriptReply::new(marker);
     let mut streamer = OutputStreamer::new(listener);
     while !reply.has_exited() {
         if !streamer.read_next(output, &mut reply).await? {
             return Ok(None);
+        }
+        if let Some(writer) = &mut writer {
+            write_output(writer, &reply.drain_stdout())?;
         }
     }
     let deadline = tokio::time::Instant::now() + OUTPUT_GRACE;
@@ -213,6 +233,10 @@ async fn receive(
         reply.add(chunk)?;
     }
     Ok(Some(reply))
+}
+
+pub(super) fn write_output(writer: &mut dyn Write, bytes: &[u8]) -> Result<()> {
+    writer.write_all(bytes).map_err(|cause| Error::new(format!("cannot keep what the host sent: {cause}")))
 }
 
 /// Reads a script's output, and passes its lines to a listener once the script has run for [`STREAMING_DELAY`].
@@ -263,9 +287,17 @@ mod tests {
         output: BoxStream<'static, OutputChunk>,
     ) -> (ErrorKind, String) {
         let pipes = ShellPipes { input: Box::pin(input), output, session: None };
-        let mut process =
-            ShellProcess { pipes, environment: Arc::default(), is_in_sync: true, cached_code: IndexSet::new() };
-        let error = process.run(&[("", "cat")], false, ScriptInput::Bytes(b"data"), None).await.unwrap_err();
+        let mut process = ShellProcess {
+            pipes,
+            environment: Arc::default(),
+            machine_id: String::new(),
+            is_in_sync: true,
+            cached_code: IndexSet::new(),
+        };
+        let error = process
+            .run(&[("", "cat")], false, ScriptInput::Bytes(b"data"), OutputSink::Collected(None))
+            .await
+            .unwrap_err();
         (error.kind, error.to_string())
     }
 
