@@ -11,7 +11,7 @@ use russh::keys::agent::AgentSessionBinding;
 use super::known_hosts::KnownHostKeys;
 use super::role::ServerRole;
 use super::startup_limiter::Rejection;
-use super::{agent, algorithms};
+use super::{HostKey, agent, algorithms};
 use crate::value::Error;
 
 const NO_RESPONSE_MESSAGE: &str = "the server stopped answering";
@@ -19,6 +19,8 @@ const NO_RESPONSE_MESSAGE: &str = "the server stopped answering";
 #[derive(Clone)]
 pub(super) struct SshHandler {
     pub host_keys: KnownHostKeys,
+    /// The key that the server presented, once it has been accepted.
+    pub accepted_key: Arc<OnceLock<HostKey>>,
     pub forwarded_agent: Option<PathBuf>,
     /// Identifies this session to a forwarded agent. It is set after the handshake.
     pub binding: Arc<OnceLock<AgentSessionBinding>>,
@@ -78,7 +80,9 @@ impl client::Handler for SshHandler {
             PublicKeyOrCertificate::PublicKey { key, .. } => self.host_keys.check(key),
             PublicKeyOrCertificate::Certificate(certificate) => self.host_keys.check_certificate(certificate),
         };
-        checked.map(|()| true).map_err(HandlerError::HostKey)
+        checked.map_err(HandlerError::HostKey)?;
+        self.accepted_key.get_or_init(|| HostKey::of(presented));
+        Ok(true)
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<HandlerError>) -> Result<(), HandlerError> {

@@ -10,6 +10,7 @@ mod config_file;
 mod file_cache;
 mod handler;
 mod handshake;
+mod host_key;
 mod identity;
 mod known_hosts;
 mod login;
@@ -24,6 +25,7 @@ mod tokens;
 mod transport;
 
 pub(crate) use client::SshClient;
+pub(crate) use host_key::HostKey;
 #[cfg(fuzzing)]
 pub use known_hosts::check_host_key;
 pub use known_hosts::host_field_matches;

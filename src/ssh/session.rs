@@ -15,17 +15,18 @@ use tokio::sync::oneshot;
 use super::handler::{SshHandler, describe_error};
 use super::handshake::Handshake;
 use super::known_hosts::KnownHostKeys;
-use super::login;
 use super::options::SshSettings;
 use super::role::ServerRole;
 use super::route::{self, Hop};
 use super::transport::TransportOwner;
+use super::{HostKey, login};
 use crate::controller::Controller;
 use crate::value::{Error, ErrorKind, Result};
 
 /// An authenticated SSH connection.
 pub(crate) struct SshSession {
     handle: Handle<SshHandler>,
+    host_key: Option<HostKey>,
     timeout: Duration,
     forwards_agent: bool,
     disconnect_cause: Arc<OnceLock<String>>,
@@ -55,8 +56,8 @@ impl SshSession {
         let host_keys = KnownHostKeys::read(hop, controller)?;
         let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| options.role == ServerRole::Destination);
         let forwards_agent = forwarded_agent.is_some();
-        let handler =
-            SshHandler { host_keys, forwarded_agent, binding: Arc::default(), disconnect_cause: Arc::default() };
+        let (accepted_key, binding, disconnect_cause) = Default::default();
+        let handler = SshHandler { host_keys, accepted_key, forwarded_agent, binding, disconnect_cause };
         let handshake = Handshake { hop, via, handler, timeout, controller };
         let (mut handle, owner, _pending_login) = handshake.run().await?;
         if let Some(binding) = handle.agent_session_binding() {
@@ -67,11 +68,16 @@ impl SshSession {
         tracing::debug!(elapsed = ?started.elapsed(), "authenticated");
         Ok(Self {
             handle,
+            host_key: handshake.handler.accepted_key.get().cloned(),
             timeout,
             forwards_agent,
             disconnect_cause: handshake.handler.disconnect_cause,
             _transport_owner: owner,
         })
+    }
+
+    pub(crate) fn host_key(&self) -> Option<&HostKey> {
+        self.host_key.as_ref()
     }
 
     /// Why the connection ended, if it has and the cause is known.
