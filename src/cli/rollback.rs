@@ -199,7 +199,13 @@ pub(super) async fn roll_back(
                 .err()
                 .or_else(|| has_stopped.then(|| interrupted(ErrorKind::Other, "the rollback has stopped early")))
         }
-        _ => Some(interrupted(ErrorKind::Interrupted, "the rollback was interrupted")),
+        ended => {
+            // Closing releases the locks that the rollback holds in clusters.
+            if matches!(ended, SupervisedResult::Interrupted(_)) {
+                engine.close().await;
+            }
+            Some(interrupted(ErrorKind::Interrupted, "the rollback was interrupted"))
+        }
     };
     let Some(error) = error else {
         history::print_summary(console, &report, is_check);

@@ -106,6 +106,19 @@ impl ObjectAddress {
         Self { resource: resource.clone(), namespace: namespace.map(str::to_owned), name }
     }
 
+    pub(crate) fn of_namespace(name: &str) -> Self {
+        let resource =
+            ApiResource { namespaced: false, has_status: true, ..ApiResource::core("Namespace", "namespaces") };
+        Self { resource, namespace: None, name: name.into() }
+    }
+
+    /// Whether both are the same object, in any version of its API.
+    pub(crate) fn is_same_object(&self, other: &Self) -> bool {
+        self.resource.is(other.resource.group(), &other.resource.kind)
+            && self.namespace == other.namespace
+            && self.name == other.name
+    }
+
     pub(crate) fn lacks_namespace(&self) -> bool {
         self.resource.namespaced && self.namespace.is_none()
     }

@@ -15,6 +15,10 @@ for name do shift; [ -e "./$name" ] && set -- "$@" "./$name"; done
 [ $# = 0 ] || exec tar -chf - "$@""#;
 const UNPACK_SCRIPT: &str =
     r#"mkdir -p -- "$1" && cd -- "$1" && size=$2 && shift 2 && head -c "$size" | tar -xmf - "$@""#;
+/// The names come with each directory after its contents. `rmdir` fails for a directory that holds anything else.
+const REMOVE_SCRIPT: &str = r#"cd -- "$1" || exit; shift
+for name do if [ -d "./$name" ]; then rmdir "./$name"; else rm -f "./$name"; fi || exit; done"#;
+const MAX_NAMES_PER_COMMAND: usize = 100;
 
 /// Files and directories by their relative paths.
 pub(crate) type ContainerFiles = BTreeMap<PathBuf, ContainerFile>;
@@ -72,13 +76,24 @@ impl ClusterWriter {
         let command = shell_command(UNPACK_SCRIPT, &[&[directory, &archive.len().to_string()], flags].concat());
         self.execute(container, &command, &archive).await?.into_stdout().map(drop).map_err(failed)
     }
+
+    /// Removes files and empty directories, in the order of `names`.
+    pub(crate) async fn remove_files(&self, container: &Container, directory: &str, names: &[String]) -> Result<()> {
+        // The command travels in a URL, whose length proxies limit.
+        for names in names.chunks(MAX_NAMES_PER_COMMAND) {
+            let arguments: Vec<_> = [directory].into_iter().chain(names.iter().map(String::as_str)).collect();
+            let removed = self.execute(container, &shell_command(REMOVE_SCRIPT, &arguments), &[]).await?.into_stdout();
+            removed.map_err(|error| error.context(format!("cannot remove files from `{directory}` in {container}")))?;
+        }
+        Ok(())
+    }
 }
 
 fn shell_command(script: &str, arguments: &[&str]) -> Vec<String> {
     ["sh", "-c", script, "sh"].iter().chain(arguments).map(ToString::to_string).collect()
 }
 
-fn pack(tree: &ContainerFiles) -> io::Result<Vec<u8>> {
+pub(crate) fn pack(tree: &ContainerFiles) -> io::Result<Vec<u8>> {
     let mut archive = Builder::new(Vec::new());
     for (path, file) in tree {
         let (mut header, content) = (Header::new_gnu(), file.content.as_deref().unwrap_or_default());
@@ -94,7 +109,7 @@ fn pack(tree: &ContainerFiles) -> io::Result<Vec<u8>> {
 
 /// Reads an archive from a container, which is not trusted. Only regular files and directories are accepted, and only
 /// under the requested `names`.
-fn unpack(archive: &[u8], names: &[&str]) -> io::Result<ContainerFiles> {
+pub(crate) fn unpack(archive: &[u8], names: &[&str]) -> io::Result<ContainerFiles> {
     let without_dots =
         |path: &Path| -> PathBuf { path.components().filter(|part| *part != Component::CurDir).collect() };
     let mut tree = ContainerFiles::new();

@@ -1,7 +1,9 @@
 //! Finds the data and the other objects that would be lost if an object were deleted.
 
 use futures::future::join_all;
+use serde_json::json;
 
+use super::lease::is_lock;
 use super::{ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, items, text};
 use crate::value::Result;
 
@@ -10,6 +12,15 @@ impl ClusterReader {
     pub(crate) async fn deletion_risk(&self, address: &ObjectAddress, live: &Json) -> Result<Option<String>> {
         let (resources, namespace) = match &address.resource {
             _ if is_bound_pvc(live) => return Ok(Some("it is bound to a volume".into())),
+            resource if resource.is("", "PersistentVolume") && live["status"]["phase"] == "Bound" => {
+                let claim = ObjectAddress::of(
+                    &ApiResource::core("PersistentVolumeClaim", "persistentvolumeclaims"),
+                    &json!({"metadata": live["spec"]["claimRef"]}),
+                );
+                let is_in_use =
+                    self.get(&claim).await?.is_some_and(|claim| claim["metadata"]["deletionTimestamp"].is_null());
+                return Ok(is_in_use.then(|| format!("it is bound to {claim}")));
+            }
             resource if resource.is_crd() => (ApiResource::from_crd(live).take(1).collect(), None),
             resource if resource.is("", "Namespace") => {
                 (self.namespaced_resources().await?, Some(address.name.clone()))
@@ -45,7 +56,7 @@ impl ClusterReader {
     }
 }
 
-pub(crate) fn is_bound_pvc(object: &Json) -> bool {
+fn is_bound_pvc(object: &Json) -> bool {
     object["kind"] == "PersistentVolumeClaim" && !text(&object["spec"]["volumeName"]).is_empty()
 }
 
@@ -68,7 +79,7 @@ fn is_user_object(object: &Json) -> bool {
     let is_made_by_controllers =
         field_managers(object).all(is_system_manager) && (field_managers(object).count() > 0 || is_default_account);
     // An object without a uid is computed rather than stored, as metrics are.
-    let is_ephemeral = metadata["uid"].is_null() || !metadata["deletionTimestamp"].is_null();
+    let is_ephemeral = metadata["uid"].is_null() || !metadata["deletionTimestamp"].is_null() || is_lock(object);
     !is_ephemeral
         && (is_bound_pvc(object) || (items(&metadata["ownerReferences"]).is_empty() && !is_made_by_controllers))
 }

@@ -18,6 +18,10 @@ pub(crate) fn is_access_error(error: &Error) -> bool {
     matches!(http_status(error), Some(NO_RESPONSE | 401))
 }
 
+pub(crate) fn is_forbidden(error: &Error) -> bool {
+    http_status(error) == Some(403)
+}
+
 pub(crate) fn is_not_found(error: &Error) -> bool {
     http_status(error) == Some(404)
 }

@@ -50,6 +50,16 @@ pub(crate) fn health_problem(resource: &ApiResource, object: &Json) -> Option<St
     }
 }
 
+/// Whether objects of this kind are pods that keep running, or keep such pods running.
+pub(crate) fn runs_pods(object: &Json) -> bool {
+    matches!(
+        (text(&object["apiVersion"]), text(&object["kind"])),
+        ("apps/v1", "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet")
+            | ("v1", "Pod" | "ReplicationController")
+            | ("apps.openshift.io/v1", "DeploymentConfig")
+    )
+}
+
 fn find_condition<'a>(object: &'a Json, name: &str) -> Option<&'a Json> {
     items(&object["status"]["conditions"]).iter().find(|entry| entry["type"] == name)
 }

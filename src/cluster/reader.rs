@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use http::StatusCode;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::discovery::Discovery;
-use super::errors::{NO_RESPONSE, http_status};
+use super::errors::{NO_RESPONSE, http_status, is_access_error};
 use super::pending::PendingObjects;
 use super::transport::{ApiRequest, ApiResponse, ApiTransport, MAX_ATTEMPTS, WriteMode};
 use super::{
@@ -26,6 +27,7 @@ pub(crate) struct ClusterClient {
     pub(super) transport: ApiTransport,
     pub(super) discovery: Discovery,
     pub(super) simulated: Arc<Mutex<PendingObjects>>,
+    uid: OnceCell<Option<String>>,
 }
 
 impl ClusterClient {
@@ -35,6 +37,7 @@ impl ClusterClient {
             transport: ApiTransport::new(access),
             discovery: Discovery::default(),
             simulated: Arc::default(),
+            uid: OnceCell::new(),
         })
     }
 }
@@ -75,6 +78,18 @@ impl ClusterReader {
 
     pub(crate) fn server(&self) -> &str {
         self.client.transport.server()
+    }
+
+    /// The uid of the namespace `kube-system`, which identifies the cluster. Returns `None` if the user may not read it.
+    pub(crate) async fn cluster_uid(&self) -> Result<Option<&str>> {
+        let read = async || {
+            let request = ApiRequest::get(ObjectAddress::of_namespace("kube-system").path());
+            match self.client.transport.send(&request).await?.json() {
+                Err(error) if is_access_error(&error) => Err(error),
+                found => Ok(found.ok().and_then(|namespace| namespace["metadata"]["uid"].as_str().map(String::from))),
+            }
+        };
+        Ok(self.client.uid.get_or_try_init(read).await?.as_deref())
     }
 
     /// Whether this reader sees simulated changes.

@@ -11,8 +11,8 @@ use super::{Json, ObjectAddress, PatchType, TaintChange, items, normalize, remov
 use crate::value::{Error, Result};
 
 /// The server names the field manager after the client's user agent, unless the request names one.
-const DEFAULT_FIELD_MANAGER: &str = "runbook";
-const JSON: &str = "application/json";
+pub(super) const DEFAULT_FIELD_MANAGER: &str = "runbook";
+pub(super) const JSON: &str = "application/json";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 /// A write to one object. It can be sent, tried as a dry run, or applied locally to predict its result.
@@ -55,6 +55,15 @@ pub(crate) enum WriteAction {
 }
 
 impl WriteAction {
+    pub(crate) fn merge_patch(patch: Json) -> Self {
+        Self::Patch { types: vec![PatchType::Merge], patch }
+    }
+
+    /// The field manager that the request names.
+    pub(crate) fn manager(&self) -> Option<&str> {
+        if let Self::Apply { manager, .. } = self { Some(manager) } else { None }
+    }
+
     pub(crate) fn is_deletion(&self) -> bool {
         matches!(self, Self::Delete(_) | Self::Evict(_))
     }
@@ -72,6 +81,15 @@ pub(crate) enum FieldValidation {
 impl ObjectWrite {
     pub(crate) fn new(address: &ObjectAddress, action: WriteAction) -> Self {
         Self { address: address.clone(), action, validation: FieldValidation::default() }
+    }
+
+    /// Deletes exactly this object, by its uid, because another object with its name may be someone else's.
+    pub(crate) fn deletion(address: &ObjectAddress, live: &Json) -> Self {
+        let mut options = json!({"propagationPolicy": "Background"});
+        if let Some(uid) = live["metadata"].get("uid") {
+            options["preconditions"] = json!({"uid": uid});
+        }
+        Self::new(address, WriteAction::Delete(options))
     }
 
     /// Whether it is certain, without asking the server, that this write leaves `live` unchanged.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{Method, StatusCode};
 
-use super::transport::WriteMode;
-use super::write::is_created_by;
+use super::transport::{ApiRequest, ApiResponse, WriteMode};
+use super::write::{JSON, is_created_by};
 use super::{
     ClusterClient, ClusterReader, Container, ExecOutput, Json, ObjectWrite, WaitGoal, WarningHandler, WriteAction,
 };
@@ -20,6 +20,7 @@ const CRD_ESTABLISHED_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct WritePermit(());
 
 /// A handle that can change a cluster.
+#[derive(Clone)]
 pub(crate) struct ClusterWriter(ClusterReader);
 
 /// The server's response to a write that was made.
@@ -34,6 +35,20 @@ pub(crate) struct WriteResponse {
 impl ClusterWriter {
     pub(crate) fn new(client: &Arc<ClusterClient>, warn: WarningHandler) -> Self {
         Self(ClusterReader::live(client, warn))
+    }
+
+    pub(crate) fn warn(&self, message: String) {
+        (self.0.warn)(message);
+    }
+
+    pub(super) fn reader(&self) -> &ClusterReader {
+        &self.0
+    }
+
+    /// Sends a write exactly as it is, for a caller that relies on the server's conflicts.
+    pub(super) async fn send(&self, method: Method, path: String, body: &Json) -> Result<ApiResponse> {
+        let request = ApiRequest::write(WriteMode::Commit(WritePermit(())), method, path, JSON, body);
+        self.0.client.transport.send(&request).await
     }
 
     /// Runs a command in a container, with no timeout.

@@ -9,8 +9,8 @@ use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::{
-    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, NewEntry, PlanBinder,
-    RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
+    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, Journaling, NewEntry,
+    PlanBinder, RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
 };
 use crate::controller::Secrets;
 use crate::value::{Error, Result};
@@ -93,8 +93,16 @@ impl<'a> PendingWrite<'a> {
             record: Box::pin(target.undo_record(change, args, context)),
             amend: Box::new(|applied| T::amend_undo(change, applied)),
         };
-        let is_command = T::action(change) == Action::Run || change.effect == Effect::Unknown;
-        Self { undo: Some(undo), is_command, ..Self::new(&change.subject, &change.effect, target.apply(change)) }
+        let is_journaled = T::journaling(change) != Journaling::Omitted;
+        let is_command = T::journaling(change) == Journaling::Command
+            || T::action(change) == Action::Run
+            || change.effect == Effect::Unknown;
+        Self {
+            undo: Some(undo),
+            is_journaled,
+            is_command,
+            ..Self::new(&change.subject, &change.effect, target.apply(change))
+        }
     }
 
     /// For a download to the controller. It changes no target, so it must not make the run one that `rollback` picks.

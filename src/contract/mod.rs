@@ -53,6 +53,6 @@ pub(crate) use run_context::{ModuleExecutor, Pool, RunContext, RunMode, Terminal
 pub(crate) use session::ChangeSession;
 pub(crate) use shutdown::Shutdown;
 pub(crate) use spec::{FileUse, FreeForm, Param, ParamKind, Rule, Spec, strip_collection};
-pub(crate) use target::Target;
+pub(crate) use target::{Journaling, Target};
 pub(crate) use turn::{LoopClaim, LoopTurn, LoopTurns};
 pub(crate) use undo::{Reversible, TargetRef, UndoKind, UndoOutcome, UndoPlan, UndoRecord, UndoRequest};

@@ -25,6 +25,11 @@ impl<'a, T: Target> ChangeSession<'a, T> {
         Ok(Self { target: T::open(args, context).await?, args, context, outcome })
     }
 
+    /// For taking a lock on the target, which is no change and so does not pass the gate.
+    pub(crate) fn target(&self) -> &T {
+        &self.target
+    }
+
     pub(crate) fn reader(&self) -> &T::Reader {
         self.target.reader()
     }

@@ -9,6 +9,17 @@ use serde_json::Value as Json;
 use super::{Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, LoopClaim, UndoRecord};
 use crate::value::Result;
 
+/// How the journal holds a change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Journaling {
+    /// It is expected to have an undo, unless its action or its effect shows it to be a command.
+    Change,
+    /// It is listed like a command, although its effect is known: nobody expects an eviction to be undone.
+    Command,
+    /// It only writes to the controller, as `fetch` does, so it is left out.
+    Omitted,
+}
+
 /// The thing that a module changes. A module gets only the target's reader, so it cannot write past the gate.
 pub trait Target: Sized + Send + Sync {
     /// A handle that cannot write.
@@ -32,6 +43,10 @@ pub trait Target: Sized + Send + Sync {
     /// What the change touches. Only a target whose modules run loop items concurrently implements this.
     fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn LoopClaim>> {
         None
+    }
+
+    fn journaling(_change: &Change<Self::Operation>) -> Journaling {
+        Journaling::Change
     }
 
     /// What a later run needs to roll the change back, if that is possible. The gate asks before it writes.

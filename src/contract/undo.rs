@@ -76,6 +76,11 @@ pub(crate) trait Reversible: Target {
     /// What the journal stores about a change. It is part of the journal's format.
     type UndoState: DeserializeOwned + Send;
 
+    /// Opens the target that the change was made to, and fails if the record's [`TargetRef`] now leads to another.
+    fn reopen(_state: Self::UndoState, request: &UndoRequest<'_>) -> impl Future<Output = Result<Self>> + Send {
+        async { Self::open(&Args::unchecked(request.options.clone()), &request.context).await }
+    }
+
     /// Reads the target and decides how to undo the change.
     fn plan_undo(
         &self,
@@ -123,6 +128,11 @@ pub(crate) enum UndoPlan<Operation> {
     Conflict {
         reason: String,
         forced: Option<Vec<Operation>>,
+    },
+    /// The operations undo what they can without loss. The rest is a conflict. A forced undo is never partial.
+    Partial {
+        operations: Vec<Operation>,
+        reason: String,
     },
 }
 
@@ -242,17 +252,18 @@ fn read_state<T: Reversible>(record: &UndoRecord) -> Result<T::UndoState> {
 }
 
 async fn open<T: Reversible>(request: &UndoRequest<'_>) -> Result<T> {
-    T::open(&Args::unchecked(request.options.clone()), &request.context).await
+    T::reopen(read_state::<T>(request.record)?, request).await
 }
 
 async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
     let UndoRequest { record, subject, context, .. } = request;
     let (state, gate) = (read_state::<T>(record)?, &context.run.gate);
     let target = open::<T>(request).await?;
-    let operations = match target.plan_undo(state, request).await? {
+    let (operations, conflict) = match target.plan_undo(state, request).await? {
         UndoPlan::NotNeeded => return Ok(UndoOutcome::NotNeeded),
-        UndoPlan::Clean(operations) => operations,
-        UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => operations,
+        UndoPlan::Clean(operations) => (operations, None),
+        UndoPlan::Partial { operations, reason } => (operations, Some(reason)),
+        UndoPlan::Conflict { forced: Some(operations), .. } if request.is_forced => (operations, None),
         UndoPlan::Conflict { reason, .. } => return Ok(UndoOutcome::Conflict(reason)),
     };
     // The steps of one undo and its verification belong together.
@@ -264,6 +275,9 @@ async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
         } else {
             gate.write(context, PendingWrite::new(subject, &change.effect, target.apply(&change))).await.applied?;
         }
+    }
+    if let Some(reason) = conflict {
+        return Ok(UndoOutcome::Conflict(reason));
     }
     if context.check_mode {
         return Ok(UndoOutcome::RolledBack);

@@ -8,7 +8,7 @@ use super::conversation::Conversation;
 use super::dialect::any_matches;
 use super::{CliDialect, DeviceCommand, OnFailure, Platform};
 use crate::controller::Controller;
-use crate::ssh::{SshSession, SshSettings};
+use crate::ssh::{HostKey, SshSession, SshSettings};
 use crate::value::{Error, Result};
 
 /// The settings with which a task connects to a device.
@@ -58,6 +58,10 @@ impl DeviceConnection {
     /// Whether this connection is still usable, and was opened with the same SSH settings as `access`.
     pub(super) fn is_reusable_for(&mut self, access: &DeviceAccess) -> bool {
         self.settings == access.ssh && self.is_usable()
+    }
+
+    pub(super) fn host_key(&self) -> Option<&HostKey> {
+        self.session.host_key()
     }
 
     pub(super) fn is_usable(&mut self) -> bool {

@@ -112,7 +112,7 @@ impl Device {
             (Ok(()), _) => "the change was rolled back".to_owned(),
             (Err(cause), None) => format!("the change could NOT be rolled back: {}", cause.message),
             (Err(cause), Some(_)) => {
-                self.may_revert = true;
+                (self.may_revert, self.revert_timer_end) = (true, push.timer_end());
                 format!("the device rolls the change back by itself within {} min ({})", push.minutes, cause.message)
             }
         };
@@ -150,7 +150,7 @@ impl Device {
     /// command shows it.
     fn record_session_timer(&mut self, push: &ConfigPush) {
         if push.keeps_session_open() {
-            self.session_timer_end = Instant::now().checked_add(Duration::from_secs(u64::from(push.minutes) * 60));
+            self.session_timer_end = push.timer_end();
         }
     }
 

@@ -11,6 +11,7 @@ use super::connection::{DeviceAccess, DeviceConnection};
 use super::transaction::ConfigPush;
 use super::{DeviceCommand, Platform};
 use crate::controller::Controller;
+use crate::ssh::HostKey;
 use crate::value::{Error, Result};
 
 /// Which configuration of a device is meant.
@@ -42,6 +43,8 @@ pub(crate) struct Device {
     cached: HashMap<ConfigStore, Arc<DeviceConfig>>,
     /// A revert timer was left running, so the configuration may change at any time.
     pub(super) may_revert: bool,
+    /// The time by which that timer will have run out. A rollback waits for it.
+    pub revert_timer_end: Option<Instant>,
     /// Whether runbook has checked that no earlier change awaits confirmation.
     pub(super) has_no_unconfirmed_change: bool,
     /// The changes that check mode would have sent.
@@ -66,6 +69,7 @@ impl Device {
             session_timer_end: None,
             cached,
             may_revert: false,
+            revert_timer_end: None,
             has_no_unconfirmed_change: false,
             simulated,
             simulated_saved_count: None,
@@ -104,6 +108,10 @@ impl Device {
     fn clear_caches(&mut self) {
         self.cached.clear();
         self.predicted.clear();
+    }
+
+    pub(crate) fn host_key(&self) -> Option<&HostKey> {
+        self.connection.as_ref()?.host_key()
     }
 
     pub(crate) fn prompt_ending(&mut self) -> Result<&'static str> {
@@ -200,7 +208,9 @@ impl Device {
         let before = self.configuration(ConfigStore::Running).await?;
         self.begin_push(&push).await?;
         self.may_revert |= timer.is_some();
-        self.send_statements(&push, statements, &before).await?;
+        let sent = self.send_statements(&push, statements, &before).await;
+        self.revert_timer_end = push.timer_end().or(self.revert_timer_end);
+        sent?;
         if timer.is_some_and(|timer| timer.confirm_at_once) {
             self.confirm(&push).await?;
         }
@@ -287,6 +297,7 @@ impl Device {
                 return Err(Error::new("the revert timer had run out"));
             }
             self.may_revert = false;
+            self.revert_timer_end = None;
             self.session_timer_end = None;
         }
         self.leave_configuration().await

@@ -1,6 +1,9 @@
 //! The commands around a push: how a platform opens, commits and abandons one, with or without a revert timer.
 
+use std::time::Duration;
+
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::DeviceCommand;
 use super::regexp::Regexp;
@@ -77,6 +80,11 @@ impl ConfigPush {
             ("{clock}", format!("{:02}:{:02}:00", self.minutes / 60, self.minutes % 60)),
         ];
         DeviceCommand::new(values.iter().fold(line.to_owned(), |line, (name, value)| line.replace(name, value)))
+    }
+
+    /// When the push's revert timer will have run out, if it has started by now.
+    pub(super) fn timer_end(&self) -> Option<Instant> {
+        self.timer.and(Instant::now().checked_add(Duration::from_secs(u64::from(self.minutes) * 60)))
     }
 
     pub(super) fn keeps_session_open(&self) -> bool {

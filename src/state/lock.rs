@@ -10,16 +10,12 @@ use std::time::{Duration, Instant};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, StateStore, store_error};
 use crate::contract::RunLock;
-use crate::controller::{Controller, config};
+use crate::controller::{Controller, HolderProcess, RENEWALS_PER_EXPIRY};
 use crate::value::{Error, Result};
-
-const RENEWALS_PER_EXPIRY: u32 = 6;
-const MAX_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// One run's hold on some hosts. Runs of different releases share the file, so fields may only be added.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,9 +24,8 @@ pub(crate) struct LockHolder {
     pub environment: String,
     /// Who started the run, and where.
     who: String,
-    /// Identifies the processes among which `pid` counts, if the system tells.
-    pid_namespace: Option<String>,
-    pid: u32,
+    #[serde(flatten)]
+    process: HolderProcess,
     pub since: Timestamp,
     pub renewed: Timestamp,
     expires: Timestamp,
@@ -40,11 +35,7 @@ pub(crate) struct LockHolder {
 impl LockHolder {
     /// Whether the hold has expired, or its process was on this machine and has ended.
     pub(crate) fn is_over(&self) -> bool {
-        let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
-        let has_ended =
-            || pid.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH));
-        self.expires < Timestamp::now()
-            || (self.pid_namespace.is_some() && self.pid_namespace == pid_namespace() && has_ended())
+        self.expires < Timestamp::now() || self.process.has_ended()
     }
 
     /// How long the holder may stay silent while it is alive, with room for one renewal to be late.
@@ -57,11 +48,6 @@ impl std::fmt::Display for LockHolder {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(formatter, "{} since {}", self.who, self.since.strftime("%FT%TZ"))
     }
-}
-
-fn pid_namespace() -> Option<String> {
-    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
-    Some(format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").ok()?.display()))
 }
 
 /// The file that lists a lock's holders.
@@ -141,8 +127,7 @@ impl StateLock {
             id: hex::encode(rand::random::<[u8; 16]>()),
             environment: environment.into(),
             who: controller.describe_process(),
-            pid_namespace: pid_namespace(),
-            pid: std::process::id(),
+            process: HolderProcess::current(),
             since: now,
             renewed: now,
             expires: now,
@@ -161,7 +146,7 @@ impl StateLock {
     }
 
     fn expiry(&self) -> Duration {
-        self.controller.config.duration(config::LOCK_EXPIRY).max(Duration::from_secs(1))
+        self.controller.lock_expiry()
     }
 
     fn is_held(&self) -> bool {
@@ -214,18 +199,11 @@ impl StateLock {
     }
 
     async fn wait_for(&self, hosts: BTreeSet<String>) -> Result<()> {
-        let (started, timeout) = (Instant::now(), self.controller.config.duration(config::LOCK_TIMEOUT));
+        let started = Instant::now();
         while let Some(other) = self.renew(&hosts).await? {
             let shared = other.hosts.intersection(&hosts).next().map_or("", String::as_str);
-            let locked = format!("`{shared}` is locked by {other}");
-            let Some(left) = timeout.checked_sub(started.elapsed()).filter(|left| !left.is_zero()) else {
-                let hint = "`--lock-timeout` waits longer; if that run has died, `runbook unlock` clears its lock";
-                return Err(Error::new(locked).hint(hint));
-            };
-            let limit = jiff::SignedDuration::try_from(timeout).unwrap_or_default();
-            self.controller.warn(format!("{locked}; waiting up to {limit:#}"), None);
-            let pause = (started.elapsed() / 4).clamp(Duration::from_millis(50), MAX_POLL_INTERVAL);
-            tokio::time::sleep(pause.mul_f64(rand::random_range(0.5..1.0)).min(left)).await;
+            let hint = "if that run has died, `runbook unlock` clears its lock";
+            self.controller.pause_for_lock(started, format!("`{shared}` is locked by {other}"), hint).await?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod content;
 mod credentials;
 mod release;
 mod stand_ins;
+mod storage;
 mod values;
 mod version;
 
@@ -93,6 +94,11 @@ impl HelmCli {
 
     pub(crate) fn set_variable(&mut self, name: &str, path: &Path) {
         self.environment.insert(name.into(), path.display().to_string());
+    }
+
+    /// Helm names itself in `managedFields` after its program.
+    pub(crate) fn field_manager(&self) -> String {
+        self.program.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
     /// The directory against which Helm resolves relative paths.

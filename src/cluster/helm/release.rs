@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::read::GzDecoder;
 use serde::{Deserialize, Serialize};
 
 use super::{HelmCli, HelmCommand};
-use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, items, text};
+use crate::cluster::{Json, items, text};
 use crate::value::{Result, SourceText, Value, yaml};
 
 /// The states by which `helm list` can filter.
@@ -57,24 +56,17 @@ impl ListedRelease {
     pub(crate) fn command(&self, verb: &[&str]) -> HelmCommand {
         HelmCommand::new(verb).option("namespace", &self.namespace).operand(&self.name)
     }
-
-    /// Reads the release from the Secret in which Helm stores it. Unlike the output of Helm's commands, the Secret
-    /// includes the chart. Returns `None` if no such Secret can be read.
-    pub(crate) async fn read_with_chart(&self, cluster: &ClusterReader) -> Option<ReleaseDetails> {
-        let name = format!("sh.helm.release.v1.{}.v{}", self.name, self.revision);
-        let namespace = Some(self.namespace.clone());
-        let secret =
-            cluster.get(&ObjectAddress { resource: ApiResource::core("Secret", "secrets"), namespace, name }).await;
-        let encoded = BASE64_STANDARD.decode(text(&secret.ok()??["data"]["release"])).ok()?;
-        let packed = BASE64_STANDARD.decode(encoded).ok()?;
-        serde_json::from_reader(std::io::BufReader::new(GzDecoder::new(packed.as_slice()))).ok()
-    }
 }
 
 impl ReleaseDetails {
     /// The values that the user supplied, without the chart's defaults.
     pub(crate) fn values(&self) -> Json {
         self.0["config"].as_object().cloned().unwrap_or_default().into()
+    }
+
+    /// What Helm did to make this revision, such as `Rollback to 2`.
+    pub(crate) fn description(&self) -> &str {
+        text(&self.0["info"]["description"])
     }
 
     pub(crate) fn notes(&self) -> &str {

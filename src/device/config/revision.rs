@@ -41,15 +41,21 @@ impl DeviceConfig {
         ConfigRevision { before: statements(&before), after: statements(&after) }
     }
 
-    /// Compares this configuration with what a push left. Unless the push `is_committed`, the device may have accepted
-    /// only some of its lines.
-    pub fn revision_status(&self, revision: &ConfigRevision, is_committed: bool) -> RevisionStatus {
+    /// The sections that a push touched: before it, after it, and in this configuration.
+    pub fn revision_sections(&self, revision: &ConfigRevision) -> [Self; 3] {
         let grammar = &self.platform.grammar;
         let [before, after] = [&revision.before, &revision.after]
             .map(|statements| Self::from_lines(self.platform, build_nodes(grammar, grammar.top_mode(), statements)));
         let keys: HashSet<_> = before.lines.iter().chain(&after.lines).map(|node| node.parsed.key()).collect();
         let mut now = self.with_acl_sections();
         now.lines.retain(|node| keys.contains(node.parsed.key()));
+        [before, after, now]
+    }
+
+    /// Compares this configuration with what a push left. Unless the push `is_committed`, the device may have accepted
+    /// only some of its lines.
+    pub fn revision_status(&self, revision: &ConfigRevision, is_committed: bool) -> RevisionStatus {
+        let [before, after, now] = self.revision_sections(revision);
         let same = |one: &Self, other: &Self| one.restore_from(other).is_empty();
         let full_restore = before.restore_from(&now);
         let known: HashSet<_> = [&before, &after].into_iter().flat_map(paths).collect();

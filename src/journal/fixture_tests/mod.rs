@@ -65,6 +65,7 @@ fn add_journal(coverage: &mut Coverage, name: &str, text: &str) -> Vec<String> {
         match undo_record["kind"].as_str() {
             None => {}
             Some("cluster") => coverage.add::<stored_undo::Cluster>(&source, state),
+            Some("container") => coverage.add::<stored_undo::Container>(&source, state),
             Some("device" | "startup") => coverage.add::<stored_undo::Device>(&source, state),
             Some("helm") => coverage.add::<stored_undo::Helm>(&source, state),
             Some("host") => coverage.add::<stored_undo::Host>(&source, state),

@@ -36,6 +36,8 @@ pub(super) struct CopyObservation {
     directory: PathBuf,
     wanted: ContainerFiles,
     present: ContainerFiles,
+    /// Whether the destination could not be read, so that any file may have been there.
+    is_unread: bool,
 }
 
 impl Module for K8sCopy {
@@ -77,6 +79,7 @@ impl Module for K8sCopy {
             directory: PathBuf::new(),
             wanted: ContainerFiles::new(),
             present: ContainerFiles::new(),
+            is_unread: false,
         };
         match (is_download(args), is_simulated) {
             (true, true) => context.warn(format!("{} does not run yet, so its files are unknown", trees.container)),
@@ -87,7 +90,7 @@ impl Module for K8sCopy {
     }
 
     fn plan(args: &Args, trees: &CopyObservation) -> Result<Plan<PodOperation>> {
-        let CopyObservation { server, container, directory, wanted, present } = trees;
+        let CopyObservation { server, container, directory, wanted, present, is_unread } = trees;
         let preserves = !is_download(args) && !args.flag("no_preserve") && args.get("content").is_none();
         let mut old = ContainerFiles::new();
         let mut new = ContainerFiles::new();
@@ -108,6 +111,14 @@ impl Module for K8sCopy {
             new.insert(path.clone(), file.clone());
         }
         let result = map! { "result" => format!("{} of {} files and folders differed", new.len(), wanted.len()) };
+        // The journal names each file, as text.
+        let created = new.keys().rev().filter(|path| !old.contains_key(*path));
+        let can_be_undone = !is_download(args) && !is_unread && new.keys().all(|path| path.to_str().is_some());
+        let undo = can_be_undone.then(|| PodOperation::Remove {
+            container: container.clone(),
+            directory: directory.display().to_string(),
+            names: created.map(|path| path.display().to_string()).collect(),
+        });
         let change = (!new.is_empty()).then(|| Change {
             subject: Subject {
                 target: server.clone(),
@@ -124,7 +135,7 @@ impl Module for K8sCopy {
                 let (container, directory) = (container.clone(), directory.display().to_string());
                 PodOperation::Put { container, directory, tree: new, replaced: old, preserves }
             },
-            undo: None,
+            undo,
         });
         Ok(Plan { result, changes: change.into_iter().collect() })
     }
@@ -169,6 +180,7 @@ impl CopyObservation {
                 Ok(present) => self.present = present,
                 // One file that cannot be read, such as a dangling link, must not stop the copy.
                 Err(error) if error.fields.is_empty() => {
+                    self.is_unread = true;
                     context.warn(format!("all files count as new: {}", error.message));
                 }
                 Err(error) => return Err(error),
@@ -250,7 +262,7 @@ fn read_file(path: &Path) -> Result<ContainerFile> {
 }
 
 /// Lists the files for a diff. Their contents are left out, because they may be secret.
-fn list_files(directory: &Path, tree: &ContainerFiles, remark: &str) -> String {
+pub(super) fn list_files(directory: &Path, tree: &ContainerFiles, remark: &str) -> String {
     let lines = tree.iter().map(|(path, file)| {
         let description = file.content.as_ref().map_or("folder".into(), |content| format!("{} bytes", content.len()));
         format!("{}: {description}, mode {:04o}{remark}\n", directory.join(path).display(), file.mode)

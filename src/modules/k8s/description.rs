@@ -27,7 +27,7 @@ const CONDITION_TIMES: &[&str] = &["lastTransitionTime", "lastUpdateTime", "last
 /// With `is_simulated`, the live object is the prediction of an earlier write. That write is bound already, and its
 /// result may hold values that the server makes up for each dry run, so it is left out.
 pub(super) fn describe_write(operation: &ObjectOperation, is_simulated: bool) -> ChangeDescription {
-    let ObjectOperation { write, live, hints } = operation;
+    let ObjectOperation { write, live, hints, .. } = operation;
     let mut before = match live {
         Some(_) if is_simulated => "the result of an earlier write".into(),
         Some(live) => stable_state(operation, live),
@@ -91,7 +91,7 @@ pub(super) fn without_controlled_fields(resource: &ApiResource, live: &Json) -> 
 }
 
 /// The request, without its preconditions and the fields that differ from run to run.
-fn stable_request(ObjectOperation { write, live, hints }: &ObjectOperation) -> WriteAction {
+fn stable_request(ObjectOperation { write, live, hints, .. }: &ObjectOperation) -> WriteAction {
     let mut request = write.action.clone();
     match &mut request {
         WriteAction::Create(body)

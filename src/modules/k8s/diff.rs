@@ -43,7 +43,19 @@ impl ObjectDiff {
         Self { before, after }
     }
 
+    /// The diff with only the names of its fields.
+    pub(super) fn without_values(mut self) -> Self {
+        hide_values(&mut self.after, &self.before);
+        let before = self.before.clone();
+        hide_values(&mut self.before, &before);
+        self
+    }
+
     pub(super) fn effect(&self) -> Effect {
+        Effect::Known(self.to_diff())
+    }
+
+    pub(super) fn to_diff(&self) -> Diff {
         let text = |side: &Json| match side.as_object() {
             Some(fields) if !fields.is_empty() => yaml::to_block(&side.into()),
             Some(_) => "# as it is\n".into(),
@@ -53,7 +65,17 @@ impl ObjectDiff {
         if self.before == self.after {
             after += "# only hidden fields change, or the record of who manages which field\n";
         }
-        Effect::Known(Diff { before, after, commands: Vec::new() })
+        Diff { before, after, commands: Vec::new() }
+    }
+}
+
+/// Masks each scalar, and marks those that differ from `earlier`.
+fn hide_values(value: &mut Json, earlier: &Json) {
+    match value {
+        Json::Object(fields) => fields.iter_mut().for_each(|(key, inner)| hide_values(inner, &earlier[key])),
+        Json::Array(list) => list.iter_mut().enumerate().for_each(|(index, item)| hide_values(item, &earlier[index])),
+        Json::Null => {}
+        scalar => *scalar = if *scalar == *earlier { "(hidden)" } else { "(hidden, new)" }.into(),
     }
 }
 

@@ -1,55 +1,89 @@
-//! Rolling back a write to a cluster.
-
-use std::time::Duration;
+//! The undo of one write to an object: deciding how to make it, making it, and checking its result.
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::diff::ObjectDiff;
+use super::hidden_fields::HiddenFields;
 use super::operation::ObjectOperation;
-use super::target::Cluster;
+use super::recovery::{is_terminating, wait_until_gone};
 use crate::cluster::{
-    ApiResource, Json, ObjectWrite, PatchType, WaitGoal, WriteAction, field_managers, is_system_manager, normalize,
+    ApiResource, ClusterReader, ClusterWriter, Json, ObjectAddress, ObjectWrite, OwnershipChange, WriteAction,
+    WriteResponse, field_managers, inverse_patch, is_forbidden, is_system_manager, items, normalize,
 };
-use crate::contract::{Applied, Change, Target};
-use crate::contract::{Reversible, UndoKind, UndoPlan, UndoRequest};
-use crate::controller::Deadline;
+use crate::contract::{Applied, Change, UndoPlan};
 use crate::value::{Error, Result};
 
-pub(crate) const UNDO: UndoKind = UndoKind::of::<Cluster>("cluster");
-
-/// How long a rollback waits for a deleted object to disappear before creating it again.
-const DELETION_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// What the journal stores about one write to a cluster, in order to undo it.
+/// A write to one object, and the write that undoes it. It is part of the journal's format.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct ClusterUndo {
-    server: String,
+pub(super) struct ObjectUndo {
     #[serde(rename = "made")]
     original: ObjectWrite,
-    undo: ObjectWrite,
+    pub undo: ObjectWrite,
     /// The server's response to the write. It is `None` until the write has been made.
     stored: Option<Json>,
+    /// `None` if the write created the object, and in format 1.
+    ownership: Option<OwnershipChange>,
 }
 
-impl ClusterUndo {
+/// The undo of a creation that turned out to be an update.
+#[derive(Serialize, Deserialize)]
+pub(super) struct CorrectedUndo {
+    #[serde(flatten)]
+    pub write: ObjectWrite,
+    pub ownership: Option<OwnershipChange>,
+}
+
+impl ObjectUndo {
     /// Returns `None` if the change cannot be undone. `applied` is given once the write has been made.
-    pub(crate) fn of(change: &Change<ObjectOperation>, applied: Option<&Applied>) -> Option<Self> {
-        let undo = match applied.and_then(|applied| applied.undo.as_ref()) {
-            Some(corrected) => ObjectWrite::deserialize(corrected).ok()?,
-            None => change.undo.as_ref()?.write.clone(),
+    pub(super) fn of(change: &Change<ObjectOperation>, applied: Option<&Applied>) -> Option<Self> {
+        let ObjectOperation { write, live, .. } = &change.operation;
+        let mut stored = applied.map(|applied| applied.stored.to_json());
+        let CorrectedUndo { write: undo, ownership } = match applied.and_then(|applied| applied.undo.as_ref()) {
+            Some(corrected) => CorrectedUndo::deserialize(corrected).ok()?,
+            None => {
+                let ownership = live.as_ref().map(|live| {
+                    let after =
+                        stored.as_ref().filter(|stored| !write.action.is_deletion() && stored["kind"] == live["kind"]);
+                    OwnershipChange::new(write.action.manager(), live, after)
+                });
+                CorrectedUndo { write: change.undo.as_ref()?.write.clone(), ownership }
+            }
         };
-        let stored = applied.map(|applied| {
-            let mut object = applied.stored.to_json();
-            let entries = object.pointer_mut("/metadata/managedFields").and_then(Json::as_array_mut);
-            entries.into_iter().flatten().for_each(|entry| *entry = json!({"manager": entry["manager"]}));
-            object
-        });
-        Some(Self { server: change.subject.target.clone(), original: change.operation.write.clone(), undo, stored })
+        let entries = stored.as_mut().and_then(|object| object.pointer_mut("/metadata/managedFields")?.as_array_mut());
+        entries.into_iter().flatten().for_each(|entry| *entry = json!({"manager": entry["manager"]}));
+        Some(Self { original: write.clone(), undo, stored, ownership })
     }
 
-    /// A write with another action to the same object.
-    fn write_with(&self, action: WriteAction) -> ObjectOperation {
-        ObjectWrite::new(&self.undo.address, action).into()
+    /// The undo of what another program, as the field manager `manager`, has made of an object. Without `after`, it has
+    /// deleted the object.
+    pub(super) fn between(address: &ObjectAddress, manager: &str, before: &Json, after: Option<&Json>) -> Self {
+        let (old, new) = (normalize(&address.resource, before), after.map(|after| normalize(&address.resource, after)));
+        let [original, undo] = match new {
+            Some(new) => [inverse_patch(&new, &old), inverse_patch(&old, &new)].map(WriteAction::merge_patch),
+            None => [WriteAction::Delete(json!({})), WriteAction::Create(old)],
+        };
+        Self {
+            original: ObjectWrite::new(address, original),
+            undo: ObjectWrite::new(address, undo),
+            stored: after.cloned(),
+            ownership: Some(OwnershipChange::new(Some(manager), before, after)),
+        }
+    }
+
+    /// The fields of the stored form that the write's result has changed.
+    pub(super) fn into_amendment(self) -> Json {
+        json!({"undo": self.undo, "stored": self.stored, "ownership": self.ownership})
+    }
+
+    /// A write to the same object, after which its fields go back to their earlier managers.
+    fn restoring(
+        &self,
+        action: WriteAction,
+        live: Option<&Json>,
+        ownership: Option<OwnershipChange>,
+    ) -> Vec<ObjectOperation> {
+        vec![ObjectOperation { live: live.cloned(), ownership, ..ObjectWrite::new(&self.undo.address, action).into() }]
     }
 
     fn normalize(&self, object: &Json) -> Json {
@@ -96,68 +130,120 @@ impl ClusterUndo {
             }
             _ => is_no_op(&self.original),
         };
-        let mut undo = vec![self.undo.clone().into()];
-        // Restore the field managers too. Otherwise the fields would stay ours, and the next server-side apply would
-        // report a conflict.
-        if matches!(self.original.action, WriteAction::Apply { .. }) {
-            let patch = json!({"metadata": {"managedFields": live["metadata"]["managedFields"]}});
-            undo.push(self.write_with(WriteAction::Patch { types: vec![PatchType::Merge], patch }));
+        let undo = |ownership| self.restoring(self.undo.action.clone(), Some(live), ownership);
+        // Format 1 does not say who owned the fields. The undo at least must not take them from the manager that applied.
+        let unchanged =
+            || self.original.action.manager().map(|manager| OwnershipChange::new(Some(manager), live, Some(live)));
+        if !is_no_op(&self.undo) {
+            let undo = undo(self.ownership.clone().or_else(unchanged));
+            return if is_change_intact { UndoPlan::Clean(undo) } else { UndoPlan::changed_since(undo) };
         }
-        match (is_no_op(&self.undo), is_change_intact) {
-            (true, _) => UndoPlan::NotNeeded,
-            (false, true) => UndoPlan::Clean(undo),
-            (false, false) => UndoPlan::changed_since(undo),
+        // Either the write changed only who owns the fields, or an undo was cut off before it gave them back.
+        let has_changed_values = *self.undo.body() != json!({});
+        let ownership = self.ownership.clone().filter(|_| self.stored.is_some());
+        let ownership =
+            ownership.map(|ownership| if has_changed_values { ownership.without_result() } else { ownership });
+        match ownership.filter(|ownership| ownership.restored(live, live).is_some()) {
+            Some(ownership) => UndoPlan::Clean(undo(Some(ownership))),
+            None => UndoPlan::NotNeeded,
         }
     }
-}
 
-impl Reversible for Cluster {
-    type UndoState = ClusterUndo;
-
-    async fn plan_undo(&self, state: ClusterUndo, _: &UndoRequest<'_>) -> Result<UndoPlan<ObjectOperation>> {
-        let cluster = self.reader();
-        let address = &state.undo.address;
-        if cluster.server() != state.server {
-            return Err(Error::new(format!("the credentials now lead to another cluster, {}", cluster.server()))
-                .hint("set `KUBECONFIG` and its context as they were for the run"));
-        }
-        let is_served = cluster.find_resource(&address.resource.api_version, &address.resource.kind).await?.is_some();
-        let live = if is_served { cluster.get(address).await? } else { None };
-        let is_terminating = |live: &Json| !live["metadata"]["deletionTimestamp"].is_null();
-        Ok(match (&state.undo.action, live) {
+    pub(super) async fn plan(&self, cluster: &ClusterReader, live: Option<Json>) -> Result<UndoPlan<ObjectOperation>> {
+        let address = &self.undo.address;
+        Ok(match (&self.undo.action, live) {
             (WriteAction::Delete(_), None) => UndoPlan::NotNeeded,
             (WriteAction::Delete(_), Some(live)) if is_terminating(&live) => UndoPlan::NotNeeded,
             (WriteAction::Delete(_), Some(live)) => {
-                let options =
-                    json!({"propagationPolicy": "Background", "preconditions": {"uid": live["metadata"]["uid"]}});
-                let deletion = vec![state.write_with(WriteAction::Delete(options))];
+                let deletion = vec![ObjectWrite::deletion(address, &live).into()];
                 match cluster.deletion_risk(address, &live).await? {
                     Some(loss) => UndoPlan::Conflict { reason: loss, forced: Some(deletion) },
-                    None if state.was_edited(&live) => UndoPlan::changed_since(deletion),
+                    None if self.was_edited(&live) => UndoPlan::changed_since(deletion),
                     None => UndoPlan::Clean(deletion),
                 }
             }
+            // Its controller has replaced the pod, and would delete a second one.
+            (WriteAction::Create(before), _) if is_controlled_pod(before) => UndoPlan::NotNeeded,
             (WriteAction::Create(before), Some(live)) if !is_terminating(&live) => {
-                let before = prepare_for_recreation(before);
-                if select_fields(&live, &before) == select_fields(&before, &before) {
+                if self.difference(Some(&live)).is_none() {
                     UndoPlan::NotNeeded
                 } else {
+                    let replacement = WriteAction::Replace(prepare_for_recreation(before));
                     UndoPlan::Conflict {
                         reason: "someone has created another object with that name".into(),
-                        forced: Some(vec![state.write_with(WriteAction::Replace(before))]),
+                        forced: Some(self.restoring(replacement, Some(&live), self.ownership.clone())),
                     }
                 }
             }
             (WriteAction::Create(before), live) => {
-                let deadline = Deadline::new(DELETION_TIMEOUT, Duration::from_secs(1));
-                let mut terminating = Vec::from_iter(live.map(|live| (address.clone(), live)));
-                cluster.wait_for_all(&mut terminating, &WaitGoal::Deleted, &deadline).await?;
-                UndoPlan::Clean(vec![state.write_with(WriteAction::Create(prepare_for_recreation(before)))])
+                wait_until_gone(cluster, address, live).await?;
+                let creation = WriteAction::Create(prepare_for_recreation(before));
+                UndoPlan::Clean(self.restoring(creation, None, self.ownership.clone()))
             }
-            (_, Some(live)) => state.plan_update_undo(&live),
+            (_, Some(live)) => self.plan_update_undo(&live),
             (_, None) => UndoPlan::Conflict { reason: "someone has deleted it since".into(), forced: None },
         })
     }
+
+    /// How the object differs from what it was before the write, in the fields that the write changed.
+    pub(super) fn difference(&self, live: Option<&Json>) -> Option<ObjectDiff> {
+        let mut resource = self.undo.address.resource.clone();
+        let [recorded, found] = match (&self.undo.action, live) {
+            (WriteAction::Delete(_), _) => [None, live.filter(|live| !is_terminating(live)).cloned()],
+            // What the server adds to a new object is no difference.
+            (WriteAction::Create(before), _) => {
+                let before = prepare_for_recreation(before);
+                [Some(&before), live].map(|side| side.map(|object| select_fields(object, &before)))
+            }
+            (WriteAction::Status(_), Some(live)) => {
+                resource = ApiResource { has_status: false, ..resource };
+                [self.undo.predict(Some(live)), Some(live.clone())]
+            }
+            (_, Some(live)) => [self.undo.predict(Some(live)), Some(live.clone())],
+            (_, None) => [Some(json!({"metadata": {"name": self.undo.address.name}})), None],
+        }
+        .map(|side| side.map(|object| normalize(&resource, &object)));
+        (recorded != found)
+            .then(|| ObjectDiff::between(&resource, recorded.as_ref(), found.as_ref(), &HiddenFields::default()))
+    }
+}
+
+/// Reads an object whose kind may have gone with its CRD.
+pub(super) async fn find_object(cluster: &ClusterReader, address: &ObjectAddress) -> Result<Option<Json>> {
+    let is_served = cluster.find_resource(&address.resource.api_version, &address.resource.kind).await?.is_some();
+    if is_served { cluster.get(address).await } else { Ok(None) }
+}
+
+impl ObjectOperation {
+    /// Makes the write. An undo then restores the field managers in a second write, because the server gives each field
+    /// that a write changes to its writer, whatever the write says about managers.
+    pub(super) async fn send(&self, writer: &ClusterWriter) -> Result<WriteResponse> {
+        let written = writer.write(&self.write).await?;
+        let (address, object) = (&self.write.address, &written.response);
+        let Some(ownership) = self.ownership.as_ref().filter(|_| object["kind"] == *address.resource.kind) else {
+            return Ok(written);
+        };
+        let Some(entries) = ownership.restored(self.live.as_ref().unwrap_or(&Json::Null), object) else {
+            return Ok(written);
+        };
+        let patch = WriteAction::merge_patch(json!({"metadata": {"managedFields": entries}}));
+        match writer.write(&ObjectWrite::new(address, patch)).await {
+            Ok(WriteResponse { response, .. }) if ownership.restored(&response, &response).is_some() => {
+                Err(Error::new(format!("the server has not given the fields of {address} back to their managers")))
+            }
+            // Someone who may only scale an object can still undo that.
+            Err(error) if is_forbidden(&error) => {
+                writer.warn(format!("the fields of {address} do not go back to their managers: {}", error.message));
+                Ok(written)
+            }
+            other => other,
+        }
+    }
+}
+
+fn is_controlled_pod(object: &Json) -> bool {
+    object["kind"] == "Pod"
+        && items(&object["metadata"]["ownerReferences"]).iter().any(|owner| owner["controller"] == true)
 }
 
 /// Returns the values that `object` has at the fields of `shape`. A list or a scalar in `shape` selects the whole
@@ -185,20 +271,4 @@ fn prepare_for_recreation(object: &Json) -> Json {
     let mut object = object.clone();
     json_patch::merge(&mut object, &removals);
     object
-}
-
-/// If the change deletes an object, describes what creating the object again does not restore.
-pub(super) fn unrecoverable_loss(change: &Change<ObjectOperation>) -> Option<&'static str> {
-    let write = &change.operation.write;
-    loss_on_deletion(&write.address.resource).filter(|_| matches!(write.action, WriteAction::Delete(_)))
-}
-
-/// What is lost for good when an object of this kind is deleted.
-pub(super) fn loss_on_deletion(resource: &ApiResource) -> Option<&'static str> {
-    match resource.kind.as_str() {
-        _ if !resource.is_built_in() => None,
-        "PersistentVolumeClaim" | "PersistentVolume" => Some("the data of its volume"),
-        "Namespace" | "CustomResourceDefinition" => Some("the objects that it held"),
-        _ => None,
-    }
 }

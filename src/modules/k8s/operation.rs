@@ -3,18 +3,22 @@
 use json_patch::jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{Json, ObjectWrite};
+use super::app::AppName;
+use crate::cluster::{Json, ObjectWrite, OwnershipChange};
 use crate::contract::{Action, SideEffects};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct ObjectOperation {
     pub(super) write: ObjectWrite,
-    /// The object before the write. This is `None` if it does not exist, and in an undo.
+    /// The object before the write. This is `None` if it does not exist.
     #[serde(skip)]
     pub(super) live: Option<Json>,
     #[serde(skip)]
     pub(super) hints: PlanHints,
+    /// In an undo, the change of field managers that is undone too.
+    #[serde(skip)]
+    pub(super) ownership: Option<OwnershipChange>,
 }
 
 /// What only the module knows about one of its writes.
@@ -26,13 +30,17 @@ pub(super) struct PlanHints {
     /// The fields that `ignore_differences` leaves to others.
     pub ignored: Vec<PointerBuf>,
     pub volatile: VolatileFields,
+    /// The app that the write belongs to.
+    pub app: Option<AppName>,
+    /// Whether a chart may have computed the object from secrets.
+    pub has_chart_secrets: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum WriteRole {
     #[default]
     Ordinary,
-    /// Creates a hook, which each sync does anew.
+    /// Creates a hook, which each sync does anew, or deletes one that has run.
     Hook,
     /// Writes an app's record.
     Record,
@@ -56,7 +64,7 @@ impl VolatileFields {
 
 impl From<ObjectWrite> for ObjectOperation {
     fn from(write: ObjectWrite) -> Self {
-        Self { write, live: None, hints: PlanHints::default() }
+        Self { write, live: None, hints: PlanHints::default(), ownership: None }
     }
 }
 

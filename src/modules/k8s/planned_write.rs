@@ -167,7 +167,7 @@ impl PlannedWrite {
         Change {
             subject: self.subject(server),
             effect: self.diff(hidden).effect(),
-            operation: ObjectOperation { write: self.write.clone(), live: self.live.clone(), hints },
+            operation: ObjectOperation { write: self.write.clone(), live: self.live.clone(), hints, ownership: None },
             undo: self.undo_write().map(Into::into),
         }
     }
@@ -189,9 +189,7 @@ impl PlannedWrite {
             (Some(before), _, WriteAction::Scale { .. }) => {
                 WriteAction::Scale { replicas: before["spec"]["replicas"].as_i64()?, resource_version: None }
             }
-            (Some(before), Some(after), _) => {
-                WriteAction::Patch { types: vec![PatchType::Merge], patch: inverse_patch(&before, &after) }
-            }
+            (Some(before), Some(after), _) => WriteAction::merge_patch(inverse_patch(&before, &after)),
         };
         Some(ObjectWrite::new(self.address(), action))
     }

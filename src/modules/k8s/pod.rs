@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::auth::{AUTH_OPTIONS, CLUSTER_VARIABLES};
+use super::copy_undo::{COPY_UNDO, CopyUndo};
 use super::edit::get_existing;
 use super::options::non_empty_text;
 use super::pod_description::describe_pod_operation;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
 use crate::contract::{
-    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Param, ParamKind, Target,
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Journaling, Param, ParamKind,
+    Target, TargetRef, UndoRecord,
 };
 use crate::map;
 use crate::value::{Error, Result, Value};
@@ -24,14 +27,14 @@ pub(super) const CONTAINER_OPTIONS: &[Param] = &[
 ];
 
 /// The target of `k8s_exec` and `k8s_cp`, which act inside a container instead of writing objects.
-pub(super) struct PodTarget {
+pub(crate) struct PodTarget {
     cluster: Cluster,
     /// The `container` option.
     container: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum PodOperation {
+pub(crate) enum PodOperation {
     /// Runs a command in a container.
     Run { container: Container, words: Vec<String> },
     /// Copies files into a container.
@@ -45,6 +48,8 @@ pub(super) enum PodOperation {
         /// Whether the files keep their owners and modes.
         preserves: bool,
     },
+    /// Removes files and empty directories from a container, in this order.
+    Remove { container: Container, directory: String, names: Vec<String> },
     /// Writes files that were read from a container to the controller.
     Save {
         #[serde(rename = "folder")]
@@ -75,6 +80,7 @@ impl Target for PodTarget {
     fn action(change: &Change<PodOperation>) -> Action {
         match &change.operation {
             PodOperation::Run { .. } => Action::Run,
+            PodOperation::Remove { .. } => Action::Delete,
             PodOperation::Put { replaced, .. } | PodOperation::Save { replaced, .. } => {
                 if replaced.is_empty() {
                     Action::Create
@@ -90,7 +96,26 @@ impl Target for PodTarget {
     }
 
     fn summarize(&self, change: &Change<PodOperation>, effect: &Effect) -> Vec<ChangeSummary> {
-        vec![self.cluster.summary(change, Self::action(change), effect)]
+        let summary = self.cluster.summary(change, Self::action(change), effect);
+        vec![ChangeSummary { can_be_undone: change.undo.is_some(), ..summary }]
+    }
+
+    fn journaling(change: &Change<PodOperation>) -> Journaling {
+        if matches!(change.operation, PodOperation::Save { .. }) { Journaling::Omitted } else { Journaling::Change }
+    }
+
+    async fn undo_record(
+        &self,
+        change: &Change<PodOperation>,
+        args: &Args,
+        context: &Context,
+    ) -> Result<Option<UndoRecord>> {
+        if change.undo.is_none() {
+            return Ok(None);
+        }
+        let state = CopyUndo::of(self.cluster.recorded_identity().await?, &change.operation, context).await?;
+        let target = TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?;
+        Ok(state.map(|state| COPY_UNDO.record(target, serde_json::json!(state))))
     }
 
     async fn apply(&self, change: &Change<PodOperation>) -> Result<Applied> {
@@ -109,6 +134,9 @@ impl Target for PodTarget {
             }
             PodOperation::Put { container, directory, tree, preserves, .. } => {
                 writer.write_files(container, directory, tree, *preserves).await?;
+            }
+            PodOperation::Remove { container, directory, names } => {
+                writer.remove_files(container, directory, names).await?;
             }
             PodOperation::Save { directory, tree, .. } => {
                 for (name, file) in tree {

@@ -11,16 +11,18 @@ use serde_json::json;
 use super::auth::{AUTH_OPTIONS, CLUSTER_VARIABLES, resolve_access};
 use super::description::describe_write;
 use super::hidden_fields::HiddenFields;
+use super::identity::ClusterIdentity;
+use super::object_undo::{CorrectedUndo, ObjectUndo};
 use super::operation::{ObjectOperation, WriteRole};
 use super::planned_write::PlannedWrite;
 use super::undo::{ClusterUndo, UNDO, unrecoverable_loss};
 use crate::cluster::{
-    ClusterAccess, ClusterClient, ClusterReader, ClusterWriter, Json, ObjectAddress, ObjectClaim, WarningHandler,
-    WriteAction, WriteResponse,
+    ClusterAccess, ClusterClient, ClusterReader, ClusterWriter, Json, Lease, ObjectAddress, ObjectClaim,
+    OwnershipChange, WarningHandler, WriteAction, WriteResponse,
 };
 use crate::contract::{
-    self, Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Pool, Target, TargetRef,
-    UndoRecord,
+    self, Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Journaling, Pool, Target,
+    TargetRef, UndoRecord,
 };
 use crate::modules::host::remote_shell;
 use crate::value::{Error, Result};
@@ -33,11 +35,17 @@ pub(crate) struct Cluster {
     hidden: HiddenFields,
     identity: Json,
     context_name: Option<String>,
+    /// In a rollback, the lock of the app whose object is restored.
+    pub(super) lease: Option<Arc<Lease>>,
 }
 
 impl Cluster {
     pub(crate) fn writer(&self) -> Result<&ClusterWriter> {
         self.writer.as_ref().ok_or_else(|| Error::new("a cluster cannot be changed in check mode"))
+    }
+
+    pub(super) async fn recorded_identity(&self) -> Result<ClusterIdentity> {
+        ClusterIdentity::of(&self.reader, self.context_name.as_deref()).await
     }
 
     /// An entry for reports, which names the cluster by its context.
@@ -64,7 +72,7 @@ impl Target for Cluster {
             (true, true) => ClusterReader::for_check_mode(&client, warn),
             (true, false) => task_overlay(&client, warn, context),
         };
-        Ok(Self { reader, writer, hidden: HiddenFields::from_args(args), identity, context_name })
+        Ok(Self { reader, writer, hidden: HiddenFields::from_args(args), identity, context_name, lease: None })
     }
 
     fn reader(&self) -> &ClusterReader {
@@ -72,7 +80,10 @@ impl Target for Cluster {
     }
 
     async fn apply(&self, change: &Change<ObjectOperation>) -> Result<Applied> {
-        Ok(applied_from_response(change, self.writer()?.write(&change.operation.write).await?, &self.hidden))
+        if let Some(lease) = &self.lease {
+            lease.verify().await?;
+        }
+        Ok(applied_from_response(change, change.operation.send(self.writer()?).await?, &self.hidden))
     }
 
     async fn simulate(&self, change: &Change<ObjectOperation>) -> Result<Applied> {
@@ -94,19 +105,25 @@ impl Target for Cluster {
         )))
     }
 
+    /// A controller replaces an evicted pod, and each sync runs a hook anew.
+    fn journaling(Change { operation, .. }: &Change<ObjectOperation>) -> Journaling {
+        let is_eviction = matches!(operation.write.action, WriteAction::Evict(_));
+        if is_eviction || operation.hints.role == WriteRole::Hook { Journaling::Command } else { Journaling::Change }
+    }
+
     async fn undo_record(
         &self,
         change: &Change<ObjectOperation>,
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let Some(state) = ClusterUndo::of(change, None) else { return Ok(None) };
+        let Some(state) = ClusterUndo::of(self, change, args, context).await? else { return Ok(None) };
         let record = UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state));
         Ok(Some(UndoRecord { lost: unrecoverable_loss(change).map(String::from), ..record }))
     }
 
     fn amend_undo(change: &Change<ObjectOperation>, applied: &Applied) -> Option<Json> {
-        change.undo.as_ref().map(|_| json!(ClusterUndo::of(change, Some(applied))))
+        change.undo.as_ref().map(|_| ObjectUndo::of(change, Some(applied)).map(ObjectUndo::into_amendment).into())
     }
 
     fn identity(&self, context: &Context) -> Result<Json> {
@@ -170,11 +187,12 @@ pub(super) fn applied_from_response(
     let (effect, undo) = if existing.is_null() {
         (Effect::Opaque, None)
     } else {
+        let ownership = Some(OwnershipChange::new(change.operation.write.action.manager(), &existing, Some(&response)));
         let update = PlannedWrite {
             predicted: Some(response),
             ..PlannedWrite::new(change.operation.write.clone(), Some(existing))
         };
-        (update.diff(hidden).effect(), update.undo_write())
+        (update.diff(hidden).effect(), update.undo_write().map(|write| CorrectedUndo { write, ownership }))
     };
     applied.effect = Some(effect);
     applied.undo = Some(json!(undo));

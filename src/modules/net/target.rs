@@ -6,18 +6,20 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::time::Instant;
 
 use super::command_batch::CommandBatch;
 use super::pool::{DevicePool, DeviceSession};
-use super::undo::{DeviceUndo, RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
+use super::undo::{DeviceChange, DeviceUndo, RUNNING_CONFIG_UNDO, STARTUP_CONFIG_UNDO};
 use super::{backup, description, push};
 use crate::contract::{
-    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Connection, Context, Effect, SideEffects, Subject,
-    Target, TargetRef, Transport, UndoRecord,
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Connection, Context, Effect, Journaling,
+    SideEffects, Subject, Target, TargetRef, Transport, UndoRecord,
 };
 use crate::controller::Controller;
 use crate::device::config::{DeviceConfig, Statement};
 use crate::device::{ConfigStore, Device, DeviceAccess, Platform, PushGuard, RevertTimer};
+use crate::ssh::HostKey;
 use crate::value::{Error, ErrorKind, Location, Result, Value};
 
 /// One write to a device, or on its behalf.
@@ -137,12 +139,26 @@ impl DeviceReader {
         self.session.lock().await.device.verify(guard).await
     }
 
+    pub(super) async fn host_key(&self) -> Option<HostKey> {
+        self.session.lock().await.device.host_key().cloned()
+    }
+
     pub(crate) fn subject(&self, name: &str) -> Subject {
         Subject { target: self.host.clone(), name: name.into() }
     }
 }
 
 impl DeviceTarget {
+    /// When a revert timer that this process has left running on the task's device runs out. Only the first caller learns
+    /// it, so that a device which never comes back is waited for once.
+    pub(super) async fn take_revert_timer_end(context: &Context) -> Result<Option<Instant>> {
+        let connection = context.connection()?;
+        let access = super::dialect::access(&connection, context)?;
+        let session = context.run.pool::<DevicePool>().session(context, &access.ssh, platform(&connection, context)?);
+        let timer_end = session.lock().await.device.revert_timer_end.take();
+        Ok(timer_end)
+    }
+
     /// Checks that the operation may be carried out, and warns if it could lock the user out. Returns the guard to push
     /// under, if there is one.
     async fn check_and_guard(&self, operation: &DeviceOperation) -> Result<Option<PushGuard>> {
@@ -262,17 +278,29 @@ impl Target for DeviceTarget {
                     after = read_back(device).await?;
                 }
                 applied.effect = Some(Effect::Known(push::diff(&before, &after, statements)));
-                applied.undo = Some(json!(DeviceUndo::Pushed(before.revision_to(&after))));
+                applied.undo = Some(undo_amendment(&before, &after));
             }
             DeviceOperation::Save => device.save().await?,
-            DeviceOperation::Run(batch) | DeviceOperation::Replace(batch, _) => {
+            DeviceOperation::Run(batch) => {
                 device.has_run_task_commands = true;
                 applied.stored = batch.run(device).await?;
+            }
+            DeviceOperation::Replace(batch, _) => {
+                let before = device.configuration(ConfigStore::Running).await?;
+                device.has_run_task_commands = true;
+                applied.stored = batch.run(device).await?;
+                // The new configuration may have cut the connection, and then the predicted undo stays.
+                applied.undo = read_back(device).await.ok().map(|after| undo_amendment(&before, &after));
             }
             DeviceOperation::Backup { path, text, .. } => backup::write(path, text)?,
             DeviceOperation::Report => {}
         }
         Ok(applied)
+    }
+
+    fn journaling(change: &Change<DeviceOperation>) -> Journaling {
+        let leaves_device_alone = matches!(change.operation, DeviceOperation::Backup { .. } | DeviceOperation::Report);
+        if leaves_device_alone { Journaling::Omitted } else { Journaling::Change }
     }
 
     async fn undo_record(
@@ -281,17 +309,20 @@ impl Target for DeviceTarget {
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let (kind, state) = match &change.operation {
+        let (kind, change) = match &change.operation {
             DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
                 let before = self.reader.configuration(ConfigStore::Running).await?;
-                (&RUNNING_CONFIG_UNDO, DeviceUndo::Pushed(before.revision_to(&before.after(statements))))
+                (&RUNNING_CONFIG_UNDO, DeviceChange::Pushed(before.revision_to(&before.after(statements))))
             }
-            DeviceOperation::Save => (&STARTUP_CONFIG_UNDO, DeviceUndo::Saved),
-            DeviceOperation::Run(_)
-            | DeviceOperation::Replace(..)
-            | DeviceOperation::Backup { .. }
-            | DeviceOperation::Report => return Ok(None),
+            DeviceOperation::Replace(_, file) => {
+                let before = self.reader.configuration(ConfigStore::Running).await?;
+                let after = file.clone().map(|text| DeviceConfig::from_printed(self.reader.platform, text));
+                (&RUNNING_CONFIG_UNDO, DeviceChange::Pushed(before.revision_to(after.as_ref().unwrap_or(&before))))
+            }
+            DeviceOperation::Save => (&STARTUP_CONFIG_UNDO, DeviceChange::Saved),
+            DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => return Ok(None),
         };
+        let state = DeviceUndo::WithHostKey { host_key: self.reader.host_key().await, change };
         Ok(Some(kind.record(TargetRef::of_connection(args, context)?, json!(state))))
     }
 
@@ -315,9 +346,9 @@ impl Target for DeviceTarget {
     }
 
     fn summarize(&self, change: &Change<DeviceOperation>, effect: &Effect) -> Vec<ChangeSummary> {
-        use DeviceOperation::{Configure, ConfigureGuarded, Save};
+        use DeviceOperation::{Configure, ConfigureGuarded, Replace, Save};
         let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
-        let can_be_undone = matches!(change.operation, Configure(_) | ConfigureGuarded(..) | Save);
+        let can_be_undone = matches!(change.operation, Configure(_) | ConfigureGuarded(..) | Replace(..) | Save);
         vec![ChangeSummary { can_be_undone, ..summary }]
     }
 
@@ -336,6 +367,11 @@ impl Target for DeviceTarget {
         }
         Ok(Applied::default())
     }
+}
+
+/// Replaces the predicted change in a [`DeviceUndo::WithHostKey`] with the one that the device shows.
+fn undo_amendment(before: &DeviceConfig, after: &DeviceConfig) -> Json {
+    json!({"change": DeviceChange::Pushed(before.revision_to(after))})
 }
 
 async fn read_back(device: &mut Device) -> Result<Arc<DeviceConfig>> {

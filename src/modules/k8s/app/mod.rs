@@ -2,6 +2,7 @@
 
 mod annotations;
 mod ignore_differences;
+mod lock;
 mod plan;
 mod prune;
 mod record;
@@ -12,6 +13,8 @@ mod sync;
 use serde_json::json;
 
 pub(super) use self::annotations::sync_wave;
+use self::lock::AppLock;
+pub(super) use self::lock::AppName;
 use self::plan::SyncPlan;
 pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
 pub(super) use self::source::checkout;
@@ -136,24 +139,44 @@ async fn render_and_sync(
             return Ok(false);
         }
     }
-    let charts = std::mem::take(&mut rendered.charts);
-    let plan = SyncPlan::build(args, cluster, rendered).await;
-    let mut secrets = ChartSecrets::Absent;
-    // The server's refusal of an object may quote it, as a diff does.
-    if plan.as_ref().map_or(true, SyncPlan::needs_sync) {
-        for chart in &charts {
-            secrets = secrets.max(chart.find_secrets(context.secrets()).await);
-        }
-    }
-    let mut plan = plan?;
-    if context.check_mode {
-        status::fill_status(&plan, cluster, false, status).await;
-    }
-    let synced = sync::sync(args, session, &mut plan, secrets).await;
-    if !context.check_mode && synced.is_ok() {
-        status::fill_status(&plan, cluster, true, status).await;
+    let mut lock = None;
+    let synced = plan_and_sync(args, session, &rendered, &mut lock, status).await;
+    if let Some(lock) = lock {
+        lock.release().await;
     }
     synced.map(|()| true)
+}
+
+/// The first plan is made without the app's lock, so that a run with nothing to change takes none. If another run has
+/// changed the app by the time that this one has the lock, it plans again.
+async fn plan_and_sync(
+    args: &Args,
+    session: &ChangeSession<'_, Cluster>,
+    rendered: &source::RenderedSource,
+    lock: &mut Option<AppLock>,
+    status: &mut AppStatus,
+) -> Result<()> {
+    let (cluster, context) = (session.reader(), session.context);
+    loop {
+        let plan = SyncPlan::build(args, cluster, rendered).await;
+        let mut secrets = ChartSecrets::Absent;
+        // The server's refusal of an object may quote it, as a diff does.
+        if plan.as_ref().map_or(true, SyncPlan::needs_sync) {
+            for chart in &rendered.charts {
+                secrets = secrets.max(chart.find_secrets(context.secrets()).await);
+            }
+        }
+        let mut plan = plan?;
+        if context.check_mode {
+            status::fill_status(&plan, cluster, false, status).await;
+        }
+        if sync::sync(args, session, &mut plan, secrets, lock).await? == sync::SyncOutcome::Synced {
+            if !context.check_mode {
+                status::fill_status(&plan, cluster, true, status).await;
+            }
+            return Ok(());
+        }
+    }
 }
 
 fn is_removal(args: &Args) -> bool {

@@ -38,6 +38,9 @@ pub(super) struct SyncPlan {
     pub prune_candidates: Vec<PruneCandidate>,
     pub revision: String,
     pub hooks_digest: String,
+    /// The lists in which the app's objects were found, and the resource version that each object had.
+    selections: Vec<ObjectSelection>,
+    versions: HashMap<MemberKey, Json>,
 }
 
 /// One object of the source, with its planned write and its progress in the sync.
@@ -73,7 +76,7 @@ impl SyncItem {
 }
 
 impl SyncPlan {
-    pub(super) async fn build(args: &Args, cluster: &ClusterReader, rendered: RenderedSource) -> Result<Self> {
+    pub(super) async fn build(args: &Args, cluster: &ClusterReader, rendered: &RenderedSource) -> Result<Self> {
         let apply_set = ApplySet::from_args(args)?;
         let cluster = cluster.fork();
         let stored = cluster
@@ -82,7 +85,9 @@ impl SyncPlan {
             .map(|secret| apply_set.parse_record(&secret).map(|record| (secret, record)))
             .transpose()?;
         let record = stored.as_ref().map(|(_, record)| record.clone()).unwrap_or_default();
-        let mut members = list_members(&cluster, &apply_set, &record, &rendered.documents).await?;
+        let selections = member_selections(&cluster, &apply_set, &record, &rendered.documents).await?;
+        let mut members = list_members(&cluster, &apply_set, &selections).await?;
+        let versions = resource_versions(&members);
         let planner = SyncItemPlanner { args, set: &apply_set, cluster: &cluster, members: &members };
 
         // Namespaces and CRDs are planned first, because the other objects may need them.
@@ -111,7 +116,27 @@ impl SyncPlan {
         let prune_candidates =
             plan_pruning(args, &cluster, &apply_set, &items, &rendered.documents, members.into_values().collect())
                 .await?;
-        Ok(Self { apply_set, stored, namespace, items, prune_candidates, revision: rendered.revision, hooks_digest })
+        Ok(Self {
+            apply_set,
+            stored,
+            namespace,
+            items,
+            prune_candidates,
+            revision: rendered.revision.clone(),
+            hooks_digest,
+            selections,
+            versions,
+        })
+    }
+
+    /// Whether the app's record and its objects are still as this plan found them.
+    pub(super) async fn is_current(&self, cluster: &ClusterReader) -> Result<bool> {
+        let (record, members) = tokio::try_join!(
+            cluster.get(&self.apply_set.parent),
+            list_members(cluster, &self.apply_set, &self.selections)
+        )?;
+        Ok(record.as_ref() == self.stored.as_ref().map(|(secret, _)| secret)
+            && resource_versions(&members) == self.versions)
     }
 
     /// Whether there is anything to do besides updating the record. Hooks run only if there is.
@@ -147,13 +172,17 @@ fn is_run_of(hook: &PlannedWrite, (address, live): &(ObjectAddress, Json)) -> bo
         && live["metadata"]["generateName"] == hook.write.body()["metadata"]["generateName"]
 }
 
-/// Lists the objects that the app owns, in all the kinds and namespaces that its record names.
-async fn list_members(
+fn resource_versions(members: &Members) -> HashMap<MemberKey, Json> {
+    members.iter().map(|(key, (_, live))| (key.clone(), live["metadata"]["resourceVersion"].clone())).collect()
+}
+
+/// Selects the objects with the app's label, in all the kinds and namespaces that its record names.
+async fn member_selections(
     cluster: &ClusterReader,
     set: &ApplySet,
     record: &AppRecord,
     documents: &[Document],
-) -> Result<Members> {
+) -> Result<Vec<ObjectSelection>> {
     let versions: HashMap<_, _> = documents
         .iter()
         .map(|document| {
@@ -183,6 +212,11 @@ async fn list_members(
             selections.push(ObjectSelection { resource, namespace, labels, ..ObjectSelection::default() });
         }
     }
+    Ok(selections)
+}
+
+/// Lists those of the selected objects that the app owns.
+async fn list_members(cluster: &ClusterReader, set: &ApplySet, selections: &[ObjectSelection]) -> Result<Members> {
     let lists: Vec<_> = selections.iter().map(|selection| cluster.select(selection).boxed()).collect();
     let lists: Vec<_> = stream::iter(lists).buffered(MAX_CONCURRENT_REQUESTS).try_collect().await?;
     let found = selections.iter().zip(lists).flat_map(|(selection, list)| {

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::cluster::{ApiResource, Json, LabelSelector, ObjectAddress, ObjectWrite, PatchType, WriteAction, text};
+use crate::cluster::{ApiResource, Json, LabelSelector, ObjectAddress, ObjectWrite, WriteAction, text};
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
@@ -140,7 +140,7 @@ impl ApplySet {
 
     /// The write that removes the membership label and annotations, so that the object belongs to no app.
     pub(super) fn release_write(address: &ObjectAddress) -> ObjectWrite {
-        ObjectWrite::new(address, WriteAction::Patch { types: vec![PatchType::Merge], patch: release_patch() })
+        ObjectWrite::new(address, WriteAction::merge_patch(release_patch()))
     }
 
     /// Whether the object is a member of this app. The label alone is not proof, because controllers and people copy

@@ -2,15 +2,15 @@
 
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use serde_json::json;
 
 use super::annotations::{Hook, SyncPhase, is_replaceable};
 use super::ignore_differences::keep_live_values;
 use super::is_removal;
+use super::lock::{AppLock, AppName};
 use super::plan::{MAX_CONCURRENT_REQUESTS, SyncItem, SyncPlan};
 use super::prune::{KeepReason, contains_object};
 use super::record::{AppRecord, ApplySet, REVISION_FIELD, UNFINISHED};
-use crate::cluster::{Json, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
+use crate::cluster::{Json, Lease, ObjectAddress, ObjectWrite, WaitGoal, WriteAction, health_problem, is_not_found};
 use crate::contract::ChangeSession;
 use crate::contract::{Args, Change};
 use crate::controller::Deadline;
@@ -33,6 +33,14 @@ struct AppSyncer<'a> {
     hidden: HiddenFields,
     runs_hooks: bool,
     secrets: ChartSecrets,
+    lease: Option<&'a Lease>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum SyncOutcome {
+    Synced,
+    /// Another run changed the app before this one had its lock. At most the app's namespace has been created.
+    OutdatedPlan,
 }
 
 /// The changes that a sync makes before and after it applies the source's own objects.
@@ -57,21 +65,23 @@ enum ApplyStage {
     InItsWave,
 }
 
-/// Announces all of the plan's changes, and then makes them.
+/// Announces all of the plan's changes, and then makes them. It takes the app's `lock` first, unless it has that.
 pub(super) async fn sync(
     args: &Args,
     session: &ChangeSession<'_, Cluster>,
     plan: &mut SyncPlan,
     secrets: ChartSecrets,
-) -> Result<()> {
+    lock: &mut Option<AppLock>,
+) -> Result<SyncOutcome> {
     let runs_hooks = plan.needs_sync();
-    let sync = AppSyncer {
+    let mut sync = AppSyncer {
         args,
         session,
         deadline: wait_deadline(args),
         hidden: HiddenFields::from_args(args),
         runs_hooks,
         secrets,
+        lease: None,
     };
     let surrounding = sync.surrounding_changes(plan);
     let namespace = plan.namespace.as_ref().and_then(|planned| sync.change(planned));
@@ -86,7 +96,24 @@ pub(super) async fn sync(
 
     let stages = plan.items.iter().map(|item| apply_stage(item, plan)).collect_vec();
     sync.apply_items(items_in_stage(&mut plan.items, &stages, ApplyStage::BeforeRecord)).await?;
-    for change in namespace.iter().chain(&surrounding.opening) {
+    // The lock is in the namespace, so it cannot be taken earlier.
+    if let Some(change) = &namespace {
+        sync.apply_change(change).await?;
+    }
+    let has_writes = runs_hooks || surrounding.opening.is_some() || !surrounding.closing.is_empty();
+    if has_writes && lock.is_none() && !session.context.check_mode {
+        let locking = async {
+            *lock = Some(AppName::from_args(args).lock(session.target(), session.context).await?);
+            Ok(())
+        };
+        session.wait(Box::pin(locking)).await?;
+        if !plan.is_current(session.reader()).await? {
+            return Ok(SyncOutcome::OutdatedPlan);
+        }
+        sync.deadline = wait_deadline(args);
+    }
+    sync.lease = lock.as_ref().and_then(|lock| lock.lease.as_deref());
+    if let Some(change) = &surrounding.opening {
         let add_namespace_hint =
             |error: Error| if is_not_found(&error) { error.hint("set `create_namespace: true`") } else { error };
         sync.apply_change(change).await.map_err(add_namespace_hint)?;
@@ -113,7 +140,7 @@ pub(super) async fn sync(
             session.context.warn(format!("{} is not deleted: {reason}", leftover.address));
         }
     }
-    Ok(())
+    Ok(SyncOutcome::Synced)
 }
 
 fn apply_stage(item: &SyncItem, plan: &SyncPlan) -> ApplyStage {
@@ -135,13 +162,8 @@ fn items_in_stage<'a>(items: &'a mut [SyncItem], stages: &[ApplyStage], wanted: 
     items.iter_mut().zip(stages).filter(|(_, stage)| **stage == wanted).map(|(item, _)| item).collect()
 }
 
-/// Plans the deletion of exactly this object, by its uid, because another object with its name may be someone else's.
 fn plan_deletion(address: &ObjectAddress, live: &Json) -> PlannedWrite {
-    let mut options = json!({"propagationPolicy": "Background"});
-    if let Some(uid) = live["metadata"].get("uid") {
-        options["preconditions"] = json!({"uid": uid});
-    }
-    PlannedWrite::new(ObjectWrite::new(address, WriteAction::Delete(options)), Some(live.clone()))
+    PlannedWrite::new(ObjectWrite::deletion(address, live), Some(live.clone()))
 }
 
 /// Marks a write as one to the app's record.
@@ -159,6 +181,8 @@ impl AppSyncer<'_> {
     fn change(&self, planned: &PlannedWrite) -> Option<Change<ObjectOperation>> {
         let mut change = planned.to_change(self.session.reader().server(), &self.hidden)?;
         self.secrets.hide_in(&mut change.effect);
+        change.operation.hints.app = Some(AppName::from_args(self.args));
+        change.operation.hints.has_chart_secrets = self.secrets != ChartSecrets::Absent;
         Some(change)
     }
 
@@ -235,6 +259,11 @@ impl AppSyncer<'_> {
         surrounding
     }
 
+    async fn verify_lock(&self) -> Result<()> {
+        let Some(lease) = self.lease else { return Ok(()) };
+        lease.verify().await
+    }
+
     async fn apply_change(&self, change: &Change<ObjectOperation>) -> Result<()> {
         self.apply_changes(&[change]).await.into_iter().try_for_each(|written| written.map(drop))
     }
@@ -242,7 +271,18 @@ impl AppSyncer<'_> {
     /// Applies the changes concurrently. Each is awaited even if another fails, so that the report lists all that were
     /// made.
     async fn apply_changes(&self, changes: &[&Change<ObjectOperation>]) -> Vec<Result<Json>> {
-        let writes = changes.iter().map(|change| self.session.apply(change).boxed()).collect_vec();
+        if !changes.is_empty()
+            && let Err(error) = self.verify_lock().await
+        {
+            return vec![Err(error)];
+        }
+        let apply = |change| async move {
+            if let Some(lease) = self.lease {
+                lease.verify_unexpired().await?;
+            }
+            self.session.apply(change).await
+        };
+        let writes = changes.iter().map(|change| apply(*change).boxed()).collect_vec();
         let results: Vec<_> = stream::iter(writes).buffered(MAX_CONCURRENT_REQUESTS).collect().await;
         let reported = changes
             .iter()
@@ -271,7 +311,9 @@ impl AppSyncer<'_> {
                 // Restoring one of these kinds would run the hook again.
                 let is_runnable =
                     matches!(change.operation.write.address.resource.kind.as_str(), "Job" | "Pod" | "Workflow");
-                let change = Change { undo: change.undo.clone().filter(|_| !is_runnable), ..change };
+                let mut change = Change { undo: change.undo.clone().filter(|_| !is_runnable), ..change };
+                change.operation.hints.role = WriteRole::Hook;
+                self.verify_lock().await?;
                 let hook = self.change(&item.planned);
                 self.session.apply_as_part_of(&change, hook.as_ref().unwrap_or(&change)).await?;
             } else {

@@ -112,7 +112,10 @@ pub(super) async fn plan_deployment(
         .switch("force-conflicts", is_server_side && forces_conflicts(args));
 
     let deployed = stored.filter(|(listed, _)| listed.status == "deployed");
-    if deployed.is_none() && !context.check_mode && !context.diff_mode && context.binding.is_none() {
+    // An undo must know beforehand which objects the release takes over.
+    let needs_manifest =
+        context.check_mode || context.diff_mode || context.binding.is_some() || args.flag("take_ownership");
+    if deployed.is_none() && !needs_manifest {
         return Ok((call, ReleasePrediction::Unknown));
     }
     let predicted = match helm.dry_run(base.clone()).await {

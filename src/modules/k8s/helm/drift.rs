@@ -1,9 +1,11 @@
 //! Detects edits that were made to a release's objects outside Helm.
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use crate::cluster::helm::ReleaseDetails;
-use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, normalize, text};
+use crate::cluster::{
+    ClusterReader, Json, ObjectAddress, ObjectWrite, PatchType, WriteAction, normalize, runs_pods, text,
+};
 use crate::value::Result;
 
 pub(super) const MAX_CONCURRENT_CHECKS: usize = 8;
@@ -64,6 +66,39 @@ pub(super) async fn find_address(
         }
         address
     }))
+}
+
+/// Pairs each manifest of a release with its address. Those of kinds that the cluster does not have are left out.
+pub(super) async fn locate_objects(
+    cluster: &ClusterReader,
+    manifests: Vec<Json>,
+    namespace: &str,
+) -> Result<Vec<(ObjectAddress, Json)>> {
+    let mut located = Vec::new();
+    for manifest in manifests {
+        located.extend(find_address(cluster, &manifest, namespace).await?.map(|address| (address, manifest)));
+    }
+    Ok(located)
+}
+
+/// Replaces each manifest with its live object, and leaves out those that have none.
+pub(super) async fn read_objects(
+    cluster: &ClusterReader,
+    located: Vec<(ObjectAddress, Json)>,
+) -> Result<Vec<(ObjectAddress, Json)>> {
+    let reads: Vec<_> = located.iter().map(|(address, _)| cluster.get(address).boxed()).collect();
+    let found: Vec<_> = futures::stream::iter(reads).buffered(MAX_CONCURRENT_CHECKS).try_collect().await?;
+    Ok(located.into_iter().zip(found).filter_map(|((address, _), live)| Some((address, live?))).collect())
+}
+
+/// The live workloads of a release.
+pub(super) async fn read_workloads(
+    cluster: &ClusterReader,
+    release: &ReleaseDetails,
+    namespace: &str,
+) -> Result<Vec<(ObjectAddress, Json)>> {
+    let manifests = release.objects()?.into_iter().filter(runs_pods).collect();
+    read_objects(cluster, locate_objects(cluster, manifests, namespace).await?).await
 }
 
 /// Removes the empty fields, which charts leave for controllers to fill in. List items keep theirs, because some lists

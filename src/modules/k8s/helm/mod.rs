@@ -5,6 +5,7 @@ mod compare;
 mod deployment;
 mod description;
 mod drift;
+mod earlier_state;
 mod info;
 mod live_state;
 mod operation;
@@ -19,6 +20,7 @@ mod summary;
 mod target;
 mod template;
 mod undo;
+mod undo_plan;
 
 pub(super) use self::source::prepare_chart;
 #[cfg(test)]

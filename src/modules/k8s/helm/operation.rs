@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::earlier_state::EarlierState;
 use crate::cluster::Json;
 use crate::cluster::helm::HelmCommand;
 use crate::contract::{Action, ChangeSummary};
+use crate::modules::k8s::operation::ObjectOperation;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -22,6 +24,18 @@ pub(crate) struct HelmOperation {
     /// The entries that reports list in place of the change, if there are any.
     #[serde(skip)]
     pub(super) summaries: Vec<ChangeSummary>,
+    /// Set if a real run changes a release.
+    #[serde(skip)]
+    pub(super) earlier: Option<Box<EarlierState>>,
+    /// In an undo, a write that is made in place of a command.
+    #[serde(skip)]
+    pub(super) object: Option<Box<ObjectOperation>>,
+}
+
+impl From<ObjectOperation> for HelmOperation {
+    fn from(operation: ObjectOperation) -> Self {
+        Self { object: Some(Box::new(operation)), ..Self::default() }
+    }
 }
 
 impl From<HelmCommand> for HelmOperation {

@@ -9,6 +9,7 @@ use super::deployment::{
     with_wait_flags,
 };
 use super::description::{describe_deployment, read_for_plan};
+use super::earlier_state::EarlierState;
 use super::live_state::describe_live_objects;
 use super::operation::HelmOperation;
 use super::options::{
@@ -85,7 +86,8 @@ impl Module for HelmModule {
     async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<ReleaseObservation> {
         reject_conflicting_options(args)?;
         helm.require_helm_4(args, &["server_side", "force_conflicts"]).await?;
-        let stored = helm.release(args, RELEASE_STATES).await?.filter(|(listed, _)| listed.status != "uninstalled");
+        let latest = helm.release(args, RELEASE_STATES).await?;
+        let stored = latest.clone().filter(|(listed, _)| listed.status != "uninstalled");
         let before = stored
             .as_ref()
             .map(|(listed, release)| release_content(&listed.chart, &listed.app_version, release))
@@ -107,7 +109,11 @@ impl Module for HelmModule {
             ReleasePrediction::Unknown => None,
             ReleasePrediction::Changed(update) => Some(&**update),
         };
-        let change = release_change(args, context, helm, stored.as_ref(), call, update).await?;
+        let mut change = release_change(args, context, helm, stored.as_ref(), call, update).await?;
+        if !context.check_mode {
+            let update = update.filter(|_| !is_removal(args));
+            change.operation.earlier = Some(Box::new(EarlierState::read(args, helm, latest, update).await?));
+        }
         Ok(ReleaseObservation { stored, change: Some(change), result_if_not_run })
     }
 
@@ -128,6 +134,8 @@ impl Module for HelmModule {
             let declared = args.get("release_values").map_or(json!({}), Value::to_json);
             let values = json!({"current": current, "declared": declared});
             Some(json!({"values": values, "release_values": values}))
+        } else if let Some(status) = result.get("status") {
+            Some(status.to_json())
         } else {
             helm.release(args, RELEASE_STATES).await?.as_ref().map(described)
         };
@@ -145,15 +153,14 @@ async fn release_change(
     call: HelmCommand,
     update: Option<&ReleaseUpdate>,
 ) -> Result<Change<HelmOperation>> {
-    let cluster = helm.cluster().ok_or_else(|| Error::new("a release needs a cluster"))?;
+    let cluster = helm.required_cluster()?;
     let [name, namespace] = ["release_name", "release_namespace"].map(|option| args.required_text(option));
     let subject = Subject { target: cluster.server().into(), name: format!("Helm release {namespace}/{name}") };
     let (action, undo) = match stored {
-        None => (Action::Create, Some(release_command(&["uninstall"], args))),
-        Some(_) if is_removal(args) && args.flag("purge") => (Action::Delete, None),
+        None => (Action::Create, release_command(&["uninstall"], args)),
         Some((listed, release)) => {
             let action = if is_removal(args) { Action::Delete } else { Action::Update };
-            (action, Some(rollback_command(args, listed, release)))
+            (action, rollback_command(args, listed, release))
         }
     };
     let mut operation = HelmOperation { action: Some(action), ..call.into() };
@@ -177,7 +184,7 @@ async fn release_change(
     let mut effect = Effect::Opaque;
     if let Some(update) = update {
         let summary = ChangeSummary::new(subject.clone(), action, Effect::Opaque);
-        let summary = ChangeSummary { can_be_undone: undo.is_some(), ..summary };
+        let summary = ChangeSummary { can_be_undone: true, ..summary };
         operation.summaries = summarize_release(args, cluster, summary, update).await?;
         effect = Effect::Known(diff(&update.before, &update.after));
         let secrets = find_secrets(args, context, helm, update).await?;
@@ -187,7 +194,7 @@ async fn release_change(
             secrets.hide_in(&mut summary.effect);
         }
     }
-    Ok(Change { subject, effect, operation, undo: undo.map(Into::into) })
+    Ok(Change { subject, effect, operation, undo: Some(undo.into()) })
 }
 
 /// Adds to the task's secrets what the chart has computed from them, in its objects and in its notes.

@@ -42,7 +42,7 @@ pub(super) async fn summarize_release(
     for object in &prerequisites {
         let address = locator.address(object);
         if matches!(cluster.get(&address).await, Ok(None)) {
-            entries.push(entry(&address, Action::Create, None, Some(object), false));
+            entries.push(entry(&address, Action::Create, None, Some(object), address.resource.is("", "Namespace")));
         }
     }
     let [old, new] = [before, after].map(|side| locator.regular_objects(side));
@@ -61,7 +61,7 @@ pub(super) async fn summarize_release(
     Ok(entries)
 }
 
-/// What an install creates if it is missing, and an uninstall leaves: the namespace, and the chart's `crds` directory.
+/// What an install creates if it is missing, and `helm uninstall` leaves: the namespace, and the chart's `crds` directory.
 fn prerequisites(args: &Args, update: &ReleaseUpdate) -> Vec<Json> {
     let metadata = json!({"name": args.required_text("release_namespace")});
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});

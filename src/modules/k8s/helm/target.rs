@@ -11,17 +11,16 @@ use super::description::HelmSettings;
 use super::operation::HelmOperation;
 use super::options::{AUTH_OPTIONS, path_option};
 use super::source::{self, ChartSource, KnownRepository};
-use super::undo::{HelmUndo, UNDO};
+use super::undo::{HelmUndo, UNDO, unrecoverable_loss};
 use crate::cluster::helm::stderr_of;
-use crate::cluster::helm::{
-    HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, RELEASE_STATES, ReleaseDetails,
-};
-use crate::cluster::{self, ClusterAccess, ClusterClient, Json, ObjectAddress};
+use crate::cluster::helm::{HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, ListedRelease, ReleaseDetails};
+use crate::cluster::{self, ClusterAccess, ClusterClient, ClusterWriter, Json, ObjectAddress};
 use crate::contract::{
-    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Pool, SideEffects, Target,
-    TargetRef, Transport, UndoRecord,
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Journaling, Pool, SideEffects,
+    Target, TargetRef, Transport, UndoRecord,
 };
 use crate::modules::k8s::auth::{CLUSTER_VARIABLES, helm_auth_settings, task_environment};
+use crate::modules::k8s::identity::ClusterIdentity;
 use crate::modules::k8s::target::ClientPool;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
@@ -29,6 +28,8 @@ use crate::value::{Error, ErrorKind, Map, Result, Value};
 /// works on a copy of Helm's configuration.
 pub(crate) struct HelmTarget<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> {
     reader: HelmReader,
+    /// For the parts of an undo that Helm cannot make. It is `None` in check mode, and without a cluster.
+    writer: Option<ClusterWriter>,
     settings: HelmSettings,
     /// The cluster's identity, or that of the controller for a target that needs no cluster.
     identity: Json,
@@ -74,7 +75,7 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let helm = HelmCli::new(&program, task_environment(context), context.controller().absolute(directory));
         let mut helm = helm.map_err(|error| error.at(args.location("binary_path")))?;
         let (mut cluster, mut identity, mut context_name) = (None, json!("controller"), None);
-        let mut simulated = None;
+        let (mut simulated, mut writer) = (None, None);
         if NEEDS_CLUSTER {
             let access = resolve_access(args, context)?;
             if context.check_mode {
@@ -83,8 +84,11 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             }
             helm.use_cluster(&access)?;
             (identity, context_name) = (access.identity(), access.context().map(String::from));
-            // The server's warnings are dropped, because Helm prints them itself.
-            cluster = Some(cluster::ClusterReader::live(&ClusterClient::new(access), Arc::new(drop)));
+            let (client, controller) = (ClusterClient::new(access), context.controller().clone());
+            // The server's warnings about reads are dropped, because Helm prints them itself.
+            cluster = Some(cluster::ClusterReader::live(&client, Arc::new(drop)));
+            let warn = Arc::new(move |message: String| controller.warn(message, None));
+            writer = (!context.check_mode).then(|| ClusterWriter::new(&client, warn));
         } else if ["kubeconfig", "context", "api_key"].iter().any(|name| args.get(name).is_some()) {
             // Only a plugin could use the cluster here, so a cluster that does not exist yet does not fail the task.
             if let Ok(access) = resolve_access(args, context) {
@@ -104,7 +108,14 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             None => None,
         };
         let reader = HelmReader { helm, cluster, simulated, chart, repository, post_renderer };
-        Ok(Self { reader, settings: HelmSettings::of(args, context), identity, context_name, _own_config: own_config })
+        Ok(Self {
+            reader,
+            writer,
+            settings: HelmSettings::of(args, context),
+            identity,
+            context_name,
+            _own_config: own_config,
+        })
     }
 
     fn reader(&self) -> &HelmReader {
@@ -112,10 +123,25 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
     }
 
     async fn apply(&self, change: &Change<HelmOperation>) -> Result<Applied> {
-        Ok(Applied {
-            stored: self.reader.helm.run(&change.operation.command).await?.result_fields().into(),
-            ..Applied::default()
-        })
+        let HelmOperation { command, earlier, object, .. } = &change.operation;
+        if let Some((operation, writer)) = object.as_ref().zip(self.writer.as_ref()) {
+            return operation.send(writer).await.map(|_| Applied::default());
+        }
+        let mut result = self.reader.helm.run(command).await?.result_fields();
+        let mut undo = None;
+        if let Some(earlier) = earlier.as_ref().filter(|_| Self::action(change) != Action::Delete) {
+            // The status is read as a part of the write, because a signal cancels what comes after that. If this fails, the
+            // module tries again and reports the cause.
+            let (status, amendment) = tokio::join!(earlier.read_status(&self.reader), earlier.amendment(&self.reader));
+            result.extend(status.map(|status| ("status".into(), status.into())));
+            undo = amendment;
+        }
+        Ok(Applied { stored: result.into(), undo, ..Applied::default() })
+    }
+
+    /// Repositories, credentials, plugins and downloaded charts belong to the controller, and not to an environment.
+    fn journaling(_: &Change<HelmOperation>) -> Journaling {
+        if NEEDS_CLUSTER { Journaling::Change } else { Journaling::Omitted }
     }
 
     async fn undo_record(
@@ -124,17 +150,13 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         args: &Args,
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
-        let Some(undo) = change.undo.as_ref().map(|undo| undo.command.clone()) else { return Ok(None) };
-        let before =
-            self.reader.find_task_release(args, RELEASE_STATES).await?.filter(|listed| listed.status != "uninstalled");
-        let state = HelmUndo {
-            server: change.subject.target.clone(),
-            name: args.required_text("release_name").into(),
-            namespace: args.required_text("release_namespace").into(),
-            revision: before.and_then(|listed| listed.revision.parse().ok()).unwrap_or(0),
-            undo,
-        };
-        Ok(Some(UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state))))
+        // The run's shared client reads the cluster's uid only once.
+        let shared = context.run.pool::<ClientPool>().get(resolve_access(args, context)?);
+        let shared = cluster::ClusterReader::live(&shared, Arc::new(drop));
+        let identity = ClusterIdentity::of(&shared, self.context_name.as_deref()).await?;
+        let Some(state) = HelmUndo::of(identity, &self.reader, change, args, context).await? else { return Ok(None) };
+        let record = UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state));
+        Ok(Some(UndoRecord { lost: unrecoverable_loss(&change.operation.summaries), ..record }))
     }
 
     fn identity(&self, _: &Context) -> Result<Json> {
@@ -160,6 +182,9 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
     }
 
     async fn simulate(&self, change: &Change<HelmOperation>) -> Result<Applied> {
+        if change.operation.object.is_some() {
+            return Ok(Applied::default());
+        }
         // An error is ignored, because an earlier task may not have started the repository's server yet. A later task
         // that needs the repository reports the problem.
         self.reader.helm.simulate(&change.operation.command).await.ok();
@@ -197,6 +222,14 @@ impl HelmReader {
 
     pub(crate) fn cluster(&self) -> Option<&cluster::ClusterReader> {
         self.cluster.as_ref()
+    }
+
+    pub(super) fn required_cluster(&self) -> Result<&cluster::ClusterReader> {
+        self.cluster().ok_or_else(|| Error::new("a release needs a cluster"))
+    }
+
+    pub(super) fn field_manager(&self) -> String {
+        self.helm.field_manager()
     }
 
     pub(super) fn is_changed_by_earlier_task(&self, address: &ObjectAddress) -> bool {
