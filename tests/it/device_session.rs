@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use russh::server::{Auth, ChannelOpenHandle, Handler, Msg, Session};
 use russh::{Channel, ChannelId};
 
-use crate::ssh_server::serve;
+use crate::ssh_server::{serve, serve_as};
 use crate::support::{Project, Run};
 
 /// An IOS switch that takes any line. Each login starts outside configuration mode.
@@ -15,6 +15,8 @@ struct Switch {
     /// What it says in place of entering configuration mode.
     refusal: Option<&'static str>,
     is_configuring: bool,
+    /// Whether it shows `ip routing` once that has been typed, whatever is typed after it.
+    keeps_routing: bool,
     /// The lines of all logins, each after the prompt at which it was typed.
     typed: Arc<Mutex<Vec<String>>>,
 }
@@ -24,9 +26,16 @@ impl Switch {
         if self.is_configuring { "sw1(config)#" } else { "sw1#" }
     }
 
+    fn has_typed(&self, line: &str) -> bool {
+        self.typed.lock().contains(&format!("sw1(config)#{line}"))
+    }
+
     fn answer(&mut self, line: &str) -> &'static str {
         self.typed.lock().push(format!("{}{line}", self.prompt()));
         match (line, self.refusal) {
+            ("show running-config", _) if self.keeps_routing && self.has_typed("ip routing") => {
+                return "hostname sw1\r\nip routing\r\nend\r\n";
+            }
             ("show running-config", _) => return "hostname sw1\r\nend\r\n",
             ("configure terminal", Some(refusal)) => return refusal,
             ("configure terminal", None) => self.is_configuring = true,
@@ -39,16 +48,20 @@ impl Switch {
     /// Runs the tasks under a limit on open files that leaves none for idle connections.
     fn run(self, tasks: &str) -> (Run, Vec<String>) {
         let (_server, port) = serve(self.clone(), Vec::new());
-        let inventory = format!(
-            "sw1 ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no \
-             ansible_connection=network_cli ansible_network_os=ios"
-        );
-        let play = format!("- {{hosts: sw1, gather_facts: false, tasks: {tasks}}}");
-        let project = Project::new(&[("play.yml", &play), ("hosts.ini", &inventory)]);
+        let project = project(port, tasks);
         let mut limited = project.isolated("/bin/sh");
         limited.args(["-c", r#"ulimit -n 32 && exec "$0" apply play.yml -i hosts.ini"#, env!("CARGO_BIN_EXE_runbook")]);
         (limited.output().expect("the shell starts").into(), self.typed.lock().clone())
     }
+}
+
+fn project(port: u16, tasks: &str) -> Project {
+    let inventory = format!(
+        "sw1 ansible_host=127.0.0.1 ansible_port={port} ansible_user=ops ansible_host_key_checking=no \
+         ansible_connection=network_cli ansible_network_os=ios"
+    );
+    let play = format!("- {{hosts: sw1, gather_facts: false, tasks: {tasks}}}");
+    Project::new(&[("play.yml", &play), ("hosts.ini", &inventory)])
 }
 
 impl Handler for Switch {
@@ -98,4 +111,18 @@ fn when_files_are_short_a_login_outlasts_its_task_only_if_commands_may_have_chan
     };
     assert_eq!(logins("ios_config: {lines: [hostname sw1]}"), 2);
     assert_eq!(logins("cli_command: {command: terminal exec prompt timestamp}"), 1);
+}
+
+#[test]
+fn a_rollback_checks_the_host_key_and_reads_the_configuration_again() {
+    let switch = Switch { keeps_routing: true, ..Switch::default() };
+    let (server, port) = serve(switch.clone(), Vec::new());
+    let project = project(port, "[ios_config: {lines: [ip routing]}]");
+    project.run("apply play.yml -i hosts.ini").exits(0);
+    drop(server);
+    let _replacement = serve_as(port, 8, switch.clone(), Vec::new());
+    project.run("rollback").exits(2).says("the run changed it on another device");
+    assert!(!switch.has_typed("no ip routing"));
+    project.run("rollback --force").exits(2).says("after its undo, it differs").says("+ip routing");
+    assert!(switch.has_typed("no ip routing"));
 }

@@ -21,11 +21,19 @@ pub(crate) fn serve<H>(handler: H, rejections: Vec<Rejection>) -> (Runtime, u16)
 where
     H: Handler<Error = russh::Error> + Clone + Send + 'static,
 {
+    serve_as(0, 7, handler, rejections)
+}
+
+/// Like [`serve`], on a given port, and with the host key that `key_seed` gives.
+pub(crate) fn serve_as<H>(port: u16, key_seed: u8, handler: H, rejections: Vec<Rejection>) -> (Runtime, u16)
+where
+    H: Handler<Error = russh::Error> + Clone + Send + 'static,
+{
     let runtime = Runtime::new().expect("a runtime");
-    let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
+    let listener = runtime.block_on(TcpListener::bind(("127.0.0.1", port))).expect("a free port");
     let port = listener.local_addr().expect("a bound socket").port();
     let mut config = Config::default();
-    config.keys = vec![Ed25519Keypair::from_seed(&[7; 32]).into()];
+    config.keys = vec![Ed25519Keypair::from_seed(&[key_seed; 32]).into()];
     config.methods = [MethodKind::KeyboardInteractive][..].into();
     config.auth_rejection_time = std::time::Duration::ZERO;
     runtime.spawn(async move {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-use crate::cluster::{ClusterReader, Json, ObjectAddress, WaitGoal};
+use super::edit::get_existing;
+use crate::cluster::{ClusterReader, Json, ObjectAddress, WaitGoal, health_problem, runs_pods};
 use crate::contract::Args;
 use crate::controller::Deadline;
 use crate::value::Result;
@@ -13,6 +14,8 @@ use crate::value::Result;
 const MIN_HEALTH_TIMEOUT: Duration = Duration::from_mins(5);
 /// A workload that was unhealthy before the run may only have been starting, so it gets a short wait and not none.
 const UNHEALTHY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A container that has no readiness probe counts as ready for a moment, even if it crashes at its start.
+const MIN_READY_TIME: Duration = Duration::from_secs(5);
 const DELETION_TIMEOUT: Duration = Duration::from_mins(2);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -35,12 +38,30 @@ impl WaitTimeout {
         mut objects: Vec<(ObjectAddress, Json)>,
         was_healthy: bool,
     ) -> Result<()> {
-        if was_healthy {
-            let timeout = Duration::from_secs(self.0.unwrap_or_default()).max(MIN_HEALTH_TIMEOUT);
-            return cluster.wait_for_health(&mut objects, &Deadline::new(timeout, POLL_INTERVAL)).await;
+        let limit = Duration::from_secs(self.0.unwrap_or_default()).max(MIN_HEALTH_TIMEOUT);
+        let deadline = Deadline::new(if was_healthy { limit } else { UNHEALTHY_TIMEOUT }, POLL_INTERVAL);
+        let waited = wait_until_stable(cluster, &mut objects, &deadline).await;
+        waited.map_err(|error| if was_healthy { error } else { error.hint("it was not healthy before the run either") })
+    }
+}
+
+async fn wait_until_stable(
+    cluster: &ClusterReader,
+    objects: &mut [(ObjectAddress, Json)],
+    deadline: &Deadline,
+) -> Result<()> {
+    loop {
+        cluster.wait_for_health(objects, deadline).await?;
+        if !objects.iter().any(|(_, object)| runs_pods(object) && object["spec"]["replicas"] != 0) {
+            return Ok(());
         }
-        let waited = cluster.wait_for_health(&mut objects, &Deadline::new(UNHEALTHY_TIMEOUT, POLL_INTERVAL)).await;
-        waited.map_err(|error| error.hint("it was not healthy before the run either"))
+        tokio::time::sleep(MIN_READY_TIME).await;
+        for (address, object) in objects.iter_mut() {
+            *object = get_existing(cluster, address).await?;
+        }
+        if objects.iter().all(|(address, object)| health_problem(&address.resource, object).is_none()) {
+            return Ok(());
+        }
     }
 }
 

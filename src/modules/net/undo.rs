@@ -100,7 +100,6 @@ impl Reversible for DeviceTarget {
     async fn plan_undo(&self, state: DeviceUndo, request: &UndoRequest<'_>) -> Result<UndoPlan<DeviceOperation>> {
         let ((recorded, change), current) = (state.into_parts(), self.reader().host_key().await);
         match recorded.filter(|recorded| !request.is_forced && Some(recorded) != current.as_ref()) {
-            // `--force` plans again, and then does not come here.
             Some(HostKey { fingerprint, .. }) => Ok(UndoPlan::Conflict {
                 reason: format!("the run changed it on another device, whose host key is {fingerprint}"),
                 forced: None,
