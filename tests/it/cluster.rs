@@ -32,10 +32,11 @@ fn an_unchanged_object_costs_one_read_and_a_run_one_discovery() {
 }
 
 #[test]
-fn a_new_object_costs_a_read_and_a_plain_create() {
+fn a_new_object_costs_a_read_and_a_plain_create_and_a_run_that_writes_reads_the_uid_once() {
     let server = Server::start(|request| if request.method == "GET" { missing() } else { ok(request.body.clone()) });
-    server.project(WRITE).run(APPLY).exits(0).says("changed=1");
-    assert_eq!(server.lines()[1..], [format!("GET {MAPS}/a"), format!("POST {MAPS}")]);
+    server.project(&[WRITE, WRITE].join(",")).run(APPLY).exits(0).says("changed=2");
+    let (read, create) = (format!("GET {MAPS}/a"), format!("POST {MAPS}"));
+    assert_eq!(server.lines()[1..], [&read, "GET /api/v1/namespaces/kube-system", &create, &read, &create]);
 }
 
 #[test]
@@ -147,7 +148,7 @@ fn a_create_whose_answer_was_lost_makes_no_duplicate() {
         .exits(0)
         .says("changed=1");
     let names: Vec<_> =
-        server.requests()[1..].iter().map(|request| request.body["metadata"]["name"].to_string()).collect();
+        server.requests()[2..].iter().map(|request| request.body["metadata"]["name"].to_string()).collect();
     assert!(
         names.len() == 3 && names[0].starts_with("\"job-") && names.iter().all(|name| *name == names[0]),
         "{names:?}"
@@ -284,7 +285,7 @@ fn validation_and_deletion_options_reach_the_server() {
     let deletion =
         format!("{{k8s: {{kind: ConfigMap, name: b, namespace: shop, state: absent, delete_options: {options}}}}}");
     server.project(&[lenient, deletion].join(",")).run(APPLY).exits(0);
-    assert_eq!(server.lines()[2], format!("POST {MAPS}?fieldValidation=Ignore"));
+    assert_eq!(server.lines()[3], format!("POST {MAPS}?fieldValidation=Ignore"));
     let sent = server.requests().pop().unwrap().body;
     assert_eq!((&sent["gracePeriodSeconds"], &sent["preconditions"]), (&json!(0), &options["preconditions"]));
 }
