@@ -132,7 +132,7 @@ impl UndoPlanner<'_> {
             ) {
                 (Some(write), _) => self.write(write),
                 (None, Some((address, _))) => {
-                    self.refuse(format!("Helm would delete {address}, which was there before"))
+                    self.refuse(format!("Helm would delete {address}, which was there before"));
                 }
                 (None, None) => {}
             }
