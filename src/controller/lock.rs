@@ -27,9 +27,22 @@ impl HolderProcess {
     /// Whether the process was on this machine and has ended, so that nobody need wait for its lock to expire.
     pub(crate) fn has_ended(&self) -> bool {
         let pid = i32::try_from(self.pid).ok().and_then(Pid::from_raw);
-        self.pid_namespace.is_some()
-            && self.pid_namespace == pid_namespace()
+        self.is_on_this_machine()
             && pid.is_some_and(|pid| rustix::process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+    }
+
+    /// Whether a task of the holder has started this process. The holder then waits for it, so it must not wait in turn.
+    pub(crate) fn is_ancestor(&self) -> bool {
+        let parent = |pid: &u32| {
+            let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+            status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+        };
+        let mut ancestors = std::iter::successors(Some(std::process::id()), parent).skip(1);
+        self.is_on_this_machine() && ancestors.any(|pid| pid == self.pid)
+    }
+
+    fn is_on_this_machine(&self) -> bool {
+        self.pid_namespace.is_some() && self.pid_namespace == pid_namespace()
     }
 }
 

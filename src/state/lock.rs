@@ -162,7 +162,10 @@ impl StateLock {
             let listed = holders.extract_if(.., |holder| holder.id == own.id).next();
             is_lost = was_held && listed.is_none();
             holders.retain(|holder| !holder.is_over());
-            blocker = holders.iter().find(|holder| !holder.hosts.is_disjoint(hosts)).cloned();
+            blocker = holders
+                .iter()
+                .find(|holder| !holder.hosts.is_disjoint(hosts) && !holder.process.is_ancestor())
+                .cloned();
             own.renewed = Timestamp::now();
             own.expires = own.renewed.saturating_add(self.expiry()).unwrap_or(Timestamp::MAX);
             own.since = listed.as_ref().map_or(own.renewed, |listed| listed.since);
