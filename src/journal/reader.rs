@@ -104,6 +104,7 @@ impl JournalStore {
             environment,
             entries,
             exit: None,
+            ended: None,
             rollbacks,
             last_written: None,
             revised_notifications: Vec::new(),
