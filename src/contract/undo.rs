@@ -76,6 +76,11 @@ pub(crate) trait Reversible: Target {
     /// What the journal stores about a change. It is part of the journal's format.
     type UndoState: DeserializeOwned + Send;
 
+    /// Opens the target that the change was made to, and fails if the record's [`TargetRef`] now leads to another.
+    fn reopen(_state: Self::UndoState, request: &UndoRequest<'_>) -> impl Future<Output = Result<Self>> + Send {
+        async { Self::open(&Args::unchecked(request.options.clone()), &request.context).await }
+    }
+
     /// Reads the target and decides how to undo the change.
     fn plan_undo(
         &self,
@@ -247,7 +252,7 @@ fn read_state<T: Reversible>(record: &UndoRecord) -> Result<T::UndoState> {
 }
 
 async fn open<T: Reversible>(request: &UndoRequest<'_>) -> Result<T> {
-    T::open(&Args::unchecked(request.options.clone()), &request.context).await
+    T::reopen(read_state::<T>(request.record)?, request).await
 }
 
 async fn undo<T: Reversible>(request: &UndoRequest<'_>) -> Result<UndoOutcome> {
