@@ -82,7 +82,7 @@ impl SystemUndo {
 
     /// See [`crate::contract::Reversible::is_still_in_use`].
     pub(in crate::modules::host) async fn is_still_in_use(self, _: &HostReader, _: &UndoRequest<'_>) -> Result<bool> {
-        Ok(!matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.has_added_service()))
+        Ok(!matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.added_services().next().is_some()))
     }
 
     /// See [`crate::contract::Reversible::wait_until_healthy`].
@@ -158,6 +158,17 @@ fn service_records<'a>(request: &UndoRequest<'a>) -> impl Iterator<Item = (&'a U
     })
 }
 
+/// Whether a preview has removed the package that brought the service.
+fn is_gone_in_preview(service: &ServiceRecord, host: &HostReader, request: &UndoRequest<'_>) -> bool {
+    let has_removed = |record: &&UndoRecord| match RecordedState::of(record) {
+        Some(RecordedState::Packages(it)) => {
+            it.is_undone_in_preview(host) && it.added_services().any(|name| name == service.service)
+        }
+        _ => false,
+    };
+    host.is_check_mode() && request.records_of_target.iter().any(has_removed)
+}
+
 /// Plans the undo of a system module's change.
 pub(in crate::modules::host) async fn plan_undo(
     host: &HostReader,
@@ -165,6 +176,9 @@ pub(in crate::modules::host) async fn plan_undo(
     request: &UndoRequest<'_>,
 ) -> Result<UndoPlan<HostOperation>> {
     let plan = match &state.recorded {
+        Some(RecordedState::Service(record)) if record.is_deferred() && is_gone_in_preview(record, host, request) => {
+            UndoPlan::NotNeeded
+        }
         Some(RecordedState::Service(record)) => {
             let services: Vec<_> = service_records(request).collect();
             let first = services.iter().find(|(_, other)| other.is_same_setting(record));
@@ -183,7 +197,9 @@ pub(in crate::modules::host) async fn plan_undo(
     Ok(match plan {
         UndoPlan::NotNeeded => UndoPlan::NotNeeded,
         UndoPlan::Clean(commands) => UndoPlan::Clean(operations(commands)),
-        UndoPlan::Partial { operations: commands, reason } => UndoPlan::Partial { operations: operations(commands), reason },
+        UndoPlan::Partial { operations: commands, reason } => {
+            UndoPlan::Partial { operations: operations(commands), reason }
+        }
         UndoPlan::Conflict { reason, forced } => UndoPlan::Conflict { reason, forced: forced.map(operations) },
     })
 }

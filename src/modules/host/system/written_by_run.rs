@@ -54,7 +54,7 @@ async fn is_of_run(host: &HostReader, path: &Path, request: &UndoRequest<'_>, tr
         match state {
             RecordedState::Packages(record) => {
                 users.extend(record.created_users().map(str::to_owned));
-                has_daemon |= record.has_added_service();
+                has_daemon |= record.added_services().next().is_some();
                 transactions.push(record);
             }
             RecordedState::NewSystemUser(name) => users.push(name),
@@ -77,6 +77,9 @@ async fn is_of_run(host: &HostReader, path: &Path, request: &UndoRequest<'_>, tr
         return Ok(found.has("orphaned") && path.ancestors().any(is_created));
     }
     // In a real rollback, the files of a package that the run added have gone with it, unless the package has to stay.
+    if transactions.iter().any(|record| record.has_created(&text) && record.is_undone_in_preview(host)) {
+        return Ok(true);
+    }
     let restored = host.system().restored_packages.lock();
     let mut owners = found.text("packages").lines().peekable();
     let is_of_removed_package =

@@ -128,7 +128,12 @@ pub(crate) struct Listing {
 
 impl Listing {
     /// `command` is the package manager with the task's options, and `names` are the packages for [`Self::named`].
-    pub(super) async fn read(manager: &PackageManager, command: &[String], names: &BTreeSet<String>, shell: &Shell) -> Result<Self> {
+    pub(super) async fn read(
+        manager: &PackageManager,
+        command: &[String],
+        names: &BTreeSet<String>,
+        shell: &Shell,
+    ) -> Result<Self> {
         let packages = match manager {
             PackageManager::Apt { .. } => Script::new(DPKG_SCRIPT),
             PackageManager::Dnf { root, reads_marks } => {

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::listing::{DIRECTORY, Listing, Package, PackageManager, PackageStatus, words};
+use crate::modules::host::target::HostReader;
 use crate::shell::Shell;
 use crate::value::Result;
 
@@ -71,14 +72,22 @@ impl PendingTransaction {
     }
 
     /// Returns `None` if the run keeps no journal, or the host cannot be read. `output` is the package manager's.
-    pub(crate) async fn record_after(&self, command: &[String], output: &str, shell: &Shell) -> Option<TransactionRecord> {
+    pub(crate) async fn record_after(
+        &self,
+        command: &[String],
+        output: &str,
+        shell: &Shell,
+    ) -> Option<TransactionRecord> {
         let before = self.listing_before.get()?;
         let mut names = self.predicted.clone();
         let mut after = Listing::read(&self.manager, command, &names, shell).await.ok()?;
         // Someone else's transaction may have run while this one waited for the lock.
         let reported: BTreeSet<_> = words(output).collect();
-        let changed = before.packages.symmetric_difference(&after.packages).map(|package| &package.name);
-        names.extend(changed.filter(|name| reported.contains(*name)).cloned());
+        let is_reported = |Package { name, architecture, .. }: &&Package| {
+            reported.contains(name) || reported.contains(&format!("{name}.{architecture}"))
+        };
+        let changed = before.packages.symmetric_difference(&after.packages);
+        names.extend(changed.filter(is_reported).map(|package| package.name.clone()));
         if names != self.predicted {
             after = Listing::read(&self.manager, command, &names, shell).await.ok()?;
         }
@@ -95,15 +104,21 @@ impl TransactionRecord {
 
     /// Only the packages in `names` count. Others may write to the host during a transaction, so a file or an account counts
     /// only if those packages name it, what it links to, or a directory that came or went with it.
-    pub(super) fn between(manager: PackageManager, names: &BTreeSet<String>, before: &Listing, after: &Listing) -> Self {
+    pub(super) fn between(
+        manager: PackageManager,
+        names: &BTreeSet<String>,
+        before: &Listing,
+        after: &Listing,
+    ) -> Self {
         let changed = before.packages.symmetric_difference(&after.packages).map(|package| package.name.clone());
         let record = Self::begin(manager, changed.filter(|name| names.contains(name)).collect(), before);
         let is_named = |word: &str| before.named.contains(word) || after.named.contains(word);
         let contents = |path: &str| [before, after].map(|listing| listing.files.get(path).cloned());
         let has_changed = |path: &str| before.files.get(path) != after.files.get(path);
         let is_of_packages = |path: &str| {
-            let stem = path.rsplit_once('.').map(|(stem, _)| stem);
-            ancestors(path).chain(stem).any(|path| has_changed(path) && is_named(path))
+            let stem = path.rsplit_once('.').filter(|(_, suffix)| is_copy_suffix(suffix)).map(|(stem, _)| stem);
+            ancestors(path).any(|path| has_changed(path) && is_named(path))
+                || stem.is_some_and(is_named)
                 || contents(path).iter().flatten().any(|content| content.strip_prefix("link:").is_some_and(is_named))
         };
         let paths = before.files.keys().chain(after.files.keys()).filter(|path| has_changed(path));
@@ -271,16 +286,32 @@ impl TransactionRecord {
         self.outcome.iter().flat_map(|outcome| &outcome.users).map(|entry| account_name(entry))
     }
 
-    /// Whether the transaction brought a service that the host did not have.
-    pub(crate) fn has_added_service(&self) -> bool {
-        let is_service = |path: &str| path.starts_with("/etc/init.d/") || path.ends_with(".service");
-        self.files().any(|(path, old, _)| old.is_none() && is_service(path))
+    /// The services that the transaction brought, without the suffix `.service`.
+    pub(crate) fn added_services(&self) -> impl Iterator<Item = &str> {
+        self.files().filter(|(_, old, _)| old.is_none()).filter_map(|(path, ..)| {
+            path.strip_prefix("/etc/init.d/").or_else(|| path.strip_suffix(".service")?.rsplit('/').next())
+        })
+    }
+
+    /// Whether the preview of a rollback has undone the transaction.
+    pub(crate) fn is_undone_in_preview(&self, host: &HostReader) -> bool {
+        let restored = host.system().restored_packages.lock();
+        let is_restored = |name: &String| {
+            let before = self.before.iter().filter(|old| old.name == *name);
+            restored.get(name).is_some_and(|versions| versions.is_empty() || versions.iter().eq(before))
+        };
+        self.names.iter().all(is_restored)
     }
 }
 
 /// The path and the directories above it, as far as they are below `/etc`.
 fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     Path::new(path).ancestors().filter_map(Path::to_str).take_while(|path| *path != "/etc")
+}
+
+/// Whether a package manager gives this suffix to another version of a configuration file.
+fn is_copy_suffix(suffix: &str) -> bool {
+    ["dpkg-", "ucf-", "rpm"].iter().any(|start| suffix.starts_with(start))
 }
 
 fn account_name(entry: &str) -> &str {

@@ -20,7 +20,10 @@ fn packages(text: &str) -> Listing {
 
 fn files(text: &str) -> Listing {
     let lines = text.split_terminator(", ").map(|file| file.replacen(' ', "  /etc/", 1)).join("\n");
-    Listing::parse(&SystemSnapshot::from_sections([("files", &*lines), ("named", "/etc/new\nmv /etc/old /etc/moved\n/etc/c")]))
+    Listing::parse(&SystemSnapshot::from_sections([
+        ("files", &*lines),
+        ("named", "/etc/new\nmv /etc/old /etc/moved\n/etc/c"),
+    ]))
 }
 
 /// What is installed, removed and purged, and what someone has changed since.

@@ -19,9 +19,9 @@ const KEEP_FILES_SCRIPT: &str = r#"paths=$(cat)
 each() { printf '%s\n' "$paths" | while IFS= read -r path; do [ -z "$path" ] || "$1" || exit; done; }
 put_back() { cp -a --parents -- "${path#/}" /; }
 drop_if_broken() { [ -e "$path" ] || [ ! -L "$path" ] || rm -f -- "$path"; }
-print_if_present() { [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\0' "$path"; }
+print_if_present() { [ ! -e "$path" ] && [ ! -L "$path" ] || printf '%s\0' "${path#/}"; }
 print_if_missing() { [ -e "$path" ] || [ -L "$path" ] || printf '%s\n' "$path"; }
-saved=$(mktemp -d /var/tmp/runbook-etc.XXXXXX) || exit
+cd / && saved=$(mktemp -d /var/tmp/runbook-etc.XXXXXX) || exit
 each print_if_present | xargs -0r cp -a --parents -t "$saved" -- || { rm -rf "$saved"; exit 1; }
 trap : HUP INT TERM
 "$@" </dev/null

@@ -118,7 +118,13 @@ impl ServiceToggle<'_> {
     }
 
     fn restores(&self, was_on: bool, restart: Vec<HostProgram>) -> Restores {
-        Restores::Service(ServiceRecord { service: self.service.into(), setting: self.setting, was_on, restart, was_masked: false })
+        Restores::Service(ServiceRecord {
+            service: self.service.into(),
+            setting: self.setting,
+            was_on,
+            restart,
+            was_masked: false,
+        })
     }
 
     fn set(&self, on: bool, commands: Vec<HostProgram>, undo: Vec<HostProgram>) -> SystemChange {
