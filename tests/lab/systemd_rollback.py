@@ -26,7 +26,10 @@ find /etc -printf '%p %y %m %u:%g %l\n' | sort
 find /etc -type f -exec sha1sum {} + | sort -k 2
 """
 REMOVE_NGINX = """
-systemctl unmask nginx; apt-get purge -y nginx nginx-common; systemctl reset-failed; rm -rf /etc/nginx /srv/shop /var/log/shop
+systemctl unmask nginx
+apt-get purge -y nginx nginx-common
+systemctl reset-failed
+rm -rf /etc/nginx /srv/shop /var/log/shop
 """
 SITE = "server { listen 8080; root /srv/shop; access_log /var/log/shop/access.log; {{ extra | default('') }} }\n"
 ROLE: dict[str, list[Task]] = {
