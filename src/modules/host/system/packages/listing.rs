@@ -33,7 +33,7 @@ part named
 [ -z "$names" ] || { rpm -ql -- $names | grep -E '^/etc/|/systemd/system/'; rpm -q --scripts -- $names; } 2>/dev/null"#;
 
 /// A name with a line break cannot be listed, so such a file never counts as a package's.
-const SIDE_EFFECTS_SCRIPT: &str = r#"part files
+const SIDE_EFFECTS_SCRIPT: &str = r"part files
 find /etc -xdev \( -name .git -o -name '*
 *' \) -prune -o -type l -printf 'link:%l  %p\n' -o -type d -printf 'directory  %p\n' 2>/dev/null
 find /etc -xdev -name .git -prune -o -type f -exec sha1sum {} + 2>/dev/null
@@ -41,7 +41,7 @@ part users; cut -d: -f1,3 /etc/passwd
 part groups; cut -d: -f1,3 /etc/group
 part data; find /var/lib /var/log /var/spool /var/opt -mindepth 1 -maxdepth 1 ! -empty 2>/dev/null
 part running
-[ ! -d /run/systemd/system ] || systemctl list-units --type=service --state=running --plain --no-legend | cut -d' ' -f1"#;
+[ ! -d /run/systemd/system ] || systemctl list-units --type=service --state=running --plain --no-legend | cut -d' ' -f1";
 
 /// The content of a directory, in [`Listing::files`].
 pub(super) const DIRECTORY: &str = "directory";

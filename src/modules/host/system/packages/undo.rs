@@ -54,15 +54,16 @@ owned() { find "$@" "-$kind" "$name" -print -quit 2>/dev/null; }
 const START_SCRIPT: &str = r#"for unit; do systemctl start -- "$unit" || :; done"#;
 
 /// Runs `"$@"`, which lists the files of packages, and prints the names of the services among them.
-const SERVICES_FUNCTION: &str =
-    r#"services() { "$@" 2>/dev/null | sed -n 's|.*/systemd/system/\([^/@]*\.service\)$|\1|p'; }"#;
+const SERVICES_SCRIPT: &str = r#""$@" 2>/dev/null | sed -n 's|.*/systemd/system/\([^/@]*\.service\)$|\1|p'"#;
 
-/// Stops the running services of the packages whose files `"$@"` lists, except those that the input names.
+/// Stops the running services that the input does not list, if their name is in that of a file which `"$@"` lists. The
+/// unit's own file may be in another package than the one that starts it.
 const STOP_OTHERS_SCRIPT: &str = r#"[ -d /run/systemd/system ] || exit 0
-kept=$(cat)
-for unit in $(services "$@" | grep -vxF -e "$kept"); do
-  [ "$(systemctl show -p SubState -- "$unit")" != SubState=running ] || systemctl stop -- "$unit" || exit
-done"#;
+kept=$(cat) files=$("$@")
+systemctl list-units --type=service --state=running --plain --no-legend | cut -d' ' -f1 | grep -vxF -e "$kept" |
+  while read -r unit; do
+    ! printf '%s\n' "$files" | grep -qwF -- "${unit%.service}" || systemctl stop -- "$unit" || exit
+  done"#;
 
 /// The commands of one package manager for some [`PackageSteps`].
 #[derive(Default)]
@@ -151,8 +152,8 @@ impl TransactionUndo<'_> {
         let is_missing = |old: &&Package| !now.packages.iter().any(|it| it.is_on_disk() && it.is_same_package(old));
         let (missing, replaced): (Vec<_>, Vec<_>) = steps.install.iter().copied().partition(is_missing);
         if !missing.is_empty() {
-            let stop = shell_program(&[SERVICES_FUNCTION, STOP_OTHERS_SCRIPT], self.list_files(&missing));
-            commands.push(with_lines(stop, record.running.iter().map(String::as_str)));
+            let stop = shell_program(&[STOP_OTHERS_SCRIPT], self.list_files(&missing));
+            commands.push(with_lines(stop, record.running.union(&now.running).map(String::as_str)));
         }
         let services = self.services_that_ran(&replaced).await?;
         commands.extend((!services.is_empty()).then(|| shell_program(&[START_SCRIPT], services)));
@@ -170,7 +171,7 @@ impl TransactionUndo<'_> {
         if packages.is_empty() || self.record.running.is_empty() {
             return Ok(BTreeSet::new());
         }
-        let list = shell_program(&[SERVICES_FUNCTION, r#"services "$@""#], self.list_files(packages));
+        let list = shell_program(&[SERVICES_SCRIPT], self.list_files(packages));
         let services = read_output(&list, self.host.shell()).await?;
         Ok(services.lines().filter(|unit| self.record.running.contains(*unit)).map(str::to_owned).collect())
     }
