@@ -94,9 +94,7 @@ pub(crate) trait Reversible: Target {
         &self,
         state: Self::UndoState,
         request: &UndoRequest<'_>,
-    ) -> impl Future<Output = Result<Option<Diff>>> + Send {
-        async { Ok((!matches!(self.plan_undo(state, request).await?, UndoPlan::NotNeeded)).then(Diff::default)) }
-    }
+    ) -> impl Future<Output = Result<Option<Diff>>> + Send;
 
     /// After all undos, whether anything is left that could use the subject. If not, as when a configuration file has gone
     /// with its package, the handlers that the change notified have nothing to act on.

@@ -140,7 +140,14 @@ impl Reversible for HostTarget {
         if let Some(machine) = state.machine.filter(|_| !request.is_forced)
             && let Some(reason) = machine.mismatch(host.shell()).await?
         {
-            return Ok(UndoPlan::Conflict { reason, forced: None });
+            // What a run leaves in a CI runner's checkout goes with that checkout, and must not fail every rollback.
+            let is_gone = match state.undo {
+                HostUndo::Files(state) if request.record.target.is_local() && state.is_scratch(&request.context) => {
+                    matches!(state.plan(host, request).await?, UndoPlan::NotNeeded)
+                }
+                _ => false,
+            };
+            return Ok(if is_gone { UndoPlan::NotNeeded } else { UndoPlan::Conflict { reason, forced: None } });
         }
         match state.undo {
             HostUndo::Files(state) => state.plan(host, request).await,

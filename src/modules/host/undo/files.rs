@@ -47,6 +47,12 @@ impl FilesUndo {
         self.undo.lost()
     }
 
+    /// Whether all paths are in the controller's working directory or in its directory for temporary files.
+    pub(super) fn is_scratch(&self, context: &Context) -> bool {
+        let directories = [&context.controller().working_directory, &std::env::temp_dir()];
+        self.undo.paths().all(|path| directories.iter().any(|directory| path.starts_with(directory)))
+    }
+
     fn with_backup(mut self) -> Self {
         if let Some(backup) = self.backup.take() {
             self.undo.add_backup(&backup);
