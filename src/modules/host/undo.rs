@@ -44,7 +44,7 @@ pub(crate) enum HostUndo {
         undo: FileEdit,
     },
     #[serde(rename = "Programs")]
-    System(SystemUndo),
+    System(Box<SystemUndo>),
     Clone(CloneUndo),
     /// A change by `git` to a clone that was there. `before` and `after` are the commits that were checked out.
     Checkout {
@@ -63,7 +63,7 @@ impl HostUndo {
             }
             (_, Some(HostOperation::Restore(undo))) => FilesUndo::new(undo, host, context).await?.map(Self::Files),
             (_, Some(HostOperation::System(undo))) => {
-                Some(Self::System(SystemUndo::new(&change.operation, undo, shell).await?))
+                Some(Self::System(SystemUndo::new(&change.operation, undo, shell).await?.into()))
             }
             (_, Some(HostOperation::Git(undo))) => {
                 Some(Self::Checkout { before: head_commit(&undo, shell).await?, after: None, undo })
@@ -144,7 +144,7 @@ impl Reversible for HostTarget {
         match state.undo {
             HostUndo::Files(state) => state.plan(host, request).await,
             HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).plan(host, request).await,
-            HostUndo::System(state) => system_undo::plan_undo(host, state, request).await,
+            HostUndo::System(state) => system_undo::plan_undo(host, *state, request).await,
             HostUndo::Clone(state) => state.plan(host, request).await,
             HostUndo::Checkout { before, after, undo } => {
                 Ok(plan_from_states(&head_commit(&undo, host.shell()).await?, &before, after, HostOperation::Git(undo)))
@@ -172,7 +172,7 @@ impl Reversible for HostTarget {
         match state.undo {
             HostUndo::Files(state) => state.is_still_in_use(host, request).await,
             HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).is_still_in_use(host, request).await,
-            HostUndo::System(state) => state.is_still_in_use(host, request).await,
+            HostUndo::System(state) => Ok(state.is_still_in_use()),
             HostUndo::Clone(_) | HostUndo::Checkout { .. } => Ok(true),
         }
     }

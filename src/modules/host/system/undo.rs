@@ -81,8 +81,8 @@ impl SystemUndo {
     }
 
     /// See [`crate::contract::Reversible::is_still_in_use`].
-    pub(in crate::modules::host) async fn is_still_in_use(self, _: &HostReader, _: &UndoRequest<'_>) -> Result<bool> {
-        Ok(!matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.added_services().next().is_some()))
+    pub(in crate::modules::host) fn is_still_in_use(&self) -> bool {
+        !matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.added_services().next().is_some())
     }
 
     /// See [`crate::contract::Reversible::wait_until_healthy`].

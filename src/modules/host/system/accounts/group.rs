@@ -145,9 +145,12 @@ impl GroupCommands<'_> {
     }
 
     fn restore(&self, gid: &str, members: &str) -> Vec<HostProgram> {
-        let join = |user| match self.has_shadow_tools {
-            true => program(["usermod", "-a", "-G", self.name, user]),
-            false => program(["addgroup", user, self.name]),
+        let join = |user| {
+            if self.has_shadow_tools {
+                program(["usermod", "-a", "-G", self.name, user])
+            } else {
+                program(["addgroup", user, self.name])
+            }
         };
         let add = program([self.pick("groupadd", "addgroup"), "-g", gid, self.name]);
         [add].into_iter().chain(members.split_terminator(',').map(join)).collect()

@@ -150,9 +150,12 @@ impl TransactionRecord {
     }
 
     fn was_there(&self, package: &Package) -> bool {
-        let is_equal = |old: &Package| match old.is_on_disk() {
-            true => package.is_on_disk() && old.is_same_version(package),
-            false => !package.is_on_disk() && old.is_same_package(package),
+        let is_equal = |old: &Package| {
+            if old.is_on_disk() {
+                package.is_on_disk() && old.is_same_version(package)
+            } else {
+                !package.is_on_disk() && old.is_same_package(package)
+            }
         };
         self.before.iter().any(is_equal)
     }

@@ -108,7 +108,7 @@ impl TransactionUndo<'_> {
         };
         let planned = match planned {
             Ok(planned) => planned,
-            Err(refusal) => return Ok(UndoPlan::Conflict { reason: refusal.message.to_string(), forced: None }),
+            Err(refusal) => return Ok(UndoPlan::Conflict { reason: refusal.message.clone(), forced: None }),
         };
         let restored = &self.host.system().restored_packages;
         let is_restored = |name: &str| restored.lock().contains_key(name.split(':').next().unwrap_or(name));

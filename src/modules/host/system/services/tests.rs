@@ -26,12 +26,15 @@ fn planned<M: Module<Observation = SystemSnapshot, Target = HostTarget>>(
     let plan = M::plan(&Args::new(M::SPEC, &given).unwrap(), &snapshot).unwrap();
     let (commands, undo) = command_lines(&plan.changes);
     // Of a script, only the verb that starts or stops the unit is of interest.
-    let shorten = |line: &String| match line.starts_with("sh -c") {
-        true => ["start", "stop"]
-            .iter()
-            .find(|verb| line.contains(&format!(" {verb} --")))
-            .map(|verb| format!("{verb} web")),
-        false => Some(line.clone()),
+    let shorten = |line: &String| {
+        if line.starts_with("sh -c") {
+            ["start", "stop"]
+                .iter()
+                .find(|verb| line.contains(&format!(" {verb} --")))
+                .map(|verb| format!("{verb} web"))
+        } else {
+            Some(line.clone())
+        }
     };
     format!("{} | {}", commands.join(", "), undo.iter().filter_map(shorten).join(", ")).replace("systemctl ", "")
 }
