@@ -58,7 +58,10 @@ impl RollbackCommand {
             Ok(journal) if journal.has_work_left() => {
                 self.roll_back(&journal, &mut run_result, lock.clone(), &mut signals).await
             }
-            Ok(journal) => Ok(history::print_nothing_to_roll_back(&setup.console, &journal, self.run.is_some())),
+            Ok(journal) => {
+                history::print_nothing_to_roll_back(&setup.console, &journal, self.run.is_some());
+                Ok(())
+            }
             Err(error) => Err(error),
         };
         if let Err(error) = found {

@@ -263,7 +263,7 @@ fn warn_of_loss(context: &Context, subject: &Subject, record: Option<&UndoRecord
     match record {
         None => context.warn(format!("the change to `{name}` has no undo")),
         Some(UndoRecord { lost: Some(lost), .. }) => {
-            context.warn(format!("the change to `{name}` has no undo for {lost}"))
+            context.warn(format!("the change to `{name}` has no undo for {lost}"));
         }
         Some(_) => {}
     }

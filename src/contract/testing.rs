@@ -251,6 +251,11 @@ impl Reversible for FakeTarget {
             _ => UndoPlan::changed_since(vec![state.undo]),
         })
     }
+
+    async fn verify_undo(&self, state: FakeUndoState, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
+        let (before, after) = (state.undo.value.unwrap_or_default(), self.0.get(&state.undo.key).unwrap_or_default());
+        Ok((before != after).then(|| Diff { before, after, ..Diff::default() }))
+    }
 }
 
 /// Sets each of its options as a key. The value `command` has an unknown effect and no undo.

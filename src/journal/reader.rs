@@ -187,14 +187,14 @@ impl Journal {
                 }
                 JournalLine::Discarded { change } => _ = entries.shift_remove(&change),
                 JournalLine::Ended { exit, ended } => {
-                    (self.exit, self.ended, self.last_written) = (Some(exit), ended, None)
+                    (self.exit, self.ended, self.last_written) = (Some(exit), ended, None);
                 }
                 JournalLine::RollbackStarted { started, user, is_automatic } => {
                     self.rollbacks.push(RecordedRollback { started, user, is_automatic, end: None });
                 }
                 JournalLine::RolledBack { change, needs_recovery } => {
                     let mark = |entry: &mut JournalEntry| {
-                        (entry.state, entry.needs_recovery) = (EntryState::RolledBack, needs_recovery)
+                        (entry.state, entry.needs_recovery) = (EntryState::RolledBack, needs_recovery);
                     };
                     entries.entry(change).and_modify(mark);
                 }

@@ -111,7 +111,7 @@ impl RollbackReporter for RollbackPrinter<'_> {
                 print_diff(console, Some(&diff.excerpt(2)), details);
             }
             UndoResult::NoUndo if details.is_command() => {
-                console.print_coloured(&format!("no undo: {name}"), AnsiColor::Cyan)
+                console.print_coloured(&format!("no undo: {name}"), AnsiColor::Cyan);
             }
             UndoResult::NoUndo => console.print_coloured(&format!("no undo: {name}: the change stays"), AnsiColor::Red),
             UndoResult::Failed(error) => {

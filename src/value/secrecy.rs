@@ -21,8 +21,9 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         let pattern = concat!(
             r"(?i-u:file|path|dir|directory|name|namespace|length)$|^PWD$|^getent_passwd$",
             r"|(?i-u:[_.-](ttl|timeout|lifetime|expiry|expiration|age|days|encryption|algorithm|method|policy|type))$",
-            // These are nginx's directives for a backend, and a tag of sudo.
+            // These are nginx's directives for a backend and for showing its version, and a tag of sudo.
             r"|(?i-u:(^|_)(proxy|fastcgi|uwsgi|scgi|grpc|memcached)_pass($|_(header|request_\w+)$))|^NOPASSWD$",
+            r"|(?i-u:server_?tokens$)",
         );
         Regex::new(pattern).expect("a valid pattern")
     });

@@ -83,8 +83,9 @@ def host_task(rng: random.Random, name: str) -> Task:
 class Site:
     """A namespace, a switch and a directory on a host, which nothing else uses."""
 
-    def __init__(self, program: str, directory: Path, store: Store, seed: int) -> None:
-        self.program, self.directory, self.store, self.rng = program, directory, store, random.Random(seed)
+    def __init__(self, program: str, directory: Path, seed: int, store: Store | None = None) -> None:
+        self.program, self.directory, self.rng = program, directory, random.Random(seed)
+        self.store = store or Store.directory(directory / "state")
         self.name = f"r{secrets.token_hex(5)}"
         self.top = f"/tmp/{self.name}" if HAS_HOST else str(directory / "files")
         credentials = {"ansible_port": 2222, "ansible_password": "lab", "ansible_host_key_checking": False}
@@ -207,8 +208,7 @@ def host_root() -> str:
 
 def run_rounds(program: str, seed: int, rounds: int, kills: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        store = Store.bucket() if seed % 2 else Store.directory(Path(scratch) / "state")
-        site = Site(program, Path(scratch), store, seed)
+        site = Site(program, Path(scratch), seed, Store.bucket() if seed % 2 else None)
         try:
             for _ in range(rounds):
                 site.plan_apply_and_roll_back()

@@ -95,8 +95,6 @@ def record(site: Site, output: Path) -> None:
             shutil.copyfile(journal.with_suffix(".contents"), output / f"{playbook.stem}.contents")
         shutil.copyfile(journal, output / f"{playbook.stem}.journal")
     site.delete_app()
-    site.run("kubectl", "delete", "namespace", "stored-cluster")
-    site.runbook("run", "web1", "--become", "-m", "shell", "-a", "groupdel stored-host && rm -r /tmp/stored-host")
 
 
 def description_version(plan: Path) -> int:

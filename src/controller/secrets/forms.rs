@@ -165,7 +165,7 @@ mod tests {
     fn keeps_settings_that_are_only_about_secrets() {
         let text = "PasswordAuthentication no\nsecretName: tls\nautomountServiceAccountToken: false\npassword_file=/etc/pw\n\
                     password requisite pam_deny.so\nsecretKeyRef:\n  key: db\nPASSWORD=\n-----BEGIN CERTIFICATE-----\nabc\n\
-                    proxy_pass http://app;\napp ALL=NOPASSWD: ALL\npasswd: files systemd\n--token-ttl=15m\n\
+                    proxy_pass http://app;\nserver_tokens off;\napp ALL=NOPASSWD: ALL\npasswd: files systemd\n--token-ttl=15m\n\
                     password_encryption = md5\n00:11:22:33:44:55\n";
         assert_eq!(hide_recognizable_secrets(text).concat(), text);
     }

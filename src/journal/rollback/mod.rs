@@ -180,7 +180,7 @@ impl<'a> RunningRollback<'a> {
             });
             match if must_wait { None } else { Some(self.undo(change).await) } {
                 Some(UndoResult::Finished(UndoOutcome::Conflict(_))) if postponed_subjects.is_some() => {
-                    postponed.push(change)
+                    postponed.push(change);
                 }
                 Some(result) => self.finish_undo(change, &result).await?,
                 None => postponed.push(change),

@@ -54,7 +54,7 @@ pub(crate) enum HostOperation {
     Restore(FileUndo),
     /// Changes packages, services, accounts or a crontab.
     #[serde(rename = "Manage")]
-    System(SystemOperation),
+    System(Box<SystemOperation>),
 }
 
 pub(crate) struct HostTarget {

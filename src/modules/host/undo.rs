@@ -64,7 +64,7 @@ impl HostUndo {
             }
             (_, Some(HostOperation::Restore(undo))) => FilesUndo::new(undo, host, context).await?.map(Self::Files),
             (_, Some(HostOperation::System(undo))) => {
-                Some(Self::System(SystemUndo::new(&change.operation, undo, shell).await?.into()))
+                Some(Self::System(SystemUndo::new(&change.operation, *undo, shell).await?.into()))
             }
             (_, Some(HostOperation::Git(undo))) => {
                 Some(Self::Checkout { before: head_commit(&undo, shell).await?, after: None, undo })

@@ -140,9 +140,10 @@ impl ManagedResource {
         Change {
             subject: self.subject.clone(),
             effect: diff.map_or(Effect::Opaque, known),
-            operation: HostOperation::System(SystemOperation { simulated, prediction, ..operation(commands) }),
-            undo: (!undo.is_empty())
-                .then(|| HostOperation::System(SystemOperation { dependents, restores, lost, ..operation(undo) })),
+            operation: HostOperation::System(SystemOperation { simulated, prediction, ..operation(commands) }.into()),
+            undo: (!undo.is_empty()).then(|| {
+                HostOperation::System(SystemOperation { dependents, restores, lost, ..operation(undo) }.into())
+            }),
         }
     }
 }

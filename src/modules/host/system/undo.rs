@@ -192,8 +192,9 @@ pub(in crate::modules::host) async fn plan_undo(
         Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
         _ => return plan_from_digests(host, state).await,
     };
-    let operations =
-        |commands: Vec<HostProgram>| vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() })];
+    let operations = |commands: Vec<HostProgram>| {
+        vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() }.into())]
+    };
     Ok(match plan {
         UndoPlan::NotNeeded => UndoPlan::NotNeeded,
         UndoPlan::Clean(commands) => UndoPlan::Clean(operations(commands)),
@@ -217,7 +218,7 @@ async fn plan_from_digests(
         None => digest(&read_bytes(&undo.probe, host.shell()).await?),
     };
     let dependents = undo.dependents.clone();
-    let plan = plan_from_states(&current, &before, after, HostOperation::System(undo));
+    let plan = plan_from_states(&current, &before, after, HostOperation::System(undo.into()));
     let UndoPlan::Clean(undo) = plan else { return Ok(plan) };
     if let Some(dependents) = dependents {
         let names = read_output(&dependents, host.shell()).await?;
