@@ -7,28 +7,34 @@
 mod coverage;
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::Value as Json;
 
 use self::coverage::Coverage;
+use super::contents::StoredContents;
 use super::encryption::JournalKey;
 use super::format::{EntryCorrection, EntryDetails, JournalHeader, JournalLine};
 use super::plan::SavedPlan;
-use crate::contract::Notification;
+use crate::contract::{ContentReader, Notification, StoredContent};
 use crate::modules::{UNDO_KINDS, stored_undo};
+use crate::state::StateStore;
 
 const STATE_KEY: &str = "the key of the fixtures, which is no secret";
 
 /// Variants and fields that no undo record uses, in types that undo records share with ordinary writes. The README of
 /// the fixtures gives the reason for each. Any other member that no fixture holds fails the test.
-const NEVER_STORED: &str =
-    "Evict HardLink Unpack Project Host describe validate assumed answers values numbers username replaced";
+const NEVER_STORED: &str = "Evict HardLink Unpack Project Host File Folder Link Socket \
+    describe validate assumed answers values numbers username replaced";
+
+fn directory() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/fixtures")
+}
 
 /// The name and the text of each fixture with that extension.
 fn fixtures(extension: &str) -> Vec<(String, String)> {
-    let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/fixtures");
+    let directory = directory();
     let pattern = format!("{}/**/*.{extension}", glob::Pattern::escape(&directory.to_string_lossy()));
     let read = |path: &Path| {
         let name = path.strip_prefix(&directory).expect("it is in the directory").display().to_string();
@@ -106,6 +112,35 @@ fn stored_journals_read_without_loss_and_cover_every_variant_and_field() {
         add_journal(&mut coverage, &name, &text);
     }
     assert_complete(&coverage, NEVER_STORED);
+}
+
+/// Every reference to stored content in a document.
+fn contents_in(json: &Json) -> Vec<StoredContent> {
+    match json {
+        Json::Object(fields) if fields.contains_key("chunks") => vec![serde_json::from_value(json.clone()).unwrap()],
+        Json::Object(fields) => fields.values().flat_map(contents_in).collect(),
+        _ => Vec::new(),
+    }
+}
+
+#[tokio::test]
+async fn stored_contents_still_have_their_digests() {
+    let backend = StateStore::local(&directory()).backend;
+    let mut count = 0;
+    for (name, text) in fixtures("journal") {
+        let lines = text.trim().lines().map(|line| serde_json::from_str::<Json>(line).unwrap()).collect_vec();
+        let (run, file) = (lines[0]["run"].as_str().unwrap(), name.replace(".journal", ".contents"));
+        let stored =
+            StoredContents { backend: backend.clone(), file, key: JournalKey::new(STATE_KEY), run: run.into() };
+        for line in lines.iter().filter(|line| line["is"] == "ahead") {
+            let label = format!("{run}/{}", line["change"]);
+            for content in contents_in(&stored.key.decrypt(&label, line["sealed"].as_str().unwrap()).unwrap()) {
+                stored.load(&content).await.unwrap();
+                count += 1;
+            }
+        }
+    }
+    assert!(count > 1, "no journal refers to stored content");
 }
 
 #[test]
