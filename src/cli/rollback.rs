@@ -29,6 +29,9 @@ pub(super) struct RollbackCommand {
     /// Also roll back what someone has changed since, bound volume claims, and anything that contains others' work
     #[arg(long)]
     force: bool,
+    /// Do not run the handlers that the undone changes notified
+    #[arg(long)]
+    skip_handlers: bool,
     #[command(flatten)]
     project: ProjectFlags,
     #[command(flatten)]
@@ -43,6 +46,7 @@ pub(super) struct RollbackCommand {
 pub(super) struct RollbackOptions {
     pub is_check: bool,
     pub is_forced: bool,
+    pub skips_handlers: bool,
     /// See [`journal::Rollback::task_contexts`].
     pub task_contexts: Option<HashMap<EntryId, (Map, Context)>>,
 }
@@ -162,7 +166,12 @@ impl RollbackCommand {
         // The playbooks only supply credentials and handlers, so errors in them do not stop the undos: the commit that
         // broke them may be the very change to roll back.
         let playbooks = engine.load(&journal.header.invocation.playbooks).unwrap_or_default();
-        let options = RollbackOptions { is_check: self.running.check, is_forced: self.force, task_contexts: None };
+        let options = RollbackOptions {
+            is_check: self.running.check,
+            is_forced: self.force,
+            skips_handlers: self.skip_handlers,
+            task_contexts: None,
+        };
         let (report, exit) = roll_back(setup, journal, &LoadedPlaybooks { engine, playbooks }, options, signals).await;
         run_result.exit = exit;
         run_result.report.run = Some(journal.header.run.clone());
@@ -181,7 +190,7 @@ pub(super) async fn roll_back(
     CommandSetup { controller, console, .. }: &CommandSetup,
     journal: &Journal,
     LoadedPlaybooks { engine, playbooks }: &LoadedPlaybooks,
-    RollbackOptions { is_check, is_forced, task_contexts }: RollbackOptions,
+    RollbackOptions { is_check, is_forced, skips_handlers, task_contexts }: RollbackOptions,
     signals: &mut Signals,
 ) -> (RollbackReport, Exit) {
     let header = &journal.header;
@@ -190,7 +199,8 @@ pub(super) async fn roll_back(
     let reporter = &history::RollbackPrinter { console, is_check, shows_diff };
     let report = &Mutex::new(RollbackReport::new(&header.run, &controller.secrets));
     engine.gate().start_rollback();
-    let rollback = journal::Rollback { engine, playbooks, task_contexts, is_check, is_forced, reporter, report };
+    let rollback =
+        journal::Rollback { engine, playbooks, task_contexts, is_check, is_forced, skips_handlers, reporter, report };
     let ended = signals.supervise(rollback.run(journal), engine.gate().shutdown(), console).await;
     let mut report = report.lock().clone();
     let interrupted = |kind, message| Error::of_kind(kind, message).hint("run `runbook rollback` again to continue it");

@@ -32,22 +32,21 @@ impl UnlockCommand {
     }
 
     async fn unlock(&self, setup: &CommandSetup) -> Result<()> {
-        let records = setup.journal_store()?.lock_records(setup.named_environment(&self.inventory).as_ref()).await?;
-        let mut locks = Vec::new();
-        for record in &records {
-            locks.extend(record.holders().await?.into_iter().map(|holder| (record, holder)));
-        }
-        let Some((_, first)) = locks.first() else {
+        let record = setup.journal_store()?.lock_record();
+        let named = setup.named_environment(&self.inventory).map(|environment| environment.to_string());
+        let mut locks = record.holders().await?;
+        locks.retain(|holder| named.as_ref().is_none_or(|named| holder.environment == *named));
+        let Some(first) = locks.first() else {
             setup.console.print("Nothing is locked.");
             return Ok(());
         };
         if self.force
-            && let Some((_, other)) = locks.iter().find(|(_, holder)| holder.environment != first.environment)
+            && let Some(other) = locks.iter().find(|holder| holder.environment != first.environment)
         {
             let error = Error::new(format!("both {} and {} are locked", first.environment, other.environment));
             return Err(error.hint("name the inventory with `-i`"));
         }
-        let cleared = try_join_all(locks.iter().map(|(record, holder)| self.clear(setup, record, holder))).await?;
+        let cleared = try_join_all(locks.iter().map(|holder| self.clear(setup, &record, holder))).await?;
         if cleared.contains(&true) {
             return Ok(());
         }
@@ -55,14 +54,21 @@ impl UnlockCommand {
             .hint("`--force` clears the lock of a run that is alive, and so stops that run"))
     }
 
-    /// Returns whether the lock was cleared.
+    /// Returns whether the lock is gone.
     async fn clear(&self, setup: &CommandSetup, record: &LockRecord, holder: &LockHolder) -> Result<bool> {
         let described = format!("the lock of {}, held by {holder}", holder.environment);
         if !self.force && !holder.is_over() {
             setup.console.print(&format!("watching for a sign of life: {described}"));
-            if is_renewed(record, holder).await? {
-                setup.console.print(&format!("left alone, since its run is alive: {described}"));
-                return Ok(false);
+            match watch(record, holder).await? {
+                Some(current) if current.renewed == holder.renewed => {}
+                Some(_) => {
+                    setup.console.print(&format!("left alone, since its run is alive: {described}"));
+                    return Ok(false);
+                }
+                None => {
+                    setup.console.print(&format!("released meanwhile: {described}"));
+                    return Ok(true);
+                }
             }
         }
         record.remove(&holder.id).await?;
@@ -71,15 +77,17 @@ impl UnlockCommand {
     }
 }
 
-/// Watches the lock with this machine's own clock, since that of its holder may be wrong.
-async fn is_renewed(record: &LockRecord, holder: &LockHolder) -> Result<bool> {
+/// Returns the hold as it is once it has changed, or has stayed silent for too long. This goes by this machine's own
+/// clock, since that of the holder may be wrong.
+async fn watch(record: &LockRecord, holder: &LockHolder) -> Result<Option<LockHolder>> {
     let started = Instant::now();
-    while started.elapsed() < holder.max_silence() {
+    loop {
         tokio::time::sleep(POLL_INTERVAL).await;
-        match record.holders().await?.iter().find(|current| current.id == holder.id) {
-            Some(current) if current.renewed == holder.renewed => {}
-            current => return Ok(current.is_some()),
+        let current = record.holders().await?.into_iter().find(|current| current.id == holder.id);
+        if current.as_ref().is_none_or(|current| current.renewed != holder.renewed)
+            || started.elapsed() >= holder.max_silence()
+        {
+            return Ok(current);
         }
     }
-    Ok(false)
 }

@@ -3,6 +3,7 @@
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
+use super::target::is_command;
 use super::{
     Applied, Args, Change, ChangeSession, Context, Effect, Module, Outcome, Plan, Query, SettleInput, Target,
     TargetAccess,
@@ -67,7 +68,7 @@ async fn run_steps<M: Module>(args: &Args, session: &ChangeSession<'_, M::Target
     session.wait(Box::pin(M::settle(input))).await
 }
 
-/// Makes the changes in order. Returns `None` if check mode skips the task.
+/// Makes the changes in order. Returns `None` if check mode or a rollback skips the task.
 ///
 /// This is generic over the target and not the module, so that it is compiled a few times and not once for each module.
 async fn apply_all<T: Target>(
@@ -77,6 +78,13 @@ async fn apply_all<T: Target>(
     result: &mut Map,
 ) -> Result<Option<Vec<Applied>>> {
     let context = session.context;
+    // The state that a handler asks for is what the run wanted. If the run reached it, the rollback has just undone that.
+    let runs_something = |change| is_command::<T>(change) || T::is_restart(change);
+    if context.run.gate.is_rolling_back() && !changes.is_empty() && !changes.iter().any(runs_something) {
+        let message = "a rollback's handlers only run commands and restarts";
+        result.overlay(&map! { "skipped" => true, "changed" => false, "msg" => message });
+        return Ok(None);
+    }
     changes.iter().try_for_each(|change| session.announce(change))?;
     if context.check_mode && !changes.is_empty() && changes.iter().all(|change| change.effect == Effect::Unknown) {
         let message = "Command would have run if not in check mode";

@@ -8,9 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
+use super::target::is_command;
 use super::{
-    Action, Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, Journaling, NewEntry,
-    Notification, PlanBinder, RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
+    Applied, Args, Change, Context, DescribedWrite, Effect, EntryId, JournalWriter, Journaling, NewEntry, Notification,
+    PlanBinder, RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
 };
 use crate::controller::Secrets;
 use crate::value::{Error, Result};
@@ -94,9 +95,7 @@ impl<'a> PendingWrite<'a> {
             amend: Box::new(|applied| T::amend_undo(change, applied)),
         };
         let is_journaled = T::journaling(change) != Journaling::Omitted;
-        let is_command = T::journaling(change) == Journaling::Command
-            || T::action(change) == Action::Run
-            || change.effect == Effect::Unknown;
+        let is_command = is_command::<T>(change);
         Self {
             undo: Some(undo),
             is_journaled,

@@ -20,6 +20,11 @@ pub enum Journaling {
     Omitted,
 }
 
+/// Whether the change runs something instead of reaching a state.
+pub(super) fn is_command<T: Target>(change: &Change<T::Operation>) -> bool {
+    T::journaling(change) == Journaling::Command || T::action(change) == Action::Run || change.effect == Effect::Unknown
+}
+
 /// The thing that a module changes. A module gets only the target's reader, so it cannot write past the gate.
 pub trait Target: Sized + Send + Sync {
     /// A handle that cannot write.
@@ -43,6 +48,11 @@ pub trait Target: Sized + Send + Sync {
     /// What the change touches. Only a target whose modules run loop items concurrently implements this.
     fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn LoopClaim>> {
         None
+    }
+
+    /// Whether the change is how users restart something on this target, although it is no command.
+    fn is_restart(_change: &Change<Self::Operation>) -> bool {
+        false
     }
 
     fn journaling(_change: &Change<Self::Operation>) -> Journaling {

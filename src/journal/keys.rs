@@ -66,7 +66,9 @@ impl KeySource {
             || {
                 let restore =
                     self.file.as_ref().map(|path| format!(", or restore `{}`", path.display())).unwrap_or_default();
-                Error::new("the key of that run's journal is missing")
+                let problem =
+                    if self.from_env.is_some() { "is not the one in `RUNBOOK_STATE_KEY`" } else { "is missing" };
+                Error::new(format!("the key of that run's journal {problem}"))
                     .hint(format!("set `{VARIABLE}` as it was for the run{restore}"))
             },
         )

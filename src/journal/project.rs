@@ -97,7 +97,11 @@ impl Environment {
             let is_main_file = path.file_stem().is_some_and(|stem| stem == "hosts" || stem == "inventory")
                 && !controller.absolute(&path).is_dir();
             let directory = path.parent().filter(|parent| is_main_file && !parent.as_os_str().is_empty());
-            directory.unwrap_or(&path).display().to_string()
+            let path = directory.unwrap_or(&path);
+            // A link to a file is not followed, because the variables beside the link belong to the inventory.
+            let real = controller.absolute(path).canonicalize().ok().filter(|real| real.is_dir());
+            let inside = real.as_deref().and_then(|real| real.strip_prefix(&controller.working_directory).ok());
+            inside.filter(|inside| *inside != Path::new("")).unwrap_or(path).display().to_string()
         };
         Self(sources.iter().map(name).sorted().dedup().join(" "))
     }

@@ -70,29 +70,18 @@ impl JournalStore {
         StoredRun { name, project, environment_id: Some(environment.id()), has_nothing_to_undo: false }
     }
 
-    fn lock_name(&self, environment: &Environment) -> String {
-        format!("locks/{}/{}.lock", self.project, environment.id())
+    fn lock_name(&self) -> String {
+        format!("locks/{}.lock", self.project)
     }
 
     /// The environment's lock, not yet acquired. With `is_optional`, a run may write without it if the local state
     /// directory cannot be written.
     pub(crate) fn lock(&self, environment: &Environment, is_optional: bool) -> Arc<StateLock> {
-        StateLock::new(
-            &self.state,
-            self.lock_name(environment),
-            &environment.to_string(),
-            &self.controller,
-            is_optional,
-        )
+        StateLock::new(&self.state, self.lock_name(), &environment.to_string(), &self.controller, is_optional)
     }
 
-    /// The lock of one environment, or else of each.
-    pub(crate) async fn lock_records(&self, environment: Option<&Environment>) -> Result<Vec<LockRecord>> {
-        let directory = format!("locks/{}", self.project);
-        let names = self.state.backend.list(&directory).await?.into_iter().map(|name| format!("{directory}/{name}"));
-        let is_wanted =
-            |name: &String| environment.map_or(name.ends_with(".lock"), |wanted| *name == self.lock_name(wanted));
-        Ok(names.filter(is_wanted).map(|name| LockRecord::new(&self.state, name)).collect())
+    pub(crate) fn lock_record(&self) -> LockRecord {
+        LockRecord::new(&self.state, self.lock_name())
     }
 
     async fn runs_in(&self, project: &str) -> Result<Vec<StoredRun>> {

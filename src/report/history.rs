@@ -141,7 +141,7 @@ pub(crate) fn print_summary(console: &Console, report: &RollbackReport, is_check
         "taken_back={rolled_back} as_it_was={as_it_was} no_undo={no_undo} left_alone={left_alone} failed={failed}"
     ));
     if !report.errors.is_empty() && !is_check {
-        console.print("A service has not come back. `runbook rollback` runs the handlers and waits again.");
+        console.print("A handler or a health check has failed. `runbook rollback` tries again, and `--skip-handlers` leaves the handlers out.");
     }
     if left_alone > 0 {
         console.print(

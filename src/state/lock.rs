@@ -1,6 +1,6 @@
 //! The lock that keeps two runs from changing the same hosts at once.
 //!
-//! One file lists the holders, each with its hosts and the time at which its hold expires. A holder renews that time
+//! One file lists the holders in a project, each with its environment, its hosts and the time at which its hold expires. A holder renews that time
 //! while it lives, and looks at the file again before each write.
 
 use std::collections::BTreeSet;
@@ -36,6 +36,12 @@ impl LockHolder {
     /// Whether the hold has expired, or its process was on this machine and has ended.
     pub(crate) fn is_over(&self) -> bool {
         self.expires < Timestamp::now() || self.process.has_ended()
+    }
+
+    /// An environment's name lists its inventory sources. A run that only adds sources has the same hosts by those names.
+    fn shares_environment(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|holder| holder.environment.split(' ').collect::<BTreeSet<_>>());
+        own.is_subset(&others) || others.is_subset(&own)
     }
 
     /// How long the holder may stay silent while it is alive, with room for one renewal to be late.
@@ -164,7 +170,9 @@ impl StateLock {
             holders.retain(|holder| !holder.is_over());
             blocker = holders
                 .iter()
-                .find(|holder| !holder.hosts.is_disjoint(hosts) && !holder.process.is_ancestor())
+                .find(|holder| {
+                    holder.shares_environment(&own) && !holder.hosts.is_disjoint(hosts) && !holder.process.is_ancestor()
+                })
                 .cloned();
             own.renewed = Timestamp::now();
             own.expires = own.renewed.saturating_add(self.expiry()).unwrap_or(Timestamp::MAX);
@@ -239,13 +247,15 @@ impl RunLock for StateLock {
                 LockState::Held => return self.wait_for(hosts).await,
                 LockState::Free => {}
             }
-            if self.is_local
-                && let Err(error) = self.record.backend.update(&self.record.name, &mut |_| Ok(None)).await
-            {
-                *self.state.lock() = LockState::Unavailable(error);
-                return Ok(());
+            match self.renew(&hosts).await {
+                Err(error) if self.is_local => {
+                    *self.state.lock() = LockState::Unavailable(error);
+                    return Ok(());
+                }
+                Ok(None) => {}
+                Ok(Some(_)) => self.wait_for(hosts).await?,
+                Err(error) => return Err(error),
             }
-            self.wait_for(hosts).await?;
             *self.state.lock() = LockState::Held;
             self.start_heartbeat();
             Ok(())

@@ -10,9 +10,13 @@ use crate::contract::RunLock;
 use crate::controller::{Controller, config};
 
 fn new_lock(store: &StateStore) -> Arc<StateLock> {
+    lock_of(store, "prod")
+}
+
+fn lock_of(store: &StateStore, environment: &str) -> Arc<StateLock> {
     let mut controller = Controller::new([("USER".into(), "ada".into())].into(), "/".into());
     controller.config.set(config::LOCK_TIMEOUT, 0);
-    StateLock::new(store, "lock".into(), "prod", &Arc::new(controller), false)
+    StateLock::new(store, "lock".into(), environment, &Arc::new(controller), false)
 }
 
 fn hosts(names: &str) -> BTreeSet<String> {
@@ -48,6 +52,17 @@ async fn only_runs_with_a_host_in_common_block_each_other() {
     first.release().await;
     second.acquire(hosts("web2")).await.unwrap();
     assert!(new_lock(&store).acquire(hosts("db1")).await.is_err());
+}
+
+#[tokio::test]
+async fn an_added_inventory_source_is_no_way_around_the_lock() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = StateStore::local(directory.path());
+    let holder = lock_of(&store, "common prod");
+    holder.acquire(hosts("localhost")).await.unwrap();
+    for (environment, is_free) in [("prod", false), ("common extra prod", false), ("common dev", true)] {
+        assert_eq!(lock_of(&store, environment).acquire(hosts("localhost")).await.is_ok(), is_free, "{environment}");
+    }
 }
 
 #[tokio::test]

@@ -54,6 +54,7 @@ pub(crate) struct Rollback<'a> {
     pub task_contexts: Option<HashMap<EntryId, (Map, Context)>>,
     pub is_check: bool,
     pub is_forced: bool,
+    pub skips_handlers: bool,
     pub reporter: &'a dyn RollbackReporter,
     /// It grows as the rollback goes on, so that an interrupted one has a report too.
     pub report: &'a Mutex<RollbackReport>,

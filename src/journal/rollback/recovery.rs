@@ -15,7 +15,7 @@ impl<'a> RunningRollback<'a> {
         changes.sort_by_key(|(entry, _)| entry.id);
         let shutdown = self.rollback.engine.gate().shutdown();
         let mut errors = Vec::new();
-        if !shutdown.is_requested() {
+        if !shutdown.is_requested() && !self.rollback.skips_handlers {
             errors.extend(self.run_handlers(&changes).await.err());
         }
         if !shutdown.is_requested() && !self.rollback.is_check {

@@ -108,6 +108,9 @@ impl RollbackReport {
             RollbackOutcome::Incomplete => "could not be fully rolled back",
             RollbackOutcome::Interrupted => "was being rolled back, and that was interrupted",
         };
+        if self.changes.is_empty() {
+            return format!("Run {} {ending}.", self.run);
+        }
         format!(
             "Run {} {ending}: {} of {} changes undone.",
             self.run,

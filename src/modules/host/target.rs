@@ -199,6 +199,11 @@ impl Target for HostTarget {
         description::identity(context)
     }
 
+    /// Some servers restart when a file is touched.
+    fn is_restart(change: &Change<HostOperation>) -> bool {
+        matches!(&change.operation, HostOperation::File(edit) if edit.steps.iter().all(|step| step.action.is_touch()))
+    }
+
     fn action(change: &Change<HostOperation>) -> Action {
         description::action(&change.operation)
     }

@@ -105,6 +105,21 @@ impl Target for Cluster {
         )))
     }
 
+    /// Deleting a pod restarts it, and so does a patch to the labels or annotations of its template.
+    fn is_restart(Change { operation, .. }: &Change<ObjectOperation>) -> bool {
+        let has_only = |object: &Json, field| object.as_object().is_some_and(|fields| fields.keys().eq([field]));
+        let is_to_metadata =
+            |step: &Json| step["path"].as_str().is_some_and(|path| path.starts_with("/spec/template/metadata"));
+        match &operation.write.action {
+            WriteAction::Delete(_) => operation.write.address.resource.kind == "Pod",
+            WriteAction::Patch { patch: body, .. } | WriteAction::Apply { object: body, .. } => {
+                has_only(&body["spec"], "template") && has_only(&body["spec"]["template"], "metadata")
+            }
+            WriteAction::JsonPatch(steps) => steps.as_array().is_some_and(|steps| steps.iter().all(is_to_metadata)),
+            _ => false,
+        }
+    }
+
     /// A controller replaces an evicted pod, and each sync runs a hook anew.
     fn journaling(Change { operation, .. }: &Change<ObjectOperation>) -> Journaling {
         let is_eviction = matches!(operation.write.action, WriteAction::Evict(_));

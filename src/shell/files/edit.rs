@@ -75,6 +75,12 @@ pub(crate) enum FileAction {
     RemoveTree,
 }
 
+impl FileAction {
+    pub(crate) fn is_touch(&self) -> bool {
+        matches!(self, Self::SetAttributes(FileAttributes { modified: Some(DesiredTime::Now), .. }))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WriteOptions {
     /// A command, split into words, that must accept the new file. `%s` stands for the file's path.

@@ -80,8 +80,8 @@ def small_disk(directory: Path) -> Iterator[Path]:
 
 
 def journal_is_full(whole: Project) -> None:
-    """There is room for nothing, for the key alone, and for the journal's first entries."""
-    for pages in range(3):
+    """There is room for nothing, for the lock alone, for the key too, and for the journal's first entries."""
+    for pages in range(4):
         project, names = whole.subproject(f"{pages}-pages"), items(12 * PAGE // 4096)
         disk = project.cleanup.enter_context(small_disk(project.directory / "disk"))
         project.env["RUNBOOK_STATE_DIR"] = str(disk / "state")
@@ -91,10 +91,11 @@ def journal_is_full(whole: Project) -> None:
         run = project.start().assert_exit(2)
         run.assert_error(FULL)
         made = files(directory)
-        assert bool(made) == (pages == 2) and made.items() < wanted.items(), f"with {pages} pages it made {made}"
+        assert bool(made) == (pages == 3) and made.items() < wanted.items(), f"with {pages} pages it made {made}"
         run.assert_changes(set(made))
-        kept = sorted(it.suffix or it.name for it in disk.glob("state/**/*") if it.is_file())
-        assert_equal(kept, [[], ["key"], [".journal", "key"]][pages], "the state directory's files")
+        stored = [*disk.glob("state/*"), *disk.glob("state/projects/*/*")]
+        kept = sorted(it.suffix or it.name for it in stored if it.is_file())
+        assert_equal(kept, [[], [], ["key"], [".journal", "key"]][pages], "the state directory's files")
         filler.unlink()
         if made:
             project.command("rollback")

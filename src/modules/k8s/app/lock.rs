@@ -24,7 +24,7 @@ pub(in crate::modules::k8s) struct AppName {
 pub(super) struct AppLock {
     /// `None` if no run can lock the app. See [`Lease::acquire`].
     pub lease: Option<Arc<Lease>>,
-    /// Keeps a signal from ending the process before the Lease is released. It is `None` if a rollback owns the Lease.
+    /// Keeps a signal from ending the process before the Lease is released. It is taken when that begins.
     delay: Option<TaskTrackerToken>,
 }
 
@@ -53,12 +53,7 @@ impl AppName {
     }
 
     pub(super) async fn lock(&self, cluster: &Cluster, context: &Context) -> Result<AppLock> {
-        let gate = &context.run.gate;
-        // A rollback's handler may deploy an app that the rollback has locked.
-        if gate.is_rolling_back() {
-            return Ok(AppLock { lease: self.lock_for_rollback(cluster, context).await?, delay: None });
-        }
-        Ok(AppLock { lease: self.acquire(cluster, context).await?, delay: Some(gate.shutdown().delay()) })
+        Ok(AppLock { lease: self.acquire(cluster, context).await?, delay: Some(context.run.gate.shutdown().delay()) })
     }
 
     /// Locks the app until the rollback ends.

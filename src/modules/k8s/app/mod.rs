@@ -97,7 +97,12 @@ pub(super) fn with_result(mut outcome: Outcome) -> Outcome {
 pub(super) type DocumentFilter<'a> = dyn FnMut(&mut Vec<Document>) -> bool + Send + 'a;
 
 /// Syncs or removes one app. The outcome holds the app's status, unless `filter` left nothing to deploy.
+///
+/// A rollback's handler deploys nothing, since that would make again what the rollback has undone.
 pub(super) async fn deploy(args: &Args, context: &Context, filter: &mut DocumentFilter<'_>) -> Outcome {
+    if context.run.gate.is_rolling_back() {
+        return Outcome::default();
+    }
     let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option).to_owned());
     let mut status = AppStatus { name, namespace, ..AppStatus::default() };
     let mut outcome = match ChangeSession::<Cluster>::open(args, context).await {
