@@ -144,7 +144,7 @@ fn a_signal_lets_a_rollback_finish_its_handler_and_a_later_rollback_continues() 
   tasks: [{{copy: {{dest: conf, content: x}}, notify: [held, next]}}, fail: ]
   handlers:
     - {{name: held, shell: "{HELD}", args: {{creates: done}}}}
-    - {{name: next, copy: {{dest: later, content: x}}}}
+    - {{name: next, shell: printf x >later}}
 "#
     );
     for is_automatic in [true, false] {
