@@ -25,11 +25,23 @@ systemctl list-units --type=service --state=running,failed --plain --no-legend |
 find /etc -printf '%p %y %m %u:%g %l\n' | sort
 find /etc -type f -exec sha1sum {} + | sort -k 2
 """
-REMOVE_NGINX = """
+CLEAN_UP = """
+systemctl stop till
+userdel till
+rm -rf /etc/systemd/system/till.service* /srv/till*
+systemctl daemon-reload
 systemctl unmask nginx
 apt-get purge -y nginx nginx-common
 systemctl reset-failed
 rm -rf /etc/nginx /srv/shop /var/log/shop
+"""
+# No run writes this unit, so only having them open ties its log and its socket to the service.
+ADD_TILL = """
+cat >/etc/systemd/system/till.service <<'END'
+[Service]
+ExecStart=/bin/sh -c 'cd /srv/till && sleep infinity >>open.log & exec systemd-socket-activate -l /srv/till/api true'
+END
+systemctl daemon-reload
 """
 SITE = "server { listen 8080; root /srv/shop; access_log /var/log/shop/access.log; {{ extra | default('') }} }\n"
 ROLE: dict[str, list[Task]] = {
@@ -149,16 +161,68 @@ def masked_and_removed_service(project: Project) -> None:
         expect_state(start)
 
 
+def handler_of_removed_package(project: Project) -> None:
+    tasks = [
+        {"apt": {"name": "nginx"}},
+        {"copy": {"dest": "/etc/nginx/conf.d/shop.conf", "content": "# Empty"}, "notify": "Reload"},
+        {"service": {"name": "nginx", "state": "restarted"}, "notify": "Reload"},
+    ]
+    project.write_play(tasks=tasks, handlers=[{"name": "Reload", "command": "nginx -t"}], gather_facts=False)
+    project.play("apply")
+    as_root("touch /etc/nginx/conf.d/theirs.conf")
+    project.run("rollback")
+    assert as_root("ls /etc/nginx/conf.d").split() == ["theirs.conf"], "the directory does not hold just their file"
+
+
+def new_drop_in(project: Project) -> None:
+    as_root(f"{ADD_TILL}\nmkdir /srv/till /etc/systemd/system/till.service.d\nsystemctl start till")
+    reload = {"systemd": {"daemon_reload": True}}
+    restart = {"name": "Restart", "systemd": {"name": "till", "state": "restarted"}}
+    for setting, code in [("Environment=DRAWER=open", 0), ("ExecStartPre=/bin/false", 2)]:
+        copy = {"copy": {"dest": "/etc/systemd/system/till.service.d/new.conf", "content": f"[Service]\n{setting}\n"}}
+        for tasks in [[copy, reload, restart], [copy | {"notify": "Restart"}, reload]]:
+            project.write_play(tasks=tasks, handlers=[restart], gather_facts=False)
+            project.play("apply", code=code)
+            project.run("rollback")
+            state = as_root("systemctl show till -p ActiveState -p NeedDaemonReload").split()
+            assert sorted(state) == ["ActiveState=active", "NeedDaemonReload=no"], f"the unit has {state}"
+            environment = as_root("tr '\\0' ' ' </proc/$(systemctl show till -p MainPID --value)/environ")
+            assert "PATH=" in environment and "DRAWER" not in environment, "the service still has the drop-in's setting"
+    assert "no undo: [sys1] systemctl daemon-reload" in project.output, "the reload is not listed by its command"
+
+
+def logs_of_others(project: Project) -> None:
+    as_root(ADD_TILL)
+    tasks = [
+        {"file": {"path": "{{ item }}", "state": "directory"}, "loop": ["/srv/till", "/srv/till-audit"]},
+        {"copy": {"dest": "/srv/till/settings", "content": "log = /srv/till/named.log"}},
+        {"user": {"name": "till", "home": "/srv/till-home"}},
+        {"systemd": {"name": "till", "state": "started"}},
+    ]
+    project.write_play(tasks=tasks, gather_facts=False)
+    project.play("apply")
+    as_root("cd /srv; touch till/named.log till/named.log.1 till-audit/payments.log till-home/invoice.pdf")
+    assert as_root("test -S /srv/till/api && ls /srv/till/open.log"), "the service has not opened its files"
+    project.run("rollback", code=2)
+    left = as_root("cd /srv; find till* ! -name '.*' | sort").split()
+    assert left == ["till-audit", "till-audit/payments.log", "till-home", "till-home/invoice.pdf"], f"{left} are left"
+    assert "the home directory `/srv/till-home` stays" in project.output, "no warning names the home directory"
+
+
 SCENARIOS = [
     new_installation,
     failed_restart,
     changed_configuration,
     service_that_was_stopped,
     masked_and_removed_service,
+    handler_of_removed_package,
+    new_drop_in,
+    logs_of_others,
 ]
 
 
 def passes(scenario: Callable[[Project], None], program: str) -> bool:
+    as_root(CLEAN_UP)
     with tempfile.TemporaryDirectory() as directory:
         project = Project(program, Path(directory))
         try:
@@ -176,9 +240,8 @@ def main() -> None:
     if "systemd" in os.environ.get("LAB_LEFT_OUT", "").split():
         print("systemd rollback: left out")
         return
-    as_root(REMOVE_NGINX)
     results = [passes(scenario, program) for scenario in SCENARIOS]
-    as_root(REMOVE_NGINX)
+    as_root(CLEAN_UP)
     print(f"systemd rollback: {results.count(True)} passed, {results.count(False)} failed")
     sys.exit(not all(results))
 

@@ -3,7 +3,7 @@
 mod files;
 mod machine;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -109,6 +109,14 @@ pub(super) async fn amendment(change: &Change<HostOperation>, stored: &Value, sh
     }
 }
 
+/// The files to which the change gave their content.
+pub(super) fn written_files(record: &UndoRecord) -> Vec<PathBuf> {
+    match HostUndo::deserialize(&record.state) {
+        Ok(HostUndo::Files(state)) => state.written_files().map(Path::to_owned).collect(),
+        _ => Vec::new(),
+    }
+}
+
 async fn head_commit(commands: &GitCommands, shell: &Shell) -> Result<String> {
     GitCommands { steps: Vec::new(), ..commands.clone() }.run(shell).await
 }
@@ -149,6 +157,7 @@ impl Reversible for HostTarget {
             };
             return Ok(if is_gone { UndoPlan::NotNeeded } else { UndoPlan::Conflict { reason, forced: None } });
         }
+        system_undo::survey_daemon_files(host, request).await?;
         match state.undo {
             HostUndo::Files(state) => state.plan(host, request).await,
             HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).plan(host, request).await,
@@ -180,7 +189,7 @@ impl Reversible for HostTarget {
         match state.undo {
             HostUndo::Files(state) => state.is_still_in_use(host, request).await,
             HostUndo::FileSteps { made, undo } => from_format_1(&made, &undo).is_still_in_use(host, request).await,
-            HostUndo::System(state) => Ok(state.is_still_in_use()),
+            HostUndo::System(state) => state.is_still_in_use(host, request).await,
             HostUndo::Clone(_) | HostUndo::Checkout { .. } => Ok(true),
         }
     }

@@ -3,6 +3,7 @@
 mod accounts;
 mod cron;
 mod crontab;
+mod daemon_files;
 mod manager;
 mod operation;
 mod packages;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 
+use super::daemon_files::DaemonFiles;
 use super::operation::{ManagedResource, SystemOperation};
 use super::packages::Package;
 use crate::contract::{Context, Subject};
@@ -26,6 +27,8 @@ pub(crate) struct SystemRunState {
     pub restored_digests: Mutex<HashMap<Vec<String>, String>>,
     /// In the preview of a rollback: the versions that each package would have after the undos so far.
     pub(super) restored_packages: Mutex<HashMap<String, Vec<Package>>>,
+    /// In a rollback: the files of the run's services.
+    pub(super) daemon_files: Mutex<DaemonFiles>,
     /// Caches the facts `pkg_mgr` and `service_mgr`.
     pub(super) managers: Mutex<HashMap<&'static str, String>>,
 }

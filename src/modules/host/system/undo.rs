@@ -1,15 +1,20 @@
 //! The undo state of a change by a system module, and how a rollback decides what to do with it.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::SystemOperation;
+use super::accounts::used_home;
+pub(in crate::modules::host) use super::daemon_files::survey_daemon_files;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
 use super::services::{self, RestOfRun, ServiceRecord};
 pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
+use crate::controller::Secrets;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::modules::host::undo::plan_from_states;
@@ -81,8 +86,19 @@ impl SystemUndo {
     }
 
     /// See [`crate::contract::Reversible::is_still_in_use`].
-    pub(in crate::modules::host) fn is_still_in_use(&self) -> bool {
-        !matches!(&self.recorded, Some(RecordedState::Packages(record)) if record.added_services().next().is_some())
+    pub(in crate::modules::host) async fn is_still_in_use(
+        &self,
+        host: &HostReader,
+        request: &UndoRequest<'_>,
+    ) -> Result<bool> {
+        Ok(match &self.recorded {
+            Some(RecordedState::Packages(record)) => record.added_services().next().is_none(),
+            Some(RecordedState::Service(ServiceRecord { service, .. })) => {
+                !has_removed_packages(host, request, |record| record.added_services().any(|name| name == service))
+                    .await?
+            }
+            _ => true,
+        })
     }
 
     /// See [`crate::contract::Reversible::wait_until_healthy`].
@@ -158,6 +174,36 @@ fn service_records<'a>(request: &UndoRequest<'a>) -> impl Iterator<Item = (&'a U
     })
 }
 
+/// Whether the path is, or is in, something that came with packages which the rollback has removed. Their directory may
+/// still be there, for the sake of what others have put in it.
+pub(in crate::modules::host) async fn is_of_removed_packages(
+    host: &HostReader,
+    path: &Path,
+    request: &UndoRequest<'_>,
+) -> Result<bool> {
+    has_removed_packages(host, request, |record| path.ancestors().any(|it| record.has_created(&it.to_string_lossy())))
+        .await
+}
+
+/// Whether the rollback has removed the packages that were added by one of the transactions that `is_relevant` selects.
+async fn has_removed_packages(
+    host: &HostReader,
+    request: &UndoRequest<'_>,
+    is_relevant: impl Fn(&TransactionRecord) -> bool,
+) -> Result<bool> {
+    for record in request.records_of_target {
+        if let Ok(state) = SystemUndo::deserialize(&record.state)
+            && let Some(RecordedState::Packages(transaction)) = &state.recorded
+            && transaction.has_added_packages()
+            && is_relevant(transaction)
+            && state.transaction_undo(transaction, host).has_removed_additions().await?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
 /// Whether a preview has removed the package that brought the service.
 fn is_gone_in_preview(service: &ServiceRecord, host: &HostReader, request: &UndoRequest<'_>) -> bool {
     let has_removed = |record: &&UndoRecord| match RecordedState::of(record) {
@@ -190,7 +236,7 @@ pub(in crate::modules::host) async fn plan_undo(
             record.plan_undo(&state.undo, run, host.shell()).await?
         }
         Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
-        _ => return plan_from_digests(host, state).await,
+        _ => return plan_from_digests(host, state, request).await,
     };
     let operations = |commands: Vec<HostProgram>| {
         vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() }.into())]
@@ -209,6 +255,7 @@ pub(in crate::modules::host) async fn plan_undo(
 async fn plan_from_digests(
     host: &HostReader,
     SystemUndo { before, after, undo, .. }: SystemUndo,
+    request: &UndoRequest<'_>,
 ) -> Result<UndoPlan<HostOperation>> {
     let restored = &host.system().restored_digests;
     let probe = undo.probe.words.clone();
@@ -217,7 +264,7 @@ async fn plan_from_digests(
         Some(state) => state,
         None => digest(&read_bytes(&undo.probe, host.shell()).await?),
     };
-    let dependents = undo.dependents.clone();
+    let (dependents, commands) = (undo.dependents.clone(), undo.commands.clone());
     let plan = plan_from_states(&current, &before, after, HostOperation::System(undo.into()));
     let UndoPlan::Clean(undo) = plan else { return Ok(plan) };
     if let Some(dependents) = dependents {
@@ -231,6 +278,12 @@ async fn plan_from_digests(
     }
     if host.is_check_mode() {
         restored.lock().insert(probe, before);
+    } else if let Some(home) = used_home(&commands, host.shell()).await? {
+        let home = if request.subject.name == Secrets::NO_LOG { Secrets::NO_LOG } else { &home };
+        let host = &request.subject.target;
+        request
+            .context
+            .warn(format!("the home directory `{home}` stays on {host}, because it has been used since the run"));
     }
     Ok(UndoPlan::Clean(undo))
 }

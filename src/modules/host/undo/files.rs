@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::HostUndo;
 use crate::contract::{Context, Diff, StoredContent, UndoPlan, UndoRequest};
 use crate::controller::Secrets;
-use crate::modules::host::system::undo::{is_changed_by_run, is_written_by_run};
+use crate::modules::host::system::undo::{is_changed_by_run, is_of_removed_packages, is_written_by_run};
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::shell::files::{FileUndo, HostPath, PathStatus, StatRequest};
 use crate::value::Result;
@@ -114,6 +114,9 @@ impl FilesUndo {
     /// own directory has gone, since a service may have to learn that its drop-in directory is no more.
     pub(super) async fn is_still_in_use(&self, host: &HostReader, request: &UndoRequest<'_>) -> Result<bool> {
         let Some(path) = self.undo.paths().next() else { return Ok(true) };
+        if is_of_removed_packages(host, path, request).await? {
+            return Ok(false);
+        }
         let results = host.files().stat(&[StatRequest::literal(path).no_follow()], None, None).await?;
         let state = results.entries[0].unresolved();
         let topmost_missing = state.missing_directories().chain(state.node.is_none().then_some(path)).next();
@@ -121,6 +124,10 @@ impl FilesUndo {
             request.records_of_target.iter().filter_map(|record| HostUndo::deserialize(&record.state).ok());
         Ok(topmost_missing
             .is_none_or(|missing| self.undo.has_created(missing) || of_run.any(|undo| undo.has_created(missing))))
+    }
+
+    pub(super) fn written_files(&self) -> impl Iterator<Item = &Path> {
+        self.undo.written_files()
     }
 
     pub(super) fn has_created(&self, path: &Path) -> bool {

@@ -165,6 +165,12 @@ impl FileUndo {
         self.paths.iter().map(|entry| entry.path.as_path())
     }
 
+    /// The files to which the edit gave their content.
+    pub(crate) fn written_files(&self) -> impl Iterator<Item = &Path> {
+        let written = self.paths.iter().filter(|entry| matches!(entry.after.shape, Shape::File { .. }));
+        written.map(|entry| entry.path.as_path())
+    }
+
     /// Whether the edit put something at the path, where nothing was.
     pub(crate) fn has_created(&self, path: &Path) -> bool {
         self.entry(path).is_some_and(|entry| entry.before.shape == Shape::Nothing)

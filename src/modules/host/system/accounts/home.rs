@@ -1,13 +1,18 @@
 //! Creates a user's home directory and SSH key.
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Action, Args, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{Prediction, SystemChange, non_empty_text, program, shell_program};
+use crate::modules::host::system::operation::{
+    Prediction, SystemChange, non_empty_text, program, read_output, shell_program,
+};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
+use crate::shell::Shell;
+use crate::value::Result;
 
 /// Sets `$home`, `$owner` and the absolute path `$key`. The arguments are the user and the key's file.
 pub(super) const LOCATE_SCRIPT: &str = r#"name=$1 key=$2
@@ -30,23 +35,38 @@ ssh-keygen -q -N '' -t "$3" ${4:+-b "$4"} -C "${5:-ansible-generated on $(uname 
   chown -- "$owner" "$new/key" "$new/key.pub" && mv -fT -- "$new/key" "$key" && mv -fT -- "$new/key.pub" "$key.pub" || exit
 ! command -v restorecon >/dev/null || restorecon "$folder" "$key" "$key.pub""#;
 
-/// Removes a user, and then the home directory unless it holds a file that is not from the skeleton. The arguments are
-/// the user, the skeleton directory and the command that removes the user.
-const REMOVE_WITH_UNUSED_HOME_SCRIPT: &str = r#"home=$(entry passwd "$1" | cut -d: -f6) uid=$(entry passwd "$1" | cut -d: -f3) skeleton=$2
-shift 2
-"$@" || exit
-[ -d "$home" ] && [ ! -L "$home" ] && [ "$(stat -c %u -- "$home")" = "$uid" ] || exit 0
+/// Sets `$home`, `$uid` and `$skeleton`. The arguments are the user and the skeleton directory.
+const FIND_HOME_SCRIPT: &str =
+    r#"home=$(entry passwd "$1" | cut -d: -f6) uid=$(entry passwd "$1" | cut -d: -f3) skeleton=$2"#;
+
+/// Ends the script unless the home directory is the user's and holds only files from the skeleton.
+const EXIT_IF_USED_SCRIPT: &str = r#"[ -d "$home" ] && [ ! -L "$home" ] && [ "$(stat -c %u -- "$home")" = "$uid" ] || exit 0
 compare='for file; do [ -f "$file" ] && cmp -s "$file" "$0/$file" || echo used; done'
 used=$(cd -- "$home" && find . ! -type d -exec sh -c "$compare" "$skeleton" {} +) || exit 0
-[ "$used" ] || rm -rf -- "$home""#;
+[ -z "$used" ] || exit 0"#;
+
+const REMOVE_HOME_SCRIPT: &str = r#"rm -rf -- "$home""#;
 
 /// Extends the removal of a new user, so that it also removes the user's home directory if that is unused.
 pub(super) fn remove_with_unused_home(args: &Args, removal: HostProgram) -> HostProgram {
     let values = [args.required_text("name"), args.text("skeleton").unwrap_or("/etc/skel")];
     shell_program(
-        &[LOOKUP_FUNCTIONS, REMOVE_WITH_UNUSED_HOME_SCRIPT],
+        &[LOOKUP_FUNCTIONS, FIND_HOME_SCRIPT, r#"shift 2; "$@" || exit"#, EXIT_IF_USED_SCRIPT, REMOVE_HOME_SCRIPT],
         values.into_iter().map(String::from).chain(removal.words),
     )
+}
+
+/// The home directory that the commands of an undo will leave in place, if [`remove_with_unused_home`] made one of them.
+pub(crate) async fn used_home(commands: &[HostProgram], shell: &Shell) -> Result<Option<String>> {
+    let values = commands.iter().find_map(|command| match &command.words[..] {
+        [_, _, code, _, user, skeleton, ..] if code.ends_with(REMOVE_HOME_SCRIPT) => Some([user, skeleton]),
+        _ => None,
+    });
+    let Some(values) = values else { return Ok(None) };
+    let code =
+        [LOOKUP_FUNCTIONS, FIND_HOME_SCRIPT, r#"[ ! -d "$home" ] || echo "$home""#, EXIT_IF_USED_SCRIPT, "echo unused"];
+    let output = read_output(&shell_program(&code, values), shell).await?;
+    Ok(output.lines().exactly_one().ok().map(str::to_owned))
 }
 
 pub(super) fn key_file(args: &Args) -> String {

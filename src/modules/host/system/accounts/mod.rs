@@ -11,6 +11,7 @@ mod user_options;
 
 pub(super) use getent::Getent;
 pub(super) use group::Group;
+pub(super) use home::used_home;
 pub(super) use user::User;
 
 use super::operation::{safe_argument, shell_program};

@@ -170,11 +170,14 @@ fn restore_own_group(snapshot: &SystemSnapshot, user: &str) -> Option<HostProgra
     Some(shell_program(&[LOOKUP_FUNCTIONS, SCRIPT], [name, gid]))
 }
 
-/// A system account may still be one that people log in to, so it is the shell that tells.
+/// A system account may still be one that people log in to, so it is the shell and the password that tell. An account
+/// for SFTP has no shell either.
 fn is_for_daemon(args: &Args) -> bool {
+    let has_password = non_empty_text(args, "password").is_some_and(|hash| !hash.starts_with(['!', '*']));
     match non_empty_text(args, "shell") {
+        _ if has_password => false,
         Some(shell) => shell.ends_with("/nologin") || shell.ends_with("/false"),
-        None => args.flag("system") && args.get("password").is_none(),
+        None => args.flag("system"),
     }
 }
 

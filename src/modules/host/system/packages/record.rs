@@ -285,13 +285,24 @@ impl TransactionRecord {
         matches!(self.outcome.as_ref().and_then(|outcome| outcome.files.get(path)), Some([None, _]))
     }
 
+    /// Whether the transaction installed a package that was not installed in any version.
+    pub(crate) fn has_added_packages(&self) -> bool {
+        let is_new = |new: &Package| !self.before.iter().any(|old| old.is_on_disk() && old.is_same_package(new));
+        self.outcome.iter().flat_map(|outcome| &outcome.packages).any(|new| new.is_on_disk() && is_new(new))
+    }
+
+    /// The paths in `/etc` that the transaction created.
+    pub(crate) fn new_paths(&self) -> impl Iterator<Item = &str> {
+        self.files().filter(|(_, old, _)| old.is_none()).map(|(path, ..)| path)
+    }
+
     pub(crate) fn created_users(&self) -> impl Iterator<Item = &str> {
         self.outcome.iter().flat_map(|outcome| &outcome.users).map(|entry| account_name(entry))
     }
 
     /// The services that the transaction brought, without the suffix `.service`.
     pub(crate) fn added_services(&self) -> impl Iterator<Item = &str> {
-        self.files().filter(|(_, old, _)| old.is_none()).filter_map(|(path, ..)| {
+        self.new_paths().filter_map(|path| {
             path.strip_prefix("/etc/init.d/").or_else(|| path.strip_suffix(".service")?.rsplit('/').next())
         })
     }

@@ -181,6 +181,11 @@ impl TransactionUndo<'_> {
         self.services_that_ran(&self.record.before.iter().filter(|old| old.is_on_disk()).collect_vec()).await
     }
 
+    /// Whether none of the packages that the transaction added is installed any more.
+    pub(crate) async fn has_removed_additions(&self) -> Result<bool> {
+        Ok(self.record.steps(&self.read().await?).remove.is_empty())
+    }
+
     pub(crate) async fn verify(&self) -> Result<Option<Diff>> {
         let now = self.read().await?;
         let [missing, mut extra] = self.record.differences(&now);

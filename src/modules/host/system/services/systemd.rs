@@ -55,9 +55,11 @@ part unit_file; systemctl "$1" is-enabled -- "$2" 2>/dev/null
 [ "${SYSTEMD_OFFLINE-}" != 1 ] && ! systemd-detect-virt -q --chroot 2>/dev/null || part offline"#;
 
 /// The probes of a [`super::ServiceRecord`]. Their arguments are those of [`READ_SCRIPT`]. systemd remembers a unit whose
-/// file has gone until it reloads, but `cat` fails for it.
+/// file has gone until it reloads, but `cat` fails for it. That also fails if only a drop-in has gone, or a file has
+/// come back that systemd has not read yet, so `is-enabled`, which looks at the disk, must agree.
 const RUNNING_PROBE: &str = r#"systemctl "$1" is-active -- "$2" 2>/dev/null
-systemctl "$1" cat -- "$2" >/dev/null 2>&1 || echo absent"#;
+systemctl "$1" cat -- "$2" >/dev/null 2>&1 ||
+  case $(systemctl "$1" is-enabled -- "$2" 2>/dev/null) in '' | not-found) echo absent ;; esac"#;
 const UNIT_FILE_PROBE: &str = r#"state=$(systemctl "$1" is-enabled -- "$2" 2>/dev/null)
 case $state in '' | not-found) echo absent ;; *) echo "$state" ;; esac"#;
 
@@ -112,7 +114,7 @@ impl Module for DaemonReload {
     fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
         let verbs = enabled_flags(args, &[("daemon_reload", "daemon-reload"), ("daemon_reexec", "daemon-reexec")]);
         let commands: Vec<_> = verbs.iter().map(|verb| systemctl(args, &[verb])).collect();
-        let daemon = snapshot.resource("systemd".into(), program(["true"]));
+        let daemon = snapshot.resource(format!("systemctl {}", verbs.join(", ")), program(["true"]));
         let change =
             (!commands.is_empty()).then(|| daemon.plan_change(SystemChange { commands, ..SystemChange::default() }));
         Ok(Plan { result: map! { "changed" => false }, changes: change.into_iter().collect() })
@@ -197,7 +199,9 @@ impl Module for SystemdUnit {
             (_, true) => {
                 let restart = run(state.trim_end_matches("ed"));
                 let again = [vec![script(DAEMON_RELOAD_SCRIPT)], restart.clone()].concat();
-                let change = toggle.restart(true, state, restart, start_again());
+                // The task that had systemd read the run's unit files is not one that a rollback runs again.
+                let is_stale = snapshot.is_rolling_back && property(snapshot, "NeedDaemonReload") == Some("yes");
+                let change = toggle.restart(true, state, if is_stale { again.clone() } else { restart }, start_again());
                 Some(SystemChange { restores: toggle.restores(true, again), ..change })
             }
         };
