@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::overlay::Overlay;
 use super::system::SystemRunState;
 use crate::contract::{Become, Connection, Context, Pool, Transport};
-use crate::shell::files::HostFiles;
+use crate::shell::files::{CreatedFiles, HostFiles};
 use crate::shell::{BecomeMethod, Escalation, HostConnection, Shell, ShellOptions};
 use crate::ssh;
 use crate::value::{Error, Result};
@@ -19,6 +19,7 @@ pub(super) struct Machine {
     connection: Arc<HostConnection>,
     pub overlay: Arc<Overlay>,
     pub system: SystemRunState,
+    pub created_files: CreatedFiles,
     /// The path of the Python interpreter. It is discovered when a module first needs it.
     pub python: OnceCell<String>,
 }
@@ -50,6 +51,7 @@ pub(super) fn machine_and_shell(context: &Context) -> Result<(Arc<Machine>, Shel
             connection: Arc::new(HostConnection::new(ssh, context.controller().clone())),
             overlay: Arc::default(),
             system: SystemRunState::default(),
+            created_files: CreatedFiles::default(),
             python: OnceCell::new(),
         })
     }));

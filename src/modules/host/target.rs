@@ -22,7 +22,7 @@ use crate::contract::{
     Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Subject, Target, UndoRecord,
 };
 use crate::controller::Controller;
-use crate::shell::files::{FileAction, FileEdit, FileUndo, HostFiles, StatPrefetch};
+use crate::shell::files::{CreatedFiles, FileAction, FileEdit, FileUndo, HostFiles, StatPrefetch};
 use crate::shell::{HostSocket, Script, ScriptOutput, Shell};
 use crate::value::{Map, Result, Value};
 
@@ -77,6 +77,10 @@ pub(crate) struct HostReader {
 }
 
 impl HostReader {
+    pub(super) fn created_files(&self) -> &CreatedFiles {
+        &self.machine.created_files
+    }
+
     /// Runs a script that changes nothing, in one round trip.
     pub(crate) async fn probe(&self, script: &Script) -> Result<ScriptOutput> {
         self.shell.run(script).await

@@ -25,7 +25,7 @@ pub(crate) use prefetch::StatPrefetch;
 pub(crate) use simulated::SimulatedFiles;
 pub(crate) use stat::{PathState, StatEntry, StatRequest, StatResults};
 pub(crate) use stored::HostPath;
-pub(crate) use undo::{ExpectedPath, FileUndo, PathStatus};
+pub(crate) use undo::{CreatedFiles, ExpectedPath, FileUndo, PathStatus};
 
 use super::{Script, Shell};
 use crate::value::{Map, Result};

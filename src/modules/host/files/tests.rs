@@ -12,8 +12,8 @@ use crate::contract::Change;
 use crate::controller::Controller;
 use crate::modules::host::target::HostOperation;
 use crate::shell::files::{
-    Archive, ArchiveSource, FileAction, FileAttributes, FileContent, FileEdit, FileStep, FileUndo, HostFiles,
-    StatRequest, WriteOptions,
+    Archive, ArchiveSource, CreatedFiles, FileAction, FileAttributes, FileContent, FileEdit, FileStep, FileUndo,
+    HostFiles, StatRequest, WriteOptions,
 };
 use crate::shell::{HostConnection, Script, Shell, ShellOptions};
 use crate::value::{Map, Result};
@@ -41,7 +41,7 @@ async fn apply(change: &Change<HostOperation>, files: &HostFiles<'_>) -> Result<
     else {
         panic!("{change:?} is not a change to files with an undo")
     };
-    assert!(files.keep(&mut undo).await?.is_none(), "small contents stay in the undo");
+    assert!(files.keep(&mut undo, &CreatedFiles::default()).await?.is_none(), "small contents stay in the undo");
     edit.apply(files.shell).await?;
     Ok(serde_json::from_value(serde_json::json!(undo)).expect("an undo can be stored and read again"))
 }

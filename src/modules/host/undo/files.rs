@@ -34,7 +34,7 @@ impl FilesUndo {
     /// Reads and stores what the change is about to replace or remove. Returns `None` if none of it can be restored.
     pub(super) async fn new(mut undo: FileUndo, host: &HostReader, context: &Context) -> Result<Option<Self>> {
         let keep = async {
-            match host.files().keep(&mut undo).await? {
+            match host.files().keep(&mut undo, host.created_files()).await? {
                 Some(contents) => context.run.gate.store_content(contents).await.map(Some),
                 None => Ok(None),
             }

@@ -3,6 +3,9 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Seek};
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
 
 use super::pack::{Pack, PackRequest, temporary_file_error};
 use super::{EarlierContent, FileUndo, NodeState, PathUndo, Shape};
@@ -13,14 +16,40 @@ use crate::value::Result;
 /// Contents of up to this size in all stay in the undo itself, because storing them would cost another sync.
 const MAX_INLINE_SIZE: u64 = 8 << 10;
 
+/// The files that a run has created on one machine, each with what the run last wrote to it. A rollback ends by removing
+/// them, so it needs only the content of their earlier states.
+#[derive(Default)]
+pub(crate) struct CreatedFiles(Mutex<HashMap<PathBuf, Shape>>);
+
+impl CreatedFiles {
+    /// Notes what an edit leaves at the path. Returns whether it replaces a file of the run, whose content has been read.
+    fn add(&self, entry: &PathUndo) -> bool {
+        let (mut files, path) = (self.0.lock(), entry.path.as_path());
+        let is_own = files.remove(path).is_some_and(|written| written == entry.before.shape);
+        if (is_own || entry.before.shape == Shape::Nothing) && matches!(entry.after.shape, Shape::File { .. }) {
+            files.insert(path.into(), entry.after.shape.clone());
+        }
+        is_own && entry.node.as_ref().is_some_and(|node| node.bytes.is_some())
+    }
+}
+
 impl HostFiles<'_> {
     /// Returns the contents that have to be stored beside the undo, if any. An edit that replaces or removes nothing
-    /// costs no round trip.
-    pub(crate) async fn keep(&self, undo: &mut FileUndo) -> Result<Option<impl Read + Send + use<>>> {
+    /// but files of the run costs no round trip.
+    pub(crate) async fn keep(
+        &self,
+        undo: &mut FileUndo,
+        created: &CreatedFiles,
+    ) -> Result<Option<impl Read + Send + use<>>> {
+        let own_count = undo.paths.iter().filter(|entry| created.add(entry)).count();
         if !undo.paths.iter().any(|entry| entry.is_recreated() || entry.may_lose_capabilities()) {
             return Ok(None);
         }
-        let mut pack = Pack::read(self.shell, &undo.pack_request()).await?;
+        let mut pack = if own_count == undo.paths.len() {
+            Pack::empty()
+        } else {
+            Pack::read(self.shell, &undo.pack_request()).await?
+        };
         let is_stored = run_blocking(|| undo.take_from(&mut pack)).map_err(temporary_file_error)?;
         self.find_hard_links(undo).await?;
         Ok(is_stored.then_some(pack.data))

@@ -23,6 +23,7 @@ use tempfile::TempPath;
 
 use self::extended::ExtendedAttributes;
 pub(crate) use self::format_1::ExpectedPath;
+pub(crate) use self::keep::CreatedFiles;
 use self::state::{NodeState, Shape};
 pub(crate) use self::status::PathStatus;
 use super::{FileAction, FileAttributes, FileKind, FileNode, FileStep, HostPath, PathState, StatResults, UserOrGroup};

@@ -53,6 +53,11 @@ pub(super) fn temporary_file_error(cause: io::Error) -> Error {
 }
 
 impl Pack {
+    pub(super) fn empty() -> Self {
+        let data = SpooledTempFile::new(MAX_SIZE_IN_MEMORY);
+        Self { data, members: HashMap::new(), has_read_attributes: false, has_unread_attributes: false }
+    }
+
     pub(super) async fn read(shell: &Shell, request: &PackRequest<'_>) -> Result<Self> {
         let files: Vec<_> = request.contents.iter().map(|(path, _)| *path).collect();
         let mut script = Script::new(include_str!("pack.sh"));
