@@ -42,7 +42,8 @@ fn open(bytes: &[u8]) -> Result<Journal> {
     static STORE: LazyLock<JournalStore> = LazyLock::new(|| {
         std::fs::create_dir_all(DIRECTORY).expect("the directory can be written");
         let shop = Controller::new([("RUNBOOK_STATE_KEY".into(), FIXTURE_KEY.into())].into(), "/shop".into());
-        JournalStore::new(StateStore::local(&controller().absolute("state")), &shop.into()).expect("the project is known")
+        JournalStore::new(StateStore::local(&controller().absolute("state")), &shop.into())
+            .expect("the project is known")
     });
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime starts"));
     let store = &*STORE;
