@@ -128,7 +128,13 @@ impl ObjectUndo {
             {
                 select_fields(live, patch) == select_fields(stored, patch)
             }
-            _ => is_no_op(&self.original),
+            _ if is_no_op(&self.original) => true,
+            // The run ended before it recorded the response, and a prediction lacks the server's defaults.
+            (WriteAction::Patch { patch, .. }, None) => self
+                .original
+                .predict(Some(live))
+                .is_some_and(|predicted| is_before_or_after(&self.normalize(live), patch, &self.normalize(&predicted))),
+            _ => false,
         };
         let undo = |ownership| self.restoring(self.undo.action.clone(), Some(live), ownership);
         // Format 1 does not say who owned the fields. The undo at least must not take them from the manager that applied.
@@ -252,6 +258,27 @@ fn select_fields(object: &Json, shape: &Json) -> Json {
     match shape.as_object() {
         Some(fields) => fields.iter().map(|(key, inner)| (key.clone(), select_fields(&object[key], inner))).collect(),
         None => object.clone(),
+    }
+}
+
+/// Whether each field that the merge patch `undo` sets has the value that it had before a write, or the value after it.
+fn is_before_or_after(live: &Json, undo: &Json, after: &Json) -> bool {
+    match undo.as_object() {
+        Some(fields) => fields.iter().all(|(key, inner)| is_before_or_after(&live[key], inner, &after[key])),
+        None => live == undo || live == after || (live.is_array() && is_with_defaults(live, after)),
+    }
+}
+
+/// Whether `live` is `written` with at most some fields added.
+fn is_with_defaults(live: &Json, written: &Json) -> bool {
+    match (live, written) {
+        (Json::Object(_), Json::Object(fields)) => {
+            fields.iter().all(|(key, inner)| is_with_defaults(&live[key], inner))
+        }
+        (Json::Array(found), Json::Array(items)) => {
+            found.len() == items.len() && found.iter().zip(items).all(|(found, item)| is_with_defaults(found, item))
+        }
+        _ => live == written,
     }
 }
 
