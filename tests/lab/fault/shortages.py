@@ -88,14 +88,16 @@ def journal_is_full(whole: Project) -> None:
         directory, task, wanted = write_task(project, names)
         project.play(task)
         filler = fill(disk, pages)
-        run = project.start().assert_exit(2)
+        # Without its lock the whole run stops, and without its journal only the task fails.
+        run = project.start().assert_exit(2 if pages else 1)
         run.assert_error(FULL)
         made = files(directory)
         assert bool(made) == (pages == 3) and made.items() < wanted.items(), f"with {pages} pages it made {made}"
         run.assert_changes(set(made))
         stored = [*disk.glob("state/*"), *disk.glob("state/projects/*/*")]
         kept = sorted(it.suffix or it.name for it in stored if it.is_file())
-        assert_equal(kept, [[], [], ["key"], [".journal", "key"]][pages], "the state directory's files")
+        # Even an empty journal tells a later rollback that the last run has failed.
+        assert_equal(kept, [".journal", "key"] if pages >= 2 else [], "the state directory's files")
         filler.unlink()
         if made:
             project.command("rollback")
