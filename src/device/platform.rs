@@ -1,5 +1,5 @@
-//! Network platforms. Each is a table in `platforms/*.yml` that describes its command line and its configuration
-//! syntax.
+//! Network platforms. A table in `platforms/` describes the command line of each, and one in `grammars/` its
+//! configuration.
 
 use std::sync::LazyLock;
 
@@ -14,7 +14,10 @@ use crate::value::{Error, Result};
 
 macro_rules! platforms {
     ($($name:literal),*) => {
-        [$(($name, LazyLock::new(|| Platform::load($name, include_str!(concat!("platforms/", $name, ".yml")))))),*]
+        [$(($name, LazyLock::new(|| Platform::load($name, &[
+            include_str!(concat!("platforms/", $name, ".yml")),
+            include_str!(concat!("grammars/", $name, ".yml")),
+        ])))),*]
     };
 }
 
@@ -27,6 +30,7 @@ pub struct Platform {
     #[serde(skip)]
     pub name: &'static str,
     /// How the configuration is parsed and compared.
+    #[serde(skip)]
     pub grammar: Grammar,
     /// Matches any prompt, with the groups `name`, `mode` (present in configuration mode) and `level`.
     pub(super) prompt: Regexp,
@@ -114,8 +118,9 @@ impl Platform {
         })
     }
 
-    fn load(name: &'static str, table: &str) -> Self {
-        Self { name, ..serde_yaml::from_str(table).expect("a test loads each table") }
+    fn load(name: &'static str, [command_line, grammar]: &[&str; 2]) -> Self {
+        let grammar = serde_yaml::from_str(grammar).expect("a test loads each table");
+        Self { name, grammar, ..serde_yaml::from_str(command_line).expect("a test loads each table") }
     }
 
     pub fn is_read_only(&self, command: &str) -> bool {

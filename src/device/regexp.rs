@@ -13,6 +13,13 @@ impl std::ops::Deref for Regexp {
     }
 }
 
+/// The default matches nothing, so a table may leave out a pattern that it has no use for.
+impl Default for Regexp {
+    fn default() -> Self {
+        Self(regex::Regex::new("[a&&b]").expect("valid"))
+    }
+}
+
 impl<'de> Deserialize<'de> for Regexp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Keywords are ASCII, and Unicode character classes would take most of the time needed to compile a table.

@@ -27,7 +27,7 @@ fn seeds() -> Vec<String> {
 }
 
 fn words() -> Vec<String> {
-    let tables = PLATFORMS.map(|name| seeds::file(&format!("src/device/platforms/{name}.yml"))).concat();
+    let tables = PLATFORMS.map(|name| seeds::file(&format!("src/device/grammars/{name}.yml"))).concat();
     let phrases =
         tables.split([',', '[', ']', '\n', ':', '\'']).map(|phrase| phrase.trim_matches([' ', '-', '*', '_']));
     let is_plain = |phrase: &&str| phrase.chars().all(|c| c.is_ascii_lowercase() || " -".contains(c));

@@ -44,6 +44,15 @@ impl<'a> AclLine<'a> {
 
 type NumberedEntry<'a> = (u32, AclLine<'a>);
 
+/// The statements, from the top level down, that give the list `present` the entries of `wanted`. Lines that are not
+/// entries, such as `statistics per-entry`, are left alone.
+pub(super) fn edit_statements(grammar: &Grammar, present: &ConfigNode, wanted: &ConfigNode) -> Vec<Statement> {
+    let [old, new] = [present, wanted].map(|list| list.children.iter().filter_map(AclLine::of).collect_vec());
+    let edits = edit_commands(grammar.child_mode(&present.parsed), &old, &new);
+    let opening = (!edits.is_empty()).then(|| Statement::new(0, &wanted.raw_text));
+    opening.into_iter().chain(edits.into_iter().map(|line| Statement::new(1, line))).collect()
+}
+
 /// Returns the commands that turn the `present` list into the `wanted` one. Entries that stay are not touched.
 pub(super) fn edit_commands(mode: &ConfigMode, present: &[AclLine], wanted: &[AclLine]) -> Vec<String> {
     let label = |number: u32| format!("{}{number}", mode.before_number);

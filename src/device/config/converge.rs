@@ -164,7 +164,7 @@ impl StatementBuilder {
     /// The statements that update an owned top-level section which both configurations have.
     fn converge_section(self, present: &ConfigNode, wanted: &ConfigNode) -> CandidateStatements {
         let mode = self.0.grammar.child_mode(&present.parsed);
-        let [(old_entries, old), (new_entries, new)] = [present, wanted].map(|section| {
+        let [(_, old), (_, new)] = [present, wanted].map(|section| {
             let sort = |node| {
                 AclLine::of(node).filter(|_| mode.numbered).map_or_else(|| Either::Right(node.clone()), Either::Left)
             };
@@ -191,10 +191,9 @@ impl StatementBuilder {
                 .any(|(trigger, removed)| trigger.is_match(&line) && removed.is_match("shutdown"))
         };
         let last = if last.is_empty() || { changed }.any(resets_shutdown) { CandidateStatements::new() } else { last };
-        let edits = access_list::edit_commands(mode, &old_entries, &new_entries)
-            .into_iter()
-            .map(|line| (self.statement(1, line), true));
-        itertools::chain!([(self.statement_for(wanted, 0), false)], first, edits, self.additions(&new, 1), last)
+        let edits = access_list::edit_statements(&self.0.grammar, present, wanted).into_iter();
+        let edits = edits.filter(|_| mode.numbered).map(|statement| (statement, true));
+        itertools::chain!([(self.statement_for(wanted, 0), false)], first, self.additions(&new, 1), last, edits)
             .collect()
     }
 

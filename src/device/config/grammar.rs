@@ -20,8 +20,8 @@ use crate::device::command::LITERAL_QUESTION_MARK;
 use crate::device::regexp::Regexp;
 use crate::value::{Error, Result};
 
-/// The `grammar` part of a platform's table in `platforms/*.yml`.
-#[derive(Deserialize)]
+/// A platform's table in `grammars/`.
+#[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grammar {
     /// Lines to ignore: comments, and what `show` prints around a configuration.

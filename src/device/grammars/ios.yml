@@ -1,0 +1,160 @@
+# The configuration of Cisco IOS and IOS-XE. `config/grammar.rs` and `config/mode.rs` say what each field means.
+noise: '^(!|Building configuration|Current configuration ?:|Using \d+ out of \d+ bytes|Load for five|Time source is|[\w.-]+[#>] ?(sh|$)|end$)'
+banner: {opens: '^(banner [a-z-]+) +(\^C|\S)', invitation: 'Enter TEXT message'}
+leaves: '^(exit|exi|exit-[a-z-]+)$'
+actions: '^(do|default|crypto key (generate|zeroize)|ip access-list resequence) '
+free_text: [description, remark, name, location, contact]
+ports: [GigabitEthernet, FastEthernet, TenGigabitEthernet, TwoGigabitEthernet, TwentyFiveGigE, FiveGigabitEthernet,
+  FortyGigabitEthernet, HundredGigE, Ethernet, Serial, Loopback, Port-channel, Tunnel, Vlan]
+spellings:
+  - ['^(snmp-server community \S+(?: view \S+)?)(?: ro\b|$)', '$1 RO']
+  - ['^(snmp-server community \S+(?: view \S+)?) rw\b', '$1 RW']
+  - ['^((?:permit|deny) .*) sequence (\d+)(.*)', 'sequence $2 $1$3']
+  - ['^ip domain-(name|lookup)', 'ip domain $1']
+  - ['^logging (\d+\.)', 'logging host $1']
+  - ['^line console ', 'line con ']
+  - ['^(exec-timeout \d+)$', '$1 0']
+  - ['^(address-family ipv[46]) unicast$', '$1']
+  - ['^(route-map \S+ (permit|deny))$', '$1 10']
+  - ['^((\d+ )?(permit|deny)) host ([\d.]+( log)?)$', '$1 $4']
+  - ['^((\d+ )?(permit|deny) [\d.]+) 0\.0\.0\.0( log)?$', '$1$4']
+  - ['^((\d+ )?(permit|deny)( .+)?) 0\.0\.0\.0 255\.255\.255\.255', '$1 any']
+  - ['^((\d+ )?(permit|deny) .+?) (\d+\.[\d.]+) 0\.0\.0\.0', '$1 host $4']
+  - ['^((\d+ )?(permit|deny) .+?) (\d+\.[\d.]+) 0\.0\.0\.0', '$1 host $4']
+  - ['^(ip route (vrf \S+ )?\S+ \S+ \S+) 1( |$)', '$1$3']
+ranges:
+  - {line: '^interface range (.+)', each: 'interface '}
+  - {line: '^vlan (\d+[,-][\d,-]+)$', each: 'vlan '}
+splits:
+  line vty 0 15: [line vty 0 4, line vty 5 15]
+doubts:
+  # The device may show these in other words, in another place or not at all.
+  - {line: '^no ((\d+ )?(permit|deny|remark)|vtp|spanning-tree vlan|route-target both)'}
+  - {line: '^no ip access-list \S+ \d+$', if_shown: '^access-list'}
+  - {line: '^no network', if_shown: '^address-family'}
+  - {line: '^no match', if_shown: '^match'}
+  - {line: '^switchport ', if_shown: '^no switchport$'}
+  # A VTP server keeps its VLANs elsewhere.
+  - {line: '^no vlan ', unless_shown: '^(vlan \d|vtp mode (transparent|off))'}
+  # Some models route by default.
+  - {line: '^switchport$', if_shown: '^(no )?ip address'}
+vlan_lists: [switchport trunk allowed vlan]
+services:
+  tcp: {7: echo, 9: discard, 13: daytime, 19: chargen, 20: ftp-data, 21: ftp, 23: telnet, 25: smtp, 37: time, 43: whois,
+    49: tacacs, 53: domain, 70: gopher, 79: finger, 80: www, 101: hostname, 109: pop2, 110: pop3, 111: sunrpc, 113: ident,
+    119: nntp, 135: msrpc, 179: bgp, 194: irc, 496: pim-auto-rp, 512: exec, 513: login, 514: cmd, 515: lpd, 517: talk,
+    540: uucp, 543: klogin, 544: kshell}
+  udp: {7: echo, 9: discard, 37: time, 42: nameserver, 49: tacacs, 53: domain, 67: bootps, 68: bootpc, 69: tftp,
+    111: sunrpc, 123: ntp, 137: netbios-ns, 138: netbios-dgm, 139: netbios-ss, 161: snmp, 162: snmptrap, 177: xdmcp,
+    195: dnsix, 434: mobile-ip, 496: pim-auto-rp, 500: isakmp, 512: biff, 513: who, 514: syslog, 517: talk, 520: rip,
+    4500: non500-isakmp}
+wipes:
+  - ['^(no )?(ip )?vrf forwarding', '^ip address ']
+permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d)'
+removals:
+  # `no exec-timeout` turns the time limit off.
+  - ['^exec-timeout .*', exec-timeout 10 0]
+  - ['^(ip(v6)? prefix-list .*)', 'no $1']
+clashes:
+  - '^(router bgp) \S+$'
+  - '^(route-map \S+) \S+ (\d+)$'
+  - '^(ip(?:v6)? prefix-list \S+ seq \d+) '
+  - '^(ip(?:v6)? prefix-list \S+) seq \d+ (.*)'
+  - '^(ip access-list) \S+ (\S+)$'
+merges: '^(username \S+)(.*? (?:secret|password) |.*)'
+definitions: ['^ip(?:v6)? (?:access-list (?:standard |extended )?|prefix-list |vrf )(\S+)', '^(?:route-map|vrf definition|key chain|vlan) (\S+)',
+  '^(?:class|policy)-map (?:.* )?(\S+)$']
+nests:
+  - ['^access-list ([1-9]\d?|1[3-9]\d\d)(?: (.+)|$)', ip access-list standard]
+  - ['^access-list (1\d\d|2[0-6]\d\d)(?: (.+)|$)', ip access-list extended]
+sequenced: '^(?<list>ip(v6)? prefix-list \S+)( seq (?<number>\d+))? (?<rule>(permit|deny) .*)'
+subnet: '^ip address (\S+) (\S+)'
+management: '^(line vty|interface (Gigabit|Fast)Ethernet0(/0)?$)'
+
+modes:
+  top:
+    sections:
+      interface *: interface
+      vlan <n>: vlan
+      line con|console|vty|aux: line
+      router bgp|ospf|eigrp *: router
+      ip access-list standard|extended *: access-list
+      ipv6 access-list *: ipv6-access-list
+      route-map *: route-map
+      vrf definition *: vrf
+      ip vrf *: vrf
+      archive: archive
+      ip dhcp pool *: dhcp-pool
+    settings: [hostname, enable secret, enable password, username *, ip domain name, ip default-gateway, ip ssh version,
+      ip ssh time-out, ip ssh source-interface, ip prefix-list * seq *, clock timezone, logging trap, logging host *,
+      logging source-interface, ntp server|peer <ip>, ntp source, snmp-server location|contact, snmp-server community *,
+      spanning-tree mode, spanning-tree vlan <n> priority, vtp domain, vtp mode, service timestamps debug|log,
+      aaa authentication login|enable *, aaa authorization exec *, banner motd|login|exec|incoming|slip-ppp,
+      ip route <ip> <ip> <ip>, ip route vrf * <ip> <ip> <ip>, ipv6 prefix-list * seq *]
+    entries: [ntp server|peer *, ip route, ipv6 route, snmp-server host *, aaa new-model, ipv6 unicast-routing,
+      service password-encryption, errdisable recovery cause *, ip http server|secure-server]
+    defaults: [cdp run, ip domain lookup, service pad, logging console, logging trap informational, ip ssh time-out 120]
+    keywords: [aaa, access-list, alias, boot, class-map, clock, control-plane, crypto, default interface, do, enable,
+      errdisable, event, interface range, ip routing, ip name-server, ip ssh, ip scp,
+      ip dhcp snooping, ip dhcp excluded-address, ip domain, ip prefix-list, ip sla, key chain, line, lldp run,
+      logging buffered, monitor, ntp, policy-map, radius, radius-server, router, service, snmp-server,
+      spanning-tree mode mst|pvst|rapid-pvst, spanning-tree extend, tacacs, tacacs-server, track, version, vlan,
+      vtp mode client|server|transparent|off, username * secret|password|privilege,
+      username * privilege * secret|password]
+  interface:
+    settings: [description, switchport mode, switchport access vlan, switchport voice vlan, switchport trunk native vlan,
+      switchport trunk allowed vlan, switchport trunk encapsulation, switchport port-security maximum, ip address,
+      ip ospf cost, vrf forwarding, mtu, speed, duplex, bandwidth, load-interval, channel-group, encapsulation,
+      spanning-tree portfast, spanning-tree bpduguard, storm-control broadcast|multicast level]
+    entries: [shutdown, switchport nonegotiate, switchport port-security, ip address * * secondary, ip helper-address,
+      ip access-group, ipv6 address, ipv6 enable, ip dhcp snooping trust]
+    defaults: [switchport, switchport access vlan 1, switchport trunk native vlan 1, switchport trunk allowed vlan all,
+      switchport mode dynamic auto, switchport port-security maximum 1, speed auto, duplex auto, mtu 1500,
+      load-interval 300, cdp enable, ip redirects, ip unreachables, ip proxy-arp, autostate]
+    keywords: [switchport mode access|trunk, switchport trunk allowed vlan add|remove|except, duplex full|half,
+      spanning-tree bpduguard enable|disable,
+      channel-group * mode active|passive|on, spanning-tree cost|guard|link-type|port-priority|bpdufilter,
+      ip ospf|nat|pim|igmp|mtu|vrf|policy|verify, standby, vrrp, service-policy, power, lldp transmit|receive,
+      logging event, negotiation, tunnel, authentication, dot1x, mab]
+  vlan:
+    settings: [name, state, mtu]
+    entries: [shutdown, remote-span]
+    defaults: [state active, mtu 1500]
+  line:
+    settings: [exec-timeout, length, login, password, privilege level, transport input|output]
+    entries: [access-class, logging synchronous]
+    defaults: [exec-timeout 10 0, length 24]
+    keywords: [login local|authentication, transport input|output ssh|telnet|all|none, exec, stopbits, session-timeout]
+  router:
+    sections: {address-family: address-family}
+    settings: [router-id, bgp router-id, neighbor * remote-as|description|update-source|password]
+    entries: [network]
+    keywords: [address-family ipv4|ipv6, area, auto-cost, bgp log-neighbor-changes, default-information, distance,
+      maximum-paths, neighbor, passive-interface, redistribute, timers]
+  address-family:
+    settings: [maximum-paths]
+    entries: [network, neighbor * next-hop-self, neighbor * route-map|prefix-list]
+    keywords: [aggregate-address, default-information, neighbor * activate, redistribute, route-target]
+  access-list:
+    numbered: true
+    remarks_share_numbers: true
+    entries: [<n>, permit, deny, remark]
+  ipv6-access-list:
+    numbered: true
+    before_number: 'sequence '
+    entries: [<n>, sequence, permit, deny, remark]
+  route-map:
+    settings: [description, set local-preference|metric|weight|origin|tag]
+    entries: [match]
+    keywords: [set, continue]
+  vrf:
+    sections: {address-family: address-family}
+    settings: [description, rd]
+    entries: [route-target]
+  archive:
+    settings: [path, maximum, time-period]
+    entries: [write-memory]
+    defaults: [maximum 10]
+    keywords: [log config]
+  dhcp-pool:
+    settings: [network, default-router, dns-server, domain-name, lease]
