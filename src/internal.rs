@@ -9,7 +9,8 @@ pub mod device {
 
     pub mod config {
         pub use crate::device::config::{
-            DeviceConfig, DiffOptions, MatchMode, RevisionStatus, Statement, StatementParser, VlanSet,
+            Convergence, DeviceConfig, DiffOptions, Goal, LinePattern, MatchMode, RevisionStatus, Statement,
+            StatementParser, VlanSet,
         };
     }
 }

@@ -104,6 +104,8 @@ pub struct Applied {
     /// A target sets this when it made the change only in part. The driver sets it when the change failed and the
     /// module continues after such a failure.
     pub failure: Option<Error>,
+    /// The target shows that the write changed nothing, so it is neither reported nor kept in the journal.
+    pub is_unchanged: bool,
     /// In check mode, whether later observations see the change and everything that follows from it.
     pub is_fully_simulated: bool,
     /// In check mode, what else the change may alter.

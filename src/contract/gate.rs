@@ -195,7 +195,12 @@ impl ChangeGate {
         verified.inspect_err(|_| journal.discard(id))?;
         *entry = Some(id);
         let applied = apply.await?;
-        journal.commit(id, context, applied.effect.as_ref(), amend.and_then(|amend| amend(&applied)));
+        if applied.is_unchanged {
+            journal.discard(id);
+            *entry = None;
+        } else {
+            journal.commit(id, context, applied.effect.as_ref(), amend.and_then(|amend| amend(&applied)));
+        }
         Ok(applied)
     }
 

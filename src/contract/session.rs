@@ -84,6 +84,9 @@ impl<'a, T: Target> ChangeSession<'a, T> {
 
     /// Lists a change in the task's report, with its real effect.
     pub(crate) fn report(&self, change: &Change<T::Operation>, applied: &Applied) {
+        if applied.is_unchanged {
+            return;
+        }
         let effect = applied.effect.as_ref().unwrap_or(&change.effect);
         self.outcome.lock().changes.extend(self.target.summarize(change, effect));
     }

@@ -2,15 +2,16 @@
 //!
 //! A guarded push starts the device's revert timer, sends the change, logs in again, runs the checks, and confirms.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::config::{DeviceConfig, Statement};
+use super::config::{Convergence, DeviceConfig, Goal, Statement};
 use super::connection::{DeviceAccess, DeviceConnection};
+use super::steps::Steps;
 use super::transaction::ConfigPush;
 use super::{ConfigStore, Device, DeviceCommand, Platform};
 use crate::controller::Controller;
@@ -42,6 +43,16 @@ pub(crate) struct PushGuard {
 pub(crate) struct OutputCheck {
     pub command: DeviceCommand,
     pub contains: String,
+}
+
+/// A change to make under a guard, and the means to log in again.
+pub(crate) struct GuardedPush<'a> {
+    pub statements: &'a [Statement],
+    /// With a goal, the statements are only a prediction, and the read-back decides what is sent.
+    pub goal: Option<&'a Goal>,
+    pub guard: &'a PushGuard,
+    pub access: &'a DeviceAccess,
+    pub controller: &'a Controller,
 }
 
 impl PushGuard {
@@ -87,26 +98,40 @@ impl Platform {
 }
 
 impl Device {
-    /// Makes the whole change, or rolls it back if a line is rejected or a check fails.
-    pub(crate) async fn configure_guarded(
-        &mut self,
-        statements: &[Statement],
-        guard: &PushGuard,
-        access: &DeviceAccess,
-        controller: &Controller,
-    ) -> Result<()> {
+    /// Makes the whole change, or rolls it back if a line is rejected, the goal is not reached or a check fails.
+    /// Returns the statements that were sent.
+    pub(crate) async fn configure_guarded(&mut self, change: &GuardedPush<'_>) -> Result<Vec<Statement>> {
         let before = self.configuration(ConfigStore::Running).await?;
-        let push = guard.timed_push(&before, statements)?.unwrap_or_else(|| self.plain_push());
+        let push = change.guard.timed_push(&before, change.statements)?.unwrap_or_else(|| self.plain_push());
+        self.push_or_roll_back(change, &push, &before).await
+    }
+
+    async fn push_or_roll_back(
+        &mut self,
+        change: &GuardedPush<'_>,
+        push: &ConfigPush,
+        before: &Arc<DeviceConfig>,
+    ) -> Result<Vec<Statement>> {
+        let mut steps = match change.goal {
+            Some(goal) => Steps::converging(Convergence::new(goal, before, push.transaction.commit.is_some()), before)?,
+            None => Steps::single(change.statements),
+        };
         // If this fails, any running timer belongs to somebody else and must be left alone, so nothing is rolled back.
-        self.begin_push(&push).await?;
+        self.begin_push(push).await?;
         self.session_timer_end = None;
         let confirmed = async {
-            self.send_statements(&push, statements, &before).await?;
-            self.record_session_timer(&push);
-            self.verify_and_confirm(&push, guard, access, controller).await
+            self.send_steps(push, &mut steps, before).await?;
+            // The timer allows no second commit, so the change is taken back and made again with its corrections.
+            while !steps.next.is_empty() {
+                self.roll_back(change, push, before).await?;
+                steps.next = [std::mem::take(&mut steps.sent), std::mem::take(&mut steps.next)].concat();
+                self.begin_push(push).await?;
+                self.send_steps(push, &mut steps, before).await?;
+            }
+            self.verify_and_confirm(change, push).await
         };
-        let Err(mut error) = confirmed.await else { return Ok(()) };
-        let rolled_back = self.roll_back(&push, &before, access, controller).await;
+        let Err(mut error) = confirmed.await else { return Ok(steps.sent) };
+        let rolled_back = self.roll_back(change, push, before).await;
         let timer = push.timer.filter(|timer| timer.revert.is_some() || self.session_timer_end.is_some());
         let outcome = match (rolled_back, timer) {
             (Ok(()), _) => "the change was rolled back".to_owned(),
@@ -148,7 +173,7 @@ impl Device {
 
     /// Records when an in-session revert timer will end. Only the session that started such a timer can stop it, and no
     /// command shows it.
-    fn record_session_timer(&mut self, push: &ConfigPush) {
+    pub(super) fn record_session_timer(&mut self, push: &ConfigPush) {
         if push.keeps_session_open() {
             self.session_timer_end = push.timer_end();
         }
@@ -163,13 +188,8 @@ impl Device {
     }
 
     /// Runs the guard's checks. With a revert timer, they run over a new connection, and the change is then confirmed.
-    async fn verify_and_confirm(
-        &mut self,
-        push: &ConfigPush,
-        guard: &PushGuard,
-        access: &DeviceAccess,
-        controller: &Controller,
-    ) -> Result<()> {
+    async fn verify_and_confirm(&mut self, change: &GuardedPush<'_>, push: &ConfigPush) -> Result<()> {
+        let GuardedPush { guard, access, controller, .. } = *change;
         let Some(timer) = push.timer else { return self.verify(guard).await };
         let login = async {
             let mut connection = DeviceConnection::open(self.platform, access, controller).await?;
@@ -187,14 +207,8 @@ impl Device {
         self.confirm(push).await.map_err(|error| error.context("the change cannot be confirmed"))
     }
 
-    async fn roll_back(
-        &mut self,
-        push: &ConfigPush,
-        before: &DeviceConfig,
-        access: &DeviceAccess,
-        controller: &Controller,
-    ) -> Result<()> {
-        self.connect(access, controller).await?;
+    async fn roll_back(&mut self, change: &GuardedPush<'_>, push: &ConfigPush, before: &DeviceConfig) -> Result<()> {
+        self.connect(change.access, change.controller).await?;
         if let Some(revert) = push.timer.and_then(|timer| timer.revert.as_ref()) {
             // An error is ignored: the timer may have run out, or never have started. The configuration is checked
             // below.
@@ -206,29 +220,17 @@ impl Device {
                 self.commit_inverse(push, before).await?;
             }
         }
-        let inverse = before.restore_from(&*self.configuration(ConfigStore::Running).await?);
-        if inverse.is_empty() {
-            return Ok(());
-        }
-        self.configure(&inverse, None).await?;
-        match before.restore_from(&*self.configuration(ConfigStore::Running).await?).last() {
-            Some(left) => {
-                let line = self.platform.grammar.hide_secrets(&left.command.line);
-                Err(Error::new(format!("the device does not confirm `{line}`")))
-            }
-            None => Ok(()),
-        }
+        self.converge_back(before).await
     }
 
     /// Undoes the change in the session that made it, and confirms the result. Confirming stops the timer, which would
     /// otherwise also undo later changes.
     async fn commit_inverse(&mut self, push: &ConfigPush, before: &DeviceConfig) -> Result<()> {
-        let platform = self.platform;
-        let connection = self.connection()?;
-        if !connection.is_configuring() {
+        if !self.connection()?.is_configuring() {
             return Err(Error::new("the session that could stop its timer was lost"));
         }
-        let now = before.with_printed(connection.run(&DeviceCommand::new(&platform.running)).await?);
+        let now = self.read_back_during(before).await?;
+        let connection = self.connection()?;
         for statement in before.restore_from(&now) {
             if let Err(error) = connection.send_statement(&statement, true).await {
                 self.disconnect().await;

@@ -10,12 +10,13 @@ mod platform;
 mod regexp;
 mod screen;
 mod state;
+mod steps;
 mod transaction;
 
 pub use command::{DeviceCommand, PromptAnswer};
 pub(crate) use connection::DeviceAccess;
 pub use conversation::Conversation;
 pub(crate) use dialect::{CliDialect, OnFailure};
-pub(crate) use guard::{OutputCheck, PushGuard};
+pub(crate) use guard::{GuardedPush, OutputCheck, PushGuard};
 pub use platform::Platform;
 pub(crate) use state::{ConfigStore, Device, RevertTimer};

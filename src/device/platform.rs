@@ -128,6 +128,11 @@ impl Platform {
             && !self.redirects.as_ref().is_some_and(|pattern| pattern.is_match(command))
     }
 
+    /// Whether the device can say what lines would change without taking them.
+    pub fn has_session_diff(&self) -> bool {
+        self.push.diff.is_some()
+    }
+
     pub fn has_startup_config(&self) -> bool {
         self.startup.is_some()
     }

@@ -47,6 +47,8 @@ pub(crate) struct Device {
     pub revert_timer_end: Option<Instant>,
     /// Whether runbook has checked that no earlier change awaits confirmation.
     pub(super) has_no_unconfirmed_change: bool,
+    /// The index of the statement at which the last push stopped.
+    pub(super) rejected_index: Option<usize>,
     /// The changes that check mode would have sent.
     simulated: Vec<Vec<Statement>>,
     /// How many of the simulated changes had been made at the last simulated save.
@@ -71,6 +73,7 @@ impl Device {
             may_revert: false,
             revert_timer_end: None,
             has_no_unconfirmed_change: false,
+            rejected_index: None,
             simulated,
             simulated_saved_count: None,
             kept_counts: None,
@@ -174,6 +177,15 @@ impl Device {
         Ok(self.predicted.entry(store).or_insert_with(predict).clone())
     }
 
+    /// Whether the device shows each of the statements when it is asked for its defaults too.
+    pub(crate) async fn has_as_defaults(&mut self, statements: &[Statement]) -> Result<bool> {
+        match self.predicted(ConfigStore::RunningWithDefaults).await {
+            Ok(all) => Ok(all.shows(statements)),
+            Err(_) if self.connection()?.is_usable() => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Call this when a task starts. Unless `keeps_changes` is set, what it simulates is gone when the next one starts.
     pub(crate) fn begin_simulation(&mut self, keeps_changes: bool) {
         if let Some((count, saved_count)) = self.kept_counts.take() {
@@ -262,10 +274,13 @@ impl Device {
         statements: &[Statement],
         before: &DeviceConfig,
     ) -> Result<()> {
+        self.rejected_index = None;
+        let mut rejected_index = None;
         let connection = self.connection()?;
         let sent = async {
             for ((taken, statement), is_new) in statements.iter().enumerate().zip(before.effects(statements)) {
                 connection.send_statement(statement, is_new).await.map_err(|error| {
+                    rejected_index = Some(taken);
                     match (taken, &push.transaction.commit) {
                         (1.., None) => {
                             error.hint(format!("the device had taken {taken} of the {} lines", statements.len()))
@@ -285,6 +300,7 @@ impl Device {
                 let _ = connection.run(&push.command(abort)).await;
             }
             let _ = connection.leave_configuration().await;
+            self.rejected_index = rejected_index;
             return Err(error);
         }
         if push.keeps_session_open() { Ok(()) } else { connection.leave_configuration().await }

@@ -1,4 +1,4 @@
-//! Banners: text that a device takes literally, up to a delimiter or a closing line.
+//! Banners, macros and certificates: text that a device takes literally, up to a delimiter or a closing line.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,16 +6,18 @@ use super::grammar::{Grammar, capture_groups};
 use crate::device::regexp::Regexp;
 use crate::value::Error;
 
-/// How a platform opens and closes a banner.
+/// How one kind of text is opened and closed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BannerSyntax {
-    /// Matches the line that opens a banner. Its groups are the banner's name and its delimiter.
+    /// Matches the line that opens the text. Its groups are the command and, unless there is a `last_line`, the
+    /// delimiter.
     opens: Regexp,
-    /// Matches what the device prints when it is ready for the banner's text.
-    invitation: Regexp,
-    /// The line that ends the text, on a platform without delimiters.
+    /// The line that ends the text.
     last_line: Option<String>,
+    /// Matches each line of a text that is data, whose indentation means nothing. If other lines follow the command,
+    /// it is an ordinary one.
+    data: Option<Regexp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,7 +25,7 @@ pub struct Banner {
     pub text: String,
     /// The delimiter to use, unless the text contains it.
     pub delimiter: char,
-    /// The line that ends the text, on a platform without delimiters.
+    /// The line that ends the text, if there is no delimiter.
     pub last_line: Option<String>,
 }
 
@@ -50,9 +52,9 @@ impl Banner {
 /// A line that opens a banner.
 #[derive(Clone, Copy)]
 pub(super) struct BannerOpening<'a> {
-    grammar: &'a Grammar,
+    syntax: &'a BannerSyntax,
     pub name: &'a str,
-    /// The delimiter, or the closing line on a platform without delimiters.
+    /// The delimiter, or else the closing line.
     terminator: &'a str,
     /// The text that follows the delimiter on the opening line.
     rest: &'a str,
@@ -61,48 +63,50 @@ pub(super) struct BannerOpening<'a> {
 impl<'a> BannerOpening<'a> {
     /// Reads the banner's text from the following lines. Returns `None` if the banner is never closed.
     pub(super) fn read_text(self, following: impl Iterator<Item = &'a str>) -> Option<Banner> {
-        let mut text = String::new();
+        let (BannerSyntax { last_line, data, .. }, mut text) = (self.syntax, String::new());
         for line in [self.rest].into_iter().chain(following) {
-            let last = match self.grammar.banner_last_line() {
+            let line = if data.is_some() { line.trim() } else { line };
+            let last = match last_line {
                 Some(_) => (line.trim() == self.terminator).then_some(""),
                 None => line.split_once(self.terminator).map(|(last, _)| last),
             };
             if let Some(last) = last {
-                return Some(self.grammar.new_banner(&(text + last)));
+                return Some(Banner::new(&(text + last), last_line.as_deref()));
+            } else if data.as_ref().is_some_and(|data| !data.is_match(line)) {
+                return None;
             }
             text.extend([line, "\n"]);
         }
         None
     }
 
+    /// Whether the command is also valid with no text after it.
+    pub(super) fn may_stand_alone(self) -> bool {
+        self.syntax.data.is_some()
+    }
+
     pub(super) fn unclosed_error(self) -> Error {
-        let what = if self.grammar.banner_last_line().is_some() { "a line" } else { "a second" };
+        let what = if self.syntax.last_line.is_some() { "a line" } else { "a second" };
         Error::new(format!("`{}` is not closed by {what} `{}`", self.name, self.terminator.escape_debug()))
     }
 }
 
 impl Grammar {
-    pub(super) fn new_banner(&self, text: &str) -> Banner {
-        Banner::new(text, self.banner_last_line())
-    }
-
-    pub(super) fn banner_last_line(&self) -> Option<&str> {
-        self.banner.as_ref()?.last_line.as_deref()
-    }
-
     pub(super) fn banner_opening<'a>(&'a self, line: &'a str) -> Option<BannerOpening<'a>> {
-        let found = capture_groups(&self.banner.as_ref()?.opens, line)?;
-        let terminator = self.banner_last_line().or(found.get(2).map(|delimiter| delimiter.as_str()))?;
-        Some(BannerOpening { grammar: self, name: found.get(1)?.as_str(), terminator, rest: &line[found[0].len()..] })
+        self.blocks.iter().find_map(|syntax| {
+            let found = capture_groups(&syntax.opens, line)?;
+            let terminator = syntax.last_line.as_deref().or(found.get(2).map(|delimiter| delimiter.as_str()))?;
+            Some(BannerOpening { syntax, name: found.get(1)?.as_str(), terminator, rest: &line[found[0].len()..] })
+        })
     }
 
     pub(in crate::device) fn banner_text_prompt(&self) -> Option<&regex::Regex> {
-        Some(&self.banner.as_ref()?.invitation)
+        self.invitation.as_deref()
     }
 
     pub(in crate::device) fn ends_inside_banner(&self, lines: &[String]) -> bool {
         let mut lines = lines.iter().map(String::as_str);
-        while let Some(opening) = lines.find_map(|line| self.banner_opening(line)) {
+        while let Some(opening) = lines.find_map(|line| self.banner_opening(line).filter(|it| !it.may_stand_alone())) {
             if opening.read_text(&mut lines).is_none() {
                 return true;
             }

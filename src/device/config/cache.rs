@@ -9,7 +9,7 @@ const MAX_ENTRIES: usize = 1 << 18;
 
 /// Caches a result for each text. This pays off because a device is read again after each change, and the devices of a
 /// fleet share most of their lines.
-pub(crate) struct TextCache<T>(RwLock<HashMap<Box<str>, T>>);
+pub(super) struct TextCache<T>(RwLock<HashMap<Box<str>, T>>);
 
 impl<T> Default for TextCache<T> {
     fn default() -> Self {
@@ -18,7 +18,7 @@ impl<T> Default for TextCache<T> {
 }
 
 impl<T: Clone> TextCache<T> {
-    pub(crate) fn get_or_compute(&self, text: &str, compute: impl FnOnce() -> T) -> T {
+    pub(super) fn get_or_compute(&self, text: &str, compute: impl FnOnce() -> T) -> T {
         if let Some(cached) = self.0.read().get(text) {
             return cached.clone();
         }

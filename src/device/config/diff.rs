@@ -1,8 +1,8 @@
 //! Decides which of the wanted statements have to be sent.
 
 use super::mode::{ConfigLineKind, ConfigMode};
-use super::statement::Statement;
-use super::tree::{DeviceConfig, blocks, flatten};
+use super::statement::{Statement, blocks};
+use super::tree::{DeviceConfig, flatten};
 use crate::device::Platform;
 
 /// How wanted lines are compared with the configuration. This is the `match` option of Ansible's config modules.
@@ -48,7 +48,7 @@ impl DeviceConfig {
     }
 
     /// Returns the statements that are marked in `needed`, with their parents and the `exit`s between them.
-    pub(super) fn select_with_parents(&self, statements: &[Statement], needed: &[bool]) -> Vec<Statement> {
+    fn select_with_parents(&self, statements: &[Statement], needed: &[bool]) -> Vec<Statement> {
         let mut sent = Vec::new();
         select(self.platform, statements, needed, &mut sent);
         with_exits(self.platform, sent)
@@ -59,7 +59,7 @@ impl DeviceConfig {
         let grammar = &self.platform.grammar;
         let (mut lines, mut modes) = (&self.lines, vec![grammar.top_mode()]);
         for parent in wanted.iter().take(options.parents) {
-            let parsed = grammar.parse_line(modes[parent.depth], &parent.command.line);
+            let parsed = grammar.parse_expanded(modes[parent.depth], &parent.command.line).swap_remove(0);
             let Some(node) = lines.iter().find(|node| node.parsed == parsed) else { return vec![true; wanted.len()] };
             lines = &node.children;
             modes.push(grammar.child_mode(&parsed));
@@ -76,8 +76,8 @@ impl DeviceConfig {
             *needed = !shown.next().is_some_and(|(depth, node)| {
                 depth + options.parents == statement.depth
                     && node.parsed.negated == parsed.negated
-                    && node.is_equivalent_to(&parsed, mode)
-                    && node.banner.as_ref() == statement.banner.as_ref().map(|banner| &banner.text)
+                    && (node.raw_text == statement.command.line || node.is_equivalent_to(&parsed, mode))
+                    && node.has_text(statement.banner.as_ref())
             });
             modes.push(grammar.child_mode(&parsed));
         }
@@ -103,7 +103,7 @@ fn select(platform: &Platform, wanted: &[Statement], mut needed: &[bool], sent: 
 
 /// Inserts `exit` where it is needed. A device leaves a section by itself for a line that is not valid there, so `exit`
 /// is needed only before a line that the open section could also accept.
-fn with_exits(platform: &'static Platform, statements: Vec<Statement>) -> Vec<Statement> {
+pub(super) fn with_exits(platform: &'static Platform, statements: Vec<Statement>) -> Vec<Statement> {
     let grammar = &platform.grammar;
     let mut sent = Vec::with_capacity(statements.len());
     // One item for the last statement and for each of its parents: the mode that the line opens, and whether the device

@@ -11,11 +11,11 @@ use super::arguments::{expand_range, with_prefix_length};
 use super::banner::BannerSyntax;
 use super::cache::TextCache;
 use super::implied::ImpliedDefault;
+use super::intent::DefaultFamily;
 use super::mode::{ConfigLineKind, ConfigMode};
-use super::secret_words::{secret_inside, secret_words};
+use super::order::OrderedList;
 use super::statement::Statement;
 use super::vlans::VlanListEdit;
-use crate::controller::Secrets;
 use crate::device::command::LITERAL_QUESTION_MARK;
 use crate::device::regexp::Regexp;
 use crate::value::{Error, Result};
@@ -26,7 +26,17 @@ use crate::value::{Error, Result};
 pub struct Grammar {
     /// Lines to ignore: comments, and what `show` prints around a configuration.
     pub(super) noise: Regexp,
-    pub(super) banner: Option<BannerSyntax>,
+    /// Lines that change by themselves, and so are no difference.
+    #[serde(default)]
+    pub(super) volatile: Regexp,
+    /// Commands that the device keeps, or may keep, outside the configuration that it shows.
+    #[serde(default)]
+    unshown: Regexp,
+    /// Text that the device takes with no prompt, such as a banner.
+    #[serde(default)]
+    pub(super) blocks: Vec<BannerSyntax>,
+    /// Matches what the device prints when it is ready for such text.
+    pub(super) invitation: Option<Regexp>,
     /// Commands that leave a section.
     #[serde(rename = "leaves")]
     pub(super) exit_commands: Regexp,
@@ -55,9 +65,21 @@ pub struct Grammar {
     pub(super) repeats_sections: bool,
     #[serde(default)]
     pub(super) implied: Vec<ImpliedDefault>,
-    /// Sections that a device may store as several sections, such as `line vty 0 15`.
+    /// Matches a terminal line or a range of them. The groups are the words, the first number and the last.
     #[serde(default)]
-    splits: HashMap<String, Vec<String>>,
+    pub(super) spans: Regexp,
+    /// Pairs of a pattern for a command, and the lines that the device shows for it.
+    #[serde(default)]
+    expansions: Vec<(Regexp, Vec<String>)>,
+    /// Lines to which each further command adds its values. The first group is the name, and the rest are the values.
+    #[serde(default)]
+    word_lists: Regexp,
+    #[serde(default)]
+    pub(super) ordered: Vec<OrderedList>,
+    pub(super) default_family: Option<DefaultFamily>,
+    /// Whether `default` before a command returns it to its default.
+    #[serde(default)]
+    pub(super) has_default_command: bool,
     #[serde(default)]
     #[serde(rename = "doubts")]
     pub(super) uncertain_lines: Vec<UncertainLine>,
@@ -68,14 +90,24 @@ pub struct Grammar {
     #[serde(default)]
     pub services: HashMap<String, HashMap<u16, String>>,
     /// Pairs of patterns. Entering a line that matches the first removes the lines of its section that match the
-    /// second.
+    /// second, which can then be entered again.
     #[serde(default)]
     pub(super) wipes: Vec<(Regexp, Regexp)>,
+    /// Like `wipes`, for lines that may no longer be valid afterwards.
+    #[serde(default)]
+    pub(super) excludes: Vec<(Regexp, Regexp)>,
+    /// Pairs of a pattern for a `no` command, and the first words of all the lines that go with the one that it names,
+    /// in its section and in the address families under that.
+    #[serde(default)]
+    takes_along: Vec<(Regexp, String)>,
     /// Lines whose `no` form does not remove the longer lines that start with the same words.
     stand_alone: Option<Regexp>,
-    /// Lines that cannot be removed. Such a section is emptied instead.
-    pub(super) permanent: Option<Regexp>,
-    /// Pairs of a pattern for a line that `no` and its name does not remove, and the command that does remove it.
+    /// Lines that cannot be removed. Such a section is emptied instead. A line inside a section is matched with a space
+    /// before it.
+    #[serde(default)]
+    permanent: Regexp,
+    /// Pairs of a pattern for a line that `no` and its name does not remove, or turns off, and the command that does
+    /// remove it.
     #[serde(default)]
     removals: Vec<(Regexp, String)>,
     /// Two different lines conflict if one of these patterns matches both with equal groups. The device cannot have
@@ -105,7 +137,7 @@ pub struct Grammar {
     unknown_mode: ConfigMode,
     /// A cache of the byte ranges of each line's secrets.
     #[serde(skip)]
-    secret_ranges: TextCache<Vec<Range<usize>>>,
+    pub(super) secret_ranges: TextCache<Vec<Range<usize>>>,
 }
 
 /// A line that stands for several, such as `vlan 10-12`. The first group of `line` is the range, and `each` is the text
@@ -143,11 +175,20 @@ impl ParsedLine {
         self.text.split_whitespace().collect()
     }
 
-    /// The part of the line that identifies it: a setting's name, or otherwise the whole text. Lines with the same key
-    /// replace each other.
-    pub(super) fn key(&self) -> &str {
-        let ConfigLineKind::Setting(length) = self.kind else { return &self.text };
+    /// The words that every value of a setting starts with. For any other line it is the whole text.
+    pub(super) fn name(&self) -> &str {
+        let (ConfigLineKind::Setting(length) | ConfigLineKind::Binding(length)) = self.kind else { return &self.text };
         self.text.match_indices(' ').nth(length - 1).map_or(&self.text, |(end, _)| &self.text[..end])
+    }
+
+    /// The part of the line that identifies it. Lines with the same key replace each other.
+    pub(super) fn key(&self) -> Cow<'_, str> {
+        let is_direction = |word: &&str| ["in", "out", "input", "output"].contains(word);
+        let direction = || self.text[self.name().len()..].split(' ').rfind(is_direction);
+        match matches!(self.kind, ConfigLineKind::Binding(_)).then(direction).flatten() {
+            Some(direction) => format!("{} {direction}", self.name()).into(),
+            None => self.name().into(),
+        }
     }
 
     /// For a `default interface ...` command, the `interface ...` line whose section it resets.
@@ -172,26 +213,26 @@ impl Grammar {
         self.modes.get(name).unwrap_or(&self.unknown_mode)
     }
 
-    /// The sections into which the device may split `section`.
-    pub(super) fn split_parts(&self, section: &ParsedLine) -> Option<&[String]> {
-        self.splits.get(&section.text).filter(|_| !section.negated).map(Vec::as_slice)
-    }
-
+    /// Parses a line that a person may have abbreviated.
     pub(super) fn parse_line(&self, mode: &'static ConfigMode, line: &str) -> ParsedLine {
-        mode.parse_cache.get_or_compute(line, || self.parse_uncached(mode, line))
+        mode.typed_cache.get_or_compute(line, || self.parse_uncached(mode, line, true))
     }
 
-    fn parse_uncached(&self, mode: &'static ConfigMode, line: &str) -> ParsedLine {
+    fn parse_literal(&self, mode: &'static ConfigMode, line: &str) -> ParsedLine {
+        mode.shown_cache.get_or_compute(line, || self.parse_uncached(mode, line, false))
+    }
+
+    fn parse_uncached(&self, mode: &'static ConfigMode, line: &str, may_be_abbreviated: bool) -> ParsedLine {
         let line = line.replace(LITERAL_QUESTION_MARK, "?");
         let typed = line.split_whitespace().collect_vec();
         let negated = typed.len() > 1 && typed[0].eq_ignore_ascii_case("no");
         let typed = &typed[usize::from(negated)..];
         let mut words = typed.to_vec();
-        mode.expand_abbreviations(&mut words);
-        let free_text_start = words
-            .iter()
-            .position(|word| self.free_text.iter().any(|keyword| keyword == word))
-            .map_or(words.len(), |at| at + 1);
+        if may_be_abbreviated {
+            mode.expand_abbreviations(&mut words);
+        }
+        let free_text_start =
+            words.iter().position(|word| self.is_free_text_keyword(word)).map_or(words.len(), |at| at + 1);
         let mut text = self.normalize_arguments(&words[..free_text_start]);
         if free_text_start < words.len() {
             let skipped = usize::from(negated) + free_text_start;
@@ -217,18 +258,74 @@ impl Grammar {
         ParsedLine { is_action: self.actions.is_match(&text), text, negated, kind }
     }
 
-    /// Parses a line into the lines that it stands for. There is exactly one, unless the line is a range.
+    /// Parses a typed line into the lines that it stands for. There is exactly one, unless the line is a range.
     pub(super) fn parse_expanded(&self, mode: &'static ConfigMode, line: &str) -> Vec<ParsedLine> {
-        let parsed = self.parse_line(mode, line);
-        let members = self.ranges.iter().find_map(|range| {
-            let members = expand_range(capture_groups(&range.line, &parsed.text)?.get(1)?.as_str())?;
-            let read = |member| ParsedLine {
-                negated: parsed.negated,
-                ..self.parse_line(mode, &format!("{}{member}", range.each))
-            };
-            Some(members.iter().map(read).collect())
-        });
-        members.unwrap_or_else(|| vec![parsed])
+        self.members(mode, self.parse_line(mode, line))
+    }
+
+    /// Like [`Self::parse_expanded`], for a line that a device printed. None of its words is an abbreviation.
+    pub(super) fn parse_shown(&self, mode: &'static ConfigMode, line: &str) -> Vec<ParsedLine> {
+        self.members(mode, self.parse_literal(mode, line))
+    }
+
+    /// Like [`Self::parse_expanded`], but takes the line literally if the device shows it that way.
+    pub(super) fn parse_typed(
+        &self,
+        mode: &'static ConfigMode,
+        line: &str,
+        is_shown: impl Fn(&ParsedLine) -> bool,
+    ) -> Vec<ParsedLine> {
+        let literal = self.parse_shown(mode, line);
+        if is_shown(&literal[0]) { literal } else { self.parse_expanded(mode, line) }
+    }
+
+    fn members(&self, mode: &'static ConfigMode, parsed: ParsedLine) -> Vec<ParsedLine> {
+        let text = &parsed.text;
+        let in_range = |range: &RangeSyntax| {
+            let members = expand_range(capture_groups(&range.line, text)?.get(1)?.as_str())?;
+            Some(members.iter().map(|member| format!("{}{member}", range.each)).collect())
+        };
+        let expanded = || {
+            let (pattern, lines) = self.expansions.iter().find(|(pattern, _)| pattern.is_match(text))?;
+            Some(lines.iter().map(|line| pattern.replace(text, line).into_owned()).collect())
+        };
+        let members = self.ranges.iter().find_map(in_range).or_else(|| self.span_members(text)).or_else(expanded);
+        let read = |member: &String| ParsedLine { negated: parsed.negated, ..self.parse_literal(mode, member) };
+        members.map(|members| members.iter().map(read).collect()).unwrap_or_else(|| vec![parsed])
+    }
+
+    pub(super) fn is_free_text_keyword(&self, word: &str) -> bool {
+        self.free_text.iter().any(|keyword| keyword == word)
+    }
+
+    pub(super) fn is_unshown(&self, parsed: &ParsedLine) -> bool {
+        self.unshown.is_match(&parsed.text)
+    }
+
+    pub(super) fn is_permanent(&self, depth: usize, parsed: &ParsedLine) -> bool {
+        let line = if depth == 0 { parsed.line() } else { format!(" {}", parsed.line()) };
+        self.permanent.is_match(&line)
+    }
+
+    /// The name and the values of a line to which further commands add values.
+    pub(super) fn word_list<'a>(&self, text: &'a str) -> Option<(&'a str, Vec<&'a str>)> {
+        let name = capture_groups(&self.word_lists, text)?.get(1)?;
+        Some((name.as_str(), text[name.end()..].split_whitespace().collect()))
+    }
+
+    /// Patterns for the lines of its section that a command removes.
+    pub(super) fn wiped_by(&self, command: &str) -> impl Iterator<Item = &Regexp> {
+        let rules = self.wipes.iter().chain(&self.excludes);
+        rules.filter(move |(trigger, _)| trigger.is_match(command)).map(|(_, removed)| removed)
+    }
+
+    /// The first words of the lines that a `no` command takes along.
+    pub(super) fn taken_along(&self, command: &str) -> Option<String> {
+        self.takes_along.iter().find_map(|(pattern, template)| {
+            let mut start = String::new();
+            capture_groups(pattern, command)?.expand(template, &mut start);
+            Some(start)
+        })
     }
 
     /// The keys that the line claims exclusively, each with the index of the rule that produced it. Two lines can
@@ -276,71 +373,16 @@ impl Grammar {
     /// Fails if the device would take part of a line's free text, such as a description, for a second command.
     pub fn check_free_text(&self, line: &str) -> Result<()> {
         let Some(found) = self.separator.as_ref().and_then(|separator| separator.find(line)) else { return Ok(()) };
-        if line[..found.start()].split(' ').any(|word| self.free_text.iter().any(|keyword| keyword == word)) {
+        if line[..found.start()].split(' ').any(|word| self.is_free_text_keyword(word)) {
             return Err(Error::new(format!("`{}` in its text would start a second command", found.as_str().trim())));
         }
         Ok(())
     }
+}
 
-    /// The byte ranges of the line's secrets, in order.
-    fn secret_ranges(&self, line: &str) -> Vec<Range<usize>> {
-        self.secret_ranges.get_or_compute(line, || {
-            let commands = line.split(['\n', '\r']).flat_map(|part| self.split_commands(part));
-            commands.flat_map(|command| self.find_secrets(line, command)).collect()
-        })
-    }
-
-    /// The secrets of one command, as byte ranges of the line that it is part of.
-    fn find_secrets(&self, line: &str, command: &str) -> Vec<Range<usize>> {
-        let mut typed = command.split_whitespace().peekable();
-        typed.next_if(|word| ["no", "default", "do"].iter().any(|prefix| word.eq_ignore_ascii_case(prefix)));
-        let typed = typed.collect_vec();
-        let lowered = typed.iter().map(|word| word.to_ascii_lowercase()).collect_vec();
-        let mut words = lowered.iter().map(String::as_str).collect_vec();
-        self.top_mode().expand_abbreviations(&mut words);
-        let secrets = secret_words(&words);
-        let start = |at: usize| offset(line, typed[at]);
-        let inside_words = (0..typed.len())
-            .filter(|at| !secrets.iter().any(|secret| secret.contains(at)))
-            .filter_map(|at| secret_inside(typed[at]).map(|part| start(at) + part.start..start(at) + part.end));
-        let whole_words =
-            secrets.iter().map(|words| start(words.start)..start(words.end - 1) + typed[words.end - 1].len());
-        whole_words.chain(inside_words).sorted_by_key(|range| range.start).collect()
-    }
-
-    pub fn hide_secrets<'a>(&self, line: &'a str) -> Cow<'a, str> {
-        let mut hidden = Cow::from(line);
-        for range in self.secret_ranges(line).into_iter().rev() {
-            hidden.to_mut().replace_range(range, Secrets::MASK);
-        }
-        hidden
-    }
-
-    /// Hides the secrets of `line` in the device's reply to it, which may quote them or only their first word.
-    pub(in crate::device) fn hide_quoted_secrets(&self, line: &str, reply: String) -> String {
-        let secrets = self.secret_ranges(line).into_iter().map(|range| &line[range]);
-        let quotes = secrets.flat_map(|secret| std::iter::once(secret).chain(secret.split_whitespace().next()));
-        quotes.fold(reply, |reply, quote| reply.replace(quote, Secrets::MASK))
-    }
-
-    /// Adds the line's secrets to those that are hidden in all output.
-    pub(crate) fn register_secrets(&self, line: &str, secrets: &Secrets) {
-        let is_ordinary = |word: &str| word.bytes().all(|byte| byte.is_ascii_lowercase());
-        for range in self.secret_ranges(line) {
-            let (secret, context) = (&line[range.clone()], &line[..range.end]);
-            if is_ordinary(secret) {
-                // It may be a keyword that was taken for a secret, so it is hidden only with the word before it.
-                let before = line[..range.start].split_whitespace().next_back();
-                secrets.add_in_context(&context[before.map_or(range.start, |word| offset(line, word))..], context);
-                continue;
-            }
-            secrets.add_in_context(secret, context);
-            // The words after the first may be options, which the device can show in another form.
-            if let Some((first, _)) = secret.split_once(' ').filter(|(first, _)| !first.split('-').all(is_ordinary)) {
-                secrets.add_in_context(first, &line[..range.start + first.len()]);
-            }
-        }
-    }
+/// Whether the section holds more settings for the peers of the section around it. A VRF has peers of its own.
+pub(super) fn is_address_family(section: &str) -> bool {
+    section.starts_with("address-family ") && !section.contains(" vrf ")
 }
 
 /// Like `Regex::captures`, but tests for a match first. Few lines match, and that test is far quicker than capturing.
@@ -350,8 +392,4 @@ pub(super) fn capture_groups<'a>(pattern: &Regexp, line: &'a str) -> Option<rege
 
 fn conflict_key(pattern: &Regexp, line: &str) -> Option<String> {
     Some(capture_groups(pattern, line)?.iter().skip(1).flatten().map(|group| group.as_str()).join("\n"))
-}
-
-fn offset(line: &str, part: &str) -> usize {
-    part.as_ptr().addr() - line.as_ptr().addr()
 }

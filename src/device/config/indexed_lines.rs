@@ -7,6 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use itertools::Itertools;
 
 use super::grammar::ParsedLine;
+use super::mode::ConfigMode;
+use super::passwords::stored_prefixes;
 use super::tree::{ConfigNode, first_word};
 use crate::device::regexp::Regexp;
 
@@ -97,6 +99,32 @@ impl<'a> IndexedLines<'a> {
         let fits = move |rest: &str| rest.bytes().next().is_none_or(|next| with_longer && next <= b' ');
         from.take_while(move |(text, _)| text.strip_prefix(&*name).is_some_and(fits))
             .filter_map(move |(_, position)| Some((*position, &*self.slots[position.slot].as_ref()?.node)))
+    }
+
+    /// Returns a superset of the lines that are equivalent to `parsed`.
+    pub(super) fn possible_equivalents<'s>(
+        &'s self,
+        parsed: &'s ParsedLine,
+    ) -> impl Iterator<Item = (LinePosition, &'s ConfigNode)> {
+        let stored = stored_prefixes(&parsed.text).flat_map(move |start| self.with_text(start.into(), true));
+        self.with_text(parsed.text.as_str().into(), false).chain(stored)
+    }
+
+    pub(super) fn equivalents<'s>(
+        &'s self,
+        parsed: &'s ParsedLine,
+        mode: &'s ConfigMode,
+    ) -> impl Iterator<Item = &'s ConfigNode> {
+        let lines = self.possible_equivalents(parsed).map(|(_, node)| node);
+        lines.filter(|node| node.parsed.negated == parsed.negated && node.is_equivalent_to(parsed, mode))
+    }
+
+    /// Whether the current change has entered this line.
+    pub(super) fn has_entered(&self, parsed: &ParsedLine) -> bool {
+        self.positions_of(parsed)
+            .iter()
+            .filter_map(|position| self.slots[position.slot].as_ref())
+            .any(|slot| slot.is_new)
     }
 
     /// Finds the first line that starts with `words` and satisfies `wanted`.
@@ -203,6 +231,11 @@ fn sequence_number(parsed: &ParsedLine, is_numbered: bool) -> Option<u32> {
     is_numbered.then(|| first_word(&parsed.text).parse().ok()).flatten()
 }
 
+/// The first word, except that the entries of an access list are all of one kind.
+fn kind_of(parsed: &ParsedLine) -> &str {
+    Some(first_word(&parsed.text)).filter(|word| *word != "deny").unwrap_or("permit")
+}
+
 /// An index that decides where a new line goes.
 enum InsertionIndex {
     /// A new line goes before the first line with a higher sequence number. IOS shows some lists out of numerical
@@ -219,7 +252,7 @@ impl InsertionIndex {
                 draft.all().filter_map(|(position, _)| Some((position.number?, position))).collect();
             return Self::ByNumber { is_ascending: lines.iter().map(|(_, position)| position).is_sorted(), lines };
         }
-        let kinds = draft.all().map(|(position, node)| (first_word(&node.parsed.text), position)).into_group_map();
+        let kinds = draft.all().map(|(position, node)| (kind_of(&node.parsed), position)).into_group_map();
         Self::ByFirstWord(
             kinds.into_iter().map(|(kind, positions)| (kind.to_owned(), BTreeSet::from_iter(positions))).collect(),
         )
@@ -232,7 +265,7 @@ impl InsertionIndex {
                     lines.range((number?.checked_add(1)?, LinePosition::default())..).map(|(_, position)| *position);
                 if *is_ascending { higher.next() } else { higher.min() }
             }
-            Self::ByFirstWord(kinds) => kinds.get(first_word(&parsed.text))?.last().copied(),
+            Self::ByFirstWord(kinds) => kinds.get(kind_of(parsed))?.last().copied(),
         }
     }
 
@@ -240,7 +273,7 @@ impl InsertionIndex {
         match self {
             Self::ByNumber { lines, .. } => lines.extend(position.number.map(|number| (number, position))),
             Self::ByFirstWord(kinds) => {
-                kinds.entry(first_word(&parsed.text).to_owned()).or_default().extend([position]);
+                kinds.entry(kind_of(parsed).to_owned()).or_default().extend([position]);
             }
         }
     }
@@ -248,9 +281,7 @@ impl InsertionIndex {
     fn remove(&mut self, position: LinePosition, parsed: &ParsedLine) {
         match self {
             Self::ByNumber { lines, .. } => position.number.map(|number| lines.remove(&(number, position))),
-            Self::ByFirstWord(kinds) => {
-                kinds.get_mut(first_word(&parsed.text)).map(|positions| positions.remove(&position))
-            }
+            Self::ByFirstWord(kinds) => kinds.get_mut(kind_of(parsed)).map(|positions| positions.remove(&position)),
         };
     }
 }

@@ -1,14 +1,36 @@
 //! Reshapes an intended configuration into the form in which a device would store it, so that the two can be compared.
 
-use std::collections::HashMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
+use serde::Deserialize;
+use similar::{Algorithm, DiffOp};
 
+use super::edit::LinePath;
 use super::grammar::{Grammar, capture_groups};
-use super::tree::{ConfigNode, DeviceConfig, flatten};
+use super::indexed_lines::IndexedLines;
+use super::mode::ConfigLineKind;
+use super::shown::ShownLines;
+use super::tree::{ConfigNode, DeviceConfig, extends, flatten};
+use crate::device::regexp::Regexp;
 
 /// The gap that a device leaves between the sequence numbers of a prefix list.
 const SEQUENCE_STEP: u32 = 5;
+
+/// For a wanted line, the lines that the device was seen to make of it.
+pub(super) type Spellings = HashMap<LinePath, Vec<ConfigNode>>;
+
+/// The address family in which a device shows the lines that were typed directly under a router.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DefaultFamily {
+    router: Regexp,
+    section: String,
+    /// A line that the device adds to the family for the peer in the first group.
+    #[serde(default)]
+    activation: Regexp,
+}
 
 impl DeviceConfig {
     /// Returns the configuration with lines such as `access-list 10 permit any` rewritten as the sections that they
@@ -36,57 +58,162 @@ impl DeviceConfig {
         self.with_lines(lines)
     }
 
-    /// Returns the lines of `intent` as this device would store them. Each owned section appears once, and each owned
-    /// list has its sequence numbers.
-    pub(super) fn as_stored(&self, intent: &Self, is_owned: &dyn Fn(&ConfigNode) -> bool) -> Vec<ConfigNode> {
-        let grammar = &self.platform.grammar;
-        let mut last_numbers = HashMap::new();
-        let mut stored = Vec::new();
-        for node in &intent.lines {
-            if let Some(parts) = self.split_parts(&node.parsed) {
-                let part = |line: &String| ConfigNode {
-                    children: node.children.clone(),
-                    ..ConfigNode::parse(grammar, grammar.top_mode(), line)
+    /// The form in which configurations are compared: each section once, and no line that changes by itself.
+    pub(super) fn comparable(&self) -> Self {
+        let mut config = self.with_acl_sections();
+        config.lines.retain(|node| !self.platform.grammar.volatile.is_match(&node.parsed.text));
+        config.lines = merge_sections(config.lines);
+        config
+    }
+
+    /// Moves the wanted lines that this device shows in a router's default address family there.
+    pub(super) fn with_default_families(&self, mut wanted: Vec<ConfigNode>) -> Vec<ConfigNode> {
+        let (grammar, top) = (&self.platform.grammar, ShownLines::top(self));
+        let Some(default) = &grammar.default_family else { return wanted };
+        for router in wanted.iter_mut().filter(|node| default.router.is_match(&node.parsed.line())) {
+            let shown = top.under(&router.parsed);
+            let mut family = ConfigNode::parse(grammar, shown.mode, &default.section);
+            let inside = shown.under(&family.parsed);
+            let shown_inside = |node: &ConfigNode| {
+                let is_outside = shown.get(&node.parsed).is_some();
+                inside.get(&inside.read(&node.raw_text)[0]).filter(|_| !is_outside)
+            };
+            if router.children.iter().all(|node| node.parsed != family.parsed) {
+                let is_for_wanted_peer = |node: &&ConfigNode| {
+                    let peer = capture_groups(&default.activation, &node.raw_text).and_then(|found| found.get(1));
+                    peer.is_some_and(|peer| router.children.iter().any(|it| extends(&it.raw_text, peer.as_str())))
                 };
-                stored.extend(parts.iter().map(part));
-            } else if is_owned(node) && !node.parsed.negated {
-                stored.push(with_sequence_number(grammar, node, &mut last_numbers).unwrap_or_else(|| node.clone()));
-            } else {
-                stored.push(node.clone());
+                family.children.extend(inside.lines.iter().filter(is_for_wanted_peer).cloned());
+            }
+            router
+                .children
+                .retain(|node| shown_inside(node).map(|moved| family.children.push(moved.clone())).is_none());
+            if !family.children.is_empty() {
+                family.children = family.children.into_iter().unique_by(|node| node.parsed.clone()).collect();
+                router.children.push(family);
             }
         }
-        merge_sections(stored, is_owned)
+        wanted
     }
 }
 
-/// Adds the next `seq` number to a list entry that has none. Returns `None` for any other line.
-fn with_sequence_number(
-    grammar: &'static Grammar,
-    node: &ConfigNode,
-    last_numbers: &mut HashMap<String, u32>,
-) -> Option<ConfigNode> {
-    let found = capture_groups(grammar.sequenced.as_ref()?, &node.parsed.text)?;
-    let last = last_numbers.entry(found["list"].to_owned()).or_default();
-    if let Some(given) = found.name("number") {
-        *last = given.as_str().parse().map_or(*last, |given: u32| given.max(*last));
-        return None;
+/// Gives the entries of owned lists, such as prefix lists, the `seq` numbers that they lack.
+pub(super) fn with_sequence_numbers(
+    mut wanted: Vec<ConfigNode>,
+    shown: &DeviceConfig,
+    owned: &BTreeSet<String>,
+) -> Vec<ConfigNode> {
+    let grammar = &shown.platform.grammar;
+    let lists = |lines: &[ConfigNode]| {
+        let entry = |(at, node): (usize, &ConfigNode)| {
+            let found =
+                capture_groups(grammar.sequenced.as_ref()?, &node.parsed.text).filter(|_| !node.parsed.negated)?;
+            let number = found.name("number").and_then(|number| number.as_str().parse::<u32>().ok());
+            Some((found["list"].to_owned(), (at, number, found["rule"].to_owned())))
+        };
+        lines.iter().enumerate().filter_map(entry).into_group_map()
+    };
+    let shown_lists = LazyCell::new(|| lists(&shown.lines));
+    for (list, entries) in lists(&wanted) {
+        let is_open = |at: usize, number: Option<u32>| number.is_none() && owned.contains(&wanted[at].parsed.text);
+        let open = entries.iter().map(|(at, number, _)| is_open(*at, *number)).collect_vec();
+        if !open.contains(&true) {
+            continue;
+        }
+        let old = shown_lists.get(&list).into_iter().flatten();
+        let old = old.filter_map(|(_, number, rule)| Some(((*number)?, rule.as_str()))).sorted().collect_vec();
+        let rules = entries.iter().map(|(_, _, rule)| rule.as_str()).collect_vec();
+        let counted = || {
+            let next = |last: &mut u32, (_, given, _): &(_, Option<u32>, _)| {
+                *last = given.map_or(last.saturating_add(SEQUENCE_STEP), |given| given.max(*last));
+                Some(*last)
+            };
+            entries.iter().scan(0, next).collect()
+        };
+        let numbers = (!open.contains(&false)).then(|| numbers_in_gaps(&old, &rules)).flatten().unwrap_or_else(counted);
+        for (((at, _, rule), number), _) in entries.iter().zip(numbers).zip(open).filter(|(_, is_open)| *is_open) {
+            wanted[*at] = ConfigNode::parse(grammar, grammar.top_mode(), &format!("{list} seq {number} {rule}"));
+        }
     }
-    *last = last.saturating_add(SEQUENCE_STEP);
-    Some(ConfigNode::parse(grammar, grammar.top_mode(), &format!("{} seq {last} {}", &found["list"], &found["rule"])))
+    wanted
 }
 
-/// Merges repeated sections for which `should_merge` is true into their first occurrence.
-fn merge_sections(lines: Vec<ConfigNode>, should_merge: &dyn Fn(&ConfigNode) -> bool) -> Vec<ConfigNode> {
-    let (mut merged, mut positions) = (Vec::<ConfigNode>::new(), HashMap::new());
+/// Numbers for `rules` with which the `old` entries that stay are not touched, and no old number is used again.
+/// Returns `None` if there is no room.
+fn numbers_in_gaps(old: &[(u32, &str)], rules: &[&str]) -> Option<Vec<u32>> {
+    let mut kept = vec![None; rules.len()];
+    for run in similar::capture_diff_slices(Algorithm::Myers, &old.iter().map(|(_, rule)| *rule).collect_vec(), rules) {
+        if let DiffOp::Equal { old_index, new_index, len } = run {
+            (0..len).for_each(|at| kept[new_index + at] = Some(old[old_index + at].0));
+        }
+    }
+    let (used, mut numbers) = (old.iter().map(|(number, _)| *number).collect::<HashSet<_>>(), Vec::<u32>::new());
+    for run in kept.split_inclusive(Option::is_some) {
+        let (bound, count) = (run[run.len() - 1], run.iter().filter(|number| number.is_none()).count());
+        let mut last = numbers.last().copied().unwrap_or_default();
+        let room = bound.unwrap_or(u32::MAX).checked_sub(last)?;
+        let step = (room / u32::try_from(count + 1).ok()?).clamp(1, SEQUENCE_STEP);
+        for _ in 0..count {
+            last = (last.checked_add(step)?..bound.unwrap_or(u32::MAX)).find(|number| !used.contains(number))?;
+            numbers.push(last);
+        }
+        numbers.extend(bound);
+    }
+    Some(numbers)
+}
+
+/// Replaces each wanted line that the device shows in another form, such as a password that it has hashed, by that form.
+pub(super) fn in_shown_words(wanted: Vec<ConfigNode>, shown: &DeviceConfig, spellings: &Spellings) -> Vec<ConfigNode> {
+    fn reword(
+        wanted: Vec<ConfigNode>,
+        shown: &ShownLines,
+        spellings: &Spellings,
+        path: &mut LinePath,
+    ) -> Vec<ConfigNode> {
+        let index = LazyCell::new(|| IndexedLines::of(shown.lines, shown.mode.numbered));
+        let mut reworded = Vec::with_capacity(wanted.len());
+        for mut node in wanted {
+            let children = std::mem::take(&mut node.children);
+            let mut forms = Vec::new();
+            if shown.get(&node.parsed).is_none() {
+                forms = spellings.get(&[&path[..], &[node.parsed.line()]].concat()).cloned().unwrap_or_default();
+                if forms.is_empty() && !shown.mode.numbered && !shown.lines.is_empty() && node.banner.is_none() {
+                    forms.extend(
+                        index.equivalents(&node.parsed, shown.mode).take(1).map(|it| it.with_children(Vec::new())),
+                    );
+                }
+            }
+            let mut last = forms.pop().unwrap_or(node);
+            if !children.is_empty() {
+                path.push(last.parsed.line());
+                last.children = reword(children, &shown.under(&last.parsed), spellings, path);
+                path.pop();
+            }
+            reworded.extend(forms.into_iter().chain([last]));
+        }
+        reworded
+    }
+    reword(wanted, &ShownLines::top(shown), spellings, &mut Vec::new())
+}
+
+/// Merges each repeated section into its first occurrence, at every depth.
+fn merge_sections(lines: Vec<ConfigNode>) -> Vec<ConfigNode> {
+    let is_section =
+        |node: &&ConfigNode| !node.children.is_empty() || matches!(node.parsed.kind, ConfigLineKind::Section(_));
+    let mut positions: HashMap<_, _> =
+        lines.iter().filter(is_section).map(|node| (node.parsed.clone(), None)).collect();
+    if positions.is_empty() {
+        return lines;
+    }
+    let mut merged = Vec::<ConfigNode>::with_capacity(lines.len());
     for node in lines {
-        let is_section = !node.children.is_empty() && should_merge(&node);
-        match is_section.then(|| *positions.entry(node.parsed.line()).or_insert(merged.len())) {
+        match positions.get_mut(&node.parsed).map(|position| *position.get_or_insert(merged.len())) {
             Some(first) if first < merged.len() => merged[first].children.extend(node.children),
             _ => merged.push(node),
         }
     }
-    for at in positions.into_values() {
-        merged[at].children = self::merge_sections(std::mem::take(&mut merged[at].children), &|_| true);
+    for node in &mut merged {
+        node.children = merge_sections(std::mem::take(&mut node.children));
     }
     merged
 }

@@ -4,33 +4,50 @@
 //! If a platform's table cannot prove that a line is already in effect, the line is sent.
 
 mod access_list;
+mod additions;
 mod arguments;
 mod banner;
 mod cache;
-mod conflicts;
-mod converge;
+mod comparison;
+mod convergence;
 mod diff;
+mod edit;
+mod goal;
 mod grammar;
 mod implied;
 mod indexed_lines;
 mod intent;
+mod likeness;
+mod losses;
 mod mode;
-mod ownership;
+mod order;
 mod passwords;
+mod patterns;
+mod placement;
+mod read_back;
+mod removals;
 mod revision;
 mod secret_words;
+mod secrets;
 mod section;
+mod shown;
+mod spans;
+mod spelling;
 mod statement;
+mod subnets;
+mod text;
 mod tree;
-mod undo;
 mod vlans;
 
-pub(crate) use cache::TextCache;
+pub use convergence::Convergence;
 pub use diff::{DiffOptions, MatchMode};
+pub use goal::Goal;
 pub(crate) use grammar::Grammar;
+pub use patterns::LinePattern;
 pub(crate) use revision::ConfigRevision;
 pub use revision::RevisionStatus;
-pub use statement::{Statement, StatementParser};
+pub use statement::Statement;
+pub use text::StatementParser;
 pub use tree::DeviceConfig;
 pub use vlans::VlanSet;
 

@@ -57,6 +57,10 @@ impl CommandPattern {
             && words.iter().take(self.words.len()).enumerate().all(|(at, word)| self.matches_word(at, word))
     }
 
+    fn matches_whole(&self, words: &[&str]) -> bool {
+        self.words.len() == words.len() && self.matches_common_prefix(words)
+    }
+
     pub(super) fn word_count(&self) -> usize {
         self.words.len()
     }
@@ -77,10 +81,15 @@ pub(super) struct ConfigMode {
     sections: IndexMap<CommandPattern, String>,
     /// The words that name a setting. A new value replaces the old.
     settings: Vec<CommandPattern>,
+    /// Commands that attach a named list or policy. A new one replaces the old one for the same direction.
+    bindings: Vec<CommandPattern>,
     /// Commands that accumulate: a new one does not replace an earlier one.
     entries: Vec<CommandPattern>,
-    /// Whole lines that are in effect while the device shows nothing in their place.
+    /// Whole lines that are in effect while the device shows nothing in their place, on every model and whatever else
+    /// is configured.
     defaults: Vec<CommandPattern>,
+    /// Whole lines that most devices hide. Their absence proves nothing, so they are sent.
+    usual_defaults: Vec<CommandPattern>,
     /// Other known commands. They are used only to expand abbreviations and to decide which mode a line belongs to.
     keywords: Vec<CommandPattern>,
     /// Whether the device puts a sequence number before each line.
@@ -90,7 +99,9 @@ pub(super) struct ConfigMode {
     /// Whether a remark has the sequence number of the entry that it describes.
     pub remarks_share_numbers: bool,
     #[serde(skip)]
-    pub(super) parse_cache: TextCache<ParsedLine>,
+    pub(super) typed_cache: TextCache<ParsedLine>,
+    #[serde(skip)]
+    pub(super) shown_cache: TextCache<ParsedLine>,
 }
 
 /// How a line behaves when it is entered, according to the platform's table.
@@ -100,6 +111,8 @@ pub(super) enum ConfigLineKind<'a> {
     Section(&'a str),
     /// Replaces an earlier value of the same setting. The number is how many words make up the setting's name.
     Setting(usize),
+    /// Like a setting whose name also has the direction, which comes after the value.
+    Binding(usize),
     /// Is added beside the other lines of its kind.
     Additive,
     /// Is in effect unless the device shows its `no` form.
@@ -107,13 +120,19 @@ pub(super) enum ConfigLineKind<'a> {
     Unknown,
 }
 
+impl ConfigLineKind<'_> {
+    pub(super) fn is_setting(self) -> bool {
+        matches!(self, Self::Setting(_) | Self::Binding(_))
+    }
+}
+
 impl ConfigMode {
     fn classified_patterns(&self) -> impl Iterator<Item = &CommandPattern> {
-        self.sections.keys().chain(&self.settings).chain(&self.entries)
+        self.sections.keys().chain(&self.settings).chain(&self.bindings).chain(&self.entries)
     }
 
     fn patterns(&self) -> impl Iterator<Item = &CommandPattern> {
-        self.classified_patterns().chain(&self.defaults).chain(&self.keywords)
+        self.classified_patterns().chain(&self.defaults).chain(&self.usual_defaults).chain(&self.keywords)
     }
 
     /// Expands each word that abbreviates exactly one of the keywords that are valid at its position.
@@ -139,7 +158,9 @@ impl ConfigMode {
             .iter()
             .map(|pattern| (pattern, ConfigLineKind::Setting(pattern.name_length.unwrap_or(pattern.words.len()))));
         let entries = self.entries.iter().map(|pattern| (pattern, ConfigLineKind::Additive));
-        let fitting = sections.chain(entries).chain(settings).filter(|(pattern, _)| pattern.is_prefix_of(words));
+        let bindings = self.bindings.iter().map(|pattern| (pattern, ConfigLineKind::Binding(pattern.words.len())));
+        let fitting =
+            sections.chain(entries).chain(settings).chain(bindings).filter(|(pattern, _)| pattern.is_prefix_of(words));
         match fitting.max_by_key(|(pattern, _)| pattern.words.len()) {
             Some((_, role)) => role,
             None if self.is_default(words) => ConfigLineKind::OnByDefault,
@@ -148,7 +169,21 @@ impl ConfigMode {
     }
 
     pub(super) fn is_default(&self, words: &[&str]) -> bool {
-        self.defaults.iter().any(|pattern| pattern.words.len() == words.len() && pattern.matches_common_prefix(words))
+        self.is_certain_default(words) || self.usual_defaults.iter().any(|pattern| pattern.matches_whole(words))
+    }
+
+    pub(super) fn is_certain_default(&self, words: &[&str]) -> bool {
+        self.defaults.iter().any(|pattern| pattern.matches_whole(words))
+    }
+
+    pub(super) fn opens_section(&self, words: &[&str]) -> bool {
+        self.sections.keys().any(|pattern| pattern.matches_whole(words))
+    }
+
+    /// How many words the command shares with every line that its `no` form could remove, as far as the table says.
+    pub(super) fn family_length(&self, words: &[&str]) -> usize {
+        let fitting = self.classified_patterns().filter(|pattern| pattern.is_prefix_of(words));
+        fitting.map(|pattern| pattern.name_length.unwrap_or(pattern.words.len())).min().unwrap_or(words.len())
     }
 
     /// Whether `words` name a whole family of known commands, as `ip prefix-list NAME` does.

@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+use std::hash::{Hash, Hasher};
 
 use itertools::Itertools;
 
+use super::banner::Banner;
 use super::grammar::{Grammar, ParsedLine};
 use super::indexed_lines::IndexedLines;
 use super::mode::{ConfigLineKind, ConfigMode};
 use super::passwords;
 use super::section::SectionEditor;
-use super::statement::{self, Statement, StatementParser};
+use super::shown::ShownLines;
+use super::statement::{Statement, blocks};
+use super::text::{StatementParser, parse_printed};
 use crate::device::Platform;
 use crate::value::Result;
 
@@ -32,13 +36,19 @@ pub(super) struct ConfigNode {
     /// The line as it was printed or written.
     pub raw_text: String,
     pub parsed: ParsedLine,
-    pub banner: Option<String>,
+    pub banner: Option<Banner>,
     pub children: Vec<ConfigNode>,
 }
 
 impl ConfigNode {
+    /// Parses a line that has no abbreviations and is no range.
     pub(super) fn parse(grammar: &'static Grammar, mode: &'static ConfigMode, line: &str) -> Self {
-        Self { raw_text: line.into(), parsed: grammar.parse_line(mode, line), banner: None, children: Vec::new() }
+        Self {
+            raw_text: line.into(),
+            parsed: grammar.parse_shown(mode, line).swap_remove(0),
+            banner: None,
+            children: Vec::new(),
+        }
     }
 
     /// A copy of this line with other children.
@@ -57,14 +67,14 @@ impl ConfigNode {
         Some((list, rest.split_once(' ')?.1))
     }
 
-    /// Whether this line is `other` followed by more words.
-    pub(super) fn extends(&self, other: &Self) -> bool {
-        extends(&self.parsed.text, &other.parsed.text)
-    }
-
     /// Whether the two lines are equal, ignoring their children.
     pub(super) fn is_same_line(&self, other: &Self) -> bool {
-        self.parsed == other.parsed && self.banner == other.banner
+        self.parsed == other.parsed && self.has_text(other.banner.as_ref())
+    }
+
+    /// Whether the line has this banner's text. A certificate that is kept in a file has no text, and matches any.
+    pub(super) fn has_text(&self, banner: Option<&Banner>) -> bool {
+        self.banner.as_ref().zip(banner).is_none_or(|(ours, theirs)| ours.text == theirs.text)
     }
 
     /// Whether this line has the same text as `parsed`. A `parsed` line without a sequence number matches an entry with
@@ -108,17 +118,25 @@ impl DeviceConfig {
 
     /// Parses a configuration that a device printed.
     pub fn from_printed(platform: &'static Platform, printed: String) -> Self {
-        let lines =
-            build_nodes(&platform.grammar, platform.grammar.top_mode(), &statement::parse_printed(platform, &printed));
-        Self { printed, ..Self::from_lines(platform, lines) }
+        let config = Self::from_shown(platform, &parse_printed(platform, &printed));
+        Self { printed, ..config }
     }
 
-    /// Parses a configuration that a person wrote or pasted.
-    pub fn from_written(platform: &'static Platform, text: &str) -> Result<Self> {
-        let mut parser = StatementParser::new(platform);
+    pub(super) fn from_shown(platform: &'static Platform, statements: &[Statement]) -> Self {
+        let grammar = &platform.grammar;
+        Self::from_lines(platform, build_nodes(grammar, grammar.top_mode(), None, statements))
+    }
+
+    /// Parses a configuration that a person wrote or pasted for the device that has this one.
+    pub fn read_written(&self, text: &str) -> Result<Self> {
+        let mut parser = StatementParser::new(self.platform);
         parser.add_text(text)?;
-        let lines = build_nodes(&platform.grammar, platform.grammar.top_mode(), &parser.finish());
-        Ok(Self::from_lines(platform, lines))
+        Ok(self.read_statements(&parser.statements_for(self)))
+    }
+
+    pub(super) fn read_statements(&self, typed: &[Statement]) -> Self {
+        let top = ShownLines::top(self);
+        self.with_lines(build_nodes(top.grammar, top.mode, Some(&top), typed))
     }
 
     pub fn platform(&self) -> &'static Platform {
@@ -163,11 +181,6 @@ impl DeviceConfig {
         parents.iter().fold(&self.lines[..], inside)
     }
 
-    /// The sections into which the device has split `section`. Returns `None` if the device stores it whole.
-    pub(super) fn split_parts(&self, section: &ParsedLine) -> Option<&'static [String]> {
-        self.platform.grammar.split_parts(section).filter(|_| !self.lines.iter().any(|node| node.parsed == *section))
-    }
-
     /// The configuration that is expected after `statements` are entered.
     pub fn after(&self, statements: &[Statement]) -> Self {
         self.with_lines(self.simulate_entering(statements).0.finish())
@@ -187,6 +200,7 @@ impl DeviceConfig {
             mode,
             lines: &mut lines,
             is_new: false,
+            may_have_left: false,
             opening_line: "",
             system_defaults: &self.system_defaults,
         }
@@ -220,9 +234,9 @@ impl DeviceConfig {
             parents.iter().chain([&line]).flat_map(|line| line.split_whitespace()).join(" ")
         };
         let mut secret_lines = HashMap::<String, HashSet<String>>::new();
-        after.visit_lines(|parents, node| {
-            if let Cow::Owned(hidden) = grammar.hide_secrets(&node.raw_text) {
-                secret_lines.entry(place(parents, &hidden)).or_default().insert(place(&[], &node.raw_text));
+        after.visit_lines(|parents, line, _| {
+            if let Cow::Owned(hidden) = grammar.hide_secrets(line) {
+                secret_lines.entry(place(parents, &hidden)).or_default().insert(place(&[], line));
             }
         });
         let is_replaced = |parents: &[&str], hidden: &str, line: &str| {
@@ -234,28 +248,41 @@ impl DeviceConfig {
         })
     }
 
+    /// Every line but those that change by themselves.
+    pub(crate) fn stable_statements(&self) -> Vec<Statement> {
+        let grammar = &self.platform.grammar;
+        let mut statements = to_node_statements(grammar, &self.lines);
+        statements.retain(|statement| !grammar.volatile.is_match(&statement.command.line));
+        statements
+    }
+
     /// The configuration as text for a parser, with its secrets.
     pub(crate) fn to_text(&self) -> String {
         self.write_lines(|_, line| line.into())
     }
 
     /// Calls `visit` for each line, with the lines of the sections around it.
-    fn visit_lines<'a>(&'a self, mut visit: impl FnMut(&[&str], &'a ConfigNode)) {
-        let mut parents = Vec::new();
-        for (depth, node) in flatten(&self.lines) {
-            parents.truncate(depth);
-            visit(&parents, node);
-            parents.push(&node.raw_text);
+    fn visit_lines(&self, mut visit: impl FnMut(&[&str], &str, Option<&Banner>)) {
+        for (line, top) in self.platform.grammar.join_span_nodes(&self.lines) {
+            visit(&[], &line, top.banner.as_ref());
+            let mut parents = vec![line.as_str()];
+            for (depth, node) in flatten(&top.children) {
+                parents.truncate(depth + 1);
+                visit(&parents, &node.raw_text, node.banner.as_ref());
+                parents.push(&node.raw_text);
+            }
         }
     }
 
-    fn write_lines<'a>(&'a self, show: impl Fn(&[&str], &'a str) -> Cow<'a, str>) -> String {
+    fn write_lines(&self, show: impl for<'a> Fn(&[&str], &'a str) -> Cow<'a, str>) -> String {
         let mut text = String::new();
-        self.visit_lines(|parents, node| {
-            let (depth, line) = (parents.len(), show(parents, &node.raw_text));
-            let (start, end) = self.platform.grammar.banner_last_line().map_or((" ^C", "^C"), |last| ("", last));
-            let banner = node.banner.as_ref().map(|text| format!("{start}\n{text}\n{end}")).unwrap_or_default();
-            let _ = writeln!(text, "{:depth$}{line}{banner}", "");
+        self.visit_lines(|parents, line, banner| {
+            let block = |Banner { text, last_line, .. }: &Banner| match last_line {
+                Some(last_line) => format!("\n{text}\n{last_line}"),
+                None => format!(" ^C\n{text}\n^C"),
+            };
+            let (depth, line) = (parents.len(), show(parents, line));
+            let _ = writeln!(text, "{:depth$}{line}{}", "", banner.map(block).unwrap_or_default());
         });
         text
     }
@@ -263,8 +290,28 @@ impl DeviceConfig {
 
 impl PartialEq for DeviceConfig {
     fn eq(&self, other: &Self) -> bool {
-        let (ours, theirs) = (flatten(&self.lines), flatten(&other.lines));
-        ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.0 == b.0 && a.1.is_same_line(b.1))
+        let is_stable = |node: &&ConfigNode| !self.platform.grammar.volatile.is_match(&node.parsed.text);
+        let [ours, theirs] = [self, other].map(|config| config.lines.iter().filter(is_stable).map(Subtree));
+        ours.eq(theirs)
+    }
+}
+
+/// Compares and hashes a line together with everything under it.
+pub(super) struct Subtree<'a>(pub &'a ConfigNode);
+
+impl PartialEq for Subtree<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.0, other.0);
+        ours.is_same_line(theirs) && ours.children.iter().map(Subtree).eq(theirs.children.iter().map(Subtree))
+    }
+}
+
+impl Eq for Subtree<'_> {}
+
+impl Hash for Subtree<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.parsed.text.hash(state);
+        self.0.children.iter().for_each(|node| Subtree(node).hash(state));
     }
 }
 
@@ -281,20 +328,26 @@ pub(super) fn flatten(lines: &[ConfigNode]) -> Vec<(usize, &ConfigNode)> {
     flat
 }
 
-/// Splits statements into blocks, each of which is an outermost statement and the statements under it.
-pub(super) fn blocks(statements: &[Statement]) -> impl Iterator<Item = &[Statement]> {
-    let depth = statements.first().map_or(0, |first| first.depth);
-    statements.chunk_by(move |_, next| next.depth > depth)
+/// The statements that enter the lines.
+pub(super) fn to_node_statements(grammar: &Grammar, lines: &[ConfigNode]) -> Vec<Statement> {
+    let statement = |(depth, node): (usize, &ConfigNode)| Statement {
+        banner: node.banner.clone(),
+        ..Statement::new(depth, grammar.command_for(node))
+    };
+    flatten(lines).into_iter().map(statement).collect()
 }
 
-pub(super) fn build_nodes(
+/// Builds the tree of statements that were typed for a device with the lines `shown`, or else that a device printed.
+fn build_nodes(
     grammar: &'static Grammar,
     mode: &'static ConfigMode,
+    shown: Option<&ShownLines>,
     statements: &[Statement],
 ) -> Vec<ConfigNode> {
     let mut lines: Vec<ConfigNode> = Vec::new();
     for block in blocks(statements).filter(|block| !grammar.exit_commands.is_match(&block[0].command.line)) {
-        let parsed_lines = grammar.parse_expanded(mode, &block[0].command.line);
+        let line = &block[0].command.line;
+        let parsed_lines = shown.map_or_else(|| grammar.parse_shown(mode, line), |shown| shown.read(line));
         if let Some(last) = lines.last_mut()
             && let Some(longer) = grammar.join_vlan_lines(mode, &last.parsed, &parsed_lines[0])
         {
@@ -302,11 +355,19 @@ pub(super) fn build_nodes(
             last.parsed = longer;
             continue;
         }
-        let is_range = parsed_lines.len() > 1;
+        let is_range = parsed_lines.len() > 1 && !grammar.is_span(&parsed_lines[0].text);
         lines.extend(parsed_lines.into_iter().map(|parsed| ConfigNode {
-            raw_text: if is_range { parsed.line() } else { block[0].command.line.clone() },
-            banner: block[0].banner.as_ref().map(|banner| banner.text.clone()),
-            children: build_nodes(grammar, grammar.child_mode(&parsed), &block[1..]),
+            raw_text: if is_range { parsed.line() } else { line.clone() },
+            banner: block[0].banner.clone(),
+            children: match block {
+                [_] => Vec::new(),
+                _ => build_nodes(
+                    grammar,
+                    grammar.child_mode(&parsed),
+                    shown.map(|it| it.under(&parsed)).as_ref(),
+                    &block[1..],
+                ),
+            },
             parsed,
         }));
     }

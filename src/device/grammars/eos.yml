@@ -1,6 +1,10 @@
 # The configuration of Arista EOS. `config/grammar.rs` and `config/mode.rs` say what each field means.
 noise: '^(!|[\w.-]+[#>] ?(sh|$)|end$)'
-banner: {opens: '^(banner (?:login|motd))\s*$', invitation: 'Enter TEXT message', last_line: EOF}
+unshown: '^(boot)\b'
+blocks:
+  - {opens: '^(banner (?:login|motd)|code(?: unit \S+)?|action bash)\s*$', last_line: EOF}
+invitation: 'Enter (TEXT message|RCF code|Multi-Line Command)'
+has_default_command: true
 leaves: '^(exit|exi)$'
 # Any command of enable mode also runs while configuring.
 actions: '^(default|resequence|rollback|do|wr\w*|cop\w*|comm?i?t?|abort|conf\w*|clea?r?|relo?a?d?|bash?|dele?t?e?|rename|install|run)( |$)'
@@ -23,9 +27,14 @@ masks: ['^ip (?:address|route(?: vrf \S+)?) [\d.]+( [\d.]+)', '^(?:\d+ )?(?:perm
 ranges:
   - {line: '^interface (\S*\d ?[,-].*)', each: 'interface '}
   - {line: '^vlan (\d+[,-][\d,-]+)$', each: 'vlan '}
+ordered:
+  - {line: '^(ip as-path access-list \S+|ip (?:ext|large-)?community-list(?: standard| expanded| regexp)? \S+) (?:permit|deny) '}
+  - {line: '^(tacacs-server host|radius-server host) '}
+  - {section: '^policy-map ', line: '^(class) ', except: 'class-default$'}
+  - {section: '^aaa group server ', line: '^(server)(?:-private)? '}
 doubts:
   # The device may show these in other words, in another place or not at all.
-  - {line: '^no ((\d+ )?(permit|deny|remark)|spanning-tree vlan)'}
+  - {line: '^no ((\d+ )?(permit|deny|remark)|spanning-tree vlan|logging (trap|buffered|console))'}
   - {line: '^no network', if_shown: '^address-family'}
   - {line: '^no match', if_shown: '^match'}
 vlan_lists: [switchport trunk allowed vlan]
@@ -38,11 +47,16 @@ services:
     3784: bfd}
 wipes:
   - ['^(no )?vrf\b', '^ip address ']
+takes_along:
+  - ['^no (neighbor \S+)$', '$1']
 stand_alone: '^(switchport|ip routing|ipv6 unicast-routing)$'
 permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|transceiver qsfp |service routing protocols |boot )'
 removals:
+  # For these, `no` means "off".
+  - ['^(?:no )?(logging (?:buffered|console|monitor|trap)|spanning-tree mode)\b.*', 'default $1']
   - ['^(ip(v6)? route .*)', 'no $1']
 clashes:
+  - '^((?:seq )?\d+) (?:permit|deny) '
   - '^(router bgp) \S+$'
   - '^(route-map \S+) \S+ (\d+)$'
   - '^(ip prefix-list \S+) seq \d+ (.*)'
@@ -59,7 +73,7 @@ modes:
       interface *: interface
       vlan <n>: vlan
       router bgp|ospf|isis *: router
-      ip|ipv6 access-list *: access-list
+      ip|ipv6|mac access-list *: access-list
       route-map *: route-map
       vrf instance *: vrf
       management api|ssh|console: management
@@ -70,8 +84,8 @@ modes:
       ip virtual-router mac-address, ip route * <ip>, ip route vrf * * <ip>, aaa authentication login|enable *,
       aaa authorization exec *, username * = secret|nopassword|privilege|role]
     entries: [ip routing, ipv6 unicast-routing, ip|ipv6 route, ip name-server, logging host *, ntp server *,
-      snmp-server host *, errdisable recovery cause *]
-    defaults: [lldp run, logging console]
+      snmp-server host *, errdisable recovery cause]
+    usual_defaults: [lldp run, logging console]
     keywords: [aaa, alias, boot, class-map, clock, daemon, default interface, enable, errdisable, event-handler,
       ip domain-name, ip domain lookup, ip prefix-list, management, monitor, ntp, policy-map, radius-server, router,
       service, sflow, snmp-server, spanning-tree mode mstp|rapid-pvst|rstp|none, system, tacacs-server, transceiver,
@@ -81,10 +95,12 @@ modes:
       switchport trunk allowed vlan, ip address, ip address virtual, ip ospf cost|area|network, vrf, mtu, speed,
       load-interval, channel-group, mlag = <n>, encapsulation, spanning-tree portfast, spanning-tree bpduguard,
       vxlan source-interface, vxlan vlan <n> vni, vxlan vrf * vni]
-    entries: [shutdown, switchport trunk group, ip address * secondary, ip helper-address, ip access-group,
+    bindings: [ip|ipv6 access-group]
+    entries: [shutdown, switchport trunk group, ip address * secondary, ip helper-address,
       ip virtual-router address, ipv6 address, ipv6 enable]
     defaults: [switchport, switchport mode access, switchport access vlan 1, switchport trunk native vlan 1,
-      switchport trunk allowed vlan all, mtu 1500, lldp transmit|receive, autostate]
+      switchport trunk allowed vlan all, lldp transmit|receive, autostate]
+    usual_defaults: [mtu 1500]
     keywords: [switchport mode trunk, switchport trunk allowed vlan add|remove|except,
       spanning-tree bpduguard enable|disable, channel-group * mode active|passive|on,
       spanning-tree cost|guard|link-type|bpdufilter, ip ospf|pim|igmp, vrrp, service-policy, storm-control, logging event,
@@ -96,18 +112,20 @@ modes:
   router:
     sections: {address-family: address-family, vrf *: router, vlan <n>: address-family}
     settings: [router-id, maximum-paths, max-lsa, rd, neighbor * remote-as|description|update-source|password]
+    bindings: [neighbor * route-map|prefix-list]
     entries: [network, neighbor * shutdown]
     keywords: [address-family ipv4|ipv6|evpn, area, bgp, distance, neighbor, passive-interface, redistribute,
       route-target, timers]
   address-family:
     settings: [rd]
-    entries: [network, neighbor * route-map|prefix-list]
+    bindings: [neighbor * route-map|prefix-list]
+    entries: [network]
     keywords: [neighbor * activate, redistribute, route-target]
   access-list:
     numbered: true
     entries: [<n>, permit, deny, remark, counters per-entry]
   route-map:
-    settings: [description, set local-preference|metric|weight|origin|tag]
+    settings: [description, set local-preference|metric|weight|origin|tag, match ip|ipv6 address prefix-list]
     entries: [match]
     keywords: [set, continue]
   vrf:

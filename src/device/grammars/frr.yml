@@ -13,14 +13,21 @@ doubts:
   - {line: '^no (network [\d.]+( |$)|aggregate-address [\d.]+ )'}
   # From 10.4, forwarding that is off in the kernel is shown only if FRR turned it off.
   - {line: '^ip(v6)? forwarding$', if_shown: '^frr version (10\.([4-9]|\d\d)|1[1-9]\.|[2-9]\d\.)'}
-permanent: '^(interface |address-family |hostname |frr |line vty|service integrated)'
+default_family: {router: '^router bgp ', section: address-family ipv4 unicast}
+takes_along:
+  - ['^no (neighbor \S+)(?: remote-as\b| peer-group\b| interface\b|$)', '$1']
+permanent: '^(interface |vrf | address-family |hostname |frr |line vty|service integrated)'
 removals:
   - ['^((ip |ipv6 |bgp )?(prefix-list|access-list|community-list|as-path|route) .*)', 'no $1']
   - ['^(neighbor \S+ remote-as .*)', 'no $1']
+  - ['^(area \S+ (stub|nssa))\b.*', 'no $1']
 clashes:
   - '^(router bgp) \S+( vrf \S+)?$'
   - '^(route-map \S+) \S+ (\d+)$'
   - '^((?:ip |ipv6 |bgp )?(?:\S+ )?\S+-list (?:\S+ )?\S+) seq \d+ (.*)'
+  - '^(neighbor \S+ peer-group|ip ospf area|network \S+ area) \S'
+  - '^(redistribute \S+|area \S+ range \S+)'
+merges: '^(ip(?:v6)? route \S+) (Null0|reject|blackhole|)\S*$'
 definitions: ['^(?:(?:ip|ipv6) prefix-list|access-list|bgp (?:community-list \w+|as-path access-list)|route-map|vrf) (\S+)']
 sequenced: '^(?<list>((ip |ipv6 |bgp as-path )?(prefix|access)-list|bgp community-list (standard|expanded)) \S+)( seq (?<number>\d+))? (?<rule>(permit|deny) .*)'
 
@@ -33,7 +40,7 @@ modes:
       vrf *: vrf
     settings: [hostname, password, enable password, ip|ipv6 prefix-list * seq *, access-list * seq *,
       bgp community-list standard|expanded * seq *, bgp as-path access-list * seq *, log syslog|file|stdout,
-      ip|ipv6 route * *, ip|ipv6 route * * = <n>]
+      ip|ipv6 route * *, ip|ipv6 route * * = <n>|tag]
     entries: [ip|ipv6 route, ip|ipv6 route * * *]
     defaults: [ip|ipv6 forwarding]
     keywords: [access-list, bfd, debug, do, frr, ip|ipv6 prefix-list|protocol|nht, key chain, line vty, log, service]
@@ -44,18 +51,19 @@ modes:
     keywords: [ip ospf|pim|igmp|rip, ipv6 nd|ospf6, isis]
   router:
     sections: {address-family: address-family}
-    settings: [bgp|ospf router-id, neighbor * remote-as|description|update-source|password]
-    entries: [neighbor * shutdown, network * area]
+    settings: [bgp|ospf router-id, neighbor * remote-as|description|update-source|password|ebgp-multihop]
+    entries: [neighbor * shutdown, neighbor * peer-group, network * area]
     keywords: [address-family ipv4|ipv6 unicast, area, bgp, default-information, neighbor, network,
       passive-interface, redistribute, timers]
   address-family:
     settings: [maximum-paths]
-    entries: [network, aggregate-address, redistribute, neighbor * next-hop-self, neighbor * route-map|prefix-list]
+    bindings: [neighbor * route-map|prefix-list|filter-list]
+    entries: [network, aggregate-address, redistribute, neighbor * next-hop-self]
     keywords: [neighbor * activate|soft-reconfiguration|default-originate|send-community]
   route-map:
     settings: [description, call, on-match, match tag|metric|interface|community|as-path,
       match ip|ipv6 address prefix-list, set local-preference|metric|weight|origin|tag|community, set as-path prepend]
     keywords: [match, set]
   vrf:
-    settings: [vni, ip|ipv6 route * *, ip|ipv6 route * * = <n>]
+    settings: [vni, ip|ipv6 route * *, ip|ipv6 route * * = <n>|tag]
     entries: [ip|ipv6 route, ip|ipv6 route * * *]

@@ -1,6 +1,9 @@
 # The configuration of Cisco NX-OS. `config/grammar.rs` and `config/mode.rs` say what each field means.
 noise: '^(!|[\w.-]+# ?(sh|$)|end$)'
-banner: {opens: '^(banner [a-z]+) +(\S)', invitation: 'Enter TEXT message'}
+unshown: '^(boot|license|install|key config-key|crypto key|hardware access-list tcam)\b'
+blocks:
+  - {opens: '^(banner (?:motd|exec)) +(\S)'}
+invitation: 'Enter TEXT message'
 leaves: '^(exit|exi)$'
 actions: '^(do|default|resequence|copy|clear|checkpoint|ssh key) '
 separator: '\s;(\s|$)'
@@ -22,6 +25,13 @@ ranges:
   - {line: '^interface (\S*\d ?[,-].*)', each: 'interface '}
   - {line: '^vlan (\d+[,-][\d,-]+)$', each: 'vlan '}
 repeats_sections: true
+expansions:
+  - ['^route-target both (\d.*)$', [route-target import $1, route-target export $1]]
+word_lists: '^(match (?:ip|ipv6) (?:address|next-hop|route-source) prefix-list|match (?:as-path|community|extcommunity|tag|interface)) \S'
+ordered:
+  - {line: '^(ip as-path access-list \S+|ip (?:ext)?community-list \w+ \S+) (?:permit|deny) '}
+  - {section: '^policy-map ', line: '^(class) ', except: 'class-default$'}
+  - {section: '^aaa group server ', line: '^(server)(?:-private)? '}
 implied:
   - {line: switchport, section: '^interface (Ethernet|port-channel)[\d/]+$', if_system: system default switchport}
   - {line: no switchport, section: '^interface (Ethernet|port-channel)', if_system: no system default switchport}
@@ -44,13 +54,21 @@ services:
   udp: {7: echo, 9: discard, 37: time, 49: tacacs, 53: domain, 67: bootps, 68: bootpc, 69: tftp, 111: sunrpc, 123: ntp,
     137: netbios-ns, 138: netbios-dgm, 161: snmp, 162: snmptrap, 500: isakmp, 514: syslog, 520: rip}
 wipes:
-  - ['^(no )?vrf member', '^ip(v6)? ']
+  - ['^(no )?vrf member', '^(no )?ip(v6)? ']
+excludes:
   - ['^(no )?switchport$', '^(switchport |spanning-tree |ip(v6)? |vrf member|(no )?shutdown)']
 permanent: '^(interface (Ethernet[\d/]+|mgmt0|Vlan1)$|line |vlan 1$|version |vdc |boot |vrf context management$|copp |rmon event [1-5] )'
 removals:
   - ['^(ip(v6)? (prefix-list|route|address) .*)', 'no $1']
   - ['^((vrf member|ip domain-name|router-id|remote-as|update-source) .*)', 'no $1']
+  # With more words, these only take a password, a role or a group away.
+  - ['^((?:username|snmp-server user) \S+) (?:password|role|\S+ auth) .*', 'no $1']
+  - ['^(snmp-server community \S+) group .*', 'no $1']
+takes_along:
+  - ['^no ((?:username|snmp-server community) \S+)$', '$1']
 clashes:
+  - '^(service-policy (?:type \S+ )?(?:input|output)|channel-group|rd|vpc|vn-segment) \S'
+  - '^(\d+) (?:permit|deny) '
   - '^(router bgp) \S+$'
   - '^(route-map \S+) \S+ (\d+)$'
   - '^(ip(?:v6)? prefix-list \S+ seq \d+) '
@@ -68,7 +86,7 @@ modes:
       vlan <n>: vlan
       line console|vty: line
       router bgp|ospf|ospfv3|eigrp|isis *: router
-      ip|ipv6 access-list *: access-list
+      ip|ipv6|mac access-list *: access-list
       route-map *: route-map
       vrf context *: vrf
       vpc domain *: vpc
@@ -77,9 +95,9 @@ modes:
       snmp-server location|contact, snmp-server community * group, snmp-server community * use-ipv4acl,
       spanning-tree mode, spanning-tree vlan <n> priority, banner motd|exec, ip|ipv6 route * <ip>, system jumbomtu,
       username * password]
-    entries: [feature *, ip|ipv6 route, snmp-server host *, errdisable recovery cause *, nv overlay evpn]
-    defaults: [cdp enable, ip domain-lookup, logging console, password strength-check, feature ssh,
-      spanning-tree mode rapid-pvst, system jumbomtu 9216]
+    entries: [feature *, ip|ipv6 route, snmp-server host *, errdisable recovery cause, nv overlay evpn]
+    defaults: [ip domain-lookup, password strength-check, feature ssh]
+    usual_defaults: [cdp enable, logging console, spanning-tree mode rapid-pvst, system jumbomtu 9216]
     keywords: [aaa, boot, class-map, cli alias, clock, copp, crypto, default interface, errdisable, event, evpn, fabric,
       hardware, ip name-server, ip dhcp, ip pim, key chain, lldp, logging level|logfile|monitor, monitor, ntp, policy-map,
       radius-server, role, router, snmp-server, spanning-tree mode mst|rapid-pvst, ssh, switchname, system, tacacs-server,
@@ -88,11 +106,12 @@ modes:
     settings: [description, switchport mode, switchport access vlan, switchport trunk native vlan,
       switchport trunk allowed vlan, ip address, ip ospf cost|network, vrf member, mtu, speed, duplex, bandwidth,
       channel-group, encapsulation, vpc, spanning-tree port type, spanning-tree bpduguard]
-    entries: [ip address * secondary, ip access-group, ip port access-group, ip router, ip dhcp relay address,
+    bindings: [ip access-group, ip port access-group, ipv6 traffic-filter]
+    entries: [ip address * secondary, ip router, ip dhcp relay address,
       ipv6 address, ip forward, fabric forwarding mode anycast-gateway]
     defaults: [shutdown, switchport, switchport mode access, switchport access vlan 1, switchport trunk native vlan 1,
-      switchport trunk allowed vlan all, speed auto, duplex auto, mtu 1500, cdp enable, lldp transmit|receive,
-      ip|ipv6 redirects, negotiate auto]
+      switchport trunk allowed vlan all, lldp transmit|receive, ip|ipv6 redirects]
+    usual_defaults: [speed auto, duplex auto, mtu 1500, cdp enable, negotiate auto]
     keywords: [switchport mode trunk, switchport trunk allowed vlan add|remove|except, duplex full|half,
       spanning-tree port type edge|network|normal, spanning-tree bpduguard enable|disable,
       channel-group * mode active|passive|on, spanning-tree cost|guard|link-type|bpdufilter, ip ospf|pim|igmp, hsrp,
@@ -103,7 +122,7 @@ modes:
     defaults: [state active, mode ce]
   line:
     settings: [exec-timeout, session-limit, terminal length]
-    entries: [access-class]
+    bindings: [access-class, ipv6 access-class]
     defaults: [exec-timeout 30]
   router:
     sections: {address-family: address-family, neighbor *: neighbor, template peer *: neighbor, vrf *: router}
@@ -118,7 +137,8 @@ modes:
     keywords: [address-family ipv4|ipv6 unicast, address-family l2vpn evpn]
   address-family:
     settings: [maximum-paths, maximum-paths ibgp]
-    entries: [network, next-hop-self, route-reflector-client, route-map * in|out, prefix-list * in|out]
+    bindings: [route-map, prefix-list, filter-list]
+    entries: [network, next-hop-self, route-reflector-client]
     keywords: [aggregate-address, default-originate, redistribute, route-target, send-community, soft-reconfiguration]
   access-list:
     numbered: true

@@ -66,12 +66,12 @@ impl Module for CliConfig {
         let replace = args.get("replace").filter(|value| value.is_truthy() && value.to_boolean() != Some(false));
         let replacing = if replace.is_some() { Some("config") } else { args.text("diff_replace") };
         let comparison = push::comparison(args.text("diff_match"), replacing);
-        let mut push = PushRequest::observe(outline.finish(), comparison, args, context, device).await?;
+        let mut push = PushRequest::observe_text(outline, comparison, args, context, device).await?;
         if args.flag(push::DIFF_IGNORE_LINES.name) {
             push.baseline = push::without_ignored(&push.baseline, args)?.into();
         }
         let delivery = match replace {
-            None => ConfigDelivery::lines(push.missing(), &push, device).await,
+            None => ConfigDelivery::lines(push.missing_on(device).await?, &push, device).await,
             Some(flag) if flag.to_boolean().is_some() => {
                 ConfigDelivery::replacement(push.missing(), &push, device).await
             }
@@ -88,7 +88,6 @@ impl Module for CliConfig {
             plan.result.retain(|name, value| name.as_str() != Some("banners") || value.is_truthy());
             if !should_commit(args) {
                 change.operation = DeviceOperation::Report;
-                change.undo = None;
             }
             plan.changes.push(change);
         }

@@ -3,24 +3,30 @@
 use serde_json::{Value as Json, json};
 
 use super::target::DeviceOperation;
-use crate::contract::{Action, ChangeDescription};
-use crate::device::config::{DeviceConfig, Statement, StatementParser};
+use crate::contract::{Action, Change, ChangeDescription, ChangeSummary, Effect};
+use crate::device::config::DeviceConfig;
 use crate::device::{Platform, RevertTimer};
-
-/// The starts of the lines that a device rewrites by itself. Its timestamps are comments, which parsing drops.
-const SELF_CHANGING_LINES: &[&str] = &["ntp clock-period "];
 
 pub(super) fn action(operation: &DeviceOperation) -> Action {
     match operation {
         DeviceOperation::Run(_) => Action::Run,
         DeviceOperation::Backup { is_new: true, .. } => Action::Create,
         DeviceOperation::Configure(_)
-        | DeviceOperation::ConfigureGuarded(..)
+        | DeviceOperation::Converge { .. }
         | DeviceOperation::Replace(..)
         | DeviceOperation::Save
+        | DeviceOperation::SaveIfChanged { .. }
         | DeviceOperation::Backup { is_new: false, .. }
         | DeviceOperation::Report => Action::Update,
     }
+}
+
+pub(super) fn summary(change: &Change<DeviceOperation>, effect: &Effect) -> ChangeSummary {
+    use DeviceOperation::{Configure, Converge, Replace, Save, SaveIfChanged};
+    let can_be_undone =
+        matches!(change.operation, Configure(_) | Converge { .. } | Replace(..) | Save | SaveIfChanged { .. });
+    let summary = ChangeSummary::new(change.subject.clone(), action(&change.operation), effect.clone());
+    ChangeSummary { can_be_undone, ..summary }
 }
 
 /// `running` is the configuration that the device had when the task started, if the task read it.
@@ -33,26 +39,21 @@ pub(super) fn describe(
     let write = match operation {
         // The subject names the file. A backup copies whatever the device has, so it binds no content.
         DeviceOperation::Backup { .. } => return ChangeDescription { before: Json::Null, write: "backup".into() },
-        DeviceOperation::Configure(_) | DeviceOperation::ConfigureGuarded(..) => {
+        DeviceOperation::Configure(_) | DeviceOperation::Converge { .. } => {
             json!({"push": operation, "timer": timer})
         }
         DeviceOperation::Replace(batch, file) => {
-            json!({"replace": batch, "file": file.as_deref().map(|text| lines(platform, text))})
+            json!({"replace": batch, "file": file.as_deref().map(|text| lines(&DeviceConfig::from_printed(platform, text.into())))})
         }
-        DeviceOperation::Save | DeviceOperation::Run(_) | DeviceOperation::Report => json!(operation),
+        DeviceOperation::Save | DeviceOperation::SaveIfChanged { .. } => json!(DeviceOperation::Save),
+        DeviceOperation::Run(_) | DeviceOperation::Report => json!(operation),
     };
-    ChangeDescription { before: running.map(|running| lines(platform, running.printed())).unwrap_or_default(), write }
+    ChangeDescription { before: running.map(lines).unwrap_or_default(), write }
 }
 
-/// Each line of a configuration that a device printed, with its depth. Secrets are not hidden.
-fn lines(platform: &'static Platform, printed: &str) -> Json {
-    let mut parser = StatementParser::new(platform);
-    if parser.add_text(printed).is_err() {
-        return printed.into();
-    }
-    let is_stable =
-        |statement: &&Statement| !SELF_CHANGING_LINES.iter().any(|start| statement.command.line.starts_with(start));
-    parser.finish().iter().filter(is_stable).map(|statement| json!([statement.depth, statement.to_input()])).collect()
+/// Each line of a configuration, with its depth. Secrets are not hidden.
+fn lines(config: &DeviceConfig) -> Json {
+    config.stable_statements().iter().map(|statement| json!([statement.depth, statement.to_input()])).collect()
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ mod ios_banner;
 mod ios_user;
 mod net_config;
 mod nxos;
+mod optional_device;
 mod pool;
 mod push;
 mod relay;

@@ -1,19 +1,21 @@
 //! `net_config`: makes a part of a device's configuration equal to an intent. It removes extra lines, and guards
 //! against locking the user out.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
+
+use super::optional_device::{MayWorkOffline, OptionalDevice, OptionalDeviceReader};
 use super::push;
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::target::{self, DeviceOperation};
 use crate::contract::{
     Args, Change, Context, Effect, FileUse, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };
-use crate::device::config::{DeviceConfig, Statement, TextCache};
+use crate::device::config::{DeviceConfig, Goal, LinePattern, Statement, StatementParser};
 use crate::device::{ConfigStore, DeviceCommand, OutputCheck, Platform, PushGuard};
 use crate::map;
 use crate::template::TemplateFileOptions;
-use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Result, Value};
 
 const VERIFY_PARAMS: &[Param] = &[
@@ -21,20 +23,17 @@ const VERIFY_PARAMS: &[Param] = &[
     Param::new("contains", ParamKind::Text, "Text that its output must hold.").required(),
 ];
 
-static OWNS_PATTERN_CACHE: LazyLock<TextCache<Result<Arc<fancy_regex::Regex>, String>>> =
-    LazyLock::new(TextCache::default);
-
 pub(super) struct NetConfig;
 
 /// What `net_config` read from the task and the device, and the commands that follow from it.
 pub(super) struct NetConfigObservation {
     subject: Subject,
-    intent: Intent,
-    guard: PushGuard,
+    goal: Goal,
+    /// There is none if the task only compares two texts.
+    guard: Option<PushGuard>,
     running: Arc<DeviceConfig>,
     commands: Vec<Statement>,
-    /// Whether the startup configuration differs from the running one, or will after `commands`. The startup
-    /// configuration is read only if the task saves and has no commands to send.
+    /// Whether the task has nothing to send, but is to save a running configuration that is not saved yet.
     is_unsaved: bool,
 }
 
@@ -52,6 +51,8 @@ impl Module for NetConfig {
                 ParamKind::Any,
                 "Regular expressions for top-level lines. Extra lines there are removed.",
             ),
+            Param::new("ignores", ParamKind::Any, "Regular expressions for lines that are neither sent nor removed."),
+            Param::new("running_config", ParamKind::Text, "Only compare with this text, and connect to no device."),
             Param::new("allow_empty", ParamKind::Bool, "Let an empty intent remove all that is owned.")
                 .default("false"),
             Param::new(
@@ -72,75 +73,108 @@ impl Module for NetConfig {
         groups: super::NETCOMMON_GROUPS,
         ..Spec::BASE
     };
-    type Target = DeviceTarget;
+    type Target = OptionalDevice<Self>;
     type Observation = NetConfigObservation;
 
-    async fn observe(args: &Args, context: &Context, device: &DeviceReader) -> Result<NetConfigObservation> {
-        let intent = Intent::read(args, context, device.platform)?;
-        let guard = guard_from_args(args, device.platform)?;
-        if guard.minutes.is_some() || args.flag("save") {
+    async fn observe(args: &Args, context: &Context, reader: &OptionalDeviceReader) -> Result<NetConfigObservation> {
+        let platform = target::platform_of(&context.connection()?, context)?;
+        let intent = Intent::read(args, context, platform)?;
+        let register_secrets = |line: &String| platform.grammar.register_secrets(line, &context.controller().secrets);
+        let guard = guard_from_args(args, platform)?;
+        let device = reader.device();
+        if let Some(device) = device.filter(|_| guard.minutes.is_some() || args.flag("save")) {
             device.ensure_no_pending_confirmation().await?;
         }
-        let running = device.configuration(ConfigStore::Running).await?;
-        let commands = intent.missing_in(&running);
-        push::register_secrets(commands.iter().map(|statement| &statement.command.line), context, device);
-        let mut is_unsaved = !commands.is_empty();
-        if commands.is_empty() && !context.check_mode {
-            device.verify(&guard).await?;
+        let running = match device {
+            Some(device) => device.configuration(ConfigStore::Running).await?,
+            None => Arc::new(DeviceConfig::from_printed(platform, args.required_text("running_config").into())),
+        };
+        let goal = Goal::written(&intent.text, &running, &intent.owns, &intent.ignores);
+        let mut commands = goal.statements(&running);
+        commands.iter().for_each(|statement| register_secrets(&statement.command.line));
+        let mut is_unsaved = false;
+        if let Some(device) = device {
+            if device.has_as_defaults(&running, &commands).await? {
+                commands.clear();
+            }
+            if commands.is_empty() && !context.check_mode {
+                device.verify(&guard).await?;
+            }
+            is_unsaved = commands.is_empty() && args.flag("save") && device.is_unsaved().await?;
         }
-        if commands.is_empty() && args.flag("save") && device.platform.has_startup_config() {
-            is_unsaved = device.configuration(ConfigStore::Startup).await? != running;
-        }
-        Ok(NetConfigObservation {
-            subject: device.subject("running-config"),
-            intent,
-            guard,
-            running,
-            commands,
-            is_unsaved,
-        })
+        let subject = Subject { target: context.host.to_string(), name: "running-config".into() };
+        Ok(NetConfigObservation { subject, goal, guard: device.and(Some(guard)), running, commands, is_unsaved })
     }
 
     fn plan(args: &Args, observed: &NetConfigObservation) -> Result<Plan<DeviceOperation>> {
+        let NetConfigObservation { subject, goal, commands, .. } = observed;
         let mut changes = Vec::new();
         let mut rollback = Vec::new();
-        if !observed.commands.is_empty() {
+        if !commands.is_empty() {
             let running = observed.running.with_acl_sections();
-            let change = push::change(&observed.subject, &running, observed.commands.clone());
+            let change = goal.require_no_predicted_loss(&running, commands);
+            let change = change.and_then(|()| push::change(subject, &running, commands.clone()));
             let change = change.map_err(|error| error.at(args.location("content")).at(args.location("src")))?;
-            rollback = running.restore_from(&running.after(&observed.commands));
-            let operation = DeviceOperation::ConfigureGuarded(observed.commands.clone(), observed.guard.clone());
-            changes.push(Change { operation, undo: Some(DeviceOperation::Configure(rollback.clone())), ..change });
+            rollback = running.restore_from(&running.after(commands));
+            let converge =
+                |guard| DeviceOperation::Converge { goal: goal.clone(), statements: commands.clone(), guard };
+            changes
+                .push(Change { operation: observed.guard.clone().map_or(DeviceOperation::Report, converge), ..change });
         }
-        if args.flag("save") && observed.is_unsaved {
-            let subject = Subject { name: "startup-config".into(), ..observed.subject.clone() };
-            changes.push(Change { subject, effect: Effect::Opaque, operation: DeviceOperation::Save, undo: None });
+        if observed.is_unsaved || (args.flag("save") && !commands.is_empty()) {
+            let subject = Subject { name: "startup-config".into(), ..subject.clone() };
+            let operation = if observed.is_unsaved {
+                DeviceOperation::Save
+            } else {
+                DeviceOperation::SaveIfChanged { or_modified: true }
+            };
+            changes.push(Change { subject, effect: Effect::Opaque, operation, undo: None });
         }
-        Ok(Plan {
-            result: map! { "commands" => command_lines(&observed.commands), "rollback_commands" => command_lines(&rollback) },
-            changes,
-        })
+        let result = map! { "commands" => command_lines(commands), "rollback_commands" => command_lines(&rollback) };
+        Ok(Plan { result, changes })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { context, target: device, observed, result, .. } = input;
-        if !observed.commands.is_empty() {
-            let now = device.configuration(ConfigStore::Running).await?;
-            let rollback = observed.running.restore_from(&now);
-            push::register_secrets(rollback.iter().map(|statement| &statement.command.line), context, device);
-            result.insert("rollback_commands", command_lines(&rollback));
-            if !context.check_mode {
-                push::warn_of_unconfirmed(&observed.intent.missing_in(&now), context, device);
+        let SettleInput { context, target, observed, applied, result, .. } = input;
+        let Some(device) = target.device().filter(|_| !observed.commands.is_empty()) else { return Ok(()) };
+        let now = device.configuration(ConfigStore::Running).await?;
+        let rollback = observed.running.restore_from(&now);
+        push::register_secrets(rollback.iter().map(|statement| &statement.command.line), context, device);
+        result.insert("rollback_commands", command_lines(&rollback));
+        if let Some(push) = applied.first().filter(|_| !context.check_mode) {
+            push::register_secrets(
+                push.stored.as_items().iter().map(Value::to_string).collect_vec().iter(),
+                context,
+                device,
+            );
+            result.insert("commands", push.stored.clone());
+            let left = observed.goal.statements(&now);
+            if !now.may_hide(&left) {
+                push::warn_of_unconfirmed(&left, context, device);
             }
         }
         Ok(())
     }
 }
 
-/// The intended configuration, and the patterns for the top-level lines under which nothing else may exist.
+impl MayWorkOffline for NetConfig {
+    fn needs_device(args: &Args) -> Result<bool> {
+        if args.get("running_config").is_none() {
+            return Ok(true);
+        }
+        match ["confirm", "verify", "save"].into_iter().find(|name| args.flag(name)) {
+            Some(name) => Err(Error::new(format!("`{name}` needs a device, and `running_config` only compares texts"))
+                .at(args.location(name))),
+            None => Ok(false),
+        }
+    }
+}
+
+/// The intended configuration, and the patterns for the lines that it owns and ignores.
 struct Intent {
-    config: DeviceConfig,
-    owns: Vec<Arc<fancy_regex::Regex>>,
+    text: StatementParser,
+    owns: Vec<LinePattern>,
+    ignores: Vec<LinePattern>,
 }
 
 impl Intent {
@@ -149,33 +183,30 @@ impl Intent {
         let render = |src| {
             context.scope.render_file(&context.scope.find_file("templates", src)?, &TemplateFileOptions::default())
         };
-        let text = args.text("src").map_or_else(|| Ok(args.required_text("content").to_owned()), render);
-        let config =
-            text.and_then(|text| DeviceConfig::from_written(platform, &text)).map_err(|error| error.at(location))?;
-        let compile = |pattern: &Value| {
-            let invalid =
-                |why: String| Error::new(format!("`owns` has {why}")).at(pattern.location()).at(args.location("owns"));
-            let text = pattern.as_str().filter(|text| !text.trim().is_empty());
-            let text =
-                text.ok_or_else(|| invalid("an item that is empty or not text".into()).hint("`^` owns every line"))?;
-            OWNS_PATTERN_CACHE
-                .get_or_compute(text, || compile_regex(text, RegexFlags::default()).map(Arc::new))
-                .map_err(|cause| invalid(format!("`{text}`, which is not a regular expression: {cause}")))
-        };
-        let owns = args.get("owns").into_iter().flat_map(Value::as_items).map(compile).collect::<Result<Vec<_>>>()?;
-        if config.is_empty() && !owns.is_empty() && !args.flag("allow_empty") {
+        let content = args.text("src").map_or_else(|| Ok(args.required_text("content").to_owned()), render);
+        let mut text = StatementParser::new(platform);
+        content.and_then(|content| text.add_text(&content)).map_err(|error| error.at(location))?;
+        let owns = patterns(args, "owns")?;
+        if text.commands().next().is_none() && !owns.is_empty() && !args.flag("allow_empty") {
             return Err(Error::new("the intent is empty, so all that the task `owns` would be removed")
                 .at(location)
                 .hint("if that is meant, set `allow_empty: true`"));
         }
-        Ok(Self { config: config.with_acl_sections(), owns })
+        Ok(Self { text, owns, ignores: patterns(args, "ignores")? })
     }
+}
 
-    /// The statements that make `running` match the intent, including the removal of extra lines that it owns.
-    fn missing_in(&self, running: &DeviceConfig) -> Vec<Statement> {
-        let owns = |line: &str| self.owns.iter().any(|pattern| pattern.is_match(line).unwrap_or(false));
-        running.with_acl_sections().converge_written(&self.config, &owns)
-    }
+fn patterns(args: &Args, option: &str) -> Result<Vec<LinePattern>> {
+    let compile = |pattern: &Value| {
+        let invalid =
+            |why: String| Error::new(format!("`{option}` has {why}")).at(pattern.location()).at(args.location(option));
+        let text = pattern.as_str().filter(|text| !text.trim().is_empty());
+        let text =
+            text.ok_or_else(|| invalid("an item that is empty or not text".into()).hint("`^` matches every line"))?;
+        LinePattern::try_from(text.to_owned())
+            .map_err(|cause| invalid(format!("`{text}`, which is not a regular expression: {cause}")))
+    };
+    args.get(option).into_iter().flat_map(Value::as_items).map(compile).collect()
 }
 
 /// Builds the guard from the options `confirm`, `verify` and `verify_timeout`.

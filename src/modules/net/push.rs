@@ -8,7 +8,7 @@ use super::backup::{self, Backup};
 use super::target::{DeviceOperation, DeviceReader};
 use crate::contract::{Args, Change, Context, Diff, Effect, Param, ParamKind, Subject};
 use crate::device::ConfigStore;
-use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement};
+use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement, StatementParser};
 use crate::text::pattern::{RegexFlags, compile_regex};
 use crate::value::{Error, Map, Result, Value};
 
@@ -33,7 +33,10 @@ pub(super) const DIFF_IGNORE_LINES: Param = Param::new(
 /// The statements that a task wants on a device, and the configurations that they are compared with and applied to.
 pub(super) struct PushRequest {
     pub subject: Subject,
-    pub wanted: Vec<Statement>,
+    /// The task's lines. Where a flat one belongs depends on the configuration that it is compared with.
+    pub text: StatementParser,
+    /// The character around a banner's text, if the task chooses it.
+    pub delimiter: Option<char>,
     pub comparison: DiffOptions,
     pub running: Arc<DeviceConfig>,
     /// The configuration that `wanted` is compared with. Task options can make it differ from `running`.
@@ -55,22 +58,29 @@ pub(super) fn comparison(matching: Option<&str>, replacing: Option<&str>) -> Dif
 
 impl PushRequest {
     pub(super) async fn observe(
-        mut wanted: Vec<Statement>,
+        wanted: Vec<Statement>,
         comparison: DiffOptions,
         args: &Args,
         context: &Context,
         device: &DeviceReader,
     ) -> Result<Self> {
-        if let Some(delimiter) = args.text(MULTILINE_DELIMITER.name) {
-            let invalid = |_| {
-                Error::new("`multiline_delimiter` must be one character").at(args.location(MULTILINE_DELIMITER.name))
-            };
-            let delimiter = delimiter.chars().exactly_one().map_err(invalid)?;
-            for banner in wanted.iter_mut().filter_map(|statement| statement.banner.as_mut()) {
-                banner.delimiter = delimiter;
-            }
-        }
-        register_secrets(wanted.iter().map(|statement| &statement.command.line), context, device);
+        let mut text = StatementParser::new(device.platform);
+        text.add_statements(wanted);
+        Self::observe_text(text, comparison, args, context, device).await
+    }
+
+    pub(super) async fn observe_text(
+        text: StatementParser,
+        comparison: DiffOptions,
+        args: &Args,
+        context: &Context,
+        device: &DeviceReader,
+    ) -> Result<Self> {
+        let invalid =
+            |_| Error::new("`multiline_delimiter` must be one character").at(args.location(MULTILINE_DELIMITER.name));
+        let delimiter = args.text(MULTILINE_DELIMITER.name).map(|text| text.chars().exactly_one().map_err(invalid));
+        let delimiter = delimiter.transpose()?;
+        register_secrets(text.commands(), context, device);
         let backup = Backup::if_requested(args, context, device).await?;
         let running = device.configuration(ConfigStore::Running).await?;
         let baseline = match comparison.matching {
@@ -81,12 +91,25 @@ impl PushRequest {
             }
             MatchMode::Line | MatchMode::None => device.configuration(backup::running_config_kind(args)).await?,
         };
-        Ok(Self { subject: device.subject("running-config"), wanted, comparison, running, baseline, backup })
+        Ok(Self { subject: device.subject("running-config"), text, delimiter, comparison, running, baseline, backup })
     }
 
     /// The wanted statements that must be sent.
     pub(super) fn missing(&self) -> Vec<Statement> {
-        self.baseline.missing_statements(&self.wanted, self.comparison)
+        let mut missing = self.baseline.missing_statements(&self.text.statements_for(&self.baseline), self.comparison);
+        for banner in missing.iter_mut().filter_map(|statement| statement.banner.as_mut()) {
+            banner.delimiter = self.delimiter.unwrap_or(banner.delimiter);
+        }
+        missing
+    }
+
+    /// Like [`Self::missing`], but asks the device whether lines that may be hidden defaults are in effect.
+    pub(super) async fn missing_on(&self, device: &DeviceReader) -> Result<Vec<Statement>> {
+        let missing = self.missing();
+        let is_worth_asking = self.comparison.matching == MatchMode::Line
+            && Arc::ptr_eq(&self.baseline, &self.running)
+            && !device.platform.has_session_diff();
+        Ok(if is_worth_asking && device.has_as_defaults(&self.running, &missing).await? { Vec::new() } else { missing })
     }
 
     pub(super) fn change(&self, statements: Vec<Statement>) -> Result<Change<DeviceOperation>> {
@@ -98,11 +121,12 @@ impl PushRequest {
         if context.check_mode || self.comparison.matching == MatchMode::None {
             return Ok(());
         }
-        let absent = device
-            .configuration(backup::running_config_kind(args))
-            .await?
-            .missing_statements(&self.wanted, DiffOptions::default());
-        warn_of_unconfirmed(&absent, context, device);
+        let now = device.configuration(backup::running_config_kind(args)).await?;
+        let absent = now.missing_statements(&self.text.statements_for(&now), DiffOptions::default());
+        // A default or a removal is not expected to show, and the next read-back will find that it changes nothing.
+        if !now.may_hide(&absent) {
+            warn_of_unconfirmed(&absent, context, device);
+        }
         Ok(())
     }
 }
@@ -117,7 +141,7 @@ pub(super) fn change(
     Ok(Change {
         subject: subject.clone(),
         effect: Effect::Known(diff(running, &running.after(&statements), &statements)),
-        undo: running.undo_statements(&statements).map(DeviceOperation::Configure),
+        undo: None,
         operation: DeviceOperation::Configure(statements),
     })
 }

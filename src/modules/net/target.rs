@@ -1,6 +1,7 @@
 //! A network device as a target: reading it, and applying or simulating changes.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
@@ -17,8 +18,8 @@ use crate::contract::{
     SideEffects, Subject, Target, TargetRef, Transport, UndoRecord,
 };
 use crate::controller::Controller;
-use crate::device::config::{DeviceConfig, Statement};
-use crate::device::{ConfigStore, Device, DeviceAccess, Platform, PushGuard, RevertTimer};
+use crate::device::config::{DeviceConfig, Goal, Statement};
+use crate::device::{ConfigStore, Device, DeviceAccess, GuardedPush, Platform, PushGuard, RevertTimer};
 use crate::ssh::HostKey;
 use crate::value::{Error, ErrorKind, Location, Result, Value};
 
@@ -27,10 +28,20 @@ use crate::value::{Error, ErrorKind, Location, Result, Value};
 pub(crate) enum DeviceOperation {
     /// Sends configuration statements.
     Configure(Vec<Statement>),
-    /// Sends configuration statements, and rolls them all back if one is rejected or the guard's checks fail.
-    ConfigureGuarded(Vec<Statement>, PushGuard),
+    /// Reaches a goal, or rolls everything back if that cannot be done or the guard's checks fail.
+    Converge {
+        goal: Goal,
+        /// The statements that are expected to reach it. What the device shows on the way may change them.
+        statements: Vec<Statement>,
+        guard: PushGuard,
+    },
     /// Copies the running configuration to the startup one.
     Save,
+    /// Like `Save`, unless the task's push turned out to change nothing.
+    SaveIfChanged {
+        /// Whether it saves even then if the startup configuration differs.
+        or_modified: bool,
+    },
     /// Runs commands whose effect is unknown.
     Run(CommandBatch),
     /// Replaces the configuration with a file on the device. The second field is what the device shows of that file.
@@ -60,6 +71,7 @@ pub(crate) struct DeviceTarget {
     access: DeviceAccess,
     controller: Arc<Controller>,
     location: Option<Location>,
+    has_pushed_in_vain: AtomicBool,
 }
 
 /// Read-only access to a device. The task holds the session's lock, so no other task changes the device between its
@@ -125,6 +137,20 @@ impl DeviceReader {
         if self.check_mode && device.has_simulated_changes() { Ok(None) } else { device.dry_run(statements).await }
     }
 
+    /// Whether statements that the configuration does not show are in effect, by the device's own list of its defaults.
+    pub(super) async fn has_as_defaults(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<bool> {
+        if statements.is_empty() || !running.may_hide(statements) {
+            return Ok(false);
+        }
+        self.session.lock().await.device.has_as_defaults(statements).await
+    }
+
+    /// Whether the startup configuration is known to differ from the running one.
+    pub(super) async fn is_unsaved(&self) -> Result<bool> {
+        Ok(self.platform.has_startup_config()
+            && self.configuration(ConfigStore::Startup).await? != self.configuration(ConfigStore::Running).await?)
+    }
+
     /// A prompt for the device's current mode, made from the inventory name and the real prompt's ending.
     pub(crate) async fn prompt(&self) -> Result<String> {
         Ok(format!("{}{}", self.host, self.session.lock().await.device.prompt_ending()?))
@@ -165,11 +191,11 @@ impl DeviceTarget {
         let confirm = self.reader.confirm_minutes;
         let (statements, guard) = match operation {
             DeviceOperation::Configure(statements) => (statements, confirm.map(|_| PushGuard::default())),
-            DeviceOperation::ConfigureGuarded(statements, guard) => {
+            DeviceOperation::Converge { statements, guard, .. } => {
                 let minutes = guard.minutes.or(confirm).or(self.timer.map(|timer| timer.minutes));
                 (statements, Some(PushGuard { minutes, ..guard.clone() }))
             }
-            DeviceOperation::Save if confirm.is_some() => {
+            DeviceOperation::Save | DeviceOperation::SaveIfChanged { .. } if confirm.is_some() => {
                 return self.reader.ensure_no_pending_confirmation().await.map(|()| None);
             }
             DeviceOperation::Run(batch) | DeviceOperation::Replace(batch, _)
@@ -196,10 +222,43 @@ impl DeviceTarget {
                 warn("the task removes the user that it logs in as; `--confirm` guards against lock-out".into());
             }
         }
-        if matches!(operation, DeviceOperation::ConfigureGuarded(..)) && sends("no login") {
-            warn("`no login` leaves a `line` open without a password".into());
+        if matches!(operation, DeviceOperation::Converge { .. }) && sends("default login") {
+            warn("the task takes `login` from a `line`, which may then refuse logins or ask for no password".into());
         }
         Ok(guard)
+    }
+
+    /// Sends the statements, or those that the goal takes, and reads the result back. `stored` lists what was sent.
+    async fn push(&self, statements: &[Statement], goal: Option<&Goal>, guard: Option<PushGuard>) -> Result<Applied> {
+        let device = &mut self.reader.session.lock().await.device;
+        let before = device.configuration(ConfigStore::Running).await?;
+        let pushed = match &guard {
+            Some(guard) => {
+                let push = GuardedPush { statements, goal, guard, access: &self.access, controller: &self.controller };
+                device.configure_guarded(&push).await
+            }
+            None => device.configure(statements, self.timer).await.map(|()| statements.to_vec()),
+        };
+        let (sent, after, failure) = match (pushed, read_back(device).await) {
+            (Ok(sent), after) => (sent, after?, None),
+            (Err(failure), Ok(after)) if after != before => (statements.to_vec(), after, Some(failure)),
+            (Err(failure), _) => return Err(failure),
+        };
+        let is_unchanged = after == before
+            && (guard.is_some() || self.timer.is_none_or(|timer| timer.confirm_at_once))
+            && !before.acts_outside(&sent)
+            && (goal.is_some()
+                || before.would_reflect(&sent)
+                || (before.lacks(&sent) && device.has_as_defaults(&sent).await?));
+        self.has_pushed_in_vain.store(is_unchanged, Ordering::Relaxed);
+        Ok(Applied {
+            stored: sent.iter().map(Statement::to_input).collect(),
+            effect: Some(Effect::Known(push::diff(&before, &after, &sent))),
+            undo: Some(undo_amendment(&before, &after)),
+            failure,
+            is_unchanged,
+            ..Applied::default()
+        })
     }
 }
 
@@ -239,7 +298,14 @@ impl Target for DeviceTarget {
             has_pending_changes,
             session: Mutex::new(session),
         };
-        Ok(Self { reader, timer, access, controller: context.controller().clone(), location: context.location.clone() })
+        Ok(Self {
+            reader,
+            timer,
+            access,
+            controller: context.controller().clone(),
+            location: context.location.clone(),
+            has_pushed_in_vain: AtomicBool::new(false),
+        })
     }
 
     fn reader(&self) -> &DeviceReader {
@@ -248,44 +314,27 @@ impl Target for DeviceTarget {
 
     async fn apply(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
         let guard = self.check_and_guard(&change.operation).await?;
-        let device = &mut self.reader.session.lock().await.device;
+        let session = || self.reader.session.lock();
         let mut applied = Applied::default();
         match &change.operation {
-            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
-                let before = device.configuration(ConfigStore::Running).await?;
-                let pushed = match &guard {
-                    Some(guard) => device.configure_guarded(statements, guard, &self.access, &self.controller).await,
-                    None => device.configure(statements, self.timer).await,
-                };
-                let mut after = match (pushed, read_back(device).await) {
-                    (Ok(()), after) => after?,
-                    (Err(failure), Ok(after)) if after != before => {
-                        applied.failure = Some(failure);
-                        after
-                    }
-                    (Err(failure), _) => return Err(failure),
-                };
-                // A line that was removed as extra may have been the device's own spelling of a wanted line. Wanted
-                // lines that are missing now are therefore sent again.
-                if let (DeviceOperation::ConfigureGuarded(..), Some(guard), None) =
-                    (&change.operation, &guard, &applied.failure)
-                    && let lost = before.statements_to_resend(statements, &after)
-                    && !lost.is_empty()
-                {
-                    let resent = device.configure_guarded(&lost, guard, &self.access, &self.controller).await;
-                    resent
-                        .map_err(|error| error.context("after the change, cannot resend the lines that are missing"))?;
-                    after = read_back(device).await?;
-                }
-                applied.effect = Some(Effect::Known(push::diff(&before, &after, statements)));
-                applied.undo = Some(undo_amendment(&before, &after));
+            DeviceOperation::Configure(statements) => return self.push(statements, None, guard).await,
+            DeviceOperation::Converge { goal, statements, .. } => {
+                return self.push(statements, Some(goal), guard).await;
             }
-            DeviceOperation::Save => device.save().await?,
+            DeviceOperation::SaveIfChanged { or_modified } if self.has_pushed_in_vain.load(Ordering::Relaxed) => {
+                applied.is_unchanged = !(*or_modified && self.reader.is_unsaved().await?);
+                if !applied.is_unchanged {
+                    session().await.device.save().await?;
+                }
+            }
+            DeviceOperation::Save | DeviceOperation::SaveIfChanged { .. } => session().await.device.save().await?,
             DeviceOperation::Run(batch) => {
+                let device = &mut session().await.device;
                 device.has_run_task_commands = true;
                 applied.stored = batch.run(device).await?;
             }
             DeviceOperation::Replace(batch, _) => {
+                let device = &mut session().await.device;
                 let before = device.configuration(ConfigStore::Running).await?;
                 device.has_run_task_commands = true;
                 applied.stored = batch.run(device).await?;
@@ -310,16 +359,21 @@ impl Target for DeviceTarget {
         context: &Context,
     ) -> Result<Option<UndoRecord>> {
         let (kind, change) = match &change.operation {
-            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
+            DeviceOperation::Configure(statements) | DeviceOperation::Converge { statements, .. } => {
                 let before = self.reader.configuration(ConfigStore::Running).await?;
-                (&RUNNING_CONFIG_UNDO, DeviceChange::Pushed(before.revision_to(&before.after(statements))))
+                (
+                    &RUNNING_CONFIG_UNDO,
+                    DeviceChange::Pushed(before.revision_to(&before.with_acl_sections().after(statements))),
+                )
             }
             DeviceOperation::Replace(_, file) => {
                 let before = self.reader.configuration(ConfigStore::Running).await?;
                 let after = file.clone().map(|text| DeviceConfig::from_printed(self.reader.platform, text));
                 (&RUNNING_CONFIG_UNDO, DeviceChange::Pushed(before.revision_to(after.as_ref().unwrap_or(&before))))
             }
-            DeviceOperation::Save => (&STARTUP_CONFIG_UNDO, DeviceChange::Saved),
+            DeviceOperation::Save | DeviceOperation::SaveIfChanged { .. } => {
+                (&STARTUP_CONFIG_UNDO, DeviceChange::Saved)
+            }
             DeviceOperation::Run(_) | DeviceOperation::Backup { .. } | DeviceOperation::Report => return Ok(None),
         };
         let state = DeviceUndo::WithHostKey { host_key: self.reader.host_key().await, change };
@@ -346,20 +400,17 @@ impl Target for DeviceTarget {
     }
 
     fn summarize(&self, change: &Change<DeviceOperation>, effect: &Effect) -> Vec<ChangeSummary> {
-        use DeviceOperation::{Configure, ConfigureGuarded, Replace, Save};
-        let summary = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
-        let can_be_undone = matches!(change.operation, Configure(_) | ConfigureGuarded(..) | Replace(..) | Save);
-        vec![ChangeSummary { can_be_undone, ..summary }]
+        vec![description::summary(change, effect)]
     }
 
     async fn simulate(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
         self.check_and_guard(&change.operation).await?;
         let device = &mut self.reader.session.lock().await.device;
         match &change.operation {
-            DeviceOperation::Configure(statements) | DeviceOperation::ConfigureGuarded(statements, _) => {
+            DeviceOperation::Configure(statements) | DeviceOperation::Converge { statements, .. } => {
                 device.simulate_configure(statements);
             }
-            DeviceOperation::Save => device.simulate_save(),
+            DeviceOperation::Save | DeviceOperation::SaveIfChanged { .. } => device.simulate_save(),
             DeviceOperation::Replace(..) => {
                 return Ok(Applied { side_effects: SideEffects::Target, ..Applied::default() });
             }
@@ -390,6 +441,11 @@ fn platform(connection: &Connection, context: &Context) -> Result<&'static Platf
         return Err(Error::new(format!("this module needs a `network_cli` connection to `{}`", context.host))
             .hint("set `ansible_connection: ansible.netcommon.network_cli`"));
     }
+    platform_of(connection, context)
+}
+
+/// The host's platform, whatever its connection is.
+pub(super) fn platform_of(connection: &Connection, context: &Context) -> Result<&'static Platform> {
     let missing = || Error::new(format!("`{}` has no `ansible_network_os`", context.host));
     Platform::named(connection.network_os.as_deref().ok_or_else(missing)?)
 }

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::push;
 use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Diff, Reversible, Target, UndoKind, UndoPlan, UndoRequest};
-use crate::device::ConfigStore;
-use crate::device::config::{ConfigRevision, RevisionStatus};
+use crate::device::config::{ConfigRevision, Goal, RevisionStatus};
+use crate::device::{ConfigStore, PushGuard};
 use crate::ssh::HostKey;
 use crate::value::Result;
 
@@ -78,10 +78,13 @@ impl DeviceTarget {
                 device.platform.has_startup_config() && device.configuration(ConfigStore::Startup).await? == running;
             return Ok(if is_saved { UndoPlan::NotNeeded } else { UndoPlan::Clean(vec![DeviceOperation::Save]) });
         };
+        let reach = |goal: Goal| {
+            vec![DeviceOperation::Converge { statements: goal.statements(&running), goal, guard: PushGuard::default() }]
+        };
         Ok(match running.revision_status(&revision, is_committed) {
             RevisionStatus::Absent => UndoPlan::NotNeeded,
-            RevisionStatus::Undoable(undo) => UndoPlan::Clean(vec![DeviceOperation::Configure(undo)]),
-            RevisionStatus::Conflict(undo) => UndoPlan::changed_since(vec![DeviceOperation::Configure(undo)]),
+            RevisionStatus::Undoable(goal) => UndoPlan::Clean(reach(goal)),
+            RevisionStatus::Conflict(goal) => UndoPlan::changed_since(reach(goal)),
         })
     }
 }

@@ -116,8 +116,8 @@ impl<V: Vendor> Module for VendorConfig<V> {
         let source = source.transpose().map_err(|error| error.at(args.location("src")))?;
         let (wanted, comparison) = wanted_statements(args, device.platform, source.as_deref())?;
         push::register_secrets([args.texts("before"), args.texts("after")].iter().flatten(), context, device);
-        let mut push = PushRequest::observe(wanted, comparison, args, context, device).await?;
-        if let Some(given) = config_option(args, "running_config", device.platform)? {
+        let mut push = PushRequest::observe_text(wanted, comparison, args, context, device).await?;
+        if let Some(given) = config_option(args, "running_config", &push.running)? {
             push.baseline = given.into();
         }
         let needs_startup = args.text("save_when") == Some("modified")
@@ -151,7 +151,8 @@ impl<V: Vendor> Module for VendorConfig<V> {
             plan.result
                 .insert("diff", map! { "before" => push.running.display_before(after), "after" => after.display() });
         }
-        let running = || push::without_ignored(&observed.delivery.expected_config(push), args);
+        let compared_part = |config: &DeviceConfig| push::without_ignored(config, args);
+        let running = || compared_part(&observed.delivery.expected_config(push));
         let startup = observed.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;
         let change = |name: &str, effect, operation| Change {
             subject: Subject { name: name.into(), ..push.subject.clone() },
@@ -159,17 +160,17 @@ impl<V: Vendor> Module for VendorConfig<V> {
             operation,
             undo: None,
         };
-        let saves = match args.required_text("save_when") {
-            "modified" => sends || startup != Some(running()?),
-            "changed" => sends,
-            other => other == "always",
+        let save = match args.required_text("save_when") {
+            "always" => Some(DeviceOperation::Save),
+            "modified" if startup != Some(compared_part(&push.running)?) => Some(DeviceOperation::Save),
+            "modified" | "changed" => sends.then_some(DeviceOperation::SaveIfChanged { or_modified: false }),
+            _ => None,
         };
-        if saves {
-            plan.changes.push(change("startup-config", Effect::Opaque, DeviceOperation::Save));
-        }
+        let saves = save.is_some();
+        plan.changes.extend(save.map(|save| change("startup-config", Effect::Opaque, save)));
         let compared = match args.text("diff_against").filter(|_| observed.diff_mode) {
             Some("startup") if !saves => startup.zip(Some(running()?)).map(|pair| ("startup-config", pair)),
-            Some("intended") => match config_option(args, "intended_config", push.running.platform())? {
+            Some("intended") => match config_option(args, "intended_config", &push.running)? {
                 Some(intended) => Some(("intended_config", (running()?, push::without_ignored(&intended, args)?))),
                 None => None,
             },
@@ -190,7 +191,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
 }
 
 async fn choose_delivery(push: &PushRequest, args: &Args, device: &DeviceReader) -> Result<ConfigDelivery> {
-    let statements = with_before_and_after(push.missing(), args, device.platform)?;
+    let statements = with_before_and_after(push.missing_on(device).await?, args, device.platform)?;
     match (args.text("replace") == Some("config"), args.text("replace_src")) {
         (true, Some(_)) if args.flag("before") || args.flag("after") => {
             Err(Error::new("`before` and `after` do not go with `replace_src`"))
@@ -204,8 +205,12 @@ async fn choose_delivery(push: &PushRequest, args: &Args, device: &DeviceReader)
 
 async fn validate_intended_config(push: &PushRequest, args: &Args, device: &DeviceReader) -> Result<DeviceConfig> {
     let (intended, _) = wanted_statements(args, device.platform, args.text("intended_config"))?;
-    let tried =
-        ConfigDelivery::lines(push.running.missing_statements(&intended, DiffOptions::default()), push, device).await?;
+    let tried = ConfigDelivery::lines(
+        push.running.missing_statements(&intended.statements_for(&push.running), DiffOptions::default()),
+        push,
+        device,
+    )
+    .await?;
     Ok(DeviceConfig::clone(&tried.expected_config(push)))
 }
 
@@ -214,7 +219,7 @@ fn wanted_statements(
     args: &Args,
     platform: &'static Platform,
     source: Option<&str>,
-) -> Result<(Vec<Statement>, DiffOptions)> {
+) -> Result<(StatementParser, DiffOptions)> {
     let mut comparison = push::comparison(args.text("match"), args.text("replace"));
     let mut outline = StatementParser::new(platform);
     if let Some(source) = source {
@@ -229,7 +234,7 @@ fn wanted_statements(
             .and_then(|commands| outline.add_commands(&commands))
             .map_err(|error| error.at(args.location("lines")))?;
     }
-    Ok((outline.finish(), comparison))
+    Ok((outline, comparison))
 }
 
 fn line_command(entry: &Value) -> Result<DeviceCommand> {
@@ -260,11 +265,9 @@ fn with_before_and_after(missing: Vec<Statement>, args: &Args, platform: &'stati
 }
 
 /// Parses the configuration text in the option `name`. Returns `None` if the option is missing or empty.
-fn config_option(args: &Args, name: &str, platform: &'static Platform) -> Result<Option<DeviceConfig>> {
+fn config_option(args: &Args, name: &str, running: &DeviceConfig) -> Result<Option<DeviceConfig>> {
     let text = args.text(name).filter(|text| !text.is_empty());
-    text.map(|text| DeviceConfig::from_written(platform, text))
-        .transpose()
-        .map_err(|error| error.at(args.location(name)))
+    text.map(|text| running.read_written(text)).transpose().map_err(|error| error.at(args.location(name)))
 }
 
 #[cfg(test)]

@@ -11,7 +11,15 @@ fn plan(options: serde_json::Value, startup: &str) -> Result<Plan<DeviceOperatio
     let (wanted, comparison) = wanted_statements(&args, platform, None)?;
     let [running, startup] = [RUNNING, startup].map(|text| Arc::new(DeviceConfig::from_printed(platform, text.into())));
     let subject = Subject { target: "sw1".into(), name: "running-config".into() };
-    let push = PushRequest { subject, wanted, comparison, baseline: running.clone(), running, backup: None };
+    let push = PushRequest {
+        subject,
+        text: wanted,
+        delimiter: None,
+        comparison,
+        baseline: running.clone(),
+        running,
+        backup: None,
+    };
     let delivery = ConfigDelivery::Lines {
         statements: with_before_and_after(push.missing(), &args, platform)?,
         session_diff: None,

@@ -1,0 +1,212 @@
+//! Reaches a goal in steps, each of which follows from what the device shows after the one before.
+//!
+//! New lines are sent and read back before old ones are removed. The read-back shows which old lines the new ones have
+//! replaced, how the device spells the new ones, and what else has gone, so none of that rests on the platform's table.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::comparison::Comparison;
+use super::edit::{Edit, EditAction, LinePath, to_statements};
+use super::goal::Goal;
+use super::intent::Spellings;
+use super::likeness::{common_word_count, may_be_one_setting};
+use super::mode::ConfigLineKind;
+use super::shown::ShownLines;
+use super::spelling::{Evidence, ReadBack};
+use super::statement::Statement;
+use super::tree::{ConfigNode, DeviceConfig};
+use crate::value::{Error, Result};
+
+/// How many pushes may be made for one goal.
+const MAX_STEPS: usize = 12;
+/// How often the device may accept the very same push.
+const MAX_REPEATS: usize = 2;
+
+pub struct Convergence<'a> {
+    goal: &'a Goal,
+    owned: BTreeSet<String>,
+    start: &'a DeviceConfig,
+    /// The configuration before the last step.
+    earlier: DeviceConfig,
+    /// Whether a push takes effect as a whole or not at all, so that nothing is gained by making it in steps.
+    is_atomic: bool,
+    removes_first: bool,
+    /// Whether it is a failure if a line that is not owned goes.
+    pub guards_unowned_lines: bool,
+    last_step: Option<(StepKind, Vec<Statement>)>,
+    accepted_steps: Vec<Vec<Statement>>,
+    step_count: usize,
+    spellings: Spellings,
+    rejections: HashMap<LinePath, usize>,
+    /// The lines that the device has accepted but does not show, most of which are defaults.
+    hidden: HashSet<LinePath>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum StepKind {
+    Additions,
+    Removals,
+    Everything,
+}
+
+impl<'a> Convergence<'a> {
+    pub fn new(goal: &'a Goal, start: &'a DeviceConfig, is_atomic: bool) -> Self {
+        Self {
+            goal,
+            owned: goal.owned.clone(),
+            earlier: goal.compared_part(start),
+            start,
+            is_atomic,
+            removes_first: false,
+            guards_unowned_lines: true,
+            last_step: None,
+            accepted_steps: Vec::new(),
+            step_count: 0,
+            spellings: Spellings::new(),
+            rejections: HashMap::new(),
+            hidden: HashSet::new(),
+        }
+    }
+
+    /// The statements to send next, given the configuration after the last ones. There are none once the goal is
+    /// reached. Fails if it cannot be reached.
+    pub fn next_step(&mut self, running: &DeviceConfig) -> Result<Vec<Statement>> {
+        let now = self.goal.compared_part(running);
+        let finished = self.last_step.take().map(|(kind, statements)| {
+            self.learn(kind, &statements, &now);
+            self.accepted_steps.push(statements);
+            kind
+        });
+        let wanted = self.goal.wanted_on(&now, &self.spellings);
+        if self.guards_unowned_lines && finished.is_some() {
+            self.goal.require_no_loss(self.start, running, &wanted, &self.owned)?;
+        }
+        let comparison = Comparison { shown: &now, wanted: &wanted, owned: &self.owned, rejections: &self.rejections };
+        let (kind, statements) = if self.is_atomic && self.accepted_steps.is_empty() {
+            let all = if self.removes_first {
+                comparison.all_statements_removals_first()
+            } else {
+                comparison.all_statements()
+            };
+            (StepKind::Everything, all)
+        } else {
+            let mut additions = comparison.additions();
+            let mut removals = comparison.removals();
+            if finished.is_some_and(|kind| kind != StepKind::Removals) {
+                self.hidden
+                    .extend(additions.iter().filter(|edit| self.may_be_hidden(edit)).map(Edit::path).collect_vec());
+            }
+            let is_last_chance = removals.is_empty() && self.goal.is_in_shown_words();
+            additions.retain(|edit| is_last_chance || !edit.is_addition() || !self.hidden.contains(&edit.path()));
+            if additions.is_empty() {
+                self.hidden.retain(|path| !removals.iter().any(|edit| edit.section() == path[..path.len() - 1]));
+                // What made the device reject a removal may go with the others.
+                removals.sort_by_cached_key(|edit| self.rejections.contains_key(&edit.path()));
+                (StepKind::Removals, to_statements(now.platform, &removals))
+            } else {
+                (StepKind::Additions, to_statements(now.platform, &additions))
+            }
+        };
+        self.begin_step(kind, statements, now)
+    }
+
+    /// The statements to try after the device has rejected `line`, if there is hope. `is_valid` is false if the device
+    /// did not even understand the line.
+    pub fn step_after_rejection(
+        &mut self,
+        line: &str,
+        is_valid: bool,
+        running: &DeviceConfig,
+    ) -> Option<Vec<Statement>> {
+        let (now, (kind, _)) = (self.goal.compared_part(running), self.last_step.take()?);
+        let wanted = self.goal.wanted_on(&now, &self.spellings);
+        let comparison = Comparison { shown: &now, wanted: &wanted, owned: &self.owned, rejections: &self.rejections };
+        let (additions, removals) = (comparison.additions(), comparison.removals());
+        let is_rejected = |edit: &&Edit| edit.command() == line;
+        let Some(rejected) = additions.iter().chain(&removals).find(is_rejected) else {
+            // The line that was to be removed has gone with an earlier one.
+            return line.starts_with("no ").then(|| self.next_step(running).ok()).flatten();
+        };
+        if !rejected.is_addition() {
+            let count = self.rejections.get(&rejected.path()).map_or(1, |count| count + 1);
+            self.rejections.insert(rejected.path(), count);
+            return (count == 1).then(|| self.next_step(running).ok()).flatten();
+        }
+        if kind == StepKind::Everything {
+            let has_hope = !removals.is_empty() && !std::mem::replace(&mut self.removes_first, true);
+            return has_hope.then(|| self.next_step(running).ok()).flatten();
+        }
+        let done = additions.iter().take_while(|edit| !is_rejected(edit)).filter(|edit| edit.node.parsed.is_action);
+        self.hidden.extend(done.map(Edit::path));
+        // An old line of the section may be in the way. One that is known to get along with the new line, such as the
+        // old gateway, stays until the new line is there.
+        let may_block = |old: &&Edit| {
+            let (old_line, new_line) = (&old.node.parsed, &rejected.node.parsed);
+            let is_known_alike =
+                old_line.kind != ConfigLineKind::Unknown && common_word_count(&old_line.text, &new_line.text) > 1;
+            is_valid
+                && !old.parents.is_empty()
+                && old.section() == rejected.section()
+                && !is_known_alike
+                && old_line.key() != new_line.key()
+        };
+        let blockers = to_statements(now.platform, &removals.iter().filter(may_block).cloned().collect_vec());
+        self.begin_step(StepKind::Removals, blockers, now).ok().filter(|statements| !statements.is_empty())
+    }
+
+    fn begin_step(&mut self, kind: StepKind, statements: Vec<Statement>, now: DeviceConfig) -> Result<Vec<Statement>> {
+        let Some(last) = statements.iter().rfind(|statement| statement.command.line != "exit") else {
+            return Ok(statements);
+        };
+        self.step_count += 1;
+        if self.step_count > MAX_STEPS
+            || self.accepted_steps.iter().filter(|step| **step == statements).count() >= MAX_REPEATS
+        {
+            let line = now.platform.grammar.hide_secrets(&last.command.line);
+            let error = Error::new(format!("the device accepts `{line}`, but its configuration does not follow"));
+            return Err(match kind {
+                StepKind::Removals if !self.goal.is_in_shown_words() => {
+                    error.hint("if the device always shows that line, add it to the intent")
+                }
+                _ => error,
+            });
+        }
+        (self.earlier, self.last_step) = (now, Some((kind, statements.clone())));
+        Ok(statements)
+    }
+
+    fn may_be_hidden(&self, edit: &Edit) -> bool {
+        let EditAction::Add { shown } = edit.action else { return false };
+        let was_shown = || {
+            let section = ShownLines::at(&self.earlier, &edit.parents);
+            section.get(&edit.node.parsed).is_some() && !edit.node.parsed.negated
+        };
+        let grammar = &self.earlier.platform.grammar;
+        let mode = edit.parents.last().map_or(grammar.top_mode(), |parent| grammar.child_mode(&parent.parsed));
+        let is_default = !edit.node.parsed.negated
+            && mode.is_default(&edit.node.parsed.words())
+            && edit.node.parsed.kind == ConfigLineKind::Additive;
+        // A line that was there before the step has been wiped by it.
+        !was_shown() && (self.goal.is_in_shown_words() || is_default || !grammar.is_refuted(edit.node, shown))
+    }
+
+    fn learn(&mut self, kind: StepKind, statements: &[Statement], now: &DeviceConfig) {
+        if kind != StepKind::Removals {
+            let wanted = self.goal.wanted_on(now, &self.spellings);
+            let is_repeated = self.accepted_steps.iter().any(|step| step == statements);
+            let evidence = Evidence { is_repeated, has_removed_extras: kind == StepKind::Everything };
+            let [wanted, earlier, now] = [&wanted, &self.earlier, now].map(ShownLines::top);
+            ReadBack { wanted, earlier, now }.learn_spellings(evidence, &mut Vec::new(), &mut self.spellings);
+        }
+        // What an owned line has turned into is owned too, such as `no logging trap`.
+        let [earlier, shown] = [&self.earlier, now].map(ShownLines::top);
+        let is_gone = |old: &&ConfigNode| shown.get(&old.parsed).is_none() && self.owned.contains(&old.parsed.line());
+        let gone = earlier.lines.iter().filter(is_gone).collect_vec();
+        let new = shown.lines.iter().filter(|node| earlier.get(&node.parsed).is_none());
+        let heirs = new.filter(|node| gone.iter().any(|old| may_be_one_setting(&old.parsed, &node.parsed)));
+        let heirs = heirs.filter(|node| node.parsed.negated || kind != StepKind::Removals);
+        self.owned.extend(heirs.map(|node| node.parsed.line()));
+    }
+}
