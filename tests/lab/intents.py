@@ -4,8 +4,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-# Each line, with the lines under it.
-Tree = dict[str, "Tree"]
+from trees import Tree
 
 
 @dataclass

@@ -16,8 +16,9 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from intents import PLATFORMS, Platform, Tree
-from terminal import LAB, ssh
+from intents import PLATFORMS, Platform
+from terminal import LAB, login, ssh
+from trees import Tree, split, text_of, tree_of
 
 PLAY = """
 - hosts: all
@@ -30,22 +31,6 @@ PLAY = """
     - {net_config: *push, register: c}
     - debug: {msg: "{{ [a.commands, b.commands, c.commands, b.rollback_commands] }}"}
 """
-
-
-def text_of(tree: Tree, depth: int = 0) -> str:
-    return "".join(f"{' ' * depth}{line}\n{text_of(under, depth + 1)}" for line, under in tree.items())
-
-
-def tree_of(text: str) -> Tree:
-    """Without NX-OS's list of all VLANs, which the sections after it repeat."""
-    top: Tree = {}
-    parents = [(-1, top)]
-    for line in text.splitlines():
-        if not re.match(r"\s*(!|exit|end$|$|Building|Current|vlan 1,|vlan 1$)", line):
-            indent = len(line) - len(line.lstrip())
-            parents = [parent for parent in parents if parent[0] < indent]
-            parents.append((indent, parents[-1][1].setdefault(line.strip(), {})))
-    return top
 
 
 def meaning(tree: Tree) -> dict[str, object]:
@@ -74,19 +59,8 @@ class Device:
         lines = "\n".join(["configure terminal", *commands, "end"])
         ssh(self.user, self.address, *((lines, "") if self.is_router else (None, f"{lines}\nexit\n")))
 
-    def split(self, tree: Tree) -> tuple[Tree, Tree]:
-        """The owned part, and the rest."""
-        owned = {line: under for line, under in tree.items() if any(re.search(it, line) for it in self.platform.owns)}
-        return owned, {line: under for line, under in tree.items() if line not in owned}
-
     def push(self, tool: list[str], intent: Tree) -> list[list[str]]:
-        variables = {
-            "ansible_connection": "network_cli",
-            "ansible_network_os": self.platform.network_os,
-            "ansible_port": 2222,
-            "ansible_user": self.user,
-            "ansible_password": "lab",
-            "ansible_host_key_checking": False,
+        variables = login(self.platform.network_os, self.user) | {
             "content": text_of(intent),
             "owns": self.platform.owns,
         }
@@ -103,14 +77,14 @@ class Device:
 def errors_in_round(tool: list[str], device: Device, intent: Tree) -> list[str]:
     start = device.running()
     predicted, sent, again, rollback = device.push(tool, intent)
-    owned, rest = device.split(device.running())
+    owned, rest = split(device.running(), device.platform.owns)
     device.type(rollback)
     restored = device.running()
     device.type(sent)
     pairs = {
         "check mode and the run disagree": (predicted, sent),
         "the owned part is not the intent": (meaning(owned), meaning(intent)),
-        "the rest changed": (rest, device.split(start)[1]),
+        "the rest changed": (rest, split(start, device.platform.owns)[1]),
         "a second run sent lines": (again, []),
         "the rollback did not restore the start": (restored, start),
     }

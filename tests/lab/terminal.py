@@ -25,3 +25,15 @@ def ssh(user: str, address: str, command: str | None = None, typed: str = "") ->
             return str((await process.wait(check=True, timeout=60)).stdout)
 
     return asyncio.run(talk())
+
+
+def login(network_os: str, user: str) -> dict[str, object]:
+    """The variables with which a play reaches the same device."""
+    return {
+        "ansible_connection": "network_cli",
+        "ansible_network_os": network_os,
+        "ansible_port": 2222,
+        "ansible_user": user,
+        "ansible_password": "lab",
+        "ansible_host_key_checking": False,
+    }
