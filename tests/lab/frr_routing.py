@@ -95,6 +95,7 @@ def own_router() -> Iterator[Router]:
     finally:
         process.kill()
         process.wait()
+        (LAB / "box" / name).rmdir()
 
 
 @dataclass
