@@ -37,6 +37,12 @@ class DatacenterSwitch(Device):
         lines = (node.text.split() for _, node in port.sections(f"{family} address"))
         return [words[2] for words in sorted(lines, key=lambda words: "secondary" in words)]
 
+    def access_lists(self, only: list[str]) -> str:
+        lists = (item for item in self.config.sections("ip access-list ") if only in ([], [item[0]]))
+        return "\n".join(
+            line for name, acl in lists for line in indented(Node(f"IP access list {name}", (), acl.children), " " * 8)
+        )
+
     def data(self, words: list[str]) -> Data | None:
         """What `| json` shows, if the command has that form."""
         raise NotImplementedError
@@ -81,6 +87,8 @@ class DatacenterSession(Session):
         if not editor.banner and re.match(r"\s*(do |sh(ow?)? |conf|copy |wr|commit|abort|rollback )", line):
             return await self.execute(re.sub(r"^\s*do ", "", line))
         self.receive(line)
+        if not editor.banner and self.device.ignores(line):
+            return
         try:
             editor.enter(line)
         finally:

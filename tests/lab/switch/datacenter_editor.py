@@ -86,6 +86,13 @@ class DatacenterEditor(Editor):
     def spell_addresses(self, entry: str) -> str:
         raise NotImplementedError
 
+    @staticmethod
+    def resequence(acl: Node, number: int, step: int) -> None:
+        entries, acl.children = acl.sections(), {}
+        for _, node in entries:
+            acl.children[str(number)] = Node(f"{number} {node.text.partition(' ')[2]}", (number,))
+            number += step
+
     def edit_entries(self, acl: Node, words: list[str], negated: bool) -> None:
         entries = {int(number): node.text.partition(" ")[2] for number, node in acl.children.items()}
         given = int(words.pop(0)) if words[0].isdigit() else None

@@ -10,6 +10,7 @@ import zlib
 from ipaddress import IPv4Interface
 from pathlib import Path
 
+from display import displayed, vlan_database
 from editor import BUILT_IN_VLANS, Editor
 from grammar import Refused
 from tree import Node
@@ -83,11 +84,12 @@ class Device:
 
     def __init__(self, state: Path, user: str) -> None:
         self.state, self.user, self.name = state, user, user.rpartition("-")[2]
-        self.quirks: dict[str, str] = {}
+        self.read_quirks()
         self.config, self.changed_at = Node(), clock()
         self.lines_received = 0
         self.link_up_at: dict[str, float] = {}
         self.archives: list[str] = []
+        self.checkpoints: dict[str, Node] = {}
         self.revert: tuple[Node, asyncio.TimerHandle, str] | None = None  # what to go back to, when, its description
         seed = self.file("seed")
         editor = self.editor(self.config, booting=True)
@@ -98,7 +100,9 @@ class Device:
                 editor.enter(line)
             except Refused as error:
                 print(f"{seed}: {line!r}: {error.text.strip()}", file=sys.stderr, flush=True)
+        editor.leave(0)
         self.file("log").write_text("")
+        self.file("checkpoints").write_text("")
         self.publish()
         self.save()
 
@@ -115,8 +119,11 @@ class Device:
     def banner(self, kind: str) -> str:
         return self.config.value(f"banner {kind}")[2:-2]
 
-    def text(self, config: Node) -> str:
-        return config.render()
+    def ignores(self, line: str) -> bool:
+        return "ignore" in self.quirks and bool(re.search(self.quirks["ignore"], line.strip()))
+
+    def text(self, config: Node, defaults: bool = False) -> str:
+        return displayed(config, "no-sequence" in self.quirks).render(defaults)
 
     def publish(self) -> None:
         self.changed_at = clock()
@@ -127,8 +134,30 @@ class Device:
         self.file("startup").write_text(self.text(self.startup))
 
     def restore(self, config: Node) -> None:
-        self.config.children = copy.deepcopy(config.children)
+        earlier_database = vlan_database(config)
+        restored = {key: node for key, node in config.children.items() if key not in earlier_database}
+        self.config.children = copy.deepcopy(restored) | vlan_database(self.config)
         self.publish()
+
+    def make_checkpoint(self, name: str, refusal: str) -> None:
+        if "no-checkpoint" in self.quirks:
+            raise Refused(refusal)
+        self.checkpoints[name] = copy.deepcopy(self.config)
+        self.record_checkpoint("made", name, refusal)
+
+    def restore_checkpoint(self, name: str, refusal: str) -> None:
+        self.record_checkpoint("restored", name, refusal)
+        self.restore(self.checkpoints[name])
+
+    def delete_checkpoint(self, name: str, refusal: str) -> None:
+        self.record_checkpoint("deleted", name, refusal)
+        del self.checkpoints[name]
+
+    def record_checkpoint(self, event: str, name: str, refusal: str) -> None:
+        if name not in self.checkpoints:
+            raise Refused(refusal)
+        with self.file("checkpoints").open("a") as log:
+            print(event, name, file=log)
 
     @property
     def archive_path(self) -> str:
@@ -180,10 +209,10 @@ class Device:
                 text = "\n".join(["!", *self.ports(name)[0][1].lines(), "end\n"])
                 return f"Building configuration...\n\nCurrent configuration : {len(text)} bytes\n{text}"
             case ["running-config", *every]:
-                text = f"!\n! Last configuration change at {self.changed_at}\n{self.config.render(bool(every))}"
+                text = f"!\n! Last configuration change at {self.changed_at}\n{self.text(self.config, bool(every))}"
                 return f"Building configuration...\n\nCurrent configuration : {len(text)} bytes\n{text}"
             case ["startup-config"]:
-                text = f"!\n! Last configuration change at {self.saved_at}\n{self.startup.render()}"
+                text = f"!\n! Last configuration change at {self.saved_at}\n{self.text(self.startup)}"
                 return f"Using {len(text)} out of 2097152 bytes\n{text}"
             case ["vlan", *brief]:
                 return self.show_vlans(bool(brief))

@@ -28,6 +28,13 @@ SERVICES = {
     "tcp": {"21": "ftp", "23": "telnet", "25": "smtp", "49": "tacacs", "53": "domain", "80": "www", "179": "bgp"},
     "udp": {"53": "domain", "67": "bootps", "69": "tftp", "123": "ntp", "161": "snmp", "514": "syslog"},
 }
+# The settings whose `no` form turns them off, which is not their default, and how that is shown.
+TURNED_OFF = {
+    "logging trap": "no logging trap",
+    "login": "no login",
+    "transport input": "transport input none",
+    "transport output": "transport output none",
+}
 ENDPOINT = rf"(any|host {IP}|{IP} {IP})( (eq|neq|gt|lt) \S+| range \S+ \S+)?"
 ENTRY = {"std-nacl": rf"(any|{IP}( {IP})?)( log)?", "ext-nacl": rf"\w+ {ENDPOINT} {ENDPOINT}( [a-z][\w -]*)?"}
 
@@ -69,6 +76,8 @@ class Editor:
 
     rules: ClassVar = RULES
     synonyms: ClassVar = SYNONYMS
+    # Whether `default` may stand before any command.
+    has_default: ClassVar = True
 
     def __init__(self, root: Node, booting: bool = False) -> None:
         self.root, self.booting = root, booting
@@ -81,16 +90,29 @@ class Editor:
             return self.add_to_banner("\n" + line)
         first = (line.split() or ["!"])[0].lower()
         if first in ("ex", "exi", "exit", "exit-address-family", "end"):
-            del self.stack[0 if first == "end" else -1 :]
+            self.leave(0 if first == "end" else len(self.stack) - 1)
         elif not first.startswith("!"):
             for old, new in self.synonyms.items():
-                line = re.sub(rf"^(\s*(?:no )?){old}", rf"\1{new}", line)
+                line = re.sub(rf"^(\s*(?:no |default )?){old}", rf"\1{new}", line)
+            if self.has_default and (default := re.match(r"\s*default (?! *int)", line)):
+                return self.reset(*self.find_rule(line, default.end(), negated=True))
             negated = first == "no"
             rule, words = self.find_rule(line, line.lower().index("no") + 2 if negated else 0, negated)
             mode, parents = self.stack[-1]
             opened = [node for parent in parents for node in self.apply(mode, parent, rule, list(words), negated)]
             if rule.opens and not negated:
                 self.stack.append((rule.opens, opened))
+
+    def leave(self, depth: int) -> None:
+        """Leaves all modes but the outermost `depth`."""
+        del self.stack[depth:]
+
+    def reset(self, rule: Rule, words: list[str]) -> None:
+        mode, parents = self.stack[-1]
+        for parent in parents:
+            self.apply(mode, parent, rule, list(words), negated=not rule.default_on)
+            if words[0] != "hostname":
+                parent.children.pop(" ".join(words[: rule.key_length]), None)
 
     def find_rule(self, line: str, start: int, negated: bool) -> tuple[Rule, list[str]]:
         """A line that the current mode does not know is tried in the modes around it, and leaves for that mode."""
@@ -101,7 +123,7 @@ class Editor:
             except Refused as error:
                 errors.append(error)
             else:
-                del self.stack[depth:]
+                self.leave(depth)
                 return found
         raise max(errors, key=lambda error: len(line) if error.column is None else error.column)
 
@@ -122,6 +144,8 @@ class Editor:
             case ["default", "interface", name]:
                 self.run(f"interface {name}")[0].children.clear()
                 raise Refused(f"Interface {name} set to default configuration")
+            case ["vlan", _] if self.root.value("vtp mode") == "client" and not self.booting:
+                raise Refused("VTP VLAN configuration not allowed when device is in CLIENT mode.")
             case ["vlan", ids] if not ids.isdigit():
                 return [node for vlan in sorted(vlan_set(ids)) for node in self.run(f"vlan {vlan}", negated)]
             case ["vlan", vlan] if not 1 <= int(vlan) <= 4094:
@@ -135,8 +159,16 @@ class Editor:
                 return [Node(key)]
             case ["name", *_] if int(parent.text.split()[1]) in BUILT_IN_VLANS:
                 raise Refused(f"%Default VLAN {parent.text.split()[1]} may not have its name changed.")
-            case ["line", "vty", "0", "15"]:
-                return self.run("line vty 0 4") + self.run("line vty 5 15")
+            case ["line", "vty", first, *_] if negated and int(first) < 5:
+                raise Refused("% Can't delete last 5 VTY lines")
+            case ["line", "vty", first, last]:
+                numbers = range(int(first), int(last) + 1)
+                return [node for number in numbers for node in self.run(f"line vty {number}", negated)]
+            case ["ip", "access-list", "resequence", name, start, step]:
+                for title, acl in self.root.sections("ip access-list "):
+                    if title.split()[-1] == name:
+                        self.resequence(acl, int(start), int(step))
+                return []
             case ["access-list", number, *entry]:
                 standard = int(number) < 100
                 for acl in self.run(f"ip access-list {'standard' if standard else 'extended'} {number}", negated):
@@ -148,6 +180,8 @@ class Editor:
             case _ if negated:
                 if rule.default_on:
                     parent.children[key] = Node(f"no {key}", (rule.rank,))
+                elif key in TURNED_OFF and (key, parent.text) != ("login", "line con 0"):
+                    parent.children[key] = Node(TURNED_OFF[key], (rule.rank,))
                 else:
                     parent.children.pop(key, None)
                 return []
@@ -220,6 +254,13 @@ class Editor:
         match words:
             case ["switchport"]:
                 self.forget(port, "switchport " if negated else ("ip address", "ipv6 "))
+            case ["vrf", "forwarding", *vrf] if self.changes_vrf(port, "vrf forwarding", vrf, negated):
+                if "ip address" in port.children:
+                    cause = f"disabling VRF {port.value('vrf forwarding')}" if negated else f"enabling VRF {vrf[0]}"
+                    self.notes.append(
+                        f"% Interface {port.text.split()[1]} IPv4 disabled and address(es) removed due to {cause}"
+                    )
+                self.forget(port, ("ip address", "ipv6 address"))
             case ["ip" | "ipv6", "address"] if negated:
                 self.forget(port, " ".join(words))
             case ["ip", "address", address, mask] if negated and port.value("ip address") != f"{address} {mask}":
@@ -237,6 +278,18 @@ class Editor:
                     theirs = other.value("ip address").replace(" ", "/")
                     if other is not port and "/" in theirs and IPv4Interface(theirs).network.overlaps(network):
                         raise Refused(f"% {network.network_address} overlaps with {name}")
+
+    def changes_vrf(self, port: Node, key: str, name: list[str], negated: bool) -> bool:
+        return not self.booting and port.value(key) != ("" if negated else name[0])
+
+    @staticmethod
+    def resequence(acl: Node, number: int, step: int) -> None:
+        """A remark has the number of the entry that follows it."""
+        entries, acl.children = acl.sections(), {}
+        for _, node in entries:
+            text = f"{number} {node.text.partition(' ')[2]}"
+            acl.children[text] = Node(text, (number, node.order[1]))
+            number += step * node.order[1]
 
     @staticmethod
     def forget(node: Node, prefix: str | tuple[str, ...]) -> None:

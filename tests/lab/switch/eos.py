@@ -25,7 +25,8 @@ COMMANDS = """exit; enable; disable; terminal length|width 0-32767; terminal don
     configure session WORD [commit|abort]; commit [timer WORD]; abort; rollback clean-config; write [memory]
     copy running-config startup-config; dir [all-filesystems]; bash LINE; show version|hostname|startup-config|vlan
     show running-config [all]; show running-config section LINE; show interfaces [PORT]; show lldp neighbors
-    show boot-config; show configuration sessions [detail]; show session-config [diffs]"""
+    show boot-config; show configuration sessions [detail]; show session-config [diffs]; show ip access-lists [WORD]
+    configure checkpoint save|restore WORD; delete WORD"""
 UNPRIVILEGED = r"exit|enable|terminal|show (version|hostname|vlan|interfaces|lldp)"
 VERSION, MODEL, MOST_PENDING = "4.32.2F", "DCS-7050SX3-48YC8", 5
 
@@ -61,6 +62,8 @@ class Eos(DatacenterSwitch):
                 rows = [f"  {name:20} pending" for name in self.sessions]
                 rows += [f"  {self.revert[2]:20} pendingCommitTimer"] if self.revert else []
                 return "\n".join([f"Maximum number of pending sessions: {MOST_PENDING}\n\n  {'Name':20} State", *rows])
+            case ["ip", "access-lists", *only]:
+                return self.access_lists(only)
             case ["boot-config"]:
                 return "Software image: flash:/EOS.swi\nConsole speed: (not set)"
             case ["version"]:
@@ -153,6 +156,7 @@ class EosSession(DatacenterSession):
         parts = ["config", *[f"s-{self.name[:6]}"] * bool(self.staged)]
         for mode, nodes in self.editor.stack[1:][-1:]:
             parts += [mode, *[re.sub(r"^interface (..)\D*", r"\1", nodes[0].text)] * (mode == "if")]
+            parts += nodes[0].text.split()[-1:] * (mode in ("acl", "sg-tacacs+"))
         return "" if self.editor.banner else f"{name}({'-'.join(parts)})#"
 
     def admit(self, words: list[str]) -> None:
@@ -188,7 +192,17 @@ class EosSession(DatacenterSession):
                 if name not in device.sessions and len(device.sessions) >= MOST_PENDING:
                     raise Refused("% Maximum number of pending sessions has been reached.")
                 self.name, self.editor = name, EosEditor(device.sessions.setdefault(name, copy.deepcopy(device.config)))
-            case ["commit" | "abort" as how, *timer] if staged:
+            case ["configure", "checkpoint", "save", name]:
+                device.make_checkpoint(name, "% Error saving checkpoint (No space left on device)")
+            case ["configure", "checkpoint", "restore", name]:
+                device.restore_checkpoint(name, f"% Checkpoint {name} does not exist")
+            case ["delete", url]:
+                refusal = f"% Error deleting {url} (No such file or directory)"
+                device.delete_checkpoint(url.removeprefix("checkpoint:"), refusal)
+            case ["abort"] if isinstance(self.editor, EosEditor) and self.editor.is_editing_list:
+                self.editor.stack.pop()
+            case ["commit" | "abort" as how, *timer] if staged and self.editor:
+                self.editor.leave(1)
                 hours, minutes, seconds = map(int, timer[1].split(":")) if timer else (0, 0, 0)
                 self.end_session(self.name, how, (hours * 60 + minutes) * 60 + seconds)
                 self.editor = None

@@ -1,5 +1,6 @@
 """Configuration mode of EOS. `grammar.py` explains the notation."""
 
+import copy
 import re
 from ipaddress import IPv4Network
 from typing import ClassVar
@@ -19,7 +20,8 @@ GRAMMAR = {
         vlan VLANS > vlan; vrf instance WORD > vrf; banner login|motd; interface PORT > if; interface SPAN > if
         default interface PORT; ip access-list WORD > acl; ip routing; ip prefix-list WORD seq 0-65535 = LINE
         ip route NET IP = [1-255]; ntp server WORD = [prefer] [iburst]; route-map WORD permit|deny 0-65535 > route-map
-        router bgp|ospf WORD > router; management ssh > mgmt-ssh""",
+        router bgp|ospf WORD > router; management ssh > mgmt-ssh
+        aaa group server tacacs+ WORD > sg-tacacs+; aaa authentication login WORD = LINE""",
     "if": """description = LINE; shutdown; load-interval = 0-600; mtu = 68-9214 ~ 1500; speed = LINE
         switchport access vlan = 1-4094 ~ 1; switchport trunk native vlan = 1-4094 ~ 1
         switchport trunk allowed vlan = all|none ~ all; switchport trunk allowed vlan = [add|remove|except] VLANS ~ all
@@ -27,7 +29,8 @@ GRAMMAR = {
         ip address = NET; ipv6 address IP6; ip access-group WORD in|out; channel-group = 1-2000 mode active|passive|on
         +lldp transmit|receive; spanning-tree portfast = [edge|network]; spanning-tree bpduguard = enable|disable""",
     "vlan": "name = WORD; state = active|suspend ~ active; trunk group WORD",
-    "acl": "[1-4294967295] permit|deny|remark LINE; 1-4294967295",
+    "acl": "[1-4294967295] permit|deny|remark LINE; 1-4294967295; resequence 1-4294967295 1-4294967295",
+    "sg-tacacs+": "server IP",
     "route-map": "description = LINE; match LINE; set WORD = LINE",
     "vrf": "description = LINE",
     "router": """router-id = IP; maximum-paths = LINE; neighbor IP remote-as|description|update-source = LINE
@@ -53,14 +56,32 @@ class EosEditor(DatacenterEditor):
         "physical": "% Invalid input",
     }
 
+    @property
+    def is_editing_list(self) -> bool:
+        return bool(self.stack) and self.stack[-1][0] == "acl"
+
+    def leave(self, depth: int) -> None:
+        """An access list is edited as a copy, which replaces it only when its mode is left."""
+        if self.is_editing_list and depth < len(self.stack):
+            (acl,) = self.stack[-1][1]
+            self.root.children[acl.text] = acl
+        super().leave(depth)
+
     def spell_addresses(self, entry: str) -> str:
         entry = re.sub(rf"({IP})(/32| 0\.0\.0\.0)", r"host \1", entry)
         return re.sub(rf"({IP}) (0\.[\d.]+)", lambda found: str(IPv4Network(f"{found[1]}/{found[2]}", False)), entry)
 
     def apply(self, mode: str, parent: Node, rule: Rule, words: list[str], negated: bool) -> list[Node]:
         match words:
-            case ["vrf", *_] if mode == "if":
-                self.forget(parent, "ip address")
+            case ["vrf", *name] if mode == "if" and self.changes_vrf(parent, "vrf", name, negated):
+                self.forget(parent, ("ip address", "ipv6 address"))
+            case ["ip", "access-list", _] if mode == "config" and not negated:
+                key = " ".join(words)
+                empty = Node(key, (rule.rank, *map(int, re.findall(r"\d+", key))))
+                return [copy.deepcopy(parent.children.get(key, empty))]
+            case ["resequence", start, step]:
+                self.resequence(parent, int(start), int(step))
+                return []
             case ["vlan", "1"] if not negated:
                 return [Node()]
             case ["username", *start, "secret", plain] | ["username", *start, "secret", "0", plain]:

@@ -12,6 +12,7 @@ GRAMMAR = {
     "config": """version = WORD; +service pad; service timestamps debug|log = LINE; service password-encryption
         hostname = WORD; vrf definition WORD > vrf; logging buffered = LINE; +logging console; enable secret = LINE
         aaa new-model; aaa authentication|authorization|accounting WORD WORD = LINE; clock timezone = LINE; ip routing
+        aaa group server tacacs+ WORD > sg-tacacs+; aaa group server radius WORD > sg-radius
         ip name-server = LINE; +ip domain lookup; ip domain name = WORD; ip dhcp snooping; vtp domain = WORD
         vtp mode = client|server|transparent|off; spanning-tree mode = mst|pvst|rapid-pvst
         spanning-tree vlan VLANS priority = 0-61440 ~ 32768; archive > archive; errdisable recovery cause WORD
@@ -21,6 +22,7 @@ GRAMMAR = {
         ip route [vrf WORD] IP IP [PORT] [IP] = [1-255] [tag 1-4294967295] [permanent] [name WORD] [track 1-1000]
         ip ssh version = 1-2; ip ssh time-out = 1-120 ~ 120; ip ssh pubkey-chain > ssh-pubkey
         ip access-list standard WORD > std-nacl; ip access-list extended WORD > ext-nacl
+        ip access-list resequence WORD 1-2147483647 1-2147483647
         access-list 1-199 = LINE; ip prefix-list WORD seq 1-4294967294 = LINE
         logging trap = WORD ~ informational; logging source-interface = PORT; logging host IP = [LINE]
         ipv6 unicast-routing; ipv6 route IP6 [PORT] [IP6] = [1-254] [tag 1-4294967295] [name WORD]
@@ -52,6 +54,8 @@ GRAMMAR = {
     "vrf": "description = LINE; rd = WORD",
     "ssh-pubkey": "username WORD > ssh-pubkey-user",
     "ssh-pubkey-user": "key-hash LINE",
+    "sg-tacacs+": "server IP; server name WORD",
+    "sg-radius": "server IP; server name WORD",
     "std-nacl": ENTRIES,
     "ext-nacl": ENTRIES,
 }

@@ -31,7 +31,8 @@ COMMANDS = """exit; terminal length|width 0-511; terminal dont-ask; configure [t
     show version|inventory|privilege|hostname|feature|module|startup-config; show running-config [all]
     show running-config interface [PORT]; show vlan [brief]; show interface [PORT]; show ipv6 interface [vrf all]
     show lldp|cdp neighbors [detail]; show license host-id; show system resources; show environment fan|power
-    show port-channel summary; show processes cpu"""
+    show port-channel summary; show processes cpu; show ip access-lists [WORD]
+    [no] checkpoint WORD; rollback running-config checkpoint WORD"""
 TEXTS = {
     "version": """\
 Cisco Nexus Operating System (NX-OS) Software
@@ -100,6 +101,8 @@ class Nxos(DatacenterSwitch):
                 return header + self.text(self.config, bool(every))
             case ["startup-config"]:
                 return f"{title}!Startup config saved at: {self.saved_at}\n\n{self.text(self.startup)}"
+            case ["ip", "access-lists", *only]:
+                return self.access_lists(only)
             case ["file", name]:
                 return self.stored_file(name)
             case ["vlan", *_]:
@@ -263,6 +266,15 @@ class NxosSession(DatacenterSession):
                     editor.enter(line)
                 device.restore(editor.root)
                 self.say("Configure replace completed successfully.")
+            case ["checkpoint", name]:
+                device.make_checkpoint(name, "ERROR: Maximum number of user checkpoints reached")
+                self.say("..Done")
+            case ["no", "checkpoint", name]:
+                device.delete_checkpoint(name, "ERROR: Checkpoint does not exist")
+                self.say("Done")
+            case ["rollback", _, _, name]:
+                device.restore_checkpoint(name, "ERROR: Checkpoint does not exist")
+                self.say("Generating Rollback Patch\nExecuting Rollback Patch\n\nRollback completed successfully.")
             case ["commit", *confirmed] if staged:
                 is_only_confirming = device.revert and not confirmed and staged == device.config
                 device.end_revert_timer(go_back=False)

@@ -18,7 +18,10 @@ GRAMMAR = {
         spanning-tree mode = mst|rapid-pvst ~ rapid-pvst; ip prefix-list WORD seq 1-4294967294 = LINE
         route-map WORD permit|deny 0-65535 > route-map; vrf context WORD > vrf; interface PORT > if
         interface SPAN > if; default interface PORT; line console|vty > line; boot nxos = WORD
-        router bgp|ospf WORD > router; logging server IP = [LINE]; +logging console""",
+        router bgp|ospf WORD > router; logging server IP = [LINE]; +logging console
+        aaa group server tacacs+ WORD > tacacs+; aaa authentication login WORD = LINE
+        resequence ip access-list WORD 1-4294967295 1-4294967295""",
+    "tacacs+": "server IP",
     "if": """description = LINE; switchport; switchport mode = access|trunk|dot1q-tunnel ~ access
         switchport access vlan = 1-4094 ~ 1; switchport trunk native vlan = 1-4094 ~ 1
         switchport trunk allowed vlan = all|none ~ all; switchport trunk allowed vlan = [add|remove|except] VLANS ~ all
@@ -70,6 +73,7 @@ class NxosEditor(DatacenterEditor):
         r"(snmp-server community \S+) rw\s*$": r"\2 group network-admin",
     }
     services = SERVICES
+    has_default = False
     refusals: ClassVar = {
         "bgp": "BGP is already running; AS is {}",
         "duplicate": "ERROR: Duplicate sequence number",
@@ -97,7 +101,10 @@ class NxosEditor(DatacenterEditor):
                 raise Refused(column=len("switchport "))
             case ["ip" | "ipv6" | "vrf", *_] if mode == "if" and is_switched(self.root, parent):
                 raise Refused(column=len(words[0]) + 1)
-            case ["vrf", "member", *_]:
+            case ["resequence", _, _, name, start, step]:
+                self.resequence(parent.children.get(f"ip access-list {name}", Node()), int(start), int(step))
+                return []
+            case ["vrf", "member", *name] if self.changes_vrf(parent, "vrf member", name, negated):
                 self.forget(parent, "ip")
                 self.notes.append(f"Warning: Deleted all L3 config on {parent.text}")
             case ["vlan", "1"] if negated:

@@ -3,7 +3,10 @@ last '-'. One whose name starts with `nxos` or `eos` runs that system, and any o
 The password is `lab`, the enable password `enable-lab`.
 
 Read from STATE:     USER.seed (the first configuration, with its ports), USER.quirks (at each login)
-Written to STATE:    USER.running, USER.startup, USER.log (each line received in configuration mode)
+Written to STATE:    USER.running, USER.startup, USER.log (each line received in configuration mode),
+                     USER.checkpoints (a line for each one that is made, restored or deleted)
+
+With `vtp mode server` or `vtp mode client`, IOS keeps its VLANs out of the running configuration.
 
 Quirks:  banner         a login banner with lines that look like prompts
          dribble        output comes in small pieces
@@ -14,6 +17,9 @@ Quirks:  banner         a login banner with lines that look like prompts
          slow-link=3    a port comes up that many seconds after `no shutdown`
          minute=2       a minute of the revert timer lasts that many seconds
          drop=3         the connection is lost, once, after that many configuration lines
+         ignore=^ntp    a configuration line that matches the pattern has no effect and gets no reply
+         no-sequence    IOS shows access lists without sequence numbers, as IOS 15 does
+         no-checkpoint  there is no room for a checkpoint
 """
 
 import argparse

@@ -19,7 +19,8 @@ USER_COMMANDS = """enable; disable; exit|logout|quit; terminal length|width 0-51
     show [ip] access-lists [WORD]; show memory statistics; show processes cpu"""
 ENABLE_COMMANDS = """configure terminal [revert timer 1-120]; configure confirm; configure revert now; write [memory]
     copy running-config startup-config; clear counters [PORT]; reload; dir [WORD]; show startup-config
-    show running-config [all]; show running-config interface PORT; show archive [config rollback timer]"""
+    show running-config [all]; show running-config interface PORT; show archive [config rollback timer]
+    copy running-config WORD; configure replace WORD force; delete /force WORD"""
 EXEC = {False: compile_rules(USER_COMMANDS), True: compile_rules(f"{USER_COMMANDS}; {ENABLE_COMMANDS}")}
 FILTERS = compile_rules("include|exclude|section|begin LINE")
 AWKWARD_BANNER = f"{'#' * 40}\n# Authorised use only. Tickets: <noc>\nescalation>\nrack-12#\n{'#' * 40}"
@@ -168,6 +169,8 @@ class Session:
         device = self.device
         self.receive(line)
         if not editor.banner:
+            if device.ignores(line):
+                return
             if do := re.match(r"\s*do ", line):
                 return await self.execute(" " * do.end() + line[do.end() :])
             removes_user = re.match(r"\s*no user\w* \S+\s*$", line) and not editor.stack[-1][0].startswith("ssh")
@@ -218,6 +221,15 @@ class Session:
                 self.say(device.start_revert_timer(int(timer[-1])) if timer else "")
                 self.say("Enter configuration commands, one per line.  End with CNTL/Z.")
                 self.editor = Editor(device.config)
+            case ["copy", _, name] if name != "startup-config":
+                await self.ask(f"Destination filename [{name.partition(':')[2]}]? ")
+                device.make_checkpoint(name, f"%Error opening {name} (No space left on device)")
+                self.say(f"{len(device.text(device.config))} bytes copied in 0.052 secs")
+            case ["configure", "replace", name, _]:
+                device.restore_checkpoint(name, f"Error: Could not open file {name} for reading")
+                self.say("Total number of passes: 1\nRollback Done\n")
+            case ["delete", _, name]:
+                device.delete_checkpoint(name, f"%Error deleting {name} (No such file or directory)")
             case ["configure", how, *_]:
                 self.say(device.end_revert_timer(go_back=how == "revert"))
             case ["write", *_]:
