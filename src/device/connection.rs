@@ -11,6 +11,11 @@ use crate::controller::Controller;
 use crate::ssh::{HostKey, SshSession, SshSettings};
 use crate::value::{Error, Result};
 
+/// No platform nests its configuration modes as deeply as this.
+const MAX_MODE_DEPTH: usize = 12;
+/// How many times the idle timeout a device may stay silent while it works through its whole configuration.
+const SLOW_COMMAND_FACTOR: u32 = 5;
+
 /// The settings with which a task connects to a device.
 #[derive(Clone)]
 pub(crate) struct DeviceAccess {
@@ -30,6 +35,8 @@ pub(super) struct DeviceConnection {
     settings: SshSettings,
     /// Whether runbook entered enable mode itself, as opposed to the login starting in it.
     has_entered_enable: bool,
+    /// The mode that the prompt showed when runbook last entered configuration mode.
+    outermost_mode: Option<String>,
     /// The enable password, or its absence, with which the last attempt failed, if that failure was tolerated.
     refused_password: Option<Option<String>>,
 }
@@ -51,6 +58,7 @@ impl DeviceConnection {
             platform,
             settings: access.ssh.clone(),
             has_entered_enable: false,
+            outermost_mode: None,
             refused_password: None,
         })
     }
@@ -69,7 +77,7 @@ impl DeviceConnection {
     }
 
     pub(super) fn is_configuring(&self) -> bool {
-        self.conversation.prompt.is_configuring
+        self.conversation.prompt.is_configuring()
     }
 
     pub(super) async fn close(self) {
@@ -95,7 +103,7 @@ impl DeviceConnection {
     }
 
     pub(super) fn prompt_ending(&self) -> &'static str {
-        match (self.conversation.prompt.is_configuring, self.conversation.prompt.is_enabled) {
+        match (self.conversation.prompt.is_configuring(), self.conversation.prompt.is_enabled) {
             (true, _) => "(config)#",
             (false, true) => "#",
             (false, false) => ">",
@@ -106,21 +114,71 @@ impl DeviceConnection {
     /// know, the configuration lines would otherwise be typed as ordinary commands.
     pub(super) async fn enter_configuration(&mut self, command: &DeviceCommand) -> Result<()> {
         let reply = self.run(command).await?;
+        self.outermost_mode.clone_from(&self.conversation.prompt.mode);
         if self.is_configuring() || reply.is_empty() {
             return Ok(());
         }
         Err(Error::new(format!("`{}` did not enter configuration mode: {reply}", command.line)))
     }
 
+    /// Runs a command that is about the configuration session as a whole, such as `commit`. It leaves any sub-mode
+    /// first: EOS holds back the edits to an access list until then, and takes `abort` there to mean only those.
+    pub(super) async fn run_on_session(&mut self, command: &DeviceCommand) -> Result<String> {
+        self.leave_sub_modes().await?;
+        self.run(command).await
+    }
+
+    /// Like `run_on_session`, for the command that drops the session. Edits that are rejected on the way out of their
+    /// mode do not matter then.
+    pub(super) async fn abort_session(&mut self, abort: &DeviceCommand) -> Result<()> {
+        if self.leave_sub_modes().await.is_err() && self.is_usable() && self.is_in_sub_mode() {
+            // A mode that `exit` cannot leave still has its edits, and the first `abort` may drop only those.
+            self.run(abort).await?;
+            if !self.is_configuring() {
+                return Ok(());
+            }
+        }
+        self.run_on_session(abort).await.map(drop)
+    }
+
+    async fn leave_sub_modes(&mut self) -> Result<()> {
+        for _ in 0..MAX_MODE_DEPTH {
+            if !self.is_in_sub_mode() {
+                return Ok(());
+            }
+            self.run(&DeviceCommand::new("exit")).await?;
+        }
+        let mode = self.conversation.prompt.mode.as_deref().unwrap_or_default();
+        Err(Error::new(format!("`exit` does not leave the mode `{mode}`")))
+    }
+
+    fn is_in_sub_mode(&self) -> bool {
+        self.conversation
+            .prompt
+            .mode
+            .as_ref()
+            .zip(self.outermost_mode.as_ref())
+            .is_some_and(|(now, outer)| now != outer)
+    }
+
+    /// Like `run`, for a command during which the device may stay silent for long.
+    pub(super) async fn run_slow(&mut self, command: &DeviceCommand) -> Result<String> {
+        let usual = self.conversation.idle_timeout;
+        self.conversation.idle_timeout = usual.saturating_mul(SLOW_COMMAND_FACTOR);
+        let reply = self.run(command).await;
+        self.conversation.idle_timeout = usual;
+        reply
+    }
+
     pub(super) async fn leave_configuration(&mut self) -> Result<()> {
-        if self.conversation.prompt.is_configuring && self.conversation.is_usable() {
+        if self.conversation.prompt.is_configuring() && self.conversation.is_usable() {
             self.run(&DeviceCommand::new(&self.platform.end)).await?;
         }
         Ok(())
     }
 
     pub(super) async fn run(&mut self, command: &DeviceCommand) -> Result<String> {
-        let configuring = self.conversation.prompt.is_configuring;
+        let configuring = self.conversation.prompt.is_configuring();
         let reply = self.run_unchecked(command).await?;
         self.check_reply(&command.line, &reply, configuring)
     }

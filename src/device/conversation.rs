@@ -5,6 +5,7 @@
 
 mod reading;
 mod setup;
+mod text;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,9 @@ use crate::value::{Error, Result};
 /// A device scrolls a long line sideways, so only this many bytes at the line's end are sure to be echoed.
 const ECHO_TAIL_LENGTH: usize = 24;
 
+/// After a configuration's `end` and a prompt, this much silence shows that they were not the text of a banner.
+const UNCLOSED_TEXT_DELAY: Duration = Duration::from_secs(2);
+
 /// A pattern for a question that a device may ask, and the keys that answer it.
 type ExpectedQuestion = (fancy_regex::Regex, String);
 
@@ -33,8 +37,15 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> TerminalStream for T {}
 #[derive(Clone, Debug, Default)]
 pub struct DevicePrompt {
     name: String,
-    pub is_configuring: bool,
+    /// The configuration mode, such as `(config-if)`.
+    pub mode: Option<String>,
     pub is_enabled: bool,
+}
+
+impl DevicePrompt {
+    pub fn is_configuring(&self) -> bool {
+        self.mode.is_some()
+    }
 }
 
 /// An interactive command-line session on a device's terminal.
@@ -170,7 +181,13 @@ impl Conversation {
                 return Ok(self.take_configuration());
             }
             self.is_at_prompt = false;
-            self.receive().await?;
+            // A line may only look as if it opened a block of text, which then is never closed.
+            if self.reply.iter().rfind(|line| !line.trim().is_empty()) != Some(&self.platform.end) {
+                self.receive().await?;
+            } else if self.falls_silent(UNCLOSED_TEXT_DELAY).await? {
+                self.is_at_prompt = true;
+                return Ok(self.take_configuration());
+            }
         }
     }
 
@@ -188,19 +205,6 @@ impl Conversation {
             }
         }
         lines
-    }
-
-    /// Sends `line` and then a block of text, such as a banner. The text is sent only after the device asks for it, so
-    /// it is never read as commands. The last line of `text` must differ from its other lines.
-    pub async fn send_with_text(&mut self, line: &str, text_prompt: &regex::Regex, text: &str) -> Result<Vec<String>> {
-        self.type_line(line).await?;
-        if self.read_until(|line| text_prompt.is_match(line)).await? == ReadEnd::DevicePrompt {
-            return Ok(std::mem::take(&mut self.reply));
-        }
-        self.send_keys(&format!("{}\r", text.replace('\n', "\r"))).await?;
-        // NX-OS prompts for each line with `>`.
-        while Some(self.read_line().await?.trim_start_matches("> ").trim()) != text.lines().last() {}
-        self.read_reply().await
     }
 
     /// Types a line and reads up to its echo.

@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
+use super::checkpoint::Checkpoint;
 use super::config::{DeviceConfig, Statement};
 use super::connection::{DeviceAccess, DeviceConnection};
 use super::transaction::ConfigPush;
@@ -97,16 +98,34 @@ impl Device {
     ) -> Result<()> {
         let before = self.configuration(ConfigStore::Running).await?;
         let push = guard.timed_push(&before, statements)?.unwrap_or_else(|| self.plain_push());
+        let checkpoint = if push.timer.is_none() { self.checkpoint().await? } else { None };
+        let pushed =
+            self.push_or_roll_back(&push, statements, guard, (&before, checkpoint.as_ref()), access, controller).await;
+        if let Some(checkpoint) = checkpoint {
+            self.discard(checkpoint).await;
+        }
+        pushed
+    }
+
+    async fn push_or_roll_back(
+        &mut self,
+        push: &ConfigPush,
+        statements: &[Statement],
+        guard: &PushGuard,
+        (before, checkpoint): (&DeviceConfig, Option<&Checkpoint>),
+        access: &DeviceAccess,
+        controller: &Controller,
+    ) -> Result<()> {
         // If this fails, any running timer belongs to somebody else and must be left alone, so nothing is rolled back.
-        self.begin_push(&push).await?;
+        self.begin_push(push).await?;
         self.session_timer_end = None;
         let confirmed = async {
-            self.send_statements(&push, statements, &before).await?;
-            self.record_session_timer(&push);
-            self.verify_and_confirm(&push, guard, access, controller).await
+            self.send_statements(push, statements, before).await?;
+            self.record_session_timer(push);
+            self.verify_and_confirm(push, guard, access, controller).await
         };
         let Err(mut error) = confirmed.await else { return Ok(()) };
-        let rolled_back = self.roll_back(&push, &before, access, controller).await;
+        let rolled_back = self.roll_back(push, before, checkpoint, access, controller).await;
         let timer = push.timer.filter(|timer| timer.revert.is_some() || self.session_timer_end.is_some());
         let outcome = match (rolled_back, timer) {
             (Ok(()), _) => "the change was rolled back".to_owned(),
@@ -191,6 +210,7 @@ impl Device {
         &mut self,
         push: &ConfigPush,
         before: &DeviceConfig,
+        checkpoint: Option<&Checkpoint>,
         access: &DeviceAccess,
         controller: &Controller,
     ) -> Result<()> {
@@ -205,6 +225,12 @@ impl Device {
                 self.record_session_timer(push);
                 self.commit_inverse(push, before).await?;
             }
+        } else if let Some(checkpoint) = checkpoint
+            && *self.configuration(ConfigStore::Running).await? != *before
+            && self.restore(checkpoint).await.is_err()
+        {
+            // The inverse commands below take back whatever is left.
+            self.connect(access, controller).await?;
         }
         let inverse = before.restore_from(&*self.configuration(ConfigStore::Running).await?);
         if inverse.is_empty() {

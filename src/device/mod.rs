@@ -1,5 +1,6 @@
 //! Network devices: the command-line session with each, the platforms' tables, and the configuration tree.
 
+mod checkpoint;
 mod command;
 pub(crate) mod config;
 mod connection;

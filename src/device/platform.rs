@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use super::checkpoint::CheckpointCommands;
 use super::config::Grammar;
 use super::regexp::Regexp;
 use super::transaction::{TimerCommands, TransactionCommands};
@@ -43,8 +44,11 @@ pub struct Platform {
     /// Commands that set up the terminal. The device may reject them.
     pub(super) terminal: Vec<String>,
     pub(super) enable: EnableCommands,
-    /// Matches a reply that rejects a command.
+    /// Matches a reply that rejects a command. It includes every reply that fails a command in Ansible.
     errors: Vec<Regexp>,
+    /// Matches a reply to a `show` command that `errors` matches too, but that only says that there is nothing to show.
+    #[serde(default)]
+    empty_results: Regexp,
     /// Additional replies that reject a line of configuration, unless they also match `notices`.
     configuration_errors: Vec<Regexp>,
     /// Matches a reply that looks like an error and is not one.
@@ -61,6 +65,8 @@ pub struct Platform {
     pub(super) running_with_defaults: Option<String>,
     /// The command that shows the hidden lines on which the grammar's `implied` rules depend.
     pub(super) system_defaults: Option<String>,
+    /// The command that lists the VLANs, on a platform that may keep them out of its running configuration.
+    pub(super) vlan_database: Option<String>,
     /// The command that shows the startup configuration.
     pub(super) startup: Option<String>,
     /// The commands that start and finish a change to the configuration.
@@ -68,6 +74,9 @@ pub struct Platform {
     /// Replaces `push` for users who have turned configuration sessions off.
     pub(super) push_without_session: Option<TransactionCommands>,
     pub replacement_file: Option<ReplacementFile>,
+    /// Matches the line that ends the data of a key or a certificate, unlike one that ends a banner or a macro.
+    #[serde(default)]
+    pub(super) key_data_end: Regexp,
     /// The command that leaves configuration mode.
     pub(super) end: String,
     /// The command that copies the running configuration to the startup configuration.
@@ -76,6 +85,8 @@ pub struct Platform {
     pub(super) saved: Option<Regexp>,
     /// The commands for the device's revert timer, if it has one.
     pub(super) timer: Option<TimerCommands>,
+    /// The commands for the device's checkpoints, if it has them.
+    pub(super) checkpoint: Option<CheckpointCommands>,
     /// Commands that ask for confirmation, with the answers. They apply to the commands that runbook generates itself.
     #[serde(default)]
     questions: Vec<ConfirmationRule>,
@@ -133,7 +144,9 @@ impl Platform {
     }
 
     pub(super) fn is_error(&self, line: &str) -> bool {
-        self.errors.iter().any(|error| error.is_match(line)) && !self.log_message.is_match(line)
+        self.errors.iter().any(|error| error.is_match(line))
+            && !self.log_message.is_match(line)
+            && !self.empty_results.is_match(line)
     }
 
     pub(super) fn rejects_configuration(&self, line: &str) -> bool {
@@ -198,6 +211,15 @@ mod tests {
             ("ios", "%IP routing table red does not exist", true),
             ("ios", "Invalid policy name, OUT does not exist", true),
             ("ios", "192.0.2.1 / 255.255.255.255 is an invalid network.", true),
+            ("ios", "% VRF blue does not exist.", true),
+            ("ios", "% Create the peer-group first", true),
+            ("ios", "% Interface Vlan5 IPv4 disabled and address(es) removed due to enabling VRF BLUE", false),
+            ("ios", "% Generating 2048 bit RSA keys, keys will be non-exportable...", false),
+            ("ios", "%Portfast has been configured on GigabitEthernet1 but will only", false),
+            ("ios", "%No matching route to delete", false),
+            ("eos", "! Interface Ethernet1 IP address 192.0.2.1 removed due to enabling VRF red", false),
+            ("nxos", "Sufficient free entries are not available in TCAM bank", true),
+            ("nxos", "Warning: Deleted all L3 config on interface Ethernet1/1", false),
             ("nxos", "command failed: port not compatible [speed]", true),
             ("nxos", "password strength check: Password should contain characters", true),
             ("nxos", "% Failure", true),
@@ -226,12 +248,34 @@ mod tests {
             ("nxos", "Configuration locked. Ascii config in progress.", true),
             ("eos", "% Maximum number of pending sessions has been reached.", true),
             ("eos", "Maximum number of pending sessions: 5", false),
+            ("eos", "% VLAN 5 not found in current VLAN database", false),
+            ("nxos", "5 packets transmitted, 0 packets received, 100.00% packet loss", false),
             ("eos", "% Unable to run this command (configuration is locked by another session)", true),
             ("frr", "% Configuration is locked by other client", true),
             ("frr", "% Can't enter config; candidate datastore locked by another session", true),
             ("frr", "Can't open configuration file /etc/frr/bgpd.conf.XXXXXX.", true),
         ] {
             assert_eq!(Platform::named(name).unwrap().is_error(reply), is_error, "{name}: {reply}");
+        }
+    }
+
+    #[test]
+    fn every_reply_that_fails_in_ansible_is_an_error() {
+        for row in include_str!("platforms/ansible_errors.txt").lines().filter(|row| !row.starts_with('#')) {
+            let (names, reply) = row.split_once(' ').unwrap();
+            for name in names.split(',') {
+                assert!(Platform::named(name).unwrap().is_error(reply), "{name}: {reply}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_prompt_may_name_any_mode() {
+        for (name, platform) in &PLATFORMS {
+            for mode in ["(config-sg-tacacs+)", "(config-if-Et1,3-5)", "(config-acl-A(1)=*&)", "(config-pmap-my map)"] {
+                let line = format!("sw1{mode}#description (a)#");
+                assert_eq!(&platform.prompt.captures(&line).unwrap()["mode"], mode, "{name}");
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::config::{DeviceConfig, Statement};
+use super::config::{DeviceConfig, ListedVlan, Statement};
 use super::connection::{DeviceAccess, DeviceConnection};
 use super::transaction::ConfigPush;
 use super::{DeviceCommand, Platform};
@@ -29,6 +29,15 @@ pub(crate) struct RevertTimer {
     pub confirm_at_once: bool,
 }
 
+/// What a device has answered when it was asked for its VLAN database.
+enum VlanDatabase {
+    NotAsked,
+    /// It has none, like most routers, and is not asked again.
+    Absent,
+    /// It has one. The output is kept until the next change, for a module that wants the same.
+    Listed(Option<String>),
+}
+
 pub(crate) struct Device {
     pub(super) platform: &'static Platform,
     connection: Option<DeviceConnection>,
@@ -41,6 +50,7 @@ pub(crate) struct Device {
     pub(super) session_timer_end: Option<Instant>,
     /// The configurations that have been read since the last change.
     cached: HashMap<ConfigStore, Arc<DeviceConfig>>,
+    vlan_database: VlanDatabase,
     /// A revert timer was left running, so the configuration may change at any time.
     pub(super) may_revert: bool,
     /// The time by which that timer will have run out. A rollback waits for it.
@@ -68,6 +78,7 @@ impl Device {
             has_run_task_commands: false,
             session_timer_end: None,
             cached,
+            vlan_database: VlanDatabase::NotAsked,
             may_revert: false,
             revert_timer_end: None,
             has_no_unconfirmed_change: false,
@@ -105,7 +116,10 @@ impl Device {
         self.connection.as_mut().ok_or_else(|| Error::new("the connection was closed"))
     }
 
-    fn clear_caches(&mut self) {
+    pub(super) fn clear_caches(&mut self) {
+        if let VlanDatabase::Listed(output) = &mut self.vlan_database {
+            *output = None;
+        }
         self.cached.clear();
         self.predicted.clear();
     }
@@ -131,6 +145,11 @@ impl Device {
 
     /// Runs a read-only command, and returns its reply. Returns `None` if the device rejects the command.
     pub(crate) async fn query(&mut self, line: &'static str) -> Result<Option<String>> {
+        if let VlanDatabase::Listed(output @ Some(_)) = &mut self.vlan_database
+            && self.platform.vlan_database.as_deref() == Some(line)
+        {
+            return Ok(output.take());
+        }
         let connection = self.connection()?;
         match connection.run(&DeviceCommand::new(line)).await {
             Err(_) if connection.is_usable() => Ok(None),
@@ -157,9 +176,35 @@ impl Device {
             // If the device rejects this command, the lines that depend on the system defaults are sent anyway.
             config.set_system_defaults(&self.connection()?.run_unchecked(&DeviceCommand::new(query)).await?);
         }
+        if store != ConfigStore::Startup {
+            self.read_vlan_database(&mut config).await?;
+        }
         let config = Arc::new(config);
         self.cached.insert(store, config.clone());
         Ok(config)
+    }
+
+    /// Adds the VLANs that the device may keep outside the running configuration that it showed.
+    async fn read_vlan_database(&mut self, running: &mut DeviceConfig) -> Result<()> {
+        let Some(line) = &self.platform.vlan_database else { return Ok(()) };
+        if matches!(self.vlan_database, VlanDatabase::Absent) || running.shows_its_vlans() {
+            return Ok(());
+        }
+        // A log message may have been printed in the middle of the table.
+        let mut output = self.connection()?.run_unchecked(&DeviceCommand::new(line)).await?;
+        output.retain(|row| !self.platform.log_message.is_match(row));
+        let output = output.join("\n").trim().to_owned();
+        let listed = ListedVlan::parse_all(&output);
+        self.vlan_database = match self.vlan_database {
+            // To go on would be to believe that every VLAN has been deleted.
+            VlanDatabase::Listed(_) if listed.is_empty() => {
+                return Err(Error::new(format!("`{line}` no longer lists the VLANs: {output}")));
+            }
+            _ if listed.is_empty() => VlanDatabase::Absent,
+            _ => VlanDatabase::Listed(Some(output)),
+        };
+        running.add_vlan_database(&listed);
+        Ok(())
     }
 
     /// Like [`Device::configuration`], with the simulated changes applied.
@@ -238,11 +283,11 @@ impl Device {
             for (statement, is_new) in statements.iter().zip(before.effects(statements)) {
                 connection.send_statement(statement, is_new).await?;
             }
-            connection.run(&push.command(diff)).await
+            connection.run_on_session(&push.command(diff)).await
         };
         let device_diff = device_diff.await;
         if connection.is_usable() {
-            connection.run(&push.command(abort)).await?;
+            connection.abort_session(&push.command(abort)).await?;
         }
         device_diff.map(Some)
     }
@@ -275,14 +320,14 @@ impl Device {
                 })?;
             }
             if let Some(commit) = &push.transaction.commit {
-                connection.run(&push.command(commit)).await?;
+                connection.run_on_session(&push.command(commit)).await?;
             }
             Ok(())
         };
         if let Err(error) = sent.await {
             // The rejection is the error to report. If this cleanup fails too, the next task connects again.
             if let Some(abort) = push.transaction.abort.as_ref().filter(|_| connection.is_usable()) {
-                let _ = connection.run(&push.command(abort)).await;
+                let _ = connection.abort_session(&push.command(abort)).await;
             }
             let _ = connection.leave_configuration().await;
             return Err(error);
@@ -292,7 +337,8 @@ impl Device {
 
     pub(super) async fn confirm(&mut self, push: &ConfigPush) -> Result<()> {
         if let Some(timer) = push.timer {
-            let reply = self.run(&push.command(&timer.confirm)).await?;
+            self.clear_caches();
+            let reply = self.connection()?.run_on_session(&push.command(&timer.confirm)).await?;
             if timer.too_late.as_ref().is_some_and(|too_late| too_late.is_match(&reply)) {
                 return Err(Error::new("the revert timer had run out"));
             }

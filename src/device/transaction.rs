@@ -54,6 +54,11 @@ pub(super) struct UnconfirmedChangeQuery {
     pub shows: Regexp,
 }
 
+/// A name for a configuration session or a checkpoint, which shows an operator where it came from.
+pub(super) fn unique_name() -> String {
+    format!("runbook_{:08x}", rand::random::<u32>())
+}
+
 /// The commands and the timer for one push of configuration lines.
 pub(super) struct ConfigPush {
     pub transaction: &'static TransactionCommands,
@@ -64,7 +69,7 @@ pub(super) struct ConfigPush {
 
 impl ConfigPush {
     pub(super) fn plain(transaction: &'static TransactionCommands) -> Self {
-        Self { transaction, timer: None, minutes: 0, name: format!("runbook_{:08x}", rand::random::<u32>()) }
+        Self { transaction, timer: None, minutes: 0, name: unique_name() }
     }
 
     pub(super) fn timed(timer: &'static TimerCommands, minutes: u32) -> Self {

@@ -23,6 +23,8 @@ mod section;
 mod statement;
 mod tree;
 mod undo;
+mod vlan_database;
+mod vlan_table;
 mod vlans;
 
 pub(crate) use cache::TextCache;
@@ -32,6 +34,7 @@ pub(crate) use revision::ConfigRevision;
 pub use revision::RevisionStatus;
 pub use statement::{Statement, StatementParser};
 pub use tree::DeviceConfig;
+pub(crate) use vlan_table::ListedVlan;
 pub use vlans::VlanSet;
 
 #[cfg(test)]

@@ -24,6 +24,8 @@ pub struct DeviceConfig {
     printed: String,
     /// The device-wide defaults, such as `system default switchport`, on which the defaults of sections depend.
     system_defaults: Vec<String>,
+    /// The numbers of the `vlan` sections that are not in the printed text, but came from the VLAN database.
+    pub(super) vlan_database: HashSet<u16>,
 }
 
 /// One line of a configuration, with the lines under it.
@@ -89,12 +91,16 @@ impl ConfigNode {
 
 impl DeviceConfig {
     pub(super) fn from_lines(platform: &'static Platform, lines: Vec<ConfigNode>) -> Self {
-        Self { platform, lines, printed: String::new(), system_defaults: Vec::new() }
+        Self { platform, lines, printed: String::new(), system_defaults: Vec::new(), vlan_database: HashSet::new() }
     }
 
     /// A configuration of the same device with other lines.
     pub(super) fn with_lines(&self, lines: Vec<ConfigNode>) -> Self {
-        Self { system_defaults: self.system_defaults.clone(), ..Self::from_lines(self.platform, lines) }
+        Self {
+            system_defaults: self.system_defaults.clone(),
+            vlan_database: self.vlan_database.clone(),
+            ..Self::from_lines(self.platform, lines)
+        }
     }
 
     /// Parses what the same device printed at another time, keeping its system defaults.

@@ -150,8 +150,8 @@ impl Conversation {
     fn end_reply_at(&mut self, prompt: DevicePrompt) {
         tracing::debug!(lines = self.reply.len(), elapsed = ?self.typed_at.elapsed(), "at the prompt");
         self.reply.truncate(self.prompt_at.take().unwrap_or(self.reply.len()));
-        self.accepts_any_name &= prompt.is_configuring;
-        let name = if prompt.is_configuring && !self.accepts_any_name {
+        self.accepts_any_name &= prompt.is_configuring();
+        let name = if prompt.is_configuring() && !self.accepts_any_name {
             std::mem::take(&mut self.prompt.name)
         } else {
             prompt.name
@@ -169,11 +169,8 @@ impl Conversation {
             return None;
         }
         let found = self.platform.prompt.captures(line)?;
-        let (is_configuring, is_enabled) = (found.name("mode").is_some(), &found["level"] == "#");
-        Some((
-            DevicePrompt { name: found["name"].to_owned(), is_configuring, is_enabled },
-            line[found[0].len()..].trim(),
-        ))
+        let (mode, is_enabled) = (found.name("mode").map(|mode| mode.as_str().to_owned()), &found["level"] == "#");
+        Some((DevicePrompt { name: found["name"].to_owned(), mode, is_enabled }, line[found[0].len()..].trim()))
     }
 
     fn any_prompt(&self, line: &str) -> Option<DevicePrompt> {
@@ -186,7 +183,7 @@ impl Conversation {
 
     /// Whether the prompt has this device's name. A device shortens a long name in configuration mode.
     fn has_own_name(&self, prompt: &DevicePrompt) -> bool {
-        let is_shortened = prompt.is_configuring && self.prompt.name.starts_with(&prompt.name);
+        let is_shortened = prompt.is_configuring() && self.prompt.name.starts_with(&prompt.name);
         self.accepts_any_name || is_shortened || prompt.name == self.prompt.name
     }
 
@@ -195,9 +192,10 @@ impl Conversation {
         if let Some(prompt) = self.any_prompt(line) {
             return Some(prompt).filter(|prompt| self.has_own_name(prompt));
         }
-        let (is_configuring, is_enabled) = (line.contains("(conf"), !line.trim_end().ends_with('>'));
+        let mode = line.find("(conf").and_then(|start| line[start..].split_inclusive(')').next()).map(str::to_owned);
+        let is_enabled = !line.trim_end().ends_with('>');
         let is_described = !line.is_empty() && any_matches(&self.dialect.prompts, &format!("\n{line}"));
-        is_described.then(|| DevicePrompt { name: self.prompt.name.clone(), is_configuring, is_enabled })
+        is_described.then(|| DevicePrompt { name: self.prompt.name.clone(), mode, is_enabled })
     }
 
     pub(super) async fn read_line(&mut self) -> Result<String> {

@@ -130,6 +130,38 @@ async fn run_session(sizes: Vec<usize>) -> Result<Vec<Vec<String>>> {
     ])
 }
 
+#[tokio::test]
+async fn key_data_is_typed_with_or_without_an_invitation_and_prompts() {
+    let invitation = regex::Regex::new("Enter the certificate").unwrap();
+    let prompted = "0A0B\n% Invalid hex value\nsw1(config-pubkey)#quit\nsw1(config)#";
+    for (opening, echo) in [
+        ("Enter the certificate in hexidecimal representation ....\n\nsw1(config-pubkey)#", prompted),
+        ("Enter a public key as a hexidecimal number ....\n\nsw1(config-pubkey)#", prompted),
+        ("sw1(config-pubkey)#", prompted),
+        ("Enter the certificate\n", "0A0B\nquit\n% Invalid hex value\nsw1(config)#"),
+    ] {
+        for size in [1, 200] {
+            let opening = format!("key-string\n{opening}");
+            let parts = [("!\r", "!\nsw1(config)#"), ("key-string\r", &opening), ("0A0B\rquit\r", echo)];
+            let mut conversation = start("sw1(config)#", &parts, vec![size]).await;
+            let said = conversation.send_with_text("key-string", &invitation, "  0A0B\n  \tquit").await.unwrap();
+            assert!(said.contains(&"% Invalid hex value".to_owned()), "{opening}: {said:?}");
+            assert_eq!(conversation.prompt.mode.as_deref(), Some("(config)"));
+        }
+    }
+}
+
+#[tokio::test]
+async fn text_that_the_device_does_not_ask_for_is_not_typed_and_fails() {
+    let invitation = regex::Regex::new("Enter").unwrap();
+    for text in ["reload\n@", "0A0B\nquit"] {
+        let parts = [("!\r", "!\nsw1(config)#"), ("block\r", "block\nNo room\nsw1(config)#")];
+        let mut conversation = start("sw1(config)#", &parts, vec![200]).await;
+        let error = conversation.send_with_text("block", &invitation, text).await.unwrap_err();
+        assert_eq!(error.message, "the device did not ask for the text: No room");
+    }
+}
+
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), cases: 128, max_shrink_iters: 4, failure_persistence: None, ..Config::default() })]
 

@@ -1,5 +1,5 @@
 # The command line of Cisco IOS and IOS-XE. `platform.rs` says what each field means.
-prompt: '^(?<name>[\w.:/@+-]+)(?<mode>\([\w.:/-]+\))?(?<level>[>#]) ?'
+prompt: '^(?<name>[\w.:/@+-]+)(?<mode>\(.+?\))?(?<level>[>#]) ?'
 renames: '^\s*((no )?hostn|conf\S* re|copy .* ru)'
 log_message: '^(\d+: )?[*.]?([\w :.]+: )?%[A-Z0-9_]+-([A-Z0-9_]+-)?[0-7]-[A-Z0-9_]+:'
 pager: '^ *--More-- *$'
@@ -10,10 +10,15 @@ errors:
   - '^(Command authorization failed|Command [Rr]ejected|ERROR:)'
   - '^%? ?(Configuration mode (is )?locked|Config mode cannot be entered)'
   - '^%(Turn config archive on|Rollback Confirmed Change is already)'
+  - '(?i)invalid input|(incomplete|ambiguous) command|connection timed out|\berror:|bad mask|command rejected'
+  - '% ?(Error|Bad secret)|. not found|returned error code|^% ?\S+ overlaps with'
+  - '^%(You must disable VTP|SNMP agent not enabled)'
+# IOS also starts many notices with `%`, so a reply that is not listed here passes, and the read-back judges the line.
 configuration_errors:
+  - '(?i)^%.*\b(unable to|unsupported|incompatible|insufficient|too (many|long)|first\.?$)'
   - '(?i)^%.*\b(not (permitted|allowed|supported)|may not|can ?not|overlaps with|duplicate|inconsistent)\b'
   - '^%.*\b(is being used|already in use|is only allowed if|is linked to a VRF|routing table \S+ does not exist)\b'
-  - '^% ?(Specify remote-as|VRF \S+ not configured|Insertion failed|Deletion of RD in progress)'
+  - '^% ?(Specify remote-as|VRF \S+ (not configured|does not exist)|Insertion failed|Deletion of RD in progress)'
   - '^(Bad mask|Invalid (address|policy name)|BGP is already running|VTP VLAN configuration not allowed)'
   - '^\S+ / \S+ is an [Ii]nvalid network'
 duplicate: '^% ?Duplicate sequence number'
@@ -22,8 +27,10 @@ reads: '(?i)^sh(ow?)? '
 redirects: '(?i)\| *(r\w*|t\w*|a\w*) +\w+:'
 running: show running-config
 running_with_defaults: show running-config all
+vlan_database: show vlan
 startup: show startup-config
 push: {enter: configure terminal}
+key_data_end: '^(quit|exit)$'
 end: end
 save:
   line: copy running-config startup-config
@@ -41,5 +48,13 @@ timer:
   needs: [archive, path]
   lacking: a `path` under `archive`, such as `path flash:archive`
   pending: {command: show archive config rollback timer, shows: 'Timer (type|value)'}
+checkpoint:
+  # A device with a local archive has been told to keep copies of its configuration there. `archive config` is not used,
+  # because each of its files pushes the oldest of the user's own out of the archive.
+  directory: {section: archive, line: '^path (\w*(?:flash|disk|usb)[\w-]*:(?:[\w./-]*/)?)'}
+  make: {line: 'copy running-config {name}', done: 'bytes copied|\[OK'}
+  restore: {line: 'configure replace {name} force', done: 'Rollback Done'}
+  delete: {line: 'delete /force {name}'}
 questions:
+  - {line: '^copy running-config \S+runbook_\w+$', answer: {prompt: 'Destination filename', reply: ''}}
   - {line: '^no username \S+$', answer: {prompt: '\[confirm\]', reply: ''}}

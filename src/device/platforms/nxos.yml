@@ -1,5 +1,5 @@
 # The command line of Cisco NX-OS. `platform.rs` says what each field means.
-prompt: '^(?<name>[\w.:/@+-]+)(?:\(maint-mode\))?(?<mode>\([\w.:/-]+\))?(?<level>[>#]) ?'
+prompt: '^(?<name>[\w.:/@+-]+)(?:\(maint-mode\))?(?<mode>\(.+?\))?(?<level>[>#]) ?'
 renames: '^\s*((no )?(hostn|switchn)|conf\S* re|copy .* ru|rollback )'
 log_message: '^\d{4} \w{3} +\d+ [\d:.]+ \S+ (%\$ VDC-\d+ %\$ )?%[A-Z0-9_-]+-[0-7]-[A-Z0-9_]+:'
 pager: '^ *--More-- *$'
@@ -10,7 +10,11 @@ errors:
   - '(?i)^(error\b|syntax error|invalid (range|interface|command|input|value)|permission denied|no such file)'
   - '(?i)^(failed\. err|(commit )?verification failed|failed to commit|configure replace failed)'
   - '^(Configuration locked|Config mode cannot be entered)'
+  - '^% \w|% ?(Error|Bad secret)|returned error code'
+  - '(?i)invalid input|(incomplete|ambiguous|unknown) command|connection timed out|. not found|syntax error'
+  - '(?i)user not present|invalid .*at .\^. marker|^(cannot apply|duplicate sequence number|failed:|baud rate of console)'
 configuration_errors:
+  - '(?i)free entries are not available|tcam (region is not configured|resource exhausted|allocation fail)'
   - '(?i)^%.*\b(not (permitted|allowed|supported)|can ?not|overlaps with|duplicate|already)\b'
   - '(?i)^(cannot |bgp (instance )?is already running|this sequence number already)'
   - '(?i)^(% ?(fail|abort)|command failed|password strength check:)'
@@ -27,6 +31,10 @@ replacement_file: {show: show file, replace: config replace}
 end: end
 save: {line: copy running-config startup-config}
 saved: 'Copy complete'
+checkpoint:
+  make: {line: 'checkpoint {name}', done: 'Done'}
+  restore: {line: 'rollback running-config checkpoint {name}', done: 'Rollback completed successfully'}
+  delete: {line: 'no checkpoint {name}'}
 timer:
   push: {enter: configure dual-stage, commit: 'commit confirmed {seconds}', abort: abort}
   confirm: commit

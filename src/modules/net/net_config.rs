@@ -89,7 +89,7 @@ impl Module for NetConfig {
             device.verify(&guard).await?;
         }
         if commands.is_empty() && args.flag("save") && device.platform.has_startup_config() {
-            is_unsaved = device.configuration(ConfigStore::Startup).await? != running;
+            is_unsaved = *device.configuration(ConfigStore::Startup).await? != running.without_vlan_database();
         }
         Ok(NetConfigObservation {
             subject: device.subject("running-config"),

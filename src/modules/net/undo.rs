@@ -74,8 +74,8 @@ impl DeviceTarget {
         device.ensure_no_pending_confirmation().await?;
         let running = device.configuration(ConfigStore::Running).await?;
         let DeviceChange::Pushed(revision) = change else {
-            let is_saved =
-                device.platform.has_startup_config() && device.configuration(ConfigStore::Startup).await? == running;
+            let is_saved = device.platform.has_startup_config()
+                && *device.configuration(ConfigStore::Startup).await? == running.without_vlan_database();
             return Ok(if is_saved { UndoPlan::NotNeeded } else { UndoPlan::Clean(vec![DeviceOperation::Save]) });
         };
         Ok(match running.revision_status(&revision, is_committed) {

@@ -151,7 +151,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
             plan.result
                 .insert("diff", map! { "before" => push.running.display_before(after), "after" => after.display() });
         }
-        let running = || push::without_ignored(&observed.delivery.expected_config(push), args);
+        let running = || push::without_ignored(&observed.delivery.expected_config(push).without_vlan_database(), args);
         let startup = observed.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;
         let change = |name: &str, effect, operation| Change {
             subject: Subject { name: name.into(), ..push.subject.clone() },

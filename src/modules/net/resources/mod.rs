@@ -148,8 +148,7 @@ impl Resource {
         // A configuration with simulated changes has no text from the device.
         if snapshot.config.is_empty() {
             snapshot.config = tree.to_text();
-            snapshot.actual_config =
-                Some(device.actual_configuration(ConfigStore::Running).await?.printed().to_owned());
+            snapshot.actual_config = Some(device.actual_configuration(ConfigStore::Running).await?.to_text());
         }
         if let Some(command) = self.show_command {
             let refused = || Error::new(format!("the device refuses `{command}`"));

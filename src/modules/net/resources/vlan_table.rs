@@ -1,63 +1,35 @@
-//! Parses the tables in which IOS and NX-OS list their VLANs.
+//! The VLANs that IOS and NX-OS list in their tables, as the options of their modules.
 
 use super::sections::ParsedSections;
 use super::syntax;
-use crate::device::config::VlanSet;
+use crate::device::config::ListedVlan;
 use crate::map;
 use crate::value::{Map, Value};
 
 /// Parses the output of `show vlan` on IOS.
 pub(super) fn parse_ios(output: &str) -> ParsedSections<'static> {
-    let mut vlans = ParsedSections::new();
-    let mut table = "";
-    let tables = ["VLAN Name", "VLAN Type", "VLAN AREHops", "Remote SPAN", "Primary"];
-    let mut lines = output.lines().peekable();
-    while let Some(line) = lines.next() {
-        if let Some(title) = tables.into_iter().find(|title| line.trim_start().starts_with(title)) {
-            table = title;
-            continue;
-        }
-        let mut words: Vec<_> = line.split_whitespace().collect();
-        let mut add = |id: &str, more: Map| vlans.get_mut(id).map(|(vlan, _)| syntax::merge_appending(vlan, more));
-        match (table, &words[..]) {
-            ("VLAN Name", [id, ..]) if id.parse::<u16>().is_ok() => {
-                // The status of a VLAN with a long name is on the next line.
-                let wrapped = lines.next_if(|next| next.split_whitespace().next().is_some_and(is_status));
-                words.extend(wrapped.into_iter().flat_map(str::split_whitespace));
-                vlans.extend(ios_row(&words).map(|vlan| (words[0].to_owned(), (vlan, Vec::new()))));
-            }
-            ("VLAN Type", [id, _, _, mtu, ..]) => drop(mtu.parse::<i64>().map(|mtu| add(id, map! { "mtu" => mtu }))),
-            ("Remote SPAN", [_, ..]) => {
-                for id in VlanSet::parse(words.concat().trim_end_matches(',')).unwrap_or_default().0 {
-                    add(&id.to_string(), map! { "remote_span" => true });
-                }
-            }
-            ("Primary", [primary, secondary, kind, ..]) => {
-                add(primary, syntax::nested("private_vlan.type", "primary"));
-                if let Ok(id) = secondary.parse::<i64>() {
-                    add(primary, syntax::nested("private_vlan.associated", vec![id]));
-                    add(secondary, syntax::nested("private_vlan.type", *kind));
-                }
-            }
-            ("Primary", [primary, "primary"]) => drop(add(primary, syntax::nested("private_vlan.type", "primary"))),
-            _ => {}
-        }
+    let vlans = ListedVlan::parse_all(output).into_iter();
+    vlans.map(|(id, vlan)| (id.to_string(), (ios_options(id, &vlan), Vec::new()))).collect()
+}
+
+fn ios_options(id: u16, vlan: &ListedVlan) -> Map {
+    let mut options = map! {
+        "name" => &vlan.name,
+        "vlan_id" => i64::from(id),
+        "state" => if vlan.is_suspended() { "suspend" } else { "active" },
+        "shutdown" => if vlan.status.contains('/') { "enabled" } else { "disabled" },
+    };
+    let associated: Vec<_> = vlan.associated.iter().copied().map(i64::from).collect();
+    let optional = [
+        vlan.mtu.map(|mtu| map! { "mtu" => i64::from(mtu) }),
+        vlan.is_remote_span.then(|| map! { "remote_span" => true }),
+        vlan.private_type.as_deref().map(|kind| syntax::nested("private_vlan.type", kind)),
+        (!associated.is_empty()).then(|| syntax::nested("private_vlan.associated", associated)),
+    ];
+    for more in optional.into_iter().flatten() {
+        syntax::merge_appending(&mut options, more);
     }
-    vlans
-}
-
-fn is_status(word: &str) -> bool {
-    ["active", "suspended"].contains(&word) || word.starts_with("act/") || word.starts_with("sus/")
-}
-
-fn ios_row(words: &[&str]) -> Option<Map> {
-    let status_index = words.iter().rposition(|word| is_status(word))?;
-    Some(map! {
-        "name" => words.get(1..status_index)?.join(" "),
-        "vlan_id" => words[0].parse::<i64>().ok()?,
-        "state" => if words[status_index].starts_with("sus") { "suspend" } else { "active" },
-        "shutdown" => if words[status_index].contains('/') { "enabled" } else { "disabled" },
-    })
+    options
 }
 
 /// Parses the output of `show vlan | json` on NX-OS, if the text starts with it.
