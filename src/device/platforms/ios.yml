@@ -12,7 +12,7 @@ errors:
   - '^%(Turn config archive on|Rollback Confirmed Change is already)'
   - '(?i)invalid input|(incomplete|ambiguous) command|connection timed out|\berror:|bad mask|command rejected'
   - '% ?(Error|Bad secret)|. not found|returned error code|^% ?\S+ overlaps with'
-  - '^%(You must disable VTP|SNMP agent not enabled)'
+  - '^%(You must disable VTP|SNMP agent not enabled| ?\w+: Error\b)'
 # IOS also starts many notices with `%`, so a reply that is not listed here passes, and the read-back judges the line.
 configuration_errors:
   - '(?i)^%.*\b(unable to|unsupported|incompatible|insufficient|too (many|long)|first\.?$)'
