@@ -9,6 +9,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
+use super::checkpoint::Checkpoint;
 use super::config::{Convergence, DeviceConfig, Goal, Statement};
 use super::connection::{DeviceAccess, DeviceConnection};
 use super::steps::Steps;
@@ -103,7 +104,12 @@ impl Device {
     pub(crate) async fn configure_guarded(&mut self, change: &GuardedPush<'_>) -> Result<Vec<Statement>> {
         let before = self.configuration(ConfigStore::Running).await?;
         let push = change.guard.timed_push(&before, change.statements)?.unwrap_or_else(|| self.plain_push());
-        self.push_or_roll_back(change, &push, &before).await
+        let checkpoint = if push.timer.is_none() { self.checkpoint().await? } else { None };
+        let pushed = self.push_or_roll_back(change, &push, &before, checkpoint.as_ref()).await;
+        if let Some(checkpoint) = checkpoint {
+            self.discard(checkpoint).await;
+        }
+        pushed
     }
 
     async fn push_or_roll_back(
@@ -111,6 +117,7 @@ impl Device {
         change: &GuardedPush<'_>,
         push: &ConfigPush,
         before: &Arc<DeviceConfig>,
+        checkpoint: Option<&Checkpoint>,
     ) -> Result<Vec<Statement>> {
         let mut steps = match change.goal {
             Some(goal) => Steps::converging(Convergence::new(goal, before, push.transaction.commit.is_some()), before)?,
@@ -123,7 +130,7 @@ impl Device {
             self.send_steps(push, &mut steps, before).await?;
             // The timer allows no second commit, so the change is taken back and made again with its corrections.
             while !steps.next.is_empty() {
-                self.roll_back(change, push, before).await?;
+                self.roll_back(change, push, before, checkpoint).await?;
                 steps.next = [std::mem::take(&mut steps.sent), std::mem::take(&mut steps.next)].concat();
                 self.begin_push(push).await?;
                 self.send_steps(push, &mut steps, before).await?;
@@ -131,7 +138,7 @@ impl Device {
             self.verify_and_confirm(change, push).await
         };
         let Err(mut error) = confirmed.await else { return Ok(steps.sent) };
-        let rolled_back = self.roll_back(change, push, before).await;
+        let rolled_back = self.roll_back(change, push, before, checkpoint).await;
         let timer = push.timer.filter(|timer| timer.revert.is_some() || self.session_timer_end.is_some());
         let outcome = match (rolled_back, timer) {
             (Ok(()), _) => "the change was rolled back".to_owned(),
@@ -207,7 +214,7 @@ impl Device {
         self.confirm(push).await.map_err(|error| error.context("the change cannot be confirmed"))
     }
 
-    async fn roll_back(&mut self, change: &GuardedPush<'_>, push: &ConfigPush, before: &DeviceConfig) -> Result<()> {
+    async fn roll_back(&mut self, change: &GuardedPush<'_>, push: &ConfigPush, before: &DeviceConfig, checkpoint: Option<&Checkpoint>) -> Result<()> {
         self.connect(change.access, change.controller).await?;
         if let Some(revert) = push.timer.and_then(|timer| timer.revert.as_ref()) {
             // An error is ignored: the timer may have run out, or never have started. The configuration is checked
@@ -219,6 +226,12 @@ impl Device {
                 self.record_session_timer(push);
                 self.commit_inverse(push, before).await?;
             }
+        } else if let Some(checkpoint) = checkpoint
+            && *self.configuration(ConfigStore::Running).await? != *before
+            && self.restore(checkpoint).await.is_err()
+        {
+            // The inverse commands below take back whatever is left.
+            self.connect(change.access, change.controller).await?;
         }
         self.converge_back(before).await
     }

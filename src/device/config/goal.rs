@@ -15,6 +15,7 @@ use super::patterns::LinePattern;
 use super::placement::place;
 use super::statement::Statement;
 use super::text::{StatementParser, TextLine};
+use super::vlan_database::vlan_id;
 use super::tree::{ConfigNode, DeviceConfig, Subtree, to_node_statements, word_prefixes};
 
 /// Wanted lines, and the top-level lines under which nothing else may be.
@@ -53,7 +54,11 @@ impl Goal {
                 || word_prefixes(&line).any(|start| renewed.contains(start))
                 || flat_acl_prefix(grammar, &line).is_some_and(|start| owns(&start) || owns(&format!("{start} ")))
         };
-        let owned = shown.lines.iter().chain(&wanted).filter(is_owned).map(|node| node.parsed.line()).collect();
+        // No backup of a VTP server has its VLANs, so owning everything by such a text must not delete them all.
+        let is_whole_backup = owns("x") && wanted.iter().all(|node| vlan_id(node).is_none());
+        let is_in_backup = |node: &&ConfigNode| vlan_id(node).is_none_or(|id| !shown.vlan_database.contains(&id));
+        let lines = shown.lines.iter().filter(|node| !is_whole_backup || is_in_backup(node));
+        let owned = lines.chain(&wanted).filter(is_owned).map(|node| node.parsed.line()).collect();
         Self { wanted: WantedLines::Written(intent.lines.clone()), owned, ignores: ignores.to_vec() }
     }
 

@@ -15,6 +15,7 @@ use super::intent::DefaultFamily;
 use super::mode::{ConfigLineKind, ConfigMode};
 use super::order::OrderedList;
 use super::statement::Statement;
+use super::tree::ConfigNode;
 use super::vlans::VlanListEdit;
 use crate::device::command::LITERAL_QUESTION_MARK;
 use crate::device::regexp::Regexp;
@@ -311,6 +312,12 @@ impl Grammar {
     pub(super) fn word_list<'a>(&self, text: &'a str) -> Option<(&'a str, Vec<&'a str>)> {
         let name = capture_groups(&self.word_lists, text)?.get(1)?;
         Some((name.as_str(), text[name.end()..].split_whitespace().collect()))
+    }
+
+    /// The values that `lines` give to the word list `name`, in order.
+    pub(super) fn list_values<'a>(&self, lines: &'a [ConfigNode], name: &str) -> Vec<&'a str> {
+        let lists = lines.iter().filter(|node| !node.parsed.negated).filter_map(|node| self.word_list(&node.parsed.text));
+        lists.filter(|list| list.0 == name).flat_map(|(_, values)| values).collect()
     }
 
     /// Patterns for the lines of its section that a command removes.

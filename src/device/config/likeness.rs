@@ -43,7 +43,7 @@ impl Grammar {
         let is_same_or_number = |(a, b): (&&str, &&str)| a == b || (is_number(a) && is_number(b));
         // A prefix is left out, because the device clears its host bits.
         let plain_addresses = |words: &[&str]| {
-            words.iter().filter(|word| !word.contains('/')).flat_map(|word| addresses(word)).collect::<BTreeSet<_>>()
+            words.iter().filter(|word| !word.contains('/')).flat_map(|word| addresses(word)).collect::<Vec<_>>()
         };
         let (our_addresses, their_addresses) = (plain_addresses(&ours), plain_addresses(&theirs));
         let has_free_text = ours.iter().any(|word| self.is_free_text_keyword(word));
@@ -74,7 +74,7 @@ impl Grammar {
     /// a default has no description, and no address but that of its peer.
     pub(super) fn is_refuted(&self, sent: &ConfigNode, shown: &[ConfigNode]) -> bool {
         let parsed = &sent.parsed;
-        if parsed.is_action || self.is_unshown(parsed) || sent.banner.is_some() {
+        if parsed.is_action || self.is_unshown(parsed) || sent.banner.is_some() || self.word_list(&parsed.text).is_some() {
             return false;
         }
         if parsed.negated {

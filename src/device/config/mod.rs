@@ -37,6 +37,8 @@ mod statement;
 mod subnets;
 mod text;
 mod tree;
+mod vlan_database;
+mod vlan_table;
 mod vlans;
 
 pub use convergence::Convergence;
@@ -49,6 +51,7 @@ pub use revision::RevisionStatus;
 pub use statement::Statement;
 pub use text::StatementParser;
 pub use tree::DeviceConfig;
+pub(crate) use vlan_table::ListedVlan;
 pub use vlans::VlanSet;
 
 #[cfg(test)]

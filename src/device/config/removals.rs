@@ -79,9 +79,11 @@ impl Comparison<'_> {
         let command = if parsed.negated {
             self.reset_of_negation(node, was_rejected)?
         } else if let Some((name, values)) = grammar.word_list(&parsed.text) {
-            let wanted = section.wanted.lines.iter().filter(|node| !node.parsed.negated);
-            let lists = wanted.filter_map(|node| grammar.word_list(&node.parsed.text)).filter(|list| list.0 == name);
-            let kept = lists.flat_map(|(_, values)| values).collect_vec();
+            let [shown, mut kept] = [&section.shown, &section.wanted].map(|it| grammar.list_values(it.lines, name));
+            if grammar.ordered_list(section.opening_line(), node).is_some() {
+                let mut later = shown.iter();
+                kept = kept.into_iter().take_while(|value| later.contains(value)).collect();
+            }
             let extra = values.iter().filter(|value| !kept.contains(value)).join(" ");
             Some(format!("no {name} {extra}")).filter(|_| !extra.is_empty())?
         } else {

@@ -170,7 +170,20 @@ fn read_lines(platform: &Platform, lines: &[SourceLine], source: Source) -> Resu
     let kept = read.into_iter().filter(|(_, is_empty)| is_in_indented_text || !is_empty);
     let mut read = kept.map(|(line, _)| TextLine { is_in_indented_text, ..line }).collect_vec();
     indent_before_named_exits(&mut read);
+    align_descriptions(&mut read);
     Ok(read)
+}
+
+/// Keeps lines from falling under a description. In some sections, IOS indents it less than its siblings.
+fn align_descriptions(lines: &mut [TextLine]) {
+    for at in 1..lines.len() {
+        if matches!(&lines[at - 1].content, LineContent::Command(it) if it.command.line.starts_with("description "))
+            && matches!(lines[at].content, LineContent::Command(_))
+            && lines[at - 1].indent > 0
+        {
+            lines[at - 1].indent = lines[at - 1].indent.max(lines[at].indent);
+        }
+    }
 }
 
 /// Indents the lines between, say, `address-family` and `exit-address-family`. IOS 12 shows them all in one column.

@@ -50,7 +50,7 @@ wipes:
 takes_along:
   - ['^no (neighbor \S+)$', '$1']
 stand_alone: '^(switchport|ip routing|ipv6 unicast-routing)$'
-permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|transceiver qsfp |service routing protocols |boot )'
+permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|system l1$|transceiver qsfp |service routing protocols |boot )'
 removals:
   # For these, `no` means "off".
   - ['^(?:no )?(logging (?:buffered|console|monitor|trap)|spanning-tree mode)\b.*', 'default $1']

@@ -44,7 +44,8 @@ expansions:
 word_lists: '^(match (?:ip|ipv6) (?:address|next-hop|route-source)(?: prefix-list)?|match (?:as-path|community|extcommunity|tag|interface)|ip name-server(?: vrf \S+)?) \S'
 ordered:
   - {line: '^(ip as-path access-list \d+|ip (?:ext)?community-list(?: standard| expanded)? \S+|access-list \d+) (?:permit|deny) '}
-  - {line: '^(boot system|tacacs-server host|radius-server host) '}
+  - {line: '^(boot system|ip name-server(?: vrf \S+)?|ip domain list|tacacs-server host|radius-server host) '}
+  - {section: '^crypto map ', line: '^(set peer) '}
   - {section: '^mac access-list ', line: '^()(?:permit|deny) '}
   - {section: '^policy-map ', line: '^(class) ', except: 'class-default$'}
   - {section: '^aaa group server ', line: '^(server)(?:-private)? '}
@@ -73,19 +74,22 @@ services:
     4500: non500-isakmp}
 wipes:
   - ['^(no )?(ip )?vrf forwarding', '^ip(v6)? (address|unnumbered) ']
+  - ['^no encapsulation dot1Q', '^ip(v6)? address ']
 excludes:
   - ['^switchport$', '^(switchport |ip(v6)? address )']
 takes_along:
   - ['^no (neighbor \S+)(?: remote-as\b| peer-group\b|$)', '$1']
   - ['^no (ip as-path access-list \d+) ', '$1']
   - ['^no (access-list (?:7|11)\d\d) ', '$1']
-permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |memory free low-watermark )'
+permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |vlan internal |vrf definition Mgmt-(vrf|intf)$|(class|policy)-map .*system-cpp|memory free low-watermark )'
 removals:
   # For these, `no` means "off".
   - ['^(no )?exec-timeout\b.*', exec-timeout 10 0]
   - ['^(no )?logging trap\b.*', logging trap informational]
   - ['^(?:no )?(login)(?: local| tacacs)?$', 'default $1']
   - ['^(?:no )?(login authentication|transport (?:input|output|preferred)|logging (?:buffered|console|monitor))\b.*', 'default $1']
+  # With its options, `no` takes only the options away.
+  - ['^(area \S+ (stub|nssa)|redistribute (static|connected|rip|\S+ \d+))\b.*', 'no $1']
   - ['^(neighbor \S+ (remote-as|peer-group) .*)', 'no $1']
   - ['^(ip(v6)? prefix-list .*)', 'no $1']
 clashes:
@@ -96,6 +100,7 @@ clashes:
   - '^(ip access-list) \S+ (\S+)$'
   - '^(service-policy (?:input|output)|channel-group|rd|neighbor \S+ peer-group) \S'
   - '^(network \S+ \S+) area '
+  - '^(redistribute (?:static|connected|rip|\S+ \d+))'
 merges: '^(username \S+)(.*? (?:secret|password) |.*)'
 definitions: ['^ip(?:v6)? (?:access-list (?:standard |extended )?|prefix-list |vrf )(\S+)', '^(?:route-map|vrf definition|key chain|vlan) (\S+)',
   '^(?:class|policy)-map (?:.* )?(\S+)$', '^(?:tacacs server|radius server|aaa group server \S+|object-group \S+|track) (\S+)',

@@ -57,7 +57,7 @@ wipes:
   - ['^(no )?vrf member', '^(no )?ip(v6)? ']
 excludes:
   - ['^(no )?switchport$', '^(switchport |spanning-tree |ip(v6)? |vrf member|(no )?shutdown)']
-permanent: '^(interface (Ethernet[\d/]+|mgmt0|Vlan1)$|line |vlan 1$|version |vdc |boot |vrf context management$|copp |rmon event [1-5] )'
+permanent: '^(interface (Ethernet[\d/]+|mgmt0|Vlan1)$|line |vlan 1$|version |vdc |boot |vrf context management$|copp |rmon event [1-5] |username admin | limit-resource )'
 removals:
   - ['^(ip(v6)? (prefix-list|route|address) .*)', 'no $1']
   - ['^((vrf member|ip domain-name|router-id|remote-as|update-source) .*)', 'no $1']

@@ -148,7 +148,7 @@ impl DeviceReader {
     /// Whether the startup configuration is known to differ from the running one.
     pub(super) async fn is_unsaved(&self) -> Result<bool> {
         Ok(self.platform.has_startup_config()
-            && self.configuration(ConfigStore::Startup).await? != self.configuration(ConfigStore::Running).await?)
+            && *self.configuration(ConfigStore::Startup).await? != self.configuration(ConfigStore::Running).await?.without_vlan_database())
     }
 
     /// A prompt for the device's current mode, made from the inventory name and the real prompt's ending.

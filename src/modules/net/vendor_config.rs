@@ -151,7 +151,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
             plan.result
                 .insert("diff", map! { "before" => push.running.display_before(after), "after" => after.display() });
         }
-        let compared_part = |config: &DeviceConfig| push::without_ignored(config, args);
+        let compared_part = |config: &DeviceConfig| push::without_ignored(&config.without_vlan_database(), args);
         let running = || compared_part(&observed.delivery.expected_config(push));
         let startup = observed.startup.as_ref().map(|startup| push::without_ignored(startup, args)).transpose()?;
         let change = |name: &str, effect, operation| Change {
