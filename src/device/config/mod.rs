@@ -25,6 +25,7 @@ mod tree;
 mod undo;
 mod vlans;
 
+pub(crate) use access_list::without_log_notes;
 pub(crate) use cache::TextCache;
 pub use diff::{DiffOptions, MatchMode};
 pub(crate) use grammar::Grammar;

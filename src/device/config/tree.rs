@@ -170,7 +170,7 @@ impl DeviceConfig {
 
     /// The configuration that is expected after `statements` are entered.
     pub fn after(&self, statements: &[Statement]) -> Self {
-        self.with_lines(self.simulate_entering(statements).0.finish())
+        self.with_predicted_acls(statements, self.with_lines(self.simulate_entering(statements).0.finish()))
     }
 
     /// For each statement, whether it changes anything when the statements are entered in order.

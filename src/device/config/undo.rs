@@ -23,7 +23,7 @@ impl DeviceConfig {
             }
             modes.push(grammar.child_mode(&parsed));
         }
-        Some(self.restore_from(&self.with_lines(after.finish())))
+        Some(self.restore_from(&self.with_predicted_acls(statements, self.with_lines(after.finish()))))
     }
 
     /// The statements that turn `now` back into this configuration.
