@@ -214,7 +214,13 @@ impl Device {
         self.confirm(push).await.map_err(|error| error.context("the change cannot be confirmed"))
     }
 
-    async fn roll_back(&mut self, change: &GuardedPush<'_>, push: &ConfigPush, before: &DeviceConfig, checkpoint: Option<&Checkpoint>) -> Result<()> {
+    async fn roll_back(
+        &mut self,
+        change: &GuardedPush<'_>,
+        push: &ConfigPush,
+        before: &DeviceConfig,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<()> {
         self.connect(change.access, change.controller).await?;
         if let Some(revert) = push.timer.and_then(|timer| timer.revert.as_ref()) {
             // An error is ignored: the timer may have run out, or never have started. The configuration is checked

@@ -15,8 +15,8 @@ use super::patterns::LinePattern;
 use super::placement::place;
 use super::statement::Statement;
 use super::text::{StatementParser, TextLine};
-use super::vlan_database::vlan_id;
 use super::tree::{ConfigNode, DeviceConfig, Subtree, to_node_statements, word_prefixes};
+use super::vlan_database::vlan_id;
 
 /// Wanted lines, and the top-level lines under which nothing else may be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -316,7 +316,8 @@ impl Grammar {
 
     /// The values that `lines` give to the word list `name`, in order.
     pub(super) fn list_values<'a>(&self, lines: &'a [ConfigNode], name: &str) -> Vec<&'a str> {
-        let lists = lines.iter().filter(|node| !node.parsed.negated).filter_map(|node| self.word_list(&node.parsed.text));
+        let lists =
+            lines.iter().filter(|node| !node.parsed.negated).filter_map(|node| self.word_list(&node.parsed.text));
         lists.filter(|list| list.0 == name).flat_map(|(_, values)| values).collect()
     }
 

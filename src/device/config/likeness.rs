@@ -74,7 +74,11 @@ impl Grammar {
     /// a default has no description, and no address but that of its peer.
     pub(super) fn is_refuted(&self, sent: &ConfigNode, shown: &[ConfigNode]) -> bool {
         let parsed = &sent.parsed;
-        if parsed.is_action || self.is_unshown(parsed) || sent.banner.is_some() || self.word_list(&parsed.text).is_some() {
+        if parsed.is_action
+            || self.is_unshown(parsed)
+            || sent.banner.is_some()
+            || self.word_list(&parsed.text).is_some()
+        {
             return false;
         }
         if parsed.negated {

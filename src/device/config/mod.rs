@@ -41,6 +41,7 @@ mod vlan_database;
 mod vlan_table;
 mod vlans;
 
+pub(crate) use access_list::without_log_notes;
 pub use convergence::Convergence;
 pub use diff::{DiffOptions, MatchMode};
 pub use goal::Goal;

@@ -43,14 +43,8 @@ pub(super) struct ConfigNode {
 }
 
 impl ConfigNode {
-    /// Parses a line that has no abbreviations and is no range.
     pub(super) fn parse(grammar: &'static Grammar, mode: &'static ConfigMode, line: &str) -> Self {
-        Self {
-            raw_text: line.into(),
-            parsed: grammar.parse_shown(mode, line).swap_remove(0),
-            banner: None,
-            children: Vec::new(),
-        }
+        Self { raw_text: line.into(), parsed: grammar.parse_line(mode, line), banner: None, children: Vec::new() }
     }
 
     /// A copy of this line with other children.
@@ -189,7 +183,7 @@ impl DeviceConfig {
 
     /// The configuration that is expected after `statements` are entered.
     pub fn after(&self, statements: &[Statement]) -> Self {
-        self.with_lines(self.simulate_entering(statements).0.finish())
+        self.with_predicted_acls(statements, self.with_lines(self.simulate_entering(statements).0.finish()))
     }
 
     /// For each statement, whether it changes anything when the statements are entered in order.

@@ -16,7 +16,8 @@ errors:
 configuration_errors:
   - '^%'
   - '^(BGP (instance )?is already running|Please (specify|remove)|Must remove previous|Invalid |Malformed )'
-notices: '(?i)^% ?(warning|note|info|configuration applied with notes)'
+  - '^(There is already same network|The area is neither)'
+notices: '(?i)^% ?(warning|note|info|configuration applied with notes|OSPF: Reference bandwidth is changed)'
 reads: '^sh(ow?)? '
 running: show running-config
 push: {enter: configure terminal}
