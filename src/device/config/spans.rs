@@ -29,9 +29,8 @@ impl Grammar {
     }
 
     fn is_next_member(&self, line: &str, next: &str) -> bool {
-        let is_next =
-            |(name, _, last): (&str, u32, u32)| Some((name, last.checked_add(1)?, last + 1)) == self.span(next);
-        self.span(line).is_some_and(|span| is_next(span))
+        let expected = self.span(line).and_then(|(name, _, last)| last.checked_add(1).map(|next| (name, next, next)));
+        expected.is_some() && expected == self.span(next)
     }
 
     fn span_over(&self, first: &str, last: &str) -> String {
