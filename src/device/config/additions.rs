@@ -10,11 +10,13 @@ use super::comparison::{Comparison, SectionPair};
 use super::edit::{Edit, EditAction, with_parents};
 use super::intent::definitions_first;
 use super::subnets::{WantedSubnets, exclusive_subnet_lines};
-use super::tree::{ConfigNode, Subtree, extends, flatten};
+use super::tree::{ConfigNode, DeviceConfig, Subtree, extends, flatten};
+use crate::device::regexp::Regexp;
 
 impl Comparison<'_> {
     pub(super) fn additions(&self) -> Vec<Edit<'_>> {
         let mut edits = self.subnet_removals();
+        edits.extend(self.rival_removals());
         self.add_section(&self.top(), &mut edits);
         // An earlier edit may wipe a line that is shown now, so the lines are judged in turn.
         let (statements, indexes) = with_parents(self.shown.platform, &edits);
@@ -38,6 +40,22 @@ impl Comparison<'_> {
             edits.extend(lines.collect_vec().into_iter().rev().filter_map(|(line, _)| self.removal(&inside, line)));
         }
         edits
+    }
+
+    /// Removes the lines that make the device refuse a wanted line of another section.
+    fn rival_removals(&self) -> Vec<Edit<'_>> {
+        let has = |config: &DeviceConfig, pattern: &Regexp| {
+            flatten(&config.lines).iter().any(|(_, node)| pattern.is_match(&node.parsed.line()))
+        };
+        let pairs = self.grammar().rivals.iter().flat_map(|[one, other]| [(one, other), (other, one)]);
+        let unwanted =
+            pairs.filter(|(old, new)| has(self.shown, old) && has(self.wanted, new)).map(|(old, _)| old).collect_vec();
+        let mut removals = if unwanted.is_empty() { Vec::new() } else { self.removals() };
+        removals.retain(|edit| {
+            let lines = flatten(std::slice::from_ref(edit.node));
+            lines.iter().any(|(_, node)| unwanted.iter().any(|pattern| pattern.is_match(&node.parsed.line())))
+        });
+        removals
     }
 
     fn add_section<'a>(&'a self, section: &SectionPair<'a>, edits: &mut Vec<Edit<'a>>) {

@@ -14,6 +14,7 @@ use super::implied::ImpliedDefault;
 use super::intent::DefaultFamily;
 use super::mode::{ConfigLineKind, ConfigMode};
 use super::order::OrderedList;
+use super::prerequisites::Prerequisite;
 use super::statement::Statement;
 use super::tree::ConfigNode;
 use super::vlans::VlanListEdit;
@@ -78,6 +79,12 @@ pub struct Grammar {
     #[serde(default)]
     pub(super) ordered: Vec<OrderedList>,
     pub(super) default_family: Option<DefaultFamily>,
+    /// Whether no command removes lines from another top-level line or section than its own.
+    #[serde(default)]
+    pub(super) has_independent_sections: bool,
+    /// Pairs of patterns for lines that cannot both be in a configuration, even in different sections.
+    #[serde(default)]
+    pub(super) rivals: Vec<[Regexp; 2]>,
     /// Whether `default` before a command returns it to its default.
     #[serde(default)]
     pub(super) has_default_command: bool,
@@ -101,6 +108,8 @@ pub struct Grammar {
     /// in its section and in the address families under that.
     #[serde(default)]
     takes_along: Vec<(Regexp, String)>,
+    #[serde(default)]
+    pub(super) prerequisites: Vec<Prerequisite>,
     /// Lines whose `no` form does not remove the longer lines that start with the same words.
     stand_alone: Option<Regexp>,
     /// Lines that cannot be removed. Such a section is emptied instead. A line inside a section is matched with a space

@@ -1,21 +1,47 @@
 //! What the words of two lines say about them, where the platform's table says nothing.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
+
+use ipnet::{IpNet, Ipv4Net, ipv4_mask_to_prefix};
+use itertools::Itertools;
 
 use super::grammar::{Grammar, ParsedLine};
 use super::mode::ConfigLineKind;
 use super::tree::ConfigNode;
 
-/// The lower-case words of a line, in no order.
-pub(super) fn word_set(text: &str) -> BTreeSet<String> {
-    text.split_whitespace().map(str::to_ascii_lowercase).collect()
+/// The words of a line, in lower case. A network is one word without host bits, however it is written, as a device
+/// clears those.
+fn plain_words(text: &str) -> Vec<String> {
+    let (words, mut plain) = (text.split_whitespace().collect_vec(), Vec::new());
+    let mut at = 0;
+    while let Some(word) = words.get(at) {
+        let with_mask = || {
+            let mask: Ipv4Addr = words.get(at + 1).filter(|word| is_mask(word))?.parse().ok()?;
+            let length = ipv4_mask_to_prefix(if mask.octets()[0] == 0 { !mask } else { mask }).ok()?;
+            Some(IpNet::from(Ipv4Net::new(word.parse().ok()?, length).ok()?))
+        };
+        let is_own_address = at > 0 && words[at - 1] == "address";
+        let network = word.parse::<IpNet>().ok().or_else(with_mask).filter(|_| !is_own_address);
+        at += 1 + usize::from(network.is_some() && !word.contains('/'));
+        plain.push(network.map_or_else(|| word.to_ascii_lowercase(), |network| network.trunc().to_string()));
+    }
+    plain
 }
 
-/// The addresses that a line names. Masks are left out, because a device may show them in another form or not at all.
-pub(super) fn addresses(text: &str) -> impl Iterator<Item = IpAddr> {
-    let words = text.split_whitespace().filter(|word| !word.starts_with("255.") && !word.starts_with("0."));
-    words.filter_map(|word| word.split('/').next()?.parse().ok())
+pub(super) fn word_set(text: &str) -> BTreeSet<String> {
+    plain_words(text).into_iter().collect()
+}
+
+fn is_mask(word: &str) -> bool {
+    word.starts_with("255.") || word.starts_with("0.")
+}
+
+/// The addresses and networks that a line names. Masks are left out, because a device may show them in another form or
+/// not at all.
+pub(super) fn addresses(text: &str) -> Vec<IpAddr> {
+    let words = plain_words(text).into_iter().filter(|word| !is_mask(word));
+    words.filter_map(|word| word.split('/').next()?.parse().ok()).collect()
 }
 
 pub(super) fn common_word_count(one: &str, other: &str) -> usize {
@@ -36,20 +62,16 @@ pub(super) fn may_be_one_setting(one: &ParsedLine, other: &ParsedLine) -> bool {
 }
 
 impl Grammar {
-    /// Whether no device would show one of these lines for the other.
+    /// Whether no device would show `other` for the typed line `one`.
     pub(super) fn surely_differ(&self, one: &ParsedLine, other: &ParsedLine) -> bool {
         let (ours, theirs) = (one.words(), other.words());
         let is_number = |word: &str| word.parse::<u64>().is_ok();
         let is_same_or_number = |(a, b): (&&str, &&str)| a == b || (is_number(a) && is_number(b));
-        // A prefix is left out, because the device clears its host bits.
-        let plain_addresses = |words: &[&str]| {
-            words.iter().filter(|word| !word.contains('/')).flat_map(|word| addresses(word)).collect::<Vec<_>>()
-        };
-        let (our_addresses, their_addresses) = (plain_addresses(&ours), plain_addresses(&theirs));
+        let mut their_addresses = addresses(&other.text).into_iter();
         let has_free_text = ours.iter().any(|word| self.is_free_text_keyword(word));
         one.negated != other.negated
             || (has_free_text && word_set(&one.text) != word_set(&other.text))
-            || (our_addresses.len() == their_addresses.len() && our_addresses != their_addresses)
+            || !addresses(&one.text).iter().all(|address| their_addresses.contains(address))
             || (ours.len() == theirs.len()
                 && ours != theirs
                 && !self.has_secret(one)
@@ -86,9 +108,11 @@ impl Grammar {
         }
         let is_peer_option = parsed.text.starts_with("neighbor ") && !parsed.text.contains(" remote-as ");
         let is_no_default = parsed.kind == ConfigLineKind::Additive
-            || (addresses(&parsed.text).next().is_some() && !is_peer_option)
+            || (!addresses(&parsed.text).is_empty() && !is_peer_option)
             || parsed.words().contains(&"description");
-        let mut alike = shown.iter().filter(|node| may_be_one_setting(parsed, &node.parsed));
+        let mut alike = shown.iter().filter(|node| {
+            may_be_one_setting(parsed, &node.parsed) || common_word_count(&parsed.text, &node.parsed.text) > 1
+        });
         let has_other_value = alike.clone().any(|node| !node.parsed.negated && node.parsed.key() == parsed.key());
         (is_no_default || has_other_value) && alike.all(|node| self.surely_differ(parsed, &node.parsed))
     }

@@ -9,16 +9,22 @@ use super::goal::Goal;
 use super::intent::Spellings;
 use super::likeness::{common_word_count, may_be_one_setting};
 use super::mode::ConfigLineKind;
+use super::prerequisites::require_prerequisites;
 use super::shown::ShownLines;
 use super::statement::Statement;
 use super::tree::{ConfigNode, DeviceConfig, flatten, to_node_statements};
 use crate::value::{Error, Result};
 
 impl Goal {
-    /// Fails if `statements` are bound to remove a line that the goal does not own.
+    /// Fails if `statements` are bound to remove a line that the goal does not own, or one that another needs.
     pub fn require_no_predicted_loss(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
         let wanted = self.wanted_on(&self.compared_part(running), &Spellings::new());
-        self.require_no_loss(running, &running.comparable().after(statements), &wanted, &self.owned)
+        let before = running.comparable();
+        let after = before.after(statements);
+        require_prerequisites(&before, &after, &self.owned)?;
+        // For other commands the prediction is a guess, which is no reason to refuse them.
+        let is_known = statements.iter().any(|it| running.platform.grammar.taken_along(&it.command.line).is_some());
+        if is_known { self.require_no_loss(running, &after, &wanted, &self.owned) } else { Ok(()) }
     }
 
     pub(super) fn require_no_loss(
@@ -39,6 +45,11 @@ impl Goal {
             at == 0 || ShownLines::at(wanted, &path[..at]).lines.iter().any(is_sibling)
         };
         gone.retain(|path| !owned.contains(&path[0].parsed.line()) || is_ignored_but_needed(path));
+        if start.platform.grammar.has_independent_sections {
+            // What has gone elsewhere is somebody else's change.
+            let entered = ShownLines::top(wanted);
+            gone.retain(|path| entered.get(&path[0].parsed).is_some());
+        }
         let Some(path) = first_unexplained(gone, &start, &now, wanted) else { return Ok(()) };
         let lines = path.iter().rev().map(|node| start.platform.grammar.hide_secrets(&node.raw_text)).join("` under `");
         Err(Error::new(format!("the change also removes `{lines}`, which it does not own")))

@@ -24,6 +24,7 @@ mod order;
 mod passwords;
 mod patterns;
 mod placement;
+mod prerequisites;
 mod read_back;
 mod removals;
 mod revision;

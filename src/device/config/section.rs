@@ -161,12 +161,12 @@ impl SectionEditor<'_, '_> {
         let is_touched =
             |node: &ConfigNode| node.is_removed_by(parsed, self.mode) || extends(&parsed.text, &node.parsed.text);
         let shorter = word_prefixes(&parsed.text).flat_map(|start| self.lines.with_text(start.into(), false));
-        let family_length = self.mode.family_length(&parsed.words());
+        let (family_length, named) = (self.mode.family_length(&parsed.words()), addresses(&parsed.text));
         let is_related = |node: &ConfigNode| {
             let is_other_direction = matches!(parsed.kind, ConfigLineKind::Binding(_)) && parsed.key() != parsed.name();
             common_word_count(&node.parsed.text, &parsed.text) >= family_length
                 && !is_other_direction
-                && addresses(&parsed.text).all(|address| addresses(&node.parsed.text).contains(&address))
+                && named.iter().all(|address| addresses(&node.parsed.text).contains(address))
         };
         let mut family = self.lines.with_text(first_word(&parsed.text).into(), true);
         self.possibly_replaced(parsed).chain(shorter).any(|(_, node)| !node.parsed.negated && is_touched(node))
@@ -294,6 +294,8 @@ impl SectionEditor<'_, '_> {
         }
         let unshown = self.default_form(parsed);
         let is_stored = match parsed.negated {
+            // The opposite was shown, so it is not the default.
+            _ if unshown == Some(DefaultForm::Unknown) => replaced.is_empty(),
             _ if unshown.is_some() => unshown != Some(DefaultForm::ThisForm),
             true => {
                 parsed.kind == ConfigLineKind::OnByDefault || (replaced.is_empty() && !self.is_shown_when_set(parsed))

@@ -90,7 +90,7 @@ impl ReadBack<'_> {
         } else {
             evidence.has_removed_extras
                 && may_be_one_setting(&shown.parsed, &sent.parsed)
-                && !grammar.surely_differ(&shown.parsed, &sent.parsed)
+                && !grammar.surely_differ(&sent.parsed, &shown.parsed)
         }
     }
 

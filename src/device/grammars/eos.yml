@@ -48,8 +48,12 @@ services:
 wipes:
   - ['^(no )?vrf\b', '^ip address ']
 takes_along:
-  - ['^no (neighbor \S+)$', '$1']
+  - ['^no (neighbor \S+)(?: peer.group)?$', '$1']
 stand_alone: '^(switchport|ip routing|ipv6 unicast-routing)$'
+prerequisites:
+  - {line: '^ip(v6)? address ', needs: [no switchport]}
+  - {line: '^neighbor (?:\S+ peer.group )?(\S+)', needs: [neighbor $1 peer-group, neighbor $1 peer group]}
+  - {line: '^vrf (\S+)$', needs: [vrf instance $1]}
 permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|system l1$|transceiver qsfp |service routing protocols |boot )'
 removals:
   # For these, `no` means "off".

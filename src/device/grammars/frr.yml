@@ -14,8 +14,16 @@ doubts:
   # From 10.4, forwarding that is off in the kernel is shown only if FRR turned it off.
   - {line: '^ip(v6)? forwarding$', if_shown: '^frr version (10\.([4-9]|\d\d)|1[1-9]\.|[2-9]\d\.)'}
 default_family: {router: '^router bgp ', section: address-family ipv4 unicast}
+has_independent_sections: true
+stand_alone: '^router '
+rivals:
+  - ['^ip ospf area ', '^network \S+ area ']
 takes_along:
   - ['^no (neighbor \S+)(?: remote-as\b| peer-group\b| interface\b|$)', '$1']
+prerequisites:
+  - {line: '^(neighbor \S+) ', needs: [$1 remote-as *, $1 peer-group *, $1 interface *, $1 inherit *]}
+  - {line: '^(neighbor [A-Za-z_][^\s:]*) ', needs: [$1 peer-group *, $1 interface *]}
+  - {line: '^neighbor \S+ peer-group (\S+)', needs: [neighbor $1 peer-group]}
 permanent: '^(interface |vrf | address-family |hostname |frr |line vty|service integrated)'
 removals:
   - ['^((ip |ipv6 |bgp )?(prefix-list|access-list|community-list|as-path|route) .*)', 'no $1']

@@ -81,6 +81,14 @@ takes_along:
   - ['^no (neighbor \S+)(?: remote-as\b| peer-group\b|$)', '$1']
   - ['^no (ip as-path access-list \d+) ', '$1']
   - ['^no (access-list (?:7|11)\d\d) ', '$1']
+prerequisites:
+  - {line: '^(neighbor \S+) ', needs: [$1 remote-as *, $1 peer-group *, $1 interface *, $1 inherit *]}
+  - {line: '^(neighbor [A-Za-z_][^\s:]*) ', needs: [$1 peer-group *, $1 interface *]}
+  - {line: '^neighbor \S+ peer-group (\S+)', needs: [neighbor $1 peer-group]}
+  - {line: '^ip(v6)? address ', needs: [no switchport]}
+  - {line: '^switchport ', needs: [switchport]}
+  - {line: '^(?:(?:ip )?vrf forwarding|ip route vrf|address-family \S+ vrf) (\S+)', needs: [vrf definition $1, ip vrf $1]}
+  - {line: '^aaa ', needs: [aaa new-model]}
 permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |vlan internal |vrf definition Mgmt-(vrf|intf)$|(class|policy)-map .*system-cpp|memory free low-watermark )'
 removals:
   # For these, `no` means "off".
@@ -153,8 +161,9 @@ modes:
     entries: [shutdown, switchport nonegotiate, switchport port-security, ip address * * secondary, ip helper-address,
       ipv6 address, ipv6 enable, ip dhcp snooping trust]
     defaults: [switchport, switchport access vlan 1, switchport trunk native vlan 1, switchport trunk allowed vlan all,
-      switchport port-security maximum 1, load-interval 300, ip redirects, ip unreachables, ip proxy-arp, autostate]
-    usual_defaults: [switchport mode dynamic auto, speed auto, duplex auto, mtu 1500, cdp enable, negotiation auto]
+      switchport port-security maximum 1, speed auto, duplex auto, load-interval 300,
+      ip redirects, ip unreachables, ip proxy-arp, autostate]
+    usual_defaults: [switchport mode dynamic auto, mtu 1500, cdp enable, negotiation auto]
     keywords: [switchport mode access|trunk, switchport trunk allowed vlan add|remove|except, duplex full|half,
       spanning-tree bpduguard enable|disable,
       channel-group * mode active|passive|on, spanning-tree cost|guard|link-type|port-priority|bpdufilter,

@@ -57,6 +57,12 @@ wipes:
   - ['^(no )?vrf member', '^(no )?ip(v6)? ']
 excludes:
   - ['^(no )?switchport$', '^(switchport |spanning-tree |ip(v6)? |vrf member|(no )?shutdown)']
+prerequisites:
+  - {line: '^ip(v6)? address ', needs: [no switchport]}
+  - {line: '^switchport ', needs: [switchport]}
+  - {line: '^vrf member (\S+)', needs: [vrf context $1]}
+  - {line: '^(?:router (bgp|ospf|ospfv3|eigrp|isis|rip)|(vpc|hsrp|vrrp)) ', needs: ['feature ${1}${2}']}
+  - {line: '^interface Vlan', needs: [feature interface-vlan]}
 permanent: '^(interface (Ethernet[\d/]+|mgmt0|Vlan1)$|line |vlan 1$|version |vdc |boot |vrf context management$|copp |rmon event [1-5] |username admin | limit-resource )'
 removals:
   - ['^(ip(v6)? (prefix-list|route|address) .*)', 'no $1']
@@ -110,8 +116,8 @@ modes:
     entries: [ip address * secondary, ip router, ip dhcp relay address,
       ipv6 address, ip forward, fabric forwarding mode anycast-gateway]
     defaults: [shutdown, switchport, switchport mode access, switchport access vlan 1, switchport trunk native vlan 1,
-      switchport trunk allowed vlan all, lldp transmit|receive, ip|ipv6 redirects]
-    usual_defaults: [speed auto, duplex auto, mtu 1500, cdp enable, negotiate auto]
+      switchport trunk allowed vlan all, speed auto, duplex auto, lldp transmit|receive, ip|ipv6 redirects]
+    usual_defaults: [mtu 1500, cdp enable, negotiate auto]
     keywords: [switchport mode trunk, switchport trunk allowed vlan add|remove|except, duplex full|half,
       spanning-tree port type edge|network|normal, spanning-tree bpduguard enable|disable,
       channel-group * mode active|passive|on, spanning-tree cost|guard|link-type|bpdufilter, ip ospf|pim|igmp, hsrp,
