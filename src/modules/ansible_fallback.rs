@@ -60,26 +60,34 @@ pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, contex
     if ansible_rejects_option && !is_known_to_ansible { Err(refusal) } else { Ok(outcome) }
 }
 
-/// Only the module knows what it will change, so its whole run passes the gate as one write, which has no undo.
+/// Only the module knows what it will change, so its whole run passes the gate as one write, which has no undo. What it
+/// sends to a network device passes the gate again as ordinary changes, and those then stand for the task.
 async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
     if context.check_mode {
-        let outcome = run_in_worker(module, arguments, context).await?;
-        if let Some(binding) = context.binding.as_ref().filter(|_| !outcome.changes.is_empty()) {
-            binding.bind_by_inputs();
-        }
-        for change in &outcome.changes {
-            context.run.gate.announce(context, || describe(change, context))?;
+        let (outcome, on_device) = run_in_worker(module, arguments, context, None).await?;
+        if on_device.is_none() {
+            if let Some(binding) = context.binding.as_ref().filter(|_| !outcome.changes.is_empty()) {
+                binding.bind_by_inputs();
+            }
+            for change in &outcome.changes {
+                context.run.gate.announce(context, || describe(change, context))?;
+            }
         }
         return Ok(outcome);
     }
+    let predicted = Mutex::new(None);
     let dry_run = async {
-        let checked = run_in_worker(module, arguments, &Context { check_mode: true, ..context.clone() }).await?;
-        Ok(!checked.changes.is_empty())
+        let checking = Context { check_mode: true, keeps_simulated_changes: false, ..context.clone() };
+        let (checked, on_device) = run_in_worker(module, arguments, &checking, None).await?;
+        let has_other_changes = on_device.is_none() && !checked.changes.is_empty();
+        *predicted.lock() = on_device;
+        Ok(has_other_changes)
     };
-    let mut outcome = Outcome::default();
+    let (mut outcome, mut on_device) = (Outcome::default(), None);
     let apply = async {
-        outcome = run_in_worker(module, arguments, context).await?;
-        let shown = outcome.changes.first().filter(|_| !outcome.no_log);
+        let predicted = predicted.lock().take();
+        (outcome, on_device) = run_in_worker(module, arguments, context, predicted).await?;
+        let shown = outcome.changes.first().filter(|_| !outcome.no_log && on_device.is_none());
         Ok(Applied { effect: shown.map(|change| change.effect.clone()), ..Applied::default() })
     };
     let subject = Subject { target: context.host.to_string(), name: module.into() };
@@ -87,7 +95,11 @@ async fn run_through_gate(module: &str, arguments: &Map, context: &Context) -> R
         PendingWrite::new(&subject, &Effect::Unknown, apply).with_plan_check(PlanCheck::DryRun(Box::pin(dry_run)));
     let written = context.run.gate.write(context, write).await;
     written.applied?;
-    outcome.command_entries.extend(written.entry);
+    if on_device.is_some() {
+        context.run.gate.discard(written.entry);
+    } else {
+        outcome.command_entries.extend(written.entry);
+    }
     Ok(outcome)
 }
 
@@ -103,11 +115,19 @@ fn describe(change: &ChangeSummary, context: &Context) -> Result<DescribedWrite>
 }
 
 /// Sends the task to the Python worker, and answers the worker's requests until the module has ended.
-async fn run_in_worker(module: &str, arguments: &Map, context: &Context) -> Result<Outcome> {
+///
+/// Also returns the changes to a network device, if they stand for all that the task changes. `predicted` holds those
+/// that a run in check mode has just returned, if a saved plan binds the task to them.
+async fn run_in_worker(
+    module: &str,
+    arguments: &Map,
+    context: &Context,
+    predicted: Option<net::DeviceChanges>,
+) -> Result<(Outcome, Option<net::DeviceChanges>)> {
     let python = context.scope.python();
     let connection = block_in_place(|| python.connect());
     let connection = connection.map_err(|error| error.context(format!("`{module}` is not native to runbook")))?;
-    let mut relay = WorkerRequestHandler { context, host: host::AnsibleRelay::new(context)?, device: None };
+    let mut relay = WorkerRequestHandler { context, host: host::AnsibleRelay::new(context)?, device: None, predicted };
     let mut request = map! {
         "request" => "task",
         "module" => module,
@@ -141,12 +161,19 @@ async fn run_in_worker(module: &str, arguments: &Map, context: &Context) -> Resu
                 for warning in warnings.into_iter() {
                     context.warn(warning);
                 }
-                let mut outcome = to_outcome(module, arguments, result?.into_map().unwrap_or_default(), context);
+                let mut outcome = match result {
+                    Ok(result) => to_outcome(module, arguments, result.into_map().unwrap_or_default(), context),
+                    // The changes that the device has already taken must still be listed.
+                    Err(failure) if relay.device.is_some() => failure.into(),
+                    Err(failure) => return Err(failure),
+                };
                 // When the device rejects a command, a network module may crash without reporting the reason.
                 if outcome.failure.is_some() && !outcome.result.contains_key("msg") {
                     outcome.failure = command_error.or(outcome.failure);
                 }
-                return Ok(outcome);
+                let Some(device) = relay.device else { return Ok((outcome, None)) };
+                let on_device = Box::pin(device.finish(module, &mut outcome)).await;
+                return Ok((outcome, on_device));
             }
         }
     }
@@ -165,10 +192,11 @@ struct WorkerRequestHandler<'a> {
     context: &'a Context,
     host: host::AnsibleRelay,
     /// Opened only when the module first uses the device.
-    device: Option<net::DeviceRelay>,
+    device: Option<net::DeviceRelay<'a>>,
+    predicted: Option<net::DeviceChanges>,
 }
 
-impl WorkerRequestHandler<'_> {
+impl<'a> WorkerRequestHandler<'a> {
     async fn answer(&mut self, question: &str, details: &Value) -> Result<Value> {
         let text = |name| details.get(name).and_then(Value::as_str).unwrap_or_default();
         match question {
@@ -177,16 +205,17 @@ impl WorkerRequestHandler<'_> {
             "fetch" => self.host.fetch(text("path")).await,
             "prompt" => self.device().await?.prompt().await.map(Value::from),
             "send" => {
-                self.device().await?.send(details.get("options").and_then(Value::as_map).unwrap_or(&Map::new())).await
+                let options = details.get("options").and_then(Value::as_map).cloned().unwrap_or_default();
+                Box::pin(self.device().await?.send(options)).await.map(Value::from)
             }
             _ => self.context.scope.answer_variable_query(question, details),
         }
     }
 
-    async fn device(&mut self) -> Result<&net::DeviceRelay> {
+    async fn device(&mut self) -> Result<&mut net::DeviceRelay<'a>> {
         let device = match self.device.take() {
             Some(device) => device,
-            None => net::DeviceRelay::open(self.context).await?,
+            None => net::DeviceRelay::open(self.context, self.predicted.clone()).await?,
         };
         Ok(self.device.insert(device))
     }

@@ -108,6 +108,11 @@ impl DeviceReader {
         batch.run(&mut self.session.lock().await.device).await.map(Some)
     }
 
+    /// Runs a command that the caller knows to change nothing, although the platform's table may not.
+    pub(super) async fn run_harmless(&self, command: &crate::device::DeviceCommand) -> Result<String> {
+        self.session.lock().await.device.run(command).await
+    }
+
     /// Records that check mode skips commands which a real run sends.
     pub(crate) async fn record_skipped_commands(&self) {
         self.session.lock().await.device.has_skipped_commands = true;
