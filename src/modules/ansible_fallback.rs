@@ -136,6 +136,7 @@ async fn run_in_worker(
         "keywords" => map! { "check_mode" => context.check_mode, "diff" => context.diff_mode, "no_log" => context.no_log },
         "variables" => relay.host.variables(context).await?,
     };
+    let is_on_device = Transport::of(context)? == Transport::NetworkCli;
     request.overlay(&match Transport::of(context)? {
         Transport::NetworkCli => {
             map! { "transport" => "network_cli", "network_os" => context.connection()?.network_os }
@@ -170,6 +171,10 @@ async fn run_in_worker(
                 // When the device rejects a command, a network module may crash without reporting the reason.
                 if outcome.failure.is_some() && !outcome.result.contains_key("msg") {
                     outcome.failure = command_error.or(outcome.failure);
+                }
+                // In check mode, a module may list its commands without having asked the device anything.
+                if context.check_mode && is_on_device && net::lists_commands(&outcome.result) {
+                    relay.device().await?;
                 }
                 let Some(device) = relay.device else { return Ok((outcome, None)) };
                 let on_device = Box::pin(device.finish(module, &mut outcome)).await;

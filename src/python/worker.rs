@@ -107,6 +107,8 @@ impl PythonWorker {
             WORKER_FILES.iter().try_for_each(|(name, text)| std::fs::write(directory.path().join(name), text))?;
             let worker =
                 self.controller.program(python).args([directory.path().join("main.py")]).shielded_from_ctrl_c();
+            // Network modules take the order of their commands from sets, and a saved plan binds that order.
+            let worker = worker.envs([("PYTHONHASHSEED", self.controller.env("PYTHONHASHSEED").unwrap_or("0"))]);
             // The worker's output goes to a log and not to the terminal, because secrets in it have not been hidden.
             let log = std::fs::File::create(directory.path().join("log"))?;
             Ok((worker.spawn_logging_to(log)?, directory))

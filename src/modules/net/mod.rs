@@ -27,7 +27,7 @@ mod vendor_command;
 mod vendor_config;
 
 use crate::contract::{ModuleEntry, Spec};
-pub(super) use relay::{DeviceChanges, DeviceRelay};
+pub(super) use relay::{DeviceChanges, DeviceRelay, lists_commands};
 pub(super) use resources::MODULES as RESOURCE_MODULES;
 pub(crate) use target::ConfirmTimer;
 #[cfg(test)]

@@ -117,7 +117,9 @@ impl<'a> DeviceRelay<'a> {
             let is_write = matches!(step, Step::Push(_) | Step::Save);
             let answered = match step {
                 Step::Read(command) => self.read(&command).await,
-                Step::Diff(statements) => self.session_diff(&statements).await,
+                Step::Diff(statements) => {
+                    self.session_diff(&statements).await.inspect_err(|_| self.transcript.discard())
+                }
                 Step::Push(statements) => self.configure(statements).await.map(|()| String::new()),
                 Step::Save => self.save().await.map(|()| String::new()),
                 Step::Run(commands) => self.run(commands).await,
@@ -274,6 +276,10 @@ impl<'a> DeviceRelay<'a> {
         if self.made.changes.is_empty() {
             return None;
         }
+        // A plan must also hold the handlers that the real run will notify.
+        if context.check_mode && context.run.mode.is_plan() && lists_commands(&outcome.result) {
+            outcome.result.insert("changed", true);
+        }
         (outcome.changes, outcome.side_effects) = (own.changes, own.side_effects);
         outcome.has_unknown_effects = own.has_unknown_effects;
         Some(self.made)
@@ -283,7 +289,7 @@ impl<'a> DeviceRelay<'a> {
         let context = self.session.context;
         let steps = self.transcript.finish(!context.loop_item.variables.is_empty())?;
         self.take_steps(steps).await?;
-        if context.check_mode && result.is_true("changed") && self.made.changes.is_empty() {
+        if context.check_mode && lists_commands(result) && self.made.changes.is_empty() {
             let lines = reported_commands(result).unwrap_or_default();
             // The plan cannot bind the commands alone if the module has hidden a part of them.
             if lines.iter().any(|line| line.contains(Secrets::MASK) || line == NO_LOG_VALUE) {
@@ -328,6 +334,13 @@ impl<'a> DeviceRelay<'a> {
             }
         }
     }
+}
+
+/// Whether the result lists the commands of a change. Some resource modules, such as `eos_acls`, do so in check mode
+/// without setting `changed`.
+pub(crate) fn lists_commands(result: &Map) -> bool {
+    (result.is_true("changed") || result.contains_key("before"))
+        && reported_commands(result).is_some_and(|lines| !lines.is_empty())
 }
 
 /// The commands that a module lists in its result. Returns `None` if there is no such list.

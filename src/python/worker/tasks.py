@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,8 @@ def run(request: dict[str, Any], channel: Channel) -> object:
     variables = task_variables(channel, ansible_search_path=request["search_path"], **request["variables"])
     data_loader, templar = templar_for(request["search_path"], variables)
     if request["transport"] == "network_cli":
+        # A module that runs in a process of its own must order its commands as reproducibly as one in this process.
+        task.environment = [{"PYTHONHASHSEED": os.environ["PYTHONHASHSEED"]}]
         connection = network.device_connection(request["network_os"], play, channel)
     else:
         connection = host_connection(request, play, channel)

@@ -120,7 +120,7 @@ impl Transcript {
         } else if session.is_some() || CONFIGURE.is_match(line) {
             self.draft = Some(Draft { session, typed: vec![command], ..Draft::default() });
             Vec::new()
-        } else if line.is_empty() || line == "end" {
+        } else if matches!(line, "" | "end" | "abort") {
             Vec::new()
         } else if SAVE.is_match(line) {
             vec![Step::Save]
@@ -177,6 +177,11 @@ impl Transcript {
             }
             Some(draft) => self.close(draft),
         }
+    }
+
+    /// Drops a session that has a line which the device rejects. Ansible's plugin would have aborted it at that line.
+    pub(super) fn discard(&mut self) {
+        self.draft = None;
     }
 
     fn give_up(&mut self, draft: Draft) -> Vec<Step> {
