@@ -87,7 +87,9 @@ pub(super) fn runs_on_controller(context: &Context) -> Result<bool> {
 }
 
 fn shell_options(connection: &Connection, context: &Context) -> Result<ShellOptions> {
-    let playbook_directory = context.scope.variable("playbook_dir")?.filter(|_| connection.transport != Transport::Ssh);
+    // Only Ansible's `local` connection moves to the playbook's directory. `network_cli` stays where the run started.
+    let is_local = connection.transport == Transport::Local;
+    let playbook_directory = context.scope.variable("playbook_dir")?.filter(|_| is_local);
     Ok(ShellOptions {
         directory: context.controller().absolute(playbook_directory.map(|path| path.to_string()).unwrap_or_default()),
         escalation: connection.escalation.as_ref().map(escalation).transpose()?,
