@@ -10,6 +10,7 @@ use crate::value::{Map, Value};
 const VERSION: &str = "show version | json";
 const HOSTNAME: &str = "show hostname | json";
 const BOOT: &str = "show boot-config";
+const BOOT_FILE: &str = "bash timeout 5 cat /mnt/flash/boot-config";
 const FILES: &str = "dir all-filesystems";
 const INTERFACES: &str = "show interfaces | json";
 const LLDP: &str = "show lldp neighbors | json";
@@ -42,13 +43,19 @@ impl PlatformFacts for EosFacts {
         FactSubset { name: "hardware", commands: &[VERSION, FILES], parse: hardware },
         FactSubset { name: "interfaces", commands: &[INTERFACES, LLDP], parse: interfaces },
     ];
+
+    /// Reading the file takes a shell, which many users are denied, so it is only the second choice.
+    fn follow_up(command: &'static str, outputs: &CommandOutputs) -> Option<&'static str> {
+        (command == BOOT && outputs.text(BOOT).is_empty()).then_some(BOOT_FILE)
+    }
 }
 
 fn identity(outputs: &CommandOutputs) -> Map {
     let fields = [("modelName", "model"), ("version", "version"), ("serialNumber", "serialnum")];
     let mut facts = rename_fields(&outputs.json(VERSION), &fields);
     facts.overlay(&rename_fields(&outputs.json(HOSTNAME), &[("hostname", "hostname"), ("fqdn", "fqdn")]));
-    if let Some(image) = first_match(outputs.text(BOOT), r"^Software image: (\w+:\S+)") {
+    let image = first_match(outputs.text(BOOT), r"^Software image: (\w+:\S+)");
+    if let Some(image) = image.or_else(|| first_match(outputs.text(BOOT_FILE), "^SWI=(.+)")) {
         facts.insert("image", image);
     }
     facts

@@ -1,8 +1,8 @@
 //! `ios_facts`: the commands to run on IOS and IOS-XE, and the parsers of their output.
 
 use super::text::{
-    add_neighbor, address_facts, all_matches, capture_groups, first_match, first_number, split_before,
-    with_all_addresses,
+    add_neighbor, address_facts, all_matches, capture_groups, first_match, first_match_untrimmed, first_number,
+    split_before,
 };
 use super::{CommandOutputs, DEFAULT_SUBSET, FactSubset, GATHER_SUBSET, PlatformFacts, RETURNS};
 use crate::contract::Spec;
@@ -11,6 +11,8 @@ use crate::map;
 use crate::value::{Map, Value};
 
 const VERSION: &str = "show version";
+const VIRTUAL_SWITCH: &str = "show switch virtual";
+const INVENTORY: &str = "show inventory";
 const FILES: &str = "dir";
 const MEMORY: &str = "show memory statistics";
 const CPU: &str = "show processes cpu | include CPU utilization";
@@ -20,7 +22,8 @@ const IPV6: &str = "show ipv6 interface";
 const LLDP: &str = "show lldp neighbors detail";
 const CDP: &str = "show cdp neighbors detail";
 
-const INTERFACE_HEADER: &str = r"^\S+ is .*line protocol";
+const INTERFACE_HEADER: &str = r"^\S+ is ";
+const VIRTUAL_SWITCH_DOMAIN: &str = r"^Virtual switch domain number : (\d+)";
 
 pub(super) struct IosFacts;
 
@@ -35,33 +38,48 @@ impl PlatformFacts for IosFacts {
     };
 
     const SUBSETS: &'static [FactSubset] = &[
-        FactSubset { name: DEFAULT_SUBSET, commands: &[VERSION], parse: identity },
+        FactSubset { name: DEFAULT_SUBSET, commands: &[VERSION, VIRTUAL_SWITCH], parse: identity },
         FactSubset { name: "hardware", commands: &[FILES, MEMORY, CPU], parse: hardware },
         FactSubset { name: "interfaces", commands: &[INTERFACES, IPV4, IPV6, LLDP, CDP], parse: interfaces },
     ];
+
+    fn follow_up(command: &'static str, outputs: &CommandOutputs) -> Option<&'static str> {
+        let is_virtual =
+            command == VIRTUAL_SWITCH && first_match(outputs.text(command), VIRTUAL_SWITCH_DOMAIN).is_some();
+        is_virtual.then_some(INVENTORY)
+    }
 }
 
 fn identity(outputs: &CommandOutputs) -> Map {
     let text = outputs.text(VERSION);
     let model = first_match(text, r"^[Cc]isco (.+) \(revision")
         .or_else(|| first_match(text, r"^[Cc]isco (\S+).+bytes of .*memory"));
-    let is_autonomous = first_match(text, r"operating mode: (\w+)") == Some("Autonomous");
+    let is_xe = first_match(text, "(IOS[ -]XE)").is_some();
+    // As in Ansible, an IOS-XE device that names no mode counts as managed by a controller.
+    let is_autonomous = !is_xe || first_match(text, r"operating mode: (\w+)") == Some("Autonomous");
     let mut facts = map! {
         "hostname" => first_match(text, r"^(.+) uptime"),
         "version" => first_match(text, r"Version ([^\s,]+)"),
         "model" => model.and_then(|model| model.split(' ').next()),
         "image" => first_match(text, r#"image file is "(.+)""#),
-        "serialnum" => first_match(text, r"board ID (\S+)"),
-        "iostype" => if first_match(text, "(IOS[ -]XE)").is_some() { "IOS-XE" } else { "IOS" },
+        "iostype" => if is_xe { "IOS-XE" } else { "IOS" },
         "operatingmode" => if is_autonomous { "autonomous" } else { "controller" },
     };
     facts.retain(|_, value| !value.is_null());
+    facts.insert("serialnum", first_match(text, r"board ID (\S+)"));
     let models = all_matches(text, r"^Model [Nn]umber\s+: (\S+)");
     if !models.is_empty() {
         let serials = all_matches(text, r"^System [Ss]erial [Nn]umber\s+: (\S+)");
         facts.overlay(
             &map! { "stacked_models" => models, "stacked_serialnums" => serials, "virtual_switch" => "STACK" },
         );
+    }
+    if let Some(domain) = first_match(outputs.text(VIRTUAL_SWITCH), VIRTUAL_SWITCH_DOMAIN) {
+        facts.overlay(&map! { "virtual_switch" => "VSS", "virtual_switch_domain" => domain });
+        let serials = all_matches(outputs.text(INVENTORY), r#"^NAME: "Switch ?\d+ System".*\n.*SN: (\S+)"#);
+        if !serials.is_empty() {
+            facts.insert("virtual_switch_serialnums", serials);
+        }
     }
     facts
 }
@@ -106,45 +124,64 @@ fn interfaces(outputs: &CommandOutputs) -> Map {
             .filter_map(|text| Some((first_match(text, r"^(\S+)")?, text)))
     };
     let mut ports: Map = by_port(INTERFACES).map(|(name, text)| (name, interface_facts(text))).collect();
-    let mut set = |name: &str, family: &str, list: Value| {
-        ports.get_mut(name).and_then(Value::as_map_mut).map(|port| port.insert(family, list));
-    };
-    for (name, text) in by_port(IPV4) {
-        let secondary = capture_groups(text, r"Secondary address ([\d.]+)/(\d+)");
-        set(name, "ipv4", address_facts(secondary.chain(capture_groups(text, r"Internet address is ([\d.]+)/(\d+)"))));
+    let mut facts = map! { "neighbors" => neighbors(outputs) };
+    for (command, family, addresses_of) in
+        [(IPV4, "ipv4", ipv4_addresses as AddressParser), (IPV6, "ipv6", ipv6_addresses)]
+    {
+        let mut all = Vec::new();
+        for (name, text) in by_port(command) {
+            let addresses = addresses_of(text);
+            all.extend(addresses.iter().map(|[address, _]| *address));
+            if let Some(port) = ports.entry(name.into()).or_insert_with(|| Map::new().into()).as_map_mut() {
+                port.insert(family, address_facts(addresses));
+            }
+        }
+        facts.insert(format!("all_{family}_addresses"), all);
     }
-    for (name, text) in by_port(IPV6) {
-        set(name, "ipv6", address_facts(capture_groups(text, r"^\s+(\S+), subnet is (\S+)")));
-    }
-    let mut facts = with_all_addresses(ports);
-    facts.insert("neighbors", neighbors(outputs));
+    facts.insert("interfaces", ports);
     facts
+}
+
+/// Finds the addresses of one interface, each with its subnet.
+type AddressParser = fn(&str) -> Vec<[&str; 2]>;
+
+fn ipv4_addresses(text: &str) -> Vec<[&str; 2]> {
+    let secondary = capture_groups(text, r"Secondary address ([\d.]+)/(\d+)");
+    secondary.chain(capture_groups(text, r"Internet address is ([\d.]+)/(\d+)")).collect()
+}
+
+fn ipv6_addresses(text: &str) -> Vec<[&str; 2]> {
+    capture_groups(text, r"^\s+(\S+), subnet is (\S+)").collect()
 }
 
 fn interface_facts(text: &str) -> Map {
     map! {
-        "description" => first_match(text, "Description: (.+)"),
+        "description" => first_match_untrimmed(text, "Description: (.+)"),
         "macaddress" => first_match(text, r"Hardware is .*, address is (\S+)"),
         "mtu" => first_number(text, r"MTU (\d+)"),
         "bandwidth" => first_number(text, r"BW (\d+)"),
         "mediatype" => first_match(text, "media type is (.+)"),
         "duplex" => first_match(text, r"(\w+) Duplex"),
         "lineprotocol" => first_match(text, "line protocol is (up|down)"),
-        "operstatus" => first_match(text, r"^\S+ is ([^,]+),"),
+        "operstatus" => first_match(text, r"^\S+ is ([^,\n]+),"),
         "type" => first_match(text, "Hardware is (.+), address"),
-        "ipv4" => Vec::<Value>::new(),
     }
 }
 
 fn neighbors(outputs: &CommandOutputs) -> Map {
     let mut neighbors = Map::new();
     let full_name = |port: &str| {
+        // A command would find `Tw` ambiguous, but the device prints `Twe` for 25 Gbit/s.
+        if let Some(number) = port.strip_prefix("Tw").filter(|rest| rest.starts_with(char::is_numeric)) {
+            return format!("TwoGigabitEthernet{number}");
+        }
         Platform::named("ios").ok().and_then(|ios| ios.grammar.full_interface_name(port)).unwrap_or(port.into())
     };
     for text in split_before(outputs.text(LLDP), "^Local Intf: ") {
         let neighbor = map! {
             "host" => first_match(text, "^System Name: (.+)"),
             "port" => first_match(text, "^Port id: (.+)"),
+            "chassis_id" => first_match(text, "^Chassis id: (.+)"),
             "ip" => first_match(text, r"^\s+IP: (.+)"),
         };
         add_neighbor(&mut neighbors, &full_name(first_match(text, "^Local Intf: (.+)").unwrap_or_default()), neighbor);
@@ -154,7 +191,7 @@ fn neighbors(outputs: &CommandOutputs) -> Map {
     for text in split_before(outputs.text(CDP), "^Device ID: ") {
         let neighbor = map! {
             "host" => first_match(text, "^Device ID: (.+)"),
-            "platform" => first_match(text, "^Platform: (.+),"),
+            "platform" => first_match_untrimmed(text, "^Platform: (.+),"),
             "port" => first_match(text, r"Port ID \(outgoing port\): (.+)"),
             "ip" => first_match(text, "IP address: (.+)"),
         };
@@ -190,7 +227,7 @@ mod tests {
         assert_eq!(facts.get("all_ipv6_addresses").unwrap().to_string(), "['2001:DB8::1']");
         assert_eq!(
             facts.get("neighbors").unwrap().to_string(),
-            "{'GigabitEthernet1/0/1': [{'host': 'leaf1', 'port': 'Et3', 'ip': '192.0.2.7'}], \
+            "{'GigabitEthernet1/0/1': [{'host': 'leaf1', 'port': 'Et3', 'chassis_id': None, 'ip': '192.0.2.7'}], \
              'Gi1/0/2': [{'host': 'core', 'platform': 'cisco C9500', 'port': 'Te1/1', 'ip': None}]}"
         );
     }

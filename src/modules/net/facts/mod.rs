@@ -6,6 +6,7 @@ mod frr;
 mod ios;
 mod json;
 mod nxos;
+mod nxos_text;
 mod text;
 
 use std::collections::HashMap;
@@ -41,6 +42,11 @@ const CONFIG_SUBSET: &str = "config";
 trait PlatformFacts {
     const SPEC: &'static Spec;
     const SUBSETS: &'static [FactSubset];
+
+    /// A further command that is needed because of what `command` has just printed.
+    fn follow_up(_command: &'static str, _outputs: &CommandOutputs) -> Option<&'static str> {
+        None
+    }
 }
 
 /// A group of facts that `gather_subset` can select.
@@ -87,8 +93,10 @@ impl<S: PlatformFacts> Query for FactsModule<S> {
         let mut outputs = CommandOutputs::default();
         for subset in S::SUBSETS.iter().filter(|subset| chosen.contains(&subset.name)) {
             for command in subset.commands {
-                if !outputs.0.contains_key(command) {
+                let mut next = Some(*command);
+                while let Some(command) = next.filter(|command| !outputs.0.contains_key(command)) {
                     outputs.0.insert(command, device.query(command).await?.unwrap_or_default());
+                    next = S::follow_up(command, &outputs);
                 }
             }
             found.overlay(&(subset.parse)(&outputs));

@@ -1,14 +1,13 @@
 //! `nxos_facts`: the commands to run on NX-OS, and the parsers of their output.
 
-use std::collections::HashMap;
-
 use super::json::{memory_facts, rename_fields};
 use super::text::{add_neighbor, all_matches, first_match, with_all_addresses};
-use super::{CommandOutputs, DEFAULT_SUBSET, FactSubset, GATHER_SUBSET, PlatformFacts, RETURNS};
+use super::{CommandOutputs, DEFAULT_SUBSET, FactSubset, GATHER_SUBSET, PlatformFacts, RETURNS, nxos_text};
 use crate::contract::Spec;
 use crate::map;
 use crate::value::{Map, Value};
 
+const AS_JSON: &str = " | json";
 const VERSION: &str = "show version";
 const INVENTORY: &str = "show inventory";
 const LICENSE: &str = "show license host-id";
@@ -36,12 +35,16 @@ const INTERFACE_FIELDS: &[(&str, &str)] = &[
     ("eth_hw_addr", "macaddress"),
     ("eth_mtu", "mtu"),
     ("eth_hw_desc", "type"),
+];
+const SVI_FIELDS: &[(&str, &str)] = &[
+    ("state", "state"),
+    ("type", "type"),
     ("svi_line_proto", "state"),
-    ("svi_desc", "description"),
     ("svi_bw", "bandwidth"),
     ("svi_mac", "macaddress"),
     ("svi_mtu", "mtu"),
 ];
+const IPV6_FIELDS: &[(&str, &str)] = &[("addr", "address"), ("prefix", "subnet")];
 const ADDRESS_FIELDS: &[(&str, &str)] =
     &[("eth_ip_addr", "address"), ("eth_ip_mask", "masklen"), ("svi_ip_addr", "address"), ("svi_ip_mask", "masklen")];
 
@@ -62,8 +65,25 @@ impl PlatformFacts for NxosFacts {
         FactSubset { name: "hardware", commands: &[FILES, RESOURCES, CPU], parse: hardware },
         FactSubset { name: "interfaces", commands: &[INTERFACES, IPV6, LLDP, CDP], parse: interfaces },
         FactSubset { name: "features", commands: &[FEATURES], parse: features },
-        FactSubset { name: "legacy", commands: &[SYSTEM, INTERFACES, VLANS, MODULES, FANS, POWER], parse: legacy },
+        FactSubset { name: "legacy", commands: &[INTERFACES, SYSTEM, VLANS, MODULES, FANS, POWER], parse: legacy },
     ];
+
+    /// A command about a feature that is turned off prints no JSON either. So the list of interfaces, which is read
+    /// first, decides for those.
+    fn follow_up(command: &'static str, outputs: &CommandOutputs) -> Option<&'static str> {
+        let witness = if command == RESOURCES { RESOURCES } else { INTERFACES };
+        command.strip_suffix(AS_JSON).filter(|_| command != CPU && lacks_json(outputs, witness))
+    }
+}
+
+/// Whether the command has been run, and has printed something other than JSON.
+fn lacks_json(outputs: &CommandOutputs, command: &str) -> bool {
+    outputs.0.get(command).is_some_and(|output| !output.trim_start().starts_with('{'))
+}
+
+/// The output of a command without its request for JSON, if that has been run.
+fn plain_text<'a>(outputs: &'a CommandOutputs, command: &str) -> &'a str {
+    outputs.text(command.trim_end_matches(AS_JSON))
 }
 
 /// The rows of a table in NX-OS's JSON. A table with one row holds that row instead of a list, and some commands print
@@ -83,7 +103,7 @@ fn identity(outputs: &CommandOutputs) -> Map {
         "hostname" => first_match(version, r"Device name:\s*(\S+)"),
         "version" => first_match(version, r"^ +(?:system|NXOS):\s+version\s*(\S+)"),
         "model" => first_match(version, r"^Hardware\n\s+cisco(.+)"),
-        "image" => first_match(version, r"(?:kickstart|NXOS) image file is:\s*(\S+)"),
+        "image" => first_match(version, r"(?:system|NXOS) image file is:\s*(\S+)"),
         "serialnum" => first_match(version, r"Processor Board ID\s*(\S+)"),
         "platform" => first_match(outputs.text(INVENTORY), r#"^NAME: "Chassis",.*\nPID:\s*([^\s,]+)"#),
         "license_hostid" => first_match(outputs.text(LICENSE), r"License hostid: VDH=(.+)"),
@@ -99,9 +119,13 @@ fn hardware(outputs: &CommandOutputs) -> Map {
         ("onemin_percent", "one_minute"),
         ("fivemin_percent", "five_minutes"),
     ];
-    let loads =
-        rename_fields(&outputs.json(CPU), &loads).into_iter().map(|(name, percent)| (name, percent.to_integer()));
-    let mut facts = memory_facts(&outputs.json(RESOURCES), "memory_usage_total", "memory_usage_free");
+    let cpu = outputs.json(CPU);
+    let loads = loads.map(|(field, name)| (name, cpu.get(field).and_then(Value::to_integer).unwrap_or(0))).into_iter();
+    let mut facts = if lacks_json(outputs, RESOURCES) {
+        nxos_text::memory(plain_text(outputs, RESOURCES))
+    } else {
+        memory_facts(&outputs.json(RESOURCES), "memory_usage_total", "memory_usage_free")
+    };
     facts.insert("filesystems", all_matches(outputs.text(FILES), r"^Usage for (\S+)//"));
     facts.insert("cpu_utilization", map! { "core" => loads.collect::<Map>() });
     facts
@@ -112,46 +136,88 @@ fn features(outputs: &CommandOutputs) -> Map {
 }
 
 fn interfaces(outputs: &CommandOutputs) -> Map {
-    let [listing, ipv6, lldp, cdp] = [INTERFACES, IPV6, LLDP, CDP].map(|command| outputs.json(command));
-    let ipv6: HashMap<_, _> =
-        table_rows(&ipv6, "intf").into_iter().rev().map(|row| (field_text(row, "intf-name"), row)).collect();
+    let mut facts = if lacks_json(outputs, INTERFACES) { ports_from_text(outputs) } else { ports_from_json(outputs) };
+    facts.insert("neighbors", neighbors(outputs));
+    facts
+}
+
+fn ports_from_json(outputs: &CommandOutputs) -> Map {
+    let [listing, ipv6] = [INTERFACES, IPV6].map(|command| outputs.json(command));
     let port = |row: &Value| {
         let name = field_text(row, "interface");
-        let ipv6_row = ipv6.get(name);
-        let mut addresses = map! {
-            "ipv4" => rename_fields(row, ADDRESS_FIELDS),
-            "ipv6" => ipv6_row.map(|row| rename_fields(row, &[("addr", "address"), ("prefix", "subnet")])),
-        };
-        addresses.retain(|_, address| address.is_truthy());
-        addresses.overlay(&rename_fields(row, INTERFACE_FIELDS));
-        (name.to_owned(), addresses)
+        let mut port = rename_fields(row, if name.starts_with("Vlan") { SVI_FIELDS } else { INTERFACE_FIELDS });
+        let address = rename_fields(row, ADDRESS_FIELDS);
+        if !address.is_empty() {
+            port.insert("ipv4", address);
+        }
+        (name.to_owned(), port)
     };
-    let mut facts = with_all_addresses(table_rows(&listing, "interface").into_iter().map(port).collect());
-    let mut neighbors = Map::new();
-    for row in table_rows(&lldp, "nbor") {
-        let port = field_text(row, "l_port_id");
-        let number =
-            port.strip_prefix("Eth").filter(|rest| rest.starts_with(|character: char| character.is_ascii_digit()));
-        let neighbor = rename_fields(row, &[("chassis_id", "host"), ("chassis_id", "sysname"), ("port_id", "port")]);
-        add_neighbor(&mut neighbors, &number.map_or(port.into(), |number| format!("Ethernet{number}")), neighbor);
+    let ipv6 = table_rows(&ipv6, "intf");
+    // Newer releases list the addresses in a table of their own. Ansible then gives an interface only its subnet.
+    let holders = ipv6.iter().flat_map(|row| [*row].into_iter().chain(table_rows(row, "addr")));
+    let all_ipv6 = holders.filter_map(|row| row.get("addr")).flat_map(Value::as_items).collect();
+    let ipv6 = ipv6.iter().map(|row| (field_text(row, "intf-name"), rename_fields(row, IPV6_FIELDS))).collect();
+    with_ipv6(table_rows(&listing, "interface").into_iter().map(port).collect(), ipv6, all_ipv6)
+}
+
+fn ports_from_text(outputs: &CommandOutputs) -> Map {
+    let ipv6 = nxos_text::ipv6(plain_text(outputs, IPV6));
+    let all_ipv6 = ipv6.iter().filter_map(|(_, fact)| fact.get("address")).collect();
+    with_ipv6(nxos_text::interfaces(plain_text(outputs, INTERFACES)), ipv6, all_ipv6)
+}
+
+fn with_ipv6(mut ports: Map, ipv6: Vec<(&str, Map)>, all_ipv6: Value) -> Map {
+    for (name, fact) in ipv6 {
+        if let Some(port) = ports.get_mut(name).and_then(Value::as_map_mut) {
+            port.insert("ipv6", fact);
+        }
     }
-    let mut by_cdp = Map::new();
+    let mut facts = with_all_addresses(ports);
+    facts.insert("all_ipv6_addresses", all_ipv6);
+    facts
+}
+
+/// If both protocols describe an interface, CDP's neighbors replace LLDP's.
+fn neighbors(outputs: &CommandOutputs) -> Map {
+    let [lldp, cdp] = [LLDP, CDP].map(|command| outputs.json(command));
+    let lldp = table_rows(&lldp, "nbor").into_iter();
+    let lldp = lldp.map(|row| ["chassis_id", "l_port_id", "port_id"].map(|field| field_text(row, field)));
+    let mut neighbors = Map::new();
+    for [host, port, remote_port] in lldp.chain(nxos_text::lldp_rows(plain_text(outputs, LLDP))) {
+        let neighbor = map! { "host" => host, "sysname" => host, "port" => remote_port };
+        add_neighbor(&mut neighbors, &full_name(port), neighbor);
+    }
+    let mut by_cdp = nxos_text::cdp_neighbors(plain_text(outputs, CDP));
     for row in table_rows(&cdp, "cdp_neighbor_detail_info") {
         let neighbor = rename_fields(row, &[("device_id", "host"), ("device_id", "sysname"), ("port_id", "port")]);
         add_neighbor(&mut by_cdp, field_text(row, "intf_id"), neighbor);
     }
     neighbors.overlay(&by_cdp);
-    facts.insert("neighbors", neighbors);
-    facts
+    neighbors
+}
+
+fn full_name(port: &str) -> String {
+    match port.split_at(port.find(|character: char| character.is_ascii_digit()).unwrap_or(0)) {
+        ("Eth", number) => format!("Ethernet{number}"),
+        ("Po", number) => format!("port-channel{number}"),
+        _ => port.into(),
+    }
 }
 
 fn legacy(outputs: &CommandOutputs) -> Map {
+    if lacks_json(outputs, INTERFACES) {
+        let commands = [SYSTEM, INTERFACES, VLANS, MODULES, FANS, POWER];
+        return nxos_text::legacy(commands.map(|command| plain_text(outputs, command)));
+    }
     let [ports, vlans, modules, fans, power] =
         [INTERFACES, VLANS, MODULES, FANS, POWER].map(|command| outputs.json(command));
-    let column = |rows: Vec<&Value>, field| rows.into_iter().filter_map(|row| row.get(field)).collect::<Value>();
-    let table = |data: Option<&Value>, name, fields: &[(&str, &str)]| {
+    let column = |rows: Vec<&Value>, fields: &[&str]| {
+        rows.into_iter().filter_map(|row| fields.iter().find_map(|field| row.get(field))).collect::<Value>()
+    };
+    // The Nexus 3000 adds a suffix to some names.
+    let table = |data: Option<&Value>, name: &str, fields: &[(&str, &str)]| {
         data.into_iter()
-            .flat_map(|data| table_rows(data, name))
+            .flat_map(|data| [table_rows(data, name), table_rows(data, &format!("{name}_n3k"))].concat())
             .map(|row| rename_fields(row, fields))
             .collect::<Value>()
     };
@@ -163,14 +229,25 @@ fn legacy(outputs: &CommandOutputs) -> Map {
         ("fandir", "direction"),
         ("fanstatus", "status"),
     ];
-    let supply = [("psnum", "number"), ("psmodel", "model"), ("actual_out", "actual_output"), ("ps_status", "status")];
+    let supply = [
+        ("psnum", "number"),
+        ("psmodel", "model"),
+        ("actual_out", "actual_output"),
+        ("actual_in", "actual_in"),
+        ("total_capa", "total_capacity"),
+        ("input_type", "input_type"),
+        ("watts", "watts"),
+        ("amps", "amps"),
+        ("ps_status", "status"),
+        ("ps_status_3k", "status"),
+    ];
     let system = [("host_name", "_hostname"), ("kickstart_ver_str", "_os"), ("chassis_id", "_platform")];
     let mut facts = rename_fields(&outputs.json(SYSTEM), &system);
     facts.overlay(&map! {
-        "interfaces_list" => column(table_rows(&ports, "interface"), "interface"),
-        "vlan_list" => column(table_rows(&vlans, "vlanbriefxbrief"), "vlanshowbr-vlanid-utf"),
+        "interfaces_list" => column(table_rows(&ports, "interface"), &["interface"]),
+        "vlan_list" => column(table_rows(&vlans, "vlanbriefxbrief"), &["vlanshowbr-vlanid-utf", "vlanshowbr-vlanid"]),
         "module" => table(Some(&modules), "modinfo", &module),
-        "fan_info" => table(fans.get("fandetails"), "faninfo", &fan),
+        "fan_info" => table(fans.get("fandetails").or(fans.get("fandetails_3k")), "faninfo", &fan),
         "power_supply_info" => table(power.get("powersup"), "psinfo", &supply),
     });
     facts

@@ -31,7 +31,12 @@ pub(super) fn all_matches<'a>(text: &'a str, pattern: &'static str) -> Vec<&'a s
 
 /// The single capture group of the first match, trimmed.
 pub(super) fn first_match<'a>(text: &'a str, pattern: &'static str) -> Option<&'a str> {
-    capture_groups(text, pattern).next().map(|[found]| found.trim())
+    first_match_untrimmed(text, pattern).map(str::trim)
+}
+
+/// For the facts in which Ansible keeps the spaces that a device prints.
+pub(super) fn first_match_untrimmed<'a>(text: &'a str, pattern: &'static str) -> Option<&'a str> {
+    capture_groups(text, pattern).next().map(|[found]| found)
 }
 
 pub(super) fn first_number(text: &str, pattern: &'static str) -> Option<i64> {
