@@ -41,7 +41,7 @@ impl Shutdown {
     }
 
     /// Runs `work` until it ends or a shutdown is requested. The work may be dropped, so it must not write.
-    pub(super) async fn cancellable(&self, work: BoxFuture<'_, Result<()>>) -> Result<()> {
+    pub(crate) async fn cancellable<T>(&self, work: BoxFuture<'_, Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
             done = work => done,

@@ -1,7 +1,7 @@
 //! Listing and replacing the controller's files.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -33,13 +33,26 @@ fn walk(directory: &Path, depth: usize) -> impl Iterator<Item = Result<PathBuf, 
 
 /// Replaces a file atomically. An existing file keeps its mode, and a new file is readable only by its owner. `finish`
 /// is called with the temporary file after it is written and before it is renamed.
-pub(crate) fn replace_file(path: &Path, bytes: &[u8], finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn replace_file(
+    path: &Path,
+    mut bytes: &[u8],
+    finish: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    replace_file_from(path, &mut bytes, finish)
+}
+
+/// Like [`replace_file`], for content of any size.
+pub(crate) fn replace_file_from(
+    path: &Path,
+    content: &mut impl io::Read,
+    finish: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
     // If the path is a symlink, the link is kept and its target is replaced.
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().unwrap_or(&path);
     std::fs::create_dir_all(directory)?;
     let mut temporary = NamedTempFile::new_in(directory)?;
-    temporary.write_all(bytes)?;
+    io::copy(content, temporary.as_file_mut())?;
     finish(temporary.as_file())?;
     if let Ok(old) = path.metadata() {
         temporary.as_file().set_permissions(old.permissions())?;

@@ -27,7 +27,7 @@ pub(crate) use self::blocking::{block_on, run_blocking};
 pub(crate) use self::child::{interrupt_blocking_programs, is_interrupted, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;
-pub(crate) use self::files::{file_checksum, replace_file};
+pub(crate) use self::files::{file_checksum, replace_file, replace_file_from};
 pub use self::files::{files_under, try_files_under};
 pub(crate) use self::lock::{HolderProcess, RENEWALS_PER_EXPIRY};
 pub(crate) use self::open_files::OpenFileBudget;

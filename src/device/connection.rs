@@ -22,6 +22,15 @@ pub(crate) struct DeviceAccess {
     pub dialect: Arc<CliDialect>,
 }
 
+impl DeviceAccess {
+    fn answers_with_password(&self) -> bool {
+        self.dialect.initial_answers.iter().any(|answer| {
+            answer.prompt.to_lowercase().contains("assword")
+                || [&self.ssh.password, &self.enable_password].iter().any(|known| known.as_ref() == Some(&answer.reply))
+        })
+    }
+}
+
 /// An open SSH session to a device, with the conversation on its terminal.
 pub(super) struct DeviceConnection {
     session: SshSession,
@@ -41,6 +50,10 @@ impl DeviceConnection {
         controller: &Controller,
     ) -> Result<Self> {
         let session = SshSession::connect(&access.ssh, controller).await?;
+        // Some devices let anyone in over SSH, and then ask for the password on the terminal.
+        if let Some(changed) = session.changed_key().filter(|_| access.answers_with_password()) {
+            return Err(changed.refusal("the device gets no password in `ansible_terminal_initial_answer`"));
+        }
         let terminal = Box::new(session.open_shell().await?);
         tracing::debug!("waiting for the first prompt");
         let conversation = Conversation::start(terminal, platform, access.dialect.clone(), access.idle_timeout).await;
@@ -84,7 +97,13 @@ impl DeviceConnection {
         let would_fail_again = self.refused_password.as_ref() == Some(password)
             && !matches!(access.dialect.on_enable_failure, OnFailure::Fail);
         if access.enable && !self.conversation.prompt.is_enabled && !would_fail_again {
-            self.conversation.enable(access.ssh.user.as_deref(), password.as_deref()).await?;
+            let withheld = self.session.changed_key().filter(|_| password.is_some());
+            let sendable = password.as_deref().filter(|_| withheld.is_none());
+            let entered = self.conversation.enable(access.ssh.user.as_deref(), sendable).await;
+            entered.map_err(|error| match withheld {
+                Some(changed) => changed.refusal(&format!("{error}. No enable password is sent")),
+                None => error,
+            })?;
             self.has_entered_enable = self.conversation.prompt.is_enabled;
             self.refused_password = (!self.has_entered_enable).then(|| password.clone());
         } else if !access.enable && std::mem::take(&mut self.has_entered_enable) {

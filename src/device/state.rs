@@ -105,7 +105,7 @@ impl Device {
         self.connection.as_mut().ok_or_else(|| Error::new("the connection was closed"))
     }
 
-    fn clear_caches(&mut self) {
+    pub(crate) fn clear_caches(&mut self) {
         self.cached.clear();
         self.predicted.clear();
     }

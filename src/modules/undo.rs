@@ -5,8 +5,15 @@ use crate::contract::{UndoKind, UndoRecord};
 use crate::value::{Error, Result};
 
 /// Every kind of undo record that a journal can hold.
-pub(crate) const UNDO_KINDS: &[&UndoKind] =
-    &[&host::UNDO, &k8s::UNDO, &k8s::COPY_UNDO, &k8s::helm::UNDO, &net::RUNNING_CONFIG_UNDO, &net::STARTUP_CONFIG_UNDO];
+pub(crate) const UNDO_KINDS: &[&UndoKind] = &[
+    &host::UNDO,
+    &k8s::UNDO,
+    &k8s::COPY_UNDO,
+    &k8s::helm::UNDO,
+    &net::RUNNING_CONFIG_UNDO,
+    &net::STARTUP_CONFIG_UNDO,
+    &net::FILE_UNDO,
+];
 
 pub(crate) fn undo_kind(record: &UndoRecord) -> Result<&'static UndoKind> {
     let found = UNDO_KINDS.iter().copied().find(|kind| kind.name == record.kind);

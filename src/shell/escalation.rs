@@ -50,6 +50,9 @@ impl Escalation {
             if reply.end_marks() == 0 || answered_prompt.as_ref() == Some(&output) || !self.is_prompt(&output) {
                 continue;
             }
+            if let Some(changed) = pipes.session.as_ref().and_then(|session| session.changed_key()) {
+                return Err(changed.refusal(&format!("the host gets no {} password", self.method_name())));
+            }
             let missing_password = || {
                 Error::new(format!("missing {} password", self.method_name()))
                     .hint("set `ansible_become_password`, or run with `--ask-become-pass`")

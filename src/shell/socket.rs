@@ -51,6 +51,7 @@ impl Shell {
                 self.connection.has_forwarded.store(true, Ordering::Relaxed);
                 Ok(HostSocket { stream: Box::pin(stream), _session: Some(session) })
             }
+            Err(error) if error.kind == ErrorKind::Unsupported && session.changed_key().is_some() => Err(error),
             Err(error) if error.kind == ErrorKind::Unsupported => {
                 Err(failed(&"the host's SSH server does not allow forwarding").with_kind(ErrorKind::Unsupported))
             }

@@ -11,7 +11,7 @@ use russh::keys::agent::AgentSessionBinding;
 use super::known_hosts::KnownHostKeys;
 use super::role::ServerRole;
 use super::startup_limiter::Rejection;
-use super::{HostKey, agent, algorithms};
+use super::{ChangedHostKey, HostKey, agent, algorithms};
 use crate::value::Error;
 
 const NO_RESPONSE_MESSAGE: &str = "the server stopped answering";
@@ -21,6 +21,8 @@ pub(super) struct SshHandler {
     pub host_keys: KnownHostKeys,
     /// The key that the server presented, once it has been accepted.
     pub accepted_key: Arc<OnceLock<HostKey>>,
+    /// Set if that key was accepted although `known_hosts` has another.
+    pub changed_key: Arc<OnceLock<ChangedHostKey>>,
     pub forwarded_agent: Option<PathBuf>,
     /// Identifies this session to a forwarded agent. It is set after the handshake.
     pub binding: Arc<OnceLock<AgentSessionBinding>>,
@@ -80,7 +82,9 @@ impl client::Handler for SshHandler {
             PublicKeyOrCertificate::PublicKey { key, .. } => self.host_keys.check(key),
             PublicKeyOrCertificate::Certificate(certificate) => self.host_keys.check_certificate(certificate),
         };
-        checked.map_err(HandlerError::HostKey)?;
+        if let Some(changed) = checked.map_err(HandlerError::HostKey)? {
+            self.changed_key.get_or_init(|| changed);
+        }
         self.accepted_key.get_or_init(|| HostKey::of(presented));
         Ok(true)
     }
@@ -101,8 +105,9 @@ impl client::Handler for SshHandler {
         reply: client::ChannelOpenHandle,
         _: &mut client::Session,
     ) -> Result<(), HandlerError> {
-        // Dropping `reply` rejects the channel.
-        let (Some(socket), binding) = (self.forwarded_agent.clone(), self.binding.clone()) else { return Ok(()) };
+        // A server can open this channel unasked. Dropping `reply` rejects it.
+        let socket = self.forwarded_agent.clone().filter(|_| self.changed_key.get().is_none());
+        let (Some(socket), binding) = (socket, self.binding.clone()) else { return Ok(()) };
         tokio::spawn(async move {
             let mut agent = agent::connect(&socket, binding.get(), true).await.ok()?;
             reply.accept().await;

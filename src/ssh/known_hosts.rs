@@ -11,6 +11,7 @@ use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, parse_public_key_b
 pub(crate) use self::file::KnownHostsFile;
 pub use self::file::host_field_matches;
 use self::file::{KeyMarker, KnownHostsLine, hash_host_name};
+use super::changed_key::ChangedHostKey;
 use super::options::DEFAULT_PORT;
 use super::pattern;
 use super::role::ServerRole;
@@ -116,11 +117,11 @@ impl KnownHostKeys {
     }
 
     /// Checks a host certificate. If the certificate is not valid, the key inside it is checked as a plain host key.
-    pub(super) fn check_certificate(&self, certificate: &Certificate) -> Result<()> {
+    pub(super) fn check_certificate(&self, certificate: &Certificate) -> Result<Option<ChangedHostKey>> {
         let key = PublicKey::from(certificate.public_key().clone());
         self.ensure_not_revoked(&key, "its host key")?;
         self.ensure_not_revoked(&certificate.signature_key().clone().into(), "the authority of its host certificate")?;
-        let Some(problem) = self.certificate_problem(certificate) else { return Ok(()) };
+        let Some(problem) = self.certificate_problem(certificate) else { return Ok(None) };
         self.check(&key).map_err(|error| error.context(format!("its host certificate {problem}")))
     }
 
@@ -148,27 +149,29 @@ impl KnownHostKeys {
             .hint("give the host a new key"))
     }
 
-    pub(super) fn check(&self, key: &PublicKey) -> Result<()> {
+    /// Fails unless the policy accepts the key. A key that is accepted although it has changed is returned.
+    pub(super) fn check(&self, key: &PublicKey) -> Result<Option<ChangedHostKey>> {
         self.ensure_not_revoked(key, "its host key")?;
         let description = describe(key);
         let for_this_port = self.with_marker(KeyMarker::Plain).find(|record| !record.lacks_port);
         let confirms_key = |record: &KnownKey| {
             record.key.key_data() == key.key_data() && (!record.lacks_port || for_this_port.is_none())
         };
-        if self.policy == HostKeyPolicy::AcceptAny || self.with_marker(KeyMarker::Plain).any(confirms_key) {
-            return Ok(());
+        if self.with_marker(KeyMarker::Plain).any(confirms_key) {
+            return Ok(None);
         }
         if let Some(KnownKey { file, line, .. }) = for_this_port {
             let file = file.display().to_string();
-            let remove = shell_join(&["ssh-keygen", "-f", &file, "-R", &self.entry_name()]);
-            return Err(Error::new(format!(
-                "its host key has changed: {description} is not the key in `{file}:{line}`"
-            ))
-            .hint("someone may be intercepting the connection, so no password was sent")
-            .hint(format!("if the host was given a new key, remove the old one with `{remove}`")));
+            let changed = ChangedHostKey {
+                difference: format!("{description} is not the key in `{file}:{line}`"),
+                removal: shell_join(&["ssh-keygen", "-f", &file, "-R", &self.entry_name()]),
+            };
+            return if self.policy == HostKeyPolicy::AcceptAny { Ok(Some(changed)) } else { Err(changed.rejection()) };
         }
-        if self.policy == HostKeyPolicy::AcceptNew {
-            return self.accept_new(key);
+        match self.policy {
+            HostKeyPolicy::AcceptAny => return Ok(None),
+            HostKeyPolicy::AcceptNew => return self.accept_new(key).map(|()| None),
+            HostKeyPolicy::Strict => {}
         }
         let scan = shell_join(&["ssh-keyscan", "-p", &self.port.to_string(), &self.host]);
         let file = shell_join(&[&self.file.to_string_lossy()]);
@@ -188,7 +191,7 @@ impl KnownHostKeys {
         let mut current = Self { policy: HostKeyPolicy::Strict, records: Vec::new(), ..self.clone() };
         current.add(&self.file, &KnownHostsFile::parse(&String::from_utf8_lossy(&text)));
         if current.with_marker(KeyMarker::Plain).any(|record| !record.lacks_port) {
-            return current.check(key);
+            return current.check(key).map(drop);
         }
         let unwritable = |cause| Error::new(format!("cannot add its host key to `{}`: {cause}", self.file.display()));
         self.append_key(key, text.last().is_some_and(|last| *last != b'\n')).map_err(unwritable)
@@ -222,7 +225,7 @@ pub fn check_host_key(text: &str, host: &str, port: u16, key: &PublicKey) -> Res
         records,
     };
     known.add(Path::new("known_hosts"), &KnownHostsFile::parse(text));
-    known.check(key)
+    known.check(key).map(drop)
 }
 
 fn describe(key: &PublicKey) -> String {
@@ -263,7 +266,11 @@ mod tests {
     }
 
     fn check_result(text: &str, policy: HostKeyPolicy) -> String {
-        known(text, policy).check(&key(1)).map_or_else(|error| error.to_string(), |()| "accepted".into())
+        match known(text, policy).check(&key(1)) {
+            Ok(None) => "accepted".into(),
+            Ok(Some(_)) => "restricted".into(),
+            Err(error) => error.to_string(),
+        }
     }
 
     #[test]
@@ -290,7 +297,10 @@ mod tests {
     #[test]
     fn accept_new_refuses_a_changed_key_and_no_policy_accepts_a_revoked_one() {
         assert!(check_result("* OTHER", HostKeyPolicy::AcceptNew).contains("has changed"));
-        assert_eq!(check_result("* OTHER", HostKeyPolicy::AcceptAny), "accepted");
+        assert_eq!(check_result("* OTHER", HostKeyPolicy::AcceptAny), "restricted");
+        for unchanged in ["", "* OTHER\n* OURS", "sw1.lab OTHER"] {
+            assert_eq!(check_result(unchanged, HostKeyPolicy::AcceptAny), "accepted");
+        }
         assert!(check_result("@revoked * OURS", HostKeyPolicy::AcceptAny).contains("revoked"));
     }
 

@@ -9,6 +9,7 @@ use russh::MethodKind;
 use russh::client::{AuthResult, Handle};
 use russh::keys::ssh_key::public::KeyData;
 
+use super::ChangedHostKey;
 use super::handler::{SshHandler, describe_error};
 use super::identity::Identities;
 use super::role::ServerRole;
@@ -23,6 +24,7 @@ const MAX_CREDENTIALS_IN_A_ROW: usize = 4;
 pub(super) async fn log_in(
     handle: &mut Handle<SshHandler>,
     hop: &Hop,
+    changed_key: Option<&ChangedHostKey>,
     started: Instant,
     timeout: Duration,
     controller: &Controller,
@@ -33,9 +35,10 @@ pub(super) async fn log_in(
         handle,
         user,
         hop,
+        changed_key,
         started,
         timeout,
-        unsent_password: hop.settings.password.as_deref(),
+        unsent_password: hop.settings.password.as_deref().filter(|_| changed_key.is_none()),
         server_methods: None,
         accepted: Vec::new(),
         rejected: Vec::new(),
@@ -59,6 +62,8 @@ struct Authenticator<'a> {
     handle: &'a mut Handle<SshHandler>,
     user: &'a str,
     hop: &'a Hop,
+    /// If this is set, only keys are tried.
+    changed_key: Option<&'a ChangedHostKey>,
     /// When connecting started. A list of the agent's keys from before that time is not reused.
     started: Instant,
     timeout: Duration,
@@ -119,8 +124,12 @@ impl Authenticator<'_> {
                 && self.try_password().await?))
     }
 
-    /// The position of `method` in `PreferredAuthentications`, or `None` if the server or an option rules it out.
+    /// The position of `method` in `PreferredAuthentications`, or `None` if the server, an option or a changed host
+    /// key rules it out.
     fn method_rank(&self, method: MethodKind) -> Option<usize> {
+        if self.changed_key.is_some() && method != MethodKind::PublicKey {
+            return None;
+        }
         let keyword = match method {
             MethodKind::PublicKey => "PubkeyAuthentication",
             MethodKind::Password => "PasswordAuthentication",
@@ -161,7 +170,9 @@ impl Authenticator<'_> {
 
     fn into_error(mut self) -> Error {
         let user = self.user;
-        let mut error = if !self.rejected.is_empty() {
+        let mut error = if let Some(changed) = self.changed_key {
+            changed.refusal(&format!("no key is enough to log in as `{user}`, and no password is sent"))
+        } else if !self.rejected.is_empty() {
             Error::new(format!("the login as `{user}` was refused, with {}", self.rejected.join(", ")))
         } else if !self.accepted.is_empty() {
             let wanted: Vec<_> = self.server_methods.iter().flatten().map(<&str>::from).collect();

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::{Stream, stream};
 use russh::ChannelOpenFailure::{AdministrativelyProhibited, ConnectFailed};
 use russh::client::{Handle, Msg};
-use russh::{ChannelMsg, ChannelReadHalf, ChannelStream, ChannelWriteHalf};
+use russh::{Channel, ChannelMsg, ChannelReadHalf, ChannelStream, ChannelWriteHalf};
 use tokio::io::AsyncWrite;
 use tokio::sync::oneshot;
 
@@ -19,7 +19,7 @@ use super::options::SshSettings;
 use super::role::ServerRole;
 use super::route::{self, Hop};
 use super::transport::TransportOwner;
-use super::{HostKey, login};
+use super::{ChangedHostKey, HostKey, login};
 use crate::controller::Controller;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -27,6 +27,7 @@ use crate::value::{Error, ErrorKind, Result};
 pub(crate) struct SshSession {
     handle: Handle<SshHandler>,
     host_key: Option<HostKey>,
+    changed_key: Option<ChangedHostKey>,
     timeout: Duration,
     forwards_agent: bool,
     disconnect_cause: Arc<OnceLock<String>>,
@@ -55,22 +56,26 @@ impl SshSession {
         let timeout = options.duration("ConnectTimeout")?.unwrap_or(hop.settings.timeout);
         let host_keys = KnownHostKeys::read(hop, controller)?;
         let forwarded_agent = options.forwarded_agent(controller)?.filter(|_| options.role == ServerRole::Destination);
-        let forwards_agent = forwarded_agent.is_some();
-        let (accepted_key, binding, disconnect_cause) = Default::default();
-        let handler = SshHandler { host_keys, accepted_key, forwarded_agent, binding, disconnect_cause };
+        let (accepted_key, changed_key, binding, disconnect_cause) = Default::default();
+        let handler = SshHandler { host_keys, accepted_key, changed_key, forwarded_agent, binding, disconnect_cause };
         let handshake = Handshake { hop, via, handler, timeout, controller };
         let (mut handle, owner, _pending_login) = handshake.run().await?;
         if let Some(binding) = handle.agent_session_binding() {
             handshake.handler.binding.get_or_init(|| binding.clone());
         }
         tracing::debug!(user = options.user(controller).ok(), elapsed = ?started.elapsed(), "host key accepted, authenticating");
-        login::log_in(&mut handle, hop, started, timeout, controller).await?;
+        let changed_key = handshake.handler.changed_key.get().cloned();
+        if let Some(changed) = &changed_key {
+            controller.warn(changed.warning(&hop.host, hop.port), None);
+        }
+        login::log_in(&mut handle, hop, changed_key.as_ref(), started, timeout, controller).await?;
         tracing::debug!(elapsed = ?started.elapsed(), "authenticated");
         Ok(Self {
             handle,
             host_key: handshake.handler.accepted_key.get().cloned(),
+            forwards_agent: handshake.handler.forwarded_agent.is_some() && changed_key.is_none(),
+            changed_key,
             timeout,
-            forwards_agent,
             disconnect_cause: handshake.handler.disconnect_cause,
             _transport_owner: owner,
         })
@@ -78,6 +83,11 @@ impl SshSession {
 
     pub(crate) fn host_key(&self) -> Option<&HostKey> {
         self.host_key.as_ref()
+    }
+
+    /// Set if the server's key contradicts `known_hosts`. Such a server must not be sent any password.
+    pub(crate) fn changed_key(&self) -> Option<&ChangedHostKey> {
+        self.changed_key.as_ref()
     }
 
     /// Why the connection ended, if it has and the cause is known.
@@ -91,8 +101,13 @@ impl SshSession {
 
     /// Opens a TCP stream from the server to `host` and `port`. The stream ends when this connection does.
     ///
-    /// The error is `Unsupported` if the server forbids forwarding, and `Other` if the server could not connect.
+    /// The error is `Unsupported` if the server forbids forwarding or its key has changed, and `Other` if the server
+    /// could not connect.
     pub(crate) async fn tunnel(&self, host: &str, port: u16) -> Result<ChannelStream<Msg>> {
+        if let Some(changed) = &self.changed_key {
+            let consequence = format!("the server is not asked to forward to `{host}:{port}`");
+            return Err(changed.refusal(&consequence).with_kind(ErrorKind::Unsupported));
+        }
         tracing::debug!(host, port, "opening a tunnel");
         let open = self.handle.channel_open_direct_tcpip(host, port.into(), "127.0.0.1", 0);
         let opened = with_timeout(self.timeout, "no answer", open).await;
@@ -167,6 +182,11 @@ impl SshSession {
             },
         );
         Ok((output, code))
+    }
+
+    /// Opens a channel for a file transfer, which never gets the agent.
+    pub(super) async fn open_channel(&self) -> Result<Channel<Msg>> {
+        with_timeout(self.timeout, "no answer", self.handle.channel_open_session()).await?.map_err(describe_error)
     }
 
     async fn open_exec_channel(

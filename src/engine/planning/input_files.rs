@@ -38,7 +38,7 @@ impl InputCollector<'_> {
         let file_use = |name: &str| {
             let declared = entry.spec.param(name).and_then(|param| param.file);
             let is_file = match entry.spec.short_name() {
-                "file" | "slurp" | "fetch" => false,
+                "file" | "slurp" | "fetch" | "net_get" => false,
                 "script" => name == "cmd",
                 "k8s_app" if name == "path" || name == "sources" => true,
                 _ => FILE_OPTIONS.contains(&name),
@@ -46,6 +46,11 @@ impl InputCollector<'_> {
             declared.or(is_file.then_some(FileUse::Read("files")))
         };
         let delimiters = TemplateFileOptions::from_delimiters(&|name| options.values.get(name).map(Value::to_string));
+        // Looking for variables in an image would read it into memory.
+        let is_verbatim = entry.spec.short_name() == "net_put"
+            && options.unknown.iter().all(|name| name != "mode")
+            && options.values.get("mode").and_then(Value::as_str) != Some("text");
+        let delimiters = (!is_verbatim).then_some(&delimiters);
         for (option, value) in &options.values {
             let Some(file_use) = file_use(&option.to_string()) else { continue };
             let entries = value.as_items().iter().flat_map(|item| match item.as_map() {
@@ -62,7 +67,7 @@ impl InputCollector<'_> {
                 } else {
                     name
                 };
-                self.add_named_file(name.trim(), file_use, &delimiters);
+                self.add_named_file(name.trim(), file_use, delimiters);
             }
         }
         let names_unknown_file =
@@ -73,7 +78,8 @@ impl InputCollector<'_> {
         }
     }
 
-    fn add_named_file(&mut self, name: &str, file_use: FileUse, options: &TemplateFileOptions) {
+    /// `options` is `None` if the file cannot be a template.
+    fn add_named_file(&mut self, name: &str, file_use: FileUse, options: Option<&TemplateFileOptions>) {
         let directory = if let FileUse::Read(directory) = file_use { directory } else { "templates" };
         let found = self.scope.find_file(directory, name).or_else(|error| match error.kind {
             ErrorKind::UnknownInPlan => Err(error),
@@ -92,6 +98,7 @@ impl InputCollector<'_> {
         let Ok(path) = found else { return };
         let files = if path.is_dir() { files_under(&path, MAX_DIRECTORY_DEPTH) } else { vec![path.clone()] };
         self.add(format!("the file `{name}`"), |collector| Some(collector.digest_files(&path, &files)));
+        let Some(options) = options else { return };
         for file in files
             .iter()
             .filter(|file| directory != "files" || file.extension().is_some_and(|extension| extension == "j2"))

@@ -78,6 +78,7 @@ fn add_journal(coverage: &mut Coverage, name: &str, text: &str) -> Vec<String> {
             Some("cluster") => coverage.add::<stored_undo::Cluster>(&source, state),
             Some("container") => coverage.add::<stored_undo::Container>(&source, state),
             Some("device" | "startup") => coverage.add::<stored_undo::Device>(&source, state),
+            Some("device_file") => coverage.add::<stored_undo::DeviceFile>(&source, state),
             Some("helm") => coverage.add::<stored_undo::Helm>(&source, state),
             Some("host") => coverage.add::<stored_undo::Host>(&source, state),
             Some(kind) => panic!("{source}: add the type that a target of the kind `{kind}` stores"),

@@ -12,6 +12,7 @@ mod description;
 mod dialect;
 mod eos;
 pub(super) mod facts;
+mod files;
 mod ios;
 mod ios_banner;
 mod ios_user;
@@ -27,6 +28,9 @@ mod vendor_command;
 mod vendor_config;
 
 use crate::contract::{ModuleEntry, Spec};
+pub(super) use files::FILE_UNDO;
+#[cfg(test)]
+pub(super) use files::FileTarget;
 pub(super) use relay::DeviceRelay;
 pub(super) use resources::MODULES as RESOURCE_MODULES;
 pub(crate) use target::ConfirmTimer;
@@ -44,6 +48,8 @@ pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<ios_banner::IosBanner>(),
     ModuleEntry::module::<ios_user::IosUser>(),
     ModuleEntry::module::<net_config::NetConfig>(),
+    ModuleEntry::module::<files::NetGet>(),
+    ModuleEntry::module::<files::NetPut>(),
     ModuleEntry::module::<VendorCommand<ios::Ios>>(),
     ModuleEntry::module::<VendorConfig<ios::Ios>>(),
     ModuleEntry::module::<VendorCommand<eos::Eos>>(),

@@ -51,15 +51,24 @@ impl DevicePool {
         pooled.session.clone()
     }
 
+    /// Discards what has been read of the host's configurations, after something other than its session has written.
+    pub(super) async fn forget_configurations(&self, host: &str) {
+        for session in self.sessions(|pooled| pooled.hosts.contains(host)) {
+            session.lock().await.device.clear_caches();
+        }
+    }
+
+    fn sessions(&self, is_selected: impl Fn(&PooledDevice) -> bool) -> Vec<Arc<Mutex<DeviceSession>>> {
+        self.0.lock().values().filter(|pooled| is_selected(pooled)).map(|pooled| pooled.session.clone()).collect()
+    }
+
     /// Disconnects the devices that `is_selected` accepts, except those for which `must_stay_open` is true.
     fn disconnect(
         &self,
         is_selected: impl Fn(&PooledDevice) -> bool,
         must_stay_open: fn(&Device) -> bool,
     ) -> BoxFuture<'static, ()> {
-        let sessions: Vec<_> =
-            self.0.lock().values().filter(|pooled| is_selected(pooled)).map(|pooled| pooled.session.clone()).collect();
-        let all = join_all(sessions.into_iter().map(|session| async move {
+        let all = join_all(self.sessions(is_selected).into_iter().map(|session| async move {
             let device = &mut session.lock().await.device;
             if !must_stay_open(device) {
                 device.disconnect().await;
