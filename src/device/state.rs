@@ -119,7 +119,7 @@ impl Device {
         self.connection.as_mut().ok_or_else(|| Error::new("the connection was closed"))
     }
 
-    pub(super) fn clear_caches(&mut self) {
+    pub(crate) fn clear_caches(&mut self) {
         if let VlanDatabase::Listed(output) = &mut self.vlan_database {
             *output = None;
         }

@@ -12,6 +12,7 @@ mod description;
 mod dialect;
 mod eos;
 pub(super) mod facts;
+mod files;
 mod ios;
 mod ios_banner;
 mod ios_user;
@@ -29,6 +30,9 @@ mod vendor_config;
 
 use crate::contract::{ModuleEntry, Spec};
 pub(super) use relay::{DeviceChanges, DeviceRelay, lists_commands};
+pub(super) use files::FILE_UNDO;
+#[cfg(test)]
+pub(super) use files::FileTarget;
 pub(super) use resources::MODULES as RESOURCE_MODULES;
 pub(crate) use target::ConfirmTimer;
 #[cfg(test)]
@@ -45,6 +49,8 @@ pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<ios_banner::IosBanner>(),
     ModuleEntry::module::<ios_user::IosUser>(),
     ModuleEntry::module::<net_config::NetConfig>(),
+    ModuleEntry::module::<files::NetGet>(),
+    ModuleEntry::module::<files::NetPut>(),
     ModuleEntry::module::<VendorCommand<ios::Ios>>(),
     ModuleEntry::module::<VendorConfig<ios::Ios>>(),
     ModuleEntry::module::<VendorCommand<eos::Eos>>(),
