@@ -16,8 +16,10 @@ pub(super) struct AclEntry {
     pub number: Option<i64>,
     /// The entry's text without its sequence number.
     pub text: String,
-    /// A form of `text` that is equal for all spellings of the same entry.
+    /// A form of `text` that is equal for all spellings of the same entry, without `unread`.
     pub canonical: String,
+    /// The end of `text` that no option can express, such as `reflect NAME`.
+    pub unread: String,
 }
 
 /// Formats an entry as a command with the given sequence number.
@@ -30,23 +32,52 @@ impl AclEntry {
 
     /// Whether two entries are the same. Sequence numbers are compared only if both entries have one.
     fn is_same_as(&self, other: &Self) -> bool {
-        self.canonical == other.canonical && self.number.zip(other.number).is_none_or(|(ours, theirs)| ours == theirs)
+        self.has_text_of(other) && self.number.zip(other.number).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    pub(super) fn has_text_of(&self, other: &Self) -> bool {
+        self.text_key() == other.text_key()
+    }
+
+    pub(super) fn text_key(&self) -> (&str, &str) {
+        (&self.canonical, &self.unread)
     }
 }
 
-/// The commands for `state: merged`. They add the entries that the list lacks, and never change a rule.
-pub(super) fn merge(have: &[AclEntry], want: &[AclEntry], format_entry: EntryFormatter) -> Result<Vec<String>> {
+/// Gives back to the wanted entries what `gathered` had to leave out of them. Without that, a list that is written back
+/// would turn `permit icmp any any nd-ns` into `permit icmp any any`.
+pub(super) fn restore_unread(have: &[AclEntry], want: &mut [AclEntry]) {
+    for canonical in have.iter().filter(|entry| !entry.unread.is_empty()).map(|entry| &entry.canonical).unique() {
+        let mut old = have.iter().filter(|entry| entry.canonical == *canonical).collect_vec();
+        let mut new = want.iter_mut().filter(|entry| entry.canonical == *canonical).collect_vec();
+        // If some of the entries that look alike are dropped, the one that is just as the task says is among the rest.
+        if new.len() < old.len() {
+            old.sort_by_key(|entry| !entry.unread.is_empty());
+        }
+        new.sort_by_key(|entry| entry.number.is_none());
+        for entry in new {
+            let fits = |had: &&AclEntry| had.number.zip(entry.number).is_none_or(|(ours, theirs)| ours == theirs);
+            if let Some(at) = old.iter().position(fits) {
+                *entry = AclEntry { number: entry.number, ..old.remove(at).clone() };
+            }
+        }
+    }
+}
+
+/// The entries that `state: merged` adds. It never changes a rule.
+pub(super) fn merge<'a>(have: &[AclEntry], want: &'a [AclEntry]) -> Result<Vec<&'a AclEntry>> {
     let taken: HashSet<_> = have.iter().filter(|entry| !entry.is_remark()).filter_map(|entry| entry.number).collect();
     let by_canonical = have.iter().into_group_map_by(|entry| &entry.canonical);
     let exists = |new: &&AclEntry| {
-        by_canonical.get(&new.canonical).is_some_and(|old| old.iter().any(|entry| entry.is_same_as(new)))
+        let is_it = |entry: &&AclEntry| entry.is_same_as(new) || (entry.number.is_some() && entry.number == new.number);
+        by_canonical.get(&new.canonical).is_some_and(|old| old.iter().any(is_it))
     };
-    let add = |new: &AclEntry| match new.number.filter(|number| !new.is_remark() && taken.contains(number)) {
+    let add = |new: &'a AclEntry| match new.number.filter(|number| !new.is_remark() && taken.contains(number)) {
         Some(number) => {
             Err(Error::new(format!("`merged` cannot change the entry that has the sequence number {number}"))
                 .hint("use `replaced` or `overridden`"))
         }
-        None => Ok(format_entry(new, new.number)),
+        None => Ok(new),
     };
     want.iter().filter(|entry| !exists(entry)).map(add).collect()
 }
@@ -110,9 +141,6 @@ pub(super) fn effective_sequences(entries: &[AclEntry]) -> Vec<i64> {
 }
 
 /// The canonical texts of the numbered entries, keyed by sequence number and by whether they are remarks.
-fn canonical_by_sequence(entries: &[AclEntry]) -> HashMap<(i64, bool), Vec<&str>> {
-    entries
-        .iter()
-        .filter_map(|entry| Some(((entry.number?, entry.is_remark()), entry.canonical.as_str())))
-        .into_group_map()
+fn canonical_by_sequence(entries: &[AclEntry]) -> HashMap<(i64, bool), Vec<(&str, &str)>> {
+    entries.iter().filter_map(|entry| Some(((entry.number?, entry.is_remark()), entry.text_key()))).into_group_map()
 }

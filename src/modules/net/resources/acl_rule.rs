@@ -60,7 +60,10 @@ pub(super) fn read(mut rule: &str, is_standard: bool) -> (Map, &str) {
         words.extend(syntax::next_word(rest));
     }
     let protocol = &words.join(" ");
-    data.extend((!is_standard).then(|| ("protocol".into(), protocol.into())));
+    match protocol.parse::<i64>() {
+        Ok(number) => data.overlay(&syntax::nested("protocol_options.protocol_number", number)),
+        Err(_) => data.extend((!is_standard).then(|| ("protocol".into(), protocol.into()))),
+    }
     for side in ["source", "destination"].into_iter().take(if is_standard { 1 } else { 2 }) {
         let Some(mut endpoint) = ADDRESS_FORMS.iter().find_map(|form| syntax::take(form, rest)) else {
             return (data, rule);
@@ -107,7 +110,7 @@ fn take_qualifier(protocol: &str, rest: &mut &str) -> Option<Map> {
     }
     let is_cookie = |next: &str| !QUALIFIERS.iter().any(|form| form.split(' ').next() == Some(next));
     if word.starts_with("log") && rest.split(' ').next().is_some_and(is_cookie) {
-        let cookie = syntax::next_word(rest).map(|word| map! { "user_cookie" => word });
+        let cookie = syntax::next_word(rest).map(|word| map! { "set" => true, "user_cookie" => word });
         found.extend(cookie.map(|cookie| (word.replace('-', "_").into(), cookie.into())));
     }
     Some(found)
@@ -133,7 +136,8 @@ pub(super) fn write(entry: &Map) -> Result<Option<String>> {
         let choices = format!("one of `any`, `host`, `address` and `object_group` in `{side}`");
         words.push(address.map_err(|_| needs(&choices))?);
         if let Some(given) = endpoint.get("port_protocol").and_then(Value::as_map).filter(|ports| !ports.is_empty()) {
-            let written = write_ports(protocol.as_deref().unwrap_or_default(), given).filter(|_| given.len() == 1);
+            let named_as = protocol.as_deref().filter(|_| side == "destination");
+            let written = write_ports(named_as.unwrap_or_default(), given).filter(|_| given.len() == 1);
             words.push(written.ok_or_else(|| needs("one of `eq`, `neq`, `gt`, `lt` and a whole `range` for a port"))?);
         }
     }
@@ -159,7 +163,7 @@ pub(super) fn write(entry: &Map) -> Result<Option<String>> {
 }
 
 fn write_ports(protocol: &str, ports: &Map) -> Option<String> {
-    // Ansible writes a port by name if it is well known for TCP.
+    // Ansible writes a destination port by name if it is well known for TCP.
     let name = |port: &str| {
         let number = port.parse().ok()?;
         services("tcp")?.get(&number).filter(|name| port_number(protocol, name) == Some(number))
@@ -168,8 +172,9 @@ fn write_ports(protocol: &str, ports: &Map) -> Option<String> {
     equal.or_else(|| syntax::write_any(&["neq {neq}", "gt {gt}", "lt {lt}", "range {range.start} {range.end}"], ports))
 }
 
-/// A form of the rule that is equal for two rules that a device treats as the same.
-pub(super) fn canonical_text(rule: &str, is_standard: bool) -> String {
+/// A form of the rule that is equal for two rules that a device treats as the same, and the rest of the rule that no
+/// option can express.
+pub(super) fn canonical_text(rule: &str, is_standard: bool) -> (String, String) {
     let (grant, rest) = rule.split_once(' ').unwrap_or((rule, ""));
     let (first, rest) = rest.trim_start().split_once(' ').unwrap_or((rest.trim_start(), ""));
     let protocol = protocol_name(first);
@@ -187,7 +192,7 @@ pub(super) fn canonical_text(rule: &str, is_standard: bool) -> String {
             .filter_map(Value::as_map_mut)
             .for_each(|flags| flags.sort_by_cached_key(|name, _| name.to_string()));
     }
-    write(&data).ok().flatten().map_or_else(|| rule.into(), |known| format!("{known} {unread}"))
+    write(&data).ok().flatten().map_or_else(|| (rule.into(), unread.into()), |known| (known, unread.into()))
 }
 
 fn protocol_name(protocol: &str) -> &str {

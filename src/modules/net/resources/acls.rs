@@ -8,10 +8,11 @@ use itertools::Itertools;
 use super::acl_edit::{self, AclEntry};
 use super::options::{self, STATES};
 use super::{
-    DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, acl_rule, acls_options, option_items,
-    option_text, syntax, top_level_blocks,
+    DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, acl_order, acl_rule, acls_options,
+    listed_and_sent, option_items, option_text, syntax, top_level_blocks,
 };
 use crate::contract::{ParamKind, Spec};
+use crate::device::config::without_log_notes;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -39,6 +40,8 @@ struct Acl {
     /// The list's `afi`, `name` and `acl_type`.
     header: Map,
     entries: Vec<AclEntry>,
+    /// The entries that `ios_acls` has no options for at all.
+    unknown: Vec<String>,
 }
 
 /// Access lists by address family and name.
@@ -81,7 +84,9 @@ impl ResourceModel for AclModel {
             return Ok(removals(&|afi, name| named.is_empty() || is_named(afi, name)));
         }
         let overrides = state == ResourceState::Overridden;
-        let mut lines = removals(&|afi, _| overrides && !named.contains_key(afi));
+        // A list is removed only after its successor is there.
+        let listed_removals = |is_removed: &dyn Fn(&str, &str) -> bool| listed_and_sent(removals(is_removed), []);
+        let mut lines = listed_removals(&|afi, _| overrides && !named.contains_key(afi));
         for (afi, lists) in &named {
             if let Some(name) = lists.iter().map(|list| option_text(list, "name")).duplicates().next() {
                 return Err(Error::new(format!("the access list `{name}` is given twice")));
@@ -94,9 +99,20 @@ impl ResourceModel for AclModel {
                     edited.map_err(|error| error.at(list.location()).context(format!("the access list `{name}`")))?,
                 );
             }
-            lines.extend(removals(&|other, name| overrides && other == afi && !has(other, name)));
+            lines.extend(listed_removals(&|other, name| overrides && other == afi && !has(other, name)));
         }
+        lines.extend(listed_and_sent([], removals(&|afi, name| overrides && !has(afi, name))));
         Ok(lines)
+    }
+
+    fn omissions(&self, snapshot: &DeviceSnapshot) -> Vec<String> {
+        let of_list = |((_, name), list): ((_, String), Acl)| {
+            let unread = list.entries.into_iter().map(|entry| entry.unread).filter(|unread| !unread.is_empty());
+            let parts = unread.chain(list.unknown).unique().join("`, `");
+            (!parts.is_empty())
+                .then(|| format!("the data of the access list `{name}` lacks `{parts}`, which has no option"))
+        };
+        parse_acls(snapshot).into_iter().filter_map(of_list).collect()
     }
 }
 
@@ -115,9 +131,14 @@ fn parse_acls(snapshot: &DeviceSnapshot) -> AclsByName {
         };
         let Some(header) = header else { continue };
         let key = (option_text(&header, "afi"), option_text(&header, "name"));
-        let list = lists.entry(key).or_insert(Acl { header, entries: Vec::new() });
-        let entries = lines.into_iter().filter_map(|line| list.parse_entry(line)).collect_vec();
-        list.entries.extend(entries);
+        let list = lists.entry(key).or_insert(Acl { header, entries: Vec::new(), unknown: Vec::new() });
+        for line in lines {
+            match list.parse_entry(&without_log_notes(line)) {
+                Some(entry) => list.entries.push(entry),
+                None if line.contains(" permit ") || line.contains(" deny ") => list.unknown.push(line.into()),
+                None => {}
+            }
+        }
     }
     lists
 }
@@ -140,7 +161,8 @@ impl Acl {
         if name.trim().is_empty() || (afi == "ipv6" && kind == "standard") {
             return Err(Error::new("a list needs a name, and only one for IPv4 can be `standard`"));
         }
-        let mut list = Self { header: map! { "name" => name, "afi" => afi, "acl_type" => kind }, entries: Vec::new() };
+        let header = map! { "name" => name, "afi" => afi, "acl_type" => kind };
+        let mut list = Self { header, entries: Vec::new(), unknown: Vec::new() };
         for entry in option_items(data, "aces") {
             let mut entry = entry.clone();
             let number = entry.remove("sequence").and_then(|sequence| sequence.as_int());
@@ -167,14 +189,19 @@ impl Acl {
         if let Some(index) = words.windows(2).position(|pair| pair[0] == "sequence") {
             numbered = syntax::read("sequence {number:int}", &words.drain(index..index + 2).join(" "));
         }
+        // Ansible lists an entry of a standard list with the `host` that the device leaves out.
+        if self.is_standard() && words.get(1)?.contains('.') && !words.get(2).is_some_and(|next| next.contains('.')) {
+            words.insert(1, "host");
+        }
         let is_rule = ["permit", "deny", "evaluate"].contains(words.first()?);
         is_rule.then(|| self.new_entry(numbered.and_then(|found| found.get("number")?.as_int()), &words.join(" ")))
     }
 
     fn new_entry(&self, number: Option<i64>, text: &str) -> AclEntry {
         let is_remark = text.starts_with("remark ");
-        let canonical = if is_remark { text.into() } else { acl_rule::canonical_text(text, self.is_standard()) };
-        AclEntry { number, text: text.into(), canonical }
+        let (canonical, unread) =
+            if is_remark { (text.into(), String::new()) } else { acl_rule::canonical_text(text, self.is_standard()) };
+        AclEntry { number, text: text.into(), canonical, unread }
     }
 
     fn is_standard(&self) -> bool {
@@ -190,7 +217,7 @@ impl Acl {
     }
 
     /// The commands that turn `old` into this list.
-    fn edit(&self, state: ResourceState, old: Option<&Self>) -> Result<Vec<ResourceCommand>> {
+    fn edit(mut self, state: ResourceState, old: Option<&Self>) -> Result<Vec<ResourceCommand>> {
         let mut lines = Vec::new();
         if let Some(other) = old.filter(|old| old.is_standard() != self.is_standard()) {
             if state == ResourceState::Merged {
@@ -198,17 +225,35 @@ impl Acl {
             }
             lines.push(other.removal_command());
         }
-        let have = old.filter(|_| lines.is_empty()).map(|old| &old.entries[..]);
-        let numbered = |entry: &AclEntry, number| self.format_entry(entry, number);
-        let edits = match state {
-            ResourceState::Merged => acl_edit::merge(have.unwrap_or_default(), &self.entries, &numbered)?,
-            _ => acl_edit::replace(have.unwrap_or_default(), &self.entries, &numbered),
-        };
-        if have.is_none() || !edits.is_empty() {
-            lines.push(ResourceCommand::top_level(self.header_line()));
+        let old = old.filter(|_| lines.is_empty());
+        let have = old.map_or(&[][..], |old| &old.entries);
+        if state != ResourceState::Merged {
+            acl_edit::restore_unread(have, &mut self.entries);
         }
-        lines.extend(edits.into_iter().map(ResourceCommand::nested));
-        Ok(lines)
+        let opened = |edits: Vec<String>| {
+            let header = (old.is_none() || !edits.is_empty()).then(|| ResourceCommand::top_level(self.header_line()));
+            header.into_iter().chain(edits.into_iter().map(ResourceCommand::nested)).collect_vec()
+        };
+        let numbered = |entry: &AclEntry, number| self.format_entry(entry, number);
+        if state == ResourceState::Merged {
+            let mut added = acl_edit::merge(have, &self.entries)?;
+            let commands = |added: &[&AclEntry]| opened(added.iter().map(|new| numbered(new, new.number)).collect());
+            let listed = commands(&added);
+            // From the top down, a deny never takes effect before the permit above it.
+            if added.iter().all(|entry| entry.number.is_some()) {
+                added.sort_by_key(|entry| entry.number);
+            }
+            return Ok(listed_and_sent(listed, commands(&added)));
+        }
+        let listed = opened(acl_edit::replace(have, &self.entries, &numbered));
+        if let Some(entry) = old.and_then(|old| old.unknown.first()).filter(|_| !listed.is_empty()) {
+            return Err(Error::new(format!("no option says where its entry `{entry}` goes")).hint("use `net_config`"));
+        }
+        if have.is_empty() || listed.is_empty() {
+            return Ok([lines, listed].concat());
+        }
+        let sent = acl_order::safe_commands(&self.header_line(), have, &self.entries)?;
+        Ok(if sent.is_empty() { sent } else { listed_and_sent(listed, sent) })
     }
 
     fn format_entry(&self, entry: &AclEntry, number: Option<i64>) -> String {

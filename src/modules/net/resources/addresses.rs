@@ -120,11 +120,11 @@ fn edit_list(
     let new_keys: HashSet<_> = new.iter().copied().map(|line| line_key(line)).collect();
     let (mut first, mut last) = (Vec::new(), Vec::new());
     for old in have.iter().filter(|line| !want.contains(*line)) {
-        // A new primary address replaces the old one, so the old one's removal is only reported.
+        // A new primary address replaces the old one, and the device would reject its removal.
         let removal = ResourceCommand::nested(negated(old));
         if is_primary(old) && new.iter().any(|line| is_primary(line)) {
-            if edit.state != ResourceState::Merged && old.contains('.') {
-                last.push(ResourceCommand { is_report_only: true, ..removal });
+            if edit.state != ResourceState::Merged && old.starts_with("ip address ") {
+                last.push(ResourceCommand { is_sent: false, ..removal });
             }
         } else if new_keys.contains(&line_key(old)) {
             // The old line is removed first, because removing it afterwards would remove the new line too.

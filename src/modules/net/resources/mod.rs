@@ -5,6 +5,7 @@
 //! any resource into a module.
 
 mod acl_edit;
+mod acl_order;
 mod acl_rule;
 mod acls;
 mod acls_options;
@@ -74,6 +75,11 @@ trait ResourceModel: Sync {
     /// The commands that apply the `wanted` data to the device in the way that `state` asks for.
     fn commands(&self, state: ResourceState, wanted: &[Map], snapshot: &DeviceSnapshot)
     -> Result<Vec<ResourceCommand>>;
+
+    /// A warning for each part of the resource that [`ResourceModel::gather`] has no option for.
+    fn omissions(&self, _: &DeviceSnapshot) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// The text that a model parses, read from a device or given by the task.
@@ -102,18 +108,19 @@ enum ResourceState {
 }
 
 /// One command that a model produces.
+#[derive(Clone)]
 struct ResourceCommand {
     /// 0 for a top-level command, and 1 for a command inside a section.
     depth: usize,
     text: String,
-    /// Whether the command is listed in the result, as Ansible lists it, but not sent. An earlier command has done its
-    /// work, so the device would reject it.
-    is_report_only: bool,
+    /// Whether the command is in the result's `commands`, which lists what Ansible would send.
+    is_listed: bool,
+    is_sent: bool,
 }
 
 impl ResourceCommand {
     fn top_level(text: impl Into<String>) -> Self {
-        Self { depth: 0, text: text.into(), is_report_only: false }
+        Self { depth: 0, text: text.into(), is_listed: true, is_sent: true }
     }
 
     fn nested(text: impl Into<String>) -> Self {
@@ -121,11 +128,21 @@ impl ResourceCommand {
     }
 }
 
+/// Commands of which the result lists `listed`, while the device is sent `sent`, which gets there in a safer way.
+fn listed_and_sent(
+    listed: impl IntoIterator<Item = ResourceCommand>,
+    sent: impl IntoIterator<Item = ResourceCommand>,
+) -> Vec<ResourceCommand> {
+    let listed = listed.into_iter().map(|line| ResourceCommand { is_sent: false, ..line });
+    let sent = sent.into_iter().map(|line| ResourceCommand { is_listed: false, ..line });
+    listed.chain(sent).filter(|line| line.is_listed || line.is_sent).collect()
+}
+
 /// The statements to send for these commands.
 fn statements<'a>(lines: impl IntoIterator<Item = &'a ResourceCommand>) -> Vec<Statement> {
     let statement =
         |line: &ResourceCommand| Statement { depth: line.depth, command: DeviceCommand::new(&line.text), banner: None };
-    lines.into_iter().filter(|line| !line.is_report_only).map(statement).collect()
+    lines.into_iter().filter(|line| line.is_sent).map(statement).collect()
 }
 
 impl Resource {

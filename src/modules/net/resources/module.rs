@@ -19,15 +19,19 @@ impl<const INDEX: usize> Module for ResourceModule<INDEX> {
     type Target = OptionalDevice;
     type Observation = ResourceObservation;
 
-    async fn observe(args: &Args, _: &Context, reader: &OptionalDeviceReader) -> Result<ResourceObservation> {
-        Ok(match reader.device() {
+    async fn observe(args: &Args, context: &Context, reader: &OptionalDeviceReader) -> Result<ResourceObservation> {
+        let observed = match reader.device() {
             Some(device) => {
                 ResourceObservation(RESOURCES[INDEX].observe(device).await?, Some(device.subject("running-config")))
             }
             None => {
                 ResourceObservation(DeviceSnapshot::from_text(args.text("running_config").unwrap_or_default()), None)
             }
-        })
+        };
+        if ["gathered", "parsed"].contains(&args.required_text("state")) {
+            RESOURCES[INDEX].model.omissions(&observed.0).into_iter().for_each(|warning| context.warn(warning));
+        }
+        Ok(observed)
     }
 
     fn plan(
@@ -85,7 +89,7 @@ pub(super) fn evaluate_state(
     let at_config = |error: Error| error.at(args.location("config"));
     let lines = resource.model.commands(state, &wanted, snapshot).map_err(at_config)?;
     lines.iter().try_for_each(|line| DeviceCommand::new(&line.text).validate()).map_err(at_config)?;
-    let commands: Value = lines.iter().map(|line| &line.text).collect();
+    let commands: Value = lines.iter().filter(|line| line.is_listed).map(|line| &line.text).collect();
     Ok(match name {
         "rendered" => (map! { name => commands }, Vec::new()),
         _ => (map! { "before" => resource.gather(snapshot), "commands" => commands }, lines),

@@ -3,11 +3,13 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
+use ipnet::Ipv4Net;
+use itertools::Itertools;
 
 use super::setting::{self, SectionEdit, SectionSetting};
 use super::{
-    DeviceSnapshot, ResourceCommand, ResourceModel, ResourceState, interface_names, option_text, statements, syntax,
-    top_level_blocks,
+    DeviceSnapshot, ResourceCommand, ResourceModel, ResourceState, interface_names, listed_and_sent, option_text,
+    statements, syntax, top_level_blocks,
 };
 use crate::device::config::{DiffOptions, VlanSet};
 use crate::map;
@@ -153,7 +155,20 @@ impl SectionModel {
                 edits.push([ResourceCommand::top_level(header)].into_iter().chain(lines).collect());
             }
         }
-        Ok(self.without_redundant_edits(edits, snapshot))
+        let edits = self.without_redundant_edits(edits, snapshot);
+        if !matches!(self.kind, SectionType::Interfaces(_)) {
+            return Ok(edits.concat());
+        }
+        // The ports that the task names get their settings before the others lose theirs. Only a port that gives up a
+        // subnet to another goes first, because IOS refuses two addresses that overlap.
+        let taken = edits.iter().flat_map(|lines| subnets(lines, "ip address ")).collect_vec();
+        let turn = |lines: &Vec<ResourceCommand>| {
+            let is_taken = |freed: Ipv4Net| taken.iter().any(|new| new.contains(&freed) || freed.contains(new));
+            let name = lines[0].text.rsplit(' ').next().unwrap_or_default();
+            let makes_way = subnets(lines, "no ip address ").any(is_taken);
+            (!makes_way, named.contains_key(name) == makes_way)
+        };
+        Ok(listed_and_sent(edits.concat(), edits.into_iter().sorted_by_cached_key(turn).flatten()))
     }
 
     /// The commands inside one section, without its header.
@@ -186,7 +201,7 @@ impl SectionModel {
         &self,
         mut edits: Vec<Vec<ResourceCommand>>,
         snapshot: &DeviceSnapshot,
-    ) -> Vec<ResourceCommand> {
+    ) -> Vec<Vec<ResourceCommand>> {
         if let (SectionType::Interfaces(_), Some(tree)) = (self.kind, &snapshot.parsed_config) {
             let missing = tree.missing_statements(&statements(edits.iter().flatten()), DiffOptions::default());
             let needed: HashSet<_> = missing
@@ -196,7 +211,7 @@ impl SectionModel {
                 .collect();
             edits.retain(|lines| lines.len() == 1 || needed.contains(&lines[0].text));
         }
-        edits.into_iter().flatten().collect()
+        edits
     }
 
     fn name(&self, data: &Map) -> String {
@@ -219,6 +234,14 @@ impl SectionModel {
     fn is_built_in(&self, name: &str) -> bool {
         matches!(self.kind, SectionType::Vlans(ids) if name.parse().is_ok_and(|id| ids.contains(&id)))
     }
+}
+
+/// The subnets of the commands that start with `prefix`.
+fn subnets<'a>(lines: &'a [ResourceCommand], prefix: &'a str) -> impl Iterator<Item = Ipv4Net> + 'a {
+    let subnet = move |line: &ResourceCommand| {
+        syntax::parse_ipv4_network(line.text.strip_prefix(prefix)?.trim_end_matches(" secondary"))
+    };
+    lines.iter().filter_map(subnet)
 }
 
 pub(super) fn to_list(present: ParsedSections) -> Value {

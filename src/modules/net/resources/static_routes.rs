@@ -1,12 +1,14 @@
 //! `ios_static_routes`: manages static routes.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::options::{self, STATES, choice, flag, int, list};
 use super::{
-    DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, addresses, interface_names, option_items,
-    option_text, syntax, top_level_blocks,
+    DeviceSnapshot, Resource, ResourceCommand, ResourceModel, ResourceState, addresses, interface_names,
+    listed_and_sent, option_items, option_text, syntax, top_level_blocks,
 };
 use crate::contract::{Param, ParamKind, Spec};
 use crate::map;
@@ -71,12 +73,13 @@ struct RouteModel;
 
 /// The values of the leading `IDENTITY` options of a route.
 type RouteKey = Vec<String>;
+type KeyedRoutes = Vec<(RouteKey, Map)>;
 
 impl ResourceModel for RouteModel {
     fn gather(&self, snapshot: &DeviceSnapshot) -> Value {
         let destinations = |routes| nest(routes, &["dest", "topology"], "next_hops", &Value::from);
         let families = |routes| nest(routes, &["afi"], "routes", &destinations);
-        nest(parse_routes(snapshot).into_values().collect(), &["vrf"], "address_families", &families)
+        nest(parse_routes(snapshot), &["vrf"], "address_families", &families)
     }
 
     fn commands(
@@ -85,8 +88,8 @@ impl ResourceModel for RouteModel {
         wanted: &[Map],
         snapshot: &DeviceSnapshot,
     ) -> Result<Vec<ResourceCommand>> {
-        let have = parse_routes(snapshot);
-        let named = requested_routes(wanted)?;
+        let have = parse_routes(snapshot).into_iter().map(|route| (route_key(&route, IDENTITY.len()), route));
+        let [have, named] = by_distinct_key([have.collect(), requested_routes(wanted)?]);
         let removal = |route| ResourceCommand::top_level(format!("no {}", route_line(route)));
         if state == ResourceState::Deleted {
             let is_named =
@@ -95,7 +98,7 @@ impl ResourceModel for RouteModel {
         }
         let tables = named.keys().filter_map(|key| key.get(..TABLE_KEY_LENGTH)).unique().collect_vec();
         let extra = have.iter().filter(|(key, _)| state != ResourceState::Merged && !named.contains_key(*key));
-        let hops = named.iter().filter(|(key, _)| key.len() == IDENTITY.len());
+        let hops = named.iter().filter(|(key, _)| key.len() >= IDENTITY.len());
         let mut hops = hops.map(|(key, route)| (&key[..TABLE_KEY_LENGTH], (key, route))).into_group_map();
         let mut unnamed = extra.clone().map(|(key, route)| (&key[..TABLE_KEY_LENGTH], route)).into_group_map();
         let mut lines = Vec::new();
@@ -116,36 +119,68 @@ impl ResourceModel for RouteModel {
         let elsewhere = extra
             .filter(|(key, _)| state == ResourceState::Overridden && unnamed.contains_key(&key[..TABLE_KEY_LENGTH]));
         lines.extend(elsewhere.map(|(_, route)| removal(route)));
-        Ok(lines)
+        // Ansible finishes one table before the next, but a route may be moving between them.
+        Ok(listed_and_sent(lines.clone(), lines.into_iter().sorted_by_key(|line| line.text.starts_with("no "))))
+    }
+
+    fn omissions(&self, snapshot: &DeviceSnapshot) -> Vec<String> {
+        let is_route = |line: &&str| {
+            let rest = line.strip_prefix("ip route ").or_else(|| line.strip_prefix("ipv6 route "));
+            rest.is_some_and(|rest| {
+                rest.starts_with("vrf ") || rest.split(' ').next().is_some_and(|word| word.contains(['.', ':']))
+            })
+        };
+        let lines = top_level_blocks(&snapshot.config).into_iter().map(|(line, _)| line).filter(is_route);
+        let unread = lines.filter(|line| parse_route(line).is_none());
+        unread.map(|line| format!("the data lacks `{line}`, which the options cannot express")).collect()
     }
 }
 
-fn parse_routes(snapshot: &DeviceSnapshot) -> IndexMap<RouteKey, Map> {
-    let read = |(line, _): (&str, _)| FORMS.iter().find_map(|form| syntax::read(form, line));
-    let routes = top_level_blocks(&snapshot.config)
-        .into_iter()
-        .filter_map(read)
-        .sorted_by_key(|route| route.contains_key("vrf"));
-    routes.map(|route| (route_key(&route, IDENTITY.len()), route)).collect()
+fn parse_route(line: &str) -> Option<Map> {
+    FORMS.iter().find_map(|form| syntax::read(form, line))
+}
+
+fn parse_routes(snapshot: &DeviceSnapshot) -> Vec<Map> {
+    let routes = top_level_blocks(&snapshot.config).into_iter().filter_map(|(line, _)| parse_route(line));
+    routes.sorted_by_key(|route| route.contains_key("vrf")).collect()
+}
+
+/// Indexes each list of routes. A tracked route may have a floating one to the same next hop behind it. Where either
+/// list has such routes, their distance and tracked object tell them apart.
+fn by_distinct_key(lists: [KeyedRoutes; 2]) -> [IndexMap<RouteKey, Map>; 2] {
+    let shared: HashSet<_> =
+        lists.iter().flat_map(|list| list.iter().map(|(key, _)| key).duplicates()).cloned().collect();
+    let distinct = |(mut key, route): (RouteKey, Map)| {
+        if key.len() == IDENTITY.len() && shared.contains(&key) {
+            let normal = normalize_route(&route);
+            key.extend(
+                ["distance_metric", "track"]
+                    .into_iter()
+                    .filter_map(|name| Some(format!("{name} {}", normal.get(name)?))),
+            );
+        }
+        (key, route)
+    };
+    lists.map(|list| list.into_iter().map(distinct).collect())
 }
 
 /// Flattens the task's `config` into routes. A VRF, address family or destination with nothing under it gets a shorter
 /// key.
-fn requested_routes(wanted: &[Map]) -> Result<IndexMap<RouteKey, Map>> {
-    fn walk(mut route: Map, item: &Map, levels: &[(&str, usize)], found: &mut IndexMap<RouteKey, Map>) -> Result<()> {
+fn requested_routes(wanted: &[Map]) -> Result<KeyedRoutes> {
+    fn walk(mut route: Map, item: &Map, levels: &[(&str, usize)], found: &mut KeyedRoutes) -> Result<()> {
         route.overlay(item);
         let (inner, length) = levels.first().copied().unwrap_or(("", IDENTITY.len()));
         route.remove(inner);
         if option_items(item, inner).next().is_none() {
             check_destination(&route)?;
-            found.insert(route_key(&route, length), route);
+            found.push((route_key(&route, length), route));
             return Ok(());
         }
         option_items(item, inner).try_for_each(|item| walk(route.clone(), item, &levels[1..], found))
     }
     let levels =
         [("address_families", VRF_KEY_LENGTH), ("routes", TABLE_KEY_LENGTH), ("next_hops", DESTINATION_KEY_LENGTH)];
-    let mut found = IndexMap::new();
+    let mut found = Vec::new();
     wanted.iter().try_for_each(|vrf| walk(Map::new(), vrf, &levels, &mut found))?;
     Ok(found)
 }
@@ -181,9 +216,15 @@ fn route_key(route: &Map, length: usize) -> RouteKey {
 
 /// The route in a canonical spelling, without the default values that a device does not show.
 fn normalize_route(route: &Map) -> Map {
+    let is_port = |text: &str| text.starts_with(char::is_alphabetic) && !text.contains(':');
     let normalize_option = |(name, value): (&Value, &Value)| {
         let text = value.to_string();
         let value = match name.as_str()? {
+            // Ansible gathers the port of an IPv6 route that has no next router under this name.
+            "forward_router_address" if !route.contains_key("interface") && is_port(&text) => {
+                let port = interface_names::full_name(interface_names::IOS, &text).to_lowercase();
+                return Some((Value::from("interface"), Value::from(port)));
+            }
             "interface" => interface_names::full_name(interface_names::IOS, &text).to_lowercase().into(),
             "dest" | "forward_router_address" => syntax::parse_ipv4_network(&text)
                 .map_or_else(|| addresses::normalize_ipv6(&text), |network| network.to_string())

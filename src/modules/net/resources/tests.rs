@@ -29,6 +29,15 @@ fn commands(module: &str, state: &str, config: &str, device_text: &str) -> Strin
         .map_or_else(|error| error.message.clone(), |result| result["commands"].as_items().iter().join(";"))
 }
 
+/// The commands that the device is sent, joined with `;`.
+fn sent(module: &str, state: &str, config: Value, device_text: &str) -> String {
+    let resource = RESOURCES.iter().find(|resource| resource.spec.short_name() == module).unwrap();
+    let args = Args::new(&resource.spec, &map! { "state" => state, "config" => config }).unwrap();
+    let snapshot = DeviceSnapshot::from_text(&device_text.replace(';', "\n"));
+    let (_, lines) = module::evaluate_state(resource, &args, &snapshot).unwrap();
+    statements(&lines).iter().map(|statement| &statement.command.line).join(";")
+}
+
 fn parsed(module: &str, device_text: &str) -> Value {
     run(module, "parsed", Value::Null, device_text).unwrap()["parsed"].clone()
 }
@@ -153,6 +162,7 @@ fn another_spelling_is_no_change() {
         ("ios_acls", &*list("A", rule), "ip access-list extended A; 10 permit udp host 10.0.0.1 any eq ntp"),
         ("ios_acls", &list("7", "{grant: deny, source: {host: 10.0.0.1}}"), "access-list 7 deny   10.0.0.1"),
         ("ios_static_routes", route, "ipv6 route 2001:DB8::/32 GigabitEthernet1;ip route static bfd Vlan5 10.0.0.1"),
+        ("ios_static_routes", &route.replace("interface", "forward_router_address"), "ipv6 route 2001:DB8::/32 Gi1"),
         ("ios_interfaces", "[{name: gi 1, description: a}]", "interface GigabitEthernet1; description a"),
         ("ios_l3_interfaces", "[{name: Lo1, ipv4: [{address: dhcp}]}]", "interface Loopback1; ip address dhcp"),
         ("eos_interfaces", "[{name: Et1, speed: 100, duplex: full}]", "interface Ethernet1; speed forced 100full"),
@@ -176,6 +186,76 @@ fn only_what_was_asked_for_is_shut_or_removed() {
     );
     let route = "[{address_families: [{afi: ipv4, routes: [{dest: 10.0.0.0/8}]}]}]";
     assert_eq!(commands("ios_static_routes", "deleted", route, "ip route 0.0.0.0 0.0.0.0 10.0.0.1"), "");
+}
+
+#[test]
+fn the_new_is_sent_before_the_old_goes_while_the_result_lists_the_order_of_ansible() {
+    let ports = "interface Vlan1; ip address 10.0.1.1 255.255.255.0;interface Vlan2; ip address 10.0.2.1 255.255.255.0";
+    let route = |vrf| {
+        format!(
+            "{{{vrf}address_families: [{{afi: ipv4, routes: [{{dest: 0.0.0.0/0, next_hops: [{{interface: Null0}}]}}]}}]}}"
+        )
+    };
+    let samples = [
+        (
+            "ios_l2_interfaces",
+            "[{name: Gi1, trunk: {allowed_vlans: [6]}}]",
+            "interface GigabitEthernet1; switchport trunk allowed vlan 5",
+            [0, 2, 1].as_slice(),
+        ),
+        ("ios_l3_interfaces", "[{name: Vlan3, ipv4: [{address: 10.0.2.9/25}]}]", ports, &[2, 3, 4, 5, 0, 1]),
+        (
+            "ios_static_routes",
+            &format!("[{},{}]", route(""), route("vrf: A, ")),
+            "ip route 0.0.0.0 0.0.0.0 10.0.0.1",
+            &[0, 2, 1],
+        ),
+        (
+            "ios_acls",
+            &list("A", "{grant: permit, protocol: ip, source: {any: true}, destination: {any: true}}"),
+            "ipv6 access-list B",
+            &[1, 2, 0],
+        ),
+    ];
+    for (module, config, device_text, order) in samples {
+        let listed = commands(module, "overridden", config, device_text);
+        let listed = listed.split(';').collect_vec();
+        assert_eq!(sent(module, "overridden", load(config), device_text), order.iter().map(|at| listed[*at]).join(";"));
+    }
+}
+
+#[test]
+fn a_gathered_access_list_loses_only_the_entry_that_is_taken_out_of_it() {
+    let entries =
+        "remark a; permit icmp any any nd-ns; permit icmp any any nd-na; remark b; deny ipv6 any any log (tag = x)";
+    let device_text = format!("ipv6 access-list A; {entries}");
+    let data = parsed("ios_acls", &device_text);
+    assert_eq!(sent("ios_acls", "replaced", data.clone(), &device_text), "");
+    let longer = device_text.replace("; remark b", "; permit udp any any; remark b");
+    assert_eq!(sent("ios_acls", "replaced", data, &longer), "ipv6 access-list A;no permit udp any any");
+
+    let standard = "ip access-list standard 7; 10 permit 10.0.0.1; 20 permit 10.0.0.2";
+    let config = list("7", "{sequence: 20, grant: permit, source: {host: 10.0.0.2}}");
+    assert_eq!(
+        commands("ios_acls", "replaced", &config, standard),
+        "ip access-list standard 7;no 10 permit host 10.0.0.1"
+    );
+    assert_eq!(
+        sent("ios_acls", "replaced", load(&config.replace("sequence: 20, ", "")), standard),
+        "ip access-list standard 7;no 10"
+    );
+    let dynamic = format!("{standard}; 30 dynamic A permit any");
+    assert!(commands("ios_acls", "replaced", &config, &dynamic).contains("`30 dynamic A permit any`"));
+}
+
+#[test]
+fn a_tracked_route_and_a_floating_one_may_share_a_next_hop() {
+    let tracked = "ip route 0.0.0.0 0.0.0.0 10.0.0.1 10 track 1";
+    let both = format!("{tracked};ip route 0.0.0.0 0.0.0.0 10.0.0.1 250");
+    let replace = |from: &str, to: &str| sent("ios_static_routes", "replaced", parsed("ios_static_routes", to), from);
+    assert_eq!(replace(&both, &both), "");
+    assert_eq!(replace(tracked, &both), "ip route 0.0.0.0 0.0.0.0 10.0.0.1 250");
+    assert_eq!(replace(&both, tracked), "no ip route 0.0.0.0 0.0.0.0 10.0.0.1 250");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Edits a trunk's lists of VLANs. A list is changed with `add` and `remove` instead of being replaced, so that traffic
-//! on the VLANs that stay is never interrupted.
+//! on the VLANs that stay is never interrupted, and new VLANs are added before old ones are removed.
 
 use itertools::Itertools;
 
 use super::setting::SectionEdit;
-use super::{ResourceCommand, ResourceState, syntax};
+use super::{ResourceCommand, ResourceState, listed_and_sent, syntax};
 use crate::device::config::VlanSet;
 use crate::value::{Error, Map, Result};
 
@@ -38,7 +38,9 @@ pub(super) fn edit(
         (Some(want), _) if want.0.is_empty() => vec![format!("{command} none")],
         (Some(want), Some(have)) if !have.0.is_empty() => {
             let extra = if merges { VlanSet::default() } else { VlanSet(&have.0 - &want.0) };
-            [lines("remove ", "remove ", &extra), lines("add ", "add ", &VlanSet(&want.0 - &have.0))].concat()
+            let [removals, additions] = [("remove ", extra), ("add ", VlanSet(&want.0 - &have.0))]
+                .map(|(verb, vlans)| lines(verb, verb, &vlans).into_iter().map(ResourceCommand::nested));
+            return Ok(listed_and_sent(removals.clone().chain(additions.clone()), additions.chain(removals)));
         }
         (Some(want), _) => lines("", "add ", &want),
     };
