@@ -9,8 +9,8 @@ pub mod device {
 
     pub mod config {
         pub use crate::device::config::{
-            Convergence, DeviceConfig, DiffOptions, Goal, LinePattern, MatchMode, RevisionStatus, Statement,
-            StatementParser, VlanSet,
+            Convergence, DeviceConfig, DiffOptions, Goal, MatchMode, RevisionStatus, Statement, StatementParser,
+            VlanSet,
         };
     }
 }

@@ -239,7 +239,7 @@ impl Device {
             // The inverse commands below take back whatever is left.
             self.connect(change.access, change.controller).await?;
         }
-        self.converge_back(before).await
+        self.converge_back(before, change.statements).await
     }
 
     /// Undoes the change in the session that made it, and confirms the result. Confirming stops the timer, which would

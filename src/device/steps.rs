@@ -82,10 +82,10 @@ impl Device {
         self.configuration(ConfigStore::Running).await
     }
 
-    /// Takes the configuration back to `before` by the inverse commands, and checks the result.
-    pub(super) async fn converge_back(&mut self, before: &DeviceConfig) -> Result<()> {
+    /// Takes the configuration back to `before` by the inverse of what `sent` has done, and checks the result.
+    pub(super) async fn converge_back(&mut self, before: &DeviceConfig, sent: &[Statement]) -> Result<()> {
         let (now, push) = (self.configuration(ConfigStore::Running).await?, self.plain_push());
-        let goal = Goal::restoring(before, &now);
+        let goal = Goal::restoring(&before.with_untouched_from(&now, sent), &now);
         let mut convergence = Convergence::new(&goal, &now, push.transaction.commit.is_some());
         convergence.guards_unowned_lines = false;
         let mut steps = Steps::converging(convergence, &now)?;
@@ -94,7 +94,8 @@ impl Device {
         }
         self.begin_push(&push).await?;
         self.send_steps(&push, &mut steps, &now).await?;
-        let left = before.restore_from(&*self.configuration(ConfigStore::Running).await?);
+        let now = self.configuration(ConfigStore::Running).await?;
+        let left = before.with_untouched_from(&now, sent).restore_from(&now);
         left.last().map_or(Ok(()), |left| {
             Err(Error::new(format!(
                 "the device does not confirm `{}`",

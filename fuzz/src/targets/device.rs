@@ -4,7 +4,7 @@
 
 use runbook::internal::device::Platform;
 use runbook::internal::device::config::{
-    DeviceConfig, DiffOptions, MatchMode, RevisionStatus, Statement, StatementParser, VlanSet,
+    Convergence, DeviceConfig, DiffOptions, Goal, MatchMode, RevisionStatus, Statement, StatementParser, VlanSet,
 };
 
 use super::{Target, or_shown, prompts};
@@ -60,19 +60,22 @@ fn configuration(platform: &'static Platform, text: &str) {
     if or_shown(outline.add_text(wanted)).is_none() {
         return;
     }
-    let statements = outline.finish();
+    let statements = outline.statements_for(&running);
     for matching in [MatchMode::Line, MatchMode::Exact] {
         assert_nested(&running.missing_statements(&statements, DiffOptions { matching, ..DiffOptions::default() }));
     }
     running.edited_management_acls(&statements);
-    running.undo_statements(&statements).inspect(|undo| assert_nested(undo));
     let after = running.after(&statements);
     after.revision_status(&running.revision_to(&after), false);
 
-    let intent = DeviceConfig::from_written(platform, wanted).expect("it made an outline").with_acl_sections();
-    let sent = running.with_acl_sections().converge_written(&intent, &|_| true);
-    running.statements_to_resend(&sent, &after);
-    assert_nested(&sent);
+    assert_nested(&running.restore_from(&after));
+
+    let goal = Goal::written(&outline, &running, &["^".to_owned().try_into().expect("it is valid")], &[]);
+    assert_nested(&goal.statements(&running));
+    let mut convergence = Convergence::new(&goal, &running, false);
+    for shown in [&running, &after, &running] {
+        or_shown(convergence.next_step(shown)).inspect(|step| assert_nested(step));
+    }
 }
 
 /// No line is sent without the parents that lead to it.

@@ -1,23 +1,41 @@
 //! Tests of the statements that converge a configuration on an intent.
 
-use super::DeviceConfig;
-use super::tests::{ios, to_input};
-use crate::device::Platform;
+use super::Goal;
+use super::tests::{goal, shown, to_input, written};
 
-/// Parses a configuration in which `;` stands for a line break.
-fn config(text: &str) -> DeviceConfig {
-    DeviceConfig::from_written(ios(), &text.replace(';', "\n")).unwrap().with_acl_sections()
+fn commands_on(platform: &str, running: &str, intent: &str, owns: &str) -> String {
+    let running = shown(platform, running);
+    to_input(&goal(&running, intent, owns).statements(&running))
 }
 
 fn converge_commands(running: &str, intent: &str) -> String {
-    to_input(&config(running).converge(&config(intent), &|_| true))
+    commands_on("ios", running, intent, "^")
 }
 
 #[test]
 fn the_new_is_made_before_the_old_goes_unless_the_old_is_in_its_way() {
     for (running, intent, commands) in [
         ("ntp server 10.0.0.1", "ntp server 10.0.0.2", "ntp server 10.0.0.2;no ntp server 10.0.0.1"),
-        ("logging buffered 4096", "logging buffered 8192", "no logging buffered 4096;logging buffered 8192"),
+        ("logging buffered 4096", "logging buffered 8192", "logging buffered 8192"),
+        ("cdp timer 30", "cdp timer 9", "cdp timer 9;no cdp timer 30;cdp timer 9"),
+        ("line vty 0; access-class A in", "line vty 0; access-class B in", "line vty 0;access-class B in"),
+        ("tacacs-server key 7 0822455D0A16", "tacacs-server key other", "tacacs-server key other"),
+        ("key chain K; key 1;  key-string 7 0822455D0A16", "key chain K; key 1;  key-string cisco", ""),
+        (
+            "route-map M permit 10; match ip address prefix-list A B",
+            "route-map M permit 10; match ip address prefix-list B C",
+            "route-map M permit 10;match ip address prefix-list B C;no match ip address prefix-list A",
+        ),
+        (
+            "router bgp 1; neighbor 10.0.0.1 remote-as 2; address-family ipv4;  neighbor 10.0.0.1 route-map M out",
+            "router bgp 1; address-family ipv4",
+            "router bgp 1;no neighbor 10.0.0.1 remote-as 2",
+        ),
+        (
+            "router bgp 1; neighbor 10.0.0.1 remote-as 2; address-family ipv4;  network 10.0.0.0;  neighbor 10.0.0.1 activate",
+            "router bgp 1; neighbor 10.0.0.1 remote-as 2; network 10.0.0.0",
+            "",
+        ),
         ("router bgp 1", "router bgp 2", "no router bgp 1;router bgp 2"),
         (
             "ip route 0.0.0.0 0.0.0.0 10.0.0.1",
@@ -29,8 +47,7 @@ fn the_new_is_made_before_the_old_goes_unless_the_old_is_in_its_way() {
         (
             "ip prefix-list A seq 5 permit 10.0.0.0/8",
             "ip prefix-list A deny 10.1.0.0/16;ip prefix-list A permit 10.0.0.0/8",
-            "no ip prefix-list A seq 5 permit 10.0.0.0/8;ip prefix-list A seq 5 deny 10.1.0.0/16;\
-             ip prefix-list A seq 10 permit 10.0.0.0/8",
+            "ip prefix-list A seq 2 deny 10.1.0.0/16",
         ),
         (
             "interface Vlan2;interface Vlan3; ip address 10.0.0.1 255.0.0.0",
@@ -55,7 +72,7 @@ fn a_name_is_defined_before_its_use_and_removed_after_it() {
 #[test]
 fn a_section_is_made_equal() {
     for (running, intent, commands) in [
-        (" shutdown; speed 100", " description x", "no speed;description x;no shutdown"),
+        (" shutdown; speed 100", " description x", "description x;no speed;no shutdown"),
         (" no switchport; no ip address", " switchport mode access", "switchport;switchport mode access"),
         (
             " switchport trunk allowed vlan 1-3; switchport trunk allowed vlan add 5",
@@ -64,7 +81,7 @@ fn a_section_is_made_equal() {
         ),
         (
             " ip address 10.0.0.1 255.0.0.0",
-            " vrf forwarding A; ip address 10.0.0.1 255.0.0.0",
+            " ip address 10.0.0.1 255.0.0.0; vrf forwarding A",
             "vrf forwarding A;ip address 10.0.0.1 255.0.0.0",
         ),
     ] {
@@ -75,9 +92,81 @@ fn a_section_is_made_equal() {
 
 #[test]
 fn what_is_not_owned_is_only_added_to() {
-    let running = config("ntp server 10.0.0.1;vlan 5; name x;ip prefix-list A seq 7 permit 10.0.0.0/8");
-    let intent = config("vlan 5; state suspend;ip prefix-list A permit 10.0.0.0/8");
-    assert_eq!(to_input(&running.converge(&intent, &|_| false)), "vlan 5;state suspend");
+    let running = "ntp server 10.0.0.1;vlan 5; name x;ip prefix-list A seq 7 permit 10.0.0.0/8";
+    let intent = "vlan 5; state suspend;ip prefix-list A permit 10.0.0.0/8";
+    assert_eq!(commands_on("ios", running, intent, "^$"), "vlan 5;state suspend");
+    let address = "ip address 10.0.0.1 255.0.0.0";
+    assert_eq!(
+        commands_on("ios", &format!("interface Vlan5; {address}"), "interface Vlan5; vrf forwarding A", "^$"),
+        format!("interface Vlan5;vrf forwarding A;{address}")
+    );
+}
+
+#[test]
+fn order_counts_where_it_does_on_the_device() {
+    for (running, intent, commands) in [
+        (
+            "ip as-path access-list 1 permit .*;ip as-path access-list 1 deny _1_",
+            "ip as-path access-list 1 deny _1_;ip as-path access-list 1 permit .*",
+            "no ip as-path access-list 1 permit .*;ip as-path access-list 1 deny _1_;ip as-path access-list 1 permit .*",
+        ),
+        ("boot system a", "boot system b;boot system a", "boot system b;no boot system a;boot system a"),
+        (
+            "aaa group server tacacs+ G; server name A; server name B",
+            "aaa group server tacacs+ G; server name B; server name A",
+            "aaa group server tacacs+ G;no server name A;server name A",
+        ),
+        (
+            "policy-map P; class A;  priority; class B; class class-default",
+            "policy-map P; class B; class A;  priority; class class-default",
+            "policy-map P;no class A;class A;priority",
+        ),
+        (
+            "mac access-list extended M; permit any any; deny host 0000.0000.0001 any",
+            "mac access-list extended M; deny host 0000.0000.0001 any; permit any any",
+            "mac access-list extended M;no permit any any;permit any any",
+        ),
+        ("ntp server 10.0.0.1;ntp server 10.0.0.2", "ntp server 10.0.0.2;ntp server 10.0.0.1", ""),
+    ] {
+        assert_eq!(converge_commands(running, intent), commands);
+    }
+}
+
+#[test]
+fn nxos_removes_a_user_and_a_community_whole() {
+    let running = "username ann password 5 $5$a role network-admin;snmp-server community word group network-operator";
+    assert_eq!(commands_on("nxos", running, "", "^"), "no snmp-server community word;no username ann");
+}
+
+#[test]
+fn ignored_lines_are_neither_sent_nor_removed() {
+    let running = shown("ios", "interface Vlan2; description theirs; ip ospf cost 5; mtu 9000");
+    let [owns, ignores] = ["^", "^ (description|ip ospf) "].map(|pattern| [pattern.to_owned().try_into().unwrap()]);
+    let goal =
+        Goal::written(&written(running.platform, "interface Vlan2; description ours"), &running, &owns, &ignores);
+    assert_eq!(to_input(&goal.statements(&running)), "interface Vlan2;no mtu");
+}
+
+#[test]
+fn a_line_that_a_kept_one_needs_is_not_removed() {
+    for (running, intent, owns) in [
+        (
+            "router bgp 1; neighbor 10.0.0.1 remote-as 2; neighbor 10.0.0.1 shutdown",
+            "router bgp 1; neighbor 10.0.0.1 shutdown",
+            "^",
+        ),
+        (
+            "interface Gi1; no switchport; ip address 10.0.0.1 255.0.0.0",
+            "interface Gi1; ip address 10.0.0.1 255.0.0.0",
+            "^",
+        ),
+        ("vrf definition A;interface Vlan2; vrf forwarding A", "", "^vrf"),
+    ] {
+        let running = shown("ios", running);
+        let goal = goal(&running, intent, owns);
+        let error = goal.require_no_predicted_loss(&running, &goal.statements(&running)).unwrap_err();
+        assert!(error.message.contains("stays and needs it"), "{error}");
+    }
 }
 
 #[test]
@@ -111,7 +200,7 @@ fn an_access_list_is_edited_in_place() {
         ),
     ] {
         let found = converge_commands(
-            &format!("ip access-list extended A;{running}"),
+            &format!("ip access-list extended A;{running}").replace(';', "; "),
             &format!("ip access-list extended A;{intent}"),
         );
         assert_eq!(found.trim_start_matches("ip access-list extended A;"), commands);
@@ -129,11 +218,9 @@ fn one_line_of_a_numbered_list_goes_without_the_whole_list() {
 
 #[test]
 fn what_is_owned_is_found_in_any_spelling() {
-    let running = config(
-        "access-list 10 permit 10.0.0.1;access-list 10 permit 10.0.0.2;access-list 101 permit ip any any;\
+    let running = "access-list 10 permit 10.0.0.1;access-list 10 permit 10.0.0.2;access-list 101 permit ip any any;\
          ip access-list extended A; 10 permit ip any any;route-map M permit 10;route-map M deny 20;\
-         interface GigabitEthernet1/0/1; description x; speed 100;line vty 0 4; exec-timeout 5 0;line vty 5 15",
-    );
+         interface GigabitEthernet1/0/1; description x; speed 100;line vty 0 4; exec-timeout 5 0;line vty 5 15";
     for (owned, intent, commands) in [
         ("access-list 10 ", "access-list 10 permit 10.0.0.1", "ip access-list standard 10;no permit 10.0.0.2"),
         ("int gi1/0/1", "int gi1/0/1; speed 100", "int gi1/0/1;no description"),
@@ -148,11 +235,7 @@ fn what_is_owned_is_found_in_any_spelling() {
         ("-", "default interface gi1/0/1;int gi1/0/1; speed 100", "int gi1/0/1;no description"),
         ("-", "no route-map M", "no route-map M"),
     ] {
-        assert_eq!(
-            to_input(&running.converge_written(&config(intent), &|line| line.starts_with(owned))),
-            commands,
-            "{intent}"
-        );
+        assert_eq!(commands_on("ios", running, intent, &format!("^{owned}")), commands, "{intent}");
     }
 }
 
@@ -173,29 +256,14 @@ fn other_spellings_of_owned_lines_stay() {
         ("frr", "bgp as-path access-list A seq 5 permit _1_", "bgp as-path access-list A permit _1_"),
         ("frr", "bgp community-list standard A seq 5 permit 1:1", "bgp community-list standard A permit 1:1"),
     ] {
-        let read = |text: &str| {
-            DeviceConfig::from_written(Platform::named(platform).unwrap(), &text.replace(';', "\n")).unwrap()
-        };
-        assert_eq!(to_input(&read(running).converge(&read(intent), &|_| true)), "", "{intent}");
+        assert_eq!(commands_on(platform, running, intent, "^"), "", "{intent}");
     }
 }
 
 #[test]
-fn an_entry_that_went_with_its_other_spelling_comes_back_in_its_place() {
-    let list = |entries| config(&format!("ip access-list extended A;{entries};90 deny ip any any"));
-    let running = list("10 permit icmp any any mask-request");
-    let sent = running.converge(&list("11 permit icmp any any 17"), &|_| true);
-    assert_eq!(
-        to_input(&running.statements_to_resend(&sent, &list(""))),
-        "ip access-list extended A;11 permit icmp any any 17"
-    );
-    assert_eq!(to_input(&running.statements_to_resend(&sent, &list("11 permit icmp any any mask-request"))), "");
-}
-
-#[test]
 fn an_edit_to_a_management_list_is_found() {
-    let running = config("line vty 0 4; access-class NOC in;interface Vlan2; ip access-group WEB in");
-    let edit = |name| running.converge(&config(&format!("ip access-list standard {name}; deny any")), &|_| false);
+    let running = shown("ios", "line vty 0 4; access-class NOC in;interface Vlan2; ip access-group WEB in");
+    let edit = |name| goal(&running, &format!("ip access-list standard {name}; deny any"), "^$").statements(&running);
     assert_eq!(running.edited_management_acls(&edit("NOC")), ["NOC"]);
     assert!(running.edited_management_acls(&edit("WEB")).is_empty());
 }

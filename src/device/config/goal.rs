@@ -157,6 +157,11 @@ impl DeviceConfig {
         Goal::restoring(self, now).statements(now)
     }
 
+    /// Like `==`, but the order of top-level lines counts only where it does on the device.
+    pub(crate) fn has_same_lines(&self, other: &Self) -> bool {
+        self == other || self.comparable().differing_sections(&other.comparable()).is_empty()
+    }
+
     /// The top-level lines that only one of the two configurations has, or whose children differ, and all entries of
     /// an ordered list that differs.
     pub(super) fn differing_sections(&self, other: &Self) -> BTreeSet<String> {

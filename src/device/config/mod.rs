@@ -6,6 +6,7 @@
 mod access_list;
 mod additions;
 mod arguments;
+mod attribution;
 mod banner;
 mod cache;
 mod comparison;
@@ -58,6 +59,8 @@ pub use vlans::VlanSet;
 
 #[cfg(test)]
 mod converge_tests;
+#[cfg(test)]
+mod convergence_tests;
 #[cfg(test)]
 mod scale_tests;
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::DeviceConfig;
-use super::tests::{ios, statements};
+use super::tests::{goal, ios, statements};
 
 fn after(running: &str, sent: &str) -> String {
     let running = DeviceConfig::from_printed(ios(), running.replace(';', "\n"));
@@ -46,7 +46,7 @@ fn long_configurations_converge() {
         DeviceConfig::from_printed(ios(), lines.join("\n"))
     };
     let (running, intent) = (config(1), config(151));
-    let sent = running.converge_written(&intent, &|_| true);
+    let sent = goal(&running, &intent.to_text(), "^").statements(&running);
     // Of each kind of line, 150 are removed and 150 are added, and a new interface also needs its address. One more
     // line opens the access list.
     assert_eq!(sent.len(), 300 + 450 + 301);

@@ -54,17 +54,30 @@ fn running() -> DeviceConfig {
 
 /// Parses statements from text in which `;` stands for a line break.
 pub(super) fn statements(platform: &'static Platform, text: &str) -> Vec<Statement> {
-    let mut parser = StatementParser::new(platform);
-    parser.add_text(&text.replace(';', "\n")).unwrap();
-    parser.finish()
+    written(platform, text).finish()
 }
 
 pub(super) fn to_input(statements: &[Statement]) -> String {
     statements.iter().map(Statement::to_input).collect::<Vec<_>>().join(";").replace('\n', ";")
 }
 
+pub(super) fn written(platform: &'static Platform, text: &str) -> StatementParser {
+    let mut parser = StatementParser::new(platform);
+    parser.add_text(&text.replace(';', "\n")).unwrap();
+    parser
+}
+
+/// Parses what a device shows. `;` stands for a line break.
+pub(super) fn shown(platform: &str, text: &str) -> DeviceConfig {
+    DeviceConfig::from_printed(Platform::named(platform).unwrap(), text.replace(';', "\n"))
+}
+
+pub(super) fn goal(running: &DeviceConfig, intent: &str, owns: &str) -> Goal {
+    Goal::written(&written(running.platform, intent), running, &[owns.to_owned().try_into().unwrap()], &[])
+}
+
 fn missing(config: &DeviceConfig, text: &str) -> Vec<Statement> {
-    config.missing_statements(&statements(config.platform, text), DiffOptions::default())
+    config.missing_statements(&written(config.platform, text).statements_for(config), DiffOptions::default())
 }
 
 #[test]
@@ -75,7 +88,7 @@ fn a_line_that_is_in_effect_is_not_sent() {
         "int gi 1/0/1;desc two  words;sw acc vl 10;shut;exit;ntp server 192.0.2.1",
         "    interface Gi1/0/2;    \tno shutdown;    \tswitchport access vlan 1;    \tno description",
         "hostname sw1;  ntp server 192.0.2.1",
-        "no ip domain-lookup;cdp run;no ntp server 192.0.2.9;no vlan 20-22;no ip prefix-list IN",
+        "no ip domain-lookup;no ntp server 192.0.2.9;no vlan 20-22;no ip prefix-list IN",
         "ip access-list extended WEB; deny ip any any; no 20",
         "interface range Gi1/0/1 - 2; speed auto",
         "line vty 0 15; login local",
@@ -93,6 +106,11 @@ fn a_line_that_is_in_effect_is_not_sent() {
 fn a_line_that_may_not_be_in_effect_is_sent() {
     for text in [
         "no cdp run",
+        "cdp run",
+        "interface Gi1/0/2;mtu 1500",
+        "no logging trap",
+        "no snmp-server user audit group v3",
+        "line vty 0 16;login local",
         "ip domain lookup",
         "no ip source-route",
         "no ip prefix-list OUT",
@@ -125,30 +143,89 @@ fn a_section_is_left_before_a_line_that_it_would_take() {
 }
 
 #[test]
+fn indentation_and_exits_decide_the_sections() {
+    for text in [
+        "router ospf 1;!;router bgp 1; neighbor 10.0.0.1 remote-as 2",
+        "router bgp 1; address-family ipv4; neighbor 10.0.0.1 activate; exit-address-family; bgp scan-time 9",
+        "router eigrp A; address-family ipv4 unicast autonomous-system 1;  topology base;  exit-af-topology;  network 10.0.0.0",
+        "class-map match-all A; description x;  match dscp ef",
+        "macro name DESK;interface trap;@;ntp server 10.0.0.1",
+        "crypto pki certificate chain A; certificate ca 01;  3082 0A0B;  \tquit;vlan 5",
+    ] {
+        let running = shown("ios", text);
+        assert!(running.read_written(&text.replace(';', "\n")).unwrap() == running, "{text}");
+    }
+    let old_style =
+        shown("ios", "router bgp 1; address-family ipv4; network 10.0.0.0; exit-address-family; timers bgp 1 3");
+    assert_eq!(old_style.display(), "router bgp 1\n address-family ipv4\n  network 10.0.0.0\n timers bgp 1 3\n");
+}
+
+#[test]
+fn flat_lines_through_unknown_sections_are_sent_as_written() {
+    let running =
+        shown("ios", "policy-map P; class A;  bandwidth 10; class B;aaa group server tacacs+ G; server 10.0.0.1");
+    for (text, sent) in [
+        ("policy-map P;class A;bandwidth 10", ""),
+        ("policy-map P;class A;bandwidth 10;class B;bandwidth 10", "policy-map P;class B;bandwidth 10"),
+        (
+            "policy-map Q;class A;bandwidth 5;class B;bandwidth 5",
+            "policy-map Q;class A;bandwidth 5;class B;bandwidth 5",
+        ),
+        (
+            "aaa group server tacacs+ G;server 10.0.0.1;ip vrf forwarding M",
+            "aaa group server tacacs+ G;ip vrf forwarding M",
+        ),
+    ] {
+        assert_eq!(to_input(&missing(&running, text)), sent, "{text}");
+    }
+}
+
+#[test]
+fn what_changes_by_itself_is_no_difference() {
+    let chain = "crypto pki certificate chain A; certificate self-signed 01";
+    let running = shown("ios", &format!("{chain};  3082 0A0B;  quit;ntp clock-period 17"));
+    assert!(running == shown("ios", &format!("{chain} nvram:A.cer")));
+    assert!(running != shown("ios", &format!("{chain};  3082 0A0C;  quit")));
+}
+
+#[test]
+fn a_change_by_others_at_the_same_time_is_not_put_down_to_a_push() {
+    let before = shown("frr", "router bgp 1 vrf a;router bgp 1 vrf b;route-map B permit 10");
+    let after = shown(
+        "frr",
+        "router bgp 1 vrf a; bgp router-id 1.1.1.1;router bgp 1 vrf b; timers bgp 1 3;ip route 10.0.0.0/8 Null0",
+    );
+    let ours =
+        after.with_untouched_from(&before, &statements(before.platform, "router bgp 1 vrf a; bgp router-id 1.1.1.1"));
+    assert_eq!(to_input(&before.restore_from(&ours)), "router bgp 1 vrf a;no bgp router-id");
+}
+
+#[test]
 fn a_banner_gets_a_delimiter_that_its_text_lacks() {
     let sent = missing(&running(), "banner motd ^C;  noc@example #1;!;end;^C");
     assert_eq!(to_input(&sent), "banner motd $;  noc@example #1;!;end;$");
 }
 
 #[test]
-fn undo_is_the_inverse_or_nothing() {
+fn undo_is_the_inverse() {
     for (text, undo) in [
         (
             "int gi1/0/1; desc new; no shut; speed 100",
-            Some("interface GigabitEthernet1/0/1;no speed;description two  words;shutdown"),
+            "interface GigabitEthernet1/0/1;description two  words;shutdown;no speed",
         ),
-        ("vlan 20; name x;no vlan 10", Some("vlan 10;name staff;no vlan 20")),
-        ("no cdp run;ip domain lookup", Some("no ip domain lookup;cdp run")),
-        ("banner motd #new#", Some("banner motd @;interface trap;@")),
-        ("clock summer-time CEST recurring", None),
+        ("vlan 20; name x;no vlan 10", "vlan 10;name staff;no vlan 20"),
+        ("no cdp run;ip domain lookup", "no ip domain lookup;cdp run"),
+        ("banner motd #new#", "banner motd @;interface trap;@"),
         (
             "int gi1/0/1; sw trunk allowed vlan remove 5",
-            Some("interface GigabitEthernet1/0/1;no switchport trunk allowed vlan"),
+            "interface GigabitEthernet1/0/1;no switchport trunk allowed vlan",
         ),
-        ("default interface gi1/0/1", None),
+        ("logging trap debugging", "logging trap informational"),
+        ("line vty 0 1; transport input ssh", "line vty 0 1;default transport input"),
+        ("no ip source-route", "default ip source-route"),
     ] {
-        let found = running().undo_statements(&missing(&running(), text));
-        assert_eq!(found.as_deref().map(to_input).as_deref(), undo, "{text}");
+        let changed = running().after(&missing(&running(), text));
+        assert_eq!(to_input(&running().restore_from(&changed)), undo, "{text}");
     }
 }
 
@@ -178,7 +255,7 @@ proptest! {
         let changed = start.after(&sent);
         prop_assert!(changed != start);
         prop_assert_eq!(to_input(&missing(&changed, &text)), "");
-        let restored = changed.after(&start.undo_statements(&sent).unwrap());
+        let restored = changed.after(&start.restore_from(&changed));
         prop_assert_eq!(to_input(&missing(&restored, &start.display())), "");
         prop_assert_eq!(to_input(&missing(&start, &restored.display())), "");
     }

@@ -1,11 +1,7 @@
 //! Tests of the ways in which NX-OS and EOS differ from IOS.
 
+use super::tests::{goal, shown, to_input};
 use super::{DeviceConfig, DiffOptions, StatementParser};
-use crate::device::Platform;
-
-fn shown(platform: &str, text: &str) -> DeviceConfig {
-    DeviceConfig::from_printed(Platform::named(platform).unwrap(), text.into())
-}
 
 fn missing(config: &DeviceConfig, wanted: &str) -> Vec<String> {
     let mut parser = StatementParser::new(config.platform());
@@ -66,7 +62,6 @@ fn an_eos_banner_ends_only_at_a_line_of_its_own() {
 #[test]
 fn an_eos_port_that_routes_loses_its_switching_lines_one_by_one() {
     let running = shown("eos", "interface Ethernet1\n   switchport mode trunk");
-    let intent = DeviceConfig::from_written(running.platform(), "interface Ethernet1\n   no switchport").unwrap();
-    let lines: Vec<_> = running.converge(&intent, &|_| true).iter().map(|statement| statement.to_input()).collect();
-    assert_eq!(lines, ["interface Ethernet1", "no switchport mode", "no switchport"]);
+    let sent = goal(&running, "interface Ethernet1; no switchport", "^").statements(&running);
+    assert_eq!(to_input(&sent), "interface Ethernet1;no switchport;no switchport mode");
 }

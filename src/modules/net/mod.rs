@@ -29,10 +29,10 @@ mod vendor_command;
 mod vendor_config;
 
 use crate::contract::{ModuleEntry, Spec};
-pub(super) use relay::{DeviceChanges, DeviceRelay, lists_commands};
 pub(super) use files::FILE_UNDO;
 #[cfg(test)]
 pub(super) use files::FileTarget;
+pub(super) use relay::{DeviceChanges, DeviceRelay, lists_commands};
 pub(super) use resources::MODULES as RESOURCE_MODULES;
 pub(crate) use target::ConfirmTimer;
 #[cfg(test)]

@@ -245,12 +245,14 @@ impl DeviceTarget {
             }
             None => device.configure(statements, self.timer).await.map(|()| statements.to_vec()),
         };
-        let (sent, after, failure) = match (pushed, read_back(device).await) {
+        let possibly_sent = [statements, pushed.as_deref().unwrap_or_default()].concat();
+        let after = read_back(device).await.map(|after| after.with_untouched_from(&before, &possibly_sent));
+        let (sent, after, failure) = match (pushed, after) {
             (Ok(sent), after) => (sent, after?, None),
-            (Err(failure), Ok(after)) if after != before => (statements.to_vec(), after, Some(failure)),
+            (Err(failure), Ok(after)) if !after.has_same_lines(&before) => (statements.to_vec(), after, Some(failure)),
             (Err(failure), _) => return Err(failure),
         };
-        let is_unchanged = after == before
+        let is_unchanged = after.has_same_lines(&before)
             && (guard.is_some() || self.timer.is_none_or(|timer| timer.confirm_at_once))
             && !before.acts_outside(&sent)
             && (goal.is_some()

@@ -1,12 +1,10 @@
-//! Implements `Module` for every resource, and the target that those modules use.
+//! Implements `Module` for every resource.
 
+use super::super::optional_device::{MayWorkOffline, OptionalDevice, OptionalDeviceReader};
 use super::super::push;
-use super::super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::super::target::DeviceOperation;
 use super::{DeviceSnapshot, RESOURCES, Resource, ResourceCommand, ResourceState, statements};
-use crate::contract::{
-    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Module, Plan, SettleInput, Spec,
-    Subject, Target, UndoRecord,
-};
+use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec, Subject};
 use crate::device::DeviceCommand;
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -16,7 +14,7 @@ pub(super) struct ResourceModule<const INDEX: usize>;
 
 impl<const INDEX: usize> Module for ResourceModule<INDEX> {
     const SPEC: &'static Spec = &RESOURCES[INDEX].spec;
-    type Target = OptionalDevice;
+    type Target = OptionalDevice<OfflineStates>;
     type Observation = ResourceObservation;
 
     async fn observe(args: &Args, context: &Context, reader: &OptionalDeviceReader) -> Result<ResourceObservation> {
@@ -96,29 +94,11 @@ pub(super) fn evaluate_state(
     })
 }
 
-/// The task's device, or none for the states `rendered` and `parsed`, which do not connect.
-pub(super) struct OptionalDevice(OptionalDeviceReader);
+/// The states `rendered` and `parsed` do not connect.
+pub(super) struct OfflineStates;
 
-/// Read-only access to an [`OptionalDevice`].
-pub(super) struct OptionalDeviceReader(Option<DeviceTarget>);
-
-impl OptionalDeviceReader {
-    fn device(&self) -> Option<&DeviceReader> {
-        self.0.as_ref().map(DeviceTarget::reader)
-    }
-}
-
-impl OptionalDevice {
-    fn target(&self) -> Result<&DeviceTarget> {
-        self.0.0.as_ref().ok_or_else(|| Error::new("a state without a device has nothing to change"))
-    }
-}
-
-impl Target for OptionalDevice {
-    type Reader = OptionalDeviceReader;
-    type Operation = DeviceOperation;
-
-    async fn open(args: &Args, context: &Context) -> Result<Self> {
+impl MayWorkOffline for OfflineStates {
+    fn needs_device(args: &Args) -> Result<bool> {
         let state = args.required_text("state");
         let input = if state == "parsed" { "running_config" } else { "config" };
         // An empty `config` would make `overridden` remove everything.
@@ -126,44 +106,6 @@ impl Target for OptionalDevice {
             let error = Error::new(format!("`state: {state}` needs a `{input}` that is not empty"));
             return Err(error.at(args.location(input)).at(args.location("state")));
         }
-        let is_offline = ["rendered", "parsed"].contains(&state);
-        Ok(Self(OptionalDeviceReader(if is_offline { None } else { Some(DeviceTarget::open(args, context).await?) })))
-    }
-
-    fn reader(&self) -> &OptionalDeviceReader {
-        &self.0
-    }
-
-    async fn apply(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
-        self.target()?.apply(change).await
-    }
-
-    fn identity(&self, context: &Context) -> Result<serde_json::Value> {
-        self.target()?.identity(context)
-    }
-
-    fn action(change: &Change<DeviceOperation>) -> Action {
-        DeviceTarget::action(change)
-    }
-
-    fn describe(&self, change: &Change<DeviceOperation>, context: &Context) -> Result<ChangeDescription> {
-        self.target()?.describe(change, context)
-    }
-
-    fn summarize(&self, change: &Change<DeviceOperation>, effect: &Effect) -> Vec<ChangeSummary> {
-        self.target().map(|target| target.summarize(change, effect)).unwrap_or_default()
-    }
-
-    async fn undo_record(
-        &self,
-        change: &Change<DeviceOperation>,
-        args: &Args,
-        context: &Context,
-    ) -> Result<Option<UndoRecord>> {
-        self.target()?.undo_record(change, args, context).await
-    }
-
-    async fn simulate(&self, change: &Change<DeviceOperation>) -> Result<Applied> {
-        self.target()?.simulate(change).await
+        Ok(!["rendered", "parsed"].contains(&state))
     }
 }
