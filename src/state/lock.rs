@@ -1,7 +1,7 @@
 //! The lock that keeps two runs from changing the same hosts at once.
 //!
-//! One file lists the holders in a project, each with its environment, its hosts and the time at which its hold expires. A holder renews that time
-//! while it lives, and looks at the file again before each write.
+//! One file lists the holders in a project, each with its environment, its hosts and the time at which its hold
+//! expires. A holder renews that time while it lives, and looks at the file again before each write.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};

@@ -47,9 +47,8 @@ impl Comparison<'_> {
         let has = |config: &DeviceConfig, pattern: &Regexp| {
             flatten(&config.lines).iter().any(|(_, node)| pattern.is_match(&node.parsed.line()))
         };
-        let pairs = self.grammar().rivals.iter().flat_map(|[one, other]| [(one, other), (other, one)]);
-        let unwanted =
-            pairs.filter(|(old, new)| has(self.shown, old) && has(self.wanted, new)).map(|(old, _)| old).collect_vec();
+        let rivals = self.grammar().rivals.iter().filter(|[old, new]| has(self.shown, old) && has(self.wanted, new));
+        let unwanted = rivals.map(|[old, _]| old).collect_vec();
         let mut removals = if unwanted.is_empty() { Vec::new() } else { self.removals() };
         removals.retain(|edit| {
             let lines = flatten(std::slice::from_ref(edit.node));

@@ -18,15 +18,17 @@ impl Grammar {
         let mut at = 0;
         while let Some(word) = words.get(at) {
             let follows_interface = at > 0 && words[at - 1].ends_with("interface");
-            let spaced = words
-                .get(at + 1)
-                .filter(|_| follows_interface && !word.contains(|character: char| character.is_ascii_digit()));
+            let follows_keyword =
+                words[..at].iter().any(|earlier| ["route", "source", "update-source"].contains(earlier));
+            let is_whole_type =
+                || follows_keyword && self.interface_types.iter().any(|name| name.eq_ignore_ascii_case(word));
+            let spaced = words.get(at + 1).filter(|_| {
+                (follows_interface || is_whole_type()) && !word.contains(|character: char| character.is_ascii_digit())
+            });
             let spaced = spaced.and_then(|number| self.full_interface_name(&format!("{word}{number}")));
             at += 1 + usize::from(spaced.is_some());
             // In any other position, a word such as `lo1` may be the name of something else.
-            let may_be_interface = follows_interface
-                || word.contains('/')
-                || words[..at - 1].iter().any(|earlier| ["route", "source", "update-source"].contains(earlier));
+            let may_be_interface = follows_interface || follows_keyword || word.contains('/');
             let interface = || may_be_interface.then(|| self.full_interface_name(word)).flatten();
             normalized.push(
                 spaced.or_else(interface).or_else(|| normalize_ipv6(word)).map_or(Cow::Borrowed(*word), Cow::Owned),

@@ -48,7 +48,14 @@ impl Comparison<'_> {
     }
 
     pub(super) fn owns(&self, section: &SectionPair, node: &ConfigNode) -> bool {
-        section.is_owned || (section.parents.is_empty() && self.owned.contains(&node.parsed.line()))
+        // A word list that has taken new values is still the same line.
+        let has_owned_part = |(name, values): (&str, Vec<&str>)| {
+            let lists = self.owned.iter().filter_map(|line| self.grammar().word_list(line));
+            lists.filter(|list| list.0 == name).any(|(_, owned)| owned.iter().any(|value| values.contains(value)))
+        };
+        let is_owned_list = || self.grammar().word_list(&node.parsed.text).is_some_and(has_owned_part);
+        section.is_owned
+            || (section.parents.is_empty() && (self.owned.contains(&node.parsed.line()) || is_owned_list()))
     }
 }
 

@@ -19,6 +19,13 @@ fn the_new_is_made_before_the_old_goes_unless_the_old_is_in_its_way() {
         ("logging buffered 4096", "logging buffered 8192", "logging buffered 8192"),
         ("cdp timer 30", "cdp timer 9", "cdp timer 9;no cdp timer 30;cdp timer 9"),
         ("line vty 0; access-class A in", "line vty 0; access-class B in", "line vty 0;access-class B in"),
+        ("tacacs server A; key 7 0822455D0A16", "tacacs server A; key other", "tacacs server A;key other"),
+        (
+            "ip name-server 10.0.0.1 10.0.0.2",
+            "ip name-server 10.0.0.3",
+            "ip name-server 10.0.0.3;no ip name-server 10.0.0.1 10.0.0.2",
+        ),
+        ("ip route 10.0.0.0 255.0.0.0 Null0", "ip route 10.0.0.0 255.0.0.0 null 0", ""),
         ("tacacs-server key 7 0822455D0A16", "tacacs-server key other", "tacacs-server key other"),
         ("key chain K; key 1;  key-string 7 0822455D0A16", "key chain K; key 1;  key-string cisco", ""),
         (
@@ -133,18 +140,66 @@ fn order_counts_where_it_does_on_the_device() {
 }
 
 #[test]
+fn a_later_value_overrides_an_earlier_one() {
+    let running = "interface Gi1/0/1; switchport access vlan 20; shutdown;interface Gi1/0/2; switchport access vlan 10";
+    let intent = "interface range Gi1/0/1-2; switchport access vlan 20; shutdown;\
+                  interface Gi1/0/2; switchport access vlan 10; no shutdown";
+    assert_eq!(converge_commands(running, intent), "");
+}
+
+#[test]
+fn a_slip_in_the_indentation_removes_nothing() {
+    for (platform, running, intent) in [
+        (
+            "ios",
+            "interface Vlan5; description a;interface Vlan6; ip address 10.6.0.1 255.255.255.0;ntp server 10.0.0.1",
+            "interface Vlan5; description a;  interface Vlan6; ip address 10.6.0.1 255.255.255.0; ntp server 10.0.0.1",
+        ),
+        ("ios", "policy-map P; class A;  set dscp ef; class B", "policy-map P; class A; set dscp ef; class B"),
+        (
+            "frr",
+            "router bgp 1; neighbor ::1 remote-as 2; address-family ipv6 unicast;  neighbor ::1 activate",
+            "router bgp 1; neighbor ::1 remote-as 2; address-family ipv6 unicast; neighbor ::1 activate",
+        ),
+    ] {
+        assert_eq!(commands_on(platform, running, intent, "^"), "", "{intent}");
+    }
+}
+
+#[test]
 fn nxos_removes_a_user_and_a_community_whole() {
     let running = "username ann password 5 $5$a role network-admin;snmp-server community word group network-operator";
     assert_eq!(commands_on("nxos", running, "", "^"), "no snmp-server community word;no username ann");
 }
 
 #[test]
-fn ignored_lines_are_neither_sent_nor_removed() {
-    let running = shown("ios", "interface Vlan2; description theirs; ip ospf cost 5; mtu 9000");
-    let [owns, ignores] = ["^", "^ (description|ip ospf) "].map(|pattern| [pattern.to_owned().try_into().unwrap()]);
-    let goal =
-        Goal::written(&written(running.platform, "interface Vlan2; description ours"), &running, &owns, &ignores);
-    assert_eq!(to_input(&goal.statements(&running)), "interface Vlan2;no mtu");
+fn ignored_lines_stay_as_the_device_has_them() {
+    let address = "ip address 10.0.0.1 255.0.0.0";
+    for (running, intent, commands) in [
+        (
+            "interface Vlan2; description theirs; mtu 9000",
+            "interface Vlan2; description ours",
+            "interface Vlan2;no mtu",
+        ),
+        ("interface GigabitEthernet1; description theirs; mtu 9000", "", "interface GigabitEthernet1;no mtu"),
+        (
+            &format!("interface Vlan2; {address}"),
+            "interface Vlan2; vrf forwarding A",
+            &format!("interface Vlan2;vrf forwarding A;{address}"),
+        ),
+        ("ip access-list standard A; 10 deny 10.0.0.9; 20 permit any", "ip access-list standard A; permit any", ""),
+        (
+            "router bgp 1; neighbor ::1 remote-as 2; neighbor ::1 description x",
+            "router bgp 1",
+            "router bgp 1;no neighbor ::1 remote-as 2",
+        ),
+    ] {
+        let running = shown("ios", running);
+        let [owns, ignores] =
+            ["^", "description |^ ip address|deny"].map(|pattern| [pattern.to_owned().try_into().unwrap()]);
+        let goal = Goal::written(&written(running.platform, intent), &running, &owns, &ignores);
+        assert_eq!(to_input(&goal.statements(&running)), commands);
+    }
 }
 
 #[test]
@@ -160,6 +215,7 @@ fn a_line_that_a_kept_one_needs_is_not_removed() {
             "interface Gi1; ip address 10.0.0.1 255.0.0.0",
             "^",
         ),
+        ("ip access-list standard A; 10 deny any;line vty 0; access-class A in", "", "^ip access-list"),
         ("vrf definition A;interface Vlan2; vrf forwarding A", "", "^vrf"),
     ] {
         let running = shown("ios", running);
@@ -223,7 +279,7 @@ fn what_is_owned_is_found_in_any_spelling() {
          interface GigabitEthernet1/0/1; description x; speed 100;line vty 0 4; exec-timeout 5 0;line vty 5 15";
     for (owned, intent, commands) in [
         ("access-list 10 ", "access-list 10 permit 10.0.0.1", "ip access-list standard 10;no permit 10.0.0.2"),
-        ("int gi1/0/1", "int gi1/0/1; speed 100", "int gi1/0/1;no description"),
+        ("int gi1/0/1", "int gi1/0/1; speed 100", "interface GigabitEthernet1/0/1;no description"),
         ("line vty 0 15", "line vty 0 15", "line vty 0 4;exec-timeout 10 0"),
         (
             "ip access",
@@ -232,7 +288,7 @@ fn what_is_owned_is_found_in_any_spelling() {
             "",
         ),
         ("-", "no route-map M;route-map M permit 10", "no route-map M deny 20"),
-        ("-", "default interface gi1/0/1;int gi1/0/1; speed 100", "int gi1/0/1;no description"),
+        ("-", "default interface gi1/0/1;int gi1/0/1; speed 100", "interface GigabitEthernet1/0/1;no description"),
         ("-", "no route-map M", "no route-map M"),
     ] {
         assert_eq!(commands_on("ios", running, intent, &format!("^{owned}")), commands, "{intent}");

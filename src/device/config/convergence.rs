@@ -12,6 +12,7 @@ use super::edit::{Edit, EditAction, LinePath, to_statements};
 use super::goal::Goal;
 use super::intent::Spellings;
 use super::likeness::{common_word_count, may_be_one_setting};
+use super::losses::require_no_loss;
 use super::mode::ConfigLineKind;
 use super::shown::ShownLines;
 use super::spelling::{Evidence, ReadBack};
@@ -27,7 +28,7 @@ const MAX_REPEATS: usize = 2;
 pub struct Convergence<'a> {
     goal: &'a Goal,
     owned: BTreeSet<String>,
-    start: &'a DeviceConfig,
+    start: DeviceConfig,
     /// The configuration before the last step.
     earlier: DeviceConfig,
     /// Whether a push takes effect as a whole or not at all, so that nothing is gained by making it in steps.
@@ -52,12 +53,12 @@ enum StepKind {
 }
 
 impl<'a> Convergence<'a> {
-    pub fn new(goal: &'a Goal, start: &'a DeviceConfig, is_atomic: bool) -> Self {
+    pub fn new(goal: &'a Goal, start: &DeviceConfig, is_atomic: bool) -> Self {
         Self {
             goal,
             owned: goal.owned.clone(),
-            earlier: goal.compared_part(start),
-            start,
+            start: start.comparable(),
+            earlier: start.comparable(),
             is_atomic,
             removes_first: false,
             guards_unowned_lines: true,
@@ -73,7 +74,7 @@ impl<'a> Convergence<'a> {
     /// The statements to send next, given the configuration after the last ones. There are none once the goal is
     /// reached. Fails if it cannot be reached.
     pub fn next_step(&mut self, running: &DeviceConfig) -> Result<Vec<Statement>> {
-        let now = self.goal.compared_part(running);
+        let now = running.comparable();
         let finished = self.last_step.take().map(|(kind, statements)| {
             self.learn(kind, &statements, &now);
             self.accepted_steps.push(statements);
@@ -81,7 +82,7 @@ impl<'a> Convergence<'a> {
         });
         let wanted = self.goal.wanted_on(&now, &self.spellings);
         if self.guards_unowned_lines && finished.is_some() {
-            self.goal.require_no_loss(self.start, running, &wanted, &self.owned)?;
+            require_no_loss(&self.start, &now, &wanted, &self.owned)?;
         }
         let comparison = Comparison { shown: &now, wanted: &wanted, owned: &self.owned, rejections: &self.rejections };
         let (kind, statements) = if self.is_atomic && self.accepted_steps.is_empty() {
@@ -95,8 +96,9 @@ impl<'a> Convergence<'a> {
             let mut additions = comparison.additions();
             let mut removals = comparison.removals();
             if finished.is_some_and(|kind| kind != StepKind::Removals) {
-                self.hidden
-                    .extend(additions.iter().filter(|edit| self.may_be_hidden(edit)).map(Edit::path).collect_vec());
+                self.hidden.extend(
+                    additions.iter().filter(|edit| self.may_be_hidden(edit, &wanted)).map(Edit::path).collect_vec(),
+                );
             }
             let is_last_chance = removals.is_empty() && self.goal.is_in_shown_words();
             additions.retain(|edit| is_last_chance || !edit.is_addition() || !self.hidden.contains(&edit.path()));
@@ -120,7 +122,7 @@ impl<'a> Convergence<'a> {
         is_valid: bool,
         running: &DeviceConfig,
     ) -> Option<Vec<Statement>> {
-        let (now, (kind, _)) = (self.goal.compared_part(running), self.last_step.take()?);
+        let (now, (kind, _)) = (running.comparable(), self.last_step.take()?);
         let wanted = self.goal.wanted_on(&now, &self.spellings);
         let comparison = Comparison { shown: &now, wanted: &wanted, owned: &self.owned, rejections: &self.rejections };
         let (additions, removals) = (comparison.additions(), comparison.removals());
@@ -177,19 +179,21 @@ impl<'a> Convergence<'a> {
         Ok(statements)
     }
 
-    fn may_be_hidden(&self, edit: &Edit) -> bool {
+    /// Whether the device may have taken a line that it does not show right after it was sent.
+    fn may_be_hidden(&self, edit: &Edit, wanted: &DeviceConfig) -> bool {
         let EditAction::Add { shown } = edit.action else { return false };
-        let was_shown = || {
-            let section = ShownLines::at(&self.earlier, &edit.parents);
-            section.get(&edit.node.parsed).is_some() && !edit.node.parsed.negated
-        };
-        let grammar = &self.earlier.platform.grammar;
-        let mode = edit.parents.last().map_or(grammar.top_mode(), |parent| grammar.child_mode(&parent.parsed));
-        let is_default = !edit.node.parsed.negated
-            && mode.is_default(&edit.node.parsed.words())
-            && edit.node.parsed.kind == ConfigLineKind::Additive;
-        // A line that was there before the step has been wiped by it.
-        !was_shown() && (self.goal.is_in_shown_words() || is_default || !grammar.is_refuted(edit.node, shown))
+        let (line, earlier) = (&edit.node.parsed, ShownLines::at(&self.earlier, &edit.parents));
+        let later = ShownLines::at(wanted, &edit.parents).lines.iter().skip_while(|node| node.parsed != *line).skip(1);
+        let mut overriding = later.filter(|node| may_be_one_setting(line, &node.parsed));
+        if overriding.any(|later| shown.iter().any(|node| node.parsed == later.parsed))
+            && !self.goal.is_in_shown_words()
+        {
+            return true;
+        }
+        let is_wiped = !line.negated && earlier.get(line).is_some();
+        let is_default =
+            line.kind == ConfigLineKind::Additive && !line.negated && earlier.mode.is_default(&line.words());
+        !is_wiped && (self.goal.is_in_shown_words() || is_default || !earlier.grammar.is_refuted(edit.node, shown))
     }
 
     fn learn(&mut self, kind: StepKind, statements: &[Statement], now: &DeviceConfig) {

@@ -14,7 +14,7 @@ fn steps(intent: &str, owns: &str, configs: &[&str]) -> String {
             Some((line, text)) => {
                 convergence.step_after_rejection(line, true, &shown("ios", text)).ok_or("rejected".into())
             }
-            None => convergence.next_step(&shown("ios", text)).map_err(|error| error.message.to_string()),
+            None => convergence.next_step(&shown("ios", text)).map_err(|error| error.message.clone()),
         };
         match step {
             Ok(step) if step.is_empty() => break,

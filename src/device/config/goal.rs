@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::comparison::Comparison;
 use super::edit::{Edit, LinePath, to_statements, with_parents};
 use super::grammar::Grammar;
-use super::intent::{Spellings, in_shown_words, with_sequence_numbers};
+use super::ignored::IgnoredLines;
+use super::intent::{Spellings, in_shown_words, with_sequence_numbers, without_reversed};
 use super::likeness::may_be_one_setting;
 use super::mode::ConfigLineKind;
 use super::patterns::LinePattern;
@@ -23,8 +24,7 @@ use super::vlan_database::vlan_id;
 pub struct Goal {
     wanted: WantedLines,
     pub(super) owned: BTreeSet<String>,
-    /// Lines that are neither sent nor removed.
-    ignores: Vec<LinePattern>,
+    ignored: IgnoredLines,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,13 +59,17 @@ impl Goal {
         let is_in_backup = |node: &&ConfigNode| vlan_id(node).is_none_or(|id| !shown.vlan_database.contains(&id));
         let lines = shown.lines.iter().filter(|node| !is_whole_backup || is_in_backup(node));
         let owned = lines.chain(&wanted).filter(is_owned).map(|node| node.parsed.line()).collect();
-        Self { wanted: WantedLines::Written(intent.lines.clone()), owned, ignores: ignores.to_vec() }
+        Self { wanted: WantedLines::Written(intent.lines.clone()), owned, ignored: IgnoredLines::of(&shown, ignores) }
     }
 
     /// The goal of bringing back `lines`, which the device has shown, in place of the `owned` ones.
     pub(super) fn shown(grammar: &Grammar, lines: &[ConfigNode], owned: BTreeSet<String>) -> Self {
         let wanted = lines.iter().filter(|node| owned.contains(&node.parsed.line())).cloned().collect_vec();
-        Self { wanted: WantedLines::Shown(to_node_statements(grammar, &wanted)), owned, ignores: Vec::new() }
+        Self {
+            wanted: WantedLines::Shown(to_node_statements(grammar, &wanted)),
+            owned,
+            ignored: IgnoredLines::default(),
+        }
     }
 
     /// The goal of turning `now` back into `then`.
@@ -79,20 +83,6 @@ impl Goal {
         matches!(self.wanted, WantedLines::Shown(_))
     }
 
-    pub(super) fn ignores(&self, line: &str) -> bool {
-        // A pattern for a line inside a section may well start with a space.
-        self.ignores.iter().any(|pattern| pattern.is_match(line) || pattern.is_match(&format!(" {line}")))
-    }
-
-    /// The part of a configuration that is compared with the wanted lines.
-    pub(super) fn compared_part(&self, config: &DeviceConfig) -> DeviceConfig {
-        if self.ignores.is_empty() {
-            config.comparable()
-        } else {
-            config.without(&|line| self.ignores(line)).comparable()
-        }
-    }
-
     /// The wanted lines, as a device with the configuration `shown` would store them.
     pub(super) fn wanted_on(&self, shown: &DeviceConfig, spellings: &Spellings) -> DeviceConfig {
         let lines = match &self.wanted {
@@ -102,12 +92,16 @@ impl Goal {
                 shown.with_default_families(lines)
             }
         };
-        self.compared_part(&shown.with_lines(in_shown_words(lines, shown, spellings)))
+        let mut wanted = shown.with_lines(in_shown_words(lines, shown, spellings)).comparable();
+        if !self.is_in_shown_words() {
+            without_reversed(&mut wanted.lines);
+        }
+        self.ignored.keep_as_shown(wanted, shown)
     }
 
     /// The commands that reach the goal if they are all sent at once, as far as that can be predicted.
     pub fn statements(&self, running: &DeviceConfig) -> Vec<Statement> {
-        let shown = self.compared_part(running);
+        let shown = running.comparable();
         let wanted = self.wanted_on(&shown, &Spellings::new());
         Comparison { shown: &shown, wanted: &wanted, owned: &self.owned, rejections: &HashMap::new() }.all_statements()
     }

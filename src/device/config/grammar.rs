@@ -82,7 +82,8 @@ pub struct Grammar {
     /// Whether no command removes lines from another top-level line or section than its own.
     #[serde(default)]
     pub(super) has_independent_sections: bool,
-    /// Pairs of patterns for lines that cannot both be in a configuration, even in different sections.
+    /// Pairs of patterns. An extra line that matches the first goes before a new line that matches the second is sent,
+    /// even if the two are in different sections.
     #[serde(default)]
     pub(super) rivals: Vec<[Regexp; 2]>,
     /// Whether `default` before a command returns it to its default.
@@ -124,6 +125,9 @@ pub struct Grammar {
     /// both lines, and neither replaces the other.
     #[serde(default)]
     clashes: Vec<Regexp>,
+    /// Like `clashes`, for lines of which the new one replaces the old, though their names are not their first words.
+    #[serde(default)]
+    pub(super) replaces: Vec<Regexp>,
     /// Lines that the device merges with an existing line of the same name (the first group). Two such lines conflict
     /// if their second groups differ.
     pub(super) merges: Option<Regexp>,
@@ -300,8 +304,11 @@ impl Grammar {
             Some(lines.iter().map(|line| pattern.replace(text, line).into_owned()).collect())
         };
         let members = self.ranges.iter().find_map(in_range).or_else(|| self.span_members(text)).or_else(expanded);
-        let read = |member: &String| ParsedLine { negated: parsed.negated, ..self.parse_literal(mode, member) };
-        members.map(|members| members.iter().map(read).collect()).unwrap_or_else(|| vec![parsed])
+        let Some(members) = members else { return vec![parsed] };
+        members
+            .iter()
+            .map(|member| ParsedLine { negated: parsed.negated, ..self.parse_literal(mode, member) })
+            .collect()
     }
 
     pub(super) fn is_free_text_keyword(&self, word: &str) -> bool {
@@ -361,6 +368,13 @@ impl Grammar {
         let parts = |line| Some(capture_groups(self.merges.as_ref()?, line)?.extract::<2>().1);
         let would_merge = parts(one).zip(parts(other)).is_some_and(|(old, new)| old[0] == new[0] && old[1] != new[1]);
         would_merge || (one != other && self.clashes.iter().any(agree))
+    }
+
+    /// Whether `new` is expected to replace `old`, though the two have different keys.
+    pub(super) fn replaces_line(&self, new: &ParsedLine, old: &ParsedLine) -> bool {
+        let agree =
+            |pattern| conflict_key(pattern, &new.text).is_some_and(|key| conflict_key(pattern, &old.text) == Some(key));
+        self.replaces.iter().any(agree) || (new.kind == ConfigLineKind::Unknown && self.differ_only_in_secret(new, old))
     }
 
     pub(super) fn is_standalone(&self, parsed: &ParsedLine) -> bool {

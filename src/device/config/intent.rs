@@ -196,6 +196,17 @@ pub(super) fn in_shown_words(wanted: Vec<ConfigNode>, shown: &DeviceConfig, spel
     reword(wanted, &ShownLines::top(shown), spellings, &mut Vec::new())
 }
 
+/// Leaves out each line that is followed by its opposite.
+pub(super) fn without_reversed(lines: &mut Vec<ConfigNode>) {
+    if lines.iter().any(|node| node.parsed.negated) {
+        let last: HashMap<_, _> = lines.iter().map(|node| (node.parsed.text.clone(), node.parsed.negated)).collect();
+        lines.retain(|node| last[&node.parsed.text] == node.parsed.negated);
+    }
+    for node in lines {
+        without_reversed(&mut node.children);
+    }
+}
+
 /// Merges each repeated section into its first occurrence, at every depth.
 fn merge_sections(lines: Vec<ConfigNode>) -> Vec<ConfigNode> {
     let is_section =
@@ -208,7 +219,14 @@ fn merge_sections(lines: Vec<ConfigNode>) -> Vec<ConfigNode> {
     let mut merged = Vec::<ConfigNode>::with_capacity(lines.len());
     for node in lines {
         match positions.get_mut(&node.parsed).map(|position| *position.get_or_insert(merged.len())) {
-            Some(first) if first < merged.len() => merged[first].children.extend(node.children),
+            Some(first) if first < merged.len() => {
+                // A later value overrides an earlier one, as when a port differs from the range that it is in.
+                let is_overridden = |old: &ConfigNode| {
+                    old.parsed.kind.is_setting() && node.children.iter().any(|new| new.parsed.key() == old.parsed.key())
+                };
+                merged[first].children.retain(|old| !is_overridden(old));
+                merged[first].children.extend(node.children);
+            }
             _ => merged.push(node),
         }
     }

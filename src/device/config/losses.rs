@@ -18,42 +18,33 @@ use crate::value::{Error, Result};
 impl Goal {
     /// Fails if `statements` are bound to remove a line that the goal does not own, or one that another needs.
     pub fn require_no_predicted_loss(&self, running: &DeviceConfig, statements: &[Statement]) -> Result<()> {
-        let wanted = self.wanted_on(&self.compared_part(running), &Spellings::new());
         let before = running.comparable();
+        let wanted = self.wanted_on(&before, &Spellings::new());
         let after = before.after(statements);
         require_prerequisites(&before, &after, &self.owned)?;
         // For other commands the prediction is a guess, which is no reason to refuse them.
         let is_known = statements.iter().any(|it| running.platform.grammar.taken_along(&it.command.line).is_some());
-        if is_known { self.require_no_loss(running, &after, &wanted, &self.owned) } else { Ok(()) }
+        if is_known { require_no_loss(&before, &after, &wanted, &self.owned) } else { Ok(()) }
     }
+}
 
-    pub(super) fn require_no_loss(
-        &self,
-        start: &DeviceConfig,
-        now: &DeviceConfig,
-        wanted: &DeviceConfig,
-        owned: &BTreeSet<String>,
-    ) -> Result<()> {
-        let (start, now, mut gone) = (start.comparable(), now.comparable(), Vec::new());
-        collect_gone(&start.lines, &ShownLines::top(&now), &mut Vec::new(), &mut gone);
-        // An ignored line goes with the section or the peer that it belongs to.
-        let is_ignored_but_needed = |path: &[&ConfigNode]| {
-            let Some(at) = path.iter().position(|node| self.ignores(&node.raw_text)) else { return false };
-            let text = &path[at].parsed.text;
-            let is_sibling =
-                |node: &ConfigNode| !text.starts_with("neighbor ") || common_word_count(&node.parsed.text, text) > 1;
-            at == 0 || ShownLines::at(wanted, &path[..at]).lines.iter().any(is_sibling)
-        };
-        gone.retain(|path| !owned.contains(&path[0].parsed.line()) || is_ignored_but_needed(path));
-        if start.platform.grammar.has_independent_sections {
-            // What has gone elsewhere is somebody else's change.
-            let entered = ShownLines::top(wanted);
-            gone.retain(|path| entered.get(&path[0].parsed).is_some());
-        }
-        let Some(path) = first_unexplained(gone, &start, &now, wanted) else { return Ok(()) };
-        let lines = path.iter().rev().map(|node| start.platform.grammar.hide_secrets(&node.raw_text)).join("` under `");
-        Err(Error::new(format!("the change also removes `{lines}`, which it does not own")))
+pub(super) fn require_no_loss(
+    start: &DeviceConfig,
+    now: &DeviceConfig,
+    wanted: &DeviceConfig,
+    owned: &BTreeSet<String>,
+) -> Result<()> {
+    let mut gone = Vec::new();
+    collect_gone(&start.lines, &ShownLines::top(now), &mut Vec::new(), &mut gone);
+    gone.retain(|path| !owned.contains(&path[0].parsed.line()));
+    if start.platform.grammar.has_independent_sections {
+        // What has gone elsewhere is somebody else's change.
+        let entered = ShownLines::top(wanted);
+        gone.retain(|path| entered.get(&path[0].parsed).is_some());
     }
+    let Some(path) = first_unexplained(gone, start, now, wanted) else { return Ok(()) };
+    let lines = path.iter().rev().map(|node| start.platform.grammar.hide_secrets(&node.raw_text)).join("` under `");
+    Err(Error::new(format!("the change also removes `{lines}`, which it does not own")))
 }
 
 /// The first of the lines that are `gone` which no wanted line has replaced. Each comes after its parents.

@@ -139,8 +139,12 @@ impl ConfigMode {
     pub(super) fn expand_abbreviations<'a>(&'a self, words: &mut [&'a str]) {
         let mut candidates = self.patterns().filter(|pattern| pattern.may_match(words)).collect_vec();
         for (at, word) in words.iter_mut().enumerate() {
-            let starts =
-                |keyword: &&str| keyword.get(..word.len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case(word));
+            // `30` is no abbreviation of a default value of `300`.
+            let is_whole = *word == "default" || word.starts_with(|first: char| first.is_ascii_digit());
+            let starts = |keyword: &&str| {
+                keyword.get(..word.len()).is_some_and(|prefix| prefix.eq_ignore_ascii_case(word))
+                    && (!is_whole || keyword.len() == word.len())
+            };
             let fitting = candidates.iter().flat_map(|pattern| pattern.keywords_at(at)).filter(starts).collect_vec();
             let exact = fitting.iter().copied().find(|keyword| keyword.len() == word.len());
             let may_be_a_name = candidates.iter().any(|pattern| pattern.matches_word(at, "*"));

@@ -73,7 +73,7 @@ fn is_cisco_hash_of(hash: &str, clear: &str) -> Option<bool> {
 
 /// Decodes a Cisco type 7 password. Type 7 is not a hash: the text is XORed with a well-known key, starting at the
 /// offset that the first two digits give.
-fn decode_type_7(stored: &str) -> Option<Vec<u8>> {
+pub(super) fn decode_type_7(stored: &str) -> Option<Vec<u8>> {
     const KEY: &[u8] = b"dsfd;kfoA,.iyewrkldJKDHSUBsgvca69834ncxv9873254k;fg87";
     let (offset, bytes) = stored.split_at_checked(2)?;
     let key = KEY.iter().cycle().skip(offset.parse().ok()?);

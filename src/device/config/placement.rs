@@ -1,6 +1,6 @@
 //! Decides which section each line of written text belongs to.
 //!
-//! Indented text is believed. A flat line is placed as a device would take it: in the innermost open section that has
+//! Indented text is believed, unless no device could take it that way. A flat line is placed as a device would take it: in the innermost open section that has
 //! such a line. Without proof that it leaves a section, it stays there, so that it is sent after the same lines as in
 //! the text.
 
@@ -18,7 +18,11 @@ pub(super) fn place(lines: &[TextLine], shown: &DeviceConfig) -> Vec<Statement> 
         match &line.content {
             LineContent::Command(statement) => {
                 let depth = placement.depth_of(&statement.command.line, line);
-                placement.push(Statement { depth, ..statement.clone() }, line.indent);
+                if line.is_in_indented_text && placement.is_indented_by_mistake(&statement.command.line, depth) {
+                    placement.push(statement.clone(), placement.open[0].indent);
+                } else {
+                    placement.push(Statement { depth, ..statement.clone() }, line.indent);
+                }
             }
             LineContent::Parent(statement) => {
                 placement.push(Statement { depth: placement.open.len(), ..statement.clone() }, 0);
@@ -93,6 +97,11 @@ impl<'a> Placement<'a> {
         self.level(depth).find(&self.read(depth, line)).is_some()
     }
 
+    /// Whether the device shows a line with the same first word.
+    fn shows_alike(&self, depth: usize, line: &str) -> bool {
+        self.level(depth).lines.iter().any(|node| first_word(&node.parsed.text) == command_word(line))
+    }
+
     fn knows(&self, depth: usize, line: &str) -> bool {
         self.level(depth).mode.knows_command(&self.read(depth, line).words())
     }
@@ -104,13 +113,25 @@ impl<'a> Placement<'a> {
         let deepest = by_indent + self.open[by_indent..].iter().take_while(takes_flat_lines).count();
         if let Some(depth) = self.depth_outside_leaves(line, by_indent) {
             depth
-        } else if !text.is_in_indented_text {
-            self.flat_depth(line, by_indent, deepest)
-        } else if deepest > by_indent && self.takes_unindented(line, by_indent) {
+        } else if !text.is_in_indented_text || (deepest > by_indent && self.takes_unindented(line, by_indent)) {
             self.flat_depth(line, by_indent, deepest)
         } else {
             by_indent
         }
+    }
+
+    /// Whether a top-level line is indented under sections that cannot have it, as a template's loop may leave it. The
+    /// device would take it at the top level, and the lines after it too.
+    fn is_indented_by_mistake(&self, line: &str, depth: usize) -> bool {
+        let cannot_have = |at: usize| {
+            self.open[at].parsed.kind != ConfigLineKind::Unknown
+                && !self.knows(at + 1, line)
+                && !self.shows(at + 1, line)
+        };
+        depth > 0
+            && self.parent_count == 0
+            && (0..depth).rev().all(cannot_have)
+            && !matches!(self.read(0, line).kind, ConfigLineKind::Unknown | ConfigLineKind::OnByDefault)
     }
 
     /// Where a line belongs that is indented under a line which opens no section.
@@ -122,10 +143,13 @@ impl<'a> Placement<'a> {
 
     /// Whether the section at `depth` is a flat part of an otherwise indented text.
     fn takes_unindented(&self, line: &str, depth: usize) -> bool {
-        let section = &self.open[depth];
-        let is_only_valid_inside =
-            || self.knows(depth + 1, line) && !self.knows(depth, line) && !self.shows(depth, line);
-        !section.is_ended && (section.children == Children::Flat || is_only_valid_inside())
+        let (section, inner) = (&self.open[depth], depth + 1);
+        let fits_inside = || {
+            self.shows(inner, line)
+                || (self.knows(inner, line) && (depth > 0 || !self.knows(depth, line)))
+                || (depth > 0 && self.shows_alike(inner, line) && !self.shows_alike(depth, line))
+        };
+        !section.is_ended && (section.children == Children::Flat || (!self.shows(depth, line) && fits_inside()))
     }
 
     fn flat_depth(&self, line: &str, outermost: usize, deepest: usize) -> usize {
@@ -156,11 +180,10 @@ impl<'a> Placement<'a> {
 
     /// Where a line belongs that neither the table nor the device has.
     fn depth_of_unknown(&self, line: &str, outermost: usize, deepest: usize) -> usize {
-        let word = first_word(line.strip_prefix("no ").unwrap_or(line));
-        let is_unknown_sibling =
-            |open: &OpenLine| open.parsed.kind == ConfigLineKind::Unknown && first_word(&open.parsed.text) == word;
-        let has_alike = |depth| self.level(depth).lines.iter().any(|node| first_word(&node.parsed.text) == word);
-        if has_alike(deepest) {
+        let is_unknown_sibling = |open: &OpenLine| {
+            open.parsed.kind == ConfigLineKind::Unknown && first_word(&open.parsed.text) == command_word(line)
+        };
+        if self.shows_alike(deepest, line) {
             return deepest;
         }
         if let Some(sibling) = self.open[outermost..deepest].iter().rposition(is_unknown_sibling) {
@@ -223,4 +246,8 @@ impl<'a> Placement<'a> {
         }
         self.statements.push(statement);
     }
+}
+
+fn command_word(line: &str) -> &str {
+    first_word(line.strip_prefix("no ").unwrap_or(line))
 }

@@ -105,13 +105,15 @@ impl Comparison<'_> {
     fn reset_of_negation(&self, node: &ConfigNode, was_rejected: bool) -> Option<String> {
         let (grammar, parsed) = (self.grammar(), &node.parsed);
         let typed = node.raw_text.split_once(' ').map_or("", |(_, rest)| rest.trim());
+        let special = grammar.special_removal(parsed).filter(|_| !was_rejected);
         match parsed.kind {
+            _ if special.is_some() => special,
             ConfigLineKind::OnByDefault => Some(typed.into()),
             // The device may show `no` for a default, which the line without it would turn on.
             ConfigLineKind::Unknown if grammar.has_default_command && !was_rejected => Some(format!("default {typed}")),
             ConfigLineKind::Unknown => Some(typed.into()),
             // Any other line, such as `no ip address`, only states that nothing is set.
-            _ => grammar.special_removal(parsed).filter(|_| !was_rejected),
+            _ => None,
         }
     }
 }

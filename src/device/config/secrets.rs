@@ -6,6 +6,7 @@ use std::ops::Range;
 use itertools::Itertools;
 
 use super::grammar::{Grammar, ParsedLine};
+use super::passwords::decode_type_7;
 use super::secret_words::{secret_inside, secret_words};
 use crate::controller::Secrets;
 
@@ -14,16 +15,26 @@ impl Grammar {
         !self.secret_ranges(&parsed.text).is_empty()
     }
 
+    /// The number that says how the line's first secret is encrypted, the secret, and the words around the two.
+    fn split_at_secret<'a>(&self, text: &'a str) -> Option<(Option<&'a str>, &'a str, [String; 2])> {
+        let secret = self.secret_ranges(text).into_iter().next()?;
+        let mut before = text[..secret.start].split_whitespace().collect_vec();
+        let kind = before.pop_if(|word| word.len() == 1 && word.parse::<u8>().is_ok()).filter(|kind| *kind != "0");
+        Some((kind, &text[secret.clone()], [before.join(" "), text[secret.end..].to_owned()]))
+    }
+
+    pub(super) fn differ_only_in_secret(&self, one: &ParsedLine, other: &ParsedLine) -> bool {
+        self.split_at_secret(&one.text).zip(self.split_at_secret(&other.text)).is_some_and(|(a, b)| a.2 == b.2)
+    }
+
     /// Whether `shown` is `sent` with its secret encrypted, in a way that cannot be checked.
     pub(super) fn may_be_encrypted_form(&self, shown: &ParsedLine, sent: &ParsedLine) -> bool {
-        let around_secret = |text: &str| {
-            let secret = self.secret_ranges(text).into_iter().next()?;
-            let mut before = text[..secret.start].split_whitespace().collect_vec();
-            let kind = before.pop_if(|word| word.len() == 1 && word.parse::<u8>().is_ok());
-            Some((kind.is_some_and(|kind| kind != "0"), before.join(" "), text[secret.end..].to_owned()))
+        let is_opaque = |(kind, secret, _): (Option<&str>, &str, _)| {
+            kind.is_some_and(|kind| kind != "7" || decode_type_7(secret).is_none())
         };
-        let both = around_secret(&shown.text).zip(around_secret(&sent.text));
-        both.is_some_and(|(shown, sent)| shown.0 && !sent.0 && (shown.1, shown.2) == (sent.1, sent.2))
+        self.differ_only_in_secret(shown, sent)
+            && self.split_at_secret(&shown.text).is_some_and(is_opaque)
+            && self.split_at_secret(&sent.text).is_some_and(|(kind, ..)| kind.is_none())
     }
 
     /// The byte ranges of the line's secrets, in order.

@@ -193,7 +193,9 @@ impl SectionEditor<'_, '_> {
         let all = self.list_values(name).into_iter().chain(values.iter().copied()).unique();
         let left = all.filter(|value| !removes || !values.contains(value)).join(" ");
         let positions = self.list_lines(name).into_iter().map(|(position, _)| position).collect_vec();
-        positions.iter().for_each(|position| self.lines.remove(*position));
+        for position in &positions {
+            self.lines.remove(*position);
+        }
         if !left.is_empty() {
             let node = ConfigNode::parse(self.grammar, self.mode, &format!("{name} {left}"));
             self.lines.insert(node, positions.first().copied());
@@ -214,8 +216,9 @@ impl SectionEditor<'_, '_> {
             }
         }
         let remove = |lines: &mut IndexedLines| {
-            let positions = lines.with_text(start.into(), true).map(|(position, _)| position).collect_vec();
-            positions.into_iter().for_each(|position| lines.remove(position));
+            for position in lines.with_text(start.into(), true).map(|(position, _)| position).collect_vec() {
+                lines.remove(position);
+            }
         };
         remove(self.lines);
         let families = self.lines.with_text("address-family".into(), true);
@@ -273,6 +276,15 @@ impl SectionEditor<'_, '_> {
         }
         for pattern in grammar.wiped_by(&line) {
             while let Some(position) = self.lines.search(LineSearch { pattern, in_raw_text: false }) {
+                self.lines.remove(position);
+            }
+        }
+        if !parsed.negated
+            && (grammar.replaces.iter().any(|it| it.is_match(&line))
+                || (parsed.kind == ConfigLineKind::Unknown && grammar.has_secret(parsed)))
+        {
+            let is_earlier_value = |node: &ConfigNode| grammar.replaces_line(parsed, &node.parsed);
+            while let Some((position, _)) = self.lines.find_first(first_word(&parsed.text), is_earlier_value) {
                 self.lines.remove(position);
             }
         }

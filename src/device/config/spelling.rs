@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::edit::LinePath;
 use super::intent::Spellings;
-use super::likeness::{may_be_one_setting, word_set};
+use super::likeness::{addresses, common_word_count, may_be_one_setting, word_set};
 use super::shown::ShownLines;
 use super::tree::{ConfigNode, first_word};
 
@@ -85,8 +85,11 @@ impl ReadBack<'_> {
         if grammar.is_evident_spelling(shown, sent) {
             true
         } else if self.is_new(shown) {
-            let is_alike = first_word(&shown.parsed.text) == first_word(&sent.parsed.text);
-            (is_alike || evidence.is_repeated) && !self.has_kept_old_words(shown, sent)
+            let (ours, theirs) = (&sent.parsed.text, &shown.parsed.text);
+            let name_length = if ours.starts_with("neighbor ") { 2 } else { 1 };
+            let is_alike = common_word_count(ours, theirs) >= name_length
+                && addresses(ours).iter().all(|address| addresses(theirs).contains(address));
+            (is_alike || (evidence.is_repeated && name_length == 1)) && !self.has_kept_old_words(shown, sent)
         } else {
             evidence.has_removed_extras
                 && may_be_one_setting(&shown.parsed, &sent.parsed)

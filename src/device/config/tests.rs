@@ -107,6 +107,7 @@ fn a_line_that_may_not_be_in_effect_is_sent() {
     for text in [
         "no cdp run",
         "cdp run",
+        "interface Gi1/0/2;load-interval 30",
         "interface Gi1/0/2;mtu 1500",
         "no logging trap",
         "no snmp-server user audit group v3",
@@ -222,6 +223,7 @@ fn undo_is_the_inverse() {
         ),
         ("logging trap debugging", "logging trap informational"),
         ("line vty 0 1; transport input ssh", "line vty 0 1;default transport input"),
+        ("router bgp 1; no passive-interface Vlan1", "router bgp 1;passive-interface Vlan1"),
         ("no ip source-route", "default ip source-route"),
     ] {
         let changed = running().after(&missing(&running(), text));

@@ -10,7 +10,7 @@ leaves: '^(exit|exi)$'
 actions: '^(default|resequence|rollback|do|wr\w*|cop\w*|comm?i?t?|abort|conf\w*|clea?r?|relo?a?d?|bash?|dele?t?e?|rename|install|run)( |$)'
 reset: rollback clean-config
 free_text: [description, remark, name, location, contact]
-ports: [Ethernet, Port-Channel, Loopback, Vlan, Management, Vxlan, Tunnel]
+ports: [Ethernet, Port-Channel, Loopback, Vlan, Management, Vxlan, Tunnel, 'Null']
 spellings:
   - ['^ip domain-name\b', dns domain]
   - ['^vrf definition ', 'vrf instance ']
@@ -53,6 +53,7 @@ stand_alone: '^(switchport|ip routing|ipv6 unicast-routing)$'
 prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^neighbor (?:\S+ peer.group )?(\S+)', needs: [neighbor $1 peer-group, neighbor $1 peer group]}
+  - {line: '^ip access-group (\S+)', needs: [ip access-list $1, ip access-list standard $1]}
   - {line: '^vrf (\S+)$', needs: [vrf instance $1]}
 permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|system l1$|transceiver qsfp |service routing protocols |boot )'
 removals:
@@ -93,6 +94,7 @@ modes:
     keywords: [aaa, alias, boot, class-map, clock, daemon, default interface, enable, errdisable, event-handler,
       ip domain-name, ip domain lookup, ip prefix-list, management, monitor, ntp, policy-map, radius-server, router,
       service, sflow, snmp-server, spanning-tree mode mstp|rapid-pvst|rstp|none, system, tacacs-server, transceiver,
+      tacacs-server|radius-server host * key,
       username * secret|nopassword|privilege|role|ssh-key, vlan, vrf definition]
   interface:
     settings: [description, switchport mode, switchport access vlan, switchport trunk native vlan,

@@ -18,6 +18,8 @@ has_independent_sections: true
 stand_alone: '^router '
 rivals:
   - ['^ip ospf area ', '^network \S+ area ']
+  - ['^network \S+ area ', '^ip ospf area ']
+  - ['route-reflector-client$', '^neighbor ']
 takes_along:
   - ['^no (neighbor \S+)(?: remote-as\b| peer-group\b| interface\b|$)', '$1']
 prerequisites:

@@ -1,5 +1,5 @@
 # The configuration of Cisco IOS and IOS-XE. `config/grammar.rs` and `config/mode.rs` say what each field means.
-noise: '^(!|Building configuration|Current configuration ?:|Using \d+ out of \d+ bytes|Load for five|Time source is|[\w.-]+[#>] ?(sh|$)|end$)'
+noise: '^(!|Building configuration|Current configuration ?:|Using \d+ out of \d+ bytes|Load for five|Time source is|[\w.-]+[#>] ?(sh|$)|conf\w* t\w*$|end$)'
 volatile: '^ntp clock-period '
 unshown: '^(snmp-server user|vtp|boot|config-register|switch \d|sdm|license|key config-key|crypto key|stackwise-virtual)\b'
 blocks:
@@ -15,7 +15,7 @@ leaves: '^(exit|exi|exit-[a-z-]+)$'
 actions: '^(do|default|crypto key (generate|zeroize)|ip access-list resequence) '
 free_text: [description, remark, name, location, contact]
 ports: [GigabitEthernet, FastEthernet, TenGigabitEthernet, TwoGigabitEthernet, TwentyFiveGigE, FiveGigabitEthernet,
-  FortyGigabitEthernet, HundredGigE, Ethernet, Serial, Loopback, Port-channel, Tunnel, Vlan]
+  FortyGigabitEthernet, HundredGigE, Ethernet, Serial, Loopback, Port-channel, Tunnel, Vlan, 'Null']
 spellings:
   - ['^(snmp-server community \S+(?: view \S+)?)(?: ro\b|$)', '$1 RO']
   - ['^(snmp-server community \S+(?: view \S+)?) rw\b', '$1 RW']
@@ -88,6 +88,7 @@ prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^switchport ', needs: [switchport]}
   - {line: '^(?:(?:ip )?vrf forwarding|ip route vrf|address-family \S+ vrf) (\S+)', needs: [vrf definition $1, ip vrf $1]}
+  - {line: '^(?:ip access-group|access-class) (\S+)', needs: [ip access-list standard $1, ip access-list extended $1]}
   - {line: '^aaa ', needs: [aaa new-model]}
 permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |vlan internal |vrf definition Mgmt-(vrf|intf)$|(class|policy)-map .*system-cpp|memory free low-watermark )'
 removals:
@@ -96,6 +97,7 @@ removals:
   - ['^(no )?logging trap\b.*', logging trap informational]
   - ['^(?:no )?(login)(?: local| tacacs)?$', 'default $1']
   - ['^(?:no )?(login authentication|transport (?:input|output|preferred)|logging (?:buffered|console|monitor))\b.*', 'default $1']
+  - ['^no (passive-interface .*)', '$1']
   # With its options, `no` takes only the options away.
   - ['^(area \S+ (stub|nssa)|redistribute (static|connected|rip|\S+ \d+))\b.*', 'no $1']
   - ['^(neighbor \S+ (remote-as|peer-group) .*)', 'no $1']
@@ -109,6 +111,12 @@ clashes:
   - '^(service-policy (?:input|output)|channel-group|rd|neighbor \S+ peer-group) \S'
   - '^(network \S+ \S+) area '
   - '^(redistribute (?:static|connected|rip|\S+ \d+))'
+  - '^crypto isakmp key .* (address .*)'
+replaces:
+  - '^(class-map) match-a(?:ll|ny) (\S+)$'
+  - '^((?:standby|vrrp|glbp) \d+ (?:ip|priority)) \S+$'
+  - '^(aaa (?:authorization|accounting) (?:commands \d+|exec|network|connection|system) \S+|neighbor \S+ ebgp-multihop) '
+  - '^(address ipv4|ntp authentication-key \d+) '
 merges: '^(username \S+)(.*? (?:secret|password) |.*)'
 definitions: ['^ip(?:v6)? (?:access-list (?:standard |extended )?|prefix-list |vrf )(\S+)', '^(?:route-map|vrf definition|key chain|vlan) (\S+)',
   '^(?:class|policy)-map (?:.* )?(\S+)$', '^(?:tacacs server|radius server|aaa group server \S+|object-group \S+|track) (\S+)',
@@ -149,7 +157,8 @@ modes:
       errdisable, event, interface range, ip routing, ip name-server, ip ssh, ip scp,
       ip dhcp snooping, ip dhcp excluded-address, ip domain, ip prefix-list, ip sla, key chain, line, lldp run,
       monitor, ntp, policy-map, radius, radius-server, router, service, snmp-server,
-      spanning-tree mode mst|pvst|rapid-pvst, spanning-tree extend, tacacs, tacacs-server, track, version, vlan,
+      spanning-tree mode mst|pvst|rapid-pvst, spanning-tree extend, tacacs, tacacs-server, tacacs-server|radius-server host * key,
+      track, version, vlan,
       vtp mode client|server|transparent|off, username * secret|password|privilege,
       username * privilege * secret|password]
   interface:

@@ -8,7 +8,7 @@ leaves: '^(exit|exi)$'
 actions: '^(do|default|resequence|copy|clear|checkpoint|ssh key) '
 separator: '\s;(\s|$)'
 free_text: [description, remark, name, location, contact]
-ports: [Ethernet, port-channel, loopback, Vlan, mgmt, nve, Tunnel]
+ports: [Ethernet, port-channel, loopback, Vlan, mgmt, nve, Tunnel, 'Null']
 spellings:
   - ['^switchname\b', hostname]
   - ['^(username \S+ password( \d)? \S+)$', '$1 role network-operator']
@@ -19,6 +19,7 @@ spellings:
   - ['^((\d+ )?(permit|deny) .+?) host (\d+\.[\d.]+)', '$1 $4/32']
   - ['^((\d+ )?(permit|deny) .+?) host (\d+\.[\d.]+)', '$1 $4/32']
   - ['^(ip route \S+/\d+ \S+) 1$', '$1']
+  - ['^(ip router ospf \S+ area) (1?\d?\d)$', '$1 0.0.0.$2']
   - ['^(channel-group \d+) mode on$', '$1']
 masks: ['^ip (?:address|route) [\d.]+( [\d.]+)']
 ranges:
@@ -60,6 +61,7 @@ excludes:
 prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^switchport ', needs: [switchport]}
+  - {line: '^(?:ip (?:port )?access-group|access-class) (\S+)', needs: [ip access-list $1]}
   - {line: '^vrf member (\S+)', needs: [vrf context $1]}
   - {line: '^(?:router (bgp|ospf|ospfv3|eigrp|isis|rip)|(vpc|hsrp|vrrp)) ', needs: ['feature ${1}${2}']}
   - {line: '^interface Vlan', needs: [feature interface-vlan]}
@@ -79,6 +81,7 @@ clashes:
   - '^(route-map \S+) \S+ (\d+)$'
   - '^(ip(?:v6)? prefix-list \S+ seq \d+) '
   - '^(ip(?:v6)? prefix-list \S+) seq \d+ (.*)'
+replaces: ['^(ip router ospf \S+) area ', '^(ntp authentication-key \d+) ']
 definitions: ['^ip(?:v6)? (?:access|prefix)-list (\S+)', '^(?:route-map|vrf context|key chain|vlan|feature) (\S+)',
   '^(?:class|policy)-map (?:.* )?(\S+)$']
 sequenced: '^(?<list>ip(v6)? prefix-list \S+)( seq (?<number>\d+))? (?<rule>(permit|deny) .*)'
@@ -107,6 +110,7 @@ modes:
     keywords: [aaa, boot, class-map, cli alias, clock, copp, crypto, default interface, errdisable, event, evpn, fabric,
       hardware, ip name-server, ip dhcp, ip pim, key chain, lldp, logging level|logfile|monitor, monitor, ntp, policy-map,
       radius-server, role, router, snmp-server, spanning-tree mode mst|rapid-pvst, ssh, switchname, system, tacacs-server,
+      tacacs-server|radius-server host * key,
       track, username * role|sshkey, vdc, version, vlan]
   interface:
     settings: [description, switchport mode, switchport access vlan, switchport trunk native vlan,

@@ -79,7 +79,6 @@ impl Module for NetConfig {
     async fn observe(args: &Args, context: &Context, reader: &OptionalDeviceReader) -> Result<NetConfigObservation> {
         let platform = target::platform_of(&context.connection()?, context)?;
         let intent = Intent::read(args, context, platform)?;
-        let register_secrets = |line: &String| platform.grammar.register_secrets(line, &context.controller().secrets);
         let guard = guard_from_args(args, platform)?;
         let device = reader.device();
         if let Some(device) = device.filter(|_| guard.minutes.is_some() || args.flag("save")) {
@@ -91,7 +90,9 @@ impl Module for NetConfig {
         };
         let goal = Goal::written(&intent.text, &running, &intent.owns, &intent.ignores);
         let mut commands = goal.statements(&running);
-        commands.iter().for_each(|statement| register_secrets(&statement.command.line));
+        for statement in &commands {
+            platform.grammar.register_secrets(&statement.command.line, &context.controller().secrets);
+        }
         let mut is_unsaved = false;
         if let Some(device) = device {
             if device.has_as_defaults(&running, &commands).await? {

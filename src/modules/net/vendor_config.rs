@@ -15,7 +15,7 @@ use crate::device::config::{DeviceConfig, DiffOptions, Statement, StatementParse
 use crate::device::{ConfigStore, DeviceCommand, Platform, PromptAnswer};
 use crate::map;
 use crate::template::TemplateFileOptions;
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 
@@ -148,8 +148,7 @@ impl<V: Vendor> Module for VendorConfig<V> {
             plan.result.insert("updates", commands);
         }
         if let Some(after) = &observed.validated {
-            plan.result
-                .insert("diff", map! { "before" => push.running.display_before(after), "after" => after.display() });
+            plan.result.insert("diff", diff_field(&push.running, after));
         }
         let compared_part = |config: &DeviceConfig| push::without_ignored(&config.without_vlan_database(), args);
         let running = || compared_part(&observed.delivery.expected_config(push));
@@ -178,16 +177,29 @@ impl<V: Vendor> Module for VendorConfig<V> {
         };
         if let Some((name, (before, after))) = compared.filter(|(_, (before, after))| before != after) {
             let diff = push::diff(&before, &after, &[]);
-            plan.result.insert("diff", map! { "before" => &diff.before, "after" => &diff.after });
+            plan.result.insert("diff", diff_field(&before, &after));
             plan.changes.push(change(name, Effect::Known(diff), DeviceOperation::Report));
         }
         Ok(plan)
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { args, context, target: device, observed, .. } = input;
+        let SettleInput { args, context, target: device, observed, result, .. } = input;
+        // As in Ansible, check mode has no second configuration to compare.
+        if observed.diff_mode && !context.check_mode && args.text("diff_against") == Some("running") {
+            let now = device.configuration(ConfigStore::Running).await?;
+            let (before, after) =
+                (push::without_ignored(&observed.push.running, args)?, push::without_ignored(&now, args)?);
+            if before != after {
+                result.insert("diff", diff_field(&before, &after));
+            }
+        }
         if observed.delivery.needs_read_back() { observed.push.read_back(args, context, device).await } else { Ok(()) }
     }
+}
+
+fn diff_field(before: &DeviceConfig, after: &DeviceConfig) -> Map {
+    map! { "before" => before.display_before(after).trim_end(), "after" => after.display().trim_end() }
 }
 
 async fn choose_delivery(push: &PushRequest, args: &Args, device: &DeviceReader) -> Result<ConfigDelivery> {
