@@ -78,6 +78,13 @@ impl PushGuard {
         if !running.has_path(&timer.needs) {
             return Err(Error::new(format!("the device has no revert timer without {}", timer.requirement)));
         }
+        if let Some(edit) = running.first_database_edit(statements) {
+            return Err(Error::new(format!(
+                "the revert timer of a VTP server cannot take `{}` back",
+                edit.command.line
+            ))
+            .hint("change VLANs in a run without a timer, where `verify` can revert them"));
+        }
         Ok(Some(ConfigPush::timed(timer, minutes)))
     }
 }
@@ -134,6 +141,9 @@ impl Device {
                 steps.next = [std::mem::take(&mut steps.sent), std::mem::take(&mut steps.next)].concat();
                 self.begin_push(push).await?;
                 self.send_steps(push, &mut steps, before).await?;
+            }
+            if change.goal.is_none() {
+                self.require_replacements(before, change.statements).await?;
             }
             self.verify_and_confirm(change, push).await
         };

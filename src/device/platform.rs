@@ -67,6 +67,8 @@ pub struct Platform {
     pub(super) system_defaults: Option<String>,
     /// The command that lists the VLANs, on a platform that may keep them out of its running configuration.
     pub(super) vlan_database: Option<String>,
+    /// The command that shows the settings of VTP, which are kept with the VLANs.
+    pub(super) vtp_status: Option<String>,
     /// The command that shows the startup configuration.
     pub(super) startup: Option<String>,
     /// The commands that start and finish a change to the configuration.

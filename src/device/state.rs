@@ -207,6 +207,9 @@ impl Device {
             _ => VlanDatabase::Listed(Some(output)),
         };
         running.add_vlan_database(&listed);
+        if let Some(line) = self.platform.vtp_status.as_ref().filter(|_| !listed.is_empty()) {
+            running.add_vtp_status(&self.connection()?.run_unchecked(&DeviceCommand::new(line)).await?);
+        }
         Ok(())
     }
 
@@ -271,7 +274,17 @@ impl Device {
         if timer.is_some_and(|timer| timer.confirm_at_once) {
             self.confirm(&push).await?;
         }
-        Ok(())
+        if self.may_revert {
+            return Ok(());
+        }
+        let Err(mut error) = self.require_replacements(&before, statements).await else { return Ok(()) };
+        match self.converge_back(&before, statements).await {
+            Ok(()) => error.message += "; the change was rolled back",
+            Err(cause) => {
+                error.message = format!("{}; the change could NOT be rolled back: {}", error.message, cause.message)
+            }
+        }
+        Err(error)
     }
 
     pub(super) fn plain_push(&self) -> ConfigPush {

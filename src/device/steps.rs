@@ -82,6 +82,14 @@ impl Device {
         self.configuration(ConfigStore::Running).await
     }
 
+    /// Fails if statements that have no goal have removed a line whose replacement the device has not taken.
+    pub(super) async fn require_replacements(&mut self, before: &DeviceConfig, statements: &[Statement]) -> Result<()> {
+        if !statements.iter().any(|statement| statement.command.line.starts_with("no ")) {
+            return Ok(());
+        }
+        before.require_replacements(statements, &*self.read_back_during(before).await?)
+    }
+
     /// Takes the configuration back to `before` by the inverse of what `sent` has done, and checks the result.
     pub(super) async fn converge_back(&mut self, before: &DeviceConfig, sent: &[Statement]) -> Result<()> {
         let (now, push) = (self.configuration(ConfigStore::Running).await?, self.plain_push());

@@ -49,12 +49,17 @@ impl Comparison<'_> {
         };
         let rivals = self.grammar().rivals.iter().filter(|[old, new]| has(self.shown, old) && has(self.wanted, new));
         let unwanted = rivals.map(|[old, _]| old).collect_vec();
-        let mut removals = if unwanted.is_empty() { Vec::new() } else { self.removals() };
-        removals.retain(|edit| {
-            let lines = flatten(std::slice::from_ref(edit.node));
-            lines.iter().any(|(_, node)| unwanted.iter().any(|pattern| pattern.is_match(&node.parsed.line())))
-        });
-        removals
+        let (mut edits, mut sections) = (Vec::new(), Vec::from_iter((!unwanted.is_empty()).then(|| self.top())));
+        while let Some(section) = sections.pop() {
+            for node in section.shown.lines.iter().filter(|node| self.owns(&section, node)) {
+                if section.is_extra(node) && unwanted.iter().any(|pattern| pattern.is_match(&node.parsed.line())) {
+                    edits.extend(self.removal(&section, node));
+                } else if !node.children.is_empty() {
+                    sections.push(self.inside(&section, node));
+                }
+            }
+        }
+        edits
     }
 
     fn add_section<'a>(&'a self, section: &SectionPair<'a>, edits: &mut Vec<Edit<'a>>) {

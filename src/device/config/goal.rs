@@ -58,6 +58,7 @@ impl Goal {
         let is_whole_backup = owns("x") && wanted.iter().all(|node| vlan_id(node).is_none());
         let is_in_backup = |node: &&ConfigNode| vlan_id(node).is_none_or(|id| !shown.vlan_database.contains(&id));
         let lines = shown.lines.iter().filter(|node| !is_whole_backup || is_in_backup(node));
+        let lines = lines.filter(|node| !shown.vtp_lines.contains(&node.raw_text));
         let owned = lines.chain(&wanted).filter(is_owned).map(|node| node.parsed.line()).collect();
         Self { wanted: WantedLines::Written(intent.lines.clone()), owned, ignored: IgnoredLines::of(&shown, ignores) }
     }
@@ -119,7 +120,9 @@ impl Comparison<'_> {
         let by_section = removals.iter().into_group_map_by(|edit| edit.section());
         let is_at_risk = |edit: &&Edit| {
             let mut near = by_section.get(&edit.section()).into_iter().flatten();
-            edit.is_addition() && near.any(|old| may_be_one_setting(&old.node.parsed, &edit.node.parsed))
+            edit.is_addition()
+                && platform.grammar.word_list(&edit.node.parsed.text).is_none()
+                && near.any(|old| may_be_one_setting(&old.node.parsed, &edit.node.parsed))
         };
         let at_risk = additions.iter().filter(is_at_risk).filter(|edit| edit.node.children.is_empty());
         let last = Comparison { shown: &removed, ..*self };

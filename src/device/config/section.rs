@@ -304,6 +304,11 @@ impl SectionEditor<'_, '_> {
         for position in &replaced {
             self.lines.remove(*position);
         }
+        // Such a `no` is kept as "off", without the value.
+        if parsed.negated && parsed.kind.is_setting() && grammar.special_removal(parsed).is_some() {
+            let node = ConfigNode::parse(grammar, mode, &format!("no {}", parsed.name()));
+            return self.lines.insert(node, replaced.into_iter().min());
+        }
         let unshown = self.default_form(parsed);
         let is_stored = match parsed.negated {
             // The opposite was shown, so it is not the default.

@@ -107,6 +107,7 @@ fn a_line_that_may_not_be_in_effect_is_sent() {
     for text in [
         "no cdp run",
         "cdp run",
+        "no logging trap warnings;logging trap informational",
         "interface Gi1/0/2;load-interval 30",
         "interface Gi1/0/2;mtu 1500",
         "no logging trap",

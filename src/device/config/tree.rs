@@ -30,6 +30,8 @@ pub struct DeviceConfig {
     system_defaults: Vec<String>,
     /// The numbers of the `vlan` sections that are not in the printed text, but came from the VLAN database.
     pub(super) vlan_database: HashSet<u16>,
+    /// The `vtp` lines that came from there too. There are some only if the device is known to be a server or a client.
+    pub(super) vtp_lines: Vec<String>,
 }
 
 /// One line of a configuration, with the lines under it.
@@ -95,7 +97,14 @@ impl ConfigNode {
 
 impl DeviceConfig {
     pub(super) fn from_lines(platform: &'static Platform, lines: Vec<ConfigNode>) -> Self {
-        Self { platform, lines, printed: String::new(), system_defaults: Vec::new(), vlan_database: HashSet::new() }
+        Self {
+            platform,
+            lines,
+            printed: String::new(),
+            system_defaults: Vec::new(),
+            vlan_database: HashSet::new(),
+            vtp_lines: Vec::new(),
+        }
     }
 
     /// A configuration of the same device with other lines.
@@ -103,6 +112,7 @@ impl DeviceConfig {
         Self {
             system_defaults: self.system_defaults.clone(),
             vlan_database: self.vlan_database.clone(),
+            vtp_lines: self.vtp_lines.clone(),
             ..Self::from_lines(self.platform, lines)
         }
     }

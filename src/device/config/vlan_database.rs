@@ -36,11 +36,40 @@ impl DeviceConfig {
         self.lines.splice(at..at, sections);
     }
 
+    /// Adds the mode and the domain of a server or a client, from the output of `show vtp status`.
+    pub(in crate::device) fn add_vtp_status(&mut self, status: &[String]) {
+        let field = |name: &str| {
+            let (_, value) = status.iter().find(|row| row.trim_start().starts_with(name))?.split_once(':')?;
+            value.split_whitespace().next_back()
+        };
+        let mode = field("VTP Operating Mode").or_else(|| field("Operating Mode")).map(str::to_ascii_lowercase);
+        let Some(mode) = mode.filter(|mode| mode == "server" || mode == "client") else { return };
+        let lines = field("VTP Domain Name")
+            .map(|name| format!("vtp domain {name}"))
+            .into_iter()
+            .chain([format!("vtp mode {mode}")]);
+        self.vtp_lines = lines.filter(|line| self.lines.iter().all(|node| node.raw_text != *line)).collect();
+        let statements: Vec<_> = self.vtp_lines.iter().map(|line| Statement::new(0, line)).collect();
+        self.lines.splice(0..0, Self::from_shown(self.platform, &statements).lines);
+    }
+
+    /// The first of the statements that changes a VLAN which only the database of a VTP server has.
+    pub(in crate::device) fn first_database_edit<'a>(&self, statements: &'a [Statement]) -> Option<&'a Statement> {
+        let grammar = &self.platform.grammar;
+        statements.iter().filter(|statement| statement.depth == 0 && !self.vtp_lines.is_empty()).find(|statement| {
+            let lines = grammar.parse_expanded(grammar.top_mode(), &statement.command.line);
+            let mut ids = lines.iter().filter_map(|line| line.text.strip_prefix("vlan ")?.parse().ok());
+            ids.any(|id| self.vlan_database.contains(&id))
+        })
+    }
+
     /// The configuration without the VLANs that came from the database, which no saved or backed-up text has either.
     pub fn without_vlan_database(&self) -> Self {
         let mut shown = self.clone();
         let database = std::mem::take(&mut shown.vlan_database);
-        shown.lines.retain(|node| !vlan_id(node).is_some_and(|id| database.contains(&id)));
+        shown.lines.retain(|node| {
+            !vlan_id(node).is_some_and(|id| database.contains(&id)) && !self.vtp_lines.contains(&node.raw_text)
+        });
         shown
     }
 }

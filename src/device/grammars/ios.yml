@@ -25,7 +25,6 @@ spellings:
   - ['^line console ', 'line con ']
   - ['^(exec-timeout \d+)$', '$1 0']
   - ['^(address-family ipv[46]) unicast$', '$1']
-  - ['^(route-map \S+)$', '$1 permit']
   - ['^(route-map \S+ (permit|deny))$', '$1 10']
   - ['^class-map (\S+)$', 'class-map match-all $1']
   - ['^(certificate .*) nvram:\S+$', '$1']

@@ -28,6 +28,7 @@ redirects: '(?i)\| *(r\w*|t\w*|a\w*) +\w+:'
 running: show running-config
 running_with_defaults: show running-config all
 vlan_database: show vlan
+vtp_status: show vtp status
 startup: show startup-config
 push: {enter: configure terminal}
 key_data_end: '^(quit|exit)$'

@@ -143,7 +143,14 @@ impl<'a> DeviceRelay<'a> {
                 return Ok(predicted);
             }
         }
-        device.run_harmless(command).await
+        let reply = device.run_harmless(command).await?;
+        // The module's result repeats what it has read, as `before` and `after`.
+        if ConfigQuery::parse(&command.line).is_some() {
+            for line in reply.lines() {
+                device.platform.grammar.register_secrets(line, self.session.context.secrets());
+            }
+        }
+        Ok(reply)
     }
 
     async fn session_diff(&self, statements: &[Statement]) -> Result<String> {

@@ -214,6 +214,9 @@ class Device:
             case ["startup-config"]:
                 text = f"!\n! Last configuration change at {self.saved_at}\n{self.text(self.startup)}"
                 return f"Using {len(text)} out of 2097152 bytes\n{text}"
+            case ["vtp", "status"]:
+                mode, domain = self.config.value("vtp mode", "transparent").title(), self.config.value("vtp domain")
+                return f"{'VTP Domain Name':32}: {domain}\n{'VTP Operating Mode':34}: {mode}"
             case ["vlan", *brief]:
                 return self.show_vlans(bool(brief))
             case ["interfaces", "description"]:

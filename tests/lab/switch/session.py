@@ -15,6 +15,7 @@ from grammar import Refused, compile_rules, parse, readings
 ENABLE_PASSWORD = "enable-lab"
 USER_COMMANDS = """enable; disable; exit|logout|quit; terminal length|width 0-512; terminal [no] monitor; ping IP
     show version|inventory|privilege|clock|lldp|cdp; show cdp neighbors [detail]; show vlan [brief]; show ipv6 interface
+    show vtp status
     show interfaces [PORT]; show interfaces description; show ip interface [PORT]; show ip interface brief
     show [ip] access-lists [WORD]; show memory statistics; show processes cpu"""
 ENABLE_COMMANDS = """configure terminal [revert timer 1-120]; configure confirm; configure revert now; write [memory]

@@ -153,7 +153,7 @@ impl Rule {
     }
 }
 
-fn name_of<'a>(names: Names, word: &'a str) -> &'a str {
+fn name_of(names: Names, word: &str) -> &str {
     names.iter().find(|(number, _)| *number == word).map_or(word, |(_, name)| name)
 }
 

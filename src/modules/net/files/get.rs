@@ -41,6 +41,10 @@ impl Module for NetGet {
 
     async fn observe(args: &Args, context: &Context, device: &FileReader) -> Result<Download> {
         let src = args.required_text("src");
+        // An SCP server would expand a wildcard, and only the first of the files would be kept.
+        if src.contains(['*', '?']) {
+            return Err(Error::new("`src` names one file, and takes no wildcard").at(args.location("src")));
+        }
         let path = destination(args, context)?;
         let old = path.exists().then(|| ContentDigest::of_file(&path)).transpose();
         let old = old.map_err(|error| error.at(args.location("dest")))?;

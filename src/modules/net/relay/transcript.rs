@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::device::config::{Statement, StatementParser};
@@ -83,6 +84,12 @@ impl Transcript {
 
     /// Takes the module's next command. The reply to the last step is the reply to the command.
     pub(super) fn add(&mut self, command: DeviceCommand) -> Result<Vec<Step>> {
+        // Some modules, such as `nxos_snmp_server`, give several lines of configuration as one command.
+        let is_plain = self.draft.as_ref().is_some_and(|draft| !draft.is_inside_text && !draft.is_suspended);
+        if is_plain && command.line.contains('\n') && !command.line.lines().any(|line| self.lacks_end(line)) {
+            let add = |line: &str| self.add(DeviceCommand { line: line.into(), ..command.clone() });
+            return command.line.lines().map(add).flatten_ok().collect();
+        }
         let Some(mut draft) = self.draft.take() else { return Ok(self.add_outside_configuration(command)) };
         draft.typed.push(command.clone());
         let line = command.line.trim();
