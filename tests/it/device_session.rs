@@ -123,6 +123,6 @@ fn a_rollback_checks_the_host_key_and_reads_the_configuration_again() {
     let _replacement = serve_as(port, 8, switch.clone(), Vec::new());
     project.run("rollback").exits(2).says("the run changed it on another device");
     assert!(!switch.has_typed("no ip routing"));
-    project.run("rollback --force").exits(2).says("after its undo, it differs").says("+ip routing");
+    project.run("rollback --force").exits(2).says("accepts `no ip routing`, but its configuration does not follow");
     assert!(switch.has_typed("no ip routing"));
 }

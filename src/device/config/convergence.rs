@@ -96,8 +96,14 @@ impl<'a> Convergence<'a> {
             let mut additions = comparison.additions();
             let mut removals = comparison.removals();
             if finished.is_some_and(|kind| kind != StepKind::Removals) {
+                // Another line of the same step may have wiped a line, which is therefore given a second try.
+                let is_in_doubt = now != self.earlier;
                 self.hidden.extend(
-                    additions.iter().filter(|edit| self.may_be_hidden(edit, &wanted)).map(Edit::path).collect_vec(),
+                    additions
+                        .iter()
+                        .filter(|edit| self.may_be_hidden(edit, &wanted, is_in_doubt))
+                        .map(Edit::path)
+                        .collect_vec(),
                 );
             }
             let is_last_chance = removals.is_empty() && self.goal.is_in_shown_words();
@@ -179,21 +185,29 @@ impl<'a> Convergence<'a> {
         Ok(statements)
     }
 
-    /// Whether the device may have taken a line that it does not show right after it was sent.
-    fn may_be_hidden(&self, edit: &Edit, wanted: &DeviceConfig) -> bool {
+    /// Whether the device may have taken a line that it does not show after it was sent.
+    fn may_be_hidden(&self, edit: &Edit, wanted: &DeviceConfig, is_in_doubt: bool) -> bool {
         let EditAction::Add { shown } = edit.action else { return false };
         let (line, earlier) = (&edit.node.parsed, ShownLines::at(&self.earlier, &edit.parents));
-        let later = ShownLines::at(wanted, &edit.parents).lines.iter().skip_while(|node| node.parsed != *line).skip(1);
-        let mut overriding = later.filter(|node| may_be_one_setting(line, &node.parsed));
-        if overriding.any(|later| shown.iter().any(|node| node.parsed == later.parsed))
-            && !self.goal.is_in_shown_words()
-        {
-            return true;
+        let has_line = |step: &&Vec<Statement>| step.iter().any(|statement| statement.command.line == edit.command());
+        let times_sent = self.accepted_steps.iter().filter(has_line).count();
+        let is_default = !line.negated && earlier.mode.is_default(&line.words());
+        let is_expected_to_show = !line.negated && !line.is_action && !is_default && !earlier.grammar.is_unshown(line);
+        let is_overridden = || {
+            let later = ShownLines::at(wanted, &edit.parents).lines.iter().skip_while(|node| node.parsed != *line);
+            let mut alike = later.skip(1).filter(|node| may_be_one_setting(line, &node.parsed));
+            alike.any(|later| shown.iter().any(|node| node.parsed == later.parsed))
+        };
+        if self.goal.is_in_shown_words() {
+            line.negated || (earlier.get(line).is_none() && times_sent > 0)
+        } else if is_expected_to_show && times_sent <= usize::from(is_in_doubt) {
+            false
+        } else {
+            let is_wiped = !line.negated && earlier.get(line).is_some();
+            (is_default && !line.kind.is_setting())
+                || is_overridden()
+                || (!is_wiped && !earlier.grammar.is_refuted(edit.node, shown))
         }
-        let is_wiped = !line.negated && earlier.get(line).is_some();
-        let is_default =
-            line.kind == ConfigLineKind::Additive && !line.negated && earlier.mode.is_default(&line.words());
-        !is_wiped && (self.goal.is_in_shown_words() || is_default || !earlier.grammar.is_refuted(edit.node, shown))
     }
 
     fn learn(&mut self, kind: StepKind, statements: &[Statement], now: &DeviceConfig) {

@@ -54,6 +54,16 @@ fn what_a_removal_took_along_is_sent_again() {
 }
 
 #[test]
+fn a_line_that_a_later_one_wipes_is_sent_again() {
+    let configs = ["interface Vlan2", "interface Vlan2; wiper on", "interface Vlan2; wiper on; some option"];
+    let first = "interface Vlan2;some option;wiper on";
+    assert_eq!(
+        steps("interface Vlan2; some option; wiper on", "^", &configs),
+        format!("{first} | interface Vlan2;some option")
+    );
+}
+
+#[test]
 fn a_hidden_default_and_another_spelling_are_no_failure() {
     assert_eq!(steps("cdp timer 60", "^cdp", &[""]), "cdp timer 60");
     let intent = "class-map match-all A; match dscp 46";
@@ -63,8 +73,8 @@ fn a_hidden_default_and_another_spelling_are_no_failure() {
 
 #[test]
 fn a_line_into_which_the_device_has_merged_an_old_one_is_no_spelling() {
-    let configs = ["ip foo a", "ip foo a b", "", "ip foo b"];
-    assert_eq!(steps("ip foo b", "^ip foo", &configs), "ip foo b | no ip foo a b | ip foo b");
+    let configs = ["ip foo a", "ip foo a b", "ip foo a b", "", "ip foo b"];
+    assert_eq!(steps("ip foo b", "^ip foo", &configs), "ip foo b | ip foo b | no ip foo a b | ip foo b");
 }
 
 #[test]

@@ -56,9 +56,14 @@ pub(super) fn may_be_one_setting(one: &ParsedLine, other: &ParsedLine) -> bool {
             || rest.next().is_none()
     };
     let common = common_word_count(&one.text, &other.text);
+    let has_same_name = match common {
+        // The name of a peer says nothing about which of its options is meant.
+        _ if one.text.starts_with("neighbor ") => common > 2,
+        1 => starts_value(&one.text) && starts_value(&other.text),
+        _ => common > 1,
+    };
     let is_unknown = one.kind == ConfigLineKind::Unknown || other.kind == ConfigLineKind::Unknown;
-    one.key() == other.key()
-        || (is_unknown && (common > 1 || (common == 1 && starts_value(&one.text) && starts_value(&other.text))))
+    one.key() == other.key() || (is_unknown && has_same_name)
 }
 
 impl Grammar {

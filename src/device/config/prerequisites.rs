@@ -19,6 +19,9 @@ pub(super) struct Prerequisite {
     /// One of these lines must be in the same section or in one around it. They may use the groups of `line`, and one
     /// that ends in ` *` may go on with more words.
     needs: Vec<String>,
+    /// Whether the device keeps the line regardless, so that an intent which owns it may want just that.
+    #[serde(default)]
+    unless_owned: bool,
 }
 
 /// Fails if a line stays while an owned line that it needs goes.
@@ -53,7 +56,7 @@ fn check(sections: &mut Vec<Section>, owned: &BTreeSet<String>, is_owned: bool) 
     for node in sections[at].after.lines {
         if has_losses
             && sections[at].before.get(&node.parsed).is_some()
-            && let Some(gone) = missing_prerequisite(sections, node)
+            && let Some(gone) = missing_prerequisite(sections, node, is_owned)
         {
             let [line, gone] = [node, gone].map(|node| sections[0].before.grammar.hide_secrets(&node.raw_text));
             return Err(Error::new(format!("`{gone}` would be removed, but `{line}` stays and needs it")));
@@ -71,9 +74,9 @@ fn check(sections: &mut Vec<Section>, owned: &BTreeSet<String>, is_owned: bool) 
     Ok(())
 }
 
-fn missing_prerequisite<'a>(sections: &[Section<'a>], node: &ConfigNode) -> Option<&'a ConfigNode> {
+fn missing_prerequisite<'a>(sections: &[Section<'a>], node: &ConfigNode, is_owned: bool) -> Option<&'a ConfigNode> {
     let line = node.parsed.line();
-    sections[0].before.grammar.prerequisites.iter().find_map(|rule| {
+    sections[0].before.grammar.prerequisites.iter().filter(|rule| !(is_owned && rule.unless_owned)).find_map(|rule| {
         let found = capture_groups(&rule.line, &line)?;
         let expand = |template: &String| {
             let mut needed = String::new();

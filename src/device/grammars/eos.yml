@@ -53,7 +53,8 @@ stand_alone: '^(switchport|ip routing|ipv6 unicast-routing)$'
 prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^neighbor (?:\S+ peer.group )?(\S+)', needs: [neighbor $1 peer-group, neighbor $1 peer group]}
-  - {line: '^ip access-group (\S+)', needs: [ip access-list $1, ip access-list standard $1]}
+  - {line: '^ip access-group (\S+)', unless_owned: true,
+    needs: [ip access-list $1, ip access-list standard $1]}
   - {line: '^vrf (\S+)$', needs: [vrf instance $1]}
 permanent: '^(interface (Ethernet|Management)[\d/]+$|management (ssh|console)$|system l1$|transceiver qsfp |service routing protocols |boot )'
 removals:

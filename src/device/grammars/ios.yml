@@ -87,7 +87,8 @@ prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^switchport ', needs: [switchport]}
   - {line: '^(?:(?:ip )?vrf forwarding|ip route vrf|address-family \S+ vrf) (\S+)', needs: [vrf definition $1, ip vrf $1]}
-  - {line: '^(?:ip access-group|access-class) (\S+)', needs: [ip access-list standard $1, ip access-list extended $1]}
+  - {line: '^(?:ip access-group|access-class) (\S+)', unless_owned: true,
+    needs: [ip access-list standard $1, ip access-list extended $1]}
   - {line: '^aaa ', needs: [aaa new-model]}
 permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |vlan internal |vrf definition Mgmt-(vrf|intf)$|(class|policy)-map .*system-cpp|memory free low-watermark )'
 removals:

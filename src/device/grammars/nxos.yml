@@ -61,7 +61,8 @@ excludes:
 prerequisites:
   - {line: '^ip(v6)? address ', needs: [no switchport]}
   - {line: '^switchport ', needs: [switchport]}
-  - {line: '^(?:ip (?:port )?access-group|access-class) (\S+)', needs: [ip access-list $1]}
+  - {line: '^(?:ip (?:port )?access-group|access-class) (\S+)', unless_owned: true,
+    needs: [ip access-list $1]}
   - {line: '^vrf member (\S+)', needs: [vrf context $1]}
   - {line: '^(?:router (bgp|ospf|ospfv3|eigrp|isis|rip)|(vpc|hsrp|vrrp)) ', needs: ['feature ${1}${2}']}
   - {line: '^interface Vlan', needs: [feature interface-vlan]}
