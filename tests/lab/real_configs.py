@@ -72,6 +72,11 @@ def pick(rng: random.Random, lines: list[tuple[Place, Line]]) -> tuple[Place, Li
     return rng.choice(rng.choice(list(kinds.values())))
 
 
+def unnumbered(row: str) -> str:
+    """An access list cannot have an entry twice, whatever its numbers are."""
+    return re.sub(r"^\d+ ", "", " ".join(row.split()))
+
+
 def other_value(row: str) -> str | None:
     if re.match(r"\s*(description|remark|name|hostname|snmp-server (location|contact)) \S", row):
         return f"{row.rstrip()}x"
@@ -98,13 +103,14 @@ def trials_of(file: Path, seed: int, edits: int) -> Iterator[Trial]:
         and not re.match(OF_THE_DEVICE, line.text)
         and not (re.match(PERMANENT, line.text) and all(it.text == "no ip address" for it in line.under))
     ]
+    taken = {(*place[:-1], unnumbered(place[-1])) for place in copies}
     values = [
         (place, line)
         for place, line in lines
         if line.end == line.first + 1
         and not re.match("no |default |interface |line |banner ", line.text)
         and (other := other_value(rows[line.first]))
-        and (*place[:-1], " ".join(other.split())) not in copies
+        and (*place[:-1], unnumbered(other)) not in taken
     ]
     for _ in range(edits):
         place, line = pick(rng, lines)

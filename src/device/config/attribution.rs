@@ -35,7 +35,9 @@ impl DeviceConfig {
                         || may_be_one_setting(&node.parsed, line)
                         || common_word_count(text, &line.text) > 2
                 };
-                (*depth == 0 && is_alike) || name.as_ref().is_some_and(|name| sent_words.contains(name))
+                (*depth == 0 && is_alike)
+                    || *sent_words == words
+                    || name.as_ref().is_some_and(|name| sent_words.contains(name))
             })
         };
         let differing = self.differing_sections(other);

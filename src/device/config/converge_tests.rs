@@ -145,6 +145,8 @@ fn a_later_value_overrides_an_earlier_one() {
     let intent = "interface range Gi1/0/1-2; switchport access vlan 20; shutdown;\
                   interface Gi1/0/2; switchport access vlan 10; no shutdown";
     assert_eq!(converge_commands(running, intent), "");
+    let both = "interface Vlan10; no ip igmp host-proxy; ip igmp host-proxy";
+    assert_eq!(commands_on("eos", both, both, "^"), "");
 }
 
 #[test]

@@ -17,12 +17,12 @@ use super::mode::ConfigLineKind;
 use super::shown::ShownLines;
 use super::spelling::{Evidence, ReadBack};
 use super::statement::Statement;
-use super::tree::{ConfigNode, DeviceConfig};
+use super::tree::{ConfigNode, DeviceConfig, flatten};
 use crate::value::{Error, Result};
 
 /// How many pushes may be made for one goal.
 const MAX_STEPS: usize = 12;
-/// How often the device may accept the very same push.
+/// How often in a row the device may accept the very same push. It may do so once more after another one.
 const MAX_REPEATS: usize = 2;
 
 pub struct Convergence<'a> {
@@ -169,9 +169,10 @@ impl<'a> Convergence<'a> {
             return Ok(statements);
         };
         self.step_count += 1;
-        if self.step_count > MAX_STEPS
-            || self.accepted_steps.iter().filter(|step| **step == statements).count() >= MAX_REPEATS
-        {
+        let is_same = |step: &&Vec<Statement>| **step == statements;
+        let in_a_row = self.accepted_steps.iter().rev().take_while(is_same).count();
+        let in_all = self.accepted_steps.iter().filter(is_same).count();
+        if self.step_count > MAX_STEPS || in_a_row >= MAX_REPEATS || in_all > MAX_REPEATS {
             let line = now.platform.grammar.hide_secrets(&last.command.line);
             let error = Error::new(format!("the device accepts `{line}`, but its configuration does not follow"));
             return Err(match kind {
@@ -218,7 +219,12 @@ impl<'a> Convergence<'a> {
             let [wanted, earlier, now] = [&wanted, &self.earlier, now].map(ShownLines::top);
             ReadBack { wanted, earlier, now }.learn_spellings(evidence, &mut Vec::new(), &mut self.spellings);
         }
-        // What an owned line has turned into is owned too, such as `no logging trap`.
+        self.own_heirs(kind, now);
+        self.own_strays(statements, now);
+    }
+
+    /// What an owned line has turned into is owned too, such as `no logging trap`.
+    fn own_heirs(&mut self, kind: StepKind, now: &DeviceConfig) {
         let [earlier, shown] = [&self.earlier, now].map(ShownLines::top);
         let is_gone = |old: &&ConfigNode| shown.get(&old.parsed).is_none() && self.owned.contains(&old.parsed.line());
         let gone = earlier.lines.iter().filter(is_gone).collect_vec();
@@ -226,5 +232,17 @@ impl<'a> Convergence<'a> {
         let heirs = new.filter(|node| gone.iter().any(|old| may_be_one_setting(&old.parsed, &node.parsed)));
         let heirs = heirs.filter(|node| node.parsed.negated || kind != StepKind::Removals);
         self.owned.extend(heirs.map(|node| node.parsed.line()));
+    }
+
+    /// A device may take a section's opening line for another command, and its lines then land at the top level. Once
+    /// they are in the right place too, those copies are to go.
+    fn own_strays(&mut self, statements: &[Statement], now: &DeviceConfig) {
+        let (start, shown) = (ShownLines::top(&self.start), flatten(&now.lines));
+        let sent: HashSet<_> = statements.iter().filter(|it| it.depth > 0).map(|it| &it.command.line).collect();
+        let placed = shown.iter().filter(|(depth, node)| *depth > 0 && sent.contains(&node.raw_text));
+        let placed: HashSet<_> = placed.map(|(_, node)| &node.raw_text).collect();
+        let strays =
+            now.lines.iter().filter(|node| placed.contains(&node.raw_text) && start.get(&node.parsed).is_none());
+        self.owned.extend(strays.filter(|node| node.children.is_empty()).map(|node| node.parsed.line()));
     }
 }

@@ -64,6 +64,14 @@ fn a_line_that_a_later_one_wipes_is_sent_again() {
 }
 
 #[test]
+fn a_line_that_has_landed_outside_its_section_is_moved() {
+    let (route, section) = ("ip route 10.0.0.0 255.0.0.0 Null0", "virtual-router A");
+    let intent = format!("{section}; {route}");
+    let (add, configs) = (format!("{section};{route}"), ["", route, &format!("{route};{intent}"), &intent]);
+    assert_eq!(steps(&intent, "^virtual", &configs), format!("{add} | {add} | no ip route 10.0.0.0 255.0.0.0 Null0"));
+}
+
+#[test]
 fn a_hidden_default_and_another_spelling_are_no_failure() {
     assert_eq!(steps("cdp timer 60", "^cdp", &[""]), "cdp timer 60");
     let intent = "class-map match-all A; match dscp 46";

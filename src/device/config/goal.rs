@@ -14,6 +14,7 @@ use super::likeness::may_be_one_setting;
 use super::mode::ConfigLineKind;
 use super::patterns::LinePattern;
 use super::placement::place;
+use super::shown::ShownLines;
 use super::statement::Statement;
 use super::text::{StatementParser, TextLine};
 use super::tree::{ConfigNode, DeviceConfig, Subtree, to_node_statements, word_prefixes};
@@ -95,7 +96,7 @@ impl Goal {
         };
         let mut wanted = shown.with_lines(in_shown_words(lines, shown, spellings)).comparable();
         if !self.is_in_shown_words() {
-            without_reversed(&mut wanted.lines);
+            without_reversed(&mut wanted.lines, &ShownLines::top(shown));
         }
         self.ignored.keep_as_shown(wanted, shown)
     }

@@ -196,14 +196,17 @@ pub(super) fn in_shown_words(wanted: Vec<ConfigNode>, shown: &DeviceConfig, spel
     reword(wanted, &ShownLines::top(shown), spellings, &mut Vec::new())
 }
 
-/// Leaves out each line that is followed by its opposite.
-pub(super) fn without_reversed(lines: &mut Vec<ConfigNode>) {
+/// Leaves out each line that is followed by its opposite, unless the device shows both.
+pub(super) fn without_reversed(lines: &mut Vec<ConfigNode>, shown: &ShownLines) {
     if lines.iter().any(|node| node.parsed.negated) {
-        let last: HashMap<_, _> = lines.iter().map(|node| (node.parsed.text.clone(), node.parsed.negated)).collect();
-        lines.retain(|node| last[&node.parsed.text] == node.parsed.negated);
+        let last: HashMap<_, _> = lines.iter().map(|node| (node.parsed.text.clone(), node.parsed.clone())).collect();
+        lines.retain(|node| {
+            let last = &last[&node.parsed.text];
+            last.negated == node.parsed.negated || (shown.get(last).is_some() && shown.get(&node.parsed).is_some())
+        });
     }
-    for node in lines {
-        without_reversed(&mut node.children);
+    for node in lines.iter_mut().filter(|node| !node.children.is_empty()) {
+        without_reversed(&mut node.children, &shown.under(&node.parsed));
     }
 }
 

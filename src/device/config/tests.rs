@@ -142,6 +142,8 @@ fn a_section_is_left_before_a_line_that_it_would_take() {
     let frr = DeviceConfig::from_printed(Platform::named("frr").unwrap(), String::new());
     let sent = missing(&frr, "vrf red; ip route 10.0.0.0/8 Null0;ip route 10.1.0.0/16 Null0");
     assert_eq!(to_input(&sent), "vrf red;ip route 10.0.0.0/8 Null0;exit;ip route 10.1.0.0/16 Null0");
+    let sent = missing(&frr, "router bgp 1; timers bgp 1 3;vrf red; vni 1");
+    assert_eq!(to_input(&sent), "router bgp 1;timers bgp 1 3;exit;vrf red;vni 1");
 }
 
 #[test]

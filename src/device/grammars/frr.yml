@@ -64,7 +64,7 @@ modes:
     settings: [bgp|ospf router-id, neighbor * remote-as|description|update-source|password|ebgp-multihop]
     entries: [neighbor * shutdown, neighbor * peer-group, network * area]
     keywords: [address-family ipv4|ipv6 unicast, area, bgp, default-information, neighbor, network,
-      passive-interface, redistribute, timers]
+      passive-interface, redistribute, timers, vrf-policy]
   address-family:
     settings: [maximum-paths]
     bindings: [neighbor * route-map|prefix-list|filter-list]

@@ -89,6 +89,8 @@ prerequisites:
   - {line: '^(?:(?:ip )?vrf forwarding|ip route vrf|address-family \S+ vrf) (\S+)', needs: [vrf definition $1, ip vrf $1]}
   - {line: '^(?:ip access-group|access-class) (\S+)', unless_owned: true,
     needs: [ip access-list standard $1, ip access-list extended $1]}
+  - {line: '^route-target ', needs: [rd *]}
+  - {line: '^ip sla schedule (\d+)', needs: [ip sla $1]}
   - {line: '^aaa ', needs: [aaa new-model]}
 permanent: '^(interface (\w*(Ethernet|GigE|Serial)[\d/]+|Vlan1)$|line |vlan 1$|hostname |version |boot-(start|end)-marker|control-plane$|redundancy$|license |switch \d|spanning-tree extend |multilink bundle-name |diagnostic bootup |vlan internal |vrf definition Mgmt-(vrf|intf)$|(class|policy)-map .*system-cpp|memory free low-watermark )'
 removals:
