@@ -281,7 +281,7 @@ impl Device {
         match self.converge_back(&before, statements).await {
             Ok(()) => error.message += "; the change was rolled back",
             Err(cause) => {
-                error.message = format!("{}; the change could NOT be rolled back: {}", error.message, cause.message)
+                error.message = format!("{}; the change could NOT be rolled back: {}", error.message, cause.message);
             }
         }
         Err(error)

@@ -98,13 +98,8 @@ impl<'a> Convergence<'a> {
             if finished.is_some_and(|kind| kind != StepKind::Removals) {
                 // Another line of the same step may have wiped a line, which is therefore given a second try.
                 let is_in_doubt = now != self.earlier;
-                self.hidden.extend(
-                    additions
-                        .iter()
-                        .filter(|edit| self.may_be_hidden(edit, &wanted, is_in_doubt))
-                        .map(Edit::path)
-                        .collect_vec(),
-                );
+                let hidden = additions.iter().filter(|edit| self.may_be_hidden(edit, &wanted, is_in_doubt));
+                self.hidden.extend(hidden.map(Edit::path).collect_vec());
             }
             let is_last_chance = removals.is_empty() && self.goal.is_in_shown_words();
             additions.retain(|edit| is_last_chance || !edit.is_addition() || !self.hidden.contains(&edit.path()));
@@ -199,9 +194,11 @@ impl<'a> Convergence<'a> {
             let mut alike = later.skip(1).filter(|node| may_be_one_setting(line, &node.parsed));
             alike.any(|later| shown.iter().any(|node| node.parsed == later.parsed))
         };
-        if self.goal.is_in_shown_words() {
-            line.negated || (earlier.get(line).is_none() && times_sent > 0)
-        } else if is_expected_to_show && times_sent <= usize::from(is_in_doubt) {
+        if times_sent == 0 {
+            false
+        } else if self.goal.is_in_shown_words() {
+            line.negated || earlier.get(line).is_none()
+        } else if is_expected_to_show && is_in_doubt && times_sent == 1 {
             false
         } else {
             let is_wiped = !line.negated && earlier.get(line).is_some();
@@ -215,7 +212,11 @@ impl<'a> Convergence<'a> {
         if kind != StepKind::Removals {
             let wanted = self.goal.wanted_on(now, &self.spellings);
             let is_repeated = self.accepted_steps.iter().any(|step| step == statements);
-            let evidence = Evidence { is_repeated, has_removed_extras: kind == StepKind::Everything };
+            let evidence = Evidence {
+                is_repeated,
+                had_no_effect: *now == self.earlier,
+                has_removed_extras: kind == StepKind::Everything,
+            };
             let [wanted, earlier, now] = [&wanted, &self.earlier, now].map(ShownLines::top);
             ReadBack { wanted, earlier, now }.learn_spellings(evidence, &mut Vec::new(), &mut self.spellings);
         }

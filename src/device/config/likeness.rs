@@ -91,7 +91,7 @@ impl Grammar {
             && sent.parsed.key() == shown.parsed.key()
             && shown.parsed.words().len() <= sent.parsed.words().len();
         !self.surely_differ(&sent.parsed, &shown.parsed)
-            && (ours == theirs
+            && ((ours == theirs && !matches!(sent.parsed.kind, ConfigLineKind::Binding(_)))
                 || is_same_setting
                 || (!sent.children.is_empty() && ours.is_subset(&theirs))
                 || self.may_be_encrypted_form(&shown.parsed, &sent.parsed))

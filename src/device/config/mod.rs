@@ -12,6 +12,7 @@ mod cache;
 mod comparison;
 mod convergence;
 mod diff;
+mod display;
 mod edit;
 mod goal;
 mod grammar;

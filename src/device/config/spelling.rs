@@ -15,6 +15,8 @@ use super::tree::{ConfigNode, first_word};
 pub(super) struct Evidence {
     /// The same lines were sent before, so whatever has appeared again comes from them.
     pub is_repeated: bool,
+    /// Nothing has changed, so a line that does not show was not wiped by another of the same push.
+    pub had_no_effect: bool,
     /// The extra lines were removed in the same push, so one that is still there has come back.
     pub has_removed_extras: bool,
 }
@@ -82,7 +84,8 @@ impl ReadBack<'_> {
                 && !has_rule(self.now.lines, sent)
                 && (evidence.is_repeated || !has_rule(self.earlier.lines, shown));
         }
-        if grammar.is_evident_spelling(shown, sent) {
+        let is_settled = evidence.had_no_effect || evidence.is_repeated || evidence.has_removed_extras;
+        if (is_settled || self.is_new(shown)) && grammar.is_evident_spelling(shown, sent) {
             true
         } else if self.is_new(shown) {
             let (ours, theirs) = (&sent.parsed.text, &shown.parsed.text);

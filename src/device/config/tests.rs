@@ -88,6 +88,7 @@ fn a_line_that_is_in_effect_is_not_sent() {
         "int gi 1/0/1;desc two  words;sw acc vl 10;shut;exit;ntp server 192.0.2.1",
         "    interface Gi1/0/2;    \tno shutdown;    \tswitchport access vlan 1;    \tno description",
         "hostname sw1;  ntp server 192.0.2.1",
+        "# Managed by CI\rvlan 10\r name staff\r",
         "no ip domain-lookup;no ntp server 192.0.2.9;no vlan 20-22;no ip prefix-list IN",
         "ip access-list extended WEB; deny ip any any; no 20",
         "interface range Gi1/0/1 - 2; speed auto",

@@ -131,7 +131,10 @@ enum Source {
 type SourceLine<'a> = (&'a str, Option<&'a DeviceCommand>);
 
 fn split(text: &str) -> Vec<SourceLine<'_>> {
-    text.trim_start_matches('\u{feff}').lines().map(|line| (line, None)).collect()
+    // A terminal's log may end its lines with CR alone. In other text, a CR inside a line is refused when it is sent.
+    let end = if text.trim_end().contains('\n') { '\n' } else { '\r' };
+    let lines = text.trim_start_matches('\u{feff}').split(end);
+    lines.map(|line| (line.trim_end_matches(['\r', '\n']), None)).collect()
 }
 
 fn read_lines(platform: &Platform, lines: &[SourceLine], source: Source) -> Result<Vec<TextLine>> {

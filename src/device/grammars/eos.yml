@@ -1,5 +1,5 @@
 # The configuration of Arista EOS. `config/grammar.rs` and `config/mode.rs` say what each field means.
-noise: '^(!|[\w.-]+[#>] ?(sh|$)|end$)'
+noise: '^([!#]|/\*|\*/|[\w.-]+[#>] ?(sh|$)|end$)'
 unshown: '^(boot)\b'
 blocks:
   - {opens: '^(banner (?:login|motd)|code(?: unit \S+)?|action bash)\s*$', last_line: EOF}

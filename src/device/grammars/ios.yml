@@ -1,5 +1,5 @@
 # The configuration of Cisco IOS and IOS-XE. `config/grammar.rs` and `config/mode.rs` say what each field means.
-noise: '^(!|Building configuration|Current configuration ?:|Using \d+ out of \d+ bytes|Load for five|Time source is|[\w.-]+[#>] ?(sh|$)|conf\w* t\w*$|end$)'
+noise: '^([!#]|/\*|\*/|Building configuration|Current configuration ?:|Using \d+ out of \d+ bytes|Load for five|Time source is|[\w.-]+[#>] ?(sh|$)|conf\w* t\w*$|end$)'
 volatile: '^ntp clock-period '
 unshown: '^(snmp-server user|vtp|boot|config-register|switch \d|sdm|license|key config-key|crypto key|stackwise-virtual)\b'
 blocks:

@@ -1,5 +1,5 @@
 # The configuration of Cisco NX-OS. `config/grammar.rs` and `config/mode.rs` say what each field means.
-noise: '^(!|[\w.-]+# ?(sh|$)|end$)'
+noise: '^([!#]|/\*|\*/|[\w.-]+# ?(sh|$)|end$)'
 unshown: '^(boot|license|install|key config-key|crypto key|hardware access-list tcam)\b'
 blocks:
   - {opens: '^(banner (?:motd|exec)) +(\S)'}

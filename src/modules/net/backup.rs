@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::target::{DeviceOperation, DeviceReader};
+use super::reader::DeviceReader;
+use super::target::DeviceOperation;
 use crate::contract::{Args, Change, Context, Effect, Param, ParamKind, Plan, Subject};
 use crate::controller::replace_file;
 use crate::device::ConfigStore;

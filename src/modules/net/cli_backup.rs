@@ -1,7 +1,8 @@
 //! `cli_backup`: copies a device's running configuration to a file.
 
 use super::backup::{self, Backup};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Plan, Spec};
 use crate::value::Result;
 

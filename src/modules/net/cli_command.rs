@@ -1,7 +1,8 @@
 //! `cli_command`: runs one command on a device.
 
 use super::command_batch::{self, BatchObservation, CommandBatch};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Plan, SettleInput, Spec};
 use crate::value::{Error, Result, Value};
 

@@ -3,7 +3,8 @@
 use super::backup::{self, Backup};
 use super::delivery::ConfigDelivery;
 use super::push::{self, PushRequest};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::device::config::StatementParser;
 use crate::value::{Error, Result};

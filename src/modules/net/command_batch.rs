@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::condition::WaitCondition;
-use super::target::{DeviceOperation, DeviceReader};
+use super::reader::DeviceReader;
+use super::target::DeviceOperation;
 use crate::contract::{Applied, Args, Change, Context, Effect, Param, ParamKind, Plan, Rule, Subject};
 use crate::device::{Device, DeviceCommand, PromptAnswer};
 use crate::map;

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::command_batch::CommandBatch;
 use super::push::{self, PushRequest};
-use super::target::{DeviceOperation, DeviceReader};
+use super::reader::DeviceReader;
+use super::target::DeviceOperation;
 use crate::contract::{Change, Effect};
 use crate::device::DeviceCommand;
 use crate::device::config::{DeviceConfig, Statement};

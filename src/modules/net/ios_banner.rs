@@ -1,7 +1,8 @@
 //! `ios_banner`: sets or removes a banner.
 
 use super::push::{self, PushRequest};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DiffOptions, Statement};
 use crate::map;

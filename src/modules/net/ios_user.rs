@@ -8,7 +8,8 @@ use itertools::Itertools;
 use md5::{Digest, Md5};
 
 use super::push::PushRequest;
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::device::config::{DeviceConfig, DiffOptions, Statement};
 use crate::device::{ConfigStore, Platform};

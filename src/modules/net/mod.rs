@@ -21,6 +21,7 @@ mod nxos;
 mod optional_device;
 mod pool;
 mod push;
+mod reader;
 mod relay;
 mod resources;
 mod target;

@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use serde_json::Value as Json;
 
 use super::description;
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{
     Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Journaling, Target, UndoRecord,
 };

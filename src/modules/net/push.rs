@@ -5,7 +5,8 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::backup::{self, Backup};
-use super::target::{DeviceOperation, DeviceReader};
+use super::reader::DeviceReader;
+use super::target::DeviceOperation;
 use crate::contract::{Args, Change, Context, Diff, Effect, Param, ParamKind, Subject};
 use crate::device::ConfigStore;
 use crate::device::config::{DeviceConfig, DiffOptions, MatchMode, Statement, StatementParser};

@@ -14,7 +14,8 @@ pub(crate) use self::planned::DeviceChanges;
 use self::transcript::{Step, Transcript};
 use super::command_batch::{self, CommandBatch};
 use super::push;
-use super::target::{ConfirmTimer, DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{ConfirmTimer, DeviceOperation, DeviceTarget};
 use crate::contract::{
     Action, Applied, Args, Change, ChangeSession, ChangeSummary, Context, Effect, Outcome, Spec, Subject,
 };

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::Vendor;
 use super::command_batch::{self, BatchObservation, CommandBatch};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, SettleInput, Spec};
 use crate::device::DeviceCommand;
 use crate::map;

@@ -7,7 +7,8 @@ use super::Vendor;
 use super::backup::{self, Backup};
 use super::delivery::ConfigDelivery;
 use super::push::{self, PushRequest};
-use super::target::{DeviceOperation, DeviceReader, DeviceTarget};
+use super::reader::DeviceReader;
+use super::target::{DeviceOperation, DeviceTarget};
 use crate::contract::{
     Args, Change, Context, Effect, FileUse, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec, Subject,
 };

@@ -12,8 +12,9 @@ mod text;
 use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use super::reader::DeviceReader;
 use super::resources;
-use super::target::{DeviceReader, DeviceTarget};
+use super::target::DeviceTarget;
 use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Query, Spec};
 use crate::device::{ConfigStore, Platform};
 use crate::map;

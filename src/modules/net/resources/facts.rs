@@ -2,7 +2,7 @@
 
 use itertools::{Either, Itertools};
 
-use super::super::target::DeviceReader;
+use super::super::reader::DeviceReader;
 use super::options::{flag, texts};
 use super::{RESOURCES, Resource};
 use crate::contract::{Args, Context, Param};

@@ -31,7 +31,7 @@ mod tests;
 
 use module::ResourceModule;
 
-use super::target::DeviceReader;
+use super::reader::DeviceReader;
 use crate::contract::{ModuleEntry, Spec};
 use crate::device::config::{DeviceConfig, Statement};
 use crate::device::{ConfigStore, DeviceCommand};
