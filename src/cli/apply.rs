@@ -108,7 +108,7 @@ impl ApplyFlags {
             records.ok().and_then(|records| records.journal).filter(|_| !self.play.running.check)
         {
             // The error that the user must see is the one that ended the run.
-            let _ = recorder.finish(Exit::Error as u8, None).await;
+            let _ = recorder.finish(Exit::Error.code(), None).await;
         }
     }
 
@@ -134,7 +134,7 @@ impl ApplyFlags {
             // A check that fails is no failed deployment, and must not stand in the way of a rollback.
             let is_idle_check = self.play.running.check && recorder.is_empty();
             let exit = if is_idle_check { Exit::Success } else { run_result.exit };
-            match recorder.finish(exit as u8, records.lock.as_deref()).await {
+            match recorder.finish(exit.code(), records.lock.as_deref()).await {
                 Ok(run) => run_result.report.run = run,
                 Err(error) => setup.controller.warn(format!("the end of the run is not recorded: {error}"), None),
             }

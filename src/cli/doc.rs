@@ -9,11 +9,11 @@ use super::flags::VerboseFlag;
 use super::setup::CommandSetup;
 use super::streams::FileOrStdio;
 use super::{Exit, hand_over, run_with_setup};
-use crate::contract::strip_collection;
 use crate::modules;
 use crate::python::ansible_program;
 use crate::report::{module_docs, reference};
 use crate::template::PluginKind;
+use crate::text::names::strip_collection;
 use crate::value::{Error, Result};
 
 #[derive(Args)]

@@ -70,13 +70,15 @@ impl InventoryCommand {
         }
         let bad_name = |error: Error| error.with_kind(ErrorKind::BadOptions);
         let config = &setup.controller.config;
+        let extra_vars = setup.all_extra_vars(&self.project)?;
         let placement = if config.flag(config::INVENTORY_EXPORT) {
             VariablePlacement::WhereDefined
         } else {
-            VariablePlacement::OnHosts { extra: setup.all_extra_vars(&self.project)? }
+            VariablePlacement::OnHosts { extra: extra_vars.clone() }
         };
         setup.add_plugins_of_playbook_dir();
-        let mut inventory = setup.inventory(&self.project, &setup.templar())?;
+        let templar = setup.templar();
+        let mut inventory = setup.inventory(&self.project, setup.plugin_inputs(extra_vars, &templar), &templar)?;
         let working_directory = matches!(placement, VariablePlacement::OnHosts { .. }).then_some(".");
         if let Some(directory) = config.text(config::PLAYBOOK_DIR).or(working_directory) {
             inventory.set_playbook_directory(Path::new(directory))?;

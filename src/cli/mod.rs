@@ -99,19 +99,34 @@ enum Command {
 /// Ansible's exit codes, and one for `--exit-code`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    Success = 0,
-    Error = 1,
-    HostFailed = 2,
-    UnreachableOrUnparsable = 4,
+    Success,
+    Error,
+    HostFailed,
+    UnreachableOrUnparsable,
     /// Only under the name of one of Ansible's programs. `runbook` itself gives `Error`.
-    BadOptions = 5,
-    ChangesPending = 10,
-    Interrupted = 99,
+    BadOptions,
+    ChangesPending,
+    Interrupted,
+    /// The code that a plugin has chosen, if that is not 0.
+    ByPlugin(u8),
 }
 
 impl Exit {
     /// A command line that does not parse has the same code as a host that failed.
     const USAGE: Self = Self::HostFailed;
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Error => 1,
+            Self::HostFailed => 2,
+            Self::UnreachableOrUnparsable => 4,
+            Self::BadOptions => 5,
+            Self::ChangesPending => 10,
+            Self::Interrupted => 99,
+            Self::ByPlugin(code) => code,
+        }
+    }
 }
 
 /// Runs the command that the process was given.
@@ -185,6 +200,8 @@ fn fail(console: &Console, error: &Error) -> Exit {
         ErrorKind::Syntax | ErrorKind::Unreachable => Exit::UnreachableOrUnparsable,
         ErrorKind::Interrupted => Exit::Interrupted,
         ErrorKind::BadOptions if link_names::called_as().is_some() => Exit::BadOptions,
+        ErrorKind::Exit(0) => Exit::Success,
+        ErrorKind::Exit(code) => Exit::ByPlugin(code),
         _ => Exit::Error,
     }
 }
@@ -211,6 +228,6 @@ impl From<RunOutcome> for Exit {
 
 impl From<Exit> for std::process::ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
+        Self::from(exit.code())
     }
 }

@@ -40,7 +40,7 @@ impl ReportFlags {
 
     /// Writes the reports and returns the run's exit code. A report that cannot be written makes a successful run fail.
     pub(super) fn write(&self, setup: &CommandSetup, mut run_result: RunResult) -> Exit {
-        run_result.report.exit_code = run_result.exit as u8;
+        run_result.report.exit_code = run_result.exit.code();
         for (format, file) in &self.report {
             if let Err(error) = file.write_public(format.render(&run_result.report).as_bytes()) {
                 run_result.fail(setup, &error);

@@ -160,6 +160,7 @@ impl RollbackCommand {
         self.reuse_invocation(&journal.header.invocation);
         let setup = &CommandSetup::new(&self.settings(), &self.project.vault)?;
         let gate = Arc::new(ChangeGate::default().with_lock(lock.map(|lock| lock as _)));
+        gate.start_rollback();
         let options = self.running.apply_to(EngineOptions { gate, ..EngineOptions::default() });
         setup.console.open_log(&setup.controller);
         let reporter = DefaultReporter::new(setup.console.clone(), &setup.controller.config, ResultFilter::All);

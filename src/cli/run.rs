@@ -11,12 +11,13 @@ use super::record_flags::LockFlags;
 use super::setup::CommandSetup;
 use super::signals::Signals;
 use super::{Exit, fail, fail_to_start};
-use crate::contract::{ChangeGate, strip_collection};
+use crate::contract::ChangeGate;
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::engine::{EngineOptions, Reporter};
 use crate::map;
 use crate::report::{Callbacks, MinimalLayout, ResultFilter, RunKind, TreeReporter};
+use crate::text::names::strip_collection;
 use crate::value::{Error, Location, Map, Result, SourceText, Text, Value};
 
 #[derive(Args)]

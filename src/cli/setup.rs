@@ -53,6 +53,9 @@ impl CommandSetup {
             controller.config.set(setting, value);
         }
         controller.config.ansible_version()?;
+        if controller.config.number(config::DEFAULT_FORKS) == 0 {
+            return Err(Error::bad_options("`forks` must be at least 1"));
+        }
         controller.open_files = *open_files::RAISED_LIMIT;
         let forks_warning = open_files::limit_forks(&mut controller);
         let console = Console::new(&controller);
@@ -102,6 +105,8 @@ impl CommandSetup {
             templar.start_plan(move |command| gate.binder().is_none_or(|binder| binder.allows_lookup_command(command)));
         }
         let extra_vars = self.all_extra_vars(project)?;
+        let inputs = self.plugin_inputs(extra_vars.clone(), &templar);
+        let inputs = PluginInputs { passes_over_failures: options.gate.is_rolling_back(), ..inputs };
         let options = EngineOptions { extra_vars, limit: project.limit.clone(), ..options };
         let passwords = self.passwords.get_or_init(|| passwords::connection_passwords(controller)).clone()?;
         let terminal = Arc::new(ConsoleTerminal { console: self.console.clone(), live });
@@ -111,7 +116,7 @@ impl CommandSetup {
         let (shared, environment) = (controller.clone(), self.environment(&project.inventory));
         let identify = move || Ok(format!("{} {environment}", crate::journal::project_name(&shared)?));
         run_context.family_options.insert(modules::ProjectIdentity(Arc::new(identify)));
-        let inventory = self.inventory(project, &templar)?;
+        let inventory = self.inventory(project, inputs, &templar)?;
         Engine::new(templar, controller.clone(), inventory, options, Arc::new(run_context), reporter)
     }
 
@@ -130,11 +135,18 @@ impl CommandSetup {
         Templar::new(self.controller.clone(), &[K8S_LOOKUP])
     }
 
-    pub(super) fn inventory(&self, project: &ProjectFlags, templar: &Arc<Templar>) -> Result<Inventory> {
-        let sources = self.controller.inventory_sources(&project.inventory);
+    pub(super) fn plugin_inputs(&self, extra_vars: Vec<Arc<Map>>, templar: &Arc<Templar>) -> PluginInputs {
         let cached_facts = Some(cached_facts(&self.controller, templar));
-        let inputs = PluginInputs { extra_vars: self.all_extra_vars(project)?, cached_facts };
-        Inventory::load_with(&sources, inputs, &self.controller, templar)
+        PluginInputs { extra_vars, cached_facts, passes_over_failures: false }
+    }
+
+    pub(super) fn inventory(
+        &self,
+        project: &ProjectFlags,
+        inputs: PluginInputs,
+        templar: &Arc<Templar>,
+    ) -> Result<Inventory> {
+        Inventory::load_with(&self.controller.inventory_sources(&project.inventory), inputs, &self.controller, templar)
     }
 
     /// Makes the plugins and collections beside the playbooks available to the inventory, which is read before them.

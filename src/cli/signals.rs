@@ -48,7 +48,7 @@ pub(super) fn forward_during<F: Future<Output: Send> + Send>(start: impl FnOnce(
                 if !is_listening {
                     terminate_programs();
                     #[expect(clippy::exit, reason = "the command may be blocked for good, and it writes to no target")]
-                    std::process::exit(Exit::Interrupted as i32);
+                    std::process::exit(Exit::Interrupted.code().into());
                 }
             });
         }

@@ -1,8 +1,9 @@
 //! A file that a command was told to read or write, where `-` means the standard streams.
 
 use std::fmt;
+use std::fs::Permissions;
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use crate::controller::replace_file;
@@ -40,10 +41,19 @@ impl FileOrStdio {
 
     /// Writes the bytes unmasked. An existing file is replaced atomically and keeps its mode. A new file is private.
     pub(super) fn write(&self, bytes: &[u8]) -> Result<()> {
+        self.write_with_mode(bytes, None)
+    }
+
+    /// Like [`Self::write`], but only its owner can read the file afterwards, whoever could before.
+    pub(super) fn write_private(&self, bytes: &[u8]) -> Result<()> {
+        self.write_with_mode(bytes, Some(0o600))
+    }
+
+    fn write_with_mode(&self, bytes: &[u8], mode: Option<u32>) -> Result<()> {
         let written = match self {
             Self::Stdio => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Self::File(path) if path.exists() && !path.is_file() => std::fs::write(path, bytes),
-            Self::File(path) => replace(path, bytes),
+            Self::File(path) => replace(path, bytes, mode),
         };
         match written {
             Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
@@ -55,12 +65,15 @@ impl FileOrStdio {
 }
 
 /// Replaces a file atomically, keeps its owner if possible, and syncs the new content to disk.
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn replace(path: &Path, bytes: &[u8], mode: Option<u32>) -> io::Result<()> {
     replace_file(path, bytes, |temporary| {
         if let Ok(old) = path.metadata() {
             // Only root may change a file's owner, but any member of the file's group may keep that group.
             let _ = fchown(temporary, Some(old.uid()), Some(old.gid()))
                 .or_else(|_| fchown(temporary, None, Some(old.gid())));
+        }
+        if let Some(mode) = mode {
+            temporary.set_permissions(Permissions::from_mode(mode))?;
         }
         temporary.sync_all()
     })

@@ -8,6 +8,7 @@ use super::flags::{NoHostPasswords, ProjectFlags};
 use super::setup::CommandSetup;
 use super::{Exit, fail, fail_to_start};
 use crate::engine::EngineOptions;
+use crate::report::Callbacks;
 use crate::value::Result;
 
 #[derive(Args)]
@@ -30,7 +31,9 @@ impl ValidateCommand {
     fn run_with(&self, setup: &CommandSetup) -> Result<Exit> {
         let reporter = Arc::new(Vec::new());
         setup.add_plugins_beside(&self.playbooks);
-        let errors = setup.engine(&self.project, EngineOptions::default(), reporter)?.validate(&self.playbooks);
+        let engine = setup.engine(&self.project, EngineOptions::default(), reporter)?;
+        let mut errors = engine.validate(&self.playbooks);
+        errors.extend(Callbacks::check_stdout(&engine, &setup.controller).err());
         for error in &errors {
             setup.console.error(error);
         }

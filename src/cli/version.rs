@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::setup::CommandSetup;
 use crate::controller::config::{self, Setting};
-use crate::python::package_directories;
+use crate::python::python_path;
 use crate::value::{Result, Value};
 
 pub(super) fn print(program: &str, setup: &CommandSetup) -> Result<()> {
@@ -12,7 +12,7 @@ pub(super) fn print(program: &str, setup: &CommandSetup) -> Result<()> {
     let config = &controller.config;
     let paths =
         |setting: &'static Setting| config.list(setting).map(|path| controller.absolute(path).display().to_string());
-    let ansible = package_directories(controller).map(|packages| packages.join("ansible")).find(|path| path.is_dir());
+    let ansible = python_path(controller).into_iter().map(|packages| packages.join("ansible")).find(|path| path.is_dir());
     let details = [
         ("config file", Some(Value::from(config.file.as_deref()).to_string())),
         ("configured module search path", Some(Value::from_iter(paths(config::DEFAULT_MODULE_PATH)).to_string())),

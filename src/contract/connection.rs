@@ -16,7 +16,6 @@ pub(crate) use self::container::{Container, ContainerKind};
 pub(crate) use self::escalation::Become;
 pub(crate) use self::plugins::{AnsiblePlugin, ConnectionNames};
 use super::Context;
-use super::spec::strip_collection;
 use crate::controller::Controller;
 use crate::controller::config::{self, Setting};
 use crate::value::{Error, Map, Result, Value};

@@ -57,14 +57,14 @@ pub(crate) use notification::{
     Notification, NotificationSource, RecordedHost, RecordedInclude, RecordedIncludeCall, SourcePosition, StoredMap,
 };
 pub(crate) use outcome::{Directive, Outcome, ResultDisplay, TargetAccess};
-pub(crate) use pace::TaskPace;
+pub(crate) use pace::{TaskPace, paced_forks};
 pub(crate) use plan_binder::{DescribedWrite, PlanBinder};
 pub(crate) use play_calls::{ModuleCall, PlayCalls};
 pub(crate) use result_warnings::with_result_warnings;
 pub(crate) use run_context::{ModuleExecutor, Pool, RunContext, RunMode, Terminal};
 pub(crate) use session::ChangeSession;
 pub(crate) use shutdown::Shutdown;
-pub(crate) use spec::{FileUse, FreeForm, Param, ParamKind, Rule, Spec, strip_collection};
+pub(crate) use spec::{FileUse, FreeForm, Param, ParamKind, Rule, Spec};
 pub(crate) use target::{Journaling, Target};
 pub(crate) use task_modules::TaskModules;
 pub(crate) use turn::{LoopClaim, LoopTurn, LoopTurns};

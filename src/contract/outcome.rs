@@ -1,7 +1,8 @@
 //! What a module returns to the engine.
 
 use super::{AppStatus, ChangeSummary, EntryId, SideEffects};
-use crate::value::{Error, Map};
+use crate::map;
+use crate::value::{Error, ErrorKind, Map, Value};
 
 /// The result of one run of a module, with what the engine needs for reports, the journal and plans.
 #[derive(Clone, Debug, Default)]
@@ -60,6 +61,30 @@ pub enum Directive {
 }
 
 impl Outcome {
+    /// Whether a shutdown has ended the task.
+    pub fn is_interrupted(&self) -> bool {
+        self.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::Interrupted)
+    }
+
+    /// Copies the failure into the result, where playbooks look for it.
+    pub fn copy_failure_to_result(&mut self) {
+        let Some(error) = &self.failure else { return };
+        let status_field = if error.kind == ErrorKind::Unreachable { "unreachable" } else { "failed" };
+        // Playbooks look for `'name' is undefined`, with Ansible's quotes.
+        let message = if error.kind.is_undefined() && error.ansible_message.is_some() {
+            error.message.replace('`', "'")
+        } else {
+            error.message.clone()
+        };
+        self.result.overlay(&map! { status_field => true, "msg" => message });
+        self.result.overlay(&error.fields);
+        // A false `failed_when` excuses the module, but not an error that came after it.
+        if self.result.get("failed_when_result").and_then(Value::as_bool) == Some(false) {
+            self.result.remove("failed_when_result");
+        }
+        self.result.entry("changed".into()).or_insert(false.into());
+    }
+
     /// The variables that the result sets. `debug` sets none, though it may show something called `ansible_facts`.
     pub fn facts(&self) -> Option<&Map> {
         self.result.get("ansible_facts")?.as_map().filter(|_| !matches!(self.display, ResultDisplay::Verbatim(_)))

@@ -16,15 +16,18 @@ use crate::value::Result;
 
 const ANSIBLE_FORKS: usize = 5;
 
+/// How many hosts may do what can interrupt a service at the same time.
+pub(crate) fn paced_forks(config: &Config) -> usize {
+    if config.is_set(config::DEFAULT_FORKS) { config.number(config::DEFAULT_FORKS) } else { ANSIBLE_FORKS }
+}
+
 /// The permits that the tasks of a run compete for.
 #[derive(Default)]
 pub(super) struct RunPace(OnceLock<Arc<Semaphore>>);
 
 impl RunPace {
     fn semaphore(&self, config: &Config) -> Arc<Semaphore> {
-        let forks = config::DEFAULT_FORKS;
-        let permits = if config.is_set(forks) { config.number(forks).max(1) } else { ANSIBLE_FORKS };
-        self.0.get_or_init(|| Arc::new(Semaphore::new(permits))).clone()
+        self.0.get_or_init(|| Arc::new(Semaphore::new(paced_forks(config)))).clone()
     }
 }
 

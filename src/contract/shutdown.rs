@@ -45,7 +45,7 @@ impl Shutdown {
         tokio::select! {
             biased;
             done = work => done,
-            () = self.requested.cancelled() => Err(stopped()),
+            () = self.requested.cancelled() => Err(Self::error()),
         }
     }
 
@@ -58,10 +58,11 @@ impl Shutdown {
     pub(super) fn begin_write(&self) -> Result<TaskTrackerToken> {
         // The token is taken first, so that `drained` cannot return between the test and the write.
         let token = self.writes.token();
-        if self.is_requested() { Err(stopped()) } else { Ok(token) }
+        if self.is_requested() { Err(Self::error()) } else { Ok(token) }
     }
-}
 
-fn stopped() -> Error {
-    Error::of_kind(ErrorKind::Interrupted, "the run was stopped before the task had ended")
+    /// The failure of a task that a shutdown has ended.
+    pub(crate) fn error() -> Error {
+        Error::of_kind(ErrorKind::Interrupted, "the run was stopped before the task had ended")
+    }
 }

@@ -1,5 +1,7 @@
 //! A module's declaration. Both the validation of its arguments and its documentation are derived from it.
 
+use crate::text::names::strip_collection;
+
 /// The names, options and result fields of a module, and how the engine must run it.
 #[derive(Debug)]
 pub struct Spec {
@@ -74,11 +76,6 @@ impl Spec {
     pub fn param(&self, name: &str) -> Option<&'static Param> {
         self.all_params().find(|param| param.names().any(|known| known == name))
     }
-}
-
-/// Removes the collection from a name: `ansible.builtin.copy` becomes `copy`.
-pub(crate) fn strip_collection(name: &str) -> &str {
-    name.rsplit('.').next().unwrap_or(name)
 }
 
 /// An option's type. Values are converted to it as Ansible converts them.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, Map, Result, Value};
 
 /// The type of a setting's value, which decides how its text is parsed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -394,6 +394,16 @@ impl Config {
             _ => Err(Error::new(format!("`{text}` is not a version of ansible-core, such as 2.18.6"))
                 .hint("it comes from `RUNBOOK_ANSIBLE_VERSION`, or from `ansible_version` under `[runbook]`")),
         }
+    }
+
+    /// Whether `hash_behaviour` is `merge`.
+    pub fn merges_maps(&self) -> bool {
+        self.text(DEFAULT_HASH_BEHAVIOUR) == Some("merge")
+    }
+
+    /// Adds variables of a higher precedence, as `hash_behaviour` says.
+    pub fn combine(&self, variables: &mut Map, higher: &Map) {
+        if self.merges_maps() { variables.merge(higher) } else { variables.overlay(higher) }
     }
 
     pub fn duration(&self, setting: &Setting) -> Duration {

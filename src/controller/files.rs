@@ -53,12 +53,17 @@ pub(crate) fn replace_file_from(
     std::fs::create_dir_all(directory)?;
     let mut temporary = NamedTempFile::new_in(directory)?;
     io::copy(content, temporary.as_file_mut())?;
-    finish(temporary.as_file())?;
     if let Ok(old) = path.metadata() {
         temporary.as_file().set_permissions(old.permissions())?;
     }
+    finish(temporary.as_file())?;
     temporary.persist(&path)?;
     Ok(())
+}
+
+/// The name of a file about one host. The name of a chroot is a path, which must not lead out of the directory.
+pub(crate) fn host_file_name(host: &str) -> String {
+    host.replace('/', "%2F")
 }
 
 /// The hash of all that `reader` gives, in hexadecimal.

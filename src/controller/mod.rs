@@ -9,6 +9,7 @@ mod lock;
 mod open_files;
 mod pending_files;
 mod plugin_overrides;
+mod plugin_search;
 mod process_tree;
 mod program;
 mod secrets;
@@ -29,17 +30,18 @@ pub(crate) use self::blocking::{block_on, run_blocking};
 pub(crate) use self::child::{interrupt_blocking_programs, is_interrupted, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;
-pub(crate) use self::files::{file_checksum, replace_file, replace_file_from};
+pub(crate) use self::files::{file_checksum, host_file_name, replace_file, replace_file_from};
 pub use self::files::{files_under, try_files_under};
 pub(crate) use self::lock::{HolderProcess, RENEWALS_PER_EXPIRY};
 pub(crate) use self::open_files::OpenFileBudget;
 use self::pending_files::PendingFiles;
 use self::plugin_overrides::PluginOverrides;
+pub(crate) use self::plugin_search::{PluginSearch, PluginType};
 pub(crate) use self::process_tree::{command_lines, process_view};
 pub(crate) use self::program::{Environment, PipedChild, Program, find_program};
 pub(crate) use self::secrets::{Secrets, hide_recognizable_secrets};
 use crate::value::vault::{self, Keyring};
-use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, sops, yaml};
 
 /// The size limit for a file that is read into memory, such as a playbook, a template or a manifest.
 const MAX_FILE_SIZE: u64 = 64 << 20;
@@ -166,10 +168,6 @@ impl Controller {
         self.project_directories.lock().insert(self.absolute(directory));
     }
 
-    pub fn project_directory_count(&self) -> usize {
-        self.project_directories.lock().len()
-    }
-
     pub fn project_directories(&self) -> Vec<PathBuf> {
         self.project_directories.lock().iter().cloned().collect()
     }
@@ -277,8 +275,21 @@ impl Controller {
         Self::to_variables(self.load(path)?, path)
     }
 
-    /// Converts a value that was loaded from `path` to a map of variables. Fails unless it is a mapping or null.
+    /// Converts a value that was loaded from `path` to variables that are ready for use.
     pub fn to_variables(loaded: Value, path: &Path) -> Result<Arc<Map>> {
+        let variables = Self::to_mapping(loaded, path)?;
+        if sops::is_encrypted(&variables) {
+            return Err(Error::new(format!(
+                "`{}` is encrypted with SOPS, and nothing decrypts it here",
+                path.display()
+            ))
+            .hint("load it with `community.sops.load_vars`, or move it to `group_vars` or `host_vars`"));
+        }
+        Ok(variables)
+    }
+
+    /// Like [`Self::to_variables`], for a caller that looks after SOPS files. Fails unless the value is a mapping or null.
+    pub(crate) fn to_mapping(loaded: Value, path: &Path) -> Result<Arc<Map>> {
         match loaded {
             Value::Map(variables) => Ok(variables),
             Value::Null => Ok(Arc::default()),

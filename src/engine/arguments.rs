@@ -4,6 +4,7 @@ use crate::contract::{FreeForm, ParamKind, Spec};
 use crate::modules::KnownOptions;
 use crate::playbook::{Catalog, Task};
 use crate::template::Scope;
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, Map, Result, SecretOrigin, Text, Value};
 
 /// Renders a task's arguments on top of its `module_defaults`, and registers the values of secret options as secrets.
@@ -163,7 +164,7 @@ pub(super) fn module_defaults(task: &Task, spec: &Spec, scope: &Scope) -> Result
             let key = key.as_str().unwrap_or_default();
             match key.strip_prefix("group/") {
                 _ if !catalog.takes_defaults(spec, key)? => {}
-                Some(group) => _ = of_groups.insert(group.trim_start_matches("ansible.builtin."), defaults),
+                Some(group) => _ = of_groups.insert(strip_builtin_prefix(group), defaults),
                 None => own = Some(defaults.clone()),
             }
         }

@@ -12,11 +12,12 @@ use super::host_task::HostTask;
 use super::masking::mask_definition;
 use super::run::RunState;
 use super::{Event, TaskInfo};
-use crate::contract::{Context, Outcome, strip_collection};
+use crate::contract::{Context, Outcome};
 use crate::controller::{Secrets, config};
 use crate::inventory::HostId;
 use crate::playbook::{ActionKind, InheritedContext, Play, Role, Task};
 use crate::template::Scope;
+use crate::text::names::strip_collection;
 use crate::value::{Location, Map, Value};
 
 /// The keywords that callbacks see, with the value that applies after inheritance.

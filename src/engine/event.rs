@@ -21,7 +21,7 @@ pub(crate) trait Reporter: Send + Sync {
         false
     }
 
-    /// Completes when the play that has just been reported may start.
+    /// Completes when the play or the task that has just been reported may start.
     fn ready(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {})
     }
@@ -96,6 +96,8 @@ pub(crate) enum Event<'a> {
     Recap {
         hosts: &'a BTreeMap<Text, HostStats>,
         custom: &'a Map,
+        /// Whether a signal or an error has stopped the run before the playbook's end.
+        is_stopped: bool,
     },
 }
 
@@ -189,6 +191,10 @@ impl TaskStatus {
         let is_excused = |field: &str| field == "failed" && result.get("failed_when_result") == Some(&false.into());
         let found = by_priority.into_iter().find(|(field, _)| result.is_true(field) && !is_excused(field));
         found.map_or(Self::Ok, |(_, status)| status)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Unreachable)
     }
 
     pub fn is_success(self) -> bool {

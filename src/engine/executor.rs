@@ -13,7 +13,7 @@ use crate::contract::{Context, ModuleCall, ModuleEntry, Outcome, TargetAccess};
 use crate::controller::config;
 use crate::playbook::{ActionKind, Task};
 use crate::template::Scope;
-use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
+use crate::value::{Error, Map, Result, Text, Value};
 use crate::{map, modules};
 
 impl HostTask {
@@ -75,7 +75,7 @@ impl HostTask {
             Some(_) => inherited.flag("no_log", scope).unwrap_or(Some(true)),
             None => flag("no_log").unwrap_or(Some(true)),
         };
-        copy_failure_to_result(outcome);
+        outcome.copy_failure_to_result();
         let ignore_keyword = match TaskStatus::of(&outcome.result) {
             TaskStatus::Failed => Some("ignore_errors"),
             TaskStatus::Unreachable => Some("ignore_unreachable"),
@@ -237,7 +237,7 @@ impl HostTask {
                         .field("timedout", map! { "period" => limit })
                 })?,
         };
-        copy_failure_to_result(&mut outcome);
+        outcome.copy_failure_to_result();
         for field in ["changed", "failed"] {
             outcome.result.entry(field.into()).or_insert(false.into());
         }
@@ -291,25 +291,6 @@ pub(super) fn are_all_true(conditions: &[Value], scope: &Scope) -> Result<bool> 
 fn skipped_by(condition: &Value) -> Outcome {
     let reason = "Conditional result was False";
     map! { "changed" => false, "skipped" => true, "skip_reason" => reason, "false_condition" => untemplated_copy(condition) }.into()
-}
-
-/// Copies an outcome's failure into its result, where playbooks look for it.
-fn copy_failure_to_result(outcome: &mut Outcome) {
-    let Some(error) = &outcome.failure else { return };
-    let status_field = if error.kind == ErrorKind::Unreachable { "unreachable" } else { "failed" };
-    // Playbooks look for `'name' is undefined`, with Ansible's quotes.
-    let message = if error.kind.is_undefined() && error.ansible_message.is_some() {
-        error.message.replace('`', "'")
-    } else {
-        error.message.clone()
-    };
-    outcome.result.overlay(&map! { status_field => true, "msg" => message });
-    outcome.result.overlay(&error.fields);
-    // A false `failed_when` excuses the module, but not an error that came after it.
-    if outcome.result.get("failed_when_result").and_then(Value::as_bool) == Some(false) {
-        outcome.result.remove("failed_when_result");
-    }
-    outcome.result.entry("changed".into()).or_insert(false.into());
 }
 
 /// A copy of playbook text that is safe to store in a result, because it is never rendered as a template.

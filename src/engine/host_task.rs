@@ -9,7 +9,7 @@ use super::variables::TaskVariables;
 use crate::contract::{Digest, Directive, Outcome, TargetAccess, TaskPace};
 use crate::inventory::HostId;
 use crate::playbook::Task;
-use crate::value::{ErrorKind, Result, Text};
+use crate::value::{Result, Text};
 
 /// One task that is about to run on one host, including its loop if it has one.
 #[derive(Clone)]
@@ -42,8 +42,7 @@ impl FinishedTask {
 
     /// Whether the run was stopped before the task changed anything.
     pub(super) fn was_stopped_before_changes(&self) -> bool {
-        let outcome = &self.overall.outcome;
-        outcome.changes.is_empty() && outcome.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::Interrupted)
+        self.overall.outcome.is_interrupted() && self.executions().iter().all(|item| item.outcome.changes.is_empty())
     }
 
     /// Whether the task includes other tasks or changes the inventory. That work waits until all hosts are done.

@@ -14,7 +14,7 @@ use super::loop_control::LoopControl;
 use super::variables::TaskVariables;
 use super::{Event, PlanStatus, TaskStatus};
 use crate::contract::ReadAhead;
-use crate::contract::{LoopTurns, ModuleEntry, Outcome};
+use crate::contract::{LoopTurns, ModuleEntry, Outcome, Shutdown};
 use crate::controller::config;
 use crate::map;
 use crate::playbook::{ActionKind, TaskLoop};
@@ -68,7 +68,10 @@ impl HostTask {
         if !has_ended {
             runner.run_sequentially().await?;
         }
-        Ok(summarize_items(executions).into())
+        let is_cut_short = self.batch.run.is_shutting_down()
+            && runner.executions.len() < runner.items.as_items().len()
+            && runner.executions.iter().all(|item| !item.status().is_failure());
+        Ok(Outcome { failure: is_cut_short.then(Shutdown::error), ..summarize_items(executions).into() })
     }
 }
 
@@ -193,6 +196,9 @@ impl LoopRunner<'_> {
         item_variables: Arc<Map>,
         variables: &mut TaskVariables,
     ) -> Result<bool> {
+        if execution.outcome.is_interrupted() && execution.outcome.changes.is_empty() {
+            return Ok(true);
+        }
         let host_task = self.host_task;
         let control = &self.definition.control;
         let item_variables = execution.secrets.mark_keys(Arc::unwrap_or_clone(item_variables));

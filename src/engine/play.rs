@@ -10,11 +10,12 @@ use super::magic::PlayHosts;
 use super::run::RunState;
 use super::variables::{PlayState, TaskVariables};
 use super::{Event, prompt, selection};
-use crate::contract::strip_collection;
+use crate::contract::paced_forks;
 use crate::controller::config;
 use crate::inventory::HostId;
 use crate::playbook::{Catalog, Play};
 use crate::template::Scope;
+use crate::text::names::strip_collection;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// What the run does after a play has ended.
@@ -85,7 +86,8 @@ async fn run_strategy(batch: &Arc<Batch>) -> Result<()> {
     let max_concurrent = match batch.policy.strategy {
         Strategy::Linear => return batch.run_play(&batch.hosts).await,
         Strategy::Free => usize::MAX,
-        Strategy::HostPinned => batch.forks(),
+        // This strategy is chosen so that only so many hosts are between the stop of a service and its start.
+        Strategy::HostPinned => paced_forks(&batch.run.controller.config),
     };
     let run_alone = |host| async move { batch.run_play(&[host]).await };
     let results = stream::iter(batch.hosts.clone()).map(run_alone).buffer_unordered(max_concurrent).boxed();

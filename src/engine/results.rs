@@ -6,7 +6,6 @@ use super::host_task::FinishedTask;
 use super::strategy::StepContext;
 use super::{Event, PlanStatus, TaskInfo, TaskResult, TaskStatus, task_name};
 use crate::contract::{Directive, RunMode};
-use crate::controller::config;
 use crate::inventory::HostId;
 use crate::map;
 use crate::playbook::Task;
@@ -148,9 +147,8 @@ impl Batch {
                         }
                     }
                     Directive::IncludeVariables(variables) => {
-                        let merges = self.run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
-                        let combine = if merges { Map::merge } else { Map::overlay };
-                        combine(&mut self.run.hosts.write().get_mut(host).included_vars, variables);
+                        let config = &self.run.controller.config;
+                        config.combine(&mut self.run.hosts.write().get_mut(host).included_vars, variables);
                     }
                     Directive::SetStats { data, per_host, aggregate } if *per_host || host == hosts[0] => {
                         let owner = if *per_host { self.run.host_name(host) } else { "_run".into() };

@@ -220,7 +220,11 @@ impl Engine {
         };
         let stats: Vec<_> = self.0.hosts.read().iter().map(|(host, state)| (host, state.stats)).collect();
         let hosts: BTreeMap<_, _> = stats.into_iter().filter_map(counted).collect();
-        self.0.reporter.report(Event::Recap { hosts: &hosts, custom: &self.0.custom_stats.lock() });
+        self.0.reporter.report(Event::Recap {
+            hosts: &hosts,
+            custom: &self.0.custom_stats.lock(),
+            is_stopped: self.0.is_shutting_down(),
+        });
     }
 
     fn outcome(&self) -> RunOutcome {

@@ -145,7 +145,10 @@ impl Batch {
         if has_rescue {
             enclose_missed(&block.rescue, &[]);
             let may_fail = self.hosts_that_may_fail(&unproven_before);
-            let failed = self.resume_failing(hosts).into_iter().map(|host| (host, None));
+            let (skipping, rescued): (Vec<_>, Vec<_>) =
+                hosts.iter().partition(|host| self.progress.lock().skipping_rescue.remove(*host));
+            skipping.into_iter().for_each(|host| self.mark_failed(host, step_context.is_rescuable));
+            let failed = self.resume_failing(&rescued).into_iter().map(|host| (host, None));
             self.run_steps_under(&block.rescue, failed.chain(may_fail).collect(), step_context).await?;
         }
         if !block.always.is_empty() {
@@ -213,6 +216,7 @@ impl Batch {
         let sharing_hosts = if shares_result { self.reachable_members() } else { Vec::new() };
         let throttle = task.inherited.count("throttle", &scope)?.filter(|throttle| *throttle > 0);
         let task_info = self.start_task(task, &scope, task_hosts.len());
+        self.run.reporter.ready().await;
 
         let mut deferred = Vec::new();
         let mut any_failed = false;
@@ -234,7 +238,7 @@ impl Batch {
                 if shares_result { &sharing_hosts[..] } else { &own_host },
                 step_context,
             )?;
-            any_failed |= matches!(status, TaskStatus::Failed | TaskStatus::Unreachable);
+            any_failed |= status.is_failure();
             // A plan also goes into an include that it has skipped, if a real run might not skip it.
             if (status.is_success() || status == TaskStatus::Skipped) && finished.has_deferred_work() {
                 deferred.push((order, finished));
@@ -247,7 +251,10 @@ impl Batch {
         let deferred: Vec<FinishedTask> = deferred.into_iter().map(|(_, finished)| finished).collect();
         self.apply_inventory_changes(&deferred).map_err(|error| error.at(task.location()))?;
         if any_failed {
-            self.spread_failure(task, &scope, runs_once, step_context)?;
+            let others = self.spread_failure(task, &scope, runs_once, step_context)?;
+            if shares_result && step_context.is_rescuable {
+                self.progress.lock().skipping_rescue.extend(others);
+            }
         }
         self.run_includes(task, &task_info, deferred, step_context).await
     }
@@ -274,35 +281,39 @@ impl Batch {
         let _worker_permit = self.workers.acquire().await;
         let host_task = HostTask::new(self, task, task_info, host)?;
         self.run.reporter.report(Event::HostStarted { task_info, host: &host_task.host_name });
+        // Without lockstep, this is the event by which callbacks learn of the task.
+        if !self.is_lockstep() {
+            self.run.reporter.ready().await;
+        }
         let finished = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(host_task.run())).await;
         Ok((order, finished.map_err(|cause| Error::new(format!("runbook has a bug: {cause}")).at(task.location()))?))
     }
 
     /// After the task has failed on a host, fails the other hosts too if it has `any_errors_fatal` or ran once for all.
     /// If a `rescue` handles the failure, those are the hosts in its block. Otherwise they are the whole batch, and a
-    /// fatal failure ends the run.
+    /// fatal failure ends the run. Returns the hosts that it has failed.
     pub(super) fn spread_failure(
         &self,
         task: &Task,
         scope: &Scope,
         ran_once: bool,
         step_context: StepContext,
-    ) -> Result<()> {
+    ) -> Result<Vec<HostId>> {
         let is_fatal = task.inherited.flag("any_errors_fatal", scope)?;
         let is_fatal =
             is_fatal.unwrap_or(self.run.controller.config.flag(config::ANY_ERRORS_FATAL)) && self.is_lockstep();
         let ends_run = is_fatal && !step_context.is_rescuable;
+        let mut others = Vec::new();
         if is_fatal || ran_once {
             let in_block = self.progress.lock().rescuable.last().filter(|_| step_context.is_rescuable).cloned();
-            for host in self.active_hosts(&in_block.unwrap_or_else(|| self.reachable_members())) {
-                self.mark_failed(host, step_context.is_rescuable);
-            }
+            others = self.active_hosts(&in_block.unwrap_or_else(|| self.reachable_members()));
+            others.iter().for_each(|host| self.mark_failed(*host, step_context.is_rescuable));
         }
         if ends_run && !std::mem::replace(&mut self.progress.lock().has_fatal_error, true) {
             self.run.reporter.report(Event::NoHostsLeft);
         }
         self.play_state.hosts.write().clear_cached_names();
         self.check_max_fail_percentage();
-        Ok(())
+        Ok(others)
     }
 }

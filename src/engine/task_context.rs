@@ -6,10 +6,11 @@ use super::arguments;
 use super::execution::TaskExecution;
 use super::host_task::HostTask;
 use super::variables::TaskVariables;
-use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem, strip_collection};
+use crate::contract::{AsyncKeywords, ConnectionKeywords, Context, LoopItem};
 use crate::controller::config;
 use crate::modules;
 use crate::template::Scope;
+use crate::text::names::strip_collection;
 use crate::value::{Map, Result, Value};
 
 impl HostTask {

@@ -5,11 +5,10 @@ use itertools::Itertools;
 
 use super::arguments;
 use crate::contract::{ModuleEntry, Spec, TaskModules};
-use crate::controller::run_blocking;
 use crate::map;
 use crate::playbook::{ActionKind, Catalog, FoundModule, Task};
 use crate::template::Scope;
-use crate::value::{Map, Result, Text, Value};
+use crate::value::{Map, Result, Text};
 
 impl TaskModules for Task {
     fn find(&self, name: &str, scope: &Scope) -> Result<&'static ModuleEntry> {
@@ -59,5 +58,5 @@ pub(super) fn runs_once(task: &Task, scope: &Scope) -> Result<bool> {
         return Ok(false);
     }
     let request = map! { "request" => "runs_once", "name" => name };
-    Ok(run_blocking(|| scope.python().call(request, &|_, _| Ok(Value::Null)))?.is_truthy())
+    Ok(scope.python().ask(request)?.is_truthy())
 }

@@ -44,7 +44,7 @@ pub(super) struct PlayRoles {
 impl PlayState {
     /// `prompt_answers` are the user's answers to `vars_prompt`.
     pub(super) fn new(run: &RunState, public_roles: Vec<Arc<Role>>, prompt_answers: Map) -> Self {
-        let merges_maps = run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
+        let merges_maps = run.controller.config.merges_maps();
         let (roles, cached_vars_files, name, hosts) = Default::default();
         let play_state = Self { roles, prompt_answers, cached_vars_files, name, hosts, merges_maps };
         play_state.roles.write().all.clone_from(&public_roles);
@@ -268,7 +268,7 @@ impl TaskVariables {
         let mut first =
             |_, layer: &Map| (**layer).get(name).cloned().map_or(ControlFlow::Continue(()), ControlFlow::Break);
         let strongest = self.try_for_each_layer(&mut first).break_value()?;
-        let merges = || self.run.controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
+        let merges = || self.run.controller.config.merges_maps();
         if strongest.as_map().is_none() || !merges() {
             return Some(strongest);
         }

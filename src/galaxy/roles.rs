@@ -71,6 +71,10 @@ impl Installer<'_> {
 
     fn is_needed(&self, role: &RoleRequirement, is_requested: bool, options: &RoleOptions) -> bool {
         let path = options.directory.join(&role.name);
+        if matches!(&role.source, Some(Source::Path(source)) if tree::is_same(source, &path)) {
+            (self.print)(&format!("- {} is already installed, skipping.", role.name));
+            return false;
+        }
         let is_present = if is_requested { path.join(INSTALL_INFO).is_file() } else { path.is_dir() };
         if !is_present {
             return true;
@@ -102,6 +106,7 @@ impl Installer<'_> {
         options: &RoleOptions,
     ) -> Result<StagedRole> {
         let destination = options.directory.join(&role.name);
+        tree::refuse_checkout(&destination, INSTALL_INFO)?;
         // An empty directory is what a Git submodule leaves before it is fetched.
         if destination.is_file() || destination.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             let occupied = Error::new(format!("`{}` exists, and was not installed from Galaxy", destination.display()));
@@ -128,7 +133,7 @@ impl Installer<'_> {
                 (self.print)(&format!("- downloading role from {}", shown(url)));
                 archive::unpack(&self.servers.transport.download(url, None, self.controller).await?, &directory)?;
             }
-            Some(Source::Path(path)) if path.is_dir() => tree::copy_work_tree(path, &directory)?,
+            Some(Source::Path(path)) if path.is_dir() => tree::copy_work_tree(path, &directory, staging)?,
             Some(Source::Path(path)) => archive::unpack(path, &directory)?,
         }
         let path = find_role(&directory)?;

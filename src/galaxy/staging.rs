@@ -8,8 +8,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use tempfile::TempDir;
+use walkdir::DirEntry;
 
 use super::file_error;
+use super::tree::is_same;
 use crate::value::{Error, Result};
 
 const PREFIX: &str = ".runbook-staging-";
@@ -22,13 +24,17 @@ pub(super) struct Staging {
     count: AtomicUsize,
 }
 
-pub(super) fn is_staging(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-}
-
 impl Staging {
     pub(super) fn new(parent: &Path) -> Self {
         Self { parent: parent.to_owned(), directory: OnceLock::new(), count: AtomicUsize::new(0) }
+    }
+
+    /// Whether this is the directory that is installed to, or a staging directory. A source that holds one, as `.` may,
+    /// must be copied without it, or each installation would contain the one before.
+    pub(super) fn holds_installations(&self, entry: &DirEntry) -> bool {
+        entry.file_type().is_dir()
+            && (entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
+                || is_same(entry.path(), &self.parent))
     }
 
     pub(super) fn new_directory(&self) -> Result<PathBuf> {

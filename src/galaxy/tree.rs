@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::file_error;
+use super::staging::Staging;
 use crate::value::{Error, Result};
 
 /// As many as Linux follows.
@@ -19,11 +20,11 @@ pub(super) fn inner_path(path: &Path) -> Option<PathBuf> {
     parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
 }
 
-/// Of `mode`, only whether the owner may run the file is kept.
+/// The file is never open to more users than `mode` says. Only its owner may write it, and it has no special bits.
 pub(super) fn write_file(path: &Path, content: &mut impl Read, mode: u32) -> io::Result<()> {
     let mut file = File::create(path)?;
     io::copy(content, &mut file)?;
-    file.set_permissions(Permissions::from_mode(if mode & 0o100 == 0 { 0o644 } else { 0o755 }))
+    file.set_permissions(Permissions::from_mode(0o600 | (mode & if mode & 0o100 == 0 { 0o644 } else { 0o755 })))
 }
 
 /// Copies a file, or the file that a link leads to.
@@ -55,9 +56,24 @@ pub(super) fn copy_entry(entry: &DirEntry, to: &Path) -> Result<()> {
 }
 
 /// Copies a directory into an empty one, without Git's own files.
-pub(super) fn copy_work_tree(from: &Path, to: &Path) -> Result<()> {
-    let entries = list(from, |_, entry| entry.file_name() != ".git" && !super::staging::is_staging(entry.path()))?;
+pub(super) fn copy_work_tree(from: &Path, to: &Path, staging: &Staging) -> Result<()> {
+    let entries = list(from, |_, entry| entry.file_name() != ".git" && !staging.holds_installations(entry))?;
     entries.iter().try_for_each(|(inner, entry)| copy_entry(entry, &to.join(inner)))
+}
+
+/// Whether both paths exist and lead to the same place.
+pub(super) fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+/// Fails if `destination` is somebody's Git checkout, whose commits and edits may exist nowhere else. What was installed
+/// has the file `record`. A link to a checkout can be replaced, since the checkout stays.
+pub(super) fn refuse_checkout(destination: &Path, record: &str) -> Result<()> {
+    if destination.is_symlink() || !destination.join(".git").exists() || destination.join(record).exists() {
+        return Ok(());
+    }
+    let error = Error::new(format!("`{}` is a Git checkout, and was not installed from Galaxy", destination.display()));
+    Err(error.hint("move it away, or install to another directory with `-p`"))
 }
 
 /// Fails if a link under `root` leads out of it.

@@ -11,6 +11,7 @@ use super::vars_plugins::{Owner, Stage};
 use super::{HostId, Inventory};
 use crate::controller::Secrets;
 use crate::map;
+use crate::template::TaskSecrets;
 use crate::value::{Error, Map, Result, Value};
 
 /// The variables that Ansible defines itself when it reads an inventory. An export leaves them out.
@@ -210,6 +211,8 @@ impl GraphPrinter<'_> {
 
     fn print_variables(&mut self, read: impl FnOnce() -> Result<Map>, depth: usize) -> Result<()> {
         let variables = if self.shows_variables { read()? } else { Map::new() };
+        let secrets = TaskSecrets::new(&self.export.inventory.graph.controller.secrets);
+        let variables = secrets.mask(&variables.into()).into_map().unwrap_or_default();
         let masked =
             |leaf: &Value| if matches!(leaf, Value::Encrypted(_)) { Secrets::MASK.into() } else { leaf.clone() };
         for (name, value) in variables.iter().sorted_by_key(|(name, _)| name.to_string()) {

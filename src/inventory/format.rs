@@ -5,10 +5,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{constructed, directory, ini, kubeconfig, sops, terraform};
+use super::{constructed, directory, ini, kubeconfig, terraform};
 use crate::controller::{Controller, config};
 use crate::terraform::TerraformState;
-use crate::value::{Error, Map, Result, SourceText, Text, Value};
+use crate::text::names::strip_builtin_prefix;
+use crate::value::{Error, Map, Result, SourceText, Text, Value, sops};
 
 /// The plugins of which runbook knows, without asking Python, what sources they read.
 pub(super) const KNOWN_PLUGINS: [&str; 11] = [
@@ -50,7 +51,7 @@ impl SourceFormat {
         if is_host_list(source, controller) {
             return Ok(Self::HostList);
         }
-        if controller.config.list(config::INVENTORY_ENABLED).any(|name| short_name(name) == "script")
+        if controller.config.list(config::INVENTORY_ENABLED).any(|name| strip_builtin_prefix(name) == "script")
             && is_program(path)
         {
             return Ok(Self::Script);
@@ -107,7 +108,7 @@ impl SourceFormat {
             Self::Yaml(_) => vec!["yaml"],
             Self::Toml { .. } => vec!["toml"],
             Self::TerraformState(_) => vec!["auto", "yaml", terraform::NAME],
-            Self::PluginFile { plugin, .. } => vec!["auto", short_name(plugin)],
+            Self::PluginFile { plugin, .. } => vec!["auto", strip_builtin_prefix(plugin)],
         }
     }
 }
@@ -115,10 +116,6 @@ impl SourceFormat {
 /// Whether a source is a list of hosts rather than a path.
 pub(super) fn is_host_list(source: &str, controller: &Controller) -> bool {
     source.contains(',') && !controller.absolute(source).exists()
-}
-
-pub(super) fn short_name(plugin: &str) -> &str {
-    ["ansible.builtin.", "ansible.legacy."].iter().find_map(|prefix| plugin.strip_prefix(prefix)).unwrap_or(plugin)
 }
 
 pub(super) fn hint_at_script(error: Error, source: &SourceText) -> Error {

@@ -49,6 +49,8 @@ pub(super) struct InventoryGraph {
     pub controller: Arc<Controller>,
     /// `inventory_file` and `inventory_dir` for the hosts that are added next.
     pub source_variables: Arc<Map>,
+    /// The error of the first source that was passed over although it would stop any other run.
+    pub failure: Option<Error>,
     hosts: Vec<HostNode>,
     listed: IndexMap<Text, HostId>,
     /// The ids of the hosts that were listed before the sources were read again.
@@ -59,6 +61,7 @@ pub(super) struct InventoryGraph {
 impl InventoryGraph {
     pub(super) fn new(controller: Arc<Controller>) -> Self {
         let blank = Self {
+            failure: None,
             controller,
             source_variables: Arc::default(),
             hosts: vec![HostNode::default()],
@@ -72,7 +75,7 @@ impl InventoryGraph {
     /// Returns a graph with only `all` and `ungrouped`, in which a host that is added again gets the id that it has in
     /// this graph.
     pub(super) fn empty_with_same_ids(&self) -> Self {
-        let mut empty = Self {
+        let mut empty = Self { failure: None,
             controller: self.controller.clone(),
             source_variables: Arc::default(),
             hosts: self.hosts.iter().map(|host| HostNode { name: host.name.clone(), ..HostNode::default() }).collect(),

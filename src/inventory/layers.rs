@@ -14,6 +14,7 @@ use super::{HostId, format, sops};
 use crate::controller::{Controller, config};
 use crate::map;
 use crate::template::Templar;
+use crate::value::sops::is_encrypted;
 use crate::value::{Error, Map, Result, Value};
 
 /// Sets of variables, from lowest to highest precedence.
@@ -195,8 +196,12 @@ impl VariableSources {
         let mut layers = Vec::new();
         for name in owner.names() {
             layers.extend_from_slice(directory.layers(name, &graph.controller)?);
+            // Without their plugin these files would be passed over, and a role's defaults deployed in their place.
+            for file in directory.sops_files(name, &graph.controller)? {
+                sops::without_ciphertext(&file, &self.python_layers(graph, &files.directory, owner)?)?;
+            }
         }
-        for layer in layers.iter_mut().filter(|layer| sops::is_encrypted(layer)) {
+        for layer in layers.iter_mut().filter(|layer| is_encrypted(layer)) {
             *layer = sops::without_ciphertext(layer, &self.python_layers(graph, &files.directory, owner)?)?;
         }
         Ok(layers)
@@ -238,11 +243,9 @@ impl VariableSources {
 
 /// Makes one mapping of the layers, as `hash_behaviour` says.
 pub(super) fn combine(layers: &[Arc<Map>], controller: &Controller) -> Map {
-    let merges = controller.config.text(config::DEFAULT_HASH_BEHAVIOUR) == Some("merge");
-    let add = if merges { Map::merge } else { Map::overlay };
     let mut variables = Map::new();
     for layer in layers {
-        add(&mut variables, layer);
+        controller.config.combine(&mut variables, layer);
     }
     variables
 }

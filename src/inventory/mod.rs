@@ -59,12 +59,14 @@ pub struct Inventory {
     cached_groups: OnceLock<Value>,
 }
 
-/// What inventory plugins may read besides their sources.
+/// What reading the inventory depends on besides its sources.
 #[derive(Clone, Default)]
 pub(crate) struct PluginInputs {
     /// For the option `use_extra_vars`, in order of increasing precedence.
     pub extra_vars: Vec<Arc<Map>>,
     pub cached_facts: Option<CachedFacts>,
+    /// For a rollback, whose journal names its hosts. It must work during an outage that takes a plugin's server down too.
+    pub passes_over_failures: bool,
 }
 
 /// Gives the facts that the fact cache holds for a host's name.
@@ -314,6 +316,11 @@ impl Inventory {
     /// The `groups` variable. It is cached until the inventory changes.
     pub fn groups(&self) -> Value {
         self.cached_groups.get_or_init(|| self.graph.to_value()).clone()
+    }
+
+    /// Why a source is missing, if [`PluginInputs::passes_over_failures`] has let the inventory be read without it.
+    pub(crate) fn failure(&self) -> Option<&Error> {
+        self.graph.failure.as_ref()
     }
 
     /// The sources, as absolute paths where they are files.

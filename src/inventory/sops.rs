@@ -1,20 +1,12 @@
-//! Recognizes files that SOPS has encrypted. They are valid YAML, so their ciphertext could pass for values.
+//! Keeps the ciphertext of SOPS files in `group_vars` and `host_vars` from being used as values.
 
 use std::sync::Arc;
 
+use crate::value::sops::{METADATA_KEY, has_ciphertext};
 use crate::value::{Error, Map, Result, Value};
 
-const METADATA_KEY: &str = "sops";
-
-pub(super) fn is_encrypted(content: &Map) -> bool {
-    content.get(METADATA_KEY).and_then(|metadata| metadata.get("mac")).is_some_and(has_ciphertext)
-}
-
-fn has_ciphertext(value: &Value) -> bool {
-    let mut is_found = false;
-    value.for_each_scalar(&mut |scalar| is_found |= scalar.as_str().is_some_and(|text| text.starts_with("ENC[")));
-    is_found
-}
+/// The endings of the files that the vars plugin `community.sops.sops` reads.
+pub(super) const EXTENSIONS: [&str; 3] = [".sops.yml", ".sops.yaml", ".sops.json"];
 
 /// The variables of an encrypted file that are in the clear. Fails unless vars plugins have `decrypted` all others.
 pub(super) fn without_ciphertext(file: &Map, decrypted: &[Arc<Map>]) -> Result<Arc<Map>> {

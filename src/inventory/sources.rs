@@ -7,13 +7,14 @@ use itertools::Itertools;
 use regex::RegexSet;
 
 use super::constructed::RuleContext;
-use super::format::{self, KNOWN_PLUGINS, SourceFormat, short_name};
+use super::format::{self, KNOWN_PLUGINS, SourceFormat};
 use super::graph::{InventoryGraph, UNGROUPED};
 use super::layers::combine;
 use super::python::{self, PluginWorker};
 use super::{address, constructed, directory, ini, kubeconfig, script, terraform, yaml_source};
-use crate::controller::{Controller, config, is_interrupted};
+use crate::controller::{Controller, PluginType, config, is_interrupted};
 use crate::map;
+use crate::text::names::{strip_builtin_prefix, strip_collection, strip_legacy_prefix};
 use crate::value::{Error, ErrorKind, Result, Value, is_secret_name};
 
 /// Whether plugins may answer from the inventory cache. Otherwise they ask their servers, and update the cache.
@@ -56,10 +57,11 @@ pub(super) fn read(
 
 /// The names of the inventory plugins beside the playbooks and in the configured directories.
 fn own_plugin_names(controller: &Controller) -> HashSet<String> {
-    let directories = controller.project_directories();
-    let files = directories.iter().flat_map(|parent| python::plugin_files(&parent.join("inventory_plugins"), 1));
-    let files = files.chain(python::configured_plugin_files(controller, config::DEFAULT_INVENTORY_PLUGIN_PATH));
-    files.filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned())).collect()
+    PluginType::INVENTORY
+        .files(controller)
+        .iter()
+        .filter_map(|file| Some(file.file_stem()?.to_str()?.to_owned()))
+        .collect()
 }
 
 enum SourceError {
@@ -123,19 +125,29 @@ impl SourceReader<'_> {
         let incomplete = |error: Error| error.context(format!("cannot read all of the inventory `{name}`"));
         match result {
             Ok(()) => self.processed.push(source.to_owned()),
-            Err(SourceError::Plugin(error)) => return Err(incomplete(error).with_kind(ErrorKind::Other)),
+            Err(SourceError::Plugin(error)) => return self.fail(incomplete(error)),
             Err(SourceError::Unreadable(error)) => {
                 if self.controller.config.flag(config::INVENTORY_ANY_UNPARSED_IS_FAILED) {
                     let hint = "to go on without it, set `any_unparsed_is_failed = false` under `[inventory]`";
                     let error =
                         if error.location.is_some() { incomplete(error) } else { error.context("the inventory") };
-                    return Err(error.with_kind(ErrorKind::Other).hint(hint));
+                    return self.fail(error.hint(hint));
                 }
                 let skipped = |error: Error| error.context("an inventory is skipped");
                 let error = if error.location.is_some() { incomplete(error) } else { skipped(error) };
                 super::warn_about(self.controller, &error);
             }
         }
+        Ok(())
+    }
+
+    fn fail(&mut self, error: Error) -> Result<()> {
+        let error = error.with_kind(ErrorKind::Other);
+        if !self.context.inputs.passes_over_failures {
+            return Err(error);
+        }
+        self.controller.warn(format!("{}; the hosts are reached as the journal says", error.message), None);
+        self.graph.failure.get_or_insert(Error::new(error.message.clone()));
         Ok(())
     }
 
@@ -154,13 +166,13 @@ impl SourceReader<'_> {
         for plugin in self.controller.config.list(config::INVENTORY_ENABLED) {
             if self.is_known(plugin) {
                 match &format {
-                    Ok(format) if format.readers().contains(&short_name(plugin)) => {
-                        return self.read_as(format, source, short_name(plugin));
+                    Ok(format) if format.readers().contains(&strip_builtin_prefix(plugin)) => {
+                        return self.read_as(format, source, strip_builtin_prefix(plugin));
                     }
                     _ => continue,
                 }
             }
-            let is_for_another = named.is_some_and(|named| named.rsplit('.').next() != plugin.rsplit('.').next());
+            let is_for_another = named.is_some_and(|named| strip_collection(named) != strip_collection(plugin));
             match self.run_plugin(plugin, source, false) {
                 Ok(PluginAnswer::Read) => return Ok(()),
                 Ok(PluginAnswer::Declined(reason)) => refusals.push(reason),
@@ -177,8 +189,7 @@ impl SourceReader<'_> {
 
     /// Whether the name means one of the [`KNOWN_PLUGINS`]. A plugin of the project replaces one with its short name.
     fn is_known(&self, plugin: &str) -> bool {
-        KNOWN_PLUGINS.contains(&short_name(plugin))
-            && !self.own_plugins.contains(plugin.strip_prefix("ansible.legacy.").unwrap_or(plugin))
+        KNOWN_PLUGINS.contains(&strip_builtin_prefix(plugin)) && !self.own_plugins.contains(strip_legacy_prefix(plugin))
     }
 
     fn read_as(&mut self, format: &SourceFormat, source: &str, reader: &str) -> Result<(), SourceError> {
@@ -194,17 +205,19 @@ impl SourceReader<'_> {
             SourceFormat::Toml { is_vault } => {
                 return self.require_plugin("ansible.builtin.toml", source, *is_vault).map_err(SourceError::Plugin);
             }
-            SourceFormat::PluginFile { plugin, options } => match self.is_known(plugin).then(|| short_name(plugin)) {
-                Some(constructed::NAME) => constructed::read(self.graph, options, self.context),
-                Some(kubeconfig::NAME) => kubeconfig::read(self.graph, options, directory, self.context),
-                Some(terraform::NAME) => terraform::read(self.graph, options, directory, self.context.templar),
-                _ => {
-                    let known = KNOWN_PLUGINS.into_iter().chain(self.own_plugins.iter().map(String::as_str));
-                    let known = known.map(str::to_owned).collect_vec();
-                    let locate = |error: Error| error.at(plugin.location()).suggest(plugin, known);
-                    return self.require_plugin(plugin, source, false).map_err(locate).map_err(SourceError::Plugin);
+            SourceFormat::PluginFile { plugin, options } => {
+                match self.is_known(plugin).then(|| strip_builtin_prefix(plugin)) {
+                    Some(constructed::NAME) => constructed::read(self.graph, options, self.context),
+                    Some(kubeconfig::NAME) => kubeconfig::read(self.graph, options, directory, self.context),
+                    Some(terraform::NAME) => terraform::read(self.graph, options, directory, self.context.templar),
+                    _ => {
+                        let known = KNOWN_PLUGINS.into_iter().chain(self.own_plugins.iter().map(String::as_str));
+                        let known = known.map(str::to_owned).collect_vec();
+                        let locate = |error: Error| error.at(plugin.location()).suggest(plugin, known);
+                        return self.require_plugin(plugin, source, false).map_err(locate).map_err(SourceError::Plugin);
+                    }
                 }
-            },
+            }
         };
         result.map_err(SourceError::Unreadable)
     }

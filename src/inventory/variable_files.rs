@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::OnceLock;
 
-use super::directory;
 use super::layers::VariableLayers;
+use super::{directory, sops};
 use crate::controller::{Controller, config};
 use crate::value::{ErrorKind, Map, Result};
 
@@ -69,10 +69,17 @@ impl VarsDirectory {
             for (hidden, _) in found {
                 controller.warn(format!("`{hidden}` is not read, because `{}` comes first", path.display()), None);
             }
-            let load = |file: &PathBuf| controller.load_variables(file);
+            let load = |file: &PathBuf| Controller::to_mapping(controller.load(file)?, file);
             directory::find_files(&path, &|path| is_variables_entry(path, controller))?.iter().map(load).collect()
         };
         layers.get_or_init(read).as_deref().map_err(|error| error.clone().with_kind(ErrorKind::Syntax))
+    }
+
+    /// The files such as `all.sops.yml`, which only a vars plugin for SOPS reads, as they are stored.
+    pub(super) fn sops_files(&self, owner: &str, controller: &Controller) -> Result<Vec<Arc<Map>>> {
+        let names = sops::EXTENSIONS.iter().map(|extension| format!("{owner}{extension}"));
+        let paths = names.filter(|name| self.entries.contains_key(name)).map(|name| self.directory.join(name));
+        paths.filter(|path| path.is_file()).map(|path| Controller::to_mapping(controller.load(&path)?, &path)).collect()
     }
 }
 

@@ -8,12 +8,12 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::format::short_name;
 use super::graph::{GroupId, InventoryGraph};
 use super::python::{self, PluginWorker};
-use crate::controller::{Controller, config};
+use crate::controller::{Controller, PluginSearch, PluginType, config};
 use crate::map;
 use crate::template::Templar;
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, Map, Result, Text, Value};
 
 const HOST_GROUP_VARS: &str = "host_group_vars";
@@ -69,8 +69,7 @@ pub(super) struct VarsPlugins {
 
 #[derive(Default)]
 struct FoundPlugins {
-    /// How many of the project's directories have been searched.
-    directory_count: usize,
+    search: PluginSearch,
     /// The plugins in the project and in the configured directories that may run.
     files: Vec<PathBuf>,
     /// Counts the times that the plugins' answers have gone out of date.
@@ -98,8 +97,6 @@ struct LoadedPlugins {
 
 impl VarsPlugins {
     pub(super) fn new(controller: &Arc<Controller>, templar: &Arc<Templar>) -> Self {
-        let mut files = python::configured_plugin_files(controller, config::DEFAULT_VARS_PLUGIN_PATH);
-        files.retain(|file| may_run(file, controller));
         let state = PluginState {
             worker: PluginWorker::new(controller, templar),
             loaded: None,
@@ -107,26 +104,17 @@ impl VarsPlugins {
             described: HashMap::new(),
             playbook_directory: controller.working_directory.clone(),
         };
-        Self {
-            controller: controller.clone(),
-            found: FoundPlugins { files, ..FoundPlugins::default() }.into(),
-            state: state.into(),
-        }
+        Self { controller: controller.clone(), found: Mutex::default(), state: state.into() }
     }
 
     /// A number that grows whenever the plugins may give other variables, such as when a role has brought another.
     pub(super) fn generation(&self) -> usize {
         let mut found = self.found.lock();
-        if found.directory_count != self.controller.project_directory_count() {
-            let directories = self.controller.project_directories();
-            for directory in directories.iter().skip(found.directory_count) {
-                let files = python::plugin_files(&directory.join("vars_plugins"), 1);
-                for file in files.into_iter().filter(|file| may_run(file, &self.controller)) {
-                    found.files.push(file);
-                    found.generation += 1;
-                }
+        for file in found.search.new_files(PluginType::VARS, &self.controller) {
+            if may_run(&file, &self.controller) {
+                found.files.push(file);
+                found.generation += 1;
             }
-            found.directory_count = directories.len();
         }
         found.generation
     }
@@ -176,7 +164,8 @@ impl VarsPlugins {
     fn load(&self, state: &mut PluginState, files: &[PathBuf]) -> Result<LoadedPlugins> {
         let config = &self.controller.config;
         let enabled = config.list(config::VARIABLE_PLUGINS_ENABLED).collect_vec();
-        let others = enabled.iter().filter(|name| short_name(name) != HOST_GROUP_VARS).map(|name| format!("`{name}`"));
+        let others =
+            enabled.iter().filter(|name| strip_builtin_prefix(name) != HOST_GROUP_VARS).map(|name| format!("`{name}`"));
         let others = others.chain(files.iter().map(|file| format!("`{}`", file.display()))).join(", ");
         if others.is_empty() {
             let stages: &[Stage] =
@@ -325,7 +314,7 @@ fn is_from_a_vault(name: &Value, value: &Value, vaults: &[Value]) -> bool {
 fn may_run(file: &Path, controller: &Controller) -> bool {
     let Ok(code) = std::fs::read_to_string(file) else { return true };
     let requires_enabling = code.lines().any(|line| line.replace(' ', "").trim().starts_with("REQUIRES_ENABLED=True"));
-    let is_enabled = |name| file.file_stem().is_some_and(|stem| stem == short_name(name));
+    let is_enabled = |name| file.file_stem().is_some_and(|stem| stem == strip_builtin_prefix(name));
     code.contains("VarsModule")
         && (!requires_enabling || controller.config.list(config::VARIABLE_PLUGINS_ENABLED).any(is_enabled))
 }

@@ -187,7 +187,7 @@ impl RunReportBuilder {
             .running
             .entry((result.task_info.id, result.host.into()))
             .or_insert_with(|| self.new_host_result(result.host));
-        if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && host_result.message.is_none() {
+        if result.status.is_failure() && host_result.message.is_none() {
             host_result.message = Some(if result.no_log { Secrets::NO_LOG.into() } else { result.failure_text() });
         }
         let remark = |kind, text: &str, action| ReportedChange {

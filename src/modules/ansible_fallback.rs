@@ -15,10 +15,11 @@ use super::{fallback_request, host, net};
 use crate::contract::{Action, ChangeDescription, ChangeSummary, DescribedWrite, SideEffects};
 use crate::contract::{
     Applied, Context, Diff, Effect, FreeForm, ModuleEntry, Outcome, PendingWrite, PlanCheck, Spec, Subject,
-    TargetAccess, Transport, strip_collection,
+    TargetAccess, Transport,
 };
 use crate::map;
 use crate::python::{INSTALL_ANSIBLE_HINT, WorkerChannel, WorkerMessage};
+use crate::text::names::strip_collection;
 use crate::value::{Error, ErrorKind, Map, Result, Value, yaml};
 
 /// A shorter line of a vault, such as a closing brace, would be hidden all over the output.
@@ -56,8 +57,7 @@ pub(super) async fn run_instead(spec: &Spec, given: &Map, refusal: Error, contex
     if !python.is_installed() && is_known_to_ansible {
         return Err(refusal.hint(format!("for Ansible's module to run the task, {INSTALL_ANSIBLE_HINT}")));
     }
-    let exists = map! { "request" => "exists", "kind" => "module", "name" => spec.name() };
-    if !python.is_installed() || !block_in_place(|| python.call(exists, &|_, _| Ok(Value::Null)))?.is_truthy() {
+    if !python.has_plugin("module", spec.name())? {
         return Err(refusal);
     }
     let outcome = run_through_gate(spec.name(), given, context).await?;

@@ -107,12 +107,9 @@ fn carry_out(
             }
         };
         if !outcome.result.is_true("changed") {
-            context.run.gate.discard(outcome.command_entries);
+            context.run.gate.discard(outcome.command_entries.drain(..));
         }
-        if let Some(failure) = outcome.failure {
-            outcome.result.overlay(&map! { "failed" => true, "msg" => &failure.message });
-            outcome.result.overlay(&failure.fields);
-        }
+        outcome.copy_failure_to_result();
         if let Err(error) = file.finish(outcome.result).await {
             context.warn(format!("the job's result cannot be stored on `{}`: {error}", context.host));
         }

@@ -1,8 +1,9 @@
 //! Describes a task and its connection to the Python worker.
 
-use crate::contract::{Connection, Context, Transport, strip_collection};
+use crate::contract::{Connection, Context, Transport};
 use crate::controller::config::{self, Setting};
 use crate::map;
+use crate::text::names::strip_collection;
 use crate::value::{Map, Result, Value};
 
 pub(super) fn for_task(module: &str, arguments: &Map, context: &Context) -> Result<Map> {

@@ -2,12 +2,11 @@
 
 use super::footprint::family_of;
 use crate::contract::{ConnectionNames, ModuleEntry, Transport};
-use crate::controller::run_blocking;
 use crate::device::Platform;
 use crate::map;
 use crate::python::INSTALL_ANSIBLE_HINT;
 use crate::template::Scope;
-use crate::value::{Error, Result, Value};
+use crate::value::{Error, Result};
 
 /// What a module needs of its host's connection.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -85,7 +84,7 @@ fn check(
             return Err(Error::new(format!("{plugin} is not native to runbook")).hint(INSTALL_ANSIBLE_HINT));
         }
         let request = map! { "request" => "check_connection", "kind" => plugin.kind, "name" => &plugin.name };
-        let missing = run_blocking(|| python.call(request, &|_, _| Ok(Value::Null)))?;
+        let missing = python.ask(request)?;
         obstacle = match missing.as_str() {
             Some(package) => {
                 Some(Obstacle::Missing(Error::new(format!("{plugin} needs the Python package `{package}`"))))

@@ -1,7 +1,8 @@
 //! Finds a native module by its name.
 
 use super::{control, gather_facts, host, k8s, net};
-use crate::contract::{ModuleEntry, strip_collection};
+use crate::contract::ModuleEntry;
+use crate::text::names::{strip_builtin_prefix, strip_collection};
 
 pub(crate) const FAMILIES: &[Family] = &[
     Family { name: "Control", lists: &[control::MODULES, gather_facts::MODULES] },
@@ -30,6 +31,6 @@ pub(crate) fn all() -> impl Iterator<Item = &'static ModuleEntry> {
 /// The module with that short or fully qualified name.
 pub(crate) fn find(name: &str) -> Option<&'static ModuleEntry> {
     // `ansible.builtin` and `ansible.legacy` also lead to the modules that have moved to collections.
-    let name = name.strip_prefix("ansible.legacy.").or(name.strip_prefix("ansible.builtin.")).unwrap_or(name);
+    let name = strip_builtin_prefix(name);
     all().find(|entry| entry.spec.names.iter().any(|known| *known == name || strip_collection(known) == name))
 }

@@ -7,6 +7,7 @@ use super::keywords::PlaybookElement;
 use super::{InheritedContext, PlaybookLoader};
 use crate::contract::{FreeForm, ModuleEntry};
 use crate::modules;
+use crate::text::names::{split_collection, strip_builtin_prefix};
 use crate::text::words;
 use crate::value::{Error, Map, Result, Text, Value, closest_match};
 
@@ -85,10 +86,6 @@ const ENGINE_ACTIONS: &[(&str, ActionKind)] = &[
 /// The only `key=value` words of a command that are options. Any other belongs to the command itself.
 const COMMAND_OPTIONS: &[&str] =
     &["chdir", "creates", "executable", "removes", "stdin", "stdin_add_newline", "strip_empty_ends", "warn"];
-
-pub(super) fn strip_builtin_prefix(name: &str) -> &str {
-    name.strip_prefix("ansible.builtin.").or(name.strip_prefix("ansible.legacy.")).unwrap_or(name)
-}
 
 fn engine_action(name: &str) -> Option<ActionKind> {
     ENGINE_ACTIONS.iter().find(|(known, _)| *known == strip_builtin_prefix(name)).map(|(_, kind)| *kind)
@@ -255,7 +252,7 @@ impl Catalog<'_> {
             Some(near) => error.hint(format!("did you mean `{prefix}{near}`?")),
             None => error.hint("it is not native, and neither the project nor an installed collection holds it"),
         };
-        match name.match_indices('.').nth(1).map(|(end, _)| &name[..end]) {
+        match split_collection(name).map(|(collection, _)| collection) {
             None | Some("ansible.builtin" | "ansible.legacy") => error,
             Some(collection) => error.hint(super::locate::collection_install_hint(collection)),
         }

@@ -7,15 +7,15 @@ use std::sync::{Arc, OnceLock};
 use itertools::Itertools;
 use parking_lot::Mutex;
 
-use super::action::strip_builtin_prefix;
-use super::collections::{BUILTIN, LEGACY, Route, split_collection};
+use super::collections::{BUILTIN, LEGACY, Route};
 use super::locate::entry_names;
 use super::module_defaults::ActionGroup;
 use super::{InheritedContext, PlaybookLoader};
 use crate::contract::ModuleEntry;
-use crate::controller::{Controller, config, files_under};
+use crate::controller::{Controller, PluginType, config, files_under};
 use crate::modules;
 use crate::template::PluginKind;
+use crate::text::names::{split_collection, strip_builtin_prefix, strip_collection};
 use crate::value::{Error, Result, Value};
 
 /// The modules that ansible-core ships.
@@ -246,13 +246,9 @@ impl<'a> Catalog<'a> {
     /// the plugin or, for a filter or a test, if it mentions the plugin's name.
     fn has_plugin(&self, kind: PluginKind, name: &str) -> bool {
         let word = kind.as_str();
-        let setting = match kind {
-            PluginKind::Filter => config::DEFAULT_FILTER_PLUGIN_PATH,
-            PluginKind::Test => config::DEFAULT_TEST_PLUGIN_PATH,
-            PluginKind::Lookup => config::DEFAULT_LOOKUP_PLUGIN_PATH,
-        };
+        let PluginType { directory, setting } = kind.plugin_type();
         let has_plugin = |directory: &Path, name: &str| {
-            let name = crate::contract::strip_collection(name);
+            let name = strip_collection(name);
             let forms = [format!("'{name}'"), format!("\"{name}\""), format!("def {name}("), format!("{name}=")];
             let defines = |file: &PathBuf| {
                 std::fs::read_to_string(file).is_ok_and(|text| forms.iter().any(|form| text.contains(form)))
@@ -272,7 +268,7 @@ impl<'a> Catalog<'a> {
             return leads_to_plugin(name);
         }
         let configured = self.controller.config.list(setting).map(|path| self.controller.absolute(path));
-        let mut directories = self.plugin_directories(&format!("{word}_plugins")).into_iter().chain(configured);
+        let mut directories = self.plugin_directories(directory).into_iter().chain(configured);
         directories.any(|directory| has_plugin(&directory, bare))
             || match self.runtime(BUILTIN) {
                 Ok(Some(_)) => leads_to_plugin(&format!("{BUILTIN}.{bare}")),

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::catalog::Catalog;
-use crate::controller::config;
-use crate::python::package_directories;
+use crate::python::{collection_roots, python_path};
+use crate::text::names::split_collection;
 use crate::value::{Error, Result, Value, yaml};
 
 pub(super) const BUILTIN: &str = "ansible.builtin";
@@ -24,39 +24,16 @@ pub(super) struct Route {
     pub deprecations: Vec<String>,
 }
 
-/// Splits a fully qualified name into its collection and the name inside that collection.
-pub(super) fn split_collection(name: &str) -> Option<(&str, &str)> {
-    name.match_indices('.').nth(1).map(|(index, _)| (&name[..index], &name[index + 1..]))
-}
-
 impl Catalog<'_> {
     /// The `ansible_collections` directories: the project's, the configured ones, and those among Python's packages.
     pub(super) fn collection_roots(&self) -> Vec<PathBuf> {
-        let controller = self.controller;
         let play = &self.inherited.play;
         let beside_playbooks = [&play.top_directory, &play.directory].map(|directory| directory.join("collections"));
-        beside_playbooks
-            .into_iter()
-            .chain(controller.config.list(config::COLLECTIONS_PATHS).map(|root| controller.absolute(root)))
-            .chain(
-                self.python_packages()
-                    .iter()
-                    .filter(|_| controller.config.flag(config::COLLECTIONS_SCAN_SYS_PATH))
-                    .cloned(),
-            )
-            .map(|root| if root.ends_with("ansible_collections") { root } else { root.join("ansible_collections") })
-            .unique()
-            .collect()
+        collection_roots(&beside_playbooks, self.python_packages(), self.controller)
     }
 
-    /// The directories in which Ansible's Python looks for packages.
     fn python_packages(&self) -> &[PathBuf] {
-        let controller = self.controller;
-        self.cache().python_packages.get_or_init(|| {
-            let packages = package_directories(controller);
-            let listed = controller.env("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
-            listed.chain(packages).filter(|directory| directory.is_dir()).collect()
-        })
+        self.cache().python_packages.get_or_init(|| python_path(self.controller))
     }
 
     /// The directory of an installed collection, given as `namespace.name`.

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::{Catalog, InheritedContext, PlaybookLoader};
 use crate::controller::config;
+use crate::text::names::split_collection;
 use crate::value::{Error, Result, Text};
 
 const YAML_EXTENSIONS: [&str; 4] = [".yml", ".yaml", ".json", ""];
@@ -73,8 +74,8 @@ impl PlaybookLoader<'_> {
     }
 
     fn install_hint(&self, name: &str, inherited: &InheritedContext) -> String {
-        match name.rsplit_once('.').map(|(collection, _)| collection).filter(|collection| collection.contains('.')) {
-            Some(collection) if self.catalog(inherited).find_collection(collection).is_none() => {
+        match split_collection(name) {
+            Some((collection, _)) if self.catalog(inherited).find_collection(collection).is_none() => {
                 collection_install_hint(collection)
             }
             _ => "`runbook galaxy install -r requirements.yml` installs the roles that a project needs".into(),

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::catalog::Catalog;
-use super::collections::{BUILTIN, LEGACY, split_collection};
-use crate::contract::{Spec, strip_collection};
+use super::collections::{BUILTIN, LEGACY};
+use crate::contract::Spec;
 use crate::modules;
+use crate::text::names::{split_collection, strip_builtin_prefix, strip_collection};
 use crate::value::{Error, Map, Result, Value};
 
 /// An action group, with all the groups that it extends.
@@ -27,7 +28,7 @@ fn native_groups(name: &str) -> impl Iterator<Item = &'static str> {
 
 /// Whether `name`, which may leave out the collection, means this group.
 fn is_named(group: &str, name: &str) -> bool {
-    group == name || strip_collection(group) == name.strip_prefix("ansible.builtin.").unwrap_or(name)
+    group == name || strip_collection(group) == strip_builtin_prefix(name)
 }
 
 fn qualify(name: &str, collection: &str) -> String {

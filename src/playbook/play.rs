@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::action::strip_builtin_prefix;
 use super::keywords::{self, PlaybookElement};
 use super::loader::{expect_list, expect_mapping, parse_vars};
 use super::locate::{entry_names, find_yaml_file};
 use super::{InheritedContext, PlayHeader, PlayStep, PlaybookLoader, Role, Task, tasks_in};
 use crate::controller::config;
 use crate::map;
+use crate::text::names::strip_builtin_prefix;
 use crate::text::words;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 

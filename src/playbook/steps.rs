@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::action::strip_builtin_prefix;
 use super::keywords::{self, PlaybookElement};
 use super::loader::{expect_list, expect_mapping, parse_vars};
 use super::{ActionKind, IncludeCall, InheritedContext, LoadedInclude, PlaybookLoader, Role, Task};
 use crate::map;
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
 
 /// One node in a play's tree of tasks.

@@ -39,7 +39,7 @@ pub(crate) fn ansible_program(controller: &Controller, name: &str) -> Option<Pat
 }
 
 /// The directories in which `RUNBOOK_PYTHON`, and the Python of each Ansible on `PATH`, may keep its packages.
-pub(crate) fn package_directories(controller: &Controller) -> impl Iterator<Item = PathBuf> {
+pub(super) fn package_directories(controller: &Controller) -> impl Iterator<Item = PathBuf> {
     let scripts = scripts_on_path(controller, "ansible-galaxy").filter_map(|script| script.canonicalize().ok());
     let programs = controller.env("RUNBOOK_PYTHON").map(PathBuf::from).into_iter().chain(scripts);
     let libraries = programs.filter_map(|program| program.parent()?.parent()?.join("lib").read_dir().ok());

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{INSTALL_ANSIBLE_HINT, WorkerConnection, WorkerMessage, ansible_interpreter};
-use crate::controller::{Controller, config};
+use crate::controller::{Controller, config, run_blocking};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
 
@@ -108,6 +108,16 @@ impl PythonWorker {
                 }
             }
         }
+    }
+
+    /// Like [`Self::call`], for a request about which Python has no questions.
+    pub fn ask(&self, request: Map) -> Result<Value> {
+        run_blocking(|| self.call(request, &|kind, _| Err(Error::new(format!("Python cannot ask for `{kind}` here")))))
+    }
+
+    /// Whether Ansible is installed and finds the plugin. `kind` is its type, such as `module` or `filter`.
+    pub fn has_plugin(&self, kind: &str, name: &str) -> Result<bool> {
+        Ok(self.is_installed() && self.ask(map! { "request" => "exists", "kind" => kind, "name" => name })?.is_truthy())
     }
 
     fn start(&self) -> Result<WorkerProcess> {

@@ -124,7 +124,7 @@ impl Reporter for DefaultReporter {
                 );
             }
             Event::NoHostsLeft => self.console.print_banner("NO MORE HOSTS LEFT"),
-            Event::Recap { hosts, custom } => {
+            Event::Recap { hosts, custom, .. } => {
                 self.print_recap(hosts, custom);
                 self.mark_dry_run();
             }
@@ -182,7 +182,7 @@ impl DefaultReporter {
     fn passes_filter(&self, result: &TaskResult) -> bool {
         match (self.filter, result.status) {
             (ResultFilter::All, _) | (ResultFilter::Changes, TaskStatus::Changed) => true,
-            (_, status) => matches!(status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored,
+            (_, status) => status.is_failure() && !result.is_ignored,
         }
     }
 
@@ -231,7 +231,7 @@ impl DefaultReporter {
         self.print_task_banner(result.task_info, banner_state);
         self.print_diffs(result);
         self.print_failure(result, banner_state);
-        let is_failure = matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable);
+        let is_failure = result.status.is_failure();
         if result.status == TaskStatus::Failed && self.shows_failure_paths && self.verbosity < 2 {
             self.print_task_path(result.task_info);
         }
@@ -300,7 +300,7 @@ impl DefaultReporter {
 
     /// The result as text, or `None` if the result's fields are not to be printed.
     fn render_details(&self, result: &TaskResult, reveals_debug: bool) -> Option<String> {
-        let is_failure = matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable);
+        let is_failure = result.status.is_failure();
         let printed = if result.no_log { &ResultDisplay::OnRequest } else { &result.outcome.display };
         let is_asked_for = !matches!(printed, ResultDisplay::OnRequest);
         let indent = (is_asked_for || self.verbosity > 2).then_some(4);

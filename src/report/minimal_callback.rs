@@ -44,7 +44,7 @@ impl Reporter for MinimalReporter {
             // Print with one call, so that the results of hosts that finish together are not interleaved.
             let text = |reveals_debug| self.render_diffs(&result) + &self.render_result(&result, reveals_debug);
             let logged = if self.console.has_log() { text(false) } else { String::new() };
-            let is_failure = matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable);
+            let is_failure = result.status.is_failure();
             self.console.print_and_log(&text(true), if is_failure { "ERROR" } else { "INFO" }, &logged);
         } else if let Event::ItemDone(result) = event {
             let diffs = self.render_diffs(&result);

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use super::Console;
 use super::default_callback::CENSORED;
 use super::secret_data::displayed_fields;
+use crate::controller::host_file_name;
 use crate::controller::replace_file;
 use crate::engine::{Event, Reporter, TaskResult, TaskStatus};
 use crate::map;
@@ -50,8 +51,7 @@ impl TreeReporter {
         };
         fields.remove("failed");
         let text = json::dump(&fields.into(), &json::JsonStyle { sort_keys: true, ..json::JsonStyle::default() });
-        // The name of a chroot is a path, which must not lead out of the directory.
-        let path = self.directory.join(result.host.replace('/', "%2F"));
+        let path = self.directory.join(host_file_name(result.host));
         replace_file(&path, self.console.secrets.hide(&text).as_bytes(), |_| Ok(()))
             .map_err(|cause| Error::new(format!("cannot write `{}` for `--tree`: {cause}", path.display())))
     }

@@ -9,40 +9,21 @@ use parking_lot::RwLock;
 use regex::Regex;
 
 use super::registry::PluginKind;
-use crate::controller::config::{self, Setting};
-use crate::controller::{Controller, files_under};
+use crate::controller::{Controller, PluginSearch};
+use crate::text::names::strip_legacy_prefix;
 
-const KINDS: [(PluginKind, &Setting); 3] = [
-    (PluginKind::Filter, config::DEFAULT_FILTER_PLUGIN_PATH),
-    (PluginKind::Test, config::DEFAULT_TEST_PLUGIN_PATH),
-    (PluginKind::Lookup, config::DEFAULT_LOOKUP_PLUGIN_PATH),
-];
-
-/// How many project directories have been searched, and the names that were found for each of `KINDS`.
+/// The names of the filters, of the tests and of the lookups.
 #[derive(Default)]
-pub(super) struct ProjectPlugins(RwLock<(usize, [HashSet<String>; 3])>);
+pub(super) struct ProjectPlugins([RwLock<(PluginSearch, HashSet<String>)>; 3]);
 
 impl ProjectPlugins {
     pub(super) fn has(&self, kind: PluginKind, name: &str, controller: &Controller) -> bool {
-        if self.0.read().0 < controller.project_directory_count() {
-            self.search(controller);
+        let found = &self.0[kind as usize];
+        if !found.read().0.is_up_to_date(controller) {
+            let (search, names) = &mut *found.write();
+            names.extend(search.new_files(kind.plugin_type(), controller).iter().flat_map(|file| names_in(file, kind)));
         }
-        let name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
-        KINDS.iter().zip(&self.0.read().1).any(|((own, _), names)| *own == kind && names.contains(name))
-    }
-
-    fn search(&self, controller: &Controller) {
-        let (searched, found) = &mut *self.0.write();
-        let owners = controller.project_directories();
-        for ((kind, setting), names) in KINDS.into_iter().zip(found) {
-            let configured = controller.config.list(setting).filter(|_| *searched == 0);
-            let own = owners.iter().skip(*searched).map(|owner| owner.join(format!("{}_plugins", kind.as_str())));
-            let directories = own.chain(configured.map(|path| controller.absolute(path)));
-            let files = directories.flat_map(|directory| files_under(&directory, 1));
-            let sources = files.filter(|file| file.extension().is_some_and(|extension| extension == "py"));
-            names.extend(sources.flat_map(|file| names_in(&file, kind)));
-        }
-        *searched = owners.len();
+        found.read().1.contains(strip_legacy_prefix(name))
     }
 }
 

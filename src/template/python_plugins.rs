@@ -71,7 +71,7 @@ impl Templar {
             return Ok(declared);
         }
         let request = map! { "request" => "exists", "kind" => kind.as_str(), "name" => name };
-        if !run_blocking(|| self.python.call(request, &|_, _| Ok(Value::Null)))?.is_truthy() {
+        if !self.python.ask(request)?.is_truthy() {
             return Err(not_found);
         }
         let names = Box::leak(Box::new([&*name.to_owned().leak()]));

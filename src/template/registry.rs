@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use super::runtime::{BuiltinPlugin, FILTERS, TESTS};
 use super::{Lookup, PluginFunction, filters, jinja_tests, lookups};
+use crate::controller::PluginType;
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, Result, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -14,6 +16,14 @@ pub enum PluginKind {
 }
 
 impl PluginKind {
+    pub(crate) fn plugin_type(self) -> PluginType {
+        match self {
+            Self::Filter => PluginType::FILTER,
+            Self::Test => PluginType::TEST,
+            Self::Lookup => PluginType::LOOKUP,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Filter => "filter",
@@ -109,10 +119,10 @@ impl<T: Copy> PluginTable<T> {
     }
 
     fn find(&self, name: &str) -> Result<&T> {
-        let short = || name.strip_prefix("ansible.builtin.").or_else(|| name.strip_prefix("ansible.legacy."));
-        self.entries.get(name).or_else(|| self.entries.get(short()?)).ok_or_else(|| {
+        let short = strip_builtin_prefix(name);
+        self.entries.get(name).or_else(|| self.entries.get(short)).ok_or_else(|| {
             let known = itertools::sorted(self.entries.keys());
-            Error::new(format!("there is no {} named `{name}`", self.kind_name)).suggest(short().unwrap_or(name), known)
+            Error::new(format!("there is no {} named `{name}`", self.kind_name)).suggest(short, known)
         })
     }
 }

@@ -1,7 +1,8 @@
-//! Text formats that follow Python or another tool: regular expressions, argument splitting, password hashes, TextFSM
-//! and version ranges.
+//! Text formats that follow Python or another tool: regular expressions, argument splitting, password hashes, TextFSM,
+//! version ranges and the names of plugins.
 
 pub(crate) mod crypt;
+pub(crate) mod names;
 pub mod pattern;
 pub(crate) mod textfsm;
 mod versions;

@@ -27,6 +27,8 @@ pub enum ErrorKind {
     BadOptions,
     /// The run was asked to stop.
     Interrupted,
+    /// A plugin has asked to end the program with this code.
+    Exit(u8),
 }
 
 impl ErrorKind {

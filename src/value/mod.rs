@@ -10,6 +10,7 @@ mod map;
 mod name;
 mod python;
 mod secrecy;
+pub(crate) mod sops;
 mod text;
 mod timestamp;
 pub mod vault;

@@ -12,6 +12,7 @@ use crate::controller::{Controller, config};
 use crate::galaxy::collections::{self, CollectionOptions};
 use crate::galaxy::roles::RoleOptions;
 use crate::galaxy::{CollectionRequirement, Installer, Reinstall, Requirements, RoleRequirement, ServerFlags, Servers};
+use crate::python::collection_root;
 use crate::value::{Error, Result, Value};
 
 #[derive(Args)]
@@ -124,7 +125,7 @@ impl InstallFlags {
             let configured = controller.config.list(config::COLLECTIONS_PATHS).next().map(Path::new);
             let path = controller.absolute(path.or(configured).ok_or_else(|| no_directory("collections_path"))?);
             let options = CollectionOptions {
-                root: collections::root_of(&path),
+                root: collection_root(&path),
                 upgrades: flags.upgrade,
                 wants_prereleases: flags.pre,
                 is_offline: flags.offline,

@@ -185,7 +185,12 @@ impl ViewCommand {
 impl DecryptCommand {
     fn run(&self, controller: &Controller) -> Result<()> {
         let targets = self.files.targets()?;
-        write_all(targets, decrypt_all(&self.files.files, &self.keys, controller)?, "Decryption")
+        write_all(
+            targets,
+            decrypt_all(&self.files.files, &self.keys, controller)?,
+            FileOrStdio::write_private,
+            "Decryption",
+        )
     }
 }
 
@@ -202,7 +207,12 @@ impl EncryptCommand {
             contents.push(plain);
         }
         let key = PasswordSources::new(&self.keys.vault, controller, files).for_encrypting(&self.keys)?;
-        write_all(targets, contents.iter().map(|plain| key.encrypt(plain, controller)), "Encryption")
+        write_all(
+            targets,
+            contents.iter().map(|plain| key.encrypt(plain, controller)),
+            FileOrStdio::write,
+            "Encryption",
+        )
     }
 }
 
@@ -212,7 +222,7 @@ impl RekeyCommand {
         let labelled = self.new_vault_id.as_deref().map(|id| id.split_once('@').unwrap_or((vault::DEFAULT_ID, id)));
         let new = labelled.or(self.new_vault_password_file.as_deref().map(|file| (vault::DEFAULT_ID, file)));
         let key = PasswordSources::new(&self.keys.vault, controller, &self.files).for_rekeying(new, &self.keys)?;
-        write_all(&self.files, contents.iter().map(|plain| key.encrypt(plain, controller)), "Rekey")
+        write_all(&self.files, contents.iter().map(|plain| key.encrypt(plain, controller)), FileOrStdio::write, "Rekey")
     }
 }
 
@@ -250,9 +260,14 @@ fn read(file: &FileOrStdio) -> Result<Vec<u8>> {
     file.read()
 }
 
-fn write_all(files: &[FileOrStdio], contents: impl IntoIterator<Item = impl AsRef<[u8]>>, what: &str) -> Result<()> {
+fn write_all(
+    files: &[FileOrStdio],
+    contents: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    write: fn(&FileOrStdio, &[u8]) -> Result<()>,
+    what: &str,
+) -> Result<()> {
     for (done, (file, content)) in files.iter().zip(contents).enumerate() {
-        file.write(content.as_ref()).map_err(|error| match done {
+        write(file, content.as_ref()).map_err(|error| match done {
             0 => error,
             _ => error.hint(format!("these were written, and the rest were not: {}", files[..done].iter().join(", "))),
         })?;

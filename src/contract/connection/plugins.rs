@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use super::{Become, ConnectionVariables, ContainerKind, Transport, strip_collection};
+use super::{Become, ConnectionVariables, ContainerKind, Transport};
 use crate::controller::Controller;
 use crate::controller::config::DEFAULT_BECOME_METHOD;
+use crate::text::names::strip_collection;
 use crate::value::{Error, Result, is_secret_name};
 
 /// A native plugin's short name, and the collections that have or had it.

@@ -1,8 +1,9 @@
 //! Builds SSH settings from the variables of Ansible's three SSH connection plugins: ssh, paramiko and libssh.
 
-use super::{ConnectionVariables, Transport, strip_collection};
+use super::{ConnectionVariables, Transport};
 use crate::controller::config;
 use crate::ssh::SshSettings;
+use crate::text::names::strip_collection;
 use crate::value::{Result, Value};
 
 impl ConnectionVariables<'_> {

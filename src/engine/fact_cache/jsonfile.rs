@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use crate::controller::config::{self, Config};
-use crate::controller::replace_file;
+use crate::controller::{host_file_name, replace_file};
 use crate::value::{Error, Map, Result, Value, yaml};
 
 /// The field that makes an object stand for a value which JSON lacks, or for a value with tags such as its origin.
@@ -43,8 +43,7 @@ impl JsonFiles {
     }
 
     fn path(&self, host: &str) -> PathBuf {
-        // The name of a chroot host is a path.
-        self.directory.join(format!("{}s1_{}", self.prefix, host.replace('/', "%2F")))
+        self.directory.join(format!("{}s1_{}", self.prefix, host_file_name(host)))
     }
 
     pub(super) fn read(&self, host: &str) -> Result<Map> {

@@ -8,13 +8,14 @@ mod secret_paths;
 use std::sync::{Arc, OnceLock};
 
 use self::jsonfile::JsonFiles;
-use super::run::RunState;
+use super::run::{Engine, RunState};
 use crate::contract::RunMode;
-use crate::controller::{Controller, config, run_blocking};
+use crate::controller::{Controller, config};
 use crate::inventory::{CachedFacts, HostId, VariableLayers};
 use crate::map;
 use crate::python::INSTALL_ANSIBLE_HINT;
 use crate::template::Templar;
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, Map, Result, Value};
 
 /// The fact by which Ansible remembers that a play has gathered the host's facts, for `gathering = smart`.
@@ -40,7 +41,7 @@ impl FactCache {
     /// Returns `None` if facts last only for the run.
     pub(super) fn open(controller: &Controller, templar: &Arc<Templar>) -> Result<Option<Self>> {
         let name = controller.config.text(config::CACHE_PLUGIN).unwrap_or("memory");
-        let cache = match name.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.") {
+        let cache = match strip_builtin_prefix(name) {
             "memory" => return Ok(None),
             "jsonfile" => Self::JsonFiles(JsonFiles::new(&controller.config)?),
             _ if !templar.python().is_installed() => {
@@ -92,8 +93,16 @@ pub(crate) fn cached_facts(controller: &Arc<Controller>, templar: &Arc<Templar>)
 
 fn call_plugin(name: &str, templar: &Templar, mut request: Map) -> Result<Value> {
     request.overlay(&map! { "request" => "fact_cache", "plugin" => name });
-    run_blocking(|| templar.python().call(request, &|_, _| Ok(Value::Null)))
-        .map_err(|error| error.context(format!("the fact cache `{name}`")))
+    templar.python().ask(request).map_err(|error| error.context(format!("the fact cache `{name}`")))
+}
+
+impl Engine {
+    /// Drops the entries of hosts that have been rolled back. Their facts describe what is no longer there, and a
+    /// `cacheable` one could make the next run skip the deployment.
+    pub(crate) fn forget_cached_facts<'a>(&self, mut hosts: impl Iterator<Item = &'a str>) -> Result<()> {
+        let Some(cache) = &self.0.fact_cache else { return Ok(()) };
+        hosts.try_for_each(|host| cache.write(host, Map::new()))
+    }
 }
 
 impl RunState {

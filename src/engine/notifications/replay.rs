@@ -41,6 +41,10 @@ impl Engine {
         playbooks: &[Playbook],
         notified: &[(&TaskOrigin, &Notification)],
     ) -> Result<RunOutcome> {
+        // Without a source, a handler could get other values than it had in the run.
+        if let Some(failure) = self.0.inventory.read().failure().filter(|_| !notified.is_empty()) {
+            return Err(failure.clone().hint("roll back again when it can be read, or finish with `--skip-handlers`"));
+        }
         self.0.recorded_extra_vars.get_or_init(|| merge(notified.iter().map(|(_, one)| &one.extra_vars)));
         let (errors, stopped_plays) = Default::default();
         let mut replay =

@@ -11,7 +11,8 @@ use walkdir::DirEntry;
 
 use super::manifest::{FILE_LIST, FileEntry, FileList, GALAXY_YML, MANIFEST, Manifest, Metadata};
 use crate::controller::Controller;
-use crate::galaxy::{file_error, staging, tree, unsupported};
+use crate::galaxy::staging::Staging;
+use crate::galaxy::{file_error, tree, unsupported};
 use crate::value::{Error, Result, Value};
 
 const IGNORED_PATHS: [&str; 8] =
@@ -19,7 +20,13 @@ const IGNORED_PATHS: [&str; 8] =
 const IGNORED_DIRECTORIES: [&str; 7] = ["CVS", ".bzr", ".git", ".hg", ".svn", ".tox", "__pycache__"];
 
 /// Fills the empty directory `built`. A link may lead to a file anywhere under `boundary`, which is then copied.
-pub(super) fn build(source: &Path, boundary: &Path, built: &Path, controller: &Controller) -> Result<Metadata> {
+pub(super) fn build(
+    source: &Path,
+    boundary: &Path,
+    built: &Path,
+    staging: &Staging,
+    controller: &Controller,
+) -> Result<Metadata> {
     let fields = controller.load(&source.join(GALAXY_YML))?;
     let metadata = Metadata::from_fields(&fields, GALAXY_YML)?;
     if fields.get("manifest").is_some() {
@@ -33,7 +40,7 @@ pub(super) fn build(source: &Path, boundary: &Path, built: &Path, controller: &C
         let is_ignored_directory =
             IGNORED_DIRECTORIES.iter().any(|name| entry.file_name() == *name) && entry.path().is_dir();
         !is_ignored_directory
-            && !staging::is_staging(inner)
+            && !staging.holds_installations(entry)
             && !patterns.iter().any(|pattern| pattern.matches_path(inner))
     };
     let mut files = vec![FileEntry::of(".", source)?];

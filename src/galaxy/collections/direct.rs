@@ -18,6 +18,8 @@ use crate::value::{Error, Result};
 pub(super) struct StagedCollection {
     pub path: PathBuf,
     pub metadata: Metadata,
+    /// The directory that it was made from, unless it came from an archive.
+    pub source: Option<PathBuf>,
 }
 
 impl Installer<'_> {
@@ -55,7 +57,11 @@ impl Installer<'_> {
     pub(super) fn stage_archive(&self, file: &Path, staging: &Staging) -> Result<StagedCollection> {
         let path = staging.new_directory()?;
         archive::unpack(file, &path)?;
-        Ok(StagedCollection { metadata: run_blocking(|| manifest::verify(&path, self.controller))?, path })
+        Ok(StagedCollection {
+            metadata: run_blocking(|| manifest::verify(&path, self.controller))?,
+            path,
+            source: None,
+        })
     }
 
     /// Stages the collection in `directory`, or else each one that is directly below it.
@@ -70,12 +76,12 @@ impl Installer<'_> {
         let stage = |source: &PathBuf| {
             let path = staging.new_directory()?;
             let metadata = if source.join(MANIFEST).is_file() {
-                tree::copy_work_tree(source, &path)?;
+                tree::copy_work_tree(source, &path, staging)?;
                 manifest::verify(&path, self.controller)?
             } else {
-                build(source, boundary, &path, self.controller)?
+                build(source, boundary, &path, staging, self.controller)?
             };
-            Ok(StagedCollection { path, metadata })
+            Ok(StagedCollection { path, metadata, source: Some(source.clone()) })
         };
         run_blocking(|| sources.iter().map(stage).collect())
     }

@@ -6,27 +6,15 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::manifest::Metadata;
-use crate::controller::{Controller, config};
+use crate::controller::Controller;
 use crate::galaxy::requirements::is_collection_name;
-use crate::python::package_directories;
-
-const ROOT: &str = "ansible_collections";
-
-/// The `ansible_collections` directory of a collections path.
-pub(crate) fn root_of(path: &Path) -> PathBuf {
-    if path.ends_with(ROOT) { path.to_owned() } else { path.join(ROOT) }
-}
-
-pub(super) fn configured_roots(controller: &Controller) -> impl Iterator<Item = PathBuf> {
-    controller.config.list(config::COLLECTIONS_PATHS).map(|path| root_of(&controller.absolute(path)))
-}
+use crate::python::{collection_roots, python_path};
 
 /// The existing directories that hold collections, in the order in which a play searches them, after the `given` ones.
 pub(crate) fn search_roots(given: &[PathBuf], controller: &Controller) -> Vec<PathBuf> {
-    let python_path = controller.env("PYTHONPATH").into_iter().flat_map(std::env::split_paths);
-    let python = python_path.chain(package_directories(controller)).map(|path| root_of(&controller.absolute(path)));
-    let all = given.iter().map(|path| root_of(path)).chain(configured_roots(controller)).chain(python);
-    all.filter(|root| root.is_dir()).unique().collect()
+    let mut roots = collection_roots(given, &python_path(controller), controller);
+    roots.retain(|root| root.is_dir());
+    roots
 }
 
 /// The collections in one of the [`search_roots`], sorted by name.

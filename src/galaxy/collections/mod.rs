@@ -11,15 +11,16 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::direct::StagedCollection;
-pub(crate) use self::installed::{installed_in, root_of, search_roots};
+pub(crate) use self::installed::{installed_in, search_roots};
 pub(crate) use self::manifest::Metadata;
 use self::resolve::{Candidate, Demand, Origin, Resolver};
 use super::requirements::{CollectionOrigin, CollectionRequirement, Source, is_collection_name};
 use super::staging::Staging;
 use super::transfer::shown;
-use super::{Installer, concurrently, file_error, unsupported};
+use super::{Installer, concurrently, file_error, tree, unsupported};
 use crate::controller::{Controller, config};
 use crate::map;
+use crate::python::collection_roots;
 use crate::value::{Error, Result, Value, yaml};
 
 pub(crate) struct CollectionOptions {
@@ -29,6 +30,12 @@ pub(crate) struct CollectionOptions {
     pub wants_prereleases: bool,
     /// Whether no Galaxy server is asked.
     pub is_offline: bool,
+}
+
+impl CollectionOptions {
+    fn destination(&self, collection: &str) -> PathBuf {
+        self.root.join(collection.replace('.', "/"))
+    }
 }
 
 /// Fails if the settings ask for signatures to be checked.
@@ -65,8 +72,9 @@ impl Installer<'_> {
         (self.print)("Process install dependency map");
         let candidates = resolver.resolve(demands).await?;
         (self.print)("Starting collection install process");
-        let results =
-            concurrently(candidates.iter().map(|candidate| self.stage_candidate(candidate, &staging)).collect());
+        let results = concurrently(
+            candidates.iter().map(|candidate| self.stage_candidate(candidate, &staging, options)).collect(),
+        );
         let mut ready = Vec::new();
         for (candidate, staged) in candidates.iter().zip(results.await) {
             ready.extend(
@@ -76,7 +84,7 @@ impl Installer<'_> {
         // Dependencies go first, because a collection that is installed is taken to have them.
         for (candidate, staged) in ready.into_iter().rev() {
             let label = candidate.metadata.label();
-            let destination = options.root.join(candidate.metadata.name.replace('.', "/"));
+            let destination = options.destination(&candidate.metadata.name);
             (self.print)(&format!("Installing '{label}' to '{}'", destination.display()));
             let placed =
                 staging.put_in_place(&staged, &destination).and_then(|()| record_origin(candidate, &options.root));
@@ -92,7 +100,7 @@ impl Installer<'_> {
         let is_beside_playbooks = root.parent().is_some_and(|parent| parent.ends_with("collections"));
         if controller.config.flag(config::GALAXY_COLLECTIONS_PATH_WARNING)
             && !is_beside_playbooks
-            && !installed::configured_roots(controller).any(|configured| configured == root)
+            && !collection_roots(&[], &[], controller).iter().any(|configured| configured == root)
         {
             controller
                 .warn(format!("plays will not find `{}`, since it is not in `collections_path`", root.display()), None);
@@ -130,7 +138,7 @@ impl Installer<'_> {
             if !fetched.insert((source.clone(), inner.clone())) {
                 continue;
             }
-            for StagedCollection { path, metadata } in
+            for StagedCollection { path, metadata, source: directory } in
                 self.stage_source(&source, &inner, staging).await.map_err(locate)?
             {
                 let name = metadata.name.clone();
@@ -157,7 +165,10 @@ impl Installer<'_> {
                 let has_version = metadata.version.is_some() && !matches!(source, Source::Git(_));
                 let is_installed =
                     has_version && resolver.installed(&name).is_some_and(|own| own.version == metadata.version);
-                let origin = if is_installed { Origin::Installed } else { Origin::Staged(path) };
+                // Building leaves files out, so a source that is in its place already must not be replaced by the result.
+                let is_in_place =
+                    directory.is_some_and(|directory| tree::is_same(&directory, &options.destination(&name)));
+                let origin = if is_installed || is_in_place { Origin::Installed } else { Origin::Staged(path) };
                 demands.push(demand(&name));
                 resolver.fixed.insert(name, Candidate { metadata, origin });
             }
@@ -173,8 +184,16 @@ impl Installer<'_> {
     }
 
     /// Returns the directory in which the candidate is ready, or `None` if it is installed already.
-    async fn stage_candidate(&self, candidate: &Candidate, staging: &Staging) -> Result<Option<PathBuf>> {
+    async fn stage_candidate(
+        &self,
+        candidate: &Candidate,
+        staging: &Staging,
+        options: &CollectionOptions,
+    ) -> Result<Option<PathBuf>> {
         let label = candidate.metadata.label();
+        if !matches!(candidate.origin, Origin::Installed) {
+            tree::refuse_checkout(&options.destination(&candidate.metadata.name), manifest::MANIFEST)?;
+        }
         let (server, release) = match &candidate.origin {
             Origin::Installed => {
                 (self.print)(&format!("'{label}' is already installed, skipping."));

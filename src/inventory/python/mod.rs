@@ -3,15 +3,14 @@
 mod marks;
 mod snapshot;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 pub(super) use self::marks::{decode_variables, encode};
 pub(super) use self::snapshot::{apply_changes, snapshot};
-use crate::controller::config::Setting;
-use crate::controller::{Controller, files_under, is_interrupted, run_blocking};
+use crate::controller::{Controller, is_interrupted, run_blocking};
 use crate::python::{WorkerChannel, WorkerConnection, WorkerMessage};
 use crate::template::Templar;
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
@@ -110,16 +109,4 @@ fn register_secrets(plain: &[u8], controller: &Controller) -> Value {
 /// The location of a plugin's values, which stand in no line of a file.
 pub(super) fn location_of(path: &Path) -> Location {
     Location::new(&SourceText::new(path, ""), 1, 1)
-}
-
-/// The Python files in the directories that a setting such as `vars_plugins` lists.
-pub(super) fn configured_plugin_files(controller: &Controller, setting: &Setting) -> Vec<PathBuf> {
-    let directories = controller.config.list(setting).map(|directory| controller.absolute(directory));
-    directories.flat_map(|directory| plugin_files(&directory, usize::MAX)).collect()
-}
-
-pub(super) fn plugin_files(directory: &Path, depth: usize) -> Vec<PathBuf> {
-    let mut files = files_under(directory, depth);
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "py") && !file.ends_with("__init__.py"));
-    files
 }

@@ -110,6 +110,9 @@ impl Rollback<'_> {
             .undo_all(changes.iter().rev().filter(|(entry, _)| entry.state != EntryState::RolledBack).collect())
             .await?;
         let has_recovered = running.recover().await;
+        if !self.is_check {
+            self.engine.forget_cached_facts(journal.hosts())?;
+        }
         if self.engine.gate().shutdown().is_requested() {
             return Ok(());
         }

@@ -102,7 +102,7 @@ def handle(request: dict[str, Any], _: Channel) -> object:
     try:
         getattr(callbacks, request["event"])(**request["details"])
     except SystemExit as stop:
-        answer["exit"] = f"sys.exit({stop.code!r})"
+        answer["exit"] = int(stop.code or 0) if stop.code is None or isinstance(stop.code, int) else repr(stop.code)
     except Exception as error:
         answer["error"] = str(error)
     return {**answer, "output": callbacks.capture.take()}

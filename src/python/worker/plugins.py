@@ -14,7 +14,7 @@ LOADERS = {"filter": loader.filter_loader, "test": loader.test_loader}
 
 
 def exists(request: dict[str, Any], _: Channel) -> bool:
-    if request["kind"] in ("lookup", "module"):
+    if request["kind"] in ("callback", "lookup", "module"):
         return bool(getattr(loader, f"{request['kind']}_loader").has_plugin(request["name"]))
     try:
         return LOADERS[request["kind"]].get(request["name"]) is not None

@@ -22,7 +22,7 @@ pub(super) enum Call<'a> {
     Result(ResultKind, &'a CallbackResult<'a>),
     Include { task: &'a TaskDescription, name: &'a str, hosts: &'a [Text], item: Option<&'a Value> },
     Notify { handler: &'a TaskDescription, host: &'a str },
-    Stats { hosts: &'a BTreeMap<Text, HostStats>, custom: &'a Map },
+    Stats { hosts: &'a BTreeMap<Text, HostStats>, custom: &'a Map, is_stopped: bool },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -126,7 +126,7 @@ impl Translator {
             Event::NoHostsMatched => send(&Call::NoHostsMatched),
             Event::NoHostsLeft => send(&Call::NoHostsRemaining),
             Event::Notified { handler, host } => send(&Call::Notify { handler, host }),
-            Event::Recap { hosts, custom } => send(&Call::Stats { hosts, custom }),
+            Event::Recap { hosts, custom, is_stopped } => send(&Call::Stats { hosts, custom, is_stopped }),
             Event::Retrying { attempt, retries_left, .. } => {
                 let Some(mut result) = self.describe(&attempt) else { return };
                 let attempts = attempt.outcome.result.get("attempts").and_then(Value::as_int).unwrap_or(1);
@@ -176,7 +176,7 @@ impl Translator {
         if !done.is_loop_summary || done.no_log {
             fields.insert("_ansible_no_log", done.no_log);
         }
-        let has_failed = matches!(done.status, TaskStatus::Failed | TaskStatus::Unreachable);
+        let has_failed = done.status.is_failure();
         let error = match &done.outcome.failure {
             _ if done.no_log => None,
             Some(failure) => Some(failure.clone().map_text(|text| done.hide(text))),

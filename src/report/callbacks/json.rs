@@ -80,7 +80,7 @@ impl Callback for JsonCallback {
             Call::TaskStart(task) if task.is_announced => self.start_task(task, None),
             Call::HostStart { task, host } if !task.is_announced => self.start_task(task, Some(host)),
             Call::Result(ResultKind::Task, result) => self.add_result(result),
-            Call::Stats { hosts, custom } => {
+            Call::Stats { hosts, custom, .. } => {
                 let custom = if self.shows_custom_stats { self.console.hide_secrets_in(custom) } else { Map::new() };
                 self.summary = summarize(hosts, custom);
                 self.print_line("v2_playbook_on_stats", || self.summary.clone());

@@ -49,12 +49,26 @@ impl Callback for JunitCallback {
             Call::Include { task, name, .. } => {
                 self.add_case(task, "include", Verdict::Passed, &element("system-out", "", name));
             }
-            Call::Stats { .. } => self.finish(),
+            Call::Stats { is_stopped: false, .. } => self.write_file(),
             _ => {}
         }
     }
 
+    /// A playbook whose file is still to be written did not run to its end, and must not look as if it had passed.
     fn finish(&mut self) {
+        let body = element("error", r#" message="the run was stopped before its end" type="error""#, "");
+        let xml = test_case("", &format!("[all] {}: the rest of the playbook", self.play), 0.0, &body);
+        self.cases.push(TestCase { verdict: Verdict::Error, seconds: 0.0, xml });
+        self.write_file();
+    }
+}
+
+impl JunitCallback {
+    pub(super) fn new(controller: Arc<Controller>) -> Self {
+        Self { controller, suite: None, play: String::new(), task_starts: HashMap::new(), cases: Vec::new() }
+    }
+
+    fn write_file(&mut self) {
         let Some(suite) = self.suite.take() else { return };
         let xml = render(&suite, &std::mem::take(&mut self.cases));
         let directory =
@@ -65,12 +79,6 @@ impl Callback for JunitCallback {
         if let Err(cause) = std::fs::create_dir_all(&directory).and_then(|()| std::fs::write(&file, xml)) {
             self.controller.warn(format!("the `junit` callback cannot write `{}`: {cause}", file.display()), None);
         }
-    }
-}
-
-impl JunitCallback {
-    pub(super) fn new(controller: Arc<Controller>) -> Self {
-        Self { controller, suite: None, play: String::new(), task_starts: HashMap::new(), cases: Vec::new() }
     }
 
     fn verdict(&self, result: &CallbackResult) -> Verdict {
@@ -127,11 +135,7 @@ impl JunitCallback {
             name += &format!(" {}", task.arguments_text());
         }
         let seconds = self.task_starts.get(&task.uuid).map_or(0.0, |start| start.elapsed().as_secs_f64());
-        let xml = format!(
-            "\t\t<testcase classname=\"{}\" name=\"{}\" time=\"{seconds:.6}\">\n\t\t\t{body}\n\t\t</testcase>\n",
-            attribute(&self.class_name(task)),
-            attribute(&self.controller.secrets.hide(&name)),
-        );
+        let xml = test_case(&self.class_name(task), &self.controller.secrets.hide(&name), seconds, body);
         self.cases.push(TestCase { verdict, seconds, xml });
     }
 
@@ -168,6 +172,13 @@ fn attribute(text: &str) -> String {
 
 fn element(name: &str, attributes: &str, text: &str) -> String {
     format!("<{name}{attributes}>{}</{name}>", escape_markup(text))
+}
+
+fn test_case(class: &str, name: &str, seconds: f64, body: &str) -> String {
+    let (class, name) = (attribute(class), attribute(name));
+    format!(
+        "\t\t<testcase classname=\"{class}\" name=\"{name}\" time=\"{seconds:.6}\">\n\t\t\t{body}\n\t\t</testcase>\n"
+    )
 }
 
 fn render(suite: &str, cases: &[TestCase]) -> String {

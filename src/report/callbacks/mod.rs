@@ -8,7 +8,6 @@ mod plugins;
 mod selection;
 mod timing;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures::future::BoxFuture;
@@ -36,8 +35,6 @@ pub(crate) struct Callbacks {
     started: OnceLock<StartedCallbacks>,
     /// Why the plugins have stopped the run.
     error: Arc<OnceLock<Error>>,
-    /// Whether a playbook has started, and its first play has not.
-    is_starting: AtomicBool,
 }
 
 struct StartedCallbacks {
@@ -47,6 +44,7 @@ struct StartedCallbacks {
     late_printer: Option<DefaultReporter>,
     has_default_output: bool,
     has_groups: bool,
+    has_plugins: bool,
     /// The lock also gives all callbacks the same order of events.
     groups: Mutex<Vec<CallbackGroup>>,
 }
@@ -60,13 +58,7 @@ struct CallbackGroup {
 
 impl Callbacks {
     pub(crate) fn new(controller: Arc<Controller>, console: Console) -> Self {
-        Self {
-            controller,
-            console,
-            started: OnceLock::new(),
-            error: Arc::default(),
-            is_starting: AtomicBool::default(),
-        }
+        Self { controller, console, started: OnceLock::new(), error: Arc::default() }
     }
 
     /// Chooses and loads the callbacks. `flags` are those of the command line that are no setting, under the names that
@@ -95,7 +87,9 @@ impl Callbacks {
             }
         };
         let mut members: Vec<_> = selection.native.iter().map(|native| self.aggregate(*native)).try_collect()?;
-        if let Some(plugins) = self.load_plugins(engine, &selection, kind, flags)? {
+        let plugins = self.load_plugins(engine, &selection, kind, flags)?;
+        let has_plugins = plugins.is_some();
+        if let Some(plugins) = plugins {
             // The stdout callback is the first to get each event.
             let is_first = matches!(selection.stdout, Stdout::Plugin(_));
             members.insert(if is_first { 0 } else { members.len() }, Box::new(plugins));
@@ -107,9 +101,21 @@ impl Callbacks {
                 .then(|| default(console.clone())),
             has_default_output: matches!(selection.stdout, Stdout::Native(NativeStdout::Default | NativeStdout::Yaml)),
             has_groups: !groups.is_empty(),
+            has_plugins,
             groups: Mutex::new(groups),
         });
         Ok(())
+    }
+
+    /// Fails if the stdout callback is a plugin that Ansible does not find. No plugin is run.
+    pub(crate) fn check_stdout(engine: &Engine, controller: &Controller) -> Result<()> {
+        let Stdout::Plugin(name) = Selection::of(controller, RunKind::Playbooks).stdout else { return Ok(()) };
+        let python = engine.python();
+        if python.has_plugin("callback", &name)? {
+            return Ok(());
+        }
+        let cause = if python.is_installed() { "there is none of that name" } else { "Ansible is not installed" };
+        Err(stdout_error(&name, Error::new(cause)))
     }
 
     fn aggregate(&self, native: NativeAggregate) -> Result<Box<dyn Callback>> {
@@ -149,8 +155,7 @@ impl Callbacks {
             Err(error) => error,
         };
         if let Some(name) = stdout {
-            let error = error.context(format!("cannot run the stdout callback `{name}`"));
-            return Err(error.hint("`ANSIBLE_STDOUT_CALLBACK=default` chooses the default output"));
+            return Err(stdout_error(name, error));
         }
         let files = selection.automatic_plugins.iter().map(|file| file.display().to_string());
         let names = selection.enabled_plugins.iter().cloned().chain(files).map(|name| format!("`{name}`")).join(", ");
@@ -207,13 +212,15 @@ impl Callbacks {
     }
 }
 
+fn stdout_error(name: &str, cause: Error) -> Error {
+    let error = cause.context(format!("cannot run the stdout callback `{name}`"));
+    error.hint("`ANSIBLE_STDOUT_CALLBACK=default` chooses the default output")
+}
+
 impl Reporter for Callbacks {
     fn report(&self, event: Event) {
         let Some(started) = self.started.get() else { return };
         let mut groups = started.has_groups.then(|| started.groups.lock());
-        if let Event::PlaybookStarted(_) = event {
-            self.is_starting.store(started.has_groups, Ordering::Relaxed);
-        }
         let have_ended = groups.as_ref().is_some_and(|groups| groups.is_empty());
         if let Some(printer) = started.late_printer.as_ref().filter(|_| have_ended) {
             printer.report(event);
@@ -225,10 +232,10 @@ impl Reporter for Callbacks {
         }
     }
 
-    /// Some plugins guard a run, and exit when it starts. That must come before the first change.
+    /// Some plugins guard a run, and exit when a play or a task starts. That must come before its changes.
     fn ready(&self) -> BoxFuture<'_, ()> {
         Box::pin(async move {
-            if self.is_starting.swap(false, Ordering::Relaxed) {
+            if self.started.get().is_some_and(|started| started.has_plugins) {
                 self.wait_for_plugins().await;
             }
         })

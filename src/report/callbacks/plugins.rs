@@ -1,5 +1,5 @@
 //! Passes calls to the callback plugins, which all run in one fork of the Python worker. A thread of its own delivers
-//! them, so that a slow plugin does not slow the tasks.
+//! them, so that the hosts of a task do not wait for each other's results to be handled.
 
 use std::path::Path;
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -15,7 +15,7 @@ use crate::python::{PythonWorker, WorkerChannel, WorkerConnection, WorkerMessage
 use crate::report::Console;
 use crate::report::output::Destination;
 use crate::report::secret_data::without_secret_data;
-use crate::value::{Error, Location, Map, Result, Value};
+use crate::value::{Error, ErrorKind, Location, Map, Result, Value};
 
 /// When this many calls are waiting for the plugins, the run waits too, which bounds its memory.
 const MAX_WAITING_CALLS: usize = 4096;
@@ -108,7 +108,7 @@ impl Callback for Plugins {
             Call::Notify { handler, host } => {
                 self.send("notify", map! { "handler" => describe_task(handler), "host" => *host });
             }
-            Call::Stats { hosts, custom } => {
+            Call::Stats { hosts, custom, .. } => {
                 let hosts: Map = hosts.iter().map(|(host, stats)| (host, counts(stats))).collect();
                 // AWX hands these values to the next job of a workflow, where a mask would be deployed as the secret.
                 self.send("stats", map! { "hosts" => hosts, "custom" => Map::clone(custom) });
@@ -189,7 +189,14 @@ impl Delivery {
             WorkerMessage::Question(kind, _) => Err(Error::new(format!("a callback cannot ask for `{kind}`"))),
         });
         let field = |name| answer.as_ref().ok().and_then(|answer| answer.get(name)).filter(|value| !value.is_null());
-        let exit = field("exit").map(|code| Error::new(format!("a callback plugin has ended the run, with `{code}`")));
+        let exit = field("exit").map(|exit| {
+            // Like Python, this takes a number modulo 256, and anything else for a message.
+            let code = exit.as_int().map_or(1, |code| code.to_le_bytes()[0]);
+            Error::of_kind(
+                ErrorKind::Exit(code),
+                format!("a callback plugin has ended the run, with `sys.exit({exit})`"),
+            )
+        });
         let failure = answer.as_ref().err().cloned().or(field("error").map(|error| Error::new(error.to_string())));
         let fatal = failure.clone().filter(|_| self.handling.prints_results && !is_load);
         if let Some(error) = exit.clone().or(fatal.map(|error| error.context("the stdout callback has stopped"))) {

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use regex::bytes::Regex;
 
 use super::json::JsonLayout;
-use crate::controller::{Controller, config, files_under};
+use crate::controller::{Controller, PluginType, config};
 use crate::report::MinimalLayout;
+use crate::text::names::{strip_builtin_prefix, strip_collection, strip_legacy_prefix};
 
 /// The kind of command that the callbacks serve.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,7 +68,7 @@ impl Selection {
     pub(super) fn of(controller: &Controller, kind: RunKind) -> Self {
         let config = &controller.config;
         let is_configured = kind == RunKind::Playbooks || config.flag(config::DEFAULT_LOAD_CALLBACK_PLUGINS);
-        let files = if is_configured { plugin_files(controller) } else { Vec::new() };
+        let files = if is_configured { PluginType::CALLBACK.files(controller) } else { Vec::new() };
         let chosen = config.text(config::DEFAULT_STDOUT_CALLBACK).unwrap_or("default");
         let stdout = match kind {
             RunKind::AdHoc(layout) if layout == MinimalLayout::OneLine || !is_configured || chosen == "default" => {
@@ -103,21 +104,12 @@ fn enabled_names(controller: &Controller) -> Vec<&str> {
 
 /// The native callback of this name. One of the project's `files` takes a short name for itself.
 fn find<T: Copy>(table: &[(&str, T)], name: &str, files: &[PathBuf]) -> Option<T> {
-    let name = name.strip_prefix("ansible.legacy.").unwrap_or(name);
+    let name = strip_legacy_prefix(name);
     if files.iter().any(|file| file.file_stem().is_some_and(|stem| stem == name)) {
         return None;
     }
-    let short = name.strip_prefix("ansible.builtin.").unwrap_or(name);
-    table.iter().find(|(full, _)| *full == name || full.rsplit('.').next() == Some(short)).map(|(_, native)| *native)
-}
-
-fn plugin_files(controller: &Controller) -> Vec<PathBuf> {
-    let own = controller.project_directories().into_iter().map(|directory| directory.join("callback_plugins"));
-    let configured = controller.config.list(config::DEFAULT_CALLBACK_PLUGIN_PATH).map(|path| controller.absolute(path));
-    // Ansible looks two levels down in a configured directory.
-    let files = own.flat_map(|directory| files_under(&directory, 1));
-    let files = files.chain(configured.flat_map(|directory| files_under(&directory, 3)));
-    files.filter(|file| file.extension().is_some_and(|end| end == "py") && !file.ends_with("__init__.py")).collect()
+    let short = strip_builtin_prefix(name);
+    table.iter().find(|(full, _)| *full == name || strip_collection(full) == short).map(|(_, native)| *native)
 }
 
 /// Only Python could tell for certain, so a plugin counts unless its text says that it must be chosen.

@@ -7,7 +7,6 @@ mod markdown;
 pub(crate) use self::markdown::render_saved_plan;
 use super::console::escape_control_characters;
 use super::plan::{Detail, Overview, group_in_order, list_names};
-use crate::engine::TaskStatus;
 use crate::journal::run_report::{HostResult, RunReport};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -64,7 +63,7 @@ fn failures(report: &RunReport) -> Vec<(&str, String, &str)> {
 }
 
 fn has_failed(result: &HostResult) -> bool {
-    matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored
+    result.status.is_failure() && !result.is_ignored
 }
 
 /// A diff, followed by the commands that make it.

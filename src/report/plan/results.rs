@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::list_names;
 use crate::contract::Outcome;
-use crate::engine::{Event, Reporter, TaskResult, TaskStatus};
+use crate::engine::{Event, Reporter, TaskResult};
 use crate::report::{Console, DefaultReporter, ResultFilter};
 use crate::value::Value;
 
@@ -42,8 +42,7 @@ impl PlanResults {
     fn pass_on(&self, result: TaskResult, is_item: bool) {
         let failure = result.outcome.failure.as_ref();
         let is_abridged = self.filter == ResultFilter::Failures;
-        if is_abridged && (!matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) || result.is_ignored)
-        {
+        if is_abridged && (!result.status.is_failure() || result.is_ignored) {
             return;
         }
         if is_abridged && (failure.is_some() || !result.is_loop_summary) && self.is_repeat(&result) {

@@ -7,7 +7,7 @@ use crate::cluster::helm::split_url_credentials;
 use crate::cluster::mentions_denied_read;
 use crate::contract::AppStatus;
 use crate::controller::Secrets;
-use crate::engine::{Event, PlanStatus, Reporter, TaskResult, TaskStatus};
+use crate::engine::{Event, PlanStatus, Reporter, TaskResult};
 use crate::report::Console;
 use crate::value::Error;
 
@@ -32,7 +32,7 @@ impl StatusCollector {
         let (apps, host, task) = (&result.outcome.apps, result.host, &result.task_info.name);
         fleet.apps.extend(apps.iter().map(|app| AppRow { host: host.into(), app: without_secrets(app, result) }));
         let hide = |text: &str| if result.no_log { Secrets::NO_LOG.into() } else { result.hide(text) };
-        if matches!(result.status, TaskStatus::Failed | TaskStatus::Unreachable) && !result.is_ignored {
+        if result.status.is_failure() && !result.is_ignored {
             fleet.has_failed_app_task |= !apps.is_empty();
             let why = result.outcome.failure.as_ref().map_or("", |failure| &failure.message);
             // The failure of `argocd_app` puts the application's name before that application's problem.

@@ -141,7 +141,10 @@ impl StatResults {
     fn account(&self, kind: &str, name: &str, found: Option<u32>) -> Result<UserOrGroup> {
         match name.parse().ok().or(found) {
             None if !self.is_check_mode => {
-                Err(Error::new(format!("failed to look up {kind} {name}: the host has none of that name")))
+                let program = if kind == "user" { "chown" } else { "chgrp" };
+                Err(Error::new(format!(
+                    "{program} failed: failed to look up {kind} {name}: the host has none of that name"
+                )))
             }
             id => Ok(UserOrGroup { id, name: name.into() }),
         }

@@ -9,6 +9,7 @@ use crate::template::PluginCall;
 use crate::template::error::TemplateResult;
 use crate::template::filters::input;
 use crate::template::semantics::{CallArguments, JinjaValue, ValueConverter};
+use crate::text::names::strip_builtin_prefix;
 use crate::value::{Text, Value};
 
 /// The filters that only move their items.
@@ -74,7 +75,7 @@ pub(super) struct DeferredDefault {
 impl DeferredDefault {
     pub(super) fn take(lookup: &str, arguments: &mut CallArguments) -> Option<Self> {
         let (_, default) = arguments.keywords.iter_mut().find(|(keyword, _)| keyword.as_str() == "default")?;
-        let is_deferred = match lookup.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.") {
+        let is_deferred = match strip_builtin_prefix(lookup) {
             "env" => default.to_value().is_err(),
             "vars" | "ini" | "csvfile" => matches!(default, JinjaValue::Omit),
             _ => false,

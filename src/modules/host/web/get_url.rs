@@ -118,8 +118,9 @@ async fn fetch(args: &Args, context: &Context, host: &HostReader) -> Result<Obse
     if let Some(old) = old.filter(|_| checksum.is_none()) {
         request.set_if_modified_since(old);
     }
-    let request_failed =
-        |error: Error| if error.kind == ErrorKind::Other { error.context("Request failed") } else { error };
+    let request_failed = |error: Error| {
+        if error.kind == ErrorKind::Other { Error::new(super::request::failure_message(&error)) } else { error }
+    };
     let mut response = request.send(host.http_shell()).await.map_err(request_failed)?;
     let result = map! { "msg" => response.message(), "status_code" => response.status.as_u16() };
     match response.status {

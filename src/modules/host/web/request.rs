@@ -147,3 +147,8 @@ impl RequestSpec {
         format!("{} {}", self.method, without_query(&self.url))
     }
 }
+
+/// The message for a request that got no response. Playbooks look for Python's words in it.
+pub(super) fn failure_message(error: &Error) -> String {
+    format!("Request failed: <urlopen error {error}>")
+}

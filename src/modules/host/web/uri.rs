@@ -248,7 +248,7 @@ impl UriRequest {
     fn finish_result(&self, exchange: Result<Map>, start: Instant) -> Result<Map> {
         let mut result = match exchange {
             Err(error) if error.kind == ErrorKind::Other => {
-                let message = format!("Request failed: {error}");
+                let message = super::request::failure_message(&error);
                 let mut result =
                     map! { "status" => -1, "msg" => message, "url" => &self.request.url, "redirected" => false };
                 result.extend(self.returns_content.then(|| ("content".into(), "".into())));
