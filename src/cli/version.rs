@@ -12,7 +12,8 @@ pub(super) fn print(program: &str, setup: &CommandSetup) -> Result<()> {
     let config = &controller.config;
     let paths =
         |setting: &'static Setting| config.list(setting).map(|path| controller.absolute(path).display().to_string());
-    let ansible = python_path(controller).into_iter().map(|packages| packages.join("ansible")).find(|path| path.is_dir());
+    let ansible =
+        python_path(controller).into_iter().map(|packages| packages.join("ansible")).find(|path| path.is_dir());
     let details = [
         ("config file", Some(Value::from(config.file.as_deref()).to_string())),
         ("configured module search path", Some(Value::from_iter(paths(config::DEFAULT_MODULE_PATH)).to_string())),

@@ -16,6 +16,9 @@ use crate::template::Scope;
 use crate::value::{Error, Map, Result, Text, Value};
 use crate::{map, modules};
 
+/// Ansible's `exception` in a failed result, unless it is told to collect tracebacks.
+const NO_TRACEBACK: &str = "(traceback unavailable)";
+
 impl HostTask {
     /// Executes the task once. An error becomes a failed result.
     pub(super) async fn execute(&self, mut variables: TaskVariables) -> TaskExecution {
@@ -81,6 +84,10 @@ impl HostTask {
             TaskStatus::Unreachable => Some("ignore_unreachable"),
             _ => None,
         };
+        let is_loop_summary = self.task.task_loop.is_some() && variables.local_vars.is_none();
+        if ignore_keyword == Some("ignore_errors") && (outcome.failure.is_some() || !is_loop_summary) {
+            outcome.result.insert("exception", NO_TRACEBACK);
+        }
         execution.is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
         execution.no_log = outcome.no_log || no_log.unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG));
         execution.mark_secrets(self.task.register.is_some());
@@ -265,6 +272,9 @@ impl HostTask {
         }
         if !failed_when.is_empty() {
             let failed = evaluate(failed_when, "failed_when_result", &mut outcome.result)?;
+            if outcome.result.is_true("failed") && !failed {
+                outcome.result.insert("failed_when_suppressed_exception", NO_TRACEBACK);
+            }
             outcome.result.overlay(&map! { "failed" => failed, "failed_when_result" => failed });
             outcome.failure = outcome.failure.take().filter(|_| failed);
         }

@@ -75,7 +75,8 @@ impl InventoryGraph {
     /// Returns a graph with only `all` and `ungrouped`, in which a host that is added again gets the id that it has in
     /// this graph.
     pub(super) fn empty_with_same_ids(&self) -> Self {
-        let mut empty = Self { failure: None,
+        let mut empty = Self {
+            failure: None,
             controller: self.controller.clone(),
             source_variables: Arc::default(),
             hosts: self.hosts.iter().map(|host| HostNode { name: host.name.clone(), ..HostNode::default() }).collect(),

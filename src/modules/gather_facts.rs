@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::{StreamExt, stream};
 use itertools::Itertools;
 
 use super::net;
@@ -20,8 +21,8 @@ const SPEC: &Spec = &Spec {
     params: &[&[Param::new(
         "parallel",
         ParamKind::Bool,
-        "Whether `gather_timeout` limits modules other than `setup`, as it does by default if there are several. \
-        The modules always run one after another.",
+        "Whether the modules run at the same time, with `gather_timeout` as the limit for each. By default they do if \
+        there are several.",
     )]],
     returns: &[
         ("ansible_facts", "The facts, which also become variables of the host."),
@@ -84,8 +85,10 @@ async fn gather_with_each(names: &[&str], is_parallel: bool, args: &Args, contex
     let mut all = Outcome::default();
     let (mut facts, mut failed) = (Map::new(), Map::new());
     let mut reasons = Vec::new();
-    for name in names {
-        let mut outcome = gather_with(name, is_parallel, args, context).await.unwrap_or_else(Outcome::from);
+    let runs = names.iter().map(|name| gather_with(name, is_parallel, args, context)).collect_vec();
+    let results: Vec<_> = stream::iter(runs).buffered(if is_parallel { names.len() } else { 1 }).collect().await;
+    for (name, result) in names.iter().zip(results) {
+        let mut outcome = result.unwrap_or_else(Outcome::from);
         all.changes.append(&mut outcome.changes);
         all.command_entries.append(&mut outcome.command_entries);
         all.no_log |= outcome.no_log;

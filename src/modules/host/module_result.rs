@@ -10,11 +10,21 @@ use crate::value::{Map, Value};
 /// The fields that are meant for Ansible itself.
 const INTERNAL_FIELDS: &[&str] = &["invocation", "exception", "diff"];
 
+fn without_internal_keys(value: &Value) -> Value {
+    match value {
+        Value::List(items) => items.iter().map(without_internal_keys).collect(),
+        Value::Map(map) => {
+            let kept = map.iter().filter(|(key, _)| !key.as_str().is_some_and(|key| key.starts_with("_ansible_")));
+            kept.map(|(key, item)| (key, without_internal_keys(item))).collect::<Map>().into()
+        }
+        scalar => scalar.clone(),
+    }
+}
+
 /// Removes what a task's result does not have, and what a host must not decide.
 pub(crate) fn remove_internal_fields(result: &mut Map) {
-    result.retain(|name, _| {
-        !name.as_str().is_some_and(|name| name.starts_with("_ansible_") || INTERNAL_FIELDS.contains(&name))
-    });
+    result.retain(|name, _| !name.as_str().is_some_and(|name| INTERNAL_FIELDS.contains(&name)));
+    *result = without_internal_keys(&std::mem::take(result).into()).into_map().unwrap_or_default();
     if let Some(facts) = result.get_mut("ansible_facts").and_then(Value::as_map_mut) {
         facts.retain(|name, _| !is_connection_variable(&name.to_string()));
     }
