@@ -59,8 +59,8 @@ pub(super) struct Batch {
 pub(super) struct BatchProgress {
     /// Hosts that have failed. They skip tasks until the next `rescue` or `always`, or for good if there is none.
     pub failing: HashSet<HostId>,
-    /// The hosts that fail because a task with `run_once` has failed on another. As in Ansible, the nearest `rescue` is
-    /// for that other host alone.
+    /// The hosts that fail because a task with `run_once` has failed on another. As in Ansible, the `rescue` of the
+    /// task's own block is for that other host alone.
     pub skipping_rescue: HashSet<HostId>,
     /// Hosts that take no further part in this play.
     pub ended: HashSet<HostId>,

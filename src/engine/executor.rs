@@ -4,6 +4,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::execution::TaskExecution;
 use super::host_task::HostTask;
 use super::play_calls::PlayView;
@@ -88,7 +90,10 @@ impl HostTask {
         if ignore_keyword == Some("ignore_errors") && (outcome.failure.is_some() || !is_loop_summary) {
             outcome.result.insert("exception", NO_TRACEBACK);
         }
-        execution.is_ignored = ignore_keyword.map(|keyword| matches!(inherited.flag(keyword, scope), Ok(Some(true))));
+        // A task that the run's end has cut short is not done, whatever failures its author expects.
+        let is_ignored =
+            |keyword| !outcome.is_interrupted() && matches!(inherited.flag(keyword, scope), Ok(Some(true)));
+        execution.is_ignored = ignore_keyword.map(is_ignored);
         execution.no_log = outcome.no_log || no_log.unwrap_or(run.controller.config.flag(config::DEFAULT_NO_LOG));
         execution.mark_secrets(self.task.register.is_some());
     }
@@ -210,7 +215,11 @@ impl HostTask {
                 Ok(false) if attempt <= retries && !self.batch.run.is_shutting_down() => {
                     self.report_retry(&outcome, context, retries + 1 - attempt);
                     let delay = self.task.number_keyword("delay", &context.scope)?.unwrap_or(5.0);
-                    tokio::time::sleep(Duration::try_from_secs_f64(delay).unwrap_or(Duration::from_secs(1))).await;
+                    let delay = Duration::try_from_secs_f64(delay).unwrap_or(Duration::from_secs(1));
+                    let sleep = tokio::time::sleep(delay).map(Ok).boxed();
+                    if let Err(stopped) = context.run.gate.shutdown().cancellable(sleep).await {
+                        return Ok(Outcome { failure: Some(stopped), ..outcome });
+                    }
                     earlier_changes = outcome.changes;
                     earlier_commands = outcome.command_entries;
                     continue;

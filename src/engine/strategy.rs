@@ -252,7 +252,7 @@ impl Batch {
         self.apply_inventory_changes(&deferred).map_err(|error| error.at(task.location()))?;
         if any_failed {
             let others = self.spread_failure(task, &scope, runs_once, step_context)?;
-            if shares_result && step_context.is_rescuable {
+            if shares_result && task.is_beside_rescue {
                 self.progress.lock().skipping_rescue.extend(others);
             }
         }

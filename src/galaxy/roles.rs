@@ -106,7 +106,12 @@ impl Installer<'_> {
         options: &RoleOptions,
     ) -> Result<StagedRole> {
         let destination = options.directory.join(&role.name);
-        tree::refuse_checkout(&destination, INSTALL_INFO)?;
+        tree::refuse_own_work(&destination, &[".git"], INSTALL_INFO)?;
+        if let Some(Source::Path(source)) = &role.source
+            && source.ancestors().any(|it| tree::is_same(it, &destination))
+        {
+            return Err(Error::new(format!("`{}` would be replaced, and holds the source", destination.display())));
+        }
         // An empty directory is what a Git submodule leaves before it is fetched.
         if destination.is_file() || destination.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             let occupied = Error::new(format!("`{}` exists, and was not installed from Galaxy", destination.display()));

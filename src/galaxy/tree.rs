@@ -66,13 +66,14 @@ pub(super) fn is_same(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
-/// Fails if `destination` is somebody's Git checkout, whose commits and edits may exist nowhere else. What was installed
-/// has the file `record`. A link to a checkout can be replaced, since the checkout stays.
-pub(super) fn refuse_checkout(destination: &Path, record: &str) -> Result<()> {
-    if destination.is_symlink() || !destination.join(".git").exists() || destination.join(record).exists() {
+/// Fails if `destination` has one of the `marks` of somebody's own work, such as `.git`, which may exist nowhere else. What
+/// was installed has the file `record`. A link can be replaced, since what it leads to stays.
+pub(super) fn refuse_own_work(destination: &Path, marks: &[&str], record: &str) -> Result<()> {
+    let is_replaceable = destination.is_symlink() || destination.join(record).exists();
+    let Some(mark) = marks.iter().find(|mark| !is_replaceable && destination.join(mark).exists()) else {
         return Ok(());
-    }
-    let error = Error::new(format!("`{}` is a Git checkout, and was not installed from Galaxy", destination.display()));
+    };
+    let error = Error::new(format!("`{}` has a `{mark}`, and was not installed from Galaxy", destination.display()));
     Err(error.hint("move it away, or install to another directory with `-p`"))
 }
 

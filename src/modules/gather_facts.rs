@@ -27,6 +27,7 @@ const SPEC: &Spec = &Spec {
     returns: &[
         ("ansible_facts", "The facts, which also become variables of the host."),
         ("failed_modules", "If one of several modules fails, its result."),
+        ("skipped_modules", "If one of several modules is skipped, its result."),
     ],
     free_form: FreeForm::AnyOption,
     chooses_module: true,
@@ -83,7 +84,7 @@ async fn gather_with(name: &str, is_parallel: bool, args: &Args, context: &Conte
 /// Runs all the modules, also after one has failed, and merges their facts.
 async fn gather_with_each(names: &[&str], is_parallel: bool, args: &Args, context: &Context) -> Result<Outcome> {
     let mut all = Outcome::default();
-    let (mut facts, mut failed) = (Map::new(), Map::new());
+    let (mut facts, mut failed, mut skipped) = (Map::new(), Map::new(), Map::new());
     let mut reasons = Vec::new();
     let runs = names.iter().map(|name| gather_with(name, is_parallel, args, context)).collect_vec();
     let results: Vec<_> = stream::iter(runs).buffered(if is_parallel { names.len() } else { 1 }).collect().await;
@@ -104,10 +105,14 @@ async fn gather_with_each(names: &[&str], is_parallel: bool, args: &Args, contex
                 outcome.result.overlay(&map! { "failed" => true, "msg" => &error.message });
                 failed.insert(*name, outcome.result);
             }
+            None if outcome.result.is_true("skipped") => _ = skipped.insert(*name, outcome.result),
             None => merge_facts(&mut facts, outcome.result.get("ansible_facts").and_then(Value::as_map)),
         }
     }
     all.result = map! { "ansible_facts" => facts };
+    if !skipped.is_empty() {
+        all.result.overlay(&map! { "skipped" => skipped.len() == names.len(), "skipped_modules" => skipped });
+    }
     if !failed.is_empty() {
         let message = format!("facts modules have failed: {}", reasons.join("; "));
         all.failure = Some(Error::new(message).field("failed_modules", failed));

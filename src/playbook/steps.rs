@@ -176,8 +176,15 @@ impl PlaybookLoader<'_> {
             return Err(Error::syntax("`rescue` and `always` need a `block` beside them"));
         }
         let inherited = Arc::new(self.inherit(outer, fields)?);
-        let [body, rescue, always] = ["block", "rescue", "always"]
+        let [mut body, rescue, always] = ["block", "rescue", "always"]
             .map(|name| self.load_steps(fields.get(name).unwrap_or(&Value::Null), &format!("`{name}`"), &inherited));
+        for step in &mut body {
+            if let PlayStep::Task(task) = step
+                && let Some(task) = Arc::get_mut(task)
+            {
+                task.is_beside_rescue = !rescue.is_empty() && task.inherited.files.len() == inherited.files.len();
+            }
+        }
         Ok(Block { body, rescue, always })
     }
 

@@ -22,6 +22,8 @@ pub(crate) struct Task {
     pub register: Option<Text>,
     /// How many tasks its loader had loaded before it. This tells two imports of one file apart.
     pub index: usize,
+    /// Whether the task is written directly in a block that has a `rescue`, with no other block or import between them.
+    pub is_beside_rescue: bool,
 }
 
 /// A task's `loop` or `with_*` keyword, and its `loop_control`.
@@ -109,6 +111,7 @@ impl PlaybookLoader<'_> {
         let task_loop = parse_loop(fields)?;
         let register = parse_register(fields)?;
         Ok(Task {
+            is_beside_rescue: false,
             action,
             fields: fields.clone(),
             inherited: Arc::new(inherited),

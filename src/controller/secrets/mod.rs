@@ -152,7 +152,8 @@ fn forms_of(secret: &str) -> HashSet<String> {
     let quoted = [json(false), json(true), value.repr().to_string()].map(|text| text[1..text.len() - 1].to_owned());
     let in_single_quotes = ["''", r"'\''", r#"'"'"'"#].map(|quote| trimmed.replace('\'', quote));
     let mut forms: HashSet<_> = quoted.into_iter().chain(in_single_quotes).chain([trimmed.to_owned()]).collect();
-    forms.insert(utf8_percent_encode(trimmed, ENCODED_IN_URLS).to_string());
+    let in_path = utf8_percent_encode(trimmed, ENCODED_IN_URLS).to_string();
+    forms.extend([in_path.replace('/', "%2F"), in_path, form_urlencoded::byte_serialize(trimmed.as_bytes()).collect()]);
     if trimmed.len() < MIN_SECRET_LENGTH {
         forms.extend([secret, trimmed].map(|text| BASE64_STANDARD.encode(text)));
         return forms;
@@ -190,6 +191,8 @@ mod tests {
         assert_eq!(secrets.hide("a walnut-old-11-and-more b"), "a ******** b");
         assert_eq!(secrets.hide("d2FsbnV0LW9sZC0xMQ== short"), "********== short");
         assert_eq!(secrets.hide(r#"{"msg": "say \"please\""}"#), r#"{"msg": "********"}"#);
+        secrets.add("s3c+r/et & more");
+        assert_eq!(secrets.hide("secret=s3c%2Br%2Fet+%26+more&id=1"), "secret=********&id=1");
     }
 
     #[test]

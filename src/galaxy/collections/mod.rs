@@ -192,7 +192,11 @@ impl Installer<'_> {
     ) -> Result<Option<PathBuf>> {
         let label = candidate.metadata.label();
         if !matches!(candidate.origin, Origin::Installed) {
-            tree::refuse_checkout(&options.destination(&candidate.metadata.name), manifest::MANIFEST)?;
+            tree::refuse_own_work(
+                &options.destination(&candidate.metadata.name),
+                &[".git", manifest::GALAXY_YML],
+                manifest::MANIFEST,
+            )?;
         }
         let (server, release) = match &candidate.origin {
             Origin::Installed => {
