@@ -7,7 +7,7 @@ use crate::text::words;
 use crate::value::{Error, ErrorKind, Location, Map, Result, Text, Value};
 
 /// Validated arguments: under their declared names, in their declared types, with defaults filled in. A null value
-/// counts as not given.
+/// counts as not given, except that a text option which is required or has a default takes it as empty text.
 #[derive(Clone, Debug, Default)]
 pub struct Args {
     module: &'static str,
@@ -172,7 +172,8 @@ impl ArgsValidator {
                 }
                 continue;
             };
-            if value.is_null() && !matches!(param.kind, ParamKind::Any) {
+            let is_always_text = matches!(param.kind, ParamKind::Text) && (param.required || param.default.is_some());
+            if value.is_null() && !matches!(param.kind, ParamKind::Any) && !is_always_text {
                 continue;
             }
             let converted = self.convert(param.name, &param.kind, value).unwrap_or_else(|expected| {
@@ -273,7 +274,8 @@ fn to_mapping(value: &Value) -> Result<Map, String> {
 
 /// The error for a rule that the options violate, if they do.
 fn rule_violation(rule: &Rule, values: &Map, is_given: &dyn Fn(&str) -> bool) -> Option<Error> {
-    let is_set = |name: &&str| is_given(name) && values.get(*name).is_some_and(|value| !value.is_null());
+    let has_value = |name: &&str| values.get(*name).is_some_and(|value| !value.is_null());
+    let is_set = |name: &&str| is_given(name) && has_value(name);
     // A template may still render to `omit`, so its option is not certain to be set.
     let is_certainly_set =
         |name: &&str| is_set(name) && !values.get(*name).and_then(Value::as_text).is_some_and(Text::is_template);
@@ -282,7 +284,7 @@ fn rule_violation(rule: &Rule, values: &Map, is_given: &dyn Fn(&str) -> bool) ->
             let set: Vec<_> = names.iter().copied().filter(is_certainly_set).collect();
             (format!("{} cannot be given together", quoted_list(&set)), *set.get(1)?)
         }
-        Rule::AtLeastOne(names) if !names.iter().any(is_set) => {
+        Rule::AtLeastOne(names) if !names.iter().any(has_value) => {
             (format!("one of {} is needed", quoted_list(names)), "")
         }
         Rule::Requires(name, needed) if is_certainly_set(&name) && !needed.iter().all(is_set) => {

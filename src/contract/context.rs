@@ -40,6 +40,8 @@ pub struct Context {
     /// because not even a real run makes its changes.
     pub keeps_simulated_changes: bool,
     pub diff_mode: bool,
+    /// Whether the user has asked for diffs. A plan is always in diff mode, but its results must be those of the run.
+    pub returns_diff: bool,
     /// Whether the task has `diff: false`.
     pub hides_diff: bool,
     pub no_log: bool,

@@ -170,7 +170,7 @@ impl Param {
     }
 }
 
-/// How options depend on each other. Defaults do not count as given, except for the value in `RequiredIf`.
+/// How options depend on each other. Defaults do not count as given, except in `AtLeastOne` and for the value in `RequiredIf`.
 #[derive(Clone, Copy, Debug)]
 pub enum Rule {
     AtMostOne(&'static [&'static str]),

@@ -76,6 +76,7 @@ impl FakeRun {
             check_mode: mode.checks_task(None),
             keeps_simulated_changes: true,
             diff_mode: false,
+            returns_diff: false,
             hides_diff: false,
             no_log: false,
             location: Some(task_location(1)),

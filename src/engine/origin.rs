@@ -102,6 +102,7 @@ impl Engine {
             asynchronous: None,
             check_mode: run.options.mode.is_check(),
             diff_mode: false,
+            returns_diff: false,
             no_log: false,
             location: None,
             run: run.run_context.clone(),

@@ -78,6 +78,7 @@ impl HostTask {
             check_mode: run.options.mode.checks_task(inherited.flag("check_mode", scope)?),
             keeps_simulated_changes: run.options.mode.is_check()
                 && inherited.raw_keyword("check_mode").and_then(Value::to_boolean) != Some(true),
+            returns_diff: details.show_diff,
             diff_mode: details.show_diff || (run.options.mode.is_plan() && !details.hides_diff),
             hides_diff: details.hides_diff,
             no_log: inherited

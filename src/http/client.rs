@@ -87,6 +87,10 @@ impl<'a> HttpClient<'a> {
             let credentials = credentials.as_ref().filter(|_| may_receive_credentials(&first, &address));
             let jar = jars.entry(address.host().unwrap_or_default().into()).or_default();
             let mut sent = headers.clone();
+            if !may_receive_credentials(&first, &address) {
+                sent.remove(header::AUTHORIZATION);
+                sent.remove(header::COOKIE);
+            }
             if let Some(credentials) = credentials.filter(|_| sends_credentials) {
                 // As in Ansible, the request's own header is sent unless the server has rejected it.
                 let has_own = sent.contains_key(header::AUTHORIZATION) && request.force_basic_auth;

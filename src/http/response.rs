@@ -141,7 +141,7 @@ impl HttpResponse {
     }
 }
 
-/// A buffer that refuses further writes once it holds more than `limit` bytes.
+/// A buffer that refuses a write that would take it over `limit` bytes.
 struct BoundedBuffer {
     bytes: Vec<u8>,
     limit: usize,
@@ -149,7 +149,7 @@ struct BoundedBuffer {
 
 impl Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.bytes.len() > self.limit {
+        if self.bytes.len() + bytes.len() > self.limit {
             return Err(io::Error::other(format!("the reply is over {} MiB; use `get_url`", self.limit >> 20)));
         }
         self.bytes.write(bytes)

@@ -326,7 +326,9 @@ fn to_outcome(module: &str, arguments: &Map, mut result: Map, context: &Context)
         changes.push(ChangeSummary::new(subject(module), Action::Run, Effect::Unknown));
     }
     let no_log = result.is_true("_ansible_no_log");
+    let diff = result.remove("diff").filter(|_| context.returns_diff);
     module_result::remove_internal_fields(&mut result);
+    result.extend(diff.map(|diff| ("diff".into(), diff)));
     let message = result.get("msg").map_or_else(|| format!("`{module}` failed"), Value::to_string);
     let failure = if result.is_true("unreachable") {
         Some(Error::of_kind(ErrorKind::Unreachable, message))

@@ -8,7 +8,7 @@ use crate::value::{Map, SecretOrigin, Value};
 /// A task's result without its secrets.
 pub(super) fn displayed_fields(result: &TaskResult) -> Map {
     let mut fields = result.outcome.result.clone();
-    fields.retain(|name, _| !matches!(name.as_str(), Some("exception" | "failed_when_suppressed_exception")));
+    fields.retain(|name, _| !matches!(name.as_str(), Some("diff" | "exception" | "failed_when_suppressed_exception")));
     // These become variables, so their names tell which are secret.
     for name in ["ansible_facts", "item"] {
         if let Some(variables) = fields.get_mut(name) {

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::pipes::ShellPipes;
 use super::process::ShellProcess;
-use super::{ContainerClient, Escalation};
+use super::{ContainerClient, Escalation, escalation};
 use crate::controller::Controller;
 use crate::ssh::{self, SshSession};
 use crate::value::{Error, ErrorKind, Result};
@@ -35,14 +35,27 @@ pub(crate) struct HostConnection {
     idle_shells: parking_lot::Mutex<Vec<(ShellOptions, ShellProcess)>>,
     /// Whether the SSH server has forwarded a TCP connection.
     pub(super) has_forwarded: AtomicBool,
+    /// Whether sudo has refused to run without a terminal.
+    needs_terminal: AtomicBool,
     /// See [`Shell::change_count`](super::Shell::change_count).
     pub(super) change_count: AtomicU64,
 }
 
 impl HostConnection {
     pub(crate) fn new(ssh: Option<ssh::SshSettings>, controller: Arc<Controller>) -> Self {
-        let (container, container_id, session, idle_shells, has_forwarded, change_count) = Default::default();
-        Self { ssh, container, container_id, controller, session, idle_shells, has_forwarded, change_count }
+        let (container, container_id, session, idle_shells, has_forwarded, needs_terminal, change_count) =
+            Default::default();
+        Self {
+            ssh,
+            container,
+            container_id,
+            controller,
+            session,
+            idle_shells,
+            has_forwarded,
+            needs_terminal,
+            change_count,
+        }
     }
 
     pub(crate) fn to_container(container: ContainerClient, controller: Arc<Controller>) -> Self {
@@ -62,6 +75,18 @@ impl HostConnection {
         if let Some(process) = self.take_idle_shell(options) {
             return Ok(process);
         }
+        let has_terminal = self.needs_terminal.load(Ordering::Relaxed);
+        match self.start_shell(options, has_terminal).await {
+            Err(error) if !has_terminal && escalation::needs_terminal(&error) => {
+                self.needs_terminal.store(true, Ordering::Relaxed);
+                let hint = "sudo has `requiretty`, so the host needs the program `script` to give it a terminal";
+                self.start_shell(options, true).await.map_err(|error| error.hint(hint))
+            }
+            started => started,
+        }
+    }
+
+    async fn start_shell(&self, options: &ShellOptions, has_terminal: bool) -> Result<ShellProcess> {
         let mut pipes = match (&self.container, &self.ssh) {
             (Some(container), _) => {
                 self.container_id.lock().take();
@@ -76,7 +101,7 @@ impl HostConnection {
         );
         let timed_out = || Error::new(format!("no answer from the shell within {:?}", options.timeout));
         if let Some(escalation) = &options.escalation {
-            let entered = tokio::time::timeout(options.timeout, escalation.switch_user(&mut pipes)).await;
+            let entered = tokio::time::timeout(options.timeout, escalation.switch_user(&mut pipes, has_terminal)).await;
             let entered = entered.unwrap_or_else(|_| Err(timed_out()));
             entered.map_err(|error| error.context(format!("cannot become `{}`", escalation.user)))?;
         }

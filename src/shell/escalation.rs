@@ -31,12 +31,25 @@ pub(crate) struct Escalation {
     pub directory: Option<String>,
 }
 
+/// Whether sudo has refused because of `requiretty`.
+pub(super) fn needs_terminal(error: &Error) -> bool {
+    error.message.contains("must have a tty")
+}
+
+/// A command line that runs `command` with a controlling terminal, which is all that `requiretty` asks for. The standard
+/// streams go around that terminal, because it would merge them and change their bytes.
+fn in_terminal(command: &str) -> String {
+    let inner = quote(&format!("exec {command} <&7 >&8 2>&9 7<&- 8>&- 9>&-"));
+    format!("env SHELL=/bin/sh script -qc {inner} /dev/null 7<&0 8>&1 9>&2 </dev/null >/dev/null")
+}
+
 impl Escalation {
     /// Replaces the shell behind `pipes` with a shell of the `become` user. The password is sent only after a prompt.
-    pub(super) async fn switch_user(&self, pipes: &mut ShellPipes) -> Result<()> {
+    pub(super) async fn switch_user(&self, pipes: &mut ShellPipes, has_terminal: bool) -> Result<()> {
         let marker = new_marker();
         let command = self.command(&format!("echo {marker} 0; echo {marker} 0 >&2; exec /bin/sh"));
         let command = command.iter().map(|word| quote(word)).join(" ");
+        let command = if has_terminal { in_terminal(&command) } else { command };
         let enter = self.directory.as_ref().map(|path| format!("cd -- {} || exit; ", quote(path))).unwrap_or_default();
         let mut next_input = Some(format!("echo {marker} end; echo {marker} end >&2; {enter}exec {command}\n"));
         let mut reply = ScriptReply::new(&marker);

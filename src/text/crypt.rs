@@ -64,9 +64,13 @@ impl CryptScheme {
     }
 }
 
-/// Whether `hash` is the hash of `password`. Only MD5 and SHA hashes are recognized, and any other gives false.
+/// Whether `hash` is the hash of `password`. Only MD5, SHA and bcrypt hashes are recognized, and any other gives false.
 pub(crate) fn is_hash_of(hash: &str, password: &str) -> bool {
     let (id, rounds, salt) = match hash.split('$').collect::<Vec<_>>()[..] {
+        ["", "2a" | "2b" | "2y", cost, _] => {
+            let is_affordable = cost.parse().is_ok_and(|cost: usize| cost <= MAX_BCRYPT_COST);
+            return is_affordable && bcrypt::verify(password, hash).unwrap_or(false);
+        }
         ["", id, salt, _] => (id, Some(5000), salt),
         ["", id, rounds, salt, _] => (id, rounds.strip_prefix("rounds=").and_then(|count| count.parse().ok()), salt),
         _ => return false,
@@ -139,4 +143,15 @@ fn bcrypt(password: &[u8], salt: &str, cost: usize, ident: &str) -> Result<Strin
     let hash = (cost <= MAX_BCRYPT_COST).then(|| bcrypt::hash_with_salt(password, cost as u32, salt).ok()).flatten();
     let hash = hash.ok_or_else(|| Error::new(format!("`rounds` must be from 4 to the limit of {MAX_BCRYPT_COST}")))?;
     Ok(hash.format_for_version(version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bcrypt_hash_is_recognized() {
+        let hash = CryptScheme::Bcrypt.hash(b"otter", &CryptScheme::Bcrypt.new_salt(None), Some(4), None).unwrap();
+        assert!(is_hash_of(&hash, "otter") && !is_hash_of(&hash, "beaver"));
+    }
 }

@@ -99,10 +99,12 @@ fn a_password_is_made_once_and_kept_from_other_users() {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
-/// Serves two lines at `/open`, the same at `/closed` to `me:secret` alone, and a redirect at `/moved`.
+/// Serves two lines at `/open`, the same at `/closed` to `me:secret` alone, and a redirect at `/moved`. `/in` leads
+/// to `/closed`, and so does `/away`, under another name of the host.
 fn serve() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
     let address = listener.local_addr().expect("an address").to_string();
+    let away = format!("302 Found\r\nLocation: http://{}/closed", address.replace("127.0.0.1", "localhost"));
     std::thread::spawn(move || {
         for mut stream in listener.incoming().flatten() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
@@ -111,6 +113,8 @@ fn serve() -> String {
                 Some("/closed") if !request.contains("Basic bWU6c2VjcmV0") => "401 Unauthorized",
                 Some("/open" | "/closed") => "200 OK",
                 Some("/moved") => "302 Found\r\nLocation: /open",
+                Some("/in") => "302 Found\r\nLocation: /closed",
+                Some("/away") => &away,
                 _ => "404 Not Found",
             };
             _ = write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\nContent-Length: 4\r\n\r\na\nb\n");
@@ -127,6 +131,8 @@ fn the_url_lookup_follows_redirects_and_logs_in() {
         lookup('url', 'http://SERVER/moved', follow_redirects='none')  =>  fails 302
         query('url', 'http://SERVER/closed', username='me', password='secret')  =>  ["a", "b"]
         query('url', 'http://SERVER/closed')  =>  fails 401
+        query('url', 'http://SERVER/in', headers={'Authorization': 'Basic bWU6c2VjcmV0'})  =>  ["a", "b"]
+        query('url', 'http://SERVER/away', headers={'Authorization': 'Basic bWU6c2VjcmV0'})  =>  fails 401
         query('url', 'http://SERVER/gone')  =>  fails 404
     "#;
     check(&Project::new(&[]), &table.replace("SERVER", &serve()));

@@ -6,19 +6,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::FutureExt;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::known_values::{hosts_of, render_early};
 use crate::contract::{ConnectionNames, ModuleEntry, Transport};
 use crate::controller::config::{self, Setting};
 use crate::engine::run::RunState;
 use crate::engine::selection;
 use crate::engine::variables::{PlayState, TaskVariables};
-use crate::inventory::HostId;
 use crate::modules::{self, ConnectionUse, Obstacle};
 use crate::playbook::{ActionKind, Meta, Play, PlayStep, Playbook, Task, tasks_in};
-use crate::template::Lookahead;
 use crate::value::{Error, Location, Map, Result, Text, Value};
 
 const KEYWORDS: [&str; 4] = ["connection", "become", "become_method", "delegate_to"];
@@ -126,7 +124,7 @@ impl<'a> ConnectionCheck<'a> {
             return;
         }
         let play_state = Arc::new(PlayState::new(self.run, play.public_roles.clone(), Map::new()));
-        for host in self.hosts_of(play).unwrap_or_default() {
+        for host in hosts_of(self.run, play).unwrap_or_default() {
             for (task, entry, usage, is_sure) in &tasks {
                 let variables = TaskVariables::new(self.run, play_state.clone(), task.inherited.clone(), Some(host));
                 // An earlier play may write the `vars_files`, so a run reads them only to confirm an obstacle.
@@ -141,25 +139,6 @@ impl<'a> ConnectionCheck<'a> {
                 self.findings.entry((needs, is_reached)).or_insert(finding).hosts.push(read.host);
             }
         }
-    }
-
-    /// `None` if the play's hosts cannot be told yet. The play itself reports an error in its pattern.
-    fn hosts_of(&self, play: &Play) -> Option<Vec<HostId>> {
-        let run = self.run;
-        let written = play.fields.get("hosts")?;
-        let scope = TaskVariables::new(
-            run,
-            Arc::new(PlayState::new(run, Vec::new(), Map::new())),
-            play.inherited.clone(),
-            None,
-        );
-        let rendered = render_early(written, &scope)?;
-        run.enter_playbook_directory(&play.inherited.play.directory).ok()?;
-        let patterns = rendered.as_items().iter().flat_map(Value::as_items).map(Value::to_string).collect_vec();
-        let mut hosts = run.inventory.read().select_if_known(&patterns)?;
-        let allowed = run.limit_hosts().ok()?;
-        hosts.retain(|host| run.is_selectable(*host, allowed.as_ref()));
-        Some(hosts)
     }
 
     fn collect_steps<'p>(&mut self, steps: &'p [PlayStep], is_sure: &mut bool, certain: &mut Vec<&'p Task>) {
@@ -236,16 +215,6 @@ fn connection_inputs(task: &Task) -> Vec<Option<Value>> {
     let innermost = |layers: &[Arc<Map>], name: &str| layers.iter().rev().find_map(|layer| layer.get(name).cloned());
     let variables = layers.into_iter().flat_map(|layers| VARIABLES.map(|name| innermost(layers, name)));
     KEYWORDS.iter().map(|keyword| inherited.raw_keyword(keyword).cloned()).chain(variables).collect()
-}
-
-/// Renders a value, unless that fails or needs what must not happen before the run, such as a lookup.
-fn render_early(written: &Value, variables: &TaskVariables) -> Option<Value> {
-    if !written.needs_rendering() {
-        return Some(written.clone());
-    }
-    let lookahead = Lookahead::default();
-    let rendered = lookahead.track(async { variables.clone().into_scope().render(written) }).now_or_never()?;
-    rendered.ok().filter(|_| !lookahead.is_invalidated())
 }
 
 /// How the [`Needs`] of a task were found.

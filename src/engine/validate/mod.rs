@@ -4,6 +4,7 @@ mod connections;
 mod files;
 mod handlers;
 mod keywords;
+mod known_values;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use itertools::Itertools;
 
 use self::connections::ConnectionCheck;
 pub(super) use self::connections::check_before_run;
+use self::known_values::KnownValues;
 use super::run::RunState;
 use super::{Engine, arguments, play};
 use crate::contract::{Args, FreeForm, ParamKind, Spec};
@@ -27,7 +29,7 @@ impl Engine {
     pub(crate) fn validate(&self, names: &[String]) -> Vec<Error> {
         let mut loader = PlaybookLoader::new(&self.0.controller, &self.0);
         let plays = names.iter().flat_map(|name| loader.load_playbook(name).plays).collect_vec();
-        let (errors, checked_layers, checked_templates, missing_files, task_arguments) = Default::default();
+        let (errors, checked_layers, checked_templates, missing_files, task_arguments, assigned) = Default::default();
         let mut validator = Validator {
             run: &self.0,
             loader,
@@ -36,6 +38,7 @@ impl Engine {
             checked_templates,
             missing_files,
             task_arguments,
+            assigned,
         };
         let mut connections = ConnectionCheck::new(&self.0);
         for play in &plays {
@@ -61,6 +64,8 @@ struct Validator<'a> {
     missing_files: Vec<files::MissingFile>,
     /// Each task's address and its arguments as text. They show whether one task may create a file that another needs.
     task_arguments: Vec<(usize, String)>,
+    /// See [`KnownValues::into_assigned`].
+    assigned: HashSet<String>,
 }
 
 /// A play's tasks and handlers, with those of every include whose name is known.
@@ -70,6 +75,17 @@ struct ReachableTasks {
     handlers: Vec<Vec<Arc<Task>>>,
     /// Whether some include could not be followed. It may bring more handlers.
     is_partial: bool,
+    /// For each of `tasks`, the index of the include that brought it.
+    included_by: Vec<Option<usize>>,
+    /// The indexes of the includes whose file or role only the run can tell.
+    unknown_includes: Vec<usize>,
+}
+
+impl ReachableTasks {
+    /// The task with this index, and the includes that lead to it.
+    fn path_to(&self, index: usize) -> Vec<&Task> {
+        std::iter::successors(Some(index), |index| self.included_by[*index]).map(|index| &*self.tasks[index]).collect()
+    }
 }
 
 impl Validator<'_> {
@@ -88,10 +104,20 @@ impl Validator<'_> {
             Ok(files) => self.check_variables(play.inherited.play.vars.iter().chain(files.iter()), &play.inherited),
             Err(error) => self.errors.push(error),
         }
-        let reachable = self.reachable_tasks(play);
-        for task in &reachable.tasks {
-            self.check_task(task, &self.run.scope(&task.inherited, &play.public_roles));
+        let mut known = KnownValues::new(self.run, play, std::mem::take(&mut self.assigned));
+        let reachable = self.reachable_tasks(play, &mut known);
+        for (index, task) in reachable.tasks.iter().enumerate() {
+            let mut needs_python = self.check_task(task, &self.run.scope(&task.inherited, &play.public_roles));
+            if !needs_python.is_empty() && !known.may_reach(&reachable.path_to(index)) {
+                needs_python.clear();
+            }
+            needs_python.iter().for_each(|need| self.warn_needs_python(&need.message, need.location.as_ref()));
         }
+        for index in reachable.unknown_includes.iter().filter(|index| known.may_reach(&reachable.path_to(**index))) {
+            let message = "what this includes depends on the run, so it is not checked";
+            self.run.controller.warn(message, reachable.tasks[*index].location());
+        }
+        self.assigned = known.into_assigned();
         self.errors.extend(handlers::missing_handler_errors(&reachable, &|task| {
             self.run.scope(&task.inherited, &play.public_roles)
         }));
@@ -108,41 +134,60 @@ impl Validator<'_> {
         }
     }
 
-    fn reachable_tasks(&mut self, play: &Play) -> ReachableTasks {
-        let tasks = play.tasks().chain(play.handlers.iter().flatten()).cloned().collect();
-        let mut reachable = ReachableTasks { tasks, handlers: play.handlers.clone(), is_partial: false };
+    fn reachable_tasks(&mut self, play: &Play, known: &mut KnownValues) -> ReachableTasks {
+        let tasks = play.tasks().chain(play.handlers.iter().flatten()).cloned().collect_vec();
+        let included_by = vec![None; tasks.len()];
+        let mut reachable =
+            ReachableTasks { tasks, included_by, handlers: play.handlers.clone(), ..ReachableTasks::default() };
         let mut followed = HashSet::new();
-        let mut index = 0;
-        while let Some(task) = reachable.tasks.get(index).cloned() {
-            index += 1;
-            let is_include = matches!(task.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole);
-            if !is_include || !followed.insert(Arc::as_ptr(&task.fields)) {
+        for index in 0.. {
+            let Some(task) = reachable.tasks.get(index).cloned() else { break };
+            known.note_assignments(&task);
+            if !matches!(task.action.kind, ActionKind::IncludeTasks | ActionKind::IncludeRole) {
                 continue;
             }
-            let Some(arguments) = literal_arguments(&task) else {
-                reachable.is_partial = true;
+            // What is included from several places is checked once, and any of them may lead a host to it.
+            if !followed.insert(Arc::as_ptr(&task.fields)) {
+                let first = reachable.tasks.iter().position(|other| Arc::ptr_eq(&other.fields, &task.fields));
+                first.into_iter().for_each(|first| reachable.included_by[first] = None);
                 continue;
+            }
+            let (mut arguments, deciding) = include_arguments(&task);
+            let is_literal =
+                !deciding.values().any(Value::needs_rendering) && task.action.arguments.templated.is_none();
+            reachable.is_partial |= !is_literal;
+            let choices = match task.action.arguments.templated {
+                Some(_) => vec![None],
+                None if is_literal => vec![Some(deciding.into())],
+                None => known.renderings(&task, &deciding.into()),
             };
-            self.loader.set_public_roles(&play.public_roles);
-            match self.loader.load_include(&task, &arguments, &Map::new()) {
-                Ok(loaded) => {
-                    reachable
-                        .tasks
-                        .extend(tasks_in(&loaded.steps).into_iter().chain(loaded.handlers.iter().flatten()).cloned());
-                    reachable.handlers.extend(loaded.handlers);
-                }
-                Err(error) if error.kind == ErrorKind::Syntax => self.errors.push(error),
-                Err(error) => {
-                    let name = ["file", "_raw_params", "name"].iter().find_map(|option| arguments.get(*option));
-                    self.add_missing_file(error, &name.map(Value::to_string).unwrap_or_default(), &task);
-                    reachable.is_partial = true;
+            reachable.unknown_includes.extend(choices.contains(&None).then_some(index));
+            for choice in choices.into_iter().flatten().filter_map(Value::into_map) {
+                arguments.overlay(&choice);
+                self.loader.set_public_roles(&play.public_roles);
+                match self.loader.load_include(&task, &arguments, &Map::new()) {
+                    Ok(loaded) => {
+                        let tasks = tasks_in(&loaded.steps).into_iter().chain(loaded.handlers.iter().flatten());
+                        reachable.tasks.extend(tasks.cloned());
+                        reachable.included_by.resize(reachable.tasks.len(), Some(index));
+                        reachable.handlers.extend(loaded.handlers);
+                    }
+                    // The run may give the template another value, or skip the task.
+                    Err(_) if !is_literal => reachable.unknown_includes.push(index),
+                    Err(error) if error.kind == ErrorKind::Syntax => self.errors.push(error),
+                    Err(error) => {
+                        let name = ["file", "_raw_params", "name"].iter().find_map(|option| arguments.get(*option));
+                        self.add_missing_file(error, &name.map(Value::to_string).unwrap_or_default(), &task);
+                        reachable.is_partial = true;
+                    }
                 }
             }
         }
         reachable
     }
 
-    fn check_task(&mut self, task: &Arc<Task>, scope: &Scope) {
+    /// Returns what the task needs Python for: its module, or some of its options.
+    fn check_task(&mut self, task: &Arc<Task>, scope: &Scope) -> Vec<Error> {
         let action = &task.action;
         let inherited = &task.inherited;
         let layers = [&inherited.role_defaults, &inherited.role_vars, &inherited.vars, &inherited.parameters];
@@ -150,10 +195,6 @@ impl Validator<'_> {
         self.check_keywords(task, scope);
         let spec = match action.kind {
             ActionKind::Native(entry) => Some(entry.spec),
-            ActionKind::Fallback(_) => {
-                self.warn_needs_python(&format!("the module `{}`", action.name), action.name.location());
-                None
-            }
             _ => None,
         };
         let mut written = action.arguments.named.clone();
@@ -181,23 +222,34 @@ impl Validator<'_> {
             }
         }
         if let Some(spec) = spec {
-            self.check_options(task, spec, &written, is_complete, scope);
             self.check_file_options(task, spec, &written, scope);
+            return self.check_options(task, spec, &written, is_complete, scope);
         }
+        let needed = || Error::new(format!("the module `{}`", action.name)).at(action.name.location());
+        matches!(action.kind, ActionKind::Fallback(_)).then(needed).into_iter().collect()
     }
 
-    fn check_options(&mut self, task: &Task, spec: &Spec, written: &Map, is_complete: bool, scope: &Scope) {
+    fn check_options(
+        &mut self,
+        task: &Task,
+        spec: &Spec,
+        written: &Map,
+        is_complete: bool,
+        scope: &Scope,
+    ) -> Vec<Error> {
+        let mut needs_python = Vec::new();
         let defaults = arguments::module_defaults(task, spec, scope);
         let mut all = Map::new();
         defaults.iter().flatten().chain([written]).for_each(|layer| all.overlay(layer));
         for error in Args::errors_before_rendering(spec, &all, is_complete && defaults.is_ok()) {
             let error = error.at(task.action.name.location());
             if error.kind == ErrorKind::Unsupported {
-                self.warn_needs_python(&format!("{error}, so the task"), error.location.as_ref());
+                needs_python.push(Error::new(format!("{error}, so the task")).at(error.location.as_ref()));
             } else {
                 self.errors.push(error);
             }
         }
+        needs_python
     }
 
     /// Checks a template in a task's arguments, and the files that its lookups name.
@@ -273,13 +325,12 @@ fn templates_in(value: &Value) -> Vec<&Text> {
     }
 }
 
-/// An include's arguments, if no template decides what it loads.
-fn literal_arguments(task: &Task) -> Option<Map> {
+/// An include's arguments as they are written, and those among them that decide what it loads.
+fn include_arguments(task: &Task) -> (Map, Map) {
     let written = &task.action.arguments;
     let mut arguments = written.named.clone();
     arguments.extend(written.free_form.as_ref().map(|name| ("_raw_params".into(), name.into())));
-    let is_templated = |(name, value): (&Value, &Value)| {
-        value.needs_rendering() && (name.as_str() != Some("apply") || value.as_map().is_none())
-    };
-    (written.templated.is_none() && !arguments.iter().any(is_templated)).then_some(arguments)
+    let is_deciding = |(name, value): &(&Value, &Value)| name.as_str() != Some("apply") || value.as_map().is_none();
+    let deciding = arguments.iter().filter(is_deciding).collect();
+    (arguments, deciding)
 }

@@ -30,11 +30,14 @@ pub(super) fn chosen(context: &Context) -> Result<Option<Value>> {
     Ok(chosen.filter(|interpreter| interpreter.is_truthy() && !interpreter.to_string().starts_with("auto")))
 }
 
-/// A script that prints the path of the first candidate that the host has.
+/// A script that prints the path of the first candidate that the host has, and leaves it in `$python`.
 pub(super) fn search_script(context: &Context) -> Result<Script> {
-    let script = Script::new(r#"for name; do command -v -- "$name" && break; done; :"#);
     Ok(match context.host_scope.variable("ansible_interpreter_python_fallback")?.filter(Value::is_truthy) {
-        Some(names) => script.args(names.as_items().iter().map(Value::to_string)),
-        None => script.args(CANDIDATES),
+        Some(names) => search_among(names.as_items().iter().map(Value::to_string)),
+        None => search_among(CANDIDATES.map(String::from)),
     })
+}
+
+pub(super) fn search_among(names: impl IntoIterator<Item = String>) -> Script {
+    Script::new(r#"for name; do python=$(command -v -- "$name") && echo "$python" && break; done; :"#).args(names)
 }

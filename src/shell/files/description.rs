@@ -51,6 +51,10 @@ impl PriorPath {
         Self { path: state.real_path.as_path().into(), node: state.node.as_ref().map(describe) }
     }
 
+    pub(crate) fn kind_and_mode(&self) -> Option<(&FileKind, u32)> {
+        self.node.as_ref().map(|node| (&node.kind, node.mode))
+    }
+
     pub(crate) fn absent(path: HostPath) -> Self {
         Self { path, node: None }
     }

@@ -8,6 +8,7 @@ use sha1::{Digest, Sha1};
 
 use super::{Archive, FileKind, FileNode, FileTime, HostPath, PriorPath, UnpackedMember, UserOrGroup};
 use crate::shell::ScriptInput;
+use crate::value::Value;
 
 /// A sequence of changes to a host's files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,11 +19,14 @@ pub(crate) struct FileEdit {
     /// The paths that the steps change or link to, as they are beforehand. A saved plan binds them.
     #[serde(skip)]
     pub before: Vec<PriorPath>,
+    /// For the task's result: the text of the file that is written, before and after.
+    #[serde(skip)]
+    pub texts: Option<[Value; 2]>,
 }
 
 impl From<Vec<FileStep>> for FileEdit {
     fn from(steps: Vec<FileStep>) -> Self {
-        Self { steps, describe: None, before: Vec::new() }
+        Self { steps, describe: None, before: Vec::new(), texts: None }
     }
 }
 

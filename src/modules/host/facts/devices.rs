@@ -15,13 +15,27 @@ part holders; (cd /sys/class/block && printf '%s\n' */holders/*)
 part disk-links; (cd /dev/disk && stat -c %N by-id/* by-uuid/* by-label/*)",
     |sections| {
         let disks = block_device_paths(sections).filter(|path| !path.contains('/'));
-        map! { "devices" => disks.map(|name| (name, disk_facts(name, sections))).collect::<Map>() }
+        map! {
+            "devices" => disks.map(|name| (name, disk_facts(name, sections))).collect::<Map>(),
+            "device_links" => device_links(sections),
+        }
     },
 );
+
+/// The masters of a device are those that hold it, such as the logical volumes on a partition.
+const LINK_KINDS: [&str; 4] = ["id", "uuid", "label", "master"];
 
 /// The path under `/sys/block` of each disk and partition.
 fn block_device_paths(sections: &FactSections) -> impl Iterator<Item = &str> {
     sections.pairs("disks", ':').filter_map(|(path, _)| path.strip_suffix("/size"))
+}
+
+/// For each kind of link, the links of every device that has some.
+fn device_links(sections: &FactSections) -> Map {
+    let names = || block_device_paths(sections).filter_map(|path| path.rsplit('/').next());
+    let of_kind =
+        |kind| names().map(move |name| (name, links(kind, name, sections))).filter(|(_, links)| links.is_truthy());
+    LINK_KINDS.iter().map(|kind| (format!("{kind}s"), of_kind(kind).collect::<Map>())).collect()
 }
 
 fn disk_facts(name: &str, sections: &FactSections) -> Map {
@@ -33,7 +47,7 @@ fn disk_facts(name: &str, sections: &FactSections) -> Map {
         facts.overlay(&map! {
             "start" => value(&format!("{partition}/start"))?,
             "sectorsize" => sector_size.parse::<u32>().ok(),
-            "uuid" => link_names("uuid", partition, sections).as_items().first(),
+            "uuid" => links("uuid", partition, sections).as_items().first(),
         });
         Some((partition, facts))
     });
@@ -41,6 +55,7 @@ fn disk_facts(name: &str, sections: &FactSections) -> Map {
     let mut facts = map! {
         "vendor" => value("device/vendor"),
         "model" => value("device/model"),
+        "virtual" => 1,
         "removable" => value("removable"),
         "rotational" => value("queue/rotational"),
         "support_discard" => value("queue/discard_granularity"),
@@ -59,18 +74,19 @@ fn volume_facts(path: &str, name: &str, sections: &FactSections) -> Map {
     let sectors = sections.value("disks", ':', &format!("{path}/size")).and_then(|count| count.parse::<u64>().ok());
     let bytes = sectors.unwrap_or_default().saturating_mul(512);
     let unit = (bytes.checked_ilog(1024).unwrap_or_default() as usize).min(UNITS.len() - 1);
-    let holders =
-        sections.text("holders").lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix("/holders/"));
-    let kinds = ["id", "uuid", "label"].into_iter();
     map! {
         "sectors" => sectors,
         "size" => format!("{:.2} {}", bytes as f64 / 1024_f64.powi(unit as i32), UNITS[unit]),
-        "holders" => holders.collect::<Value>(),
-        "links" => kinds.map(|kind| (format!("{kind}s"), link_names(kind, name, sections))).collect::<Map>(),
+        "holders" => links("master", name, sections),
+        "links" => LINK_KINDS.iter().map(|kind| (format!("{kind}s"), links(kind, name, sections))).collect::<Map>(),
     }
 }
 
-fn link_names(kind: &str, name: &str, sections: &FactSections) -> Value {
+fn links(kind: &str, name: &str, sections: &FactSections) -> Value {
+    if kind == "master" {
+        let holders = sections.text("holders").lines();
+        return holders.filter_map(|line| line.strip_prefix(name)?.strip_prefix("/holders/")).collect();
+    }
     let link = |line: &str| {
         let (link, target) = line.split_once(" -> ")?;
         let link = link.trim_matches('\'').strip_prefix("by-")?.strip_prefix(kind)?.strip_prefix('/')?;

@@ -24,6 +24,13 @@ const DMI_FACT_NAMES: &str = "bios_date bios_vendor bios_version board_asset_tag
     board_version chassis_asset_tag chassis_serial chassis_vendor chassis_version product_name product_serial \
     product_uuid product_version";
 
+/// The chassis types of SMBIOS, from 0 on, as Ansible spells them.
+const FORM_FACTORS: &str = "Unknown,Other,Unknown,Desktop,Low Profile Desktop,Pizza Box,Mini Tower,Tower,Portable,Laptop,\
+    Notebook,Hand Held,Docking Station,All In One,Sub Notebook,Space-saving,Lunch Box,Main Server Chassis,\
+    Expansion Chassis,Sub Chassis,Bus Expansion Chassis,Peripheral Chassis,RAID Chassis,Rack Mount Chassis,Sealed-case PC,\
+    Multi-system,CompactPCI,AdvancedTCA,Blade,Blade Enclosure,Tablet,Convertible,Detachable,IoT Gateway,Embedded PC,\
+    Mini PC,Stick PC";
+
 fn processor_facts(sections: &FactSections) -> Map {
     let lines = || sections.pairs("/proc/cpuinfo", ':');
     let values = |key| lines().filter(move |(known, _)| *known == key).map(|(_, value)| value);
@@ -67,5 +74,12 @@ fn memory_facts(sections: &FactSections) -> Map {
 
 fn dmi_facts(sections: &FactSections) -> Map {
     let files = DMI_FACT_NAMES.split_whitespace().map(|name| (name, name)).chain([("system_vendor", "sys_vendor")]);
-    files.map(|(name, file)| (name, sections.value("labels", ':', file).unwrap_or("NA"))).collect()
+    let mut facts: Map =
+        files.map(|(name, file)| (name, sections.value("labels", ':', file).unwrap_or("NA"))).collect();
+    let form_factor = |code: &str| {
+        let known = code.parse().ok().and_then(|index| FORM_FACTORS.split(',').nth(index));
+        known.map_or_else(|| format!("unknown ({code})"), str::to_owned)
+    };
+    facts.insert("form_factor", sections.value("labels", ':', "chassis_type").map_or_else(|| "NA".into(), form_factor));
+    facts
 }

@@ -6,6 +6,7 @@ mod devices;
 mod distribution;
 mod hardware;
 mod local;
+mod lvm;
 mod managers;
 mod mounts;
 mod network;
@@ -25,7 +26,6 @@ use super::interpreter;
 use super::target::{HostReader, HostTarget};
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
-use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
 const COLLECTORS: &[FactCollector] = &[
@@ -47,6 +47,7 @@ const COLLECTORS: &[FactCollector] = &[
     hardware::HARDWARE,
     hardware::LOAD,
     devices::DEVICES,
+    lvm::LVM,
     mounts::MOUNTS,
     network::NETWORK,
     network::DNS,
@@ -88,18 +89,22 @@ impl Query for Setup {
             subsets::select_collectors(&subsets).map_err(|error| error.at(args.location("gather_subset")))?;
         let filters = parse_filters(args)?;
         let fact_path = host.expand(args.required_text("fact_path")).await?;
-        let mut script = probe::script(&collectors, &fact_path, args.int("gather_timeout").unwrap_or_default());
         // These facts need no Python, so a variable that names one may use facts that are not gathered yet.
-        if matches!(interpreter::chosen(context), Ok(None)) {
-            script = script.then(Script::new("part interpreter")).then(interpreter::search_script(context)?);
-        }
+        let chosen = interpreter::chosen(context);
+        let is_discovered = matches!(chosen, Ok(None));
+        let find_python = match chosen {
+            Ok(Some(python)) => interpreter::search_among([python.to_string()]),
+            _ => interpreter::search_script(context)?,
+        };
+        let script =
+            probe::script(&collectors, find_python, &fact_path, args.int("gather_timeout").unwrap_or_default());
         let stdout = host.probe(&script).await?.into_stdout()?;
         let sections = FactSections::new(&String::from_utf8_lossy(&stdout), host.environment().await?);
         let found = collectors.iter().flat_map(|collector| (collector.parse)(&sections));
         let mut facts: Map = found.map(|(name, value)| (format!("ansible_{name}"), value)).collect();
         facts.overlay(&map! { "gather_subset" => subsets, "module_setup" => true });
         facts.retain(|name, _| filters.is_empty() || filters.iter().any(|filter| is_match(filter, name)));
-        if !sections.text("interpreter").is_empty() {
+        if is_discovered && !sections.text("interpreter").is_empty() {
             facts.insert(interpreter::DISCOVERED_FACT, sections.text("interpreter"));
         }
         facts.sort_by_cached_key(|name, _| name.to_string());

@@ -1,6 +1,7 @@
 //! Facts about the kernel, the machine, the host's names and its Python.
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::probe::{FactCollector, FactSections};
 use crate::map;
@@ -20,10 +21,15 @@ files /etc/machine-id"#,
     platform,
 );
 
-/// The probe does not start Python, so the version comes from the name of the interpreter's file.
+/// The facts are those of `$python`, the interpreter that Ansible would use. With `-V` it ends before it loads anything.
+/// A wrapper, such as a shim of pyenv, may do much more, so the system's Python stands in for it.
 pub(super) const PYTHON: FactCollector = FactCollector::minimal(
     "python python_version",
-    r#"if python=$(PATH=/usr/bin:$PATH; command -v python3); then part python; echo "$python"; readlink -f "$python"; fi"#,
+    r#"for python in "$python" /usr/bin/python3; do
+  case $(readlink -f "$python") in */python[23].* | */platform-python* | */pypy*)
+    part python; echo "$python"; patiently "$python" -V 2>&1; break
+  esac
+done"#,
     python,
 );
 
@@ -68,10 +74,23 @@ fn platform(sections: &FactSections) -> Map {
 
 fn python(sections: &FactSections) -> Map {
     let facts = || {
-        let (executable, file) = sections.text("python").split_once('\n')?;
-        let minor: u32 = file.rsplit_once("python3.")?.1.parse().ok()?;
-        let python = map! { "executable" => executable, "version" => map! { "major" => 3, "minor" => minor } };
-        Some(map! { "python" => python, "python_version" => format!("3.{minor}") })
+        let (executable, said) = sections.text("python").split_once("\nPython ")?;
+        let full = said.split_whitespace().next()?.trim_end_matches('+');
+        let (numbers, suffix) = full.split_at(full.find(char::is_alphabetic).unwrap_or(full.len()));
+        let (major, minor, micro) =
+            numbers.split('.').map_while(|number| number.parse::<u32>().ok()).collect_tuple()?;
+        let levels = [("a", "alpha"), ("b", "beta"), ("rc", "candidate")];
+        let level = levels.iter().find_map(|(mark, level)| Some((*level, suffix.strip_prefix(mark)?.parse().ok()?)));
+        let (level, serial) = level.unwrap_or(("final", 0_u32));
+        let version =
+            map! { "major" => major, "minor" => minor, "micro" => micro, "releaselevel" => level, "serial" => serial };
+        let python = map! {
+            "executable" => executable,
+            "version_info" => version.values().collect::<Value>(),
+            "version" => version,
+            "type" => if said.contains("PyPy") { "pypy" } else { "cpython" },
+        };
+        Some(map! { "python" => python, "python_version" => full })
     };
     facts().unwrap_or_default()
 }

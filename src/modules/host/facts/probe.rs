@@ -55,9 +55,15 @@ impl FactCollector {
 }
 
 /// The script that runs the probes of all these collectors. It is supervised, because local facts may be programs.
-pub(super) fn script(collectors: &[&FactCollector], fact_path: &str, timeout_seconds: i64) -> Script {
+pub(super) fn script(
+    collectors: &[&FactCollector],
+    find_python: Script,
+    fact_path: &str,
+    timeout_seconds: i64,
+) -> Script {
     let prelude =
         Script::new(PRELUDE).with_var("fact_path", fact_path).with_var("seconds", timeout_seconds.to_string());
+    let prelude = prelude.then(Script::new("part interpreter")).then(find_python);
     collectors
         .iter()
         .fold(prelude, |script, collector| script.then(Script::new(collector.probe)))

@@ -78,8 +78,8 @@ fn a_disk_has_its_partitions_and_their_links() {
         ("disk-links", "'by-uuid/12-34' -> '../../sda1'"),
     ];
     let paths = "devices.sda.size devices.sda.scheduler_mode devices.sda.partitions.sda1.size \
-        devices.sda.partitions.sda1.uuid devices.sda.links.uuids";
-    assert_eq!(parsed_facts(&devices::DEVICES, &sections, paths), "2.00 GB|bfq|1.50 MB|12-34|[]");
+        devices.sda.partitions.sda1.uuid devices.sda.links.uuids device_links.uuids";
+    assert_eq!(parsed_facts(&devices::DEVICES, &sections, paths), "2.00 GB|bfq|1.50 MB|12-34|[]|{'sda1': ['12-34']}");
 }
 
 #[test]
@@ -107,4 +107,37 @@ fn subsets_include_and_exclude_collectors() {
     assert_eq!(chosen("!all").unwrap(), "platform user");
     assert_eq!(chosen("!all,!min,default_ipv4").unwrap(), "platform network");
     assert!(chosen("ohai").unwrap_err().message.contains("does not gather the subset `ohai`"));
+}
+
+#[test]
+fn a_container_has_the_type_that_ansible_gives_it() {
+    let docker = ("/.dockerenv", "");
+    for (sections, expected) in [
+        (&[("container", "container=docker"), docker][..], "container|['container', 'docker']"),
+        (&[("container", "container=oci")], "container|['container']"),
+        (&[("container", "container=podman")], "podman|['podman', 'container']"),
+        (&[("/run/systemd/container", "wsl"), docker], "wsl|['wsl', 'docker', 'container']"),
+        (&[("/proc/1/cgroup", "0::/system.slice/docker-ab12.scope")], "docker|['docker', 'container']"),
+        (&[("/proc/1/cgroup", "0::/system.slice/containerd.service/x")], "containerd|['containerd', 'container']"),
+    ] {
+        assert_eq!(
+            parsed_facts(&virtualization::VIRTUAL, sections, "virtualization_type virtualization_tech_guest"),
+            expected
+        );
+    }
+}
+
+#[test]
+fn volumes_the_chassis_and_python_are_described() {
+    let sections = [("vgs", "  vg0,19.00,4.50,2,1"), ("lvs", "  root,12.50,vg0"), ("pvs", "  /dev/sdb,1.00,1.00,")];
+    let paths = "lvm.vgs.vg0.free_g lvm.vgs.vg0.num_lvs lvm.lvs.root.vg lvm.pvs./dev/sdb.vg";
+    assert_eq!(parsed_facts(&lvm::LVM, &sections, paths), "4.50|2|vg0|");
+    assert_eq!(parsed_facts(&lvm::LVM, &[], "lvm"), "N/A");
+    assert_eq!(
+        parsed_facts(&hardware::HARDWARE, &[("labels", "chassis_type:23")], "form_factor"),
+        "Rack Mount Chassis"
+    );
+    let python = [("python", "/usr/bin/python3\nPython 3.14.0rc2")];
+    let facts = parsed_facts(&platform::PYTHON, &python, "python_version python.version_info");
+    assert_eq!(facts, "3.14.0rc2|[3, 14, 0, 'candidate', 2]");
 }

@@ -9,7 +9,7 @@ use crate::value::{Map, Value};
 pub(super) const VIRTUAL: FactCollector = FactCollector::optional(
     "virtual virtualization_type virtualization_role virtualization_tech_guest virtualization_tech_host",
     r"files /proc/1/cgroup /run/systemd/container
-found /.dockerenv /run/.containerenv /proc/xen /dev/kvm /dev/vboxdrv
+found /.dockerenv /proc/xen /dev/kvm /dev/vboxdrv
 part container; tr '\0' '\n' </proc/1/environ | grep '^container='
 part maker; (cd /sys/devices/virtual/dmi/id && cat product_name sys_vendor bios_vendor)",
     virtualization,
@@ -43,18 +43,32 @@ const HYPERVISOR_SIGNATURES: &[(&str, &str)] = &[
     ("Nutanix", "kvm"),
 ];
 
+/// Each row has text that may occur in the control groups of process 1, and the kind of container that it indicates.
+const CGROUP_SIGNATURES: &[(&str, &str)] = &[
+    ("/docker/", "docker"),
+    ("/docker-", "docker"),
+    ("/lxc/", "lxc"),
+    ("/machine.slice/machine-lxc", "lxc"),
+    ("/system.slice/containerd.service", "containerd"),
+];
+
 fn virtualization(sections: &FactSections) -> Map {
     let detect =
         |markers: &[(&str, &'static str)]| markers.iter().find(|(path, _)| sections.has(path)).map(|marker| marker.1);
-    let declared =
-        sections.value("container", '=', "container").or(sections.text("/run/systemd/container").lines().next());
-    let from_cgroup =
-        ["docker", "lxc"].into_iter().find(|name| sections.text("/proc/1/cgroup").contains(&format!("/{name}/")));
-    let container = detect(&[("/.dockerenv", "docker"), ("/run/.containerenv", "podman")]).or(declared).or(from_cgroup);
+    let cgroups = sections.text("/proc/1/cgroup");
+    let from_cgroup = CGROUP_SIGNATURES.iter().find(|(part, _)| cgroups.contains(part)).map(|(_, name)| *name);
+    // Playbooks compare with these words, so any other runtime that sets the variable is just a container.
+    let from_environment = sections
+        .value("container", '=', "container")
+        .map(|name| if matches!(name, "lxc" | "podman") { name } else { "container" });
+    let from_files = detect(&[("/.dockerenv", "docker")]);
+    let containers =
+        [from_cgroup, from_environment, sections.text("/run/systemd/container").lines().next(), from_files];
+    let is_container = containers.iter().any(Option::is_some);
     let from_dmi =
         HYPERVISOR_SIGNATURES.iter().find(|(label, _)| sections.text("maker").contains(label)).map(|(_, name)| *name);
-    let guest = [container, container.and(Some("container")), from_dmi.or(detect(&[("/proc/xen", "xen")]))];
-    let guest: Vec<_> = guest.into_iter().flatten().unique().collect();
+    let guest = [is_container.then_some("container"), from_dmi.or(detect(&[("/proc/xen", "xen")]))];
+    let guest: Vec<_> = containers.into_iter().chain(guest).flatten().unique().collect();
     let host = detect(&[("/dev/kvm", "kvm"), ("/dev/vboxdrv", "virtualbox")]);
     let (kind, role) = guest.first().map(|kind| (*kind, "guest")).or(host.zip(Some("host"))).unwrap_or(("NA", "NA"));
     map! {

@@ -10,6 +10,7 @@ use super::encoding::Encoding;
 use super::mode::FileMode;
 use super::options::{DesiredAttributes, non_empty_text};
 use super::planner::{DesiredTimes, FilePlanner};
+use super::result_diff::DiffForm;
 use super::{FileModule, MAX_EDIT_SIZE, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -47,6 +48,7 @@ impl FileModule for AuthorizedKey {
         returns: &[("keyfile", "The path of the file. The result also has the task's options.")],
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::Content;
     type Observation = Observed;
 
     async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Observed> {

@@ -3,6 +3,7 @@
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS};
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -42,6 +43,7 @@ impl FileModule for BlockInFile {
         returns: &[("msg", "What was done."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::ContentAndAttributes;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

@@ -10,6 +10,7 @@ use super::options::{
     self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DESTINATION_PARAMS, DesiredAttributes, WRITE_PARAMS, non_empty_text,
 };
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::source::FileSource;
 use super::{FileModule, MAX_READ_SIZE, stat_paths};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
@@ -57,6 +58,7 @@ impl FileModule for Copy {
         returns: RETURNS,
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::ContentOrAttributes;
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {

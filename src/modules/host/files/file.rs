@@ -6,6 +6,7 @@ use jiff::fmt::strtime;
 
 use super::options::{self, ATTRIBUTE_PARAMS, DesiredAttributes, non_empty_text};
 use super::planner::{DesiredTimes, FilePlanner};
+use super::result_diff::DiffForm;
 use super::{FileModule, stat_paths};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -51,6 +52,7 @@ impl FileModule for File {
     };
     /// The first entry is `path`. If the task has `src`, that is the second. The third is then the path that a symbolic
     /// link would resolve to, or for a hard link the path that it gets if `path` is a directory.
+    const DIFF_FORM: DiffForm = DiffForm::Attributes;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

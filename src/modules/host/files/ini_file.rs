@@ -5,6 +5,7 @@ use super::ini_text::{IniEdit, IniOption};
 use super::mode::FileMode;
 use super::options::{self, ATTRIBUTE_PARAMS, BACKUP_PARAM, DesiredAttributes, non_empty_text};
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::map;
@@ -53,6 +54,7 @@ impl FileModule for IniFile {
         returns: &[("msg", "What was done."), ("path", "The file."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::Content;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

@@ -8,6 +8,7 @@ use sha1::{Digest, Sha1};
 use super::encoding::Encoding;
 use super::options::{DesiredAttributes, non_empty_text};
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -39,6 +40,7 @@ impl FileModule for KnownHosts {
         returns: &[("path", "The file. The result also has its attributes and the task's options.")],
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::Content;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

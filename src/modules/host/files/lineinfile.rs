@@ -4,6 +4,7 @@ use super::edit::matching_lines;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS, non_empty_text};
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Rule, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -53,6 +54,7 @@ impl FileModule for LineInFile {
         ..Spec::BASE
     };
     const BACKUP_FIELD: &'static str = "backup";
+    const DIFF_FORM: DiffForm = DiffForm::ContentAndAttributes;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

@@ -22,6 +22,7 @@ mod mode;
 mod options;
 mod planner;
 mod replace;
+mod result_diff;
 mod slurp;
 mod source;
 mod stat;
@@ -38,6 +39,7 @@ use crate::value::Result;
 use checksums::PriorChecksums;
 pub(super) use download::Download;
 use options::DesiredAttributes;
+use result_diff::DiffForm;
 
 pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<FileModuleAdapter<assemble::Assemble>>(),
@@ -68,6 +70,7 @@ trait FileModule {
     const SPEC: &'static Spec;
     /// The field of the result that names the backup.
     const BACKUP_FIELD: &'static str = "backup_file";
+    const DIFF_FORM: DiffForm = DiffForm::Absent;
     type Observation: Send + Sync;
 
     fn observe(
@@ -104,7 +107,12 @@ impl<M: FileModule> Module for FileModuleAdapter<M> {
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {
-        let SettleInput { applied, result, .. } = input;
+        let SettleInput { args, context, observed, applied, result, .. } = input;
+        if context.returns_diff {
+            let path = args.text("dest").or(args.text("path")).unwrap_or_default();
+            let diff = result_diff::field(M::DIFF_FORM, path, &M::plan(args, &observed.0)?.changes);
+            result.extend(diff.map(|diff| ("diff".into(), diff)));
+        }
         for (name, value) in applied.iter().filter_map(|change| change.stored.as_map()).flat_map(|fields| fields.iter())
         {
             let name = if name.as_str() == Some("backup_file") { M::BACKUP_FIELD.into() } else { name.clone() };

@@ -14,7 +14,7 @@ use crate::shell::files::{
     DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, FileUndo, PathState, PriorPath,
     StatResults, WriteOptions,
 };
-use crate::value::{Map, Result};
+use crate::value::{Map, Result, Value};
 
 /// The bits of a mode that let someone other than the owner read a file.
 const READABLE_BY_OTHERS: u32 = 0o044;
@@ -75,6 +75,7 @@ impl<'a> FilePlanner<'a> {
         let mut attributes = self.attribute_changes(&base, desired, &DesiredTimes::default())?;
         let diff = diff::of_content(path_state.node.as_ref(), source);
         let is_private = [base.mode].into_iter().chain(attributes.mode).any(|mode| mode & READABLE_BY_OTHERS == 0);
+        let texts = [&diff.before, &diff.after].map(Value::from);
         let diff = if is_private { diff.without_unchanged_lines() } else { diff };
         let diff = match old {
             Some(old) => diff::with_attributes(old, &attributes, diff),
@@ -90,6 +91,9 @@ impl<'a> FilePlanner<'a> {
             FileAction::Write { content: source.content.clone(), attributes, previous_ownership, write_options: care },
             diff,
         );
+        if let Some(Change { operation: HostOperation::File(edit), .. }) = self.changes.last_mut() {
+            edit.texts = Some(if is_private { texts.map(Value::into_secret) } else { texts });
+        }
         Ok(true)
     }
 

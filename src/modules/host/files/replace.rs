@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::encoding::Encoding;
 use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS, non_empty_text};
 use super::planner::FilePlanner;
+use super::result_diff::DiffForm;
 use super::{FileModule, edit};
 use crate::contract::{Args, Context, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -30,6 +31,7 @@ impl FileModule for Replace {
         returns: &[("msg", "What was done."), ("backup_file", "The path of the backup.")],
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::Content;
     type Observation = StatResults;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<StatResults> {

@@ -4,6 +4,7 @@ use super::FileModule;
 use super::copy::{FileCopy, RETURNS};
 use super::encoding::Encoding;
 use super::options::{self, ATTRIBUTE_PARAMS, DESTINATION_PARAMS, WRITE_PARAMS};
+use super::result_diff::DiffForm;
 use super::source::FileSource;
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Plan, Spec};
 use crate::modules::host::target::{HostOperation, HostReader};
@@ -37,6 +38,7 @@ impl FileModule for Template {
         returns: RETURNS,
         ..Spec::BASE
     };
+    const DIFF_FORM: DiffForm = DiffForm::ContentOrAttributes;
     type Observation = FileCopy;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<FileCopy> {

@@ -18,7 +18,7 @@ fn a_change_is_undone_and_its_hash_is_only_in_the_input() {
         ("folder//home/ann", "there"),
     ];
     let given = map! { "name" => "ann", "groups" => "8", "password" => "$6$new", "expires" => 86400 };
-    let observed = Observed { snapshot: SystemSnapshot::from_sections(sections), home: None };
+    let observed = Observed { snapshot: SystemSnapshot::from_sections(sections), paths: Default::default() };
     let changes = User::plan(&Args::new(User::SPEC, &given).unwrap(), &observed).unwrap().changes;
     let (commands, undo) = command_lines(&changes);
     assert_eq!(commands, ["usermod -G mail ann", "chpasswd -e", "chage -E 1 ann"]);
@@ -30,7 +30,7 @@ fn a_change_is_undone_and_its_hash_is_only_in_the_input() {
 fn busybox_creates_a_user_with_its_own_flags() {
     let given: Map = map! { "name" => "ann", "group" => "10", "groups" => "wheel", "system" => true, "comment" => "A" };
     let sections = [("group/10", "wheel:x:10:"), ("group/wheel", "wheel:x:10:")];
-    let observed = Observed { snapshot: SystemSnapshot::from_sections(sections), home: None };
+    let observed = Observed { snapshot: SystemSnapshot::from_sections(sections), paths: Default::default() };
     let (commands, undo) =
         command_lines(&User::plan(&Args::new(User::SPEC, &given).unwrap(), &observed).unwrap().changes);
     assert_eq!(commands, ["adduser -D -S -G wheel -g A ann", "addgroup ann wheel"]);

@@ -16,13 +16,19 @@ use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
 
+/// The key is looked for in the home that the user will have, which may hold one although the user is new.
 const READ_SCRIPT: &str = r#"has useradd
 part "passwd/$name"; entry passwd "$name"
 part "shadow/$name"; entry shadow "$name"
 part "groups/$name"; groups_of "$name"
 for group; do part "group/$group"; entry group "$group"; done
 for folder in "$home" "$new_home"; do [ ! -e "$folder" ] || { part "folder/$folder"; echo there; }; done
-if [ "$key_file" ] && [ -e "$key" ]; then
+case $key_file in '' | /*) ;; *)
+  if [ -z "$home$new_home" ]; then base=$(useradd -D 2>/dev/null | sed -n 's/^HOME=//p') key=${base:-/home}/$name/$key_file
+  elif [ "$new_home" ] && { [ -z "$moves_home" ] || [ -z "$home" ]; }; then key=$new_home/$key_file
+  fi
+esac
+if [ "$key_file" ] && { [ -e "$key" ] || [ -e "$key.pub" ]; }; then
   part "key/$name/$key_file"; echo "$key"
   part public_key; cat -- "$key.pub"
   part fingerprint; ssh-keygen -l -f "$key"
@@ -36,8 +42,8 @@ pub(crate) struct User;
 
 pub(crate) struct Observed {
     pub(super) snapshot: SystemSnapshot,
-    /// The `home` option, with `~` and variables expanded.
-    pub(super) home: Option<String>,
+    /// The options `home`, `shell` and `skeleton`, with `~` and variables expanded.
+    pub(super) paths: Map,
 }
 
 impl Module for User {
@@ -68,7 +74,8 @@ impl Module for User {
 
     fn plan(args: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
         let snapshot = &observed.snapshot;
-        let home = &observed.home;
+        let args =
+            &observed.paths.iter().fold(args.clone(), |args, (name, path)| args.with(&name.to_string(), path.clone()));
         let name = args.required_text("name");
         let user_commands = UserCommands { args, snapshot };
         let user = snapshot.resource(format!("user {name}"), shell_program(&[LOOKUP_FUNCTIONS, STATE_SCRIPT], [name]));
@@ -93,7 +100,7 @@ impl Module for User {
             (None, true) => {
                 echo_options(["system", "create_home"]);
                 let blank = UserAccount { name: name.into(), password_hash: "!".into(), ..UserAccount::default() };
-                let new = desired_account(args, snapshot, home.as_deref(), &blank)?;
+                let new = desired_account(args, snapshot, &blank)?;
                 changes.push(user.plan_change(SystemChange {
                     commands: user_commands.create(&new)?,
                     undo: undo_creation(&user_commands, &new),
@@ -107,10 +114,8 @@ impl Module for User {
             (Some(old), true) => {
                 echo_options(["append", "move_home"]);
                 let new = match args.text("update_password") {
-                    Some("on_create") => {
-                        with_password_lock(args, desired_without_password(args, snapshot, home.as_deref(), &old)?)
-                    }
-                    _ => desired_account(args, snapshot, home.as_deref(), &old)?,
+                    Some("on_create") => with_password_lock(args, desired_without_password(args, snapshot, &old)?),
+                    _ => desired_account(args, snapshot, &old)?,
                 };
                 let commands = user_commands.modify(&old, &new)?;
                 if !commands.is_empty() {
@@ -187,20 +192,23 @@ fn should_exist(args: &Args) -> bool {
 
 async fn read_user(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
     let name = checked_name(args, &["name", "comment", "home", "shell", "password"])?;
-    let home = match non_empty_text(args, "home") {
-        Some(home) => Some(host.expand(home).await?),
-        None => None,
-    };
+    let mut paths = Map::new();
+    for option in ["home", "shell", "skeleton"] {
+        if let Some(path) = non_empty_text(args, option) {
+            paths.insert(option, host.expand(path).await?);
+        }
+    }
     let groups = named_groups(args);
     groups.iter().try_for_each(|group| safe_argument(args, "groups", group).map(drop))?;
     let key_file = if args.flag("generate_ssh_key") { home::key_file(args) } else { String::new() };
     let read = Script::new(READ_SCRIPT)
-        .with_var("new_home", home.as_deref().unwrap_or_default())
+        .with_var("new_home", paths.get("home").and_then(Value::as_str).unwrap_or_default())
+        .with_var("moves_home", if args.flag("move_home") { "yes" } else { "" })
         .with_var("key_file", &key_file);
     let locate = Script::new(home::LOCATE_SCRIPT).args([name, &key_file]);
     let script =
         Script::new(LOOKUP_FUNCTIONS).then(locate).then(read.args(groups.iter().map(String::as_str).chain([name])));
-    Ok(Observed { snapshot: SystemSnapshot::take(host, context, script).await?, home })
+    Ok(Observed { snapshot: SystemSnapshot::take(host, context, script).await?, paths })
 }
 
 fn supplementary_groups(args: &Args) -> Vec<String> {
@@ -213,13 +221,8 @@ fn named_groups(args: &Args) -> Vec<String> {
 }
 
 /// The account as the task wants it, including the password.
-fn desired_account(
-    args: &Args,
-    snapshot: &SystemSnapshot,
-    home: Option<&str>,
-    old: &UserAccount,
-) -> Result<UserAccount> {
-    let mut new = desired_without_password(args, snapshot, home, old)?;
+fn desired_account(args: &Args, snapshot: &SystemSnapshot, old: &UserAccount) -> Result<UserAccount> {
+    let mut new = desired_without_password(args, snapshot, old)?;
     let is_different = |hash: &&str| hash.trim_start_matches('!') != old.password_hash.trim_start_matches('!');
     let is_new = snapshot.entry("passwd", &old.name).is_none();
     if let Some(hash) = args.text("password").filter(|hash| is_new || is_different(hash)) {
@@ -240,12 +243,7 @@ fn with_password_lock(args: &Args, mut account: UserAccount) -> UserAccount {
 }
 
 /// The account as the task wants it, except for the password and its lock.
-fn desired_without_password(
-    args: &Args,
-    snapshot: &SystemSnapshot,
-    home: Option<&str>,
-    old: &UserAccount,
-) -> Result<UserAccount> {
+fn desired_without_password(args: &Args, snapshot: &SystemSnapshot, old: &UserAccount) -> Result<UserAccount> {
     // A group that check mode only simulated may have no gid, so its name is used instead.
     let look_up = |option: &str, group: &str| match snapshot.entry("group", group).map(split_entry) {
         Some([name, _, gid]) => Ok((name.to_owned(), if gid.is_empty() { name } else { gid }.to_owned())),
@@ -258,7 +256,7 @@ fn desired_without_password(
             "group" => {
                 non_empty_text(args, option).map(|group| look_up(option, group)).transpose()?.map(|(_, gid)| gid)
             }
-            "home" => home.map(str::to_owned),
+            "home" => non_empty_text(args, option).map(str::to_owned),
             _ => args.get(option).map(Value::to_string),
         };
         *field = value.unwrap_or_else(|| field.clone());
