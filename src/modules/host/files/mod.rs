@@ -25,6 +25,7 @@ mod replace;
 mod slurp;
 mod source;
 mod stat;
+pub(super) mod system_file;
 mod tempfile;
 mod template;
 #[cfg(test)]

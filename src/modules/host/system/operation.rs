@@ -44,6 +44,8 @@ pub(crate) enum Restores {
     /// The output of the probe.
     #[default]
     Output,
+    /// The same, for a command that reads files. Its undo waits until the rollback has restored them.
+    OutputAfterFiles,
     /// The same, for a change that creates the user of a daemon.
     NewSystemUser(String),
     Service(ServiceRecord),
@@ -132,6 +134,13 @@ pub(super) struct SystemChange {
 }
 
 impl ManagedResource {
+    /// Plans commands that bring the resource in line with files, as `locale-gen` does. A rollback runs `change.undo`, or
+    /// else the same commands, once the files are back, unless the probe then prints what it did before the run.
+    pub(super) fn plan_reread(&self, change: SystemChange) -> Change<HostOperation> {
+        let undo = if change.undo.is_empty() { change.commands.clone() } else { change.undo };
+        self.plan_change(SystemChange { undo, restores: Restores::OutputAfterFiles, ..change })
+    }
+
     pub(super) fn plan_change(&self, change: SystemChange) -> Change<HostOperation> {
         let operation = |commands| SystemOperation {
             commands,

@@ -63,7 +63,7 @@ impl SystemUndo {
             Restores::Packages(pending) => {
                 RecordedState::Packages(pending.record_before(package_manager(&undo), shell).await?.into())
             }
-            restores @ (Restores::Output | Restores::NewSystemUser(_)) => {
+            restores @ (Restores::Output | Restores::OutputAfterFiles | Restores::NewSystemUser(_)) => {
                 let output = read_bytes(&undo.probe, shell).await?;
                 before = digest(&output);
                 match restores {
@@ -77,7 +77,19 @@ impl SystemUndo {
 
     /// See [`UndoRecord::is_deferred`].
     pub(in crate::modules::host) fn is_deferred(&self) -> bool {
-        matches!(&self.recorded, Some(RecordedState::Service(record)) if record.is_deferred())
+        self.undo.restores == Restores::OutputAfterFiles
+            || matches!(&self.recorded, Some(RecordedState::Service(record)) if record.is_deferred())
+    }
+
+    /// A command that reads files is undone when all of them are back. So it leads to the state before the run's first
+    /// such command, and what the later ones left says nothing about a conflict.
+    fn or_first_reread(self, request: &UndoRequest<'_>) -> Self {
+        if !request.record.is_deferred || !matches!(self.recorded, Some(RecordedState::Output(_))) {
+            return self;
+        }
+        let deferred = request.records_of_target.iter().filter(|record| record.is_deferred);
+        let mut states = deferred.filter_map(|record| Self::deserialize(&record.state).ok());
+        Self { after: None, ..states.find(|state| state.undo.probe == self.undo.probe).unwrap_or(self) }
     }
 
     /// See [`UndoRecord::lost`].
@@ -125,7 +137,15 @@ impl SystemUndo {
     }
 
     /// See [`crate::contract::Reversible::verify_undo`].
-    pub(in crate::modules::host) async fn verify(self, host: &HostReader, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
+    pub(in crate::modules::host) async fn verify(
+        self,
+        host: &HostReader,
+        request: &UndoRequest<'_>,
+    ) -> Result<Option<Diff>> {
+        self.or_first_reread(request).difference(host).await
+    }
+
+    async fn difference(self, host: &HostReader) -> Result<Option<Diff>> {
         let before = match &self.recorded {
             Some(RecordedState::Service(record)) => return record.verify(&self.undo.probe, host.shell()).await,
             Some(RecordedState::Packages(record)) => return self.transaction_undo(record, host).verify().await,
@@ -157,7 +177,7 @@ pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, stored: 
             let record = pending.record_after(package_manager(undo), output, shell).await?;
             Some(json!({"recorded": RecordedState::Packages(record.into())}))
         }
-        Restores::Output | Restores::NewSystemUser(_) => {
+        Restores::Output | Restores::OutputAfterFiles | Restores::NewSystemUser(_) => {
             Some(json!({"after": digest(&read_bytes(&undo.probe, shell).await.ok()?)}))
         }
     }
@@ -236,7 +256,7 @@ pub(in crate::modules::host) async fn plan_undo(
             record.plan_undo(&state.undo, run, host.shell()).await?
         }
         Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
-        _ => return plan_from_digests(host, state, request).await,
+        _ => return plan_from_digests(host, state.or_first_reread(request), request).await,
     };
     let operations = |commands: Vec<HostProgram>| {
         vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() }.into())]
