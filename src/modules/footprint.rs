@@ -118,6 +118,12 @@ impl Footprint {
             "group" | "getent" => kind("accounts"),
             "service" | "systemd" | "systemd_service" | "sysvinit" | "service_facts" => kind("services"),
             "cron" => kind("cron"),
+            "sysctl" | "hostname" | "timezone" | "locale_gen" | "pam_limits" => {
+                let named = options.paths(spec, &["sysctl_file", "dest"]);
+                let files: Vec<_> = named.into_iter().chain([Resource::Path("/etc".into())]).collect();
+                Self { reads: files.clone(), writes: files }
+            }
+            "mount" | "modprobe" | "alternatives" => with_side_effects(vec![Resource::Machine]),
             "authorized_key" | "known_hosts" => kind("SSH keys"),
             _ => Self {
                 reads: options

@@ -16,10 +16,13 @@ declare -A SYSTEM_PACKAGES=(
   [iproute2]=ip
   [iptables]=iptables
   [openssh-server]=/usr/sbin/sshd
+  [patch]=patch
+  [procps]=/sbin/sysctl
   [runc]=runc
   [socat]=socat
   [sudo]=sudo
   [systemd]=/lib/systemd/systemd
+  [tzdata]=/usr/share/zoneinfo/UTC
 )
 declare -A SERVICES=([containerd]=containerd.service [frr]=frr.service [openssh-server]="ssh.service ssh.socket")
 

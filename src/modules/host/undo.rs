@@ -145,7 +145,9 @@ impl Reversible for HostTarget {
 
     async fn plan_undo(&self, state: HostUndoState, request: &UndoRequest<'_>) -> Result<UndoPlan<HostOperation>> {
         let host = self.reader();
-        if let Some(machine) = state.machine.filter(|_| !request.is_forced)
+        let is_renamed = request.record.target.is_local() && system_undo::is_named_by_run(host, request).await?;
+        let machine = state.machine.map(|machine| if is_renamed { machine.renamed() } else { machine });
+        if let Some(machine) = machine.filter(|_| !request.is_forced)
             && let Some(reason) = machine.mismatch(host.shell()).await?
         {
             // What a run leaves in a CI runner's checkout goes with that checkout, and must not fail every rollback.

@@ -8,6 +8,7 @@ mod manager;
 mod operation;
 mod packages;
 mod services;
+mod settings;
 mod snapshot;
 pub(super) mod undo;
 mod written_by_run;
@@ -30,4 +31,12 @@ pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<services::ServiceFacts>(),
     services::SYSTEMD,
     ModuleEntry::module::<services::SysVInit>(),
+    ModuleEntry::module::<settings::Alternatives>(),
+    ModuleEntry::module::<settings::Hostname>(),
+    ModuleEntry::module::<settings::LocaleGen>(),
+    ModuleEntry::module::<settings::Modprobe>(),
+    ModuleEntry::module::<settings::Mount>(),
+    ModuleEntry::module::<settings::PamLimits>(),
+    ModuleEntry::module::<settings::Sysctl>(),
+    ModuleEntry::module::<settings::Timezone>(),
 ];

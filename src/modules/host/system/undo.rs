@@ -12,6 +12,7 @@ pub(in crate::modules::host) use super::daemon_files::survey_daemon_files;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
 use super::services::{self, RestOfRun, ServiceRecord};
+use super::settings::is_hostname_probe;
 pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::controller::Secrets;
@@ -219,6 +220,22 @@ async fn has_removed_packages(
             && state.transaction_undo(transaction, host).has_removed_additions().await?
         {
             return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the run has changed the host's name, and the host has the name from before or after such a change.
+pub(in crate::modules::host) async fn is_named_by_run(host: &HostReader, request: &UndoRequest<'_>) -> Result<bool> {
+    for record in request.records_of_target {
+        if let Some(probe) = record.state.get("undo").and_then(|undo| undo.get("probe"))
+            && HostProgram::deserialize(probe).is_ok_and(|probe| is_hostname_probe(&probe))
+            && let Ok(state) = SystemUndo::deserialize(&record.state)
+        {
+            let current = digest(&read_bytes(&state.undo.probe, host.shell()).await?);
+            if current == state.before || Some(current) == state.after {
+                return Ok(true);
+            }
         }
     }
     Ok(false)

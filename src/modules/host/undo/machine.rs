@@ -40,6 +40,14 @@ impl MachineIdentity {
         Ok(Self { id: shell.machine_id().await?, reached_as })
     }
 
+    /// The same machine, under the name that the controller has now.
+    pub(super) fn renamed(self) -> Self {
+        match self.reached_as {
+            Endpoint::Controller(_) => Self { reached_as: Endpoint::Controller(CONTROLLER_NAME.clone()), ..self },
+            _ => self,
+        }
+    }
+
     /// If the shell is on another machine, says so in words for the user.
     pub(super) async fn mismatch(&self, shell: &Shell) -> Result<Option<String>> {
         let current = Self::of(shell).await?;
