@@ -122,10 +122,6 @@ impl SystemFilePlanner<'_> {
         self.changes.push(command);
     }
 
-    pub(in crate::modules::host) fn has_changes(&self) -> bool {
-        self.files.has_changes() || !self.changes.is_empty()
-    }
-
     pub(in crate::modules::host) fn finish(mut self, result: Map) -> Plan<HostOperation> {
         self.changes.extend(self.files.finish(Map::new()).changes);
         Plan { result, changes: self.changes }

@@ -135,7 +135,7 @@ impl Module for Hostname {
         let SettleInput { args, context, result, .. } = input;
         let subset = map! { "gather_subset" => vec!["!all", "!min", "platform"] };
         let gathered = context.execute_module_named("setup", &subset).await?;
-        let resolved = |fact| Some((fact, gathered.facts()?.get(fact)?.clone()));
+        let resolved = |fact: &'static str| Some((fact, gathered.facts()?.get(fact)?.clone()));
         let mut facts: Map = ["ansible_fqdn", "ansible_domain"].into_iter().filter_map(resolved).collect();
         let name = args.required_text("name");
         facts.overlay(&map! { "ansible_hostname" => name.split('.').next(), "ansible_nodename" => name });

@@ -35,7 +35,7 @@ impl LinkGroup {
         let mut lines = text.lines().map(str::trim);
         group.is_manual =
             lines.next().is_some_and(|line| line.ends_with("manual mode") || line.ends_with("is manual."));
-        let (mut links, mut last_path) = (BTreeMap::new(), "");
+        let (mut links, mut last_path) = (BTreeMap::<&str, &str>::new(), "");
         for line in lines {
             if let Some(path) = line.strip_prefix("link currently points to ") {
                 group.selected = Some(path.into());

@@ -8,7 +8,7 @@ use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Spe
 use crate::map;
 use crate::modules::host::files::system_file::{SystemFiles, file_text};
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::operation::{Prediction, SystemChange, program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -18,6 +18,10 @@ use crate::value::{Error, Result};
 const PROBE: &str = r"[ ! -d /var/lib/locales/supported.d ] || part legacy
 part locales; locale -a 2>/dev/null
 part supported; cat /usr/share/i18n/SUPPORTED /usr/local/share/i18n/SUPPORTED 2>/dev/null";
+
+/// Takes the earlier output of `locale -a`. The restored file may list a locale that had never been generated.
+const RESTORE_SCRIPT: &str =
+    r#"locale-gen && locale -a | grep -vxF -e "$1" | xargs -r localedef --delete-from-archive"#;
 
 pub(in crate::modules::host::system) struct LocaleGen;
 
@@ -74,6 +78,7 @@ impl Module for LocaleGen {
         let mark = if is_wanted { "generated" } else { "" };
         planner.run(snapshot.resource("locales".into(), program(["locale", "-a"])).plan_reread(SystemChange {
             commands: vec![program(["locale-gen"])],
+            undo: vec![shell_program(&[RESTORE_SCRIPT], [snapshot.text("locales")])],
             simulated: changed.iter().map(|name| (format!("locale/{}", normalized(name)), mark.into())).collect(),
             prediction: Prediction { after: after.clone().into(), ..Prediction::new(action, before.clone()) },
             diff: Some((before, after)),

@@ -17,7 +17,7 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::shell::files::{PathState, StatRequest};
-use crate::value::{Error, Result};
+use crate::value::{Error, Map, Result};
 
 /// The directories that name the modules to load at boot, and their parameters.
 const DIRECTORIES: [&str; 2] = ["/etc/modules-load.d", "/etc/modprobe.d"];
@@ -102,7 +102,7 @@ impl Module for Modprobe {
             let mut planner = files.planner(args);
             let states = (0..*count).map(|index| files.file(index)).unique_by(|file| &file.real_path).collect_vec();
             list.plan(&states, is_wanted, &mut planner)?;
-            changes.extend(planner.finish(map! {}).changes);
+            changes.extend(planner.finish(Map::new()).changes);
         }
         Ok(Plan { result: map! { "name" => name, "params" => params, "state" => state }, changes })
     }

@@ -115,7 +115,7 @@ impl Module for Mount {
                     if files.file(DIRECTORY).node.is_none() {
                         planner.create_directory(files.file(DIRECTORY))?;
                     }
-                    planner.run(point.mount(entry, (state == "mounted" && !is_edited).then_some(&fstab)));
+                    planner.run(point.mount(entry, (state == "mounted" && !is_edited).then_some(&*fstab)));
                 }
                 "remounted" => {
                     planner.run(point.refresh(non_empty_text(args, "opts").filter(|opts| *opts != "defaults"), &fstab));

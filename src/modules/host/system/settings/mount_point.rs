@@ -23,8 +23,13 @@ part "bound/$path"; [ ! "$1" -ef "$path" ] || printf %s "$1""#;
 const ENTRY_FUNCTIONS: &str = r#"source=$1 type=$2 options=$(cat); shift 2
 attach() { mount -t "$type" -o "$1$options" -- "$source" "$path"; }"#;
 
-/// Without the kernel's flags, a remount drops those that the change added.
+/// Restores the mount's options, and then the file system's. A remount keeps a size that it is not given, and the kernel
+/// does not show a tmpfs's default size, which is half of the pages of memory.
 const RESTORE_OPTIONS: &str = r#"before=$1 source=$2 flags=$3 all=$4
+case $5,$all in
+  *size=*) ;;
+  tmpfs,*) all=$all,nr_blocks=$(awk -v page="$(getconf PAGESIZE || echo 4096)" '/^MemTotal/ { printf "%d", $2 * 512 / page }' /proc/meminfo) ;;
+esac
 [ "$(show)" = "$before" ] || mount -o "remount,bind,$flags" -- "$source" "$path"
 [ "$(show)" = "$before" ] || mount -o "remount,$all,$flags" -- "$source" "$path""#;
 
@@ -56,7 +61,7 @@ impl MountPoint<'_> {
 
     pub(super) fn has_source_of(&self, entry: &MountEntry) -> bool {
         if entry.is_bind() {
-            self.is_mounted() && self.snapshot.entry("bound", self.path) == Some(&entry.source)
+            self.is_mounted() && self.snapshot.entry("bound", self.path) == Some(entry.source.as_str())
         } else {
             self.top().is_some_and(|[source, ..]| source == entry.source)
         }
@@ -146,17 +151,16 @@ explained "Error remounting $path: " again "$@""#;
 
     /// Commands that bring back the top mount with its options, from whatever a change or its failure has left.
     fn restore(&self) -> Vec<HostProgram> {
-        let Some([source, fstype, _, flags, mut options]) = self.top() else { return Vec::new() };
-        // The kernel shows no size while it is the default, and a remount keeps what it is not given.
-        if fstype == "tmpfs" && !options.contains("size=") {
-            options += ",size=50%";
-        }
+        let Some([source, fstype, _, flags, options]) = self.top() else { return Vec::new() };
         let mount = self.earlier_entry().map(|entry| {
             let mut program = self.program_for(&entry, r#"[ "$(show)" != "$1" ] || attach """#);
             program.words.push(self.below_top().into());
             program
         });
-        mount.into_iter().chain([self.program(&[RESTORE_OPTIONS], [self.state(), &source, &flags, &options])]).collect()
+        mount
+            .into_iter()
+            .chain([self.program(&[RESTORE_OPTIONS], [self.state(), &source, &flags, &options, &fstype])])
+            .collect()
     }
 
     fn subject(&self) -> String {
