@@ -26,6 +26,7 @@ mod result_diff;
 mod slurp;
 mod source;
 mod stat;
+pub(super) mod system_file;
 mod tempfile;
 mod template;
 #[cfg(test)]

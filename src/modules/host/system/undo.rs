@@ -12,6 +12,7 @@ pub(in crate::modules::host) use super::daemon_files::survey_daemon_files;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
 use super::services::{self, RestOfRun, ServiceRecord};
+use super::settings::is_hostname_probe;
 pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::controller::Secrets;
@@ -63,7 +64,7 @@ impl SystemUndo {
             Restores::Packages(pending) => {
                 RecordedState::Packages(pending.record_before(package_manager(&undo), shell).await?.into())
             }
-            restores @ (Restores::Output | Restores::NewSystemUser(_)) => {
+            restores @ (Restores::Output | Restores::OutputAfterFiles | Restores::NewSystemUser(_)) => {
                 let output = read_bytes(&undo.probe, shell).await?;
                 before = digest(&output);
                 match restores {
@@ -77,7 +78,19 @@ impl SystemUndo {
 
     /// See [`UndoRecord::is_deferred`].
     pub(in crate::modules::host) fn is_deferred(&self) -> bool {
-        matches!(&self.recorded, Some(RecordedState::Service(record)) if record.is_deferred())
+        self.undo.restores == Restores::OutputAfterFiles
+            || matches!(&self.recorded, Some(RecordedState::Service(record)) if record.is_deferred())
+    }
+
+    /// A command that reads files is undone when all of them are back. So it leads to the state before the run's first
+    /// such command, and what the later ones left says nothing about a conflict.
+    fn or_first_reread(self, request: &UndoRequest<'_>) -> Self {
+        if !request.record.is_deferred || !matches!(self.recorded, Some(RecordedState::Output(_))) {
+            return self;
+        }
+        let deferred = request.records_of_target.iter().filter(|record| record.is_deferred);
+        let mut states = deferred.filter_map(|record| Self::deserialize(&record.state).ok());
+        Self { after: None, ..states.find(|state| state.undo.probe == self.undo.probe).unwrap_or(self) }
     }
 
     /// See [`UndoRecord::lost`].
@@ -125,7 +138,15 @@ impl SystemUndo {
     }
 
     /// See [`crate::contract::Reversible::verify_undo`].
-    pub(in crate::modules::host) async fn verify(self, host: &HostReader, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
+    pub(in crate::modules::host) async fn verify(
+        self,
+        host: &HostReader,
+        request: &UndoRequest<'_>,
+    ) -> Result<Option<Diff>> {
+        self.or_first_reread(request).difference(host).await
+    }
+
+    async fn difference(self, host: &HostReader) -> Result<Option<Diff>> {
         let before = match &self.recorded {
             Some(RecordedState::Service(record)) => return record.verify(&self.undo.probe, host.shell()).await,
             Some(RecordedState::Packages(record)) => return self.transaction_undo(record, host).verify().await,
@@ -157,7 +178,7 @@ pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, stored: 
             let record = pending.record_after(package_manager(undo), output, shell).await?;
             Some(json!({"recorded": RecordedState::Packages(record.into())}))
         }
-        Restores::Output | Restores::NewSystemUser(_) => {
+        Restores::Output | Restores::OutputAfterFiles | Restores::NewSystemUser(_) => {
             Some(json!({"after": digest(&read_bytes(&undo.probe, shell).await.ok()?)}))
         }
     }
@@ -204,6 +225,22 @@ async fn has_removed_packages(
     Ok(false)
 }
 
+/// Whether the run has changed the host's name, and the host has the name from before or after such a change.
+pub(in crate::modules::host) async fn is_named_by_run(host: &HostReader, request: &UndoRequest<'_>) -> Result<bool> {
+    for record in request.records_of_target {
+        if let Some(probe) = record.state.get("undo").and_then(|undo| undo.get("probe"))
+            && HostProgram::deserialize(probe).is_ok_and(|probe| is_hostname_probe(&probe))
+            && let Ok(state) = SystemUndo::deserialize(&record.state)
+        {
+            let current = digest(&read_bytes(&state.undo.probe, host.shell()).await?);
+            if current == state.before || Some(current) == state.after {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}
+
 /// Whether a preview has removed the package that brought the service.
 fn is_gone_in_preview(service: &ServiceRecord, host: &HostReader, request: &UndoRequest<'_>) -> bool {
     let has_removed = |record: &&UndoRecord| match RecordedState::of(record) {
@@ -236,7 +273,7 @@ pub(in crate::modules::host) async fn plan_undo(
             record.plan_undo(&state.undo, run, host.shell()).await?
         }
         Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
-        _ => return plan_from_digests(host, state, request).await,
+        _ => return plan_from_digests(host, state.or_first_reread(request), request).await,
     };
     let operations = |commands: Vec<HostProgram>| {
         vec![HostOperation::System(SystemOperation { commands, ..state.undo.clone() }.into())]
