@@ -2,6 +2,7 @@
 
 use crate::contract::{Args, Change, ChangeSession, Context, Outcome, SideEffects};
 use crate::map;
+use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{SystemChange, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostTarget};
@@ -14,12 +15,31 @@ pub(super) const STAMP_FUNCTION: &str = r"stamp() {
 }";
 
 /// Runs `apt-get update` until it succeeds. The arguments are the number of attempts and the longest delay between two.
-const UPDATE_SCRIPT: &str = r"tries=$1 delay=1
-until apt-get -q update; do
-  [ $((tries -= 1)) -gt 0 ] || exit 100
+///
+/// apt-get only warns of a mirror that it cannot reach, and older releases have no option that makes it an error.
+/// Playbooks retry on the first words of the message, which are Ansible's.
+const UPDATE_SCRIPT: &str = r#"tries=0 delay=1
+while :; do
+  { errors=$(LC_ALL=C apt-get -q update 2>&1 >&3); } 3>&1 && case $errors in
+    *'Some index files failed to download'*) ;;
+    *) [ -z "$errors" ] || printf '%s\n' "$errors" >&2; exit 0 ;;
+  esac
+  [ $((tries += 1)) -lt "$1" ] || break
   sleep $((delay < $2 ? delay : $2))
   delay=$((delay < $2 ? delay * 2 : delay))
-done";
+done
+case $errors in
+  *' lock '*/lock*) printf 'Failed to lock apt for exclusive operation: %s\n' "$errors" ;;
+  *) printf 'Failed to update apt cache after %s retries: %s\n' "$tries" "$errors" ;;
+esac >&2
+exit 100"#;
+
+/// The program that updates the package lists, for a module with the options `update_cache_retries` and
+/// `update_cache_retry_max_delay`. If it fails, its standard error is the task's message.
+pub(crate) fn update_apt_lists(args: &Args) -> HostProgram {
+    let limits = ["update_cache_retries", "update_cache_retry_max_delay"];
+    shell_program(&[UPDATE_SCRIPT], limits.map(|option| args.int(option).unwrap_or_default().max(0).to_string()))
+}
 
 /// Updates the package lists, unless they are younger than `cache_valid_time`.
 ///
@@ -56,30 +76,17 @@ async fn update(args: &Args, session: &ChangeSession<'_, HostTarget>, result: &m
         }
         None => session.announce(&change)?,
     }
-    session.report(&change, &session.apply(&change).await.map_err(explain_failure)?);
+    session.report(&change, &session.apply(&change).await?);
     let [new_stamp, _] = read_times().await?;
     let is_updated = context.check_mode || new_stamp != stamp;
     result.overlay(&map! { "changed" => is_updated, "cache_updated" => is_updated, "cache_update_time" => new_stamp });
     Ok(())
 }
 
-/// Playbooks retry on these words of Ansible's.
-fn explain_failure(error: Error) -> Error {
-    if !error.fields.contains_key("rc") {
-        error
-    } else if error.message.contains("/var/lib/apt/lists/lock") {
-        error.context("Failed to lock apt for exclusive operation")
-    } else {
-        error.context("Failed to update apt cache")
-    }
-}
-
 fn plan_update(args: &Args, context: &Context, now: i64) -> Change<HostOperation> {
-    let limits = ["update_cache_retries", "update_cache_retry_max_delay"];
-    let update = shell_program(&[UPDATE_SCRIPT], limits.map(|option| args.int(option).unwrap_or_default().to_string()));
     let probe = shell_program(&[STAMP_FUNCTION, "stamp"], [""; 0]);
     SystemSnapshot::empty(context).resource("package lists".into(), probe).plan_change(SystemChange {
-        commands: vec![update],
+        commands: vec![update_apt_lists(args)],
         simulated: vec![("stamp".into(), now.to_string())],
         ..SystemChange::default()
     })

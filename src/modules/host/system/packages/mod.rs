@@ -21,6 +21,7 @@ mod transaction;
 mod undo;
 
 pub(super) use apt::APT;
+pub(super) use apt_cache::update_apt_lists;
 pub(super) use dnf::Dnf;
 pub(super) use facts::PackageFacts;
 pub(super) use listing::Package;
