@@ -98,6 +98,10 @@ impl Footprint {
     fn of_host_module(spec: &Spec, options: &KnownOptions, needs_packages: bool) -> Self {
         let kind = |name| Self { reads: vec![Resource::Kind(name)], writes: vec![Resource::Kind(name)] };
         let with_side_effects = |reads| Self { reads, writes: vec![Resource::Machine] };
+        let of_repositories = |directory: &str, paths| {
+            let reads = [options.paths(spec, paths), vec![Resource::Path(directory.into())]].concat();
+            Self { writes: [reads.clone(), vec![Resource::PackageIndex]].concat(), reads }
+        };
         match spec.short_name() {
             // A command that is guarded by a file is there to install something.
             "command" | "shell" | "script" => match options.paths(spec, &["creates", "removes"]) {
@@ -114,6 +118,14 @@ impl Footprint {
                 let index = (needs_packages || wants_newest).then_some(Resource::PackageIndex);
                 with_side_effects([Resource::Kind("packages")].into_iter().chain(index).collect())
             }
+            "pip" => {
+                let files = options.paths(spec, &["requirements", "chdir", "virtualenv"]);
+                with_side_effects([Resource::Kind("packages")].into_iter().chain(files).collect())
+            }
+            "apt_key" => of_repositories("/etc/apt", &["keyring", "file"]),
+            "apt_repository" | "deb822_repository" => of_repositories("/etc/apt", &[]),
+            "yum_repository" => of_repositories("/etc/yum.repos.d", &["reposdir"]),
+            "rpm_key" => Self { reads: vec![Resource::Kind("packages")], writes: vec![Resource::PackageIndex] },
             "user" => with_side_effects(vec![Resource::Kind("accounts")]),
             "group" | "getent" => kind("accounts"),
             "service" | "systemd" | "systemd_service" | "sysvinit" | "service_facts" => kind("services"),

@@ -51,7 +51,7 @@ fn a_notification_needs_a_handler_of_the_play_or_of_an_included_role() {
 #[test]
 fn what_ansible_would_find_is_known() {
     let project = Project::with_tasks(
-        "- pip: name=flask
+        "- debconf: name=flask
 - own_module:
 - acme.tools.gadget:
 - gadget:
@@ -63,7 +63,7 @@ fn what_ansible_would_find_is_known() {
     project.write("collections/ansible_collections/acme/tools/plugins/filter/polish.py", "");
     project.run("validate play.yml").exits(0).says("the filter `own_filter` needs Ansible's Python");
     project.run("apply play.yml --syntax-check").exits(0);
-    project.run("apply play.yml").exits(2).says("`pip` is not native");
+    project.run("apply play.yml").exits(2).says("`debconf` is not native");
 }
 
 #[test]

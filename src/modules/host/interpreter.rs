@@ -32,9 +32,13 @@ pub(super) fn chosen(context: &Context) -> Result<Option<Value>> {
 
 /// A script that prints the path of the first candidate that the host has.
 pub(super) fn search_script(context: &Context) -> Result<Script> {
-    let script = Script::new(r#"for name; do command -v -- "$name" && break; done; :"#);
+    Ok(Script::new(r#"for name; do command -v -- "$name" && break; done; :"#).args(candidates(context)?))
+}
+
+/// The programs to look for, the best first.
+pub(super) fn candidates(context: &Context) -> Result<Vec<String>> {
     Ok(match context.host_scope.variable("ansible_interpreter_python_fallback")?.filter(Value::is_truthy) {
-        Some(names) => script.args(names.as_items().iter().map(Value::to_string)),
-        None => script.args(CANDIDATES),
+        Some(names) => names.as_items().iter().map(Value::to_string).collect(),
+        None => CANDIDATES.map(str::to_owned).into(),
     })
 }

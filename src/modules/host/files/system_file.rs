@@ -92,6 +92,12 @@ impl SystemFilePlanner<'_> {
         self.files.ensure_parents(file, &DesiredAttributes::default())
     }
 
+    /// Like [`Self::create_parents`], for a file that other users must reach whatever the umask.
+    pub(in crate::modules::host) fn create_readable_parents(&mut self, file: &PathState) -> Result<()> {
+        let readable = DesiredAttributes { mode: Some(FileMode::Exact(0o755)), ..DesiredAttributes::default() };
+        self.files.ensure_parents(file, &readable)
+    }
+
     pub(in crate::modules::host) fn create_directory(&mut self, directory: &PathState) -> Result<()> {
         self.files.ensure_directory(directory, &DesiredAttributes::default(), &DesiredTimes::default())
     }

@@ -7,6 +7,8 @@ mod daemon_files;
 mod manager;
 mod operation;
 mod packages;
+mod pip;
+mod repositories;
 mod services;
 mod snapshot;
 pub(super) mod undo;
@@ -25,6 +27,12 @@ pub(crate) const MODULES: &[ModuleEntry] = &[
     packages::APT,
     ModuleEntry::module::<packages::Dnf>(),
     packages::PACKAGE,
+    ModuleEntry::module::<pip::Pip>(),
+    repositories::APT_KEY,
+    repositories::APT_REPOSITORY,
+    repositories::DEB822_REPOSITORY,
+    repositories::RPM_KEY,
+    repositories::YUM_REPOSITORY,
     ModuleEntry::query::<packages::PackageFacts>(),
     services::SERVICE,
     ModuleEntry::query::<services::ServiceFacts>(),

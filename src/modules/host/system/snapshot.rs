@@ -54,6 +54,11 @@ impl SimulatedSystem {
         }
     }
 
+    /// Whether check mode has simulated a change of any kind.
+    pub(super) fn has_changes(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
     /// Whether an earlier change has set one of the sections that the operation sets.
     pub(crate) fn has_changed_subject_of(&self, operation: &SystemOperation) -> bool {
         let sections = self.0.lock();

@@ -279,7 +279,11 @@ async fn plan_from_digests(
 ) -> Result<UndoPlan<HostOperation>> {
     let restored = &host.system().restored_digests;
     let probe = undo.probe.words.clone();
+    // Two changes to one subject may probe different parts of it, as with Python's packages. Once a preview has undone
+    // the later one, the host no longer shows what the undo of the earlier one would find.
+    let subject = vec![request.subject.name.clone()];
     let simulated = restored.lock().get(&probe).cloned();
+    let simulated = simulated.or_else(|| after.clone().filter(|_| restored.lock().contains_key(&subject)));
     let current = match simulated {
         Some(state) => state,
         None => digest(&read_bytes(&undo.probe, host.shell()).await?),
@@ -297,7 +301,7 @@ async fn plan_from_digests(
         }
     }
     if host.is_check_mode() {
-        restored.lock().insert(probe, before);
+        restored.lock().extend([(probe, before), (subject, String::new())]);
     } else if let Some(home) = used_home(&commands, host.shell()).await? {
         let home = if request.subject.name == Secrets::NO_LOG { Secrets::NO_LOG } else { &home };
         let host = &request.subject.target;

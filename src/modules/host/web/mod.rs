@@ -5,7 +5,9 @@ mod body;
 mod checksum;
 mod get_url;
 mod request;
+mod small_file;
 mod uri;
 
 pub(super) use get_url::GetUrl;
+pub(super) use small_file::{download_small_file, path_of_file_url};
 pub(super) use uri::{Uri, UriRequest};
