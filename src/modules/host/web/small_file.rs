@@ -25,7 +25,8 @@ pub(crate) async fn download_small_file(
     context: &Context,
     host: &HostReader,
 ) -> Result<Vec<u8>> {
-    let args = Args::new(GetUrl::SPEC, &map! { "url" => url, "dest" => "", "validate_certs" => validates_certificate })?;
+    let args =
+        Args::new(GetUrl::SPEC, &map! { "url" => url, "dest" => "", "validate_certs" => validates_certificate })?;
     let request_failed =
         |error: Error| if error.kind == ErrorKind::Other { Error::new(failure_message(&error)) } else { error };
     let mut response = RequestSpec::new(&args, context, url)?.send(host.http_shell()).await.map_err(request_failed)?;

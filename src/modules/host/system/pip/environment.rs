@@ -149,7 +149,11 @@ impl PythonEnvironment {
     }
 
     /// A program whose code can call `pip`, and `ask` for what only reads.
-    pub(super) fn program(&self, code: &[&'static str], values: impl IntoIterator<Item = impl Into<String>>) -> HostProgram {
+    pub(super) fn program(
+        &self,
+        code: &[&'static str],
+        values: impl IntoIterator<Item = impl Into<String>>,
+    ) -> HostProgram {
         let values = self.start.iter().cloned().chain(values.into_iter().map(Into::into));
         let mut program = shell_program(&[&[PRELUDE], code].concat(), values);
         program.words.splice(..0, ["env".into()].into_iter().chain(self.variables.iter().cloned()));
@@ -171,25 +175,34 @@ impl PythonEnvironment {
 
     /// The requirements of the packages that came from a URL or a file, by their normalized names.
     pub(super) async fn origins(&self, host: &HostReader) -> Result<BTreeMap<String, String>> {
-        let stdout = self.run("ask freeze --all", &[], host).await?.into_stdout()?;
+        // It also asks git about each editable package, and a failure there is no reason to fail the task.
+        let output = self.run("ask freeze --all", &[], host).await?;
         let origin = |line: &str| Some((normalize(line.split_once(" @ ")?.0), line.to_owned()));
-        Ok(String::from_utf8_lossy(&stdout).lines().filter_map(origin).collect())
+        Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(origin).collect())
     }
 
     /// The inner error is pip's. Before version 22.2 it has no dry run, and only `are_plain_names` can then be checked.
-    pub(super) async fn dry_run(&self, request: &Request, are_plain_names: bool, host: &HostReader) -> Result<Result<DryRun>> {
+    pub(super) async fn dry_run(
+        &self,
+        request: &Request,
+        are_plain_names: bool,
+        host: &HostReader,
+    ) -> Result<Result<DryRun>> {
         let output = self.run(DRY_RUN_SCRIPT, &request.words, host).await?;
         if are_plain_names && String::from_utf8_lossy(&output.stderr).contains(NO_DRY_RUN) {
             let stdout = self.run(IS_SATISFIED_SCRIPT, &request.packages, host).await?.into_stdout();
             let stdout = stdout.map_err(|_| Error::new(NO_DRY_RUN));
-            return Ok(stdout.map(|it| DryRun { versions: BTreeMap::new(), stdout: String::from_utf8_lossy(&it).into() }));
+            return Ok(
+                stdout.map(|it| DryRun { versions: BTreeMap::new(), stdout: String::from_utf8_lossy(&it).into() })
+            );
         }
         Ok(output.into_stdout().and_then(|stdout| {
             let stdout = String::from_utf8_lossy(&stdout);
             let (stdout, report) = stdout.rsplit_once('\0').unwrap_or_default();
-            let report: Report =
-                serde_json::from_str(report).map_err(|cause| Error::new(format!("pip's report is not valid: {cause}")))?;
-            let versions = report.install.into_iter().map(|item| (normalize(&item.metadata.name), item.metadata.version));
+            let report: Report = serde_json::from_str(report)
+                .map_err(|cause| Error::new(format!("pip's report is not valid: {cause}")))?;
+            let versions =
+                report.install.into_iter().map(|item| (normalize(&item.metadata.name), item.metadata.version));
             Ok(DryRun { versions: versions.collect(), stdout: stdout.into() })
         }))
     }

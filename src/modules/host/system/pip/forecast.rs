@@ -133,7 +133,8 @@ impl PipTask<'_> {
         let files = SystemFiles::read(args, context, host, [request]).await?;
         match file_text(files.file(0)).ok().flatten() {
             Some(text) => {
-                let lines = text.trim_start_matches('\u{feff}').lines().map(|line| line.split('#').next().unwrap_or(line));
+                let lines =
+                    text.trim_start_matches('\u{feff}').lines().map(|line| line.split('#').next().unwrap_or(line));
                 requirements.extend(lines.map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned));
             }
             // This stands for requirements that are not known, because it is no name.

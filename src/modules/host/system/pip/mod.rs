@@ -41,11 +41,19 @@ impl Module for Pip {
         names: &["ansible.builtin.pip"],
         summary: "Installs, upgrades or removes Python packages with the host's pip.",
         params: &[&[
-            Param::new("name", ParamKind::List(&ParamKind::Text), "Names with extras and version ranges, paths or URLs."),
+            Param::new(
+                "name",
+                ParamKind::List(&ParamKind::Text),
+                "Names with extras and version ranges, paths or URLs.",
+            ),
             Param::new("version", ParamKind::Text, "The version, or range of versions, of the one package in `name`."),
             Param::new("requirements", ParamKind::Text, "A requirements file on the host."),
-            Param::new("state", ParamKind::Choice(&["present", "absent", "latest", "forcereinstall"]), "What to reach.")
-                .default("present"),
+            Param::new(
+                "state",
+                ParamKind::Choice(&["present", "absent", "latest", "forcereinstall"]),
+                "What to reach.",
+            )
+            .default("present"),
             Param::new("virtualenv", ParamKind::Text, "The virtualenv to use. It is made if it does not exist."),
             Param::new("virtualenv_command", ParamKind::Text, "The command that makes it.").default("virtualenv"),
             Param::new("virtualenv_python", ParamKind::Text, "The Python for `virtualenv` to use. Not for `venv`."),
@@ -154,7 +162,8 @@ impl Module for Pip {
         } else {
             let says_so = result.get("stdout").is_some_and(|it| it.to_string().contains("Successfully installed"));
             let now = python.installed(host).await?;
-            let [before, after] = [&forecast.earlier.installed, &now].map(|all| all.iter().map(|(name, it)| (name, &it.version)));
+            let [before, after] =
+                [&forecast.earlier.installed, &now].map(|all| all.iter().map(|(name, it)| (name, &it.version)));
             !before.eq(after) || (says_so && (counts_reinstall || observed.installs_elsewhere))
         };
         result.insert("changed", is_changed);
@@ -172,7 +181,8 @@ async fn creator_command(args: &Args, python: &PythonEnvironment, host: &HostRea
     words.extend(args.flag("virtualenv_site_packages").then(|| "--system-site-packages".into()));
     match (is_venv, non_empty_text(args, "virtualenv_python")) {
         (true, Some(_)) => {
-            let message = "virtualenv_python should not be used when using the venv module or pyvenv as virtualenv_command";
+            let message =
+                "virtualenv_python should not be used when using the venv module or pyvenv as virtualenv_command";
             return Err(Error::new(message).at(args.location("virtualenv_python")));
         }
         (true, None) => {}

@@ -102,7 +102,9 @@ fn packages(args: &Args) -> Result<Vec<String>> {
     for part in args.texts("name").iter().flat_map(|name| name.split(',')).map(str::trim) {
         let is_in_extras = |last: &String| last.rfind('[') > last.rfind(']');
         match packages.last_mut() {
-            Some(last) if part.starts_with(['<', '>', '=', '!', '~']) && !part.starts_with("~/") || is_in_extras(last) => {
+            Some(last)
+                if part.starts_with(['<', '>', '=', '!', '~']) && !part.starts_with("~/") || is_in_extras(last) =>
+            {
                 last.extend([",", part]);
             }
             _ => packages.push(safe_argument(args, "name", part)?.into()),

@@ -41,8 +41,20 @@ ask show "$@" | awk -F '[ ,]+' -v known=" $known " '$1 == "Required-by:" { for (
   name = tolower($i); gsub(/[-_.]+/, "-", name); if (name != "" && !index(known, " " name " ")) print name } }'"#;
 
 /// What virtualenv, venv and pip put at the top of a virtualenv.
-const VIRTUALENV_ENTRIES: [&str; 12] =
-    ["bin", "lib", "lib64", "include", "local", "share", "man", "src", "etc", "pyvenv.cfg", ".gitignore", "CACHEDIR.TAG"];
+const VIRTUALENV_ENTRIES: [&str; 12] = [
+    "bin",
+    "lib",
+    "lib64",
+    "include",
+    "local",
+    "share",
+    "man",
+    "src",
+    "etc",
+    "pyvenv.cfg",
+    ".gitignore",
+    "CACHEDIR.TAG",
+];
 
 /// The arguments are the virtualenv and its own entries. With those, it also prints what else is in it.
 const VIRTUALENV_PROBE: &str = r#"virtualenv=$1; shift
@@ -89,7 +101,8 @@ pub(super) struct EarlierPackages {
 impl EarlierPackages {
     /// Restores the packages with these names, or without names all of them.
     pub(super) fn undo(&self, names: &[&str], python: &PythonEnvironment, request: &Request, file: &str) -> PipUndo {
-        let restored = if names.is_empty() { self.installed.keys().map(String::as_str).collect() } else { names.to_vec() };
+        let restored =
+            if names.is_empty() { self.installed.keys().map(String::as_str).collect() } else { names.to_vec() };
         let line = |name: &&str| match self.installed.get(*name) {
             Some(package) => format!("{name} {} {}\n", package.version, self.requirement(name, package, python)),
             None => format!("{name} - -\n"),

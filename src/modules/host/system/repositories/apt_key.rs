@@ -14,7 +14,7 @@ use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
 use crate::shell::files::{PathState, StatRequest};
-use crate::value::{Error, Result};
+use crate::value::{Error, Map, Result};
 
 /// Prints the main keyring, and then the others that apt trusts.
 const FIND_KEYRINGS: &str = r#"command -v apt-config >/dev/null || { echo 'the host has no apt' >&2; exit 1; }
@@ -39,7 +39,11 @@ impl Module for AptKey {
         names: &["ansible.builtin.apt_key"],
         summary: "Adds a signing key to apt's keyrings, or removes one.",
         params: &[&[
-            Param::new("id", ParamKind::Text, "The key's id or fingerprint. With it, a key that is there is not fetched."),
+            Param::new(
+                "id",
+                ParamKind::Text,
+                "The key's id or fingerprint. With it, a key that is there is not fetched.",
+            ),
             Param::new("url", ParamKind::Text, "Where the host downloads the key."),
             Param::new("data", ParamKind::Text, "The key itself, armored."),
             Param::new("file", ParamKind::Text, "A file on the host that holds the key."),
@@ -89,7 +93,10 @@ impl Module for AptKey {
         let mut new = old.clone();
         let ids = |keyrings: &[Keyring]| {
             let valid = keyrings.iter().flat_map(|keyring| &keyring.keys).filter(|key| !key.has_expired());
-            valid.flat_map(PublicKey::ids).map(|known| known[if id.len() == 8 { 8 } else { 0 }..].to_owned()).collect_vec()
+            valid
+                .flat_map(PublicKey::ids)
+                .map(|known| known[if id.len() == 8 { 8 } else { 0 }..].to_owned())
+                .collect_vec()
         };
         let mut result = map! {
             "id" => given,
@@ -117,7 +124,7 @@ impl Module for AptKey {
                 // apt reads keyrings as a user without privileges.
                 planner.write_bytes(new.file, new.to_bytes(), new.file.node.is_none().then_some(0o644))?;
             }
-            for mut change in planner.finish(map! {}).changes {
+            for mut change in planner.finish(Map::new()).changes {
                 change.effect = Effect::Known(Diff { before: old.summary(), after: new.summary(), ..Diff::default() });
                 changes.push(change);
             }

@@ -45,7 +45,11 @@ impl Module for AptRepository {
         params: &[&[
             Param::new("repo", ParamKind::Text, "The line. A `ppa:` goes to Ansible's module.").required(),
             STATE_PARAM,
-            Param::new("filename", ParamKind::Text, "The list for a new line, without `.list`. By default from its URL."),
+            Param::new(
+                "filename",
+                ParamKind::Text,
+                "The list for a new line, without `.list`. By default from its URL.",
+            ),
             Param::new("mode", ParamKind::Any, "The permissions of a new list. By default `0644`."),
             Param::new("update_cache", ParamKind::Bool, "Update the package lists after a change.")
                 .aliases(&["update-cache"])
@@ -54,7 +58,8 @@ impl Module for AptRepository {
             Param::new("update_cache_retry_max_delay", ParamKind::Int, "The most seconds between two tries.")
                 .default("12"),
             Param::new("codename", ParamKind::Text, "For a `ppa:`, the release of Ubuntu."),
-            Param::new("validate_certs", ParamKind::Bool, "For a `ppa:`, check Launchpad's certificate.").default("true"),
+            Param::new("validate_certs", ParamKind::Bool, "For a `ppa:`, check Launchpad's certificate.")
+                .default("true"),
             Param::new("install_python_apt", ParamKind::Bool, "For a `ppa:`, install python3-apt if it is missing.")
                 .default("true"),
         ]],

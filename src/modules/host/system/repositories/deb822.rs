@@ -34,7 +34,8 @@ const FIELDS: &[Param] = &[
     Param::new("suites", WORDS, "The suites, such as `stable`, or a path that ends in `/`."),
     Param::new("targets", WORDS, "The kinds of list to fetch."),
     Param::new("trusted", ParamKind::Bool, "Trust it whatever its signature."),
-    Param::new("types", ParamKind::List(&ParamKind::Choice(&["deb", "deb-src"])), "The kinds of package.").default("deb"),
+    Param::new("types", ParamKind::List(&ParamKind::Choice(&["deb", "deb-src"])), "The kinds of package.")
+        .default("deb"),
     Param::new("uris", WORDS, "The addresses of the archive."),
 ];
 
@@ -107,7 +108,9 @@ impl Module for Deb822Repository {
                 planner.write_bytes(files.file(index), key.clone(), Some(0o644))?;
                 files.link(index).path.to_str()
             }
-            None => args.text("signed_by").filter(|path| path.starts_with('/') && files.file(GIVEN_KEYRING).node.is_some()),
+            None => {
+                args.text("signed_by").filter(|path| path.starts_with('/') && files.file(GIVEN_KEYRING).node.is_some())
+            }
         };
         let text = stanza(args, key_path)?;
         let mut changes = planner.finish(Map::new()).changes;

@@ -41,6 +41,7 @@ pub(super) fn content(file: &PathState) -> Result<&[u8]> {
 
 /// The keys in what the option gave, of which there is at least one.
 pub(super) fn parse(data: &[u8], args: &Args, option: &str) -> Result<Vec<PublicKey>> {
-    let keys = openpgp::parse(data).and_then(|keys| if keys.is_empty() { Err(Error::new("it is empty")) } else { Ok(keys) });
+    let keys =
+        openpgp::parse(data).and_then(|keys| if keys.is_empty() { Err(Error::new("it is empty")) } else { Ok(keys) });
     keys.map_err(|error| error.context(format!("Unable to extract key from `{option}`")).at(args.location(option)))
 }

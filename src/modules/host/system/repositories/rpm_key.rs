@@ -12,7 +12,7 @@ use crate::modules::host::system::operation::{Prediction, SystemChange, shell_pr
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
-use crate::value::{Error, Result};
+use crate::value::{Error, Map, Result};
 
 /// rpm keeps each key as a package, whose description is the armored key.
 const READ_SCRIPT: &str = r#"command -v rpm >/dev/null || { echo 'the host has no rpm' >&2; exit 1; }
@@ -48,7 +48,8 @@ impl Module for RpmKey {
         names: &["ansible.builtin.rpm_key"],
         summary: "Adds a signing key to rpm's database, or removes one.",
         params: &[&[
-            Param::new("key", ParamKind::Text, "A URL, a file on the host, or the id of a key that rpm has.").required(),
+            Param::new("key", ParamKind::Text, "A URL, a file on the host, or the id of a key that rpm has.")
+                .required(),
             Param::new("fingerprint", ParamKind::List(&ParamKind::Text), "What is imported must have each of these."),
             STATE_PARAM,
             VALIDATE_CERTS_PARAM,
@@ -92,7 +93,7 @@ impl Module for RpmKey {
             }
         };
         let keys = keys.into_iter().unique_by(|key| key.fingerprint());
-        Ok(Plan { result: map! {}, changes: keys.map(|key| plan_change(key, is_present(args), snapshot)).collect() })
+        Ok(Plan { result: Map::new(), changes: keys.map(|key| plan_change(key, is_present(args), snapshot)).collect() })
     }
 }
 
