@@ -12,7 +12,7 @@ use crate::modules::host::files::system_file::{SystemFiles, file_text};
 use crate::modules::host::system::operation::non_empty_text;
 use crate::modules::host::target::HostReader;
 use crate::shell::files::StatRequest;
-use crate::value::Result;
+use crate::value::{Error, Result};
 
 /// The version of a package that check mode cannot look up.
 const UNKNOWN_VERSION: &str = "(some version)";
@@ -97,7 +97,7 @@ impl PipTask<'_> {
         Ok(forecast)
     }
 
-    /// A real run goes on after a failed dry run, so that the task fails with the output of the real command.
+    /// A failed dry run fails the task, but not in check mode, where an earlier task may bring what it lacks.
     async fn dry_run(&self, is_all_named: bool) -> Result<Option<DryRun>> {
         let Self { args, context, host, python, request, can_ask } = *self;
         if !can_ask || request.builds_in_place() || self.installs_elsewhere() {
@@ -105,17 +105,22 @@ impl PipTask<'_> {
         }
         let has_file = non_empty_text(args, "requirements").is_some();
         let are_plain_names = is_all_named && !has_file && !upgrades(request);
-        let dry_run = python.dry_run(request, are_plain_names, host).await?;
-        if let Err(error) = &dry_run
-            && context.check_mode
-        {
+        let error = match python.dry_run(request, are_plain_names, host).await? {
+            Ok(dry_run) => return Ok(Some(dry_run)),
+            Err(error) => error,
+        };
+        let has_dry_run = !error.message.contains(NO_DRY_RUN) && !error.message.contains("--report");
+        if context.check_mode {
             bind_by_inputs(context);
-            if !error.message.contains(NO_DRY_RUN) {
+            if has_dry_run {
                 let cause = error.message.lines().next_back().unwrap_or_default();
                 context.warn(format!("pip's dry run failed, so the task counts as changed: {cause}"));
             }
+        } else if has_dry_run {
+            let failure = Error::new(format!("\n:stderr: {}", error.message));
+            return Err(failure.field("cmd", python.command_line(request)));
         }
-        Ok(dry_run.ok())
+        Ok(None)
     }
 
     /// Whether the packages go where pip does not list them.

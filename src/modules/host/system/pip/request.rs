@@ -107,6 +107,8 @@ fn packages(args: &Args) -> Result<Vec<String>> {
             {
                 last.extend([",", part]);
             }
+            // pip reads this as the option and its value, and playbooks rely on that.
+            _ if part.starts_with("-e ") => packages.push(part.into()),
             _ => packages.push(safe_argument(args, "name", part)?.into()),
         }
     }

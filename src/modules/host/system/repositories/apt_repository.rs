@@ -66,8 +66,8 @@ impl Module for AptRepository {
         returns: &[
             ("repo", "The option of that name."),
             ("state", "The option of that name."),
-            ("sources_added", "The lists that had no source before."),
-            ("sources_removed", "The lists that have no source now."),
+            ("sources_added", "The lists that are new."),
+            ("sources_removed", "The lists that are gone."),
         ],
         ..Spec::BASE
     };
@@ -100,9 +100,9 @@ impl Module for AptRepository {
         let (mut changes, mut added, mut removed) = (Vec::new(), Vec::new(), Vec::new());
         for ListEdit { file, old, new } in observed.edits(args)? {
             changes.extend(plan_write(&observed.files, file, Some(&*new).filter(|new| !new.is_empty()), args)?);
-            match [&old, &new].map(|text| text.lines().filter_map(SourceLine::parse).any(|line| line.is_enabled)) {
-                [false, true] => added.push(file.path.as_path()),
-                [true, false] => removed.push(file.path.as_path()),
+            match [old.is_empty(), new.is_empty()] {
+                [true, false] => added.push(file.path.as_path()),
+                [false, true] => removed.push(file.path.as_path()),
                 _ => {}
             }
         }
