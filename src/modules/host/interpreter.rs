@@ -32,9 +32,14 @@ pub(super) fn chosen(context: &Context) -> Result<Option<Value>> {
 
 /// A script that prints the path of the first candidate that the host has, and leaves it in `$python`.
 pub(super) fn search_script(context: &Context) -> Result<Script> {
+    Ok(search_among(candidates(context)?))
+}
+
+/// The programs to look for, the best first.
+pub(super) fn candidates(context: &Context) -> Result<Vec<String>> {
     Ok(match context.host_scope.variable("ansible_interpreter_python_fallback")?.filter(Value::is_truthy) {
-        Some(names) => search_among(names.as_items().iter().map(Value::to_string)),
-        None => search_among(CANDIDATES.map(String::from)),
+        Some(names) => names.as_items().iter().map(Value::to_string).collect(),
+        None => CANDIDATES.map(str::to_owned).into(),
     })
 }
 
