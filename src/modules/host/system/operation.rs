@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::packages::PendingTransaction;
-use super::services::ServiceRecord;
+use super::services::{PendingLinks, ServiceRecord};
 use crate::contract::{
     Action, Applied, Args, Change, Context, Diff, Effect, Module, Outcome, SideEffects, Subject, run_module,
 };
@@ -47,6 +47,7 @@ pub(crate) enum Restores {
     /// The same, for a change that creates the user of a daemon.
     NewSystemUser(String),
     Service(ServiceRecord),
+    ServiceLinks(PendingLinks),
     Packages(PendingTransaction),
 }
 
@@ -61,11 +62,20 @@ pub(crate) struct Prediction {
     pub side_effects: SideEffects,
     /// Whether the change can interrupt a service.
     pub can_interrupt: bool,
+    /// The words with which the message of a failure starts, where playbooks test for those of Ansible.
+    pub failure_prefix: String,
 }
 
 impl Prediction {
     pub(super) fn new(action: Action, before: impl Into<Json>) -> Self {
-        Self { action, before: before.into(), after: Json::Null, side_effects: SideEffects::None, can_interrupt: false }
+        Self {
+            action,
+            before: before.into(),
+            after: Json::Null,
+            side_effects: SideEffects::None,
+            can_interrupt: false,
+            failure_prefix: String::new(),
+        }
     }
 
     pub(super) fn with_side_effects(self, side_effects: SideEffects) -> Self {
@@ -101,7 +111,9 @@ impl SystemOperation {
             if output.code != 0 {
                 let cause = [command_stderr.trim(), command_stdout.trim()].into_iter().find(|text| !text.is_empty());
                 let default_message = || format!("a program on the host ended with code {}", output.code);
-                let mut failure = Error::new(cause.map_or_else(default_message, str::to_owned));
+                let mut failure = Error::new(
+                    self.prediction.failure_prefix.clone() + &cause.map_or_else(default_message, str::to_owned),
+                );
                 failure.fields = output_fields(&stdout, &stderr);
                 return Err(failure.field("rc", output.code));
             }

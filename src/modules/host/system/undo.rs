@@ -11,7 +11,7 @@ use super::accounts::used_home;
 pub(in crate::modules::host) use super::daemon_files::survey_daemon_files;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
-use super::services::{self, RestOfRun, ServiceRecord};
+use super::services::{self, ChangedLinks, RestOfRun, ServiceRecord};
 pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::controller::Secrets;
@@ -22,7 +22,8 @@ use crate::shell::Shell;
 use crate::value::{Result, Value};
 
 /// `before` and `after` are digests of the output of the change's probe. `after` is filled in once the change is made.
-/// A service or a transaction has neither, because its `recorded` state says more.
+/// A service or a transaction has neither, because its `recorded` state says more. For a change to a service's links, both
+/// are filled in once it is made, with the texts of [`ChangedLinks`].
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SystemUndo {
     before: String,
@@ -59,7 +60,8 @@ impl SystemUndo {
     ) -> Result<Self> {
         let mut before = String::new();
         let recorded = match &undo.restores {
-            Restores::Service(record) => RecordedState::Service(record.clone().refreshed(&undo.probe, shell).await?),
+            Restores::Service(record) => RecordedState::Service(record.clone()),
+            Restores::ServiceLinks(pending) => RecordedState::Service(pending.record_before(&undo.probe, shell).await?),
             Restores::Packages(pending) => {
                 RecordedState::Packages(pending.record_before(package_manager(&undo), shell).await?.into())
             }
@@ -127,6 +129,9 @@ impl SystemUndo {
     /// See [`crate::contract::Reversible::verify_undo`].
     pub(in crate::modules::host) async fn verify(self, host: &HostReader, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
         let before = match &self.recorded {
+            Some(RecordedState::Service(record)) if self.after.is_some() => {
+                return self.changed_links(record).verify(&self.undo.probe, host.shell()).await;
+            }
             Some(RecordedState::Service(record)) => return record.verify(&self.undo.probe, host.shell()).await,
             Some(RecordedState::Packages(record)) => return self.transaction_undo(record, host).verify().await,
             Some(RecordedState::Output(output)) => output,
@@ -136,6 +141,10 @@ impl SystemUndo {
         let output = read_bytes(&self.undo.probe, host.shell()).await?;
         let after = String::from_utf8_lossy(&output).into_owned();
         Ok((digest(&output) != self.before).then(|| Diff { before: before.into(), after, ..Diff::default() }))
+    }
+
+    fn changed_links<'a>(&'a self, record: &'a ServiceRecord) -> ChangedLinks<'a> {
+        ChangedLinks::new(record, &self.before, self.after.as_deref().unwrap_or_default())
     }
 
     fn transaction_undo<'a>(&'a self, record: &'a TransactionRecord, host: &'a HostReader) -> TransactionUndo<'a> {
@@ -152,6 +161,7 @@ fn package_manager(undo: &SystemOperation) -> &[String] {
 pub(in crate::modules::host) async fn amendment(undo: &SystemOperation, stored: &Value, shell: &Shell) -> Option<Json> {
     match &undo.restores {
         Restores::Service(_) => None,
+        Restores::ServiceLinks(pending) => pending.amendment(stored.get("stderr")?.as_str()?, &undo.probe, shell).await,
         Restores::Packages(pending) => {
             let output = stored.get("stdout").and_then(Value::as_str).unwrap_or_default();
             let record = pending.record_after(package_manager(undo), output, shell).await?;
@@ -222,7 +232,7 @@ pub(in crate::modules::host) async fn plan_undo(
     request: &UndoRequest<'_>,
 ) -> Result<UndoPlan<HostOperation>> {
     let plan = match &state.recorded {
-        Some(RecordedState::Service(record)) if record.is_deferred() && is_gone_in_preview(record, host, request) => {
+        Some(RecordedState::Service(record)) if record.needs_service() && is_gone_in_preview(record, host, request) => {
             UndoPlan::NotNeeded
         }
         Some(RecordedState::Service(record)) => {
@@ -233,7 +243,11 @@ pub(in crate::modules::host) async fn plan_undo(
                 has_other_changes: services.len() < request.records_of_target.len(),
                 is_from_handler: request.is_from_handler,
             };
-            record.plan_undo(&state.undo, run, host.shell()).await?
+            if state.after.is_some() {
+                state.changed_links(record).plan_undo(&state.undo.probe, run.has_other_changes, host.shell()).await?
+            } else {
+                record.plan_undo(&state.undo, run, host.shell()).await?
+            }
         }
         Some(RecordedState::Packages(record)) => state.transaction_undo(record, host).plan().await?,
         _ => return plan_from_digests(host, state, request).await,

@@ -93,6 +93,7 @@ impl Transaction {
                 after: json!([versions(|change| &change.to), snapshot.text(FILE_CHECKSUM_SECTION)]),
                 side_effects: SideEffects::Target,
                 can_interrupt: true,
+                ..Prediction::default()
             },
             commands: vec![self.command.clone()],
             undo: undo.into_iter().map(program).collect(),

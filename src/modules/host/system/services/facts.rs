@@ -25,6 +25,7 @@ fi
 if [ -d /run/systemd/system ]; then
   part units; systemctl list-units --no-pager --no-legend --plain --full --type service --all
   part unit_files; systemctl list-unit-files --no-pager --no-legend --full --type service --all
+  part loaded; systemctl show --property Names --property ActiveState '*.service'
 fi"#;
 
 pub(crate) struct ServiceFacts;
@@ -33,7 +34,10 @@ impl Query for ServiceFacts {
     const SPEC: &'static Spec = &Spec {
         names: &["ansible.builtin.service_facts"],
         summary: "Lists the services as the fact `services`.",
-        returns: &[("ansible_facts", "`services`: the `name`, `state`, `source` and `status` of each, by name.")],
+        returns: &[(
+            "ansible_facts",
+            "`services`: the `name`, `state`, `source` and `status` of each, by name. OpenRC's also have `runlevels`.",
+        )],
         ..Spec::BASE
     };
     type Target = HostTarget;
@@ -49,10 +53,15 @@ impl Query for ServiceFacts {
 
 pub(super) fn parse_services(snapshot: &SystemSnapshot) -> Map {
     let rows = |section| snapshot.text(section).lines().map(|line| line.split_whitespace().collect::<Vec<_>>());
+    let runlevels =
+        |name: &str| rows("runlevels").find(|row| row.len() > 2 && row[0] == name).map(|row| row[2..].to_vec());
     let mut by_name = BTreeMap::new();
     let mut add = |name: &str, state: &str, status: Option<&str>, source: &str| {
         let mut service = map! { "name" => name, "state" => state, "status" => status, "source" => source };
         service.retain(|_, value| !value.is_null());
+        if source == "openrc" {
+            service.insert("runlevels", runlevels(name));
+        }
         by_name.insert(name.to_owned(), service);
     };
     for row in rows("sysv") {
@@ -62,13 +71,19 @@ pub(super) fn parse_services(snapshot: &SystemSnapshot) -> Map {
     }
     for row in rows("openrc") {
         if let [name, "[", state, ..] = row[..] {
-            let is_enabled = rows("runlevels").any(|row| row.len() > 2 && row[0] == name);
-            add(name, state, Some(if is_enabled { "enabled" } else { "disabled" }), "openrc");
+            add(name, state, Some(if runlevels(name).is_some() { "enabled" } else { "disabled" }), "openrc");
         }
     }
     let files: BTreeMap<_, _> = rows("unit_files").filter_map(|row| Some((*row.first()?, *row.get(1)?))).collect();
+    // `list-units` has each unit only under its own name, so an alias gets its state from here.
+    let mut active_states = BTreeMap::new();
+    for unit in snapshot.text("loaded").split("\n\n") {
+        let property = |prefix: &str| unit.lines().find_map(|line| line.strip_prefix(prefix)).unwrap_or_default();
+        active_states.extend(property("Names=").split_whitespace().map(|name| (name, property("ActiveState="))));
+    }
     for (name, status) in &files {
-        add(name, if name.contains("@.") { "unknown" } else { "inactive" }, Some(status), "systemd");
+        let otherwise = if name.contains("@.") { "unknown" } else { "inactive" };
+        add(name, active_states.get(name).unwrap_or(&otherwise), Some(status), "systemd");
     }
     for row in rows("units") {
         let [name, load, active, sub, ..] = row[..] else { continue };

@@ -1,10 +1,14 @@
 //! The `sysvinit` module, and the `service` module on a host whose services are scripts in `/etc/init.d`.
 
-use super::{ENABLED_PARAM, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act, report_missing_service};
+use super::links::LINKS_FUNCTION;
+use super::{
+    ENABLED_PARAM, HostChange, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act,
+    report_missing_service,
+};
 use crate::contract::{Applied, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{Restores, SystemChange, non_empty_text, program, shell_program};
+use crate::modules::host::system::operation::{non_empty_text, program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -31,7 +35,7 @@ runs() {
     return 1
   fi
   said=$("/etc/init.d/$name" status 2>&1 </dev/null) || return 1
-  [ "$(echo "$said" | wc -l)" -gt 1 ] || case ${said#*"$name"} in *'not run'* | *[Ss]topped* | *' dead'* | *inactive*) return 1 ;; esac
+  [ "$(echo "$said" | wc -l)" -gt 1 ] || case ${said#*"$name"} in *'not run'* | *[Ss]topped* | *' dead'* | *inactive* | *crashed*) return 1 ;; esac
 }
 levels() {
   for link in /etc/rc?.d/S[0-9][0-9]"$name" /etc/runlevels/*/"$name"; do
@@ -42,9 +46,14 @@ levels() {
 
 const READ_SCRIPT: &str = r#"has rc-update update-rc.d chkconfig
 [ ! -f "/etc/init.d/$name" ] || { part script; ! runs || part runs; }
+! command -v rc-update >/dev/null || case $("/etc/init.d/$name" status 2>&1 </dev/null) in *'status: crashed'*) part crashed ;; esac
 part levels; levels"#;
 
-/// The probe of a [`super::ServiceRecord`].
+/// The probes of a [`super::ServiceRecord`]. Further arguments are the runlevels that count, if not all do.
+const ENABLED_PROBE: &str = r#"shift 2; state=disabled
+for level in $(levels); do case " ${*:-$level} " in *" $level "*) state=enabled ;; esac; done
+echo "$state"; links --system
+[ -f "/etc/init.d/$name" ] || echo absent"#;
 const RUNNING_PROBE: &str = r#"if runs; then echo running; else echo stopped; fi
 [ -f "/etc/init.d/$name" ] || echo absent"#;
 
@@ -76,15 +85,9 @@ impl Module for SysVInit {
     type Observation = SystemSnapshot;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
-        let name = checked_name(args)?;
-        if name.contains('/') {
-            return Err(Error::new("`name` cannot hold a `/`").at(args.location("name")));
-        }
-        let probe =
-            Script::new(STATUS_FUNCTIONS).args([name, args.required_text("pattern")]).then(Script::new(READ_SCRIPT));
-        let snapshot = SystemSnapshot::take(host, context, probe).await?;
+        let snapshot = read_service(args, context, host).await?;
         if !snapshot.has("script") {
-            report_missing_service(name, args, &snapshot, context)?;
+            report_missing_service(args.required_text("name"), args, &snapshot, context)?;
         }
         Ok(snapshot)
     }
@@ -93,7 +96,10 @@ impl Module for SysVInit {
         let enabled_change = plan_enabled(args, snapshot)?;
         let state_change = plan_state(args, snapshot, true)?;
         let step_result = |changed: bool| map! { "changed" => changed, "rc" => Value::Null, "stdout" => Value::Null, "stderr" => Value::Null };
-        let mut status = map! { "enabled" => step_result(enabled_change.is_some()) };
+        let mut enabled = step_result(enabled_change.is_some());
+        enabled
+            .extend(args.get("enabled").and(args.get("runlevels")).map(|levels| ("runlevels".into(), levels.clone())));
+        let mut status = map! { "enabled" => enabled };
         status.extend(args.get("state").map(|state| (state.clone(), step_result(state_change.is_some()).into())));
         let result = map! { "name" => args.text("name"), "status" => status };
         Ok(Plan { result, changes: enabled_change.into_iter().chain(state_change).collect() })
@@ -128,7 +134,13 @@ impl Module for InitScriptService {
     type Observation = SystemSnapshot;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
-        SysVInit::observe(args, context, host).await
+        let snapshot = read_service(args, context, host).await?;
+        // As in Ansible, a service that OpenRC does not have counts as stopped and disabled.
+        let turns_on = args.flag("enabled") || args.text("state").is_some_and(|state| state != "stopped");
+        if !snapshot.has("script") && (turns_on || !snapshot.has("has/rc-update")) {
+            report_missing_service(args.required_text("name"), args, &snapshot, context)?;
+        }
+        Ok(snapshot)
     }
 
     fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
@@ -142,7 +154,15 @@ impl Module for InitScriptService {
     }
 }
 
-type HostChange = crate::contract::Change<HostOperation>;
+async fn read_service(args: &Args, context: &Context, host: &HostReader) -> Result<SystemSnapshot> {
+    let name = checked_name(args)?;
+    if name.contains('/') {
+        return Err(Error::new("`name` cannot hold a `/`").at(args.location("name")));
+    }
+    let probe =
+        Script::new(STATUS_FUNCTIONS).args([name, args.required_text("pattern")]).then(Script::new(READ_SCRIPT));
+    SystemSnapshot::take(host, context, probe).await
+}
 
 /// Plans the change for the `enabled` option.
 fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<HostChange>> {
@@ -176,11 +196,10 @@ fn plan_enabled(args: &Args, snapshot: &SystemSnapshot) -> Result<Option<HostCha
         }
         () => Err(Error::new("the host has no `update-rc.d`, `chkconfig` or `rc-update`").at(args.location("enabled"))),
     };
-    let resource =
-        snapshot.resource(format!("service {name} at boot"), shell_program(&[STATUS_FUNCTIONS, "levels"], [name, ""]));
-    // The state to restore is a list of runlevels, which says more than on or off.
-    let change = SystemChange { restores: Restores::Output, ..toggle.set(on, commands(on)?, commands(!on)?) };
-    Ok(Some(resource.plan_change(change)))
+    let arguments = [name, ""].into_iter().chain(levels.iter().map(String::as_str));
+    let probe = shell_program(&[STATUS_FUNCTIONS, LINKS_FUNCTION, ENABLED_PROBE], arguments);
+    let change = toggle.set(on, commands(on)?, commands(!on)?);
+    Ok(Some(snapshot.resource(format!("service {name} at boot"), probe).plan_change(change)))
 }
 
 /// Plans the change for the `state` option. If a stopped service is to be reloaded, `service` starts it, whereas
@@ -198,22 +217,27 @@ fn plan_state(args: &Args, snapshot: &SystemSnapshot, always_reloads: bool) -> R
         args.int("sleep").filter(|seconds| *seconds > 0).map(|seconds| program(["sleep".into(), seconds.to_string()]));
     let is_running = toggle.is_on(snapshot, snapshot.has("runs"));
     let undo = vec![run(if is_running { "start" } else { "stop" })];
+    let try_to_stop = || shell_program(&[r#""$@" || :"#], run("stop").words);
+    let has_crashed = snapshot.has("crashed") && !is_running;
+    // OpenRC takes a crashed service for started, and so does nothing for `start` until `zap` has reset it.
+    let reset = has_crashed.then(|| program([format!("/etc/init.d/{name}"), "zap".into()]));
+    let start = reset.into_iter().chain([run("start")]);
     let change = match (state, is_running) {
         _ if !may_act(state, is_running, snapshot) => return Ok(None),
         ("started", true) | ("stopped", false) => return Ok(None),
         ("stopped", true) => toggle.set(false, vec![run("stop")], undo),
         // OpenRC's own `restart` is used, because it also restarts the services that depend on this one.
-        ("restarted", _) if snapshot.has("has/rc-update") => {
+        ("restarted", _) if snapshot.has("has/rc-update") && !has_crashed => {
             toggle.restart(is_running, state, vec![run("restart")], undo)
         }
         // A running service seems stopped if its script has no `status`, so it is stopped anyway. A failure of that
         // `stop` is ignored, because a service that really is stopped may fail to stop.
         ("restarted", _) => {
-            let stop = if is_running { run("stop") } else { shell_program(&[r#""$@" || :"#], run("stop").words) };
-            toggle.restart(is_running, state, [stop].into_iter().chain(pause).chain([run("start")]).collect(), undo)
+            let stop = if is_running { run("stop") } else { try_to_stop() };
+            toggle.restart(is_running, state, [stop].into_iter().chain(pause).chain(start).collect(), undo)
         }
         ("reloaded", _) if is_running || always_reloads => toggle.restart(is_running, state, vec![run("reload")], undo),
-        _ => toggle.set(true, vec![run("start")], undo),
+        _ => toggle.set(true, start.collect(), undo),
     };
     let probe = shell_program(&[STATUS_FUNCTIONS, RUNNING_PROBE], [name, pattern]);
     Ok(Some(snapshot.resource(format!("service {name}"), probe).plan_change(change)))

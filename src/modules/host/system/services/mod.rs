@@ -2,22 +2,25 @@
 
 mod facts;
 mod init_script;
+mod links;
 mod systemd;
 #[cfg(test)]
 mod tests;
 mod undo;
+mod unit;
 
 pub(super) use facts::ServiceFacts;
 pub(super) use init_script::SysVInit;
+pub(super) use links::{ChangedLinks, PendingLinks};
 pub(super) use systemd::{SYSTEMD, wait_for_unit};
 pub(super) use undo::{RestOfRun, ServiceRecord, ServiceSetting};
 
 use super::manager::{run_chosen, run_foreign, select_manager};
 use super::operation::{Prediction, Restores, SystemChange, safe_argument};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
-use crate::contract::{Action, Args, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
+use crate::contract::{Action, Args, Change, Context, FreeForm, ModuleEntry, Outcome, Param, ParamKind, Spec, Target};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::target::HostTarget;
+use crate::modules::host::target::{HostOperation, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Result};
 
@@ -38,6 +41,8 @@ const SPEC: &Spec = &Spec {
 const STATE_PARAM: Param =
     Param::new("state", ParamKind::Choice(&["started", "stopped", "restarted", "reloaded"]), "What to do with it now.");
 const ENABLED_PARAM: Param = Param::new("enabled", ParamKind::Bool, "Whether it starts at boot.");
+
+type HostChange = Change<HostOperation>;
 
 async fn run_service(args: &Args, context: &Context) -> Result<Outcome> {
     let mut given = args.undeclared().clone();
@@ -119,13 +124,12 @@ impl ServiceToggle<'_> {
     }
 
     fn restores(&self, was_on: bool, restart: Vec<HostProgram>) -> Restores {
-        Restores::Service(ServiceRecord {
-            service: self.service.into(),
-            setting: self.setting,
-            was_on,
-            restart,
-            was_masked: false,
-        })
+        let record =
+            ServiceRecord { service: self.service.into(), setting: self.setting, was_on, restart, was_masked: false };
+        match self.setting {
+            ServiceSetting::Running => Restores::Service(record),
+            ServiceSetting::Enabled | ServiceSetting::Masked => Restores::ServiceLinks(PendingLinks::new(record)),
+        }
     }
 
     fn set(&self, on: bool, commands: Vec<HostProgram>, undo: Vec<HostProgram>) -> SystemChange {

@@ -1,15 +1,22 @@
 //! The `systemd_service` module.
 
 use super::undo::wait_until_running;
-use super::{ENABLED_PARAM, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act, report_missing_service};
-use crate::contract::{Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, Spec, run_module};
+use super::unit::{SET_RUNTIME_DIR, Unit, read_script, unit_file_probe, unit_name};
+use super::{
+    ENABLED_PARAM, HostChange, STATE_PARAM, ServiceSetting, ServiceToggle, checked_name, may_act,
+    report_missing_service,
+};
+use crate::contract::{
+    Args, Context, Module, ModuleEntry, Outcome, Param, ParamKind, Plan, Rule, SettleInput, Spec, run_module,
+};
 use crate::map;
+use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{SystemChange, enabled_flags, program, run_after, shell_program};
-use crate::modules::host::system::snapshot::SystemSnapshot;
+use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
-use crate::shell::{Script, Shell};
-use crate::value::{Error, Map, Result, Value};
+use crate::shell::Shell;
+use crate::value::{Error, Result, Value};
 
 pub(crate) const SYSTEMD: ModuleEntry = ModuleEntry::composite(SPEC, |args, context| Box::pin(run(args, context)));
 
@@ -17,7 +24,12 @@ const SPEC: &Spec = &Spec {
     names: &["ansible.builtin.systemd_service", "ansible.builtin.systemd"],
     summary: "Starts, stops, enables and masks a unit of systemd.",
     params: &[&[
-        Param::new("name", ParamKind::Text, "The unit.").aliases(&["service", "unit"]),
+        Param::new(
+            "name",
+            ParamKind::Text,
+            "The unit, one of its aliases, or the path of its file. Alone, it only reads `status`.",
+        )
+        .aliases(&["service", "unit"]),
         STATE_PARAM,
         ENABLED_PARAM,
         Param::new("masked", ParamKind::Bool, "Whether it is masked, so that it cannot be started."),
@@ -30,7 +42,6 @@ const SPEC: &Spec = &Spec {
         Param::new("no_block", ParamKind::Bool, "Does not wait for the unit to start or stop."),
     ]],
     rules: &[
-        Rule::AtLeastOne(&["state", "enabled", "masked", "daemon_reload", "daemon_reexec"]),
         Rule::Requires("state", &["name"]),
         Rule::Requires("enabled", &["name"]),
         Rule::Requires("masked", &["name"]),
@@ -44,24 +55,12 @@ const SPEC: &Spec = &Spec {
     ..Spec::BASE
 };
 
-/// Sets `XDG_RUNTIME_DIR`, through which `systemctl` finds a user's systemd. `become` does not set it.
-const SET_RUNTIME_DIR: &str = r#"export XDG_RUNTIME_DIR="${XDG_RUNTIME_DIR:-/run/user/$(id -u)}""#;
-
-/// Reads the state of a unit. The arguments are the scope's flag and the unit's name.
-const READ_SCRIPT: &str = r#"command -v systemctl >/dev/null || { echo 'the host lacks the program `systemctl`' >&2; exit 127; }
-part show; systemctl "$1" show -- "$2" 2>&1
-part unit_file; systemctl "$1" is-enabled -- "$2" 2>/dev/null
-[ "$1" != --system ] || [ ! -e "/etc/init.d/${2%.service}" ] || part init_script
-[ "${SYSTEMD_OFFLINE-}" != 1 ] && ! systemd-detect-virt -q --chroot 2>/dev/null || part offline"#;
-
-/// The probes of a [`super::ServiceRecord`]. Their arguments are those of [`READ_SCRIPT`]. systemd remembers a unit whose
+/// The probe for whether a unit runs. Its arguments are the scope's flag and the unit's name. systemd remembers a unit whose
 /// file has gone until it reloads, but `cat` fails for it. That also fails if only a drop-in has gone, or a file has
 /// come back that systemd has not read yet, so `is-enabled`, which looks at the disk, must agree.
 const RUNNING_PROBE: &str = r#"systemctl "$1" is-active -- "$2" 2>/dev/null
 systemctl "$1" cat -- "$2" >/dev/null 2>&1 ||
   case $(systemctl "$1" is-enabled -- "$2" 2>/dev/null) in '' | not-found) echo absent ;; esac"#;
-const UNIT_FILE_PROBE: &str = r#"state=$(systemctl "$1" is-enabled -- "$2" 2>/dev/null)
-case $state in '' | not-found) echo absent ;; *) echo "$state" ;; esac"#;
 
 /// The undos that start and stop a unit, with the same arguments. The rollback may have restored the unit's file, and
 /// systemd refuses to start a unit that has just failed several times.
@@ -80,7 +79,12 @@ pub(crate) async fn wait_for_unit(name: &str, shell: &Shell) -> Result<()> {
 }
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    run_after::<SystemdUnit>(run_module::<DaemonReload>(args, context).await?, args, context).await
+    let mut outcome = run_after::<SystemdUnit>(run_module::<DaemonReload>(args, context).await?, args, context).await?;
+    // As in Ansible, a task that fails does not count as changed. The report and the journal still have its earlier steps.
+    if outcome.failure.is_some() {
+        outcome.result = map! { "changed" => false };
+    }
+    Ok(outcome)
 }
 
 fn scope_flag(args: &Args) -> String {
@@ -121,7 +125,7 @@ impl Module for DaemonReload {
     }
 }
 
-/// The second half of the module, which masks, enables, starts and stops the unit.
+/// The second half of the module, which masks, enables, starts and stops the unit, in that order.
 pub(super) struct SystemdUnit;
 
 impl Module for SystemdUnit {
@@ -134,104 +138,142 @@ impl Module for SystemdUnit {
             return Ok(SystemSnapshot::empty(context));
         }
         let name = checked_name(args)?;
-        let snapshot = SystemSnapshot::take(
-            host,
-            context,
-            Script::new(SET_RUNTIME_DIR).then(Script::new(READ_SCRIPT).args([&scope_flag(args), name])),
-        )
-        .await?;
-        if !unit_exists(&snapshot) && (args.get("state").is_some() || args.get("enabled").is_some()) {
-            report_missing_service(name, args, &snapshot, context)?;
+        let snapshot = SystemSnapshot::take(host, context, read_script(&scope_flag(args), name)).await?;
+        let unit = Unit { given: name, snapshot: &snapshot };
+        if let Some(cause) = unit.load_error().filter(|_| !snapshot.is_rolling_back) {
+            if !snapshot.has_simulated_changes {
+                return Err(Error::new(format!("Error loading unit file '{name}': {cause}")).at(args.location("name")));
+            }
+            warn_of_missing(context, &format!("a file for `{name}` that systemd can load"));
         }
-        if args.get("state").is_some() && property(&snapshot, "ActiveState").is_none() && snapshot.has("offline") {
+        if !args.flag("masked") {
+            require_unit(args, &snapshot, context)?;
+        }
+        if args.get("state").is_some() && unit.property("ActiveState").is_none() && snapshot.has("offline") {
             context.warn_in_result("`state` is left out, because no systemd runs in a chroot or offline");
+        }
+        // A template, its instances and a unit with only `Also=` count as enabled through other units. Check mode cannot
+        // follow that.
+        let depends_on_others = name.contains('@') || unit.property("UnitFileState") == Some("indirect");
+        let has_simulated_links = ["enabled", "masked"].iter().any(|kind| snapshot.names(kind).next().is_some());
+        if args.get("enabled").is_some() && depends_on_others && has_simulated_links {
+            bind_by_inputs(context);
         }
         Ok(snapshot)
     }
 
     fn plan(args: &Args, snapshot: &SystemSnapshot) -> Result<Plan<HostOperation>> {
-        let mut result = map! { "name" => args.text("name"), "status" => parse_properties(snapshot.text("show")) };
-        let mut changes = Vec::new();
-        let name = args.required_text("name");
-        let key = format!("{}{}", name.trim_end_matches(".service"), scope_flag(args).replace("--system", ""));
-        let toggle = |setting| ServiceToggle { service: &key, setting };
-        let run = |verb: &str| vec![systemctl(args, &[verb, name])];
-        let script = |code| unit_script(code, &scope_flag(args), name);
-        let unit_file = snapshot.text("unit_file");
-        let boot_resource = snapshot.resource(format!("service {name} at boot"), script(UNIT_FILE_PROBE));
-        let is_masked = ServiceSetting::Masked.is_on(unit_file) || property(snapshot, "LoadState") == Some("masked");
-        let settings = [
-            ("masked", toggle(ServiceSetting::Masked), is_masked, ["unmask", "mask"]),
-            (
-                "enabled",
-                toggle(ServiceSetting::Enabled),
-                ServiceSetting::Enabled.is_on(unit_file),
-                ["disable", "enable"],
-            ),
-        ];
-        for (option, toggle, host_value, verbs) in settings.into_iter().filter(|_| !snapshot.is_rolling_back) {
-            if let Some(on) =
-                args.get(option).and_then(Value::as_bool).filter(|on| *on != toggle.is_on(snapshot, host_value))
-            {
-                let [commands, undo] = [on, !on].map(|on| run(verbs[usize::from(on)]));
-                changes.push(boot_resource.plan_change(toggle.set(on, commands, undo)));
-            }
-        }
+        let unit = Unit { given: args.required_text("name"), snapshot };
+        let mut result = map! { "name" => args.text("name"), "status" => unit.status() };
         result.extend(args.get("enabled").map(|enabled| ("enabled".into(), enabled.clone())));
-        let Some(state) = args.text("state") else { return Ok(Plan { result, changes }) };
-        result.insert("state", if state == "stopped" { state } else { "started" });
-        let active = match property(snapshot, "ActiveState") {
-            Some(active) => active,
-            None if snapshot.has("offline") => return Ok(Plan { result, changes }),
-            // `observe` has warned of a service that an earlier task may bring.
-            None if snapshot.has_simulated_changes && !unit_exists(snapshot) => "inactive",
-            None => return Err(Error::new(format!("the state of `{name}` is not known: {}", snapshot.text("show")))),
-        };
-        let toggle = toggle(ServiceSetting::Running);
-        let is_up = ServiceSetting::Running.is_on(active) || (state, active) == ("stopped", "deactivating");
-        let is_running = toggle.is_on(snapshot, is_up);
-        let start_again = || vec![script(DAEMON_RELOAD_SCRIPT), script(START_AGAIN_SCRIPT)];
-        let change = match (state, is_running) {
-            _ if !may_act(state, is_running && unit_exists(snapshot), snapshot) => None,
-            ("started", true) | ("stopped", false) => None,
-            ("stopped", true) => Some(toggle.set(false, run("stop"), start_again())),
-            (_, false) => Some(toggle.set(true, run("start"), vec![script(STOP_AGAIN_SCRIPT)])),
-            (_, true) => {
-                let restart = run(state.trim_end_matches("ed"));
-                let again = [vec![script(DAEMON_RELOAD_SCRIPT)], restart.clone()].concat();
-                // The task that had systemd read the run's unit files is not one that a rollback runs again.
-                let is_stale = snapshot.is_rolling_back && property(snapshot, "NeedDaemonReload") == Some("yes");
-                let change = toggle.restart(true, state, if is_stale { again.clone() } else { restart }, start_again());
-                Some(SystemChange { restores: toggle.restores(true, again), ..change })
-            }
-        };
-        let unit = snapshot.resource(format!("service {name}"), script(RUNNING_PROBE));
-        changes.extend(change.map(|change| unit.plan_change(change)));
+        let state = args.text("state");
+        result.extend(state.map(|state| ("state".into(), if state == "stopped" { state } else { "started" }.into())));
+        let mut changes = Vec::new();
+        if !snapshot.is_rolling_back {
+            changes.extend(plan_masked(args, unit));
+        }
+        if !args.flag("masked") || unit.exists() || snapshot.has_simulated_changes {
+            changes.extend(plan_enabled(args, unit).filter(|_| !snapshot.is_rolling_back));
+            changes.extend(state.map(|state| plan_state(args, unit, state)).transpose()?.flatten());
+        }
         Ok(Plan { result, changes })
     }
-}
 
-fn unit_exists(snapshot: &SystemSnapshot) -> bool {
-    let is_loaded = property(snapshot, "LoadState").is_some_and(|state| state != "not-found");
-    is_loaded || snapshot.has("init_script") || !["", "not-found"].contains(&snapshot.text("unit_file"))
-}
-
-fn property<'a>(snapshot: &'a SystemSnapshot, name: &str) -> Option<&'a str> {
-    snapshot.text("show").lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
-}
-
-/// Parses the output of `systemctl show`. The value of an `Exec*` property is in braces, and may span several lines.
-fn parse_properties(output: &str) -> Map {
-    let mut properties = Map::new();
-    let mut lines = output.lines();
-    while let Some(line) = lines.next() {
-        let Some((name, value)) = line.split_once('=').filter(|(name, _)| !name.contains(' ')) else { continue };
-        let mut value = value.to_owned();
-        while name.starts_with("Exec") && value.starts_with('{') && !value.trim_end().ends_with('}') {
-            let Some(continuation) = lines.next() else { break };
-            value.extend(["\n", continuation]);
-        }
-        properties.insert(name, value.trim());
+    /// As in Ansible, a unit that does not exist is masked before the task fails for its `state` or `enabled`.
+    async fn settle(SettleInput { args, observed, context, .. }: SettleInput<'_, Self>) -> Result<()> {
+        if args.flag("masked") { require_unit(args, observed, context) } else { Ok(()) }
     }
-    properties
+}
+
+fn require_unit(args: &Args, snapshot: &SystemSnapshot, context: &Context) -> Result<()> {
+    let unit = Unit { given: args.required_text("name"), snapshot };
+    if unit.exists() || (args.get("state").is_none() && args.get("enabled").is_none()) {
+        return Ok(());
+    }
+    report_missing_service(unit.given, args, snapshot, context)
+}
+
+/// The unit's name in simulated sections and in the journal.
+fn section_key(name: &str, args: &Args) -> String {
+    format!("{}{}", name.trim_end_matches(".service"), scope_flag(args).replace("--system", ""))
+}
+
+fn plan_at_boot(args: &Args, unit: Unit, probed: &str, change: SystemChange) -> HostChange {
+    let probe = unit_file_probe(&scope_flag(args), probed);
+    unit.snapshot.resource(format!("service {} at boot", unit.given), probe).plan_change(change)
+}
+
+/// A mask belongs to a name, so masking an alias leaves the unit itself alone.
+fn is_masked(args: &Args, unit: Unit) -> bool {
+    let key = section_key(unit_name(unit.given), args);
+    ServiceToggle { service: &key, setting: ServiceSetting::Masked }.is_on(unit.snapshot, unit.is_masked())
+}
+
+fn plan_masked(args: &Args, unit: Unit) -> Option<HostChange> {
+    let on = args.get("masked")?.as_bool().filter(|on| *on != is_masked(args, unit))?;
+    let name = unit_name(unit.given);
+    let [verb, opposite] = [on, !on].map(|on| if on { "mask" } else { "unmask" });
+    let toggle = ServiceToggle { service: &section_key(name, args), setting: ServiceSetting::Masked };
+    let mut change = toggle.set(on, vec![systemctl(args, &[verb, name])], vec![systemctl(args, &[opposite, name])]);
+    change.prediction.failure_prefix = format!("Failed to {verb} the service ({}): ", unit.given);
+    Some(plan_at_boot(args, unit, name, change))
+}
+
+fn plan_enabled(args: &Args, unit: Unit) -> Option<HostChange> {
+    let on = args.get("enabled")?.as_bool()?;
+    let toggle = ServiceToggle { service: &section_key(unit.id(), args), setting: ServiceSetting::Enabled };
+    // Under a mask, only an init script can be disabled. The unit's own links stay.
+    let is_hidden = args.get("masked").and_then(Value::as_bool).unwrap_or_else(|| is_masked(args, unit))
+        && !unit.has_enabled_init_script();
+    if on == (!is_hidden && toggle.is_on(unit.snapshot, unit.is_enabled())) {
+        return None;
+    }
+    let (verb, name, undo) =
+        if on { ("enable", unit.given, "disable") } else { ("disable", unit_name(unit.given), "enable") };
+    let mut change = toggle.set(on, vec![systemctl(args, &[verb, name])], vec![systemctl(args, &[undo, unit.id()])]);
+    change.prediction.failure_prefix = format!("Unable to {verb} service {}: ", unit.given);
+    Some(plan_at_boot(args, unit, unit.id(), change))
+}
+
+fn plan_state(args: &Args, unit: Unit, state: &str) -> Result<Option<HostChange>> {
+    let snapshot = unit.snapshot;
+    let active = match unit.property("ActiveState") {
+        Some(active) => active,
+        None if snapshot.has("offline") => return Ok(None),
+        // `observe` has warned of a service that an earlier task may bring.
+        None if snapshot.has_simulated_changes && !unit.exists() => "inactive",
+        None => return Err(Error::new(format!("Service is in unknown state: {}", snapshot.text("show")))),
+    };
+    // Disabling a unit removes its aliases.
+    let is_disabled = args.get("enabled").and_then(Value::as_bool) == Some(false);
+    let name = if is_disabled { unit.id() } else { unit_name(unit.given) };
+    let toggle = ServiceToggle { service: &section_key(unit.id(), args), setting: ServiceSetting::Running };
+    let is_up = ServiceSetting::Running.is_on(active) || (state, active) == ("stopped", "deactivating");
+    let is_running = toggle.is_on(snapshot, is_up);
+    let verb = match (state, is_running) {
+        _ if !may_act(state, is_running && unit.exists(), snapshot) => return Ok(None),
+        ("started", true) | ("stopped", false) => return Ok(None),
+        ("stopped", true) => "stop",
+        (_, false) => "start",
+        (_, true) => state.trim_end_matches("ed"),
+    };
+    let script = |code| unit_script(code, &scope_flag(args), unit.id());
+    let commands = vec![systemctl(args, &[verb, name])];
+    let start_again = vec![script(DAEMON_RELOAD_SCRIPT), script(START_AGAIN_SCRIPT)];
+    let mut change = match verb {
+        "stop" => toggle.set(false, commands, start_again),
+        "start" => toggle.set(true, commands, vec![script(STOP_AGAIN_SCRIPT)]),
+        _ => {
+            let again = vec![script(DAEMON_RELOAD_SCRIPT), systemctl(args, &[verb, unit.id()])];
+            // The task that had systemd read the run's unit files is not one that a rollback runs again.
+            let is_stale = snapshot.is_rolling_back && unit.property("NeedDaemonReload") == Some("yes");
+            let change = toggle.restart(true, state, if is_stale { again.clone() } else { commands }, start_again);
+            SystemChange { restores: toggle.restores(true, again), ..change }
+        }
+    };
+    if unit.ends_at_once() && verb != "stop" {
+        change.simulated.clear();
+    }
+    change.prediction.failure_prefix = format!("Unable to {verb} service {}: ", unit.given);
+    Ok(Some(snapshot.resource(format!("service {}", unit.given), script(RUNNING_PROBE)).plan_change(change)))
 }

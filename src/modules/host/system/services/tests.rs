@@ -95,6 +95,17 @@ fn openrc_is_told_the_runlevel() {
 }
 
 #[test]
+fn a_crashed_service_of_openrc_is_reset_before_it_is_started() {
+    let sections = [("has/rc-update", ""), ("crashed", "")];
+    let planned =
+        |state| planned::<InitScriptService>(map! { "state" => state }, &sections).replace("/etc/init.d/", "");
+    assert_eq!(planned("started"), "web zap, web start | web stop");
+    assert_eq!(planned("reloaded"), "web zap, web start | web stop");
+    assert!(planned("restarted").ends_with("web stop, web zap, web start | web stop"));
+    assert_eq!(planned("stopped"), " | ");
+}
+
+#[test]
 fn only_service_starts_what_it_should_reload() {
     let given = map! { "state" => "reloaded" };
     assert_eq!(planned::<SysVInit>(given.clone(), &[]), "/etc/init.d/web reload | /etc/init.d/web stop");

@@ -38,14 +38,15 @@ impl ServiceSetting {
         match self {
             Self::Running => ["running", "active", "activating", "reloading"].contains(&state),
             Self::Enabled => ["enabled", "static", "generated", "transient"].contains(&state),
-            Self::Masked => state.starts_with("masked"),
+            Self::Masked => state == "masked",
         }
     }
 }
 
 /// One setting of a service before a change. It is part of the journal's format.
 ///
-/// The commands of its undo restore the setting. The probe prints the state, and then `absent` if there is no such service.
+/// The commands of its undo restore the setting, unless the journal knows which links the change altered. The probe prints
+/// the state first, and `absent` last if there is no such service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ServiceRecord {
     pub service: String,
@@ -66,34 +67,48 @@ pub(crate) struct RestOfRun {
     pub is_from_handler: bool,
 }
 
-struct ServiceState {
-    word: String,
-    exists: bool,
+pub(super) struct ServiceState {
+    pub word: String,
+    pub exists: bool,
 }
 
 impl ServiceState {
-    async fn read(probe: &HostProgram, shell: &Shell) -> Result<Self> {
-        let output = read_output(probe, shell).await?;
+    pub(super) const ABSENT: &str = "absent";
+
+    pub(super) fn parse(output: &str) -> Self {
         let word = output.lines().next().unwrap_or_default().to_owned();
-        Ok(Self { word, exists: output.lines().last() != Some("absent") })
+        Self { word, exists: output.lines().last() != Some(Self::ABSENT) }
+    }
+
+    async fn read(probe: &HostProgram, shell: &Shell) -> Result<Self> {
+        Ok(Self::parse(&read_output(probe, shell).await?))
     }
 }
 
 impl ServiceRecord {
-    /// The record as it is just before the change. The task may have masked or unmasked the unit since it read it, and only an
-    /// unmasked unit shows whether it is enabled.
-    pub(crate) async fn refreshed(mut self, probe: &HostProgram, shell: &Shell) -> Result<Self> {
-        if self.setting == ServiceSetting::Enabled {
-            let state = ServiceState::read(probe, shell).await?;
-            self.was_on |= self.setting.is_on(&state.word);
-            self.was_masked = ServiceSetting::Masked.is_on(&state.word);
-        }
-        Ok(self)
+    /// The service's name, and the flag of its scope in systemd.
+    pub(super) fn name_and_scope(&self) -> (&str, &'static str) {
+        let split = |scope| Some((self.service.strip_suffix(scope)?, scope));
+        ["--user", "--global"].into_iter().find_map(split).unwrap_or((&self.service, "--system"))
     }
 
-    /// Starting a service waits for its configuration, and both that and enabling it wait until it is unmasked.
-    pub(crate) fn is_deferred(&self) -> bool {
+    /// A service that is to be started or enabled again may have gone with another undo, such as that of its package.
+    pub(super) fn plan_for_missing_service(has_other_changes: bool) -> UndoPlan<HostProgram> {
+        if has_other_changes {
+            UndoPlan::NotNeeded
+        } else {
+            UndoPlan::Conflict { reason: "someone has removed the service since".into(), forced: None }
+        }
+    }
+
+    /// Whether the undo starts or enables the service, which must then exist.
+    pub(crate) fn needs_service(&self) -> bool {
         self.was_on && self.setting != ServiceSetting::Masked
+    }
+
+    /// Starting a service waits until its configuration is back and it is unmasked.
+    pub(crate) fn is_deferred(&self) -> bool {
+        self.was_on && self.setting == ServiceSetting::Running
     }
 
     pub(crate) fn is_same_setting(&self, other: &Self) -> bool {
@@ -107,17 +122,14 @@ impl ServiceRecord {
         shell: &Shell,
     ) -> Result<UndoPlan<HostProgram>> {
         // The undo of the earlier change may be done already, and it has the last word.
-        if self.is_deferred() && run.has_set_it_earlier {
+        if self.needs_service() && run.has_set_it_earlier {
             return Ok(UndoPlan::NotNeeded);
         }
         let state = ServiceState::read(&undo.probe, shell).await?;
         // A unit that fails again and again is `activating` between its attempts.
         let is_unsettled = ["activating", "failed"].contains(&&*state.word) || (self.was_masked && self.was_on);
         Ok(match () {
-            () if self.is_deferred() && !state.exists && run.has_other_changes => UndoPlan::NotNeeded,
-            () if self.is_deferred() && !state.exists => {
-                UndoPlan::Conflict { reason: "someone has removed the service since".into(), forced: None }
-            }
+            () if self.needs_service() && !state.exists => Self::plan_for_missing_service(run.has_other_changes),
             () if is_unsettled || self.setting.is_on(&state.word) != self.was_on => {
                 UndoPlan::Clean(undo.commands.clone())
             }
