@@ -222,10 +222,15 @@ fn plan_masked(args: &Args, unit: Unit) -> Option<HostChange> {
 fn plan_enabled(args: &Args, unit: Unit) -> Option<HostChange> {
     let on = args.get("enabled")?.as_bool()?;
     let toggle = ServiceToggle { service: &section_key(unit.id(), args), setting: ServiceSetting::Enabled };
-    // Under a mask, only an init script can be disabled. The unit's own links stay.
-    let is_hidden = args.get("masked").and_then(Value::as_bool).unwrap_or_else(|| is_masked(args, unit))
-        && !unit.has_enabled_init_script();
-    if on == (!is_hidden && toggle.is_on(unit.snapshot, unit.is_enabled())) {
+    let is_enabled = if args.get("masked").and_then(Value::as_bool).unwrap_or_else(|| is_masked(args, unit)) {
+        // Under a mask, only an init script can be disabled. The unit's own links stay.
+        unit.has_enabled_init_script() && toggle.is_on(unit.snapshot, true)
+    } else {
+        // A mask hides whether there is more to the unit than its init script, so a doubt leads to the command.
+        let may_be_script = !on && unit.is_masked() && unit.has_enabled_init_script();
+        toggle.is_on(unit.snapshot, unit.is_enabled() || may_be_script)
+    };
+    if on == is_enabled {
         return None;
     }
     let (verb, name, undo) =

@@ -108,7 +108,7 @@ impl<'a> Unit<'a> {
             return ServiceSetting::Enabled.is_on(self.snapshot.text("unit_file"));
         }
         let file = format!("{}{}", self.id(), if has_unit_type(self.id()) { "" } else { ".service" });
-        self.has_enabled_init_script() || Listing::parse(self.snapshot.text("links")).enables(&file)
+        Listing::parse(self.snapshot.text("links")).enables(&file)
     }
 
     pub(super) fn has_enabled_init_script(self) -> bool {
