@@ -114,6 +114,24 @@ unpack_package() { # PACKAGE: its files appear in $TOOLS/unpacked, and nothing i
   (cd "$TOOLS/unpacked" && apt-get download -qq -o APT::Sandbox::User=root "$1" && dpkg-deb --extract ./*.deb .)
 }
 
+# A host is a copy of this machine, so it needs only the dependencies that this machine lacks.
+download_packages() ( # NAME PACKAGE...: $TOOLS/NAME becomes an apt repository with them, and nothing is installed
+  name=$1
+  shift
+  if is_installed "$name" "$*"; then return; fi
+  say "downloading $* into \`$TOOLS/$name\`"
+  rm -rf "${TOOLS:?}/$name"
+  mkdir -p "$TOOLS/$name/partial"
+  cd "$TOOLS/$name" || exit
+  apt-get install --yes -qq --download-only --reinstall --no-install-recommends -o Debug::NoLocking=1 \
+    -o APT::Sandbox::User=root -o "Dir::Cache::archives=$PWD" "$@"
+  for file in *.deb; do
+    dpkg-deb --field "$file"
+    printf 'Filename: ./%s\nSize: %s\nSHA256: %.64s\n\n' "$file" "$(stat -c %s "$file")" "$(sha256sum <"$file")"
+  done >Packages
+  echo "$*" >installed
+)
+
 missing_packages() {
   local package
   for package in "${!SYSTEM_PACKAGES[@]}"; do
@@ -121,7 +139,9 @@ missing_packages() {
   done | sort
 }
 
-has_root_downloads() { [[ -x $TOOLS/busybox && -x $TOOLS/docker-registry ]] && has_systemd_host_packages; }
+has_root_downloads() {
+  [[ -x $TOOLS/busybox && -x $TOOLS/docker-registry ]] && has_systemd_host_packages && has_dnf_host_packages
+}
 
 # Prints what the node, the hosts, the router and the registry lack here, if anything.
 why_no_root_parts() {
@@ -146,6 +166,7 @@ install_root_parts() {
   unpack_program busybox-static busybox
   unpack_program docker-registry docker-registry
   download_systemd_host_packages
+  download_dnf_host_packages
 }
 
 unpack_program() { # PACKAGE PROGRAM: it appears in $TOOLS

@@ -3,7 +3,7 @@
 
 declare -A MAIN_PROCESS=(
   [cluster]=apiserver [node]=node [hosts]=web1 [router]=r1 [switches]=switches [registry]=registry [s3]=s3
-  [systemd]=sys1
+  [systemd]=sys1 [dnf]=rpm1
 )
 
 is_up() { running "${MAIN_PROCESS[$1]}"; }
@@ -12,11 +12,11 @@ require_possible() { # PART
   local reason
   case $1 in
     cluster | switches | s3) ;;
-    node | hosts | systemd | router | registry)
+    node | hosts | systemd | dnf | router | registry)
       reason=$(why_no_root_parts)
       [[ -z $reason ]] || die "\`$1\` needs $reason"
       ;;
-    *) die "no part is called \`$1\`; there are cluster, node, hosts, systemd, router, switches, s3 and registry" ;;
+    *) die "no part is called \`$1\`; there are cluster, node, hosts, systemd, dnf, router, switches, s3 and registry" ;;
   esac
 }
 
@@ -108,7 +108,7 @@ up_node() {
 }
 
 # A host is a real sshd on a copy-on-write view of this machine: what a play changes there is thrown away.
-up_box() { # NAME ADDRESS KIND
+up_box() { # NAME ADDRESS KIND [SCRIPT DIRECTORY]: the script prepares the host, and runs there in a copy of the directory
   require_free "$2" 2222
   mkdir -p "$LAB/box/$1"
   start "$1" unshare --mount --pid --fork --kill-child --uts "$here/box/init" "$LAB" "$@"

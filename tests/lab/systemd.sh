@@ -5,21 +5,7 @@ SYSTEMD_HOST_PACKAGES=(nginx nginx-common)
 
 has_systemd_host_packages() { is_installed packages "${SYSTEMD_HOST_PACKAGES[*]}"; }
 
-# The host is a copy of this machine, so it needs only the dependencies that this machine lacks.
-download_systemd_host_packages() (
-  if has_systemd_host_packages; then return; fi
-  say "downloading ${SYSTEMD_HOST_PACKAGES[*]} into \`$TOOLS/packages\`"
-  rm -rf "$TOOLS/packages"
-  mkdir -p "$TOOLS/packages/partial"
-  cd "$TOOLS/packages" || exit
-  apt-get install --yes -qq --download-only --reinstall -o Debug::NoLocking=1 -o APT::Sandbox::User=root \
-    -o "Dir::Cache::archives=$PWD" "${SYSTEMD_HOST_PACKAGES[@]}"
-  for file in *.deb; do
-    dpkg-deb --field "$file"
-    printf 'Filename: ./%s\nSize: %s\nSHA256: %.64s\n\n' "$file" "$(stat -c %s "$file")" "$(sha256sum <"$file")"
-  done >Packages
-  echo "${SYSTEMD_HOST_PACKAGES[*]}" >installed
-)
+download_systemd_host_packages() { download_packages packages "${SYSTEMD_HOST_PACKAGES[@]}"; }
 
 # The kernel removes a control group only once its processes have ended.
 remove_systemd_cgroup() {
