@@ -23,7 +23,7 @@ pub(crate) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::module::<accounts::User>(),
     ModuleEntry::module::<cron::Cron>(),
     packages::APT,
-    ModuleEntry::module::<packages::Dnf>(),
+    packages::DNF,
     packages::PACKAGE,
     ModuleEntry::query::<packages::PackageFacts>(),
     services::SERVICE,

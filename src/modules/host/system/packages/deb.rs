@@ -85,7 +85,7 @@ pub(super) async fn observe(
 }
 
 /// Whether an earlier task would have replaced the file, so that the one on the host says nothing.
-async fn is_simulated(path: &str, host: &HostReader) -> Result<bool> {
+pub(super) async fn is_simulated(path: &str, host: &HostReader) -> Result<bool> {
     let stats = host.files().stat(&[StatRequest::new(path)], None, None).await?;
     Ok(host.files().is_simulated(&stats.entries[0].resolved().real_path))
 }

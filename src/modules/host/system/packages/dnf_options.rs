@@ -45,7 +45,8 @@ pub(super) const SPEC: &Spec = &Spec {
         Param::new("releasever", ParamKind::Text, "The release to take packages from."),
         Param::new("install_repoquery", ParamKind::Bool, "Has no effect: the module needs no package."),
         Param::new("auto_install_module_deps", ParamKind::Bool, "Has no effect: the module needs no package."),
-        Param::new("lock_timeout", ParamKind::Int, "dnf itself waits for the lock.").default("30").unsupported(),
+        Param::new("lock_timeout", ParamKind::Int, "Has no effect, as in Ansible: dnf waits until the lock is free.")
+            .default("30"),
         Param::new("list", ParamKind::Text, "Use `package_facts`.").unsupported(),
         Param::new("download_only", ParamKind::Bool, "Run `dnf download` as a command.").default("false").unsupported(),
         Param::new("download_dir", ParamKind::Text, "Run `dnf download` as a command.").unsupported(),
@@ -54,17 +55,24 @@ pub(super) const SPEC: &Spec = &Spec {
     returns: &[
         ("results", "A line for each package that was installed or removed."),
         ("msg", "`Nothing to do`, if so."),
+        ("failures", "After a failure, a line for each name that no package has."),
         ("rc", "0, unless it failed."),
     ],
     ..Spec::BASE
 };
 
+/// The items of a list, each of which may hold several with commas.
+pub(super) fn comma_list(args: &Args, option: &str) -> Vec<String> {
+    args.texts(option).join(",").split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+}
+
 /// The flags that every verb takes. `--enablerepo` follows `--disablerepo`, so a repository that is in both is used.
 pub(super) fn general_flags(args: &Args) -> Vec<String> {
     let mut words = enabled_flags(args, &[("disable_gpg_check", "--nogpgcheck"), ("cacheonly", "--cacheonly")]);
+    // As in Ansible, only a repository's own `gpgcheck=0` exempts a package, whatever dnf.conf says.
+    let checks_signatures = (!args.flag("disable_gpg_check")).then_some(true);
     for option in ["disablerepo", "enablerepo", "disable_plugin", "enable_plugin", "exclude"] {
-        let names = args.texts(option).into_iter().filter(|name| !name.is_empty());
-        words.extend(names.map(|name| format!("--{}={}", option.replace('_', ""), name.trim())));
+        words.extend(comma_list(args, option).iter().map(|name| format!("--{}={name}", option.replace('_', ""))));
     }
     let options_with_values = [
         ("conf_file", "config"),
@@ -78,6 +86,8 @@ pub(super) fn general_flags(args: &Args) -> Vec<String> {
     );
     let best = args.get("best").map(|best| best.is_truthy()).or(args.get("nobest").map(|nobest| !nobest.is_truthy()));
     let settings = [
+        ("gpgcheck", checks_signatures),
+        ("localpkg_gpgcheck", checks_signatures),
         ("best", best),
         ("install_weak_deps", (!args.flag("install_weak_deps")).then_some(false)),
         ("sslverify", (!args.flag("sslverify") || !args.flag("validate_certs")).then_some(false)),

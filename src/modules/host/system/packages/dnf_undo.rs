@@ -2,13 +2,11 @@
 
 use itertools::Itertools;
 
-use super::dnf::parse_changes;
+use super::dnf_program::DnfProgram;
 use super::listing::{Listing, Package};
 use super::record::PackageSteps;
 use super::undo::{ManagerUndo, TransactionUndo};
 use crate::modules::host::system::operation::{program, read_output, shell_program};
-use crate::modules::host::system::snapshot::SystemSnapshot;
-use crate::shell::Script;
 use crate::value::{Error, Result};
 
 /// With these, dnf takes the named versions although something obsoletes them, and neither adds nor removes others. It
@@ -41,28 +39,22 @@ pub(super) async fn plan(
     now: &Listing,
     root: &str,
 ) -> Result<Result<ManagerUndo>> {
-    let dnf = |words: &[&str]| {
-        let flags = words.iter().copied().chain(EXACT_FLAGS).map(str::to_owned);
-        undo.command.iter().cloned().chain(flags).collect_vec()
-    };
+    let mut dnf = DnfProgram { words: undo.command.to_vec(), root };
+    let exactly = |words: &[&str]| words.iter().copied().chain(EXACT_FLAGS).map(str::to_owned).collect_vec();
     let mut planned = ManagerUndo::default();
     // The old versions come first, because the new ones may need what is to be removed.
     if !steps.install.is_empty() {
-        let install = |answer| [dnf(&[answer, "install", "--allowerasing"]), full_names(&steps.install)].concat();
-        let output = undo.host.probe(&Script::new(r#"LC_ALL=C "$@""#).args(install("--assumeno"))).await?;
-        let changes = parse_changes(&String::from_utf8_lossy(&output.stdout), &SystemSnapshot::default());
-        if changes.is_empty() && output.code != 0 {
-            return Ok(Err(Error::new(format!(
-                "dnf cannot undo it: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            ))));
+        let install = [exactly(&["install", "--allowerasing"]), full_names(&steps.install)].concat();
+        let found = dnf.dry_run(&install, undo.host).await?;
+        if found.has_failed {
+            return Ok(Err(Error::new(format!("dnf cannot undo it: {}", found.stderr))));
         }
-        planned.dependents.extend(changes.into_iter().map(|change| change.name));
-        planned.commands.push(program(install("-y")));
+        planned.dependents.extend(found.changes.iter().map(|change| change.versions().name));
+        planned.commands.push(program(dnf.command_line(&install)));
     }
     let automatic = undo.record.wrongly_marked(now).filter(|old| old.is_automatic).collect_vec();
     if !automatic.is_empty() {
-        let arguments = [full_names(&automatic).join(" ")].into_iter().chain(undo.command.iter().cloned());
+        let arguments = [full_names(&automatic).join(" ")].into_iter().chain(dnf.words.iter().cloned());
         planned.commands.push(shell_program(&[MARK_SCRIPT], arguments));
     }
     if !steps.remove.is_empty() {
@@ -70,7 +62,9 @@ pub(super) async fn plan(
         let gone = steps.remove.iter().copied().filter(|new| !is_replaced(new)).collect_vec();
         let find = shell_program(&[DEPENDENTS_SCRIPT], [root.to_owned()].into_iter().chain(full_names(&gone)));
         planned.dependents.extend(read_output(&find, undo.host.shell()).await?.lines().map(str::to_owned));
-        let arguments = [vec![root.to_owned(), full_names(&steps.remove).join(" ")], dnf(&["-y", "remove"])].concat();
+        let arguments =
+            [vec![root.to_owned(), full_names(&steps.remove).join(" ")], dnf.command_line(&exactly(&["remove"]))]
+                .concat();
         let remove = shell_program(&[REMOVE_INSTALLED_SCRIPT], arguments);
         // Without an outcome, nothing tells the packages' own files from others. rpm itself saves those that were edited.
         match undo.record.outcome.as_ref().filter(|_| root == "/") {

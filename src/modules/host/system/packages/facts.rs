@@ -96,13 +96,9 @@ pub(super) fn parse_packages(snapshot: &SystemSnapshot) -> Map {
     });
     let rpms = rows("rpm").filter_map(|row| {
         let [name, version, release, epoch, arch] = row[..] else { return None };
-        let arch = Some(arch).filter(|arch| *arch != "(none)");
-        Some((
-            name,
-            version,
-            "rpm",
-            map! { "release" => release, "epoch" => epoch.parse::<u32>().ok(), "arch" => arch },
-        ))
+        // Ansible gives every field as text, also one that the package lacks.
+        let [epoch, arch] = [epoch, arch].map(|text| if text == "(none)" { "None" } else { text });
+        Some((name, version, "rpm", map! { "release" => release, "epoch" => epoch, "arch" => arch }))
     });
     let apks = snapshot.text("apk").lines().filter_map(|line| {
         let (rest, release) = line.rsplit_once('-')?;

@@ -9,6 +9,9 @@ mod apt_undo;
 mod deb;
 mod dnf;
 mod dnf_options;
+mod dnf_program;
+mod dnf_request;
+mod dnf_table;
 mod dnf_undo;
 mod facts;
 mod listing;
@@ -22,7 +25,7 @@ mod undo;
 
 pub(super) use apt::APT;
 pub(super) use apt_cache::update_apt_lists;
-pub(super) use dnf::Dnf;
+pub(super) use dnf::DNF;
 pub(super) use facts::PackageFacts;
 pub(super) use listing::Package;
 pub(super) use record::{PendingTransaction, TransactionRecord};
@@ -53,7 +56,7 @@ async fn run_package(args: &Args, context: &Context) -> Result<Outcome> {
     };
     let module = match manager.as_str() {
         "apt" => APT,
-        "dnf" | "dnf5" | "yum" => ModuleEntry::module::<Dnf>(),
+        "dnf" | "dnf5" | "yum" => DNF,
         other => return run_foreign(other, "package", args.undeclared(), context).await,
     };
     run_chosen(&module, args.undeclared(), context).await

@@ -1,39 +1,23 @@
 //! Tests of the commands that the package modules plan, and of their parsers.
 
 use super::apt_request::{PackageSpec, apt_get_request};
-use super::dnf::{self, Dnf, Observed};
-use super::transaction::{Transaction, VersionChange};
+use super::dnf_table::{self, Rpm, RpmChange};
+use super::transaction::VersionChange;
 use super::{apt_get, apt_options, facts};
-use crate::contract::{Args, Module};
+use crate::contract::Args;
 use crate::map;
-use crate::modules::host::system::operation::{command_lines, program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::value::{Map, Value};
 
-const DNF4: &str = "\
-Dependencies resolved.
-================================================================================
- Package              Arch       Version                  Repository       Size
-================================================================================
-Installing:
- nginx                x86_64     1:1.20.1-14.el9          appstream        36 k
-     replacing  nginx-old.x86_64 1.0-1.el9
-Installing dependencies:
- a-name-that-is-too-long-for-its-column
-                      noarch     90.4-2.el9               appstream        24 k
-Installing Groups:
- Basic Web Server
-
-Transaction Summary
-================================================================================
-Install  2 Packages
-";
-
+/// The lab has dnf 4, so only this covers the table of dnf 5.
 const DNF5: &str = "\
 Package               Arch   Version         Repository      Size
 Upgrading:
  curl                 x86_64 0:8.9.1-3.fc41  updates    796.2 KiB
    replacing curl     x86_64 0:8.9.1-2.fc41  fedora     796.2 KiB
+Installing:
+ newtool              noarch 1:2.0-1.fc41    updates      6.0 KiB
+   replacing oldtool  noarch 0:1.0-1.fc41    fedora       6.0 KiB
 Removing unused dependencies:
  oniguruma            x86_64 6.9.9-4.fc41    fedora     751.3 KiB
 
@@ -42,25 +26,23 @@ Transaction Summary:
 ";
 
 #[test]
-fn dnf_installs_what_is_missing_and_keeps_its_options_for_the_undo() {
-    let snapshot = SystemSnapshot::from_sections([("has/dnf", ""), ("rpm/curl", "8.9.1-2.fc41")]);
-    let args = Args::new(Dnf::SPEC, &map! { "name" => "nginx,curl", "enablerepo" => "epel" }).unwrap();
-    assert_eq!(dnf::requests(&args, &snapshot).unwrap(), [("install", vec!["nginx".to_owned()])]);
-    let upgrade = [
+fn the_table_of_dnf_5_is_read() {
+    let installed = ["curl i686 8.8-1.fc41", "curl x86_64 8.9.1-2.fc41"].map(|line| Rpm::parse(line).unwrap());
+    let changes: Vec<_> = dnf_table::parse_changes(DNF5, &installed).iter().map(RpmChange::versions).collect();
+    let expected = [
         VersionChange::new("curl", "8.9.1-2.fc41", "8.9.1-3.fc41"),
+        VersionChange::new("newtool", "", "1:2.0-1.fc41"),
         VersionChange::new("oniguruma", "6.9.9-4.fc41", ""),
+        VersionChange::new("oldtool", "1.0-1.fc41", ""),
     ];
-    assert_eq!(dnf::parse_changes(DNF5, &snapshot), upgrade);
+    assert_eq!(changes, expected);
+}
 
-    let command = program(dnf::command_line(&args, &snapshot, &["-y", "install"], &["nginx"]).unwrap());
-    let transaction =
-        Transaction { command, named: vec!["nginx".into()], changes: dnf::parse_changes(DNF4, &snapshot) };
-    let plan = Dnf::plan(&args, &Observed { snapshot, transactions: vec![transaction] }).unwrap();
-    let results = ["Installed: nginx-1:1.20.1-14.el9", "Installed: a-name-that-is-too-long-for-its-column-90.4-2.el9"];
-    assert_eq!(plan.result.get("results"), Some(&Value::from_iter(results)));
-    let (commands, undo) = command_lines(&plan.changes);
-    assert_eq!(commands, ["dnf -y install --enablerepo=epel nginx"]);
-    assert_eq!(undo, ["dnf --enablerepo=epel"]);
+#[test]
+fn versions_are_in_the_order_of_rpm() {
+    let ascending = ["1~rc1-1", "1-1", "1-2.el9", "1-10.el9", "1^git-1", "1.a-1", "1.09-1", "1.10-1", "1:0.1-1"];
+    let versions = ascending.map(|version| Rpm::parse(&format!("a noarch {version}")).unwrap());
+    assert!(versions.is_sorted_by(|one, next| one.compare_version(next).is_lt()));
 }
 
 #[test]
@@ -103,7 +85,7 @@ fn the_facts_of_rpm_and_apk_are_read() {
         ("apk", "ca-certs-2.1-r0\n"),
     ]));
     let expected = serde_json::json!({
-        "bash": [{"name": "bash", "version": "5.1", "release": "9.el9", "epoch": null, "arch": "x86_64", "source": "rpm"}],
+        "bash": [{"name": "bash", "version": "5.1", "release": "9.el9", "epoch": "None", "arch": "x86_64", "source": "rpm"}],
         "ca-certs": [{"name": "ca-certs", "version": "2.1", "release": "r0", "source": "apk"}],
     });
     assert_eq!(Value::from(found).to_json(), expected);

@@ -78,7 +78,8 @@ impl Transaction {
         lost: Option<&'static str>,
     ) -> Change<HostOperation> {
         let names = self.changes.iter().filter_map(|change| change.name.split(':').next()).map(str::to_owned);
-        let changes = self.changes.iter().sorted_by_key(|change| &change.name).collect_vec();
+        // When one kernel makes room for another, the one that comes must have the last word in the simulation.
+        let changes = self.changes.iter().sorted_by_key(|change| (&change.name, !change.to.is_empty())).collect_vec();
         let diff_text = |version: fn(&VersionChange) -> &String| {
             let installed = changes.iter().filter(|change| !version(change).is_empty());
             installed.map(|change| format!("{} {}\n", change.name, version(change))).collect()
