@@ -234,6 +234,7 @@ impl Observed {
                 after: json!(after),
                 side_effects: SideEffects::Target,
                 can_interrupt: true,
+                ..Prediction::default()
             },
             diff: (before != after).then_some((before, after)),
             ..SystemChange::default()
