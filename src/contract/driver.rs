@@ -1,18 +1,23 @@
 //! Takes a module through its steps: observe, plan, apply, settle.
 
+use std::collections::BTreeSet;
+
 use futures::future::BoxFuture;
 use itertools::Itertools;
 
 use super::target::is_command;
+use super::write_locks::WriteLocks;
 use super::{
     Applied, Args, Change, ChangeSession, Context, Effect, Module, Outcome, Plan, Query, SettleInput, Target,
     TargetAccess,
 };
 use crate::map;
-use crate::value::{Error, Map, Result};
+use crate::value::{Error, ErrorKind, Map, Result};
 
 /// How many subjects the live view names while a task waits.
 const MAX_SUBJECTS_SHOWN: usize = 8;
+/// How often a task plans its changes before it gives up, if something outside the run keeps changing their subject.
+const MAX_ATTEMPTS: usize = 100;
 
 /// Runs a module. After a failure, the outcome still lists the changes that were made.
 pub(crate) fn run_module<'a, M: Module + 'static>(
@@ -59,22 +64,81 @@ fn access<T: Target>(access: TargetAccess) -> TargetAccess {
 
 async fn run_steps<M: Module>(args: &Args, session: &ChangeSession<'_, M::Target>, result: &mut Map) -> Result<()> {
     let (context, target) = (session.context, session.reader());
-    let observed = M::observe(args, context, target).await?;
-    let Plan { result: planned, changes } = M::plan(args, &observed)?;
-    *result = planned;
     let continues_after = &|failure: &_| M::continues_after(args, failure);
-    let Some(applied) = apply_all(session, &changes, continues_after, result).await? else { return Ok(()) };
+    let mut attempts = Attempts { locks: WriteLocks::new(context), count: 0 };
+    let (observed, applied) = loop {
+        attempts.locks.start_observing();
+        let observed = M::observe(args, context, target).await?;
+        let Plan { result: planned, changes } = M::plan(args, &observed)?;
+        *result = planned;
+        match attempts.make(session, &changes, continues_after, result).await? {
+            Attempt::Made(applied) => break (observed, applied),
+            Attempt::Skipped => return Ok(()),
+            Attempt::Outdated => session.target().refresh().await,
+        }
+    };
+    drop(attempts);
     let input = SettleInput { args, context, target, observed: &observed, applied: &applied, result };
     session.wait(Box::pin(M::settle(input))).await
 }
 
-/// Makes the changes in order. Returns `None` if check mode or a rollback skips the task.
-///
-/// This is generic over the target and not the module, so that it is compiled a few times and not once for each module.
+/// What came of one plan of a task.
+enum Attempt {
+    Made(Vec<Applied>),
+    /// Check mode or a rollback skips the task.
+    Skipped,
+    /// The target is no longer as it was observed. The changes that were made before that showed stay made.
+    Outdated,
+}
+
+/// What a task keeps from one plan to the next.
+struct Attempts {
+    locks: WriteLocks,
+    count: usize,
+}
+
+impl Attempts {
+    /// This is generic over the target and not the module, so that it is compiled a few times and not once for each.
+    async fn make<T: Target>(
+        &mut self,
+        session: &ChangeSession<'_, T>,
+        changes: &[Change<T::Operation>],
+        continues_after: &(dyn Fn(&Error) -> bool + Sync),
+        result: &mut Map,
+    ) -> Result<Attempt> {
+        let (context, target) = (session.context, session.target());
+        let (mut keys, mut locked_count) = (BTreeSet::new(), 0);
+        for (index, change) in changes.iter().enumerate() {
+            let own = target.write_keys(change).await?;
+            locked_count = if own.is_empty() { locked_count } else { index + 1 };
+            keys.extend(own);
+        }
+        // A task never waits for the pace while it holds a lock, since those that have the pace may need that lock.
+        for change in changes.iter().take(locked_count).filter(|_| !context.check_mode) {
+            target.keep_pace(change, context).await?;
+        }
+        if !self.locks.acquire(keys, context).await? {
+            return Ok(Attempt::Outdated);
+        }
+        self.count += 1;
+        let before_change = |index| {
+            if index == locked_count {
+                self.locks.release();
+            }
+        };
+        match apply_all(session, changes, continues_after, before_change, result).await {
+            Err(failure) if failure.kind == ErrorKind::Outdated && self.count < MAX_ATTEMPTS => Ok(Attempt::Outdated),
+            applied => Ok(applied?.map_or(Attempt::Skipped, Attempt::Made)),
+        }
+    }
+}
+
+/// Makes the changes in order, and gives `before_change` the index of each. Returns `None` if the task is skipped.
 async fn apply_all<T: Target>(
     session: &ChangeSession<'_, T>,
     changes: &[Change<T::Operation>],
     continues_after: &(dyn Fn(&Error) -> bool + Sync),
+    mut before_change: impl FnMut(usize) + Send,
     result: &mut Map,
 ) -> Result<Option<Vec<Applied>>> {
     let context = session.context;
@@ -98,7 +162,8 @@ async fn apply_all<T: Target>(
     }
     let mut applied = Vec::with_capacity(changes.len());
     let mut made = Vec::new();
-    for change in changes {
+    for (index, change) in changes.iter().enumerate() {
+        before_change(index);
         if let Some(turn) = turn {
             turn.wait_to_write().await;
         }
@@ -118,7 +183,7 @@ async fn apply_all<T: Target>(
                 made.push(&change.subject.name);
                 applied.push(written);
             }
-            Err(failure) if continues_after(&failure) => {
+            Err(failure) if failure.kind != ErrorKind::Outdated && continues_after(&failure) => {
                 applied.push(Applied { failure: Some(failure), ..Applied::default() });
             }
             Err(failure) => return Err(failure),

@@ -14,7 +14,7 @@ use super::{
     PlanBinder, RunLock, Shutdown, StoredContent, Subject, Target, UndoRecord,
 };
 use crate::controller::Secrets;
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result};
 
 /// The one way to write to a target or to the user's files. The default gate has no plan, no lock and no journal.
 #[derive(Default)]
@@ -194,7 +194,12 @@ impl ChangeGate {
         let id = begun?;
         verified.inspect_err(|_| journal.discard(id))?;
         *entry = Some(id);
-        let applied = apply.await?;
+        let applied = apply.await.inspect_err(|error| {
+            if error.kind == ErrorKind::Outdated {
+                journal.discard(id);
+                *entry = None;
+            }
+        })?;
         if applied.is_unchanged {
             journal.discard(id);
             *entry = None;

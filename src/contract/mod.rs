@@ -33,6 +33,7 @@ mod task_modules;
 pub(crate) mod testing;
 mod turn;
 mod undo;
+mod write_locks;
 
 pub(crate) use app_status::{AppDetails, AppKind, AppStatus, Health, ObjectStatus, SyncState};
 pub(crate) use approval::Approval;
@@ -69,3 +70,4 @@ pub(crate) use target::{Journaling, Target};
 pub(crate) use task_modules::TaskModules;
 pub(crate) use turn::{LoopClaim, LoopTurn, LoopTurns};
 pub(crate) use undo::{Reversible, TargetRef, UndoKind, UndoOutcome, UndoPlan, UndoRecord, UndoRequest};
+pub(crate) use write_locks::WriteKey;

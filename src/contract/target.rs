@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, LoopClaim, UndoRecord};
+use super::{
+    Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, LoopClaim, UndoRecord, WriteKey,
+};
 use crate::value::Result;
 
 /// How the journal holds a change.
@@ -48,7 +50,8 @@ pub trait Target: Sized + Send + Sync {
         async { Ok(()) }
     }
 
-    /// Writes the change. Only the gate awaits this.
+    /// Writes the change. Only the gate awaits this. After an error of the kind `Outdated`, which says that nothing was
+    /// written, the driver starts again with observing.
     fn apply(&self, change: &Change<Self::Operation>) -> impl Future<Output = Result<Applied>> + Send;
 
     /// Replaces `apply` in check mode. It writes nothing, and remembers the change so that later tasks observe it.
@@ -57,6 +60,16 @@ pub trait Target: Sized + Send + Sync {
     /// What the change touches. Only a target whose modules run loop items concurrently implements this.
     fn claim(_change: &Change<Self::Operation>) -> Option<Arc<dyn LoopClaim>> {
         None
+    }
+
+    /// What the change rewrites, if two tasks that do so at the same time would lose one of their changes.
+    fn write_keys(&self, _change: &Change<Self::Operation>) -> impl Future<Output = Result<Vec<WriteKey>>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// Drops whatever has been read ahead, before the task observes again.
+    fn refresh(&self) -> impl Future<Output = ()> + Send {
+        async {}
     }
 
     /// Whether the change is how users restart something on this target, although it is no command.

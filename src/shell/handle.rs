@@ -128,6 +128,15 @@ impl Shell {
         Ok(id)
     }
 
+    /// The kernel's boot id and the host's name. They are the same however a machine is reached, and tell it from its
+    /// clones and its containers. This costs no round trip once a shell is running.
+    pub(crate) async fn instance(&self) -> Result<String> {
+        let process = self.connection.acquire_shell(&self.options).await?;
+        let instance = process.instance.clone();
+        self.connection.release_shell(&self.options, process);
+        Ok(instance)
+    }
+
     async fn execute(&self, script: &Script, input: ScriptInput<'_>, sink: OutputSink<'_>) -> Result<ScriptOutput> {
         let exports: String =
             self.task_environment.iter().map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();

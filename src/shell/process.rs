@@ -78,6 +78,8 @@ pub(super) struct ShellProcess {
     pub environment: Arc<BTreeMap<String, String>>,
     /// The content of `/etc/machine-id`. It is empty if the host has none.
     pub machine_id: String,
+    /// See [`Shell::instance`](super::Shell::instance).
+    pub instance: String,
     /// False while a request is unfinished, or if its output may still arrive.
     is_in_sync: bool,
     /// The pieces of code that the shell has already received. Each is in the shell variable `rb_N`, where N is its
@@ -106,7 +108,15 @@ impl ShellProcess {
         let mut environment: BTreeMap<String, String> =
             entries.map(|(name, value)| (name.into(), value.into())).collect();
         let machine_id = environment.remove("rb_machine_id").unwrap_or_default();
-        Ok(Self { pipes, environment: environment.into(), machine_id, is_in_sync: true, cached_code: IndexSet::new() })
+        let instance = environment.remove("rb_instance").unwrap_or_default();
+        Ok(Self {
+            pipes,
+            environment: environment.into(),
+            machine_id,
+            instance,
+            is_in_sync: true,
+            cached_code: IndexSet::new(),
+        })
     }
 
     /// Ends the shell, and waits a little for its process to be gone.
@@ -304,6 +314,7 @@ mod tests {
             pipes,
             environment: Arc::default(),
             machine_id: String::new(),
+            instance: String::new(),
             is_in_sync: true,
             cached_code: IndexSet::new(),
         };

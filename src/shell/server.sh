@@ -94,11 +94,14 @@ rb_kill() {
   kill "-$1" "${rb_setsid:+-}$rb_pid"
 }
 
-# Prints the machine's id and the environment between two marks, which separate them from the login's own output and
+# Prints the machine's ids and the environment between two marks, which separate them from the login's own output and
 # from the first reply. Then handles requests.
 rb_serve() {
   rb_mark "$1" end
   rb_run "$1" 0 'read -r rb_left 2>/dev/null </etc/machine-id; printf "rb_machine_id=%s\0" "$rb_left"
+    for rb_file in random/boot_id hostname; do
+      read -r rb_left 2>/dev/null </proc/sys/kernel/$rb_file && rb_instance="$rb_instance $rb_left"
+    done; printf "rb_instance=%s\0" "$rb_instance"
     env -0 2>/dev/null || env | tr "\n" "\0"'
   # The umask and the user do not change while the shell lives, and every run of probe.sh needs both.
   rb_umask=$(umask) rb_id=$(LC_ALL=C PATH="$PATH:/usr/bin:/bin" exec id 2>/dev/null </dev/null)

@@ -25,6 +25,8 @@ pub enum ErrorKind {
     UnknownInPlan,
     /// The flags or the arguments make no sense together, though each of them parses.
     BadOptions,
+    /// A write was not made, because its subject is no longer what the task has read.
+    Outdated,
     /// The run was asked to stop.
     Interrupted,
     /// A plugin has asked to end the program with this code.
@@ -58,6 +60,15 @@ pub struct ErrorDetails {
 }
 
 impl Error {
+    /// The error of a write that found its subject changed. The user sees it only if that happens again and again.
+    pub fn outdated(subject: &str) -> Self {
+        Self::of_kind(
+            ErrorKind::Outdated,
+            format!("`{subject}` was changed by something else each time it had been read"),
+        )
+        .hint("it is left as it is; stop the program that keeps writing to it")
+    }
+
     pub fn new(message: impl Into<String>) -> Self {
         Self::of_kind(ErrorKind::Other, message)
     }

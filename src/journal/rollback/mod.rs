@@ -20,7 +20,7 @@ use crate::engine::Engine;
 use crate::modules::undo_kind;
 use crate::playbook::Playbook;
 use crate::state::AppendLog;
-use crate::value::{Error, Map, Result};
+use crate::value::{Error, Map, Result, Value};
 
 const MAX_CONCURRENT_TARGETS: usize = 32;
 
@@ -151,7 +151,11 @@ impl<'a> RunningRollback<'a> {
         let (mut postponed, mut postponed_subjects) = (Vec::new(), HashSet::new());
         // One task changed its targets concurrently, so those targets are also rolled back concurrently.
         for of_task in changes.chunk_by(|one, next| one.0.origin.locations == next.0.origin.locations) {
-            let by_target = of_task.iter().copied().into_group_map_by(|change| ordering_key(change));
+            let shared = shared_addresses(of_task);
+            let by_target = of_task.iter().copied().into_group_map_by(|change| {
+                let address = host_address(change).filter(|address| shared.contains(address));
+                address.unwrap_or_else(|| (ordering_key(change), None))
+            });
             let waiting = may_postpone.then_some(&postponed_subjects);
             let undos = by_target
                 .into_iter()
@@ -261,6 +265,20 @@ fn ordering_key((entry, details): Change<'_>) -> &str {
         Some(_) => &details.subject.target,
         None => &entry.origin.delegate,
     }
+}
+
+/// The address and the port of the remote host that the change was made to.
+fn host_address((_, details): Change<'_>) -> Option<(&str, Option<i64>)> {
+    let is_host = undo_kind_of(details)?.local_means_controller;
+    let target = &details.undo_record.as_ref().filter(|record| is_host && !record.target.is_local())?.target;
+    let port = target.variables.get("ansible_ssh_port").and_then(Value::as_int);
+    Some((target.variables.get("ansible_ssh_host")?.as_str()?, port))
+}
+
+/// The addresses at which several inventory hosts have changed the same thing, each on top of another's change.
+fn shared_addresses<'a>(changes: &[Change<'a>]) -> HashSet<(&'a str, Option<i64>)> {
+    let subjects = changes.iter().filter_map(|change| Some((host_address(change)?, &change.1.subject))).unique();
+    subjects.duplicates_by(|(address, subject)| (*address, &subject.name)).map(|(address, _)| address).collect()
 }
 
 /// The change's subject, if earlier changes to that subject can be undone only after this one.

@@ -1,6 +1,8 @@
 //! The [`Target`] of all host modules, its read-only handle, and the operations that it can apply.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +22,7 @@ use super::undo;
 use super::web::UriRequest;
 use crate::contract::{
     Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Subject, Target, UndoRecord,
+    WriteKey,
 };
 use crate::controller::Controller;
 use crate::shell::files::{CreatedFiles, FileAction, FileEdit, FileUndo, HostFiles, StatPrefetch};
@@ -189,6 +192,24 @@ impl Target for HostTarget {
             context.pace.acquire(context).await?;
         }
         Ok(())
+    }
+
+    async fn write_keys(&self, change: &Change<HostOperation>) -> Result<Vec<WriteKey>> {
+        let names: Vec<&Path> = match &change.operation {
+            // Two tasks that make one directory lose nothing, and many hosts make theirs under a shared parent.
+            HostOperation::File(edit) => (edit.steps.iter())
+                .filter(|step| !matches!(step.action, FileAction::MakeDirectory(_)))
+                .map(|step| step.path.as_path())
+                .collect(),
+            HostOperation::System(operation) if operation.observed.is_some() => vec![Path::new(&change.subject.name)],
+            _ => Vec::new(),
+        };
+        let machine = if names.is_empty() { String::new() } else { self.reader.shell.instance().await? };
+        Ok(names.iter().map(|name| BuildHasherDefault::<DefaultHasher>::new().hash_one((&machine, name))).collect())
+    }
+
+    async fn refresh(&self) {
+        self.reader.files().discard_prefetched().await;
     }
 
     async fn apply(&self, change: &Change<HostOperation>) -> Result<Applied> {

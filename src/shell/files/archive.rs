@@ -15,7 +15,7 @@ use super::node::STAT_FORMAT;
 use super::probe::{OutputRecord, normalize_path, parse_listing, record_text, record_value};
 use super::stored::path_from_bytes;
 use super::transfer::{download_script, stdout_or_unsupported};
-use super::{ContentSource, FileKind, FileNode, HostFiles, HostPath, PathState};
+use super::{ContentSource, FileKind, FileNode, HostFiles, HostPath, PathState, StatResults};
 use crate::shell::{Script, ScriptInput, Shell};
 use crate::value::{Error, Result};
 
@@ -160,13 +160,15 @@ impl HostFiles<'_> {
         archive: &Archive,
         dest: &Path,
         lists_names: bool,
+        stats: &StatResults,
     ) -> Result<Option<ArchiveComparison>> {
         let mut script = archive.unpack_script(dest, INSPECTION_STAGING);
         if lists_names {
             script = script.then(Script::new(r#"list_tar "$@""#).args(archive.tar_args()));
             script = script.then(Script::new(r#"list_zip "$@""#).args(archive.zip_member_args()));
         }
-        let script = script.then(Script::new("compare").with_var("format", STAT_FORMAT));
+        let label = if stats.has_labels() { " %C" } else { "" };
+        let script = script.then(Script::new("compare").with_var("format", STAT_FORMAT).with_var("label", label));
         let output = stdout_or_unsupported(self.shell.run_with_input(&script, archive.input()).await?);
         let output =
             output.map_err(|error| error.context("Failed to find handler for the archive, or to unpack it"))?;

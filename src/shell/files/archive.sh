@@ -67,9 +67,9 @@ compare() {
   printf 'dest\0\0'
   [ -d "$dest" ] || return 0
   # The outer `find` would replace the `{}` of the inner ones, so the braces are passed in a variable.
-  export dest format sums links braces='{}'
+  export dest format label sums links braces='{}'
   find . -mindepth 1 -exec sh -c 'cd "$dest" || exit
-    printf "listing\0"; stat -c "$format/%n//" "$@" 2>/dev/null; printf "\0"
+    printf "listing\0"; stat -c "$format$label/%n//" "$@" 2>/dev/null; printf "\0"
     find "$@" -prune -type f -exec sh -c "$sums" sh "$braces" + 2>/dev/null
     find "$@" -prune -type l -exec sh -c "$links" sh "$braces" + 2>/dev/null
     for path; do

@@ -98,9 +98,14 @@ impl FileAction {
 
 impl FileAttributes {
     fn description(&self) -> Json {
-        let Self { mode, owner, group, accessed, modified } = self;
+        let Self { mode, owner, group, accessed, modified, label } = self;
         let [owner, group] = [owner, group].map(|account| account.as_ref().map(|account| &account.name));
-        json!({"mode": mode, "owner": owner, "group": group, "accessed": accessed, "modified": modified})
+        let mut description =
+            json!({"mode": mode, "owner": owner, "group": group, "accessed": accessed, "modified": modified});
+        if !label.is_empty() {
+            description["label"] = json!(label);
+        }
+        description
     }
 }
 

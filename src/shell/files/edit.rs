@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 
-use super::{Archive, FileKind, FileNode, FileTime, HostPath, PriorPath, UnpackedMember, UserOrGroup};
+use super::{Archive, FileKind, FileNode, FileTime, HostPath, PriorPath, SecurityLabel, UnpackedMember, UserOrGroup};
 use crate::shell::ScriptInput;
 
 /// A sequence of changes to a host's files.
@@ -18,11 +18,19 @@ pub(crate) struct FileEdit {
     /// The paths that the steps change or link to, as they are beforehand. A saved plan binds them.
     #[serde(skip)]
     pub before: Vec<PriorPath>,
+    /// For an edit that writes or removes one file, what must still be at its path.
+    #[serde(skip)]
+    pub observed: Option<ObservedPath>,
 }
+
+/// What a task saw at a path, if anything. The kind, the mode and the ownership are compared, and so is the content if
+/// it was read. New content cannot have been made from content that was not.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ObservedPath(pub Option<Box<FileNode>>);
 
 impl From<Vec<FileStep>> for FileEdit {
     fn from(steps: Vec<FileStep>) -> Self {
-        Self { steps, describe: None, before: Vec::new() }
+        Self { steps, describe: None, before: Vec::new(), observed: None }
     }
 }
 
@@ -89,6 +97,9 @@ pub(crate) struct WriteOptions {
     /// Allows overwriting a file that cannot be replaced by a rename, such as a mount point or a file in a directory
     /// that is not writable.
     pub may_write_in_place: bool,
+    /// Whether the task leaves `unsafe_writes` to its environment.
+    #[serde(skip)]
+    pub follows_environment: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -145,10 +156,12 @@ pub(crate) struct FileAttributes {
     pub group: Option<UserOrGroup>,
     pub accessed: Option<DesiredTime>,
     pub modified: Option<DesiredTime>,
+    #[serde(default, skip_serializing_if = "SecurityLabel::is_empty")]
+    pub label: SecurityLabel,
 }
 
 impl FileAttributes {
-    /// The attributes that recreate `node`, apart from its access time.
+    /// The attributes that recreate `node`, apart from its access time and its label, which is an extended attribute.
     pub(crate) fn from_node(node: &FileNode) -> Self {
         Self {
             mode: (!matches!(node.kind, FileKind::Link(_))).then_some(node.mode),
@@ -156,6 +169,7 @@ impl FileAttributes {
             group: Some(node.group.clone()),
             accessed: None,
             modified: Some((&node.modified).into()),
+            label: SecurityLabel::default(),
         }
     }
 
@@ -173,6 +187,7 @@ impl FileAttributes {
             group: self.group.as_ref().map(|_| node.group.clone()),
             accessed: self.accessed.as_ref().map(|_| (&node.accessed).into()),
             modified: self.modified.as_ref().map(|_| (&node.modified).into()),
+            label: self.label.replaced_in(&node.label),
         }
     }
 
@@ -180,6 +195,7 @@ impl FileAttributes {
         node.mode = self.mode.unwrap_or(node.mode);
         node.owner = self.owner.as_ref().unwrap_or(&node.owner).clone();
         node.group = self.group.as_ref().unwrap_or(&node.group).clone();
+        node.label = self.label.applied_to(&node.label);
         for (time, file_time) in [(&self.accessed, &mut node.accessed), (&self.modified, &mut node.modified)] {
             match time {
                 Some(DesiredTime::Local(local) | DesiredTime::Exact { local, .. }) => {

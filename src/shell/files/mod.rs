@@ -3,6 +3,7 @@
 mod archive;
 mod description;
 mod edit;
+mod label;
 mod node;
 mod prefetch;
 mod probe;
@@ -18,8 +19,9 @@ use std::path::Path;
 pub(crate) use archive::{Archive, ArchiveComparison, ArchiveMember, ArchiveSource, UnpackedMember};
 pub(crate) use description::PriorPath;
 pub(crate) use edit::{
-    ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, WriteOptions,
+    ContentSource, DesiredTime, FileAction, FileAttributes, FileContent, FileEdit, FileStep, ObservedPath, WriteOptions,
 };
+pub(crate) use label::SecurityLabel;
 pub(crate) use node::{FileKind, FileNode, FileTime, UserOrGroup};
 pub(crate) use prefetch::StatPrefetch;
 pub(crate) use simulated::SimulatedFiles;
@@ -70,6 +72,13 @@ impl HostFiles<'_> {
     /// The second result is the script's output.
     pub(crate) async fn stat_and_run(&self, request: StatRequest, script: Script) -> Result<(StatResults, String)> {
         probe::stat_and_run(self.shell, &[request], None, None, Some(script)).await
+    }
+
+    /// Makes the next read fresh, because a task with another connection to the same machine has changed something.
+    pub(crate) async fn discard_prefetched(&self) {
+        if let Some(prefetch) = self.prefetch {
+            prefetch.discard().await;
+        }
     }
 
     /// Whether check mode has simulated a change to the path, or to a directory above it.

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{ContentSource, FileContent, HostPath};
+use super::{ContentSource, FileContent, HostPath, SecurityLabel};
 use crate::map;
 use crate::value::Map;
 
 /// The format of `stat` that [`FileNode::parse`] reads. No field can contain the slash that separates them. The shell
-/// scripts also read the first two fields.
+/// scripts also read the first two fields, and may add ` %C` for the SELinux label.
 pub(super) const STAT_FORMAT: &str = "%s/%f/%u/%U/%g/%G/%i/%d/%h/%b/%o/%t/%T/%X %x/%Y %y/%Z %z";
 pub(super) const STAT_FIELD_COUNT: usize = 16;
 
@@ -34,6 +34,8 @@ pub(crate) struct FileNode {
     pub accessed: FileTime,
     pub modified: FileTime,
     pub changed: FileTime,
+    /// It is empty unless the request asked for it and the host has SELinux.
+    pub label: SecurityLabel,
     /// `sha1` and `bytes` are set only if the request asked for them and the file could be read.
     pub sha1: Option<String>,
     pub bytes: Option<Arc<[u8]>>,
@@ -77,6 +79,7 @@ impl FileNode {
         let [size, mode, uid, user, gid, group, inode, device, links, blocks, block_size, major, minor, times @ ..] =
             fields;
         let [mode, major, minor] = [mode, major, minor].map(|digits| u32::from_str_radix(digits, 16).ok());
+        let label = SecurityLabel::parse(times[2].splitn(5, ' ').nth(4).unwrap_or_default());
         let [accessed, modified, changed] = times.map(FileTime::parse);
         let kind = match mode? >> 12 {
             0o01 => FileKind::Pipe,
@@ -102,6 +105,7 @@ impl FileNode {
             accessed: accessed?,
             modified: modified?,
             changed: changed?,
+            label,
             sha1: None,
             bytes: None,
         })
@@ -119,7 +123,7 @@ impl FileNode {
 
     /// The fields with which a task's result describes a file.
     pub(crate) fn result_fields(&self) -> Map {
-        map! {
+        let mut fields = map! {
             "uid" => self.owner.id,
             "gid" => self.group.id,
             "owner" => &self.owner.name,
@@ -127,7 +131,11 @@ impl FileNode {
             "mode" => format!("0{:03o}", self.mode),
             "state" => if self.kind == FileKind::File && self.links > 1 { "hard" } else { self.kind.state() },
             "size" => self.size,
+        };
+        if !self.label.is_empty() {
+            fields.insert("secontext", self.label.to_string());
         }
+        fields
     }
 }
 

@@ -36,6 +36,10 @@ impl StatPrefetch {
         self.0.lock().await.is_collected = true;
     }
 
+    pub(super) async fn discard(&self) {
+        self.0.lock().await.batches.clear();
+    }
+
     /// Returns the prefetched results, or `None` if the caller has to read the paths itself. During the first pass,
     /// this collects the requests and returns an error, which stops the loop item.
     pub(super) async fn look_up(

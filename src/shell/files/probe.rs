@@ -19,6 +19,8 @@ pub(super) const MAX_LINK_HOPS: usize = 40;
 const MAX_BATCH_SIZE: usize = 64;
 /// The fewest paths for which sharing a process is worthwhile.
 const MIN_BATCH_SIZE: usize = 3;
+/// How `stat -f` starts the names of the file systems whose files all have the label of their mount.
+const FILE_SYSTEMS_WITH_ONE_LABEL: [&str; 6] = ["fuse", "nfs", "vboxsf", "ramfs", "v9fs", "msdos"];
 
 pub(super) async fn stat(
     shell: &Shell,
@@ -48,6 +50,7 @@ pub(super) async fn stat_and_run(
     let may_change_directory = extra.is_none() && paths.iter().all(|path| path.is_absolute());
     let mut script = Script::new(include_str!("probe.sh"))
         .with_var("format", STAT_FORMAT)
+        .with_var("labels", if requests.iter().any(|request| request.wants_label) { "yes" } else { "" })
         .with_var("roams", if may_change_directory { "yes" } else { "" })
         .with_var("user", name_to_look_up(user))
         .with_var("group", name_to_look_up(group));
@@ -145,6 +148,7 @@ fn parse_header(records: &[OutputRecord]) -> Option<StatResults> {
         current_user: account(1)?,
         current_group: account(3)?,
         requested_uid: number("account", 2).or_else(|| number("user", 0)),
+        unsafe_writes: record_text(records, "unsafe").unwrap_or_default(),
         primary_gid: number("account", 3),
         requested_gid: number("group", 2),
         ..StatResults::default()
@@ -198,7 +202,17 @@ fn parse_path_state(records: &[OutputRecord]) -> Option<PathState> {
         UserOrGroup::parse(id, name)
     });
     let is_blocked = record_value(records, "blocked").is_some();
-    Some(PathState { path: real_path.clone(), real_path, node, is_blocked, existing_ancestor, inherited_group })
+    let has_labels = record_text(records, "filesystem")
+        .is_some_and(|name| !FILE_SYSTEMS_WITH_ONE_LABEL.iter().any(|known| name.starts_with(known)));
+    Some(PathState {
+        path: real_path.clone(),
+        real_path,
+        node,
+        is_blocked,
+        has_labels,
+        existing_ancestor,
+        inherited_group,
+    })
 }
 
 /// Adds a link's target, or a file's checksum and content, from the records.

@@ -1,5 +1,6 @@
 # Describes paths for probe.rs. The output consists of records: a tag and a value, each terminated by a NUL. `$format`
-# is the format for `stat`. `$roams` is set if the script may change its working directory.
+# is the format for `stat`. `$roams` is set if the script may change its working directory, and `$labels` if it
+# is to read SELinux labels.
 unset CDPATH QUOTING_STYLE
 stats= digests= nl='
 '
@@ -111,6 +112,10 @@ locate() {
   printf '%s\0' spot '' rest "$rest"
   case $rest in */*) if [ -e "$folder/${rest%%/*}" ] || [ -h "$folder/${rest%%/*}" ]; then say blocked; fi ;; esac
   if [ -g "$folder/" ]; then from inherited stat -c %g/%G "$folder/"; fi
+  if [ "$labels" ]; then
+    if [ -d "$path" ]; then mounted=$path; else mounted=$folder/; fi
+    say filesystem "$(stat -f -c %T "$mounted" 2>/dev/null)"
+  fi
   if [ "$roams" ]; then enter; else (enter); fi
 }
 
@@ -153,8 +158,9 @@ look_in_home() {
   case $home in /*) look "${home%/}/$rest" "$@" && say asked "${home%/}/$rest" ;; *) look_nowhere ;; esac
 }
 
+if [ "$labels" ] && [ -e /sys/fs/selinux/enforce ]; then format="$format %C"; else labels=; fi
 account=
 [ -z "$user" ] || account=$(entry passwd "$user")
-printf '%s\0' umask "${rb_umask:-$(umask)}" id "${rb_id:-$(id)}" account "$account"
+printf '%s\0' umask "${rb_umask:-$(umask)}" id "${rb_id:-$(id)}" account "$account" unsafe "$ANSIBLE_UNSAFE_WRITES"
 [ -z "$user" ] || [ "$account" ] || say user "$(id -u -- "$user" 2>/dev/null)"
 [ -z "$group" ] || say group "$(entry group "$group")"

@@ -16,6 +16,7 @@ pub(crate) struct StatRequest {
     /// The rest of the path, in which nothing is expanded.
     pub(super) literal_suffix: PathBuf,
     pub(super) wants_sha1: bool,
+    pub(super) wants_label: bool,
     pub(super) read_limit: Option<u64>,
     pub(super) known_sha1: String,
     /// How many levels of a directory are listed.
@@ -52,6 +53,11 @@ impl StatRequest {
     /// Also requests the SHA-1 of files.
     pub(crate) fn with_sha1(self) -> Self {
         Self { wants_sha1: true, ..self }
+    }
+
+    /// Also requests SELinux labels.
+    pub(crate) fn with_label(self) -> Self {
+        Self { wants_label: true, ..self }
     }
 
     /// Also requests the content and the SHA-1 of files of at most `limit` bytes.
@@ -108,6 +114,8 @@ pub(crate) struct StatResults {
     pub now: i64,
     /// The primary group of the user that was looked up.
     pub primary_gid: Option<u32>,
+    /// The value of `ANSIBLE_UNSAFE_WRITES` in the task's environment on the host.
+    pub unsafe_writes: String,
     pub(super) current_user: UserOrGroup,
     pub(super) current_group: UserOrGroup,
     pub(super) supplementary_groups: Vec<u32>,
@@ -120,12 +128,18 @@ impl StatResults {
     pub(super) fn subset(&self, indexes: &[usize]) -> Self {
         Self {
             host: self.host.clone(),
+            unsafe_writes: self.unsafe_writes.clone(),
             entries: indexes.iter().map(|index| self.entries[*index].clone()).collect(),
             current_user: self.current_user.clone(),
             current_group: self.current_group.clone(),
             supplementary_groups: self.supplementary_groups.clone(),
             ..*self
         }
+    }
+
+    /// Whether labels were requested, and each file at the first requested path can have its own.
+    pub(crate) fn has_labels(&self) -> bool {
+        self.entries.first().is_some_and(|entry| entry.resolved().has_labels)
     }
 
     /// The user that was looked up along with the paths.
@@ -197,6 +211,8 @@ pub(crate) struct PathState {
     pub node: Option<FileNode>,
     /// Whether something that is not a directory is where the first missing parent directory would be created.
     pub is_blocked: bool,
+    /// See [`StatResults::has_labels`].
+    pub(super) has_labels: bool,
     /// The nearest existing directory above the path.
     pub(super) existing_ancestor: PathBuf,
     /// The group of that directory, if its setgid bit passes the group on to new files.

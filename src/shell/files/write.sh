@@ -1,14 +1,21 @@
 # Functions that change files, for write.rs. Every path is absolute. The output consists of records, as described in
 # probe.sh. `$draft` is the temporary file that will replace `$path`.
 PATH=$PATH:/usr/bin:/bin:/usr/sbin:/sbin
-draft=
-trap '[ -z "$draft" ] || rm -f "$draft"' EXIT
+draft= spare=
+trap '[ -z "$draft$spare" ] || rm -f ${draft:+"$draft"} ${spare:+"$spare"}' EXIT
 trap 'exit 1' HUP INT PIPE TERM XFSZ
 
-# Sets `$owner`, `$mode`, `$accessed` and `$modified` on the given paths. An empty variable is skipped.
+# Sets `$owner`, `$mode`, `$accessed`, `$modified` and the parts of the SELinux label on the given paths. An empty
+# variable is skipped.
 give() {
   [ -z "$owner" ] || chown -h -- "$owner" "$@" || exit
+  give_all_but_owner "$@"
+}
+
+give_all_but_owner() {
   [ -z "$mode" ] || chmod "$mode" "$@" || exit
+  [ -z "$seuser$serole$setype$selevel" ] || chcon -h ${seuser:+-u "$seuser"} ${serole:+-r "$serole"} \
+    ${setype:+-t "$setype"} ${selevel:+-l "$selevel"} "$@" || exit
   if [ "$accessed$modified" = nownow ]; then
     touch -ch "$@" || exit
   else
@@ -49,9 +56,12 @@ receive() {
   if [ "$in_place" ] && [ ! -w "${path%/*}/" ]; then draft=${TMPDIR:-/tmp}/$name; fi
   (umask 077 && set -C && exec >"$draft" && content) || exit
   [ "$(sha1sum <"$draft")" = "$sha1  -" ] || { echo 'the content changed or was cut short on its way' >&2; exit 1; }
-  [ -z "$kept" ] || chown -h "$kept" "$draft" 2>/dev/null || chown -h ":${kept#*:}" "$draft" 2>/dev/null
-  if [ -e /sys/fs/selinux/enforce ] && [ -f "$path" ]; then chcon --reference="$path" "$draft" 2>/dev/null; fi
-  give "$draft"
+}
+
+# Prints the attributes of `$1` for the task's result.
+describe() {
+  [ -e /sys/fs/selinux/enforce ] && found=$(stat -c "$format %C" "$1" 2>/dev/null) || found=$(stat -c "$format" "$1")
+  printf 'stat\0%s\0' "$found"
 }
 
 # Runs the validation command. The arguments are its words, in which `%s` stands for the temporary file.
@@ -65,22 +75,4 @@ validate() {
     set -- "$@" "$done$word"
   done
   said=$(exec "$@" </dev/null) || { printf 'refused\0%s\0said\0%s\0' "$?" "$said"; exit 1; }
-}
-
-back_up() {
-  [ -f "$path" ] || return 0
-  stem=$path.$$ time=$(date +%Y-%m-%d@%H:%M:%S)
-  while [ -e "$stem.$time~" ]; do stem=${stem}0; done
-  cp -pL "$path" "$stem.$time~" || { rm -f "$stem.$time~"; exit 1; }
-  printf 'backup\0%s\0' "$stem.$time~"
-}
-
-install() {
-  if [ -z "$in_place" ]; then
-    put || exit
-  elif [ ! -w "${path%/*}/" ] || ! put 2>/dev/null; then
-    cat "$draft" >"$path" && rm -f "$draft" || exit
-    [ "$(stat -c %a "$path")" != "${mode#"${mode%%[1-7]*}"}" ] || mode=
-    give "$path"
-  fi
 }

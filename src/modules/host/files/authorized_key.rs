@@ -96,6 +96,7 @@ impl FileModule for AuthorizedKey {
                 mode: Some(FileMode::Exact(bits)),
                 owner: Some(user.name.clone()),
                 group: group.clone(),
+                ..DesiredAttributes::default()
             };
             if args.flag("manage_dir") {
                 planner.ensure_directory(directory.resolved(), &private(0o700), &DesiredTimes::default())?;

@@ -81,25 +81,35 @@ impl FileModule for BlockInFile {
 fn with_block(args: &Args, text: &str, block: &str) -> Result<String> {
     let markers = ["marker_begin", "marker_end"];
     let [begin, end] = markers.map(|mark| args.required_text("marker").replace("{mark}", args.required_text(mark)));
+    if let Some(rest) = text.strip_prefix('\u{feff}').filter(|rest| rest.starts_with(&begin)) {
+        return Ok(format!("\u{feff}{}", with_block(args, rest, block)?));
+    }
     let lines: Vec<_> = text.split_inclusive('\n').collect();
-    let last_index_of = |marker: &str| lines.iter().rposition(|line| line.strip_suffix('\n').unwrap_or(line) == marker);
+    let last_index_of = |marker: &str| {
+        lines.iter().rposition(|line| matches!(line.strip_prefix(marker), Some("" | "\n" | "\r" | "\r\n")))
+    };
     let (start, stop) = match (last_index_of(&begin), last_index_of(&end)) {
         (Some(one), Some(other)) => (one.min(other), one.max(other) + 1),
         _ if block.is_empty() => return Ok(text.to_owned()),
         _ => insertion_index(args, text, &lines).map(|index| (index, index))?,
     };
+    // A block keeps the line ends that an editor has given it. A new one gets Ansible's, whatever the file has.
+    let is_crlf = start < stop && lines[start].strip_prefix(&begin) == Some("\r\n");
+    let newline = if is_crlf { "\r\n" } else { "\n" };
+    let is_blank = |line: &str| line == "\n" || line == newline;
     let mut new = lines[..start].concat();
     let rest = &lines[stop..];
     if !block.is_empty() {
         edit::ensure_final_newline(&mut new);
-        if args.flag("prepend_newline") && start > 0 && lines[start - 1] != "\n" {
-            new.push('\n');
+        if args.flag("prepend_newline") && start > 0 && !is_blank(lines[start - 1]) {
+            new += newline;
         }
-        new.extend([&begin, "\n", block]);
-        edit::ensure_final_newline(&mut new);
-        new.extend([&end, "\n"]);
-        if args.flag("append_newline") && rest.first().is_some_and(|next| *next != "\n") {
-            new.push('\n');
+        let mut marked = format!("{begin}\n{block}");
+        edit::ensure_final_newline(&mut marked);
+        marked.extend([&end, "\n"]);
+        new += &if is_crlf { marked.replace("\r\n", "\n").replace('\n', newline) } else { marked };
+        if args.flag("append_newline") && rest.first().is_some_and(|next| !is_blank(next)) {
+            new += newline;
         }
     }
     Ok(new + &rest.concat())

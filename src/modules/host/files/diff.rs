@@ -103,7 +103,8 @@ fn attribute_fields(attributes: &FileAttributes) -> impl Iterator<Item = (&'stat
         ("atime", attributes.accessed.as_ref().map(time)),
         ("mtime", attributes.modified.as_ref().map(time)),
     ];
-    fields.into_iter().filter_map(|(name, value)| Some((name, value?)))
+    let label = attributes.label.fields().map(|(name, part)| (name, part.to_owned()));
+    fields.into_iter().filter_map(|(name, value)| Some((name, value?))).chain(label)
 }
 
 fn json_block(fields: Map) -> String {

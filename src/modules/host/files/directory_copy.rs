@@ -38,26 +38,7 @@ impl DirectoryCopy {
         host: &HostReader,
         directory: &Path,
     ) -> Result<Self> {
-        let follows_links = args.get("local_follow").is_none() || args.flag("local_follow");
-        let mut items = Vec::new();
-        for found in WalkDir::new(directory).follow_links(follows_links).sort_by_file_name() {
-            let (path, item) = match found {
-                Ok(entry) if entry.depth() == 0 || entry.file_type().is_dir() => {
-                    (entry.into_path(), SourceItem::Directory(None))
-                }
-                Ok(entry) if entry.file_type().is_symlink() => link_item(entry.path())?,
-                Ok(entry) => {
-                    let source = FileSource::from_controller(context.controller(), entry.path(), args.flag("decrypt"))?;
-                    (entry.into_path(), SourceItem::File(source))
-                }
-                // A dangling or circular link is copied as a link.
-                Err(cause) => match cause.path().filter(|path| path.is_symlink()) {
-                    Some(path) => link_item(path)?,
-                    None => return Err(read_error(directory, &cause)),
-                },
-            };
-            items.push((path, item));
-        }
+        let items = project_items(args, context, directory, &[])?;
         Self::observe(args, context, host, directory, directory, items).await
     }
 
@@ -170,6 +151,37 @@ impl DirectoryCopy {
     }
 }
 
-fn link_item(path: &Path) -> Result<(PathBuf, SourceItem)> {
-    Ok((path.to_owned(), SourceItem::Link(path.read_link().map_err(|cause| read_error(path, &cause))?)))
+/// The directory and all that is in it. `followed` has the real directories of the links that have led here.
+fn project_items(
+    args: &Args,
+    context: &Context,
+    directory: &Path,
+    followed: &[PathBuf],
+) -> Result<Vec<(PathBuf, SourceItem)>> {
+    let follows_links = args.get("local_follow").is_none() || args.flag("local_follow");
+    let mut items = Vec::new();
+    for entry in WalkDir::new(directory).sort_by_file_name() {
+        let entry = entry.map_err(|cause| read_error(directory, &cause))?;
+        let path = entry.path();
+        let unreadable = |cause| read_error(path, &cause);
+        let link = || path.read_link().map(SourceItem::Link).map_err(unreadable);
+        let item = if entry.depth() == 0 || entry.file_type().is_dir() {
+            SourceItem::Directory(None)
+        } else if entry.path_is_symlink() && !(follows_links && path.exists()) {
+            link()?
+        } else if path.is_dir() {
+            let target = path.canonicalize().map_err(unreadable)?;
+            let followed = [followed, &[path.parent().unwrap_or(path).canonicalize().map_err(unreadable)?]].concat();
+            // Following a link that leads back up would never end, so it is copied as a link, like a dangling one.
+            if !followed.iter().any(|passed| passed.starts_with(&target)) {
+                items.extend(project_items(args, context, path, &followed)?);
+                continue;
+            }
+            link()?
+        } else {
+            SourceItem::File(FileSource::from_controller(context.controller(), path, args.flag("decrypt"))?)
+        };
+        items.push((path.to_owned(), item));
+    }
+    Ok(items)
 }

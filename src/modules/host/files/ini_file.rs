@@ -74,7 +74,7 @@ impl FileModule for IniFile {
             // The file that replaces a link takes the mode of the link's target by default, so it is no more
             // accessible.
             (Some(bytes), Some(original)) => {
-                let DesiredAttributes { mode, owner, group } = DesiredAttributes::from_args(args)?;
+                let DesiredAttributes { mode, owner, group, label } = DesiredAttributes::from_args(args)?;
                 let fresh = stats.default_node(files::FileKind::File, path_state);
                 let inherited_id =
                     |account: &UserOrGroup| (fresh.owner.id == Some(0)).then(|| account.id.map(|id| id.to_string()))?;
@@ -82,6 +82,7 @@ impl FileModule for IniFile {
                     mode: mode.or(Some(FileMode::Exact(original.mode))),
                     owner: owner.or_else(|| inherited_id(&original.owner)),
                     group: group.or_else(|| inherited_id(&original.group)),
+                    label,
                 };
                 planner.ensure_file(path_state, &bytes.into(), &desired, &options::write_options(args)?)?;
             }

@@ -32,10 +32,12 @@ mod template;
 mod tests;
 mod unarchive;
 
+use std::borrow::Cow;
+
 use super::target::{HostOperation, HostReader, HostTarget};
 use crate::contract::{Args, Context, Module, ModuleEntry, Plan, SettleInput, Spec};
 use crate::shell::files::{StatRequest, StatResults};
-use crate::value::Result;
+use crate::value::{Error, ErrorKind, Result};
 use checksums::PriorChecksums;
 pub(super) use download::Download;
 use options::DesiredAttributes;
@@ -122,8 +124,17 @@ async fn stat_paths(
     host: &HostReader,
     requests: &[StatRequest],
 ) -> Result<StatResults> {
-    let DesiredAttributes { owner, group, .. } = DesiredAttributes::ownership(args);
-    let stats = host.files().stat(requests, owner.as_deref(), group.as_deref()).await?;
+    let DesiredAttributes { owner, group, label, .. } = DesiredAttributes::ownership(args);
+    let requests: Cow<[_]> = if label.is_empty() {
+        requests.into()
+    } else {
+        requests.iter().cloned().map(StatRequest::with_label).collect()
+    };
+    let stats = host.files().stat(&requests, owner.as_deref(), group.as_deref()).await?;
+    if let Some((option, _)) = label.fields().find(|(_, part)| *part == "_default" && stats.has_labels()) {
+        let message = format!("runbook does not support `_default` for `{option}` on a host with SELinux");
+        return Err(Error::of_kind(ErrorKind::Unsupported, message).at(args.location(option)));
+    }
     if context.check_mode {
         let accounts = [owner.map(|name| stats.user(&name)), group.map(|name| stats.group(&name))];
         for unknown in accounts.into_iter().flatten().flatten().filter(|account| account.id.is_none()) {

@@ -2,22 +2,23 @@
 
 use super::mode::FileMode;
 use crate::contract::{Args, Param, ParamKind};
-use crate::shell::files::WriteOptions;
+use crate::shell::files::{SecurityLabel, WriteOptions};
 use crate::value::{Error, Result};
-
-const SELINUX_HINT: &str = "set the context with `chcon` or `restorecon` in a `command` task";
 
 pub(super) const ATTRIBUTE_PARAMS: &[Param] = &[
     Param::new("mode", ParamKind::Any, "Permissions: octal digits in quotes, or letters such as `u=rw,go=r`."),
     Param::new("owner", ParamKind::Text, "The user that owns it, by name or number."),
     Param::new("group", ParamKind::Text, "The group that owns it, by name or number."),
-    Param::new("unsafe_writes", ParamKind::Bool, "Write in place where a file cannot be replaced in one step.")
-        .default("false"),
+    Param::new(
+        "unsafe_writes",
+        ParamKind::Bool,
+        "Write in place where a file cannot be replaced in one step. The default is `ANSIBLE_UNSAFE_WRITES` on the host.",
+    ),
     Param::new("attributes", ParamKind::Text, "run `chattr` in a `command` task").aliases(&["attr"]).unsupported(),
-    Param::new("selevel", ParamKind::Text, SELINUX_HINT).unsupported(),
-    Param::new("serole", ParamKind::Text, SELINUX_HINT).unsupported(),
-    Param::new("setype", ParamKind::Text, SELINUX_HINT).unsupported(),
-    Param::new("seuser", ParamKind::Text, SELINUX_HINT).unsupported(),
+    Param::new("selevel", ParamKind::Text, "The level in its SELinux label, if the host has SELinux."),
+    Param::new("serole", ParamKind::Text, "The role in its SELinux label, if the host has SELinux."),
+    Param::new("setype", ParamKind::Text, "The type in its SELinux label, if the host has SELinux."),
+    Param::new("seuser", ParamKind::Text, "The user in its SELinux label, if the host has SELinux."),
 ];
 
 pub(super) const BACKUP_PARAM: Param =
@@ -48,6 +49,7 @@ pub(super) struct DesiredAttributes {
     pub mode: Option<FileMode>,
     pub owner: Option<String>,
     pub group: Option<String>,
+    pub label: SecurityLabel,
 }
 
 impl DesiredAttributes {
@@ -71,7 +73,8 @@ impl DesiredAttributes {
 
     pub(super) fn ownership(args: &Args) -> Self {
         let [owner, group] = ["owner", "group"].map(|name| non_empty_text(args, name).map(str::to_owned));
-        Self { mode: None, owner, group }
+        let label = SecurityLabel::new(SecurityLabel::OPTIONS.map(|name| args.required_text(name)));
+        Self { mode: None, owner, group, label }
     }
 }
 
@@ -93,5 +96,10 @@ pub(super) fn write_options(args: &Args) -> Result<WriteOptions> {
         Some(command) => shlex::split(command).ok_or_else(|| invalid("`validate` has a quote that is not closed"))?,
         None => Vec::new(),
     };
-    Ok(WriteOptions { validate, backup: args.flag("backup"), may_write_in_place: args.flag("unsafe_writes") })
+    Ok(WriteOptions {
+        validate,
+        backup: args.flag("backup"),
+        may_write_in_place: args.flag("unsafe_writes"),
+        follows_environment: args.get("unsafe_writes").is_none(),
+    })
 }

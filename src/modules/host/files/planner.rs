@@ -11,10 +11,10 @@ use super::source::FileSource;
 use crate::contract::{Change, Diff, Effect, Plan, Subject};
 use crate::modules::host::target::HostOperation;
 use crate::shell::files::{
-    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, FileUndo, PathState, PriorPath,
-    StatResults, WriteOptions,
+    DesiredTime, FileAction, FileAttributes, FileEdit, FileKind, FileNode, FileStep, FileUndo, ObservedPath, PathState,
+    PriorPath, StatResults, WriteOptions,
 };
-use crate::value::{Map, Result};
+use crate::value::{Error, Map, Result, Value};
 
 /// The bits of a mode that let someone other than the owner read a file.
 const READABLE_BY_OTHERS: u32 = 0o044;
@@ -83,14 +83,35 @@ impl<'a> FilePlanner<'a> {
         attributes.mode.get_or_insert(base.mode);
         attributes.accessed = times.accessed.clone();
         attributes.modified = times.modified.clone();
-        let care = WriteOptions { backup: write_options.backup && path_state.node.is_some(), ..write_options.clone() };
+        let care = WriteOptions {
+            backup: write_options.backup && path_state.node.is_some(),
+            may_write_in_place: self.may_write_in_place(write_options)?,
+            ..write_options.clone()
+        };
         let previous_ownership = old.map(|old| (old.owner.clone(), old.group.clone()));
         self.replace(
             path_state,
             FileAction::Write { content: source.content.clone(), attributes, previous_ownership, write_options: care },
             diff,
         );
+        self.require_unchanged(path_state);
         Ok(true)
+    }
+
+    fn may_write_in_place(&self, write_options: &WriteOptions) -> Result<bool> {
+        let setting = &self.stats.unsafe_writes;
+        if !write_options.follows_environment || setting.is_empty() {
+            return Ok(write_options.may_write_in_place);
+        }
+        let invalid = || Error::new(format!("`ANSIBLE_UNSAFE_WRITES` on the host must be a boolean, not `{setting}`"));
+        Value::from(setting).to_boolean().ok_or_else(invalid)
+    }
+
+    /// Makes the last change depend on the path still being as it was observed.
+    fn require_unchanged(&mut self, path_state: &PathState) {
+        if let Some(Change { operation: HostOperation::File(edit), .. }) = self.changes.last_mut() {
+            edit.observed = Some(ObservedPath(path_state.node.clone().map(Box::new)));
+        }
     }
 
     /// Ensures a directory and its missing parents. Only the directories that are created get the attributes.
@@ -210,7 +231,7 @@ impl<'a> FilePlanner<'a> {
             diff.before.extend([name.as_str(), &path_diff.before]);
             diff.after.extend([name, path_diff.after]);
             // A log that each run touches grows all the time, and its new times have nothing to do with its content.
-            let sets_only_times = attributes.mode.is_none() && attributes.owner.is_none() && attributes.group.is_none();
+            let sets_only_times = FileAttributes { accessed: None, modified: None, ..attributes.clone() }.is_empty();
             let prior = PriorPath::of(path_state, self.stats);
             before.push(if sets_only_times { prior.without_content() } else { prior });
             changed.push(path_state);
@@ -236,6 +257,10 @@ impl<'a> FilePlanner<'a> {
         );
         let before = all.iter().map(|item| PriorPath::of(item, self.stats)).collect();
         self.push_change(&path_state.real_path, diff, before, vec![step], &all);
+        // A module that has read a file removes it because of what it holds, such as nothing but the task's line.
+        if node.bytes.is_some() {
+            self.require_unchanged(path_state);
+        }
     }
 
     /// Returns the plan. The task's result also gets the attributes that the path has after all changes.
@@ -258,13 +283,14 @@ impl<'a> FilePlanner<'a> {
         Ok(!self.attribute_changes(&node, desired, &DesiredTimes::default())?.is_empty())
     }
 
-    /// The mode, the owner and the group that the task sets on the node, whether or not it has them already.
+    /// The mode, the ownership and the label that the task sets on the node, whether or not it has them already.
     fn requested_attributes(&self, node: &FileNode, desired: &DesiredAttributes) -> Result<FileAttributes> {
         let mode = desired.mode.as_ref().filter(|_| !matches!(node.kind, FileKind::Link(_)));
         Ok(FileAttributes {
             mode: mode.map(|mode| mode.apply(node.mode, node.kind == FileKind::Directory, self.stats.umask)),
             owner: desired.owner.as_ref().map(|name| self.stats.user(name)).transpose()?,
             group: desired.group.as_ref().map(|name| self.stats.group(name)).transpose()?,
+            label: Some(&desired.label).filter(|_| self.stats.has_labels()).cloned().unwrap_or_default(),
             ..FileAttributes::default()
         })
     }
@@ -276,7 +302,7 @@ impl<'a> FilePlanner<'a> {
         desired: &DesiredAttributes,
         times: &DesiredTimes,
     ) -> Result<FileAttributes> {
-        let FileAttributes { mode, owner, group, .. } = self.requested_attributes(node, desired)?;
+        let FileAttributes { mode, owner, group, label, .. } = self.requested_attributes(node, desired)?;
         let (owner, group) =
             (owner.filter(|owner| !owner.is_same(&node.owner)), group.filter(|group| !group.is_same(&node.group)));
         // A change of owner clears the set-id bits.
@@ -287,6 +313,7 @@ impl<'a> FilePlanner<'a> {
             modified: times.modified.clone().filter(|time| !time.matches(&node.modified)),
             owner,
             group,
+            label: label.missing_from(&node.label),
         })
     }
 

@@ -72,10 +72,20 @@ pub(in crate::modules::host) struct SystemFilePlanner<'a> {
 impl SystemFilePlanner<'_> {
     /// Ensures a file with this text. Returns whether its content has to be written.
     pub(in crate::modules::host) fn write(&mut self, file: &PathState, text: &str) -> Result<bool> {
-        self.write_bytes(file, Encoding::Utf8.encode(text)?, None)
+        self.write_with_mode(file, text, None)
     }
 
     /// Like [`Self::write`]. `default_mode` applies if the task gives no `mode`.
+    pub(in crate::modules::host) fn write_with_mode(
+        &mut self,
+        file: &PathState,
+        text: &str,
+        default_mode: Option<u32>,
+    ) -> Result<bool> {
+        self.write_bytes(file, Encoding::Utf8.encode(text)?, default_mode)
+    }
+
+    /// Like [`Self::write_with_mode`], for content that need not be text.
     pub(in crate::modules::host) fn write_bytes(
         &mut self,
         file: &PathState,

@@ -100,7 +100,8 @@ async fn an_unpacked_archive_can_be_undone() -> Result<()> {
     let dest = stats.entries[0].resolved();
     let origin = ArchiveSource::Data(files.content_source(&directory.path().join("all.tar")));
     let archive = Archive { origin, options: Vec::new(), include: Vec::new(), exclude: Vec::new() };
-    let comparison = files.compare_archive(&archive, &dest.real_path, false).await?.expect("the archive is there");
+    let comparison =
+        files.compare_archive(&archive, &dest.real_path, false, &stats).await?.expect("the archive is there");
     let mut planner = FilePlanner::new(&stats);
     let desired = DesiredAttributes { mode: Some(FileMode::Exact(0o750)), ..DesiredAttributes::default() };
     let members: Vec<_> = comparison.members.iter().map(|member| (member, desired.clone())).collect();

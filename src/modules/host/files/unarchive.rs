@@ -100,8 +100,11 @@ impl FileModule for Unarchive {
         };
         let [include, exclude] = ["include", "exclude"].map(|name| args.texts(name));
         let archive = Archive { origin, options: extra_options(args)?, include, exclude };
-        let comparison =
-            host.files().compare_archive(&archive, &dest.real_path, args.flag("list_files")).await.map_err(at_src)?;
+        let comparison = host
+            .files()
+            .compare_archive(&archive, &dest.real_path, args.flag("list_files"), &stats)
+            .await
+            .map_err(at_src)?;
         match &comparison {
             Some(_) => {}
             None if stats.is_check_mode => bind_by_inputs(context),
@@ -175,5 +178,6 @@ fn member_attributes(
         mode: Some(FileMode::Exact(mode)),
         owner: desired.owner.clone().or_else(|| archived_id(&node.owner)),
         group: desired.group.clone().or_else(|| archived_id(&node.group)),
+        label: desired.label.clone(),
     }
 }

@@ -31,7 +31,9 @@ impl<'a> ResolvedVersion<'a> {
             (branch(version).or_else(|| from_remote(format!("refs/tags/{version}"), None)))
                 .or_else(|| from_remote(format!("refs/heads/{}", tracked?), None))
         };
-        if let Some(resolved) = named.or_else(|| from_remote(version.into(), None)) {
+        if let Some(resolved) =
+            named.or_else(|| from_remote(version.into(), None)).or_else(|| from_remote(format!("refs/{version}"), None))
+        {
             return Ok(resolved);
         }
         let is_hash = version.len() >= 4 && version.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -48,6 +50,22 @@ impl<'a> ResolvedVersion<'a> {
 
     pub(super) fn revision(&self) -> &str {
         self.commit.as_deref().unwrap_or(self.version)
+    }
+
+    /// The tag that `version` names, if the clone does not have it where the remote does.
+    pub(super) fn missing_tag(&self, state: &CloneState) -> Option<&str> {
+        let is_missing = state.exists && state.local_version_commit != self.commit;
+        self.reference.as_deref()?.strip_prefix("refs/tags/").filter(|_| is_missing)
+    }
+
+    /// The branch, or else `HEAD`, that the checkout would take away from a commit that was never pushed, and that commit.
+    pub(super) fn abandoned<'s>(&'s self, state: &'s CloneState) -> Option<(&'s str, &'s str)> {
+        let branch = self.branch.as_deref().map(|name| (name, format!("refs/heads/{name}")));
+        branch.into_iter().chain([("HEAD", "HEAD".into())]).find_map(|(name, reference)| {
+            let commit = state.unpushed.get(&reference)?;
+            let stays = self.commit.as_ref() == Some(commit) || state.remote_refs.values().any(|known| known == commit);
+            (!stays).then_some((name, commit.as_str()))
+        })
     }
 
     /// The arguments of each git command that brings the clone to this version.
@@ -113,7 +131,9 @@ pub(super) fn undo_commands(args: &Args, state: &CloneState, resolved: &Resolved
         Some(branch) if resolved.branch != state.branch => to_strings(&["checkout", "--quiet", branch, "--"]),
         branch => checkout_command(commit, branch.as_deref(), &[]),
     };
-    Some(restore_url.into_iter().chain([restore_head]).chain(submodule_commands(args)).collect())
+    let other_branch = resolved.abandoned(state).filter(|(name, _)| *name != "HEAD" && resolved.branch != state.branch);
+    let restore_branch = other_branch.map(|(name, commit)| to_strings(&["branch", "--force", name, commit]));
+    Some(restore_url.into_iter().chain([restore_head]).chain(restore_branch).chain(submodule_commands(args)).collect())
 }
 
 fn checkout_command(revision: &str, branch: Option<&str>, flags: &[&str]) -> Vec<String> {

@@ -32,7 +32,8 @@ const PARAMS: &[Param] = &[
         .default("HEAD"),
     Param::new("remote", ParamKind::Text, "The name of the remote.").default("origin"),
     Param::new("refspec", ParamKind::Text, "More to fetch, for a commit that no branch or tag leads to."),
-    Param::new("force", ParamKind::Bool, "Discard edits to tracked files.").default("false"),
+    Param::new("force", ParamKind::Bool, "Discard edits to tracked files, and commits that were not pushed.")
+        .default("false"),
     Param::new("clone", ParamKind::Bool, "Clone it if it is not there.").default("true"),
     Param::new("update", ParamKind::Bool, "Bring a clone that is there to `version`.").default("true"),
     Param::new("depth", ParamKind::Int, "Fetch only this many commits."),
@@ -118,6 +119,16 @@ impl Module for Git {
             result.insert("msg", message);
         }
         let version = ResolvedVersion::resolve(args, state)?;
+        let abandoned = version.abandoned(state);
+        if let Some((name, commit)) = abandoned.filter(|_| !args.flag("force")) {
+            let message = format!(
+                "Local commits exist in the destination: {} (force=no). `{name}` is at {commit}, which was not pushed",
+                git.directory
+            );
+            return Err(Error::new(message)
+                .hint("push it or move it to another branch; `force: true` would discard it")
+                .field("before", state.commit.as_ref()));
+        }
         result.insert("after", version.revision());
         if !state.exists && !args.flag("clone") {
             result.insert("changed", true);
@@ -130,12 +141,17 @@ impl Module for Git {
             && version.branch == state.branch
             && !state.needs_repair()
             && version.commit.is_some()
+            && version.missing_tag(state).is_none()
         {
             return Ok(Plan { result, changes: Vec::new() });
         }
         let effect = version.commit.as_ref().map_or(Effect::Opaque, |commit| {
-            let after = state::head_diff_text(commit, version.branch.as_deref()) + &state.url_diff_line(&state.repo);
-            Effect::Known(Diff { before: state.diff_text(), after, commands: Vec::new() })
+            let mut before = state.diff_text();
+            before.extend(abandoned.map(|(name, commit)| format!("with the unpushed commit {commit} on {name}\n")));
+            let mut after =
+                state::head_diff_text(commit, version.branch.as_deref()) + &state.url_diff_line(&state.repo);
+            after.extend(version.missing_tag(state).map(|tag| format!("tag {tag}\n")));
+            Effect::Known(Diff { before, after, commands: Vec::new() })
         });
         let operation =
             |steps| HostOperation::Git(GitCommands { git: git.clone(), steps, before: state.description() });

@@ -16,6 +16,17 @@ use crate::value::Result;
 /// Prints the clone's state and then the remote's references. Each line has a value, a tab and a name, which is the
 /// format of `git ls-remote`.
 const STATE_SCRIPT: &str = r#"tell() { printf '%s\t%s\n' "$2" "$1"; }
+# Tells the commit of the reference `$1` if it was made in this clone, and neither a remote nor what the other arguments
+# name leads to it. The reflog shows which commits were fetched, as those are that a remote has since dropped.
+tell_unpushed() {
+  git_ref=$1 git_came='((clone|branch|checkout|reset): |(pull|merge)[^:]*: Fast-forward)'
+  shift
+  git_tip=$(here rev-list -n 1 "$git_ref" --not --remotes "$@" -- 2>/dev/null)
+  [ "$git_tip" ] || return 0
+  here log -g --format='%H %gs' "$git_ref" -- | grep -qE "^$git_tip $git_came" &&
+    ! here log -g --format='%H %gs' HEAD "$git_ref" -- | grep "^$git_tip " | grep -qvE "^$git_tip $git_came" ||
+    tell "unpushed $git_ref" "$git_tip"
+}
 if [ -d "$git_repo" ]; then git_repo=file://$(cd -- "$git_repo" && pwd); fi
 tell repo "$git_repo"
 git_ask=$git_program
@@ -33,6 +44,8 @@ if [ "$git_folder" ] && [ -e "$git_folder/.git" ]; then
   if [ "$git_recursive" ] && [ -e "$git_folder/.gitmodules" ]; then
     tell stale "$(here submodule status --recursive | grep '^[-+U]' | head -n 1)"
   fi
+  tell_unpushed HEAD --branches --tags
+  for git_branch in $(here for-each-ref --format='%(refname)' refs/heads); do tell_unpushed "$git_branch"; done
   [ "$git_known" != "$git_version" ] || exit 0
 fi
 "$git_ask" ls-remote --symref -- "$git_repo" HEAD 'refs/heads/*' "$git_version" "$git_version^{}""#;
@@ -52,6 +65,8 @@ pub(super) struct CloneState {
     has_stale_submodules: bool,
     /// The commit that `version` resolves to in the clone, without a fetch.
     pub local_version_commit: Option<String>,
+    /// The local branches, by their full names, and a detached `HEAD`, that are at a commit which was never pushed.
+    pub unpushed: HashMap<String, String>,
     /// The branch that the remote's `HEAD` is on.
     pub default_branch: Option<String>,
     /// The remote's commits by the full names of their references.
@@ -97,6 +112,9 @@ impl CloneState {
                 "known" => state.local_version_commit = non_empty,
                 "HEAD" if let Some(branch) = value.strip_prefix("ref: refs/heads/") => {
                     state.default_branch = Some(branch.into());
+                }
+                _ if let Some(name) = name.strip_prefix("unpushed ") => {
+                    state.unpushed.insert(name.into(), value.into());
                 }
                 _ if value.starts_with("ref: ") => {}
                 // The commit that an annotated tag points to is listed after the tag, and so replaces the tag's hash.

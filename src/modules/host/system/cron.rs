@@ -3,16 +3,19 @@
 use std::path::Path;
 
 use itertools::Itertools;
+use sha1::{Digest, Sha1};
 
 use super::crontab::Crontab;
 use super::operation::{Prediction, SystemChange, non_empty_text, safe_argument, shell_program};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
-use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
+use crate::contract::{Action, Args, Change, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
+use crate::modules::host::files::system_file::{SystemFiles, file_text};
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
-use crate::value::{Error, Result};
+use crate::shell::files::StatRequest;
+use crate::value::{Error, ErrorKind, Result};
 
 const TIME_OPTIONS: [&str; 5] = ["minute", "hour", "day", "month", "weekday"];
 const SPECIAL_TIMES: &[&str] = &["annually", "daily", "hourly", "monthly", "reboot", "weekly", "yearly"];
@@ -24,7 +27,7 @@ const PRELUDE: &str = r#"file=$1 user=$2
 table() { crontab ${user:+-u "$user"} "$@"; }
 show() { if [ "$file" ]; then [ ! -e "$file" ] || cat -- "$file"; else table -l 2>/dev/null || [ $? = 1 ]; fi; }"#;
 
-/// Replaces the crontab with standard input. The temporary file has a dot in its name, so that cron ignores it.
+/// Replaces the crontab with standard input. A task uses it only for a user's crontab, but saved plans hold its text.
 const WRITE_SCRIPT: &str = r#"[ "$file" ] || { table -; exit; }
 [ ! -L "$file" ] || file=$(readlink -f -- "$file")
 new=$(mktemp "${file%/*}/.cron.XXXXXX") || exit
@@ -35,9 +38,9 @@ const REMOVE_SCRIPT: &str = r#"if [ "$file" ]; then rm -f -- "$file"; else table
 const BACKUP_SCRIPT: &str = r#"copy=$(mktemp /tmp/crontabXXXXXX) && show >"$copy" && echo "$copy""#;
 
 const READ_SCRIPT: &str = r#"has crontab
-[ "$file" ] || [ -z "$user" ] || id -u -- "$user" >/dev/null 2>&1 || part no_user
+[ -z "$user" ] || id -u -- "$user" >/dev/null 2>&1 || part no_user
 part "$3"
-if [ "$file" ] || command -v crontab >/dev/null; then show || exit; fi"#;
+if command -v crontab >/dev/null; then show || exit; fi"#;
 
 pub(super) struct Cron;
 
@@ -45,6 +48,8 @@ pub(super) struct Observed {
     snapshot: SystemSnapshot,
     /// The path of `cron_file`. It is empty for a user's crontab.
     file: String,
+    /// That file.
+    files: Option<SystemFiles>,
 }
 
 impl Module for Cron {
@@ -93,24 +98,29 @@ impl Module for Cron {
         }
         let user =
             non_empty_text(args, "user").map(|user| safe_argument(args, "user", user)).transpose()?.unwrap_or_default();
+        if !file.is_empty() {
+            let files = SystemFiles::read(args, context, host, [StatRequest::literal(Path::new(&file))]).await?;
+            return Ok(Observed { snapshot: SystemSnapshot::empty(context), file, files: Some(files) });
+        }
         let probe = Script::new(PRELUDE).args([&file, user, &subject_name(args, &file)]).then(Script::new(READ_SCRIPT));
         let snapshot = SystemSnapshot::take(host, context, probe).await?;
         let missing = match () {
-            () if file.is_empty() && !snapshot.has("has/crontab") => "the program `crontab`".into(),
+            () if !snapshot.has("has/crontab") => "the program `crontab`".into(),
             () if snapshot.has("no_user") && snapshot.entry("passwd", user).is_none() => format!("the user `{user}`"),
-            () => return Ok(Observed { snapshot, file }),
+            () => return Ok(Observed { snapshot, file, files: None }),
         };
         if snapshot.has_simulated_changes {
             warn_of_missing(context, &missing);
         } else if args.text("state") == Some("present") || !snapshot.has("has/crontab") {
             return Err(Error::new(format!("the host lacks {missing}")));
         }
-        Ok(Observed { snapshot, file })
+        Ok(Observed { snapshot, file, files: None })
     }
 
-    fn plan(args: &Args, Observed { snapshot, file }: &Observed) -> Result<Plan<HostOperation>> {
+    fn plan(args: &Args, Observed { snapshot, file, files }: &Observed) -> Result<Plan<HostOperation>> {
         let name = subject_name(args, file);
-        let before = snapshot.raw_text(&name);
+        let text_of_file = files.as_ref().map(|files| file_text(files.file(0))).transpose()?.flatten();
+        let before = text_of_file.as_deref().unwrap_or_else(|| snapshot.raw_text(&name));
         let mut table = Crontab::new(before);
         let original = table.text();
         let had_entry = has_entry(args, &table);
@@ -128,20 +138,42 @@ impl Module for Cron {
         }
         let run = |code| shell_program(&[PRELUDE, code], [file, args.required_text("user")]);
         let write = |text: &str| HostProgram { input: text.into(), ..run(WRITE_SCRIPT) };
-        let is_removed = after.is_empty() && !file.is_empty();
-        if is_removed {
-            result = map! { "cron_file" => args.text("cron_file"), "state" => "absent" };
-        }
         let backup = args.flag("backup").then(|| run(BACKUP_SCRIPT));
+        if let Some(files) = files {
+            // As in Ansible, the backup goes to /tmp, and not beside the file as the file modules put theirs.
+            let without_backup = args.clone().with("backup", false.into());
+            let mut planner = files.planner(&without_backup);
+            if let Some(backup) = backup {
+                let step = SystemChange { commands: vec![backup], ..SystemChange::default() };
+                planner.run(snapshot.resource(format!("a backup of {name}"), run("show")).plan_change(step));
+            }
+            if after.is_empty() {
+                result = map! { "cron_file" => args.text("cron_file"), "state" => "absent" };
+                planner.remove(files.link(0))?;
+            } else {
+                planner.write_with_mode(files.file(0), &after, text_of_file.is_none().then_some(0o644))?;
+            }
+            return Ok(planner.finish(result));
+        }
+        if before.contains(char::REPLACEMENT_CHARACTER) {
+            return Err(Error::of_kind(
+                ErrorKind::Unsupported,
+                format!("runbook cannot edit the {name}: it is not UTF-8"),
+            ));
+        }
         let step = SystemChange {
-            commands: backup.into_iter().chain([if is_removed { run(REMOVE_SCRIPT) } else { write(&after) }]).collect(),
+            commands: backup.into_iter().chain([write(&after)]).collect(),
             undo: vec![if before.is_empty() { run(REMOVE_SCRIPT) } else { write(before) }],
             diff: Some((before.into(), after.clone())),
             simulated: vec![(name.clone(), after)],
             prediction: Prediction::new(action, before),
             ..SystemChange::default()
         };
-        Ok(Plan { result, changes: vec![snapshot.resource(name, run("show")).plan_change(step)] })
+        let mut change = snapshot.resource(name, run("show")).plan_change(step);
+        if let Change { subject, operation: HostOperation::System(operation), .. } = &mut change {
+            operation.observed = Some((subject.name.clone(), hex::encode(Sha1::digest(before))));
+        }
+        Ok(Plan { result, changes: vec![change] })
     }
 
     async fn settle(input: SettleInput<'_, Self>) -> Result<()> {

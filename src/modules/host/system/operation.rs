@@ -36,6 +36,10 @@ pub(crate) struct SystemOperation {
     /// Only in an undo: what it cannot restore, in words for the user.
     #[serde(skip)]
     pub lost: Option<&'static str>,
+    /// For commands that write back an edited copy of what the probe printed: the subject's name, and the SHA-1 that the
+    /// probe's output must still have.
+    #[serde(skip)]
+    pub observed: Option<(String, String)>,
 }
 
 /// What an undo restores, and so what the journal records before the change.
@@ -88,14 +92,22 @@ const ACCOUNT_PROGRAMS: [&str; 3] = ["userdel", "usermod", "deluser"];
 impl SystemOperation {
     /// Runs the commands, and returns their combined output as result fields.
     pub(crate) async fn apply(&self, shell: &Shell) -> Result<Map> {
-        const RUN: &str = r#"export PATH="$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"; exec "$@""#;
+        const PRELUDE: &str = r#"export PATH="$PATH:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin""#;
+        const COMPARE: &str = r#"[ "$("$@" </dev/null | sha1sum)" = "$rb_sha1  -" ] || { printf outdated; exit 1; }"#;
         let (mut stdout, mut stderr) = (String::new(), String::new());
         for command in &self.commands {
             if command.words.iter().any(|word| ACCOUNT_PROGRAMS.iter().any(|program| word.contains(program))) {
                 shell.end_other_become_shells().await;
             }
-            let script = Script::new(RUN).args(&command.words).supervised();
+            let mut script = Script::new(PRELUDE);
+            if let Some((_, sha1)) = &self.observed {
+                script = script.then(Script::new(COMPARE).with_var("rb_sha1", sha1).args(&self.probe.words));
+            }
+            let script = script.then(Script::new(r#"exec "$@""#).args(&command.words).supervised());
             let output = shell.run_with_input(&script, ScriptInput::Bytes(command.input.as_bytes())).await?;
+            if let Some((name, _)) = self.observed.as_ref().filter(|_| output.stdout == b"outdated") {
+                return Err(Error::outdated(name));
+            }
             let [command_stdout, command_stderr] =
                 [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
             stdout += &command_stdout;
@@ -150,6 +162,7 @@ impl ManagedResource {
             prediction: Prediction::default(),
             restores: Restores::Output,
             lost: None,
+            observed: None,
         };
         let SystemChange { commands, undo, dependents, restores, lost, diff, simulated, prediction } = change;
         let simulated = simulated.into_iter().collect();

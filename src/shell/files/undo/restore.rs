@@ -37,7 +37,13 @@ impl FileUndo {
     pub(crate) async fn apply(&self, files: &HostFiles<'_>) -> Result<()> {
         let Restoration { preparation, recreated, completion } = self.restoration(files).await?;
         FileEdit::from(preparation).apply(files.shell).await?;
-        if !recreated.is_empty() && !self.unpack(files, &recreated).await? {
+        // The undo may not know the file's extended attributes. The edit has kept them, and so does a plain write.
+        let is_rewrite = |entry: &PathUndo| {
+            [&entry.before, &entry.after].iter().all(|state| matches!(state.shape, Shape::File { .. }))
+        };
+        let is_written_alone =
+            !self.has_read_extended_attributes && matches!(recreated[..], [only] if is_rewrite(only));
+        if !recreated.is_empty() && (is_written_alone || !self.unpack(files, &recreated).await?) {
             for entry in &recreated {
                 self.write_alone(files, entry).await?;
             }

@@ -106,11 +106,12 @@ impl NodeState {
 
     /// Like [`Self::matches`], comparing these bits of the mode.
     pub(super) fn matches_bits(&self, node: Option<&FileNode>, bits: u32) -> bool {
-        let FileAttributes { mode, owner, group, .. } = &self.attributes;
+        let FileAttributes { mode, owner, group, label, .. } = &self.attributes;
         let has_attributes = |node: &FileNode| {
             mode.is_none_or(|mode| (mode ^ node.mode) & bits == 0 && !matches!(node.kind, FileKind::Link(_)))
                 && owner.as_ref().is_none_or(|owner| owner.is_same(&node.owner))
                 && group.as_ref().is_none_or(|group| group.is_same(&node.group))
+                && label.missing_from(&node.label).is_empty()
         };
         self.shape.matches(node) && node.is_none_or(has_attributes)
     }

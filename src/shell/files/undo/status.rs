@@ -60,7 +60,8 @@ impl HostFiles<'_> {
                 batch.iter().take_while(|entry| dead_end.is_some_and(|end| entry.path.starts_with(end))).count();
             all.extend((0..skipped).map(|_| Found::default()));
             let request = |entry: &PathUndo| {
-                let request = StatRequest::literal(&entry.path).no_follow();
+                let wants_label = !entry.after.attributes.label.is_empty();
+                let request = StatRequest { wants_label, ..StatRequest::literal(&entry.path).no_follow() };
                 // Restoring the mode of a directory may be what allows entering it again.
                 refine(entry, if entry.before.shape == Shape::Anything { request.ignore_denied() } else { request })
             };

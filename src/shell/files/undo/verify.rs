@@ -81,6 +81,7 @@ fn attributes_like(wanted: &FileAttributes, node: &FileNode) -> FileAttributes {
         mode: wanted.mode.map(|_| node.mode).filter(|_| !matches!(node.kind, FileKind::Link(_))),
         owner: account(&wanted.owner, &node.owner),
         group: account(&wanted.group, &node.group),
+        label: wanted.label.replaced_in(&node.label),
         ..FileAttributes::default()
     }
 }
@@ -110,5 +111,12 @@ fn describe(
         attributes.group.as_ref().map(|group| account("group", group)),
         hard_link.map(|other| format!("a hard link to {}", other.display())),
     ];
-    lines.into_iter().flatten().chain(extended.lines()).map(|line| format!("{}: {line}\n", path.display())).collect()
+    let label = attributes.label.fields().map(|(name, part)| format!("{name} {part}"));
+    lines
+        .into_iter()
+        .flatten()
+        .chain(label)
+        .chain(extended.lines())
+        .map(|line| format!("{}: {line}\n", path.display()))
+        .collect()
 }
