@@ -14,7 +14,7 @@ use super::{Context, Pool};
 use crate::value::Result;
 
 /// A hash of what is written. If two things share one, they only take turns without need.
-pub type WriteKey = u64;
+pub(crate) type WriteKey = u64;
 
 #[derive(Default)]
 struct RunLocks {

@@ -196,5 +196,5 @@ is_in_use() {
 refuse_visible_attributes() {
   found=$capabilities$(getfattr -m '^(user|trusted|system|security.capability)' "$path" 2>/dev/null)
   [ "$found$(getfacl -s "$path" 2>/dev/null)" ] || has_acl "$path" || return 0
-  cannot_keep 'ACL and extended attributes' "it is in use, read-only or has other names, and the host lacks GNU's \`cp\`"
+  cannot_keep 'ACL and extended attributes' 'it is in use, read-only or hard-linked, and the host lacks GNU cp'
 }

@@ -12,7 +12,7 @@ pub(super) const ATTRIBUTE_PARAMS: &[Param] = &[
     Param::new(
         "unsafe_writes",
         ParamKind::Bool,
-        "Write in place where a file cannot be replaced in one step. The default is `ANSIBLE_UNSAFE_WRITES` on the host.",
+        "Write in place where a rename fails. The default is `ANSIBLE_UNSAFE_WRITES` on the host.",
     ),
     Param::new("attributes", ParamKind::Text, "run `chattr` in a `command` task").aliases(&["attr"]).unsupported(),
     Param::new("selevel", ParamKind::Text, "The level in its SELinux label, if the host has SELinux."),

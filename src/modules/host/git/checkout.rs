@@ -58,7 +58,7 @@ impl<'a> ResolvedVersion<'a> {
         self.reference.as_deref()?.strip_prefix("refs/tags/").filter(|_| is_missing)
     }
 
-    /// The branch, or else `HEAD`, that the checkout would take away from a commit that was never pushed, and that commit.
+    /// The branch, or else `HEAD`, that the checkout would take away from an unpushed commit, and that commit.
     pub(super) fn abandoned<'s>(&'s self, state: &'s CloneState) -> Option<(&'s str, &'s str)> {
         let branch = self.branch.as_deref().map(|name| (name, format!("refs/heads/{name}")));
         branch.into_iter().chain([("HEAD", "HEAD".into())]).find_map(|(name, reference)| {
@@ -121,9 +121,9 @@ impl<'a> ResolvedVersion<'a> {
 /// The git commands that return to the earlier commit. They do not use `--force`, so they fail rather than discard
 /// later edits.
 ///
-/// There is no undo for a checkout that discards edits, because those cannot be restored.
+/// There is no undo for a checkout that discards edits or a submodule's commit, because those cannot be restored.
 pub(super) fn undo_commands(args: &Args, state: &CloneState, resolved: &ResolvedVersion) -> Option<Vec<Vec<String>>> {
-    let commit = state.commit.as_ref().filter(|_| !state.has_local_edits)?;
+    let commit = state.commit.as_ref().filter(|_| !state.has_local_edits && state.unpushed_in_submodule().is_none())?;
     let url = state.url.as_ref().filter(|_| state.has_different_url());
     let restore_url = url.map(|url| to_strings(&["remote", "set-url", args.required_text("remote"), url]));
     let restore_head = match &state.branch {

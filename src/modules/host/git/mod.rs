@@ -119,10 +119,10 @@ impl Module for Git {
             result.insert("msg", message);
         }
         let version = ResolvedVersion::resolve(args, state)?;
-        let abandoned = version.abandoned(state);
+        let abandoned = version.abandoned(state).or_else(|| Some(("a submodule", state.unpushed_in_submodule()?)));
         if let Some((name, commit)) = abandoned.filter(|_| !args.flag("force")) {
             let message = format!(
-                "Local commits exist in the destination: {} (force=no). `{name}` is at {commit}, which was not pushed",
+                "Local commits exist in the destination: {} (force=no): {name} is at {commit}, which was not pushed",
                 git.directory
             );
             return Err(Error::new(message)

@@ -43,6 +43,9 @@ if [ "$git_folder" ] && [ -e "$git_folder/.git" ]; then
   tell known "$git_known"
   if [ "$git_recursive" ] && [ -e "$git_folder/.gitmodules" ]; then
     tell stale "$(here submodule status --recursive | grep '^[-+U]' | head -n 1)"
+    here submodule --quiet foreach --recursive pwd | while IFS= read -r git_folder; do
+      tell_unpushed HEAD --branches --tags | sed 's/HEAD$/submodule/'
+    done
   fi
   tell_unpushed HEAD --branches --tags
   for git_branch in $(here for-each-ref --format='%(refname)' refs/heads); do tell_unpushed "$git_branch"; done
@@ -65,7 +68,8 @@ pub(super) struct CloneState {
     has_stale_submodules: bool,
     /// The commit that `version` resolves to in the clone, without a fetch.
     pub local_version_commit: Option<String>,
-    /// The local branches, by their full names, and a detached `HEAD`, that are at a commit which was never pushed.
+    /// The local branches, by their full names, a detached `HEAD` and a `submodule` that are at a commit which was
+    /// never pushed.
     pub unpushed: HashMap<String, String>,
     /// The branch that the remote's `HEAD` is on.
     pub default_branch: Option<String>,
@@ -127,6 +131,11 @@ impl CloneState {
     pub(super) fn has_different_url(&self) -> bool {
         let normalize = |url: &str| url.trim_start_matches("file://").trim_end_matches('/').to_owned();
         self.exists && self.url.as_deref().map(normalize) != Some(normalize(&self.repo))
+    }
+
+    /// A commit that was made in a submodule, and that the submodule's update would leave behind.
+    pub(super) fn unpushed_in_submodule(&self) -> Option<&str> {
+        self.unpushed.get("submodule").map(String::as_str).filter(|_| self.has_stale_submodules)
     }
 
     /// Whether the task has work to do even if the right commit is checked out.

@@ -36,8 +36,8 @@ pub(crate) struct SystemOperation {
     /// Only in an undo: what it cannot restore, in words for the user.
     #[serde(skip)]
     pub lost: Option<&'static str>,
-    /// For commands that write back an edited copy of what the probe printed: the subject's name, and the SHA-1 that the
-    /// probe's output must still have.
+    /// For commands that write back an edited copy of what the probe printed: the subject's name, and the SHA-1 that
+    /// the probe's output must still have.
     #[serde(skip)]
     pub observed: Option<(String, String)>,
 }
