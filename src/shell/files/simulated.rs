@@ -79,11 +79,13 @@ impl SimulatedFiles {
             FileAction::Link { target, attributes } => (FileKind::Link(target.clone()), attributes, None),
             FileAction::MakeDirectory(attributes) => (FileKind::Directory, attributes, None),
         };
-        let results = files.stat(&[StatRequest::literal(&step.path).no_follow()], None, None).await?;
-        let mut node = results.default_node(kind, results.entries[0].unresolved());
+        let results = files.stat(&[StatRequest::literal(&step.path).no_follow().with_label()], None, None).await?;
+        let old = results.entries[0].unresolved();
+        let mut node = results.default_node(kind, old);
         if let FileAction::Write { previous_ownership: Some((owner, group)), .. } = &step.action {
             node.owner = owner.clone();
             node.group = group.clone();
+            node.label = old.node.as_ref().map(|old| old.label.clone()).unwrap_or_default();
         }
         attributes.apply_to(&mut node);
         if let Some(content) = content {
