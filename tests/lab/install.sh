@@ -138,7 +138,7 @@ download_packages() ( # NAME PACKAGE...: $TOOLS/NAME becomes an apt repository w
 missing_packages() {
   local package
   for package in "${!SYSTEM_PACKAGES[@]}"; do
-    have "${SYSTEM_PACKAGES[$package]}" || echo "$package"
+    have "${SYSTEM_PACKAGES[$package]}" || [[ ${SYSTEM_PACKAGES[$package]} == /* && -f ${SYSTEM_PACKAGES[$package]} ]] || echo "$package"
   done | sort
 }
 
