@@ -16,7 +16,7 @@ pub struct Digest(#[serde(with = "hex")] pub(super) [u8; 32]);
 impl Digest {
     /// The version of the descriptions. Raise it when a change or a task is described differently, so that an older
     /// plan is refused with that reason and not as if something had been edited.
-    pub(crate) const DESCRIPTION_VERSION: u32 = 2;
+    pub(crate) const DESCRIPTION_VERSION: u32 = 3;
 
     /// The result depends neither on the order of fields nor on `project_directory`, which is where the project is
     /// checked out.

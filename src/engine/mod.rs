@@ -27,6 +27,7 @@ mod prompt;
 mod results;
 mod retry_file;
 mod run;
+mod same_machine;
 mod selection;
 mod shard;
 mod strategy;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::{StreamExt, stream};
 use tokio::sync::Semaphore;
 
@@ -147,7 +147,9 @@ impl Batch {
             let may_fail = self.hosts_that_may_fail(&unproven_before);
             let (skipping, rescued): (Vec<_>, Vec<_>) =
                 hosts.iter().partition(|host| self.progress.lock().skipping_rescue.remove(*host));
-            skipping.into_iter().for_each(|host| self.mark_failed(host, step_context.is_rescuable));
+            for host in skipping {
+                self.mark_failed(host, step_context.is_rescuable);
+            }
             let failed = self.resume_failing(&rescued).into_iter().map(|host| (host, None));
             self.run_steps_under(&block.rescue, failed.chain(may_fail).collect(), step_context).await?;
         }
@@ -220,9 +222,15 @@ impl Batch {
 
         let mut deferred = Vec::new();
         let mut any_failed = false;
+        let machine_locks = &self.machine_locks(task, task_hosts);
         let task_hosts = task_hosts.iter().copied().take_while(|_| !self.run.is_shutting_down());
-        let host_tasks =
-            task_hosts.enumerate().map(|(order, host)| self.run_on_host(task, &task_info, host, order, throttle));
+        let host_tasks = task_hosts.enumerate().map(|(order, host)| {
+            let run = self.run_on_host(task, &task_info, host, order, throttle);
+            async move {
+                let _turn = OptionFuture::from(machine_locks.get(&host).map(|lock| lock.lock())).await;
+                run.await
+            }
+        });
         let results =
             stream::iter(host_tasks).buffer_unordered(throttle.unwrap_or(usize::MAX).min(self.forks())).boxed();
         let record = |finished: Result<(usize, FinishedTask)>| {
@@ -276,8 +284,7 @@ impl Batch {
                 .or_insert_with(|| Arc::new(Semaphore::new(throttle.min(self.forks()))))
                 .clone()
         });
-        let _throttle_permit =
-            futures::future::OptionFuture::from(semaphore.as_ref().map(|semaphore| semaphore.acquire())).await;
+        let _throttle_permit = OptionFuture::from(semaphore.as_ref().map(|semaphore| semaphore.acquire())).await;
         let _worker_permit = self.workers.acquire().await;
         let host_task = HostTask::new(self, task, task_info, host)?;
         self.run.reporter.report(Event::HostStarted { task_info, host: &host_task.host_name });
@@ -307,7 +314,9 @@ impl Batch {
         if is_fatal || ran_once {
             let in_block = self.progress.lock().rescuable.last().filter(|_| step_context.is_rescuable).cloned();
             others = self.active_hosts(&in_block.unwrap_or_else(|| self.reachable_members()));
-            others.iter().for_each(|host| self.mark_failed(*host, step_context.is_rescuable));
+            for host in &others {
+                self.mark_failed(*host, step_context.is_rescuable);
+            }
         }
         if ends_run && !std::mem::replace(&mut self.progress.lock().has_fatal_error, true) {
             self.run.reporter.report(Event::NoHostsLeft);

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use futures::FutureExt;
 use itertools::Itertools;
 use parking_lot::RwLock;
 
@@ -155,6 +156,21 @@ impl TaskVariables {
         let search_path = self.task.as_ref().map(|(_, inherited)| inherited.search_path.clone()).unwrap_or_default();
         let (reads, secrets) = (self.reads.clone(), self.secrets.clone());
         Scope::of_task(self.run.templar.clone(), Arc::new(self), search_path, reads, secrets)
+    }
+
+    /// Renders a value before its task runs. Returns `None` if that fails, or needs what must wait, such as a lookup.
+    pub(super) fn render_early(&self, written: &Value) -> Option<Value> {
+        if written.needs_rendering() {
+            self.evaluate_early(|scope| scope.render(written))
+        } else {
+            Some(written.clone())
+        }
+    }
+
+    pub(super) fn evaluate_early<T>(&self, evaluate: impl FnOnce(&Scope) -> Result<T>) -> Option<T> {
+        let lookahead = Lookahead::default();
+        let value = lookahead.track(async { evaluate(&self.clone().into_scope()) }).now_or_never()?;
+        value.ok().filter(|_| !lookahead.is_invalidated())
     }
 
     /// Adds the play's `vars_files`, whose names may depend on the host and on the files before them.

@@ -194,3 +194,9 @@ pub(crate) fn cluster_identity(entry: &ModuleEntry, options: &KnownOptions, cont
     }
     k8s::server_of(known, context)
 }
+
+/// Whether the module reads a host's files, packages or settings and then changes them to fit.
+pub(crate) fn edits_host_state(entry: &ModuleEntry) -> bool {
+    let mut stateful = super::host::FILE_MODULES.iter().chain(super::host::SYSTEM_MODULES);
+    entry.may_change() && stateful.any(|known| known.spec.name() == entry.spec.name())
+}

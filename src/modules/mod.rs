@@ -21,7 +21,8 @@ mod undo;
 pub(crate) use ansible_fallback::entry as fallback_entry;
 pub(crate) use execute::{EXECUTOR, execute};
 pub(crate) use footprint::{
-    Footprint, KnownOptions, Resource, cluster_identity, connection_identity, is_credential, runs_command,
+    Footprint, KnownOptions, Resource, cluster_identity, connection_identity, edits_host_state, is_credential,
+    runs_command,
 };
 pub(crate) use k8s::{K8S_LOOKUP, ProjectIdentity, select_cluster};
 pub(crate) use net::ConfirmTimer;

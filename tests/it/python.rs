@@ -22,7 +22,8 @@ fn only_what_is_not_native_starts_python() {
 
 #[test]
 fn without_ansible_the_error_says_what_to_install() {
-    for task in ["debconf: name=x", "debug: msg={{ 1 | own_filter }}", "file: {path: x, state: touch, attributes: +A}"] {
+    for task in ["debconf: name=x", "debug: msg={{ 1 | own_filter }}", "file: {path: x, state: touch, attributes: +A}"]
+    {
         let project = Project::with_tasks(&format!("- {task}")).env("RUNBOOK_PYTHON", "").env("PATH", "/nowhere");
         project.run("apply play.yml").exits(2).says("pipx install");
     }

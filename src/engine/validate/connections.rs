@@ -9,7 +9,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::known_values::{hosts_of, render_early};
+use super::known_values::hosts_of;
 use crate::contract::{ConnectionNames, ModuleEntry, Transport};
 use crate::controller::config::{self, Setting};
 use crate::engine::run::RunState;
@@ -231,7 +231,7 @@ struct Reading {
 fn read_needs(task: &Task, usage: ConnectionUse, own: &TaskVariables) -> Option<(Needs, Reading)> {
     let (controller, inherited) = (&own.run.controller, &task.inherited);
     let delegate = match inherited.raw_keyword("delegate_to") {
-        Some(written) => Some(render_early(written, own)?).filter(Value::is_truthy).map(|name| name.to_string()),
+        Some(written) => Some(own.render_early(written)?).filter(Value::is_truthy).map(|name| name.to_string()),
         None => None,
     };
     let delegated = delegate.as_ref().map(|name| own.on_delegate(name));
@@ -244,7 +244,7 @@ fn read_needs(task: &Task, usage: ConnectionUse, own: &TaskVariables) -> Option<
         let written = variables.defined_value(name).filter(|value| !value.is_null()).or_else(keyword);
         let written = written.or_else(|| Some(controller.config.value(setting?).clone())).unwrap_or_default();
         is_literal &= !written.needs_rendering();
-        Some((render_early(&written, variables)?, written.location().cloned()))
+        Some((variables.render_early(&written)?, written.location().cloned()))
     };
     let text = |value: &Value| value.is_truthy().then(|| value.to_string());
     let (connection, connection_location) = read("ansible_connection", Some(config::DEFAULT_TRANSPORT))?;

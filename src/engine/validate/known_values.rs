@@ -5,36 +5,20 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::FutureExt;
 use itertools::Itertools;
 
 use crate::engine::run::RunState;
 use crate::engine::variables::{PlayState, TaskVariables};
 use crate::inventory::HostId;
 use crate::playbook::{InheritedContext, Play, Task};
-use crate::template::{Lookahead, Reference, Scope};
-use crate::value::{Map, Result, Value};
-
-/// Renders a value, unless that fails or needs what must not happen before the run, such as a lookup.
-pub(super) fn render_early(written: &Value, variables: &TaskVariables) -> Option<Value> {
-    if written.needs_rendering() {
-        evaluate_early(variables, |scope| scope.render(written))
-    } else {
-        Some(written.clone())
-    }
-}
-
-fn evaluate_early<T>(variables: &TaskVariables, evaluate: impl FnOnce(&Scope) -> Result<T>) -> Option<T> {
-    let lookahead = Lookahead::default();
-    let value = lookahead.track(async { evaluate(&variables.clone().into_scope()) }).now_or_never()?;
-    value.ok().filter(|_| !lookahead.is_invalidated())
-}
+use crate::template::{Reference, Scope};
+use crate::value::{Map, Value};
 
 /// `None` if the play's hosts cannot be told yet. The play itself reports an error in its pattern.
 pub(super) fn hosts_of(run: &Arc<RunState>, play: &Play) -> Option<Vec<HostId>> {
     let play_state = Arc::new(PlayState::new(run, Vec::new(), Map::new()));
     let rendered =
-        render_early(play.fields.get("hosts")?, &TaskVariables::new(run, play_state, play.inherited.clone(), None))?;
+        TaskVariables::new(run, play_state, play.inherited.clone(), None).render_early(play.fields.get("hosts")?)?;
     run.enter_playbook_directory(&play.inherited.play.directory).ok()?;
     let patterns = rendered.as_items().iter().flat_map(Value::as_items).map(Value::to_string).collect_vec();
     let mut hosts = run.inventory.read().select_if_known(&patterns)?;
@@ -76,7 +60,7 @@ impl<'a> KnownValues<'a> {
 
     /// What an include's arguments are on each host, without repeats. An entry is `None` where that depends on the run.
     pub(super) fn renderings(&self, task: &Task, arguments: &Value) -> Vec<Option<Value>> {
-        let render = |host: &Option<HostId>| render_early(arguments, &self.variables(&task.inherited, *host)?);
+        let render = |host: &Option<HostId>| self.variables(&task.inherited, *host)?.render_early(arguments);
         self.hosts.iter().map(render).unique().collect()
     }
 
@@ -90,7 +74,7 @@ impl<'a> KnownValues<'a> {
         let is_false = |condition: &Value| {
             let holds =
                 |scope: &Scope| Ok(!self.reads_only_known(condition, scope) || scope.evaluate_condition(condition)?);
-            evaluate_early(&variables, holds) == Some(false)
+            variables.evaluate_early(holds) == Some(false)
         };
         task.inherited.when.iter().any(is_false)
     }

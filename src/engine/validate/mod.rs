@@ -107,11 +107,10 @@ impl Validator<'_> {
         let mut known = KnownValues::new(self.run, play, std::mem::take(&mut self.assigned));
         let reachable = self.reachable_tasks(play, &mut known);
         for (index, task) in reachable.tasks.iter().enumerate() {
-            let mut needs_python = self.check_task(task, &self.run.scope(&task.inherited, &play.public_roles));
-            if !needs_python.is_empty() && !known.may_reach(&reachable.path_to(index)) {
-                needs_python.clear();
+            let needs_python = self.check_task(task, &self.run.scope(&task.inherited, &play.public_roles));
+            for need in needs_python.iter().filter(|_| known.may_reach(&reachable.path_to(index))) {
+                self.warn_needs_python(&need.message, need.location.as_ref());
             }
-            needs_python.iter().for_each(|need| self.warn_needs_python(&need.message, need.location.as_ref()));
         }
         for index in reachable.unknown_includes.iter().filter(|index| known.may_reach(&reachable.path_to(**index))) {
             let message = "what this includes depends on the run, so it is not checked";
@@ -148,8 +147,9 @@ impl Validator<'_> {
             }
             // What is included from several places is checked once, and any of them may lead a host to it.
             if !followed.insert(Arc::as_ptr(&task.fields)) {
-                let first = reachable.tasks.iter().position(|other| Arc::ptr_eq(&other.fields, &task.fields));
-                first.into_iter().for_each(|first| reachable.included_by[first] = None);
+                if let Some(first) = reachable.tasks.iter().position(|other| Arc::ptr_eq(&other.fields, &task.fields)) {
+                    reachable.included_by[first] = None;
+                }
                 continue;
             }
             let (mut arguments, deciding) = include_arguments(&task);

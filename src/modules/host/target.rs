@@ -201,7 +201,10 @@ impl Target for HostTarget {
                 .filter(|step| !matches!(step.action, FileAction::MakeDirectory(_)))
                 .map(|step| step.path.as_path())
                 .collect(),
-            HostOperation::System(operation) if operation.observed.is_some() => vec![Path::new(&change.subject.name)],
+            // An undo holds the state that was observed, so nothing may come between that and the change.
+            HostOperation::System(operation) if operation.observed.is_some() || change.undo.is_some() => {
+                vec![Path::new(&change.subject.name)]
+            }
             _ => Vec::new(),
         };
         let machine = if names.is_empty() { String::new() } else { self.reader.shell.instance().await? };

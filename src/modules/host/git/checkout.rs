@@ -108,7 +108,9 @@ impl<'a> ResolvedVersion<'a> {
                 [to_strings(&["fetch", "--quiet"]), Vec::from_iter(depth), to_strings(&[remote]), refspecs].concat(),
             );
         }
-        steps.push(checkout_command(self.revision(), self.branch.as_deref(), &["--force"]));
+        // Without `--force`, git refuses to overwrite a file that it does not track, which no undo could bring back.
+        let flag = if args.flag("force") || !state.exists { "--force" } else { "--no-overwrite-ignore" };
+        steps.push(checkout_command(self.revision(), self.branch.as_deref(), &[flag]));
         if let Some(branch) = self.branch.as_ref().filter(|_| head.is_some()) {
             steps.push(to_strings(&["config", &format!("branch.{branch}.remote"), remote]));
             steps.push(to_strings(&["config", &format!("branch.{branch}.merge"), reference]));

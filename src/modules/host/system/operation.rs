@@ -25,7 +25,7 @@ pub(crate) struct SystemOperation {
     /// For check mode: the sections of a `SystemSnapshot` as the commands would leave them.
     #[serde(rename = "assumed")]
     pub simulated: BTreeMap<String, String>,
-    /// Only in an undo: a read-only program that prints the users or packages that need what the undo removes.
+    /// Only in an undo: a read-only program that prints the users, packages or files that need what the undo removes.
     #[serde(default)]
     pub dependents: Option<HostProgram>,
     #[serde(skip)]

@@ -11,8 +11,8 @@ use super::accounts::used_home;
 pub(in crate::modules::host) use super::daemon_files::survey_daemon_files;
 use super::operation::{Restores, read_bytes, read_output};
 use super::packages::{TransactionRecord, TransactionUndo};
-use super::settings::is_hostname_probe;
 use super::services::{self, ChangedLinks, RestOfRun, ServiceRecord};
+use super::settings::is_hostname_probe;
 pub(in crate::modules::host) use super::written_by_run::{is_changed_by_run, is_written_by_run};
 use crate::contract::{Diff, UndoPlan, UndoRecord, UndoRequest};
 use crate::controller::Secrets;
@@ -20,6 +20,7 @@ use crate::modules::host::program::HostProgram;
 use crate::modules::host::target::{HostOperation, HostReader};
 use crate::modules::host::undo::plan_from_states;
 use crate::shell::Shell;
+use crate::shell::files::StatRequest;
 use crate::value::{Result, Value};
 
 /// `before` and `after` are digests of the output of the change's probe. `after` is filled in once the change is made.
@@ -327,8 +328,10 @@ async fn plan_from_digests(
         // A dependent does not count if this undo or a simulated one covers it. The arguments of a change's probe name
         // what the change touched.
         let is_covered = |name: &str| restored.lock().keys().chain([&probe]).flatten().any(|word| word == name);
-        if let Some(name) = names.split_whitespace().find(|name| !is_covered(name)) {
-            return Ok(UndoPlan::Conflict { reason: format!("`{name}` needs it"), forced: Some(undo) });
+        for name in names.lines().flat_map(dependent_names) {
+            if !is_covered(name) && !is_removed_in_preview(name, host).await? {
+                return Ok(UndoPlan::Conflict { reason: format!("`{name}` needs it"), forced: Some(undo) });
+            }
         }
     }
     if host.is_check_mode() {
@@ -341,4 +344,17 @@ async fn plan_from_digests(
             .warn(format!("the home directory `{home}` stays on {host}, because it has been used since the run"));
     }
     Ok(UndoPlan::Clean(undo))
+}
+
+/// A line of dependents holds one path, or any number of names.
+fn dependent_names(line: &str) -> Vec<&str> {
+    if line.starts_with('/') { vec![line] } else { line.split_whitespace().collect() }
+}
+
+async fn is_removed_in_preview(name: &str, host: &HostReader) -> Result<bool> {
+    if !host.is_check_mode() || !name.starts_with('/') {
+        return Ok(false);
+    }
+    let found = host.files().stat(&[StatRequest::literal(Path::new(name))], None, None).await?;
+    Ok(found.entries[0].unresolved().node.is_none())
 }

@@ -137,7 +137,7 @@ impl PythonEnvironment {
 
     pub(super) fn name(&self) -> String {
         match self.virtualenv() {
-            Some(path) => format!("virtualenv {path}"),
+            Some(path) => format!("packages of the virtualenv {path}"),
             None => format!("packages of {}", Some(self.pip()).filter(|pip| !pip.is_empty()).unwrap_or("pip")),
         }
     }

@@ -99,8 +99,9 @@ impl Module for AptRepository {
     fn plan(args: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
         let (mut changes, mut added, mut removed) = (Vec::new(), Vec::new(), Vec::new());
         for ListEdit { file, old, new } in observed.edits(args)? {
-            changes.extend(plan_write(&observed.files, file, Some(&*new).filter(|new| !new.is_empty()), args)?);
-            match [old.is_empty(), new.is_empty()] {
+            let text = Some(&*new).filter(|new| !new.is_empty() || observed.is_linked(file));
+            changes.extend(plan_write(&observed.files, file, text, args)?);
+            match [old.is_empty(), text.is_none()] {
                 [true, false] => added.push(file.path.as_path()),
                 [false, true] => removed.push(file.path.as_path()),
                 _ => {}
@@ -172,6 +173,15 @@ struct ListEdit<'a> {
 }
 
 impl Observed {
+    /// Whether a link leads to the list. Such a list is emptied and not removed, which would leave the link dangling.
+    fn is_linked(&self, file: &PathState) -> bool {
+        let mut requests =
+            (0..=DIRECTORY + self.snapshot.text("links").lines().count()).filter(|index| *index != DIRECTORY);
+        requests.any(|index| {
+            self.files.file(index).real_path == file.real_path && self.files.link(index).real_path != file.real_path
+        })
+    }
+
     /// The lists that have to change. Every other line in them stays as it is.
     fn edits(&self, args: &Args) -> Result<Vec<ListEdit<'_>>> {
         let Self { snapshot, files, source } = self;

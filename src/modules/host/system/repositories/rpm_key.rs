@@ -15,8 +15,8 @@ use crate::shell::Script;
 use crate::value::{Error, Map, Result};
 
 /// rpm keeps each key as a package, whose description is the armored key.
-const READ_SCRIPT: &str = r#"command -v rpm >/dev/null || { echo 'the host has no rpm' >&2; exit 1; }
-part keys; rpm -qa --qf '%{description}\n' gpg-pubkey || exit"#;
+const READ_SCRIPT: &str = r"command -v rpm >/dev/null || { echo 'the host has no rpm' >&2; exit 1; }
+part keys; rpm -qa --qf '%{description}\n' gpg-pubkey || exit";
 
 /// Defines `packages`, which names those of the key with the fingerprint `$1`. Their version is its end, or all of it.
 const PACKAGES_FUNCTION: &str = r#"packages() {

@@ -70,7 +70,7 @@ impl MountPoint<'_> {
     /// Whether unmounting discards the files.
     fn is_in_memory(&self) -> bool {
         !self.configured.as_ref().is_some_and(MountEntry::is_bind)
-            && self.top().is_some_and(|[_, fstype, ..]| matches!(&*fstype, "tmpfs" | "ramfs"))
+            && self.top().is_some_and(|[_, fstype, ..]| is_in_memory(&fstype))
     }
 
     fn program<'v>(&self, code: &[&'static str], values: impl IntoIterator<Item = &'v str>) -> HostProgram {
@@ -93,7 +93,10 @@ impl MountPoint<'_> {
         };
         // After a failure, what was there before must stay.
         let undo = self.program(&[r#"[ "$(show)" = "$1" ] || umount -- "$path""#], [self.state()]);
-        let change = SystemChange { commands: vec![command], undo: vec![undo], ..SystemChange::default() };
+        // Unmounting discards the files of a file system in memory, so those that the rollback has left stand in its way.
+        let dependents = (!entry.is_bind() && is_in_memory(&entry.fstype))
+            .then(|| self.program(&[r#"find "$path" -mindepth 1 -maxdepth 1"#], []));
+        let change = SystemChange { commands: vec![command], undo: vec![undo], dependents, ..SystemChange::default() };
         self.plan(Action::Create, self.state(), Some(entry), change)
     }
 
@@ -107,7 +110,13 @@ explained "Error mounting $path: " again"#
         };
         let commands = vec![self.program_for(entry, code)];
         let change = SystemChange { commands, undo: self.restore(), ..SystemChange::default() };
-        self.plan(Action::Update, self.below_top(), Some(entry), change)
+        // A remount changes only options, whatever source and type it is given.
+        let kept = self.top().filter(|_| !entry.is_bind()).map(|[source, fstype, ..]| MountEntry {
+            source,
+            fstype,
+            ..entry.clone()
+        });
+        self.plan(Action::Update, self.below_top(), Some(kept.as_ref().unwrap_or(entry)), change)
     }
 
     /// Remounts with the options of fstab, and any further ones.
@@ -186,6 +195,10 @@ explained "Error remounting $path: " again "$@""#;
             ..change
         })
     }
+}
+
+fn is_in_memory(fstype: &str) -> bool {
+    matches!(fstype, "tmpfs" | "ramfs")
 }
 
 /// BusyBox's `mount` may lack the flag, so it is given only where it is needed.
