@@ -28,7 +28,7 @@ fn with_input(project: &Project, arguments: &str, input: &str) -> Run {
 }
 
 #[test]
-fn a_file_keeps_its_bytes_its_mode_and_its_links() {
+fn a_file_keeps_its_bytes_and_its_links_and_is_private_once_decrypted() {
     let (project, bytes) = (project(), b"\xef\xbb\xbfa\r\n\xff");
     project.write("data", bytes);
     fs::set_permissions(project.path().join("data"), Permissions::from_mode(0o640)).unwrap();
@@ -36,11 +36,12 @@ fn a_file_keeps_its_bytes_its_mode_and_its_links() {
     project.run("vault encrypt link --vault-id dev@one").exits(0);
     assert!(read(&project, "data").starts_with("$ANSIBLE_VAULT;1.2;AES256;dev\n"));
     project.run("vault rekey link --vault-id one --new-vault-id prod@two").exits(0);
+    assert_eq!(mode(&project, "data"), 0o640);
     project.run("vault view link --vault-id one").exits(1);
     project.run("vault decrypt link --vault-id two --output copy").exits(0);
     project.run("vault decrypt link --vault-id two").exits(0);
     assert_eq!(fs::read(project.path().join("data")).unwrap(), bytes);
-    assert_eq!((mode(&project, "data"), mode(&project, "copy")), (0o640, 0o600));
+    assert_eq!((mode(&project, "data"), mode(&project, "copy")), (0o600, 0o600));
     assert!(project.path().join("link").is_symlink());
 }
 

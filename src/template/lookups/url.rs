@@ -62,7 +62,7 @@ pub(super) fn build_client<'a>(call: &'a PluginCall) -> Result<HttpClient<'a>> {
     Ok(HttpClient::new(&**call.scope.controller(), options))
 }
 
-/// A `GET` request. Its `Authorization` and `Cookie` headers are not sent again after a redirect.
+/// A `GET` request with the headers that Ansible's lookups send.
 pub(super) fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'static>> {
     Ok(HttpRequest {
         url: url.into(),
@@ -70,7 +70,6 @@ pub(super) fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'s
             ("User-Agent".into(), call.text_or("http_agent", "ansible-httpget")?.into()),
             ("Accept".into(), "*/*".into()),
         ],
-        unredirected_headers: vec!["authorization".into(), "cookie".into()],
         ..HttpRequest::default()
     })
 }
