@@ -49,9 +49,15 @@ fn object((api_version, kind): (&str, &str), status: &Json) -> Json {
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": {}, "status": status})
 }
 
-/// Answers each read of the object but the first, which finds none.
+/// Answers each read of the object but the first, which finds none. The list that a watch starts with holds it too,
+/// because that list can arrive even before a deadline of zero seconds is noticed.
 fn once_written(kind: (&'static str, &'static str), status: Json) -> impl Fn(&Request) -> Option<Answer> {
-    move |request| (request.target.ends_with("s/web") && request.earlier > 0).then(|| ok(object(kind, &status)))
+    move |request| {
+        if request.target.contains("fieldSelector=metadata.name") && !request.target.contains("watch=") {
+            return Some(ok(json!({"metadata": {"resourceVersion": "7"}, "items": [object(kind, &status)]})));
+        }
+        (request.target.ends_with("s/web") && request.earlier > 0).then(|| ok(object(kind, &status)))
+    }
 }
 
 const ROLLOUT: (&str, &str) = ("argoproj.io/v1alpha1", "Rollout");
@@ -66,7 +72,7 @@ fn only_a_rollout_that_is_promoted_lets_post_sync_hooks_run() {
     for (phase, observed, wait_timeout, ending) in [
         ("Degraded", "2", 600, Some("it has failed: Degraded; Progressing is False: RolloutAborted")),
         ("Degraded", "1", 0, Some("has not seen the change yet")),
-        ("Healthy", "1", 0, Some("has not seen the change yet")),
+        ("Healthy", "1", 1, Some("has not seen the change yet")),
         ("Paused", "2", 0, Some("waits for promotion by `kubectl argo rollouts promote web`")),
         ("Healthy", "2", 600, None),
     ] {
