@@ -82,6 +82,11 @@ impl Args {
         self.get(name)?.as_str()
     }
 
+    /// Like [`Self::text`], but empty text counts as not given.
+    pub fn non_empty_text(&self, name: &str) -> Option<&str> {
+        self.text(name).filter(|text| !text.is_empty())
+    }
+
     /// The text of an option that is required or has a default.
     pub fn required_text(&self, name: &str) -> &str {
         self.text(name).unwrap_or_default()

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use walkdir::WalkDir;
 
 use super::auth::AUTH_OPTIONS;
-use super::options::{ACTION_GROUPS, non_empty_text};
+use super::options::ACTION_GROUPS;
 use super::pod::{CONTAINER_OPTIONS, PodOperation, PodTarget, pod_address, resolve_container, unchecked_container};
 use crate::cluster::{ClusterReader, Container, ContainerFile, ContainerFiles};
 use crate::contract::{Args, Change, Context, Diff, Effect, Module, Param, ParamKind, Plan, Rule, Spec, Subject};
@@ -58,7 +58,7 @@ impl Module for K8sCopy {
     type Observation = CopyObservation;
 
     async fn observe(args: &Args, context: &Context, cluster: &ClusterReader) -> Result<CopyObservation> {
-        let is_empty = |name: &&str| args.text(name).is_some() && non_empty_text(args, name).is_none();
+        let is_empty = |name: &&str| args.text(name).is_some() && args.non_empty_text(name).is_none();
         if let Some(name) = ["remote_path", "local_path"].into_iter().find(is_empty) {
             return Err(Error::new(format!("`{name}` is empty")).at(args.location(name)));
         }

@@ -3,7 +3,7 @@
 use super::hidden_fields::HiddenFields;
 use super::object::missing_namespace;
 use super::observation::{ClusterObservation, wait_for_objects};
-use super::options::{label_selector, non_empty_text, wait_goal};
+use super::options::{label_selector, wait_goal};
 use super::planned_write::PlannedWrite;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction};
@@ -19,8 +19,8 @@ pub(super) async fn resource_from_args(args: &Args, cluster: &ClusterReader) -> 
 pub(super) fn selection_from_args(args: &Args, resource: ApiResource) -> Result<ObjectSelection> {
     let selection = ObjectSelection {
         resource,
-        namespace: non_empty_text(args, "namespace").map(str::to_owned),
-        name: non_empty_text(args, "name").map(str::to_owned),
+        namespace: args.non_empty_text("namespace").map(str::to_owned),
+        name: args.non_empty_text("name").map(str::to_owned),
         labels: label_selector(args)?,
         fields: args.texts("field_selectors"),
     };

@@ -5,7 +5,7 @@ use super::hidden_fields::HiddenFields;
 use super::object::missing_namespace;
 use super::options::{
     ACTION_GROUPS, API_VERSION, FIELD_SELECTORS, HIDDEN_FIELDS, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_OPTIONS,
-    label_selector, non_empty_text, wait_deadline, wait_goal,
+    label_selector, wait_deadline, wait_goal,
 };
 use super::target::Cluster;
 use crate::cluster::{ClusterReader, ObjectAddress, ObjectSelection};
@@ -46,8 +46,8 @@ impl Query for K8sInfo {
         };
         let selection = ObjectSelection {
             resource,
-            namespace: non_empty_text(args, "namespace").map(str::to_owned),
-            name: non_empty_text(args, "name").map(str::to_owned),
+            namespace: args.non_empty_text("namespace").map(str::to_owned),
+            name: args.non_empty_text("name").map(str::to_owned),
             labels: label_selector(args)?,
             fields: args.texts("field_selectors"),
         };

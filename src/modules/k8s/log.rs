@@ -2,7 +2,7 @@
 
 use super::auth::AUTH_OPTIONS;
 use super::edit::{get_existing, resource_from_args, selection_from_args};
-use super::options::{ACTION_GROUPS, API_VERSION, KIND, LABEL_SELECTORS, NAME, NAMESPACE, non_empty_text};
+use super::options::{ACTION_GROUPS, API_VERSION, KIND, LABEL_SELECTORS, NAME, NAMESPACE};
 use super::target::Cluster;
 use crate::cluster::{
     ApiResource, ClusterReader, LabelSelector, ObjectAddress, ObjectSelection, is_not_found, items, text,
@@ -79,11 +79,7 @@ async fn find_pod(args: &Args, cluster: &ClusterReader) -> Result<ObjectAddress>
     let resource = ApiResource::core("Pod", "pods");
     let selected = selection_from_args(
         args,
-        if non_empty_text(args, "name").is_some() {
-            resource_from_args(args, cluster).await?
-        } else {
-            resource.clone()
-        },
+        if args.non_empty_text("name").is_some() { resource_from_args(args, cluster).await? } else { resource.clone() },
     )?;
     let pods = match (selected.address(), selected.labels.matches_all()) {
         (None, false) => selected,

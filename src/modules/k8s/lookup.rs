@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::runtime::Handle;
 
 use super::auth::{AUTH_OPTIONS, auth_settings_in_scope};
-use super::options::{API_VERSION, KIND, NAMESPACE, non_empty_text};
+use super::options::{API_VERSION, KIND, NAMESPACE};
 use super::target::ClientPool;
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, with_secret_marks};
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
@@ -66,12 +66,11 @@ async fn read(args: &Args, scope: &Scope, cluster: &ClusterReader) -> Result<Vec
         Some(_) => return Ok(vec![cluster.api_groups().await?.iter().map(|group| group["name"].clone()).collect()]),
         None => {}
     }
-    let manifest = match non_empty_text(args, "src") {
+    let manifest = match args.non_empty_text("src") {
         Some(src) => scope.controller().load(&scope.find_file_or_pending("files", src)?)?,
         None => args.get("resource_definition").cloned().unwrap_or_default(),
     };
-    let given =
-        |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(non_empty_text(args, option));
+    let given = |path: &[&str], option| manifest.get_path(path).and_then(Value::as_str).or(args.non_empty_text(option));
     let kind = given(&["kind"], "kind").ok_or_else(|| Error::new("the argument `kind` is missing"))?;
     let mut selection = ObjectSelection {
         resource: cluster.resource(given(&["apiVersion"], "api_version").unwrap_or("v1"), kind).await?,

@@ -6,7 +6,6 @@ use serde_json::json;
 
 use super::auth::task_environment;
 use super::operation::VolatileFields;
-use super::options::non_empty_text;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
 use crate::modules::host::read_remote_file;
@@ -240,7 +239,7 @@ fn complete_manifest(manifest: &Value, args: &Args) -> Result<Document> {
     let fill = |parent: &mut Json, field: &str, option: &str| match &parent[field] {
         Json::String(given) if !given.is_empty() => Ok(()),
         Json::String(_) | Json::Null => {
-            if let Some(value) = non_empty_text(args, option) {
+            if let Some(value) = args.non_empty_text(option) {
                 parent[field] = value.into();
             }
             Ok(())

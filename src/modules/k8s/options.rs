@@ -65,11 +65,6 @@ const WAIT_CONDITION: &[Param] = &[
     Param::new("reason", ParamKind::Text, "The reason that it must give."),
 ];
 
-/// An option's text, or `None` if it is missing or empty.
-pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
-    args.text(name).filter(|text| !text.is_empty())
-}
-
 pub(super) fn label_selector(args: &Args) -> Result<LabelSelector> {
     LabelSelector::parse(&args.texts("label_selectors")).map_err(|error| error.at(args.location("label_selectors")))
 }

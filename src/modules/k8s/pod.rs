@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::auth::{AUTH_OPTIONS, CLUSTER_VARIABLES};
 use super::copy_undo::{COPY_UNDO, CopyUndo};
 use super::edit::get_existing;
-use super::options::non_empty_text;
 use super::pod_description::describe_pod_operation;
 use super::target::Cluster;
 use crate::cluster::{ApiResource, ClusterReader, Container, ContainerFiles, ObjectAddress, text};
@@ -65,7 +64,7 @@ impl Target for PodTarget {
     type Operation = PodOperation;
 
     async fn open(args: &Args, context: &Context) -> Result<Self> {
-        let container = non_empty_text(args, "container").map(String::from);
+        let container = args.non_empty_text("container").map(String::from);
         Ok(Self { cluster: Cluster::open(args, context).await?, container })
     }
 
@@ -172,7 +171,7 @@ fn save_file(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
 
 pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
     let name = |option| {
-        let name = non_empty_text(args, option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
+        let name = args.non_empty_text(option).filter(|name| !matches!(*name, "." | "..")).map(str::to_owned);
         name.ok_or_else(|| Error::new(format!("`{option}` is not a name")).at(args.location(option)))
     };
     Ok(ObjectAddress {
@@ -186,14 +185,14 @@ pub(super) fn pod_address(args: &Args) -> Result<ObjectAddress> {
 pub(super) fn unchecked_container(args: &Args) -> Result<Container> {
     Ok(Container {
         pod: pod_address(args)?,
-        name: non_empty_text(args, "container").unwrap_or("its first container").into(),
+        name: args.non_empty_text("container").unwrap_or("its first container").into(),
     })
 }
 
 /// The container that the task names, or else the pod's first container.
 pub(super) async fn resolve_container(args: &Args, cluster: &ClusterReader) -> Result<Container> {
     let pod = pod_address(args)?;
-    let name = match non_empty_text(args, "container") {
+    let name = match args.non_empty_text("container") {
         Some(name) => name.into(),
         None => text(&get_existing(cluster, &pod).await?["spec"]["containers"][0]["name"]).into(),
     };

@@ -10,7 +10,7 @@ use super::observation::{ClusterObservation, ObjectFinding, can_continue_after, 
 use super::operation::ObjectOperation;
 use super::options::{
     ACTION_GROUPS, API_VERSION, CONTINUE_ON_ERROR, KIND, LABEL_SELECTORS, NAME, NAMESPACE, WAIT_SLEEP, WAIT_TIMEOUT,
-    label_selector, non_empty_text,
+    label_selector,
 };
 use super::planned_write::PlannedWrite;
 use super::target::Cluster;
@@ -135,7 +135,7 @@ pub(super) fn plan_object(args: &Args, resource: &ApiResource, live: Json) -> Ob
     // An object that exists only in the plan may not have the server's default of 1 yet.
     let current = live["spec"][if is_job { "parallelism" } else { "replicas" }].as_i64().unwrap_or(1);
     let version = text(&live["metadata"]["resourceVersion"]);
-    let expected_version = non_empty_text(args, "resource_version");
+    let expected_version = args.non_empty_text("resource_version");
     let skip = |warning: String| ObjectFinding::Skipped(map! { "warning" => format!("{address} {warning}") });
     if let Some(expected) = args.int("current_replicas").filter(|expected| *expected != current) {
         return skip(format!("has {current} replicas, which does not match `current_replicas: {expected}`"));

@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use walkdir::WalkDir;
 
 use super::copy::read_if_different;
-use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes, WRITE_PARAMS, non_empty_text};
+use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes, WRITE_PARAMS};
 use super::planner::FilePlanner;
 use super::source::{FileSource, read_error};
 use super::{FileModule, MAX_EDIT_SIZE, MAX_READ_SIZE, edit, stat_paths};
@@ -123,7 +123,7 @@ fn is_fragment(args: &Args, name: &OsStr) -> Result<bool> {
 }
 
 fn join_fragments(args: &Args, fragments: &[impl AsRef<[u8]>]) -> Vec<u8> {
-    let delimiter = non_empty_text(args, "delimiter").map(words::unescape);
+    let delimiter = args.non_empty_text("delimiter").map(words::unescape);
     let mut pieces: Vec<&[u8]> = Vec::new();
     for fragment in fragments {
         pieces.extend(delimiter.as_ref().filter(|_| !pieces.is_empty()).map(|line| line.as_bytes()));

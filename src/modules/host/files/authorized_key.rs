@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::encoding::Encoding;
 use super::mode::FileMode;
-use super::options::{DesiredAttributes, non_empty_text};
+use super::options::DesiredAttributes;
 use super::planner::{DesiredTimes, FilePlanner};
 use super::result_diff::DiffForm;
 use super::{FileModule, MAX_EDIT_SIZE, edit};
@@ -52,7 +52,7 @@ impl FileModule for AuthorizedKey {
     type Observation = Observed;
 
     async fn observe(args: &Args, _: &Context, host: &HostReader) -> Result<Observed> {
-        let [file, directory] = match non_empty_text(args, "path") {
+        let [file, directory] = match args.non_empty_text("path") {
             None => [".ssh/authorized_keys", ".ssh"].map(StatRequest::in_home),
             Some(path) => {
                 let path = host.expand(path).await?;
@@ -113,7 +113,7 @@ impl FileModule for AuthorizedKey {
                 &WriteOptions::default(),
             )?;
         }
-        Ok(if non_empty_text(args, "path").is_some() {
+        Ok(if args.non_empty_text("path").is_some() {
             planner.finish_describing(path_state, result)
         } else {
             planner.finish(result)

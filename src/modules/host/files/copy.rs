@@ -6,9 +6,7 @@ use md5::{Digest, Md5};
 
 use super::diff::MAX_DIFF_SIZE;
 use super::directory_copy::DirectoryCopy;
-use super::options::{
-    self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DESTINATION_PARAMS, DesiredAttributes, WRITE_PARAMS, non_empty_text,
-};
+use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DESTINATION_PARAMS, DesiredAttributes, WRITE_PARAMS};
 use super::planner::FilePlanner;
 use super::result_diff::DiffForm;
 use super::source::FileSource;
@@ -64,7 +62,7 @@ impl FileModule for Copy {
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
         let at_src = |error: Error| error.at(args.location("src"));
         let (source, origin) =
-            match (non_empty_text(args, "src"), args.get("content").filter(|content| !content.is_null())) {
+            match (args.non_empty_text("src"), args.get("content").filter(|content| !content.is_null())) {
                 (Some(_), Some(_)) => return Err(at_src(Error::new("`src` and `content` cannot be given together"))),
                 (None, None) => return Err(Error::new("one of `src`, `content` is needed")),
                 (None, Some(content)) => (FileSource { mode: Some(0o600), ..content_bytes(content).into() }, None),
@@ -182,7 +180,7 @@ impl FileCopy {
             return Ok(planner.finish(result));
         }
         let sha1 = &source.content.sha1;
-        if let Some(expected) = non_empty_text(args, "checksum").filter(|expected| !expected.eq_ignore_ascii_case(sha1))
+        if let Some(expected) = args.non_empty_text("checksum").filter(|expected| !expected.eq_ignore_ascii_case(sha1))
         {
             let error = Error::new(format!("the source has the checksum `{sha1}`, not `{expected}`"));
             return Err(error

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::edit;
 use super::encoding::Encoding;
-use super::options::{DesiredAttributes, non_empty_text};
+use super::options::DesiredAttributes;
 use crate::contract::Args;
 use crate::shell::files::{FileKind, FileNode};
 use crate::text::pattern::{PythonRegex, RegexFlags};
@@ -118,7 +118,7 @@ fn parse_name_patterns(args: &Args, option: &str) -> Result<Vec<NamePattern>> {
 
 /// Parses an option that is a whole number with an optional unit letter.
 fn parse_quantity(args: &Args, option: &str, units: &[(char, i64)]) -> Result<Option<i64>> {
-    let Some(text) = non_empty_text(args, option).map(str::to_lowercase) else { return Ok(None) };
+    let Some(text) = args.non_empty_text(option).map(str::to_lowercase) else { return Ok(None) };
     let (digits, unit) =
         units.iter().find_map(|(letter, unit)| Some((text.strip_suffix(*letter)?, *unit))).unwrap_or((&text, 1));
     let amount =

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jiff::fmt::strtime;
 
-use super::options::{self, ATTRIBUTE_PARAMS, DesiredAttributes, non_empty_text};
+use super::options::{self, ATTRIBUTE_PARAMS, DesiredAttributes};
 use super::planner::{DesiredTimes, FilePlanner};
 use super::result_diff::DiffForm;
 use super::{FileModule, stat_paths};
@@ -63,7 +63,7 @@ impl FileModule for File {
         }
         let path = options::required_path(args, "path")?;
         let mut requests = vec![StatRequest::new(path)];
-        if let Some(src) = non_empty_text(args, "src") {
+        if let Some(src) = args.non_empty_text("src") {
             let link_request = if state == Some("hard") {
                 StatRequest::new(path).join(Path::new(src).file_name().unwrap_or_default())
             } else {
@@ -98,7 +98,7 @@ impl FileModule for File {
         if args.flag("recurse") && state != "directory" {
             return Err(Error::new("`recurse` needs `state: directory`").at(args.location("recurse")));
         }
-        if non_empty_text(args, "src").is_some() && !matches!(state, "link" | "hard") {
+        if args.non_empty_text("src").is_some() && !matches!(state, "link" | "hard") {
             return Err(Error::new("`src` needs `state: link` or `state: hard`").at(args.location("src")));
         }
         let task =

@@ -3,7 +3,7 @@
 use super::encoding::Encoding;
 use super::ini_text::{IniEdit, IniOption};
 use super::mode::FileMode;
-use super::options::{self, ATTRIBUTE_PARAMS, BACKUP_PARAM, DesiredAttributes, non_empty_text};
+use super::options::{self, ATTRIBUTE_PARAMS, BACKUP_PARAM, DesiredAttributes};
 use super::planner::FilePlanner;
 use super::result_diff::DiffForm;
 use super::{FileModule, edit};
@@ -111,9 +111,9 @@ fn requested_edit(args: &Args) -> Result<IniEdit> {
         );
     }
     Ok(IniEdit {
-        section: non_empty_text(args, "section").map(str::to_owned),
+        section: args.non_empty_text("section").map(str::to_owned),
         conditions: args.list("section_has_values").iter().map(condition).collect(),
-        setting: non_empty_text(args, "option").map(|option| IniOption { option: option.into(), values }),
+        setting: args.non_empty_text("option").map(|option| IniOption { option: option.into(), values }),
         is_present,
         is_exclusive: args.flag("exclusive"),
         allows_no_value: args.flag("allow_no_value"),

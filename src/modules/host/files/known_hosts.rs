@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sha1::{Digest, Sha1};
 
 use super::encoding::Encoding;
-use super::options::{DesiredAttributes, non_empty_text};
+use super::options::DesiredAttributes;
 use super::planner::FilePlanner;
 use super::result_diff::DiffForm;
 use super::{FileModule, edit};
@@ -107,7 +107,7 @@ fn edit_keys(args: &Args, old: &str) -> Result<String> {
     let hash_host = args.flag("hash_host");
     let is_for_host = |line: &HostKeyLine| host_field_matches(line.hosts, &name);
     let keys = args.required_text("key").lines().filter_map(HostKeyLine::parse).collect_vec();
-    if (is_present || non_empty_text(args, "key").is_some()) && !keys.iter().any(is_for_host) {
+    if (is_present || args.non_empty_text("key").is_some()) && !keys.iter().any(is_for_host) {
         return Err(Error::new(format!("`key` has no line for `{name}`")).hint("write it as `HOST ALGORITHM KEY`"));
     }
     let is_same = |key: &HostKeyLine, line: &HostKeyLine| {

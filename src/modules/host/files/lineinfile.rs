@@ -2,7 +2,7 @@
 
 use super::edit::matching_lines;
 use super::encoding::Encoding;
-use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS, non_empty_text};
+use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS};
 use super::planner::FilePlanner;
 use super::result_diff::DiffForm;
 use super::{FileModule, edit};
@@ -127,8 +127,8 @@ fn ensure_line(args: &Args, lines: &mut Vec<String>) -> Result<&'static str> {
     }
 
     let (option, offset) =
-        if non_empty_text(args, "insertbefore").is_some() { ("insertbefore", 0) } else { ("insertafter", 1) };
-    let anchor = match non_empty_text(args, option) {
+        if args.non_empty_text("insertbefore").is_some() { ("insertbefore", 0) } else { ("insertafter", 1) };
+    let anchor = match args.non_empty_text(option) {
         None | Some("BOF") => None,
         Some("EOF") if offset == 1 => None,
         Some(_) => edit::pattern_option(args, option, RegexFlags::default())?,

@@ -72,26 +72,21 @@ impl DesiredAttributes {
     }
 
     pub(super) fn ownership(args: &Args) -> Self {
-        let [owner, group] = ["owner", "group"].map(|name| non_empty_text(args, name).map(str::to_owned));
+        let [owner, group] = ["owner", "group"].map(|name| args.non_empty_text(name).map(str::to_owned));
         let label = SecurityLabel::new(SecurityLabel::OPTIONS.map(|name| args.required_text(name)));
         Self { mode: None, owner, group, label }
     }
 }
 
-/// An option's text, unless it is empty.
-pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
-    args.text(name).filter(|text| !text.is_empty())
-}
-
 /// The value of a required path option. An empty value is an error: it most likely comes from an empty variable, and
 /// must not be taken for the working directory.
 pub(super) fn required_path<'a>(args: &'a Args, name: &str) -> Result<&'a str> {
-    non_empty_text(args, name).ok_or_else(|| Error::new(format!("`{name}` is empty")).at(args.location(name)))
+    args.non_empty_text(name).ok_or_else(|| Error::new(format!("`{name}` is empty")).at(args.location(name)))
 }
 
 pub(super) fn write_options(args: &Args) -> Result<WriteOptions> {
     let invalid = |message: &str| Error::new(message).at(args.location("validate"));
-    let validate = match non_empty_text(args, "validate") {
+    let validate = match args.non_empty_text("validate") {
         Some(command) if !command.contains("%s") => return Err(invalid("`validate` needs `%s` where the path goes")),
         Some(command) => shlex::split(command).ok_or_else(|| invalid("`validate` has a quote that is not closed"))?,
         None => Vec::new(),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::encoding::Encoding;
-use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS, non_empty_text};
+use super::options::{ATTRIBUTE_PARAMS, EDITED_PATH_PARAMS, WRITE_PARAMS};
 use super::planner::FilePlanner;
 use super::result_diff::DiffForm;
 use super::{FileModule, edit};
@@ -68,7 +68,7 @@ impl FileModule for Replace {
 
 /// The range of the text between the matches of `after` and `before`, or `None` if they do not match.
 fn search_range(args: &Args, text: &str) -> Result<Option<Range<usize>>> {
-    let (option, source) = match (non_empty_text(args, "after"), non_empty_text(args, "before")) {
+    let (option, source) = match (args.non_empty_text("after"), args.non_empty_text("before")) {
         (None, None) => return Ok(Some(0..text.len())),
         (Some(after), None) => ("after", format!("(?s){after}(?P<window>.*)")),
         (None, Some(before)) => ("before", format!("(?s)(?P<window>.*){before}")),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rand::distr::{Alphanumeric, SampleString};
 
 use super::mode::FileMode;
-use super::options::{DesiredAttributes, non_empty_text};
+use super::options::DesiredAttributes;
 use super::planner::{DesiredTimes, FilePlanner};
 use super::{FileModule, stat_paths};
 use crate::contract::{Args, Context, Effect, Param, ParamKind, Plan, Spec};
@@ -36,7 +36,7 @@ impl FileModule for TempFile {
         if name.components().count() > 1 {
             return Err(Error::new("`prefix` and `suffix` cannot hold a `/`").hint("give the directory as `path`"));
         }
-        let directories = non_empty_text(args, "path").map_or(vec!["$TMPDIR", "/tmp"], |path| vec![path]);
+        let directories = args.non_empty_text("path").map_or(vec!["$TMPDIR", "/tmp"], |path| vec![path]);
         let requests: Vec<_> =
             directories.into_iter().map(|directory| StatRequest::new(directory).join(&name)).collect();
         stat_paths(args, context, host, &requests).await
@@ -47,7 +47,7 @@ impl FileModule for TempFile {
         let Some(path_state) = path_states
             .find(|path_state| path_state.node.is_none() && path_state.missing_directories().next().is_none())
         else {
-            let directory = non_empty_text(args, "path").unwrap_or("/tmp");
+            let directory = args.non_empty_text("path").unwrap_or("/tmp");
             return Err(Error::new(format!("the directory `{directory}` does not exist")).at(args.location("path")));
         };
         let mut planner = FilePlanner::new(stats);

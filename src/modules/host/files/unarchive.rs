@@ -1,7 +1,7 @@
 //! The `unarchive` module.
 
 use super::mode::FileMode;
-use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes, non_empty_text};
+use super::options::{self, ATTRIBUTE_PARAMS, DECRYPT_PARAM, DesiredAttributes};
 use super::planner::FilePlanner;
 use super::source::FileSource;
 use super::{FileModule, stat_paths};
@@ -115,7 +115,7 @@ impl FileModule for Unarchive {
 
     fn plan(args: &Args, observed: &Observed) -> Result<Plan<HostOperation>> {
         let Observed::Archive { stats, archive, comparison: trial } = observed else {
-            let message = format!("skipped, since {} exists", non_empty_text(args, "creates").unwrap_or_default());
+            let message = format!("skipped, since {} exists", args.non_empty_text("creates").unwrap_or_default());
             return Ok(Plan { result: map! { "skipped" => true, "msg" => message }, changes: Vec::new() });
         };
         let entry = &stats.entries[0];

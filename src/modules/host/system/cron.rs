@@ -6,7 +6,7 @@ use itertools::Itertools;
 use sha1::{Digest, Sha1};
 
 use super::crontab::Crontab;
-use super::operation::{Prediction, SystemChange, non_empty_text, safe_argument, shell_program};
+use super::operation::{Prediction, SystemChange, safe_argument, shell_program};
 use super::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::contract::{Action, Args, Change, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
@@ -87,7 +87,7 @@ impl Module for Cron {
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
-        let file = match non_empty_text(args, "cron_file") {
+        let file = match args.non_empty_text("cron_file") {
             Some(name) => Path::new("/etc/cron.d").join(host.expand(name).await?).display().to_string(),
             None => String::new(),
         };
@@ -97,7 +97,7 @@ impl Module for Cron {
             );
         }
         let user =
-            non_empty_text(args, "user").map(|user| safe_argument(args, "user", user)).transpose()?.unwrap_or_default();
+            args.non_empty_text("user").map(|user| safe_argument(args, "user", user)).transpose()?.unwrap_or_default();
         if !file.is_empty() {
             let files = SystemFiles::read(args, context, host, [StatRequest::literal(Path::new(&file))]).await?;
             return Ok(Observed { snapshot: SystemSnapshot::empty(context), file, files: Some(files) });
@@ -132,7 +132,7 @@ impl Module for Cron {
         };
         let after = table.text();
         let mut result = map! { "jobs" => table.job_names(), "envs" => table.variable_names() };
-        result.extend(non_empty_text(args, "cron_file").map(|name| ("cron_file".into(), name.into())));
+        result.extend(args.non_empty_text("cron_file").map(|name| ("cron_file".into(), name.into())));
         if after == original && (before.is_empty() || before.ends_with('\n')) {
             return Ok(Plan { result, changes: Vec::new() });
         }
@@ -186,7 +186,7 @@ impl Module for Cron {
 
 /// The name of the change's subject, which is also the name of the section that holds the crontab.
 fn subject_name(args: &Args, file: &str) -> String {
-    match non_empty_text(args, "user") {
+    match args.non_empty_text("user") {
         _ if !file.is_empty() => file.into(),
         Some(user) => format!("crontab of {user}"),
         None => "crontab".into(),
@@ -209,7 +209,7 @@ fn edit_crontab(args: &Args, table: &mut Crontab) -> Result<()> {
     }
     let name = text("name");
     let is_variable = args.flag("env");
-    let neighbour = ["insertbefore", "insertafter"].into_iter().find(|option| non_empty_text(args, option).is_some());
+    let neighbour = ["insertbefore", "insertafter"].into_iter().find(|option| args.non_empty_text(option).is_some());
     match (args.text("state") == Some("present"), is_variable, neighbour) {
         (_, true, _) if name.is_empty() || name.contains([' ', '\t', '=', '#']) => {
             return Err(option_error("name", "is not the name of a variable"));
@@ -232,7 +232,7 @@ fn edit_crontab(args: &Args, table: &mut Crontab) -> Result<()> {
                 Some(word) => format!("@{word}"),
                 None => TIME_OPTIONS.map(text).join(" "),
             };
-            let user = non_empty_text(args, "cron_file").map(|_| non_empty_text(args, "user").ok_or(()));
+            let user = args.non_empty_text("cron_file").map(|_| args.non_empty_text("user").ok_or(()));
             let user = user.transpose().map_err(|()| option_error("cron_file", "needs `user`"))?;
             let job = [Some(schedule.as_str()), user, Some(text("job"))].into_iter().flatten().join(" ");
             table.set_job(name, &format!("{}{job}", if args.flag("disabled") { "#" } else { "" }));

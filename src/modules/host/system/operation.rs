@@ -209,11 +209,6 @@ pub(super) fn shell_program(code: &[&'static str], values: impl IntoIterator<Ite
     program(["sh".into(), "-c".into(), code, "sh".into()].into_iter().chain(values.into_iter().map(Into::into)))
 }
 
-/// The text of an option, unless it is empty.
-pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
-    args.text(name).filter(|text| !text.is_empty())
-}
-
 /// The command-line flags of the options that are true. Each row of `table` has an option and its flag.
 pub(super) fn enabled_flags(args: &Args, table: &[(&str, &str)]) -> Vec<String> {
     table.iter().filter(|(option, _)| args.flag(option)).map(|(_, flag)| (*flag).to_owned()).collect()

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::compare::{ReleaseContent, differs_only_in_volatile_values};
 use super::drift::find_drift;
-use super::options::{non_empty_text, with_source, with_values};
+use super::options::{with_source, with_values};
 use super::target::HelmReader;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
@@ -41,7 +41,7 @@ pub(super) fn release_command(verb: &[&str], args: &Args) -> HelmCommand {
 
 /// The value of Helm's `--timeout`, if the task sets one.
 pub(super) fn step_timeout(args: &Args) -> Option<String> {
-    let limit = non_empty_text(args, "timeout").or(non_empty_text(args, "wait_timeout").filter(|_| args.flag("wait")));
+    let limit = args.non_empty_text("timeout").or(args.non_empty_text("wait_timeout").filter(|_| args.flag("wait")));
     limit.map(|limit| if limit.parse::<u64>().is_ok() { format!("{limit}s") } else { limit.into() })
 }
 

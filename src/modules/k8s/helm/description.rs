@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::deployment::{ReleaseUpdate, rendered_content};
 use super::operation::HelmOperation;
-use super::options::{expand_tilde, non_empty_text, path_option, with_chart_location};
+use super::options::{expand_tilde, path_option, with_chart_location};
 use super::target::HelmReader;
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, digest_files, split_url_credentials};
@@ -29,13 +29,13 @@ pub(super) struct HelmSettings {
 
 impl HelmSettings {
     pub(super) fn of(args: &Args, context: &Context) -> Self {
-        let without_credentials = |name| Some(split_url_credentials(non_empty_text(args, name)?).0);
+        let without_credentials = |name| Some(split_url_credentials(args.non_empty_text(name)?).0);
         // The `HELM_KUBE*` variables are part of the cluster's identity, or else credentials.
         let of_task = context.environment.keys().map(ToString::to_string);
         let of_task = of_task.filter(|name| name.starts_with("HELM_") && !name.starts_with("HELM_KUBE"));
         let names = of_task.chain(BEHAVIOUR_VARIABLES.iter().map(|&name| name.into()));
         Self {
-            program: non_empty_text(args, "binary_path").map(String::from),
+            program: args.non_empty_text("binary_path").map(String::from),
             chart_ref: without_credentials("chart_ref"),
             repository: without_credentials("chart_repo_url").or_else(|| without_credentials("repo_url")),
             variables: names.filter_map(|name| Some((name.clone(), context.env(&name)?))).collect(),

@@ -72,18 +72,13 @@ pub(super) const COMMAND: (&str, &str) = ("command", "Helm's command line.");
 pub(super) const STDOUT: (&str, &str) = ("stdout", "What Helm printed.");
 pub(super) const STDERR: (&str, &str) = ("stderr", "Helm's warnings and errors.");
 
-/// An option's text, or `None` if it is missing or empty.
-pub(super) fn non_empty_text<'a>(args: &'a Args, name: &str) -> Option<&'a str> {
-    args.text(name).filter(|text| !text.is_empty())
-}
-
 /// Expands a leading `~` in a path. Anything else, such as a URL, is returned as it is.
 pub(super) fn expand_tilde(path: &str, context: &Context) -> String {
     if path.starts_with('~') { context.controller().absolute(path).display().to_string() } else { path.into() }
 }
 
 pub(super) fn path_option(args: &Args, name: &str, context: &Context) -> Option<String> {
-    non_empty_text(args, name).map(|path| expand_tilde(path, context))
+    args.non_empty_text(name).map(|path| expand_tilde(path, context))
 }
 
 /// Whether the chart server's certificate is left unchecked. The modules have three names for this option.
@@ -94,7 +89,7 @@ pub(super) fn skips_tls_check(args: &Args) -> bool {
 /// Adds the flags that say where the chart comes from.
 pub(super) fn with_chart_location(call: HelmCommand, args: &Args, helm: &HelmReader) -> HelmCommand {
     call.options("repo", &helm.repository)
-        .options("version", non_empty_text(args, "chart_version"))
+        .options("version", args.non_empty_text("chart_version"))
         .switch("plain-http", args.flag("plain_http"))
         .switch("insecure-skip-tls-verify", skips_tls_check(args))
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::call::{HelmCall, report_output};
 use super::description::{describe_plugin, read_for_plan};
 use super::operation::HelmOperation;
-use super::options::{AUTH_OPTIONS, COMMAND, STDERR, STDOUT, expand_tilde, non_empty_text, path_option};
+use super::options::{AUTH_OPTIONS, COMMAND, STDERR, STDOUT, expand_tilde, path_option};
 use super::target::{HelmReader, LocalHelm};
 use crate::cluster::helm::HelmCommand;
 use crate::cluster::helm::stderr_of;
@@ -63,7 +63,7 @@ impl Module for HelmPlugin {
                 }
             };
             let call =
-                HelmCommand::new(&["plugin", "install"]).options("version", non_empty_text(args, "plugin_version"));
+                HelmCommand::new(&["plugin", "install"]).options("version", args.non_empty_text("plugin_version"));
             let call = with_verification(call, args, context, helm).await?;
             let helm_call = HelmCall::new(helm, format!("Helm plugin {basename}"), call.operand(&path), !is_present);
             let mut helm_call = helm_call.with_action(Action::Create, ());
@@ -136,7 +136,7 @@ impl Query for HelmPluginInfo {
 
     async fn observe(args: &Args, _: &Context, helm: &HelmReader) -> Result<Outcome> {
         let is_requested =
-            |plugin: &&Json| non_empty_text(args, "plugin_name").is_none_or(|name| plugin["name"] == name);
+            |plugin: &&Json| args.non_empty_text("plugin_name").is_none_or(|name| plugin["name"] == name);
         let entry = |plugin: &Json| {
             let description = plugin.get("description").unwrap_or(&plugin["config"]["shortHelp"]);
             let version = Value::from(&plugin["version"]).to_string();

@@ -7,7 +7,7 @@ use super::description::read_for_plan;
 use super::operation::HelmOperation;
 use super::options::{
     BINARY_PATH, CHART_VERSION, COMMAND, PASS_CREDENTIALS, PLAIN_HTTP, STDERR, STDOUT, expand_tilde, flag_param,
-    non_empty_text, path_option,
+    path_option,
 };
 use super::target::{HelmReader, LocalHelm};
 use crate::cluster::Json;
@@ -92,7 +92,7 @@ impl Module for HelmPull {
         let pull = HelmCommand::new(&["pull"])
             .operand(helm.chart.as_deref().unwrap_or_default())
             .options("repo", &helm.repository)
-            .options("version", non_empty_text(args, "chart_version"))
+            .options("version", args.non_empty_text("chart_version"))
             .options("keyring", file("verify_chart_keyring"))
             .options("ca-file", file("chart_ca_cert"))
             .options("cert-file", file("chart_ssl_cert_file"))

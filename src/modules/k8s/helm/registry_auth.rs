@@ -2,7 +2,7 @@
 
 use super::call::{HelmCall, report_output};
 use super::operation::HelmOperation;
-use super::options::{BINARY_PATH, COMMAND, PLAIN_HTTP, STDERR, STDOUT, flag_param, non_empty_text, path_option};
+use super::options::{BINARY_PATH, COMMAND, PLAIN_HTTP, STDERR, STDOUT, flag_param, path_option};
 use super::target::{HelmConfigTarget, HelmReader};
 use crate::cluster::helm::{HelmCommand, RepositoryCredentials, registry_key};
 use crate::contract::{Action, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
@@ -57,7 +57,7 @@ impl Module for HelmRegistryAuth {
         let file = |name| path_option(args, name, context);
         let call = HelmCommand::new(&["registry", "login"])
             .operand(host)
-            .credentials(non_empty_text(args, "username"), non_empty_text(args, "password"))
+            .credentials(args.non_empty_text("username"), args.non_empty_text("password"))
             .switch("insecure", args.flag("insecure"))
             .switch("plain-http", args.flag("plain_http") || url.starts_with("http://"))
             .options("ca-file", file("ca_file"))

@@ -4,7 +4,7 @@
 use serde::Deserialize;
 use serde_json::json;
 
-use super::options::{non_empty_text, path_option, skips_tls_check};
+use super::options::{path_option, skips_tls_check};
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{
     HelmCli, HelmCommand, RepositoryCredentials, copy_chart, registry_key, split_url_credentials,
@@ -47,7 +47,7 @@ pub(super) fn extract_credentials(
     if let Some(credentials) = &from_url {
         context.controller().secrets.add(&credentials.password);
     }
-    let given = non_empty_text(args, "repo_username").zip(non_empty_text(args, "repo_password"));
+    let given = args.non_empty_text("repo_username").zip(args.non_empty_text("repo_password"));
     (
         url,
         given
@@ -76,7 +76,7 @@ pub(in crate::modules) async fn prepare_chart(
     let chart = path_option(args, "chart_ref", context).filter(|_| args.text("release_state") != Some("absent"));
     let Some(chart) = chart else { return Ok(ChartSource::default()) };
     let (mut chart, credentials) = extract_credentials(&chart, args, context);
-    let repository = non_empty_text(args, "repo_url").or(non_empty_text(args, "chart_repo_url"));
+    let repository = args.non_empty_text("repo_url").or(args.non_empty_text("chart_repo_url"));
     let (repository, repository_credentials) = repository.map(|url| extract_credentials(url, args, context)).unzip();
 
     let mut directory = helm.directory().join(&chart);

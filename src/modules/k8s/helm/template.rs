@@ -5,7 +5,7 @@ use super::description::{describe_chart, read_for_plan};
 use super::operation::HelmOperation;
 use super::options::{
     BINARY_PATH, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR, flag_param,
-    non_empty_text, path_option, read_values_files, with_source, with_values,
+    path_option, read_values_files, with_source, with_values,
 };
 use super::target::{HelmReader, LocalHelm};
 use crate::cluster::helm::{HelmCommand, parse_manifest};
@@ -40,9 +40,9 @@ impl Module for HelmTemplate {
 
     async fn observe(args: &Args, context: &Context, helm: &HelmReader) -> Result<HelmCall> {
         let complete = |call: HelmCommand| {
-            let operands = non_empty_text(args, "release_name").into_iter().chain(helm.chart.as_deref());
+            let operands = args.non_empty_text("release_name").into_iter().chain(helm.chart.as_deref());
             let call = with_source(operands.fold(call, HelmCommand::operand), args, helm)
-                .options("namespace", non_empty_text(args, "release_namespace"))
+                .options("namespace", args.non_empty_text("release_namespace"))
                 .options("show-only", args.texts("show_only"))
                 .switch("include-crds", args.flag("include_crds"));
             with_values(call, args, context, helm.directory())

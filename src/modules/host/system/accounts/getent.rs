@@ -3,7 +3,7 @@
 use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Args, Context, Outcome, Param, ParamKind, Query, Spec};
 use crate::map;
-use crate::modules::host::system::operation::{non_empty_text, safe_argument};
+use crate::modules::host::system::operation::safe_argument;
 use crate::modules::host::target::{HostReader, HostTarget};
 use crate::shell::Script;
 use crate::value::{Error, Map, Result, Value};
@@ -53,7 +53,7 @@ impl Query for Getent {
             3 => Err(Error::new(format!("the database `{database}` cannot be listed")).hint("give a `key`")),
             _ => {
                 let has_colons = ["passwd", "shadow", "group", "gshadow"].contains(&database);
-                let separator = non_empty_text(args, "split").or(has_colons.then_some(":"));
+                let separator = args.non_empty_text("split").or(has_colons.then_some(":"));
                 Ok(facts(parse_entries(&String::from_utf8_lossy(&output.into_stdout()?), separator)).into())
             }
         }

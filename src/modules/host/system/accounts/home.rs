@@ -6,9 +6,7 @@ use serde_json::Value as Json;
 use super::LOOKUP_FUNCTIONS;
 use crate::contract::{Action, Args, Change, SideEffects};
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{
-    Prediction, SystemChange, non_empty_text, program, read_output, shell_program,
-};
+use crate::modules::host::system::operation::{Prediction, SystemChange, program, read_output, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostOperation;
 use crate::shell::Shell;
@@ -71,7 +69,7 @@ pub(crate) async fn used_home(commands: &[HostProgram], shell: &Shell) -> Result
 
 pub(super) fn key_file(args: &Args) -> String {
     let default_file = || format!(".ssh/id_{}", args.required_text("ssh_key_type"));
-    non_empty_text(args, "ssh_key_file").map_or_else(default_file, str::to_owned)
+    args.non_empty_text("ssh_key_file").map_or_else(default_file, str::to_owned)
 }
 
 pub(super) fn plan_home(args: &Args, snapshot: &SystemSnapshot, home: &str) -> Change<HostOperation> {

@@ -9,7 +9,7 @@ use crate::map;
 use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::program::HostProgram;
 use crate::modules::host::system::operation::{
-    Prediction, Restores, SystemChange, non_empty_text, report_output, safe_argument, shell_program,
+    Prediction, Restores, SystemChange, report_output, safe_argument, shell_program,
 };
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -59,12 +59,13 @@ impl Module for User {
             missing.for_each(|group| warn_of_missing(context, &format!("the group `{group}`")));
         }
         // The commands may hold the gid of the primary group, which a simulated group does not have yet.
-        if non_empty_text(args, "group").is_some_and(|group| observed.snapshot.is_simulated("group", group))
+        if args.non_empty_text("group").is_some_and(|group| observed.snapshot.is_simulated("group", group))
             && observed.snapshot.entry("passwd", args.required_text("name")).is_some()
         {
             bind_by_inputs(context);
         }
-        if non_empty_text(args, "password")
+        if args
+            .non_empty_text("password")
             .is_some_and(|password| !password.starts_with(['$', '!', '*']) && password.len() != 13)
         {
             context.warn_in_result("`password` does not look like a hash: make one with the filter `password_hash`");
@@ -178,8 +179,8 @@ fn restore_own_group(snapshot: &SystemSnapshot, user: &str) -> Option<HostProgra
 /// A system account may still be one that people log in to, so it is the shell and the password that tell. An account
 /// for SFTP has no shell either.
 fn is_for_daemon(args: &Args) -> bool {
-    let has_password = non_empty_text(args, "password").is_some_and(|hash| !hash.starts_with(['!', '*']));
-    match non_empty_text(args, "shell") {
+    let has_password = args.non_empty_text("password").is_some_and(|hash| !hash.starts_with(['!', '*']));
+    match args.non_empty_text("shell") {
         _ if has_password => false,
         Some(shell) => shell.ends_with("/nologin") || shell.ends_with("/false"),
         None => args.flag("system"),
@@ -194,7 +195,7 @@ async fn read_user(args: &Args, context: &Context, host: &HostReader) -> Result<
     let name = checked_name(args, &["name", "comment", "home", "shell", "password"])?;
     let mut paths = Map::new();
     for option in ["home", "shell", "skeleton"] {
-        if let Some(path) = non_empty_text(args, option) {
+        if let Some(path) = args.non_empty_text(option) {
             paths.insert(option, host.expand(path).await?);
         }
     }
@@ -217,7 +218,7 @@ fn supplementary_groups(args: &Args) -> Vec<String> {
 }
 
 fn named_groups(args: &Args) -> Vec<String> {
-    supplementary_groups(args).into_iter().chain(non_empty_text(args, "group").map(str::to_owned)).collect()
+    supplementary_groups(args).into_iter().chain(args.non_empty_text("group").map(str::to_owned)).collect()
 }
 
 /// The account as the task wants it, including the password.
@@ -253,10 +254,8 @@ fn desired_without_password(args: &Args, snapshot: &SystemSnapshot, old: &UserAc
     let mut new = old.clone();
     for ((option, _), field) in PASSWD_FIELDS.iter().zip(&mut new.passwd_fields) {
         let value = match *option {
-            "group" => {
-                non_empty_text(args, option).map(|group| look_up(option, group)).transpose()?.map(|(_, gid)| gid)
-            }
-            "home" => non_empty_text(args, option).map(str::to_owned),
+            "group" => args.non_empty_text(option).map(|group| look_up(option, group)).transpose()?.map(|(_, gid)| gid),
+            "home" => args.non_empty_text(option).map(str::to_owned),
             _ => args.get(option).map(Value::to_string),
         };
         *field = value.unwrap_or_else(|| field.clone());

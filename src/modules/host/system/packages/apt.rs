@@ -12,7 +12,7 @@ use crate::contract::{
 };
 use crate::map;
 use crate::modules::host::system::operation::{
-    Prediction, SystemChange, non_empty_text, program, report_output, run_after, shell_program,
+    Prediction, SystemChange, program, report_output, run_after, shell_program,
 };
 use crate::modules::host::system::snapshot::{SystemSnapshot, warn_of_missing};
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -94,7 +94,7 @@ impl Module for AptPackages {
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
-        let (reading, transaction) = match non_empty_text(args, "deb") {
+        let (reading, transaction) = match args.non_empty_text("deb") {
             Some(source) => deb::observe(source, args, context, host).await?,
             None => {
                 let wanted = PackageSpec::parse_all(args)?;
@@ -135,7 +135,7 @@ impl Module for AptPackages {
             let manager = PackageManager::Apt { policy_rc_d: args.int("policy_rc_d") };
             changes.push(transaction.to_change(SECTION_KIND, snapshot, manager, undo, lost));
         }
-        let only_cleans = args.flag("clean") && args.list("name").is_empty() && non_empty_text(args, "deb").is_none();
+        let only_cleans = args.flag("clean") && args.list("name").is_empty() && args.non_empty_text("deb").is_none();
         let mut result = map! { "changed" => transaction.is_some() || only_cleans };
         result
             .extend(snapshot.text("stamp").parse::<i64>().ok().map(|stamp| ("cache_update_time".into(), stamp.into())));

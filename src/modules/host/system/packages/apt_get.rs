@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::transaction::VersionChange;
 use crate::contract::Args;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{enabled_flags, non_empty_text, program, shell_program};
+use crate::modules::host::system::operation::{enabled_flags, program, shell_program};
 use crate::modules::host::target::HostReader;
 use crate::shell::Script;
 use crate::value::{Error, Result};
@@ -31,7 +31,7 @@ pub(super) fn command_line(args: &Args, verb: &str, packages: &[impl AsRef<str>]
     let recommends =
         args.get("install_recommends").map(|value| format!("APT::Install-Recommends={}", value.is_truthy()));
     words.extend(settings.chain(recommends).flat_map(|setting| ["-o".into(), setting]));
-    words.extend(non_empty_text(args, "default_release").into_iter().flat_map(|release| ["-t".into(), release.into()]));
+    words.extend(args.non_empty_text("default_release").into_iter().flat_map(|release| ["-t".into(), release.into()]));
     words.extend(enabled_flags(
         args,
         &[

@@ -1,7 +1,7 @@
 //! The options and the result fields of the `dnf` module, and the command-line flags that the options become.
 
 use crate::contract::{Args, Param, ParamKind, Rule, Spec};
-use crate::modules::host::system::operation::{enabled_flags, non_empty_text};
+use crate::modules::host::system::operation::enabled_flags;
 
 const TEXT_LIST: ParamKind = ParamKind::List(&ParamKind::Text);
 const STATES: &[&str] = &["present", "installed", "latest", "absent", "removed"];
@@ -80,7 +80,7 @@ pub(super) fn general_flags(args: &Args) -> Vec<String> {
         ("installroot", "installroot"),
         ("disable_excludes", "setopt=disable_excludes"),
     ];
-    let value = |option| non_empty_text(args, option).filter(|value| *value != "/");
+    let value = |option| args.non_empty_text(option).filter(|value| *value != "/");
     words.extend(
         options_with_values.into_iter().filter_map(|(option, flag)| Some(format!("--{flag}={}", value(option)?))),
     );

@@ -8,7 +8,7 @@ use super::request::{Request, normalize, split_words};
 use crate::contract::{Args, Context};
 use crate::modules::host::interpreter;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{non_empty_text, shell_program};
+use crate::modules::host::system::operation::shell_program;
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::HostReader;
 use crate::shell::{Script, ScriptOutput};
@@ -209,6 +209,6 @@ impl PythonEnvironment {
 }
 
 pub(super) async fn creator_words(args: &Args, host: &HostReader) -> Result<Vec<String>> {
-    let command = non_empty_text(args, "virtualenv_command").unwrap_or("virtualenv");
+    let command = args.non_empty_text("virtualenv_command").unwrap_or("virtualenv");
     split_words(args, "virtualenv_command", &host.expand(command).await?)
 }

@@ -9,7 +9,6 @@ use super::undo::EarlierPackages;
 use crate::contract::{Args, Context};
 use crate::modules::host::description::bind_by_inputs;
 use crate::modules::host::files::system_file::{SystemFiles, file_text};
-use crate::modules::host::system::operation::non_empty_text;
 use crate::modules::host::target::HostReader;
 use crate::shell::files::StatRequest;
 use crate::value::{Error, Result};
@@ -103,7 +102,7 @@ impl PipTask<'_> {
         if !can_ask || request.builds_in_place() || self.installs_elsewhere() {
             return Ok(None);
         }
-        let has_file = non_empty_text(args, "requirements").is_some();
+        let has_file = args.non_empty_text("requirements").is_some();
         let are_plain_names = is_all_named && !has_file && !upgrades(request);
         let error = match python.dry_run(request, are_plain_names, host).await? {
             Ok(dry_run) => return Ok(Some(dry_run)),
@@ -133,7 +132,7 @@ impl PipTask<'_> {
     async fn requirements(&self) -> Result<(Vec<String>, bool)> {
         let Self { args, context, host, python, request, .. } = *self;
         let mut requirements = request.packages.clone();
-        let Some(path) = non_empty_text(args, "requirements") else { return Ok((requirements, false)) };
+        let Some(path) = args.non_empty_text("requirements") else { return Ok((requirements, false)) };
         let request = StatRequest::literal(&Path::new(python.found.text("directory")).join(path));
         let files = SystemFiles::read(args, context, host, [request]).await?;
         match file_text(files.file(0)).ok().flatten() {

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use self::environment::{PythonEnvironment, creator_words};
 use self::forecast::{Forecast, PipTask};
 use self::request::Request;
-use super::operation::{Prediction, SystemChange, non_empty_text, program};
+use super::operation::{Prediction, SystemChange, program};
 use super::repositories::hide_url_credentials;
 use super::snapshot::warn_of_missing;
 use crate::contract::{
@@ -106,7 +106,7 @@ impl Module for Pip {
             require(!found.text("creator").is_empty(), &format!("`{name}`"), "virtualenv_command", message)?;
         }
         let mut forecast = Forecast::default();
-        let name = non_empty_text(args, "executable").unwrap_or("pip3");
+        let name = args.non_empty_text("executable").unwrap_or("pip3");
         let message = format!("Unable to find any of {name} to use.  pip needs to be installed.");
         can_ask &= require(!python.pip().is_empty(), "pip", "executable", message)? && !python.lacks_virtualenv();
         let task = PipTask { args, context, host, python: &python, request: &request, can_ask };
@@ -172,14 +172,14 @@ impl Module for Pip {
 }
 
 fn has_work(args: &Args, request: &Request) -> bool {
-    !request.packages.is_empty() || non_empty_text(args, "requirements").is_some()
+    !request.packages.is_empty() || args.non_empty_text("requirements").is_some()
 }
 
 async fn creator_command(args: &Args, python: &PythonEnvironment, host: &HostReader) -> Result<Vec<String>> {
     let mut words = creator_words(args, host).await?;
     let is_venv = words.iter().any(|word| matches!(word.rsplit('/').next(), Some("venv" | "-mvenv" | "pyvenv")));
     words.extend(args.flag("virtualenv_site_packages").then(|| "--system-site-packages".into()));
-    match (is_venv, non_empty_text(args, "virtualenv_python")) {
+    match (is_venv, args.non_empty_text("virtualenv_python")) {
         (true, Some(_)) => {
             let message =
                 "virtualenv_python should not be used when using the venv module or pyvenv as virtualenv_command";

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::contract::Args;
-use crate::modules::host::system::operation::{non_empty_text, safe_argument};
+use crate::modules::host::system::operation::safe_argument;
 use crate::value::{Error, Result};
 
 /// The options of `pip install` that say where packages come from and where they go, and whether each takes a value.
@@ -53,7 +53,7 @@ impl Request {
         // A task may end `extra_args` with `-e` as well.
         let options = extra_args.iter().map(String::as_str).filter(|word| Some(*word) != editable);
         let named = packages.iter().flat_map(|package| editable.into_iter().chain([package.as_str()]));
-        let file = non_empty_text(args, "requirements").into_iter().flat_map(|file| ["-r", file]);
+        let file = args.non_empty_text("requirements").into_iter().flat_map(|file| ["-r", file]);
         let words = verb.split(' ').chain(options).chain(named).chain(file).map(str::to_owned).collect();
         Ok(Self { packages, extra_args, words, removes })
     }
@@ -112,7 +112,7 @@ fn packages(args: &Args) -> Result<Vec<String>> {
             _ => packages.push(safe_argument(args, "name", part)?.into()),
         }
     }
-    let Some(version) = non_empty_text(args, "version").map(str::trim) else { return Ok(packages) };
+    let Some(version) = args.non_empty_text("version").map(str::trim) else { return Ok(packages) };
     let refusal = match &mut packages[..] {
         _ if args.text("state") == Some("latest") => "version is incompatible with state=latest",
         [] => return Ok(packages),

@@ -9,7 +9,6 @@ use crate::contract::{Args, Context, Diff, Effect, Module, Param, ParamKind, Pla
 use crate::map;
 use crate::modules::host::files::system_file::SystemFiles;
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::operation::non_empty_text;
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -67,14 +66,14 @@ impl Module for AptKey {
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
-        let requests = if let Some(keyring) = non_empty_text(args, "keyring") {
+        let requests = if let Some(keyring) = args.non_empty_text("keyring") {
             vec![StatRequest::new(keyring)]
         } else {
             let found = SystemSnapshot::read(host.shell(), Script::new(FIND_KEYRINGS)).await?;
             vec![StatRequest::new(found.text("main")), StatRequest::new(found.text("parts")).with_shallow_listing()]
         };
         let files = SystemFiles::read(args, context, host, requests).await?;
-        let given = non_empty_text(args, "id");
+        let given = args.non_empty_text("id");
         let id = given.map(|id| checked_id(id, args)).transpose()?;
         let is_settled = match &id {
             Some(id) => !is_present(args) || has_valid_key(&keyrings(args, &files)?, id),
@@ -183,7 +182,7 @@ fn keyrings<'a>(args: &Args, files: &'a SystemFiles) -> Result<Vec<Keyring<'a>>>
         Ok::<_, Error>(Keyring { file, keys })
     };
     let mut keyrings = vec![read(files.file(0))?];
-    if non_empty_text(args, "keyring").is_none() {
+    if args.non_empty_text("keyring").is_none() {
         let others = files.listed(1).filter(|file| has_extension(file, "gpg") || has_extension(file, "asc"));
         keyrings.extend(others.filter_map(|file| read(file).ok()));
     }
@@ -200,7 +199,7 @@ fn checked_id(id: &str, args: &Args) -> Result<String> {
 }
 
 async fn read_source(id: Option<&str>, args: &Args, context: &Context, host: &HostReader) -> Result<Vec<PublicKey>> {
-    let given = SOURCE_OPTIONS.iter().find_map(|option| Some((*option, non_empty_text(args, option)?)));
+    let given = SOURCE_OPTIONS.iter().find_map(|option| Some((*option, args.non_empty_text(option)?)));
     let (option, source) =
         given.ok_or_else(|| Error::new("No key to add: one of `data`, `file`, `keyserver` and `url` is needed"))?;
     let data = match option {

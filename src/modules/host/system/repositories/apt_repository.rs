@@ -11,7 +11,7 @@ use crate::contract::{Args, Change, ChangeSession, Context, Module, Param, Param
 use crate::map;
 use crate::modules::host::files::system_file::{SystemFiles, file_text, single_line};
 use crate::modules::host::system::manager::unsupported;
-use crate::modules::host::system::operation::{SystemChange, non_empty_text, program};
+use crate::modules::host::system::operation::{SystemChange, program};
 use crate::modules::host::system::packages::update_apt_lists;
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
@@ -85,7 +85,7 @@ impl Module for AptRepository {
         let source = source.ok_or_else(invalid)?;
         let snapshot = SystemSnapshot::take(host, context, Script::new(FIND_LISTS)).await?;
         let directory = Path::new(snapshot.text("parts"));
-        let name = non_empty_text(args, "filename").map_or_else(|| default_file_name(&source), str::to_owned);
+        let name = args.non_empty_text("filename").map_or_else(|| default_file_name(&source), str::to_owned);
         let requests = [
             StatRequest::literal(&directory.join(name + ".list")),
             StatRequest::literal(Path::new(snapshot.text("main"))),

@@ -10,7 +10,6 @@ use crate::contract::{Args, Context, Module, Param, ParamKind, Plan, Rule, Spec}
 use crate::map;
 use crate::modules::host::files::Download;
 use crate::modules::host::files::system_file::{SystemFiles, file_text, single_line};
-use crate::modules::host::system::operation::non_empty_text;
 use crate::modules::host::system::snapshot::warn_of_missing;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::files::{PathState, StatRequest};
@@ -119,7 +118,7 @@ impl Module for YumRepository {
             return Err(Error::new("`name` cannot be empty or `DEFAULT`").at(args.location("name")));
         }
         let directory = args.required_text("reposdir");
-        let file = StatRequest::new(directory).join(format!("{}.repo", non_empty_text(args, "file").unwrap_or(name)));
+        let file = StatRequest::new(directory).join(format!("{}.repo", args.non_empty_text("file").unwrap_or(name)));
         let files = SystemFiles::read(args, context, host, [file, StatRequest::new(directory)]).await?;
         if !files.file(1).is_directory() {
             if !(context.check_mode && host.simulated_system().has_changes()) {

@@ -8,7 +8,7 @@ use super::{
 use crate::contract::{Applied, Args, Context, Module, Param, ParamKind, Plan, Rule, SettleInput, Spec};
 use crate::map;
 use crate::modules::host::program::HostProgram;
-use crate::modules::host::system::operation::{non_empty_text, program, shell_program};
+use crate::modules::host::system::operation::{program, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -211,7 +211,7 @@ fn plan_state(args: &Args, snapshot: &SystemSnapshot, always_reloads: bool) -> R
     let run = |verb: &str| -> HostProgram {
         program([vec![format!("/etc/init.d/{name}"), verb.into()], arguments.clone()].concat())
     };
-    let pattern = non_empty_text(args, "pattern").unwrap_or_default();
+    let pattern = args.non_empty_text("pattern").unwrap_or_default();
     let toggle = ServiceToggle { service: name, setting: ServiceSetting::Running };
     let pause =
         args.int("sleep").filter(|seconds| *seconds > 0).map(|seconds| program(["sleep".into(), seconds.to_string()]));

@@ -66,7 +66,7 @@ impl Module for Alternatives {
         let snapshot = probe_linux(host, context, probe.then(Script::new(SHOW_SCRIPT))).await?;
         require_program(&snapshot, context, PROGRAM)?;
         let group = LinkGroup::parse(name, snapshot.entry("alternatives", name).unwrap_or_default());
-        let link = match args.text("link").filter(|link| !link.is_empty()) {
+        let link = match args.non_empty_text("link") {
             Some(link) => Some(host.expand(safe_argument(args, "link", link)?).await?),
             None => group.link.clone(),
         };

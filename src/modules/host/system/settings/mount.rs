@@ -11,7 +11,7 @@ use crate::contract::{
 };
 use crate::map;
 use crate::modules::host::files::system_file::{SystemFiles, backup_file, file_text, single_line};
-use crate::modules::host::system::operation::{Prediction, SystemChange, non_empty_text, shell_program};
+use crate::modules::host::system::operation::{Prediction, SystemChange, shell_program};
 use crate::modules::host::system::snapshot::SystemSnapshot;
 use crate::modules::host::target::{HostOperation, HostReader, HostTarget};
 use crate::shell::Script;
@@ -69,7 +69,7 @@ impl Module for Mount {
     type Observation = Observed;
 
     async fn observe(args: &Args, context: &Context, host: &HostReader) -> Result<Observed> {
-        if let Some(options) = non_empty_text(args, "opts").filter(|_| args.flag("opts_no_log")) {
+        if let Some(options) = args.non_empty_text("opts").filter(|_| args.flag("opts_no_log")) {
             for form in [options.into(), escape(options), escape_for_fstab(options)] {
                 context.secrets().add(&form);
             }
@@ -118,7 +118,7 @@ impl Module for Mount {
                     planner.run(point.mount(entry, (state == "mounted" && !is_edited).then_some(&*fstab)));
                 }
                 "remounted" => {
-                    planner.run(point.refresh(non_empty_text(args, "opts").filter(|opts| *opts != "defaults"), &fstab));
+                    planner.run(point.refresh(args.non_empty_text("opts").filter(|opts| *opts != "defaults"), &fstab));
                 }
                 "unmounted" if point.is_mounted() => planner.run(point.unmount()),
                 "absent" if is_edited && point.is_mounted() => planner.run(point.unmount()),
@@ -142,11 +142,11 @@ impl Module for Mount {
 }
 
 fn fstab_path(args: &Args) -> &str {
-    non_empty_text(args, "fstab").unwrap_or("/etc/fstab")
+    args.non_empty_text("fstab").unwrap_or("/etc/fstab")
 }
 
 fn number<'a>(args: &'a Args, option: &str) -> &'a str {
-    non_empty_text(args, option).unwrap_or("0")
+    args.non_empty_text(option).unwrap_or("0")
 }
 
 /// Whether `boot: false` adds an option.
@@ -164,7 +164,7 @@ async fn requested_entry(args: &Args, host: &HostReader) -> Result<MountEntry> {
             return Err(Error::new(format!("`{option}` is empty")).at(args.location(option)));
         }
     }
-    let options = non_empty_text(args, "opts").unwrap_or("defaults");
+    let options = args.non_empty_text("opts").unwrap_or("defaults");
     Ok(MountEntry {
         source: host.expand(args.required_text("src")).await?,
         path: host.expand(args.required_text("path")).await?,

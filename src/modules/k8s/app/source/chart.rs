@@ -19,7 +19,6 @@ use crate::controller::files_under;
 use crate::map;
 use crate::modules::k8s::app::record::ApplySet;
 use crate::modules::k8s::helm::prepare_chart;
-use crate::modules::k8s::options::non_empty_text;
 use crate::modules::k8s::task_environment;
 use crate::text::is_in_range;
 use crate::value::{Error, Result, Value, yaml};
@@ -31,7 +30,7 @@ impl SourceRenderer<'_> {
 
     pub(super) async fn render_remote_chart(&self, chart: &str) -> Result<RenderedSource> {
         let mut helm = self.helm()?;
-        let option = |name| non_empty_text(self.options, name);
+        let option = |name| self.options.non_empty_text(name);
         let (chart, repository) = match option("repo").map(|url| url.trim_end_matches('/')) {
             Some(url) if url.starts_with("http://") || url.starts_with("https://") => (chart.into(), Some(url)),
             Some(registry) => (format!("oci://{}/{chart}", registry.trim_start_matches("oci://")), None),
@@ -188,7 +187,7 @@ impl SourceRenderer<'_> {
         chart: &Path,
         chart_directory: &Path,
     ) -> Result<RenderedSource> {
-        let option = |name| non_empty_text(self.options, name);
+        let option = |name| self.options.non_empty_text(name);
         let release = option("release_name").unwrap_or(self.app.required_text("name"));
         let files = self.find_values_files(chart_directory)?;
         let mut content = tokio::task::block_in_place(|| ChartContent::read(chart))?;

@@ -16,7 +16,6 @@ use crate::cluster::{Json, items};
 use crate::contract::Context;
 use crate::controller::find_program;
 use crate::modules::k8s::manifests::{Document, parse_documents};
-use crate::modules::k8s::options::non_empty_text;
 use crate::modules::k8s::task_environment;
 use crate::value::{Error, Result, SourceText, Value};
 
@@ -81,7 +80,7 @@ impl SourceRenderer<'_> {
             return Err(invalid(format!("`{flag}` would keep the manifests from runbook")));
         }
         flags.extend(
-            non_empty_text(self.options, "kube_version").map(|version| format!("--helm-kube-version={version}")),
+            self.options.non_empty_text("kube_version").map(|version| format!("--helm-kube-version={version}")),
         );
         flags.extend(self.options.texts("api_versions").iter().map(|api| format!("--helm-api-versions={api}")));
         Ok(flags)

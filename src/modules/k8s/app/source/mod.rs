@@ -27,7 +27,6 @@ use self::kustomize::BuiltKustomization;
 use crate::cluster::{ClusterReader, Json};
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::k8s::manifests::Document;
-use crate::modules::k8s::options::non_empty_text;
 use crate::value::{Error, Result, Value};
 
 const TEXTS: ParamKind = ParamKind::List(&ParamKind::Text);
@@ -207,7 +206,7 @@ pub(super) async fn render(
 
 impl SourceRenderer<'_> {
     async fn render(mut self) -> Result<RenderedSource> {
-        let option = |name| non_empty_text(self.options, name);
+        let option = |name| self.options.non_empty_text(name);
         if let Some(chart) = option("chart") {
             self.reject_options_of_other_types("helm")?;
             return self.render_remote_chart(chart).await;
