@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import random
+import select
 import signal
 import subprocess
 import sys
@@ -44,6 +45,8 @@ class Site:
     def __init__(self, program: str, directory: Path, store: Store) -> None:
         self.program, self.directory, self.store = program, directory, store
         self.started: list[subprocess.Popen[bytes]] = []
+        # Each run and all that it starts inherit the writing end, so the reading end tells when the last has ended.
+        self.all_ended, self.inherited = os.pipe()
         (directory / "hosts").write_text("".join(f"{host} ansible_connection=local\n" for host in HOSTS))
         gate = {"wait_for": {"path": "{{ run }}.go", "sleep": 1}}
         for name, tasks in (("steps", [step(it) for it in range(STEPS)]), ("gated", [step(0), gate, step(1)])):
@@ -57,10 +60,25 @@ class Site:
         env = os.environ | self.store.variables | {"RUNBOOK_LOCK_EXPIRY": f"{expiry}s"}
         with (self.directory / f"{name}.out").open("w") as out:
             process = subprocess.Popen(
-                command, cwd=self.directory, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=out
+                command,
+                cwd=self.directory,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=out,
+                pass_fds=[self.inherited],
             )
         self.started.append(process)
         return process
+
+    def close(self) -> None:
+        """Ends all runs, and waits for the shells of killed ones, which finish the write that they have begun."""
+        for process in self.started:
+            process.kill()
+            process.wait()
+        os.close(self.inherited)
+        assert select.select([self.all_ended], [], [], 120)[0], "a process outlives its killed run"
+        os.close(self.all_ended)
 
     def finish(self, name: str, process: subprocess.Popen[bytes], succeeds: bool = True, says: str = "") -> None:
         code = process.wait(timeout=180)
@@ -162,9 +180,7 @@ def check_store(program: str, in_bucket: bool, seed: int, rounds: int, can_be_el
         except AssertionError as error:
             sys.exit(f"locks: failed in {site.store.kind}, with seed {seed}: {error}")
         finally:
-            for process in site.started:
-                process.kill()
-                process.wait()
+            site.close()
     print(f"locks: {rounds} races passed in {site.store.kind}")
 
 
