@@ -14,6 +14,8 @@ mod edit;
 mod exec;
 mod findings;
 mod fleet;
+mod flux;
+mod gitops;
 pub(super) mod helm;
 mod hidden_fields;
 mod identity;
@@ -74,4 +76,5 @@ pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<cluster_info::K8sClusterInfo>(),
     app::ENTRY,
     argocd::ENTRY,
+    flux::ENTRY,
 ];

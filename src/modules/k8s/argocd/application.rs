@@ -5,12 +5,12 @@ use serde_json::json;
 
 use super::declaration::Declaration;
 use super::environment::ArgoEnvironment;
-use super::fields::{is_blank, reject_unknown_fields};
 use super::origin::Origin;
 use super::retry::RetryPolicy;
 use super::source::SourceTranslator;
 use crate::cluster::{Json, items, text};
 use crate::contract::Args;
+use crate::modules::k8s::gitops::fields::{is_blank, reject_unknown_fields};
 use crate::value::{Error, Result};
 
 /// An Application that is ready to be pushed.

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{name_of, reject_unknown_fields};
 use super::strategy::Stage;
 use crate::cluster::{Json, items, text};
 use crate::modules::k8s::app::sync_wave;
+use crate::modules::k8s::gitops::fields::{name_of, reject_unknown_fields};
 use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, Location, Result};
 
@@ -154,5 +154,12 @@ impl Declaration {
         let set = self.ancestors.last().filter(|parent| parent.id.kind == "ApplicationSet");
         let of_set = set.map(|set| format!(" of the ApplicationSet `{}`", set.id.name)).unwrap_or_default();
         error.context(format!("in the {} `{}`{of_set}", self.link.id.kind, self.name())).at(&self.location)
+    }
+}
+
+/// `only` and `skip` know an application or a set by its name alone.
+impl AsRef<str> for Link {
+    fn as_ref(&self) -> &str {
+        &self.id.name
     }
 }

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::fields::name_of;
 use crate::cluster::{ClusterReader, Json, text};
 use crate::contract::{Args, Context, RunMode, Target};
 use crate::modules::k8s::app::{self, ALSO_PRUNE, APP_WAIT_OPTIONS, checkout};
 use crate::modules::k8s::auth::AUTH_OPTIONS;
+use crate::modules::k8s::gitops::fields::name_of;
+use crate::modules::k8s::gitops::repos::{is_same_repository, local_checkout};
 use crate::modules::k8s::target::Cluster;
 use crate::value::{Error, Map, Result, Value};
 
@@ -25,15 +26,7 @@ pub(super) struct ArgoEnvironment<'a> {
 impl ArgoEnvironment<'_> {
     /// The local directory that `repos` gives for a repository's URL, if any.
     pub(super) fn local_checkout(&self, url: &str) -> Result<Option<PathBuf>> {
-        let normalize_url = |url: &str| url.trim_end_matches('/').trim_end_matches(".git").to_lowercase();
-        let found = self
-            .args
-            .map("repos")
-            .into_iter()
-            .flatten()
-            .find(|(known, _)| normalize_url(&known.to_string()) == normalize_url(url));
-        let directory = found.map(|(_, directory)| self.context.scope.find_file("files", &directory.to_string()));
-        directory.transpose().map_err(|error| error.at(self.args.location("repos")))
+        local_checkout(self.args, self.context, |known| is_same_repository(known, url))
     }
 
     /// The root directory of the repository: its local checkout, or else a fetched one.

@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::environment::ArgoEnvironment;
-use super::fields::{name_of, parse_yaml, read_yaml, reject_unknown_fields, scalar_text, unsupported};
 use super::functions::to_dns_name;
 use super::template::{AppSetSyntax, flatten};
 use crate::cluster::{Json, LabelSelector, items, text};
+use crate::modules::k8s::gitops::fields::{
+    name_of, parse_yaml, read_yaml, reject_unknown_fields, scalar_text, unsupported,
+};
 use crate::value::{Error, Result, Value};
 
 const GENERATOR_KINDS: [&str; 6] = ["list", "clusters", "git", "plugin", "matrix", "merge"];

@@ -8,10 +8,10 @@ use tokio::sync::oneshot;
 
 use super::application::App;
 use super::is_argocd_object;
-use super::retry::may_pass_later;
 use crate::cluster::{ClusterReader, Json};
 use crate::contract::{Args, Context, Outcome};
 use crate::modules::k8s::app::{Conventions, deploy};
+use crate::modules::k8s::gitops::retry::may_pass_later;
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::options::wait_deadline;
 

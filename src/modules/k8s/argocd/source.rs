@@ -6,9 +6,11 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::environment::ArgoEnvironment;
-use super::fields::{is_blank, parse_yaml, read_yaml, reject_unknown_fields, scalar_text, unsupported};
 use super::variables::BuildVariables;
 use crate::cluster::{Json, items, text};
+use crate::modules::k8s::gitops::fields::{
+    is_blank, parse_yaml, read_yaml, reject_unknown_fields, scalar_text, unsupported,
+};
 use crate::value::{Error, Result};
 
 /// The error field that distinguishes a missing file from a repository that could not be read.

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::declaration::Declaration;
-use super::fields::{reject_unknown_fields, scalar_text};
 use super::generators::parse_selector;
 use crate::cluster::{Json, items, text};
+use crate::modules::k8s::gitops::fields::{reject_unknown_fields, scalar_text};
 use crate::value::{Error, Result};
 
 #[derive(Clone, Copy, Default)]

@@ -6,9 +6,9 @@ use gtmpl_ng::{Context, Template};
 use regex::{Captures, Regex};
 use serde_json::json;
 
-use super::fields::{scalar_text, unsupported};
 use super::functions::{MissingKey, add_functions, from_json};
 use crate::cluster::{Json, items, text};
+use crate::modules::k8s::gitops::fields::{scalar_text, unsupported};
 use crate::value::{Error, Result};
 
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?s)\{\{(.*?)\}\}").expect("the pattern is valid"));

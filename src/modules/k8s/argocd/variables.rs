@@ -8,10 +8,10 @@ use regex::{Captures, Regex};
 
 use super::application::destination_namespace;
 use super::environment::ArgoEnvironment;
-use super::fields::{is_blank, scalar_text};
 use crate::cluster::{Json, text};
 use crate::contract::Context;
 use crate::modules::k8s::app::{checkout, local_revision};
+use crate::modules::k8s::gitops::fields::{is_blank, scalar_text};
 use crate::value::Result;
 
 /// `${NAME}`, `$NAME`, or one of a shell's special variables.

@@ -14,17 +14,17 @@ use itertools::Itertools;
 use super::application::{App, prunes, sync_options};
 use super::declaration::{Declaration, DeclarationId, SetPolicy, forbids};
 use super::environment::ArgoEnvironment;
-use super::fields::is_unsupported;
 use super::generators::generate_applications;
 use super::origin::{Origin, task_owner};
 use super::prune::{Declarations, Parent, PushedApp, RecordedApp};
 use super::push::Push;
-use super::selection::Selection;
 use super::strategy::{Trigger, apply_strategy};
 use super::wave::Wave;
 use crate::cluster::text;
 use crate::contract::{Health, Outcome, RunMode, TargetAccess};
 use crate::modules::k8s::app::{EMPTY_SOURCE, record_address};
+use crate::modules::k8s::gitops::fields::is_unsupported;
+use crate::modules::k8s::gitops::selection::Selection;
 use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, ErrorKind, Result};
 
@@ -95,7 +95,7 @@ impl<'a> AppDeployer<'a> {
         for name in self.selection.unmatched_skips().into_iter().filter(|_| self.outcome.failure.is_none()) {
             self.warn(format!("`{name}` in `skip` matches no application and no set that the task has read"));
         }
-        self.selection.require_matches().map_err(|error| {
+        self.selection.require_matches("application and no set").map_err(|error| {
             let error = search_failure.into_iter().fold(error, |error, failure| error.hint(&failure.message));
             error.at(self.environment.args.location("only"))
         })

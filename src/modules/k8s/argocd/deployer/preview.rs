@@ -7,9 +7,9 @@ use super::AppDeployer;
 use crate::cluster::is_access_error;
 use crate::modules::k8s::app::{Doubt, RunApps};
 use crate::modules::k8s::argocd::application::App;
-use crate::modules::k8s::argocd::fields::is_unsupported;
 use crate::modules::k8s::argocd::is_argocd_object;
 use crate::modules::k8s::argocd::prune::{Fate, PushedApp, RecordedApp};
+use crate::modules::k8s::gitops::fields::is_unsupported;
 use crate::modules::k8s::manifests::Document;
 use crate::value::Result;
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Answer, as_text, exactly, failure, is_absent, on_texts, texts};
 use crate::cluster::Json;
-use crate::modules::k8s::argocd::fields::parse_yaml;
+use crate::modules::k8s::gitops::fields::parse_yaml;
 use crate::text::parse_version_range;
 use crate::value::yaml;
 

@@ -1,4 +1,4 @@
-//! Helpers for reading Argo CD's objects so that no field is silently ignored.
+//! Helpers for reading the objects of Argo CD and Flux so that no field is silently ignored.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use crate::value::{Error, Result, SourceText, Value, yaml};
 const UNSUPPORTED: &str = "runbook does not support";
 
 /// Fails if `object` has a field that is not in `known` and is neither null nor false. `path` names it in the error.
-pub(super) fn reject_unknown_fields(object: &Json, path: &str, known: &[&str]) -> Result<()> {
+pub(in crate::modules::k8s) fn reject_unknown_fields(object: &Json, path: &str, known: &[&str]) -> Result<()> {
     let fields = match object {
         Json::Null => return Ok(()),
         Json::Object(fields) => fields,
@@ -20,25 +20,25 @@ pub(super) fn reject_unknown_fields(object: &Json, path: &str, known: &[&str]) -
     }
 }
 
-pub(super) fn unsupported(what: &str) -> Error {
+pub(in crate::modules::k8s) fn unsupported(what: &str) -> Error {
     Error::new(format!("{UNSUPPORTED} `{what}`"))
 }
 
-pub(super) fn is_unsupported(error: &Error) -> bool {
+pub(in crate::modules::k8s) fn is_unsupported(error: &Error) -> bool {
     error.message.contains(UNSUPPORTED)
 }
 
 /// Reads YAML that is embedded in a field. `name` stands for it in errors.
-pub(super) fn parse_yaml(name: &str, text: &str) -> Result<Json> {
+pub(in crate::modules::k8s) fn parse_yaml(name: &str, text: &str) -> Result<Json> {
     read_yaml(&SourceText::new(name, text))
 }
 
-pub(super) fn read_yaml(source: &Arc<SourceText>) -> Result<Json> {
+pub(in crate::modules::k8s) fn read_yaml(source: &Arc<SourceText>) -> Result<Json> {
     Ok(yaml::load_as_kubectl(source)?.first().map_or(Json::Null, Value::to_json))
 }
 
 /// Whether a value says no more than its absence would.
-pub(super) fn is_blank(value: &Json) -> bool {
+pub(in crate::modules::k8s) fn is_blank(value: &Json) -> bool {
     match value {
         Json::Object(fields) => fields.values().all(is_blank),
         Json::Array(items) => items.is_empty(),
@@ -46,12 +46,12 @@ pub(super) fn is_blank(value: &Json) -> bool {
     }
 }
 
-pub(super) fn name_of(object: &Json) -> &str {
+pub(in crate::modules::k8s) fn name_of(object: &Json) -> &str {
     text(&object["metadata"]["name"])
 }
 
 /// A scalar as text. Null becomes the empty string.
-pub(super) fn scalar_text(value: &Json) -> String {
+pub(in crate::modules::k8s) fn scalar_text(value: &Json) -> String {
     match value {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),

@@ -3,23 +3,22 @@
 use glob::Pattern;
 use itertools::Itertools;
 
-use super::declaration::Link;
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
-pub(super) struct Selection {
+pub(in crate::modules::k8s) struct Selection {
     only: Vec<Pattern>,
     skip: Vec<Pattern>,
     /// All names that the task has come across.
     names: Vec<String>,
 }
 
-fn matches_any(patterns: &[Pattern], lineage: &[Link]) -> bool {
-    patterns.iter().any(|pattern| lineage.iter().any(|link| pattern.matches(&link.id.name)))
+fn matches_any(patterns: &[Pattern], lineage: &[impl AsRef<str>]) -> bool {
+    patterns.iter().any(|pattern| lineage.iter().any(|name| pattern.matches(name.as_ref())))
 }
 
 impl Selection {
-    pub(super) fn from_args(args: &Args) -> Result<Self> {
+    pub(in crate::modules::k8s) fn from_args(args: &Args) -> Result<Self> {
         let patterns = |option| {
             let invalid = |text: &str| Error::new(format!("`{text}` is not a pattern")).at(args.location(option));
             args.texts(option).iter().map(|text| Pattern::new(text).map_err(|_| invalid(text))).collect::<Result<_>>()
@@ -33,26 +32,30 @@ impl Selection {
         Ok(Self { only: patterns("only")?, skip: patterns("skip")?, names: Vec::new() })
     }
 
-    pub(super) fn note(&mut self, name: &str) {
+    pub(in crate::modules::k8s) fn note(&mut self, name: &str) {
         self.names.push(name.into());
     }
 
     /// Whether it is left out only because `only` does not match it, so that its members may still be included.
-    pub(super) fn may_hold_matches(&self, lineage: &[Link]) -> bool {
+    pub(in crate::modules::k8s) fn may_hold_matches(&self, lineage: &[impl AsRef<str>]) -> bool {
         !matches_any(&self.skip, lineage) && !self.includes(lineage)
     }
 
-    pub(super) fn includes(&self, lineage: &[Link]) -> bool {
+    pub(in crate::modules::k8s) fn includes(&self, lineage: &[impl AsRef<str>]) -> bool {
         !matches_any(&self.skip, lineage) && (self.only.is_empty() || matches_any(&self.only, lineage))
     }
 
+    pub(in crate::modules::k8s) fn skips(&self, name: &str) -> bool {
+        matches_any(&self.skip, &[name])
+    }
+
     /// Whether `only` has the application's own name, which stands for a manual sync of it.
-    pub(super) fn names(&self, name: &str) -> bool {
+    pub(in crate::modules::k8s) fn names(&self, name: &str) -> bool {
         self.only.iter().any(|pattern| pattern.as_str() == name)
     }
 
     /// Whether `only` may yet match something in an app of apps that it does not include.
-    pub(super) fn is_searching(&self) -> bool {
+    pub(in crate::modules::k8s) fn is_searching(&self) -> bool {
         self.only.iter().any(|pattern| !self.names.iter().any(|name| name == pattern.as_str()))
     }
 
@@ -60,13 +63,14 @@ impl Selection {
         patterns.iter().filter(|pattern| !self.names.iter().any(|name| pattern.matches(name))).map(Pattern::as_str)
     }
 
-    pub(super) fn unmatched_skips(&self) -> Vec<&str> {
+    pub(in crate::modules::k8s) fn unmatched_skips(&self) -> Vec<&str> {
         self.unmatched(&self.skip).collect_vec()
     }
 
-    pub(super) fn require_matches(&self) -> Result<()> {
+    /// `kinds` says, for the error, what a name can match.
+    pub(in crate::modules::k8s) fn require_matches(&self, kinds: &str) -> Result<()> {
         self.unmatched(&self.only).next().map_or(Ok(()), |name| {
-            Err(Error::new(format!("`{name}` in `only` matches no application and no set")).suggest(name, &self.names))
+            Err(Error::new(format!("`{name}` in `only` matches no {kinds}")).suggest(name, &self.names))
         })
     }
 }
