@@ -5,6 +5,8 @@
 KUBERNETES_PACKAGES=(kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16 kubernetes-helm=3.19.0 kustomize=5.8.1 jq=1.8.1)
 # The Helm cases run a second time with this one first on PATH.
 HELM_4=kubernetes-helm=4.2.0
+# The tests make their encrypted files, artifacts and signatures with these, and compare builds with those of Flux.
+FLUX_PACKAGES=(flux=2.8.8 go-sops=3.13.1 age=1.3.1 cosign=3.0.4)
 S3_SERVER=minio-server=2025.01.20.14.49.07
 
 # Each package with a file that it brings. A machine may have the file from another one, such as Docker's containerd.io.
@@ -30,6 +32,7 @@ install_lab() {
   require_prerequisites
   conda_env k8s "${KUBERNETES_PACKAGES[@]}"
   conda_env helm4 "$HELM_4"
+  conda_env flux "${FLUX_PACKAGES[@]}"
   conda_env s3 "$S3_SERVER"
   python_env py "$here/requirements/lab.txt"
   if ((EUID == 0)) && have apt-get; then install_root_parts; fi
