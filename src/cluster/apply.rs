@@ -60,7 +60,8 @@ impl ObjectWrite {
             "resourceVersion": current["metadata"]["resourceVersion"],
             "managedFields": wanted["metadata"].get("managedFields").unwrap_or(&json!([{}])),
         }});
-        transport.send(&ApiRequest::write(mode, Method::PATCH, self.address.path(), MERGE_PATCH, &patch)).await
+        let request = ApiRequest::write(mode, Method::PATCH, self.address.path(), MERGE_PATCH, &patch);
+        transport.send(&request.impersonating(self.user.clone())).await
     }
 
     /// Whether the server has refused the object only because server-side apply is stricter than other writes. A

@@ -39,6 +39,11 @@ pub(crate) fn is_unauthorized_write(error: &Error) -> bool {
     is_forbidden(error) && error.message.contains("\" cannot ")
 }
 
+/// Whether it is this user who lacks the permission, and not the one who impersonates it.
+pub(crate) fn is_refusal_of(error: &Error, user: &str) -> bool {
+    error.message.contains(&format!("User \"{user}\" cannot "))
+}
+
 /// Whether the server refused an object because it has an unknown field.
 pub(crate) fn is_unknown_field_error(error: &Error) -> bool {
     error.message.contains("strict decoding error")

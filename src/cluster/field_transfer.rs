@@ -61,6 +61,10 @@ pub(crate) enum Takeover {
     Deployers,
     /// Those, and whichever program has made a client-side apply.
     Adoption,
+    /// Flux's controller and, unless `keeps_edits`, kubectl. Flux shares an object with any other tool.
+    Flux {
+        keeps_edits: bool,
+    },
 }
 
 impl FieldTransfer {
@@ -75,6 +79,12 @@ impl FieldTransfer {
             _ if from == Takeover::Nobody => false,
             // Such a Secret has had no source, so the cluster may hold the only copy of a key.
             "kubectl-create" if resource.is_secret() => false,
+            name if let Takeover::Flux { keeps_edits } = from => {
+                // Removing the mark of `kubectl rollout restart` would restart the pods once more.
+                let is_edit =
+                    name == "before-first-apply" || (name.starts_with("kubectl") && name != "kubectl-rollout");
+                name == "kustomize-controller" || (is_edit && !keeps_edits)
+            }
             name if DEPLOYERS.contains(&name) => true,
             name => {
                 from == Takeover::Adoption
@@ -88,7 +98,12 @@ impl FieldTransfer {
         let mut fields = leaving_fields(&owners, applied, &is_taken);
         fields.extend(replaced_values(&owners, applied));
         let marks = TRACKING_MARKS.iter().map(|mark| [&["f:metadata"], &mark[..]].concat());
-        let marks = marks.filter(|_| from == Takeover::Adoption || managers.iter().any(|name| is_other_tool(name)));
+        let drops_marks = match from {
+            Takeover::Adoption => true,
+            Takeover::Flux { .. } => false,
+            _ => managers.iter().any(|name| is_other_tool(name)),
+        };
+        let marks = marks.filter(|_| drops_marks);
         let is_leaving = |field: &Vec<&str>| {
             declared_depth(live, field) == field.len() && declared_depth(applied, field) < field.len()
         };

@@ -60,7 +60,8 @@ pub(crate) use denials::mentions_denied_read;
 pub(crate) use dependents::{field_managers, is_system_manager};
 pub(crate) use download::download;
 pub(crate) use errors::{
-    is_access_error, is_forbidden, is_invalid, is_not_found, is_unauthorized_write, is_unknown_field_error,
+    is_access_error, is_forbidden, is_invalid, is_not_found, is_refusal_of, is_unauthorized_write,
+    is_unknown_field_error,
 };
 use field_ownership::remove_dropped_fields;
 pub(crate) use field_transfer::{CLIENT_SIDE_MANAGER, FieldTransfer, Takeover};

@@ -58,6 +58,10 @@ impl PendingObjects {
         self.objects.keys().any(|key| key.namespace.as_deref() == Some(namespace) || key.contains("", Some(namespace)))
     }
 
+    pub(super) fn touches_group(&self, group: &str) -> bool {
+        self.objects.keys().any(|key| key.resource.split_once('.').is_some_and(|(_, own)| own == group))
+    }
+
     pub(super) fn record(&mut self, address: &ObjectAddress, before: Option<&Json>, after: Option<Json>) {
         let key = PendingKey::of(address);
         if matches!(key.resource.as_str(), NAMESPACES | CRDS) && (before.is_none() || after.is_none()) {

@@ -131,6 +131,10 @@ impl ClusterReader {
         self.pending.lock().touches_namespace(namespace)
     }
 
+    pub(crate) fn has_simulated_changes_of(&self, group: &str) -> bool {
+        self.pending.lock().touches_group(group)
+    }
+
     /// Returns `None` if the cluster says that it has no such kind.
     pub(crate) async fn find_resource(&self, api_version: &str, kind: &str) -> Result<Option<ApiResource>> {
         let served = self.client.discovery.find(&self.client.transport, api_version, kind).await;

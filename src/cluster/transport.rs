@@ -39,11 +39,12 @@ pub(super) struct ApiRequest {
     body: Option<(&'static str, Bytes)>,
     is_idempotent: bool,
     is_real_write: bool,
+    user: Option<String>,
 }
 
 impl ApiRequest {
     pub(super) fn get(path: String) -> Self {
-        Self { method: Method::GET, target: path, body: None, is_idempotent: true, is_real_write: false }
+        Self { method: Method::GET, target: path, body: None, is_idempotent: true, is_real_write: false, user: None }
     }
 
     pub(super) fn write(
@@ -65,6 +66,10 @@ impl ApiRequest {
         Self { is_idempotent: false, ..self }
     }
 
+    pub(super) fn impersonating(self, user: Option<String>) -> Self {
+        Self { user, ..self }
+    }
+
     /// Adds a query parameter, unless its value is empty.
     pub(super) fn with_query(mut self, name: &str, value: &str) -> Self {
         if !value.is_empty() {
@@ -82,6 +87,7 @@ impl ApiRequest {
 
     fn build(&self) -> Result<http::Request<Body>> {
         let request = http::Request::builder().method(&self.method).uri(&self.target);
+        let request = self.user.iter().fold(request, |request, user| request.header("Impersonate-User", user));
         let built = match &self.body {
             Some((content_type, body)) => request.header(CONTENT_TYPE, *content_type).body(body.clone().into()),
             None => request.body(Body::empty()),
@@ -222,6 +228,9 @@ impl ApiTransport {
     }
 
     async fn send_once(&self, request: &ApiRequest, may_be_duplicate: bool) -> Result<kube::Result<ApiResponse>> {
+        if let (Some(user), Some(other)) = (&request.user, &self.access.user.impersonate) {
+            return Err(Error::new(format!("`{user}` cannot be impersonated, since the task impersonates `{other}`")));
+        }
         let (client, built) = (self.client().await?, request.build()?);
         let exchange = async {
             let (method, url) = (&request.method, || format!("{}{}", self.server(), request.target));

@@ -26,6 +26,9 @@ pub(crate) struct ObjectWrite {
     /// Set for the apply of an app's object. The journal does not need it, because it stores the managers themselves.
     #[serde(skip)]
     pub transfer: Option<FieldTransfer>,
+    /// The user to impersonate for this write alone. Its undo is made by the user of the rollback.
+    #[serde(skip)]
+    pub user: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,7 +88,7 @@ pub(crate) enum FieldValidation {
 
 impl ObjectWrite {
     pub(crate) fn new(address: &ObjectAddress, action: WriteAction) -> Self {
-        Self { address: address.clone(), action, validation: FieldValidation::default(), transfer: None }
+        Self { address: address.clone(), action, validation: FieldValidation::default(), transfer: None, user: None }
     }
 
     /// Deletes exactly this object, by its uid, because another object with its name may be someone else's.
@@ -219,7 +222,7 @@ impl ObjectWrite {
                 if let WriteMode::DryRun = mode {
                     body["dryRun"] = json!(["All"]);
                 }
-                ApiRequest::write(mode, Method::DELETE, path(), JSON, &body)
+                ApiRequest::write(mode, Method::DELETE, path(), JSON, &body).impersonating(self.user.clone())
             }
             WriteAction::Evict(options) => {
                 let body = json!({"apiVersion": "policy/v1", "kind": "Eviction", "deleteOptions": options,
@@ -280,7 +283,8 @@ impl ObjectWrite {
             FieldValidation::Warn => "",
             FieldValidation::Strict => "Strict",
         };
-        ApiRequest::write(mode, method, path, content_type, body).with_query("fieldValidation", validation)
+        let request = ApiRequest::write(mode, method, path, content_type, body);
+        request.with_query("fieldValidation", validation).impersonating(self.user.clone())
     }
 
     /// Whether the reply is a conflict that no precondition of ours caused, so that a retry may succeed.

@@ -66,7 +66,7 @@ impl Expression {
         }
     }
 
-    pub(super) fn test(&self, variables: &Json) -> Result<bool, String> {
+    pub(crate) fn test(&self, variables: &Json) -> Result<bool, String> {
         let value = self.evaluate(variables)?;
         value
             .as_bool()

@@ -46,14 +46,17 @@ pub(super) fn describe_write(operation: &ObjectOperation, is_simulated: bool) ->
         }
         _ => {}
     }
-    let write = json!({
+    let mut described = json!({
         "api_version": write.address.resource.api_version,
         "request": request,
         "validation": write.validation,
         "dropped": dropped,
         "source": hints.volatile.source,
     });
-    ChangeDescription { before, write }
+    if let Some(user) = &write.user {
+        described["user"] = user.as_str().into();
+    }
+    ChangeDescription { before, write: described }
 }
 
 /// The live object, without what others change by themselves.

@@ -45,8 +45,8 @@ mod target;
 mod tests;
 mod undo;
 
-pub(crate) use self::argocd::ProjectIdentity;
 pub(super) use self::auth::{AUTH_OPTIONS, server_of};
+pub(crate) use self::gitops::owner::ProjectIdentity;
 pub(crate) use lookup::LOOKUP as K8S_LOOKUP;
 
 use self::auth::task_environment;

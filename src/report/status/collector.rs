@@ -11,7 +11,7 @@ use crate::engine::{Event, PlanStatus, Reporter, TaskResult};
 use crate::report::Console;
 use crate::value::Error;
 
-const APP_MODULES: &[&str] = &["k8s_app", "argocd_app", "helm"];
+const APP_MODULES: &[&str] = &["k8s_app", "argocd_app", "flux_app", "helm"];
 
 #[derive(Default)]
 pub(crate) struct StatusCollector(Mutex<FleetStatus>);
@@ -35,7 +35,7 @@ impl StatusCollector {
         if result.status.is_failure() && !result.is_ignored {
             fleet.has_failed_app_task |= !apps.is_empty();
             let why = result.outcome.failure.as_ref().map_or("", |failure| &failure.message);
-            // The failure of `argocd_app` puts the application's name before that application's problem.
+            // The failure of a task with many apps puts the application's name before that application's problem.
             if !apps.iter().filter_map(|app| app.problems.last()).any(|problem| why.ends_with(problem)) {
                 let failure = Error::new(format!("`{task}` failed on {host}: {}", hide(&result.failure_text())));
                 fleet.failures.push(failure.at(&result.task_info.location));

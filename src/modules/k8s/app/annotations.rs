@@ -98,10 +98,6 @@ pub(super) fn sync_role(object: &Json, action: Option<HelmAction>) -> Result<Syn
     Ok(SyncRole::Hook(hook))
 }
 
-pub(super) fn is_skipped(object: &Json) -> bool {
-    matches!(sync_role(object, None), Ok(SyncRole::Skipped))
-}
-
 pub(super) fn is_hook(object: &Json) -> bool {
     matches!(sync_role(object, None), Ok(SyncRole::Hook(_)))
 }

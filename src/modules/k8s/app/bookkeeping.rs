@@ -1,11 +1,12 @@
 //! Plans the writes that a sync makes before and after it applies the source's own objects.
 
-use super::annotations::{HelmAction, is_hook, is_runnable};
+use super::annotations::{HelmAction, is_runnable};
+use super::conventions::Conventions;
 use super::helm_release::adoption_write;
 use super::is_removal;
-use super::origin::OWNER_LABEL;
+use super::origin::OWNER_FIELD;
 use super::plan::SyncPlan;
-use super::prune::PruneCandidate;
+use super::prune::{KeepReason, PruneCandidate};
 use super::record::{AppRecord, ApplySet, REVISION_FIELD, UNFINISHED};
 use super::sync_options::SyncOptions;
 use crate::cluster::{Json, ObjectAddress, ObjectWrite, WriteAction};
@@ -53,7 +54,9 @@ impl SurroundingWrites {
         }
         let from_helm = staying.filter(|leftover| !plan.apply_set.owns(&leftover.address, &leftover.live));
         let adopted = from_helm.map(|leftover| update(adoption_write(&plan.apply_set, &leftover.address), leftover));
-        writes.closing = adopted.chain(plan.releases.writes.iter().cloned()).collect();
+        let released = kept.iter().filter(|leftover| matches!(leftover.keep_reason, Some(KeepReason::Released)));
+        let released = released.map(|leftover| update(ApplySet::release_write(&leftover.address), leftover));
+        writes.closing = adopted.chain(released).chain(plan.releases.writes.iter().cloned()).collect();
         writes.plan_record(plan, &kept);
         writes
     }
@@ -109,7 +112,8 @@ impl SurroundingWrites {
 
 fn plan_prune(args: &Args, PruneCandidate { address, live, .. }: &PruneCandidate) -> PlannedWrite {
     let mut planned = plan_deletion(address, live);
-    if is_hook(live) && is_runnable(&address.resource) {
+    planned.write.user = Conventions::writer(args);
+    if Conventions::of(args).is_hook(live) && is_runnable(&address.resource) {
         planned.hints.role = WriteRole::Hook;
     }
     if let WriteAction::Delete(options) = &mut planned.write.action {
@@ -122,8 +126,7 @@ fn plan_prune(args: &Args, PruneCandidate { address, live, .. }: &PruneCandidate
 fn as_record(mut planned: PlannedWrite, plan: &SyncPlan) -> PlannedWrite {
     planned.hints.role = WriteRole::Record;
     planned.hints.volatile.add(REVISION_FIELD);
-    // A project that has no name is known by its path, and a plan may be applied in another checkout.
-    planned.hints.volatile.add(&["metadata", "labels", OWNER_LABEL]);
+    planned.hints.volatile.add(OWNER_FIELD);
     // The digest of the hooks is as random as any of their fields.
     if plan.items.iter().any(|item| item.hook.is_some() && !item.planned.hints.volatile.pointers.is_empty()) {
         planned.hints.volatile.add(&["data", "hooks"]);

@@ -3,8 +3,13 @@
 use std::borrow::Cow;
 
 use futures::future::BoxFuture;
+use itertools::Itertools;
 
-use super::annotations::{HelmAction, is_skipped};
+use super::annotations::HelmAction;
+use super::conventions::Conventions;
+use super::wait::WaveWaiter;
+use crate::modules::k8s::options::wait_deadline;
+
 use super::handover::{DeclaredObjects, RunApps};
 use super::health_checks::HealthChecks;
 use super::ignore_differences::validate_rules;
@@ -24,15 +29,6 @@ use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::target::Cluster;
 use crate::value::{Error, Result};
 
-/// Whose rules an app's charts follow.
-#[derive(Clone, Copy, PartialEq)]
-pub(in crate::modules::k8s) enum Conventions {
-    /// The first sync is an install, and each later one is an upgrade.
-    Helm,
-    /// Every sync renders a chart as for an install, and runs the hooks of both.
-    ArgoCd,
-}
-
 /// Receives the source's documents before they are applied, and may remove some. The sync goes on when its future
 /// ends, which gives false if no document is left.
 type DocumentFilter<'a> = dyn FnMut(&mut Vec<Document>, &ClusterReader) -> BoxFuture<'static, bool> + Send + 'a;
@@ -46,12 +42,33 @@ pub(in crate::modules::k8s) const EMPTY_SOURCE: &str = "holds no object";
 pub(in crate::modules::k8s) async fn deploy(
     args: &Args,
     context: &Context,
-    conventions: Conventions,
     filter: &mut DocumentFilter<'_>,
 ) -> Outcome {
+    deploy_source(args, context, None, filter).await.0
+}
+
+/// Like [`deploy`], with objects that the caller has rendered. The caller can wait for them later.
+pub(in crate::modules::k8s) async fn deploy_built(
+    args: &Args,
+    context: &Context,
+    documents: Vec<Document>,
+    revision: String,
+) -> (Outcome, Option<SyncedApp>) {
+    let mut built = RenderedSource::default();
+    (built.documents, built.revision) = (documents, revision);
+    deploy_source(args, context, Some(built), &mut |_, _| Box::pin(async { true })).await
+}
+
+async fn deploy_source(
+    args: &Args,
+    context: &Context,
+    built: Option<RenderedSource>,
+    filter: &mut DocumentFilter<'_>,
+) -> (Outcome, Option<SyncedApp>) {
     if context.run.gate.is_rolling_back() {
-        return Outcome::default();
+        return (Outcome::default(), None);
     }
+    let mut synced = None;
     let [name, namespace] = ["name", "namespace"].map(|option| args.required_text(option).to_owned());
     let mut status = AppStatus { name, namespace, ..AppStatus::default() };
     let mut outcome = match ChangeSession::<Cluster>::open(args, context).await {
@@ -60,9 +77,9 @@ pub(in crate::modules::k8s) async fn deploy(
             if context.run.mode == RunMode::Status {
                 session.reader().tolerate_denials();
             }
-            match render_and_sync(args, &session, conventions, filter, &mut status).await {
-                Ok(false) => return session.finish(),
-                ended => Outcome { failure: ended.err(), ..session.finish() },
+            match render_and_sync(args, &session, built, filter, &mut status).await {
+                Ok(None) => return (session.finish(), None),
+                ended => Outcome { failure: ended.map(|app| synced = app).err(), ..session.finish() },
             }
         }
         Err(failure) => failure.into(),
@@ -71,26 +88,52 @@ pub(in crate::modules::k8s) async fn deploy(
         status.problems.push(failure.message.clone());
     }
     outcome.apps.push(status);
-    outcome
+    (outcome, synced)
 }
 
-/// Renders, plans and syncs the app, and fills in `status`. Returns false if `filter` leaves no document and the app
+/// An app whose objects have been applied.
+pub(in crate::modules::k8s) struct SyncedApp {
+    plan: SyncPlan,
+    waiter: WaveWaiter,
+}
+
+impl SyncedApp {
+    /// Waits until all its objects are healthy, and brings `status` up to date.
+    pub(in crate::modules::k8s) async fn wait(
+        mut self,
+        args: &Args,
+        context: &Context,
+        status: &mut AppStatus,
+    ) -> Result<()> {
+        let session = ChangeSession::<Cluster>::open(args, context).await?;
+        let mut items = self.plan.items.iter_mut().collect_vec();
+        let waited = self.waiter.wait(&session, &wait_deadline(args), &mut items, true).await;
+        fill_status(&self.plan, session.reader(), true, status).await;
+        waited
+    }
+}
+
+/// Renders, plans and syncs the app, and fills in `status`. Returns `None` if `filter` leaves no document and the app
 /// has no record, so that there is nothing to prune either.
 async fn render_and_sync(
     args: &Args,
     session: &ChangeSession<'_, Cluster>,
-    conventions: Conventions,
+    built: Option<RenderedSource>,
     filter: &mut DocumentFilter<'_>,
     status: &mut AppStatus,
-) -> Result<bool> {
-    let (cluster, context) = (session.reader(), session.context);
+) -> Result<Option<SyncedApp>> {
+    let (cluster, context, conventions) = (session.reader(), session.context, Conventions::of(args));
     validate_sync_options(args)?;
     let stored = ApplySet::from_args(args)?.read_record(cluster).await?;
     let action = (conventions == Conventions::Helm).then(|| action_after(stored.as_ref()));
     let mut rendered = RenderedSource::default();
     if !is_removal(args) {
-        rendered = source::render(args, context, cluster, action == Some(HelmAction::Upgrade)).await?;
-        if !args.flag("allow_empty") && rendered.documents.iter().all(|document| is_skipped(&document.body)) {
+        rendered = match built {
+            Some(built) => built,
+            None => source::render(args, context, cluster, action == Some(HelmAction::Upgrade)).await?,
+        };
+        if !args.flag("allow_empty") && rendered.documents.iter().all(|document| conventions.is_skipped(&document.body))
+        {
             return Err(Error::new(format!("the source of `{}` {EMPTY_SOURCE}", status.name))
                 .hint("to delete the app, use `state: absent`"));
         }
@@ -98,7 +141,7 @@ async fn render_and_sync(
     RunApps::of(context).record(DeclaredObjects::of_app(cluster, args, &rendered.documents));
     if !is_removal(args) {
         if !filter(&mut rendered.documents, cluster).await && stored.is_none() {
-            return Ok(false);
+            return Ok(None);
         }
         validate_rules(args, cluster, &rendered.documents).await?;
     }
@@ -108,7 +151,7 @@ async fn render_and_sync(
     if let Some(lock) = deployment.lock {
         lock.release().await;
     }
-    synced.map(|()| true)
+    synced.map(Some)
 }
 
 fn action_after(stored: Option<&(Json, AppRecord)>) -> HelmAction {
@@ -122,7 +165,7 @@ struct Deployment<'a> {
     conventions: Conventions,
     rendered: RenderedSource,
     stored: Option<(Json, AppRecord)>,
-    /// `None` if the app has no chart, or follows Argo CD's conventions.
+    /// `None` if the app has no chart, or follows other conventions than Helm's.
     action: Option<HelmAction>,
     lock: Option<AppLock>,
 }
@@ -130,7 +173,7 @@ struct Deployment<'a> {
 impl Deployment<'_> {
     /// The first plan is made without the app's lock, so that a run with nothing to change takes none. If another run
     /// has changed the app by the time that this one has the lock, it plans again.
-    async fn plan_and_sync(&mut self, status: &mut AppStatus) -> Result<()> {
+    async fn plan_and_sync(&mut self, status: &mut AppStatus) -> Result<SyncedApp> {
         let Self { args, session, .. } = *self;
         let (cluster, context) = (session.reader(), session.context);
         let health_checks = HealthChecks::load(args, context)?;
@@ -153,15 +196,16 @@ impl Deployment<'_> {
             if context.check_mode {
                 fill_status(&plan, cluster, false, status).await;
             }
+            let waiter = WaveWaiter::new(&plan, secrets);
             // The plan takes what the user of `status` may not read for missing, so later tasks must not see its changes.
             if cluster.has_denied_objects() {
-                return Ok(());
+                return Ok(SyncedApp { plan, waiter });
             }
-            if sync(args, session, &mut plan, secrets, &mut self.lock).await? == SyncOutcome::Synced {
+            if sync(args, session, &mut plan, &waiter, secrets, &mut self.lock).await? == SyncOutcome::Synced {
                 if !context.check_mode {
                     fill_status(&plan, cluster, true, status).await;
                 }
-                return Ok(());
+                return Ok(SyncedApp { plan, waiter });
             }
             self.stored = plan.apply_set.read_record(cluster).await?;
         }

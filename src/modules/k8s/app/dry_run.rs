@@ -5,10 +5,13 @@ use itertools::Itertools;
 
 use super::MAX_CONCURRENT_REQUESTS;
 use super::annotations::SyncPhase;
+use super::conventions::Conventions;
 use super::item::SyncItem;
 use super::prune::shares_allocation;
 use super::sync_options::SyncOptions;
-use crate::cluster::{ClusterReader, Json, is_access_error, is_invalid, is_not_found, is_unauthorized_write};
+use crate::cluster::{
+    ClusterReader, Json, is_access_error, is_invalid, is_not_found, is_refusal_of, is_unauthorized_write,
+};
 use crate::contract::Args;
 use crate::modules::k8s::planned_write::PlannedWrite;
 use crate::value::{Error, Result};
@@ -71,7 +74,10 @@ pub(super) fn require_accepted(args: &Args, items: &[SyncItem], check_mode: bool
         let DryRun::Rejected(rejection) = &item.dry_run else { continue };
         let earlier = writes.iter().copied().filter(|other| position(other) < position(item)).collect_vec();
         let may_pass = if is_unauthorized_write(rejection) {
-            check_mode || earlier.iter().any(|other| other.planned.address().resource.kind.ends_with("RoleBinding"))
+            // An impersonated user has the same rights in a check as in the run.
+            let is_writer_refused = item.planned.write.user.as_ref().is_some_and(|user| is_refusal_of(rejection, user));
+            (check_mode && !is_writer_refused)
+                || earlier.iter().any(|other| other.planned.address().resource.kind.ends_with("RoleBinding"))
         } else if is_invalid(rejection) {
             rejection.message.contains("already allocated") && writes.iter().any(|other| frees_port(other, item))
         } else {
@@ -121,13 +127,19 @@ fn may_be_admitted_later(item: &SyncItem, rejection: &Error, earlier: &[&SyncIte
 fn with_hint(args: &Args, item: &SyncItem, rejection: Error) -> Error {
     let mentions = |words: &str| rejection.message.contains(words);
     let is_in_app_namespace = item.planned.address().namespace.as_deref() == args.text("namespace");
-    if is_not_found(&rejection) && is_in_app_namespace && mentions("namespaces \"") {
+    let is_immutable = (mentions("immutable") || mentions("Forbidden: updates to")) && item.planned.live.is_some();
+    let is_replaceable = |live| SyncOptions::of(args, live).is_replaceable(&item.planned.address().resource);
+    let is_replaceable = item.planned.live.as_ref().is_some_and(is_replaceable);
+    if Conventions::of(args) == Conventions::Flux {
+        let hint =
+            "to have it deleted and created again, annotate it with `kustomize.toolkit.fluxcd.io/force: enabled`";
+        if is_immutable && is_replaceable { rejection.hint(hint) } else { rejection }
+    } else if is_not_found(&rejection) && is_in_app_namespace && mentions("namespaces \"") {
         rejection.hint("set `create_namespace: true`")
     } else if mentions("field not declared in schema") {
         rejection.hint("to have the server drop unknown fields, use the sync option `Validate=false`")
-    } else if (mentions("immutable") || mentions("Forbidden: updates to")) && item.planned.live.is_some() {
-        let is_replaceable = |live| SyncOptions::of(args, live).is_replaceable(&item.planned.address().resource);
-        rejection.hint(if item.planned.live.as_ref().is_some_and(is_replaceable) {
+    } else if is_immutable {
+        rejection.hint(if is_replaceable {
             "to have the object deleted and created again, give it the sync option `Force=true`"
         } else {
             "it holds data or must not be pruned, so not even `Force=true` deletes it"

@@ -11,16 +11,16 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::annotations::is_skipped;
+use super::conventions::Conventions;
 use super::item::SyncItem;
 use super::prune::KeepReason;
 use super::record::{ApplySet, owned_by_other_app_error};
 use super::{SPEC, is_removal, source};
 use crate::cluster::{ClusterReader, ObjectAddress};
 use crate::contract::{Args, Context, ModuleCall, Pool, Target};
-use crate::modules::k8s::argocd;
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::target::Cluster;
+use crate::modules::k8s::{argocd, flux};
 use crate::value::{Result, Value};
 
 const MAX_CONCURRENT_RENDERS: usize = 8;
@@ -44,7 +44,7 @@ impl DeclaredObjects {
     pub(super) fn of_app(cluster: &ClusterReader, args: &Args, documents: &[Document]) -> Self {
         let [namespace, name] = ["namespace", "name"].map(|option| args.required_text(option));
         let mut declared = Self { app: app_key(cluster.server(), namespace, name), objects: HashMap::new() };
-        for document in documents.iter().filter(|document| !is_skipped(&document.body)) {
+        for document in documents.iter().filter(|document| !Conventions::of(args).is_skipped(&document.body)) {
             let [group, kind, namespace, name, _] = document.identity(namespace).map(String::from);
             declared.objects.entry([group, kind, name]).or_default().insert(namespace);
         }
@@ -85,6 +85,21 @@ impl RunApps {
         self.declared.lock().insert(declared.app.clone(), Arc::new(declared));
     }
 
+    /// Records the objects of an app whose turn is still to come. A preview leaves better knowledge as it is.
+    pub(in crate::modules::k8s) fn expect(
+        &self,
+        cluster: &ClusterReader,
+        args: &Args,
+        documents: &[Document],
+        is_preview: bool,
+    ) {
+        let declared = DeclaredObjects::of_app(cluster, args, documents);
+        let mut known = self.declared.lock();
+        if !is_preview || !known.contains_key(&declared.app) {
+            known.insert(declared.app.clone(), Arc::new(declared));
+        }
+    }
+
     /// Records that the run is to remove an app.
     pub(in crate::modules::k8s) fn expect_removal(&self, server: &str, namespace: &str, name: &str) {
         self.leaving.lock().insert(app_key(server, namespace, name));
@@ -112,15 +127,14 @@ impl RunApps {
             self.leaving.lock().insert(key);
         } else if !is_known {
             documents = source::render(args, context, &cluster, false).await?.documents;
-            // What the app's own turn has recorded meanwhile is the better knowledge.
-            self.declared.lock().entry(key).or_insert(Arc::new(DeclaredObjects::of_app(&cluster, args, &documents)));
+            self.expect(&cluster, args, &documents, true);
         }
         Ok((cluster, documents))
     }
 
     /// Previews all the apps of the task's play. One that cannot be rendered yet stays unknown, and its own task
     /// reports what is wrong with it. Returns the doubt about this task's own applications.
-    fn preview_play<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Doubt> {
+    pub(in crate::modules::k8s) fn preview_play<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Doubt> {
         async move {
             let calls = context.play_calls.as_ref()?.list().await;
             let previews = calls.iter().map(|call| self.preview_call(call).boxed()).collect_vec();
@@ -139,7 +153,12 @@ impl RunApps {
                 drop(self.preview(&args, context).await);
                 return None;
             }
-            argocd::preview(&args, context).await.unwrap_or_else(|error| Some(error.to_string()))
+            let previewed = if spec.name() == flux::SPEC.name() {
+                flux::preview(&args, context).boxed()
+            } else {
+                argocd::preview(&args, context).boxed()
+            };
+            previewed.await.unwrap_or_else(|error| Some(error.to_string()))
         };
         cell.get_or_init(preview).await.clone()
     }

@@ -14,7 +14,7 @@ pub(super) const HEALTH_CHECK_EXPRS: Param = Param::new(
 )
 .aliases(&[FLUX_FIELD]);
 
-pub(super) const HEALTH_CHECK_FILE: Param = Param::new(
+pub(in crate::modules::k8s) const HEALTH_CHECK_FILE: Param = Param::new(
     "health_check_file",
     ParamKind::Text,
     "A YAML file with more such rules: a list, or a Flux object that has them. It is not templated.",
@@ -38,11 +38,11 @@ const FILE_SPEC: &Spec = &Spec { names: &[FLUX_FIELD], params: &[RULE_OPTIONS], 
 
 /// The rules by API group and kind. An empty kind stands for the whole group.
 #[derive(Clone, Default)]
-pub(super) struct HealthChecks(HashMap<(String, String), Arc<HealthRule>>);
+pub(in crate::modules::k8s) struct HealthChecks(HashMap<(String, String), Arc<HealthRule>>);
 
 impl HealthChecks {
     /// A rule in the task wins over the file's for the same kind.
-    pub(super) fn load(args: &Args, context: &Context) -> Result<Self> {
+    pub(in crate::modules::k8s) fn load(args: &Args, context: &Context) -> Result<Self> {
         let mut checks = Self::default();
         if let Some(name) = args.text(HEALTH_CHECK_FILE.name) {
             let read = read_file(name, context).and_then(|rules| Self::parse(&rules));
@@ -74,7 +74,7 @@ impl HealthChecks {
         Ok(Self(rules))
     }
 
-    pub(super) fn rule_for(&self, resource: &ApiResource) -> Option<&Arc<HealthRule>> {
+    pub(in crate::modules::k8s) fn rule_for(&self, resource: &ApiResource) -> Option<&Arc<HealthRule>> {
         [resource.kind.as_str(), ""].iter().find_map(|kind| self.0.get(&(resource.group().into(), (*kind).into())))
     }
 }

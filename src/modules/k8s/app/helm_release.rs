@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 use serde_json::json;
 
+use super::conventions::Conventions;
 use super::is_removal;
 use super::item::SyncItem;
 use super::members::{MemberKey, member_key};
@@ -66,7 +67,8 @@ impl ReleaseTakeover {
         items: &[SyncItem],
     ) -> Result<Self> {
         let mut takeover = Self::default();
-        if is_removal(args) {
+        // Flux leaves a release alone even if a Kustomization declares one of its objects.
+        if is_removal(args) || Conventions::of(args) == Conventions::Flux {
             return Ok(takeover);
         }
         // Helm's annotations go when an object is written, so one that is in sync has nothing to tell.

@@ -7,8 +7,9 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::MAX_CONCURRENT_REQUESTS;
-use super::annotations::{HelmAction, Hook, SyncRole, is_hook, kind_rank, sync_role, sync_wave};
+use super::annotations::{HelmAction, Hook, SyncRole, is_hook, kind_rank};
 use super::autoscaling::{REPLICAS, passes_to_autoscaler};
+use super::conventions::{Conventions, has_flux_policy};
 use super::dry_run::DryRun;
 use super::helm_release::is_of_release;
 use super::ignore_differences::{ignore_differences, keep_live_values};
@@ -90,7 +91,8 @@ impl ItemPlanner<'_> {
 
     /// Returns `None` for a document that is never applied.
     async fn plan_document(&self, document: &Document) -> Result<Option<SyncItem>> {
-        let hook = match sync_role(&document.body, self.action)? {
+        let conventions = Conventions::of(self.args);
+        let hook = match conventions.role(&document.body, self.action)? {
             SyncRole::Skipped => return Ok(None),
             SyncRole::Regular => None,
             SyncRole::Hook(hook) => Some(hook),
@@ -106,7 +108,7 @@ impl ItemPlanner<'_> {
             announced: None,
             dry_run: if is_served { DryRun::Untried } else { DryRun::Impossible },
             has_run: false,
-            wave: sync_wave(&document.body)?,
+            wave: conventions.wave(&document.body)?,
             predecessors: Vec::from_iter(live.clone().map(|live| (address.clone(), live))),
             previous_app: live.as_ref().and_then(|live| self.set.other_owner(live)).map(String::from),
             job_digest: job_digest(&resource, document, live.as_ref()).filter(|_| hook.is_none()),
@@ -125,6 +127,10 @@ impl ItemPlanner<'_> {
                 if is_foreign {
                     return Err(Error::new(format!("the hook {address} would replace an object that is not a hook")));
                 }
+            }
+            Some(old) if conventions.leaves_alone(&document.body, old) => {
+                (item.needs_write, item.previous_app) = (false, None);
+                (item.planned.live, item.predecessors) = (live.clone(), Vec::new());
             }
             Some(old) if !is_terminating(old) => self.plan_update(&mut item, &mut ignored, old).await?,
             _ => {}
@@ -157,6 +163,12 @@ impl ItemPlanner<'_> {
     fn build_write(&self, resource: &ApiResource, document: &Document, is_hook: bool) -> Result<(ObjectWrite, bool)> {
         let mut body = document.body.clone();
         let declared = text(&body["metadata"]["namespace"]);
+        // Flux has no default namespace, and a kind that the cluster lacks has no plural yet.
+        let needs_namespace = resource.namespaced && !resource.plural.is_empty();
+        if needs_namespace && declared.is_empty() && Conventions::of(self.args) == Conventions::Flux {
+            return Err(Error::new(format!("the {} `{}` has no namespace", resource.kind, document.name()))
+                .hint("give it one, or set `targetNamespace` in its Kustomization"));
+        }
         let namespace = resource.namespaced.then_some(if declared.is_empty() { &self.set.namespace } else { declared });
         let patch = json!({"apiVersion": resource.api_version, "kind": resource.kind, "metadata": {
             "namespace": namespace, "creationTimestamp": null, "managedFields": null, "resourceVersion": null, "uid": null,
@@ -187,6 +199,7 @@ impl ItemPlanner<'_> {
         let write = ObjectWrite {
             validation: if validates { FieldValidation::default() } else { FieldValidation::Ignore },
             transfer: Some(FieldTransfer::default()),
+            user: Conventions::writer(self.args),
             ..server_side_apply(&address, body)
         };
         Ok((write, has_generated_name))
@@ -215,6 +228,9 @@ impl ItemPlanner<'_> {
         let (address, resource) = (&creation.address, &creation.address.resource);
         let options = SyncOptions::of(self.args, creation.body());
         let takeover = match (options.migrates_fields(), self.set.owns(address, live)) {
+            _ if Conventions::of(self.args) == Conventions::Flux => {
+                Takeover::Flux { keeps_edits: has_flux_policy(creation.body(), "ssa", "Merge") }
+            }
             (false, _) => Takeover::Nobody,
             (true, true) => Takeover::Deployers,
             (true, false) => Takeover::Adoption,

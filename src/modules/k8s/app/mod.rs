@@ -3,6 +3,7 @@
 mod annotations;
 mod autoscaling;
 mod bookkeeping;
+mod conventions;
 mod denied_reads;
 mod deploy;
 mod dry_run;
@@ -29,11 +30,13 @@ mod wait;
 use serde_json::json;
 
 pub(super) use self::annotations::sync_wave;
-pub(super) use self::deploy::{Conventions, EMPTY_SOURCE, deploy};
+pub(super) use self::conventions::{Conventions, has_flux_policy};
+pub(super) use self::deploy::{EMPTY_SOURCE, SyncedApp, deploy, deploy_built};
 pub(super) use self::handover::{Doubt, RunApps};
-use self::health_checks::{HEALTH_CHECK_EXPRS, HEALTH_CHECK_FILE};
+use self::health_checks::HEALTH_CHECK_EXPRS;
+pub(super) use self::health_checks::{HEALTH_CHECK_FILE, HealthChecks};
 pub(super) use self::lock::AppName;
-pub(super) use self::origin::{AppOrigin, OWNER_LABEL, record_address};
+pub(super) use self::origin::{AppOrigin, is_record_of, list_records, record_address, record_name};
 pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
 pub(super) use self::source::{checkout, local_revision};
 use super::auth::AUTH_OPTIONS;
@@ -106,7 +109,7 @@ pub(super) const SPEC: &Spec = &Spec {
 };
 
 async fn run(args: &Args, context: &Context) -> Result<Outcome> {
-    Ok(with_result(deploy(args, context, Conventions::Helm, &mut |_, _| Box::pin(async { true })).await))
+    Ok(with_result(deploy(args, context, &mut |_, _| Box::pin(async { true })).await))
 }
 
 /// Fills in the outcome's result from its changes and the statuses of its apps.

@@ -6,7 +6,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
-use super::annotations::{HelmAction, is_hook};
+use super::annotations::HelmAction;
+use super::conventions::Conventions;
 use super::denied_reads::{leave_out_denied, presumed_record};
 use super::dry_run::{dry_run_creations, with_new_containers};
 use super::handover::take_from_other_apps;
@@ -89,7 +90,7 @@ impl SyncPlan {
         };
         let cleared_jobs = items.extract_if(.., has_run).collect();
 
-        let hooks = documents.iter().filter(|document| is_hook(&document.body));
+        let hooks = documents.iter().filter(|document| Conventions::of(args).is_hook(&document.body));
         let hooks: String = hooks.map(Document::stable_text).collect();
         let hooks_digest = if hooks.is_empty() { hooks } else { hex::encode(Sha256::digest(hooks)) };
         let mut plan = Self {

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::annotations::{deletes_claims, holds_data, is_skipped, kind_rank, sync_wave};
+use super::annotations::{deletes_claims, holds_data, kind_rank, sync_wave};
+use super::conventions::Conventions;
 use super::dry_run::DryRun;
 use super::handover::find_handovers;
 use super::is_removal;
@@ -25,6 +26,8 @@ pub(super) struct PruneCandidate {
 pub(super) enum KeepReason {
     /// An annotation on the object or on its manifest asks to keep it, so the app still counts as in sync.
     Annotated,
+    /// It stays and leaves the app, so that no later run prunes it. Flux forgets what it does not prune.
+    Released,
     /// Another app of the run, which is named here, takes it.
     HandedOver(String),
     /// It may have moved to an application that cannot be read. The text tells the user which.
@@ -70,19 +73,23 @@ pub(super) async fn plan_pruning(
         }
     }
     let may_prune = args.flag("prune") || is_removal(args);
-    let candidates = leftovers.iter().map(|leftover| &leftover.address).filter(|_| may_prune).collect();
+    let conventions = Conventions::of(args);
+    let releases = conventions == Conventions::Flux;
+    let candidates = leftovers.iter().map(|leftover| &leftover.address).filter(|_| may_prune || releases).collect();
     let mut handovers = find_handovers(context, set, cluster, candidates).await.into_iter();
     for PruneCandidate { address, live, keep_reason } in &mut leftovers {
         let handover = handovers.next().flatten();
         let kind = &address.resource.kind;
         let is_needed = || items.iter().any(|item| contains_object(address, item.planned.address()));
         let is_skipped_manifest = |document: &Document| {
-            document.kind() == kind && document.name() == address.name && is_skipped(&document.body)
+            document.kind() == kind && document.name() == address.name && conventions.is_skipped(&document.body)
         };
-        *keep_reason = if SyncOptions::of(args, live).forbids_deletion(is_removal(args))
-            || documents.iter().any(is_skipped_manifest)
-        {
+        let is_kept = SyncOptions::of(args, live).forbids_deletion(is_removal(args));
+        *keep_reason = if documents.iter().any(is_skipped_manifest) || (is_kept && !releases) {
             Some(KeepReason::Annotated)
+        } else if releases && (is_kept || !may_prune) {
+            // The app that takes the object may be writing its own marks at this moment.
+            handover.filter(|reason| matches!(reason, KeepReason::HandedOver(_))).or(Some(KeepReason::Released))
         } else if !may_prune {
             Some(KeepReason::Blocked("`prune` is off".into()))
         } else if handover.is_some() {

@@ -116,9 +116,14 @@ impl ApplySet {
         secret.map(|secret| self.parse_record(&secret).map(|record| (secret, record))).transpose()
     }
 
+    /// Whether the Secret is this app's record. The id of a copy in another namespace does not fit.
+    pub(super) fn is_parent(&self, secret: &Json) -> bool {
+        secret["metadata"]["name"] == *self.parent.name && secret["metadata"]["labels"][ID] == *self.id
+    }
+
     fn parse_record(&self, secret: &Json) -> Result<AppRecord> {
         let annotation = |name| text(&secret["metadata"]["annotations"][name]);
-        if secret["metadata"]["labels"][ID] != *self.id || annotation(TOOLING) != RUNBOOK_TOOLING {
+        if !self.is_parent(secret) || annotation(TOOLING) != RUNBOOK_TOOLING {
             let error = Error::new(format!("{} is not a record that this runbook can read", self.parent));
             return Err(error.hint(format!("its `{TOOLING}` is `{}`, not `{RUNBOOK_TOOLING}`", annotation(TOOLING))));
         }

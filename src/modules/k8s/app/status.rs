@@ -38,6 +38,7 @@ pub(super) async fn fill_status(plan: &SyncPlan, cluster: &ClusterReader, is_syn
             Some(KeepReason::Blocked(reason) | KeepReason::InDoubt(reason)) => {
                 format!("has left the source, and stays: {reason}")
             }
+            Some(KeepReason::Released) if !is_synced => "has left the source, and is to leave the app".into(),
             Some(KeepReason::HandedOver(owner)) if !is_synced => format!("goes to the app `{owner}`"),
             _ => continue,
         };

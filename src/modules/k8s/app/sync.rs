@@ -64,6 +64,7 @@ pub(super) async fn sync(
     args: &Args,
     session: &ChangeSession<'_, Cluster>,
     plan: &mut SyncPlan,
+    waiter: &WaveWaiter,
     secrets: ChartSecrets,
     lock: &mut Option<AppLock>,
 ) -> Result<SyncOutcome> {
@@ -72,7 +73,6 @@ pub(super) async fn sync(
     let is_redefined =
         |item: &&SyncItem| item.needs_write && item.planned.live.is_some() && item.planned.address().resource.is_crd();
     let redefined = plan.items.iter().filter(is_redefined).map(|item| item.planned.address().clone()).collect_vec();
-    let waiter = &WaveWaiter::new(plan, secrets);
     let mut sync = AppSyncer {
         args,
         session,
@@ -165,6 +165,14 @@ fn apply_stage(item: &SyncItem, plan: &SyncPlan) -> ApplyStage {
     }
 }
 
+/// The deletion of an object that is in the item's way.
+fn plan_replacement(item: &SyncItem, address: &ObjectAddress, live: &Json) -> PlannedWrite {
+    let mut planned = plan_deletion(address, live);
+    planned.hints.role = if item.hook.is_some() { WriteRole::Hook } else { WriteRole::Ordinary };
+    planned.write.user.clone_from(&item.planned.write.user);
+    planned
+}
+
 fn items_in_stage<'a>(items: &'a mut [SyncItem], stages: &[ApplyStage], wanted: ApplyStage) -> Vec<&'a mut SyncItem> {
     items.iter_mut().zip(stages).filter(|(_, stage)| **stage == wanted).map(|(item, _)| item).collect()
 }
@@ -210,7 +218,8 @@ impl AppSyncer<'_> {
         }
         item.announced = self.change(&item.planned);
         let replaced = item.predecessors.iter().filter(|_| item.hook.is_none());
-        let deletions = replaced.filter_map(|(address, live)| self.change(&plan_deletion(address, live))).collect_vec();
+        let deletions =
+            replaced.filter_map(|(address, live)| self.change(&plan_replacement(item, address, live))).collect_vec();
         deletions.iter().chain(&item.announced).try_for_each(|change| self.session.announce(change))
     }
 
@@ -276,11 +285,7 @@ impl AppSyncer<'_> {
     /// name, because a generated name differs on each run.
     async fn delete_predecessors(&self, item: &mut SyncItem) -> Result<Vec<(ObjectAddress, Json)>> {
         let objects = std::mem::take(&mut item.predecessors);
-        let deletions = objects.iter().map(|(address, live)| {
-            let mut planned = plan_deletion(address, live);
-            planned.hints.role = if item.hook.is_some() { WriteRole::Hook } else { WriteRole::Ordinary };
-            planned
-        });
+        let deletions = objects.iter().map(|(address, live)| plan_replacement(item, address, live));
         for change in self.changes(&deletions.collect_vec()) {
             if item.hook.is_some() {
                 self.verify_lock().await?;

@@ -1,8 +1,10 @@
-//! Argo CD's sync options. An object's annotation overrides the app's `sync_options`.
+//! Argo CD's sync options. An object's annotation overrides the app's `sync_options`. In an app of Flux's, its
+//! annotations stand for the options that mean the same.
 
 use itertools::Itertools;
 
 use super::annotations::{annotation_values, deletes_claims, holds_data};
+use super::conventions::{Conventions, has_flux_policy, is_ignored_by_flux};
 use crate::cluster::{ApiResource, Json};
 use crate::contract::{Args, Param, ParamKind};
 use crate::value::{Error, Result};
@@ -56,6 +58,8 @@ pub(super) struct SyncOptions {
     own: Vec<String>,
     of_app: Vec<String>,
     has_keep_policy: bool,
+    /// Unlike the keep policy, this lets `Force` replace the object.
+    is_never_pruned: bool,
     deletes_claims: bool,
 }
 
@@ -65,11 +69,18 @@ fn find<'a>(options: &'a [String], name: &str) -> Option<&'a str> {
 
 impl SyncOptions {
     pub(super) fn of(args: &Args, object: &Json) -> Self {
+        let (of_app, deletes_claims) = (args.texts(SYNC_OPTIONS.name), deletes_claims(object));
+        if Conventions::of(args) == Conventions::Flux {
+            let own = Vec::from_iter(has_flux_policy(object, "force", "enabled").then(|| "Force=true".into()));
+            let is_never_pruned = has_flux_policy(object, "prune", "disabled") || is_ignored_by_flux(object);
+            return Self { own, of_app, has_keep_policy: false, is_never_pruned, deletes_claims };
+        }
         Self {
             own: annotation_values(object, "argocd.argoproj.io/sync-options").map_into().collect(),
-            of_app: args.texts(SYNC_OPTIONS.name),
-            deletes_claims: deletes_claims(object),
+            of_app,
+            deletes_claims,
             has_keep_policy: annotation_values(object, "helm.sh/resource-policy").any(|word| word == "keep"),
+            is_never_pruned: false,
         }
     }
 
@@ -81,13 +92,13 @@ impl SyncOptions {
     /// deletion, so the object stays until someone deletes it.
     pub(super) fn forbids_deletion(&self, is_removal: bool) -> bool {
         let forbids = |name| self.is(name, "false") || self.is(name, "confirm");
-        self.has_keep_policy || forbids("Prune") || (is_removal && forbids("Delete"))
+        self.has_keep_policy || self.is_never_pruned || forbids("Prune") || (is_removal && forbids("Delete"))
     }
 
     /// Whether the object may be deleted so that it can be created again. The app's `Prune` does not count, because it
     /// is about objects that have left the source.
     pub(super) fn is_replaceable(&self, resource: &ApiResource) -> bool {
-        let own = Self { own: self.own.clone(), of_app: Vec::new(), ..*self };
+        let own = Self { own: self.own.clone(), of_app: Vec::new(), is_never_pruned: false, ..*self };
         !holds_data(resource) && !self.deletes_claims && !own.forbids_deletion(false)
     }
 

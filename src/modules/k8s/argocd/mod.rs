@@ -21,7 +21,6 @@ use std::sync::Arc;
 
 use self::deployer::AppDeployer;
 use self::environment::ArgoEnvironment;
-pub(crate) use self::origin::ProjectIdentity;
 use super::app::{ALSO_PRUNE, APP_WAIT_OPTIONS, APPS_RESULT, Doubt, with_result};
 use super::auth::AUTH_OPTIONS;
 use super::manifests::{Document, parse_documents};

@@ -8,10 +8,10 @@ use tokio::sync::oneshot;
 
 use super::application::App;
 use super::is_argocd_object;
+use super::retry::may_pass_later;
 use crate::cluster::{ClusterReader, Json};
 use crate::contract::{Args, Context, Outcome};
 use crate::modules::k8s::app::{Conventions, deploy};
-use crate::modules::k8s::gitops::retry::may_pass_later;
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::options::wait_deadline;
 
@@ -34,7 +34,7 @@ pub(super) enum Push {
 impl Push {
     /// Runs `k8s_app` with these options until it has rendered the source.
     pub(super) async fn start(options: &Args, context: &Context) -> Self {
-        let (options, context) = (options.clone(), context.clone());
+        let (options, context) = (Conventions::ArgoCd.add_to(options.clone()), context.clone());
         let ((report, rendered), (resume, resumed)) = (oneshot::channel(), oneshot::channel());
         let mut deployment = async move {
             let mut channels = Some((report, resumed));
@@ -47,7 +47,7 @@ impl Push {
                 drop(report.send(Box::new(Contents { cluster: cluster.clone(), objects, children })));
                 resumed.map(move |_| has_objects).boxed()
             };
-            deploy(&options, &context, Conventions::ArgoCd, &mut filter).await
+            deploy(&options, &context, &mut filter).await
         }
         .boxed();
         tokio::select! {

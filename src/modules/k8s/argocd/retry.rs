@@ -5,8 +5,9 @@ use std::time::Duration;
 use jiff::SignedDuration;
 
 use crate::cluster::Json;
+use crate::contract::Outcome;
 use crate::modules::k8s::gitops::fields::{reject_unknown_fields, scalar_text};
-use crate::value::{Error, Result};
+use crate::value::{Error, ErrorKind, Result, Value};
 
 pub(super) struct RetryPolicy {
     /// There is no limit if it is negative.
@@ -46,5 +47,20 @@ impl RetryPolicy {
     pub(super) fn delay(&self, retries: u32) -> Option<Duration> {
         let delay = self.duration.saturating_mul(self.factor.saturating_pow(retries)).min(self.max_duration);
         (self.limit < 0 || i64::from(retries) < self.limit).then_some(delay)
+    }
+}
+
+/// Whether another try may end differently. An invalid object, a lack of permission, and an error that runbook itself
+/// finds before it writes would only come again.
+pub(super) fn may_pass_later(outcome: &Outcome) -> bool {
+    let Some(failure) = outcome.failure.as_ref().filter(|failure| failure.kind != ErrorKind::Interrupted) else {
+        return false;
+    };
+    match failure.fields.get("status").and_then(Value::as_int) {
+        Some(400 | 401 | 405 | 413 | 415 | 422) => false,
+        // A full quota and a missing service account are forbidden too.
+        Some(403) => !failure.message.contains("\" cannot "),
+        Some(_) => true,
+        None => !outcome.changes.is_empty() || failure.message.contains("the cluster has no kind"),
     }
 }

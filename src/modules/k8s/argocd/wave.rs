@@ -5,17 +5,13 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, future, stream};
 use itertools::Itertools;
-use serde_json::json;
 
 use super::application::App;
 use super::footprint::Footprint;
 use super::push::Push;
-use crate::cluster::{ObjectAddress, ObjectWrite, WriteAction};
-use crate::contract::{ChangeSession, Context, Outcome};
-use crate::modules::k8s::hidden_fields::HiddenFields;
-use crate::modules::k8s::planned_write::PlannedWrite;
-use crate::modules::k8s::target::Cluster;
-use crate::value::Result;
+use crate::cluster::ObjectAddress;
+use crate::contract::{Context, Outcome};
+use crate::modules::k8s::gitops::namespace::create_namespace;
 
 /// The rendered applications of one wave, in an order in which they could be pushed one after another.
 pub(super) struct Wave {
@@ -117,7 +113,7 @@ impl Wave {
     pub(super) async fn create_namespaces(&mut self, context: &Context) -> Vec<Outcome> {
         let creations = self.namespace_creators.iter().map(|app| {
             let locate = |error| Outcome::from(app.declaration.locate(error));
-            create_namespace(app, context).map(move |created| created.unwrap_or_else(locate)).boxed()
+            create_namespace(&app.options, context).map(move |created| created.unwrap_or_else(locate)).boxed()
         });
         future::join_all(creations.collect_vec()).await
     }
@@ -140,14 +136,4 @@ impl Wave {
         member.is_finished = true;
         member.has_extended_api = has_changed && (member.footprint.extends_api || member.footprint.is_parent);
     }
-}
-
-async fn create_namespace(app: &App, context: &Context) -> Result<Outcome> {
-    let session = ChangeSession::<Cluster>::open(&app.options, context).await?;
-    let object = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": app.namespace()}});
-    let write = ObjectWrite::new(&ObjectAddress::of_namespace(app.namespace()), WriteAction::Create(object));
-    let hidden = HiddenFields::from_args(&app.options);
-    let change = PlannedWrite::new(write, None).to_possible_change(session.reader().server(), &hidden);
-    session.make(&change).await?;
-    Ok(session.finish())
 }

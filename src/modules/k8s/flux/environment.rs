@@ -4,12 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::object::{FluxObject, ObjectId};
 use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, text};
-use crate::contract::{Args, Context};
+use crate::contract::{Args, Context, RunMode, Target};
+use crate::map;
+use crate::modules::k8s::app::{self, Conventions, has_flux_policy};
 use crate::modules::k8s::auth::AUTH_OPTIONS;
-use crate::value::{Error, Map, Result};
+use crate::modules::k8s::target::Cluster;
+use crate::value::{Error, Map, Result, Value};
 
 /// The field by which an error names an object that another push, or a controller, may yet create.
 const MISSING: &str = "missing";
@@ -28,9 +33,44 @@ pub(super) struct FluxEnvironment<'a> {
     /// In check mode, it sees what the earlier tasks and pushes would have written.
     pub cluster: ClusterReader,
     pub declared: Arc<Declared>,
+    /// The ConfigMaps and Secrets that have been read from the cluster. Most Kustomizations read the same few.
+    live: Arc<Mutex<HashMap<ObjectId, Arc<OnceCell<Option<Json>>>>>>,
 }
 
-impl FluxEnvironment<'_> {
+impl<'a> FluxEnvironment<'a> {
+    pub(super) async fn open(args: &'a Args, context: &'a Context) -> Result<Self> {
+        let cluster = Cluster::open(args, context).await?.reader().clone();
+        Ok(Self { args, context, cluster, declared: Arc::default(), live: Arc::default() })
+    }
+
+    pub(super) fn with_declared(&self, declared: Declared) -> Self {
+        Self { declared: Arc::new(declared), ..self.clone() }
+    }
+
+    pub(super) fn with_fresh_reads(self) -> Self {
+        Self { live: Arc::default(), ..self }
+    }
+
+    /// A reader that, under `status`, finds nothing where the user may not read.
+    pub(super) async fn tolerant_reader(&self) -> Result<ClusterReader> {
+        let reader = Cluster::open(self.args, self.context).await?.reader().clone();
+        if self.context.run.mode == RunMode::Status {
+            reader.tolerate_denials();
+        }
+        Ok(reader)
+    }
+
+    /// The options of the app that has the object's record: `own`, and those that the task gives for all its apps.
+    pub(super) fn app_options(&self, id: &ObjectId, own: Json) -> Result<Args> {
+        let mut options = self.auth_options();
+        for name in ["also_prune", "wait_timeout", "wait_sleep", "health_check_file"] {
+            options.extend(self.args.get(name).map(|value| (name.into(), value.clone())));
+        }
+        options.overlay(&map! { "name" => id.app_name(), "namespace" => id.namespace.as_str() });
+        options.overlay(&Value::from(own).into_map().unwrap_or_default());
+        Ok(Conventions::Flux.add_to(Args::new(app::SPEC, &options)?))
+    }
+
     /// The options with which the task reaches its cluster.
     pub(super) fn auth_options(&self) -> Map {
         AUTH_OPTIONS.iter().filter_map(|param| Some((param.name, self.args.get(param.name)?.clone()))).collect()
@@ -47,9 +87,24 @@ impl FluxEnvironment<'_> {
         };
         let resource = ApiResource::core(&id.kind, plural);
         let address = ObjectAddress { resource, namespace: Some(id.namespace.clone()), name: id.name.clone() };
-        let data = match self.declared.get(id) {
-            Some(declared) => Some(data_of(id, &declared.body)?),
-            None => self.cluster.get(&address).await?.map(|live| data_of(id, &live)).transpose()?,
+        let cell = self.live.lock().entry(id.clone()).or_default().clone();
+        let live = async || -> Result<Option<Data>> {
+            cell.get_or_try_init(|| self.cluster.get(&address))
+                .await?
+                .as_ref()
+                .map(|live| data_of(id, live))
+                .transpose()
+        };
+        let declared = self.declared.get(id).map(|declared| &declared.body);
+        let has_policy = |policy| declared.is_some_and(|body| has_flux_policy(body, "ssa", policy));
+        let data = match declared.map(|body| data_of(id, body)).transpose()? {
+            Some(own) if has_policy("IfNotPresent") => live().await?.or(Some(own)),
+            // Such an object is there for a controller to fill.
+            Some(own) if own.is_empty() || has_policy("Merge") => {
+                Some(live().await?.into_iter().flatten().chain(own).collect())
+            }
+            Some(own) if !has_policy("Ignore") => Some(own),
+            _ => live().await?,
         };
         for value in data.iter().flat_map(Data::values).filter(|_| id.kind == "Secret") {
             self.context.secrets().add(&String::from_utf8_lossy(value));
@@ -64,11 +119,16 @@ impl FluxEnvironment<'_> {
 }
 
 pub(super) fn missing(id: &ObjectId) -> Error {
-    Error::new(format!("the {id} is neither in the repository nor in the cluster")).field(MISSING, id.to_string())
+    Error::new(format!("the {id} is neither in the repository nor in the cluster")).field(MISSING, id.name.as_str())
 }
 
 pub(super) fn is_missing(error: &Error) -> bool {
     error.fields.contains_key(MISSING)
+}
+
+/// The name of the ConfigMap or the Secret whose lack the error is about.
+pub(super) fn missing_name(error: &Error) -> Option<&str> {
+    error.fields.get(MISSING)?.as_str()
 }
 
 fn data_of(id: &ObjectId, object: &Json) -> Result<Data> {

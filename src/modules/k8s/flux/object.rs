@@ -25,6 +25,11 @@ impl ObjectId {
     pub(super) fn new(kind: &str, namespace: &str, name: &str) -> Self {
         Self { kind: kind.into(), namespace: namespace.into(), name: name.into() }
     }
+
+    /// The name of the app that has its record. A HelmRelease often has the name of its Kustomization.
+    pub(super) fn app_name(&self) -> String {
+        if self.kind == HELM_RELEASE { format!("{}.helmrelease", self.name) } else { self.name.clone() }
+    }
 }
 
 impl fmt::Display for ObjectId {
@@ -42,6 +47,20 @@ pub(super) struct FluxObject {
 }
 
 impl FluxObject {
+    /// `namespace` is for an object that names none.
+    pub(super) fn new(mut body: Json, location: Option<Location>, namespace: &str) -> Self {
+        if text(&body["metadata"]["namespace"]).is_empty() {
+            json_patch::merge(&mut body, &serde_json::json!({"metadata": {"namespace": namespace}}));
+        }
+        let metadata = &body["metadata"];
+        let id = ObjectId::new(text(&body["kind"]), text(&metadata["namespace"]), text(&metadata["name"]));
+        Self { id, body, location }
+    }
+
+    pub(super) fn service_account(&self) -> Option<&str> {
+        self.spec()["serviceAccountName"].as_str().filter(|name| !name.is_empty())
+    }
+
     pub(super) fn spec(&self) -> &Json {
         &self.body["spec"]
     }

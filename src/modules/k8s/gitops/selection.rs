@@ -6,6 +6,7 @@ use itertools::Itertools;
 use crate::contract::Args;
 use crate::value::{Error, Result};
 
+#[derive(Clone)]
 pub(in crate::modules::k8s) struct Selection {
     only: Vec<Pattern>,
     skip: Vec<Pattern>,

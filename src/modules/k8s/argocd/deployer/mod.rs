@@ -15,7 +15,7 @@ use super::application::{App, prunes, sync_options};
 use super::declaration::{Declaration, DeclarationId, SetPolicy, forbids};
 use super::environment::ArgoEnvironment;
 use super::generators::generate_applications;
-use super::origin::{Origin, task_owner};
+use super::origin::Origin;
 use super::prune::{Declarations, Parent, PushedApp, RecordedApp};
 use super::push::Push;
 use super::strategy::{Trigger, apply_strategy};
@@ -23,7 +23,9 @@ use super::wave::Wave;
 use crate::cluster::text;
 use crate::contract::{Health, Outcome, RunMode, TargetAccess};
 use crate::modules::k8s::app::{EMPTY_SOURCE, record_address};
+use crate::modules::k8s::gitops::concurrency;
 use crate::modules::k8s::gitops::fields::is_unsupported;
+use crate::modules::k8s::gitops::owner::task_owner;
 use crate::modules::k8s::gitops::selection::Selection;
 use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, ErrorKind, Result};
@@ -52,12 +54,9 @@ pub(super) struct AppDeployer<'a> {
 impl<'a> AppDeployer<'a> {
     pub(super) fn new(environment: ArgoEnvironment<'a>) -> Result<Self> {
         let args = environment.args;
-        let concurrency =
-            args.int("concurrency").and_then(|count| usize::try_from(count).ok()).filter(|count| *count > 0);
         Ok(Self {
             selection: Selection::from_args(args)?,
-            concurrency: concurrency
-                .ok_or_else(|| Error::new("`concurrency` must be at least 1").at(args.location("concurrency")))?,
+            concurrency: concurrency(args)?,
             environment,
             apps: Vec::new(),
             seen_apps: HashMap::new(),
@@ -210,7 +209,8 @@ impl<'a> AppDeployer<'a> {
     }
 
     fn owner(&mut self) -> Result<String> {
-        let owner = self.owner.take().map_or_else(|| task_owner(&self.environment), Ok)?;
+        let owner =
+            self.owner.take().map_or_else(|| task_owner(self.environment.args, self.environment.context), Ok)?;
         Ok(self.owner.insert(owner).clone())
     }
 

@@ -4,16 +4,10 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::AppDeployer;
-use crate::cluster::{ObjectWrite, WriteAction};
-use crate::contract::{AppStatus, ChangeSession, Health, Outcome, RunMode};
-use crate::modules::k8s::app::{RunApps, record_address};
-use crate::modules::k8s::argocd::origin::Origin;
+use crate::contract::{AppStatus, Health, RunMode};
+use crate::modules::k8s::app::RunApps;
 use crate::modules::k8s::argocd::prune::{Fate, RecordedApp};
 use crate::modules::k8s::argocd::push::Push;
-use crate::modules::k8s::hidden_fields::HiddenFields;
-use crate::modules::k8s::operation::WriteRole;
-use crate::modules::k8s::planned_write::PlannedWrite;
-use crate::modules::k8s::target::Cluster;
 use crate::value::{Error, Result};
 
 impl AppDeployer<'_> {
@@ -88,21 +82,10 @@ impl AppDeployer<'_> {
         for (declaration, app) in of_synced_parent.cartesian_product(recorded).collect_vec() {
             let origin = app.origin.with_policies_of(declaration);
             if app.origin.is_of(declaration) && json!(origin) != json!(app.origin) {
-                outcomes.push(self.write_origin(app, &origin, owner).await?);
+                let options = app.removal(&self.environment, None)?;
+                outcomes.push(origin.stored_form(owner).store(&options, self.environment.context).await?);
             }
         }
         outcomes.into_iter().try_for_each(|outcome| self.absorb(outcome))
-    }
-
-    async fn write_origin(&self, app: &RecordedApp, origin: &Origin, owner: &str) -> Result<Outcome> {
-        let options = app.removal(&self.environment, None)?;
-        let session = ChangeSession::<Cluster>::open(&options, self.environment.context).await?;
-        let (address, mut patch) = (record_address(&options)?, json!({"metadata": {}}));
-        origin.stored_form(owner).write_into(&mut patch["metadata"]);
-        let live = session.reader().get(&address).await?;
-        let mut planned = PlannedWrite::new(ObjectWrite::new(&address, WriteAction::merge_patch(patch)), live);
-        planned.hints.role = WriteRole::Record;
-        session.make(&planned.to_possible_change(session.reader().server(), &HiddenFields::default())).await?;
-        Ok(session.finish())
     }
 }

@@ -16,6 +16,12 @@ pub(super) struct InstalledRelease {
     pub target_namespace: String,
 }
 
+impl InstalledRelease {
+    pub(super) fn is_same_release(&self, other: &Self) -> bool {
+        self == other
+    }
+}
+
 /// Checks the HelmRelease's fields, without reading anything.
 pub(super) fn parse(release: &FluxObject) -> Result<InstalledRelease> {
     let (name, namespace) = (release.id.name.clone(), release.id.namespace.clone());
