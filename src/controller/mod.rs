@@ -13,6 +13,7 @@ mod plugin_search;
 mod process_tree;
 mod program;
 mod secrets;
+mod sops;
 pub(crate) mod users;
 
 use std::cell::OnceCell;
@@ -40,8 +41,10 @@ pub(crate) use self::plugin_search::{PluginSearch, PluginType};
 pub(crate) use self::process_tree::{command_lines, process_view};
 pub(crate) use self::program::{Environment, PipedChild, Program, find_program};
 pub(crate) use self::secrets::{Secrets, hide_recognizable_secrets};
+use self::sops::SopsCache;
+pub(crate) use self::sops::{SopsKeys, is_missing_key};
 use crate::value::vault::{self, Keyring};
-use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, sops, yaml};
+use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, yaml};
 
 /// The size limit for a file that is read into memory, such as a playbook, a template or a manifest.
 const MAX_FILE_SIZE: u64 = 64 << 20;
@@ -75,6 +78,7 @@ pub struct Controller {
     project_directories: Mutex<IndexSet<PathBuf>>,
     plugin_overrides: PluginOverrides,
     load_cache: Mutex<HashMap<PathBuf, (FileVersion, Value)>>,
+    sops_cache: SopsCache,
 }
 
 impl Controller {
@@ -278,7 +282,7 @@ impl Controller {
     /// Converts a value that was loaded from `path` to variables that are ready for use.
     pub fn to_variables(loaded: Value, path: &Path) -> Result<Arc<Map>> {
         let variables = Self::to_mapping(loaded, path)?;
-        if sops::is_encrypted(&variables) {
+        if crate::value::sops::is_encrypted(&variables) {
             return Err(Error::new(format!(
                 "`{}` is encrypted with SOPS, and nothing decrypts it here",
                 path.display()

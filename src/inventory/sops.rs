@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::value::sops::{METADATA_KEY, has_ciphertext};
+const METADATA_KEY: &str = "sops";
+fn has_ciphertext(value: &Value) -> bool {
+    value.to_string().contains("ENC[")
+}
 use crate::value::{Error, Map, Result, Value};
 
 /// The endings of the files that the vars plugin `community.sops.sops` reads.

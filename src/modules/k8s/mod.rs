@@ -7,6 +7,7 @@ mod chart_secrets;
 mod cluster_info;
 mod copy;
 mod copy_undo;
+mod decryption;
 mod description;
 mod diff;
 mod drain;

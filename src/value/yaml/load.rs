@@ -248,6 +248,7 @@ impl<'a> ValueBuilder<'a> {
             }
             None if style.is_plain() && self.loader.is_json => scalar::resolve_json(text),
             None | Some("!unsafe") if style.is_plain() => scalar::resolve_plain(text),
+            Some("!!merge") if context.is_key => None,
             Some("!") => scalar::resolve_plain(text),
             None | Some("!unsafe" | "!!str" | "!!python/str" | "!!python/unicode") => None,
             Some(tag) => {
@@ -287,8 +288,7 @@ impl<'a> ValueBuilder<'a> {
             }
             let is_merge =
                 matches!(&event, Event::Scalar { value, style, tag: None, .. } if value == "<<" && style.is_plain());
-            let is_merge =
-                is_merge || (self.loader.is_kubectl && event.tag().is_some_and(|tag| tag_name(tag) == "!!merge"));
+            let is_merge = is_merge || event.tag().is_some_and(|tag| tag_name(tag) == "!!merge");
             let key = mapping.add_child(self.build_node(event, &key_span, NodeContext { is_key: true, ..context })?);
             if matches!(key, Value::List(_) | Value::Map(_)) {
                 let error = Error::syntax(format!("invalid YAML: {} cannot be a key", key.kind()));

@@ -12,7 +12,9 @@ mod syntax;
 use std::sync::Arc;
 
 pub use emit::to_block;
+pub(super) use kubectl::resolve_untagged as resolve_as_go;
 pub use scalar::resolve_plain;
+pub(super) use syntax::MAX_DEPTH;
 
 use super::{Location, Result, SourceText, Value};
 

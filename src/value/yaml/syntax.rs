@@ -9,7 +9,7 @@ use granit_parser::{ErrorKind as ScanErrorKind, Marker, Parser, ScanError, StrIn
 use crate::value::{Error, Location, SourceText};
 
 /// How deep lists and mappings may be nested, through aliases too.
-pub(super) const MAX_DEPTH: usize = 128;
+pub(in crate::value) const MAX_DEPTH: usize = 128;
 
 pub(super) const QUOTE_TEMPLATE_HINT: &str = "put quotes around a value that starts with `{{`: \"{{ name }}/more\"";
 

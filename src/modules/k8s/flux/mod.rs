@@ -1,6 +1,7 @@
 //! `flux_app`: pushes a Flux repository, each Kustomization as a `k8s_app` and each HelmRelease as a Helm release.
 
 mod build;
+mod decryption;
 mod environment;
 mod object;
 mod release;

@@ -10,7 +10,6 @@ use super::chart_content::ChartContent;
 use super::cluster_view::{Capabilities, ClusterView};
 use super::helm_template::{HelmTemplate, RenderedChart};
 use super::program::temporary_file_error;
-use super::vault::{add_file_secrets, decrypt_values};
 use super::{RenderedSource, SourceRenderer};
 use crate::cluster::helm::{HelmCli, HelmCommand, SetFlag, copy_chart, parse_set_values};
 use crate::cluster::{Json, items, text};
@@ -18,10 +17,11 @@ use crate::contract::Args;
 use crate::controller::files_under;
 use crate::map;
 use crate::modules::k8s::app::record::ApplySet;
+use crate::modules::k8s::decryption::decrypt_values;
 use crate::modules::k8s::helm::prepare_chart;
 use crate::modules::k8s::task_environment;
 use crate::text::is_in_range;
-use crate::value::{Error, Result, Value, yaml};
+use crate::value::{Error, Result, Value, vault, yaml};
 
 impl SourceRenderer<'_> {
     fn helm(&self) -> Result<HelmCli> {
@@ -121,11 +121,15 @@ impl SourceRenderer<'_> {
     fn with_decrypted_files(&self, helm: &HelmCli, chart: &Path, encrypted: &[PathBuf]) -> Result<PathBuf> {
         let mut decrypted = Vec::new();
         for file in encrypted {
-            match self.context.controller().read(&chart.join(file)) {
-                Ok((plain, _)) => decrypted.push((file, plain)),
-                Err(error) if file.ends_with("values.yaml") || file.iter().any(|part| part == "templates") => {
-                    return Err(error);
-                }
+            let (path, is_template) = (chart.join(file), file.iter().any(|part| part == "templates"));
+            // A manifest that SOPS has encrypted is decrypted once it is rendered, so its values are no templates.
+            let is_vault = || std::fs::read(&path).is_ok_and(|content| vault::is_encrypted(&content));
+            if is_template && !self.decryptor.note_file(&path) && !is_vault() {
+                continue;
+            }
+            match self.decryptor.read(&path) {
+                Ok(plain) => decrypted.push((file, plain)),
+                Err(error) if file.ends_with("values.yaml") || is_template => return Err(error),
                 // The file may be for another environment. If the chart does use it, its cipher text is refused.
                 Err(_) => {}
             }
@@ -136,7 +140,6 @@ impl SourceRenderer<'_> {
         let copy = helm.private_path("decrypted");
         copy_chart(chart, &copy)?;
         for (file, plain) in decrypted {
-            add_file_secrets(&plain, self.context.secrets());
             std::fs::write(copy.join(file), plain).map_err(temporary_file_error)?;
         }
         Ok(copy)
@@ -153,14 +156,15 @@ impl SourceRenderer<'_> {
         for (number, file) in files.iter().enumerate() {
             // Helm gets a private copy of the file's text, because the file may be encrypted, and because Helm parses
             // YAML in its own way.
-            let source = self.context.controller().read_source(file)?;
+            let stored = self.context.controller().read_source(file)?;
+            let source = self.decryptor.decrypt_source(stored.clone())?;
             let mut documents: Json =
                 yaml::load_as_kubectl(&source).unwrap_or_default().iter().map(Value::to_json).collect();
             let decrypted = decrypt_values(&mut documents, self.context);
             let has_vault_values = decrypted.map_err(|error| error.context(format!("`{}`", file.display())))?;
             let content = if has_vault_values { items(&documents).iter().join("\n---\n") } else { source.text.clone() };
             call = call.option("values", helm.write_private(&format!("values-{number}.yaml"), &content)?.display());
-            if source.is_confidential {
+            if stored.is_confidential {
                 self.context.secrets().add_all(&(&documents).into());
             }
             for layer in items(&documents).iter().filter(|layer| layer.is_object()) {
@@ -226,6 +230,7 @@ impl SourceRenderer<'_> {
             view,
             is_upgrade: self.is_upgrade,
             context: self.context.clone(),
+            decryptor: self.decryptor.clone(),
         };
         let rendered = RenderedChart::new(template).await?;
         Ok(RenderedSource {

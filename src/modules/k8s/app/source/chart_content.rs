@@ -8,6 +8,7 @@ use flate2::read::GzDecoder;
 use memchr::memmem;
 use regex::bytes::Regex;
 
+use crate::modules::k8s::decryption::is_sops_file;
 use crate::value::{Error, Result, vault};
 
 /// How deep archives of subcharts are opened inside each other.
@@ -22,7 +23,7 @@ pub(super) struct ChartContent {
     pub asks_if_upgrade: bool,
     pub reads_clock: bool,
     pub encrypts: bool,
-    /// The vaults among its files, relative to its directory.
+    /// The vaults and SOPS files among its files, relative to its directory.
     pub encrypted_files: Vec<PathBuf>,
 }
 
@@ -38,6 +39,9 @@ impl ChartContent {
             let relative = entry.path().strip_prefix(chart).unwrap_or(entry.path());
             if vault::is_encrypted(&bytes) && entry.depth() > 0 {
                 content.encrypted_files.push(relative.into());
+            } else if is_sops_file(&bytes, relative) {
+                content.encrypted_files.push(relative.into());
+                content.scan(&bytes);
             } else if entry.depth() == 0 {
                 let unreadable = |cause| Error::new(format!("cannot read the chart `{}`: {cause}", chart.display()));
                 content.scan_archive(&bytes, 0).map_err(unreadable)?;

@@ -5,8 +5,8 @@ use std::path::Path;
 use glob::Pattern;
 
 use super::SourceRenderer;
-use super::vault::{add_file_secrets, decrypt_documents};
 use crate::controller::try_files_under;
+use crate::modules::k8s::decryption::add_file_secrets;
 use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::template::TemplateFileOptions;
 use crate::value::{Error, Result, SourceText, Value};
@@ -55,12 +55,12 @@ impl SourceRenderer<'_> {
             if source.text.contains(SKIP_MARK) {
                 continue;
             }
-            let found = parse_documents(&source)?;
+            let found = parse_documents(&self.decryptor.prepare_manifests(source.clone())?)?;
             if source.is_confidential && !found.is_empty() {
                 add_file_secrets(source.text.as_bytes(), self.context.secrets());
             }
             documents.extend(found);
         }
-        decrypt_documents(documents, self.context)
+        self.decryptor.decrypt_documents(documents)
     }
 }

@@ -12,12 +12,12 @@ use super::Rendering;
 use super::chart_content::ChartContent;
 use super::cluster_view::{Capabilities, ClusterView, Endpoint, Visibility};
 use super::program::{create_scratch_directory, temporary_file_error};
-use super::vault::decrypt_documents;
 use crate::cluster::helm::{HelmCli, HelmCommand, stand_in_layer};
 use crate::cluster::{ApiResource, Json};
 use crate::contract::Context;
 use crate::controller::Secrets;
 use crate::modules::k8s::chart_secrets::ChartSecrets;
+use crate::modules::k8s::decryption::Decryptor;
 use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::value::{Error, Result, SourceText};
 
@@ -40,6 +40,7 @@ pub(super) struct HelmTemplate {
     pub view: Option<ClusterView>,
     pub is_upgrade: bool,
     pub context: Context,
+    pub decryptor: Decryptor,
 }
 
 impl HelmTemplate {
@@ -88,7 +89,7 @@ impl HelmTemplate {
 
     fn parse(&self, printed: &str) -> Result<Vec<Document>> {
         let documents = parse_documents(&SourceText::new(format!("{} (rendered)", self.name), printed))?;
-        decrypt_documents(documents, &self.context)
+        self.decryptor.decrypt_documents(documents)
     }
 
     async fn render(&self, call: HelmCommand, visibility: Visibility) -> Result<Vec<Document>> {

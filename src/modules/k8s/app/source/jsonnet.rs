@@ -18,11 +18,13 @@ use rsjsonnet_lang::span::{SpanContextId, SpanId};
 use super::SourceRenderer;
 use crate::cluster::Json;
 use crate::contract::Context;
+use crate::modules::k8s::decryption::Decryptor;
 use crate::value::{Error, Location, Result, SourceText};
 
 /// Loads files for the Jsonnet interpreter, and keeps their text so that errors can point into it.
 struct JsonnetLoader<'a, 'p> {
     context: &'a Context,
+    decryptor: &'a Decryptor,
     libraries: Vec<PathBuf>,
     sources: Vec<(SpanContextId, Arc<SourceText>)>,
     loaded: HashMap<PathBuf, Thunk<'p>>,
@@ -43,6 +45,7 @@ impl SourceRenderer<'_> {
         let program = &mut Program::new(&arena);
         let mut loader = JsonnetLoader {
             context: self.context,
+            decryptor: &self.decryptor,
             libraries,
             sources: Vec::new(),
             loaded: HashMap::new(),
@@ -195,7 +198,8 @@ impl<'p> Callbacks<'p> for JsonnetLoader<'_, 'p> {
             if let Some(thunk) = loader.loaded.get(&file) {
                 return Ok(thunk.clone());
             }
-            let thunk = loader.load(program, loader.context.controller().read_source(&file)?)?;
+            let source = loader.decryptor.decrypt_source(loader.context.controller().read_source(&file)?)?;
+            let thunk = loader.load(program, source)?;
             loader.loaded.insert(file, thunk.clone());
             Ok(thunk)
         })
@@ -206,7 +210,7 @@ impl<'p> Callbacks<'p> for JsonnetLoader<'_, 'p> {
     }
 
     fn import_bin(&mut self, program: &mut Program<'p>, from: SpanId, path: &str) -> Result<Vec<u8>, ImportError> {
-        self.resolve_import(program, from, path, |loader, _, file| Ok(loader.context.controller().read(&file)?.0))
+        self.resolve_import(program, from, path, |loader, _, file| loader.decryptor.read(&file))
     }
 
     fn trace(&mut self, _: &mut Program<'p>, message: &str, _: &[EvalStackTraceItem]) {

@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
 use super::program::temporary_file_error;
-use super::vault::add_file_secrets;
 use crate::cluster::{Json, items};
 use crate::contract::Context;
+use crate::modules::k8s::decryption::{Decryptor, is_sops_file};
 use crate::value::{Result, Value, vault, yaml};
 
 /// The fields that name a file, at any depth of a kustomization or of a plugin's configuration.
@@ -45,7 +45,10 @@ pub(super) fn load(file: &Path, context: &Context) -> Result<Vec<Json>> {
 /// The files and directories of a kustomization, its bases and its components. All paths are absolute.
 pub(super) struct KustomizationFiles<'a> {
     context: &'a Context,
-    /// Each real path, and whether it is a vault.
+    decryptor: &'a Decryptor,
+    /// Whether the files that are being added are to reach their reader as SOPS has encrypted them.
+    keeps_sops: bool,
+    /// Each real path, and whether it has to be decrypted before the build.
     found: BTreeMap<PathBuf, bool>,
     /// The real path of each name that leads through a symlink.
     links: BTreeMap<PathBuf, PathBuf>,
@@ -55,12 +58,20 @@ pub(super) struct KustomizationFiles<'a> {
 }
 
 impl<'a> KustomizationFiles<'a> {
-    pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, found: BTreeMap::new(), links: BTreeMap::new(), chart_homes: Vec::new(), has_charts: false }
+    pub(super) fn new(decryptor: &'a Decryptor) -> Self {
+        Self {
+            context: decryptor.context(),
+            decryptor,
+            keeps_sops: false,
+            found: BTreeMap::new(),
+            links: BTreeMap::new(),
+            chart_homes: Vec::new(),
+            has_charts: false,
+        }
     }
 
-    pub(super) fn has_vault(&self) -> bool {
-        self.found.values().any(|is_vault| *is_vault)
+    pub(super) fn needs_decrypting(&self) -> bool {
+        self.found.values().any(|is_encrypted| *is_encrypted)
     }
 
     /// Adds what `config` names, relative to `directory`.
@@ -70,7 +81,14 @@ impl<'a> KustomizationFiles<'a> {
             let home = config["helmGlobals"]["chartHome"].as_str().or(config["chartHome"].as_str());
             self.chart_homes.push(directory.join(home.unwrap_or("charts")));
         }
+        // A plugin that is not part of Kustomize, such as KSOPS, decrypts its files itself.
+        let is_foreign =
+            config["apiVersion"].as_str().is_some_and(|api| api != "builtin" && !api.starts_with("kustomize.config."));
+        let outer_keeps_sops = self.keeps_sops;
         for (field, value) in config.as_object().into_iter().flatten() {
+            self.keeps_sops = outer_keeps_sops
+                || is_foreign
+                || (field == "configMapGenerator" && !self.decryptor.decrypts_config_maps);
             let is_plugin = PLUGIN_FIELDS.contains(&field.as_str());
             let is_resource = is_plugin || RESOURCE_FIELDS.contains(&field.as_str());
             for entry in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
@@ -88,6 +106,8 @@ impl<'a> KustomizationFiles<'a> {
                             .map(|name| directory.join(name));
                         if let Some(file) = files.iter().find(|file| file.is_file()) {
                             self.add(file);
+                            let is_sops = std::fs::read(file).is_ok_and(|content| is_sops_file(&content, file));
+                            self.decrypt_if(is_sops, file);
                         }
                     }
                     Some(_) => {}
@@ -95,6 +115,12 @@ impl<'a> KustomizationFiles<'a> {
                 }
             }
         }
+        self.keeps_sops = outer_keeps_sops;
+    }
+
+    /// Has the copy of a file decrypted, if it is a SOPS file that Kustomize needs in the clear.
+    fn decrypt_if(&mut self, is_needed: bool, file: &Path) {
+        self.found.extend(file.canonicalize().ok().filter(|_| is_needed && !self.keeps_sops).map(|real| (real, true)));
     }
 
     /// What is missing, remote or invalid is left for Kustomize to fetch or to report.
@@ -103,7 +129,7 @@ impl<'a> KustomizationFiles<'a> {
         let (file, directory) = match find_kustomization(&real) {
             Some(file) => (file, real.as_path()),
             None if is_plugin => (real.clone(), named_in),
-            None => return,
+            None => return self.decrypt_if(self.decryptor.note_file(&real), &real),
         };
         self.add(&file);
         for config in load(&file, self.context).unwrap_or_default() {
@@ -130,7 +156,7 @@ impl<'a> KustomizationFiles<'a> {
         }
     }
 
-    /// Copies the files to the same paths under `root`, and decrypts the vaults.
+    /// Copies the files to the same paths under `root`, and decrypts those that need it.
     pub(super) fn copy_to(mut self, root: &Path) -> Result<()> {
         for home in std::mem::take(&mut self.chart_homes) {
             self.add_tree(&home);
@@ -139,10 +165,9 @@ impl<'a> KustomizationFiles<'a> {
             let copy = in_copy(root, path);
             copy.parent().map_or(Ok(()), std::fs::create_dir_all).map(|()| copy)
         };
-        for (path, is_vault) in &self.found {
-            let written = if *is_vault {
-                let (plain, _) = self.context.controller().read(path)?;
-                add_file_secrets(&plain, self.context.secrets());
+        for (path, is_encrypted) in &self.found {
+            let written = if *is_encrypted {
+                let plain = self.decryptor.read(path)?;
                 place(path).and_then(|copy| std::fs::write(copy, plain))
             } else if path.is_file() {
                 place(path).and_then(|copy| std::fs::copy(path, copy).map(drop))

@@ -10,11 +10,10 @@ use tempfile::TempDir;
 use super::kustomization_edit::{set_fields, set_image};
 use super::kustomization_files::{KustomizationFiles, find_kustomization, in_copy, load, relative_path};
 use super::program::{create_scratch_directory, run_program, temporary_file_error};
-use super::vault::decrypt_documents;
 use super::{RenderedSource, SourceRenderer};
 use crate::cluster::{Json, items};
-use crate::contract::Context;
 use crate::controller::find_program;
+use crate::modules::k8s::decryption::Decryptor;
 use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::modules::k8s::task_environment;
 use crate::value::{Error, Result, SourceText, Value};
@@ -26,14 +25,15 @@ pub(super) struct BuiltKustomization {
     name: String,
     directory: PathBuf,
     flags: Vec<String>,
-    context: Context,
+    decryptor: Decryptor,
     /// The private copy that is built, if the source had to be edited or decrypted.
     copy: Option<TempDir>,
 }
 
 impl BuiltKustomization {
     pub(super) async fn build(&self) -> Result<Vec<Document>> {
-        let Self { name, directory, context, .. } = self;
+        let Self { name, directory, decryptor, .. } = self;
+        let context = decryptor.context();
         let is_installed = |program| find_program(program, &task_environment(context), directory).is_some();
         let (program, verb) = if is_installed("kustomize") || !is_installed("kubectl") {
             ("kustomize", "build")
@@ -47,7 +47,7 @@ impl BuiltKustomization {
             let error = error.map_text(|text| copy.as_ref().map_or(text.into(), |copy| text.replace(&**copy, "")));
             error.context(format!("cannot build `{name}`"))
         })?;
-        decrypt_documents(parse_documents(&SourceText::new(format!("{name} (built)"), built))?, context)
+        decryptor.decrypt_documents(parse_documents(&SourceText::new(format!("{name} (built)"), built))?)
     }
 }
 
@@ -58,7 +58,7 @@ impl SourceRenderer<'_> {
             name: directory.display().to_string(),
             directory: directory.canonicalize().unwrap_or_else(|_| directory.into()),
             flags: self.build_flags()?,
-            context: self.context.clone(),
+            decryptor: self.decryptor.clone(),
             copy: None,
         };
         let has_charts = tokio::task::block_in_place(|| self.prepare(&mut built))?;
@@ -108,11 +108,11 @@ impl SourceRenderer<'_> {
         let directory = built.directory.clone();
         let Some(file) = find_kustomization(&directory) else { return Ok(false) };
         let (images, given) = (self.options.texts("images"), self.given_fields(&directory));
-        let mut files = KustomizationFiles::new(self.context);
+        let mut files = KustomizationFiles::new(&self.decryptor);
         files.add_resource(&directory, &directory, false);
         files.add_named(&given.clone().into(), &directory, false);
         let has_charts = files.has_charts;
-        if images.is_empty() && given.is_empty() && !files.has_vault() {
+        if images.is_empty() && given.is_empty() && !files.needs_decrypting() {
             return Ok(has_charts);
         }
         // A plugin may read files that no kustomization names.

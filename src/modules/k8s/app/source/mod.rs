@@ -12,7 +12,6 @@ mod kustomization_files;
 mod kustomize;
 mod program;
 mod values_files;
-mod vault;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -26,6 +25,7 @@ use self::helm_template::RenderedChart;
 use self::kustomize::BuiltKustomization;
 use crate::cluster::{ClusterReader, Json};
 use crate::contract::{Args, Context, Param, ParamKind};
+use crate::modules::k8s::decryption::Decryptor;
 use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, Result, Value};
 
@@ -172,6 +172,7 @@ struct SourceRenderer<'a> {
     /// The options of this source.
     options: &'a Args,
     context: &'a Context,
+    decryptor: Decryptor,
     cluster: &'a ClusterReader,
     is_upgrade: bool,
     /// The root of the checkout, if the source is in a repository that was fetched.
@@ -192,7 +193,9 @@ pub(super) async fn render(
     let (mut all, mut revisions) = (RenderedSource::default(), Vec::new());
     let namespace = args.required_text("namespace");
     for options in if listed.is_empty() { std::slice::from_ref(args) } else { &listed } {
-        let rendered = SourceRenderer { app: args, options, context, cluster, is_upgrade, root: None }.render().await?;
+        let decryptor = Decryptor::new(context);
+        let renderer = SourceRenderer { app: args, options, context, decryptor, cluster, is_upgrade, root: None };
+        let rendered = renderer.render().await?;
         let overriding: HashSet<_> = rendered.documents.iter().map(|document| document.identity(namespace)).collect();
         all.documents.retain(|earlier| !overriding.contains(&earlier.identity(namespace)));
         all.documents.extend(rendered.documents);

@@ -1,4 +1,4 @@
-//! Ansible Vault in an app's source: decrypted values are secrets, and cipher text never reaches the cluster.
+//! Ansible Vault in an app's source.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,6 @@ use regex::Regex;
 use crate::cluster::Json;
 use crate::contract::Context;
 use crate::controller::Secrets;
-use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, Result, SourceText, vault, yaml};
 
 /// Parts of `$ANSIBLE_VAULT;` as it is, and in base64 at each of the three offsets.
@@ -17,7 +16,7 @@ const HEADER_FRAGMENTS: [&str; 4] = ["$ANSIBLE_VAULT;", "JEFOU0lCTEVfVkFVTFQ7", 
 
 /// Adds the content of a decrypted file to `secrets`: its values if it is YAML, and else its text and what follows each
 /// `=`.
-pub(super) fn add_file_secrets(plain: &[u8], secrets: &Secrets) {
+pub(in crate::modules::k8s) fn add_file_secrets(plain: &[u8], secrets: &Secrets) {
     let Ok(text) = std::str::from_utf8(plain) else { return secrets.add(&BASE64_STANDARD.encode(plain)) };
     let documents = yaml::load_as_kubectl(&SourceText::new("", text)).unwrap_or_default();
     let is_manifest = documents.iter().any(|document| document.get("kind").is_some());
@@ -51,18 +50,9 @@ fn add_values(value: &Json, is_manifest: bool, secrets: &Secrets) {
     }
 }
 
-pub(super) fn decrypt_documents(mut documents: Vec<Document>, context: &Context) -> Result<Vec<Document>> {
-    for document in &mut documents {
-        if let Err(error) = decrypt_values(&mut document.body, context) {
-            return Err(error.context(format!("the {} `{}`", document.kind(), document.name())).at(&document.location));
-        }
-    }
-    Ok(documents)
-}
-
 /// Decrypts each value that is a vault, as it is or in base64, and returns whether there was one. Cipher text within
 /// other text is an error.
-pub(super) fn decrypt_values(value: &mut Json, context: &Context) -> Result<bool> {
+pub(in crate::modules::k8s) fn decrypt_values(value: &mut Json, context: &Context) -> Result<bool> {
     // This is the form that a `!vault` value has in JSON.
     if let Some(envelope) = value.get("__ansible_vault") {
         *value = envelope.clone();
