@@ -3,6 +3,7 @@
 mod build;
 mod components;
 mod controllers;
+mod decryption;
 mod dependencies;
 mod deployer;
 mod environment;
