@@ -19,8 +19,7 @@ use crate::controller::try_files_under;
 use crate::modules::k8s::manifests::parse_documents;
 use crate::value::{Error, Result};
 
-/// The name that `flux bootstrap` gives its Kustomization, and Flux's usual namespace.
-const BOOTSTRAP_NAME: &str = "flux-system";
+const USUAL_NAMESPACE: &str = "flux-system";
 
 pub(super) struct Root {
     pub kustomization: Arc<FluxObject>,
@@ -46,7 +45,7 @@ impl Root {
             }
         }
         let environment = FluxEnvironment::open(args, context).await?.with_declared(sources.clone());
-        kustomizations.sort_by_key(|kustomization| kustomization.id.name != BOOTSTRAP_NAME);
+        kustomizations.sort_by_key(|kustomization| !is_bootstrap(args, kustomization));
         for kustomization in kustomizations {
             if let Some(args) = own_options(&environment, &kustomization, &src).await {
                 return Ok((args, Self { kustomization, artifact: None, sources }));
@@ -54,7 +53,7 @@ impl Root {
         }
         // A repository that does not use Flux's namespace does not get it for the sake of one record.
         let own = args.required_text("namespace");
-        let is_used = own != BOOTSTRAP_NAME || namespaces.iter().any(|namespace| namespace == own);
+        let is_used = own != USUAL_NAMESPACE || namespaces.iter().any(|namespace| namespace == own);
         let namespace = namespaces.iter().min().filter(|_| !is_used).map_or(own, String::as_str);
         let artifact = Artifact::local(&environment, checkout_of(&src, context)).await?;
         let path = src.strip_prefix(&artifact.directory).unwrap_or(&src).to_string_lossy();
@@ -86,13 +85,18 @@ fn read_flux_objects(src: &Path, args: &Args, context: &Context) -> Result<Vec<(
     Ok(objects.collect())
 }
 
+/// `flux bootstrap` names its Kustomization after Flux's namespace.
+fn is_bootstrap(args: &Args, kustomization: &FluxObject) -> bool {
+    [USUAL_NAMESPACE, args.required_text("namespace")].contains(&kustomization.id.name.as_str())
+}
+
 /// If the Kustomization's path is `src`, returns the options under which its source is the checkout that holds `src`.
 async fn own_options(environment: &FluxEnvironment<'_>, kustomization: &FluxObject, src: &Path) -> Option<Args> {
     let args = environment.args;
     let source = kustomization.reference(&kustomization.spec()["sourceRef"], "sourceRef", "").ok()?;
     let path = text(&kustomization.spec()["path"]).split('/').filter(|part| !["", "."].contains(part)).collect_vec();
     let checkout = src.ancestors().nth(path.len()).filter(|checkout| checkout.join(path.join("/")) == src)?;
-    if kustomization.id.name != BOOTSTRAP_NAME {
+    if !is_bootstrap(args, kustomization) {
         let artifact = source::fetch(environment, &source).await.ok()?;
         return (artifact.directory == checkout).then(|| args.clone());
     }
