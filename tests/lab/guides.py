@@ -16,12 +16,28 @@ FILES = {
     "chart/Chart.yaml": "{apiVersion: v2, name: settings, version: 1.0.0}\n",
     "chart/templates/m.yaml": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: m}\ndata: {{ toJson .Values }}\n",
     "manifests/page.yml.j2": "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: page}\ndata: {of: {{ namespace }}}\n",
+    "clusters/prod/sources.yaml": "".join(
+        f"""---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {{name: {name}}}
+spec: {{url: "https://git.example.com/{name}.git", ref: {{branch: main}}}}
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {{name: {name}}}
+spec: {{path: {path}, prune: true, targetNamespace: {NAME}, sourceRef: {{kind: GitRepository, name: {name}}}}}
+"""
+        for name, path in ((NAME, "clusters/prod"), ("shop", "deploy"))
+    ),
+    "checkouts/shop/deploy/shop.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: shop}}\n",
 }
 RUNS = [(["--check", "--diff"], True), (["--diff"], True), ([], False)]
 # For each guide, the part of the lab that it needs and the variables of its one host.
 GUIDES: dict[str, tuple[str, dict[str, object]]] = {
     "kubernetes": ("node", {"ansible_connection": "local", "namespace": NAME}),
     "apps": ("node", {"ansible_connection": "local", "namespace": NAME}),
+    "flux": ("cluster", {"ansible_connection": "local", "namespace": NAME}),
     "hosts": (
         "hosts",
         {
