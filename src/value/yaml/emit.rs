@@ -35,6 +35,8 @@ pub enum Quoting {
     Folded,
     /// `Literal` for text of several lines, and `Plain` otherwise.
     Readable,
+    /// The styles that Kustomize chooses, which also keep the type of text for kubectl.
+    Kustomize,
 }
 
 impl Default for YamlStyle {
@@ -56,6 +58,11 @@ impl Default for YamlStyle {
 pub fn to_block(value: &Value) -> String {
     let quoting = Quoting::Readable;
     dump(value, &YamlStyle { width: usize::MAX, flow: Some(false), quoting, sort_keys: false, ..YamlStyle::default() })
+}
+
+/// Writes a manifest with the quotes and the line breaks that Kustomize gives its text.
+pub fn to_kustomize_style(value: &Value) -> String {
+    dump(value, &YamlStyle { flow: Some(false), quoting: Quoting::Kustomize, ..YamlStyle::default() })
 }
 
 /// Writes one YAML document. A collection that appears twice is written twice, never as an alias.

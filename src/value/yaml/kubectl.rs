@@ -30,7 +30,7 @@ pub(super) fn resolve(
     tagged.map(Some).ok_or_else(wrong_tag)
 }
 
-fn resolve_untagged(text: &str) -> Option<Value> {
+pub(super) fn resolve_untagged(text: &str) -> Option<Value> {
     static FLOAT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("the pattern is valid")
     });

@@ -20,7 +20,7 @@ mod origin;
 mod plan;
 mod prune;
 mod record;
-mod source;
+pub(super) mod source;
 mod status;
 mod sync;
 mod sync_options;

@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Emitter, Quoting};
 use crate::value::Value;
+use crate::value::yaml::kubectl::resolve_untagged;
 use crate::value::yaml::scalar::resolve_plain;
 
 const MAX_SIMPLE_KEY_LENGTH: usize = 128;
@@ -37,8 +38,9 @@ impl<'a> Scalar<'a> {
         };
         let preferred_quoting = match quoting {
             _ if matches!(value, Value::Bytes(_) | Value::Encrypted(_)) => Quoting::Literal,
-            Quoting::Readable if text.contains('\n') => Quoting::Literal,
-            Quoting::Readable => Quoting::Plain,
+            Quoting::Readable | Quoting::Kustomize if text.contains('\n') => Quoting::Literal,
+            Quoting::Kustomize if tag == "!!str" && resolve_untagged(&text).is_some() => Quoting::Double,
+            Quoting::Readable | Quoting::Kustomize => Quoting::Plain,
             other => other,
         };
         Self { text, tag, preferred_quoting, is_for_reading: quoting == Quoting::Readable }
@@ -109,7 +111,9 @@ impl Emitter {
             Quoting::Single => self.write_plain_or_single_quoted(&text.replace('\'', "''"), "'", width),
             Quoting::Double => self.write_double_quoted(text, width),
             Quoting::Literal | Quoting::Folded => self.write_block_scalar(text, chosen),
-            Quoting::Plain | Quoting::Readable => self.write_plain_or_single_quoted(text, "", width),
+            Quoting::Plain | Quoting::Readable | Quoting::Kustomize => {
+                self.write_plain_or_single_quoted(text, "", width)
+            }
         }
         self.current_indent = outer;
     }

@@ -8,7 +8,7 @@ use super::program::temporary_file_error;
 use super::vault::add_file_secrets;
 use crate::cluster::{Json, items};
 use crate::contract::Context;
-use crate::value::{Result, Value, vault, yaml};
+use crate::value::{Error, Result, SourceText, Value, vault, yaml};
 
 /// The fields that name a file, at any depth of a kustomization or of a plugin's configuration.
 const FILE_FIELDS: &[&str] = &[
@@ -30,7 +30,7 @@ const RESOURCE_FIELDS: &[&str] = &["resources", "bases", "components"];
 /// The same, where the files configure plugins and so may name further files.
 const PLUGIN_FIELDS: &[&str] = &["generators", "transformers", "validators"];
 
-pub(super) fn find_kustomization(directory: &Path) -> Option<PathBuf> {
+pub(in crate::modules::k8s) fn find_kustomization(directory: &Path) -> Option<PathBuf> {
     ["kustomization.yaml", "kustomization.yml", "Kustomization"]
         .iter()
         .map(|name| directory.join(name))
@@ -38,12 +38,12 @@ pub(super) fn find_kustomization(directory: &Path) -> Option<PathBuf> {
 }
 
 /// The documents of a file that Kustomize reads.
-pub(super) fn load(file: &Path, context: &Context) -> Result<Vec<Json>> {
+pub(in crate::modules::k8s) fn load(file: &Path, context: &Context) -> Result<Vec<Json>> {
     Ok(yaml::load_as_kubectl(&context.controller().read_source(file)?)?.iter().map(Value::to_json).collect())
 }
 
 /// The files and directories of a kustomization, its bases and its components. All paths are absolute.
-pub(super) struct KustomizationFiles<'a> {
+pub(in crate::modules::k8s) struct KustomizationFiles<'a> {
     context: &'a Context,
     /// Each real path, and whether it is a vault.
     found: BTreeMap<PathBuf, bool>,
@@ -52,42 +52,65 @@ pub(super) struct KustomizationFiles<'a> {
     /// The directories of local charts. Kustomize also downloads charts to them, so they are read only for a copy.
     chart_homes: Vec<PathBuf>,
     pub has_charts: bool,
+    /// The names that lead to no file. They are remote, wrong, or not meant as paths.
+    pub unresolved: Vec<PathBuf>,
+    /// The error of the first kustomization that does not load, so that the files which it names are unknown.
+    pub load_error: Option<Error>,
 }
 
 impl<'a> KustomizationFiles<'a> {
-    pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, found: BTreeMap::new(), links: BTreeMap::new(), chart_homes: Vec::new(), has_charts: false }
+    pub(in crate::modules::k8s) fn new(context: &'a Context) -> Self {
+        Self {
+            context,
+            found: BTreeMap::new(),
+            links: BTreeMap::new(),
+            chart_homes: Vec::new(),
+            has_charts: false,
+            unresolved: Vec::new(),
+            load_error: None,
+        }
     }
 
-    pub(super) fn has_vault(&self) -> bool {
+    /// Each path as it is named, with the real path.
+    pub(in crate::modules::k8s) fn paths(&self) -> impl Iterator<Item = (&PathBuf, &PathBuf)> {
+        self.links.iter().chain(self.found.keys().map(|real| (real, real)))
+    }
+
+    pub(in crate::modules::k8s) fn has_vault(&self) -> bool {
         self.found.values().any(|is_vault| *is_vault)
     }
 
     /// Adds what `config` names, relative to `directory`.
-    pub(super) fn add_named(&mut self, config: &Json, directory: &Path, are_plugins: bool) {
+    pub(in crate::modules::k8s) fn add_named(&mut self, config: &Json, directory: &Path, are_plugins: bool) {
         if !items(&config["helmCharts"]).is_empty() || config["kind"] == "HelmChartInflationGenerator" {
             self.has_charts = true;
             let home = config["helmGlobals"]["chartHome"].as_str().or(config["chartHome"].as_str());
             self.chart_homes.push(directory.join(home.unwrap_or("charts")));
         }
         for (field, value) in config.as_object().into_iter().flatten() {
-            let is_plugin = PLUGIN_FIELDS.contains(&field.as_str());
-            let is_resource = is_plugin || RESOURCE_FIELDS.contains(&field.as_str());
+            let is_plugin = is_one_of(field, PLUGIN_FIELDS);
+            let is_resource = is_plugin || is_one_of(field, RESOURCE_FIELDS);
             for entry in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 match entry.as_str() {
                     // A plugin's configuration may be written in place.
-                    Some(inline) if is_plugin && inline.contains('\n') => {
-                        self.add_named(&serde_yaml::from_str(inline).unwrap_or_default(), directory, false);
+                    Some(inline) if is_plugin && is_inline(inline) => {
+                        for config in yaml::load_as_kubectl(&SourceText::new("", inline)).unwrap_or_default() {
+                            self.add_named(&config.to_json(), directory, false);
+                        }
                     }
                     Some(name) if is_resource => {
                         self.add_resource(&directory.join(name), directory, is_plugin || are_plugins);
                     }
                     // A generator's file may be given as `key=path`.
-                    Some(name) if FILE_FIELDS.contains(&field.as_str()) => {
+                    Some(name) if is_one_of(field, FILE_FIELDS) => {
                         let files = [name, name.split_once('=').map_or(name, |(_, path)| path)]
                             .map(|name| directory.join(name));
-                        if let Some(file) = files.iter().find(|file| file.is_file()) {
-                            self.add(file);
+                        for file in files {
+                            if file.is_file() {
+                                self.add(&file);
+                            } else if !is_inline(name) {
+                                self.unresolved.push(file);
+                            }
                         }
                     }
                     Some(_) => {}
@@ -99,15 +122,19 @@ impl<'a> KustomizationFiles<'a> {
 
     /// What is missing, remote or invalid is left for Kustomize to fetch or to report.
     pub(super) fn add_resource(&mut self, path: &Path, named_in: &Path, is_plugin: bool) {
+        if !path.exists() {
+            self.unresolved.push(path.into());
+        }
         let Some(real) = self.add(path) else { return };
         let (file, directory) = match find_kustomization(&real) {
             Some(file) => (file, real.as_path()),
-            None if is_plugin => (real.clone(), named_in),
+            None if is_plugin && real.is_file() => (real.clone(), named_in),
             None => return,
         };
         self.add(&file);
-        for config in load(&file, self.context).unwrap_or_default() {
-            self.add_named(&config, directory, is_plugin);
+        match load(&file, self.context) {
+            Ok(configs) => configs.iter().for_each(|config| self.add_named(config, directory, is_plugin)),
+            Err(error) => self.load_error = self.load_error.take().or(Some(error)),
         }
     }
 
@@ -131,7 +158,7 @@ impl<'a> KustomizationFiles<'a> {
     }
 
     /// Copies the files to the same paths under `root`, and decrypts the vaults.
-    pub(super) fn copy_to(mut self, root: &Path) -> Result<()> {
+    pub(in crate::modules::k8s) fn copy_to(mut self, root: &Path) -> Result<()> {
         for home in std::mem::take(&mut self.chart_homes) {
             self.add_tree(&home);
         }
@@ -162,7 +189,18 @@ impl<'a> KustomizationFiles<'a> {
     }
 }
 
-pub(super) fn in_copy(root: &Path, path: &Path) -> PathBuf {
+/// Kustomize ignores the case of a field's name.
+pub(in crate::modules::k8s) fn is_one_of(field: &str, known: &[&str]) -> bool {
+    let folded = || field.chars().flat_map(char::to_uppercase);
+    known.iter().any(|name| folded().eq(name.chars().flat_map(char::to_uppercase)))
+}
+
+/// Whether an entry holds YAML in place of a file's name.
+fn is_inline(entry: &str) -> bool {
+    entry.contains('\n') || entry.starts_with('{')
+}
+
+pub(in crate::modules::k8s) fn in_copy(root: &Path, path: &Path) -> PathBuf {
     root.join(path.strip_prefix("/").unwrap_or(path))
 }
 
@@ -173,7 +211,7 @@ pub(super) fn relative_path(from: &Path, to: &Path) -> PathBuf {
     std::iter::once(Component::CurDir).chain(up).chain(to.components().skip(common)).collect()
 }
 
-fn without_dots(path: &Path) -> PathBuf {
+pub(in crate::modules::k8s) fn without_dots(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut clean, part| {
         if part == Component::ParentDir {
             clean.pop();

@@ -34,21 +34,30 @@ pub(super) struct BuiltKustomization {
 impl BuiltKustomization {
     pub(super) async fn build(&self) -> Result<Vec<Document>> {
         let Self { name, directory, context, .. } = self;
-        let is_installed = |program| find_program(program, &task_environment(context), directory).is_some();
-        let (program, verb) = if is_installed("kustomize") || !is_installed("kubectl") {
-            ("kustomize", "build")
-        } else {
-            ("kubectl", "kustomize")
-        };
-        let arguments =
-            [verb, "--enable-helm", "."].into_iter().chain(self.flags.iter().map(String::as_str)).collect_vec();
-        let built = run_program(program, &arguments, directory, context).await.map_err(|error| {
-            let copy = self.copy.as_ref().map(|copy| copy.path().to_string_lossy());
-            let error = error.map_text(|text| copy.as_ref().map_or(text.into(), |copy| text.replace(&**copy, "")));
-            error.context(format!("cannot build `{name}`"))
-        })?;
+        let flags = std::iter::once("--enable-helm").chain(self.flags.iter().map(String::as_str)).collect_vec();
+        let built = run_kustomize(directory, &flags, self.copy.as_ref(), context).await;
+        let built = built.map_err(|error| error.context(format!("cannot build `{name}`")))?;
         decrypt_documents(parse_documents(&SourceText::new(format!("{name} (built)"), built))?, context)
     }
+}
+
+/// Builds `directory` and returns the YAML. If the directory is in a `copy`, errors name the original files.
+pub(in crate::modules::k8s) async fn run_kustomize(
+    directory: &Path,
+    flags: &[&str],
+    copy: Option<&TempDir>,
+    context: &Context,
+) -> Result<String> {
+    let is_installed = |program| find_program(program, &task_environment(context), directory).is_some();
+    let (program, verb) = if is_installed("kustomize") || !is_installed("kubectl") {
+        ("kustomize", "build")
+    } else {
+        ("kubectl", "kustomize")
+    };
+    run_program(program, &[&[verb, "."], flags].concat(), directory, context).await.map_err(|error| {
+        let copy = copy.map(|copy| copy.path().to_string_lossy());
+        error.map_text(|text| copy.as_ref().map_or(text.into(), |copy| text.replace(&**copy, "")))
+    })
 }
 
 impl SourceRenderer<'_> {

@@ -8,9 +8,9 @@ mod git;
 mod helm_template;
 mod jsonnet;
 mod kustomization_edit;
-mod kustomization_files;
-mod kustomize;
-mod program;
+pub(in crate::modules::k8s) mod kustomization_files;
+pub(in crate::modules::k8s) mod kustomize;
+pub(in crate::modules::k8s) mod program;
 mod values_files;
 mod vault;
 

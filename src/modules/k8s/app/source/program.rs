@@ -28,13 +28,13 @@ pub(super) async fn run_program(
     Ok(finished.stdout_text())
 }
 
-pub(super) fn create_scratch_directory() -> Result<TempDir> {
+pub(in crate::modules::k8s) fn create_scratch_directory() -> Result<TempDir> {
     use std::os::unix::fs::PermissionsExt;
     let created =
         tempfile::Builder::new().prefix("runbook-app-").permissions(std::fs::Permissions::from_mode(0o700)).tempdir();
     created.map_err(temporary_file_error)
 }
 
-pub(super) fn temporary_file_error(cause: std::io::Error) -> Error {
+pub(in crate::modules::k8s) fn temporary_file_error(cause: std::io::Error) -> Error {
     Error::new(format!("cannot write a temporary file: {cause}"))
 }
