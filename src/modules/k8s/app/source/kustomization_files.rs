@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 
+use sha2::{Digest, Sha256};
+
 use super::program::temporary_file_error;
-use super::vault::add_file_secrets;
 use crate::cluster::{Json, items};
 use crate::contract::Context;
+use crate::modules::k8s::decryption::{Decryptor, is_sops_file};
 use crate::value::{Error, Result, SourceText, Value, vault, yaml};
 
 /// The fields that name a file, at any depth of a kustomization or of a plugin's configuration.
@@ -45,7 +47,10 @@ pub(in crate::modules::k8s) fn load(file: &Path, context: &Context) -> Result<Ve
 /// The files and directories of a kustomization, its bases and its components. All paths are absolute.
 pub(in crate::modules::k8s) struct KustomizationFiles<'a> {
     context: &'a Context,
-    /// Each real path, and whether it is a vault.
+    decryptor: &'a Decryptor,
+    /// Whether the files that are being added are to reach their reader as SOPS has encrypted them.
+    keeps_sops: bool,
+    /// Each real path, and whether it has to be decrypted before the build.
     found: BTreeMap<PathBuf, bool>,
     /// The real path of each name that leads through a symlink.
     links: BTreeMap<PathBuf, PathBuf>,
@@ -59,9 +64,11 @@ pub(in crate::modules::k8s) struct KustomizationFiles<'a> {
 }
 
 impl<'a> KustomizationFiles<'a> {
-    pub(in crate::modules::k8s) fn new(context: &'a Context) -> Self {
+    pub(in crate::modules::k8s) fn new(decryptor: &'a Decryptor) -> Self {
         Self {
-            context,
+            context: decryptor.context(),
+            decryptor,
+            keeps_sops: false,
             found: BTreeMap::new(),
             links: BTreeMap::new(),
             chart_homes: Vec::new(),
@@ -76,8 +83,24 @@ impl<'a> KustomizationFiles<'a> {
         self.links.iter().chain(self.found.keys().map(|real| (real, real)))
     }
 
-    pub(in crate::modules::k8s) fn has_vault(&self) -> bool {
-        self.found.values().any(|is_vault| *is_vault)
+    /// A checksum of what the copy would hold. It decrypts as [`Self::copy_to`] does, and so finds the same secrets.
+    pub(in crate::modules::k8s) fn checksum(&self) -> Result<Vec<u8>> {
+        let mut hasher = Sha256::new();
+        for (named, real) in self.paths() {
+            let content = match self.found.get(real) {
+                Some(true) => self.decryptor.read(real)?,
+                _ if real.is_file() => std::fs::read(real)
+                    .map_err(|cause| Error::new(format!("cannot read `{}`: {cause}", real.display())))?,
+                _ => Vec::new(),
+            };
+            hasher.update(format!("{named:?} {real:?} {}\n", content.len()));
+            hasher.update(content);
+        }
+        Ok(hasher.finalize().to_vec())
+    }
+
+    pub(super) fn needs_decrypting(&self) -> bool {
+        self.found.values().any(|is_encrypted| *is_encrypted)
     }
 
     /// Adds what `config` names, relative to `directory`.
@@ -87,7 +110,14 @@ impl<'a> KustomizationFiles<'a> {
             let home = config["helmGlobals"]["chartHome"].as_str().or(config["chartHome"].as_str());
             self.chart_homes.push(directory.join(home.unwrap_or("charts")));
         }
+        // A plugin that is not part of Kustomize, such as KSOPS, decrypts its files itself.
+        let is_foreign =
+            config["apiVersion"].as_str().is_some_and(|api| api != "builtin" && !api.starts_with("kustomize.config."));
+        let outer_keeps_sops = self.keeps_sops;
         for (field, value) in config.as_object().into_iter().flatten() {
+            self.keeps_sops = outer_keeps_sops
+                || is_foreign
+                || (field == "configMapGenerator" && !self.decryptor.decrypts_config_maps);
             let is_plugin = is_one_of(field, PLUGIN_FIELDS);
             let is_resource = is_plugin || is_one_of(field, RESOURCE_FIELDS);
             for entry in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
@@ -108,6 +138,8 @@ impl<'a> KustomizationFiles<'a> {
                         for file in files {
                             if file.is_file() {
                                 self.add(&file);
+                                let is_sops = std::fs::read(&file).is_ok_and(|content| is_sops_file(&content, &file));
+                                self.decrypt_if(is_sops, &file);
                             } else if !is_inline(name) {
                                 self.unresolved.push(file);
                             }
@@ -118,6 +150,12 @@ impl<'a> KustomizationFiles<'a> {
                 }
             }
         }
+        self.keeps_sops = outer_keeps_sops;
+    }
+
+    /// Has the copy of a file decrypted, if it is a SOPS file that Kustomize needs in the clear.
+    fn decrypt_if(&mut self, is_needed: bool, file: &Path) {
+        self.found.extend(file.canonicalize().ok().filter(|_| is_needed && !self.keeps_sops).map(|real| (real, true)));
     }
 
     /// What is missing, remote or invalid is left for Kustomize to fetch or to report.
@@ -129,7 +167,7 @@ impl<'a> KustomizationFiles<'a> {
         let (file, directory) = match find_kustomization(&real) {
             Some(file) => (file, real.as_path()),
             None if is_plugin && real.is_file() => (real.clone(), named_in),
-            None => return,
+            None => return self.decrypt_if(self.decryptor.note_file(&real), &real),
         };
         self.add(&file);
         match load(&file, self.context) {
@@ -157,7 +195,7 @@ impl<'a> KustomizationFiles<'a> {
         }
     }
 
-    /// Copies the files to the same paths under `root`, and decrypts the vaults.
+    /// Copies the files to the same paths under `root`, and decrypts those that need it.
     pub(in crate::modules::k8s) fn copy_to(mut self, root: &Path) -> Result<()> {
         for home in std::mem::take(&mut self.chart_homes) {
             self.add_tree(&home);
@@ -166,10 +204,9 @@ impl<'a> KustomizationFiles<'a> {
             let copy = in_copy(root, path);
             copy.parent().map_or(Ok(()), std::fs::create_dir_all).map(|()| copy)
         };
-        for (path, is_vault) in &self.found {
-            let written = if *is_vault {
-                let (plain, _) = self.context.controller().read(path)?;
-                add_file_secrets(&plain, self.context.secrets());
+        for (path, is_encrypted) in &self.found {
+            let written = if *is_encrypted {
+                let plain = self.decryptor.read(path)?;
                 place(path).and_then(|copy| std::fs::write(copy, plain))
             } else if path.is_file() {
                 place(path).and_then(|copy| std::fs::copy(path, copy).map(drop))

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use sha2::Sha256;
 use tempfile::TempDir;
 use tokio::sync::{OnceCell, Semaphore};
 
@@ -16,26 +15,27 @@ use super::origin::locate;
 use super::paths::check_files;
 use super::spec::Field;
 use crate::contract::{Context, Pool};
-use crate::controller::{file_checksum, run_blocking};
+use crate::controller::run_blocking;
 use crate::modules::k8s::app::source::kustomization_files::{KustomizationFiles, find_kustomization, in_copy};
 use crate::modules::k8s::app::source::kustomize::run_kustomize;
 use crate::modules::k8s::app::source::program::{create_scratch_directory, temporary_file_error};
+use crate::modules::k8s::flux::decryption::decryptor;
 use crate::modules::k8s::flux::environment::FluxEnvironment;
 use crate::modules::k8s::flux::object::FluxObject;
 use crate::modules::k8s::flux::source::Artifact;
 use crate::modules::k8s::manifests::{Document, parse_documents};
 use crate::value::{Error, Location, Result, SourceText};
 
-/// All that a build depends on. It holds the files' checksums, because a task may change a local checkout.
+/// All that a build depends on. It holds the files' checksum, because a task may change a local checkout.
 #[derive(PartialEq, Eq, Hash)]
 struct BuildKey {
     directory: PathBuf,
     kustomization: String,
     keeps_origins: bool,
-    files: Vec<(PathBuf, Option<String>)>,
+    checksum: Vec<u8>,
 }
 
-/// A run's builds, before substitution.
+/// A run's builds, before their objects are decrypted and their variables are substituted.
 struct BuildPool {
     builds: Mutex<HashMap<BuildKey, Arc<OnceCell<Vec<Document>>>>>,
     /// A build keeps a processor busy, so more builds at once would only take more memory.
@@ -60,28 +60,29 @@ impl Pool for BuildPool {
     }
 }
 
+/// Builds and decrypts the objects.
 pub(super) async fn build(
     environment: &FluxEnvironment<'_>,
     kustomization: &FluxObject,
     artifact: &Artifact,
 ) -> Result<Vec<Document>> {
     let context = environment.context;
+    let decryptor = decryptor(environment, kustomization).await?;
     let file = KustomizationFile::new(&Field::spec_of(kustomization), artifact, context)?;
     if file.is_empty() {
         return Ok(Vec::new());
     }
-    let mut files = KustomizationFiles::new(context);
+    let mut files = KustomizationFiles::new(&decryptor);
     files.add_named(&file.content, &file.directory, false);
     check_files(artifact, &files)?;
     if files.has_charts {
         return Err(Error::new("a kustomization has `helmCharts`, which Flux does not build").hint("use a HelmRelease"));
     }
-    let checksum = |path: &PathBuf| std::fs::File::open(path).and_then(file_checksum::<Sha256>).ok();
     let key = BuildKey {
         directory: file.directory.clone(),
         kustomization: file.content.to_string(),
         keeps_origins: file.keeps_origins,
-        files: files.paths().map(|(named, real)| (named.clone(), checksum(real))).collect(),
+        checksum: files.checksum()?,
     };
     let pool = context.run.pool::<BuildPool>();
     let cell = pool.builds.lock().entry(key).or_default().clone();
@@ -89,7 +90,7 @@ pub(super) async fn build(
         let _permit = pool.processors.acquire().await;
         build_copy(&file, files, context).await
     });
-    built.await.cloned()
+    decryptor.decrypt_documents(built.await?.clone())
 }
 
 async fn build_copy(
