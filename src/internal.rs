@@ -61,5 +61,5 @@ pub mod text {
 }
 
 pub mod value {
-    pub use crate::value::{Error, ErrorKind, Location, Map, Result, SourceText, Text, Value, vault, yaml};
+    pub use crate::value::{Error, ErrorKind, Location, Map, Result, SourceText, Text, Value, sops, vault, yaml};
 }

@@ -203,7 +203,7 @@ impl CommandSetup {
         let source = Arc::new(SourceText { path: "--extra-vars".into(), text: text.into(), is_confidential: true });
         if text.trim_start().starts_with(['{', '[']) {
             let loaded = self.controller.parse_project_text(&source)?;
-            return Controller::to_variables(loaded, &source.path);
+            return self.controller.to_variables(loaded, &source.path);
         }
         let (variables, loose) = words::split_arguments(&Text::trusted(text, Location::new(&source, 1, 1)), &|_| true)?;
         if loose.is_some() {

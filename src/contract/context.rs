@@ -8,6 +8,7 @@ use super::{
     TaskBinding, TaskModules, TaskPace,
 };
 use crate::controller::{Controller, Secrets};
+use crate::controller::{SopsKeys, SopsOptions};
 use crate::template::Scope;
 use crate::value::{Error, Location, Map, Result, Text};
 
@@ -68,6 +69,13 @@ pub struct AsyncKeywords {
 }
 
 impl Context {
+    /// The keys that the settings and the task's `environment` give SOPS.
+    pub(crate) fn sops_keys(&self) -> SopsKeys {
+        let mut keys = SopsOptions::of_settings(self.controller()).keys;
+        keys.environment.extend(self.environment.iter().map(|(name, value)| (name.to_string(), value.to_string())));
+        keys
+    }
+
     pub fn controller(&self) -> &Arc<Controller> {
         self.scope.controller()
     }

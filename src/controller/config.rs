@@ -138,6 +138,26 @@ settings! {
     STRING_TYPE_FILTERS: List, ["ANSIBLE_STRING_TYPE_FILTERS"], ["jinja2.dont_type_filters"],
         "string,to_json,to_nice_json,to_yaml,to_nice_yaml,ppretty,json";
 
+    // The collection `community.sops`
+    SOPS_AGE_KEY: Text, ["ANSIBLE_SOPS_AGE_KEY"], [], "";
+    SOPS_AGE_KEYFILE: Path, ["ANSIBLE_SOPS_AGE_KEYFILE"], ["community.sops.age_keyfile"], "";
+    SOPS_AGE_SSH_PRIVATE_KEYFILE: Path, ["ANSIBLE_SOPS_AGE_SSH_PRIVATE_KEYFILE"], ["community.sops.age_ssh_private_keyfile"], "";
+    SOPS_AWS_ACCESS_KEY_ID: Text, ["ANSIBLE_SOPS_AWS_ACCESS_KEY_ID"], ["community.sops.aws_access_key_id"], "";
+    SOPS_AWS_SECRET_ACCESS_KEY: Text, ["ANSIBLE_SOPS_AWS_SECRET_ACCESS_KEY"], [], "";
+    SOPS_AWS_SESSION_TOKEN: Text, ["ANSIBLE_SOPS_AWS_SESSION_TOKEN"], ["community.sops.aws_session_token"], "";
+    SOPS_AWS_PROFILE: Text, ["ANSIBLE_SOPS_AWS_PROFILE"], ["community.sops.aws_profile"], "";
+    SOPS_CONFIG_PATH: Path, ["ANSIBLE_SOPS_CONFIG_PATH"], ["community.sops.config_path"], "";
+    SOPS_ENABLE_LOCAL_KEYSERVICE: Flag, ["ANSIBLE_SOPS_ENABLE_LOCAL_KEYSERVICE"], ["community.sops.enable_local_keyservice"], "yes";
+    SOPS_KEYSERVICE: List, ["ANSIBLE_SOPS_KEYSERVICE"], ["community.sops.keyservice"], "";
+    SOPS_BINARY: Text, ["ANSIBLE_SOPS_BINARY"], ["community.sops.binary"], "";
+    SOPS_VARS_CACHE: Flag, ["ANSIBLE_VARS_SOPS_PLUGIN_CACHE"], ["community.sops.vars_cache"], "yes";
+    SOPS_VARS_STAGE: Choice(&["all", "task", "inventory"]), ["ANSIBLE_VARS_SOPS_PLUGIN_STAGE"], ["community.sops.vars_stage"], "";
+    SOPS_VARS_DISABLED: Flag, ["SOPS_ANSIBLE_AWX_DISABLE_VARS_PLUGIN_TEMPORARILY"], [], "no";
+    SOPS_VALID_EXTENSIONS: List, ["ANSIBLE_VARS_SOPS_PLUGIN_VALID_EXTENSIONS"], ["community.sops.valid_extensions"],
+        ".sops.yml,.sops.yaml,.sops.json";
+    SOPS_HANDLE_UNENCRYPTED_FILES: Choice(&["skip", "warn", "error"]), ["ANSIBLE_VARS_SOPS_PLUGIN_HANDLE_UNENCRYPTED_FILES"],
+        ["community.sops.handle_unencrypted_files"], "error";
+
     // Vault
     DEFAULT_VAULT_PASSWORD_FILE: Path, ["ANSIBLE_VAULT_PASSWORD_FILE"], ["defaults.vault_password_file"], "";
     DEFAULT_VAULT_IDENTITY_LIST: List, ["ANSIBLE_VAULT_IDENTITY_LIST"], ["defaults.vault_identity_list"], "";

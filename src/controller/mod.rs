@@ -42,7 +42,7 @@ pub(crate) use self::process_tree::{command_lines, process_view};
 pub(crate) use self::program::{Environment, PipedChild, Program, find_program};
 pub(crate) use self::secrets::{Secrets, hide_recognizable_secrets};
 use self::sops::SopsCache;
-pub(crate) use self::sops::{SopsKeys, is_missing_key};
+pub(crate) use self::sops::{SopsKeys, SopsOptions, is_missing_key};
 use crate::value::vault::{self, Keyring};
 use crate::value::{Error, Location, Map, Result, SourceText, Value, is_secret_name, yaml};
 
@@ -276,20 +276,12 @@ impl Controller {
 
     /// Loads a file of variables. An empty file gives an empty map.
     pub fn load_variables(&self, path: &Path) -> Result<Arc<Map>> {
-        Self::to_variables(self.load(path)?, path)
+        self.to_variables(self.load(path)?, path)
     }
 
-    /// Converts a value that was loaded from `path` to variables that are ready for use.
-    pub fn to_variables(loaded: Value, path: &Path) -> Result<Arc<Map>> {
-        let variables = Self::to_mapping(loaded, path)?;
-        if crate::value::sops::is_encrypted(&variables) {
-            return Err(Error::new(format!(
-                "`{}` is encrypted with SOPS, and nothing decrypts it here",
-                path.display()
-            ))
-            .hint("load it with `community.sops.load_vars`, or move it to `group_vars` or `host_vars`"));
-        }
-        Ok(variables)
+    /// Converts a value that was loaded from `path` to variables that are ready for use, and decrypts a SOPS file.
+    pub fn to_variables(&self, loaded: Value, path: &Path) -> Result<Arc<Map>> {
+        self.decrypt_variables(Self::to_mapping(loaded, path)?, &SopsOptions::of_settings(self).keys)
     }
 
     /// Like [`Self::to_variables`], for a caller that looks after SOPS files. Fails unless the value is a mapping or null.

@@ -204,7 +204,7 @@ impl TaskVariables {
             };
             // The file may hold a list of mappings.
             let layers = |loaded: Value| {
-                loaded.as_items().iter().map(|layer| Controller::to_variables(layer.clone(), &path)).collect()
+                loaded.as_items().iter().map(|layer| controller.to_variables(layer.clone(), &path)).collect()
             };
             let loaded: Vec<_> = controller
                 .load(&path)

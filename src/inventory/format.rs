@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{constructed, directory, ini, kubeconfig, terraform};
+use crate::controller::SopsOptions;
 use crate::controller::{Controller, config};
 use crate::terraform::TerraformState;
 use crate::text::names::strip_builtin_prefix;
@@ -60,6 +61,7 @@ impl SourceFormat {
         if path.extension().is_some_and(|extension| extension == "toml") {
             return Ok(Self::Toml { is_vault: source.is_confidential });
         }
+        let source = decrypt_other_than_yaml(source, controller)?;
         if TerraformState::is_state(&source) {
             return Ok(Self::TerraformState(source));
         }
@@ -85,12 +87,15 @@ impl SourceFormat {
         let content = if source.is_confidential { controller.secrets.add_and_mark(content) } else { content };
         let path = source.path.display();
         match (content, plugin) {
-            (Value::Map(content), _) if sops::is_encrypted(&content) => {
+            // The plugin would read the file itself.
+            (Value::Map(content), Some(_)) if sops::is_encrypted(&content) => {
                 Err(Error::new(format!("`{path}` is encrypted with SOPS, which no inventory plugin decrypts"))
-                    .hint("move its secrets to `group_vars` or `host_vars`, where a vars plugin can"))
+                    .hint("give its secrets with the lookup `community.sops.sops`"))
             }
             (Value::Map(options), Some(plugin)) => Ok(Self::PluginFile { plugin, options }),
-            (Value::Map(groups), None) => Ok(Self::Yaml(groups)),
+            (Value::Map(groups), None) => {
+                Ok(Self::Yaml(controller.decrypt_variables(groups, &SopsOptions::of_settings(controller).keys)?))
+            }
             (Value::Null, _) => Ok(Self::Yaml(Arc::default())),
             (other, _) => {
                 let message = format!("`{path}` must hold a mapping of groups, not {}", other.kind());
@@ -142,4 +147,14 @@ fn looks_like_yaml(text: &str) -> bool {
         line.split(['=', '#']).next().unwrap_or_default().split_whitespace().any(|word| word.ends_with(':'))
     };
     opens_document || lines.take_while(|line| !line.starts_with('[')).any(has_key)
+}
+
+/// YAML and JSON are decrypted once they are loaded, so that only what was encrypted is secret.
+fn decrypt_other_than_yaml(source: Arc<SourceText>, controller: &Controller) -> Result<Arc<SourceText>> {
+    let keys = SopsOptions::of_settings(controller).keys;
+    let file = controller.decrypt_sops(source.text.as_bytes(), &source.path, &keys, sops::MacCheck::Verify)?;
+    match file.filter(|file| !matches!(file.format(), sops::Format::Yaml | sops::Format::Json)) {
+        Some(file) => file.to_source(&source.path),
+        None => Ok(source),
+    }
 }

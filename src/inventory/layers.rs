@@ -1,5 +1,6 @@
 //! A host's variables in their order of precedence: those of the inventory sources, and those of the vars plugins.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::net::IpAddr;
 use std::path::Path;
@@ -189,32 +190,57 @@ impl VariableSources {
         files: &VariableFiles,
         owner: &Owner,
     ) -> Result<Vec<Arc<Map>>> {
-        if let VarsPlugin::Python(name) = plugin {
-            return Ok(vec![self.plugins.variables(graph, name, &files.directory, owner)?]);
-        }
+        let controller = &graph.controller;
         let directory = if matches!(owner, Owner::Host(_)) { &files.hosts } else { &files.groups };
+        let is_sops_off = controller.config.flag(config::SOPS_VARS_DISABLED);
         let mut layers = Vec::new();
-        for name in owner.names() {
-            layers.extend_from_slice(directory.layers(name, &graph.controller)?);
-            // Without their plugin these files would be passed over, and a role's defaults deployed in their place.
-            for file in directory.sops_files(name, &graph.controller)? {
-                sops::without_ciphertext(&file, &self.python_layers(graph, &files.directory, owner)?)?;
+        match plugin {
+            VarsPlugin::Python(name) => layers.push(self.plugins.variables(graph, name, &files.directory, owner)?),
+            VarsPlugin::Sops => {
+                for name in owner.names().iter().filter(|_| !is_sops_off) {
+                    layers.extend(directory.sops_layers(name, controller)?);
+                }
             }
-        }
-        for layer in layers.iter_mut().filter(|layer| is_encrypted(layer)) {
-            *layer = sops::without_ciphertext(layer, &self.python_layers(graph, &files.directory, owner)?)?;
+            VarsPlugin::HostGroupVars => {
+                let others = OnceCell::new();
+                let clear_part = |stored: &Map| {
+                    let others = others.get_or_init(|| self.layers_of_other_plugins(graph, files, owner));
+                    others.as_ref().map(|others| sops::without_ciphertext(stored, others)).map_err(Error::clone)
+                };
+                for name in owner.names() {
+                    for layer in directory.layers(name, controller)? {
+                        if !is_encrypted(layer) {
+                            layers.push(layer.clone());
+                        } else if !is_sops_off {
+                            layers.push(clear_part(layer)?.map_or_else(|| sops::decrypt(layer, controller), Ok)?);
+                        }
+                    }
+                    // Were this file passed over for lack of its plugin, a role's defaults would take its place.
+                    if let Some(file) = directory.own_sops_file(name, controller).filter(|_| !is_sops_off) {
+                        let stored = Controller::to_mapping(controller.load(&file)?, &file)?;
+                        if is_encrypted(&stored) && clear_part(&stored)?.is_none() {
+                            layers.push(sops::decrypt(&stored, controller)?);
+                        }
+                    }
+                }
+            }
         }
         Ok(layers)
     }
 
-    /// What Python's vars plugins give the owner for this directory, at whichever stage they run for it.
-    fn python_layers(&self, graph: &InventoryGraph, directory: &Path, owner: &Owner) -> Result<Vec<Arc<Map>>> {
+    /// What the vars plugins beside `host_group_vars` give the owner, at whichever stage they run for the directory.
+    fn layers_of_other_plugins(
+        &self,
+        graph: &InventoryGraph,
+        files: &VariableFiles,
+        owner: &Owner,
+    ) -> Result<Vec<Arc<Map>>> {
         let mut plugins = self.plugins.running_at(Stage::Task)?.to_vec();
-        if self.beside_sources.iter().any(|files| files.directory == directory) {
+        if self.beside_sources.iter().any(|beside| beside.directory == files.directory) {
             plugins.extend_from_slice(&self.plugins.running_at(Stage::Inventory)?);
         }
-        let names = plugins.iter().filter_map(VarsPlugin::python_name);
-        names.map(|name| self.plugins.variables(graph, name, directory, owner)).collect()
+        let others = plugins.iter().filter(|plugin| !matches!(plugin, VarsPlugin::HostGroupVars));
+        others.map(|plugin| self.plugin_layers(graph, plugin, files, owner)).flatten_ok().collect()
     }
 
     /// Runs the vars plugins whose stage is `inventory`. Their variables rank with those that the sources give.

@@ -295,12 +295,16 @@ impl Inventory {
         self.variables.plugins.running_at(Stage::Task).map(drop)
     }
 
-    /// Like [`Inventory::check_vars_plugins`], and also fails on a SOPS file that no plugin is there to decrypt. This
-    /// needs no password and no key.
+    /// Like [`Inventory::check_vars_plugins`], and also fails on a damaged SOPS file, unless another plugin is there to
+    /// read it. This needs no password and no key.
     pub fn check_variable_sources(&self) -> Result<()> {
         let plugins =
             [self.variables.plugins.running_at(Stage::Task)?, self.variables.plugins.running_at(Stage::Inventory)?];
-        if plugins.iter().any(|plugins| vars_plugins::has_python(plugins)) {
+        if plugins
+            .iter()
+            .flat_map(|plugins| plugins.iter())
+            .any(|plugin| !matches!(plugin, vars_plugins::VarsPlugin::HostGroupVars))
+        {
             return Ok(());
         }
         let mut errors = self.hosts().into_iter().filter_map(|host| self.layers(host).err());

@@ -75,11 +75,19 @@ impl VarsDirectory {
         layers.get_or_init(read).as_deref().map_err(|error| error.clone().with_kind(ErrorKind::Syntax))
     }
 
-    /// The files such as `all.sops.yml`, which only a vars plugin for SOPS reads, as they are stored.
-    pub(super) fn sops_files(&self, owner: &str, controller: &Controller) -> Result<Vec<Arc<Map>>> {
-        let names = sops::EXTENSIONS.iter().map(|extension| format!("{owner}{extension}"));
-        let paths = names.filter(|name| self.entries.contains_key(name)).map(|name| self.directory.join(name));
-        paths.filter(|path| path.is_file()).map(|path| Controller::to_mapping(controller.load(&path)?, &path)).collect()
+    /// The file such as `all.sops.yml`, if there is one.
+    pub(super) fn own_sops_file(&self, owner: &str, controller: &Controller) -> Option<PathBuf> {
+        let exists = |name: &str| self.entries.contains_key(name) && self.directory.join(name).is_file();
+        sops::own_file_name(owner, exists, controller).map(|name| self.directory.join(name))
+    }
+
+    /// The variables that the vars plugin `community.sops.sops` gives the host or group `owner`.
+    pub(super) fn sops_layers(&self, owner: &str, controller: &Controller) -> Result<Vec<Arc<Map>>> {
+        let mut files = Vec::from_iter(self.own_sops_file(owner, controller));
+        if self.entries.contains_key(owner) {
+            files.extend(sops::files_under(&self.directory.join(owner), controller)?);
+        }
+        files.iter().map(|file| sops::load_for_plugin(file, controller)).collect()
     }
 }
 

@@ -10,13 +10,14 @@ use parking_lot::Mutex;
 
 use super::graph::{GroupId, InventoryGraph};
 use super::python::{self, PluginWorker};
-use crate::controller::{Controller, PluginSearch, PluginType, config};
+use crate::controller::{Config, Controller, PluginSearch, PluginType, config};
 use crate::map;
 use crate::template::Templar;
 use crate::text::names::strip_builtin_prefix;
 use crate::value::{Error, Map, Result, Text, Value};
 
 const HOST_GROUP_VARS: &str = "host_group_vars";
+const SOPS: &str = "community.sops.sops";
 
 /// When vars plugins are asked. `All` is for a view of the inventory outside a play.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,13 +33,35 @@ const STAGE_NAMES: [&str; 3] = ["inventory", "task", "all"];
 #[derive(Clone)]
 pub(super) enum VarsPlugin {
     HostGroupVars,
+    Sops,
     Python(Text),
 }
 
 impl VarsPlugin {
+    /// Only the SOPS plugin of Python reads its files anew for every task.
+    fn native(name: &str, config: &Config) -> Option<Self> {
+        match strip_builtin_prefix(name) {
+            HOST_GROUP_VARS => Some(Self::HostGroupVars),
+            SOPS if config.flag(config::SOPS_VARS_CACHE) => Some(Self::Sops),
+            _ => None,
+        }
+    }
+
+    /// Whether a native plugin runs at the stage.
+    fn runs_at(&self, stage: Stage, config: &Config) -> bool {
+        let own = if matches!(self, Self::Sops) { config::SOPS_VARS_STAGE } else { config::HOST_GROUP_VARS_STAGE };
+        match (config.text(own), config.text(config::RUN_VARS_PLUGINS)) {
+            (Some("all"), _) => true,
+            (Some("inventory"), _) => stage == Stage::Inventory,
+            (Some(_), _) => stage == Stage::Task,
+            (None, Some("start")) => stage != Stage::Task,
+            (None, _) => stage != Stage::Inventory,
+        }
+    }
+
     pub(super) fn python_name(&self) -> Option<&Text> {
         match self {
-            Self::HostGroupVars => None,
+            Self::HostGroupVars | Self::Sops => None,
             Self::Python(name) => Some(name),
         }
     }
@@ -165,19 +188,11 @@ impl VarsPlugins {
         let config = &self.controller.config;
         let enabled = config.list(config::VARIABLE_PLUGINS_ENABLED).collect_vec();
         let others =
-            enabled.iter().filter(|name| strip_builtin_prefix(name) != HOST_GROUP_VARS).map(|name| format!("`{name}`"));
+            enabled.iter().filter(|name| VarsPlugin::native(name, config).is_none()).map(|name| format!("`{name}`"));
         let others = others.chain(files.iter().map(|file| format!("`{}`", file.display()))).join(", ");
         if others.is_empty() {
-            let stages: &[Stage] =
-                match (config.text(config::HOST_GROUP_VARS_STAGE), config.text(config::RUN_VARS_PLUGINS)) {
-                    _ if enabled.is_empty() => &[],
-                    (Some("all"), _) => &[Stage::Inventory, Stage::Task, Stage::All],
-                    (Some("inventory"), _) => &[Stage::Inventory],
-                    (Some(_), _) => &[Stage::Task],
-                    (None, Some("start")) => &[Stage::Inventory, Stage::All],
-                    (None, _) => &[Stage::Task, Stage::All],
-                };
-            let at = |stage| stages.contains(&stage).then_some(VarsPlugin::HostGroupVars).into_iter().collect();
+            let native = || enabled.iter().filter_map(|name| VarsPlugin::native(name, config));
+            let at = |stage| native().filter(|plugin| plugin.runs_at(stage, config)).collect();
             return Ok(LoadedPlugins { by_stage: [Stage::Inventory, Stage::Task, Stage::All].map(at), missing: None });
         }
         state.worker.disconnect();
@@ -189,7 +204,10 @@ impl VarsPlugins {
         };
         let reply =
             state.worker.call(request).map_err(|error| error.context(format!("the vars plugins ({others})")))?;
-        let plugin = |name: &Value| name.as_text().cloned().map_or(VarsPlugin::HostGroupVars, VarsPlugin::Python);
+        let plugin = |name: &Value| match name.as_text() {
+            Some(name) => VarsPlugin::native(name, config).unwrap_or_else(|| VarsPlugin::Python(name.clone())),
+            None => VarsPlugin::HostGroupVars,
+        };
         let at = |stage| reply.get(stage).and_then(Value::as_list).unwrap_or_default().iter().map(plugin).collect();
         Ok(LoadedPlugins {
             by_stage: STAGE_NAMES.map(at),

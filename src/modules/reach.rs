@@ -41,7 +41,7 @@ impl ConnectionUse {
 
 /// Whether the module sets variables that its task does not name.
 pub(crate) fn loads_variables(entry: &ModuleEntry) -> bool {
-    matches!(entry.spec.short_name(), "include_vars" | "group_by")
+    matches!(entry.spec.short_name(), "include_vars" | "load_vars" | "group_by")
 }
 
 /// Why a task may not run.

@@ -10,7 +10,7 @@ mod map;
 mod name;
 mod python;
 mod secrecy;
-pub(crate) mod sops;
+pub mod sops;
 mod text;
 mod timestamp;
 pub mod vault;

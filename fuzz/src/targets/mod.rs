@@ -7,6 +7,7 @@ mod journal;
 mod known_hosts;
 mod patterns;
 mod prompts;
+mod sops;
 mod template;
 mod yaml;
 
@@ -25,13 +26,14 @@ pub struct Target {
     pub words: fn() -> Vec<String>,
 }
 
-pub static ALL: [Target; 8] = [
+pub static ALL: [Target; 9] = [
     arguments::TARGET,
     device::TARGET,
     ini::TARGET,
     journal::TARGET,
     known_hosts::TARGET,
     patterns::TARGET,
+    sops::TARGET,
     template::TARGET,
     yaml::TARGET,
 ];

@@ -55,7 +55,7 @@ impl<'a> AgeKeys<'a> {
     pub(super) fn find_data_key(&mut self) -> Option<Vec<u8>> {
         let Request { keys, metadata, .. } = self.request;
         let is_usable =
-            |recipient: &&Recipient| recipient.kind == "age" && !recipient.is_in_group && keys.flags.is_empty();
+            |recipient: &&Recipient| recipient.kind == "age" && !recipient.is_in_group && !keys.uses_key_service();
         for source in self.sources() {
             for recipient in metadata.recipients.iter().filter(is_usable) {
                 let identities = self.read(&source, recipient).and_then(|text| self.parse(&text, recipient));

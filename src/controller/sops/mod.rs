@@ -1,6 +1,7 @@
 //! Decrypts SOPS files with the keys of the controller: age in this process, and other keys through the `sops` program.
 
 mod age_keys;
+mod options;
 mod program;
 
 use std::collections::HashMap;
@@ -11,9 +12,12 @@ use itertools::Itertools;
 use parking_lot::Mutex;
 
 use self::age_keys::AgeKeys;
+pub(crate) use self::options::SopsOptions;
 use super::{Controller, Environment, run_blocking};
-use crate::value::sops::{DecryptedFile, EncryptedFile, Format, MacCheck, Metadata, Part};
-use crate::value::{Error, Result, Value};
+use crate::value::sops::{
+    DecryptedFile, EncryptedFile, Format, MacCheck, Metadata, Part, is_encrypted, may_be_encrypted,
+};
+use crate::value::{Error, Map, Result};
 
 /// The field by which an error says that no key fits, as opposed to a file being damaged.
 const RECIPIENTS: &str = "sops_recipients";
@@ -31,8 +35,14 @@ pub(crate) struct SopsKeys {
     pub credential_files: Vec<(String, Vec<u8>)>,
     /// The program in place of `sops`.
     pub program: Option<String>,
-    /// Flags for the program, such as `--keyservice`. With any, it decrypts age too.
+    /// Flags for the program, such as `--keyservice`. With a key service, it decrypts age too.
     pub flags: Vec<String>,
+}
+
+impl SopsKeys {
+    fn uses_key_service(&self) -> bool {
+        self.flags.iter().any(|flag| flag.starts_with("--keyservice") || flag.starts_with("--enable-local-keyservice"))
+    }
 }
 
 type CacheKey = (Vec<u8>, Format, SopsKeys, MacCheck);
@@ -56,42 +66,51 @@ impl Controller {
         keys: &SopsKeys,
         mac: MacCheck,
     ) -> Result<Option<Arc<DecryptedFile>>> {
-        let in_file = |error: Error| error.context(format!("cannot decrypt the SOPS file `{}`", name.display()));
-        let Some(file) = EncryptedFile::parse(content, name).map_err(in_file)? else { return Ok(None) };
-        let format = file.format();
-        let slot = self.sops_cache.0.lock().entry((content.into(), format, keys.clone(), mac)).or_default().clone();
-        run_blocking(|| {
+        if !may_be_encrypted(content) {
+            return Ok(None);
+        }
+        let key = (content.into(), Format::of_path(name), keys.clone(), mac);
+        let slot = self.sops_cache.0.lock().entry(key).or_default().clone();
+        let decrypted = run_blocking(|| {
             let mut cached = slot.lock();
-            if cached.is_none() {
-                let decrypted = file.decrypt(|part, metadata| {
-                    let mut environment = self.environment.clone();
-                    environment.extend(keys.environment.clone());
-                    let request = Request { controller: self, keys, environment, part, metadata, format, mac };
-                    let mut age = AgeKeys::new(&request);
-                    match age.find_data_key() {
-                        Some(key) => part.decrypt(format, metadata, &key, mac),
-                        None => Part::read_decrypted(request.run_program_or_fail(&age)?, format),
-                    }
-                });
-                *cached = Some(Arc::new(decrypted.map_err(in_file)?));
+            if cached.is_none()
+                && let Some(file) = EncryptedFile::parse(content, name)?
+            {
+                *cached = Some(Arc::new(self.decrypt_file(&file, keys, mac)?));
             }
             Ok(cached.clone())
+        });
+        decrypted.map_err(|error: Error| {
+            error.context(format!("`{}` is encrypted with SOPS and cannot be decrypted", name.display()))
         })
     }
 
-    /// Gives the values of a file of variables, if SOPS has encrypted it. `stored` is what was loaded from `content`.
-    pub(crate) fn decrypt_variables(
-        &self,
-        stored: Value,
-        content: &str,
-        name: &Path,
-        keys: &SopsKeys,
-    ) -> Result<Value> {
-        let Some(file) = self.decrypt_sops(content.as_bytes(), name, keys, MacCheck::Verify)? else {
+    fn decrypt_file(&self, file: &EncryptedFile, keys: &SopsKeys, mac: MacCheck) -> Result<DecryptedFile> {
+        let format = file.format();
+        file.decrypt(|part, metadata| {
+            let environment = self.environment.clone().into_iter().chain(keys.environment.clone()).collect();
+            let request = Request { controller: self, keys, environment, part, metadata, format, mac };
+            let mut age = AgeKeys::new(&request);
+            match age.find_data_key() {
+                Some(key) => part.decrypt(format, metadata, &key, mac),
+                None => Part::read_decrypted(request.run_program_or_fail(&age)?, format),
+            }
+        })
+    }
+
+    /// Returns variables as they are, unless they were loaded from a SOPS file.
+    pub(crate) fn decrypt_variables(&self, stored: Arc<Map>, keys: &SopsKeys) -> Result<Arc<Map>> {
+        if !is_encrypted(&stored) {
             return Ok(stored);
-        };
+        }
+        let source = stored.location().map(|location| location.source.clone());
+        let decrypted =
+            source.map(|source| self.decrypt_sops(source.text.as_bytes(), &source.path, keys, MacCheck::Verify));
+        let file = decrypted.transpose()?.flatten().ok_or_else(|| {
+            Error::new("this is encrypted with SOPS, but is not a whole file as SOPS writes it").at(stored.location())
+        })?;
         file.secret_values().for_each(|value| self.secrets.add_all(value));
-        Ok(file.restore(&stored))
+        Ok(file.restore(&stored.into()).into_map().unwrap_or_default().into())
     }
 }
 
@@ -110,7 +129,8 @@ impl Request<'_> {
     fn run_program_or_fail(&self, age: &AgeKeys) -> Result<Vec<u8>> {
         let recipients = &self.metadata.recipients;
         let needs_program = age.needs_program
-            || !self.keys.flags.is_empty()
+            || self.keys.program.is_some()
+            || self.keys.uses_key_service()
             || recipients.iter().any(|recipient| recipient.kind != "age" || recipient.is_in_group);
         let mut hints = age.problems.clone();
         if needs_program {

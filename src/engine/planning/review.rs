@@ -231,7 +231,7 @@ impl HostTask {
         }
         let is_bound = match module {
             _ if execution.plan_status == PlanStatus::CheckOnly => false,
-            Some("set_fact" | "include_vars") => true,
+            Some("set_fact" | "include_vars" | "load_vars") => true,
             Some("debug") => false,
             // A task that only reads or checks still decides what later tasks do.
             _ if !self.task.is_include() && certainty != Certainty::Exact => true,

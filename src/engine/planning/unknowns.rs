@@ -287,7 +287,7 @@ fn fact_names(task: &Task) -> Vec<Text> {
 /// Whether the task sets variables whose names cannot be told without running it.
 fn may_set_any_variable(task: &Task) -> bool {
     let module = task.action.name.rsplit('.').next().unwrap_or_default();
-    matches!(module, "include_vars" | "setup" | "getent")
+    matches!(module, "include_vars" | "load_vars" | "setup" | "getent")
         || module.ends_with("_facts")
         || fact_names(task).iter().any(Text::is_template)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 use crate::contract::{Args, Context, Directive, FileUse, FreeForm, Outcome, Param, ParamKind, Query, Rule, Spec};
-use crate::controller::files_under;
+use crate::controller::{Controller, files_under};
 use crate::map;
 use crate::template::Variable;
 use crate::value::{Error, Map, Result, Value};
@@ -72,7 +72,8 @@ impl IncludeVars {
         };
         let mut variables = Map::new();
         for file in &files {
-            variables.overlay(&*context.controller().load_variables(file)?);
+            let stored = Controller::to_mapping(context.controller().load(file)?, file)?;
+            variables.overlay(&*context.controller().decrypt_variables(stored, &context.sops_keys())?);
         }
         if let Some(name) = args.get("name") {
             variables = map! { name => variables };

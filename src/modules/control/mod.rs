@@ -6,6 +6,7 @@ mod debug;
 mod fail;
 mod group_by;
 mod include_vars;
+mod load_vars;
 mod pause;
 mod set_fact;
 mod set_stats;
@@ -20,6 +21,7 @@ pub(super) const MODULES: &[ModuleEntry] = &[
     ModuleEntry::query::<fail::Fail>(),
     ModuleEntry::query::<group_by::GroupBy>(),
     ModuleEntry::query::<include_vars::IncludeVars>(),
+    ModuleEntry::query::<load_vars::LoadVars>(),
     ModuleEntry::query::<pause::Pause>(),
     ModuleEntry::query::<set_fact::SetFact>(),
     ModuleEntry::query::<set_stats::SetStats>(),

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::auth::task_environment;
+use super::decryption::Decryptor;
 use super::operation::VolatileFields;
 use crate::cluster::{Json, download, text};
 use crate::contract::{Args, Context, FileUse, Param, ParamKind, Spec};
 use crate::modules::host::read_remote_file;
 use crate::template::TemplateFileOptions;
+use crate::value::sops::{MacCheck, has_ciphertext, is_encrypted, may_be_encrypted};
 use crate::value::{Error, Location, Map, Result, SourceText, Value, yaml};
 
 pub(super) const DEFINITION: Param =
@@ -82,6 +84,11 @@ impl Document {
         [self.group(), self.kind(), namespace, self.name(), text(&metadata["generateName"])]
     }
 
+    /// Says that the error is about this object.
+    pub(super) fn locate(&self, error: Error) -> Error {
+        error.context(format!("the {} `{}`", self.kind(), self.name())).at(&self.location)
+    }
+
     /// The text to take a digest of, which is the same in every rendering.
     pub(super) fn stable_text(&self) -> String {
         self.stable_body.as_ref().unwrap_or(&self.body).to_string()
@@ -93,18 +100,23 @@ pub(super) fn has_manifests(args: &Args) -> bool {
 }
 
 pub(super) async fn load_documents(args: &Args, context: &Context) -> Result<Vec<Document>> {
-    let mut found = Vec::new();
+    let (mut found, decryptor) = (Vec::new(), Decryptor::new(context));
     if let Some(definition) = args.get(DEFINITION.name) {
+        for text in
+            definition.as_items().iter().filter_map(Value::as_str).filter(|text| may_be_encrypted(text.as_bytes()))
+        {
+            decryptor.note_source(&SourceText::new("the definition", text));
+        }
         collect_manifests(definition, yaml::load_documents, 0, &mut found)
             .map_err(|error| error.with_related_location("in this definition", args.location(DEFINITION.name)))?;
     }
     if let Some(src) = args.text("src") {
         let source = read_src(src, context).await.map_err(|error| error.at(args.location("src")))?;
-        parse_manifests(&source, yaml::load_documents, 0, &mut found)?;
+        parse_manifests(&decryptor.prepare_manifests(source)?, yaml::load_documents, 0, &mut found)?;
     }
     for entry in args.list("template") {
         let source = render_template(entry, context).map_err(|error| error.at(args.location("template")))?;
-        parse_manifests(&source, yaml::load_documents, 0, &mut found)?;
+        parse_manifests(&decryptor.prepare_manifests(source)?, yaml::load_documents, 0, &mut found)?;
     }
     let (definition, has_kind) = (args.get(DEFINITION.name), args.text("kind").is_some());
     let is_blank = definition.is_some_and(|definition| !definition.is_truthy());
@@ -115,7 +127,27 @@ pub(super) async fn load_documents(args: &Args, context: &Context) -> Result<Vec
     if found.is_empty() && (!has_manifests(args) || (is_blank && args.text("name").is_some())) {
         found.push(Map::new().into());
     }
-    found.iter().map(|manifest| complete_manifest(manifest, args)).collect()
+    found.iter().map(|manifest| complete_and_decrypt(manifest, args, &decryptor)).collect()
+}
+
+/// In a definition or a template, ciphertext outside a Secret is passed on as in Ansible, since the task asks for that.
+fn complete_and_decrypt(manifest: &Value, args: &Args, decryptor: &Decryptor) -> Result<Document> {
+    let mut document = complete_manifest(manifest, args)?;
+    if args.text("state") == Some("absent") && !has_ciphertext(document.name()) {
+        return Ok(document);
+    }
+    // The MAC does not cover what the task's options add.
+    if manifest.as_map().is_some_and(is_encrypted) {
+        let mut body = manifest.to_json();
+        decryptor.decrypt_object(&mut body, MacCheck::Verify).map_err(|error| document.locate(error))?;
+        document.body = complete_manifest(&body.into(), args)?.body;
+    }
+    let decrypted = match args.text("src") {
+        Some(_) => decryptor.decrypt_fully(&mut document.body),
+        None => decryptor.decrypt_object(&mut document.body, MacCheck::Verify),
+    };
+    decrypted.map_err(|error| document.locate(error))?;
+    Ok(document)
 }
 
 /// Parses the manifests in a file as kubectl does. A mapping with neither `apiVersion` nor `kind` is other data, and is

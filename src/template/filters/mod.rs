@@ -56,6 +56,7 @@ pub(super) const ALL: &[&[Filter]] = &[
     random::FILTERS,
     regex::FILTERS,
     sets::FILTERS,
+    super::lookups::sops::FILTERS,
     tables::FILTERS,
     text::FILTERS,
     units::FILTERS,

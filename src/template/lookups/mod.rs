@@ -8,6 +8,7 @@ mod passwords;
 mod process;
 mod search;
 mod sequence;
+pub(super) mod sops;
 mod tables;
 mod terraform;
 mod url;
@@ -31,6 +32,7 @@ pub(super) const ALL: &[&[Lookup]] = &[
     process::LOOKUPS,
     search::LOOKUPS,
     sequence::LOOKUPS,
+    sops::LOOKUPS,
     tables::LOOKUPS,
     terraform::LOOKUPS,
     url::LOOKUPS,
@@ -46,6 +48,7 @@ pub(super) fn reads_only_local_data(lookup: &Lookup) -> bool {
         passwords::LOOKUPS,
         search::LOOKUPS,
         sequence::LOOKUPS,
+        sops::LOOKUPS,
         tables::LOOKUPS,
         variables::LOOKUPS,
     ];

@@ -5,6 +5,8 @@ use serde_json::Value as Json;
 use super::tree::{Node, format_float};
 use crate::value::{Error, Result};
 
+const MAX_INDENT: usize = 64;
+
 pub(super) fn read(text: &str) -> Result<Node> {
     serde_json::from_str(text).map(to_node).map_err(|cause| Error::syntax(format!("invalid JSON: {cause}")))
 }
@@ -22,13 +24,15 @@ fn to_node(json: Json) -> Node {
     }
 }
 
-pub(super) fn write(document: &Node) -> Result<String> {
-    Ok(write_node(document, 0)? + "\n")
+/// Without a `width`, it indents with tabs.
+pub(super) fn write(document: &Node, width: Option<usize>) -> Result<String> {
+    let indent = width.map_or("\t".into(), |width| " ".repeat(width.min(MAX_INDENT)));
+    Ok(write_node(document, &indent, 0)? + "\n")
 }
 
-fn write_node(node: &Node, depth: usize) -> Result<String> {
+fn write_node(node: &Node, indent: &str, depth: usize) -> Result<String> {
     let enclose = |[open, close]: [char; 2], lines: Vec<String>| {
-        let (outer, inner) = ("\t".repeat(depth), format!("\n{}", "\t".repeat(depth + 1)));
+        let (outer, inner) = (indent.repeat(depth), format!("\n{}", indent.repeat(depth + 1)));
         let body = if lines.is_empty() {
             String::new()
         } else {
@@ -46,11 +50,12 @@ fn write_node(node: &Node, depth: usize) -> Result<String> {
         Node::Text(text) => quote(&String::from_utf8_lossy(text)),
         Node::List(items) => {
             let values = items.iter().filter(|item| !matches!(item, Node::Comment(_)));
-            enclose(['[', ']'], values.map(|item| write_node(item, depth + 1)).collect::<Result<_>>()?)
+            enclose(['[', ']'], values.map(|item| write_node(item, indent, depth + 1)).collect::<Result<_>>()?)
         }
         Node::Map(entries) => {
             let values = entries.iter().filter(|(_, value)| !matches!(value, Node::Comment(_)));
-            let lines = values.map(|(key, value)| Ok(format!("{}: {}", quote(key), write_node(value, depth + 1)?)));
+            let lines =
+                values.map(|(key, value)| Ok(format!("{}: {}", quote(key), write_node(value, indent, depth + 1)?)));
             enclose(['{', '}'], lines.collect::<Result<_>>()?)
         }
     })

@@ -12,15 +12,17 @@ mod yaml_writer;
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use itertools::Itertools;
+use regex::Regex;
 
 pub(crate) use self::cipher::{has_ciphertext, mac_error};
 pub(crate) use self::metadata::{Metadata, Recipient};
 use self::tree::Node;
-use super::{Error, Map, Result, Value};
+use super::{Error, Map, Result, SourceText, Value};
 
-const METADATA_KEY: &str = "sops";
+pub(crate) const METADATA_KEY: &str = "sops";
 /// The key under which a binary file's content is stored.
 const BINARY_KEY: &str = "data";
 
@@ -32,6 +34,13 @@ pub enum Format {
     Dotenv,
     Ini,
     Binary,
+}
+
+/// The spaces for each level, where the configuration of SOPS sets them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Indentation {
+    pub yaml: Option<usize>,
+    pub json: Option<usize>,
 }
 
 impl Format {
@@ -60,6 +69,11 @@ impl Format {
         }
     }
 
+    /// Whether SOPS can take a file that is `stored` in one format for one of this format.
+    pub(crate) fn reads(self, stored: Self) -> bool {
+        self == stored || (matches!(stored, Self::Json | Self::Binary) && !matches!(self, Self::Dotenv | Self::Ini))
+    }
+
     fn read(self, text: &str) -> Result<Vec<Node>> {
         match self {
             Self::Yaml => yaml_reader::read(text),
@@ -69,11 +83,13 @@ impl Format {
         }
     }
 
-    fn write(self, documents: &[Node]) -> Result<Vec<u8>> {
+    fn write(self, documents: &[Node], indentation: Indentation) -> Result<Vec<u8>> {
         let first = documents.first().unwrap_or(&Node::Null);
         match self {
-            Self::Yaml => Ok(documents.iter().map(yaml_writer::write).join("---\n").into()),
-            Self::Json => json::write(first).map(String::into_bytes),
+            Self::Yaml => {
+                Ok(documents.iter().map(|document| yaml_writer::write(document, indentation.yaml)).join("---\n").into())
+            }
+            Self::Json => json::write(first, indentation.json).map(String::into_bytes),
             Self::Dotenv => flat::write_dotenv(first).map(String::into_bytes),
             Self::Ini => flat::write_ini(first).map(String::into_bytes),
             Self::Binary => match first.get(BINARY_KEY) {
@@ -87,6 +103,20 @@ impl Format {
 /// Whether a mapping has the metadata of SOPS.
 pub(crate) fn is_encrypted(content: &Map) -> bool {
     mac_of(content).is_some()
+}
+
+/// A quick test that no SOPS file fails.
+pub(crate) fn may_be_encrypted(content: &[u8]) -> bool {
+    [cipher::PREFIX, METADATA_KEY].iter().all(|part| memchr::memmem::find(content, part.as_bytes()).is_some())
+}
+
+/// Whether any text in the value starts as ciphertext does.
+pub(crate) fn may_be_ciphertext(value: &Value) -> bool {
+    let mut is_found = false;
+    value.for_each_scalar(&mut |scalar| {
+        is_found |= scalar.as_str().is_some_and(|text| text.starts_with(cipher::PREFIX))
+    });
+    is_found
 }
 
 /// The encrypted MAC of a mapping, which tells the file that it comes from.
@@ -112,8 +142,7 @@ impl EncryptedFile {
     /// Returns `None` for any other content. The format is told from the content, because names such as `key.enc` are
     /// common. The name only decides whether JSON with nothing but `data` is a binary file.
     pub fn parse(content: &[u8], name: &Path) -> Result<Option<Self>> {
-        let has = |part: &str| memchr::memmem::find(content, part.as_bytes()).is_some();
-        let text = (has(cipher::PREFIX) && has(METADATA_KEY)).then(|| std::str::from_utf8(content).ok()).flatten();
+        let text = may_be_encrypted(content).then(|| std::str::from_utf8(content).ok()).flatten();
         let Some(text) = text.map(|text| text.trim_start_matches('\u{feff}')) else { return Ok(None) };
         let has_line = |start: &str| text.lines().any(|line| line.starts_with(start));
         let mut format = if has_line("sops_mac=ENC[") {
@@ -163,7 +192,8 @@ impl EncryptedFile {
         &self,
         mut decrypt_part: impl FnMut(&Part, &Metadata) -> Result<Vec<Node>>,
     ) -> Result<DecryptedFile> {
-        let mut file = DecryptedFile { format: self.format, documents: Vec::new(), values: HashMap::new() };
+        let mut file =
+            DecryptedFile { format: self.format, documents: Vec::new(), stored: Vec::new(), values: HashMap::new() };
         for part in &self.parts {
             let Some(metadata) = &part.metadata else {
                 file.documents.extend_from_slice(&part.documents);
@@ -172,6 +202,7 @@ impl EncryptedFile {
             let plain = decrypt_part(part, metadata)?;
             for (stored, plain) in part.contents(self.format).zip(&plain) {
                 pair_values(&stored, plain, &mut file.values);
+                file.stored.push(stored.to_value());
             }
             file.documents.extend(plain);
         }
@@ -208,7 +239,7 @@ impl Part {
 
     /// The part as a file of its own, for the `sops` program.
     pub(crate) fn to_file(&self, format: Format) -> Result<Vec<u8>> {
-        (if format == Format::Binary { Format::Json } else { format }).write(&self.documents)
+        (if format == Format::Binary { Format::Json } else { format }).write(&self.documents, Indentation::default())
     }
 
     /// Reads what the `sops` program has printed for [`Self::to_file`].
@@ -244,6 +275,8 @@ fn pair_values(stored: &Node, plain: &Node, values: &mut HashMap<String, Value>)
 pub struct DecryptedFile {
     format: Format,
     documents: Vec<Node>,
+    /// The documents that were encrypted, with their ciphertext and without their metadata.
+    stored: Vec<Value>,
     /// The value of each ciphertext.
     values: HashMap<String, Value>,
 }
@@ -255,7 +288,42 @@ impl DecryptedFile {
 
     /// The bytes that `sops decrypt` prints. A Secret that is made of them has to be the one that Flux makes.
     pub fn to_bytes(&self, format: Format) -> Result<Vec<u8>> {
-        format.write(&self.documents)
+        format.write(&self.documents, Indentation::default())
+    }
+
+    /// Like [`Self::to_bytes`], for the part that a path such as `["key"][0]` leads to. Text is given as it is.
+    pub(crate) fn extract(&self, path: &str, format: Format, indentation: Indentation) -> Result<Vec<u8>> {
+        static STEP: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"\[(?:"(.*?)"|'(.*?)'|([0-9]+))\]"#).expect("a valid pattern"));
+        if path.is_empty() {
+            return format.write(&self.documents, indentation);
+        } else if !STEP.replace_all(path, "").is_empty() {
+            return Err(Error::new(format!(r#"`extract` must be like `["key"][0]`, not `{path}`"#)));
+        }
+        let mut node = self.documents.first().unwrap_or(&Node::Null);
+        for step in STEP.captures_iter(path) {
+            let found = match (node, step.get(1).or(step.get(2))) {
+                (_, Some(key)) => node.get(key.as_str()),
+                (Node::List(items), None) => step[3].parse().ok().and_then(|index: usize| items.get(index)),
+                _ => None,
+            };
+            node = found.ok_or_else(|| Error::new(format!("`extract` finds nothing at `{}`", &step[0])))?;
+        }
+        match node {
+            Node::Text(text) => Ok(text.clone()),
+            other => format.write(std::slice::from_ref(other), indentation),
+        }
+    }
+
+    /// The decrypted text, whose lines no error shows.
+    pub(crate) fn to_source(&self, path: &Path) -> Result<Arc<SourceText>> {
+        let text = String::from_utf8_lossy(&self.to_bytes(self.format)?).into_owned();
+        Ok(Arc::new(SourceText { path: path.into(), text, is_confidential: true }))
+    }
+
+    /// The documents that were encrypted, as [`Self::restore`] gives them.
+    pub(crate) fn restored_documents(&self) -> impl Iterator<Item = Value> {
+        self.stored.iter().map(|document| self.restore(document))
     }
 
     /// The values that were encrypted.

@@ -10,15 +10,16 @@ use super::tree::{MERGE_KEY, Node, format_float};
 use super::yaml_reader::resolve;
 use crate::value::yaml::resolve_as_go;
 
-const INDENT: usize = 4;
+const DEFAULT_INDENT: usize = 4;
 /// The width of `- `.
 const ITEM_INDENT: usize = 2;
 const MAX_SIMPLE_KEY: usize = 128;
 const BASE64_LINE: usize = 70;
 
-pub(super) fn write(document: &Node) -> String {
+pub(super) fn write(document: &Node, indent: Option<usize>) -> String {
     let mut text = String::new();
-    write_node(document, 0, &mut text);
+    let indent = indent.filter(|indent| (2..=9).contains(indent)).unwrap_or(DEFAULT_INDENT);
+    write_node(document, Margin { column: 0, indent }, &mut text);
     text
 }
 
@@ -41,45 +42,57 @@ fn start_line(column: usize, text: &mut String) {
     }
 }
 
-/// The column of what is under a key at `column`.
-fn deeper(column: usize) -> usize {
-    (column / INDENT + 1) * INDENT
+/// Where the lines of a node start, and the spaces for each level.
+#[derive(Clone, Copy)]
+struct Margin {
+    column: usize,
+    indent: usize,
 }
 
-/// Writes the node to the end of its last line. `column` is where its lines start.
-fn write_node(node: &Node, column: usize, text: &mut String) {
+impl Margin {
+    fn under_key(self) -> Self {
+        Self { column: (self.column / self.indent + 1) * self.indent, ..self }
+    }
+
+    fn in_item(self) -> Self {
+        Self { column: self.column + ITEM_INDENT, ..self }
+    }
+}
+
+/// Writes the node to the end of its last line.
+fn write_node(node: &Node, margin: Margin, text: &mut String) {
     match node {
         Node::List(items) if is_block(node) => {
             for item in items {
-                start_line(column, text);
+                start_line(margin.column, text);
                 if !matches!(item, Node::Comment(_)) {
                     text.push_str("- ");
                 }
-                write_node(item, column + ITEM_INDENT, text);
+                write_node(item, margin.in_item(), text);
             }
         }
         Node::Map(entries) if is_block(node) => {
             for (key, value) in entries {
-                start_line(column, text);
+                start_line(margin.column, text);
                 if matches!(value, Node::Comment(_)) {
-                    write_node(value, column, text);
+                    write_node(value, margin, text);
                 } else if key.len() > MAX_SIMPLE_KEY || key.contains(is_break) {
                     text.push_str("? ");
-                    write_node(&Node::Text(key.as_str().into()), deeper(column), text);
-                    start_line(column, text);
+                    write_node(&Node::Text(key.as_str().into()), margin.under_key(), text);
+                    start_line(margin.column, text);
                     text.push_str(": ");
-                    write_node(value, if is_block(value) { column + ITEM_INDENT } else { deeper(column) }, text);
+                    write_node(value, if is_block(value) { margin.in_item() } else { margin.under_key() }, text);
                 } else {
-                    text.extend([format_text(key, column).as_str(), if is_block(value) { ":\n" } else { ": " }]);
-                    write_node(value, deeper(column), text);
+                    text.extend([format_text(key, margin).as_str(), if is_block(value) { ":\n" } else { ": " }]);
+                    write_node(value, margin.under_key(), text);
                 }
             }
         }
-        _ => text.extend([format_scalar(node, column).as_str(), "\n"]),
+        _ => text.extend([format_scalar(node, margin).as_str(), "\n"]),
     }
 }
 
-fn format_scalar(node: &Node, column: usize) -> String {
+fn format_scalar(node: &Node, margin: Margin) -> String {
     match node {
         Node::Null => "null".into(),
         Node::Bool(flag) => flag.to_string(),
@@ -92,18 +105,18 @@ fn format_scalar(node: &Node, column: usize) -> String {
         Node::List(_) => "[]".into(),
         Node::Map(_) => "{}".into(),
         Node::Text(bytes) => {
-            std::str::from_utf8(bytes).map_or_else(|_| format_binary(bytes, column), |text| format_text(text, column))
+            std::str::from_utf8(bytes).map_or_else(|_| format_binary(bytes, margin), |text| format_text(text, margin))
         }
     }
 }
 
-fn format_binary(bytes: &[u8], column: usize) -> String {
+fn format_binary(bytes: &[u8], margin: Margin) -> String {
     let encoded = BASE64_STANDARD.encode(bytes);
     if encoded.len() < BASE64_LINE {
         return format!("!!binary {encoded}");
     }
     let lines = encoded.as_bytes().chunks(BASE64_LINE).map(String::from_utf8_lossy).join("\n");
-    format!("!!binary {}", format_literal(&(lines + "\n"), column))
+    format!("!!binary {}", format_literal(&(lines + "\n"), margin))
 }
 
 fn is_break(character: char) -> bool {
@@ -114,7 +127,7 @@ fn is_printable(character: char) -> bool {
     matches!(character, '\t' | '\n' | ' '..='~' | '\u{a0}'..='\u{fefe}' | '\u{ff00}'..='\u{fffd}')
 }
 
-fn format_text(text: &str, column: usize) -> String {
+fn format_text(text: &str, margin: Margin) -> String {
     static BASE_60: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+(\.[0-9_]*)?$").expect("a valid pattern"));
     static SYNTAX: LazyLock<Regex> = LazyLock::new(|| {
@@ -128,7 +141,7 @@ fn format_text(text: &str, column: usize) -> String {
         format_double_quoted(text)
     } else if text.contains('\n') {
         let has_trailing_space = text.ends_with(' ') || text.contains(" \n");
-        if has_trailing_space { format_double_quoted(text) } else { format_literal(text, column) }
+        if has_trailing_space { format_double_quoted(text) } else { format_literal(text, margin) }
     } else if text.contains('\t') || resolve(text).is_some() || resolve_as_go(text).is_some() || BASE_60.is_match(text)
     {
         format_double_quoted(text)
@@ -139,7 +152,7 @@ fn format_text(text: &str, column: usize) -> String {
     }
 }
 
-fn format_literal(text: &str, column: usize) -> String {
+fn format_literal(text: &str, margin: Margin) -> String {
     let body = text.strip_suffix('\n').unwrap_or(text);
     let chomping = if body == text {
         "-"
@@ -148,8 +161,9 @@ fn format_literal(text: &str, column: usize) -> String {
     } else {
         ""
     };
-    let indentation = if text.starts_with([' ', '\n']) { INDENT.to_string() } else { String::new() };
-    let mut lines = body.split('\n').map(|line| if line.is_empty() { line.into() } else { " ".repeat(column) + line });
+    let indentation = if text.starts_with([' ', '\n']) { margin.indent.to_string() } else { String::new() };
+    let mut lines =
+        body.split('\n').map(|line| if line.is_empty() { line.into() } else { " ".repeat(margin.column) + line });
     format!("|{indentation}{chomping}\n{}", lines.join("\n"))
 }
 

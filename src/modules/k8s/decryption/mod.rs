@@ -5,7 +5,7 @@ mod objects;
 mod vault;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,10 +16,6 @@ use crate::contract::Context;
 use crate::controller::{SopsKeys, is_missing_key};
 use crate::value::sops::{DecryptedFile, EncryptedFile, Format, MacCheck, mac_of};
 use crate::value::{Error, Result, SourceText, Value};
-
-/// The fields without which an object cannot be told from other data, or from another object.
-const IDENTIFYING_FIELDS: [&[&str]; 4] =
-    [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
 
 /// Decrypts the files and the objects of one source.
 ///
@@ -39,10 +35,9 @@ pub(super) struct Decryptor {
 
 impl Decryptor {
     pub(super) fn new(context: &Context) -> Self {
-        let environment = context.environment.iter().map(|(name, value)| (name.to_string(), value.to_string()));
         Self {
             context: context.clone(),
-            keys: SopsKeys { environment: environment.collect(), ..SopsKeys::default() },
+            keys: context.sops_keys(),
             pending_keys: None,
             decrypts_config_maps: true,
             files: Arc::default(),
@@ -62,28 +57,31 @@ impl Decryptor {
             }
             error
         })?;
-        if let Some(file) = &opened {
-            let stored = EncryptedFile::parse(content, name)?.map(|file| file.stored_documents()).unwrap_or_default();
-            self.add_secrets(file, &stored)?;
+        match &opened {
+            Some(file) if file.format() == Format::Binary => {
+                add_file_secrets(&file.to_bytes(Format::Binary)?, self.context.secrets());
+            }
+            Some(file) => {
+                file.restored_documents().for_each(|document| objects::add_secrets(document, self.context.secrets()))
+            }
+            None => {}
         }
         Ok(opened)
     }
 
-    fn add_secrets(&self, file: &DecryptedFile, stored: &[Value]) -> Result<()> {
-        let secrets = self.context.secrets();
-        if file.format() == Format::Binary {
-            add_file_secrets(&file.to_bytes(Format::Binary)?, secrets);
-            return Ok(());
+    /// Like [`Self::open`], but leaves a file of objects that are decrypted in the cluster.
+    fn open_file(&self, content: &[u8], name: &Path) -> Result<Option<Arc<DecryptedFile>>> {
+        let stays_encrypted = |document: &Value| objects::stays_encrypted(&document.to_json());
+        match EncryptedFile::parse(content, name) {
+            Ok(None) => Ok(None),
+            Ok(Some(file)) if file.stored_documents().iter().all(stays_encrypted) => Ok(None),
+            _ => self.open(content, name, MacCheck::Verify),
         }
-        for document in stored {
-            objects::add_secrets(file.restore(document), secrets);
-        }
-        Ok(())
     }
 
     /// Decrypts content that SOPS has encrypted, to the bytes that `sops decrypt` prints.
-    pub(super) fn decrypt_content(&self, content: &[u8], name: &Path) -> Result<Option<Vec<u8>>> {
-        self.open(content, name, MacCheck::Verify)?.map(|file| file.to_bytes(file.format())).transpose()
+    fn decrypt_content(&self, content: &[u8], name: &Path) -> Result<Option<Vec<u8>>> {
+        self.open_file(content, name)?.map(|file| file.to_bytes(file.format())).transpose()
     }
 
     /// Reads a file, and decrypts it if it is a vault or a SOPS file.
@@ -97,20 +95,19 @@ impl Decryptor {
 
     /// Returns the source itself unless SOPS has encrypted it.
     pub(super) fn decrypt_source(&self, source: Arc<SourceText>) -> Result<Arc<SourceText>> {
-        let Some(plain) = self.decrypt_content(source.text.as_bytes(), &source.path)? else { return Ok(source) };
-        let text = String::from_utf8_lossy(&plain).into_owned();
-        Ok(Arc::new(SourceText { path: source.path.clone(), text, is_confidential: true }))
+        self.open_file(source.text.as_bytes(), &source.path)?
+            .map_or(Ok(source.clone()), |file| file.to_source(&source.path))
     }
 
     /// Takes note of a file of manifests. Returns whether it has to be decrypted before its objects can be told apart.
-    fn note_source(&self, source: &Arc<SourceText>) -> bool {
+    pub(super) fn note_source(&self, source: &Arc<SourceText>) -> bool {
         // A damaged file is reported by its reader, or by the check for ciphertext.
         let Ok(Some(file)) = EncryptedFile::parse(source.text.as_bytes(), &source.path) else { return false };
         let documents = file.stored_documents();
         for mac in documents.iter().filter_map(|document| mac_of(document.as_map()?)) {
             let mut files = self.files.lock();
             let known = files.entry(mac.into()).or_default();
-            known.extend(known.iter().all(|known| known.path != source.path).then(|| source.clone()));
+            known.extend(known.iter().all(|known| known.text != source.text).then(|| source.clone()));
         }
         let has_manifest_name = matches!(Format::of_path(&source.path), Format::Yaml);
         (file.format() == Format::Binary && has_manifest_name) || documents.iter().any(objects::hides_identity)
@@ -130,13 +127,9 @@ impl Decryptor {
     /// an error.
     pub(super) fn decrypt_documents(&self, mut documents: Vec<Document>) -> Result<Vec<Document>> {
         for document in &mut documents {
-            let body = &mut document.body;
-            let decrypted = self.decrypt_object(body, MacCheck::Skip).and_then(|()| objects::refuse_ciphertext(body));
-            if let Err(error) = decrypted.and_then(|()| decrypt_values(body, &self.context)) {
-                return Err(error
-                    .context(format!("the {} `{}`", document.kind(), document.name()))
-                    .at(&document.location));
-            }
+            let decrypted =
+                self.decrypt_fully(&mut document.body).and_then(|()| decrypt_values(&mut document.body, &self.context));
+            decrypted.map_err(|error| document.locate(error))?;
         }
         Ok(documents)
     }
@@ -145,8 +138,4 @@ impl Decryptor {
 /// Whether SOPS has encrypted the file, which does not take a key to tell.
 pub(super) fn is_sops_file(content: &[u8], name: &Path) -> bool {
     !matches!(EncryptedFile::parse(content, name), Ok(None))
-}
-
-fn unknown_file(what: &str) -> PathBuf {
-    format!("({what})").into()
 }

@@ -4,17 +4,21 @@ use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::{Decryptor, IDENTIFYING_FIELDS, unknown_file};
+use super::Decryptor;
 use crate::cluster::{Json, text};
 use crate::controller::Secrets;
 use crate::value::sops::{MacCheck, has_ciphertext, mac_of};
 use crate::value::{Error, Result, SecretOrigin, SourceText, Value};
 
+/// The fields without which an object cannot be told from other data, or from another object.
+const IDENTIFYING_FIELDS: [&[&str]; 4] =
+    [&["apiVersion"], &["kind"], &["metadata", "name"], &["metadata", "namespace"]];
+
 /// Flux's annotation, with the value `disabled`, for an object that something in the cluster decrypts.
 const DECRYPT_ANNOTATION: &str = "kustomize.toolkit.fluxcd.io/decrypt";
 
 /// Several operators have a `SopsSecret`, which they decrypt in the cluster.
-fn stays_encrypted(object: &Json) -> bool {
+pub(super) fn stays_encrypted(object: &Json) -> bool {
     text(&object["kind"]).ends_with("SopsSecret")
         || text(&object["metadata"]["annotations"][DECRYPT_ANNOTATION]).eq_ignore_ascii_case("disabled")
 }
@@ -70,6 +74,11 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 }
 
 impl Decryptor {
+    /// Like [`Self::decrypt_object`] for an object that was built, and fails if any ciphertext is left.
+    pub(in crate::modules::k8s) fn decrypt_fully(&self, object: &mut Json) -> Result<()> {
+        self.decrypt_object(object, MacCheck::Skip).and_then(|()| refuse_ciphertext(object))
+    }
+
     /// Decrypts the object, and the SOPS files in a Secret's values. `mac` is for an object from no known file.
     pub(in crate::modules::k8s) fn decrypt_object(&self, object: &mut Json, mac: MacCheck) -> Result<()> {
         if stays_encrypted(object) {
@@ -79,7 +88,7 @@ impl Decryptor {
         if let Some(stored_mac) = stored.as_map().and_then(mac_of) {
             let known = self.files.lock().get(stored_mac).cloned();
             let mac = if known.is_some() { MacCheck::Verify } else { mac };
-            let itself = || vec![SourceText::new(unknown_file("the object"), object.to_string())];
+            let itself = || vec![SourceText::new("the manifest", object.to_string())];
             // Copies of one file have the same MAC, and the object may come from any of them.
             for source in known.unwrap_or_else(itself) {
                 if let Some(file) = self.open(source.text.as_bytes(), &source.path, mac)? {
@@ -105,7 +114,7 @@ impl Decryptor {
     }
 }
 
-pub(super) fn refuse_ciphertext(object: &Json) -> Result<()> {
+fn refuse_ciphertext(object: &Json) -> Result<()> {
     // A Kustomization of Flux is not deployed, and its `patches` may hold what is decrypted after its own build.
     if stays_encrypted(object) || text(&object["apiVersion"]).starts_with("kustomize.toolkit.fluxcd.io/") {
         return Ok(());

@@ -6,6 +6,8 @@ use super::target::HelmReader;
 use crate::cluster::helm::{HelmCommand, SetFlag, parse_set_values};
 use crate::cluster::{Json, text};
 use crate::contract::{Args, Context, Param, ParamKind};
+use crate::modules::k8s::decryption::{Decryptor, is_sops_file};
+use crate::value::sops::MacCheck;
 use crate::value::{Error, Map, Result, Value, yaml};
 
 /// The action groups of `helm`, `helm_info` and `helm_repository`. The other Helm modules are in no group, because
@@ -103,8 +105,12 @@ pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &HelmReader) -> 
 pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, directory: &Path) -> Result<HelmCommand> {
     let files: Vec<_> = args.texts("values_files").iter().map(|file| expand_tilde(file, context)).collect();
     files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&directory.join(file)))?;
-    let given = args.map("release_values").cloned().unwrap_or_default();
-    let read = |file: &str| context.controller().read_source(&directory.join(file));
+    let decryptor = Decryptor::new(context);
+    let mut given = Value::from(args.map("release_values").cloned().unwrap_or_default()).to_json();
+    decryptor
+        .decrypt_object(&mut given, MacCheck::Verify)
+        .map_err(|error| error.at(args.location("release_values")))?;
+    let read = |file: &str| decryptor.decrypt_source(context.controller().read_source(&directory.join(file))?);
     let settings: Vec<_> = args.list("set_values").iter().map(|item| parse_set_value(&item.to_json())).collect();
     let mut lower_layers = Map::new();
     // The lower layers matter only to a setting that indexes into a list, so they are read only for such a setting.
@@ -112,7 +118,7 @@ pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, dir
         for file in &files {
             lower_layers.merge(&yaml::load_data(&read(file)?)?.into_map().unwrap_or_default());
         }
-        lower_layers.merge(&given);
+        lower_layers.merge(&Value::from(&given).into_map().unwrap_or_default());
     }
     let layer = parse_set_values(&settings, &Value::from(lower_layers).to_json(), &|file| Ok(read(file)?.text.clone()));
     let layer = layer.map_err(|error: Error| error.context("`set_values`").at(args.location("set_values")))?;
@@ -120,14 +126,24 @@ pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, dir
     let quoted = |file: &String| {
         if file.contains([',', '"']) { format!("\"{}\"", file.replace('"', "\"\"")) } else { file.clone() }
     };
-    Ok(call.options("values", files.iter().map(quoted)).values(Value::from(given).to_json()).set_values(layer))
+    // Helm cannot read a SOPS file. It is given as a layer, and so are the files after it, since layers come last.
+    let is_sops =
+        |file: &String| std::fs::read(directory.join(file)).is_ok_and(|content| is_sops_file(&content, file.as_ref()));
+    let defaults = args.text("chart_ref").map(|chart| format!("{}/values.yaml", expand_tilde(chart, context)));
+    let files: Vec<_> = defaults.filter(is_sops).into_iter().chain(files).collect();
+    let (named, layered) = files.split_at(files.iter().position(is_sops).unwrap_or(files.len()));
+    let mut call = call.options("values", named.iter().map(quoted));
+    for file in layered {
+        call = yaml::load_as_kubectl(&read(file)?)?.iter().map(Value::to_json).fold(call, HelmCommand::values);
+    }
+    Ok(call.values(given).set_values(layer))
 }
 
 /// The contents of those `values_files` that are on this machine.
 pub(super) fn read_values_files(args: &Args, context: &Context, directory: &Path) -> Vec<Json> {
     let read = |file: &String| {
         let source = context.controller().read_source(&directory.join(expand_tilde(file, context))).ok()?;
-        Some(yaml::load_data(&source).ok()?.to_json())
+        Some(yaml::load_data(&Decryptor::new(context).decrypt_source(source).ok()?).ok()?.to_json())
     };
     args.texts("values_files").iter().filter_map(read).collect()
 }

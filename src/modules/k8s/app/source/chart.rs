@@ -21,6 +21,7 @@ use crate::modules::k8s::decryption::decrypt_values;
 use crate::modules::k8s::helm::prepare_chart;
 use crate::modules::k8s::task_environment;
 use crate::text::is_in_range;
+use crate::value::sops::MacCheck;
 use crate::value::{Error, Result, Value, vault, yaml};
 
 impl SourceRenderer<'_> {
@@ -173,7 +174,10 @@ impl SourceRenderer<'_> {
             }
         }
         let mut values = self.options.get("values").map_or(json!({}), Value::to_json);
-        decrypt_values(&mut values, self.context).map_err(|error| error.at(self.options.location("values")))?;
+        let decrypted = self.decryptor.decrypt_object(&mut values, MacCheck::Verify);
+        decrypted
+            .and_then(|()| decrypt_values(&mut values, self.context))
+            .map_err(|error| error.at(self.options.location("values")))?;
         json_patch::merge(&mut lower_layers, &values);
         let lines = [(SetFlag::Typed, "set"), (SetFlag::Text, "set_string")]
             .map(|(kind, option)| self.options.texts(option).into_iter().map(move |line| (kind, line)));
@@ -229,7 +233,6 @@ impl SourceRenderer<'_> {
             capabilities,
             view,
             is_upgrade: self.is_upgrade,
-            context: self.context.clone(),
             decryptor: self.decryptor.clone(),
         };
         let rendered = RenderedChart::new(template).await?;

@@ -23,6 +23,7 @@ pub(super) struct ChartContent {
     pub asks_if_upgrade: bool,
     pub reads_clock: bool,
     pub encrypts: bool,
+    reads_files: bool,
     /// The vaults and SOPS files among its files, relative to its directory.
     pub encrypted_files: Vec<PathBuf>,
 }
@@ -30,7 +31,7 @@ pub(super) struct ChartContent {
 impl ChartContent {
     /// `chart` is a directory or an archive.
     pub(super) fn read(chart: &Path) -> Result<Self> {
-        let mut content = Self::default();
+        let (mut content, mut sops_files) = (Self::default(), Vec::new());
         let entries = walkdir::WalkDir::new(chart).follow_links(true).into_iter();
         // A file that cannot be read is left to Helm, which may have been told to ignore it.
         for entry in entries.filter_entry(|entry| entry.file_name() != ".git").flatten() {
@@ -40,7 +41,7 @@ impl ChartContent {
             if vault::is_encrypted(&bytes) && entry.depth() > 0 {
                 content.encrypted_files.push(relative.into());
             } else if is_sops_file(&bytes, relative) {
-                content.encrypted_files.push(relative.into());
+                sops_files.push(relative.to_owned());
                 content.scan(&bytes);
             } else if entry.depth() == 0 {
                 let unreadable = |cause| Error::new(format!("cannot read the chart `{}`: {cause}", chart.display()));
@@ -49,6 +50,11 @@ impl ChartContent {
                 content.scan_file(relative, &bytes, 0);
             }
         }
+        // Charts often hold the values of all environments, and asking for a key may be slow or prompt.
+        sops_files.retain(|file| {
+            content.reads_files || file.ends_with("values.yaml") || file.iter().any(|part| part == "templates")
+        });
+        content.encrypted_files.extend(sops_files);
         Ok(content)
     }
 
@@ -80,6 +86,7 @@ impl ChartContent {
         if has("{{") {
             self.has_lookup |= has("lookup");
             self.asks_if_upgrade |= has("IsUpgrade") || has("IsInstall");
+            self.reads_files |= has(".Files");
             self.encrypts |= has("encryptAES");
             self.reads_clock |= has("now") && NOW.is_match(text);
         }

@@ -14,7 +14,6 @@ use super::cluster_view::{Capabilities, ClusterView, Endpoint, Visibility};
 use super::program::{create_scratch_directory, temporary_file_error};
 use crate::cluster::helm::{HelmCli, HelmCommand, stand_in_layer};
 use crate::cluster::{ApiResource, Json};
-use crate::contract::Context;
 use crate::controller::Secrets;
 use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::modules::k8s::decryption::Decryptor;
@@ -39,7 +38,6 @@ pub(super) struct HelmTemplate {
     /// It is `None` if the chart has no `lookup`.
     pub view: Option<ClusterView>,
     pub is_upgrade: bool,
-    pub context: Context,
     pub decryptor: Decryptor,
 }
 
