@@ -15,6 +15,7 @@ pub mod internal;
 mod inventory;
 mod journal;
 mod modules;
+mod oci;
 mod playbook;
 mod python;
 mod report;

@@ -77,3 +77,7 @@ pub(crate) fn file_checksum<D: sha2::Digest>(mut reader: impl io::Read) -> io::R
         }
     }
 }
+
+pub(crate) fn file_error<'a, E: std::fmt::Display>(verb: &'a str, path: &'a Path) -> impl Fn(E) -> Error + 'a {
+    move |cause| Error::new(format!("cannot {verb} `{}`: {cause}", path.display()))
+}

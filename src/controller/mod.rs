@@ -1,5 +1,6 @@
 //! The controller, which is the machine that runs the play: its settings, its files and its secrets.
 
+pub(crate) mod archive;
 mod blocking;
 mod child;
 pub mod config;
@@ -30,7 +31,7 @@ pub(crate) use self::blocking::{block_on, run_blocking};
 pub(crate) use self::child::{interrupt_blocking_programs, is_interrupted, terminate_programs};
 pub(crate) use self::config::Config;
 pub(crate) use self::deadline::Deadline;
-pub(crate) use self::files::{file_checksum, host_file_name, replace_file, replace_file_from};
+pub(crate) use self::files::{file_checksum, file_error, host_file_name, replace_file, replace_file_from};
 pub use self::files::{files_under, try_files_under};
 pub(crate) use self::lock::{HolderProcess, RENEWALS_PER_EXPIRY};
 pub(crate) use self::open_files::OpenFileBudget;

@@ -3,7 +3,6 @@
 //! Everything is fetched, unpacked and checked in a staging directory, and only then takes the place of what was there.
 
 mod api;
-mod archive;
 pub(crate) mod collections;
 mod git;
 mod requirements;
@@ -14,13 +13,11 @@ mod transfer;
 mod tree;
 mod versions;
 
-use std::path::Path;
-
 use futures::{StreamExt, stream};
 
 pub(crate) use self::requirements::{CollectionRequirement, Requirements, RoleRequirement, is_collection_name};
 pub(crate) use self::servers::{ServerFlags, ServerSections, Servers};
-use crate::controller::Controller;
+use crate::controller::{Controller, file_error};
 use crate::value::{Error, ErrorKind, Result};
 
 const CONCURRENT_REQUESTS: usize = 8;
@@ -64,10 +61,6 @@ impl Installer<'_> {
 /// Runs a few of the futures at a time, and returns their results in order.
 async fn concurrently<F: Future>(futures: Vec<F>) -> Vec<F::Output> {
     stream::iter(futures).buffered(CONCURRENT_REQUESTS).collect().await
-}
-
-fn file_error<'a, E: std::fmt::Display>(verb: &'a str, path: &'a Path) -> impl Fn(E) -> Error + 'a {
-    move |cause| Error::new(format!("cannot {verb} `{}`: {cause}", path.display()))
 }
 
 fn unsupported(what: &str) -> Error {

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::git::Repository;
 use super::transfer::{hide_credentials, shown};
-use super::tree::inner_path;
 use super::unsupported;
 use super::versions::VersionRange;
+use crate::controller::archive::inner_path;
 use crate::controller::{Controller, config};
 use crate::http::url;
 use crate::value::{Error, Location, Map, Result, Value, closest_match, yaml};

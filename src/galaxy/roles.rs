@@ -11,8 +11,9 @@ use super::requirements::{RoleRequirement, Source, list_under};
 use super::staging::Staging;
 use super::transfer::shown;
 use super::versions::tag_order;
-use super::{Installer, archive, concurrently, file_error, tree};
+use super::{Installer, concurrently, file_error, tree};
 use crate::controller::Controller;
+use crate::controller::archive;
 use crate::map;
 use crate::value::{Error, Result, Value, yaml};
 
@@ -233,7 +234,7 @@ pub(crate) fn installed_in(directory: &Path, controller: &Controller) -> Vec<(St
 
 /// Removes the role from the first of the directories that has it, and returns whether one did.
 pub(crate) fn remove(name: &str, directories: &[PathBuf]) -> Result<bool> {
-    let inner = tree::inner_path(Path::new(name)).filter(|inner| !inner.as_os_str().is_empty());
+    let inner = archive::inner_path(Path::new(name)).filter(|inner| !inner.as_os_str().is_empty());
     let inner = inner.ok_or_else(|| Error::new(format!("`{name}` is not the name of a role")))?;
     let found =
         directories.iter().map(|directory| directory.join(&inner)).find(|path| meta_file(path, "main").is_some());

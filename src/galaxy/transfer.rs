@@ -7,9 +7,9 @@ use http::{Method, StatusCode};
 use serde_json::Value as Json;
 use tempfile::{NamedTempFile, TempPath};
 
-use super::archive::MAX_SIZE;
 use super::servers::Server;
 use crate::controller::Controller;
+use crate::controller::archive::MAX_SIZE;
 use crate::http::{
     HttpClient, HttpClientOptions, HttpRequest, HttpResponse, RedirectPolicy, TlsOptions, may_receive_credentials, url,
 };

@@ -1,7 +1,7 @@
 //! Copies and checks the files of a role or a collection.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Component, Path, PathBuf};
 
@@ -9,23 +9,11 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::file_error;
 use super::staging::Staging;
+use crate::controller::archive::write_file;
 use crate::value::{Error, Result};
 
 /// As many as Linux follows.
 const MAX_LINKS_FOLLOWED: usize = 40;
-
-/// The path without `.`, or `None` if it is absolute or has `..`.
-pub(super) fn inner_path(path: &Path) -> Option<PathBuf> {
-    let parts = path.components().filter(|part| *part != Component::CurDir);
-    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
-}
-
-/// The file is never open to more users than `mode` says. Only its owner may write it, and it has no special bits.
-pub(super) fn write_file(path: &Path, content: &mut impl Read, mode: u32) -> io::Result<()> {
-    let mut file = File::create(path)?;
-    io::copy(content, &mut file)?;
-    file.set_permissions(Permissions::from_mode(0o600 | (mode & if mode & 0o100 == 0 { 0o644 } else { 0o755 })))
-}
 
 /// Copies a file, or the file that a link leads to.
 pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {

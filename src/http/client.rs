@@ -57,9 +57,8 @@ impl<'a> HttpClient<'a> {
         Self { origin, options, tls: OnceCell::new() }
     }
 
-    /// Sends a request and reads a body of at most `limit` bytes, for code that is not `async`. Here the timeout also
-    /// bounds the whole request.
-    pub(crate) fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
+    /// Sends a request and reads a body of at most `limit` bytes. Here the timeout also bounds the whole request.
+    pub(crate) async fn fetch(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
         let fetch = async {
             let mut response = self.send(request).await?;
             let mut fetched = http::Response::new(response.bytes_up_to(limit).await?);
@@ -67,9 +66,12 @@ impl<'a> HttpClient<'a> {
             *fetched.headers_mut() = response.headers;
             Ok(fetched)
         };
-        // The timer must be created inside the runtime of `block_on`.
-        block_on(async { with_timeout(self.options.timeout, fetch).await })
-            .map_err(|cause| error_with_causes(&cause))?
+        with_timeout(self.options.timeout, fetch).await
+    }
+
+    /// Like [`Self::fetch`], for code that is not `async`.
+    pub(crate) fn fetch_blocking(&self, request: &HttpRequest<'_>, limit: usize) -> Result<http::Response<Vec<u8>>> {
+        block_on(self.fetch(request, limit)).map_err(|cause| error_with_causes(&cause))?
     }
 
     /// Sends a request, answers a challenge for credentials, and follows redirects.

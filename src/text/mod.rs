@@ -8,4 +8,4 @@ pub(crate) mod textfsm;
 mod versions;
 pub mod words;
 
-pub(crate) use versions::{is_in_range, parse_version_range};
+pub(crate) use versions::{VersionRanges, is_in_range, parse_loose_version, parse_version_range, parse_whole_version};

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
 
+#[derive(Clone)]
 pub(crate) struct RepositoryCredentials {
     pub username: String,
     pub password: String,

@@ -30,7 +30,7 @@ pub(crate) use self::processes::HelmProcess;
 pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails, parse_manifest};
 pub(crate) use self::stand_ins::stand_in_layer;
 pub(crate) use self::storage::StoredRevision;
-pub(crate) use self::values::{SetFlag, SetValues, parse_set_values};
+pub(crate) use self::values::{SetFlag, SetValues, merge_values, parse_set_values};
 use super::secret::redact_message;
 use super::{ClusterAccess, Environment, Json};
 use crate::controller::{Program, find_program};

@@ -6,12 +6,13 @@ use itertools::Itertools;
 
 use super::build::build;
 use super::manifest::{self, GALAXY_YML, MANIFEST, Metadata};
+use crate::controller::archive;
 use crate::controller::run_blocking;
 use crate::galaxy::git::History;
 use crate::galaxy::requirements::Source;
 use crate::galaxy::staging::Staging;
 use crate::galaxy::transfer::shown;
-use crate::galaxy::{Installer, archive, file_error, tree};
+use crate::galaxy::{Installer, file_error, tree};
 use crate::value::{Error, Result};
 
 /// A collection that is complete and checked in the staging directory.

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
+use crate::controller::archive::inner_path;
 use crate::controller::{Controller, file_checksum};
 use crate::galaxy::requirements::is_collection_name;
 use crate::galaxy::{file_error, tree};
@@ -144,7 +145,7 @@ pub(super) fn verify(directory: &Path, controller: &Controller) -> Result<Metada
     let mut kept = HashSet::from([MANIFEST, FILE_LIST].map(PathBuf::from));
     let mut listed = Vec::new();
     for entry in &list.files {
-        let inner = tree::inner_path(Path::new(&entry.name))
+        let inner = inner_path(Path::new(&entry.name))
             .ok_or_else(|| Error::new(format!("`{FILE_LIST}` lists `{}`, which is outside it", entry.name)))?;
         kept.extend(inner.ancestors().map(Path::to_owned));
         listed.push((directory.join(inner), entry));

@@ -25,7 +25,7 @@ const OPTIONS: &[&str] = &[
     "ca_path",
 ];
 
-pub(super) const MAX_BODY_SIZE: usize = 64 << 20;
+const MAX_BODY_SIZE: usize = 64 << 20;
 
 fn url(call: &PluginCall) -> Result<Vec<Value>> {
     let client = build_client(call)?;
@@ -63,7 +63,7 @@ pub(super) fn build_client<'a>(call: &'a PluginCall) -> Result<HttpClient<'a>> {
 }
 
 /// A `GET` request with the headers that Ansible's lookups send.
-pub(super) fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'static>> {
+fn get_request(url: &str, call: &PluginCall) -> Result<HttpRequest<'static>> {
     Ok(HttpRequest {
         url: url.into(),
         headers: vec![

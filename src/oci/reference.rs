@@ -2,7 +2,7 @@
 
 use crate::value::{Error, Result};
 
-pub(super) struct ImageReference<'a> {
+pub(crate) struct ImageReference<'a> {
     /// The reference as it was written, without the tag.
     pub name: &'a str,
     pub host: &'a str,
@@ -13,7 +13,7 @@ pub(super) struct ImageReference<'a> {
 const DOCKER_HUB: &str = "registry-1.docker.io";
 
 impl<'a> ImageReference<'a> {
-    pub(super) fn parse(written: &'a str) -> Result<Self> {
+    pub(crate) fn parse(written: &'a str) -> Result<Self> {
         let hint = "write `[registry[:port]/]repository[:tag]`, with the repository in lower case";
         // The text before an `@` may be a password, so this error does not quote the reference.
         if written.contains('@') {

@@ -1,30 +1,29 @@
 //! Unpacks a tar archive that cannot be trusted.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read};
-use std::os::unix::fs::symlink;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
 use tar::EntryType;
 
-use super::tree::{inner_path, write_file};
-use super::{file_error, unsupported};
-use crate::controller::run_blocking;
-use crate::value::{Error, Result};
+use super::{file_error, run_blocking};
+use crate::value::{Error, ErrorKind, Result};
 
 /// The limit for an archive, both packed and unpacked.
-pub(super) const MAX_SIZE: u64 = 1 << 30;
+pub(crate) const MAX_SIZE: u64 = 1 << 30;
 const MAX_MEMBERS: usize = 200_000;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const OTHER_COMPRESSIONS: [(&str, &[u8]); 2] = [("bzip2", b"BZh9"), ("xz", b"\xfd7zXZ")];
 
 /// Unpacks into an empty directory, and writes nothing outside it. The caller must check where the links lead.
-pub(super) fn unpack(archive: &Path, directory: &Path) -> Result<()> {
+pub(crate) fn unpack(archive: &Path, directory: &Path) -> Result<()> {
     let mut file = BufReader::new(File::open(archive).map_err(file_error("read", archive))?);
     let start = file.fill_buf().map_err(file_error("read", archive))?;
     if let Some((name, _)) = OTHER_COMPRESSIONS.iter().find(|(_, magic)| start.starts_with(magic)) {
-        return Err(unsupported(&format!("an archive that is compressed with {name}")));
+        let message = format!("runbook does not support an archive that is compressed with {name}");
+        return Err(Error::of_kind(ErrorKind::Unsupported, message));
     }
     let is_gzip = start.starts_with(GZIP_MAGIC);
     let stream: Box<dyn Read> = if is_gzip { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
@@ -77,6 +76,19 @@ fn unpack_members(archive: &mut tar::Archive<impl Read>, directory: &Path) -> io
     links.iter().try_for_each(|(name, path, target)| {
         symlink(target, path).map_err(|cause| io::Error::other(format!("the link `{}`: {cause}", name.display())))
     })
+}
+
+/// The path without `.`, or `None` if it is absolute or has `..`.
+pub(crate) fn inner_path(path: &Path) -> Option<PathBuf> {
+    let parts = path.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
+}
+
+/// The file is never open to more users than `mode` says. Only its owner may write it, and it has no special bits.
+pub(crate) fn write_file(path: &Path, content: &mut impl Read, mode: u32) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    io::copy(content, &mut file)?;
+    file.set_permissions(Permissions::from_mode(0o600 | (mode & if mode & 0o100 == 0 { 0o644 } else { 0o755 })))
 }
 
 fn too_large() -> io::Error {
