@@ -35,7 +35,10 @@ use self::health_checks::{HEALTH_CHECK_EXPRS, HEALTH_CHECK_FILE};
 pub(super) use self::lock::AppName;
 pub(super) use self::origin::{AppOrigin, OWNER_LABEL, record_address};
 pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
-pub(super) use self::source::{checkout, local_revision};
+pub(super) use self::source::{
+    WorkTree, checkout, create_scratch_directory, hide_url_credentials, local_revision, run_program,
+    temporary_file_error,
+};
 use super::auth::AUTH_OPTIONS;
 use super::options::{ACTION_GROUPS, WAIT_SLEEP, WAIT_TIMEOUT};
 use crate::contract::{Args, Context, ModuleEntry, Outcome, Param, ParamKind, Rule, Spec};

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::object::{FluxObject, ObjectId};
+use super::source::SourceCache;
 use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, text};
 use crate::contract::{Args, Context};
 use crate::modules::k8s::auth::AUTH_OPTIONS;
@@ -28,6 +29,8 @@ pub(super) struct FluxEnvironment<'a> {
     /// In check mode, it sees what the earlier tasks and pushes would have written.
     pub cluster: ClusterReader,
     pub declared: Arc<Declared>,
+    /// All environments of a task share this.
+    pub sources: Arc<SourceCache>,
 }
 
 impl FluxEnvironment<'_> {

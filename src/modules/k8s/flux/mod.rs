@@ -39,7 +39,8 @@ async fn run(args: &Args, context: &Context) -> Result<Outcome> {
     });
     let declared = std::sync::Arc::new(objects.collect::<environment::Declared>());
     let cluster = super::target::Cluster::open(args, context).await?.reader().clone();
-    let environment = environment::FluxEnvironment { args, context, cluster, declared };
+    let environment =
+        environment::FluxEnvironment { args, context, cluster, declared, sources: std::sync::Arc::default() };
     for object in environment.declared.values() {
         if object.id.kind == object::HELM_RELEASE {
             return Ok(with_result(release::push(&environment, object).await));

@@ -44,6 +44,13 @@ impl Pool for CheckoutPool {
 
 pub(in crate::modules::k8s) async fn checkout(url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
     let cell = context.run.pool::<CheckoutPool>().0.lock().entry((url.into(), revision.into())).or_default().clone();
+    let display_url = hide_url_credentials(url, context);
+    let fetched = cell.get_or_try_init(|| fetch(url, &display_url, revision, context)).await;
+    fetched.cloned().map_err(|error| error.context(format!("cannot fetch `{revision}` of {display_url}")))
+}
+
+/// Returns the URL without its credentials, which become secrets.
+pub(in crate::modules::k8s) fn hide_url_credentials(url: &str, context: &Context) -> String {
     let (mut display_url, credentials) = split_url_credentials(url);
     // A URL may have a token in place of the user name.
     if let Some((scheme, rest)) = display_url.clone().split_once("://").filter(|(scheme, _)| scheme.starts_with("http"))
@@ -57,29 +64,58 @@ pub(in crate::modules::k8s) async fn checkout(url: &str, revision: &str, context
     if let Some(credentials) = &credentials {
         context.controller().secrets.add(&credentials.password);
     }
-    let fetched = cell.get_or_try_init(|| fetch(url, &display_url, revision, context)).await;
-    fetched.cloned().map_err(|error| error.context(format!("cannot fetch `{revision}` of {display_url}")))
+    display_url
+}
+
+/// A repository in a temporary directory, which has one remote.
+pub(in crate::modules::k8s) struct WorkTree<'a> {
+    /// A real path.
+    pub directory: PathBuf,
+    pub scratch: TempDir,
+    context: &'a Context,
+}
+
+impl<'a> WorkTree<'a> {
+    pub(in crate::modules::k8s) async fn new(url: &str, context: &'a Context) -> Result<Self> {
+        let scratch = create_scratch_directory()?;
+        let tree = Self { directory: scratch.path().canonicalize().map_err(temporary_file_error)?, scratch, context };
+        tree.git(&["init", "--quiet"]).await?;
+        tree.git(&["remote", "add", "--", "origin", url]).await?;
+        Ok(tree)
+    }
+
+    pub(in crate::modules::k8s) async fn git(&self, words: &[&str]) -> Result<String> {
+        run_program("git", words, &self.directory, self.context).await
+    }
+
+    /// Fetches a branch, a tag or a commit, checks it out, and returns the commit.
+    pub(in crate::modules::k8s) async fn check_out(&self, revision: &str) -> Result<String> {
+        let shallow = self.git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]).await;
+        // Fetching a commit directly needs its full id, and not every server allows it. If that fails, everything is
+        // fetched.
+        let is_commit = revision.len() >= 4 && revision.chars().all(|character| character.is_ascii_hexdigit());
+        let name = match shallow {
+            Err(_) if is_commit => self.git(&["fetch", "--quiet", "--tags", "origin"]).await.map(|_| revision)?,
+            fetched => fetched.map(|_| "FETCH_HEAD")?,
+        };
+        self.git(&["checkout", "--quiet", "--detach", name]).await?;
+        Ok(self.git(&["rev-parse", "HEAD"]).await?.trim().into())
+    }
+
+    pub(in crate::modules::k8s) async fn check_out_submodules(&self) -> Result<()> {
+        if self.directory.join(".gitmodules").exists() {
+            self.git(&["submodule", "update", "--quiet", "--init", "--recursive"]).await?;
+        }
+        Ok(())
+    }
 }
 
 async fn fetch(url: &str, display_url: &str, revision: &str, context: &Context) -> Result<Arc<Checkout>> {
-    let scratch = create_scratch_directory()?;
-    let directory = scratch.path().canonicalize().map_err(temporary_file_error)?;
-    let git = async |words: &[&str]| run_program("git", words, &directory, context).await;
     let local = context.scope.find_file("files", url).map(|path| path.display().to_string());
-    git(&["init", "--quiet"]).await?;
-    git(&["remote", "add", "--", "origin", local.as_deref().unwrap_or(url)]).await?;
-    let shallow = git(&["fetch", "--quiet", "--depth=1", "--", "origin", revision]).await;
-    // Fetching a commit directly needs its full id, and not every server allows it. If that fails, everything is
-    // fetched.
-    let is_commit = revision.len() >= 4 && revision.chars().all(|character| character.is_ascii_hexdigit());
-    let name = match shallow {
-        Err(_) if is_commit => git(&["fetch", "--quiet", "--tags", "origin"]).await.map(|_| revision)?,
-        fetched => fetched.map(|_| "FETCH_HEAD")?,
-    };
-    git(&["checkout", "--quiet", "--detach", name]).await?;
-    if directory.join(".gitmodules").exists() {
-        git(&["submodule", "update", "--quiet", "--init", "--recursive"]).await?;
-    }
+    let tree = WorkTree::new(local.as_deref().unwrap_or(url), context).await?;
+    let commit = tree.check_out(revision).await?;
+    tree.check_out_submodules().await?;
+    let WorkTree { directory, scratch, .. } = tree;
     // A symlink out of the repository could send one of the controller's own files to the cluster.
     let links = walkdir::WalkDir::new(&directory).into_iter().flatten().filter(walkdir::DirEntry::path_is_symlink);
     if let Some(link) =
@@ -88,7 +124,6 @@ async fn fetch(url: &str, display_url: &str, revision: &str, context: &Context) 
         let name = link.path().strip_prefix(&directory).unwrap_or(link.path()).display();
         return Err(Error::new(format!("its link `{name}` leads out of the repository")));
     }
-    let commit = git(&["rev-parse", "HEAD"]).await?.trim().into();
     Ok(Arc::new(Checkout { directory, commit, url: display_url.into(), _scratch: scratch }))
 }
 

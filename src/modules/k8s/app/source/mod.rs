@@ -21,9 +21,10 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
-pub(in crate::modules::k8s) use self::git::{checkout, local_revision};
+pub(in crate::modules::k8s) use self::git::{WorkTree, checkout, hide_url_credentials, local_revision};
 use self::helm_template::RenderedChart;
 use self::kustomize::BuiltKustomization;
+pub(in crate::modules::k8s) use self::program::{create_scratch_directory, run_program, temporary_file_error};
 use crate::cluster::{ClusterReader, Json};
 use crate::contract::{Args, Context, Param, ParamKind};
 use crate::modules::k8s::manifests::Document;

@@ -10,7 +10,7 @@ use crate::modules::k8s::task_environment;
 use crate::value::{Error, Result};
 
 /// Runs a program and returns its standard output. If it fails, its standard error becomes the error message.
-pub(super) async fn run_program(
+pub(in crate::modules::k8s) async fn run_program(
     program: &str,
     arguments: &[&str],
     directory: &Path,
@@ -28,13 +28,13 @@ pub(super) async fn run_program(
     Ok(finished.stdout_text())
 }
 
-pub(super) fn create_scratch_directory() -> Result<TempDir> {
+pub(in crate::modules::k8s) fn create_scratch_directory() -> Result<TempDir> {
     use std::os::unix::fs::PermissionsExt;
     let created =
         tempfile::Builder::new().prefix("runbook-app-").permissions(std::fs::Permissions::from_mode(0o700)).tempdir();
     created.map_err(temporary_file_error)
 }
 
-pub(super) fn temporary_file_error(cause: std::io::Error) -> Error {
+pub(in crate::modules::k8s) fn temporary_file_error(cause: std::io::Error) -> Error {
     Error::new(format!("cannot write a temporary file: {cause}"))
 }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Answer, as_text, exactly, failure, is_absent, on_texts, texts};
 use crate::cluster::Json;
 use crate::modules::k8s::gitops::fields::parse_yaml;
-use crate::text::parse_version_range;
+use crate::text::{parse_loose_version, parse_version_range};
 use crate::value::yaml;
 
 pub(super) const FUNCTIONS: &[(&str, Func)] = &[
@@ -124,12 +124,8 @@ pub(super) fn kind(value: &Value) -> &'static str {
     }
 }
 
-/// Sprig takes a leading `v`, and a version that lacks its last numbers.
 fn parse_version(text: &str) -> Answer<Version> {
-    let bare = text.trim_start_matches('v');
-    let (numbers, rest) = bare.split_at(bare.find(['-', '+']).unwrap_or(bare.len()));
-    let padding = ".0".repeat(3_usize.saturating_sub(numbers.split('.').count()));
-    Version::parse(&format!("{numbers}{padding}{rest}")).map_err(|_| failure(format!("`{text}` is not a version")))
+    parse_loose_version(text).ok_or_else(|| failure(format!("`{text}` is not a version")))
 }
 
 fn compare_version(arguments: &[Value]) -> Answer {

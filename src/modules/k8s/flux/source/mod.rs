@@ -1,52 +1,74 @@
 //! Flux's sources, which give the files of a Kustomization and the chart of a HelmRelease.
 
-use std::path::PathBuf;
+mod access;
+mod artifact;
+mod cache;
+mod chart;
+mod chart_files;
+mod declaration;
+mod generator;
+mod git;
+mod helm_repository;
+mod ignore_rules;
+mod oci;
+mod schema;
+mod scratch;
+mod verify;
+
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use itertools::Itertools;
+
+pub(super) use self::artifact::Artifact;
+pub(super) use self::cache::SourceCache;
+pub(super) use self::chart::chart;
+use self::declaration::Source;
 use super::environment::FluxEnvironment;
-use super::object::{FluxObject, ObjectId};
-use crate::modules::k8s::app::local_revision;
-use crate::modules::k8s::gitops::repos::local_checkout;
+use super::object::ObjectId;
+use crate::cluster::text;
+use crate::modules::k8s::gitops::fields::unsupported;
 use crate::value::{Error, Result};
 
-/// The files of a source at one revision.
-pub(super) struct Artifact {
-    /// A real path. Nothing may be written under it.
-    pub directory: PathBuf,
-    pub revision: String,
-    /// Whether `repos` has put a local checkout in the source's place.
-    pub is_local: bool,
-}
-
-impl Artifact {
-    /// A local directory, as it is.
-    pub(super) async fn local(environment: &FluxEnvironment<'_>, directory: PathBuf) -> Result<Arc<Self>> {
-        let directory = directory.canonicalize().unwrap_or(directory);
-        let revision = local_revision(&directory, environment.context).await;
-        Ok(Arc::new(Self { directory, revision, is_local: true }))
-    }
-
-    /// Whether the file or directory is left out of the artifact, by `.sourceignore` or by the source's `ignore`.
-    pub(super) fn ignores(&self, _path: &std::path::Path) -> bool {
-        false
-    }
-}
-
-/// A chart that has been fetched, under the version that Flux would give it.
-pub(super) struct Chart {
-    /// An archive or a directory, with the chart's dependencies and with its `valuesFiles` merged in.
-    pub path: PathBuf,
-}
+const GIT_REPOSITORY: &str = "GitRepository";
+const OCI_REPOSITORY: &str = "OCIRepository";
+const HELM_REPOSITORY: &str = "HelmRepository";
+const HELM_CHART: &str = "HelmChart";
+const EXTERNAL_ARTIFACT: &str = "ExternalArtifact";
+const BUCKET: &str = "Bucket";
 
 /// A run fetches each source only once.
 pub(super) async fn fetch(environment: &FluxEnvironment<'_>, source: &ObjectId) -> Result<Arc<Artifact>> {
-    let local = local_checkout(environment.args, environment.context, |key| key == source.name)?;
-    Artifact::local(environment, local.ok_or_else(|| Error::new(format!("the {source} is not in `repos`")))?).await
+    fetch_for(environment, source, &[]).await
 }
 
-/// The chart that `chart` or `chartRef` of a HelmRelease names. A run fetches each only once.
-pub(super) async fn chart(environment: &FluxEnvironment<'_>, release: &FluxObject) -> Result<Arc<Chart>> {
-    let spec = &release.spec()["chart"]["spec"];
-    let artifact = fetch(environment, &release.reference(&spec["sourceRef"], "sourceRef", "")?).await?;
-    Ok(Arc::new(Chart { path: artifact.directory.join(crate::cluster::text(&spec["chart"])) }))
+/// The URL that the repository declares for a source.
+pub(super) fn url(environment: &FluxEnvironment<'_>, id: &ObjectId) -> Option<String> {
+    let declared = declaration::find(environment, id)?;
+    Some(text(&declared.spec()["url"]).to_owned()).filter(|url| !url.is_empty())
+}
+
+/// `users` are the sources that are being made from this one, the outermost first.
+fn fetch_for<'a>(
+    environment: &'a FluxEnvironment<'_>,
+    id: &'a ObjectId,
+    users: &'a [ObjectId],
+) -> BoxFuture<'a, Result<Arc<Artifact>>> {
+    Box::pin(async move {
+        let chain = [users, std::slice::from_ref(id)].concat();
+        if users.contains(id) {
+            return Err(Error::new(format!("the sources are made from each other: {}", chain.iter().join(" -> "))));
+        }
+        let source = Source::resolve(environment, id)?;
+        let fetched = match (id.kind.as_str(), &source.local) {
+            (HELM_REPOSITORY, _) => Err(Error::new("it holds charts, which only `chart` of a HelmRelease can name")),
+            (GIT_REPOSITORY, _) => git::fetch(environment, &source, &chain).await,
+            (_, Some(path)) => Artifact::checkout(environment, path, source.spec()).await,
+            (OCI_REPOSITORY, None) => oci::fetch(environment, &source).await,
+            (HELM_CHART, None) => chart::fetch(environment, &source, &chain).await,
+            (EXTERNAL_ARTIFACT, None) => return generator::generate(environment, id, &chain).await,
+            _ => Err(unsupported(&id.kind).hint("give a local copy of its files in `repos`")),
+        };
+        fetched.map_err(|error| source.locate(error))
+    })
 }
