@@ -122,13 +122,13 @@ pub(super) fn files_under<'a>(files: &'a Files, path: &'a Path) -> impl Iterator
 pub(super) fn list_files(directory: &Path) -> Result<Files> {
     let mut files = Files::new();
     for entry in walkdir::WalkDir::new(directory).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => {
-                files.insert(entry.path().strip_prefix(directory).unwrap_or(entry.path()).into(), entry.path().into());
-            }
-            Ok(_) => {}
-            Err(cause) => return Err(file_error("read", directory)(cause)),
-        }
+        let path = match &entry {
+            Ok(entry) if entry.file_type().is_file() => entry.path(),
+            Ok(_) => continue,
+            // A directory that cannot be read is listed as a file, so that it is an error only where it is needed.
+            Err(cause) => cause.path().filter(|path| *path != directory).ok_or_else(|| file_error("read", directory)(cause))?,
+        };
+        files.insert(path.strip_prefix(directory).unwrap_or(path).into(), path.into());
     }
     Ok(files)
 }
