@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::object::{FluxObject, ObjectId};
+use super::source::SourceCache;
 use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, text};
 use crate::contract::{Args, Context, RunMode, Target};
 use crate::map;
@@ -33,6 +34,8 @@ pub(super) struct FluxEnvironment<'a> {
     /// In check mode, it sees what the earlier tasks and pushes would have written.
     pub cluster: ClusterReader,
     pub declared: Arc<Declared>,
+    /// All environments of a task share this.
+    pub sources: Arc<SourceCache>,
     /// The ConfigMaps and Secrets that have been read from the cluster. Most Kustomizations read the same few.
     live: Arc<Mutex<HashMap<ObjectId, Arc<OnceCell<Option<Json>>>>>>,
 }
@@ -40,7 +43,7 @@ pub(super) struct FluxEnvironment<'a> {
 impl<'a> FluxEnvironment<'a> {
     pub(super) async fn open(args: &'a Args, context: &'a Context) -> Result<Self> {
         let cluster = Cluster::open(args, context).await?.reader().clone();
-        Ok(Self { args, context, cluster, declared: Arc::default(), live: Arc::default() })
+        Ok(Self { args, context, cluster, declared: Arc::default(), sources: Arc::default(), live: Arc::default() })
     }
 
     pub(super) fn with_declared(&self, declared: Declared) -> Self {

@@ -10,7 +10,7 @@ use crate::modules::k8s::task_environment;
 use crate::value::{Error, Result};
 
 /// Runs a program and returns its standard output. If it fails, its standard error becomes the error message.
-pub(super) async fn run_program(
+pub(in crate::modules::k8s) async fn run_program(
     program: &str,
     arguments: &[&str],
     directory: &Path,
