@@ -6,7 +6,7 @@ runbook := $(CARGO_TARGET_DIR)/debug/runbook
 site := "$(tools)/py/bin/python" -B tests/lab/sample_site.py
 bench := LAB_TOOLS="$(abspath $(tools))" "$(tools)/py/bin/python" -B
 benched := "$(CARGO_TARGET_DIR)/release/runbook"
-scripts := .ci/run scripts/dist fuzz/instrument fuzz/run tests/run $(addprefix tests/conformance/mocks/,sandbox stand-in) $(addprefix tests/lab/,lab policy-rc.d box/init node/init systemd/init *.sh systemd/*.sh dnf/*.sh)
+scripts := .ci/run src/cluster/helm/post_render.sh scripts/dist fuzz/instrument fuzz/run tests/run $(addprefix tests/conformance/mocks/,sandbox stand-in) $(addprefix tests/lab/,lab policy-rc.d box/init node/init systemd/init *.sh systemd/*.sh dnf/*.sh)
 
 .PHONY: help demo lab lab-down test bench fuzz lint reference dist build install-lab
 .NOTPARALLEL:

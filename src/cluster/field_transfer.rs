@@ -99,6 +99,11 @@ impl FieldTransfer {
         }
     }
 
+    /// All the fields of one manager.
+    pub(crate) fn of_manager(manager: &str) -> Self {
+        Self { managers: [manager.into()].into(), ..Self::default() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.managers.is_empty() && self.fields.is_empty()
     }

@@ -252,6 +252,12 @@ impl ApiTransport {
         self.with_timeout(client.send(request.build()?)).await?.map_err(|cause| self.unreachable_error(&cause))
     }
 
+    /// Like [`Self::stream`], for a request that Helm has made.
+    pub(super) async fn forward(&self, request: http::Request<Body>) -> Result<http::Response<Body>> {
+        let client = self.client().await?;
+        self.with_timeout(client.send(request)).await?.map_err(|cause| self.unreachable_error(&cause))
+    }
+
     /// Opens a WebSocket to `target`, which is a path with a query.
     pub(super) async fn open_websocket(&self, target: &str) -> Result<kube::client::Connection> {
         let request = http::Request::get(target).body(Vec::new());

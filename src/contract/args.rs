@@ -36,6 +36,11 @@ impl Args {
         self
     }
 
+    /// Other options for the same module, by which a rollback finds the task's credentials again.
+    pub fn only(&self, values: Map) -> Self {
+        Self { module: self.module, ..Self::unchecked(values) }
+    }
+
     /// Wraps options without validating them, because they were validated when the task first gave them.
     pub fn unchecked(values: Map) -> Self {
         Self { values, ..Self::default() }

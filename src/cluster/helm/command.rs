@@ -64,7 +64,7 @@ impl HelmCommand {
     /// The command as a saved plan binds it. It leaves out credentials, and the paths of `chart` and of the
     /// post-renderer, which depend on the machine.
     pub(crate) fn describe(&self, chart: Option<&str>) -> Json {
-        const PATH_FLAGS: &[&str] = &["--post-renderer", "--cert-file", "--key-file"];
+        const PATH_FLAGS: &[&str] = &["--post-renderer", "--post-renderer-args", "--cert-file", "--key-file"];
         let flags = self.flags.iter().map(|flag| match flag.split_once('=') {
             Some((name, _)) if PATH_FLAGS.contains(&name) => name,
             _ => flag,
@@ -110,6 +110,24 @@ impl HelmCommand {
     /// chart's name exists.
     pub(crate) fn removing_first(self, directories: Vec<PathBuf>) -> Self {
         Self { replaced: directories, ..self }
+    }
+
+    pub(crate) fn is_rollback(&self) -> bool {
+        self.verb == ["rollback"]
+    }
+
+    pub(crate) fn is_template(&self) -> bool {
+        self.verb == ["template"]
+    }
+
+    /// The same rollback, to another revision.
+    pub(crate) fn with_revision(mut self, revision: u64) -> Self {
+        self.operands.truncate(1);
+        self.operand(revision)
+    }
+
+    pub(crate) fn has_operands_of(&self, other: &Self) -> bool {
+        self.operands == other.operands
     }
 
     pub(super) fn changes_release(&self) -> bool {

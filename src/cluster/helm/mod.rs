@@ -6,7 +6,9 @@ mod config_copies;
 mod content;
 mod credentials;
 mod login;
+mod post_render;
 mod processes;
+mod relay;
 mod release;
 mod stand_ins;
 mod storage;
@@ -15,6 +17,7 @@ mod version;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -26,13 +29,16 @@ pub(crate) use self::config_copies::HelmConfigCopies;
 pub(crate) use self::content::digest_files;
 pub(crate) use self::credentials::{RepositoryCredentials, registry_key, split_url_credentials};
 use self::login::HelmLogin;
+pub(crate) use self::post_render::PostRenderer;
 pub(crate) use self::processes::HelmProcess;
+use self::relay::Relay;
+pub(crate) use self::relay::ReleaseStorage;
 pub(crate) use self::release::{ListedRelease, RELEASE_STATES, ReleaseDetails, parse_manifest};
 pub(crate) use self::stand_ins::stand_in_layer;
 pub(crate) use self::storage::StoredRevision;
-pub(crate) use self::values::{SetFlag, SetValues, parse_set_values};
+pub(crate) use self::values::{SetFlag, SetValues, merge_values, parse_set_values};
 use super::secret::redact_message;
-use super::{ClusterAccess, Environment, Json};
+use super::{ClusterAccess, ClusterClient, Environment, Json};
 use crate::controller::{Program, find_program};
 use crate::map;
 use crate::value::{Error, Map, Result, Value};
@@ -47,6 +53,7 @@ pub(crate) struct HelmCli {
     /// In check mode, the directory with the copy of Helm's configuration that commands work on.
     config_copy: Option<PathBuf>,
     login: Option<HelmLogin>,
+    relay: Option<Relay>,
 }
 
 /// The output and exit code of one Helm command.
@@ -72,6 +79,7 @@ impl HelmCli {
             temp_directory: create_private_directory()?,
             config_copy: None,
             login: None,
+            relay: None,
         })
     }
 
@@ -90,6 +98,29 @@ impl HelmCli {
         cluster.proxy_url.take_if(|url| self.environment.iter().any(|(name, value)| is_proxy(name) && value == url));
         let mut user = access.user.clone();
         self.login = HelmLogin::set_up(self, access, &mut user)?;
+        self.write_kubeconfig(&json!(cluster), &json!(user))
+    }
+
+    /// Points Helm at a release that is stored as Flux stores it. Only `client` decides the cluster and the user.
+    pub(crate) async fn use_flux_storage(
+        &mut self,
+        client: &Arc<ClusterClient>,
+        storage: ReleaseStorage,
+    ) -> Result<()> {
+        self.environment.retain(|name, _| !name.starts_with("HELM_KUBE") && name != "HELM_DRIVER");
+        let access = client.transport.access();
+        if storage.storage_namespace == storage.namespace && access.cluster.proxy_url.is_none() {
+            return self.use_cluster(access);
+        }
+        let relay = Relay::start(client.clone(), storage).await?;
+        // Helm keeps what it discovers under the server's address, which is another each time.
+        self.set_variable("KUBECACHEDIR", &self.private_path("discovery"));
+        self.write_kubeconfig(&json!({"server": relay.url}), &json!({}))?;
+        self.relay = Some(relay);
+        Ok(())
+    }
+
+    fn write_kubeconfig(&mut self, cluster: &Json, user: &Json) -> Result<()> {
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -142,30 +173,13 @@ impl HelmCli {
         Ok(version::require_supported(self).await?.major >= 4)
     }
 
-    /// Returns the value of `--post-renderer` that runs `program`. Helm 4 accepts only plugins, so there the program is
-    /// wrapped in a temporary plugin.
-    pub(crate) async fn post_renderer(&mut self, program: &str) -> Result<String> {
-        const NAME: &str = "runbook-post-renderer";
-        let Some(path) = find_program(program, &self.environment, &self.directory) else { return Ok(program.into()) };
-        if !self.is_v4_or_later().await? {
-            return Ok(path.display().to_string());
+    /// Fails if this Helm is older than `wanted`, which `what` needs.
+    pub(crate) async fn require_version(&self, wanted: (u64, u64), what: &str) -> Result<()> {
+        let version = version::require_supported(self).await?;
+        if (version.major, version.minor) >= wanted {
+            return Ok(());
         }
-        let plugin = json!({
-            "apiVersion": "v1",
-            "type": "postrenderer/v1",
-            "name": NAME,
-            "version": "1.0.0",
-            "runtime": "subprocess",
-            "runtimeConfig": {"platformCommand": [{"command": path}]},
-        });
-        self.write_private(&format!("plugins/{NAME}/plugin.yaml"), &plugin.to_string())?;
-        let plugins = self.private_path("plugins");
-        for installed in std::fs::read_dir(self.env_path("HELM_PLUGINS").await?).into_iter().flatten().flatten() {
-            std::os::unix::fs::symlink(installed.path(), plugins.join(installed.file_name()))
-                .map_err(temp_file_error)?;
-        }
-        self.set_variable("HELM_PLUGINS", &plugins);
-        Ok(NAME.into())
+        Err(Error::new(format!("{what} needs Helm {}.{} or later, and this is Helm {version}", wanted.0, wanted.1)))
     }
 
     /// Returns the path that `helm env` prints for the variable `name`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{HelmCli, HelmCommand};
 use crate::cluster::{Json, items, text};
@@ -25,11 +26,21 @@ pub(crate) struct ListedRelease {
     /// The chart's name and version, as in `shop-1.2.0`.
     pub chart: String,
     pub app_version: String,
+    /// Set if the release has been read from its Secret, and not through Helm.
+    #[serde(skip)]
+    pub storage: Option<StorageDetails>,
+}
+
+/// What only the Secret of a revision tells.
+#[derive(Clone, Debug)]
+pub(crate) struct StorageDetails {
+    pub(super) namespace: String,
+    pub(super) labels: Json,
 }
 
 /// The JSON description of a release that `helm status` or a dry run prints.
 #[derive(Clone, Debug, Default, Deserialize)]
-pub(crate) struct ReleaseDetails(Json);
+pub(crate) struct ReleaseDetails(pub(super) Json);
 
 impl HelmCli {
     /// Finds the release, if its latest revision is in one of `states`.
@@ -64,6 +75,42 @@ impl ListedRelease {
 }
 
 impl ReleaseDetails {
+    /// The objects and the hooks that `helm template` has printed.
+    pub(crate) fn from_template(printed: &str) -> Result<Self> {
+        let is_hook = |object: &Json| !object["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        let (hooks, objects): (Vec<_>, Vec<_>) = parse_manifest(printed)?.into_iter().partition(is_hook);
+        Ok(Self(json!({"manifest": to_manifest(&objects), "hooks": [{"manifest": to_manifest(&hooks)}]})))
+    }
+
+    /// Adds what `helm template` does not print: the content of `Chart.yaml`, and the values.
+    pub(crate) fn rendered_from(mut self, metadata: &Json, values: Json) -> Self {
+        self.0["chart"] = json!({"metadata": metadata});
+        self.0["config"] = values;
+        self
+    }
+
+    /// The release as Helm 3 reads it, which knows no server-side apply.
+    pub(crate) fn without_apply_method(mut self) -> Self {
+        self.0.as_object_mut().map(|fields| fields.shift_remove("apply_method"));
+        self
+    }
+
+    pub(crate) fn chart_name(&self) -> &str {
+        text(&self.0["chart"]["metadata"]["name"])
+    }
+
+    /// The name of each test, and the phase in which its last run ended, which is empty if it has not run.
+    pub(crate) fn tests(&self) -> impl Iterator<Item = (&str, &str)> {
+        let tests = items(&self.0["hooks"]).iter().filter(|hook| items(&hook["events"]).contains(&"test".into()));
+        tests.map(|hook| (text(&hook["name"]), text(&hook["last_run"]["phase"])))
+    }
+
+    /// Whether one of the chart's own templates may read the cluster.
+    pub(crate) fn may_look_up(&self) -> bool {
+        let mut contents = self.templates().into_values().filter_map(|data| BASE64_STANDARD.decode(data).ok());
+        contents.any(|content| memchr::memmem::find(&content, b"lookup ").is_some())
+    }
+
     /// The values that the user supplied, without the chart's defaults.
     pub(crate) fn values(&self) -> Json {
         self.0["config"].as_object().cloned().unwrap_or_default().into()
@@ -103,6 +150,11 @@ impl ReleaseDetails {
         parse_manifest(text(&self.0["manifest"]))
     }
 
+    /// The objects and then the hooks.
+    pub(crate) fn documents(&self) -> Result<Vec<Json>> {
+        Ok([self.objects()?, self.hooks()?].concat())
+    }
+
     /// The objects in the chart's own `crds` directory. Only the output of a dry run has them.
     pub(crate) fn crds(&self) -> Vec<Json> {
         let files = items(&self.0["chart"]["files"]).iter().filter(|file| text(&file["name"]).starts_with("crds/"));
@@ -114,6 +166,10 @@ impl ReleaseDetails {
         let hooks = items(&self.0["hooks"]).iter().map(|hook| parse_manifest(text(&hook["manifest"])));
         Ok(hooks.collect::<Result<Vec<_>>>()?.concat())
     }
+}
+
+pub(super) fn to_manifest(objects: &[Json]) -> String {
+    objects.iter().map(|object| format!("---\n{}", yaml::to_block(&object.into()))).collect()
 }
 
 pub(crate) fn parse_manifest(manifest: &str) -> Result<Vec<Json>> {

@@ -10,12 +10,15 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::processes::STARTED_BY;
-use super::{ListedRelease, ReleaseDetails, parse_manifest};
+use super::release::{StorageDetails, to_manifest};
+use super::{HelmCommand, ListedRelease, ReleaseDetails, parse_manifest};
 use crate::cluster::{
     ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction, items,
     text,
 };
-use crate::value::{Error, Result, yaml};
+use crate::value::{Error, Result};
+
+const INPUTS: &str = "runbook/inputs";
 
 /// One revision of a release, as its Secret holds it.
 pub(crate) struct StoredRevision {
@@ -25,10 +28,24 @@ pub(crate) struct StoredRevision {
 }
 
 impl ListedRelease {
+    fn storage_namespace(&self) -> &str {
+        self.storage.as_ref().map_or(&self.namespace, |storage| &storage.namespace)
+    }
+
+    /// The address of the Secret that holds the revision.
+    pub(crate) fn storage_address(&self) -> ObjectAddress {
+        let name = revision_prefix(&self.name) + &self.revision;
+        ObjectAddress { resource: secrets(), namespace: Some(self.storage_namespace().into()), name }
+    }
+
+    /// Whether the revision was made by a command that [`HelmCommand::labelled_with_inputs`] gave this digest.
+    pub(crate) fn has_inputs(&self, digest: &str) -> bool {
+        self.storage.as_ref().is_some_and(|storage| storage.labels[INPUTS] == format!("{digest}-{}", self.revision))
+    }
+
     /// Returns `None` if no Secret that holds the revision can be read.
     pub(crate) async fn read_stored(&self, cluster: &ClusterReader) -> Option<StoredRevision> {
-        let name = format!("sh.helm.release.v1.{}.v{}", self.name, self.revision);
-        let address = ObjectAddress { resource: secrets(), namespace: Some(self.namespace.clone()), name };
+        let address = self.storage_address();
         let secret = cluster.get(&address).await.ok()??;
         StoredRevision::decode(address, secret)
     }
@@ -40,16 +57,32 @@ impl ListedRelease {
 
     /// The Secrets of all of the release's revisions, each with its address.
     pub(crate) async fn read_history(&self, cluster: &ClusterReader) -> Result<Vec<(ObjectAddress, Json)>> {
-        list_storage(cluster, secrets(), &self.name, &self.namespace).await
+        list_storage(cluster, secrets(), &self.name, self.storage_namespace()).await
     }
 
-    /// The number of the newest revision that is marked as deployed.
-    pub(crate) async fn deployed_revision(&self, cluster: &ClusterReader) -> Result<Option<u64>> {
+    /// The number of the newest revision that is in one of `states`.
+    pub(crate) async fn newest_revision(&self, cluster: &ClusterReader, states: &[&str]) -> Result<Option<u64>> {
         let history = self.read_history(cluster).await?;
-        let labels = history.iter().map(|(_, secret)| &secret["metadata"]["labels"]);
-        let deployed = labels.filter(|labels| labels["status"] == "deployed");
-        Ok(deployed.filter_map(|labels| text(&labels["version"]).parse().ok()).max())
+        let is_in_state = |secret: &&Json| states.contains(&text(&secret["metadata"]["labels"]["status"]));
+        Ok(history.iter().map(|(_, secret)| secret).filter(is_in_state).filter_map(revision_number).max())
     }
+}
+
+impl HelmCommand {
+    /// Labels the revision that an install or an upgrade makes with a digest of all that it is rendered from. The number
+    /// is a part of the label, because later revisions inherit it.
+    pub(crate) fn labelled_with_inputs(self, digest: &str, revision: u64) -> Self {
+        self.option("labels", format!("{INPUTS}={digest}-{revision}"))
+    }
+}
+
+/// How the names of the Secrets that hold a release's revisions begin.
+pub(super) fn revision_prefix(release: &str) -> String {
+    format!("sh.helm.release.v1.{release}.v")
+}
+
+fn revision_number(secret: &Json) -> Option<u64> {
+    text(&secret["metadata"]["labels"]["version"]).parse().ok()
 }
 
 async fn list_storage(
@@ -72,13 +105,41 @@ impl StoredRevision {
         if stored.is_empty() {
             stored = list_storage(cluster, ApiResource::core("ConfigMap", "configmaps"), release, namespace).await?;
         }
-        let decoded = stored.into_iter().map(|(address, secret)| {
-            let unreadable = Error::new(format!("{address} does not hold a Helm release"));
-            Self::decode(address, secret).ok_or(unreadable)
-        });
+        let decoded = stored.into_iter().map(|(address, secret)| Self::try_decode(address, secret));
         let mut revisions = decoded.collect::<Result<Vec<_>>>()?;
         revisions.sort_by_key(|revision| revision.release["version"].as_i64());
         Ok(revisions)
+    }
+
+    /// The latest revision of a release that is stored in Secrets.
+    pub(crate) async fn read_latest(cluster: &ClusterReader, release: &str, namespace: &str) -> Result<Option<Self>> {
+        let stored = list_storage(cluster, secrets(), release, namespace).await?;
+        let latest = stored.into_iter().max_by_key(|(_, secret)| revision_number(secret));
+        latest.map(|(address, secret)| Self::try_decode(address, secret)).transpose()
+    }
+
+    /// The revision as `helm list` and `helm status` would give it, and with its chart.
+    pub(crate) fn into_release(self) -> (ListedRelease, ReleaseDetails) {
+        let release = ReleaseDetails(self.release);
+        let (stored, (chart, app_version)) = (&release.0, release.chart());
+        let (namespace, labels) =
+            (self.address.namespace.unwrap_or_default(), self.secret["metadata"]["labels"].clone());
+        let listed = ListedRelease {
+            name: text(&stored["name"]).into(),
+            namespace: text(&stored["namespace"]).into(),
+            revision: stored["version"].to_string(),
+            updated: text(&stored["info"]["last_deployed"]).into(),
+            status: text(&stored["info"]["status"]).into(),
+            chart,
+            app_version: app_version.into(),
+            storage: Some(StorageDetails { namespace, labels }),
+        };
+        (listed, release)
+    }
+
+    fn try_decode(address: ObjectAddress, secret: Json) -> Result<Self> {
+        let unreadable = Error::new(format!("{address} does not hold a Helm release"));
+        Self::decode(address, secret).ok_or(unreadable)
     }
 
     fn decode(address: ObjectAddress, secret: Json) -> Option<Self> {
@@ -151,9 +212,7 @@ impl StoredRevision {
 
     /// The write that makes Helm take `objects` for the revision's manifest. Helm deletes and patches by that manifest.
     pub(crate) fn manifest_write(mut self, objects: &[Json]) -> Option<ObjectWrite> {
-        let manifest: String =
-            objects.iter().map(|object| format!("---\n{}", yaml::to_block(&object.into()))).collect();
-        self.release.as_object_mut()?.insert("manifest".into(), manifest.into());
+        self.release.as_object_mut()?.insert("manifest".into(), to_manifest(objects).into());
         self.into_write(json!({}))
     }
 

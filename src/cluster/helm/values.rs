@@ -29,9 +29,9 @@ pub(crate) enum SetFlag {
 
 /// The values that a list of `--set` assignments produces.
 pub(crate) struct SetValues {
-    pub(super) layer: Json,
+    pub layer: Json,
     /// The large integers in `layer`, as `path=number` arguments for `--set`.
-    pub(super) numbers: Vec<String>,
+    pub numbers: Vec<String>,
 }
 
 enum ValuePathSegment {
@@ -67,7 +67,7 @@ pub(crate) fn parse_set_values(
 
 /// Merges `value` into `slot`. Unlike a JSON merge patch, this keeps a null, which tells Helm to remove a chart's
 /// default.
-pub(super) fn merge_values(slot: &mut Json, value: Json) {
+pub(crate) fn merge_values(slot: &mut Json, value: Json) {
     match (slot, value) {
         (Json::Object(below), Json::Object(above)) => {
             above.into_iter().for_each(|(key, value)| merge_values(below.entry(key).or_insert(Json::Null), value));

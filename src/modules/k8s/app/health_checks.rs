@@ -38,7 +38,7 @@ const FILE_SPEC: &Spec = &Spec { names: &[FLUX_FIELD], params: &[RULE_OPTIONS], 
 
 /// The rules by API group and kind. An empty kind stands for the whole group.
 #[derive(Clone, Default)]
-pub(super) struct HealthChecks(HashMap<(String, String), Arc<HealthRule>>);
+pub(in crate::modules::k8s) struct HealthChecks(HashMap<(String, String), Arc<HealthRule>>);
 
 impl HealthChecks {
     /// A rule in the task wins over the file's for the same kind.
@@ -53,7 +53,7 @@ impl HealthChecks {
         Ok(checks)
     }
 
-    fn parse(entries: &[Value]) -> Result<Self> {
+    pub(in crate::modules::k8s) fn parse(entries: &[Value]) -> Result<Self> {
         let mut rules = HashMap::new();
         for entry in entries {
             let not_a_rule = || Error::new(format!("a health rule must be a mapping, not {}", entry.kind()));
@@ -74,7 +74,7 @@ impl HealthChecks {
         Ok(Self(rules))
     }
 
-    pub(super) fn rule_for(&self, resource: &ApiResource) -> Option<&Arc<HealthRule>> {
+    pub(in crate::modules::k8s) fn rule_for(&self, resource: &ApiResource) -> Option<&Arc<HealthRule>> {
         [resource.kind.as_str(), ""].iter().find_map(|kind| self.0.get(&(resource.group().into(), (*kind).into())))
     }
 }

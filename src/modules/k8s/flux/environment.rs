@@ -67,6 +67,11 @@ pub(super) fn missing(id: &ObjectId) -> Error {
     Error::new(format!("the {id} is neither in the repository nor in the cluster")).field(MISSING, id.to_string())
 }
 
+/// Marks an error like [`missing`], if what it is about, such as a kind or a namespace, is no object of Flux's.
+pub(super) fn premature(error: Error, lacking: &str) -> Error {
+    error.field(MISSING, lacking)
+}
+
 pub(super) fn is_missing(error: &Error) -> bool {
     error.fields.contains_key(MISSING)
 }

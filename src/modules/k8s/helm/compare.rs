@@ -8,7 +8,7 @@ use crate::value::yaml;
 
 /// The parts of a release's revision that decide whether an upgrade is needed.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct ReleaseContent {
+pub(in crate::modules::k8s) struct ReleaseContent {
     pub chart: String,
     pub values: Json,
     /// The objects of the manifest, and the hooks.

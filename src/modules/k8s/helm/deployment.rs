@@ -13,7 +13,7 @@ use crate::contract::{Args, Context};
 use crate::value::{Error, Result, Value};
 
 /// What a command would do to a release.
-pub(super) enum ReleasePrediction {
+pub(in crate::modules::k8s) enum ReleasePrediction {
     Unchanged,
     /// The release changes, but its chart has not been rendered.
     Unknown,
@@ -22,7 +22,7 @@ pub(super) enum ReleasePrediction {
 
 /// A change to a release whose content is known.
 #[derive(Default)]
-pub(super) struct ReleaseUpdate {
+pub(in crate::modules::k8s) struct ReleaseUpdate {
     pub before: ReleaseContent,
     pub after: ReleaseContent,
     /// The release whose hooks run: the one that is rendered, or the one that is removed.
@@ -34,7 +34,7 @@ pub(super) struct ReleaseUpdate {
 }
 
 /// A Helm command for the release and the namespace that the task names.
-pub(super) fn release_command(verb: &[&str], args: &Args) -> HelmCommand {
+pub(in crate::modules::k8s) fn release_command(verb: &[&str], args: &Args) -> HelmCommand {
     let call = HelmCommand::new(verb).option("namespace", args.required_text("release_namespace"));
     call.operand(args.required_text("release_name"))
 }
@@ -61,20 +61,24 @@ pub(super) fn rollback_command(args: &Args, listed: &ListedRelease, release: &Re
     call.switch("force-conflicts", release.uses_server_side_apply() && forces_conflicts(args))
 }
 
-pub(super) fn release_content(chart: &str, app_version: &str, release: &ReleaseDetails) -> Result<ReleaseContent> {
+pub(in crate::modules::k8s) fn release_content(
+    chart: &str,
+    app_version: &str,
+    release: &ReleaseDetails,
+) -> Result<ReleaseContent> {
     let chart = format!("{chart} {app_version}").trim_end().into();
-    Ok(ReleaseContent { chart, values: release.values(), objects: [release.objects()?, release.hooks()?].concat() })
+    Ok(ReleaseContent { chart, values: release.values(), objects: release.documents()? })
 }
 
-pub(super) fn rendered_content(release: &ReleaseDetails) -> Result<ReleaseContent> {
+pub(in crate::modules::k8s) fn rendered_content(release: &ReleaseDetails) -> Result<ReleaseContent> {
     let (chart, app_version) = release.chart();
     release_content(&chart, app_version, release)
 }
 
 /// An install or upgrade command with the flags that affect the manifest, except for the values.
-pub(super) fn rendering_command(verb: &str, args: &Args, helm: &HelmReader) -> HelmCommand {
+pub(in crate::modules::k8s) fn rendering_command(verb: &str, args: &Args, helm: &HelmReader) -> HelmCommand {
     with_source(release_command(&[verb], args).operand(helm.chart.as_deref().unwrap_or_default()), args, helm)
-        .options("post-renderer", &helm.post_renderer)
+        .post_renderer(helm.post_renderer.as_ref())
         .switch("skip-crds", args.flag("skip_crds"))
         .switch("skip-schema-validation", args.flag("skip_schema_validation"))
         .switch("take-ownership", args.flag("take_ownership"))
@@ -86,8 +90,9 @@ pub(super) async fn plan_deployment(
     context: &Context,
     helm: &HelmReader,
     stored: Option<&(ListedRelease, ReleaseDetails)>,
-    before: ReleaseContent,
 ) -> Result<(HelmCommand, ReleasePrediction)> {
+    let before = stored.map(|(listed, release)| release_content(&listed.chart, &listed.app_version, release));
+    let before = before.transpose()?.unwrap_or_default();
     let base = if args.flag("replace") && stored.is_none() {
         rendering_command("install", args, helm).switch("replace", true)
     } else {
@@ -144,7 +149,7 @@ pub(super) async fn plan_deployment(
         || (before.chart == after.chart
             && before.values == after.values
             && listed.read_with_chart(cluster).await.is_none_or(|stored| has_same_chart(args, &stored, &predicted))
-            && is_difference_volatile(args, context, helm, &before, &after).await);
+            && is_difference_volatile(args, context, helm, [&before, &after], rendered_content).await);
     if !is_same {
         return Ok((call, changed(before, after, predicted, Vec::new())));
     }
@@ -181,18 +186,19 @@ fn has_same_chart(args: &Args, stored: &ReleaseDetails, predicted: &ReleaseDetai
         && (args.flag("reuse_values") || stored.default_values() == predicted.default_values())
 }
 
-/// Whether the manifests differ only in values that change each time that the chart is rendered.
-async fn is_difference_volatile(
+/// Whether the manifests differ only in values that change each time that the chart is rendered. `content_of` is how
+/// `after` was read from its release.
+pub(in crate::modules::k8s) async fn is_difference_volatile(
     args: &Args,
     context: &Context,
     helm: &HelmReader,
-    before: &ReleaseContent,
-    after: &ReleaseContent,
+    [before, after]: [&ReleaseContent; 2],
+    content_of: fn(&ReleaseDetails) -> Result<ReleaseContent>,
 ) -> bool {
     let again = async {
         // Rendering as an install changes the revision number as well as the random values.
         let install = rendering_command("install", args, helm).values(after.values.clone());
-        rendered_content(&helm.dry_run(with_values(install, args, context, helm.directory())?).await?)
+        content_of(&helm.dry_run(with_values(install, args, context, helm.directory())?).await?)
     };
     again.await.is_ok_and(|again| {
         differs_only_in_volatile_values(&json!(before.objects), &json!(after.objects), &again.objects.into())

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::deployment::{ReleaseUpdate, rendered_content};
 use super::operation::HelmOperation;
-use super::options::{expand_tilde, path_option, with_chart_location};
+use super::options::{FLUX_STORAGE, expand_tilde, path_option, with_chart_location};
 use super::target::HelmReader;
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, digest_files, split_url_credentials};
@@ -36,7 +36,8 @@ impl HelmSettings {
         let names = of_task.chain(BEHAVIOUR_VARIABLES.iter().map(|&name| name.into()));
         Self {
             program: args.non_empty_text("binary_path").map(String::from),
-            chart_ref: without_credentials("chart_ref"),
+            // Flux's chart is a temporary copy, which only its content identifies.
+            chart_ref: without_credentials("chart_ref").filter(|_| args.get(FLUX_STORAGE).is_none()),
             repository: without_credentials("chart_repo_url").or_else(|| without_credentials("repo_url")),
             variables: names.filter_map(|name| Some((name.clone(), context.env(&name)?))).collect(),
         }

@@ -8,7 +8,7 @@ use crate::cluster::{
 };
 use crate::value::Result;
 
-pub(super) const MAX_CONCURRENT_CHECKS: usize = 8;
+pub(in crate::modules::k8s) const MAX_CONCURRENT_CHECKS: usize = 8;
 
 /// Finds the objects that an upgrade would repair. Each comes as it is now (`None` if it is gone) and as it would be.
 pub(super) async fn find_drift(
@@ -48,7 +48,7 @@ async fn object_drift(
 }
 
 /// The patch that gives an object the values of its manifest.
-pub(super) fn repair_write(
+pub(in crate::modules::k8s) fn repair_write(
     address: &ObjectAddress,
     manifest: &Json,
     live: &Json,
@@ -81,7 +81,7 @@ pub(in crate::modules::k8s) async fn find_address(
 }
 
 /// Pairs each manifest of a release with its address. Those of kinds that the cluster does not have are left out.
-pub(super) async fn locate_objects(
+pub(in crate::modules::k8s) async fn locate_objects(
     cluster: &ClusterReader,
     manifests: Vec<Json>,
     namespace: &str,

@@ -73,8 +73,8 @@ impl EarlierState {
 
     /// The result field `status`, after the change.
     pub(super) async fn read_status(&self, helm: &HelmReader) -> Option<Json> {
-        let listed = helm.find_release(&self.name, &self.namespace, RELEASE_STATES).await.ok()??;
-        Some(release_status(&listed, helm.read_revision(&listed).await.ok()?.values()))
+        let (listed, release) = helm.read_latest(&self.name, &self.namespace, RELEASE_STATES).await.ok()??;
+        Some(release_status(&listed, release.values()))
     }
 
     /// Adds to the undo record what the change has made of the overwritten objects.

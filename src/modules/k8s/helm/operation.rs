@@ -1,7 +1,10 @@
 //! The operation of a change that Helm makes: a command, and what a plan needs to know about it.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
+use super::attempts::Attempts;
 use super::earlier_state::EarlierState;
 use crate::cluster::Json;
 use crate::cluster::helm::HelmCommand;
@@ -27,9 +30,20 @@ pub(crate) struct HelmOperation {
     /// Set if a real run changes a release.
     #[serde(skip)]
     pub(super) earlier: Option<Box<EarlierState>>,
+    /// Set if the command is only the first attempt.
+    #[serde(skip)]
+    pub(super) attempts: Option<Arc<Attempts>>,
     /// In an undo, a write that is made in place of a command.
     #[serde(skip)]
     pub(super) object: Option<Box<ObjectOperation>>,
+}
+
+impl HelmOperation {
+    /// `described` is what a saved plan binds beside the chart and the command.
+    pub(in crate::modules::k8s) fn add_attempts(&mut self, attempts: Attempts, described: Json) {
+        self.sources["flux"] = described;
+        self.attempts = Some(Arc::new(attempts));
+    }
 }
 
 impl From<ObjectOperation> for HelmOperation {

@@ -12,6 +12,15 @@ use crate::value::{Error, Map, Result, Value, yaml};
 /// `host` or a namespace means something else to them.
 pub(super) const ACTION_GROUPS: &[&str] = &["kubernetes.core.helm", "community.kubernetes.helm"];
 
+// Only `flux_app` gives the following options.
+
+/// The namespace in which Flux stores the release. With it, the cluster is reached with the options of `k8s`.
+pub(in crate::modules::k8s) const FLUX_STORAGE: &str = "flux_storage_namespace";
+/// The kustomizations through which the manifest is passed in turn.
+pub(in crate::modules::k8s) const KUSTOMIZATIONS: &str = "post_render_kustomizations";
+/// Flux's `postRenderStrategy`.
+pub(in crate::modules::k8s) const POST_RENDER_HOOKS: &str = "post_render_hooks";
+
 /// A boolean option that is false by default.
 pub(super) const fn flag_param(name: &'static str, help: &'static str) -> Param {
     Param::new(name, ParamKind::Bool, help).default("false")
@@ -100,7 +109,12 @@ pub(super) fn with_source(call: HelmCommand, args: &Args, helm: &HelmReader) -> 
 }
 
 /// Adds `values_files`, `release_values` and `set_values`, in that order. Paths are relative to `directory`.
-pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, directory: &Path) -> Result<HelmCommand> {
+pub(in crate::modules::k8s) fn with_values(
+    call: HelmCommand,
+    args: &Args,
+    context: &Context,
+    directory: &Path,
+) -> Result<HelmCommand> {
     let files: Vec<_> = args.texts("values_files").iter().map(|file| expand_tilde(file, context)).collect();
     files.iter().try_for_each(|file| context.controller().pending_files.ensure_not_pending(&directory.join(file)))?;
     let given = args.map("release_values").cloned().unwrap_or_default();

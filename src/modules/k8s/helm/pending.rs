@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 
 use super::deployment::step_timeout;
-use super::target::HelmReader;
+use super::target::{HelmReader, Release};
 use crate::cluster::ObjectWrite;
-use crate::cluster::helm::{HelmProcess, ListedRelease, RELEASE_STATES, ReleaseDetails, StoredRevision};
+use crate::cluster::helm::{HelmProcess, ListedRelease, RELEASE_STATES, StoredRevision};
 use crate::contract::{Action, Args, Change, ChangeSummary, Context, Diff, Effect, Subject};
 use crate::value::{Error, Result};
 
@@ -18,11 +18,9 @@ const HELM_DEFAULT_TIMEOUT: SignedDuration = SignedDuration::from_mins(5);
 const MARGIN: SignedDuration = SignedDuration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-type Release = (ListedRelease, ReleaseDetails);
-
 /// A pending revision at which no Helm works any more.
 #[derive(Clone)]
-pub(super) struct AbandonedRevision {
+pub(in crate::modules::k8s) struct AbandonedRevision {
     listed: ListedRelease,
     /// Marks the revision as failed, unless it has changed since it was read.
     pub write: ObjectWrite,
@@ -31,7 +29,7 @@ pub(super) struct AbandonedRevision {
 }
 
 /// Reads the task's release. If it is pending, waits until its Helm has finished or must be dead. A check does not wait.
-pub(super) async fn read_when_idle(
+pub(in crate::modules::k8s) async fn read_when_idle(
     args: &Args,
     context: &Context,
     helm: &HelmReader,
@@ -114,7 +112,9 @@ fn expiry(args: &Args, stored: &StoredRevision) -> Timestamp {
 }
 
 async fn read_deployed(helm: &HelmReader, pending: &ListedRelease) -> Result<Option<Release>> {
-    let Some(revision) = pending.deployed_revision(helm.required_cluster()?).await? else { return Ok(None) };
+    let Some(revision) = pending.newest_revision(helm.required_cluster()?, &["deployed"]).await? else {
+        return Ok(None);
+    };
     let listed = ListedRelease { revision: revision.to_string(), status: "deployed".into(), ..pending.clone() };
     let release = helm.read_revision(&listed).await?;
     Ok(Some((listed, release)))

@@ -18,7 +18,7 @@ use super::options::{
 };
 use super::pending::{AbandonedRevision, read_when_idle};
 use super::summary::summarize_release;
-use super::target::{HelmReader, ReleaseTarget};
+use super::target::{HelmReader, Release, ReleaseTarget};
 use crate::cluster::Json;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::contract::{
@@ -102,20 +102,14 @@ impl Module for HelmModule {
             read_when_idle(args, context, helm).await?
         };
         let stored = latest.clone().filter(|(listed, _)| listed.status != "uninstalled");
-        let before = stored
-            .as_ref()
-            .map(|(listed, release)| release_content(&listed.chart, &listed.app_version, release))
-            .transpose()?;
         let (call, prediction) = if is_removal(args) {
-            let removal = before.zip(stored.clone()).map(|(before, (_, release))| {
-                ReleasePrediction::Changed(Box::new(ReleaseUpdate { before, release, ..ReleaseUpdate::default() }))
-            });
-            (uninstall_command(args), removal.unwrap_or(ReleasePrediction::Unchanged))
+            let removal = stored.as_ref().map(plan_removal).transpose()?.map(Box::new);
+            (uninstall_command(args), removal.map_or(ReleasePrediction::Unchanged, ReleasePrediction::Changed))
         } else {
             if let Some(chart) = helm.chart_path().filter(|_| context.run.mode.is_plan()) {
                 context.controller().pending_files.ensure_not_pending(&chart)?;
             }
-            plan_deployment(args, context, helm, stored.as_ref(), before.unwrap_or_default()).await?
+            plan_deployment(args, context, helm, stored.as_ref()).await?
         };
         let result_if_not_run = helm.result_if_not_run(&call);
         let update = match &prediction {
@@ -123,14 +117,7 @@ impl Module for HelmModule {
             ReleasePrediction::Unknown => None,
             ReleasePrediction::Changed(update) => Some(&**update),
         };
-        let mut change = release_change(args, context, helm, stored.as_ref(), call, update).await?;
-        if let Some(abandoned) = &abandoned {
-            add_recovery(args, &mut change, abandoned);
-        }
-        if !context.check_mode {
-            let earlier = EarlierState::read(args, helm, latest, update.filter(|_| !is_removal(args))).await?;
-            change.operation.earlier = Some(Box::new(EarlierState { abandoned, ..earlier }));
-        }
+        let change = plan_change(args, context, helm, (latest, abandoned), call, update).await?;
         Ok(ReleaseObservation { stored, change: Some(change), result_if_not_run })
     }
 
@@ -166,7 +153,34 @@ impl Module for HelmModule {
     }
 }
 
-/// The change that `call` makes. `update` is `None` if the chart has not been rendered.
+/// What the removal of a release changes.
+pub(in crate::modules::k8s) fn plan_removal((listed, release): &Release) -> Result<ReleaseUpdate> {
+    let before = release_content(&listed.chart, &listed.app_version, release)?;
+    Ok(ReleaseUpdate { before, release: release.clone(), ..ReleaseUpdate::default() })
+}
+
+/// The change that `call` makes to the `latest` revision, with all that its undo needs. `update` is `None` if the chart
+/// has not been rendered.
+pub(in crate::modules::k8s) async fn plan_change(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    (latest, abandoned): (Option<Release>, Option<AbandonedRevision>),
+    call: HelmCommand,
+    update: Option<&ReleaseUpdate>,
+) -> Result<Change<HelmOperation>> {
+    let stored = latest.as_ref().filter(|(listed, _)| listed.status != "uninstalled");
+    let mut change = release_change(args, context, helm, stored, call, update).await?;
+    if let Some(abandoned) = &abandoned {
+        add_recovery(args, &mut change, abandoned);
+    }
+    if !context.check_mode {
+        let earlier = EarlierState::read(args, helm, latest, update.filter(|_| !is_removal(args))).await?;
+        change.operation.earlier = Some(Box::new(EarlierState { abandoned, ..earlier }));
+    }
+    Ok(change)
+}
+
 async fn release_change(
     args: &Args,
     context: &Context,
@@ -297,7 +311,7 @@ pub(super) fn is_removal(args: &Args) -> bool {
     args.text("release_state") == Some("absent")
 }
 
-fn uninstall_command(args: &Args) -> HelmCommand {
+pub(in crate::modules::k8s) fn uninstall_command(args: &Args) -> HelmCommand {
     let call = release_command(&["uninstall"], args).switch("keep-history", !args.flag("purge"));
     with_wait_flags(call, args).switch("no-hooks", args.flag("disable_hook"))
 }

@@ -82,7 +82,7 @@ fn runs_on(hook: &Json, action: Action) -> bool {
     annotation(hook, "helm.sh/hook").split(',').any(|name| name.trim().ends_with(event))
 }
 
-pub(super) fn is_kept(object: &Json) -> bool {
+pub(in crate::modules::k8s) fn is_kept(object: &Json) -> bool {
     annotation(object, "helm.sh/resource-policy").trim() == "keep"
 }
 

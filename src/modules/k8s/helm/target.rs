@@ -7,21 +7,23 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::json;
 
+use super::attempts::AttemptRunner;
 use super::description::HelmSettings;
 use super::operation::HelmOperation;
-use super::options::{AUTH_OPTIONS, path_option};
+use super::options::{AUTH_OPTIONS, FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, path_option};
 use super::source::{self, ChartSource, KnownRepository};
 use super::undo::{HelmUndo, UNDO, unrecoverable_loss};
-use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{
-    HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, HelmProcess, ListedRelease, ReleaseDetails,
+    HelmCli, HelmCommand, HelmConfigCopies, HelmOutput, HelmProcess, ListedRelease, PostRenderer, ReleaseDetails,
+    ReleaseStorage, StoredRevision,
 };
-use crate::cluster::{self, ClusterAccess, ClusterClient, ClusterWriter, Json, ObjectAddress};
+use crate::cluster::helm::{parse_manifest, stderr_of};
+use crate::cluster::{self, ClusterAccess, ClusterClient, ClusterWriter, Json, ObjectAddress, items};
 use crate::contract::{
     Action, Applied, Args, Change, ChangeDescription, ChangeSummary, Context, Effect, Journaling, Pool, SideEffects,
     Target, TargetRef, Transport, UndoRecord,
 };
-use crate::modules::k8s::auth::{CLUSTER_VARIABLES, helm_auth_settings, task_environment};
+use crate::modules::k8s::auth::{self, CLUSTER_VARIABLES, auth_settings, helm_auth_settings, task_environment};
 use crate::modules::k8s::identity::ClusterIdentity;
 use crate::modules::k8s::target::ClientPool;
 use crate::value::{Error, ErrorKind, Map, Result, Value};
@@ -57,8 +59,13 @@ pub(crate) struct HelmReader {
     pub chart: Option<String>,
     /// The repository URL to pass along with `chart`.
     pub repository: Option<String>,
-    pub post_renderer: Option<String>,
+    pub post_renderer: Option<PostRenderer>,
+    /// The namespace in which the release is stored, if it is one of Flux's.
+    flux_storage: Option<String>,
 }
+
+/// A revision of a release, with its content.
+pub(in crate::modules::k8s) type Release = (ListedRelease, ReleaseDetails);
 
 impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarget<NEEDS_CLUSTER, EDITS_SETTINGS> {
     type Reader = HelmReader;
@@ -78,15 +85,24 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let mut helm = helm.map_err(|error| error.at(args.location("binary_path")))?;
         let (mut cluster, mut identity, mut context_name) = (None, json!("controller"), None);
         let (mut simulated, mut writer) = (None, None);
+        let flux_storage = args.text(FLUX_STORAGE).map(String::from);
         if NEEDS_CLUSTER {
             let access = resolve_access(args, context)?;
+            let shared = context.run.pool::<ClientPool>().get(resolve_access(args, context)?);
             if context.check_mode {
-                let shared = context.run.pool::<ClientPool>().get(resolve_access(args, context)?);
                 simulated = Some(cluster::ClusterReader::for_check_mode(&shared, Arc::new(drop)));
             }
-            helm.use_cluster(&access)?;
             (identity, context_name) = (access.identity(), access.context().map(String::from));
-            let (client, controller) = (ClusterClient::new(access), context.controller().clone());
+            let client = if let Some(storage_namespace) = flux_storage.clone() {
+                let [name, namespace] =
+                    ["release_name", "release_namespace"].map(|option| args.required_text(option).to_owned());
+                helm.use_flux_storage(&shared, ReleaseStorage { name, namespace, storage_namespace }).await?;
+                shared
+            } else {
+                helm.use_cluster(&access)?;
+                ClusterClient::new(access)
+            };
+            let controller = context.controller().clone();
             // The server's warnings about reads are dropped, because Helm prints them itself.
             cluster = Some(cluster::ClusterReader::live(&client, Arc::new(drop)));
             let warn = Arc::new(move |message: String| controller.warn(message, None));
@@ -107,9 +123,13 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let ChartSource { chart, repository } = source::prepare_chart(&mut helm, args, context).await?;
         let post_renderer = match path_option(args, "post_renderer", context) {
             Some(program) => Some(helm.post_renderer(&program).await?),
+            None if let Some(stages) = args.get(KUSTOMIZATIONS) => {
+                let hooks = args.required_text(POST_RENDER_HOOKS);
+                Some(helm.kustomize_post_renderer(items(&stages.to_json()), hooks).await?)
+            }
             None => None,
         };
-        let reader = HelmReader { helm, cluster, simulated, chart, repository, post_renderer };
+        let reader = HelmReader { helm, flux_storage, cluster, simulated, chart, repository, post_renderer };
         Ok(Self {
             reader,
             writer,
@@ -125,7 +145,7 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
     }
 
     async fn apply(&self, change: &Change<HelmOperation>) -> Result<Applied> {
-        let HelmOperation { command, earlier, object, .. } = &change.operation;
+        let HelmOperation { command, earlier, object, attempts, .. } = &change.operation;
         if let Some((operation, writer)) = object.as_ref().zip(self.writer.as_ref()) {
             return operation.send(writer).await.map(|_| Applied::default());
         }
@@ -135,6 +155,11 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             if let Some(abandoned) = &earlier.abandoned {
                 writer.write(&abandoned.write).await?;
                 writer.warn(abandoned.warning());
+            }
+            if let Some(attempts) = attempts {
+                let runner =
+                    AttemptRunner { attempts, earlier, program: &self.reader.helm, helm: &self.reader, writer };
+                return Box::pin(runner.make(change)).await;
             }
             command = command.labelled_as_ours(earlier.next_revision());
         }
@@ -166,7 +191,8 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
         let shared = cluster::ClusterReader::live(&shared, Arc::new(drop));
         let identity = ClusterIdentity::of(&shared, self.context_name.as_deref()).await?;
         let Some(state) = HelmUndo::of(identity, &self.reader, change, args, context).await? else { return Ok(None) };
-        let record = UNDO.record(TargetRef::new(args, context, AUTH_OPTIONS, CLUSTER_VARIABLES)?, json!(state));
+        let options = if self.reader.flux_storage.is_some() { auth::AUTH_OPTIONS } else { AUTH_OPTIONS };
+        let record = UNDO.record(TargetRef::new(args, context, options, CLUSTER_VARIABLES)?, json!(state));
         Ok(Some(UndoRecord { lost: unrecoverable_loss(&change.operation.summaries), ..record }))
     }
 
@@ -184,6 +210,10 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
 
     fn summarize(&self, change: &Change<HelmOperation>, effect: &Effect) -> Vec<ChangeSummary> {
         let mut summaries = change.operation.summaries.clone();
+        // After a failure, it is not known which of the objects have changed.
+        if *effect != change.effect {
+            summaries.clear();
+        }
         if summaries.is_empty() {
             let whole = ChangeSummary::new(change.subject.clone(), Self::action(change), effect.clone());
             summaries.push(ChangeSummary { can_be_undone: change.undo.is_some(), ..whole });
@@ -218,7 +248,8 @@ impl Pool for HelmConfigCopies {
 }
 
 fn resolve_access(args: &Args, context: &Context) -> Result<ClusterAccess> {
-    helm_auth_settings(args, context)?.resolve(context.controller())
+    let settings = if args.get(FLUX_STORAGE).is_some() { auth_settings } else { helm_auth_settings };
+    settings(args, context)?.resolve(context.controller())
 }
 
 impl HelmReader {
@@ -235,11 +266,11 @@ impl HelmReader {
         self.cluster.as_ref()
     }
 
-    pub(super) fn required_cluster(&self) -> Result<&cluster::ClusterReader> {
+    pub(crate) fn required_cluster(&self) -> Result<&cluster::ClusterReader> {
         self.cluster().ok_or_else(|| Error::new("a release needs a cluster"))
     }
 
-    pub(super) fn field_manager(&self) -> String {
+    pub(crate) fn field_manager(&self) -> String {
         self.helm.field_manager()
     }
 
@@ -253,6 +284,10 @@ impl HelmReader {
 
     pub(crate) async fn is_helm_4(&self) -> Result<bool> {
         self.helm.is_v4_or_later().await
+    }
+
+    pub(crate) async fn require_version(&self, wanted: (u64, u64), what: &str) -> Result<()> {
+        self.helm.require_version(wanted, what).await
     }
 
     /// Fails if one of `options` is set and this is Helm 3.
@@ -276,25 +311,33 @@ impl HelmReader {
         args: &Args,
         states: &[&str],
     ) -> Result<Option<(ListedRelease, ReleaseDetails)>> {
-        let Some(listed) = self.find_task_release(args, states).await? else { return Ok(None) };
+        self.read_latest(args.required_text("release_name"), args.required_text("release_namespace"), states).await
+    }
+
+    /// A release of Flux's is found in any state, and without starting Helm.
+    pub(super) async fn read_latest(&self, name: &str, namespace: &str, states: &[&str]) -> Result<Option<Release>> {
+        if let Some(storage) = &self.flux_storage {
+            let Some(stored) = StoredRevision::read_latest(self.required_cluster()?, name, storage).await? else {
+                return Ok(None);
+            };
+            return self.as_helm_reads(stored).await.map(Some);
+        }
+        let Some(listed) = self.helm.find_release(name, namespace, states).await? else { return Ok(None) };
         let release = self.read_revision(&listed).await?;
         Ok(Some((listed, release)))
     }
 
-    async fn find_task_release(&self, args: &Args, states: &[&str]) -> Result<Option<ListedRelease>> {
-        self.find_release(args.required_text("release_name"), args.required_text("release_namespace"), states).await
-    }
-
-    pub(crate) async fn find_release(
-        &self,
-        name: &str,
-        namespace: &str,
-        states: &[&str],
-    ) -> Result<Option<ListedRelease>> {
-        self.helm.find_release(name, namespace, states).await
+    async fn as_helm_reads(&self, stored: StoredRevision) -> Result<Release> {
+        let (listed, release) = stored.into_release();
+        Ok((listed, if self.is_helm_4().await? { release } else { release.without_apply_method() }))
     }
 
     pub(crate) async fn read_revision(&self, listed: &ListedRelease) -> Result<ReleaseDetails> {
+        if self.flux_storage.is_some() {
+            let stored = listed.read_stored(self.required_cluster()?).await;
+            let stored = stored.ok_or_else(|| Error::new(format!("cannot read {}", listed.storage_address())))?;
+            return Ok(self.as_helm_reads(stored).await?.1);
+        }
         match (self.helm.release(listed).await, &self.cluster) {
             // Helm 4 also looks up the release's objects, so it fails if the CRD of one has been deleted.
             (Err(failure), Some(cluster)) if stderr_of(&failure).contains("no matches for kind") => {
@@ -309,8 +352,12 @@ impl HelmReader {
         self.helm.run_json(listed.command(&["get", "values"]).switch("all", true)).await
     }
 
-    /// Runs an install or an upgrade as a server-side dry run, and returns the release that it would store.
+    /// Runs an install or an upgrade as a server-side dry run, and returns the release that it would store. Of a
+    /// `template` command, it returns only the objects and the hooks.
     pub(crate) async fn dry_run(&self, call: HelmCommand) -> Result<ReleaseDetails> {
+        if call.is_template() {
+            return ReleaseDetails::from_template(&self.helm.run(&call).await?.stdout);
+        }
         self.helm.run_json(call.option("dry-run", "server")).await
     }
 
@@ -319,6 +366,12 @@ impl HelmReader {
         complete: impl FnOnce(HelmCommand) -> Result<HelmCommand>,
     ) -> Result<HelmOutput> {
         self.helm.run(&complete(HelmCommand::new(&["template"]))?).await
+    }
+
+    /// The content of a chart's `Chart.yaml`.
+    pub(crate) async fn chart_metadata(&self, chart: &str) -> Result<Json> {
+        let printed = self.helm.run(&HelmCommand::new(&["show", "chart"]).operand(chart)).await?.stdout;
+        Ok(parse_manifest(&printed)?.into_iter().next().unwrap_or_default())
     }
 
     /// Runs `pull` into a temporary directory, and returns that directory.

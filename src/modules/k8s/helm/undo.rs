@@ -1,5 +1,7 @@
 //! Rolling back a change to a Helm release: what the journal stores, and checking the result.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -7,6 +9,7 @@ use serde_json::json;
 use super::drift::{find_address, find_drift, read_workloads};
 use super::earlier_state::{EarlierState, OverwrittenObject};
 use super::operation::HelmOperation;
+use super::options::FLUX_STORAGE;
 use super::target::{HelmReader, ReleaseTarget};
 use super::undo_plan::plan_undo;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
@@ -50,6 +53,10 @@ pub(crate) struct HelmUndo {
     unhealthy: Vec<ObjectAddress>,
     #[serde(default)]
     wait_timeout: WaitTimeout,
+    /// For a release of Flux's, the options that say where it is stored and who is impersonated. They are not with the
+    /// target's options, which lose any that looks like a secret, because the task could not give them again.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    flux_options: BTreeMap<String, String>,
 }
 
 impl HelmUndo {
@@ -83,6 +90,11 @@ impl HelmUndo {
             creates_namespace: false,
             unhealthy: Vec::new(),
             wait_timeout: WaitTimeout::of(args),
+            flux_options: [FLUX_STORAGE, "release_name", "release_namespace", "impersonate_user"]
+                .into_iter()
+                .filter(|_| args.get(FLUX_STORAGE).is_some())
+                .filter_map(|option| Some((option.into(), args.text(option)?.into())))
+                .collect(),
         };
         let Some((listed, release)) = installed else {
             // A namespace that the user may not read is not taken to be missing.
@@ -105,11 +117,7 @@ impl HelmUndo {
     }
 
     pub(super) async fn read_latest(&self, helm: &HelmReader) -> Result<Option<(ListedRelease, ReleaseDetails)>> {
-        let Some(listed) = helm.find_release(&self.name, &self.namespace, RELEASE_STATES).await? else {
-            return Ok(None);
-        };
-        let release = helm.read_revision(&listed).await?;
-        Ok(Some((listed, release)))
+        helm.read_latest(&self.name, &self.namespace, RELEASE_STATES).await
     }
 
     /// The newest revision that the history had before the change.
@@ -207,7 +215,10 @@ impl Reversible for ReleaseTarget {
     type UndoState = HelmUndo;
 
     async fn reopen(state: HelmUndo, request: &UndoRequest<'_>) -> Result<Self> {
-        state.cluster.reopen::<Self>(request, |target| target.reader().required_cluster()).await
+        let mut options = request.options.clone();
+        options.extend(state.flux_options.into_iter().map(|(name, value)| (name.into(), value.into())));
+        let request = UndoRequest { options, context: request.context.clone(), ..*request };
+        state.cluster.reopen::<Self>(&request, |target| target.reader().required_cluster()).await
     }
 
     async fn plan_undo(&self, state: HelmUndo, request: &UndoRequest<'_>) -> Result<UndoPlan<HelmOperation>> {

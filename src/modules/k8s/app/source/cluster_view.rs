@@ -27,7 +27,7 @@ use crate::value::{Error, Result};
 const MAX_REQUEST_SIZE: usize = 64 << 10;
 
 /// What a chart sees as `Capabilities`.
-pub(super) struct Capabilities {
+pub(in crate::modules::k8s) struct Capabilities {
     pub version: String,
     /// The kinds that the cluster has.
     pub resources: Vec<ApiResource>,
@@ -36,7 +36,11 @@ pub(super) struct Capabilities {
 }
 
 impl Capabilities {
-    pub(super) async fn read(cluster: &ClusterReader, version: Option<&str>, given: Vec<String>) -> Result<Self> {
+    pub(in crate::modules::k8s) async fn read(
+        cluster: &ClusterReader,
+        version: Option<&str>,
+        given: Vec<String>,
+    ) -> Result<Self> {
         let (server, apis) = tokio::try_join!(cluster.server_version(), cluster.apis())?;
         let mut resources = cluster.simulated_resources();
         for (api_version, kinds) in apis.as_object().into_iter().flatten() {
@@ -50,7 +54,7 @@ impl Capabilities {
     }
 
     /// The value of Helm's `--api-versions`.
-    pub(super) fn api_versions(&self) -> Vec<String> {
+    pub(in crate::modules::k8s) fn api_versions(&self) -> Vec<String> {
         let served = self.resources.iter().filter(|_| self.given.is_empty());
         let served = served.flat_map(|kind| [format!("{}/{}", kind.api_version, kind.kind), kind.api_version.clone()]);
         served.chain(self.given.iter().cloned()).unique().collect()

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
+pub(in crate::modules::k8s) use self::cluster_view::Capabilities;
 pub(in crate::modules::k8s) use self::git::{checkout, local_revision};
 use self::helm_template::RenderedChart;
 use self::kustomize::BuiltKustomization;

@@ -5,20 +5,22 @@ mod without_storage;
 
 use futures::future::BoxFuture;
 
-use self::objects::{Expectation, inspect_objects};
-use super::deployment::{ReleasePrediction, plan_deployment, release_content};
+pub(in crate::modules::k8s) use self::objects::{Expectation, inspect_objects};
+pub(in crate::modules::k8s) use self::without_storage::inspect as inspect_without_storage;
+use super::deployment::{ReleasePrediction, plan_deployment};
 use super::release::{HelmModule, is_removal, reject_conflicting_options, release_status};
 use super::summary::is_kept;
-use super::target::{HelmReader, ReleaseTarget};
-use crate::cluster::helm::{ListedRelease, RELEASE_STATES, ReleaseDetails};
+use super::target::{HelmReader, Release, ReleaseTarget};
+use crate::cluster::helm::{ListedRelease, RELEASE_STATES};
 use crate::cluster::{Json, mentions_denied_read};
 use crate::contract::{
     AppKind, AppStatus, Args, Context, Health, Module, ModuleEntry, Outcome, RunMode, SideEffects, SyncState, Target,
     TargetAccess, run_module,
 };
 use crate::map;
+use crate::modules::k8s::app::HealthChecks;
 use crate::modules::k8s::findings::Findings;
-use crate::value::{ErrorKind, Map, Result};
+use crate::value::{Error, ErrorKind, Map, Result};
 
 pub(super) const HELM_ENTRY: ModuleEntry = ModuleEntry::composite(HelmModule::SPEC, run);
 
@@ -35,7 +37,16 @@ async fn report(args: &Args, context: &Context) -> Outcome {
     let mut status = AppStatus { name, namespace, ..AppStatus::default() };
     status.details.kind = AppKind::HelmRelease;
     let mut result = Map::new();
-    let mut failure = inspect(args, context, &mut status, &mut result).await.err();
+    let failure = inspect(args, context, &mut status, &mut result).await.err();
+    status_outcome(status, result, failure)
+}
+
+/// What a task that deploys a release returns under `runbook status`.
+pub(in crate::modules::k8s) fn status_outcome(
+    mut status: AppStatus,
+    mut result: Map,
+    mut failure: Option<Error>,
+) -> Outcome {
     if let Some(failure) = &mut failure {
         status.problems.push(failure.message.clone());
         // Ansible's own module would take over, and it reports no status.
@@ -67,7 +78,7 @@ async fn inspect(args: &Args, context: &Context, status: &mut AppStatus, result:
     let mut findings = Findings::default();
     let stored = match helm.release(args, RELEASE_STATES).await {
         Err(failure) if mentions_denied_read(&failure.message) => {
-            return without_storage::inspect(args, context, helm, status).await;
+            return inspect_without_storage(args, context, helm, status).await;
         }
         latest => latest?.filter(|(listed, _)| listed.status != "uninstalled"),
     };
@@ -85,7 +96,7 @@ async fn inspect(args: &Args, context: &Context, status: &mut AppStatus, result:
             (all(objects, Expectation::Stored), Err(failure))
         }
     };
-    inspect_objects(cluster, &status.namespace, expected, &mut findings).await?;
+    inspect_objects(cluster, &status.namespace, expected, &HealthChecks::default(), &mut findings).await?;
     findings.fill(status);
     compared
 }
@@ -99,35 +110,59 @@ async fn expect_objects(
     args: &Args,
     context: &Context,
     helm: &HelmReader,
-    stored: Option<&(ListedRelease, ReleaseDetails)>,
+    stored: Option<&Release>,
+    findings: &mut Findings,
+) -> Result<Vec<(Json, Expectation)>> {
+    if let Some(expected) = expect_by_state(stored, is_removal(args), findings)? {
+        return Ok(expected);
+    }
+    let (_, prediction) = plan_deployment(args, context, helm, stored).await?;
+    expect_by_prediction(stored, &prediction, findings)
+}
+
+/// Compares the state of the release with the task. Returns `None` if only the chart can tell what to expect.
+pub(in crate::modules::k8s) fn expect_by_state(
+    stored: Option<&Release>,
+    is_removal: bool,
+    findings: &mut Findings,
+) -> Result<Option<Vec<(Json, Expectation)>>> {
+    let Some((listed, release)) = stored else {
+        // The release is missing even if its chart needs something that is missing too.
+        if !is_removal {
+            findings.add_difference("the release is not installed");
+            findings.add_health(Health::Missing);
+        }
+        return Ok(is_removal.then(Vec::new));
+    };
+    if is_removal {
+        findings.add_difference("the release is to be uninstalled");
+        let mut objects = release.objects()?;
+        objects.retain(|object| !is_kept(object));
+        return Ok(Some(all(objects, Expectation::Deleted)));
+    }
+    let ListedRelease { revision, status, .. } = listed;
+    if status == "deployed" {
+        return Ok(None);
+    }
+    findings.add_difference(format!("revision {revision} is {status}: {}", release.description()));
+    findings.add_health(if status == "failed" { Health::Degraded } else { Health::Progressing });
+    Ok(Some(all(release.objects()?, Expectation::Stored)))
+}
+
+/// Compares a release that is deployed, or not installed, with what its chart renders.
+pub(in crate::modules::k8s) fn expect_by_prediction(
+    stored: Option<&Release>,
+    prediction: &ReleasePrediction,
     findings: &mut Findings,
 ) -> Result<Vec<(Json, Expectation)>> {
     let Some((listed, release)) = stored else {
-        if is_removal(args) {
-            return Ok(Vec::new());
-        }
-        findings.add_difference("the release is not installed");
-        findings.add_health(Health::Missing);
-        // The release is missing even if its chart needs something that is missing too.
-        return Ok(match plan_deployment(args, context, helm, None, Default::default()).await? {
-            (_, ReleasePrediction::Changed(update)) => all(update.release.objects()?, Expectation::Changed),
+        return Ok(match prediction {
+            ReleasePrediction::Changed(update) => all(update.release.objects()?, Expectation::Changed),
             _ => Vec::new(),
         });
     };
-    let mut objects = release.objects()?;
-    if is_removal(args) {
-        findings.add_difference("the release is to be uninstalled");
-        objects.retain(|object| !is_kept(object));
-        return Ok(all(objects, Expectation::Deleted));
-    }
-    if listed.status != "deployed" {
-        let ListedRelease { revision, status, .. } = listed;
-        findings.add_difference(format!("revision {revision} is {status}: {}", release.description()));
-        findings.add_health(if status == "failed" { Health::Degraded } else { Health::Progressing });
-        return Ok(all(objects, Expectation::Stored));
-    }
-    let before = release_content(&listed.chart, &listed.app_version, release)?;
-    let update = match plan_deployment(args, context, helm, stored, before).await?.1 {
+    let objects = release.objects()?;
+    let update = match prediction {
         ReleasePrediction::Changed(update) if update.drift.is_empty() => update,
         ReleasePrediction::Unknown => {
             findings.lack_source();

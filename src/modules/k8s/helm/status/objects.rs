@@ -6,15 +6,18 @@ use json_patch::jsonptr::PointerBuf;
 use crate::cluster::{
     ApiResource, ClusterReader, Json, ObjectAddress, PatchType, fold_string_data, is_access_error, normalize, text,
 };
-use crate::modules::k8s::findings::{Findings, ObjectHealth, object_health};
+use crate::modules::k8s::app::HealthChecks;
+use crate::modules::k8s::findings::{Findings, ObjectHealth, object_health_by};
 use crate::modules::k8s::helm::drift::{MAX_CONCURRENT_CHECKS, find_address, repair_write};
 use crate::value::Result;
 
 /// What a manifest is to the release.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Expectation {
+pub(in crate::modules::k8s) enum Expectation {
     /// The release has it, so an object that differs has drifted.
     Stored,
+    /// The release has it, and it is known whether it has drifted.
+    Compared { has_drifted: bool },
     /// The task would add or change it.
     Changed,
     /// The task would delete it.
@@ -33,6 +36,7 @@ pub(super) async fn read_release_objects(
     cluster: &ClusterReader,
     namespace: &str,
     manifests: Vec<Json>,
+    rules: &HealthChecks,
 ) -> Result<Vec<ReleaseObject>> {
     cluster.tolerate_denials();
     let read = async |manifest: Json| {
@@ -42,7 +46,8 @@ pub(super) async fn read_release_objects(
         };
         let mut live = None;
         if let Some(object) = cluster.get(&address).await? {
-            let health = object_health(cluster, &address, &object, true).await;
+            let rule = rules.rule_for(&address.resource).map(|rule| &**rule);
+            let health = object_health_by(rule, cluster, &address, &object, true).await;
             live = Some((object, health));
         }
         Ok(ReleaseObject { address, manifest, live })
@@ -51,16 +56,24 @@ pub(super) async fn read_release_objects(
     stream::iter(reads).buffered(MAX_CONCURRENT_CHECKS).try_collect().await
 }
 
-pub(super) async fn inspect_objects(
+pub(in crate::modules::k8s) async fn inspect_objects(
     cluster: &ClusterReader,
     namespace: &str,
     expected: Vec<(Json, Expectation)>,
+    rules: &HealthChecks,
     findings: &mut Findings,
 ) -> Result<()> {
     let (manifests, expectations): (Vec<_>, Vec<_>) = expected.into_iter().unzip();
-    let objects = read_release_objects(cluster, namespace, manifests).await?;
+    let objects = read_release_objects(cluster, namespace, manifests, rules).await?;
     let checks = objects.iter().zip(&expectations).map(|(object, expectation)| {
-        async move { Ok(*expectation == Expectation::Stored && object.differs(cluster, &[]).await?) }.boxed()
+        async move {
+            match *expectation {
+                Expectation::Stored => object.differs(cluster, &[]).await,
+                Expectation::Compared { has_drifted } => Ok(has_drifted),
+                Expectation::Changed | Expectation::Deleted => Ok(false),
+            }
+        }
+        .boxed()
     });
     let checks: Vec<_> = checks.collect();
     let drift: Result<Vec<_>> = stream::iter(checks).buffered(MAX_CONCURRENT_CHECKS).try_collect().await;
@@ -71,7 +84,7 @@ pub(super) async fn inspect_objects(
             (None, _) if cluster.is_denied(&address) => findings.add_unreadable(&address),
             (None, Expectation::Deleted) => {}
             // A finished Job may have been cleaned up.
-            (None, Expectation::Stored) if address.resource.is("batch", "Job") => {}
+            (None, Expectation::Stored | Expectation::Compared { .. }) if address.resource.is("batch", "Job") => {}
             (None, _) => findings.add_missing(&address),
             (Some((_, (health, _))), Expectation::Deleted) => {
                 findings.add_leftover(&address, "is to be deleted", health);
@@ -79,7 +92,7 @@ pub(super) async fn inspect_objects(
             (Some((_, health)), Expectation::Changed) => {
                 findings.add_present(&address, Some("differs from the source"), health);
             }
-            (Some((_, health)), Expectation::Stored) => {
+            (Some((_, health)), Expectation::Stored | Expectation::Compared { .. }) => {
                 findings.add_present(&address, has_drifted.then_some("has drifted"), health);
             }
         }

@@ -8,6 +8,7 @@ use super::objects::{ReleaseObject, read_release_objects};
 use crate::cluster::helm::{HelmCommand, parse_manifest};
 use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, items, text};
 use crate::contract::{AppStatus, Args, Context, Health};
+use crate::modules::k8s::app::HealthChecks;
 use crate::modules::k8s::findings::{COMMON_KINDS, Findings, object_health};
 use crate::modules::k8s::helm::deployment::rendering_command;
 use crate::modules::k8s::helm::options::with_values;
@@ -17,7 +18,12 @@ use crate::modules::k8s::helm::target::HelmReader;
 use crate::modules::k8s::random_fields::random_fields;
 use crate::value::Result;
 
-pub(super) async fn inspect(args: &Args, context: &Context, helm: &HelmReader, status: &mut AppStatus) -> Result<()> {
+pub(in crate::modules::k8s) async fn inspect(
+    args: &Args,
+    context: &Context,
+    helm: &HelmReader,
+    status: &mut AppStatus,
+) -> Result<()> {
     let cluster = helm.required_cluster()?;
     cluster.tolerate_denials();
     let mut findings = Findings::default();
@@ -37,7 +43,7 @@ pub(super) async fn inspect(args: &Args, context: &Context, helm: &HelmReader, s
     }
     let [manifests, again] =
         if is_removal(args) { Default::default() } else { render_twice(args, context, helm, &mut findings).await? };
-    let objects = read_release_objects(cluster, &status.namespace, manifests).await?;
+    let objects = read_release_objects(cluster, &status.namespace, manifests, &HealthChecks::default()).await?;
     for (object, again) in objects.iter().zip(again.iter().chain(std::iter::repeat(&Json::Null))) {
         inspect_object(cluster, object, again, status, &mut findings).await?;
     }
