@@ -29,9 +29,9 @@ pub(crate) enum SetFlag {
 
 /// The values that a list of `--set` assignments produces.
 pub(crate) struct SetValues {
-    pub(super) layer: Json,
+    pub layer: Json,
     /// The large integers in `layer`, as `path=number` arguments for `--set`.
-    pub(super) numbers: Vec<String>,
+    pub numbers: Vec<String>,
 }
 
 enum ValuePathSegment {

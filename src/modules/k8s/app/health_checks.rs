@@ -53,7 +53,7 @@ impl HealthChecks {
         Ok(checks)
     }
 
-    fn parse(entries: &[Value]) -> Result<Self> {
+    pub(in crate::modules::k8s) fn parse(entries: &[Value]) -> Result<Self> {
         let mut rules = HashMap::new();
         for entry in entries {
             let not_a_rule = || Error::new(format!("a health rule must be a mapping, not {}", entry.kind()));

@@ -39,7 +39,7 @@ pub(super) use self::lock::AppName;
 pub(super) use self::origin::{AppOrigin, is_record_of, list_records, record_address, record_name};
 pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
 pub(super) use self::source::{
-    WorkTree, checkout, create_scratch_directory, hide_url_credentials, local_revision, run_program,
+    Capabilities, WorkTree, checkout, create_scratch_directory, hide_url_credentials, local_revision, run_program,
     temporary_file_error,
 };
 use super::auth::AUTH_OPTIONS;

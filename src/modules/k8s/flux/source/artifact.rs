@@ -126,7 +126,9 @@ pub(super) fn list_files(directory: &Path) -> Result<Files> {
             Ok(entry) if entry.file_type().is_file() => entry.path(),
             Ok(_) => continue,
             // A directory that cannot be read is listed as a file, so that it is an error only where it is needed.
-            Err(cause) => cause.path().filter(|path| *path != directory).ok_or_else(|| file_error("read", directory)(cause))?,
+            Err(cause) => {
+                cause.path().filter(|path| *path != directory).ok_or_else(|| file_error("read", directory)(cause))?
+            }
         };
         files.insert(path.strip_prefix(directory).unwrap_or(path).into(), path.into());
     }
