@@ -31,15 +31,20 @@ impl Prerequisite {
     /// What the failed push lacks, if another try may end differently.
     pub(super) fn of(failure: &Error) -> Option<Self> {
         let mentions = |words: &str| failure.message.contains(words);
-        match () {
-            () if failure.kind == ErrorKind::Interrupted => None,
-            () if mentions("the cluster has no kind") || mentions("no matches for kind") => Some(Self::Kind),
-            () if mentions("namespaces \"") && (is_not_found(failure) || is_missing(failure)) => Some(Self::Namespace),
-            () if is_missing(failure) => Some(Self::Object),
-            () if mentions("failed calling webhook") && failure.fields.contains_key("status") => Some(Self::Webhook),
-            () if is_unauthorized_write(failure) && mentions("User \"system:serviceaccount:") => Some(Self::Permission),
-            () => None,
-        }
+        let lacks = if mentions("the cluster has no kind") || mentions("no matches for kind") {
+            Self::Kind
+        } else if mentions("namespaces \"") && (is_not_found(failure) || is_missing(failure)) {
+            Self::Namespace
+        } else if mentions("User \"system:serviceaccount:") && (is_unauthorized_write(failure) || is_missing(failure)) {
+            Self::Permission
+        } else if is_missing(failure) {
+            Self::Object
+        } else if mentions("failed calling webhook") && failure.fields.contains_key("status") {
+            Self::Webhook
+        } else {
+            return None;
+        };
+        (failure.kind != ErrorKind::Interrupted).then_some(lacks)
     }
 
     /// Whether it may come some time after the push that brings it about.

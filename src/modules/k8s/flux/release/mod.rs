@@ -30,12 +30,6 @@ use crate::modules::k8s::app::HealthChecks;
 use crate::modules::k8s::helm::{ReleaseTarget, inspect_without_storage, status_outcome};
 use crate::value::{Error, Map, Result};
 
-impl InstalledRelease {
-    pub(super) fn is_same_release(&self, other: &Self) -> bool {
-        self == other
-    }
-}
-
 /// Checks the HelmRelease's fields, without reading anything.
 pub(super) fn parse(release: &FluxObject) -> Result<InstalledRelease> {
     Ok(ReleaseSpec::parse(release)?.installed)
