@@ -7,9 +7,9 @@ use itertools::Itertools;
 use serde_json::json;
 use tokio::sync::Mutex;
 
-use super::environment::{FluxEnvironment, missing};
+use super::environment::{FluxEnvironment, premature};
 use super::health::{health_checks, is_among, wait_for_checks};
-use super::object::{FluxObject, HELM_RELEASE, ObjectId};
+use super::object::{FluxObject, HELM_RELEASE};
 use super::origin::Origin;
 use super::tenancy::{require_permission, user_name};
 use super::tree::{Node, Tree};
@@ -18,7 +18,7 @@ use crate::cluster::ObjectAddress;
 use crate::contract::{AppStatus, Args, Outcome, RunMode};
 use crate::modules::k8s::app::{AppOrigin, SyncedApp, deploy_built, record_address};
 use crate::modules::k8s::gitops::namespace::create_namespace;
-use crate::value::{Result, Value};
+use crate::value::{Error, Result, Value};
 
 /// What the pushes of one task share.
 pub(super) struct Pusher<'a> {
@@ -122,10 +122,8 @@ impl Pusher<'_> {
         let created = match tree.nodes.values().find(may_come_first) {
             _ if exists => None,
             Some(other) => {
-                let error = missing(&ObjectId::new("Namespace", "", name));
-                return Err(
-                    error.map_text(|_| format!("namespaces \"{name}\" not found, which the {} declares", other.id()))
-                );
+                let message = format!("the namespace `{name}` does not exist, and the {} declares it", other.id());
+                return Err(premature(Error::new(message), name));
             }
             None => Some(create_namespace(options, self.environment.context).await?),
         };
