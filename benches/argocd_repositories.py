@@ -9,9 +9,7 @@ local files, and Helm gets a proxy that refuses every connection, so nothing lea
 """
 
 import json
-import os
 import re
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml  # type: ignore[import-untyped, unused-ignore]
+from offline import offline_environment
 
 Json = Any
 IN_CLUSTER = "https://kubernetes.default.svc"
@@ -113,11 +112,7 @@ def main(program: str, checkouts: list[Path]) -> None:
     repos |= {url.replace("https://github.com/", "git@github.com:"): path for url, path in repos.items()}
     options = subprocess.run([program, "doc", "argocd_app"], capture_output=True, text=True, check=True).stdout
     total: Counter[str] = Counter()
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        proxy = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        environment = dict(os.environ, GIT_ALLOW_PROTOCOL="file", NO_PROXY="127.0.0.1", no_proxy="127.0.0.1")
-        environment |= dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"], proxy)
+    with offline_environment() as environment:
         for checkout in checkouts:
             found = list(argocd_documents(checkout))
             task: Json = {"repos": repos}

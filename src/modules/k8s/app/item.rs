@@ -195,7 +195,9 @@ impl ItemPlanner<'_> {
             return Err(Error::new(format!("{address} is the app's own record, and cannot be in its source")));
         }
         self.set.mark_as_member(&address, &mut body);
-        let validates = SyncOptions::of(self.args, &body).validates();
+        // Flux passes a built-in kind through its Go type, which drops unknown fields.
+        let drops_unknown = Conventions::of(self.args) == Conventions::Flux && resource.is_built_in();
+        let validates = SyncOptions::of(self.args, &body).validates() && !drops_unknown;
         let write = ObjectWrite {
             validation: if validates { FieldValidation::default() } else { FieldValidation::Ignore },
             transfer: Some(FieldTransfer::default()),

@@ -141,7 +141,7 @@ pub(super) fn missing_name(error: &Error) -> Option<&str> {
 
 fn data_of(id: &ObjectId, object: &Json) -> Result<Data> {
     let mut data = Data::new();
-    for (field, is_encoded) in [("binaryData", true), ("data", id.kind == "Secret"), ("stringData", false)] {
+    for (field, is_encoded) in [("data", id.kind == "Secret"), ("stringData", false)] {
         for (key, value) in object[field].as_object().into_iter().flatten() {
             let invalid = |what| Error::new(format!("`{key}` of the {id} is not {what}"));
             if !value.is_string() && !value.is_null() {
