@@ -40,8 +40,16 @@ pub(in crate::modules::k8s) fn find_kustomization(directory: &Path) -> Option<Pa
 }
 
 /// The documents of a file that Kustomize reads.
-pub(in crate::modules::k8s) fn load(file: &Path, context: &Context) -> Result<Vec<Json>> {
+fn load(file: &Path, context: &Context) -> Result<Vec<Json>> {
     Ok(yaml::load_as_kubectl(&context.controller().read_source(file)?)?.iter().map(Value::to_json).collect())
+}
+
+pub(in crate::modules::k8s) fn load_kustomization(file: &Path, context: &Context) -> Result<Json> {
+    match load(file, context)?.into_iter().find(|document| !document.is_null()) {
+        None => Ok(Json::Object(serde_json::Map::new())),
+        Some(kustomization) if kustomization.is_object() => Ok(kustomization),
+        Some(_) => Err(Error::new(format!("`{}` is not a mapping", file.display()))),
+    }
 }
 
 /// The files and directories of a kustomization, its bases and its components. All paths are absolute.

@@ -8,7 +8,7 @@ use serde_json::{Map, json};
 use tempfile::TempDir;
 
 use super::kustomization_edit::{set_fields, set_image};
-use super::kustomization_files::{KustomizationFiles, find_kustomization, in_copy, load, relative_path};
+use super::kustomization_files::{KustomizationFiles, find_kustomization, in_copy, load_kustomization, relative_path};
 use super::program::{create_scratch_directory, run_program, temporary_file_error};
 use super::{RenderedSource, SourceRenderer};
 use crate::cluster::{Json, items};
@@ -130,11 +130,7 @@ impl SourceRenderer<'_> {
         }
         let copy = built.copy.insert(create_scratch_directory()?).path();
         files.copy_to(copy)?;
-        let mut kustomization =
-            load(&file, self.context)?.into_iter().find(|document| !document.is_null()).unwrap_or(json!({}));
-        if !kustomization.is_object() {
-            return Err(Error::new(format!("`{}` is not a mapping", file.display())));
-        }
+        let mut kustomization = load_kustomization(&file, self.decryptor.context())?;
         for image in &images {
             set_image(&mut kustomization, image).map_err(|error| error.at(self.options.location("images")))?;
         }

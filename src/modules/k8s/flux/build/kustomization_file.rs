@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::paths::{check_path, find_resources, own_kustomization, resolve};
+use super::paths::{find_resources, own_kustomization, resolve};
 use super::spec::Field;
 use crate::cluster::{Json, items};
-use crate::contract::Context;
-use crate::modules::k8s::app::source::kustomization_files::{find_kustomization, is_one_of, load, without_dots};
+use crate::modules::k8s::app::source::kustomization_files::{
+    find_kustomization, is_one_of, load_kustomization, without_dots,
+};
+use crate::modules::k8s::decryption::Decryptor;
 use crate::modules::k8s::flux::source::Artifact;
 use crate::modules::k8s::gitops::fields::scalar_text;
 use crate::value::{Error, Result};
@@ -31,13 +33,13 @@ pub(super) struct KustomizationFile {
 }
 
 impl KustomizationFile {
-    pub(super) fn new(spec: &Field, artifact: &Artifact, context: &Context) -> Result<Self> {
+    pub(super) fn new(spec: &Field, artifact: &Artifact, decryptor: &Decryptor) -> Result<Self> {
         let path = resolve(artifact, spec.get("path").text()?)?;
         let directory = path.parent().filter(|_| !path.is_dir()).unwrap_or(&path).to_owned();
         let is_single_file = path != directory && find_kustomization(&directory).as_ref() != Some(&path);
         let own = own_kustomization(artifact, &directory).filter(|_| !is_single_file);
         let content = match &own {
-            Some(file) => read(file, artifact, context)?,
+            Some(file) => read(file, decryptor)?,
             None if is_single_file => generate(&directory, &[path]),
             None => generate(&directory, &find_resources(artifact, &directory)?),
         };
@@ -110,7 +112,7 @@ impl KustomizationFile {
             if !path.starts_with(&artifact.directory) {
                 return Err(Error::new(format!("the component `{name}` is outside the source")));
             }
-            if path.exists() && (own_kustomization(artifact, &path).is_some() || !artifact.ignores(&path)) {
+            if path.exists() && !artifact.ignores(&path) {
                 self.append("components", name.into())?;
             } else if !may_be_missing {
                 return Err(Error::new(format!("the component `{name}` does not exist in the source"))
@@ -154,12 +156,10 @@ fn generate(directory: &Path, resources: &[PathBuf]) -> Json {
     json!({"resources": resources.iter().map(name).collect::<Json>()})
 }
 
-fn read(file: &Path, artifact: &Artifact, context: &Context) -> Result<Json> {
-    check_path(artifact, &file.canonicalize().unwrap_or_else(|_| file.into()))?;
-    let mut content = load(file, context)?.into_iter().find(|document| !document.is_null()).unwrap_or(json!({}));
-    if !content.is_object() {
-        return Err(Error::new(format!("`{}` is not a mapping", file.display())));
-    }
+fn read(file: &Path, decryptor: &Decryptor) -> Result<Json> {
+    // This registers the secrets of a vault, which Kustomize gets only as the edited file.
+    decryptor.read(file)?;
+    let mut content = load_kustomization(file, decryptor.context())?;
     turn_into_text(&mut content, false);
     Ok(content)
 }

@@ -68,7 +68,7 @@ pub(super) async fn build(
 ) -> Result<Vec<Document>> {
     let context = environment.context;
     let decryptor = decryptor(environment, kustomization).await?;
-    let file = KustomizationFile::new(&Field::spec_of(kustomization), artifact, context)?;
+    let file = KustomizationFile::new(&Field::spec_of(kustomization), artifact, &decryptor)?;
     if file.is_empty() {
         return Ok(Vec::new());
     }

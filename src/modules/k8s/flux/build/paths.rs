@@ -8,19 +8,14 @@ use crate::value::{Error, Result};
 
 /// The real path that `spec.path` names. As in Flux, a leading `/` stands for the top of the artifact.
 pub(super) fn resolve(artifact: &Artifact, path: &str) -> Result<PathBuf> {
-    let named = without_dots(&artifact.directory.join(path.trim_start_matches('/')));
-    let outside = || Error::new(format!("the path `{path}` leads out of the source"));
-    if !named.starts_with(&artifact.directory) {
-        return Err(outside());
+    let resolved = without_dots(&artifact.directory.join(path.trim_start_matches('/')));
+    if !resolved.starts_with(&artifact.directory) {
+        return Err(Error::new(format!("the path `{path}` leads out of the source")));
     }
-    let real = named.canonicalize().map_err(|cause| match cause.kind() {
-        std::io::ErrorKind::NotFound => Error::new(format!("the path `{path}` does not exist in the source")),
-        _ => Error::new(format!("cannot read the path `{path}` of the source: {cause}")),
-    })?;
-    if !real.starts_with(&artifact.directory) {
-        return Err(outside());
+    if !resolved.exists() {
+        return Err(Error::new(format!("the path `{path}` does not exist in the source")));
     }
-    check_path(artifact, &real).map(|()| real)
+    check_path(artifact, &resolved).map(|()| resolved)
 }
 
 /// The directory's kustomization file, unless the artifact lacks it.
@@ -29,7 +24,7 @@ pub(super) fn own_kustomization(artifact: &Artifact, directory: &Path) -> Option
 }
 
 /// The resources of a directory that has no kustomization file: the YAML files at any depth, and as a whole each
-/// directory that has one. Flux's artifacts hold no symlinks, so those are passed over.
+/// directory that has one.
 pub(super) fn find_resources(artifact: &Artifact, directory: &Path) -> Result<Vec<PathBuf>> {
     let mut resources = Vec::new();
     let mut entries = walkdir::WalkDir::new(directory).min_depth(1).sort_by_file_name().into_iter();
@@ -37,9 +32,9 @@ pub(super) fn find_resources(artifact: &Artifact, directory: &Path) -> Result<Ve
         let entry = entry.map_err(|cause| Error::new(format!("cannot list `{}`: {cause}", directory.display())))?;
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
         if !entry.file_type().is_dir() {
-            let is_yaml = entry.file_type().is_file() && (name.ends_with(".yaml") || name.ends_with(".yml"));
-            resources.extend((is_yaml && !artifact.ignores(path)).then(|| path.to_owned()));
-        } else if name == ".git" {
+            let is_yaml = name.ends_with(".yaml") || name.ends_with(".yml");
+            resources.extend((is_yaml && entry.file_type().is_file() && !artifact.ignores(path)).then(|| path.into()));
+        } else if name == ".git" || artifact.ignores(path) {
             entries.skip_current_dir();
         } else if own_kustomization(artifact, path).is_some() {
             resources.push(path.to_owned());
@@ -53,12 +48,7 @@ pub(super) fn find_resources(artifact: &Artifact, directory: &Path) -> Result<Ve
 ///
 /// Kustomize can only be limited to each kustomization's own directory, which is too narrow for Flux's repositories.
 pub(super) fn check_files(artifact: &Artifact, files: &KustomizationFiles) -> Result<()> {
-    for (named, real) in files.paths() {
-        check_path(artifact, named)?;
-        if named != real {
-            check_path(artifact, real)?;
-        }
-    }
+    files.paths().try_for_each(|(named, _)| check_path(artifact, named))?;
     for name in &files.unresolved {
         // The copy lies deeper than the artifact, so there a name with `..` may lead to a file after all.
         let goes_up = name.components().any(|part| part == Component::ParentDir);
@@ -71,16 +61,14 @@ pub(super) fn check_files(artifact: &Artifact, files: &KustomizationFiles) -> Re
     files.load_error.clone().map_or(Ok(()), Err)
 }
 
-pub(super) fn check_path(artifact: &Artifact, path: &Path) -> Result<()> {
-    match path.strip_prefix(&artifact.directory) {
-        Err(_) => Err(outside_error(path)),
-        // A pattern may bring back some files of a directory that is ignored, so only files are judged.
-        Ok(inner) if !path.is_dir() && artifact.ignores(path) => {
-            Err(Error::new(format!("`{}` is needed, but the source ignores it", inner.display()))
-                .hint("see `.sourceignore`, the source's `ignore`, and the patterns that Flux ignores by default"))
-        }
-        Ok(_) => Ok(()),
+/// An artifact holds no symlink, so a path that passes is a real one.
+fn check_path(artifact: &Artifact, path: &Path) -> Result<()> {
+    let inner = path.strip_prefix(&artifact.directory).map_err(|_| outside_error(path))?;
+    if !artifact.ignores(path) {
+        return Ok(());
     }
+    Err(Error::new(format!("`{}` is needed, but is left out of the source", inner.display()))
+        .hint("Flux leaves out symlinks, and what `.sourceignore`, the source's `ignore` or its own defaults list"))
 }
 
 fn outside_error(path: &Path) -> Error {
