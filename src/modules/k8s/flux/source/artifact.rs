@@ -28,7 +28,7 @@ pub(in crate::modules::k8s::flux) struct Artifact {
     pub(super) files: Files,
     /// What is left out of a local checkout. Any other directory holds only the artifact's files.
     rules: IgnoreRules,
-    _scratch: Option<Scratch>,
+    scratch: Option<Scratch>,
 }
 
 impl Artifact {
@@ -53,7 +53,7 @@ impl Artifact {
             let files = run_blocking(|| list_checkout(&directory, spec))?;
             let (files, rules) =
                 if is_copied { (files, IgnoreRules::default()) } else { without_ignored(files, spec)? };
-            Ok(Self { directory, revision, is_local: true, files, rules, _scratch: None })
+            Ok(Self { directory, revision, is_local: true, files, rules, scratch: None })
         };
         environment.sources.artifacts.get(&key, read).await
     }
@@ -74,7 +74,7 @@ impl Artifact {
         };
         let files = run_blocking(|| originals.iter().map(copy).collect::<Result<_>>())?;
         let (directory, rules) = (scratch.path.clone(), IgnoreRules::default());
-        Ok(Self { directory, revision, is_local, files, rules, _scratch: Some(scratch) })
+        Ok(Self { directory, revision, is_local, files, rules, scratch: Some(scratch) })
     }
 
     /// Whether the file or directory is left out of the artifact, by `.sourceignore` or by the source's `ignore`. Flux
@@ -87,6 +87,11 @@ impl Artifact {
         }
         let is_link = inner.ancestors().any(|above| self.directory.join(above).is_symlink());
         is_link || whole.is_file() || self.rules.leave_out(&inner, whole.is_dir())
+    }
+
+    /// Whether the directory is the user's own, and not a copy.
+    pub(super) fn is_checkout(&self) -> bool {
+        self.scratch.is_none()
     }
 
     /// The hash in the revision, which a checkout without a commit lacks.

@@ -91,7 +91,7 @@ where
     T: Send + Sync + 'static,
     F: Future<Output = Result<T>>,
 {
-    let key = json!([source.url(), source.secret(&source.spec()["secretRef"]), wanted]);
+    let key = json!([source.url(), source.spec()["insecure"], source.secret(&source.spec()["secretRef"]), wanted]);
     let attempt = async {
         let cache = &environment.sources;
         let access = Access::resolve(environment, source).await?;

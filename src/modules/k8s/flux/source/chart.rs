@@ -58,7 +58,7 @@ pub(in crate::modules::k8s::flux) async fn chart(
         return Err(Error::new(format!("`chartRef` must name {kinds}, not a {}", id.kind)));
     }
     let artifact = fetch_for(environment, &id, &[]).await?;
-    let key = json!(["artifact", artifact.identity(), id.kind, id.namespace]);
+    let key = json!(["artifact", artifact.identity(), id.namespace]);
     let pack = async { Chart::pack(&read_artifact(environment, &artifact, &id).await?) };
     environment.sources.charts.get(&key, pack).await.map_err(|error| error.context(format!("in the {id}")))
 }
@@ -76,7 +76,7 @@ pub(super) async fn fetch(
 
 /// The chart that is the whole artifact of a `chartRef`. Flux puts the digest in the revision into its version.
 async fn read_artifact(environment: &FluxEnvironment<'_>, artifact: &Artifact, id: &ObjectId) -> Result<ChartFiles> {
-    if artifact.is_local && id.kind != EXTERNAL_ARTIFACT {
+    if artifact.is_checkout() {
         return with_dependencies(environment, &artifact.files, find_root(&artifact.files)?, &id.namespace, 0).await;
     }
     let mut files = ChartFiles::read_packed(&artifact.files)?;
