@@ -81,7 +81,10 @@ async fn clone(environment: &FluxEnvironment<'_>, source: &Source) -> Result<Arc
         let context = authenticated(environment.context, source.url(), &access)?;
         let late = |_| Error::new(format!("it took longer than its `timeout` of {:?}", access.timeout));
         let cloned = tokio::time::timeout(access.timeout, check_out(source, verification.as_ref(), &context)).await;
-        cloned.map_err(late).flatten().map_err(|error| error.context(format!("cannot fetch {shown}")))
+        // `ssh` ends its lines with carriage returns.
+        let failed =
+            |error: Error| error.map_text(|text| text.replace('\r', "")).context(format!("cannot fetch {shown}"));
+        cloned.map_err(late).flatten().map_err(failed)
     };
     download(environment, source, wanted, work).await
 }
