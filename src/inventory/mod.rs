@@ -38,6 +38,7 @@ use self::layers::{LayerSource, VariableSources};
 use self::sources::CacheUse;
 use self::variable_files::VariableFiles;
 use self::vars_plugins::Stage;
+use crate::controller::is_missing_key;
 use crate::controller::{Controller, config};
 use crate::template::Templar;
 use crate::value::{Error, ErrorKind, Map, Result, Text, Value};
@@ -307,7 +308,9 @@ impl Inventory {
         {
             return Ok(());
         }
-        let mut errors = self.hosts().into_iter().filter_map(|host| self.layers(host).err());
+        let errors = self.hosts().into_iter().filter_map(|host| self.layers(host).err());
+        // Asking for a key that is missing may be slow, so it is not repeated for each host.
+        let mut errors = errors.take_while(|error| !is_missing_key(error));
         // A file that cannot be read, as without its vault password, stops only a run that uses it.
         errors.find(|error| error.kind != ErrorKind::Syntax).map_or(Ok(()), Err)
     }

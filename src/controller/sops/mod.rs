@@ -51,7 +51,11 @@ type CacheSlot = Arc<Mutex<Option<Arc<DecryptedFile>>>>;
 
 /// The files that the run has decrypted. The keys count too, so that a task does not succeed thanks to an earlier one.
 #[derive(Default)]
-pub(super) struct SopsCache(Mutex<HashMap<CacheKey, CacheSlot>>);
+pub(super) struct SopsCache {
+    files: Mutex<HashMap<CacheKey, CacheSlot>>,
+    /// Stored and decrypted variables, by the address of the former, so that all hosts share one copy.
+    variables: Mutex<HashMap<(usize, SopsKeys), [Arc<Map>; 2]>>,
+}
 
 pub(crate) fn is_missing_key(error: &Error) -> bool {
     error.fields.contains_key(RECIPIENTS)
@@ -70,7 +74,7 @@ impl Controller {
             return Ok(None);
         }
         let key = (content.into(), Format::of_path(name), keys.clone(), mac);
-        let slot = self.sops_cache.0.lock().entry(key).or_default().clone();
+        let slot = self.sops_cache.files.lock().entry(key).or_default().clone();
         let decrypted = run_blocking(|| {
             let mut cached = slot.lock();
             if cached.is_none()
@@ -103,6 +107,10 @@ impl Controller {
         if !is_encrypted(&stored) {
             return Ok(stored);
         }
+        let key = (Arc::as_ptr(&stored).addr(), keys.clone());
+        if let Some([_, decrypted]) = self.sops_cache.variables.lock().get(&key) {
+            return Ok(decrypted.clone());
+        }
         let source = stored.location().map(|location| location.source.clone());
         let decrypted =
             source.map(|source| self.decrypt_sops(source.text.as_bytes(), &source.path, keys, MacCheck::Verify));
@@ -110,7 +118,9 @@ impl Controller {
             Error::new("this is encrypted with SOPS, but is not a whole file as SOPS writes it").at(stored.location())
         })?;
         file.secret_values().for_each(|value| self.secrets.add_all(value));
-        Ok(file.restore(&stored.into()).into_map().unwrap_or_default().into())
+        let decrypted = Arc::new(file.restore(&stored.clone().into()).into_map().unwrap_or_default());
+        self.sops_cache.variables.lock().insert(key, [stored, decrypted.clone()]);
+        Ok(decrypted)
     }
 }
 

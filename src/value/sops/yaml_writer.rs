@@ -99,7 +99,7 @@ fn format_scalar(node: &Node, margin: Margin) -> String {
         Node::Int(number) => number.to_string(),
         Node::Float(number) if number.is_nan() => ".nan".into(),
         Node::Float(number) if number.is_infinite() => number.to_string().replace("inf", ".inf"),
-        Node::Float(number) => format_float(*number, -4..21, 3),
+        Node::Float(number) => format_float(*number, -4..6, 3),
         Node::Time(text) => text.clone(),
         Node::Comment(comment) => format!("#{comment}"),
         Node::List(_) => "[]".into(),

@@ -71,12 +71,7 @@ impl Decryptor {
 
     /// Like [`Self::open`], but leaves a file of objects that are decrypted in the cluster.
     fn open_file(&self, content: &[u8], name: &Path) -> Result<Option<Arc<DecryptedFile>>> {
-        let stays_encrypted = |document: &Value| objects::stays_encrypted(&document.to_json());
-        match EncryptedFile::parse(content, name) {
-            Ok(None) => Ok(None),
-            Ok(Some(file)) if file.stored_documents().iter().all(stays_encrypted) => Ok(None),
-            _ => self.open(content, name, MacCheck::Verify),
-        }
+        if is_sops_file(content, name) { self.open(content, name, MacCheck::Verify) } else { Ok(None) }
     }
 
     /// Decrypts content that SOPS has encrypted, to the bytes that `sops decrypt` prints.
@@ -135,7 +130,9 @@ impl Decryptor {
     }
 }
 
-/// Whether SOPS has encrypted the file, which does not take a key to tell.
+/// Whether SOPS has encrypted the file, and it is not for the cluster to decrypt. That takes no key to tell.
 pub(super) fn is_sops_file(content: &[u8], name: &Path) -> bool {
-    !matches!(EncryptedFile::parse(content, name), Ok(None))
+    let stays_encrypted = |document: &Value| objects::stays_encrypted(&document.to_json());
+    let file = EncryptedFile::parse(content, name).transpose();
+    file.is_some_and(|file| !file.is_ok_and(|file| file.stored_documents().iter().all(stays_encrypted)))
 }

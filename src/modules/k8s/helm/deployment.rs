@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::compare::{ReleaseContent, differs_only_in_volatile_values};
 use super::drift::find_drift;
-use super::options::{with_source, with_values};
+use super::options::{refuse_encrypted_templates, with_source, with_values};
 use super::target::HelmReader;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
@@ -98,6 +98,7 @@ pub(super) async fn plan_deployment(
             .switch("reset-then-reuse-values", args.flag("reset_then_reuse_values"))
             .options("history-max", args.int("history_max"))
     };
+    refuse_encrypted_templates(args, context, helm.directory())?;
     let base = with_values(base, args, context, helm.directory())?;
     let is_forced = args.flag("force") && stored.is_some();
     let is_helm_4 = (is_forced || args.flag("atomic") || args.flag("take_ownership")) && helm.is_helm_4().await?;

@@ -6,6 +6,7 @@ use super::target::HelmReader;
 use crate::cluster::helm::{HelmCommand, SetFlag, parse_set_values};
 use crate::cluster::{Json, text};
 use crate::contract::{Args, Context, Param, ParamKind};
+use crate::controller::files_under;
 use crate::modules::k8s::decryption::{Decryptor, is_sops_file};
 use crate::value::sops::MacCheck;
 use crate::value::{Error, Map, Result, Value, yaml};
@@ -137,6 +138,17 @@ pub(super) fn with_values(call: HelmCommand, args: &Args, context: &Context, dir
         call = yaml::load_as_kubectl(&read(file)?)?.iter().map(Value::to_json).fold(call, HelmCommand::values);
     }
     Ok(call.values(given).set_values(layer))
+}
+
+/// Helm reads a chart's templates itself, and would deploy the ciphertext of one that SOPS has encrypted.
+pub(super) fn refuse_encrypted_templates(args: &Args, context: &Context, directory: &Path) -> Result<()> {
+    let Some(chart) = args.text("chart_ref") else { return Ok(()) };
+    let templates = files_under(&directory.join(expand_tilde(chart, context)).join("templates"), usize::MAX);
+    match templates.iter().find(|file| std::fs::read(file).is_ok_and(|content| is_sops_file(&content, file))) {
+        Some(file) => Err(Error::new(format!("the template `{}` is encrypted with SOPS", file.display()))
+            .hint("move its secrets to one of the `values_files`, or deploy the chart with `k8s_app`")),
+        None => Ok(()),
+    }
 }
 
 /// The contents of those `values_files` that are on this machine.
