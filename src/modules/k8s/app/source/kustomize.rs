@@ -12,6 +12,7 @@ use super::kustomization_files::{KustomizationFiles, find_kustomization, in_copy
 use super::program::{create_scratch_directory, run_program, temporary_file_error};
 use super::{RenderedSource, SourceRenderer};
 use crate::cluster::{Json, items};
+use crate::contract::Context;
 use crate::controller::find_program;
 use crate::modules::k8s::decryption::Decryptor;
 use crate::modules::k8s::manifests::{Document, parse_documents};
@@ -33,22 +34,30 @@ pub(super) struct BuiltKustomization {
 impl BuiltKustomization {
     pub(super) async fn build(&self) -> Result<Vec<Document>> {
         let Self { name, directory, decryptor, .. } = self;
-        let context = decryptor.context();
-        let is_installed = |program| find_program(program, &task_environment(context), directory).is_some();
-        let (program, verb) = if is_installed("kustomize") || !is_installed("kubectl") {
-            ("kustomize", "build")
-        } else {
-            ("kubectl", "kustomize")
-        };
-        let arguments =
-            [verb, "--enable-helm", "."].into_iter().chain(self.flags.iter().map(String::as_str)).collect_vec();
-        let built = run_program(program, &arguments, directory, context).await.map_err(|error| {
-            let copy = self.copy.as_ref().map(|copy| copy.path().to_string_lossy());
-            let error = error.map_text(|text| copy.as_ref().map_or(text.into(), |copy| text.replace(&**copy, "")));
-            error.context(format!("cannot build `{name}`"))
-        })?;
+        let flags = std::iter::once("--enable-helm").chain(self.flags.iter().map(String::as_str)).collect_vec();
+        let built = run_kustomize(directory, &flags, self.copy.as_ref(), decryptor.context()).await;
+        let built = built.map_err(|error| error.context(format!("cannot build `{name}`")))?;
         decryptor.decrypt_documents(parse_documents(&SourceText::new(format!("{name} (built)"), built))?)
     }
+}
+
+/// Builds `directory` and returns the YAML. If the directory is in a `copy`, errors name the original files.
+pub(in crate::modules::k8s) async fn run_kustomize(
+    directory: &Path,
+    flags: &[&str],
+    copy: Option<&TempDir>,
+    context: &Context,
+) -> Result<String> {
+    let is_installed = |program| find_program(program, &task_environment(context), directory).is_some();
+    let (program, verb) = if is_installed("kustomize") || !is_installed("kubectl") {
+        ("kustomize", "build")
+    } else {
+        ("kubectl", "kustomize")
+    };
+    run_program(program, &[&[verb, "."], flags].concat(), directory, context).await.map_err(|error| {
+        let copy = copy.map(|copy| copy.path().to_string_lossy());
+        error.map_text(|text| copy.as_ref().map_or(text.into(), |copy| text.replace(&**copy, "")))
+    })
 }
 
 impl SourceRenderer<'_> {
