@@ -12,7 +12,10 @@ pub const TARGET: Target = Target {
     check,
     seeds: || {
         let with_metadata = |text: &String| format!("{text}sops: {{mac: 'ENC[]', lastmodified: now}}\n");
-        let flat = ["#c\nA=b\nsops_mac=ENC[]\nsops_lastmodified=now\n", "; c\n[s]\na = `b`\n[sops]\nmac = ENC[]\nlastmodified = now\n"];
+        let flat = [
+            "#c\nA=b\nsops_mac=ENC[]\nsops_lastmodified=now\n",
+            "; c\n[s]\na = `b`\n[sops]\nmac = ENC[]\nlastmodified = now\n",
+        ];
         let json = r#"{"data": "x", "sops": {"mac": "ENC[]", "lastmodified": "now"}}"#;
         let yaml = seeds::case_files("vars", "all.yml");
         yaml.iter().map(with_metadata).chain(flat.map(String::from)).chain([json.into()]).collect()

@@ -18,10 +18,9 @@ const MAX_ALIAS_EXPANSION: usize = 4 << 20;
 pub(super) fn resolve(text: &str) -> Option<Node> {
     static TIME: LazyLock<Regex> = LazyLock::new(|| {
         let clock = r"[0-9]{1,2}:[0-9]{1,2}:[0-9]{1,2}(\.[0-9]+)?";
-        let pattern = format!(
-            r"^[0-9]{{4}}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])([Tt]{clock}(Z|[-+][0-9]{{2}}:[0-9]{{2}})| {clock})?$"
-        );
-        Regex::new(&pattern).expect("a valid pattern")
+        let day = "[0-9]{4}-(0?[1-9]|1[0-2])-(0?[1-9]|[12][0-9]|3[01])";
+        let zone = "(Z|[-+][0-9]{2}:[0-9]{2})";
+        Regex::new(&format!("^{day}([Tt]{clock}{zone}| {clock})?$")).expect("a valid pattern")
     });
     match resolve_as_go(text) {
         Some(Value::Null) => Some(Node::Null),
