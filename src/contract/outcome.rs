@@ -66,6 +66,16 @@ impl Outcome {
         self.failure.as_ref().is_some_and(|error| error.kind == ErrorKind::Interrupted)
     }
 
+    /// Adds the outcome of one part of a task, but not its result. The first failure stays.
+    pub fn absorb(&mut self, part: Self) {
+        self.changes.extend(part.changes);
+        self.apps.extend(part.apps);
+        self.command_entries.extend(part.command_entries);
+        self.side_effects = self.side_effects.max(part.side_effects);
+        self.has_unknown_effects |= part.has_unknown_effects;
+        self.failure = self.failure.take().or(part.failure);
+    }
+
     /// Copies the failure into the result, where playbooks look for it.
     pub fn copy_failure_to_result(&mut self) {
         let Some(error) = &self.failure else { return };

@@ -47,7 +47,7 @@ impl Report {
             {
                 ended = Err(failure);
             }
-            absorb(self.part(id), outcome);
+            self.part(id).absorb(outcome);
         }
         ended
     }
@@ -87,17 +87,8 @@ impl Report {
     pub(super) fn finish(self, failure: Option<Error>) -> Outcome {
         let mut all = Outcome { access: TargetAccess::Write, failure, ..Outcome::default() };
         for part in self.parts.into_values() {
-            absorb(&mut all, part);
+            all.absorb(part);
         }
         all
     }
-}
-
-fn absorb(all: &mut Outcome, part: Outcome) {
-    all.changes.extend(part.changes);
-    all.apps.extend(part.apps);
-    all.command_entries.extend(part.command_entries);
-    all.side_effects = all.side_effects.max(part.side_effects);
-    all.has_unknown_effects |= part.has_unknown_effects;
-    all.failure = all.failure.take().or(part.failure);
 }

@@ -109,7 +109,7 @@ impl InstalledRelease {
         let latest = (Some(stored.clone()), None);
         let change = plan_change(&options, context, session.reader(), latest, call, Some(&removal)).await?;
         session.make(&change).await?;
-        super::absorb(outcome, session.finish());
+        outcome.absorb(session.finish());
         if context.check_mode {
             record_removal(&environment.cluster, &stored).await?;
         }

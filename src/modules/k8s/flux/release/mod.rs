@@ -15,8 +15,6 @@ mod spec;
 mod status;
 mod values;
 
-use futures::future::BoxFuture;
-
 pub(super) use self::installed::InstalledRelease;
 use self::push::Push;
 use self::spec::ReleaseSpec;
@@ -50,12 +48,20 @@ pub(super) async fn push(environment: &FluxEnvironment<'_>, release: &FluxObject
         Err(failure) => return failure.into(),
     };
     spec.installed = acting_user(environment, &spec.installed);
-    let outcome = push_as(environment, release, &spec).await;
-    if !may_lack_pending_rights(environment, &spec.installed, &outcome) {
-        return outcome;
-    }
-    spec.installed.user = None;
-    push_as(environment, release, &spec).await
+    let (mut outcome, mut status) =
+        (Outcome::default(), status::unknown(&spec.installed, environment.cluster.server()));
+    let pushing = Box::pin(async {
+        let (chart, values) = (source::chart(environment, release).await?, spec.values.read(environment).await?);
+        Push::new(environment, &spec, &chart.path, &values)?.run(&mut outcome, &mut status).await
+    });
+    let failure = pushing.await.err().map(|failure| match &spec.installed.user {
+        // Another push may yet bind a role to the account.
+        Some(user) if outcome.changes.is_empty() && failure.message.contains("is forbidden: User ") => {
+            premature(failure, user)
+        }
+        _ => failure,
+    });
+    finish(environment, outcome, status, failure)
 }
 
 /// Uninstalls the release, if it exists.
@@ -70,42 +76,6 @@ pub(super) async fn uninstall(environment: &FluxEnvironment<'_>, release: &Insta
 fn acting_user(environment: &FluxEnvironment, release: &InstalledRelease) -> InstalledRelease {
     let user = release.user.clone().filter(|_| environment.context.run.mode != RunMode::Status);
     InstalledRelease { user, ..release.clone() }
-}
-
-fn is_denial(failure: &Error) -> bool {
-    failure.message.contains("is forbidden: User ")
-}
-
-/// Whether a check has failed only because the service account's bindings may be among the changes that it simulates.
-fn may_lack_pending_rights(environment: &FluxEnvironment, release: &InstalledRelease, outcome: &Outcome) -> bool {
-    let is_denied =
-        release.user.is_some() && outcome.changes.is_empty() && outcome.failure.as_ref().is_some_and(is_denial);
-    let may_pass = is_denied && environment.context.check_mode && environment.cluster.has_simulated_changes();
-    if let Some(binding) = environment.context.binding.as_ref().filter(|_| may_pass) {
-        binding.bind_by_inputs();
-    }
-    may_pass
-}
-
-fn push_as<'a>(
-    environment: &'a FluxEnvironment<'a>,
-    release: &'a FluxObject,
-    spec: &'a ReleaseSpec,
-) -> BoxFuture<'a, Outcome> {
-    Box::pin(async move {
-        let (mut outcome, mut status) =
-            (Outcome::default(), status::unknown(&spec.installed, environment.cluster.server()));
-        let pushing = async {
-            let (chart, values) = (source::chart(environment, release).await?, spec.values.read(environment).await?);
-            Push::new(environment, spec, &chart.path, &values)?.run(&mut outcome, &mut status).await
-        };
-        let failure = pushing.await.err().map(|failure| match &spec.installed.user {
-            // Another push may yet bind a role to the account.
-            Some(user) if outcome.changes.is_empty() && is_denial(&failure) => premature(failure, user),
-            _ => failure,
-        });
-        finish(environment, outcome, status, failure)
-    })
 }
 
 async fn remove(
@@ -134,12 +104,4 @@ fn finish(environment: &FluxEnvironment, outcome: Outcome, mut status: AppStatus
     }
     status.problems.extend(failure.iter().map(|failure| failure.message.clone()));
     Outcome { failure, access: TargetAccess::Write, apps: vec![status], ..outcome }
-}
-
-/// Adds what one session has done to the outcome of the whole push.
-fn absorb(outcome: &mut Outcome, part: Outcome) {
-    outcome.changes.extend(part.changes);
-    outcome.command_entries.extend(part.command_entries);
-    outcome.has_unknown_effects |= part.has_unknown_effects;
-    outcome.side_effects = outcome.side_effects.max(part.side_effects);
 }

@@ -42,7 +42,7 @@ pub(super) async fn require(
     for name in namespaces {
         // A namespace that the user may not read is not taken to be missing.
         if matches!(cluster.get(&ObjectAddress::of_namespace(&name)).await, Ok(None)) {
-            let mut error = Error::new(format!("the namespace `{name}` does not exist"));
+            let mut error = Error::new(format!("namespaces \"{name}\" not found"));
             if name == installed.target_namespace {
                 error = error.hint("add it to a Kustomization, or set `install.createNamespace`");
             }

@@ -14,7 +14,7 @@ use super::simulation::record_manifests;
 use super::spec::ReleaseSpec;
 use super::status::Goal;
 use super::values::Values;
-use super::{absorb, crds, prerequisites, status};
+use super::{crds, prerequisites, status};
 use crate::cluster::helm::{RELEASE_STATES, digest_files};
 use crate::cluster::{Json, ObjectAddress, mentions_denied_read};
 use crate::contract::{AppStatus, Args, Change, ChangeSession, Effect, Outcome, RunMode, Subject};
@@ -98,7 +98,7 @@ impl<'a> Push<'a> {
             let reported = report.await;
             result = result.and(reported);
         }
-        absorb(outcome, session.finish());
+        outcome.absorb(session.finish());
         result
     }
 
@@ -340,11 +340,12 @@ impl<'a> Push<'a> {
         if writes.is_empty() {
             return Ok(());
         }
-        let session = ChangeSession::<Cluster>::open(&self.options, self.environment.context).await?;
+        let session = ChangeSession::<Cluster>::open(self.environment.args, self.environment.context).await?;
         let hidden = HiddenFields::default();
         let mut changes = Vec::new();
         for planned in writes {
             let mut change = planned.to_possible_change(session.reader().server(), &hidden);
+            change.operation.write.user.clone_from(&self.spec.installed.user);
             change.operation.hints.has_chart_secrets = has_secrets;
             change.operation.hints.simulated = planned.predicted.clone();
             if has_secrets {
@@ -360,7 +361,7 @@ impl<'a> Push<'a> {
                 break;
             }
         }
-        absorb(outcome, session.finish());
+        outcome.absorb(session.finish());
         result
     }
 }

@@ -15,6 +15,7 @@ use super::values::ValueSources;
 use crate::cluster::text;
 use crate::modules::k8s::app::HealthChecks;
 use crate::modules::k8s::flux::object::FluxObject;
+use crate::modules::k8s::flux::tenancy::user_name;
 use crate::modules::k8s::gitops::fields::unsupported;
 use crate::value::{Error, Result, Value};
 
@@ -118,7 +119,7 @@ fn parse_installed(release: &FluxObject, spec: &Section, timeout: Duration) -> R
         name: shortened(checked_name(&name, "metadata.name")?),
         storage_namespace: name_in("storageNamespace")?.unwrap_or(own_namespace).into(),
         target_namespace: target.unwrap_or(own_namespace).into(),
-        user: account.map(|account| format!("system:serviceaccount:{own_namespace}:{account}")),
+        user: account.map(|account| user_name(own_namespace, account)),
         uninstall: Uninstall::parse(spec, timeout)?,
     })
 }
