@@ -60,10 +60,10 @@ impl ListedRelease {
         list_storage(cluster, secrets(), &self.name, self.storage_namespace()).await
     }
 
-    /// The number of the newest revision that is in one of `states`.
-    pub(crate) async fn newest_revision(&self, cluster: &ClusterReader, states: &[&str]) -> Result<Option<u64>> {
+    /// The number of the newest revision that is in the given state.
+    pub(crate) async fn newest_revision(&self, cluster: &ClusterReader, state: &str) -> Result<Option<u64>> {
         let history = self.read_history(cluster).await?;
-        let is_in_state = |secret: &&Json| states.contains(&text(&secret["metadata"]["labels"]["status"]));
+        let is_in_state = |secret: &&Json| secret["metadata"]["labels"]["status"] == state;
         Ok(history.iter().map(|(_, secret)| secret).filter(is_in_state).filter_map(revision_number).max())
     }
 }

@@ -33,7 +33,9 @@ impl Prerequisite {
         let mentions = |words: &str| failure.message.contains(words);
         let lacks = if mentions("the cluster has no kind") || mentions("no matches for kind") {
             Self::Kind
-        } else if (mentions("namespaces \"") && is_not_found(failure)) || (mentions("the namespace `") && is_missing(failure)) {
+        } else if (mentions("namespaces \"") && is_not_found(failure))
+            || (mentions("the namespace `") && is_missing(failure))
+        {
             Self::Namespace
         } else if mentions("User \"system:serviceaccount:") && (is_unauthorized_write(failure) || is_missing(failure)) {
             Self::Permission

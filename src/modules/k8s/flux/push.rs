@@ -78,7 +78,7 @@ impl Pusher<'_> {
                 let no_wait = json!({"disableWait": true});
                 json_patch::merge(&mut object.body, &json!({"spec": {"install": no_wait, "upgrade": no_wait}}));
             }
-            pushed.outcomes.push(release::push(environment, &object).await);
+            pushed.outcomes.push(release::push(environment, &object, attempt).await);
             return Ok(());
         }
         let contents = node.contents.clone().unwrap_or_default();

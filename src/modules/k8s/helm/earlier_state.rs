@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::deployment::ReleaseUpdate;
 use super::drift::{locate_objects, read_objects};
-use super::pending::AbandonedRevision;
+use super::pending::{AbandonedRevision, read_newest};
 use super::release::release_status;
-use super::target::HelmReader;
+use super::target::{HelmReader, Release};
 use crate::cluster::helm::{ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::cluster::{Json, ObjectAddress};
 use crate::contract::Args;
@@ -24,6 +24,8 @@ pub(super) struct EarlierState {
     pub latest: Option<(ListedRelease, ReleaseDetails)>,
     /// Set if the latest revision is pending, and no Helm works at it.
     pub abandoned: Option<AbandonedRevision>,
+    /// The revision to which the undo returns, if that is not the latest.
+    pub restored: Option<Release>,
     pub overwritten: Vec<OverwrittenObject>,
 }
 
@@ -63,7 +65,7 @@ impl EarlierState {
         let existing = read_objects(cluster, candidates).await?.into_iter().filter(|(_, live)| !is_terminating(live));
         let overwritten =
             existing.map(|(address, before)| OverwrittenObject { address, before, after: None }).collect();
-        Ok(Self { name, namespace, latest, abandoned: None, overwritten })
+        Ok(Self { name, namespace, latest, abandoned: None, restored: None, overwritten })
     }
 
     /// The number of the revision that an install or an upgrade makes.
@@ -94,6 +96,17 @@ impl OverwrittenObject {
         (live.is_some() || self.after.is_none()).then(|| {
             ObjectUndo::between(&self.address, &helm.field_manager(), &self.before, self.after.as_ref().or(live))
         })
+    }
+}
+
+/// The last revision that has worked. If it has failed only after Helm's own wait, the one before it is superseded.
+pub(in crate::modules::k8s) async fn read_last_deployed(
+    helm: &HelmReader,
+    latest: &ListedRelease,
+) -> Result<Option<Release>> {
+    match read_newest(helm, latest, "deployed").await? {
+        None => read_newest(helm, latest, "superseded").await,
+        deployed => Ok(deployed),
     }
 }
 

@@ -33,6 +33,7 @@ pub(super) use self::deployment::{
     rendering_command,
 };
 pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, find_address, locate_objects, read_objects, repair_write};
+pub(super) use self::earlier_state::read_last_deployed;
 pub(super) use self::options::{FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, with_values};
 pub(super) use self::pending::{AbandonedRevision, read_when_idle};
 pub(super) use self::release::{plan_change, plan_removal, uninstall_command};

@@ -44,7 +44,7 @@ pub(in crate::modules::k8s) async fn read_when_idle(
         if let Some(stored) = context.run.gate.shutdown().cancellable(waiting).await? {
             let write = stored.failure_write(&format!("Abandoned as {}", listed.status));
             let write = write.ok_or_else(|| unreadable(listed))?;
-            let deployed = read_deployed(helm, listed).await?;
+            let deployed = read_newest(helm, listed, "deployed").await?;
             let abandoned = AbandonedRevision { listed: listed.clone(), write, deployed };
             return Ok((latest, Some(abandoned)));
         }
@@ -111,11 +111,10 @@ fn expiry(args: &Args, stored: &StoredRevision) -> Timestamp {
     stored.last_activity().checked_add(limit).unwrap_or(Timestamp::MAX)
 }
 
-async fn read_deployed(helm: &HelmReader, pending: &ListedRelease) -> Result<Option<Release>> {
-    let Some(revision) = pending.newest_revision(helm.required_cluster()?, &["deployed"]).await? else {
-        return Ok(None);
-    };
-    let listed = ListedRelease { revision: revision.to_string(), status: "deployed".into(), ..pending.clone() };
+/// The newest revision of the release that is in the given state.
+pub(super) async fn read_newest(helm: &HelmReader, latest: &ListedRelease, state: &str) -> Result<Option<Release>> {
+    let Some(revision) = latest.newest_revision(helm.required_cluster()?, state).await? else { return Ok(None) };
+    let listed = ListedRelease { revision: revision.to_string(), status: state.into(), ..latest.clone() };
     let release = helm.read_revision(&listed).await?;
     Ok(Some((listed, release)))
 }

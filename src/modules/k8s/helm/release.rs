@@ -9,12 +9,12 @@ use super::deployment::{
     with_wait_flags,
 };
 use super::description::{describe_deployment, read_for_plan};
-use super::earlier_state::EarlierState;
+use super::earlier_state::{EarlierState, read_last_deployed};
 use super::live_state::describe_live_objects;
 use super::operation::HelmOperation;
 use super::options::{
-    ACTION_GROUPS, AUTH_OPTIONS, CHART_REF, COMMAND, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS, STDERR,
-    STDOUT, flag_param,
+    ACTION_GROUPS, AUTH_OPTIONS, CHART_REF, COMMAND, FLUX_STORAGE, RELEASE_NAME, RELEASE_NAMESPACE, RENDERING_OPTIONS,
+    STDERR, STDOUT, flag_param,
 };
 use super::pending::{AbandonedRevision, read_when_idle};
 use super::summary::summarize_release;
@@ -172,11 +172,22 @@ pub(in crate::modules::k8s) async fn plan_change(
     let stored = latest.as_ref().filter(|(listed, _)| listed.status != "uninstalled");
     let mut change = release_change(args, context, helm, stored, call, update).await?;
     if let Some(abandoned) = &abandoned {
-        add_recovery(args, &mut change, abandoned);
+        add_recovery(&mut change, abandoned);
     }
     if !context.check_mode {
+        let mut restored = abandoned.as_ref().and_then(|abandoned| abandoned.deployed.clone());
+        // Flux uninstalls a release because its upgrade has failed, and a rollback to that revision would fail too.
+        if let Some((listed, _)) = stored.filter(|(listed, _)| listed.status == "failed")
+            && is_removal(args)
+            && args.get(FLUX_STORAGE).is_some()
+        {
+            restored = read_last_deployed(helm, listed).await?;
+        }
+        if let Some((listed, release)) = &restored {
+            change.undo = Some(rollback_command(args, listed, release).into());
+        }
         let earlier = EarlierState::read(args, helm, latest, update.filter(|_| !is_removal(args))).await?;
-        change.operation.earlier = Some(Box::new(EarlierState { abandoned, ..earlier }));
+        change.operation.earlier = Some(Box::new(EarlierState { abandoned, restored, ..earlier }));
     }
     Ok(change)
 }
@@ -233,13 +244,10 @@ async fn release_change(
     Ok(Change { subject, effect, operation, undo: Some(undo.into()) })
 }
 
-/// Lists the end of an abandoned revision in the change. Its undo returns to what was deployed, if anything was.
-fn add_recovery(args: &Args, change: &mut Change<HelmOperation>, abandoned: &AbandonedRevision) {
+/// Lists the end of an abandoned revision in the change.
+fn add_recovery(change: &mut Change<HelmOperation>, abandoned: &AbandonedRevision) {
     let release = ChangeSummary::new(change.subject.clone(), Action::Update, change.effect.clone());
     change.operation.summaries = vec![ChangeSummary { can_be_undone: true, ..release }, abandoned.summary(change)];
-    if let Some((listed, release)) = &abandoned.deployed {
-        change.undo = Some(rollback_command(args, listed, release).into());
-    }
 }
 
 /// Adds to the task's secrets what the chart has computed from them, in its objects and in its notes.

@@ -39,7 +39,8 @@ pub(crate) struct HelmUndo {
     pub(super) undo: HelmCommand,
     /// The last revision of a release that was uninstalled with its history kept.
     pub(super) uninstalled_revision: Option<u64>,
-    /// The revision that a killed Helm had left pending. `revision` is then the deployed one, if there was one.
+    /// The revision that a killed Helm had left pending, or the failed one of a release that is uninstalled. `revision`
+    /// is then the deployed one, if there was one.
     #[serde(default)]
     pub(super) abandoned_revision: Option<u64>,
     /// If the change purges the history, the Secrets that hold it, as a JSON list of addresses and objects.
@@ -69,11 +70,11 @@ impl HelmUndo {
         context: &Context,
     ) -> Result<Option<Self>> {
         let Some((earlier, undo)) = change.operation.earlier.clone().zip(change.undo.as_ref()) else { return Ok(None) };
-        let (EarlierState { name, namespace, latest, abandoned, overwritten }, cluster) =
+        let (EarlierState { name, namespace, latest, abandoned, restored, overwritten }, cluster) =
             (*earlier, helm.required_cluster()?);
         let number = |(listed, _): &(ListedRelease, ReleaseDetails)| listed.revision.parse().ok();
-        let abandoned_revision = latest.as_ref().and_then(number).filter(|_| abandoned.is_some());
-        let latest = abandoned.and_then(|abandoned| abandoned.deployed).or(latest);
+        let abandoned_revision = latest.as_ref().and_then(number).filter(|_| abandoned.is_some() || restored.is_some());
+        let latest = restored.or(latest);
         let revision = latest.as_ref().and_then(number);
         let installed = latest.filter(|(listed, _)| listed.status != "uninstalled");
         let uninstalled_revision = revision.filter(|_| installed.is_none());

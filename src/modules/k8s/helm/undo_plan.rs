@@ -206,7 +206,7 @@ impl UndoPlanner<'_> {
                     .cartesian_product(&recorded)
                     .any(|((_, live), (_, old))| live.pointer(pointer) == old.pointer(pointer))
             };
-            let is_past = latest.revision.parse().is_ok_and(|number: u64| number > self.state.revision);
+            let is_past = latest.revision.parse().is_ok_and(|number: u64| number > self.state.last_revision());
             let has_begun_rollback = is_past && is_rollback_attempt(self.state, latest, release);
             if shares("/metadata/uid") || has_begun_rollback {
                 return Ok(false);

@@ -7,9 +7,11 @@ use serde_json::json;
 use super::actions::{Deployment, Remedy, Test, Writing};
 use super::spec::ReleaseSpec;
 use crate::cluster::Json;
-use crate::cluster::helm::{HelmCommand, ListedRelease};
+use crate::cluster::helm::HelmCommand;
 use crate::contract::{Args, Context};
-use crate::modules::k8s::helm::{Attempts, HelmReader, Release, release_command, rendering_command, with_values};
+use crate::modules::k8s::helm::{
+    Attempts, HelmReader, Release, read_last_deployed, release_command, rendering_command, with_values,
+};
 use crate::value::Result;
 
 /// The first versions of Helm that have a flag.
@@ -147,12 +149,9 @@ impl<'a> Commands<'a> {
     /// The rollback to the last revision that has been deployed, if there is one.
     async fn rollback(&self) -> Result<Option<HelmCommand>> {
         let Some((listed, _)) = self.stored else { return Ok(None) };
-        let revision = listed.newest_revision(self.helm.required_cluster()?, &["deployed", "superseded"]).await?;
-        let Some(revision) = revision else { return Ok(None) };
-        let earlier =
-            self.helm.read_revision(&ListedRelease { revision: revision.to_string(), ..listed.clone() }).await?;
+        let Some((listed, earlier)) = read_last_deployed(self.helm, listed).await? else { return Ok(None) };
         let writing = &self.spec.rollback.0;
-        let call = release_command(&["rollback"], &self.options).operand(revision);
+        let call = release_command(&["rollback"], &self.options).operand(listed.revision);
         let call = call.switch("no-hooks", !writing.runs_hooks).option("history-max", self.spec.max_history);
         Ok(Some(self.with_writing(call, writing, earlier.uses_server_side_apply())))
     }

@@ -21,6 +21,7 @@ use self::spec::ReleaseSpec;
 use self::status::Goal;
 use super::environment::{FluxEnvironment, premature};
 use super::object::FluxObject;
+use super::push::Attempt;
 use super::source;
 use crate::cluster::mentions_denied_read;
 use crate::contract::{AppStatus, Outcome, RunMode, Target, TargetAccess};
@@ -42,7 +43,7 @@ pub(super) async fn prepare(environment: &FluxEnvironment<'_>, release: &FluxObj
 }
 
 /// Installs or upgrades the release, and waits for it. The outcome holds the release's status as an app.
-pub(super) async fn push(environment: &FluxEnvironment<'_>, release: &FluxObject) -> Outcome {
+pub(super) async fn push(environment: &FluxEnvironment<'_>, release: &FluxObject, attempt: Attempt) -> Outcome {
     let mut spec = match ReleaseSpec::parse(release) {
         Ok(spec) => spec,
         Err(failure) => return failure.into(),
@@ -52,7 +53,7 @@ pub(super) async fn push(environment: &FluxEnvironment<'_>, release: &FluxObject
         (Outcome::default(), status::unknown(&spec.installed, environment.cluster.server()));
     let pushing = Box::pin(async {
         let (chart, values) = (source::chart(environment, release).await?, spec.values.read(environment).await?);
-        Push::new(environment, &spec, &chart.path, &values)?.run(&mut outcome, &mut status).await
+        Push::new(environment, &spec, &chart.path, &values, attempt)?.run(&mut outcome, &mut status).await
     });
     let failure = pushing.await.err().map(|failure| match &spec.installed.user {
         // Another push may yet bind a role to the account.

@@ -20,6 +20,7 @@ use crate::cluster::{Json, ObjectAddress, mentions_denied_read};
 use crate::contract::{AppStatus, Args, Change, ChangeSession, Effect, Outcome, RunMode, Subject};
 use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::modules::k8s::flux::environment::{FluxEnvironment, premature};
+use crate::modules::k8s::flux::push::Attempt;
 use crate::modules::k8s::helm::{
     AbandonedRevision, HelmReader, KUSTOMIZATIONS, POST_RENDER_HOOKS, Release, ReleasePrediction, ReleaseTarget,
     ReleaseUpdate, inspect_without_storage, plan_change, read_when_idle,
@@ -38,6 +39,7 @@ pub(super) struct Push<'a> {
     options: Args,
     /// A digest of all that the release is rendered from.
     inputs: String,
+    attempt: Attempt,
 }
 
 /// What is left to do after an attempt to deploy.
@@ -55,6 +57,7 @@ impl<'a> Push<'a> {
         spec: &'a ReleaseSpec,
         chart: &Path,
         values: &Values,
+        attempt: Attempt,
     ) -> Result<Self> {
         let unreadable = || Error::new(format!("cannot read the chart `{}`", chart.display()));
         let rendering = &spec.post_rendering;
@@ -76,7 +79,7 @@ impl<'a> Push<'a> {
             .with("timeout", seconds(timeout).into())
             .with(KUSTOMIZATIONS, json!(rendering.kustomizations).into())
             .with(POST_RENDER_HOOKS, rendering.strategy.into());
-        Ok(Self { environment, spec, options, inputs: hex::encode(&Sha256::digest(inputs.to_string())[..20]) })
+        Ok(Self { environment, spec, options, attempt, inputs: hex::encode(&Sha256::digest(inputs.to_string())[..20]) })
     }
 
     pub(super) async fn run(&self, outcome: &mut Outcome, status: &mut AppStatus) -> Result<()> {
@@ -231,16 +234,14 @@ impl<'a> Push<'a> {
         let FluxEnvironment { context, cluster, .. } = self.environment;
         let writes = crds::plan(commands, cluster).await?;
         let definitions = crds::manifests(&writes);
-        if !context.check_mode {
+        let presumes = self.attempt == Attempt::Presuming;
+        if !presumes {
             prerequisites::require(commands, cluster, &rendering.update.release, &definitions).await?;
         }
-        if let Some(failure) = rendering.obstacle.filter(|_| writes.is_empty()) {
-            // In a check, another push may yet add the kind.
-            match (context.check_mode, lacks_kind(&failure)) {
-                (true, lacks_kind) if lacks_kind || !cluster.simulated_resources().is_empty() => {}
-                (_, true) => return Err(premature(failure, "a kind")),
-                _ => return Err(failure),
-            }
+        let has_new_kinds = !writes.is_empty() || !cluster.simulated_resources().is_empty();
+        match rendering.obstacle.filter(|_| !presumes && !has_new_kinds) {
+            Some(failure) if lacks_kind(&failure) => return Err(premature(failure, "a kind")),
+            failure => failure.map_or(Ok(()), Err)?,
         }
         if writes.is_empty() {
             return Ok(rendering.update);
