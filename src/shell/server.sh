@@ -5,7 +5,9 @@
 # end".
 rb_nl='
 '
-rb_setsid=$(command -v setsid)
+# Without `head`, a script's input would be read as requests, so the user's PATH must not hide these programs.
+rb_find() { PATH=$PATH:/usr/bin:/bin && command -v "$1"; }
+rb_setsid=$(rb_find setsid) rb_head=$(rb_find head) rb_cat=$(rb_find cat)
 
 rb_mark() {
   echo "$1 $2"
@@ -14,14 +16,14 @@ rb_mark() {
 
 # Discards the rest of an input whose whole size is $1. For a small input, `read` is quicker than starting a program.
 rb_drain() {
-  if [ "$1" -gt 65536 ]; then cat >/dev/null; else while read -r rb_left; do :; done; fi
+  if [ "$1" -gt 65536 ]; then "$rb_cat" >/dev/null; else while read -r rb_left; do :; done; fi
 }
 
 rb_run() {
   if [ "$2" = 0 ]; then
     (eval "set --; $3") </dev/null
   else
-    head -c "$2" | {
+    "$rb_head" -c "$2" | {
       (eval "set --; $3")
       rb_code=$?
       rb_drain "$2"
@@ -36,8 +38,8 @@ rb_run() {
 rb_supervise() {
   {
     {
-      { rb_start "$2" "$3" 8>&1 2>&1 | rb_watch "$1" 2>/dev/null; } 6>&1 | cat >&4
-    } 7>&1 | cat >&2
+      { rb_start "$2" "$3" 8>&1 2>&1 | rb_watch "$1" 2>/dev/null; } 6>&1 | "$rb_cat" >&4
+    } 7>&1 | "$rb_cat" >&2
   } 3<&0 4>&1
   rb_mark "$1" end
 }
@@ -49,7 +51,7 @@ rb_start() {
     echo fed
     rb_launch "$@" </dev/null
   else
-    { head -c "$1"; echo fed >&8; } | rb_launch "$@"
+    { "$rb_head" -c "$1"; echo fed >&8; } | rb_launch "$@"
   fi
 }
 

@@ -104,9 +104,9 @@ async fn own_options(environment: &FluxEnvironment<'_>, kustomization: &FluxObje
     let reference = environment.declared.get(&source).map(|source| &source.spec()["ref"]);
     let is_pinned = reference.is_some_and(|given| ["tag", "semver", "commit"].iter().any(|key| !given[key].is_null()));
     let mut repos = args.map("repos").cloned().unwrap_or_default();
-    if source.kind == "GitRepository" && !is_pinned {
+    if source.kind == "GitRepository" && !is_pinned && !source::is_local(environment, &source) {
         let key = format!("{}/{}", source.namespace, source.name);
-        repos.entry(key.into()).or_insert(checkout.display().to_string().into());
+        repos.insert(key, checkout.display().to_string());
     }
     Some(args.clone().with("repos", repos.into()))
 }

@@ -42,8 +42,13 @@ pub(super) async fn fetch(environment: &FluxEnvironment<'_>, source: &ObjectId) 
     fetch_for(environment, source, &[]).await
 }
 
+/// Whether `repos` has a checkout for the source.
+pub(super) fn is_local(environment: &FluxEnvironment<'_>, id: &ObjectId) -> bool {
+    Source::resolve(environment, id).is_ok_and(|source| source.local.is_some())
+}
+
 /// The URL that the repository declares for a source.
-pub(super) fn url(environment: &FluxEnvironment<'_>, id: &ObjectId) -> Option<String> {
+fn url(environment: &FluxEnvironment<'_>, id: &ObjectId) -> Option<String> {
     let declared = declaration::find(environment, id)?;
     Some(text(&declared.spec()["url"]).to_owned()).filter(|url| !url.is_empty())
 }
