@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml  # type: ignore[import-untyped, unused-ignore]
+
 from offline import offline_environment
 
 Json = Any

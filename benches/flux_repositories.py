@@ -59,7 +59,9 @@ def verdict(app: dict[str, Any]) -> tuple[str, str]:
 def measure(program: str, argument: str, environment: dict[str, str]) -> list[dict[str, Any]]:
     checkout, src, *sources = argument.split(":")
     with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(checkout, Path(scratch, "checkout"), symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        copy = shutil.copytree(
+            checkout, Path(scratch, "checkout"), symlinks=True, ignore=shutil.ignore_patterns(".git")
+        )
         add_stand_ins(copy)
         task = {"src": f"checkout/{src}", "repos": dict.fromkeys(["flux-system", *sources], "checkout")}
         play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"flux_app": task}]}
@@ -83,7 +85,9 @@ def main(program: str, arguments: list[str]) -> None:
             for app in apps:
                 result, problem = verdict(app)
                 if result == "refused" or (result, app["kind"]) == ("external", "app"):
-                    print(f"    {result} {app['namespace']}/{app['name']}: {' '.join(problem.split())[:300]}", flush=True)
+                    print(
+                        f"    {result} {app['namespace']}/{app['name']}: {' '.join(problem.split())[:300]}", flush=True
+                    )
     print(f"total: {dict(sorted(total.items()))}")
 
 

@@ -47,6 +47,7 @@ impl SopsKeys {
 
 type CacheKey = (Vec<u8>, Format, SopsKeys, MacCheck);
 /// Its lock is held during the decryption, so that a key which prompts does so once.
+type StoredAndDecrypted = [Arc<Map>; 2];
 type CacheSlot = Arc<Mutex<Option<Arc<DecryptedFile>>>>;
 
 /// The files that the run has decrypted. The keys count too, so that a task does not succeed thanks to an earlier one.
@@ -54,7 +55,7 @@ type CacheSlot = Arc<Mutex<Option<Arc<DecryptedFile>>>>;
 pub(super) struct SopsCache {
     files: Mutex<HashMap<CacheKey, CacheSlot>>,
     /// Stored and decrypted variables, by the address of the former, so that all hosts share one copy.
-    variables: Mutex<HashMap<(usize, SopsKeys), [Arc<Map>; 2]>>,
+    variables: Mutex<HashMap<(usize, SopsKeys), StoredAndDecrypted>>,
 }
 
 pub(crate) fn is_missing_key(error: &Error) -> bool {

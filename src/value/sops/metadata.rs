@@ -106,7 +106,9 @@ pub(super) fn flat_name(key: &str, format: Format) -> Option<&str> {
 fn flatten(name: String, node: &Node, fields: &mut BTreeMap<String, String>) {
     match node {
         Node::Map(entries) => {
-            entries.iter().for_each(|(key, value)| flatten(format!("{name}__map_{key}"), value, fields))
+            for (key, value) in entries {
+                flatten(format!("{name}__map_{key}"), value, fields);
+            }
         }
         Node::List(items) => {
             items.iter().enumerate().for_each(|(index, item)| flatten(format!("{name}__list_{index}"), item, fields));

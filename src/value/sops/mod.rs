@@ -114,7 +114,7 @@ pub(crate) fn may_be_encrypted(content: &[u8]) -> bool {
 pub(crate) fn may_be_ciphertext(value: &Value) -> bool {
     let mut is_found = false;
     value.for_each_scalar(&mut |scalar| {
-        is_found |= scalar.as_str().is_some_and(|text| text.starts_with(cipher::PREFIX))
+        is_found |= scalar.as_str().is_some_and(|text| text.starts_with(cipher::PREFIX));
     });
     is_found
 }

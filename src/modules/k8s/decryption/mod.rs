@@ -62,7 +62,7 @@ impl Decryptor {
                 add_file_secrets(&file.to_bytes(Format::Binary)?, self.context.secrets());
             }
             Some(file) => {
-                file.restored_documents().for_each(|document| objects::add_secrets(document, self.context.secrets()))
+                file.restored_documents().for_each(|document| objects::add_secrets(document, self.context.secrets()));
             }
             None => {}
         }

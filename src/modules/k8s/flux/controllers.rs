@@ -9,7 +9,9 @@ use super::environment::FluxEnvironment;
 use super::object::{FluxObject, HELM_RELEASE, KUSTOMIZATION, ObjectId};
 use super::release;
 use super::tree::{Node, Tree};
-use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectSelection, field_managers, is_forbidden, items, text};
+use crate::cluster::{
+    ClusterReader, Json, ObjectAddress, ObjectSelection, field_managers, is_forbidden, is_not_found, items, text,
+};
 use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, Result};
 
@@ -78,7 +80,8 @@ async fn running_in(environment: &FluxEnvironment<'_>, controller: &str) -> Resu
 async fn list(cluster: &ClusterReader, group: &str, kind: &str) -> Result<Option<Vec<Json>>> {
     let Some(resource) = cluster.find_in_group(group, kind).await? else { return Ok(None) };
     match cluster.select(&ObjectSelection { resource, ..ObjectSelection::default() }).await {
-        Err(error) if is_forbidden(&error) => Ok(None),
+        // Flux may be being uninstalled at this moment.
+        Err(error) if is_forbidden(&error) || is_not_found(&error) => Ok(None),
         listed => listed.map(Some),
     }
 }
@@ -118,7 +121,6 @@ async fn last_appliers(cluster: &ClusterReader, nodes: &[&Node]) -> Result<Vec<O
             ObjectId::new(KUSTOMIZATION, label("namespace"), label("name"))
         }))
     };
-    let found =
-        try_join_all(nodes.iter().flat_map(|node| node.documents()).map(|it| applier(it)).collect_vec()).await?;
+    let found = try_join_all(nodes.iter().flat_map(|node| node.documents()).map(applier).collect_vec()).await?;
     Ok(found.into_iter().flatten().unique().collect())
 }

@@ -66,8 +66,9 @@ fn add_keys(data: &Data, keys: &mut SopsKeys, secrets: &Secrets) -> Result<()> {
         };
         match name.as_str() {
             "sops.aws-kms" => {
+                let given = set_fields(AWS_FIELDS)?;
                 // A token of the controller's own credentials would not fit these.
-                if set_fields(AWS_FIELDS)?["aws_session_token"].is_null() {
+                if given["aws_session_token"].is_null() {
                     set("AWS_SESSION_TOKEN", "");
                 }
             }

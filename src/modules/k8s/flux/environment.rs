@@ -26,6 +26,8 @@ pub(super) type Data = BTreeMap<String, Vec<u8>>;
 /// The objects of the repository that others refer to: sources, and the ConfigMaps and Secrets that the run applies.
 pub(super) type Declared = HashMap<ObjectId, Arc<FluxObject>>;
 
+type LiveObject = Arc<OnceCell<Option<Json>>>;
+
 #[derive(Clone)]
 pub(super) struct FluxEnvironment<'a> {
     /// The task's options.
@@ -37,7 +39,7 @@ pub(super) struct FluxEnvironment<'a> {
     /// All environments of a task share this.
     pub sources: Arc<SourceCache>,
     /// The ConfigMaps and Secrets that have been read from the cluster. Most Kustomizations read the same few.
-    live: Arc<Mutex<HashMap<ObjectId, Arc<OnceCell<Option<Json>>>>>>,
+    live: Arc<Mutex<HashMap<ObjectId, LiveObject>>>,
 }
 
 impl<'a> FluxEnvironment<'a> {

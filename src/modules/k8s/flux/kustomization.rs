@@ -33,6 +33,9 @@ const FIELDS: &[&str] = &[
 const VERSIONS: &[&str] = &["v1", "v1beta2", "v1beta1"];
 const DELETION_POLICIES: &[&str] = &["MirrorPrune", "Delete", "WaitForTermination", "Orphan"];
 
+/// Fields, the name of their type, and its test.
+type FieldType = (&'static [&'static str], &'static str, fn(&Json) -> bool);
+
 /// Makes the checks that Flux's CRD would make.
 pub(super) fn validate(environment: &FluxEnvironment<'_>, kustomization: &FluxObject) -> Result<()> {
     let (spec, api_version) = (kustomization.spec(), text(&kustomization.body["apiVersion"]));
@@ -41,7 +44,7 @@ pub(super) fn validate(environment: &FluxEnvironment<'_>, kustomization: &FluxOb
     }
     reject_unknown_fields(spec, "spec", &[FIELDS, build::FIELDS].concat())?;
     reject_unknown_fields(&spec["sourceRef"], "spec.sourceRef", &["apiVersion", "kind", "name", "namespace"])?;
-    let types: [(&[&str], &str, fn(&Json) -> bool); 3] = [
+    let types: [FieldType; 3] = [
         (&["prune", "wait", "force", "suspend"], "true or false", Json::is_boolean),
         (&["dependsOn", "healthChecks", "healthCheckExprs"], "a list", Json::is_array),
         (&["serviceAccountName", "deletionPolicy"], "text", Json::is_string),

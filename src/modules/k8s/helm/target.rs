@@ -129,7 +129,7 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             }
             None => None,
         };
-        let reader = HelmReader { helm, flux_storage, cluster, simulated, chart, repository, post_renderer };
+        let reader = HelmReader { helm, cluster, simulated, chart, repository, post_renderer, flux_storage };
         Ok(Self {
             reader,
             writer,

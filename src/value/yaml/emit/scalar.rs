@@ -112,7 +112,7 @@ impl Emitter {
             Quoting::Double => self.write_double_quoted(text, width),
             Quoting::Literal | Quoting::Folded => self.write_block_scalar(text, chosen),
             Quoting::Plain | Quoting::Readable | Quoting::Kustomize => {
-                self.write_plain_or_single_quoted(text, "", width)
+                self.write_plain_or_single_quoted(text, "", width);
             }
         }
         self.current_indent = outer;
