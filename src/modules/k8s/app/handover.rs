@@ -1,4 +1,4 @@
-//! Hands an object over from one app of a run to another, so that it is neither refused nor deleted on the way.
+//! Hands an object over from one app of a run to another or to a HelmRelease, so that it is neither refused nor deleted on the way.
 //!
 //! The apps that are still to come are rendered early, but only if an object is to be pruned or belongs to another app.
 
@@ -13,10 +13,10 @@ use tokio::sync::OnceCell;
 
 use super::conventions::Conventions;
 use super::item::SyncItem;
-use super::prune::KeepReason;
+use super::prune::{KeepReason, PruneCandidate};
 use super::record::{ApplySet, owned_by_other_app_error};
 use super::{SPEC, is_removal, source};
-use crate::cluster::{ClusterReader, ObjectAddress};
+use crate::cluster::{ClusterReader, Json, ObjectAddress, text};
 use crate::contract::{Args, Context, ModuleCall, Pool, Target};
 use crate::modules::k8s::manifests::Document;
 use crate::modules::k8s::target::Cluster;
@@ -62,6 +62,35 @@ impl DeclaredObjects {
     }
 }
 
+/// What the chart of one HelmRelease renders.
+struct DeclaredRelease {
+    /// The namespace of the manifests that name none.
+    namespace: String,
+    manifests: Vec<Json>,
+}
+
+impl DeclaredRelease {
+    /// Whether the release has the object, or can take it over. One with another immutable field must be made anew.
+    fn takes(&self, address: &ObjectAddress, live: &Json) -> bool {
+        let resource = &address.resource;
+        let immutable = match resource.group() {
+            "apps" => Some("/spec/selector"),
+            "rbac.authorization.k8s.io" => Some("/roleRef/name"),
+            _ => None,
+        };
+        self.manifests.iter().any(|manifest| {
+            let metadata = &manifest["metadata"];
+            let namespace = metadata["namespace"].as_str().filter(|own| !own.is_empty()).unwrap_or(&self.namespace);
+            resource.is(
+                text(&manifest["apiVersion"]).split_once('/').map_or("", |(group, _)| group),
+                text(&manifest["kind"]),
+            ) && metadata["name"] == *address.name
+                && address.namespace.as_ref().is_none_or(|own| own == namespace)
+                && immutable.is_none_or(|field| manifest.pointer(field) == live.pointer(field))
+        })
+    }
+}
+
 /// What a task could not read of its applications, if anything.
 pub(in crate::modules::k8s) type Doubt = Option<String>;
 
@@ -69,6 +98,8 @@ pub(in crate::modules::k8s) type Doubt = Option<String>;
 #[derive(Default)]
 pub(in crate::modules::k8s) struct RunApps {
     declared: Mutex<HashMap<AppKey, Arc<DeclaredObjects>>>,
+    /// By the HelmRelease. They are known only once the play has been previewed.
+    releases: Mutex<HashMap<AppKey, DeclaredRelease>>,
     /// The apps that are to be removed, unless they are declared too.
     leaving: Mutex<HashSet<AppKey>>,
     /// The tasks whose apps have been rendered early, by their host, module and options.
@@ -98,6 +129,30 @@ impl RunApps {
         if !is_preview || !known.contains_key(&declared.app) {
             known.insert(declared.app.clone(), Arc::new(declared));
         }
+    }
+
+    /// Records the manifests of a HelmRelease, which is given by its server, namespace and name.
+    pub(in crate::modules::k8s) fn expect_release(&self, release: [&str; 3], target: &str, manifests: Vec<Json>) {
+        let [server, namespace, name] = release;
+        let declared = DeclaredRelease { namespace: target.into(), manifests };
+        self.releases.lock().insert(app_key(server, namespace, name), declared);
+    }
+
+    /// Whether an app declares the object, or another HelmRelease than `own`, which is given as `namespace/name`.
+    pub(in crate::modules::k8s) fn is_declared_beside(
+        &self,
+        server: &str,
+        own: &str,
+        address: &ObjectAddress,
+        live: &Json,
+    ) -> bool {
+        let is_in_app = self.declared.lock().values().any(|other| other.app.0 == server && other.has(address));
+        is_in_app || self.goes_to_release(server, Some(own), address, live)
+    }
+
+    fn goes_to_release(&self, server: &str, own: Option<&str>, address: &ObjectAddress, live: &Json) -> bool {
+        let releases = self.releases.lock();
+        releases.iter().any(|(key, other)| key.0 == server && Some(key.1.as_str()) != own && other.takes(address, live))
     }
 
     /// Records that the run is to remove an app.
@@ -164,12 +219,12 @@ impl RunApps {
     }
 }
 
-/// For each of the `candidates` for pruning, why it stays for another app of the run, if it does.
+/// For each of the `candidates` for pruning, why it stays for another app or for a release of the run, if it does.
 pub(super) async fn find_handovers(
     context: &Context,
     set: &ApplySet,
     cluster: &ClusterReader,
-    candidates: Vec<&ObjectAddress>,
+    candidates: Vec<&PruneCandidate>,
 ) -> Vec<Option<KeepReason>> {
     let apps = RunApps::of(context);
     let doubt = if candidates.is_empty() { None } else { apps.preview_play(context).await };
@@ -178,7 +233,17 @@ pub(super) async fn find_handovers(
     let declared = apps.declared.lock();
     let others = declared.values().filter(|other| other.app.0 == cluster.server() && other.app.1 != set.app);
     let owner_of = |address| others.clone().filter(|other| other.has(address)).map(|other| other.app.1.clone()).min();
-    candidates.into_iter().map(|address| owner_of(address).map(KeepReason::HandedOver).or_else(in_doubt)).collect()
+    let for_release = |PruneCandidate { address, live, .. }: &PruneCandidate| {
+        apps.goes_to_release(cluster.server(), None, address, live).then(|| {
+            // What each of the two pushes finds depends on which comes first.
+            context.binding.iter().for_each(|binding| binding.bind_by_inputs());
+            KeepReason::Released
+        })
+    };
+    let reasons = candidates.into_iter().map(|candidate| {
+        owner_of(&candidate.address).map(KeepReason::HandedOver).or_else(|| for_release(candidate)).or_else(in_doubt)
+    });
+    reasons.collect()
 }
 
 /// Fails if one of the items belongs to another app, unless that no longer declares it or no longer exists.
@@ -221,6 +286,7 @@ impl Pool for RunApps {
 
     fn close(&self) -> BoxFuture<'_, ()> {
         self.declared.lock().clear();
+        self.releases.lock().clear();
         self.leaving.lock().clear();
         self.previewed.lock().clear();
         Box::pin(async {})

@@ -35,7 +35,7 @@ pub(super) struct ReleaseTakeover {
 
 /// The names, each as `namespace/name`, under which the release that has the object may be stored. Flux stores one in
 /// the namespace of its HelmRelease.
-fn releases_of(live: &Json) -> Vec<String> {
+pub(in crate::modules::k8s) fn releases_of(live: &Json) -> Vec<String> {
     let metadata = &live["metadata"];
     let namespaces =
         [&metadata["annotations"][RELEASE_NAMESPACE], &metadata["labels"]["helm.toolkit.fluxcd.io/namespace"]];

@@ -35,9 +35,11 @@ pub(super) use self::deploy::{EMPTY_SOURCE, SyncedApp, deploy, deploy_built};
 pub(super) use self::handover::{Doubt, RunApps};
 use self::health_checks::HEALTH_CHECK_EXPRS;
 pub(super) use self::health_checks::{HEALTH_CHECK_FILE, HealthChecks};
+pub(super) use self::helm_release::releases_of;
 pub(super) use self::lock::AppName;
 pub(super) use self::origin::{AppOrigin, is_record_of, list_records, record_address, record_name};
-pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, without_membership};
+pub(super) use self::prune::data_at_stake;
+pub(super) use self::record::{OBJECT_FIELD, REVISION_FIELD, is_in_app, without_membership};
 pub(super) use self::source::{
     Capabilities, WorkTree, checkout, create_scratch_directory, hide_url_credentials, local_revision, run_program,
     temporary_file_error,

@@ -26,7 +26,8 @@ pub(super) struct PruneCandidate {
 pub(super) enum KeepReason {
     /// An annotation on the object or on its manifest asks to keep it, so the app still counts as in sync.
     Annotated,
-    /// It stays and leaves the app, so that no later run prunes it. Flux forgets what it does not prune.
+    /// It stays and leaves the app, so that no later run prunes it. Flux forgets what it does not prune, and a
+    /// release that takes an object leaves the app's marks on it.
     Released,
     /// Another app of the run, which is named here, takes it.
     HandedOver(String),
@@ -75,7 +76,7 @@ pub(super) async fn plan_pruning(
     let may_prune = args.flag("prune") || is_removal(args);
     let conventions = Conventions::of(args);
     let releases = conventions == Conventions::Flux;
-    let candidates = leftovers.iter().map(|leftover| &leftover.address).filter(|_| may_prune || releases).collect();
+    let candidates = leftovers.iter().filter(|_| may_prune || releases).collect();
     let mut handovers = find_handovers(context, set, cluster, candidates).await.into_iter();
     for PruneCandidate { address, live, keep_reason } in &mut leftovers {
         let handover = handovers.next().flatten();
@@ -94,12 +95,8 @@ pub(super) async fn plan_pruning(
             Some(KeepReason::Blocked("`prune` is off".into()))
         } else if handover.is_some() {
             handover
-        } else if holds_data(&address.resource) && !args.texts("also_prune").contains(kind) {
-            Some(KeepReason::Blocked(format!("`also_prune` does not name {kind}")))
-        } else if deletes_claims(live) && !args.texts("also_prune").iter().any(|kind| kind == "PersistentVolumeClaim") {
-            Some(KeepReason::Blocked(
-                "its claims would go with it, and `also_prune` does not name PersistentVolumeClaim".into(),
-            ))
+        } else if let Some(reason) = data_at_stake(args, address, live) {
+            Some(KeepReason::Blocked(reason))
         } else if kind_rank(&address.resource) > 0 {
             None
         } else if is_needed() {
@@ -112,6 +109,16 @@ pub(super) async fn plan_pruning(
         }
     }
     Ok(leftovers)
+}
+
+/// Why the object may not be deleted, if data would go with it that `also_prune` does not give up.
+pub(in crate::modules::k8s) fn data_at_stake(args: &Args, address: &ObjectAddress, live: &Json) -> Option<String> {
+    let (kind, allowed) = (&address.resource.kind, args.texts("also_prune"));
+    if holds_data(&address.resource) && !allowed.contains(kind) {
+        return Some(format!("`also_prune` does not name {kind}"));
+    }
+    (deletes_claims(live) && !allowed.iter().any(|kind| kind == "PersistentVolumeClaim"))
+        .then(|| "its claims would go with it, and `also_prune` does not name PersistentVolumeClaim".into())
 }
 
 /// Has an object that is to be pruned deleted just before the item in whose way it is. A Service that is renamed and

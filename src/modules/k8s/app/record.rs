@@ -213,6 +213,10 @@ fn release_patch() -> Json {
     json!({"metadata": {"labels": {PART_OF: null}, "annotations": {APP: null, OBJECT: null}}})
 }
 
+pub(in crate::modules::k8s) fn is_in_app(live: &Json) -> bool {
+    live["metadata"]["labels"][PART_OF].is_string() && live["metadata"]["annotations"][APP].is_string()
+}
+
 /// The object without the label and the annotations that mark it as a member of an app.
 pub(in crate::modules::k8s) fn without_membership(object: &Json) -> Json {
     let mut object = object.clone();

@@ -110,5 +110,6 @@ pub(super) async fn preview(given: &Args, context: &Context) -> Result<Doubt> {
     let tree = Tree::render(&environment, &root, &Selection::from_args(&args)?).await?;
     tree.announce(&environment, true);
     OtherTasks::of(context).record(given, environment.cluster.server(), &tree);
-    Ok(tree.doubt().map(|id| format!("the {id}")))
+    let unrendered = release::announce(&environment, &tree).await;
+    Ok(tree.doubt().map(|id| format!("the {id}")).or(unrendered))
 }

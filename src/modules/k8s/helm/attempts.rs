@@ -11,6 +11,7 @@ use super::drift::{locate_objects, read_objects};
 use super::earlier_state::EarlierState;
 use super::field_takeover::take_fields_from_flux;
 use super::operation::HelmOperation;
+use super::retention::withhold;
 use super::target::{HelmReader, Release};
 use crate::cluster::helm::{HelmCli, HelmCommand, RELEASE_STATES};
 use crate::cluster::{AwaitedObject, ClusterWriter, Json, items};
@@ -95,7 +96,10 @@ impl AttemptRunner<'_> {
             if let Some(remedy) = remediation.as_mut().filter(|_| !is_last || attempts.remediates_last_failure)
                 && !is_stopping()
             {
-                let remedied = self.program.run(remedy).await;
+                let remedied = match withhold(self.helm, self.writer, &change.operation.retention.adopted, true).await {
+                    Ok(_) => self.program.run(remedy).await,
+                    Err(failure) => Err(failure),
+                };
                 latest = self.read_latest().await?;
                 if let Err(second) = remedied {
                     failure.message += &format!("; then {}", second.message);

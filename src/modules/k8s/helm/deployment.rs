@@ -5,6 +5,7 @@ use serde_json::json;
 use super::compare::{ReleaseContent, differs_only_in_volatile_values};
 use super::drift::find_drift;
 use super::options::{refuse_encrypted_templates, with_source, with_values};
+use super::retention::Retention;
 use super::target::HelmReader;
 use crate::cluster::helm::stderr_of;
 use crate::cluster::helm::{HelmCommand, ListedRelease, ReleaseDetails};
@@ -31,6 +32,7 @@ pub(in crate::modules::k8s) struct ReleaseUpdate {
     pub rendering: HelmCommand,
     /// If the upgrade only repairs edits that were made outside Helm, the edited fields of each object.
     pub drift: Vec<Json>,
+    pub retention: Retention,
 }
 
 /// A Helm command for the release and the namespace that the task names.
@@ -141,7 +143,8 @@ pub(super) async fn plan_deployment(
     };
     let after = rendered_content(&predicted)?;
     let changed = |before, after, release, drift| {
-        ReleasePrediction::Changed(Box::new(ReleaseUpdate { before, after, release, rendering: base, drift }))
+        let update = ReleaseUpdate { before, after, release, rendering: base, drift, ..ReleaseUpdate::default() };
+        ReleasePrediction::Changed(Box::new(update))
     };
     let (Some((listed, release)), Some(cluster)) = (deployed, helm.cluster()) else {
         return Ok((call, changed(before, after, predicted, Vec::new())));

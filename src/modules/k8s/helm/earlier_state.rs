@@ -110,6 +110,6 @@ pub(in crate::modules::k8s) async fn read_last_deployed(
     }
 }
 
-pub(super) fn has_object(objects: &[(ObjectAddress, Json)], address: &ObjectAddress) -> bool {
+pub(in crate::modules::k8s) fn has_object(objects: &[(ObjectAddress, Json)], address: &ObjectAddress) -> bool {
     objects.iter().any(|(other, _)| other.is_same_object(address))
 }

@@ -18,6 +18,7 @@ mod pull;
 mod registry_auth;
 mod release;
 mod repository;
+mod retention;
 mod source;
 mod status;
 mod summary;
@@ -33,10 +34,11 @@ pub(super) use self::deployment::{
     rendering_command,
 };
 pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, find_address, locate_objects, read_objects, repair_write};
-pub(super) use self::earlier_state::read_last_deployed;
+pub(super) use self::earlier_state::{has_object, read_last_deployed};
 pub(super) use self::options::{FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, with_values};
 pub(super) use self::pending::{AbandonedRevision, read_when_idle};
 pub(super) use self::release::{plan_change, plan_removal, uninstall_command};
+pub(super) use self::retention::Retention;
 pub(super) use self::source::prepare_chart;
 pub(super) use self::status::{
     Expectation, expect_by_prediction, expect_by_state, inspect_objects, inspect_without_storage, status_outcome,

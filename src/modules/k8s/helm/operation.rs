@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::attempts::Attempts;
 use super::earlier_state::EarlierState;
+use super::retention::Retention;
 use crate::cluster::Json;
 use crate::cluster::helm::HelmCommand;
 use crate::contract::{Action, ChangeSummary};
@@ -33,6 +34,8 @@ pub(crate) struct HelmOperation {
     /// Set if the command is only the first attempt.
     #[serde(skip)]
     pub(super) attempts: Option<Arc<Attempts>>,
+    #[serde(skip)]
+    pub(super) retention: Box<Retention>,
     /// In an undo, a write that is made in place of a command.
     #[serde(skip)]
     pub(super) object: Option<Box<ObjectOperation>>,

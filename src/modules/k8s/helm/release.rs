@@ -230,6 +230,10 @@ async fn release_change(
     }
     let mut effect = Effect::Opaque;
     if let Some(update) = update {
+        *operation.retention = update.retention.clone();
+        if !update.retention.kept.is_empty() {
+            operation.sources["kept"] = update.retention.kept.iter().map(|(address, _)| address.to_string()).collect();
+        }
         let summary = ChangeSummary::new(subject.clone(), action, Effect::Opaque);
         let summary = ChangeSummary { can_be_undone: true, ..summary };
         operation.summaries = summarize_release(args, cluster, summary, update).await?;

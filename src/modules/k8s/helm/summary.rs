@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::compare::{ReleaseContent, heading_diff};
 use super::deployment::ReleaseUpdate;
-use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, text};
+use super::earlier_state::has_object;
+use crate::cluster::{ApiResource, ClusterReader, Json, ObjectAddress, fold_string_data, text};
 use crate::contract::{Action, Args, ChangeSummary, Effect, Subject};
 use crate::modules::k8s::diff::ObjectDiff;
 use crate::modules::k8s::hidden_fields::HiddenFields;
@@ -25,19 +26,20 @@ pub(super) async fn summarize_release(
     release: ChangeSummary,
     update: &ReleaseUpdate,
 ) -> Result<Vec<ChangeSummary>> {
-    let ReleaseUpdate { before, after, .. } = update;
+    let ReleaseUpdate { before, after, retention, .. } = update;
     let hooks = if args.flag("disable_hook") { Vec::new() } else { update.release.hooks()? };
     let hooks = hooks.into_iter().filter(|hook| runs_on(hook, release.action)).collect_vec();
     let prerequisites = if release.action == Action::Create { prerequisites(args, update) } else { Vec::new() };
     let all = itertools::chain!(&before.objects, &after.objects, &hooks, &prerequisites);
     let locator = ObjectLocator::new(args, cluster, all.collect()).await;
-    let entry = |address: &ObjectAddress, action, old, new, can_be_undone| ChangeSummary {
-        subject: Subject { target: release.subject.target.clone(), name: address.to_string() },
-        action,
-        effect: ObjectDiff::between(&address.resource, old, new, &HiddenFields::default()).effect(),
-        can_be_undone,
-        ..release.clone()
-    };
+    let entry =
+        |address: &ObjectAddress, action, old: Option<&Json>, new: Option<&Json>, can_be_undone| ChangeSummary {
+            subject: Subject { target: release.subject.target.clone(), name: address.to_string() },
+            action,
+            effect: ObjectDiff::between(&address.resource, old, new, &HiddenFields::default()).effect(),
+            can_be_undone,
+            ..release.clone()
+        };
     let mut entries = vec![ChangeSummary { effect: Effect::Known(heading_diff(before, after)), ..release.clone() }];
     for object in &prerequisites {
         let address = locator.address(object);
@@ -50,15 +52,33 @@ pub(super) async fn summarize_release(
         match old.get(key) {
             Some((_, old)) if old == object => {}
             Some((_, old)) => entries.push(entry(address, Action::Update, Some(old), Some(object), true)),
+            None if let Some((_, live)) = retention.adopted.iter().find(|(other, _)| other.is_same_object(address)) => {
+                let mut update = entry(address, Action::Update, Some(live), Some(&merged(address, live, object)), true);
+                if let Effect::Known(diff) = &mut update.effect {
+                    diff.after += "# taken over by the release\n";
+                }
+                entries.push(update);
+            }
             None => entries.push(entry(address, Action::Create, None, Some(object), true)),
         }
     }
-    for (_, (address, object)) in old.iter().filter(|(key, (_, object))| !new.contains_key(*key) && !is_kept(object)) {
+    let leaving = old.iter().filter(|(key, _)| !new.contains_key(*key)).map(|(_, located)| located);
+    for (address, object) in leaving.filter(|(address, it)| !is_kept(it) && !has_object(&retention.kept, address)) {
         let can_be_undone = release.can_be_undone && loss_on_deletion(&address.resource).is_none();
         entries.push(entry(address, Action::Delete, Some(object), None, can_be_undone));
     }
     entries.extend(hooks.iter().map(|hook| entry(&locator.address(hook), Action::Run, None, Some(hook), false)));
     Ok(entries)
+}
+
+/// The object once the release has taken it over.
+fn merged(address: &ObjectAddress, live: &Json, manifest: &Json) -> Json {
+    let (mut after, mut manifest) = (live.clone(), manifest.clone());
+    if address.resource.is_secret() {
+        fold_string_data(&mut manifest);
+    }
+    json_patch::merge(&mut after, &manifest);
+    after
 }
 
 /// What an install creates if it is missing, and `helm uninstall` leaves: the namespace, and the chart's `crds` directory.

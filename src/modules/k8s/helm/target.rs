@@ -11,6 +11,7 @@ use super::attempts::AttemptRunner;
 use super::description::HelmSettings;
 use super::operation::HelmOperation;
 use super::options::{AUTH_OPTIONS, FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, path_option};
+use super::retention::{restore, withhold};
 use super::source::{self, ChartSource, KnownRepository};
 use super::undo::{HelmUndo, UNDO, unrecoverable_loss};
 use crate::cluster::helm::{
@@ -62,6 +63,7 @@ pub(crate) struct HelmReader {
     pub post_renderer: Option<PostRenderer>,
     /// The namespace in which the release is stored, if it is one of Flux's.
     flux_storage: Option<String>,
+    release_name: Option<String>,
 }
 
 /// A revision of a release, with its content.
@@ -129,7 +131,9 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             }
             None => None,
         };
-        let reader = HelmReader { helm, cluster, simulated, chart, repository, post_renderer, flux_storage };
+        let release_name = args.text("release_name").map(String::from);
+        let reader =
+            HelmReader { helm, cluster, simulated, chart, repository, post_renderer, flux_storage, release_name };
         Ok(Self {
             reader,
             writer,
@@ -145,34 +149,23 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
     }
 
     async fn apply(&self, change: &Change<HelmOperation>) -> Result<Applied> {
-        let HelmOperation { command, earlier, object, attempts, .. } = &change.operation;
-        if let Some((operation, writer)) = object.as_ref().zip(self.writer.as_ref()) {
+        let HelmOperation { earlier, object, retention, .. } = &change.operation;
+        let Some(writer) = &self.writer else { return self.run_command(change).await };
+        if let Some(operation) = object {
             return operation.send(writer).await.map(|_| Applied::default());
         }
         let earlier = earlier.as_ref().filter(|_| Self::action(change) != Action::Delete);
-        let mut command = command.clone();
-        if let Some((earlier, writer)) = earlier.zip(self.writer.as_ref()) {
-            if let Some(abandoned) = &earlier.abandoned {
-                writer.write(&abandoned.write).await?;
-                writer.warn(abandoned.warning());
-            }
-            if let Some(attempts) = attempts {
-                let runner =
-                    AttemptRunner { attempts, earlier, program: &self.reader.helm, helm: &self.reader, writer };
-                return Box::pin(runner.make(change)).await;
-            }
-            command = command.labelled_as_ours(earlier.next_revision());
+        if let Some(abandoned) = earlier.and_then(|earlier| earlier.abandoned.as_ref()) {
+            writer.write(&abandoned.write).await?;
+            writer.warn(abandoned.warning());
         }
-        let mut result = self.reader.helm.run(&command).await?.result_fields();
-        let mut undo = None;
-        if let Some(earlier) = earlier {
-            // The status is read as a part of the write, because a signal cancels what comes after that. If this fails, the
-            // module tries again and reports the cause.
-            let (status, amendment) = tokio::join!(earlier.read_status(&self.reader), earlier.amendment(&self.reader));
-            result.extend(status.map(|status| ("status".into(), status.into())));
-            undo = amendment;
+        let shortened = withhold(&self.reader, writer, &retention.kept, false).await?;
+        let applied = self.run_command(change).await;
+        if let Err(failure) = restore(&self.reader, writer, &shortened).await {
+            writer
+                .warn(format!("the history of {} lacks the objects that have left it: {failure}", change.subject.name));
         }
-        Ok(Applied { stored: result.into(), undo, ..Applied::default() })
+        applied
     }
 
     /// Repositories, credentials, plugins and downloaded charts belong to the controller, and not to an environment.
@@ -234,6 +227,32 @@ impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> Target for HelmTarge
             side_effects: if NEEDS_CLUSTER { SideEffects::Target } else { SideEffects::None },
             ..Applied::default()
         })
+    }
+}
+
+impl<const NEEDS_CLUSTER: bool, const EDITS_SETTINGS: bool> HelmTarget<NEEDS_CLUSTER, EDITS_SETTINGS> {
+    async fn run_command(&self, change: &Change<HelmOperation>) -> Result<Applied> {
+        let HelmOperation { command, earlier, attempts, .. } = &change.operation;
+        let earlier = earlier.as_ref().filter(|_| Self::action(change) != Action::Delete);
+        let mut command = command.clone();
+        if let Some((earlier, writer)) = earlier.zip(self.writer.as_ref()) {
+            if let Some(attempts) = attempts {
+                let runner =
+                    AttemptRunner { attempts, earlier, program: &self.reader.helm, helm: &self.reader, writer };
+                return Box::pin(runner.make(change)).await;
+            }
+            command = command.labelled_as_ours(earlier.next_revision());
+        }
+        let mut result = self.reader.helm.run(&command).await?.result_fields();
+        let mut undo = None;
+        if let Some(earlier) = earlier {
+            // The status is read as a part of the write, because a signal cancels what comes after that. If this fails, the
+            // module tries again and reports the cause.
+            let (status, amendment) = tokio::join!(earlier.read_status(&self.reader), earlier.amendment(&self.reader));
+            result.extend(status.map(|status| ("status".into(), status.into())));
+            undo = amendment;
+        }
+        Ok(Applied { stored: result.into(), undo, ..Applied::default() })
     }
 }
 
@@ -325,6 +344,14 @@ impl HelmReader {
         let Some(listed) = self.helm.find_release(name, namespace, states).await? else { return Ok(None) };
         let release = self.read_revision(&listed).await?;
         Ok(Some((listed, release)))
+    }
+
+    /// The revisions of the task's release, oldest first, if it is one of Flux's.
+    pub(super) async fn read_all_revisions(&self) -> Result<Vec<StoredRevision>> {
+        let Some((name, storage)) = self.release_name.as_ref().zip(self.flux_storage.as_ref()) else {
+            return Ok(Vec::new());
+        };
+        StoredRevision::read_all(self.required_cluster()?, name, storage).await
     }
 
     async fn as_helm_reads(&self, stored: StoredRevision) -> Result<Release> {

@@ -126,7 +126,12 @@ impl UndoPlanner<'_> {
         // Without the earlier revision, Helm fails and deletes nothing.
         let leaving = if state.revision > 0 && earlier.is_none() { Vec::new() } else { leaving };
         let (adopted, deleted) = self.split_off_adopted(leaving, &latest, made).await;
-        if is_unfinished_rollback || !adopted.is_empty() {
+        // Helm refuses to roll back to an object that exists and is not in the latest manifest.
+        let mut returning = staying.clone();
+        returning.retain(|(address, _)| !has_object(&objects, address));
+        let present = read_objects(&self.cluster, returning.clone()).await?;
+        objects.extend(returning.into_iter().filter(|(address, _)| has_object(&present, address)));
+        if is_unfinished_rollback || !adopted.is_empty() || !present.is_empty() {
             objects.retain(|(address, _)| !has_object(&adopted, address));
             let manifests = objects.into_iter().map(|(_, manifest)| manifest).collect_vec();
             match (

@@ -149,7 +149,12 @@ impl<'a> FluxDeployer<'a> {
                     .warn(format!("the {id} is not pruned: it may have moved to the {unread}, which cannot be read"));
                 continue;
             }
-            RunApps::of(context).preview_play(context).await;
+            if let Some(doubt) = RunApps::of(context).preview_play(context).await {
+                context.warn(format!(
+                    "the {id} is not pruned: its objects may have moved to what cannot be read: {doubt}"
+                ));
+                continue;
+            }
             if !OtherTasks::of(context).will_push(environment.cluster.server(), id) {
                 let outcomes = removal.carry_out(environment, tree).await?;
                 report.add(None, outcomes, |error| error.context(format!("cannot prune the {id}")))?;

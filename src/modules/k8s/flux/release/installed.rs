@@ -8,6 +8,7 @@ use super::commands::seconds;
 use super::section::Section;
 use super::simulation::record_removal;
 use crate::cluster::helm::{HelmCommand, RELEASE_STATES};
+use crate::cluster::{Json, ObjectAddress};
 use crate::contract::{Args, ChangeSession, Outcome};
 use crate::modules::k8s::flux::environment::FluxEnvironment;
 use crate::modules::k8s::gitops::fields::unsupported;
@@ -100,18 +101,24 @@ impl InstalledRelease {
         Ok(latest.filter(|(listed, _)| listed.status != "uninstalled" && listed.namespace == self.target_namespace))
     }
 
-    /// Uninstalls the release if it exists, and adds that to `outcome`.
-    pub(super) async fn remove(&self, environment: &FluxEnvironment<'_>, outcome: &mut Outcome) -> Result<()> {
+    /// Uninstalls the release if it exists, but for the `spared` objects, and adds that to `outcome`.
+    pub(super) async fn remove(
+        &self,
+        environment: &FluxEnvironment<'_>,
+        spared: &[(ObjectAddress, Json)],
+        outcome: &mut Outcome,
+    ) -> Result<()> {
         let (options, context) = (self.uninstall_options(self.options(environment)?), environment.context);
         let session = ChangeSession::<ReleaseTarget>::open(&options, context).await?;
         let Some(stored) = self.read(&options, session.reader()).await? else { return Ok(()) };
-        let (removal, call) = (plan_removal(&stored)?, self.uninstall_command(&options));
+        let (mut removal, call) = (plan_removal(&stored)?, self.uninstall_command(&options));
+        removal.retention = Box::pin(self.retention_on_removal(environment, &stored, spared)).await?;
         let latest = (Some(stored.clone()), None);
         let change = plan_change(&options, context, session.reader(), latest, call, Some(&removal)).await?;
         session.make(&change).await?;
         outcome.absorb(session.finish());
         if context.check_mode {
-            record_removal(&environment.cluster, &stored).await?;
+            record_removal(&environment.cluster, &stored, &removal.retention.kept).await?;
         }
         Ok(())
     }

@@ -7,8 +7,10 @@ mod drift;
 mod installed;
 mod post_render;
 mod prerequisites;
+mod preview;
 mod push;
 mod rendering;
+mod retention;
 mod section;
 mod simulation;
 mod spec;
@@ -16,6 +18,7 @@ mod status;
 mod values;
 
 pub(super) use self::installed::InstalledRelease;
+pub(super) use self::preview::announce;
 use self::push::Push;
 use self::spec::ReleaseSpec;
 use self::status::Goal;
@@ -88,7 +91,7 @@ async fn remove(
     let (options, context) = (release.uninstall_options(release.options(environment)?), environment.context);
     let is_status = context.run.mode == RunMode::Status;
     if !is_status {
-        release.remove(environment, outcome).await?;
+        release.remove(environment, &[], outcome).await?;
     }
     let target = ReleaseTarget::open(&options, context).await?;
     match release.read(&options, target.reader()).await {

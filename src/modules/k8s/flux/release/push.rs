@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::actions::Remedy;
+use super::actions::{CrdPolicy, Remedy};
 use super::commands::{Commands, seconds};
 use super::drift::{Drift, DriftMode};
 use super::rendering::{Rendering, lacks_kind};
@@ -17,7 +17,7 @@ use super::values::Values;
 use super::{crds, prerequisites, status};
 use crate::cluster::helm::{RELEASE_STATES, digest_files};
 use crate::cluster::{Json, ObjectAddress, mentions_denied_read};
-use crate::contract::{AppStatus, Args, Change, ChangeSession, Effect, Outcome, RunMode, Subject};
+use crate::contract::{AppStatus, Args, Change, ChangeSession, Effect, Outcome, RunMode, Subject, Target};
 use crate::modules::k8s::chart_secrets::ChartSecrets;
 use crate::modules::k8s::flux::environment::{FluxEnvironment, premature};
 use crate::modules::k8s::flux::push::Attempt;
@@ -47,8 +47,8 @@ enum Sequel {
     None,
     /// The release has a chart of another name.
     Reinstall,
-    /// The upgrade has failed, and its remediation is an uninstall.
-    Uninstall(Error),
+    /// The upgrade has failed, and its remediation is an uninstall. That spares the objects that it has adopted.
+    Uninstall(Error, Vec<(ObjectAddress, Json)>),
 }
 
 impl<'a> Push<'a> {
@@ -105,6 +105,32 @@ impl<'a> Push<'a> {
         result
     }
 
+    /// The manifests of the objects that the release has after this push, with its CRDs. Nothing is written.
+    pub(super) async fn future_objects(&self) -> Result<Vec<Json>> {
+        let FluxEnvironment { context, cluster, .. } = self.environment;
+        // The account may not have its permissions yet.
+        let options = match self.spec.installed.user {
+            Some(_) => self.options.clone().with("impersonate_user", Json::Null.into()),
+            None => self.options.clone(),
+        };
+        let target = ReleaseTarget::open(&options, context).await?;
+        let stored = self.spec.installed.read(&options, target.reader()).await?;
+        let commands = Commands::new(self.spec, &options, context, target.reader(), stored.as_ref()).await?;
+        // Without taking ownership, it cannot get an object that exists.
+        if self.is_deployed(&commands) || !commands.settings.takes_ownership {
+            return stored.map_or(Ok(Vec::new()), |(_, release)| Ok([release.objects()?, release.crds()].concat()));
+        }
+        let mut objects = commands.preview(cluster).await?.release.objects()?;
+        if commands.settings.crds != CrdPolicy::Skip {
+            objects.extend(commands.definitions(cluster).await?);
+        }
+        Ok(objects)
+    }
+
+    fn is_deployed(&self, commands: &Commands) -> bool {
+        commands.stored.is_some_and(|(listed, _)| listed.status == "deployed" && listed.has_inputs(&self.inputs))
+    }
+
     async fn report(
         &self,
         status: &mut AppStatus,
@@ -134,12 +160,12 @@ impl<'a> Push<'a> {
     }
 
     async fn reconcile(&self, session: &Session<'_>, outcome: &mut Outcome, status: &mut AppStatus) -> Result<()> {
-        let failure = match self.deploy(session, outcome, status).await? {
+        let (failure, adopted) = match self.deploy(session, outcome, status).await? {
             Sequel::None => return Ok(()),
-            Sequel::Reinstall => None,
-            Sequel::Uninstall(failure) => Some(failure),
+            Sequel::Reinstall => (None, Vec::new()),
+            Sequel::Uninstall(failure, adopted) => (Some(failure), adopted),
         };
-        let removed = self.spec.installed.remove(self.environment, outcome).await;
+        let removed = self.spec.installed.remove(self.environment, &adopted, outcome).await;
         match (failure, removed) {
             (None, removed) => removed?,
             (Some(failure), Err(second)) => return Err(second.context(&failure.message)),
@@ -176,7 +202,7 @@ impl<'a> Push<'a> {
     /// Returns `None` if the release is up to date. Like Flux, it renders nothing if the inputs are those of the deployed
     /// revision.
     async fn predict(&self, commands: &Commands<'_>) -> Result<Option<Rendering>> {
-        if commands.stored.is_some_and(|(listed, _)| listed.status == "deployed" && listed.has_inputs(&self.inputs)) {
+        if self.is_deployed(commands) {
             return Ok(None);
         }
         commands.require_features().await?;
@@ -208,7 +234,9 @@ impl<'a> Push<'a> {
             self.bind_by_inputs();
             return Ok(Sequel::Reinstall);
         }
-        let update = self.prepare_cluster(&commands, rendering, outcome).await?;
+        let mut update = self.prepare_cluster(&commands, rendering, outcome).await?;
+        update.retention =
+            Box::pin(self.spec.installed.retention(self.environment, helm, stored.as_ref(), &update)).await?;
         let sequel = self.make_revision(session, &commands, history, &update).await?;
         if context.check_mode {
             let namespace = &self.spec.installed.target_namespace;
@@ -217,7 +245,7 @@ impl<'a> Push<'a> {
             let is_missing = matches!(cluster.get(&ObjectAddress::of_namespace(namespace)).await, Ok(None));
             new.extend((commands.settings.creates_namespace && is_missing).then_some(created));
             let old = stored.as_ref().map(|(_, release)| release.objects()).transpose()?.unwrap_or_default();
-            record_manifests(cluster, namespace, old, &new).await?;
+            record_manifests(cluster, namespace, old, &new, &update.retention.kept).await?;
             let prediction = ReleasePrediction::Changed(Box::new(update));
             self.report(status, helm, stored.as_ref(), Goal::Present(&prediction, &[])).await?;
         }
@@ -249,7 +277,7 @@ impl<'a> Push<'a> {
         self.write_objects(&writes, false, outcome).await?;
         if context.check_mode {
             self.bind_by_inputs();
-            record_manifests(cluster, "", Vec::new(), &definitions).await?;
+            record_manifests(cluster, "", Vec::new(), &definitions, &[]).await?;
         } else {
             context.run.gate.shutdown().cancellable(Box::pin(crds::wait_until_established(cluster, &writes))).await?;
         }
@@ -286,7 +314,9 @@ impl<'a> Push<'a> {
         session.report(&change, &applied);
         match applied.failure {
             None => Ok(Sequel::None),
-            Some(failure) if may_uninstall && !applied.is_unchanged => Ok(Sequel::Uninstall(failure)),
+            Some(failure) if may_uninstall && !applied.is_unchanged => {
+                Ok(Sequel::Uninstall(failure, update.retention.adopted.clone()))
+            }
             Some(failure) => Err(failure),
         }
     }

@@ -48,7 +48,7 @@ impl Commands<'_> {
         self.update_to(self.helm.dry_run(call.clone()).await?, call)
     }
 
-    async fn preview(&self, cluster: &ClusterReader) -> Result<ReleaseUpdate> {
+    pub(super) async fn preview(&self, cluster: &ClusterReader) -> Result<ReleaseUpdate> {
         let (release, call) = self.template(cluster, rendering_command("template", &self.options, self.helm)).await?;
         let metadata = self.helm.chart_metadata(self.helm.chart.as_deref().unwrap_or_default()).await?;
         self.update_to(release.rendered_from(&metadata, call.merged_values(Vec::new())), call)
@@ -57,7 +57,7 @@ impl Commands<'_> {
     fn update_to(&self, release: ReleaseDetails, rendering: HelmCommand) -> Result<ReleaseUpdate> {
         let before = self.stored.map(|(listed, stored)| release_content(&listed.chart, &listed.app_version, stored));
         let (before, after) = (before.transpose()?.unwrap_or_default(), rendered_content(&release)?);
-        Ok(ReleaseUpdate { before, after, release, rendering, drift: Vec::new() })
+        Ok(ReleaseUpdate { before, after, release, rendering, ..ReleaseUpdate::default() })
     }
 
     /// Runs `helm template` for the cluster's version and APIs. Returns also the command that has worked.
