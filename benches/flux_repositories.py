@@ -53,6 +53,8 @@ def verdict(app: dict[str, Any]) -> tuple[str, str]:
     problem = "".join(app["problems"][-1:])
     if not problem or RENDERED.search(problem):
         return "accepted", ""
+    if problem.endswith("`ResourceSet`"):
+        return "is a ResourceSet", problem
     return "external" if EXTERNAL.search(problem) else "refused", problem
 
 

@@ -8,6 +8,7 @@ use crate::value::Result;
 /// These are not among the options of `k8s_app`, so no task can give them.
 const OPTION: &str = "conventions";
 const WRITER: &str = "writer";
+const LATER_SYNC: &str = "later_sync";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(in crate::modules::k8s) enum Conventions {
@@ -35,6 +36,15 @@ impl Conventions {
     /// Has the app's objects written as this user. Its record and its lock stay with the task's own user.
     pub(in crate::modules::k8s) fn with_writer(options: Args, user: &str) -> Args {
         options.with(WRITER, user.into())
+    }
+
+    /// Says that the run syncs the app again if it keeps a namespace or a CRD, so that only that sync warns of it.
+    pub(in crate::modules::k8s) fn with_later_sync(options: Args) -> Args {
+        options.with(LATER_SYNC, true.into())
+    }
+
+    pub(super) fn has_later_sync(args: &Args) -> bool {
+        args.flag(LATER_SYNC)
     }
 
     pub(super) fn writer(args: &Args) -> Option<String> {

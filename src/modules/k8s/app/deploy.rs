@@ -98,6 +98,10 @@ pub(in crate::modules::k8s) struct SyncedApp {
 }
 
 impl SyncedApp {
+    pub(in crate::modules::k8s) fn keeps_containers(&self) -> bool {
+        self.plan.prune_candidates.iter().any(PruneCandidate::is_blocked_container)
+    }
+
     /// Waits until all its objects are healthy, and brings `status` up to date.
     pub(in crate::modules::k8s) async fn wait(
         mut self,
@@ -190,8 +194,8 @@ impl Deployment<'_> {
                 continue;
             }
             plan.health_checks = health_checks.clone();
-            // `argocd_app` removes an app after it has pushed all others, so none takes an object in this run.
-            plan.keeps_record = self.conventions == Conventions::ArgoCd
+            // `argocd_app` and `flux_app` find the app again by its record, if the handover does not come about.
+            plan.keeps_record = self.conventions != Conventions::Helm
                 && plan.prune_candidates.iter().any(PruneCandidate::may_be_handed_over);
             if context.check_mode {
                 fill_status(&plan, cluster, false, status).await;

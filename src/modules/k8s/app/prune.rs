@@ -41,6 +41,11 @@ impl PruneCandidate {
         matches!(self.keep_reason, Some(KeepReason::HandedOver(_) | KeepReason::InDoubt(_)))
     }
 
+    /// Whether it is a namespace or a CRD that cannot be deleted yet.
+    pub(super) fn is_blocked_container(&self) -> bool {
+        kind_rank(&self.address.resource) == 0 && matches!(self.keep_reason, Some(KeepReason::Blocked(_)))
+    }
+
     /// The sort key for deletion: the reverse of the order of creation, with namespaces and CRDs last.
     pub(super) fn deletion_order(&self) -> (bool, Reverse<(i64, u8)>) {
         let rank = kind_rank(&self.address.resource);

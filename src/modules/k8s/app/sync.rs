@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::annotations::{Hook, SyncPhase, is_runnable};
 use super::bookkeeping::{SurroundingWrites, plan_deletion};
+use super::conventions::Conventions;
 use super::dry_run::{DryRun, dry_run_creations, require_accepted, with_new_containers};
 use super::ignore_differences::keep_live_values;
 use super::item::SyncItem;
@@ -143,7 +144,9 @@ pub(super) async fn sync(
         sync.apply_change(change).await?;
     }
     for leftover in plan.prune_candidates.iter().filter(|_| args.flag("prune") || is_removal(args)) {
-        if let Some(KeepReason::Blocked(reason) | KeepReason::InDoubt(reason)) = &leftover.keep_reason {
+        if let Some(KeepReason::Blocked(reason) | KeepReason::InDoubt(reason)) = &leftover.keep_reason
+            && !(leftover.is_blocked_container() && Conventions::has_later_sync(args))
+        {
             session.context.warn(format!("{} is not deleted: {reason}", leftover.address));
         }
     }

@@ -36,9 +36,19 @@ pub(super) async fn require_no_controller(
         let Some(namespace) = running_in(environment, controller).await? else { continue };
         let found = match list(cluster, group, kind).await? {
             Some(live) => {
-                let active =
-                    live.into_iter().map(|body| FluxObject::new(body, None, "")).filter(|it| !it.is_suspended());
-                active.filter(|it| removed.contains(&&it.id) || competes(it, &pushed)).map(|it| it.id).collect()
+                let live = live.into_iter().map(|body| FluxObject::new(body, None, ""));
+                let active = live.filter(|it| !it.is_suspended() && it.spec()["kubeConfig"].is_null()).collect_vec();
+                // One that has not finished a reconciliation has no inventory yet.
+                let lacks_inventory =
+                    |it: &FluxObject| kind == KUSTOMIZATION && it.body["status"]["inventory"].is_null();
+                let appliers = if active.iter().any(lacks_inventory) {
+                    last_appliers(cluster, &pushed).await?
+                } else {
+                    Vec::new()
+                };
+                let is_rival =
+                    |it: &FluxObject| removed.contains(&&it.id) || appliers.contains(&it.id) || competes(it, &pushed);
+                active.into_iter().filter(is_rival).map(|it| it.id).collect()
             }
             None if kind == KUSTOMIZATION => last_appliers(cluster, &pushed).await?,
             None => Vec::new(),
@@ -88,9 +98,6 @@ async fn list(cluster: &ClusterReader, group: &str, kind: &str) -> Result<Option
 
 /// Whether the live Kustomization or HelmRelease is one of the nodes, or has an object or the release of one.
 fn competes(live: &FluxObject, nodes: &[&Node]) -> bool {
-    if !live.spec()["kubeConfig"].is_null() {
-        return false;
-    }
     let entries = items(&live.body["status"]["inventory"]["entries"]);
     let inventory: HashSet<_> = entries.iter().map(|entry| text(&entry["id"])).collect();
     let is_listed = |document: &Document| {
@@ -108,7 +115,7 @@ fn competes(live: &FluxObject, nodes: &[&Node]) -> bool {
     })
 }
 
-/// The Kustomizations by which Flux has applied the nodes' objects, for a user who cannot read the Kustomizations.
+/// The Kustomizations by which Flux has last applied the nodes' objects.
 async fn last_appliers(cluster: &ClusterReader, nodes: &[&Node]) -> Result<Vec<ObjectId>> {
     let applier = async |document: &Document| -> Result<Option<ObjectId>> {
         let Some(resource) = cluster.find_resource(document.api_version(), document.kind()).await? else {

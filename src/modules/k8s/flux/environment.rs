@@ -65,6 +65,13 @@ impl<'a> FluxEnvironment<'a> {
         Ok(reader)
     }
 
+    /// A record that the user may not read counts as there.
+    pub(super) async fn has_record(&self, id: &ObjectId) -> Result<bool> {
+        let record = app::record_address(&self.app_options(id, serde_json::json!({"state": "absent"}))?)?;
+        let cluster = self.tolerant_reader().await?;
+        Ok(cluster.get(&record).await?.is_some() || cluster.is_denied(&record))
+    }
+
     /// The options of the app that has the object's record: `own`, and those that the task gives for all its apps.
     pub(super) fn app_options(&self, id: &ObjectId, own: Json) -> Result<Args> {
         let mut options = self.auth_options();

@@ -16,7 +16,7 @@ use super::tree::{Node, Tree};
 use super::{kustomization, release};
 use crate::cluster::ObjectAddress;
 use crate::contract::{AppStatus, Args, Outcome, RunMode};
-use crate::modules::k8s::app::{AppOrigin, SyncedApp, deploy_built, record_address};
+use crate::modules::k8s::app::{AppOrigin, Conventions, SyncedApp, deploy_built, record_address};
 use crate::modules::k8s::gitops::namespace::create_namespace;
 use crate::value::{Error, Result, Value};
 
@@ -42,6 +42,8 @@ pub(super) enum Attempt {
     Strict,
     /// For check mode: the kinds and the permissions that the run is still to bring about are taken for granted.
     Presuming,
+    /// After all other pushes, for a namespace or a CRD that the first could not prune.
+    Last,
 }
 
 impl Pusher<'_> {
@@ -92,11 +94,18 @@ impl Pusher<'_> {
         if stored.is_some_and(|stored| stored.owner != self.owner) {
             options = options.with("prune", false.into());
         }
+        if attempt != Attempt::Last {
+            options = Conventions::with_later_sync(options);
+        }
         if attempt == Attempt::Presuming {
             let all = options.texts("sync_options").into_iter().chain(["SkipDryRunOnMissingResource=true".into()]);
             options = options.with("sync_options", all.map(Value::from).collect());
         }
-        let (outcome, app) = deploy_built(&options, context, contents.documents, contents.revision).await;
+        let (mut outcome, app) = deploy_built(&options, context, contents.documents, contents.revision).await;
+        if let Some(failure) = outcome.failure.as_mut().filter(|it| node.is_made_up && it.message.ends_with(".src`")) {
+            failure.hints =
+                vec!["if `src` was renamed, delete that app's record, the Secret `runbook-app-NAME`".into()];
+        }
         pushed.outcomes.push(outcome);
         pushed.app = app;
         Ok(())

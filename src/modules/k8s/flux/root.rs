@@ -45,7 +45,7 @@ impl Root {
             }
         }
         let environment = FluxEnvironment::open(args, context).await?.with_declared(sources.clone());
-        kustomizations.sort_by_key(|kustomization| !is_bootstrap(args, kustomization));
+        kustomizations.sort_by_key(|kustomization| !is_bootstrap_name(args, &kustomization.id.name));
         for kustomization in kustomizations {
             if let Some(args) = own_options(&environment, &kustomization, &src).await {
                 return Ok((args, Self { kustomization, artifact: None, sources }));
@@ -86,8 +86,8 @@ fn read_flux_objects(src: &Path, args: &Args, context: &Context) -> Result<Vec<(
 }
 
 /// `flux bootstrap` names its Kustomization after Flux's namespace.
-fn is_bootstrap(args: &Args, kustomization: &FluxObject) -> bool {
-    [USUAL_NAMESPACE, args.required_text("namespace")].contains(&kustomization.id.name.as_str())
+pub(super) fn is_bootstrap_name(args: &Args, name: &str) -> bool {
+    [USUAL_NAMESPACE, args.required_text("namespace")].contains(&name)
 }
 
 /// If the Kustomization's path is `src`, returns the options under which its source is the checkout that holds `src`.
@@ -96,7 +96,7 @@ async fn own_options(environment: &FluxEnvironment<'_>, kustomization: &FluxObje
     let source = kustomization.reference(&kustomization.spec()["sourceRef"], "sourceRef", "").ok()?;
     let path = text(&kustomization.spec()["path"]).split('/').filter(|part| !["", "."].contains(part)).collect_vec();
     let checkout = src.ancestors().nth(path.len()).filter(|checkout| checkout.join(path.join("/")) == src)?;
-    if !is_bootstrap(args, kustomization) {
+    if !is_bootstrap_name(args, &kustomization.id.name) {
         let artifact = source::fetch(environment, &source).await.ok()?;
         return (artifact.directory == checkout).then(|| args.clone());
     }

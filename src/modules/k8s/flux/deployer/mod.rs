@@ -1,5 +1,6 @@
 //! Takes one task through its repository: renders and checks all of it, prunes what has left, and pushes the rest.
 
+mod pruning;
 mod report;
 mod schedule;
 
@@ -14,15 +15,13 @@ use self::schedule::Schedule;
 use super::controllers::require_no_controller;
 use super::dependencies::{awaited_nodes, check_ready_expressions, order};
 use super::environment::FluxEnvironment;
-use super::object::ObjectId;
+use super::object::{KUSTOMIZATION, ObjectId};
 use super::origin::{Origin, Recorded};
-use super::prune::{OtherTasks, Removal, find_removals, replaced_releases};
+use super::prune::{Removal, find_removals};
 use super::push::Pusher;
-use super::release;
-use super::root::Root;
+use super::root::{Root, is_bootstrap_name};
 use super::tree::{Node, NodeState, Tree};
 use crate::contract::{Outcome, RunMode};
-use crate::modules::k8s::app::{RunApps, record_address};
 use crate::modules::k8s::gitops::owner::task_owner;
 use crate::modules::k8s::gitops::selection::Selection;
 use crate::value::{Error, Result};
@@ -58,16 +57,19 @@ impl<'a> FluxDeployer<'a> {
     }
 
     async fn prune_and_push(&self, report: &mut Report) -> Result<()> {
-        let Checked { tree, recorded, removals } = self.render().await?;
-        report.order_by(&tree);
+        let checked = self.render().await?;
+        let Checked { tree, recorded, removals } = &checked;
+        report.order_by(tree);
         let mut schedule = Schedule::new(self, tree.clone())?;
-        self.check_selection(&tree, &removals)?;
+        self.check_selection(tree, removals)?;
         if let Some(note) = tree.skipped_note() {
             self.environment().context.warn(note);
         }
-        self.prune(&tree, &recorded, &removals, report).await?;
-        self.update_unpushed(&tree, &recorded, report).await?;
-        schedule.run(report).await
+        let incomplete = self.prune(&checked, report).await?;
+        self.update_unpushed(tree, recorded, report).await?;
+        schedule.run(report).await?;
+        self.remove(&schedule.tree, incomplete, report).await?;
+        self.prune_containers(&schedule.tree, &schedule.keeping_containers, report).await
     }
 
     /// Renders the tree. Unless this is check mode, which reports on each node, it fails if any cannot be pushed.
@@ -102,9 +104,10 @@ impl<'a> FluxDeployer<'a> {
     async fn check_dependencies(&self, tree: &Tree, node: &Node, left: &HashSet<&ObjectId>) -> Result<()> {
         let environment = self.environment();
         for id in awaited_nodes(node)?.iter().filter(|id| !tree.nodes.contains_key(*id)) {
-            let record = record_address(&environment.app_options(id, json!({"state": "absent"}))?)?;
-            let cluster = environment.tolerant_reader().await?;
-            let is_pushed = !left.contains(id) && (cluster.get(&record).await?.is_some() || cluster.is_denied(&record));
+            // The Flux Operator applies `src` through a Kustomization that it makes itself.
+            let is_src =
+                tree.nodes[0].is_made_up && id.kind == KUSTOMIZATION && is_bootstrap_name(environment.args, &id.name);
+            let is_pushed = is_src || (!left.contains(id) && environment.has_record(id).await?);
             if is_pushed || self.selection.skips(&id.name) {
                 continue;
             }
@@ -137,32 +140,6 @@ impl<'a> FluxDeployer<'a> {
         Ok(())
     }
 
-    async fn prune(&self, tree: &Tree, recorded: &Recorded, removals: &[Removal], report: &mut Report) -> Result<()> {
-        let (environment, context) = (self.environment(), self.environment().context);
-        for Removal { origin: Origin { id, .. }, .. } in removals {
-            RunApps::of(context).expect_removal(environment.cluster.server(), &id.namespace, &id.app_name());
-        }
-        for removal in removals.iter().filter(|removal| removal.is_selected(&self.selection)) {
-            let id = &removal.origin.id;
-            if let Some(unread) = tree.doubt() {
-                context
-                    .warn(format!("the {id} is not pruned: it may have moved to the {unread}, which cannot be read"));
-                continue;
-            }
-            RunApps::of(context).preview_play(context).await;
-            if !OtherTasks::of(context).will_push(environment.cluster.server(), id) {
-                let outcomes = removal.carry_out(environment, tree).await?;
-                report.add(None, outcomes, |error| error.context(format!("cannot prune the {id}")))?;
-            }
-        }
-        for (id, release) in replaced_releases(tree, recorded) {
-            let outcome = release::uninstall(environment, release).await;
-            report
-                .add(None, vec![outcome], |error| error.context(format!("cannot replace the release of the {id}")))?;
-        }
-        Ok(())
-    }
-
     /// What a node says about its own removal belongs to its parent's sync, so it is recorded even if the node is not
     /// pushed. Otherwise a later run would delete what has been suspended or protected since.
     async fn update_unpushed(&self, tree: &Tree, recorded: &Recorded, report: &mut Report) -> Result<()> {
@@ -170,9 +147,16 @@ impl<'a> FluxDeployer<'a> {
         let is_declared_anew = |node: &Node| node.parent.as_ref().is_some_and(|parent| tree.nodes[parent].is_pushed());
         let unpushed =
             tree.nodes.values().filter(|node| matches!(node.state, NodeState::LeftOut | NodeState::Suspended));
-        for node in unpushed.filter(|node| is_declared_anew(node) && !node.is_provisional) {
-            if node.state == NodeState::Suspended {
+        for node in unpushed {
+            if node.state == NodeState::Suspended && self.selection.includes(&node.lineage) {
                 report.add_suspended(node);
+                if let Some(parent) = node.parent.as_ref().filter(|_| !node.object.is_suspended()) {
+                    let message = format!("what the {parent} declares is suspended with it, unless `only` names it");
+                    environment.context.warn(message);
+                }
+            }
+            if !is_declared_anew(node) || node.is_provisional {
+                continue;
             }
             let (Some(stored), Ok(origin)) = (recorded.get(node.id()), Origin::of(tree, node)) else { continue };
             // The release that is installed stays the one to uninstall.

@@ -60,6 +60,15 @@ impl Report {
         status
     }
 
+    /// Whether an earlier step of a removal has given the status already.
+    pub(super) fn lists_removed(&self, status: &AppStatus) -> bool {
+        let is_same = |other: &AppStatus| {
+            (&other.namespace, &other.name, other.details.kind)
+                == (&status.namespace, &status.name, status.details.kind)
+        };
+        self.parts[0].apps.iter().any(is_same)
+    }
+
     pub(super) fn status_mut(&mut self, id: &ObjectId) -> Option<&mut AppStatus> {
         self.part(Some(id)).apps.last_mut()
     }

@@ -44,7 +44,7 @@ struct Postponed {
 pub(super) struct Schedule<'a> {
     deployer: &'a FluxDeployer<'a>,
     concurrency: usize,
-    tree: Arc<Tree>,
+    pub tree: Arc<Tree>,
     steps: Steps,
     /// Each step that has started, with what `progress` was then.
     started: HashMap<Step, usize>,
@@ -56,6 +56,8 @@ pub(super) struct Schedule<'a> {
     postponed: IndexMap<ObjectId, Postponed>,
     presuming: HashSet<ObjectId>,
     synced: HashMap<ObjectId, SyncedApp>,
+    /// The Kustomizations that have kept a namespace or a CRD which has left them.
+    pub keeping_containers: Vec<ObjectId>,
     /// How many pushes have changed something.
     progress: usize,
     last_event: Instant,
@@ -78,6 +80,7 @@ impl<'a> Schedule<'a> {
             postponed: IndexMap::new(),
             presuming: HashSet::new(),
             synced: HashMap::new(),
+            keeping_containers: Vec::new(),
             progress: 0,
             last_event: Instant::now(),
             expects_more: deployer.environment().cluster.has_simulated_changes(),
@@ -200,6 +203,7 @@ impl<'a> Schedule<'a> {
         {
             binding.bind_by_inputs();
         }
+        self.keeping_containers.extend(app.as_ref().is_some_and(SyncedApp::keeps_containers).then(|| id.clone()));
         self.synced.extend(app.map(|app| (id.clone(), app)));
         self.conclude(node, outcomes, report)
     }

@@ -129,7 +129,10 @@ impl Node {
 fn new_node(object: Arc<FluxObject>, parent: Option<&Node>, selection: &Selection) -> Node {
     let mut lineage = parent.map(|parent| parent.lineage.clone()).unwrap_or_default();
     lineage.push(object.id.name.clone());
-    let state = if object.is_suspended() || parent.is_some_and(|parent| parent.state == NodeState::Suspended) {
+    // Flux would go on with the child as it was last applied, which the repository no longer tells.
+    let is_held =
+        parent.is_some_and(|parent| parent.state == NodeState::Suspended) && !selection.names(&object.id.name);
+    let state = if object.is_suspended() || is_held {
         NodeState::Suspended
     } else if selection.includes(&lineage) {
         NodeState::Pushed
