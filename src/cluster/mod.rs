@@ -75,6 +75,7 @@ pub(crate) use prefetch::Prefetch;
 pub(crate) use reader::{ClusterClient, ClusterReader, WarningHandler};
 pub(crate) use secret::{fold_string_data, mask_secret, secret_values, with_secret_marks};
 pub(crate) use selector::{LabelSelector, ObjectSelection};
+pub(crate) use stored_form::is_filled_in_if_empty;
 pub(crate) use taint::TaintChange;
 pub(crate) use warnings::WarningLog;
 pub(crate) use write::{FieldValidation, ObjectWrite, WriteAction};

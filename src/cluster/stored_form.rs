@@ -165,6 +165,11 @@ impl Comparison<'_> {
     }
 }
 
+/// Whether the server or a controller gives a value to this field of a built-in kind, if a manifest leaves it empty.
+pub(crate) fn is_filled_in_if_empty(parent: &str, name: &str) -> bool {
+    !is_in(FREE_MAPPINGS, parent) && is_defaulted(name)
+}
+
 fn is_defaulted(name: &str) -> bool {
     is_in(DEFAULTED, name) || is_in(DEFAULTED_FROM_ZERO, name)
 }

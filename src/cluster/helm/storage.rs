@@ -19,6 +19,7 @@ use crate::cluster::{
 use crate::value::{Error, Result};
 
 const INPUTS: &str = "runbook/inputs";
+const SECRET_VALUES: &str = "runbook/secret-values";
 
 /// One revision of a release, as its Secret holds it.
 pub(crate) struct StoredRevision {
@@ -41,6 +42,11 @@ impl ListedRelease {
     /// Whether the revision was made by a command that [`HelmCommand::labelled_with_inputs`] gave this digest.
     pub(crate) fn has_inputs(&self, digest: &str) -> bool {
         self.storage.as_ref().is_some_and(|storage| storage.labels[INPUTS] == format!("{digest}-{}", self.revision))
+    }
+
+    /// What [`HelmCommand::labelled_with_secret_values`] has given the revision, or else nothing.
+    pub(crate) fn secret_values(&self) -> &str {
+        self.storage.as_ref().map_or("", |storage| text(&storage.labels[SECRET_VALUES]))
     }
 
     /// Returns `None` if no Secret that holds the revision can be read.
@@ -73,6 +79,11 @@ impl HelmCommand {
     /// is a part of the label, because later revisions inherit it.
     pub(crate) fn labelled_with_inputs(self, digest: &str, revision: u64) -> Self {
         self.option("labels", format!("{INPUTS}={digest}-{revision}"))
+    }
+
+    /// Labels the revision with a filter that tells which of its values are secret.
+    pub(crate) fn labelled_with_secret_values(self, filter: &str) -> Self {
+        self.option("labels", format!("{SECRET_VALUES}={filter}"))
     }
 }
 
@@ -137,7 +148,7 @@ impl StoredRevision {
         (listed, release)
     }
 
-    fn try_decode(address: ObjectAddress, secret: Json) -> Result<Self> {
+    pub(crate) fn try_decode(address: ObjectAddress, secret: Json) -> Result<Self> {
         let unreadable = Error::new(format!("{address} does not hold a Helm release"));
         Self::decode(address, secret).ok_or(unreadable)
     }

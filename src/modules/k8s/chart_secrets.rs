@@ -23,6 +23,8 @@ pub(super) enum ChartSecrets {
     Absent,
     /// What the chart computes from secrets has been added to the task's. What it computed earlier is not known.
     Found,
+    /// A secret has left the values, so any text that goes may come from it.
+    Gone,
     /// Any text may come from a secret.
     Unknown,
 }
@@ -63,7 +65,8 @@ impl ChartSecrets {
     /// Removes from the diff of a chart's objects what the task's secrets cannot hide.
     pub(super) fn hide_in(self, effect: &mut Effect) {
         match (self, &mut *effect) {
-            (Self::Found, Effect::Known(diff)) => diff.before = without_removed_values(diff),
+            (Self::Found, Effect::Known(diff)) => diff.before = without_removed_values(diff, false),
+            (Self::Gone, Effect::Known(diff)) => diff.before = without_removed_values(diff, true),
             (Self::Unknown, Effect::Known(_)) => *effect = Effect::Opaque,
             _ => {}
         }
@@ -111,8 +114,8 @@ fn without_common_ends<'a>(line: &'a str, other: &str) -> &'a str {
 }
 
 /// The diff's old side, with a mask for each value that goes without a replacement. The chart no longer renders such a
-/// value, so nothing tells whether it came from a secret.
-fn without_removed_values(diff: &Diff) -> String {
+/// value, so nothing tells whether it came from a secret. With `masks_replaced`, a value that has a replacement is masked too.
+fn without_removed_values(diff: &Diff, masks_replaced: bool) -> String {
     const IDENTIFYING_KEYS: &[&str] = &["apiVersion:", "kind:", "name:", "namespace:"];
     let kept: HashSet<_> = diff.after.lines().collect();
     let [old, new] = [&diff.before, &diff.after].map(|side| side.lines().counts_by(label_of));
@@ -122,7 +125,7 @@ fn without_removed_values(diff: &Diff) -> String {
             || line == "---"
             || line.starts_with("# ")
             || IDENTIFYING_KEYS.contains(&label.trim_matches([' ', '-']));
-        if is_public || kept.contains(line) || new.get(label) >= old.get(label) {
+        if is_public || kept.contains(line) || (!masks_replaced && new.get(label) >= old.get(label)) {
             format!("{line}\n")
         } else {
             format!("{label}{}\n", Secrets::MASK)
@@ -158,6 +161,6 @@ mod tests {
     fn a_removed_value_is_masked_and_a_replaced_one_is_not() {
         let before = "tag: 1\nenv:\n- name: A\n  value: tunlaw\n- name: B\n  value: b\n".into();
         let diff = Diff { before, after: "tag: 2\nenv:\n- name: B\n  value: b\n".into(), commands: Vec::new() };
-        assert_eq!(without_removed_values(&diff), diff.before.replace("tunlaw", "********"));
+        assert_eq!(without_removed_values(&diff, false), diff.before.replace("tunlaw", "********"));
     }
 }

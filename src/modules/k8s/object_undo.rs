@@ -18,7 +18,7 @@ use crate::contract::{Applied, Change, UndoPlan};
 use crate::controller::Deadline;
 use crate::value::{Error, Result};
 
-const SCHEMA_DELAY: Duration = Duration::from_secs(1);
+pub(super) const SCHEMA_DELAY: Duration = Duration::from_secs(1);
 
 /// A write to one object, and the write that undoes it. It is part of the journal's format.
 #[derive(Serialize, Deserialize)]
@@ -146,7 +146,12 @@ impl ObjectUndo {
         // Format 1 does not say who owned the fields. The undo at least must not take them from the manager that applied.
         let unchanged =
             || self.original.action.manager().map(|manager| OwnershipChange::new(Some(manager), live, Some(live)));
-        if !is_no_op(&self.undo) {
+        // A prediction takes the fields that a list's items have gained for defaults. The undo has the defaults already.
+        let is_undone = match self.undo.action {
+            WriteAction::Patch { .. } => self.undo.is_noop(live),
+            _ => is_no_op(&self.undo),
+        };
+        if !is_undone {
             let undo = undo(self.ownership.clone().or_else(unchanged));
             return if is_change_intact { UndoPlan::Clean(undo) } else { UndoPlan::changed_since(undo) };
         }
@@ -316,7 +321,7 @@ fn select_fields(object: &Json, shape: &Json) -> Json {
 }
 
 /// Whether `object` lacks one of the fields to which the merge patch gives a value.
-fn lacks_field(object: &Json, patch: &Json) -> bool {
+pub(super) fn lacks_field(object: &Json, patch: &Json) -> bool {
     match patch {
         Json::Object(fields) => fields.iter().any(|(key, inner)| lacks_field(&object[key], inner)),
         Json::Array(list) => list.iter().enumerate().any(|(index, item)| lacks_field(&object[index], item)),

@@ -117,6 +117,15 @@ impl<'a> FluxEnvironment<'a> {
         Ok(data)
     }
 
+    /// What the cluster still holds in a Secret that the repository declares, if that can be read.
+    pub(super) async fn earlier_secret_data(&self, id: &ObjectId) -> Option<Data> {
+        self.declared.get(id).filter(|_| id.kind == "Secret")?;
+        let resource = ApiResource::core("Secret", "secrets");
+        let address = ObjectAddress { resource, namespace: Some(id.namespace.clone()), name: id.name.clone() };
+        let cell = self.live.lock().entry(id.clone()).or_default().clone();
+        data_of(id, cell.get_or_try_init(|| self.cluster.get(&address)).await.ok()?.as_ref()?).ok()
+    }
+
     /// Like [`Self::data`]. The push that gets the error for a missing object is tried again later.
     pub(super) async fn required_data(&self, id: &ObjectId) -> Result<Data> {
         self.data(id).await?.ok_or_else(|| missing(id))

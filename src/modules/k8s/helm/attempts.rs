@@ -149,7 +149,8 @@ impl AttemptRunner<'_> {
 
     async fn attempt(&self, command: &HelmCommand, revision: u64) -> Result<()> {
         let Attempts { inputs, health, test, ignores_test_failure, .. } = self.attempts;
-        self.program.run(&command.clone().labelled_as_ours(revision).labelled_with_inputs(inputs, revision)).await?;
+        let command = command.clone().labelled_with_secret_values(&self.earlier.secret_values);
+        self.program.run(&command.labelled_as_ours(revision).labelled_with_inputs(inputs, revision)).await?;
         if let Some((checks, timeout)) = health {
             self.wait_for_health(checks, *timeout).await?;
         }

@@ -4,7 +4,8 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use crate::cluster::helm::ReleaseDetails;
 use crate::cluster::{
-    ClusterReader, Json, ObjectAddress, ObjectWrite, OtherProtocol, PatchType, WriteAction, normalize, runs_pods, text,
+    ClusterReader, Json, ObjectAddress, ObjectWrite, OtherProtocol, PatchType, WriteAction, is_filled_in_if_empty,
+    items, normalize, runs_pods, text,
 };
 use crate::value::Result;
 
@@ -47,14 +48,54 @@ async fn object_drift(
     (live != repaired && !has_concurrent_write).then_some((Some(live), repaired))
 }
 
-/// The patch that gives an object the values of its manifest.
-pub(in crate::modules::k8s) fn repair_write(
+/// The patch that gives an object the values of its manifest. Charts leave fields empty for controllers to fill in, so
+/// such a field counts only if it was set with kubectl. In a Secret, a hook may have done that.
+pub(super) fn repair_write(
     address: &ObjectAddress,
     manifest: &Json,
     live: &Json,
     types: &[PatchType],
 ) -> Option<ObjectWrite> {
+    let is_edited = |path: &[&str]| {
+        let owns =
+            |entry: &Json| !path.iter().fold(&entry["fieldsV1"], |owned, key| &owned[format!("f:{key}")]).is_null();
+        let mut entries = items(&live["metadata"]["managedFields"]).iter();
+        !address.resource.is_secret()
+            && entries.any(|entry| text(&entry["manager"]).starts_with("kubectl") && owns(entry))
+    };
+    restoring_write(address, manifest, live, types, &is_edited)
+}
+
+/// Like [`repair_write`], but as in Flux an empty field counts whoever has set it.
+pub(in crate::modules::k8s) fn correction_write(
+    address: &ObjectAddress,
+    manifest: &Json,
+    live: &Json,
+) -> Option<ObjectWrite> {
+    restoring_write(address, manifest, live, &[PatchType::Strategic, PatchType::Merge], &|_| true)
+}
+
+/// `counts` is asked about the path of each empty field that has a value in `live`, unless the cluster fills that in.
+fn restoring_write(
+    address: &ObjectAddress,
+    manifest: &Json,
+    live: &Json,
+    types: &[PatchType],
+    counts: &dyn Fn(&[&str]) -> bool,
+) -> Option<ObjectWrite> {
     let mut patch = without_empty_fields(manifest)?;
+    let is_drift = |path: &[&str]| {
+        let is_filled_in = match path {
+            ["status", ..] => true,
+            ["rules"] => !live["aggregationRule"].is_null(),
+            [.., parent, name] => address.resource.is_built_in() && is_filled_in_if_empty(parent, name),
+            _ => false,
+        };
+        !is_filled_in && counts(path)
+    };
+    if let Some(emptied) = filled_fields(manifest, live, &[], &is_drift) {
+        json_patch::merge(&mut patch, &emptied);
+    }
     if let Some(Json::Object(labels)) = patch.pointer_mut("/metadata/labels") {
         // Helm sets this label, whatever the chart says.
         labels.shift_remove("app.kubernetes.io/managed-by");
@@ -62,6 +103,18 @@ pub(in crate::modules::k8s) fn repair_write(
     let action =
         WriteAction::patch_keeping_ports_apart(&address.resource, types.to_vec(), patch, live, OtherProtocol::Replaces);
     Some(ObjectWrite::new(address, action))
+}
+
+/// The empty texts and lists of `manifest` that have a value in `live`, and whose path `is_wanted`.
+fn filled_fields(manifest: &Json, live: &Json, path: &[&str], is_wanted: &dyn Fn(&[&str]) -> bool) -> Option<Json> {
+    let Json::Object(fields) = manifest else {
+        let is_empty = manifest == "" || manifest.as_array().is_some_and(Vec::is_empty);
+        return (is_empty && !live.is_null() && live != manifest && is_wanted(path)).then(|| manifest.clone());
+    };
+    let filled = fields.iter().filter_map(|(key, inner)| {
+        Some((key.clone(), filled_fields(inner, &live[key], &[path, &[key.as_str()]].concat(), is_wanted)?))
+    });
+    Some(filled.collect::<serde_json::Map<_, _>>()).filter(|filled| !filled.is_empty()).map(Json::from)
 }
 
 /// The address of an object of a release in `namespace`, or `None` if the cluster does not have its kind.

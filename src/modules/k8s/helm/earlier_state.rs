@@ -27,6 +27,8 @@ pub(super) struct EarlierState {
     /// The revision to which the undo returns, if that is not the latest.
     pub restored: Option<Release>,
     pub overwritten: Vec<OverwrittenObject>,
+    /// The label that tells which of the next revision's values are secret.
+    pub secret_values: String,
 }
 
 /// An object whose state is in no revision: one that the release takes over, or an edited one that it repairs. It is part
@@ -65,7 +67,7 @@ impl EarlierState {
         let existing = read_objects(cluster, candidates).await?.into_iter().filter(|(_, live)| !is_terminating(live));
         let overwritten =
             existing.map(|(address, before)| OverwrittenObject { address, before, after: None }).collect();
-        Ok(Self { name, namespace, latest, abandoned: None, restored: None, overwritten })
+        Ok(Self { name, namespace, latest, abandoned: None, restored: None, overwritten, secret_values: String::new() })
     }
 
     /// The number of the revision that an install or an upgrade makes.

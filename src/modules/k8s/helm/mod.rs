@@ -18,6 +18,7 @@ mod pull;
 mod registry_auth;
 mod release;
 mod repository;
+mod secret_values;
 mod source;
 mod status;
 mod summary;
@@ -25,6 +26,7 @@ mod target;
 mod template;
 mod undo;
 mod undo_plan;
+mod undo_schemas;
 
 pub(super) use self::attempts::Attempts;
 pub(super) use self::compare::ReleaseContent;
@@ -32,7 +34,7 @@ pub(super) use self::deployment::{
     ReleasePrediction, ReleaseUpdate, is_difference_volatile, release_command, release_content, rendered_content,
     rendering_command,
 };
-pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, find_address, locate_objects, read_objects, repair_write};
+pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, correction_write, find_address, locate_objects, read_objects};
 pub(super) use self::earlier_state::read_last_deployed;
 pub(super) use self::options::{FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, with_values};
 pub(super) use self::pending::{AbandonedRevision, read_when_idle};

@@ -17,6 +17,7 @@ use super::options::{
     STDERR, STDOUT, flag_param,
 };
 use super::pending::{AbandonedRevision, read_when_idle};
+use super::secret_values;
 use super::summary::summarize_release;
 use super::target::{HelmReader, Release, ReleaseTarget};
 use crate::cluster::Json;
@@ -187,7 +188,9 @@ pub(in crate::modules::k8s) async fn plan_change(
             change.undo = Some(rollback_command(args, listed, release).into());
         }
         let earlier = EarlierState::read(args, helm, latest, update.filter(|_| !is_removal(args))).await?;
-        change.operation.earlier = Some(Box::new(EarlierState { abandoned, restored, ..earlier }));
+        let secret_values = update.map(|update| secret_values::label_for(&update.after.values, context.secrets()));
+        let secret_values = secret_values.unwrap_or_default();
+        change.operation.earlier = Some(Box::new(EarlierState { abandoned, restored, secret_values, ..earlier }));
     }
     Ok(change)
 }
@@ -235,6 +238,9 @@ async fn release_change(
         operation.summaries = summarize_release(args, cluster, summary, update).await?;
         effect = Effect::Known(diff(&update.before, &update.after));
         let secrets = find_secrets(args, context, helm, update).await?;
+        let values = [&update.before.values, &update.after.values];
+        let recalled = stored.map(|(listed, _)| secret_values::recall(listed, values, context.secrets()));
+        let secrets = secrets.max(recalled.unwrap_or_default());
         secrets.hide_in(&mut effect);
         // The release's own entry names values and shows none.
         for summary in operation.summaries.iter_mut().skip(1) {

@@ -347,6 +347,18 @@ impl HelmReader {
         }
     }
 
+    /// The chart and the app version of one of the release's revisions.
+    pub(super) async fn chart_of(&self, latest: &ListedRelease, revision: u64) -> Option<(String, String)> {
+        let listed = ListedRelease { revision: revision.to_string(), ..latest.clone() };
+        if let Some(stored) = listed.read_with_chart(self.cluster()?).await {
+            let (chart, app_version) = stored.chart();
+            return Some((chart, app_version.into()));
+        }
+        let history: Vec<Json> = self.helm.run_json(listed.command(&["history"])).await.ok()?;
+        let entry = history.iter().find(|entry| entry["revision"] == revision)?;
+        Some((cluster::text(&entry["chart"]).into(), cluster::text(&entry["app_version"]).into()))
+    }
+
     /// A release's values, merged with its chart's defaults.
     pub(crate) async fn all_values(&self, listed: &ListedRelease) -> Result<Json> {
         self.helm.run_json(listed.command(&["get", "values"]).switch("all", true)).await

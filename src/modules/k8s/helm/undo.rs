@@ -10,8 +10,9 @@ use super::drift::{find_address, find_drift, read_workloads};
 use super::earlier_state::{EarlierState, OverwrittenObject};
 use super::operation::HelmOperation;
 use super::options::FLUX_STORAGE;
-use super::target::{HelmReader, ReleaseTarget};
+use super::target::{HelmReader, Release, ReleaseTarget};
 use super::undo_plan::plan_undo;
+use super::undo_schemas::ChangedSchemas;
 use crate::cluster::helm::{HelmCommand, ListedRelease, RELEASE_STATES, ReleaseDetails};
 use crate::cluster::{ClusterReader, Json, ObjectAddress, PatchType, health_problem, runs_pods};
 use crate::contract::{
@@ -70,7 +71,7 @@ impl HelmUndo {
         context: &Context,
     ) -> Result<Option<Self>> {
         let Some((earlier, undo)) = change.operation.earlier.clone().zip(change.undo.as_ref()) else { return Ok(None) };
-        let (EarlierState { name, namespace, latest, abandoned, restored, overwritten }, cluster) =
+        let (EarlierState { name, namespace, latest, abandoned, restored, overwritten, .. }, cluster) =
             (*earlier, helm.required_cluster()?);
         let number = |(listed, _): &(ListedRelease, ReleaseDetails)| listed.revision.parse().ok();
         let abandoned_revision = latest.as_ref().and_then(number).filter(|_| abandoned.is_some() || restored.is_some());
@@ -139,9 +140,8 @@ impl HelmUndo {
     }
 
     /// Adds to `diff` how the release, and the objects that its undo has written, differ from the earlier revision.
-    async fn compare_release(&self, helm: &HelmReader, diff: &mut Diff) -> Result<()> {
-        let latest = self.read_latest(helm).await?.filter(|(listed, _)| listed.status != "uninstalled");
-        if let Some((listed, release)) = latest.as_ref().filter(|_| self.revision > 0) {
+    async fn compare_release(&self, helm: &HelmReader, latest: Option<&Release>, diff: &mut Diff) -> Result<()> {
+        if let Some((listed, release)) = latest.filter(|_| self.revision > 0) {
             if listed.status == "deployed" && self.is_rollback(release) {
                 return self.compare_objects(helm.required_cluster()?, release, diff).await;
             }
@@ -186,13 +186,30 @@ pub(super) async fn read_other(helm: &HelmReader, latest: &ListedRelease, revisi
     helm.read_revision(&ListedRelease { revision: revision.to_string(), ..latest.clone() }).await.ok()
 }
 
-pub(super) fn has_same_content(one: &ReleaseDetails, other: &ReleaseDetails) -> bool {
-    one.values() == other.values() && one.objects().is_ok_and(|objects| other.objects().ok() == Some(objects))
+/// Reads another revision, if it has the same chart, values and objects as the latest.
+pub(super) async fn read_alike(
+    helm: &HelmReader,
+    latest: &ListedRelease,
+    release: &ReleaseDetails,
+    revision: u64,
+) -> Option<ReleaseDetails> {
+    let other = read_other(helm, latest, revision).await?;
+    let is_alike = release.values() == other.values()
+        && release.objects().ok()? == other.objects().ok()?
+        && helm.chart_of(latest, revision).await? == (latest.chart.clone(), latest.app_version.clone());
+    is_alike.then_some(other)
 }
 
-async fn is_deployed_as(helm: &HelmReader, listed: &ListedRelease, release: &ReleaseDetails, revision: u64) -> bool {
+pub(super) async fn is_deployed_as(
+    helm: &HelmReader,
+    listed: &ListedRelease,
+    release: &ReleaseDetails,
+    revision: u64,
+) -> bool {
     listed.status == "deployed"
-        && read_other(helm, listed, revision).await.is_some_and(|other| has_same_content(release, &other))
+        && read_alike(helm, listed, release, revision)
+            .await
+            .is_some_and(|other| other.hooks().ok() == release.hooks().ok())
 }
 
 /// The values are hidden, because a chart may compute any of them from a secret that a rollback does not know.
@@ -226,10 +243,17 @@ impl Reversible for ReleaseTarget {
         plan_undo(self.reader(), &state, request).await
     }
 
-    async fn verify_undo(&self, state: HelmUndo, _: &UndoRequest<'_>) -> Result<Option<Diff>> {
+    async fn verify_undo(&self, state: HelmUndo, request: &UndoRequest<'_>) -> Result<Option<Diff>> {
         let (helm, cluster) = (self.reader(), self.reader().required_cluster()?);
         let mut diff = Diff::default();
-        state.compare_release(helm, &mut diff).await?;
+        let latest = state.read_latest(helm).await?.filter(|(listed, _)| listed.status != "uninstalled");
+        state.compare_release(helm, latest.as_ref(), &mut diff).await?;
+        if let Some(restored) = latest.filter(|_| state.revision > 0) {
+            let schemas = ChangedSchemas::of_run(helm, &state, request);
+            for write in schemas.plan_lost_fields(&restored).await? {
+                add_object(&mut diff, &write.address, ObjectDiff { before: write.body().clone(), after: json!({}) });
+            }
+        }
         for object in &state.overwritten {
             let live = find_object(cluster, &object.address).await?;
             if let Some(difference) = object.undo(helm, live.as_ref()).and_then(|undo| undo.difference(live.as_ref())) {

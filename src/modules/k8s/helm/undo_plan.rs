@@ -7,8 +7,9 @@ use super::earlier_state::has_object;
 use super::operation::HelmOperation;
 use super::summary::is_kept;
 use super::target::HelmReader;
-use super::undo::{HelmUndo, has_same_content, read_other};
-use crate::cluster::helm::{ListedRelease, ReleaseDetails};
+use super::undo::{HelmUndo, is_deployed_as, read_alike, read_other};
+use super::undo_schemas::ChangedSchemas;
+use crate::cluster::helm::{ListedRelease, ReleaseDetails, StoredRevision};
 use crate::cluster::{ClusterReader, Json, ObjectAddress, ObjectWrite, WriteAction, normalize};
 use crate::contract::{StoredContent, UndoPlan, UndoRequest};
 use crate::modules::k8s::object_undo::find_object;
@@ -76,6 +77,17 @@ impl UndoPlanner<'_> {
         locate_objects(&self.cluster, manifests, &self.state.namespace).await
     }
 
+    /// Refuses while a CRD that the run has changed has no room for one of the manifests. A rollback tries such an undo
+    /// again after the others, among which is that of the CRD.
+    async fn await_schemas(&mut self, manifests: &[Json]) -> Result<()> {
+        if let Some(definition) =
+            ChangedSchemas::of_run(self.helm, self.state, self.request).find_obstacle(manifests).await?
+        {
+            self.refuse(format!("{definition} has no room for its earlier objects"));
+        }
+        Ok(())
+    }
+
     async fn plan_release(&mut self) -> Result<()> {
         let (helm, state) = (self.helm, self.state);
         let latest = state.read_latest(helm).await?;
@@ -92,24 +104,31 @@ impl UndoPlanner<'_> {
         };
         let number: u64 = latest.revision.parse().unwrap_or_default();
         let earlier = if state.revision > 0 { read_other(helm, &latest, state.revision).await } else { None };
-        let has_earlier_content = earlier.as_ref().is_some_and(|earlier| has_same_content(earlier, &release));
         let is_as_it_was = match latest.status.as_str() {
             "uninstalled" => state.uninstalled_revision.is_some(),
             "uninstalling" => false,
-            status => {
+            _ => {
                 number == state.abandoned_revision.unwrap_or(state.revision)
-                    || (status == "deployed" && has_earlier_content)
+                    || (earlier.is_some() && is_deployed_as(helm, &latest, &release, state.revision).await)
             }
         };
         if is_as_it_was {
+            // A remediation has rolled it back while its CRDs were still the new ones.
+            if latest.status == "deployed" && release.description().starts_with("Rollback") {
+                self.await_schemas(&release.objects()?).await?;
+                let schemas = ChangedSchemas::of_run(helm, state, self.request);
+                for write in schemas.plan_lost_fields(&(latest, release)).await? {
+                    self.write(write);
+                }
+            }
             return Ok(());
+        }
+        if let Some(earlier) = &earlier {
+            self.await_schemas(&earlier.objects()?).await?;
         }
         let made = state.last_revision() + 1;
         let is_unfinished_rollback = latest.status != "deployed" && is_rollback_attempt(state, &latest, &release);
-        if number > made
-            && !is_unfinished_rollback
-            && !read_other(helm, &latest, made).await.is_some_and(|made| has_same_content(&made, &release))
-        {
+        if number > made && !is_unfinished_rollback && read_alike(helm, &latest, &release, made).await.is_none() {
             self.add_conflict("someone has changed it since");
         }
         // Helm patches and deletes by the difference from the latest manifest. After a rollback that was cut off, that is the
@@ -216,6 +235,10 @@ impl UndoPlanner<'_> {
                 self.refuse("someone has installed it again since");
                 return Ok(true);
             }
+        }
+        let suffix = format!(".v{}", self.state.revision);
+        if let Some((address, secret)) = recorded.iter().find(|(address, _)| address.name.ends_with(&suffix)) {
+            self.await_schemas(&StoredRevision::try_decode(address.clone(), secret.clone())?.objects()?).await?;
         }
         // The newest comes first, so that Helm never takes an older revision for the latest.
         recorded.sort_by_key(|(address, _)| std::cmp::Reverse((address.name.len(), address.name.clone())));

@@ -17,6 +17,8 @@ use crate::modules::k8s::manifests::Document;
 use crate::value::{Error, Result, SourceText, Value, yaml};
 
 const SUBSTITUTE: &str = "kustomize.toolkit.fluxcd.io/substitute";
+/// A shorter secret in another case is likely to be an ordinary word.
+const MIN_RECASED_LENGTH: usize = 8;
 const QUOTE_HINT: &str = "Kustomize drops needless quotes before Flux substitutes; write `${quote}${name}${quote}`, \
                           and give the variable `quote` the value `\"`";
 
@@ -59,7 +61,12 @@ impl<'a> PostBuild<'a> {
         if variables.values.is_empty() && !self.is_always {
             return Ok(variables.missing);
         }
+        let earlier = self.load_earlier_variables(environment, &variables).await;
         for document in documents.iter_mut().filter(|document| is_enabled(document)) {
+            // This only makes secrets of what the cluster's objects have derived from the earlier values.
+            if let Some(earlier) = &earlier {
+                earlier.substitute(&document.body).ok();
+            }
             match variables.substitute(&document.body) {
                 Ok(Some(body)) => document.body = body,
                 // The missing variables may well mend it.
@@ -71,6 +78,25 @@ impl<'a> PostBuild<'a> {
             }
         }
         Ok(variables.missing)
+    }
+
+    /// The variables with the values that the Secrets still have in the cluster, if the run changes one of those.
+    async fn load_earlier_variables<'b>(
+        &self,
+        environment: &FluxEnvironment<'b>,
+        current: &Variables<'b>,
+    ) -> Option<Variables<'b>> {
+        let mut earlier = Variables { values: current.values.clone(), missing: None, secrets: current.secrets };
+        let mut has_changed = false;
+        for (id, _) in &self.references {
+            let Some(stored) = environment.earlier_secret_data(id).await else { continue };
+            let declared = environment.data(id).await.ok().flatten().unwrap_or_default();
+            for (name, value) in stored.into_iter().filter(|(name, value)| declared.get(name) != Some(value)) {
+                current.secrets.add(&String::from_utf8_lossy(&value));
+                has_changed |= earlier.set(&name, value, true).is_ok();
+            }
+        }
+        has_changed.then_some(earlier)
     }
 
     async fn load_variables<'b>(&self, environment: &FluxEnvironment<'b>) -> Result<Variables<'b>> {
@@ -117,6 +143,11 @@ impl Variables<'_> {
             is_secret: !text.is_empty() && (is_in_secret || !self.secrets.find(&text).is_empty()),
             text: text.replace('\n', ""),
         });
+        // An object in the cluster may have these from an expression that has left the repository.
+        if let Some(secret) = expansion.as_ref().filter(|it| is_in_secret && it.text.len() >= MIN_RECASED_LENGTH) {
+            self.secrets.add(&secret.text.to_uppercase());
+            self.secrets.add(&secret.text.to_lowercase());
+        }
         self.values.insert(name.into(), expansion);
         Ok(())
     }

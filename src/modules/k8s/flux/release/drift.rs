@@ -8,10 +8,8 @@ use serde_json::json;
 
 use super::post_render::SELECTOR_FIELDS;
 use super::section::Section;
-use crate::cluster::{
-    ClusterReader, Json, LabelSelector, ObjectAddress, ObjectWrite, PatchType, WriteAction, fold_string_data,
-};
-use crate::modules::k8s::helm::{MAX_CONCURRENT_CHECKS, Release, locate_objects, repair_write};
+use crate::cluster::{ClusterReader, Json, LabelSelector, ObjectAddress, ObjectWrite, WriteAction, fold_string_data};
+use crate::modules::k8s::helm::{MAX_CONCURRENT_CHECKS, Release, correction_write, locate_objects};
 use crate::modules::k8s::planned_write::PlannedWrite;
 use crate::value::{Error, Result};
 
@@ -105,7 +103,7 @@ impl DriftDetection {
                     for path in &ignored {
                         leave_alone(&mut manifest, live, path);
                     }
-                    let write = repair_write(address, &manifest, live, &[PatchType::Strategic, PatchType::Merge]);
+                    let write = correction_write(address, &manifest, live);
                     write.unwrap_or_else(|| ObjectWrite::new(address, WriteAction::merge_patch(json!({}))))
                 }
                 None => {

@@ -67,7 +67,11 @@ impl ValueSources {
                 let SetValues { layer, numbers } = reference.set_at(path, &content, &merged).map_err(in_key)?;
                 override_existing(&mut inline, &layer);
                 integers.extend(numbers);
-                reference.keep_secret(environment, &reference.set_at(path, &content, &Json::Null)?.layer);
+                let alone = reference.set_at(path, &content, &Json::Null)?.layer;
+                reference.keep_secret(environment, &alone);
+                // After a comma, the content names keys of its own.
+                let own_keys = keys_of(&alone).into_iter().filter(|key| content.contains(key) && !path.contains(key));
+                reference.keep_secret(environment, &own_keys.collect());
                 layer
             } else {
                 let layer = reference.parse_file(content).map_err(in_key)?;
@@ -133,6 +137,14 @@ impl ValuesReference {
 
 fn assignment(flag: SetFlag, line: String, below: &Json) -> Result<SetValues> {
     parse_set_values(&[(flag, line)], below, &|_| Ok(String::new()))
+}
+
+fn keys_of(values: &Json) -> Vec<&str> {
+    match values {
+        Json::Object(fields) => fields.keys().map(String::as_str).chain(fields.values().flat_map(keys_of)).collect(),
+        Json::Array(list) => list.iter().flat_map(keys_of).collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn still_holds(setting: &str, values: &Json) -> bool {
