@@ -168,7 +168,7 @@ impl ReleaseDetails {
     }
 }
 
-pub(super) fn to_manifest(objects: &[Json]) -> String {
+fn to_manifest(objects: &[Json]) -> String {
     objects.iter().map(|object| format!("---\n{}", yaml::to_block(&object.into()))).collect()
 }
 

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::processes::STARTED_BY;
-use super::release::{StorageDetails, to_manifest};
+use super::release::StorageDetails;
 use super::{HelmCommand, ListedRelease, ReleaseDetails, parse_manifest};
 use crate::cluster::{
     ApiResource, ClusterReader, Json, LabelSelector, ObjectAddress, ObjectSelection, ObjectWrite, WriteAction, items,
@@ -19,6 +19,7 @@ use crate::cluster::{
 use crate::value::{Error, Result};
 
 const INPUTS: &str = "runbook/inputs";
+const SECRET_VALUES: &str = "runbook/secret-values";
 
 /// One revision of a release, as its Secret holds it.
 pub(crate) struct StoredRevision {
@@ -41,6 +42,11 @@ impl ListedRelease {
     /// Whether the revision was made by a command that [`HelmCommand::labelled_with_inputs`] gave this digest.
     pub(crate) fn has_inputs(&self, digest: &str) -> bool {
         self.storage.as_ref().is_some_and(|storage| storage.labels[INPUTS] == format!("{digest}-{}", self.revision))
+    }
+
+    /// What [`HelmCommand::labelled_with_secret_values`] has given the revision, or else nothing.
+    pub(crate) fn secret_values(&self) -> &str {
+        self.storage.as_ref().map_or("", |storage| text(&storage.labels[SECRET_VALUES]))
     }
 
     /// Returns `None` if no Secret that holds the revision can be read.
@@ -73,6 +79,11 @@ impl HelmCommand {
     /// is a part of the label, because later revisions inherit it.
     pub(crate) fn labelled_with_inputs(self, digest: &str, revision: u64) -> Self {
         self.option("labels", format!("{INPUTS}={digest}-{revision}"))
+    }
+
+    /// Labels the revision with a filter that tells which of its values are secret.
+    pub(crate) fn labelled_with_secret_values(self, filter: &str) -> Self {
+        self.option("labels", format!("{SECRET_VALUES}={filter}"))
     }
 }
 
@@ -137,7 +148,7 @@ impl StoredRevision {
         (listed, release)
     }
 
-    fn try_decode(address: ObjectAddress, secret: Json) -> Result<Self> {
+    pub(crate) fn try_decode(address: ObjectAddress, secret: Json) -> Result<Self> {
         let unreadable = Error::new(format!("{address} does not hold a Helm release"));
         Self::decode(address, secret).ok_or(unreadable)
     }
@@ -166,7 +177,11 @@ impl StoredRevision {
     }
 
     pub(crate) fn objects(&self) -> Result<Vec<Json>> {
-        parse_manifest(text(&self.release["manifest"]))
+        parse_manifest(self.manifest())
+    }
+
+    pub(crate) fn manifest(&self) -> &str {
+        text(&self.release["manifest"])
     }
 
     pub(crate) fn status(&self) -> &str {
@@ -211,8 +226,29 @@ impl StoredRevision {
     }
 
     /// The write that makes Helm take `objects` for the revision's manifest. Helm deletes and patches by that manifest.
-    pub(crate) fn manifest_write(mut self, objects: &[Json]) -> Option<ObjectWrite> {
-        self.release.as_object_mut()?.insert("manifest".into(), to_manifest(objects).into());
+    ///
+    /// Helm reads more words as booleans and numbers than runbook's YAML does, such as `y`. So a document that stays keeps
+    /// its text, and any other is written as JSON.
+    pub(crate) fn manifest_write(self, objects: &[Json]) -> Option<ObjectWrite> {
+        let lines: Vec<_> = self.manifest().split_inclusive('\n').collect();
+        let (mut manifest, mut written) = (String::new(), Vec::new());
+        for document in lines.chunk_by(|_, next| !next.starts_with("---")).map(<[&str]>::concat) {
+            if let Ok(held) = parse_manifest(&document)
+                && held.iter().all(|object| objects.contains(object))
+            {
+                manifest += &document;
+                written.extend(held);
+            }
+        }
+        for object in objects.iter().filter(|object| !written.contains(object)) {
+            let line_end = if manifest.is_empty() || manifest.ends_with('\n') { "" } else { "\n" };
+            manifest += &format!("{line_end}---\n{object}\n");
+        }
+        self.manifest_text_write(&manifest)
+    }
+
+    pub(crate) fn manifest_text_write(mut self, manifest: &str) -> Option<ObjectWrite> {
+        self.release.as_object_mut()?.insert("manifest".into(), manifest.into());
         self.into_write(json!({}))
     }
 

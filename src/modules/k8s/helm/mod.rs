@@ -19,6 +19,7 @@ mod registry_auth;
 mod release;
 mod repository;
 mod retention;
+mod secret_values;
 mod source;
 mod status;
 mod summary;
@@ -26,6 +27,7 @@ mod target;
 mod template;
 mod undo;
 mod undo_plan;
+mod undo_schemas;
 
 pub(super) use self::attempts::Attempts;
 pub(super) use self::compare::ReleaseContent;
@@ -33,7 +35,7 @@ pub(super) use self::deployment::{
     ReleasePrediction, ReleaseUpdate, is_difference_volatile, release_command, release_content, rendered_content,
     rendering_command,
 };
-pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, find_address, locate_objects, read_objects, repair_write};
+pub(super) use self::drift::{MAX_CONCURRENT_CHECKS, correction_write, find_address, locate_objects, read_objects};
 pub(super) use self::earlier_state::{has_object, read_last_deployed};
 pub(super) use self::options::{FLUX_STORAGE, KUSTOMIZATIONS, POST_RENDER_HOOKS, with_values};
 pub(super) use self::pending::{AbandonedRevision, read_when_idle};

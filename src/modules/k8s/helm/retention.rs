@@ -5,8 +5,7 @@
 use super::drift::find_address;
 use super::earlier_state::has_object;
 use super::target::HelmReader;
-use crate::cluster::helm::StoredRevision;
-use crate::cluster::{ClusterWriter, Json, ObjectAddress};
+use crate::cluster::{ClusterWriter, Json, ObjectAddress, ObjectWrite};
 use crate::value::{Error, Result};
 
 type Objects = Vec<(ObjectAddress, Json)>;
@@ -27,7 +26,7 @@ pub(super) async fn withhold(
     writer: &ClusterWriter,
     objects: &[(ObjectAddress, Json)],
     only_latest: bool,
-) -> Result<Vec<(ObjectAddress, Vec<Json>)>> {
+) -> Result<Vec<(ObjectAddress, String)>> {
     let mut shortened = Vec::new();
     if objects.is_empty() {
         return Ok(shortened);
@@ -40,8 +39,8 @@ pub(super) async fn withhold(
             rest.extend((!address.is_some_and(|address| has_object(objects, &address))).then(|| manifest.clone()));
         }
         if rest.len() < all.len() {
-            shortened.push((revision.storage().0.clone(), all));
-            store(writer, revision, &rest).await?;
+            shortened.push((revision.storage().0.clone(), revision.manifest().into()));
+            store(writer, revision.manifest_write(&rest)).await?;
         }
         if is_last {
             break;
@@ -54,20 +53,19 @@ pub(super) async fn withhold(
 pub(super) async fn restore(
     helm: &HelmReader,
     writer: &ClusterWriter,
-    shortened: &[(ObjectAddress, Vec<Json>)],
+    shortened: &[(ObjectAddress, String)],
 ) -> Result<()> {
     if shortened.is_empty() {
         return Ok(());
     }
     for revision in helm.read_all_revisions().await? {
-        if let Some((_, all)) = shortened.iter().find(|(address, _)| address == revision.storage().0) {
-            store(writer, revision, all).await?;
+        if let Some((_, manifest)) = shortened.iter().find(|(address, _)| address == revision.storage().0) {
+            store(writer, revision.manifest_text_write(manifest)).await?;
         }
     }
     Ok(())
 }
 
-async fn store(writer: &ClusterWriter, revision: StoredRevision, objects: &[Json]) -> Result<()> {
-    let unwritable = Error::new(format!("cannot change the manifest in {}", revision.storage().0));
-    writer.write(&revision.manifest_write(objects).ok_or(unwritable)?).await.map(drop)
+async fn store(writer: &ClusterWriter, write: Option<ObjectWrite>) -> Result<()> {
+    writer.write(&write.ok_or_else(|| Error::new("cannot change the release's stored manifest"))?).await.map(drop)
 }
