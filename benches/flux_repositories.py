@@ -6,8 +6,8 @@
 The lab must be up. SRC is a cluster's directory in the checkout. The checkout stands for `flux-system` and for each
 SOURCE. It goes through `runbook status`, which writes nothing, and nothing leaves the machine.
 
-Two things that only the owners have get stand-ins in a copy: the values that SOPS has encrypted, and the ConfigMaps and
-Secrets of `substituteFrom` that the repository does not declare, which become optional.
+What only the owners or the internet have gets stand-ins in a copy. The values that SOPS has encrypted become a fixed
+text, the entries of `substituteFrom` become optional, and each chart that cannot be fetched becomes an empty one.
 """
 
 import json
@@ -22,8 +22,8 @@ from typing import Any
 
 from offline import offline_environment
 
-# Every field has been checked by then. What is missing is a chart, another repository or a remote base.
-EXTERNAL = re.compile(r"proxy|transport '\w+' not allowed|cannot fetch|cannot pull|cannot download", re.I)
+# Every field has been checked by then. What is missing is another repository, or one version of a chart.
+EXTERNAL = re.compile(r"proxy|transport '\w+' not allowed|cannot fetch|cannot pull|has no chart `", re.I)
 # These come from the empty cluster, and so after the source has been rendered.
 RENDERED = re.compile(
     r"the cluster has no kind|namespaces? [`\"][^ ]* (not found|does not exist)|is neither in the repository nor"
@@ -58,21 +58,43 @@ def verdict(app: dict[str, Any]) -> tuple[str, str]:
     return "external" if EXTERNAL.search(problem) else "refused", problem
 
 
+def add_charts(scratch: Path, apps: list[dict[str, Any]]) -> dict[str, str]:
+    """Writes an empty chart for each that the releases could not fetch, and returns their entries of `repos`."""
+
+    def write(name: str, version: str, directory: Path) -> None:
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / "Chart.yaml").write_text(json.dumps({"apiVersion": "v2", "name": name, "version": version}))
+
+    write("empty", "1.0.0", scratch / "empty")
+    for file in (file for file in (scratch / "checkout").rglob("*.y*ml") if file.is_file()):
+        for name in re.findall(r"(?m)^ +chart: (?:&\w+ )?[\"']?([\w.-]+)[\"']? *$", file.read_text(errors="replace")):
+            write(name, "1.0.0", scratch / "charts" / name)
+    problems = " ".join(verdict(app)[1] for app in apps if app["kind"] == "helm_release")
+    sources = re.findall(r"in the (OCI|Helm)Repository (\S+):", problems)
+    return {name: "empty" if kind == "OCI" else "charts" for kind, name in sources}
+
+
+def status(program: str, scratch: Path, task: object, environment: dict[str, str]) -> list[dict[str, Any]]:
+    play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"flux_app": task}]}
+    (scratch / "play.yml").write_text(json.dumps([play]))
+    command = [program, "status", "play.yml", "--json"]
+    run = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True, check=False)
+    apps: list[dict[str, Any]] = json.loads(run.stdout or "{}").get("apps", [])
+    return apps or sys.exit(f"{task}: {run.stderr}")
+
+
 def measure(program: str, argument: str, environment: dict[str, str]) -> list[dict[str, Any]]:
     checkout, src, *sources = argument.split(":")
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(
-            checkout, Path(scratch, "checkout"), symlinks=True, ignore=shutil.ignore_patterns(".git")
-        )
-        add_stand_ins(copy)
-        task = {"src": f"checkout/{src}", "repos": dict.fromkeys(["flux-system", *sources], "checkout")}
-        play = {"hosts": "localhost", "gather_facts": False, "tasks": [{"flux_app": task}]}
-        Path(scratch, "play.yml").write_text(json.dumps([play]))
-        command = [program, "status", "play.yml", "--json"]
-        run = subprocess.run(command, cwd=scratch, env=environment, capture_output=True, text=True, check=False)
-    apps: list[dict[str, Any]] = json.loads(run.stdout or "{}").get("apps", [])
-    if not apps:
-        sys.exit(f"{argument}: {run.stderr}")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        add_stand_ins(shutil.copytree(checkout, scratch / "checkout", True, shutil.ignore_patterns(".git")))
+        repos = dict.fromkeys(["flux-system", *sources], "checkout")
+        task = {"src": f"checkout/{src}", "repos": repos}
+        first = status(program, scratch, task, environment)
+        repos |= add_charts(scratch, first)
+        # A Git repository may have the name of a chart's source, so the Kustomizations keep their first result.
+        releases = [app for app in status(program, scratch, task, environment) if app["kind"] == "helm_release"]
+    apps = [app for app in first if app["kind"] != "helm_release"] + releases
     return [app for app in apps if not app["name"].endswith(".src") or verdict(app)[0] != "accepted"]
 
 
@@ -86,7 +108,7 @@ def main(program: str, arguments: list[str]) -> None:
             print(f"{Path(argument.split(':')[0]).name}: {dict(sorted(counts.items()))}", flush=True)
             for app in apps:
                 result, problem = verdict(app)
-                if result == "refused" or (result, app["kind"]) == ("external", "app"):
+                if result != "accepted":
                     print(
                         f"    {result} {app['namespace']}/{app['name']}: {' '.join(problem.split())[:300]}", flush=True
                     )

@@ -42,6 +42,8 @@ pub(super) struct SyncPlan {
     pub keeps_record: bool,
     pub health_checks: HealthChecks,
     pub revision: String,
+    /// Whether the sync puts `revision` in the record. The items no longer tell that once they are written.
+    pub records_revision: bool,
     pub hooks_digest: String,
     /// The lists in which the app's objects were found, and the resource version that each object had.
     selections: Vec<ObjectSelection>,
@@ -105,11 +107,13 @@ impl SyncPlan {
             keeps_record: false,
             health_checks: HealthChecks::default(),
             revision: rendered.revision.clone(),
+            records_revision: false,
             hooks_digest,
             selections,
             versions,
         };
         leave_out_denied(cluster, &mut plan);
+        plan.records_revision = plan.needs_sync() || plan.stored.is_none();
         if plan.needs_sync() {
             dry_run_creations(cluster, &overlay, &mut plan.items).await?;
             clear_the_way(&mut plan.items, &mut plan.prune_candidates);

@@ -10,7 +10,7 @@ use crate::modules::k8s::findings::{Findings, object_health_by};
 /// Fills in `status`. With `is_synced` it describes the app after the plan's changes, and otherwise before them.
 pub(super) async fn fill_status(plan: &SyncPlan, cluster: &ClusterReader, is_synced: bool, status: &mut AppStatus) {
     let record = plan.stored.as_ref().map(|(_, record)| record);
-    status.revision = if is_synced && plan.needs_sync() {
+    status.revision = if is_synced && plan.records_revision {
         Some(plan.revision.clone())
     } else {
         record.map(|record| record.revision.clone())
