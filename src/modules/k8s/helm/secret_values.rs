@@ -59,7 +59,7 @@ fn texts_by_path(values: &Json) -> HashMap<String, String> {
                 pending.extend(fields.iter().map(|(key, inner)| (format!("{path}/{key}"), inner)));
             }
             Json::Array(list) => {
-                pending.extend(list.iter().enumerate().map(|(at, item)| (format!("{path}/{at}"), item)))
+                pending.extend(list.iter().enumerate().map(|(at, item)| (format!("{path}/{at}"), item)));
             }
             Json::String(_) | Json::Number(_) => texts.extend([(path, scalar_text(value))]),
             Json::Bool(_) | Json::Null => {}
