@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use runbook::internal::controller::Controller;
 use runbook::internal::template::{PluginKind, Scope, Templar, TemplateFileOptions};
 use runbook::internal::value::{SourceText, Value, yaml};
 
@@ -64,8 +63,7 @@ fn scope() -> (Arc<Templar>, Scope) {
     if kept.is_empty() {
         let files = ["tests/it/filters/variables.yml", "tests/it/templates/fixture/vars.yml"].map(seeds::file);
         let loaded = yaml::load_project(&SourceText::new("vars.yml", files.concat()), &|_, _| ());
-        let variables =
-            loaded.and_then(|value| Controller::to_variables(value, Path::new(""))).expect("they are valid");
+        let variables = Arc::new(loaded.expect("they are valid").into_map().expect("they are a mapping"));
         let templar = templar();
         kept.resize(USES_OF_A_SCOPE, (templar.clone(), Scope::new(templar, variables, Arc::new([]))));
     }
